@@ -1,0 +1,7 @@
+//! The settings, as plain values with every default filled in.
+
+mod agent;
+mod settings;
+
+pub use agent::*;
+pub use settings::*;

@@ -1,0 +1,281 @@
+//! The one vocabulary between the core and every harness.
+//!
+//! A *run* is one stretch of the main agent's work. Runs never overlap. A run can hold several prompts, or none, as
+//! when a goal goes on or a background task wakes the agent. A *task* is a helper (sub-agent) or a command.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AskId, PromptId, RunId, Serial, SessionId, TaskId};
+
+/// What a harness can do. The core never asks which harness it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Abilities {
+    /// It takes a prompt while a run is open. Without this it gets one prompt at a time.
+    pub steer: bool,
+    /// It can tell from the agent's history what became of a prompt: see [`Event::Ready`].
+    pub history: bool,
+    pub goals: bool,
+    /// It shows the agent images as images. Without this the prompt only names their paths.
+    pub images: bool,
+    pub screen: bool,
+    pub choose_model: bool,
+    /// The program reads natural language, so a prompt may carry names, context and instructions. A REPL does not.
+    pub prose: bool,
+    /// How long [`Event::Idle`] must hold before the run counts as over.
+    pub settle: Duration,
+}
+
+/// What the core tells a harness, after [`Event::Ready`] and in order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Instruction {
+    /// Leads to one of [`Event::Received`], [`Event::Dropped`] and [`Event::Refused`].
+    Prompt(Prompt),
+    /// Leads to one [`Event::GoalAnswer`].
+    Goal(GoalCommand),
+    /// Does nothing if the request has closed meanwhile.
+    Reply(AskId, Reply),
+    /// Leads to one [`Event::Swept`]. Until then, nothing follows a Stop that ends the run.
+    Stop(StopOrder),
+    /// Leads to one [`Event::Screen`].
+    ShowScreen,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prompt {
+    pub id: PromptId,
+    pub text: String,
+    pub images: Vec<Image>,
+}
+
+/// An image file, by its absolute path where the agent runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    pub path: PathBuf,
+    pub media_type: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GoalCommand {
+    Set { objective: String, token_budget: Option<u64> },
+    Read,
+    Pause,
+    Resume,
+    Clear,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StopOrder {
+    pub id: Serial,
+    pub reach: Reach,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// In this order: pause the goal, end the run, drop every prompt that is not yet received, close open requests,
+    /// and end every task but those in `spare` and their descendants. Nothing may start a new run afterwards.
+    Run { spare: Vec<TaskId> },
+    /// End these tasks, their descendants and their commands, each by its id. The run and the goal go on.
+    Tasks(Vec<TaskId>),
+}
+
+/// What a harness tells the core.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// What the start is waiting for, to follow "while": "resuming the session". A start that hangs is reported by it.
+    Stage(String),
+    /// The session to resume next time. It may come at any time, and again if it changes.
+    Session(SessionId),
+    /// Instructions are welcome. `fates` answers the launch's inquiry; a prompt that history cannot settle is left out.
+    Ready {
+        fates: Vec<(PromptId, Fate)>,
+    },
+    RunStarted(RunId),
+    /// The prompt is now part of the open run, whose end is its outcome. [`Event::RunStarted`] comes first.
+    Received(PromptId),
+    /// The agent never got the prompt and never will, so it is safe to send again.
+    Dropped(PromptId),
+    /// The prompt cannot be delivered, in the harness's words.
+    Refused(PromptId, String),
+    /// The run got somewhere: a token, a tool's output. Redraws and heartbeats are not progress.
+    Progress,
+    /// Progress with a name: the command, tool or plan item under way.
+    Step(String),
+    /// Why the agent is trying its model again. The next progress ends the retry.
+    Retrying(String),
+    /// A finished message that is not the run's last word, to post now.
+    Said(String),
+    /// Questions that do not block the run. A person's choice comes back as a new prompt.
+    Wondered(Vec<Question>),
+    /// The agent or a helper waits for an [`Instruction::Reply`].
+    Asked(Ask),
+    /// The request went away without our reply.
+    AskClosed(AskId),
+    /// What the open run has used so far. It comes before the run's end.
+    Usage(Usage),
+    /// The agent looks idle but has not said that the run is over. If that holds for [`Abilities::settle`] with no
+    /// progress, this is the run's end. A repeat replaces the verdict and does not restart the wait.
+    Idle(RunEnd),
+    /// The agent no longer looks idle.
+    Busy,
+    /// The agent said outright that the run is over.
+    RunEnded(RunId, RunEnd),
+    /// The goal after a [`GoalCommand`], or why the command failed.
+    GoalAnswer(Result<Option<Goal>, String>),
+    /// The goal changed by itself, or was paused so that resuming the session would not restart it.
+    GoalChanged(Option<Goal>),
+    /// How a Stop's pause of the goal went. It comes before [`Event::Swept`], and only from a harness with goals.
+    GoalPause(PauseOutcome),
+    /// Every live task that could outlive a run. It is sent on each change, and no later than just after a run's end.
+    Tasks(Vec<Task>),
+    /// A Stop has been carried out. After [`Reach::Run`], the run has ended and every prompt is accounted for; if
+    /// the agent never confirms that, this never comes, and the core ends the process.
+    Swept(Serial, Sweep),
+    Screen(String),
+    /// Something that the thread should know, and that does not end the run.
+    Warning(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RunEnd {
+    /// Markdown, never blank.
+    Answered(String),
+    /// It ended as if all were well, with nothing to say.
+    Silent,
+    /// The error in the harness's own words.
+    Failed(String),
+    Interrupted,
+}
+
+/// What the agent's history says of a prompt that an earlier process was given.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fate {
+    NeverReceived,
+    /// The run that held it. One that was cut off is [`RunEnd::Interrupted`].
+    Ran(RunId, RunEnd),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub model: Option<String>,
+    pub tokens: Option<u64>,
+    /// In millionths of a US dollar.
+    pub cost: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ask {
+    pub id: AskId,
+    /// The helper that asks, if it is not the main agent.
+    pub helper: Option<String>,
+    /// The agent's own explanation.
+    pub reason: Option<String>,
+    pub subject: Subject,
+}
+
+/// What is asked for, exactly and whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Subject {
+    Command(String),
+    Diff(String),
+    Tool {
+        name: String,
+        input: String,
+    },
+    /// A terminal program's own prompt, as it stands on the screen.
+    Screen(String),
+    /// Never empty.
+    Questions(Vec<Question>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    pub text: String,
+    pub options: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    Allow,
+    /// Allow, and let the agent remember it for this session only. It must never write to a settings file.
+    AllowForThread,
+    Deny,
+    /// One for each question: an option, or typed text.
+    Answers(Vec<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Goal {
+    pub objective: String,
+    pub status: GoalStatus,
+    pub tokens_used: u64,
+    pub token_budget: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GoalStatus {
+    Active,
+    Paused,
+    Complete,
+    Blocked,
+    BudgetLimited,
+    UsageLimited,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PauseOutcome {
+    Paused,
+    NoActiveGoal,
+    /// The installed agent has no goals.
+    Unsupported,
+    Failed(String),
+    /// Neither the pause nor a read after it was answered.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub kind: TaskKind,
+    /// The helper's name, or the command line.
+    pub title: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TaskKind {
+    Helper,
+    Command,
+}
+
+/// What a Stop ended besides the run. Work that had already ended is not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sweep {
+    pub commands: u32,
+    pub helpers: u32,
+    pub remains: Remains,
+    /// The installed agent cannot list its commands, so they were found among its processes instead.
+    pub unlisted: bool,
+}
+
+/// What a second look found of the tasks that a Stop was aimed at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Remains {
+    #[default]
+    Nothing,
+    StillRunning,
+    /// The agent did not answer, or contact was lost.
+    Unknown,
+}
+
+/// Why an agent's process is gone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// It was told to end.
+    Ended,
+    /// It could not start, broke the protocol or exited: the cause, with its exit status and the end of its stderr.
+    Failed(String),
+    /// The agent no longer has the session that it was to resume. No prompt was sent.
+    SessionLost,
+}

@@ -1,0 +1,1 @@
+//! The demo: a stand-in for Slack, a page to drive it and a scripted agent.

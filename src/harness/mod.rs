@@ -1,0 +1,86 @@
+//! Drives an agent's program, and translates between it and [`crate::conversation::agent`].
+
+mod acp;
+mod claude;
+mod codex;
+mod terminal;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::mpsc;
+
+use crate::config::{Agent, Kind};
+use crate::conversation::agent::{Abilities, Event, Exit, Instruction};
+use crate::conversation::{PromptId, SessionId};
+use crate::process::Site;
+
+/// One way of talking to an agent.
+pub trait Harness: Send + Sync {
+    /// What people call the agent, as in "Couldn't stop Codex."
+    fn title(&self) -> &str;
+
+    fn abilities(&self) -> Abilities;
+
+    /// The variables of the bot's environment that this agent needs, such as its own key.
+    fn variables(&self) -> &'static [&'static str];
+
+    /// Runs one agent process until it exits or the instructions end.
+    ///
+    /// Dropping the future, at any point, ends the process and everything that it started.
+    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, Exit>;
+
+    /// Looks at the installed agent without spending a token.
+    fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp>;
+}
+
+/// What one agent process starts with.
+pub struct Launch {
+    /// Open already, with the agent's whole environment.
+    pub site: Site,
+    pub session: Option<SessionId>,
+    /// Prompts that an earlier process was given, whose fate is wanted in [`Event::Ready`].
+    pub inquire: Vec<PromptId>,
+    pub model: Option<String>,
+    /// The folder is this thread's own clone, so the agent may write to its `.git`.
+    pub own_clone: bool,
+}
+
+/// A harness's line to its thread.
+pub struct Link {
+    pub instructions: mpsc::UnboundedReceiver<Instruction>,
+    pub events: mpsc::Sender<Event>,
+}
+
+impl Link {
+    /// Waits while the thread is behind, which holds back a flooding agent.
+    async fn emit(&self, event: Event) {
+        if self.events.send(event).await.is_err() {
+            tracing::debug!("an agent's event came after its thread had let go of it");
+        }
+    }
+}
+
+/// What `turnwatch doctor` learns of an agent.
+pub struct CheckUp {
+    /// Its version, or why it could not be run.
+    pub version: Result<String, String>,
+    pub sign_in: SignIn,
+}
+
+pub enum SignIn {
+    Yes,
+    /// How to sign in.
+    No(String),
+    /// The agent has no way to tell.
+    Unknown,
+}
+
+pub fn for_agent(agent: &Agent) -> Arc<dyn Harness> {
+    match &agent.kind {
+        Kind::Codex => codex::harness(agent),
+        Kind::Claude => claude::harness(agent),
+        Kind::Acp => acp::harness(agent),
+        Kind::Terminal(profile) => terminal::harness(agent, profile),
+    }
+}

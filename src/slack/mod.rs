@@ -1,0 +1,1 @@
+//! Everything that speaks Slack: the socket, the Web API, payloads in and Block Kit out.

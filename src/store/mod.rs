@@ -1,0 +1,1 @@
+//! SQLite: threads, messages, turns, receipts and the outbox.

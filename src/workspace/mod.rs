@@ -1,0 +1,1 @@
+//! A thread's folder: its clone, attachments and diffs.

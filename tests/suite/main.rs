@@ -1,0 +1,3 @@
+//! Every test that needs the binary or a real agent. They share one executable, which links once.
+
+mod support;
