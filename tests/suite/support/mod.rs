@@ -1,1 +1,6 @@
 //! What the tests share.
+
+pub mod agents;
+pub mod driver;
+pub mod model;
+pub mod processes;

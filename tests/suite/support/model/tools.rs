@@ -1,0 +1,129 @@
+//! Turns a step into a call of whichever tool the agent offers for it.
+
+use std::path::Path;
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::request::Api;
+use super::{Request, Step};
+
+/// Longer than any test, so that no tool gives up by itself.
+const LONG_MS: u64 = 300_000;
+
+#[derive(Clone, Debug)]
+pub(super) struct Call {
+    pub name: String,
+    pub namespace: Option<String>,
+    /// An object, or a string of JavaScript for the `exec` tool of Codex's catalog models.
+    pub input: Value,
+}
+
+pub(super) fn call(step: &Step, request: &Request) -> Option<Call> {
+    let choices = match step {
+        Step::Run(command) => shell(command, json!({"yield_time_ms": 30_000}), false),
+        Step::Background(command) => shell(command, json!({"yield_time_ms": 500}), true),
+        Step::RunWithApproval(command) => {
+            shell(command, json!({"sandbox_permissions": "require_escalated", "justification": "May I?"}), false)
+        }
+        Step::Write(path, text) => write(path, text),
+        Step::Question(text, options) => question(text, options),
+        Step::Helper(prompt) => helper(prompt, false, request),
+        Step::BackgroundHelper(prompt) => helper(prompt, true, request),
+        Step::Tool(name, input) => vec![(name.as_str(), input.clone())],
+        _ => Vec::new(),
+    };
+    choices.into_iter().find_map(|(name, input)| offered(name, input, request))
+}
+
+/// Codex's tools return while a command or helper still runs, so waiting takes further calls.
+pub(super) fn keep_waiting(step: &Step, calls: usize, request: &Request) -> Option<Call> {
+    let result = request.results.last().filter(|_| request.api == Api::Responses)?;
+    let find = |pattern| Some(Regex::new(pattern).unwrap().captures(result)?[1].to_owned());
+    match step {
+        Step::Run(_) | Step::RunWithApproval(_) | Step::Write(..) => {
+            if let Some(cell) = find(r"cell ID (\w+)") {
+                return offered("wait", json!({"cell_id": cell, "yield_time_ms": LONG_MS}), request);
+            }
+            let session: u64 = find(r#"(?:session ID |"session_id":\s*)(\d+)"#)?.parse().ok()?;
+            offered("write_stdin", json!({"session_id": session, "chars": "", "yield_time_ms": LONG_MS}), request)
+        }
+        Step::Helper(_) if calls == 1 => {
+            let input = match find(r#""agent_id":\s*"([^"]+)""#) {
+                Some(helper) => json!({"timeout_ms": LONG_MS, "targets": [helper]}),
+                None => json!({"timeout_ms": LONG_MS}),
+            };
+            offered("wait_agent", input, request)
+        }
+        _ => None,
+    }
+}
+
+fn offered(name: &str, input: Value, request: &Request) -> Option<Call> {
+    // Codex gives its catalog models these tools only inside a script.
+    let scripted = ["exec_command", "write_stdin", "update_goal"].contains(&name);
+    let (tool, input) = match request.tool(name) {
+        Some(tool) => (tool, input),
+        None if scripted => (request.tool("exec")?, format!("text(await tools.{name}({input}));").into()),
+        None => return None,
+    };
+    Some(Call { name: tool.name.clone(), namespace: tool.namespace.clone(), input })
+}
+
+/// The same act as Codex, Claude Code, opencode and Gemini CLI would each be told it.
+type Choices = Vec<(&'static str, Value)>;
+
+fn shell(command: &str, mut codex: Value, background: bool) -> Choices {
+    codex["cmd"] = command.into();
+    let description = "A scripted command";
+    let in_shell = if background { format!("{command} >/dev/null 2>&1 &") } else { command.into() };
+    vec![
+        ("exec_command", codex),
+        ("Bash", json!({"command": command, "timeout": LONG_MS, "run_in_background": background})),
+        ("bash", json!({"command": in_shell, "timeout": LONG_MS, "description": description})),
+        ("run_shell_command", json!({"command": command, "is_background": background, "description": description})),
+    ]
+}
+
+fn write(path: &Path, text: &str) -> Choices {
+    let added: String = text.lines().map(|line| format!("+{line}\n")).collect();
+    let patch = format!("*** Begin Patch\n*** Add File: {}\n{added}*** End Patch", path.display());
+    vec![
+        ("exec_command", json!({"cmd": format!("apply_patch <<'EOF'\n{patch}\nEOF")})),
+        ("Write", json!({"file_path": path, "content": text})),
+        ("write", json!({"filePath": path, "content": text})),
+        ("write_file", json!({"file_path": path, "content": text})),
+    ]
+}
+
+fn question(text: &str, options: &[String]) -> Choices {
+    let described: Vec<_> = options.iter().map(|label| json!({"label": label, "description": label})).collect();
+    let with = |key: &str, value: Value| json!({"questions": [{"question": text, "header": "Choice", "options": described, key: value}]});
+    vec![
+        ("request_user_input_async", json!({"questions": [{"title": text, "options": options}]})),
+        ("request_user_input", with("id", "choice".into())),
+        ("AskUserQuestion", with("multiSelect", false.into())),
+        ("question", with("multiple", false.into())),
+        ("ask_user", with("type", "choice".into())),
+    ]
+}
+
+fn helper(prompt: &str, background: bool, request: &Request) -> Choices {
+    // Codex's second generation of helpers comes with the catalog models, as `exec` does. Their names must differ.
+    let codex = match request.tool("exec") {
+        Some(_) => {
+            json!({"message": prompt, "task_name": format!("helper_{}", request.results.len()), "fork_turns": "none"})
+        }
+        None => json!({"message": prompt}),
+    };
+    let description = "A scripted helper";
+    let claude = json!({
+        "prompt": prompt, "description": description, "subagent_type": "general-purpose", "run_in_background": background
+    });
+    vec![
+        ("spawn_agent", codex),
+        ("Agent", claude),
+        ("task", json!({"prompt": prompt, "description": description, "subagent_type": "general"})),
+        ("invoke_agent", json!({"prompt": prompt, "agent_name": "generalist"})),
+    ]
+}

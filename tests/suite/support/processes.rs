@@ -1,0 +1,59 @@
+//! What really runs, as the kernel tells it.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::model::PATIENCE;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: Pid,
+    /// Its arguments, joined by spaces.
+    pub command: String,
+}
+
+impl Process {
+    pub fn signal(&self, signal: Signal) {
+        match kill_process(self.pid, signal) {
+            Ok(()) | Err(rustix::io::Errno::SRCH) => {}
+            Err(error) => panic!("cannot signal {self:?}: {error}"),
+        }
+    }
+}
+
+/// The live processes that work in `folder` or below it. A zombie has no working folder, so it is not among them.
+pub fn working_in(folder: &Path) -> Vec<Process> {
+    let folder = folder.canonicalize().unwrap();
+    let inspect = |entry: fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        fs::read_link(entry.path().join("cwd")).ok().filter(|cwd| cwd.starts_with(&folder))?;
+        let arguments = fs::read(entry.path().join("cmdline")).ok()?;
+        Some(Process { pid, command: String::from_utf8_lossy(&arguments).replace('\0', " ").trim_end().into() })
+    };
+    fs::read_dir("/proc").unwrap().flatten().filter_map(inspect).collect()
+}
+
+/// Those whose command line is exactly `command`, which leaves out the shells around them.
+pub fn running(folder: &Path, command: &str) -> Vec<Process> {
+    working_in(folder).into_iter().filter(|process| process.command == command).collect()
+}
+
+/// Waits until the processes that work in `folder` are as `wanted` says.
+pub async fn until(folder: &Path, what: &str, wanted: impl Fn(&[Process]) -> bool) {
+    let deadline = tokio::time::Instant::now() + PATIENCE;
+    loop {
+        let processes = working_in(folder);
+        if wanted(&processes) {
+            return;
+        }
+        assert!(tokio::time::Instant::now() < deadline, "waited in vain for {what}, and found {processes:#?}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+pub async fn until_running(folder: &Path, command: &str) {
+    until(folder, command, |processes| processes.iter().any(|process| process.command == command)).await;
+}
