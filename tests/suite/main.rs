@@ -1,3 +1,4 @@
 //! Every test that needs the binary or a real agent. They share one executable, which links once.
 
+mod process;
 mod support;

@@ -1,0 +1,117 @@
+//! One thread's container, through the command line of Docker or Podman.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::process::Command;
+
+use super::Error;
+use super::route::{REPLY_BYTES, exchange};
+use crate::config;
+
+/// Where the thread's volume is mounted. The image makes this folder, for its own user.
+pub(super) const VOLUME: &str = "/thread";
+const BOT_LABEL: &str = "turnwatch.bot";
+/// Long enough to pull the image.
+const START_TIME: Duration = Duration::from_mins(15);
+const ENGINE_TIME: Duration = Duration::from_mins(1);
+
+pub(super) struct Container {
+    settings: config::Container,
+    bot: String,
+    /// Of both the container and its volume.
+    name: String,
+    shared_folder: Option<PathBuf>,
+}
+
+impl Container {
+    pub fn new(settings: config::Container, bot: &str, thread: &str, shared_folder: Option<&Path>) -> Self {
+        let name = format!("turnwatch-{bot}-{thread}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+        Self { settings, bot: bot.to_owned(), name, shared_folder: shared_folder.map(Path::to_owned) }
+    }
+
+    pub fn turnwatch(&self) -> Command {
+        let mut command = engine(&self.settings);
+        command.args(["exec", "--interactive", &self.name, "turnwatch"]);
+        command
+    }
+
+    /// Starts a fresh container, in place of any that has this name.
+    pub async fn start(&self) -> Result<(), Error> {
+        self.remove().await?;
+        let mut command = engine(&self.settings);
+        command.args(self.run_arguments());
+        let started = exchange(command, &[], REPLY_BYTES, START_TIME).await.and_then(|reply| reply.checked());
+        started.map(drop).map_err(|error| Error::because("cannot start the agent's container", error))
+    }
+
+    fn run_arguments(&self) -> Vec<OsString> {
+        let Self { settings, bot, name, .. } = self;
+        let fixed = ["run", "--detach", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--no-healthcheck"];
+        let mut arguments = Vec::from(fixed.map(OsString::from));
+        arguments.extend(
+            [
+                format!("--name={name}"),
+                format!("--label={BOT_LABEL}={bot}"),
+                format!("--memory={}", settings.memory),
+                format!("--memory-swap={}", settings.memory),
+                format!("--cpus={}.{:03}", settings.cpu / 1000, settings.cpu % 1000),
+                format!("--pids-limit={}", settings.processes),
+                format!("--volume={name}:{VOLUME}"),
+                "--entrypoint=turnwatch".to_owned(),
+            ]
+            .map(OsString::from),
+        );
+        arguments.extend(self.shared_folder.iter().map(|path| format!("--volume={0}:{0}", path.display()).into()));
+        arguments.extend(settings.options.iter().map(OsString::from));
+        arguments.extend([&settings.image, "hold"].map(OsString::from));
+        arguments
+    }
+
+    /// Removes the container, and sees that it is gone. Its volume stays.
+    pub async fn remove(&self) -> Result<(), Error> {
+        remove_all(&self.settings, &format!("name=^{}$", self.name.replace('.', r"\."))).await
+    }
+
+    pub async fn remove_volume(&self) -> Result<(), Error> {
+        call(&self.settings, &["volume", "rm", "--force", &self.name]).await.map(drop)
+    }
+}
+
+/// Removes every container of one bot.
+pub(super) async fn sweep(settings: &config::Container, bot: &str) -> Result<(), Error> {
+    remove_all(settings, &format!("label={BOT_LABEL}={bot}")).await
+}
+
+/// Only an empty listing counts as success, since an engine that cannot be reached also finds nothing to remove.
+async fn remove_all(settings: &config::Container, filter: &str) -> Result<(), Error> {
+    let listing = ["ps", "--all", "--quiet", "--filter", filter];
+    let found = call(settings, &listing).await?;
+    if found.is_empty() {
+        return Ok(());
+    }
+    // `--volumes` takes only the unnamed ones that an image may declare.
+    let removal: Vec<_> = ["rm", "--force", "--volumes"].into_iter().chain(found.split_whitespace()).collect();
+    let removed = call(settings, &removal).await;
+    match call(settings, &listing).await?.is_empty() {
+        true => Ok(()),
+        false => removed.and(Err(Error::Other("the agent's container is still there".to_owned()))),
+    }
+}
+
+async fn call(settings: &config::Container, arguments: &[&str]) -> Result<String, Error> {
+    let mut command = engine(settings);
+    command.args(arguments);
+    let output = exchange(command, &[], REPLY_BYTES, ENGINE_TIME).await.and_then(|reply| reply.checked());
+    let output = output.map_err(|error| Error::because("the container engine failed", error))?;
+    Ok(String::from_utf8_lossy(&output).trim().to_owned())
+}
+
+/// The engine keeps the bot's environment, which tells it where its daemon is, but not the tokens.
+fn engine(settings: &config::Container) -> Command {
+    let (program, options) = settings.engine.split_first().expect("the config has checked the engine's command");
+    let mut command = Command::new(program);
+    command.args(options).env_remove("SLACK_BOT_TOKEN").env_remove("SLACK_APP_TOKEN").process_group(0);
+    command
+}

@@ -1,0 +1,83 @@
+//! Single requests to the far side.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Marker, Strays, family, files};
+use crate::process::Error;
+
+/// The exit status for a file that does not exist.
+pub const NOTHING: u8 = 44;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Chore {
+    Open { make: Vec<PathBuf>, folder: PathBuf },
+    Environment,
+    Read { path: PathBuf, limit: u64 },
+    ReadInside { folder: PathBuf, path: PathBuf, limit: u64 },
+    Write { path: PathBuf },
+    WriteInside { folder: PathBuf, path: PathBuf },
+    Erase { folder: PathBuf },
+    EndStrays { marker: Marker, which: Strays, age: Duration },
+    Sweep { marker: Marker },
+}
+
+impl Chore {
+    /// These wait for processes to die, which is no work for the bot's few threads.
+    pub fn ends_processes(&self) -> bool {
+        matches!(self, Self::EndStrays { .. } | Self::Sweep { .. })
+    }
+
+    pub fn reply_limit(&self) -> Option<u64> {
+        match self {
+            Self::Read { limit, .. } | Self::ReadInside { limit, .. } => Some(*limit),
+            _ => None,
+        }
+    }
+
+    /// Gives a file's content, or else the result as JSON.
+    pub fn perform(self, input: &mut dyn Read) -> Result<Option<Vec<u8>>, Error> {
+        match self {
+            Self::Open { make, folder } => json(files::open(&make, &folder)?),
+            Self::Environment => json(environment()),
+            Self::Read { path, limit } => files::read(&path, limit),
+            Self::ReadInside { folder, path, limit } => files::read_inside(&folder, &path, limit),
+            Self::Write { path } => json(files::write(&path, input)?),
+            Self::WriteInside { folder, path } => json(files::write_inside(&folder, &path, input)?),
+            Self::Erase { folder } => json(files::erase(&folder)?),
+            Self::EndStrays { marker, which, age } => json(family::end_strays(&marker, which, age).map_err(unended)?),
+            Self::Sweep { marker } => json(family::sweep(&marker).map_err(unended)?),
+        }
+    }
+}
+
+fn json(value: impl Serialize) -> Result<Option<Vec<u8>>, Error> {
+    Ok(Some(serde_json::to_vec(&value).expect("a reply is plain data")))
+}
+
+fn unended(error: io::Error) -> Error {
+    Error::because("cannot end the agent's processes", error)
+}
+
+fn environment() -> BTreeMap<String, String> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
+
+pub fn serve(json: &str) -> io::Result<ExitCode> {
+    let chore: Chore = serde_json::from_str(json).map_err(|error| {
+        io::Error::other(format!("the turnwatch where the agent runs is not of the bot's version: {error}"))
+    })?;
+    let Some(reply) = chore.perform(&mut io::stdin()).map_err(io::Error::other)? else {
+        return Ok(NOTHING.into());
+    };
+    io::stdout().write_all(&reply)?;
+    io::stdout().flush()?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,122 @@
+//! Finds the processes that a program made, and ends them.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+use serde::{Deserialize, Serialize};
+
+use super::Marker;
+use super::table::{Process, Table, uptime};
+
+/// For an agent to save its session.
+pub const GRACE: Duration = Duration::from_secs(1);
+/// For a command to remove its lock files, while someone waits to hear that it has ended.
+pub const SHORT_GRACE: Duration = Duration::from_millis(200);
+/// What outlasts this much SIGKILL is another user's, or stuck in the kernel.
+const PATIENCE: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_millis(5);
+
+/// Which of a program's descendants count as left behind.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Strays {
+    /// Those whose parent has gone, with their descendants.
+    Orphans,
+    /// Those too, and those in a session other than the program's, which is how agents run commands.
+    Detached,
+    /// Every descendant.
+    All,
+}
+
+/// Ends what `find` lists, until it lists nothing: first by asking, and after `grace` by force.
+pub fn end(grace: Duration, mut find: impl FnMut() -> io::Result<Vec<Process>>) -> io::Result<()> {
+    let began = Instant::now();
+    loop {
+        let found = find()?;
+        let elapsed = began.elapsed();
+        if found.is_empty() {
+            return Ok(());
+        } else if elapsed > grace + PATIENCE {
+            return Err(io::Error::other(format!("{} of them could not be killed", found.len())));
+        }
+        // A stopped process handles no SIGTERM until it is continued.
+        let (signals, until) = match elapsed < grace {
+            true => (&[Signal::TERM, Signal::CONT][..], grace),
+            false => (&[Signal::KILL][..], elapsed + SHORT_GRACE),
+        };
+        for process in &found {
+            signals.iter().for_each(|&signal| process.signal(signal));
+        }
+        while began.elapsed() < until && found.iter().any(Process::is_alive) {
+            std::thread::sleep(PAUSE);
+        }
+    }
+}
+
+fn is_supervisor(process: &Process, marker: &Marker) -> bool {
+    let arguments = process.arguments();
+    matches!(&arguments[..], [_, errand, owner, ..] if errand == b"supervise" && marker.covers(owner))
+}
+
+/// Ends everything under a marker, whether or not its supervisor is still there.
+pub fn sweep(marker: &Marker) -> io::Result<()> {
+    if cfg!(not(target_os = "linux")) {
+        return Ok(());
+    }
+    let mut known = Vec::new();
+    end(GRACE, || {
+        let table = Table::read()?;
+        // An agent may have restarted the bot, which then carries the marker itself.
+        let spared = table.lineage(std::process::id().cast_signed());
+        let mut roots: Vec<_> = std::mem::take(&mut known).into_iter().filter(Process::is_alive).collect();
+        for process in table.0.iter().filter(|process| !spared.contains(&process.pid)) {
+            if is_supervisor(process, marker) {
+                // It stays to adopt orphans, and exits by itself once its program has.
+                process.signal(Signal::CONT);
+                roots.extend(table.children(process.pid));
+            } else if process.variable(Marker::VARIABLE).is_some_and(|owner| marker.covers(&owner)) {
+                roots.push(*process);
+            }
+        }
+        known = table.trees(roots.into_iter().filter(|root| !spared.contains(&root.pid)));
+        Ok(known.clone())
+    })
+}
+
+pub fn end_strays(marker: &Marker, which: Strays, age: Duration) -> io::Result<u32> {
+    let since = uptime()?.saturating_sub(age);
+    let table = Table::read()?;
+    let supervisors = table.0.iter().filter(|process| is_supervisor(process, marker));
+    // A supervisor's child has the same command line until it becomes the program.
+    let supervisor = supervisors.min_by_key(|process| (process.started, process.pid));
+    let supervisor = supervisor.ok_or_else(|| io::Error::other("the program is no longer running"))?.pid;
+    // Every other child of the supervisor is a descendant of the program that it adopted.
+    let Some(program) = table.children(supervisor).min_by_key(|child| (child.started, child.pid)) else { return Ok(0) };
+
+    let mut known = strays(&table, program, which, since);
+    let pids: HashSet<_> = known.iter().map(|process| process.pid).collect();
+    let trees = known.iter().filter(|process| !pids.contains(&process.parent)).count();
+    if trees > 0 {
+        end(SHORT_GRACE, || {
+            let table = Table::read()?;
+            // What a dying stray starts is soon an orphan. What the program starts meanwhile is left to it.
+            known.retain(Process::is_alive);
+            known = table.trees(known.iter().copied().chain(strays(&table, program, Strays::Orphans, since)));
+            Ok(known.clone())
+        })?;
+    }
+    Ok(trees.try_into().unwrap_or(u32::MAX))
+}
+
+/// An orphan from before `since`, such as a server from an earlier turn, is spared with all that it starts.
+fn strays(table: &Table, program: Process, which: Strays, since: Duration) -> Vec<Process> {
+    let mut roots: Vec<_> = table.children(program.parent).filter(|orphan| orphan.pid != program.pid).collect();
+    let descendants = table.trees(table.children(program.pid));
+    match which {
+        Strays::Orphans => {}
+        Strays::Detached => roots.extend(descendants.iter().filter(|process| process.session != program.session)),
+        Strays::All => roots.extend(descendants),
+    }
+    table.trees(roots.into_iter().filter(|root| root.started >= since))
+}

@@ -1,0 +1,96 @@
+//! The bot's own process: what its children inherit from it, and what they must not.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+use crate::config::Environment;
+
+/// Variables that describe the bot's user, and so are wrong for another user.
+pub(super) const OF_THE_USER: &[&str] =
+    &["HOME", "USER", "LOGNAME", "TMPDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"];
+
+/// Variables that name files on the bot's machine, and so are wrong in a container.
+pub(super) const OF_THE_MACHINE: &[&str] = &[
+    "PATH",
+    "SHELL",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+];
+
+const PORTABLE: &[&str] = &[
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "TZ",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+];
+
+/// An agent costs four descriptors. Children inherit the limit, and some are slow with a far higher one.
+const OPEN_FILES: u64 = 16_384;
+
+/// The part of the bot's environment that any program gets, and the variables named in `extra`.
+///
+/// The bot's Slack tokens are left out even when they are named.
+pub fn base_environment(
+    environment: &Environment,
+    extra: impl IntoIterator<Item = impl AsRef<str>>,
+) -> BTreeMap<String, String> {
+    let lookup = |name: &str| environment.0.get_key_value(name);
+    let usual = OF_THE_USER.iter().chain(OF_THE_MACHINE).chain(PORTABLE).filter_map(|name| lookup(name));
+    usual
+        .chain(extra.into_iter().filter_map(|name| lookup(name.as_ref())))
+        .filter(|(name, _)| !name.starts_with("SLACK_BOT_TOKEN") && !name.starts_with("SLACK_APP_TOKEN"))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
+}
+
+/// On Linux, makes this process's environment and memory unreadable to every other process but root's.
+pub fn protect_self() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    Ok(())
+}
+
+/// Makes room for a few thousand agents, as far as the hard limit allows.
+pub fn raise_file_limit() -> io::Result<()> {
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES));
+    if limit.current.is_some_and(|current| current < wanted) {
+        limit.current = Some(wanted);
+        setrlimit(Resource::Nofile, limit)?;
+    }
+    Ok(())
+}
+
+/// The running binary, for [`Plan::binary`](super::Plan::binary). On Linux it outlives an upgrade of the file.
+pub fn own_binary() -> io::Result<PathBuf> {
+    let link = PathBuf::from("/proc/self/exe");
+    if link.exists() { Ok(link) } else { std::env::current_exe() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_listed_variables_pass_and_never_a_slack_token() {
+        let names = ["PATH", "AWS_SECRET_ACCESS_KEY", "GH_TOKEN", "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN_FILE"];
+        let environment = Environment(names.map(|name| (name.to_owned(), "x".to_owned())).into());
+        let passed = base_environment(&environment, ["GH_TOKEN", "UNSET", "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN_FILE"]);
+        assert_eq!(passed.keys().collect::<Vec<_>>(), ["GH_TOKEN", "PATH"]);
+    }
+}

@@ -1,0 +1,251 @@
+//! The place where one thread's programs run.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{Arc, OnceLock};
+
+use tokio::process::ChildStdin;
+use tokio::sync::Mutex;
+
+use super::container::{self, Container};
+use super::errand::{Chore, Marker, Order};
+use super::host::{OF_THE_MACHINE, OF_THE_USER};
+use super::route::{Route, read_all};
+use super::{Child, Ending, Error, Handle};
+use crate::config::RunsIn;
+
+/// How to make a [`Site`].
+pub struct Plan {
+    /// Names this bot among others on the machine, the same after a restart.
+    pub bot: String,
+    /// Names the thread, the same after a restart. Safe as a file name.
+    pub name: String,
+    /// The `turnwatch` binary, which supervises every program.
+    pub binary: PathBuf,
+    pub runs_in: RunsIn,
+    /// Where the threads' own folders go, for a local site.
+    pub workspaces: PathBuf,
+    /// The working folder, if it is not the thread's own.
+    pub shared_folder: Option<PathBuf>,
+    /// The whole environment of every program. Under another user or in a container, variables such as `HOME` that
+    /// only repeat the bot's own give way to that place's.
+    pub environment: BTreeMap<String, String>,
+}
+
+/// The place where one thread's programs run. It may share no file system with the bot.
+#[derive(Clone)]
+pub struct Site(Arc<Inner>);
+
+struct Inner {
+    route: Arc<Route>,
+    marker: Marker,
+    /// Holds everything that is this thread's alone.
+    root: PathBuf,
+    folder: PathBuf,
+    state_folder: PathBuf,
+    environment: BTreeMap<String, String>,
+    /// What `sudo` or the image adds to the environment.
+    native: OnceLock<BTreeMap<String, String>>,
+    /// Keeps opening and closing apart.
+    door: Mutex<()>,
+}
+
+pub struct Program {
+    pub command: Vec<String>,
+    /// Added to the site's environment.
+    pub environment: Vec<(String, String)>,
+    /// Rows and columns of a pseudo-terminal to run it in. Without one, it gets pipes.
+    pub terminal: Option<(u16, u16)>,
+}
+
+impl Program {
+    /// With pipes, and the site's environment as it is.
+    pub fn new(command: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { command: command.into_iter().map(Into::into).collect(), environment: Vec::new(), terminal: None }
+    }
+}
+
+pub struct Output {
+    pub stdout: Vec<u8>,
+    pub ending: Ending,
+}
+
+impl Site {
+    pub fn new(plan: Plan) -> Self {
+        let Plan { bot, name, binary, runs_in, workspaces, shared_folder, mut environment } = plan;
+        let (route, root) = match runs_in {
+            RunsIn::Local { user } => (Route::local(&binary, user.as_deref()), workspaces.join(&name)),
+            RunsIn::Container(settings) => {
+                let container = Container::new(settings, &bot, &name, shared_folder.as_deref());
+                (Route::Container(container), PathBuf::from(container::VOLUME))
+            }
+        };
+        let foreign = match route {
+            Route::Direct { .. } => Vec::new(),
+            Route::Sudo { .. } => OF_THE_USER.to_vec(),
+            Route::Container(_) => [OF_THE_USER, OF_THE_MACHINE].concat(),
+        };
+        environment.retain(|name, value| !foreign.contains(&&**name) || std::env::var(name).as_ref() != Ok(value));
+        if let Route::Container(_) = route {
+            // An agent keeps its sessions in its home, which must outlive the container.
+            environment.entry("HOME".to_owned()).or_insert_with(|| format!("{}/home", container::VOLUME));
+        }
+        Self(Arc::new(Inner {
+            route: Arc::new(route),
+            marker: Marker::of_bot(&bot).narrowed(&name),
+            folder: shared_folder.unwrap_or_else(|| root.join("work")),
+            state_folder: root.join("state"),
+            root,
+            environment,
+            native: OnceLock::new(),
+            door: Mutex::new(()),
+        }))
+    }
+
+    /// Makes the folders, and starts the container if there is one. It is cheap when the site is open already.
+    pub async fn open(&self) -> Result<(), Error> {
+        let Inner { route, root, folder, state_folder, native, door, .. } = &*self.0;
+        let _door = door.lock().await;
+        let mut make = vec![state_folder.clone()];
+        make.extend(folder.starts_with(root).then(|| folder.clone()));
+        make.extend(self.variable("HOME").map(PathBuf::from).filter(|home| home.starts_with(root)));
+        let chore = Chore::Open { make, folder: folder.clone() };
+        let mut opened = route.ask::<()>(chore.clone()).await;
+        if let (Err(_), Route::Container(container)) = (&opened, &**route) {
+            Box::pin(container.start()).await?;
+            opened = route.ask(chore).await;
+        }
+        opened?;
+        if native.get().is_none() && !matches!(**route, Route::Direct { .. }) {
+            let found = route.ask(Chore::Environment).await?;
+            native.get_or_init(|| found);
+        }
+        Ok(())
+    }
+
+    /// The working folder of every program, as programs see it.
+    pub fn folder(&self) -> &Path {
+        &self.0.folder
+    }
+
+    /// A folder for this thread alone, outside the working folder, that lasts across restarts.
+    pub fn state_folder(&self) -> &Path {
+        &self.0.state_folder
+    }
+
+    /// A folder that other threads' sites reach too. A container has none.
+    pub fn common_folder(&self) -> Option<PathBuf> {
+        let name = match &*self.0.route {
+            Route::Direct { .. } => "common".to_owned(),
+            Route::Sudo { user, .. } => format!("common-{user}"),
+            Route::Container(_) => return None,
+        };
+        Some(self.0.root.with_file_name(name))
+    }
+
+    /// The value that programs see.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.0.environment.get(name).or_else(|| self.0.native.get()?.get(name)).map(String::as_str)
+    }
+
+    pub fn spawn(&self, program: Program) -> Result<Child, Error> {
+        self.start(program, true)
+    }
+
+    /// Runs a program to its end, with no input. More than `limit` bytes of output is an error.
+    pub async fn run(&self, program: Program, limit: u64) -> Result<Output, Error> {
+        let Child { input: _lifeline, output, mut handle } = self.start(program, false)?;
+        let stdout = read_all(output, limit).await?;
+        Ok(Output { stdout, ending: handle.wait().await })
+    }
+
+    fn start(&self, program: Program, takes_input: bool) -> Result<Child, Error> {
+        let Program { command, environment, terminal } = program;
+        let name = command.first().ok_or_else(|| Error::Other("the command is empty".to_owned()))?;
+        let failed = |error| Error::because(format_args!("cannot start {name}"), error);
+        let environment = self.0.environment.clone().into_iter().chain(environment).collect();
+        let order = Order { folder: self.0.folder.clone(), environment, terminal, takes_input };
+        let (far_end, input) = pipe_holding(&order).map_err(failed)?;
+        let marker = self.0.marker.narrowed(&format!("{:016x}", fastrand::u64(..)));
+
+        let mut supervisor = self.0.route.turnwatch();
+        supervisor.args(["supervise", marker.as_str(), "--"]).args(&command);
+        let mut supervisor =
+            supervisor.stdin(far_end).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(failed)?;
+        let output = supervisor.stdout.take().expect("stdout is piped");
+        Ok(Child { input, output, handle: Handle::new(supervisor, self.0.route.clone(), marker) })
+    }
+
+    /// A whole file, or `None` if there is none. More than `limit` bytes is an error.
+    pub async fn read(&self, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Error> {
+        self.0.route.perform(Chore::Read { path: self.folder().join(path), limit }, Vec::new()).await
+    }
+
+    /// Like [`Site::read`], for a path that must not lead out of the working folder.
+    pub async fn read_inside(&self, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Error> {
+        let chore = Chore::ReadInside { folder: self.0.folder.clone(), path: path.to_owned(), limit };
+        self.0.route.perform(chore, Vec::new()).await
+    }
+
+    /// Writes a file, with the folders above it.
+    pub async fn write(&self, path: &Path, bytes: Vec<u8>) -> Result<(), Error> {
+        self.0.route.perform(Chore::Write { path: self.folder().join(path) }, bytes).await.map(drop)
+    }
+
+    /// Like [`Site::write`], for a path relative to the working folder. It follows no link.
+    pub async fn write_inside(&self, path: &Path, bytes: Vec<u8>) -> Result<(), Error> {
+        let chore = Chore::WriteInside { folder: self.0.folder.clone(), path: path.to_owned() };
+        self.0.route.perform(chore, bytes).await.map(drop)
+    }
+
+    /// Ends every process of this site, and its container, and confirms it. Its files stay.
+    pub async fn close(&self) -> Result<(), Error> {
+        let _door = self.0.door.lock().await;
+        match &*self.0.route {
+            Route::Container(container) => Box::pin(container.remove()).await,
+            route => route.ask(Chore::Sweep { marker: self.0.marker.clone() }).await,
+        }
+    }
+
+    /// Closes the site and deletes the thread's own files. A shared folder stays.
+    pub async fn erase(&self) -> Result<(), Error> {
+        self.close().await?;
+        match &*self.0.route {
+            Route::Container(container) => container.remove_volume().await,
+            route => route.ask(Chore::Erase { folder: self.0.root.clone() }).await,
+        }
+    }
+}
+
+/// The order travels ahead of the program's input, since a command line would show its secrets to every user.
+fn pipe_holding(order: &Order) -> std::io::Result<(std::io::PipeReader, ChildStdin)> {
+    let (reader, mut writer) = std::io::pipe()?;
+    rustix::io::ioctl_fionbio(&writer, true)?;
+    writer.write_all(&order.to_bytes()?).map_err(|error| match error.kind() {
+        std::io::ErrorKind::WouldBlock => std::io::Error::other("its environment is larger than a pipe holds (64 KiB)"),
+        _ => error,
+    })?;
+    Ok((reader, ChildStdin::from_std(OwnedFd::from(writer).into())?))
+}
+
+/// Ends the processes and containers that an earlier run of this bot left. Call it before starting any.
+///
+/// It tries every place, and gives the first error.
+pub async fn sweep<'a>(bot: &str, binary: &Path, places: impl IntoIterator<Item = &'a RunsIn>) -> Result<(), Error> {
+    let mut places: Vec<_> = places.into_iter().collect();
+    places.dedup();
+    let sweeps = places.into_iter().map(|place| sweep_one(bot, binary, place));
+    futures_util::future::join_all(sweeps.collect::<Vec<_>>()).await.into_iter().collect()
+}
+
+async fn sweep_one(bot: &str, binary: &Path, place: &RunsIn) -> Result<(), Error> {
+    match place {
+        RunsIn::Container(settings) => container::sweep(settings, bot).await,
+        RunsIn::Local { user } => {
+            Route::local(binary, user.as_deref()).ask(Chore::Sweep { marker: Marker::of_bot(bot) }).await
+        }
+    }
+}
