@@ -1,7 +1,9 @@
-//! The settings, as plain values with every default filled in.
+//! The settings, as plain values with every default filled in, and the loader that makes them.
 
 mod agent;
+mod load;
 mod settings;
 
 pub use agent::*;
+pub use load::{Error, Inputs, PRESETS, Preset, Source, TokenKind, Variables};
 pub use settings::*;

@@ -1,0 +1,135 @@
+//! Turns a config file, a `.env` file and the environment into a [`Config`] and [`Tokens`].
+//!
+//! The file and the variables become one [`tree`] whose every value knows where it was written. That is walked by
+//! hand rather than by serde, whose messages quote values that may be secrets.
+
+mod agents;
+mod channels;
+mod error;
+mod keys;
+mod secrets;
+mod sections;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tokens;
+mod tree;
+mod values;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+pub use agents::{PRESETS, Preset};
+pub use error::Error;
+pub use tokens::TokenKind;
+pub use variables::Variables;
+
+use super::{Config, Environment, Tokens};
+
+type Result<T> = std::result::Result<T, Error>;
+
+const FILE_NAME: &str = "turnwatch.toml";
+
+/// Where the settings come from.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Source {
+    /// The config file [default: $TURNWATCH_CONFIG, or turnwatch.toml here, in your config folder or in /etc/turnwatch]
+    #[arg(short, long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+impl Source {
+    /// Reads the settings afresh. It needs no tokens.
+    pub fn load(&self) -> Result<Config> {
+        self.read()?.config()
+    }
+
+    pub fn tokens(&self) -> Result<Tokens> {
+        self.read()?.tokens()
+    }
+
+    /// Finds and reads the files, without yet making sense of the config.
+    pub fn read(&self) -> Result<Inputs> {
+        let path = self.named()?.or_else(|| Self::usual_places().find(|path| path.exists()));
+        let file = path.map(|path| text::read(&path).map(|text| (path, text))).transpose()?;
+        let variables = Variables::beside(file.as_ref().map(|(path, _)| path.as_path()))?;
+        Ok(Inputs { file, variables })
+    }
+
+    /// The file that `--config` or `TURNWATCH_CONFIG` names, whether or not it exists.
+    pub fn named(&self) -> Result<Option<PathBuf>> {
+        let variable = || std::env::var_os("TURNWATCH_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let Some(path) = self.config.clone().or_else(variable) else { return Ok(None) };
+        let path = values::absolute(&path, &variables::current_folder()?, dirs::home_dir().as_deref())
+            .map_err(|problem| Error::new(path.display(), problem))?;
+        Ok(Some(if path.is_dir() { path.join(FILE_NAME) } else { path }))
+    }
+
+    /// The config file of this user, which is found from any folder.
+    pub fn personal_file() -> Option<PathBuf> {
+        dirs::config_dir().map(|folder| folder.join("turnwatch").join(FILE_NAME))
+    }
+
+    fn usual_places() -> impl Iterator<Item = PathBuf> {
+        let system = Path::new("/etc/turnwatch").join(FILE_NAME);
+        [std::path::absolute(FILE_NAME).ok(), Self::personal_file(), Some(system)].into_iter().flatten()
+    }
+}
+
+/// What was read, before it is understood.
+pub struct Inputs {
+    /// The config file's absolute path and its text.
+    pub file: Option<(PathBuf, String)>,
+    pub variables: Variables,
+}
+
+impl Inputs {
+    pub fn config(&self) -> Result<Config> {
+        sections::config(&self.tree()?, &self.variables)
+    }
+
+    /// The `[slack]` section alone and whether any user group is named, which is all that the app's manifest
+    /// depends on. It can be had before anyone is given access.
+    pub fn app(&self) -> Result<(super::Slack, bool)> {
+        sections::app(&self.tree()?)
+    }
+
+    pub fn tokens(&self) -> Result<Tokens> {
+        tokens::both(&self.variables)
+    }
+
+    /// Variables that look meant for the bot but have no effect.
+    pub fn idle_variables(&self) -> Vec<String> {
+        self.file_tree().map(|tree| keys::idle_variables(&tree, &self.variables)).unwrap_or_default()
+    }
+
+    fn file_tree(&self) -> Result<tree::Node> {
+        match &self.file {
+            Some((path, text)) => tree::parse(text, path),
+            None => Ok(tree::Node::empty(tree::Origin::new("no config file found", self.variables.folder()))),
+        }
+    }
+
+    fn tree(&self) -> Result<tree::Node> {
+        let mut tree = self.file_tree()?;
+        keys::check(&tree)?;
+        keys::fill_in(&mut tree, &self.variables);
+        Ok(tree)
+    }
+}
+
+impl Config {
+    /// The settings that `text` gives as the `turnwatch.toml` of `folder`. It reads no `.env` file.
+    pub fn from_toml(text: &str, folder: &Path, environment: Environment) -> Result<Self> {
+        let file = Some((folder.join(FILE_NAME), text.to_owned()));
+        Inputs { file, variables: Variables::new(environment, folder) }.config()
+    }
+}
+
+impl Environment {
+    /// This process's variables, less any that are not UTF-8.
+    pub fn current() -> Self {
+        let text = std::ffi::OsString::into_string;
+        Self(std::env::vars_os().filter_map(|(name, value)| text(name).ok().zip(text(value).ok())).collect())
+    }
+}

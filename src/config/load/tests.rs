@@ -1,0 +1,260 @@
+use std::time::Duration;
+
+use secrecy::ExposeSecret;
+
+use super::*;
+use crate::config::{Folder, FollowUps, Kind, Profile, Repository, RunsIn};
+
+const LEAST: &str = "[access]\nusers = [\"U1\"]\n[agents.codex]\n";
+const BOT: &str = "xoxb-1-2-exampleBot";
+const APP: &str = "xapp-1-A1-2-exampleApp";
+
+fn variables(pairs: &[(&str, &str)]) -> Variables {
+    let pairs = [("HOME", "/home/bot")].iter().chain(pairs).map(|(name, value)| (name.to_string(), value.to_string()));
+    Variables::new(Environment(pairs.collect()), Path::new("/here"))
+}
+
+fn load(text: &str, pairs: &[(&str, &str)]) -> Result<Config> {
+    Config::from_toml(text, Path::new("/etc/bot"), variables(pairs).environment)
+}
+
+fn with(more: &str) -> Config {
+    load(&format!("{LEAST}{more}"), &[]).unwrap()
+}
+
+fn dotenv(text: &str) -> Result<Variables> {
+    let mut variables = variables(&[("SET", "outside")]);
+    variables.add_file(text, "/etc/bot/.env".into()).map(|()| variables)
+}
+
+#[test]
+fn the_example_loads_also_with_every_setting_uncommented() {
+    let example = include_str!("../../../config/turnwatch.example.toml");
+    assert_eq!(load(example, &[]).unwrap().agents.len(), 1);
+
+    let setting = regex::Regex::new(r"(?m)^# (\[|\w+ = )").unwrap();
+    let config = load(&setting.replace_all(example, "$1"), &[]).unwrap();
+    assert_eq!(config.agents.keys().collect::<Vec<_>>(), ["boxed", "claude", "main", "python"]);
+    assert!(matches!(&config.agents["boxed"].runs_in, RunsIn::Container(c) if (c.memory, c.cpu) == (4 << 30, 2000)));
+    let Kind::Terminal(Profile::Generic(python)) = &config.agents["python"].kind else { panic!("not generic") };
+    assert_eq!(python.interrupt_keys, ["\x03"]);
+}
+
+#[test]
+fn variables_alone_are_enough() {
+    let pairs = [
+        ("TURNWATCH_USERS", "\"U1, <@U2|ben>\""),
+        ("TURNWATCH_AGENT", "opencode"),
+        ("TURNWATCH_REPO", "./app"),
+        ("TURNWATCH_AGENT_USER", "agent"),
+        ("TURNWATCH_LISTEN", ":8080"),
+        ("TURNWATCH_MODEL", ""),
+    ];
+    let config = Inputs { file: None, variables: variables(&pairs) }.config().unwrap();
+    assert_eq!(config.defaults.access.users, ["U1", "U2"]);
+    assert!(matches!(config.defaults.folder, Folder::Clone(repository) if repository.source == "/here/app"));
+    assert_eq!(config.agents["opencode"].command, ["opencode", "acp"]);
+    assert_eq!(config.agents["opencode"].runs_in, RunsIn::Local { user: Some("agent".into()) });
+    assert_eq!(config.listen, "0.0.0.0:8080".parse().ok());
+}
+
+#[test]
+fn the_file_overrules_a_variable_and_that_is_noticed() {
+    let file = Some(("/t.toml".into(), format!("{LEAST}[defaults]\nworkdir = '~/w'\n[log]\nlevel = 'warn'")));
+    let pairs =
+        [("TURNWATCH_REPO", "/r"), ("TURNWATCH_USER", "U2"), ("TURNWATCH_LOG", "debug"), ("TURNWATCH_PORT", "1")];
+    let inputs = Inputs { file, variables: variables(&pairs) };
+    let config = inputs.config().unwrap();
+    assert_eq!(config.defaults.folder, Folder::Shared("/home/bot/w".into()));
+    assert_eq!(config.log.level, tracing::Level::DEBUG);
+    assert_eq!(
+        inputs.idle_variables(),
+        [
+            "TURNWATCH_REPO has no effect, because the config file sets it under [defaults].",
+            "TURNWATCH_USER means nothing. Did you mean TURNWATCH_USERS?"
+        ]
+    );
+}
+
+#[test]
+fn a_channel_overrides_only_what_it_names() {
+    let text = "
+        access = { users = ['U1'], groups = ['S1'], approvers = ['U9'] }
+        defaults = { agent = 'codex', repo = 'git@h:a.git', base = 'dev', setup = 'make', model = 'm' }
+        channels.C1 = { base = 'next', follow_ups = 'queue' }
+        channels.C2 = { agent = 'claude', repo = 'https://h/b', users = ['U2'] }";
+    let config = load(text, &[]).unwrap();
+    let repository = |source: &str, base: Option<&str>, setup: Option<&str>| {
+        Folder::Clone(Repository { source: source.into(), base: base.map(Into::into), setup: setup.map(Into::into) })
+    };
+
+    let first = config.channel("C1");
+    assert_eq!(first.folder, repository("git@h:a.git", Some("next"), Some("make")));
+    assert_eq!((first.follow_ups, first.model.as_deref()), (FollowUps::Queue, Some("m")));
+    assert_eq!(first.access.groups, ["S1"]);
+
+    let second = config.channel("C2");
+    assert_eq!(second.folder, repository("https://h/b", None, None));
+    assert_eq!((&second.agents[..], &second.model), (&["claude".to_owned()][..], &None));
+    assert_eq!((&second.access.users[..], second.access.groups.len()), (&["U2".to_owned()][..], 0));
+    assert_eq!(second.access.approvers, Some(vec!["U9".into()]));
+}
+
+#[test]
+fn values_may_be_written_in_several_ways() {
+    let config = with(
+        "command = \"./bin/codex -c 'a b'\"\nenv = { N = 1, H = '~/h' }
+        [limits]\nagents = '4'\nidle = '1.5h'\nquiet = '5M'\nshutdown = 0\nfile_bytes = '1.5mb'
+        [slack]\nstop_command = 'halt'\nstop_reactions = ['⏹️', ':skull:', 'hand::skin-tone-2']",
+    );
+    let agent = &config.agents["codex"];
+    assert_eq!(agent.command, ["/etc/bot/bin/codex", "-c", "a b"]);
+    assert_eq!((&*agent.env["N"], &*agent.env["H"]), ("1", "/home/bot/h"));
+    let limits = config.limits;
+    assert_eq!((limits.agents, limits.file_bytes), (4, 3 << 19));
+    assert_eq!([limits.idle, limits.quiet, limits.shutdown], [90, 5, 0].map(Duration::from_mins));
+    assert_eq!(config.slack.stop_command, "/halt");
+    assert_eq!(config.slack.stop_reactions, ["black_square_for_stop", "stop_button", "skull", "hand", "raised_hand"]);
+}
+
+#[test]
+fn each_bot_has_workspaces_of_its_own_outside_its_database_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["one", "two"] {
+        let storage = with(&format!("[storage]\ndir = '{}/{name}/'", folder.path().display())).storage;
+        assert_eq!(storage.workspaces, folder.path().join(format!("{name}-workspaces")));
+    }
+}
+
+#[test]
+fn a_mistake_is_named_with_its_file_line_and_key() {
+    for (more, expected) in [
+        ("permisions = 'ask'", "4: agents.codex.permisions: unknown key. Did you mean `permissions`?"),
+        ("permissions = 'edit'", "4: agents.codex.permissions: \"edit\" is not known here. Did you mean `edits`?"),
+        ("workdir = '/w'", "4: agents.codex.workdir: unknown key. `workdir` belongs under [defaults]."),
+        ("[limit]", "4: limit: unknown section. Did you mean `limits`?"),
+        ("[limits]\nidle = 15", "5: limits.idle: this duration has no unit. Write \"15s\", \"15m\""),
+        ("[limits]\nidle = 15m", "5: idle: "),
+        ("[limits]\nagents = 0", "5: limits.agents: \"0\" is not a whole number from 1"),
+        ("[limits]\nfile_bytes = 50", "5: limits.file_bytes: 50 bytes is too little"),
+        ("[storage]\nretention = '1d'", "5: storage.retention: this must be at least 7days"),
+        ("[slack]\napi_url = 'http://localhost.example.com/api'", "5: slack.api_url: http:// would send the tokens"),
+        ("[defaults]\nagent = 'codx'", "5: defaults.agent: \"codx\" is not an agent that is built in"),
+        ("[defaults]\nworkdir = '/w'\nrepo = '/r'", "6: defaults.repo: workdir is set too"),
+        ("[defaults]\nbase = 'main'", "5: defaults.base: this is about a thread's clone"),
+        ("[channels.general]", "4: channels.general: \"general\" is not a channel id"),
+        ("[channels.C1]\nusers = [\n'U1',\n'@ana']", "7: channels.C1.users: \"@ana\" is not a member id"),
+        ("pass_env = ['SLACK_BOT_TOKEN']", "4: agents.codex.pass_env: agents never get SLACK_BOT_TOKEN"),
+        ("runs_in = 'container'", "3: agents.codex.container: add image"),
+        (
+            "kind = 'terminal'\ncommand = 'sh'\nready = '('",
+            "6: agents.codex.ready: this is not a regular expression: unclosed group",
+        ),
+    ] {
+        let error = load(&format!("{LEAST}{more}"), &[]).unwrap_err().to_string();
+        assert!(error.starts_with(&format!("/etc/bot/turnwatch.toml:{expected}")), "{error}");
+    }
+}
+
+#[test]
+fn with_nobody_listed_it_says_what_to_add() {
+    for text in ["[agents.codex]", "access.users = []\n[agents.codex]"] {
+        assert!(load(text, &[]).unwrap_err().problem.contains("Add users = ["));
+    }
+}
+
+#[test]
+fn no_message_repeats_a_secret() {
+    for secret in [BOT, "sk-example-0123456789abcdef"] {
+        for mistake in [
+            "env = { KEY = \"@ }",
+            "env = { KEY = @ }",
+            "env = \"@\"",
+            "kind = \"@\"",
+            "pass_env = [\"@\"]",
+            "@ = 1",
+            "@",
+            "[slack]\nbot_token = \"@\"",
+            "[slack]\napi_url = \"https://me:@/\"",
+            "[limits]\nidle = \"@\"",
+        ] {
+            let error = load(&format!("{LEAST}{}", mistake.replace('@', secret)), &[]).unwrap_err();
+            assert!(!format!("{error} {error:?}").contains(secret), "{error}");
+        }
+        for mistake in ["@", "KEY=\"@", "KEY @", "@=1"] {
+            let error = dotenv(&mistake.replace('@', secret)).err().unwrap();
+            assert!(error.place == "/etc/bot/.env:1" && !error.problem.contains(secret), "{error}");
+        }
+    }
+}
+
+#[test]
+fn secrets_are_told_from_harmless_values() {
+    let text = format!(
+        "{LEAST}env = {{ MY_API_KEY = 'key-of-the-agent', MAX_THINKING_TOKENS = '1000000000000' }}
+        [redact]\nvalues = ['hush']\nvariables = ['PLAIN']
+        [defaults]\nrepo = 'https://me:in-the-url@git.example.com/a'"
+    );
+    let pairs = [
+        ("SLACK_BOT_TOKEN", BOT),
+        ("COPY", BOT),
+        ("PGPASSWORD", "Tr0ub4dor"),
+        ("PLAIN", "named"),
+        ("POSTGRES_PASSWORD", "postgres"),
+        ("SSH_AUTH_SOCK", "/tmp/ssh-1/agent.1"),
+        ("GIT_CONFIG_KEY_0", "credential.helper"),
+        ("GIT_AUTHOR_NAME", "Some Body"),
+    ];
+    let config = load(&text, &pairs).unwrap();
+    let secrets: Vec<_> = config.secrets.iter().map(ExposeSecret::expose_secret).collect();
+    assert_eq!(secrets, ["Tr0ub4dor", "hush", "in-the-url", "key-of-the-agent", "named", BOT]);
+    assert!(!config.environment.0.values().any(|value| value == BOT));
+}
+
+#[test]
+fn a_dotenv_file_reads_as_people_write_it() {
+    let text = "\n# note\nexport A=1\n B = two words # note\nC=\"a \\\"b\\\"\\n#c\" # note\nD='$x\ny'\nE=a#b$c\nSET=inside\nA=2";
+    let variables = dotenv(text).unwrap();
+    let values = ["A", "B", "C", "D", "E", "SET"].map(|name| variables.get(name).unwrap());
+    assert_eq!(values, ["2", "two words", "a \"b\"\n#c", "$x\ny", "a#b$c", "outside"]);
+}
+
+#[test]
+fn a_file_reads_the_same_in_any_unicode_encoding() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let read = |bytes: &[u8]| std::fs::write(&file, bytes).map(|()| text::read(file.path())).unwrap();
+    for text in ["a = 'é'\r\n", "\u{feff}a = 'é'\r\n"] {
+        assert_eq!(read(text.as_bytes()).unwrap(), "a = 'é'\n");
+        for bytes_of in [u16::to_le_bytes, u16::to_be_bytes] {
+            assert_eq!(read(&text.encode_utf16().flat_map(bytes_of).collect::<Vec<_>>()).unwrap(), "a = 'é'\n");
+        }
+    }
+    let error = read(b"# caf\xe9\na = 'caf\xe9'").unwrap_err();
+    assert!(error.place.ends_with(":2") && error.problem.contains("UTF-8"), "{error}");
+}
+
+#[test]
+fn tokens_are_tidied_and_may_come_from_files() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("\u{feff}{APP}\r\n")).unwrap();
+    let pairs =
+        [("SLACK_BOT_TOKEN", &*format!(" '{BOT}' \r")), ("SLACK_APP_TOKEN_FILE", file.path().to_str().unwrap())];
+    let tokens = tokens::both(&variables(&pairs)).unwrap();
+    assert_eq!((tokens.bot.expose_secret(), tokens.app.expose_secret()), (BOT, APP));
+}
+
+#[test]
+fn a_wrong_token_is_named_but_not_shown() {
+    for (bot, app, expected) in [
+        (APP, BOT, "the two tokens are swapped"),
+        (BOT, BOT, "SLACK_APP_TOKEN: this is the bot token"),
+        ("xoxp-1-example", APP, "SLACK_BOT_TOKEN: this is a user token"),
+        ("xoxb-1 example", APP, "SLACK_BOT_TOKEN: this has a space"),
+        ("xoxb-...", APP, "SLACK_BOT_TOKEN: this is only the start"),
+        (BOT, "", "SLACK_APP_TOKEN: not set"),
+    ] {
+        let error =
+            tokens::both(&variables(&[("SLACK_BOT_TOKEN", bot), ("SLACK_APP_TOKEN", app)])).unwrap_err().to_string();
+        assert!(error.contains(expected) && !error.contains("example"), "{error}");
+    }
+}
