@@ -1,4 +1,5 @@
 //! Every test that needs the binary or a real agent. They share one executable, which links once.
 
+mod conformance;
 mod process;
 mod support;

@@ -90,6 +90,15 @@ impl Setup {
         format!("[agents.{name}]\n{kind}\ncommand = {command}\npermissions = '{permissions}'\nenv = {env}\n")
     }
 
+    /// A model that this agent accepts, other than its default.
+    pub fn other_model(&self) -> &'static str {
+        match self.real {
+            Real::Opencode => "scripted/other",
+            Real::Gemini => "gemini-2.5-flash",
+            _ => "other",
+        }
+    }
+
     /// Takes away the agent's credentials. It still knows no model but the scripted one.
     pub fn sign_out(&mut self) {
         self.agent.env.retain(|_, value| value != KEY);

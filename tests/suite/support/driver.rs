@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::process::Signal;
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
@@ -17,8 +18,9 @@ use turnwatch::conversation::{PromptId, RunId, Serial, SessionId};
 use turnwatch::harness::{self, Harness, Launch, Link};
 use turnwatch::process::{Plan, Site};
 
-use super::agents::{Real, Setup};
+use super::agents::{Real, Setup, node_modules};
 use super::model::{Model, PATIENCE};
+use super::processes;
 
 /// A real agent with its scripted model and its scratch folders.
 pub struct Stage {
@@ -69,9 +71,29 @@ impl Stage {
 
     /// Starts a new session and waits until it is ready.
     pub async fn start(&self) -> Driver {
-        let mut driver = self.launch(|_| {}).await;
+        self.resume(None).await
+    }
+
+    pub async fn resume(&self, session: impl Into<Option<SessionId>>) -> Driver {
+        let mut driver = self.launch(|launch| launch.session = session.into()).await;
         driver.ready().await;
         driver
+    }
+
+    /// Signals the agent's own processes, and neither its supervisor nor its commands.
+    pub fn signal_agent(&self, signal: Signal) {
+        let installed = node_modules().canonicalize().unwrap();
+        let mut own = processes::working_in(&self.workdir);
+        own.retain(|process| process.program.starts_with(&installed) || process.program.ends_with("node"));
+        // A launcher goes first, so that it never sees its child's end.
+        own.sort_by_key(|process| !process.program.ends_with("node"));
+        assert!(!own.is_empty(), "the agent is not running");
+        own.iter().for_each(|process| process.signal(signal));
+    }
+
+    /// Checks that no process outlives the drivers, which must have been dropped.
+    pub async fn finish(self) {
+        processes::until(&self.workdir, "the end of every process", <[_]>::is_empty).await;
     }
 }
 

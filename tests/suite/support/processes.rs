@@ -1,7 +1,7 @@
 //! What really runs, as the kernel tells it.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -11,6 +11,7 @@ use super::model::PATIENCE;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Process {
     pub pid: Pid,
+    pub program: PathBuf,
     /// Its arguments, joined by spaces.
     pub command: String,
 }
@@ -31,7 +32,12 @@ pub fn working_in(folder: &Path) -> Vec<Process> {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         fs::read_link(entry.path().join("cwd")).ok().filter(|cwd| cwd.starts_with(&folder))?;
         let arguments = fs::read(entry.path().join("cmdline")).ok()?;
-        Some(Process { pid, command: String::from_utf8_lossy(&arguments).replace('\0', " ").trim_end().into() })
+        let program = fs::read_link(entry.path().join("exe")).ok()?;
+        Some(Process {
+            pid,
+            program,
+            command: String::from_utf8_lossy(&arguments).replace('\0', " ").trim_end().into(),
+        })
     };
     fs::read_dir("/proc").unwrap().flatten().filter_map(inspect).collect()
 }

@@ -37,19 +37,23 @@ pub const UNSCRIPTED: &str = "Nothing is scripted for this.";
 /// Serves on a thread of its own until it is dropped.
 pub struct Model {
     url: String,
-    cues: Cues,
+    shared: Arc<Mutex<Shared>>,
     _serving: oneshot::Sender<()>,
 }
 
-type Cues = Arc<Mutex<Vec<Cue>>>;
+#[derive(Default)]
+struct Shared {
+    cues: Vec<Cue>,
+    served: usize,
+}
 
 impl Model {
     pub fn start() -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let cues = Cues::default();
-        let routes = Router::new().fallback(respond).layer(DefaultBodyLimit::disable()).with_state(cues.clone());
+        let shared = Arc::<Mutex<Shared>>::default();
+        let routes = Router::new().fallback(respond).layer(DefaultBodyLimit::disable()).with_state(shared.clone());
         let (serving, dropped) = oneshot::channel();
         std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -61,16 +65,21 @@ impl Model {
                 }
             });
         });
-        Self { url, cues, _serving: serving }
+        Self { url, shared, _serving: serving }
     }
 
     pub fn url(&self) -> &str {
         &self.url
     }
 
+    /// How many requests would have cost tokens.
+    pub fn served(&self) -> usize {
+        self.shared.lock().unwrap().served
+    }
+
     /// Registers steps that are played once, in order, across as many requests and runs as that takes.
     pub fn script(&self, steps: impl IntoIterator<Item = Step>) -> Cue {
-        let mut cues = self.cues.lock().unwrap();
+        let cues = &mut self.shared.lock().unwrap().cues;
         let script = watch::Sender::new(Script::new(steps.into_iter().collect()));
         let cue = Cue { prompt: format!("cue{:05}", cues.len()), script };
         cues.push(cue.clone());
@@ -133,20 +142,21 @@ impl Cue {
     }
 }
 
-async fn respond(State(cues): State<Cues>, uri: Uri, body: String) -> Response {
+async fn respond(State(shared): State<Arc<Mutex<Shared>>>, uri: Uri, body: String) -> Response {
     if uri.path().ends_with("/count_tokens") || uri.path().ends_with(":countTokens") {
         return Json(json!({"input_tokens": 100, "totalTokens": 100})).into_response();
     }
     let (Some(api), Ok(body)) = (Api::at(uri.path()), serde_json::from_str::<Value>(&body)) else {
         return StatusCode::NOT_FOUND.into_response();
     };
+    shared.lock().unwrap().served += 1;
     let request = Request::read(api, uri.path(), body);
     // Agents ask for titles and summaries on the side, quoting the prompt but offering no tools.
     if request.tools.is_empty() {
         return wire::respond(&request, &Reply::text(r#"{"title": "Scripted"}"#), async {}).await;
     }
     let cue = {
-        let cues = cues.lock().unwrap();
+        let cues = &shared.lock().unwrap().cues;
         // A message may quote older ones, so the youngest cue in it wins.
         request.prompts.iter().rev().find_map(|text| cues.iter().rfind(|cue| text.contains(&cue.prompt))).cloned()
     };

@@ -1,0 +1,163 @@
+//! What every harness must do, checked against its real program.
+//!
+//! To add a harness, give its agent a set-up in [`crate::support::agents`] and a row in `agents!` below. Every agent
+//! takes the checks under `everything`; its row adds a list for each further thing that it can do.
+
+mod approvals;
+mod faults;
+mod goals;
+mod sessions;
+mod stop;
+mod turns;
+
+use std::time::Duration;
+
+use turnwatch::conversation::agent::{Event, RunEnd};
+
+use crate::support::agents::Real;
+use crate::support::driver::{Driver, Stage};
+
+/// The checks for one thing that an agent can do, each as a test of its own.
+macro_rules! checks {
+    (everything) => {
+        checks!(turns:
+            answers_keep_their_text_and_their_context,
+            narration_is_not_the_answer,
+            a_failure_is_quoted_and_the_session_goes_on,
+            an_empty_turn_is_silent,
+            a_quiet_turn_stays_open,
+            text_from_slack_stays_text,
+        );
+        checks!(sessions: a_session_resumes_without_replaying_itself, a_lost_session_is_reported_as_lost);
+        checks!(faults:
+            a_missing_program_is_named,
+            an_early_exit_is_quoted,
+            a_killed_agent_is_reported_and_leaves_nothing_running,
+            a_frozen_agent_never_confirms_a_stop,
+            a_signed_out_agent_says_so,
+            a_check_up_finds_the_version_and_spends_nothing,
+        );
+        checks!(stop:
+            a_stop_ends_a_run_in_mid_stream_and_does_nothing_when_idle,
+            a_stop_right_after_the_prompt_does_not_miss,
+            a_stop_ends_commands_in_the_foreground_and_background,
+            a_stop_ends_helpers,
+        );
+        checks!(approvals:
+            a_command_runs_only_if_allowed,
+            a_stop_closes_an_open_request,
+            an_edit_asks_under_ask,
+            an_edit_does_not_ask_under_edits,
+            nothing_asks_under_full,
+        );
+    };
+    (json_lines) => {
+        checks!(faults: a_line_that_is_not_json_is_reported, an_oversized_frame_is_reported);
+        checks!(approvals: allowing_for_the_thread_writes_no_settings);
+    };
+    // opencode cannot be told to give up on a cut stream, and takes over a minute to.
+    (gives_up) => { checks!(turns: a_cut_stream_is_a_failure_and_not_an_answer); };
+    (retries) => { checks!(turns: a_retry_is_announced_and_its_fragment_forgotten); };
+    (usage) => { checks!(turns: usage_comes_before_the_end); };
+    (steer) => {
+        checks!(turns: a_follow_up_is_received_and_answered);
+        checks!(stop: a_stop_accounts_for_a_follow_up);
+    };
+    (history) => { checks!(sessions: history_tells_the_fate_of_each_prompt); };
+    (goals) => {
+        checks!(goals:
+            a_goal_goes_on_until_it_is_complete,
+            a_stop_pauses_the_goal_and_keeps_its_budget,
+            resuming_the_session_does_not_restart_its_goal,
+        );
+    };
+    (images) => { checks!(turns: an_image_reaches_the_model); };
+    (screen) => { checks!(turns: the_screen_is_shown_as_text); };
+    (choose_model) => { checks!(sessions: the_chosen_model_is_used); };
+    (tasks) => {
+        checks!(stop:
+            a_task_is_stopped_by_its_id_alone,
+            a_stop_spares_the_tasks_that_it_is_told_to,
+            a_stop_ends_a_helper_that_outlived_its_run,
+        );
+    };
+    (nested_helpers) => { checks!(stop: a_stop_ends_helpers_at_every_depth); };
+    (questions) => { checks!(approvals: a_question_gets_its_answer); };
+    (wakes) => { checks!(turns: the_end_of_a_background_command_starts_a_run); };
+    ($module:ident: $($check:ident),+ $(,)?) => {$(
+        #[tokio::test]
+        #[ignore = "needs the real agents, which scripts/test installs"]
+        async fn $check() {
+            let mut stage = Stage::new(REAL);
+            super::$module::$check(&mut stage).await;
+            stage.finish().await;
+        }
+    )+};
+}
+
+macro_rules! agents {
+    ($($name:ident: $real:ident [$($list:ident),*],)*) => {$(
+        mod $name {
+            use super::{Real, Stage};
+
+            const REAL: Real = Real::$real;
+
+            checks!(everything);
+            $(checks!($list);)*
+
+            #[test]
+            #[ignore = "needs the real agents, which scripts/test installs"]
+            fn its_abilities_are_the_ones_checked() {
+                super::compare_abilities(REAL, &[$(stringify!($list)),*]);
+            }
+        }
+    )*};
+}
+
+agents! {
+    codex: Codex [
+        json_lines, gives_up, retries, usage, steer, history, goals, images, choose_model, tasks, nested_helpers
+    ],
+    codex_catalog: CodexCatalog [steer, history, goals, images, choose_model, tasks, nested_helpers, questions],
+    claude: Claude [
+        json_lines, gives_up, retries, usage, steer, history, images, choose_model, tasks, questions, wakes
+    ],
+    opencode: Opencode [json_lines, images],
+    gemini: Gemini [json_lines, gives_up, images],
+    codex_tui: CodexTui [gives_up, screen],
+    claude_tui: ClaudeTui [gives_up, screen],
+}
+
+fn compare_abilities(real: Real, lists: &[&str]) {
+    let can = Stage::new(real).harness().abilities();
+    let declared = [
+        ("steer", can.steer),
+        ("history", can.history),
+        ("goals", can.goals),
+        ("images", can.images),
+        ("screen", can.screen),
+        ("choose_model", can.choose_model),
+    ];
+    assert_eq!(declared, declared.map(|(ability, _)| (ability, lists.contains(&ability))), "declared, and checked");
+}
+
+/// Commands that outlast any test, and that can be told apart.
+const LONG: &str = "sleep 280";
+const OTHER_LONG: &str = "sleep 290";
+
+/// Long enough for an agent to start a run by itself, if it is going to.
+const AFTERMATH: Duration = Duration::from_millis(1500);
+
+fn answered(text: &str) -> RunEnd {
+    RunEnd::Answered(text.into())
+}
+
+/// Whatever went before, the session still answers.
+async fn goes_on(stage: &Stage, agent: &mut Driver) {
+    assert_eq!(agent.turn(stage.model.answer("Still here.").prompt()).await, answered("Still here."));
+}
+
+async fn starts_no_run(agent: &mut Driver) {
+    let events = agent.watch_for(AFTERMATH).await;
+    assert!(!events.iter().any(|event| matches!(event, Event::RunStarted(_) | Event::Said(_))), "{events:#?}");
+}

@@ -1,0 +1,69 @@
+//! A session outlasts its process.
+
+use turnwatch::conversation::agent::{Exit, Fate, RunEnd};
+use turnwatch::conversation::{PromptId, SessionId};
+
+use super::{LONG, answered, starts_no_run};
+use crate::support::driver::Stage;
+use crate::support::model::Step;
+use crate::support::processes;
+
+pub async fn a_session_resumes_without_replaying_itself(stage: &mut Stage) {
+    let (first, second) = (stage.model.answer("Before the break."), stage.model.answer("After the break."));
+    let mut earlier = stage.start().await;
+    earlier.turn(first.prompt()).await;
+    assert_eq!(earlier.end().await, Exit::Ended);
+
+    let mut agent = stage.resume(earlier.session()).await;
+
+    assert_eq!(agent.turn(second.prompt()).await, answered("After the break."));
+    assert!(second.asked().await.mentions("Before the break."));
+    assert_eq!(first.requests().len(), 1);
+    assert!(!format!("{:?}", agent.seen).contains("Before the break."), "{:#?}", agent.seen);
+}
+
+pub async fn a_lost_session_is_reported_as_lost(stage: &mut Stage) {
+    let unknown = SessionId::from(uuid::Uuid::new_v4().to_string());
+
+    let mut agent = stage.launch(|launch| launch.session = Some(unknown)).await;
+
+    assert_eq!(agent.exit().await, Exit::SessionLost);
+}
+
+pub async fn history_tells_the_fate_of_each_prompt(stage: &mut Stage) {
+    let busy = stage.model.script([Step::run(LONG)]);
+    let mut earlier = stage.start().await;
+    let finished = earlier.prompt(stage.model.answer("Finished.").prompt());
+    earlier.run_end().await;
+    let failed = earlier.prompt(stage.model.script([Step::Fail(400, "the kettle is empty".into())]).prompt());
+    earlier.run_end().await;
+    let cut_off = earlier.prompt(busy.prompt());
+    earlier.received(&cut_off).await;
+    processes::until_running(&stage.workdir, LONG).await;
+    earlier.end().await;
+    let unsent = PromptId::from(uuid::Uuid::new_v4().to_string());
+
+    let inquire = vec![finished.clone(), failed.clone(), cut_off.clone(), unsent.clone()];
+    let mut agent = stage.launch(|launch| (launch.session, launch.inquire) = (Some(earlier.session()), inquire)).await;
+
+    let fates = agent.ready().await;
+    let end = |prompt| match fates.iter().find(|(id, _)| *id == prompt) {
+        Some((_, Fate::Ran(_, end))) => end.clone(),
+        _ => panic!("{prompt} ran, but the fates are {fates:#?}"),
+    };
+    assert_eq!(end(finished), answered("Finished."));
+    assert!(matches!(end(failed), RunEnd::Failed(error) if error.contains("the kettle is empty")), "{fates:#?}");
+    assert_eq!(end(cut_off), RunEnd::Interrupted);
+    assert!(fates.contains(&(unsent, Fate::NeverReceived)), "{fates:#?}");
+    starts_no_run(&mut agent).await;
+}
+
+pub async fn the_chosen_model_is_used(stage: &mut Stage) {
+    let (model, cue) = (stage.setup.other_model(), stage.model.answer("From the other model."));
+    let mut agent = stage.launch(|launch| launch.model = Some(model.into())).await;
+    agent.ready().await;
+
+    assert_eq!(agent.turn(cue.prompt()).await, answered("From the other model."));
+
+    assert!(model.ends_with(&cue.asked().await.model));
+}

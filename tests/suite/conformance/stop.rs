@@ -1,0 +1,166 @@
+//! A Stop ends all that it is aimed at and nothing else. The kernel, not the agent, is asked what still runs.
+
+use turnwatch::conversation::TaskId;
+use turnwatch::conversation::agent::{Event, Reach, Remains, RunEnd, Sweep, Task, TaskKind};
+
+use super::{LONG, OTHER_LONG, answered, goes_on, starts_no_run};
+use crate::support::driver::{Driver, Stage};
+use crate::support::model::Step;
+use crate::support::processes;
+
+#[track_caller]
+fn was_interrupted(agent: &Driver) {
+    let end =
+        agent.seen.iter().rev().find_map(|event| if let Event::RunEnded(_, end) = event { Some(end) } else { None });
+    assert_eq!(end, Some(&RunEnd::Interrupted), "{:#?}", agent.seen);
+}
+
+/// Which of the two long commands run at this moment.
+fn alive(stage: &Stage) -> Vec<&'static str> {
+    [LONG, OTHER_LONG].into_iter().filter(|command| !processes::running(&stage.workdir, command).is_empty()).collect()
+}
+
+async fn until_both_run(stage: &Stage) {
+    processes::until(&stage.workdir, "both commands", |_| alive(stage).len() == 2).await;
+}
+
+pub async fn a_stop_ends_a_run_in_mid_stream_and_does_nothing_when_idle(stage: &mut Stage) {
+    let cue = stage.model.script([Step::AnswerOnRelease("This answer\n\nis never finished.".into())]);
+    let mut agent = stage.start().await;
+    let prompt = agent.prompt(cue.prompt());
+    agent.received(&prompt).await;
+    cue.asked().await;
+
+    assert_eq!(agent.stop_everything().await, Sweep::default());
+    was_interrupted(&agent);
+
+    assert_eq!(agent.stop_everything().await, Sweep::default());
+    assert_eq!(agent.stop_everything().await, Sweep::default());
+    goes_on(stage, &mut agent).await;
+    assert_eq!(cue.requests().len(), 1);
+}
+
+pub async fn a_stop_right_after_the_prompt_does_not_miss(stage: &mut Stage) {
+    let mut agent = stage.start().await;
+    // A process's first prompt races differently from its later ones.
+    for _ in 0..3 {
+        agent.prompt(stage.model.script([Step::run(LONG)]).prompt());
+
+        assert_eq!(agent.stop_everything().await.remains, Remains::Nothing);
+
+        goes_on(stage, &mut agent).await;
+        assert_eq!(alive(stage), [""; 0]);
+    }
+}
+
+pub async fn a_stop_ends_commands_in_the_foreground_and_background(stage: &mut Stage) {
+    let cue = stage.model.script([Step::Background(OTHER_LONG.into()), Step::run(LONG)]);
+    let mut agent = stage.start().await;
+    agent.prompt(cue.prompt());
+    until_both_run(stage).await;
+
+    let sweep = agent.stop_everything().await;
+
+    assert_eq!(alive(stage), [""; 0]);
+    assert!(matches!(sweep, Sweep { commands: 1..=2, helpers: 0, remains: Remains::Nothing, .. }), "{sweep:?}");
+    was_interrupted(&agent);
+    starts_no_run(&mut agent).await;
+    goes_on(stage, &mut agent).await;
+}
+
+async fn stop_helpers(stage: &Stage, depth: usize) -> Sweep {
+    let last = stage.model.script([Step::run(LONG)]);
+    let cue = stage.model.script([stage.model.helpers(depth, &last)]);
+    let mut agent = stage.start().await;
+    agent.prompt(cue.prompt());
+    processes::until_running(&stage.workdir, LONG).await;
+
+    let sweep = agent.stop_everything().await;
+
+    assert_eq!((alive(stage), sweep.remains), (vec![], Remains::Nothing));
+    starts_no_run(&mut agent).await;
+    assert_eq!(last.requests().len(), 1, "the helper went on after its command");
+    goes_on(stage, &mut agent).await;
+    sweep
+}
+
+pub async fn a_stop_ends_helpers(stage: &mut Stage) {
+    stop_helpers(stage, 1).await;
+}
+
+pub async fn a_stop_ends_helpers_at_every_depth(stage: &mut Stage) {
+    assert_eq!(stop_helpers(stage, 2).await, Sweep { commands: 1, helpers: 2, ..Sweep::default() });
+}
+
+pub async fn a_stop_accounts_for_a_follow_up(stage: &mut Stage) {
+    let (first, second) = (stage.model.script([Step::run(LONG)]), stage.model.script([Step::Pause]));
+    let mut agent = stage.start().await;
+    agent.prompt(first.prompt());
+    processes::until_running(&stage.workdir, LONG).await;
+    let follow_up = agent.prompt(second.prompt());
+
+    agent.stop_everything().await;
+
+    starts_no_run(&mut agent).await;
+    let next = stage.model.answer("Next.");
+    assert_eq!(agent.turn(next.prompt()).await, answered("Next."));
+    let dropped = agent.seen.contains(&Event::Dropped(follow_up));
+    assert_eq!(next.asked().await.mentions(&second.prompt()), !dropped, "{:#?}", agent.seen);
+}
+
+/// Leaves both long commands in the background, and returns the task of [`LONG`].
+async fn leave_two_commands(stage: &Stage, agent: &mut Driver) -> TaskId {
+    let steps = [Step::Background(LONG.into()), Step::Background(OTHER_LONG.into()), Step::answer("Both started.")];
+    assert_eq!(agent.turn(stage.model.script(steps).prompt()).await, answered("Both started."));
+    until_both_run(stage).await;
+    let tasks = agent.tasks(|tasks| tasks.len() == 2).await;
+    let task = tasks.iter().find(|task| task.kind == TaskKind::Command && task.title.contains(LONG));
+    task.unwrap_or_else(|| panic!("{tasks:#?}")).id.clone()
+}
+
+pub async fn a_task_is_stopped_by_its_id_alone(stage: &mut Stage) {
+    let mut agent = stage.start().await;
+    let task = leave_two_commands(stage, &mut agent).await;
+    let running = stage.model.script([Step::AnswerOnRelease("Not disturbed.".into())]);
+    agent.prompt(running.prompt());
+    running.asked().await;
+
+    assert_eq!(agent.stop(Reach::Tasks(vec![task.clone()])).await, Sweep { commands: 1, ..Sweep::default() });
+
+    assert_eq!(alive(stage), [OTHER_LONG]);
+    agent.tasks(|tasks| tasks.len() == 1).await;
+    assert_eq!(agent.stop(Reach::Tasks(vec![task])).await, Sweep::default(), "it had ended already");
+    running.release();
+    assert_eq!(agent.run_end().await, answered("Not disturbed."));
+}
+
+pub async fn a_stop_spares_the_tasks_that_it_is_told_to(stage: &mut Stage) {
+    let mut agent = stage.start().await;
+    let spare = vec![leave_two_commands(stage, &mut agent).await];
+
+    assert_eq!(agent.stop(Reach::Run { spare }).await, Sweep { commands: 1, ..Sweep::default() });
+
+    assert_eq!(alive(stage), [LONG]);
+}
+
+pub async fn a_stop_ends_a_helper_that_outlived_its_run(stage: &mut Stage) {
+    let [first, second] = [LONG, OTHER_LONG].map(|command| stage.model.script([Step::run(command)]).prompt());
+    let mut agent = stage.start().await;
+    let mut helpers: Vec<TaskId> = Vec::new();
+    for helper in [first, second] {
+        let cue = stage.model.script([Step::BackgroundHelper(helper), Step::answer("Delegated.")]);
+        assert_eq!(agent.turn(cue.prompt()).await, answered("Delegated."));
+        let new = |task: &Task| task.kind == TaskKind::Helper && !helpers.contains(&task.id);
+        let listed = agent.tasks(|tasks| tasks.iter().any(new)).await;
+        helpers.push(listed.into_iter().find(new).unwrap().id);
+    }
+    until_both_run(stage).await;
+
+    let sweep = agent.stop(Reach::Tasks(vec![helpers[0].clone()])).await;
+    assert_eq!((sweep.helpers, sweep.remains, alive(stage)), (1, Remains::Nothing, vec![OTHER_LONG]));
+
+    let sweep = agent.stop_everything().await;
+    assert_eq!((sweep.helpers, sweep.remains, alive(stage)), (1, Remains::Nothing, vec![]));
+    starts_no_run(&mut agent).await;
+    agent.tasks(<[_]>::is_empty).await;
+}
