@@ -258,3 +258,18 @@ fn a_wrong_token_is_named_but_not_shown() {
         assert!(error.contains(expected) && !error.contains("example"), "{error}");
     }
 }
+
+#[test]
+fn the_manual_has_every_key_and_variable() {
+    let manual = include_str!("../../../docs/configuration.md");
+    for (header, keys) in keys::SECTIONS {
+        let (_, part) = manual.split_once(&format!("## `[{header}]`")).unwrap_or_else(|| panic!("no [{header}]"));
+        let part = part.split("\n## ").next().unwrap();
+        for key in keys.iter().filter(|_| *header != "channels.ID") {
+            assert!(part.contains(&format!("\n| `{key}` |")), "no {key} under [{header}]");
+        }
+    }
+    for (variable, _, key) in keys::VARIABLES {
+        assert!(manual.contains(&format!("| `{key}` | `{variable}` |")), "no {variable}");
+    }
+}
