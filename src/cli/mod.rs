@@ -1,13 +1,36 @@
 //! The command line.
 
+mod manifest;
+
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::Context;
+use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::config;
 use crate::process::Errand;
 
+const EXAMPLES: &str = "\
+Examples:
+  turnwatch demo      Try it in a browser, with no Slack account
+  turnwatch init      Create the Slack app and write a config
+  turnwatch doctor    Check the tokens, agents and repositories
+  turnwatch run       Run the bot
+
+Exit status: 0 for success, 1 for a failure, 2 for a mistake in the command line or the config.";
+
+const COMPLETION_EXAMPLES: &str = "\
+Examples:
+  turnwatch completions bash > ~/.local/share/bash-completion/completions/turnwatch
+  turnwatch completions zsh > ~/.zfunc/_turnwatch
+  turnwatch completions fish > ~/.config/fish/completions/turnwatch.fish";
+
+/// The same status that clap gives a bad command line: starting again won't help.
+const MISTAKE: u8 = 2;
+
 #[derive(Parser)]
-#[command(name = "turnwatch", version, about)]
+#[command(name = "turnwatch", version, about, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -15,13 +38,45 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print the Slack app manifest that the config needs
+    Manifest(manifest::Args),
+    /// Print a shell's completion script
+    #[command(after_help = COMPLETION_EXAMPLES)]
+    Completions { shell: clap_complete::Shell },
     #[command(flatten)]
     Errand(Errand),
 }
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    match Cli::parse().command {
-        Command::Errand(errand) => errand.run(),
+    let outcome = match Cli::parse().command {
+        Command::Errand(errand) => return errand.run(),
+        Command::Manifest(args) => manifest::run(&args),
+        Command::Completions { shell } => completions(shell),
+    };
+    outcome.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    eprintln!("error: {error:#}");
+    if error.is::<config::Error>() { ExitCode::from(MISTAKE) } else { ExitCode::FAILURE }
+}
+
+/// Writes to standard output. A reader that has had enough, such as `head`, is no failure.
+fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    let mut output = std::io::stdout().lock();
+    match output.write_all(text.as_ref()).and_then(|()| output.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("can't write to standard output"),
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generators would offer hidden subcommands too.
+    let all = Cli::command();
+    let visible = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command = clap::Command::new("turnwatch").version(env!("CARGO_PKG_VERSION")).subcommands(visible);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "turnwatch", &mut script);
+    print(script)
 }

@@ -1,0 +1,132 @@
+//! `turnwatch manifest`: the Slack app that a config needs, and no more.
+
+use crate::config::{Slack, Source};
+
+const EXAMPLES: &str = "\
+Examples:
+  turnwatch manifest --link    A link that creates the app
+  turnwatch manifest           To paste under App Manifest in an existing app's settings";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    /// What the bot is called in Slack
+    #[arg(long, default_value = "turnwatch", value_parser = app_name)]
+    name: String,
+    /// Print a link that creates the app from the manifest
+    #[arg(long)]
+    link: bool,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let (slack, uses_groups) = args.source.read()?.app()?;
+    let app = App { name: &args.name, slack: &slack, uses_groups };
+    super::print(if args.link { app.link() + "\n" } else { app.manifest() })
+}
+
+pub fn app_name(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    (1..=35).contains(&name.chars().count()).then(|| name.to_owned()).ok_or("Slack allows 1 to 35 characters")
+}
+
+/// Each scope that the bot always needs, and what for.
+const SCOPES: &[(&str, &str)] = &[
+    ("app_mentions:read", "hear mentions"),
+    ("channels:history", "read threads in public channels"),
+    ("channels:read", "list its public channels, to catch up after an outage"),
+    ("chat:write", "answer"),
+    ("commands", "offer the slash command and the message shortcut"),
+    ("files:read", "pass attachments to the agent"),
+    ("files:write", "post files and diffs"),
+    ("groups:history", "read threads in private channels"),
+    ("groups:read", "list its private channels"),
+    ("im:history", "read direct messages"),
+    ("im:read", "list its direct messages"),
+    ("mpim:history", "read group messages"),
+    ("mpim:read", "list its group messages"),
+    ("reactions:read", "stop on a reaction"),
+    ("reactions:write", "mark a message that has to wait"),
+    ("users:read", "name people, and tell guests from members"),
+];
+
+const EVENTS: &[&str] = &[
+    "app_home_opened",
+    "app_mention",
+    "message.channels",
+    "message.groups",
+    "message.im",
+    "message.mpim",
+    "reaction_added",
+];
+
+pub struct App<'a> {
+    pub name: &'a str,
+    pub slack: &'a Slack,
+    pub uses_groups: bool,
+}
+
+/// The bot scopes that these settings need, each with what it is for.
+pub fn scopes(slack: &Slack, uses_groups: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let groups = uses_groups.then_some(("usergroups:read", "see who is in the groups that have access"));
+    let agent = slack.agent_features.then_some(("assistant:write", "show Slack's own session status"));
+    SCOPES.iter().copied().chain(groups).chain(agent)
+}
+
+impl App<'_> {
+    pub fn manifest(&self) -> String {
+        // A JSON string is a YAML string too.
+        let name = serde_json::Value::from(self.name);
+        let command = &self.slack.stop_command;
+        let description = "Each thread is a session of a coding agent";
+        let (agent_view, agent_event) = match self.slack.agent_features {
+            true => (format!("  agent_view:\n    agent_description: {description}\n"), Some("agent_session_stopped")),
+            false => (String::new(), None),
+        };
+        let item = |text: &str| format!("      - {text}\n");
+        let scopes: String = scopes(self.slack, self.uses_groups).map(|(scope, _)| item(scope)).collect();
+        let events: String = EVENTS.iter().copied().chain(agent_event).map(item).collect();
+        format!(
+            r#"display_information:
+  name: {name}
+  description: {description}
+features:
+{agent_view}  app_home:
+    home_tab_enabled: true
+    messages_tab_enabled: true
+    messages_tab_read_only_enabled: false
+  bot_user:
+    display_name: {name}
+    always_online: true
+  shortcuts:
+    - name: Stop this thread
+      type: message
+      callback_id: stop_thread
+      description: Stops the agent's work in this thread
+  slash_commands:
+    - command: {command}
+      description: Stop your running thread in this channel
+      usage_hint: "[all | link to a thread]"
+      should_escape: false
+oauth_config:
+  scopes:
+    bot:
+{scopes}settings:
+  event_subscriptions:
+    bot_events:
+{events}  interactivity:
+    is_enabled: true
+  org_deploy_enabled: false
+  socket_mode_enabled: true
+  token_rotation_enabled: false
+"#
+        )
+    }
+
+    /// Opens Slack's dialog for a new app, with the manifest filled in.
+    pub fn link(&self) -> String {
+        let manifest: String = url::form_urlencoded::byte_serialize(self.manifest().as_bytes()).collect();
+        format!("https://api.slack.com/apps?new_app=1&manifest_yaml={}", manifest.replace('+', "%20"))
+    }
+}
