@@ -1,0 +1,151 @@
+//! Calls that read: who is who, and what was said.
+
+use serde_json::Value;
+
+use super::{Api, Failure, Form, Token, lacks};
+use crate::conversation::{ChannelId, Ts, UserId};
+use crate::slack::inbound::Message;
+use crate::slack::json::Fields;
+
+const PAGE_SIZE: u16 = 100;
+
+/// Who the bot is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub user: UserId,
+    pub name: String,
+    pub bot_id: Option<String>,
+    pub team: String,
+    pub team_name: String,
+    pub enterprise: Option<String>,
+    /// The scopes that were granted, if Slack named them.
+    pub scopes: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct User {
+    pub id: UserId,
+    /// As colleagues see it. The person chose it, so it is text to escape.
+    pub name: String,
+    pub guest: bool,
+    pub bot: bool,
+    pub deleted: bool,
+    pub team: Option<String>,
+    pub enterprise: Option<String>,
+}
+
+impl User {
+    /// Whether this person is in the bot's workspace, or in another of the same organisation.
+    pub fn belongs_to(&self, home: &Identity) -> bool {
+        let ours = |id: &String| *id == home.team || Some(id) == home.enterprise.as_ref();
+        self.team.iter().chain(&self.enterprise).any(ours)
+    }
+}
+
+/// Which messages to read. The default is the first page of them all.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Window {
+    pub oldest: Option<Ts>,
+    pub latest: Option<Ts>,
+    /// Whether messages at exactly `oldest` and `latest` count.
+    pub inclusive: bool,
+    /// The previous page's [`Page::next`].
+    pub cursor: Option<String>,
+    /// The page's size, 100 by default.
+    pub limit: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The cursor of the next page. Even an empty page can have one.
+    pub next: Option<String>,
+}
+
+impl<T> Page<T> {
+    fn of(reply: &Value, key: &str, item: impl Fn(&Value) -> Option<T>) -> Result<Self, Failure> {
+        // A missing list must not pass for an empty one: "not found" makes the outbox post again.
+        let items = reply[key].as_array().ok_or_else(|| lacks(key))?;
+        Ok(Self { items: items.iter().filter_map(item).collect(), next: reply["response_metadata"].id("next_cursor") })
+    }
+}
+
+impl Api {
+    /// `auth.test`.
+    pub async fn identity(&self) -> Result<Identity, Failure> {
+        let (headers, reply) = self.call_as(Token::Bot, "auth.test", Form::new()).await?;
+        let scopes = headers.get("x-oauth-scopes").and_then(|scopes| scopes.to_str().ok());
+        Ok(Identity {
+            user: reply.id("user_id").ok_or_else(|| lacks("user_id"))?,
+            name: reply.id("user").unwrap_or_default(),
+            bot_id: reply.id("bot_id"),
+            team: reply.id("team_id").unwrap_or_default(),
+            team_name: reply.id("team").unwrap_or_default(),
+            enterprise: reply.id("enterprise_id"),
+            scopes: scopes.map(|list| list.split([',', ' ']).filter(|s| !s.is_empty()).map(String::from).collect()),
+        })
+    }
+
+    /// `users.info`.
+    pub async fn user(&self, id: &UserId) -> Result<User, Failure> {
+        let reply = self.call("users.info", vec![("user", id.to_string())]).await?;
+        let user = reply.get("user").filter(|user| user.is_object()).ok_or_else(|| lacks("user"))?;
+        let profile = &user["profile"];
+        let names =
+            [profile.text("display_name"), profile.text("real_name"), user.text("real_name"), user.text("name")];
+        Ok(User {
+            id: id.clone(),
+            name: names.into_iter().flatten().next().unwrap_or(id.as_str()).to_owned(),
+            guest: user.flag("is_restricted") || user.flag("is_ultra_restricted"),
+            bot: user.flag("is_bot") || id.as_str() == "USLACKBOT",
+            deleted: user.flag("deleted"),
+            team: user.id("team_id"),
+            enterprise: user["enterprise_user"].id("enterprise_id").or_else(|| user.id("enterprise_id")),
+        })
+    }
+
+    /// `usergroups.users.list`.
+    pub async fn group_members(&self, group: &str) -> Result<Vec<UserId>, Failure> {
+        Ok(self.call("usergroups.users.list", vec![("usergroup", group.into())]).await?.ids("users"))
+    }
+
+    /// `users.conversations`: the channels and direct messages that the bot is in.
+    pub async fn conversations(&self, cursor: Option<&str>) -> Result<Page<ChannelId>, Failure> {
+        let mut form = vec![
+            ("types", "public_channel,private_channel,im".into()),
+            ("exclude_archived", "true".into()),
+            ("limit", PAGE_SIZE.to_string()),
+        ];
+        form.extend(cursor.map(|cursor| ("cursor", cursor.into())));
+        Page::of(&self.call("users.conversations", form).await?, "channels", |channel| channel.id("id"))
+    }
+
+    /// `conversations.replies`: the thread that `ts` is in, oldest first. Slack may add the root whatever the window.
+    pub async fn replies(&self, channel: &ChannelId, ts: Ts, window: &Window) -> Result<Page<Message>, Failure> {
+        self.messages("conversations.replies", vec![("ts", ts.to_string())], channel, window).await
+    }
+
+    /// `conversations.history`: the top of a channel, newest first.
+    pub async fn history(&self, channel: &ChannelId, window: &Window) -> Result<Page<Message>, Failure> {
+        self.messages("conversations.history", Form::new(), channel, window).await
+    }
+
+    async fn messages(
+        &self,
+        method: &str,
+        mut form: Form<'_>,
+        channel: &ChannelId,
+        window: &Window,
+    ) -> Result<Page<Message>, Failure> {
+        form.extend([
+            ("channel", channel.to_string()),
+            ("include_all_metadata", "true".into()),
+            ("inclusive", window.inclusive.to_string()),
+            ("limit", window.limit.unwrap_or(PAGE_SIZE).to_string()),
+        ]);
+        form.extend(window.oldest.map(|ts| ("oldest", ts.to_string())));
+        form.extend(window.latest.map(|ts| ("latest", ts.to_string())));
+        form.extend(window.cursor.clone().map(|cursor| ("cursor", cursor)));
+        Page::of(&self.call(method, form).await?, "messages", |message| Message::parse(channel, message))
+    }
+}

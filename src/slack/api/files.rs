@@ -1,0 +1,150 @@
+//! Files, up and down.
+
+use std::time::Duration;
+
+use reqwest::Response;
+use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, LOCATION};
+use serde_json::json;
+use url::Url;
+
+use super::chat::in_thread;
+use super::{Api, Failure, Token, lacks, read, send, successful};
+use crate::conversation::ThreadId;
+use crate::slack::inbound::File;
+use crate::slack::json::Fields;
+
+const TRANSFER_TIMEOUT: Duration = Duration::from_mins(5);
+const MOST_REDIRECTS: usize = 5;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Download {
+    /// As the person named it, so not yet safe in a path.
+    pub name: String,
+    pub mimetype: String,
+    pub bytes: Vec<u8>,
+}
+
+/// Why a file could not be fetched, in words for the person who attached it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DownloadError {
+    #[error("it is larger than the limit of {}", size(*.limit))]
+    TooLarge { limit: u64 },
+    #[error("the Slack app lacks the `files:read` scope; add it and reinstall the app")]
+    MissingScope,
+    #[error("it is not stored in Slack")]
+    Elsewhere,
+    #[error("it was deleted, or Slack hides it")]
+    Unavailable,
+    #[error("Slack did not hand it over: {0}")]
+    Failed(Failure),
+}
+
+impl From<Failure> for DownloadError {
+    fn from(failure: Failure) -> Self {
+        if failure.is("missing_scope") {
+            Self::MissingScope
+        } else if failure.is("file_not_found") || failure.is("file_deleted") {
+            Self::Unavailable
+        } else {
+            Self::Failed(failure)
+        }
+    }
+}
+
+impl Api {
+    /// Shares a file in a thread, with `comment` (escaped mrkdwn) above it. Returns the file's id.
+    ///
+    /// Nobody sees the file before the last of the three steps, so only that one can be [`Failure::Uncertain`].
+    pub async fn upload(
+        &self,
+        thread: &ThreadId,
+        name: &str,
+        bytes: Vec<u8>,
+        comment: Option<&str>,
+    ) -> Result<String, Failure> {
+        let id = self.store(name, bytes).await.map_err(|failure| match failure {
+            Failure::Uncertain(reason) => Failure::Retry { reason, after: None },
+            failure => failure,
+        })?;
+        let mut form = in_thread(thread);
+        form.push(("files", json!([{ "id": id, "title": name }]).to_string()));
+        form.extend(comment.map(|comment| ("initial_comment", comment.into())));
+        self.call("files.completeUploadExternal", form).await?;
+        Ok(id)
+    }
+
+    async fn store(&self, name: &str, bytes: Vec<u8>) -> Result<String, Failure> {
+        let form = vec![("filename", name.into()), ("length", bytes.len().to_string())];
+        let slot = self.call("files.getUploadURLExternal", form).await?;
+        let url: Url = slot.parsed("upload_url").ok_or_else(|| lacks("upload_url"))?;
+        self.reachable(&url)?;
+        let request = self.http().post(url).header(CONTENT_TYPE, "application/octet-stream");
+        send(request.timeout(TRANSFER_TIMEOUT).body(bytes)).await?;
+        slot.id("file_id").ok_or_else(|| lacks("file_id"))
+    }
+
+    /// Fetches an attachment of at most `limit` bytes.
+    pub async fn download(&self, file: &File, limit: u64) -> Result<Download, DownloadError> {
+        let file = if file.stub { self.complete(file).await? } else { file.clone() };
+        let url = file.url.clone().ok_or(DownloadError::Unavailable)?;
+        if file.external || !self.is_slack(&url) {
+            return Err(DownloadError::Elsewhere);
+        }
+        if file.size.is_some_and(|size| size > limit) {
+            return Err(DownloadError::TooLarge { limit });
+        }
+        let response = self.follow(url).await?;
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let is_page =
+            header(CONTENT_TYPE).starts_with("text/html") && !header(CONTENT_DISPOSITION).contains("attachment");
+        let bytes = read(response, limit).await?;
+        if is_page && !is_this_file(&file, bytes.as_deref()) {
+            return Err(DownloadError::MissingScope);
+        }
+        Ok(Download {
+            bytes: bytes.ok_or(DownloadError::TooLarge { limit })?,
+            name: file.name,
+            mimetype: file.mimetype,
+        })
+    }
+
+    async fn complete(&self, stub: &File) -> Result<File, Failure> {
+        let reply = self.call("files.info", vec![("file", stub.id.clone())]).await?;
+        File::parse(&reply["file"]).ok_or_else(|| lacks("file"))
+    }
+
+    /// Follows redirects by hand, since another of Slack's hosts needs the token again and no other may have it.
+    async fn follow(&self, mut url: Url) -> Result<Response, Failure> {
+        for _ in 0..=MOST_REDIRECTS {
+            self.reachable(&url)?;
+            let mut request = self.http().get(url.clone()).timeout(TRANSFER_TIMEOUT);
+            if self.is_slack(&url) {
+                request = self.authorized(Token::Bot, request);
+            }
+            let response = request.send().await?;
+            let location = response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
+            match location {
+                Some(next) if response.status().is_redirection() => url = next,
+                _ => return successful(response),
+            }
+        }
+        Err(Failure::Other(format!("more than {MOST_REDIRECTS} redirects")))
+    }
+}
+
+/// Whether a web page is the file that was asked for, and not the sign-in page that Slack serves in its place.
+fn is_this_file(file: &File, page: Option<&[u8]>) -> bool {
+    let name = file.name.to_ascii_lowercase();
+    let is_html = file.mimetype.contains("html") || name.ends_with(".html") || name.ends_with(".htm");
+    let Some(page) = page else { return is_html && file.size.is_none() };
+    let same_size = file.size.map(|size| size == page.len() as u64);
+    let is_text = file.mimetype.starts_with("text/");
+    same_size.map_or(is_html, |same| same && (is_html || is_text))
+}
+
+fn size(bytes: u64) -> String {
+    match bytes {
+        _ if bytes >= 1 << 20 && bytes.is_multiple_of(1 << 20) => format!("{} MiB", bytes >> 20),
+        _ => format!("{bytes} bytes"),
+    }
+}

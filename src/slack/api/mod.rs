@@ -1,0 +1,200 @@
+//! The Web API. Each call is one attempt: waiting and trying again are up to the caller, guided by [`Failure`].
+
+mod chat;
+mod directory;
+mod failure;
+mod files;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::{Client, NoProxy, Proxy, RequestBuilder, Response};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use url::{Host, Url};
+
+pub use self::chat::{Content, Posted, SessionStatus};
+pub use self::directory::{Identity, Page, User, Window};
+pub use self::failure::{Failure, Token, TokenRefused};
+pub use self::files::{Download, DownloadError};
+use super::json::Fields;
+use crate::config::{Environment, Tokens};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+/// A full page of the longest messages fits.
+const REPLY_BYTES: u64 = 16 << 20;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
+
+/// A client for one Slack app. Clones share their connections.
+#[derive(Clone, Debug)]
+pub struct Api(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    http: Client,
+    url: Url,
+    tokens: Tokens,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error("slack.api_url must start with https://, or with http:// for this machine only")]
+    InsecureUrl,
+    #[error("{0} is not the URL of a proxy, such as http://proxy.example:3128")]
+    Proxy(&'static str),
+    #[error("could not set up HTTPS: {0}. Install the system's CA certificates, or set SSL_CERT_FILE")]
+    Tls(String),
+}
+
+type Form<'a> = Vec<(&'a str, String)>;
+
+impl Api {
+    /// `environment` gives `HTTPS_PROXY` and `NO_PROXY`.
+    pub fn new(api_url: &Url, tokens: &Tokens, environment: &Environment) -> Result<Self, SetupError> {
+        if !is_secure(api_url) {
+            return Err(SetupError::InsecureUrl);
+        }
+        // This fails only if a provider is there already.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and builds anywhere")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut http = Client::builder()
+            .user_agent(concat!("turnwatch/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(CALL_TIMEOUT)
+            .pool_idle_timeout(Duration::from_secs(50))
+            .pool_max_idle_per_host(4)
+            .tcp_nodelay(true)
+            .no_proxy();
+        if let Some(proxy) = proxy(environment)? {
+            http = http.proxy(proxy);
+        }
+        if api_url.scheme() == "http" {
+            // Reading the system's certificates takes longer than all the rest of a start.
+            http = http.tls_certs_only([]);
+        }
+        let http = http.build().map_err(|error| SetupError::Tls(failure::root_cause(&error)))?;
+        Ok(Self(Arc::new(Shared { http, url: api_url.clone(), tokens: tokens.clone() })))
+    }
+
+    /// `apps.connections.open`: where to open one socket. The URL holds a ticket, so keep it out of logs.
+    pub async fn open_connection(&self) -> Result<Url, Failure> {
+        let (_, reply) = self.call_as(Token::App, "apps.connections.open", Form::new()).await?;
+        reply.parsed("url").ok_or_else(|| lacks("url"))
+    }
+
+    /// For the socket, which shares the proxy and the certificates.
+    pub(super) fn http(&self) -> &Client {
+        &self.0.http
+    }
+
+    async fn call(&self, method: &str, form: Form<'_>) -> Result<Value, Failure> {
+        Ok(self.call_as(Token::Bot, method, form).await?.1)
+    }
+
+    /// A call for which the error `already` means that there was nothing left to do.
+    async fn ensure(&self, method: &str, form: Form<'_>, already: &str) -> Result<(), Failure> {
+        match self.call(method, form).await {
+            Err(failure) if !failure.is(already) => Err(failure),
+            _ => Ok(()),
+        }
+    }
+
+    async fn call_as(&self, token: Token, method: &str, form: Form<'_>) -> Result<(HeaderMap, Value), Failure> {
+        let url = format!("{}/{method}", self.0.url.as_str().trim_end_matches('/'));
+        // Always a form: some methods misread a JSON body.
+        let mut response = send(self.authorized(token, self.0.http.post(url)).form(&form)).await?;
+        let headers = std::mem::take(response.headers_mut());
+        let body = read(response, REPLY_BYTES).await?;
+        let body = body.ok_or_else(|| Failure::Uncertain(format!("the reply is over {REPLY_BYTES} bytes")))?;
+        let reply: Value =
+            serde_json::from_slice(&body).map_err(|_| Failure::Uncertain("the reply is not JSON".into()))?;
+        match (reply.flag("ok"), reply.text("error")) {
+            (true, _) => Ok((headers, reply)),
+            (false, Some(code)) => Err(Failure::from_code(code, reply.text("needed"), retry_after(&headers))),
+            (false, None) => Err(lacks("ok")),
+        }
+    }
+
+    fn authorized(&self, token: Token, request: RequestBuilder) -> RequestBuilder {
+        let secret = match token {
+            Token::Bot => &self.0.tokens.bot,
+            Token::App => &self.0.tokens.app,
+        };
+        request.bearer_auth(secret.expose_secret())
+    }
+
+    /// Whether a URL is Slack's own, and so may be given the token or a message.
+    fn is_slack(&self, url: &Url) -> bool {
+        const DOMAINS: [&str; 4] = ["slack.com", "slack-edge.com", "slack-files.com", "slack-gov.com"];
+        let host = url.domain().unwrap_or_default();
+        let within = |domain| host.strip_suffix(domain).is_some_and(|sub: &str| sub.is_empty() || sub.ends_with('.'));
+        url.origin() == self.0.url.origin() || url.scheme() == "https" && DOMAINS.into_iter().any(within)
+    }
+
+    /// Checks a URL that Slack gave us. Plain HTTP is followed only when Slack itself is on this machine.
+    pub(super) fn reachable(&self, url: &Url) -> Result<(), Failure> {
+        if url.scheme() == "https" || self.0.url.scheme() == "http" && is_secure(url) {
+            return Ok(());
+        }
+        Err(Failure::Other(format!("refused an unencrypted connection to {}", url.host_str().unwrap_or("nowhere"))))
+    }
+}
+
+fn is_secure(url: &Url) -> bool {
+    let is_loopback = url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    });
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback
+}
+
+/// The proxy for HTTPS. Plain HTTP stays on this machine, and so never takes one.
+fn proxy(environment: &Environment) -> Result<Option<Proxy>, SetupError> {
+    let first = |names: &[&'static str]| {
+        names.iter().find_map(|&name| Some((name, environment.0.get(name)?.trim())).filter(|(_, v)| !v.is_empty()))
+    };
+    let Some((name, url)) = first(&["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"]) else { return Ok(None) };
+    let exceptions = first(&["NO_PROXY", "no_proxy"]).and_then(|(_, hosts)| NoProxy::from_string(hosts));
+    Ok(Some(Proxy::https(url).map_err(|_| SetupError::Proxy(name))?.no_proxy(exceptions)))
+}
+
+async fn send(request: RequestBuilder) -> Result<Response, Failure> {
+    successful(request.send().await?)
+}
+
+fn successful(response: Response) -> Result<Response, Failure> {
+    match response.status() {
+        status if status.is_success() => Ok(response),
+        status => Err(Failure::from_status(status, retry_after(response.headers()))),
+    }
+}
+
+/// The body, or nothing if it is over `limit`.
+async fn read(mut response: Response, limit: u64) -> Result<Option<Vec<u8>>, Failure> {
+    let announced = response.content_length().unwrap_or(0);
+    if announced > limit {
+        return Ok(None);
+    }
+    let mut body = Vec::with_capacity(announced.try_into().unwrap_or(0));
+    while let Some(chunk) = response.chunk().await? {
+        if (body.len() + chunk.len()) as u64 > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let seconds = headers.get(RETRY_AFTER)?.to_str().ok()?.trim().parse().ok()?;
+    Some(Duration::try_from_secs_f64(seconds).ok()?.min(LONGEST_RETRY_AFTER))
+}
+
+fn lacks(field: &str) -> Failure {
+    Failure::Uncertain(format!("the reply has no valid `{field}`"))
+}

@@ -1,0 +1,243 @@
+//! What Slack sends, parsed into what the bot cares about.
+
+mod blocks;
+mod message;
+mod text;
+
+use serde_json::Value;
+use url::Url;
+
+pub use self::message::{File, Message, Reacted};
+pub(super) use self::message::{POST_EVENT_TYPE, POST_ID_KEY};
+pub use self::text::{decode, parse_permalink};
+use super::json::Fields;
+use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Inbound {
+    /// A new message, or the same one again: a mention comes twice, and once more after each edit.
+    Message(Box<Message>),
+    Edit(Edit),
+    Deletion(Deletion),
+    Reaction(Reaction),
+    Click(Click),
+    Shortcut(Shortcut),
+    Command(Command),
+    SessionStopped(SessionStopped),
+    HomeOpened(UserId),
+    /// Understood, and of no concern to the bot.
+    Ignored,
+}
+
+/// A message whose words or files have changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edit {
+    /// As it is now.
+    pub message: Box<Message>,
+    pub at: Ts,
+}
+
+/// A message is gone, or only its tombstone is left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deletion {
+    pub channel: ChannelId,
+    pub ts: Ts,
+    /// Equal to `ts` for a root that had replies.
+    pub thread_ts: Option<Ts>,
+    pub at: Ts,
+}
+
+/// A reaction was added. Slack does not say which thread the message is in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reaction {
+    pub channel: ChannelId,
+    /// The message that it is on.
+    pub ts: Ts,
+    pub user: UserId,
+    /// Without colons or skin tone.
+    pub name: String,
+    pub at: Ts,
+}
+
+/// A button was pressed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Click {
+    pub user: UserId,
+    pub action_id: String,
+    pub value: String,
+    /// Slack's `action_ts`.
+    pub at: Ts,
+    /// Absent in the App Home, as are the next three.
+    pub channel: Option<ChannelId>,
+    pub message_ts: Option<Ts>,
+    pub thread_ts: Option<Ts>,
+    pub response_url: Option<Url>,
+    /// Whether the button is on a message that only this person sees.
+    pub ephemeral: bool,
+}
+
+/// A shortcut was chosen from a message's menu.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shortcut {
+    pub user: UserId,
+    pub callback_id: String,
+    /// The thread that the message is in, or would start.
+    pub thread: ThreadId,
+    pub message_ts: Ts,
+    pub at: Ts,
+    pub response_url: Option<Url>,
+}
+
+/// A slash command. It has no timestamp and no thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Command {
+    pub user: UserId,
+    pub channel: ChannelId,
+    /// With its slash.
+    pub name: String,
+    /// As Slack sent it: see [`decode`] and [`parse_permalink`].
+    pub text: String,
+    pub trigger_id: String,
+    pub response_url: Option<Url>,
+}
+
+/// Slack's own stop button was pressed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SessionStopped {
+    pub user: UserId,
+    pub thread: ThreadId,
+    pub at: Ts,
+}
+
+/// A payload that the bot would act on, had it the fields for that. Names its kind, and none of its content.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a payload of type {0:?} is unknown or lacks a field")]
+pub struct Malformed(String);
+
+impl Inbound {
+    /// Parses a Socket Mode envelope.
+    pub fn parse(envelope: &Value) -> Result<Self, Malformed> {
+        let payload = &envelope["payload"];
+        let parsed = match envelope.text("type") {
+            Some("events_api") => event(payload),
+            Some("interactive") => interaction(payload),
+            Some("slash_commands") => command(payload),
+            _ => None,
+        };
+        parsed.ok_or_else(|| {
+            let kind = [&payload["event"], payload, envelope].into_iter().find_map(|part| part.text("type"));
+            Malformed(format!("{:.60}", kind.unwrap_or_default()))
+        })
+    }
+}
+
+fn event(payload: &Value) -> Option<Inbound> {
+    let event = &payload["event"];
+    Some(match event.text("type").or_else(|| payload.text("type").filter(|kind| *kind != "event_callback"))? {
+        "message" | "app_mention" => message_event(payload)?,
+        "reaction_added" if event["item"].text("type").is_none_or(|kind| kind == "message") => {
+            Inbound::Reaction(Reaction {
+                channel: event["item"].id("channel")?,
+                ts: event["item"].parsed("ts")?,
+                user: event.id("user")?,
+                name: without_skin_tone(event.text("reaction")?),
+                at: event.parsed("event_ts")?,
+            })
+        }
+        "agent_session_stopped" => Inbound::SessionStopped(SessionStopped {
+            user: event.id("user")?,
+            thread: ThreadId { channel: event.id("channel")?, root: event.parsed("thread_ts")? },
+            at: event.parsed("event_ts")?,
+        }),
+        "app_home_opened" if event.text("tab").is_none_or(|tab| tab == "home") => {
+            Inbound::HomeOpened(event.id("user")?)
+        }
+        _ => Inbound::Ignored,
+    })
+}
+
+fn message_event(payload: &Value) -> Option<Inbound> {
+    let event = &payload["event"];
+    let channel: ChannelId = event.id("channel")?;
+    let at = event.parsed("event_ts").or_else(|| event.parsed("ts"))?;
+    let previous = &event["previous_message"];
+    let deletion = |ts, thread_ts| Inbound::Deletion(Deletion { channel: channel.clone(), ts, thread_ts, at });
+    if event["subtype"] == "message_deleted" {
+        return Some(deletion(event.parsed("deleted_ts")?, previous.parsed("thread_ts")));
+    }
+
+    let changed = event["subtype"] == "message_changed";
+    let body = if changed { &event["message"] } else { event };
+    if !message::is_said(body) {
+        return Some(Inbound::Ignored);
+    }
+    let mut message = Box::new(Message::parse(&channel, body)?);
+    message.direct |= event["channel_type"] == "im";
+    message.external = is_external(payload, message.team.as_deref());
+    Some(if message.tombstone {
+        deletion(message.ts, message.thread_ts)
+    } else if !changed {
+        Inbound::Message(message)
+    } else if Message::parse(&channel, previous).is_some_and(|old| old.says_the_same_as(&message)) {
+        // Slack also reports a link's preview and a new reply as changes.
+        Inbound::Ignored
+    } else {
+        Inbound::Edit(Edit { message, at })
+    })
+}
+
+/// In a shared channel the payload's own `team_id` can be the other party's. Ours is in `authorizations`.
+fn is_external(payload: &Value, author_team: Option<&str>) -> bool {
+    let installation = &payload["authorizations"][0];
+    let ours = [installation.text("team_id"), installation.text("enterprise_id")];
+    payload.flag("is_ext_shared_channel") && author_team.is_some() && !ours.contains(&author_team)
+}
+
+fn interaction(payload: &Value) -> Option<Inbound> {
+    let (container, message) = (&payload["container"], &payload["message"]);
+    let channel = payload["channel"].id("id").or_else(|| container.id("channel_id"));
+    let thread_ts = message.parsed("thread_ts").or_else(|| container.parsed("thread_ts"));
+    let message_ts = [(container, "message_ts"), (payload, "message_ts"), (message, "ts")];
+    let message_ts = message_ts.into_iter().find_map(|(part, key)| part.parsed(key));
+    let response_url = payload.parsed("response_url");
+    Some(match payload.text("type")? {
+        "block_actions" => {
+            let action = &payload["actions"][0];
+            Inbound::Click(Click {
+                user: payload["user"].id("id")?,
+                action_id: action.id("action_id")?,
+                value: action.id("value").unwrap_or_default(),
+                at: action.parsed("action_ts")?,
+                channel,
+                message_ts,
+                thread_ts,
+                response_url,
+                ephemeral: container.flag("is_ephemeral"),
+            })
+        }
+        "message_action" => Inbound::Shortcut(Shortcut {
+            user: payload["user"].id("id")?,
+            callback_id: payload.id("callback_id")?,
+            thread: ThreadId { channel: channel?, root: thread_ts.or(message_ts)? },
+            message_ts: message_ts?,
+            at: payload.parsed("action_ts")?,
+            response_url,
+        }),
+        _ => Inbound::Ignored,
+    })
+}
+
+fn command(payload: &Value) -> Option<Inbound> {
+    Some(Inbound::Command(Command {
+        user: payload.id("user_id")?,
+        channel: payload.id("channel_id")?,
+        name: payload.id("command")?,
+        text: payload.id("text").unwrap_or_default(),
+        trigger_id: payload.id("trigger_id")?,
+        response_url: payload.parsed("response_url"),
+    }))
+}
+
+fn without_skin_tone(name: &str) -> String {
+    name.split_once("::").map_or(name, |(name, _)| name).to_owned()
+}

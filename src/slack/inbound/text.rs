@@ -1,0 +1,152 @@
+//! Slack's spelling of text: `&amp;`, `<@U123>`, `<https://example.com|a link>`.
+
+use std::collections::HashSet;
+
+use url::Url;
+
+use crate::conversation::{ThreadId, Ts, UserId};
+
+/// A stretch of Slack's text.
+struct Piece<'a> {
+    /// With its angle brackets, if it has them.
+    raw: &'a str,
+    in_code: bool,
+}
+
+impl<'a> Piece<'a> {
+    /// What is between angle brackets: a target and perhaps a label.
+    fn tag(&self) -> Option<(&'a str, Option<&'a str>)> {
+        let inner = self.raw.strip_prefix('<')?.strip_suffix('>')?;
+        Some(
+            inner
+                .split_once('|')
+                .map_or((inner, None), |(target, label)| (target, Some(label).filter(|l| !l.is_empty()))),
+        )
+    }
+
+    fn user(&self) -> Option<UserId> {
+        self.tag()?.0.strip_prefix('@').map(UserId::from)
+    }
+
+    fn mention(&self) -> Option<UserId> {
+        self.user().filter(|_| !self.in_code)
+    }
+}
+
+/// Cuts text into tags, runs of backticks and the words between.
+fn pieces(text: &str) -> impl Iterator<Item = Piece<'_>> {
+    let mut rest = text;
+    let mut code_ends = 0;
+    std::iter::from_fn(move || {
+        let at = text.len() - rest.len();
+        let length = match rest.bytes().next()? {
+            b'<' => match rest[1..].find(['<', '>']) {
+                Some(end) if rest[1 + end..].starts_with('>') => end + 2,
+                _ => 1,
+            },
+            b'`' => {
+                let mark = if rest.starts_with("```") { "```" } else { "`" };
+                if at >= code_ends {
+                    let code = rest[mark.len()..].find(mark).map(|end| &rest[..end + 2 * mark.len()]);
+                    code_ends = at + code.filter(|code| mark == "```" || !code.contains('\n')).map_or(0, str::len);
+                }
+                mark.len()
+            }
+            _ => rest.find(['<', '`']).unwrap_or(rest.len()),
+        };
+        let raw;
+        (raw, rest) = rest.split_at(length);
+        Some(Piece { raw, in_code: at < code_ends })
+    })
+}
+
+/// Text as a person would type it. `name` gives a user's name, where it is known.
+pub fn decode(text: &str, name: impl Fn(&UserId) -> Option<String>) -> String {
+    let decode_piece = |piece: Piece| {
+        let Some((target, label)) = piece.tag() else { return unescape(piece.raw) };
+        if let Some(name) = piece.user().and_then(|user| name(&user)) {
+            return format!("@{name}");
+        }
+        unescape(&match (target.split_at_checked(1), label) {
+            (Some((sign @ ("@" | "#"), id)), _) => format!("{sign}{}", label.unwrap_or(id)),
+            (Some(("!", everyone @ ("here" | "channel" | "everyone"))), _) => format!("@{everyone}"),
+            (Some(("!", _)), Some(label)) => label.to_owned(),
+            (Some(("!", group)), None) if group.starts_with("subteam^") => group.replacen("subteam^", "@", 1),
+            _ if !target.contains(':') => piece.raw.to_owned(),
+            (_, None) => target.to_owned(),
+            (_, Some(label)) if is_linked_by_slack(target, label) => label.to_owned(),
+            (_, Some(label)) => format!("{label} ({target})"),
+        })
+    };
+    pieces(text).map(decode_piece).collect()
+}
+
+/// Slack makes a link of `main.rs` or `ana@example.com` unasked.
+fn is_linked_by_slack(target: &str, label: &str) -> bool {
+    target.strip_suffix(label).is_some_and(|scheme| ["", "http://", "https://", "mailto:", "tel:"].contains(&scheme))
+}
+
+fn unescape(text: &str) -> String {
+    text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+}
+
+/// Removes each mention of `user` with the space after it, and the comma or colon after one that opens the text.
+pub fn without_mention(text: &str, user: &UserId) -> String {
+    let mut kept = String::with_capacity(text.len());
+    let mut after_mention = false;
+    for piece in pieces(text) {
+        let mut raw = piece.raw;
+        if after_mention && kept.trim_start().is_empty() {
+            raw = raw.strip_prefix([',', ':']).filter(|rest| rest.starts_with(char::is_whitespace)).unwrap_or(raw);
+        } else if after_mention && kept.ends_with(char::is_whitespace) {
+            raw = raw.strip_prefix([' ', '\u{a0}']).unwrap_or(raw);
+        }
+        after_mention = piece.mention().as_ref() == Some(user);
+        if !after_mention {
+            kept.push_str(raw);
+        }
+    }
+    kept
+}
+
+/// Who is mentioned and who is addressed, for a message that has no rich text to say so.
+pub fn mentions(text: &str) -> (Vec<UserId>, Option<UserId>) {
+    let first = pieces(text.trim_start()).next();
+    (distinct(pieces(text).filter_map(|piece| piece.mention())), first.and_then(|piece| piece.mention()))
+}
+
+pub fn named_users(text: &str) -> impl Iterator<Item = UserId> {
+    pieces(text).filter_map(|piece| piece.user())
+}
+
+pub fn distinct(users: impl Iterator<Item = UserId>) -> Vec<UserId> {
+    let mut seen = HashSet::new();
+    users.filter(|user| seen.insert(user.clone())).collect()
+}
+
+/// The thread that a link to a message leads to, whether the link is bare or in Slack's brackets.
+pub fn parse_permalink(link: &str) -> Option<ThreadId> {
+    let link = link.trim();
+    let link = Piece { raw: link, in_code: false }.tag().map_or(link, |(target, _)| target);
+    let url = Url::parse(&unescape(link)).ok()?;
+    let path: Vec<_> = url.path_segments()?.filter(|segment| !segment.is_empty()).collect();
+    let (channel, ts): (_, Ts) = match path[..] {
+        ["archives", channel, message] => {
+            let digits = message.strip_prefix('p')?;
+            let (seconds, micros) = digits.split_at_checked(digits.len().checked_sub(6)?)?;
+            (channel, format!("{seconds}.{micros}").parse().ok()?)
+        }
+        // The address of an open thread in a browser.
+        ["client", .., "thread", thread] => {
+            let (channel, root) = thread.split_once('-')?;
+            (channel, root.parse().ok()?)
+        }
+        _ => return None,
+    };
+    let root = match url.query_pairs().find(|(key, _)| key == "thread_ts") {
+        Some((_, root)) => root.parse().ok()?,
+        None => ts,
+    };
+    let is_id = !channel.is_empty() && channel.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit());
+    is_id.then(|| ThreadId { channel: channel.into(), root })
+}

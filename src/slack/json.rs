@@ -1,0 +1,39 @@
+//! Reads Slack's JSON, in which any field may be missing, null or of another type than last year.
+
+use std::str::FromStr;
+
+use serde_json::Value;
+
+/// Each reader gives nothing for a field that is not what it should be, so one odd field never loses a payload.
+pub(super) trait Fields {
+    /// A string that is not empty.
+    fn text(&self, key: &str) -> Option<&str>;
+    fn flag(&self, key: &str) -> bool;
+    fn list(&self, key: &str) -> &[Value];
+
+    fn id<T: for<'a> From<&'a str>>(&self, key: &str) -> Option<T> {
+        self.text(key).map(T::from)
+    }
+
+    fn ids<T: for<'a> From<&'a str>>(&self, key: &str) -> Vec<T> {
+        self.list(key).iter().filter_map(Value::as_str).map(T::from).collect()
+    }
+
+    fn parsed<T: FromStr>(&self, key: &str) -> Option<T> {
+        self.text(key)?.parse().ok()
+    }
+}
+
+impl Fields for Value {
+    fn text(&self, key: &str) -> Option<&str> {
+        self[key].as_str().filter(|text| !text.is_empty())
+    }
+
+    fn flag(&self, key: &str) -> bool {
+        self[key] == true
+    }
+
+    fn list(&self, key: &str) -> &[Value] {
+        self[key].as_array().map_or(&[], Vec::as_slice)
+    }
+}

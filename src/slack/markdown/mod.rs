@@ -1,0 +1,125 @@
+//! An agent's Markdown, made safe and cut to fit Slack's messages. Redact it first.
+
+mod outline;
+mod split;
+
+use std::ops::Range;
+
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
+use self::split::Limits;
+
+/// Slack takes 12,000 characters of Markdown and about 13,000 in all, which leaves a footer over 1,000.
+pub const PART_BYTES: usize = 11_900;
+/// Slack takes 50 blocks, after it has made a block of each heading, rule and table.
+pub const PART_BLOCKS: usize = 46;
+/// Fits a message's `text`, an update's, and a section block.
+pub const PLAIN_BYTES: usize = 3000;
+const NOTIFICATION_BYTES: usize = 300;
+
+/// Invisible, and enough to keep Slack from seeing a mention.
+const BREAK: char = '\u{200b}';
+const EVERYONE: [&str; 3] = ["here", "channel", "everyone"];
+
+/// Makes Markdown [`safe`] and splits it into the texts of `markdown` blocks, one for each message. None is blank.
+pub fn parts(markdown: &str) -> Vec<String> {
+    split::split(&safe(markdown), Limits { bytes: PART_BYTES, blocks: Some(PART_BLOCKS), size: char::len_utf8 })
+}
+
+/// A part as the `text` of one or more messages without blocks, for when Slack refuses it. Already escaped.
+pub fn plain(part: &str) -> Vec<String> {
+    let size = |c: char| entity(c).map_or(c.len_utf8(), str::len);
+    let pieces = split::split(&safe(part), Limits { bytes: PLAIN_BYTES, blocks: None, size });
+    pieces.iter().map(|piece| escape(piece)).collect()
+}
+
+/// The start of a part without its markup, for the `text` beside its block. Already escaped, and never empty.
+pub fn notification(part: &str) -> String {
+    let mut words = String::new();
+    for event in parser(part) {
+        match event {
+            Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => words += &text,
+            Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough | TagEnd::Link | TagEnd::Image) => {}
+            Event::Start(Tag::List(_)) | Event::End(_) | Event::SoftBreak | Event::HardBreak => words.push(' '),
+            _ => {}
+        }
+    }
+    let mut line = words.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.is_empty() || line.len() > NOTIFICATION_BYTES {
+        line.truncate(line.floor_char_boundary(NOTIFICATION_BYTES));
+        line.push('…');
+    }
+    escape(&defuse(&line, |_| false))
+}
+
+/// Markdown that notifies nobody, and looks the same.
+///
+/// Code stays byte for byte, `@channel` in Ruby and `<!DOCTYPE` included, unless it spells out one of Slack's own
+/// mentions. Those are defused everywhere, in case Slack disagrees about where code ends.
+pub fn safe(markdown: &str) -> String {
+    let code = std::cell::LazyCell::new(|| {
+        let events = parser(markdown).into_offset_iter();
+        let code = events.filter(|(event, _)| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))));
+        code.map(|(_, range)| range).collect::<Vec<Range<usize>>>()
+    });
+    defuse(markdown, |at| code.get(code.partition_point(|range| range.end <= at)).is_some_and(|r| r.contains(&at)))
+}
+
+/// Text as mrkdwn that shows it as it is. A text object also needs `verbatim`, or a bare `@here` in it is live.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match entity(c) {
+            Some(entity) => escaped.push_str(entity),
+            None => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+fn entity(c: char) -> Option<&'static str> {
+    match c {
+        '&' => Some("&amp;"),
+        '<' => Some("&lt;"),
+        '>' => Some("&gt;"),
+        _ => None,
+    }
+}
+
+fn defuse(text: &str, in_code: impl Fn(usize) -> bool) -> String {
+    let mut defused = String::with_capacity(text.len());
+    let mut done = 0;
+    for (at, sign) in text.match_indices(['<', '@']) {
+        let (before, after) = (&text[..at], &text[at + 1..]);
+        let is_live = if sign == "<" { opens_mention(after) } else { is_bare_mention(before, after) && !in_code(at) };
+        if is_live {
+            defused.push_str(&text[done..=at]);
+            defused.push(BREAK);
+            done = at + 1;
+        }
+    }
+    defused + &text[done..]
+}
+
+fn opens_mention(after: &str) -> bool {
+    match after.as_bytes() {
+        [b'@', b'U' | b'W' | b'B', next, ..] => next.is_ascii_uppercase() || next.is_ascii_digit(),
+        [b'!', ..] => EVERYONE.iter().chain(&["group", "subteam^"]).any(|word| strip_word(&after[1..], word).is_some()),
+        _ => false,
+    }
+}
+
+/// `@here`, but not `ana@here.example` or `example.com/@channel`.
+fn is_bare_mention(before: &str, after: &str) -> bool {
+    let is_whole = |rest: &str| !rest.starts_with(|c: char| c.is_ascii_alphanumeric());
+    !before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '/')
+        && EVERYONE.iter().any(|word| strip_word(after, word).is_some_and(is_whole))
+}
+
+fn strip_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
+    text.split_at_checked(word.len()).filter(|(start, _)| start.eq_ignore_ascii_case(word)).map(|(_, rest)| rest)
+}
+
+fn parser(markdown: &str) -> Parser<'_> {
+    Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS)
+}

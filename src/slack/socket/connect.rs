@@ -1,0 +1,89 @@
+//! Opens one socket: a ticket, the upgrade, and Slack's hello.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use reqwest::header::{CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
+use reqwest::{StatusCode, Upgraded};
+use serde_json::Value;
+use tokio::time::timeout;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use url::Url;
+
+use crate::slack::api::{Api, Failure};
+use crate::slack::json::Fields;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// An edit of the longest message, which carries it four times over, is about 1 MiB.
+const FRAME_BYTES: usize = 16 << 20;
+
+pub type Stream = WebSocketStream<Upgraded>;
+
+pub struct Opened {
+    pub stream: Stream,
+    /// How many sockets the app has open, this one included.
+    pub connections: usize,
+}
+
+pub async fn open(api: &Api) -> Result<Opened, Failure> {
+    let url = api.open_connection().await?;
+    let handshake = async { hello(upgrade(api, url).await?).await };
+    timeout(HANDSHAKE_TIMEOUT, handshake)
+        .await
+        .map_err(|_| Failure::Other("the socket said no hello in time".into()))?
+}
+
+/// Upgrades through the Web API's client, so that both use the same proxy and certificates.
+async fn upgrade(api: &Api, mut url: Url) -> Result<Stream, Failure> {
+    let scheme = match url.scheme() {
+        "wss" => Some("https"),
+        "ws" => Some("http"),
+        _ => None,
+    };
+    scheme.and_then(|scheme| url.set_scheme(scheme).ok()).ok_or(Failure::Other("not a WebSocket URL".into()))?;
+    api.reachable(&url)?;
+
+    let key = generate_key();
+    let request = api.http().get(url).header(CONNECTION, "Upgrade").header(UPGRADE, "websocket");
+    let response = request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, &key).send().await?;
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        return Err(Failure::from_status(response.status(), None));
+    }
+    if response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != derive_accept_key(key.as_bytes())) {
+        return Err(Failure::Other("the WebSocket handshake was answered wrongly".into()));
+    }
+    let config = WebSocketConfig::default()
+        .read_buffer_size(4096)
+        .write_buffer_size(0)
+        .max_frame_size(Some(FRAME_BYTES))
+        .max_message_size(Some(FRAME_BYTES));
+    Ok(WebSocketStream::from_raw_socket(response.upgrade().await?, Role::Client, Some(config)).await)
+}
+
+async fn hello(mut stream: Stream) -> Result<Opened, Failure> {
+    while let Some(frame) = stream.next().await {
+        let frame = frame.map_err(|error| Failure::Other(format!("the socket broke before its hello: {error}")))?;
+        let Message::Text(text) = frame else { continue };
+        let frame: Value = serde_json::from_str(&text).unwrap_or_default();
+        match frame.text("type") {
+            Some("hello") => {
+                let connections = frame["num_connections"].as_u64().and_then(|count| count.try_into().ok());
+                return Ok(Opened { stream, connections: connections.unwrap_or(1) });
+            }
+            Some("disconnect") => return Err(Failure::Other(explain_disconnect(&frame))),
+            _ => tracing::warn!("skipped a frame that came before Slack's hello"),
+        }
+    }
+    Err(Failure::Other("the socket closed before its hello".into()))
+}
+
+pub fn explain_disconnect(frame: &Value) -> String {
+    match frame.text("reason").unwrap_or("no reason given") {
+        "link_disabled" => "link_disabled: turn Socket Mode on again in the app's settings".into(),
+        "too_many_websockets" => "too_many_websockets: other processes are using this app token".into(),
+        reason => format!("{reason:.60}"),
+    }
+}
