@@ -12,7 +12,9 @@ mod turns;
 
 use std::time::Duration;
 
+use turnwatch::config::{Config, Environment};
 use turnwatch::conversation::agent::{Event, RunEnd};
+use turnwatch::harness;
 
 use crate::support::agents::Real;
 use crate::support::driver::{Driver, Stage};
@@ -129,7 +131,10 @@ agents! {
 }
 
 fn compare_abilities(real: Real, lists: &[&str]) {
-    let can = Stage::new(real).harness().abilities();
+    let stage = Stage::new(real);
+    let file = format!("access.users = ['U0123456789']\n{}", stage.setup.toml());
+    let config = Config::from_toml(&file, &stage.workdir, Environment(stage.setup.environment())).unwrap();
+    let can = harness::for_agent(&config.agents["main"]).abilities();
     let declared = [
         ("steer", can.steer),
         ("history", can.history),
