@@ -3,6 +3,9 @@
 mod acp;
 mod claude;
 mod codex;
+pub mod lines;
+pub mod probe;
+pub mod rpc;
 mod terminal;
 
 use std::sync::Arc;
