@@ -17,6 +17,8 @@ use super::route::{Route, read_all};
 use super::{Child, Ending, Error, Handle};
 use crate::config::RunsIn;
 
+const OWN_FOLDER: &str = "work";
+
 /// How to make a [`Site`].
 pub struct Plan {
     /// Names this bot among others on the machine, the same after a restart.
@@ -96,7 +98,7 @@ impl Site {
         Self(Arc::new(Inner {
             route: Arc::new(route),
             marker: Marker::of_bot(&bot).narrowed(&name),
-            folder: shared_folder.unwrap_or_else(|| root.join("work")),
+            folder: shared_folder.unwrap_or_else(|| root.join(OWN_FOLDER)),
             state_folder: root.join("state"),
             root,
             environment,
@@ -129,6 +131,11 @@ impl Site {
     /// The working folder of every program, as programs see it.
     pub fn folder(&self) -> &Path {
         &self.0.folder
+    }
+
+    /// The working folder that the thread has when it shares none.
+    pub fn own_folder(&self) -> PathBuf {
+        self.0.root.join(OWN_FOLDER)
     }
 
     /// A folder for this thread alone, outside the working folder, that lasts across restarts.

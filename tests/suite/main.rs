@@ -3,3 +3,4 @@
 mod conformance;
 mod process;
 mod support;
+mod workspace;

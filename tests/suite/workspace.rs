@@ -1,0 +1,267 @@
+//! Threads' folders, with real git and a local bare remote.
+#![cfg(target_os = "linux")]
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use tempfile::TempDir;
+use turnwatch::config::{Environment, Folder, Git, Repository};
+use turnwatch::process::Site;
+use turnwatch::workspace::{self, CleanUp, Diff, Mirrors, Unsaved, Workspace};
+
+use crate::process::{plan, shell};
+use crate::support::processes;
+
+const LIMIT: u64 = 1 << 20;
+
+pub fn identity() -> Git {
+    Git { name: "Bot".into(), email: "bot@example.com".into(), pass_env: Vec::new(), branch_prefix: "bot/".into() }
+}
+
+/// Runs a script as the thread's agent would.
+pub async fn sh(site: &Site, script: &str) -> String {
+    let output = site.run(shell(&format!("set -e; {script}")), LIMIT).await.unwrap();
+    assert!(output.ending.success(), "{script} {}", output.ending);
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+/// A bot's workspaces, and a remote that a colleague pushes to.
+struct Team {
+    root: TempDir,
+    colleague: Site,
+    mirrors: Mirrors,
+}
+
+fn site(root: &Path, name: &str, folder: &Folder) -> Site {
+    let mut plan = plan(root, name);
+    plan.environment.extend(workspace::git_environment(&identity(), &Environment::default()));
+    plan.shared_folder = if let Folder::Shared(path) = folder { Some(path.clone()) } else { None };
+    Site::new(plan)
+}
+
+impl Team {
+    async fn new() -> Self {
+        let root = TempDir::new().unwrap();
+        let colleague = site(root.path(), "colleague", &Folder::Scratch);
+        colleague.open().await.unwrap();
+        let script = "git init -q --bare ../../remote.git; git init -qb main; git remote add origin ../../remote.git
+            echo one >a; echo build >.gitignore; git add .; git commit -qm one; git push -qu origin main
+            git push -q origin $(git commit-tree -m old HEAD^{tree}):refs/tags/on-no-branch";
+        sh(&colleague, script).await;
+        Self { root, colleague, mirrors: Mirrors::default() }
+    }
+
+    fn repository(&self) -> Repository {
+        Repository { source: self.root.path().join("remote.git").display().to_string(), base: None, setup: None }
+    }
+
+    fn thread(&self, name: &str, folder: Folder) -> (Workspace, Site) {
+        let site = site(self.root.path(), name, &folder);
+        (Workspace::new(site.clone(), &folder, &identity(), name, &self.mirrors), site)
+    }
+
+    fn with_setup(&self, name: &str, setup: &str) -> (Workspace, Site) {
+        self.thread(name, Folder::Clone(Repository { setup: Some(setup.into()), ..self.repository() }))
+    }
+
+    async fn cloned(&self, name: &str) -> (Workspace, Site) {
+        let (workspace, site) = self.thread(name, Folder::Clone(self.repository()));
+        workspace.prepare(|_| {}).await.unwrap();
+        (workspace, site)
+    }
+}
+
+async fn patch(workspace: &Workspace) -> String {
+    match workspace.diff(LIMIT).await.unwrap() {
+        Diff::Changed { patch: Some(patch), .. } => String::from_utf8(patch).unwrap(),
+        other => panic!("no patch but {other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn each_thread_gets_its_own_branch_from_a_fresh_fetch_and_can_push() {
+    let team = Team::new().await;
+    let ((_, one), _) = tokio::join!(team.cloned("one"), team.cloned("two"));
+    sh(&one, "echo mine >a; git commit -qam mine; git push -q").await;
+    sh(&team.colleague, "echo newer >a; git commit -qam newer; git push -q").await;
+
+    let (_, three) = team.cloned("three").await;
+    assert_eq!(sh(&three, "git branch --show-current; cat a").await, "bot/three\nnewer");
+    assert_eq!(sh(&three, "git log -1 --format='%an %s' origin/bot/one").await, "Bot mine");
+    assert_eq!(sh(&three, "find .git -type f -links +1 -o -name alternates").await, "");
+    assert_eq!(sh(&three, "git -C ../../common/*.git log -1 --format=%s").await, "newer");
+}
+
+#[tokio::test]
+async fn what_one_thread_plants_in_the_mirror_reaches_no_other() {
+    let team = Team::new().await;
+    let (_, one) = team.cloned("one").await;
+    let plant = r#"echo planted >a; git commit -qam planted; git push -q ../../common/*.git +HEAD:main
+        git init -q --bare ../fake.git; git push -q ../fake.git HEAD:main
+        git -C ../../common/*.git config "url.$PWD/../fake.git.insteadOf" "$(git remote get-url origin)""#;
+    sh(&one, plant).await;
+    assert_eq!(sh(&team.cloned("two").await.1, "cat a").await, "one");
+}
+
+#[tokio::test]
+async fn a_mirror_that_a_crash_left_locked_is_replaced() {
+    let team = Team::new().await;
+    team.cloned("one").await;
+    sh(&team.colleague, "git commit -qm two --allow-empty; git push -q; cd ../../common/*; >refs/heads/main.lock")
+        .await;
+    for name in ["two", "three"] {
+        assert_eq!(sh(&team.cloned(name).await.1, "git log -1 --format=%s").await, "two");
+    }
+    assert_eq!(sh(&team.colleague, "git -C ../../common/*.git log -1 --format=%s").await, "two");
+}
+
+#[tokio::test]
+async fn a_stopped_set_up_is_ended_and_then_redone_once() {
+    let team = Team::new().await;
+    let (workspace, site) = team.with_setup("one", "echo ran >>log; [ -e ../go ] || sleep 612");
+    let attached = workspace.attach("F1", "shot.png", b"png".to_vec()).await.unwrap();
+    tokio::select! {
+        outcome = workspace.prepare(|_| {}) => panic!("it ended with {outcome:?}"),
+        () = processes::until_running(site.folder(), "sleep 612") => {}
+    }
+    processes::until(site.folder(), "the set-up's end", <[_]>::is_empty).await;
+
+    sh(&site, ">../go").await;
+    let steps = Mutex::new(Vec::new());
+    for _ in 0..2 {
+        workspace.prepare(|step| steps.lock().unwrap().push(step.to_owned())).await.unwrap();
+    }
+    assert_eq!(steps.into_inner().unwrap().len(), 3);
+    assert_eq!(sh(&site, "cat log; git status --porcelain").await, "ran\n?? log");
+    assert_eq!(std::fs::read(attached).unwrap(), b"png");
+}
+
+#[tokio::test]
+async fn a_failure_is_quoted() {
+    let team = Team::new().await;
+    let failed = team.with_setup("one", "echo no compiler; exit 2").0.prepare(|_| {}).await.unwrap_err();
+    assert_eq!(failed.to_string(), "the set-up command exited with status 2:\nno compiler");
+
+    let (source, base) = ("/no/such.git".to_owned(), Some("mian".to_owned()));
+    for (repository, words) in [
+        (Repository { source, ..team.repository() }, "/no/such.git"),
+        (Repository { base, ..team.repository() }, "no branch, tag or commit named mian"),
+    ] {
+        let error = workspace::check(&team.colleague, &repository).await.unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+    assert_eq!(workspace::check(&team.colleague, &team.repository()).await.unwrap(), "main");
+}
+
+#[tokio::test]
+async fn a_tag_or_an_empty_repository_can_be_the_base() {
+    let team = Team::new().await;
+    sh(&team.colleague, "git init -q --bare ../../empty.git").await;
+    let source = team.root.path().join("empty.git").display().to_string();
+    let tagged = Repository { base: Some("on-no-branch".into()), ..team.repository() };
+    for (name, repository) in [("tag", tagged), ("empty", Repository { source, ..team.repository() })] {
+        let (workspace, site) = team.thread(name, Folder::Clone(repository));
+        workspace.prepare(|_| {}).await.unwrap();
+        assert_eq!(workspace.diff(LIMIT).await.unwrap(), Diff::Unchanged);
+        sh(&site, "echo new >b; git add b; git commit -qm new; git push -q").await;
+        assert!(patch(&workspace).await.contains("+new"));
+    }
+}
+
+#[tokio::test]
+async fn the_diff_has_every_kind_of_change_and_leaves_the_index_alone() {
+    let team = Team::new().await;
+    let (workspace, site) = team.cloned("one").await;
+    workspace.attach("F1", "notes.txt", b"attached".to_vec()).await.unwrap();
+    assert_eq!(workspace.diff(LIMIT).await.unwrap(), Diff::Unchanged);
+    sh(&team.colleague, "echo theirs >c; git add c; git commit -qm theirs; git push -q").await;
+    let work = "echo committed >b; git add b; git commit -qm b; git pull -q --rebase origin main
+        echo edited >a; echo untracked >':(new) é*'; echo ignored >build; git init -q nested; git status --porcelain";
+    let status = sh(&site, work).await;
+
+    let patch = patch(&workspace).await;
+    let added: Vec<_> = patch.lines().filter(|line| line.starts_with('+') && !line.starts_with("+++")).collect();
+    assert_eq!(added, ["+untracked", "+edited", "+committed"]);
+    assert_eq!(sh(&site, "git status --porcelain").await, status);
+    let summary = "3 files changed, 3 insertions(+), 1 deletion(-)".to_owned();
+    assert_eq!(workspace.diff(10).await.unwrap(), Diff::Changed { summary, patch: None });
+}
+
+#[tokio::test]
+async fn looking_at_a_clone_runs_nothing_that_its_agent_configured() {
+    let team = Team::new().await;
+    let (workspace, site) = team.cloned("one").await;
+    let plant = "for key in core.fsmonitor diff.external diff.x.textconv filter.x.clean; do
+            git config $key 'touch ../ran; cat'
+        done
+        git config filter.x.required true; echo '* diff=x filter=x' >.gitattributes; echo two >a";
+    sh(&site, plant).await;
+    assert!(patch(&workspace).await.contains("+two"));
+    assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Kept(Unsaved::Uncommitted));
+    assert!(!site.folder().join("../ran").exists());
+}
+
+#[tokio::test]
+async fn clean_up_waits_until_all_work_is_pushed() {
+    let team = Team::new().await;
+    let (workspace, site) = team.cloned("one").await;
+    for (work, why) in [
+        ("echo two >b", Unsaved::Uncommitted),
+        ("git stash -qu", Unsaved::Stashed),
+        ("git stash pop -q; git add b; git commit -qm b", Unsaved::Unpushed),
+        ("git push -q; git tag mine $(git commit-tree -m tagged HEAD^{tree})", Unsaved::Unpushed),
+        ("git tag -d mine; git init -q build; git -C build commit -qm nested --allow-empty", Unsaved::Unpushed),
+    ] {
+        sh(&site, work).await;
+        assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Kept(why), "{work}");
+    }
+    sh(&site, "rm -rf build/.git").await;
+    assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Removed);
+    assert!(!team.root.path().join("one").exists());
+
+    workspace.prepare(|_| {}).await.unwrap();
+    assert!(patch(&workspace).await.contains("+two"), "the thread goes on from what it pushed");
+}
+
+#[tokio::test]
+async fn a_shared_folder_shows_changes_since_the_thread_began_and_is_never_removed() {
+    let team = Team::new().await;
+    let (workspace, site) = team.thread("one", Folder::Shared(team.colleague.folder().to_owned()));
+    workspace.prepare(|_| {}).await.unwrap();
+    let attached = workspace.attach("F1", "log.txt", Vec::new()).await.unwrap();
+    assert_eq!(sh(&site, "echo two >a; git add -A; git commit -qm two; git ls-files").await, ".gitignore\na");
+    assert!(patch(&workspace).await.contains("+two"));
+    assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Removed);
+    assert!(site.folder().join("a").exists() && !attached.exists());
+}
+
+#[tokio::test]
+async fn files_in_a_scratch_folder_outlast_clean_up_and_a_new_repository() {
+    let team = Team::new().await;
+    let (workspace, site) = team.thread("one", Folder::Scratch);
+    assert_eq!(workspace.diff(LIMIT).await.unwrap(), Diff::NoRepository);
+    sh(&site, "echo mine >a").await;
+    assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Kept(Unsaved::Files));
+    assert_eq!(sh(&team.cloned("one").await.1, "cat a").await, "mine");
+}
+
+#[tokio::test]
+async fn no_file_is_read_or_written_outside_the_working_folder() {
+    let team = Team::new().await;
+    let (workspace, site) = team.thread("one", Folder::Scratch);
+    workspace.prepare(|_| {}).await.unwrap();
+    let links = "ln -s ../secret out; ln -s .. up; ln -s $PWD/d/f in; ln -s ../state .turnwatch";
+    sh(&site, &format!("mkdir d; echo inside >d/f; echo >../secret; mkfifo pipe; {links}")).await;
+
+    for path in ["d/f", "./d/../d/f", "in", &site.folder().join("d/f").display().to_string()] {
+        assert_eq!(workspace.fetch(path, LIMIT).await.unwrap().1, b"inside\n", "{path}");
+    }
+    let outside = ["../secret", "../missing", "out", "up/secret", "/etc/passwd"].map(|path| (path, "outside"));
+    let others = [("pipe", "not a regular"), ("d", "not a regular"), ("e", "no file e"), ("d/f", "limit of 3 B")];
+    for (path, words) in outside.into_iter().chain(others) {
+        let error = workspace.fetch(path, 3).await.unwrap_err().to_string();
+        assert!(error.contains(words), "{path}: {error}");
+    }
+    workspace.attach("F1", "x", Vec::new()).await.unwrap_err();
+    assert_eq!(sh(&site, "ls -A ../state").await, "");
+}
