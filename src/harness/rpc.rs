@@ -42,6 +42,12 @@ pub struct Refusal {
     pub data: Value,
 }
 
+impl Refusal {
+    pub fn is_unknown_method(&self) -> bool {
+        self.code == METHOD_NOT_FOUND
+    }
+}
+
 impl<Purpose> Rpc<Purpose> {
     /// Its frames say `"jsonrpc": "2.0"`.
     pub fn standard() -> Self {
