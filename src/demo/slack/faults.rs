@@ -1,0 +1,97 @@
+//! Ways to make the Web API misbehave.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{Call, StandIn, Workspace};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// An HTTP status such as 503. The call has no effect.
+    Status(u16),
+    /// A 429 with this many seconds in `Retry-After`.
+    RateLimited(u64),
+    /// `ok: false` with this error. The call has no effect.
+    Error(&'static str),
+    /// The call takes effect, and then its connection breaks.
+    ReplyLost,
+    /// The call takes effect only once the fault is lifted, even if its caller has gone by then.
+    Held,
+}
+
+/// Which calls a fault strikes: by default, the next one to a method.
+#[derive(Clone, Debug)]
+pub struct Calls {
+    method: String,
+    containing: String,
+    times: usize,
+}
+
+impl Calls {
+    pub fn to(method: &str) -> Self {
+        Self { method: method.into(), containing: String::new(), times: 1 }
+    }
+
+    /// Only those with this text in an argument.
+    pub fn containing(self, text: &str) -> Self {
+        Self { containing: text.into(), ..self }
+    }
+
+    pub fn times(self, times: usize) -> Self {
+        Self { times, ..self }
+    }
+
+    pub fn until_lifted(self) -> Self {
+        self.times(usize::MAX)
+    }
+
+    fn cover(&self, call: &Call) -> bool {
+        call.method == self.method
+            && (self.containing.is_empty() || call.arguments.values().any(|value| value.contains(&self.containing)))
+    }
+}
+
+pub(super) struct Rule {
+    calls: Calls,
+    fault: Fault,
+    injected: Injected,
+}
+
+/// A fault that is in place.
+#[derive(Clone)]
+pub struct Injected {
+    strikes: Arc<watch::Sender<usize>>,
+    pub(super) lifted: CancellationToken,
+}
+
+impl Injected {
+    /// Waits until it has struck a call.
+    pub async fn struck(&self) {
+        self.strikes.subscribe().wait_for(|strikes| *strikes > 0).await.expect("this holds the sender");
+    }
+
+    /// It strikes no more, and the calls that it holds go ahead.
+    pub fn lift(&self) {
+        self.lifted.cancel();
+    }
+}
+
+impl StandIn {
+    pub fn inject(&self, calls: Calls, fault: Fault) -> Injected {
+        let injected = Injected { strikes: Arc::new(watch::Sender::new(0)), lifted: CancellationToken::new() };
+        self.change(|workspace| workspace.rules.push(Rule { calls, fault, injected: injected.clone() }));
+        injected
+    }
+}
+
+impl Workspace {
+    pub(super) fn strike(&self, call: &Call) -> Option<(Fault, Injected)> {
+        let rule = self.rules.iter().find(|Rule { calls, injected, .. }| {
+            !injected.lifted.is_cancelled() && *injected.strikes.borrow() < calls.times && calls.cover(call)
+        })?;
+        rule.injected.strikes.send_modify(|strikes| *strikes += 1);
+        Some((rule.fault, rule.injected.clone()))
+    }
+}

@@ -1,0 +1,196 @@
+//! The stand-in's HTTP side: encodings, tokens, scopes, rates and faults.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, Path, RawQuery, State, WebSocketUpgrade};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::methods::{self, Arguments, Method, Refusal, Token};
+use super::{Call, Fault, StandIn, Workspace};
+
+const MOST_BODY_BYTES: usize = 256 << 20;
+
+pub(super) fn routes(slack: StandIn) -> Router {
+    Router::new()
+        .route("/api/{method}", get(web_api).post(web_api))
+        .route("/socket/{ticket}/", get(socket))
+        .route("/respond/{key}", post(respond))
+        .route("/upload/{file}", post(upload))
+        .route("/files/{file}", get(download))
+        .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+        .with_state(slack)
+}
+
+/// A response, and the refusal to record with its call.
+struct Reply(Response, Option<Refusal>);
+
+impl Reply {
+    fn ok(response: impl IntoResponse) -> Self {
+        Self(response.into_response(), None)
+    }
+
+    fn refused(refusal: Refusal) -> Self {
+        Self(failure(refusal).into_response(), Some(refusal))
+    }
+
+    fn not_found(refusal: Refusal) -> Self {
+        Self((StatusCode::NOT_FOUND, failure(refusal)).into_response(), Some(refusal))
+    }
+}
+
+fn failure(error: &str) -> Json<Value> {
+    Json(json!({"ok": false, "error": error}))
+}
+
+fn rate_limited(seconds: u64) -> Response {
+    (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, seconds)], failure("ratelimited")).into_response()
+}
+
+async fn web_api(
+    State(slack): State<StandIn>,
+    Path(name): Path<String>,
+    RawQuery(query): RawQuery,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let is_form = text(&headers, header::CONTENT_TYPE).starts_with("application/x-www-form-urlencoded");
+    let well_encoded = is_form || body.is_empty();
+    let query = query.unwrap_or_default();
+    let pairs = [query.as_bytes(), &body].into_iter().flat_map(|form| url::form_urlencoded::parse(form).into_owned());
+    let mut arguments: BTreeMap<_, _> = pairs.collect();
+    let in_form = arguments.remove("token");
+    let token = bearer(&headers).map(Into::into).or(in_form);
+    serve(slack, name.clone(), arguments, move |workspace, arguments| match methods::find(&name) {
+        None => Reply::refused("unknown_method"),
+        // Slack takes JSON for some methods and misreads it for others. A form is always safe.
+        Some(_) if !well_encoded => Reply::refused("invalid_arguments"),
+        Some(method) => call(workspace, method, token.as_deref(), arguments),
+    })
+    .await
+}
+
+fn call(workspace: &mut Workspace, method: &Method, token: Option<&str>, arguments: &Arguments) -> Reply {
+    let (wanted, other) = match method.token {
+        Token::App => (&workspace.app_token, &workspace.bot_token),
+        Token::Bot(_) | Token::AnyBot => (&workspace.bot_token, &workspace.app_token),
+    };
+    match token {
+        None => return Reply::refused("not_authed"),
+        Some(token) if token == other => return Reply::refused("not_allowed_token_type"),
+        Some(token) if token != wanted => return Reply::refused("invalid_auth"),
+        Some(_) => {}
+    }
+    let scopes = workspace.options.scopes.join(",");
+    if let Token::Bot(scope) = method.token
+        && !workspace.options.scopes.contains(&scope)
+    {
+        let body = json!({"ok": false, "error": "missing_scope", "needed": scope, "provided": scopes});
+        return Reply(Json(body).into_response(), Some("missing_scope"));
+    }
+    let channel = arguments.get("channel").unwrap_or_default();
+    if workspace.options.rate_limits
+        && let Err(seconds) = workspace.rates.admit(method.name, method.per_minute, channel, Instant::now())
+    {
+        return Reply(rate_limited(seconds), Some("ratelimited"));
+    }
+    match (method.serve)(workspace, arguments) {
+        Ok(mut body) => {
+            body["ok"] = true.into();
+            Reply::ok(([("x-oauth-scopes", scopes)], Json(body)))
+        }
+        Err(refusal) => Reply::refused(refusal),
+    }
+}
+
+async fn respond(State(slack): State<StandIn>, Path(key): Path<String>, Json(body): Json<Value>) -> Response {
+    serve(slack, "response_url".into(), Arguments::from_json(&body).0, move |workspace, arguments| {
+        workspace.respond(&key, arguments).map_or_else(Reply::not_found, |()| Reply::ok(Json(json!({"ok": true}))))
+    })
+    .await
+}
+
+async fn upload(State(slack): State<StandIn>, Path(file): Path<String>, body: Bytes) -> Response {
+    serve(slack, "upload".into(), BTreeMap::new(), move |workspace, _| {
+        workspace.receive_upload(&file, &body).map_or_else(Reply::not_found, |()| Reply::ok("OK"))
+    })
+    .await
+}
+
+async fn download(State(slack): State<StandIn>, Path(file): Path<String>, headers: HeaderMap) -> Response {
+    serve(slack, "download".into(), BTreeMap::new(), move |workspace, _| {
+        if bearer(&headers) != Some(&workspace.bot_token) || !workspace.options.scopes.contains(&"files:read") {
+            let page = Html("<!DOCTYPE html><html><title>Slack</title><h1>Sign in to your workspace</h1></html>");
+            return Reply(page.into_response(), Some("not_authed"));
+        }
+        match workspace.file(&file) {
+            Some(file) => Reply::ok(([(header::CONTENT_TYPE, file.mimetype.clone())], file.bytes.clone())),
+            None => Reply::not_found("file_not_found"),
+        }
+    })
+    .await
+}
+
+async fn socket(State(slack): State<StandIn>, Path(ticket): Path<String>, upgrade: WebSocketUpgrade) -> Response {
+    if slack.change(|workspace| workspace.sockets.redeem(&ticket)) {
+        upgrade.on_upgrade(|connection| slack.serve_socket(connection))
+    } else {
+        StatusCode::UNAUTHORIZED.into_response()
+    }
+}
+
+/// Records a call and answers it, unless a fault strikes it.
+async fn serve(
+    slack: StandIn,
+    method: String,
+    arguments: BTreeMap<String, String>,
+    answer: impl FnOnce(&mut Workspace, &Arguments) -> Reply + Send + 'static,
+) -> Response {
+    let call = Call { method, arguments: arguments.clone(), at: Instant::now(), refusal: None };
+    let (index, fault) = slack.change(|workspace| {
+        let fault = workspace.strike(&call);
+        workspace.calls.push(call);
+        (workspace.calls.len() - 1, fault)
+    });
+    let apply = move || {
+        slack.change(|workspace| {
+            let Reply(response, refusal) = answer(workspace, &Arguments(arguments));
+            workspace.calls[index].refusal = refusal;
+            response
+        })
+    };
+    match fault {
+        None => apply(),
+        Some((Fault::Status(status), _)) => {
+            StatusCode::from_u16(status).expect("a fault's status is valid").into_response()
+        }
+        Some((Fault::RateLimited(seconds), _)) => rate_limited(seconds),
+        Some((Fault::Error(error), _)) => failure(error).into_response(),
+        Some((Fault::ReplyLost, _)) => {
+            apply();
+            let broken = async { Err::<Bytes, _>(std::io::Error::other("the reply is lost")) };
+            Body::from_stream(futures_util::stream::once(broken)).into_response()
+        }
+        Some((Fault::Held, injected)) => {
+            // A task of its own outlives the connection.
+            let held = tokio::spawn(async move {
+                injected.lifted.cancelled().await;
+                apply()
+            });
+            held.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+        }
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    text(headers, header::AUTHORIZATION).strip_prefix("Bearer ")
+}
+
+fn text(headers: &HeaderMap, name: header::HeaderName) -> &str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}

@@ -1,0 +1,208 @@
+//! Messages, with their files and buttons, and how Slack writes them as JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::{APP, BOT, BOT_NAME, BOT_USER, Content, OTHER_TEAM, Role, TEAM, Workspace, secret};
+use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MessageId {
+    pub channel: ChannelId,
+    pub ts: Ts,
+}
+
+impl From<&ThreadId> for MessageId {
+    fn from(thread: &ThreadId) -> Self {
+        Self { channel: thread.channel.clone(), ts: thread.root }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Message {
+    pub id: MessageId,
+    /// Only a reply has one.
+    pub root: Option<Ts>,
+    pub author: UserId,
+    pub content: Content,
+    /// What it held before each edit, oldest first.
+    pub earlier: Vec<Content>,
+    pub files: Vec<Arc<File>>,
+    /// Each emoji's name, and who added it.
+    pub reactions: BTreeSet<(String, UserId)>,
+    /// Who alone can see an ephemeral message.
+    pub only_for: Option<UserId>,
+    pub deleted: bool,
+    pub posted_at: Instant,
+    pub(super) edited: Option<Ts>,
+    /// Whether a reply was also sent to the channel.
+    pub(super) broadcast: bool,
+}
+
+impl Message {
+    pub(super) fn new(id: MessageId, root: Option<Ts>, author: UserId, content: Content) -> Self {
+        Self {
+            id,
+            root,
+            author,
+            content,
+            earlier: Vec::new(),
+            files: Vec::new(),
+            reactions: BTreeSet::new(),
+            only_for: None,
+            deleted: false,
+            posted_at: Instant::now(),
+            edited: None,
+            broadcast: false,
+        }
+    }
+
+    /// The thread that it is in, or would start.
+    pub fn thread(&self) -> ThreadId {
+        ThreadId { channel: self.id.channel.clone(), root: self.root.unwrap_or(self.id.ts) }
+    }
+
+    pub fn is_from_bot(&self) -> bool {
+        self.author.as_str() == BOT_USER
+    }
+
+    /// What a reader sees, apart from buttons and files.
+    pub fn text(&self) -> String {
+        self.content.shown()
+    }
+
+    pub fn buttons(&self) -> Vec<Button> {
+        Button::all(&self.content, Some(&self.id))
+    }
+
+    /// What "Copy link" gives.
+    pub fn permalink(&self) -> String {
+        let MessageId { channel, ts } = &self.id;
+        let query = self.root.map(|root| format!("?thread_ts={root}&cid={channel}")).unwrap_or_default();
+        format!("https://stand-in.slack.example/archives/{channel}/p{}{query}", ts.0)
+    }
+
+    pub(super) fn json(&self, workspace: &Workspace) -> Value {
+        let mut json = if workspace.is_tombstone(self) {
+            json!({"subtype": "tombstone", "user": "USLACKBOT", "text": "This message was deleted.", "hidden": true})
+        } else {
+            self.body(workspace)
+        };
+        json["type"] = "message".into();
+        json["ts"] = self.id.ts.to_string().into();
+        let thread = self.thread();
+        if let Some(root) = self.root {
+            json["thread_ts"] = root.to_string().into();
+            json["parent_user_id"] = json!(workspace.message(&(&thread).into()).map(|root| &root.author));
+        } else if let Some(latest) = workspace.replies(&thread).last() {
+            json["thread_ts"] = self.id.ts.to_string().into();
+            json["reply_count"] = workspace.replies(&thread).count().into();
+            json["latest_reply"] = latest.id.ts.to_string().into();
+        }
+        json
+    }
+
+    fn body(&self, workspace: &Workspace) -> Value {
+        let mut json = json!({"user": self.author, "text": self.content.text, "team": TEAM});
+        match workspace.role(&self.author) {
+            Role::Bot if self.is_from_bot() => {
+                json["bot_id"] = BOT.into();
+                json["app_id"] = APP.into();
+                json["bot_profile"] = json!({"id": BOT, "app_id": APP, "name": BOT_NAME, "team_id": TEAM});
+            }
+            Role::Bot => {
+                json["bot_id"] = format!("B{}", self.author).into();
+                json["bot_profile"] = json!({"id": json["bot_id"], "name": workspace.name(&self.author)});
+            }
+            role => {
+                json["client_msg_id"] = uuid::Uuid::from_u64_pair(0, self.id.ts.0.cast_unsigned()).to_string().into();
+                if role == Role::Outsider {
+                    json["team"] = OTHER_TEAM.into();
+                    json["user_team"] = OTHER_TEAM.into();
+                }
+            }
+        }
+        for (key, list) in [("blocks", &self.content.blocks), ("attachments", &self.content.attachments)] {
+            if !list.is_empty() {
+                json[key] = list.clone().into();
+            }
+        }
+        if let Some(metadata) = &self.content.metadata {
+            json["metadata"] = metadata.clone();
+        }
+        if let Some(edited) = self.edited {
+            json["edited"] = json!({"user": self.author, "ts": edited.to_string()});
+        }
+        if !self.files.is_empty() {
+            json["subtype"] = "file_share".into();
+            json["files"] = self.files.iter().map(|file| file.json(workspace)).collect();
+        }
+        if self.broadcast {
+            json["subtype"] = "thread_broadcast".into();
+        }
+        if !self.reactions.is_empty() {
+            let mut users = BTreeMap::<_, Vec<_>>::new();
+            self.reactions.iter().for_each(|(name, user)| users.entry(name).or_default().push(user));
+            let reaction = |(name, users): (_, Vec<_>)| json!({"name": name, "count": users.len(), "users": users});
+            json["reactions"] = users.into_iter().map(reaction).collect();
+        }
+        json
+    }
+}
+
+#[derive(Debug)]
+pub struct File {
+    pub id: String,
+    pub name: String,
+    pub mimetype: String,
+    pub bytes: Vec<u8>,
+}
+
+impl File {
+    pub fn new(name: &str, mimetype: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        let id = format!("F{}", secret().to_uppercase());
+        Self { id, name: name.into(), mimetype: mimetype.into(), bytes: bytes.into() }
+    }
+
+    pub(super) fn json(&self, workspace: &Workspace) -> Value {
+        let url = format!("http://{}/files/{}", workspace.address, self.id);
+        json!({
+            "id": self.id, "name": self.name, "title": self.name, "mimetype": self.mimetype, "size": self.bytes.len(),
+            "mode": "hosted", "file_access": "visible", "url_private": url, "url_private_download": url,
+        })
+    }
+}
+
+/// A button as someone saw it. It can still be pressed after its message has changed, as on a slow screen.
+#[derive(Clone, Debug)]
+pub struct Button {
+    pub label: String,
+    /// `primary` or `danger`.
+    pub style: Option<String>,
+    /// Without one, it is on the App Home.
+    pub(super) message: Option<MessageId>,
+    pub(super) action: Value,
+}
+
+impl Button {
+    pub(super) fn all(content: &Content, message: Option<&MessageId>) -> Vec<Self> {
+        let mut buttons = Vec::new();
+        for (index, block) in content.blocks.iter().enumerate() {
+            let elements = block["elements"].as_array().into_iter().flatten().chain([&block["accessory"]]);
+            for element in elements.filter(|element| element["type"] == "button") {
+                let mut action = element.clone();
+                action["block_id"] = block.get("block_id").cloned().unwrap_or_else(|| format!("b{index}").into());
+                buttons.push(Self {
+                    label: element["text"]["text"].as_str().unwrap_or_default().into(),
+                    style: element["style"].as_str().map(Into::into),
+                    message: message.cloned(),
+                    action,
+                });
+            }
+        }
+        buttons
+    }
+}

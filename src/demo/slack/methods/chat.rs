@@ -1,0 +1,198 @@
+//! Posting, editing and reacting, through the Web API or a response URL.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::{Answer, Arguments, Refusal};
+use crate::conversation::{ChannelId, Ts, UserId};
+use crate::demo::slack::content::{self, MESSAGE_BLOCKS};
+use crate::demo::slack::{BOT_USER, Content, Message, MessageId, Workspace, secret};
+
+const UPDATE_TEXT_BYTES: usize = 4_000;
+/// Longer text with no blocks is split into several messages.
+const POST_TEXT_CHARS: usize = 4_000;
+/// Longer text is cut off.
+const MOST_TEXT_CHARS: usize = 40_000;
+const RESPONSES: u8 = 5;
+const RESPONSE_WINDOW: Duration = Duration::from_mins(30);
+
+pub(super) fn post(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let channel = arguments.writable("channel", workspace)?;
+    let content = read_content(arguments)?;
+    let root = arguments.parse("thread_ts")?;
+    let text: Vec<char> = content.text.chars().collect();
+    let pieces = if content.blocks.is_empty() && !text.is_empty() {
+        text.chunks(POST_TEXT_CHARS).map(|text| Content { text: text.iter().collect(), ..content.clone() }).collect()
+    } else {
+        vec![content]
+    };
+    let mut answer = Value::Null;
+    for piece in pieces {
+        let mut message = workspace.bot_message(&channel, root, piece);
+        message.broadcast = message.root.is_some() && arguments.flag("reply_broadcast");
+        let id = message.id.clone();
+        workspace.add(message);
+        answer = describe(workspace, &id);
+    }
+    Ok(answer)
+}
+
+pub(super) fn post_ephemeral(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let channel = arguments.writable("channel", workspace)?;
+    let user = arguments.need("user")?.into();
+    workspace.name(&user).ok_or("user_not_in_channel")?;
+    let ts = workspace.post_answer(&channel, Some(&user), arguments)?;
+    Ok(json!({"message_ts": ts.to_string()}))
+}
+
+pub(super) fn update(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let id = arguments.message("ts", workspace)?;
+    workspace.message(&id).filter(|message| message.is_from_bot()).ok_or("cant_update_message")?;
+    if arguments.get("text").is_some_and(|text| text.len() > UPDATE_TEXT_BYTES) {
+        return Err("msg_too_long");
+    }
+    workspace.replace(&id, arguments)?;
+    Ok(describe(workspace, &id))
+}
+
+pub(super) fn delete(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let id = arguments.message("ts", workspace)?;
+    workspace.message(&id).filter(|message| message.is_from_bot()).ok_or("cant_delete_message")?;
+    workspace.delete(&id);
+    Ok(json!({"channel": id.channel, "ts": id.ts.to_string()}))
+}
+
+pub(super) fn permalink(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let id = MessageId { channel: arguments.readable("channel", workspace)?, ts: arguments.ts("message_ts")? };
+    Ok(json!({"channel": id.channel, "permalink": workspace.public(&id).ok_or("message_not_found")?.permalink()}))
+}
+
+pub(super) fn react(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let id = arguments.message("timestamp", workspace)?;
+    let added = workspace.react(&id, &BOT_USER.into(), arguments.need("name")?);
+    added.then(|| json!({})).ok_or("already_reacted")
+}
+
+pub(super) fn unreact(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let id = arguments.message("timestamp", workspace)?;
+    let removed = workspace.unreact(&id, &BOT_USER.into(), arguments.need("name")?);
+    removed.then(|| json!({})).ok_or("no_reaction")
+}
+
+fn describe(workspace: &Workspace, id: &MessageId) -> Value {
+    json!({"channel": id.channel, "ts": id.ts.to_string(), "message": workspace.message_json(id)})
+}
+
+fn read_content(arguments: &Arguments) -> Result<Content, Refusal> {
+    let list = |key, refusal| arguments.get(key).map_or(Ok(Vec::new()), serde_json::from_str).map_err(|_| refusal);
+    let mut blocks = list("blocks", "invalid_blocks_format")?;
+    let attachments = list("attachments", "invalid_attachments")?;
+    let text: String = arguments.get("text").unwrap_or_default().chars().take(MOST_TEXT_CHARS).collect();
+    if let Some(markdown) = arguments.get("markdown_text") {
+        if !text.is_empty() || !blocks.is_empty() {
+            return Err("markdown_text_conflict");
+        }
+        blocks.push(json!({"type": "markdown", "text": markdown}));
+    }
+    if text.is_empty() && blocks.is_empty() && attachments.is_empty() {
+        return Err("no_text");
+    }
+    content::check(&blocks, MESSAGE_BLOCKS)?;
+    Ok(Content { text, blocks, attachments, metadata: read_metadata(arguments)? })
+}
+
+fn read_metadata(arguments: &Arguments) -> Result<Option<Value>, Refusal> {
+    let Some(metadata) = arguments.parse::<Value>("metadata").map_err(|_| "invalid_metadata_format")? else {
+        return Ok(None);
+    };
+    let name = metadata["event_type"].as_str().filter(|_| metadata["event_payload"].is_object());
+    // Slack drops metadata with any other name, and posts the message all the same.
+    let kept = name.ok_or("invalid_metadata_schema")?.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
+    Ok(kept.then_some(metadata))
+}
+
+/// What a response URL answers.
+pub(in crate::demo::slack) struct Responder {
+    channel: ChannelId,
+    user: UserId,
+    /// The message whose button was pressed.
+    original: Option<MessageId>,
+    issued: Instant,
+    used: u8,
+}
+
+impl Responder {
+    pub fn new(channel: ChannelId, user: UserId, original: Option<MessageId>) -> Self {
+        Self { channel, user, original, issued: Instant::now(), used: 0 }
+    }
+}
+
+impl Workspace {
+    pub(in crate::demo::slack) fn response_url(&mut self, responder: Responder) -> String {
+        let key = secret();
+        let url = format!("http://{}/respond/{key}", self.address);
+        self.responders.insert(key, responder);
+        url
+    }
+
+    pub(in crate::demo::slack) fn respond(&mut self, key: &str, arguments: &Arguments) -> Result<(), Refusal> {
+        let responder = self.responders.get_mut(key).filter(|responder| responder.issued.elapsed() < RESPONSE_WINDOW);
+        let responder = responder.ok_or("expired_url")?;
+        if responder.used == RESPONSES {
+            return Err("used_url");
+        }
+        responder.used += 1;
+        let (channel, user) = (responder.channel.clone(), responder.user.clone());
+        match responder.original.clone() {
+            Some(original) if arguments.flag("delete_original") => self.delete(&original),
+            // An answer to a button takes the place of its message unless it says otherwise.
+            Some(original) if arguments.get("replace_original") != Some("false") => {
+                self.replace(&original, arguments)?
+            }
+            _ => _ = self.post_answer(&channel, audience(&user, arguments), arguments)?,
+        }
+        Ok(())
+    }
+
+    /// Shows what the acknowledgement of a slash command carried.
+    pub(in crate::demo::slack) fn answer_command(
+        &mut self,
+        channel: &ChannelId,
+        user: &UserId,
+        answer: &Value,
+    ) -> Result<(), Refusal> {
+        let arguments = Arguments::from_json(answer);
+        if !arguments.0.is_empty() {
+            self.post_answer(channel, audience(user, &arguments), &arguments)?;
+        }
+        Ok(())
+    }
+
+    fn post_answer(&mut self, to: &ChannelId, only_for: Option<&UserId>, arguments: &Arguments) -> Result<Ts, Refusal> {
+        let mut message = self.bot_message(to, arguments.parse("thread_ts")?, read_content(arguments)?);
+        message.only_for = only_for.cloned();
+        let ts = message.id.ts;
+        self.add(message);
+        Ok(ts)
+    }
+
+    fn replace(&mut self, id: &MessageId, arguments: &Arguments) -> Result<(), Refusal> {
+        let mut content = read_content(arguments)?;
+        content.metadata = content.metadata.or_else(|| self.message(id)?.content.metadata.clone());
+        let marked_as_edited = content.blocks.is_empty();
+        self.rewrite(id, content, marked_as_edited);
+        Ok(())
+    }
+
+    /// A reply to a message that is gone lands at the top of the channel.
+    pub(super) fn bot_message(&mut self, channel: &ChannelId, parent: Option<Ts>, content: Content) -> Message {
+        let parent = parent.and_then(|ts| self.public(&MessageId { channel: channel.clone(), ts }));
+        let root = parent.map(|parent| parent.thread().root);
+        Message::new(MessageId { channel: channel.clone(), ts: self.now() }, root, BOT_USER.into(), content)
+    }
+}
+
+fn audience<'a>(user: &'a UserId, arguments: &Arguments) -> Option<&'a UserId> {
+    (arguments.get("response_type") != Some("in_channel")).then_some(user)
+}

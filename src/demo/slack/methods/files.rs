@@ -1,0 +1,54 @@
+//! The three steps of an upload.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Answer, Arguments, Refusal};
+use crate::demo::slack::{Content, File, Workspace};
+
+pub(in crate::demo::slack) struct Upload {
+    file: File,
+    length: usize,
+}
+
+pub(super) fn begin(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let length = arguments.parse("length")?.filter(|length| *length > 0).ok_or("invalid_arguments")?;
+    let file = File::new(arguments.need("filename")?, "application/octet-stream", []);
+    let answer = json!({"file_id": file.id, "upload_url": format!("http://{}/upload/{}", workspace.address, file.id)});
+    workspace.uploads.insert(file.id.clone(), Upload { file, length });
+    Ok(answer)
+}
+
+impl Workspace {
+    pub(in crate::demo::slack) fn receive_upload(&mut self, id: &str, bytes: &[u8]) -> Result<(), Refusal> {
+        let upload = self.uploads.get_mut(id).ok_or("file_not_found")?;
+        if bytes.len() != upload.length {
+            return Err("length_mismatch");
+        }
+        upload.file.bytes = bytes.into();
+        Ok(())
+    }
+}
+
+pub(super) fn complete(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let channel = arguments.writable("channel_id", workspace)?;
+    let root = arguments.parse("thread_ts")?;
+    let listed: Vec<Value> = serde_json::from_str(arguments.need("files")?).map_err(|_| "invalid_arguments")?;
+    let mut files = Vec::new();
+    for entry in &listed {
+        let upload = entry["id"].as_str().and_then(|id| workspace.uploads.remove(id));
+        files.push(Arc::new(upload.filter(|upload| !upload.file.bytes.is_empty()).ok_or("file_not_found")?.file));
+    }
+    workspace.files.extend(files.iter().map(|file| (file.id.clone(), file.clone())));
+    let answer = json!({"files": files.iter().map(|file| file.json(workspace)).collect::<Value>()});
+    let text = arguments.get("initial_comment").unwrap_or_default().into();
+    let mut message = workspace.bot_message(&channel, root, Content { text, ..Content::default() });
+    message.files = files;
+    workspace.add(message);
+    Ok(answer)
+}
+
+pub(super) fn info(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    Ok(json!({"file": workspace.file(arguments.need("file")?).ok_or("file_not_found")?.json(workspace)}))
+}

@@ -1,0 +1,155 @@
+//! The Web API's methods, and how they read their arguments.
+
+mod chat;
+mod files;
+mod reading;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+pub(super) use chat::Responder;
+pub(super) use files::Upload;
+
+use super::content::{self, VIEW_BLOCKS};
+use super::{BOT, BOT_NAME, BOT_USER, Content, MessageId, Standing, TEAM, Workspace};
+use crate::conversation::{ChannelId, ThreadId, Ts};
+
+/// Slack's name for an error.
+pub(super) type Refusal = &'static str;
+type Answer = Result<Value, Refusal>;
+type Serve = fn(&mut Workspace, &Arguments) -> Answer;
+
+pub(super) struct Method {
+    pub name: &'static str,
+    pub token: Token,
+    pub per_minute: usize,
+    pub serve: Serve,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Token {
+    App,
+    AnyBot,
+    /// With this scope.
+    Bot(&'static str),
+}
+
+const fn method(name: &'static str, token: Token, per_minute: usize, serve: Serve) -> Method {
+    Method { name, token, per_minute, serve }
+}
+
+const METHODS: &[Method] = &[
+    method("agents.sessions.setStatus", Token::Bot("chat:write"), 50, set_status),
+    // Its tier is one a minute, with bursts tolerated.
+    method("apps.connections.open", Token::App, 5, open_connection),
+    method("auth.test", Token::AnyBot, 100, identify),
+    method("chat.delete", Token::Bot("chat:write"), 50, chat::delete),
+    method("chat.getPermalink", Token::AnyBot, 100, chat::permalink),
+    method("chat.postEphemeral", Token::Bot("chat:write"), 100, chat::post_ephemeral),
+    method("chat.postMessage", Token::Bot("chat:write"), 300, chat::post),
+    method("chat.update", Token::Bot("chat:write"), 50, chat::update),
+    method("conversations.history", Token::Bot("channels:history"), 50, reading::history),
+    method("conversations.info", Token::Bot("channels:read"), 50, reading::channel),
+    method("conversations.replies", Token::Bot("channels:history"), 50, reading::replies),
+    method("files.completeUploadExternal", Token::Bot("files:write"), 100, files::complete),
+    method("files.getUploadURLExternal", Token::Bot("files:write"), 100, files::begin),
+    method("files.info", Token::Bot("files:read"), 100, files::info),
+    method("reactions.add", Token::Bot("reactions:write"), 50, chat::react),
+    method("reactions.remove", Token::Bot("reactions:write"), 20, chat::unreact),
+    method("usergroups.users.list", Token::Bot("usergroups:read"), 20, reading::group),
+    method("users.conversations", Token::Bot("channels:read"), 50, reading::channels),
+    method("users.info", Token::Bot("users:read"), 100, reading::user),
+    method("views.publish", Token::AnyBot, 100, publish_home),
+];
+
+pub(super) fn find(name: &str) -> Option<&'static Method> {
+    METHODS.iter().find(|method| method.name == name)
+}
+
+pub(super) struct Arguments(pub BTreeMap<String, String>);
+
+impl Arguments {
+    /// An object's fields, as a form would carry them.
+    pub fn from_json(object: &Value) -> Self {
+        let fields = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        Self(fields.map(|(key, value)| (key.clone(), text(value))).collect())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    fn need(&self, key: &str) -> Result<&str, Refusal> {
+        self.get(key).ok_or("invalid_arguments")
+    }
+
+    fn flag(&self, key: &str) -> bool {
+        matches!(self.get(key), Some("true" | "1"))
+    }
+
+    fn parse<T: std::str::FromStr>(&self, key: &str) -> Result<Option<T>, Refusal> {
+        self.get(key).map(|value| value.parse().map_err(|_| "invalid_arguments")).transpose()
+    }
+
+    fn ts(&self, key: &str) -> Result<Ts, Refusal> {
+        self.parse(key)?.ok_or("invalid_arguments")
+    }
+
+    /// A channel that the bot is in.
+    fn readable(&self, key: &str, workspace: &Workspace) -> Result<ChannelId, Refusal> {
+        let id = self.need(key)?.into();
+        match workspace.channels.get(&id).ok_or("channel_not_found")?.standing {
+            Standing::Outside => Err("not_in_channel"),
+            Standing::Member | Standing::Archived => Ok(id),
+        }
+    }
+
+    fn writable(&self, key: &str, workspace: &Workspace) -> Result<ChannelId, Refusal> {
+        let id = self.readable(key, workspace)?;
+        if workspace.channels[&id].standing == Standing::Archived { Err("is_archived") } else { Ok(id) }
+    }
+
+    /// The message that `channel` and this timestamp name.
+    fn message(&self, key: &str, workspace: &Workspace) -> Result<MessageId, Refusal> {
+        let id = MessageId { channel: self.writable("channel", workspace)?, ts: self.ts(key)? };
+        workspace.public(&id).ok_or("message_not_found")?;
+        Ok(id)
+    }
+}
+
+fn identify(_: &mut Workspace, _: &Arguments) -> Answer {
+    Ok(json!({
+        "url": "https://stand-in.slack.example/", "team": "Stand-in", "team_id": TEAM, "user": BOT_NAME,
+        "user_id": BOT_USER, "bot_id": BOT, "is_enterprise_install": false,
+    }))
+}
+
+fn open_connection(workspace: &mut Workspace, _: &Arguments) -> Answer {
+    let ticket = workspace.sockets.issue_ticket();
+    Ok(json!({"url": format!("ws://{}/socket/{ticket}/?app_id={}", workspace.address, super::APP)}))
+}
+
+fn set_status(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    if !workspace.options.agent_features {
+        return Err("not_authorized");
+    }
+    let thread = ThreadId { channel: arguments.writable("channel_id", workspace)?, root: arguments.ts("thread_ts")? };
+    let status = arguments.need("status")?;
+    if !["processing", "active", "suspended", "closed"].contains(&status) {
+        return Err("invalid_arguments");
+    }
+    workspace.statuses.insert(thread, status.into());
+    Ok(json!({}))
+}
+
+fn publish_home(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let user = arguments.need("user_id")?.into();
+    workspace.name(&user).ok_or("user_not_found")?;
+    let view: Value = arguments.parse("view")?.ok_or("invalid_arguments")?;
+    let blocks = view["blocks"].as_array().filter(|_| view["type"] == "home").ok_or("invalid_arguments")?;
+    content::check(blocks, VIEW_BLOCKS).map_err(|_| "invalid_arguments")?;
+    workspace.homes.insert(user, Content { blocks: blocks.clone(), ..Content::default() });
+    Ok(json!({"view": view}))
+}

@@ -1,0 +1,119 @@
+//! Reading history, channels and people.
+
+use serde_json::{Value, json};
+
+use super::{Answer, Arguments, Refusal};
+use crate::conversation::{ChannelId, Ts};
+use crate::demo::slack::workspace::is_direct;
+use crate::demo::slack::{Message, MessageId, OTHER_TEAM, Role, Standing, TEAM, Workspace};
+
+const DEFAULT_PAGE: usize = 100;
+/// Slack may give fewer items than were asked for, and does so here.
+const LARGEST_PAGE: usize = 200;
+
+/// Newest first, and without replies.
+pub(super) fn history(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let channel = &workspace.channels[&arguments.readable("channel", workspace)?];
+    let wanted = span(arguments)?;
+    let cursor = arguments.parse("cursor").map_err(|_| "invalid_cursor")?.unwrap_or(Ts(i64::MAX));
+    let messages = channel.messages.range(..=cursor).rev().map(|(_, message)| message);
+    let listed = messages.filter(|message| (message.root.is_none() || message.broadcast) && wanted(message.id.ts));
+    message_page(workspace, arguments, listed)
+}
+
+/// Oldest first. The root leads every page, whatever span was asked for.
+pub(super) fn replies(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let id = MessageId { channel: arguments.readable("channel", workspace)?, ts: arguments.ts("ts")? };
+    let asked = workspace.message(&id).filter(|message| is_listed(workspace, message)).ok_or("thread_not_found")?;
+    let wanted = span(arguments)?;
+    let cursor: Ts = arguments.parse("cursor").map_err(|_| "invalid_cursor")?.unwrap_or_default();
+    // Asked for a reply, Slack gives that reply alone.
+    let replies = workspace.replies(&asked.thread()).filter(|_| asked.root.is_none());
+    let mut page =
+        message_page(workspace, arguments, replies.filter(|reply| reply.id.ts >= cursor && wanted(reply.id.ts)))?;
+    if let Some(messages) = page["messages"].as_array_mut() {
+        messages.insert(0, listed_json(workspace, arguments, asked));
+    }
+    Ok(page)
+}
+
+pub(super) fn channels(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let types: Vec<_> = arguments.get("types").unwrap_or("public_channel").split(',').collect();
+    let cursor = ChannelId::from(arguments.get("cursor").unwrap_or_default());
+    let listed = workspace.channels.range(cursor..).filter(|(id, channel)| {
+        types.contains(&if is_direct(id) { "im" } else { "public_channel" })
+            && match channel.standing {
+                Standing::Member => true,
+                Standing::Outside => false,
+                Standing::Archived => !arguments.flag("exclude_archived"),
+            }
+    });
+    page("channels", arguments, listed.map(|(id, channel)| (id.to_string(), channel_json(id, channel.standing))))
+}
+
+pub(super) fn channel(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let id = arguments.need("channel")?.into();
+    Ok(json!({"channel": channel_json(&id, workspace.channels.get(&id).ok_or("channel_not_found")?.standing)}))
+}
+
+pub(super) fn user(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    let id = arguments.need("user")?.into();
+    let user = workspace.users.get(&id).ok_or("user_not_found")?;
+    Ok(json!({"user": {
+        "id": id, "name": user.name.to_lowercase(), "real_name": user.name, "deleted": false,
+        "team_id": if user.role == Role::Outsider { OTHER_TEAM } else { TEAM },
+        "profile": {"display_name": user.name, "real_name": user.name},
+        "is_bot": user.role == Role::Bot, "is_restricted": user.role == Role::Guest, "is_ultra_restricted": false,
+    }}))
+}
+
+pub(super) fn group(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+    Ok(json!({"users": workspace.groups.get(arguments.need("usergroup")?).ok_or("no_such_subteam")?}))
+}
+
+fn channel_json(id: &ChannelId, standing: Standing) -> Value {
+    json!({
+        "id": id, "name": id.as_str().to_lowercase(), "is_im": is_direct(id), "is_channel": !is_direct(id),
+        "is_member": standing != Standing::Outside, "is_archived": standing == Standing::Archived,
+    })
+}
+
+fn span(arguments: &Arguments) -> Result<impl Fn(Ts) -> bool, Refusal> {
+    let oldest = arguments.parse("oldest").map_err(|_| "invalid_ts_oldest")?.unwrap_or(Ts(0));
+    let latest = arguments.parse("latest").map_err(|_| "invalid_ts_latest")?.unwrap_or(Ts(i64::MAX));
+    let inclusive = arguments.flag("inclusive");
+    Ok(move |ts| (oldest < ts && ts < latest) || (inclusive && (ts == oldest || ts == latest)))
+}
+
+fn is_listed(workspace: &Workspace, message: &Message) -> bool {
+    message.only_for.is_none() && (!message.deleted || workspace.is_tombstone(message))
+}
+
+fn listed_json(workspace: &Workspace, arguments: &Arguments, message: &Message) -> Value {
+    let mut json = message.json(workspace);
+    if let (Some(fields), false) = (json.as_object_mut(), arguments.flag("include_all_metadata")) {
+        fields.remove("metadata");
+    }
+    json
+}
+
+fn message_page<'a>(
+    workspace: &Workspace,
+    arguments: &Arguments,
+    messages: impl Iterator<Item = &'a Message>,
+) -> Answer {
+    let listed = messages.filter(|message| is_listed(workspace, message));
+    page(
+        "messages",
+        arguments,
+        listed.map(|message| (message.id.ts.to_string(), listed_json(workspace, arguments, message))),
+    )
+}
+
+/// Each item comes with the cursor of a page that would start at it.
+fn page(key: &str, arguments: &Arguments, mut items: impl Iterator<Item = (String, Value)>) -> Answer {
+    let limit = arguments.parse("limit")?.unwrap_or(DEFAULT_PAGE).clamp(1, LARGEST_PAGE);
+    let page: Vec<_> = items.by_ref().take(limit).map(|(_, item)| item).collect();
+    let next = items.next().map(|(cursor, _)| cursor);
+    Ok(json!({key: page, "has_more": next.is_some(), "response_metadata": {"next_cursor": next.unwrap_or_default()}}))
+}

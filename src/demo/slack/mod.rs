@@ -1,0 +1,172 @@
+//! A strict stand-in for Slack, with its Web API and Socket Mode on loopback. The demo, the tests and the benchmarks
+//! all run the real bot against it.
+//!
+//! A [`Person`] acts in the workspace, [`StandIn::inject`] makes it misbehave, and [`StandIn::until`] waits for what the
+//! bot does. It keeps its whole history in memory.
+
+mod content;
+mod events;
+mod faults;
+mod http;
+mod message;
+mod methods;
+mod people;
+mod rates;
+mod socket;
+mod typing;
+mod workspace;
+
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+pub use content::{Content, Part};
+pub use faults::{Calls, Fault, Injected};
+pub use message::{Button, File, Message, MessageId};
+pub use people::{Act, Delivery, Draft, Person};
+pub use socket::Receipt;
+pub use workspace::{Call, Role, Standing, Workspace};
+
+use crate::conversation::{ChannelId, ThreadId, UserId};
+
+pub const BOT_USER: &str = "U0TURNWATCH";
+/// What people type after an `@` to mention the bot.
+pub const BOT_NAME: &str = "turnwatch";
+const BOT: &str = "B0TURNWATCH";
+const APP: &str = "A0TURNWATCH";
+const TEAM: &str = "T0STANDIN01";
+const OTHER_TEAM: &str = "T0PARTNER01";
+
+/// How the app is installed.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Those of the bot token.
+    pub scopes: Vec<&'static str>,
+    /// Whether calls beyond Slack's published rates get a 429.
+    pub rate_limits: bool,
+    /// Whether the app is declared an agent, which `agents.sessions.setStatus` needs.
+    pub agent_features: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let scopes = "app_mentions:read assistant:write channels:history channels:read chat:write commands files:read \
+            files:write groups:history groups:read im:history im:read mpim:history mpim:read reactions:read \
+            reactions:write usergroups:read users:read";
+        Self { scopes: scopes.split_whitespace().collect(), rate_limits: false, agent_features: false }
+    }
+}
+
+/// A handle to a running stand-in. It serves until [`StandIn::close`], or until its runtime ends.
+#[derive(Clone)]
+pub struct StandIn(Arc<Shared>);
+
+struct Shared {
+    workspace: Mutex<Workspace>,
+    changed: Notify,
+    closed: CancellationToken,
+}
+
+impl StandIn {
+    pub async fn start(options: Options) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let workspace = Mutex::new(Workspace::new(options, listener.local_addr()?));
+        let slack = Self(Arc::new(Shared { workspace, changed: Notify::new(), closed: CancellationToken::new() }));
+        let listener = listener.tap_io(|stream| {
+            if let Err(error) = stream.set_nodelay(true) {
+                tracing::warn!(%error, "the stand-in's small writes may be delayed");
+            }
+        });
+        let closed = slack.0.closed.clone().cancelled_owned();
+        tokio::spawn(axum::serve(listener, http::routes(slack.clone())).with_graceful_shutdown(closed).into_future());
+        Ok(slack)
+    }
+
+    pub fn close(&self) {
+        self.0.closed.cancel();
+    }
+
+    /// The value for `slack.api_url`.
+    pub fn api_url(&self) -> String {
+        format!("http://{}/api", self.lock().address)
+    }
+
+    pub fn bot_token(&self) -> String {
+        self.lock().bot_token.clone()
+    }
+
+    pub fn app_token(&self) -> String {
+        self.lock().app_token.clone()
+    }
+
+    /// Adds someone to the workspace. Others mention them as `@name`.
+    pub fn add_person(&self, id: &str, name: &str, role: Role) -> Person {
+        self.change(|workspace| workspace.users.insert(id.into(), workspace::User { name: name.into(), role }));
+        Person::new(self.clone(), id.into())
+    }
+
+    pub fn set_group(&self, id: &str, members: &[&UserId]) {
+        self.change(|workspace| workspace.groups.insert(id.into(), members.iter().copied().cloned().collect()));
+    }
+
+    /// A channel also comes to be, with the bot in it, when someone first posts there.
+    pub fn set_channel(&self, id: &ChannelId, standing: Standing) {
+        self.change(|workspace| workspace.channels.entry(id.clone()).or_default().standing = standing);
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&Workspace) -> T) -> T {
+        look(&self.lock())
+    }
+
+    /// Waits until `look` finds something. It looks again after every change.
+    pub async fn until<T>(&self, look: impl FnMut(&Workspace) -> Option<T>) -> T {
+        self.watch(&self.0.changed, look).await
+    }
+
+    /// Like [`StandIn::until`], but only a change to this thread's messages wakes it, so thousands can wait at once.
+    pub async fn until_in<T>(&self, thread: &ThreadId, look: impl FnMut(&Workspace) -> Option<T>) -> T {
+        let changed = self.lock().watchers.entry(thread.clone()).or_default().clone();
+        self.watch(&changed, look).await
+    }
+
+    async fn watch<T>(&self, changed: &Notify, mut look: impl FnMut(&Workspace) -> Option<T>) -> T {
+        loop {
+            let next_change = changed.notified();
+            if let Some(found) = self.read(&mut look) {
+                return found;
+            }
+            next_change.await;
+        }
+    }
+
+    /// Makes a change, then sends the events that it raised.
+    fn change<T>(&self, change: impl FnOnce(&mut Workspace) -> T) -> T {
+        let mut workspace = self.lock();
+        let result = change(&mut workspace);
+        let unsent = std::mem::take(&mut workspace.unsent);
+        for envelope in unsent {
+            self.deliver(&mut workspace, envelope);
+        }
+        drop(workspace);
+        self.0.changed.notify_waiters();
+        result
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Workspace> {
+        // A test that fails while it looks must still be able to print the workspace.
+        self.0.workspace.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Text that nobody can guess.
+pub(super) fn secret() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}

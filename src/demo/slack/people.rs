@@ -1,0 +1,242 @@
+//! What people do in the workspace.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::methods::Responder;
+use super::socket::{Envelope, Kind};
+use super::typing::{compose, escape};
+use super::workspace::direct_channel;
+use super::{APP, Button, File, Message, MessageId, OTHER_TEAM, Receipt, Role, StandIn, TEAM, Workspace, secret};
+use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
+
+#[derive(Clone)]
+pub struct Person {
+    pub id: UserId,
+    slack: StandIn,
+    delivery: Delivery,
+    ago: Duration,
+}
+
+/// How the bot hears of what someone does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Now,
+    Twice,
+    /// Late, by [`Act::deliver`], or never.
+    Withheld,
+}
+
+/// A message that is about to be sent.
+#[derive(Debug, Default)]
+pub struct Draft {
+    /// As it is typed: `@turnwatch is a < b?`
+    pub text: String,
+    /// The thread to reply in.
+    pub root: Option<Ts>,
+    pub files: Vec<File>,
+    /// Also sends a reply to the channel.
+    pub broadcast: bool,
+    /// What another app might send beside its text.
+    pub blocks: Vec<Value>,
+    pub attachments: Vec<Value>,
+}
+
+/// Something that a person did, and the envelopes that tell the bot of it.
+pub struct Act<T = ()> {
+    /// For a post, its message.
+    made: T,
+    slack: StandIn,
+    envelopes: Vec<Arc<Envelope>>,
+}
+
+impl<T> std::ops::Deref for Act<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.made
+    }
+}
+
+impl<T> Act<T> {
+    /// Delivers it, whether for the first time or once more.
+    pub fn deliver(&self) -> Act {
+        let envelopes: Vec<_> = self.envelopes.iter().map(|envelope| envelope.again()).collect();
+        self.slack.change(|workspace| workspace.unsent.extend(envelopes.iter().cloned()));
+        Act { made: (), slack: self.slack.clone(), envelopes }
+    }
+
+    /// Waits until the bot has acknowledged each of its envelopes.
+    pub async fn acknowledged(&self) -> Vec<Receipt> {
+        join_all(self.envelopes.iter().map(|envelope| envelope.receipt())).await
+    }
+
+    pub fn is_acknowledged(&self) -> bool {
+        self.envelopes.iter().all(|envelope| envelope.is_acknowledged())
+    }
+}
+
+impl Person {
+    pub(super) fn new(slack: StandIn, id: UserId) -> Self {
+        Self { id, slack, delivery: Delivery::Now, ago: Duration::ZERO }
+    }
+
+    /// The same person, whose acts reach the bot in another way.
+    pub fn via(&self, delivery: Delivery) -> Self {
+        Self { delivery, ..self.clone() }
+    }
+
+    /// The same person, whose messages are dated this far back.
+    pub fn ago(&self, ago: Duration) -> Self {
+        Self { ago, ..self.clone() }
+    }
+
+    /// Their direct messages with the bot.
+    pub fn direct_channel(&self) -> ChannelId {
+        direct_channel(&self.id)
+    }
+
+    pub fn post(&self, channel: &ChannelId, text: &str) -> Act<Message> {
+        self.send(channel, Draft { text: text.into(), ..Draft::default() })
+    }
+
+    pub fn reply(&self, thread: &ThreadId, text: &str) -> Act<Message> {
+        self.send(&thread.channel, Draft { text: text.into(), root: Some(thread.root), ..Draft::default() })
+    }
+
+    pub fn send(&self, channel: &ChannelId, draft: Draft) -> Act<Message> {
+        self.act(|workspace| {
+            let ts = Ts(workspace.now().0.saturating_sub_unsigned(self.ago.as_secs().saturating_mul(1_000_000)));
+            let mut content = compose(&draft.text, workspace);
+            content.blocks.extend(draft.blocks);
+            content.attachments = draft.attachments;
+            let mut message =
+                Message::new(MessageId { channel: channel.clone(), ts }, draft.root, self.id.clone(), content);
+            message.broadcast = draft.broadcast;
+            message.files = draft.files.into_iter().map(Arc::new).collect();
+            workspace.files.extend(message.files.iter().map(|file| (file.id.clone(), file.clone())));
+            workspace.add(message.clone());
+            message
+        })
+    }
+
+    pub fn edit(&self, message: &MessageId, text: &str) -> Act {
+        self.act(|workspace| workspace.rewrite(message, compose(text, workspace), true))
+    }
+
+    pub fn delete(&self, message: &MessageId) -> Act {
+        self.act(|workspace| workspace.delete(message))
+    }
+
+    /// The emoji is named without colons: `octagonal_sign`.
+    pub fn react(&self, message: &MessageId, emoji: &str) -> Act {
+        self.act(|workspace| _ = workspace.react(message, &self.id, emoji))
+    }
+
+    pub fn unreact(&self, message: &MessageId, emoji: &str) -> Act {
+        self.act(|workspace| _ = workspace.unreact(message, &self.id, emoji))
+    }
+
+    pub fn click(&self, button: &Button) -> Act {
+        self.act(|workspace| {
+            let mut payload = self.interaction(workspace, "block_actions", button.message.as_ref());
+            payload["actions"] = json!([button.action]);
+            payload["actions"][0]["action_ts"] = workspace.now().to_string().into();
+            if let Some(message) = button.message.as_ref().and_then(|id| workspace.message(id)) {
+                payload["container"] = json!({
+                    "type": "message", "message_ts": message.id.ts.to_string(), "channel_id": message.id.channel,
+                    "is_ephemeral": message.only_for.is_some(),
+                });
+            } else {
+                let blocks = workspace.home(&self.id).map(|home| &home.blocks);
+                payload["container"] = json!({"type": "view", "view_id": "V0HOME"});
+                payload["view"] = json!({"id": "V0HOME", "type": "home", "blocks": blocks});
+            }
+            workspace.unsent.push(Envelope::new(Kind::Interactive, payload));
+        })
+    }
+
+    /// Chooses the app's shortcut from a message's menu.
+    pub fn use_stop_shortcut(&self, message: &MessageId) -> Act {
+        self.act(|workspace| {
+            let mut payload = self.interaction(workspace, "message_action", Some(message));
+            payload["callback_id"] = "stop_thread".into();
+            payload["message_ts"] = message.ts.to_string().into();
+            payload["action_ts"] = workspace.now().to_string().into();
+            workspace.unsent.push(Envelope::new(Kind::Interactive, payload));
+        })
+    }
+
+    /// Runs a slash command, such as `/stop all`. Slack allows none in a thread.
+    pub fn command(&self, channel: &ChannelId, line: &str) -> Act {
+        let (command, text) = line.split_once(' ').unwrap_or((line, ""));
+        self.act(|workspace| {
+            let response_url = workspace.response_url(Responder::new(channel.clone(), self.id.clone(), None));
+            let payload = json!({
+                "command": command, "text": escape(text.trim()), "team_id": TEAM, "api_app_id": APP,
+                "channel_id": channel, "user_id": self.id, "user_name": workspace.name(&self.id),
+                "is_enterprise_install": "false", "trigger_id": secret(), "response_url": response_url,
+            });
+            workspace.unsent.push(Envelope::new(Kind::Command(channel.clone(), self.id.clone()), payload));
+        })
+    }
+
+    /// Presses the stop button that Slack itself shows in an agent's thread.
+    pub fn press_slacks_stop(&self, thread: &ThreadId) -> Act {
+        self.act(|workspace| {
+            let event = json!({
+                "type": "agent_session_stopped", "channel": thread.channel, "thread_ts": thread.root.to_string(),
+                "user": self.id, "streaming_message_ts": [], "event_ts": workspace.now().to_string(),
+            });
+            workspace.raise(&thread.channel, event);
+        })
+    }
+
+    pub fn open_home(&self) -> Act {
+        self.act(|workspace| {
+            let event = json!({
+                "type": "app_home_opened", "user": self.id, "channel": self.direct_channel(), "tab": "home",
+                "event_ts": workspace.now().to_string(),
+            });
+            workspace.raise(&self.direct_channel(), event);
+        })
+    }
+
+    /// What a click and a shortcut have in common.
+    fn interaction(&self, workspace: &mut Workspace, kind: &str, on: Option<&MessageId>) -> Value {
+        let team = if workspace.role(&self.id) == Role::Outsider { OTHER_TEAM } else { TEAM };
+        let mut payload = json!({
+            "type": kind, "api_app_id": APP, "trigger_id": secret(), "team": {"id": TEAM}, "enterprise": null,
+            "is_enterprise_install": false, "user": {"id": self.id, "name": workspace.name(&self.id), "team_id": team},
+        });
+        if let Some(id) = on {
+            let original = (kind == "block_actions").then(|| id.clone());
+            let responder = Responder::new(id.channel.clone(), self.id.clone(), original);
+            payload["response_url"] = workspace.response_url(responder).into();
+            payload["channel"] = json!({"id": id.channel});
+            // Slack keeps no copy of an ephemeral message.
+            if workspace.message(id).is_some_and(|message| message.only_for.is_none()) {
+                payload["message"] = workspace.message_json(id);
+            }
+        }
+        payload
+    }
+
+    fn act<T>(&self, act: impl FnOnce(&mut Workspace) -> T) -> Act<T> {
+        self.slack.change(|workspace| {
+            let made = act(workspace);
+            if self.delivery == Delivery::Twice {
+                let copies: Vec<_> = workspace.unsent.iter().map(|envelope| envelope.again()).collect();
+                workspace.unsent.extend(copies);
+            }
+            let envelopes = match self.delivery {
+                Delivery::Withheld => std::mem::take(&mut workspace.unsent),
+                Delivery::Now | Delivery::Twice => workspace.unsent.clone(),
+            };
+            Act { made, slack: self.slack.clone(), envelopes }
+        })
+    }
+}

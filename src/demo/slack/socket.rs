@@ -1,0 +1,271 @@
+//! Socket Mode: connections, envelopes, acknowledgements and retries.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use axum::extract::ws::{Message as Frame, WebSocket};
+use serde_json::{Value, json};
+use tokio::sync::{SetOnce, mpsc};
+use tokio::time::{interval, timeout};
+
+use super::{APP, StandIn, Workspace, secret};
+use crate::conversation::{ChannelId, UserId};
+
+const MOST_SOCKETS: usize = 10;
+const PING_PERIOD: Duration = Duration::from_secs(10);
+/// How long Slack waits for an acknowledgement before each retry of an event.
+const RETRY_WAITS: [Duration; 3] = [Duration::from_secs(3), Duration::from_mins(1), Duration::from_mins(5)];
+
+pub(super) struct Envelope {
+    kind: Kind,
+    payload: Value,
+    sent: OnceLock<Instant>,
+    acknowledged: SetOnce<Instant>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Kind {
+    Event,
+    Interactive,
+    /// Its acknowledgement may carry a private answer.
+    Command(ChannelId, UserId),
+}
+
+/// When an envelope was first sent, and when it was acknowledged.
+#[derive(Clone, Copy, Debug)]
+pub struct Receipt {
+    pub sent: Instant,
+    pub acknowledged: Instant,
+}
+
+impl Envelope {
+    pub(super) fn new(kind: Kind, payload: Value) -> Arc<Self> {
+        Arc::new(Self { kind, payload, sent: OnceLock::new(), acknowledged: SetOnce::new() })
+    }
+
+    /// The same payload, to be acknowledged afresh.
+    pub(super) fn again(&self) -> Arc<Self> {
+        Self::new(self.kind.clone(), self.payload.clone())
+    }
+
+    pub(super) fn is_acknowledged(&self) -> bool {
+        self.acknowledged.initialized()
+    }
+
+    pub(super) async fn receipt(&self) -> Receipt {
+        let acknowledged = *self.acknowledged.wait().await;
+        Receipt { sent: self.sent.get().copied().unwrap_or(acknowledged), acknowledged }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sockets {
+    tickets: HashSet<String>,
+    open: BTreeMap<usize, Socket>,
+    opened: usize,
+    /// By envelope id, which is new for each attempt.
+    awaited: HashMap<String, Arc<Envelope>>,
+    /// Events that are still to be acknowledged, oldest first.
+    unacknowledged: BTreeMap<usize, Arc<Envelope>>,
+    delivered: usize,
+}
+
+struct Socket {
+    orders: mpsc::UnboundedSender<Order>,
+    /// It was asked to reconnect, and gets traffic only while there is no other.
+    leaving: bool,
+    deaf: bool,
+}
+
+enum Order {
+    Send(String),
+    Deafen,
+}
+
+impl Sockets {
+    pub(super) fn issue_ticket(&mut self) -> String {
+        let ticket = secret();
+        self.tickets.insert(ticket.clone());
+        ticket
+    }
+
+    pub(super) fn redeem(&mut self, ticket: &str) -> bool {
+        self.tickets.remove(ticket)
+    }
+
+    /// With no socket open the attempt is lost, as it is at Slack.
+    fn attempt(&mut self, envelope: &Arc<Envelope>, retry: usize) {
+        let id = uuid::Uuid::new_v4().to_string();
+        let mut frame = json!({"envelope_id": id, "payload": envelope.payload, "accepts_response_payload": false});
+        match envelope.kind {
+            Kind::Event => {
+                frame["type"] = "events_api".into();
+                frame["retry_attempt"] = retry.into();
+                frame["retry_reason"] = if retry == 0 { "" } else { "timeout" }.into();
+            }
+            Kind::Interactive => frame["type"] = "interactive".into(),
+            Kind::Command(..) => {
+                frame["type"] = "slash_commands".into();
+                frame["accepts_response_payload"] = true.into();
+            }
+        }
+        let frame = frame.to_string();
+        envelope.sent.get_or_init(Instant::now);
+        self.awaited.insert(id, envelope.clone());
+        self.send(frame);
+    }
+
+    fn send(&self, frame: String) {
+        let preferred: Vec<_> = self.open.values().filter(|socket| !socket.leaving && !socket.deaf).collect();
+        let any = preferred.get(self.delivered % preferred.len().max(1)).copied();
+        if let Some(socket) = any.or_else(|| self.open.values().next_back()) {
+            socket.order(Order::Send(frame));
+        }
+    }
+}
+
+impl Socket {
+    fn order(&self, order: Order) {
+        // What is sent as a socket closes is lost, and an event is then retried.
+        self.orders.send(order).ok();
+    }
+}
+
+impl Workspace {
+    /// How many sockets are open and in good health.
+    pub fn sockets_listening(&self) -> usize {
+        self.sockets.open.values().filter(|socket| !socket.leaving && !socket.deaf).count()
+    }
+
+    /// How many sockets there have been.
+    pub fn sockets_opened(&self) -> usize {
+        self.sockets.opened
+    }
+
+    /// How many events were delivered and are still to be acknowledged.
+    pub fn unacknowledged(&self) -> usize {
+        self.sockets.unacknowledged.len()
+    }
+
+    fn acknowledge(&mut self, frame: &str) {
+        let frame: Value = serde_json::from_str(frame).unwrap_or_default();
+        let Some(envelope) = frame["envelope_id"].as_str().and_then(|id| self.sockets.awaited.remove(id)) else {
+            return tracing::warn!("the stand-in got a frame that acknowledges nothing");
+        };
+        if let (Kind::Command(channel, user), Some(answer)) = (&envelope.kind, frame.get("payload"))
+            && let Err(refusal) = self.answer_command(channel, user, answer)
+        {
+            tracing::warn!(refusal, "the stand-in refused the answer to a command");
+        }
+        // Of several attempts, the first to be acknowledged counts.
+        envelope.acknowledged.set(Instant::now()).ok();
+    }
+}
+
+impl StandIn {
+    /// Retries every unacknowledged event now, which spares a test the minutes that Slack would wait.
+    pub fn retry_now(&self) {
+        self.change(|Workspace { sockets, .. }| {
+            for envelope in sockets.unacknowledged.clone().values().filter(|envelope| !envelope.is_acknowledged()) {
+                sockets.attempt(envelope, 1);
+            }
+        });
+    }
+
+    /// Sends any text as a frame.
+    pub fn send_frame(&self, frame: &str) {
+        self.change(|workspace| workspace.sockets.send(frame.into()));
+    }
+
+    /// Sends `disconnect` on every socket, with a reason such as `refresh_requested`.
+    pub fn ask_to_reconnect(&self, reason: &str) {
+        self.each_socket(|socket| {
+            socket.leaving = true;
+            socket.order(Order::Send(json!({"type": "disconnect", "reason": reason}).to_string()));
+        });
+    }
+
+    /// The sockets that are open stay so, but carry nothing more, not even a pong.
+    pub fn deafen_sockets(&self) {
+        self.each_socket(|socket| {
+            socket.deaf = true;
+            socket.order(Order::Deafen);
+        });
+    }
+
+    /// Cuts every socket, with no closing handshake.
+    pub fn cut_sockets(&self) {
+        self.change(|workspace| workspace.sockets.open.clear());
+    }
+
+    fn each_socket(&self, act: impl FnMut(&mut Socket)) {
+        self.change(|workspace| workspace.sockets.open.values_mut().for_each(act));
+    }
+
+    pub(super) fn deliver(&self, workspace: &mut Workspace, envelope: Arc<Envelope>) {
+        let sockets = &mut workspace.sockets;
+        sockets.delivered += 1;
+        sockets.attempt(&envelope, 0);
+        if envelope.kind == Kind::Event {
+            sockets.unacknowledged.insert(sockets.delivered, envelope.clone());
+            tokio::spawn(self.clone().retry(sockets.delivered, envelope));
+        }
+    }
+
+    async fn retry(self, number: usize, envelope: Arc<Envelope>) {
+        for (retries, wait) in RETRY_WAITS.into_iter().enumerate() {
+            if timeout(wait, envelope.acknowledged.wait()).await.is_ok() {
+                break;
+            }
+            self.change(|workspace| workspace.sockets.attempt(&envelope, retries + 1));
+        }
+        self.change(|workspace| workspace.sockets.unacknowledged.remove(&number));
+    }
+
+    pub(super) async fn serve_socket(self, connection: WebSocket) {
+        let (orders, inbox) = mpsc::unbounded_channel();
+        let number = self.change(|Workspace { sockets, .. }| {
+            let connections = 1 + sockets.open.values().filter(|socket| !socket.deaf).count();
+            let leaving = connections > MOST_SOCKETS;
+            let greeting = if leaving {
+                json!({"type": "disconnect", "reason": "too_many_websockets"})
+            } else {
+                json!({"type": "hello", "num_connections": connections, "connection_info": {"app_id": APP}})
+            };
+            let socket = Socket { orders, leaving, deaf: false };
+            socket.order(Order::Send(greeting.to_string()));
+            sockets.opened += 1;
+            sockets.open.insert(sockets.opened, socket);
+            sockets.opened
+        });
+        if let Some(Err(error)) = self.0.closed.run_until_cancelled(self.converse(connection, inbox)).await {
+            tracing::debug!(%error, "a socket of the stand-in broke");
+        }
+        self.change(|workspace| workspace.sockets.open.remove(&number));
+    }
+
+    async fn converse(
+        &self,
+        mut connection: WebSocket,
+        mut inbox: mpsc::UnboundedReceiver<Order>,
+    ) -> Result<(), axum::Error> {
+        let mut pings = interval(PING_PERIOD);
+        pings.reset();
+        loop {
+            tokio::select! {
+                order = inbox.recv() => match order {
+                    Some(Order::Send(frame)) => connection.send(Frame::text(frame)).await?,
+                    Some(Order::Deafen) => while inbox.recv().await.is_some() {},
+                    None => return Ok(()),
+                },
+                frame = connection.recv() => match frame.transpose()? {
+                    Some(Frame::Text(frame)) => self.change(|workspace| workspace.acknowledge(&frame)),
+                    Some(_) => {}
+                    None => return Ok(()),
+                },
+                _ = pings.tick() => connection.send(Frame::Ping(APP.into())).await?,
+            }
+        }
+    }
+}

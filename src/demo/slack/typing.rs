@@ -1,0 +1,49 @@
+//! What Slack's composer makes of the keys that someone types.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::{Content, Workspace};
+
+static SPECIAL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?<code>(?s:```.+?```)|`[^`\n]+`)|\B@(?<name>[A-Za-z]+)|(?<link>https?://[!-;=?-{}~]*[A-Za-z0-9/])")
+        .expect("the pattern is valid")
+});
+
+/// Turns `@name` into a mention and an address into a link, except in code.
+pub(super) fn compose(typed: &str, workspace: &Workspace) -> Content {
+    let mut pieces: Vec<(String, Value)> = Vec::new();
+    let plain = |text: &str| (!text.is_empty()).then(|| (escape(text), json!({"type": "text", "text": text})));
+    let mut done = 0;
+    for found in SPECIAL.captures_iter(typed) {
+        let whole = found.get_match();
+        let piece = if let Some(name) = found.name("name") {
+            let named = workspace.users.iter().find(|(_, user)| user.name.eq_ignore_ascii_case(name.as_str()));
+            let Some((id, _)) = named else { continue };
+            (format!("<@{id}>"), json!({"type": "user", "user_id": id}))
+        } else if found.name("link").is_some() {
+            (format!("<{}>", escape(whole.as_str())), json!({"type": "link", "url": whole.as_str()}))
+        } else {
+            let code = whole.as_str().trim_matches('`');
+            (escape(whole.as_str()), json!({"type": "text", "text": code, "style": {"code": true}}))
+        };
+        pieces.extend(plain(&typed[done..whole.start()]));
+        pieces.push(piece);
+        done = whole.end();
+    }
+    pieces.extend(plain(&typed[done..]));
+
+    let (text, elements): (String, Vec<Value>) = pieces.into_iter().unzip();
+    let block = json!({"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": elements}]});
+    Content { blocks: if text.is_empty() { Vec::new() } else { vec![block] }, text, ..Content::default() }
+}
+
+pub(super) fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+pub(in crate::demo) fn unescape(text: &str) -> String {
+    text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+}

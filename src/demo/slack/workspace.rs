@@ -1,0 +1,251 @@
+//! Everything that the stand-in knows.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use super::faults::Rule;
+use super::methods::{Responder, Upload};
+use super::rates::Rates;
+use super::socket::{Envelope, Sockets};
+use super::{BOT_NAME, BOT_USER, Button, Content, File, Message, MessageId, Options, secret};
+use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
+
+pub struct Workspace {
+    pub(super) options: Options,
+    pub(super) address: SocketAddr,
+    pub(super) bot_token: String,
+    pub(super) app_token: String,
+    pub(super) users: BTreeMap<UserId, User>,
+    pub(super) groups: BTreeMap<String, Vec<UserId>>,
+    pub(super) channels: BTreeMap<ChannelId, Channel>,
+    pub(super) files: HashMap<String, Arc<File>>,
+    pub(super) uploads: HashMap<String, Upload>,
+    pub(super) responders: HashMap<String, Responder>,
+    pub(super) homes: HashMap<UserId, Content>,
+    pub(super) statuses: HashMap<ThreadId, String>,
+    pub(super) calls: Vec<Call>,
+    pub(super) rules: Vec<Rule>,
+    pub(super) rates: Rates,
+    pub(super) sockets: Sockets,
+    /// What the change in progress has raised.
+    pub(super) unsent: Vec<Arc<Envelope>>,
+    pub(super) watchers: HashMap<ThreadId, Arc<Notify>>,
+    clock: Ts,
+}
+
+pub(super) struct User {
+    pub name: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Member,
+    Guest,
+    /// From another organisation, through a shared channel.
+    Outsider,
+    Bot,
+}
+
+#[derive(Default)]
+pub(super) struct Channel {
+    pub standing: Standing,
+    pub messages: BTreeMap<Ts, Message>,
+    /// By root.
+    replies: HashMap<Ts, Vec<Ts>>,
+}
+
+/// Where the bot stands with a channel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Standing {
+    #[default]
+    Member,
+    Outside,
+    Archived,
+}
+
+/// One request to the Web API. A response URL counts as the method `response_url`, and files as `upload` and `download`.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub method: String,
+    pub arguments: BTreeMap<String, String>,
+    /// When it arrived.
+    pub at: Instant,
+    /// Why the stand-in refused it. An injected fault is not a refusal.
+    pub refusal: Option<&'static str>,
+}
+
+impl Workspace {
+    pub(super) fn new(options: Options, address: SocketAddr) -> Self {
+        Self {
+            options,
+            address,
+            bot_token: format!("xoxb-{}", secret()),
+            app_token: format!("xapp-1-{}", secret()),
+            users: [(BOT_USER.into(), User { name: BOT_NAME.into(), role: Role::Bot })].into(),
+            groups: BTreeMap::new(),
+            channels: BTreeMap::new(),
+            files: HashMap::new(),
+            uploads: HashMap::new(),
+            responders: HashMap::new(),
+            homes: HashMap::new(),
+            statuses: HashMap::new(),
+            calls: Vec::new(),
+            rules: Vec::new(),
+            rates: Rates::default(),
+            sockets: Sockets::default(),
+            unsent: Vec::new(),
+            watchers: HashMap::new(),
+            clock: Ts::default(),
+        }
+    }
+
+    /// Every message there has been, deleted and private ones too, by channel and then by time.
+    pub fn messages(&self) -> impl Iterator<Item = &Message> {
+        self.channels.values().flat_map(|channel| channel.messages.values())
+    }
+
+    pub fn message(&self, id: &MessageId) -> Option<&Message> {
+        self.channels.get(&id.channel)?.messages.get(&id.ts)
+    }
+
+    /// The root and then its replies, deleted and private ones too.
+    pub fn thread(&self, thread: &ThreadId) -> impl Iterator<Item = &Message> + use<'_> {
+        let root = thread.root;
+        self.channels.get(&thread.channel).into_iter().flat_map(move |channel| {
+            let replies = channel.replies.get(&root).into_iter().flatten().copied();
+            std::iter::once(root).chain(replies).filter_map(|ts| channel.messages.get(&ts))
+        })
+    }
+
+    pub fn name(&self, user: &UserId) -> Option<&str> {
+        self.users.get(user).map(|user| user.name.as_str())
+    }
+
+    pub fn file(&self, id: &str) -> Option<&Arc<File>> {
+        self.files.get(id)
+    }
+
+    /// The App Home that the bot last published for this person.
+    pub fn home(&self, user: &UserId) -> Option<&Content> {
+        self.homes.get(user)
+    }
+
+    pub fn home_buttons(&self, user: &UserId) -> Vec<Button> {
+        self.home(user).map(|home| Button::all(home, None)).unwrap_or_default()
+    }
+
+    /// What `agents.sessions.setStatus` last set.
+    pub fn status(&self, thread: &ThreadId) -> Option<&str> {
+        self.statuses.get(thread).map(String::as_str)
+    }
+
+    /// In the order of their arrival.
+    pub fn calls(&self) -> &[Call] {
+        &self.calls
+    }
+
+    /// Slack's clock, which never gives the same moment twice.
+    pub(super) fn now(&mut self) -> Ts {
+        self.clock = Ts(chrono::Utc::now().timestamp_micros().max(self.clock.0 + 1));
+        self.clock
+    }
+
+    pub(super) fn role(&self, user: &UserId) -> Role {
+        self.users.get(user).map_or(Role::Member, |user| user.role)
+    }
+
+    /// A message that the Web API can see.
+    pub(super) fn public(&self, id: &MessageId) -> Option<&Message> {
+        self.message(id).filter(|message| !message.deleted && message.only_for.is_none())
+    }
+
+    /// The replies that the Web API can see.
+    pub(super) fn replies(&self, thread: &ThreadId) -> impl Iterator<Item = &Message> + use<'_> {
+        self.thread(thread).skip(1).filter(|reply| !reply.deleted && reply.only_for.is_none())
+    }
+
+    pub(super) fn add(&mut self, message: Message) {
+        let (id, thread) = (message.id.clone(), message.thread());
+        let channel = self.channels.entry(id.channel.clone()).or_default();
+        if let Some(root) = message.root {
+            let replies = channel.replies.entry(root).or_default();
+            replies.insert(replies.partition_point(|ts| *ts < id.ts), id.ts);
+        }
+        channel.messages.insert(id.ts, message);
+        self.wake(&thread);
+        self.raise_posted(&id);
+    }
+
+    pub(super) fn rewrite(&mut self, id: &MessageId, content: Content, edited: bool) {
+        let previous = self.message_json(id);
+        let now = self.now();
+        self.alter(id, |message| {
+            message.earlier.push(std::mem::replace(&mut message.content, content));
+            message.edited = edited.then_some(now);
+        });
+        self.raise_changed(id, previous);
+    }
+
+    pub(super) fn delete(&mut self, id: &MessageId) {
+        let previous = self.message_json(id);
+        self.alter(id, |message| message.deleted = true);
+        if self.message(id).is_some_and(|message| self.is_tombstone(message)) {
+            self.raise_changed(id, previous);
+        } else {
+            self.raise_deleted(id, previous);
+        }
+    }
+
+    /// A deleted root stays, emptied, while it has replies.
+    pub(super) fn is_tombstone(&self, message: &Message) -> bool {
+        message.deleted && message.root.is_none() && self.replies(&message.thread()).next().is_some()
+    }
+
+    /// Whether the reaction is new.
+    pub(super) fn react(&mut self, id: &MessageId, user: &UserId, name: &str) -> bool {
+        let reaction = (name.to_owned(), user.clone());
+        let new = self.alter(id, |message| message.reactions.insert(reaction));
+        if new {
+            self.raise_reaction(id, user, name);
+        }
+        new
+    }
+
+    /// Whether the reaction was there.
+    pub(super) fn unreact(&mut self, id: &MessageId, user: &UserId, name: &str) -> bool {
+        self.alter(id, |message| message.reactions.remove(&(name.to_owned(), user.clone())))
+    }
+
+    fn alter<T>(&mut self, id: &MessageId, change: impl FnOnce(&mut Message) -> T) -> T {
+        let message = self.channels.get_mut(&id.channel).and_then(|channel| channel.messages.get_mut(&id.ts));
+        let message = message.expect("an id names a message, since none is ever forgotten");
+        let (result, thread) = (change(message), message.thread());
+        self.wake(&thread);
+        result
+    }
+
+    fn wake(&self, thread: &ThreadId) {
+        if let Some(watcher) = self.watchers.get(thread) {
+            watcher.notify_waiters();
+        }
+    }
+
+    pub(super) fn message_json(&self, id: &MessageId) -> Value {
+        self.message(id).map(|message| message.json(self)).unwrap_or_default()
+    }
+}
+
+/// The bot's direct messages with this person.
+pub(super) fn direct_channel(user: &UserId) -> ChannelId {
+    format!("D{}", user.as_str().get(1..).unwrap_or_default()).into()
+}
+
+pub(super) fn is_direct(channel: &ChannelId) -> bool {
+    channel.as_str().starts_with('D')
+}
