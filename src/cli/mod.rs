@@ -43,6 +43,8 @@ enum Command {
     /// Print a shell's completion script
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
+    #[command(name = crate::demo::agent::SUBCOMMAND, hide = true)]
+    ScriptedAgent(crate::demo::agent::ScriptedAgent),
     #[command(flatten)]
     Errand(Errand),
 }
@@ -50,6 +52,7 @@ enum Command {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::ScriptedAgent(agent) => return agent.run(),
         Command::Errand(errand) => return errand.run(),
         Command::Manifest(args) => manifest::run(&args),
         Command::Completions { shell } => completions(shell),

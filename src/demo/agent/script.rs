@@ -1,0 +1,70 @@
+//! What the scripted agent makes of a prompt.
+
+use std::path::PathBuf;
+
+/// The words of a prompt's last line are read from left to right, and each of these may follow another.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    /// `long`: a plan, and a real command for each of its items.
+    Work,
+    /// `approval`: asks before a command.
+    Ask,
+    /// `stubborn`: takes no notice of a cancel from here on.
+    IgnoreCancel,
+    /// `await PATH`: until that file exists.
+    Await(PathBuf),
+    /// `say TEXT`: answers with the rest of the line, in which `\n` breaks a line.
+    Say(String),
+    /// `echo`: answers with the whole prompt.
+    Echo,
+    /// `fail`: ends the turn with an error.
+    Fail,
+    /// `silence`: ends the turn with no answer.
+    Silence,
+    /// `crash`: exits with a line on stderr.
+    Crash,
+}
+
+pub fn read(prompt: &str) -> Vec<Step> {
+    let mut rest = prompt.trim_end().lines().next_back().unwrap_or_default();
+    let mut steps = Vec::new();
+    while !rest.is_empty() {
+        let word = take_word(&mut rest).trim_matches(|c: char| c.is_ascii_punctuation()).to_ascii_lowercase();
+        steps.push(match word.as_str() {
+            "long" => Step::Work,
+            "approval" => Step::Ask,
+            "stubborn" => Step::IgnoreCancel,
+            "await" => Step::Await(take_word(&mut rest).into()),
+            "say" => Step::Say(std::mem::take(&mut rest).replace("\\n", "\n")),
+            "echo" => Step::Echo,
+            "fail" => Step::Fail,
+            "silence" => Step::Silence,
+            "crash" => Step::Crash,
+            _ => continue,
+        });
+    }
+    steps
+}
+
+fn take_word<'a>(rest: &mut &'a str) -> &'a str {
+    let (word, after) = rest.split_once(' ').unwrap_or((rest, ""));
+    *rest = after.trim_start();
+    word
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_words_of_the_last_line_count() {
+        assert_eq!(read("fail\nAna: a Long job, belonging to no failure, then crash!\n"), [Step::Work, Step::Crash]);
+        assert_eq!(read(""), []);
+    }
+
+    #[test]
+    fn a_path_and_a_text_are_not_read_for_words() {
+        let steps = [Step::Await("/tmp/fail".into()), Step::Say("a long\nsilence".into())];
+        assert_eq!(read(r"await /tmp/fail and say a long\nsilence"), steps);
+    }
+}

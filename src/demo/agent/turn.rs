@@ -1,0 +1,159 @@
+//! One turn of the scripted agent.
+
+use std::io;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::script::{self, Step};
+use super::{Client, Happening, INTERNAL_ERROR, Journal, failure, parse, send};
+
+/// Together they last over a minute, so that the placeholder gets to count one.
+const PLAN: [(&str, u32); 4] =
+    [("Read the failing test", 6), ("Look for the cause", 14), ("Try a fix", 20), ("Run the test suite", 35)];
+const RISKY_COMMAND: &str = "git push --force-with-lease origin fix-flaky-test";
+const FAILURE: &str = "stream disconnected before completion (a scripted failure)";
+const FIRST_POLL: Duration = Duration::from_millis(5);
+const SLOWEST_POLL: Duration = Duration::from_millis(250);
+
+/// Why a turn ends ahead of its script.
+enum Cut {
+    Cancelled,
+    Failed,
+    Broken(io::Error),
+}
+
+impl From<io::Error> for Cut {
+    fn from(error: io::Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+/// Gives the result or the error with which to answer the prompt.
+pub(super) fn play(client: &mut Client, journal: &mut Journal, prompt: &str) -> io::Result<Result<Value, Value>> {
+    journal.record(Happening::Prompt(prompt.into()))?;
+    match (Turn { client, journal, stubborn: false }).follow(prompt) {
+        Ok(()) => Ok(Ok(json!({"stopReason": "end_turn"}))),
+        Err(Cut::Cancelled) => Ok(Ok(json!({"stopReason": "cancelled"}))),
+        Err(Cut::Failed) => Ok(Err(failure(INTERNAL_ERROR, FAILURE))),
+        Err(Cut::Broken(error)) => Err(error),
+    }
+}
+
+struct Turn<'a> {
+    client: &'a mut Client,
+    journal: &'a mut Journal,
+    stubborn: bool,
+}
+
+impl Turn<'_> {
+    fn follow(&mut self, prompt: &str) -> Result<(), Cut> {
+        let mut answer = format!(
+            "I am the **scripted agent**, with no model behind me. This is message {} of our session. Ask me for:\n\n\
+             - a `long` job, to watch and to stop\n- an `approval`\n- a turn that will `fail`",
+            self.journal.prompts
+        );
+        for step in script::read(prompt) {
+            match step {
+                Step::Work => answer = self.work()?,
+                Step::Ask => answer = self.ask()?,
+                Step::IgnoreCancel => self.stubborn = true,
+                Step::Await(path) => self.wait_until(|| path.try_exists())?,
+                Step::Say(text) => answer = text,
+                Step::Echo => answer = prompt.into(),
+                Step::Fail => return Err(Cut::Failed),
+                Step::Silence => return Ok(()),
+                Step::Crash => return Err(io::Error::other("crashing, as the script says").into()),
+            }
+        }
+        Ok(self.update(json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": answer}}))?)
+    }
+
+    fn work(&mut self) -> Result<String, Cut> {
+        for (current, (title, seconds)) in PLAN.into_iter().enumerate() {
+            let entries = PLAN.iter().enumerate().map(|(index, (title, _))| {
+                let status = match index.cmp(&current) {
+                    std::cmp::Ordering::Less => "completed",
+                    std::cmp::Ordering::Equal => "in_progress",
+                    std::cmp::Ordering::Greater => "pending",
+                };
+                json!({"content": title, "priority": "medium", "status": status})
+            });
+            self.update(json!({"sessionUpdate": "plan", "entries": entries.collect::<Value>()}))?;
+            let id = format!("call-{}-{current}", self.journal.prompts);
+            self.update(json!({
+                "sessionUpdate": "tool_call", "toolCallId": id, "title": title, "kind": "execute",
+                "status": "in_progress", "rawInput": {"command": format!("sleep {seconds}")},
+            }))?;
+            self.sleep(seconds)?;
+            self.update(json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "status": "completed"}))?;
+        }
+        Ok(format!("The long job is done. Each of its {} steps was a real `sleep`, and nothing changed.", PLAN.len()))
+    }
+
+    fn sleep(&mut self, seconds: u32) -> Result<(), Cut> {
+        let mut child = Command::new("sleep").arg(seconds.to_string()).stdin(Stdio::null()).spawn()?;
+        let recorded = self.journal.record(Happening::Command(child.id())).map_err(Cut::from);
+        let waited = recorded.and_then(|()| self.wait_until(|| Ok(child.try_wait()?.is_some())));
+        child.kill()?;
+        child.wait()?;
+        waited
+    }
+
+    fn ask(&mut self) -> Result<String, Cut> {
+        let id = format!("ask-{}", self.journal.prompts);
+        let option = |kind: &str| json!({"optionId": kind, "name": kind, "kind": kind});
+        send(json!({"id": id, "method": "session/request_permission", "params": {
+            "sessionId": self.journal.session,
+            "toolCall": {
+                "toolCallId": id, "title": RISKY_COMMAND, "kind": "execute", "status": "pending",
+                "rawInput": {"command": RISKY_COMMAND},
+            },
+            "options": [option("allow_once"), option("allow_always"), option("reject_once")],
+        }}))?;
+        loop {
+            let Some(response) = self.listen(Duration::MAX)?.filter(|response| response["id"] == *id) else { continue };
+            return Ok(match response["result"]["outcome"]["optionId"].as_str() {
+                Some("allow_once" | "allow_always") => "Allowed. A real agent would push now; I only follow a script.",
+                _ => "Denied, so I did not push.",
+            }
+            .into());
+        }
+    }
+
+    /// A cancel is heard at once. Only `done` is polled, and ever more slowly, since a thousand agents may be waiting.
+    fn wait_until(&mut self, mut done: impl FnMut() -> io::Result<bool>) -> Result<(), Cut> {
+        let mut pause = FIRST_POLL;
+        while !done()? {
+            self.listen(pause)?;
+            pause = SLOWEST_POLL.min(pause + pause / 4);
+        }
+        Ok(())
+    }
+
+    /// Takes in at most one frame, and gives it if it is a response.
+    fn listen(&mut self, patience: Duration) -> Result<Option<Value>, Cut> {
+        let frame = match self.client.lines.recv_timeout(patience) {
+            Ok(line) => parse(line)?,
+            Err(RecvTimeoutError::Timeout) => return Ok(None),
+            Err(RecvTimeoutError::Disconnected) => return Err(Cut::Cancelled),
+        };
+        match frame["method"].as_str() {
+            None => return Ok(Some(frame)),
+            Some("session/cancel") => {
+                self.journal.record(Happening::Cancel)?;
+                if !self.stubborn {
+                    return Err(Cut::Cancelled);
+                }
+            }
+            Some(_) => self.client.postponed.push_back(frame),
+        }
+        Ok(None)
+    }
+
+    fn update(&self, update: Value) -> io::Result<()> {
+        send(json!({"method": "session/update", "params": {"sessionId": self.journal.session, "update": update}}))
+    }
+}
