@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod agents;
+pub mod bot;
 pub mod driver;
 pub mod model;
 pub mod processes;
