@@ -4,6 +4,7 @@ mod acp;
 mod claude;
 mod codex;
 pub mod lines;
+mod machine;
 pub mod probe;
 pub mod rpc;
 mod terminal;

@@ -1,0 +1,65 @@
+//! Greets an agent and opens a session, which is the protocol's only way to learn a version or a sign-in.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::failure::{SIGN_IN_NEEDED, how_to_sign_in, quote};
+use super::start::{Start, greeting, mismatch};
+use crate::harness::lines::{Line, Lines};
+use crate::harness::machine::words;
+use crate::harness::rpc::{Incoming, Refusal, Rpc};
+use crate::harness::{CheckUp, SignIn};
+use crate::process::{Program, Site};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub async fn check_up(title: Arc<str>, program: Program, site: Site) -> CheckUp {
+    let found = match Lines::spawn(&title, &site, program) {
+        Ok(mut lines) => {
+            let start = Start::new(title.clone(), site.folder().to_owned(), None, None);
+            let found = tokio::time::timeout(PATIENCE, examine(&start, &mut lines)).await;
+            lines.close().await;
+            let late = || format!("{title} did not answer in {} s. Does `command` turn on ACP?", PATIENCE.as_secs());
+            found.unwrap_or_else(|_| Err(late()))
+        }
+        Err(cause) => Err(cause),
+    };
+    found.unwrap_or_else(|cause| CheckUp { version: Err(cause), sign_in: SignIn::Unknown })
+}
+
+async fn examine(start: &Start, lines: &mut Lines) -> Result<CheckUp, String> {
+    let title = &start.title;
+    let mut rpc = Rpc::standard();
+    rpc.call("initialize", greeting(), ());
+    let hello = reply(&mut rpc, lines).await?;
+    let hello = hello.map_err(|refusal| format!("{title} refused to start: {}", quote(&refusal)))?;
+    mismatch(title, &hello).map_or(Ok(()), Err)?;
+    let about = &hello["agentInfo"];
+    let name = words(&about["title"]).or(words(&about["name"])).unwrap_or(title);
+    let version = format!("{name} {}", words(&about["version"]).unwrap_or("(it gives no version)"));
+
+    rpc.call("session/new", start.place(), ());
+    let sign_in = match reply(&mut rpc, lines).await? {
+        // Some agents open a session with no key, and fail at the first prompt.
+        Ok(_) => SignIn::Unknown,
+        Err(refusal) if refusal.code == SIGN_IN_NEEDED => {
+            SignIn::No(format!("{} {}", quote(&refusal), how_to_sign_in(title)))
+        }
+        Err(refusal) => return Err(format!("{version} could not open a session: {}", quote(&refusal))),
+    };
+    Ok(CheckUp { version: Ok(version), sign_in })
+}
+
+async fn reply(rpc: &mut Rpc<()>, lines: &mut Lines) -> Result<Result<Value, Refusal>, String> {
+    loop {
+        rpc.take_outgoing().iter().for_each(|frame| lines.send(frame));
+        let Line::Frame(frame) = lines.next().await? else { continue };
+        match rpc.receive(frame) {
+            Some(Incoming::Reply((), reply)) => return Ok(reply),
+            Some(Incoming::Request { id, method, .. }) => rpc.refuse(id, &method),
+            Some(Incoming::Notification { .. }) | None => {}
+        }
+    }
+}

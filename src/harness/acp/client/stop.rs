@@ -1,0 +1,80 @@
+//! A Stop: cancel the prompt until it returns, then end the processes that the protocol cannot name.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::Client;
+use crate::conversation::Serial;
+use crate::conversation::agent::{Event, Reach, Remains, StopOrder, Sweep};
+use crate::harness::acp::turn::Turn;
+use crate::harness::machine::{Effect, Out};
+use crate::process::Strays;
+
+/// A cancel has no reply, and opencode sometimes calls its model again after one.
+const CANCEL_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Stopping {
+    id: Serial,
+    sweep: Sweep,
+    /// When the oldest command that was running began.
+    command_since: Option<Instant>,
+    /// `None` once the turn has ended.
+    cancel_at: Option<Instant>,
+}
+
+impl Stopping {
+    pub fn deadline(&self) -> Option<Instant> {
+        self.cancel_at
+    }
+}
+
+impl Client {
+    pub(super) fn stop(&mut self, order: StopOrder, out: &mut Out) {
+        if let Reach::Tasks(_) = order.reach {
+            // We list no tasks, so none of these runs here.
+            return out.emit(Event::Swept(order.id, Sweep::default()));
+        }
+        let mut calls = self.turn.iter().flat_map(|turn| &turn.calls);
+        self.stopping = Some(Stopping {
+            id: order.id,
+            sweep: self.turn.as_ref().map(Turn::running).unwrap_or_default(),
+            command_since: calls.find(|call| call.runs_command()).map(|call| call.since),
+            cancel_at: Some(out.now),
+        });
+        // The cancel goes first, or the agent would take its closed requests for denials and go on.
+        self.advance_stop(out);
+        self.close_asks(out);
+        self.waiting.drain(..).for_each(|message| out.emit(Event::Dropped(message.id)));
+    }
+
+    pub(super) fn advance_stop(&mut self, out: &mut Out) {
+        let Some(stopping) = &mut self.stopping else { return };
+        let Some(cancel_at) = stopping.cancel_at else { return };
+        if self.turn.is_none() {
+            stopping.cancel_at = None;
+            // Most agents give a command a session of its own. One that does not is known by when it began.
+            let passes = [(Strays::Detached, self.first_prompt), (Strays::All, stopping.command_since)];
+            let passes = passes.into_iter().filter_map(|(which, since)| Some((which, out.now - since?)));
+            let passes = passes.collect();
+            out.push(Effect::EndStrays(passes));
+        } else if cancel_at <= out.now {
+            stopping.cancel_at = Some(out.now + CANCEL_EVERY);
+            self.rpc.notify("session/cancel", json!({"sessionId": self.agent.session}));
+        }
+    }
+
+    pub(super) fn strays_ended(&mut self, strays: Option<u32>, out: &mut Out) {
+        let Some(Stopping { id, mut sweep, .. }) = self.stopping.take() else { return };
+        match strays {
+            // A command that is slow to die is among the strays too, and must not count twice.
+            Some(strays) => {
+                sweep.unlisted = strays > sweep.commands;
+                sweep.commands = sweep.commands.max(strays);
+            }
+            None => sweep.remains = Remains::Unknown,
+        }
+        out.emit(Event::Swept(id, sweep));
+    }
+}

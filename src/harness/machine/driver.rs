@@ -1,0 +1,173 @@
+//! Feeds a [`Machine`] from an agent's program and its thread, and carries out the effects.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::consent::FILE_LIMIT;
+use super::{Effect, FileContent, Input, Machine, Out, images};
+use crate::conversation::agent::{Event, Exit, Instruction};
+use crate::harness::lines::{Line, Lines};
+use crate::harness::{Link, probe};
+use crate::process::{Program, Site, Strays};
+
+/// Stderr has a pipe of its own, so it can trail the frame that it explains.
+const STDERR_LAG: Duration = Duration::from_millis(150);
+/// A process is this much older by the time that it is looked for.
+const AGE_SLACK: Duration = Duration::from_millis(100);
+
+/// Runs `program` until it exits or the instructions end. `title` is what the thread calls it.
+pub async fn drive(title: &str, program: Program, site: Site, link: Link, mut machine: impl Machine) -> Exit {
+    let lines = match Lines::spawn(title, &site, program) {
+        Ok(lines) => lines,
+        Err(cause) => return Exit::Failed(cause),
+    };
+    let mut driver = Driver { title, site, link, lines, chores: FuturesUnordered::new(), old_stderr: String::new() };
+    let exit = driver.run(&mut machine).await;
+    driver.lines.close().await;
+    exit
+}
+
+struct Driver<'a> {
+    title: &'a str,
+    site: Site,
+    link: Link,
+    lines: Lines,
+    /// Effects under way, each of which ends in an input.
+    chores: FuturesUnordered<BoxFuture<'static, Input>>,
+    /// The end of stderr when the run started.
+    old_stderr: String,
+}
+
+impl Driver<'_> {
+    async fn run(&mut self, machine: &mut impl Machine) -> Exit {
+        let mut out = Out::new(Instant::now());
+        let mut input = Input::Start;
+        loop {
+            out.now = Instant::now();
+            machine.handle(input, &mut out);
+            for effect in std::mem::take(&mut out.effects) {
+                if let Err(exit) = self.carry_out(effect).await {
+                    return exit;
+                }
+            }
+            input = match self.next(machine.deadline()).await {
+                Ok(input) => input,
+                Err(exit) => return exit,
+            };
+        }
+    }
+
+    async fn next(&mut self, deadline: Option<Instant>) -> Result<Input, Exit> {
+        loop {
+            let aside = tokio::select! {
+                // The agent comes last, so that one that floods cannot hold back a Stop.
+                biased;
+                instruction = self.link.instructions.recv() => match instruction.ok_or(Exit::Ended)? {
+                    Instruction::Prompt(prompt) => {
+                        // Boxed, since few prompts have images and every live thread holds this future.
+                        return Ok(Input::Prompt(Box::pin(images::load(prompt, &self.site, &self.link)).await));
+                    }
+                    Instruction::Reply(id, reply) => return Ok(Input::Reply(id, reply)),
+                    Instruction::Stop(order) => return Ok(Input::Stop(order)),
+                    Instruction::Goal(_) => Event::GoalAnswer(Err(format!("{} has no goals.", self.title))),
+                    Instruction::ShowScreen => Event::Screen(format!("{} has no screen.", self.title)),
+                },
+                Some(input) = self.chores.next() => return Ok(input),
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return Ok(Input::Tick),
+                line = self.lines.next() => match line.map_err(Exit::Failed)? {
+                    Line::Frame(frame) => return Ok(Input::Frame(frame)),
+                    Line::Noise(warning) => Event::Warning(warning),
+                },
+            };
+            self.link.emit(aside).await;
+        }
+    }
+
+    async fn carry_out(&mut self, effect: Effect) -> Result<(), Exit> {
+        match effect {
+            Effect::Send(frame) => self.lines.send(&frame),
+            Effect::Emit(event) => {
+                if matches!(event, Event::RunStarted(_)) {
+                    self.old_stderr = self.lines.handle().stderr();
+                }
+                self.link.emit(event).await;
+            }
+            Effect::EndStrays(passes) => self.end_strays(passes),
+            Effect::CheckLinks(id, paths) => {
+                let check = none_is_a_link(self.site.clone(), paths);
+                self.chores.push(check.map(|plain| Input::LinksChecked(id, plain)).boxed());
+            }
+            Effect::ReadFile(id, path) => {
+                self.chores.push(read(self.site.clone(), path).map(|content| Input::FileRead(id, content)).boxed());
+            }
+            Effect::ReadStderr => {
+                sleep(STDERR_LAG).await;
+                let news = added(&self.old_stderr, &self.lines.handle().stderr()).trim().to_owned();
+                self.chores.push(std::future::ready(Input::Stderr(news)).boxed());
+            }
+            Effect::Save(grants) => {
+                if let Err(error) = Box::pin(grants.save(&self.site)).await {
+                    let warning = format!("What was allowed for this thread lasts only while the agent runs: {error}");
+                    self.link.emit(Event::Warning(warning)).await;
+                }
+            }
+            Effect::Exit(exit) => return Err(exit),
+        }
+        Ok(())
+    }
+
+    fn end_strays(&mut self, passes: Vec<(Strays, Duration)>) {
+        let passes = passes.into_iter().map(|(which, age)| self.lines.handle().end_strays(which, age + AGE_SLACK));
+        self.chores.push(Box::pin(try_join_all(passes).map(|ended| {
+            let ended = ended.inspect_err(|error| tracing::warn!(%error, "stray processes may be left"));
+            // The passes overlap, so their counts do not add up.
+            Input::StraysEnded(ended.ok().map(|counts| counts.into_iter().max().unwrap_or(0)))
+        })));
+    }
+}
+
+async fn read(site: Site, path: PathBuf) -> FileContent {
+    match site.read(&site.folder().join(path), FILE_LIMIT).await {
+        Ok(Some(bytes)) => String::from_utf8(bytes).map_or(FileContent::Unreadable, FileContent::Text),
+        Ok(None) => FileContent::Absent,
+        Err(error) => {
+            tracing::debug!(%error, "an edit is shown without a diff");
+            FileContent::Unreadable
+        }
+    }
+}
+
+async fn none_is_a_link(site: Site, paths: Vec<PathBuf>) -> bool {
+    let script = ["sh", "-c", r#"for path do [ ! -L "$path" ] || exit 1; done"#, "sh"].map(str::to_owned);
+    let Some(paths) = paths.iter().map(|path| path.to_str()).collect::<Option<Vec<_>>>() else { return false };
+    let output = probe::run(&site, &script, &paths).await;
+    output
+        .inspect_err(|error| tracing::warn!(%error, "could not look for links"))
+        .is_ok_and(|o| o.ending.code == Some(0))
+}
+
+/// What `new` has after `old`. Both are the end of one text, so `new` may lack the start of `old`.
+fn added<'a>(old: &str, new: &'a str) -> &'a str {
+    let (old, new) = (old.trim(), new.trim());
+    let rest = old.char_indices().find_map(|(start, _)| new.strip_prefix(&old[start..]));
+    rest.filter(|rest| rest.is_empty() || rest.starts_with('\n') || new.len() - rest.len() == old.len()).unwrap_or(new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::added;
+
+    #[test]
+    fn stderr_from_before_the_run_is_not_quoted() {
+        assert_eq!(added("", "boom"), "boom");
+        assert_eq!(added("started", "started"), "");
+        assert_eq!(added("started", "started\nboom"), "\nboom");
+        assert_eq!(added("one\ntwo", "two\nboom"), "\nboom");
+        assert_eq!(added("started", "disk full"), "disk full");
+    }
+}

@@ -1,0 +1,139 @@
+//! A protocol as a pure state machine, and the driver that connects one to an agent's program.
+
+pub mod consent;
+mod driver;
+mod images;
+#[cfg(test)]
+pub mod testing;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+pub use self::driver::drive;
+pub use self::images::Message;
+use crate::conversation::AskId;
+use crate::conversation::agent::{Event, Exit, Reply, StopOrder};
+use crate::process::Strays;
+
+/// Tokens come by the hundred each second, and the thread only needs to know that they come.
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+/// The most characters of a step or a task's title.
+const LABEL_LIMIT: usize = 500;
+
+/// It owns no process and no clock.
+pub trait Machine: Send {
+    fn handle(&mut self, input: Input, out: &mut Out);
+
+    /// When it next wants an [`Input::Tick`].
+    fn deadline(&self) -> Option<Instant>;
+}
+
+#[derive(Debug)]
+pub enum Input {
+    /// The program has been spawned.
+    Start,
+    Frame(Value),
+    Prompt(Message),
+    Reply(AskId, Reply),
+    Stop(StopOrder),
+    Tick,
+    /// How many process trees [`Effect::EndStrays`] ended, if that is known.
+    StraysEnded(Option<u32>),
+    /// Whether [`Effect::CheckLinks`] made sure that there is none.
+    LinksChecked(AskId, bool),
+    FileRead(AskId, FileContent),
+    Stderr(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum FileContent {
+    Text(String),
+    Absent,
+    /// Or not text, or larger than [`consent::FILE_LIMIT`].
+    Unreadable,
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    Send(Value),
+    Emit(Event),
+    /// Each pass is over the processes that are no older than its age.
+    EndStrays(Vec<(Strays, Duration)>),
+    /// Asks whether any of these paths is a symbolic link.
+    CheckLinks(AskId, Vec<PathBuf>),
+    /// Asks for the file that a request would change.
+    ReadFile(AskId, PathBuf),
+    /// Asks for what the program wrote to stderr since the run started.
+    ReadStderr,
+    /// Keeps what was allowed for the thread, for the session's next process.
+    Save(consent::Grants),
+    Exit(Exit),
+}
+
+/// The time of an input, and the effects that it has.
+pub struct Out {
+    pub now: Instant,
+    effects: Vec<Effect>,
+    progressed: Option<Instant>,
+}
+
+impl Out {
+    fn new(now: Instant) -> Self {
+        Self { now, effects: Vec::new(), progressed: None }
+    }
+
+    pub fn push(&mut self, effect: Effect) {
+        self.effects.push(effect);
+    }
+
+    pub fn send(&mut self, frame: Value) {
+        self.push(Effect::Send(frame));
+    }
+
+    pub fn emit(&mut self, event: Event) {
+        // The progress that ends a retry, or begins a run, is news however soon it comes.
+        if matches!(event, Event::Retrying(_) | Event::RunStarted(_)) {
+            self.progressed = None;
+        }
+        self.push(Effect::Emit(event));
+    }
+
+    /// [`Event::Progress`], unless that was said a moment ago.
+    pub fn progress(&mut self) {
+        if self.progressed.is_none_or(|last| self.now >= last + PROGRESS_EVERY) {
+            self.progressed = Some(self.now);
+            self.emit(Event::Progress);
+        }
+    }
+}
+
+/// A string that is there and is not blank.
+pub fn words(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.trim().is_empty())
+}
+
+/// An array's items. Anything else has none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Text that is short enough to keep and show as a name.
+pub fn label(text: &str) -> String {
+    let text = text.trim();
+    match text.char_indices().nth(LABEL_LIMIT) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// In the unit of [`crate::conversation::agent::Usage::cost`]. Agents say zero when they know no price.
+pub fn microdollars(dollars: f64) -> Option<u64> {
+    Some((dollars * 1e6).round() as u64).filter(|&cost| cost > 0)
+}
+
+pub fn count<T>(things: impl Iterator<Item = T>) -> u32 {
+    things.count().try_into().unwrap_or(u32::MAX)
+}
