@@ -1,0 +1,195 @@
+//! A Stop: interrupt, stop each task that is left, see them gone, and end the processes that the agent lost track of.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Purpose, Session};
+use crate::conversation::Serial;
+use crate::conversation::agent::{Event, Reach, Remains, StopOrder, Sweep, TaskKind};
+use crate::harness::machine::{Effect, Out, items};
+use crate::process::Strays;
+
+/// For a task to be reported as stopped. It is within the thread's patience with the whole Stop.
+const TASK_PATIENCE: Duration = Duration::from_secs(3);
+/// For the turn that the end of a task starts, where the agent does not go idle because spared helpers are at work.
+const WAKE_PATIENCE: Duration = Duration::from_millis(750);
+/// Older than any process.
+const EVER: Duration = Duration::from_hours(24 * 365);
+
+pub struct Stopping {
+    id: Serial,
+    ends_run: bool,
+    /// The tasks that the order names, with their descendants: spared if it ends the run, and else its aim.
+    family: Vec<String>,
+    sweep: Sweep,
+    /// The tasks that have been told to stop.
+    told: Vec<String>,
+    give_up_at: Instant,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// For the interrupt's reply, the turn's end and each prompt's fate. The thread decides how long that may take.
+    Interrupting,
+    StoppingTasks(Instant),
+    /// Until the agent is idle, or this moment.
+    Settling(Instant),
+    EndingStrays,
+}
+
+impl Stopping {
+    pub fn deadline(&self) -> Option<Instant> {
+        match self.phase {
+            Phase::StoppingTasks(at) | Phase::Settling(at) => Some(at),
+            Phase::Interrupting | Phase::EndingStrays => None,
+        }
+    }
+
+    /// `None` is the main agent.
+    fn aims_at(&self, task: Option<&str>) -> bool {
+        self.ends_run != task.is_some_and(|task| self.family.iter().any(|name| name == task))
+    }
+}
+
+impl Session {
+    pub(super) fn stop(&mut self, order: StopOrder, out: &mut Out) {
+        let (ends_run, named) = match &order.reach {
+            Reach::Run { spare } => (true, spare),
+            Reach::Tasks(aim) => (false, aim),
+        };
+        let mut stop = Stopping {
+            id: order.id,
+            ends_run,
+            family: self.work.family(named),
+            sweep: Sweep::default(),
+            told: Vec::new(),
+            give_up_at: out.now + TASK_PATIENCE,
+            phase: Phase::Interrupting,
+        };
+        stop.sweep = self.work.tally(|task| stop.aims_at(task));
+        self.stops.push(stop);
+        if ends_run {
+            self.hushed = true;
+            self.end_idle_run(out);
+            self.interrupt(out);
+            self.close_asks(|_| true, out);
+        }
+    }
+
+    pub(super) fn is_stopping(&self, task: Option<&str>) -> bool {
+        self.stops.iter().any(|stop| stop.aims_at(task))
+    }
+
+    /// Without `cancel_queued`, an interrupt misses a message that was just sent, and queued ones run at once.
+    ///
+    /// It ends background helpers too, and unlike `stop_task` without waking the agent. So it spares them only if it
+    /// must.
+    pub(super) fn interrupt(&mut self, out: &mut Out) {
+        let mut request = json!({"subtype": "interrupt", "cancel_queued": true});
+        let spared = |name: &str| self.stops.iter().any(|stop| stop.ends_run && !stop.aims_at(Some(name)));
+        if self.work.tasks().iter().any(|live| live.task.kind == TaskKind::Helper && spared(&live.name)) {
+            request["spare_background_tasks"] = true.into();
+        }
+        self.control(request, Purpose::Interrupt, out);
+    }
+
+    pub(super) fn interrupted(&mut self, receipt: &Value, out: &mut Out) {
+        items(&receipt["cancelled"]).iter().for_each(|id| self.dropped(id, out));
+        // A version that ignores `cancel_queued`. If the withdrawal is too late as well, the turn's start is interrupted.
+        if self.hushed {
+            for prompt in self.unreceived.clone() {
+                if items(&receipt["still_queued"]).iter().any(|id| id == prompt.as_str()) {
+                    self.control(
+                        json!({"subtype": "cancel_async_message", "message_uuid": prompt}),
+                        Purpose::Withdraw,
+                        out,
+                    );
+                }
+            }
+        }
+    }
+
+    pub(super) fn advance_stops(&mut self, out: &mut Out) {
+        for mut stop in std::mem::take(&mut self.stops) {
+            if self.advance(&mut stop, out) {
+                out.emit(Event::Swept(stop.id, stop.sweep));
+            } else {
+                self.stops.push(stop);
+            }
+        }
+    }
+
+    /// Whether the Stop has been carried out.
+    fn advance(&mut self, stop: &mut Stopping, out: &mut Out) -> bool {
+        if stop.phase == Phase::EndingStrays {
+            return false;
+        }
+        // A helper can start a command while the Stop is under way.
+        self.work.add_descendants(&mut stop.family);
+        if stop.ends_run && self.unanswered.values().any(|purpose| *purpose == Purpose::Interrupt) {
+            stop.phase = Phase::Interrupting;
+            return false;
+        }
+        let left = self.work.tasks().iter().filter(|live| stop.aims_at(Some(&live.name)));
+        let left: Vec<_> = left.map(|live| live.name.clone()).collect();
+        stop.told.retain(|name| left.contains(name));
+        for name in &left {
+            if !stop.told.contains(name) {
+                stop.told.push(name.clone());
+                self.control(json!({"subtype": "stop_task", "task_id": name}), Purpose::StopTask(name.clone()), out);
+            }
+        }
+        if stop.ends_run && (self.run.is_some() || self.unseen_turn || !self.unreceived.is_empty()) {
+            stop.phase = Phase::Interrupting;
+            return false;
+        }
+        if !left.is_empty() && out.now < stop.give_up_at {
+            stop.phase = Phase::StoppingTasks(stop.give_up_at);
+            return false;
+        }
+        stop.sweep.remains = self.remains(&left);
+        if !stop.ends_run {
+            return true;
+        }
+        let settled = if let Phase::Settling(at) = stop.phase { at } else { out.now + WAKE_PATIENCE };
+        if self.busy && left.is_empty() && out.now < settled {
+            stop.phase = Phase::Settling(settled);
+            return false;
+        }
+        stop.phase = Phase::EndingStrays;
+        // A spared command looks like any other that is detached, so then only this run's orphans can be told apart.
+        let pass = if self.work.tasks().len() == left.len() {
+            Some((Strays::Detached, EVER))
+        } else {
+            self.run_began.map(|began| (Strays::Orphans, out.now - began))
+        };
+        out.push(Effect::EndStrays(pass.into_iter().collect()));
+        false
+    }
+
+    pub(super) fn strays_ended(&mut self, strays: Option<u32>, out: &mut Out) {
+        let Some(mut stop) = self.stops.extract_if(.., |stop| stop.phase == Phase::EndingStrays).next() else { return };
+        match strays {
+            // A command that is slow to die is among the strays too, and must not count twice.
+            Some(strays) => stop.sweep.commands = stop.sweep.commands.max(strays),
+            None if stop.sweep.remains == Remains::Nothing => stop.sweep.remains = Remains::Unknown,
+            None => {}
+        }
+        // The end of a spared task may wake the agent, and its answer is wanted.
+        self.hushed &= !self.work.tasks().iter().any(|live| !stop.aims_at(Some(&live.name)));
+        out.emit(Event::Swept(stop.id, stop.sweep));
+    }
+
+    /// The reply to `stop_task` is the same for any id, so only a task's disappearance confirms its end.
+    fn remains(&self, left: &[String]) -> Remains {
+        let unanswered = |purpose: &Purpose| matches!(purpose, Purpose::StopTask(name) if left.contains(name));
+        match left {
+            [] => Remains::Nothing,
+            _ if self.unanswered.values().any(unanswered) => Remains::Unknown,
+            _ => Remains::StillRunning,
+        }
+    }
+}
