@@ -1,6 +1,80 @@
 //! Every decision about a thread, with no I/O and no clock.
+//!
+//! [`Conversation::handle`] takes one [`Input`] and the time, and gives [`Effects`]. The caller saves them with the
+//! new [`Saved`] state in one transaction, and only then acts on them.
 
 pub mod agent;
+mod cards;
+mod commands;
+mod effects;
+mod goal;
 mod ids;
+mod input;
+mod intake;
+pub mod notice;
+mod offers;
+mod overview;
+mod placeholder;
+pub mod pool;
+pub mod prompt;
+mod queue;
+mod recovery;
+mod session;
+mod state;
+mod step;
+mod stop;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod turn;
+mod typed;
+pub mod watch;
 
+pub use effects::*;
 pub use ids::*;
+pub use input::*;
+pub use overview::{Overview, Scope, choose_targets};
+pub use state::Saved;
+pub use typed::Typed;
+
+use state::Live;
+use step::Step;
+
+/// One thread.
+#[derive(Clone, Debug)]
+pub struct Conversation {
+    root: Ts,
+    saved: Saved,
+    live: Live,
+}
+
+impl Conversation {
+    /// If `saved` is unfinished, the first input must be [`Input::Revived`].
+    pub fn new(root: Ts, saved: Saved) -> Self {
+        Self { root, saved, live: Live::default() }
+    }
+
+    pub fn handle(&mut self, input: Input, policy: &Policy, now: Time) -> Effects {
+        let Self { root, saved, live } = self;
+        Step { root: *root, saved, live, policy, now, out: Effects::default() }.run(input)
+    }
+
+    pub fn saved(&self) -> &Saved {
+        &self.saved
+    }
+
+    /// What the thread needs of the [`pool::Pool`].
+    pub fn demand(&self) -> pool::Demand {
+        session::demand(&self.saved, &self.live)
+    }
+
+    /// Whether only a person can make anything happen here, so that the thread need not stay in memory.
+    pub fn is_dormant(&self) -> bool {
+        !self.saved.is_unfinished() && self.demand() == pool::Demand::Nothing
+    }
+
+    /// The work that a Stop would end, if there is any.
+    pub fn overview(&self) -> Option<Overview> {
+        Overview::of(&self.saved, self.live.tasks.len())
+    }
+}

@@ -1,0 +1,188 @@
+//! What can happen to a thread.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::{Abilities, Event, Exit, Prompt};
+use super::pool::Slot;
+use super::{PromptId, ReceiptKey, Serial, Ts, UserId};
+use crate::config::{Channel, Limits};
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// A message that the thread has not seen before.
+    Said(Message),
+    /// A new version of one that it has.
+    Edited(Message),
+    Deleted(Ts),
+    /// A Stop that has no receipt yet.
+    Stop(Stop),
+    Click(Click),
+    /// From the agent process of that generation.
+    Agent(Serial, Report),
+    /// The result of [`super::Command::Compose`], with what could not be passed on.
+    Composed(Prompt, Vec<String>),
+    /// A message that has nothing left to say without the files that could not be fetched.
+    Uncomposed(PromptId, String),
+    /// The result of [`super::Command::Fetch`].
+    Fetched(Serial, Result<File, String>),
+    Slot(Slot),
+    /// The saved state is all that is left of the thread.
+    Revived(Outage),
+    /// The bot is going down, and the time for running turns is up.
+    Shutdown,
+    /// The thread has been quiet for longer than its text is kept.
+    Forget,
+    /// A deadline has come, or the policy has changed.
+    Tick,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    pub ts: Ts,
+    /// When this version was written.
+    pub revised: Ts,
+    /// A second name for the message, since one send can surface under two timestamps.
+    pub client_id: Option<String>,
+    pub author: Author,
+    /// Whether its author may instruct the bot here.
+    pub allowed: bool,
+    pub audience: Audience,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Author {
+    Person(UserId),
+    /// Another app, by its name.
+    App(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// It mentions the bot, or is a direct message.
+    Bot,
+    SomeoneElse,
+    Unstated,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Body {
+    /// As it was typed, but with `@` and the id for each of `mentions`: names are looked up later.
+    pub text: String,
+    pub mentions: Vec<UserId>,
+    pub files: Vec<Attachment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub id: String,
+    pub name: String,
+    pub media_type: Option<String>,
+    pub url: Option<String>,
+    pub size: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stop {
+    pub key: ReceiptKey,
+    /// Nobody, when the thread's first message was deleted.
+    pub by: Option<UserId>,
+    pub way: Way,
+    pub aim: Aim,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Way {
+    Button,
+    Reaction,
+    Typed,
+    Shortcut,
+    SlashCommand,
+    SlackButton,
+    Deletion,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aim {
+    /// All work up to that moment.
+    Thread(Ts),
+    /// All work up to the newest message, for a Stop that has no timestamp.
+    Newest,
+    /// A placeholder's turn, with the messages that waited behind it at that moment, if the moment is known.
+    Turn(Serial, Option<Ts>),
+    /// One message and its turn, for a reaction that was found in history.
+    Message(Ts),
+    /// One row of the task list.
+    Task(Serial),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Click {
+    pub by: UserId,
+    pub at: Ts,
+    /// The card or offer that the button is on.
+    pub post: Serial,
+    pub choice: Choice,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Choice {
+    Allow,
+    AllowForThread,
+    Deny,
+    Option {
+        question: usize,
+        option: usize,
+    },
+    /// Retry, Continue or Run it now.
+    Accept,
+}
+
+/// What becomes known of one agent process.
+#[derive(Clone, Debug)]
+pub enum Report {
+    /// A step in making its folder ready.
+    Preparing(String),
+    /// The folder is ready, and the agent is starting.
+    Launched,
+    Event(Event),
+    /// The last report. An error says why it is not certain that all it started has ended too.
+    Gone(Exit, Result<(), String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    pub name: String,
+    pub bytes: std::sync::Arc<[u8]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outage {
+    Restart,
+    /// A bug in the bot ended the thread's task.
+    Panic,
+}
+
+/// The settings and circumstances that a decision depends on.
+pub struct Policy<'a> {
+    pub channel: &'a Channel,
+    pub limits: &'a Limits,
+    /// Of every configured agent, by its name.
+    pub abilities: &'a BTreeMap<String, Abilities>,
+    /// Whether Slack is told when the session is at work.
+    pub session_status: bool,
+    pub gate: Gate,
+}
+
+/// Whether new work may begin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    Open,
+    /// The thread's history may hold a Stop that the bot has missed.
+    CatchingUp,
+    /// The bot is about to go down.
+    Draining,
+}

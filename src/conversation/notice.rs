@@ -1,0 +1,211 @@
+//! What a thread is told, as data. The words are in `slack::wording`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::{Goal, PauseOutcome, Question, Reply, Subject, Sweep, Task, Usage};
+use super::{Serial, Ts, UserId};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Notice {
+    Placeholder(Progress),
+    /// The agent's Markdown. Only the last word of a turn has a footer.
+    Answer(String, Option<Footer>),
+    /// Something with a button that starts work, until someone has pressed it.
+    Offer(Occasion, Option<Taken>),
+    Stopping,
+    Stopped(Receipt),
+    /// A message from before this person's Stop came after it.
+    Overtaken(Ts, Option<UserId>),
+    QueueFull(usize),
+    Card(Card, Option<Closing>),
+    Tasks(Vec<Row>),
+    Goal(Option<Goal>),
+    GoalRefused(String),
+    BackgroundExpired(Duration),
+    /// The agent exited between turns, with background work running.
+    BackgroundLost(String),
+    SessionLost,
+    Warning(String),
+    Screen(String),
+    Diff(String),
+    NotFetched(String),
+    Status(Status),
+    Help,
+    Setting(Setting),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub minutes: u64,
+    pub doing: Doing,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Doing {
+    /// With the current step.
+    Working(Option<String>),
+    Retrying(String),
+    /// Nothing has been heard for this long.
+    Quiet(Duration),
+    WaitingForPerson,
+    WaitingForSlot,
+    Recovering,
+    Stopping,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Footer {
+    /// Unknown for a turn that ended while the bot was down.
+    pub took: Option<Duration>,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Occasion {
+    Failure(Failure),
+    Restart {
+        /// The agent may never have got the message.
+        unconfirmed: bool,
+    },
+    Unconfirmed(Ts),
+    /// The message reached the bot this long after it was sent.
+    Late(Ts, Duration),
+    Question(Question),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Failure {
+    /// In the harness's words.
+    Error(String),
+    Empty,
+    /// By something other than a Stop.
+    Interrupted,
+    /// The agent was never seen to start on it. This is the stage that hung.
+    Hung(String),
+    OnlyRetried(Duration, String),
+    Panic,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Taken {
+    pub by: UserId,
+    pub option: Option<String>,
+}
+
+/// What a Stop came to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub by: Option<UserId>,
+    /// How long the turn had run, if there was one.
+    pub after: Option<Duration>,
+    /// The turn reached its answer before the Stop reached it.
+    pub finished_first: bool,
+    /// The row that it was aimed at.
+    pub task: Option<Task>,
+    pub withdrawn: usize,
+    pub sweep: Sweep,
+    pub pause: Option<PauseOutcome>,
+    pub unconfirmed: bool,
+    pub remedy: Option<Remedy>,
+}
+
+impl Receipt {
+    /// Whether there is anything to tell besides what became of the turn.
+    pub fn has_more(&self) -> bool {
+        self.withdrawn > 0
+            || self.sweep.commands + self.sweep.helpers > 0
+            || self.sweep.remains != super::agent::Remains::Nothing
+            || self.unconfirmed
+            || !matches!(self.pause, None | Some(PauseOutcome::NoActiveGoal | PauseOutcome::Unsupported))
+    }
+}
+
+/// What was done when asking the agent was not enough.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Remedy {
+    AgentEnded,
+    /// Why it is not certain that the agent has ended.
+    AgentUnreachable(String),
+    Restart,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Card {
+    /// Who is notified.
+    pub asker: UserId,
+    pub helper: Option<String>,
+    pub reason: Option<String>,
+    pub subject: Subject,
+    /// To the questions so far.
+    pub answers: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Closing {
+    Chosen(UserId, Reply),
+    Expired(Duration),
+    Stopped,
+    TurnEnded,
+    Restart,
+    /// The agent no longer asks.
+    Dropped,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Row {
+    pub id: Serial,
+    pub task: Task,
+    pub stopping: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub turn: Option<(Duration, Doing)>,
+    pub waiting: usize,
+    pub draining: bool,
+    pub tasks: usize,
+    pub goal: Option<Goal>,
+    pub agent: String,
+    pub agent_running: bool,
+    pub model: Option<String>,
+    pub muted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Setting {
+    NewSession,
+    Agent(String),
+    Model(Option<String>),
+    Muted(bool),
+}
+
+/// Said to one person only.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hint {
+    NotAllowed,
+    NotAnApprover,
+    NothingToStop,
+    AlreadyStopped,
+    CardClosed,
+    OfferGone,
+    UnknownCommand(String),
+    /// The command needs more than its name.
+    Usage(&'static str),
+    Unable(Feature),
+    /// The command must wait until nothing runs.
+    Busy,
+    NothingToRetry,
+    NoScreen,
+    /// The agent in use, and those to choose from.
+    Agents(String, Vec<String>),
+    Draining,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    Goals,
+    Screen,
+    Models,
+}

@@ -1,0 +1,95 @@
+//! "Working on it…": when it appears, what it says, and that it goes away.
+
+use std::mem::discriminant;
+use std::time::Duration;
+
+use super::notice::{Doing, Notice, Progress};
+use super::step::Step;
+use super::turn::{Phase, Turn};
+use super::{SessionStatus, Time, Wake, Write};
+
+/// A turn that ends sooner shows nothing but its outcome.
+const APPEARS_AFTER: Duration = Duration::from_secs(2);
+/// The least time between two refreshes that only change the second line.
+const STEP_EVERY: Duration = Duration::from_secs(3);
+/// Slack forgets a session's status after an hour.
+const STATUS_EVERY_MINUTES: u64 = 30;
+
+#[derive(Clone, Debug)]
+pub(super) struct Shown {
+    progress: Progress,
+    at: Time,
+}
+
+impl Step<'_> {
+    pub(super) fn present_placeholder(&mut self) {
+        let Some(turn) = self.saved.turn.clone().filter(|turn| turn.phase != Phase::Stopping) else { return };
+        if !self.due(turn.began + APPEARS_AFTER, Wake::Placeholder) {
+            return;
+        }
+        let progress = Progress { minutes: self.minutes(&turn), doing: self.doing(&turn) };
+        self.due(turn.began + Duration::from_mins(progress.minutes + 1), Wake::Placeholder);
+        if let Some(heard) = self.live.watch.heard() {
+            self.due(heard + self.policy.limits.quiet, Wake::Placeholder);
+        }
+        let before = self.live.shown.clone();
+        if let Some(Shown { progress: shown, at }) = &before {
+            let only_the_step =
+                shown.minutes == progress.minutes && discriminant(&shown.doing) == discriminant(&progress.doing);
+            if *shown == progress || (only_the_step && !self.due(*at + STEP_EVERY, Wake::Placeholder)) {
+                return;
+            }
+        }
+        let status = |progress: &Progress| match progress.doing {
+            Doing::WaitingForPerson => (SessionStatus::WaitingForPerson, 0),
+            _ => (SessionStatus::Working, progress.minutes / STATUS_EVERY_MINUTES),
+        };
+        if before.is_none_or(|before| status(&before.progress) != status(&progress)) {
+            self.set_status(status(&progress).0);
+        }
+        self.show(turn.id, Notice::Placeholder(progress.clone()));
+        self.live.shown = Some(Shown { progress, at: self.now });
+        self.saved.turn = Some(Turn { has_placeholder: true, ..turn });
+    }
+
+    fn minutes(&self, turn: &Turn) -> u64 {
+        self.now.since(turn.began).as_secs() / 60
+    }
+
+    pub(super) fn doing(&self, turn: &Turn) -> Doing {
+        let watch = &self.live.watch;
+        let limit = self.policy.limits.quiet;
+        if turn.phase == Phase::Stopping {
+            Doing::Stopping
+        } else if !self.saved.cards.is_empty() {
+            Doing::WaitingForPerson
+        } else if turn.phase == Phase::Recovering {
+            Doing::Recovering
+        } else if self.live.process.is_queued() {
+            Doing::WaitingForSlot
+        } else if let Some((_, cause)) = watch.retry() {
+            Doing::Retrying(cause.to_owned())
+        } else if let Some(heard) = watch.heard().filter(|heard| self.now.since(*heard) >= limit) {
+            // As of the last full minute, so that it costs no refresh of its own.
+            Doing::Quiet((turn.began + Duration::from_mins(self.minutes(turn))).since(heard).max(limit))
+        } else {
+            Doing::Working(watch.step().map(str::to_owned))
+        }
+    }
+
+    pub(super) fn resolve_placeholder(&mut self, turn: &Turn, receipt_takes_its_place: bool) {
+        self.live.shown = None;
+        if turn.has_placeholder {
+            self.set_status(SessionStatus::Idle);
+            if !receipt_takes_its_place {
+                self.out.writes.push(Write::Remove(turn.id));
+            }
+        }
+    }
+
+    fn set_status(&mut self, status: SessionStatus) {
+        if self.policy.session_status {
+            self.out.writes.push(Write::Status(status));
+        }
+    }
+}

@@ -1,0 +1,365 @@
+//! Each request's way from the queue to the agent.
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::{GoalCommand, Instruction, Prompt};
+use super::notice::{Failure, Hint, Notice};
+use super::prompt::{Draft, Framing};
+use super::step::Step;
+use super::turn::{Ending, Phase};
+use super::watch::Observation;
+use super::{Body, Command, Gate, Mark, MessageState, PromptId, Record, Time, Ts, UserId, Write};
+use crate::config::FollowUps;
+
+/// How many requests a thread can hold without an outcome.
+const MAX_QUEUE: usize = 200;
+/// How often an agent may drop one prompt before that counts as a refusal.
+const MAX_DROPS: u8 = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Entry {
+    /// Of the message or click that asked for it.
+    pub ts: Ts,
+    pub source: Source,
+    pub user: UserId,
+    pub request: Request,
+    pub delivery: Delivery,
+    /// It is not handed to a turn that is running.
+    pub own_turn: bool,
+    /// A Stop covers it, but it had been sent already.
+    pub stopped: bool,
+    /// It carries the bot's "waiting" reaction.
+    pub marked: bool,
+    pub drops: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Source {
+    /// With the time of this version.
+    Message(Ts),
+    Button,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Request {
+    Prompt { author: UserId, body: Body, framing: Framing },
+    Goal(GoalCommand),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Delivery {
+    /// It is too old to run unasked, and is offered once it is clear that no Stop covers it.
+    Late,
+    Waiting,
+    Composing(PromptId),
+    Sent(PromptId),
+    Received(PromptId),
+    /// The process that it was sent to is gone.
+    InDoubt {
+        id: PromptId,
+        received: bool,
+        loss: Loss,
+    },
+}
+
+/// How a process was lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Loss {
+    Exit,
+    Stop,
+    Restart,
+}
+
+impl Entry {
+    pub fn new(ts: Ts, source: Source, user: UserId, request: Request) -> Self {
+        let delivery = Delivery::Waiting;
+        Self { ts, source, user, request, delivery, own_turn: false, stopped: false, marked: false, drops: 0 }
+    }
+
+    pub fn is_unsent(&self) -> bool {
+        matches!(self.delivery, Delivery::Late | Delivery::Waiting | Delivery::Composing(_))
+    }
+
+    pub fn is_received(&self) -> bool {
+        matches!(self.delivery, Delivery::Received(_))
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.delivery, Delivery::InDoubt { .. })
+    }
+
+    /// Changes how far it has come, and says so for the thread's history.
+    pub fn move_to(&mut self, delivery: Delivery) -> Record {
+        let state = match delivery {
+            Delivery::Late | Delivery::Waiting | Delivery::Composing(_) => MessageState::Queued,
+            Delivery::Sent(_) => MessageState::Sent,
+            Delivery::Received(_) => MessageState::Received,
+            Delivery::InDoubt { .. } => MessageState::InDoubt,
+        };
+        self.delivery = delivery;
+        Record::MessageMoved(self.ts, state)
+    }
+}
+
+impl Request {
+    pub fn prompt(author: UserId, body: Body) -> Self {
+        Self::Prompt { author, body, framing: Framing::Plain }
+    }
+
+    /// The same, for an agent that had begun on it.
+    pub fn to_go_on(mut self) -> Self {
+        if let Self::Prompt { framing, .. } = &mut self {
+            *framing = Framing::GoOn;
+        }
+        self
+    }
+
+    /// One request that stands for all those of a turn.
+    pub fn joined(entries: &[Entry]) -> Option<Self> {
+        entries.iter().map(|entry| entry.request.clone()).reduce(|mut all, next| {
+            if let (Self::Prompt { body, .. }, Self::Prompt { body: more, .. }) = (&mut all, next) {
+                body.text = format!("{}\n\n{}", body.text, more.text);
+                body.mentions.extend(more.mentions);
+                body.files.extend(more.files);
+            }
+            all
+        })
+    }
+
+    pub fn starts_work(&self) -> bool {
+        !matches!(self, Self::Goal(GoalCommand::Read | GoalCommand::Pause | GoalCommand::Clear))
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn enqueue(&mut self, mut entry: Entry) -> MessageState {
+        if let Some(cut_off) = self.saved.cut_off.clone().filter(|cut_off| entry.ts <= cut_off.ts)
+            && entry.request.starts_work()
+        {
+            self.post(Notice::Overtaken(entry.ts, cut_off.by));
+            self.mark(&entry, Write::Mark(entry.ts, Mark::Withdrawn));
+            return MessageState::Withdrawn;
+        }
+        if self.saved.queue.len() >= MAX_QUEUE {
+            self.post(Notice::QueueFull(MAX_QUEUE));
+            return MessageState::Refused;
+        }
+        if let Source::Message(revised) = entry.source
+            && self.now.since(Time::from(revised)) > self.policy.limits.stale_message
+            && entry.request.starts_work()
+        {
+            entry.delivery = Delivery::Late;
+        }
+        if self.policy.gate == Gate::Draining {
+            self.hint(Hint::Draining);
+        }
+        self.saved.newest = self.saved.newest.max(entry.ts);
+        let place = self.saved.queue.partition_point(|earlier| earlier.ts < entry.ts);
+        self.saved.queue.insert(place, entry);
+        MessageState::Queued
+    }
+
+    /// The request for which the turn is starting.
+    pub(super) fn lead(&self) -> Option<&Entry> {
+        self.saved.turn.as_ref().filter(|turn| turn.phase == Phase::Starting).and_then(|_| self.next_in_line())
+    }
+
+    pub(super) fn next_in_line(&self) -> Option<&Entry> {
+        let queue = &self.saved.queue;
+        let under_way = queue.iter().find(|entry| !matches!(entry.delivery, Delivery::Late | Delivery::Waiting));
+        under_way.or_else(|| queue.iter().find(|entry| entry.delivery == Delivery::Waiting))
+    }
+
+    pub(super) fn leads(&self, entry: &Entry) -> bool {
+        self.lead().is_some_and(|lead| lead.ts == entry.ts)
+    }
+
+    pub(super) fn take_entries(&mut self, chosen: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+        self.saved.queue.extract_if(.., |entry| chosen(entry)).collect()
+    }
+
+    /// Gives requests that have left the queue their outcome.
+    pub(super) fn settle(&mut self, entries: &[Entry], outcome: MessageState) {
+        for entry in entries {
+            self.record(Record::MessageMoved(entry.ts, outcome));
+            if entry.marked {
+                self.mark(entry, Write::Unmark(entry.ts, Mark::Waiting));
+            }
+            if outcome == MessageState::Withdrawn {
+                self.mark(entry, Write::Mark(entry.ts, Mark::Withdrawn));
+            }
+        }
+    }
+
+    fn mark(&mut self, entry: &Entry, write: Write) {
+        if entry.source != Source::Button {
+            self.out.writes.push(write);
+        }
+    }
+
+    pub(super) fn mark_waiting(&mut self) {
+        if !self.saved.is_working() && self.policy.gate != Gate::Draining {
+            return;
+        }
+        let exempt = self.lead().filter(|_| !self.live.process.is_queued()).map(|lead| lead.ts);
+        for entry in &mut self.saved.queue {
+            let waits = Some(entry.ts) != exempt && entry.is_unsent() && entry.request.starts_work();
+            if waits && !entry.marked && entry.source != Source::Button {
+                entry.marked = true;
+                self.out.writes.push(Write::Mark(entry.ts, Mark::Waiting));
+            }
+        }
+    }
+
+    /// Takes the next request that the agent may have now.
+    pub(super) fn dispatch(&mut self) {
+        let busy = |entry: &Entry| entry.is_in_doubt() || matches!(entry.delivery, Delivery::Composing(_));
+        while self.live.process.is_ready()
+            && self.saved.stops.is_empty()
+            && !self.saved.queue.iter().any(busy)
+            && let Some(index) = self.saved.queue.iter().position(|entry| self.may_go(entry, &Delivery::Waiting))
+        {
+            let ts = self.saved.queue[index].ts;
+            let id = PromptId::from(format!("{ts}-{}", self.serial()));
+            match self.saved.queue[index].request.clone() {
+                Request::Prompt { author, body, framing } => {
+                    self.saved.queue[index].delivery = Delivery::Composing(id.clone());
+                    let draft = self.draft(id, author, body, framing);
+                    self.out.commands.push(Command::Compose(draft));
+                }
+                Request::Goal(command) => {
+                    self.note_sent(index, id);
+                    self.live.goal_calls.push_back(ts);
+                    self.instruct(Instruction::Goal(command));
+                }
+            }
+        }
+    }
+
+    fn may_go(&self, entry: &Entry, from: &Delivery) -> bool {
+        let Some(turn) = self.saved.turn.as_ref().filter(|_| entry.delivery == *from) else { return false };
+        let is_goal = |entry: &&Entry| matches!(entry.request, Request::Goal(_));
+        let first_goal_command = self.saved.queue.iter().find(is_goal).is_some_and(|first| first.ts == entry.ts);
+        match (&turn.phase, self.policy.gate) {
+            (Phase::Starting, Gate::Open | Gate::Draining) => self.leads(entry),
+            (Phase::Running(_) | Phase::Between, _) if !entry.request.starts_work() => first_goal_command,
+            (Phase::Between, Gate::Open) => self.next_in_line().is_some_and(|next| next.ts == entry.ts),
+            (Phase::Running(_), Gate::Open) if is_goal(&entry) => first_goal_command && self.pursues_goal(),
+            (Phase::Running(_), Gate::Open) => {
+                self.abilities().steer && self.policy.channel.follow_ups == FollowUps::Steer && !entry.own_turn
+            }
+            _ => false,
+        }
+    }
+
+    fn draft(&mut self, id: PromptId, author: UserId, body: Body, framing: Framing) -> Draft {
+        let abilities = self.abilities();
+        // What a prompt on its way carries is not passed on a second time.
+        let on_its_way = |carrier: &PromptId| {
+            self.saved.queue.iter().any(|entry| matches!(&entry.delivery, Delivery::Sent(id) if id == carrier))
+        };
+        let mut asides = Vec::new();
+        for aside in self.saved.asides.iter_mut().filter(|aside| !aside.carrier.as_ref().is_some_and(on_its_way)) {
+            aside.carrier = Some(id.clone());
+            asides.push(aside.clone());
+        }
+        Draft {
+            id,
+            author,
+            body,
+            framing,
+            asides,
+            backstory: self.backstory(),
+            briefing: (!self.saved.session.briefed)
+                .then(|| self.policy.channel.instructions.clone().unwrap_or_default()),
+            prose: abilities.prose,
+            images: abilities.images,
+        }
+    }
+
+    /// The message before which the agent has still to hear the thread.
+    pub(super) fn backstory(&self) -> Option<Ts> {
+        self.saved.opening.as_ref().filter(|opening| opening.backstory_due).map(|opening| opening.ts)
+    }
+
+    /// Sends a prompt, unless something came between since it was taken from the queue.
+    pub(super) fn send_prompt(&mut self, prompt: Prompt, warnings: Vec<String>) {
+        let composing = Delivery::Composing(prompt.id.clone());
+        let Some(index) = self.saved.queue.iter().position(|entry| entry.delivery == composing) else { return };
+        // A goal's next run may have begun meanwhile, and waiting for a gap that is long enough could take for ever.
+        let slips_in = self.pursues_goal() && self.policy.gate == Gate::Open;
+        if !self.saved.stops.is_empty() || !(slips_in || self.may_go(&self.saved.queue[index], &composing)) {
+            self.saved.queue[index].delivery = Delivery::Waiting;
+            return;
+        }
+        for warning in warnings {
+            self.post(Notice::Warning(warning));
+        }
+        self.note_sent(index, prompt.id.clone());
+        self.instruct(Instruction::Prompt(prompt));
+    }
+
+    fn note_sent(&mut self, index: usize, id: PromptId) {
+        let entry = &mut self.saved.queue[index];
+        self.out.records.push(entry.move_to(Delivery::Sent(id)));
+        if let Some(turn) = &mut self.saved.turn
+            && entry.request.starts_work()
+        {
+            turn.since = turn.since.min(entry.ts);
+            turn.asker = entry.user.clone();
+            if turn.phase != Phase::Starting && !entry.marked && entry.source != Source::Button {
+                entry.marked = true;
+                self.out.writes.push(Write::Mark(entry.ts, Mark::Waiting));
+            }
+        }
+        self.live.watch.observe(Observation::Awaiting("handing it the message".into()), self.now);
+    }
+
+    fn sent(&mut self, id: &PromptId) -> Option<&mut Entry> {
+        self.saved.queue.iter_mut().find(|entry| matches!(&entry.delivery, Delivery::Sent(sent) if sent == id))
+    }
+
+    pub(super) fn prompt_received(&mut self, id: PromptId) {
+        let Some(entry) = self.sent(&id) else { return };
+        let record = entry.move_to(Delivery::Received(id.clone()));
+        self.record(record);
+        self.saved.asides.retain(|aside| aside.carrier.as_ref() != Some(&id));
+        self.saved.session.briefed = true;
+        if let Some(opening) = &mut self.saved.opening {
+            opening.backstory_due = false;
+        }
+    }
+
+    pub(super) fn prompt_dropped(&mut self, id: &PromptId) {
+        let by_a_stop = !self.saved.stops.is_empty();
+        let Some(entry) = self.sent(id) else { return };
+        if !by_a_stop {
+            entry.own_turn = true;
+            entry.drops += 1;
+        }
+        if entry.drops >= MAX_DROPS {
+            return self.prompt_refused(id, format!("The agent dropped the message {MAX_DROPS} times."));
+        }
+        let record = entry.move_to(Delivery::Waiting);
+        self.record(record);
+        self.withdraw_stopped();
+    }
+
+    pub(super) fn prompt_refused(&mut self, id: &PromptId, cause: String) {
+        let refused =
+            |entry: &Entry| matches!(&entry.delivery, Delivery::Sent(it) | Delivery::Composing(it) if it == id);
+        let ending = Ending::Failed(Failure::Error(cause));
+        match self.saved.queue.iter().find(|entry| refused(entry)) {
+            Some(entry) if entry.stopped => {
+                let entries = self.take_entries(refused);
+                self.settle(&entries, MessageState::Withdrawn);
+            }
+            Some(entry) if self.leads(entry) => self.end_turn(ending),
+            Some(_) => {
+                let entries = self.take_entries(refused);
+                self.conclude(&entries, ending);
+            }
+            None => {}
+        }
+    }
+}

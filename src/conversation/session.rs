@@ -1,0 +1,287 @@
+//! The thread's agent process: when it starts, when it ends, and where its reports go.
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::{Event, Exit};
+use super::notice::{Closing, Failure, Notice};
+use super::pool::{Demand, Slot};
+use super::queue::{Delivery, Loss, Request};
+use super::state::{Live, Saved};
+use super::step::Step;
+use super::turn::Phase;
+use super::watch::Observation;
+use super::{Command, Gate, Report, Serial, SessionId, Start, Time, UserId, Wake};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Session {
+    pub id: Option<SessionId>,
+    /// The agent has worked in it, so something is lost with it.
+    pub used: bool,
+    /// The agent has had the standing instructions.
+    pub briefed: bool,
+}
+
+/// Each but the first holds the process's generation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) enum Process {
+    #[default]
+    Absent,
+    AwaitingSlot {
+        generation: Serial,
+        user: UserId,
+        queued: bool,
+    },
+    Starting(Serial, Option<String>),
+    Ready {
+        generation: Serial,
+        model: Option<String>,
+        resting_since: Time,
+    },
+    Ending(Serial),
+}
+
+impl Process {
+    pub fn exists(&self) -> bool {
+        self.generation().is_some()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self, Self::Ready { .. })
+    }
+
+    pub fn is_queued(&self) -> bool {
+        matches!(self, Self::AwaitingSlot { queued: true, .. })
+    }
+
+    pub fn rest(&mut self, now: Time) {
+        if let Self::Ready { resting_since, .. } = self {
+            *resting_since = now;
+        }
+    }
+
+    fn generation(&self) -> Option<Serial> {
+        match self {
+            Self::Absent | Self::AwaitingSlot { .. } => None,
+            Self::Starting(generation, _) | Self::Ready { generation, .. } | Self::Ending(generation) => {
+                Some(*generation)
+            }
+        }
+    }
+}
+
+pub(super) fn demand(saved: &Saved, live: &Live) -> Demand {
+    match &live.process {
+        Process::Absent => Demand::Nothing,
+        Process::AwaitingSlot { generation, user, .. } => Demand::Wants(*generation, user.clone()),
+        Process::Ready { .. } if !saved.is_working() && !has_background_work(saved, live) => Demand::Idle,
+        Process::Starting(..) | Process::Ready { .. } => Demand::Busy,
+        Process::Ending(_) => Demand::Leaving,
+    }
+}
+
+fn has_background_work(saved: &Saved, live: &Live) -> bool {
+    !live.tasks.is_empty() || !saved.cards.is_empty() || (live.process.is_ready() && saved.has_active_goal())
+}
+
+impl Step<'_> {
+    pub(super) fn has_background_work(&self) -> bool {
+        has_background_work(self.saved, self.live)
+    }
+
+    pub(super) fn model(&self) -> Option<&str> {
+        let channel = self.policy.channel;
+        // The channel's model is a model of the channel's agent.
+        self.saved.model.as_deref().or(channel.model.as_deref().filter(|_| self.agent_name() == channel.agent))
+    }
+
+    /// Asks for a process while a turn needs one, and gives it up when nothing does.
+    pub(super) fn tend_process(&mut self) {
+        let asker =
+            self.saved.turn.as_ref().filter(|turn| turn.phase != Phase::Stopping).map(|turn| turn.asker.clone());
+        match (&self.live.process, asker) {
+            (Process::Absent, Some(user)) if self.policy.gate == Gate::Open && self.saved.stops.is_empty() => {
+                self.live.process = Process::AwaitingSlot { generation: self.serial(), user, queued: false };
+            }
+            (Process::AwaitingSlot { .. } | Process::Starting(..), None) => self.end_process(),
+            (Process::Ready { model, .. }, _) if model.as_deref() != self.model() && self.can_restart_unnoticed() => {
+                self.end_process();
+            }
+            (&Process::Ready { resting_since, .. }, None) if self.saved.stops.is_empty() => self.rest(resting_since),
+            _ => {}
+        }
+    }
+
+    fn can_restart_unnoticed(&self) -> bool {
+        let unsent = self.saved.turn.is_none() || self.lead().is_some_and(|lead| lead.delivery == Delivery::Waiting);
+        unsent && self.saved.stops.is_empty() && !self.has_background_work()
+    }
+
+    fn rest(&mut self, since: Time) {
+        let limits = self.policy.limits;
+        if !self.has_background_work() {
+            if self.due(since + limits.idle, Wake::IdleLimit) {
+                self.end_process();
+            }
+        } else if self.due(since + limits.background, Wake::BackgroundLimit) {
+            self.post(Notice::BackgroundExpired(limits.background));
+            self.end_process();
+        }
+    }
+
+    pub(super) fn slot_changed(&mut self, slot: Slot) {
+        match (slot, &mut self.live.process) {
+            (Slot::Granted(ticket), Process::AwaitingSlot { generation, .. }) if ticket == *generation => {
+                self.start_process(ticket);
+            }
+            (Slot::Queued, Process::AwaitingSlot { queued, .. }) => *queued = true,
+            (Slot::Reclaimed, _) => {
+                if demand(self.saved, self.live) == Demand::Idle {
+                    self.end_process();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn start_process(&mut self, generation: Serial) {
+        let agent = self.agent_name().to_owned();
+        if self.saved.agent.replace(agent.clone()).is_some_and(|before| before != agent) {
+            self.saved.model = None;
+            self.lose_session();
+        }
+        let in_doubt = self.saved.queue.iter().filter_map(|entry| match &entry.delivery {
+            Delivery::InDoubt { id, .. } => Some(id.clone()),
+            _ => None,
+        });
+        let (model, session) = (self.model().map(str::to_owned), self.saved.session.id.clone());
+        let start = Start { generation, agent, model: model.clone(), session, inquire: in_doubt.collect() };
+        self.out.commands.push(Command::Start(start));
+        self.live.process = Process::Starting(generation, model);
+    }
+
+    pub(super) fn end_process(&mut self) {
+        match self.live.process {
+            Process::Absent | Process::Ending(_) => {}
+            Process::AwaitingSlot { .. } => self.live.process = Process::Absent,
+            Process::Starting(generation, _) | Process::Ready { generation, .. } => {
+                self.out.commands.push(Command::End);
+                self.live.process = Process::Ending(generation);
+                self.let_go(self.loss());
+            }
+        }
+    }
+
+    /// Accounts for all that was with a process which will say no more.
+    pub(super) fn let_go(&mut self, loss: Loss) {
+        self.close_cards(|_| true, if loss == Loss::Restart { &Closing::Restart } else { &Closing::Dropped });
+        self.live.tasks.clear();
+        self.live.goal_calls.clear();
+        self.live.watch.observe(Observation::Preparing(None), self.now);
+        for entry in &mut self.saved.queue {
+            // A goal command runs nothing by itself, since every start pauses the goal. Repeating it is safe.
+            let delivery = match (entry.delivery.clone(), &entry.request) {
+                (Delivery::Composing(_), _) => Delivery::Waiting,
+                (Delivery::Sent(_), Request::Goal(_)) if loss != Loss::Restart || !entry.request.starts_work() => {
+                    Delivery::Waiting
+                }
+                (Delivery::Sent(id), _) => Delivery::InDoubt { id, received: false, loss },
+                (Delivery::Received(id), _) if loss == Loss::Restart => Delivery::InDoubt { id, received: true, loss },
+                _ => continue,
+            };
+            self.out.records.push(entry.move_to(delivery));
+        }
+        self.withdraw_stopped();
+    }
+
+    fn lose_session(&mut self) {
+        if std::mem::take(&mut self.saved.session).used {
+            self.post(Notice::SessionLost);
+        }
+        self.saved.goal = None;
+    }
+
+    pub(super) fn agent_reported(&mut self, generation: Serial, report: Report) {
+        if self.live.process.generation() != Some(generation) {
+            return;
+        }
+        match report {
+            Report::Gone(exit, cleared) => self.process_gone(exit, cleared),
+            _ if self.live.process == Process::Ending(generation) => {}
+            Report::Preparing(step) => self.observe(Observation::Preparing(Some(step))),
+            Report::Launched => {
+                self.observe(Observation::Preparing(None));
+                self.observe(Observation::Awaiting("starting".into()));
+            }
+            Report::Event(event) => self.agent_said(event),
+        }
+    }
+
+    fn process_gone(&mut self, exit: Exit, cleared: Result<(), String>) {
+        let had_background_work = self.has_background_work();
+        let expected = matches!(std::mem::take(&mut self.live.process), Process::Ending(_));
+        if !expected {
+            let cause = match exit {
+                Exit::SessionLost if self.saved.session.id.is_some() => None,
+                Exit::Failed(cause) => Some(cause),
+                Exit::SessionLost | Exit::Ended => Some("The agent exited.".to_owned()),
+            };
+            match cause {
+                None => self.lose_session(),
+                Some(cause) if self.saved.turn.is_some() => self.fail_turn(Failure::Error(cause)),
+                Some(cause) if had_background_work && self.saved.stops.is_empty() => {
+                    self.post(Notice::BackgroundLost(cause));
+                }
+                Some(_) => {}
+            }
+            self.let_go(self.loss());
+        }
+        self.agent_gone_while_stopping(cleared);
+    }
+
+    fn observe(&mut self, observation: Observation) {
+        self.live.watch.observe(observation, self.now);
+    }
+
+    fn agent_said(&mut self, event: Event) {
+        match event {
+            Event::Stage(stage) => self.observe(Observation::Awaiting(stage)),
+            Event::Session(id) => self.saved.session.id = Some(id),
+            Event::Ready { fates } => {
+                if let Process::Starting(generation, model) = self.live.process.clone() {
+                    self.live.process = Process::Ready { generation, model, resting_since: self.now };
+                    self.observe(Observation::Preparing(None));
+                    self.settle_doubts(&fates);
+                }
+            }
+            Event::RunStarted(run) => self.run_started(run),
+            Event::RunEnded(run, end) => self.run_ended(&run, end),
+            Event::Received(id) => self.prompt_received(id),
+            Event::Dropped(id) => self.prompt_dropped(&id),
+            Event::Refused(id, cause) => self.prompt_refused(&id, cause),
+            Event::Progress => self.observe(Observation::Progress),
+            Event::Step(step) => self.observe(Observation::Step(step)),
+            Event::Retrying(cause) => self.observe(Observation::Retrying(cause)),
+            Event::Idle(end) => self.observe(Observation::Idle(end)),
+            Event::Busy => {
+                if self.saved.turn.as_ref().is_some_and(|turn| matches!(turn.phase, Phase::Running(_))) {
+                    self.observe(Observation::Busy);
+                }
+            }
+            Event::Usage(usage) => self.live.usage = usage,
+            Event::Said(text) => {
+                self.observe(Observation::Progress);
+                self.post_answer(&text, None);
+            }
+            Event::Wondered(questions) => self.offer_questions(questions),
+            Event::Asked(ask) => self.asked(ask),
+            Event::AskClosed(id) => self.close_cards(|card| card.ask == id, &Closing::Dropped),
+            Event::GoalAnswer(answer) => self.goal_answered(answer),
+            Event::GoalChanged(goal) => self.goal_changed(goal),
+            Event::GoalPause(outcome) => self.goal_pause_reported(outcome),
+            Event::Tasks(tasks) => self.tasks_changed(tasks),
+            Event::Swept(id, sweep) => self.swept(id, sweep),
+            Event::Screen(screen) => _ = self.post(Notice::Screen(screen)),
+            Event::Warning(warning) => _ = self.post(Notice::Warning(warning)),
+        }
+    }
+}

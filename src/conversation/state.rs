@@ -1,0 +1,110 @@
+//! What a thread remembers.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::{Goal, Subject, Usage};
+use super::cards::OpenCard;
+use super::goal::Digest;
+use super::offers::Offer;
+use super::placeholder::Shown;
+use super::prompt::Remark;
+use super::queue::{Entry, Request};
+use super::session::{Process, Session};
+use super::stop::{CutOff, Stopping};
+use super::tasks::{Board, Origin, Tracked};
+use super::turn::Turn;
+use super::watch::TurnWatch;
+use super::{Serial, Ts, UserId, Wanted};
+
+/// What survives a crash: the thread's settings and its unfinished work. Finished work is only in its history.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Saved {
+    pub(super) last_serial: Serial,
+    pub(super) opening: Option<Opening>,
+    pub(super) muted: bool,
+    /// Fixed at the first start, since a session belongs to its agent.
+    pub(super) agent: Option<String>,
+    pub(super) model: Option<String>,
+    pub(super) session: Session,
+    pub(super) goal: Option<Goal>,
+    /// The timestamp of the newest request.
+    pub(super) newest: Ts,
+    pub(super) cut_off: Option<CutOff>,
+    /// Every request without an outcome, oldest first.
+    pub(super) queue: Vec<Entry>,
+    pub(super) turn: Option<Turn>,
+    pub(super) digest: Digest,
+    /// The first is under way, and the others wait for it.
+    pub(super) stops: VecDeque<Stopping>,
+    pub(super) cards: Vec<OpenCard>,
+    /// What people have allowed for this thread.
+    pub(super) allowed: Vec<Subject>,
+    pub(super) board: Option<Board>,
+    pub(super) errands: Vec<(Serial, Wanted)>,
+    /// Context for the next prompt.
+    pub(super) asides: Vec<Remark>,
+    pub(super) offers: Vec<Offer>,
+    /// What `!retry` runs.
+    pub(super) last_request: Option<Request>,
+}
+
+/// The message that called the bot into the thread.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Opening {
+    pub by: UserId,
+    pub ts: Ts,
+    /// The agent has still to hear what came before it.
+    pub backstory_due: bool,
+}
+
+impl Saved {
+    /// Whether a restart must come back to this thread.
+    pub fn is_unfinished(&self) -> bool {
+        self.is_working()
+            || !self.queue.is_empty()
+            || !self.cards.is_empty()
+            || !self.errands.is_empty()
+            || self.board.is_some()
+    }
+
+    /// Whether a turn or a Stop is under way.
+    pub fn is_working(&self) -> bool {
+        self.turn.is_some() || !self.stops.is_empty()
+    }
+
+    /// When the bot was called into the thread, if it was.
+    pub fn opened(&self) -> Option<Ts> {
+        self.opening.as_ref().map(|opening| opening.ts)
+    }
+
+    /// The oldest message on which a missed Stop would still matter.
+    pub fn oldest_unfinished(&self) -> Option<Ts> {
+        self.queue.iter().map(|entry| entry.ts).chain(self.turn.as_ref().map(|turn| turn.since)).min()
+    }
+
+    pub fn turn_id(&self) -> Option<Serial> {
+        self.turn.as_ref().map(|turn| turn.id)
+    }
+
+    /// The thread's agent, given the channel's and a way to tell whether an agent is still configured.
+    pub fn agent<'a>(&'a self, usual: &'a str, exists: impl Fn(&str) -> bool) -> &'a str {
+        self.agent.as_deref().filter(|name| exists(name)).unwrap_or(usual)
+    }
+}
+
+/// What ends with the bot's process, as the agent's does.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Live {
+    pub process: Process,
+    pub watch: TurnWatch,
+    pub usage: Usage,
+    pub shown: Option<Shown>,
+    pub tasks: Vec<Tracked>,
+    /// Of the latest run, to which new tasks belong.
+    pub origin: Option<Origin>,
+    /// The goal commands that the agent has still to answer, each with its entry in the queue.
+    pub goal_calls: VecDeque<Ts>,
+}

@@ -1,0 +1,112 @@
+//! The handling of one input.
+
+use super::agent::{Abilities, Instruction};
+use super::notice::{Hint, Notice};
+use super::state::{Live, Saved};
+use super::{Command, Effects, Input, Policy, Record, Serial, Time, Ts, Wake, Write};
+
+/// All that a decision may look at or change. Each neighbouring file adds the decisions of its own subject.
+pub(super) struct Step<'a> {
+    pub root: Ts,
+    pub saved: &'a mut Saved,
+    pub live: &'a mut Live,
+    pub policy: &'a Policy<'a>,
+    pub now: Time,
+    pub out: Effects,
+}
+
+impl Step<'_> {
+    pub fn run(mut self, input: Input) -> Effects {
+        match input {
+            Input::Said(message) => self.hear(message),
+            Input::Edited(message) => self.hear_edit(message),
+            Input::Deleted(ts) => self.hear_deletion(ts),
+            Input::Stop(stop) => self.stop(stop),
+            Input::Click(click) => self.click(click),
+            Input::Agent(generation, report) => self.agent_reported(generation, report),
+            Input::Composed(prompt, warnings) => self.send_prompt(prompt, warnings),
+            Input::Uncomposed(id, cause) => self.prompt_refused(&id, cause),
+            Input::Fetched(id, result) => self.fetched(id, result),
+            Input::Slot(slot) => self.slot_changed(slot),
+            Input::Revived(outage) => self.revive(outage),
+            Input::Shutdown => self.shut_down(),
+            Input::Forget => self.forget(),
+            Input::Tick => {}
+        }
+        self.advance();
+        self.present();
+        self.out
+    }
+
+    /// Does whatever the state and the time now call for. Stops come first, so that nothing starts behind one.
+    fn advance(&mut self) {
+        self.expire_cards();
+        self.watch_turn();
+        self.drive_stops();
+        self.offer_late_requests();
+        self.settle_unanswerable_doubts();
+        self.tend_turn();
+        self.tend_process();
+        self.dispatch();
+        // What was just sent has started a wait of its own.
+        self.watch_turn();
+    }
+
+    /// Brings Slack in line with the state.
+    fn present(&mut self) {
+        self.present_digest();
+        self.present_cards();
+        self.present_placeholder();
+        self.present_tasks();
+        self.mark_waiting();
+    }
+
+    /// Whether `at` has come. If not, the thread is woken then.
+    pub fn due(&mut self, at: Time, why: Wake) -> bool {
+        if at > self.now && self.out.wake.is_none_or(|(sooner, _)| at < sooner) {
+            self.out.wake = Some((at, why));
+        }
+        at <= self.now
+    }
+
+    pub fn serial(&mut self) -> Serial {
+        self.saved.last_serial.0 += 1;
+        self.saved.last_serial
+    }
+
+    pub fn agent_name(&self) -> &str {
+        self.saved.agent(&self.policy.channel.agent, |name| self.policy.abilities.contains_key(name))
+    }
+
+    pub fn abilities(&self) -> Abilities {
+        self.policy.abilities.get(self.agent_name()).copied().unwrap_or_default()
+    }
+
+    pub fn post(&mut self, notice: Notice) -> Serial {
+        let post = self.serial();
+        self.show(post, notice);
+        post
+    }
+
+    pub fn show(&mut self, post: Serial, notice: Notice) {
+        self.out.writes.push(Write::Show(post, notice));
+    }
+
+    pub fn hint(&mut self, hint: Hint) {
+        self.out.hint = Some(hint);
+    }
+
+    pub fn record(&mut self, record: Record) {
+        self.out.records.push(record);
+    }
+
+    pub fn instruct(&mut self, instruction: Instruction) {
+        self.out.commands.push(Command::Instruct(instruction));
+    }
+}
+
+/// Adds to a list that keeps only its newest `limit` items.
+pub(super) fn push_bounded<T>(list: &mut Vec<T>, item: T, limit: usize) {
+    list.push(item);
+    list.drain(..list.len().saturating_sub(limit));
+}

@@ -1,0 +1,319 @@
+//! Stop: what it is aimed at, how it is carried out, and its receipt.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::{GoalStatus, Instruction, PauseOutcome, Reach, Remains, RunEnd, StopOrder, Sweep};
+use super::notice::{Closing, Hint, Notice, Receipt, Remedy};
+use super::queue::{Delivery, Entry};
+use super::session::Process;
+use super::step::Step;
+use super::tasks::Tracked;
+use super::turn::{Ending, Phase};
+use super::{Aim, MessageState, Record, RunId, Serial, Stop, Target, TaskId, Time, Ts, UserId, Wake, Write};
+
+/// How long an agent has to confirm.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Requests up to this moment stay stopped, whenever they are delivered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct CutOff {
+    pub ts: Ts,
+    pub by: Option<UserId>,
+}
+
+/// A saved Stop that has not been carried out yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Stopping {
+    id: Serial,
+    extent: Extent,
+    stage: Stage,
+    /// The post that says "Stopping…".
+    post: Option<Serial>,
+    /// Filled in as things become known.
+    receipt: Receipt,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Extent {
+    /// The turn, with the run that was open, and every task but these.
+    Turn { run: Option<RunId>, spare: Vec<TaskId> },
+    /// No turn was running, and whatever is left in the background ends, but for these.
+    Background { spare: Vec<TaskId> },
+    /// Other work goes on, so these end by their ids and the agent is never killed.
+    Tasks(Vec<TaskId>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Stage {
+    Waiting,
+    Ordered(Time),
+    EndingAgent,
+}
+
+impl Stopping {
+    fn ends_run(&self) -> bool {
+        !matches!(self.extent, Extent::Tasks(_))
+    }
+
+    pub fn is_aimed_at(&self, task: &TaskId) -> bool {
+        match &self.extent {
+            Extent::Turn { spare, .. } | Extent::Background { spare } => !spare.contains(task),
+            Extent::Tasks(tasks) => tasks.contains(task),
+        }
+    }
+}
+
+impl Step<'_> {
+    /// Resolves the target, withdraws what waits and writes the receipt. Only then does anything act.
+    pub(super) fn stop(&mut self, stop: Stop) {
+        let id = self.serial();
+        let turn = self.saved.turn.clone();
+        let (cut_off, hits_turn) = match stop.aim {
+            Aim::Thread(ts) => (Some(ts), turn.as_ref().is_some_and(|turn| turn.since <= ts)),
+            Aim::Newest => (Some(self.saved.newest), turn.is_some()),
+            Aim::Turn(aimed, at) if self.saved.turn_id() == Some(aimed) => (at, true),
+            Aim::Message(ts) => (None, self.is_part_of_turn(ts)),
+            Aim::Turn(..) | Aim::Task(_) => (None, false),
+        };
+        if let Some(ts) = cut_off.filter(|ts| self.saved.cut_off.as_ref().is_none_or(|earlier| earlier.ts < *ts)) {
+            self.saved.cut_off = Some(CutOff { ts, by: stop.by.clone() });
+        }
+        let withdrawn = self.cover_requests(stop.aim, cut_off, hits_turn);
+        let turn = turn.filter(|turn| hits_turn && turn.phase != Phase::Stopping);
+        let extent = self.extent(stop.aim, cut_off, hits_turn);
+        let receipt = Receipt {
+            by: stop.by.clone(),
+            after: turn.as_ref().map(|turn| self.now.since(turn.began)),
+            task: self.row(stop.aim).map(|tracked| tracked.task.clone()),
+            withdrawn: withdrawn.len(),
+            ..Receipt::default()
+        };
+        let mut stopping = Stopping { id, extent, stage: Stage::Waiting, post: None, receipt };
+        let tasks = self.task_ids(|tracked| stopping.is_aimed_at(&tracked.task.id));
+        if turn.is_some() || (!tasks.is_empty() && stopping.receipt.task.is_none()) {
+            stopping.post = Some(turn.as_ref().map_or(id, |turn| turn.id));
+        } else if withdrawn.is_empty() && tasks.is_empty() && self.saved.opening.is_some() {
+            match stop.aim {
+                Aim::Task(_) | Aim::Message(_) | Aim::Turn(_, None) => {}
+                _ if self.is_stopping_run() => self.hint(Hint::AlreadyStopped),
+                _ => self.hint(Hint::NothingToStop),
+            }
+        }
+        if stopping.ends_run() {
+            self.close_cards(|_| true, &Closing::Stopped);
+        }
+        if let Some(turn) = self.saved.turn.as_mut().filter(|_| hits_turn) {
+            turn.phase = Phase::Stopping;
+        }
+        if let Some(post) = stopping.post.filter(|_| stop.by.is_some()) {
+            self.show(post, Notice::Stopping);
+        }
+        let target = Target { cut_off, turn: turn.map(|turn| turn.id), tasks, withdrawn };
+        self.record(Record::Receipt(id, stop, target));
+        self.saved.stops.push_back(stopping);
+    }
+
+    fn is_part_of_turn(&self, ts: Ts) -> bool {
+        let sent = self.saved.queue.iter().any(|entry| entry.ts == ts && !entry.is_unsent());
+        self.saved.turn.as_ref().is_some_and(|turn| turn.since == ts || sent)
+    }
+
+    /// Withdraws the covered requests that are unsent, and notes the others as stopped.
+    fn cover_requests(&mut self, aim: Aim, cut_off: Option<Ts>, hits_turn: bool) -> Vec<Ts> {
+        let lead = self.lead().filter(|_| hits_turn).map(|lead| lead.ts);
+        let covered = |entry: &Entry| match cut_off {
+            Some(ts) => entry.ts <= ts,
+            None => aim == Aim::Message(entry.ts) || (hits_turn && (!entry.is_unsent() || Some(entry.ts) == lead)),
+        };
+        // Pausing or clearing the goal is on the Stop's side.
+        for entry in self.saved.queue.iter_mut().filter(|entry| entry.request.starts_work()) {
+            entry.stopped |= covered(entry);
+        }
+        let own = self.take_entries(|entry| entry.stopped && entry.is_unsent() && Some(entry.ts) == lead);
+        self.settle(&own, MessageState::Stopped);
+        let gone =
+            self.take_entries(|entry| entry.stopped && (entry.is_unsent() || (entry.is_in_doubt() && !hits_turn)));
+        self.settle(&gone, MessageState::Withdrawn);
+        gone.iter().map(|entry| entry.ts).collect()
+    }
+
+    /// Withdraws what a Stop covers and has come back unreceived.
+    pub(super) fn withdraw_stopped(&mut self) {
+        let since = self.saved.turn.as_ref().map(|turn| turn.since);
+        let own = self.take_entries(|entry| entry.stopped && entry.is_unsent() && Some(entry.ts) == since);
+        self.settle(&own, MessageState::Stopped);
+        let gone = self.take_entries(|entry| entry.stopped && entry.is_unsent());
+        self.settle(&gone, MessageState::Withdrawn);
+        if let Some(stopping) = self.saved.stops.iter_mut().find(|stopping| stopping.ends_run()) {
+            stopping.receipt.withdrawn += gone.len();
+        }
+    }
+
+    fn extent(&self, aim: Aim, cut_off: Option<Ts>, hits_turn: bool) -> Extent {
+        let thread_wide = cut_off.filter(|_| matches!(aim, Aim::Thread(_) | Aim::Newest));
+        let covered = |tracked: &Tracked| match thread_wide {
+            Some(ts) => tracked.origin.since <= ts,
+            None => hits_turn && Some(tracked.origin.turn) == self.saved.turn_id(),
+        };
+        let spare = self.task_ids(|tracked| !covered(tracked));
+        let nothing_newer = |ts| self.live.origin.as_ref().is_none_or(|origin| origin.since <= ts);
+        match self.saved.turn.as_ref().map(|turn| &turn.phase) {
+            Some(Phase::Running(run)) if hits_turn => Extent::Turn { run: Some(run.clone()), spare },
+            Some(phase) if hits_turn && *phase != Phase::Stopping => Extent::Turn { run: None, spare },
+            None if thread_wide.is_some_and(nothing_newer) => Extent::Background { spare },
+            _ => {
+                let row = self.row(aim).map(|tracked| &tracked.task.id);
+                let taken = |task: &TaskId| self.saved.stops.iter().any(|stopping| stopping.is_aimed_at(task));
+                Extent::Tasks(self.task_ids(|it| (covered(it) || Some(&it.task.id) == row) && !taken(&it.task.id)))
+            }
+        }
+    }
+
+    pub(super) fn is_stopping_run(&self) -> bool {
+        self.saved.stops.iter().any(Stopping::ends_run)
+    }
+
+    /// Carries out the saved Stops, one after another.
+    pub(super) fn drive_stops(&mut self) {
+        while let Some(stopping) = self.saved.stops.front().cloned() {
+            let stage = match (stopping.stage, &self.live.process) {
+                (Stage::Waiting, Process::Ready { .. }) => self.order(&stopping),
+                (Stage::Waiting, Process::Starting(..) | Process::Ending(_)) if stopping.ends_run() => {
+                    Some(Stage::EndingAgent)
+                }
+                (Stage::Waiting, _) => None,
+                (Stage::Ordered(at), _) => {
+                    if !self.due(at + PATIENCE, Wake::StopDeadline) {
+                        return;
+                    }
+                    self.saved.stops[0].receipt.unconfirmed = true;
+                    stopping.ends_run().then_some(Stage::EndingAgent)
+                }
+                (Stage::EndingAgent, _) => return,
+            };
+            match stage {
+                Some(Stage::EndingAgent) => self.end_agent_for_stop(),
+                Some(stage) => self.saved.stops[0].stage = stage,
+                None => self.settle_stop(),
+            }
+        }
+    }
+
+    fn order(&mut self, stopping: &Stopping) -> Option<Stage> {
+        let reach = match stopping.extent.clone() {
+            Extent::Turn { spare, .. } | Extent::Background { spare } => Reach::Run { spare },
+            Extent::Tasks(mut tasks) => {
+                tasks.retain(|id| self.live.tasks.iter().any(|tracked| tracked.task.id == *id));
+                (!tasks.is_empty()).then_some(Reach::Tasks(tasks))?
+            }
+        };
+        self.instruct(Instruction::Stop(StopOrder { id: stopping.id, reach }));
+        Some(Stage::Ordered(self.now))
+    }
+
+    fn end_agent_for_stop(&mut self) {
+        let goal_at_large = self.pursues_goal();
+        let stopping = &mut self.saved.stops[0];
+        stopping.stage = Stage::EndingAgent;
+        if goal_at_large {
+            stopping.receipt.pause.get_or_insert(PauseOutcome::Unknown);
+        }
+        self.end_process();
+    }
+
+    pub(super) fn goal_pause_reported(&mut self, outcome: PauseOutcome) {
+        if let Some(goal) = self.saved.goal.as_mut().filter(|_| outcome == PauseOutcome::Paused) {
+            goal.status = GoalStatus::Paused;
+        }
+        if let Some(stopping) = self.saved.stops.front_mut() {
+            stopping.receipt.pause = Some(outcome);
+        }
+    }
+
+    /// An answer that was finished before the Stop reached the agent is still the outcome of its messages.
+    pub(super) fn run_ended_while_stopping(&mut self, run: &RunId, end: RunEnd) {
+        let Some(stopping) = self.saved.stops.iter_mut().find(|it| matches!(it.extent, Extent::Turn { .. })) else {
+            return;
+        };
+        let (Extent::Turn { run: open, .. }, RunEnd::Answered(text)) = (&stopping.extent, end) else { return };
+        if open.as_ref().is_some_and(|open| open != run) || stopping.receipt.finished_first {
+            return;
+        }
+        stopping.receipt.finished_first = true;
+        let footer = self.saved.turn.as_ref().map(|turn| self.footer(turn));
+        let entries = self.take_entries(Entry::is_received);
+        self.flush_digest();
+        self.conclude(&entries, Ending::Answered(text, footer));
+    }
+
+    pub(super) fn swept(&mut self, id: Serial, sweep: Sweep) {
+        let Some(stopping) = self.saved.stops.front_mut().filter(|stopping| stopping.id == id) else { return };
+        stopping.receipt.sweep = sweep;
+        let goal_may_go_on = matches!(stopping.receipt.pause, Some(PauseOutcome::Failed(_) | PauseOutcome::Unknown));
+        let must_end_agent = match &stopping.extent {
+            Extent::Turn { spare, .. } | Extent::Background { spare } => {
+                goal_may_go_on || (sweep.remains != Remains::Nothing && spare.is_empty())
+            }
+            Extent::Tasks(_) => false,
+        };
+        if must_end_agent { self.end_agent_for_stop() } else { self.settle_stop() }
+    }
+
+    pub(super) fn agent_gone_while_stopping(&mut self, cleared: Result<(), String>) {
+        let Some(stopping) = self.saved.stops.front_mut().filter(|stopping| stopping.stage != Stage::Waiting) else {
+            if let Err(cause) = cleared {
+                self.post(Notice::Warning(cause));
+            }
+            return;
+        };
+        let receipt = &mut stopping.receipt;
+        receipt.unconfirmed |= stopping.stage != Stage::EndingAgent || cleared.is_err();
+        let was_not_enough = receipt.unconfirmed
+            || receipt.sweep.remains != Remains::Nothing
+            || matches!(receipt.pause, Some(PauseOutcome::Failed(_) | PauseOutcome::Unknown));
+        receipt.remedy = was_not_enough.then(|| cleared.map_or_else(Remedy::AgentUnreachable, |()| Remedy::AgentEnded));
+        self.settle_stop();
+    }
+
+    /// A restart has ended every process, which is more than any of the Stops asked for.
+    pub(super) fn settle_stops_after_restart(&mut self) {
+        while let Some(stopping) = self.saved.stops.front_mut() {
+            stopping.receipt.remedy = Some(Remedy::Restart);
+            self.settle_stop();
+        }
+    }
+
+    fn settle_stop(&mut self) {
+        let Some(Stopping { id, extent, post, mut receipt, .. }) = self.saved.stops.pop_front() else { return };
+        if let Extent::Turn { .. } = extent {
+            // The run that answered may not have been the last that the Stop cut short.
+            receipt.finished_first &= !self.saved.queue.iter().any(|entry| entry.stopped);
+            self.keep_newer_requests();
+            let unreceived = self.take_entries(|entry| entry.stopped && !entry.is_received());
+            self.settle(&unreceived, MessageState::Stopped);
+            self.end_turn(Ending::Stopped);
+        }
+        self.record(Record::StopSettled(id, receipt.clone()));
+        let worth_telling = receipt.has_more() || (receipt.task.is_some() && receipt.remedy.is_some());
+        match (post, &receipt.by) {
+            (Some(post), None) => self.out.writes.push(Write::Remove(post)),
+            (Some(post), Some(_)) => self.show(post, Notice::Stopped(receipt)),
+            (None, Some(_)) if worth_telling => self.show(id, Notice::Stopped(receipt)),
+            (None, _) => {}
+        }
+    }
+
+    /// A message from after the Stop is answered, even if it had been steered into the turn that was stopped.
+    fn keep_newer_requests(&mut self) {
+        for entry in self.saved.queue.iter_mut().filter(|entry| !entry.stopped) {
+            if let Delivery::Received(_) = entry.delivery {
+                entry.request = entry.request.clone().to_go_on();
+                self.out.records.push(entry.move_to(Delivery::Waiting));
+            } else if let Delivery::InDoubt { loss, .. } = &mut entry.delivery {
+                *loss = super::queue::Loss::Stop;
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Helpers and commands that outlive their turn, and the one message that lists them.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::Task;
+use super::notice::{Notice, Row};
+use super::session::Process;
+use super::step::Step;
+use super::{Aim, Serial, TaskId, Ts, UserId, Wake, Write};
+
+/// A command that ends just after its turn does is not worth a message.
+const LIST_AFTER: Duration = Duration::from_secs(1);
+
+/// The turn that something came of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Origin {
+    pub turn: Serial,
+    pub since: Ts,
+    pub asker: UserId,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Tracked {
+    pub task: Task,
+    pub origin: Origin,
+    /// Once it is listed. Its button is tied to this one run of it.
+    row: Option<Serial>,
+}
+
+/// The list as it stands in Slack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Board {
+    post: Serial,
+    pub rows: Vec<Row>,
+    /// Someone asked for it, so it has the running turn's tasks too.
+    complete: bool,
+}
+
+impl Step<'_> {
+    pub(super) fn tasks_changed(&mut self, tasks: Vec<Task>) {
+        let Some(origin) = self.live.origin.clone() else { return };
+        let before = std::mem::take(&mut self.live.tasks);
+        let track = |task: Task| match before.iter().find(|known| known.task.id == task.id) {
+            Some(known) => Tracked { task, ..known.clone() },
+            None => Tracked { task, origin: origin.clone(), row: None },
+        };
+        self.live.tasks = tasks.into_iter().map(track).collect();
+    }
+
+    pub(super) fn task_ids(&self, chosen: impl Fn(&Tracked) -> bool) -> Vec<TaskId> {
+        self.live.tasks.iter().filter(|tracked| chosen(tracked)).map(|tracked| tracked.task.id.clone()).collect()
+    }
+
+    pub(super) fn row(&self, aim: Aim) -> Option<&Tracked> {
+        self.live.tasks.iter().find(|tracked| tracked.row.map(Aim::Task) == Some(aim))
+    }
+
+    /// Moves the list to the end of the thread, where the person who asked is looking.
+    pub(super) fn list_tasks(&mut self) {
+        if let Some(board) = self.saved.board.take() {
+            self.out.writes.push(Write::Remove(board.post));
+        }
+        if self.live.tasks.is_empty() {
+            self.post(Notice::Tasks(Vec::new()));
+        } else {
+            self.saved.board = Some(Board { post: self.serial(), rows: Vec::new(), complete: true });
+        }
+    }
+
+    pub(super) fn present_tasks(&mut self) {
+        let rows = self.rows();
+        if self.saved.board.as_ref().map_or(rows.is_empty(), |board| board.rows == rows && !rows.is_empty()) {
+            return;
+        }
+        let (post, complete) = match self.saved.board.take() {
+            Some(board) => (board.post, board.complete),
+            None => (self.serial(), false),
+        };
+        self.show(post, Notice::Tasks(rows.clone()));
+        self.saved.board = (!rows.is_empty()).then_some(Board { post, rows, complete });
+    }
+
+    fn rows(&mut self) -> Vec<Row> {
+        let Process::Ready { resting_since, .. } = self.live.process else { return Vec::new() };
+        let complete = self.saved.board.as_ref().is_some_and(|board| board.complete);
+        let mut rows = Vec::new();
+        for index in 0..self.live.tasks.len() {
+            let Tracked { task, origin, row } = self.live.tasks[index].clone();
+            let outlived = Some(origin.turn) != self.saved.turn_id();
+            let id = match row {
+                Some(id) => id,
+                None if complete || (outlived && self.due(resting_since + LIST_AFTER, Wake::TaskList)) => self.serial(),
+                None => continue,
+            };
+            self.live.tasks[index].row = Some(id);
+            let stopping = self.saved.stops.iter().any(|stopping| stopping.is_aimed_at(&task.id));
+            rows.push(Row { id, task, stopping });
+        }
+        rows
+    }
+}

@@ -1,0 +1,1 @@
+//! Conversations with the core, on virtual time.
