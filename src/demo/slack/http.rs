@@ -115,11 +115,19 @@ async fn respond(State(slack): State<StandIn>, Path(key): Path<String>, Json(bod
     .await
 }
 
-async fn upload(State(slack): State<StandIn>, Path(file): Path<String>, body: Bytes) -> Response {
+async fn upload(State(slack): State<StandIn>, Path(file): Path<String>, headers: HeaderMap, body: Bytes) -> Response {
+    let is_multipart = text(&headers, header::CONTENT_TYPE).starts_with("multipart/form-data");
     serve(slack, "upload".into(), BTreeMap::new(), move |workspace, _| {
-        workspace.receive_upload(&file, &body).map_or_else(Reply::not_found, |()| Reply::ok("OK"))
+        let bytes = if is_multipart { only_part(&body).unwrap_or_default() } else { &body };
+        workspace.receive_upload(&file, bytes).map_or_else(Reply::not_found, |()| Reply::ok("OK"))
     })
     .await
+}
+
+/// The content of a form with one part, which is how Slack's own clients upload.
+fn only_part(form: &[u8]) -> Option<&[u8]> {
+    let start = form.windows(4).position(|bytes| bytes == b"\r\n\r\n")? + 4;
+    form.get(start..form.windows(4).rposition(|bytes| bytes == b"\r\n--")?)
 }
 
 async fn download(State(slack): State<StandIn>, Path(file): Path<String>, headers: HeaderMap) -> Response {

@@ -36,6 +36,7 @@ pub struct Workspace {
     pub(super) unsent: Vec<Arc<Envelope>>,
     pub(super) watchers: HashMap<ThreadId, Arc<Notify>>,
     clock: Ts,
+    revision: u64,
 }
 
 pub(super) struct User {
@@ -102,6 +103,7 @@ impl Workspace {
             unsent: Vec::new(),
             watchers: HashMap::new(),
             clock: Ts::default(),
+            revision: 0,
         }
     }
 
@@ -143,6 +145,11 @@ impl Workspace {
     /// What `agents.sessions.setStatus` last set.
     pub fn status(&self, thread: &ThreadId) -> Option<&str> {
         self.statuses.get(thread).map(String::as_str)
+    }
+
+    /// Grows with each change to a message.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     /// In the order of their arrival.
@@ -230,7 +237,8 @@ impl Workspace {
         result
     }
 
-    fn wake(&self, thread: &ThreadId) {
+    fn wake(&mut self, thread: &ThreadId) {
+        self.revision += 1;
         if let Some(watcher) = self.watchers.get(thread) {
             watcher.notify_waiters();
         }
