@@ -1,6 +1,8 @@
 //! Keeps secrets out of whatever leaves the bot.
 
 mod shapes;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::io::{self, Write};

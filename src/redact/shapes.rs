@@ -147,7 +147,7 @@ fn labelled(rest: &[u8]) -> Option<Range<usize>> {
 /// The password in `scheme://user:password@host`, from the first colon on.
 fn url_password(rest: &[u8]) -> Option<Range<usize>> {
     let after = rest.strip_prefix(b"://")?;
-    let authority = run(after, |byte| byte.is_ascii_graphic() && !b"/?#\"'`<>\\|,".contains(byte));
+    let authority = run(after, |byte| byte.is_ascii_graphic() && !b"/?#\"'`<>\\|".contains(byte));
     let login = &authority[..memchr::memrchr(b'@', authority)?];
     let start = memchr::memchr(b':', login)? + 1;
     let password = &login[start..];
@@ -213,10 +213,14 @@ fn mixed(body: &[u8]) -> bool {
 
 /// Unlike `your-token-here`.
 fn not_words(body: &[u8]) -> bool {
-    body.iter().any(u8::is_ascii_digit) || body.split(|byte| b"-_".contains(byte)).any(|word| word.len() >= 20)
+    body.iter().any(u8::is_ascii_digit) || has_long_word(body)
 }
 
 /// Unlike `YOUR_ACCESS_TOKEN` or `config.oauth2.token`.
 fn random(body: &[u8]) -> bool {
-    body.iter().filter(|byte| byte.is_ascii_digit()).count() >= 2 || body.len() >= 32 && !body.contains(&b'_')
+    body.iter().filter(|byte| byte.is_ascii_digit()).count() >= 2 || has_long_word(body)
+}
+
+fn has_long_word(body: &[u8]) -> bool {
+    body.split(|byte| b"-_.".contains(byte)).any(|word| word.len() >= 20)
 }

@@ -3,5 +3,7 @@
 pub mod api;
 pub mod inbound;
 mod json;
+#[cfg(test)]
+mod loopback;
 pub mod markdown;
 pub mod socket;

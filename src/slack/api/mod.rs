@@ -4,12 +4,14 @@ mod chat;
 mod directory;
 mod failure;
 mod files;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, RETRY_AFTER};
-use reqwest::{Client, NoProxy, Proxy, RequestBuilder, Response};
+use reqwest::{Certificate, Client, NoProxy, Proxy, RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use url::{Host, Url};
@@ -51,14 +53,12 @@ pub enum SetupError {
 type Form<'a> = Vec<(&'a str, String)>;
 
 impl Api {
-    /// `environment` gives `HTTPS_PROXY` and `NO_PROXY`.
+    /// `environment` gives `HTTPS_PROXY`, `NO_PROXY` and `SSL_CERT_FILE`.
     pub fn new(api_url: &Url, tokens: &Tokens, environment: &Environment) -> Result<Self, SetupError> {
         if !is_secure(api_url) {
             return Err(SetupError::InsecureUrl);
         }
-        // This fails only if a provider is there already.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and builds anywhere")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let mut http = Client::builder()
             .user_agent(concat!("turnwatch/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
@@ -75,6 +75,9 @@ impl Api {
         if api_url.scheme() == "http" {
             // Reading the system's certificates takes longer than all the rest of a start.
             http = http.tls_certs_only([]);
+        } else if let Some(path) = environment.0.get("SSL_CERT_FILE").filter(|path| !path.is_empty()) {
+            // The TLS library sees this variable in the process's environment, but not in a `.env` file.
+            http = http.tls_certs_merge(certificates(path)?);
         }
         let http = http.build().map_err(|error| SetupError::Tls(failure::root_cause(&error)))?;
         Ok(Self(Arc::new(Shared { http, url: api_url.clone(), tokens: tokens.clone() })))
@@ -127,7 +130,7 @@ impl Api {
         request.bearer_auth(secret.expose_secret())
     }
 
-    /// Whether a URL is Slack's own, and so may be given the token or a message.
+    /// Whether a URL is Slack's own, and so may be given the token.
     fn is_slack(&self, url: &Url) -> bool {
         const DOMAINS: [&str; 4] = ["slack.com", "slack-edge.com", "slack-files.com", "slack-gov.com"];
         let host = url.domain().unwrap_or_default();
@@ -144,6 +147,12 @@ impl Api {
     }
 }
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and builds anywhere")]
+pub(super) fn install_crypto() {
+    // This fails only if a provider is there already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 fn is_secure(url: &Url) -> bool {
     let is_loopback = url.host().is_some_and(|host| match host {
         Host::Domain(name) => name == "localhost",
@@ -151,6 +160,12 @@ fn is_secure(url: &Url) -> bool {
         Host::Ipv6(address) => address.is_loopback(),
     });
     url.scheme() == "https" || url.scheme() == "http" && is_loopback
+}
+
+fn certificates(path: &str) -> Result<Vec<Certificate>, SetupError> {
+    let unreadable = |cause| SetupError::Tls(format!("SSL_CERT_FILE is {path}: {cause}"));
+    let bundle = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
+    Certificate::from_pem_bundle(&bundle).map_err(|error| unreadable(failure::root_cause(&error)))
 }
 
 /// The proxy for HTTPS. Plain HTTP stays on this machine, and so never takes one.

@@ -139,7 +139,7 @@ impl Message {
     /// All that a reader sees, blocks and attachments included, cut to 8,000 bytes.
     pub fn readable(&self, name: impl Fn(&UserId) -> Option<String>) -> String {
         // Beside blocks, the text is often a copy of their first line.
-        let text = if self.extra.contains(&self.text) { "" } else { &self.text };
+        let text = if self.from_bot && self.extra.contains(&self.text) { "" } else { &self.text };
         let all = text::decode(&format!("{text}\n{}", self.extra), name);
         let all = all.trim();
         if all.len() <= READABLE_BYTES {

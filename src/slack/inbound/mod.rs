@@ -2,6 +2,8 @@
 
 mod blocks;
 mod message;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use serde_json::Value;

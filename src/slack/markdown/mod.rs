@@ -2,6 +2,8 @@
 
 mod outline;
 mod split;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 

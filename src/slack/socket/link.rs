@@ -49,7 +49,7 @@ impl Link {
         let (ask, asked) = oneshot::channel();
         let retired = CancellationToken::new();
         keeper.shared.hear();
-        *keeper.shared.newest() = Some(queue.clone());
+        keeper.shared.route_to(queue.clone());
         let (events, shared) = (keeper.events.clone(), keeper.shared.clone());
         let pump = Pump { stream, acks, queue, events, shared, ask: Some(ask), overflowing: false };
         Self { task: keeper.tasks.spawn(pump.run(retired.clone(), keeper.shutdown.clone())), asked, retired }
@@ -89,7 +89,13 @@ impl Pump {
             sleep(LINGER).await;
         };
         tokio::select! {
-            Err(end) = self.serve() => return end,
+            Err(end) = self.serve() => {
+                self.acks.close();
+                while let Ok(ack) = self.acks.try_recv() {
+                    self.shared.reroute(ack);
+                }
+                return end;
+            }
             () = lingered => {}
             () = shutdown.cancelled() => {}
         }
@@ -167,7 +173,7 @@ impl Pump {
 
     fn disconnect(&mut self, frame: &Value) -> Result<(), End> {
         let reason = explain_disconnect(frame);
-        if frame["reason"] == "link_disabled" {
+        if matches!(frame.text("reason"), Some("link_disabled" | "too_many_websockets")) {
             return Err(End::Broken(reason));
         }
         if self.ask.take().is_some_and(|ask| ask.send(()).is_ok()) {

@@ -2,6 +2,8 @@
 
 mod connect;
 mod link;
+#[cfg(test)]
+mod tests;
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -13,7 +15,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
-use tracing::{debug, info, warn};
+use tracing::{info, warn};
 
 use self::connect::Opened;
 use self::link::{End, Link};
@@ -31,7 +33,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 const STEADY: Duration = Duration::from_secs(10);
 /// How many sockets in a row may end that soon and still be replaced at once.
 const QUICK_REPLACEMENTS: u32 = 3;
-/// How long Slack may go on counting a socket that went silent.
+/// How long Slack may go on counting a socket that went silent or broke.
 const GHOST: Duration = Duration::from_mins(2);
 
 #[derive(Debug)]
@@ -67,8 +69,15 @@ pub struct Socket {
 struct Shared {
     /// A [`Time`], or zero.
     last_heard: AtomicI64,
-    /// The newest socket, for acknowledgements whose own has closed.
-    newest: Mutex<Option<AckQueue>>,
+    detour: Mutex<Detour>,
+}
+
+/// The way for acknowledgements whose own socket has closed.
+#[derive(Debug, Default)]
+struct Detour {
+    newest: Option<AckQueue>,
+    /// Those that wait for the next socket.
+    waiting: Vec<String>,
 }
 
 /// Unbounded, but holds no more than one frame for each [`Ack`] that was handed out.
@@ -112,8 +121,18 @@ impl Shared {
         Some(self.last_heard.load(Ordering::Relaxed)).filter(|&time| time != 0).map(Time)
     }
 
-    fn newest(&self) -> std::sync::MutexGuard<'_, Option<AckQueue>> {
-        self.newest.lock().unwrap_or_else(PoisonError::into_inner)
+    fn reroute(&self, ack: String) {
+        let mut detour = self.detour.lock().unwrap_or_else(PoisonError::into_inner);
+        match detour.newest.as_ref().filter(|newest| !newest.is_closed()) {
+            Some(newest) => drop(newest.send(ack)),
+            None => detour.waiting.push(ack),
+        }
+    }
+
+    fn route_to(&self, newest: AckQueue) {
+        let fresh = Detour { newest: Some(newest), waiting: Vec::new() };
+        let old = std::mem::replace(&mut *self.detour.lock().unwrap_or_else(PoisonError::into_inner), fresh);
+        old.waiting.into_iter().for_each(|ack| self.reroute(ack));
     }
 }
 
@@ -138,10 +157,8 @@ impl Ack {
 
     fn queue(self, mut frame: Value) {
         frame["envelope_id"] = self.envelope_id.into();
-        if let Err(mpsc::error::SendError(frame)) = self.queue.send(frame.to_string())
-            && self.shared.newest().as_ref().is_none_or(|newest| newest.send(frame).is_err())
-        {
-            debug!("no socket is open for an acknowledgement");
+        if let Err(mpsc::error::SendError(frame)) = self.queue.send(frame.to_string()) {
+            self.shared.reroute(frame);
         }
     }
 }
@@ -160,11 +177,14 @@ impl Keeper {
         // The socket that Slack has asked us to replace. It serves until the next is open.
         let mut outgoing: Option<Link> = None;
         let mut short_lived = 0_u32;
-        let mut went_silent: Option<Instant> = None;
+        let mut abandoned: Option<Instant> = None;
         loop {
             // This task is tracked too, and stands for the new socket.
-            let ours = self.tasks.len() + usize::from(went_silent.is_some_and(|when| when.elapsed() < GHOST));
-            let opened = match self.replace(&mut outgoing, short_lived.saturating_sub(QUICK_REPLACEMENTS)).await {
+            let ours = self.tasks.len() + usize::from(abandoned.is_some_and(|when| when.elapsed() < GHOST));
+            // When Slack asks, the pause is only there to keep this loop from spinning.
+            let most = if outgoing.is_some() { 1 } else { u32::MAX };
+            let failures = short_lived.saturating_sub(QUICK_REPLACEMENTS).min(most);
+            let opened = match self.replace(&mut outgoing, failures).await {
                 Ok(opened) => opened,
                 Err(refused) => return self.report(Err(refused)).await,
             };
@@ -188,8 +208,8 @@ impl Keeper {
             match link.needs_replacing().await {
                 None => outgoing = Some(link),
                 Some(end) => {
-                    if end == End::Silent {
-                        went_silent = Some(Instant::now());
+                    if end != End::Closed {
+                        abandoned = Some(Instant::now());
                     }
                     self.disconnected(&end).await;
                 }

@@ -1,0 +1,126 @@
+use std::io::{Read, Seek};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn redactor(secrets: &[&str]) -> Redactor {
+    Redactor::new(&secrets.iter().map(|&secret| secret.into()).collect::<Vec<SecretString>>())
+}
+
+/// Made up here, so that no scanner takes this file for a leak.
+fn noise(length: usize) -> String {
+    "aB3dE6gH9k".chars().cycle().take(length).collect()
+}
+
+fn key(lead: &str) -> String {
+    let marker = |verb| format!("-----{verb} RSA PRIVATE KEY-----");
+    [marker("BEGIN"), noise(64), noise(64), "aB==".into(), marker("END")].join(lead)
+}
+
+#[test]
+fn well_known_tokens_are_removed_whole() {
+    let tokens = [
+        format!("xoxb-1234-5678-{}", noise(24)),
+        format!("xapp-1-A1-5678-{}", noise(64)),
+        format!("ghp_{}", noise(36)),
+        format!("github_pat_{}_{}", noise(22), noise(59)),
+        format!("glpat-{}", noise(20)),
+        format!("sk-{}", noise(48)),
+        format!("sk-proj-{}_{}-x", noise(30), noise(30)),
+        format!("sk-ant-api03-{}-AA", noise(90)),
+        format!("AKIA{}", noise(16).to_uppercase()),
+        format!("AIza{}", noise(35)),
+        format!("ya29.{}", noise(60)),
+        format!("eyJ{}.eyJ{}.{}", noise(17), noise(40), noise(43)),
+        key("\n"),
+        key("\\n"),
+        key("\n> "),
+    ];
+    for token in tokens {
+        for (before, after) in [("", ""), ("It is ", "."), ("KEY=\"", "\"\n"), ("\\n", "\\n"), ("\x1b[32m", "é")] {
+            assert_eq!(redactor(&[]).text(&format!("{before}{token}{after}")), format!("{before}{MARK}{after}"));
+        }
+    }
+}
+
+#[test]
+fn a_secret_that_is_known_by_its_place_leaves_the_rest_readable() {
+    for (before, secret, after) in [
+        ("postgres://app:", "hunter2".into(), "@db:5432/app"),
+        ("https://ana:", "p@ss:w,rd".into(), "@git.example/app.git"),
+        ("redis://:", "s3cret".into(), "@cache"),
+        ("-H 'Authorization: Bearer ", noise(30), "'"),
+        ("authorization: Basic ", noise(16), "\r\n"),
+        ("AWS_SECRET_ACCESS_KEY=", noise(40), ""),
+        ("\"SecretAccessKey\": \"", noise(40), "\","),
+        ("https://hooks.slack.com/services/", format!("T1/B1/{}", noise(24)), " "),
+    ] {
+        assert_eq!(redactor(&[]).text(&format!("{before}{secret}{after}")), format!("{before}{MARK}{after}"));
+    }
+}
+
+#[test]
+fn a_key_that_was_cut_short_is_removed_too() {
+    let text = format!("{}\nThat was its start.", &key("\n")[..130]);
+    assert_eq!(redactor(&[]).text(&text), "[redacted]\nThat was its start.");
+}
+
+#[test]
+fn code_and_documentation_pass_untouched() {
+    for text in [
+        "SLACK_BOT_TOKEN=xoxb-your-token-here",
+        "class=\"sk-circle-bounce-delay-animation-wrapper\" task-0123456789abcdef0123456789",
+        "format!(\"Bearer {token}\"), Bearer $TOKEN, Bearer YOUR_ACCESS_TOKEN_HERE, bearer authentication",
+        "postgres://user:${DB_PASSWORD}@db https://%s:%s@host https://user:password@host",
+        "http://localhost:8080/@ana ssh://git@host:22/app.git https://example.com?to=a:b@c",
+        "if pem.starts_with(\"-----BEGIN PRIVATE KEY-----\") && pem.ends_with(\"-----END PRIVATE KEY-----\")",
+        "The file starts with -----BEGIN PRIVATE KEY----- and goes on",
+        "aws_secret_access_key = credentials.secret_access_key; hf_hub_download(); npm_config_registry",
+        "commit 4b825dc642cb6eb9a060e54bf8d69288fbee4904, id 6b0d549b-6f03-475a-9600-a35a099950d8",
+    ] {
+        assert!(matches!(redactor(&["true", ""]).text(text), Cow::Borrowed(_)), "{text}");
+    }
+}
+
+#[test]
+fn a_configured_secret_is_found_in_json_and_urls_and_where_two_overlap() {
+    let redactor = redactor(&[" a\"b/c-d\n", "abcdef", "defghi"]);
+    assert_eq!(redactor.text(r#"a"b/c-d a\"b/c-d a%22b%2Fc-d"#), [MARK; 3].join(" "));
+    assert_eq!(redactor.text("xabcdefghix"), "x[redacted]x");
+    assert!(!format!("{redactor:?}").contains("abcdef"));
+}
+
+#[test]
+fn a_binary_file_keeps_its_length() {
+    assert_eq!(*redactor(&["hunter2"]).bytes(b"\0\xffhunter2\xfe"), *b"\0\xff*******\xfe");
+    assert_eq!(*redactor(&["hunter2"]).bytes(b"\xe9 hunter2"), *b"\xe9 [redacted]");
+}
+
+#[test]
+fn a_log_record_is_redacted_even_if_it_is_written_in_pieces() {
+    let file = Arc::new(tempfile::tempfile().unwrap());
+    let log = redactor(&["hunter2"]).writer(file.clone());
+    let mut record = log.make_writer();
+    record.write_all(b"hun").and_then(|()| record.write_all(b"ter2\n")).unwrap();
+    drop(record);
+    let subscriber = tracing_subscriber::fmt().json().with_writer(log).finish();
+    tracing::subscriber::with_default(subscriber, || tracing::warn!(error = "bad key hunter2"));
+
+    let mut written = String::new();
+    (&*file).rewind().and_then(|()| (&*file).read_to_string(&mut written)).unwrap();
+    assert!(written.starts_with("[redacted]\n") && written.contains("bad key [redacted]"), "{written}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn no_surroundings_hide_a_secret_or_break_a_character(
+        text in "(sécret!|-----(BEGIN|END) PRIVATE KEY-----|://|Bearer |eyJ|sk-|[a-zA-Z0-9]{1,40}|[-:@. \n]|\\PC){0,30}",
+    ) {
+        let clean = redactor(&["sécret!"]).bytes(text.as_bytes());
+        prop_assert!(!str::from_utf8(&clean).unwrap().contains("sécret!"));
+    }
+}
