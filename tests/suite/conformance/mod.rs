@@ -124,8 +124,8 @@ agents! {
     claude: Claude [
         json_lines, gives_up, retries, usage, steer, history, images, choose_model, tasks, questions, wakes
     ],
-    opencode: Opencode [json_lines, images],
-    gemini: Gemini [json_lines, gives_up, images],
+    opencode: Opencode [json_lines, images, choose_model],
+    gemini: Gemini [json_lines, gives_up, images, choose_model],
     codex_tui: CodexTui [gives_up, screen],
     claude_tui: ClaudeTui [gives_up, screen],
 }

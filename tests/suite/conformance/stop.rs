@@ -24,6 +24,11 @@ async fn until_both_run(stage: &Stage) {
     processes::until(&stage.workdir, "both commands", |_| alive(stage).len() == 2).await;
 }
 
+/// A task that is stopped by its id is ended by the agent, whose word can come a moment before the process goes.
+async fn until_only(stage: &Stage, command: &str) {
+    processes::until(&stage.workdir, "one command's end", |_| alive(stage) == [command]).await;
+}
+
 pub async fn a_stop_ends_a_run_in_mid_stream_and_does_nothing_when_idle(stage: &mut Stage) {
     let cue = stage.model.script([Step::AnswerOnRelease("This answer\n\nis never finished.".into())]);
     let mut agent = stage.start().await;
@@ -127,7 +132,7 @@ pub async fn a_task_is_stopped_by_its_id_alone(stage: &mut Stage) {
 
     assert_eq!(agent.stop(Reach::Tasks(vec![task.clone()])).await, Sweep { commands: 1, ..Sweep::default() });
 
-    assert_eq!(alive(stage), [OTHER_LONG]);
+    until_only(stage, OTHER_LONG).await;
     agent.tasks(|tasks| tasks.len() == 1).await;
     assert_eq!(agent.stop(Reach::Tasks(vec![task])).await, Sweep::default(), "it had ended already");
     running.release();
@@ -140,7 +145,7 @@ pub async fn a_stop_spares_the_tasks_that_it_is_told_to(stage: &mut Stage) {
 
     assert_eq!(agent.stop(Reach::Run { spare }).await, Sweep { commands: 1, ..Sweep::default() });
 
-    assert_eq!(alive(stage), [LONG]);
+    until_only(stage, LONG).await;
 }
 
 pub async fn a_stop_ends_a_helper_that_outlived_its_run(stage: &mut Stage) {
@@ -157,7 +162,8 @@ pub async fn a_stop_ends_a_helper_that_outlived_its_run(stage: &mut Stage) {
     until_both_run(stage).await;
 
     let sweep = agent.stop(Reach::Tasks(vec![helpers[0].clone()])).await;
-    assert_eq!((sweep.helpers, sweep.remains, alive(stage)), (1, Remains::Nothing, vec![OTHER_LONG]));
+    assert_eq!((sweep.helpers, sweep.remains), (1, Remains::Nothing));
+    until_only(stage, OTHER_LONG).await;
 
     let sweep = agent.stop_everything().await;
     assert_eq!((sweep.helpers, sweep.remains, alive(stage)), (1, Remains::Nothing, vec![]));

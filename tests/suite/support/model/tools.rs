@@ -61,11 +61,14 @@ pub(super) fn keep_waiting(step: &Step, calls: usize, request: &Request) -> Opti
 
 fn offered(name: &str, input: Value, request: &Request) -> Option<Call> {
     // Codex gives its catalog models these tools only inside a script.
-    let scripted = ["exec_command", "write_stdin", "update_goal"].contains(&name);
-    let (tool, input) = match request.tool(name) {
-        Some(tool) => (tool, input),
-        None if scripted => (request.tool("exec")?, format!("text(await tools.{name}({input}));").into()),
-        None => return None,
+    let in_script = match name {
+        "exec_command" | "write_stdin" => Some(name),
+        "update_goal" => Some("goals__update_goal"),
+        _ => None,
+    };
+    let (tool, input) = match (request.tool(name), in_script) {
+        (Some(tool), _) => (tool, input),
+        (None, name) => (request.tool("exec")?, format!("text(await tools.{}({input}));", name?).into()),
     };
     Some(Call { name: tool.name.clone(), namespace: tool.namespace.clone(), input })
 }
