@@ -34,7 +34,6 @@ oauth_config:
       - im:history
       - im:read
       - mpim:history
-      - mpim:read
       - reactions:read
       - reactions:write
       - users:read

@@ -1,6 +1,9 @@
 //! The command line.
 
+mod doctor;
+mod init;
 mod manifest;
+mod progress;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -38,6 +41,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Create the Slack app and write a config
+    Init(Box<init::Args>),
+    /// Check the config, Slack, the agents, the repositories and the database
+    Doctor(doctor::Args),
     /// Print the Slack app manifest that the config needs
     Manifest(manifest::Args),
     /// Print a shell's completion script
@@ -54,6 +61,8 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::ScriptedAgent(agent) => return agent.run(),
         Command::Errand(errand) => return errand.run(),
+        Command::Init(args) => init::run(*args),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Manifest(args) => manifest::run(&args),
         Command::Completions { shell } => completions(shell),
     };
@@ -63,6 +72,10 @@ pub fn main() -> ExitCode {
 fn report(error: &anyhow::Error) -> ExitCode {
     eprintln!("error: {error:#}");
     if error.is::<config::Error>() { ExitCode::from(MISTAKE) } else { ExitCode::FAILURE }
+}
+
+fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().context("can't start the async runtime")
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no failure.

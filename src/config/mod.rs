@@ -5,5 +5,5 @@ mod load;
 mod settings;
 
 pub use agent::*;
-pub use load::{Error, Inputs, PRESETS, Preset, Source, TokenKind, Variables};
+pub use load::{Error, Inputs, PRESETS, Preset, Source, TokenKind, Variables, absolute, is_remote, read_text};
 pub use settings::*;

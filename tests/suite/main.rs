@@ -3,5 +3,6 @@
 mod bolt;
 mod conformance;
 mod process;
+mod setup;
 mod support;
 mod workspace;

@@ -150,13 +150,16 @@ fn folder(section: &Node, inherited: &Folder, variables: &Variables) -> Result<F
 
 fn source(node: &Node, variables: &Variables) -> Result<String> {
     let text = node.text()?;
-    // Git's own rule: a colon before any slash makes it a URL or `host:path`.
-    let remote = text.split('/').next().is_some_and(|start| start.contains(':'));
-    match remote {
+    match is_remote(&text) {
         _ if text.starts_with('-') => Err(node.is_not("a repository's URL or path")),
         true => Ok(text),
         false => Ok(node.path(variables)?.to_string_lossy().into_owned()),
     }
+}
+
+/// Git's own rule: a colon before any slash makes it a URL or `host:path`.
+pub fn is_remote(source: &str) -> bool {
+    source.split('/').next().is_some_and(|start| start.contains(':'))
 }
 
 fn branch(node: &Node) -> Result<Option<String>> {

@@ -98,9 +98,12 @@ fn check_section(section: &Node, header: &str) -> Result<()> {
 
 fn unknown(name: &str, node: &Node, choices: &[&str]) -> String {
     let is_section = matches!(node.value, Value::Table(_));
-    let home = SECTIONS.iter().find(|(_, keys)| !is_section && keys.contains(&name));
+    let is_slip = choices.iter().any(|choice| strsim::damerau_levenshtein(name, choice) == 1);
+    let home = SECTIONS.iter().find(|(_, keys)| !is_section && !is_slip && keys.contains(&name));
     let advice = match home {
-        _ if name.to_lowercase().ends_with("token") || node.text().is_ok_and(|text| is_slack_token(&text)) => {
+        _ if !is_slip && name.to_lowercase().ends_with("token")
+            || node.text().is_ok_and(|text| is_slack_token(&text)) =>
+        {
             "Slack's tokens go in SLACK_BOT_TOKEN and SLACK_APP_TOKEN, in the environment or a .env file.".to_owned()
         }
         Some((header, _)) => format!("`{name}` belongs under [{header}]."),

@@ -20,7 +20,9 @@ mod variables;
 use std::path::{Path, PathBuf};
 
 pub use agents::{PRESETS, Preset};
+pub use channels::is_remote;
 pub use error::Error;
+pub use text::read as read_text;
 pub use tokens::TokenKind;
 pub use variables::Variables;
 
@@ -50,18 +52,18 @@ impl Source {
 
     /// Finds and reads the files, without yet making sense of the config.
     pub fn read(&self) -> Result<Inputs> {
-        let path = self.named()?.or_else(|| Self::usual_places().find(|path| path.exists()));
-        let file = path.map(|path| text::read(&path).map(|text| (path, text))).transpose()?;
+        let file = self.path()?.map(|path| text::read(&path).map(|text| (path, text))).transpose()?;
         let variables = Variables::beside(file.as_ref().map(|(path, _)| path.as_path()))?;
         Ok(Inputs { file, variables })
     }
 
-    /// The file that `--config` or `TURNWATCH_CONFIG` names, whether or not it exists.
-    pub fn named(&self) -> Result<Option<PathBuf>> {
+    /// The file that is named, whether or not it exists, or else the first that is in a usual place.
+    pub fn path(&self) -> Result<Option<PathBuf>> {
         let variable = || std::env::var_os("TURNWATCH_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let Some(path) = self.config.clone().or_else(variable) else { return Ok(None) };
-        let path = values::absolute(&path, &variables::current_folder()?, dirs::home_dir().as_deref())
-            .map_err(|problem| Error::new(path.display(), problem))?;
+        let Some(path) = self.config.clone().or_else(variable) else {
+            return Ok(Self::usual_places().find(|path| path.exists()));
+        };
+        let path = absolute(&path)?;
         Ok(Some(if path.is_dir() { path.join(FILE_NAME) } else { path }))
     }
 
@@ -74,6 +76,12 @@ impl Source {
         let system = Path::new("/etc/turnwatch").join(FILE_NAME);
         [std::path::absolute(FILE_NAME).ok(), Self::personal_file(), Some(system)].into_iter().flatten()
     }
+}
+
+/// A path that was typed, from the current folder and with `~` expanded.
+pub fn absolute(path: &Path) -> Result<PathBuf> {
+    values::absolute(path, &variables::current_folder()?, dirs::home_dir().as_deref())
+        .map_err(|problem| Error::new(path.display(), problem))
 }
 
 /// What was read, before it is understood.
@@ -96,6 +104,13 @@ impl Inputs {
 
     pub fn tokens(&self) -> Result<Tokens> {
         tokens::both(&self.variables)
+    }
+
+    /// The files that hold a Slack token.
+    pub fn token_files(&self) -> Vec<PathBuf> {
+        let mut files: Vec<_> = TokenKind::BOTH.iter().filter_map(|kind| kind.file(&self.variables)).collect();
+        files.dedup();
+        files
     }
 
     /// Variables that look meant for the bot but have no effect.

@@ -1,5 +1,7 @@
 //! The two Slack tokens.
 
+use std::path::PathBuf;
+
 use secrecy::SecretString;
 
 use super::{Error, Result, Variables, text};
@@ -77,6 +79,13 @@ impl TokenKind {
         self.parse(&text).map(Some).map_err(|problem| Error::new(place, problem))
     }
 
+    pub(super) fn file(self, variables: &Variables) -> Option<PathBuf> {
+        match variables.node(&self.file_variable()) {
+            Some(file) => file.path(variables).ok(),
+            None => variables.file.clone().filter(|_| variables.is_from_file(self.variable())),
+        }
+    }
+
     /// Where it is written, and what is written there.
     pub(super) fn written(self, variables: &Variables) -> Result<Option<(String, String)>> {
         match (variables.node(self.variable()), variables.node(&self.file_variable())) {
@@ -99,16 +108,21 @@ impl TokenKind {
             Error::new(self.variable(), format!("not set. {ways}. {}", self.directions()))
         })
     }
+
+    /// Names the mistake that neither token shows alone.
+    pub fn not_swapped(variables: &Variables) -> Result<()> {
+        let holds =
+            |kind: Self, other: Self| Ok(kind.written(variables)?.is_some_and(|(_, text)| other.parse(&text).is_ok()));
+        if holds(Self::Bot, Self::App)? && holds(Self::App, Self::Bot)? {
+            let problem =
+                "the two tokens are swapped. SLACK_BOT_TOKEN takes the xoxb- one, SLACK_APP_TOKEN the xapp- one.";
+            return Err(Error::new("SLACK_BOT_TOKEN and SLACK_APP_TOKEN", problem));
+        }
+        Ok(())
+    }
 }
 
 pub fn both(variables: &Variables) -> Result<Tokens> {
-    let [bot, app] = TokenKind::BOTH;
-    if let (Some((_, as_bot)), Some((_, as_app))) = (bot.written(variables)?, app.written(variables)?)
-        && app.parse(&as_bot).is_ok()
-        && bot.parse(&as_app).is_ok()
-    {
-        let problem = "the two tokens are swapped. SLACK_BOT_TOKEN takes the xoxb- one, SLACK_APP_TOKEN the xapp- one.";
-        return Err(Error::new("SLACK_BOT_TOKEN and SLACK_APP_TOKEN", problem));
-    }
-    Ok(Tokens { bot: bot.required(variables)?, app: app.required(variables)? })
+    TokenKind::not_swapped(variables)?;
+    Ok(Tokens { bot: TokenKind::Bot.required(variables)?, app: TokenKind::App.required(variables)? })
 }

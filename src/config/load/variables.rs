@@ -7,6 +7,7 @@ use super::tree::{Node, Origin, Value};
 use super::{Error, Result, text};
 use crate::config::Environment;
 
+#[derive(Clone)]
 pub struct Variables {
     pub environment: Environment,
     /// The `.env` file that was read.
@@ -39,7 +40,7 @@ impl Variables {
             let assignment = assignment(line, &mut lines.by_ref().map(|(line, _)| line))
                 .map_err(|problem| Error::new(format!("{}:{number}", path.display()), problem))?;
             let Some((name, value)) = assignment else { continue };
-            if self.lines.contains_key(name) || self.get(name).is_none() {
+            if self.is_from_file(name) || self.get(name).is_none() {
                 self.environment.0.insert(name.to_owned(), value);
                 self.lines.insert(name.to_owned(), number);
             }
@@ -51,6 +52,10 @@ impl Variables {
     /// A variable's value without spaces or quotes around it. An empty one counts as not set.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.environment.0.get(name).map(|value| text::unquote(value)).filter(|value| !value.is_empty())
+    }
+
+    pub fn is_from_file(&self, name: &str) -> bool {
+        self.lines.contains_key(name)
     }
 
     pub(super) fn node(&self, name: &str) -> Option<Node> {

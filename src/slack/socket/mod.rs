@@ -112,6 +112,17 @@ impl Socket {
     }
 }
 
+/// Opens one socket and closes it again, and says how many others the app has open.
+///
+/// It acknowledges nothing, so Slack sends any event that came its way again.
+pub async fn probe(api: &Api) -> Result<usize, Failure> {
+    let Opened { mut stream, connections } = connect::open(api).await?;
+    if let Err(error) = stream.close(None).await {
+        tracing::debug!(%error, "a probing socket did not close cleanly");
+    }
+    Ok(connections.saturating_sub(1))
+}
+
 impl Shared {
     fn hear(&self) {
         self.last_heard.store(chrono::Utc::now().timestamp_millis(), Ordering::Relaxed);

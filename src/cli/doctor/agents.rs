@@ -1,0 +1,196 @@
+//! Checks that are made where an agent runs, as that agent.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::timeout;
+
+use super::{Finding, Report};
+use crate::cli::progress;
+use crate::config::{Agent, Config, Folder, Repository, RunsIn};
+use crate::harness::{self, CheckUp, SignIn};
+use crate::process::{self, Program, Site};
+use crate::workspace;
+
+const PATIENCE: Duration = Duration::from_mins(2);
+
+pub struct Examination<'a> {
+    pub config: &'a Config,
+    pub agent: &'a Agent,
+    /// Files that no agent should be able to read.
+    pub secrets: &'a [PathBuf],
+}
+
+impl Examination<'_> {
+    /// Checks the agent, then each folder that a channel gives it.
+    pub async fn run(&self, report: &mut Report) -> Result<()> {
+        let name = &self.agent.name;
+        let subject = format!("agent {name}");
+        let itself = async |site: &Site| {
+            let check_up = harness::for_agent(self.agent).check_up(site.clone()).await;
+            vec![self.program(check_up), self.isolation(site).await]
+        };
+        if !self.at_site(report, &subject, &Folder::Scratch, itself).await? {
+            return Ok(());
+        }
+        for folder in self.folders() {
+            match folder {
+                Folder::Scratch => true,
+                Folder::Shared(path) => {
+                    let check = async |site: &Site| vec![self.shared(site, path).await];
+                    self.at_site(report, &format!("{subject}, folder {}", path.display()), folder, check).await?
+                }
+                Folder::Clone(repository) => {
+                    let check = async |site: &Site| vec![reachable(site, repository).await];
+                    self.at_site(report, &format!("{subject}, repository {}", repository.source), folder, check).await?
+                }
+            };
+        }
+        Ok(())
+    }
+
+    fn folders(&self) -> Vec<&Folder> {
+        let mut folders = Vec::new();
+        for channel in [&self.config.defaults].into_iter().chain(self.config.channels.values()) {
+            if channel.agents.contains(&self.agent.name) && !folders.contains(&&channel.folder) {
+                folders.push(&channel.folder);
+            }
+        }
+        folders
+    }
+
+    /// Runs `check` at a site like a thread's, which is gone afterwards. Says whether the site could be opened.
+    async fn at_site(
+        &self,
+        report: &mut Report,
+        subject: &str,
+        folder: &Folder,
+        check: impl AsyncFnOnce(&Site) -> Vec<Finding>,
+    ) -> Result<bool> {
+        let site = site_for(self.config, self.agent, folder, &format!("doctor-{}", std::process::id()))?;
+        let work = timeout(PATIENCE, async {
+            site.open().await?;
+            Ok::<_, process::Error>(check(&site).await)
+        });
+        let (opened, mut findings) = match progress::showing(&report.safe(&format!("Checking {subject}")), work).await {
+            Ok(Ok(findings)) => (true, findings),
+            Ok(Err(error)) => (false, vec![Finding::failure(error, self.how_to_open(folder))]),
+            Err(_) => {
+                (true, vec![Finding::failure("no answer in 2 minutes", "try it by hand, to see what it waits for")])
+            }
+        };
+        if let (Err(error), true) = (site.erase().await, opened) {
+            findings.push(Finding::warning(format!("can't clean up after this check: {error}"), "remove that by hand"));
+        }
+        findings.into_iter().try_for_each(|finding| report.add(subject, finding))?;
+        Ok(opened)
+    }
+
+    fn how_to_open(&self, folder: &Folder) -> String {
+        let workspaces = self.config.storage.workspaces.display();
+        match (folder, &self.agent.runs_in) {
+            (Folder::Shared(_), _) => "create this folder, or correct workdir".to_owned(),
+            (_, RunsIn::Local { user: None }) => format!("make {workspaces} writable, or set storage.workspaces"),
+            (_, RunsIn::Local { user: Some(user) }) => format!(
+                "let the bot run turnwatch as {user} through sudo with no password, and let {user} write to {workspaces} \
+                 (docs/deploy.md)"
+            ),
+            (_, RunsIn::Container(container)) => {
+                format!(
+                    "check that `{} run {}` works for this user (docs/deploy.md)",
+                    container.engine.join(" "),
+                    container.image
+                )
+            }
+        }
+    }
+
+    fn program(&self, CheckUp { version, sign_in }: CheckUp) -> Finding {
+        let Agent { name, command, .. } = self.agent;
+        match (version, sign_in) {
+            (Err(error), _) => {
+                Finding::failure(error, format!("install {}, or give its path in agents.{name}.command", command[0]))
+            }
+            (Ok(version), SignIn::Yes) => Finding::fine(format!("{version}, signed in")),
+            (Ok(version), SignIn::No(how)) => Finding::failure(format!("{version}, not signed in"), how),
+            (Ok(version), SignIn::Unknown) => Finding::fine(format!("{version}, which can't tell if it is signed in")),
+        }
+    }
+
+    async fn isolation(&self, site: &Site) -> Finding {
+        let fix =
+            format!("give agents.{} a `user` of its own, or runs_in = \"container\" (docs/deploy.md)", self.agent.name);
+        let (mut exposed, fix) = match self.agent.runs_in {
+            // That goes for a database that is still to be made, too.
+            RunsIn::Local { user: None } => (vec!["the database".to_owned()], fix.as_str()),
+            _ => (Vec::new(), "make those readable by the bot's user alone"),
+        };
+        match self.readable_secrets(site).await {
+            Ok(files) => exposed.extend(files),
+            Err(error) => return Finding::warning(format!("can't tell what it may read: {error}"), "install sh there"),
+        }
+        match &exposed[..] {
+            [] => Finding::fine("can read neither the tokens nor the database"),
+            _ => Finding::warning(format!("can read the bot's secrets: {}", exposed.join(", ")), fix),
+        }
+    }
+
+    async fn readable_secrets(&self, site: &Site) -> Result<Vec<String>, process::Error> {
+        let script = ["sh", "-c", r#"for file; do test -r "$file" && echo "$file"; done"#, "sh"].map(str::to_owned);
+        let files = self.secrets.iter().map(|file| file.to_string_lossy().into_owned());
+        let output = site.run(Program::new(script.into_iter().chain(files)), 1 << 20).await?;
+        match output.ending.code {
+            Some(0 | 1) => Ok(String::from_utf8_lossy(&output.stdout).lines().map(str::to_owned).collect()),
+            _ => Err(process::Error::Other(format!("sh {}", output.ending))),
+        }
+    }
+
+    async fn shared(&self, site: &Site, folder: &Path) -> Finding {
+        let writable = site.run(Program::new(["test", "-w", "."]), 1024).await;
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let inside =
+            self.secrets.iter().chain([&self.config.storage.dir]).find(|path| real(path).starts_with(real(folder)));
+        match (writable, inside) {
+            (Err(error), _) => Finding::failure(error, "check the folder's owner and mode"),
+            (Ok(output), _) if !output.ending.success() => {
+                Finding::failure("the agent can't write to it", "change the folder's owner or mode")
+            }
+            (Ok(_), Some(path)) => Finding::warning(
+                format!("it holds the bot's secrets in {}, which !get could fetch", path.display()),
+                "keep them outside every working folder",
+            ),
+            (Ok(_), None) => Finding::fine("writable"),
+        }
+    }
+}
+
+async fn reachable(site: &Site, repository: &Repository) -> Finding {
+    match workspace::check(site, repository).await {
+        Ok(base) => Finding::fine(format!("threads start from {base}")),
+        Err(error @ (workspace::Error::NoBase(_) | workspace::Error::NoDefaultBranch)) => {
+            Finding::failure(error, "set base to one of its branches")
+        }
+        Err(error) => Finding::failure(
+            error,
+            "check repo, and that git is installed. Git runs as the agent does, so name the variables that hold its \
+             credentials in git.pass_env, such as SSH_AUTH_SOCK.",
+        ),
+    }
+}
+
+fn site_for(config: &Config, agent: &Agent, folder: &Folder, name: &str) -> Result<Site> {
+    let passed = agent.pass_env.iter().map(String::as_str).chain(harness::for_agent(agent).variables().iter().copied());
+    let mut environment = process::base_environment(&config.environment, passed);
+    environment.extend(workspace::git_environment(&config.git, &config.environment));
+    environment.extend(agent.env.clone());
+    Ok(Site::new(process::Plan {
+        bot: "doctor".to_owned(),
+        name: name.to_owned(),
+        binary: process::own_binary()?,
+        runs_in: agent.runs_in.clone(),
+        workspaces: config.storage.workspaces.clone(),
+        shared_folder: if let Folder::Shared(path) = folder { Some(path.clone()) } else { None },
+        environment,
+    }))
+}

@@ -1,0 +1,157 @@
+//! `turnwatch doctor`: tries everything that the bot depends on, and says how to mend what fails.
+
+mod agents;
+mod finding;
+pub(super) mod slack;
+
+use std::io::ErrorKind;
+use std::net::{SocketAddr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rustix::fs::Access;
+
+pub(super) use self::finding::Finding;
+use self::finding::Report;
+use super::progress::showing;
+use crate::config::{Config, Folder, Git, Inputs, Source};
+use crate::redact::Redactor;
+use crate::slack::api::Api;
+
+const EXAMPLES: &str = "\
+Examples:
+  turnwatch doctor
+  sudo -u turnwatch turnwatch doctor --config /etc/turnwatch/turnwatch.toml
+
+Run it as the bot's user. It posts nothing and spends no tokens. Warnings alone leave the exit status 0.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    // Agents are started from here too, while this process holds the tokens.
+    crate::process::protect_self()?;
+    let inputs = args.source.read()?;
+    let config = inputs.config()?;
+    let mut report = Report::new(Redactor::new(&config.secrets));
+    settings(&mut report, &inputs)?;
+    super::runtime()?.block_on(async {
+        connection(&mut report, &inputs, &config).await?;
+        machine(&mut report, &config).await?;
+        let secrets: Vec<_> = inputs.token_files().into_iter().chain(largest_file(&config.storage.dir)).collect();
+        for agent in config.agents.values() {
+            agents::Examination { config: &config, agent, secrets: &secrets }.run(&mut report).await?;
+        }
+        anyhow::Ok(())
+    })?;
+    report.conclude()
+}
+
+fn settings(report: &mut Report, inputs: &Inputs) -> Result<()> {
+    let files = inputs.file.iter().map(|(path, _)| path).chain(&inputs.variables.file);
+    let sources: Vec<_> = files.map(|path| path.display().to_string()).chain(["the environment".to_owned()]).collect();
+    report.add("config", Finding::fine(format!("from {}", sources.join(", "))))?;
+    for remark in inputs.idle_variables() {
+        report.add("config", Finding::warning(remark, "correct or unset it"))?;
+    }
+    for file in inputs.token_files() {
+        if file.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o004 != 0) {
+            let file = file.display();
+            report.add(
+                "tokens",
+                Finding::warning(format!("{file} is readable by all users"), format!("chmod 600 {file}")),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+async fn connection(report: &mut Report, inputs: &Inputs, config: &Config) -> Result<()> {
+    let tokens = inputs.tokens().map_err(anyhow::Error::from);
+    let api = match tokens.and_then(|tokens| Ok(Api::new(&config.slack.api_url, &tokens, &config.environment)?)) {
+        Ok(api) => api,
+        Err(error) => return report.add("Slack", Finding::failure(error, "")),
+    };
+    match showing("Checking the bot token", slack::identity(&api)).await {
+        Ok(identity) => {
+            report.add("bot token", slack::describe(&identity))?;
+            report.add("scopes", slack::scopes(&identity, &config.slack, inputs.app()?.1))?;
+            report.add("access", showing("Looking up who has access", slack::people(&api, config)).await)?;
+        }
+        Err(finding) => report.add("bot token", finding)?,
+    }
+    report.add("app token", showing("Opening a socket", slack::socket(&api)).await)
+}
+
+async fn machine(report: &mut Report, config: &Config) -> Result<()> {
+    let dir = config.storage.dir.clone();
+    report.add(
+        "database",
+        showing("Checking the database", tokio::task::spawn_blocking(move || database(&dir))).await?,
+    )?;
+    if let Some(address) = config.listen {
+        report.add("health", listener(address))?;
+    }
+    if config.channels.values().chain([&config.defaults]).any(|channel| channel.folder != Folder::Scratch) {
+        report.add("git identity", identity(&config.git))?;
+    }
+    for name in config.git.pass_env.iter().chain(config.agents.values().flat_map(|agent| &agent.pass_env)) {
+        if !config.environment.0.contains_key(name) {
+            report.add("pass_env", Finding::warning(format!("{name} is not set"), "set it for the bot, or in .env"))?;
+        }
+    }
+    Ok(())
+}
+
+fn database(dir: &Path) -> Finding {
+    let existing = dir.ancestors().find(|folder| folder.exists()).unwrap_or(dir);
+    if !existing.is_dir() || rustix::fs::access(existing, Access::WRITE_OK | Access::EXEC_OK).is_err() {
+        let problem = format!("{} is not a folder that this user can write to", existing.display());
+        return Finding::failure(problem, format!("create {} for the bot's user, or set storage.dir", dir.display()));
+    }
+    match intact(dir) {
+        Ok(state) => Finding::fine(format!("{}: {state}", dir.display())),
+        Err(error) => Finding::failure(error, "restore a backup, or move the folder away to start afresh"),
+    }
+}
+
+fn listener(address: SocketAddr) -> Finding {
+    match TcpListener::bind(address) {
+        Ok(_) => Finding::fine(format!("can listen on {address}")),
+        Err(error) if error.kind() == ErrorKind::AddrInUse => Finding::warning(
+            format!("{address} is in use"),
+            "none if that is this bot, running. Else change health.listen.",
+        ),
+        Err(error) => Finding::failure(format!("can't listen on {address}: {error}"), "change health.listen"),
+    }
+}
+
+fn identity(Git { name, email, .. }: &Git) -> Finding {
+    let seen = format!("commits are by {name} <{email}>");
+    match email.split_once('@') {
+        Some((_, host)) if host.contains('.') => Finding::fine(seen),
+        _ => Finding::warning(seen, "set git.email to a real address, since some hosts refuse a push without one"),
+    }
+}
+
+/// Stands for the database, whose files all have the same owner and mode.
+fn largest_file(dir: &Path) -> Option<PathBuf> {
+    let files = dir.read_dir().ok()?.flatten().filter(|entry| entry.path().is_file());
+    files.max_by_key(|entry| entry.metadata().map_or(0, |metadata| metadata.len())).map(|entry| entry.path())
+}
+
+fn intact(dir: &Path) -> Result<&'static str> {
+    let mut files = dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let Some(file) = files.find(|file| file.extension().is_some_and(|end| end == "db")) else {
+        return Ok("to be made at the first start");
+    };
+    let database = rusqlite::Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let verdict: String = database.query_row("PRAGMA quick_check", [], |row| row.get(0))?;
+    anyhow::ensure!(verdict == "ok", "it is damaged: {verdict}");
+    Ok("intact")
+}

@@ -1,0 +1,87 @@
+//! Checks that ask Slack. They only read.
+
+use std::collections::BTreeSet;
+
+use super::Finding;
+use crate::cli::manifest;
+use crate::config::{Config, Slack};
+use crate::slack::api::{Api, Failure, Identity, Token, TokenRefused};
+use crate::slack::socket;
+
+/// Looking up more people than this would run into Slack's rate limit.
+const MOST_LOOKED_UP: usize = 50;
+const UPDATE_APP: &str =
+    "paste the output of `turnwatch manifest` under App Manifest in the app's settings, then reinstall the app";
+
+pub async fn identity(api: &Api) -> Result<Identity, Finding> {
+    api.identity().await.map_err(|failure| explain(Token::Bot, &failure))
+}
+
+pub fn describe(identity: &Identity) -> Finding {
+    Finding::fine(format!("@{} in {}", identity.name, identity.team_name))
+}
+
+pub fn scopes(identity: &Identity, slack: &Slack, uses_groups: bool) -> Finding {
+    let Some(granted) = &identity.scopes else {
+        let fix = "compare OAuth & Permissions in the app's settings with `turnwatch manifest`";
+        return Finding::warning("Slack did not say which are granted", fix);
+    };
+    let missing = manifest::scopes(slack, uses_groups).filter(|(scope, _)| !granted.iter().any(|name| name == scope));
+    let missing: Vec<_> =
+        missing.map(|(scope, purpose)| format!("{scope} is missing, so the bot can't {purpose}")).collect();
+    if missing.is_empty() { Finding::fine("all granted") } else { Finding::failure(missing.join("\n"), UPDATE_APP) }
+}
+
+pub async fn socket(api: &Api) -> Finding {
+    match socket::probe(api).await {
+        Ok(0) => Finding::fine("Socket Mode connects"),
+        Ok(others) => Finding::warning(
+            format!("Socket Mode connects, and the app has {others} more open"),
+            "none if that is this bot, running. Two bots on one app each miss messages, so give each its own.",
+        ),
+        Err(failure) => explain(Token::App, &failure),
+    }
+}
+
+/// Whether the ids under `access` are anyone's.
+pub async fn people(api: &Api, config: &Config) -> Finding {
+    let accesses = config.channels.values().chain([&config.defaults]).map(|channel| &channel.access);
+    let ids =
+        accesses.flat_map(|access| access.users.iter().chain(&access.groups).chain(access.approvers.iter().flatten()));
+    let (mut known, mut unknown) = (Vec::new(), Vec::new());
+    for id in ids.collect::<BTreeSet<_>>().into_iter().take(MOST_LOOKED_UP) {
+        match name(api, id).await {
+            Ok(Some(name)) => known.push(name),
+            Ok(None) => unknown.push(id.as_str()),
+            Err(failure) => {
+                return Finding::warning(format!("{id} could not be looked up: {failure}"), "check it in Slack");
+            }
+        }
+    }
+    let problem = format!("Slack has no active person or group with the id {}", unknown.join(" or "));
+    let fix = "copy the id again: in a profile it is under ⋮ > Copy member ID";
+    match (&known[..], &unknown[..]) {
+        (_, []) => Finding::fine(known.join(", ")),
+        ([], _) => Finding::failure(problem, fix),
+        _ => Finding::warning(problem, fix),
+    }
+}
+
+async fn name(api: &Api, id: &str) -> Result<Option<String>, Failure> {
+    let found = if id.starts_with('S') {
+        api.group_members(id).await.map(|members| Some(format!("{id} (a group of {})", members.len())))
+    } else {
+        api.user(&id.into()).await.map(|user| (!user.bot && !user.deleted).then_some(user.name))
+    };
+    found.or_else(
+        |failure| if failure.is("user_not_found") || failure.is("no_such_subteam") { Ok(None) } else { Err(failure) },
+    )
+}
+
+fn explain(token: Token, failure: &Failure) -> Finding {
+    match TokenRefused::of(token, failure) {
+        Some(refused) => Finding::failure(refused, ""),
+        None if failure.reason().starts_with("link_disabled") => Finding::failure(failure, ""),
+        None => Finding::failure(failure, "check the network, HTTPS_PROXY and slack.api_url, then try again"),
+    }
+}

@@ -1,0 +1,279 @@
+//! `turnwatch init`: from nothing to a Slack app and a config.
+
+mod draft;
+mod files;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use dialoguer::{Input, Password};
+use secrecy::SecretString;
+use tokio::runtime::Runtime;
+
+use self::draft::Draft;
+use super::doctor::slack as checks;
+use super::manifest::{App, app_name};
+use super::{print, progress};
+use crate::config::{self, Config, Inputs, PRESETS, Slack, Source, TokenKind, Tokens, Variables};
+use crate::slack::api::Api;
+
+const EXAMPLES: &str = "\
+Examples:
+  turnwatch init
+  turnwatch init --no-input --users U0123456789 --agent codex --repo git@git.example.com:team/app.git
+
+Without prompts, the tokens come from SLACK_BOT_TOKEN and SLACK_APP_TOKEN, or can be added later.
+A new config goes in your config folder, unless --config names a file.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    draft: Draft,
+    /// What the bot is called in Slack
+    #[arg(long, default_value = "turnwatch", value_parser = app_name)]
+    name: String,
+    /// Ask nothing, as when not on a terminal
+    #[arg(long, short = 'y', alias = "yes")]
+    no_input: bool,
+    /// Don't ask Slack about the tokens and the people
+    #[arg(long)]
+    no_check: bool,
+    /// Write tokens from the environment to the .env file too, like those that are typed
+    #[arg(long)]
+    save_tokens: bool,
+    /// Replace a config that exists
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let path = args.source.path()?.or_else(Source::personal_file).context("name the file to write with --config")?;
+    ensure!(args.force || !path.exists(), "{} exists. Edit it, or replace it with --force.", path.display());
+    let wizard = Wizard {
+        interactive: !args.no_input && std::io::stdin().is_terminal() && std::io::stderr().is_terminal(),
+        variables: Variables::beside(Some(&path))?,
+        runtime: super::runtime()?,
+        path,
+        args,
+    };
+    wizard.run()
+}
+
+struct Wizard {
+    args: Args,
+    path: PathBuf,
+    variables: Variables,
+    interactive: bool,
+    runtime: Runtime,
+}
+
+struct Token {
+    kind: TokenKind,
+    secret: SecretString,
+    typed: bool,
+}
+
+impl Wizard {
+    fn run(&self) -> Result<()> {
+        let mut draft = self.args.draft.clone();
+        draft.agent = Some(self.agent()?);
+
+        let (slack, uses_groups) = self.inputs(&draft).app().map_err(without_place)?;
+        let link = App { name: &self.args.name, slack: &slack, uses_groups }.link();
+        print(format!("\nIf you have no Slack app for this bot yet, this link creates one:\n\n{link}\n\n"))?;
+        let tokens = TokenKind::BOTH.into_iter().filter_map(|kind| self.token(kind, &slack).transpose());
+        let tokens = tokens.collect::<Result<Vec<_>>>()?;
+
+        let bot = tokens.iter().find(|token| token.kind == TokenKind::Bot && !self.args.no_check);
+        let api = bot.map(|token| self.api(&slack, &token.secret)).transpose()?;
+        let draft = self.people(draft, api.as_ref())?;
+        let draft = self.place(draft)?;
+        self.config(&draft)?;
+        self.save(&draft, &tokens)
+    }
+
+    fn agent(&self) -> Result<String> {
+        let installed =
+            PRESETS.iter().filter_map(|preset| Some((preset.name, self.variables.find_program(preset.command[0])?)));
+        let installed: Vec<_> = installed.collect();
+        for (name, program) in &installed {
+            print(format!("Found {name} at {}\n", program.display()))?;
+        }
+        let names = PRESETS.iter().map(|preset| preset.name).collect::<Vec<_>>().join(", ");
+        let accept = |name: &str| {
+            let known = PRESETS.iter().any(|preset| preset.name == name);
+            ensure!(known, "choose one of {names}. Any other agent can be added to the config afterwards.");
+            if !installed.iter().any(|(found, _)| *found == name) {
+                eprintln!("warning: {name} is not on PATH. Install it before running the bot.");
+            }
+            Ok(name.to_owned())
+        };
+        let first = installed.first().map(|(name, _)| *name);
+        match (self.args.draft.agent.as_deref().or(self.variables.get("TURNWATCH_AGENT")), first) {
+            (Some(name), _) => accept(name),
+            (None, Some(name)) if !self.interactive || installed.len() == 1 => accept(name),
+            (None, _) if self.interactive => ask(&format!("Which agent? ({names})"), first, accept),
+            (None, _) => bail!("found none of {names} on PATH. Install one, or name one with --agent."),
+        }
+    }
+
+    /// A token that works. Without prompts it may be left for later.
+    fn token(&self, kind: TokenKind, slack: &Slack) -> Result<Option<Token>> {
+        let checked = |secret, typed| -> Result<_> {
+            if !self.args.no_check {
+                self.check_token(kind, &secret, slack)?;
+            }
+            Ok(Token { kind, secret, typed })
+        };
+        let found = TokenKind::not_swapped(&self.variables).and_then(|()| kind.find(&self.variables));
+        match found.map_err(Into::into).and_then(|found| found.map(|secret| checked(secret, false)).transpose()) {
+            Err(error) if self.interactive => eprintln!("{error:#}"),
+            Ok(None) if self.interactive => {}
+            settled => return settled,
+        }
+        eprintln!("The {} is in the app's settings under {}.", kind.title(), kind.whereabouts());
+        loop {
+            let pasted = Password::new().with_prompt(format!("Paste it ({}…, not shown)", kind.prefix())).interact()?;
+            match kind.parse(&pasted).map_err(anyhow::Error::msg).and_then(|secret| checked(secret, true)) {
+                Ok(token) => return Ok(Some(token)),
+                Err(error) => eprintln!("Not accepted: {error:#}"),
+            }
+        }
+    }
+
+    fn check_token(&self, kind: TokenKind, secret: &SecretString, slack: &Slack) -> Result<()> {
+        let api = self.api(slack, secret)?;
+        let finding = self.runtime.block_on(progress::showing("Asking Slack", async {
+            match kind {
+                TokenKind::App => checks::socket(&api).await,
+                TokenKind::Bot => {
+                    checks::identity(&api).await.map_or_else(|failure| failure, |bot| checks::describe(&bot))
+                }
+            }
+        }));
+        let finding =
+            finding.passed().map_err(|error| anyhow!("{error}\n(--no-check goes on without asking Slack)"))?;
+        print(format!("The {} works: {finding}\n", kind.title()))
+    }
+
+    /// Each token is tried before the other is known, and only by the calls that are made with it.
+    fn api(&self, slack: &Slack, secret: &SecretString) -> Result<Api> {
+        let tokens = Tokens { bot: secret.clone(), app: secret.clone() };
+        Ok(Api::new(&slack.api_url, &tokens, &self.variables.environment)?)
+    }
+
+    fn people(&self, mut draft: Draft, api: Option<&Api>) -> Result<Draft> {
+        let accept = |draft: Draft| {
+            let config = self.config(&draft)?;
+            if let Some(api) = api {
+                let names = self.runtime.block_on(progress::showing("Asking Slack", checks::people(api, &config)));
+                print(format!("Access: {}\n", names.passed()?))?;
+            }
+            Ok(draft)
+        };
+        for (list, variable) in [(&mut draft.users, "TURNWATCH_USERS"), (&mut draft.groups, "TURNWATCH_GROUPS")] {
+            if list.is_empty() {
+                list.extend(self.variables.get(variable).map(str::to_owned));
+            }
+        }
+        if !draft.users.is_empty() || !draft.groups.is_empty() {
+            return accept(draft);
+        }
+        ensure!(self.interactive, "say who may use the bot, with --users U0123456789");
+        eprintln!("\nA member id is in a Slack profile, under ⋮ > Copy member ID.");
+        ask("Who may use the bot? (member ids)", None, |ids| {
+            let mut draft = draft.clone();
+            draft.users.push(ids.to_owned());
+            accept(draft)
+        })
+    }
+
+    fn place(&self, draft: Draft) -> Result<Draft> {
+        if !self.interactive || draft.repo.is_some() || draft.workdir.is_some() {
+            return Ok(draft);
+        }
+        eprintln!("\nEach thread gets its own clone of a repository. Any other folder is shared by all threads.");
+        ask("Which repository or folder? (URL or path)", Some("none"), |place| {
+            let mut draft = draft.clone();
+            if place != "none" {
+                draft.work_in(place)?;
+            }
+            self.config(&draft).map(|_| draft)
+        })
+    }
+
+    fn inputs(&self, draft: &Draft) -> Inputs {
+        Inputs { file: Some((self.path.clone(), draft.to_toml())), variables: self.variables.clone() }
+    }
+
+    /// Answers are judged by the loader, so that what is written is sure to load.
+    fn config(&self, draft: &Draft) -> Result<Config> {
+        Ok(self.inputs(draft).config().map_err(without_place)?)
+    }
+
+    fn save(&self, draft: &Draft, tokens: &[Token]) -> Result<()> {
+        let dotenv = self.path.with_file_name(".env");
+        // A new .env beside the config would hide the one in the current folder, so tokens from there come along.
+        let any_typed = tokens.iter().any(|token| token.typed);
+        let keep = |token: &&Token| {
+            let name = token.kind.variable();
+            let is_set = self.variables.get(name).is_some();
+            token.typed || self.args.save_tokens && is_set || any_typed && self.variables.is_from_file(name)
+        };
+        let kept: Vec<_> = tokens.iter().filter(keep).map(|token| (token.kind, token.secret.clone())).collect();
+        if !kept.is_empty() {
+            files::save_tokens(&dotenv, &kept)?;
+            print(format!("\nSaved the tokens in {}", dotenv.display()))?;
+        }
+        files::write_private(&self.path, &draft.to_toml())?;
+        print(format!("\nWrote {}\n\nNext:\n", self.path.display()))?;
+
+        for kind in TokenKind::BOTH {
+            let name = kind.variable();
+            let in_environment = self.variables.get(name).is_some() && !self.variables.is_from_file(name);
+            match tokens.iter().find(|token| token.kind == kind) {
+                None => print(format!(
+                    "  put {name}={}… in {} ({})\n",
+                    kind.prefix(),
+                    dotenv.display(),
+                    kind.whereabouts()
+                ))?,
+                Some(token) if token.typed && in_environment => {
+                    print(format!("  unset {name}, which hides the saved token\n"))?
+                }
+                Some(_) => {}
+            }
+        }
+        let option = match &self.args.source.config {
+            Some(_) => format!(" --config {}", shlex::try_quote(&self.path.to_string_lossy())?),
+            None => String::new(),
+        };
+        print(format!(
+            "  turnwatch doctor{option}\n  turnwatch run{option}\n  invite @{} to a channel, and mention it\n",
+            self.args.name
+        ))
+    }
+}
+
+/// Asks until `accept` takes the answer.
+fn ask<T>(question: &str, default: Option<&str>, accept: impl Fn(&str) -> Result<T>) -> Result<T> {
+    loop {
+        let mut input = Input::<String>::new().with_prompt(question);
+        if let Some(default) = default {
+            input = input.default(default.to_owned());
+        }
+        match accept(input.interact_text()?.trim()) {
+            Ok(answer) => return Ok(answer),
+            Err(error) => eprintln!("Not accepted: {error:#}"),
+        }
+    }
+}
+
+/// Keeps the key, and drops the line of a file that is not written yet.
+fn without_place(error: config::Error) -> config::Error {
+    config::Error { place: error.place.rsplit(": ").next().unwrap_or_default().to_owned(), ..error }
+}

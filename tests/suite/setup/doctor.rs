@@ -1,0 +1,131 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use turnwatch::demo::slack::Options;
+
+use super::{bot, expect, set};
+use crate::support::agents::{Real, Setup};
+use crate::support::bot::Bot;
+use crate::support::model::Model;
+
+#[tokio::test]
+async fn a_sound_set_up_passes_and_nothing_is_left_behind() {
+    let bot = bot().await;
+    let lines = [
+        "ok    bot token: @turnwatch",
+        "ok    scopes",
+        "ok    access: Ana, Ben",
+        "ok    app token",
+        "ok    database",
+        "ok    agent main",
+        "warn  agent main: can read the bot's secrets: the database",
+        "Ready to run",
+    ];
+    expect(&bot, &bot.cli(&["doctor"]).await, 0, &lines);
+    assert_eq!(fs::read_dir(bot.path("workspaces")).unwrap().count(), 0);
+    assert!(!bot.path("state").exists());
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn swapped_tokens_are_named_and_the_other_checks_go_on() {
+    let mut bot = bot().await;
+    let (bot_token, app_token) = (bot.slack.bot_token(), bot.slack.app_token());
+    set(&mut bot, "SLACK_BOT_TOKEN", Some(&app_token));
+    set(&mut bot, "SLACK_APP_TOKEN", Some(&bot_token));
+    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["the two tokens are swapped", "ok    agent main", "1 check failed"]);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn each_refused_token_is_named() {
+    let mut bot = bot().await;
+    set(&mut bot, "SLACK_BOT_TOKEN", Some("xoxb-1-revoked"));
+    set(&mut bot, "SLACK_APP_TOKEN", Some("xapp-1-revoked"));
+    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["refused SLACK_BOT_TOKEN", "refused SLACK_APP_TOKEN"]);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_missing_scope_fails_only_if_the_config_needs_it() {
+    let mut options = Options::default();
+    options.scopes.retain(|scope| *scope != "usergroups:read");
+    let mut bot = Bot::new(options).await;
+    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    scopes"]);
+    bot.configure("access.groups = ['S1']");
+    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  scopes: usergroups:read is missing", "turnwatch manifest"]);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn an_id_that_is_nobodys_fails_only_if_nobody_is_left() {
+    let mut bot = bot().await;
+    bot.configure(&format!("access.users = ['{}', 'U0GONE']", bot.ana.id));
+    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["warn  access", "U0GONE"]);
+    bot.configure("access.users = ['U0GONE']");
+    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  access"]);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn tokens_in_a_dotenv_file_work_and_its_readers_are_named() {
+    let mut bot = bot().await;
+    let text = format!(
+        "\u{feff}export SLACK_BOT_TOKEN=\"{}\"\r\n\r\nSLACK_APP_TOKEN = {} # socket\r\n",
+        bot.slack.bot_token(),
+        bot.slack.app_token()
+    );
+    let file = bot.path(".env");
+    fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
+    set(&mut bot, "SLACK_BOT_TOKEN", None);
+    set(&mut bot, "SLACK_APP_TOKEN", None);
+    let exposed = format!("can read the bot's secrets: the database, {}", file.display());
+    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    bot token", "ok    app token", "fix: chmod 600", &exposed]);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn every_broken_thing_comes_with_its_fix() {
+    let mut bot = bot().await;
+    let git = std::process::Command::new("git").args(["init", "--quiet", "--bare"]).arg(bot.path("app.git")).status();
+    assert!(git.unwrap().success());
+    fs::write(bot.path("state"), "").unwrap();
+    bot.configure(
+        "agents.absent = { kind = 'codex', command = 'no-such-agent' }
+        channels.C1.agent = 'absent'
+        channels.C2.workdir = 'no-such-folder'
+        channels.C3.repo = 'no-such.git'
+        channels.C4 = { repo = 'app.git', base = 'no-such-branch' }
+        channels.C5.repo = 'app.git'",
+    );
+    let fixes = [
+        "or set storage.dir",
+        "fix: install no-such-agent",
+        "fix: create this folder",
+        "fix: check repo",
+        "fix: set base",
+        "threads start from an empty repository",
+        "5 checks failed",
+    ];
+    expect(&bot, &bot.cli(&["doctor"]).await, 1, &fixes);
+    bot.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents"]
+async fn real_agents_tell_their_version_and_sign_in() {
+    let model = Model::start();
+    for real in [Real::Codex, Real::Claude] {
+        let mut bot = bot().await;
+        let mut setup = Setup::new(real, &bot.path("home"), &bot.workdir(), model.url());
+        bot.configure(&setup.toml());
+        expect(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    agent main"]);
+        setup.sign_out();
+        bot.unset("agents", "main");
+        bot.configure(&setup.toml());
+        expect(&bot, &bot.cli(&["doctor"]).await, 1, &["not signed in\n      fix: "]);
+        bot.finish().await;
+    }
+    assert_eq!(model.served(), 0);
+}
