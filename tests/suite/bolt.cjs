@@ -50,7 +50,12 @@ app.message(async ({ message, client }) => {
   if (message.subtype !== "file_share") return;
   const download = await fetch(message.files[0].url_private, { headers: { authorization: `Bearer ${token}` } });
   const content = (await download.text()).toUpperCase();
-  await client.filesUploadV2({ channel_id: message.channel, filename: "b.txt", content, initial_comment: "In capitals" });
+  await client.filesUploadV2({
+    channel_id: message.channel,
+    filename: "b.txt",
+    content,
+    initial_comment: "In capitals",
+  });
 });
 
 app.event("app_home_opened", async ({ event, client }) => {

@@ -33,6 +33,7 @@ pub use faults::{Calls, Fault, Injected};
 pub use message::{Button, File, Message, MessageId};
 pub use people::{Act, Delivery, Draft, Person};
 pub use socket::Receipt;
+pub(super) use typing::unescape;
 pub use workspace::{Call, Role, Standing, Workspace};
 
 use crate::conversation::{ChannelId, ThreadId, UserId};

@@ -19,14 +19,10 @@ impl App {
     }
 
     async fn with(options: Options) -> Self {
-        #[expect(deprecated, reason = "a client needs a provider, though this one speaks no TLS")]
-        let provider = rustls::crypto::ring::default_provider();
-        // Another test may have installed it.
-        provider.install_default().ok();
         let slack = StandIn::start(options).await.unwrap();
         let ana = slack.add_person("U0ANA", "Ana", Role::Member);
         let thread = ana.via(Delivery::Withheld).post(&"C1".into(), "hello").thread();
-        Self { slack, http: reqwest::Client::builder().no_proxy().build().unwrap(), ana, thread }
+        Self { slack, http: crate::demo::tests::client(), ana, thread }
     }
 
     fn request(&self, method: &str, mut arguments: Value) -> reqwest::RequestBuilder {

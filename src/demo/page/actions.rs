@@ -1,0 +1,97 @@
+//! What the visitor can do on the page.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+
+use crate::conversation::{ChannelId, Ts};
+use crate::demo::slack::{Draft, File, Message, MessageId, Person, StandIn};
+
+/// As in Slack.
+const MOST_TEXT_CHARS: usize = 40_000;
+
+#[derive(Deserialize)]
+pub(super) struct Action {
+    channel: ChannelId,
+    #[serde(flatten)]
+    deed: Deed,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "do", rename_all = "lowercase")]
+enum Deed {
+    Post {
+        root: Option<Ts>,
+        text: String,
+        files: Vec<Attachment>,
+    },
+    /// Adds the reaction, or takes it back.
+    React {
+        ts: Ts,
+        emoji: String,
+    },
+    /// The label guards against a message that changed under the pointer.
+    Click {
+        ts: Ts,
+        index: usize,
+        label: String,
+    },
+}
+
+#[derive(Deserialize)]
+struct Attachment {
+    name: String,
+    mimetype: String,
+    base64: String,
+}
+
+impl Action {
+    /// Gives the thread of a post, or a sentence that says why nothing was done.
+    pub fn take(self, slack: &StandIn, visitor: &Person) -> Result<Option<Ts>, &'static str> {
+        let channel = self.channel;
+        let message = |ts| -> Result<Message, _> {
+            let id = MessageId { channel: channel.clone(), ts };
+            slack.read(|slack| slack.message(&id).filter(|it| !it.deleted).cloned()).ok_or("That message is gone.")
+        };
+        match self.deed {
+            Deed::Post { root, text, files } => {
+                root.map(message).transpose()?;
+                let files = files.into_iter().map(Attachment::decode).collect::<Result<_, _>>()?;
+                return post(visitor, &channel, Draft { text: text.trim().into(), root, files, ..Draft::default() });
+            }
+            Deed::React { ts, emoji } => {
+                let message = message(ts)?;
+                if message.reactions.contains(&(emoji.clone(), visitor.id.clone())) {
+                    visitor.unreact(&message.id, &emoji);
+                } else {
+                    visitor.react(&message.id, &emoji);
+                }
+            }
+            Deed::Click { ts, index, label } => {
+                let buttons = message(ts)?.buttons();
+                visitor.click(buttons.get(index).filter(|button| button.label == label).ok_or("That button is gone.")?);
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn post(visitor: &Person, channel: &ChannelId, draft: Draft) -> Result<Option<Ts>, &'static str> {
+    if draft.text.is_empty() && draft.files.is_empty() {
+        Err("Type a message first.")
+    } else if draft.text.chars().count() > MOST_TEXT_CHARS {
+        Err("Slack takes at most 40,000 characters in a message.")
+    } else if draft.root.is_none() && draft.text.split(' ').next() == Some("/stop") {
+        visitor.command(channel, &draft.text);
+        Ok(None)
+    } else {
+        Ok(Some(visitor.send(channel, draft).thread().root))
+    }
+}
+
+impl Attachment {
+    fn decode(self) -> Result<File, &'static str> {
+        let bytes = STANDARD.decode(self.base64).map_err(|_| "The file is not in Base64.")?;
+        Ok(File::new(&self.name, &self.mimetype, bytes))
+    }
+}

@@ -1,0 +1,135 @@
+//! The demo's page, on loopback: a window on the stand-in, in which one person talks to the bot.
+
+mod actions;
+mod door;
+mod markup;
+mod view;
+
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+
+use self::door::Door;
+use super::slack::{Person, StandIn};
+
+const CHANNEL: &str = "C0DEMO00001";
+/// Room for a file of the bot's default limit, in Base64.
+const MOST_BODY_BYTES: usize = 80 << 20;
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+/// How the page introduces the agent behind the bot.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Introduction {
+    pub name: &'static str,
+    pub note: &'static str,
+    /// Messages to try.
+    pub prompts: &'static [&'static str],
+}
+
+pub struct Page {
+    slack: StandIn,
+    visitor: Person,
+    agent: Introduction,
+    address: SocketAddr,
+    door: Door,
+}
+
+impl Page {
+    /// Port 0 takes any that is free.
+    pub async fn serve(port: u16, slack: StandIn, visitor: Person, agent: Introduction) -> io::Result<Arc<Self>> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+        let page = Arc::new(Self { slack, visitor, agent, address: listener.local_addr()?, door: Door::new() });
+        let routes = Router::new()
+            .route("/view", get(view))
+            .route("/act", post(act))
+            .route("/files/{id}", get(file))
+            .route_layer(middleware::from_fn_with_state(page.clone(), require_key))
+            .route("/", get(enter))
+            .route("/page.js", get(([(header::CONTENT_TYPE, "text/javascript")], include_str!("page.js"))))
+            .route("/page.css", get(([(header::CONTENT_TYPE, "text/css")], include_str!("page.css"))))
+            .layer(middleware::from_fn(confine))
+            .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+            .with_state(page.clone());
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        Ok(page)
+    }
+
+    /// A link that lets one browser in.
+    pub fn link(&self) -> String {
+        format!("http://{}/?token={}", self.address, self.door.token())
+    }
+
+    /// Waits until the link has been used, after which there is a new one.
+    pub async fn entered(&self) {
+        self.door.entered().await;
+    }
+}
+
+async fn confine(request: Request, next: Next) -> Response {
+    if !door::is_from_this_page(request.headers()) {
+        return (StatusCode::FORBIDDEN, "The demo answers only its own page, on this machine.").into_response();
+    }
+    let mut response = next.run(request).await;
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+async fn require_key(State(page): State<Arc<Page>>, request: Request, next: Next) -> Response {
+    if page.door.admits(request.headers()) {
+        next.run(request).await
+    } else {
+        (StatusCode::FORBIDDEN, "Open the latest link that turnwatch demo printed.").into_response()
+    }
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    token: Option<String>,
+}
+
+/// Without a token the page comes with no key, and works only in a browser that has kept one.
+async fn enter(State(page): State<Arc<Page>>, Query(entry): Query<Entry>) -> Response {
+    let key = entry.token.and_then(|token| page.door.redeem(&token));
+    let status = if key.is_some() { StatusCode::OK } else { StatusCode::FORBIDDEN };
+    (status, Html(include_str!("index.html").replace("{key}", key.unwrap_or_default()))).into_response()
+}
+
+#[derive(Deserialize)]
+struct Seen {
+    seen: Option<u64>,
+}
+
+/// Answers once there is something that the page has not seen.
+async fn view(State(page): State<Arc<Page>>, Query(Seen { seen }): Query<Seen>) -> Json<view::View> {
+    Json(page.slack.until(|slack| (Some(slack.revision()) != seen).then(|| view::View::of(slack, &page))).await)
+}
+
+async fn act(State(page): State<Arc<Page>>, Json(action): Json<actions::Action>) -> Response {
+    match action.take(&page.slack, &page.visitor) {
+        Ok(thread) => Json(thread).into_response(),
+        Err(reason) => (StatusCode::BAD_REQUEST, reason).into_response(),
+    }
+}
+
+async fn file(State(page): State<Arc<Page>>, Path(id): Path<String>) -> Result<Vec<u8>, StatusCode> {
+    page.slack.read(|slack| slack.file(&id).map(|file| file.bytes.clone())).ok_or(StatusCode::NOT_FOUND)
+}
