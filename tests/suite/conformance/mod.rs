@@ -126,8 +126,8 @@ agents! {
     ],
     opencode: Opencode [json_lines, images, choose_model],
     gemini: Gemini [json_lines, gives_up, images, choose_model],
-    codex_tui: CodexTui [gives_up, screen],
-    claude_tui: ClaudeTui [gives_up, screen],
+    codex_tui: CodexTui [gives_up, retries, usage, images, screen, choose_model],
+    claude_tui: ClaudeTui [gives_up, retries, images, screen, choose_model, questions, wakes],
 }
 
 fn compare_abilities(real: Real, lists: &[&str]) {

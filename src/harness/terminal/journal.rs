@@ -1,0 +1,42 @@
+//! What a program writes down about its work, as JSON lines in a file. It is exact, where the screen is not.
+
+use crate::conversation::SessionId;
+use crate::conversation::agent::{RunEnd, Subject, Task};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    Session(SessionId),
+    Began,
+    Ended(RunEnd),
+    Progress,
+    Step(String),
+    Model(String),
+    /// Spent on one request to the model.
+    Tokens(u64),
+    /// Something that the program may be about to ask for.
+    Wants(Request),
+    /// The request with this key needs no answer any more.
+    Settled(String),
+    Tasks(Vec<Task>),
+    /// A helper has started, whose end the program will not mention.
+    Delegated,
+}
+
+/// The whole of what a dialog asks for, which the dialog itself may cut short.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub key: String,
+    /// What a dialog must show, white space aside, to be about this request.
+    pub shown: String,
+    pub subject: Subject,
+    pub helper: Option<String>,
+    pub reason: Option<String>,
+    /// Which of its questions have boxes to tick, rather than one choice.
+    pub ticked: Vec<usize>,
+}
+
+impl Request {
+    pub fn new(subject: Subject) -> Self {
+        Self { key: String::new(), shown: String::new(), subject, helper: None, reason: None, ticked: Vec::new() }
+    }
+}

@@ -1,0 +1,70 @@
+//! Any program, known only by the patterns in its settings.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::{Patterns, Profile, Start};
+use crate::config::{self, Agent};
+use crate::conversation::agent::Abilities;
+use crate::harness::{CheckUp, SignIn, probe};
+use crate::process::{Program, Site};
+
+pub struct Generic {
+    agent: Agent,
+    patterns: Patterns,
+}
+
+impl Generic {
+    pub fn new(agent: &Agent, settings: &config::Generic) -> Self {
+        let basic = settings.clone();
+        let patterns = Patterns { basic, signals: false, retry: None, interrupted: None, background: None };
+        Self { agent: agent.clone(), patterns }
+    }
+}
+
+impl Profile for Generic {
+    fn agent(&self) -> &Agent {
+        &self.agent
+    }
+
+    fn title(&self) -> &str {
+        let program = &self.agent.command[0];
+        program.rsplit_once('/').map_or(program, |(_, name)| name)
+    }
+
+    fn abilities(&self) -> Abilities {
+        let prose = self.patterns.basic.prose;
+        // An agent may show its composer for a moment between two steps. A REPL's prompt means what it says.
+        let settle = Duration::from_secs(if prose { 4 } else { 1 });
+        Abilities { screen: true, prose, settle, ..Abilities::default() }
+    }
+
+    fn variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp> {
+        let command = self.agent.command.clone();
+        async move {
+            let mut version = probe::version(&site, &command).await;
+            if version.is_err() {
+                let found = probe::run(&site, &["sh".to_owned()], &["-c", r#"command -v "$0""#, &command[0]]).await;
+                if found.is_ok_and(|found| found.ending.success()) {
+                    version = Ok(format!("{}, which does not tell its version", command[0]));
+                }
+            }
+            CheckUp { version, sign_in: SignIn::Unknown }
+        }
+        .boxed()
+    }
+
+    fn patterns(&self) -> &Patterns {
+        &self.patterns
+    }
+
+    fn program(&self, start: &Start) -> Option<Program> {
+        start.session.is_none().then(|| Program::new(&self.agent.command))
+    }
+}

@@ -1,0 +1,144 @@
+//! A terminal with no window: bytes in, text out, in bounded memory.
+
+use std::num::NonZeroU16;
+
+use vt100::capture::{BasicFormattedCaptureRange, BasicFormattedCaptureState, RowContents, basic_formatted_to_plain};
+
+use super::status::Status;
+
+/// Tall, because a full-screen program forgets whatever does not fit.
+pub const ROWS: u16 = 100;
+pub const COLUMNS: u16 = 120;
+/// How many bytes are kept of what has scrolled off the top. The oldest half goes when it is full.
+const SCROLLED_LIMIT: usize = 256 << 10;
+/// How many bytes of replies may wait. A program that asks faster than that goes without.
+const REPLY_LIMIT: usize = 256;
+
+pub struct Screen(vt100::Parser<Listener>);
+
+/// Takes what is not drawn on the screen.
+#[derive(Default)]
+struct Listener {
+    status: Status,
+    title: String,
+    replies: String,
+    scrolled: String,
+    capture: BasicFormattedCaptureState,
+    overflowed: bool,
+}
+
+impl Screen {
+    pub fn new(rows: u16) -> Self {
+        let size = |count| NonZeroU16::new(count).expect("a screen has rows and columns");
+        Self(vt100::Parser::new_with_callbacks(size(rows), size(COLUMNS), 0, Listener::default()))
+    }
+
+    /// Takes output that may be split anywhere, and returns the replies to the program's queries.
+    pub fn feed(&mut self, bytes: &[u8]) -> String {
+        self.0.process(bytes);
+        std::mem::take(&mut self.0.callbacks_mut().replies)
+    }
+
+    pub fn status(&self) -> &Status {
+        &self.0.callbacks().status
+    }
+
+    pub fn title(&self) -> &str {
+        &self.0.callbacks().title
+    }
+
+    /// Whether the program can tell pasted text from keys.
+    pub fn takes_pastes(&self) -> bool {
+        self.0.screen().bracketed_paste()
+    }
+
+    /// What a person would see now, with no more than one blank line in a row.
+    pub fn picture(&self) -> String {
+        tidy(self.0.screen().contents().lines())
+    }
+
+    /// What has scrolled off since [`Self::forget_scrolled`], then the screen. Lines that the terminal wrapped are
+    /// whole, and none ends in a space. It ends in a line break if the cursor is below it.
+    pub fn text(&self) -> String {
+        let (screen, listener) = (self.0.screen(), self.0.callbacks());
+        let (mut formatted, mut capture) = (listener.scrolled.clone(), listener.capture.clone());
+        screen
+            .write_contents_formatted_basic(&mut formatted, BasicFormattedCaptureRange::Full(&mut capture))
+            .expect("a string takes any text");
+        let plain: String = basic_formatted_to_plain(&formatted).collect();
+        let mut text = plain.trim_end().lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
+        let from_cursor = screen.contents_between(screen.cursor_position().0, 0, screen.size().0.get() - 1, COLUMNS);
+        if from_cursor.trim().is_empty() {
+            text.push('\n');
+        }
+        text
+    }
+
+    /// Whether [`Self::text`] has lost its beginning.
+    pub fn overflowed(&self) -> bool {
+        self.0.callbacks().overflowed
+    }
+
+    pub fn forget_scrolled(&mut self) {
+        let listener = self.0.callbacks_mut();
+        (listener.scrolled, listener.capture, listener.overflowed) = Default::default();
+    }
+}
+
+/// Joins lines, with no blank one at either end or after another.
+pub fn tidy<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
+    let mut lines: Vec<_> = lines.into_iter().map(str::trim_end).collect();
+    lines.dedup_by(|line, above| line.is_empty() && above.is_empty());
+    lines.join("\n").trim_matches('\n').to_owned()
+}
+
+impl Listener {
+    fn reply(&mut self, reply: &str) {
+        if self.replies.len() < REPLY_LIMIT {
+            self.replies.push_str(reply);
+        }
+    }
+}
+
+impl vt100::Callbacks for Listener {
+    fn set_window_title(&mut self, _: &mut vt100::Screen, title: &[u8]) {
+        self.title = String::from_utf8_lossy(title).into_owned();
+    }
+
+    fn unhandled_osc(&mut self, _: &mut vt100::Screen, parameters: &[&[u8]]) {
+        match parameters {
+            // Claude Code reports its state only to a terminal that says it listens.
+            [b"7501", b"?"] => self.reply("\x1b]7501;?\x1b\\"),
+            [b"7501", report] => self.status.update(&String::from_utf8_lossy(report)),
+            _ => {}
+        }
+    }
+
+    /// Programs wait for these two replies as they start.
+    fn unhandled_csi(&mut self, screen: &mut vt100::Screen, prefix: Option<u8>, _: Option<u8>, of: &[&[u16]], c: char) {
+        match (prefix, of, c) {
+            (None, [[6]], 'n') => {
+                let (row, column) = screen.cursor_position();
+                self.reply(&format!("\x1b[{};{}R", row + 1, column + 1));
+            }
+            (None, [] | [[0]], 'c') => self.reply("\x1b[?62c"),
+            _ => {}
+        }
+    }
+
+    fn on_scroll(&mut self, row: RowContents<'_>, alternate_screen: bool) {
+        if alternate_screen {
+            return;
+        }
+        let mut formatted = String::new();
+        row.write_formatted_basic(&mut formatted, &mut self.capture).expect("a string takes any text");
+        self.scrolled.extend(basic_formatted_to_plain(&formatted));
+        if self.scrolled.len() > SCROLLED_LIMIT {
+            self.scrolled.drain(..self.scrolled.floor_char_boundary(SCROLLED_LIMIT / 2));
+            self.overflowed = true;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

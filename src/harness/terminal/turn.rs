@@ -1,0 +1,197 @@
+//! Finds on the screen what a program has written since it was last given a prompt, and what that amounts to.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::patterns::{Patterns, Sight, gist, is_match};
+use super::screen::{COLUMNS, tidy};
+use super::status::State;
+use crate::conversation::agent::RunEnd;
+
+/// In characters.
+const ERROR_LIMIT: usize = 2000;
+const CLIPPED: &str = "[The beginning has scrolled out of the terminal.]";
+/// What programs draw before a message.
+const BULLETS: [char; 8] = ['•', '●', '⏺', '✦', '■', '∷', '✕', '⎿'];
+
+#[derive(Default)]
+pub struct Turn {
+    /// As it was typed. It is empty if the program set to work by itself.
+    pub prompt: String,
+    /// The conversation as it stood before.
+    pub before: String,
+}
+
+/// What a turn has put on the screen.
+pub struct Output<'a> {
+    patterns: &'a Patterns,
+    whole: Vec<&'a str>,
+    /// Without the program's furniture.
+    lines: Vec<&'a str>,
+    clipped: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub end: RunEnd,
+    /// What came before an error. Only a pattern says that the turn failed, so this may be an answer.
+    pub before_error: Option<String>,
+}
+
+impl Turn {
+    pub fn output<'a>(&self, sight: &'a Sight, overflowed: bool, patterns: &'a Patterns) -> Output<'a> {
+        let all: Vec<_> = sight.conversation().lines().collect();
+        let (whole, clipped) = match patterns.basic.prose {
+            true => self.after_echo(&all),
+            false if overflowed => (all, true),
+            false => (self.appended(&all), false),
+        };
+        let lines = whole.iter().copied().filter(|line| !patterns.is_furniture(line)).collect();
+        Output { patterns, whole, lines, clipped }
+    }
+
+    /// A REPL only adds lines, among them an echo of each line that was typed.
+    fn appended<'a>(&self, lines: &[&'a str]) -> Vec<&'a str> {
+        let old = lines.iter().zip(self.before.lines()).take_while(|(line, old)| *line == old).count();
+        let mut typed = self.prompt.split('\n').map(str::trim).peekable();
+        let is_echo =
+            |line: &str, typed: &str| line.ends_with(typed) && (!typed.is_empty() || letters(line).is_empty());
+        lines[old..].iter().copied().filter(|line| typed.next_if(|typed| is_echo(line, typed)).is_none()).collect()
+    }
+
+    /// A full-screen program moves and redraws earlier turns, so only the prompt's echo marks where this one begins.
+    fn after_echo<'a>(&self, lines: &[&'a str]) -> (Vec<&'a str>, bool) {
+        let (prompt, plain): (_, Vec<_>) = (letters(&self.prompt), lines.iter().map(|line| letters(line)).collect());
+        let mut echoes =
+            (0..lines.len()).rev().filter_map(|start| Some(start..start + spell(&prompt, &plain[start..])?));
+        if let Some(last) = echoes.next() {
+            // An answer may do no more than repeat the prompt.
+            let marker = |index: usize| lines[index].trim_start().chars().next();
+            let repeated = echoes.next().filter(|echo| {
+                marker(echo.start) != marker(last.start)
+                    && plain.iter().take(last.start).skip(echo.end).all(String::is_empty)
+            });
+            return (lines[repeated.unwrap_or(last).end..].to_vec(), false);
+        }
+        let old: HashSet<_> = self.before.lines().collect();
+        let known = |index: &usize| old.contains(lines[*index]) || prompt.contains(&plain[*index]);
+        let start = (0..lines.len()).take_while(known).count();
+        let clipped =
+            start < lines.len() && !self.before.trim().is_empty() && plain[..start].iter().all(String::is_empty);
+        (lines[start..].to_vec(), clipped)
+    }
+}
+
+/// Letters and digits alone, which is what survives a program's markers, borders and wrapping.
+fn letters(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).collect()
+}
+
+/// How many of the first lines spell out `text`, if they do.
+fn spell(mut text: &str, lines: &[String]) -> Option<usize> {
+    lines.first().filter(|first| !first.is_empty())?;
+    for (index, line) in lines.iter().enumerate() {
+        text = text.strip_prefix(line.as_str())?;
+        if text.is_empty() {
+            return Some(index + 1);
+        }
+    }
+    None
+}
+
+impl Output<'_> {
+    pub fn whole(&self) -> String {
+        tidy(self.whole.iter().copied())
+    }
+
+    /// Changes when the turn gets somewhere, and not when a spinner turns or a clock ticks. `None` before any output.
+    pub fn fingerprint(&self) -> Option<u64> {
+        let mut hasher = DefaultHasher::new();
+        let is_content =
+            |line: &&&str| line.contains(char::is_alphanumeric) && !is_match(&self.patterns.basic.busy, line);
+        let count = self.lines.iter().filter(is_content).inspect(|line| gist(line).hash(&mut hasher)).count();
+        (count > 0).then(|| hasher.finish())
+    }
+
+    /// How the turn ended, if it has. `state` is what the program says, and it outranks the screen.
+    pub fn verdict(&self, state: Option<State>) -> Verdict {
+        let plain = |end| Verdict { end, before_error: None };
+        let end = self.lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1);
+        let lines = &self.lines[..end];
+        let paragraph = lines.iter().rposition(|line| line.is_empty()).map_or(0, |blank| blank + 1);
+        let is_error = |line: &&str| is_match(&self.patterns.basic.error, line);
+        let interrupted = lines[paragraph..].iter().any(|line| is_match(&self.patterns.interrupted, line));
+        match state {
+            Some(State::Error) => plain(match lines.iter().rposition(is_error) {
+                Some(start) => RunEnd::Failed(error(&lines[start..])),
+                None => RunEnd::Silent,
+            }),
+            Some(State::Done) => plain(self.answer(lines).map_or(RunEnd::Silent, RunEnd::Answered)),
+            _ if interrupted => plain(RunEnd::Interrupted),
+            // An error that the program went on from is part of the answer.
+            _ => match lines[paragraph..].iter().position(is_error).map(|start| lines.split_at(paragraph + start)) {
+                Some((before, rest)) => Verdict { end: RunEnd::Failed(error(rest)), before_error: self.answer(before) },
+                None => plain(self.answer(lines).map_or(RunEnd::Silent, RunEnd::Answered)),
+            },
+        }
+    }
+
+    /// As Markdown.
+    fn answer(&self, lines: &[&str]) -> Option<String> {
+        let text = match self.patterns.basic.prose {
+            true => tidy(without_bullets(lines)),
+            false => lines.join("\n").trim_matches('\n').to_owned(),
+        };
+        if text.is_empty() {
+            return None;
+        }
+        let text = if self.patterns.basic.prose { text } else { fenced(&text) };
+        Some(if self.clipped { format!("{CLIPPED}\n\n{text}") } else { text })
+    }
+}
+
+/// Takes off the bullet before each message, and the indentation that hangs under it.
+fn without_bullets<'a>(lines: &[&'a str]) -> impl Iterator<Item = &'a str> {
+    lines.iter().scan(false, |hanging, line| {
+        let bulleted = line.strip_prefix(BULLETS).and_then(|rest| rest.strip_prefix(' '));
+        *hanging |= bulleted.is_some();
+        Some(bulleted.or_else(|| line.strip_prefix("  ").filter(|_| *hanging)).unwrap_or(line))
+    })
+}
+
+fn fenced(code: &str) -> String {
+    let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{code}\n{fence}")
+}
+
+/// The paragraph that `lines` begin with, with the lines that the program wrapped joined again.
+fn error(lines: &[&str]) -> String {
+    let width = |text: &str| text.chars().count();
+    let mut text = lines[0].trim_start().trim_start_matches(BULLETS).trim_start().to_owned();
+    for pair in lines.windows(2).take_while(|pair| !pair[1].is_empty()) {
+        let (above, line) = (pair[0], pair[1].trim_start());
+        let (last_word, first_word) = (above.rsplit(' ').next().unwrap_or(""), line.split(' ').next().unwrap_or(""));
+        // Programs keep a margin of a few columns.
+        let room = usize::from(COLUMNS).checked_sub(width(above)).map(|room| room.saturating_sub(4));
+        if room.is_none_or(|room| width(first_word) < room) {
+            text.extend(["\n", pair[1]]);
+        } else {
+            let split_word = width(last_word) > 1 && last_word.ends_with(['-', '/']) || width(last_word) > 100;
+            text.extend([if split_word { "" } else { " " }, line]);
+        }
+    }
+    // The cause comes first in a message and last in a traceback.
+    let characters: Vec<_> = text.chars().collect();
+    match characters.len().checked_sub(ERROR_LIMIT) {
+        None | Some(0) => text,
+        Some(excess) => characters[..ERROR_LIMIT / 2]
+            .iter()
+            .chain(&['…'])
+            .chain(&characters[ERROR_LIMIT / 2 + excess + 1..])
+            .collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests;
