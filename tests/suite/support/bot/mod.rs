@@ -25,6 +25,7 @@ use turnwatch::conversation::ChannelId;
 use turnwatch::demo::agent::SUBCOMMAND;
 use turnwatch::demo::slack::{MessageId, Options, Person, Role, StandIn};
 
+pub use agent::Gate;
 pub use reading::button;
 
 use super::model::PATIENCE;

@@ -1,0 +1,57 @@
+//! Conversations with the real binary, between the Slack stand-in and the scripted agent.
+
+mod connection;
+mod messages;
+mod outcomes;
+mod restarts;
+mod stop;
+
+use turnwatch::conversation::ThreadId;
+use turnwatch::demo::slack::{Message, Person};
+
+use crate::support::bot::{Bot, Gate};
+
+/// A turn that goes on until its gate is opened, and then answers "finished".
+struct Busy {
+    thread: ThreadId,
+    placeholder: Message,
+    gate: Gate,
+}
+
+impl Busy {
+    async fn start(bot: &Bot, person: &Person) -> Self {
+        let gate = bot.gate();
+        let thread = person.post(&bot.channel, &format!("@turnwatch {gate} say finished")).thread();
+        Self::watch(bot, thread, gate).await
+    }
+
+    /// One more turn in a thread of Ana's.
+    async fn again(bot: &Bot, thread: &ThreadId) -> Self {
+        let gate = bot.gate();
+        bot.ana.reply(thread, &format!("{gate} say finished"));
+        Self::watch(bot, thread.clone(), gate).await
+    }
+
+    async fn watch(bot: &Bot, thread: ThreadId, gate: Gate) -> Self {
+        bot.prompted(&gate.to_string()).await;
+        Self { placeholder: bot.placeholder(&thread).await, thread, gate }
+    }
+
+    async fn ends_well(&self, bot: &Bot) {
+        self.gate.open();
+        bot.says(&self.thread, "finished").await;
+    }
+}
+
+/// Ana starts a thread, and has had her answer.
+async fn greeted(bot: &Bot) -> ThreadId {
+    let thread = bot.ana.post(&bot.channel, "@turnwatch say hello").thread();
+    bot.says(&thread, "hello").await;
+    thread
+}
+
+/// The thread takes Ana's next message. Whatever came before it has had its turn by then.
+async fn goes_on(bot: &Bot, thread: &ThreadId) {
+    bot.ana.reply(thread, "@turnwatch say still here");
+    bot.says(thread, "still here").await;
+}
