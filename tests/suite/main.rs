@@ -1,6 +1,7 @@
 //! Every test that needs the binary or a real agent. They share one executable, which links once.
 
 mod bolt;
+mod codex;
 mod conformance;
 mod process;
 mod setup;

@@ -37,15 +37,18 @@ pub enum Step {
     Confirm,
 }
 
-#[derive(Default)]
 pub struct Goals {
     known: Option<Goal>,
-    /// Whether this process has told us of the goal, or that there is none.
+    /// Whether `known` is Codex's word, or the session is new. Otherwise there may be a goal that we have not seen.
     heard: bool,
     pause_outcome: Option<PauseOutcome>,
 }
 
 impl Goals {
+    pub fn new(resuming: bool) -> Self {
+        Self { known: None, heard: !resuming, pause_outcome: None }
+    }
+
     pub fn is_active(&self) -> bool {
         self.status() == Some(GoalStatus::Active)
     }
@@ -120,15 +123,15 @@ impl Goals {
     fn pause_replied(&mut self, port: &mut Port, pauser: Pauser, step: Step, outcome: Outcome<()>) {
         let outcome = match (step, outcome, self.status()) {
             (_, Err(Failure::Unsupported), _) => PauseOutcome::Unsupported,
-            (Step::Check, Err(_), _) | (Step::Check, _, Some(GoalStatus::Active)) => {
+            (Step::Check, Err(_), None) | (Step::Check, _, Some(GoalStatus::Active)) => {
                 return take_step(port, pauser, Step::Set);
             }
             (Step::Check, ..) => PauseOutcome::NoActiveGoal,
             (Step::Set, Err(Failure::Silence | Failure::Garbled), _) => return take_step(port, pauser, Step::Confirm),
-            (_, Err(_), None) if self.heard => PauseOutcome::NoActiveGoal,
+            (_, Err(_), None) if self.heard && !self.may_be_active(port) => PauseOutcome::NoActiveGoal,
             (Step::Set, Err(failure), _) => PauseOutcome::Failed(failure.to_string()),
+            (_, _, Some(GoalStatus::Paused)) => PauseOutcome::Paused,
             (Step::Confirm, Err(_), _) => PauseOutcome::Unknown,
-            (_, Ok(()), Some(GoalStatus::Paused)) => PauseOutcome::Paused,
             (_, Ok(()), Some(GoalStatus::Active)) => PauseOutcome::Failed("Codex still shows it as active".to_owned()),
             (_, Ok(()), _) => PauseOutcome::NoActiveGoal,
         };

@@ -67,7 +67,7 @@ impl Client {
             port,
             session_saved: resuming,
             runs: Runs::default(),
-            goals: Goals::default(),
+            goals: Goals::new(resuming),
             work: Work::default(),
             asks: Asks::default(),
             stops: Stops::new(now),

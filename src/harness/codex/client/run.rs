@@ -12,7 +12,7 @@ use crate::harness::codex::settings::Settings;
 use crate::harness::codex::wire::{Item, Message, News, ThreadStatus, TokenUsage, Turn, TurnReply, TurnStatus};
 
 /// How long a thread may be idle without `turn/completed`, which normally follows within milliseconds.
-pub const SETTLE: Duration = Duration::from_secs(2);
+pub const SETTLE: Duration = Duration::from_secs(3);
 
 const TAKEN_EARLIER: &str = "Codex took this message into a turn that has already ended. It was not sent again.";
 

@@ -223,8 +223,7 @@ impl Stop {
         let done = self.turns_are_over(parts)
             && self.end_commands(key, parts)
             && self.end_strays(key, parts, launched)
-            && matches!(self.pause, Pause::Done(_))
-            && (!self.ends_the_run() || parts.runs.is_at_rest());
+            && matches!(self.pause, Pause::Done(_));
         done.then(|| self.sweep(parts))
     }
 
@@ -271,13 +270,13 @@ impl Stop {
         }
     }
 
-    /// The main turn is awaited without limit: if it never ends, the core ends the process.
+    /// The run and its prompts are awaited without limit: if they never end, the core ends the process.
     fn turns_are_over(&self, parts: &mut Parts<'_>) -> bool {
         let aims = self.aims(parts);
-        let Parts { port, work, .. } = parts;
+        let Parts { port, runs, work, .. } = parts;
         let main_was_running = self.interrupts.keys().any(|aim| aim.thread == port.main);
         let helpers_due = self.began + HELPER_PATIENCE;
-        aims.iter().all(|aim| aim.thread != port.main)
+        (!self.ends_the_run() || runs.is_at_rest())
             && (aims.is_empty() || port.reached(helpers_due))
             && work.starting_until(&self.scope).is_none_or(|until| port.reached(until.min(helpers_due)))
             && match self.pause {

@@ -1,1 +1,266 @@
+//! Conversations with the client on virtual time, in which the test plays Codex.
 
+mod asks;
+mod goals;
+mod opening;
+mod prompts;
+mod recordings;
+mod stops;
+mod tasks;
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::{Client, Effect, Input, stop};
+use crate::config::Permissions;
+use crate::conversation::Serial;
+use crate::conversation::agent::{Event, Exit, Instruction, Prompt, Reach, RunEnd, StopOrder, Sweep, Task};
+use crate::harness::codex::settings::Settings;
+use crate::process::Strays;
+
+const MAIN: &str = "main";
+const LIST: &str = "thread/backgroundTerminals/list";
+const TERMINATE: &str = "thread/backgroundTerminals/terminate";
+const INTERRUPT: &str = "turn/interrupt";
+const HISTORY: &str = "thread/turns/list";
+const GET_GOAL: &str = "thread/goal/get";
+const SET_GOAL: &str = "thread/goal/set";
+
+struct Talk {
+    client: Client,
+    now: Instant,
+    /// What the client has written and the test has not yet taken.
+    frames: Vec<Value>,
+    events: Vec<Event>,
+    hunts: Vec<(stop::Key, Strays)>,
+    exit: Option<Exit>,
+}
+
+fn settings() -> Settings {
+    Settings {
+        folder: "/workspace".into(),
+        permissions: Permissions::Edits,
+        network: false,
+        own_clone: false,
+        model: None,
+    }
+}
+
+impl Talk {
+    fn launch(session: Option<&str>, inquire: &[&str]) -> Self {
+        let now = Instant::now();
+        let client =
+            Client::new(settings(), session.map(Into::into), inquire.iter().map(|&id| id.into()).collect(), now);
+        let mut talk = Self { client, now, frames: Vec::new(), events: Vec::new(), hunts: Vec::new(), exit: None };
+        talk.input(Input::Tick);
+        talk.answer("initialize", json!({}));
+        talk.take("initialized");
+        talk
+    }
+
+    fn ready() -> Self {
+        Self::ready_as(MAIN)
+    }
+
+    fn ready_as(thread: &str) -> Self {
+        let mut talk = Self::launch(None, &[]);
+        talk.answer("thread/start", json!({"thread": {"id": thread}}));
+        talk.events.clear();
+        talk
+    }
+
+    /// Turn `t1` runs, and has received prompt `p1`.
+    fn running() -> Self {
+        let mut talk = Self::ready();
+        talk.prompt_into("p1", "t1");
+        talk.start(MAIN, "t1");
+        talk.echo("t1", json!("p1"));
+        talk.events.clear();
+        talk
+    }
+
+    fn input(&mut self, input: Input) {
+        self.client.handle(input, self.now);
+        self.frames.extend(self.client.take_frames());
+        for effect in self.client.take_effects() {
+            match effect {
+                Effect::Emit(event) => self.events.push(event),
+                Effect::EndStrays { stop, which, .. } => self.hunts.push((stop, which)),
+                Effect::Exit(exit) => self.exit = Some(exit),
+            }
+        }
+    }
+
+    /// Ticks only when the client asks to be woken.
+    fn wait(&mut self, millis: u64) {
+        let until = self.now + Duration::from_millis(millis);
+        while let Some(wake) = self.client.wake().filter(|&wake| wake <= until) {
+            assert!(wake > self.now, "the client would spin");
+            self.now = wake;
+            self.input(Input::Tick);
+        }
+        self.now = until;
+    }
+
+    fn tell(&mut self, instruction: Instruction) {
+        self.input(Input::Instruction(instruction));
+    }
+
+    fn prompt(&mut self, id: &str) {
+        self.tell(Instruction::Prompt(Prompt { id: id.into(), text: "Hello".into(), images: Vec::new() }));
+    }
+
+    fn prompt_into(&mut self, id: &str, turn: &str) {
+        self.prompt(id);
+        self.answer("turn/start", json!({"turn": {"id": turn, "status": "inProgress"}}));
+    }
+
+    fn order(&mut self, reach: Reach) {
+        self.tell(Instruction::Stop(StopOrder { id: Serial(1), reach }));
+    }
+
+    /// Stops the run of a session that has no goal.
+    fn stop(&mut self, spare: &[&str]) {
+        self.order(Reach::Run { spare: spare.iter().map(|&task| task.into()).collect() });
+        self.answer(GET_GOAL, json!({"goal": null}));
+    }
+
+    fn has_called(&self, method: &str) -> bool {
+        self.frames.iter().any(|frame| frame["method"] == method)
+    }
+
+    /// The oldest call of this method, which stays unanswered.
+    #[track_caller]
+    fn take(&mut self, method: &str) -> Value {
+        let call = self.frames.extract_if(.., |frame| frame["method"] == method).next();
+        call.unwrap_or_else(|| panic!("no {method} in {:#?}", self.frames))
+    }
+
+    fn reply(&mut self, call: &Value, result: Value) {
+        self.input(Input::Frame(json!({"id": call["id"], "result": result})));
+    }
+
+    /// Returns the call's parameters.
+    #[track_caller]
+    fn answer(&mut self, method: &str, result: Value) -> Value {
+        let mut call = self.take(method);
+        self.reply(&call, result);
+        call["params"].take()
+    }
+
+    #[track_caller]
+    fn refuse(&mut self, method: &str, message: &str) {
+        let call = self.take(method);
+        self.input(Input::Frame(json!({"id": call["id"], "error": {"code": -32600, "message": message}})));
+    }
+
+    #[track_caller]
+    fn lack(&mut self, method: &str) {
+        self.refuse(method, &format!("Invalid request: unknown variant `{method}`, expected one of `initialize`"));
+    }
+
+    /// Answers every listing so far from `alive`: threads, each with a command.
+    fn list(&mut self, alive: &[(&str, &str)]) {
+        let calls: Vec<_> = self.frames.extract_if(.., |frame| frame["method"] == LIST).collect();
+        assert!(!calls.is_empty(), "nothing was listed");
+        for call in calls {
+            let own = alive.iter().filter(|(thread, _)| call["params"]["threadId"] == *thread);
+            let data: Vec<_> =
+                own.map(|(_, id)| json!({"itemId": id, "processId": id, "command": "sleep 9"})).collect();
+            self.reply(&call, json!({"data": data}));
+        }
+    }
+
+    #[track_caller]
+    fn strays(&mut self, count: u32) -> Strays {
+        let (stop, which) = self.hunts.pop().expect("no search for strays");
+        self.input(Input::StraysEnded(stop, Some(count)));
+        which
+    }
+
+    fn notify(&mut self, method: &str, thread: &str, mut params: Value) {
+        params["threadId"] = json!(thread);
+        self.input(Input::Frame(json!({"method": method, "params": params})));
+    }
+
+    fn start(&mut self, thread: &str, turn: &str) {
+        self.notify("turn/started", thread, json!({"turn": {"id": turn, "status": "inProgress"}}));
+    }
+
+    fn end(&mut self, thread: &str, turn: &str, status: &str) {
+        self.notify("turn/completed", thread, json!({"turn": {"id": turn, "status": status, "items": []}}));
+    }
+
+    fn echo(&mut self, turn: &str, id: Value) {
+        for method in ["item/started", "item/completed"] {
+            self.notify(method, MAIN, json!({"turnId": turn, "item": {"type": "userMessage", "clientId": id}}));
+        }
+    }
+
+    fn say(&mut self, turn: &str, text: &str) {
+        self.notify("item/completed", MAIN, json!({"turnId": turn, "item": said(text)}));
+    }
+
+    fn command(&mut self, thread: &str, turn: &str, id: &str) {
+        let item = json!({"type": "commandExecution", "id": id, "processId": id, "command": "/bin/bash -lc 'sleep 9'"});
+        self.notify("item/started", thread, json!({"turnId": turn, "item": item}));
+    }
+
+    fn announce(&mut self, parent: &str, helper: &str) {
+        let path = format!("/root/{helper}");
+        let item = json!({"type": "subAgentActivity", "kind": "started", "agentThreadId": helper, "agentPath": path});
+        self.notify("item/started", parent, json!({"item": item}));
+    }
+
+    /// The helper's turn is called `run`.
+    fn spawn(&mut self, parent: &str, helper: &str) {
+        self.announce(parent, helper);
+        self.start(helper, "run");
+    }
+
+    /// Takes the events that decide a message's outcome.
+    fn outcomes(&mut self) -> Vec<Event> {
+        use Event::{Dropped, Received, Refused, RunEnded, RunStarted, Said, Wondered};
+        let decisive = |event: &mut Event| {
+            matches!(
+                event,
+                RunStarted(_) | RunEnded(..) | Received(_) | Dropped(_) | Refused(..) | Said(_) | Wondered(_)
+            )
+        };
+        self.events.extract_if(.., decisive).collect()
+    }
+
+    fn last<T>(&self, pick: impl Fn(&Event) -> Option<T>) -> Option<T> {
+        self.events.iter().rev().find_map(pick)
+    }
+
+    fn sweep(&self) -> Option<Sweep> {
+        self.last(|event| if let Event::Swept(_, sweep) = event { Some(*sweep) } else { None })
+    }
+
+    fn tasks(&self) -> Vec<Task> {
+        self.last(|event| if let Event::Tasks(tasks) = event { Some(tasks.clone()) } else { None }).unwrap_or_default()
+    }
+}
+
+fn said(text: &str) -> Value {
+    json!({"type": "agentMessage", "text": text, "phase": "final_answer"})
+}
+
+fn past_turn(id: &str, status: &str, prompts: &[Option<&str>]) -> Value {
+    let echoes = prompts.iter().map(|id| json!({"type": "userMessage", "clientId": id}));
+    json!({"id": id, "status": status, "items": echoes.chain([said("Done.")]).collect::<Value>()})
+}
+
+fn goal(status: &str) -> Value {
+    json!({"goal": {"objective": "Tidy up", "status": status, "tokensUsed": 5, "tokenBudget": 99, "updatedAt": 1}})
+}
+
+fn answered(turn: &str, text: &str) -> Event {
+    Event::RunEnded(turn.into(), RunEnd::Answered(text.into()))
+}
+
+fn interrupted(turn: &str) -> Event {
+    Event::RunEnded(turn.into(), RunEnd::Interrupted)
+}

@@ -1,0 +1,96 @@
+//! Replays what a real Codex sent.
+
+use super::*;
+use crate::conversation::agent::{Question, Subject, Usage};
+
+/// Sends each recorded prompt, and passes on every notification and request.
+fn replay(name: &str) -> Talk {
+    let text = std::fs::read_to_string(format!("{}/fixtures/codex/{name}.jsonl", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let thread = lines.iter().find_map(|line| line["frame"]["result"]["thread"]["id"].as_str()).unwrap();
+    let mut talk = Talk::ready_as(thread);
+    for line in &lines {
+        let frame = &line["frame"];
+        if frame["method"] == "turn/start" {
+            talk.prompt(frame["params"]["clientUserMessageId"].as_str().unwrap_or("unnamed"));
+        } else if line["dir"] == "recv" && frame["method"].is_string() {
+            talk.input(Input::Frame(frame.clone()));
+        }
+    }
+    talk
+}
+
+/// The outcomes in short, without the runs' ids.
+fn story(name: &str) -> Vec<String> {
+    let words = |event| match event {
+        Event::RunStarted(_) => None,
+        Event::RunEnded(_, end) => Some(format!("{end:?}")),
+        Event::Received(id) => Some(id.to_string()),
+        other => Some(format!("{other:?}")),
+    };
+    replay(name).outcomes().into_iter().filter_map(words).collect()
+}
+
+#[test]
+fn a_follow_up_abandons_the_stream_and_shares_one_answer() {
+    assert_eq!(story("coalesce_during_stream"), ["c1", "c2", r#"Answered("You said: second")"#]);
+}
+
+#[test]
+fn two_answers_in_one_turn_are_both_delivered_and_their_tokens_added() {
+    let name = "coalesce_during_stream_no_instant_interrupt";
+    let story = story(name);
+    assert!(story[2].starts_with(r#"Said("word0 "#) && story[3..] == [r#"Answered("You said: second")"#], "{story:?}");
+    assert!(replay(name).events.contains(&Event::Usage(Usage { tokens: Some(240), ..Usage::default() })));
+}
+
+#[test]
+fn a_follow_up_that_is_echoed_after_the_failure_shares_it() {
+    let failed = r#"Failed("stream disconnected before completion: idle timeout waiting for SSE")"#;
+    assert_eq!(story("coalesce_then_failure"), ["c1", "c2", failed]);
+}
+
+#[test]
+fn nothing_a_blank_and_commentary_are_no_answer() {
+    assert_eq!(story("empty_answer"), ["c1", "Silent", "c2", "Silent", "c3", "Silent"]);
+}
+
+#[test]
+fn a_retry_gives_its_cause_and_not_its_count() {
+    for (name, cause) in [("error_401", "401 Unauthorized"), ("error_model_unreachable", "error sending request")] {
+        let retry =
+            replay(name).last(|event| if let Event::Retrying(cause) = event { Some(cause.clone()) } else { None });
+        assert!(retry.as_ref().is_some_and(|retry| retry.contains(cause)), "{retry:?}");
+    }
+}
+
+#[test]
+fn a_cut_fragment_is_forgotten_when_the_retry_answers() {
+    let story = story("error_stream_cut_recovers");
+    assert!(story.len() == 2 && story[1].starts_with("Answered"), "{story:?}");
+}
+
+#[test]
+fn async_messages_are_posted_and_are_never_the_answer() {
+    let question = Question { text: "Which colour?".into(), options: vec!["Red".into(), "Blue".into()] };
+    let story = story("async_question_and_message");
+    let wondered = format!("{:?}", Event::Wondered(vec![question]));
+    assert_eq!(story[1..5], [&wondered, "Silent", "c2", r#"Said("Heads up: still working.")"#]);
+    assert!(story[5].starts_with("Answered"), "{story:?}");
+}
+
+#[test]
+fn a_file_change_is_asked_for_with_the_diff_from_its_item() {
+    let talk = replay("approval_file_change_and_diff");
+    let subject = talk.last(|event| if let Event::Asked(ask) = event { Some(ask.subject.clone()) } else { None });
+    assert_eq!(subject, Some(Subject::Diff("--- /dev/null\n+++ /workspace/hello.txt\n+hello\n".into())));
+}
+
+#[test]
+fn nested_helpers_of_both_generations_are_listed_until_they_end() {
+    for name in ["subagents_v1_nested", "subagents_v2_nested"] {
+        let talk = replay(name);
+        let most = talk.events.iter().map(|event| if let Event::Tasks(tasks) = event { tasks.len() } else { 0 }).max();
+        assert_eq!((most, talk.tasks()), (Some(2), Vec::new()), "{name}");
+    }
+}

@@ -1,0 +1,267 @@
+//! What is particular to Codex, against the real program, with a model that it does not know and one that it does.
+
+use std::fs;
+use std::process::Command;
+
+use turnwatch::config::Permissions;
+use turnwatch::conversation::agent::{
+    Event, Goal, GoalCommand, GoalStatus, Instruction, PauseOutcome, Reach, Remains, Reply, RunEnd, Sweep, TaskKind,
+};
+
+use crate::support::agents::Real;
+use crate::support::driver::{Driver, Stage};
+use crate::support::model::{Cue, Step};
+use crate::support::processes::{running, until_running};
+
+macro_rules! with_both_models {
+    ($($check:ident,)*) => {
+        with_both_models!(unknown_model, Codex: $($check)*);
+        with_both_models!(catalog_model, CodexCatalog: $($check)*);
+    };
+    ($module:ident, $real:ident: $($check:ident)*) => {
+        mod $module {$(
+            #[tokio::test]
+            #[ignore = "needs the real agents, which scripts/test installs"]
+            async fn $check() {
+                let mut stage = super::Stage::new(super::Real::$real);
+                super::$check(&mut stage).await;
+                stage.finish().await;
+            }
+        )*}
+    };
+}
+
+with_both_models! {
+    one_stop_ends_the_goal_its_helpers_and_all_their_commands,
+    a_stop_between_a_goals_turns_ends_it,
+    a_new_goal_does_not_inherit_a_spent_budget,
+    a_helpers_stop_ends_its_family_and_spares_its_sibling,
+    a_helpers_request_names_the_helper,
+    a_stop_ends_a_child_that_left_its_commands_session,
+    without_goals_or_terminals_a_stop_still_ends_the_command,
+    a_follow_up_cut_off_by_a_stop_reaches_the_model_once,
+    two_answers_in_one_turn_are_both_delivered,
+    the_agent_commits_only_in_a_clone_of_its_own,
+    commands_reach_the_network_only_if_allowed,
+    a_changed_permission_reaches_a_resumed_session,
+}
+
+const FIRST: &str = "sleep 281";
+const SECOND: &str = "sleep 282";
+
+async fn set_goal(agent: &mut Driver, cue: &Cue, budget: u64) -> Goal {
+    agent.send(Instruction::Goal(GoalCommand::Set { objective: cue.prompt(), token_budget: Some(budget) }));
+    let answer = |event: &Event| if let Event::GoalAnswer(answer) = event { Some(answer.clone()) } else { None };
+    agent.until("the goal", answer).await.unwrap().unwrap()
+}
+
+/// In its first moments a command is unknown to Codex's client, and an interrupt ends it uncounted.
+async fn until_announced(stage: &Stage, agent: &mut Driver, command: &str) {
+    agent.until(command, |event| matches!(event, Event::Step(step) if step.contains(command)).then_some(())).await;
+    until_running(&stage.workdir, command).await;
+}
+
+fn assert_ended(stage: &Stage, commands: &[&str]) {
+    for command in commands {
+        assert_eq!(running(&stage.workdir, command), []);
+    }
+}
+
+/// The first run to start from now on is this prompt's.
+async fn assert_only_the_next_prompt_runs(stage: &Stage, agent: &mut Driver) {
+    let before = agent.seen.len();
+    assert_eq!(agent.turn(stage.model.answer("Next.").prompt()).await, RunEnd::Answered("Next.".into()));
+    assert_eq!(agent.seen[before..].iter().filter(|event| matches!(event, Event::RunStarted(_))).count(), 1);
+}
+
+async fn one_stop_ends_the_goal_its_helpers_and_all_their_commands(stage: &mut Stage) {
+    let deepest = stage.model.script([Step::run(SECOND)]);
+    let cue = stage.model.script([Step::Background(FIRST.into()), stage.model.helpers(2, &deepest)]);
+    let mut agent = stage.start().await;
+    set_goal(&mut agent, &cue, 1_000_000).await;
+    until_announced(stage, &mut agent, SECOND).await;
+
+    let sweep = agent.stop_everything().await;
+
+    assert_eq!(sweep, Sweep { commands: 2, helpers: 2, remains: Remains::Nothing, unlisted: false });
+    assert!(agent.seen.contains(&Event::GoalPause(PauseOutcome::Paused)));
+    assert_ended(stage, &[FIRST, SECOND]);
+    agent.tasks(<[_]>::is_empty).await;
+    assert_only_the_next_prompt_runs(stage, &mut agent).await;
+}
+
+async fn a_stop_between_a_goals_turns_ends_it(stage: &mut Stage) {
+    let cue = stage.model.script([Step::answer("One."), Step::run(FIRST)]);
+    let mut agent = stage.start().await;
+    set_goal(&mut agent, &cue, 1_000_000).await;
+    agent.run_end().await;
+
+    assert_eq!(agent.stop_everything().await.remains, Remains::Nothing);
+
+    assert!(agent.seen.contains(&Event::GoalPause(PauseOutcome::Paused)));
+    assert_only_the_next_prompt_runs(stage, &mut agent).await;
+    assert_ended(stage, &[FIRST]);
+}
+
+async fn a_new_goal_does_not_inherit_a_spent_budget(stage: &mut Stage) {
+    let mut agent = stage.start().await;
+    set_goal(&mut agent, &stage.model.answer("Spent."), 1).await;
+    let spent =
+        |event: &Event| matches!(event, Event::GoalChanged(Some(goal)) if goal.status == GoalStatus::BudgetLimited);
+    agent.until("the budget's end", |event| spent(event).then_some(())).await;
+    agent.run_end().await;
+
+    let goal = set_goal(&mut agent, &stage.model.script([Step::run(FIRST)]), 1_000_000).await;
+
+    assert_eq!((goal.status, goal.tokens_used), (GoalStatus::Active, 0));
+    until_running(&stage.workdir, FIRST).await;
+    assert!(!agent.seen.contains(&Event::GoalChanged(None)), "{:#?}", agent.seen);
+}
+
+async fn a_helpers_stop_ends_its_family_and_spares_its_sibling(stage: &mut Stage) {
+    let parent = stage.model.script([stage.model.helpers(1, &stage.model.script([Step::run(FIRST)]))]);
+    let sibling = stage.model.script([Step::run(SECOND)]);
+    let start = |helper: &Cue| stage.model.script([Step::BackgroundHelper(helper.prompt()), Step::answer("Started.")]);
+    let mut agent = stage.start().await;
+    agent.turn(start(&parent).prompt()).await;
+    until_running(&stage.workdir, FIRST).await;
+    agent.turn(start(&sibling).prompt()).await;
+    until_running(&stage.workdir, SECOND).await;
+    let first = |event: &Event| if let Event::Tasks(tasks) = event { tasks.first().cloned() } else { None };
+    let parent = agent.seen.iter().find_map(first).unwrap();
+
+    let sweep = agent.stop(Reach::Tasks(vec![parent.id])).await;
+
+    assert_eq!((parent.kind, sweep), (TaskKind::Helper, Sweep { commands: 1, helpers: 2, ..Sweep::default() }));
+    assert_ended(stage, &[FIRST]);
+    assert_eq!(running(&stage.workdir, SECOND).len(), 1);
+    agent.tasks(|tasks| tasks.len() == 1).await;
+}
+
+async fn a_helpers_request_names_the_helper(stage: &mut Stage) {
+    let helper = stage.model.script([Step::RunWithApproval("touch allowed".into()), Step::answer("Made.")]);
+    let mut agent = stage.start().await;
+    agent.prompt(stage.model.script([Step::Helper(helper.prompt()), Step::answer("Done.")]).prompt());
+
+    let ask = agent.asked().await;
+    agent.send(Instruction::Reply(ask.id, Reply::AllowForThread));
+
+    assert_eq!(agent.run_end().await, RunEnd::Answered("Done.".into()));
+    assert!(ask.helper.as_ref().is_some_and(|name| name != "sub-agent"), "{:?}", ask.helper);
+    assert!(stage.workdir.join("allowed").exists());
+}
+
+async fn a_stop_ends_a_child_that_left_its_commands_session(stage: &mut Stage) {
+    stage.setup.agent.permissions = Permissions::Full;
+    let mut agent = stage.start().await;
+    agent.prompt(stage.model.script([Step::Run(format!("setsid {FIRST} & {SECOND}; true"))]).prompt());
+    until_announced(stage, &mut agent, FIRST).await;
+    until_running(&stage.workdir, SECOND).await;
+
+    assert_eq!(agent.stop_everything().await, Sweep { commands: 1, ..Sweep::default() });
+
+    assert_ended(stage, &[FIRST, SECOND]);
+    assert_only_the_next_prompt_runs(stage, &mut agent).await;
+}
+
+async fn without_goals_or_terminals_a_stop_still_ends_the_command(stage: &mut Stage) {
+    // Renaming the calls makes Codex itself refuse them, as an older one would.
+    let older = r#"sed -uE 's#"thread/(goal|backgroundTerminals)/#"thread/missing/#' | "$@""#;
+    stage.setup.agent.command.splice(..0, ["sh", "-c", older, "sh"].map(String::from));
+    let mut agent = stage.start().await;
+    agent.prompt(stage.model.script([Step::run(FIRST)]).prompt());
+    until_announced(stage, &mut agent, FIRST).await;
+
+    let sweep = agent.stop_everything().await;
+
+    assert_eq!(sweep, Sweep { commands: 1, unlisted: true, ..Sweep::default() });
+    assert!(agent.seen.contains(&Event::GoalPause(PauseOutcome::Unsupported)));
+    assert_ended(stage, &[FIRST]);
+    agent.turn(stage.model.script([Step::Background(SECOND.into()), Step::answer("Started.")]).prompt()).await;
+    until_running(&stage.workdir, SECOND).await;
+}
+
+async fn a_follow_up_cut_off_by_a_stop_reaches_the_model_once(stage: &mut Stage) {
+    let mut agent = stage.start().await;
+    agent.prompt(stage.model.script([Step::run(FIRST)]).prompt());
+    until_running(&stage.workdir, FIRST).await;
+
+    let follow_up = agent.prompt("a follow-up");
+    agent.stop_everything().await;
+
+    if !agent.seen.contains(&Event::Received(follow_up.clone())) {
+        assert!(agent.seen.contains(&Event::Dropped(follow_up)), "{:#?}", agent.seen);
+        agent.turn("a follow-up").await;
+    }
+    let next = stage.model.answer("Next.");
+    agent.turn(next.prompt()).await;
+    assert_eq!(next.asked().await.prompts.iter().filter(|prompt| prompt.contains("a follow-up")).count(), 1);
+    assert_ended(stage, &[FIRST]);
+}
+
+async fn two_answers_in_one_turn_are_both_delivered(stage: &mut Stage) {
+    stage.setup.edit(".codex/config.toml", "features.plugins", "features.instant_interrupt = false\nfeatures.plugins");
+    let first = stage.model.script([Step::AnswerOnRelease("The first.".into())]);
+    let mut agent = stage.start().await;
+    agent.prompt(first.prompt());
+    first.asked().await;
+
+    agent.prompt(stage.model.answer("The second.").prompt());
+    // Codex takes calls in order, so this one's answer shows that it has the prompt.
+    agent.send(Instruction::Goal(GoalCommand::Read));
+    agent.until("the goal", |event| matches!(event, Event::GoalAnswer(_)).then_some(())).await;
+    first.release();
+
+    assert_eq!(agent.run_end().await, RunEnd::Answered("The second.".into()));
+    assert!(agent.seen.contains(&Event::Said("The first.".into())), "{:#?}", agent.seen);
+}
+
+async fn run_command(stage: &Stage, agent: &mut Driver, command: &str) {
+    let end = agent.turn(stage.model.script([Step::run(command), Step::answer("Ran.")]).prompt()).await;
+    assert_eq!(end, RunEnd::Answered("Ran.".into()));
+}
+
+async fn the_agent_commits_only_in_a_clone_of_its_own(stage: &mut Stage) {
+    stage.setup.agent.permissions = Permissions::Edits;
+    for own_clone in [false, true] {
+        let mut agent = stage.launch(|launch| launch.own_clone = own_clone).await;
+        agent.ready().await;
+
+        run_command(
+            stage,
+            &mut agent,
+            "git -c user.name=Bot -c user.email=bot@example.com commit --allow-empty -m Fix",
+        )
+        .await;
+
+        let head = Command::new("git").args(["rev-parse", "--verify", "HEAD"]).current_dir(&stage.workdir).output();
+        assert_eq!(head.unwrap().status.success(), own_clone);
+    }
+}
+
+async fn commands_reach_the_network_only_if_allowed(stage: &mut Stage) {
+    for (permissions, network) in
+        [(Permissions::Edits, false), (Permissions::Edits, true), (Permissions::Ask, false), (Permissions::Ask, true)]
+    {
+        (stage.setup.agent.permissions, stage.setup.agent.network) = (permissions, network);
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let port = listener.local_addr().unwrap().port();
+
+        run_command(stage, &mut stage.start().await, &format!("bash -c ': </dev/tcp/127.0.0.1/{port}'")).await;
+
+        assert_eq!(listener.accept().is_ok(), network, "under {permissions:?}");
+    }
+}
+
+async fn a_changed_permission_reaches_a_resumed_session(stage: &mut Stage) {
+    stage.setup.agent.permissions = Permissions::Full;
+    let mut earlier = stage.start().await;
+    run_command(stage, &mut earlier, "touch before").await;
+    earlier.end().await;
+
+    stage.setup.agent.permissions = Permissions::Ask;
+    run_command(stage, &mut stage.resume(earlier.session()).await, "touch after").await;
+
+    assert_eq!(["before", "after"].map(|name| fs::exists(stage.workdir.join(name)).unwrap()), [true, false]);
+}
