@@ -109,7 +109,7 @@ async fn drive(mut client: Client, lines: &mut Lines, mut link: Link) -> Exit {
             }
         }
         let wake = client.wake().map(Instant::from_std);
-        // In this order, so that a flood cannot hold up a Stop, and a reply that has arrived never counts as missing.
+        // In this order, so that a flood of output cannot hold up a Stop.
         let input = tokio::select! {
             biased;
             instruction = link.instructions.recv() => match instruction {

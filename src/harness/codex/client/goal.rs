@@ -135,7 +135,8 @@ impl Goals {
             (_, Ok(()), Some(GoalStatus::Active)) => PauseOutcome::Failed("Codex still shows it as active".to_owned()),
             (_, Ok(()), _) => PauseOutcome::NoActiveGoal,
         };
-        if pauser == Pauser::Resume && (outcome == PauseOutcome::Paused || self.is_active()) {
+        // Even with nothing to pause: the goal may have ended just before the last process did.
+        if pauser == Pauser::Resume && self.heard {
             port.emit(Event::GoalChanged(self.current()));
         }
         self.pause_outcome = Some(outcome);

@@ -29,13 +29,13 @@ fn an_active_goal_is_paused_before_the_session_resumes() {
 }
 
 #[test]
-fn resuming_does_not_replay_a_finished_goal() {
+fn a_finished_goal_is_left_as_it_is_and_reported_once() {
     let mut talk = Talk::launch(Some(MAIN), &[]);
     talk.answer(GET_GOAL, goal("complete"));
     talk.answer("thread/resume", json!({"thread": {"id": MAIN}}));
     talk.notify("thread/goal/updated", MAIN, goal("complete"));
     assert!(!talk.has_called(SET_GOAL));
-    assert!(!talk.events.iter().any(|event| matches!(event, Event::GoalChanged(_))));
+    assert_eq!(talk.events.iter().filter(|event| matches!(event, Event::GoalChanged(Some(_)))).count(), 1);
 }
 
 #[test]
