@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::{Finding, Report};
 use crate::cli::progress;
-use crate::config::{Agent, Config, Folder, Repository, RunsIn};
+use crate::config::{self, Agent, Config, Folder, Repository, RunsIn};
 use crate::harness::{self, CheckUp, SignIn};
 use crate::process::{self, Program, Site};
 use crate::workspace;
@@ -93,8 +93,8 @@ impl Examination<'_> {
             (Folder::Shared(_), _) => "create this folder, or correct workdir".to_owned(),
             (_, RunsIn::Local { user: None }) => format!("make {workspaces} writable, or set storage.workspaces"),
             (_, RunsIn::Local { user: Some(user) }) => format!(
-                "let the bot run turnwatch as {user} through sudo with no password, and let {user} write to {workspaces} \
-                 (docs/deploy.md)"
+                "let the bot run turnwatch as {user} through sudo with no password, and let {user} write to \
+                 {workspaces} (docs/deploy.md)"
             ),
             (_, RunsIn::Container(container)) => {
                 format!(
@@ -170,6 +170,9 @@ async fn reachable(site: &Site, repository: &Repository) -> Finding {
         Ok(base) => Finding::fine(format!("threads start from {base}")),
         Err(error @ (workspace::Error::NoBase(_) | workspace::Error::NoDefaultBranch)) => {
             Finding::failure(error, "set base to one of its branches")
+        }
+        Err(error) if !config::is_remote(&repository.source) => {
+            Finding::failure(error, "check repo, and that git is installed and may read that path where the agent runs")
         }
         Err(error) => Finding::failure(
             error,

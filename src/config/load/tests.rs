@@ -251,6 +251,7 @@ fn a_wrong_token_is_named_but_not_shown() {
         ("xoxp-1-example", APP, "SLACK_BOT_TOKEN: this is a user token"),
         ("xoxb-1 example", APP, "SLACK_BOT_TOKEN: this has a space"),
         ("xoxb-...", APP, "SLACK_BOT_TOKEN: this is only the start"),
+        ("", "", "SLACK_BOT_TOKEN and SLACK_APP_TOKEN: not set"),
         (BOT, "", "SLACK_APP_TOKEN: not set"),
     ] {
         let error =

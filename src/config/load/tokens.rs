@@ -102,11 +102,12 @@ impl TokenKind {
         }
     }
 
-    fn required(self, variables: &Variables) -> Result<SecretString> {
-        self.find(variables)?.ok_or_else(|| {
-            let ways = format!("Set it, put it in a .env file, or name a file with {}", self.file_variable());
-            Error::new(self.variable(), format!("not set. {ways}. {}", self.directions()))
-        })
+    fn missing(kinds: &[Self]) -> Error {
+        let each =
+            |words: fn(Self) -> String, between| kinds.iter().copied().map(words).collect::<Vec<_>>().join(between);
+        let (files, directions) = (each(Self::file_variable, " and "), each(Self::directions, "\n"));
+        let problem = format!("not set. Use the environment, a .env file, or {files}.\n{directions}");
+        Error::new(each(|kind| kind.variable().to_owned(), " and "), problem)
     }
 
     /// Names the mistake that neither token shows alone.
@@ -124,5 +125,10 @@ impl TokenKind {
 
 pub fn both(variables: &Variables) -> Result<Tokens> {
     TokenKind::not_swapped(variables)?;
-    Ok(Tokens { bot: TokenKind::Bot.required(variables)?, app: TokenKind::App.required(variables)? })
+    match (TokenKind::Bot.find(variables)?, TokenKind::App.find(variables)?) {
+        (Some(bot), Some(app)) => Ok(Tokens { bot, app }),
+        (Some(_), None) => Err(TokenKind::missing(&[TokenKind::App])),
+        (None, Some(_)) => Err(TokenKind::missing(&[TokenKind::Bot])),
+        (None, None) => Err(TokenKind::missing(&TokenKind::BOTH)),
+    }
 }

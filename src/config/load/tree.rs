@@ -153,6 +153,8 @@ impl File<'_> {
             " Each key and each [section] may appear only once."
         } else if !value.is_empty() && !value.contains(['"', '\'']) {
             " Text goes in quotes, as in idle = \"15m\"."
+        } else if line.starts_with("```") {
+            " Take out the ``` lines that were copied with the text."
         } else if key.is_empty() && line.contains(": ") {
             " This file is TOML, so write key = \"value\"."
         } else {
