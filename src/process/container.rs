@@ -1,10 +1,12 @@
 //! One thread's container, through the command line of Docker or Podman.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::process::Command;
+use tokio::sync::Mutex;
 
 use super::Error;
 use super::route::{REPLY_BYTES, exchange};
@@ -13,8 +15,7 @@ use crate::config;
 /// Where the thread's volume is mounted. The image makes this folder, for its own user.
 pub(super) const VOLUME: &str = "/thread";
 const BOT_LABEL: &str = "turnwatch.bot";
-/// Long enough to pull the image.
-const START_TIME: Duration = Duration::from_mins(15);
+const PULL_TIME: Duration = Duration::from_mins(15);
 const ENGINE_TIME: Duration = Duration::from_mins(1);
 
 pub(super) struct Container {
@@ -23,12 +24,19 @@ pub(super) struct Container {
     /// Of both the container and its volume.
     name: String,
     shared_folder: Option<PathBuf>,
+    starting: Arc<Mutex<()>>,
 }
 
 impl Container {
     pub fn new(settings: config::Container, bot: &str, thread: &str, shared_folder: Option<&Path>) -> Self {
-        let name = format!("turnwatch-{bot}-{thread}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
-        Self { settings, bot: bot.to_owned(), name, shared_folder: shared_folder.map(Path::to_owned) }
+        let name = format!("turnwatch-{bot}-{thread}").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        Self {
+            settings,
+            bot: bot.to_owned(),
+            name,
+            shared_folder: shared_folder.map(Path::to_owned),
+            starting: Arc::default(),
+        }
     }
 
     pub fn turnwatch(&self) -> Command {
@@ -37,45 +45,59 @@ impl Container {
         command
     }
 
-    /// Starts a fresh container, in place of any that has this name.
-    pub async fn start(&self) -> Result<(), Error> {
-        self.remove().await?;
-        let mut command = engine(&self.settings);
-        command.args(self.run_arguments());
-        let started = exchange(command, &[], REPLY_BYTES, START_TIME).await.and_then(|reply| reply.checked());
-        started.map(drop).map_err(|error| Error::because("cannot start the agent's container", error))
+    pub async fn is_running(&self) -> Result<bool, Error> {
+        Ok(!call(&self.settings, &["ps", "--quiet", "--filter", &self.filter()], ENGINE_TIME).await?.is_empty())
     }
 
-    fn run_arguments(&self) -> Vec<OsString> {
+    /// Starts a fresh container, in place of any that has this name.
+    pub async fn start(&self) -> Result<(), Error> {
+        let settings = &self.settings;
+        if call(settings, &["image", "inspect", "--format={{.Id}}", &settings.image], ENGINE_TIME).await.is_err() {
+            call(settings, &["pull", "--quiet", &settings.image], PULL_TIME).await?;
+        }
+        self.remove().await?;
+        // An engine that is cut off here may still make the container, so this runs to its end and `remove` waits.
+        let (settings, arguments) = (settings.clone(), self.run_arguments());
+        let starting = self.starting.clone().lock_owned().await;
+        let started = tokio::spawn(async move {
+            let _starting = starting;
+            call(&settings, &arguments, ENGINE_TIME).await.map(drop)
+        });
+        started.await.map_err(|error| Error::because("the container's start was cut short", error))?
+    }
+
+    fn run_arguments(&self) -> Vec<String> {
         let Self { settings, bot, name, .. } = self;
         let fixed = ["run", "--detach", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--no-healthcheck"];
-        let mut arguments = Vec::from(fixed.map(OsString::from));
-        arguments.extend(
-            [
-                format!("--name={name}"),
-                format!("--label={BOT_LABEL}={bot}"),
-                format!("--memory={}", settings.memory),
-                format!("--memory-swap={}", settings.memory),
-                format!("--cpus={}.{:03}", settings.cpu / 1000, settings.cpu % 1000),
-                format!("--pids-limit={}", settings.processes),
-                format!("--volume={name}:{VOLUME}"),
-                "--entrypoint=turnwatch".to_owned(),
-            ]
-            .map(OsString::from),
-        );
-        arguments.extend(self.shared_folder.iter().map(|path| format!("--volume={0}:{0}", path.display()).into()));
-        arguments.extend(settings.options.iter().map(OsString::from));
-        arguments.extend([&settings.image, "hold"].map(OsString::from));
+        let mut arguments = Vec::from(fixed.map(String::from));
+        arguments.extend([
+            format!("--name={name}"),
+            format!("--label={BOT_LABEL}={bot}"),
+            format!("--memory={}", settings.memory),
+            format!("--memory-swap={}", settings.memory),
+            format!("--cpus={}.{:03}", settings.cpu / 1000, settings.cpu % 1000),
+            format!("--pids-limit={}", settings.processes),
+            format!("--volume={name}:{VOLUME}"),
+            "--entrypoint=turnwatch".to_owned(),
+        ]);
+        arguments.extend(self.shared_folder.iter().map(|path| format!("--volume={0}:{0}", path.display())));
+        arguments.extend(settings.options.iter().cloned());
+        arguments.extend([settings.image.clone(), "hold".to_owned()]);
         arguments
     }
 
     /// Removes the container, and sees that it is gone. Its volume stays.
     pub async fn remove(&self) -> Result<(), Error> {
-        remove_all(&self.settings, &format!("name=^{}$", self.name.replace('.', r"\."))).await
+        let _starting = self.starting.lock().await;
+        remove_all(&self.settings, &self.filter()).await
     }
 
     pub async fn remove_volume(&self) -> Result<(), Error> {
-        call(&self.settings, &["volume", "rm", "--force", &self.name]).await.map(drop)
+        call(&self.settings, &["volume", "rm", "--force", &self.name], ENGINE_TIME).await.map(drop)
+    }
+
+    fn filter(&self) -> String {
+        format!("name=^{}$", self.name)
     }
 }
 
@@ -87,23 +109,23 @@ pub(super) async fn sweep(settings: &config::Container, bot: &str) -> Result<(),
 /// Only an empty listing counts as success, since an engine that cannot be reached also finds nothing to remove.
 async fn remove_all(settings: &config::Container, filter: &str) -> Result<(), Error> {
     let listing = ["ps", "--all", "--quiet", "--filter", filter];
-    let found = call(settings, &listing).await?;
+    let found = call(settings, &listing, ENGINE_TIME).await?;
     if found.is_empty() {
         return Ok(());
     }
     // `--volumes` takes only the unnamed ones that an image may declare.
     let removal: Vec<_> = ["rm", "--force", "--volumes"].into_iter().chain(found.split_whitespace()).collect();
-    let removed = call(settings, &removal).await;
-    match call(settings, &listing).await?.is_empty() {
+    let removed = call(settings, &removal, ENGINE_TIME).await;
+    match call(settings, &listing, ENGINE_TIME).await?.is_empty() {
         true => Ok(()),
         false => removed.and(Err(Error::Other("the agent's container is still there".to_owned()))),
     }
 }
 
-async fn call(settings: &config::Container, arguments: &[&str]) -> Result<String, Error> {
+async fn call(settings: &config::Container, arguments: &[impl AsRef<OsStr>], time: Duration) -> Result<String, Error> {
     let mut command = engine(settings);
     command.args(arguments);
-    let output = exchange(command, &[], REPLY_BYTES, ENGINE_TIME).await.and_then(|reply| reply.checked());
+    let output = exchange(command, &[], REPLY_BYTES, time).await.and_then(|reply| reply.checked());
     let output = output.map_err(|error| Error::because("the container engine failed", error))?;
     Ok(String::from_utf8_lossy(&output).trim().to_owned())
 }

@@ -115,12 +115,12 @@ impl Site {
         make.extend(folder.starts_with(root).then(|| folder.clone()));
         make.extend(self.variable("HOME").map(PathBuf::from).filter(|home| home.starts_with(root)));
         let chore = Chore::Open { make, folder: folder.clone() };
-        let mut opened = route.ask::<()>(chore.clone()).await;
-        if let (Err(_), Route::Container(container)) = (&opened, &**route) {
+        if let Route::Container(container) = &**route
+            && !Box::pin(container.is_running()).await?
+        {
             Box::pin(container.start()).await?;
-            opened = route.ask(chore).await;
         }
-        opened?;
+        route.ask::<()>(chore).await?;
         if native.get().is_none() && !matches!(**route, Route::Direct { .. }) {
             let found = route.ask(Chore::Environment).await?;
             native.get_or_init(|| found);
@@ -211,9 +211,11 @@ impl Site {
     /// Ends every process of this site, and its container, and confirms it. Its files stay.
     pub async fn close(&self) -> Result<(), Error> {
         let _door = self.0.door.lock().await;
+        let swept = self.0.route.ask(Chore::Sweep { marker: self.0.marker.clone() }).await;
         match &*self.0.route {
+            // There the sweep only lets the agent save its session. Removal is what confirms the end.
             Route::Container(container) => Box::pin(container.remove()).await,
-            route => route.ask(Chore::Sweep { marker: self.0.marker.clone() }).await,
+            _ => swept,
         }
     }
 

@@ -72,7 +72,10 @@ pub fn sweep(marker: &Marker) -> io::Result<()> {
         let mut roots: Vec<_> = std::mem::take(&mut known).into_iter().filter(Process::is_alive).collect();
         for process in table.0.iter().filter(|process| !spared.contains(&process.pid)) {
             if is_supervisor(process, marker) {
-                // It stays to adopt orphans, and exits by itself once its program has.
+                // It stays to adopt orphans, and exits once its program has. One with no program yet must start none.
+                if table.children(process.pid).next().is_none() {
+                    process.signal(Signal::TERM);
+                }
                 process.signal(Signal::CONT);
                 roots.extend(table.children(process.pid));
             } else if process.variable(Marker::VARIABLE).is_some_and(|owner| marker.covers(&owner)) {
