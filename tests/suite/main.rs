@@ -3,6 +3,7 @@
 mod bolt;
 mod codex;
 mod conformance;
+mod container;
 mod process;
 mod setup;
 mod support;

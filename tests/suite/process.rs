@@ -14,7 +14,7 @@ const BINARY: &str = env!("CARGO_BIN_EXE_turnwatch");
 const LOCAL: RunsIn = RunsIn::Local { user: None };
 const HOUR: Duration = Duration::from_hours(1);
 /// Leaves an orphan that has a session of its own, no environment and no ear for SIGTERM, and prints its id.
-const ESCAPE: &str = r#"echo $(setsid env -i sh -c 'trap "" TERM; echo $$; exec sleep 600 >/dev/null' &)"#;
+pub const ESCAPE: &str = r#"echo $(setsid env -i sh -c 'trap "" TERM; echo $$; exec sleep 600 >/dev/null' &)"#;
 
 fn bot(folder: &Path) -> String {
     folder.file_name().unwrap().to_str().unwrap().trim_start_matches('.').to_owned()
@@ -63,7 +63,7 @@ pub fn alive(pid: i32) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
-fn signal(pid: i32, signal: Signal) {
+pub fn signal(pid: i32, signal: Signal) {
     kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
 }
 

@@ -1,0 +1,110 @@
+//! The bot's image with real Codex, set up by variables alone.
+
+use turnwatch::demo::slack::Options;
+
+use super::{BOT_IMAGE, Tidy, codex_settings, podman};
+use crate::support::bot::{Bot, button};
+use crate::support::model::{Model, Step};
+
+struct Deployment {
+    bot: Bot,
+    model: Model,
+    tidy: Tidy,
+    permissions: &'static str,
+}
+
+impl Deployment {
+    async fn new(permissions: &'static str) -> Self {
+        let bot = Bot::new(Options::default()).await;
+        let deployment = Self { bot, model: Model::start(), tidy: Tidy::new(), permissions };
+        deployment.start().await;
+        deployment
+    }
+
+    /// A new container on the same volume.
+    async fn start(&self) {
+        let Self { bot, model, tidy, permissions } = self;
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let options = [
+            tidy.label(),
+            format!("--name={}", tidy.0),
+            format!("--volume={}:/var/lib/turnwatch", tidy.0),
+            codex_settings(bot, model),
+            format!("--env=SLACK_BOT_TOKEN={}", bot.slack.bot_token()),
+            format!("--env=SLACK_APP_TOKEN={}", bot.slack.app_token()),
+            format!("--env=TURNWATCH_SLACK_API_URL={}", bot.slack.api_url()),
+            format!("--env=TURNWATCH_USERS={}", bot.ana.id),
+            format!("--env=TURNWATCH_PERMISSIONS={permissions}"),
+            format!("--env=TURNWATCH_LISTEN={port}"),
+        ];
+        let before = bot.slack.read(|workspace| workspace.sockets_opened());
+        let run = ["run", "--detach", "--replace", "--network=host", "--env=TURNWATCH_AGENT=codex"];
+        let confinement = ["--cap-drop=ALL", "--cap-add=SETUID,SETGID"];
+        podman(&[&run[..], &confinement, &options.each_ref().map(String::as_str), &[BOT_IMAGE]].concat());
+        bot.until("the bot to connect", |workspace| (workspace.sockets_opened() > before).then_some(())).await;
+    }
+
+    async fn finish(self) {
+        podman(&["stop", "--time=60", &self.tidy.0]);
+        assert_eq!(podman(&["inspect", "--format={{.State.ExitCode}}", &self.tidy.0]), "0");
+        self.bot.finish().await;
+    }
+
+    /// Has the agent run a command, and gives the request that carried its output to the model.
+    async fn output_of(&self, command: &str) -> crate::support::model::Request {
+        let cue = self.model.script([Step::run(command), Step::answer("Ran it.")]);
+        let thread = self.bot.ana.post(&self.bot.channel, &format!("@turnwatch {}", cue.prompt())).thread();
+        self.bot.says(&thread, "Ran it.").await;
+        cue.requests().pop().unwrap()
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Podman"]
+async fn a_session_outlasts_a_stop_and_its_container() {
+    let deployment = Deployment::new("full").await;
+    let Deployment { bot, model, tidy, .. } = &deployment;
+    podman(&["healthcheck", "run", &tidy.0]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", model.answer("First.").prompt())).thread();
+    bot.says(&thread, "First.").await;
+
+    bot.ana.reply(&thread, &model.script([Step::run("setsid sleep 601 & sleep 602")]).prompt());
+    bot.poll("the commands", || (tidy.runs("sleep 601") && tidy.runs("sleep 602")).then_some(())).await;
+    bot.ana.click(&button(&bot.placeholder(&thread).await, "Stop"));
+    bot.says(&thread, "Stopped by Ana").await;
+    assert!(!tidy.runs("sleep 601") && !tidy.runs("sleep 602"));
+
+    podman(&["stop", "--time=60", &tidy.0]);
+    deployment.start().await;
+    let second = model.answer("Second.");
+    bot.ana.reply(&thread, &second.prompt());
+    bot.says(&thread, "Second.").await;
+    assert!(second.asked().await.mentions("First."), "the session was lost");
+    deployment.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs Podman"]
+async fn an_unconfined_command_can_read_neither_token_nor_database() {
+    let deployment = Deployment::new("full").await;
+    let bots_files = podman(&["exec", &deployment.tidy.0, "ls", "/var/lib/turnwatch/bot"]);
+    let database = bots_files.lines().find(|name| name.ends_with(".db") || name.ends_with(".sqlite")).unwrap();
+    let command = format!(
+        "echo user=$(id -un); cat /var/lib/turnwatch/bot/{database};
+         cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -E '^(SLACK|HOME)' | sort -u"
+    );
+    let output = deployment.output_of(&command).await;
+    assert!(output.mentions("user=agent") && output.mentions("HOME=/var/lib/turnwatch/agent"));
+    assert!(output.mentions(&format!("{database}: Permission denied")));
+    assert!(!output.mentions(&deployment.bot.slack.bot_token()) && !output.mentions(&deployment.bot.slack.app_token()));
+    deployment.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs Podman"]
+async fn codexs_own_sandbox_works_inside() {
+    let deployment = Deployment::new("edits").await;
+    let output = deployment.output_of("touch inside && echo made-$((1 + 1)); touch ~/outside").await;
+    assert!(output.mentions("made-2") && output.mentions("Read-only file system"));
+    deployment.finish().await;
+}

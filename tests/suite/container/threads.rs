@@ -1,0 +1,50 @@
+//! The bot on this machine, with real Codex in a container for each thread.
+
+use turnwatch::demo::slack::Options;
+
+use super::{AGENT_IMAGE, Tidy, codex_settings, podman};
+use crate::support::bot::{Bot, button};
+use crate::support::model::{Model, Step};
+
+#[tokio::test]
+#[ignore = "needs Podman"]
+async fn a_thread_works_stops_and_recovers_in_its_container() {
+    let (mut bot, model, tidy) = (Bot::new(Options::default()).await, Model::start(), Tidy::new());
+    let options = [tidy.label(), "--network=host".to_owned(), codex_settings(&bot, &model)];
+    bot.unset("defaults", "workdir");
+    bot.environment.extend(std::env::vars().filter(|(name, _)| name == "CONTAINERS_CONF"));
+    bot.configure(&format!(
+        "[agents.main]\nkind = 'codex'\ncommand = ['codex']\npermissions = 'full'\nruns_in = 'container'\n\
+         container = {{ image = '{AGENT_IMAGE}', engine = 'podman', options = {options:?} }}"
+    ));
+    bot.start().await;
+
+    let first = model.script([Step::run("git init -q; echo hello >made.txt"), Step::answer("First.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", first.prompt())).thread();
+    bot.says(&thread, "First.").await;
+    let container = tidy.containers().pop().unwrap();
+    assert!(!podman(&["inspect", &container]).contains(&bot.slack.bot_token()));
+    for (command, file) in [("!get made.txt", "made.txt"), ("!diff", ".diff")] {
+        bot.ana.reply(&thread, command);
+        bot.says(&thread, file).await;
+    }
+
+    bot.ana.reply(&thread, &model.script([Step::run("setsid sleep 601 & sleep 602")]).prompt());
+    bot.poll("the commands", || (tidy.runs("sleep 601") && tidy.runs("sleep 602")).then_some(())).await;
+    bot.ana.click(&button(&bot.placeholder(&thread).await, "Stop"));
+    bot.says(&thread, "Stopped by Ana").await;
+    assert!(!tidy.runs("sleep 601") && !tidy.runs("sleep 602"));
+
+    let before = podman(&["inspect", "--format={{.Id}}", &container]);
+    bot.kill().await;
+    bot.start().await;
+    let second = model.answer("Second.");
+    bot.ana.reply(&thread, &second.prompt());
+    bot.says(&thread, "Second.").await;
+    assert!(second.asked().await.mentions("First."), "the session was lost");
+    assert_ne!(podman(&["inspect", "--format={{.Id}}", &container]), before);
+
+    bot.finish().await;
+    assert!(tidy.containers().is_empty(), "a container outlived the bot");
+    podman(&["volume", "rm", &container]);
+}
