@@ -5,7 +5,7 @@ use turnwatch::conversation::Serial;
 use turnwatch::conversation::agent::{Event, Exit, Instruction, Reach, RunEnd, StopOrder};
 use turnwatch::harness::SignIn;
 
-use super::{AFTERMATH, LONG, goes_on};
+use super::{AFTERMATH, LONG, goes_on, keep_busy};
 use crate::support::driver::Stage;
 use crate::support::model::Step;
 use crate::support::processes;
@@ -38,8 +38,7 @@ pub async fn an_early_exit_is_quoted(stage: &mut Stage) {
 
 pub async fn a_killed_agent_is_reported_and_leaves_nothing_running(stage: &mut Stage) {
     let mut agent = stage.start().await;
-    agent.prompt(stage.model.script([Step::run(LONG)]).prompt());
-    processes::until_running(&stage.workdir, LONG).await;
+    keep_busy(stage, &mut agent, [Step::run(LONG)]).await;
 
     stage.signal_agent(Signal::KILL);
 
@@ -50,9 +49,7 @@ pub async fn a_killed_agent_is_reported_and_leaves_nothing_running(stage: &mut S
 /// The check then drops the harness, and [`Stage::finish`] sees that this ends even a frozen agent.
 pub async fn a_frozen_agent_never_confirms_a_stop(stage: &mut Stage) {
     let mut agent = stage.start().await;
-    let prompt = agent.prompt(stage.model.script([Step::run(LONG)]).prompt());
-    agent.received(&prompt).await;
-    processes::until_running(&stage.workdir, LONG).await;
+    keep_busy(stage, &mut agent, [Step::run(LONG)]).await;
     stage.signal_agent(Signal::STOP);
 
     agent.send(Instruction::Stop(StopOrder { id: Serial(1), reach: Reach::Run { spare: Vec::new() } }));

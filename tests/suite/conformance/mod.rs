@@ -13,11 +13,14 @@ mod turns;
 use std::time::Duration;
 
 use turnwatch::config::{Config, Environment};
+use turnwatch::conversation::PromptId;
 use turnwatch::conversation::agent::{Event, RunEnd};
 use turnwatch::harness;
 
 use crate::support::agents::Real;
 use crate::support::driver::{Driver, Stage};
+use crate::support::model::Step;
+use crate::support::processes;
 
 /// The checks for one thing that an agent can do, each as a test of its own.
 macro_rules! checks {
@@ -160,6 +163,17 @@ fn answered(text: &str) -> RunEnd {
 /// Whatever went before, the session still answers.
 async fn goes_on(stage: &Stage, agent: &mut Driver) {
     assert_eq!(agent.turn(stage.model.answer("Still here.").prompt()).await, answered("Still here."));
+}
+
+/// Plays steps that lead to [`LONG`], and waits until the run has received its prompt and the command runs.
+async fn keep_busy(stage: &Stage, agent: &mut Driver, steps: impl IntoIterator<Item = Step>) -> PromptId {
+    let prompt = agent.prompt(stage.model.script(steps).prompt());
+    let stuck = |event: &Event| matches!(event, Event::Asked(_) | Event::RunEnded(..)).then(|| event.clone());
+    agent.received(&prompt).await;
+    tokio::select! {
+        () = processes::until_running(&stage.workdir, LONG) => prompt,
+        event = agent.until("the command", stuck) => panic!("the command never ran: {event:?}"),
+    }
 }
 
 async fn starts_no_run(agent: &mut Driver) {

@@ -3,10 +3,9 @@
 use turnwatch::conversation::agent::{Exit, Fate, RunEnd};
 use turnwatch::conversation::{PromptId, SessionId};
 
-use super::{LONG, answered, starts_no_run};
+use super::{LONG, answered, keep_busy, starts_no_run};
 use crate::support::driver::Stage;
 use crate::support::model::Step;
-use crate::support::processes;
 
 pub async fn a_session_resumes_without_replaying_itself(stage: &mut Stage) {
     let (first, second) = (stage.model.answer("Before the break."), stage.model.answer("After the break."));
@@ -31,15 +30,12 @@ pub async fn a_lost_session_is_reported_as_lost(stage: &mut Stage) {
 }
 
 pub async fn history_tells_the_fate_of_each_prompt(stage: &mut Stage) {
-    let busy = stage.model.script([Step::run(LONG)]);
     let mut earlier = stage.start().await;
     let finished = earlier.prompt(stage.model.answer("Finished.").prompt());
     earlier.run_end().await;
     let failed = earlier.prompt(stage.model.script([Step::Fail(400, "the kettle is empty".into())]).prompt());
     earlier.run_end().await;
-    let cut_off = earlier.prompt(busy.prompt());
-    earlier.received(&cut_off).await;
-    processes::until_running(&stage.workdir, LONG).await;
+    let cut_off = keep_busy(stage, &mut earlier, [Step::run(LONG)]).await;
     earlier.end().await;
     let unsent = PromptId::from(uuid::Uuid::new_v4().to_string());
 

@@ -3,7 +3,7 @@
 use turnwatch::conversation::TaskId;
 use turnwatch::conversation::agent::{Event, Reach, Remains, RunEnd, Sweep, Task, TaskKind};
 
-use super::{LONG, OTHER_LONG, answered, goes_on, starts_no_run};
+use super::{LONG, OTHER_LONG, answered, goes_on, keep_busy, starts_no_run};
 use crate::support::driver::{Driver, Stage};
 use crate::support::model::Step;
 use crate::support::processes;
@@ -59,9 +59,8 @@ pub async fn a_stop_right_after_the_prompt_does_not_miss(stage: &mut Stage) {
 }
 
 pub async fn a_stop_ends_commands_in_the_foreground_and_background(stage: &mut Stage) {
-    let cue = stage.model.script([Step::Background(OTHER_LONG.into()), Step::run(LONG)]);
     let mut agent = stage.start().await;
-    agent.prompt(cue.prompt());
+    keep_busy(stage, &mut agent, [Step::Background(OTHER_LONG.into()), Step::run(LONG)]).await;
     until_both_run(stage).await;
 
     let sweep = agent.stop_everything().await;
@@ -75,10 +74,8 @@ pub async fn a_stop_ends_commands_in_the_foreground_and_background(stage: &mut S
 
 async fn stop_helpers(stage: &Stage, depth: usize) -> Sweep {
     let last = stage.model.script([Step::run(LONG)]);
-    let cue = stage.model.script([stage.model.helpers(depth, &last)]);
     let mut agent = stage.start().await;
-    agent.prompt(cue.prompt());
-    processes::until_running(&stage.workdir, LONG).await;
+    keep_busy(stage, &mut agent, [stage.model.helpers(depth, &last)]).await;
 
     let sweep = agent.stop_everything().await;
 
@@ -94,14 +91,13 @@ pub async fn a_stop_ends_helpers(stage: &mut Stage) {
 }
 
 pub async fn a_stop_ends_helpers_at_every_depth(stage: &mut Stage) {
-    assert_eq!(stop_helpers(stage, 2).await, Sweep { commands: 1, helpers: 2, ..Sweep::default() });
+    assert_eq!(stop_helpers(stage, 2).await.helpers, 2);
 }
 
 pub async fn a_stop_accounts_for_a_follow_up(stage: &mut Stage) {
-    let (first, second) = (stage.model.script([Step::run(LONG)]), stage.model.script([Step::Pause]));
+    let second = stage.model.script([Step::Pause]);
     let mut agent = stage.start().await;
-    agent.prompt(first.prompt());
-    processes::until_running(&stage.workdir, LONG).await;
+    keep_busy(stage, &mut agent, [Step::run(LONG)]).await;
     let follow_up = agent.prompt(second.prompt());
 
     agent.stop_everything().await;

@@ -6,7 +6,7 @@ use base64::Engine;
 use rustix::process::Signal;
 use turnwatch::conversation::agent::{Event, Image, Instruction, RunEnd};
 
-use super::{AFTERMATH, LONG, answered, goes_on};
+use super::{AFTERMATH, LONG, answered, goes_on, keep_busy};
 use crate::support::driver::Stage;
 use crate::support::model::Step;
 use crate::support::processes;
@@ -67,10 +67,8 @@ pub async fn an_empty_turn_is_silent(stage: &mut Stage) {
 }
 
 pub async fn a_quiet_turn_stays_open(stage: &mut Stage) {
-    let cue = stage.model.script([Step::run(LONG), Step::answer("At last.")]);
     let mut agent = stage.start().await;
-    agent.prompt(cue.prompt());
-    processes::until_running(&stage.workdir, LONG).await;
+    keep_busy(stage, &mut agent, [Step::run(LONG), Step::answer("At last.")]).await;
 
     let events = agent.watch_for(agent.abilities.settle + AFTERMATH).await;
     assert!(!events.iter().any(|event| matches!(event, Event::RunEnded(..))), "{events:#?}");

@@ -212,11 +212,19 @@ trust_level = "trusted"
         let settings = json!({
             "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}},
             "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
-            "tools": {"useRipgrep": false, "allowed": ["run_shell_command(sleep)", "run_shell_command(echo)"]},
+            "tools": {"useRipgrep": false},
             "privacy": {"usageStatisticsEnabled": false},
             "telemetry": {"enabled": false},
         });
         self.write(".gemini/settings.json", settings);
+        let harmless = toml::toml! {
+            [[rule]]
+            toolName = "run_shell_command"
+            commandPrefix = ["sleep", "echo"]
+            decision = "allow"
+            priority = 100
+        };
+        self.write(".gemini/policies/harmless.toml", harmless);
     }
 }
 
