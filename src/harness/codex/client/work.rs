@@ -189,7 +189,7 @@ impl Work {
         // While a helper's turn runs, the helper stands for that turn's commands.
         let commands = self.commands.iter().filter(|command| {
             let in_running_turn = command.turn.is_some() && self.running_turn(&command.thread) == command.turn.as_ref();
-            !in_running_turn || (command.thread == port.main && command.process.is_some())
+            command.process.is_some() && (command.thread == port.main || !in_running_turn)
         });
         let commands = commands.map(|command| Task {
             id: command.id.clone(),

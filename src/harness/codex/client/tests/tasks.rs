@@ -36,7 +36,7 @@ fn a_command_that_never_got_its_approval_is_never_listed() {
     talk.notify("item/started", MAIN, json!({"turnId": "t1", "item": item}));
     talk.end(MAIN, "t1", "interrupted");
     talk.list(&[]);
-    assert_eq!(talk.tasks(), []);
+    assert!(!talk.events.iter().any(|event| matches!(event, Event::Tasks(_))));
 }
 
 #[test]
