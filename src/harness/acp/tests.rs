@@ -1,1 +1,385 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
 
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::client::Client;
+use super::known;
+use super::start::Start;
+use super::turn::{ANSWER_LIMIT, CALL_LIMIT};
+use crate::config::Permissions;
+use crate::conversation::agent::{Event, Exit, Remains, Reply, RunEnd, Subject, Sweep, Usage};
+use crate::harness::machine::consent::{Grants, OPEN_LIMIT};
+use crate::harness::machine::testing::{self, answered, failed, moves, seeded};
+use crate::harness::machine::{Effect, Input};
+
+type Bench = testing::Bench<Client>;
+
+fn launch(session: Option<&str>, model: Option<&str>, permissions: Permissions) -> Bench {
+    let start = Start::new("Agent".into(), "/workspace".into(), session.map(Into::into), model.map(Into::into));
+    Bench::new(Client::new(start, permissions, Grants::default()))
+}
+
+impl Bench {
+    fn called(&self, method: &str) -> Vec<&Value> {
+        self.sent.iter().filter(|frame| frame["method"] == method).collect()
+    }
+
+    /// Answers our newest call of `method`. `key` is `result` or `error`.
+    fn answer(&mut self, method: &str, key: &str, body: Value) {
+        let id = self.called(method).last().unwrap_or_else(|| panic!("{method} was not called"))["id"].clone();
+        self.hear(json!({"id": id, key: body}));
+    }
+
+    fn update(&mut self, update: Value) {
+        self.hear(json!({"method": "session/update", "params": {"sessionId": "s", "update": update}}));
+    }
+
+    fn say(&mut self, text: &str) {
+        self.update(json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}));
+    }
+
+    fn finish(&mut self, reason: &str) {
+        self.answer("session/prompt", "result", json!({"stopReason": reason}));
+    }
+
+    fn ask(&mut self, call: Value) {
+        let options = ["allow_always", "allow_once", "reject_once"].map(|kind| json!({"optionId": kind, "kind": kind}));
+        let params = json!({"sessionId": "s", "toolCall": call, "options": options});
+        self.hear(json!({"id": 0, "method": "session/request_permission", "params": params}));
+    }
+
+    fn reply(&mut self, reply: Reply) {
+        self.feed(Input::Reply(self.asks().pop().unwrap().id, reply));
+    }
+
+    /// How we answered each request for approval.
+    fn outcomes(&self) -> Vec<&str> {
+        let outcomes = self.sent.iter().map(|frame| &frame["result"]["outcome"]);
+        outcomes.filter_map(|outcome| outcome["optionId"].as_str().or(outcome["outcome"].as_str())).collect()
+    }
+}
+
+/// In its first turn.
+fn working(permissions: Permissions) -> Bench {
+    let mut bench = launch(None, None, permissions);
+    bench.answer("initialize", "result", json!({"protocolVersion": 1}));
+    bench.answer("session/new", "result", json!({"sessionId": "s"}));
+    bench.prompt("first", "Hello");
+    bench
+}
+
+/// Does what the recorded host did, and hears what the agent said.
+fn replay(recording: &str, process: usize, session: Option<&str>) -> Bench {
+    let mut bench = launch(session, None, Permissions::Ask);
+    let mut methods = HashMap::new();
+    bench.replay(&format!("acp/{recording}"), process, |bench, mut frame, from_host| {
+        let (id, method) = (frame["id"].to_string(), frame["method"].as_str().map(str::to_owned));
+        match (from_host, method.as_deref()) {
+            (true, _) if frame["params"]["sessionId"] == "nope" || frame["method"] == "nope/nope" => {}
+            (true, Some("session/cancel")) => bench.stop_everything(),
+            (true, Some(method)) => {
+                if method == "session/prompt" {
+                    bench.prompt(&id, "Hello");
+                }
+                methods.insert(id, method.to_owned());
+            }
+            (true, None) => {
+                let allowed = frame["result"]["outcome"]["optionId"].as_str().is_some_and(|id| id.ends_with("once"));
+                bench.reply(if allowed { Reply::Allow } else { Reply::Deny });
+            }
+            (false, Some(_)) => {
+                if session.is_some() {
+                    frame["params"]["sessionId"] = json!(session);
+                }
+                bench.hear(frame);
+            }
+            (false, None) => {
+                let key = if frame["error"].is_object() { "error" } else { "result" };
+                methods.get(&id).into_iter().for_each(|method| bench.answer(method, key, frame[key].take()));
+            }
+        }
+    });
+    bench.check_contract();
+    bench
+}
+
+fn command(line: &str) -> Value {
+    json!({"toolCallId": "call", "kind": "execute", "title": "Shell", "rawInput": {"command": line}})
+}
+
+fn edit(path: &str) -> Value {
+    json!({"toolCallId": "call", "kind": "edit", "content": [{"type": "diff", "path": path, "oldText": "a\n", "newText": "b\n"}]})
+}
+
+#[test]
+fn narration_is_not_the_answer_and_a_denial_that_ends_the_turn_is_no_failure() {
+    let bench = replay("opencode-permission", 0, None);
+    let ends = [answered("The tool returned."), RunEnd::Silent, RunEnd::Interrupted, RunEnd::Interrupted];
+    assert_eq!(bench.ends()[..4], ends);
+    assert_eq!(bench.asks()[0].subject, Subject::Command("touch probe.txt".into()));
+    assert!(bench.events.contains(&Event::Step("touch probe.txt".into())));
+    let usage = Usage { model: Some("mock/mock-model".into()), tokens: Some(120), cost: None };
+    assert!(bench.events.contains(&Event::Usage(usage)));
+}
+
+#[test]
+fn a_stop_answers_the_open_request_and_a_late_allow_is_not_sent() {
+    let bench = replay("gemini-permission", 0, None);
+    assert_eq!(bench.asks()[0].subject, Subject::Command("touch probe.txt".into()));
+    assert_eq!(bench.outcomes(), ["proceed_once", "cancel", "cancelled", "cancelled"]);
+    assert!(bench.events.contains(&Event::AskClosed(bench.asks()[2].id.clone())));
+    assert_eq!(bench.sweeps(), [Sweep::default(); 2], "a command that waited for approval never ran");
+}
+
+#[test]
+fn a_stopped_turn_is_interrupted_whatever_its_stop_reason() {
+    let bench = replay("opencode-cancel-ignored", 0, None);
+    assert_eq!(bench.ends(), [RunEnd::Interrupted]);
+    assert_eq!(bench.sweeps(), [Sweep { helpers: 1, ..Sweep::default() }]);
+    assert_eq!(replay("opencode-cancel-at-start", 0, None).ends()[0], RunEnd::Interrupted);
+}
+
+#[test]
+fn errors_are_quoted_without_their_wrapping() {
+    let quoted =
+        [failed("invalid x-api-key"), failed("mock: bad request"), failed("mock: bad request"), RunEnd::Silent];
+    assert_eq!(replay("opencode-errors", 0, None).ends()[..4], quoted);
+    let gemini = replay("gemini-errors", 0, None).ends();
+    assert_eq!(gemini[..4], quoted);
+    assert_eq!(gemini[4], failed("terminated"), "the text before a cut is no answer");
+}
+
+#[test]
+fn the_summary_of_a_compaction_is_not_part_of_the_answer() {
+    let end = replay("opencode-errors", 0, None).ends().swap_remove(5);
+    assert!(matches!(&end, RunEnd::Answered(text) if text.starts_with("Echo: ")), "{end:?}");
+}
+
+#[test]
+fn a_retry_that_comes_as_a_thought_is_announced() {
+    let retries = replay("gemini-error-429", 0, None).retries();
+    assert_eq!(retries[0], "[Retry 1/10] mock: rate limit exceeded. Retrying in 4s...");
+}
+
+#[test]
+fn the_history_that_a_load_replays_is_not_posted() {
+    let bench = replay("gemini-resume", 1, Some("s"));
+    assert_eq!(bench.ends(), [answered("History: first | SLEEP")]);
+    assert!(!bench.events.iter().any(|event| matches!(event, Event::Step(_) | Event::Said(_))));
+}
+
+#[test]
+fn a_signed_out_agent_says_how_to_sign_in() {
+    let bench = replay("gemini-no-key", 0, None);
+    let Some(Exit::Failed(cause)) = bench.exit() else { panic!("{:?}", bench.chores) };
+    assert!(cause.contains("Gemini API key is missing") && cause.contains("Sign in"), "{cause}");
+}
+
+#[test]
+fn a_session_is_lost_only_if_the_agent_is_otherwise_well() {
+    let broken = json!({"code": -32603, "message": "Internal error", "data": {"details": "bad config"}});
+    let after_failed_load = |key, body| {
+        let mut bench = launch(Some("s"), None, Permissions::Ask);
+        bench.answer("initialize", "result", json!({"agentCapabilities": {"loadSession": true}}));
+        bench.answer("session/load", "error", broken.clone());
+        bench.answer("session/new", key, body);
+        bench.exit().cloned()
+    };
+    assert_eq!(after_failed_load("result", json!({"sessionId": "t"})), Some(Exit::SessionLost));
+    let cause = "Agent could not open a session: bad config";
+    assert_eq!(after_failed_load("error", broken.clone()), Some(Exit::Failed(cause.into())));
+}
+
+#[test]
+fn an_agent_that_cannot_resume_has_lost_the_session() {
+    let mut bench = launch(Some("s"), None, Permissions::Ask);
+    bench.answer("initialize", "result", json!({"protocolVersion": 1}));
+    assert_eq!(bench.exit(), Some(&Exit::SessionLost));
+}
+
+#[test]
+fn a_model_that_the_agent_refuses_is_reported_with_those_that_it_has() {
+    let mut bench = launch(None, Some("big"), Permissions::Ask);
+    bench.answer("initialize", "result", json!({}));
+    let option = json!({"id": "m", "category": "model", "currentValue": "small", "options": [{"value": "small"}]});
+    bench.answer("session/new", "result", json!({"sessionId": "s", "configOptions": [option]}));
+    bench.answer("session/set_config_option", "error", json!({"code": -32602, "message": "no such model"}));
+    assert_eq!(bench.warnings(), ["Agent goes on with small instead of big: no such model\nIts models include small."]);
+    assert_eq!(bench.events.last(), Some(&Event::Ready { fates: Vec::new() }));
+}
+
+#[test]
+fn a_second_prompt_waits_for_the_first_and_a_stop_drops_it() {
+    let mut bench = working(Permissions::Ask);
+    bench.prompt("second", "Hello");
+    bench.prompt("third", "Hello");
+    assert_eq!(bench.called("session/prompt").len(), 1);
+    bench.say("One.");
+    bench.finish("end_turn");
+    bench.stop_everything();
+    bench.finish("cancelled");
+    bench.do_chores();
+    assert_eq!(bench.called("session/prompt").len(), 2);
+    assert!(bench.events.contains(&Event::Dropped("third".into())));
+}
+
+#[test]
+fn a_stop_is_repeated_and_never_confirmed_while_the_prompt_is_open() {
+    let mut bench = working(Permissions::Ask);
+    bench.stop_everything();
+    bench.wait(Duration::from_millis(2500));
+    bench.do_chores();
+    assert_eq!((bench.called("session/cancel").len(), bench.sweeps()), (3, vec![]));
+
+    bench.finish("cancelled");
+    bench.wait(Duration::from_secs(5));
+    bench.feed(Input::StraysEnded(None));
+    assert_eq!(bench.called("session/cancel").len(), 3);
+    assert_eq!(bench.sweeps(), [Sweep { remains: Remains::Unknown, ..Sweep::default() }]);
+}
+
+#[test]
+fn stderr_is_quoted_when_the_agent_leaves_nothing_better() {
+    let mut bench = working(Permissions::Ask);
+    bench.finish("end_turn");
+    bench.feed(Input::Stderr("out of credit".into()));
+    bench.prompt("second", "Hello");
+    bench.answer("session/prompt", "error", json!({"code": -32603, "message": "Internal error"}));
+    bench.feed(Input::Stderr("disk full".into()));
+    assert_eq!(bench.ends(), [failed("out of credit"), failed("Internal error\ndisk full")]);
+}
+
+#[test]
+fn unknown_updates_are_ignored_and_unknown_requests_refused() {
+    let mut bench = working(Permissions::Ask);
+    bench.say("Still ");
+    bench.update(json!({"sessionUpdate": "weather", "content": {"text": "rain"}}));
+    bench.hear(json!({"id": "r", "method": "fs/read_text_file", "params": {}}));
+    bench.say("here.");
+    bench.finish("a_new_reason");
+    assert_eq!(bench.ends(), [answered("Still here.")]);
+    assert_eq!(bench.sent.last().unwrap()["error"]["code"], -32601);
+}
+
+#[test]
+fn an_answer_that_ran_out_of_tokens_says_so() {
+    let mut bench = working(Permissions::Ask);
+    bench.say("Half of");
+    bench.finish("max_tokens");
+    assert_eq!(bench.ends(), [answered("Half of")]);
+    assert_eq!(bench.warnings(), ["Agent reached its limit of tokens."]);
+}
+
+#[test]
+fn the_plan_item_under_way_is_the_step_and_each_turn_has_its_own_cost() {
+    let mut bench = working(Permissions::Ask);
+    let entries = json!([{"content": "Read", "status": "completed"}, {"content": "Fix", "status": "in_progress"}]);
+    bench.update(json!({"sessionUpdate": "plan", "entries": entries}));
+    assert_eq!(bench.events.last(), Some(&Event::Step("Fix".into())));
+    for total in [0.5, 0.75] {
+        bench.update(json!({"sessionUpdate": "usage_update", "cost": {"amount": total, "currency": "USD"}}));
+        bench.say("Done.");
+        bench.finish("end_turn");
+        bench.prompt(&total.to_string(), "Hello");
+    }
+    assert_eq!(bench.pick(|event| if let Event::Usage(usage) = event { usage.cost } else { None }), [500_000, 250_000]);
+}
+
+#[test]
+fn text_from_slack_never_starts_like_a_command() {
+    for (text, sent) in [("/init", "Message: /init"), ("\u{feff} $x", "Message: \u{feff} $x"), ("a /b", "a /b")] {
+        let mut bench = working(Permissions::Ask);
+        bench.say("Done.");
+        bench.finish("end_turn");
+        bench.prompt("second", text);
+        assert_eq!(bench.sent.last().unwrap()["params"]["prompt"][0]["text"], sent);
+    }
+}
+
+#[test]
+fn allowing_for_the_thread_covers_that_command_alone_and_never_says_always() {
+    let mut bench = working(Permissions::Ask);
+    bench.ask(command("make test"));
+    bench.reply(Reply::AllowForThread);
+    bench.ask(command("make test"));
+    bench.ask(command("make test; make deploy"));
+    assert_eq!((bench.outcomes(), bench.asks().len()), (vec!["allow_once"; 2], 2));
+}
+
+#[test]
+fn under_edits_only_ordinary_files_in_the_folder_do_not_ask() {
+    for path in ["/etc/hosts", "/workspace/../x", "/workspace2/x", "/workspace/.git/config", "/workspace", "x"] {
+        let mut bench = working(Permissions::Edits);
+        bench.ask(edit(path));
+        assert_eq!(bench.asks()[0].subject, Subject::Diff(format!("--- {path}\n+++ {path}\n@@ -1 +1 @@\n-a\n+b\n")));
+    }
+    for plain in [true, false] {
+        let mut bench = working(Permissions::Edits);
+        bench.ask(edit("/workspace/src/x"));
+        let Some(Effect::CheckLinks(id, way)) = bench.chores.pop() else { panic!("{:?}", bench.events) };
+        assert_eq!(way, ["/workspace/src", "/workspace/src/x"].map(PathBuf::from));
+        bench.feed(Input::LinksChecked(id, plain));
+        assert_eq!((bench.outcomes() == ["allow_once"], bench.asks().is_empty()), (plain, plain));
+    }
+}
+
+#[test]
+fn a_request_that_names_only_its_call_shows_what_earlier_updates_said() {
+    let mut bench = working(Permissions::Ask);
+    let input = json!({"command": ["rm", "a b"]});
+    bench.update(json!({"sessionUpdate": "tool_call", "toolCallId": "c", "kind": "execute", "rawInput": input}));
+    bench.ask(json!({"toolCallId": "c"}));
+    assert_eq!(bench.asks()[0].subject, Subject::Command("rm 'a b'".into()));
+}
+
+#[test]
+fn a_program_is_known_by_its_file_or_package_name() {
+    let title = |argument| known(argument).map(|(title, _)| title);
+    assert_eq!(title("/opt/bin/opencode"), Some("opencode"));
+    assert_eq!(title("@google/gemini-cli@0.72.0"), Some("Gemini CLI"));
+    assert_eq!(title("gemini-2.5-pro"), None);
+}
+
+#[test]
+fn a_flood_costs_bounded_memory() {
+    let mut bench = working(Permissions::Ask);
+    for call in 0..CALL_LIMIT * 2 {
+        bench.update(json!({"sessionUpdate": "tool_call", "toolCallId": call.to_string(), "kind": "execute"}));
+    }
+    (0..OPEN_LIMIT * 2).for_each(|_| bench.ask(command("true")));
+    assert_eq!(bench.asks().len(), OPEN_LIMIT);
+    bench.stop_everything();
+    bench.finish("cancelled");
+    bench.do_chores();
+    assert_eq!(bench.sweeps()[0].commands as usize, CALL_LIMIT);
+
+    bench.prompt("second", "Hello");
+    bench.events.clear();
+    (0..100).for_each(|_| bench.say(&"€".repeat(20_000)));
+    assert_eq!(bench.events, [Event::Progress]);
+    bench.finish("end_turn");
+    assert!(matches!(&bench.ends()[0], RunEnd::Answered(text) if text.len() == ANSWER_LIMIT / 3 * 3));
+    assert_eq!(bench.warnings(), ["The answer is cut off at the limit of 4 MiB."]);
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn damaged_frames_in_any_order_keep_the_contract(
+        moves in moves(&["acp/opencode-permission", "acp/gemini-permission", "acp/gemini-errors"]),
+    ) {
+        let mut bench = working(Permissions::Edits);
+        let ours = |next| match next {
+            testing::Move::Hear(mut frame) => {
+                frame.pointer_mut("/params/sessionId").into_iter().for_each(|id| *id = "s".into());
+                testing::Move::Hear(frame)
+            }
+            other => other,
+        };
+        bench.make(moves.into_iter().map(ours).collect());
+    }
+}

@@ -31,7 +31,7 @@ pub struct Turn {
 pub struct Call {
     pub id: String,
     pub since: Instant,
-    /// It waits for a person, so nothing of it runs.
+    /// It waits for a person or was denied, so nothing of it runs.
     pub asking: bool,
     /// Updates carry only what has changed.
     pub fields: Map<String, Value>,
@@ -135,8 +135,10 @@ impl Turn {
     fn track(&mut self, update: &Value, out: &mut Out) {
         let id = label(update["toolCallId"].as_str().unwrap_or_default());
         if matches!(update["status"].as_str(), Some("completed" | "failed")) {
-            self.calls.retain(|call| call.id != id);
-            self.tool_failure = text_of(update).filter(|_| update["status"] == "failed").map(|text| label(&text));
+            // A denial is no failure, though it ends opencode's turn.
+            let denied = self.calls.extract_if(.., |call| call.id == id).next().is_some_and(|call| call.asking);
+            let failure = text_of(update).filter(|_| update["status"] == "failed" && !denied);
+            self.tool_failure = failure.map(|text| label(&text));
             return out.progress();
         }
         // A late update of a call that has finished does not open it again.

@@ -30,7 +30,7 @@ struct Call {
     /// The helper that made it.
     owner: Option<String>,
     command: String,
-    /// It waits for a person, so nothing of it runs.
+    /// It waits for a person or was denied, so nothing of it runs.
     asking: bool,
 }
 

@@ -1,1 +1,223 @@
+//! Runs a [`Machine`] on virtual time, by hand or from a recording of a real agent.
 
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{Effect, Input, Machine, Message, Out};
+use crate::conversation::Serial;
+use crate::conversation::agent::{Ask, Event, Exit, Reach, RunEnd, StopOrder, Sweep};
+
+pub struct Bench<M> {
+    pub machine: M,
+    out: Out,
+    pub events: Vec<Event>,
+    pub sent: Vec<Value>,
+    /// The effects that are neither events nor frames.
+    pub chores: Vec<Effect>,
+    stops: u32,
+}
+
+impl<M: Machine> Bench<M> {
+    pub fn new(machine: M) -> Self {
+        let (events, sent, chores) = Default::default();
+        let mut bench = Self { machine, out: Out::new(Instant::now()), events, sent, chores, stops: 0 };
+        bench.feed(Input::Start);
+        bench
+    }
+
+    pub fn feed(&mut self, input: Input) {
+        self.machine.handle(input, &mut self.out);
+        for effect in self.out.effects.drain(..) {
+            match effect {
+                Effect::Emit(event) => self.events.push(event),
+                Effect::Send(frame) => self.sent.push(frame),
+                chore => self.chores.push(chore),
+            }
+        }
+        assert!(self.machine.deadline().is_none_or(|at| at > self.out.now), "a deadline that has passed would spin");
+    }
+
+    pub fn hear(&mut self, frame: Value) {
+        self.feed(Input::Frame(frame));
+    }
+
+    pub fn prompt(&mut self, id: &str, text: &str) {
+        self.feed(Input::Prompt(Message { id: id.into(), text: text.into(), pictures: Vec::new() }));
+    }
+
+    pub fn stop(&mut self, reach: Reach) {
+        self.stops += 1;
+        self.feed(Input::Stop(StopOrder { id: Serial(self.stops), reach }));
+    }
+
+    pub fn stop_everything(&mut self) {
+        self.stop(Reach::Run { spare: Vec::new() });
+    }
+
+    pub fn wait(&mut self, span: Duration) {
+        let end = self.out.now + span;
+        while let Some(due) = self.machine.deadline().filter(|&due| due <= end) {
+            self.out.now = due;
+            self.feed(Input::Tick);
+        }
+        self.out.now = end;
+    }
+
+    /// Does the chores as in a place with no stray process and nothing on stderr.
+    pub fn do_chores(&mut self) {
+        let quick = |chore: &mut Effect| matches!(chore, Effect::EndStrays(_) | Effect::ReadStderr);
+        while let Some(chore) = { self.chores.extract_if(.., quick).next() } {
+            let strays = matches!(chore, Effect::EndStrays(_));
+            self.feed(if strays { Input::StraysEnded(Some(0)) } else { Input::Stderr(String::new()) });
+        }
+    }
+
+    /// Plays one process of a recording. `play` gets each frame, and whether it was the host that sent it.
+    pub fn replay(&mut self, recording: &str, process: usize, mut play: impl FnMut(&mut Self, Value, bool)) {
+        let (mut spawns, mut clock) = (0, 0.0);
+        let path = format!("{}/fixtures/{recording}.jsonl", env!("CARGO_MANIFEST_DIR"));
+        for row in std::fs::read_to_string(path).unwrap().lines() {
+            let mut row: Value = serde_json::from_str(row).unwrap();
+            spawns += usize::from(row["note"].as_str().is_some_and(|note| note.starts_with("spawn")));
+            if spawns == process + 1 && row["frame"].is_object() {
+                let at = row["t"].as_f64().unwrap().max(clock);
+                self.wait(Duration::from_secs_f64(at - std::mem::replace(&mut clock, at)));
+                play(self, row["frame"].take(), row["dir"] == "in");
+                self.do_chores();
+            }
+        }
+    }
+
+    pub fn pick<T>(&self, pick: impl Fn(&Event) -> Option<T>) -> Vec<T> {
+        self.events.iter().filter_map(pick).collect()
+    }
+
+    pub fn ends(&self) -> Vec<RunEnd> {
+        self.pick(|event| if let Event::RunEnded(_, end) = event { Some(end.clone()) } else { None })
+    }
+
+    pub fn asks(&self) -> Vec<Ask> {
+        self.pick(|event| if let Event::Asked(ask) = event { Some(ask.clone()) } else { None })
+    }
+
+    pub fn sweeps(&self) -> Vec<Sweep> {
+        self.pick(|event| if let Event::Swept(_, sweep) = event { Some(*sweep) } else { None })
+    }
+
+    pub fn retries(&self) -> Vec<String> {
+        self.pick(|event| if let Event::Retrying(cause) = event { Some(cause.clone()) } else { None })
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.pick(|event| if let Event::Warning(warning) = event { Some(warning.clone()) } else { None })
+    }
+
+    pub fn exit(&self) -> Option<&Exit> {
+        self.chores.iter().find_map(|chore| if let Effect::Exit(exit) = chore { Some(exit) } else { None })
+    }
+
+    /// Checks the order of events that the core relies on.
+    pub fn check_contract(&self) {
+        let (mut open, mut accounted) = (None, Vec::new());
+        for event in &self.events {
+            match event {
+                Event::RunStarted(run) => assert_eq!(open.replace(run), None, "runs overlap"),
+                Event::RunEnded(run, end) => {
+                    assert_eq!(open.take(), Some(run), "a run ended that was not open");
+                    assert!(!matches!(end, RunEnd::Answered(text) if text.trim().is_empty()), "an answer is blank");
+                }
+                Event::Received(prompt) | Event::Dropped(prompt) | Event::Refused(prompt, _) => {
+                    assert!(!accounted.contains(&prompt), "{prompt} is accounted for twice");
+                    assert!(open.is_some() || !matches!(event, Event::Received(_)), "no run received {prompt}");
+                    accounted.push(prompt);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+pub fn answered(text: &str) -> RunEnd {
+    RunEnd::Answered(text.into())
+}
+
+pub fn failed(text: &str) -> RunEnd {
+    RunEnd::Failed(text.into())
+}
+
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// One thing that can happen to a machine.
+#[derive(Clone, Debug)]
+pub enum Move {
+    Hear(Value),
+    Prompt,
+    Stop,
+    Reply,
+    Wait,
+}
+
+/// Frames of real recordings in any order, some with a value somewhere replaced by one of another type.
+pub fn moves(recordings: &[&str]) -> impl Strategy<Value = Vec<Move>> + use<> {
+    let mut frames = Vec::new();
+    for recording in recordings {
+        let path = format!("{}/fixtures/{recording}.jsonl", env!("CARGO_MANIFEST_DIR"));
+        let rows = std::fs::read_to_string(path).unwrap();
+        let rows = rows.lines().map(|row| serde_json::from_str::<Value>(row).unwrap());
+        frames
+            .extend(rows.filter(|row| row["dir"] == "out" && row["frame"].is_object()).map(|row| row["frame"].clone()));
+    }
+    let odd = serde_json::json!([null, true, -1, 1e300, u64::MAX, "", " ", "é{}", [], [null], {}, {"text": 1}]);
+    let damage = (prop::collection::vec(any::<usize>(), 1..5), prop::sample::select(odd.as_array().unwrap().clone()));
+    let frame = (prop::sample::select(frames), prop::option::of(damage)).prop_map(|(mut frame, damage)| {
+        if let Some((way, odd)) = damage {
+            *way.into_iter().fold(&mut frame, descend) = odd;
+        }
+        Move::Hear(frame)
+    });
+    let others = prop::sample::select(vec![Move::Prompt, Move::Stop, Move::Reply, Move::Wait]);
+    prop::collection::vec(prop_oneof![5 => frame, 1 => others], 0..120)
+}
+
+fn descend(value: &mut Value, choice: usize) -> &mut Value {
+    let width = value.as_array().map(Vec::len).or(value.as_object().map(|fields| fields.len())).unwrap_or(0);
+    match (value, choice.checked_rem(width)) {
+        (Value::Array(items), Some(index)) => &mut items[index],
+        (Value::Object(fields), Some(index)) => fields.values_mut().nth(index).unwrap(),
+        (leaf, _) => leaf,
+    }
+}
+
+impl<M: Machine> Bench<M> {
+    /// Makes the moves as the core would: nothing follows a Stop until it is swept.
+    pub fn make(&mut self, moves: Vec<Move>) {
+        let mut prompts = 0;
+        for next in moves {
+            let stopping = self.sweeps().len() < self.stops as usize;
+            match next {
+                Move::Hear(frame) => self.hear(frame),
+                Move::Wait => self.wait(Duration::from_secs(2)),
+                _ if stopping => {}
+                Move::Prompt => {
+                    prompts += 1;
+                    // The ids that the recordings have.
+                    self.prompt(&format!("00000000-0000-4000-8000-{prompts:012}"), "Hello");
+                }
+                Move::Stop => self.stop_everything(),
+                Move::Reply => {
+                    if let Some(ask) = self.asks().pop() {
+                        self.feed(Input::Reply(ask.id, crate::conversation::agent::Reply::AllowForThread));
+                    }
+                }
+            }
+            self.do_chores();
+        }
+        self.check_contract();
+    }
+}

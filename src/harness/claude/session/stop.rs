@@ -115,7 +115,7 @@ impl Session {
     pub(super) fn advance_stops(&mut self, out: &mut Out) {
         for mut stop in std::mem::take(&mut self.stops) {
             if self.advance(&mut stop, out) {
-                out.emit(Event::Swept(stop.id, stop.sweep));
+                self.report(&stop, out);
             } else {
                 self.stops.push(stop);
             }
@@ -180,7 +180,18 @@ impl Session {
         }
         // The end of a spared task may wake the agent, and its answer is wanted.
         self.hushed &= !self.work.tasks().iter().any(|live| !stop.aims_at(Some(&live.name)));
-        out.emit(Event::Swept(stop.id, stop.sweep));
+        self.report(&stop, out);
+    }
+
+    /// What still runs does not count as ended.
+    fn report(&self, stop: &Stopping, out: &mut Out) {
+        let mut sweep = stop.sweep;
+        if sweep.remains != Remains::Nothing {
+            let left = self.work.tally(|task| stop.aims_at(task));
+            sweep.commands = sweep.commands.saturating_sub(left.commands);
+            sweep.helpers = sweep.helpers.saturating_sub(left.helpers);
+        }
+        out.emit(Event::Swept(stop.id, sweep));
     }
 
     /// The reply to `stop_task` is the same for any id, so only a task's disappearance confirms its end.

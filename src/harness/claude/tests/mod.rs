@@ -1,0 +1,149 @@
+mod fates;
+mod requests;
+mod stops;
+mod turns;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::session::Session;
+use super::{history, work};
+use crate::config::Permissions;
+use crate::conversation::PromptId;
+use crate::conversation::agent::{
+    Event, Exit, Fate, Question, Reach, Remains, Reply, RunEnd, Subject, Sweep, Task, TaskKind, Usage,
+};
+use crate::harness::machine::consent::{Grants, OPEN_LIMIT};
+use crate::harness::machine::testing::{self, Move, answered, failed, moves, seeded};
+use crate::harness::machine::{Effect, FileContent, Input};
+use crate::process::Strays;
+
+type Bench = testing::Bench<Session>;
+
+fn launch(permissions: Permissions) -> Bench {
+    Bench::new(Session::new(None, Vec::new(), permissions, Grants::default()))
+}
+
+impl Bench {
+    fn requested(&self, subtype: &str) -> Vec<&Value> {
+        self.sent.iter().filter(|frame| frame["request"]["subtype"] == subtype).collect()
+    }
+
+    /// Answers our newest request of this kind, if there is one.
+    fn confirm(&mut self, subtype: &str, response: Value) {
+        let id = self.requested(subtype).last().map(|frame| frame["request_id"].clone());
+        let response = json!({"subtype": "success", "request_id": id, "response": response});
+        self.hear(json!({"type": "control_response", "response": response}));
+    }
+
+    fn system(&mut self, subtype: &str, mut frame: Value) {
+        (frame["type"], frame["subtype"]) = ("system".into(), subtype.into());
+        self.hear(frame);
+    }
+
+    fn lifecycle(&mut self, id: &str, state: &str) {
+        self.hear(json!({"type": "command_lifecycle", "command_uuid": id, "state": state}));
+    }
+
+    fn init(&mut self) {
+        self.system("init", json!({"session_id": "s", "capabilities": ["msg_lifecycle_v1"]}));
+    }
+
+    fn state(&mut self, state: &str) {
+        self.system("session_state_changed", json!({"state": state}));
+    }
+
+    fn abort(&mut self) {
+        self.hear(json!({"type": "result", "is_error": true, "terminal_reason": "aborted_tools"}));
+    }
+
+    fn task(&mut self, name: &str, kind: &str, parent: Option<&str>) {
+        let run = format!("{name}-run");
+        let task = json!({"task_id": name, "run_id": run, "task_type": kind, "is_backgrounded": true, "parent_task_id": parent});
+        self.system("task_started", task);
+    }
+
+    fn task_ends(&mut self, name: &str) {
+        self.system("task_notification", json!({"task_id": name, "status": "stopped"}));
+    }
+
+    fn stopped_tasks(&self) -> Vec<&Value> {
+        self.requested("stop_task").into_iter().map(|frame| &frame["request"]["task_id"]).collect()
+    }
+
+    fn ask(&mut self, tool: &str, input: Value) {
+        let request = json!({"subtype": "can_use_tool", "tool_name": tool, "input": input});
+        let id = format!("ask-{}", self.events.len() + self.sent.len() + self.chores.len());
+        self.hear(json!({"type": "control_request", "request_id": id, "request": request}));
+    }
+
+    fn reply(&mut self, reply: Reply) {
+        self.feed(Input::Reply(self.asks().pop().unwrap().id, reply));
+    }
+
+    /// How we answered each request.
+    fn answers(&self) -> Vec<&Value> {
+        self.sent.iter().map(|frame| &frame["response"]["response"]).filter(|answer| answer.is_object()).collect()
+    }
+
+    fn lists(&self) -> Vec<Vec<Task>> {
+        self.pick(|event| if let Event::Tasks(tasks) = event { Some(tasks.clone()) } else { None })
+    }
+
+    /// For each run, the last digit of the id of each prompt that it received.
+    fn runs(&self) -> Vec<String> {
+        let mut runs = Vec::new();
+        for event in &self.events {
+            match event {
+                Event::RunStarted(_) => runs.push(String::new()),
+                Event::Received(prompt) => runs.last_mut().unwrap().extend(prompt.as_str().chars().last()),
+                _ => {}
+            }
+        }
+        runs
+    }
+}
+
+/// In its first turn.
+fn working(permissions: Permissions) -> Bench {
+    let mut bench = launch(permissions);
+    bench.confirm("initialize", json!({}));
+    bench.prompt("p1", "Hello");
+    bench.state("running");
+    bench.lifecycle("p1", "started");
+    bench.init();
+    bench
+}
+
+/// Does what the recorded host did, and hears what the agent said.
+fn replay(recording: &str, process: usize) -> Bench {
+    let mut bench = launch(Permissions::Ask);
+    let mut subtypes = HashMap::new();
+    bench.replay(&format!("claude/{recording}"), process, |bench, frame, from_host| {
+        let response = &frame["response"];
+        match (from_host, frame["type"].as_str().unwrap()) {
+            (true, "user") => bench.prompt(frame["uuid"].as_str().unwrap(), "Hello"),
+            (true, "control_request") => {
+                let subtype = frame["request"]["subtype"].as_str().unwrap();
+                subtypes.insert(frame["request_id"].to_string(), subtype.to_owned());
+                if subtype == "interrupt" {
+                    bench.stop_everything();
+                }
+            }
+            (true, _) => bench.reply(match response["response"]["updatedInput"]["answers"].as_object() {
+                Some(answers) => Reply::Answers(answers.values().map(|text| text.as_str().unwrap().into()).collect()),
+                None => Reply::Allow,
+            }),
+            (false, "control_response") => {
+                let subtype = subtypes.get(&response["request_id"].to_string());
+                subtype.into_iter().for_each(|subtype| bench.confirm(subtype, response["response"].clone()));
+            }
+            (false, _) => bench.hear(frame),
+        }
+    });
+    bench.check_contract();
+    bench
+}

@@ -1,0 +1,153 @@
+use super::*;
+
+#[test]
+fn an_api_failure_that_calls_itself_a_success_is_a_failure_after_its_retries() {
+    let bench = replay("error-529", 0);
+    assert_eq!(bench.retries(), ["overloaded (HTTP 529), attempt 1 of 2", "overloaded (HTTP 529), attempt 2 of 2"]);
+    let ends = bench.ends();
+    assert!(matches!(&ends[0], RunEnd::Failed(error) if error.starts_with("API Error: Repeated 529")), "{ends:?}");
+    assert_eq!(ends[1], answered("Echo: after"));
+    assert!(!bench.events.iter().any(|event| matches!(event, Event::Dropped(_))), "its lifecycle says cancelled");
+}
+
+#[test]
+fn an_empty_success_is_silent() {
+    assert_eq!(replay("error-empty", 0).ends()[0], RunEnd::Silent);
+}
+
+#[test]
+fn a_signed_out_agent_says_how_to_sign_in() {
+    let error = format!("Not logged in · Please run /login\n{}", super::super::HOW_TO_SIGN_IN);
+    assert_eq!(replay("error-no-key", 0).ends()[0], failed(&error));
+}
+
+#[test]
+fn the_text_before_a_retry_is_no_part_of_the_answer() {
+    assert_eq!(replay("error-cut-once", 0).ends()[0], answered("Recovered on attempt 2."));
+}
+
+#[test]
+fn a_message_joins_the_run_when_a_tool_returns() {
+    let bench = replay("second-message-tool", 0);
+    assert_eq!(bench.runs(), ["12", "3"]);
+    assert_eq!(bench.ends(), [answered("Echo: second"), answered("Echo: third")]);
+    assert!(bench.lists().is_empty(), "a foreground command is no background task");
+}
+
+#[test]
+fn messages_sent_during_the_answer_share_the_next_run() {
+    assert_eq!(replay("second-message-streaming", 0).runs(), ["1", "23"]);
+}
+
+#[test]
+fn a_stream_that_was_cut_short_is_no_answer_though_it_is_a_success() {
+    assert_eq!(replay("second-message-now-streaming", 0).ends()[0], RunEnd::Interrupted);
+}
+
+#[test]
+fn the_end_of_a_background_task_starts_a_run_of_its_own() {
+    let bench = replay("background-wakeup", 0);
+    assert_eq!(bench.runs(), ["1", "", "2", ""]);
+    assert_eq!(bench.ends()[1], answered("The background task ended."));
+    let titles = |tasks: &Vec<Task>| tasks.iter().map(|task| (task.kind, task.title.clone())).collect::<Vec<_>>();
+    let lists: Vec<_> = bench.lists().iter().map(titles).collect();
+    assert!(lists.contains(&vec![(TaskKind::Command, "sleep 3".into())]), "{lists:?}");
+    assert!(lists.contains(&vec![(TaskKind::Helper, "Mock helper".into())]), "{lists:?}");
+    assert_eq!(lists.last(), Some(&vec![]));
+}
+
+#[test]
+fn usage_is_the_turns_own_and_not_the_running_total() {
+    let usages = replay("second-message-streaming", 0)
+        .pick(|event| if let Event::Usage(usage) = event { Some(usage.clone()) } else { None });
+    assert_eq!(usages, vec![Usage { model: Some("claude-opus-5-6".into()), tokens: Some(120), cost: Some(800) }; 2]);
+}
+
+#[test]
+fn a_heartbeat_is_not_progress() {
+    let mut bench = working(Permissions::Ask);
+    bench.events.clear();
+    bench.hear(json!({"type": "tool_progress", "elapsed_time_seconds": 30}));
+    bench.hear(json!({"type": "keep_alive"}));
+    assert_eq!(bench.events, []);
+}
+
+#[test]
+fn the_empty_result_after_a_resume_is_no_run_and_a_repeated_id_is_refused() {
+    let bench = replay("resume-after-kill", 1);
+    assert_eq!(bench.ends(), [answered("History: first | BG=241 | SLEEP"), answered("Echo: queued")]);
+    assert_eq!(bench.pick(|event| matches!(event, Event::Refused(..)).then_some(())).len(), 1);
+}
+
+#[test]
+fn an_empty_result_of_the_agents_own_does_not_end_a_prompts_run() {
+    let mut bench = working(Permissions::Ask);
+    bench.hear(json!({"type": "result", "result": "", "origin": {"kind": "task-notification"}}));
+    assert_eq!(bench.ends(), []);
+}
+
+#[test]
+fn an_unknown_session_is_lost() {
+    assert_eq!(replay("resume-errors", 0).exit(), Some(&Exit::SessionLost));
+}
+
+#[test]
+fn going_idle_without_a_result_is_a_verdict_and_the_next_prompt_gets_a_new_run() {
+    let mut bench = working(Permissions::Ask);
+    bench.hear(json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "Done."}]}}));
+    bench.state("idle");
+    assert_eq!(bench.events.last(), Some(&Event::Idle(answered("Done."))));
+    bench.prompt("p2", "Hello");
+    bench.lifecycle("p2", "started");
+    assert_eq!(bench.runs(), ["1", "2"]);
+    bench.check_contract();
+}
+
+#[test]
+fn the_plan_item_under_way_is_the_step() {
+    let mut bench = working(Permissions::Ask);
+    let todos =
+        json!([{"status": "completed", "activeForm": "Reading"}, {"status": "in_progress", "activeForm": "Fixing"}]);
+    let call = json!({"type": "tool_use", "name": "TodoWrite", "input": {"todos": todos}});
+    bench.hear(json!({"type": "assistant", "message": {"content": [call]}}));
+    assert_eq!(bench.events.last(), Some(&Event::Step("Fixing".into())));
+}
+
+#[test]
+fn a_flood_costs_bounded_memory() {
+    let mut bench = working(Permissions::Ask);
+    for n in 0..work::LIMIT + 10 {
+        let call = json!({"type": "tool_use", "id": n.to_string(), "name": "Bash", "input": {"command": "true"}});
+        bench.hear(json!({"type": "assistant", "message": {"content": [call]}}));
+        bench.system("task_started", json!({"task_id": n.to_string(), "task_type": "local_agent"}));
+        bench.ask("Bash", json!({"command": "true"}));
+    }
+    assert_eq!(bench.asks().len(), OPEN_LIMIT);
+    bench.stop_everything();
+    bench.abort();
+    bench.state("idle");
+    bench.confirm("interrupt", json!({}));
+    bench.do_chores();
+    let most = work::LIMIT as u32;
+    assert_eq!(bench.sweeps(), [Sweep { commands: most, helpers: most, ..Sweep::default() }]);
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn damaged_frames_in_any_order_keep_the_contract(
+        moves in moves(&["claude/stop-everything", "claude/question", "claude/subagent-permission", "claude/error-529"]),
+    ) {
+        let mut bench = working(Permissions::Ask);
+        bench.make(moves);
+    }
+
+    #[test]
+    fn no_transcript_makes_a_prompt_that_it_names_safe_to_send_again(moves in moves(&["claude/stop-everything"])) {
+        let rows = moves.iter().filter_map(|next| if let Move::Hear(row) = next { Some(format!("{row}\n")) } else { None });
+        let (transcript, prompt) = (rows.collect::<String>(), "00000000-0000-4000-8000-000000000001");
+        let never = history::fates(transcript.as_bytes(), &[prompt.into()]) == [(prompt.into(), Fate::NeverReceived)];
+        prop_assert_eq!(never, !transcript.contains(prompt));
+    }
+}
