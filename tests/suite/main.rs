@@ -1,6 +1,8 @@
 //! Every test that needs the binary or a real agent. They share one executable, which links once.
 
+mod acp;
 mod bolt;
+mod claude;
 mod codex;
 mod conformance;
 mod container;

@@ -56,7 +56,7 @@ impl Request {
     }
 
     /// If it only edits ordinary files in `folder`: each path on the way to them, none of which may be a link.
-    pub fn edits_within(&self, folder: &Path) -> Option<Vec<PathBuf>> {
+    pub fn edits_within(&self, folder: &Path) -> Option<Vec<String>> {
         let mut way = Vec::new();
         for file in &self.writes {
             let mut path = folder.to_owned();
@@ -66,7 +66,7 @@ impl Request {
                     return None;
                 }
                 path.push(name);
-                way.push(path.clone());
+                way.push(path.to_str()?.to_owned());
             }
         }
         (!way.is_empty()).then_some(way)

@@ -40,14 +40,14 @@ pub struct Start {
     pub session: Option<SessionId>,
     wanted_model: Option<String>,
     pub model: Option<String>,
-    /// What the agent calls itself.
-    pub name: String,
+    /// It has faults of its own to make up for.
+    pub is_opencode: bool,
     pub takes_images: bool,
 }
 
 impl Start {
     pub fn new(title: Arc<str>, folder: PathBuf, session: Option<SessionId>, model: Option<String>) -> Self {
-        Self { title, folder, session, wanted_model: model, model: None, name: String::new(), takes_images: false }
+        Self { title, folder, session, wanted_model: model, model: None, is_opencode: false, takes_images: false }
     }
 
     pub fn begin(&self, out: &mut Out) -> Next {
@@ -101,7 +101,7 @@ impl Start {
             return failed(cause);
         }
         let can = &hello["agentCapabilities"];
-        self.name = label(words(&hello["agentInfo"]["name"]).unwrap_or_default());
+        self.is_opencode = hello["agentInfo"]["name"] == "OpenCode";
         self.takes_images = can["promptCapabilities"]["image"] == true;
         if self.session.is_none() {
             out.emit(Event::Stage("opening a session".into()));

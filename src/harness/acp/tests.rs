@@ -1,5 +1,4 @@
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -82,6 +81,10 @@ fn replay(recording: &str, process: usize, session: Option<&str>) -> Bench {
             (true, Some("session/cancel")) => bench.stop_everything(),
             (true, Some(method)) => {
                 if method == "session/prompt" {
+                    // The recorded host never loaded the session after a pause in an answer.
+                    if bench.sent.last().is_some_and(|frame| frame["method"] == "session/load") {
+                        bench.answer("session/load", "error", json!({}));
+                    }
                     bench.prompt(&id, "Hello");
                 }
                 methods.insert(id, method.to_owned());
@@ -156,6 +159,23 @@ fn errors_are_quoted_without_their_wrapping() {
 fn the_summary_of_a_compaction_is_not_part_of_the_answer() {
     let end = replay("opencode-errors", 0, None).ends().swap_remove(5);
     assert!(matches!(&end, RunEnd::Answered(text) if text.starts_with("Echo: ")), "{end:?}");
+}
+
+#[test]
+fn an_answer_of_opencode_that_paused_is_taken_from_its_history() {
+    let mut bench = launch(None, None, Permissions::Ask);
+    bench.answer("initialize", "result", json!({"agentInfo": {"name": "OpenCode"}}));
+    bench.answer("session/new", "result", json!({"sessionId": "s"}));
+    let chunk = |id, text| json!({"sessionUpdate": "agent_message_chunk", "messageId": id, "content": {"text": text}});
+    bench.prompt("first", "Hello");
+    bench.update(chunk("m2", "Cut o"));
+    bench.wait(Duration::from_secs(2));
+    bench.update(chunk("m2", "Whole."));
+    bench.finish("end_turn");
+    bench.update(chunk("m1", "Old."));
+    bench.update(chunk("m2", "Whole."));
+    bench.answer("session/load", "result", json!({}));
+    assert_eq!(bench.ends(), [answered("Whole.")]);
 }
 
 #[test]
@@ -319,9 +339,9 @@ fn under_edits_only_ordinary_files_in_the_folder_do_not_ask() {
     for plain in [true, false] {
         let mut bench = working(Permissions::Edits);
         bench.ask(edit("/workspace/src/x"));
-        let Some(Effect::CheckLinks(id, way)) = bench.chores.pop() else { panic!("{:?}", bench.events) };
-        assert_eq!(way, ["/workspace/src", "/workspace/src/x"].map(PathBuf::from));
-        bench.feed(Input::LinksChecked(id, plain));
+        let Some(Effect::Check(ticket, _, way)) = bench.chores.pop() else { panic!("{:?}", bench.events) };
+        assert_eq!(way, ["/workspace/src", "/workspace/src/x"]);
+        bench.feed(Input::Checked(ticket, Some(plain)));
         assert_eq!((bench.outcomes() == ["allow_once"], bench.asks().is_empty()), (plain, plain));
     }
 }

@@ -1,5 +1,7 @@
 //! Folds the updates of one prompt into steps, open tool calls and an answer.
 
+use std::time::Duration;
+
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
@@ -15,11 +17,18 @@ pub const CALL_LIMIT: usize = 64;
 /// For each remembered field of a tool call. A request for approval usually repeats them anyway.
 const FIELD_LIMIT: usize = 256 << 10;
 
+/// Less than the shortest wait before a retry.
+const PAUSE: Duration = Duration::from_millis(1500);
+
 pub struct Turn {
     pub id: RunId,
     /// The newest message, unless a tool call has followed it, which makes it narration.
-    pub text: String,
+    text: String,
     message_id: Option<String>,
+    /// When the newest part of `text` came.
+    heard: Option<Instant>,
+    /// `text` stood still for long enough that its stream may have been cut and begun again.
+    pub paused: bool,
     overflowed: bool,
     pub calls: Vec<Call>,
     /// Why the last thing that the agent did, a tool call, failed.
@@ -54,8 +63,17 @@ impl Call {
 
 impl Turn {
     pub fn new(id: RunId) -> Self {
-        let (text, step) = Default::default();
-        Self { id, text, message_id: None, overflowed: false, calls: Vec::new(), tool_failure: None, step }
+        Self {
+            id,
+            text: String::new(),
+            message_id: None,
+            heard: None,
+            paused: false,
+            overflowed: false,
+            calls: Vec::new(),
+            tool_failure: None,
+            step: String::new(),
+        }
     }
 
     pub fn update(&mut self, update: &Value, out: &mut Out) {
@@ -75,6 +93,18 @@ impl Turn {
         }
     }
 
+    /// Takes the last message again from a replay of the session, after [`Self::verdict`].
+    pub fn reread(&mut self, update: &Value, out: &mut Out) {
+        if update["sessionUpdate"] == "agent_message_chunk" && words(&update["messageId"]) == self.message_id.as_deref()
+        {
+            self.hear(update, out);
+        }
+    }
+
+    pub fn take_text(&mut self) -> Option<String> {
+        Some(std::mem::take(&mut self.text)).filter(|text| !text.trim().is_empty())
+    }
+
     /// What a Stop would end now.
     pub fn running(&self) -> Sweep {
         let commands = count(self.calls.iter().filter(|call| call.runs_command()));
@@ -87,7 +117,6 @@ impl Turn {
 
     /// How the turn ended, given the prompt's `stopReason`.
     pub fn verdict(&mut self, reason: &str, title: &str, out: &mut Out) -> RunEnd {
-        let text = std::mem::take(&mut self.text);
         let shortfall = match reason {
             "cancelled" => return RunEnd::Interrupted,
             "max_tokens" => Some(format!("{title} reached its limit of tokens.")),
@@ -96,9 +125,9 @@ impl Turn {
             _ if self.overflowed => Some(format!("The answer is cut off at the limit of {ANSWER_LIMIT_MIB} MiB.")),
             _ => None,
         };
-        if text.trim().is_empty() {
+        let Some(text) = self.take_text() else {
             return shortfall.or(self.tool_failure.take()).map_or(RunEnd::Silent, RunEnd::Failed);
-        }
+        };
         if let Some(shortfall) = shortfall {
             out.emit(Event::Warning(shortfall));
         }
@@ -111,6 +140,7 @@ impl Turn {
             self.forget_text();
             self.message_id = Some(id.to_owned());
         }
+        self.paused |= self.heard.replace(out.now).is_some_and(|last| out.now >= last + PAUSE);
         let content = &chunk["content"];
         let text = content["text"].as_str().or(content["resource"]["text"].as_str()).or(content["uri"].as_str());
         if let Some(text) = text.filter(|_| !self.overflowed) {
@@ -175,7 +205,7 @@ impl Turn {
 
     pub fn forget_text(&mut self) {
         self.text.clear();
-        self.overflowed = false;
+        (self.heard, self.paused, self.overflowed) = (None, false, false);
     }
 }
 

@@ -98,9 +98,9 @@ impl Driver<'_> {
                 self.link.emit(event).await;
             }
             Effect::EndStrays(passes) => self.end_strays(passes),
-            Effect::CheckLinks(id, paths) => {
-                let check = none_is_a_link(self.site.clone(), paths);
-                self.chores.push(check.map(|plain| Input::LinksChecked(id, plain)).boxed());
+            Effect::Check(ticket, script, arguments) => {
+                let passed = check(self.site.clone(), script, arguments);
+                self.chores.push(passed.map(|passed| Input::Checked(ticket, passed)).boxed());
             }
             Effect::ReadFile(id, path) => {
                 self.chores.push(read(self.site.clone(), path).map(|content| Input::FileRead(id, content)).boxed());
@@ -142,13 +142,11 @@ async fn read(site: Site, path: PathBuf) -> FileContent {
     }
 }
 
-async fn none_is_a_link(site: Site, paths: Vec<PathBuf>) -> bool {
-    let script = ["sh", "-c", r#"for path do [ ! -L "$path" ] || exit 1; done"#, "sh"].map(str::to_owned);
-    let Some(paths) = paths.iter().map(|path| path.to_str()).collect::<Option<Vec<_>>>() else { return false };
-    let output = probe::run(&site, &script, &paths).await;
-    output
-        .inspect_err(|error| tracing::warn!(%error, "could not look for links"))
-        .is_ok_and(|o| o.ending.code == Some(0))
+async fn check(site: Site, script: &str, arguments: Vec<String>) -> Option<bool> {
+    let command: Vec<_> = ["sh", "-c", script, "sh"].map(str::to_owned).into_iter().chain(arguments).collect();
+    let output = probe::run(&site, &command, &[]).await;
+    let code = output.inspect_err(|error| tracing::warn!(%error, "a check could not be run")).ok()?.ending.code?;
+    Some(code == 0)
 }
 
 /// What `new` has after `old`. Both are the end of one text, so `new` may lack the start of `old`.

@@ -14,8 +14,8 @@ use tokio::time::Instant;
 
 pub use self::driver::drive;
 pub use self::images::Message;
-use crate::conversation::AskId;
 use crate::conversation::agent::{Event, Exit, Reply, StopOrder};
+use crate::conversation::{AskId, Serial};
 use crate::process::Strays;
 
 /// Tokens come by the hundred each second, and the thread only needs to know that they come.
@@ -42,10 +42,17 @@ pub enum Input {
     Tick,
     /// How many process trees [`Effect::EndStrays`] ended, if that is known.
     StraysEnded(Option<u32>),
-    /// Whether [`Effect::CheckLinks`] made sure that there is none.
-    LinksChecked(AskId, bool),
+    /// Whether the script of an [`Effect::Check`] succeeded, if it could be run.
+    Checked(Ticket, Option<bool>),
     FileRead(AskId, FileContent),
     Stderr(String),
+}
+
+/// What waits for a check.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ticket {
+    Ask(AskId),
+    Stop(Serial),
 }
 
 #[derive(Clone, Debug)]
@@ -62,8 +69,8 @@ pub enum Effect {
     Emit(Event),
     /// Each pass is over the processes that are no older than its age.
     EndStrays(Vec<(Strays, Duration)>),
-    /// Asks whether any of these paths is a symbolic link.
-    CheckLinks(AskId, Vec<PathBuf>),
+    /// Runs a shell script with these arguments, where the agent runs.
+    Check(Ticket, &'static str, Vec<String>),
     /// Asks for the file that a request would change.
     ReadFile(AskId, PathBuf),
     /// Asks for what the program wrote to stderr since the run started.

@@ -8,8 +8,10 @@ use crate::conversation::AskId;
 use crate::conversation::agent::{Ask, Event, Reply};
 use crate::harness::acp::permission::{Request, cancelled};
 use crate::harness::machine::consent::OPEN_LIMIT;
-use crate::harness::machine::{Effect, Out, label};
+use crate::harness::machine::{Effect, Out, Ticket, label};
 use crate::harness::rpc::RequestId;
+
+const NONE_IS_A_LINK: &str = r#"for path do [ ! -L "$path" ] || exit 1; done"#;
 
 pub struct OpenAsk {
     id: AskId,
@@ -36,7 +38,7 @@ impl OpenAsk {
 impl Client {
     pub(super) fn asked(&mut self, request_id: RequestId, params: &Value, out: &mut Out) {
         let from_helper = self.is_foreign(params);
-        let welcome = self.stopping.is_none() && self.unexplained.is_none() && self.asks.len() < OPEN_LIMIT;
+        let welcome = self.stopping.is_none() && self.epilogue.is_none() && self.asks.len() < OPEN_LIMIT;
         let Some(turn) = self.turn.as_mut().filter(|_| welcome) else { return self.rpc.reply(request_id, cancelled()) };
         let call_id = label(params["toolCall"]["toolCallId"].as_str().unwrap_or_default());
         if turn.call(&call_id).is_none() && !from_helper {
@@ -61,7 +63,7 @@ impl Client {
         let id = format!("{}/{}", turn.id, self.asks_so_far).into();
         let mut ask = OpenAsk { id, request_id, call_id, request, from_helper, shown: false };
         match ask.request.edits_within(&self.agent.folder).filter(|_| self.permissions == Permissions::Edits) {
-            Some(way) => out.push(Effect::CheckLinks(ask.id.clone(), way)),
+            Some(way) => out.push(Effect::Check(Ticket::Ask(ask.id.clone()), NONE_IS_A_LINK, way)),
             None => ask.show(out),
         }
         self.asks.push(ask);

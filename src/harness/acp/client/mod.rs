@@ -17,15 +17,25 @@ use super::turn::Turn;
 use crate::config::Permissions;
 use crate::conversation::agent::{Event, RunEnd, Usage};
 use crate::harness::machine::consent::Grants;
-use crate::harness::machine::{Effect, Input, Machine, Message, Out, items, label, microdollars, words};
+use crate::harness::machine::{Effect, Input, Machine, Message, Out, Ticket, items, label, microdollars, words};
 use crate::harness::rpc::{Incoming, Refusal, Rpc};
 
 /// How long one of opencode's helpers runs before the thread hears that it may be stuck.
-const HELPER_PATIENCE: Duration = Duration::from_mins(3);
+const HELPER_PATIENCE: Duration = Duration::from_secs(90);
 
 enum Purpose {
     Start(Step),
     Prompt,
+    Reread,
+}
+
+/// The prompt has returned, and the turn ends like this unless one more look finds better.
+enum Epilogue {
+    /// It ended for no stated cause.
+    Stderr(RunEnd),
+    /// When opencode retries, it streams the new answer after the fragment of the old, as one message. Its history has
+    /// only the new one.
+    Reread(String),
 }
 
 pub struct Client {
@@ -36,8 +46,7 @@ pub struct Client {
     /// Prompts that wait for the turn to end, since agents differ on what a second one does.
     waiting: VecDeque<Message>,
     turn: Option<Turn>,
-    /// The turn is over for no stated cause, and ends like this unless stderr says more.
-    unexplained: Option<RunEnd>,
+    epilogue: Option<Epilogue>,
     asks: Vec<OpenAsk>,
     asks_so_far: u64,
     stopping: Option<Stopping>,
@@ -55,12 +64,12 @@ impl Machine for Client {
             Input::Frame(frame) => self.receive(frame, out),
             Input::Prompt(message) => self.waiting.push_back(message),
             Input::Reply(id, reply) => self.reply(&id, &reply, out),
-            Input::LinksChecked(id, plain) => self.links_checked(&id, plain, out),
+            Input::Checked(Ticket::Ask(id), passed) => self.links_checked(&id, passed == Some(true), out),
             Input::Stop(order) => self.stop(order, out),
             Input::StraysEnded(strays) => self.strays_ended(strays, out),
             Input::Stderr(stderr) => self.explain(stderr, out),
             Input::Tick => self.warn_of_helper(out),
-            Input::FileRead(..) => {}
+            Input::FileRead(..) | Input::Checked(Ticket::Stop(_), _) => {}
         }
         self.advance_stop(out);
         if self.turn.is_none()
@@ -87,7 +96,7 @@ impl Client {
             grants,
             waiting: VecDeque::new(),
             turn: None,
-            unexplained: None,
+            epilogue: None,
             asks: Vec::new(),
             asks_so_far: 0,
             stopping: None,
@@ -111,6 +120,7 @@ impl Client {
                 self.follow(next, out);
             }
             Some(Incoming::Reply(Purpose::Prompt, reply)) => self.prompt_returned(reply, out),
+            Some(Incoming::Reply(Purpose::Reread, reply)) => self.reread(reply.is_ok(), out),
             Some(Incoming::Request { id, method, params }) => match method.as_str() {
                 "session/request_permission" => self.asked(id, &params, out),
                 _ => self.rpc.refuse(id, &method),
@@ -129,6 +139,7 @@ impl Client {
         }
         match &mut self.turn {
             Some(_) if foreign => out.progress(),
+            Some(turn) if matches!(self.epilogue, Some(Epilogue::Reread(_))) => turn.reread(update, out),
             Some(turn) => turn.update(update, out),
             None => {}
         }
@@ -181,20 +192,32 @@ impl Client {
             Err(refusal) if refusal.code == SIGN_IN_NEEDED => RunEnd::Failed(signed_out(title, &refusal)),
             Err(refusal) => RunEnd::Failed(quote(&refusal)),
         };
-        if end == RunEnd::Silent || matches!(&end, RunEnd::Failed(error) if is_vague(error)) {
-            self.unexplained = Some(end);
-            out.push(Effect::ReadStderr);
-        } else {
-            self.end_turn(end, out);
+        match end {
+            RunEnd::Answered(streamed) if turn.paused && self.agent.is_opencode => {
+                self.epilogue = Some(Epilogue::Reread(streamed));
+                self.rpc.call("session/load", self.agent.place_of_session(), Purpose::Reread);
+            }
+            RunEnd::Failed(ref error) if !is_vague(error) => self.end_turn(end, out),
+            RunEnd::Failed(_) | RunEnd::Silent => {
+                self.epilogue = Some(Epilogue::Stderr(end));
+                out.push(Effect::ReadStderr);
+            }
+            RunEnd::Answered(_) | RunEnd::Interrupted => self.end_turn(end, out),
         }
     }
 
+    fn reread(&mut self, whole: bool, out: &mut Out) {
+        let Some(Epilogue::Reread(streamed)) = self.epilogue.take() else { return };
+        let saved = self.turn.as_mut().and_then(Turn::take_text).filter(|_| whole);
+        self.end_turn(RunEnd::Answered(saved.unwrap_or(streamed)), out);
+    }
+
     fn explain(&mut self, stderr: String, out: &mut Out) {
-        let end = match self.unexplained.take() {
-            None => return,
-            Some(end) if stderr.is_empty() => end,
-            Some(RunEnd::Failed(error)) => RunEnd::Failed(format!("{error}\n{stderr}")),
-            Some(_) => RunEnd::Failed(stderr),
+        let Some(Epilogue::Stderr(end)) = self.epilogue.take() else { return };
+        let end = match end {
+            end if stderr.is_empty() => end,
+            RunEnd::Failed(error) => RunEnd::Failed(format!("{error}\n{stderr}")),
+            _ => RunEnd::Failed(stderr),
         };
         self.end_turn(end, out);
     }
@@ -220,7 +243,7 @@ impl Client {
 
     /// opencode keeps a helper's request for approval to itself, and the helper then waits for ever.
     fn helper_overdue(&self) -> Option<Instant> {
-        let turn = self.turn.as_ref().filter(|_| self.agent.name == "OpenCode" && !self.warned_of_helper)?;
+        let turn = self.turn.as_ref().filter(|_| self.agent.is_opencode && !self.warned_of_helper)?;
         turn.calls.iter().find(|call| call.runs_helper()).map(|call| call.since + HELPER_PATIENCE)
     }
 

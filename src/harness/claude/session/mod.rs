@@ -18,7 +18,7 @@ use crate::config::Permissions;
 use crate::conversation::agent::{Event, Exit, Fate, Task};
 use crate::conversation::{PromptId, SessionId};
 use crate::harness::machine::consent::Grants;
-use crate::harness::machine::{Effect, Input, Machine, Message, Out, items, label, words};
+use crate::harness::machine::{Effect, Input, Machine, Message, Out, Ticket, items, label, words};
 
 /// Why we sent a control request.
 #[derive(Debug, PartialEq)]
@@ -72,7 +72,8 @@ impl Machine for Session {
             Input::FileRead(id, content) => self.file_read(&id, content, out),
             Input::Stop(order) => self.stop(order, out),
             Input::StraysEnded(strays) => self.strays_ended(strays, out),
-            Input::Tick | Input::LinksChecked(..) | Input::Stderr(_) => {}
+            Input::Checked(Ticket::Stop(id), gone) => self.commands_checked(id, gone, out),
+            Input::Tick | Input::Checked(Ticket::Ask(_), _) | Input::Stderr(_) => {}
         }
         if !self.work.background().eq(&self.listed) {
             self.listed = self.work.background().cloned().collect();

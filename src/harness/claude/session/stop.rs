@@ -8,15 +8,29 @@ use tokio::time::Instant;
 use super::{Purpose, Session};
 use crate::conversation::Serial;
 use crate::conversation::agent::{Event, Reach, Remains, StopOrder, Sweep, TaskKind};
-use crate::harness::machine::{Effect, Out, items};
+use crate::harness::claude::work::{LIMIT, Work};
+use crate::harness::machine::{Effect, Out, Ticket, items};
 use crate::process::Strays;
 
 /// For a task to be reported as stopped. It is within the thread's patience with the whole Stop.
 const TASK_PATIENCE: Duration = Duration::from_secs(3);
-/// For the turn that the end of a task starts, where the agent does not go idle because spared helpers are at work.
-const WAKE_PATIENCE: Duration = Duration::from_millis(750);
+/// For what nothing announces: the end of a command that was too young to have a name, and that no turn follows a
+/// stopped helper's end while spared helpers keep the agent busy.
+const SETTLE: Duration = Duration::from_millis(750);
 /// Older than any process.
 const EVER: Duration = Duration::from_hours(24 * 365);
+
+/// A task is reported as stopped before its processes have ended, and they are known only by the file that they write
+/// to. This waits for those that write to one of its arguments, and kills them if they take too long.
+const END_WRITERS: &str = r#"
+for signal in 0 0 0 0 KILL KILL KILL KILL; do
+    writers=$(ls -l /proc/[0-9]*/fd/[12] 2>/dev/null | grep -F -e "$(printf '%s\n' "$@")" |
+        sed -n 's|^[^/]*/proc/\([0-9]*\)/fd/.*|\1|p')
+    [ -n "$writers" ] || exit 0
+    kill "-$signal" $writers 2>/dev/null
+    sleep 0.2
+done
+exit 1"#;
 
 pub struct Stopping {
     id: Serial,
@@ -26,6 +40,10 @@ pub struct Stopping {
     sweep: Sweep,
     /// The tasks that have been told to stop.
     told: Vec<String>,
+    /// The tasks among its aim that are commands, ended or not.
+    commands: Vec<String>,
+    /// It aims at a command that is not a task yet.
+    nameless: bool,
     give_up_at: Instant,
     phase: Phase,
 }
@@ -35,8 +53,9 @@ enum Phase {
     /// For the interrupt's reply, the turn's end and each prompt's fate. The thread decides how long that may take.
     Interrupting,
     StoppingTasks(Instant),
-    /// Until the agent is idle, or this moment.
     Settling(Instant),
+    /// For [`END_WRITERS`].
+    Confirming,
     EndingStrays,
 }
 
@@ -44,13 +63,27 @@ impl Stopping {
     pub fn deadline(&self) -> Option<Instant> {
         match self.phase {
             Phase::StoppingTasks(at) | Phase::Settling(at) => Some(at),
-            Phase::Interrupting | Phase::EndingStrays => None,
+            Phase::Interrupting | Phase::Confirming | Phase::EndingStrays => None,
         }
     }
 
     /// `None` is the main agent.
     fn aims_at(&self, task: Option<&str>) -> bool {
         self.ends_run != task.is_some_and(|task| self.family.iter().any(|name| name == task))
+    }
+
+    fn note_commands(&mut self, work: &Work) {
+        for live in work.tasks().iter().filter(|live| live.task.kind == TaskKind::Command) {
+            if self.aims_at(Some(&live.name)) && !self.commands.contains(&live.name) && self.commands.len() < LIMIT {
+                self.commands.push(live.name.clone());
+            }
+        }
+    }
+
+    fn doubt(&mut self) {
+        if self.sweep.remains == Remains::Nothing {
+            self.sweep.remains = Remains::Unknown;
+        }
     }
 }
 
@@ -66,10 +99,14 @@ impl Session {
             family: self.work.family(named),
             sweep: Sweep::default(),
             told: Vec::new(),
+            commands: Vec::new(),
+            nameless: false,
             give_up_at: out.now + TASK_PATIENCE,
             phase: Phase::Interrupting,
         };
         stop.sweep = self.work.tally(|task| stop.aims_at(task));
+        stop.note_commands(&self.work);
+        stop.nameless = stop.sweep.commands as usize > stop.commands.len();
         self.stops.push(stop);
         if ends_run {
             self.hushed = true;
@@ -124,7 +161,7 @@ impl Session {
 
     /// Whether the Stop has been carried out.
     fn advance(&mut self, stop: &mut Stopping, out: &mut Out) -> bool {
-        if stop.phase == Phase::EndingStrays {
+        if matches!(stop.phase, Phase::Confirming | Phase::EndingStrays) {
             return false;
         }
         // A helper can start a command while the Stop is under way.
@@ -133,40 +170,65 @@ impl Session {
             stop.phase = Phase::Interrupting;
             return false;
         }
+        let left = self.stop_tasks(stop, out);
+        let settled = if let Phase::Settling(at) = stop.phase { at } else { out.now + SETTLE };
+        let spares = self.spares_work(stop);
+        let unsettled = (stop.ends_run && self.busy) || (spares && stop.nameless);
+
+        stop.phase = if stop.ends_run && (self.run.is_some() || self.unseen_turn || !self.unreceived.is_empty()) {
+            Phase::Interrupting
+        } else if !left.is_empty() && out.now < stop.give_up_at {
+            Phase::StoppingTasks(stop.give_up_at)
+        } else if left.is_empty() && unsettled && out.now < settled {
+            Phase::Settling(settled)
+        } else {
+            stop.sweep.remains = self.remains(&left);
+            let reported = stop.commands.iter().filter(|name| spares && !left.contains(name));
+            let outputs: Vec<_> = reported.map(|name| format!("/tasks/{name}.output")).collect();
+            if outputs.is_empty() {
+                return self.end_strays(stop, out);
+            }
+            out.push(Effect::Check(Ticket::Stop(stop.id), END_WRITERS, outputs));
+            Phase::Confirming
+        };
+        false
+    }
+
+    /// Tells each live task that the Stop aims at to stop, once, and returns them all.
+    fn stop_tasks(&mut self, stop: &mut Stopping, out: &mut Out) -> Vec<String> {
+        stop.note_commands(&self.work);
         let left = self.work.tasks().iter().filter(|live| stop.aims_at(Some(&live.name)));
         let left: Vec<_> = left.map(|live| live.name.clone()).collect();
-        stop.told.retain(|name| left.contains(name));
-        for name in &left {
-            if !stop.told.contains(name) {
-                stop.told.push(name.clone());
-                self.control(json!({"subtype": "stop_task", "task_id": name}), Purpose::StopTask(name.clone()), out);
-            }
+        for name in left.iter().filter(|name| !stop.told.contains(name)) {
+            self.control(json!({"subtype": "stop_task", "task_id": name}), Purpose::StopTask(name.clone()), out);
         }
-        if stop.ends_run && (self.run.is_some() || self.unseen_turn || !self.unreceived.is_empty()) {
-            stop.phase = Phase::Interrupting;
-            return false;
+        stop.told.clone_from(&left);
+        left
+    }
+
+    pub(super) fn commands_checked(&mut self, id: Serial, gone: Option<bool>, out: &mut Out) {
+        let Some(mut stop) = self.stops.extract_if(.., |stop| stop.id == id).next() else { return };
+        match gone {
+            Some(true) => {}
+            Some(false) => stop.sweep.remains = Remains::StillRunning,
+            None => stop.doubt(),
         }
-        if !left.is_empty() && out.now < stop.give_up_at {
-            stop.phase = Phase::StoppingTasks(stop.give_up_at);
-            return false;
-        }
-        stop.sweep.remains = self.remains(&left);
+        if self.end_strays(&mut stop, out) { self.report(&stop, out) } else { self.stops.push(stop) }
+    }
+
+    /// Whether the Stop has been carried out without this, as one of tasks has: nothing says whose a stray is.
+    fn end_strays(&self, stop: &mut Stopping, out: &mut Out) -> bool {
         if !stop.ends_run {
             return true;
         }
-        let settled = if let Phase::Settling(at) = stop.phase { at } else { out.now + WAKE_PATIENCE };
-        if self.busy && left.is_empty() && out.now < settled {
-            stop.phase = Phase::Settling(settled);
-            return false;
-        }
-        stop.phase = Phase::EndingStrays;
         // A spared command looks like any other that is detached, so then only this run's orphans can be told apart.
-        let pass = if self.work.tasks().len() == left.len() {
-            Some((Strays::Detached, EVER))
-        } else {
+        let pass = if self.spares_work(stop) {
             self.run_began.map(|began| (Strays::Orphans, out.now - began))
+        } else {
+            Some((Strays::Detached, EVER))
         };
         out.push(Effect::EndStrays(pass.into_iter().collect()));
+        stop.phase = Phase::EndingStrays;
         false
     }
 
@@ -175,12 +237,15 @@ impl Session {
         match strays {
             // A command that is slow to die is among the strays too, and must not count twice.
             Some(strays) => stop.sweep.commands = stop.sweep.commands.max(strays),
-            None if stop.sweep.remains == Remains::Nothing => stop.sweep.remains = Remains::Unknown,
-            None => {}
+            None => stop.doubt(),
         }
         // The end of a spared task may wake the agent, and its answer is wanted.
-        self.hushed &= !self.work.tasks().iter().any(|live| !stop.aims_at(Some(&live.name)));
+        self.hushed &= !self.spares_work(&stop);
         self.report(&stop, out);
+    }
+
+    fn spares_work(&self, stop: &Stopping) -> bool {
+        !stop.ends_run || self.work.tasks().iter().any(|live| !stop.aims_at(Some(&live.name)))
     }
 
     /// What still runs does not count as ended.

@@ -85,6 +85,10 @@ fn a_tasks_stop_reaches_its_descendants_and_interrupts_nothing() {
     bench.stop(Reach::Tasks(vec!["helper-run".into()]));
     assert_eq!(bench.stopped_tasks(), ["helper", "child", "grandchild"]);
     ["helper", "child", "grandchild"].into_iter().for_each(|name| bench.task_ends(name));
+    assert_eq!(bench.sweeps(), [], "a task is reported as stopped before its process has ended");
+    let Some(Effect::Check(ticket, _, outputs)) = bench.chores.pop() else { panic!("{:?}", bench.events) };
+    assert_eq!(outputs, ["/tasks/grandchild.output"]);
+    bench.feed(Input::Checked(ticket, Some(true)));
     assert_eq!(bench.sweeps(), [Sweep { commands: 1, helpers: 2, ..Sweep::default() }]);
     assert!(bench.requested("interrupt").is_empty() && bench.chores.is_empty());
 }
@@ -110,6 +114,7 @@ fn a_task_that_stays_is_still_running_if_the_agent_answered_and_else_unknown() {
         }
         assert_eq!(bench.sweeps(), []);
         bench.wait(Duration::from_secs(4));
+        assert!(bench.chores.is_empty());
         assert_eq!(bench.sweeps(), [Sweep { remains, ..Sweep::default() }]);
     }
 }
