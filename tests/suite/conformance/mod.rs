@@ -46,7 +46,6 @@ macro_rules! checks {
             a_stop_ends_a_run_in_mid_stream_and_does_nothing_when_idle,
             a_stop_right_after_the_prompt_does_not_miss,
             a_stop_ends_commands_in_the_foreground_and_background,
-            a_stop_ends_helpers,
         );
         checks!(approvals:
             a_command_runs_only_if_allowed,
@@ -86,6 +85,8 @@ macro_rules! checks {
             a_stop_ends_a_helper_that_outlived_its_run,
         );
     };
+    // Over ACP, Gemini CLI's own policy denies its helpers.
+    (helpers) => { checks!(stop: a_stop_ends_helpers); };
     (nested_helpers) => { checks!(stop: a_stop_ends_helpers_at_every_depth); };
     (questions) => { checks!(approvals: a_question_gets_its_answer); };
     (wakes) => { checks!(turns: the_end_of_a_background_command_starts_a_run); };
@@ -125,12 +126,12 @@ agents! {
     ],
     codex_catalog: CodexCatalog [steer, history, goals, images, choose_model, tasks, nested_helpers, questions],
     claude: Claude [
-        json_lines, gives_up, retries, usage, steer, history, images, choose_model, tasks, questions, wakes
+        json_lines, gives_up, retries, usage, steer, history, images, choose_model, tasks, helpers, questions, wakes
     ],
-    opencode: Opencode [json_lines, images, choose_model],
+    opencode: Opencode [json_lines, images, choose_model, helpers],
     gemini: Gemini [json_lines, gives_up, images, choose_model],
-    codex_tui: CodexTui [gives_up, retries, usage, images, screen, choose_model],
-    claude_tui: ClaudeTui [gives_up, retries, images, screen, choose_model, questions, wakes],
+    codex_tui: CodexTui [gives_up, retries, usage, images, screen, choose_model, helpers],
+    claude_tui: ClaudeTui [gives_up, retries, images, screen, choose_model, helpers, questions, wakes],
 }
 
 fn compare_abilities(real: Real, lists: &[&str]) {
