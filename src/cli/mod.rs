@@ -3,7 +3,9 @@
 mod doctor;
 mod init;
 mod manifest;
+mod operate;
 mod progress;
+mod run;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -23,6 +25,11 @@ Examples:
 
 Exit status: 0 for success, 1 for a failure, 2 for a mistake in the command line or the config.";
 
+const RUN_SIGNALS: &str = "\
+Signals:
+  SIGTERM, SIGINT   Let running turns finish for limits.shutdown, then exit. A second one does not wait
+  SIGHUP            Read the config again, and keep the old one if it is bad";
+
 const COMPLETION_EXAMPLES: &str = "\
 Examples:
   turnwatch completions bash > ~/.local/share/bash-completion/completions/turnwatch
@@ -41,10 +48,21 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the bot
+    #[command(after_help = RUN_SIGNALS)]
+    Run(config::Source),
     /// Create the Slack app and write a config
     Init(Box<init::Args>),
     /// Check the config, Slack, the agents, the repositories and the database
     Doctor(doctor::Args),
+    /// List live threads and parked messages
+    Status(operate::Status),
+    /// Show a thread's messages, turns, approvals and Stop receipts
+    Log(operate::Log),
+    /// Copy the database, also while the bot runs
+    Backup(operate::Backup),
+    /// Wait for running turns before a deploy, while new messages are saved for afterwards
+    Drain(operate::Drain),
     /// Print the Slack app manifest that the config needs
     Manifest(manifest::Args),
     /// Print a shell's completion script
@@ -61,6 +79,11 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::ScriptedAgent(agent) => return agent.run(),
         Command::Errand(errand) => return errand.run(),
+        Command::Run(source) => run::run(source),
+        Command::Status(args) => operate::status(&args),
+        Command::Log(args) => operate::log(&args),
+        Command::Backup(args) => operate::backup(&args),
+        Command::Drain(args) => operate::drain(&args),
         Command::Init(args) => init::run(*args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Manifest(args) => manifest::run(&args),

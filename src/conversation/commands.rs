@@ -5,7 +5,7 @@ use super::notice::{Feature, Hint, Notice, Setting, Status};
 use super::queue::{Entry, Request, Source};
 use super::session::Session;
 use super::step::Step;
-use super::{Body, Command, File, Gate, Message, MessageState, Serial, UserId, Wanted, Write};
+use super::{Body, Command, Found, Gate, Message, MessageState, Serial, UserId, Wanted, Write};
 
 /// How many files can be on their way from the working folder at once.
 const MAX_ERRANDS: usize = 20;
@@ -120,12 +120,14 @@ impl Step<'_> {
         self.out.commands.push(Command::Fetch(id, wanted));
     }
 
-    pub(super) fn fetched(&mut self, id: Serial, result: Result<File, String>) {
-        let Some((_, wanted)) = self.saved.errands.extract_if(.., |(errand, _)| *errand == id).next() else { return };
-        match (wanted, result) {
-            (Wanted::Diff, Ok(file)) => self.show(id, Notice::Diff(String::from_utf8_lossy(&file.bytes).into_owned())),
-            (Wanted::File(_), Ok(file)) => self.out.writes.push(Write::Upload(id, file)),
-            (_, Err(cause)) => self.show(id, Notice::NotFetched(cause)),
+    pub(super) fn fetched(&mut self, id: Serial, result: Result<Found, String>) {
+        if self.saved.errands.extract_if(.., |(errand, _)| *errand == id).count() == 0 {
+            return;
+        }
+        match result {
+            Ok(Found::Diff(diff)) => self.show(id, Notice::Diff(diff)),
+            Ok(Found::File(file)) => self.out.writes.push(Write::Upload(id, file)),
+            Err(cause) => self.show(id, Notice::NotFetched(cause)),
         }
     }
 }

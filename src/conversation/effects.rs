@@ -63,7 +63,7 @@ pub enum Wanted {
 }
 
 /// How one thing in Slack should be. A later write about the same thing replaces an earlier one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Write {
     /// Post the notice, or put it in the place of what that post shows.
     Show(Serial, Notice),
@@ -72,6 +72,25 @@ pub enum Write {
     Mark(Ts, Mark),
     Unmark(Ts, Mark),
     Status(SessionStatus),
+}
+
+impl Write {
+    /// The post that it is about, if it is about one.
+    pub fn post(&self) -> Option<Serial> {
+        match self {
+            Self::Show(post, _) | Self::Remove(post) | Self::Upload(post, _) => Some(*post),
+            Self::Mark(..) | Self::Unmark(..) | Self::Status(_) => None,
+        }
+    }
+
+    /// Names the thing that it is about, within its thread.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::Show(post, _) | Self::Remove(post) | Self::Upload(post, _) => format!("post {post}"),
+            Self::Mark(ts, mark) | Self::Unmark(ts, mark) => format!("mark {ts} {mark:?}"),
+            Self::Status(_) => "status".to_owned(),
+        }
+    }
 }
 
 /// A reaction of the bot's.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Abilities, Event, Exit, Prompt};
+use super::notice::Diff;
 use super::pool::Slot;
 use super::{PromptId, ReceiptKey, Serial, Ts, UserId};
 use crate::config::{Channel, Limits};
@@ -26,7 +27,7 @@ pub enum Input {
     /// A message that has nothing left to say without the files that could not be fetched.
     Uncomposed(PromptId, String),
     /// The result of [`super::Command::Fetch`].
-    Fetched(Serial, Result<File, String>),
+    Fetched(Serial, Result<Found, String>),
     Slot(Slot),
     /// The saved state is all that is left of the thread.
     Revived(Outage),
@@ -79,9 +80,13 @@ pub struct Body {
 pub struct Attachment {
     pub id: String,
     pub name: String,
-    pub media_type: Option<String>,
+    pub media_type: String,
     pub url: Option<String>,
     pub size: Option<u64>,
+    /// Only its id is known so far.
+    pub stub: bool,
+    /// It is kept by another service.
+    pub external: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,6 +96,20 @@ pub struct Stop {
     pub by: Option<UserId>,
     pub way: Way,
     pub aim: Aim,
+}
+
+impl Stop {
+    /// Within its thread, a Stop is known by who made it, on which message and when.
+    pub fn new(way: Way, by: &UserId, on: Ts, at: Option<Ts>, aim: Aim) -> Self {
+        let at = at.map(|at| at.to_string()).unwrap_or_default();
+        Self { key: format!("{way:?}:{on}:{by}:{at}").into(), by: Some(by.clone()), way, aim }
+    }
+
+    /// A reaction is in Slack's history too, where it has no time.
+    pub fn as_found_in_history(&self) -> Option<Self> {
+        let (untimed, _) = self.key.as_str().rsplit_once(':').filter(|_| self.way == Way::Reaction)?;
+        Some(Self { key: format!("{untimed}:").into(), ..self.clone() })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,10 +172,18 @@ pub enum Report {
     Gone(Exit, Result<(), String>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {
     pub name: String,
+    /// Stored apart from the rest.
+    #[serde(skip)]
     pub bytes: std::sync::Arc<[u8]>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Found {
+    File(File),
+    Diff(Diff),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

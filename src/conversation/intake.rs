@@ -35,7 +35,7 @@ impl Step<'_> {
             if called || (in_session && typed != Typed::Prompt) {
                 self.hint(Hint::NotAllowed);
             }
-            return in_session.then_some(MessageState::Refused);
+            return (called || in_session).then_some(MessageState::Refused);
         }
         if called {
             self.open(&user, message.ts);
@@ -43,8 +43,7 @@ impl Step<'_> {
         match typed {
             // Even with no session: the message that it is aimed at may still be on its way.
             Typed::Stop => {
-                let key = format!("message:{}:{user}", message.ts).into();
-                self.stop(Stop { key, by: Some(user), way: Way::Typed, aim: Aim::Thread(message.ts) });
+                self.stop(Stop::new(Way::Typed, &user, message.ts, Some(message.ts), Aim::Thread(message.ts)));
                 Some(MessageState::Handled)
             }
             _ if !called && !in_session => None,

@@ -14,6 +14,8 @@ pub enum Notice {
     Answer(String, Option<Footer>),
     /// Something with a button that starts work, until someone has pressed it.
     Offer(Occasion, Option<Taken>),
+    /// For a placeholder that may not be deleted.
+    Finished,
     Stopping,
     Stopped(Receipt),
     /// A message from before this person's Stop came after it.
@@ -29,7 +31,7 @@ pub enum Notice {
     SessionLost,
     Warning(String),
     Screen(String),
-    Diff(String),
+    Diff(Diff),
     NotFetched(String),
     Status(Status),
     Help,
@@ -158,6 +160,17 @@ pub struct Row {
     pub id: Serial,
     pub task: Task,
     pub stopping: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Diff {
+    NoRepository,
+    Unchanged,
+    /// A patch over the size limit is left out.
+    Changed {
+        summary: String,
+        patch: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

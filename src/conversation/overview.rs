@@ -5,7 +5,8 @@ use super::state::Saved;
 use super::turn::Phase;
 use super::{Serial, ThreadId, Time, Ts, UserId};
 
-const TITLE_CHARACTERS: usize = 80;
+/// More than is shown, so that a secret is still whole when it is redacted.
+const TITLE_CHARACTERS: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Overview {

@@ -73,7 +73,11 @@ pub(super) fn demand(saved: &Saved, live: &Live) -> Demand {
     match &live.process {
         Process::Absent => Demand::Nothing,
         Process::AwaitingSlot { generation, user, .. } => Demand::Wants(*generation, user.clone()),
-        Process::Ready { .. } if !saved.is_working() && !has_background_work(saved, live) => Demand::Idle,
+        Process::Ready { .. }
+            if !saved.is_working() && !has_background_work(saved, live) && saved.errands.is_empty() =>
+        {
+            Demand::Idle
+        }
         Process::Starting(..) | Process::Ready { .. } => Demand::Busy,
         Process::Ending(_) => Demand::Leaving,
     }

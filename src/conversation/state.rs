@@ -10,7 +10,7 @@ use super::goal::Digest;
 use super::offers::Offer;
 use super::placeholder::Shown;
 use super::prompt::Remark;
-use super::queue::{Entry, Request};
+use super::queue::{Entry, Request, Source};
 use super::session::{Process, Session};
 use super::stop::{CutOff, Stopping};
 use super::tasks::{Board, Origin, Tracked};
@@ -83,6 +83,15 @@ impl Saved {
     /// The oldest message on which a missed Stop would still matter.
     pub fn oldest_unfinished(&self) -> Option<Ts> {
         self.queue.iter().map(|entry| entry.ts).chain(self.turn.as_ref().map(|turn| turn.since)).min()
+    }
+
+    /// The messages that have not been given to the agent.
+    pub fn unsent_messages(&self) -> impl Iterator<Item = Ts> {
+        self.queue.iter().filter(|entry| entry.is_unsent() && entry.source != Source::Button).map(|entry| entry.ts)
+    }
+
+    pub fn has_had_an_agent(&self) -> bool {
+        self.agent.is_some()
     }
 
     pub fn turn_id(&self) -> Option<Serial> {

@@ -1,9 +1,20 @@
 //! Everything that speaks Slack: the socket, the Web API, payloads in and Block Kit out.
 
 pub mod api;
+pub mod button;
+mod client;
 pub mod inbound;
 mod json;
 #[cfg(test)]
 mod loopback;
 pub mod markdown;
+pub mod outbox;
+mod people;
+pub mod rates;
+mod render;
 pub mod socket;
+mod wording;
+
+pub use client::{Slack, post_id, post_of};
+pub use people::Role;
+pub use wording::Private;

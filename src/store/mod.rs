@@ -1,1 +1,62 @@
 //! SQLite: threads, messages, turns, receipts and the outbox.
+
+mod change;
+mod columns;
+mod database;
+mod history;
+mod lock;
+mod queries;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::path::PathBuf;
+
+pub use change::{Applied, Change, Delivery, Durability, Outgoing, ThreadChange};
+pub use database::Database;
+pub use history::{Entry, Happening, Parked};
+pub use lock::Lock;
+pub use queries::{Mark, Recent, StoredThread};
+pub use writer::Store;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the database failed: {0}")]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("can't use {}: {source}", path.display())]
+    File { path: PathBuf, source: std::io::Error },
+    #[error("another turnwatch is using {}. Stop it, or give this one a `storage.dir` of its own", .0.display())]
+    InUse(PathBuf),
+    #[error("{} is from a newer version of turnwatch (format {found}; this one reads up to {known}). Upgrade turnwatch, or restore a backup", path.display())]
+    Newer { path: PathBuf, found: usize, known: usize },
+    #[error("{} is in an older format. Start the bot once to upgrade it", .0.display())]
+    Older(PathBuf),
+    #[error("there is no database at {}: the bot has not run with this `storage.dir` yet", .0.display())]
+    Missing(PathBuf),
+    #[error("can't upgrade the database: {0}")]
+    Migration(#[from] Box<rusqlite_migration::Error>),
+    #[error("{} is damaged: {cause}. Restore a backup, or move it away to start afresh", path.display())]
+    Damaged { path: PathBuf, cause: String },
+    /// One failure can end many commits.
+    #[error("{0}")]
+    Commit(String),
+}
+
+impl Error {
+    fn file(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Self {
+        |source| Self::File { path: path.into(), source }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Checks the database in `dir` without changing it. Gives nothing if there is none yet, else how many messages are parked.
+pub fn check(dir: &std::path::Path) -> Result<Option<usize>> {
+    let database = match Database::read_only(dir) {
+        Err(Error::Missing(_)) => return Ok(None),
+        Err(Error::Older(_)) => return Ok(Some(0)),
+        opened => opened?,
+    };
+    database.verify()?;
+    Ok(Some(database.parked()?.len()))
+}

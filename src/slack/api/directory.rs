@@ -17,6 +17,8 @@ pub struct Identity {
     pub bot_id: Option<String>,
     pub team: String,
     pub team_name: String,
+    /// The workspace's address, for links to its messages.
+    pub url: Option<url::Url>,
     pub enterprise: Option<String>,
     /// The scopes that were granted, if Slack named them.
     pub scopes: Option<Vec<String>>,
@@ -81,6 +83,7 @@ impl Api {
             bot_id: reply.id("bot_id"),
             team: reply.id("team_id").unwrap_or_default(),
             team_name: reply.id("team").unwrap_or_default(),
+            url: reply.parsed("url"),
             enterprise: reply.id("enterprise_id"),
             scopes: scopes.map(|list| list.split([',', ' ']).filter(|s| !s.is_empty()).map(String::from).collect()),
         })

@@ -1,0 +1,98 @@
+//! One agent process, from making its folder ready to making sure that nothing of it is left.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::{Instrument, debug};
+
+use super::bot::Bot;
+use super::sites::{self, Place};
+use crate::config::Folder;
+use crate::conversation::agent::{Event, Exit, Instruction};
+use crate::conversation::{Input, Report, Serial, Start, ThreadId};
+use crate::harness::{Launch, Link};
+use crate::workspace::Workspace;
+
+/// How many events an agent can be ahead of its thread.
+const BACKLOG: usize = 16;
+/// For the end of its processes or its container to be confirmed.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Dropping it ends the process.
+pub struct AgentProcess {
+    pub generation: Serial,
+    pub workspace: Option<Workspace>,
+    instructions: mpsc::UnboundedSender<Instruction>,
+    events: mpsc::Receiver<Event>,
+    task: JoinHandle<Report>,
+    ending: DropGuard,
+}
+
+impl AgentProcess {
+    pub fn start(bot: &Arc<Bot>, thread: &ThreadId, start: Start) -> Self {
+        let ((instructions, orders), (reports, events)) = (mpsc::unbounded_channel(), mpsc::channel(BACKLOG));
+        let (generation, ending) = (start.generation, CancellationToken::new());
+        let place = sites::place(bot, thread, &start.agent);
+        let workspace = place.as_ref().ok().map(|place| place.workspace.clone());
+        let (bot, thread, ended) = (bot.clone(), thread.clone(), ending.clone());
+        let life = async move {
+            let place = match place {
+                Ok(place) => place,
+                Err(cause) => return Report::Gone(Exit::Failed(cause), Ok(())),
+            };
+            let link = Link { instructions: orders, events: reports };
+            let exit = ended.run_until_cancelled(run(&bot, &thread, &place, start, link)).await;
+            let closed = timeout(CLOSE_TIMEOUT, Box::pin(place.site.close())).await;
+            let cleared =
+                closed.map_or(Err("its processes did not end in time".into()), |it| it.map_err(|e| e.to_string()));
+            Report::Gone(exit.unwrap_or(Exit::Ended), cleared)
+        };
+        let task = tokio::spawn(life.in_current_span());
+        Self { generation, workspace, instructions, events, task, ending: ending.drop_guard() }
+    }
+
+    pub fn instruct(&self, instruction: Instruction) {
+        if self.instructions.send(instruction).is_err() {
+            debug!("an instruction came after the agent had gone");
+        }
+    }
+
+    pub fn end(&self) {
+        self.ending.token().cancel();
+    }
+
+    /// [`Report::Gone`] comes after every event, and is the last. Cancel safe.
+    pub async fn next(agent: Option<&mut Self>) -> Report {
+        let Some(agent) = agent else { return std::future::pending().await };
+        match agent.events.recv().await {
+            Some(event) => Report::Event(event),
+            None => (&mut agent.task).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
+        }
+    }
+
+    pub fn try_next(&mut self) -> Option<Report> {
+        self.events.recv().now_or_never().flatten().map(Report::Event)
+    }
+}
+
+async fn run(bot: &Bot, thread: &ThreadId, place: &Place, start: Start, link: Link) -> Exit {
+    let Start { generation, model, session, inquire, .. } = start;
+    let report = |report| bot.threads.notify(thread, Input::Agent(generation, report));
+    let limit = bot.settings().config.limits.setup;
+    let preparing = Box::pin(place.workspace.prepare(|step| report(Report::Preparing(step.to_owned()))));
+    match timeout(limit, preparing).await {
+        Ok(Ok(())) => report(Report::Launched),
+        Ok(Err(error)) => return Exit::Failed(format!("Couldn't prepare the working folder: {error}")),
+        Err(_) => {
+            let limit = humantime::format_duration(limit);
+            return Exit::Failed(format!("Preparing the working folder took longer than `limits.setup` ({limit})."));
+        }
+    }
+    let own_clone = matches!(place.folder, Folder::Clone(_));
+    place.harness.run(Launch { site: place.site.clone(), session, inquire, model, own_clone }, link).await
+}

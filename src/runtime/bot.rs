@@ -1,0 +1,81 @@
+//! What all of the bot's tasks share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::catch_up::Gap;
+use super::health::Metrics;
+use super::threads::Threads;
+use crate::config::Config;
+use crate::conversation::agent::Abilities;
+use crate::conversation::{ChannelId, Gate, Policy};
+use crate::harness::{self, Harness};
+use crate::slack::Slack;
+use crate::slack::outbox::Outbox;
+use crate::store::Store;
+use crate::workspace::Mirrors;
+
+pub struct Bot {
+    pub slack: Slack,
+    pub store: Store,
+    pub outbox: Outbox,
+    pub threads: Threads,
+    pub mirrors: Mirrors,
+    pub metrics: Arc<Metrics>,
+    pub settings: watch::Sender<Arc<Settings>>,
+    pub mode: watch::Sender<Mode>,
+    /// Nothing until the first socket is open.
+    pub gap: watch::Sender<Option<Gap>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Running,
+    /// Running turns finish, and no others begin.
+    Draining,
+    /// Their time is up.
+    Closing,
+}
+
+impl Bot {
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    pub fn mode(&self) -> Mode {
+        *self.mode.borrow()
+    }
+}
+
+/// The config, with what follows from it. A reload replaces it whole.
+pub struct Settings {
+    pub config: Config,
+    pub harnesses: BTreeMap<String, Arc<dyn Harness>>,
+    abilities: BTreeMap<String, Abilities>,
+}
+
+impl Settings {
+    pub fn new(config: Config) -> Self {
+        let harnesses: BTreeMap<_, _> =
+            config.agents.iter().map(|(name, agent)| (name.clone(), harness::for_agent(agent))).collect();
+        let abilities = harnesses.iter().map(|(name, harness)| (name.clone(), harness.abilities())).collect();
+        Self { config, harnesses, abilities }
+    }
+
+    pub fn policy(&self, channel: &ChannelId, gate: Gate) -> Policy<'_> {
+        Policy {
+            channel: self.config.channel(channel.as_str()),
+            limits: &self.config.limits,
+            abilities: &self.abilities,
+            session_status: self.config.slack.agent_features,
+            gate,
+        }
+    }
+
+    /// The name of a thread's agent.
+    pub fn agent<'a>(&'a self, channel: &ChannelId, saved: &'a crate::conversation::Saved) -> &'a str {
+        saved.agent(&self.config.channel(channel.as_str()).agent, |name| self.harnesses.contains_key(name))
+    }
+}

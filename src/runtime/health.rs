@@ -1,0 +1,121 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+
+use super::bot::{Bot, Mode};
+use crate::conversation::Record;
+
+type Labelled = Family<[(&'static str, String); 1], Counter>;
+
+pub struct Metrics {
+    pub connected: AtomicBool,
+    pub envelopes: Counter,
+    turns: Labelled,
+    stops: Labelled,
+    commits: Histogram,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            connected: AtomicBool::new(false),
+            envelopes: Counter::default(),
+            turns: Labelled::default(),
+            stops: Labelled::default(),
+            commits: Histogram::new(exponential_buckets(0.000_25, 4.0, 7)),
+        }
+    }
+}
+
+impl Metrics {
+    pub fn committed(&self, took: Duration) {
+        self.commits.observe(took.as_secs_f64());
+    }
+
+    pub fn count(&self, record: &Record) {
+        let (family, label) = match record {
+            Record::TurnEnded(_, outcome) => (&self.turns, ("outcome", format!("{outcome:?}").to_lowercase())),
+            Record::StopSettled(_, receipt) => (&self.stops, ("confirmed", (!receipt.unconfirmed).to_string())),
+            _ => return,
+        };
+        family.get_or_create(&[label]).inc();
+    }
+}
+
+/// Empty until the bot has signed in to Slack, which can take as long as Slack is out of reach.
+pub type Started = Arc<OnceLock<Arc<Bot>>>;
+
+pub async fn serve(listener: TcpListener, started: Started) -> std::io::Result<()> {
+    let routes = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics));
+    axum::serve(listener, routes.with_state(started)).await
+}
+
+async fn ready(State(started): State<Started>) -> (StatusCode, &'static str) {
+    let trouble = match started.get() {
+        None => "starting\n",
+        Some(bot) if !*bot.store.writable().borrow() => "the database can't be written\n",
+        Some(bot) if !bot.metrics.connected.load(Ordering::Relaxed) => "no socket to Slack\n",
+        Some(bot) if bot.mode() != Mode::Running => "draining\n",
+        Some(_) => return (StatusCode::OK, "ready\n"),
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, trouble)
+}
+
+async fn metrics(State(started): State<Started>) -> impl IntoResponse {
+    let mut text = String::new();
+    let registry = started.get().map(|bot| registry(bot)).unwrap_or_default();
+    encode(&mut text, &registry).expect("a string takes any text");
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}
+
+fn registry(bot: &Bot) -> Registry {
+    let (metrics, census, load) = (&bot.metrics, *bot.threads.census.borrow(), *bot.outbox.load().borrow());
+    let mut registry = Registry::with_prefix("turnwatch");
+    registry.register("envelopes", "Envelopes from Slack", metrics.envelopes.clone());
+    registry.register("turns", "Turns that have ended", metrics.turns.clone());
+    registry.register("stops", "Stops that have been settled", metrics.stops.clone());
+    registry.register("commit_seconds", "How long a thread waited for its commit", metrics.commits.clone());
+    registry.register("slack_failures", "Calls of the outbox that failed", ConstCounter::new(load.failures));
+    let (agents, waiting) = bot.threads.slots();
+    let parked =
+        bot.store.read().parked().inspect_err(|error| tracing::warn!("parked messages can't be counted: {error}"));
+    let gauges = [
+        (
+            "socket_connected",
+            "Whether a socket to Slack is open",
+            Some(metrics.connected.load(Ordering::Relaxed).into()),
+        ),
+        ("store_writable", "Whether the last commit worked", Some((*bot.store.writable().borrow()).into())),
+        ("threads_live", "Threads in memory", Some(census.live)),
+        ("threads_working", "Threads with a turn or a Stop under way", Some(census.working)),
+        ("threads_waiting", "Threads that wait for an agent slot", Some(waiting)),
+        ("agents", "Agent processes", Some(agents)),
+        ("outbox_pending", "Writes that Slack does not have yet", Some(load.pending)),
+        ("outbox_parked", "Writes that Slack refuses", parked.ok().map(|parked| parked.len())),
+    ];
+    for (name, help, value) in gauges {
+        if let Some(value) = value {
+            registry.register(name, help, ConstGauge::new(value as i64));
+        }
+    }
+    registry
+}

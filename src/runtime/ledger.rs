@@ -1,0 +1,181 @@
+//! "Commit, then act" for one thread: what its inputs have done that is not saved yet.
+
+use crate::conversation::agent::Instruction;
+use crate::conversation::notice::{Hint, Notice};
+use crate::conversation::prompt::Draft;
+use crate::conversation::{
+    Command, Conversation, Input, Message, MessageState, Policy, Record, Saved, Serial, Stop, Target, ThreadId, Time,
+    Ts, Write,
+};
+use crate::store::{self, Database, Durability, ThreadChange};
+
+#[derive(Clone, Debug)]
+pub struct Ledger {
+    pub thread: ThreadId,
+    pub conversation: Conversation,
+    pub wake: Option<Time>,
+    committed: Saved,
+    records: Vec<Record>,
+    writes: Vec<Write>,
+    commands: Vec<Command>,
+}
+
+/// What a person's input was, which decides what happens if it can't be saved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Act {
+    /// Refused on the spot, so that it can't act later.
+    Stop,
+    Answer,
+    /// Left unacknowledged, so that Slack delivers it again.
+    Other,
+}
+
+impl Act {
+    /// As far as can be told without the thread.
+    pub fn of(input: &Input) -> Self {
+        match input {
+            Input::Stop(_) => Self::Stop,
+            Input::Click(_) => Self::Answer,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// A person's input that has been applied, and can still be taken back.
+pub struct Tentative {
+    pub hint: Option<Hint>,
+    pub act: Act,
+    before: Box<Ledger>,
+    /// What keeps a later copy of it from acting.
+    refusal: Vec<Record>,
+}
+
+impl Ledger {
+    pub fn new(thread: ThreadId, saved: Saved) -> Self {
+        let conversation = Conversation::new(thread.root, saved.clone());
+        Self { thread, conversation, wake: None, committed: saved, records: vec![], writes: vec![], commands: vec![] }
+    }
+
+    /// The input as the thread should take it, or nothing if it is a repeat.
+    pub fn screen(&self, input: Input, database: &Database) -> store::Result<Option<Input>> {
+        Ok(match input {
+            Input::Said(message) if self.has_seen(&message, database)? => {
+                (message.revised > message.ts).then_some(Input::Edited(message))
+            }
+            Input::Stop(stop) if self.has_receipt(&stop, database)? => None,
+            input => Some(input),
+        })
+    }
+
+    fn has_receipt(&self, stop: &Stop, database: &Database) -> store::Result<bool> {
+        Ok(self.records.iter().any(|record| matches!(record, Record::Receipt(_, it, _) if it.key == stop.key))
+            || database.has_receipt(&stop.key, Some(&self.thread))?)
+    }
+
+    fn has_seen(&self, message: &Message, database: &Database) -> store::Result<bool> {
+        let channel = &self.thread.channel;
+        Ok(self.records.iter().any(|record| matches!(record, Record::Message { ts, .. } if *ts == message.ts))
+            || database.thread_of_message(channel, message.ts)?.is_some()
+            || message.client_id.as_ref().map_or(Ok(false), |id| database.has_twin(channel, message.ts, id))?)
+    }
+
+    /// For what has happened whether or not it can be saved.
+    pub fn apply(&mut self, input: Input, policy: &Policy, now: Time) -> Option<Hint> {
+        let effects = self.conversation.handle(input, policy, now);
+        self.wake = effects.wake.map(|(at, _)| at);
+        self.records.extend(effects.records);
+        self.commands.extend(effects.commands);
+        for write in effects.writes {
+            let subject = write.subject();
+            self.writes.retain(|earlier| earlier.subject() != subject);
+            self.writes.push(write);
+        }
+        effects.hint
+    }
+
+    /// For what counts only once it is saved.
+    pub fn apply_tentatively(&mut self, input: Input, policy: &Policy, now: Time) -> Tentative {
+        let before = Box::new(self.clone());
+        let (act, refusal) = (Act::of(&input), refusal(&input));
+        let hint = self.apply(input, policy, now);
+        let records = &self.records[before.records.len()..];
+        let handled = matches!(records.first(), Some(Record::Message { state: MessageState::Handled, .. }));
+        let act = match act {
+            Act::Other if handled && records.iter().any(|record| matches!(record, Record::Receipt(..))) => Act::Stop,
+            Act::Other if handled && self.writes.iter().any(|it| matches!(it, Write::Show(_, Notice::Card(..)))) => {
+                Act::Answer
+            }
+            act => act,
+        };
+        Tentative { hint, act, before, refusal }
+    }
+
+    /// Takes an input back. If the person is told that it was refused, no later copy of it may act.
+    pub fn undo(&mut self, tentative: Tentative, told: bool) {
+        *self = *tentative.before;
+        if told && tentative.act != Act::Other {
+            self.records.extend(tentative.refusal);
+        }
+    }
+
+    /// Composing only reads, so it need not wait for the commit.
+    pub fn take_draft(&mut self) -> Option<Draft> {
+        let index = self.commands.iter().position(|command| matches!(command, Command::Compose(_)))?;
+        if let Command::Compose(draft) = self.commands.remove(index) { Some(draft) } else { None }
+    }
+
+    pub fn is_saved(&self) -> bool {
+        self.records.is_empty() && self.writes.is_empty() && *self.conversation.saved() == self.committed
+    }
+
+    pub fn change(&self, caught_up: Ts, at: Time) -> Option<ThreadChange> {
+        if self.is_saved() {
+            return None;
+        }
+        let is_promise = |record: &Record| match record {
+            Record::Message { state, .. } => !matches!(state, MessageState::Context | MessageState::Refused),
+            Record::MessageMoved(_, state) => *state != MessageState::Received,
+            _ => true,
+        };
+        let promises = !self.commands.is_empty() || !self.writes.is_empty() || self.records.iter().any(is_promise);
+        Some(ThreadChange {
+            thread: self.thread.clone(),
+            saved: self.conversation.saved().clone(),
+            caught_up,
+            records: self.records.clone(),
+            writes: self.writes.clone(),
+            at,
+            durability: if promises { Durability::Synced } else { Durability::Relaxed },
+        })
+    }
+
+    /// Everything is saved. Gives what that was, and what may now be done.
+    pub fn commit(&mut self) -> (Vec<Record>, Vec<Command>) {
+        if !self.is_saved() {
+            self.committed.clone_from(self.conversation.saved());
+        }
+        self.writes = Vec::new();
+        (std::mem::take(&mut self.records), std::mem::take(&mut self.commands))
+    }
+
+    /// What may be done although nothing can be saved: whatever ends work. A Stop among it was saved earlier.
+    pub fn take_endings(&mut self) -> Vec<Command> {
+        let running = self.commands.iter().take_while(|command| !matches!(command, Command::Start(_))).count();
+        let ends = |command: &mut Command| matches!(command, Command::End | Command::Instruct(Instruction::Stop(_)));
+        self.commands.extract_if(..running, ends).collect()
+    }
+}
+
+fn refusal(input: &Input) -> Vec<Record> {
+    match input {
+        Input::Said(Message { ts, .. }) => {
+            let (client_id, author, text) = (None, None, String::new());
+            vec![Record::Message { ts: *ts, client_id, author, text, state: MessageState::Refused }]
+        }
+        Input::Stop(stop) => {
+            let copies = std::iter::once(stop.clone()).chain(stop.as_found_in_history());
+            copies.map(|stop| Record::Receipt(Serial::default(), stop, Target::default())).collect()
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,320 @@
+//! The bot from its start to its end: the socket, signals, reloading and shutting down.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context;
+use rustix::process::Signal;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{self, SignalKind};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, interval_at, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{error, info, warn};
+
+use super::bot::{Bot, Mode, Settings};
+use super::catch_up::{self, Gap};
+use super::router::Router;
+use super::threads::Mail;
+use super::{health, housekeeping, sites};
+use crate::config::{Config, Source, Tokens};
+use crate::conversation::{Input, Time};
+use crate::process;
+use crate::redact::Redactor;
+use crate::slack::Slack;
+use crate::slack::api::Api;
+use crate::slack::outbox::Outbox;
+use crate::slack::rates::now;
+use crate::slack::socket::{Event, Socket};
+use crate::store::{Change, Mark, Store};
+
+pub const DRAIN_SIGNAL: Signal = Signal::USR1;
+pub const RESUME_SIGNAL: Signal = Signal::USR2;
+
+/// How many envelopes are on their way to a thread at once. The socket holds the rest.
+const MAX_ENVELOPES: usize = 1024;
+/// How often it is saved that the socket is still heard, which bounds what is read after a crash.
+const HEARD_EVERY: Duration = Duration::from_mins(5);
+/// After the time for running turns: for ending the agents and flushing the outbox.
+const LAST_RITES: Duration = Duration::from_millis(1800);
+/// How many of the listed users are looked up before anyone writes.
+const NAMES_AHEAD: usize = 10;
+
+/// Runs the bot until SIGTERM or SIGINT. With `reload`, SIGHUP reads the config from there again.
+pub async fn run(config: Config, tokens: Tokens, reload: Option<Source>) -> anyhow::Result<()> {
+    let mut signals = Signals::new().context("can't listen for signals")?;
+    process::protect_self().context("can't hide the bot's memory from its agents")?;
+    if let Err(error) = process::raise_file_limit() {
+        warn!("the limit on open files stays as it is: {error}");
+    }
+    let store = Store::open(&config.storage.dir)?;
+    let (started, mut services) = (health::Started::default(), JoinSet::new());
+    if let Some(address) = config.listen {
+        let listener = TcpListener::bind(address).await.with_context(|| format!("can't listen on {address}"))?;
+        info!(address = %listener.local_addr()?, "serving health and metrics");
+        let started = started.clone();
+        services.spawn(async { health::serve(listener, started).await.context("the health server failed") });
+    }
+    let api = Api::new(&config.slack.api_url, &tokens, &config.environment)?;
+    let signing_in = Slack::sign_in(api.clone(), Redactor::new(&config.secrets));
+    let slack = tokio::select! {
+        (slack, ()) = async { tokio::join!(signing_in, sites::sweep(&config)) } => slack?,
+        () = signals.ending() => return Ok(()),
+    };
+    let (outbox, dispatcher) = Outbox::open(slack.clone(), store.clone())?;
+    let bot = Arc::new(Bot {
+        slack,
+        store,
+        outbox,
+        threads: Default::default(),
+        mirrors: Default::default(),
+        metrics: Default::default(),
+        settings: watch::Sender::new(Arc::new(Settings::new(config))),
+        mode: watch::Sender::new(Mode::Running),
+        gap: watch::Sender::new(None),
+    });
+    started.get_or_init(|| bot.clone());
+    let orphaned = bot.clone();
+    let root_gone =
+        move |thread: crate::conversation::ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root)));
+    services.spawn(async { Err(dispatcher.run(root_gone).await.into()) });
+    let _chores = [
+        AbortOnDropHandle::new(tokio::spawn(housekeeping::prune(bot.clone()))),
+        AbortOnDropHandle::new(tokio::spawn(housekeeping::probe_store(bot.clone()))),
+        AbortOnDropHandle::new(tokio::spawn(learn_names(bot.clone()))),
+    ];
+    let unfinished = bot.store.read().unfinished_threads()?;
+    for thread in unfinished {
+        bot.send(&thread, Mail::Input(Input::Tick));
+    }
+    let mut running = Running::new(bot, Socket::open(api), reload);
+    running.mark(Mark::Draining, None).await;
+    let outcome = running.serve(&mut signals, &mut services).await;
+    running.close().await;
+    outcome
+}
+
+/// So that a first answer need not wait for a name.
+async fn learn_names(bot: Arc<Bot>) {
+    for user in bot.settings().config.defaults.access.users.iter().take(NAMES_AHEAD) {
+        bot.slack.name(&user.as_str().into()).await;
+    }
+}
+
+struct Running {
+    bot: Arc<Bot>,
+    socket: Socket,
+    router: Arc<Router>,
+    envelopes: JoinSet<()>,
+    reload: Option<Source>,
+    catching_up: Option<AbortOnDropHandle<()>>,
+    /// Whether the channels have been searched since the last gap.
+    searched: Arc<AtomicBool>,
+}
+
+impl Running {
+    fn new(bot: Arc<Bot>, socket: Socket, reload: Option<Source>) -> Self {
+        let (router, envelopes) = (Arc::new(Router::new(bot.clone())), JoinSet::new());
+        Self { bot, socket, router, envelopes, reload, catching_up: None, searched: Arc::default() }
+    }
+
+    /// Returns when the running turns have finished after a signal, or their time is up.
+    async fn serve(&mut self, signals: &mut Signals, services: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<()> {
+        let (mut heard, mut census) =
+            (interval_at(Instant::now() + HEARD_EVERY, HEARD_EVERY), self.bot.threads.census.subscribe());
+        let (mut writable, mut failing_since, mut deadline) = (self.bot.store.writable(), None, None);
+        loop {
+            let finished = async { census.wait_for(|census| census.working == 0).await.is_ok() };
+            tokio::select! {
+                event = self.socket.next(), if self.envelopes.len() < MAX_ENVELOPES => self.hear(event?).await?,
+                Some(routed) = self.envelopes.join_next() => {
+                    if let Err(panic) = routed {
+                        error!("an envelope was left unacknowledged: {panic}");
+                    }
+                }
+                Some(ended) = services.join_next() => return ended?,
+                Ok(()) = writable.changed() => {
+                    // Slack gives up on what could not be acknowledged meanwhile.
+                    let since = *failing_since.get_or_insert(now());
+                    if *writable.borrow_and_update() && self.bot.gap.borrow().is_some() {
+                        failing_since = None;
+                        self.catch_up(Some(since)).await?;
+                    }
+                }
+                _ = heard.tick() => self.mark_heard().await,
+                _ = finished, if deadline.is_some() => return Ok(()),
+                () = crate::slack::rates::until(deadline) => return Ok(()),
+                wish = signals.next() => match (wish, deadline) {
+                    (Wish::End, Some(_)) => return Ok(()),
+                    (Wish::End, None) => {
+                        deadline = Some(now() + self.bot.settings().config.limits.shutdown);
+                        self.enter(Mode::Draining).await;
+                    }
+                    (Wish::Drain, None) => self.enter(Mode::Draining).await,
+                    (Wish::Resume, None) => self.enter(Mode::Running).await,
+                    (Wish::Reload, _) => self.reload(),
+                    (Wish::Drain | Wish::Resume, Some(_)) => {}
+                },
+            }
+        }
+    }
+
+    async fn hear(&mut self, event: Event) -> anyhow::Result<()> {
+        match event {
+            Event::Envelope(inbound, ack) => {
+                let router = self.router.clone();
+                self.bot.metrics.envelopes.inc();
+                self.envelopes.spawn(async move { router.route(inbound, ack).await });
+            }
+            Event::Disconnected { .. } => self.bot.metrics.connected.store(false, Ordering::Relaxed),
+            Event::Connected { last_heard } => {
+                self.bot.metrics.connected.store(true, Ordering::Relaxed);
+                self.catch_up(last_heard).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn catch_up(&mut self, last_heard: Option<Time>) -> anyhow::Result<()> {
+        let (until, earlier) = (now(), *self.bot.gap.borrow());
+        let gap = match earlier {
+            Some(gap) if self.searched.load(Ordering::Relaxed) => {
+                Gap { since: last_heard.unwrap_or(gap.until), until, ..gap }
+            }
+            Some(gap) => Gap { until, ..gap },
+            None => {
+                let first_start = self.bot.store.read().mark(Mark::FirstStart)?;
+                if first_start.is_none() {
+                    self.mark(Mark::FirstStart, Some(until)).await;
+                }
+                let first_start = first_start.unwrap_or(until);
+                Gap { since: self.bot.store.read().mark(Mark::Heard)?.unwrap_or(first_start), until, first_start }
+            }
+        };
+        self.bot.gap.send_replace(Some(gap));
+        self.bot.threads.notify_all(&Input::Tick);
+        self.searched = Arc::new(AtomicBool::new(gap.since >= gap.until));
+        let (bot, searched) = (self.bot.clone(), self.searched.clone());
+        let catching_up = async move {
+            let channels = async {
+                catch_up::search_channels(&bot, gap).await;
+                searched.store(true, Ordering::Relaxed);
+            };
+            if let ((), Err(error)) = tokio::join!(channels, catch_up::read_recent_threads(&bot, gap)) {
+                error!("quiet threads are read only when someone writes in them, since {error}");
+            }
+        };
+        self.catching_up = (gap.since < gap.until).then(|| AbortOnDropHandle::new(tokio::spawn(catching_up)));
+        Ok(())
+    }
+
+    async fn mark_heard(&self) {
+        // A message that could not be saved was not acknowledged, and may have to be found again.
+        let sound = self.searched.load(Ordering::Relaxed) && *self.bot.store.writable().borrow();
+        if let Some(heard) = self.socket.last_heard().filter(|_| sound) {
+            self.mark(Mark::Heard, Some(heard)).await;
+        }
+    }
+
+    fn mark(&self, mark: Mark, at: Option<Time>) -> impl Future<Output = ()> + use<> {
+        let store = self.bot.store.clone();
+        async move {
+            if let Err(error) = store.commit(Change::Mark(mark, at)).await {
+                warn!(?mark, "a mark was not saved: {error}");
+            }
+        }
+    }
+
+    async fn enter(&mut self, mode: Mode) {
+        info!(?mode, "the bot's mode has changed");
+        self.bot.mode.send_replace(mode);
+        self.bot.threads.notify_all(&Input::Tick);
+        self.mark(Mark::Draining, (mode == Mode::Draining).then(now)).await;
+    }
+
+    fn reload(&self) {
+        let config = match self.reload.as_ref().map(Source::load) {
+            Some(Ok(config)) => config,
+            Some(Err(error)) => return error!("keeping the old config, since the new one is bad: {error}"),
+            None => return,
+        };
+        // What was opened at the start stays as it is until the next one.
+        let old = self.bot.settings();
+        let Config { storage, listen, log, secrets, .. } = old.config.clone();
+        let slack = crate::config::Slack { api_url: old.config.slack.api_url.clone(), ..config.slack };
+        let storage = crate::config::Storage { retention: config.storage.retention, ..storage };
+        // A running agent may still hold a secret that the config has dropped.
+        let secrets = secrets.into_iter().chain(config.secrets).collect();
+        let config = Config { slack, storage, listen, log, secrets, ..config };
+        self.bot.slack.set_redactor(Redactor::new(&config.secrets));
+        self.bot.threads.rebalance(&config.limits);
+        self.bot.settings.send_replace(Arc::new(Settings::new(config)));
+        self.bot.threads.notify_all(&Input::Tick);
+        info!("reloaded the config");
+    }
+
+    async fn close(mut self) {
+        self.catching_up = None;
+        self.mark_heard().await;
+        let Self { bot, socket, mut envelopes, .. } = self;
+        bot.mode.send_replace(Mode::Closing);
+        bot.threads.notify_all(&Input::Shutdown);
+        let (mut census, mut load) = (bot.threads.census.subscribe(), bot.outbox.load());
+        let acknowledge = async {
+            while envelopes.join_next().await.is_some() {}
+            socket.close().await;
+        };
+        let flush = async {
+            _ = census.wait_for(|census| census.live == 0).await;
+            _ = load.wait_for(|load| !load.owes_messages).await;
+        };
+        match timeout(LAST_RITES, async { tokio::join!(acknowledge, flush) }).await {
+            Ok(_) => info!("shut down"),
+            Err(_) => warn!("shut down with work left, which the next start finishes"),
+        }
+    }
+}
+
+enum Wish {
+    End,
+    Reload,
+    Drain,
+    Resume,
+}
+
+struct Signals([unix::Signal; 5]);
+
+impl Signals {
+    fn new() -> std::io::Result<Self> {
+        let listen = |signal: Signal| unix::signal(SignalKind::from_raw(signal.as_raw()));
+        Ok(Self([
+            listen(Signal::TERM)?,
+            listen(Signal::INT)?,
+            listen(Signal::HUP)?,
+            listen(DRAIN_SIGNAL)?,
+            listen(RESUME_SIGNAL)?,
+        ]))
+    }
+
+    async fn next(&mut self) -> Wish {
+        let [terminate, interrupt, hang_up, drain, resume] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => Wish::End,
+            _ = interrupt.recv() => Wish::End,
+            _ = hang_up.recv() => Wish::Reload,
+            _ = drain.recv() => Wish::Drain,
+            _ = resume.recv() => Wish::Resume,
+        }
+    }
+
+    /// Other signals are left to be heard later.
+    async fn ending(&mut self) {
+        let [terminate, interrupt, ..] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

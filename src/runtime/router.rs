@@ -1,0 +1,326 @@
+//! Takes each envelope to its thread, and acknowledges it once that has committed.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tracing::{debug, warn};
+use url::Url;
+
+use super::bot::Bot;
+use super::ledger::Act;
+use super::slash;
+use super::threads::Reception;
+use crate::conversation::notice::Hint;
+use crate::conversation::{
+    self, Aim, Audience, ChannelId, Choice, Input, Serial, Stop, ThreadId, Ts, Typed, UserId, Way,
+};
+use crate::slack::api::{Failure, Window};
+use crate::slack::button::{Action, Button};
+use crate::slack::inbound::{Click, Inbound, Message, Reaction};
+use crate::slack::rates::{Method, Priority, now};
+use crate::slack::socket::Ack;
+use crate::slack::{Private, Role, post_of};
+use crate::store;
+
+/// The manifest's name for the message shortcut.
+const SHORTCUT: &str = "stop_thread";
+/// How many sends are remembered, for the moment before their first copy is saved.
+const RECENT_SENDS: usize = 256;
+
+/// What becomes of an envelope.
+#[derive(Debug)]
+pub enum Verdict {
+    /// It is acknowledged, perhaps with a private word.
+    Taken(Option<Private>),
+    /// Slack delivers it again.
+    Again,
+}
+
+/// Why an envelope could not be taken to its thread.
+#[derive(Debug, thiserror::Error)]
+pub enum Obstacle {
+    #[error(transparent)]
+    Store(#[from] store::Error),
+    #[error("Slack did not answer: {0}")]
+    Slack(#[from] Failure),
+}
+
+const SILENTLY: Verdict = Verdict::Taken(None);
+pub const NOT_ALLOWED: Verdict = Verdict::Taken(Some(Private::Hint(Hint::NotAllowed)));
+
+/// Where a private word goes.
+struct Sender {
+    user: UserId,
+    channel: ChannelId,
+    /// Slack shows a private message only in a thread that has replies.
+    root: Option<Ts>,
+    response_url: Option<Url>,
+}
+
+pub struct Router {
+    bot: Arc<Bot>,
+    recent_sends: Mutex<VecDeque<(String, Ts)>>,
+}
+
+impl Router {
+    pub fn new(bot: Arc<Bot>) -> Self {
+        Self { bot, recent_sends: Mutex::default() }
+    }
+
+    pub async fn route(&self, inbound: Inbound, ack: Ack) {
+        let mut sender = sender(&inbound);
+        let comes_again = !matches!(inbound, Inbound::Click(_) | Inbound::Shortcut(_) | Inbound::Command(_));
+        let verdict = self.deliver(&inbound, &mut sender).await.unwrap_or_else(|obstacle| {
+            warn!("an envelope could not be taken: {obstacle}");
+            match obstacle {
+                _ if comes_again => Verdict::Again,
+                Obstacle::Slack(_) => Verdict::Taken(Some(Private::AccessUnknown)),
+                Obstacle::Store(_) => Verdict::Taken(Some(Private::StopNotSaved("the agent".into()))),
+            }
+        });
+        match (verdict, &inbound) {
+            (Verdict::Again, _) => {}
+            (Verdict::Taken(Some(private)), Inbound::Command(_)) => ack.send_with(&self.bot.slack.private(&private)),
+            (Verdict::Taken(private), _) => {
+                ack.send();
+                if let (Some(private), Some(sender)) = (private, sender) {
+                    Box::pin(self.whisper(&sender, &private)).await;
+                }
+            }
+        }
+        if let Inbound::HomeOpened(user) | Inbound::Click(Click { user, channel: None, .. }) = &inbound {
+            Box::pin(self.publish_home(user)).await;
+        }
+    }
+
+    async fn deliver(&self, inbound: &Inbound, sender: &mut Option<Sender>) -> Result<Verdict, Obstacle> {
+        let bot = &self.bot;
+        match inbound {
+            Inbound::Message(message) => self.message(message, None).await,
+            Inbound::Edit(edit) => self.message(&edit.message, Some(edit.at)).await,
+            Inbound::Deletion(deletion) => {
+                let known = bot.store.read().thread_of_message(&deletion.channel, deletion.ts)?;
+                let root = deletion.thread_ts.unwrap_or(deletion.ts);
+                let thread = known.unwrap_or(ThreadId { channel: deletion.channel.clone(), root });
+                if !self.is_ours(&thread)? || bot.store.read().post_at(&thread.channel, deletion.ts)?.is_some() {
+                    return Ok(SILENTLY);
+                }
+                Ok(verdict(bot.tell(&thread, Input::Deleted(deletion.ts), false).await))
+            }
+            Inbound::Reaction(reaction) => Box::pin(self.reaction(reaction, sender)).await,
+            Inbound::Click(click) => Box::pin(self.click(click, sender)).await,
+            Inbound::Shortcut(it) if it.callback_id == SHORTCUT => {
+                self.stop(
+                    &it.thread,
+                    Stop::new(Way::Shortcut, &it.user, it.message_ts, Some(it.at), Aim::Thread(it.at)),
+                )
+                .await
+            }
+            Inbound::SessionStopped(it) => {
+                self.stop(
+                    &it.thread,
+                    Stop::new(Way::SlackButton, &it.user, it.thread.root, Some(it.at), Aim::Thread(it.at)),
+                )
+                .await
+            }
+            Inbound::Command(command) => Box::pin(slash::command(bot, command)).await,
+            Inbound::Shortcut(_) | Inbound::HomeOpened(_) | Inbound::Ignored => Ok(SILENTLY),
+        }
+    }
+
+    fn is_ours(&self, thread: &ThreadId) -> store::Result<bool> {
+        Ok(self.bot.threads.is_live(thread) || self.bot.store.read().has_session(thread)?)
+    }
+
+    async fn message(&self, message: &Message, edited: Option<Ts>) -> Result<Verdict, Obstacle> {
+        let (bot, thread) = (&self.bot, message.thread());
+        let called = !message.from_bot && bot.slack.audience(message) == Audience::Bot;
+        if bot.slack.is_own(message) || !(called || message.is_reply() || edited.is_some()) {
+            return Ok(SILENTLY);
+        }
+        let mut heard = bot.slack.heard(message, false);
+        let is_stop = !message.from_bot && Typed::parse(&heard.body.text) == Typed::Stop;
+        if !(called || (is_stop && message.is_reply()) || self.is_ours(&thread)?) || self.is_second_copy(message) {
+            return Ok(SILENTLY);
+        }
+        heard.revised = heard.revised.max(edited.unwrap_or_default());
+        heard.allowed = is_allowed(bot, message).await?;
+        if let Some(user) = message.user.as_ref().filter(|_| is_stop && called && heard.allowed && !message.is_reply())
+        {
+            return Box::pin(slash::typed(bot, &message.channel, user, message.ts)).await;
+        }
+        Ok(verdict(bot.tell(&thread, Input::Said(heard), false).await))
+    }
+
+    /// One send can surface under two timestamps, which at the top of a channel would be two threads.
+    fn is_second_copy(&self, message: &Message) -> bool {
+        let Some(id) = &message.client_msg_id else { return false };
+        let mut recent = self.recent_sends.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, first)) = recent.iter().find(|(seen, _)| seen == id) {
+            return *first != message.ts;
+        }
+        recent.truncate(RECENT_SENDS - 1);
+        recent.push_front((id.clone(), message.ts));
+        false
+    }
+
+    async fn reaction(&self, reaction: &Reaction, sender: &mut Option<Sender>) -> Result<Verdict, Obstacle> {
+        let (bot, Reaction { channel, ts, user, name, at }) = (&self.bot, reaction);
+        let settings = bot.settings();
+        let anywhere = settings.config.slack.stop_reactions.contains(name);
+        let on_placeholder = settings.config.slack.placeholder_reactions.contains(name);
+        if *user == bot.slack.identity.user || !(anywhere || on_placeholder) {
+            return Ok(SILENTLY);
+        }
+        let allowed = bot.slack.may(&settings.config, channel, user, Role::User).await?;
+        // A placeholder is unknown only until its post is confirmed, which is not worth a call for every ❌.
+        let worth_asking = allowed && (anywhere || bot.outbox.load().borrow().owes_messages);
+        let Some((thread, post)) = self.locate(channel, *ts, worth_asking).await? else { return Ok(SILENTLY) };
+        let aim = match post {
+            Some(post) if bot.store.read().is_turn(&thread, post)? => Aim::Turn(post, Some(*at)),
+            _ if anywhere => Aim::Thread(*at),
+            _ => return Ok(SILENTLY),
+        };
+        sender.iter_mut().for_each(|sender| sender.root = Some(thread.root));
+        if !allowed {
+            return Ok(if self.is_ours(&thread)? { NOT_ALLOWED } else { SILENTLY });
+        }
+        Ok(verdict(bot.tell(&thread, Input::Stop(Stop::new(Way::Reaction, user, *ts, Some(*at), aim)), false).await))
+    }
+
+    /// The thread that a message is in, and which of the bot's posts it is.
+    async fn locate(
+        &self,
+        channel: &ChannelId,
+        ts: Ts,
+        ask_slack: bool,
+    ) -> Result<Option<(ThreadId, Option<Serial>)>, Obstacle> {
+        let (store, slack) = (&self.bot.store, &self.bot.slack);
+        let as_root = ThreadId { channel: channel.clone(), root: ts };
+        if let Some((thread, post)) = store.read().post_at(channel, ts)? {
+            return Ok(Some((thread, Some(post))));
+        }
+        let known = store.read().thread_of_message(channel, ts)?;
+        if known.is_some() || self.is_ours(&as_root)? {
+            return Ok(Some((known.unwrap_or(as_root), None)));
+        }
+        if !ask_slack {
+            return Ok(None);
+        }
+        let window = Window { oldest: Some(ts), latest: Some(ts), inclusive: true, ..Window::default() };
+        match slack.pacer.call(Method::Replies, Priority::Urgent, || slack.api.replies(channel, ts, &window)).await {
+            Ok(page) => {
+                let Some(message) = page.items.iter().find(|message| message.ts == ts) else { return Ok(None) };
+                Ok(Some((message.thread(), post_of(message).filter(|_| slack.is_own(message)))))
+            }
+            Err(failure @ (Failure::Retry { .. } | Failure::Uncertain(_))) => Err(failure.into()),
+            Err(failure) => {
+                debug!("a reaction is on a message that can't be read: {failure}");
+                Ok(None)
+            }
+        }
+    }
+
+    async fn click(&self, click: &Click, sender: &mut Option<Sender>) -> Result<Verdict, Obstacle> {
+        let (bot, Click { user, at, .. }) = (&self.bot, click);
+        let Button { thread, action } = match Button::parse(&click.value) {
+            Ok(button) => button,
+            Err(error) => {
+                warn!("a button's value can't be understood: {error}");
+                return Ok(Verdict::Taken(Some(Private::Hint(Hint::OfferGone))));
+            }
+        };
+        let root = (!click.ephemeral).then_some(thread.root);
+        *sender = Some(Sender {
+            user: user.clone(),
+            channel: thread.channel.clone(),
+            root,
+            response_url: click.response_url.clone(),
+        });
+        let aim = match action {
+            Action::StopTurn(turn) => Aim::Turn(turn, Some(*at)),
+            Action::StopUpTo(ts) => Aim::Thread(ts),
+            Action::StopTask(row) => Aim::Task(row),
+            Action::Choose(post, choice) => {
+                let approves = matches!(choice, Choice::Allow | Choice::AllowForThread | Choice::Deny);
+                let (role, refusal) =
+                    if approves { (Role::Approver, Hint::NotAnApprover) } else { (Role::User, Hint::NotAllowed) };
+                if !bot.slack.may(&bot.settings().config, &thread.channel, user, role).await? {
+                    return Ok(Verdict::Taken(Some(Private::Hint(refusal))));
+                }
+                let click = conversation::Click { by: user.clone(), at: *at, post, choice };
+                return Ok(verdict(bot.tell(&thread, Input::Click(click), false).await));
+            }
+        };
+        self.stop(&thread, Stop::new(Way::Button, user, click.message_ts.unwrap_or_default(), Some(*at), aim)).await
+    }
+
+    async fn stop(&self, thread: &ThreadId, stop: Stop) -> Result<Verdict, Obstacle> {
+        let (bot, settings) = (&self.bot, self.bot.settings());
+        if let Some(user) = &stop.by
+            && !bot.slack.may(&settings.config, &thread.channel, user, Role::User).await?
+        {
+            return Ok(NOT_ALLOWED);
+        }
+        Ok(verdict(bot.tell(thread, Input::Stop(stop), false).await))
+    }
+
+    /// Not through the outbox: it must work when nothing can be saved, and is worthless later.
+    async fn whisper(&self, Sender { user, channel, root, response_url }: &Sender, private: &Private) {
+        let slack = &self.bot.slack;
+        let content = slack.private(private);
+        let post = || slack.api.post_ephemeral(channel, *root, user, &content);
+        let outcome = match (slack.pacer.call(Method::Ephemeral, Priority::Urgent, post).await, response_url) {
+            (Err(_), Some(url)) => slack.api.respond(url, *root, &content, false).await,
+            (outcome, _) => outcome,
+        };
+        if let Err(failure) = outcome {
+            warn!(%channel, %user, "a private notice was not delivered: {failure}");
+        }
+    }
+
+    async fn publish_home(&self, user: &UserId) {
+        let slack = &self.bot.slack;
+        let mut threads = self.bot.threads.running(|_| true).await;
+        threads.retain(|(_, overview)| overview.people.contains(user));
+        let blocks = slack.private(&Private::Home(threads, now())).blocks;
+        if let Err(failure) =
+            slack.pacer.call(Method::Home, Priority::Urgent, || slack.api.publish_home(user, &blocks)).await
+        {
+            warn!(%user, "the App Home was not published: {failure}");
+        }
+    }
+}
+
+pub async fn is_allowed(bot: &Bot, message: &Message) -> Result<bool, Failure> {
+    match message.user.as_ref().filter(|_| !message.from_bot) {
+        Some(user) => Box::pin(bot.slack.may(&bot.settings().config, &message.channel, user, Role::User)).await,
+        None => Ok(false),
+    }
+}
+
+pub fn verdict(reception: Reception) -> Verdict {
+    Verdict::Taken(match reception {
+        Reception::Saved(hint) => hint.map(Private::Hint),
+        Reception::Repeat => None,
+        Reception::Unsaved(Act::Stop, agent) => {
+            Some(Private::StopNotSaved(agent.unwrap_or_else(|| "the agent".into())))
+        }
+        Reception::Unsaved(Act::Answer, _) => Some(Private::AnswerNotSaved),
+        Reception::Unsaved(Act::Other, _) => return Verdict::Again,
+    })
+}
+
+fn sender(inbound: &Inbound) -> Option<Sender> {
+    let (user, channel, root, response_url) = match inbound {
+        Inbound::Message(message) | Inbound::Edit(crate::slack::inbound::Edit { message, .. }) => {
+            (message.user.as_ref()?, &message.channel, message.thread_ts, &None)
+        }
+        Inbound::Reaction(it) => (&it.user, &it.channel, None, &None),
+        Inbound::Click(it) => (&it.user, it.channel.as_ref()?, it.thread_ts, &it.response_url),
+        Inbound::Shortcut(it) => (&it.user, &it.thread.channel, Some(it.thread.root), &it.response_url),
+        Inbound::SessionStopped(it) => (&it.user, &it.thread.channel, Some(it.thread.root), &None),
+        Inbound::Deletion(_) | Inbound::Command(_) | Inbound::HomeOpened(_) | Inbound::Ignored => return None,
+    };
+    Some(Sender { user: user.clone(), channel: channel.clone(), root, response_url: response_url.clone() })
+}

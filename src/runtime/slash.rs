@@ -1,0 +1,92 @@
+//! Stops that name no thread: `/stop`, and `stop` said to the bot at the top of a channel.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::bot::Bot;
+use super::router::{NOT_ALLOWED, Obstacle, Verdict, verdict};
+use super::threads::Reception;
+use crate::conversation::notice::Hint;
+use crate::conversation::{Aim, ChannelId, Input, Scope, Stop, ThreadId, Ts, UserId, Way, choose_targets};
+use crate::slack::inbound::{Command, parse_permalink};
+use crate::slack::rates::now;
+use crate::slack::{Private, Role};
+use crate::store::Change;
+
+pub async fn command(bot: &Arc<Bot>, command: &Command) -> Result<Verdict, Obstacle> {
+    let (Command { user, channel, text, trigger_id, .. }, settings) = (command, bot.settings());
+    let linked = parse_permalink(text);
+    let place = linked.as_ref().map_or(channel, |thread| &thread.channel);
+    if !bot.slack.may(&settings.config, place, user, Role::User).await? {
+        return Ok(NOT_ALLOWED);
+    }
+    let stop = Stop {
+        key: format!("command:{trigger_id}").into(),
+        by: Some(user.clone()),
+        way: Way::SlashCommand,
+        aim: Aim::Newest,
+    };
+    if bot.store.read().has_receipt(&stop.key, None)? {
+        return Ok(Verdict::Taken(Some(Private::Hint(Hint::AlreadyStopped))));
+    }
+    Ok(match (linked, text.trim().to_lowercase().as_str()) {
+        _ if !command.name.eq_ignore_ascii_case(&settings.config.slack.stop_command) => {
+            usage(&settings.config.slack.stop_command)
+        }
+        (Some(thread), _) => {
+            // A link to a reply need not name its thread.
+            let known = bot.store.read().thread_of_message(&thread.channel, thread.root)?;
+            let post = bot.store.read().post_at(&thread.channel, thread.root)?.map(|(thread, _)| thread);
+            let thread = known.or(post).unwrap_or(thread);
+            let ours = bot.threads.is_live(&thread) || bot.store.read().has_session(&thread)?;
+            if ours {
+                stop_each(bot, &[thread], &stop).await
+            } else {
+                receipt_only(bot, channel, stop, Private::Hint(Hint::NothingToStop)).await
+            }
+        }
+        (None, "") => stop_running(bot, channel, user, Scope::One, stop).await,
+        (None, "all") => stop_running(bot, channel, user, Scope::All, stop).await,
+        (None, _) => usage(&command.name),
+    })
+}
+
+fn usage(name: &str) -> Verdict {
+    Verdict::Taken(Some(Private::StopUsage(name.to_owned())))
+}
+
+/// Unlike the command, this has a timestamp to cut off at.
+pub async fn typed(bot: &Arc<Bot>, channel: &ChannelId, user: &UserId, ts: Ts) -> Result<Verdict, Obstacle> {
+    let stop = Stop::new(Way::Typed, user, ts, Some(ts), Aim::Thread(ts));
+    if bot.store.read().has_receipt(&stop.key, None)? {
+        return Ok(Verdict::Taken(None));
+    }
+    Ok(stop_running(bot, channel, user, Scope::One, stop).await)
+}
+
+async fn stop_running(bot: &Arc<Bot>, channel: &ChannelId, user: &UserId, scope: Scope, stop: Stop) -> Verdict {
+    let existed = |thread: &ThreadId| !matches!(stop.aim, Aim::Thread(ts) if ts < thread.root);
+    let running = bot.threads.running(|thread| thread.channel == *channel && existed(thread)).await;
+    match choose_targets(user, scope, running) {
+        Ok(threads) if threads.is_empty() => receipt_only(bot, channel, stop, Private::NothingRunsHere).await,
+        Ok(threads) => stop_each(bot, &threads, &stop).await,
+        Err(several) => receipt_only(bot, channel, stop, Private::Chooser(several, now())).await,
+    }
+}
+
+async fn stop_each(bot: &Arc<Bot>, threads: &[ThreadId], stop: &Stop) -> Verdict {
+    let receptions = join_all(threads.iter().map(|thread| bot.tell(thread, Input::Stop(stop.clone()), false))).await;
+    let stopped = receptions.iter().filter(|reception| matches!(reception, Reception::Saved(None))).count();
+    // A refusal matters more than anything else that there is to say.
+    match receptions.into_iter().max_by_key(|reception| matches!(reception, Reception::Unsaved(..))) {
+        Some(reception) if stopped == 0 || matches!(reception, Reception::Unsaved(..)) => verdict(reception),
+        _ => Verdict::Taken(Some(Private::Stopping(stopped))),
+    }
+}
+
+/// A Stop with no target has a receipt too, so that a repeat of it never finds one.
+async fn receipt_only(bot: &Bot, channel: &ChannelId, stop: Stop, words: Private) -> Verdict {
+    let saved = bot.store.commit(Change::IdleStop(channel.clone(), stop, now())).await;
+    Verdict::Taken(Some(saved.map_or_else(|_| Private::StopNotSaved("the agent".into()), |_| words)))
+}

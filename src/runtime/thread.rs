@@ -1,0 +1,316 @@
+//! One live thread's task: take an input, commit what it did, then act.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tracing::{Instrument, error, info, info_span, warn};
+
+use super::agent::AgentProcess;
+use super::bot::{Bot, Mode};
+use super::catch_up::Reader;
+use super::ledger::{Ledger, Tentative};
+use super::threads::{Mail, Mailbox, Reception};
+use super::{compose, sites};
+use crate::conversation::pool::Demand;
+use crate::conversation::{Command, Gate, Input, Outage, Record, Report, Saved, ThreadId, Time, Ts};
+use crate::slack::rates::{now, until};
+use crate::store::{Change, StoredThread};
+
+/// How soon a commit that failed is tried again.
+const RETRY_COMMIT: Duration = Duration::from_secs(1);
+/// How many of an agent's events share one commit at most.
+const EVENT_BATCH: usize = 64;
+
+/// Runs the thread until it has nothing to do. A panic fails its turn, and nothing else.
+pub async fn live(bot: Arc<Bot>, id: ThreadId, mut mailbox: Mailbox) {
+    let mut outage = Outage::Restart;
+    while !bot.threads.retire(&id, &mailbox) {
+        let stored = bot.store.read().thread(&id);
+        match stored {
+            Ok(stored) => loop_until_quiet(&bot, &id, stored, &mut mailbox, &mut outage).await,
+            Err(error) => {
+                error!(thread = %id, "the thread can't be loaded: {error}");
+                // Whoever sent these is told by their being dropped.
+                while mailbox.try_recv().is_ok() {}
+            }
+        }
+    }
+}
+
+async fn loop_until_quiet(
+    bot: &Arc<Bot>,
+    id: &ThreadId,
+    stored: Option<StoredThread>,
+    mailbox: &mut Mailbox,
+    outage: &mut Outage,
+) {
+    let work = Thread::new(bot.clone(), id.clone(), stored).run(mailbox, *outage);
+    let outcome = AssertUnwindSafe(work).catch_unwind().instrument(info_span!("thread", thread = %id)).await;
+    let panicked_before = std::mem::replace(outage, if outcome.is_ok() { Outage::Restart } else { Outage::Panic });
+    if outcome.is_err() {
+        error!(thread = %id, "the thread's task panicked");
+        // If even failing the turn panics, the thread waits for the next person to write.
+        if panicked_before != Outage::Panic {
+            bot.threads.notify(id, Input::Tick);
+        }
+    }
+}
+
+struct Thread {
+    bot: Arc<Bot>,
+    ledger: Ledger,
+    reader: Reader,
+    agent: Option<AgentProcess>,
+    /// Prompts being composed and files being fetched.
+    chores: JoinSet<Input>,
+    /// A fetch has opened the thread's site while no agent was there to close it.
+    site_left_open: bool,
+    retry_at: Option<Time>,
+    /// What the rest of the bot was last told.
+    demand: Demand,
+    working: bool,
+}
+
+impl Thread {
+    fn new(bot: Arc<Bot>, id: ThreadId, stored: Option<StoredThread>) -> Self {
+        let (saved, caught_up) = stored.map_or((Saved::default(), None), |it| (it.saved, Some(it.caught_up)));
+        let reader = Reader::new(&id, &saved, caught_up);
+        let (ledger, chores) = (Ledger::new(id, saved), JoinSet::new());
+        let (demand, working) = (Demand::Nothing, false);
+        Self { bot, ledger, reader, agent: None, chores, site_left_open: false, retry_at: None, demand, working }
+    }
+
+    async fn run(mut self, mailbox: &mut Mailbox, outage: Outage) {
+        if self.ledger.conversation.saved().is_unfinished() {
+            self.apply(Input::Revived(outage));
+            self.save().await;
+        }
+        while !(mailbox.is_empty() && self.is_quiet()) {
+            self.reader.tend(&self.bot, self.ledger.conversation.saved());
+            let wake = self.ledger.wake.into_iter().chain(self.retry_at).min();
+            tokio::select! {
+                // People come first, so that a flooding agent can't hold up a Stop.
+                biased;
+                Some(mail) = mailbox.recv() => self.open(*mail).await,
+                () = self.reader.finished() => self.caught_up().await,
+                Some(done) = self.chores.join_next() => self.apply(done.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()))),
+                () = until(wake) => self.apply(Input::Tick),
+                report = AgentProcess::next(self.agent.as_mut()) => self.hear_agent(report),
+            }
+            if self.retry_at.is_none_or(|at| at <= now()) {
+                self.save().await;
+            } else {
+                self.act_unsaved();
+            }
+        }
+        if self.site_left_open {
+            Box::pin(sites::close(&self.bot, &self.ledger.thread, self.ledger.conversation.saved())).await;
+        }
+    }
+
+    fn is_quiet(&self) -> bool {
+        let conversation = &self.ledger.conversation;
+        match self.bot.mode() {
+            Mode::Closing => self.agent.is_none(),
+            _ => {
+                conversation.is_dormant() && self.ledger.is_saved() && !self.reader.is_busy() && self.chores.is_empty()
+            }
+        }
+    }
+
+    async fn open(&mut self, mail: Mail) {
+        match mail {
+            Mail::Input(input) => self.apply(input),
+            Mail::Person { input, missed, reply } => _ = reply.send(self.receive(input, missed).await),
+            Mail::Describe(reply) => _ = reply.send(self.ledger.conversation.overview()),
+            Mail::CatchUp(done) => self.reader.request(&self.bot, self.ledger.conversation.saved(), done),
+            Mail::Tidy(done) => Box::pin(self.tidy(done)).await,
+        }
+    }
+
+    async fn receive(&mut self, input: Input, missed: bool) -> Reception {
+        let screened = self.ledger.screen(input.clone(), &self.bot.store.read());
+        let (input, readable) = match screened {
+            Ok(Some(input)) => (input, true),
+            Ok(None) => return Reception::Repeat,
+            Err(error) => {
+                error!("can't tell whether this is a repeat: {error}");
+                (input, false)
+            }
+        };
+        if let (Input::Said(message), false) = (&input, missed) {
+            self.reader.heed(message, self.ledger.conversation.saved());
+        }
+        let settings = self.bot.settings();
+        let policy = settings.policy(&self.ledger.thread.channel, self.gate());
+        let tentative = self.ledger.apply_tentatively(input, &policy, now());
+        if readable && self.commit().await {
+            return Reception::Saved(tentative.hint);
+        }
+        self.refuse(tentative, missed)
+    }
+
+    fn refuse(&mut self, tentative: Tentative, missed: bool) -> Reception {
+        let act = tentative.act;
+        self.ledger.undo(tentative, !missed);
+        let settings = self.bot.settings();
+        let agent = settings.agent(&self.ledger.thread.channel, self.ledger.conversation.saved());
+        Reception::Unsaved(act, settings.harnesses.get(agent).map(|harness| harness.title().to_owned()))
+    }
+
+    fn gate(&self) -> Gate {
+        match self.bot.mode() {
+            Mode::Running | Mode::Draining if self.reader.is_behind(&self.bot) => Gate::CatchingUp,
+            Mode::Running => Gate::Open,
+            Mode::Draining | Mode::Closing => Gate::Draining,
+        }
+    }
+
+    fn apply(&mut self, input: Input) {
+        let settings = self.bot.settings();
+        let policy = settings.policy(&self.ledger.thread.channel, self.gate());
+        self.ledger.apply(input, &policy, now());
+    }
+
+    fn hear_agent(&mut self, first: Report) {
+        let Some(agent) = &mut self.agent else { return };
+        let generation = agent.generation;
+        let reports: Vec<_> =
+            std::iter::once(first).chain(std::iter::from_fn(|| agent.try_next()).take(EVENT_BATCH)).collect();
+        for report in reports {
+            if let Report::Gone(..) = report {
+                (self.agent, self.site_left_open) = (None, false);
+            }
+            self.apply(Input::Agent(generation, report));
+        }
+    }
+
+    async fn caught_up(&mut self) {
+        self.apply(Input::Tick);
+        let change = Change::CaughtUp(self.ledger.thread.clone(), self.caught_up_to());
+        if self.ledger.is_saved()
+            && let Err(error) = self.bot.store.commit(change).await
+        {
+            warn!("the thread will be read again, since {error}");
+        }
+    }
+
+    fn caught_up_to(&self) -> Ts {
+        self.reader.caught_up(&self.bot)
+    }
+
+    async fn save(&mut self) {
+        if !self.commit().await {
+            self.act_unsaved();
+        }
+    }
+
+    /// Says whether everything is saved, and if so acts on it.
+    async fn commit(&mut self) -> bool {
+        self.compose();
+        if let Some(change) = self.ledger.change(self.caught_up_to(), now()) {
+            let began = tokio::time::Instant::now();
+            let Ok(applied) = self.bot.store.commit(Change::Thread(Box::new(change))).await else {
+                self.retry_at = Some(now() + RETRY_COMMIT);
+                return false;
+            };
+            self.bot.metrics.committed(began.elapsed());
+            self.bot.outbox.send(applied.outgoing);
+        }
+        self.retry_at = None;
+        let (records, commands) = self.ledger.commit();
+        self.act(commands);
+        for record in &records {
+            self.bot.metrics.count(record);
+            log(record);
+        }
+        true
+    }
+
+    /// A prompt that needs nothing fetched is ready at once, and shares the commit of its message.
+    fn compose(&mut self) {
+        while let Some(draft) = self.ledger.take_draft() {
+            let workspace = self.agent.as_ref().and_then(|agent| agent.workspace.clone());
+            let mut composing =
+                Box::pin(compose::prompt(self.bot.clone(), self.ledger.thread.clone(), workspace, draft));
+            match (&mut composing).now_or_never() {
+                Some(composed) => self.apply(composed),
+                None => _ = self.chores.spawn(composing.in_current_span()),
+            }
+        }
+    }
+
+    fn act_unsaved(&mut self) {
+        let commands = self.ledger.take_endings();
+        self.act(commands);
+    }
+
+    fn act(&mut self, commands: Vec<Command>) {
+        let (id, conversation) = (&self.ledger.thread, &self.ledger.conversation);
+        for command in commands {
+            match (command, &self.agent) {
+                (Command::Start(start), _) => self.agent = Some(AgentProcess::start(&self.bot, id, start)),
+                (Command::Instruct(instruction), Some(agent)) => agent.instruct(instruction),
+                (Command::End, Some(agent)) => agent.end(),
+                (Command::Fetch(errand, wanted), agent) => {
+                    self.site_left_open |= agent.is_none();
+                    let fetching = sites::fetch(&self.bot, id, conversation.saved(), wanted);
+                    self.chores.spawn(fetching.map(move |found| Input::Fetched(errand, found)).in_current_span());
+                }
+                // The process is gone, and the core has heard or is about to.
+                (Command::Instruct(_) | Command::End | Command::Compose(_), _) => {}
+            }
+        }
+        self.publish(self.ledger.conversation.demand(), self.ledger.conversation.saved().is_working());
+    }
+
+    fn publish(&mut self, demand: Demand, working: bool) {
+        let threads = &self.bot.threads;
+        if std::mem::replace(&mut self.demand, demand.clone()) != demand {
+            threads.demand(&self.ledger.thread, demand, &self.bot.settings().config.limits);
+        }
+        if std::mem::replace(&mut self.working, working) != working {
+            threads
+                .census
+                .send_modify(|census| census.working = if working { census.working + 1 } else { census.working - 1 });
+        }
+    }
+
+    async fn tidy(&mut self, _done: oneshot::Sender<()>) {
+        if !self.ledger.conversation.is_dormant() {
+            return;
+        }
+        self.apply(Input::Forget);
+        self.save().await;
+        sites::clean_up(&self.bot, &self.ledger.thread, self.ledger.conversation.saved()).await;
+        if let Err(error) = self.bot.store.commit(Change::Tidied(self.ledger.thread.clone())).await {
+            warn!("the thread will be tidied again, since {error}");
+        }
+    }
+}
+
+/// Also after a panic, which must not cost the bot a slot.
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.publish(Demand::Nothing, false);
+    }
+}
+
+fn log(record: &Record) {
+    match record {
+        Record::TurnBegan(turn, user) => info!(%turn, %user, "turn began"),
+        Record::TurnEnded(turn, outcome) => info!(%turn, ?outcome, "turn ended"),
+        Record::Receipt(stop, saved, target) => {
+            let (turn, user) = (target.turn.map(|turn| turn.0), saved.by.as_ref().map(|user| user.as_str()));
+            info!(%stop, turn, user, way = ?saved.way, withdrawn = target.withdrawn.len(), "Stop saved");
+        }
+        Record::StopSettled(stop, receipt) => info!(%stop, confirmed = !receipt.unconfirmed, "Stop settled"),
+        Record::CardOpened(card, _) => info!(%card, "card opened"),
+        Record::CardClosed(card, _) => info!(%card, "card closed"),
+        Record::Message { .. } | Record::MessageMoved(..) | Record::MessageEdited(..) => {}
+    }
+}

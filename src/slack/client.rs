@@ -1,0 +1,149 @@
+//! The bot's presence in one workspace.
+
+use std::ops::Deref;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use tracing::warn;
+
+use super::api::{Api, Content, Identity, Token, TokenRefused};
+use super::inbound::{self, Message};
+use super::people::People;
+use super::rates::{Pacer, backoff};
+use super::render::{self, Form, Part};
+use super::wording::{self, Private, Words};
+use crate::conversation::notice::Notice;
+use crate::conversation::{self, Attachment, Audience, Author, Body, File, Serial, ThreadId, UserId};
+use crate::redact::Redactor;
+
+#[derive(Clone)]
+pub struct Slack(Arc<Shared>);
+
+pub struct Shared {
+    pub api: Api,
+    pub identity: Identity,
+    pub pacer: Pacer,
+    pub(super) people: People,
+    redactor: RwLock<Redactor>,
+}
+
+impl Deref for Slack {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+/// What one part of a post is found by in its thread.
+pub fn post_id(post: Serial, part: u32) -> String {
+    format!("{post}-{part}")
+}
+
+/// Which post one of the bot's own messages belongs to.
+pub fn post_of(message: &Message) -> Option<Serial> {
+    message.post_id.as_ref()?.split_once('-')?.0.parse().ok().map(Serial)
+}
+
+impl Slack {
+    /// Waits for as long as Slack is out of reach.
+    pub async fn sign_in(api: Api, redactor: Redactor) -> Result<Self, TokenRefused> {
+        let mut failures = 0;
+        let identity = loop {
+            match api.identity().await {
+                Ok(identity) => break identity,
+                Err(failure) => {
+                    TokenRefused::of(Token::Bot, &failure).map_or(Ok(()), Err)?;
+                    failures += 1;
+                    warn!("can't reach Slack yet: {failure}");
+                    let asked = if let super::api::Failure::Retry { after, .. } = failure { after } else { None };
+                    tokio::time::sleep(backoff(failures).max(asked.unwrap_or_default())).await;
+                }
+            }
+        };
+        let (pacer, people, redactor) = (Pacer::default(), People::default(), RwLock::new(redactor));
+        Ok(Self(Arc::new(Shared { api, identity, pacer, people, redactor })))
+    }
+
+    pub fn set_redactor(&self, redactor: Redactor) {
+        *self.redactor.write().unwrap_or_else(PoisonError::into_inner) = redactor;
+    }
+
+    pub fn is_own(&self, message: &Message) -> bool {
+        message.user.as_ref() == Some(&self.identity.user)
+    }
+
+    /// A message in the core's terms. `allowed` is whether its author may instruct the bot.
+    pub fn heard(&self, message: &Message, allowed: bool) -> conversation::Message {
+        let bot = &self.identity.user;
+        let by_id = |user: &UserId| Some(user.to_string());
+        let (author, text) = match &message.user {
+            // What a person forwards or pastes as a table is part of what they say.
+            Some(user) if !message.from_bot => {
+                let text = format!("{}\n{}", message.typed(bot, by_id), inbound::decode(&message.extra, by_id));
+                (Author::Person(user.clone()), text.trim().to_owned())
+            }
+            _ => (Author::App(message.bot_name.clone().unwrap_or_else(|| "Unnamed".into())), message.readable(by_id)),
+        };
+        let mentions = message.named_users().into_iter().filter(|user| text.contains(user.as_str())).collect();
+        conversation::Message {
+            ts: message.ts,
+            revised: message.edited.unwrap_or(message.ts),
+            client_id: message.client_msg_id.clone(),
+            author,
+            allowed,
+            audience: self.audience(message),
+            body: Body { text, mentions, files: message.files.iter().map(attachment).collect() },
+        }
+    }
+
+    pub fn audience(&self, message: &Message) -> Audience {
+        if message.direct || message.mentions.contains(&self.identity.user) {
+            Audience::Bot
+        } else if message.addressee.is_some() {
+            Audience::SomeoneElse
+        } else {
+            Audience::Unstated
+        }
+    }
+
+    pub async fn download(
+        &self,
+        file: &Attachment,
+        limit: u64,
+    ) -> Result<super::api::Download, super::api::DownloadError> {
+        let Attachment { id, name, media_type: mimetype, url, size, stub, external } = file.clone();
+        let url = url.and_then(|url| url.parse().ok());
+        self.api.download(&inbound::File { id, name, mimetype, size, url, stub, external }, limit).await
+    }
+
+    pub(super) async fn render(&self, thread: &ThreadId, post: Serial, notice: &Notice, form: Form) -> Vec<Part> {
+        let name = match wording::person_in(notice) {
+            Some(user) => self.name(user).await,
+            None => String::new(),
+        };
+        let words = self.words();
+        render::parts(words.notice(thread, post, notice, &name), &words.redactor, form)
+    }
+
+    pub(super) async fn render_file(&self, file: File) -> Part {
+        let words = self.words();
+        let render = move || render::file(&file.name, &file.bytes, &words.redactor);
+        tokio::task::spawn_blocking(render).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+
+    /// What one person is shown.
+    pub fn private(&self, private: &Private) -> Content {
+        let words = self.words();
+        render::message(&words.private(private), &words.redactor)
+    }
+
+    fn words(&self) -> Words {
+        let redactor = self.redactor.read().unwrap_or_else(PoisonError::into_inner).clone();
+        Words { redactor, workspace: self.identity.url.clone() }
+    }
+}
+
+fn attachment(file: &inbound::File) -> Attachment {
+    let inbound::File { id, name, mimetype: media_type, size, url, stub, external } = file.clone();
+    Attachment { id, name, media_type, url: url.map(String::from), size, stub, external }
+}

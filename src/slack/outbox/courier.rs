@@ -1,0 +1,140 @@
+//! Makes the calls that the plan asks for.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tracing::{debug, warn};
+
+use super::plan::{Call, Flight, Landing, Placed};
+use crate::conversation::{Mark, Serial, SessionStatus, ThreadId, Ts, Write};
+use crate::slack::api::{self, Failure, Window};
+use crate::slack::inbound::Message;
+use crate::slack::render::{Form, Part};
+use crate::slack::{Slack, post_id};
+use crate::store::{Change, Outgoing, Store};
+
+/// How far Slack's clock may be behind ours, when looking for a post.
+const CLOCK_SKEW: Duration = Duration::from_mins(10);
+/// A file has no id to be found by, so only a very recent one of its name counts.
+const FILE_SKEW: Duration = Duration::from_secs(2);
+
+pub struct Courier {
+    pub slack: Slack,
+    pub store: Store,
+    pub status_refused: AtomicBool,
+    pub reactions_refused: AtomicBool,
+}
+
+impl Courier {
+    pub async fn fly(&self, flight: &Flight) -> Result<Landing, Failure> {
+        let (api, Outgoing { thread, write, part, .. }) = (&self.slack.api, &flight.row);
+        let post = write.post().unwrap_or_default();
+        match &flight.call {
+            Call::Save(delivery) => {
+                let saved = self.store.commit(Change::Delivery(delivery.clone())).await;
+                saved.map(|_| Landing::Done).map_err(|error| Failure::Other(error.to_string()))
+            }
+            Call::Delete(ts) => api.delete(&thread.channel, *ts).await.map(|()| Landing::Done),
+            Call::Decorate => self.decorate(thread, write).await.map(|()| Landing::Done),
+            call => {
+                let mut parts = self.parts(flight).await.into_iter().skip(*part as usize);
+                let (part, is_last) = (parts.next(), parts.next().is_none());
+                let placed = |ts, in_thread| Landing::Placed(Placed { ts, in_thread, is_last });
+                match (call, part) {
+                    (Call::Find, part) => {
+                        let found = self.find(&flight.row, post, part.as_ref()).await?;
+                        Ok(found.map_or(Landing::NotFound, |found| placed(Some(found.ts), found.thread_ts.is_some())))
+                    }
+                    (Call::Update(ts), Some(Part::Message(content))) => {
+                        api.update(&thread.channel, *ts, &content).await.map(|()| placed(Some(*ts), true))
+                    }
+                    (_, Some(Part::Message(content))) => {
+                        let posted = api.post(thread, &content, &post_id(post, flight.row.part)).await?;
+                        Ok(placed(Some(posted.ts), posted.in_thread))
+                    }
+                    (_, Some(Part::File { name, comment, bytes })) => {
+                        api.upload(thread, &name, bytes, Some(&comment)).await.map(|_| placed(None, true))
+                    }
+                    (_, None) => Ok(Landing::Done),
+                }
+            }
+        }
+    }
+
+    async fn parts(&self, Flight { row, bare, .. }: &Flight) -> Vec<Part> {
+        let form = Form { plain_from: row.plain_from.map(|part| part as usize), bare: *bare };
+        match &*row.write {
+            Write::Show(post, notice) => self.slack.render(&row.thread, *post, notice, form).await,
+            Write::Upload(_, file) => vec![self.slack.render_file(file.clone()).await],
+            _ => Vec::new(),
+        }
+    }
+
+    async fn find(&self, row: &Outgoing, post: Serial, part: Option<&Part>) -> Result<Option<Message>, Failure> {
+        let (api, ThreadId { channel, root }) = (&self.slack.api, &row.thread);
+        let id = post_id(post, row.part);
+        let is_it = |message: &Message| match part {
+            _ if !self.slack.is_own(message) => false,
+            Some(Part::File { name, comment, .. }) => {
+                message.ts > Ts::from(row.at.before(FILE_SKEW))
+                    && (message.text == *comment || message.files.iter().any(|file| file.name == *name))
+            }
+            _ => message.post_id.as_ref() == Some(&id),
+        };
+        let mut window = Window { oldest: Some(row.at.before(CLOCK_SKEW).into()), ..Window::default() };
+        loop {
+            let page = match api.replies(channel, *root, &window).await {
+                // A reply to a deleted message lands at the top of the channel.
+                Err(failure) if failure.is("thread_not_found") => api.history(channel, &window).await?,
+                page => page?,
+            };
+            let found = page.items.into_iter().find(is_it);
+            if found.is_some() || page.next.is_none() {
+                return Ok(found);
+            }
+            window.cursor = page.next;
+        }
+    }
+
+    async fn decorate(&self, thread: &ThreadId, write: &Write) -> Result<(), Failure> {
+        let (api, channel) = (&self.slack.api, &thread.channel);
+        let (refused, what) = match write {
+            Write::Status(_) => (&self.status_refused, "Slack's own session status"),
+            _ => (&self.reactions_refused, "reactions"),
+        };
+        let outcome = match write {
+            _ if refused.load(Ordering::Relaxed) => Ok(()),
+            Write::Mark(ts, mark) => api.add_reaction(channel, *ts, emoji(*mark)).await,
+            Write::Unmark(ts, mark) => api.remove_reaction(channel, *ts, emoji(*mark)).await,
+            Write::Status(status) => api.set_status(thread, session_status(*status)).await,
+            Write::Show(..) | Write::Upload(..) | Write::Remove(_) => Ok(()),
+        };
+        let for_good = |failure: &Failure| match failure {
+            Failure::Other(_) => matches!(write, Write::Status(_)),
+            failure => matches!(failure, Failure::Operator(_)),
+        };
+        match &outcome {
+            Err(failure) if for_good(failure) && !refused.swap(true, Ordering::Relaxed) => {
+                warn!("carrying on without {what}, which Slack refuses: {failure}");
+            }
+            Err(failure) => debug!(%thread, "Slack did not take {what}: {failure}"),
+            Ok(()) => {}
+        }
+        outcome
+    }
+}
+
+fn emoji(mark: Mark) -> &'static str {
+    match mark {
+        Mark::Waiting => "eyes",
+        Mark::Withdrawn => "wastebasket",
+    }
+}
+
+fn session_status(status: SessionStatus) -> api::SessionStatus {
+    match status {
+        SessionStatus::Working => api::SessionStatus::Processing,
+        SessionStatus::WaitingForPerson => api::SessionStatus::Suspended,
+        SessionStatus::Idle => api::SessionStatus::Active,
+    }
+}

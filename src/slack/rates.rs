@@ -1,0 +1,185 @@
+//! Slack's rate limits, kept by counting our own calls.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::api::Failure;
+use crate::conversation::{ChannelId, Time};
+
+/// Calls reach Slack a little unevenly, so each window is counted as this much longer.
+const SLACK: Duration = Duration::from_millis(300);
+/// How many channels' windows are kept before the empty ones are dropped.
+const WINDOWS: usize = 512;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Method {
+    Post(ChannelId),
+    /// Every post counts here as well.
+    PostAnywhere,
+    Update,
+    Delete,
+    React,
+    Unreact,
+    Status,
+    Replies,
+    History,
+    Conversations,
+    Groups,
+    Users,
+    Ephemeral,
+    Home,
+}
+
+impl Method {
+    fn limit(&self) -> (usize, Duration) {
+        let a_minute = |calls| (calls, Duration::from_mins(1));
+        match self {
+            // One a second, in short bursts.
+            Self::Post(_) => (5, Duration::from_secs(5)),
+            Self::PostAnywhere => a_minute(500),
+            Self::Unreact | Self::Conversations | Self::Groups => a_minute(20),
+            Self::Update | Self::Delete | Self::React | Self::Status | Self::Replies | Self::History => a_minute(50),
+            Self::Users | Self::Ephemeral | Self::Home => a_minute(100),
+        }
+    }
+}
+
+/// Lesser calls get only part of each limit, so that there is always room for greater ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    Urgent,
+    Timely,
+    Background,
+}
+
+#[derive(Debug, Default)]
+pub struct Rates(HashMap<Method, Window>);
+
+#[derive(Debug, Default)]
+struct Window {
+    calls: VecDeque<Time>,
+    paused_until: Time,
+}
+
+impl Rates {
+    /// Counts a call, or says when there will be room for it.
+    pub fn take(&mut self, method: &Method, priority: Priority, now: Time) -> Result<(), Time> {
+        let also = matches!(method, Method::Post(_)).then_some(&Method::PostAnywhere);
+        let methods = || std::iter::once(method).chain(also);
+        if let Some(free) = methods().map(|method| self.free_at(method, priority)).max().filter(|free| *free > now) {
+            return Err(free);
+        }
+        if self.0.len() > WINDOWS {
+            let recent = now.before(Duration::from_mins(2));
+            self.0.retain(|_, window| window.paused_until > now || window.calls.back().is_some_and(|at| *at > recent));
+        }
+        for method in methods() {
+            let calls = &mut self.0.entry(method.clone()).or_default().calls;
+            calls.push_back(now);
+            calls.drain(..calls.len().saturating_sub(method.limit().0));
+        }
+        Ok(())
+    }
+
+    fn free_at(&self, method: &Method, priority: Priority) -> Time {
+        let Some(Window { calls, paused_until }) = self.0.get(method) else { return Time::default() };
+        let (limit, span) = method.limit();
+        let share = match priority {
+            Priority::Urgent => limit,
+            Priority::Timely => limit * 7 / 10,
+            Priority::Background => limit / 2,
+        };
+        let blocking = calls.len().checked_sub(share).map(|index| calls[index] + span + SLACK);
+        blocking.unwrap_or_default().max(*paused_until)
+    }
+
+    /// Honours a Retry-After.
+    pub fn pause(&mut self, method: Method, until: Time) {
+        let window = self.0.entry(method).or_default();
+        window.paused_until = window.paused_until.max(until);
+    }
+}
+
+/// How long to wait after that many failures in a row.
+pub fn backoff(failures: u32) -> Duration {
+    (Duration::from_millis(250) * 2u32.pow(failures.min(8))).min(Duration::from_secs(30))
+}
+
+pub fn now() -> Time {
+    Time(chrono::Utc::now().timestamp_millis())
+}
+
+/// Waits for that moment, or for ever.
+pub async fn until(at: Option<Time>) {
+    match at {
+        Some(at) => tokio::time::sleep(at.since(now())).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// The limits as everyone in the bot shares them.
+#[derive(Clone, Debug, Default)]
+pub struct Pacer(Arc<Mutex<Rates>>);
+
+impl Pacer {
+    pub fn rates(&self) -> MutexGuard<'_, Rates> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes a call that is safe to repeat, when there is room for it, and a few more times if Slack is unwell.
+    pub async fn call<T, F>(&self, method: Method, priority: Priority, call: impl Fn() -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        const ATTEMPTS: u32 = 4;
+        let mut failures = 0;
+        loop {
+            while let Err(free) = { self.rates().take(&method, priority, now()) } {
+                tokio::time::sleep(free.since(now())).await;
+            }
+            failures += 1;
+            match call().await {
+                Err(Failure::Retry { after: Some(after), .. }) => {
+                    self.rates().pause(method.clone(), now() + after.max(backoff(failures)))
+                }
+                Err(Failure::Retry { .. } | Failure::Uncertain(_)) if failures < ATTEMPTS => {
+                    tokio::time::sleep(backoff(failures)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn room(rates: &mut Rates, method: &Method, priority: Priority, now: i64) -> usize {
+        std::iter::from_fn(|| rates.take(method, priority, Time(now)).ok()).count()
+    }
+
+    #[test]
+    fn refreshes_leave_room_for_receipts() {
+        let mut rates = Rates::default();
+        assert_eq!(room(&mut rates, &Method::Update, Priority::Background, 0), 25);
+        assert_eq!(room(&mut rates, &Method::Update, Priority::Urgent, 1), 25);
+        assert_eq!(rates.take(&Method::Update, Priority::Urgent, Time(2)), Err(Time(60_300)));
+        assert_eq!(room(&mut rates, &Method::Update, Priority::Urgent, 60_300), 25);
+    }
+
+    #[test]
+    fn posts_count_for_their_channel_and_for_the_workspace() {
+        let mut rates = Rates::default();
+        let posts = (0..200).map(|n| room(&mut rates, &Method::Post(format!("C{n}").into()), Priority::Urgent, 0));
+        assert_eq!(posts.collect::<Vec<_>>(), [[5; 100], [0; 100]].concat());
+    }
+
+    #[test]
+    fn retry_after_holds_even_the_urgent() {
+        let mut rates = Rates::default();
+        rates.pause(Method::Delete, Time(3000));
+        assert_eq!(rates.take(&Method::Delete, Priority::Urgent, Time(0)), Err(Time(3000)));
+    }
+}

@@ -1,0 +1,74 @@
+//! Every word that the bot says in Slack.
+
+mod private;
+#[cfg(test)]
+mod tests;
+mod thread;
+
+use std::time::Duration;
+
+use slack_morphism::blocks::SlackBlockButtonStyle;
+use url::Url;
+
+pub use self::private::Private;
+pub use self::thread::person_in;
+use super::button::{Action, Button};
+use super::render::{self, Labelled};
+use crate::conversation::{ThreadId, Ts};
+use crate::redact::Redactor;
+
+/// The most of a name, a title or a reason that stands inside a sentence, in bytes.
+const INLINE_BYTES: usize = 400;
+
+pub struct Words {
+    pub redactor: Redactor,
+    pub workspace: Option<Url>,
+}
+
+impl Words {
+    /// Someone else's text, inside a sentence of ours.
+    fn inline(&self, text: &str) -> String {
+        render::escaped(text, &self.redactor, INLINE_BYTES).split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    fn code(&self, text: &str) -> String {
+        format!("`{}`", self.inline(text).replace('`', "'"))
+    }
+
+    fn link(&self, thread: &ThreadId, ts: Ts, label: &str) -> String {
+        let Some(workspace) = &self.workspace else { return label.to_owned() };
+        let (ThreadId { channel, root }, origin) = (thread, workspace.origin().ascii_serialization());
+        let message = ts.to_string().replace('.', "");
+        format!("<{origin}/archives/{channel}/p{message}?thread_ts={root}&amp;cid={channel}|{label}>")
+    }
+}
+
+fn button(thread: &ThreadId, label: &str, action: Action) -> Labelled {
+    let style = match action {
+        Action::Choose(_, crate::conversation::Choice::Allow) => Some(SlackBlockButtonStyle::Primary),
+        Action::Choose(..) => None,
+        Action::StopTurn(_) | Action::StopUpTo(_) | Action::StopTask(_) => Some(SlackBlockButtonStyle::Danger),
+    };
+    Labelled { label: label.to_owned(), button: Button { thread: thread.clone(), action }, style }
+}
+
+/// "12s", "4m", "1h 5m"
+fn span(duration: Duration) -> String {
+    let (seconds, minutes) = (duration.as_secs(), duration.as_secs() / 60);
+    match (minutes / 60, minutes % 60) {
+        (0, 0) => format!("{seconds}s"),
+        (0, minutes) => format!("{minutes}m"),
+        (hours, 0) => format!("{hours}h"),
+        (hours, minutes) => format!("{hours}h {minutes}m"),
+    }
+}
+
+/// "1 helper", "2 helpers"
+fn count(number: impl Into<u64>, noun: &str) -> String {
+    let number = number.into();
+    format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
+}
+
+fn thousands(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}

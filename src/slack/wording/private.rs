@@ -1,0 +1,106 @@
+//! What only one person reads.
+
+use super::{Words, button, count, span};
+use crate::conversation::notice::{Feature, Hint};
+use crate::conversation::{Overview, ThreadId, Time};
+use crate::slack::button::Action;
+use crate::slack::render::Piece::{self, Line, Note, Row};
+
+/// What fits one message.
+const MAX_THREADS: usize = 25;
+
+#[derive(Clone, Debug)]
+pub enum Private {
+    Hint(Hint),
+    /// With the agent's title.
+    StopNotSaved(String),
+    AnswerNotSaved,
+    /// Slack would not say who the person is.
+    AccessUnknown,
+    /// How many threads a `/stop` was aimed at.
+    Stopping(usize),
+    NothingRunsHere,
+    /// With the command's name.
+    StopUsage(String),
+    Chooser(Vec<(ThreadId, Overview)>, Time),
+    Home(Vec<(ThreadId, Overview)>, Time),
+}
+
+impl Words {
+    pub fn private(&self, private: &Private) -> Vec<Piece> {
+        vec![Line(match private {
+            Private::Chooser(threads, now) => {
+                return self.threads("You have several threads running. Stop which?", threads, *now);
+            }
+            Private::Home(threads, now) if !threads.is_empty() => {
+                return self.threads("*Your running threads*", threads, *now);
+            }
+            Private::Home(..) => "You have no running threads. Mention me in a channel, or send me a message.".into(),
+            Private::Hint(hint) => self.hint(hint),
+            Private::StopNotSaved(agent) => format!("Couldn't stop {}. Try again.", self.inline(agent)),
+            Private::AnswerNotSaved => "Couldn't save your answer, so nothing has happened. Try again.".into(),
+            Private::AccessUnknown => {
+                "Couldn't check your access with Slack, so nothing has happened. Try again.".into()
+            }
+            Private::Stopping(1) => "Stopping your thread.".into(),
+            Private::Stopping(threads) => format!("Stopping {threads} threads."),
+            Private::NothingRunsHere => "You have nothing running here.".into(),
+            Private::StopUsage(name) => {
+                let name = self.inline(name);
+                format!(
+                    "`{name}` stops your running thread here, `{name} all` all of them, and `{name} &lt;link&gt;` the thread at that link."
+                )
+            }
+        })]
+    }
+
+    fn hint(&self, hint: &Hint) -> String {
+        match hint {
+            Hint::NotAllowed => "You are not allowed to use this bot here. Whoever runs it can give you access.".into(),
+            Hint::NotAnApprover => "You are not allowed to answer approvals here. An approver has to.".into(),
+            Hint::NothingToStop => "Nothing to stop: that work has already ended.".into(),
+            Hint::AlreadyStopped => "That Stop has been taken already.".into(),
+            Hint::CardClosed => "This request is already closed: it was answered, or its turn has ended.".into(),
+            Hint::OfferGone => {
+                "This button has been used already, or has expired. Send the message again if you want it run.".into()
+            }
+            Hint::UnknownCommand(name) => {
+                format!("{} is not a command, so nothing ran. See `!help`.", self.code(&format!("!{name}")))
+            }
+            Hint::Usage(usage) => format!("Write it as {}.", self.code(usage)),
+            Hint::Unable(Feature::Goals) => "This thread's agent does not support goals.".into(),
+            Hint::Unable(Feature::Screen) => {
+                "This thread's agent does not run in a terminal, so it has no screen.".into()
+            }
+            Hint::Unable(Feature::Models) => "This thread's agent can't be told which model to use.".into(),
+            Hint::Busy => "Work is still running here. Wait for it or `!stop` it, then try again.".into(),
+            Hint::NothingToRetry => "There is nothing to retry in this thread.".into(),
+            Hint::NoScreen => "There is no screen just now: the agent is starting, stopping or not running.".into(),
+            Hint::Agents(current, choices) => {
+                let choices: Vec<_> = choices.iter().map(|name| self.code(name)).collect();
+                format!(
+                    "This thread uses {}. The agents of this channel are {}.",
+                    self.code(current),
+                    choices.join(", ")
+                )
+            }
+            Hint::Draining => {
+                "The bot is about to be deployed. Your message is saved, and runs when it is back.".into()
+            }
+        }
+    }
+
+    fn threads(&self, lead: &str, threads: &[(ThreadId, Overview)], now: Time) -> Vec<Piece> {
+        let row = |(thread, overview): &(ThreadId, Overview)| {
+            let title: String = self.redactor.text(&overview.title).chars().take(60).collect();
+            let age = overview.turn.map(|(_, began)| format!(", {}", span(now.since(began)))).unwrap_or_default();
+            let place = self.link(thread, thread.root, "Thread");
+            let line = format!("{place} in <#{}> ({}{age})\n{}", thread.channel, overview.state, self.inline(&title));
+            let action = overview.turn.map_or(Action::StopUpTo(overview.newest), |(turn, _)| Action::StopTurn(turn));
+            Row(line, button(thread, "Stop", action))
+        };
+        let more = threads.len().saturating_sub(MAX_THREADS);
+        let more = (more > 0).then(|| Note(format!("Not shown: {}.", count(more as u64, "more thread"))));
+        std::iter::once(Line(lead.to_owned())).chain(threads.iter().take(MAX_THREADS).map(row)).chain(more).collect()
+    }
+}

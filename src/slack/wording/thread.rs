@@ -1,0 +1,443 @@
+//! What everyone in a thread reads.
+
+use super::{Words, button, count, span, thousands};
+use crate::conversation::agent::{Goal, GoalStatus, PauseOutcome, Question, Remains, Reply, Subject, Task, TaskKind};
+use crate::conversation::notice::{
+    Card, Closing, Diff, Doing, Failure, Footer, Notice, Occasion, Progress, Receipt, Remedy, Row, Setting, Status,
+    Taken,
+};
+use crate::conversation::watch::GRACE;
+use crate::conversation::{Choice, Serial, ThreadId, UserId};
+use crate::slack::button::Action;
+use crate::slack::render::Piece::{Buttons, Code, Line, Note, Quote};
+use crate::slack::render::{Piece, SHOWN_BYTES, Speech};
+
+/// What fits one message.
+const MAX_ROWS: usize = 30;
+const MAX_OPTIONS: usize = 20;
+
+const HELP: &str = "*Mention me* with what you want done. Whoever started the thread needs no mention after that.
+*To stop:* press Stop, react with 🛑, or reply `stop`.
+`!status` what the thread is doing · `!tasks` background work · `!screen` a terminal agent's screen
+`!queue <text>` wait for a turn of its own · `!retry` run the last message again
+`!goal <objective>` work until it is met · `!goal`, `!goal pause`, `!goal resume`, `!goal clear`
+`!diff` the thread's changes · `!get <path>` a file from the working folder
+`!aside <text>` context, not an instruction · `!mute`, `!unmute` answer mentions only
+`!new` a fresh session · `!agent <name>` · `!model <name>`";
+
+/// Whose name the notice needs.
+pub fn person_in(notice: &Notice) -> Option<&UserId> {
+    match notice {
+        Notice::Stopped(Receipt { by, .. }) | Notice::Overtaken(_, by) => by.as_ref(),
+        Notice::Offer(_, Some(Taken { by, .. })) | Notice::Card(_, Some(Closing::Chosen(by, _))) => Some(by),
+        _ => None,
+    }
+}
+
+/// One post, in its thread.
+struct Post<'a> {
+    words: &'a Words,
+    thread: &'a ThreadId,
+    id: Serial,
+    /// Of [`person_in`] the notice, escaped.
+    name: String,
+}
+
+impl Words {
+    pub fn notice(&self, thread: &ThreadId, id: Serial, notice: &Notice, name: &str) -> Speech {
+        let post = Post { words: self, thread, id, name: self.inline(name) };
+        let line = |text: &str| vec![Line(text.to_owned())];
+        let quoting = |lead: &str, quote: &str| vec![Line(lead.to_owned()), Quote(quote.to_owned())];
+        Speech::Short(match notice {
+            Notice::Answer(text, end) => {
+                return Speech::Markdown { text: text.clone(), footer: end.as_ref().map(footer) };
+            }
+            Notice::Card(card, closing) => return post.card(card, closing.as_ref()),
+            Notice::Screen(screen) if screen.trim().is_empty() => line("The screen is empty."),
+            Notice::Screen(screen) => {
+                return self.code_or_file(line("The screen now:"), "screen.txt", screen, Vec::new());
+            }
+            Notice::Diff(Diff::Changed { summary, patch: Some(patch) }) => {
+                return self.code_or_file(line(&self.inline(summary)), "changes.diff", patch, Vec::new());
+            }
+            Notice::Diff(Diff::Changed { summary, patch: None }) => {
+                line(&format!("{}. The diff is over the size limit for files.", self.inline(summary)))
+            }
+            Notice::Diff(Diff::Unchanged) => line("No changes so far."),
+            Notice::Diff(Diff::NoRepository) => {
+                line("The working folder is not a git repository, so there is no diff.")
+            }
+            Notice::Placeholder(progress) => post.placeholder(progress),
+            Notice::Finished => line("Finished."),
+            Notice::Offer(occasion, taken) => post.offer(occasion, taken.as_ref()),
+            Notice::Stopping => line("Stopping…"),
+            Notice::Stopped(receipt) => post.receipt(receipt),
+            Notice::Overtaken(ts, by) => {
+                let stop = if by.is_some() { format!("{}'s Stop", post.name) } else { "a Stop".to_owned() };
+                line(&format!("{} was sent before {stop}, so it is withdrawn.", self.link(thread, *ts, "A message")))
+            }
+            Notice::QueueFull(limit) => {
+                line(&format!("{limit} requests are waiting already, so this one was not taken."))
+            }
+            Notice::Tasks(rows) => post.tasks(rows),
+            Notice::Goal(None) => line("This thread has no goal."),
+            Notice::Goal(Some(goal)) => goal_pieces(goal),
+            Notice::GoalRefused(cause) => quoting("The goal command failed:", cause),
+            Notice::BackgroundExpired(limit) => line(&format!(
+                "Only background work has run here for {}, so I ended it. The next message resumes the session.",
+                span(*limit)
+            )),
+            Notice::BackgroundLost(cause) => quoting("The agent is gone, and its background work with it:", cause),
+            Notice::SessionLost => {
+                line("The agent no longer has this session, so it starts afresh. The earlier context is lost.")
+            }
+            Notice::Warning(warning) => {
+                line(&format!("⚠️ {}", crate::slack::render::escaped(warning, &self.redactor, SHOWN_BYTES)))
+            }
+            Notice::NotFetched(cause) => quoting("I can't post that:", cause),
+            Notice::Status(status) => post.status(status),
+            Notice::Help => line(&crate::slack::markdown::escape(HELP)),
+            Notice::Setting(setting) => line(&post.setting(setting)),
+        })
+    }
+
+    /// Code is never cut silently: what does not fit is attached whole.
+    fn code_or_file(&self, before: Vec<Piece>, name: &'static str, code: &str, after: Vec<Piece>) -> Speech {
+        let shown = visible(&self.redactor.text(code));
+        if shown.len() <= SHOWN_BYTES {
+            return Speech::Short([before, vec![Code(shown)], after].concat());
+        }
+        let note = Note(format!("This is only the beginning. The whole is attached as {name}."));
+        Speech::WithFile([before, vec![Code(shown), note], after].concat(), name, code.to_owned())
+    }
+}
+
+impl Post<'_> {
+    fn placeholder(&self, Progress { minutes, doing }: &Progress) -> Vec<Piece> {
+        let (lead, note) = match doing {
+            Doing::Working(_) | Doing::Retrying(_) | Doing::Quiet(_) => ("Working on it…", detail(doing)),
+            Doing::WaitingForPerson => ("Waiting for an approval or an answer…", None),
+            Doing::WaitingForSlot => ("Waiting for a free agent…", detail(doing)),
+            Doing::Recovering => ("Checking how far this turn got…", None),
+            Doing::Stopping => ("Stopping…", None),
+        };
+        let time = if *minutes > 0 { format!(" ({minutes}m)") } else { String::new() };
+        let stop = button(self.thread, "Stop", Action::StopTurn(self.id));
+        vec![Line(format!("{lead}{time}")), Note(note.unwrap_or_default()), Buttons(vec![stop])]
+    }
+
+    fn choice(&self, label: &str, choice: Choice) -> crate::slack::render::Labelled {
+        button(self.thread, label, Action::Choose(self.id, choice))
+    }
+
+    fn offer(&self, occasion: &Occasion, taken: Option<&Taken>) -> Vec<Piece> {
+        let message = |ts, label| self.words.link(self.thread, ts, label);
+        let (mut pieces, label, done) = match occasion {
+            Occasion::Failure(failure) => (self.failure(failure), "Retry", "Retried"),
+            Occasion::Restart { unconfirmed } => {
+                let doubt = if *unconfirmed { " Delivery of the message to the agent is unconfirmed." } else { "" };
+                (vec![Line(format!("Interrupted by a restart.{doubt}"))], "Continue", "Continued")
+            }
+            Occasion::Unconfirmed(ts) => {
+                let doubt = format!(
+                    "Delivery of {} is unconfirmed: the agent may or may not have got it.",
+                    message(*ts, "a message")
+                );
+                (vec![Line(doubt)], "Retry", "Sent again")
+            }
+            Occasion::Late(ts, age) => {
+                let late = format!(
+                    "{} reached me {} late, so I have not run it. Run it now?",
+                    message(*ts, "A message"),
+                    span(*age)
+                );
+                (vec![Line(late)], "Run it now", "Started")
+            }
+            Occasion::Question(question) => {
+                let mut pieces = vec![Line("The agent asks:".into())];
+                match taken {
+                    None => pieces.extend(self.question(question, 0)),
+                    Some(taken) => {
+                        pieces.extend([Quote(question.text.clone()), self.answered(taken.option.as_slice())])
+                    }
+                }
+                return pieces;
+            }
+        };
+        pieces.push(match taken {
+            None => Buttons(vec![self.choice(label, Choice::Accept)]),
+            Some(_) => Line(format!("{done} by {}.", self.name)),
+        });
+        pieces
+    }
+
+    fn failure(&self, failure: &Failure) -> Vec<Piece> {
+        let (words, quote) = match failure {
+            Failure::Error(error) if !error.trim().is_empty() => (String::new(), error.as_str()),
+            Failure::Error(_) | Failure::Empty => (" the agent left no message and no error.".into(), ""),
+            Failure::Interrupted => (" the agent says that it was interrupted, and left no error.".into(), ""),
+            Failure::Hung(stage) => {
+                (format!(" the agent hung for {} while {}, so I ended it.", span(GRACE), self.words.inline(stage)), "")
+            }
+            Failure::OnlyRetried(limit, cause) => {
+                (format!(" the agent only retried for {}, so I ended it.", span(*limit)), cause.as_str())
+            }
+            Failure::Panic => (" turnwatch ran into a bug of its own. Its log has the details.".into(), ""),
+        };
+        vec![Line(format!("The turn ended without an answer:{words}")), Quote(quote.to_owned())]
+    }
+
+    fn receipt(&self, receipt: &Receipt) -> Vec<Piece> {
+        let name = &self.name;
+        if receipt.finished_first && !receipt.has_more() {
+            return vec![Line(format!("The turn finished just before {name}'s Stop reached it."))];
+        }
+        let after = receipt.after.map(|after| format!(" after {}", span(after))).unwrap_or_default();
+        let mut lines = vec![match &receipt.task {
+            Some(task) if receipt.unconfirmed || receipt.sweep.remains != Remains::Nothing => {
+                format!("{name} asked to stop {}.", self.task(task))
+            }
+            Some(task) => format!("Stopped by {name}: {}.", self.task(task)),
+            None => format!("Stopped by {name}{after}."),
+        }];
+        lines.extend(ended(receipt));
+        lines.extend(receipt.finished_first.then(|| "The turn had just reached its answer.".to_owned()));
+        lines.extend(self.caveats(receipt));
+        if receipt.task.as_ref().is_some_and(|task| task.kind == TaskKind::Helper) {
+            lines.push("The main turn may keep waiting for a stopped helper, or start it again.".into());
+        }
+        vec![Line(lines.join(" "))]
+    }
+
+    fn caveats(&self, receipt: &Receipt) -> Vec<String> {
+        let goal = match &receipt.pause {
+            Some(PauseOutcome::Failed(cause)) => format!("Pausing the goal failed: {}.", self.words.inline(cause)),
+            Some(PauseOutcome::Unknown) => "The pause of the goal was not confirmed.".into(),
+            Some(PauseOutcome::Unsupported) => "This version of the agent has no goals to pause.".into(),
+            Some(PauseOutcome::Paused | PauseOutcome::NoActiveGoal) | None => String::new(),
+        };
+        let unlisted =
+            "This version of the agent can't list its background terminals, so I looked among its processes.";
+        let work = match receipt.sweep.remains {
+            Remains::StillRunning => "The background task wasn't stopped.",
+            Remains::Nothing if !receipt.unconfirmed => "",
+            Remains::Nothing | Remains::Unknown => "Cancellation was not confirmed.",
+        };
+        let remedy = match &receipt.remedy {
+            Some(Remedy::AgentEnded) => {
+                "I ended the agent and everything that it started. The next message resumes the session.".into()
+            }
+            Some(Remedy::AgentUnreachable(cause)) => {
+                format!("I could not make sure that the agent has ended: {}.", self.words.inline(cause))
+            }
+            Some(Remedy::Restart) => {
+                "The bot went down meanwhile, and the agent and all that it started were ended.".into()
+            }
+            None if !work.is_empty() => "I left the agent running for its other work. `!stop` ends everything.".into(),
+            None => String::new(),
+        };
+        let caveats = [goal, if receipt.sweep.unlisted { unlisted } else { "" }.into(), work.into(), remedy];
+        caveats.into_iter().filter(|caveat| !caveat.is_empty()).collect()
+    }
+
+    fn task(&self, task: &Task) -> String {
+        let kind = if task.kind == TaskKind::Helper { "helper" } else { "command" };
+        format!("{kind} {}", self.words.code(&task.title))
+    }
+
+    fn tasks(&self, rows: &[Row]) -> Vec<Piece> {
+        if rows.is_empty() {
+            return vec![Line("Nothing is running in the background.".into())];
+        }
+        let row = |row: &Row| {
+            let title = self.words.redactor.text(&row.task.title).chars().take(120).collect();
+            let line = self.task(&Task { title, ..row.task.clone() });
+            if row.stopping {
+                Line(format!("{line} (being stopped)"))
+            } else {
+                Piece::Row(line, button(self.thread, "Stop", Action::StopTask(row.id)))
+            }
+        };
+        let more = rows.len().checked_sub(MAX_ROWS).filter(|more| *more > 0);
+        let lead = Line("Still running in the background:".into());
+        let more = more.map(|more| Note(format!("And {more} more. Reply !stop to end them all.")));
+        std::iter::once(lead).chain(rows.iter().take(MAX_ROWS).map(row)).chain(more).collect()
+    }
+
+    fn card(&self, card: &Card, closing: Option<&Closing>) -> Speech {
+        let who =
+            card.helper.as_ref().map_or("The agent".into(), |helper| format!("The helper {}", self.words.code(helper)));
+        let lead = |wish: &str| match closing {
+            None => {
+                vec![Line(format!("<@{}> {who} {wish}", card.asker)), Quote(card.reason.clone().unwrap_or_default())]
+            }
+            Some(_) => vec![Line(format!("{who} {wish}"))],
+        };
+        let (wish, name, code) = match &card.subject {
+            Subject::Command(command) => ("asks to run:".to_owned(), "command.txt", command),
+            Subject::Diff(diff) => ("asks to change:".to_owned(), "change.diff", diff),
+            Subject::Tool { name, input } => (format!("asks to use {}:", self.words.code(name)), "input.txt", input),
+            Subject::Screen(screen) => ("asks:".to_owned(), "screen.txt", screen),
+            Subject::Questions(questions) => {
+                let index = card.answers.len();
+                let rest = match (closing, questions.get(index)) {
+                    (None, Some(question)) => self.question(question, index),
+                    _ => {
+                        let asked: Vec<_> = questions.iter().map(|question| question.text.as_str()).collect();
+                        std::iter::once(Quote(asked.join("\n"))).chain(closing.map(|it| self.closing(it))).collect()
+                    }
+                };
+                let place = format!("asks ({} of {}):", index + 1, questions.len());
+                return Speech::Short(
+                    [lead(if questions.len() > 1 && closing.is_none() { &place } else { "asks:" }), rest].concat(),
+                );
+            }
+        };
+        match closing {
+            None => {
+                let choices = [
+                    ("Allow", Choice::Allow),
+                    ("Allow for this thread", Choice::AllowForThread),
+                    ("Deny", Choice::Deny),
+                ];
+                let buttons = Buttons(choices.map(|(label, choice)| self.choice(label, choice)).into());
+                self.words.code_or_file(lead(&wish), name, code, vec![buttons])
+            }
+            Some(closing) => {
+                let code = Code(visible(&self.words.redactor.text(code)));
+                Speech::Short([lead(&wish), vec![code, self.closing(closing)]].concat())
+            }
+        }
+    }
+
+    fn question(&self, question: &Question, index: usize) -> Vec<Piece> {
+        let options = question.options.iter().take(MAX_OPTIONS).enumerate();
+        let buttons = options.map(|(option, label)| self.choice(label, Choice::Option { question: index, option }));
+        let fits = question.options.len() <= MAX_OPTIONS && question.options.iter().all(|option| option.len() <= 70);
+        let listed = question.options.iter().filter(|_| !fits).map(|option| format!("\n• {option}"));
+        let text = question.text.clone() + &listed.collect::<String>();
+        vec![Quote(text), Buttons(buttons.collect()), Note("You can also type your answer.".into())]
+    }
+
+    fn answered(&self, answers: &[String]) -> Piece {
+        Line(format!("{} answered: {}", self.name, self.words.inline(&answers.join("; "))))
+    }
+
+    fn closing(&self, closing: &Closing) -> Piece {
+        let name = &self.name;
+        Line(match closing {
+            Closing::Chosen(_, Reply::Allow) => format!("✅ Allowed by {name}."),
+            Closing::Chosen(_, Reply::AllowForThread) => format!("✅ Allowed for this thread by {name}."),
+            Closing::Chosen(_, Reply::Deny) => format!("🚫 Denied by {name}."),
+            Closing::Chosen(_, Reply::Answers(answers)) => return self.answered(answers),
+            Closing::Expired(limit) => format!("🚫 Denied, since nobody answered in {}.", span(*limit)),
+            Closing::Stopped => "Closed by a Stop.".into(),
+            Closing::TurnEnded => "Closed, since the turn has ended.".into(),
+            Closing::Restart => "Closed, since the bot went down.".into(),
+            Closing::Dropped => "Closed, since the agent no longer asks.".into(),
+        })
+    }
+
+    fn status(&self, status: &Status) -> Vec<Piece> {
+        let turn = match &status.turn {
+            None if status.draining => {
+                "No turn is running, and none begins until the bot is back from a deploy.".into()
+            }
+            None => "Idle: no turn is running.".into(),
+            Some((age, doing)) => {
+                let state = match doing {
+                    Doing::Working(_) | Doing::Retrying(_) | Doing::Quiet(_) => "is running",
+                    Doing::WaitingForPerson => "is waiting for an approval or an answer",
+                    Doing::WaitingForSlot => "is waiting for a free agent",
+                    Doing::Recovering => "was cut off, and the agent's history is being read",
+                    Doing::Stopping => "is being stopped",
+                };
+                let detail = detail(doing).map(|detail| format!(" {}", self.words.inline(&detail)));
+                format!("A turn that began {} ago {state}.{}", span(*age), detail.unwrap_or_default())
+            }
+        };
+        let model = status.model.as_ref().map(|model| format!(" with {}", self.words.code(model))).unwrap_or_default();
+        let process = if status.agent_running { "its process is up" } else { "its process starts with the next turn" };
+        let lines = [
+            Some(turn),
+            (status.waiting > 0).then(|| format!("{} waiting.", count(status.waiting as u64, "message"))),
+            (status.tasks > 0).then(|| format!("{} running: see `!tasks`.", count(status.tasks as u64, "task"))),
+            Some(format!("Agent {}{model}; {process}.", self.words.code(&status.agent))),
+            status.muted.then(|| "Muted: I answer mentions only.".into()),
+        ];
+        let summary = Line(lines.into_iter().flatten().collect::<Vec<_>>().join("\n"));
+        std::iter::once(summary).chain(status.goal.iter().flat_map(goal_pieces)).collect()
+    }
+
+    fn setting(&self, setting: &Setting) -> String {
+        match setting {
+            Setting::NewSession => "The next message starts a new session. The working folder stays as it is.".into(),
+            Setting::Agent(name) => format!("The next message starts a new session with {}.", self.words.code(name)),
+            Setting::Model(Some(name)) => format!("The model is {} from the next turn on.", self.words.code(name)),
+            Setting::Model(None) => "The model is the agent's own choice from the next turn on.".into(),
+            Setting::Muted(true) => "Muted: I answer mentions only. `!unmute` undoes that.".into(),
+            Setting::Muted(false) => "Unmuted: whoever started this thread needs no mention.".into(),
+        }
+    }
+}
+
+fn detail(doing: &Doing) -> Option<String> {
+    match doing {
+        Doing::Working(step) => step.clone(),
+        Doing::Retrying(cause) => Some(format!("Retrying: {cause}")),
+        Doing::Quiet(silence) => Some(format!("Nothing heard from the agent for {}.", span(*silence))),
+        Doing::WaitingForSlot => Some("As many agents are at work as are allowed. This thread is in line.".into()),
+        Doing::WaitingForPerson | Doing::Recovering | Doing::Stopping => None,
+    }
+}
+
+/// "2 commands and 1 helper ended, goal paused, 3 messages withdrawn."
+fn ended(receipt: &Receipt) -> Option<String> {
+    let tasks = [(receipt.sweep.commands, "command"), (receipt.sweep.helpers, "helper")];
+    let tasks: Vec<_> = tasks.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
+    let parts = [
+        (!tasks.is_empty()).then(|| format!("{} ended", tasks.join(" and "))),
+        (receipt.pause == Some(PauseOutcome::Paused)).then(|| "goal paused".to_owned()),
+        (receipt.withdrawn > 0).then(|| format!("{} withdrawn", count(receipt.withdrawn as u64, "message"))),
+    ];
+    let sentence = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let (first, rest) = sentence.split_at_checked(1)?;
+    Some(format!("{}{rest}.", first.to_uppercase()))
+}
+
+fn goal_pieces(goal: &Goal) -> Vec<Piece> {
+    let lead = match goal.status {
+        GoalStatus::Active => "Goal active:",
+        GoalStatus::Paused => "Goal paused. `!goal resume` goes on with it:",
+        GoalStatus::Complete => "Goal complete:",
+        GoalStatus::Blocked => "Goal blocked. `!goal resume` tries again:",
+        GoalStatus::BudgetLimited => "The goal has reached its token budget:",
+        GoalStatus::UsageLimited => "The goal has run into the account's usage limit. `!goal resume` tries again:",
+    };
+    let budget = goal.token_budget.map(|budget| format!(" of {}", thousands(budget))).unwrap_or_default();
+    vec![
+        Line(lead.into()),
+        Quote(goal.objective.clone()),
+        Note(format!("{}{budget} tokens used", thousands(goal.tokens_used))),
+    ]
+}
+
+fn footer(Footer { took, usage }: &Footer) -> String {
+    let cost = usage.cost.filter(|micros| *micros > 0).map(|micros| match micros {
+        ..10_000 => "under $0.01".to_owned(),
+        _ => format!("${:.2}", micros as f64 / 1e6),
+    });
+    let took = took.map_or_else(|| "finished while the bot was down".to_owned(), span);
+    let parts = [Some(took), usage.model.clone(), usage.tokens.map(|tokens| count(tokens, "token")), cost];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
+
+/// Spells out the characters that could make code look like other code.
+fn visible(code: &str) -> String {
+    let hides = |c: char| {
+        (c.is_control() && !matches!(c, '\n' | '\t'))
+            || matches!(c, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let shown = |c: char| if hides(c) { c.escape_default().to_string() } else { c.to_string() };
+    code.chars().take(SHOWN_BYTES + 1).map(shown).collect()
+}

@@ -1,0 +1,131 @@
+//! One connection: opening it, its format, and its transactions.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite_migration::{M, Migrations};
+
+use super::lock::private_file;
+use super::{Applied, Change, Durability, Error, Result};
+
+const FILE: &str = "turnwatch.db";
+const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
+/// Short enough that a Stop which can't be saved is refused within the 3 s that Slack waits.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
+/// In KiB. The system's own cache holds the rest.
+const CACHE: i64 = 256;
+
+#[derive(Debug)]
+pub struct Database {
+    pub(super) connection: Connection,
+    path: PathBuf,
+    durability: Option<Durability>,
+}
+
+impl Database {
+    /// Opens the database for writing, making or upgrading it. The caller holds the folder's lock.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join(FILE);
+        // SQLite gives its side files the same mode.
+        private_file(&path)?;
+        let mut database = Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        database.connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+             PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;",
+        )?;
+        database.migrate()?;
+        Ok(database)
+    }
+
+    #[cfg(test)]
+    pub fn in_memory() -> Self {
+        let mut database = Self::connect(":memory:".into(), OpenFlags::SQLITE_OPEN_READ_WRITE).unwrap();
+        database.migrate().unwrap();
+        database
+    }
+
+    /// Safe while the bot runs.
+    pub fn read_only(dir: &Path) -> Result<Self> {
+        let path = dir.join(FILE);
+        if !path.try_exists().map_err(Error::file(&path))? {
+            return Err(Error::Missing(path));
+        }
+        let database = Self::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        if database.format()? < MIGRATIONS.len() {
+            return Err(Error::Older(database.path));
+        }
+        Ok(database)
+    }
+
+    fn connect(path: PathBuf, flags: OpenFlags) -> Result<Self> {
+        let connection = Connection::open_with_flags(&path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(32);
+        let database = Self { connection, path, durability: None };
+        let (found, known) = (database.format()?, MIGRATIONS.len());
+        if found > known {
+            return Err(Error::Newer { path: database.path, found, known });
+        }
+        database.connection.pragma_update(None, "cache_size", -CACHE)?;
+        Ok(database)
+    }
+
+    fn format(&self) -> Result<usize> {
+        match self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)) {
+            Err(error)
+                if matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) =>
+            {
+                Err(Error::Damaged { path: self.path.clone(), cause: error.to_string() })
+            }
+            format => Ok(format? as usize),
+        }
+    }
+
+    fn migrate(&mut self) -> Result<()> {
+        Ok(Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection).map_err(Box::new)?)
+    }
+
+    pub(super) fn verify(&self) -> Result<()> {
+        match self.connection.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0))? {
+            verdict if verdict == "ok" => Ok(()),
+            cause => Err(Error::Damaged { path: self.path.clone(), cause }),
+        }
+    }
+
+    /// Makes all of these changes, or none.
+    pub fn commit<'a>(&mut self, changes: impl Iterator<Item = &'a Change> + Clone) -> Result<Vec<Applied>> {
+        let durability = changes.clone().map(Change::durability).max();
+        if durability != self.durability {
+            let level = if durability == Some(Durability::Relaxed) { "NORMAL" } else { "FULL" };
+            self.connection.pragma_update(None, "synchronous", level)?;
+            self.durability = durability;
+        }
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let applied = changes.map(|change| change.apply(&transaction)).collect::<rusqlite::Result<_>>()?;
+        transaction.commit()?;
+        Ok(applied)
+    }
+
+    /// Writes a consistent copy to a new file, readable by its owner only.
+    pub fn back_up(&self, to: &Path) -> Result<()> {
+        if to.try_exists().map_err(Error::file(to))? {
+            return Err(Error::file(to)(std::io::Error::other("it exists already, and is left as it is")));
+        }
+        let partial = to.with_added_extension(format!("{}.partial", std::process::id()));
+        let file = private_file(&partial)?;
+        let copied = self.connection.execute("VACUUM INTO ?", [partial.to_string_lossy()]).map_err(Error::from);
+        let placed =
+            copied.and_then(|_| file.sync_all().and_then(|()| std::fs::rename(&partial, to)).map_err(Error::file(to)));
+        if placed.is_err() {
+            std::fs::remove_file(&partial).map_err(Error::file(partial))?;
+        }
+        placed
+    }
+
+    /// Makes every write fail, as a disk can, or work again.
+    #[cfg(test)]
+    pub fn set_failing(&self, failing: bool) {
+        self.connection.pragma_update(None, "query_only", failing).unwrap();
+    }
+}

@@ -1,0 +1,103 @@
+//! What an operator looks up.
+
+use rusqlite::Row;
+use serde::Serialize;
+
+use super::columns::{Json, Name, thread};
+use super::{Database, Result};
+use crate::conversation::agent::Subject;
+use crate::conversation::notice::{Closing, Receipt};
+use crate::conversation::{MessageState, Serial, Target, ThreadId, Time, Ts, UserId, Way};
+
+#[derive(Debug)]
+pub struct Entry {
+    pub at: Time,
+    /// A user's id, or an app's name.
+    pub who: Option<String>,
+    pub what: Happening,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Happening {
+    Message { ts: String, state: MessageState, text: String },
+    Turn { id: Serial, outcome: Option<MessageState>, seconds: Option<u64> },
+    Approval { id: Serial, subject: Subject, closing: Option<Closing>, seconds: Option<u64> },
+    Stop { id: Serial, way: Way, target: Target, result: Option<Receipt> },
+}
+
+/// A message that Slack would not take.
+#[derive(Debug)]
+pub struct Parked {
+    pub thread: ThreadId,
+    pub subject: String,
+    pub reason: String,
+    pub at: Time,
+}
+
+impl Database {
+    /// A thread's history, oldest first.
+    pub fn history(&self, ThreadId { channel, root }: &ThreadId) -> Result<Vec<Entry>> {
+        let read = |table: &str, entry: fn(&Row) -> rusqlite::Result<(Option<String>, Happening)>| {
+            let sql = format!("SELECT * FROM {table} WHERE channel = ? AND root = ? ORDER BY rowid");
+            self.all(&sql, (channel, root), |row| {
+                entry(row).and_then(|(who, what)| Ok(Entry { at: row.get("at")?, who, what }))
+            })
+        };
+        let mut entries = Vec::from_iter(
+            [
+                read("messages", message)?,
+                read("receipts", receipt)?,
+                read("turns", turn)?,
+                read("approvals", approval)?,
+            ]
+            .into_iter()
+            .flatten(),
+        );
+        entries.sort_by_key(|entry| entry.at);
+        Ok(entries)
+    }
+
+    pub fn parked(&self) -> Result<Vec<Parked>> {
+        self.all(
+            "SELECT channel, root, subject, parked, at FROM outbox WHERE parked IS NOT NULL ORDER BY id",
+            [],
+            |row| {
+                Ok(Parked {
+                    thread: thread(row)?,
+                    subject: row.get("subject")?,
+                    reason: row.get("parked")?,
+                    at: row.get("at")?,
+                })
+            },
+        )
+    }
+}
+
+fn message(row: &Row) -> rusqlite::Result<(Option<String>, Happening)> {
+    let (ts, Name(state)) = (row.get::<_, Ts>("ts")?.to_string(), row.get("state")?);
+    Ok((row.get("author")?, Happening::Message { ts, state, text: row.get("text")? }))
+}
+
+fn turn(row: &Row) -> rusqlite::Result<(Option<String>, Happening)> {
+    let outcome = row.get::<_, Option<Name<_>>>("outcome")?.map(|Name(outcome)| outcome);
+    Ok((row.get("asker")?, Happening::Turn { id: row.get("id")?, outcome, seconds: seconds_until(row, "ended_at")? }))
+}
+
+fn approval(row: &Row) -> rusqlite::Result<(Option<String>, Happening)> {
+    let closing = row.get::<_, Option<Json<_>>>("closing")?.map(|Json(closing)| closing);
+    let who = if let Some(Closing::Chosen(user, _)) = &closing { Some(UserId::to_string(user)) } else { None };
+    let Json(subject) = row.get("subject")?;
+    Ok((who, Happening::Approval { id: row.get("id")?, subject, closing, seconds: seconds_until(row, "closed_at")? }))
+}
+
+fn receipt(row: &Row) -> rusqlite::Result<(Option<String>, Happening)> {
+    let (Name(way), Json(target)) = (row.get("way")?, row.get("target")?);
+    let result = row.get::<_, Option<Json<_>>>("result")?.map(|Json(result)| result);
+    Ok((row.get("user")?, Happening::Stop { id: row.get("id")?, way, target, result }))
+}
+
+fn seconds_until(row: &Row, column: &str) -> rusqlite::Result<Option<u64>> {
+    let began = row.get("at")?;
+    Ok(row.get::<_, Option<Time>>(column)?.map(|ended| ended.since(began).as_secs()))
+}

@@ -1,0 +1,154 @@
+//! What the running bot looks up. Each is a few reads of an index.
+
+use std::sync::Arc;
+
+use rusqlite::{OptionalExtension, Params, Row};
+use serde::Serialize;
+
+use super::columns::{Json, Name, thread};
+use super::{Database, Outgoing, Result};
+use crate::conversation::{ChannelId, ReceiptKey, Saved, Serial, ThreadId, Time, Ts, Write};
+
+/// How far apart the two timestamps of one send can be, in microseconds.
+const TWIN_SPAN: i64 = 60_000_000;
+
+#[derive(Debug)]
+pub struct StoredThread {
+    pub saved: Saved,
+    pub caught_up: Ts,
+}
+
+/// A moment that the bot remembers.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mark {
+    /// Nothing from before it is ever run.
+    FirstStart,
+    /// No new thread from before it was missed.
+    Heard,
+    /// Set while the bot begins no turns.
+    Draining,
+    /// Written only to see whether it can be.
+    Probe,
+}
+
+/// A thread, and its place in the order of activity.
+#[derive(Debug)]
+pub struct Recent {
+    pub thread: ThreadId,
+    place: (Time, i64),
+}
+
+impl Database {
+    pub fn thread(&self, ThreadId { channel, root }: &ThreadId) -> Result<Option<StoredThread>> {
+        self.one("SELECT state, caught_up FROM threads WHERE channel = ? AND root = ?", (channel, root), |row| {
+            Ok(StoredThread { saved: row.get::<_, Json<_>>(0)?.0, caught_up: row.get(1)? })
+        })
+    }
+
+    /// Whether the bot was called into the thread.
+    pub fn has_session(&self, ThreadId { channel, root }: &ThreadId) -> Result<bool> {
+        self.any("SELECT 1 FROM threads WHERE channel = ? AND root = ? AND opened", (channel, root))
+    }
+
+    pub fn unfinished_threads(&self) -> Result<Vec<ThreadId>> {
+        self.all("SELECT channel, root FROM threads WHERE unfinished", [], thread)
+    }
+
+    /// The next thread with a session that was active since then and has not been read up to `gap`, newest first.
+    pub fn next_unread(&self, since: Time, gap: Ts, after: Option<&Recent>) -> Result<Option<Recent>> {
+        let (at, row) = after.map_or((Time(i64::MAX), 0), |recent| recent.place);
+        let sql = "SELECT channel, root, at, rowid FROM threads
+                   WHERE NOT tidied AND at >= ? AND (at, rowid) < (?, ?) AND opened AND caught_up < ?
+                   ORDER BY at DESC, rowid DESC LIMIT 1";
+        self.one(sql, (since, at, row, gap), |row| {
+            Ok(Recent { thread: thread(row)?, place: (row.get(2)?, row.get(3)?) })
+        })
+    }
+
+    /// Some of the threads that have been quiet since before then, and still hold text or files.
+    pub fn untidied_threads(&self, before: Time) -> Result<Vec<ThreadId>> {
+        self.all(
+            "SELECT channel, root FROM threads WHERE NOT tidied AND at < ? AND NOT unfinished LIMIT 100",
+            [before],
+            thread,
+        )
+    }
+
+    /// The thread of a message that the bot has seen.
+    pub fn thread_of_message(&self, channel: &ChannelId, ts: Ts) -> Result<Option<ThreadId>> {
+        self.one("SELECT channel, root FROM messages WHERE channel = ? AND ts = ?", (channel, ts), thread)
+    }
+
+    pub fn has_twin(&self, channel: &ChannelId, ts: Ts, client_id: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM messages WHERE channel = ? AND ts BETWEEN ? AND ? AND client_id = ?";
+        self.any(sql, (channel, ts.0 - TWIN_SPAN, ts.0 + TWIN_SPAN, client_id))
+    }
+
+    /// Which of the bot's posts a message is.
+    pub fn post_at(&self, channel: &ChannelId, ts: Ts) -> Result<Option<(ThreadId, Serial)>> {
+        let sql = "SELECT channel, root, id FROM posts WHERE channel = ? AND ts = ?";
+        self.one(sql, (channel, ts), |row| Ok((thread(row)?, row.get("id")?)))
+    }
+
+    pub fn posted(&self, ThreadId { channel, root }: &ThreadId, post: Serial) -> Result<Option<Ts>> {
+        self.one("SELECT ts FROM posts WHERE channel = ? AND root = ? AND id = ?", (channel, root, post), |row| {
+            row.get(0)
+        })
+    }
+
+    /// Whether a post is, or was, a placeholder.
+    pub fn is_turn(&self, ThreadId { channel, root }: &ThreadId, post: Serial) -> Result<bool> {
+        self.any("SELECT 1 FROM turns WHERE channel = ? AND root = ? AND id = ?", (channel, root, post))
+    }
+
+    /// Whether a Stop has a receipt in that thread, or with no thread given, anywhere.
+    pub fn has_receipt(&self, key: &ReceiptKey, thread: Option<&ThreadId>) -> Result<bool> {
+        let sql = "SELECT 1 FROM receipts WHERE key = ?1 AND (?2 IS NULL OR (channel = ?2 AND root = ?3))";
+        self.any(sql, (key, thread.map(|thread| &thread.channel), thread.map(|thread| thread.root)))
+    }
+
+    pub fn mark(&self, mark: Mark) -> Result<Option<Time>> {
+        self.one("SELECT at FROM marks WHERE name = ?", [Name(mark)], |row| row.get(0))
+    }
+
+    /// Everything that is owed to Slack, parked or not, oldest first.
+    pub fn outbox(&self) -> Result<Vec<Outgoing>> {
+        self.all("SELECT * FROM outbox ORDER BY id", [], |row| {
+            let mut write = row.get::<_, Json<Write>>("write")?.0;
+            if let Write::Upload(_, file) = &mut write {
+                file.bytes = row.get::<_, Vec<u8>>("file")?.into();
+            }
+            Ok(Outgoing {
+                id: row.get("id")?,
+                thread: thread(row)?,
+                write: Arc::new(write),
+                part: row.get("part")?,
+                plain_from: row.get("plain_from")?,
+                at: row.get("at")?,
+            })
+        })
+    }
+
+    fn any(&self, sql: &str, params: impl Params) -> Result<bool> {
+        Ok(self.connection.prepare_cached(sql)?.exists(params)?)
+    }
+
+    fn one<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+
+    pub(super) fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.connection.prepare(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+}
