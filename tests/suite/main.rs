@@ -9,4 +9,5 @@ mod container;
 mod process;
 mod setup;
 mod support;
+mod terminal;
 mod workspace;

@@ -80,10 +80,10 @@ impl Keyboard {
         self.queue.extend(presses);
     }
 
-    /// These keys do not wait for an earlier press to have its effect.
-    pub fn interrupt(&mut self, keys: &[String]) {
+    /// For keys that answer what is on the screen now. They do not wait for an earlier press to have its effect.
+    pub fn push_urgent(&mut self, presses: impl IntoIterator<Item = Press>) {
         self.last = None;
-        self.push(keys.iter().map(Press::key));
+        self.push(presses);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -14,7 +14,11 @@ const SCROLLED_LIMIT: usize = 256 << 10;
 /// How many bytes of replies may wait. A program that asks faster than that goes without.
 const REPLY_LIMIT: usize = 256;
 
-pub struct Screen(vt100::Parser<Listener>);
+pub struct Screen {
+    parser: vt100::Parser<Listener>,
+    /// The start of a character. The parser can lose the character that follows one that it got in two pieces.
+    partial: Vec<u8>,
+}
 
 /// Takes what is not drawn on the screen.
 #[derive(Default)]
@@ -30,37 +34,41 @@ struct Listener {
 impl Screen {
     pub fn new(rows: u16) -> Self {
         let size = |count| NonZeroU16::new(count).expect("a screen has rows and columns");
-        Self(vt100::Parser::new_with_callbacks(size(rows), size(COLUMNS), 0, Listener::default()))
+        let parser = vt100::Parser::new_with_callbacks(size(rows), size(COLUMNS), 0, Listener::default());
+        Self { parser, partial: Vec::new() }
     }
 
     /// Takes output that may be split anywhere, and returns the replies to the program's queries.
     pub fn feed(&mut self, bytes: &[u8]) -> String {
-        self.0.process(bytes);
-        std::mem::take(&mut self.0.callbacks_mut().replies)
+        let mut bytes = [&self.partial, bytes].concat();
+        let unfinished = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        self.partial = bytes.split_off(bytes.len() - unfinished);
+        self.parser.process(&bytes);
+        std::mem::take(&mut self.parser.callbacks_mut().replies)
     }
 
     pub fn status(&self) -> &Status {
-        &self.0.callbacks().status
+        &self.parser.callbacks().status
     }
 
     pub fn title(&self) -> &str {
-        &self.0.callbacks().title
+        &self.parser.callbacks().title
     }
 
     /// Whether the program can tell pasted text from keys.
     pub fn takes_pastes(&self) -> bool {
-        self.0.screen().bracketed_paste()
+        self.parser.screen().bracketed_paste()
     }
 
     /// What a person would see now, with no more than one blank line in a row.
     pub fn picture(&self) -> String {
-        tidy(self.0.screen().contents().lines())
+        tidy(self.parser.screen().contents().lines())
     }
 
     /// What has scrolled off since [`Self::forget_scrolled`], then the screen. Lines that the terminal wrapped are
     /// whole, and none ends in a space. It ends in a line break if the cursor is below it.
     pub fn text(&self) -> String {
-        let (screen, listener) = (self.0.screen(), self.0.callbacks());
+        let (screen, listener) = (self.parser.screen(), self.parser.callbacks());
         let (mut formatted, mut capture) = (listener.scrolled.clone(), listener.capture.clone());
         screen
             .write_contents_formatted_basic(&mut formatted, BasicFormattedCaptureRange::Full(&mut capture))
@@ -76,11 +84,11 @@ impl Screen {
 
     /// Whether [`Self::text`] has lost its beginning.
     pub fn overflowed(&self) -> bool {
-        self.0.callbacks().overflowed
+        self.parser.callbacks().overflowed
     }
 
     pub fn forget_scrolled(&mut self) {
-        let listener = self.0.callbacks_mut();
+        let listener = self.parser.callbacks_mut();
         (listener.scrolled, listener.capture, listener.overflowed) = Default::default();
     }
 }

@@ -83,7 +83,7 @@ impl Turn {
 }
 
 /// Letters and digits alone, which is what survives a program's markers, borders and wrapping.
-fn letters(text: &str) -> String {
+pub fn letters(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).collect()
 }
 

@@ -81,6 +81,10 @@ impl Profile for Codex {
         };
         // A shared background server would keep commands running after this process has ended.
         command.extend(["--no-daemon", "--ask-for-approval", approval, "--sandbox", sandbox].map(String::from));
+        // Codex notes what it has shown in the topmost settings file, which without a profile is the user's own.
+        if !self.0.command.iter().any(|word| word == "-p" || word.starts_with("--profile")) {
+            command.push("--profile=turnwatch".to_owned());
+        }
         command.extend(start.model.iter().map(|model| format!("--model={model}")));
         if start.own_clone && self.0.permissions == Permissions::Edits {
             command.push(format!("--add-dir={}", start.folder.join(".git").display()));

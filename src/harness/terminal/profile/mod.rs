@@ -116,6 +116,20 @@ pub fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source).multi_line(true).build().expect("the pattern is valid")
 }
 
+/// `codex`, `claude`, or a generic profile from the example file.
+#[cfg(test)]
+pub fn example(name: &str) -> Arc<dyn Profile> {
+    let agents = include_str!("../../../../config/terminal-agents.example.toml");
+    let others = "[agents.codex]\nkind = 'terminal'\nprofile = 'codex'\ncommand = ['codex']\n\
+                  [agents.claude]\nkind = 'terminal'\nprofile = 'claude'\ncommand = ['claude']";
+    let file = format!("access.users = ['U0123456789']\ndefaults.agent = '{name}'\n{agents}\n{others}");
+    let environment = config::Environment([("HOME".to_owned(), "/home/bot".to_owned())].into());
+    let config = config::Config::from_toml(&file, "/".as_ref(), environment).unwrap();
+    let agent = &config.agents[name];
+    let config::Kind::Terminal(profile) = &agent.kind else { panic!("{name} is not a terminal program") };
+    new(agent, profile)
+}
+
 fn text(value: &Value) -> Option<String> {
     value.as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned)
 }

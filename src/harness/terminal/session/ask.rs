@@ -68,6 +68,11 @@ impl Session {
         let sight = &self.process.sight;
         let dialog = (sight.look == Look::Asking).then(|| gist(sight.dialog_text()));
         if dialog.as_ref() != self.asks.shown.as_ref().map(|(shown, _)| shown) {
+            let is_next = self.asks.shown.is_none();
+            if is_next && self.asks.answered.is_some() && self.prompt.is_none() && self.stops.is_empty() {
+                // Keys that the last dialog did not need must not answer this one.
+                self.process.keyboard.abandon();
+            }
             self.asks.shown = dialog.map(|dialog| (dialog, self.clock.now));
             if let Some(answered) = &mut self.asks.answered {
                 answered.standing = None;
@@ -137,7 +142,7 @@ impl Session {
             }
             (Reply::Allow | Reply::AllowForThread, _) => keys.allow_keys.iter().map(Press::key).collect(),
         };
-        self.process.keyboard.push(presses);
+        self.process.keyboard.push_urgent(presses);
         self.asks.forget(&request.key);
         let dialog = self.process.sight.dialog_text().to_owned();
         self.asks.answered = Some(Answered { dialog, standing: Some(self.clock.now) });

@@ -75,8 +75,8 @@ struct Process {
     following: bool,
     /// The last run ended before the journal had mentioned it.
     journal_behind: bool,
-    /// Processes older than this are the program's own, such as its MCP servers.
-    first_prompt: Option<Time>,
+    /// When it became ready for the first prompt that it was given. Older processes are the program's own.
+    first_ready: Option<Time>,
     tasks: Tasks,
 }
 
@@ -90,7 +90,7 @@ impl Process {
             starting: Some(Starting::default()),
             following: false,
             journal_behind: false,
-            first_prompt: None,
+            first_ready: None,
             tasks: Tasks::default(),
         }
     }

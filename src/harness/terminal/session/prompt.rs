@@ -6,15 +6,15 @@ use super::Session;
 use crate::conversation::Time;
 use crate::conversation::agent::{Event, Prompt};
 use crate::harness::terminal::keyboard::Press;
-use crate::harness::terminal::patterns::Look;
-use crate::harness::terminal::turn::Turn;
+use crate::harness::terminal::patterns::{Look, is_match};
+use crate::harness::terminal::turn::{Turn, letters};
 use crate::harness::terminal::typing::{self, Manner};
 
 /// How long something else may stand where the composer should be.
 const NO_COMPOSER: Duration = Duration::from_secs(15);
 /// A program drops an Enter that comes while it is still taking in a paste, so it is pressed again.
-const ENTER_AGAIN: Duration = Duration::from_secs(3);
-const ENTER_LIMIT: u8 = 8;
+const ENTER_AGAIN: Duration = Duration::from_secs(2);
+const ENTER_LIMIT: u8 = 12;
 
 pub struct Pending {
     prompt: Prompt,
@@ -53,23 +53,45 @@ impl Session {
                     self.fail_at_screen("is not at its prompt, so the message was not typed");
                 }
             }
-            Stage::Typing(_) => {}
-            Stage::Submitted { at, starts, enters, .. } => {
-                let taken = match self.profile.patterns().signals {
-                    true => process.screen.status().starts > *starts || sight.look != Look::Ready,
-                    // A program that does not echo may not draw anything until it has an answer.
-                    false => sight.changed > *at || clock.passed(ENTER_AGAIN, *at),
-                };
-                if taken {
-                    self.open_run();
-                } else if self.profile.patterns().signals && clock.passed(ENTER_AGAIN, *at) {
-                    if *enters == ENTER_LIMIT || sight.composer.is_none() {
-                        return self.fail_at_screen("did not take the message");
-                    }
-                    (*at, *enters) = (clock.now, *enters + 1);
-                    process.keyboard.push([Press::key("\r")]);
-                }
+            Stage::Typing(turn) => {
+                let typed = turn.prompt.clone();
+                self.check_for_late_dialog(&typed);
             }
+            Stage::Submitted { .. } => self.watch_submitted(),
+        }
+    }
+
+    fn watch_submitted(&mut self) {
+        let Some(Pending { stage: Stage::Submitted { turn, at, starts, enters }, .. }) = &mut self.prompt else {
+            return;
+        };
+        let (process, clock, patterns) = (&mut self.process, &mut self.clock, self.profile.patterns());
+        let sight = &process.sight;
+        let shows_work = patterns.basic.prose && patterns.basic.busy.is_some();
+        let taken = if patterns.signals {
+            process.screen.status().starts > *starts || sight.look != Look::Ready
+        } else if shows_work {
+            // A dropped Enter can change the screen too, as a line break in the composer.
+            sight.look == Look::Asking
+                || is_match(&patterns.basic.busy, sight.status_lines())
+                || sight.look == Look::Ready && letters(sight.conversation()) != letters(&turn.before)
+        } else {
+            sight.changed > *at
+        };
+        if taken {
+            return self.open_run();
+        }
+        if !clock.passed(ENTER_AGAIN, *at) {
+            return;
+        }
+        if shows_work && *enters < ENTER_LIMIT && (sight.composer.is_some() || !patterns.signals) {
+            (*at, *enters) = (clock.now, *enters + 1);
+            process.keyboard.push_urgent([Press::key("\r")]);
+        } else if patterns.signals {
+            self.fail_at_screen("did not take the message");
+        } else {
+            // A program that does not echo may draw nothing until it has an answer.
+            self.open_run();
         }
     }
 
@@ -84,7 +106,7 @@ impl Session {
         match typing::message(&prompt.text, images, manner) {
             Ok((text, presses)) => {
                 let turn = self.mark_turn(text);
-                self.process.first_prompt.get_or_insert(self.clock.now);
+                self.process.first_ready.get_or_insert(self.process.sight.since);
                 self.process.keyboard.push(presses);
                 self.prompt = Some(Pending { prompt, stage: Stage::Typing(turn) });
                 self.emit(Event::Stage("typing the message".to_owned()));

@@ -139,7 +139,7 @@ impl Session {
             && self.prompt.is_none()
             && self.stops.is_empty()
             && !patterns.signals
-            && self.process.first_prompt.is_some()
+            && self.process.first_ready.is_some()
             && is_match(&patterns.basic.busy, sight.status_lines())
         {
             self.open_run();
@@ -197,6 +197,7 @@ impl Session {
             before_error.filter(|text| run.said.as_ref() != Some(text) && self.clock.passed(ERROR_STANDS, since));
         if let Some(text) = unsaid {
             run.said = Some(text.clone());
+            run.idle = Some(Idle { end: end.clone(), since: self.clock.now });
             self.emit(Event::Said(text));
         }
         if before.is_none_or(|before| before.end != end) {

@@ -11,12 +11,18 @@ use crate::conversation::agent::Event;
 use crate::harness::terminal::patterns::{Look, gist};
 use crate::harness::terminal::profile::pattern;
 
-/// A program that does not signal may draw its composer a moment before a dialog, or before it reads keys.
-const STEADY: Duration = Duration::from_millis(300);
+/// How long a REPL's first prompt must stand.
+const REPL_STEADY: Duration = Duration::from_millis(300);
+/// An agent may draw its composer a moment before a dialog, or before it has a session.
+const AGENT_STEADY: Duration = Duration::from_secs(2);
+/// It may be slower still to signal, or to ask for pastes, without which a message loses its line breaks.
+const SLOW_STEADY: Duration = Duration::from_secs(8);
 /// How long something that reads like a dialog may stay.
 const DIALOG: Duration = Duration::from_secs(2);
 /// How long anything else may stay.
 const STUCK: Duration = Duration::from_secs(25);
+
+const AT_DIALOG: &str = "stopped at a dialog while starting. Run it once by hand and answer it";
 
 static DIALOG_WORDS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -28,17 +34,33 @@ static DIALOG_WORDS: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Starting {
     /// The gist of the screen, and since when it has been that.
     shown: (String, Time),
+    /// Since when the composer has been shown.
+    composer: Option<Time>,
 }
 
 impl Session {
+    /// A dialog can come so late that the first prompt is being typed, and Enter would answer it.
+    pub(super) fn check_for_late_dialog(&mut self, prompt: &str) {
+        let sight = &self.process.sight;
+        let is_dialog = sight.composer.is_none() && DIALOG_WORDS.is_match(sight.status_lines());
+        if self.serial == 0 && self.profile.patterns().basic.prose && is_dialog && !DIALOG_WORDS.is_match(prompt) {
+            self.process.keyboard.abandon();
+            self.fail_at_screen(AT_DIALOG);
+        }
+    }
+
     pub(super) fn watch_start(&mut self) {
         let (process, clock) = (&mut self.process, &mut self.clock);
-        let Some(Starting { shown }) = &mut process.starting else { return };
+        let Some(Starting { shown, composer }) = &mut process.starting else { return };
         let (sight, patterns) = (&process.sight, self.profile.patterns());
         if sight.look == Look::Ready && sight.composer.is_some() {
             let signalled = patterns.signals && process.screen.status().state.is_some();
-            // Codex draws its composer before it has a session, and signals only then.
-            if signalled || clock.passed(if patterns.signals { DIALOG } else { STEADY }, sight.since) {
+            let steady = match (patterns.basic.prose, process.screen.takes_pastes()) {
+                (false, _) => REPL_STEADY,
+                (true, true) if !patterns.signals => AGENT_STEADY,
+                (true, _) => SLOW_STEADY,
+            };
+            if signalled || clock.passed(steady, *composer.get_or_insert(clock.now)) {
                 process.starting = None;
                 if !std::mem::replace(&mut self.announced, true) {
                     self.emit(Event::Ready { fates: Vec::new() });
@@ -46,6 +68,7 @@ impl Session {
             }
             return;
         }
+        *composer = None;
         let words = gist(&sight.text);
         if words != shown.0 {
             *shown = (words, clock.now);
@@ -55,7 +78,7 @@ impl Session {
         }
         if sight.look == Look::Asking || DIALOG_WORDS.is_match(sight.status_lines()) {
             if clock.passed(DIALOG, shown.1) {
-                self.fail_at_screen("stopped at a dialog while starting. Run it once by hand and answer it");
+                self.fail_at_screen(AT_DIALOG);
             }
         } else if clock.passed(STUCK, shown.1) {
             self.fail_at_screen("did not get to its prompt");

@@ -73,7 +73,7 @@ impl Session {
         if sight.look != Look::Ready || may_be_busy {
             if keyboard.is_empty() && stop.interrupted.is_none_or(|at| clock.passed(INTERRUPT_AGAIN, at)) {
                 stop.interrupted = Some(clock.now);
-                keyboard.interrupt(&patterns.interrupt_keys);
+                keyboard.push_urgent(patterns.interrupt_keys.iter().map(Press::key));
             }
         } else if looks_over
             && stop.interrupted.is_none_or(|at| sight.changed.max(sight.since) > at)
@@ -108,7 +108,7 @@ impl Session {
             process.keyboard.push([Press::clear()]);
         }
         stop.sweeping = true;
-        match if spares { stop.run_opened } else { process.first_prompt } {
+        match if spares { stop.run_opened } else { process.first_ready } {
             Some(since) => {
                 // An agent gives each command a session of its own. A REPL's commands are plain children.
                 let which = if self.profile.patterns().signals { Strays::Detached } else { Strays::All };

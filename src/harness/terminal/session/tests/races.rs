@@ -1,0 +1,220 @@
+//! Orders of events that the real programs only sometimes produce.
+
+use serde_json::json;
+
+use super::*;
+use crate::conversation::agent::{Remains, Subject, Sweep};
+
+const CODEX: &str = "› Ask Codex to do anything";
+const CLAUDE: &str = "──────────────────────────────\n❯";
+const WORKING: &str = "Working (1s • esc to interrupt)";
+
+impl Bench {
+    /// Redraws the whole screen, reports a state, and lets the session take it in.
+    fn draw(&mut self, state: &str, screen: &str) {
+        self.output(format!("\x1b[?2004h\x1b[2J\x1b[H{}\x1b]7501;state={state}\x07", screen.replace('\n', "\r\n")));
+        self.wait(400);
+    }
+
+    /// A program that has been given the prompt "go", and has not yet reacted to Enter.
+    fn prompted(agent: &str, composer: &str) -> Self {
+        let mut bench = Self::new(agent);
+        bench.output("\x1b]0;01a2aceb-5c85-7022-9a2e-69117...\x07");
+        bench.draw("idle", composer);
+        bench.wait_until(|bench| bench.session.announced);
+        bench.prompt("go");
+        bench.wait(1);
+        bench.draw("idle", &format!("{composer} go"));
+        assert_eq!(bench.typed.last().unwrap(), "\r");
+        bench
+    }
+
+    fn working(agent: &str, composer: &str) -> Self {
+        let mut bench = Self::prompted(agent, composer);
+        bench.draw("working", &format!("› go\n\n{WORKING}\n{composer}"));
+        bench
+    }
+
+    fn rollout(&mut self, payload: Value) {
+        self.journal(&json!({"type": "event_msg", "payload": payload}));
+    }
+
+    fn hook(&mut self, name: &str, mut payload: Value) {
+        payload["hook_event_name"] = name.into();
+        self.journal(&payload);
+    }
+
+    fn wants(&mut self, command: &str) {
+        let arguments = json!({"cmd": command}).to_string();
+        self.rollout(json!({"type": "function_call", "call_id": command, "arguments": arguments}));
+    }
+
+    fn dialog(&mut self, command: &str) {
+        self.draw("blocked", &format!("› go\n\n  Would you like to run this?\n\n  $ {command}\n\n› 1. Yes"));
+    }
+}
+
+#[test]
+fn a_journal_that_lags_still_gives_the_exact_answer() {
+    let mut bench = Bench::working("codex", CODEX);
+    bench.draw("done", &format!("› go\n\n• bold\n{CODEX}"));
+    bench.wait(3000);
+    bench.rollout(json!({"type": "task_started"}));
+    bench.rollout(json!({"type": "task_complete", "last_agent_message": "**bold**"}));
+    assert_eq!(bench.outcomes(), [answered("**bold**")]);
+}
+
+#[test]
+fn a_journal_that_comes_after_the_screens_answer_does_not_repeat_it() {
+    let mut bench = Bench::working("codex", CODEX);
+    bench.draw("done", &format!("› go\n\n• bold\n{CODEX}"));
+    bench.wait(9000);
+    bench.rollout(json!({"type": "task_started"}));
+    bench.rollout(json!({"type": "task_complete", "last_agent_message": "**bold**"}));
+    assert_eq!(bench.outcomes(), [answered("bold")]);
+}
+
+#[test]
+fn a_composer_shown_between_two_steps_does_not_end_the_run() {
+    let mut bench = Bench::working("codex-screen", CODEX);
+    bench.draw("", &format!("› go\n\n• One.\n{CODEX}"));
+    bench.wait(2000);
+    bench.draw("", &format!("› go\n\n• One.\n{WORKING}\n{CODEX}"));
+    bench.wait(1_800_000);
+    assert_eq!((bench.outcomes(), bench.running), (vec![], true));
+}
+
+#[test]
+fn work_that_resumes_after_settling_is_a_new_run() {
+    let mut bench = Bench::working("codex-screen", CODEX);
+    bench.draw("", &format!("› go\n\n• One.\n{CODEX}"));
+    bench.wait(9000);
+    bench.draw("", &format!("› go\n\n• One.\n{WORKING}\n{CODEX}"));
+    bench.draw("", &format!("› go\n\n• One.\n• Two.\n{CODEX}"));
+    bench.wait(9000);
+    assert_eq!(bench.outcomes(), [answered("One."), answered("Two.")]);
+}
+
+#[test]
+fn a_lost_enter_is_pressed_again_and_then_reported() {
+    let mut bench = Bench::prompted("codex", CODEX);
+    bench.wait(3000);
+    assert_eq!(bench.typed[1..], ["\r", "\r"]);
+    bench.wait(40_000);
+    assert!(bench.failure.unwrap().contains("did not take the message"));
+}
+
+#[test]
+fn an_enter_that_became_a_line_break_is_pressed_again() {
+    let mut bench = Bench::prompted("gemini", " > Type your message");
+    bench.draw("", " > go\n\n\n workspace");
+    bench.wait(2000);
+    assert_eq!((bench.typed.len(), bench.running), (3, false));
+    bench.draw("", " > go\n\n Thinking... (esc to cancel, 0s)\n > Type your message");
+    assert!(bench.running);
+}
+
+#[test]
+fn enter_does_not_answer_a_dialog_that_comes_while_the_first_prompt_is_typed() {
+    let mut bench = Bench::new("codex-screen");
+    bench.draw("", CODEX);
+    bench.wait_until(|bench| bench.session.announced);
+    bench.prompt("go");
+    bench.draw("", "  Trust this folder?\n\n› 1. Trust and continue");
+    assert!(bench.typed.len() == 1 && bench.failure.unwrap().contains("Trust this folder?"));
+}
+
+#[test]
+fn a_prompt_is_never_typed_into_a_dialog() {
+    let mut bench = Bench::new("codex");
+    bench.draw("idle", CODEX);
+    bench.draw("idle", "  Switch to a cheaper model?\n\n› 1. Yes\n  2. No");
+    bench.prompt("go");
+    bench.wait(20_000);
+    assert!(bench.typed.is_empty() && bench.failure.unwrap().contains("cheaper model"));
+}
+
+#[test]
+fn a_stop_before_enter_clears_the_composer_and_drops_the_prompt() {
+    let mut bench = Bench::new("codex");
+    bench.draw("idle", CODEX);
+    bench.prompt("go");
+    bench.stop();
+    bench.wait(9000);
+    assert_eq!(bench.typed[1..], ["\x03"]);
+    assert!(bench.events.contains(&Event::Dropped("go".into())) && bench.is_swept());
+}
+
+#[test]
+fn a_stop_just_after_enter_waits_for_the_run_and_interrupts_it() {
+    let mut bench = Bench::prompted("codex", CODEX);
+    bench.stop();
+    assert!(!bench.is_swept());
+    bench.draw("working", &format!("› go\n\n{WORKING}\n{CODEX}"));
+    assert_eq!(bench.typed.last().unwrap(), "\x1b");
+    bench.draw("idle", &format!("› go\n{CODEX}"));
+    bench.wait_until(Bench::is_swept);
+    assert_eq!(bench.outcomes(), [RunEnd::Interrupted]);
+}
+
+#[test]
+fn a_stop_that_comes_while_the_run_settles_presses_nothing_and_keeps_the_answer() {
+    let mut bench = Bench::working("codex-screen", CODEX);
+    bench.draw("", &format!("› go\n\n• Done.\n{CODEX}"));
+    bench.stop();
+    bench.wait_until(Bench::is_swept);
+    assert_eq!((bench.typed.len(), bench.outcomes()), (2, vec![answered("Done.")]));
+}
+
+#[test]
+fn a_longer_command_is_not_mistaken_for_the_one_in_the_journal() {
+    let mut bench = Bench::working("codex", CODEX);
+    bench.wants("ls");
+    bench.dialog("ls; rm -r src");
+    bench.wait(2000);
+    assert!(matches!(&bench.ask.unwrap().subject, Subject::Screen(shown) if shown.contains("rm -r src")));
+}
+
+#[test]
+fn an_answer_does_not_reach_the_dialog_that_took_its_place() {
+    let mut bench = Bench::working("codex", CODEX);
+    bench.wants("ls");
+    bench.dialog("ls");
+    bench.output("\x1b[5;5Hrm");
+    bench.reply(Reply::Allow);
+    bench.wait(2000);
+    assert_eq!(bench.typed.len(), 2);
+    assert!(matches!(&bench.ask.unwrap().subject, Subject::Screen(shown) if shown.contains("$ rm")));
+}
+
+#[test]
+fn allowing_for_the_thread_covers_that_command_alone() {
+    let mut bench = Bench::working("codex", CODEX);
+    for command in ["make", "make", "make install"] {
+        bench.wants(command);
+        bench.dialog(command);
+        if bench.ask.is_some() && command == "make" {
+            bench.reply(Reply::AllowForThread);
+        }
+        bench.draw("working", &format!("› go\n\n{WORKING}\n{CODEX}"));
+    }
+    assert_eq!(bench.typed[2..], ["y", "y"]);
+    assert_eq!(bench.count(|event| matches!(event, Event::Asked(_))), 2);
+}
+
+#[test]
+fn background_work_is_ended_by_a_restart_and_never_in_part() {
+    let mut bench = Bench::working("claude", CLAUDE);
+    bench.hook("UserPromptSubmit", json!({"session_id": "s"}));
+    let tasks = json!([{"id": "a", "type": "shell", "command": "make"}, {"id": "b", "type": "subagent", "description": "Review"}]);
+    bench.hook("Stop", json!({"last_assistant_message": "Started.", "background_tasks": tasks}));
+
+    bench.instruct(Instruction::Stop(StopOrder { id: Serial(7), reach: Reach::Tasks(vec!["a".into()]) }));
+    let refused = Event::Swept(Serial(7), Sweep { remains: Remains::StillRunning, ..Sweep::default() });
+    assert_eq!((bench.events.last(), bench.restarts), (Some(&refused), 0));
+
+    bench.stop();
+    let swept = Event::Swept(Serial(1), Sweep { commands: 1, helpers: 1, ..Sweep::default() });
+    assert!(bench.events.ends_with(&[Event::Tasks(Vec::new()), swept]));
+    assert_eq!((bench.restarts, &bench.session.start().session), (1, &Some("s".into())));
+}

@@ -1,0 +1,258 @@
+//! The terminal harness beyond the conformance suite: programs with no profile, dialogs, and the user's own files.
+
+use std::fs;
+
+use turnwatch::config::{Config, Environment, Permissions};
+use turnwatch::conversation::agent::{Event, Exit, Instruction, Reach, Reply, RunEnd, Subject};
+
+use crate::support::agents::Real;
+use crate::support::driver::{Driver, Stage};
+use crate::support::model::Step;
+use crate::support::processes;
+
+const LONG: &str = "sleep 280";
+
+/// A stage whose agent has the settings that the example file gives `name`.
+fn generic(real: Real, name: &str, adjust: impl FnOnce(&mut toml::Table)) -> Stage {
+    let mut stage = Stage::new(real);
+    let mut file: toml::Table = include_str!("../../config/terminal-agents.example.toml").parse().unwrap();
+    adjust(file["agents"][name].as_table_mut().unwrap());
+    let file = format!("access.users = ['U0123456789']\ndefaults.agent = '{name}'\n{file}");
+    let config = Config::from_toml(&file, &stage.workdir, Environment(stage.setup.environment())).unwrap();
+    let (example, agent) = (&config.agents[name], &mut stage.setup.agent);
+    agent.kind = example.kind.clone();
+    agent.command.retain(|word| word != "--acp");
+    agent.command.extend(example.command[1..].iter().cloned());
+    if name == "python" {
+        agent.command = example.command.clone();
+    }
+    stage
+}
+
+fn python() -> Stage {
+    generic(Real::CodexTui, "python", |_| {})
+}
+
+fn answered(text: &str) -> RunEnd {
+    RunEnd::Answered(text.into())
+}
+
+fn printed(text: &str) -> RunEnd {
+    answered(&format!("```\n{text}\n```"))
+}
+
+async fn stop_a_long_command(stage: &Stage, agent: &mut Driver, prompt: String) {
+    agent.prompt(prompt);
+    processes::until_running(&stage.workdir, LONG).await;
+    agent.stop_everything().await;
+    assert!(
+        agent.seen.iter().any(|event| matches!(event, Event::RunEnded(_, RunEnd::Interrupted))),
+        "{:#?}",
+        agent.seen
+    );
+    assert_eq!(processes::running(&stage.workdir, LONG), []);
+}
+
+/// An answer, a failure, an approval each way and a Stop, in one session.
+async fn holds_a_conversation(mut stage: Stage) {
+    stage.setup.agent.permissions = Permissions::Ask;
+    let mut agent = stage.start().await;
+
+    let cue = stage.model.answer("First line.\n\nSecond line.");
+    let end = agent.turn(format!("!touch ran.txt\n/quit {}", cue.prompt())).await;
+    assert_eq!(end, answered("First line.\n\nSecond line."));
+    assert!(cue.asked().await.mentions("!touch ran.txt\n/quit") && !stage.workdir.join("ran.txt").exists());
+
+    let end = agent.turn(stage.model.script([Step::Fail(400, "the kettle is empty".into())]).prompt()).await;
+    assert!(matches!(&end, RunEnd::Failed(error) if error.contains("the kettle is empty")), "{end:?}");
+
+    for (file, reply) in [("denied.txt", Reply::Deny), ("allowed.txt", Reply::Allow)] {
+        let command = format!("touch {file}");
+        agent.prompt(stage.model.script([Step::RunWithApproval(command.clone()), Step::answer("Over.")]).prompt());
+        let ask = agent.asked().await;
+        assert!(matches!(&ask.subject, Subject::Screen(shown) if shown.contains(&command)), "{ask:?}");
+        agent.send(Instruction::Reply(ask.id, reply.clone()));
+        let over = matches!(agent.run_end().await, RunEnd::Answered(text) if text.ends_with("Over."));
+        assert_eq!((over, stage.workdir.join(file).exists()), (reply == Reply::Allow, reply == Reply::Allow));
+    }
+
+    stop_a_long_command(&stage, &mut agent, stage.model.script([Step::run(LONG)]).prompt()).await;
+    assert_eq!(agent.turn(stage.model.answer("Still here.").prompt()).await, answered("Still here."));
+    drop(agent);
+    stage.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn gemini_works_with_no_profile() {
+    holds_a_conversation(generic(Real::Gemini, "gemini", |_| {})).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn codex_works_with_its_signals_ignored() {
+    holds_a_conversation(generic(Real::CodexTui, "codex-screen", |_| {})).await;
+}
+
+#[tokio::test]
+#[ignore = "needs python3, and the real agents for its set-up"]
+async fn python_runs_lines_and_blocks_and_quotes_its_errors() {
+    let stage = python();
+    let mut agent = stage.start().await;
+
+    assert_eq!(agent.turn("x = 6").await, RunEnd::Silent);
+    assert_eq!(agent.turn("x * 7").await, printed("42"));
+    assert_eq!(agent.turn("```print('é')\nfor n in range(2):\n\tprint(n, end='!')\n```").await, printed("é\n0!1!"));
+    assert_eq!(agent.turn("import time; time.sleep(4); 'late'").await, printed("'late'"));
+    let numbers = (0..500).map(|n| n.to_string()).collect::<Vec<_>>().join("\n");
+    assert_eq!(agent.turn("print(*range(500), sep='\\n')").await, printed(&numbers));
+
+    let end = agent.turn("print('so far'); 1 / 0").await;
+    assert!(matches!(&end, RunEnd::Failed(error) if error.ends_with("ZeroDivisionError: division by zero")), "{end:?}");
+    assert!(agent.seen.contains(&Event::Said("```\nso far\n```".into())));
+
+    agent.prompt("raise SystemExit('goodbye')");
+    let exit = agent.exit().await;
+    assert!(
+        matches!(&exit, Exit::Failed(cause) if cause.contains("status 1") && cause.ends_with("goodbye")),
+        "{exit:?}"
+    );
+    assert_eq!(stage.launch(|launch| launch.session = Some(agent.session())).await.exit().await, Exit::SessionLost);
+}
+
+#[tokio::test]
+#[ignore = "needs python3, and the real agents for its set-up"]
+async fn python_is_stopped_with_its_commands_and_in_mid_flood() {
+    let stage = python();
+    let mut agent = stage.start().await;
+    let detached = format!("import subprocess; subprocess.Popen('{LONG}'.split(), start_new_session=True).wait()");
+    stop_a_long_command(&stage, &mut agent, detached).await;
+
+    let flood = agent.prompt("while True:\n  print('flood ' * 9)");
+    agent.received(&flood).await;
+    agent.until("the flood", |event| (*event == Event::Progress).then_some(())).await;
+    agent.stop_everything().await;
+
+    let RunEnd::Answered(text) = agent.turn("print('flood\\n' * 60_000 + 'the end')").await else { panic!() };
+    assert!(text.starts_with("[The beginning") && text.ends_with("the end\n```") && text.len() < 300_000);
+}
+
+#[tokio::test]
+#[ignore = "needs python3, and the real agents for its set-up"]
+async fn a_question_that_stays_on_the_screen_is_asked_once() {
+    let stage = generic(Real::CodexTui, "python", |it| drop(it.insert("approval".into(), r"^Sure\? \[y/n\]".into())));
+    let mut agent = stage.start().await;
+
+    agent.prompt("import time; [(input('Sure? [y/n] '), time.sleep(7))[0], input('Sure? [y/n] ')]");
+    for reply in [Reply::Allow, Reply::Deny] {
+        let ask = agent.asked().await;
+        agent.send(Instruction::Reply(ask.id, reply));
+    }
+
+    assert_eq!(agent.run_end().await, printed("Sure? [y/n] y\nSure? [y/n] n\n['y', 'n']"));
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn a_trust_dialog_is_reported_in_a_shared_folder_and_spared_in_the_threads_own() {
+    for (real, file) in [(Real::CodexTui, ".codex/config.toml"), (Real::ClaudeTui, ".claude/.claude.json")] {
+        let stage = Stage::new(real);
+        stage.setup.edit(file, stage.workdir.to_str().unwrap(), "/elsewhere");
+
+        let exit = stage.launch(|_| {}).await.exit().await;
+        assert!(matches!(&exit, Exit::Failed(cause) if cause.contains("dialog") && cause.contains("rust")), "{exit:?}");
+
+        let site = turnwatch::process::Site::new(turnwatch::process::Plan {
+            bot: uuid::Uuid::new_v4().simple().to_string(),
+            name: "own".into(),
+            binary: env!("CARGO_BIN_EXE_turnwatch").into(),
+            runs_in: stage.setup.agent.runs_in.clone(),
+            workspaces: stage.workdir.clone(),
+            shared_folder: None,
+            environment: stage.setup.environment(),
+        });
+        site.open().await.unwrap();
+        let mut agent = stage.launch(|launch| launch.site = site).await;
+        agent.ready().await;
+        agent.end().await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn allowing_for_the_thread_leaves_the_users_settings_alone() {
+    let files = [(Real::CodexTui, ".codex/rules/default.rules"), (Real::ClaudeTui, ".claude/settings.json")];
+    for (real, file) in files {
+        let mut stage = Stage::new(real);
+        stage.setup.agent.permissions = Permissions::Ask;
+        let settings = || [file, ".codex/config.toml"].map(|file| fs::read_to_string(stage.setup.home.join(file)).ok());
+        let before = settings();
+        let cue =
+            || stage.model.script([Step::RunWithApproval("touch made.txt".into()), Step::answer("Made.")]).prompt();
+        let mut agent = stage.start().await;
+
+        agent.prompt(cue());
+        let ask = agent.asked().await;
+        assert_eq!(ask.subject, Subject::Command("touch made.txt".into()));
+        agent.send(Instruction::Reply(ask.id, Reply::AllowForThread));
+        assert_eq!(agent.run_end().await, answered("Made."));
+        assert_eq!(agent.turn(cue()).await, answered("Made."));
+        agent.end().await;
+
+        assert_eq!(settings(), before);
+        assert!(!stage.workdir.join(".claude").exists());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn a_command_that_outlives_its_run_is_listed_and_can_be_stopped() {
+    for real in [Real::CodexTui, Real::ClaudeTui] {
+        let stage = Stage::new(real);
+        let mut agent = stage.start().await;
+        agent.turn(stage.model.script([Step::Background(LONG.into()), Step::answer("Started.")]).prompt()).await;
+        let task = agent.tasks(|tasks| tasks.len() == 1).await.remove(0);
+
+        assert_eq!(agent.stop(Reach::Tasks(vec![task.id])).await.commands, 1);
+
+        assert_eq!(processes::running(&stage.workdir, LONG), []);
+        agent.tasks(<[_]>::is_empty).await;
+        let cue = stage.model.answer("Next.");
+        assert_eq!(agent.turn(cue.prompt()).await, answered("Next."));
+        assert!(cue.asked().await.mentions("Started."));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn a_long_message_and_a_long_answer_arrive_whole() {
+    let long = (0..1500).map(|n| format!("line {n} of a log, with é in it")).collect::<Vec<_>>().join("\n");
+    for real in [Real::CodexTui, Real::ClaudeTui] {
+        let stage = Stage::new(real);
+        let (mut agent, cue) = (stage.start().await, stage.model.answer(&long));
+        assert_eq!(agent.turn(format!("{long}\n{}", cue.prompt())).await, answered(&long));
+        assert!(cue.asked().await.mentions(&long), "{real:?}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn claude_takes_answers_to_several_questions() {
+    let question = |text: &str, ticks: bool| {
+        let options = ["Red", "Blue"].map(|label| serde_json::json!({"label": label, "description": label}));
+        serde_json::json!({"question": text, "header": text, "options": options, "multiSelect": ticks})
+    };
+    let questions = [question("Walls?", false), question("Doors?", true), question("Roof?", true)];
+    let stage = Stage::new(Real::ClaudeTui);
+    let ask = Step::Tool("AskUserQuestion".into(), serde_json::json!({"questions": questions}));
+    let (mut agent, cue) = (stage.start().await, stage.model.script([ask, Step::answer("Good.")]));
+
+    agent.prompt(cue.prompt());
+    let ask = agent.asked().await;
+    agent.send(Instruction::Reply(ask.id, Reply::Answers(["Blue", "Red", "Slate"].map(String::from).into())));
+
+    assert_eq!(agent.run_end().await, answered("Good."));
+    for answer in [r#""Walls?"="Blue""#, r#""Doors?"="Red""#, r#""Roof?"="Slate""#] {
+        assert!(cue.requests()[1].mentions(answer), "{answer}");
+    }
+}
