@@ -11,6 +11,7 @@ use crate::cli::progress;
 use crate::config::{self, Agent, Config, Folder, Repository, RunsIn};
 use crate::harness::{self, CheckUp, SignIn};
 use crate::process::{self, Program, Site};
+use crate::runtime::site_for;
 use crate::workspace;
 
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -180,20 +181,4 @@ async fn reachable(site: &Site, repository: &Repository) -> Finding {
              credentials in git.pass_env, such as SSH_AUTH_SOCK.",
         ),
     }
-}
-
-fn site_for(config: &Config, agent: &Agent, folder: &Folder, name: &str) -> Result<Site> {
-    let passed = agent.pass_env.iter().map(String::as_str).chain(harness::for_agent(agent).variables().iter().copied());
-    let mut environment = process::base_environment(&config.environment, passed);
-    environment.extend(workspace::git_environment(&config.git, &config.environment));
-    environment.extend(agent.env.clone());
-    Ok(Site::new(process::Plan {
-        bot: "doctor".to_owned(),
-        name: name.to_owned(),
-        binary: process::own_binary()?,
-        runs_in: agent.runs_in.clone(),
-        workspaces: config.storage.workspaces.clone(),
-        shared_folder: if let Folder::Shared(path) = folder { Some(path.clone()) } else { None },
-        environment,
-    }))
 }

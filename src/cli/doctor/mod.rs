@@ -18,6 +18,7 @@ use super::progress::showing;
 use crate::config::{Config, Folder, Git, Inputs, Source};
 use crate::redact::Redactor;
 use crate::slack::api::Api;
+use crate::store;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -114,9 +115,15 @@ fn database(dir: &Path) -> Finding {
         let problem = format!("{} is not a folder that this user can write to", existing.display());
         return Finding::failure(problem, format!("create {} for the bot's user, or set storage.dir", dir.display()));
     }
-    match intact(dir) {
-        Ok(state) => Finding::fine(format!("{}: {state}", dir.display())),
-        Err(error) => Finding::failure(error, "restore a backup, or move the folder away to start afresh"),
+    let folder = dir.display();
+    match store::check(dir) {
+        Ok(None) => Finding::fine(format!("to be made in {folder} at the first start")),
+        Ok(Some(0)) => Finding::fine(format!("sound, in {folder}")),
+        Ok(Some(parked)) => {
+            Finding::warning(format!("messages that Slack refused: {parked}"), "`turnwatch status` says why")
+        }
+        Err(error @ (store::Error::Newer { .. } | store::Error::Damaged { .. })) => Finding::failure(error, ""),
+        Err(error) => Finding::failure(error, format!("check who owns the files in {folder}, or restore a backup")),
     }
 }
 
@@ -143,15 +150,4 @@ fn identity(Git { name, email, .. }: &Git) -> Finding {
 fn largest_file(dir: &Path) -> Option<PathBuf> {
     let files = dir.read_dir().ok()?.flatten().filter(|entry| entry.path().is_file());
     files.max_by_key(|entry| entry.metadata().map_or(0, |metadata| metadata.len())).map(|entry| entry.path())
-}
-
-fn intact(dir: &Path) -> Result<&'static str> {
-    let mut files = dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let Some(file) = files.find(|file| file.extension().is_some_and(|end| end == "db")) else {
-        return Ok("to be made at the first start");
-    };
-    let database = rusqlite::Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    let verdict: String = database.query_row("PRAGMA quick_check", [], |row| row.get(0))?;
-    anyhow::ensure!(verdict == "ok", "it is damaged: {verdict}");
-    Ok("intact")
 }

@@ -213,7 +213,8 @@ fn secrets_are_told_from_harmless_values() {
 
 #[test]
 fn a_dotenv_file_reads_as_people_write_it() {
-    let text = "\n# note\nexport A=1\n B = two words # note\nC=\"a \\\"b\\\"\\n#c\" # note\nD='$x\ny'\nE=a#b$c\nSET=inside\nA=2";
+    let text = "\n# note\nexport A=1\n B = two words # note\nC=\"a \\\"b\\\"\\n#c\" # note\nD='$x\ny'\n\
+        E=a#b$c\nSET=inside\nA=2";
     let variables = dotenv(text).unwrap();
     let values = ["A", "B", "C", "D", "E", "SET"].map(|name| variables.get(name).unwrap());
     assert_eq!(values, ["2", "two words", "a \"b\"\n#c", "$x\ny", "a#b$c", "outside"]);

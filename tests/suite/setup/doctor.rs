@@ -113,6 +113,20 @@ async fn every_broken_thing_comes_with_its_fix() {
 }
 
 #[tokio::test]
+async fn a_running_bot_is_noticed_and_a_broken_database_fails() {
+    let mut bot = Bot::running().await;
+    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    database: sound", "the app has 1 more open"]);
+    bot.terminate().await;
+
+    let file = bot.path("state/turnwatch.db");
+    rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 9999).unwrap();
+    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  database", "newer version"]);
+    fs::write(&file, [7; 8192]).unwrap();
+    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  database", "backup"]);
+    bot.finish().await;
+}
+
+#[tokio::test]
 #[ignore = "needs the real agents"]
 async fn real_agents_tell_their_version_and_sign_in() {
     let model = Model::start();

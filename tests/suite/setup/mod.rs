@@ -66,7 +66,7 @@ async fn a_mistake_in_the_config_is_named_and_has_its_own_status() {
         &["turnwatch.toml:3: access.user: unknown key. Did you mean `users`?"],
     );
     fs::write(&file, "[agents.codex]").unwrap();
-    expect(&bot, &bot.cli(&["doctor"]).await, 2, &["nobody may use the bot. Add users = ["]);
+    expect(&bot, &bot.cli(&["run"]).await, 2, &["nobody may use the bot. Add users = ["]);
     fs::remove_file(&file).unwrap();
     expect(&bot, &bot.cli(&["doctor"]).await, 2, &["turnwatch.toml: there is no such file"]);
     bot.finish().await;
