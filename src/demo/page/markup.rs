@@ -35,6 +35,8 @@ pub(super) enum Node {
 pub(super) fn read(part: &Part, name: &dyn Fn(&str) -> String) -> Node {
     match part {
         Part::Plain(text) => around("p", text),
+        Part::Quote(text) => around("blockquote", text),
+        Part::Code(text) => around("pre", text),
         Part::Mrkdwn(text) => Node::Element("p", mrkdwn(text, name)),
         Part::Context(text) => Node::Element("small", mrkdwn(text, name)),
         Part::Markdown(text) => {

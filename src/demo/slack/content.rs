@@ -27,6 +27,8 @@ pub struct Content {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Part {
     Plain(String),
+    Quote(String),
+    Code(String),
     Markdown(String),
     /// Slack's own markup, with entities.
     Mrkdwn(String),
@@ -43,7 +45,13 @@ impl Content {
         for block in &self.blocks {
             match string(&block["type"]) {
                 "markdown" => parts.push(Part::Markdown(string(&block["text"]).into())),
-                "rich_text" => parts.push(Part::Plain(rich_text(block))),
+                "rich_text" => {
+                    parts.extend(list(&block["elements"]).iter().map(|element| match string(&element["type"]) {
+                        "rich_text_quote" => Part::Quote(rich_text(element)),
+                        "rich_text_preformatted" => Part::Code(rich_text(element)),
+                        _ => Part::Plain(rich_text(element)),
+                    }))
+                }
                 "context" => {
                     let line: Vec<_> = list(&block["elements"]).iter().map(as_mrkdwn).collect();
                     parts.push(Part::Context(line.join(" ")));
@@ -63,7 +71,7 @@ impl Content {
     /// Its parts, one a line, with entities decoded and markup left in.
     pub fn shown(&self) -> String {
         let shown = |part| match part {
-            Part::Plain(text) | Part::Markdown(text) => text,
+            Part::Plain(text) | Part::Quote(text) | Part::Code(text) | Part::Markdown(text) => text,
             Part::Mrkdwn(text) | Part::Context(text) => unescape(&text),
         };
         self.parts().into_iter().map(shown).collect::<Vec<_>>().join("\n")
@@ -80,7 +88,7 @@ fn as_mrkdwn(text: &Value) -> String {
 fn rich_text(element: &Value) -> String {
     let inner = || list(&element["elements"]).iter().map(rich_text);
     match string(&element["type"]) {
-        "rich_text" | "rich_text_list" => inner().collect::<Vec<_>>().join("\n"),
+        "rich_text_list" => inner().collect::<Vec<_>>().join("\n"),
         "text" => string(&element["text"]).into(),
         "link" => string(element.get("text").unwrap_or(&element["url"])).into(),
         "user" => format!("<@{}>", string(&element["user_id"])),
