@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 
-use crate::config::{Config, Environment, Tokens};
+use crate::config::{Config, Environment, Tokens, Variables};
 use crate::demo::agent::SUBCOMMAND;
 use crate::demo::page::{Introduction, Page};
 use crate::demo::slack::{Options, Person, Role, StandIn};
@@ -70,13 +70,15 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut environment = Environment::current();
     // Settings that are meant for a real bot must not reach this one.
     environment.0.retain(|name, _| !name.starts_with("TURNWATCH_") && !name.starts_with("SLACK_"));
-    let agent = choose(args.agent, &environment)?;
-    let folder = tempfile::Builder::new().prefix("turnwatch-demo-").tempdir().context("can't make a temporary folder")?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    let agent = choose(args.agent, &Variables::new(environment.clone(), Path::new(".")))?;
+    let folder =
+        tempfile::Builder::new().prefix("turnwatch-demo-").tempdir().context("can't make a temporary folder")?;
+    super::runtime()?.block_on(async {
         let slack = StandIn::start(Options::default()).await.context("can't start the stand-in for Slack")?;
         let visitor = slack.add_person("U0VISITOR01", "Visitor", Role::Member);
         let settings = settings(args, agent, &slack, &visitor, folder.path())?;
         let config = Config::from_toml(&settings, folder.path(), environment)?;
+        super::run::start_logging(&config);
         let tokens = Tokens { bot: slack.bot_token().into(), app: slack.app_token().into() };
         let port = args.port.unwrap_or(0);
         let page = Page::serve(port, slack.clone(), visitor, agent.introduction()).await;
@@ -89,8 +91,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     folder.close().context("can't remove the demo's temporary folder")
 }
 
-fn choose(asked: Option<Choice>, environment: &Environment) -> anyhow::Result<Choice> {
-    let installed = |agent: &Choice| agent.program().is_none_or(|program| environment.find_program(program).is_some());
+fn choose(asked: Option<Choice>, variables: &Variables) -> anyhow::Result<Choice> {
+    let installed = |agent: &Choice| agent.program().is_none_or(|program| variables.find_program(program).is_some());
     let agent = asked.or_else(|| Choice::value_variants().iter().copied().find(installed)).unwrap_or(Choice::Scripted);
     ensure!(installed(&agent), "{} is not on PATH; install it, or use --agent scripted", agent.introduction().name);
     Ok(agent)
@@ -125,7 +127,9 @@ async fn invite(slack: &StandIn, page: &Page, agent: Choice) -> anyhow::Result<(
     slack.until(|slack| (slack.sockets_listening() > 0).then_some(())).await;
     let Introduction { name, note, .. } = agent.introduction();
     let instead = if agent == Choice::Scripted { "" } else { " To use no model, add --agent scripted." };
-    super::print(format!("The bot is running against a stand-in for Slack. Ctrl-C ends it.\n{name}. {note}{instead}\n"))?;
+    super::print(format!(
+        "The bot is running against a stand-in for Slack. Ctrl-C ends it.\n{name}. {note}{instead}\n"
+    ))?;
     super::print(format!("\nOpen this link, which works once:\n\n  {}\n\n", page.link()))?;
     loop {
         page.entered().await;

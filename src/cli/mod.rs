@@ -1,5 +1,6 @@
 //! The command line.
 
+mod demo;
 mod doctor;
 mod init;
 mod manifest;
@@ -48,6 +49,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try the bot in a browser, with no Slack account
+    Demo(demo::Args),
     /// Run the bot
     #[command(after_help = RUN_SIGNALS)]
     Run(config::Source),
@@ -86,6 +89,7 @@ pub fn main() -> ExitCode {
         Command::Drain(args) => operate::drain(&args),
         Command::Init(args) => init::run(*args),
         Command::Doctor(args) => doctor::run(&args),
+        Command::Demo(args) => demo::run(&args),
         Command::Manifest(args) => manifest::run(&args),
         Command::Completions { shell } => completions(shell),
     };

@@ -6,6 +6,8 @@ mod claude;
 mod codex;
 mod conformance;
 mod container;
+mod conversations;
+mod demo;
 mod process;
 mod setup;
 mod support;

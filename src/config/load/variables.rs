@@ -18,7 +18,7 @@ pub struct Variables {
 }
 
 impl Variables {
-    pub(super) fn new(environment: Environment, current_folder: &Path) -> Self {
+    pub(crate) fn new(environment: Environment, current_folder: &Path) -> Self {
         Self { environment, file: None, lines: BTreeMap::new(), current_folder: current_folder.to_owned() }
     }
 
