@@ -32,7 +32,7 @@ impl Request {
         };
         Self {
             subject: subject(&call),
-            reason: text_of(&call).or(words(&call["rawInput"]["description"]).map(str::to_owned)),
+            reason: reason(&call),
             writes: if call["kind"] == "edit" { paths(&call) } else { Vec::new() },
             // Never the options that say "always": an agent may keep those in a settings file.
             allow: option("allow_once"),
@@ -81,7 +81,8 @@ fn subject(call: &Value) -> Subject {
     let (title, input) = (words(&call["title"]), &call["rawInput"]);
     // Gemini CLI sends no input, and has the whole command as the title.
     let command = || command(&input["command"]).or(title.filter(|_| input.is_null()).map(str::to_owned));
-    if call["kind"] == "execute"
+    // opencode asks first about the folders outside its own that a command names.
+    if (call["kind"] == "execute" || input["directories"].is_array())
         && let Some(command) = command()
     {
         return Subject::Command(command);
@@ -97,6 +98,14 @@ fn subject(call: &Value) -> Subject {
         Some(patch) => Subject::Diff(patch.to_owned()),
         None => consent::tool(title.unwrap_or("a tool"), input),
     }
+}
+
+fn reason(call: &Value) -> Option<String> {
+    let input = &call["rawInput"];
+    let folders: Vec<_> = items(&input["directories"]).iter().filter_map(words).collect();
+    let outside =
+        (!folders.is_empty()).then(|| format!("It reaches outside the working folder: {}", folders.join(", ")));
+    outside.or_else(|| text_of(call)).or(words(&input["description"]).map(str::to_owned))
 }
 
 fn command(command: &Value) -> Option<String> {

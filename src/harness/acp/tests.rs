@@ -356,6 +356,23 @@ fn a_request_that_names_only_its_call_shows_what_earlier_updates_said() {
 }
 
 #[test]
+fn a_command_that_reaches_outside_takes_one_card_and_its_repeat_another() {
+    let mut bench = working(Permissions::Ask);
+    bench.update(json!({"sessionUpdate": "tool_call", "toolCallId": "call", "kind": "execute"}));
+    let input = json!({"command": "touch /x", "directories": ["/"]});
+    bench.ask(json!({"toolCallId": "call", "kind": "other", "rawInput": input}));
+    bench.reply(Reply::Allow);
+    bench.ask(command("touch /x"));
+    let [ask] = &bench.asks()[..] else { panic!("{:?}", bench.asks()) };
+    assert_eq!(ask.subject, Subject::Command("touch /x".into()));
+    assert_eq!(ask.reason.as_deref(), Some("It reaches outside the working folder: /"));
+
+    bench.update(json!({"sessionUpdate": "tool_call_update", "toolCallId": "call", "status": "completed"}));
+    bench.ask(command("touch /x"));
+    assert_eq!((bench.outcomes(), bench.asks().len()), (vec!["allow_once"; 2], 2));
+}
+
+#[test]
 fn a_program_is_known_by_its_file_or_package_name() {
     let title = |argument| known(argument).map(|(title, _)| title);
     assert_eq!(title("/opt/bin/opencode"), Some("opencode"));

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::failure::unwrap_body;
 use crate::conversation::RunId;
-use crate::conversation::agent::{Event, RunEnd, Sweep};
+use crate::conversation::agent::{Event, RunEnd, Subject, Sweep};
 use crate::harness::machine::{Out, count, items, label, words};
 
 const ANSWER_LIMIT_MIB: usize = 4;
@@ -42,6 +42,8 @@ pub struct Call {
     pub since: Instant,
     /// It waits for a person or was denied, so nothing of it runs.
     pub asking: bool,
+    /// What a person has allowed it, which it need not ask for twice.
+    pub allowed: Option<Subject>,
     /// Updates carry only what has changed.
     pub fields: Map<String, Value>,
 }
@@ -176,7 +178,7 @@ impl Turn {
             if self.calls.len() == CALL_LIMIT {
                 self.calls.remove(0);
             }
-            self.calls.push(Call { id: id.clone(), since: out.now, asking: false, fields: Map::new() });
+            self.calls.push(Call { id: id.clone(), since: out.now, asking: false, allowed: None, fields: Map::new() });
         }
         if let Some(call) = self.call(&id) {
             for key in ["kind", "title", "rawInput", "locations", "content"] {

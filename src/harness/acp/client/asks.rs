@@ -53,7 +53,8 @@ impl Client {
             )));
             return self.rpc.reply(request_id, request.answer(false));
         }
-        if self.permissions == Permissions::Full || self.grants.cover(request.grant().as_ref()) {
+        let again = turn.call(&call_id).is_some_and(|call| call.allowed.as_ref() == Some(&request.subject));
+        if again || self.permissions == Permissions::Full || self.grants.cover(request.grant().as_ref()) {
             return self.rpc.reply(request_id, request.answer(true));
         }
         if let Some(call) = turn.call(&call_id) {
@@ -85,6 +86,7 @@ impl Client {
         }
         if let Some(call) = self.turn.as_mut().and_then(|turn| turn.call(&ask.call_id)) {
             call.asking = !allow;
+            call.allowed = allow.then(|| ask.request.subject.clone());
         }
         self.rpc.reply(ask.request_id, ask.request.answer(allow));
     }

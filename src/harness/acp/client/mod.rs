@@ -21,7 +21,7 @@ use crate::harness::machine::{Effect, Input, Machine, Message, Out, Ticket, item
 use crate::harness::rpc::{Incoming, Refusal, Rpc};
 
 /// How long one of opencode's helpers runs before the thread hears that it may be stuck.
-const HELPER_PATIENCE: Duration = Duration::from_secs(90);
+const HELPER_PATIENCE: Duration = Duration::from_mins(3);
 
 enum Purpose {
     Start(Step),
