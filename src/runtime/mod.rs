@@ -9,6 +9,8 @@ mod housekeeping;
 mod ledger;
 mod lifecycle;
 mod router;
+#[cfg(test)]
+mod simulation;
 mod sites;
 mod slash;
 mod thread;
