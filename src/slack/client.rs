@@ -41,7 +41,12 @@ pub fn post_id(post: Serial, part: u32) -> String {
 
 /// Which post one of the bot's own messages belongs to.
 pub fn post_of(message: &Message) -> Option<Serial> {
-    message.post_id.as_ref()?.split_once('-')?.0.parse().ok().map(Serial)
+    part_of(message).map(|(post, _)| post)
+}
+
+pub(super) fn part_of(message: &Message) -> Option<(Serial, u32)> {
+    let (post, part) = message.post_id.as_ref()?.split_once('-')?;
+    Some((Serial(post.parse().ok()?), part.parse().ok()?))
 }
 
 impl Slack {

@@ -15,6 +15,7 @@ mod render;
 pub mod socket;
 mod wording;
 
+use client::part_of;
 pub use client::{Slack, post_id, post_of};
 pub use people::Role;
 pub use wording::Private;

@@ -206,7 +206,7 @@ impl World {
             return;
         }
         let posted = row.write.post().and_then(|post| self.database.posted(&row.thread, post).unwrap());
-        self.shell.as_mut().unwrap().plan.push(row, posted, in_doubt);
+        self.shell.as_mut().unwrap().plan.push(row, posted, in_doubt, self.now);
     }
 
     pub fn send_what_is_due(&mut self) {

@@ -7,7 +7,7 @@ use super::world::{Happening, World};
 use crate::conversation::notice::Notice;
 use crate::conversation::{Serial, ThreadId, Ts, Write};
 use crate::slack::api::Failure;
-use crate::slack::outbox::plan::{Call, Flight, Landing, Placed};
+use crate::slack::outbox::plan::{Call, Flight, Landing, Placed, surplus};
 
 #[derive(Default)]
 pub struct Workspace {
@@ -63,14 +63,18 @@ impl World {
         let notice = if let Write::Show(_, notice) = &*row.write { Some(notice.clone()) } else { None };
         let is_last = notice.as_ref().is_none_or(|notice| row.part + 1 >= parts(id, notice));
         let placed = |ts| Ok(Landing::Placed(Placed { ts: Some(ts), in_thread: true, is_last }));
+        let looks = self.sabotage != Some(Sabotage::NeverLookUp);
         match (call, notice) {
             (Call::Find, _) => {
                 let found = posts.iter().find(|post| (&post.thread, post.id, post.part) == (&row.thread, id, row.part));
-                found
-                    .filter(|_| self.sabotage != Some(Sabotage::NeverLookUp))
-                    .map_or(Ok(Landing::NotFound), |post| placed(post.ts))
+                found.filter(|_| looks).map_or(Ok(Landing::NotFound), |post| placed(post.ts))
             }
-            (Call::Post, Some(notice)) => {
+            (Call::Recheck(first), _) => {
+                let found = posts.iter().filter(|post| (&post.thread, post.id) == (&row.thread, id));
+                let surplus = surplus(&row.write, *first, &Vec::from_iter(found.map(|post| (post.part, post.ts))));
+                Ok(surplus.filter(|_| looks).map_or(Landing::NotFound, Landing::Surplus))
+            }
+            (Call::Post, Some(notice)) if row.part < parts(id, &notice) => {
                 self.slack.shown.push((row.thread.clone(), id, notice.clone()));
                 posts.push(Post { thread: row.thread.clone(), id, part: row.part, notice, ts });
                 placed(ts)

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tracing::{debug, warn};
 
-use super::plan::{Call, Flight, Landing, Placed};
+use super::plan::{Call, Flight, Landing, Placed, surplus};
 use crate::conversation::{Mark, Serial, SessionStatus, ThreadId, Ts, Write};
 use crate::slack::api::{self, Failure, Window};
 use crate::slack::inbound::Message;
 use crate::slack::render::{Form, Part};
-use crate::slack::{Slack, post_id};
+use crate::slack::{Slack, part_of, post_id};
 use crate::store::{Change, Outgoing, Store};
 
 /// How far Slack's clock may be behind ours, when looking for a post.
@@ -36,6 +36,13 @@ impl Courier {
             }
             Call::Delete(ts) => api.delete(&thread.channel, *ts).await.map(|()| Landing::Done),
             Call::Decorate => self.decorate(thread, write).await.map(|()| Landing::Done),
+            Call::Recheck(first) => {
+                let mut found = Vec::from_iter(self.own_messages(&flight.row).await?.iter().filter_map(|message| {
+                    part_of(message).filter(|(of, _)| *of == post).map(|(_, part)| (part, message.ts))
+                }));
+                found.sort_by_key(|(_, ts)| *ts);
+                Ok(surplus(write, *first, &found).map_or(Landing::NotFound, Landing::Surplus))
+            }
             call => {
                 let mut parts = self.parts(flight).await.into_iter().skip(*part as usize);
                 let (part, is_last) = (parts.next(), parts.next().is_none());
@@ -71,28 +78,32 @@ impl Courier {
     }
 
     async fn find(&self, row: &Outgoing, post: Serial, part: Option<&Part>) -> Result<Option<Message>, Failure> {
-        let (api, ThreadId { channel, root }) = (&self.slack.api, &row.thread);
-        let id = post_id(post, row.part);
         let is_it = |message: &Message| match part {
-            _ if !self.slack.is_own(message) => false,
             Some(Part::File { name, comment, .. }) => {
                 message.ts > Ts::from(row.at.before(FILE_SKEW))
                     && (message.text == *comment || message.files.iter().any(|file| file.name == *name))
             }
-            _ => message.post_id.as_ref() == Some(&id),
+            _ => part_of(message) == Some((post, row.part)),
         };
+        Ok(self.own_messages(row).await?.into_iter().find(is_it))
+    }
+
+    /// What the bot has posted in the row's thread since the row was made.
+    async fn own_messages(&self, row: &Outgoing) -> Result<Vec<Message>, Failure> {
+        let (api, ThreadId { channel, root }) = (&self.slack.api, &row.thread);
         let mut window = Window { oldest: Some(row.at.before(CLOCK_SKEW).into()), ..Window::default() };
+        let mut own = Vec::new();
         loop {
             let page = match api.replies(channel, *root, &window).await {
                 // A reply to a deleted message lands at the top of the channel.
                 Err(failure) if failure.is("thread_not_found") => api.history(channel, &window).await?,
                 page => page?,
             };
-            let found = page.items.into_iter().find(is_it);
-            if found.is_some() || page.next.is_none() {
-                return Ok(found);
-            }
+            own.extend(page.items.into_iter().filter(|message| self.slack.is_own(message)));
             window.cursor = page.next;
+            if window.cursor.is_none() {
+                return Ok(own);
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Delivers what the threads have committed, in order for each thread and within Slack's rate limits.
 
 mod courier;
+mod item;
 pub mod plan;
 
 use std::sync::Arc;
@@ -138,7 +139,7 @@ impl Dispatcher {
                 warn!(thread = %row.thread, "asking Slack where a post is, since {error}");
             }
             let in_doubt = in_doubt || posted.is_err();
-            self.plan.push(row, posted.unwrap_or_default(), in_doubt);
+            self.plan.push(row, posted.unwrap_or_default(), in_doubt, now());
         }
     }
 }

@@ -1,22 +1,16 @@
 //! What the outbox sends next. It has no I/O and no clock.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
 
-use crate::conversation::notice::{Doing, Notice};
+use super::item::Item;
 use crate::conversation::{ThreadId, Time, Ts, Write};
 use crate::slack::api::Failure;
-use crate::slack::rates::{Method, Priority, Rates, backoff};
+use crate::slack::rates::{Method, Priority, Rates};
 use crate::store::{Delivery, Outgoing};
 
 /// How many calls may be under way before an urgent one waits, and before any other does.
 const MAX_FLIGHTS: usize = 32;
 const MAX_LESSER_FLIGHTS: usize = 8;
-/// A reaction that could not be added in this time is no longer worth a call.
-const MARK_PATIENCE: Duration = Duration::from_secs(30);
-/// How often a refusal that we don't understand is tried.
-const ATTEMPTS: u32 = 3;
 
 /// One thing to do for one row.
 #[derive(Clone, Debug)]
@@ -25,13 +19,15 @@ pub struct Flight {
     pub call: Call,
     /// Slack has refused the plainer form too, so only text is left.
     pub bare: bool,
-    began: Time,
+    pub began: Time,
 }
 
 #[derive(Clone, Debug)]
 pub enum Call {
     /// Look for the row's next part, which may have been posted.
     Find,
+    /// Look for a second copy, from a call that landed after we had given up on it. This one is the first part's.
+    Recheck(Option<Ts>),
     Post,
     Update(Ts),
     Delete(Ts),
@@ -45,6 +41,8 @@ pub enum Call {
 pub enum Landing {
     /// The part is in Slack.
     Placed(Placed),
+    /// A copy too many.
+    Surplus(Ts),
     NotFound,
     Done,
 }
@@ -70,40 +68,26 @@ pub struct Plan {
     flights: usize,
 }
 
-#[derive(Debug)]
-struct Item {
-    row: Outgoing,
-    posted: Option<Ts>,
-    /// A message of ours that must go before anything else happens.
-    stray: Option<Ts>,
-    /// The next part may be in Slack already.
-    in_doubt: bool,
-    /// An update may still land, and would undo a later one.
-    overtakable: bool,
-    bare: bool,
-    end: Option<Result<(), String>>,
-    unsaved: bool,
-    flying: bool,
-    failures: u32,
-    not_before: Time,
-}
-
 impl Plan {
     /// Takes a new row. `posted` is where the store has its post, and `in_doubt` is for a row that an earlier run left.
-    pub fn push(&mut self, row: Outgoing, posted: Option<Ts>, in_doubt: bool) {
+    pub fn push(&mut self, row: Outgoing, posted: Option<Ts>, in_doubt: bool, now: Time) {
         let lane = self.lanes.entry(row.thread.clone()).or_default();
         let subject = row.write.subject();
-        let mut item = match lane.iter().position(|item| item.row.write.subject() == subject) {
-            Some(index) => Item { row, end: None, bare: false, ..lane.remove(index) },
-            None => Item::new(row, posted, in_doubt),
+        let item = match lane.iter().position(|item| item.row.write.subject() == subject) {
+            Some(index) => {
+                let mut item = lane.remove(index);
+                item.replace(row);
+                item
+            }
+            None if in_doubt && row.write.post().is_some() => Item::left_behind(row, posted, now),
+            None => Item::new(row, posted),
         };
-        item.in_doubt &= item.row.write.post().is_some() && (item.row.part > 0 || item.posted.is_none());
         lane.push(item);
     }
 
     /// Whether anything is left but reactions and the like.
     pub fn owes_messages(&self) -> bool {
-        self.lanes.values().flatten().any(|item| item.row.write.post().is_some())
+        self.lanes.values().flatten().any(|item| item.row.write.post().is_some() && !item.is_settled())
     }
 
     pub fn pending(&self) -> usize {
@@ -121,7 +105,7 @@ impl Plan {
                 item.give_way(now);
                 let waits = behind_a_post && item.has_to_post();
                 behind_a_post |= item.has_to_post() && !item.is_progress();
-                match item.not_before {
+                match item.recheck.filter(|_| item.is_settled()).unwrap_or_default().max(item.not_before) {
                     _ if item.flying || (waits && !item.unsaved) => {}
                     at if at > now => later(at),
                     _ => ready.push(item),
@@ -171,7 +155,7 @@ impl Plan {
             Ok(landing) => item.succeed(flight, landing),
             Err(failure) => item.fail(flight, failure, now),
         };
-        if item.end.is_some() && !item.unsaved && item.stray.is_none() {
+        if item.is_settled() && item.recheck.is_none() {
             lane.remove(index);
         }
         if news == Some(News::RootGone) {
@@ -188,7 +172,7 @@ impl Plan {
 fn method(call: &Call, row: &Outgoing) -> Option<Method> {
     Some(match (call, &*row.write) {
         (Call::Save(_), _) => return None,
-        (Call::Find, _) => Method::Replies,
+        (Call::Find | Call::Recheck(_), _) => Method::Replies,
         (Call::Post, _) => Method::Post(row.thread.channel.clone()),
         (Call::Update(_), _) => Method::Update,
         (Call::Delete(_), _) => Method::Delete,
@@ -198,165 +182,12 @@ fn method(call: &Call, row: &Outgoing) -> Option<Method> {
     })
 }
 
-impl Item {
-    fn new(row: Outgoing, posted: Option<Ts>, in_doubt: bool) -> Self {
-        Self {
-            row,
-            posted,
-            stray: None,
-            in_doubt,
-            overtakable: false,
-            bare: false,
-            end: None,
-            unsaved: false,
-            flying: false,
-            failures: 0,
-            not_before: Time::default(),
-        }
-    }
-
-    fn is_progress(&self) -> bool {
-        matches!(*self.row.write, Write::Show(_, Notice::Placeholder(_)))
-    }
-
-    fn has_to_post(&self) -> bool {
-        let shows = matches!(*self.row.write, Write::Show(..) | Write::Upload(..));
-        shows && self.end.is_none() && (self.row.part > 0 || self.posted.is_none())
-    }
-
-    fn priority(&self) -> Priority {
-        match &*self.row.write {
-            Write::Show(_, Notice::Placeholder(progress)) => match progress.doing {
-                Doing::Working(_) | Doing::Quiet(_) if self.posted.is_some() => Priority::Background,
-                _ => Priority::Timely,
-            },
-            Write::Show(_, Notice::Stopping) | Write::Status(_) | Write::Unmark(..) => Priority::Timely,
-            Write::Show(_, Notice::Tasks(rows)) if !rows.is_empty() => Priority::Timely,
-            Write::Mark(..) => Priority::Background,
-            Write::Show(..) | Write::Upload(..) | Write::Remove(_) => Priority::Urgent,
-        }
-    }
-
-    /// Settles what needs no call, or is no longer worth one.
-    fn give_way(&mut self, now: Time) {
-        if self.flying || self.end.is_some() {
-            return;
-        }
-        match *self.row.write {
-            Write::Remove(_) if self.posted.is_none() && !self.in_doubt => self.finish(),
-            Write::Mark(..) if now.since(self.row.at) > MARK_PATIENCE => self.finish(),
-            // Nothing can bring a deleted message back, so the last word goes in a new one.
-            Write::Show(..) if self.overtakable && !self.is_progress() => self.start_afresh(),
-            _ => {}
-        }
-    }
-
-    fn finish(&mut self) {
-        (self.end, self.unsaved) = (Some(Ok(())), true);
-    }
-
-    fn start_afresh(&mut self) {
-        self.stray = self.stray.or(self.posted.take());
-        self.overtakable = false;
-    }
-
-    fn next_call(&self) -> Call {
-        match (self.stray, &*self.row.write, self.posted) {
-            (Some(ts), ..) => Call::Delete(ts),
-            _ if self.unsaved => {
-                Call::Save(Delivery { row: self.row.clone(), posted: self.posted, end: self.end.clone() })
-            }
-            _ if self.in_doubt => Call::Find,
-            (_, Write::Remove(_), Some(ts)) => Call::Delete(ts),
-            (_, Write::Show(..), Some(ts)) if self.row.part == 0 => Call::Update(ts),
-            (_, Write::Show(..) | Write::Upload(..), _) => Call::Post,
-            _ => Call::Decorate,
-        }
-    }
-
-    fn succeed(&mut self, flight: &Flight, landing: Landing) -> Option<News> {
-        let current = flight.row.id == self.row.id;
-        match (&flight.call, landing) {
-            (Call::Save(_), _) => self.unsaved = false,
-            (Call::Delete(ts), _) if self.stray == Some(*ts) => self.stray = None,
-            (_, Landing::NotFound) => self.in_doubt = false,
-            (_, Landing::Placed(placed)) if !placed.in_thread => {
-                (self.stray, self.in_doubt) = (placed.ts, false);
-                self.finish();
-                return Some(News::RootGone);
-            }
-            (call, Landing::Placed(placed)) => {
-                (self.in_doubt, self.unsaved, self.failures) = (false, true, 0);
-                if flight.row.part == 0 {
-                    self.posted = placed.ts;
-                }
-                // What was found may show an earlier write, if the notice is of a kind that has several.
-                let may_be_outdated =
-                    matches!(call, Call::Find) && flight.row.part == 0 && can_replace(&self.row.write);
-                if current && !may_be_outdated {
-                    self.row.part += 1;
-                    self.end = placed.is_last.then_some(Ok(()));
-                }
-            }
-            (call, Landing::Done) => {
-                if let Call::Delete(_) = call {
-                    self.posted = None;
-                }
-                if current {
-                    self.finish();
-                }
-            }
-        }
-        None
-    }
-
-    fn fail(&mut self, flight: &Flight, failure: Failure, now: Time) -> Option<News> {
-        self.failures += 1;
-        let wait = backoff(self.failures);
-        match (&flight.call, &failure) {
-            (Call::Save(_), _) | (_, Failure::Retry { .. }) => self.not_before = now + wait,
-            (call, Failure::Uncertain(_)) => {
-                // A call that took long to fail may take as long again to land.
-                self.not_before = now + wait + now.since(flight.began);
-                self.in_doubt |= matches!(call, Call::Post) && flight.row.part == self.row.part;
-                self.overtakable |= matches!(call, Call::Update(_));
-            }
-            (_, Failure::Other(_)) if self.failures < ATTEMPTS && self.row.write.post().is_some() => {
-                self.not_before = now + wait;
-            }
-            // Twice is better than never.
-            (Call::Find, _) => self.in_doubt = false,
-            (Call::Delete(ts), _) if self.stray == Some(*ts) => self.stray = None,
-            _ if flight.row.id != self.row.id => {}
-            (Call::Decorate, _) => self.finish(),
-            // An earlier run may have replaced it already, and not lived to say so.
-            (Call::Update(_), _) if failure.is("message_not_found") => (self.posted, self.in_doubt) = (None, true),
-            (Call::Update(_), Failure::PostAfresh(_)) => self.start_afresh(),
-            (Call::Post | Call::Update(_), Failure::Content(_)) if !self.bare => {
-                self.bare = self.row.plain_from.is_some();
-                self.row.plain_from.get_or_insert(self.row.part);
-                self.unsaved = true;
-            }
-            (Call::Delete(_), Failure::Other(_) | Failure::PostAfresh(_)) => {
-                let post = self.row.write.post().expect("only a post is deleted");
-                (self.row.write, self.failures) = (Arc::new(Write::Show(post, Notice::Finished)), 0);
-            }
-            _ => {
-                (self.end, self.unsaved) = (Some(Err(failure.to_string())), true);
-                return Some(News::Parked(failure.to_string()));
-            }
-        }
-        None
-    }
-}
-
-fn can_replace(write: &Write) -> bool {
-    match write {
-        Write::Show(_, Notice::Offer(_, taken)) => taken.is_some(),
-        Write::Show(
-            _,
-            Notice::Placeholder(_) | Notice::Stopping | Notice::Stopped(_) | Notice::Card(..) | Notice::Tasks(_),
-        ) => true,
-        write => matches!(write, Write::Remove(_)),
-    }
+/// Of a post's messages, as (part, timestamp) and oldest first, one that should not be there.
+pub fn surplus(write: &Write, first: Option<Ts>, found: &[(u32, Ts)]) -> Option<Ts> {
+    let kept = |part| match (write, first) {
+        (Write::Remove(_), _) => None,
+        (_, Some(first)) if part == 0 && found.contains(&(0, first)) => Some(first),
+        _ => found.iter().find(|(other, _)| *other == part).map(|(_, ts)| *ts),
+    };
+    found.iter().find(|(part, ts)| kept(*part) != Some(*ts)).map(|(_, ts)| *ts)
 }
