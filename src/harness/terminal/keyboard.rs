@@ -95,6 +95,11 @@ impl Keyboard {
         self.queue.clear();
     }
 
+    /// The same, but for the lines of a prompt.
+    pub fn abandon_keys(&mut self) {
+        self.queue.retain(|press| press.submits);
+    }
+
     /// Whether the last press has had its effect, or its time.
     pub fn is_free(&mut self, sight: &Sight, clock: &mut Clock) -> bool {
         let Some(last) = &mut self.last else { return true };

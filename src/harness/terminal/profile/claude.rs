@@ -121,7 +121,9 @@ impl Profile for Claude {
             "Stop" => {
                 let tasks = hook["background_tasks"].as_array().into_iter().flatten().filter_map(task).collect();
                 let model = text(&hook["model"]).map(Note::Model);
-                model.into_iter().chain([Note::Tasks(tasks), Note::Ended(answered(message))]).collect()
+                // A Stop hook of the user's has sent it back to work since the last Stop.
+                let resumed = (hook["stop_hook_active"] == true).then_some(Note::Began);
+                resumed.into_iter().chain(model).chain([Note::Tasks(tasks), Note::Ended(answered(message))]).collect()
             }
             "StopFailure" => {
                 let error = text(message).or_else(|| text(&hook["error"]));

@@ -26,7 +26,8 @@ const SHOWN: usize = 1000;
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
     basic: Generic {
-        ready: pattern(r"^›( [^0-9]|$)"),
+        // Earlier prompts and the options of a dialog begin with the same mark.
+        ready: pattern(r"^─{20}.*\n›|^› Ask Codex"),
         busy: Some(pattern(r"esc to interrupt\)")),
         approval: Some(pattern(r"^  (Would you like|Do you want) to ")),
         error: Some(pattern("^■ ")),

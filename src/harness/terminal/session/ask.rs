@@ -71,7 +71,7 @@ impl Session {
             let is_next = self.asks.shown.is_none();
             if is_next && self.asks.answered.is_some() && self.prompt.is_none() && self.stops.is_empty() {
                 // Keys that the last dialog did not need must not answer this one.
-                self.process.keyboard.abandon();
+                self.process.keyboard.abandon_keys();
             }
             self.asks.shown = dialog.map(|dialog| (dialog, self.clock.now));
             if let Some(answered) = &mut self.asks.answered {

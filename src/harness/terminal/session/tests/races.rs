@@ -128,7 +128,7 @@ fn enter_does_not_answer_a_dialog_that_comes_while_the_first_prompt_is_typed() {
 fn a_prompt_is_never_typed_into_a_dialog() {
     let mut bench = Bench::new("codex");
     bench.draw("idle", CODEX);
-    bench.draw("idle", "  Switch to a cheaper model?\n\n› 1. Yes\n  2. No");
+    bench.draw("idle", "› earlier\n\n  Switch to a cheaper model?\n\n› 1. Yes\n  2. No");
     bench.prompt("go");
     bench.wait(20_000);
     assert!(bench.typed.is_empty() && bench.failure.unwrap().contains("cheaper model"));
@@ -217,4 +217,13 @@ fn background_work_is_ended_by_a_restart_and_never_in_part() {
     let swept = Event::Swept(Serial(1), Sweep { commands: 1, helpers: 1, ..Sweep::default() });
     assert!(bench.events.ends_with(&[Event::Tasks(Vec::new()), swept]));
     assert_eq!((bench.restarts, &bench.session.start().session), (1, &Some("s".into())));
+}
+
+#[test]
+fn the_answer_after_a_users_own_stop_hook_is_not_lost() {
+    let mut bench = Bench::working("claude", CLAUDE);
+    bench.hook("UserPromptSubmit", json!({}));
+    bench.hook("Stop", json!({"last_assistant_message": "Done.", "stop_hook_active": false}));
+    bench.hook("Stop", json!({"last_assistant_message": "Now with tests.", "stop_hook_active": true}));
+    assert_eq!(bench.outcomes(), [answered("Done."), answered("Now with tests.")]);
 }
