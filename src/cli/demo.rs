@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
+use rustix::process::{Signal, getpid, kill_process};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{Config, Environment, Tokens, Variables};
 use crate::demo::agent::SUBCOMMAND;
@@ -85,6 +87,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         let page = page.with_context(|| format!("can't serve the page on port {port}; choose another with --port"))?;
         tokio::select! {
             ended = runtime::run(config, tokens, None) => ended,
+            failed = end_on_hang_up() => failed,
             failed = invite(&slack, &page, agent) => failed,
         }
     })?;
@@ -111,6 +114,7 @@ fn settings(args: &Args, agent: Choice, slack: &StandIn, visitor: &Person, folde
         "slack": {"api_url": slack.api_url()},
         "access": {"users": [visitor.id]},
         "storage": {"dir": text(&folder.join("state"))?, "workspaces": text(&folder.join("threads"))?},
+        "limits": {"shutdown": "0s"},
         "log": {"level": "warn"},
         "defaults": {"agent": name},
         "agents": {name: {"kind": kind, "command": command, "permissions": "ask"}},
@@ -120,6 +124,13 @@ fn settings(args: &Args, agent: Choice, slack: &StandIn, visitor: &Person, folde
         settings["defaults"]["workdir"] = text(&std::path::absolute(workdir)?)?.into();
     }
     Ok(toml::to_string(&settings)?)
+}
+
+/// A real bot would reload. The demo must not outlive its terminal, so it asks itself to shut down.
+async fn end_on_hang_up() -> anyhow::Result<()> {
+    signal(SignalKind::hangup())?.recv().await;
+    kill_process(getpid(), Signal::TERM)?;
+    std::future::pending().await
 }
 
 /// Prints a link once the bot listens, and a new one whenever a link has been used. It ends only if it can't print.

@@ -1,11 +1,21 @@
-// Uses the demo's page as a visitor would. demo.rs gives it the link, and a folder for screenshots.
+// Uses the demo's page as a visitor would. demo.rs gives it the link, and says which visit to make.
 const assert = require("node:assert/strict");
 const { readFileSync } = require("node:fs");
 const { chromium } = require("playwright-core");
 
-const [executablePath, link, screenshots] = process.argv.slice(2);
+const [executablePath, link, visit, ...details] = process.argv.slice(2);
 
-async function visit(browser) {
+async function ask(browser, prompt, answer) {
+  const page = await browser.newPage();
+  page.setDefaultTimeout(120_000);
+  await page.goto(link);
+  await page.locator("#prompts button").first().waitFor();
+  await page.getByLabel("Message", { exact: true }).fill(`@turnwatch ${prompt}`);
+  await page.keyboard.press("Enter");
+  await page.locator("#thread").getByText(answer, { exact: true }).waitFor();
+}
+
+async function tour(browser, screenshots) {
   const page = await browser.newPage({ viewport: { width: 1280, height: 720 }, deviceScaleFactor: 1.5 });
   page.setDefaultTimeout(60_000);
   const errors = [];
@@ -78,4 +88,6 @@ async function visit(browser) {
   assert.equal(await stranger.locator("article").count(), 0);
 }
 
-chromium.launch({ executablePath }).then((browser) => visit(browser).finally(() => browser.close()));
+chromium
+  .launch({ executablePath })
+  .then((browser) => ({ ask, tour })[visit](browser, ...details).finally(() => browser.close()));

@@ -1,6 +1,7 @@
 //! `turnwatch demo`, from its command line and in a browser.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 
@@ -10,8 +11,8 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
 
-use crate::support::agents::node_modules;
-use crate::support::model::PATIENCE;
+use crate::support::agents::{Real, Setup, node_modules};
+use crate::support::model::{Model, PATIENCE};
 
 struct Demo {
     process: Child,
@@ -43,8 +44,8 @@ impl Demo {
         }
     }
 
-    async fn interrupt(mut self) {
-        kill_process(Pid::from_raw(self.process.id().unwrap().cast_signed()).unwrap(), Signal::INT).unwrap();
+    async fn end(mut self, signal: Signal) {
+        kill_process(Pid::from_raw(self.process.id().unwrap().cast_signed()).unwrap(), signal).unwrap();
         assert!(timeout(PATIENCE, self.process.wait()).await.unwrap().unwrap().success());
         assert_eq!(fs::read_dir(self.folder.path()).unwrap().count(), 0, "the demo left files behind");
     }
@@ -55,16 +56,55 @@ async fn with_no_agent_installed_it_takes_the_scripted_one_and_says_so() {
     let mut demo = Demo::start("", &[]);
     demo.prints("Scripted agent").await;
     demo.prints("http://127.0.0.1:").await;
-    demo.interrupt().await;
+    demo.end(Signal::INT).await;
 }
 
 #[tokio::test]
-async fn it_takes_an_installed_agent() {
-    let programs = tempfile::tempdir().unwrap();
-    std::os::unix::fs::symlink("/bin/false", programs.path().join("claude")).unwrap();
-    let mut demo = Demo::start(programs.path().to_str().unwrap(), &[]);
-    demo.prints("Claude Code").await;
-    demo.interrupt().await;
+async fn it_ends_with_its_terminal() {
+    let mut demo = Demo::start("", &[]);
+    demo.prints("http://").await;
+    demo.end(Signal::HUP).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Codex and Chromium"]
+async fn it_finds_and_drives_codex() {
+    finds_and_drives(Real::Codex, "codex", &[]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Claude Code and Chromium"]
+async fn it_drives_claude_code_when_asked() {
+    finds_and_drives(Real::Claude, "claude", &["--agent", "claude"]).await;
+}
+
+async fn finds_and_drives(real: Real, program: &str, arguments: &[&str]) {
+    let (model, scratch) = (Model::start(), tempfile::tempdir().unwrap());
+    let setup = Setup::new(real, &scratch.path().join("home"), scratch.path(), model.url());
+    // The demo has no settings for an agent, so a wrapper points this one at the scripted model.
+    let variables = setup.environment().into_iter().map(|(name, value)| format!("{name}={value}"));
+    let words: Vec<_> = variables.chain(setup.agent.command).collect();
+    let wrapper =
+        format!("#!/bin/sh\nexec env {} \"$@\"\n", shlex::try_join(words.iter().map(String::as_str)).unwrap());
+    fs::write(scratch.path().join(program), wrapper).unwrap();
+    fs::set_permissions(scratch.path().join(program), fs::Permissions::from_mode(0o755)).unwrap();
+
+    let mut demo = Demo::start(&format!("{}:{}", scratch.path().display(), std::env::var("PATH").unwrap()), arguments);
+    let link = demo.prints("http://").await;
+    visit(&[&link, "ask", &model.answer("Said the model.").prompt(), "Said the model."]).await;
+    demo.end(Signal::INT).await;
+}
+
+async fn visit(arguments: &[&str]) {
+    let path = std::env::var("PATH").unwrap();
+    let chromium = std::env::split_paths(&path).map(|folder| folder.join("chromium")).find(|file| file.exists());
+    let visit = Command::new("node")
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/demo.cjs"))
+        .arg(chromium.expect("chromium is on PATH"))
+        .args(arguments)
+        .env("NODE_PATH", node_modules())
+        .status();
+    assert!(visit.await.unwrap().success());
 }
 
 #[tokio::test]
@@ -87,16 +127,8 @@ async fn what_it_cannot_have_is_named() {
 #[tokio::test]
 #[ignore = "needs Chromium and playwright-core"]
 async fn a_visitor_can_try_everything_in_a_browser() {
-    let path = std::env::var("PATH").unwrap();
-    let chromium = std::env::split_paths(&path).map(|folder| folder.join("chromium")).find(|file| file.exists());
-    let mut demo = Demo::start(&path, &["--agent", "scripted"]);
-    let visit = Command::new("node")
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/demo.cjs"))
-        .arg(chromium.expect("chromium is on PATH"))
-        .args([&demo.prints("http://").await, concat!(env!("CARGO_TARGET_TMPDIR"), "/demo")])
-        .env("NODE_PATH", node_modules())
-        .status();
-    assert!(visit.await.unwrap().success());
+    let mut demo = Demo::start(&std::env::var("PATH").unwrap(), &["--agent", "scripted"]);
+    visit(&[&demo.prints("http://").await, "tour", concat!(env!("CARGO_TARGET_TMPDIR"), "/demo")]).await;
     demo.prints("For another browser").await;
-    demo.interrupt().await;
+    demo.end(Signal::INT).await;
 }

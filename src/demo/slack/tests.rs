@@ -265,3 +265,25 @@ async fn an_uploaded_file_comes_back_only_with_the_token() {
     assert_eq!(download().bearer_auth(app.slack.bot_token()).send().await.unwrap().text().await.unwrap(), "abc");
     assert!(download().send().await.unwrap().error_for_status().unwrap().text().await.unwrap().contains("Sign in"));
 }
+
+#[tokio::test]
+async fn a_thousand_waiters_are_each_woken_by_their_own_thread_alone() {
+    let app = App::new().await;
+    let ana = app.ana.via(Delivery::Withheld);
+    let threads: Vec<_> = (0..1_000).map(|_| ana.post(&app.thread.channel, "hello").thread()).collect();
+    let wait = |thread: &ThreadId| {
+        let (slack, thread, mut looks) = (app.slack.clone(), thread.clone(), 0);
+        tokio::spawn(async move {
+            let look = |workspace: &Workspace| {
+                looks += 1;
+                workspace.thread(&thread).nth(1).map(|_| looks)
+            };
+            slack.until_in(&thread, look).await
+        })
+    };
+    let waiters: Vec<_> = threads.iter().map(wait).collect();
+    for (thread, waiter) in threads.iter().zip(waiters) {
+        ana.reply(thread, "done");
+        assert!(waiter.await.unwrap() <= 2);
+    }
+}

@@ -1,6 +1,6 @@
 //! Which messages start a turn, and what the agent and the thread get of them.
 
-use turnwatch::demo::slack::{Delivery, Draft, File, Part, Role};
+use turnwatch::demo::slack::{Delivery, Draft, File, Options, Part, Role};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::Bot;
@@ -77,13 +77,17 @@ async fn talk_that_is_not_for_the_bot_starts_nothing() {
 
 #[tokio::test]
 async fn another_bot_starts_and_stops_nothing_even_if_it_is_listed() {
-    let bot = Bot::running_with("access.users = ['U0ANA000001', 'U0PAGER0001']").await;
+    let mut bot = Bot::new(Options::default()).await;
     let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
+    bot.configure(&format!("access.users = ['{}', '{}']", bot.ana.id, pager.id));
+    bot.start().await;
     let busy = Busy::start(&bot, &bot.ana).await;
     bot.hears(&pager.post(&bot.channel, "@turnwatch say paged")).await;
     bot.hears(&pager.reply(&busy.thread, "stop")).await;
     bot.hears(&pager.react(&busy.placeholder.id, "octagonal_sign")).await;
-    busy.ends_well(&bot).await;
+    busy.gate.open();
+    let outcome = bot.says(&busy.thread, "").await.text();
+    assert!(outcome.contains("finished"), "{outcome}");
     assert_eq!((bot.prompts().len(), bot.cancels()), (1, 0));
     bot.finish().await;
 }

@@ -55,6 +55,7 @@ async fn a_turn_that_a_crash_cut_off_runs_again_only_when_asked() {
     let notice = bot.says(&busy.thread, "Interrupted by a restart").await;
     assert_eq!(bot.prompts().len(), 1);
     bot.ana.via(Delivery::Twice).click(&button(&notice, "Continue"));
+    bot.tells(&bot.ana, "used already").await;
     busy.ends_well(&bot).await;
     goes_on(&bot, &busy.thread).await;
     assert_eq!(bot.prompts().len(), 3);

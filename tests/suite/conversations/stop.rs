@@ -125,6 +125,7 @@ async fn a_stop_at_the_top_of_a_direct_message_acts_like_the_command() {
     let (direct, gate) = (bot.ana.direct_channel(), bot.gate());
     let busy = Busy::watch(&bot, bot.ana.post(&direct, &gate.to_string()).thread(), gate).await;
     bot.ana.post(&direct, "stop");
+    bot.tells(&bot.ana, "Stopping your thread").await;
     bot.says(&busy.thread, "Stopped by Ana").await;
     assert_eq!(bot.prompts().len(), 1);
     bot.finish().await;

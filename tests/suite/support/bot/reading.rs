@@ -150,5 +150,5 @@ fn standing(workspace: &Workspace) -> impl Iterator<Item = &Message> {
 fn is_placeholder(content: &Content) -> bool {
     let text = content.shown();
     let text = text.trim_start_matches(|c: char| !c.is_alphabetic());
-    ["Working on it", "Waiting", "Stopping…"].iter().any(|opening| text.starts_with(opening))
+    ["Working on it", "Waiting for", "Checking how far", "Stopping…"].iter().any(|opening| text.starts_with(opening))
 }
