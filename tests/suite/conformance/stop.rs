@@ -75,7 +75,8 @@ pub async fn a_stop_ends_commands_in_the_foreground_and_background(stage: &mut S
 async fn stop_helpers(stage: &Stage, depth: usize) -> Sweep {
     let last = stage.model.script([Step::run(LONG)]);
     let mut agent = stage.start().await;
-    keep_busy(stage, &mut agent, [stage.model.helpers(depth, &last)]).await;
+    // Claude Code's terminal interface never waits for a helper, so the model keeps the run open.
+    keep_busy(stage, &mut agent, [stage.model.helpers(depth, &last), Step::Pause]).await;
 
     let sweep = agent.stop_everything().await;
 
