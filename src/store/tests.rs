@@ -1,1 +1,95 @@
 //! The store, on real files.
+
+use std::os::unix::fs::PermissionsExt;
+
+use tempfile::tempdir;
+
+use super::*;
+use crate::conversation::notice::Notice;
+use crate::conversation::{File, MessageState, Record, Saved, Serial, ThreadId, Time, Ts, Write};
+
+fn thread() -> ThreadId {
+    ThreadId { channel: "C1".into(), root: Ts(1) }
+}
+
+fn change(at: i64, records: Vec<Record>, writes: Vec<Write>) -> Change {
+    let (thread, saved, durability) = (thread(), Saved::default(), Durability::Synced);
+    Change::Thread(Box::new(ThreadChange {
+        thread,
+        saved,
+        caught_up: Ts(1),
+        records,
+        writes,
+        at: Time(at),
+        durability,
+    }))
+}
+
+fn message(ts: i64) -> Record {
+    Record::Message {
+        ts: Ts(ts),
+        client_id: None,
+        author: None,
+        text: "'); DROP TABLE messages; \0".into(),
+        state: MessageState::Queued,
+    }
+}
+
+#[tokio::test]
+async fn its_files_are_for_their_owner_only() {
+    let parent = tempdir().unwrap();
+    let dir = parent.path().join("a/b");
+    let store = Store::open(&dir).unwrap();
+    store.commit(change(1, vec![message(1)], vec![])).await.unwrap();
+    let files = std::fs::read_dir(&dir).unwrap().map(|entry| entry.unwrap().path());
+    let modes = Vec::from_iter(files.chain([dir]).map(|path| path.metadata().unwrap().permissions().mode() & 0o777));
+    assert_eq!(modes, [0o600, 0o600, 0o600, 0o600, 0o700]);
+}
+
+#[test]
+fn a_second_bot_a_newer_format_and_a_damaged_file_are_refused() {
+    let dirs = [(); 3].map(|()| tempdir().unwrap());
+    let _first = Store::open(dirs[0].path()).unwrap();
+    Database::open(dirs[1].path()).unwrap().connection.pragma_update(None, "user_version", 99).unwrap();
+    std::fs::write(dirs[2].path().join("turnwatch.db"), "these are not the pages of a database").unwrap();
+    let errors = dirs.each_ref().map(|dir| Store::open(dir.path()).unwrap_err());
+    assert!(matches!(errors, [Error::InUse(_), Error::Newer { found: 99, .. }, Error::Damaged { .. }]), "{errors:?}");
+}
+
+#[tokio::test]
+async fn a_change_that_fails_leaves_nothing_and_takes_no_other_with_it() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    let twice = vec![message(1), Record::TurnBegan(Serial(1), "U".into()), Record::TurnBegan(Serial(1), "U".into())];
+    let (bad, good) =
+        tokio::join!(store.commit(change(1, twice, vec![])), store.commit(change(1, vec![message(2)], vec![])));
+    assert!(bad.is_err() && good.is_ok() && *store.writable().borrow());
+    assert_eq!(store.read().history(&thread()).unwrap().len(), 1);
+}
+
+#[test]
+fn a_newer_write_takes_the_row_and_the_older_one_cannot_settle_it() {
+    let mut database = Database::in_memory();
+    let file = Write::Upload(Serial(2), File { name: "a.bin".into(), bytes: [0, 255].into() });
+    let older = database.commit([change(1, vec![], vec![Write::Show(Serial(1), Notice::Stopping)])].iter()).unwrap();
+    database.commit([change(2, vec![], vec![Write::Remove(Serial(1)), file.clone()])].iter()).unwrap();
+    let delivery = Delivery { row: older[0].outgoing[0].clone(), posted: Some(Ts(9)), end: Some(Ok(())) };
+    database.commit([Change::Delivery(delivery)].iter()).unwrap();
+    let rows = Vec::from_iter(database.outbox().unwrap().into_iter().map(|row| (row.at, (*row.write).clone())));
+    assert_eq!(rows, [(Time(1), Write::Remove(Serial(1))), (Time(2), file)]);
+    assert_eq!(database.posted(&thread(), Serial(1)).unwrap(), Some(Ts(9)));
+}
+
+#[test]
+fn pruning_removes_old_history_in_batches_but_none_of_an_unfinished_thread() {
+    let mut database = Database::in_memory();
+    database
+        .commit([change(1, (0..300).map(message).collect(), vec![]), change(9, vec![message(300)], vec![])].iter())
+        .unwrap();
+    let prune = |database: &mut Database| database.commit([Change::Prune(Time(5))].iter()).unwrap()[0].pruned;
+    database.connection.execute("UPDATE threads SET unfinished = 1", []).unwrap();
+    assert_eq!(prune(&mut database), 0);
+    database.connection.execute("UPDATE threads SET unfinished = 0", []).unwrap();
+    assert_eq!([(); 3].map(|()| prune(&mut database)), [200, 100, 0]);
+    assert_eq!(database.thread_of_message(&thread().channel, Ts(300)).unwrap(), Some(thread()));
+}

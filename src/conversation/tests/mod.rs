@@ -1,1 +1,333 @@
-//! Conversations with the core, on virtual time.
+//! Conversations with the core, on virtual time. Each test is named after the behaviour or the race that it pins.
+
+mod cards;
+mod follow_ups;
+mod goals;
+mod intake;
+mod recovery;
+mod stop;
+mod tasks;
+mod turns;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::agent::*;
+use super::notice::*;
+use super::pool::{Demand, Slot};
+use super::*;
+use crate::config::{Access, Channel, Folder, Limits};
+
+const START: Time = Time(1_800_000_000_000);
+const ANA: &str = "ana";
+const BEN: &str = "ben";
+
+/// One thread. Slots are granted, processes launched and prompts composed at once; the test plays the agent.
+struct Thread {
+    core: Conversation,
+    channel: Channel,
+    limits: Limits,
+    abilities: Abilities,
+    gate: Gate,
+    now: Time,
+    wake: Option<Time>,
+    /// What Slack shows, in order.
+    posts: Vec<(Serial, Notice)>,
+    marks: Vec<(Ts, Mark)>,
+    states: BTreeMap<Ts, MessageState>,
+    hint: Option<Hint>,
+    /// What the test has not looked at yet.
+    commands: Vec<Command>,
+    start: Option<Start>,
+    /// Whether slots and compositions are left to the test.
+    holding: bool,
+    runs: u32,
+}
+
+impl Thread {
+    fn new() -> Self {
+        let (agent, agents) = ("main".to_owned(), vec!["main".to_owned(), "other".to_owned()]);
+        let (folder, follow_ups) = (Folder::Scratch, crate::config::FollowUps::Steer);
+        Self {
+            core: Conversation::new(Ts::from(START + Duration::from_millis(1)), Saved::default()),
+            channel: Channel {
+                access: Access::default(),
+                agent,
+                agents,
+                folder,
+                follow_ups,
+                model: None,
+                instructions: None,
+            },
+            limits: Limits::default(),
+            abilities: Abilities {
+                steer: true,
+                history: true,
+                goals: true,
+                prose: true,
+                choose_model: true,
+                settle: Duration::from_secs(2),
+                ..Abilities::default()
+            },
+            gate: Gate::Open,
+            now: START,
+            wake: None,
+            posts: Vec::new(),
+            marks: Vec::new(),
+            states: BTreeMap::new(),
+            hint: None,
+            commands: Vec::new(),
+            start: None,
+            holding: false,
+            runs: 0,
+        }
+    }
+
+    /// With a turn running for one message, and its placeholder up.
+    fn working() -> (Self, Ts) {
+        let mut thread = Self::new();
+        let first = thread.say("first");
+        thread.ready();
+        thread.take_prompt();
+        thread.wait(3);
+        (thread, first)
+    }
+
+    fn feed(&mut self, input: Input) {
+        let abilities = self.channel.agents.iter().map(|name| (name.clone(), self.abilities)).collect();
+        let policy = Policy {
+            channel: &self.channel,
+            limits: &self.limits,
+            abilities: &abilities,
+            session_status: false,
+            gate: self.gate,
+        };
+        let effects = self.core.handle(input, &policy, self.now);
+        (self.wake, self.hint) = (effects.wake.map(|(at, _)| at), effects.hint.or(self.hint.take()));
+        effects.writes.into_iter().for_each(|write| self.write(write));
+        for record in effects.records {
+            match record {
+                Record::Message { ts, state, .. } => _ = self.states.entry(ts).or_insert(state),
+                Record::MessageMoved(ts, state) => _ = self.states.insert(ts, state),
+                _ => {}
+            }
+        }
+        for command in effects.commands {
+            match command {
+                Command::Compose(draft) if !self.holding => self.compose(&draft),
+                Command::Start(start) => {
+                    self.start = Some(start);
+                    self.report(Report::Launched);
+                }
+                command => self.commands.push(command),
+            }
+        }
+        if let (Demand::Wants(ticket, _), false) = (self.core.demand(), self.holding) {
+            self.feed(Input::Slot(Slot::Granted(ticket)));
+        }
+    }
+
+    fn write(&mut self, write: Write) {
+        match write {
+            Write::Show(post, notice) => match self.posts.iter_mut().find(|(id, _)| *id == post) {
+                Some((_, shown)) => *shown = notice,
+                None => self.posts.push((post, notice)),
+            },
+            Write::Remove(post) => self.posts.retain(|(id, _)| *id != post),
+            Write::Mark(ts, mark) => self.marks.push((ts, mark)),
+            Write::Unmark(ts, mark) => self.marks.retain(|it| *it != (ts, mark)),
+            Write::Upload(..) | Write::Status(_) => {}
+        }
+    }
+
+    fn compose(&mut self, draft: &prompt::Draft) {
+        let text = draft.text(ToString::to_string, &[]);
+        self.feed(Input::Composed(Prompt { id: draft.id.clone(), text, images: Vec::new() }, Vec::new()));
+    }
+
+    fn wait(&mut self, seconds: u64) {
+        let until = self.now + Duration::from_secs(seconds);
+        while let Some(at) = self.wake.filter(|at| *at <= until) {
+            self.now = at;
+            self.feed(Input::Tick);
+        }
+        self.now = until;
+    }
+
+    fn stamp(&mut self) -> Ts {
+        self.now = self.now + Duration::from_millis(1);
+        self.now.into()
+    }
+
+    /// Written now, and delivered when the test says.
+    fn written(&mut self, user: &str, audience: Audience, text: &str) -> Message {
+        let (ts, author) = (self.stamp(), Author::Person(user.into()));
+        Message {
+            ts,
+            revised: ts,
+            client_id: None,
+            author,
+            allowed: true,
+            audience,
+            body: Body { text: text.into(), ..Body::default() },
+        }
+    }
+
+    fn say_as(&mut self, user: &str, audience: Audience, text: &str) -> Ts {
+        let message = self.written(user, audience, text);
+        self.feed(Input::Said(message.clone()));
+        message.ts
+    }
+
+    fn say(&mut self, text: &str) -> Ts {
+        self.say_as(ANA, Audience::Bot, text)
+    }
+
+    fn stop(&mut self, aim: Aim) {
+        let at = self.stamp();
+        self.feed(Input::Stop(Stop::new(Way::Button, &BEN.into(), at, Some(at), aim)));
+    }
+
+    fn press_stop(&mut self, turn: Serial) {
+        let at = self.stamp();
+        self.stop(Aim::Turn(turn, Some(at)));
+    }
+
+    fn click(&mut self, post: Serial, choice: Choice) {
+        let at = self.stamp();
+        self.feed(Input::Click(Click { by: BEN.into(), at, post, choice }));
+    }
+
+    fn report(&mut self, report: Report) {
+        self.feed(Input::Agent(self.start.as_ref().expect("no agent has started").generation, report));
+    }
+
+    fn agent(&mut self, event: Event) {
+        self.report(Report::Event(event));
+    }
+
+    fn ready(&mut self) {
+        self.ready_with(Vec::new());
+    }
+
+    fn ready_with(&mut self, fates: Vec<(PromptId, Fate)>) {
+        self.agent(Event::Session("session".into()));
+        self.agent(Event::Ready { fates });
+    }
+
+    fn gone(&mut self, exit: Exit) {
+        self.report(Report::Gone(exit, Ok(())));
+    }
+
+    #[track_caller]
+    fn next(&mut self) -> Command {
+        assert!(!self.commands.is_empty(), "nothing was sent; the thread shows {:#?}", self.posts);
+        self.commands.remove(0)
+    }
+
+    #[track_caller]
+    fn instruction(&mut self) -> Instruction {
+        match self.next() {
+            Command::Instruct(instruction) => instruction,
+            other => panic!("{other:?} is no instruction"),
+        }
+    }
+
+    #[track_caller]
+    fn prompt(&mut self) -> Prompt {
+        match self.instruction() {
+            Instruction::Prompt(prompt) => prompt,
+            other => panic!("{other:?} is no prompt"),
+        }
+    }
+
+    #[track_caller]
+    fn order(&mut self) -> StopOrder {
+        match self.instruction() {
+            Instruction::Stop(order) => order,
+            other => panic!("{other:?} is no Stop"),
+        }
+    }
+
+    fn begin_run(&mut self) {
+        self.runs += 1;
+        self.agent(Event::RunStarted(self.runs.to_string().into()));
+    }
+
+    /// The agent begins a run with the prompt that it was sent.
+    #[track_caller]
+    fn take_prompt(&mut self) -> Prompt {
+        let prompt = self.prompt();
+        self.begin_run();
+        self.agent(Event::Received(prompt.id.clone()));
+        prompt
+    }
+
+    fn end_run(&mut self, end: RunEnd) {
+        self.agent(Event::RunEnded(self.runs.to_string().into(), end));
+    }
+
+    fn answer(&mut self, text: &str) {
+        self.end_run(RunEnd::Answered(text.into()));
+    }
+
+    /// The agent carries out the Stop that it was sent.
+    #[track_caller]
+    fn confirm_stop(&mut self) -> Reach {
+        let order = self.order();
+        if let Reach::Run { .. } = order.reach {
+            self.end_run(RunEnd::Interrupted);
+        }
+        self.agent(Event::Swept(order.id, Sweep::default()));
+        order.reach
+    }
+
+    fn crash(&mut self) {
+        let saved = serde_json::from_str(&serde_json::to_string(self.core.saved()).unwrap()).unwrap();
+        (self.core, self.commands, self.start) = (Conversation::new(self.core.root, saved), Vec::new(), None);
+        self.feed(Input::Revived(Outage::Restart));
+    }
+
+    fn turn(&self) -> Serial {
+        self.core.saved().turn_id().expect("no turn is running")
+    }
+
+    fn shown(&self) -> Vec<&Notice> {
+        self.posts.iter().map(|(_, notice)| notice).collect()
+    }
+
+    #[track_caller]
+    fn last(&self) -> (Serial, Notice) {
+        self.posts.last().expect("the thread shows nothing").clone()
+    }
+
+    fn answers(&self) -> Vec<&str> {
+        self.posts
+            .iter()
+            .filter_map(|(_, it)| if let Notice::Answer(text, _) = it { Some(text.as_str()) } else { None })
+            .collect()
+    }
+
+    fn progress(&self) -> Option<&Progress> {
+        self.posts.iter().find_map(|(_, it)| if let Notice::Placeholder(progress) = it { Some(progress) } else { None })
+    }
+
+    fn receipts(&self) -> Vec<&Receipt> {
+        self.posts
+            .iter()
+            .filter_map(|(_, it)| if let Notice::Stopped(receipt) = it { Some(receipt) } else { None })
+            .collect()
+    }
+}
+
+fn failure(failure: Failure) -> Notice {
+    Notice::Offer(Occasion::Failure(failure), None)
+}
+
+fn task(id: &str) -> Task {
+    Task { id: id.into(), kind: TaskKind::Helper, title: id.into() }
+}
+
+fn goal(status: GoalStatus) -> Option<Goal> {
+    Some(Goal { objective: "tidy up".into(), status, tokens_used: 0, token_budget: None })
+}

@@ -1,6 +1,6 @@
 //! The real core, ledger, store, slot pool and outbox plan on virtual time, among seeded people, agents and faults.
 //!
-//! `TURNWATCH_SEEDS=0..1000000` chooses the seeds. A single one, `TURNWATCH_SEEDS=42`, also prints all that happens.
+//! `cargo test` tries a few seeds. `scripts/simulate` tries many, or replays one.
 
 mod agent;
 mod people;
@@ -14,7 +14,7 @@ use std::ops::Range;
 use self::rules::Rule;
 use self::world::World;
 
-const SEEDS: Range<u64> = 0..3000;
+const SEEDS: Range<u64> = 0..100;
 
 /// A mistake made on purpose, to show that the rules notice it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,8 +41,8 @@ fn every_seed_keeps_the_promises() {
     let first_failure = |worker| {
         let mut own = seeds.clone().skip(worker).step_by(workers);
         own.find_map(|seed| match std::panic::catch_unwind(|| World::new(seed, None, verbose).run()) {
-            Ok(broken) => broken.first().map(|(rule, how)| format!("TURNWATCH_SEEDS={seed} breaks {rule:?}: {how}")),
-            Err(_) => Some(format!("TURNWATCH_SEEDS={seed} panics")),
+            Ok(broken) => broken.first().map(|(rule, how)| format!("`scripts/simulate {seed}` breaks {rule:?}: {how}")),
+            Err(_) => Some(format!("`scripts/simulate {seed}` panics")),
         })
     };
     let failures: Vec<_> = std::thread::scope(|scope| {
@@ -63,7 +63,7 @@ fn each_rule_catches_the_mistake_that_breaks_it() {
         (Sabotage::KeepPlaceholders, Rule::NothingLeftStanding),
     ] {
         let caught = |seed| World::new(seed, Some(sabotage), false).run().iter().any(|(broken, _)| *broken == rule);
-        assert!(SEEDS.into_iter().any(caught), "{rule:?} does not notice {sabotage:?}");
+        assert!((0..1000).any(caught), "{rule:?} does not notice {sabotage:?}");
     }
 }
 

@@ -1,0 +1,77 @@
+use super::*;
+
+fn ask(thread: &mut Thread, id: &str, subject: Subject) -> Serial {
+    thread.agent(Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject }));
+    thread.last().0
+}
+
+fn asking() -> (Thread, Serial) {
+    let (mut thread, _) = Thread::working();
+    let card = ask(&mut thread, "1", Subject::Command("rm -r build".into()));
+    (thread, card)
+}
+
+fn closing(thread: &Thread) -> Option<Closing> {
+    thread.posts.iter().find_map(|(_, it)| if let Notice::Card(_, closing) = it { closing.clone() } else { None })
+}
+
+#[test]
+fn the_first_answer_wins() {
+    let (mut thread, card) = asking();
+    thread.click(card, Choice::Deny);
+    thread.click(card, Choice::Allow);
+    assert_eq!(thread.commands, [Command::Instruct(Instruction::Reply("1".into(), Reply::Deny))]);
+    assert_eq!(
+        (closing(&thread), thread.hint),
+        (Some(Closing::Chosen(BEN.into(), Reply::Deny)), Some(Hint::CardClosed))
+    );
+}
+
+#[test]
+fn a_parked_turn_waits_until_its_card_is_denied_by_time() {
+    let (mut thread, _) = asking();
+    thread.agent(Event::Idle(RunEnd::Silent));
+    thread.wait(thread.limits.approval.as_secs() - 1);
+    assert_eq!(thread.progress().unwrap().doing, Doing::WaitingForPerson);
+    thread.wait(1);
+    assert_eq!(thread.instruction(), Instruction::Reply("1".into(), Reply::Deny));
+}
+
+#[test]
+fn allowing_for_the_thread_covers_that_very_command_only() {
+    let (mut thread, card) = asking();
+    thread.click(card, Choice::AllowForThread);
+    thread.next();
+    ask(&mut thread, "2", Subject::Command("rm -r build".into()));
+    ask(&mut thread, "3", Subject::Command("rm -r build /".into()));
+    assert_eq!(thread.commands, [Command::Instruct(Instruction::Reply("2".into(), Reply::Allow))]);
+}
+
+#[test]
+fn a_click_that_races_a_stop_allows_nothing() {
+    let (mut thread, card) = asking();
+    thread.say("stop");
+    thread.click(card, Choice::Allow);
+    thread.confirm_stop();
+    assert_eq!((&thread.commands[..], closing(&thread)), (&[][..], Some(Closing::Stopped)));
+}
+
+#[test]
+fn the_end_of_the_turn_or_a_restart_closes_the_card() {
+    let (mut ended, mut crashed) = (asking().0, asking().0);
+    ended.answer("Never mind");
+    crashed.crash();
+    assert_eq!((closing(&ended), closing(&crashed)), (Some(Closing::TurnEnded), Some(Closing::Restart)));
+}
+
+#[test]
+fn questions_take_a_button_or_typed_words_one_at_a_time() {
+    let (mut thread, _) = Thread::working();
+    let question = |text: &str| Question { text: text.into(), options: vec!["Red".into(), "Blue".into()] };
+    let card = ask(&mut thread, "1", Subject::Questions(vec![question("Walls?"), question("Door?")]));
+    thread.click(card, Choice::Option { question: 0, option: 1 });
+    thread.click(card, Choice::Option { question: 0, option: 0 });
+    thread.say_as(ANA, Audience::Unstated, "green");
+    let answers = Reply::Answers(vec!["Blue".into(), "green".into()]);
+    assert_eq!(thread.commands, [Command::Instruct(Instruction::Reply("1".into(), answers))]);
+}

@@ -1,0 +1,109 @@
+use super::*;
+
+#[test]
+fn one_run_can_answer_several_messages() {
+    let (mut thread, first) = Thread::working();
+    let second = thread.say("second");
+    let steered = thread.prompt();
+    assert_eq!((thread.states[&second], &thread.marks[..]), (MessageState::Sent, &[(second, Mark::Waiting)][..]));
+    thread.agent(Event::Received(steered.id));
+    thread.answer("Both");
+    assert_eq!([thread.states[&first], thread.states[&second]], [MessageState::Answered; 2]);
+    assert_eq!((thread.posts.len(), &thread.marks[..]), (1, &[][..]));
+}
+
+#[test]
+fn a_late_echo_settles_its_message_late() {
+    let (mut thread, _) = Thread::working();
+    let second = thread.say("second");
+    let steered = thread.prompt();
+    thread.answer("One");
+    assert_eq!(thread.states[&second], MessageState::Sent);
+    thread.begin_run();
+    thread.agent(Event::Received(steered.id));
+    thread.answer("Two");
+    assert_eq!((thread.answers(), thread.states[&second]), (vec!["One", "Two"], MessageState::Answered));
+    assert_eq!(thread.commands, []);
+}
+
+#[test]
+fn a_repeated_or_unknown_echo_takes_no_other_place() {
+    let mut thread = Thread::new();
+    thread.say("first");
+    thread.ready();
+    let first = thread.take_prompt();
+    let second = thread.say("second");
+    thread.agent(Event::Received(first.id));
+    thread.agent(Event::Received("".into()));
+    assert_eq!(thread.states[&second], MessageState::Sent);
+}
+
+#[test]
+fn a_harness_that_cannot_steer_queues() {
+    let (mut thread, _) = Thread::working();
+    thread.abilities.steer = false;
+    thread.say("second");
+    assert_eq!(thread.commands, []);
+    thread.answer("One");
+    assert_eq!(thread.prompt().text, "From ana: second");
+}
+
+#[test]
+fn waiting_messages_run_in_the_order_in_which_they_were_written() {
+    let (mut thread, _) = Thread::working();
+    let earlier = thread.written(ANA, Audience::Bot, "!queue earlier");
+    thread.say("!queue later");
+    thread.feed(Input::Said(earlier));
+    thread.answer("One");
+    assert_eq!(thread.prompt().text, "From ana: earlier");
+}
+
+#[test]
+fn a_waiting_message_can_be_edited_or_deleted() {
+    let (mut thread, _) = Thread::working();
+    let (deleted, edited) = (thread.say("!queue one"), thread.say("!queue two"));
+    let [older, newer] =
+        ["!queue stale", "!queue fresh"].map(|text| Message { ts: edited, ..thread.written(ANA, Audience::Bot, text) });
+    thread.feed(Input::Deleted(deleted));
+    thread.feed(Input::Edited(newer));
+    thread.feed(Input::Edited(older));
+    thread.answer("One");
+    assert_eq!((thread.prompt().text.as_str(), thread.states[&deleted]), ("From ana: fresh", MessageState::Withdrawn));
+}
+
+fn steered_when_the_agent_died() -> (Thread, Ts, PromptId) {
+    let (mut thread, _) = Thread::working();
+    let second = thread.say("second");
+    let steered = thread.prompt();
+    thread.gone(Exit::Failed("was killed".into()));
+    assert_eq!(thread.start.as_ref().unwrap().inquire, std::slice::from_ref(&steered.id));
+    (thread, second, steered.id)
+}
+
+#[test]
+fn a_message_that_died_unread_with_its_agent_is_sent_again() {
+    let (mut thread, _, id) = steered_when_the_agent_died();
+    thread.ready_with(vec![(id, Fate::NeverReceived)]);
+    assert_eq!(thread.prompt().text, "From ana: second");
+}
+
+#[test]
+fn a_message_that_history_shows_as_run_is_not_run_twice() {
+    let (mut thread, second, id) = steered_when_the_agent_died();
+    thread.ready_with(vec![(id, Fate::Ran("1".into(), RunEnd::Interrupted))]);
+    assert_eq!((&thread.commands[..], thread.states[&second], thread.posts.len()), (&[][..], MessageState::Failed, 1));
+}
+
+#[test]
+fn where_history_cannot_tell_delivery_is_unconfirmed() {
+    let (mut thread, second, _) = steered_when_the_agent_died();
+    thread.ready();
+    assert_eq!((&thread.commands[..], thread.last().1), (&[][..], Notice::Offer(Occasion::Unconfirmed(second), None)));
+}
+
+#[test]
+fn a_mid_turn_message_is_posted_and_the_turn_stays_open() {
+    let (mut thread, _) = Thread::working();
+    thread.agent(Event::Said("Halfway".into()));
+    assert!(thread.answers() == ["Halfway"] && thread.progress().is_some());
+}

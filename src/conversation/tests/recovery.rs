@@ -1,0 +1,85 @@
+use super::*;
+
+fn crashed() -> (Thread, PromptId) {
+    let (mut thread, _) = Thread::working();
+    thread.crash();
+    let id = thread.start.as_ref().unwrap().inquire[0].clone();
+    (thread, id)
+}
+
+#[test]
+fn a_cut_off_turn_that_did_finish_is_answered() {
+    let (mut thread, id) = crashed();
+    thread.ready_with(vec![(id, Fate::Ran("1".into(), RunEnd::Answered("Done".into())))]);
+    assert_eq!((thread.answers(), thread.posts.len(), &thread.commands[..]), (vec!["Done"], 1, &[][..]));
+}
+
+#[test]
+fn a_prompt_that_was_received_is_never_rerun_unasked() {
+    let (mut thread, id) = crashed();
+    thread.ready_with(vec![(id, Fate::NeverReceived)]);
+    assert_eq!(thread.shown(), [&Notice::Offer(Occasion::Restart { unconfirmed: false }, None)]);
+    assert_eq!(thread.commands, []);
+    thread.click(thread.last().0, Choice::Accept);
+    assert!(thread.prompt().text.ends_with("Go on with it:\n> first"));
+}
+
+#[test]
+fn a_missed_stop_applies_before_anything_runs() {
+    let (mut thread, first) = Thread::working();
+    let waiting = thread.say("!queue second");
+    thread.gate = Gate::CatchingUp;
+    thread.crash();
+    thread.say("stop");
+    thread.gate = Gate::Open;
+    thread.feed(Input::Tick);
+    assert_eq!([thread.states[&first], thread.states[&waiting]], [MessageState::Stopped, MessageState::Withdrawn]);
+    assert_eq!((thread.posts.len(), thread.start), (1, None));
+}
+
+#[test]
+fn a_lost_session_starts_afresh_once_and_says_so() {
+    let (mut thread, _) = Thread::working();
+    thread.answer("One");
+    thread.crash();
+    thread.say("second");
+    thread.gone(Exit::SessionLost);
+    assert_eq!((thread.last().1, &thread.start.as_ref().unwrap().session), (Notice::SessionLost, &None));
+    thread.gone(Exit::SessionLost);
+    assert!(matches!(thread.last().1, Notice::Offer(Occasion::Failure(_), None)) && thread.core.is_dormant());
+}
+
+#[test]
+fn a_shutdown_leaves_no_placeholder_and_waiting_messages_run_afterwards() {
+    let (mut thread, _) = Thread::working();
+    thread.gate = Gate::Draining;
+    thread.say("second");
+    thread.feed(Input::Shutdown);
+    assert_eq!(thread.shown(), [&Notice::Offer(Occasion::Restart { unconfirmed: false }, None)]);
+    assert_eq!(thread.commands, [Command::End]);
+    thread.gate = Gate::Open;
+    thread.crash();
+    thread.ready();
+    assert_eq!(thread.prompt().text, "From ana: second");
+}
+
+#[test]
+fn an_old_message_is_offered_instead_of_run() {
+    let mut thread = Thread::new();
+    let message = thread.written(ANA, Audience::Bot, "first");
+    thread.wait(3601);
+    thread.feed(Input::Said(message));
+    assert!(matches!(thread.last().1, Notice::Offer(Occasion::Late(..), None)) && thread.start.is_none());
+    thread.click(thread.last().0, Choice::Accept);
+    thread.ready();
+    assert!(thread.prompt().text.ends_with("From ana: first"));
+}
+
+#[test]
+fn a_panic_fails_the_turn_instead_of_running_it_again() {
+    let mut thread = Thread::new();
+    thread.say("first");
+    thread.core = Conversation::new(thread.core.root, thread.core.saved().clone());
+    thread.feed(Input::Revived(Outage::Panic));
+    assert!(thread.shown() == [&failure(Failure::Panic)] && thread.core.is_dormant());
+}

@@ -1,0 +1,105 @@
+use super::*;
+
+/// A turn has ended, and left two helpers running.
+fn with_helpers() -> (Thread, Vec<Row>) {
+    let (mut thread, _) = Thread::working();
+    thread.agent(Event::Tasks(vec![task("a"), task("b")]));
+    thread.answer("Started them");
+    thread.wait(1);
+    let rows = rows(&thread);
+    assert_eq!(rows.len(), 2);
+    (thread, rows)
+}
+
+fn rows(thread: &Thread) -> Vec<Row> {
+    thread
+        .posts
+        .iter()
+        .find_map(|(_, it)| if let Notice::Tasks(rows) = it { Some(rows.clone()) } else { None })
+        .unwrap()
+}
+
+#[test]
+fn a_row_stops_its_own_task_once() {
+    let (mut thread, listed) = with_helpers();
+    thread.stop(Aim::Task(listed[0].id));
+    thread.stop(Aim::Task(listed[0].id));
+    let order = thread.order();
+    assert_eq!(order.reach, Reach::Tasks(vec!["a".into()]));
+    thread.agent(Event::Tasks(vec![task("b")]));
+    thread.agent(Event::Swept(order.id, Sweep { helpers: 1, ..Sweep::default() }));
+    assert_eq!((&thread.commands[..], rows(&thread)), (&[][..], listed[1..].to_vec()));
+    assert_eq!(Vec::from_iter(thread.receipts().iter().map(|it| it.task.clone())), [Some(task("a"))]);
+}
+
+#[test]
+fn the_button_of_an_ended_run_does_nothing_to_the_next() {
+    let (mut thread, listed) = with_helpers();
+    thread.agent(Event::Tasks(vec![Task { id: "a again".into(), ..task("a") }]));
+    thread.stop(Aim::Task(listed[0].id));
+    assert_eq!((&thread.commands[..], thread.receipts(), &thread.hint), (&[][..], vec![], &None));
+    thread.stop(Aim::Task(rows(&thread)[0].id));
+    assert_eq!(thread.order().reach, Reach::Tasks(vec!["a again".into()]));
+}
+
+#[test]
+fn a_row_never_kills_the_agent() {
+    let (mut thread, listed) = with_helpers();
+    thread.stop(Aim::Task(listed[0].id));
+    thread.order();
+    thread.wait(5);
+    assert_eq!((&thread.commands[..], thread.receipts()[0].unconfirmed, rows(&thread)), (&[][..], true, listed));
+}
+
+#[test]
+fn a_placeholder_spares_the_tasks_of_earlier_turns() {
+    let (mut thread, _) = with_helpers();
+    thread.say("second");
+    thread.take_prompt();
+    thread.agent(Event::Tasks(vec![task("a"), task("b"), task("c")]));
+    thread.press_stop(thread.turn());
+    assert_eq!(thread.order().reach, Reach::Run { spare: vec!["a".into(), "b".into()] });
+}
+
+#[test]
+fn once_newer_work_runs_older_work_ends_by_its_ids() {
+    let (mut thread, _) = with_helpers();
+    let stop = thread.written(ANA, Audience::Bot, "stop");
+    thread.say("second");
+    thread.take_prompt();
+    thread.agent(Event::Tasks(vec![task("a"), task("b"), task("c")]));
+    thread.feed(Input::Said(stop));
+    assert_eq!(thread.confirm_stop(), Reach::Tasks(vec!["a".into(), "b".into()]));
+    thread.answer("Two");
+    assert_eq!(thread.answers(), ["Started them", "Two"]);
+}
+
+#[test]
+fn a_task_that_survives_a_whole_stop_ends_with_the_agent() {
+    let (mut thread, _) = with_helpers();
+    thread.say("stop");
+    let order = thread.order();
+    thread.agent(Event::Swept(order.id, Sweep { remains: Remains::StillRunning, ..Sweep::default() }));
+    assert_eq!(thread.next(), Command::End);
+    thread.gone(Exit::Ended);
+    assert_eq!((&thread.receipts()[0].remedy, rows(&thread)), (&Some(Remedy::AgentEnded), vec![]));
+}
+
+#[test]
+fn background_work_holds_its_slot_but_not_for_ever() {
+    let (mut thread, _) = with_helpers();
+    thread.feed(Input::Slot(Slot::Reclaimed));
+    thread.wait(thread.limits.idle.as_secs());
+    assert_eq!(thread.commands, []);
+    thread.wait(thread.limits.background.as_secs());
+    assert_eq!((thread.next(), rows(&thread)), (Command::End, vec![]));
+    assert_eq!(thread.last().1, Notice::BackgroundExpired(thread.limits.background));
+}
+
+#[test]
+fn a_run_that_the_agent_starts_by_itself_is_answered() {
+    let (mut thread, _) = with_helpers();
+    thread.begin_run();
+    thread.answer("The helper is done");
+    assert_eq!(thread.answers(), ["Started them", "The helper is done"]);
+}

@@ -1,0 +1,133 @@
+use super::*;
+
+#[test]
+fn a_quick_turn_shows_nothing_but_its_answer() {
+    let mut thread = Thread::new();
+    let message = thread.say("hello");
+    thread.ready();
+    assert!(thread.take_prompt().text.ends_with("From ana: hello"));
+    thread.answer("Hi");
+    thread.wait(60);
+    assert_eq!((thread.answers(), thread.posts.len(), &thread.marks[..]), (vec!["Hi"], 1, &[][..]));
+    assert_eq!(thread.states[&message], MessageState::Answered);
+}
+
+#[test]
+fn a_quiet_turn_counts_its_minutes_and_is_never_cut_short() {
+    let (mut thread, _) = Thread::working();
+    assert_eq!(thread.progress(), Some(&Progress { minutes: 0, doing: Doing::Working(None) }));
+    thread.wait(4 * 60);
+    assert_eq!(thread.progress(), Some(&Progress { minutes: 4, doing: Doing::Working(None) }));
+    thread.wait(10 * 3600);
+    assert!(
+        matches!(thread.progress(), Some(Progress { minutes: 604, doing: Doing::Quiet(silence) }) if silence.as_secs() == 604 * 60)
+    );
+    thread.answer("Done");
+    assert_eq!((thread.answers(), thread.progress()), (vec!["Done"], None));
+}
+
+#[test]
+fn a_streamed_token_changes_nothing_that_is_saved() {
+    let (mut thread, _) = Thread::working();
+    let before = (thread.core.saved().clone(), thread.posts.clone());
+    thread.agent(Event::Progress);
+    assert_eq!((thread.core.saved().clone(), thread.posts), before);
+}
+
+#[test]
+fn an_agent_that_goes_idle_without_a_word_is_reported_in_its_own() {
+    let (mut thread, _) = Thread::working();
+    thread.wait(600);
+    thread.agent(Event::Idle(RunEnd::Failed("stream disconnected".into())));
+    thread.wait(1);
+    assert!(thread.progress().is_some());
+    thread.wait(1);
+    assert_eq!(thread.shown(), [&failure(Failure::Error("stream disconnected".into()))]);
+}
+
+#[test]
+fn a_start_that_hangs_names_its_stage_and_the_next_message_works() {
+    let mut thread = Thread::new();
+    thread.say("hello");
+    thread.agent(Event::Stage("resuming the session".into()));
+    thread.wait(60);
+    assert_eq!(thread.shown(), [&failure(Failure::Hung("resuming the session".into()))]);
+    assert_eq!(thread.next(), Command::End);
+    thread.say("again");
+    thread.gone(Exit::Ended);
+    thread.ready();
+    assert!(thread.prompt().text.ends_with("again"));
+}
+
+#[test]
+fn a_slow_clone_is_not_a_hung_agent() {
+    let mut thread = Thread::new();
+    thread.say("hello");
+    thread.report(Report::Preparing("Cloning".into()));
+    thread.wait(600);
+    assert_eq!(thread.progress().unwrap().doing, Doing::Working(Some("Cloning".into())));
+}
+
+#[test]
+fn a_turn_that_only_retries_says_why_and_is_ended_at_the_limit() {
+    let (mut thread, _) = Thread::working();
+    for _ in 0..30 {
+        thread.agent(Event::Retrying("no route".into()));
+        assert_eq!(thread.progress().unwrap().doing, Doing::Retrying("no route".into()));
+        thread.wait(60);
+    }
+    assert_eq!(thread.shown(), [&failure(Failure::OnlyRetried(thread.limits.retrying, "no route".into()))]);
+    assert_eq!(thread.commands, [Command::End]);
+}
+
+#[test]
+fn an_empty_turn_can_be_retried_once() {
+    let (mut thread, _) = Thread::working();
+    thread.end_run(RunEnd::Silent);
+    let (post, notice) = thread.last();
+    assert_eq!(notice, failure(Failure::Empty));
+    thread.click(post, Choice::Accept);
+    thread.click(post, Choice::Accept);
+    assert_eq!(thread.take_prompt().text, "From ana: first");
+    thread.answer("Done");
+    assert_eq!((&thread.commands[..], thread.hint), (&[][..], Some(Hint::OfferGone)));
+}
+
+#[test]
+fn an_event_of_an_earlier_process_or_run_changes_nothing() {
+    let (mut thread, _) = Thread::working();
+    let old = thread.start.clone().unwrap().generation;
+    thread.gone(Exit::Failed("was killed".into()));
+    thread.say("again");
+    thread.ready();
+    thread.take_prompt();
+    thread.feed(Input::Agent(old, Report::Event(Event::RunEnded("2".into(), RunEnd::Answered("Stale".into())))));
+    thread.agent(Event::RunEnded("1".into(), RunEnd::Answered("Stale".into())));
+    assert_eq!(thread.shown(), [&failure(Failure::Error("was killed".into()))]);
+    assert!(thread.core.saved().is_working());
+}
+
+#[test]
+fn an_idle_agent_is_ended_and_its_session_resumed() {
+    let (mut thread, _) = Thread::working();
+    thread.answer("Done");
+    assert_eq!(thread.core.demand(), Demand::Idle);
+    thread.wait(thread.limits.idle.as_secs());
+    assert_eq!(thread.next(), Command::End);
+    thread.gone(Exit::Ended);
+    assert!(thread.core.is_dormant());
+    thread.say("again");
+    assert_eq!(thread.start.unwrap().session, Some("session".into()));
+}
+
+#[test]
+fn a_thread_without_a_slot_is_told_and_waits_without_a_deadline() {
+    let mut thread = Thread { holding: true, ..Thread::new() };
+    let message = thread.say("hello");
+    thread.feed(Input::Slot(Slot::Queued));
+    thread.wait(3600);
+    assert_eq!(
+        (&thread.progress().unwrap().doing, &thread.marks[..]),
+        (&Doing::WaitingForSlot, &[(message, Mark::Waiting)][..])
+    );
+}
