@@ -1,8 +1,10 @@
 //! Gathers what a prompt needs from outside its thread's state: names, files and earlier messages.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
+
+use futures_util::future::join_all;
 
 use super::bot::Bot;
 use crate::conversation::agent::{Image, Prompt};
@@ -44,12 +46,10 @@ pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, workspace: Option<Workspace
     if paths.is_empty() && !draft.body.files.is_empty() && draft.body.text.trim().is_empty() {
         return Input::Uncomposed(draft.id, warnings.join("\n"));
     }
-    let mut names = HashMap::new();
-    for user in draft.people() {
-        if names.len() < MAX_NAMES && !names.contains_key(user) {
-            names.insert(user.clone(), bot.slack.name(user).await);
-        }
-    }
+    let (slack, mut seen) = (&bot.slack, HashSet::new());
+    let people: Vec<_> = draft.people().filter(|user| seen.insert(*user)).take(MAX_NAMES).cloned().collect();
+    let names = join_all(people.iter().map(|user| slack.name(user))).await;
+    let names: HashMap<_, _> = people.into_iter().zip(names).collect();
     let text = draft.text(|user| names.get(user).cloned().unwrap_or_else(|| user.to_string()), &paths);
     Input::Composed(Prompt { id: draft.id, text, images }, warnings)
 }

@@ -1,11 +1,13 @@
 //! Who people are, and what they may do.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::OnceCell;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
 use tracing::warn;
 
 use super::Slack;
@@ -16,11 +18,14 @@ use crate::conversation::{ChannelId, Time, UserId};
 
 /// How long a change in Slack can take to count here.
 const FRESH_FOR: Duration = Duration::from_mins(5);
+/// For what hardly ever changes: a name, and whether someone is a bot.
+const KEPT_FOR: Duration = Duration::from_hours(24);
 const FAILURE_FOR: Duration = Duration::from_secs(5);
 /// How many people or groups are remembered.
 const REMEMBERED: usize = 4096;
 /// A name is not worth a longer wait, and Slack's 3 s for an acknowledgement allow none for a decision.
 const PATIENCE: Duration = Duration::from_millis(1200);
+const LONGEST_LOOKUP: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -38,8 +43,12 @@ pub(super) struct People {
 impl Slack {
     /// What colleagues call the person, or their id if Slack won't say. An old name will do.
     pub async fn name(&self, user: &UserId) -> String {
-        let found = self.people.users.get(user, Duration::from_hours(24), self.look_up(user)).await;
-        found.map_or_else(|_| user.to_string(), |user| user.name)
+        self.user(user, KEPT_FOR).await.map_or_else(|_| user.to_string(), |user| user.name)
+    }
+
+    /// If Slack won't say, it is a person, whose Stop must work all the same.
+    pub async fn is_bot(&self, user: &UserId) -> bool {
+        *user == self.identity.user || self.user(user, KEPT_FOR).await.is_ok_and(|user| user.bot)
     }
 
     /// An error means that it can't be told just now.
@@ -67,17 +76,30 @@ impl Slack {
 
     /// Guests and people from other organisations are out unless they are named.
     async fn is_colleague_in(&self, group: &String, user: &UserId) -> Result<bool, Failure> {
-        let members = self.pacer.call(Method::Groups, Priority::Urgent, || self.api.group_members(group));
-        let members = self.people.groups.get(group, FRESH_FOR, async { members.await.map(Arc::from) }).await?;
-        if !members.contains(user) {
+        if !self.members(group).await?.contains(user) {
             return Ok(false);
         }
-        let user = self.people.users.get(user, FRESH_FOR, self.look_up(user)).await?;
+        let user = self.user(user, FRESH_FOR).await?;
         Ok(user.belongs_to(&self.identity) && !user.guest && !user.bot && !user.deleted)
     }
 
-    async fn look_up(&self, user: &UserId) -> Result<User, Failure> {
-        Box::pin(self.pacer.call(Method::Users, Priority::Urgent, || self.api.user(user))).await
+    async fn members(&self, group: &String) -> Result<Arc<[UserId]>, Failure> {
+        let fetch = || {
+            let (slack, group) = (self.clone(), group.clone());
+            async move {
+                let members = || slack.api.group_members(&group);
+                slack.pacer.call(Method::Groups, Priority::Urgent, members).await.map(Arc::from)
+            }
+        };
+        self.people.groups.get(group, FRESH_FOR, fetch).await
+    }
+
+    async fn user(&self, user: &UserId, fresh_for: Duration) -> Result<User, Failure> {
+        let fetch = || {
+            let (slack, user) = (self.clone(), user.clone());
+            async move { slack.pacer.call(Method::Users, Priority::Urgent, || slack.api.user(&user)).await }
+        };
+        self.people.users.get(user, fresh_for, fetch).await
     }
 }
 
@@ -89,9 +111,9 @@ fn unless_refused(outcome: Result<bool, Failure>) -> Result<bool, Failure> {
     }
 }
 
-type Lookup<V> = Arc<OnceCell<(Time, Result<V, Failure>)>>;
+type Lookup<V> = Shared<BoxFuture<'static, (Time, Result<V, Failure>)>>;
 
-/// Callers that ask at the same time share one call, and get its result in the order in which they asked.
+/// Callers that ask at the same time share one call. It goes on when they give up, so that their next try finds it done.
 struct Cache<K, V>(Mutex<HashMap<K, Lookup<V>>>);
 
 impl<K, V> Default for Cache<K, V> {
@@ -100,33 +122,40 @@ impl<K, V> Default for Cache<K, V> {
     }
 }
 
-impl<K: Clone + Eq + Hash + std::fmt::Display, V: Clone> Cache<K, V> {
-    async fn get(
-        &self,
-        key: &K,
-        fresh_for: Duration,
-        fetch: impl Future<Output = Result<V, Failure>>,
-    ) -> Result<V, Failure> {
-        let fetch = || async {
-            let too_slow = |_| Failure::Uncertain("no reply in time".into());
-            let outcome = tokio::time::timeout(PATIENCE, fetch).await.map_err(too_slow).flatten();
-            (now(), outcome.inspect_err(|failure| warn!("Slack did not say who {key} is: {failure}")))
-        };
-        self.lookup(key, fresh_for).get_or_init(fetch).await.1.clone()
+impl<K: Clone + Eq + Hash + Display, V: Clone + Send + Sync + 'static> Cache<K, V> {
+    async fn get<F>(&self, key: &K, fresh_for: Duration, fetch: impl FnOnce() -> F) -> Result<V, Failure>
+    where
+        F: Future<Output = Result<V, Failure>> + Send + 'static,
+    {
+        let lookup = self.lookup(key, fresh_for, fetch);
+        within(PATIENCE, lookup.map(|(_, outcome)| outcome)).await
     }
 
-    fn lookup(&self, key: &K, fresh_for: Duration) -> Lookup<V> {
+    fn lookup<F>(&self, key: &K, fresh_for: Duration, fetch: impl FnOnce() -> F) -> Lookup<V>
+    where
+        F: Future<Output = Result<V, Failure>> + Send + 'static,
+    {
         let mut lookups = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if lookups.len() >= REMEMBERED && !lookups.contains_key(key) {
+        let is_fresh = |(at, outcome): &(Time, Result<V, Failure>)| {
+            now().since(*at) <= if outcome.is_ok() { fresh_for } else { FAILURE_FOR }
+        };
+        if let Some(lookup) = lookups.get(key).filter(|lookup| lookup.peek().is_none_or(is_fresh)) {
+            return lookup.clone();
+        }
+        if lookups.len() >= REMEMBERED {
             lookups.clear();
         }
-        let lookup = lookups.entry(key.clone()).or_default();
-        if lookup
-            .get()
-            .is_some_and(|(at, outcome)| now().since(*at) > if outcome.is_ok() { fresh_for } else { FAILURE_FOR })
-        {
-            *lookup = Lookup::default();
-        }
-        lookup.clone()
+        let who = key.to_string();
+        let finish = move |outcome: Result<V, Failure>| {
+            (now(), outcome.inspect_err(|failure| warn!("Slack did not say who {who} is: {failure}")))
+        };
+        let lookup = within(LONGEST_LOOKUP, fetch()).map(finish).boxed().shared();
+        tokio::spawn(lookup.clone());
+        lookups.insert(key.clone(), lookup.clone());
+        lookup
     }
+}
+
+async fn within<V>(limit: Duration, call: impl Future<Output = Result<V, Failure>>) -> Result<V, Failure> {
+    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| Err(Failure::Uncertain("no reply in time".into())))
 }
