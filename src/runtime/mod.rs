@@ -15,6 +15,7 @@ mod sites;
 mod slash;
 mod thread;
 mod threads;
+mod turnstile;
 
 pub use lifecycle::{DRAIN_SIGNAL, RESUME_SIGNAL, run};
 pub use sites::site_for;

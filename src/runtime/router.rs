@@ -10,6 +10,7 @@ use super::bot::Bot;
 use super::ledger::Act;
 use super::slash;
 use super::threads::Reception;
+use super::turnstile::Turnstiles;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
     self, Aim, Audience, ChannelId, Choice, Input, Serial, Stop, ThreadId, Ts, Typed, UserId, Way,
@@ -60,11 +61,12 @@ struct Sender {
 pub struct Router {
     bot: Arc<Bot>,
     recent_sends: Mutex<VecDeque<(String, Ts)>>,
+    turnstiles: Turnstiles,
 }
 
 impl Router {
     pub fn new(bot: Arc<Bot>) -> Self {
-        Self { bot, recent_sends: Mutex::default() }
+        Self { bot, recent_sends: Mutex::default(), turnstiles: Turnstiles::default() }
     }
 
     pub async fn route(&self, inbound: Inbound, ack: Ack) {
@@ -138,6 +140,8 @@ impl Router {
         if bot.slack.is_own(message) || !(called || message.is_reply() || edited.is_some()) {
             return Ok(SILENTLY);
         }
+        // Until the mention before it has got through, a reply would pass for talk in a thread that is not ours.
+        let its_turn = self.turnstiles.enter(&thread).await;
         let mut heard = bot.slack.heard(message, false);
         let is_stop = !message.from_bot && Typed::parse(&heard.body.text) == Typed::Stop;
         if !(called || (is_stop && message.is_reply()) || self.is_ours(&thread)?) || self.is_second_copy(message) {
@@ -149,7 +153,9 @@ impl Router {
         {
             return Box::pin(slash::typed(bot, &message.channel, user, message.ts)).await;
         }
-        Ok(verdict(bot.tell(&thread, Input::Said(heard), false).await))
+        let reception = bot.tell(&thread, Input::Said(heard), false);
+        drop(its_turn);
+        Ok(verdict(reception.await))
     }
 
     /// One send can surface under two timestamps, which at the top of a channel would be two threads.
@@ -169,7 +175,7 @@ impl Router {
         let settings = bot.settings();
         let anywhere = settings.config.slack.stop_reactions.contains(name);
         let on_placeholder = settings.config.slack.placeholder_reactions.contains(name);
-        if *user == bot.slack.identity.user || !(anywhere || on_placeholder) {
+        if !(anywhere || on_placeholder) || bot.slack.is_bot(user).await {
             return Ok(SILENTLY);
         }
         let allowed = bot.slack.may(&settings.config, channel, user, Role::User).await?;
