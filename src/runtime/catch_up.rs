@@ -28,8 +28,10 @@ const ROOTS: Duration = Duration::from_hours(24);
 const MAX_PAGES: usize = 100;
 /// A thread's first message that comes this late may have been overtaken by replies, which the bot then ignored.
 const LATE: Duration = Duration::from_secs(2);
-/// How often a read that Slack won't answer is tried before the thread goes on without it.
-const ATTEMPTS: u32 = 3;
+/// How often a read that Slack won't answer is tried before the thread goes on without it: for some seconds if work
+/// is held up by it, and otherwise for some minutes.
+const HURRIED_ATTEMPTS: u32 = 3;
+const ATTEMPTS: u32 = 15;
 
 /// A time without a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,10 +91,11 @@ impl Reader {
         }
     }
 
-    pub fn request(&mut self, bot: &Arc<Bot>, saved: &Saved, done: oneshot::Sender<()>) {
+    /// `done` is dropped once the thread has been read.
+    pub fn request(&mut self, bot: &Bot, priority: Priority, done: oneshot::Sender<()>) {
         if self.is_behind(bot) {
             self.waiting.push(done);
-            self.tend(bot, saved);
+            self.priority = self.priority.min(priority);
         }
     }
 
@@ -110,7 +113,8 @@ impl Reader {
         let oldest = gap.oldest(Time::from(from.unwrap_or_default()).before(MARGIN));
         let expected = self.expected.iter().copied().filter(|ts| *ts >= oldest).collect();
         let read = Read { bot: bot.clone(), thread: self.thread.clone(), oldest, expected, priority: self.priority };
-        let task = AbortOnDropHandle::new(tokio::spawn(read.run().in_current_span()));
+        let attempts = if saved.is_unfinished() { HURRIED_ATTEMPTS } else { ATTEMPTS };
+        let task = AbortOnDropHandle::new(tokio::spawn(read.run(attempts).in_current_span()));
         self.reading = Some((self.priority, now().max(gap.until).into(), task));
     }
 
@@ -134,12 +138,12 @@ struct Read {
 }
 
 impl Read {
-    async fn run(self) {
+    async fn run(self, attempts: u32) {
         for failures in 1.. {
             match self.feed().await {
                 Ok(()) => return,
                 Err(Obstacle::Store(_)) => {}
-                Err(Obstacle::Slack(Failure::Retry { .. } | Failure::Uncertain(_))) if failures < ATTEMPTS => {}
+                Err(Obstacle::Slack(Failure::Retry { .. } | Failure::Uncertain(_))) if failures < attempts => {}
                 Err(obstacle) => return warn!("going on without what the thread may have missed: {obstacle}"),
             }
             tokio::time::sleep(backoff(failures)).await;
@@ -182,13 +186,13 @@ impl Read {
             self.tell(Input::Said(bot.slack.heard(message, is_allowed(bot, message).await?))).await?;
         }
         // A reaction in history has no time, so it covers only the message that it is on, and that message's turn.
-        let (aim, names) = match post {
-            Some(post) => (Aim::Turn(post, None), &settings.config.slack.placeholder_reactions),
-            None => (Aim::Message(message.ts), &settings.config.slack.stop_reactions),
+        let (aim, config) = (post.map_or(Aim::Message(message.ts), |post| Aim::Turn(post, None)), &settings.config);
+        let stops = |name| {
+            config.slack.stop_reactions.contains(name)
+                || (post.is_some() && config.slack.placeholder_reactions.contains(name))
         };
-        let reactions = message.reactions.iter().filter(|reaction| names.contains(&reaction.name));
-        for user in reactions.flat_map(|reaction| &reaction.users) {
-            if bot.slack.may(&settings.config, &message.channel, user, Role::User).await? {
+        for user in message.reactions.iter().filter(|it| stops(&it.name)).flat_map(|it| &it.users) {
+            if bot.slack.may(config, &message.channel, user, Role::User).await? && !bot.slack.is_bot(user).await {
                 return self.tell(Input::Stop(Stop::new(Way::Reaction, user, message.ts, None, aim))).await;
             }
         }
@@ -253,28 +257,34 @@ pub async fn search_channels(bot: &Arc<Bot>, gap: Gap) {
 }
 
 async fn search_once(bot: &Arc<Bot>, gap: Gap) -> Result<(), Obstacle> {
-    let (slack, mut cursor) = (&bot.slack, None);
+    let (slack, mut cursor, mut outcome, mut others) = (&bot.slack, None, Ok(()), Vec::new());
     loop {
         let page = slack
             .pacer
             .call(Method::Conversations, Priority::Urgent, || slack.api.conversations(cursor.as_deref()))
             .await?;
         for channel in &page.items {
-            match search(bot, channel, gap).await {
+            match search(bot, channel, gap, &mut others).await {
                 Err(Obstacle::Slack(failure)) if !matches!(failure, Failure::Retry { .. } | Failure::Uncertain(_)) => {
                     warn!(%channel, "the channel can't be read: {failure}");
                 }
-                outcome => outcome?,
+                // One channel that keeps failing must not hide the others.
+                searched => outcome = outcome.and(searched),
             }
         }
         cursor = page.next;
         if cursor.is_none() {
-            return Ok(());
+            break;
         }
     }
+    for thread in others {
+        read_thread(bot, &thread, Priority::Timely).await;
+    }
+    outcome
 }
 
-async fn search(bot: &Arc<Bot>, channel: &ChannelId, gap: Gap) -> Result<(), Obstacle> {
+/// Reads the bot's own threads that have news. Other threads with news, where it may have been called, go in `others`.
+async fn search(bot: &Arc<Bot>, channel: &ChannelId, gap: Gap, others: &mut Vec<ThreadId>) -> Result<(), Obstacle> {
     let (slack, since) = (&bot.slack, gap.oldest(gap.since.before(MARGIN)));
     let read = |window: Window| async move {
         slack.pacer.call(Method::History, Priority::Urgent, || slack.api.history(channel, &window)).await
@@ -302,14 +312,23 @@ async fn search(bot: &Arc<Bot>, channel: &ChannelId, gap: Gap) -> Result<(), Obs
                 }
                 None => {}
             }
-            if is_new || message.latest_reply.is_some_and(|ts| ts >= since) {
-                threads.push((!is_new, message.thread()));
+            let (database, thread) = (bot.store.read(), message.thread());
+            match message.latest_reply.filter(|ts| *ts >= since) {
+                _ if is_new => threads.push(thread),
+                Some(_) if !database.has_session(&thread)? => others.push(thread),
+                Some(ts)
+                    if database.thread_of_message(channel, ts)?.is_none()
+                        && database.post_at(channel, ts)?.is_none() =>
+                {
+                    threads.push(thread);
+                }
+                // It is read with the rest of the week's threads.
+                _ => {}
             }
         }
     }
-    threads.sort();
-    for (_, thread) in threads {
-        read_thread(bot, &thread).await;
+    for thread in threads.into_iter().rev() {
+        read_thread(bot, &thread, Priority::Timely).await;
     }
     Ok(())
 }
@@ -320,14 +339,14 @@ pub async fn read_recent_threads(bot: &Arc<Bot>, gap: Gap) -> store::Result<()> 
     loop {
         last = bot.store.read().next_unread(now().before(WINDOW), gap.until.into(), last.as_ref())?;
         match &last {
-            Some(recent) => read_thread(bot, &recent.thread).await,
+            Some(recent) => read_thread(bot, &recent.thread, Priority::Background).await,
             None => return Ok(()),
         }
     }
 }
 
-async fn read_thread(bot: &Arc<Bot>, thread: &ThreadId) {
+async fn read_thread(bot: &Arc<Bot>, thread: &ThreadId, priority: Priority) {
     let (done, dropped) = oneshot::channel();
-    bot.send(thread, Mail::CatchUp(done));
+    bot.send(thread, Mail::CatchUp(priority, done));
     _ = dropped.await;
 }

@@ -127,7 +127,7 @@ impl Thread {
             Mail::Input(input) => self.apply(input),
             Mail::Person { input, missed, reply } => _ = reply.send(self.receive(input, missed).await),
             Mail::Describe(reply) => _ = reply.send(self.ledger.conversation.overview()),
-            Mail::CatchUp(done) => self.reader.request(&self.bot, self.ledger.conversation.saved(), done),
+            Mail::CatchUp(priority, done) => self.reader.request(&self.bot, priority, done),
             Mail::Tidy(done) => Box::pin(self.tidy(done)).await,
         }
     }

@@ -12,6 +12,7 @@ use crate::config::Limits;
 use crate::conversation::notice::Hint;
 use crate::conversation::pool::{Demand, Pool, Slot};
 use crate::conversation::{Input, Overview, ThreadId};
+use crate::slack::rates::Priority;
 
 pub enum Mail {
     /// What a person did. It counts only if it is saved.
@@ -23,7 +24,7 @@ pub enum Mail {
     Input(Input),
     Describe(oneshot::Sender<Option<Overview>>),
     /// Read what was missed. The sender is dropped when that is done.
-    CatchUp(oneshot::Sender<()>),
+    CatchUp(Priority, oneshot::Sender<()>),
     /// Let go of text and files. The sender is dropped when that is done.
     Tidy(oneshot::Sender<()>),
 }
