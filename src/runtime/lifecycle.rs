@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::Signal;
+use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, interval_at, timeout};
+use tokio::time::{Instant, interval_at, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
@@ -20,13 +21,13 @@ use super::router::Router;
 use super::threads::Mail;
 use super::{health, housekeeping, sites};
 use crate::config::{Config, Source, Tokens};
-use crate::conversation::{Input, Time};
+use crate::conversation::{Input, ThreadId, Time};
 use crate::process;
 use crate::redact::Redactor;
 use crate::slack::Slack;
 use crate::slack::api::Api;
 use crate::slack::outbox::Outbox;
-use crate::slack::rates::now;
+use crate::slack::rates::{now, until};
 use crate::slack::socket::{Event, Socket};
 use crate::store::{Change, Mark, Store};
 
@@ -77,8 +78,7 @@ pub async fn run(config: Config, tokens: Tokens, reload: Option<Source>) -> anyh
     });
     started.get_or_init(|| bot.clone());
     let orphaned = bot.clone();
-    let root_gone =
-        move |thread: crate::conversation::ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root)));
+    let root_gone = move |thread: ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root)));
     services.spawn(async { Err(dispatcher.run(root_gone).await.into()) });
     let _chores = [
         AbortOnDropHandle::new(tokio::spawn(housekeeping::prune(bot.clone()))),
@@ -92,7 +92,7 @@ pub async fn run(config: Config, tokens: Tokens, reload: Option<Source>) -> anyh
     let mut running = Running::new(bot, Socket::open(api), reload);
     running.mark(Mark::Draining, None).await;
     let outcome = running.serve(&mut signals, &mut services).await;
-    running.close().await;
+    running.close(&mut signals).await;
     outcome
 }
 
@@ -112,20 +112,23 @@ struct Running {
     catching_up: Option<AbortOnDropHandle<()>>,
     /// Whether the channels have been searched since the last gap.
     searched: Arc<AtomicBool>,
+    /// After SIGTERM: when the time for running turns is up.
+    deadline: Option<Time>,
 }
 
 impl Running {
     fn new(bot: Arc<Bot>, socket: Socket, reload: Option<Source>) -> Self {
         let (router, envelopes) = (Arc::new(Router::new(bot.clone())), JoinSet::new());
-        Self { bot, socket, router, envelopes, reload, catching_up: None, searched: Arc::default() }
+        Self { bot, socket, router, envelopes, reload, catching_up: None, searched: Arc::default(), deadline: None }
     }
 
     /// Returns when the running turns have finished after a signal, or their time is up.
     async fn serve(&mut self, signals: &mut Signals, services: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<()> {
         let (mut heard, mut census) =
             (interval_at(Instant::now() + HEARD_EVERY, HEARD_EVERY), self.bot.threads.census.subscribe());
-        let (mut writable, mut failing_since, mut deadline) = (self.bot.store.writable(), None, None);
+        let (mut writable, mut failing_since) = (self.bot.store.writable(), None);
         loop {
+            let deadline = self.deadline;
             let finished = async { census.wait_for(|census| census.working == 0).await.is_ok() };
             tokio::select! {
                 event = self.socket.next(), if self.envelopes.len() < MAX_ENVELOPES => self.hear(event?).await?,
@@ -145,11 +148,14 @@ impl Running {
                 }
                 _ = heard.tick() => self.mark_heard().await,
                 _ = finished, if deadline.is_some() => return Ok(()),
-                () = crate::slack::rates::until(deadline) => return Ok(()),
+                () = until(deadline) => return Ok(()),
                 wish = signals.next() => match (wish, deadline) {
-                    (Wish::End, Some(_)) => return Ok(()),
+                    (Wish::End, Some(_)) => {
+                        self.deadline = None;
+                        return Ok(());
+                    }
                     (Wish::End, None) => {
-                        deadline = Some(now() + self.bot.settings().config.limits.shutdown);
+                        self.deadline = Some(now() + self.bot.settings().config.limits.shutdown);
                         self.enter(Mode::Draining).await;
                     }
                     (Wish::Drain, None) => self.enter(Mode::Draining).await,
@@ -242,11 +248,18 @@ impl Running {
         };
         // What was opened at the start stays as it is until the next one.
         let old = self.bot.settings();
-        let Config { storage, listen, log, secrets, .. } = old.config.clone();
+        let Config { storage, listen, log, mut secrets, .. } = old.config.clone();
+        let fixed = |Config { slack, storage, listen, log, .. }: &Config| {
+            (slack.api_url.clone(), storage.dir.clone(), storage.workspaces.clone(), *listen, log.level, log.json)
+        };
+        if fixed(&config) != fixed(&old.config) {
+            warn!("changes to `slack.api_url`, `[health]`, `[log]` and the storage folders need a restart");
+        }
         let slack = crate::config::Slack { api_url: old.config.slack.api_url.clone(), ..config.slack };
         let storage = crate::config::Storage { retention: config.storage.retention, ..storage };
         // A running agent may still hold a secret that the config has dropped.
-        let secrets = secrets.into_iter().chain(config.secrets).collect();
+        secrets.retain(|old| config.secrets.iter().all(|new| new.expose_secret() != old.expose_secret()));
+        secrets.extend(config.secrets);
         let config = Config { slack, storage, listen, log, secrets, ..config };
         self.bot.slack.set_redactor(Redactor::new(&config.secrets));
         self.bot.threads.rebalance(&config.limits);
@@ -255,10 +268,11 @@ impl Running {
         info!("reloaded the config");
     }
 
-    async fn close(mut self) {
+    /// What the turns have left of their time goes to the outbox.
+    async fn close(mut self, signals: &mut Signals) {
         self.catching_up = None;
         self.mark_heard().await;
-        let Self { bot, socket, mut envelopes, .. } = self;
+        let Self { bot, socket, mut envelopes, deadline, .. } = self;
         bot.mode.send_replace(Mode::Closing);
         bot.threads.notify_all(&Input::Shutdown);
         let (mut census, mut load) = (bot.threads.census.subscribe(), bot.outbox.load());
@@ -270,9 +284,16 @@ impl Running {
             _ = census.wait_for(|census| census.live == 0).await;
             _ = load.wait_for(|load| !load.owes_messages).await;
         };
-        match timeout(LAST_RITES, async { tokio::join!(acknowledge, flush) }).await {
-            Ok(_) => info!("shut down"),
-            Err(_) => warn!("shut down with work left, which the next start finishes"),
+        let out_of_time = async {
+            tokio::select! {
+                () = until(deadline.or(Some(now()))) => {}
+                () = signals.ending() => {}
+            }
+            sleep(LAST_RITES).await;
+        };
+        tokio::select! {
+            _ = async { tokio::join!(acknowledge, flush) } => info!("shut down"),
+            () = out_of_time => warn!("shut down with work left, which the next start finishes"),
         }
     }
 }
@@ -289,6 +310,8 @@ struct Signals([unix::Signal; 5]);
 impl Signals {
     fn new() -> std::io::Result<Self> {
         let listen = |signal: Signal| unix::signal(SignalKind::from_raw(signal.as_raw()));
+        // Unheard, this ends the bot at a limit on file sizes. Heard, the write fails as on a full disk.
+        drop(listen(Signal::XFSZ)?);
         Ok(Self([
             listen(Signal::TERM)?,
             listen(Signal::INT)?,
