@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::print;
 use crate::config::Source;
-use crate::conversation::agent::Subject;
+use crate::conversation::agent::{Reply, Subject};
+use crate::conversation::notice::Closing;
 use crate::conversation::{Overview, Saved, Serial, ThreadId, Time};
 use crate::redact::Redactor;
 use crate::runtime::{DRAIN_SIGNAL, RESUME_SIGNAL};
@@ -157,11 +158,7 @@ fn describe(happening: &Happening, redactor: &Redactor) -> String {
             } else {
                 plain(json!(subject))
             };
-            format!(
-                "approval {id}, {}{}: {subject}",
-                closing.as_ref().map_or("open".into(), |it| plain(json!(it))),
-                after(seconds)
-            )
+            format!("approval {id}, {}{}: {subject}", closing.as_ref().map_or("open", closed), after(seconds))
         }
         Happening::Stop { id: Serial(0), way, .. } => {
             format!("Stop ({}), refused since it could not be saved", plain(json!(way)))
@@ -177,6 +174,20 @@ fn describe(happening: &Happening, redactor: &Redactor) -> String {
             });
             format!("Stop {id} ({}), aimed at {turn}: {result}", plain(json!(way)))
         }
+    }
+}
+
+fn closed(closing: &Closing) -> &'static str {
+    match closing {
+        Closing::Chosen(_, Reply::Allow) => "allowed",
+        Closing::Chosen(_, Reply::AllowForThread) => "allowed for the thread",
+        Closing::Chosen(_, Reply::Deny) => "denied",
+        Closing::Chosen(_, Reply::Answers(_)) => "answered",
+        Closing::Expired(_) => "denied for want of an answer",
+        Closing::Stopped => "closed by a Stop",
+        Closing::TurnEnded => "closed by the turn's end",
+        Closing::Restart => "closed by a restart",
+        Closing::Dropped => "taken back by the agent",
     }
 }
 
@@ -211,7 +222,7 @@ pub fn drain(args: &Drain) -> anyhow::Result<()> {
                 "Drained. New messages are saved, and run after a restart or `turnwatch drain --cancel`.\n"
             }
             _ if began.elapsed() > args.timeout => {
-                bail!("{working} turns are still running after {}", humantime::format_duration(args.timeout));
+                bail!("gave up after {}, with running turns: {working}", humantime::format_duration(args.timeout));
             }
             _ => {
                 spinner.set_message(format!("Waiting for running turns: {working}"));
