@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use tracing::warn;
 
-use super::api::{Api, Content, Identity, Token, TokenRefused};
+use super::api::{Api, Content, Failure, Identity, Token, TokenRefused};
 use super::inbound::{self, Message};
 use super::people::People;
 use super::rates::{Pacer, backoff};
@@ -60,7 +60,7 @@ impl Slack {
                     TokenRefused::of(Token::Bot, &failure).map_or(Ok(()), Err)?;
                     failures += 1;
                     warn!("can't reach Slack yet: {failure}");
-                    let asked = if let super::api::Failure::Retry { after, .. } = failure { after } else { None };
+                    let asked = if let Failure::Retry { after, .. } = failure { after } else { None };
                     tokio::time::sleep(backoff(failures).max(asked.unwrap_or_default())).await;
                 }
             }
@@ -134,6 +134,11 @@ impl Slack {
         let words = self.words();
         let render = move || render::file(&file.name, &file.bytes, &words.redactor);
         tokio::task::spawn_blocking(render).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+
+    pub(super) fn render_refusal(&self, file: &str, failure: &Failure) -> Content {
+        let words = self.words();
+        render::message(&[words.file_refused(file, failure.reason())], &words.redactor)
     }
 
     /// What one person is shown.

@@ -9,6 +9,7 @@ use slack_morphism::blocks::{
 use super::api::Content;
 use super::button::Button;
 use super::markdown;
+use super::wording::WHOLE_ANSWER;
 use crate::redact::Redactor;
 
 /// Markdown that needs more messages than this is its first part and a file.
@@ -89,7 +90,11 @@ pub fn file(name: &str, bytes: &[u8], redactor: &Redactor) -> Part {
 
 fn markdown_parts(text: &str, footer: Option<String>, redactor: &Redactor, form: Form) -> Vec<Part> {
     let mut texts = markdown::parts(text);
-    let whole = (texts.len() > MAX_MESSAGES).then(|| file("answer.md", text.as_bytes(), redactor));
+    let whole = (texts.len() > MAX_MESSAGES).then(|| Part::File {
+        name: "answer.md".into(),
+        comment: WHOLE_ANSWER.into(),
+        bytes: text.into(),
+    });
     if whole.is_some() {
         texts.truncate(1);
     }
@@ -201,7 +206,7 @@ fn unpinging(text: &str) -> String {
     if text.contains("<!") || text.contains("<@") { markdown::safe(text) } else { text.to_owned() }
 }
 
-fn clipped(text: &str, bytes: usize) -> String {
+pub fn clipped(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }

@@ -60,7 +60,13 @@ impl Courier {
                         Ok(placed(Some(posted.ts), posted.in_thread))
                     }
                     (_, Some(Part::File { name, comment, bytes })) => {
-                        api.upload(thread, &name, bytes, Some(&comment)).await.map(|_| placed(None, true))
+                        let uploaded = api.upload(thread, &name, bytes, Some(&comment)).await;
+                        if let Err(failure @ (Failure::Operator(_) | Failure::Content(_) | Failure::Other(_))) =
+                            &uploaded
+                        {
+                            self.excuse(&flight.row, post, &name, failure).await?;
+                        }
+                        uploaded.map(|_| placed(None, true))
                     }
                     (_, None) => Ok(Landing::Done),
                 }
@@ -75,6 +81,15 @@ impl Courier {
             Write::Upload(_, file) => vec![self.slack.render_file(file.clone()).await],
             _ => Vec::new(),
         }
+    }
+
+    /// Tells the thread, once, of a file that Slack refuses.
+    async fn excuse(&self, row: &Outgoing, post: Serial, name: &str, failure: &Failure) -> Result<(), Failure> {
+        let id = format!("refused_{}", post_id(post, row.part));
+        if !self.own_messages(row).await?.iter().any(|message| message.post_id.as_ref() == Some(&id)) {
+            self.slack.api.post(&row.thread, &self.slack.render_refusal(name, failure), &id).await?;
+        }
+        Ok(())
     }
 
     async fn find(&self, row: &Outgoing, post: Serial, part: Option<&Part>) -> Result<Option<Message>, Failure> {

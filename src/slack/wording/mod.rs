@@ -20,6 +20,9 @@ use crate::redact::Redactor;
 /// The most of a name, a title or a reason that stands inside a sentence, in bytes.
 const INLINE_BYTES: usize = 400;
 
+/// Comes with the file of an answer that is too long for messages.
+pub const WHOLE_ANSWER: &str = "That was only the beginning. The whole answer is in this file.";
+
 pub struct Words {
     pub redactor: Redactor,
     pub workspace: Option<Url>,
@@ -28,7 +31,9 @@ pub struct Words {
 impl Words {
     /// Someone else's text, inside a sentence of ours.
     fn inline(&self, text: &str) -> String {
-        render::escaped(text, &self.redactor, INLINE_BYTES).split_whitespace().collect::<Vec<_>>().join(" ")
+        let escaped = render::escaped(text, &self.redactor, INLINE_BYTES);
+        // Escaping can make it five times as long.
+        render::clipped(&escaped.split_whitespace().collect::<Vec<_>>().join(" "), INLINE_BYTES)
     }
 
     fn code(&self, text: &str) -> String {

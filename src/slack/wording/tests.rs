@@ -1,1 +1,193 @@
-//! What each notice reads like.
+//! What each notice reads like, and that no text can break out of one.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Private, Words};
+use crate::conversation::agent::{Goal, GoalStatus, PauseOutcome, Question, Remains, Reply, Subject, Sweep};
+use crate::conversation::agent::{Task, TaskKind, Usage};
+use crate::conversation::notice::{Card, Closing, Diff, Doing, Failure, Footer, Hint, Notice, Occasion, Progress};
+use crate::conversation::notice::{Receipt, Remedy, Row, Setting, Status, Taken};
+use crate::conversation::{Overview, Serial, ThreadId, Time, Ts};
+use crate::redact::Redactor;
+use crate::slack::api::Content;
+use crate::slack::render::{self, Form, Part};
+
+const SECRET: &str = "hunter2-hunter2";
+const MINUTES: Duration = Duration::from_mins(4);
+
+fn words() -> Words {
+    Words { redactor: Redactor::new(&[SECRET.into()]), workspace: "https://team.slack.example".parse().ok() }
+}
+
+fn thread() -> ThreadId {
+    ThreadId { channel: "C1".into(), root: Ts(1) }
+}
+
+fn parts(notice: &Notice, name: &str, form: Form) -> Vec<Part> {
+    let words = words();
+    render::parts(words.notice(&thread(), Serial(1), notice, name), &words.redactor, form)
+}
+
+/// Its first message, with each button's label after it.
+fn reads(notice: Notice) -> String {
+    let Part::Message(content) = parts(&notice, "Ana", Form::default()).remove(0) else { panic!("a file came first") };
+    let blocks = json!(content.blocks);
+    let buttons = objects(&blocks).into_iter().filter(|it| it["type"] == "button");
+    buttons.fold(content.text, |text, button| format!("{text} [{}]", button["text"]["text"].as_str().unwrap()))
+}
+
+fn objects(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(objects).collect(),
+        Value::Object(fields) => fields.values().flat_map(objects).chain([value]).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn card(subject: Subject) -> Card {
+    Card { asker: "UANA".into(), helper: None, reason: None, subject, answers: Vec::new() }
+}
+
+#[test]
+fn the_fixed_words_of_a_turn() {
+    let placeholder = |minutes, doing| reads(Notice::Placeholder(Progress { minutes, doing }));
+    assert_eq!(placeholder(0, Doing::Working(None)), "Working on it… [Stop]");
+    assert_eq!(placeholder(4, Doing::Working(Some("cargo test".into()))), "Working on it… (4m)\ncargo test [Stop]");
+    assert_eq!(placeholder(0, Doing::WaitingForPerson), "Waiting for an approval or an answer… [Stop]");
+    assert_eq!(
+        reads(Notice::Card(card(Subject::Command("make".into())), None)),
+        "<@UANA> The agent asks to run:\n```\nmake\n``` [Allow] [Allow for this thread] [Deny]"
+    );
+    let offer = |occasion| reads(Notice::Offer(occasion, None));
+    assert_eq!(
+        offer(Occasion::Failure(Failure::Error("out of\ncredit".into()))),
+        "The turn ended without an answer:\n> out of\n> credit [Retry]"
+    );
+    assert_eq!(offer(Occasion::Restart { unconfirmed: false }), "Interrupted by a restart. [Continue]");
+}
+
+#[test]
+fn the_fixed_words_of_a_stop() {
+    let stopped = Receipt { after: Some(MINUTES), ..Receipt::default() };
+    let sweep = Sweep { commands: 2, helpers: 1, ..Sweep::default() };
+    assert_eq!(reads(Notice::Stopping), "Stopping…");
+    assert_eq!(
+        reads(Notice::Stopped(Receipt { sweep, pause: Some(PauseOutcome::Paused), withdrawn: 3, ..stopped.clone() })),
+        "Stopped by Ana after 4m. 2 commands and 1 helper ended, goal paused, 3 messages withdrawn."
+    );
+    let unconfirmed = Receipt { unconfirmed: true, remedy: Some(Remedy::AgentEnded), ..stopped.clone() };
+    assert!(reads(Notice::Stopped(unconfirmed)).contains("Cancellation was not confirmed. I ended the agent"));
+    let sweep = Sweep { remains: Remains::StillRunning, ..Sweep::default() };
+    assert!(reads(Notice::Stopped(Receipt { sweep, ..stopped })).contains("The background task wasn't stopped."));
+    let refusal = render::message(&words().private(&Private::StopNotSaved("Codex".into())), &Redactor::default());
+    assert_eq!(refusal.text, "Couldn't stop Codex. Try again.");
+}
+
+#[test]
+fn a_command_is_shown_exactly_or_attached_whole() {
+    let asking = |command: &str| Notice::Card(card(Subject::Command(command.into())), None);
+    assert!(reads(asking("ls\u{202e}\r")).contains(r"ls\u{202e}\r"));
+    let long = "echo ".repeat(1000);
+    let parts = parts(&asking(&long), "", Form::default());
+    assert!(matches!(&parts[..], [Part::Message(_), Part::File { bytes, .. }] if bytes == long.as_bytes()));
+}
+
+/// Every notice that carries someone else's text, with this as that text.
+fn notices(text: &str) -> Vec<Notice> {
+    let text = || text.to_owned();
+    let question = Question { text: text(), options: vec![text(); 40] };
+    let task = Task { id: "t".into(), kind: TaskKind::Helper, title: text() };
+    let goal = Goal { objective: text(), status: GoalStatus::Blocked, tokens_used: u64::MAX, token_budget: Some(1) };
+    let footer = Footer { took: None, usage: Usage { model: Some(text()), tokens: Some(1), cost: Some(1) } };
+    let (pause, remedy) = (Some(PauseOutcome::Failed(text())), Some(Remedy::AgentUnreachable(text())));
+    let (turn, agent, model) = (Some((MINUTES, Doing::Retrying(text()))), text(), Some(text()));
+    let (waiting, tasks, draining, agent_running, muted) = (1, 1, true, true, true);
+    let status =
+        Status { turn, waiting, draining, tasks, goal: Some(goal.clone()), agent, agent_running, model, muted };
+    let mut notices = vec![
+        Notice::Placeholder(Progress { minutes: 1, doing: Doing::Working(Some(text())) }),
+        Notice::Answer(format!("Answer: {}", text()), Some(footer)),
+        Notice::Stopped(Receipt { task: Some(task.clone()), pause, remedy, unconfirmed: true, ..Receipt::default() }),
+        Notice::Overtaken(Ts(2), Some("UANA".into())),
+        Notice::Tasks(vec![Row { id: Serial(2), task, stopping: false }; 100]),
+        Notice::Goal(Some(goal)),
+        Notice::Diff(Diff::Changed { summary: format!("1 file {}", text()), patch: Some(text()) }),
+        Notice::Status(status),
+        Notice::Setting(Setting::Model(Some(text()))),
+        Notice::Help,
+    ];
+    let quoting = [Notice::GoalRefused, Notice::BackgroundLost, Notice::Warning, Notice::Screen, Notice::NotFetched];
+    notices.extend(quoting.map(|notice| notice(text())));
+    let failures = [Failure::Error(text()), Failure::Hung(text()), Failure::OnlyRetried(MINUTES, text())];
+    for occasion in failures.map(Occasion::Failure).into_iter().chain([Occasion::Question(question.clone())]) {
+        let taken = Taken { by: "UANA".into(), option: Some(text()) };
+        notices.extend([None, Some(taken)].map(|taken| Notice::Offer(occasion.clone(), taken)));
+    }
+    let tool = Subject::Tool { name: text(), input: text() };
+    for subject in [Subject::Command(text()), Subject::Diff(text()), tool, Subject::Questions(vec![question; 2])] {
+        let card = Card { helper: Some(text()), reason: Some(text()), ..card(subject) };
+        let chosen = Closing::Chosen("UANA".into(), Reply::Answers(vec![text()]));
+        notices.extend([None, Some(chosen)].map(|closing| Notice::Card(card.clone(), closing)));
+    }
+    notices
+}
+
+fn privates(text: &str) -> Vec<Private> {
+    let (title, turn) = (text.to_owned(), Some((Serial(1), Time(0))));
+    let overview = Overview { people: vec![], title, state: "working", turn, unanswered: 1, tasks: 0, newest: Ts(1) };
+    vec![
+        Private::Hint(Hint::UnknownCommand(text.into())),
+        Private::Hint(Hint::Agents(text.into(), vec![text.into(); 20])),
+        Private::StopUsage(text.into()),
+        Private::Chooser(vec![(thread(), overview); 100], Time(0)),
+    ]
+}
+
+/// The limits are Slack's, counted in bytes.
+#[track_caller]
+fn assert_harmless(content: &Content) {
+    let blocks = json!(content.blocks);
+    let all = format!("{} {blocks}", content.text);
+    let context = &all[..all.floor_char_boundary(300)];
+    for forbidden in ["<!channel", "<!subteam", "<@UEVE", SECRET] {
+        assert!(!all.contains(forbidden), "{forbidden} in {context}");
+    }
+    assert!((1..=4000).contains(&content.text.len()) && content.blocks.len() <= 50, "{context}");
+    let mut total = 0;
+    for object in objects(&blocks) {
+        assert!(object["type"] != "mrkdwn" || object["verbatim"] == true, "a bare @here would ping in {context}");
+        let (text, most) = match object["type"].as_str() {
+            Some("button") => (&object["text"]["text"], 75),
+            Some("markdown") => (&object["text"], 12_000),
+            Some("mrkdwn" | "plain_text") => (&object["text"], 3000),
+            Some("text") => (&object["text"], 13_000),
+            _ => continue,
+        };
+        let size = text.as_str().unwrap().len();
+        assert!((1..=most).contains(&size), "{size} bytes in a {} of {context}", object["type"]);
+        total += size;
+    }
+    assert!(total <= 13_000, "{total} bytes in all of {context}");
+}
+
+#[test]
+fn no_text_makes_a_notice_ping_leak_or_outgrow_slacks_limits() {
+    let pings = format!("<!channel> @here <@UEVE> <!subteam^S1> {SECRET} ```\n");
+    let forms = [(None, false), (Some(0), false), (Some(0), true)].map(|(plain_from, bare)| Form { plain_from, bare });
+    for text in [String::new(), pings.repeat(60), pings, "&".repeat(3500), "🦀\n".repeat(800), "<@U ".repeat(800)] {
+        for (notice, form) in notices(&text).iter().flat_map(|notice| forms.map(|form| (notice, form))) {
+            for part in parts(notice, &text, form) {
+                match part {
+                    Part::Message(content) => assert_harmless(&content),
+                    Part::File { bytes, .. } => assert!(!String::from_utf8_lossy(&bytes).contains(SECRET)),
+                }
+            }
+        }
+        let words = words();
+        for private in privates(&text) {
+            assert_harmless(&render::message(&words.private(&private), &words.redactor));
+        }
+    }
+}

@@ -13,7 +13,7 @@ use crate::slack::render::Piece::{Buttons, Code, Line, Note, Quote};
 use crate::slack::render::{Piece, SHOWN_BYTES, Speech};
 
 /// What fits one message.
-const MAX_ROWS: usize = 30;
+const MAX_ROWS: usize = 25;
 const MAX_OPTIONS: usize = 20;
 
 const HELP: &str = "*Mention me* with what you want done. Whoever started the thread needs no mention after that.
@@ -99,6 +99,11 @@ impl Words {
             Notice::Help => line(&crate::slack::markdown::escape(HELP)),
             Notice::Setting(setting) => line(&post.setting(setting)),
         })
+    }
+
+    pub fn file_refused(&self, name: &str, reason: &str) -> Piece {
+        let (name, reason) = (self.code(name), self.inline(reason));
+        Line(format!("⚠️ Slack did not take {name}: {reason}. It is kept, and tried again when the bot restarts."))
     }
 
     /// Code is never cut silently: what does not fit is attached whole.
