@@ -1,10 +1,22 @@
 //! Conversations with the real binary, between the Slack stand-in and the scripted agent.
 
+mod access;
+mod approvals;
+mod catch_up;
+mod commands;
 mod connection;
+mod context;
+mod files;
 mod messages;
+mod operating;
+mod outages;
 mod outcomes;
+mod real_agents;
 mod restarts;
+mod slack_faults;
+mod soak;
 mod stop;
+mod tools;
 
 use turnwatch::conversation::ThreadId;
 use turnwatch::demo::slack::{Message, Person};

@@ -1,0 +1,90 @@
+//! Who may use the bot, and where.
+
+use turnwatch::conversation::ChannelId;
+use turnwatch::demo::slack::{Calls, Fault, Person, Role};
+
+use super::Busy;
+use crate::support::bot::{Bot, button};
+
+const GROUP: &str = "S0ONCALL001";
+
+async fn is_let_in(bot: &Bot, person: &Person, channel: &ChannelId) {
+    bot.says(&person.post(channel, "@turnwatch say welcome").thread(), "welcome").await;
+}
+
+async fn is_kept_out(bot: &Bot, person: &Person, channel: &ChannelId) {
+    person.post(channel, "@turnwatch say trespassing");
+    bot.tells(person, "not allowed").await;
+}
+
+#[tokio::test]
+async fn a_group_lets_in_its_members_but_guests_and_outsiders_only_by_name() {
+    let bot = Bot::running_with(&format!("access = {{ groups = ['{GROUP}'], users = ['U0NAMED0001'] }}")).await;
+    let guest = bot.slack.add_person("U0GUEST0001", "Gus", Role::Guest);
+    let outsider = bot.slack.add_person("U0OUTER0001", "Otto", Role::Outsider);
+    let named = bot.slack.add_person("U0NAMED0001", "Nadia", Role::Guest);
+    bot.slack.set_group(GROUP, &[&bot.ana.id, &guest.id, &outsider.id]);
+    for person in [&guest, &outsider, &bot.ben] {
+        is_kept_out(&bot, person, &bot.channel).await;
+    }
+    for person in [&bot.ana, &named] {
+        is_let_in(&bot, person, &bot.channel).await;
+    }
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_reply_is_not_lost_while_slack_is_asked_about_the_mention_before_it() {
+    let bot = Bot::running_with(&format!("access.groups = ['{GROUP}']")).await;
+    bot.slack.set_group(GROUP, &[&bot.eve.id]);
+    let slow = bot.slack.inject(Calls::to("usergroups.users.list"), Fault::Held);
+    let thread = bot.eve.post(&bot.channel, "@turnwatch say first").thread();
+    bot.eve.reply(&thread, "say second");
+    bot.hears(&bot.ana.post(&bot.channel, "this shows that the bot has got both")).await;
+    slow.lift();
+    bot.says(&thread, "first").await;
+    bot.says(&thread, "second").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_look_up_that_is_too_slow_for_one_click_serves_the_next() {
+    let bot = Bot::running_with(&format!("access.groups = ['{GROUP}']")).await;
+    bot.slack.set_group(GROUP, &[&bot.eve.id]);
+    let slow = bot.slack.inject(Calls::to("usergroups.users.list"), Fault::Held);
+    let busy = Busy::start(&bot, &bot.ana).await;
+    bot.eve.click(&button(&busy.placeholder, "Stop"));
+    bot.tells(&bot.eve, "Couldn't check your access").await;
+    slow.lift();
+    bot.eve.click(&button(&busy.placeholder, "Stop"));
+    bot.says(&busy.thread, "Stopped by Eve").await;
+    assert_eq!(bot.calls("usergroups.users.list"), 1);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_channel_must_be_listed_and_may_have_users_of_its_own() {
+    let settings = "access.channels = ['C0BUILDS001']\nchannels.C0SECRET001.users = ['U0EVE000003']";
+    let (bot, secret) = (Bot::running_with(settings).await, "C0SECRET001".into());
+    is_kept_out(&bot, &bot.ana, &"C0RANDOM001".into()).await;
+    is_kept_out(&bot, &bot.ana, &secret).await;
+    is_kept_out(&bot, &bot.eve, &bot.channel).await;
+    is_let_in(&bot, &bot.eve, &secret).await;
+    is_let_in(&bot, &bot.ana, &bot.channel).await;
+    is_let_in(&bot, &bot.ana, &bot.ana.direct_channel()).await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn commands_and_buttons_are_checked_too() {
+    let bot = Bot::running().await;
+    let thread = bot.ana.post(&bot.channel, "@turnwatch fail").thread();
+    bot.eve.click(&button(&bot.says(&thread, "without an answer").await, "Retry"));
+    bot.tells(&bot.eve, "not allowed").await;
+    for command in ["!retry", "!get notes.txt", "@turnwatch !status"] {
+        bot.eve.reply(&thread, command);
+        bot.tells(&bot.eve, "not allowed").await;
+    }
+    assert_eq!(bot.prompts().len(), 1);
+    bot.finish().await;
+}

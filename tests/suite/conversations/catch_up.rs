@@ -1,0 +1,183 @@
+//! What Slack never delivered is found in its history.
+
+use std::time::Duration;
+
+use turnwatch::demo::slack::{Calls, Delivery, Fault, Options, Role};
+
+use super::{Busy, goes_on, greeted};
+use crate::support::bot::{Bot, button};
+
+const QUEUE: &str = "defaults.follow_ups = 'queue'";
+
+#[tokio::test]
+async fn a_first_start_runs_no_history_and_nor_does_the_second() {
+    let mut bot = Bot::new(Options::default()).await;
+    bot.ana.via(Delivery::Withheld).post(&bot.channel, "@turnwatch say ancient");
+    bot.start().await;
+    greeted(&bot).await;
+    bot.restart().await;
+    bot.logs("caught up").await;
+    assert_eq!(bot.prompts().len(), 1);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn every_kind_of_missed_call_is_answered_once_even_if_slack_delivers_it_after_all() {
+    let mut bot = Bot::running().await;
+    let alert = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot).post(&bot.channel, "disk full").thread();
+    let known = greeted(&bot).await;
+    bot.terminate().await;
+    let ana = bot.ana.via(Delivery::Withheld);
+    let missed = [
+        ana.post(&bot.channel, "@turnwatch say found"),
+        ana.post(&ana.direct_channel(), "say found"),
+        ana.reply(&alert, "@turnwatch say found"),
+        ana.reply(&known, "say found"),
+    ];
+    bot.eve.via(Delivery::Withheld).post(&bot.channel, "@turnwatch say trespassing");
+    bot.start().await;
+    for message in &missed {
+        bot.says(&message.thread(), "found").await;
+        bot.hears(&message.deliver()).await;
+    }
+    goes_on(&bot, &known).await;
+    assert_eq!(bot.prompts().len(), 6);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_gap_in_the_socket_is_read_too() {
+    let bot = Bot::running().await;
+    let busy = Busy::start(&bot, &bot.ana).await;
+    let ben = bot.ben.via(Delivery::Withheld);
+    ben.react(&busy.placeholder.id, "x");
+    let missed = ben.post(&bot.channel, "@turnwatch say found").thread();
+    bot.slack.cut_sockets();
+    bot.says(&busy.thread, "Stopped by Ben").await;
+    bot.says(&missed, "found").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_missed_stop_applies_before_anything_in_its_thread_runs() {
+    let mut bot = Bot::running_with(QUEUE).await;
+    let busy = Busy::start(&bot, &bot.ana).await;
+    bot.hears(&bot.ana.reply(&busy.thread, "say was waiting")).await;
+    bot.kill().await;
+    for text in ["say sent before", "stop", "say sent after"] {
+        bot.ana.via(Delivery::Withheld).reply(&busy.thread, text);
+    }
+    bot.start().await;
+    bot.says(&busy.thread, "2 messages withdrawn").await;
+    bot.says(&busy.thread, "sent after").await;
+    assert_eq!(bot.prompts().len(), 2);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_missed_stop_at_the_top_of_a_direct_message_covers_what_was_missed_before_it() {
+    let mut bot = Bot::running().await;
+    greeted(&bot).await;
+    bot.terminate().await;
+    let ana = bot.ana.via(Delivery::Withheld);
+    let [before, _, after] = ["say before", "stop", "say after"].map(|text| ana.post(&ana.direct_channel(), text));
+    bot.start().await;
+    bot.says(&before.thread(), "withdrawn").await;
+    bot.says(&after.thread(), "after").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_reaction_an_edit_or_a_deletion_that_was_missed_touches_only_its_own_message() {
+    let mut bot = Bot::running_with(QUEUE).await;
+    let busy = Busy::start(&bot, &bot.ana).await;
+    let [kept, stopped, edited, deleted] =
+        ["kept", "stopped", "a draft", "deleted"].map(|text| bot.ana.reply(&busy.thread, &format!("say {text}")));
+    for message in [&kept, &stopped, &edited, &deleted] {
+        bot.hears(message).await;
+    }
+    bot.kill().await;
+    let ana = bot.ana.via(Delivery::Withheld);
+    ana.react(&stopped.id, "octagonal_sign");
+    ana.edit(&edited.id, "say reworded");
+    ana.delete(&deleted.id);
+    bot.start().await;
+    for text in ["Interrupted by a restart", "1 message withdrawn", "kept", "reworded"] {
+        bot.says(&busy.thread, text).await;
+    }
+    goes_on(&bot, &busy.thread).await;
+    assert_eq!(bot.prompts().len(), 4);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn every_page_of_a_channel_and_of_a_thread_is_read() {
+    let mut bot = Bot::running().await;
+    let known = greeted(&bot).await;
+    bot.terminate().await;
+    let (ana, eve) = (bot.ana.via(Delivery::Withheld), bot.eve.via(Delivery::Withheld));
+    let buried = ana.post(&bot.channel, "@turnwatch say buried").thread();
+    for _ in 0..250 {
+        eve.post(&bot.channel, "chatter");
+        eve.reply(&known, "chatter");
+    }
+    ana.reply(&known, "say at the very end");
+    bot.start().await;
+    bot.says(&buried, "buried").await;
+    bot.says(&known, "at the very end").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_thread_waits_only_for_its_own_read_and_a_failing_channel_hides_no_other() {
+    let mut bot = Bot::running().await;
+    let slow = greeted(&bot).await;
+    bot.terminate().await;
+    let ana = bot.ana.via(Delivery::Withheld);
+    ana.reply(&slow, "say at last");
+    let elsewhere = ana.post(&"C0OTHER0001".into(), "@turnwatch say found").thread();
+    let held = bot.slack.inject(Calls::to("conversations.replies").containing(&slow.root.to_string()), Fault::Held);
+    let history = Calls::to("conversations.history").containing(bot.channel.as_str());
+    bot.slack.inject(history.until_lifted(), Fault::Status(500));
+    bot.start().await;
+    greeted(&bot).await;
+    bot.says(&elsewhere, "found").await;
+    held.lift();
+    bot.says(&slow, "at last").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_missed_mention_does_not_wait_behind_quiet_threads() {
+    let mut bot = Bot::running().await;
+    // More than a minute's reads.
+    for number in 0..60 {
+        let thread = bot.ana.post(&format!("C0QUIET{:04}", number / 4).into(), "@turnwatch !mute").thread();
+        bot.says(&thread, "Muted").await;
+    }
+    bot.terminate().await;
+    let missed = bot.ana.via(Delivery::Withheld).post(&"C0ZULU00001".into(), "@turnwatch say found").thread();
+    let before = bot.calls("conversations.replies");
+    bot.start().await;
+    bot.says(&missed, "found").await;
+    assert!(bot.calls("conversations.replies") - before <= 35);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_missed_message_that_has_grown_old_is_offered_once_and_runs_once() {
+    let mut bot = Bot::running().await;
+    let thread = greeted(&bot).await;
+    bot.terminate().await;
+    let missed = bot.ana.via(Delivery::Withheld).reply(&thread, "say better late");
+    bot.configure("limits.stale_message = '1s'");
+    bot.poll("it to grow old", || (missed.posted_at.elapsed() > Duration::from_secs(1)).then_some(())).await;
+    bot.start().await;
+    let run = button(&bot.says(&thread, "Run it now?").await, "Run it now");
+    bot.restart().await;
+    bot.ana.click(&run);
+    bot.says(&thread, "better late").await;
+    bot.ben.click(&run);
+    bot.tells(&bot.ben, "used already").await;
+    bot.finish().await;
+}

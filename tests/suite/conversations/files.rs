@@ -1,0 +1,120 @@
+//! Files in both directions, long answers, and the secrets that stay out of them all.
+
+use std::fs;
+
+use turnwatch::demo::slack::{Calls, Draft, Fault, File, Options};
+
+use super::{goes_on, greeted};
+use crate::support::bot::Bot;
+
+fn with_file(text: &str, name: &str, bytes: &[u8]) -> Draft {
+    Draft { text: text.into(), files: vec![File::new(name, "text/plain", bytes)], ..Draft::default() }
+}
+
+/// The words that make the scripted agent answer with that many numbered paragraphs of a kilobyte.
+fn say_paragraphs(count: usize) -> String {
+    (0..count).fold("say ".into(), |text, number| format!(r"{text}§{number}§ {}\n\n", "word ".repeat(200)))
+}
+
+#[tokio::test]
+async fn a_long_answer_is_split_in_order_and_a_lost_reply_doubles_no_part() {
+    let bot = Bot::running().await;
+    let thread = greeted(&bot).await;
+    bot.slack.inject(Calls::to("chat.postMessage").containing("§15§"), Fault::ReplyLost);
+    bot.ana.reply(&thread, &say_paragraphs(30));
+    let mut whole = String::new();
+    for marker in ["§0§", "§15§", "§29§"] {
+        whole += &bot.says(&thread, marker).await.text();
+    }
+    assert!(whole.split('§').skip(1).step_by(2).eq((0..30).map(|number| number.to_string())));
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn an_answer_of_more_than_four_messages_is_its_first_part_and_a_file() {
+    let bot = Bot::running().await;
+    let thread = greeted(&bot).await;
+    bot.slack.inject(Calls::to("files.completeUploadExternal"), Fault::ReplyLost);
+    bot.ana.reply(&thread, &say_paragraphs(60));
+    bot.says(&thread, "§0§").await;
+    let file = bot.says(&thread, "The whole answer").await.files[0].clone();
+    assert_eq!(String::from_utf8_lossy(&file.bytes).matches('§').count(), 120);
+    goes_on(&bot, &thread).await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn secrets_are_redacted_from_answers_and_files() {
+    let (configured, shaped) = ("correct-horse-battery", format!("ghp_{}", "a1B2".repeat(9)));
+    let bot = Bot::running_with(&format!("redact.values = ['{configured}']")).await;
+    fs::write(bot.workdir().join("keys.txt"), format!("keys: {configured} {shaped}")).unwrap();
+    let thread = greeted(&bot).await;
+    bot.ana.reply(&thread, &format!(r"say keys: {configured} {shaped}\n[[file: keys.txt]]"));
+    bot.says(&thread, "keys: [redacted] [redacted]").await;
+    assert_eq!(bot.says(&thread, "keys.txt").await.files[0].bytes, b"keys: [redacted] [redacted]");
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn an_attachment_reaches_the_agent_by_a_safe_path() {
+    let bot = Bot::running().await;
+    let thread = bot.ana.send(&bot.channel, with_file("@turnwatch say got it", "../../a log.txt", b"boom")).thread();
+    bot.says(&thread, "got it").await;
+    let prompt = bot.prompts().remove(0);
+    let path = prompt.lines().find_map(|line| Some(line.split_once("this file: ")?.1)).unwrap();
+    assert!(fs::canonicalize(path).unwrap().starts_with(bot.workdir().canonicalize().unwrap()), "{path}");
+    assert_eq!(fs::read(path).unwrap(), b"boom");
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn an_attachment_that_cannot_be_had_is_named_with_the_cause() {
+    let mut options = Options::default();
+    options.scopes.retain(|scope| *scope != "files:read");
+    let mut bot = Bot::new(options).await;
+    bot.configure("limits.file_bytes = '1 KiB'");
+    bot.start().await;
+    for (bytes, cause) in [(10, "`files:read`"), (2000, "larger than the limit of 1")] {
+        let draft = with_file("@turnwatch say without it", "trace.txt", &vec![b'x'; bytes]);
+        let thread = bot.ana.send(&bot.channel, draft).thread();
+        assert!(bot.says(&thread, cause).await.text().contains("trace.txt"));
+        bot.says(&thread, "without it").await;
+    }
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn files_come_back_from_inside_the_working_folder_only() {
+    let bot = Bot::running().await;
+    fs::write(bot.workdir().join("my report.bin"), [0, 159, 255]).unwrap();
+    fs::write(bot.path("outside.txt"), "private").unwrap();
+    std::os::unix::fs::symlink(bot.path("outside.txt"), bot.workdir().join("link.txt")).unwrap();
+    let thread = greeted(&bot).await;
+    bot.ana.reply(&thread, "!get my report.bin");
+    assert_eq!(bot.says(&thread, "my report.bin").await.files[0].bytes, [0, 159, 255]);
+    for path in ["../outside.txt", "link.txt", bot.path("outside.txt").to_str().unwrap()] {
+        bot.ana.reply(&thread, &format!("!get {path}"));
+        bot.says(&thread, "outside the working folder").await;
+    }
+    bot.ana.reply(&thread, r"say take this\n[[file: link.txt]]");
+    bot.says(&thread, "take this").await;
+    bot.says(&thread, "outside the working folder").await;
+    bot.ana.reply(&thread, "!get nothing.txt");
+    bot.says(&thread, "no file nothing.txt").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn the_thread_is_told_of_a_file_that_slack_will_not_take() {
+    let mut options = Options::default();
+    options.scopes.retain(|scope| *scope != "files:write");
+    let mut bot = Bot::new(options).await;
+    bot.start().await;
+    fs::write(bot.workdir().join("notes.txt"), "notes").unwrap();
+    let thread = bot.ana.post(&bot.channel, "@turnwatch !get notes.txt").thread();
+    assert!(bot.says(&thread, "files:write").await.text().contains("notes.txt"));
+    bot.logs("parked").await;
+    bot.restart().await;
+    goes_on(&bot, &thread).await;
+    bot.finish().await;
+}

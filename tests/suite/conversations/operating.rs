@@ -1,0 +1,116 @@
+//! What an operator sees and does.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use turnwatch::demo::slack::{Calls, Fault};
+
+use super::tools::{LISTEN, get, json, printed, until_readiness};
+use super::{Busy, greeted};
+use crate::support::bot::{Bot, button};
+
+#[tokio::test]
+async fn readiness_follows_the_socket_and_metrics_count_turns() {
+    let bot = Bot::running_with(LISTEN).await;
+    greeted(&bot).await;
+    until_readiness(&bot, "200", "ready").await;
+    let metrics = get(&bot, "/metrics").await;
+    for line in [r#"turnwatch_turns_total{outcome="answered"} 1"#, "turnwatch_agents 1", "turnwatch_outbox_parked 0"] {
+        assert!(metrics.lines().any(|it| it == line), "{line} in {metrics}");
+    }
+    let outage = bot.slack.inject(Calls::to("apps.connections.open").until_lifted(), Fault::Status(503));
+    bot.slack.cut_sockets();
+    until_readiness(&bot, "503", "no socket").await;
+    assert!(get(&bot, "/healthz").await.contains(" 200 "));
+    outage.lift();
+    until_readiness(&bot, "200", "ready").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn json_logs_name_the_thread_and_the_turn_but_hold_no_text() {
+    let mut bot = Bot::running_with("log = { format = 'json', level = 'trace' }").await;
+    let thread = bot.ana.post(&bot.channel, "@turnwatch say confidential").thread();
+    bot.says(&thread, "confidential").await;
+    bot.terminate().await;
+    let lines: Vec<Value> = bot.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let ended = lines.iter().find(|line| line["message"] == "turn ended").unwrap();
+    assert!(ended["span"]["thread"] == thread.to_string() && ended["turn"] == "1", "{ended}");
+    assert!(!bot.log().contains("confidential"));
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn status_and_log_tell_who_did_what() {
+    let mut bot = Bot::running_with("agents.main.permissions = 'ask'").await;
+    let gate = bot.gate();
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch \u{1b}[2J approval, then {gate}")).thread();
+    let card = bot.says(&thread, "git push").await;
+    let status = json(&bot, &["status"]).await;
+    assert_eq!([&status["bot"], &status["threads"][0]["state"]], ["running", "waiting for a person"]);
+    assert!(printed(&bot, &["status"]).await.contains(&thread.to_string()));
+    bot.hears(&bot.ben.click(&button(&card, "Allow"))).await;
+    bot.ana.reply(&thread, "stop");
+    bot.says(&thread, "Stopped by Ana").await;
+    bot.terminate().await;
+
+    let log = printed(&bot, &["log", &card.permalink()]).await;
+    let (ana, ben) = (bot.ana.id.as_str(), bot.ben.id.as_str());
+    for (who, what) in [(ana, "message, stopped"), (ana, "turn 1, stopped"), (ben, "allowed"), (ana, "(typed)")] {
+        assert!(log.lines().any(|line| line.contains(who) && line.contains(what)), "{what} in {log}");
+    }
+    assert!(!log.contains('\u{1b}'));
+    let entries = json(&bot, &["log", &thread.to_string()]).await["entries"].take();
+    let kinds: Value = entries.as_array().unwrap().iter().map(|entry| entry["kind"].clone()).collect();
+    assert_eq!(kinds, json!(["message", "turn", "approval", "message", "stop"]));
+    assert_eq!(json(&bot, &["status"]).await, json!({"bot": "not running", "threads": [], "parked": []}));
+    assert!(!bot.cli(&["log", "C0BUILDS001-1700000000.000001"]).await.status.success());
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_backup_of_a_running_bot_can_take_the_databases_place() {
+    let mut bot = Bot::running().await;
+    let thread = greeted(&bot).await;
+    printed(&bot, &["backup", "copy.db"]).await;
+    assert!(!bot.cli(&["backup", "copy.db"]).await.status.success(), "it overwrites nothing");
+    bot.terminate().await;
+    fs::remove_dir_all(bot.path("state")).unwrap();
+    fs::create_dir(bot.path("state")).unwrap();
+    fs::rename(bot.path("copy.db"), bot.path("state/turnwatch.db")).unwrap();
+    bot.start().await;
+    bot.ana.reply(&thread, "do you remember?");
+    bot.says(&thread, "message 2 of our session").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn drain_waits_for_running_turns_and_keeps_new_messages_for_afterwards() {
+    let bot = Bot::running_with(LISTEN).await;
+    let busy = Busy::start(&bot, &bot.ana).await;
+    assert!(!bot.cli(&["drain", "--timeout", "1s"]).await.status.success());
+    until_readiness(&bot, "503", "draining").await;
+    let later = bot.ben.post(&bot.channel, "@turnwatch say afterwards").thread();
+    bot.tells(&bot.ben, "is saved").await;
+    let (drained, ()) = tokio::join!(printed(&bot, &["drain"]), busy.ends_well(&bot));
+    assert!(drained.starts_with("Drained"), "{drained}");
+    assert_eq!(bot.prompts().len(), 1);
+    printed(&bot, &["drain", "--cancel"]).await;
+    bot.says(&later, "afterwards").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_reload_applies_limits_and_secrets_at_once_and_says_what_has_to_wait() {
+    let mut bot = Bot::running_with("limits.agents = 1").await;
+    let busy = Busy::start(&bot, &bot.ana).await;
+    let waiting = bot.ben.post(&bot.channel, "@turnwatch say open sesame").thread();
+    bot.shows(&waiting, "Waiting for a free agent").await;
+    bot.configure("limits.agents = 2\nredact.values = ['sesame']\nlog.level = 'debug'");
+    bot.signal(Signal::HUP);
+    bot.says(&waiting, "open [redacted]").await;
+    bot.logs("need a restart").await;
+    busy.ends_well(&bot).await;
+    bot.finish().await;
+}

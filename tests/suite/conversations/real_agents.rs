@@ -1,0 +1,176 @@
+//! Real agents behind the real binary, with the scripted model.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use base64::Engine;
+use rustix::process::Signal;
+use serde_json::json;
+use turnwatch::demo::slack::{Draft, File, Role};
+
+use super::tools::with_real;
+use crate::support::agents::Real;
+use crate::support::bot::{Bot, button};
+use crate::support::model::{Model, Step};
+use crate::support::processes;
+
+const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
+
+async fn running(real: Real) -> (Bot, Model) {
+    let (mut bot, model) = with_real(real).await;
+    bot.start().await;
+    (bot, model)
+}
+
+fn shell(folder: &Path, script: &str) -> String {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).current_dir(folder).env_clear().env("PATH", std::env::var("PATH").unwrap());
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn from_an_alert_to_a_pushed_branch() {
+    let (mut bot, model) = with_real(Real::Codex).await;
+    shell(
+        &bot.workdir(),
+        "git init -qb main; echo 'timeout = 1' > app.conf; git add .
+         git -c user.name=Test -c user.email=test@example.com commit -qm Begin; git clone -q --bare . ../app.git",
+    );
+    bot.unset("defaults", "workdir");
+    bot.configure(&format!("defaults = {{ repo = {:?}, base = 'main' }}", bot.path("app.git")));
+    bot.start().await;
+    let cue = model.script([
+        Step::run("sed -i s/1/30/ app.conf && git commit -qam 'Raise the timeout'"),
+        Step::RunWithApproval("git push origin HEAD".into()),
+        Step::answer("## Cause\n\nThe timeout was **one second**. The fix is pushed."),
+    ]);
+
+    let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
+    let attachments = vec![json!({"title": "Checkout times out"})];
+    let thread = pager.send(&bot.channel, Draft { attachments, ..Draft::default() }).thread();
+    let files = vec![File::new("graph.png", "image/png", base64::prelude::BASE64_STANDARD.decode(PIXEL).unwrap())];
+    let text = format!("@turnwatch find the cause and fix it {}", cue.prompt());
+    bot.ana.send(&bot.channel, Draft { text, root: Some(thread.root), files, ..Draft::default() });
+    let card = bot.says(&thread, "git push origin HEAD").await;
+    let first = cue.asked().await;
+    assert!(first.images == 1 && first.mentions("Checkout times out"), "{:#?}", first.prompts);
+    assert_eq!(shell(&bot.path("app.git"), "git branch"), "* main\n");
+
+    let hint = bot.ben.reply(&thread, "@turnwatch it began with the last deploy");
+    bot.until_eyes(&hint.id, true).await;
+    bot.ana.click(&button(&card, "Allow"));
+    let answer = bot.says(&thread, "## Cause").await;
+    assert!(answer.content.blocks[0]["type"] == "markdown" && answer.text().contains(" tokens"), "{answer:?}");
+    assert!(cue.requests().last().unwrap().mentions("From Ben: it began with the last deploy"));
+    let pushed = shell(&bot.path("app.git"), &format!("git show main:app.conf turnwatch/{thread}:app.conf"));
+    assert_eq!(pushed, "timeout = 1\ntimeout = 30\n");
+
+    bot.ana.reply(&thread, "!diff");
+    assert!(!bot.says(&thread, "-timeout = 1\n+timeout = 30").await.text().contains("graph.png"));
+    bot.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn a_goal_is_paused_by_a_stop_and_resumed_to_its_end() {
+    let (bot, model) = running(Real::Codex).await;
+    let complete = Step::Tool("update_goal".into(), json!({"status": "complete"}));
+    let cue = model.script([Step::answer("Half way."), Step::Pause, complete, Step::answer("All the way.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch !goal {}", cue.prompt())).thread();
+    bot.says(&thread, "Goal active").await;
+    bot.says(&thread, "Half way.").await;
+    bot.ben.click(&button(&bot.placeholder(&thread).await, "Stop"));
+    bot.says(&thread, "Goal paused.").await;
+    bot.ana.reply(&thread, "!goal");
+    bot.says(&thread, "of 2,000,000 tokens").await;
+
+    cue.release();
+    bot.ana.reply(&thread, "!goal resume");
+    for words in ["Goal active", "Goal complete", "All the way."] {
+        bot.says(&thread, words).await;
+    }
+    bot.ana.reply(&thread, "!goal clear");
+    bot.says(&thread, "has no goal").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn a_rows_stop_ends_that_task_alone() {
+    let (bot, model) = running(Real::Codex).await;
+    let [first, second] = ["sleep 280", "sleep 290"];
+    let cue =
+        model.script([Step::Background(first.into()), Step::Background(second.into()), Step::answer("Both run.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", cue.prompt())).thread();
+    bot.says(&thread, "Both run.").await;
+    let list = bot.says(&thread, second).await;
+    let row = list.text().lines().skip(1).position(|line| line.contains(first)).unwrap();
+    bot.ben.click(&list.buttons()[row]);
+    bot.says(&thread, "Stopped by Ben: command").await;
+    assert_eq!([first, second].map(|command| processes::running(&bot.workdir(), command).len()), [0, 1]);
+    bot.until_message(&list.id, "the row to go", |list| !list.text().contains(first)).await;
+
+    bot.hears(&bot.ben.click(&list.buttons()[row])).await;
+    bot.ana.reply(&thread, "stop");
+    bot.says(&thread, "1 command ended").await;
+    assert_eq!(processes::running(&bot.workdir(), second), []);
+    bot.until_message(&list.id, "the list to empty", |list| list.buttons().is_empty()).await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn a_question_takes_a_button_or_a_typed_reply_and_the_model_can_be_changed() {
+    let (bot, model) = running(Real::Claude).await;
+    let question = |text: &str| Step::Question(text.into(), vec!["Red".into(), "Blue".into()]);
+    let cue = model.script([question("Which roof?"), question("Which door?"), Step::answer("Painted.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", cue.prompt())).thread();
+    bot.ben.click(&button(&bot.says(&thread, "Which roof?").await, "Blue"));
+    bot.says(&thread, "Which door?").await;
+    bot.ana.reply(&thread, "Teal, please");
+    bot.says(&thread, "Painted.").await;
+    let results = cue.requests().pop().unwrap().results;
+    assert!(results[0].contains("Blue") && results[1].contains("Teal, please"), "{results:#?}");
+
+    bot.ana.reply(&thread, "!model other");
+    bot.says(&thread, "The model is `other`").await;
+    let next = model.answer("Changed.");
+    bot.ana.reply(&thread, &next.prompt());
+    bot.says(&thread, "Changed.").await;
+    assert_eq!(next.asked().await.model, "other");
+    bot.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn a_turn_that_finished_unheard_before_a_crash_is_answered_from_the_agents_history() {
+    for (real, sign_of_the_end) in [(Real::Codex, "task_complete"), (Real::Claude, "Done unheard.")] {
+        let (mut bot, model) = running(real).await;
+        let cue = model.script([Step::Pause, Step::answer("Done unheard.")]);
+        let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", cue.prompt())).thread();
+        cue.asked().await;
+        bot.placeholder(&thread).await;
+        bot.signal(Signal::STOP);
+        cue.release();
+        bot.poll("the agent's history", || history_holds(&bot.path("home"), sign_of_the_end).then_some(())).await;
+        bot.kill().await;
+        bot.start().await;
+        assert!(bot.says(&thread, "Done unheard.").await.text().contains("while the bot was down"));
+        assert_eq!(cue.requests().len(), 1);
+        bot.finish().await;
+    }
+}
+
+fn history_holds(path: &Path, text: &str) -> bool {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().any(|entry| history_holds(&entry.path(), text)),
+        Err(_) => {
+            path.extension().is_some_and(|it| it == "jsonl")
+                && fs::read_to_string(path).is_ok_and(|it| it.contains(text))
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The real binary and real Codex, killed at random moments.
+//!
+//! `TURNWATCH_SOAK_KILLS` says how often, and `TURNWATCH_SOAK_SEED` picks the messages and the moments.
+
+use std::time::Duration;
+
+use turnwatch::conversation::ThreadId;
+use turnwatch::demo::slack::{Message, Workspace};
+
+use super::tools::{json, with_real};
+use crate::support::agents::Real;
+use crate::support::bot::Bot;
+use crate::support::model::{Cue, Model, Step};
+use crate::support::processes;
+
+const INTERRUPTED: &str = "Interrupted by a restart";
+/// Codex has no session yet if it dies in the first moments of one.
+const SESSION_LOST: &str = "The earlier context is lost";
+
+struct Request {
+    thread: ThreadId,
+    cue: Cue,
+    answer: String,
+}
+
+struct Soak {
+    bot: Bot,
+    model: Model,
+    random: fastrand::Rng,
+    requests: Vec<Request>,
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn sigkills_at_random_moments_lose_nothing_double_nothing_and_leave_no_process() {
+    let (kills, seed) = (setting("TURNWATCH_SOAK_KILLS", 6), setting("TURNWATCH_SOAK_SEED", 1));
+    let (mut bot, model) = with_real(Real::Codex).await;
+    // Each message then has an outcome to itself, so that they can be counted.
+    bot.configure("defaults.follow_ups = 'queue'");
+    bot.start().await;
+    let mut soak = Soak { bot, model, random: fastrand::Rng::with_seed(seed), requests: Vec::new() };
+    for _ in 0..kills {
+        soak.ask();
+        soak.reach_a_random_moment().await;
+        soak.crash().await;
+    }
+    let (messages, answered) = (soak.requests.len(), soak.account().await);
+    println!(
+        "seed {seed}, {kills} kills, {messages} messages: {answered} answered, {} interrupted",
+        messages - answered
+    );
+    soak.bot.finish().await;
+}
+
+impl Soak {
+    /// In a new thread, or in that of a recent message.
+    fn ask(&mut self) {
+        let answer = format!("Answer {}.", self.requests.len());
+        let work = self.random.bool().then(|| Step::run("sleep 0.3"));
+        let cue = self.model.script(work.into_iter().chain([Step::answer(&answer)]));
+        let text = format!("@turnwatch {}", cue.prompt());
+        let message = match self.requests.iter().rev().nth(self.random.usize(..4)).filter(|_| self.random.u8(..4) > 0) {
+            Some(recent) => self.bot.ana.reply(&recent.thread, &text),
+            None => self.bot.ana.post(&format!("C0SOAK{:05}", self.random.u8(..4)).into(), &text),
+        };
+        self.requests.push(Request { thread: message.thread(), cue, answer });
+    }
+
+    /// Counted from a stage of the newest request, so that every stage is hit however fast the machine is.
+    async fn reach_a_random_moment(&mut self) {
+        // From a quarter of a millisecond to a second, with as many short waits as long ones.
+        let (stage, wait) = (self.random.usize(..4), 0.5_f64.powf(self.random.f64() * 12.0));
+        let Request { thread, cue, .. } = self.requests.last().unwrap();
+        let is_settled = || self.bot.slack.read(|slack| outcomes(slack, thread).count() >= self.asked_in(thread));
+        let is_reached = || is_settled() || stage == 0 || (stage < 3 && cue.requests().len() >= stage);
+        self.bot.poll("the request to get on", || is_reached().then_some(())).await;
+        tokio::time::sleep(Duration::from_secs_f64(wait)).await;
+    }
+
+    async fn crash(&mut self) {
+        let scratch = self.bot.path("");
+        let earlier = processes::working_in(&scratch);
+        self.bot.kill().await;
+        if self.random.u8(..3) == 0 {
+            self.ask();
+        }
+        self.bot.start().await;
+        processes::until(&scratch, "the orphans to end", |now| !now.iter().any(|it| earlier.contains(it))).await;
+    }
+
+    fn asked_in(&self, thread: &ThreadId) -> usize {
+        self.requests.iter().filter(|request| request.thread == *thread).count()
+    }
+
+    /// Expects one outcome for each request, which leaves any other for `finish` to find. Says how many are answers.
+    async fn account(&mut self) -> usize {
+        for Request { thread, .. } in &self.requests {
+            let asked = self.asked_in(thread);
+            self.bot.until("every outcome", |slack| (outcomes(slack, thread).count() >= asked).then_some(())).await;
+        }
+        self.bot.until("every acknowledgement", |slack| (slack.unacknowledged() == 0).then_some(())).await;
+        self.bot.terminate().await;
+        let status = json(&self.bot, &["status"]).await;
+        assert!(status["threads"][0].is_null() && status["parked"][0].is_null(), "{status}");
+
+        let (bot, mut answered) = (&self.bot, 0);
+        for Request { thread, cue, answer } in &self.requests {
+            let is_answered = bot.slack.read(|slack| outcomes(slack, thread).any(|it| it.text().contains(answer)));
+            bot.says(thread, if is_answered { answer } else { INTERRUPTED }).await;
+            answered += usize::from(is_answered);
+            for request in self.requests.iter().flat_map(|other| other.cue.requests()) {
+                let copies = request.prompts.iter().filter(|prompt| prompt.contains(&cue.prompt())).count();
+                assert!(copies <= 1, "{} was given to the agent {copies} times\n{}", cue.prompt(), bot.report());
+            }
+        }
+        let lost = bot.slack.read(|slack| slack.messages().filter(|it| it.text().contains(SESSION_LOST)).count());
+        for _ in 0..lost {
+            bot.expect(SESSION_LOST, |_| true).await;
+        }
+        answered
+    }
+}
+
+fn outcomes<'a>(slack: &'a Workspace, thread: &ThreadId) -> impl Iterator<Item = &'a Message> + use<'a> {
+    let is_outcome = |text: String| ["Answer ", INTERRUPTED, "without an answer"].iter().any(|it| text.contains(it));
+    slack.thread(thread).filter(move |message| message.is_from_bot() && is_outcome(message.text()))
+}

@@ -1,0 +1,51 @@
+//! Reaching the bot in other ways than through Slack, and giving it a real agent.
+
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use turnwatch::demo::slack::Options;
+
+use crate::support::agents::{Real, Setup};
+use crate::support::bot::Bot;
+use crate::support::model::Model;
+
+pub const LISTEN: &str = "health.listen = '127.0.0.1:0'";
+
+/// Not yet started.
+pub async fn with_real(real: Real) -> (Bot, Model) {
+    let (mut bot, model) = (Bot::new(Options::default()).await, Model::start());
+    bot.configure(&Setup::new(real, &bot.path("home"), &bot.workdir(), model.url()).toml());
+    (bot, model)
+}
+
+/// The output of a command that must succeed.
+pub async fn printed(bot: &Bot, arguments: &[&str]) -> String {
+    let output = bot.cli(arguments).await;
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub async fn json(bot: &Bot, arguments: &[&str]) -> serde_json::Value {
+    serde_json::from_str(&printed(bot, &[arguments, &["--json"]].concat()).await).unwrap()
+}
+
+/// The whole response, from a bot that was configured with [`LISTEN`].
+pub async fn get(bot: &Bot, path: &str) -> String {
+    let log = bot.log();
+    let address = log.split_whitespace().rev().find_map(|word| word.strip_prefix("address=")).unwrap();
+    let (mut stream, mut response) = (TcpStream::connect(address).await.unwrap(), String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+    stream.read_to_string(&mut response).await.unwrap();
+    response
+}
+
+pub async fn until_readiness(bot: &Bot, status: &str, words: &str) {
+    let is_wanted = |response: String| response.split(' ').nth(1) == Some(status) && response.contains(words);
+    let reached = async {
+        while !is_wanted(get(bot, "/readyz").await) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    bot.within(&format!("/readyz to say {words:?}"), reached).await;
+}
