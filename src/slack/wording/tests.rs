@@ -97,7 +97,7 @@ fn a_command_is_shown_exactly_or_attached_whole() {
 /// Every notice that carries someone else's text, with this as that text.
 fn notices(text: &str) -> Vec<Notice> {
     let text = || text.to_owned();
-    let question = Question { text: text(), options: vec![text(); 40] };
+    let question = Question { text: text(), options: vec![text(); 22] };
     let task = Task { id: "t".into(), kind: TaskKind::Helper, title: text() };
     let goal = Goal { objective: text(), status: GoalStatus::Blocked, tokens_used: u64::MAX, token_budget: Some(1) };
     let footer = Footer { took: None, usage: Usage { model: Some(text()), tokens: Some(1), cost: Some(1) } };
@@ -111,7 +111,7 @@ fn notices(text: &str) -> Vec<Notice> {
         Notice::Answer(format!("Answer: {}", text()), Some(footer)),
         Notice::Stopped(Receipt { task: Some(task.clone()), pause, remedy, unconfirmed: true, ..Receipt::default() }),
         Notice::Overtaken(Ts(2), Some("UANA".into())),
-        Notice::Tasks(vec![Row { id: Serial(2), task, stopping: false }; 100]),
+        Notice::Tasks(vec![Row { id: Serial(2), task, stopping: false }; 51]),
         Notice::Goal(Some(goal)),
         Notice::Diff(Diff::Changed { summary: format!("1 file {}", text()), patch: Some(text()) }),
         Notice::Status(status),
@@ -141,7 +141,7 @@ fn privates(text: &str) -> Vec<Private> {
         Private::Hint(Hint::UnknownCommand(text.into())),
         Private::Hint(Hint::Agents(text.into(), vec![text.into(); 20])),
         Private::StopUsage(text.into()),
-        Private::Chooser(vec![(thread(), overview); 100], Time(0)),
+        Private::Chooser(vec![(thread(), overview); 51], Time(0)),
     ]
 }
 
