@@ -68,7 +68,8 @@ pub async fn an_empty_turn_is_silent(stage: &mut Stage) {
 
 pub async fn a_quiet_turn_stays_open(stage: &mut Stage) {
     let mut agent = stage.start().await;
-    keep_busy(stage, &mut agent, [Step::run(LONG), Step::answer("At last.")]).await;
+    // The shell has to outlive the kill: opencode never goes on after one that died of a signal.
+    keep_busy(stage, &mut agent, [Step::Run(format!("{LONG}; echo woken")), Step::answer("At last.")]).await;
 
     let events = agent.watch_for(agent.abilities.settle + AFTERMATH).await;
     assert!(!events.iter().any(|event| matches!(event, Event::RunEnded(..))), "{events:#?}");
