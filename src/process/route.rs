@@ -11,7 +11,7 @@ use tokio::process::Command;
 use super::Error;
 use super::container::Container;
 use super::ending::Tail;
-use super::errand::{Chore, NOTHING};
+use super::errand::{Chore, NOTHING, TOO_LARGE};
 
 const CHORE_TIME: Duration = Duration::from_mins(2);
 /// Ending processes has a bound of its own, and someone is waiting to hear.
@@ -68,8 +68,13 @@ impl Route {
         let mut command = self.turnwatch();
         command.args(["chore", &json]);
         let time = if chore.ends_processes() { KILL_TIME } else { CHORE_TIME };
-        let reply = Box::pin(exchange(command, &input, chore.reply_limit().unwrap_or(REPLY_BYTES), time)).await?;
-        if reply.status.code() == Some(NOTHING.into()) { Ok(None) } else { reply.checked().map(Some) }
+        let limit = chore.reply_limit().unwrap_or(REPLY_BYTES);
+        let reply = Box::pin(exchange(command, &input, limit, time)).await?;
+        match reply.status.code().map(u8::try_from) {
+            Some(Ok(NOTHING)) => Ok(None),
+            Some(Ok(TOO_LARGE)) => Err(Error::TooLarge(limit)),
+            _ => reply.checked().map(Some),
+        }
     }
 }
 

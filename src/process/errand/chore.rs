@@ -13,6 +13,8 @@ use crate::process::Error;
 
 /// The exit status for a file that does not exist.
 pub const NOTHING: u8 = 44;
+/// The exit status for a file that is over its limit.
+pub const TOO_LARGE: u8 = 45;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Chore {
@@ -74,8 +76,11 @@ pub fn serve(json: &str) -> io::Result<ExitCode> {
     let chore: Chore = serde_json::from_str(json).map_err(|error| {
         io::Error::other(format!("the turnwatch where the agent runs is not of the bot's version: {error}"))
     })?;
-    let Some(reply) = chore.perform(&mut io::stdin()).map_err(io::Error::other)? else {
-        return Ok(NOTHING.into());
+    let reply = match chore.perform(&mut io::stdin()) {
+        Ok(Some(reply)) => reply,
+        Ok(None) => return Ok(NOTHING.into()),
+        Err(Error::TooLarge(_)) => return Ok(TOO_LARGE.into()),
+        Err(error) => return Err(io::Error::other(error)),
     };
     io::stdout().write_all(&reply)?;
     io::stdout().flush()?;
