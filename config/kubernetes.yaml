@@ -73,7 +73,7 @@ spec:
           lifecycle:
             preStop:
               exec:
-                command: [timeout, "600", turnwatch, drain]
+                command: [turnwatch, drain, --timeout=10m]
           resources:
             requests: { cpu: "1", memory: 4Gi }
             limits: { memory: 8Gi }

@@ -1,12 +1,13 @@
 //! One thread's container, through the command line of Docker or Podman.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use tokio::process::Command;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::Error;
 use super::route::{REPLY_BYTES, exchange};
@@ -24,19 +25,12 @@ pub(super) struct Container {
     /// Of both the container and its volume.
     name: String,
     shared_folder: Option<PathBuf>,
-    starting: Arc<Mutex<()>>,
 }
 
 impl Container {
     pub fn new(settings: config::Container, bot: &str, thread: &str, shared_folder: Option<&Path>) -> Self {
         let name = format!("turnwatch-{bot}-{thread}").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        Self {
-            settings,
-            bot: bot.to_owned(),
-            name,
-            shared_folder: shared_folder.map(Path::to_owned),
-            starting: Arc::default(),
-        }
+        Self { settings, bot: bot.to_owned(), name, shared_folder: shared_folder.map(Path::to_owned) }
     }
 
     pub fn turnwatch(&self) -> Command {
@@ -45,22 +39,21 @@ impl Container {
         command
     }
 
-    pub async fn is_running(&self) -> Result<bool, Error> {
-        Ok(!call(&self.settings, &["ps", "--quiet", "--filter", &self.filter()], ENGINE_TIME).await?.is_empty())
-    }
-
-    /// Starts a fresh container, in place of any that has this name.
+    /// Starts the container, unless it is running.
     pub async fn start(&self) -> Result<(), Error> {
         let settings = &self.settings;
+        let turn = turn(&self.name).await;
+        if !call(settings, &["ps", "--quiet", "--filter", &self.filter()], ENGINE_TIME).await?.is_empty() {
+            return Ok(());
+        }
         if call(settings, &["image", "inspect", "--format={{.Id}}", &settings.image], ENGINE_TIME).await.is_err() {
             call(settings, &["pull", "--quiet", &settings.image], PULL_TIME).await?;
         }
-        self.remove().await?;
+        remove_all(settings, &self.filter()).await?;
         // An engine that is cut off here may still make the container, so this runs to its end and `remove` waits.
         let (settings, arguments) = (settings.clone(), self.run_arguments());
-        let starting = self.starting.clone().lock_owned().await;
         let started = tokio::spawn(async move {
-            let _starting = starting;
+            let _turn = turn;
             call(&settings, &arguments, ENGINE_TIME).await.map(drop)
         });
         started.await.map_err(|error| Error::because("the container's start was cut short", error))?
@@ -88,7 +81,7 @@ impl Container {
 
     /// Removes the container, and sees that it is gone. Its volume stays.
     pub async fn remove(&self) -> Result<(), Error> {
-        let _starting = self.starting.lock().await;
+        let _turn = turn(&self.name).await;
         remove_all(&self.settings, &self.filter()).await
     }
 
@@ -99,6 +92,17 @@ impl Container {
     fn filter(&self) -> String {
         format!("name=^{}$", self.name)
     }
+}
+
+/// Keeps the starts and removals of one container apart, however many sites stand for it.
+async fn turn(name: &str) -> OwnedMutexGuard<()> {
+    static LOCKS: std::sync::Mutex<BTreeMap<String, Arc<Mutex<()>>>> = std::sync::Mutex::new(BTreeMap::new());
+    let lock = {
+        let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);
+        locks.retain(|_, lock| Arc::strong_count(lock) > 1);
+        locks.entry(name.to_owned()).or_default().clone()
+    };
+    lock.lock_owned().await
 }
 
 /// Removes every container of one bot.

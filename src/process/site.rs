@@ -8,7 +8,6 @@ use std::process::Stdio;
 use std::sync::{Arc, OnceLock};
 
 use tokio::process::ChildStdin;
-use tokio::sync::Mutex;
 
 use super::container::{self, Container};
 use super::errand::{Chore, Marker, Order};
@@ -51,8 +50,6 @@ struct Inner {
     environment: BTreeMap<String, String>,
     /// What `sudo` or the image adds to the environment.
     native: OnceLock<BTreeMap<String, String>>,
-    /// Keeps opening and closing apart.
-    door: Mutex<()>,
 }
 
 pub struct Program {
@@ -103,21 +100,17 @@ impl Site {
             root,
             environment,
             native: OnceLock::new(),
-            door: Mutex::new(()),
         }))
     }
 
     /// Makes the folders, and starts the container if there is one. It is cheap when the site is open already.
     pub async fn open(&self) -> Result<(), Error> {
-        let Inner { route, root, folder, state_folder, native, door, .. } = &*self.0;
-        let _door = door.lock().await;
+        let Inner { route, root, folder, state_folder, native, .. } = &*self.0;
         let mut make = vec![state_folder.clone()];
         make.extend(folder.starts_with(root).then(|| folder.clone()));
         make.extend(self.variable("HOME").map(PathBuf::from).filter(|home| home.starts_with(root)));
         let chore = Chore::Open { make, folder: folder.clone() };
-        if let Route::Container(container) = &**route
-            && !Box::pin(container.is_running()).await?
-        {
+        if let Route::Container(container) = &**route {
             Box::pin(container.start()).await?;
         }
         route.ask::<()>(chore).await?;
@@ -210,7 +203,6 @@ impl Site {
 
     /// Ends every process of this site, and its container, and confirms it. Its files stay.
     pub async fn close(&self) -> Result<(), Error> {
-        let _door = self.0.door.lock().await;
         let swept = self.0.route.ask(Chore::Sweep { marker: self.0.marker.clone() }).await;
         match &*self.0.route {
             // There the sweep only lets the agent save its session. Removal is what confirms the end.

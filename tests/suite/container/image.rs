@@ -87,10 +87,10 @@ async fn a_session_outlasts_a_stop_and_its_container() {
 #[ignore = "needs Podman"]
 async fn an_unconfined_command_can_read_neither_token_nor_database() {
     let deployment = Deployment::new("full").await;
-    let bots_files = podman(&["exec", &deployment.tidy.0, "ls", "/var/lib/turnwatch/bot"]);
-    let database = bots_files.lines().find(|name| name.ends_with(".db") || name.ends_with(".sqlite")).unwrap();
+    let database = "/var/lib/turnwatch/bot/turnwatch.db";
+    podman(&["exec", &deployment.tidy.0, "test", "-s", database]);
     let command = format!(
-        "echo user=$(id -un); cat /var/lib/turnwatch/bot/{database};
+        "echo user=$(id -un); cat {database};
          cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -E '^(SLACK|HOME)' | sort -u"
     );
     let output = deployment.output_of(&command).await;

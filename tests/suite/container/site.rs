@@ -55,7 +55,7 @@ async fn a_container_is_confined_and_its_files_outlast_it() {
 
     site.close().await.unwrap();
     assert!(tidy.containers().is_empty());
-    site.open().await.unwrap();
+    tokio::join!(open(&tidy), open(&tidy));
     assert_eq!(sh(&site, "cat ~/session").await, "kept");
     site.erase().await.unwrap();
     site.open().await.unwrap();

@@ -24,9 +24,9 @@ async fn a_thread_works_stops_and_recovers_in_its_container() {
     bot.says(&thread, "First.").await;
     let container = tidy.containers().pop().unwrap();
     assert!(!podman(&["inspect", &container]).contains(&bot.slack.bot_token()));
-    for (command, file) in [("!get made.txt", "made.txt"), ("!diff", ".diff")] {
+    for (command, reply) in [("!get made.txt", "made.txt"), ("!diff", "1 file changed")] {
         bot.ana.reply(&thread, command);
-        bot.says(&thread, file).await;
+        bot.says(&thread, reply).await;
     }
 
     bot.ana.reply(&thread, &model.script([Step::run("setsid sleep 601 & sleep 602")]).prompt());
