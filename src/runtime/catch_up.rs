@@ -16,7 +16,7 @@ use crate::slack::api::{Failure, Page, Window};
 use crate::slack::inbound::Message;
 use crate::slack::rates::{Method, Priority, backoff, now};
 use crate::slack::{Role, post_of};
-use crate::store;
+use crate::store::{self, Entry, Happening};
 
 /// How far back anything is read. Retention never prunes within it.
 const WINDOW: Duration = Duration::from_hours(7 * 24);
@@ -112,7 +112,9 @@ impl Reader {
         let from = [Some(self.caught_up(bot)), self.late, saved.oldest_unfinished()].into_iter().flatten().min();
         let oldest = gap.oldest(Time::from(from.unwrap_or_default()).before(MARGIN));
         let expected = self.expected.iter().copied().filter(|ts| *ts >= oldest).collect();
-        let read = Read { bot: bot.clone(), thread: self.thread.clone(), oldest, expected, priority: self.priority };
+        let had_work = saved.oldest_unfinished().is_some_and(|ts| ts < gap.until.into());
+        let (bot, thread) = (bot.clone(), self.thread.clone());
+        let read = Read { bot, thread, oldest, expected, had_work, priority: self.priority };
         let attempts = if saved.is_unfinished() { HURRIED_ATTEMPTS } else { ATTEMPTS };
         let task = AbortOnDropHandle::new(tokio::spawn(read.run(attempts).in_current_span()));
         self.reading = Some((self.priority, now().max(gap.until).into(), task));
@@ -134,6 +136,8 @@ struct Read {
     thread: ThreadId,
     oldest: Ts,
     expected: Vec<Ts>,
+    /// From before the gap's end.
+    had_work: bool,
     priority: Priority,
 }
 
@@ -166,7 +170,7 @@ impl Read {
             };
             for message in messages {
                 missing.retain(|ts| *ts != message.ts);
-                if message.tombstone && !self.expected.is_empty() {
+                if message.tombstone && self.had_work && self.is_deletion_news()? {
                     self.tell(Input::Deleted(message.ts)).await?;
                 } else if message.ts >= self.oldest && !message.tombstone {
                     self.replay(&message).await?;
@@ -177,6 +181,14 @@ impl Read {
             self.tell(Input::Deleted(ts)).await?;
         }
         Ok(())
+    }
+
+    /// People can go on in a thread whose root is gone, and an old deletion must not stop what they asked for since.
+    fn is_deletion_news(&self) -> store::Result<bool> {
+        let database = self.bot.store.read();
+        let is_its_stop = |entry: &Entry| matches!(entry.what, Happening::Stop { way: Way::Deletion, .. });
+        let was_seen = database.thread_of_message(&self.thread.channel, self.thread.root)?.is_some();
+        Ok(was_seen && !database.history(&self.thread)?.iter().any(is_its_stop))
     }
 
     async fn replay(&self, message: &Message) -> Result<(), Obstacle> {

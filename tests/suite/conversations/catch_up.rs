@@ -59,6 +59,18 @@ async fn a_gap_in_the_socket_is_read_too() {
 }
 
 #[tokio::test]
+async fn a_root_that_was_deleted_in_a_gap_stops_the_work() {
+    let bot = Bot::running().await;
+    let busy = Busy::start(&bot, &bot.ana).await;
+    bot.hears(&bot.ben.reply(&busy.thread, "this keeps the thread in Slack")).await;
+    bot.ana.via(Delivery::Withheld).delete(&(&busy.thread).into());
+    bot.slack.cut_sockets();
+    bot.until_message(&busy.placeholder.id, "the placeholder to go", |placeholder| placeholder.deleted).await;
+    assert_eq!(bot.cancels(), 1);
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_missed_stop_applies_before_anything_in_its_thread_runs() {
     let mut bot = Bot::running_with(QUEUE).await;
     let busy = Busy::start(&bot, &bot.ana).await;

@@ -7,6 +7,7 @@ mod commands;
 mod connection;
 mod context;
 mod files;
+mod folders;
 mod messages;
 mod operating;
 mod outages;

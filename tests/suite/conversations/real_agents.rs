@@ -2,14 +2,13 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use base64::Engine;
 use rustix::process::Signal;
 use serde_json::json;
 use turnwatch::demo::slack::{Draft, File, Role};
 
-use super::tools::with_real;
+use super::tools::{shell, use_repository, with_real};
 use crate::support::agents::Real;
 use crate::support::bot::{Bot, button};
 use crate::support::model::{Model, Step};
@@ -23,25 +22,11 @@ async fn running(real: Real) -> (Bot, Model) {
     (bot, model)
 }
 
-fn shell(folder: &Path, script: &str) -> String {
-    let mut command = Command::new("sh");
-    command.args(["-ec", script]).current_dir(folder).env_clear().env("PATH", std::env::var("PATH").unwrap());
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn from_an_alert_to_a_pushed_branch() {
     let (mut bot, model) = with_real(Real::Codex).await;
-    shell(
-        &bot.workdir(),
-        "git init -qb main; echo 'timeout = 1' > app.conf; git add .
-         git -c user.name=Test -c user.email=test@example.com commit -qm Begin; git clone -q --bare . ../app.git",
-    );
-    bot.unset("defaults", "workdir");
-    bot.configure(&format!("defaults = {{ repo = {:?}, base = 'main' }}", bot.path("app.git")));
+    use_repository(&mut bot);
     bot.start().await;
     let cue = model.script([
         Step::run("sed -i s/1/30/ app.conf && git commit -qam 'Raise the timeout'"),

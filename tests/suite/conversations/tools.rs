@@ -1,5 +1,7 @@
-//! Reaching the bot in other ways than through Slack, and giving it a real agent.
+//! Reaching the bot in other ways than through Slack, and giving it a real agent or repository.
 
+use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -17,6 +19,25 @@ pub async fn with_real(real: Real) -> (Bot, Model) {
     let (mut bot, model) = (Bot::new(Options::default()).await, Model::start());
     bot.configure(&Setup::new(real, &bot.path("home"), &bot.workdir(), model.url()).toml());
     (bot, model)
+}
+
+pub fn shell(folder: &Path, script: &str) -> String {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).current_dir(folder).env_clear().env("PATH", std::env::var("PATH").unwrap());
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Each thread then clones the bare repository `app.git`, which holds `app.conf`.
+pub fn use_repository(bot: &mut Bot) {
+    shell(
+        &bot.workdir(),
+        "git init -qb main; echo 'timeout = 1' > app.conf; git add .
+         git -c user.name=Test -c user.email=test@example.com commit -qm Begin; git clone -q --bare . ../app.git",
+    );
+    bot.unset("defaults", "workdir");
+    bot.configure(&format!("defaults = {{ repo = {:?}, base = 'main' }}", bot.path("app.git")));
 }
 
 /// The output of a command that must succeed.
