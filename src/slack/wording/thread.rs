@@ -123,7 +123,7 @@ impl Post<'_> {
             Doing::Working(_) | Doing::Retrying(_) | Doing::Quiet(_) => ("Working on it…", detail(doing)),
             Doing::WaitingForPerson => ("Waiting for an approval or an answer…", None),
             Doing::WaitingForSlot => ("Waiting for a free agent…", detail(doing)),
-            Doing::Recovering => ("Waiting to hear how far this turn got…", None),
+            Doing::Recovering => ("Checking how far this turn got…", None),
             Doing::Stopping => ("Stopping…", None),
         };
         let time = if *minutes > 0 { format!(" ({minutes}m)") } else { String::new() };
