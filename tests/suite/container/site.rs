@@ -99,7 +99,7 @@ async fn lost_contact_is_not_taken_for_an_end() {
     assert!(site.close().await.unwrap_err().to_string().contains("no daemon"));
 
     std::fs::remove_file(folder.path().join("down")).unwrap();
-    site.close().await.unwrap();
+    site.erase().await.unwrap();
     assert!(tidy.containers().is_empty());
 }
 
