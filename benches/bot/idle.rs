@@ -1,0 +1,46 @@
+//! How often a bot with nothing to do wakes up.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use crate::kernel::Process;
+use crate::support::bot::Bot;
+use crate::{report, stage};
+
+/// From the socket's opening: past the first housekeeping, and such that no ping falls on the edge of a slice.
+const SETTLE: Duration = Duration::from_millis(12_250);
+const SLICE: Duration = Duration::from_millis(500);
+const SLICES: u32 = 40;
+/// The stand-in pings twice. Each ping can wake the bot once more, when tokio's timer wheel nears its deadline.
+const HEARTBEAT: u32 = 4;
+
+pub async fn measure() {
+    report::heading(format!("An idle bot with one idle agent, for {:?}", SLICE * SLICES));
+    let bot = Bot::running().await;
+    let began = Instant::now() + SETTLE;
+    stage::warm_threads(&bot, 1).await;
+    let process = Process::bot();
+    let supervisor = process.supervisor();
+
+    sleep_until(began).await;
+    let (first, supervisors_first) = (process.context_switches(), supervisor.context_switches());
+    let (mut last, mut wake_ups) = (first, 0);
+    for slice in 1..=SLICES {
+        sleep_until(began + SLICE * slice).await;
+        let switches = process.context_switches();
+        wake_ups += u32::from(switches != last);
+        last = switches;
+    }
+    report::goal(
+        "half seconds in which it woke",
+        wake_ups,
+        format!("{HEARTBEAT}, the heartbeat"),
+        wake_ups <= HEARTBEAT,
+    );
+    report::note("its context switches", last.saturating_sub(first));
+    report::none("the supervisor's context switches", (supervisor.context_switches() - supervisors_first) as usize);
+    report::note("its memory", report::mebibytes(process.memory()));
+    stage::report_supervisor(1);
+    stage::finish(bot).await;
+}

@@ -1,0 +1,58 @@
+//! From a press of Stop to the interrupt reaching the agent, while every other thread stays busy.
+
+use std::time::{Duration, SystemTime};
+
+use turnwatch::demo::agent::{Entry, Happening};
+
+use crate::report::{self, P99};
+use crate::support::bot::{Bot, button};
+use crate::{Scale, stage};
+
+const THREADS: usize = 100;
+/// One more, and placeholders would wait for the workspace's limit on posts.
+const ROUNDS: usize = 3;
+const BETWEEN_STOPS: Duration = Duration::from_millis(20);
+const GOAL: Duration = Duration::from_millis(20);
+
+pub async fn measure(scale: Scale) {
+    let threads = scale.of(THREADS);
+    report::heading(format!("Stop, with {threads} busy threads"));
+    let bot = Bot::running_with(&format!("limits.agents = {threads}")).await;
+    let gate = bot.gate();
+    let job = |number: usize| format!("job {number}: {gate}");
+    let (mut requests, mut sessions) = (Vec::new(), Vec::new());
+    for number in 0..threads {
+        requests.push(bot.ana.post(&stage::channel(number), &format!("@turnwatch {}", job(number))));
+        sessions.push(bot.prompted(&job(number)).await.session);
+    }
+
+    let mut presses = Vec::new();
+    for round in 1..=ROUNDS {
+        bot.poll("every agent to be busy", || (bot.prompts().len() >= threads * round).then_some(())).await;
+        let mut buttons = Vec::new();
+        for request in &requests {
+            buttons.push(button(&stage::response(&bot, request, "Working on it").await, "Stop"));
+        }
+        for (number, stop) in buttons.iter().enumerate() {
+            presses.push((&sessions[number], SystemTime::now()));
+            bot.hears(&bot.ben.click(stop)).await;
+            tokio::time::sleep(BETWEEN_STOPS).await;
+            requests[number] = bot.ana.reply(&requests[number].thread(), &job(number));
+        }
+    }
+    let delays = || {
+        let history = bot.agent_history();
+        presses.iter().map(|(session, pressed)| delay(&history, session, *pressed)).collect::<Option<Vec<_>>>()
+    };
+    let samples = bot.poll("every interrupt", delays).await;
+    stage::report_supervisor(threads);
+    gate.open();
+    stage::finish(bot).await;
+    report::latency("Stop to the agent's interrupt", &samples, P99, GOAL);
+}
+
+/// Until the first cancel that this session's agent noted from then on.
+fn delay(history: &[Entry], session: &str, pressed: SystemTime) -> Option<Duration> {
+    let mut cancels = history.iter().filter(|entry| entry.session == session && entry.what == Happening::Cancel);
+    cancels.find_map(|cancel| cancel.at.duration_since(pressed).ok())
+}
