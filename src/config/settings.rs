@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use secrecy::SecretString;
-use url::Url;
+use url::{Host, Url};
 
 use super::Agent;
 
@@ -179,4 +179,14 @@ pub struct Repository {
 pub enum FollowUps {
     Steer,
     Queue,
+}
+
+/// Whether a token may be sent there: over HTTPS, or without leaving this machine.
+pub fn is_secure(url: &Url) -> bool {
+    let is_loopback = url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    });
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback
 }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tracing::Level;
-use url::{Host, Url};
+use url::Url;
 
 use super::agents::Agents;
 use super::tree::Node;
 use super::{Result, Variables, channels, secrets};
-use crate::config::{Config, Git, Limits, Log, Slack, Storage};
+use crate::config::{Config, Git, Limits, Log, Slack, Storage, is_secure};
 
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
@@ -68,15 +68,9 @@ fn slack(section: &Node) -> Result<Slack> {
 fn api_url(node: &Node) -> Result<Url> {
     let malformed = || node.is_not("a URL such as \"https://slack.com/api\"");
     let url = Url::parse(node.text()?.trim_end_matches('/')).map_err(|_| malformed())?;
-    let loopback = match url.host().ok_or_else(malformed)? {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    };
     match url.scheme() {
         _ if url.password().is_some() || url.query().is_some() || url.fragment().is_some() => Err(malformed()),
-        "https" => Ok(url),
-        "http" if loopback => Ok(url),
+        _ if is_secure(&url) => Ok(url),
         "http" => {
             Err(node.error("http:// would send the tokens in the clear, so it is for loopback only. Use https://."))
         }

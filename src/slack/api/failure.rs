@@ -4,6 +4,8 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
+use super::Token;
+
 /// Why a call failed, sorted by what to do next. The text is Slack's error code, with any detail after a space, or
 /// the cause in words. It holds no token, URL or message text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -131,12 +133,6 @@ const DEAD_TOKEN: [&str; 8] = [
     "team_disabled",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Token {
-    Bot,
-    App,
-}
-
 /// Slack will not take a token, however often it is tried. Says which one, and how to get a good one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TokenRefused {
@@ -156,15 +152,14 @@ impl TokenRefused {
 
 impl fmt::Display for TokenRefused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, fix) = match self.token {
-            Token::Bot => (
-                "SLACK_BOT_TOKEN",
-                "go to OAuth & Permissions, install the app to the workspace, and copy the Bot User OAuth Token (xoxb-…)",
-            ),
-            Token::App => (
-                "SLACK_APP_TOKEN",
-                "go to Basic Information, and generate an app-level token (xapp-…) with the scope connections:write",
-            ),
+        let name = self.token.variable();
+        let fix = match self.token {
+            Token::Bot => {
+                "go to OAuth & Permissions, install the app to the workspace, and copy the Bot User OAuth Token (xoxb-…)"
+            }
+            Token::App => {
+                "go to Basic Information, and generate an app-level token (xapp-…) with the scope connections:write"
+            }
         };
         write!(f, "Slack refused {name}: {}. Open your app at https://api.slack.com/apps, {fix}.", self.reason)
     }

@@ -14,14 +14,15 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Certificate, Client, NoProxy, Proxy, RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 pub use self::chat::{Content, Posted, SessionStatus};
 pub use self::directory::{Identity, Page, User, Window};
-pub use self::failure::{Failure, Token, TokenRefused};
+pub use self::failure::{Failure, TokenRefused};
 pub use self::files::{Download, DownloadError};
 use super::json::Fields;
-use crate::config::{Environment, Tokens};
+pub use crate::config::TokenKind as Token;
+use crate::config::{Environment, Tokens, is_secure};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -151,15 +152,6 @@ impl Api {
 pub(super) fn install_crypto() {
     // This fails only if a provider is there already.
     let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
-fn is_secure(url: &Url) -> bool {
-    let is_loopback = url.host().is_some_and(|host| match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    });
-    url.scheme() == "https" || url.scheme() == "http" && is_loopback
 }
 
 fn certificates(path: &str) -> Result<Vec<Certificate>, SetupError> {
