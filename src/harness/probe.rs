@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
+use super::lines::{Line, Lines};
+use super::rpc::{Incoming, Refusal, Rpc};
 use crate::process::{Output, Program, Site};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -31,4 +35,23 @@ pub async fn version(site: &Site, command: &[String]) -> Result<String, String> 
     let stdout = String::from_utf8_lossy(&stdout);
     let first = stdout.lines().chain(ending.stderr.lines()).map(str::trim).find(|line| !line.is_empty());
     first.map(str::to_owned).ok_or_else(|| format!("{name} printed no version"))
+}
+
+/// Makes one call and waits for its reply. The outer error is why the agent is of no further use.
+pub async fn call(
+    rpc: &mut Rpc<()>,
+    lines: &mut Lines,
+    method: &str,
+    params: Value,
+) -> Result<Result<Value, Refusal>, String> {
+    rpc.call(method, params, ());
+    loop {
+        rpc.take_outgoing().iter().for_each(|frame| lines.send(frame));
+        let Line::Frame(frame) = lines.next().await? else { continue };
+        match rpc.receive(frame) {
+            Some(Incoming::Reply((), reply)) => return Ok(reply),
+            Some(Incoming::Request { id, method, .. }) => rpc.refuse(id, &method),
+            Some(Incoming::Notification { .. }) | None => {}
+        }
+    }
 }

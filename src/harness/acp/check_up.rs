@@ -3,14 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::failure::{SIGN_IN_NEEDED, how_to_sign_in, quote};
 use super::start::{Start, greeting, mismatch};
-use crate::harness::lines::{Line, Lines};
+use crate::harness::lines::Lines;
 use crate::harness::machine::words;
-use crate::harness::rpc::{Incoming, Refusal, Rpc};
-use crate::harness::{CheckUp, SignIn};
+use crate::harness::rpc::Rpc;
+use crate::harness::{CheckUp, SignIn, probe};
 use crate::process::{Program, Site};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -32,16 +30,14 @@ pub async fn check_up(title: Arc<str>, program: Program, site: Site) -> CheckUp 
 async fn examine(start: &Start, lines: &mut Lines) -> Result<CheckUp, String> {
     let title = &start.title;
     let mut rpc = Rpc::standard();
-    rpc.call("initialize", greeting(), ());
-    let hello = reply(&mut rpc, lines).await?;
+    let hello = probe::call(&mut rpc, lines, "initialize", greeting()).await?;
     let hello = hello.map_err(|refusal| format!("{title} refused to start: {}", quote(&refusal)))?;
     mismatch(title, &hello).map_or(Ok(()), Err)?;
     let about = &hello["agentInfo"];
     let name = words(&about["title"]).or(words(&about["name"])).unwrap_or(title);
     let version = format!("{name} {}", words(&about["version"]).unwrap_or("(it gives no version)"));
 
-    rpc.call("session/new", start.place(), ());
-    let sign_in = match reply(&mut rpc, lines).await? {
+    let sign_in = match probe::call(&mut rpc, lines, "session/new", start.place()).await? {
         // Some agents open a session with no key, and fail at the first prompt.
         Ok(_) => SignIn::Unknown,
         Err(refusal) if refusal.code == SIGN_IN_NEEDED => {
@@ -50,16 +46,4 @@ async fn examine(start: &Start, lines: &mut Lines) -> Result<CheckUp, String> {
         Err(refusal) => return Err(format!("{version} could not open a session: {}", quote(&refusal))),
     };
     Ok(CheckUp { version: Ok(version), sign_in })
-}
-
-async fn reply(rpc: &mut Rpc<()>, lines: &mut Lines) -> Result<Result<Value, Refusal>, String> {
-    loop {
-        rpc.take_outgoing().iter().for_each(|frame| lines.send(frame));
-        let Line::Frame(frame) = lines.next().await? else { continue };
-        match rpc.receive(frame) {
-            Some(Incoming::Reply((), reply)) => return Ok(reply),
-            Some(Incoming::Request { id, method, .. }) => rpc.refuse(id, &method),
-            Some(Incoming::Notification { .. }) | None => {}
-        }
-    }
 }

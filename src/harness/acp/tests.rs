@@ -9,6 +9,7 @@ use super::known;
 use super::start::Start;
 use super::turn::{ANSWER_LIMIT, CALL_LIMIT};
 use crate::config::Permissions;
+use crate::conversation::Serial;
 use crate::conversation::agent::{Event, Exit, Remains, Reply, RunEnd, Subject, Sweep, Usage};
 use crate::harness::machine::consent::{Grants, OPEN_LIMIT};
 use crate::harness::machine::testing::{self, answered, failed, moves, seeded};
@@ -256,7 +257,7 @@ fn a_stop_is_repeated_and_never_confirmed_while_the_prompt_is_open() {
 
     bench.finish("cancelled");
     bench.wait(Duration::from_secs(5));
-    bench.feed(Input::StraysEnded(None));
+    bench.feed(Input::StraysEnded(Serial(1), None));
     assert_eq!(bench.called("session/cancel").len(), 3);
     assert_eq!(bench.sweeps(), [Sweep { remains: Remains::Unknown, ..Sweep::default() }]);
 }

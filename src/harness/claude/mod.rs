@@ -22,7 +22,7 @@ use crate::config::{Agent, Permissions};
 use crate::conversation::agent::{Abilities, Event, Exit};
 use crate::process::{Program, Site};
 
-const TITLE: &str = "Claude Code";
+pub const TITLE: &str = "Claude Code";
 const HOW_TO_SIGN_IN: &str = "Run `claude auth login` as the user that the agent runs as, or set ANTHROPIC_API_KEY.";
 
 pub fn harness(agent: &Agent) -> Arc<dyn Harness> {

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::consent::FILE_LIMIT;
 use super::{Effect, FileContent, Input, Machine, Out, images};
+use crate::conversation::Serial;
 use crate::conversation::agent::{Event, Exit, Instruction};
 use crate::harness::lines::{Line, Lines};
 use crate::harness::{Link, probe};
@@ -44,7 +45,7 @@ struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    async fn run(&mut self, machine: &mut impl Machine) -> Exit {
+    async fn run<M: Machine>(&mut self, machine: &mut M) -> Exit {
         let mut out = Out::new(Instant::now());
         let mut input = Input::Start;
         loop {
@@ -55,26 +56,27 @@ impl Driver<'_> {
                     return exit;
                 }
             }
-            input = match self.next(machine.deadline()).await {
+            input = match self.next::<M>(machine.deadline()).await {
                 Ok(input) => input,
                 Err(exit) => return exit,
             };
         }
     }
 
-    async fn next(&mut self, deadline: Option<Instant>) -> Result<Input, Exit> {
+    async fn next<M: Machine>(&mut self, deadline: Option<Instant>) -> Result<Input, Exit> {
         loop {
             let aside = tokio::select! {
                 // The agent comes last, so that one that floods cannot hold back a Stop.
                 biased;
                 instruction = self.link.instructions.recv() => match instruction.ok_or(Exit::Ended)? {
+                    Instruction::Prompt(prompt) if M::OPENS_IMAGES => return Ok(Input::Prompt(images::unread(prompt))),
                     Instruction::Prompt(prompt) => {
                         // Boxed, since few prompts have images and every live thread holds this future.
                         return Ok(Input::Prompt(Box::pin(images::load(prompt, &self.site, &self.link)).await));
                     }
                     Instruction::Reply(id, reply) => return Ok(Input::Reply(id, reply)),
                     Instruction::Stop(order) => return Ok(Input::Stop(order)),
-                    Instruction::Goal(_) => Event::GoalAnswer(Err(format!("{} has no goals.", self.title))),
+                    Instruction::Goal(command) => return Ok(Input::Goal(command)),
                     Instruction::ShowScreen => Event::Screen(format!("{} has no screen.", self.title)),
                 },
                 Some(input) = self.chores.next() => return Ok(input),
@@ -97,7 +99,7 @@ impl Driver<'_> {
                 }
                 self.link.emit(event).await;
             }
-            Effect::EndStrays(passes) => self.end_strays(passes),
+            Effect::EndStrays(stop, passes) => self.end_strays(stop, passes),
             Effect::Check(ticket, script, arguments) => {
                 let passed = check(self.site.clone(), script, arguments);
                 self.chores.push(passed.map(|passed| Input::Checked(ticket, passed)).boxed());
@@ -121,12 +123,12 @@ impl Driver<'_> {
         Ok(())
     }
 
-    fn end_strays(&mut self, passes: Vec<(Strays, Duration)>) {
+    fn end_strays(&mut self, stop: Serial, passes: Vec<(Strays, Duration)>) {
         let passes = passes.into_iter().map(|(which, age)| self.lines.handle().end_strays(which, age + AGE_SLACK));
-        self.chores.push(Box::pin(try_join_all(passes).map(|ended| {
+        self.chores.push(Box::pin(try_join_all(passes).map(move |ended| {
             let ended = ended.inspect_err(|error| tracing::warn!(%error, "stray processes may be left"));
             // The passes overlap, so their counts do not add up.
-            Input::StraysEnded(ended.ok().map(|counts| counts.into_iter().max().unwrap_or(0)))
+            Input::StraysEnded(stop, ended.ok().map(|counts| counts.into_iter().max().unwrap_or(0)))
         })));
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::conversation::PromptId;
-use crate::conversation::agent::{Event, Prompt};
+use crate::conversation::agent::{Event, Image, Prompt};
 use crate::harness::Link;
 use crate::process::Site;
 
@@ -24,6 +24,7 @@ pub struct Message {
 pub struct Picture {
     pub path: PathBuf,
     pub media_type: String,
+    /// Empty for an agent that opens the file itself.
     pub base64: String,
 }
 
@@ -35,6 +36,11 @@ impl Message {
             self.text += &format!("\n\nAn image is attached: {path}");
         }
     }
+}
+
+pub fn unread(Prompt { id, text, images }: Prompt) -> Message {
+    let picture = |Image { path, media_type }| Picture { path, media_type, base64: String::new() };
+    Message { id, text, pictures: images.into_iter().map(picture).collect() }
 }
 
 /// An image that cannot be read does not hold back its prompt, and the thread is told.

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 pub use self::driver::drive;
 pub use self::images::Message;
-use crate::conversation::agent::{Event, Exit, Reply, StopOrder};
+use crate::conversation::agent::{Event, Exit, GoalCommand, Reply, StopOrder};
 use crate::conversation::{AskId, Serial};
 use crate::process::Strays;
 
@@ -25,6 +25,9 @@ const LABEL_LIMIT: usize = 500;
 
 /// It owns no process and no clock.
 pub trait Machine: Send {
+    /// Whether the agent opens a prompt's images itself, so that they come without their content.
+    const OPENS_IMAGES: bool = false;
+
     fn handle(&mut self, input: Input, out: &mut Out);
 
     /// When it next wants an [`Input::Tick`].
@@ -37,11 +40,12 @@ pub enum Input {
     Start,
     Frame(Value),
     Prompt(Message),
+    Goal(GoalCommand),
     Reply(AskId, Reply),
     Stop(StopOrder),
     Tick,
     /// How many process trees [`Effect::EndStrays`] ended, if that is known.
-    StraysEnded(Option<u32>),
+    StraysEnded(Serial, Option<u32>),
     /// Whether the script of an [`Effect::Check`] succeeded, if it could be run.
     Checked(Ticket, Option<bool>),
     FileRead(AskId, FileContent),
@@ -67,8 +71,8 @@ pub enum FileContent {
 pub enum Effect {
     Send(Value),
     Emit(Event),
-    /// Each pass is over the processes that are no older than its age.
-    EndStrays(Vec<(Strays, Duration)>),
+    /// For the Stop with this number. Each pass is over the processes that are no older than its age.
+    EndStrays(Serial, Vec<(Strays, Duration)>),
     /// Runs a shell script with these arguments, where the agent runs.
     Check(Ticket, &'static str, Vec<String>),
     /// Asks for the file that a request would change.
@@ -115,6 +119,11 @@ impl Out {
             self.emit(Event::Progress);
         }
     }
+}
+
+/// The answer to an [`Input::Goal`] from an agent that has none.
+pub fn no_goals(title: &str) -> Event {
+    Event::GoalAnswer(Err(format!("{title} has no goals.")))
 }
 
 /// A string that is there and is not blank.

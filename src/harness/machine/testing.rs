@@ -69,10 +69,12 @@ impl<M: Machine> Bench<M> {
 
     /// Does the chores as in a place with no stray process and nothing on stderr.
     pub fn do_chores(&mut self) {
-        let quick = |chore: &mut Effect| matches!(chore, Effect::EndStrays(_) | Effect::ReadStderr);
+        let quick = |chore: &mut Effect| matches!(chore, Effect::EndStrays(..) | Effect::ReadStderr);
         while let Some(chore) = { self.chores.extract_if(.., quick).next() } {
-            let strays = matches!(chore, Effect::EndStrays(_));
-            self.feed(if strays { Input::StraysEnded(Some(0)) } else { Input::Stderr(String::new()) });
+            self.feed(match chore {
+                Effect::EndStrays(stop, _) => Input::StraysEnded(stop, Some(0)),
+                _ => Input::Stderr(String::new()),
+            });
         }
     }
 

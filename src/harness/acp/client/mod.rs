@@ -17,7 +17,9 @@ use super::turn::Turn;
 use crate::config::Permissions;
 use crate::conversation::agent::{Event, RunEnd, Usage};
 use crate::harness::machine::consent::Grants;
-use crate::harness::machine::{Effect, Input, Machine, Message, Out, Ticket, items, label, microdollars, words};
+use crate::harness::machine::{
+    Effect, Input, Machine, Message, Out, Ticket, items, label, microdollars, no_goals, words,
+};
 use crate::harness::rpc::{Incoming, Refusal, Rpc};
 
 /// How long one of opencode's helpers runs before the thread hears that it may be stuck.
@@ -63,10 +65,11 @@ impl Machine for Client {
             Input::Start => self.follow(self.agent.begin(out), out),
             Input::Frame(frame) => self.receive(frame, out),
             Input::Prompt(message) => self.waiting.push_back(message),
+            Input::Goal(_) => out.emit(no_goals(&self.agent.title)),
             Input::Reply(id, reply) => self.reply(&id, &reply, out),
             Input::Checked(Ticket::Ask(id), passed) => self.links_checked(&id, passed == Some(true), out),
             Input::Stop(order) => self.stop(order, out),
-            Input::StraysEnded(strays) => self.strays_ended(strays, out),
+            Input::StraysEnded(_, strays) => self.strays_ended(strays, out),
             Input::Stderr(stderr) => self.explain(stderr, out),
             Input::Tick => self.warn_of_helper(out),
             Input::FileRead(..) | Input::Checked(Ticket::Stop(_), _) => {}

@@ -57,8 +57,7 @@ impl Client {
             // Most agents give a command a session of its own. One that does not is known by when it began.
             let passes = [(Strays::Detached, self.first_prompt), (Strays::All, stopping.command_since)];
             let passes = passes.into_iter().filter_map(|(which, since)| Some((which, out.now - since?)));
-            let passes = passes.collect();
-            out.push(Effect::EndStrays(passes));
+            out.push(Effect::EndStrays(stopping.id, passes.collect()));
         } else if cancel_at <= out.now {
             stopping.cancel_at = Some(out.now + CANCEL_EVERY);
             self.rpc.notify("session/cancel", json!({"sessionId": self.agent.session}));

@@ -18,7 +18,7 @@ use crate::config::Permissions;
 use crate::conversation::agent::{Event, Exit, Fate, Task};
 use crate::conversation::{PromptId, SessionId};
 use crate::harness::machine::consent::Grants;
-use crate::harness::machine::{Effect, Input, Machine, Message, Out, Ticket, items, label, words};
+use crate::harness::machine::{Effect, Input, Machine, Message, Out, Ticket, items, label, no_goals, words};
 
 /// Why we sent a control request.
 #[derive(Debug, PartialEq)]
@@ -68,10 +68,11 @@ impl Machine for Session {
             }
             Input::Frame(frame) => self.receive(&frame, out),
             Input::Prompt(message) => self.prompt(message, out),
+            Input::Goal(_) => out.emit(no_goals(super::TITLE)),
             Input::Reply(id, reply) => self.reply(&id, &reply, out),
             Input::FileRead(id, content) => self.file_read(&id, content, out),
             Input::Stop(order) => self.stop(order, out),
-            Input::StraysEnded(strays) => self.strays_ended(strays, out),
+            Input::StraysEnded(id, strays) => self.strays_ended(id, strays, out),
             Input::Checked(Ticket::Stop(id), gone) => self.commands_checked(id, gone, out),
             Input::Tick | Input::Checked(Ticket::Ask(_), _) | Input::Stderr(_) => {}
         }

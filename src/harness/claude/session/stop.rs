@@ -227,13 +227,13 @@ impl Session {
         } else {
             Some((Strays::Detached, EVER))
         };
-        out.push(Effect::EndStrays(pass.into_iter().collect()));
+        out.push(Effect::EndStrays(stop.id, pass.into_iter().collect()));
         stop.phase = Phase::EndingStrays;
         false
     }
 
-    pub(super) fn strays_ended(&mut self, strays: Option<u32>, out: &mut Out) {
-        let Some(mut stop) = self.stops.extract_if(.., |stop| stop.phase == Phase::EndingStrays).next() else { return };
+    pub(super) fn strays_ended(&mut self, id: Serial, strays: Option<u32>, out: &mut Out) {
+        let Some(mut stop) = self.stops.extract_if(.., |stop| stop.id == id).next() else { return };
         match strays {
             // A command that is slow to die is among the strays too, and must not count twice.
             Some(strays) => stop.sweep.commands = stop.sweep.commands.max(strays),

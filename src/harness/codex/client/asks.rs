@@ -10,6 +10,7 @@ use super::work::Work;
 use crate::conversation::agent::{Ask, Event, Question, Reply, Subject};
 use crate::conversation::{AskId, RunId, SessionId};
 use crate::harness::codex::wire::{Change, ChangeKind, Item, News, Notification};
+use crate::harness::machine::items;
 use crate::harness::rpc::RequestId;
 
 #[derive(Default)]
@@ -189,9 +190,9 @@ fn confirmation(params: &Value) -> Option<Subject> {
 
 /// A secret is never asked for in Slack.
 fn questions(params: &Value) -> (Form, Option<Subject>) {
-    let asked = params["questions"].as_array().map_or(&[][..], Vec::as_slice);
+    let asked = items(&params["questions"]);
     let question = |asked: &Value| {
-        let options = asked["options"].as_array().into_iter().flatten().filter_map(|option| text(&option["label"]));
+        let options = items(&asked["options"]).iter().filter_map(|option| text(&option["label"]));
         let question = Question { text: text(&asked["question"])?, options: options.collect() };
         (asked["isSecret"] != true).then_some((text(&asked["id"])?, question))
     };

@@ -16,14 +16,13 @@ mod tests;
 mod work;
 
 use std::collections::VecDeque;
-use std::time::Instant;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use self::asks::Asks;
 use self::goal::Goals;
 use self::opening::Opening;
-pub use self::port::Effect;
 use self::port::{Failure, Outcome, Port, Purpose, parse};
 use self::run::Runs;
 pub use self::run::SETTLE;
@@ -31,18 +30,10 @@ use self::stop::{Parts, Stops};
 use self::work::Work;
 use super::settings::Settings;
 use super::wire::{News, Notification};
-use crate::conversation::agent::{Event, GoalCommand, Instruction};
+use crate::conversation::agent::{Event, GoalCommand};
 use crate::conversation::{PromptId, SessionId};
+use crate::harness::machine::{Input, Machine, Out};
 use crate::harness::rpc::Incoming;
-
-pub enum Input {
-    Frame(Value),
-    Instruction(Instruction),
-    /// How many process trees were ended, if that is known.
-    StraysEnded(stop::Key, Option<u32>),
-    /// The time from [`Client::wake`] has come.
-    Tick,
-}
 
 pub struct Client {
     settings: Settings,
@@ -55,6 +46,46 @@ pub struct Client {
     work: Work,
     asks: Asks,
     stops: Stops,
+}
+
+impl Machine for Client {
+    const OPENS_IMAGES: bool = true;
+
+    fn handle(&mut self, input: Input, out: &mut Out) {
+        self.port.now = out.now;
+        match input {
+            Input::Frame(frame) => self.receive(frame),
+            Input::Prompt(message) => {
+                self.welcome_work();
+                self.runs.send(&mut self.port, &self.settings, message);
+            }
+            Input::Goal(command) => {
+                if matches!(command, GoalCommand::Set { .. } | GoalCommand::Resume) {
+                    self.welcome_work();
+                }
+                self.goals.command(&mut self.port, command);
+            }
+            Input::Reply(id, reply) => self.asks.reply(&mut self.port, &id, reply),
+            Input::Stop(order) => self.stops.order(&mut self.port, &mut self.goals, &self.work, order),
+            Input::StraysEnded(stop, count) => self.stops.strays_ended(stop, count),
+            Input::Start | Input::Tick | Input::Checked(..) | Input::FileRead(..) | Input::Stderr(_) => {}
+        }
+        for call in self.port.advance(out.now) {
+            self.replied(call.purpose, Err(Failure::Silence));
+        }
+        let Self { settings, port, opening, runs, goals, work, asks, stops, .. } = self;
+        opening.advance(port, settings, goals);
+        runs.advance(port, stops.is_ending_the_run());
+        work.follow_main(port, runs.live());
+        asks.close_ended(port, work);
+        work.publish(port);
+        stops.advance(&mut Parts { port, runs, goals, work, asks });
+        port.flush(out);
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.port.wake()
+    }
 }
 
 impl Client {
@@ -71,56 +102,6 @@ impl Client {
             work: Work::default(),
             asks: Asks::default(),
             stops: Stops::new(now),
-        }
-    }
-
-    pub fn take_frames(&mut self) -> Vec<Value> {
-        self.port.rpc.take_outgoing()
-    }
-
-    pub fn take_effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.port.effects)
-    }
-
-    pub fn wake(&self) -> Option<Instant> {
-        self.port.wake()
-    }
-
-    pub fn handle(&mut self, input: Input, now: Instant) {
-        self.port.now = now;
-        match input {
-            Input::Frame(frame) => self.receive(frame),
-            Input::Instruction(instruction) => self.obey(instruction),
-            Input::StraysEnded(stop, count) => self.stops.strays_ended(stop, count),
-            Input::Tick => {}
-        }
-        for call in self.port.advance(now) {
-            self.replied(call.purpose, Err(Failure::Silence));
-        }
-        let Self { settings, port, opening, runs, goals, work, asks, stops, .. } = self;
-        opening.advance(port, settings, goals);
-        runs.advance(port, stops.is_ending_the_run());
-        work.follow_main(port, runs.live());
-        asks.close_ended(port, work);
-        work.publish(port);
-        stops.advance(&mut Parts { port, runs, goals, work, asks });
-    }
-
-    fn obey(&mut self, instruction: Instruction) {
-        match instruction {
-            Instruction::Prompt(prompt) => {
-                self.welcome_work();
-                self.runs.send(&mut self.port, &self.settings, prompt);
-            }
-            Instruction::Goal(command) => {
-                if matches!(command, GoalCommand::Set { .. } | GoalCommand::Resume) {
-                    self.welcome_work();
-                }
-                self.goals.command(&mut self.port, command);
-            }
-            Instruction::Reply(id, reply) => self.asks.reply(&mut self.port, &id, reply),
-            Instruction::Stop(order) => self.stops.order(&mut self.port, &mut self.goals, &self.work, order),
-            Instruction::ShowScreen => self.port.emit(Event::Screen(String::new())),
         }
     }
 

@@ -1,16 +1,18 @@
 //! From a new process to [`Event::Ready`].
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::goal::{Goals, Pauser};
 use super::history::{Findings, Search};
-use super::port::{Effect, Failure, Outcome, Port, Purpose, parse};
+use super::port::{Failure, Outcome, Port, Purpose, parse};
 use crate::conversation::PromptId;
 use crate::conversation::agent::{Event, Exit, PauseOutcome};
 use crate::harness::codex::settings::Settings;
 use crate::harness::codex::wire::{self, ThreadReply};
+use crate::harness::machine::Effect;
 
 /// The last process may need a moment to let go of the session.
 const RESUME_GAP: Duration = Duration::from_millis(500);

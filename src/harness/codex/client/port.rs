@@ -1,28 +1,17 @@
 //! The client's only way out: calls, events and timers.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{goal, history, opening, stop};
-use crate::conversation::agent::{Event, Exit};
+use crate::conversation::agent::Event;
 use crate::conversation::{PromptId, SessionId};
 use crate::harness::codex::wire::Terminal;
+use crate::harness::machine::{Effect, Out};
 use crate::harness::rpc::{Refusal, Rpc};
-use crate::process::Strays;
-
-#[derive(Debug)]
-pub enum Effect {
-    Emit(Event),
-    /// Leads to one [`super::Input::StraysEnded`].
-    EndStrays {
-        stop: stop::Key,
-        which: Strays,
-        age: Duration,
-    },
-    Exit(Exit),
-}
 
 /// Why a call was made, and so who gets its reply.
 pub enum Purpose {
@@ -133,6 +122,12 @@ impl Port {
         self.now = now;
         self.wake = None;
         self.rpc.abandon(|call| call.deadline.is_some_and(|deadline| deadline <= now))
+    }
+
+    /// Hands over what the last input led to.
+    pub fn flush(&mut self, out: &mut Out) {
+        self.rpc.take_outgoing().into_iter().for_each(|frame| out.send(frame));
+        std::mem::take(&mut self.effects).into_iter().for_each(|effect| out.push(effect));
     }
 
     pub fn wake(&self) -> Option<Instant> {

@@ -3,15 +3,17 @@
 //! Codex drops a prompt without a word if its turn is interrupted first, and runs a prompt twice if it is sent twice.
 //! So one whose turn ended with no echo is looked up in the history before anything is said of it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::history::Search;
 use super::port::{Port, Purpose};
-use crate::conversation::agent::{Event, Prompt};
+use crate::conversation::agent::Event;
 use crate::conversation::{PromptId, RunId};
 use crate::harness::codex::settings::Settings;
+use crate::harness::machine::Message;
 
 /// How long after its turn's end an echo may still come.
 const LATE_ECHO: Duration = Duration::from_millis(2500);
@@ -49,10 +51,10 @@ pub enum Closure {
 }
 
 impl Prompts {
-    pub fn send(&mut self, port: &mut Port, settings: &Settings, prompt: Prompt, running: Option<RunId>) {
+    pub fn send(&mut self, port: &mut Port, settings: &Settings, prompt: Message, running: Option<RunId>) {
         let text = (!prompt.text.is_empty()).then(|| json!({"type": "text", "text": prompt.text}));
         let images =
-            prompt.images.iter().map(|image| json!({"type": "localImage", "path": image.path.to_string_lossy()}));
+            prompt.pictures.iter().map(|image| json!({"type": "localImage", "path": image.path.to_string_lossy()}));
         let mut params = settings.for_turn();
         params["threadId"] = json!(port.main);
         params["clientUserMessageId"] = json!(prompt.id);

@@ -1,15 +1,18 @@
 //! The main thread's turns. Each is one run.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Recent;
 use super::history::Findings;
 use super::port::{Failure, Outcome, Port};
 use super::prompts::{Closure, Prompts};
-use crate::conversation::agent::{Event, Fate, Prompt, RunEnd, Usage};
+use crate::conversation::agent::{Event, Fate, RunEnd, Usage};
 use crate::conversation::{PromptId, RunId};
 use crate::harness::codex::settings::Settings;
 use crate::harness::codex::wire::{Item, Message, News, ThreadStatus, TokenUsage, Turn, TurnReply, TurnStatus};
+use crate::harness::machine;
 
 /// How long a thread may be idle without `turn/completed`, which normally follows within milliseconds.
 pub const SETTLE: Duration = Duration::from_secs(3);
@@ -100,7 +103,7 @@ impl Runs {
         self.open.is_none() && self.prompts.is_empty()
     }
 
-    pub fn send(&mut self, port: &mut Port, settings: &Settings, prompt: Prompt) {
+    pub fn send(&mut self, port: &mut Port, settings: &Settings, prompt: machine::Message) {
         let running = self.live().cloned();
         self.prompts.send(port, settings, prompt, running);
     }

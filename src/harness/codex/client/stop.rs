@@ -4,17 +4,19 @@
 //! interrupt, and only a later listing confirms that a command is gone.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::asks::Asks;
 use super::goal::{Goals, Pauser};
-use super::port::{Effect, Failure, Listing, Outcome, Port, Purpose};
+use super::port::{Failure, Listing, Outcome, Port, Purpose};
 use super::run::Runs;
 use super::work::{Scope, Work};
 use crate::conversation::agent::{Event, PauseOutcome, Reach, Remains, StopOrder, Sweep};
 use crate::conversation::{RunId, Serial, SessionId, TaskId};
+use crate::harness::machine::{Effect, count};
 use crate::process::Strays;
 
 /// How long the interrupts wait for the goal's pause.
@@ -30,8 +32,8 @@ const RETRY_GAP: Duration = Duration::from_millis(400);
 /// Enough to end what a first listing shows, and what began in the meantime.
 const MOST_LISTINGS: u8 = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key(u32);
+/// Our own number for a Stop, since those of the guard have no order.
+pub type Key = Serial;
 
 pub enum Call {
     Interrupt(Aim),
@@ -198,7 +200,7 @@ impl Stops {
             blind: None,
             strays: Hunt::NotYet,
         };
-        self.active.insert(Key(self.last_key), stop);
+        self.active.insert(Serial(self.last_key), stop);
     }
 }
 
@@ -344,8 +346,8 @@ impl Stop {
             self.strays = since.map_or(Hunt::Unsafe, |since| {
                 let which = if self.is_unlisted() { Strays::Detached } else { Strays::Orphans };
                 // A command's process is a little older than our news of it.
-                let age = port.now - since + Duration::from_secs(1);
-                port.effects.push(Effect::EndStrays { stop: key, which, age });
+                let age = port.now - since + Duration::from_millis(900);
+                port.effects.push(Effect::EndStrays(key, vec![(which, age)]));
                 Hunt::Until(port.now + self.time_left(port).max(LEAST_PATIENCE))
             });
         }
@@ -374,11 +376,10 @@ impl Stop {
         let helpers =
             self.interrupts.iter().filter(|(aim, said)| aim.thread != port.main && !turns.contains(aim) && by_us(said));
         let terminated = self.terminations.iter().filter(|(id, said)| !commands.contains(id) && by_us(said));
-        let count = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
         Sweep {
             // A stray is most likely what is left of a command that was counted.
-            commands: count(terminated.count()).max(strays.unwrap_or(0)),
-            helpers: count(helpers.count()),
+            commands: count(terminated).max(strays.unwrap_or(0)),
+            helpers: count(helpers),
             remains,
             unlisted: self.is_unlisted(),
         }

@@ -1,9 +1,10 @@
 //! The helpers and commands that are alive, and whose they are.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::Recent;
 use super::port::{Failure, Listing, Outcome, Port, Purpose};

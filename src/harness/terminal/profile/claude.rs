@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{Note, Patterns, Press, Profile, Request, SIGNALLING, Start, answered, pattern, text};
 use crate::config::{Agent, Generic, Permissions};
 use crate::conversation::agent::{Abilities, Question, RunEnd, Subject, Task, TaskKind};
+use crate::harness::machine::items;
 use crate::harness::terminal::typing::paste;
 use crate::harness::{CheckUp, claude};
 use crate::process::{Program, Site};
@@ -50,7 +51,7 @@ impl Profile for Claude {
     }
 
     fn title(&self) -> &str {
-        "Claude Code"
+        claude::TITLE
     }
 
     fn abilities(&self) -> Abilities {
@@ -119,7 +120,7 @@ impl Profile for Claude {
                 text(&hook["session_id"]).map(|id| Note::Session(id.into())).into_iter().chain([Note::Began]).collect()
             }
             "Stop" => {
-                let tasks = hook["background_tasks"].as_array().into_iter().flatten().filter_map(task).collect();
+                let tasks = items(&hook["background_tasks"]).iter().filter_map(task).collect();
                 let model = text(&hook["model"]).map(Note::Model);
                 // A Stop hook of the user's has sent it back to work since the last Stop.
                 let resumed = (hook["stop_hook_active"] == true).then_some(Note::Began);
@@ -182,7 +183,7 @@ fn request(hook: &Value) -> Request {
     let (name, input) = (hook["tool_name"].as_str().unwrap_or_default(), &hook["tool_input"]);
     let field = |name: &str| input[name].as_str().unwrap_or_default();
     let marked = |mark: char, name| field(name).lines().map(|line| format!("{mark}{line}\n")).collect::<String>();
-    let asked = input["questions"].as_array().map_or(&[][..], Vec::as_slice);
+    let asked = items(&input["questions"]);
     let subject = match name {
         "Bash" => Subject::Command(field("command").to_owned()),
         "Write" => Subject::Diff(format!("+++ {}\n{}", field("file_path"), marked('+', "content"))),
@@ -205,7 +206,7 @@ fn request(hook: &Value) -> Request {
 }
 
 fn question(asked: &Value) -> Question {
-    let options = asked["options"].as_array().into_iter().flatten();
+    let options = items(&asked["options"]).iter();
     Question {
         text: text(&asked["question"]).unwrap_or_default(),
         options: options.map(|option| text(&option["label"]).unwrap_or_default()).collect(),

@@ -51,7 +51,7 @@ impl Profile for Codex {
     }
 
     fn title(&self) -> &str {
-        "Codex"
+        codex::TITLE
     }
 
     fn abilities(&self) -> Abilities {

@@ -19,6 +19,7 @@ use crate::config::{self, Agent};
 use crate::conversation::SessionId;
 use crate::conversation::agent::{Abilities, RunEnd};
 use crate::harness::CheckUp;
+use crate::harness::machine::words;
 use crate::process::{Program, Site};
 
 /// Of Codex and Claude Code. They take no prompt in mid-run, because Esc would submit it and go on working.
@@ -131,7 +132,7 @@ pub fn example(name: &str) -> Arc<dyn Profile> {
 }
 
 fn text(value: &Value) -> Option<String> {
-    value.as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned)
+    words(value).map(str::to_owned)
 }
 
 fn answered(message: &Value) -> RunEnd {

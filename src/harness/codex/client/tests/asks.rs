@@ -7,7 +7,7 @@ fn request(talk: &mut Talk, method: &str, mut params: Value) -> Option<Ask> {
     for (key, default) in [("threadId", MAIN), ("turnId", "t1"), ("itemId", "i1")] {
         params.as_object_mut().unwrap().entry(key).or_insert(json!(default));
     }
-    talk.input(Input::Frame(json!({"id": 0, "method": method, "params": params})));
+    talk.hear(json!({"id": 0, "method": method, "params": params}));
     talk.events.pop_if(|event| matches!(event, Event::Asked(_))).map(|event| match event {
         Event::Asked(ask) => ask,
         _ => unreachable!(),
@@ -15,7 +15,7 @@ fn request(talk: &mut Talk, method: &str, mut params: Value) -> Option<Ask> {
 }
 
 fn replies(talk: &Talk) -> Vec<&Value> {
-    talk.frames.iter().filter_map(|frame| frame.get("result").or(frame.get("error"))).collect()
+    talk.sent.iter().filter_map(|frame| frame.get("result").or(frame.get("error"))).collect()
 }
 
 #[test]
@@ -27,15 +27,15 @@ fn a_request_names_its_helper_and_all_that_it_would_grant_and_is_answered_once()
     assert_eq!((ask.helper.as_deref(), ask.reason.as_deref()), (Some("reviewer"), Some("May I?\nIt runs in /etc.")));
     assert_eq!(ask.subject, Subject::Command("rm x".into()));
     assert_eq!(request(&mut talk, COMMAND, params), None);
-    talk.tell(Instruction::Reply(ask.id.clone(), Reply::AllowForThread));
-    talk.tell(Instruction::Reply(ask.id, Reply::Deny));
+    talk.feed(Input::Reply(ask.id.clone(), Reply::AllowForThread));
+    talk.feed(Input::Reply(ask.id, Reply::Deny));
     assert_eq!(replies(&talk), [&json!({"decision": "acceptForSession"})]);
 }
 
 #[test]
 fn an_allow_after_a_stop_a_withdrawal_or_the_turns_end_runs_nothing() {
     let closers: [fn(&mut Talk); 3] = [
-        |talk| talk.stop(&[]),
+        |talk| talk.stop_run(&[]),
         |talk| talk.notify("serverRequest/resolved", MAIN, json!({"requestId": 0})),
         |talk| talk.end(MAIN, "t1", "failed"),
     ];
@@ -44,7 +44,7 @@ fn an_allow_after_a_stop_a_withdrawal_or_the_turns_end_runs_nothing() {
         let ask = request(&mut talk, COMMAND, json!({"command": "rm x"})).unwrap();
         close(&mut talk);
         assert!(talk.events.contains(&Event::AskClosed(ask.id.clone())));
-        talk.tell(Instruction::Reply(ask.id, Reply::Allow));
+        talk.feed(Input::Reply(ask.id, Reply::Allow));
         assert!(!replies(&talk).contains(&&json!({"decision": "accept"})));
     }
 }
@@ -57,7 +57,7 @@ fn each_answer_goes_to_its_question() {
     let ask = request(&mut talk, "item/tool/requestUserInput", json!({"questions": questions})).unwrap();
     let colour = Question { text: "Colour?".into(), options: vec!["Red".into()] };
     assert_eq!(ask.subject, Subject::Questions(vec![colour, Question { text: "Why?".into(), options: Vec::new() }]));
-    talk.tell(Instruction::Reply(ask.id, Reply::Answers(vec!["Red".into(), "Warmth".into()])));
+    talk.feed(Input::Reply(ask.id, Reply::Answers(vec!["Red".into(), "Warmth".into()])));
     assert_eq!(replies(&talk), [&json!({"answers": {"a": {"answers": ["Red"]}, "b": {"answers": ["Warmth"]}}})]);
 }
 

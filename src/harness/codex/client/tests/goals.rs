@@ -1,20 +1,20 @@
 use super::*;
 use crate::conversation::agent::{GoalCommand, GoalStatus, PauseOutcome};
 
-fn set() -> Instruction {
-    Instruction::Goal(GoalCommand::Set { objective: "Tidy up".into(), token_budget: Some(99) })
+fn set() -> Input {
+    Input::Goal(GoalCommand::Set { objective: "Tidy up".into(), token_budget: Some(99) })
 }
 
 /// A Stop has just been ordered in the goal's turn `t1`, or between two turns.
 fn stopping(in_turn: bool) -> Talk {
     let mut talk = Talk::ready();
-    talk.tell(set());
+    talk.feed(set());
     talk.answer(SET_GOAL, goal("active"));
     talk.start(MAIN, "t1");
     if !in_turn {
         talk.end(MAIN, "t1", "completed");
     }
-    talk.order(Reach::Run { spare: Vec::new() });
+    talk.stop(Reach::Run { spare: Vec::new() });
     talk
 }
 
@@ -54,16 +54,16 @@ fn a_silent_pause_is_settled_by_reading_and_not_by_repeating() {
     {
         let mut talk = stopping(true);
         talk.take(SET_GOAL);
-        talk.wait(750);
+        talk.wait_ms(750);
         talk.take(INTERRUPT);
         talk.end(MAIN, "t1", "interrupted");
         talk.list(&[]);
         talk.strays(0);
-        talk.wait(1250);
+        talk.wait_ms(1250);
         assert_eq!(talk.sweep(), None);
         match read {
             Some(status) => drop(talk.answer(GET_GOAL, goal(status))),
-            None => talk.wait(1000),
+            None => talk.wait_ms(1000),
         }
         assert_eq!((pause(&talk), talk.sweep()), (Some(outcome), Some(Sweep::default())));
         assert!(!talk.has_called(SET_GOAL));
@@ -73,7 +73,7 @@ fn a_silent_pause_is_settled_by_reading_and_not_by_repeating() {
 #[test]
 fn the_pause_is_tried_even_if_the_read_fails() {
     let mut talk = Talk::running();
-    talk.order(Reach::Run { spare: Vec::new() });
+    talk.stop(Reach::Run { spare: Vec::new() });
     talk.refuse(GET_GOAL, "database is locked");
     talk.answer(SET_GOAL, goal("paused"));
     assert_eq!(pause(&talk), Some(PauseOutcome::Paused));
@@ -82,10 +82,10 @@ fn the_pause_is_tried_even_if_the_read_fails() {
 #[test]
 fn a_codex_without_goals_says_so_and_is_still_interrupted() {
     let mut talk = Talk::running();
-    talk.tell(set());
+    talk.feed(set());
     talk.lack(SET_GOAL);
     assert_eq!(status(&talk), Some(Err("The installed Codex does not support goals.".into())));
-    talk.order(Reach::Run { spare: Vec::new() });
+    talk.stop(Reach::Run { spare: Vec::new() });
     talk.lack(GET_GOAL);
     assert_eq!(pause(&talk), Some(PauseOutcome::Unsupported));
     assert!(talk.has_called(INTERRUPT));
@@ -95,7 +95,7 @@ fn a_codex_without_goals_says_so_and_is_still_interrupted() {
 fn a_turn_that_starts_while_the_pause_is_in_flight_is_interrupted() {
     let mut talk = stopping(false);
     talk.answer(SET_GOAL, goal("paused"));
-    talk.wait(150);
+    talk.wait_ms(150);
     talk.start(MAIN, "t2");
     assert_eq!(talk.take(INTERRUPT)["params"]["turnId"], "t2");
     talk.end(MAIN, "t2", "interrupted");
@@ -108,7 +108,7 @@ fn a_turn_that_starts_while_the_pause_is_in_flight_is_interrupted() {
 fn a_goal_that_goes_on_after_its_stop_is_stopped_again_until_new_work_is_asked_for() {
     let mut talk = stopping(false);
     talk.refuse(SET_GOAL, "database is locked");
-    talk.wait(300);
+    talk.wait_ms(300);
     talk.list(&[]);
     talk.strays(0);
     assert!(talk.sweep().is_some());
@@ -118,23 +118,23 @@ fn a_goal_that_goes_on_after_its_stop_is_stopped_again_until_new_work_is_asked_f
     talk.end(MAIN, "t2", "interrupted");
     talk.prompt_into("p1", "t3");
     talk.start(MAIN, "t3");
-    talk.wait(9000);
+    talk.wait_ms(9000);
     assert!(!talk.has_called(INTERRUPT));
 }
 
 #[test]
 fn a_stop_pauses_a_goal_that_is_still_being_set() {
     let mut talk = Talk::ready();
-    talk.tell(set());
+    talk.feed(set());
     talk.take(SET_GOAL);
-    talk.order(Reach::Run { spare: Vec::new() });
+    talk.stop(Reach::Run { spare: Vec::new() });
     assert_eq!(talk.take(SET_GOAL)["params"]["status"], "paused");
 }
 
 #[test]
 fn a_stale_read_does_not_undo_a_notification() {
     let mut talk = Talk::ready();
-    talk.tell(Instruction::Goal(GoalCommand::Read));
+    talk.feed(Input::Goal(GoalCommand::Read));
     let mut newer = goal("complete");
     newer["goal"]["updatedAt"] = json!(2);
     talk.notify("thread/goal/updated", MAIN, newer);
@@ -145,8 +145,8 @@ fn a_stale_read_does_not_undo_a_notification() {
 #[test]
 fn a_silent_command_is_settled_by_reading() {
     let mut talk = Talk::ready();
-    talk.tell(set());
-    talk.wait(10_000);
+    talk.feed(set());
+    talk.wait_ms(10_000);
     talk.answer(GET_GOAL, goal("active"));
     assert_eq!(status(&talk), Some(Ok(Some(GoalStatus::Active))));
 }
@@ -154,7 +154,7 @@ fn a_silent_command_is_settled_by_reading() {
 #[test]
 fn resuming_no_goal_is_no_error() {
     let mut talk = Talk::ready();
-    talk.tell(Instruction::Goal(GoalCommand::Resume));
+    talk.feed(Input::Goal(GoalCommand::Resume));
     talk.refuse(SET_GOAL, "cannot update goal for thread main: no goal exists");
     assert_eq!(status(&talk), Some(Ok(None)));
 }

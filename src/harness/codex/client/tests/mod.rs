@@ -8,15 +8,17 @@ mod recordings;
 mod stops;
 mod tasks;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use super::{Client, Effect, Input, stop};
+use super::Client;
 use crate::config::Permissions;
-use crate::conversation::Serial;
-use crate::conversation::agent::{Event, Exit, Instruction, Prompt, Reach, RunEnd, StopOrder, Sweep, Task};
+use crate::conversation::agent::{Event, Exit, Reach, RunEnd, Sweep, Task};
 use crate::harness::codex::settings::Settings;
+use crate::harness::machine::testing::Bench;
+use crate::harness::machine::{Effect, Input, Machine};
 use crate::process::Strays;
 
 const MAIN: &str = "main";
@@ -27,15 +29,7 @@ const HISTORY: &str = "thread/turns/list";
 const GET_GOAL: &str = "thread/goal/get";
 const SET_GOAL: &str = "thread/goal/set";
 
-struct Talk {
-    client: Client,
-    now: Instant,
-    /// What the client has written and the test has not yet taken.
-    frames: Vec<Value>,
-    events: Vec<Event>,
-    hunts: Vec<(stop::Key, Strays)>,
-    exit: Option<Exit>,
-}
+type Talk = Bench<Client>;
 
 fn settings() -> Settings {
     Settings {
@@ -49,11 +43,8 @@ fn settings() -> Settings {
 
 impl Talk {
     fn launch(session: Option<&str>, inquire: &[&str]) -> Self {
-        let now = Instant::now();
-        let client =
-            Client::new(settings(), session.map(Into::into), inquire.iter().map(|&id| id.into()).collect(), now);
-        let mut talk = Self { client, now, frames: Vec::new(), events: Vec::new(), hunts: Vec::new(), exit: None };
-        talk.input(Input::Tick);
+        let inquire = inquire.iter().map(|&id| id.into()).collect();
+        let mut talk = Self::new(Client::new(settings(), session.map(Into::into), inquire, Instant::now()));
         talk.answer("initialize", json!({}));
         talk.take("initialized");
         talk
@@ -80,65 +71,34 @@ impl Talk {
         talk
     }
 
-    fn input(&mut self, input: Input) {
-        self.client.handle(input, self.now);
-        self.frames.extend(self.client.take_frames());
-        for effect in self.client.take_effects() {
-            match effect {
-                Effect::Emit(event) => self.events.push(event),
-                Effect::EndStrays { stop, which, .. } => self.hunts.push((stop, which)),
-                Effect::Exit(exit) => self.exit = Some(exit),
-            }
-        }
-    }
-
-    /// Ticks only when the client asks to be woken.
-    fn wait(&mut self, millis: u64) {
-        let until = self.now + Duration::from_millis(millis);
-        while let Some(wake) = self.client.wake().filter(|&wake| wake <= until) {
-            assert!(wake > self.now, "the client would spin");
-            self.now = wake;
-            self.input(Input::Tick);
-        }
-        self.now = until;
-    }
-
-    fn tell(&mut self, instruction: Instruction) {
-        self.input(Input::Instruction(instruction));
-    }
-
-    fn prompt(&mut self, id: &str) {
-        self.tell(Instruction::Prompt(Prompt { id: id.into(), text: "Hello".into(), images: Vec::new() }));
+    fn wait_ms(&mut self, millis: u64) {
+        self.wait(Duration::from_millis(millis));
     }
 
     fn prompt_into(&mut self, id: &str, turn: &str) {
-        self.prompt(id);
+        self.prompt(id, "Hello");
         self.answer("turn/start", json!({"turn": {"id": turn, "status": "inProgress"}}));
     }
 
-    fn order(&mut self, reach: Reach) {
-        self.tell(Instruction::Stop(StopOrder { id: Serial(1), reach }));
-    }
-
     /// Stops the run of a session that has no goal.
-    fn stop(&mut self, spare: &[&str]) {
-        self.order(Reach::Run { spare: spare.iter().map(|&task| task.into()).collect() });
+    fn stop_run(&mut self, spare: &[&str]) {
+        self.stop(Reach::Run { spare: spare.iter().map(|&task| task.into()).collect() });
         self.answer(GET_GOAL, json!({"goal": null}));
     }
 
     fn has_called(&self, method: &str) -> bool {
-        self.frames.iter().any(|frame| frame["method"] == method)
+        self.sent.iter().any(|frame| frame["method"] == method)
     }
 
     /// The oldest call of this method, which stays unanswered.
     #[track_caller]
     fn take(&mut self, method: &str) -> Value {
-        let call = self.frames.extract_if(.., |frame| frame["method"] == method).next();
-        call.unwrap_or_else(|| panic!("no {method} in {:#?}", self.frames))
+        let call = self.sent.extract_if(.., |frame| frame["method"] == method).next();
+        call.unwrap_or_else(|| panic!("no {method} in {:#?}", self.sent))
     }
 
     fn reply(&mut self, call: &Value, result: Value) {
-        self.input(Input::Frame(json!({"id": call["id"], "result": result})));
+        self.hear(json!({"id": call["id"], "result": result}));
     }
 
     /// Returns the call's parameters.
@@ -152,7 +112,7 @@ impl Talk {
     #[track_caller]
     fn refuse(&mut self, method: &str, message: &str) {
         let call = self.take(method);
-        self.input(Input::Frame(json!({"id": call["id"], "error": {"code": -32600, "message": message}})));
+        self.hear(json!({"id": call["id"], "error": {"code": -32600, "message": message}}));
     }
 
     #[track_caller]
@@ -162,7 +122,7 @@ impl Talk {
 
     /// Answers every listing so far from `alive`: threads, each with a command.
     fn list(&mut self, alive: &[(&str, &str)]) {
-        let calls: Vec<_> = self.frames.extract_if(.., |frame| frame["method"] == LIST).collect();
+        let calls: Vec<_> = self.sent.extract_if(.., |frame| frame["method"] == LIST).collect();
         assert!(!calls.is_empty(), "nothing was listed");
         for call in calls {
             let own = alive.iter().filter(|(thread, _)| call["params"]["threadId"] == *thread);
@@ -174,14 +134,15 @@ impl Talk {
 
     #[track_caller]
     fn strays(&mut self, count: u32) -> Strays {
-        let (stop, which) = self.hunts.pop().expect("no search for strays");
-        self.input(Input::StraysEnded(stop, Some(count)));
+        let Some(Effect::EndStrays(stop, passes)) = self.chores.pop() else { panic!("no search for strays") };
+        let [(which, _)] = passes[..] else { panic!("not one pass: {passes:?}") };
+        self.feed(Input::StraysEnded(stop, Some(count)));
         which
     }
 
     fn notify(&mut self, method: &str, thread: &str, mut params: Value) {
         params["threadId"] = json!(thread);
-        self.input(Input::Frame(json!({"method": method, "params": params})));
+        self.hear(json!({"method": method, "params": params}));
     }
 
     fn start(&mut self, thread: &str, turn: &str) {
@@ -236,7 +197,7 @@ impl Talk {
     }
 
     fn sweep(&self) -> Option<Sweep> {
-        self.last(|event| if let Event::Swept(_, sweep) = event { Some(*sweep) } else { None })
+        self.sweeps().pop()
     }
 
     fn tasks(&self) -> Vec<Task> {

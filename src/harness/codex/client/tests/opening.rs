@@ -13,8 +13,8 @@ fn a_new_session_is_named_only_once_there_is_something_to_resume() {
     let mut talk = Talk::launch(None, &[]);
     talk.answer("thread/start", json!({"thread": {"id": MAIN}}));
     assert_eq!(talk.events.last(), Some(&Event::Ready { fates: Vec::new() }));
-    assert_eq!(talk.client.wake(), None);
-    talk.prompt("p1");
+    assert_eq!(talk.machine.deadline(), None);
+    talk.prompt("p1", "Hello");
     assert_eq!(talk.events.last(), Some(&Event::Session(MAIN.into())));
 }
 
@@ -56,7 +56,7 @@ fn only_a_missing_session_counts_as_lost() {
         let mut talk = Talk::launch(Some(MAIN), &[]);
         talk.lack(GET_GOAL);
         talk.refuse("thread/resume", words);
-        assert_eq!(talk.exit, Some(exit));
+        assert_eq!(talk.exit(), Some(&exit));
     }
 }
 
@@ -65,11 +65,11 @@ fn resuming_waits_a_while_for_the_last_process_to_let_go() {
     let mut talk = Talk::launch(Some(MAIN), &[]);
     talk.lack(GET_GOAL);
     for _ in 0..=10 {
-        assert_eq!(talk.exit, None);
+        assert_eq!(talk.exit(), None);
         talk.refuse("thread/resume", "thread main already has an active writer");
-        talk.wait(500);
+        talk.wait_ms(500);
     }
-    assert!(matches!(talk.exit, Some(Exit::Failed(cause)) if cause.contains("active writer")));
+    assert!(matches!(talk.exit(), Some(Exit::Failed(cause)) if cause.contains("active writer")));
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn fates_come_from_every_page_of_history() {
 fn history_that_is_refused_silent_or_without_ids_settles_nothing() {
     let histories: [fn(&mut Talk); 3] = [
         |talk| talk.refuse(HISTORY, "broken"),
-        |talk| talk.wait(15_000),
+        |talk| talk.wait_ms(15_000),
         |talk| drop(talk.answer(HISTORY, json!({"data": [past_turn("t1", "completed", &[None])]}))),
     ];
     for history in histories {

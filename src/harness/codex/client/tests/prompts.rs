@@ -30,7 +30,7 @@ fn echoes_are_matched_by_id_and_never_by_position() {
 #[test]
 fn a_late_reply_revives_no_finished_turn() {
     let mut talk = Talk::ready();
-    talk.prompt("p1");
+    talk.prompt("p1", "Hello");
     talk.echo("t1", json!("p1"));
     talk.say("t1", "Done.");
     talk.end(MAIN, "t1", "completed");
@@ -47,7 +47,7 @@ fn a_late_reply_revives_no_finished_turn() {
 #[test]
 fn an_echo_just_after_the_turns_end_still_shares_its_outcome() {
     let mut talk = unechoed("completed");
-    talk.wait(2000);
+    talk.wait_ms(2000);
     talk.echo("t1", json!("p2"));
     assert_eq!(talk.outcomes(), [Event::Received("p2".into()), answered("t1", "Done.")]);
 }
@@ -73,7 +73,7 @@ fn an_echo_with_no_id_leaves_delivery_unconfirmed() {
     talk.echo("t1", Value::Null);
     talk.end(MAIN, "t1", "interrupted");
     talk.answer(HISTORY, json!({"data": [past_turn("t1", "interrupted", &[Some("p1"), None])]}));
-    talk.wait(2500);
+    talk.wait_ms(2500);
     let outcomes = talk.outcomes();
     assert!(is_unconfirmed(&outcomes[0]) && outcomes[1..] == [interrupted("t1")], "{outcomes:?}");
 }
@@ -82,7 +82,7 @@ fn an_echo_with_no_id_leaves_delivery_unconfirmed() {
 fn history_without_the_turn_proves_nothing() {
     let mut talk = unechoed("completed");
     talk.answer(HISTORY, json!({"data": []}));
-    talk.wait(2500);
+    talk.wait_ms(2500);
     assert!(is_unconfirmed(&talk.outcomes()[0]));
 }
 
@@ -94,11 +94,11 @@ fn a_prompt_that_missed_its_turn_is_dropped_unless_the_next_turn_takes_it() {
         assert_eq!(talk.outcomes(), [answered("t1", "Done.")]);
         if next_turn {
             talk.start(MAIN, "t2");
-            talk.wait(9000);
+            talk.wait_ms(9000);
             talk.echo("t2", json!("p2"));
             assert_eq!(talk.outcomes(), [Event::RunStarted("t2".into()), Event::Received("p2".into())]);
         } else {
-            talk.wait(2500);
+            talk.wait_ms(2500);
             assert_eq!(talk.outcomes(), [Event::Dropped("p2".into())]);
         }
     }
@@ -107,7 +107,7 @@ fn a_prompt_that_missed_its_turn_is_dropped_unless_the_next_turn_takes_it() {
 #[test]
 fn a_prompt_that_races_the_turns_end_gets_a_turn_of_its_own() {
     let mut talk = Talk::running();
-    talk.prompt("p2");
+    talk.prompt("p2", "Hello");
     talk.end(MAIN, "t1", "completed");
     assert_eq!(talk.outcomes(), [Event::RunEnded("t1".into(), RunEnd::Silent)]);
     talk.answer("turn/start", json!({"turn": {"id": "t2"}}));
@@ -119,18 +119,18 @@ fn a_prompt_that_races_the_turns_end_gets_a_turn_of_its_own() {
 #[test]
 fn a_follow_up_that_is_never_acknowledged_is_not_called_safe_to_repeat() {
     let mut talk = Talk::running();
-    talk.prompt("p2");
-    talk.wait(30_000);
+    talk.prompt("p2", "Hello");
+    talk.wait_ms(30_000);
     talk.end(MAIN, "t1", "interrupted");
     talk.answer(HISTORY, json!({"data": [past_turn("t1", "interrupted", &[Some("p1")])]}));
-    talk.wait(2500);
+    talk.wait_ms(2500);
     assert!(is_unconfirmed(&talk.outcomes()[0]));
 }
 
 #[test]
 fn a_refused_prompt_is_quoted() {
     let mut talk = Talk::ready();
-    talk.prompt("p1");
+    talk.prompt("p1", "Hello");
     talk.refuse("turn/start", "Input is too long");
     assert_eq!(talk.outcomes(), [Event::Refused("p1".into(), "Input is too long".into())]);
 }
@@ -142,11 +142,11 @@ fn a_thread_that_goes_idle_without_a_word_ends_its_run() {
     talk.notify("thread/status/changed", MAIN, json!({"status": {"type": "idle"}}));
     assert_eq!(talk.events.last(), Some(&Event::Idle(RunEnd::Answered("Done.".into()))));
     talk.notify("thread/status/changed", MAIN, json!({"status": {"type": "active"}}));
-    talk.wait(60_000);
+    talk.wait_ms(60_000);
     assert_eq!(talk.events.last(), Some(&Event::Busy));
     talk.notify("thread/status/changed", MAIN, json!({"status": {"type": "systemError"}}));
     talk.notify("error", MAIN, json!({"turnId": "t1", "willRetry": false, "error": {"message": "Cut off"}}));
-    talk.wait(3000);
+    talk.wait_ms(3000);
     let failed = Event::RunEnded("t1".into(), RunEnd::Failed("Cut off".into()));
     assert_eq!(talk.outcomes(), [Event::Said("Done.".into()), failed]);
 }

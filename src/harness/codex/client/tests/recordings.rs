@@ -12,9 +12,9 @@ fn replay(name: &str) -> Talk {
     for line in &lines {
         let frame = &line["frame"];
         if frame["method"] == "turn/start" {
-            talk.prompt(frame["params"]["clientUserMessageId"].as_str().unwrap_or("unnamed"));
+            talk.prompt(frame["params"]["clientUserMessageId"].as_str().unwrap_or("unnamed"), "Hello");
         } else if line["dir"] == "recv" && frame["method"].is_string() {
-            talk.input(Input::Frame(frame.clone()));
+            talk.hear(frame.clone());
         }
     }
     talk

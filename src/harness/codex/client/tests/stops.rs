@@ -5,7 +5,7 @@ use crate::conversation::agent::Remains;
 fn interrupted_command() -> Talk {
     let mut talk = Talk::running();
     talk.command(MAIN, "t1", "c1");
-    talk.stop(&[]);
+    talk.stop_run(&[]);
     talk.end(MAIN, "t1", "interrupted");
     talk
 }
@@ -13,13 +13,13 @@ fn interrupted_command() -> Talk {
 #[test]
 fn neither_reply_to_an_interrupt_confirms_a_stop() {
     let mut accepted = Talk::running();
-    accepted.stop(&[]);
+    accepted.stop_run(&[]);
     accepted.answer(INTERRUPT, json!({}));
     let mut refused = Talk::running();
-    refused.stop(&[]);
+    refused.stop_run(&[]);
     refused.refuse(INTERRUPT, "no active turn to interrupt");
     for talk in [&mut accepted, &mut refused] {
-        talk.wait(60_000);
+        talk.wait_ms(60_000);
         assert_eq!((talk.sweep(), talk.outcomes()), (None, Vec::new()));
     }
     assert_eq!((accepted.has_called(INTERRUPT), refused.has_called(INTERRUPT)), (false, true));
@@ -28,7 +28,7 @@ fn neither_reply_to_an_interrupt_confirms_a_stop() {
 #[test]
 fn the_turns_end_settles_a_stop_whose_interrupt_gets_no_reply() {
     let mut talk = Talk::running();
-    talk.stop(&[]);
+    talk.stop_run(&[]);
     talk.end(MAIN, "t1", "completed");
     talk.list(&[]);
     assert!(matches!(talk.strays(0), Strays::Orphans));
@@ -38,8 +38,8 @@ fn the_turns_end_settles_a_stop_whose_interrupt_gets_no_reply() {
 #[test]
 fn a_turn_that_has_not_yet_started_is_interrupted_without_its_id() {
     let mut talk = Talk::ready();
-    talk.prompt("p1");
-    talk.stop(&[]);
+    talk.prompt("p1", "Hello");
+    talk.stop_run(&[]);
     assert!(!talk.has_called(INTERRUPT));
     talk.answer("turn/start", json!({"turn": {"id": "t1"}}));
     assert_eq!(talk.answer(INTERRUPT, json!({}))["turnId"], "");
@@ -55,7 +55,7 @@ fn a_turn_that_has_not_yet_started_is_interrupted_without_its_id() {
 fn an_interrupt_that_came_too_early_is_sent_again_when_the_turn_starts() {
     let mut talk = Talk::ready();
     talk.prompt_into("p1", "t1");
-    talk.stop(&[]);
+    talk.stop_run(&[]);
     talk.refuse(INTERRUPT, "no active turn to interrupt");
     talk.start(MAIN, "t1");
     assert_eq!(talk.take(INTERRUPT)["params"]["turnId"], "t1");
@@ -88,7 +88,7 @@ fn a_command_that_had_ended_by_itself_is_not_counted() {
 #[test]
 fn silent_listings_still_end_known_commands_and_confirm_nothing_in_time() {
     let mut talk = interrupted_command();
-    talk.wait(4500);
+    talk.wait_ms(4500);
     assert!(talk.has_called(TERMINATE));
     assert_eq!(talk.sweep(), Some(Sweep { remains: Remains::Unknown, ..Sweep::default() }));
 }
@@ -110,7 +110,7 @@ fn every_helper_is_interrupted_by_its_own_turn_and_before_any_command_ends() {
     talk.spawn(MAIN, "child");
     talk.spawn("child", "a-grandchild");
     talk.command("a-grandchild", "run", "c1");
-    talk.stop(&[]);
+    talk.stop_run(&[]);
     for (thread, turn) in [(MAIN, "t1"), ("child", "run"), ("a-grandchild", "run")] {
         assert!(!talk.has_called(LIST));
         assert_eq!(talk.answer(INTERRUPT, json!({})), json!({"threadId": thread, "turnId": turn}));
@@ -127,10 +127,10 @@ fn every_helper_is_interrupted_by_its_own_turn_and_before_any_command_ends() {
 fn a_stop_waits_for_a_helper_that_is_announced_but_has_not_started() {
     let mut talk = Talk::running();
     talk.announce(MAIN, "child");
-    talk.stop(&[]);
+    talk.stop_run(&[]);
     talk.take(INTERRUPT);
     talk.end(MAIN, "t1", "interrupted");
-    talk.wait(500);
+    talk.wait_ms(500);
     assert!(!talk.has_called(LIST));
     talk.start("child", "run");
     assert_eq!(talk.take(INTERRUPT)["params"]["threadId"], "child");
@@ -143,11 +143,11 @@ fn spared_work_keeps_its_descendants_its_commands_and_its_strays() {
     talk.spawn(MAIN, "child");
     talk.spawn("child", "grandchild");
     talk.command("grandchild", "run", "c1");
-    talk.stop(&["main/spared", "child/run"]);
+    talk.stop_run(&["main/spared", "child/run"]);
     talk.take(INTERRUPT);
     talk.end(MAIN, "t1", "interrupted");
     talk.list(&[(MAIN, "spared")]);
     assert_eq!(talk.sweep(), Some(Sweep::default()));
-    assert!(!talk.has_called(INTERRUPT) && !talk.has_called(TERMINATE) && talk.hunts.is_empty());
+    assert!(!talk.has_called(INTERRUPT) && !talk.has_called(TERMINATE) && talk.chores.is_empty());
     assert_eq!(talk.tasks().len(), 3);
 }

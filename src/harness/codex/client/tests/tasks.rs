@@ -6,7 +6,7 @@ fn ids(talk: &Talk) -> Vec<String> {
 }
 
 fn stop_task(talk: &mut Talk, task: &str) {
-    talk.order(Reach::Tasks(vec![task.into()]));
+    talk.stop(Reach::Tasks(vec![task.into()]));
 }
 
 fn with_helper() -> Talk {
@@ -54,7 +54,7 @@ fn a_helpers_stop_ends_its_family_and_spares_its_sibling_and_the_run() {
     talk.spawn(MAIN, "sibling");
     talk.command("sibling", "run", "other");
     // Its announcement was lost, so only Codex's description tells whose it is.
-    talk.frames.clear();
+    talk.sent.clear();
     talk.start("grandchild", "run");
     talk.answer("thread/read", json!({"thread": {"id": "grandchild", "parentThreadId": "child"}}));
     talk.command("grandchild", "run", "c1");
@@ -67,7 +67,7 @@ fn a_helpers_stop_ends_its_family_and_spares_its_sibling_and_the_run() {
     talk.answer(TERMINATE, json!({"terminated": true}));
     talk.list(&[("sibling", "other")]);
     assert_eq!(talk.sweep(), Some(Sweep { commands: 1, helpers: 2, ..Sweep::default() }));
-    assert!(talk.frames.is_empty() && talk.hunts.is_empty(), "{:?}", talk.frames);
+    assert!(talk.sent.is_empty() && talk.chores.is_empty(), "{:?}", talk.sent);
     assert_eq!(ids(&talk), ["sibling/run"]);
 }
 
@@ -77,16 +77,16 @@ fn a_helper_that_starts_again_is_other_work() {
     stop_task(&mut talk, "child/run");
     talk.answer(INTERRUPT, json!({}));
     talk.end("child", "run", "interrupted");
-    talk.wait(10);
+    talk.wait_ms(10);
     talk.start("child", "again");
     talk.command("child", "again", "c1");
     talk.list(&[("child", "c1")]);
     assert_eq!(talk.sweep(), Some(Sweep { helpers: 1, ..Sweep::default() }));
     assert_eq!(ids(&talk), ["child/again"]);
 
-    talk.frames.clear();
+    talk.sent.clear();
     stop_task(&mut talk, "child/run");
-    assert_eq!((talk.sweep(), talk.frames), (Some(Sweep::default()), Vec::new()));
+    assert_eq!((talk.sweep(), talk.sent), (Some(Sweep::default()), Vec::new()));
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_helper_that_goes_on_is_still_running_if_codex_answered_and_unknown_if_not()
         if answers {
             talk.answer(INTERRUPT, json!({}));
         }
-        talk.wait(3000);
+        talk.wait_ms(3000);
         talk.list(&[]);
         assert_eq!(talk.sweep(), Some(Sweep { remains, ..Sweep::default() }));
     }
@@ -109,7 +109,7 @@ fn a_commands_strays_are_ended_only_if_no_later_turn_can_have_left_them() {
         let mut talk = Talk::running();
         talk.command(MAIN, "t1", "c1");
         talk.end(MAIN, "t1", "completed");
-        talk.wait(10);
+        talk.wait_ms(10);
         if later_turn {
             talk.start(MAIN, "t2");
             talk.end(MAIN, "t2", "completed");
@@ -118,6 +118,6 @@ fn a_commands_strays_are_ended_only_if_no_later_turn_can_have_left_them() {
         talk.list(&[(MAIN, "c1")]);
         talk.answer(TERMINATE, json!({"terminated": true}));
         talk.list(&[]);
-        assert_eq!(talk.hunts.is_empty(), later_turn);
+        assert_eq!(talk.chores.is_empty(), later_turn);
     }
 }
