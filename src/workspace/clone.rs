@@ -33,6 +33,7 @@ impl Workspace {
         git::remove(site, std::slice::from_ref(&draft)).await?;
         self.mirrors.fetch_into(site, &repository.source, &base, &draft).await?;
         git::tool(site, &["mv", &text(&draft.join(".git")), "."]).await?;
+        remote::trust_origin(&Git::new(site), &repository.source).await?;
 
         progress("Checking out a branch");
         let base = self.check_out(base).await?;

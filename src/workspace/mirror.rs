@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::git::{self, Git, text};
-use super::remote::Base;
+use super::remote::{Base, upload_pack};
 use super::{Error, names};
 use crate::process::Site;
 
@@ -29,7 +29,8 @@ impl Mirrors {
             }
             git::remove(site, &[mirror, target.to_owned()]).await?;
         }
-        copy(site, source, target).await
+        // A direct copy of the files is refused if they are someone else's.
+        copy(site, &[&["--no-local"], upload_pack(source)].concat(), source, target).await
     }
 }
 
@@ -43,16 +44,16 @@ async fn through_mirror(site: &Site, mirror: &Path, source: &str, base: &Base, t
     let git = Git::new(site).with("GIT_DIR", &text(mirror)).setting("gc.autoDetach", "false");
     let git = git.setting("maintenance.autoDetach", "false");
     let (branches, tags) = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*");
-    let fetch = ["fetch", "--quiet", "--prune", "--update-shallow", "--no-write-fetch-head", "--"];
-    git.run(&[&fetch[..], &[source, branches, tags]].concat()).await?;
+    let fetch = ["fetch", "--quiet", "--prune", "--update-shallow", "--no-write-fetch-head"];
+    git.run(&[&fetch[..], upload_pack(source), &["--", source, branches, tags]].concat()).await?;
     if let Base::Branch(name) = base {
         git.run(&["symbolic-ref", "HEAD", &format!("refs/heads/{name}")]).await?;
     }
-    copy(site, &text(mirror), target).await?;
+    copy(site, &["--no-hardlinks"], &text(mirror), target).await?;
     Git::new(site).inside(target).run(&["remote", "set-url", "--", "origin", source]).await.map(drop)
 }
 
-async fn copy(site: &Site, source: &str, target: &Path) -> Result<(), Error> {
-    let clone = ["clone", "--quiet", "--no-checkout", "--no-hardlinks", "--origin=origin", "--", source, &text(target)];
-    Git::new(site).run(&clone).await.map(drop)
+async fn copy(site: &Site, options: &[&str], source: &str, target: &Path) -> Result<(), Error> {
+    let clone = ["clone", "--quiet", "--no-checkout", "--origin=origin"];
+    Git::new(site).run(&[&clone[..], options, &["--", source, &text(target)]].concat()).await.map(drop)
 }

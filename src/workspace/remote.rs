@@ -2,8 +2,12 @@
 
 use super::Error;
 use super::git::Git;
-use crate::config::Repository;
+use crate::config::{Repository, is_remote};
 use crate::process::Site;
+
+// Each opens only the repository that it is given.
+const UPLOAD_PACK: &str = "git -c 'safe.directory=*' upload-pack";
+const RECEIVE_PACK: &str = "git -c 'safe.directory=*' receive-pack";
 
 #[derive(Debug, PartialEq)]
 pub enum Base {
@@ -24,10 +28,31 @@ pub async fn check(site: &Site, repository: &Repository) -> Result<String, Error
 }
 
 pub async fn base(site: &Site, repository: &Repository) -> Result<Base, Error> {
-    let mut command = vec!["ls-remote", "--symref", "--", &repository.source];
+    let mut command =
+        [&["ls-remote", "--symref"], upload_pack(&repository.source), &["--", &repository.source]].concat();
     let named = repository.base.as_deref();
     command.extend(named.map_or(vec!["HEAD", "refs/heads/*"], |name| vec![name, name.trim_start_matches("origin/")]));
     choose(&Git::new(site).run(&command).await?, named)
+}
+
+fn is_local(source: &str) -> bool {
+    !is_remote(source) || source.starts_with("file://")
+}
+
+/// The options that let git read a local `source` whoever owns it, since the operator chose it.
+///
+/// Git passes no settings on to the program that serves a local repository, so that program's command has to hold one.
+pub fn upload_pack(source: &str) -> &'static [&'static str] {
+    if is_local(source) { &["--upload-pack", UPLOAD_PACK] } else { &[] }
+}
+
+/// Lets an agent's own git fetch from and push to a local `origin` that it would refuse for its owner.
+pub async fn trust_origin(git: &Git<'_>, source: &str) -> Result<(), Error> {
+    if is_local(source) && git.run(&["ls-remote", "origin", "HEAD"]).await.is_err() {
+        git.run(&["config", "remote.origin.uploadpack", UPLOAD_PACK]).await?;
+        git.run(&["config", "remote.origin.receivepack", RECEIVE_PACK]).await?;
+    }
+    Ok(())
 }
 
 fn choose(listing: &str, named: Option<&str>) -> Result<Base, Error> {

@@ -93,6 +93,23 @@ async fn each_thread_gets_its_own_branch_from_a_fresh_fetch_and_can_push() {
 }
 
 #[tokio::test]
+#[ignore = "needs root"]
+async fn a_local_repository_of_another_user_is_cloned_fetched_and_pushed_to() {
+    if !rustix::process::geteuid().is_root() {
+        return eprintln!("skipped: only root can give a repository away");
+    }
+    let team = Team::new().await;
+    sh(&team.colleague, "chown -R 65534 ../../remote.git").await;
+    let (_, one) = team.cloned("one").await;
+    sh(&one, "echo mine >a; git commit -qam mine; git push -q; git fetch -q").await;
+
+    // With its mirror locked, a thread clones from the repository itself.
+    sh(&one, "cd ../../common/*.git; mkdir -p refs/heads/bot; touch refs/heads/bot/one.lock").await;
+    let (_, two) = team.cloned("two").await;
+    assert_eq!(sh(&two, "ls ../../common; git log -1 --format=%s origin/bot/one").await, "mine");
+}
+
+#[tokio::test]
 async fn what_one_thread_plants_in_the_mirror_reaches_no_other() {
     let team = Team::new().await;
     let (_, one) = team.cloned("one").await;
