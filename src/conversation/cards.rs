@@ -131,6 +131,7 @@ impl Step<'_> {
                 Closing::Stopped | Closing::Restart | Closing::Dropped => None,
             };
             if let Some(reply) = reply.filter(|_| self.live.process.is_ready()) {
+                self.live.denied = reply == Reply::Deny;
                 self.instruct(Instruction::Reply(ask, reply));
             }
             if shown.is_some() {

@@ -97,13 +97,16 @@ impl Step<'_> {
         } else if let Some(entry) = self.saved.queue.iter().find(|entry| entry.ts == ts && entry.is_unsent())
             && matches!(entry.source, Source::Message(revised) if revised < message.revised)
         {
-            let marked = entry.marked;
+            let (marked, was_late) = (entry.marked, entry.delivery == Delivery::Late);
             self.saved.queue.retain(|entry| entry.ts != ts);
             // It was meant for the bot, and rewording it does not change that.
             let audience = if message.audience == Audience::Unstated { Audience::Bot } else { message.audience };
             self.hear_again(Message { audience, ..message });
             match self.saved.queue.iter_mut().find(|entry| entry.ts == ts) {
-                Some(entry) => entry.marked = marked,
+                Some(entry) => {
+                    entry.marked = marked;
+                    entry.delivery = if was_late { Delivery::Late } else { Delivery::Waiting };
+                }
                 None if marked => self.out.writes.push(super::Write::Unmark(ts, super::Mark::Waiting)),
                 None => {}
             }

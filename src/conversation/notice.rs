@@ -84,6 +84,8 @@ pub enum Failure {
     Empty,
     /// By something other than a Stop.
     Interrupted,
+    /// The agent gave up its turn when a request of its own was denied.
+    Denied,
     /// The agent was never seen to start on it. This is the stage that hung.
     Hung(String),
     OnlyRetried(Duration, String),

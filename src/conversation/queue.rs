@@ -144,8 +144,9 @@ impl Step<'_> {
             self.post(Notice::QueueFull(MAX_QUEUE));
             return MessageState::Refused;
         }
-        if let Source::Message(revised) = entry.source
-            && self.now.since(Time::from(revised)) > self.policy.limits.stale_message
+        // Editing a message does not make it new: it may have run once, longer ago than is remembered.
+        if entry.source != Source::Button
+            && self.now.since(Time::from(entry.ts)) > self.policy.limits.stale_message
             && entry.request.starts_work()
         {
             entry.delivery = Delivery::Late;

@@ -110,6 +110,8 @@ pub(super) struct Live {
     pub process: Process,
     pub watch: TurnWatch,
     pub usage: Usage,
+    /// Whether the last request of the open run was denied.
+    pub denied: bool,
     pub shown: Option<Shown>,
     pub tasks: Vec<Tracked>,
     /// Of the latest run, to which new tasks belong.

@@ -92,7 +92,8 @@ impl Step<'_> {
         };
         let mut stopping = Stopping { id, extent, stage: Stage::Waiting, post: None, receipt };
         let tasks = self.task_ids(|tracked| stopping.is_aimed_at(&tracked.task.id));
-        if turn.is_some() || (!tasks.is_empty() && stopping.receipt.task.is_none()) {
+        let pauses_goal = stopping.ends_run() && self.pursues_goal();
+        if turn.is_some() || pauses_goal || (!tasks.is_empty() && stopping.receipt.task.is_none()) {
             stopping.post = Some(turn.as_ref().map_or(id, |turn| turn.id));
         } else if withdrawn.is_empty() && tasks.is_empty() && self.saved.opening.is_some() {
             match stop.aim {

@@ -99,7 +99,7 @@ impl Step<'_> {
         turn.phase = Phase::Running(run);
         self.live.origin = Some(Origin { turn: turn.id, since: turn.since, asker: turn.asker.clone() });
         self.saved.session.used = true;
-        self.live.usage = Usage::default();
+        (self.live.usage, self.live.denied) = (Usage::default(), false);
         self.live.watch.observe(Observation::Preparing(None), self.now);
         self.live.watch.observe(Observation::Busy, self.now);
     }
@@ -129,6 +129,7 @@ impl Step<'_> {
             RunEnd::Answered(text) => Ending::Answered(text, Some(self.footer(turn))),
             RunEnd::Silent if turn.wondered || !was_asked => Ending::Quiet(MessageState::Answered),
             RunEnd::Silent => Ending::Failed(Failure::Empty),
+            RunEnd::Interrupted if self.live.denied => Ending::Failed(Failure::Denied),
             RunEnd::Interrupted => Ending::Failed(Failure::Interrupted),
             RunEnd::Failed(error) => Ending::Failed(Failure::Error(error)),
         };

@@ -28,6 +28,14 @@ fn the_first_answer_wins() {
 }
 
 #[test]
+fn an_agent_that_gives_up_at_a_denial_is_not_said_to_have_broken() {
+    let (mut thread, card) = asking();
+    thread.click(card, Choice::Deny);
+    thread.end_run(RunEnd::Interrupted);
+    assert_eq!(thread.last().1, failure(Failure::Denied));
+}
+
+#[test]
 fn a_parked_turn_waits_until_its_card_is_denied_by_time() {
     let (mut thread, _) = asking();
     thread.agent(Event::Idle(RunEnd::Silent));

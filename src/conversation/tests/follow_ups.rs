@@ -64,6 +64,7 @@ fn a_waiting_message_can_be_edited_or_deleted() {
     let (deleted, edited) = (thread.say("!queue one"), thread.say("!queue two"));
     let [older, newer] =
         ["!queue stale", "!queue fresh"].map(|text| Message { ts: edited, ..thread.written(ANA, Audience::Bot, text) });
+    thread.wait(2 * 3600);
     thread.feed(Input::Deleted(deleted));
     thread.feed(Input::Edited(newer));
     thread.feed(Input::Edited(older));

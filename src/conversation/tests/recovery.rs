@@ -64,11 +64,12 @@ fn a_shutdown_leaves_no_placeholder_and_waiting_messages_run_afterwards() {
 }
 
 #[test]
-fn an_old_message_is_offered_instead_of_run() {
+fn an_old_message_is_offered_instead_of_run_even_if_it_was_just_edited() {
     let mut thread = Thread::new();
     let message = thread.written(ANA, Audience::Bot, "first");
     thread.wait(3601);
-    thread.feed(Input::Said(message));
+    let revised = thread.stamp();
+    thread.feed(Input::Said(Message { revised, ..message }));
     assert!(matches!(thread.last().1, Notice::Offer(Occasion::Late(..), None)) && thread.start.is_none());
     thread.click(thread.last().0, Choice::Accept);
     thread.ready();

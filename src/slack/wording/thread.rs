@@ -181,6 +181,7 @@ impl Post<'_> {
             Failure::Error(error) if !error.trim().is_empty() => (String::new(), error.as_str()),
             Failure::Error(_) | Failure::Empty => (" the agent left no message and no error.".into(), ""),
             Failure::Interrupted => (" the agent says that it was interrupted, and left no error.".into(), ""),
+            Failure::Denied => (" its request was denied. Tell the agent what to do instead.".into(), ""),
             Failure::Hung(stage) => {
                 (format!(" the agent hung for {} while {}, so I ended it.", span(GRACE), self.words.inline(stage)), "")
             }
