@@ -1,15 +1,22 @@
 //! A self-hosted Slack bot in which each thread is a session of a coding agent.
 //!
-//! `docs/architecture.md` says how the modules fit together.
+//! The product is the `turnwatch` binary, and [`cli::main`] is this library's whole interface. The hidden modules are
+//! reachable only for the project's own tests and benchmarks. `docs/architecture.md` says how they all fit together.
 
 pub mod cli;
+#[doc(hidden)]
 pub mod config;
+#[doc(hidden)]
 pub mod conversation;
+#[doc(hidden)]
 pub mod demo;
+#[doc(hidden)]
 pub mod harness;
+#[doc(hidden)]
 pub mod process;
-pub mod redact;
-pub mod runtime;
-pub mod slack;
-pub mod store;
+mod redact;
+mod runtime;
+mod slack;
+mod store;
+#[doc(hidden)]
 pub mod workspace;

@@ -11,12 +11,12 @@ mod goal;
 mod ids;
 mod input;
 mod intake;
-pub mod notice;
+pub(crate) mod notice;
 mod offers;
 mod overview;
 mod placeholder;
-pub mod pool;
-pub mod prompt;
+pub(crate) mod pool;
+pub(crate) mod prompt;
 mod queue;
 mod recovery;
 mod session;
@@ -28,21 +28,21 @@ mod tasks;
 mod tests;
 mod turn;
 mod typed;
-pub mod watch;
+pub(crate) mod watch;
 
-pub use effects::*;
+pub(crate) use effects::*;
 pub use ids::*;
-pub use input::*;
-pub use overview::{Overview, Scope, choose_targets};
-pub use state::Saved;
-pub use typed::Typed;
+pub(crate) use input::*;
+pub(crate) use overview::{Overview, Scope, choose_targets};
+pub(crate) use state::Saved;
+pub(crate) use typed::Typed;
 
 use state::Live;
 use step::Step;
 
 /// One thread.
 #[derive(Clone, Debug)]
-pub struct Conversation {
+pub(crate) struct Conversation {
     root: Ts,
     saved: Saved,
     live: Live,

@@ -107,7 +107,7 @@ impl Request {
     }
 
     /// The same, for an agent that had begun on it.
-    pub fn to_go_on(mut self) -> Self {
+    pub fn resumed(mut self) -> Self {
         if let Self::Prompt { framing, .. } = &mut self {
             *framing = Framing::GoOn;
         }

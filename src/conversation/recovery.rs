@@ -74,7 +74,7 @@ impl Step<'_> {
                     continue;
                 }
                 (_, Loss::Stop) => {
-                    entry.request = entry.request.to_go_on();
+                    entry.request = entry.request.resumed();
                     self.requeue(entry);
                     continue;
                 }

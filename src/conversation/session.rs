@@ -133,16 +133,13 @@ impl Step<'_> {
     }
 
     pub(super) fn slot_changed(&mut self, slot: Slot) {
+        let is_idle = demand(self.saved, self.live) == Demand::Idle;
         match (slot, &mut self.live.process) {
             (Slot::Granted(ticket), Process::AwaitingSlot { generation, .. }) if ticket == *generation => {
                 self.start_process(ticket);
             }
             (Slot::Queued, Process::AwaitingSlot { queued, .. }) => *queued = true,
-            (Slot::Reclaimed, _) => {
-                if demand(self.saved, self.live) == Demand::Idle {
-                    self.end_process();
-                }
-            }
+            (Slot::Reclaimed, _) if is_idle => self.end_process(),
             _ => {}
         }
     }

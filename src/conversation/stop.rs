@@ -310,7 +310,7 @@ impl Step<'_> {
     fn keep_newer_requests(&mut self) {
         for entry in self.saved.queue.iter_mut().filter(|entry| !entry.stopped) {
             if let Delivery::Received(_) = entry.delivery {
-                entry.request = entry.request.clone().to_go_on();
+                entry.request = entry.request.clone().resumed();
                 self.out.records.push(entry.move_to(Delivery::Waiting));
             } else if let Delivery::InDoubt { loss, .. } = &mut entry.delivery {
                 *loss = super::queue::Loss::Stop;

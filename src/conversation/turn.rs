@@ -224,12 +224,12 @@ impl Step<'_> {
                 MessageState::Answered
             }
             Ending::Failed(failure) => {
-                let request = request.or_else(|| self.way_to_go_on());
+                let request = request.or_else(|| self.way_resumed());
                 self.offer(Occasion::Failure(bounded(failure)), request);
                 MessageState::Failed
             }
             Ending::Interrupted { unconfirmed } => {
-                let request = request.map(Request::to_go_on).or_else(|| self.way_to_go_on());
+                let request = request.map(Request::resumed).or_else(|| self.way_resumed());
                 self.offer(Occasion::Restart { unconfirmed }, request);
                 MessageState::Interrupted
             }
@@ -241,11 +241,11 @@ impl Step<'_> {
     }
 
     /// How to pick up work that no message asked for.
-    fn way_to_go_on(&self) -> Option<Request> {
+    fn way_resumed(&self) -> Option<Request> {
         if self.has_unfinished_goal() {
             return Some(Request::Goal(GoalCommand::Resume));
         }
-        Some(Request::prompt(self.saved.opening.as_ref()?.by.clone(), Body::default()).to_go_on())
+        Some(Request::prompt(self.saved.opening.as_ref()?.by.clone(), Body::default()).resumed())
     }
 
     pub(super) fn post_answer(&mut self, text: &str, footer: Option<Footer>) {

@@ -1,7 +1,7 @@
 //! The demo: a stand-in for Slack, a page to drive it and a scripted agent.
 
 pub mod agent;
-pub mod page;
+pub(crate) mod page;
 pub mod slack;
 
 #[cfg(test)]

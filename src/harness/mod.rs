@@ -3,10 +3,10 @@
 mod acp;
 mod claude;
 mod codex;
-pub mod lines;
+mod lines;
 mod machine;
-pub mod probe;
-pub mod rpc;
+mod probe;
+mod rpc;
 mod terminal;
 
 use std::sync::Arc;

@@ -8,6 +8,8 @@ mod conformance;
 mod container;
 mod conversations;
 mod demo;
+mod formats;
+mod layers;
 mod process;
 mod setup;
 mod support;

@@ -1,8 +1,7 @@
 //! SIGTERM, crashes and a disk that takes nothing.
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit};
 use turnwatch::demo::slack::{Calls, Fault};
-use turnwatch::store::Lock;
 
 use super::tools::{LISTEN, until_readiness};
 use super::{Busy, goes_on, greeted};
@@ -76,8 +75,7 @@ async fn a_saved_stop_that_a_crash_cut_short_is_finished_by_the_next_start() {
 
 /// With a limit of nothing, every write to a file fails, the log's too.
 fn limit_file_size(bot: &Bot, bytes: Option<u64>) {
-    let pid = Lock::holder(&bot.path("state")).unwrap().flatten().and_then(Pid::from_raw).unwrap();
-    prlimit(Some(pid), Resource::Fsize, Rlimit { current: bytes, ..getrlimit(Resource::Fsize) }).unwrap();
+    prlimit(Some(bot.pid()), Resource::Fsize, Rlimit { current: bytes, ..getrlimit(Resource::Fsize) }).unwrap();
 }
 
 #[tokio::test]

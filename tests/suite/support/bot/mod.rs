@@ -212,6 +212,11 @@ impl Bot {
         assert!(complaints.is_empty(), "{}\n{}", complaints.join("\n"), self.report());
     }
 
+    /// Ends a test that leaves work unfinished on purpose.
+    pub fn abandon(mut self) {
+        self.finished = true;
+    }
+
     /// Fails the test, with all that is known, if the future takes too long.
     pub async fn within<T>(&self, what: &str, future: impl Future<Output = T>) -> T {
         let finished = tokio::time::timeout(PATIENCE, future).await;

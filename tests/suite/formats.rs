@@ -1,0 +1,78 @@
+//! A database that a release has made opens whole in every later one.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+use turnwatch::demo::slack::{Calls, Fault, Options};
+
+use crate::support::bot::{Bot, button};
+
+/// Leaves a database with some of everything in it, and a thread in the middle of its work.
+async fn make(bot: &mut Bot) {
+    let thread = bot.ana.post(&bot.channel, "@turnwatch approval say done").thread();
+    bot.ben.click(&button(&bot.says(&thread, "asks to").await, "Allow for this thread"));
+    bot.says(&thread, "done").await;
+    bot.ana.reply(&thread, "fail");
+    bot.says(&thread, "without an answer").await;
+    bot.ana.reply(&thread, "long");
+    bot.ben.click(&button(&bot.placeholder(&thread).await, "Stop"));
+    bot.says(&thread, "Stopped by").await;
+    bot.slack.inject(Calls::to("chat.postMessage").containing("undeliverable").until_lifted(), Fault::Error("is_archived"));
+    bot.ana.reply(&thread, "say undeliverable");
+    bot.logs("parked").await;
+    bot.ana.reply(&thread, "long");
+    bot.placeholder(&thread).await;
+    bot.hears(&bot.ana.reply(&thread, "say waiting")).await;
+    bot.hears(&bot.ben.reply(&thread, "a remark")).await;
+    bot.kill().await;
+}
+
+async fn json(bot: &Bot, arguments: &[&str]) -> Value {
+    let output = bot.cli(arguments).await;
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
+}
+
+async fn opens_whole(database: &Path) {
+    let mut bot = Bot::new(Options::default()).await;
+    bot.configure("storage.retention = '100 years'");
+    // This Slack has none of those threads, so nothing may move them on before they have been looked at.
+    let held = ["apps.connections.open", "conversations.replies"].map(|it| bot.slack.inject(Calls::to(it).until_lifted(), Fault::Held));
+    fs::create_dir_all(bot.path("state")).unwrap();
+    fs::copy(database, bot.path("state/turnwatch.db")).unwrap();
+    bot.spawn();
+    held[0].struck().await;
+    let status = json(&bot, &["status", "--json"]).await;
+    assert_eq!((&status["threads"][0]["unanswered"], &status["parked"][0]["reason"]), (&2.into(), &"is_archived".into()), "{status}");
+    let log = json(&bot, &["log", status["threads"][0]["thread"].as_str().unwrap(), "--json"]).await;
+    let of = |kind: &str, field: &str| {
+        let entries = log["entries"].as_array().unwrap().iter().filter(|entry| entry["kind"] == kind);
+        Vec::from_iter(entries.map(|entry| entry[field].as_str().unwrap_or("none")))
+    };
+    assert_eq!(of("turn", "outcome"), ["answered", "failed", "stopped", "answered", "none"]);
+    assert_eq!(of("message", "text")[4..], ["long", "say waiting", "a remark"]);
+    assert_eq!((of("stop", "way"), of("approval", "who")), (vec!["button"], vec![bot.ben.id.as_str()]));
+    bot.abandon();
+}
+
+#[tokio::test]
+async fn what_this_version_stores_opens_whole() {
+    let mut bot = Bot::running().await;
+    make(&mut bot).await;
+    let copy = bot.path("copy.db");
+    assert!(bot.cli(&["backup", copy.to_str().unwrap()]).await.status.success());
+    opens_whole(&copy).await;
+    if let Ok(fixture) = std::env::var("TURNWATCH_WRITE_FORMAT") {
+        fs::copy(copy, fixture).unwrap();
+    }
+    bot.abandon();
+}
+
+#[tokio::test]
+async fn every_released_format_opens_whole() {
+    let formats = Vec::from_iter(fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/formats")).unwrap());
+    assert!(!formats.is_empty());
+    for format in formats {
+        opens_whole(&format.unwrap().path()).await;
+    }
+}
