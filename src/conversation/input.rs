@@ -26,6 +26,8 @@ pub enum Input {
     Composed(Prompt, Vec<String>),
     /// A message that has nothing left to say without the files that could not be fetched.
     Uncomposed(PromptId, String),
+    /// A prompt never left the bot, since the commit before it failed.
+    Withheld(PromptId),
     /// The result of [`super::Command::Fetch`].
     Fetched(Serial, Result<Found, String>),
     Slot(Slot),

@@ -331,6 +331,12 @@ impl Step<'_> {
         }
     }
 
+    pub(super) fn prompt_withheld(&mut self, id: &PromptId) {
+        let Some(entry) = self.sent(id) else { return };
+        let record = entry.move_to(Delivery::Waiting);
+        self.record(record);
+    }
+
     pub(super) fn prompt_dropped(&mut self, id: &PromptId) {
         let by_a_stop = !self.saved.stops.is_empty();
         let Some(entry) = self.sent(id) else { return };

@@ -26,6 +26,7 @@ impl Step<'_> {
             Input::Agent(generation, report) => self.agent_reported(generation, report),
             Input::Composed(prompt, warnings) => self.send_prompt(prompt, warnings),
             Input::Uncomposed(id, cause) => self.prompt_refused(&id, cause),
+            Input::Withheld(id) => self.prompt_withheld(&id),
             Input::Fetched(id, result) => self.fetched(id, result),
             Input::Slot(slot) => self.slot_changed(slot),
             Input::Revived(outage) => self.revive(outage),

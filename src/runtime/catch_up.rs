@@ -111,7 +111,9 @@ impl Reader {
         }
         let from = [Some(self.caught_up(bot)), self.late, saved.oldest_unfinished()].into_iter().flatten().min();
         let oldest = gap.oldest(Time::from(from.unwrap_or_default()).before(MARGIN));
-        let expected = self.expected.iter().copied().filter(|ts| *ts >= oldest).collect();
+        // A newer message may not be in history yet, which must not pass for its deletion.
+        let stood_before = |ts: &Ts| self.expected.contains(ts) || (self.late.is_none() && *ts < gap.since.into());
+        let expected = saved.unsent_messages().filter(|ts| *ts >= oldest && stood_before(ts)).collect();
         let had_work = saved.oldest_unfinished().is_some_and(|ts| ts < gap.until.into());
         let (bot, thread) = (bot.clone(), self.thread.clone());
         let read = Read { bot, thread, oldest, expected, had_work, priority: self.priority };

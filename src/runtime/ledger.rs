@@ -96,9 +96,17 @@ impl Ledger {
     /// For what counts only once it is saved.
     pub fn apply_tentatively(&mut self, input: Input, policy: &Policy, now: Time) -> Tentative {
         let before = Box::new(self.clone());
+        // This input's commit would release them, and it may be the Stop that covers them.
+        let unsent = |command: &mut Command| matches!(command, Command::Instruct(Instruction::Prompt(_)));
+        for command in Vec::from_iter(self.commands.extract_if(.., unsent)) {
+            if let Command::Instruct(Instruction::Prompt(prompt)) = command {
+                self.apply(Input::Withheld(prompt.id), policy, now);
+            }
+        }
+        let earlier = self.records.len();
         let (act, refusal) = (Act::of(&input), refusal(&input));
         let hint = self.apply(input, policy, now);
-        let records = &self.records[before.records.len()..];
+        let records = &self.records[earlier..];
         let handled = matches!(records.first(), Some(Record::Message { state: MessageState::Handled, .. }));
         let act = match act {
             Act::Other if handled && records.iter().any(|record| matches!(record, Record::Receipt(..))) => Act::Stop,

@@ -174,7 +174,7 @@ impl Running {
                 self.bot.metrics.envelopes.inc();
                 self.envelopes.spawn(async move { router.route(inbound, ack).await });
             }
-            Event::Disconnected { .. } => self.bot.metrics.connected.store(false, Ordering::Relaxed),
+            Event::Disconnected => self.bot.metrics.connected.store(false, Ordering::Relaxed),
             Event::Connected { last_heard } => {
                 self.bot.metrics.connected.store(true, Ordering::Relaxed);
                 self.catch_up(last_heard).await?;

@@ -35,10 +35,13 @@ pub struct Parked {
     pub at: Time,
 }
 
+/// Who did it, and what.
+type Read = rusqlite::Result<(Option<String>, Happening)>;
+
 impl Database {
     /// A thread's history, oldest first.
     pub fn history(&self, ThreadId { channel, root }: &ThreadId) -> Result<Vec<Entry>> {
-        let read = |table: &str, entry: fn(&Row) -> rusqlite::Result<(Option<String>, Happening)>| {
+        let read = |table: &str, entry: fn(&Row) -> Read| {
             let sql = format!("SELECT * FROM {table} WHERE channel = ? AND root = ? ORDER BY rowid");
             self.all(&sql, (channel, root), |row| {
                 entry(row).and_then(|(who, what)| Ok(Entry { at: row.get("at")?, who, what }))
@@ -74,24 +77,24 @@ impl Database {
     }
 }
 
-fn message(row: &Row) -> rusqlite::Result<(Option<String>, Happening)> {
+fn message(row: &Row) -> Read {
     let (ts, Name(state)) = (row.get::<_, Ts>("ts")?.to_string(), row.get("state")?);
     Ok((row.get("author")?, Happening::Message { ts, state, text: row.get("text")? }))
 }
 
-fn turn(row: &Row) -> rusqlite::Result<(Option<String>, Happening)> {
+fn turn(row: &Row) -> Read {
     let outcome = row.get::<_, Option<Name<_>>>("outcome")?.map(|Name(outcome)| outcome);
     Ok((row.get("asker")?, Happening::Turn { id: row.get("id")?, outcome, seconds: seconds_until(row, "ended_at")? }))
 }
 
-fn approval(row: &Row) -> rusqlite::Result<(Option<String>, Happening)> {
+fn approval(row: &Row) -> Read {
     let closing = row.get::<_, Option<Json<_>>>("closing")?.map(|Json(closing)| closing);
     let who = if let Some(Closing::Chosen(user, _)) = &closing { Some(UserId::to_string(user)) } else { None };
     let Json(subject) = row.get("subject")?;
     Ok((who, Happening::Approval { id: row.get("id")?, subject, closing, seconds: seconds_until(row, "closed_at")? }))
 }
 
-fn receipt(row: &Row) -> rusqlite::Result<(Option<String>, Happening)> {
+fn receipt(row: &Row) -> Read {
     let (Name(way), Json(target)) = (row.get("way")?, row.get("target")?);
     let result = row.get::<_, Option<Json<_>>>("result")?.map(|Json(result)| result);
     Ok((row.get("user")?, Happening::Stop { id: row.get("id")?, way, target, result }))

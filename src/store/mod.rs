@@ -14,9 +14,9 @@ use std::path::PathBuf;
 
 pub use change::{Applied, Change, Delivery, Durability, Outgoing, ThreadChange};
 pub use database::Database;
-pub use history::{Entry, Happening, Parked};
+pub use history::{Entry, Happening};
 pub use lock::Lock;
-pub use queries::{Mark, Recent, StoredThread};
+pub use queries::{Mark, StoredThread};
 pub use writer::Store;
 
 #[derive(Debug, thiserror::Error)]

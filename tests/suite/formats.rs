@@ -18,7 +18,8 @@ async fn make(bot: &mut Bot) {
     bot.ana.reply(&thread, "long");
     bot.ben.click(&button(&bot.placeholder(&thread).await, "Stop"));
     bot.says(&thread, "Stopped by").await;
-    bot.slack.inject(Calls::to("chat.postMessage").containing("undeliverable").until_lifted(), Fault::Error("is_archived"));
+    bot.slack
+        .inject(Calls::to("chat.postMessage").containing("undeliverable").until_lifted(), Fault::Error("is_archived"));
     bot.ana.reply(&thread, "say undeliverable");
     bot.logs("parked").await;
     bot.ana.reply(&thread, "long");
@@ -37,13 +38,18 @@ async fn opens_whole(database: &Path) {
     let mut bot = Bot::new(Options::default()).await;
     bot.configure("storage.retention = '100 years'");
     // This Slack has none of those threads, so nothing may move them on before they have been looked at.
-    let held = ["apps.connections.open", "conversations.replies"].map(|it| bot.slack.inject(Calls::to(it).until_lifted(), Fault::Held));
+    let held = ["apps.connections.open", "conversations.replies"]
+        .map(|it| bot.slack.inject(Calls::to(it).until_lifted(), Fault::Held));
     fs::create_dir_all(bot.path("state")).unwrap();
     fs::copy(database, bot.path("state/turnwatch.db")).unwrap();
     bot.spawn();
     held[0].struck().await;
     let status = json(&bot, &["status", "--json"]).await;
-    assert_eq!((&status["threads"][0]["unanswered"], &status["parked"][0]["reason"]), (&2.into(), &"is_archived".into()), "{status}");
+    assert_eq!(
+        (&status["threads"][0]["unanswered"], &status["parked"][0]["reason"]),
+        (&2.into(), &"is_archived".into()),
+        "{status}"
+    );
     let log = json(&bot, &["log", status["threads"][0]["thread"].as_str().unwrap(), "--json"]).await;
     let of = |kind: &str, field: &str| {
         let entries = log["entries"].as_array().unwrap().iter().filter(|entry| entry["kind"] == kind);

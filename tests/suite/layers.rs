@@ -51,7 +51,8 @@ fn no_module_uses_one_that_it_may_not() {
         if ["lib.rs", "main.rs"].contains(&names[0]) {
             continue;
         }
-        let (module, allowed) = LAYERS.iter().find(|(module, _)| *module == names[0]).expect("a module without a layer");
+        let (module, allowed) =
+            LAYERS.iter().find(|(module, _)| *module == names[0]).expect("a module without a layer");
         let mut used = used(&without_comments(&path), names.len());
         // One `super` from an inline test module is the file itself.
         used.retain(|name| names.len() > 1 || LAYERS.iter().any(|(module, _)| module == name));
@@ -64,7 +65,12 @@ fn no_module_uses_one_that_it_may_not() {
 fn the_core_is_pure() {
     let impure = Regex::new(IMPURE).unwrap();
     for path in files(&source().join("conversation")).iter().filter(|path| !path.parent().unwrap().ends_with("tests")) {
-        assert_eq!(impure.find(&without_comments(path)).map(|found| found.as_str().to_owned()), None, "in {}", path.display());
+        assert_eq!(
+            impure.find(&without_comments(path)).map(|found| found.as_str().to_owned()),
+            None,
+            "in {}",
+            path.display()
+        );
     }
 }
 

@@ -42,6 +42,17 @@ fn a_message_taken_from_the_queue_but_not_yet_sent_is_held_back() {
 }
 
 #[test]
+fn a_prompt_that_a_failing_disk_held_up_is_withdrawn_like_any_other() {
+    let (mut thread, _) = Thread::working();
+    let second = thread.say("second");
+    let held = thread.prompt();
+    thread.holding = true;
+    thread.feed(Input::Withheld(held.id));
+    thread.say("stop");
+    assert_eq!(thread.states[&second], MessageState::Withdrawn);
+}
+
+#[test]
 fn a_start_is_abandoned_at_once_and_its_prompt_never_runs() {
     let mut thread = Thread::new();
     let first = thread.say("first");

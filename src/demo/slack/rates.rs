@@ -3,8 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-/// One post a second in a channel, of which Slack tolerates a short burst.
-const CHANNEL_BURST: usize = 3;
+/// One post a second in a channel, of which Slack tolerates a short burst. It does not say how short.
+const CHANNEL_BURST: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Rates {

@@ -107,12 +107,6 @@ impl Api {
         send(self.http().post(url.clone()).json(&body)).await.map(drop)
     }
 
-    /// `chat.getPermalink`.
-    pub async fn permalink(&self, channel: &ChannelId, ts: Ts) -> Result<Url, Failure> {
-        let form = vec![("channel", channel.to_string()), ("message_ts", ts.to_string())];
-        self.call("chat.getPermalink", form).await?.parsed("permalink").ok_or_else(|| lacks("permalink"))
-    }
-
     /// `reactions.add`. A reaction that is there already is a success.
     pub async fn add_reaction(&self, channel: &ChannelId, ts: Ts, name: &str) -> Result<(), Failure> {
         self.ensure("reactions.add", reaction(channel, ts, name), "already_reacted").await

@@ -16,7 +16,7 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 use url::Url;
 
-pub use self::chat::{Content, Posted, SessionStatus};
+pub use self::chat::{Content, SessionStatus};
 pub use self::directory::{Identity, Page, User, Window};
 pub use self::failure::{Failure, TokenRefused};
 pub use self::files::{Download, DownloadError};

@@ -9,6 +9,7 @@ use axum::{Json, Router};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::chat::Posted;
 use super::*;
 use crate::conversation::{ThreadId, Ts};
 use crate::slack::inbound::File;
@@ -126,13 +127,12 @@ async fn a_reply_to_a_deleted_root_is_reported_astray() {
 async fn each_method_names_its_arguments_as_slack_does() {
     let (server, api) = Server::start().await;
     let (ThreadId { channel, root }, user) = (thread(), "U1".into());
-    for _ in 0..8 {
-        server.ok(json!({ "permalink": "https://home.slack.example/archives/C1/p10000200", "users": ["U1"] }));
+    for _ in 0..7 {
+        server.ok(json!({ "users": ["U1"] }));
     }
     api.update(&channel, root, &words("hi")).await.unwrap();
     api.delete(&channel, root).await.unwrap();
     api.post_ephemeral(&channel, Some(root), &user, &words("hi")).await.unwrap();
-    assert_eq!(api.permalink(&channel, root).await.unwrap().path(), "/archives/C1/p10000200");
     api.add_reaction(&channel, root, "eyes").await.unwrap();
     api.publish_home(&user, &[]).await.unwrap();
     api.set_status(&thread(), SessionStatus::Processing).await.unwrap();
@@ -141,7 +141,6 @@ async fn each_method_names_its_arguments_as_slack_does() {
         "chat.update blocks=[] channel=C1 parse=none text=hi ts=10.000200",
         "chat.delete channel=C1 ts=10.000200",
         "chat.postEphemeral channel=C1 text=hi thread_ts=10.000200 user=U1",
-        "chat.getPermalink channel=C1 message_ts=10.000200",
         "reactions.add channel=C1 name=eyes timestamp=10.000200",
         &format!("views.publish user_id=U1 view={}", json!({ "type": "home", "blocks": [] })),
         "agents.sessions.setStatus channel_id=C1 status=processing thread_ts=10.000200",

@@ -9,7 +9,7 @@ mod text;
 use serde_json::Value;
 use url::Url;
 
-pub use self::message::{File, Message, Reacted};
+pub use self::message::{File, Message};
 pub(super) use self::message::{POST_EVENT_TYPE, POST_ID_KEY};
 pub use self::text::{decode, parse_permalink};
 use super::json::Fields;

@@ -6,6 +6,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
+use super::message::Reacted;
 use super::*;
 
 const BOT: &str = "U08BOTUSER1";

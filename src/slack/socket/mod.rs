@@ -43,7 +43,7 @@ pub enum Event {
     /// began, and nothing on the first connection.
     Connected { last_heard: Option<Time> },
     /// No socket is open. A handover at Slack's request reports neither this nor `Connected`.
-    Disconnected { last_heard: Time },
+    Disconnected,
     /// Never [`Inbound::Ignored`]: the socket acknowledges those itself.
     Envelope(Inbound, Ack),
 }
@@ -267,7 +267,7 @@ impl Keeper {
 
     async fn disconnected(&self, end: &End) {
         warn!(reason = %end, "lost the connection to Slack");
-        self.report(Ok(Event::Disconnected { last_heard: self.shared.last_heard().unwrap_or_default() })).await;
+        self.report(Ok(Event::Disconnected)).await;
     }
 
     async fn report(&self, event: Result<Event, TokenRefused>) {

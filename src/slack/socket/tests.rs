@@ -210,7 +210,7 @@ async fn a_gap_is_reported_and_an_acknowledgement_outlives_it() {
     let ack = peer.deliver("before", &mut socket).await;
     let heard = socket.last_heard().unwrap();
     drop(peer);
-    assert!(matches!(next(&mut socket).await, Event::Disconnected { last_heard } if last_heard == heard));
+    assert!(matches!(next(&mut socket).await, Event::Disconnected));
     ack.send();
 
     let mut peer = slack.greet(1).await;
@@ -223,7 +223,7 @@ async fn losing_the_old_socket_during_a_handover_is_a_gap() {
     let (mut slack, mut socket, mut old) = Slack::connected().await;
     old.ask_for_another().await;
     drop(old);
-    assert!(matches!(next(&mut socket).await, Event::Disconnected { .. }));
+    assert!(matches!(next(&mut socket).await, Event::Disconnected));
     let _new = slack.greet(1).await;
     assert!(matches!(next(&mut socket).await, Event::Connected { last_heard: Some(_) }));
 }
@@ -233,7 +233,7 @@ async fn a_silent_socket_is_replaced_within_twenty_seconds() {
     let (mut slack, mut socket, _deaf) = Slack::connected().await;
     tokio::time::pause();
     let start = Instant::now();
-    assert!(matches!(next(&mut socket).await, Event::Disconnected { .. }));
+    assert!(matches!(next(&mut socket).await, Event::Disconnected));
     assert!(start.elapsed() < Duration::from_secs(18), "{:?}", start.elapsed());
     tokio::time::resume();
 

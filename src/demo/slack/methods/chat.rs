@@ -63,11 +63,6 @@ pub(super) fn delete(workspace: &mut Workspace, arguments: &Arguments) -> Answer
     Ok(json!({"channel": id.channel, "ts": id.ts.to_string()}))
 }
 
-pub(super) fn permalink(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
-    let id = MessageId { channel: arguments.readable("channel", workspace)?, ts: arguments.ts("message_ts")? };
-    Ok(json!({"channel": id.channel, "permalink": workspace.public(&id).ok_or("message_not_found")?.permalink()}))
-}
-
 pub(super) fn react(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
     let id = arguments.message("timestamp", workspace)?;
     let added = workspace.react(&id, &BOT_USER.into(), arguments.need("name")?);
