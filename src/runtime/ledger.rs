@@ -136,16 +136,20 @@ impl Ledger {
         self.records.is_empty() && self.writes.is_empty() && *self.conversation.saved() == self.committed
     }
 
-    pub fn change(&self, caught_up: Ts, at: Time) -> Option<ThreadChange> {
-        if self.is_saved() {
-            return None;
-        }
+    /// Whether anyone acts on what is unsaved, or is told that it is saved.
+    pub fn promises(&self) -> bool {
         let is_promise = |record: &Record| match record {
             Record::Message { state, .. } => !matches!(state, MessageState::Context | MessageState::Refused),
             Record::MessageMoved(_, state) => *state != MessageState::Received,
             _ => true,
         };
-        let promises = !self.commands.is_empty() || !self.writes.is_empty() || self.records.iter().any(is_promise);
+        !self.commands.is_empty() || !self.writes.is_empty() || self.records.iter().any(is_promise)
+    }
+
+    pub fn change(&self, caught_up: Ts, at: Time) -> Option<ThreadChange> {
+        if self.is_saved() {
+            return None;
+        }
         Some(ThreadChange {
             thread: self.thread.clone(),
             saved: self.conversation.saved().clone(),
@@ -153,7 +157,7 @@ impl Ledger {
             records: self.records.clone(),
             writes: self.writes.clone(),
             at,
-            durability: if promises { Durability::Synced } else { Durability::Relaxed },
+            durability: if self.promises() { Durability::Synced } else { Durability::Relaxed },
         })
     }
 

@@ -22,6 +22,8 @@ use crate::store::{Change, StoredThread};
 
 /// How soon a commit that failed is tried again.
 const RETRY_COMMIT: Duration = Duration::from_secs(1);
+/// How long a change that nobody waits for is held, so that it can share the next commit.
+const LINGER: Duration = Duration::from_millis(50);
 /// How many of an agent's events share one commit at most.
 const EVENT_BATCH: usize = 64;
 
@@ -70,6 +72,7 @@ struct Thread {
     /// A fetch has opened the thread's site while no agent was there to close it.
     site_left_open: bool,
     retry_at: Option<Time>,
+    linger_until: Option<Time>,
     /// What the rest of the bot was last told.
     demand: Demand,
     working: bool,
@@ -81,7 +84,18 @@ impl Thread {
         let reader = Reader::new(&id, &saved, caught_up);
         let (ledger, chores) = (Ledger::new(id, saved), JoinSet::new());
         let (demand, working) = (Demand::Nothing, false);
-        Self { bot, ledger, reader, agent: None, chores, site_left_open: false, retry_at: None, demand, working }
+        Self {
+            bot,
+            ledger,
+            reader,
+            agent: None,
+            chores,
+            site_left_open: false,
+            retry_at: None,
+            linger_until: None,
+            demand,
+            working,
+        }
     }
 
     async fn run(mut self, mailbox: &mut Mailbox, outage: Outage) {
@@ -91,7 +105,7 @@ impl Thread {
         }
         while !(mailbox.is_empty() && self.is_quiet()) {
             self.reader.tend(&self.bot, self.ledger.conversation.saved());
-            let wake = self.ledger.wake.into_iter().chain(self.retry_at).min();
+            let wake = self.ledger.wake.into_iter().chain(self.retry_at.or(self.linger_until)).min();
             tokio::select! {
                 // People come first, so that a flooding agent can't hold up a Stop.
                 biased;
@@ -101,7 +115,7 @@ impl Thread {
                 () = until(wake) => self.apply(Input::Tick),
                 report = AgentProcess::next(self.agent.as_mut()) => self.hear_agent(report),
             }
-            if self.retry_at.is_none_or(|at| at <= now()) {
+            if self.commit_is_due() {
                 self.save().await;
             } else {
                 self.act_unsaved();
@@ -110,6 +124,15 @@ impl Thread {
         if self.site_left_open {
             Box::pin(sites::close(&self.bot, &self.ledger.thread, self.ledger.conversation.saved())).await;
         }
+    }
+
+    fn commit_is_due(&mut self) -> bool {
+        let at = match self.retry_at {
+            Some(at) => at,
+            None if self.ledger.promises() || self.ledger.is_saved() => return true,
+            None => *self.linger_until.get_or_insert(now() + LINGER),
+        };
+        at <= now()
     }
 
     fn is_quiet(&self) -> bool {
@@ -221,7 +244,7 @@ impl Thread {
             self.bot.metrics.committed(began.elapsed());
             self.bot.outbox.send(applied.outgoing);
         }
-        self.retry_at = None;
+        (self.retry_at, self.linger_until) = (None, None);
         let (records, commands) = self.ledger.commit();
         self.act(commands);
         for record in &records {

@@ -36,14 +36,14 @@ async fn json(bot: &Bot, arguments: &[&str]) -> Value {
 
 async fn opens_whole(database: &Path) {
     let mut bot = Bot::new(Options::default()).await;
-    bot.configure("storage.retention = '100 years'");
+    bot.configure("storage.retention = '99 years'");
     // This Slack has none of those threads, so nothing may move them on before they have been looked at.
     let held = ["apps.connections.open", "conversations.replies"]
         .map(|it| bot.slack.inject(Calls::to(it).until_lifted(), Fault::Held));
     fs::create_dir_all(bot.path("state")).unwrap();
     fs::copy(database, bot.path("state/turnwatch.db")).unwrap();
     bot.spawn();
-    held[0].struck().await;
+    bot.within("the call for a socket", held[0].struck()).await;
     let status = json(&bot, &["status", "--json"]).await;
     assert_eq!(
         (&status["threads"][0]["unanswered"], &status["parked"][0]["reason"]),

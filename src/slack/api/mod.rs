@@ -67,7 +67,7 @@ impl Api {
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(CALL_TIMEOUT)
             .pool_idle_timeout(Duration::from_secs(50))
-            .pool_max_idle_per_host(4)
+            .pool_max_idle_per_host(16)
             .tcp_nodelay(true)
             .no_proxy();
         if let Some(proxy) = proxy(environment)? {

@@ -9,7 +9,7 @@ use crate::slack::rates::{Method, Priority, Rates};
 use crate::store::{Delivery, Outgoing};
 
 /// How many calls may be under way before an urgent one waits, and before any other does.
-const MAX_FLIGHTS: usize = 32;
+const MAX_FLIGHTS: usize = 16;
 const MAX_LESSER_FLIGHTS: usize = 8;
 
 /// One thing to do for one row.
