@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::agent::{Instruction, Subject};
 use super::notice::{Closing, Hint, Notice, Receipt};
 use super::prompt::Draft;
-use super::{Author, File, PromptId, Serial, SessionId, Stop, Time, Ts, UserId};
+use super::{Author, File, PromptId, Serial, SessionId, Stop, TaskId, Time, Ts, UserId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Effects {
@@ -133,7 +133,7 @@ pub enum Record {
 pub struct Target {
     pub cut_off: Option<Ts>,
     pub turn: Option<Serial>,
-    pub tasks: Vec<super::TaskId>,
+    pub tasks: Vec<TaskId>,
     pub withdrawn: Vec<Ts>,
 }
 

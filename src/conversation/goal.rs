@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::{Goal, GoalCommand, GoalStatus};
 use super::notice::{Feature, Hint, Notice};
+use super::queue::Request;
 use super::state::Saved;
 use super::step::Step;
 use super::turn::Phase;
@@ -109,7 +110,7 @@ impl Step<'_> {
     }
 
     fn goal_command_waits(&self) -> bool {
-        self.lead().is_some_and(|lead| matches!(lead.request, super::queue::Request::Goal(_)))
+        self.lead().is_some_and(|lead| matches!(lead.request, Request::Goal(_)))
     }
 
     /// The gap before a goal's next run is not the end of its turn.

@@ -5,7 +5,7 @@ use super::prompt::Remark;
 use super::queue::{Delivery, Entry, Request, Source};
 use super::state::Opening;
 use super::step::{Step, push_bounded};
-use super::{Aim, Audience, Author, Message, MessageState, Record, Stop, Ts, Typed, UserId, Way};
+use super::{Aim, Audience, Author, Mark, Message, MessageState, Record, Stop, Ts, Typed, UserId, Way, Write};
 
 /// How many remarks are kept for the next prompt. The oldest give way.
 const MAX_ASIDES: usize = 100;
@@ -107,7 +107,7 @@ impl Step<'_> {
                     entry.marked = marked;
                     entry.delivery = if was_late { Delivery::Late } else { Delivery::Waiting };
                 }
-                None if marked => self.out.writes.push(super::Write::Unmark(ts, super::Mark::Waiting)),
+                None if marked => self.out.writes.push(Write::Unmark(ts, Mark::Waiting)),
                 None => {}
             }
         }

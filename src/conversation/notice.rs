@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Goal, PauseOutcome, Question, Reply, Subject, Sweep, Task, Usage};
+use super::agent::{Goal, PauseOutcome, Question, Remains, Reply, Subject, Sweep, Task, Usage};
 use super::{Serial, Ts, UserId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,7 +120,7 @@ impl Receipt {
     pub fn has_more(&self) -> bool {
         self.withdrawn > 0
             || self.sweep.commands + self.sweep.helpers > 0
-            || self.sweep.remains != super::agent::Remains::Nothing
+            || self.sweep.remains != Remains::Nothing
             || self.unconfirmed
             || !matches!(self.pause, None | Some(PauseOutcome::NoActiveGoal | PauseOutcome::Unsupported))
     }

@@ -1,7 +1,7 @@
 //! What becomes of unfinished work when the bot or the agent goes away.
 
 use super::agent::{Fate, GoalCommand, RunEnd, Usage};
-use super::notice::{Failure, Footer, Occasion};
+use super::notice::{Closing, Failure, Footer, Occasion};
 use super::queue::{Delivery, Entry, Loss, Request, Source};
 use super::step::Step;
 use super::turn::{Ending, Phase};
@@ -37,7 +37,7 @@ impl Step<'_> {
     pub(super) fn shut_down(&mut self) {
         match self.saved.turn.as_ref().map(|turn| &turn.phase) {
             Some(Phase::Running(_) | Phase::Between) => {
-                self.close_cards(|_| true, &super::notice::Closing::Restart);
+                self.close_cards(|_| true, &Closing::Restart);
                 self.end_turn(Ending::Interrupted { unconfirmed: false });
             }
             Some(Phase::Starting | Phase::Recovering) => self.end_turn(Ending::Quiet(MessageState::Queued)),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::{GoalStatus, Instruction, PauseOutcome, Reach, Remains, RunEnd, StopOrder, Sweep};
 use super::notice::{Closing, Hint, Notice, Receipt, Remedy};
-use super::queue::{Delivery, Entry};
+use super::queue::{Delivery, Entry, Loss};
 use super::session::Process;
 use super::step::Step;
 use super::tasks::Tracked;
@@ -313,7 +313,7 @@ impl Step<'_> {
                 entry.request = entry.request.clone().resumed();
                 self.out.records.push(entry.move_to(Delivery::Waiting));
             } else if let Delivery::InDoubt { loss, .. } = &mut entry.delivery {
-                *loss = super::queue::Loss::Stop;
+                *loss = Loss::Stop;
             }
         }
     }

@@ -10,7 +10,7 @@ use super::health::Metrics;
 use super::threads::Threads;
 use crate::config::Config;
 use crate::conversation::agent::Abilities;
-use crate::conversation::{ChannelId, Gate, Policy};
+use crate::conversation::{ChannelId, Gate, Policy, Saved};
 use crate::harness::{self, Harness};
 use crate::slack::Slack;
 use crate::slack::outbox::Outbox;
@@ -75,7 +75,7 @@ impl Settings {
     }
 
     /// The name of a thread's agent.
-    pub fn agent<'a>(&'a self, channel: &ChannelId, saved: &'a crate::conversation::Saved) -> &'a str {
+    pub fn agent<'a>(&'a self, channel: &ChannelId, saved: &'a Saved) -> &'a str {
         saved.agent(&self.config.channel(channel.as_str()).agent, |name| self.harnesses.contains_key(name))
     }
 }

@@ -17,7 +17,7 @@ use crate::conversation::{
 };
 use crate::slack::api::{Failure, Window};
 use crate::slack::button::{Action, Button};
-use crate::slack::inbound::{Click, Inbound, Message, Reaction};
+use crate::slack::inbound::{Click, Edit, Inbound, Message, Reaction};
 use crate::slack::rates::{Method, Priority, now};
 use crate::slack::socket::Ack;
 use crate::slack::{Private, Role, post_of};
@@ -319,7 +319,7 @@ pub fn verdict(reception: Reception) -> Verdict {
 
 fn sender(inbound: &Inbound) -> Option<Sender> {
     let (user, channel, root, response_url) = match inbound {
-        Inbound::Message(message) | Inbound::Edit(crate::slack::inbound::Edit { message, .. }) => {
+        Inbound::Message(message) | Inbound::Edit(Edit { message, .. }) => {
             (message.user.as_ref()?, &message.channel, message.thread_ts, &None)
         }
         Inbound::Reaction(it) => (&it.user, &it.channel, None, &None),

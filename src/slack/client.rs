@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use tracing::warn;
 
-use super::api::{Api, Content, Failure, Identity, Token, TokenRefused};
+use super::api::{Api, Content, Download, DownloadError, Failure, Identity, Token, TokenRefused};
 use super::inbound::{self, Message};
 use super::people::People;
 use super::rates::{Pacer, backoff};
@@ -111,11 +111,7 @@ impl Slack {
         }
     }
 
-    pub async fn download(
-        &self,
-        file: &Attachment,
-        limit: u64,
-    ) -> Result<super::api::Download, super::api::DownloadError> {
+    pub async fn download(&self, file: &Attachment, limit: u64) -> Result<Download, DownloadError> {
         let Attachment { id, name, media_type: mimetype, url, size, stub, external } = file.clone();
         let url = url.and_then(|url| url.parse().ok());
         self.api.download(&inbound::File { id, name, mimetype, size, url, stub, external }, limit).await

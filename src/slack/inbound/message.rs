@@ -7,6 +7,7 @@ use url::Url;
 use super::{blocks, text, without_skin_tone};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 use crate::slack::json::Fields;
+use crate::slack::render::clipped;
 
 /// The metadata on the bot's posts. Slack drops an event type that has a dot in it.
 pub const POST_EVENT_TYPE: &str = "agent_post";
@@ -141,11 +142,7 @@ impl Message {
         // Beside blocks, the text is often a copy of their first line.
         let text = if self.from_bot && self.extra.contains(&self.text) { "" } else { &self.text };
         let all = text::decode(&format!("{text}\n{}", self.extra), name);
-        let all = all.trim();
-        if all.len() <= READABLE_BYTES {
-            return all.to_owned();
-        }
-        format!("{}…", &all[..all.floor_char_boundary(READABLE_BYTES - '…'.len_utf8())])
+        clipped(all.trim(), READABLE_BYTES)
     }
 
     pub(super) fn says_the_same_as(&self, other: &Self) -> bool {

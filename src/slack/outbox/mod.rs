@@ -15,7 +15,7 @@ use self::courier::Courier;
 use self::plan::{Call, News, Plan};
 use super::Slack;
 use super::api::{Token, TokenRefused};
-use super::rates::now;
+use super::rates::{now, until};
 use crate::conversation::ThreadId;
 use crate::store::{self, Outgoing, Store};
 
@@ -103,7 +103,7 @@ impl Dispatcher {
                     None
                 }
                 Some(landed) = flights.join_next() => Some(landed),
-                () = super::rates::until(wake) => None,
+                () = until(wake) => None,
             };
             for landed in landed.into_iter().chain(std::iter::from_fn(|| flights.try_join_next())) {
                 let (outcome, flight) = match landed {

@@ -14,7 +14,7 @@ pub use self::private::Private;
 pub use self::thread::person_in;
 use super::button::{Action, Button};
 use super::render::{self, Labelled};
-use crate::conversation::{ThreadId, Ts};
+use crate::conversation::{Choice, ThreadId, Ts};
 use crate::redact::Redactor;
 
 /// The most of a name, a title or a reason that stands inside a sentence, in bytes.
@@ -50,7 +50,7 @@ impl Words {
 
 fn button(thread: &ThreadId, label: &str, action: Action) -> Labelled {
     let style = match action {
-        Action::Choose(_, crate::conversation::Choice::Allow) => Some(SlackBlockButtonStyle::Primary),
+        Action::Choose(_, Choice::Allow) => Some(SlackBlockButtonStyle::Primary),
         Action::Choose(..) => None,
         Action::StopTurn(_) | Action::StopUpTo(_) | Action::StopTask(_) => Some(SlackBlockButtonStyle::Danger),
     };

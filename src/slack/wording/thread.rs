@@ -9,8 +9,9 @@ use crate::conversation::notice::{
 use crate::conversation::watch::GRACE;
 use crate::conversation::{Choice, Serial, ThreadId, UserId};
 use crate::slack::button::Action;
+use crate::slack::markdown::escape;
 use crate::slack::render::Piece::{Buttons, Code, Line, Note, Quote};
-use crate::slack::render::{Piece, SHOWN_BYTES, Speech};
+use crate::slack::render::{Labelled, Piece, SHOWN_BYTES, Speech, escaped};
 
 /// What fits one message.
 const MAX_ROWS: usize = 25;
@@ -91,12 +92,10 @@ impl Words {
             Notice::SessionLost => {
                 line("The agent no longer has this session, so it starts afresh. The earlier context is lost.")
             }
-            Notice::Warning(warning) => {
-                line(&format!("⚠️ {}", crate::slack::render::escaped(warning, &self.redactor, SHOWN_BYTES)))
-            }
+            Notice::Warning(warning) => line(&format!("⚠️ {}", escaped(warning, &self.redactor, SHOWN_BYTES))),
             Notice::NotFetched(cause) => quoting("I can't post that:", cause),
             Notice::Status(status) => post.status(status),
-            Notice::Help => line(&crate::slack::markdown::escape(HELP)),
+            Notice::Help => line(&escape(HELP)),
             Notice::Setting(setting) => line(&post.setting(setting)),
         })
     }
@@ -131,7 +130,7 @@ impl Post<'_> {
         vec![Line(format!("{lead}{time}")), Note(note.unwrap_or_default()), Buttons(vec![stop])]
     }
 
-    fn choice(&self, label: &str, choice: Choice) -> crate::slack::render::Labelled {
+    fn choice(&self, label: &str, choice: Choice) -> Labelled {
         button(self.thread, label, Action::Choose(self.id, choice))
     }
 

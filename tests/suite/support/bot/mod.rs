@@ -31,7 +31,11 @@ pub use reading::button;
 use super::model::PATIENCE;
 use super::processes;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_turnwatch");
+/// The binary that cargo has built, unless another is named.
+fn binary() -> String {
+    std::env::var("TURNWATCH_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_turnwatch").to_owned())
+}
+
 const CONFIG_FILE: &str = "turnwatch.toml";
 
 pub struct Bot {
@@ -93,10 +97,11 @@ impl Bot {
         for name in ["home", "work", "sessions"] {
             fs::create_dir(bot.path(name)).unwrap();
         }
+        let binary = binary();
         bot.configure(&format!(
             "slack.api_url = {:?}\naccess.users = ['{}', '{}']\nstorage = {{ dir = {:?}, workspaces = {:?} }}\n\
              defaults = {{ agent = 'main', workdir = {:?} }}\n\
-             agents.main = {{ kind = 'acp', command = [{BINARY:?}, '{SUBCOMMAND}', {:?}] }}",
+             agents.main = {{ kind = 'acp', command = [{binary:?}, '{SUBCOMMAND}', {:?}] }}",
             bot.slack.api_url(),
             bot.ana.id,
             bot.ben.id,
@@ -189,7 +194,7 @@ impl Bot {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(binary());
         command.args(arguments).arg("--config").arg(self.path(CONFIG_FILE)).current_dir(self.folder.path());
         command.env_clear().envs(self.environment.clone()).stdin(Stdio::null()).kill_on_drop(true);
         command
