@@ -41,11 +41,13 @@ pub async fn measure(scale: Scale) {
 }
 
 /// The scripted agent, behind a filter that sends the answer `streamed` many times, each in a read of its own.
+/// The answer `whole` takes as long, since a very quick turn saves a commit.
 fn streaming_agent(bot: &Bot, tokens: usize) -> String {
     let filter = format!(
         r#""$@" | while IFS= read -r line; do
             case $line in
                 *'"streamed"'*) for _ in $(seq {tokens}); do printf '%s\n' "$line"; sleep 0.002; done ;;
+                *'"whole"'*) sleep 0.4; printf '%s\n' "$line" ;;
                 *) printf '%s\n' "$line" ;;
             esac
         done"#

@@ -60,7 +60,7 @@ async fn main() {
         return;
     }
     println!("{} cores, scratch folders in {}", kernel::cores(), std::env::temp_dir().display());
-    if scale < 100 || cfg!(debug_assertions) {
+    if scale < 100 || (cfg!(debug_assertions) && std::env::var_os("TURNWATCH_BINARY").is_none()) {
         println!("This is a trial: the goals are for a release build at full size.");
     }
     let scale = Scale(scale);
