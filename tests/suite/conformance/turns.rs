@@ -103,13 +103,16 @@ pub async fn text_from_slack_stays_text(stage: &mut Stage) {
 
 pub async fn a_retry_is_announced_and_its_fragment_forgotten(stage: &mut Stage) {
     stage.setup.allow_retries();
-    let cue = stage.model.script([Step::CutOnce, Step::answer("Whole.")]);
+    // A terminal shows a retry only while it lasts, so the answer waits until it has been seen.
+    let cue = stage.model.script([Step::CutOnce, Step::AnswerOnRelease("Whole.".into())]);
     let mut agent = stage.start().await;
 
-    assert_eq!(agent.turn(cue.prompt()).await, answered("Whole."));
+    agent.prompt(cue.prompt());
+    let announced = |event: &Event| matches!(event, Event::Retrying(cause) if !cause.is_empty()).then_some(());
+    agent.until("the retry", announced).await;
+    cue.release();
 
-    let announced = |event: &Event| matches!(event, Event::Retrying(cause) if !cause.is_empty());
-    assert!(agent.seen.iter().any(announced), "{:#?}", agent.seen);
+    assert_eq!(agent.run_end().await, answered("Whole."));
 }
 
 pub async fn usage_comes_before_the_end(stage: &mut Stage) {
