@@ -130,8 +130,7 @@ agents! {
     ],
     opencode: Opencode [json_lines, images, choose_model, helpers],
     gemini: Gemini [json_lines, gives_up, images, choose_model],
-    // This terminal does not always show a retry of a cut stream, so that check cannot be relied on here.
-    codex_tui: CodexTui [gives_up, usage, images, screen, choose_model, helpers],
+    codex_tui: CodexTui [gives_up, retries, usage, images, screen, choose_model, helpers],
     claude_tui: ClaudeTui [gives_up, retries, images, screen, choose_model, helpers, questions, wakes],
 }
 

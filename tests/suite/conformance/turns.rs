@@ -103,8 +103,8 @@ pub async fn text_from_slack_stays_text(stage: &mut Stage) {
 
 pub async fn a_retry_is_announced_and_its_fragment_forgotten(stage: &mut Stage) {
     stage.setup.allow_retries();
-    // A terminal shows a retry only while it lasts, so the answer waits until it has been seen.
-    let cue = stage.model.script([Step::CutOnce, Step::AnswerOnRelease("Whole.".into())]);
+    // A terminal shows a retry only until the next attempt's first word, so that waits until the retry has been seen.
+    let cue = stage.model.script([Step::CutOnce, Step::Pause, Step::answer("Whole.")]);
     let mut agent = stage.start().await;
 
     agent.prompt(cue.prompt());

@@ -13,6 +13,9 @@ use crate::harness::terminal::patterns::{Look, gist};
 
 /// How long a dialog must stand, so that it is drawn whole and takes keys.
 const STEADY: Duration = Duration::from_millis(300);
+/// The same, while the composer is still shown. Claude Code reports a dialog that it holds back for as long as someone
+/// seems to be typing, and keys would go into the composer.
+const HELD_BACK: Duration = Duration::from_secs(10);
 /// How long the journal may take to say what a dialog is about.
 const JOURNAL_LAG: Duration = Duration::from_millis(1500);
 /// A dialog that still stands this long after its answer is another like it, or the keys were lost.
@@ -88,9 +91,10 @@ impl Session {
             return;
         }
         let standing = self.asks.answered.as_ref().and_then(|answered| answered.standing);
+        let steady = if self.process.sight.composer.is_some() { HELD_BACK } else { STEADY };
         if self.asks.is_open()
             || !self.stops.is_empty()
-            || !self.clock.passed(STEADY, since)
+            || !self.clock.passed(steady, since)
             || standing.is_some_and(|at| !self.clock.passed(ASK_AGAIN, at))
         {
             return;

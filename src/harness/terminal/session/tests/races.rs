@@ -188,6 +188,18 @@ fn an_answer_does_not_reach_the_dialog_that_took_its_place() {
 }
 
 #[test]
+fn a_dialog_that_is_reported_before_it_is_drawn_is_not_answered_into_the_composer() {
+    let mut bench = Bench::working("claude", CLAUDE);
+    bench.hook("PermissionRequest", json!({"tool_name": "Bash", "tool_input": {"command": "make"}}));
+    bench.draw("blocked", &format!("❯ go\n  Waiting for permission…\n{CLAUDE}"));
+    bench.wait(2000);
+    assert_eq!(bench.ask, None);
+
+    bench.draw("blocked", &format!("❯ go\n{}\n make\n Do you want to proceed?\n ❯ 1. Yes", "─".repeat(30)));
+    assert_eq!(bench.ask.unwrap().subject, Subject::Command("make".into()));
+}
+
+#[test]
 fn allowing_for_the_thread_covers_that_command_alone() {
     let mut bench = Bench::working("codex", CODEX);
     for command in ["make", "make", "make install"] {
