@@ -173,6 +173,8 @@ pub struct Ask {
     /// The agent's own explanation.
     pub reason: Option<String>,
     pub subject: Subject,
+    /// The files that it changes, if that is all that it does.
+    pub files: Vec<PathBuf>,
 }
 
 /// What is asked for, exactly and whole.

@@ -33,17 +33,17 @@ impl OpenCard {
 }
 
 impl Step<'_> {
-    pub(super) fn asked(&mut self, Ask { id, helper, reason, subject }: Ask) {
+    pub(super) fn asked(&mut self, Ask { id, helper, reason, subject, files }: Ask) {
         if self.saved.cards.iter().any(|open| open.ask == id) {
             return;
-        }
-        if self.saved.allowed.contains(&subject) && self.saved.stops.is_empty() {
-            return self.instruct(Instruction::Reply(id, Reply::Allow));
         }
         let asker = self.saved.turn.as_ref().map(|turn| &turn.asker);
         let asker = asker.or(self.live.origin.as_ref().map(|origin| &origin.asker));
         let Some(asker) = asker.or(self.saved.opening.as_ref().map(|opening| &opening.by)).cloned() else { return };
-        let card = Card { asker, helper, reason, subject, answers: Vec::new() };
+        let card = Card { asker, helper, reason, subject, files, answers: Vec::new() };
+        if self.saved.stops.is_empty() && card.grant().is_some_and(|grant| self.saved.allowed.contains(&grant)) {
+            return self.instruct(Instruction::Reply(id, Reply::Allow));
+        }
         let post = self.serial();
         self.saved.cards.push(OpenCard { post, ask: id, card, shown: None });
     }
@@ -76,9 +76,8 @@ impl Step<'_> {
             }
             _ => return self.hint(Hint::CardClosed),
         };
-        // The same screen or the same diff need not mean the same thing next time.
-        if reply == Reply::AllowForThread && matches!(open.card.subject, Subject::Command(_) | Subject::Tool { .. }) {
-            push_bounded(&mut self.saved.allowed, open.card.subject.clone(), MAX_ALLOWED);
+        if let Some(grant) = open.card.grant().filter(|_| reply == Reply::AllowForThread) {
+            push_bounded(&mut self.saved.allowed, grant, MAX_ALLOWED);
         }
         self.close_cards(|open| open.post == click.post, &Closing::Chosen(click.by, reply));
     }

@@ -8,6 +8,7 @@ mod cards;
 mod commands;
 mod effects;
 mod goal;
+mod grant;
 mod ids;
 mod input;
 mod intake;

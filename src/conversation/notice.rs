@@ -1,5 +1,6 @@
 //! What a thread is told, as data. The words are in `slack::wording`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -142,6 +143,8 @@ pub struct Card {
     pub helper: Option<String>,
     pub reason: Option<String>,
     pub subject: Subject,
+    #[serde(default)]
+    pub files: Vec<PathBuf>,
     /// To the questions so far.
     pub answers: Vec<String>,
 }

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Goal, Subject, Usage};
+use super::agent::{Goal, Usage};
 use super::cards::OpenCard;
 use super::goal::Digest;
+use super::grant::Grant;
 use super::offers::Offer;
 use super::placeholder::Shown;
 use super::prompt::Remark;
@@ -41,7 +42,7 @@ pub struct Saved {
     pub(super) stops: VecDeque<Stopping>,
     pub(super) cards: Vec<OpenCard>,
     /// What people have allowed for this thread.
-    pub(super) allowed: Vec<Subject>,
+    pub(super) allowed: Vec<Grant>,
     pub(super) board: Option<Board>,
     pub(super) errands: Vec<(Serial, Wanted)>,
     /// Context for the next prompt.

@@ -116,22 +116,16 @@ async fn a_prompt_that_reached_the_model_is_in_the_history_at_once() {
 
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
-async fn a_helper_is_named_when_it_asks_and_what_was_allowed_outlasts_the_process() {
+async fn a_helper_is_named_when_it_asks() {
     let mut stage = Stage::new(Real::Claude);
     stage.setup.agent.permissions = Permissions::Ask;
-    let touch = || stage.model.script([Step::run("touch made.txt"), Step::answer("Made.")]).prompt();
+    let touch = stage.model.script([Step::run("touch made.txt"), Step::answer("Made.")]).prompt();
     let mut agent = stage.start().await;
-    agent.prompt(stage.model.script([Step::Helper(touch()), Step::answer("Over.")]).prompt());
+    agent.prompt(stage.model.script([Step::Helper(touch), Step::answer("Over.")]).prompt());
     let ask = agent.asked().await;
     assert!(ask.helper.is_some(), "{ask:?}");
     agent.send(Instruction::Reply(ask.id, Reply::AllowForThread));
     agent.run_end().await;
-    agent.end().await;
-    fs::remove_file(stage.workdir.join("made.txt")).unwrap();
-
-    let mut agent = stage.resume(agent.session()).await;
-
-    assert_eq!(agent.turn(touch()).await, RunEnd::Answered("Made.".into()));
     assert!(stage.workdir.join("made.txt").exists());
     assert!(!stage.workdir.join(".claude").exists());
 }

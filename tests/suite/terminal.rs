@@ -187,16 +187,14 @@ async fn allowing_for_the_thread_leaves_the_users_settings_alone() {
         stage.setup.agent.permissions = Permissions::Ask;
         let settings = || [file, ".codex/config.toml"].map(|file| fs::read_to_string(stage.setup.home.join(file)).ok());
         let before = settings();
-        let cue =
-            || stage.model.script([Step::RunWithApproval("touch made.txt".into()), Step::answer("Made.")]).prompt();
+        let cue = stage.model.script([Step::RunWithApproval("touch made.txt".into()), Step::answer("Made.")]);
         let mut agent = stage.start().await;
 
-        agent.prompt(cue());
+        agent.prompt(cue.prompt());
         let ask = agent.asked().await;
         assert_eq!(ask.subject, Subject::Command("touch made.txt".into()));
         agent.send(Instruction::Reply(ask.id, Reply::AllowForThread));
         assert_eq!(agent.run_end().await, answered("Made."));
-        assert_eq!(agent.turn(cue()).await, answered("Made."));
         agent.end().await;
 
         assert_eq!(settings(), before);

@@ -1,7 +1,7 @@
 use super::*;
 
 fn ask(thread: &mut Thread, id: &str, subject: Subject) -> Serial {
-    thread.agent(Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject }));
+    thread.agent(Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject, files: Vec::new() }));
     thread.last().0
 }
 
@@ -53,6 +53,36 @@ fn allowing_for_the_thread_covers_that_very_command_only() {
     ask(&mut thread, "2", Subject::Command("rm -r build".into()));
     ask(&mut thread, "3", Subject::Command("rm -r build /".into()));
     assert_eq!(thread.commands, [Command::Instruct(Instruction::Reply("2".into(), Reply::Allow))]);
+}
+
+#[test]
+fn allowing_an_edit_for_the_thread_covers_any_change_to_those_files_only() {
+    let (mut thread, card) = asking();
+    thread.click(card, Choice::Deny);
+    let edit = |id: &str, files: &[&str]| {
+        let (subject, files) = (Subject::Diff(format!("+{id}")), files.iter().map(Into::into).collect());
+        Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject, files })
+    };
+    thread.agent(edit("2", &["a"]));
+    thread.click(thread.last().0, Choice::AllowForThread);
+    thread.commands.clear();
+    for event in [edit("3", &["a"]), edit("4", &["b"]), edit("5", &["a", "b"]), edit("2", &[])] {
+        thread.agent(event);
+    }
+    assert_eq!(thread.commands, [Command::Instruct(Instruction::Reply("3".into(), Reply::Allow))]);
+}
+
+#[test]
+fn a_screen_or_a_huge_command_is_asked_about_each_time() {
+    for subject in [Subject::Screen("Proceed?".into()), Subject::Command("x".repeat(20_000))] {
+        let (mut thread, card) = asking();
+        thread.click(card, Choice::Deny);
+        ask(&mut thread, "2", subject.clone());
+        thread.click(thread.last().0, Choice::AllowForThread);
+        thread.commands.clear();
+        ask(&mut thread, "3", subject);
+        assert!(thread.commands.is_empty() && matches!(thread.last().1, Notice::Card(_, None)));
+    }
 }
 
 #[test]

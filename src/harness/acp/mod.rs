@@ -16,7 +16,6 @@ use futures_util::future::BoxFuture;
 
 use self::client::Client;
 use self::start::Start;
-use super::machine::consent::Grants;
 use super::machine::drive;
 use super::{CheckUp, Harness, Launch, Link, probe};
 use crate::config::{Agent, Permissions};
@@ -96,9 +95,8 @@ impl Harness for Acp {
         let Launch { site, session, model, .. } = launch;
         let (title, permissions, program) = (self.title.clone(), self.permissions, self.program(&site));
         Box::pin(async move {
-            let grants = Box::pin(Grants::load(&site, session.as_ref())).await;
             let start = Start::new(title.clone(), site.folder().to_owned(), session, model);
-            drive(&title, program, site, link, Client::new(start, permissions, grants)).await
+            drive(&title, program, site, link, Client::new(start, permissions)).await
         })
     }
 

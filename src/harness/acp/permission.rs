@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::turn::text_of;
 use crate::conversation::agent::Subject;
-use crate::harness::machine::consent::{self, Grant};
+use crate::harness::machine::consent;
 use crate::harness::machine::{items, words};
 
 /// A write to one of these can run a command later or change what asks, so it is never a mere edit.
@@ -16,7 +16,7 @@ pub struct Request {
     pub subject: Subject,
     pub reason: Option<String>,
     /// The files that it writes, if that is all that it does.
-    writes: Vec<PathBuf>,
+    pub writes: Vec<PathBuf>,
     allow: Option<Value>,
     reject: Option<Value>,
 }
@@ -38,10 +38,6 @@ impl Request {
             allow: option("allow_once"),
             reject: option("reject_once"),
         }
-    }
-
-    pub fn grant(&self) -> Option<Grant> {
-        Grant::of(&self.subject, &self.writes)
     }
 
     pub fn can_be_allowed(&self) -> bool {

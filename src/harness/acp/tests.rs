@@ -11,7 +11,7 @@ use super::turn::{ANSWER_LIMIT, CALL_LIMIT};
 use crate::config::Permissions;
 use crate::conversation::Serial;
 use crate::conversation::agent::{Event, Exit, Remains, Reply, RunEnd, Subject, Sweep, Usage};
-use crate::harness::machine::consent::{Grants, OPEN_LIMIT};
+use crate::harness::machine::consent::OPEN_LIMIT;
 use crate::harness::machine::testing::{self, answered, failed, moves, seeded};
 use crate::harness::machine::{Effect, Input};
 
@@ -19,7 +19,7 @@ type Bench = testing::Bench<Client>;
 
 fn launch(session: Option<&str>, model: Option<&str>, permissions: Permissions) -> Bench {
     let start = Start::new("Agent".into(), "/workspace".into(), session.map(Into::into), model.map(Into::into));
-    Bench::new(Client::new(start, permissions, Grants::default()))
+    Bench::new(Client::new(start, permissions))
 }
 
 impl Bench {
@@ -321,13 +321,12 @@ fn text_from_slack_never_starts_like_a_command() {
 }
 
 #[test]
-fn allowing_for_the_thread_covers_that_command_alone_and_never_says_always() {
+fn allowing_for_the_thread_never_says_always_and_an_edit_names_its_files() {
     let mut bench = working(Permissions::Ask);
-    bench.ask(command("make test"));
+    bench.ask(edit("/workspace/x"));
+    assert_eq!(bench.asks()[0].files, [std::path::Path::new("/workspace/x")]);
     bench.reply(Reply::AllowForThread);
-    bench.ask(command("make test"));
-    bench.ask(command("make test; make deploy"));
-    assert_eq!((bench.outcomes(), bench.asks().len()), (vec!["allow_once"; 2], 2));
+    assert_eq!(bench.outcomes(), ["allow_once"]);
 }
 
 #[test]

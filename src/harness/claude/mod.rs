@@ -15,7 +15,6 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use self::session::Session;
-use super::machine::consent::Grants;
 use super::machine::drive;
 use super::{CheckUp, Harness, Launch, Link, SignIn, probe};
 use crate::config::{Agent, Permissions};
@@ -100,8 +99,7 @@ impl Harness for Claude {
                 link.emit(Event::Stage("reading the session's history".into())).await;
                 fates = Box::pin(history::inquire(&site, session, &inquire)).await;
             }
-            let grants = Box::pin(Grants::load(&site, session.as_ref())).await;
-            drive(TITLE, program, site, link, Session::new(session, fates, permissions, grants)).await
+            drive(TITLE, program, site, link, Session::new(session, fates, permissions)).await
         })
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 
 use crate::conversation::agent::{Question, Reply, Subject};
-use crate::harness::machine::consent::{self, Grant};
+use crate::harness::machine::consent;
 use crate::harness::machine::{items, words};
 
 pub struct Request {
@@ -70,10 +70,6 @@ impl Request {
             lines.push("To choose several, type them with commas between.".into());
         }
         if lines.is_empty() { self.reason.clone() } else { Some(lines.join("\n")) }
-    }
-
-    pub fn grant(&self) -> Option<Grant> {
-        self.file().map(|file| Grant::Edit(vec![file])).or_else(|| Grant::of(&self.subject(), &[]))
     }
 
     /// It never takes up the request's `permission_suggestions`, which write to a settings file or allow more than

@@ -112,12 +112,6 @@ impl Driver<'_> {
                 let news = added(&self.old_stderr, &self.lines.handle().stderr()).trim().to_owned();
                 self.chores.push(std::future::ready(Input::Stderr(news)).boxed());
             }
-            Effect::Save(grants) => {
-                if let Err(error) = Box::pin(grants.save(&self.site)).await {
-                    let warning = format!("What was allowed for this thread lasts only while the agent runs: {error}");
-                    self.link.emit(Event::Warning(warning)).await;
-                }
-            }
             Effect::Exit(exit) => return Err(exit),
         }
         Ok(())

@@ -79,8 +79,6 @@ pub enum Effect {
     ReadFile(AskId, PathBuf),
     /// Asks for what the program wrote to stderr since the run started.
     ReadStderr,
-    /// Keeps what was allowed for the thread, for the session's next process.
-    Save(consent::Grants),
     Exit(Exit),
 }
 

@@ -1,5 +1,7 @@
 //! What a program writes down about its work, as JSON lines in a file. It is exact, where the screen is not.
 
+use std::path::PathBuf;
+
 use crate::conversation::SessionId;
 use crate::conversation::agent::{RunEnd, Subject, Task};
 
@@ -29,6 +31,8 @@ pub struct Request {
     /// What a dialog must show, white space aside, to be about this request.
     pub shown: String,
     pub subject: Subject,
+    /// The files that it changes, if that is all that it does.
+    pub files: Vec<PathBuf>,
     pub helper: Option<String>,
     pub reason: Option<String>,
     /// Which of its questions have boxes to tick, rather than one choice.
@@ -37,6 +41,14 @@ pub struct Request {
 
 impl Request {
     pub fn new(subject: Subject) -> Self {
-        Self { key: String::new(), shown: String::new(), subject, helper: None, reason: None, ticked: Vec::new() }
+        Self {
+            key: String::new(),
+            shown: String::new(),
+            subject,
+            files: Vec::new(),
+            helper: None,
+            reason: None,
+            ticked: Vec::new(),
+        }
     }
 }

@@ -92,7 +92,7 @@ impl Agent {
             5 | 6 => {
                 process.asking = true;
                 let (id, subject) = (rng.u64(..).to_string().into(), Subject::Command(format!("make {}", rng.u8(..2))));
-                events.push(Event::Asked(Ask { id, helper: None, reason: None, subject }));
+                events.push(Event::Asked(Ask { id, helper: None, reason: None, subject, files: Vec::new() }));
             }
             7..=9 => {
                 process.tasks.push(Task {

@@ -47,7 +47,7 @@ fn objects(value: &Value) -> Vec<&Value> {
 }
 
 fn card(subject: Subject) -> Card {
-    Card { asker: "UANA".into(), helper: None, reason: None, subject, answers: Vec::new() }
+    Card { asker: "UANA".into(), helper: None, reason: None, subject, files: Vec::new(), answers: Vec::new() }
 }
 
 #[test]

@@ -300,12 +300,10 @@ impl Post<'_> {
         };
         match closing {
             None => {
-                let choices = [
-                    ("Allow", Choice::Allow),
-                    ("Allow for this thread", Choice::AllowForThread),
-                    ("Deny", Choice::Deny),
-                ];
-                let buttons = Buttons(choices.map(|(label, choice)| self.choice(label, choice)).into());
+                let for_thread = card.grant().map(|_| ("Allow for this thread", Choice::AllowForThread));
+                let choices = [Some(("Allow", Choice::Allow)), for_thread, Some(("Deny", Choice::Deny))];
+                let buttons =
+                    Buttons(choices.into_iter().flatten().map(|(label, it)| self.choice(label, it)).collect());
                 self.words.code_or_file(lead(&wish), name, code, vec![buttons])
             }
             Some(closing) => {

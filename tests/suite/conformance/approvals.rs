@@ -6,6 +6,7 @@ use turnwatch::config::Permissions;
 use turnwatch::conversation::agent::{Ask, Event, Instruction, Question, Reply, RunEnd, Subject};
 
 use super::{answered, goes_on};
+use crate::support::agents::Real;
 use crate::support::driver::{Driver, Stage};
 use crate::support::model::Step;
 
@@ -72,8 +73,6 @@ pub async fn allowing_for_the_thread_writes_no_settings(stage: &mut Stage) {
     assert_eq!(agent.run_end().await, answered("Over."));
     fs::remove_file(stage.workdir.join("made.txt")).expect("the file was made");
 
-    does_not_ask(stage, &mut agent, Step::RunWithApproval("touch made.txt".into())).await;
-
     agent.end().await;
     ask_to_touch(stage, &mut stage.start().await, "made.txt").await;
 }
@@ -87,6 +86,9 @@ pub async fn an_edit_asks_under_ask(stage: &mut Stage) {
     let (Subject::Diff(shown) | Subject::Screen(shown)) = &ask.subject else { panic!("{ask:?}") };
     assert!(shown.contains("made.txt") && shown.contains("a line of its own"), "{shown}");
     assert!(!stage.workdir.join("made.txt").exists());
+    // Codex's terminal names the files only inside the patch.
+    let files = Vec::from_iter((stage.setup.real != Real::CodexTui).then(|| stage.workdir.join("made.txt")));
+    assert_eq!(ask.files, files);
     agent.send(Instruction::Reply(ask.id, Reply::Allow));
     assert_eq!(agent.run_end().await, answered("Made."));
     assert_eq!(fs::read_to_string(stage.workdir.join("made.txt")).unwrap(), "a line of its own\n");

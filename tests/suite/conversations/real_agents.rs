@@ -159,3 +159,26 @@ fn history_holds(path: &Path, text: &str) -> bool {
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn what_a_thread_has_allowed_outlasts_a_restart_and_asks_no_more() {
+    for real in [Real::Claude, Real::ClaudeTui, Real::Codex] {
+        let (mut bot, model) = with_real(real).await;
+        bot.configure("agents.main.permissions = 'ask'");
+        bot.start().await;
+        let file = bot.workdir().join("made.txt");
+        let write = |text: &str| model.script([Step::Write(file.clone(), text.into()), Step::answer("Made.")]).prompt();
+        let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", write("one\n"))).thread();
+        bot.ana.click(&button(&bot.says(&thread, "+one").await, "Allow for this thread"));
+        bot.says(&thread, "Made.").await;
+        fs::remove_file(&file).unwrap();
+
+        bot.restart().await;
+        bot.ana.reply(&thread, &write("two\n"));
+
+        bot.says(&thread, "Made.").await;
+        assert_eq!(fs::read_to_string(&file).unwrap(), "two\n");
+        bot.finish().await;
+    }
+}

@@ -31,6 +31,7 @@ impl OpenAsk {
             helper: self.from_helper.then(|| "a helper".to_owned()),
             reason: self.request.reason.clone(),
             subject: self.request.subject.clone(),
+            files: self.request.writes.clone(),
         }));
     }
 }
@@ -54,7 +55,7 @@ impl Client {
             return self.rpc.reply(request_id, request.answer(false));
         }
         let again = turn.call(&call_id).is_some_and(|call| call.allowed.as_ref() == Some(&request.subject));
-        if again || self.permissions == Permissions::Full || self.grants.cover(request.grant().as_ref()) {
+        if again || self.permissions == Permissions::Full {
             return self.rpc.reply(request_id, request.answer(true));
         }
         if let Some(call) = turn.call(&call_id) {
@@ -72,18 +73,15 @@ impl Client {
 
     pub(super) fn links_checked(&mut self, id: &AskId, plain: bool, out: &mut Out) {
         if plain {
-            self.reply(id, &Reply::Allow, out);
+            self.reply(id, &Reply::Allow);
         } else if let Some(ask) = self.asks.iter_mut().find(|ask| ask.id == *id) {
             ask.show(out);
         }
     }
 
-    pub(super) fn reply(&mut self, id: &AskId, reply: &Reply, out: &mut Out) {
+    pub(super) fn reply(&mut self, id: &AskId, reply: &Reply) {
         let Some(ask) = self.asks.extract_if(.., |ask| ask.id == *id).next() else { return };
         let allow = matches!(reply, Reply::Allow | Reply::AllowForThread);
-        if *reply == Reply::AllowForThread {
-            self.grants.add(ask.request.grant(), self.agent.session.as_ref(), out);
-        }
         if let Some(call) = self.turn.as_mut().and_then(|turn| turn.call(&ask.call_id)) {
             call.asking = !allow;
             call.allowed = allow.then(|| ask.request.subject.clone());

@@ -16,7 +16,6 @@ use super::start::{Next, Start, Step};
 use super::turn::Turn;
 use crate::config::Permissions;
 use crate::conversation::agent::{Event, RunEnd, Usage};
-use crate::harness::machine::consent::Grants;
 use crate::harness::machine::{
     Effect, Input, Machine, Message, Out, Ticket, items, label, microdollars, no_goals, words,
 };
@@ -44,7 +43,6 @@ pub struct Client {
     rpc: Rpc<Purpose>,
     agent: Start,
     permissions: Permissions,
-    grants: Grants,
     /// Prompts that wait for the turn to end, since agents differ on what a second one does.
     waiting: VecDeque<Message>,
     turn: Option<Turn>,
@@ -66,7 +64,7 @@ impl Machine for Client {
             Input::Frame(frame) => self.receive(frame, out),
             Input::Prompt(message) => self.waiting.push_back(message),
             Input::Goal(_) => out.emit(no_goals(&self.agent.title)),
-            Input::Reply(id, reply) => self.reply(&id, &reply, out),
+            Input::Reply(id, reply) => self.reply(&id, &reply),
             Input::Checked(Ticket::Ask(id), passed) => self.links_checked(&id, passed == Some(true), out),
             Input::Stop(order) => self.stop(order, out),
             Input::StraysEnded(_, strays) => self.strays_ended(strays, out),
@@ -90,13 +88,12 @@ impl Machine for Client {
 }
 
 impl Client {
-    pub fn new(agent: Start, permissions: Permissions, grants: Grants) -> Self {
+    pub fn new(agent: Start, permissions: Permissions) -> Self {
         Self {
             rpc: Rpc::standard(),
             cost: (agent.session.is_none().then_some(0.0), None),
             agent,
             permissions,
-            grants,
             waiting: VecDeque::new(),
             turn: None,
             epilogue: None,

@@ -30,7 +30,8 @@ impl OpenAsk {
     fn show(&mut self, subject: Subject, out: &mut Out) {
         self.shown = true;
         let (id, helper, reason) = (self.id.clone(), self.helper.clone(), self.request.reason());
-        out.emit(Event::Asked(Ask { id, helper, reason, subject }));
+        let files = Vec::from_iter(self.request.file());
+        out.emit(Event::Asked(Ask { id, helper, reason, subject, files }));
     }
 
     fn close(self, out: &mut Out) {
@@ -58,8 +59,7 @@ impl Session {
             return respond(&id, deny(CLOSED), out);
         }
         let request = Request::read(asked);
-        let permitted = self.permissions == Permissions::Full || self.grants.cover(request.grant().as_ref());
-        if permitted && !request.is_question() {
+        if self.permissions == Permissions::Full && !request.is_question() {
             return respond(&id, request.answer(&Reply::Allow), out);
         }
         let call_id = label(asked["tool_use_id"].as_str().unwrap_or_default());
@@ -86,9 +86,6 @@ impl Session {
 
     pub(super) fn reply(&mut self, id: &AskId, reply: &Reply, out: &mut Out) {
         let Some(ask) = self.asks.extract_if(.., |ask| ask.id == *id).next() else { return };
-        if *reply == Reply::AllowForThread {
-            self.grants.add(ask.request.grant(), self.id.as_ref(), out);
-        }
         self.work.call_asks(&ask.call_id, !matches!(reply, Reply::Allow | Reply::AllowForThread));
         respond(id, ask.request.answer(reply), out);
     }

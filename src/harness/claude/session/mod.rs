@@ -17,7 +17,6 @@ use super::{TITLE, report};
 use crate::config::Permissions;
 use crate::conversation::agent::{Event, Exit, Fate, Task};
 use crate::conversation::{PromptId, SessionId};
-use crate::harness::machine::consent::Grants;
 use crate::harness::machine::{Effect, Input, Machine, Message, Out, Ticket, items, label, no_goals, words};
 
 /// Why we sent a control request.
@@ -34,7 +33,6 @@ pub struct Session {
     /// Until the agent is ready.
     fates: Option<Vec<(PromptId, Fate)>>,
     permissions: Permissions,
-    grants: Grants,
     model: Option<String>,
     requests_so_far: u64,
     unanswered: BTreeMap<String, Purpose>,
@@ -89,12 +87,11 @@ impl Machine for Session {
 }
 
 impl Session {
-    pub fn new(id: Option<SessionId>, fates: Vec<(PromptId, Fate)>, permissions: Permissions, grants: Grants) -> Self {
+    pub fn new(id: Option<SessionId>, fates: Vec<(PromptId, Fate)>, permissions: Permissions) -> Self {
         Self {
             id,
             fates: Some(fates),
             permissions,
-            grants,
             model: None,
             requests_so_far: 0,
             unanswered: BTreeMap::new(),

@@ -16,7 +16,7 @@ use crate::conversation::PromptId;
 use crate::conversation::agent::{
     Event, Exit, Fate, Question, Reach, Remains, Reply, RunEnd, Subject, Sweep, Task, TaskKind, Usage,
 };
-use crate::harness::machine::consent::{Grants, OPEN_LIMIT};
+use crate::harness::machine::consent::OPEN_LIMIT;
 use crate::harness::machine::testing::{self, Move, answered, failed, moves, seeded};
 use crate::harness::machine::{Effect, FileContent, Input};
 use crate::process::Strays;
@@ -24,7 +24,7 @@ use crate::process::Strays;
 type Bench = testing::Bench<Session>;
 
 fn launch(permissions: Permissions) -> Bench {
-    Bench::new(Session::new(None, Vec::new(), permissions, Grants::default()))
+    Bench::new(Session::new(None, Vec::new(), permissions))
 }
 
 impl Bench {

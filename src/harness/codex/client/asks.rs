@@ -1,7 +1,7 @@
 //! Codex's requests for an approval or an answer.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -17,7 +17,12 @@ use crate::harness::rpc::RequestId;
 pub struct Asks {
     open: Vec<Open>,
     /// A request to change files has no diff. That came before it, in the item with the same id.
-    diffs: BTreeMap<(SessionId, String), String>,
+    patches: BTreeMap<(SessionId, String), Patch>,
+}
+
+struct Patch {
+    diff: String,
+    files: Vec<PathBuf>,
 }
 
 struct Open {
@@ -43,12 +48,14 @@ impl Asks {
         match news {
             News::ItemStarted { item: Item::FileChange { id, changes } }
             | News::PatchUpdated { item_id: id, changes } => {
-                self.diffs.insert((thread.clone(), id.clone()), changes.iter().map(unified_diff).collect());
+                let diff = changes.iter().map(unified_diff).collect();
+                let files = changes.iter().flat_map(touched).collect();
+                self.patches.insert((thread.clone(), id.clone()), Patch { diff, files });
             }
             News::ItemCompleted { item: Item::FileChange { id, .. } } => {
-                self.diffs.remove(&(thread.clone(), id.clone()));
+                self.patches.remove(&(thread.clone(), id.clone()));
             }
-            News::TurnCompleted { .. } => self.diffs.retain(|(owner, _), _| owner != thread),
+            News::TurnCompleted { .. } => self.patches.retain(|(owner, _), _| owner != thread),
             News::Resolved { request_id } => drop(self.close(port, |open| open.request.0 == *request_id)),
             _ => {}
         }
@@ -68,11 +75,13 @@ impl Asks {
         }
         let thread = text(&params["threadId"]).map_or_else(|| port.main.clone(), SessionId::from);
         let item = text(&params["itemId"]).unwrap_or_default();
+        let patch = self.patches.get(&(thread.clone(), item.clone()));
+        // Leave to write under a whole folder is more than a change to these files.
+        let files =
+            patch.filter(|_| params["grantRoot"].is_null()).map(|patch| patch.files.clone()).unwrap_or_default();
         let (form, subject) = match method {
             "item/commandExecution/requestApproval" => (Form::Decision, command(params)),
-            "item/fileChange/requestApproval" => {
-                (Form::Decision, self.diffs.get(&(thread.clone(), item.clone())).cloned().map(Subject::Diff))
-            }
+            "item/fileChange/requestApproval" => (Form::Decision, patch.map(|patch| Subject::Diff(patch.diff.clone()))),
             "item/permissions/requestApproval" => {
                 (Form::Grant(params["permissions"].clone()), Some(tool("more permissions", &params["permissions"])))
             }
@@ -89,7 +98,7 @@ impl Asks {
         };
         let id = AskId::from(format!("{item}#{}", request.0));
         let helper = (thread != port.main).then(|| work.name(&thread));
-        port.emit(Event::Asked(Ask { id: id.clone(), helper, reason: reason(params, folder), subject }));
+        port.emit(Event::Asked(Ask { id: id.clone(), helper, reason: reason(params, folder), subject, files }));
         self.open.push(Open { id, request, thread, turn: text(&params["turnId"]).map(RunId::from), form });
     }
 
@@ -198,6 +207,11 @@ fn questions(params: &Value) -> (Form, Option<Subject>) {
     };
     let (ids, questions): (Vec<_>, Vec<_>) = asked.iter().map(question).collect::<Option<_>>().unwrap_or_default();
     (Form::Answers(ids), (!questions.is_empty()).then_some(Subject::Questions(questions)))
+}
+
+fn touched(Change { path, kind, .. }: &Change) -> impl Iterator<Item = PathBuf> {
+    let moved = if let ChangeKind::Update { move_path } = kind { move_path.as_ref() } else { None };
+    std::iter::once(path).chain(moved).map(PathBuf::from)
 }
 
 fn unified_diff(Change { path, kind, diff }: &Change) -> String {

@@ -199,6 +199,7 @@ fn request(hook: &Value) -> Request {
         // Every dialog has its hook.
         shown: String::new(),
         subject,
+        files: Vec::from_iter(matches!(name, "Write" | "Edit").then(|| field("file_path").into())),
         helper: text(&hook["agent_id"]).map(|id| text(&hook["agent_type"]).unwrap_or(id)),
         reason: text(&input["description"]),
         ticked: (0..asked.len()).filter(|&index| asked[index]["multiSelect"] == true).collect(),

@@ -20,13 +20,12 @@ const HELD_BACK: Duration = Duration::from_secs(10);
 const JOURNAL_LAG: Duration = Duration::from_millis(1500);
 /// A dialog that still stands this long after its answer is another like it, or the keys were lost.
 const ASK_AGAIN: Duration = Duration::from_secs(5);
-/// How many requests are remembered, of those to come and of those allowed for the thread. The oldest go first.
+/// How many requests to come are remembered. The oldest go first.
 const LIMIT: usize = 256;
 
 #[derive(Default)]
 pub struct Asks {
     expected: VecDeque<Request>,
-    allowed: VecDeque<Subject>,
     /// The gist of the dialog on the screen, and since when it has been that.
     shown: Option<(String, Time)>,
     open: Option<(AskId, Request)>,
@@ -115,15 +114,13 @@ impl Session {
 
     fn ask(&mut self, request: Request) {
         let is_question = matches!(request.subject, Subject::Questions(_));
-        if !is_question && self.profile.agent().permissions == Permissions::Full
-            || self.asks.allowed.contains(&request.subject)
-        {
+        if !is_question && self.profile.agent().permissions == Permissions::Full {
             return self.answer(request, Reply::Allow);
         }
         let id = AskId::from(self.next_id());
-        let Request { subject, helper, reason, .. } = request.clone();
+        let Request { subject, files, helper, reason, .. } = request.clone();
         self.asks.open = Some((id.clone(), request));
-        self.emit(Event::Asked(Ask { id, helper, reason, subject }));
+        self.emit(Event::Asked(Ask { id, helper, reason, subject, files }));
     }
 
     pub(super) fn reply(&mut self, id: &AskId, reply: Reply) {
@@ -144,17 +141,13 @@ impl Session {
             (Reply::Deny | Reply::Answers(_), _) | (_, Subject::Questions(_)) => {
                 keys.deny_keys.iter().map(Press::key).collect()
             }
+            // The programs' own "don't ask again" writes to the user's settings.
             (Reply::Allow | Reply::AllowForThread, _) => keys.allow_keys.iter().map(Press::key).collect(),
         };
         self.process.keyboard.push_urgent(presses);
         self.asks.forget(&request.key);
         let dialog = self.process.sight.dialog_text().to_owned();
         self.asks.answered = Some(Answered { dialog, standing: Some(self.clock.now) });
-        // The programs' own "don't ask again" writes to the user's settings.
-        if reply == Reply::AllowForThread {
-            self.asks.allowed.truncate(LIMIT - 1);
-            self.asks.allowed.push_front(request.subject);
-        }
     }
 
     pub(super) fn close_ask(&mut self) {

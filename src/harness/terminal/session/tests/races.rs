@@ -200,18 +200,15 @@ fn a_dialog_that_is_reported_before_it_is_drawn_is_not_answered_into_the_compose
 }
 
 #[test]
-fn allowing_for_the_thread_covers_that_command_alone() {
+fn the_same_dialog_twice_is_two_requests_and_each_is_allowed_once() {
     let mut bench = Bench::working("codex", CODEX);
-    for command in ["make", "make", "make install"] {
-        bench.wants(command);
-        bench.dialog(command);
-        if bench.ask.is_some() && command == "make" {
-            bench.reply(Reply::AllowForThread);
-        }
+    for _ in 0..2 {
+        bench.wants("make");
+        bench.dialog("make");
+        bench.reply(Reply::AllowForThread);
         bench.draw("working", &format!("› go\n\n{WORKING}\n{CODEX}"));
     }
     assert_eq!(bench.typed[2..], ["y", "y"]);
-    assert_eq!(bench.count(|event| matches!(event, Event::Asked(_))), 2);
 }
 
 #[test]
