@@ -34,6 +34,7 @@ oauth_config:
       - im:history
       - im:read
       - mpim:history
+      - mpim:read
       - reactions:read
       - reactions:write
       - users:read

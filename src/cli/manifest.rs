@@ -45,6 +45,7 @@ const SCOPES: &[(&str, &str)] = &[
     ("im:history", "read direct messages"),
     ("im:read", "list its direct messages"),
     ("mpim:history", "read group messages"),
+    ("mpim:read", "list its group messages"),
     ("reactions:read", "stop on a reaction"),
     ("reactions:write", "mark a message that has to wait"),
     ("users:read", "name people, and tell guests from members"),

@@ -115,7 +115,7 @@ impl Api {
     /// `users.conversations`: the channels and direct messages that the bot is in.
     pub async fn conversations(&self, cursor: Option<&str>) -> Result<Page<ChannelId>, Failure> {
         let mut form = vec![
-            ("types", "public_channel,private_channel,im".into()),
+            ("types", "public_channel,private_channel,mpim,im".into()),
             ("exclude_archived", "true".into()),
             ("limit", PAGE_SIZE.to_string()),
         ];

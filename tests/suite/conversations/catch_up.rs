@@ -31,6 +31,7 @@ async fn every_kind_of_missed_call_is_answered_once_even_if_slack_delivers_it_af
     let missed = [
         ana.post(&bot.channel, "@turnwatch say found"),
         ana.post(&ana.direct_channel(), "say found"),
+        ana.post(&"G0GROUPDM01".into(), "@turnwatch say found"),
         ana.reply(&alert, "@turnwatch say found"),
         ana.reply(&known, "say found"),
     ];
@@ -41,7 +42,7 @@ async fn every_kind_of_missed_call_is_answered_once_even_if_slack_delivers_it_af
         bot.hears(&message.deliver()).await;
     }
     goes_on(&bot, &known).await;
-    assert_eq!(bot.prompts().len(), 6);
+    assert_eq!(bot.prompts().len(), 7);
     bot.finish().await;
 }
 

@@ -41,7 +41,7 @@ pub(super) fn channels(workspace: &mut Workspace, arguments: &Arguments) -> Answ
     let types: Vec<_> = arguments.get("types").unwrap_or("public_channel").split(',').collect();
     let cursor = ChannelId::from(arguments.get("cursor").unwrap_or_default());
     let listed = workspace.channels.range(cursor..).filter(|(id, channel)| {
-        types.contains(&if is_direct(id) { "im" } else { "public_channel" })
+        types.contains(&conversation_type(id))
             && match channel.standing {
                 Standing::Member => true,
                 Standing::Outside => false,
@@ -49,6 +49,14 @@ pub(super) fn channels(workspace: &mut Workspace, arguments: &Arguments) -> Answ
             }
     });
     page("channels", arguments, listed.map(|(id, channel)| (id.to_string(), channel_json(id, channel.standing))))
+}
+
+fn conversation_type(id: &ChannelId) -> &'static str {
+    match id.as_str().starts_with('G') {
+        true => "mpim",
+        false if is_direct(id) => "im",
+        false => "public_channel",
+    }
 }
 
 pub(super) fn channel(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
