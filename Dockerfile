@@ -65,6 +65,6 @@ ENV TURNWATCH_STORAGE_DIR=/var/lib/turnwatch/bot \
 USER 10001:10001
 VOLUME /var/lib/turnwatch
 EXPOSE 8080
-HEALTHCHECK --start-period=15s CMD curl -fsS --noproxy '*' "http://127.0.0.1:${TURNWATCH_LISTEN##*:}/healthz"
+HEALTHCHECK --start-period=15s CMD curl -fsS --noproxy '*' "http://127.0.0.1:${TURNWATCH_LISTEN##*:}/readyz"
 ENTRYPOINT ["tini", "--", "turnwatch"]
 CMD ["run"]
