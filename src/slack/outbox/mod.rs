@@ -3,6 +3,8 @@
 mod courier;
 mod item;
 pub mod plan;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

@@ -14,6 +14,7 @@ mod outages;
 mod outcomes;
 mod real_agents;
 mod restarts;
+mod retention;
 mod slack_faults;
 mod soak;
 mod stop;
