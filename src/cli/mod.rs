@@ -3,6 +3,7 @@
 mod demo;
 mod doctor;
 mod init;
+mod log;
 mod manifest;
 mod operate;
 mod progress;
@@ -61,7 +62,7 @@ enum Command {
     /// List live threads and parked messages
     Status(operate::Status),
     /// Show a thread's messages, turns, approvals and Stop receipts
-    Log(operate::Log),
+    Log(log::Args),
     /// Copy the database, also while the bot runs
     Backup(operate::Backup),
     /// Wait for running turns before a deploy, while new messages are saved for afterwards
@@ -84,7 +85,7 @@ pub fn main() -> ExitCode {
         Command::Errand(errand) => return errand.run(),
         Command::Run(source) => run::run(source),
         Command::Status(args) => operate::status(&args),
-        Command::Log(args) => operate::log(&args),
+        Command::Log(args) => log::run(&args),
         Command::Backup(args) => operate::backup(&args),
         Command::Drain(args) => operate::drain(&args),
         Command::Init(args) => init::run(*args),

@@ -1,16 +1,13 @@
 //! One thread's container, through the command line of Docker or Podman.
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use tokio::process::Command;
-use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::Error;
 use super::route::{REPLY_BYTES, exchange};
+use super::{Error, Turnstiles};
 use crate::config;
 
 /// Where the thread's volume is mounted. The image makes this folder, for its own user.
@@ -18,6 +15,9 @@ pub(super) const VOLUME: &str = "/thread";
 const BOT_LABEL: &str = "turnwatch.bot";
 const PULL_TIME: Duration = Duration::from_mins(15);
 const ENGINE_TIME: Duration = Duration::from_mins(1);
+
+/// Keeps the starts and removals of one container apart, however many sites stand for it.
+static TURNSTILES: Turnstiles<String> = Turnstiles::new();
 
 pub(super) struct Container {
     settings: config::Container,
@@ -42,7 +42,7 @@ impl Container {
     /// Starts the container, unless it is running.
     pub async fn start(&self) -> Result<(), Error> {
         let settings = &self.settings;
-        let turn = turn(&self.name).await;
+        let turn = TURNSTILES.enter(self.name.clone()).await;
         if !call(settings, &["ps", "--quiet", "--filter", &self.filter()], ENGINE_TIME).await?.is_empty() {
             return Ok(());
         }
@@ -81,7 +81,7 @@ impl Container {
 
     /// Removes the container, and sees that it is gone. Its volume stays.
     pub async fn remove(&self) -> Result<(), Error> {
-        let _turn = turn(&self.name).await;
+        let _turn = TURNSTILES.enter(self.name.clone()).await;
         remove_all(&self.settings, &self.filter()).await
     }
 
@@ -92,17 +92,6 @@ impl Container {
     fn filter(&self) -> String {
         format!("name=^{}$", self.name)
     }
-}
-
-/// Keeps the starts and removals of one container apart, however many sites stand for it.
-async fn turn(name: &str) -> OwnedMutexGuard<()> {
-    static LOCKS: std::sync::Mutex<BTreeMap<String, Arc<Mutex<()>>>> = std::sync::Mutex::new(BTreeMap::new());
-    let lock = {
-        let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);
-        locks.retain(|_, lock| Arc::strong_count(lock) > 1);
-        locks.entry(name.to_owned()).or_default().clone()
-    };
-    lock.lock_owned().await
 }
 
 /// Removes every container of one bot.

@@ -10,12 +10,14 @@ mod errand;
 mod host;
 mod route;
 mod site;
+mod turnstile;
 
 pub use child::{Child, Handle};
 pub use ending::Ending;
 pub use errand::{Errand, Strays};
 pub use host::{base_environment, own_binary, protect_self, raise_file_limit};
 pub use site::{Output, Plan, Program, Site, sweep};
+pub(crate) use turnstile::Turnstiles;
 
 /// Its text is fit to quote in a thread.
 #[derive(Debug, thiserror::Error)]

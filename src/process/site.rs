@@ -236,10 +236,14 @@ fn pipe_holding(order: &Order) -> std::io::Result<(std::io::PipeReader, ChildStd
 ///
 /// It tries every place, and gives the first error.
 pub async fn sweep<'a>(bot: &str, binary: &Path, places: impl IntoIterator<Item = &'a RunsIn>) -> Result<(), Error> {
-    let mut places: Vec<_> = places.into_iter().collect();
-    places.dedup();
-    let sweeps = places.into_iter().map(|place| sweep_one(bot, binary, place));
-    futures_util::future::join_all(sweeps.collect::<Vec<_>>()).await.into_iter().collect()
+    let mut distinct = Vec::new();
+    for place in places {
+        if !distinct.contains(&place) {
+            distinct.push(place);
+        }
+    }
+    let sweeps = Vec::from_iter(distinct.into_iter().map(|place| sweep_one(bot, binary, place)));
+    futures_util::future::join_all(sweeps).await.into_iter().collect()
 }
 
 async fn sweep_one(bot: &str, binary: &Path, place: &RunsIn) -> Result<(), Error> {

@@ -10,11 +10,11 @@ use super::health::Metrics;
 use super::threads::Threads;
 use crate::config::Config;
 use crate::conversation::agent::Abilities;
-use crate::conversation::{ChannelId, Gate, Policy, Saved};
+use crate::conversation::{ChannelId, Gate, Policy, Saved, ThreadId};
 use crate::harness::{self, Harness};
 use crate::slack::Slack;
-use crate::slack::outbox::Outbox;
-use crate::store::Store;
+use crate::slack::outbox::{Dispatcher, Outbox, OutboxError};
+use crate::store::{self, Store};
 use crate::workspace::Mirrors;
 
 pub struct Bot {
@@ -40,6 +40,28 @@ pub enum Mode {
 }
 
 impl Bot {
+    /// The dispatcher is still to be run.
+    pub fn new(slack: Slack, store: Store, settings: Settings) -> Result<(Arc<Self>, Dispatcher), OutboxError> {
+        let (outbox, dispatcher) = Outbox::open(slack.clone(), store.clone())?;
+        let bot = Self {
+            slack,
+            store,
+            outbox,
+            threads: Threads::default(),
+            mirrors: Mirrors::default(),
+            metrics: Arc::default(),
+            settings: watch::Sender::new(Arc::new(settings)),
+            mode: watch::Sender::new(Mode::Running),
+            gap: watch::Sender::new(None),
+        };
+        Ok((Arc::new(bot), dispatcher))
+    }
+
+    /// Whether the bot has been called into the thread, saved or not.
+    pub fn is_ours(&self, thread: &ThreadId) -> store::Result<bool> {
+        Ok(self.threads.is_live(thread) || self.store.read().has_session(thread)?)
+    }
+
     pub fn settings(&self) -> Arc<Settings> {
         self.settings.borrow().clone()
     }
@@ -53,7 +75,7 @@ impl Bot {
 pub struct Settings {
     pub config: Config,
     pub harnesses: BTreeMap<String, Arc<dyn Harness>>,
-    abilities: BTreeMap<String, Abilities>,
+    pub abilities: BTreeMap<String, Abilities>,
 }
 
 impl Settings {

@@ -330,12 +330,7 @@ async fn search(bot: &Arc<Bot>, channel: &ChannelId, gap: Gap, others: &mut Vec<
             match message.latest_reply.filter(|ts| *ts >= since) {
                 _ if is_new => threads.push(thread),
                 Some(_) if !database.has_session(&thread)? => others.push(thread),
-                Some(ts)
-                    if database.thread_of_message(channel, ts)?.is_none()
-                        && database.post_at(channel, ts)?.is_none() =>
-                {
-                    threads.push(thread);
-                }
+                Some(ts) if database.locate(channel, ts)?.is_none() => threads.push(thread),
                 // It is read with the rest of the week's threads.
                 _ => {}
             }

@@ -56,15 +56,12 @@ impl Ledger {
         Self { thread, conversation, wake: None, committed: saved, records: vec![], writes: vec![], commands: vec![] }
     }
 
-    /// The input as the thread should take it, or nothing if it is a repeat.
-    pub fn screen(&self, input: Input, database: &Database) -> store::Result<Option<Input>> {
-        Ok(match input {
-            Input::Said(message) if self.has_seen(&message, database)? => {
-                (message.revised > message.ts).then_some(Input::Edited(message))
-            }
-            Input::Stop(stop) if self.has_receipt(&stop, database)? => None,
-            input => Some(input),
-        })
+    pub fn is_repeat(&self, input: &Input, database: &Database) -> store::Result<bool> {
+        match input {
+            Input::Said(message) => self.has_seen(message, database),
+            Input::Stop(stop) => self.has_receipt(stop, database),
+            _ => Ok(false),
+        }
     }
 
     fn has_receipt(&self, stop: &Stop, database: &Database) -> store::Result<bool> {
@@ -175,6 +172,15 @@ impl Ledger {
         let running = self.commands.iter().take_while(|command| !matches!(command, Command::Start(_))).count();
         let ends = |command: &mut Command| matches!(command, Command::End | Command::Instruct(Instruction::Stop(_)));
         self.commands.extract_if(..running, ends).collect()
+    }
+}
+
+/// The input as the thread should take it. Of a repeat, only an edit is news.
+pub fn news(input: Input, is_repeat: bool) -> Option<Input> {
+    match input {
+        input if !is_repeat => Some(input),
+        Input::Said(message) if message.revised > message.ts => Some(Input::Edited(message)),
+        _ => None,
     }
 }
 

@@ -5,11 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
-use rustix::process::Signal;
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{self, SignalKind};
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -18,6 +15,7 @@ use tracing::{error, info, warn};
 use super::bot::{Bot, Mode, Settings};
 use super::catch_up::{self, Gap};
 use super::router::Router;
+use super::signals::{Signals, Wish};
 use super::threads::Mail;
 use super::{health, housekeeping, sites};
 use crate::config::{Config, Source, Tokens};
@@ -26,13 +24,9 @@ use crate::process;
 use crate::redact::Redactor;
 use crate::slack::Slack;
 use crate::slack::api::Api;
-use crate::slack::outbox::Outbox;
 use crate::slack::rates::{now, until};
 use crate::slack::socket::{Event, Socket};
 use crate::store::{Change, Mark, Store};
-
-pub const DRAIN_SIGNAL: Signal = Signal::USR1;
-pub const RESUME_SIGNAL: Signal = Signal::USR2;
 
 /// How many envelopes are on their way to a thread at once. The socket holds the rest.
 const MAX_ENVELOPES: usize = 1024;
@@ -64,18 +58,7 @@ pub async fn run(config: Config, tokens: Tokens, reload: Option<Source>) -> anyh
         (slack, ()) = async { tokio::join!(signing_in, sites::sweep(&config)) } => slack?,
         () = signals.ending() => return Ok(()),
     };
-    let (outbox, dispatcher) = Outbox::open(slack.clone(), store.clone())?;
-    let bot = Arc::new(Bot {
-        slack,
-        store,
-        outbox,
-        threads: Default::default(),
-        mirrors: Default::default(),
-        metrics: Default::default(),
-        settings: watch::Sender::new(Arc::new(Settings::new(config))),
-        mode: watch::Sender::new(Mode::Running),
-        gap: watch::Sender::new(None),
-    });
+    let (bot, dispatcher) = Bot::new(slack, store, Settings::new(config))?;
     started.get_or_init(|| bot.clone());
     let orphaned = bot.clone();
     let root_gone = move |thread: ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root)));
@@ -294,50 +277,6 @@ impl Running {
         tokio::select! {
             _ = async { tokio::join!(acknowledge, flush) } => info!("shut down"),
             () = out_of_time => warn!("shut down with work left, which the next start finishes"),
-        }
-    }
-}
-
-enum Wish {
-    End,
-    Reload,
-    Drain,
-    Resume,
-}
-
-struct Signals([unix::Signal; 5]);
-
-impl Signals {
-    fn new() -> std::io::Result<Self> {
-        let listen = |signal: Signal| unix::signal(SignalKind::from_raw(signal.as_raw()));
-        // Unheard, this ends the bot at a limit on file sizes. Heard, the write fails as on a full disk.
-        drop(listen(Signal::XFSZ)?);
-        Ok(Self([
-            listen(Signal::TERM)?,
-            listen(Signal::INT)?,
-            listen(Signal::HUP)?,
-            listen(DRAIN_SIGNAL)?,
-            listen(RESUME_SIGNAL)?,
-        ]))
-    }
-
-    async fn next(&mut self) -> Wish {
-        let [terminate, interrupt, hang_up, drain, resume] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => Wish::End,
-            _ = interrupt.recv() => Wish::End,
-            _ = hang_up.recv() => Wish::Reload,
-            _ = drain.recv() => Wish::Drain,
-            _ = resume.recv() => Wish::Resume,
-        }
-    }
-
-    /// Other signals are left to be heard later.
-    async fn ending(&mut self) {
-        let [terminate, interrupt, ..] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
         }
     }
 }

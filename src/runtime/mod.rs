@@ -9,13 +9,16 @@ mod housekeeping;
 mod ledger;
 mod lifecycle;
 mod router;
+mod signals;
 #[cfg(test)]
 mod simulation;
 mod sites;
 mod slash;
+#[cfg(test)]
+mod tests;
 mod thread;
 mod threads;
-mod turnstile;
 
-pub use lifecycle::{DRAIN_SIGNAL, RESUME_SIGNAL, run};
+pub use lifecycle::run;
+pub use signals::{DRAIN_SIGNAL, RESUME_SIGNAL};
 pub use sites::site_for;

@@ -10,11 +10,11 @@ use super::bot::Bot;
 use super::ledger::Act;
 use super::slash;
 use super::threads::Reception;
-use super::turnstile::Turnstiles;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
     self, Aim, Audience, ChannelId, Choice, Input, Serial, Stop, ThreadId, Ts, Typed, UserId, Way,
 };
+use crate::process::Turnstiles;
 use crate::slack::api::{Failure, Window};
 use crate::slack::button::{Action, Button};
 use crate::slack::inbound::{Click, Edit, Inbound, Message, Reaction};
@@ -61,7 +61,8 @@ struct Sender {
 pub struct Router {
     bot: Arc<Bot>,
     recent_sends: Mutex<VecDeque<(String, Ts)>>,
-    turnstiles: Turnstiles,
+    /// Keep a thread's messages in order while Slack is asked who wrote them.
+    turnstiles: Turnstiles<ThreadId>,
 }
 
 impl Router {
@@ -101,10 +102,10 @@ impl Router {
             Inbound::Message(message) => self.message(message, None).await,
             Inbound::Edit(edit) => self.message(&edit.message, Some(edit.at)).await,
             Inbound::Deletion(deletion) => {
-                let known = bot.store.read().thread_of_message(&deletion.channel, deletion.ts)?;
                 let root = deletion.thread_ts.unwrap_or(deletion.ts);
-                let thread = known.unwrap_or(ThreadId { channel: deletion.channel.clone(), root });
-                if !self.is_ours(&thread)? || bot.store.read().post_at(&thread.channel, deletion.ts)?.is_some() {
+                let known = bot.store.read().locate(&deletion.channel, deletion.ts)?;
+                let (thread, own_post) = known.unwrap_or((ThreadId { channel: deletion.channel.clone(), root }, None));
+                if own_post.is_some() || !bot.is_ours(&thread)? {
                     return Ok(SILENTLY);
                 }
                 Ok(verdict(bot.tell(&thread, Input::Deleted(deletion.ts), false).await))
@@ -130,10 +131,6 @@ impl Router {
         }
     }
 
-    fn is_ours(&self, thread: &ThreadId) -> store::Result<bool> {
-        Ok(self.bot.threads.is_live(thread) || self.bot.store.read().has_session(thread)?)
-    }
-
     async fn message(&self, message: &Message, edited: Option<Ts>) -> Result<Verdict, Obstacle> {
         let (bot, thread) = (&self.bot, message.thread());
         let called = !message.from_bot && bot.slack.audience(message) == Audience::Bot;
@@ -141,10 +138,10 @@ impl Router {
             return Ok(SILENTLY);
         }
         // Until the mention before it has got through, a reply would pass for talk in a thread that is not ours.
-        let its_turn = self.turnstiles.enter(&thread).await;
+        let its_turn = self.turnstiles.enter(thread.clone()).await;
         let mut heard = bot.slack.heard(message, false);
         let is_stop = !message.from_bot && Typed::parse(&heard.body.text) == Typed::Stop;
-        if !(called || (is_stop && message.is_reply()) || self.is_ours(&thread)?) || self.is_second_copy(message) {
+        if !(called || (is_stop && message.is_reply()) || bot.is_ours(&thread)?) || self.is_second_copy(message) {
             return Ok(SILENTLY);
         }
         heard.revised = heard.revised.max(edited.unwrap_or_default());
@@ -189,7 +186,7 @@ impl Router {
         };
         sender.iter_mut().for_each(|sender| sender.root = Some(thread.root));
         if !allowed {
-            return Ok(if self.is_ours(&thread)? { NOT_ALLOWED } else { SILENTLY });
+            return Ok(if bot.is_ours(&thread)? { NOT_ALLOWED } else { SILENTLY });
         }
         Ok(verdict(bot.tell(&thread, Input::Stop(Stop::new(Way::Reaction, user, *ts, Some(*at), aim)), false).await))
     }
@@ -203,12 +200,11 @@ impl Router {
     ) -> Result<Option<(ThreadId, Option<Serial>)>, Obstacle> {
         let (store, slack) = (&self.bot.store, &self.bot.slack);
         let as_root = ThreadId { channel: channel.clone(), root: ts };
-        if let Some((thread, post)) = store.read().post_at(channel, ts)? {
-            return Ok(Some((thread, Some(post))));
+        if let Some(known) = store.read().locate(channel, ts)? {
+            return Ok(Some(known));
         }
-        let known = store.read().thread_of_message(channel, ts)?;
-        if known.is_some() || self.is_ours(&as_root)? {
-            return Ok(Some((known.unwrap_or(as_root), None)));
+        if self.bot.is_ours(&as_root)? {
+            return Ok(Some((as_root, None)));
         }
         if !ask_slack {
             return Ok(None);

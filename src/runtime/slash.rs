@@ -34,13 +34,9 @@ pub async fn command(bot: &Arc<Bot>, command: &Command) -> Result<Verdict, Obsta
         _ if !command.name.eq_ignore_ascii_case(&settings.config.slack.stop_command) => {
             usage(&settings.config.slack.stop_command)
         }
-        (Some(thread), _) => {
-            // A link to a reply need not name its thread.
-            let known = bot.store.read().thread_of_message(&thread.channel, thread.root)?;
-            let post = bot.store.read().post_at(&thread.channel, thread.root)?.map(|(thread, _)| thread);
-            let thread = known.or(post).unwrap_or(thread);
-            let ours = bot.threads.is_live(&thread) || bot.store.read().has_session(&thread)?;
-            if ours {
+        (Some(link), _) => {
+            let thread = bot.store.read().linked_thread(&link)?;
+            if bot.is_ours(&thread)? {
                 stop_each(bot, &[thread], &stop).await
             } else {
                 receipt_only(bot, channel, stop, Private::Hint(Hint::NothingToStop)).await

@@ -12,7 +12,7 @@ use tracing::{Instrument, error, info, info_span, warn};
 use super::agent::AgentProcess;
 use super::bot::{Bot, Mode};
 use super::catch_up::Reader;
-use super::ledger::{Ledger, Tentative};
+use super::ledger::{Ledger, Tentative, news};
 use super::threads::{Mail, Mailbox, Reception};
 use super::{compose, sites};
 use crate::conversation::pool::Demand;
@@ -156,22 +156,16 @@ impl Thread {
     }
 
     async fn receive(&mut self, input: Input, missed: bool) -> Reception {
-        let screened = self.ledger.screen(input.clone(), &self.bot.store.read());
-        let (input, readable) = match screened {
-            Ok(Some(input)) => (input, true),
-            Ok(None) => return Reception::Repeat,
-            Err(error) => {
-                error!("can't tell whether this is a repeat: {error}");
-                (input, false)
-            }
-        };
+        let is_repeat = self.ledger.is_repeat(&input, &self.bot.store.read());
+        let is_repeat = is_repeat.inspect_err(|error| error!("can't tell whether this is a repeat: {error}")).ok();
+        let Some(input) = news(input, is_repeat == Some(true)) else { return Reception::Repeat };
         if let (Input::Said(message), false) = (&input, missed) {
             self.reader.heed(message, self.ledger.conversation.saved());
         }
         let settings = self.bot.settings();
         let policy = settings.policy(&self.ledger.thread.channel, self.gate());
         let tentative = self.ledger.apply_tentatively(input, &policy, now());
-        if readable && self.commit().await {
+        if is_repeat.is_some() && self.commit().await {
             return Reception::Saved(tentative.hint);
         }
         self.refuse(tentative, missed)

@@ -18,4 +18,4 @@ mod wording;
 use client::part_of;
 pub use client::{Slack, post_id, post_of};
 pub use people::Role;
-pub use wording::Private;
+pub use wording::{Private, count};

@@ -85,10 +85,16 @@ impl Database {
         self.any(sql, (channel, ts.0 - TWIN_SPAN, ts.0 + TWIN_SPAN, client_id))
     }
 
-    /// Which of the bot's posts a message is.
-    pub fn post_at(&self, channel: &ChannelId, ts: Ts) -> Result<Option<(ThreadId, Serial)>> {
-        let sql = "SELECT channel, root, id FROM posts WHERE channel = ? AND ts = ?";
+    /// The thread of a message that the bot has seen or posted, and which of its posts that is.
+    pub fn locate(&self, channel: &ChannelId, ts: Ts) -> Result<Option<(ThreadId, Option<Serial>)>> {
+        let sql = "SELECT channel, root, id FROM posts WHERE channel = ?1 AND ts = ?2
+                   UNION ALL SELECT channel, root, NULL FROM messages WHERE channel = ?1 AND ts = ?2";
         self.one(sql, (channel, ts), |row| Ok((thread(row)?, row.get("id")?)))
+    }
+
+    /// The thread that a link leads to. A link to a reply need not name it.
+    pub fn linked_thread(&self, link: &ThreadId) -> Result<ThreadId> {
+        Ok(self.locate(&link.channel, link.root)?.map_or_else(|| link.clone(), |(thread, _)| thread))
     }
 
     pub fn posted(&self, ThreadId { channel, root }: &ThreadId, post: Serial) -> Result<Option<Ts>> {

@@ -3,26 +3,24 @@
 //! Agents can write where mirrors are, so a mirror is only a cache. Its settings and hooks are dropped before each
 //! use, its branches are forced to the source's, and a clone takes copies of its objects.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::git::{self, Git, text};
 use super::remote::{Base, upload_pack};
 use super::{Error, names};
-use crate::process::Site;
+use crate::process::{Site, Turnstiles};
 
 /// Lets one thread at a time use each mirror.
 #[derive(Clone, Default)]
-pub struct Mirrors(Arc<Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>>);
+pub struct Mirrors(Arc<Turnstiles<PathBuf>>);
 
 impl Mirrors {
     /// Clones `source` as it is now into `target`, with no checkout.
     pub(super) async fn fetch_into(&self, site: &Site, source: &str, base: &Base, target: &Path) -> Result<(), Error> {
         if let Some(common) = site.common_folder() {
             let mirror = common.join(names::mirror(source));
-            let lock = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(mirror.clone()).or_default().clone();
-            let _turn = lock.lock().await;
+            let _turn = self.0.enter(mirror.clone()).await;
             match through_mirror(site, &mirror, source, base, target).await {
                 Ok(()) => return Ok(()),
                 Err(error) => tracing::warn!(%error, "dropping a mirror that could not be used"),

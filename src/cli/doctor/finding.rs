@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use crate::cli::print;
 use crate::redact::Redactor;
+use crate::slack::count;
 
 pub struct Finding {
     verdict: Verdict,
@@ -49,8 +50,8 @@ impl Display for Finding {
 /// Prints findings as they come, and counts them.
 pub struct Report {
     redactor: Redactor,
-    failures: usize,
-    warnings: usize,
+    failures: u32,
+    warnings: u32,
 }
 
 impl Report {
@@ -64,8 +65,8 @@ impl Report {
             Verdict::Warning => "warn",
             Verdict::Failure => "FAIL",
         };
-        self.warnings += usize::from(finding.verdict == Verdict::Warning);
-        self.failures += usize::from(finding.verdict == Verdict::Failure);
+        self.warnings += u32::from(finding.verdict == Verdict::Warning);
+        self.failures += u32::from(finding.verdict == Verdict::Failure);
         let text = self.safe(&format!("{subject}: {finding}"));
         print(format!("{label:<5} {}\n", text.replace('\n', "\n      ")))
     }
@@ -76,7 +77,6 @@ impl Report {
     }
 
     pub fn conclude(self) -> anyhow::Result<()> {
-        let count = |n, what| format!("{n} {what}{}", if n == 1 { "" } else { "s" });
         match (self.failures, self.warnings) {
             (0, 0) => print("\nReady to run.\n"),
             (0, warnings) => print(format!("\nReady to run, with {}.\n", count(warnings, "warning"))),

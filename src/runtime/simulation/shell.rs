@@ -8,7 +8,7 @@ use super::world::{Happening, World};
 use crate::conversation::agent::Prompt;
 use crate::conversation::pool::{Demand, Pool};
 use crate::conversation::{Command, Gate, Input, Outage, Policy, ThreadId, Time, Write};
-use crate::runtime::ledger::{Act, Ledger};
+use crate::runtime::ledger::{Act, Ledger, news};
 use crate::slack::api::Failure;
 use crate::slack::outbox::plan::{Call, Flight, Landing, Plan};
 use crate::slack::rates::Rates;
@@ -129,8 +129,9 @@ impl World {
     /// Says whether the envelope is acknowledged.
     pub fn receive(&mut self, thread: &ThreadId, input: Input) -> bool {
         let acknowledged = self.with_ledger(thread, |world, ledger| {
-            let screened = ledger.screen(input.clone(), &world.database).unwrap();
-            let Some(input) = screened.or((world.sabotage == Some(Sabotage::TakeRepeats)).then_some(input)) else {
+            let screens = world.sabotage != Some(Sabotage::TakeRepeats);
+            let is_repeat = screens && ledger.is_repeat(&input, &world.database).unwrap();
+            let Some(input) = news(input, is_repeat) else {
                 return world.save(ledger).map(|()| true);
             };
             let tentative = ledger.apply_tentatively(input, &world.policy(), world.now);

@@ -69,7 +69,7 @@ fn span(duration: Duration) -> String {
 }
 
 /// "1 helper", "2 helpers"
-fn count(number: impl Into<u64>, noun: &str) -> String {
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
     let number = number.into();
     format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
 }

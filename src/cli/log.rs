@@ -1,0 +1,119 @@
+//! `turnwatch log`: one thread's history, from the database.
+
+use anyhow::bail;
+use serde_json::{Value, json};
+
+use super::operate::{moment, print_json};
+use super::print;
+use crate::config::Source;
+use crate::conversation::agent::{Reply, Subject};
+use crate::conversation::notice::Closing;
+use crate::conversation::{Serial, ThreadId};
+use crate::redact::Redactor;
+use crate::slack::inbound::parse_permalink;
+use crate::store::{Database, Entry, Happening};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A link to any message of the thread, or its id as `status` prints it
+    #[arg(value_parser = thread)]
+    thread: ThreadId,
+    #[command(flatten)]
+    source: Source,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn thread(text: &str) -> Result<ThreadId, &'static str> {
+    let by_id = || {
+        text.split_once('-')
+            .and_then(|(channel, root)| Some(ThreadId { channel: channel.into(), root: root.parse().ok()? }))
+    };
+    parse_permalink(text).or_else(by_id).ok_or("in Slack, choose \"Copy link\" on a message of the thread")
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let config = args.source.load()?;
+    let database = Database::read_only(&config.storage.dir)?;
+    let thread = database.linked_thread(&args.thread)?;
+    if database.thread(&thread)?.is_none() {
+        bail!("the bot knows no thread {thread}");
+    }
+    let (history, redactor) = (database.history(&thread)?, Redactor::new(&config.secrets));
+    if args.json {
+        let entry = |entry: &Entry| {
+            let mut value = json!(entry.what);
+            (value["at"], value["who"]) = (moment(entry.at).into(), json!(entry.who));
+            redact(&mut value, &redactor);
+            value
+        };
+        return print_json(
+            &json!({ "thread": thread.to_string(), "entries": Vec::from_iter(history.iter().map(entry)) }),
+        );
+    }
+    let line = |entry: &Entry| {
+        let who = entry.who.as_deref().unwrap_or("-").escape_debug();
+        format!("{}  {who:<11}  {}\n", moment(entry.at), describe(&entry.what, &redactor))
+    };
+    print(history.iter().map(line).collect::<String>())
+}
+
+/// People's and agents' text is quoted and escaped, so that none of it can drive the terminal.
+fn describe(happening: &Happening, redactor: &Redactor) -> String {
+    let after = |seconds: &Option<u64>| seconds.map(|seconds| format!(" after {seconds}s")).unwrap_or_default();
+    let plain = |value: Value| redactor.text(&value.to_string()).trim_matches('"').replace(char::is_control, "?");
+    match happening {
+        Happening::Message { state, text, .. } => {
+            format!("message, {}: {:?}", plain(json!(state)), redactor.text(text))
+        }
+        Happening::Turn { id, outcome, seconds } => {
+            format!("turn {id}, {}{}", outcome.map_or("running".into(), |it| plain(json!(it))), after(seconds))
+        }
+        Happening::Approval { id, subject, closing, seconds } => {
+            let subject = if let Subject::Command(command) = subject {
+                format!("{:?}", redactor.text(command))
+            } else {
+                plain(json!(subject))
+            };
+            format!("approval {id}, {}{}: {subject}", closing.as_ref().map_or("open", closed), after(seconds))
+        }
+        Happening::Stop { id: Serial(0), way, .. } => {
+            format!("Stop ({}), refused since it could not be saved", plain(json!(way)))
+        }
+        Happening::Stop { id, way, target, result } => {
+            let turn = target.turn.map_or("no turn".into(), |turn| format!("turn {turn}"));
+            let result = result.as_ref().map_or("under way".into(), |it| {
+                let verdict = if it.unconfirmed { "not confirmed" } else { "confirmed" };
+                format!(
+                    "{verdict}, {} commands, {} helpers, {} withdrawn",
+                    it.sweep.commands, it.sweep.helpers, it.withdrawn
+                )
+            });
+            format!("Stop {id} ({}), aimed at {turn}: {result}", plain(json!(way)))
+        }
+    }
+}
+
+fn closed(closing: &Closing) -> &'static str {
+    match closing {
+        Closing::Chosen(_, Reply::Allow) => "allowed",
+        Closing::Chosen(_, Reply::AllowForThread) => "allowed for the thread",
+        Closing::Chosen(_, Reply::Deny) => "denied",
+        Closing::Chosen(_, Reply::Answers(_)) => "answered",
+        Closing::Expired(_) => "denied for want of an answer",
+        Closing::Stopped => "closed by a Stop",
+        Closing::TurnEnded => "closed by the turn's end",
+        Closing::Restart => "closed by a restart",
+        Closing::Dropped => "taken back by the agent",
+    }
+}
+
+fn redact(value: &mut Value, redactor: &Redactor) {
+    match value {
+        Value::String(text) => *text = redactor.text(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, redactor)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, redactor)),
+        _ => {}
+    }
+}

@@ -1,0 +1,129 @@
+//! What no input to the binary can bring about: a bug of our own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tempfile::TempDir;
+
+use super::bot::{Bot, Settings};
+use super::catch_up::Gap;
+use super::router::Router;
+use crate::config::{Config, Environment, Tokens};
+use crate::conversation::agent::{Abilities, Event, Exit, Instruction, RunEnd};
+use crate::conversation::{RunId, ThreadId};
+use crate::demo::slack::{Options, Person, Role, StandIn};
+use crate::harness::{CheckUp, Harness, Launch, Link};
+use crate::process::Site;
+use crate::redact::Redactor;
+use crate::slack::Slack;
+use crate::slack::api::Api;
+use crate::slack::rates::now;
+use crate::slack::socket::{self, Socket};
+use crate::store::Store;
+
+/// Answers each prompt with its last word, but panics at "panic" and waits for a follow-up at "hold".
+struct Buggy;
+
+impl Harness for Buggy {
+    fn title(&self) -> &str {
+        "Buggy"
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities { steer: true, prose: true, ..Abilities::default() }
+    }
+
+    fn variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    fn run(&self, _: Launch, Link { mut instructions, events }: Link) -> BoxFuture<'static, Exit> {
+        Box::pin(async move {
+            let emit = async |event| events.send(event).await.unwrap();
+            emit(Event::Ready { fates: Vec::new() }).await;
+            let mut open = None::<RunId>;
+            while let Some(Instruction::Prompt(prompt)) = instructions.recv().await {
+                if open.is_none() {
+                    emit(Event::RunStarted(open.insert(prompt.id.as_str().into()).clone())).await;
+                }
+                emit(Event::Received(prompt.id)).await;
+                match prompt.text.split_whitespace().last().unwrap() {
+                    "panic" => panic!("a bug"),
+                    "hold" => {}
+                    word => emit(Event::RunEnded(open.take().unwrap(), RunEnd::Answered(word.into()))).await,
+                }
+            }
+            Exit::Ended
+        })
+    }
+
+    fn check_up(&self, _: Site) -> BoxFuture<'static, CheckUp> {
+        unreachable!("only `doctor` asks")
+    }
+}
+
+/// A bot with room for two agents, and the one person who may use it.
+async fn start(stand_in: &StandIn, folder: &TempDir) -> Person {
+    let ana = stand_in.add_person("U0ANA000001", "Ana", Role::Member);
+    let settings = format!(
+        "slack.api_url = '{}'\naccess.users = ['{}']\nstorage = {{ dir = 'state', workspaces = 'work' }}\n\
+         limits.agents = 2\nagents.main = {{ kind = 'acp', command = ['buggy'] }}",
+        stand_in.api_url(),
+        ana.id
+    );
+    let config = Config::from_toml(&settings, folder.path(), Environment::default()).unwrap();
+    let tokens = Tokens { bot: stand_in.bot_token().into(), app: stand_in.app_token().into() };
+    let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
+    let slack = Slack::sign_in(api.clone(), Redactor::new(&[])).await.unwrap();
+    let store = Store::open(&config.storage.dir).unwrap();
+    let mut settings = Settings::new(config);
+    settings.harnesses.insert("main".into(), Arc::new(Buggy));
+    settings.abilities.insert("main".into(), Buggy.abilities());
+
+    let (bot, dispatcher) = Bot::new(slack, store, settings).unwrap();
+    let began = now();
+    bot.gap.send_replace(Some(Gap { since: began, until: began, first_start: began }));
+    tokio::spawn(dispatcher.run(drop));
+    let (router, mut socket) = (Router::new(bot), Socket::open(api));
+    tokio::spawn(async move {
+        while let Ok(event) = socket.next().await {
+            if let socket::Event::Envelope(inbound, ack) = event {
+                router.route(inbound, ack).await;
+            }
+        }
+    });
+    stand_in.until(|workspace| (workspace.sockets_listening() > 0).then_some(())).await;
+    ana
+}
+
+/// Waits until the bot's messages in the thread are these, each known by some of its words.
+async fn shows(stand_in: &StandIn, thread: &ThreadId, expected: &[&str]) {
+    let mut shown = Vec::new();
+    let matching = stand_in.until(|workspace| {
+        let own = workspace.messages().filter(|it| it.is_from_bot() && !it.deleted && it.thread() == *thread);
+        shown = own.map(|message| message.text()).collect();
+        let alike =
+            shown.len() == expected.len() && shown.iter().zip(expected).all(|(text, words)| text.contains(words));
+        alike.then_some(())
+    });
+    let found = tokio::time::timeout(Duration::from_mins(1), matching).await;
+    assert!(found.is_ok(), "waited for {expected:?}, but the thread shows {shown:?}");
+}
+
+#[tokio::test]
+async fn a_panic_fails_its_own_turn_and_nothing_else() {
+    let (stand_in, folder) = (StandIn::start(Options::default()).await.unwrap(), TempDir::new().unwrap());
+    let (ana, channel) = (start(&stand_in, &folder).await, "C0BUILDS001".into());
+    let bystander = ana.post(&channel, "@turnwatch hold").thread();
+    shows(&stand_in, &bystander, &["Working on it"]).await;
+
+    let failed = ana.post(&channel, "@turnwatch panic").thread();
+    shows(&stand_in, &failed, &["without an answer"]).await;
+
+    // This needs the slot that the failed turn held.
+    ana.reply(&failed, "recovered");
+    shows(&stand_in, &failed, &["without an answer", "recovered"]).await;
+    ana.reply(&bystander, "unharmed");
+    shows(&stand_in, &bystander, &["unharmed"]).await;
+}
