@@ -16,8 +16,8 @@ use tracing_subscriber::fmt::MakeWriter;
 /// What stands in a secret's place.
 pub const MARK: &str = "[redacted]";
 
-/// A shorter value, such as `true` or `8080`, would be found all over ordinary text.
-const SHORTEST_SECRET: usize = 6;
+/// A shorter value would be found all over ordinary text.
+pub const SHORTEST_SECRET: usize = 4;
 
 /// Removes the configured secrets, and anything shaped like a well-known credential. Cheap to clone.
 ///

@@ -80,7 +80,7 @@ fn code_and_documentation_pass_untouched() {
         "aws_secret_access_key = credentials.secret_access_key; hf_hub_download(); npm_config_registry",
         "commit 4b825dc642cb6eb9a060e54bf8d69288fbee4904, id 6b0d549b-6f03-475a-9600-a35a099950d8",
     ] {
-        assert!(matches!(redactor(&["true", ""]).text(text), Cow::Borrowed(_)), "{text}");
+        assert!(matches!(redactor(&["the", ""]).text(text), Cow::Borrowed(_)), "{text}");
     }
 }
 
@@ -123,4 +123,9 @@ proptest! {
         let clean = redactor(&["sécret!"]).bytes(text.as_bytes());
         prop_assert!(!str::from_utf8(&clean).unwrap().contains("sécret!"));
     }
+}
+
+#[test]
+fn the_shortest_secret_that_a_config_takes_is_redacted() {
+    assert_eq!(redactor(&["4711"]).text("The PIN is 4711."), "The PIN is [redacted].");
 }

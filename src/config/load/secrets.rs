@@ -9,9 +9,7 @@ use url::Url;
 use super::tree::Node;
 use super::{Result, TokenKind, Variables, text};
 use crate::config::{Config, Environment, Folder};
-
-/// Redacting anything shorter would blank out ordinary words.
-const SHORTEST: usize = 4;
+use crate::redact::SHORTEST_SECRET;
 
 pub fn names_a_token(name: &str) -> bool {
     TokenKind::BOTH.iter().any(|kind| name == kind.variable() || name == kind.file_variable())
@@ -34,7 +32,9 @@ pub fn without_tokens(variables: &Variables) -> Environment {
 pub fn all(config: &Config, redact: &Node, variables: &Variables) -> Result<Vec<SecretString>> {
     let mut secrets = BTreeSet::from_iter(tokens(variables));
     let long_enough = |node: &Node| match node.text()? {
-        value if value.len() < SHORTEST => Err(node.error(format!("a secret has at least {SHORTEST} characters"))),
+        value if value.trim().len() < SHORTEST_SECRET => {
+            Err(node.error(format!("a secret has at least {SHORTEST_SECRET} characters")))
+        }
         value => Ok(value),
     };
     secrets.extend(redact.read("values", |list| list.list(long_enough))?.unwrap_or_default());
@@ -43,7 +43,7 @@ pub fn all(config: &Config, redact: &Node, variables: &Variables) -> Result<Vec<
     let named = redact.read("variables", |list| list.words(Node::variable_name))?.unwrap_or_default();
     for (name, value) in config.environment.0.iter().chain(config.agents.values().flat_map(|agent| &agent.env)) {
         let value = text::unquote(value);
-        if named.contains(name) && value.len() >= SHORTEST || sounds_secret(name) && !harmless(value) {
+        if named.contains(name) && value.len() >= SHORTEST_SECRET || sounds_secret(name) && !harmless(value) {
             secrets.insert(value.to_owned());
         }
         secrets.extend(credential_in_url(value));
