@@ -35,6 +35,8 @@ pub struct Item {
     pub unsaved: bool,
     pub flying: bool,
     failures: u32,
+    /// Those of the failures that we don't understand.
+    refusals: u32,
     pub not_before: Time,
 }
 
@@ -52,6 +54,7 @@ impl Item {
             unsaved: false,
             flying: false,
             failures: 0,
+            refusals: 0,
             not_before: Time::default(),
         }
     }
@@ -67,6 +70,15 @@ impl Item {
     pub fn replace(&mut self, row: Outgoing) {
         (self.row, self.end, self.bare) = (row, None, false);
         self.in_doubt &= self.posted.is_none();
+        self.refusals = 0;
+        self.forget_back_off();
+    }
+
+    /// A receipt or a removal does not sit out the failures of an earlier write, unless that may still be posted.
+    fn forget_back_off(&mut self) {
+        if !self.is_progress() && !self.in_doubt {
+            (self.failures, self.not_before) = (0, Time::default());
+        }
     }
 
     pub fn is_settled(&self) -> bool {
@@ -151,7 +163,7 @@ impl Item {
                 return Some(News::RootGone);
             }
             (call, Landing::Placed(placed)) => {
-                (self.in_doubt, self.unsaved, self.failures) = (false, true, 0);
+                (self.in_doubt, self.unsaved, self.failures, self.refusals) = (false, true, 0, 0);
                 if flight.row.part == 0 {
                     self.posted = placed.ts;
                 }
@@ -177,6 +189,7 @@ impl Item {
 
     pub fn fail(&mut self, flight: &Flight, failure: Failure, now: Time) -> Option<News> {
         self.failures += 1;
+        self.refusals += u32::from(matches!(failure, Failure::Other(_)) && !matches!(flight.call, Call::Save(_)));
         let wait = backoff(self.failures);
         match (&flight.call, &failure) {
             (Call::Save(_), _) | (_, Failure::Retry { .. }) => self.not_before = now + wait,
@@ -189,7 +202,7 @@ impl Item {
                 }
                 self.overtakable |= matches!(call, Call::Update(_));
             }
-            (_, Failure::Other(_)) if self.failures < ATTEMPTS && self.row.write.post().is_some() => {
+            (_, Failure::Other(_)) if self.refusals < ATTEMPTS && self.row.write.post().is_some() => {
                 self.not_before = now + wait;
             }
             // Twice is better than never.
@@ -210,12 +223,16 @@ impl Item {
             }
             (Call::Delete(_), Failure::Other(_) | Failure::PostAfresh(_)) => {
                 let post = self.row.write.post().expect("only a post is deleted");
-                (self.row.write, self.failures) = (Arc::new(Write::Show(post, Notice::Finished)), 0);
+                self.row.write = Arc::new(Write::Show(post, Notice::Finished));
+                (self.failures, self.refusals) = (0, 0);
             }
             _ => {
                 (self.end, self.unsaved) = (Some(Err(failure.to_string())), true);
                 return Some(News::Parked(failure.to_string()));
             }
+        }
+        if flight.row.id != self.row.id {
+            self.forget_back_off();
         }
         None
     }

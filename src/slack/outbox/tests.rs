@@ -35,6 +35,10 @@ fn receipt() -> Write {
     Write::Show(PLACEHOLDER, Notice::Stopped(Receipt::default()))
 }
 
+fn unavailable() -> Failure {
+    Failure::Retry { reason: "service_unavailable".into(), after: None }
+}
+
 fn writes(flights: &[Flight]) -> Vec<Write> {
     flights.iter().map(|flight| Write::clone(&flight.row.write)).collect()
 }
@@ -161,7 +165,6 @@ fn a_placeholder_whose_refresh_may_still_land_is_replaced_and_not_edited() {
     let lost = bench.calls().remove(0);
     bench.land(&lost, Err(Failure::Uncertain("no reply".into())));
     bench.push(1, receipt());
-    bench.wait(1);
 
     let calls = Vec::from_iter(bench.flush().into_iter().map(|flight| flight.call));
 
@@ -192,4 +195,37 @@ fn reactions_that_find_no_room_are_dropped() {
     bench.wait(61);
 
     assert_eq!((bench.flush().len(), bench.plan.pending()), (0, 0));
+}
+
+#[test]
+fn a_receipt_does_not_sit_out_the_back_off_of_a_refresh() {
+    for comes_in_flight in [false, true] {
+        let mut bench = Bench::new();
+        bench.push(1, refresh(1));
+        for attempt in 1..=6 {
+            bench.wait(60);
+            let flight = bench.calls().remove(0);
+            if comes_in_flight && attempt == 6 {
+                bench.push(1, receipt());
+            }
+            bench.land(&flight, Err(unavailable()));
+        }
+        if !comes_in_flight {
+            bench.push(1, receipt());
+        }
+        assert_eq!(writes(&bench.flush()), [receipt()]);
+    }
+}
+
+#[test]
+fn an_outage_does_not_use_up_the_attempts_for_an_unknown_refusal() {
+    let mut bench = Bench::new();
+    bench.push(1, answer(2));
+    let unknown = || Failure::Other("some_new_error".into());
+    for failure in [unavailable(), unavailable(), unknown(), unknown()] {
+        let flight = bench.calls().remove(0);
+        bench.land(&flight, Err(failure));
+        bench.wait(60);
+    }
+    assert_eq!(writes(&bench.flush()), [answer(2)]);
 }
