@@ -58,6 +58,13 @@ text_ids! {
     ReceiptKey,
 }
 
+impl ChannelId {
+    /// Whether it is one person's direct messages with the bot.
+    pub fn is_direct(&self) -> bool {
+        self.0.starts_with('D')
+    }
+}
+
 /// Numbers a thread's turns, cards, Stops and agent processes. A thread never uses one twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]

@@ -16,7 +16,8 @@ pub enum Input {
     Said(Message),
     /// A new version of one that it has.
     Edited(Message),
-    Deleted(Ts),
+    /// A message, and by when it was gone. Without a time, nothing can have come after it.
+    Deleted(Ts, Option<Ts>),
     /// A Stop that has no receipt yet.
     Stop(Stop),
     Click(Click),
@@ -105,6 +106,11 @@ impl Stop {
     pub fn new(way: Way, by: &UserId, on: Ts, at: Option<Ts>, aim: Aim) -> Self {
         let at = at.map(|at| at.to_string()).unwrap_or_default();
         Self { key: format!("{way:?}:{on}:{by}:{at}").into(), by: Some(by.clone()), way, aim }
+    }
+
+    /// The message at `ts`, which says only "stop".
+    pub fn typed(by: &UserId, ts: Ts) -> Self {
+        Self::new(Way::Typed, by, ts, Some(ts), Aim::Thread(ts))
     }
 
     /// A reaction is in Slack's history too, where it has no time.

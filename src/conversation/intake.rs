@@ -43,7 +43,7 @@ impl Step<'_> {
         match typed {
             // Even with no session: the message that it is aimed at may still be on its way.
             Typed::Stop => {
-                self.stop(Stop::new(Way::Typed, &user, message.ts, Some(message.ts), Aim::Thread(message.ts)));
+                self.stop(Stop::typed(&user, message.ts));
                 Some(MessageState::Handled)
             }
             _ if !called && !in_session => None,
@@ -120,7 +120,7 @@ impl Step<'_> {
         self.record(Record::MessageMoved(ts, state));
     }
 
-    pub(super) fn hear_deletion(&mut self, ts: Ts) {
+    pub(super) fn hear_deletion(&mut self, ts: Ts, at: Option<Ts>) {
         // If the message itself is still on its way, this record makes it a repeat.
         let text = String::new();
         self.record(Record::Message { ts, client_id: None, author: None, text, state: MessageState::Withdrawn });
@@ -135,7 +135,7 @@ impl Step<'_> {
         }
         if ts == self.root && self.saved.opening.is_some() {
             let key = format!("deletion:{}", self.saved.last_serial).into();
-            self.stop(Stop { key, by: None, way: Way::Deletion, aim: Aim::Newest });
+            self.stop(Stop { key, by: None, way: Way::Deletion, aim: at.map_or(Aim::Newest, Aim::Thread) });
         }
     }
 }

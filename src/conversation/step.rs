@@ -20,7 +20,7 @@ impl Step<'_> {
         match input {
             Input::Said(message) => self.hear(message),
             Input::Edited(message) => self.hear_edit(message),
-            Input::Deleted(ts) => self.hear_deletion(ts),
+            Input::Deleted(ts, at) => self.hear_deletion(ts, at),
             Input::Stop(stop) => self.stop(stop),
             Input::Click(click) => self.click(click),
             Input::Agent(generation, report) => self.agent_reported(generation, report),

@@ -58,6 +58,8 @@ pub struct Reader {
     /// The messages that were waiting when the bot went down, and may have been deleted since.
     expected: Vec<Ts>,
     priority: Priority,
+    /// Someone has written while the thread was behind.
+    addressed: bool,
     reading: Option<(Priority, Ts, AbortOnDropHandle<()>)>,
     waiting: Vec<oneshot::Sender<()>>,
 }
@@ -66,7 +68,7 @@ impl Reader {
     pub fn new(thread: &ThreadId, saved: &Saved, caught_up: Option<Ts>) -> Self {
         let (thread, expected) = (thread.clone(), saved.unsent_messages().collect());
         let priority = if saved.is_unfinished() { Priority::Timely } else { Priority::Background };
-        Self { thread, caught_up, late: None, expected, priority, reading: None, waiting: Vec::new() }
+        Self { thread, caught_up, late: None, expected, priority, addressed: false, reading: None, waiting: Vec::new() }
     }
 
     pub fn caught_up(&self, bot: &Bot) -> Ts {
@@ -80,12 +82,13 @@ impl Reader {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.reading.is_some() || !self.waiting.is_empty()
+        self.reading.is_some() || self.addressed || !self.waiting.is_empty()
     }
 
     /// A person has just written, so now someone is waiting for the read.
-    pub fn heed(&mut self, message: &conversation::Message, saved: &Saved) {
+    pub fn heed(&mut self, bot: &Bot, message: &conversation::Message, saved: &Saved) {
         self.priority = Priority::Urgent;
+        self.addressed |= saved.opened().is_some() && self.is_behind(bot);
         if saved.opened().is_none() && message.audience == Audience::Bot && now().since(message.revised.into()) > LATE {
             self.late = Some(message.ts);
         }
@@ -102,7 +105,7 @@ impl Reader {
     /// Starts the read if the thread is behind and has a reason to care.
     pub fn tend(&mut self, bot: &Arc<Bot>, saved: &Saved) {
         let Some(gap) = *bot.gap.borrow() else { return };
-        let cares = saved.is_unfinished() || !self.waiting.is_empty() || self.late.is_some();
+        let cares = saved.is_unfinished() || self.addressed || !self.waiting.is_empty() || self.late.is_some();
         if !cares
             || !self.is_behind(bot)
             || self.reading.as_ref().is_some_and(|(priority, ..)| *priority <= self.priority)
@@ -116,7 +119,7 @@ impl Reader {
         let expected = saved.unsent_messages().filter(|ts| *ts >= oldest && stood_before(ts)).collect();
         let had_work = saved.oldest_unfinished().is_some_and(|ts| ts < gap.until.into());
         let (bot, thread) = (bot.clone(), self.thread.clone());
-        let read = Read { bot, thread, oldest, expected, had_work, priority: self.priority };
+        let read = Read { bot, thread, oldest, until: gap.until, expected, had_work, priority: self.priority };
         let attempts = if saved.is_unfinished() { HURRIED_ATTEMPTS } else { ATTEMPTS };
         let task = AbortOnDropHandle::new(tokio::spawn(read.run(attempts).in_current_span()));
         self.reading = Some((self.priority, now().max(gap.until).into(), task));
@@ -127,7 +130,7 @@ impl Reader {
         let Some((_, began, task)) = &mut self.reading else { return std::future::pending().await };
         task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.caught_up = Some(*began);
-        (self.reading, self.late, self.priority) = (None, None, Priority::Timely);
+        (self.reading, self.late, self.addressed, self.priority) = (None, None, false, Priority::Timely);
         self.expected.clear();
         self.waiting.clear();
     }
@@ -137,6 +140,8 @@ struct Read {
     bot: Arc<Bot>,
     thread: ThreadId,
     oldest: Ts,
+    /// The gap's end.
+    until: Time,
     expected: Vec<Ts>,
     /// From before the gap's end.
     had_work: bool,
@@ -165,7 +170,7 @@ impl Read {
         loop {
             let messages = match pages.next(read).await {
                 Err(failure) if failure.is("thread_not_found") && !missing.is_empty() => {
-                    return self.tell(Input::Deleted(*root)).await;
+                    return self.tell(Input::Deleted(*root, None)).await;
                 }
                 Ok(None) => break,
                 messages => messages?.unwrap_or_default(),
@@ -173,14 +178,36 @@ impl Read {
             for message in messages {
                 missing.retain(|ts| *ts != message.ts);
                 if message.tombstone && self.had_work && self.is_deletion_news()? {
-                    self.tell(Input::Deleted(message.ts)).await?;
+                    self.tell(Input::Deleted(message.ts, Some(self.until.into()))).await?;
                 } else if message.ts >= self.oldest && !message.tombstone {
                     self.replay(&message).await?;
                 }
             }
         }
         for ts in missing.into_iter().filter(|_| pages.is_complete()) {
-            self.tell(Input::Deleted(ts)).await?;
+            self.tell(Input::Deleted(ts, Some(self.until.into()))).await?;
+        }
+        if channel.is_direct() && !self.bot.threads.running(|thread| *thread == self.thread).await.is_empty() {
+            self.replay_top_level_stops().await?;
+        }
+        Ok(())
+    }
+
+    /// Nobody can be asked any more which thread such a Stop meant, so it covers the older work in each.
+    async fn replay_top_level_stops(&self) -> Result<(), Obstacle> {
+        let (bot, slack, channel) = (&self.bot, &self.bot.slack, &self.thread.channel);
+        let read = |window: Window| async move {
+            slack.pacer.call(Method::History, self.priority, || slack.api.history(channel, &window)).await
+        };
+        let mut pages = Pages::from(self.oldest.max(self.thread.root));
+        while let Some(messages) = pages.next(read).await? {
+            for message in messages.iter().filter(|message| message.ts < self.until.into()) {
+                let Some(stop) = top_level_stop(bot, message) else { continue };
+                let was_heard = bot.store.read().first_receipt(&stop.key)?.is_some_and(|at| at < self.until);
+                if !was_heard && is_allowed(bot, message).await? {
+                    self.tell(Input::Stop(stop)).await?;
+                }
+            }
         }
         Ok(())
     }
@@ -216,6 +243,11 @@ impl Read {
     async fn tell(&self, input: Input) -> Result<(), Obstacle> {
         saved(self.bot.tell(&self.thread, input, true).await)
     }
+}
+
+fn top_level_stop(bot: &Bot, message: &Message) -> Option<Stop> {
+    let is_stop = !message.is_reply() && Typed::parse(&bot.slack.heard(message, false).body.text) == Typed::Stop;
+    Some(Stop::typed(message.user.as_ref().filter(|_| is_stop)?, message.ts))
 }
 
 fn saved(reception: Reception) -> Result<(), Obstacle> {
@@ -304,27 +336,21 @@ async fn search(bot: &Arc<Bot>, channel: &ChannelId, gap: Gap, others: &mut Vec<
         slack.pacer.call(Method::History, Priority::Urgent, || slack.api.history(channel, &window)).await
     };
     let (mut pages, mut threads, mut stops) =
-        (Pages::from(Time::from(since).before(ROOTS).into()), Vec::new(), Vec::new());
+        (Pages::from(Time::from(since).before(ROOTS).into()), Vec::new(), Vec::<Stop>::new());
     // Newest first, so a Stop at the top of the channel is met before the messages that it covers.
     while let Some(messages) = pages.next(read).await? {
         for message in messages {
             let called = message.ts >= since && !message.from_bot && slack.audience(&message) == Audience::Bot;
             let is_new = called && bot.store.read().thread_of_message(channel, message.ts)?.is_none();
-            match message.user.clone().filter(|_| is_new && !message.is_reply()) {
-                Some(user) if Typed::parse(&slack.heard(&message, false).body.text) == Typed::Stop => {
-                    if is_allowed(bot, &message).await? {
-                        slash::typed(bot, channel, &user, message.ts).await?;
-                        stops.push((user, message.ts));
-                    }
-                    continue;
+            if is_new && let Some(stop) = top_level_stop(bot, &message) {
+                if let (Some(user), true) = (&stop.by, is_allowed(bot, &message).await?) {
+                    slash::typed(bot, channel, user, message.ts).await?;
+                    stops.push(stop);
                 }
-                Some(user) => {
-                    if let Some((_, at)) = stops.iter().find(|(by, _)| *by == user) {
-                        let stop = Stop::new(Way::Typed, &user, *at, Some(*at), Aim::Thread(*at));
-                        saved(bot.tell(&message.thread(), Input::Stop(stop), true).await)?;
-                    }
-                }
-                None => {}
+                continue;
+            }
+            if let Some(stop) = stops.iter().find(|stop| is_new && !message.is_reply() && stop.by == message.user) {
+                saved(bot.tell(&message.thread(), Input::Stop(stop.clone()), true).await)?;
             }
             let (database, thread) = (bot.store.read(), message.thread());
             match message.latest_reply.filter(|ts| *ts >= since) {
@@ -344,13 +370,16 @@ async fn search(bot: &Arc<Bot>, channel: &ChannelId, gap: Gap, others: &mut Vec<
 
 /// Reads the threads that were active in the last week, the latest first.
 pub async fn read_recent_threads(bot: &Arc<Bot>, gap: Gap) -> store::Result<()> {
-    let mut last = None;
+    let (mut since, mut began, mut last) = (now().before(WINDOW), now(), None);
     loop {
-        last = bot.store.read().next_unread(now().before(WINDOW), gap.until.into(), last.as_ref())?;
-        match &last {
-            Some(recent) => read_thread(bot, &recent.thread, Priority::Background).await,
-            None => return Ok(()),
+        let next = bot.store.read().next_unread(since, gap.until.into(), last.as_ref())?;
+        match (&next, last) {
+            (Some(recent), _) => read_thread(bot, &recent.thread, Priority::Background).await,
+            // A thread that was active meanwhile has moved to the part that this pass had left behind.
+            (None, Some(_)) => since = std::mem::replace(&mut began, now()),
+            (None, None) => return Ok(()),
         }
+        last = next;
     }
 }
 

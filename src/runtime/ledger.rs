@@ -66,7 +66,7 @@ impl Ledger {
 
     fn has_receipt(&self, stop: &Stop, database: &Database) -> store::Result<bool> {
         Ok(self.records.iter().any(|record| matches!(record, Record::Receipt(_, it, _) if it.key == stop.key))
-            || database.has_receipt(&stop.key, Some(&self.thread))?)
+            || database.has_receipt(&stop.key, &self.thread)?)
     }
 
     fn has_seen(&self, message: &Message, database: &Database) -> store::Result<bool> {

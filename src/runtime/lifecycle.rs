@@ -61,7 +61,7 @@ pub async fn run(config: Config, tokens: Tokens, reload: Option<Source>) -> anyh
     let (bot, dispatcher) = Bot::new(slack, store, Settings::new(config))?;
     started.get_or_init(|| bot.clone());
     let orphaned = bot.clone();
-    let root_gone = move |thread: ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root)));
+    let root_gone = move |thread: ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root, None)));
     services.spawn(async { Err(dispatcher.run(root_gone).await.into()) });
     let _chores = [
         AbortOnDropHandle::new(tokio::spawn(housekeeping::prune(bot.clone()))),

@@ -108,7 +108,7 @@ impl Router {
                 if own_post.is_some() || !bot.is_ours(&thread)? {
                     return Ok(SILENTLY);
                 }
-                Ok(verdict(bot.tell(&thread, Input::Deleted(deletion.ts), false).await))
+                Ok(verdict(bot.tell(&thread, Input::Deleted(deletion.ts, Some(deletion.at)), false).await))
             }
             Inbound::Reaction(reaction) => Box::pin(self.reaction(reaction, sender)).await,
             Inbound::Click(click) => Box::pin(self.click(click, sender)).await,

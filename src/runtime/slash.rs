@@ -27,7 +27,7 @@ pub async fn command(bot: &Arc<Bot>, command: &Command) -> Result<Verdict, Obsta
         way: Way::SlashCommand,
         aim: Aim::Newest,
     };
-    if bot.store.read().has_receipt(&stop.key, None)? {
+    if bot.store.read().first_receipt(&stop.key)?.is_some() {
         return Ok(Verdict::Taken(Some(Private::Hint(Hint::AlreadyStopped))));
     }
     Ok(match (linked, text.trim().to_lowercase().as_str()) {
@@ -54,8 +54,8 @@ fn usage(name: &str) -> Verdict {
 
 /// Unlike the command, this has a timestamp to cut off at.
 pub async fn typed(bot: &Arc<Bot>, channel: &ChannelId, user: &UserId, ts: Ts) -> Result<Verdict, Obstacle> {
-    let stop = Stop::new(Way::Typed, user, ts, Some(ts), Aim::Thread(ts));
-    if bot.store.read().has_receipt(&stop.key, None)? {
+    let stop = Stop::typed(user, ts);
+    if bot.store.read().first_receipt(&stop.key)?.is_some() {
         return Ok(Verdict::Taken(None));
     }
     Ok(stop_running(bot, channel, user, Scope::One, stop).await)

@@ -160,7 +160,7 @@ impl Thread {
         let is_repeat = is_repeat.inspect_err(|error| error!("can't tell whether this is a repeat: {error}")).ok();
         let Some(input) = news(input, is_repeat == Some(true)) else { return Reception::Repeat };
         if let (Input::Said(message), false) = (&input, missed) {
-            self.reader.heed(message, self.ledger.conversation.saved());
+            self.reader.heed(&self.bot, message, self.ledger.conversation.saved());
         }
         let settings = self.bot.settings();
         let policy = settings.policy(&self.ledger.thread.channel, self.gate());

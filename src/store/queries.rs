@@ -108,10 +108,13 @@ impl Database {
         self.any("SELECT 1 FROM turns WHERE channel = ? AND root = ? AND id = ?", (channel, root, post))
     }
 
-    /// Whether a Stop has a receipt in that thread, or with no thread given, anywhere.
-    pub fn has_receipt(&self, key: &ReceiptKey, thread: Option<&ThreadId>) -> Result<bool> {
-        let sql = "SELECT 1 FROM receipts WHERE key = ?1 AND (?2 IS NULL OR (channel = ?2 AND root = ?3))";
-        self.any(sql, (key, thread.map(|thread| &thread.channel), thread.map(|thread| thread.root)))
+    pub fn has_receipt(&self, key: &ReceiptKey, ThreadId { channel, root }: &ThreadId) -> Result<bool> {
+        self.any("SELECT 1 FROM receipts WHERE key = ? AND channel = ? AND root = ?", (key, channel, root))
+    }
+
+    /// When a Stop was first saved, in any thread or in none.
+    pub fn first_receipt(&self, key: &ReceiptKey) -> Result<Option<Time>> {
+        self.one("SELECT at FROM receipts WHERE key = ? ORDER BY at LIMIT 1", [key], |row| row.get(0))
     }
 
     pub fn mark(&self, mark: Mark) -> Result<Option<Time>> {

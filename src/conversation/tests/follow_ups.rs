@@ -65,7 +65,7 @@ fn a_waiting_message_can_be_edited_or_deleted() {
     let [older, newer] =
         ["!queue stale", "!queue fresh"].map(|text| Message { ts: edited, ..thread.written(ANA, Audience::Bot, text) });
     thread.wait(2 * 3600);
-    thread.feed(Input::Deleted(deleted));
+    thread.feed(Input::Deleted(deleted, None));
     thread.feed(Input::Edited(newer));
     thread.feed(Input::Edited(older));
     thread.answer("One");

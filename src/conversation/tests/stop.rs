@@ -212,7 +212,7 @@ fn a_reaction_from_history_covers_only_its_message() {
 #[test]
 fn deleting_the_root_stops_the_work_and_leaves_nothing() {
     let (mut thread, root) = Thread::working();
-    thread.feed(Input::Deleted(root));
+    thread.feed(Input::Deleted(root, None));
     thread.confirm_stop();
     assert_eq!((thread.shown(), thread.core.saved().is_unfinished()), (vec![], false));
 }

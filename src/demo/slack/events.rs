@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::socket::{Envelope, Kind};
-use super::workspace::is_direct;
 use super::{APP, BOT_USER, MessageId, OTHER_TEAM, Standing, TEAM, Workspace, secret};
 use crate::conversation::{ChannelId, UserId};
 
@@ -48,7 +47,7 @@ impl Workspace {
 
     fn raise_mention(&mut self, id: &MessageId) {
         let mentions = self.public(id).is_some_and(|message| message.content.text.contains(&format!("<@{BOT_USER}>")));
-        if mentions && !is_direct(&id.channel) {
+        if mentions && !id.channel.is_direct() {
             let mut event = self.message_json(id);
             event["type"] = "app_mention".into();
             event["channel"] = json!(id.channel);
@@ -67,7 +66,7 @@ impl Workspace {
     fn raise_message(&mut self, id: &MessageId, mut event: Value) {
         event["type"] = "message".into();
         event["channel"] = json!(id.channel);
-        event["channel_type"] = if is_direct(&id.channel) { "im" } else { "channel" }.into();
+        event["channel_type"] = if id.channel.is_direct() { "im" } else { "channel" }.into();
         if self.message(id).is_some_and(|message| message.only_for.is_none()) {
             self.raise(&id.channel, event);
         }

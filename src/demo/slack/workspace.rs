@@ -253,7 +253,3 @@ impl Workspace {
 pub(super) fn direct_channel(user: &UserId) -> ChannelId {
     format!("D{}", user.as_str().get(1..).unwrap_or_default()).into()
 }
-
-pub(super) fn is_direct(channel: &ChannelId) -> bool {
-    channel.as_str().starts_with('D')
-}

@@ -73,7 +73,7 @@ impl World {
             16 => {
                 let earlier = self.earlier_request(thread).filter(|ts| *ts != thread.root)?;
                 self.witness.deleted.insert(earlier);
-                Input::Deleted(earlier)
+                Input::Deleted(earlier, Some(ts))
             }
             _ => self.press(thread, ts, user)?,
         };

@@ -100,7 +100,7 @@ impl Message {
             user: json.id("user"),
             from_bot,
             bot_name: json.id("username").or_else(|| json["bot_profile"].id("name")).filter(|_| from_bot),
-            direct: channel.as_str().starts_with('D'),
+            direct: channel.is_direct(),
             tombstone: json["subtype"] == "tombstone",
             edited: json["edited"].parsed("ts"),
             client_msg_id: json.id("client_msg_id"),

@@ -176,11 +176,12 @@ fn message_event(payload: &Value) -> Option<Inbound> {
     let mut message = Box::new(Message::parse(&channel, body)?);
     message.direct |= event["channel_type"] == "im";
     message.external = is_external(payload, message.team.as_deref());
-    Some(if message.tombstone {
+    let old = Message::parse(&channel, previous);
+    Some(if message.tombstone && old.as_ref().is_none_or(|old| !old.tombstone) {
         deletion(message.ts, message.thread_ts)
     } else if !changed {
         Inbound::Message(message)
-    } else if Message::parse(&channel, previous).is_some_and(|old| old.says_the_same_as(&message)) {
+    } else if message.tombstone || old.is_some_and(|old| old.says_the_same_as(&message)) {
         // Slack also reports a link's preview and a new reply as changes.
         Inbound::Ignored
     } else {

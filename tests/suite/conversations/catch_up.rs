@@ -72,6 +72,21 @@ async fn a_root_that_was_deleted_in_a_gap_stops_the_work() {
 }
 
 #[tokio::test]
+async fn a_deletion_of_the_root_that_comes_late_or_twice_spares_what_was_asked_after_it() {
+    let bot = Bot::running().await;
+    let thread = greeted(&bot).await;
+    bot.hears(&bot.ben.reply(&thread, "this keeps the thread in Slack")).await;
+    let deletion = bot.ana.via(Delivery::Withheld).delete(&(&thread).into());
+    let busy = Busy::again(&bot, &thread).await;
+    for _ in 0..2 {
+        bot.hears(&deletion.deliver()).await;
+    }
+    busy.ends_well(&bot).await;
+    assert_eq!(bot.cancels(), 0);
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_missed_stop_applies_before_anything_in_its_thread_runs() {
     let mut bot = Bot::running_with(QUEUE).await;
     let busy = Busy::start(&bot, &bot.ana).await;
@@ -97,6 +112,47 @@ async fn a_missed_stop_at_the_top_of_a_direct_message_covers_what_was_missed_bef
     bot.start().await;
     bot.says(&before.thread(), "withdrawn").await;
     bot.says(&after.thread(), "after").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_missed_stop_at_the_top_of_a_direct_message_applies_before_its_threads_run() {
+    let mut bot = Bot::running_with(QUEUE).await;
+    let direct = bot.ana.direct_channel();
+    let quiet = bot.ana.post(&direct, "say hello").thread();
+    bot.says(&quiet, "hello").await;
+    let gate = bot.gate();
+    let busy = Busy::watch(&bot, bot.ana.post(&direct, &format!("{gate} say finished")).thread(), gate).await;
+    bot.hears(&bot.ana.reply(&busy.thread, "say was waiting")).await;
+    bot.kill().await;
+    let ana = bot.ana.via(Delivery::Withheld);
+    ana.reply(&quiet, "say sent before");
+    ana.post(&direct, "stop");
+    ana.reply(&quiet, "say sent after");
+    // The threads must not depend on the search of the channels.
+    bot.slack.inject(Calls::to("users.conversations").until_lifted(), Fault::Held);
+    bot.start().await;
+    for thread in [&busy.thread, &quiet] {
+        bot.says(thread, "Stopped by Ana").await;
+    }
+    bot.says(&quiet, "sent after").await;
+    assert_eq!(bot.prompts().len(), 3);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_remark_in_a_thread_that_is_still_unread_has_it_read_at_once() {
+    let mut bot = Bot::running().await;
+    let (older, newer) = (greeted(&bot).await, greeted(&bot).await);
+    bot.terminate().await;
+    bot.ana.via(Delivery::Withheld).reply(&older, "say found");
+    let held =
+        [Calls::to("users.conversations"), Calls::to("conversations.replies").containing(&newer.root.to_string())]
+            .map(|calls| bot.slack.inject(calls.until_lifted(), Fault::Held));
+    bot.start().await;
+    bot.within("the read of the newer thread", held[1].struck()).await;
+    bot.ben.reply(&older, "any news?");
+    bot.says(&older, "found").await;
     bot.finish().await;
 }
 

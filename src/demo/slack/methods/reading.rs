@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::{Answer, Arguments, Refusal};
 use crate::conversation::{ChannelId, Ts};
-use crate::demo::slack::workspace::is_direct;
 use crate::demo::slack::{Message, MessageId, OTHER_TEAM, Role, Standing, TEAM, Workspace};
 
 const DEFAULT_PAGE: usize = 100;
@@ -54,7 +53,7 @@ pub(super) fn channels(workspace: &mut Workspace, arguments: &Arguments) -> Answ
 fn conversation_type(id: &ChannelId) -> &'static str {
     match id.as_str().starts_with('G') {
         true => "mpim",
-        false if is_direct(id) => "im",
+        false if id.is_direct() => "im",
         false => "public_channel",
     }
 }
@@ -81,7 +80,7 @@ pub(super) fn group(workspace: &mut Workspace, arguments: &Arguments) -> Answer 
 
 fn channel_json(id: &ChannelId, standing: Standing) -> Value {
     json!({
-        "id": id, "name": id.as_str().to_lowercase(), "is_im": is_direct(id), "is_channel": !is_direct(id),
+        "id": id, "name": id.as_str().to_lowercase(), "is_im": id.is_direct(), "is_channel": !id.is_direct(),
         "is_member": standing != Standing::Outside, "is_archived": standing == Standing::Archived,
     })
 }
