@@ -8,6 +8,7 @@ use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 
 use super::print;
+use super::progress::Spinner;
 use crate::config::Source;
 use crate::conversation::{Overview, Saved, ThreadId, Time};
 use crate::runtime::{DRAIN_SIGNAL, RESUME_SIGNAL};
@@ -103,7 +104,7 @@ pub fn drain(args: &Drain) -> anyhow::Result<()> {
     let pid = pid.and_then(Pid::from_raw).context("the bot runs in another container: run this command in there")?;
     kill_process(pid, if args.cancel { RESUME_SIGNAL } else { DRAIN_SIGNAL }).context("can't signal the bot")?;
     let (database, began) = (Database::read_only(&dir)?, Instant::now());
-    let spinner = indicatif::ProgressBar::new_spinner();
+    let mut spinner = Spinner::new();
     loop {
         let draining = database.mark(Mark::Draining)?.is_some();
         let working = unfinished(&database)?.iter().filter(|(_, saved)| saved.is_working()).count();
@@ -117,13 +118,12 @@ pub fn drain(args: &Drain) -> anyhow::Result<()> {
                 bail!("gave up after {}, with running turns: {working}", humantime::format_duration(args.timeout));
             }
             _ => {
-                spinner.set_message(format!("Waiting for running turns: {working}"));
-                spinner.tick();
+                spinner.tick(&format!("Waiting for running turns: {working}"));
                 std::thread::sleep(DRAIN_POLL);
                 continue;
             }
         };
-        spinner.finish_and_clear();
+        drop(spinner);
         return print(outcome);
     }
 }

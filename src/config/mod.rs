@@ -3,7 +3,9 @@
 mod agent;
 mod load;
 mod settings;
+mod size;
 
 pub use agent::*;
 pub use load::{Error, Inputs, PRESETS, Preset, Source, TokenKind, Variables, absolute, is_remote, read_text};
 pub use settings::*;
+pub(crate) use size::Size;

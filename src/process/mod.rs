@@ -19,12 +19,14 @@ pub use host::{base_environment, own_binary, protect_self, raise_file_limit};
 pub use site::{Output, Plan, Program, Site, sweep};
 pub(crate) use turnstile::Turnstiles;
 
+use crate::config::Size;
+
 /// Its text is fit to quote in a thread.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     Other(String),
-    #[error("it is larger than the limit of {0} bytes")]
+    #[error("it is larger than the limit of {}", Size(*.0))]
     TooLarge(u64),
 }
 

@@ -19,7 +19,7 @@ pub use changes::{Diff, Unsaved};
 pub use mirror::Mirrors;
 pub use remote::check;
 
-use crate::config::{self, Environment, Folder};
+use crate::config::{self, Environment, Folder, Size};
 use crate::process::{self, Site};
 
 /// The bot's corner of a working folder. Git ignores it.
@@ -40,7 +40,7 @@ pub enum Error {
     NoDefaultBranch,
     #[error("there is no file {0} in the working folder")]
     NoFile(String),
-    #[error("{path} is larger than the limit of {}", indicatif::HumanBytes(*limit))]
+    #[error("{path} is larger than the limit of {}", Size(*limit))]
     TooLarge { path: String, limit: u64 },
     #[error("the record of this thread's folder is damaged: {0}")]
     Record(#[from] serde_json::Error),

@@ -274,7 +274,7 @@ async fn no_file_is_read_or_written_outside_the_working_folder() {
         assert_eq!(workspace.fetch(path, LIMIT).await.unwrap().1, b"inside\n", "{path}");
     }
     let outside = ["../secret", "../missing", "out", "up/secret", "/etc/passwd"].map(|path| (path, "outside"));
-    let others = [("pipe", "not a regular"), ("d", "not a regular"), ("e", "no file e"), ("d/f", "limit of 3 B")];
+    let others = [("pipe", "not a regular"), ("d", "not a regular"), ("e", "no file e"), ("d/f", "limit of 3 bytes")];
     for (path, words) in outside.into_iter().chain(others) {
         let error = workspace.fetch(path, 3).await.unwrap_err().to_string();
         assert!(error.contains(words), "{path}: {error}");

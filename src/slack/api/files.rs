@@ -9,6 +9,7 @@ use url::Url;
 
 use super::chat::in_thread;
 use super::{Api, Failure, Token, lacks, read, send, successful};
+use crate::config::Size;
 use crate::conversation::ThreadId;
 use crate::slack::inbound::File;
 use crate::slack::json::Fields;
@@ -27,7 +28,7 @@ pub struct Download {
 /// Why a file could not be fetched, in words for the person who attached it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DownloadError {
-    #[error("it is larger than the limit of {}", size(*.limit))]
+    #[error("it is larger than the limit of {}", Size(*.limit))]
     TooLarge { limit: u64 },
     #[error("the Slack app lacks the `files:read` scope; add it and reinstall the app")]
     MissingScope,
@@ -140,11 +141,4 @@ fn is_this_file(file: &File, page: Option<&[u8]>) -> bool {
     let same_size = file.size.map(|size| size == page.len() as u64);
     let is_text = file.mimetype.starts_with("text/");
     same_size.map_or(is_html, |same| same && (is_html || is_text))
-}
-
-fn size(bytes: u64) -> String {
-    match bytes {
-        _ if bytes >= 1 << 20 && bytes.is_multiple_of(1 << 20) => format!("{} MiB", bytes >> 20),
-        _ => format!("{bytes} bytes"),
-    }
 }

@@ -75,5 +75,5 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
 }
 
 fn thousands(number: u64) -> String {
-    indicatif::HumanCount(number).to_string()
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", thousands(number / 1000), number % 1000) }
 }

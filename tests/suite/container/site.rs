@@ -130,7 +130,7 @@ async fn a_clone_attachments_and_diffs_need_no_shared_folder() {
     let bytes: Vec<u8> = (0..=255).cycle().take(3 << 20).collect();
     let path = workspace.attach("F1", "dump.bin", bytes.clone()).await.unwrap();
     assert!(workspace.fetch(path.to_str().unwrap(), 4 << 20).await.unwrap().1 == bytes);
-    for (path, words) in [(path.to_str().unwrap(), "limit of 1.00 KiB"), ("../home", "outside"), ("b", "no file")] {
+    for (path, words) in [(path.to_str().unwrap(), "limit of 1 KiB"), ("../home", "outside"), ("b", "no file")] {
         let error = workspace.fetch(path, 1024).await.unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
