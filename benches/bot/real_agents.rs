@@ -1,5 +1,7 @@
 //! Stops and failures of real agents, with the scripted model behind them.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
@@ -23,7 +25,8 @@ const NOTICE_GOAL: Duration = Duration::from_millis(100);
 
 pub async fn measure_stop(scale: Scale) {
     report::heading("Real Codex, stopped in a command");
-    let Some((bot, model)) = running(Real::Codex, "codex").await else { return };
+    let Some((mut bot, model)) = set_up(Real::Codex, "codex").await else { return };
+    bot.start().await;
     let (mut deaths, mut receipts) = (Vec::new(), Vec::new());
     for number in 0..scale.of(SAMPLES) {
         let cue = model.script([Step::run(COMMAND)]);
@@ -55,28 +58,52 @@ pub async fn measure_stop(scale: Scale) {
 pub async fn measure_failure(scale: Scale) {
     for (real, name, program) in [(Real::Codex, "Codex", "codex"), (Real::Claude, "Claude Code", "claude")] {
         report::heading(format!("Real {name}, whose model fails"));
-        let Some((bot, model)) = running(real, program).await else { continue };
-        let mut samples = Vec::new();
+        let Some((mut bot, model)) = set_up(real, program).await else { continue };
+        let frames = copy_output(&mut bot, program);
+        bot.start().await;
+        let (mut wholes, mut shares) = (Vec::new(), Vec::new());
         for number in 0..scale.of(SAMPLES) {
-            let cue = model.script([Step::Pause, Step::Fail(400, CAUSE.into())]);
+            let cause = format!("{CAUSE} ({number})");
+            let cue = model.script([Step::Pause, Step::Fail(400, cause.clone())]);
             let request = bot.ana.post(&stage::channel(number), &format!("@turnwatch {}", cue.prompt()));
             cue.asked().await;
             sleep(SETTLE).await;
             let failed = Instant::now();
             cue.release();
-            samples.push(stage::response(&bot, &request, CAUSE).await.posted_at - failed);
+            let unreported = bot.within("the agent's report", last_seen_without(&frames, &cause)).await;
+            let noticed = stage::response(&bot, &request, &cause).await.posted_at;
+            wholes.push(noticed - failed);
+            shares.push(noticed - unreported);
         }
         stage::finish(bot).await;
-        report::latency("failure to the notice", &samples, WORST, NOTICE_GOAL);
+        report::latency("the model's failure to the notice", &wholes, WORST, NOTICE_GOAL);
+        report::latency("the agent's report of it to the notice", &shares, WORST, NOTICE_GOAL);
     }
 }
 
-async fn running(real: Real, program: &str) -> Option<(Bot, Model)> {
+/// Has all that the agent writes copied to a file.
+fn copy_output(bot: &mut Bot, program: &str) -> PathBuf {
+    let (program, copy) = (node_modules().join(".bin").join(program), bot.path("frames"));
+    bot.configure(&format!(r#"agents.main.command = ['sh', '-c', '"$@" | tee -a "$0"', {copy:?}, {program:?}]"#));
+    copy
+}
+
+/// Waits for the text, and gives the last moment at which the file did not have it.
+async fn last_seen_without(file: &Path, text: &str) -> Instant {
+    let mut without = Instant::now();
+    while let looked = Instant::now()
+        && !fs::read_to_string(file).unwrap().contains(text)
+    {
+        without = looked;
+        sleep(Duration::from_millis(1)).await;
+    }
+    without
+}
+
+async fn set_up(real: Real, program: &str) -> Option<(Bot, Model)> {
     if !node_modules().join(".bin").join(program).exists() {
         println!("  skipped: {program} is not installed. Run scripts/test, or set TURNWATCH_AGENTS.");
         return None;
     }
-    let (mut bot, model) = tools::with_real(real).await;
-    bot.start().await;
-    Some((bot, model))
+    Some(tools::with_real(real).await)
 }
