@@ -85,6 +85,7 @@ async fn a_task_that_ended_during_a_command_starts_no_run_after_the_stop() {
     let mut agent = stage.start().await;
     agent.prompt(stage.model.script([Step::Background(OTHER_LONG.into()), Step::run(LONG)]).prompt());
     processes::until_running(&stage.workdir, LONG).await;
+    processes::until_running(&stage.workdir, OTHER_LONG).await;
     agent.tasks(|tasks| tasks.len() == 1).await;
     processes::running(&stage.workdir, OTHER_LONG).iter().for_each(|process| process.signal(Signal::TERM));
     agent.tasks(<[_]>::is_empty).await;

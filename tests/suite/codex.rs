@@ -11,7 +11,7 @@ use turnwatch::conversation::agent::{
 use crate::support::agents::Real;
 use crate::support::driver::{Driver, Stage};
 use crate::support::model::{Cue, Step};
-use crate::support::processes::{running, until_running};
+use crate::support::processes::{running, until_gone, until_running};
 
 macro_rules! with_both_models {
     ($($check:ident,)*) => {
@@ -133,7 +133,7 @@ async fn a_helpers_stop_ends_its_family_and_spares_its_sibling(stage: &mut Stage
     let sweep = agent.stop(Reach::Tasks(vec![parent.id])).await;
 
     assert_eq!((parent.kind, sweep), (TaskKind::Helper, Sweep { commands: 1, helpers: 2, ..Sweep::default() }));
-    assert_ended(stage, &[FIRST]);
+    until_gone(&stage.workdir, FIRST).await;
     assert_eq!(running(&stage.workdir, SECOND).len(), 1);
     agent.tasks(|tasks| tasks.len() == 1).await;
 }

@@ -96,7 +96,8 @@ async fn a_rows_stop_ends_that_task_alone() {
     let row = list.text().lines().skip(1).position(|line| line.contains(first)).unwrap();
     bot.ben.click(&list.buttons()[row]);
     bot.says(&thread, "Stopped by Ben: command").await;
-    assert_eq!([first, second].map(|command| processes::running(&bot.workdir(), command).len()), [0, 1]);
+    processes::until_gone(&bot.workdir(), first).await;
+    assert_eq!(processes::running(&bot.workdir(), second).len(), 1);
     bot.until_message(&list.id, "the row to go", |list| !list.text().contains(first)).await;
 
     bot.hears(&bot.ben.click(&list.buttons()[row])).await;

@@ -63,3 +63,8 @@ pub async fn until(folder: &Path, what: &str, wanted: impl Fn(&[Process]) -> boo
 pub async fn until_running(folder: &Path, command: &str) {
     until(folder, command, |processes| processes.iter().any(|process| process.command == command)).await;
 }
+
+/// For a command that its agent ends, whose word can come a moment before the process goes.
+pub async fn until_gone(folder: &Path, command: &str) {
+    until(folder, "a command's end", |processes| processes.iter().all(|process| process.command != command)).await;
+}

@@ -86,6 +86,8 @@ impl Profile for Claude {
         program.command.extend(start.session.iter().map(|session| format!("--resume={session}")));
         program.command.extend(start.model.iter().map(|model| format!("--model={model}")));
         program.environment.push(("TURNWATCH_HOOKS".into(), journal(start).to_string_lossy().into()));
+        // A Stop may end it just after an answer, which the resumed session must still have.
+        program.environment.push(("CLAUDE_CODE_EAGER_FLUSH".into(), "1".into()));
         if start.own_folder {
             // It then does not ask whether to trust the folder.
             program.environment.push(("CLAUDE_CODE_SANDBOXED".into(), "1".into()));
