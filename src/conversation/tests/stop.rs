@@ -210,6 +210,19 @@ fn a_reaction_from_history_covers_only_its_message() {
 }
 
 #[test]
+fn a_deletion_of_the_root_that_comes_late_or_twice_spares_what_was_asked_after_it() {
+    let (mut thread, root) = Thread::working();
+    thread.answer("Done.");
+    let deleted = thread.stamp();
+    let later = thread.say("second");
+    thread.prompt();
+    for _ in 0..2 {
+        thread.feed(Input::Deleted(root, Some(deleted)));
+    }
+    assert_eq!((&thread.commands[..], thread.core.saved().oldest_unfinished()), (&[][..], Some(later)));
+}
+
+#[test]
 fn deleting_the_root_stops_the_work_and_leaves_nothing() {
     let (mut thread, root) = Thread::working();
     thread.feed(Input::Deleted(root, None));

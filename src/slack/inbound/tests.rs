@@ -121,6 +121,13 @@ fn a_tombstone_is_a_deletion_too() {
 }
 
 #[test]
+fn a_change_to_what_was_a_tombstone_already_deletes_nothing() {
+    let mut change = envelope("delete_root_tombstone");
+    change["payload"]["event"]["previous_message"] = change["payload"]["event"]["message"].clone();
+    assert_eq!(Inbound::parse(&change), Ok(Inbound::Ignored));
+}
+
+#[test]
 fn a_reaction_loses_its_skin_tone() {
     let Inbound::Reaction(reaction) = parse("reaction_skin_tone") else { panic!() };
     assert_eq!((reaction.name.as_str(), reaction.ts, reaction.at), ("raised_hand", ROOT, Ts(1_797_930_246_000_700)));

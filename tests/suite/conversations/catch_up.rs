@@ -72,21 +72,6 @@ async fn a_root_that_was_deleted_in_a_gap_stops_the_work() {
 }
 
 #[tokio::test]
-async fn a_deletion_of_the_root_that_comes_late_or_twice_spares_what_was_asked_after_it() {
-    let bot = Bot::running().await;
-    let thread = greeted(&bot).await;
-    bot.hears(&bot.ben.reply(&thread, "this keeps the thread in Slack")).await;
-    let deletion = bot.ana.via(Delivery::Withheld).delete(&(&thread).into());
-    let busy = Busy::again(&bot, &thread).await;
-    for _ in 0..2 {
-        bot.hears(&deletion.deliver()).await;
-    }
-    busy.ends_well(&bot).await;
-    assert_eq!(bot.cancels(), 0);
-    bot.finish().await;
-}
-
-#[tokio::test]
 async fn a_missed_stop_applies_before_anything_in_its_thread_runs() {
     let mut bot = Bot::running_with(QUEUE).await;
     let busy = Busy::start(&bot, &bot.ana).await;
