@@ -14,12 +14,15 @@ use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use super::bot::{Bot, Mode};
 use crate::conversation::Record;
+
+/// In seconds. Working them out would link the C maths library.
+const COMMIT_BUCKETS: [f64; 7] = [0.000_25, 0.001, 0.004, 0.016, 0.064, 0.256, 1.024];
 
 type Labelled = Family<[(&'static str, String); 1], Counter>;
 
@@ -38,7 +41,7 @@ impl Default for Metrics {
             envelopes: Counter::default(),
             turns: Labelled::default(),
             stops: Labelled::default(),
-            commits: Histogram::new(exponential_buckets(0.000_25, 4.0, 7)),
+            commits: Histogram::new(COMMIT_BUCKETS),
         }
     }
 }
