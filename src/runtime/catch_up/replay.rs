@@ -1,0 +1,124 @@
+//! One read of one thread, which tells it of each message, deletion and Stop that it missed.
+
+use std::sync::Arc;
+
+use tracing::warn;
+
+use super::{Pages, saved, top_level_stop};
+use crate::conversation::{Aim, Input, Stop, ThreadId, Time, Ts, Way};
+use crate::runtime::bot::Bot;
+use crate::runtime::router::{Obstacle, is_allowed};
+use crate::slack::api::{Failure, Window};
+use crate::slack::inbound::Message;
+use crate::slack::rates::{Method, Priority, backoff};
+use crate::slack::{Role, post_of};
+use crate::store::{self, Entry, Happening};
+
+pub struct Read {
+    pub bot: Arc<Bot>,
+    pub thread: ThreadId,
+    pub oldest: Ts,
+    /// The gap's end.
+    pub until: Time,
+    pub expected: Vec<Ts>,
+    /// From before the gap's end.
+    pub had_work: bool,
+    pub priority: Priority,
+}
+
+impl Read {
+    pub async fn run(self, attempts: u32) {
+        for failures in 1.. {
+            match self.feed().await {
+                Ok(()) => return,
+                Err(Obstacle::Store(_)) => {}
+                Err(Obstacle::Slack(Failure::Retry { .. } | Failure::Uncertain(_))) if failures < attempts => {}
+                Err(obstacle) => return warn!("going on without what the thread may have missed: {obstacle}"),
+            }
+            tokio::time::sleep(backoff(failures)).await;
+        }
+    }
+
+    async fn feed(&self) -> Result<(), Obstacle> {
+        let (slack, ThreadId { channel, root }) = (&self.bot.slack, &self.thread);
+        let read = |window: Window| async move {
+            slack.pacer.call(Method::Replies, self.priority, || slack.api.replies(channel, *root, &window)).await
+        };
+        let (mut missing, mut pages) = (self.expected.clone(), Pages::from(self.oldest));
+        loop {
+            let messages = match pages.next(read).await {
+                Err(failure) if failure.is("thread_not_found") && !missing.is_empty() => {
+                    return self.tell(Input::Deleted(*root, None)).await;
+                }
+                Ok(None) => break,
+                messages => messages?.unwrap_or_default(),
+            };
+            for message in messages {
+                missing.retain(|ts| *ts != message.ts);
+                if message.tombstone && self.had_work && self.is_deletion_news()? {
+                    self.tell(Input::Deleted(message.ts, Some(self.until.into()))).await?;
+                } else if message.ts >= self.oldest && !message.tombstone {
+                    self.replay(&message).await?;
+                }
+            }
+        }
+        for ts in missing.into_iter().filter(|_| pages.is_complete()) {
+            self.tell(Input::Deleted(ts, Some(self.until.into()))).await?;
+        }
+        if channel.is_direct() && !self.bot.threads.running(|thread| *thread == self.thread).await.is_empty() {
+            self.replay_top_level_stops().await?;
+        }
+        Ok(())
+    }
+
+    /// Nobody can be asked any more which thread such a Stop meant, so it covers the older work in each.
+    async fn replay_top_level_stops(&self) -> Result<(), Obstacle> {
+        let (bot, slack, channel) = (&self.bot, &self.bot.slack, &self.thread.channel);
+        let read = |window: Window| async move {
+            slack.pacer.call(Method::History, self.priority, || slack.api.history(channel, &window)).await
+        };
+        let mut pages = Pages::from(self.oldest.max(self.thread.root));
+        while let Some(messages) = pages.next(read).await? {
+            for message in messages.iter().filter(|message| message.ts < self.until.into()) {
+                let Some(stop) = top_level_stop(bot, message) else { continue };
+                let was_heard = bot.store.read().first_receipt(&stop.key)?.is_some_and(|at| at < self.until);
+                if !was_heard && is_allowed(bot, message).await? {
+                    self.tell(Input::Stop(stop)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// People can go on in a thread whose root is gone, and an old deletion must not stop what they asked for since.
+    fn is_deletion_news(&self) -> store::Result<bool> {
+        let database = self.bot.store.read();
+        let is_its_stop = |entry: &Entry| matches!(entry.what, Happening::Stop { way: Way::Deletion, .. });
+        let was_seen = database.thread_of_message(&self.thread.channel, self.thread.root)?.is_some();
+        Ok(was_seen && !database.history(&self.thread)?.iter().any(is_its_stop))
+    }
+
+    async fn replay(&self, message: &Message) -> Result<(), Obstacle> {
+        let (bot, settings) = (&self.bot, self.bot.settings());
+        let post = post_of(message).filter(|_| bot.slack.is_own(message));
+        if !bot.slack.is_own(message) {
+            self.tell(Input::Said(bot.slack.heard(message, is_allowed(bot, message).await?))).await?;
+        }
+        // A reaction in history has no time, so it covers only the message that it is on, and that message's turn.
+        let (aim, config) = (post.map_or(Aim::Message(message.ts), |post| Aim::Turn(post, None)), &settings.config);
+        let stops = |name| {
+            config.slack.stop_reactions.contains(name)
+                || (post.is_some() && config.slack.placeholder_reactions.contains(name))
+        };
+        for user in message.reactions.iter().filter(|it| stops(&it.name)).flat_map(|it| &it.users) {
+            if bot.slack.may(config, &message.channel, user, Role::User).await? && !bot.slack.is_bot(user).await {
+                return self.tell(Input::Stop(Stop::new(Way::Reaction, user, message.ts, None, aim))).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn tell(&self, input: Input) -> Result<(), Obstacle> {
+        saved(self.bot.tell(&self.thread, input, true).await)
+    }
+}
