@@ -56,7 +56,11 @@ pub async fn measure_stop(scale: Scale) {
 }
 
 pub async fn measure_failure(scale: Scale) {
-    for (real, name, program) in [(Real::Codex, "Codex", "codex"), (Real::Claude, "Claude Code", "claude")] {
+    // The last is in the frame with which the agent gives up. Earlier ones can quote the error while it tries on.
+    for (real, name, program, verdict) in [
+        (Real::Codex, "Codex", "codex", "turn/completed"),
+        (Real::Claude, "Claude Code", "claude", r#""type":"result""#),
+    ] {
         report::heading(format!("Real {name}, whose model fails"));
         let Some((mut bot, model)) = set_up(real, program).await else { continue };
         let frames = copy_output(&mut bot, program);
@@ -70,7 +74,7 @@ pub async fn measure_failure(scale: Scale) {
             sleep(SETTLE).await;
             let failed = Instant::now();
             cue.release();
-            let unreported = bot.within("the agent's report", last_seen_without(&frames, &cause)).await;
+            let unreported = bot.within("the agent's report", last_seen_without(&frames, [verdict, &cause])).await;
             let noticed = stage::response(&bot, &request, &cause).await.posted_at;
             wholes.push(noticed - failed);
             shares.push(noticed - unreported);
@@ -88,11 +92,11 @@ fn copy_output(bot: &mut Bot, program: &str) -> PathBuf {
     copy
 }
 
-/// Waits for the text, and gives the last moment at which the file did not have it.
-async fn last_seen_without(file: &Path, text: &str) -> Instant {
+/// Waits for a line with both texts, and gives the last moment at which the file did not have it.
+async fn last_seen_without(file: &Path, texts: [&str; 2]) -> Instant {
     let mut without = Instant::now();
     while let looked = Instant::now()
-        && !fs::read_to_string(file).unwrap().contains(text)
+        && !fs::read_to_string(file).unwrap().lines().any(|line| texts.iter().all(|text| line.contains(text)))
     {
         without = looked;
         sleep(Duration::from_millis(1)).await;
