@@ -5,6 +5,7 @@ mod commits;
 mod crowd;
 mod idle;
 mod kernel;
+mod quick;
 mod real_agents;
 mod report;
 mod stage;
@@ -34,6 +35,7 @@ struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Subject {
+    Quick,
     Acknowledgement,
     Stop,
     CodexStop,
@@ -66,6 +68,7 @@ async fn main() {
     let scale = Scale(scale);
     for subject in Subject::value_variants().iter().filter(|it| subjects.is_empty() || subjects.contains(it)) {
         match subject {
+            Subject::Quick => quick::measure(scale).await,
             Subject::Acknowledgement => acknowledgement::measure(scale).await,
             Subject::Stop => stop::measure(scale).await,
             Subject::CodexStop => real_agents::measure_stop(scale).await,

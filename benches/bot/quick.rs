@@ -1,0 +1,59 @@
+//! What quick turns cost: one at a time, and in many threads at once.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use tokio::time::sleep;
+
+use crate::kernel::Process;
+use crate::report::{self, MEDIAN};
+use crate::support::bot::Bot;
+use crate::{Scale, stage};
+
+const TURNS: usize = 20;
+const THREADS: usize = 100;
+/// With the first turns, one more would wait for the workspace's limit on posts.
+const BURSTS: usize = 3;
+/// Within a channel's limit on posts, and long enough for the machine to fall idle as it does between messages.
+const PAUSE: Duration = Duration::from_millis(1100);
+const ANSWER_GOAL: Duration = Duration::from_millis(4);
+const BURST_GOAL: Duration = Duration::from_millis(95);
+
+pub async fn measure(scale: Scale) {
+    let (turns, count) = (scale.of(TURNS), scale.of(THREADS));
+    report::heading(format!("Quick turns, in {count} threads with live agents"));
+    let bot = Bot::running_with(&format!("limits.agents = {count}")).await;
+    sleep(PAUSE).await;
+    memory("memory before any turn", Process::bot().memory(), 10);
+    let threads = stage::warm_threads(&bot, count).await;
+
+    let calls = || bot.slack.read(|slack| slack.calls().len());
+    let (mut singles, before) = (Vec::new(), calls());
+    for _ in 0..turns {
+        sleep(PAUSE).await;
+        singles.push(stage::round_trip(&bot, &threads[0]).await);
+    }
+    let each = (calls() - before).div_ceil(turns);
+
+    let mut bursts = Vec::new();
+    for _ in 0..BURSTS {
+        sleep(PAUSE).await;
+        let began = Instant::now();
+        join_all(threads.iter().map(|thread| stage::round_trip(&bot, thread))).await;
+        bursts.push(began.elapsed());
+    }
+    memory("peak memory", Process::bot().peak_memory(), 16);
+    stage::finish(bot).await;
+    report::goal("calls to Slack for a turn", each, 1, each == 1);
+    report::latency("mention to answer", &singles, MEDIAN, ANSWER_GOAL);
+    report::latency("all at once, to the last answer", &bursts, MEDIAN, BURST_GOAL);
+}
+
+fn memory(name: &str, kibibytes: u64, most_mebibytes: u64) {
+    report::goal(
+        name,
+        report::mebibytes(kibibytes),
+        format!("{most_mebibytes} MiB"),
+        kibibytes <= most_mebibytes << 10,
+    );
+}
