@@ -61,10 +61,13 @@ impl Item {
 
     /// Any call for it may have been under way when the bot died.
     pub fn left_behind(row: Outgoing, posted: Option<Ts>, now: Time) -> Self {
-        let overtakable = posted.is_some() && row.part == 0 && can_replace(&row.write);
+        let item = Self::new(row, posted);
+        // A placeholder's row outlives its delivery only because an earlier refresh may still land.
+        let unsure = item.row.part == 0 || item.is_progress();
+        let overtakable = posted.is_some() && unsure && can_replace(&item.row.write);
         let (recheck, not_before) = (Some(now + RECHECK_AFTER), now + IN_FLIGHT);
-        let in_doubt = row.part > 0 || posted.is_none();
-        Self { in_doubt, overtakable, recheck, not_before, ..Self::new(row, posted) }
+        let in_doubt = item.row.part > 0 || posted.is_none();
+        Self { in_doubt, overtakable, recheck, not_before, ..item }
     }
 
     pub fn replace(&mut self, row: Outgoing) {

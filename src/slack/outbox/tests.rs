@@ -109,6 +109,13 @@ impl Bench {
         all
     }
 
+    fn crash(&mut self) {
+        self.plan = Plan::default();
+        for row in self.database.outbox().unwrap() {
+            self.plan.push(row, Some(STANDING), true, self.now);
+        }
+    }
+
     fn wait(&mut self, seconds: u64) {
         self.now = self.now + Duration::from_secs(seconds);
     }
@@ -228,4 +235,20 @@ fn an_outage_does_not_use_up_the_attempts_for_an_unknown_refusal() {
         bench.wait(60);
     }
     assert_eq!(writes(&bench.flush()), [answer(2)]);
+}
+
+#[test]
+fn a_refresh_from_two_crashes_ago_cannot_overwrite_the_receipt() {
+    let mut bench = Bench::new();
+    bench.push(1, refresh(1));
+    assert_eq!(writes(&bench.calls()), [refresh(1)]);
+    bench.crash();
+    bench.wait(3);
+    assert_eq!(writes(&bench.flush()), [refresh(1)]);
+    bench.crash();
+    bench.push(1, receipt());
+
+    let calls = Vec::from_iter(bench.flush().into_iter().map(|flight| flight.call));
+
+    assert!(matches!(calls[..], [Call::Delete(STANDING), Call::Post]), "{calls:?}");
 }
