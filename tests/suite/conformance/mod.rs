@@ -130,7 +130,8 @@ agents! {
     ],
     opencode: Opencode [json_lines, images, choose_model, helpers],
     gemini: Gemini [json_lines, gives_up, images, choose_model],
-    codex_tui: CodexTui [gives_up, retries, usage, images, screen, choose_model, helpers],
+    // Codex can hide its notice of a retry while it still draws the cut answer, so recordings check that instead.
+    codex_tui: CodexTui [gives_up, usage, images, screen, choose_model, helpers],
     claude_tui: ClaudeTui [gives_up, retries, images, screen, choose_model, helpers, questions, wakes],
 }
 
