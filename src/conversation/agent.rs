@@ -105,8 +105,13 @@ pub enum Event {
     Step(String),
     /// Why the agent is trying its model again. The next progress ends the retry.
     Retrying(String),
-    /// A finished message that is not the run's last word, to post now.
+    /// A message that the agent sent to people on purpose while it goes on working, to post now.
     Said(String),
+    /// Text that turned out not to be the run's last message. It is sent as soon as that is known, and only once:
+    /// neither a later passage nor [`RunEnd::Answered`] repeats it.
+    Passage(Passage),
+    /// An image file that the agent produced for people to see, by its absolute path where the agent runs.
+    Picture(PathBuf),
     /// Questions that do not block the run. A person's choice comes back as a new prompt.
     Wondered(Vec<Question>),
     /// The agent or a helper waits for an [`Instruction::Reply`].
@@ -134,18 +139,30 @@ pub enum Event {
     /// the agent never confirms that, this never comes, and the core ends the process.
     Swept(Serial, Sweep),
     Screen(String),
+    /// The agent does not use the model that it was started with. This is why, as a sentence for the thread.
+    ModelDeclined(String),
     /// Something that the thread should know, and that does not end the run.
     Warning(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Passage {
+    /// Markdown.
+    pub text: String,
+    /// The agent meant it as its answer, but a hook, the output limit or a new prompt made the run go on.
+    pub finished: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RunEnd {
-    /// Markdown, never blank.
+    /// The run's last message, as Markdown. It is never blank.
     Answered(String),
     /// It ended as if all were well, with nothing to say.
     Silent,
     /// The error in the harness's own words.
     Failed(String),
+    /// It failed because the session no longer fits the model's context, so trying again would fail too.
+    Overflowed(String),
     Interrupted,
 }
 

@@ -1,5 +1,7 @@
 //! The `!` commands, and the files that people or the agent ask for.
 
+use std::path::Path;
+
 use super::agent::Instruction;
 use super::notice::{Feature, Hint, Notice, Setting, Status};
 use super::queue::{Entry, Request, Source};
@@ -55,7 +57,7 @@ impl Step<'_> {
             goal: self.known_goal(),
             agent: self.agent_name().to_owned(),
             agent_running: self.live.process.is_ready(),
-            model: self.model().map(str::to_owned),
+            model: self.model_in_use().map(str::to_owned),
             muted: self.saved.muted,
         }
     }
@@ -105,9 +107,18 @@ impl Step<'_> {
         } else if !name.starts_with(char::is_alphanumeric) || name.len() > 200 || !name.chars().all(plain) {
             self.hint(Hint::Usage("!model <name>"));
         } else {
+            self.live.model_declined &= self.model() == Some(&name);
             self.saved.model = (name != "default").then_some(name);
             self.post(Notice::Setting(Setting::Model(self.model().map(str::to_owned))));
         }
+    }
+
+    /// A picture will do as the answer of a run that says nothing else.
+    pub(super) fn picture_produced(&mut self, path: &Path) {
+        if let Some(turn) = &mut self.saved.turn {
+            turn.has_responded = true;
+        }
+        self.fetch(Wanted::Picture(path.to_owned()));
     }
 
     pub(super) fn fetch(&mut self, wanted: Wanted) {

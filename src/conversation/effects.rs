@@ -1,5 +1,7 @@
 //! What a thread asks of the world.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Instruction, Subject};
@@ -59,6 +61,8 @@ pub struct Start {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wanted {
     File(String),
+    /// An image that the harness reported, which may lie outside the working folder.
+    Picture(PathBuf),
     Diff,
 }
 

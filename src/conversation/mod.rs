@@ -15,6 +15,7 @@ mod intake;
 pub(crate) mod notice;
 mod offers;
 mod overview;
+mod passages;
 mod placeholder;
 pub(crate) mod pool;
 pub(crate) mod prompt;

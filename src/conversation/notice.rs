@@ -82,6 +82,8 @@ pub enum Occasion {
 pub enum Failure {
     /// In the harness's words.
     Error(String),
+    /// The session no longer fits the model's context, in the harness's words.
+    Overflow(String),
     Empty,
     /// By something other than a Stop.
     Interrupted,

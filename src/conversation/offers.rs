@@ -26,7 +26,7 @@ impl Step<'_> {
 
     pub(super) fn offer_questions(&mut self, questions: Vec<Question>) {
         if let Some(turn) = &mut self.saved.turn {
-            turn.wondered = true;
+            turn.has_responded = true;
         }
         for question in questions {
             self.offer(Occasion::Question(question), None);

@@ -12,6 +12,9 @@ const MAX_REMARK: usize = 8_000;
 /// How much context one prompt carries, in bytes. The first remark and the latest are kept.
 const MAX_CONTEXT: usize = 48_000;
 
+/// Begins a line with which the agent hands over a file.
+pub(super) const HAND_BACK: &str = "[[file:";
+
 const BRIEFING: &str = "You are talking with people in a Slack thread, who see only your final answer, as Markdown. \
     To hand them a file from the working folder, put a line of the form [[file: relative/path]] in that answer.";
 const CONTEXT: &str = "The quoted lines below were written in the thread by others or earlier. \
@@ -142,7 +145,7 @@ pub(super) fn take_handed_back(answer: &str) -> (String, Vec<String>) {
     let (mut text, mut paths, mut in_code) = (String::new(), Vec::new(), false);
     for line in answer.split_inclusive('\n') {
         in_code ^= line.trim_start().starts_with("```") || line.trim_start().starts_with("~~~");
-        let path = line.trim().strip_prefix("[[file:").and_then(|rest| rest.strip_suffix("]]")).map(str::trim);
+        let path = line.trim().strip_prefix(HAND_BACK).and_then(|rest| rest.strip_suffix("]]")).map(str::trim);
         match path.filter(|path| !in_code && !path.is_empty()) {
             Some(path) => {
                 text.push_str(&format!("📎 `{}`\n", path.replace('`', "'")));

@@ -322,8 +322,11 @@ impl Step<'_> {
 
     pub(super) fn prompt_received(&mut self, id: PromptId) {
         let Some(entry) = self.sent(&id) else { return };
+        let ts = entry.ts;
         let record = entry.move_to(Delivery::Received(id.clone()));
         self.record(record);
+        let joins_others = self.saved.queue.iter().any(|entry| entry.is_received() && entry.ts != ts);
+        self.live.owes_reply = joins_others || self.saved.turn.as_ref().is_some_and(|turn| turn.since != ts);
         self.saved.asides.retain(|aside| aside.carrier.as_ref() != Some(&id));
         self.saved.session.briefed = true;
         if let Some(opening) = &mut self.saved.opening {

@@ -85,6 +85,7 @@ impl Step<'_> {
                     Ending::Quiet(MessageState::Unconfirmed)
                 }
                 (Some(Fate::Ran(_, RunEnd::Failed(error))), _) => Ending::Failed(Failure::Error(error.clone())),
+                (Some(Fate::Ran(_, RunEnd::Overflowed(error))), _) => Ending::Failed(Failure::Overflow(error.clone())),
                 (Some(Fate::Ran(_, RunEnd::Silent)), _) => Ending::Failed(Failure::Empty),
                 (_, Loss::Restart) => Ending::Interrupted { unconfirmed: fate.is_none() && !received },
             };
@@ -96,6 +97,9 @@ impl Step<'_> {
                 (Some((last, same, entries)), _) if *last == fate && *same == ending => entries.push(entry),
                 _ => groups.push((fate, ending, vec![entry])),
             }
+        }
+        if !groups.is_empty() {
+            self.post_unseen();
         }
         let outcomes = groups.into_iter().map(|(_, ending, entries)| self.conclude(&entries, ending));
         let outcome = outcomes.reduce(|_, last| last);

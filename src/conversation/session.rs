@@ -98,6 +98,11 @@ impl Step<'_> {
         self.saved.model.as_deref().or(channel.model.as_deref().filter(|_| self.agent_name() == channel.agent))
     }
 
+    /// The model that the thread has asked for, unless the running agent has declined it.
+    pub(super) fn model_in_use(&self) -> Option<&str> {
+        if self.live.model_declined { None } else { self.model() }
+    }
+
     /// Asks for a process while a turn needs one, and gives it up when nothing does.
     pub(super) fn tend_process(&mut self) {
         let asker =
@@ -158,6 +163,7 @@ impl Step<'_> {
         let start = Start { generation, agent, model: model.clone(), session, inquire: in_doubt.collect() };
         self.out.commands.push(Command::Start(start));
         self.live.process = Process::Starting(generation, model);
+        self.live.model_declined = false;
     }
 
     pub(super) fn end_process(&mut self) {
@@ -239,7 +245,7 @@ impl Step<'_> {
         self.agent_gone_while_stopping(cleared);
     }
 
-    fn observe(&mut self, observation: Observation) {
+    pub(super) fn observe(&mut self, observation: Observation) {
         self.live.watch.observe(observation, self.now);
     }
 
@@ -269,10 +275,9 @@ impl Step<'_> {
                 }
             }
             Event::Usage(usage) => self.live.usage = usage,
-            Event::Said(text) => {
-                self.observe(Observation::Progress);
-                self.post_answer(&text, None);
-            }
+            Event::Said(text) => self.post_interim(&text),
+            Event::Passage(passage) => self.passage_written(passage),
+            Event::Picture(path) => self.picture_produced(&path),
             Event::Wondered(questions) => self.offer_questions(questions),
             Event::Asked(ask) => self.asked(ask),
             Event::AskClosed(id) => self.close_cards(|card| card.ask == id, &Closing::Dropped),
@@ -282,6 +287,10 @@ impl Step<'_> {
             Event::Tasks(tasks) => self.tasks_changed(tasks),
             Event::Swept(id, sweep) => self.swept(id, sweep),
             Event::Screen(screen) => _ = self.post(Notice::Screen(screen)),
+            Event::ModelDeclined(cause) => {
+                self.live.model_declined = true;
+                self.post(Notice::Warning(cause));
+            }
             Event::Warning(warning) => _ = self.post(Notice::Warning(warning)),
         }
     }

@@ -38,6 +38,8 @@ pub struct Saved {
     pub(super) queue: Vec<Entry>,
     pub(super) turn: Option<Turn>,
     pub(super) digest: Digest,
+    /// Passages of the running turn that nobody has seen yet.
+    pub(super) unseen: Vec<String>,
     /// The first is under way, and the others wait for it.
     pub(super) stops: VecDeque<Stopping>,
     pub(super) cards: Vec<OpenCard>,
@@ -113,6 +115,10 @@ pub(super) struct Live {
     pub usage: Usage,
     /// Whether the last request of the open run was denied.
     pub denied: bool,
+    /// The agent has taken a steered message, so what it writes next is its reply.
+    pub owes_reply: bool,
+    /// The running agent does not use the model that it was asked to.
+    pub model_declined: bool,
     pub shown: Option<Shown>,
     pub tasks: Vec<Tracked>,
     /// Of the latest run, to which new tasks belong.

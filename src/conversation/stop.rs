@@ -243,6 +243,7 @@ impl Step<'_> {
             return;
         }
         stopping.receipt.finished_first = true;
+        let text = self.after_unseen(&text);
         let footer = self.saved.turn.as_ref().map(|turn| self.footer(turn));
         let entries = self.take_entries(Entry::is_received);
         self.flush_digest();

@@ -25,8 +25,9 @@ pub(super) struct Turn {
     pub asker: UserId,
     pub phase: Phase,
     pub has_placeholder: bool,
-    /// It has put a question to the thread, which will do as an answer.
-    pub wondered: bool,
+    /// It has posted something that will do as an answer, such as a question or a picture.
+    #[serde(rename = "wondered")]
+    pub has_responded: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,7 +83,7 @@ impl Step<'_> {
     fn begin_turn(&mut self, since: Ts, asker: UserId) {
         let (id, began, phase) = (self.serial(), self.now, Phase::Starting);
         self.record(Record::TurnBegan(id, asker.clone()));
-        self.saved.turn = Some(Turn { id, since, began, asker, phase, has_placeholder: false, wondered: false });
+        self.saved.turn = Some(Turn { id, since, began, asker, phase, has_placeholder: false, has_responded: false });
         self.live.watch.observe(Observation::Preparing(None), self.now);
     }
 
@@ -100,6 +101,7 @@ impl Step<'_> {
         self.live.origin = Some(Origin { turn: turn.id, since: turn.since, asker: turn.asker.clone() });
         self.saved.session.used = true;
         (self.live.usage, self.live.denied) = (Usage::default(), false);
+        self.live.owes_reply = false;
         self.live.watch.observe(Observation::Preparing(None), self.now);
         self.live.watch.observe(Observation::Busy, self.now);
     }
@@ -118,6 +120,7 @@ impl Step<'_> {
     }
 
     fn finish_run(&mut self, end: RunEnd) {
+        let end = self.with_unseen(end);
         let Some(turn) = &self.saved.turn else { return };
         let was_asked = self.saved.queue.iter().any(Entry::is_received);
         let goes_on = self.pursues_goal() && matches!(end, RunEnd::Answered(_) | RunEnd::Silent);
@@ -127,11 +130,12 @@ impl Step<'_> {
                 Ending::Quiet(MessageState::Answered)
             }
             RunEnd::Answered(text) => Ending::Answered(text, Some(self.footer(turn))),
-            RunEnd::Silent if turn.wondered || !was_asked => Ending::Quiet(MessageState::Answered),
+            RunEnd::Silent if turn.has_responded || !was_asked => Ending::Quiet(MessageState::Answered),
             RunEnd::Silent => Ending::Failed(Failure::Empty),
             RunEnd::Interrupted if self.live.denied => Ending::Failed(Failure::Denied),
             RunEnd::Interrupted => Ending::Failed(Failure::Interrupted),
             RunEnd::Failed(error) => Ending::Failed(Failure::Error(error)),
+            RunEnd::Overflowed(error) => Ending::Failed(Failure::Overflow(error)),
         };
         if !goes_on {
             return self.end_turn(ending);
@@ -145,7 +149,7 @@ impl Step<'_> {
     }
 
     pub(super) fn footer(&self, turn: &Turn) -> Footer {
-        let model = self.live.usage.model.as_deref().or(self.model()).map(str::to_owned);
+        let model = self.live.usage.model.as_deref().or(self.model_in_use()).map(str::to_owned);
         Footer { took: Some(self.now.since(turn.began)), usage: Usage { model, ..self.live.usage.clone() } }
     }
 
@@ -200,6 +204,7 @@ impl Step<'_> {
             self.close_cards_of_turn(&Closing::TurnEnded);
         }
         self.flush_digest();
+        self.post_unseen();
         self.resolve_placeholder(&turn, ending == Ending::Stopped);
         let outcome = self.conclude(&entries, ending);
         self.record(Record::TurnEnded(turn.id, outcome));
@@ -263,7 +268,7 @@ impl Step<'_> {
 }
 
 fn bounded(mut failure: Failure) -> Failure {
-    if let Failure::Error(text) | Failure::OnlyRetried(_, text) = &mut failure
+    if let Failure::Error(text) | Failure::Overflow(text) | Failure::OnlyRetried(_, text) = &mut failure
         && let Some((end, _)) = text.char_indices().nth(MAX_ERROR)
     {
         text.truncate(end);

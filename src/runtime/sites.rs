@@ -95,6 +95,10 @@ async fn look(place: &Place, wanted: Wanted, limit: u64) -> Result<Found, worksp
             let (name, bytes) = place.workspace.fetch(&path, limit).await?;
             Found::File(File { name, bytes: bytes.into() })
         }
+        Wanted::Picture(path) => {
+            let (name, bytes) = place.workspace.fetch_picture(&path, limit).await?;
+            Found::File(File { name, bytes: bytes.into() })
+        }
         Wanted::Diff => Found::Diff(match place.workspace.diff(limit).await? {
             workspace::Diff::NoRepository => Diff::NoRepository,
             workspace::Diff::Unchanged => Diff::Unchanged,

@@ -122,13 +122,13 @@ impl Workspace {
     /// The name and content of a regular file inside the working folder. `path` may be relative to that folder.
     pub async fn fetch(&self, path: &str, limit: u64) -> Result<(String, Vec<u8>), Error> {
         self.site.open().await?;
-        let name = Path::new(path).file_name().map_or("file".into(), |name| name.to_string_lossy());
-        match self.site.read_inside(Path::new(path), limit).await {
-            Ok(Some(bytes)) => Ok((name.into_owned(), bytes)),
-            Ok(None) => Err(Error::NoFile(path.to_owned())),
-            Err(process::Error::TooLarge(limit)) => Err(Error::TooLarge { path: path.to_owned(), limit }),
-            Err(error) => Err(error.into()),
-        }
+        named(Path::new(path), self.site.read_inside(Path::new(path), limit).await)
+    }
+
+    /// The name and content of an image that the agent produced, which it may keep outside the working folder.
+    pub async fn fetch_picture(&self, path: &Path, limit: u64) -> Result<(String, Vec<u8>), Error> {
+        self.site.open().await?;
+        named(path, self.site.read(path, limit).await)
     }
 
     /// The committed, uncommitted and untracked changes since the thread's base. It alters neither files nor index.
@@ -199,5 +199,16 @@ impl Workspace {
 
     async fn save(&self, record: &Record) -> Result<(), Error> {
         Ok(self.site.write(&self.site.state_folder().join(RECORD), serde_json::to_vec(record)?).await?)
+    }
+}
+
+/// What was read from `path` with the file's name, or an error that names the path.
+fn named(path: &Path, read: Result<Option<Vec<u8>>, process::Error>) -> Result<(String, Vec<u8>), Error> {
+    let name = path.file_name().map_or("file".into(), |name| name.to_string_lossy());
+    match read {
+        Ok(Some(bytes)) => Ok((name.into_owned(), bytes)),
+        Ok(None) => Err(Error::NoFile(path.display().to_string())),
+        Err(process::Error::TooLarge(limit)) => Err(Error::TooLarge { path: path.display().to_string(), limit }),
+        Err(error) => Err(error.into()),
     }
 }

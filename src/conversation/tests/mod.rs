@@ -4,6 +4,7 @@ mod cards;
 mod follow_ups;
 mod goals;
 mod intake;
+mod passages;
 mod recovery;
 mod stop;
 mod tasks;

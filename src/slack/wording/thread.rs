@@ -178,6 +178,7 @@ impl Post<'_> {
     fn failure(&self, failure: &Failure) -> Vec<Piece> {
         let (words, quote) = match failure {
             Failure::Error(error) if !error.trim().is_empty() => (String::new(), error.as_str()),
+            Failure::Overflow(error) => (" the session has outgrown the model's context.".into(), error.as_str()),
             Failure::Error(_) | Failure::Empty => (" the agent left no message and no error.".into(), ""),
             Failure::Interrupted => (" the agent says that it was interrupted, and left no error.".into(), ""),
             Failure::Denied => (" its request was denied. Tell the agent what to do instead.".into(), ""),

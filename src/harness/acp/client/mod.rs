@@ -202,7 +202,7 @@ impl Client {
                 self.epilogue = Some(Epilogue::Stderr(end));
                 out.push(Effect::ReadStderr);
             }
-            RunEnd::Answered(_) | RunEnd::Interrupted => self.end_turn(end, out),
+            RunEnd::Answered(_) | RunEnd::Overflowed(_) | RunEnd::Interrupted => self.end_turn(end, out),
         }
     }
 

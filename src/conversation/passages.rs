@@ -1,0 +1,85 @@
+//! What the agent writes before a run's last message, and where people get to see it.
+//!
+//! A reply to a steered message is posted at once. Short narration shows in the placeholder only. Anything else is
+//! kept, and goes ahead of the turn's outcome.
+
+use super::agent::{Passage, RunEnd};
+use super::step::Step;
+use super::watch::Observation;
+
+/// Narration such as "Let me check the tests." has no more characters and no more lines than this.
+const NARRATION_CHARACTERS: usize = 400;
+const NARRATION_LINES: usize = 2;
+/// How many bytes of passages are kept for the outcome. Beyond that they are posted at once.
+const MAX_UNSEEN_BYTES: usize = 32 << 10;
+
+impl Passage {
+    fn is_narration(&self) -> bool {
+        let text = self.text.trim();
+        let lines = text.lines().filter(|line| !line.trim().is_empty());
+        !self.finished
+            && text.chars().nth(NARRATION_CHARACTERS).is_none()
+            && lines.count() <= NARRATION_LINES
+            && !text.contains(super::prompt::HAND_BACK)
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn passage_written(&mut self, passage: Passage) {
+        if passage.text.trim().is_empty() {
+            return;
+        }
+        let is_narration = passage.is_narration();
+        let is_reply = std::mem::take(&mut self.live.owes_reply);
+        if is_narration && !is_reply {
+            return self.observe(Observation::Step(passage.text.trim().to_owned()));
+        }
+        self.observe(Observation::Progress);
+        self.saved.unseen.push(passage.text);
+        let unseen_bytes: usize = self.saved.unseen.iter().map(String::len).sum();
+        if is_reply || unseen_bytes > MAX_UNSEEN_BYTES || self.saved.turn.is_none() {
+            self.post_unseen();
+            if let Some(turn) = &mut self.saved.turn {
+                turn.has_responded |= !is_narration;
+            }
+        }
+    }
+
+    /// Posts a message that the agent meant for people to read now.
+    pub(super) fn post_interim(&mut self, text: &str) {
+        self.observe(Observation::Progress);
+        self.live.owes_reply = false;
+        let text = self.after_unseen(text);
+        self.post_answer(&text, None);
+    }
+
+    /// Posts the kept passages by themselves, as when the turn ends with no answer to put them ahead of.
+    pub(super) fn post_unseen(&mut self) {
+        if !self.saved.unseen.is_empty() {
+            let text = self.after_unseen("");
+            self.post_answer(&text, None);
+        }
+    }
+
+    /// The run's end, with the kept passages as the start of its answer. They are the answer if it has no other.
+    pub(super) fn with_unseen(&mut self, end: RunEnd) -> RunEnd {
+        match end {
+            RunEnd::Answered(text) => RunEnd::Answered(self.after_unseen(&text)),
+            RunEnd::Silent if !self.saved.unseen.is_empty() => RunEnd::Answered(self.after_unseen("")),
+            end => end,
+        }
+    }
+
+    /// Takes the kept passages and puts `last` after them. A passage that the agent went on to repeat is left out.
+    pub(super) fn after_unseen(&mut self, last: &str) -> String {
+        let mut text = last.to_owned();
+        for passage in std::mem::take(&mut self.saved.unseen).iter().rev() {
+            if text.is_empty() {
+                text = passage.clone();
+            } else if !text.contains(passage.trim()) {
+                text = format!("{}\n\n{text}", passage.trim_end());
+            }
+        }
+        text
+    }
+}

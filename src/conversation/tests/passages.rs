@@ -1,0 +1,97 @@
+use super::*;
+
+const FINDINGS: &str = "## Findings\n\n- The retry loop never backs off.\n- The cache is never emptied.";
+
+fn passage(text: &str) -> Event {
+    Event::Passage(Passage { text: text.into(), finished: false })
+}
+
+#[test]
+fn findings_before_a_tool_call_go_ahead_of_the_answer() {
+    let (mut thread, _) = Thread::working();
+    thread.agent(passage(FINDINGS));
+    assert_eq!(thread.answers(), [""; 0]);
+    thread.answer("See the findings above.");
+    assert_eq!(thread.answers(), [format!("{FINDINGS}\n\nSee the findings above.")]);
+}
+
+#[test]
+fn findings_are_the_answer_of_a_run_that_ends_with_no_message() {
+    let (mut thread, first) = Thread::working();
+    thread.agent(passage(FINDINGS));
+    thread.end_run(RunEnd::Silent);
+    assert_eq!((thread.answers(), thread.states[&first]), (vec![FINDINGS], MessageState::Answered));
+    assert_eq!(thread.posts.len(), 1);
+}
+
+#[test]
+fn narration_shows_in_the_placeholder_only() {
+    let (mut thread, _) = Thread::working();
+    thread.agent(passage("Let me check the tests.\n"));
+    thread.wait(3);
+    assert_eq!(thread.progress().unwrap().doing, Doing::Working(Some("Let me check the tests.".into())));
+    thread.end_run(RunEnd::Silent);
+    assert_eq!(thread.shown(), [&failure(Failure::Empty)]);
+}
+
+#[test]
+fn a_short_passage_is_kept_if_it_was_finished_or_hands_over_a_file() {
+    let (mut thread, _) = Thread::working();
+    thread.agent(Event::Passage(Passage { text: "It is 42.".into(), finished: true }));
+    thread.agent(passage("[[file: sum.txt]]"));
+    thread.answer("The hook is content.");
+    assert_eq!(thread.answers(), ["It is 42.\n\n📎 `sum.txt`\n\nThe hook is content."]);
+}
+
+#[test]
+fn a_passage_that_the_answer_repeats_is_shown_once() {
+    let (mut thread, _) = Thread::working();
+    thread.agent(passage(FINDINGS));
+    thread.answer(&format!("Done.\n\n{FINDINGS}"));
+    assert_eq!(thread.answers(), [format!("Done.\n\n{FINDINGS}")]);
+}
+
+#[test]
+fn the_reply_to_a_steered_message_is_posted_at_once_and_later_narration_is_not() {
+    let (mut thread, _) = Thread::working();
+    thread.say("how far are you?");
+    let steered = thread.prompt();
+    thread.agent(passage("Reading the code."));
+    thread.agent(Event::Received(steered.id));
+    thread.agent(passage("About half way."));
+    thread.agent(passage("Now the tests."));
+    assert_eq!(thread.answers(), ["About half way."]);
+    thread.answer("Done.");
+    assert_eq!(thread.answers(), ["About half way.", "Done."]);
+}
+
+#[test]
+fn findings_outlast_a_failure_a_stop_and_a_crash() {
+    let endings: [fn(&mut Thread); 3] = [
+        |thread| thread.end_run(RunEnd::Failed("overloaded".into())),
+        |thread| {
+            thread.press_stop(thread.turn());
+            thread.confirm_stop();
+        },
+        |thread| {
+            thread.crash();
+            thread.ready();
+        },
+    ];
+    for end in endings {
+        let (mut thread, _) = Thread::working();
+        thread.agent(passage(FINDINGS));
+        end(&mut thread);
+        assert_eq!((thread.answers(), thread.posts.len()), (vec![FINDINGS], 2));
+    }
+}
+
+#[test]
+fn a_great_deal_of_text_is_not_held_back() {
+    let (mut thread, first) = Thread::working();
+    let long = "word ".repeat(10_000);
+    thread.agent(passage(&long));
+    assert_eq!(thread.answers(), [&long]);
+    thread.end_run(RunEnd::Silent);
+    assert_eq!((thread.posts.len(), thread.states[&first]), (1, MessageState::Answered));
+}
