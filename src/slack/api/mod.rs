@@ -4,6 +4,7 @@ mod chat;
 mod directory;
 mod failure;
 mod files;
+pub(super) mod http;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, RETRY_AFTER};
-use reqwest::{Certificate, Client, NoProxy, Proxy, RequestBuilder, Response};
+use reqwest::{Client, RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use url::Url;
@@ -20,12 +21,11 @@ pub use self::chat::{Content, SessionStatus};
 pub use self::directory::{Identity, Page, User, Window};
 pub use self::failure::{Failure, TokenRefused};
 pub use self::files::{Download, DownloadError};
+pub use self::http::SetupError;
 use super::json::Fields;
 pub use crate::config::TokenKind as Token;
 use crate::config::{Environment, Tokens, is_secure};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// A full page of the longest messages fits.
 const REPLY_BYTES: u64 = 16 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
@@ -41,46 +41,12 @@ struct Shared {
     tokens: Tokens,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum SetupError {
-    #[error("slack.api_url must start with https://, or with http:// for this machine only")]
-    InsecureUrl,
-    #[error("{0} is not the URL of a proxy, such as http://proxy.example:3128")]
-    Proxy(&'static str),
-    #[error("could not set up HTTPS: {0}. Install the system's CA certificates, or set SSL_CERT_FILE")]
-    Tls(String),
-}
-
 type Form<'a> = Vec<(&'a str, String)>;
 
 impl Api {
     /// `environment` gives `HTTPS_PROXY`, `NO_PROXY` and `SSL_CERT_FILE`.
     pub fn new(api_url: &Url, tokens: &Tokens, environment: &Environment) -> Result<Self, SetupError> {
-        if !is_secure(api_url) {
-            return Err(SetupError::InsecureUrl);
-        }
-        install_crypto();
-        let mut http = Client::builder()
-            .user_agent(concat!("turnwatch/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(CALL_TIMEOUT)
-            .pool_idle_timeout(Duration::from_secs(50))
-            .pool_max_idle_per_host(16)
-            .tcp_nodelay(true)
-            .no_proxy();
-        if let Some(proxy) = proxy(environment)? {
-            http = http.proxy(proxy);
-        }
-        if api_url.scheme() == "http" {
-            // Reading the system's certificates takes longer than all the rest of a start.
-            http = http.tls_certs_only([]);
-        } else if let Some(path) = environment.0.get("SSL_CERT_FILE").filter(|path| !path.is_empty()) {
-            // The TLS library sees this variable in the process's environment, but not in a `.env` file.
-            http = http.tls_certs_merge(certificates(path)?);
-        }
-        let http = http.build().map_err(|error| SetupError::Tls(failure::root_cause(&error)))?;
+        let http = http::client(api_url, environment)?;
         Ok(Self(Arc::new(Shared { http, url: api_url.clone(), tokens: tokens.clone() })))
     }
 
@@ -146,28 +112,6 @@ impl Api {
         }
         Err(Failure::Other(format!("refused an unencrypted connection to {}", url.host_str().unwrap_or("nowhere"))))
     }
-}
-
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and builds anywhere")]
-pub(super) fn install_crypto() {
-    // This fails only if a provider is there already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
-fn certificates(path: &str) -> Result<Vec<Certificate>, SetupError> {
-    let unreadable = |cause| SetupError::Tls(format!("SSL_CERT_FILE is {path}: {cause}"));
-    let bundle = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
-    Certificate::from_pem_bundle(&bundle).map_err(|error| unreadable(failure::root_cause(&error)))
-}
-
-/// The proxy for HTTPS. Plain HTTP stays on this machine, and so never takes one.
-fn proxy(environment: &Environment) -> Result<Option<Proxy>, SetupError> {
-    let first = |names: &[&'static str]| {
-        names.iter().find_map(|&name| Some((name, environment.0.get(name)?.trim())).filter(|(_, v)| !v.is_empty()))
-    };
-    let Some((name, url)) = first(&["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"]) else { return Ok(None) };
-    let exceptions = first(&["NO_PROXY", "no_proxy"]).and_then(|(_, hosts)| NoProxy::from_string(hosts));
-    Ok(Some(Proxy::https(url).map_err(|_| SetupError::Proxy(name))?.no_proxy(exceptions)))
 }
 
 async fn send(request: RequestBuilder) -> Result<Response, Failure> {
