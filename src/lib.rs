@@ -4,6 +4,7 @@
 //! reachable only for the project's own tests and benchmarks. `docs/architecture.md` says how they all fit together.
 
 pub mod cli;
+mod clock;
 #[doc(hidden)]
 pub mod config;
 #[doc(hidden)]

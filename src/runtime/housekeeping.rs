@@ -9,7 +9,7 @@ use tracing::{debug, warn};
 
 use super::bot::Bot;
 use super::threads::Mail;
-use crate::slack::rates::now;
+use crate::clock::now;
 use crate::store::{self, Change, Mark};
 
 const PRUNE_EVERY: Duration = Duration::from_hours(1);

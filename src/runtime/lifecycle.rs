@@ -18,13 +18,13 @@ use super::router::Router;
 use super::signals::{Signals, Wish};
 use super::threads::Mail;
 use super::{health, housekeeping, sites};
+use crate::clock::{now, until};
 use crate::config::{Config, Source, Tokens};
 use crate::conversation::{Input, ThreadId, Time};
 use crate::process;
 use crate::redact::Redactor;
 use crate::slack::Slack;
 use crate::slack::api::Api;
-use crate::slack::rates::{now, until};
 use crate::slack::socket::{Event, Socket};
 use crate::store::{Change, Mark, Store};
 

@@ -10,6 +10,7 @@ use super::bot::Bot;
 use super::ledger::Act;
 use super::slash;
 use super::threads::Reception;
+use crate::clock::now;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
     self, Aim, Audience, ChannelId, Choice, Input, Serial, Stop, ThreadId, Ts, Typed, UserId, Way,
@@ -18,7 +19,7 @@ use crate::process::Turnstiles;
 use crate::slack::api::{Failure, Window};
 use crate::slack::button::{Action, Button};
 use crate::slack::inbound::{Click, Edit, Inbound, Message, Reaction};
-use crate::slack::rates::{Method, Priority, now};
+use crate::slack::rates::{Method, Priority};
 use crate::slack::socket::Ack;
 use crate::slack::{Private, Role, post_of};
 use crate::store;

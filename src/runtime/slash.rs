@@ -7,10 +7,10 @@ use futures_util::future::join_all;
 use super::bot::Bot;
 use super::router::{NOT_ALLOWED, Obstacle, Verdict, verdict};
 use super::threads::Reception;
+use crate::clock::now;
 use crate::conversation::notice::Hint;
 use crate::conversation::{Aim, ChannelId, Input, Scope, Stop, ThreadId, Ts, UserId, Way, choose_targets};
 use crate::slack::inbound::{Command, parse_permalink};
-use crate::slack::rates::now;
 use crate::slack::{Private, Role};
 use crate::store::Change;
 

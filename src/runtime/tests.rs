@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use super::bot::{Bot, Settings};
 use super::catch_up::Gap;
 use super::router::Router;
+use crate::clock::now;
 use crate::config::{Config, Environment, Tokens};
 use crate::conversation::agent::{Abilities, Event, Exit, Instruction, RunEnd};
 use crate::conversation::{RunId, ThreadId};
@@ -18,7 +19,6 @@ use crate::process::Site;
 use crate::redact::Redactor;
 use crate::slack::Slack;
 use crate::slack::api::Api;
-use crate::slack::rates::now;
 use crate::slack::socket::{self, Socket};
 use crate::store::Store;
 

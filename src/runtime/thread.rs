@@ -15,9 +15,9 @@ use super::catch_up::Reader;
 use super::ledger::{Ledger, Tentative, news};
 use super::threads::{Mail, Mailbox, Reception};
 use super::{compose, sites};
+use crate::clock::{now, until};
 use crate::conversation::pool::Demand;
 use crate::conversation::{Command, Gate, Input, Outage, Record, Report, Saved, ThreadId, Time, Ts};
-use crate::slack::rates::{now, until};
 use crate::store::{Change, StoredThread};
 
 /// How soon a commit that failed is tried again.

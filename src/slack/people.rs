@@ -12,7 +12,8 @@ use tracing::warn;
 
 use super::Slack;
 use super::api::{Failure, User};
-use super::rates::{Method, Priority, now};
+use super::rates::{Method, Priority};
+use crate::clock::now;
 use crate::config::Config;
 use crate::conversation::{ChannelId, Time, UserId};
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::api::Failure;
+use crate::clock::now;
 use crate::conversation::{ChannelId, Time};
 
 /// Calls reach Slack a little unevenly, so each window is counted as this much longer.
@@ -104,18 +105,6 @@ impl Rates {
 /// How long to wait after that many failures in a row.
 pub fn backoff(failures: u32) -> Duration {
     (Duration::from_millis(250) * 2u32.pow(failures.min(8))).min(Duration::from_secs(30))
-}
-
-pub fn now() -> Time {
-    Time(chrono::Utc::now().timestamp_millis())
-}
-
-/// Waits for that moment, or for ever.
-pub async fn until(at: Option<Time>) {
-    match at {
-        Some(at) => tokio::time::sleep(at.since(now())).await,
-        None => std::future::pending().await,
-    }
 }
 
 /// The limits as everyone in the bot shares them.

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-const FOR_ANYONE: [&str; 2] = ["config", "redact"];
-const LAYERS: [(&str, &[&str]); 11] = [
+const FOR_ANYONE: [&str; 3] = ["clock", "config", "redact"];
+const LAYERS: [(&str, &[&str]); 12] = [
+    ("clock", &["conversation"]),
     ("config", &[]),
     ("redact", &[]),
     ("conversation", &[]),
@@ -21,7 +22,7 @@ const LAYERS: [(&str, &[&str]); 11] = [
     ("cli", &["conversation", "store", "slack", "harness", "process", "workspace", "runtime", "demo"]),
 ];
 /// I/O, clocks, JSON and Slack.
-const IMPURE: &str = r"\b(tokio|rusqlite|reqwest|serde_json|slack_morphism|chrono|fastrand|tracing|Instant|SystemTime|std::(fs|io|net|env|process|thread))\b";
+const IMPURE: &str = r"\b(crate::clock|tokio|rusqlite|reqwest|serde_json|slack_morphism|chrono|fastrand|tracing|Instant|SystemTime|std::(fs|io|net|env|process|thread))\b";
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -75,6 +76,15 @@ fn the_core_is_pure() {
             "in {}",
             path.display()
         );
+    }
+}
+
+#[test]
+fn only_the_clock_reads_the_wall_clock() {
+    let wall_clock = Regex::new(r"\b(Utc|Local|SystemTime)::now\b").unwrap();
+    let may = |path: &Path| ["clock", "demo"].iter().any(|module| path.starts_with(source().join(module)));
+    for path in files(&source()).iter().filter(|path| !may(path)) {
+        assert!(!wall_clock.is_match(&without_comments(path)), "in {}", path.display());
     }
 }
 

@@ -13,10 +13,10 @@ pub use self::search::{read_recent_threads, search_channels};
 use super::bot::Bot;
 use super::router::Obstacle;
 use super::threads::Reception;
+use crate::clock::now;
 use crate::conversation::{Stop, Time, Ts, Typed};
 use crate::slack::api::{Failure, Page, Window};
 use crate::slack::inbound::Message;
-use crate::slack::rates::now;
 use crate::store;
 
 /// How far back anything is read. Retention never prunes within it.

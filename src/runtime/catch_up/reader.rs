@@ -9,9 +9,10 @@ use tracing::Instrument;
 
 use super::MARGIN;
 use super::replay::Read;
+use crate::clock::now;
 use crate::conversation::{self, Audience, Saved, ThreadId, Time, Ts};
 use crate::runtime::bot::Bot;
-use crate::slack::rates::{Priority, now};
+use crate::slack::rates::Priority;
 
 /// A thread's first message that comes this late may have been overtaken by replies, which the bot then ignored.
 const LATE: Duration = Duration::from_secs(2);

@@ -7,13 +7,14 @@ use tokio::sync::oneshot;
 use tracing::{info, warn};
 
 use super::{Gap, MARGIN, Pages, WINDOW, saved, top_level_stop};
+use crate::clock::now;
 use crate::conversation::{Audience, ChannelId, Input, Stop, ThreadId, Time};
 use crate::runtime::bot::Bot;
 use crate::runtime::router::{Obstacle, is_allowed};
 use crate::runtime::slash;
 use crate::runtime::threads::Mail;
 use crate::slack::api::{Failure, Window};
-use crate::slack::rates::{Method, Priority, backoff, now};
+use crate::slack::rates::{Method, Priority, backoff};
 use crate::store;
 
 /// How far before a gap a channel is searched for threads that got replies in it.

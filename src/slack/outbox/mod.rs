@@ -17,7 +17,7 @@ use self::courier::Courier;
 use self::plan::{Call, News, Plan};
 use super::Slack;
 use super::api::{Token, TokenRefused};
-use super::rates::{now, until};
+use crate::clock::{now, until};
 use crate::conversation::ThreadId;
 use crate::store::{self, Outgoing, Store};
 

@@ -125,7 +125,7 @@ pub async fn probe(api: &Api) -> Result<usize, Failure> {
 
 impl Shared {
     fn hear(&self) {
-        self.last_heard.store(chrono::Utc::now().timestamp_millis(), Ordering::Relaxed);
+        self.last_heard.store(crate::clock::now().0, Ordering::Relaxed);
     }
 
     fn last_heard(&self) -> Option<Time> {

@@ -1,0 +1,74 @@
+//! The bot's clock, which never steps.
+//!
+//! It reads the wall clock once, and from then on adds the time that has passed on tokio's monotonic clock. Setting the
+//! machine's time therefore disturbs no wait, and a test that pauses tokio's clock pauses this one too. No other code
+//! of the running bot reads the wall clock.
+
+use std::cell::Cell;
+
+use tokio::time::Instant;
+
+use crate::conversation::Time;
+
+/// One moment, as the wall clock and the monotonic clock each gave it.
+#[derive(Clone, Copy)]
+struct Origin {
+    wall: Time,
+    instant: Instant,
+}
+
+thread_local! {
+    /// A bot runs on one OS thread, so each simulated bot in a process can have a clock of its own.
+    static ORIGIN: Cell<Option<Origin>> = const { Cell::new(None) };
+}
+
+/// Starts this OS thread's clock afresh, as if the wall clock showed `wall`. Call it inside the runtime that will use it.
+#[cfg(test)]
+pub fn start_at(wall: Time) {
+    ORIGIN.set(Some(Origin { wall, instant: Instant::now() }));
+}
+
+fn origin() -> Origin {
+    let origin = ORIGIN
+        .get()
+        .unwrap_or_else(|| Origin { wall: Time(chrono::Utc::now().timestamp_millis()), instant: Instant::now() });
+    ORIGIN.set(Some(origin));
+    origin
+}
+
+/// The present moment.
+pub fn now() -> Time {
+    let origin = origin();
+    origin.wall + origin.instant.elapsed()
+}
+
+/// Waits for that moment, or for ever.
+pub async fn until(at: Option<Time>) {
+    match at {
+        Some(at) => tokio::time::sleep(at.since(now())).await,
+        None => std::future::pending().await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_clock_follows_virtual_time() {
+        start_at(Time(5000));
+        tokio::time::sleep(Duration::from_hours(1)).await;
+        assert_eq!(now(), Time(3_605_000));
+        until(Some(Time(4_000_000))).await;
+        assert_eq!(now(), Time(4_000_000));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_os_thread_has_its_own_clock() {
+        start_at(Time(5000));
+        std::thread::spawn(|| start_at(Time(9000))).join().unwrap();
+        assert_eq!(now(), Time(5000));
+    }
+}
