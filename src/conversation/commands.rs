@@ -1,16 +1,11 @@
-//! The `!` commands, and the files that people or the agent ask for.
-
-use std::path::Path;
+//! The `!` commands.
 
 use super::agent::Instruction;
 use super::notice::{Feature, Hint, Notice, Setting, Status};
 use super::queue::{Entry, Request, Source};
 use super::session::Session;
 use super::step::Step;
-use super::{Body, Command, Found, Gate, Message, MessageState, Serial, UserId, Wanted, Write};
-
-/// How many files can be on their way from the working folder at once.
-const MAX_ERRANDS: usize = 20;
+use super::{Body, Gate, Message, MessageState, UserId, Wanted};
 
 impl Step<'_> {
     pub(super) fn command(&mut self, name: &str, rest: String, user: UserId, message: Message) -> MessageState {
@@ -110,35 +105,6 @@ impl Step<'_> {
             self.live.model_declined &= self.model() == Some(&name);
             self.saved.model = (name != "default").then_some(name);
             self.post(Notice::Setting(Setting::Model(self.model().map(str::to_owned))));
-        }
-    }
-
-    /// A picture will do as the answer of a run that says nothing else.
-    pub(super) fn picture_produced(&mut self, path: &Path) {
-        if let Some(turn) = &mut self.saved.turn {
-            turn.has_responded = true;
-        }
-        self.fetch(Wanted::Picture(path.to_owned()));
-    }
-
-    pub(super) fn fetch(&mut self, wanted: Wanted) {
-        if self.saved.errands.len() >= MAX_ERRANDS {
-            self.post(Notice::QueueFull(MAX_ERRANDS));
-            return;
-        }
-        let id = self.serial();
-        self.saved.errands.push((id, wanted.clone()));
-        self.out.commands.push(Command::Fetch(id, wanted));
-    }
-
-    pub(super) fn fetched(&mut self, id: Serial, result: Result<Found, String>) {
-        if self.saved.errands.extract_if(.., |(errand, _)| *errand == id).count() == 0 {
-            return;
-        }
-        match result {
-            Ok(Found::Diff(diff)) => self.show(id, Notice::Diff(diff)),
-            Ok(Found::File(file)) => self.out.writes.push(Write::Upload(id, file)),
-            Err(cause) => self.show(id, Notice::NotFetched(cause)),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Goal, PauseOutcome, Question, Remains, Reply, Subject, Sweep, Task, Usage};
-use super::{Serial, Ts, UserId};
+use super::{Serial, Ts, UserId, Wanted};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Notice {
@@ -21,7 +21,21 @@ pub enum Notice {
     Stopped(Receipt),
     /// A message from before this person's Stop came after it.
     Overtaken(Ts, Option<UserId>),
+    /// Only format 1 has it: `MessagesNotTaken` and `FilesNotTaken` have taken its place.
     QueueFull(usize),
+    /// `count` messages, from `first` to `last`, found the queue full.
+    MessagesNotTaken {
+        limit: usize,
+        count: usize,
+        first: Ts,
+        last: Ts,
+    },
+    /// These files, and `more` others, were asked for while `limit` were on their way.
+    FilesNotTaken {
+        limit: usize,
+        named: Vec<Wanted>,
+        more: usize,
+    },
     Card(Card, Option<Closing>),
     Tasks(Vec<Row>),
     Goal(Option<Goal>),

@@ -141,7 +141,7 @@ impl Step<'_> {
             return MessageState::Withdrawn;
         }
         if self.saved.queue.len() >= MAX_QUEUE {
-            self.post(Notice::QueueFull(MAX_QUEUE));
+            self.refuse_message(entry.ts, MAX_QUEUE);
             return MessageState::Refused;
         }
         // Editing a message does not make it new: it may have run once, longer ago than is remembered.

@@ -9,6 +9,7 @@ use super::cards::OpenCard;
 use super::goal::Digest;
 use super::grant::Grant;
 use super::offers::Offer;
+use super::overflow::Overflow;
 use super::placeholder::Shown;
 use super::prompt::Remark;
 use super::queue::{Entry, Request, Source};
@@ -47,6 +48,8 @@ pub struct Saved {
     pub(super) allowed: Vec<Grant>,
     pub(super) board: Option<Board>,
     pub(super) errands: Vec<(Serial, Wanted)>,
+    /// Why some of them failed, until the others are done too.
+    pub(super) fetch_failures: Vec<String>,
     /// Context for the next prompt.
     pub(super) asides: Vec<Remark>,
     pub(super) offers: Vec<Offer>,
@@ -120,6 +123,7 @@ pub(super) struct Live {
     /// The running agent does not use the model that it was asked to.
     pub model_declined: bool,
     pub shown: Option<Shown>,
+    pub overflow: Overflow,
     pub tasks: Vec<Tracked>,
     /// Of the latest run, to which new tasks belong.
     pub origin: Option<Origin>,

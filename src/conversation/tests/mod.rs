@@ -1,6 +1,7 @@
 //! Conversations with the core, on virtual time. Each test is named after the behaviour or the race that it pins.
 
 mod cards;
+mod files;
 mod follow_ups;
 mod goals;
 mod intake;

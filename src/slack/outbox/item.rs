@@ -248,6 +248,7 @@ fn can_replace(write: &Write) -> bool {
             _,
             Notice::Placeholder(_) | Notice::Stopping | Notice::Stopped(_) | Notice::Card(..) | Notice::Tasks(_),
         ) => true,
+        Write::Show(_, Notice::MessagesNotTaken { .. } | Notice::FilesNotTaken { .. }) => true,
         write => matches!(write, Write::Remove(_)),
     }
 }

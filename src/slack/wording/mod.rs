@@ -1,5 +1,7 @@
 //! Every word that the bot says in Slack.
 
+mod files;
+mod overflow;
 mod private;
 #[cfg(test)]
 mod tests;
@@ -10,6 +12,7 @@ use std::time::Duration;
 use slack_morphism::blocks::SlackBlockButtonStyle;
 use url::Url;
 
+pub use self::files::WHOLE_ANSWER;
 pub use self::private::Private;
 pub use self::thread::person_in;
 use super::button::{Action, Button};
@@ -19,9 +22,6 @@ use crate::redact::Redactor;
 
 /// The most of a name, a title or a reason that stands inside a sentence, in bytes.
 const INLINE_BYTES: usize = 400;
-
-/// Comes with the file of an answer that is too long for messages.
-pub const WHOLE_ANSWER: &str = "That was only the beginning. The whole answer is in this file.";
 
 pub struct Words {
     pub redactor: Redactor,

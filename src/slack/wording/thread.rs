@@ -1,10 +1,10 @@
 //! What everyone in a thread reads.
 
+use super::files::visible;
 use super::{Words, button, count, span, thousands};
 use crate::conversation::agent::{Goal, GoalStatus, PauseOutcome, Question, Remains, Reply, Subject, Task, TaskKind};
 use crate::conversation::notice::{
-    Card, Closing, Diff, Doing, Failure, Footer, Notice, Occasion, Progress, Receipt, Remedy, Row, Setting, Status,
-    Taken,
+    Card, Closing, Doing, Failure, Footer, Notice, Occasion, Progress, Receipt, Remedy, Row, Setting, Status, Taken,
 };
 use crate::conversation::watch::GRACE;
 use crate::conversation::{Choice, Serial, ThreadId, UserId};
@@ -58,16 +58,7 @@ impl Words {
             Notice::Screen(screen) => {
                 return self.code_or_file(line("The screen now:"), "screen.txt", screen, Vec::new());
             }
-            Notice::Diff(Diff::Changed { summary, patch: Some(patch) }) => {
-                return self.code_or_file(line(&self.inline(summary)), "changes.diff", patch, Vec::new());
-            }
-            Notice::Diff(Diff::Changed { summary, patch: None }) => {
-                line(&format!("{}. The diff is over the size limit for files.", self.inline(summary)))
-            }
-            Notice::Diff(Diff::Unchanged) => line("No changes so far."),
-            Notice::Diff(Diff::NoRepository) => {
-                line("The working folder is not a git repository, so there is no diff.")
-            }
+            Notice::Diff(diff) => return self.diff(diff),
             Notice::Placeholder(progress) => post.placeholder(progress),
             Notice::Finished => line("Finished."),
             Notice::Offer(occasion, taken) => post.offer(occasion, taken.as_ref()),
@@ -80,6 +71,10 @@ impl Words {
             Notice::QueueFull(limit) => {
                 line(&format!("{limit} requests are waiting already, so this one was not taken."))
             }
+            Notice::MessagesNotTaken { limit, count, first, last } => {
+                line(&self.messages_not_taken(thread, *limit, *count, *first, *last))
+            }
+            Notice::FilesNotTaken { limit, named, more } => self.files_not_taken(*limit, named, *more),
             Notice::Tasks(rows) => post.tasks(rows),
             Notice::Goal(None) => line("This thread has no goal."),
             Notice::Goal(Some(goal)) => goal_pieces(goal),
@@ -98,21 +93,6 @@ impl Words {
             Notice::Help => line(&escape(HELP)),
             Notice::Setting(setting) => line(&post.setting(setting)),
         })
-    }
-
-    pub fn file_refused(&self, name: &str, reason: &str) -> Piece {
-        let (name, reason) = (self.code(name), self.inline(reason));
-        Line(format!("⚠️ Slack did not take {name}: {reason}. It is kept, and tried again when the bot restarts."))
-    }
-
-    /// Code is never cut silently: what does not fit is attached whole.
-    fn code_or_file(&self, before: Vec<Piece>, name: &'static str, code: &str, after: Vec<Piece>) -> Speech {
-        let shown = visible(&self.redactor.text(code));
-        if shown.len() <= SHOWN_BYTES {
-            return Speech::Short([before, vec![Code(shown)], after].concat());
-        }
-        let note = Note(format!("This is only the beginning. The whole is attached as {name}."));
-        Speech::WithFile([before, vec![Code(shown), note], after].concat(), name, code.to_owned())
     }
 }
 
@@ -434,14 +414,4 @@ fn footer(Footer { took, usage }: &Footer) -> String {
     let took = took.map_or_else(|| "finished while the bot was down".to_owned(), span);
     let parts = [Some(took), usage.model.clone(), usage.tokens.map(|tokens| count(tokens, "token")), cost];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
-}
-
-/// Spells out the characters that could make code look like other code.
-fn visible(code: &str) -> String {
-    let hides = |c: char| {
-        (c.is_control() && !matches!(c, '\n' | '\t'))
-            || matches!(c, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    let shown = |c: char| if hides(c) { c.escape_default().to_string() } else { c.to_string() };
-    code.chars().take(SHOWN_BYTES + 1).map(shown).collect()
 }
