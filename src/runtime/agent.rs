@@ -11,12 +11,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{Instrument, debug};
 
 use super::bot::Bot;
-use super::sites::{self, Place};
-use crate::config::Folder;
+use super::place::Place;
+use super::sites;
 use crate::conversation::agent::{Event, Exit, Instruction};
 use crate::conversation::{Input, Report, Serial, Start, ThreadId};
-use crate::harness::{Launch, Link};
-use crate::workspace::Workspace;
+use crate::harness::Link;
 
 /// How many events an agent can be ahead of its thread.
 const BACKLOG: usize = 16;
@@ -26,7 +25,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
 /// Dropping it ends the process.
 pub struct AgentProcess {
     pub generation: Serial,
-    pub workspace: Option<Workspace>,
+    pub place: Option<Arc<dyn Place>>,
     instructions: mpsc::UnboundedSender<Instruction>,
     events: mpsc::Receiver<Event>,
     task: JoinHandle<Report>,
@@ -37,23 +36,23 @@ impl AgentProcess {
     pub fn start(bot: &Arc<Bot>, thread: &ThreadId, start: Start) -> Self {
         let ((instructions, orders), (reports, events)) = (mpsc::unbounded_channel(), mpsc::channel(BACKLOG));
         let (generation, ending) = (start.generation, CancellationToken::new());
-        let place = sites::place(bot, thread, &start.agent);
-        let workspace = place.as_ref().ok().map(|place| place.workspace.clone());
+        let found = sites::place(bot, thread, &start.agent);
+        let place = found.clone().ok();
         let (bot, thread, ended) = (bot.clone(), thread.clone(), ending.clone());
         let life = async move {
-            let place = match place {
+            let place = match found {
                 Ok(place) => place,
                 Err(cause) => return Report::Gone(Exit::Failed(cause), Ok(())),
             };
             let link = Link { instructions: orders, events: reports };
-            let exit = ended.run_until_cancelled(run(&bot, &thread, &place, start, link)).await;
-            let closed = timeout(CLOSE_TIMEOUT, Box::pin(place.site.close())).await;
+            let exit = ended.run_until_cancelled(run(&bot, &thread, &*place, start, link)).await;
+            let closed = timeout(CLOSE_TIMEOUT, place.close()).await;
             let cleared =
                 closed.map_or(Err("its processes did not end in time".into()), |it| it.map_err(|e| e.to_string()));
             Report::Gone(exit.unwrap_or(Exit::Ended), cleared)
         };
         let task = tokio::spawn(life.in_current_span());
-        Self { generation, workspace, instructions, events, task, ending: ending.drop_guard() }
+        Self { generation, place, instructions, events, task, ending: ending.drop_guard() }
     }
 
     pub fn instruct(&self, instruction: Instruction) {
@@ -80,12 +79,12 @@ impl AgentProcess {
     }
 }
 
-async fn run(bot: &Bot, thread: &ThreadId, place: &Place, start: Start, link: Link) -> Exit {
-    let Start { generation, model, session, inquire, .. } = start;
+async fn run(bot: &Bot, thread: &ThreadId, place: &dyn Place, start: Start, link: Link) -> Exit {
+    let generation = start.generation;
     let report = |report| bot.threads.notify(thread, Input::Agent(generation, report));
     let limit = bot.settings().config.limits.setup;
-    let preparing = Box::pin(place.workspace.prepare(|step| report(Report::Preparing(step.to_owned()))));
-    match timeout(limit, preparing).await {
+    let progress = |step: &str| report(Report::Preparing(step.to_owned()));
+    match timeout(limit, place.prepare(&progress)).await {
         Ok(Ok(())) => report(Report::Launched),
         Ok(Err(error)) => return Exit::Failed(format!("Couldn't prepare the working folder: {error}")),
         Err(_) => {
@@ -93,6 +92,5 @@ async fn run(bot: &Bot, thread: &ThreadId, place: &Place, start: Start, link: Li
             return Exit::Failed(format!("Preparing the working folder took longer than `limits.setup` ({limit})."));
         }
     }
-    let own_clone = matches!(place.folder, Folder::Clone(_));
-    place.harness.run(Launch { site: place.site.clone(), session, inquire, model, own_clone }, link).await
+    place.run(start, link).await
 }

@@ -7,22 +7,22 @@ use tokio::sync::watch;
 
 use super::catch_up::Gap;
 use super::health::Metrics;
+use super::place::Places;
 use super::threads::Threads;
 use crate::config::Config;
 use crate::conversation::agent::Abilities;
 use crate::conversation::{ChannelId, Gate, Policy, Saved, ThreadId};
-use crate::harness::{self, Harness};
+use crate::harness::Harness;
 use crate::slack::Slack;
 use crate::slack::outbox::{Dispatcher, Outbox, OutboxError};
 use crate::store::{self, Store};
-use crate::workspace::Mirrors;
 
 pub struct Bot {
     pub slack: Slack,
     pub store: Store,
     pub outbox: Outbox,
     pub threads: Threads,
-    pub mirrors: Mirrors,
+    pub places: Arc<dyn Places>,
     pub metrics: Arc<Metrics>,
     pub settings: watch::Sender<Arc<Settings>>,
     pub mode: watch::Sender<Mode>,
@@ -41,14 +41,20 @@ pub enum Mode {
 
 impl Bot {
     /// The dispatcher is still to be run.
-    pub fn new(slack: Slack, store: Store, settings: Settings) -> Result<(Arc<Self>, Dispatcher), OutboxError> {
+    pub fn new(
+        slack: Slack,
+        store: Store,
+        places: Arc<dyn Places>,
+        config: Config,
+    ) -> Result<(Arc<Self>, Dispatcher), OutboxError> {
         let (outbox, dispatcher) = Outbox::open(slack.clone(), store.clone())?;
+        let settings = Settings::new(config, &*places);
         let bot = Self {
             slack,
             store,
             outbox,
             threads: Threads::default(),
-            mirrors: Mirrors::default(),
+            places,
             metrics: Arc::default(),
             settings: watch::Sender::new(Arc::new(settings)),
             mode: watch::Sender::new(Mode::Running),
@@ -79,9 +85,9 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(config: Config) -> Self {
+    pub fn new(config: Config, places: &dyn Places) -> Self {
         let harnesses: BTreeMap<_, _> =
-            config.agents.iter().map(|(name, agent)| (name.clone(), harness::for_agent(agent))).collect();
+            config.agents.iter().map(|(name, agent)| (name.clone(), places.harness(agent))).collect();
         let abilities = harnesses.iter().map(|(name, harness)| (name.clone(), harness.abilities())).collect();
         Self { config, harnesses, abilities }
     }

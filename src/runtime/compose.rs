@@ -7,12 +7,12 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::bot::Bot;
+use super::place::Place;
 use crate::conversation::agent::{Image, Prompt};
 use crate::conversation::prompt::{Draft, Remark};
 use crate::conversation::{Attachment, Audience, Input, ThreadId, Ts};
 use crate::slack::api::{Failure, Window};
 use crate::slack::rates::{Method, Priority};
-use crate::workspace::Workspace;
 
 /// How many pages of a thread are read for what came before the bot was called in.
 const BACKSTORY_PAGES: usize = 10;
@@ -22,7 +22,7 @@ const MAX_NAMES: usize = 30;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const IMAGE_BYTES: usize = 20 << 20;
 
-pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, workspace: Option<Workspace>, mut draft: Draft) -> Input {
+pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, place: Option<Arc<dyn Place>>, mut draft: Draft) -> Input {
     let (mut warnings, mut paths, mut images) = (Vec::new(), Vec::new(), Vec::new());
     if let Some(before) = draft.backstory.filter(|_| draft.prose) {
         match Box::pin(backstory(&bot, &thread, before)).await {
@@ -33,7 +33,7 @@ pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, workspace: Option<Workspace
         }
     }
     for file in &draft.body.files {
-        match Box::pin(attach(&bot, workspace.as_ref(), file, draft.prose)).await {
+        match Box::pin(attach(&bot, place.as_deref(), file, draft.prose)).await {
             Ok((path, media_type)) => {
                 images.extend(
                     media_type.filter(|_| draft.images).map(|media_type| Image { path: path.clone(), media_type }),
@@ -57,15 +57,15 @@ pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, workspace: Option<Workspace
 /// Where the file was put, and its type if it is an image.
 async fn attach(
     bot: &Bot,
-    workspace: Option<&Workspace>,
+    place: Option<&dyn Place>,
     file: &Attachment,
     prose: bool,
 ) -> Result<(PathBuf, Option<String>), String> {
-    let workspace = workspace.filter(|_| prose).ok_or("this agent takes no files")?;
+    let place = place.filter(|_| prose).ok_or("this agent takes no files")?;
     let limit = bot.settings().config.limits.file_bytes;
     let download = bot.slack.download(file, limit).await.map_err(|error| error.to_string())?;
     let is_image = IMAGE_TYPES.contains(&download.mimetype.as_str()) && download.bytes.len() <= IMAGE_BYTES;
-    let path = workspace.attach(&file.id, &download.name, download.bytes).await.map_err(|error| error.to_string())?;
+    let path = place.attach(&file.id, &download.name, download.bytes).await.map_err(|error| error.to_string())?;
     Ok((path, is_image.then_some(download.mimetype)))
 }
 

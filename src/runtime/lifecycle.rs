@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::future::BoxFuture;
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -14,13 +15,16 @@ use tracing::{error, info, warn};
 
 use super::bot::{Bot, Mode, Settings};
 use super::catch_up::{self, Gap};
+use super::place::Places;
+use super::real_places::{self, RealPlaces};
 use super::router::Router;
-use super::signals::{Signals, Wish};
+use super::signals::{Signals, Wish, Wishes};
 use super::threads::Mail;
-use super::{health, housekeeping, sites};
+use super::{health, housekeeping};
 use crate::clock::{now, until};
 use crate::config::{Config, Source, Tokens};
 use crate::conversation::{Input, ThreadId, Time};
+use crate::harness;
 use crate::process;
 use crate::redact::Redactor;
 use crate::slack::Slack;
@@ -37,9 +41,24 @@ const LAST_RITES: Duration = Duration::from_millis(1800);
 /// How many of the listed users are looked up before anyone writes.
 const NAMES_AHEAD: usize = 10;
 
+/// Reads the config afresh.
+type Reload = Box<dyn Fn() -> anyhow::Result<Config> + Send + Sync>;
+
+/// Everything outside the bot that it does I/O through. `run` fills these with the real things, and the simulation
+/// with its own.
+pub struct Edges {
+    pub api: Api,
+    pub store: Store,
+    pub places: Arc<dyn Places>,
+    pub wishes: Box<dyn Wishes>,
+    pub reload: Option<Reload>,
+    /// Ends what an earlier run left. No thread starts before it has finished.
+    pub sweep: BoxFuture<'static, ()>,
+}
+
 /// Runs the bot until SIGTERM or SIGINT. With `reload`, SIGHUP reads the config from there again.
 pub async fn run(config: Config, tokens: Tokens, reload: Option<Source>) -> anyhow::Result<()> {
-    let mut signals = Signals::new().context("can't listen for signals")?;
+    let signals = Signals::new().context("can't listen for signals")?;
     process::protect_self().context("can't hide the bot's memory from its agents")?;
     if let Err(error) = process::raise_file_limit() {
         warn!("the limit on open files stays as it is: {error}");
@@ -53,12 +72,32 @@ pub async fn run(config: Config, tokens: Tokens, reload: Option<Source>) -> anyh
         services.spawn(async { health::serve(listener, started).await.context("the health server failed") });
     }
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment)?;
+    let swept_config = config.clone();
+    let edges = Edges {
+        api,
+        store,
+        places: Arc::new(RealPlaces::new(harness::for_agent)),
+        wishes: Box::new(signals),
+        reload: reload.map(|source| -> Reload { Box::new(move || Ok(source.load()?)) }),
+        sweep: Box::pin(async move { real_places::sweep(&swept_config).await }),
+    };
+    run_on(edges, config, started, services).await
+}
+
+/// The bot's whole life, with no I/O but through `edges`. It ends early if one of the `services` ends.
+pub async fn run_on(
+    edges: Edges,
+    config: Config,
+    started: health::Started,
+    mut services: JoinSet<anyhow::Result<()>>,
+) -> anyhow::Result<()> {
+    let Edges { api, store, places, wishes: mut signals, reload, sweep } = edges;
     let signing_in = Slack::sign_in(api.clone(), Redactor::new(&config.secrets));
     let slack = tokio::select! {
-        (slack, ()) = async { tokio::join!(signing_in, sites::sweep(&config)) } => slack?,
+        (slack, ()) = async { tokio::join!(signing_in, sweep) } => slack?,
         () = signals.ending() => return Ok(()),
     };
-    let (bot, dispatcher) = Bot::new(slack, store, Settings::new(config))?;
+    let (bot, dispatcher) = Bot::new(slack, store, places, config)?;
     started.get_or_init(|| bot.clone());
     let orphaned = bot.clone();
     let root_gone = move |thread: ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root, None)));
@@ -74,8 +113,8 @@ pub async fn run(config: Config, tokens: Tokens, reload: Option<Source>) -> anyh
     }
     let mut running = Running::new(bot, Socket::open(api), reload);
     running.mark(Mark::Draining, None).await;
-    let outcome = running.serve(&mut signals, &mut services).await;
-    running.close(&mut signals).await;
+    let outcome = running.serve(&mut *signals, &mut services).await;
+    running.close(&mut *signals).await;
     outcome
 }
 
@@ -91,7 +130,7 @@ struct Running {
     socket: Socket,
     router: Arc<Router>,
     envelopes: JoinSet<()>,
-    reload: Option<Source>,
+    reload: Option<Reload>,
     catching_up: Option<AbortOnDropHandle<()>>,
     /// Whether the channels have been searched since the last gap.
     searched: Arc<AtomicBool>,
@@ -100,13 +139,17 @@ struct Running {
 }
 
 impl Running {
-    fn new(bot: Arc<Bot>, socket: Socket, reload: Option<Source>) -> Self {
+    fn new(bot: Arc<Bot>, socket: Socket, reload: Option<Reload>) -> Self {
         let (router, envelopes) = (Arc::new(Router::new(bot.clone())), JoinSet::new());
         Self { bot, socket, router, envelopes, reload, catching_up: None, searched: Arc::default(), deadline: None }
     }
 
     /// Returns when the running turns have finished after a signal, or their time is up.
-    async fn serve(&mut self, signals: &mut Signals, services: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<()> {
+    async fn serve(
+        &mut self,
+        signals: &mut dyn Wishes,
+        services: &mut JoinSet<anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
         let (mut heard, mut census) =
             (interval_at(Instant::now() + HEARD_EVERY, HEARD_EVERY), self.bot.threads.census.subscribe());
         let (mut writable, mut failing_since) = (self.bot.store.writable(), None);
@@ -224,7 +267,7 @@ impl Running {
     }
 
     fn reload(&self) {
-        let config = match self.reload.as_ref().map(Source::load) {
+        let config = match self.reload.as_ref().map(|load| load()) {
             Some(Ok(config)) => config,
             Some(Err(error)) => return error!("keeping the old config, since the new one is bad: {error}"),
             None => return,
@@ -246,13 +289,13 @@ impl Running {
         let config = Config { slack, storage, listen, log, secrets, ..config };
         self.bot.slack.set_redactor(Redactor::new(&config.secrets));
         self.bot.threads.rebalance(&config.limits);
-        self.bot.settings.send_replace(Arc::new(Settings::new(config)));
+        self.bot.settings.send_replace(Arc::new(Settings::new(config, &*self.bot.places)));
         self.bot.threads.notify_all(&Input::Tick);
         info!("reloaded the config");
     }
 
     /// What the turns have left of their time goes to the outbox.
-    async fn close(mut self, signals: &mut Signals) {
+    async fn close(mut self, signals: &mut dyn Wishes) {
         self.catching_up = None;
         self.mark_heard().await;
         let Self { bot, socket, mut envelopes, deadline, .. } = self;

@@ -8,6 +8,8 @@ mod health;
 mod housekeeping;
 mod ledger;
 mod lifecycle;
+mod place;
+mod real_places;
 mod router;
 mod signals;
 #[cfg(test)]
@@ -20,5 +22,5 @@ mod thread;
 mod threads;
 
 pub use lifecycle::run;
+pub use real_places::site_for;
 pub use signals::{DRAIN_SIGNAL, RESUME_SIGNAL};
-pub use sites::site_for;

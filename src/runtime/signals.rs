@@ -1,5 +1,6 @@
 //! What an operator can ask of the running bot.
 
+use futures_util::future::BoxFuture;
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
@@ -13,6 +14,15 @@ pub enum Wish {
     Resume,
 }
 
+/// Where an operator's wishes come from. Both methods are cancel safe.
+pub trait Wishes: Send {
+    fn next(&mut self) -> BoxFuture<'_, Wish>;
+
+    /// Waits for [`Wish::End`]. Other wishes are left to be heard later.
+    fn ending(&mut self) -> BoxFuture<'_, ()>;
+}
+
+/// The wishes that reach this process as signals.
 pub struct Signals([unix::Signal; 5]);
 
 impl Signals {
@@ -28,24 +38,29 @@ impl Signals {
             listen(RESUME_SIGNAL)?,
         ]))
     }
+}
 
-    pub async fn next(&mut self) -> Wish {
+impl Wishes for Signals {
+    fn next(&mut self) -> BoxFuture<'_, Wish> {
         let [terminate, interrupt, hang_up, drain, resume] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => Wish::End,
-            _ = interrupt.recv() => Wish::End,
-            _ = hang_up.recv() => Wish::Reload,
-            _ = drain.recv() => Wish::Drain,
-            _ = resume.recv() => Wish::Resume,
-        }
+        Box::pin(async {
+            tokio::select! {
+                _ = terminate.recv() => Wish::End,
+                _ = interrupt.recv() => Wish::End,
+                _ = hang_up.recv() => Wish::Reload,
+                _ = drain.recv() => Wish::Drain,
+                _ = resume.recv() => Wish::Resume,
+            }
+        })
     }
 
-    /// Other signals are left to be heard later.
-    pub async fn ending(&mut self) {
+    fn ending(&mut self) -> BoxFuture<'_, ()> {
         let [terminate, interrupt, ..] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        Box::pin(async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        })
     }
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tempfile::TempDir;
 
-use super::bot::{Bot, Settings};
+use super::bot::Bot;
 use super::catch_up::Gap;
+use super::real_places::RealPlaces;
 use super::router::Router;
 use crate::clock::now;
 use crate::config::{Config, Environment, Tokens};
@@ -77,11 +78,9 @@ async fn start(stand_in: &StandIn, folder: &TempDir) -> Person {
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
     let slack = Slack::sign_in(api.clone(), Redactor::new(&[])).await.unwrap();
     let store = Store::open(&config.storage.dir).unwrap();
-    let mut settings = Settings::new(config);
-    settings.harnesses.insert("main".into(), Arc::new(Buggy));
-    settings.abilities.insert("main".into(), Buggy.abilities());
+    let places = Arc::new(RealPlaces::new(|_| Arc::new(Buggy)));
 
-    let (bot, dispatcher) = Bot::new(slack, store, settings).unwrap();
+    let (bot, dispatcher) = Bot::new(slack, store, places, config).unwrap();
     let began = now();
     bot.gap.send_replace(Some(Gap { since: began, until: began, first_start: began }));
     tokio::spawn(dispatcher.run(drop));

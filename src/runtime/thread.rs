@@ -251,9 +251,8 @@ impl Thread {
     /// A prompt that needs nothing fetched is ready at once, and shares the commit of its message.
     fn compose(&mut self) {
         while let Some(draft) = self.ledger.take_draft() {
-            let workspace = self.agent.as_ref().and_then(|agent| agent.workspace.clone());
-            let mut composing =
-                Box::pin(compose::prompt(self.bot.clone(), self.ledger.thread.clone(), workspace, draft));
+            let place = self.agent.as_ref().and_then(|agent| agent.place.clone());
+            let mut composing = Box::pin(compose::prompt(self.bot.clone(), self.ledger.thread.clone(), place, draft));
             match (&mut composing).now_or_never() {
                 Some(composed) => self.apply(composed),
                 None => _ = self.chores.spawn(composing.in_current_span()),

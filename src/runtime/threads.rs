@@ -1,6 +1,6 @@
 //! The threads that are in memory, and the way to reach any thread.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{mpsc, oneshot, watch};
@@ -42,7 +42,7 @@ pub type Mailbox = mpsc::UnboundedReceiver<Box<Mail>>;
 
 #[derive(Default)]
 pub struct Threads {
-    live: Mutex<HashMap<ThreadId, mpsc::UnboundedSender<Box<Mail>>>>,
+    live: Mutex<BTreeMap<ThreadId, mpsc::UnboundedSender<Box<Mail>>>>,
     pool: Mutex<Pool>,
     pub census: watch::Sender<Census>,
 }

@@ -1,9 +1,9 @@
 //! The database as the running bot uses it: one thread that writes, so that commits which wait together share a sync.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{error, info};
 
 use super::{Applied, Change, Database, Error, Lock, Result};
@@ -19,20 +19,32 @@ pub struct Store(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    requests: mpsc::Sender<Request>,
-    reader: Mutex<Database>,
+    requests: mpsc::UnboundedSender<Request>,
+    reader: Arc<Mutex<Database>>,
     writable: watch::Receiver<bool>,
 }
 
 impl Store {
     pub fn open(dir: &Path) -> Result<Self> {
         let lock = Lock::take(dir)?;
-        let database = Database::open(dir)?;
-        let reader = Mutex::new(Database::read_only(dir)?);
-        let ((requests, queue), (health, writable)) = (mpsc::channel(), watch::channel(true));
-        let writer = Writer { database, health, _lock: lock };
-        std::thread::Builder::new().name("store".into()).spawn(move || writer.run(&queue)).map_err(Error::file(dir))?;
-        Ok(Self(Arc::new(Shared { requests, reader, writable })))
+        let mut database = Database::open(dir)?;
+        let (store, mut writer) = Self::with_writer(Arc::new(Mutex::new(Database::read_only(dir)?)));
+        let write = move || {
+            while let Some(first) = writer.requests.blocking_recv() {
+                writer.commit_waiting(first, &mut |changes| database.commit(changes.iter().copied()));
+            }
+            drop(database);
+            drop(lock);
+        };
+        std::thread::Builder::new().name("store".into()).spawn(write).map_err(Error::file(dir))?;
+        Ok(store)
+    }
+
+    /// A store that reads from `reader`, and the writer that has to be driven for its commits to return.
+    pub fn with_writer(reader: Arc<Mutex<Database>>) -> (Self, Writer) {
+        let (sender, requests) = mpsc::unbounded_channel();
+        let (health, writable) = watch::channel(true);
+        (Self(Arc::new(Shared { requests: sender, reader, writable })), Writer { requests, health })
     }
 
     /// An error means that nothing of the change was made.
@@ -54,25 +66,29 @@ impl Store {
     }
 }
 
-struct Writer {
-    database: Database,
+/// Makes all of these changes in the database, or none.
+type Save<'a> = dyn FnMut(&[&Change]) -> Result<Vec<Applied>> + 'a;
+
+/// The receiving end of a store's commits. It groups them and answers them, and leaves the writing to its caller.
+pub struct Writer {
+    pub requests: mpsc::UnboundedReceiver<Request>,
     health: watch::Sender<bool>,
-    _lock: Lock,
 }
 
 impl Writer {
-    fn run(mut self, queue: &mpsc::Receiver<Request>) {
-        while let Ok(first) = queue.recv() {
-            self.commit(std::iter::once(first).chain(queue.try_iter().take(MAX_GROUP - 1)).collect());
-        }
+    /// Commits `first` together with the requests that wait behind it.
+    pub fn commit_waiting(&mut self, first: Request, save: &mut Save) {
+        let waiting = std::iter::from_fn(|| self.requests.try_recv().ok());
+        let group = std::iter::once(first).chain(waiting.take(MAX_GROUP - 1)).collect();
+        self.commit(group, save);
     }
 
-    fn commit(&mut self, group: Vec<Request>) {
-        let outcome = self.database.commit(group.iter().map(|(change, _)| change));
+    fn commit(&self, group: Vec<Request>, save: &mut Save) {
+        let outcome = save(&Vec::from_iter(group.iter().map(|(change, _)| change)));
         let busy = matches!(&outcome, Err(Error::Sqlite(e)) if e.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy));
         if outcome.is_err() && group.len() > 1 && !busy {
             // One change that is too big for the disk must not take a Stop down with it.
-            return group.into_iter().for_each(|request| self.commit(vec![request]));
+            return group.into_iter().for_each(|request| self.commit(vec![request], save));
         }
         self.report(outcome.as_ref().err());
         let mut outcome = outcome.map(Vec::into_iter).map_err(|error| error.to_string());

@@ -5,7 +5,7 @@ use serde_json::json;
 use slack_morphism::blocks::SlackBlock;
 use url::Url;
 
-use super::{Api, Failure, Form, lacks, send};
+use super::{Api, Failure, Form, lacks};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 use crate::slack::inbound::{POST_EVENT_TYPE, POST_ID_KEY};
 use crate::slack::json::Fields;
@@ -104,7 +104,7 @@ impl Api {
         if let Some(root) = root {
             body["thread_ts"] = root.to_string().into();
         }
-        send(self.http().post(url.clone()).json(&body)).await.map(drop)
+        self.send(self.request(reqwest::Method::POST, url.clone()).json(&body)).await.map(drop)
     }
 
     /// `reactions.add`. A reaction that is there already is a success.

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::Response;
 use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, LOCATION};
+use reqwest::{Method, Response};
 use serde_json::json;
 use url::Url;
 
 use super::chat::in_thread;
-use super::{Api, Failure, Token, lacks, read, send, successful};
+use super::{Api, Failure, Token, lacks, read, successful};
 use crate::config::Size;
 use crate::conversation::ThreadId;
 use crate::slack::inbound::File;
@@ -79,8 +79,8 @@ impl Api {
         let slot = self.call("files.getUploadURLExternal", form).await?;
         let url: Url = slot.parsed("upload_url").ok_or_else(|| lacks("upload_url"))?;
         self.reachable(&url)?;
-        let request = self.http().post(url).header(CONTENT_TYPE, "application/octet-stream");
-        send(request.timeout(TRANSFER_TIMEOUT).body(bytes)).await?;
+        let request = self.request(Method::POST, url).header(CONTENT_TYPE, "application/octet-stream");
+        self.send(request.timeout(TRANSFER_TIMEOUT).body(bytes)).await?;
         slot.id("file_id").ok_or_else(|| lacks("file_id"))
     }
 
@@ -118,11 +118,11 @@ impl Api {
     async fn follow(&self, mut url: Url) -> Result<Response, Failure> {
         for _ in 0..=MOST_REDIRECTS {
             self.reachable(&url)?;
-            let mut request = self.http().get(url.clone()).timeout(TRANSFER_TIMEOUT);
+            let mut request = self.request(Method::GET, url.clone()).timeout(TRANSFER_TIMEOUT);
             if self.is_slack(&url) {
                 request = self.authorized(Token::Bot, request);
             }
-            let response = request.send().await?;
+            let response = self.attempt(request).await?;
             let location = response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
             match location {
                 Some(next) if response.status().is_redirection() => url = next,

@@ -7,12 +7,13 @@ mod files;
 pub(super) mod http;
 #[cfg(test)]
 mod tests;
+mod transport;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, RETRY_AFTER};
-use reqwest::{Client, RequestBuilder, Response};
+use reqwest::{Client, IntoUrl, Method, RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use url::Url;
@@ -22,6 +23,7 @@ pub use self::directory::{Identity, Page, User, Window};
 pub use self::failure::{Failure, TokenRefused};
 pub use self::files::{Download, DownloadError};
 pub use self::http::SetupError;
+pub use self::transport::{Connection, Transport};
 use super::json::Fields;
 pub use crate::config::TokenKind as Token;
 use crate::config::{Environment, Tokens, is_secure};
@@ -36,7 +38,9 @@ pub struct Api(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
+    /// Builds requests, which `transport` sends.
     http: Client,
+    transport: Arc<dyn Transport>,
     url: Url,
     tokens: Tokens,
 }
@@ -47,7 +51,8 @@ impl Api {
     /// `environment` gives `HTTPS_PROXY`, `NO_PROXY` and `SSL_CERT_FILE`.
     pub fn new(api_url: &Url, tokens: &Tokens, environment: &Environment) -> Result<Self, SetupError> {
         let http = http::client(api_url, environment)?;
-        Ok(Self(Arc::new(Shared { http, url: api_url.clone(), tokens: tokens.clone() })))
+        let transport = Arc::new(http.clone());
+        Ok(Self(Arc::new(Shared { http, transport, url: api_url.clone(), tokens: tokens.clone() })))
     }
 
     /// `apps.connections.open`: where to open one socket. The URL holds a ticket, so keep it out of logs.
@@ -56,9 +61,23 @@ impl Api {
         reply.parsed("url").ok_or_else(|| lacks("url"))
     }
 
-    /// For the socket, which shares the proxy and the certificates.
-    pub(super) fn http(&self) -> &Client {
-        &self.0.http
+    pub(super) fn transport(&self) -> &dyn Transport {
+        &*self.0.transport
+    }
+
+    /// Starts a request, which [`Self::send`] or [`Self::attempt`] then sends.
+    fn request(&self, method: Method, url: impl IntoUrl) -> RequestBuilder {
+        self.0.http.request(method, url)
+    }
+
+    /// Sends a request, and takes any status but a success for a failure.
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        successful(self.attempt(request).await?)
+    }
+
+    /// Sends a request, and gives its reply whatever the status.
+    async fn attempt(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        self.transport().send(request.build()?).await
     }
 
     async fn call(&self, method: &str, form: Form<'_>) -> Result<Value, Failure> {
@@ -76,7 +95,7 @@ impl Api {
     async fn call_as(&self, token: Token, method: &str, form: Form<'_>) -> Result<(HeaderMap, Value), Failure> {
         let url = format!("{}/{method}", self.0.url.as_str().trim_end_matches('/'));
         // Always a form: some methods misread a JSON body.
-        let mut response = send(self.authorized(token, self.0.http.post(url)).form(&form)).await?;
+        let mut response = self.send(self.authorized(token, self.request(Method::POST, url)).form(&form)).await?;
         let headers = std::mem::take(response.headers_mut());
         let body = read(response, REPLY_BYTES).await?;
         let body = body.ok_or_else(|| Failure::Uncertain(format!("the reply is over {REPLY_BYTES} bytes")))?;
@@ -112,10 +131,6 @@ impl Api {
         }
         Err(Failure::Other(format!("refused an unencrypted connection to {}", url.host_str().unwrap_or("nowhere"))))
     }
-}
-
-async fn send(request: RequestBuilder) -> Result<Response, Failure> {
-    successful(request.send().await?)
 }
 
 fn successful(response: Response) -> Result<Response, Failure> {

@@ -3,24 +3,21 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use reqwest::header::{CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
-use reqwest::{StatusCode, Upgraded};
 use serde_json::Value;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
-use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::Url;
 
-use crate::slack::api::{Api, Failure};
+use crate::slack::api::{Api, Connection, Failure};
 use crate::slack::json::Fields;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// An edit of the longest message, which carries it four times over, is about 1 MiB.
 const FRAME_BYTES: usize = 16 << 20;
 
-pub type Stream = WebSocketStream<Upgraded>;
+pub type Stream = WebSocketStream<Box<dyn Connection>>;
 
 pub struct Opened {
     pub stream: Stream,
@@ -36,7 +33,6 @@ pub async fn open(api: &Api) -> Result<Opened, Failure> {
         .map_err(|_| Failure::Other("the socket said no hello in time".into()))?
 }
 
-/// Upgrades through the Web API's client, so that both use the same proxy and certificates.
 async fn upgrade(api: &Api, mut url: Url) -> Result<Stream, Failure> {
     let scheme = match url.scheme() {
         "wss" => Some("https"),
@@ -46,21 +42,13 @@ async fn upgrade(api: &Api, mut url: Url) -> Result<Stream, Failure> {
     scheme.and_then(|scheme| url.set_scheme(scheme).ok()).ok_or(Failure::Other("not a WebSocket URL".into()))?;
     api.reachable(&url)?;
 
-    let key = generate_key();
-    let request = api.http().get(url).header(CONNECTION, "Upgrade").header(UPGRADE, "websocket");
-    let response = request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, &key).send().await?;
-    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-        return Err(Failure::from_status(response.status(), None));
-    }
-    if response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != derive_accept_key(key.as_bytes())) {
-        return Err(Failure::Other("the WebSocket handshake was answered wrongly".into()));
-    }
+    let connection = api.transport().open_socket(url).await?;
     let config = WebSocketConfig::default()
         .read_buffer_size(4096)
         .write_buffer_size(0)
         .max_frame_size(Some(FRAME_BYTES))
         .max_message_size(Some(FRAME_BYTES));
-    Ok(WebSocketStream::from_raw_socket(response.upgrade().await?, Role::Client, Some(config)).await)
+    Ok(WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await)
 }
 
 async fn hello(mut stream: Stream) -> Result<Opened, Failure> {

@@ -89,6 +89,7 @@ impl Pump {
             sleep(LINGER).await;
         };
         tokio::select! {
+            biased;
             Err(end) = self.serve() => {
                 self.acks.close();
                 while let Ok(ack) = self.acks.try_recv() {

@@ -234,6 +234,7 @@ impl Keeper {
         let mut opening = std::pin::pin!(self.open(failures));
         if let Some(link) = outgoing {
             tokio::select! {
+                biased;
                 opened = &mut opening => return opened,
                 end = link.ended() => self.disconnected(&end).await,
             }

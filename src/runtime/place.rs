@@ -1,0 +1,57 @@
+//! The edge between the bot and the places where agents run and their folders are.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use crate::config::{Agent, Config, Folder};
+use crate::conversation::agent::Exit;
+use crate::conversation::{Start, ThreadId};
+use crate::harness::{Harness, Link};
+use crate::workspace::{self, CleanUp, Diff};
+
+/// Gives each thread its place.
+pub trait Places: Send + Sync {
+    /// The harness that drives an agent of the config.
+    fn harness(&self, agent: &Agent) -> Arc<dyn Harness>;
+
+    /// Describes a thread's place, without touching it. The error is a sentence for the thread.
+    fn place(
+        &self,
+        config: &Config,
+        agent: &Agent,
+        folder: &Folder,
+        thread: &ThreadId,
+    ) -> Result<Arc<dyn Place>, String>;
+}
+
+/// The work of a [`Place`]. Dropping it ends that work.
+pub type Work<'a, T> = BoxFuture<'a, Result<T, workspace::Error>>;
+
+/// Where one thread's agent runs and its folder is. Each method opens the place if need be.
+pub trait Place: Send + Sync {
+    /// Makes the folder ready for an agent, naming each slow step to `progress`.
+    fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> Work<'a, ()>;
+
+    /// Runs one agent process until it exits or the instructions end. Dropping the future ends the process.
+    fn run(&self, start: Start, link: Link) -> BoxFuture<'static, Exit>;
+
+    /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
+    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, bytes: Vec<u8>) -> Work<'a, PathBuf>;
+
+    /// The name and content of a file inside the working folder.
+    fn fetch<'a>(&'a self, path: &'a str, limit: u64) -> Work<'a, (String, Vec<u8>)>;
+
+    /// The name and content of an image that the agent produced.
+    fn fetch_picture<'a>(&'a self, path: &'a Path, limit: u64) -> Work<'a, (String, Vec<u8>)>;
+
+    /// The changes in the working folder.
+    fn diff(&self, limit: u64) -> Work<'_, Diff>;
+
+    /// Ends every process in the place, and confirms that they have ended.
+    fn close(&self) -> Work<'_, ()>;
+
+    /// Removes the folder, unless it holds unsaved work.
+    fn clean_up(&self) -> Work<'_, CleanUp>;
+}

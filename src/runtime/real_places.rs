@@ -1,0 +1,126 @@
+//! The places that `turnwatch run` uses: real processes and folders, on this machine or wherever `runs_in` says.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use tracing::warn;
+
+use super::place::{Place, Places, Work};
+use crate::config::{Agent, Config, Folder};
+use crate::conversation::agent::Exit;
+use crate::conversation::{Start, ThreadId};
+use crate::harness::{self, Harness, Launch, Link};
+use crate::process::{self, Plan, Site};
+use crate::workspace::{self, CleanUp, Diff, Mirrors, Workspace};
+
+pub struct RealPlaces {
+    harness_for: fn(&Agent) -> Arc<dyn Harness>,
+    mirrors: Mirrors,
+}
+
+impl RealPlaces {
+    pub fn new(harness_for: fn(&Agent) -> Arc<dyn Harness>) -> Self {
+        Self { harness_for, mirrors: Mirrors::default() }
+    }
+}
+
+impl Places for RealPlaces {
+    fn harness(&self, agent: &Agent) -> Arc<dyn Harness> {
+        (self.harness_for)(agent)
+    }
+
+    fn place(
+        &self,
+        config: &Config,
+        agent: &Agent,
+        folder: &Folder,
+        thread: &ThreadId,
+    ) -> Result<Arc<dyn Place>, String> {
+        let name = thread.to_string();
+        let site = site_for(config, agent, folder, &name)
+            .map_err(|error| format!("Can't find turnwatch's own binary: {error}"))?;
+        let workspace = Workspace::new(site.clone(), folder, &config.git, &name, &self.mirrors);
+        let own_clone = matches!(folder, Folder::Clone(_));
+        Ok(Arc::new(RealPlace { harness: self.harness(agent), site, workspace, own_clone }))
+    }
+}
+
+struct RealPlace {
+    harness: Arc<dyn Harness>,
+    site: Site,
+    workspace: Workspace,
+    /// The folder is this thread's own clone.
+    own_clone: bool,
+}
+
+impl Place for RealPlace {
+    fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> Work<'a, ()> {
+        Box::pin(self.workspace.prepare(progress))
+    }
+
+    fn run(&self, start: Start, link: Link) -> BoxFuture<'static, Exit> {
+        let Start { model, session, inquire, .. } = start;
+        self.harness.run(Launch { site: self.site.clone(), session, inquire, model, own_clone: self.own_clone }, link)
+    }
+
+    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, bytes: Vec<u8>) -> Work<'a, PathBuf> {
+        Box::pin(self.workspace.attach(unique, name, bytes))
+    }
+
+    fn fetch<'a>(&'a self, path: &'a str, limit: u64) -> Work<'a, (String, Vec<u8>)> {
+        Box::pin(self.workspace.fetch(path, limit))
+    }
+
+    fn fetch_picture<'a>(&'a self, path: &'a Path, limit: u64) -> Work<'a, (String, Vec<u8>)> {
+        Box::pin(self.workspace.fetch_picture(path, limit))
+    }
+
+    fn diff(&self, limit: u64) -> Work<'_, Diff> {
+        Box::pin(self.workspace.diff(limit))
+    }
+
+    fn close(&self) -> Work<'_, ()> {
+        Box::pin(async { Ok(self.site.close().await?) })
+    }
+
+    fn clean_up(&self) -> Work<'_, CleanUp> {
+        Box::pin(self.workspace.clean_up())
+    }
+}
+
+/// `name` is the thread's, and safe as a file name.
+pub fn site_for(config: &Config, agent: &Agent, folder: &Folder, name: &str) -> io::Result<Site> {
+    let passed = harness::for_agent(agent).variables().iter().copied().chain(agent.pass_env.iter().map(String::as_str));
+    let mut environment = process::base_environment(&config.environment, passed);
+    environment.extend(workspace::git_environment(&config.git, &config.environment));
+    environment.extend(agent.env.clone());
+    Ok(Site::new(Plan {
+        bot: bot_name(config),
+        name: name.to_owned(),
+        binary: process::own_binary()?,
+        runs_in: agent.runs_in.clone(),
+        workspaces: config.storage.workspaces.clone(),
+        shared_folder: if let Folder::Shared(path) = folder { Some(path.clone()) } else { None },
+        environment,
+    }))
+}
+
+/// Tells this bot's processes and containers from another's. Only one bot at a time has the folder.
+fn bot_name(config: &Config) -> String {
+    let id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, config.storage.dir.as_os_str().as_encoded_bytes());
+    id.simple().to_string()[..12].to_owned()
+}
+
+/// Ends what an earlier run left, before anything new starts.
+pub async fn sweep(config: &Config) {
+    let places = config.agents.values().map(|agent| &agent.runs_in);
+    let swept = match process::own_binary() {
+        Ok(binary) => process::sweep(&bot_name(config), &binary, places).await.map_err(|error| error.to_string()),
+        Err(error) => Err(error.to_string()),
+    };
+    if let Err(cause) = swept {
+        warn!("processes of an earlier run may be left: {cause}");
+    }
+}
