@@ -89,7 +89,7 @@ pub fn file(name: &str, bytes: &[u8], redactor: &Redactor) -> Part {
 }
 
 fn markdown_parts(text: &str, footer: Option<String>, redactor: &Redactor, form: Form) -> Vec<Part> {
-    let mut texts = markdown::parts(text);
+    let mut texts: Vec<_> = markdown::parts(text).take(MAX_MESSAGES + 1).collect();
     let whole = (texts.len() > MAX_MESSAGES).then(|| Part::File {
         name: "answer.md".into(),
         comment: WHOLE_ANSWER.into(),

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use self::split::Limits;
+pub use self::split::{Limits, split};
 
 /// Slack takes 12,000 characters of Markdown and about 13,000 in all, which leaves a footer over 1,000.
 pub const PART_BYTES: usize = 11_900;
@@ -18,21 +18,24 @@ pub const PART_BLOCKS: usize = 46;
 /// Fits a message's `text`, an update's, and a section block.
 pub const PLAIN_BYTES: usize = 3000;
 const NOTIFICATION_BYTES: usize = 300;
+/// The parser fills a table's short rows with empty cells, and 3 KB of text can ask for 260,000 of them.
+const MOST_MISSING_CELLS: usize = 10_000;
 
 /// Invisible, and enough to keep Slack from seeing a mention.
 const BREAK: char = '\u{200b}';
 const EVERYONE: [&str; 3] = ["here", "channel", "everyone"];
 
 /// Makes Markdown [`safe`] and splits it into the texts of `markdown` blocks, one for each message. None is blank.
-pub fn parts(markdown: &str) -> Vec<String> {
-    split::split(&safe(markdown), Limits { bytes: PART_BYTES, blocks: Some(PART_BLOCKS), size: char::len_utf8 })
+///
+/// The text is read only as far as parts are taken.
+pub fn parts(markdown: &str) -> impl Iterator<Item = String> {
+    split(markdown, Limits { bytes: PART_BYTES, blocks: Some(PART_BLOCKS), size: char::len_utf8 })
 }
 
 /// A part as the `text` of one or more messages without blocks, for when Slack refuses it. Already escaped.
 pub fn plain(part: &str) -> Vec<String> {
     let size = |c: char| entity(c).map_or(c.len_utf8(), str::len);
-    let pieces = split::split(&safe(part), Limits { bytes: PLAIN_BYTES, blocks: None, size });
-    pieces.iter().map(|piece| escape(piece)).collect()
+    split(part, Limits { bytes: PLAIN_BYTES, blocks: None, size }).map(|piece| escape(&piece)).collect()
 }
 
 /// The start of a part without its markup, for the `text` beside its block. Already escaped, and never empty.
@@ -91,7 +94,8 @@ fn entity(c: char) -> Option<&'static str> {
 fn defuse(text: &str, in_code: impl Fn(usize) -> bool) -> String {
     let mut defused = String::with_capacity(text.len());
     let mut done = 0;
-    for (at, sign) in text.match_indices(['<', '@']) {
+    for at in memchr::memchr2_iter(b'<', b'@', text.as_bytes()) {
+        let sign = &text[at..=at];
         let (before, after) = (&text[..at], &text[at + 1..]);
         let is_live = if sign == "<" { opens_mention(after) } else { is_bare_mention(before, after) && !in_code(at) };
         if is_live {
@@ -123,5 +127,27 @@ fn strip_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
 }
 
 fn parser(markdown: &str) -> Parser<'_> {
-    Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS)
+    let mut options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    if missing_cells(markdown) <= MOST_MISSING_CELLS {
+        options |= Options::ENABLE_TABLES;
+    }
+    Parser::new_ext(markdown, options)
+}
+
+/// Roughly how many cells the rows of the text's tables leave out.
+fn missing_cells(markdown: &str) -> usize {
+    let mut columns = 0;
+    let mut missing = 0;
+    for line in markdown.lines().flat_map(|line| line.split('\r')) {
+        if line.trim_matches([' ', '\t']).is_empty() {
+            columns = 0;
+        } else if line.bytes().all(|byte| b" \t\x0b\x0c>|:-".contains(&byte)) {
+            // This may be the line below a table's header.
+            columns = columns.max(line.split('|').filter(|cell| cell.contains('-')).count());
+        }
+        if columns > 1 {
+            missing += columns.saturating_sub(line.split('|').count());
+        }
+    }
+    missing
 }

@@ -7,7 +7,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 /// A longer first line of a code block is not repeated.
 const LONGEST_FENCE: usize = 160;
 
-/// Byte offsets into one text. Every list is in order.
+/// Byte offsets into one text, whose lines end with line feeds. Every list is in order.
 #[derive(Default)]
 pub struct Outline {
     /// Where each outermost block starts, unless a heading leads it.
@@ -64,8 +64,19 @@ impl Outline {
 
     /// The frame that a cut at `at` would part.
     pub fn frame_at(&self, at: usize) -> Option<&Frame> {
-        let frame = self.frames.get(self.frames.partition_point(|frame| frame.whole.end <= at))?;
+        let frame = self.frames.get(self.frames_before(at))?;
         (frame.whole.start < at).then_some(frame)
+    }
+
+    /// How many frames have ended by `at`.
+    pub fn frames_before(&self, at: usize) -> usize {
+        self.frames.partition_point(|frame| frame.whole.end <= at)
+    }
+
+    /// The frames that have text between `start` and `end`.
+    pub fn frames_between(&self, start: usize, end: usize) -> &[Frame] {
+        let later = &self.frames[self.frames_before(start)..];
+        &later[..later.partition_point(|frame| frame.whole.start < end)]
     }
 }
 

@@ -11,6 +11,10 @@ static MENTION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"<!(channel|here|everyone|subteam\^)|<@U[0-9]").unwrap());
 static BARE_MENTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(^| )@(here|channel|everyone)( |$)").unwrap());
 
+fn parts(markdown: &str) -> Vec<String> {
+    super::parts(markdown).collect()
+}
+
 fn numbered(count: usize, line: impl Fn(usize) -> String) -> String {
     (0..count).map(line).collect()
 }
@@ -157,6 +161,46 @@ fn a_notification_is_the_first_words_without_markup() {
     assert_eq!(notification(&"é".repeat(999)), "é".repeat(150) + "…");
 }
 
+#[test]
+fn a_lone_carriage_return_ends_a_line() {
+    let table = "a|b\n-|-\n1|2\n\n";
+    let expected = [table.repeat(46).trim_end().to_owned(), table.repeat(4) + "finis"];
+    assert_eq!(parts(&("a|b\r-|-\r1|2\r\r".repeat(50) + "finis")), expected);
+    assert_eq!(parts("a\r\nb\r\rc"), ["a\r\nb\n\nc"]);
+}
+
+#[test]
+fn code_and_tables_keep_their_heads_from_one_window_to_the_next() {
+    let limits = Limits { bytes: 500, blocks: Some(PART_BLOCKS), size: char::len_utf8 };
+    let lines = numbered(2000, |n| format!("| {n} |\r\n"));
+    for (head, foot) in [("```sh\n", "```"), ("| n |\n|---|\n", "")] {
+        let text = format!("{head}{lines}{foot}");
+        let body = |part: String| part.strip_prefix(head).unwrap().strip_suffix(foot).unwrap().trim_end().to_owned();
+        assert_eq!(split(&text, limits).map(body).map(|body| body + "\r\n").collect::<String>(), lines);
+    }
+}
+
+#[test]
+fn the_first_parts_of_a_long_text_do_not_depend_on_its_end() {
+    let start = "word ".repeat(20_000);
+    let first = |text: &str| Vec::from_iter(super::parts(text).take(5));
+    assert_eq!(first(&format!("{start}{}", "a|b\r-|-\r1|2\r\r".repeat(300_000))), first(&start));
+}
+
+#[test]
+fn a_mention_that_a_cut_takes_out_of_its_code_is_defused() {
+    let parts = parts(&format!("`{}`", "@here ".repeat(3000)));
+    assert!(parts.iter().all(|part| part.len() <= PART_BYTES && !part.contains("@here")));
+    assert_eq!(parts.concat().matches("here").count(), 3000);
+}
+
+#[test]
+fn a_wide_table_of_empty_rows_is_not_filled_with_cells() {
+    let table = format!("{}\n{}\n{}", "|a".repeat(500), "|-".repeat(500), "b\n".repeat(500));
+    assert!(parser(&table).count() < table.len());
+    assert_eq!(parts(&table), [table.trim_end()]);
+}
+
 /// Answers of well-formed blocks, some of them far too long for one part.
 fn answer() -> impl Strategy<Value = String> {
     let line = || "([a-zé🦀]{1,9} |<!channel> |<@U123> |@here |a & b ){1,8}";
@@ -200,7 +244,7 @@ proptest! {
 
     #[test]
     fn broken_markup_loses_nothing_either_even_in_the_plain_form(soup in soup()) {
-        let small = split::split(&soup, Limits { bytes: 1000, blocks: Some(4), size: char::len_utf8 });
+        let small = Vec::from_iter(split(&soup, Limits { bytes: 1000, blocks: Some(4), size: char::len_utf8 }));
         prop_assert!(holds_all(&small, &soup) && small.iter().all(|part| part.len() <= 1000));
         let messages = plain(&soup);
         prop_assert!(messages.iter().all(|text| (1..=PLAIN_BYTES).contains(&text.len()) && !text.contains('<')));
