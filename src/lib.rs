@@ -21,3 +21,13 @@ mod slack;
 mod store;
 #[doc(hidden)]
 pub mod workspace;
+
+/// The private parsers that the targets in `fuzz/` drive.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::harness::lines::frames::{Frame, Frames};
+    pub use crate::harness::terminal::screen::Screen;
+    pub use crate::redact::{MARK, Redactor};
+    pub use crate::slack::inbound::{Inbound, decode, parse_permalink};
+    pub use crate::slack::markdown;
+}

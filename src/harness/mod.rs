@@ -3,11 +3,11 @@
 mod acp;
 mod claude;
 mod codex;
-mod lines;
+pub(crate) mod lines;
 mod machine;
 mod probe;
 mod rpc;
-mod terminal;
+pub(crate) mod terminal;
 
 use std::sync::Arc;
 

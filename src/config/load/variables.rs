@@ -18,7 +18,7 @@ pub struct Variables {
 }
 
 impl Variables {
-    pub(crate) fn new(environment: Environment, current_folder: &Path) -> Self {
+    pub fn new(environment: Environment, current_folder: &Path) -> Self {
         Self { environment, file: None, lines: BTreeMap::new(), current_folder: current_folder.to_owned() }
     }
 
@@ -34,7 +34,7 @@ impl Variables {
         Ok(variables)
     }
 
-    pub(super) fn add_file(&mut self, text: &str, path: PathBuf) -> Result<()> {
+    pub fn add_file(&mut self, text: &str, path: PathBuf) -> Result<()> {
         let mut lines = text.lines().zip(1..);
         while let Some((line, number)) = lines.next() {
             let assignment = assignment(line, &mut lines.by_ref().map(|(line, _)| line))

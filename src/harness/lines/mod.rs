@@ -1,6 +1,6 @@
 //! JSON objects, one to a line, to and from an agent's program.
 
-mod frames;
+pub(crate) mod frames;
 
 use std::collections::VecDeque;
 use std::future::poll_fn;

@@ -10,7 +10,7 @@ mod journal;
 mod keyboard;
 mod patterns;
 mod profile;
-mod screen;
+pub(crate) mod screen;
 mod session;
 mod status;
 mod turn;
