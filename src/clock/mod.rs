@@ -1,13 +1,16 @@
-//! The bot's clock, which never steps.
+//! The bot's clock, which never goes back while the bot runs.
 //!
 //! It reads the wall clock once, and from then on adds the time that has passed on tokio's monotonic clock. Setting the
 //! machine's time therefore disturbs no wait, and a test that pauses tokio's clock pauses this one too. No other code
 //! of the running bot reads the wall clock.
 
+mod freezes;
+
 use std::cell::Cell;
 
 use tokio::time::Instant;
 
+pub use self::freezes::{awake_now, awake_timeout, awake_until, thawed, watch_for_freezes};
 use crate::conversation::Time;
 
 /// One moment, as the wall clock and the monotonic clock each gave it.
@@ -26,6 +29,13 @@ thread_local! {
 #[cfg(test)]
 pub fn start_at(wall: Time) {
     ORIGIN.set(Some(Origin { wall, instant: Instant::now() }));
+    freezes::forget();
+}
+
+/// Corrects the clock by Slack's. Once the bot has signed in, that is only ever forward, over time that it slept through.
+pub fn set(wall: Time) {
+    ORIGIN.set(Some(Origin { wall, instant: Instant::now() }));
+    freezes::thaw();
 }
 
 fn origin() -> Origin {

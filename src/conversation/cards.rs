@@ -11,7 +11,7 @@ use super::{AskId, Choice, Click, Message, Record, Serial, Time, UserId, Wake};
 
 /// How many things a thread remembers as allowed. The oldest are asked again.
 const MAX_ALLOWED: usize = 100;
-/// How far Slack's clock may be behind ours.
+/// How far the offset to Slack's clock may be wrong.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +88,7 @@ impl Step<'_> {
 
     /// Says whether the message was the answer to an open question.
     pub(super) fn answer_by_typing(&mut self, user: &UserId, message: &Message) -> bool {
-        let written = Time::from(message.ts) + CLOCK_SKEW;
+        let written = self.policy.clocks.offset.to_ours(message.ts) + CLOCK_SKEW;
         let asked_before = |open: &&OpenCard| open.question().is_some() && open.shown.is_some_and(|at| at <= written);
         let only_words = message.body.files.is_empty() && !message.body.text.trim().is_empty();
         let Some(open) = self.saved.cards.iter().find(asked_before).filter(|_| only_words) else { return false };

@@ -96,6 +96,21 @@ impl fmt::Display for ThreadId {
 #[serde(transparent)]
 pub struct Ts(pub i64);
 
+impl Ts {
+    /// The moment `span` before this one, or the epoch.
+    pub fn before(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(millis(span).saturating_mul(1000)).max(0))
+    }
+}
+
+impl Add<Duration> for Ts {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(millis(span).saturating_mul(1000)))
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a timestamp such as 1797930000.100219")]
 pub struct BadTs(String);
@@ -118,6 +133,8 @@ impl fmt::Display for Ts {
 }
 
 /// A moment on the bot's clock, in milliseconds since the Unix epoch.
+///
+/// It can be compared with a [`Ts`] only through an [`Offset`](super::Offset).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Time(pub i64);
@@ -144,19 +161,6 @@ impl Add<Duration> for Time {
 
 fn millis(span: Duration) -> i64 {
     span.as_millis().try_into().unwrap_or(i64::MAX)
-}
-
-// The two clocks agree to within seconds: enough to tell an age, not to order two events.
-impl From<Ts> for Time {
-    fn from(ts: Ts) -> Self {
-        Self(ts.0 / 1000)
-    }
-}
-
-impl From<Time> for Ts {
-    fn from(time: Time) -> Self {
-        Self(time.0.saturating_mul(1000))
-    }
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::agent::{Abilities, Event, Exit, Prompt};
 use super::notice::Diff;
 use super::pool::Slot;
-use super::{PromptId, ReceiptKey, Serial, Ts, UserId};
+use super::{Clocks, PromptId, ReceiptKey, Serial, Ts, UserId};
 use crate::config::{Channel, Limits};
 
 #[derive(Clone, Debug)]
@@ -210,6 +210,7 @@ pub struct Policy<'a> {
     /// Whether Slack is told when the session is at work.
     pub session_status: bool,
     pub gate: Gate,
+    pub clocks: Clocks,
 }
 
 /// Whether new work may begin.

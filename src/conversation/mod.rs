@@ -5,6 +5,7 @@
 
 pub mod agent;
 mod cards;
+mod clocks;
 mod commands;
 mod effects;
 mod files;
@@ -34,6 +35,7 @@ mod turn;
 mod typed;
 pub(crate) mod watch;
 
+pub(crate) use clocks::{Clocks, Offset};
 pub(crate) use effects::*;
 pub use ids::*;
 pub(crate) use input::*;

@@ -6,7 +6,7 @@ use super::agent::Question;
 use super::notice::{Hint, Notice, Occasion, Taken};
 use super::queue::{Delivery, Entry, Request, Source};
 use super::step::{Step, push_bounded};
-use super::{Body, Choice, Click, Gate, MessageState, Serial, Time, UserId};
+use super::{Body, Choice, Click, Gate, MessageState, Serial, UserId};
 
 /// How many unused buttons a thread remembers. An older one says that it has expired.
 const MAX_OFFERS: usize = 50;
@@ -38,7 +38,7 @@ impl Step<'_> {
             return;
         }
         for entry in self.take_entries(|entry| entry.delivery == Delivery::Late) {
-            self.offer(Occasion::Late(entry.ts, self.now.since(Time::from(entry.ts))), Some(entry.request.clone()));
+            self.offer(Occasion::Late(entry.ts, self.age(entry.ts)), Some(entry.request.clone()));
             self.settle(&[entry], MessageState::Offered);
         }
     }

@@ -8,7 +8,7 @@ use super::prompt::{Draft, Framing};
 use super::step::Step;
 use super::turn::{Ending, Phase};
 use super::watch::Observation;
-use super::{Body, Command, Gate, Mark, MessageState, PromptId, Record, Time, Ts, UserId, Write};
+use super::{Body, Command, Gate, Mark, MessageState, PromptId, Record, Ts, UserId, Write};
 use crate::config::FollowUps;
 
 /// How many requests a thread can hold without an outcome.
@@ -146,7 +146,7 @@ impl Step<'_> {
         }
         // Editing a message does not make it new: it may have run once, longer ago than is remembered.
         if entry.source != Source::Button
-            && self.now.since(Time::from(entry.ts)) > self.policy.limits.stale_message
+            && self.age(entry.ts) > self.policy.limits.stale_message
             && entry.request.starts_work()
         {
             entry.delivery = Delivery::Late;

@@ -9,6 +9,10 @@ use super::{Command, Gate, MessageState, Outage, PromptId, Ts};
 
 impl Step<'_> {
     pub(super) fn revive(&mut self, outage: Outage) {
+        if let Some(turn) = &mut self.saved.turn {
+            // The clock of the earlier run may have been ahead of this one's.
+            turn.began = turn.began.min(self.now);
+        }
         for (id, wanted) in self.saved.errands.clone() {
             self.out.commands.push(Command::Fetch(id, wanted));
         }

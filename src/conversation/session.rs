@@ -128,10 +128,10 @@ impl Step<'_> {
     fn rest(&mut self, since: Time) {
         let limits = self.policy.limits;
         if !self.has_background_work() {
-            if self.due(since + limits.idle, Wake::IdleLimit) {
+            if self.agent_is_overdue(since, limits.idle, Wake::IdleLimit) {
                 self.end_process();
             }
-        } else if self.due(since + limits.background, Wake::BackgroundLimit) {
+        } else if self.agent_is_overdue(since, limits.background, Wake::BackgroundLimit) {
             self.post(Notice::BackgroundExpired(limits.background));
             self.end_process();
         }

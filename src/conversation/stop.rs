@@ -186,7 +186,7 @@ impl Step<'_> {
                 }
                 (Stage::Waiting, _) => None,
                 (Stage::Ordered(at), _) => {
-                    if !self.due(at + PATIENCE, Wake::StopDeadline) {
+                    if !self.agent_is_overdue(at, PATIENCE, Wake::StopDeadline) {
                         return;
                     }
                     self.saved.stops[0].receipt.unconfirmed = true;

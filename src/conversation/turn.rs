@@ -161,8 +161,9 @@ impl Step<'_> {
         let queued = self.saved.queue.iter().any(|entry| matches!(entry.delivery, Delivery::Sent(_)));
         self.live.watch.observe(Observation::Queued(queued), self.now);
         self.live.watch.observe(Observation::Parked(!self.saved.cards.is_empty()), self.now);
+        let since = self.live.watch.waits_since();
         if let Some((at, verdict)) = self.live.watch.verdict(self.abilities().settle)
-            && self.due(at, Wake::TurnWatch)
+            && self.agent_is_overdue(since, at.since(since), Wake::TurnWatch)
         {
             return match verdict {
                 Verdict::Over(end) => self.finish_run(end),
@@ -171,7 +172,7 @@ impl Step<'_> {
         }
         let limit = self.policy.limits.retrying;
         if let Some((since, cause)) = self.live.watch.retry().map(|(since, cause)| (since, cause.to_owned()))
-            && self.due(since + limit, Wake::RetryLimit)
+            && self.agent_is_overdue(since, limit, Wake::RetryLimit)
         {
             self.give_up(Failure::OnlyRetried(limit, cause));
         }

@@ -92,6 +92,11 @@ impl TurnWatch {
         }
     }
 
+    /// When the wait for the verdict began.
+    pub fn waits_since(&self) -> Time {
+        self.heard
+    }
+
     pub fn step(&self) -> Option<&str> {
         self.step.as_deref()
     }

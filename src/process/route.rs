@@ -121,7 +121,7 @@ pub(super) async fn exchange(mut command: Command, input: &[u8], limit: u64, tim
     let status = async { child.wait().await.map_err(|error| Error::because("cannot wait for it", error)) };
     let all = async { tokio::try_join!(feed, read_all(stdout, limit), read_all(stderr, REPLY_BYTES), status) };
     let late = |_| Error::Other(format!("{name} did not answer within {}", humantime::format_duration(time)));
-    let ((), stdout, stderr, status) = tokio::time::timeout(time, all).await.map_err(late)??;
+    let ((), stdout, stderr, status) = crate::clock::awake_timeout(time, all).await.map_err(late)??;
     let mut tail = Tail::default();
     tail.push(&stderr);
     Ok(Reply { status, stdout, stderr: tail.text() })

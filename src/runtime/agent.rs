@@ -6,13 +6,13 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{Instrument, debug};
 
 use super::bot::Bot;
 use super::place::Place;
 use super::sites;
+use crate::clock::awake_timeout;
 use crate::conversation::agent::{Event, Exit, Instruction};
 use crate::conversation::{Input, Report, Serial, Start, ThreadId};
 use crate::harness::Link;
@@ -46,7 +46,7 @@ impl AgentProcess {
             };
             let link = Link { instructions: orders, events: reports };
             let exit = ended.run_until_cancelled(run(&bot, &thread, &*place, start, link)).await;
-            let closed = timeout(CLOSE_TIMEOUT, place.close()).await;
+            let closed = awake_timeout(CLOSE_TIMEOUT, place.close()).await;
             let cleared =
                 closed.map_or(Err("its processes did not end in time".into()), |it| it.map_err(|e| e.to_string()));
             Report::Gone(exit.unwrap_or(Exit::Ended), cleared)
@@ -84,7 +84,7 @@ async fn run(bot: &Bot, thread: &ThreadId, place: &dyn Place, start: Start, link
     let report = |report| bot.threads.notify(thread, Input::Agent(generation, report));
     let limit = bot.settings().config.limits.setup;
     let progress = |step: &str| report(Report::Preparing(step.to_owned()));
-    match timeout(limit, place.prepare(&progress)).await {
+    match awake_timeout(limit, place.prepare(&progress)).await {
         Ok(Ok(())) => report(Report::Launched),
         Ok(Err(error)) => return Exit::Failed(format!("Couldn't prepare the working folder: {error}")),
         Err(_) => {

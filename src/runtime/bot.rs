@@ -9,9 +9,10 @@ use super::catch_up::Gap;
 use super::health::Metrics;
 use super::place::Places;
 use super::threads::Threads;
+use crate::clock;
 use crate::config::Config;
 use crate::conversation::agent::Abilities;
-use crate::conversation::{ChannelId, Gate, Policy, Saved, ThreadId};
+use crate::conversation::{ChannelId, Clocks, Gate, Policy, Saved, ThreadId};
 use crate::harness::Harness;
 use crate::slack::Slack;
 use crate::slack::outbox::{Dispatcher, Outbox, OutboxError};
@@ -72,6 +73,10 @@ impl Bot {
         self.settings.borrow().clone()
     }
 
+    pub fn clocks(&self) -> Clocks {
+        Clocks { offset: self.slack.api.clock().offset(), thawed: clock::thawed() }
+    }
+
     pub fn mode(&self) -> Mode {
         *self.mode.borrow()
     }
@@ -92,13 +97,14 @@ impl Settings {
         Self { config, harnesses, abilities }
     }
 
-    pub fn policy(&self, channel: &ChannelId, gate: Gate) -> Policy<'_> {
+    pub fn policy(&self, channel: &ChannelId, gate: Gate, clocks: Clocks) -> Policy<'_> {
         Policy {
             channel: self.config.channel(channel.as_str()),
             limits: &self.config.limits,
             abilities: &self.abilities,
             session_status: self.config.slack.agent_features,
             gate,
+            clocks,
         }
     }
 

@@ -21,7 +21,7 @@ use super::router::Router;
 use super::signals::{Signals, Wish, Wishes};
 use super::threads::Mail;
 use super::{health, housekeeping};
-use crate::clock::{now, until};
+use crate::clock::{self, now, until};
 use crate::config::{Config, Source, Tokens};
 use crate::conversation::{Input, ThreadId, Time};
 use crate::harness;
@@ -106,6 +106,7 @@ pub async fn run_on(
         AbortOnDropHandle::new(tokio::spawn(housekeeping::prune(bot.clone()))),
         AbortOnDropHandle::new(tokio::spawn(housekeeping::probe_store(bot.clone()))),
         AbortOnDropHandle::new(tokio::spawn(learn_names(bot.clone()))),
+        AbortOnDropHandle::new(tokio::spawn(watch_for_freezes(bot.clone()))),
     ];
     let unfinished = bot.store.read().unfinished_threads()?;
     for thread in unfinished {
@@ -122,6 +123,18 @@ pub async fn run_on(
 async fn learn_names(bot: Arc<Bot>) {
     for user in bot.settings().config.defaults.access.users.iter().take(NAMES_AHEAD) {
         bot.slack.name(&user.as_str().into()).await;
+    }
+}
+
+/// Only a thread in memory can have an agent to blame, so an idle bot is spared the waking.
+async fn watch_for_freezes(bot: Arc<Bot>) {
+    let mut census = bot.threads.census.subscribe();
+    while census.wait_for(|census| census.live > 0).await.is_ok() {
+        tokio::select! {
+            biased;
+            never = clock::watch_for_freezes() => match never {},
+            _ = census.wait_for(|census| census.live == 0) => {}
+        }
     }
 }
 
@@ -196,6 +209,9 @@ impl Running {
     async fn hear(&mut self, event: Event) -> anyhow::Result<()> {
         match event {
             Event::Envelope(inbound, ack) => {
+                if let Some(at) = inbound.at() {
+                    self.bot.slack.api.clock().saw(at);
+                }
                 let router = self.router.clone();
                 self.bot.metrics.envelopes.inc();
                 self.envelopes.spawn(async move { router.route(inbound, ack).await });

@@ -34,7 +34,7 @@ pub fn fetch(
 ) -> impl Future<Output = Result<Found, String>> + use<> {
     let (place, limit) = (place_of(bot, thread, saved), bot.settings().config.limits.file_bytes);
     async move {
-        let found = tokio::time::timeout(FETCH_TIMEOUT, look(&*place?, wanted, limit)).await;
+        let found = crate::clock::awake_timeout(FETCH_TIMEOUT, look(&*place?, wanted, limit)).await;
         found.map_err(|_| "the working folder did not answer in time".to_owned())?.map_err(|error| error.to_string())
     }
 }

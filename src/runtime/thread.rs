@@ -163,7 +163,7 @@ impl Thread {
             self.reader.heed(&self.bot, message, self.ledger.conversation.saved());
         }
         let settings = self.bot.settings();
-        let policy = settings.policy(&self.ledger.thread.channel, self.gate());
+        let policy = settings.policy(&self.ledger.thread.channel, self.gate(), self.bot.clocks());
         let tentative = self.ledger.apply_tentatively(input, &policy, now());
         if is_repeat.is_some() && self.commit().await {
             return Reception::Saved(tentative.hint);
@@ -189,7 +189,7 @@ impl Thread {
 
     fn apply(&mut self, input: Input) {
         let settings = self.bot.settings();
-        let policy = settings.policy(&self.ledger.thread.channel, self.gate());
+        let policy = settings.policy(&self.ledger.thread.channel, self.gate(), self.bot.clocks());
         self.ledger.apply(input, &policy, now());
     }
 

@@ -3,6 +3,7 @@
 pub mod api;
 pub mod button;
 mod client;
+mod clock;
 pub mod inbound;
 mod json;
 #[cfg(test)]

@@ -103,6 +103,12 @@ impl Database {
         })
     }
 
+    /// Where the newest of the thread's posts with a lower number is.
+    pub fn previous_post(&self, ThreadId { channel, root }: &ThreadId, post: Serial) -> Result<Option<Ts>> {
+        let sql = "SELECT ts FROM posts WHERE channel = ? AND root = ? AND id < ? ORDER BY id DESC LIMIT 1";
+        self.one(sql, (channel, root, post), |row| row.get(0))
+    }
+
     /// Whether a post is, or was, a placeholder.
     pub fn is_turn(&self, ThreadId { channel, root }: &ThreadId, post: Serial) -> Result<bool> {
         self.any("SELECT 1 FROM turns WHERE channel = ? AND root = ? AND id = ?", (channel, root, post))

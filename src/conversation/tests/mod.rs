@@ -1,6 +1,7 @@
 //! Conversations with the core, on virtual time. Each test is named after the behaviour or the race that it pins.
 
 mod cards;
+mod clocks;
 mod files;
 mod follow_ups;
 mod goals;
@@ -31,6 +32,7 @@ struct Thread {
     limits: Limits,
     abilities: Abilities,
     gate: Gate,
+    clocks: Clocks,
     now: Time,
     wake: Option<Time>,
     /// What Slack shows, in order.
@@ -51,7 +53,7 @@ impl Thread {
         let (agent, agents) = ("main".to_owned(), vec!["main".to_owned(), "other".to_owned()]);
         let (folder, follow_ups) = (Folder::Scratch, crate::config::FollowUps::Steer);
         Self {
-            core: Conversation::new(Ts::from(START + Duration::from_millis(1)), Saved::default()),
+            core: Conversation::new(Offset::default().to_slack(START + Duration::from_millis(1)), Saved::default()),
             channel: Channel {
                 access: Access::default(),
                 agent,
@@ -72,6 +74,7 @@ impl Thread {
                 ..Abilities::default()
             },
             gate: Gate::Open,
+            clocks: Clocks::default(),
             now: START,
             wake: None,
             posts: Vec::new(),
@@ -103,6 +106,7 @@ impl Thread {
             abilities: &abilities,
             session_status: false,
             gate: self.gate,
+            clocks: self.clocks,
         };
         let effects = self.core.handle(input, &policy, self.now);
         (self.wake, self.hint) = (effects.wake.map(|(at, _)| at), effects.hint.or(self.hint.take()));
@@ -158,7 +162,7 @@ impl Thread {
 
     fn stamp(&mut self) -> Ts {
         self.now = self.now + Duration::from_millis(1);
-        self.now.into()
+        self.clocks.offset.to_slack(self.now)
     }
 
     /// Written now, and delivered when the test says.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use self::client::Client;
 use self::settings::Settings;
@@ -17,6 +17,7 @@ use super::lines::Lines;
 use super::machine::drive;
 use super::rpc::Rpc;
 use super::{CheckUp, Harness, Launch, Link, SignIn, probe};
+use crate::clock::awake_now;
 use crate::config::Agent;
 use crate::conversation::agent::{Abilities, Exit};
 use crate::process::{Program, Site};
@@ -56,7 +57,7 @@ impl Harness for Codex {
         let Launch { site, session, inquire, model, own_clone } = launch;
         let Agent { permissions, network, .. } = *self.0;
         let settings = Settings { folder: site.folder().to_owned(), permissions, network, own_clone, model };
-        let client = Client::new(settings, session, inquire, Instant::now());
+        let client = Client::new(settings, session, inquire, awake_now());
         Box::pin(drive(TITLE, program(&self.0), site, link, client))
     }
 

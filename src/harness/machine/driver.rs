@@ -6,10 +6,11 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, try_join_all};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use super::consent::FILE_LIMIT;
 use super::{Effect, FileContent, Input, Machine, Out, images};
+use crate::clock::{awake_now, awake_until};
 use crate::conversation::Serial;
 use crate::conversation::agent::{Event, Exit, Instruction};
 use crate::harness::lines::{Line, Lines};
@@ -46,10 +47,10 @@ struct Driver<'a> {
 
 impl Driver<'_> {
     async fn run<M: Machine>(&mut self, machine: &mut M) -> Exit {
-        let mut out = Out::new(Instant::now());
+        let mut out = Out::new(awake_now());
         let mut input = Input::Start;
         loop {
-            out.now = Instant::now();
+            out.now = awake_now();
             machine.handle(input, &mut out);
             for effect in std::mem::take(&mut out.effects) {
                 if let Err(exit) = self.carry_out(effect).await {
@@ -80,7 +81,7 @@ impl Driver<'_> {
                     Instruction::ShowScreen => Event::Screen(format!("{} has no screen.", self.title)),
                 },
                 Some(input) = self.chores.next() => return Ok(input),
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return Ok(Input::Tick),
+                () = awake_until(deadline.unwrap_or_else(awake_now)), if deadline.is_some() => return Ok(Input::Tick),
                 line = self.lines.next() => match line.map_err(Exit::Failed)? {
                     Line::Frame(frame) => return Ok(Input::Frame(frame)),
                     Line::Noise(warning) => Event::Warning(warning),

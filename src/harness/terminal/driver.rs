@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::profile::{Profile, Start};
 use super::screen::{COLUMNS, ROWS};
 use super::session::{Effect, Session};
+use crate::clock::{awake_now, awake_until};
 use crate::conversation::Time;
 use crate::conversation::agent::Exit;
 use crate::harness::lines::{Line, Lines};
@@ -51,7 +52,7 @@ pub async fn run(profile: Arc<dyn Profile>, launch: Launch, link: Link) -> Exit 
         model,
     };
     let session = Session::new(profile.clone(), start, ROWS);
-    let (epoch, unsent) = (Instant::now(), VecDeque::new());
+    let (epoch, unsent) = (awake_now(), VecDeque::new());
     let mut driver = Driver { profile, site, link, session, epoch, unsent, journal: None, strays: None };
     loop {
         let mut child = match driver.spawn().await {
@@ -74,7 +75,7 @@ pub async fn run(profile: Arc<dyn Profile>, launch: Launch, link: Link) -> Exit 
 
 impl Driver {
     fn now(&self) -> Time {
-        Time::default() + self.epoch.elapsed()
+        Time::default() + awake_now().duration_since(self.epoch)
     }
 
     async fn spawn(&mut self) -> Result<Child, Exit> {
@@ -134,7 +135,7 @@ impl Driver {
                     let ended = ended.inspect_err(|error| tracing::warn!(%error, "could not end a terminal's commands"));
                     self.session.strays_ended(ended.ok(), self.now());
                 }
-                Some(()) = OptionFuture::from(deadline.map(sleep_until)) => self.session.tick(self.now()),
+                Some(()) = OptionFuture::from(deadline.map(awake_until)) => self.session.tick(self.now()),
             }
         }
     }

@@ -36,9 +36,13 @@ pub struct Gap {
 }
 
 impl Gap {
-    fn oldest(&self, from: Time) -> Ts {
-        from.max(self.first_start).max(now().before(WINDOW)).into()
+    fn oldest(&self, bot: &Bot, from: Ts) -> Ts {
+        from.max(on_slack(bot, self.first_start.max(now().before(WINDOW))))
     }
+}
+
+fn on_slack(bot: &Bot, time: Time) -> Ts {
+    bot.clocks().offset.to_slack(time)
 }
 
 fn top_level_stop(bot: &Bot, message: &Message) -> Option<Stop> {

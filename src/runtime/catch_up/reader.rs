@@ -10,7 +10,7 @@ use tracing::Instrument;
 use super::MARGIN;
 use super::replay::Read;
 use crate::clock::now;
-use crate::conversation::{self, Audience, Saved, ThreadId, Time, Ts};
+use crate::conversation::{self, Audience, Saved, ThreadId, Ts};
 use crate::runtime::bot::Bot;
 use crate::slack::rates::Priority;
 
@@ -45,13 +45,13 @@ impl Reader {
     }
 
     pub fn caught_up(&self, bot: &Bot) -> Ts {
-        let since = bot.gap.borrow().map(|gap| gap.since.into());
+        let since = bot.gap.borrow().map(|gap| super::on_slack(bot, gap.since));
         self.caught_up.unwrap_or(self.thread.root.max(since.unwrap_or_default()))
     }
 
     pub fn is_behind(&self, bot: &Bot) -> bool {
         let gap = *bot.gap.borrow();
-        self.late.is_some() || gap.is_none_or(|gap| self.caught_up(bot) < gap.until.into())
+        self.late.is_some() || gap.is_none_or(|gap| self.caught_up(bot) < super::on_slack(bot, gap.until))
     }
 
     pub fn is_busy(&self) -> bool {
@@ -62,7 +62,10 @@ impl Reader {
     pub fn heed(&mut self, bot: &Bot, message: &conversation::Message, saved: &Saved) {
         self.priority = Priority::Urgent;
         self.addressed |= saved.opened().is_some() && self.is_behind(bot);
-        if saved.opened().is_none() && message.audience == Audience::Bot && now().since(message.revised.into()) > LATE {
+        if saved.opened().is_none()
+            && message.audience == Audience::Bot
+            && now().since(bot.clocks().offset.to_ours(message.revised)) > LATE
+        {
             self.late = Some(message.ts);
         }
     }
@@ -86,16 +89,18 @@ impl Reader {
             return;
         }
         let from = [Some(self.caught_up(bot)), self.late, saved.oldest_unfinished()].into_iter().flatten().min();
-        let oldest = gap.oldest(Time::from(from.unwrap_or_default()).before(MARGIN));
+        let oldest = gap.oldest(bot, from.unwrap_or_default().before(MARGIN));
         // A newer message may not be in history yet, which must not pass for its deletion.
-        let stood_before = |ts: &Ts| self.expected.contains(ts) || (self.late.is_none() && *ts < gap.since.into());
+        let stood_before =
+            |ts: &Ts| self.expected.contains(ts) || (self.late.is_none() && *ts < super::on_slack(bot, gap.since));
         let expected = saved.unsent_messages().filter(|ts| *ts >= oldest && stood_before(ts)).collect();
-        let had_work = saved.oldest_unfinished().is_some_and(|ts| ts < gap.until.into());
+        let had_work = saved.oldest_unfinished().is_some_and(|ts| ts < super::on_slack(bot, gap.until));
+        let began = super::on_slack(bot, now().max(gap.until));
         let (bot, thread) = (bot.clone(), self.thread.clone());
         let read = Read { bot, thread, oldest, until: gap.until, expected, had_work, priority: self.priority };
         let attempts = if saved.is_unfinished() { HURRIED_ATTEMPTS } else { ATTEMPTS };
         let task = AbortOnDropHandle::new(tokio::spawn(read.run(attempts).in_current_span()));
-        self.reading = Some((self.priority, now().max(gap.until).into(), task));
+        self.reading = Some((self.priority, began, task));
     }
 
     /// Cancel safe.

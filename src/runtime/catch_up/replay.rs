@@ -56,14 +56,14 @@ impl Read {
             for message in messages {
                 missing.retain(|ts| *ts != message.ts);
                 if message.tombstone && self.had_work && self.is_deletion_news()? {
-                    self.tell(Input::Deleted(message.ts, Some(self.until.into()))).await?;
+                    self.tell(Input::Deleted(message.ts, Some(super::on_slack(&self.bot, self.until)))).await?;
                 } else if message.ts >= self.oldest && !message.tombstone {
                     self.replay(&message).await?;
                 }
             }
         }
         for ts in missing.into_iter().filter(|_| pages.is_complete()) {
-            self.tell(Input::Deleted(ts, Some(self.until.into()))).await?;
+            self.tell(Input::Deleted(ts, Some(super::on_slack(&self.bot, self.until)))).await?;
         }
         if channel.is_direct() && !self.bot.threads.running(|thread| *thread == self.thread).await.is_empty() {
             self.replay_top_level_stops().await?;
@@ -79,7 +79,7 @@ impl Read {
         };
         let mut pages = Pages::from(self.oldest.max(self.thread.root));
         while let Some(messages) = pages.next(read).await? {
-            for message in messages.iter().filter(|message| message.ts < self.until.into()) {
+            for message in messages.iter().filter(|message| message.ts < super::on_slack(&self.bot, self.until)) {
                 let Some(stop) = top_level_stop(bot, message) else { continue };
                 let was_heard = bot.store.read().first_receipt(&stop.key)?.is_some_and(|at| at < self.until);
                 if !was_heard && is_allowed(bot, message).await? {

@@ -8,7 +8,7 @@ use tracing::{info, warn};
 
 use super::{Gap, MARGIN, Pages, WINDOW, saved, top_level_stop};
 use crate::clock::now;
-use crate::conversation::{Audience, ChannelId, Input, Stop, ThreadId, Time};
+use crate::conversation::{Audience, ChannelId, Input, Stop, ThreadId};
 use crate::runtime::bot::Bot;
 use crate::runtime::router::{Obstacle, is_allowed};
 use crate::runtime::slash;
@@ -63,12 +63,11 @@ async fn search_once(bot: &Arc<Bot>, gap: Gap) -> Result<(), Obstacle> {
 
 /// Reads the bot's own threads that have news. Other threads with news, where it may have been called, go in `others`.
 async fn search(bot: &Arc<Bot>, channel: &ChannelId, gap: Gap, others: &mut Vec<ThreadId>) -> Result<(), Obstacle> {
-    let (slack, since) = (&bot.slack, gap.oldest(gap.since.before(MARGIN)));
+    let (slack, since) = (&bot.slack, gap.oldest(bot, super::on_slack(bot, gap.since).before(MARGIN)));
     let read = |window: Window| async move {
         slack.pacer.call(Method::History, Priority::Urgent, || slack.api.history(channel, &window)).await
     };
-    let (mut pages, mut threads, mut stops) =
-        (Pages::from(Time::from(since).before(ROOTS).into()), Vec::new(), Vec::<Stop>::new());
+    let (mut pages, mut threads, mut stops) = (Pages::from(since.before(ROOTS)), Vec::new(), Vec::<Stop>::new());
     // Newest first, so a Stop at the top of the channel is met before the messages that it covers.
     while let Some(messages) = pages.next(read).await? {
         for message in messages {
@@ -104,7 +103,7 @@ async fn search(bot: &Arc<Bot>, channel: &ChannelId, gap: Gap, others: &mut Vec<
 pub async fn read_recent_threads(bot: &Arc<Bot>, gap: Gap) -> store::Result<()> {
     let (mut since, mut began, mut last) = (now().before(WINDOW), now(), None);
     loop {
-        let next = bot.store.read().next_unread(since, gap.until.into(), last.as_ref())?;
+        let next = bot.store.read().next_unread(since, super::on_slack(bot, gap.until), last.as_ref())?;
         match (&next, last) {
             (Some(recent), _) => read_thread(bot, &recent.thread, Priority::Background).await,
             // A thread that was active meanwhile has moved to the part that this pass had left behind.

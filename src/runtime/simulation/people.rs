@@ -123,7 +123,7 @@ impl World {
 
     pub fn deliver(&mut self, mut envelope: Envelope) {
         if let (Input::Stop(stop), Some(Sabotage::StopByArrival)) = (&mut envelope.input, self.sabotage) {
-            stop.aim = Aim::Thread(self.now.into());
+            stop.aim = Aim::Thread(Ts(self.now.0 * 1000));
         }
         let acknowledged = self.receive(&envelope.thread, envelope.input.clone());
         let is_event = match &envelope.input {

@@ -73,7 +73,7 @@ impl Witness {
                 }
                 Record::Receipt(id, stop, target) => {
                     if matches!(stop.aim, Aim::Newest | Aim::Message(_)) {
-                        self.reach.insert(thread.clone(), Ts(Ts::from(now).0 + 999));
+                        self.reach.insert(thread.clone(), Ts(now.0 * 1000 + 999));
                     }
                     let cut_off = self.cut_offs.entry(thread.clone()).or_default();
                     *cut_off = target.cut_off.unwrap_or_default().max(*cut_off);

@@ -87,7 +87,14 @@ impl World {
 
     fn policy(&self) -> Policy<'_> {
         let gate = self.shell.as_ref().map_or(Gate::Open, |shell| shell.gate);
-        Policy { channel: &self.channel, limits: &self.limits, abilities: &self.abilities, session_status: false, gate }
+        Policy {
+            channel: &self.channel,
+            limits: &self.limits,
+            abilities: &self.abilities,
+            session_status: false,
+            gate,
+            clocks: Default::default(),
+        }
     }
 
     /// Lends out the thread's ledger. A crash meanwhile loses it.

@@ -176,7 +176,7 @@ impl World {
 
     /// Slack's next timestamp.
     pub fn stamp(&mut self) -> Ts {
-        self.last_ts = Ts(self.last_ts.0 + 1).max(self.now.into());
+        self.last_ts = Ts(self.last_ts.0 + 1).max(Ts(self.now.0 * 1000));
         self.last_ts
     }
 

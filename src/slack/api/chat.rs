@@ -6,6 +6,7 @@ use slack_morphism::blocks::SlackBlock;
 use url::Url;
 
 use super::{Api, Failure, Form, lacks};
+use crate::clock::now;
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 use crate::slack::inbound::{POST_EVENT_TYPE, POST_ID_KEY};
 use crate::slack::json::Fields;
@@ -57,11 +58,14 @@ impl Api {
             ("unfurl_links", "false".into()),
             ("unfurl_media", "false".into()),
         ]);
+        let sent = now();
         let reply = self.call("chat.postMessage", form).await?;
+        let ts = reply.parsed("ts").ok_or_else(|| lacks("ts"))?;
+        self.clock().saw_own_post(ts, sent);
         let message = &reply["message"];
         // Only a message that is shown to have no thread is astray.
         let in_thread = !message.is_object() || message.text("thread_ts").is_some();
-        Ok(Posted { ts: reply.parsed("ts").ok_or_else(|| lacks("ts"))?, in_thread })
+        Ok(Posted { ts, in_thread })
     }
 
     /// `chat.update`. The message keeps its post id, and loses its blocks if `content` has none.

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{Api, Failure, Form, Token, lacks};
+use crate::clock::now;
 use crate::conversation::{ChannelId, Ts, UserId};
 use crate::slack::inbound::Message;
 use crate::slack::json::Fields;
@@ -75,7 +76,9 @@ impl<T> Page<T> {
 impl Api {
     /// `auth.test`.
     pub async fn identity(&self) -> Result<Identity, Failure> {
+        let sent = now();
         let (headers, reply) = self.call_as(Token::Bot, "auth.test", Form::new()).await?;
+        self.clock().saw_sign_in(&headers, sent);
         let scopes = headers.get("x-oauth-scopes").and_then(|scopes| scopes.to_str().ok());
         Ok(Identity {
             user: reply.id("user_id").ok_or_else(|| lacks("user_id"))?,
@@ -149,6 +152,10 @@ impl Api {
         form.extend(window.oldest.map(|ts| ("oldest", ts.to_string())));
         form.extend(window.latest.map(|ts| ("latest", ts.to_string())));
         form.extend(window.cursor.clone().map(|cursor| ("cursor", cursor)));
-        Page::of(&self.call(method, form).await?, "messages", |message| Message::parse(channel, message))
+        let page = Page::of(&self.call(method, form).await?, "messages", |message| Message::parse(channel, message))?;
+        if let Some(newest) = page.items.iter().map(|message| message.ts).max() {
+            self.clock().saw(newest);
+        }
+        Ok(page)
     }
 }

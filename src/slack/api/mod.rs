@@ -24,6 +24,7 @@ pub use self::failure::{Failure, TokenRefused};
 pub use self::files::{Download, DownloadError};
 pub use self::http::SetupError;
 pub use self::transport::{Connection, Transport};
+use super::clock::SlackClock;
 use super::json::Fields;
 pub use crate::config::TokenKind as Token;
 use crate::config::{Environment, Tokens, is_secure};
@@ -43,6 +44,7 @@ struct Shared {
     transport: Arc<dyn Transport>,
     url: Url,
     tokens: Tokens,
+    clock: SlackClock,
 }
 
 type Form<'a> = Vec<(&'a str, String)>;
@@ -52,13 +54,24 @@ impl Api {
     pub fn new(api_url: &Url, tokens: &Tokens, environment: &Environment) -> Result<Self, SetupError> {
         let http = http::client(api_url, environment)?;
         let transport = Arc::new(http.clone());
-        Ok(Self(Arc::new(Shared { http, transport, url: api_url.clone(), tokens: tokens.clone() })))
+        Ok(Self(Arc::new(Shared {
+            http,
+            transport,
+            url: api_url.clone(),
+            tokens: tokens.clone(),
+            clock: SlackClock::default(),
+        })))
     }
 
     /// `apps.connections.open`: where to open one socket. The URL holds a ticket, so keep it out of logs.
     pub async fn open_connection(&self) -> Result<Url, Failure> {
         let (_, reply) = self.call_as(Token::App, "apps.connections.open", Form::new()).await?;
         reply.parsed("url").ok_or_else(|| lacks("url"))
+    }
+
+    /// Slack's clock, as its replies and events have shown it.
+    pub fn clock(&self) -> &SlackClock {
+        &self.0.clock
     }
 
     pub(super) fn transport(&self) -> &dyn Transport {
@@ -97,6 +110,7 @@ impl Api {
         // Always a form: some methods misread a JSON body.
         let mut response = self.send(self.authorized(token, self.request(Method::POST, url)).form(&form)).await?;
         let headers = std::mem::take(response.headers_mut());
+        self.clock().saw_reply(&headers);
         let body = read(response, REPLY_BYTES).await?;
         let body = body.ok_or_else(|| Failure::Uncertain(format!("the reply is over {REPLY_BYTES} bytes")))?;
         let reply: Value =

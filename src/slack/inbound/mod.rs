@@ -117,6 +117,20 @@ pub struct SessionStopped {
 pub struct Malformed(String);
 
 impl Inbound {
+    /// When it happened on Slack's clock, if Slack says.
+    pub fn at(&self) -> Option<Ts> {
+        match self {
+            Self::Message(message) => Some(message.ts),
+            Self::Edit(Edit { at, .. })
+            | Self::Deletion(Deletion { at, .. })
+            | Self::Reaction(Reaction { at, .. })
+            | Self::Click(Click { at, .. })
+            | Self::Shortcut(Shortcut { at, .. })
+            | Self::SessionStopped(SessionStopped { at, .. }) => Some(*at),
+            Self::Command(_) | Self::HomeOpened(_) | Self::Ignored => None,
+        }
+    }
+
     /// Parses a Socket Mode envelope.
     pub fn parse(envelope: &Value) -> Result<Self, Malformed> {
         let payload = &envelope["payload"];

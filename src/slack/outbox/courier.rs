@@ -6,14 +6,14 @@ use std::time::Duration;
 use tracing::{debug, warn};
 
 use super::plan::{Call, Flight, Landing, Placed, surplus};
-use crate::conversation::{Mark, Serial, SessionStatus, ThreadId, Ts, Write};
+use crate::conversation::{Mark, Serial, SessionStatus, ThreadId, Write};
 use crate::slack::api::{self, Failure, Window};
 use crate::slack::inbound::Message;
 use crate::slack::render::{Form, Part};
 use crate::slack::{Slack, part_of, post_id};
 use crate::store::{Change, Outgoing, Store};
 
-/// How far Slack's clock may be behind ours, when looking for a post.
+/// How far the offset to Slack's clock may be wrong, when looking for a post.
 const CLOCK_SKEW: Duration = Duration::from_mins(10);
 /// A file has no id to be found by, so only a very recent one of its name counts.
 const FILE_SKEW: Duration = Duration::from_secs(2);
@@ -95,7 +95,7 @@ impl Courier {
     async fn find(&self, row: &Outgoing, post: Serial, part: Option<&Part>) -> Result<Option<Message>, Failure> {
         let is_it = |message: &Message| match part {
             Some(Part::File { name, comment, .. }) => {
-                message.ts > Ts::from(row.at.before(FILE_SKEW))
+                message.ts > self.slack.api.clock().offset().to_slack(row.at).before(FILE_SKEW)
                     && (message.text == *comment || message.files.iter().any(|file| file.name == *name))
             }
             _ => part_of(message) == Some((post, row.part)),
@@ -106,12 +106,20 @@ impl Courier {
     /// What the bot has posted in the row's thread since the row was made.
     async fn own_messages(&self, row: &Outgoing) -> Result<Vec<Message>, Failure> {
         let (api, ThreadId { channel, root }) = (&self.slack.api, &row.thread);
-        let mut window = Window { oldest: Some(row.at.before(CLOCK_SKEW).into()), ..Window::default() };
+        let made = api.clock().offset().to_slack(row.at);
+        // Before the bot's first post has been confirmed, the offset can be far too high. The thread's previous post
+        // dates the row without any clock.
+        let previous = self.store.read().previous_post(&row.thread, row.write.post().unwrap_or_default());
+        let oldest = made.min(previous.ok().flatten().unwrap_or(*root)).before(CLOCK_SKEW);
+        let mut window = Window { oldest: Some(oldest), ..Window::default() };
         let mut own = Vec::new();
         loop {
             let page = match api.replies(channel, *root, &window).await {
                 // A reply to a deleted message lands at the top of the channel.
-                Err(failure) if failure.is("thread_not_found") => api.history(channel, &window).await?,
+                Err(failure) if failure.is("thread_not_found") => {
+                    window.oldest = Some(made.before(CLOCK_SKEW));
+                    api.history(channel, &window).await?
+                }
                 page => page?,
             };
             own.extend(page.items.into_iter().filter(|message| self.slack.is_own(message)));

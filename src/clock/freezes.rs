@@ -1,0 +1,136 @@
+//! Notices when the bot was frozen, by SIGSTOP or in a paused VM, so that the time is not held against an agent.
+//!
+//! After a freeze every timer fires at once, while what the agent wrote meanwhile still lies unread in its pipe.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::conversation::Time;
+
+/// How often a bot that watches for freezes wakes.
+const PULSE: Duration = Duration::from_secs(1);
+/// A bot that has not woken for this long was frozen.
+const FROZEN_AFTER: Duration = Duration::from_millis(2500);
+
+/// What is known of this bot's freezes.
+#[derive(Clone, Copy, Default)]
+struct Freezes {
+    /// When the bot was last seen running, while that is being watched.
+    last_awake: Option<Instant>,
+    /// How long all freezes have lasted together.
+    total: Duration,
+    /// When the latest freeze ended.
+    thawed: Time,
+}
+
+thread_local! {
+    static FREEZES: Cell<Freezes> = Cell::default();
+}
+
+/// The freezes up to this moment. Whichever task runs first after a freeze notices it here.
+fn current() -> Freezes {
+    let mut freezes = FREEZES.get();
+    if let Some(last_awake) = freezes.last_awake {
+        let absence = last_awake.elapsed();
+        if absence > FROZEN_AFTER {
+            freezes.total += absence.saturating_sub(PULSE);
+            freezes.thawed = super::now();
+        }
+        freezes.last_awake = Some(Instant::now());
+        FREEZES.set(freezes);
+    }
+    freezes
+}
+
+#[cfg(test)]
+pub(super) fn forget() {
+    FREEZES.set(Freezes::default());
+}
+
+/// Records the end of a freeze that the monotonic clock did not count, such as a suspended machine.
+pub(super) fn thaw() {
+    FREEZES.set(Freezes { thawed: super::now(), ..current() });
+}
+
+/// Notices freezes for as long as it is polled. It wakes once a second, so an idle bot does not run it.
+pub async fn watch_for_freezes() -> Infallible {
+    struct Watching;
+
+    impl Drop for Watching {
+        fn drop(&mut self) {
+            FREEZES.set(Freezes { last_awake: None, ..FREEZES.get() });
+        }
+    }
+
+    let _watching = Watching;
+    loop {
+        FREEZES.set(Freezes { last_awake: Some(Instant::now()), ..current() });
+        sleep(PULSE).await;
+    }
+}
+
+/// When the latest freeze ended, or the epoch if there was none.
+pub fn thawed() -> Time {
+    current().thawed
+}
+
+/// The present moment on a clock that stands still while the bot is frozen.
+pub fn awake_now() -> Instant {
+    let frozen = current().total;
+    Instant::now() - frozen
+}
+
+/// Waits until [`awake_now`] reaches `deadline`. Cancel safe.
+pub async fn awake_until(deadline: Instant) {
+    while awake_now() < deadline {
+        sleep_until(deadline + current().total).await;
+    }
+}
+
+/// The error of [`awake_timeout`].
+#[derive(Debug, PartialEq, Eq)]
+pub struct TimedOut;
+
+/// Like tokio's `timeout`, but time for which the bot was frozen does not count.
+pub async fn awake_timeout<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, TimedOut> {
+    let deadline = awake_now().checked_add(limit);
+    tokio::select! {
+        biased;
+        outcome = work => Ok(outcome),
+        () = awake_until(deadline.unwrap_or_else(awake_now)), if deadline.is_some() => Err(TimedOut),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use tokio::task::yield_now;
+    use tokio::time::advance;
+
+    use super::*;
+    use crate::clock::{now, start_at};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_freeze_does_not_use_up_a_time_limit() {
+        start_at(Time(0));
+        tokio::spawn(watch_for_freezes());
+        let waiting = tokio::spawn(awake_timeout(Duration::from_secs(5), pending::<()>()));
+        yield_now().await;
+        advance(Duration::from_secs(62)).await;
+        assert_eq!(thawed(), Time(62_000));
+        assert_eq!(waiting.await.unwrap(), Err(TimedOut));
+        assert_eq!(now(), Time(66_000));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_wait_is_no_freeze_whether_or_not_it_is_watched() {
+        start_at(Time(0));
+        assert!(awake_timeout(Duration::from_hours(1), watch_for_freezes()).await.is_err());
+        sleep(Duration::from_hours(1)).await;
+        assert_eq!((thawed(), now()), (Time(0), Time(7_200_000)));
+    }
+}

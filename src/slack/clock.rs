@@ -1,0 +1,162 @@
+//! What time it is on Slack's clock.
+//!
+//! Two things tell. The `Date` header of each reply keeps the bot's own clock within seconds of Slack's from the first
+//! call on. Slack's timestamps then give the offset that remains, and overrule the header, which a gateway may have set.
+
+use std::time::Duration;
+
+use reqwest::header::{DATE, HeaderMap};
+use tokio::sync::watch;
+use tracing::warn;
+
+use crate::clock::{self, now};
+use crate::conversation::{Offset, Time, Ts};
+
+/// How far the bot's clock may be from a `Date` header and be left alone. The header has only whole seconds.
+const TOLERANCE: Duration = Duration::from_secs(2);
+
+/// The bot's estimate of Slack's clock. It moves only as far as a timestamp proves it wrong.
+#[derive(Debug, Default)]
+pub struct SlackClock {
+    offset: watch::Sender<Offset>,
+}
+
+impl SlackClock {
+    pub fn offset(&self) -> Offset {
+        *self.offset.borrow()
+    }
+
+    /// The present moment on Slack's clock.
+    pub fn now(&self) -> Ts {
+        self.offset().to_slack(now())
+    }
+
+    /// Takes in any timestamp that Slack has just sent.
+    ///
+    /// It proves only that Slack's clock has come that far, so a late or retried event changes nothing.
+    pub fn saw(&self, ts: Ts) {
+        self.set(self.offset().max(Offset::between(now(), ts)));
+    }
+
+    /// Takes in the timestamp of a post whose call began at `sent` and has just returned.
+    pub fn saw_own_post(&self, ts: Ts, sent: Time) {
+        self.set(self.offset().min(Offset::between(sent, ts)));
+        self.saw(ts);
+    }
+
+    /// Moves the bot's clock forward if a reply is dated well after it.
+    ///
+    /// The machine's time was slow at the start, or the machine was suspended, which the monotonic clock does not count.
+    pub(super) fn saw_reply(&self, headers: &HeaderMap) {
+        let Some(date) = date(headers) else { return };
+        let lag = date.since(now());
+        if lag > TOLERANCE {
+            warn!(seconds = lag.as_secs(), "the bot's clock is behind Slack's, and is moved forward");
+            clock::set(date);
+            // An event that came before this reply may have counted the same lag.
+            self.set(self.offset().min(Offset::default()));
+        }
+    }
+
+    /// Moves the bot's clock back if the reply to a call that began at `sent` is dated well before it.
+    ///
+    /// This is only for signing in, when nothing waits on the clock yet.
+    pub(super) fn saw_sign_in(&self, headers: &HeaderMap, sent: Time) {
+        let Some(date) = date(headers) else { return };
+        let lead = sent.since(date);
+        if lead > TOLERANCE {
+            warn!(seconds = lead.as_secs(), "this machine's clock is ahead of Slack's, so the bot goes by Slack's");
+            clock::set(date);
+        }
+    }
+
+    fn set(&self, offset: Offset) {
+        self.offset.send_if_modified(|old| std::mem::replace(old, offset) != offset);
+    }
+}
+
+fn date(headers: &HeaderMap) -> Option<Time> {
+    let date = chrono::DateTime::parse_from_rfc2822(headers.get(DATE)?.to_str().ok()?).ok()?;
+    Some(Time(date.timestamp_millis()))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    /// The moment that [`dated`] replies give, in milliseconds.
+    const NOON: i64 = 1_798_286_400_000;
+
+    fn dated() -> HeaderMap {
+        HeaderMap::from_iter([(DATE, "Sat, 26 Dec 2026 12:00:00 GMT".parse().unwrap())])
+    }
+
+    fn ts(seconds_after_noon: i64) -> Ts {
+        Ts(NOON * 1000 + seconds_after_noon * 1_000_000)
+    }
+
+    fn started(seconds_after_noon: i64) -> SlackClock {
+        clock::start_at(Time(NOON + seconds_after_noon * 1000));
+        SlackClock::default()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn signing_in_corrects_a_machine_that_is_fast_or_slow() {
+        for wrong_by in [-86_400, -30, 30, 900] {
+            let slack = started(wrong_by);
+            let sent = now();
+            slack.saw_reply(&dated());
+            slack.saw_sign_in(&dated(), sent);
+            assert_eq!((now(), slack.now()), (Time(NOON), ts(0)), "{wrong_by}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_reply_never_moves_the_clock_back() {
+        let slack = started(0);
+        let sent = now();
+        sleep(Duration::from_secs(14)).await;
+        slack.saw_reply(&dated());
+        slack.saw_sign_in(&dated(), sent);
+        assert_eq!(slack.now(), ts(14));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_event_does_not_distort_the_offset() {
+        let slack = started(0);
+        slack.saw(ts(30));
+        slack.saw(ts(-300));
+        slack.saw_reply(&dated());
+        assert_eq!(slack.now(), ts(30));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_post_gives_the_offset_in_either_direction() {
+        for skew in [-900, 900] {
+            let slack = started(0);
+            slack.saw_own_post(ts(skew), now());
+            assert_eq!(slack.now(), ts(skew));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_post_leaves_a_right_offset_alone() {
+        let slack = started(0);
+        let sent = now();
+        sleep(Duration::from_secs(14)).await;
+        slack.saw_own_post(ts(3), sent);
+        assert_eq!(slack.offset(), Offset::default());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_suspension_is_counted_once_and_as_a_freeze() {
+        let slack = started(-8 * 3600);
+        let before = now();
+        slack.saw(ts(0));
+        slack.saw_reply(&dated());
+        assert_eq!((slack.now(), clock::thawed()), (ts(0), Time(NOON)));
+        assert_eq!(slack.offset().to_slack(before), ts(-8 * 3600));
+    }
+}
