@@ -1,11 +1,11 @@
 //! `turnwatch manifest`: the Slack app that a config needs, and no more.
 
-use crate::config::{Slack, Source};
+use crate::config::{self, Slack, Source};
 
 const EXAMPLES: &str = "\
 Examples:
   turnwatch manifest --link    A link that creates the app
-  turnwatch manifest           To paste under App Manifest in an existing app's settings";
+  turnwatch manifest           To paste into Slack's dialog for a new app, or under App Manifest in an app's settings";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -22,13 +22,41 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let (slack, uses_groups) = args.source.read()?.app()?;
+    check_command(&slack)?;
     let app = App { name: &args.name, slack: &slack, uses_groups };
     super::print(if args.link { app.link() + "\n" } else { app.manifest() })
 }
 
+/// A name that Slack takes for both the app and its bot user.
 pub fn app_name(text: &str) -> Result<String, &'static str> {
     let name = text.trim();
-    (1..=35).contains(&name.chars().count()).then(|| name.to_owned()).ok_or("Slack allows 1 to 35 characters")
+    if !(1..=35).contains(&name.chars().count()) {
+        return Err("Slack allows 1 to 35 characters");
+    }
+    let is_ascii = name.chars().all(|c| c.is_ascii_graphic() || c == ' ');
+    if !is_ascii || !name.contains(|c: char| c.is_ascii_alphanumeric()) {
+        return Err("Slack makes the bot's username from it, so write it in ASCII, with at least one letter or digit");
+    }
+    if name.eq_ignore_ascii_case("slackbot") {
+        return Err("Slack keeps this name for itself");
+    }
+    Ok(name.to_owned())
+}
+
+/// Slack's own slash commands, as far as they are known. Slack refuses a manifest that has one.
+const RESERVED_COMMANDS: &str = "/active /apps /archive /away /collapse /dm /dnd /expand /feed /feedback /huddle \
+    /invite /join /kick /leave /me /msg /mute /open /people /prefs /pro /remind /remove /rename /search /shortcuts \
+    /shrug /status /topic /who";
+
+/// Refuses a stop command that no app can have.
+pub fn check_command(slack: &Slack) -> Result<(), config::Error> {
+    let command = &slack.stop_command;
+    if RESERVED_COMMANDS.split_whitespace().any(|reserved| reserved == command) {
+        let problem =
+            format!("{command} is one of Slack's own commands, which no app can have. Choose another, such as /stop.");
+        return Err(config::Error { place: "slack.stop_command".to_owned(), problem });
+    }
+    Ok(())
 }
 
 /// Each scope that the bot always needs, and what for.

@@ -52,6 +52,8 @@ pub fn base_environment(
     let lookup = |name: &str| environment.0.get_key_value(name);
     let usual = OF_THE_USER.iter().chain(OF_THE_MACHINE).chain(PORTABLE).filter_map(|name| lookup(name));
     usual
+        // Some programs take an empty one for a path, and then trust no certificate.
+        .filter(|(name, _)| !name.starts_with("SSL_CERT_") || environment.get(name).is_some())
         .chain(extra.into_iter().filter_map(|name| lookup(name.as_ref())))
         .filter(|(name, _)| !name.starts_with("SLACK_BOT_TOKEN") && !name.starts_with("SLACK_APP_TOKEN"))
         .map(|(name, value)| (name.clone(), value.clone()))
@@ -85,6 +87,13 @@ pub fn own_binary() -> io::Result<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_empty_certificate_variable_is_not_passed_on() {
+        let variables = [("SSL_CERT_FILE", ""), ("SSL_CERT_DIR", "/certs")];
+        let environment = Environment(variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into());
+        assert_eq!(base_environment(&environment, ["UNSET"]).keys().collect::<Vec<_>>(), ["SSL_CERT_DIR"]);
+    }
 
     #[test]
     fn only_listed_variables_pass_and_never_a_slack_token() {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::api::Api;
@@ -96,6 +96,31 @@ impl Proxy {
             }
         });
         Self { url: format!("http://{address}"), tunnels }
+    }
+
+    /// Speaks SOCKS 5, without a login, to clients that leave it to look up names.
+    pub async fn start_socks() -> Self {
+        let (listener, address) = listen().await;
+        let tunnels = Arc::<Mutex<Vec<String>>>::default();
+        let noted = tunnels.clone();
+        tokio::spawn(async move {
+            while let Ok((mut client, _)) = listener.accept().await {
+                let mut greeting = [0; 3];
+                client.read_exact(&mut greeting).await.unwrap();
+                client.write_all(&[5, 0]).await.unwrap();
+                let mut request = [0; 5];
+                client.read_exact(&mut request).await.unwrap();
+                let [5, 1, 0, 3, length] = request else { panic!("{request:?} asks for no host by name") };
+                let mut host = vec![0; length.into()];
+                client.read_exact(&mut host).await.unwrap();
+                let target = format!("{}:{}", String::from_utf8(host).unwrap(), client.read_u16().await.unwrap());
+                noted.lock().unwrap().push(format!("https://{target}"));
+                let mut server = TcpStream::connect(target).await.unwrap();
+                client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await.unwrap();
+                tokio::spawn(async move { copy_bidirectional(&mut client, &mut server).await });
+            }
+        });
+        Self { url: format!("socks5h://{address}"), tunnels }
     }
 
     pub fn tunnels(&self) -> Vec<String> {

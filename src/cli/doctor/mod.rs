@@ -41,6 +41,9 @@ pub fn run(args: &Args) -> Result<()> {
     let config = inputs.config()?;
     let mut report = Report::new(Redactor::new(&config.secrets));
     settings(&mut report, &inputs)?;
+    if let Err(reserved) = super::manifest::check_command(&config.slack) {
+        report.add("config", Finding::warning(reserved, ""))?;
+    }
     super::runtime()?.block_on(async {
         connection(&mut report, &inputs, &config).await?;
         machine(&mut report, &config).await?;
@@ -78,15 +81,17 @@ async fn connection(report: &mut Report, inputs: &Inputs, config: &Config) -> Re
         Ok(api) => api,
         Err(error) => return report.add("Slack", Finding::failure(error, "")),
     };
+    let mut bot_app = None;
     match showing("Checking the bot token", slack::identity(&api)).await {
         Ok(identity) => {
             report.add("bot token", slack::describe(&identity))?;
             report.add("scopes", slack::scopes(&identity, &config.slack, inputs.app()?.1))?;
             report.add("access", showing("Looking up who has access", slack::people(&api, config)).await)?;
+            bot_app = showing("Looking up the app", slack::bot_app(&api, &identity)).await;
         }
         Err(finding) => report.add("bot token", finding)?,
     }
-    report.add("app token", showing("Opening a socket", slack::socket(&api)).await)
+    report.add("app token", showing("Opening a socket", slack::socket(&api, bot_app.as_deref())).await)
 }
 
 async fn machine(report: &mut Report, config: &Config) -> Result<()> {

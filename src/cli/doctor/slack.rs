@@ -32,15 +32,35 @@ pub fn scopes(identity: &Identity, slack: &Slack, uses_groups: bool) -> Finding 
     if missing.is_empty() { Finding::fine("all granted") } else { Finding::failure(missing.join("\n"), UPDATE_APP) }
 }
 
-pub async fn socket(api: &Api) -> Finding {
-    match socket::probe(api).await {
-        Ok(0) => Finding::fine("Socket Mode connects"),
-        Ok(others) => Finding::warning(
+/// Whether the app-level token opens a socket, and one of `bot_app`, if that is known.
+pub async fn socket(api: &Api, bot_app: Option<&str>) -> Finding {
+    let probe = match socket::probe(api).await {
+        Ok(probe) => probe,
+        Err(failure) => return explain(Token::App, &failure),
+    };
+    if let (Some(socket_app), Some(bot_app)) = (probe.app.as_deref(), bot_app)
+        && socket_app != bot_app
+    {
+        return Finding::failure(
+            format!(
+                "the tokens are of two different apps, so the bot would not hear its mentions: \
+                 SLACK_BOT_TOKEN is of {bot_app}, and SLACK_APP_TOKEN of {socket_app}"
+            ),
+            format!("take both from one app, such as https://api.slack.com/apps/{bot_app}"),
+        );
+    }
+    match probe.others {
+        0 => Finding::fine("Socket Mode connects"),
+        others => Finding::warning(
             format!("Socket Mode connects, and the app has {others} more open"),
             "none if that is this bot, running. Two bots on one app each miss messages, so give each its own.",
         ),
-        Err(failure) => explain(Token::App, &failure),
     }
+}
+
+/// The id of the bot token's app, if Slack tells it. A token that fails here fails a check of its own.
+pub async fn bot_app(api: &Api, identity: &Identity) -> Option<String> {
+    api.app_of(&identity.user).await.ok().flatten()
 }
 
 /// Whether the ids under `access` are anyone's.

@@ -9,7 +9,7 @@ use crate::config;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Draft {
-    /// Member ids of those who may use the bot
+    /// Ids of the members or user groups that may use the bot
     #[arg(long, visible_alias = "user", value_name = "ID,…")]
     pub users: Vec<String>,
     /// Ids of user groups that may use it
@@ -58,7 +58,24 @@ fn is_repository(folder: &Path) -> bool {
     folder.join(".git").exists() || folder.join("HEAD").is_file() && folder.join("objects").is_dir()
 }
 
+/// The ids in lists that are parted by commas or spaces.
+fn split_ids(lists: &[String]) -> impl Iterator<Item = &str> {
+    lists.iter().flat_map(|list| list.split([',', ' '])).filter(|id| !id.is_empty())
+}
+
+fn is_group_id(id: &str) -> bool {
+    id.starts_with('S') && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit())
+}
+
 impl Draft {
+    /// Moves the ids of user groups from among the members' to where they belong.
+    pub fn sort_ids(&mut self) {
+        let (groups, users): (Vec<_>, Vec<_>) =
+            split_ids(&self.users).map(str::to_owned).partition(|id| is_group_id(id));
+        self.users = users;
+        self.groups.extend(groups);
+    }
+
     /// Takes a repository to clone, or else a folder to share.
     pub fn work_in(&mut self, place: &str) -> anyhow::Result<()> {
         match repository(place) {
@@ -72,8 +89,7 @@ impl Draft {
         let text = |text: &str| toml::Value::from(text);
         let path = |path: &Path| text(&path.to_string_lossy());
         let ids = |lists: &[String]| {
-            let ids: Vec<_> =
-                lists.iter().flat_map(|list| list.split([',', ' '])).filter(|id| !id.is_empty()).collect();
+            let ids: Vec<_> = split_ids(lists).collect();
             (!ids.is_empty()).then(|| toml::Value::from(ids))
         };
         let mut file = "# docs/configuration.md has every key. `turnwatch doctor` checks this file.\n".to_owned();

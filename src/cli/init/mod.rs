@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 
 use self::draft::Draft;
 use super::doctor::slack as checks;
-use super::manifest::{App, app_name};
+use super::manifest::{App, app_name, check_command};
 use super::{print, progress};
 use crate::config::{self, Config, Inputs, PRESETS, Slack, Source, TokenKind, Tokens, Variables};
 use crate::slack::api::Api;
@@ -25,6 +25,12 @@ Examples:
 
 Without prompts, the tokens come from SLACK_BOT_TOKEN and SLACK_APP_TOKEN, or can be added later.
 A new config goes in your config folder, unless --config names a file.";
+
+/// For a group that was named after the manifest was shown.
+const GROUP_SCOPE: &str = "
+A user group needs the scope usergroups:read, which the manifest above lacks.
+Add it to the bot token's scopes under OAuth & Permissions, and reinstall the app. The tokens stay the same.
+";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -75,25 +81,39 @@ struct Token {
     kind: TokenKind,
     secret: SecretString,
     typed: bool,
+    /// The id of its app, if Slack has told it.
+    app: Option<String>,
 }
 
 impl Wizard {
     fn run(&self) -> Result<()> {
         let mut draft = self.args.draft.clone();
         draft.agent = Some(self.agent()?);
+        for (list, variable) in [(&mut draft.users, "TURNWATCH_USERS"), (&mut draft.groups, "TURNWATCH_GROUPS")] {
+            if list.is_empty() {
+                list.extend(self.variables.get(variable).map(str::to_owned));
+            }
+        }
+        draft.sort_ids();
 
         let (slack, uses_groups) = self.inputs(&draft).app().map_err(without_place)?;
-        let link = App { name: &self.args.name, slack: &slack, uses_groups }.link();
-        print(format!("\nIf you have no Slack app for this bot yet, this link creates one:\n\n{link}\n\n"))?;
-        let tokens = TokenKind::BOTH.into_iter().filter_map(|kind| self.token(kind, &slack).transpose());
-        let tokens = tokens.collect::<Result<Vec<_>>>()?;
+        check_command(&slack)?;
+        offer_app(&App { name: &self.args.name, slack: &slack, uses_groups })?;
+        let mut tokens = Vec::new();
+        for kind in TokenKind::BOTH {
+            tokens.extend(self.token(kind, &slack, &tokens)?);
+        }
 
         let bot = tokens.iter().find(|token| token.kind == TokenKind::Bot && !self.args.no_check);
         let api = bot.map(|token| self.api(&slack, &token.secret)).transpose()?;
         let draft = self.people(draft, api.as_ref())?;
         let draft = self.place(draft)?;
         self.config(&draft)?;
-        self.save(&draft, &tokens)
+        self.save(&draft, &tokens)?;
+        if !uses_groups && !draft.groups.is_empty() {
+            print(GROUP_SCOPE)?;
+        }
+        Ok(())
     }
 
     fn agent(&self) -> Result<String> {
@@ -122,12 +142,11 @@ impl Wizard {
     }
 
     /// A token that works. Without prompts it may be left for later.
-    fn token(&self, kind: TokenKind, slack: &Slack) -> Result<Option<Token>> {
+    fn token(&self, kind: TokenKind, slack: &Slack, earlier: &[Token]) -> Result<Option<Token>> {
+        let bot_app = earlier.iter().find_map(|token| token.app.as_deref());
         let checked = |secret, typed| -> Result<_> {
-            if !self.args.no_check {
-                self.check_token(kind, &secret, slack)?;
-            }
-            Ok(Token { kind, secret, typed })
+            let app = if self.args.no_check { None } else { self.check_token(kind, &secret, slack, bot_app)? };
+            Ok(Token { kind, secret, typed, app })
         };
         let found = TokenKind::not_swapped(&self.variables).and_then(|()| kind.find(&self.variables));
         match found.map_err(Into::into).and_then(|found| found.map(|secret| checked(secret, false)).transpose()) {
@@ -145,19 +164,28 @@ impl Wizard {
         }
     }
 
-    fn check_token(&self, kind: TokenKind, secret: &SecretString, slack: &Slack) -> Result<()> {
+    /// Tries a token with Slack. Of a bot token it gives the app, which the app-level token must belong to as well.
+    fn check_token(
+        &self,
+        kind: TokenKind,
+        secret: &SecretString,
+        slack: &Slack,
+        bot_app: Option<&str>,
+    ) -> Result<Option<String>> {
         let api = self.api(slack, secret)?;
-        let finding = self.runtime.block_on(progress::showing("Asking Slack", async {
+        let (finding, app) = self.runtime.block_on(progress::showing("Asking Slack", async {
             match kind {
-                TokenKind::App => checks::socket(&api).await,
-                TokenKind::Bot => {
-                    checks::identity(&api).await.map_or_else(|failure| failure, |bot| checks::describe(&bot))
-                }
+                TokenKind::App => (checks::socket(&api, bot_app).await, None),
+                TokenKind::Bot => match checks::identity(&api).await {
+                    Ok(bot) => (checks::describe(&bot), checks::bot_app(&api, &bot).await),
+                    Err(failure) => (failure, None),
+                },
             }
         }));
         let finding =
             finding.passed().map_err(|error| anyhow!("{error}\n(--no-check goes on without asking Slack)"))?;
-        print(format!("The {} works: {finding}\n", kind.title()))
+        print(format!("The {} works: {finding}\n", kind.title()))?;
+        Ok(app)
     }
 
     /// Each token is tried before the other is known, and only by the calls that are made with it.
@@ -166,7 +194,7 @@ impl Wizard {
         Ok(Api::new(&slack.api_url, &tokens, &self.variables.environment)?)
     }
 
-    fn people(&self, mut draft: Draft, api: Option<&Api>) -> Result<Draft> {
+    fn people(&self, draft: Draft, api: Option<&Api>) -> Result<Draft> {
         let accept = |draft: Draft| {
             let config = self.config(&draft)?;
             if let Some(api) = api {
@@ -175,19 +203,15 @@ impl Wizard {
             }
             Ok(draft)
         };
-        for (list, variable) in [(&mut draft.users, "TURNWATCH_USERS"), (&mut draft.groups, "TURNWATCH_GROUPS")] {
-            if list.is_empty() {
-                list.extend(self.variables.get(variable).map(str::to_owned));
-            }
-        }
         if !draft.users.is_empty() || !draft.groups.is_empty() {
             return accept(draft);
         }
         ensure!(self.interactive, "say who may use the bot, with --users U0123456789");
-        eprintln!("\nA member id is in a Slack profile, under ⋮ > Copy member ID.");
-        ask("Who may use the bot? (member ids)", None, |ids| {
+        eprintln!("\nA member id is in a Slack profile, under ⋮ > Copy member ID. A user group's id starts with S.");
+        ask("Who may use the bot? (member or group ids)", None, |ids| {
             let mut draft = draft.clone();
             draft.users.push(ids.to_owned());
+            draft.sort_ids();
             accept(draft)
         })
     }
@@ -257,6 +281,16 @@ impl Wizard {
             self.args.name
         ))
     }
+}
+
+/// Shows both ways to create the app, since Slack's dialog can drop a manifest that comes in a link.
+fn offer_app(app: &App) -> Result<()> {
+    print(format!(
+        "\nIf you have no Slack app for this bot yet, this link creates one:\n\n{}\n\n\
+         If Slack does not fill in the manifest, choose \"From a manifest\", then YAML, and paste this:\n\n{}\n",
+        app.link(),
+        app.manifest()
+    ))
 }
 
 /// Asks until `accept` takes the answer.

@@ -142,6 +142,11 @@ impl Config {
 }
 
 impl Environment {
+    /// A variable's value without spaces or quotes around it. An empty one counts as not set.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|value| text::unquote(value)).filter(|value| !value.is_empty())
+    }
+
     /// This process's variables, less any that are not UTF-8.
     pub fn current() -> Self {
         let text = std::ffi::OsString::into_string;

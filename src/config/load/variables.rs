@@ -49,9 +49,9 @@ impl Variables {
         Ok(())
     }
 
-    /// A variable's value without spaces or quotes around it. An empty one counts as not set.
+    /// See [`Environment::get`].
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.environment.0.get(name).map(|value| text::unquote(value)).filter(|value| !value.is_empty())
+        self.environment.get(name)
     }
 
     pub fn is_from_file(&self, name: &str) -> bool {

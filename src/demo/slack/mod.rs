@@ -55,6 +55,8 @@ pub struct Options {
     pub rate_limits: bool,
     /// Whether the app is declared an agent, which `agents.sessions.setStatus` needs.
     pub agent_features: bool,
+    /// The id of the app whose sockets the app-level token opens. By default it is the bot's own app.
+    pub socket_app: &'static str,
 }
 
 impl Default for Options {
@@ -62,7 +64,7 @@ impl Default for Options {
         let scopes = "app_mentions:read assistant:write channels:history channels:read chat:write commands files:read \
             files:write groups:history groups:read im:history im:read mpim:history mpim:read reactions:read \
             reactions:write usergroups:read users:read";
-        Self { scopes: scopes.split_whitespace().collect(), rate_limits: false, agent_features: false }
+        Self { scopes: scopes.split_whitespace().collect(), rate_limits: false, agent_features: false, socket_app: APP }
     }
 }
 

@@ -225,13 +225,13 @@ impl StandIn {
 
     pub(super) async fn serve_socket(self, connection: WebSocket) {
         let (orders, inbox) = mpsc::unbounded_channel();
-        let number = self.change(|Workspace { sockets, .. }| {
+        let number = self.change(|Workspace { sockets, options, .. }| {
             let connections = 1 + sockets.open.values().filter(|socket| !socket.deaf).count();
             let leaving = connections > MOST_SOCKETS;
             let greeting = if leaving {
                 json!({"type": "disconnect", "reason": "too_many_websockets"})
             } else {
-                json!({"type": "hello", "num_connections": connections, "connection_info": {"app_id": APP}})
+                json!({"type": "hello", "num_connections": connections, "connection_info": {"app_id": options.socket_app}})
             };
             let socket = Socket { orders, leaving, deaf: false };
             socket.order(Order::Send(greeting.to_string()));

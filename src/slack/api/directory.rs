@@ -110,6 +110,12 @@ impl Api {
         })
     }
 
+    /// The id of the app that a bot user belongs to, if `users.info` names it.
+    pub async fn app_of(&self, bot: &UserId) -> Result<Option<String>, Failure> {
+        let reply = self.call("users.info", vec![("user", bot.to_string())]).await?;
+        Ok(reply["user"]["profile"].id("api_app_id"))
+    }
+
     /// `usergroups.users.list`.
     pub async fn group_members(&self, group: &str) -> Result<Vec<UserId>, Failure> {
         Ok(self.call("usergroups.users.list", vec![("usergroup", group.into())]).await?.ids("users"))

@@ -396,6 +396,17 @@ async fn https_takes_the_proxy_unless_the_host_is_excepted() {
 }
 
 #[tokio::test]
+async fn a_folder_of_certificates_is_trusted_beside_an_empty_file_variable() {
+    let (server, _) = Server::start().await;
+    let tls = Tls::before(server.address).await;
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::copy(tls.trust().1, folder.path().join("ours.pem")).unwrap();
+    server.ok(json!({ "ts": "11.0" }));
+    let variables = [("SSL_CERT_FILE", ""), ("SSL_CERT_DIR", folder.path().to_str().unwrap())];
+    post(&client(&tls.origin, &variables)).await.unwrap();
+}
+
+#[tokio::test]
 async fn nothing_is_sent_to_an_untrusted_or_unencrypted_server() {
     let (server, _) = Server::start().await;
     let (tls, another) = (Tls::before(server.address).await, Tls::before(server.address).await);
@@ -412,5 +423,9 @@ fn a_bad_setting_is_named() {
     let error = |url: &str, variables| Api::new(&url.parse().unwrap(), &tokens(), &environment(variables)).unwrap_err();
     assert!(matches!(error("http://slack.example/api", &[]), SetupError::InsecureUrl));
     assert!(matches!(error("https://localhost", &[("HTTPS_PROXY", "http://[")]), SetupError::Proxy("HTTPS_PROXY")));
+    assert!(matches!(
+        error("https://localhost", &[("ALL_PROXY", "socks://localhost")]),
+        SetupError::Proxy("ALL_PROXY")
+    ));
     assert!(error("https://localhost", &[("SSL_CERT_FILE", "missing.pem")]).to_string().contains("missing.pem"));
 }

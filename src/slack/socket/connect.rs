@@ -23,6 +23,8 @@ pub struct Opened {
     pub stream: Stream,
     /// How many sockets the app has open, this one included.
     pub connections: usize,
+    /// The id of the app that the app-level token belongs to.
+    pub app: Option<String>,
 }
 
 pub async fn open(api: &Api) -> Result<Opened, Failure> {
@@ -59,7 +61,11 @@ async fn hello(mut stream: Stream) -> Result<Opened, Failure> {
         match frame.text("type") {
             Some("hello") => {
                 let connections = frame["num_connections"].as_u64().and_then(|count| count.try_into().ok());
-                return Ok(Opened { stream, connections: connections.unwrap_or(1) });
+                return Ok(Opened {
+                    stream,
+                    connections: connections.unwrap_or(1),
+                    app: frame["connection_info"].id("app_id"),
+                });
             }
             Some("disconnect") => return Err(Failure::Other(explain_disconnect(&frame))),
             _ => tracing::warn!("skipped a frame that came before Slack's hello"),

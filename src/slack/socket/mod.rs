@@ -112,15 +112,24 @@ impl Socket {
     }
 }
 
-/// Opens one socket and closes it again, and says how many others the app has open.
+/// What one socket's greeting tells of its app.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Probe {
+    /// How many other sockets the app has open.
+    pub others: usize,
+    /// The app's id, if Slack named it.
+    pub app: Option<String>,
+}
+
+/// Opens one socket and closes it again.
 ///
 /// It acknowledges nothing, so Slack sends any event that came its way again.
-pub async fn probe(api: &Api) -> Result<usize, Failure> {
-    let Opened { mut stream, connections } = connect::open(api).await?;
+pub async fn probe(api: &Api) -> Result<Probe, Failure> {
+    let Opened { mut stream, connections, app } = connect::open(api).await?;
     if let Err(error) = stream.close(None).await {
         tracing::debug!(%error, "a probing socket did not close cleanly");
     }
-    Ok(connections.saturating_sub(1))
+    Ok(Probe { others: connections.saturating_sub(1), app })
 }
 
 impl Shared {

@@ -307,8 +307,17 @@ async fn closing_sends_the_last_acknowledgements_first() {
 
 #[tokio::test]
 async fn the_socket_shares_the_proxy_and_the_certificates() {
+    connects_through(Proxy::start().await).await;
+}
+
+#[tokio::test]
+async fn a_socks_proxy_carries_the_web_api_and_the_socket() {
+    connects_through(Proxy::start_socks().await).await;
+}
+
+async fn connects_through(proxy: Proxy) {
     let mut slack = Slack::start().await;
-    let (tls, proxy) = (Tls::before(slack.address).await, Proxy::start().await);
+    let tls = Tls::before(slack.address).await;
     // Closed, so that the socket needs a tunnel of its own.
     let ticket = json!({ "ok": true, "url": format!("{}/link", tls.origin.replace("https", "wss")) });
     slack.answer(([("connection", "close")], Json(ticket)));

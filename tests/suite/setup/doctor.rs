@@ -47,6 +47,28 @@ async fn each_refused_token_is_named() {
 }
 
 #[tokio::test]
+async fn tokens_of_two_different_apps_fail() {
+    let bot = Bot::new(Options { socket_app: "A0ANOTHER01", ..Options::default() }).await;
+    let said = ["FAIL  app token: the tokens are of two different apps", "A0TURNWATCH", "A0ANOTHER01"];
+    expect(&bot, &bot.cli(&["doctor"]).await, 1, &said);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn empty_certificate_variables_count_as_not_set() {
+    let mut bot = bot().await;
+    // The stand-in speaks no TLS, so the call fails, but only after HTTPS has been set up.
+    bot.configure(&format!("slack.api_url = '{}'", bot.slack.api_url().replace("http:", "https:")));
+    let unset = expect(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  bot token"]);
+    for (file, folder) in [(Some(""), None), (Some(""), Some("")), (None, Some(" ")), (Some("\"\""), None)] {
+        set(&mut bot, "SSL_CERT_FILE", file);
+        set(&mut bot, "SSL_CERT_DIR", folder);
+        assert_eq!(expect(&bot, &bot.cli(&["doctor"]).await, 1, &[]), unset);
+    }
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_missing_scope_fails_only_if_the_config_needs_it() {
     let mut options = Options::default();
     options.scopes.retain(|scope| *scope != "usergroups:read");

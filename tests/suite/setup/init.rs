@@ -8,13 +8,18 @@ use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, tcgetattr};
 use tokio::process::{Child, Command};
 use turnwatch::config::{Config, Environment, Folder};
+use turnwatch::demo::slack::Options;
 
-use super::{BINARY, bot, expect, set};
+use super::{BINARY, expect, set};
 use crate::support::bot::Bot;
 
 /// With no config, and with only these agents on `PATH`. `init` runs none of them.
 async fn newcomer(agents: &[&str]) -> Bot {
-    let mut bot = bot().await;
+    newcomer_with(Options::default(), agents).await
+}
+
+async fn newcomer_with(options: Options, agents: &[&str]) -> Bot {
+    let mut bot = Bot::new(options).await;
     fs::remove_file(bot.path("turnwatch.toml")).unwrap();
     let programs = bot.path("bin");
     fs::create_dir(&programs).unwrap();
@@ -62,9 +67,48 @@ async fn tokens_may_be_left_for_later() {
 }
 
 #[tokio::test]
+async fn the_manifest_is_given_to_paste_as_well_as_in_a_link() {
+    let bot = newcomer(&["codex"]).await;
+    let manifest = include_str!("../../../config/slack-app-manifest.yaml");
+    expect(&bot, &bot.cli(&["init", "--users", bot.ana.id.as_str()]).await, 0, &["new_app=1", manifest]);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_group_id_is_taken_wherever_a_member_id_is() {
+    let bot = newcomer(&["codex"]).await;
+    bot.slack.set_group("S0TEAM00001", &[&bot.ben.id]);
+    let ids = format!("S0TEAM00001, {}", bot.ana.id);
+    expect(&bot, &bot.cli(&["init", "--users", &ids]).await, 0, &["- usergroups:read\n", "(a group of 1)"]);
+
+    let mut terminal = Terminal::run(&bot, &["init", "--config", "typed.toml", "--workdir", "work"]);
+    terminal.answer(&["Who may use"], &ids).await;
+    terminal.shows("needs the scope usergroups:read").await;
+    assert!(bot.within("init to end", terminal.child.wait()).await.unwrap().success());
+
+    for file in ["turnwatch.toml", "typed.toml"] {
+        let access = written(&bot, file).defaults.access;
+        assert_eq!((access.users, access.groups), (vec![bot.ana.id.to_string()], vec!["S0TEAM00001".to_owned()]));
+    }
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn tokens_of_two_apps_are_not_accepted() {
+    let bot = newcomer_with(Options { socket_app: "A0ANOTHER01", ..Options::default() }, &["codex"]).await;
+    expect(&bot, &bot.cli(&["init", "--users", bot.ana.id.as_str()]).await, 1, &["two different apps"]);
+    assert!(!bot.path("turnwatch.toml").exists());
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_bad_answer_writes_nothing() {
     let mut bot = newcomer(&["codex"]).await;
     expect(&bot, &bot.cli(&["init"]).await, 1, &["--users"]);
+    expect(&bot, &bot.cli(&["init", "--users", "U1", "--name", "ボット"]).await, 2, &["ASCII"]);
+    set(&mut bot, "TURNWATCH_STOP_COMMAND", Some("/mute"));
+    expect(&bot, &bot.cli(&["init", "--users", "U1"]).await, 2, &["/mute is one of Slack's own"]);
+    set(&mut bot, "TURNWATCH_STOP_COMMAND", None);
     expect(&bot, &bot.cli(&["init", "--users", "ana"]).await, 2, &["error: access.users: \"ana\" is not a member id"]);
     expect(&bot, &bot.cli(&["init", "--users", "U0GONE"]).await, 1, &["no active person"]);
     expect(&bot, &bot.cli(&["init", "--users", "U1", "--repo", "work"]).await, 2, &["not a git repository"]);

@@ -55,6 +55,19 @@ async fn the_manifest_follows_the_config() {
 }
 
 #[tokio::test]
+async fn no_manifest_is_printed_with_a_name_that_slack_refuses() {
+    let mut bot = bot().await;
+    for name in ["ボット", "Türsteher", "🤖", "...", "a\nb", "Slackbot", " "] {
+        expect(&bot, &bot.cli(&["manifest", "--name", name]).await, 2, &["Slack"]);
+    }
+    expect(&bot, &bot.cli(&["manifest", "--name", "Ana's Bot (dev)"]).await, 0, &["name: \"Ana's Bot (dev)\""]);
+    bot.configure("slack.stop_command = 'Status'");
+    expect(&bot, &bot.cli(&["manifest"]).await, 2, &["slack.stop_command: /status is one of Slack's own"]);
+    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["warn  config: slack.stop_command"]);
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_mistake_in_the_config_is_named_and_has_its_own_status() {
     let bot = bot().await;
     let file = bot.path("turnwatch.toml");

@@ -127,7 +127,7 @@ fn identify(_: &mut Workspace, _: &Arguments) -> Answer {
 
 fn open_connection(workspace: &mut Workspace, _: &Arguments) -> Answer {
     let ticket = workspace.sockets.issue_ticket();
-    Ok(json!({"url": format!("ws://{}/socket/{ticket}/?app_id={}", workspace.address, super::APP)}))
+    Ok(json!({"url": format!("ws://{}/socket/{ticket}/?app_id={}", workspace.address, workspace.options.socket_app)}))
 }
 
 fn set_status(workspace: &mut Workspace, arguments: &Arguments) -> Answer {

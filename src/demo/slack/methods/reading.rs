@@ -66,10 +66,11 @@ pub(super) fn channel(workspace: &mut Workspace, arguments: &Arguments) -> Answe
 pub(super) fn user(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
     let id = arguments.need("user")?.into();
     let user = workspace.users.get(&id).ok_or("user_not_found")?;
+    let app = (id.as_str() == crate::demo::slack::BOT_USER).then_some(crate::demo::slack::APP);
     Ok(json!({"user": {
         "id": id, "name": user.name.to_lowercase(), "real_name": user.name, "deleted": false,
         "team_id": if user.role == Role::Outsider { OTHER_TEAM } else { TEAM },
-        "profile": {"display_name": user.name, "real_name": user.name},
+        "profile": {"display_name": user.name, "real_name": user.name, "api_app_id": app},
         "is_bot": user.role == Role::Bot, "is_restricted": user.role == Role::Guest, "is_ultra_restricted": false,
     }}))
 }
