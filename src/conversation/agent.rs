@@ -110,6 +110,9 @@ pub enum Event {
     /// Text that turned out not to be the run's last message. It is sent as soon as that is known, and only once:
     /// neither a later passage nor [`RunEnd::Answered`] repeats it.
     Passage(Passage),
+    /// The passages that the agent's history has for the runs in question, oldest first, just before [`Event::Ready`].
+    /// An earlier process may have reported the first of them.
+    Recalled(Vec<Passage>),
     /// An image file that the agent produced for people to see, by its absolute path where the agent runs.
     Picture(PathBuf),
     /// Questions that do not block the run. A person's choice comes back as a new prompt.

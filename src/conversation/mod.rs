@@ -40,6 +40,7 @@ pub(crate) use effects::*;
 pub use ids::*;
 pub(crate) use input::*;
 pub(crate) use overview::{Overview, Scope, choose_targets};
+pub use prompt::HAND_BACK;
 pub(crate) use state::Saved;
 pub(crate) use typed::Typed;
 

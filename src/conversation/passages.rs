@@ -3,6 +3,8 @@
 //! A reply to a steered message is posted at once. Short narration shows in the placeholder only. Anything else is
 //! kept, and goes ahead of the turn's outcome.
 
+use uuid::Uuid;
+
 use super::agent::{Passage, RunEnd};
 use super::step::Step;
 use super::watch::Observation;
@@ -12,6 +14,7 @@ const NARRATION_CHARACTERS: usize = 400;
 const NARRATION_LINES: usize = 2;
 /// How many bytes of passages are kept for the outcome. Beyond that they are posted at once.
 const MAX_UNSEEN_BYTES: usize = 32 << 10;
+const FINGERPRINT_BYTES: usize = 1024;
 
 impl Passage {
     fn is_narration(&self) -> bool {
@@ -21,6 +24,13 @@ impl Passage {
             && text.chars().nth(NARRATION_CHARACTERS).is_none()
             && lines.count() <= NARRATION_LINES
             && !text.contains(super::prompt::HAND_BACK)
+    }
+
+    /// Tells a passage from others by its beginning, without keeping its words.
+    fn fingerprint(&self) -> u64 {
+        let text = self.text.trim();
+        let beginning = &text.as_bytes()[..text.len().min(FINGERPRINT_BYTES)];
+        Uuid::new_v5(&Uuid::NAMESPACE_OID, beginning).as_u64_pair().0
     }
 }
 
@@ -35,12 +45,23 @@ impl Step<'_> {
             return self.observe(Observation::Step(passage.text.trim().to_owned()));
         }
         self.observe(Observation::Progress);
+        self.saved.last_passage = Some(passage.fingerprint());
         self.saved.unseen.push(passage.text);
         let unseen_bytes: usize = self.saved.unseen.iter().map(String::len).sum();
         if is_reply || unseen_bytes > MAX_UNSEEN_BYTES || self.saved.turn.is_none() {
             self.post_unseen();
             if let Some(turn) = &mut self.saved.turn {
                 turn.has_responded |= !is_narration;
+            }
+        }
+    }
+
+    /// Takes what the agent's history has after the last passage that the thread got before the agent went away.
+    pub(super) fn passages_recalled(&mut self, passages: Vec<Passage>) {
+        let known = passages.iter().rposition(|passage| Some(passage.fingerprint()) == self.saved.last_passage);
+        for passage in passages.into_iter().skip(known.map_or(0, |last| last + 1)) {
+            if !passage.is_narration() {
+                self.passage_written(passage);
             }
         }
     }

@@ -13,7 +13,7 @@ const MAX_REMARK: usize = 8_000;
 const MAX_CONTEXT: usize = 48_000;
 
 /// Begins a line with which the agent hands over a file.
-pub(super) const HAND_BACK: &str = "[[file:";
+pub const HAND_BACK: &str = "[[file:";
 
 const BRIEFING: &str = "You are talking with people in a Slack thread, who see only your final answer, as Markdown. \
     To hand them a file from the working folder, put a line of the form [[file: relative/path]] in that answer.";

@@ -90,6 +90,9 @@ impl Step<'_> {
                 }
                 (Some(Fate::Ran(_, RunEnd::Failed(error))), _) => Ending::Failed(Failure::Error(error.clone())),
                 (Some(Fate::Ran(_, RunEnd::Overflowed(error))), _) => Ending::Failed(Failure::Overflow(error.clone())),
+                (Some(Fate::Ran(_, RunEnd::Silent)), _) if !self.saved.unseen.is_empty() => {
+                    Ending::Quiet(MessageState::Answered)
+                }
                 (Some(Fate::Ran(_, RunEnd::Silent)), _) => Ending::Failed(Failure::Empty),
                 (_, Loss::Restart) => Ending::Interrupted { unconfirmed: fate.is_none() && !received },
             };

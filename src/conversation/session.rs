@@ -277,6 +277,7 @@ impl Step<'_> {
             Event::Usage(usage) => self.live.usage = usage,
             Event::Said(text) => self.post_interim(&text),
             Event::Passage(passage) => self.passage_written(passage),
+            Event::Recalled(passages) => self.passages_recalled(passages),
             Event::Picture(path) => self.picture_produced(&path),
             Event::Wondered(questions) => self.offer_questions(questions),
             Event::Asked(ask) => self.asked(ask),

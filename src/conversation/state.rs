@@ -41,6 +41,8 @@ pub struct Saved {
     pub(super) digest: Digest,
     /// Passages of the running turn that nobody has seen yet.
     pub(super) unseen: Vec<String>,
+    /// The fingerprint of the newest passage that was kept or posted.
+    pub(super) last_passage: Option<u64>,
     /// The first is under way, and the others wait for it.
     pub(super) stops: VecDeque<Stopping>,
     pub(super) cards: Vec<OpenCard>,

@@ -3,9 +3,12 @@
 mod acp;
 mod claude;
 mod codex;
+mod draft;
+mod errors;
 pub(crate) mod lines;
 mod machine;
 mod probe;
+mod readable;
 mod rpc;
 pub(crate) mod terminal;
 
@@ -13,7 +16,9 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
+use self::readable::Readable;
 use crate::config::{Agent, Kind};
 use crate::conversation::agent::{Abilities, Event, Exit, Instruction};
 use crate::conversation::{PromptId, SessionId};
@@ -81,10 +86,21 @@ pub enum SignIn {
 }
 
 pub fn for_agent(agent: &Agent) -> Arc<dyn Harness> {
-    match &agent.kind {
+    let harness = match &agent.kind {
         Kind::Codex => codex::harness(agent),
         Kind::Claude => claude::harness(agent),
         Kind::Acp => acp::harness(agent),
         Kind::Terminal(profile) => terminal::harness(agent, profile),
+    };
+    Arc::new(Readable(harness))
+}
+
+/// Waits for work that was moved off the async thread, and passes its panic on.
+async fn finished<T>(work: JoinHandle<T>) -> T {
+    match work.await.map_err(|error| error.try_into_panic()) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and drops this task next.
+        Err(Err(_)) => std::future::pending().await,
     }
 }

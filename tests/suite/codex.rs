@@ -5,7 +5,8 @@ use std::process::Command;
 
 use turnwatch::config::Permissions;
 use turnwatch::conversation::agent::{
-    Event, Goal, GoalCommand, GoalStatus, Instruction, PauseOutcome, Reach, Remains, Reply, RunEnd, Sweep, TaskKind,
+    Event, Goal, GoalCommand, GoalStatus, Instruction, Passage, PauseOutcome, Reach, Remains, Reply, RunEnd, Sweep,
+    TaskKind,
 };
 
 use crate::support::agents::Real;
@@ -213,7 +214,11 @@ async fn two_answers_in_one_turn_are_both_delivered(stage: &mut Stage) {
     first.release();
 
     assert_eq!(agent.run_end().await, RunEnd::Answered("The second.".into()));
-    assert!(agent.seen.contains(&Event::Said("The first.".into())), "{:#?}", agent.seen);
+    assert!(
+        agent.seen.contains(&Event::Passage(Passage { text: "The first.".into(), finished: true })),
+        "{:#?}",
+        agent.seen
+    );
 }
 
 async fn run_command(stage: &Stage, agent: &mut Driver, command: &str) {

@@ -95,3 +95,21 @@ fn a_great_deal_of_text_is_not_held_back() {
     thread.end_run(RunEnd::Silent);
     assert_eq!((thread.posts.len(), thread.states[&first]), (1, MessageState::Answered));
 }
+
+#[test]
+fn history_adds_only_the_passages_that_the_thread_has_not_had() {
+    let finished = |text: &str| Passage { text: text.into(), finished: true };
+    let (mut thread, _) = Thread::working();
+    thread.say("how far are you?");
+    let steered = thread.prompt();
+    thread.agent(Event::Passage(finished("First.")));
+    thread.agent(Event::Received(steered.id));
+    thread.agent(Event::Passage(finished("Half way.")));
+    thread.crash();
+
+    let narration = Passage { text: "Let me look.".into(), finished: false };
+    thread.agent(Event::Recalled(vec![finished("First."), finished("Half way."), narration, finished(FINDINGS)]));
+    thread.ready();
+
+    assert_eq!(thread.answers(), ["First.\n\nHalf way.", FINDINGS]);
+}

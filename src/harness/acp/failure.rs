@@ -1,7 +1,7 @@
 //! An agent's errors, as sentences.
 
-use serde_json::Value;
-
+use crate::conversation::agent::RunEnd;
+use crate::harness::errors::{is_overflow, without_json};
 use crate::harness::machine::words;
 use crate::harness::rpc::Refusal;
 
@@ -11,9 +11,9 @@ const INTERNAL: &str = "Internal error";
 /// The agent's own words, without the wrapping that JSON-RPC and the model's API put around them.
 pub fn quote(refusal: &Refusal) -> String {
     let message = refusal.message.strip_prefix("Internal error: ").unwrap_or(&refusal.message);
-    let message = unwrap_body(message.trim());
+    let message = without_json(message.trim());
     let data = &refusal.data;
-    match words(data).or(words(&data["details"])).or(words(&data["message"])).map(unwrap_body) {
+    match words(data).or(words(&data["details"])).or(words(&data["message"])).map(without_json) {
         Some(details) if is_vague(&message) => details,
         Some(details) if !message.contains(&details) => format!("{message}: {details}"),
         _ if message.is_empty() => format!("{INTERNAL} ({})", refusal.code),
@@ -34,12 +34,13 @@ pub fn how_to_sign_in(title: &str) -> String {
     format!("Sign in to {title} in a terminal, as the user that it runs as, or give it a key with `env` or `pass_env`.")
 }
 
-/// Puts the message of an API's JSON error body in the place of that body.
-pub fn unwrap_body(text: &str) -> String {
-    let unwrapped = || {
-        let (start, end) = (text.find('{')?, text.rfind('}')?);
-        let body: Value = serde_json::from_str(text.get(start..=end)?).ok()?;
-        Some(format!("{}{}{}", &text[..start], words(&body["error"]["message"])?, &text[end + 1..]))
-    };
-    unwrapped().unwrap_or_else(|| text.to_owned())
+/// The end of a turn whose prompt was refused.
+pub fn failed_turn(title: &str, refusal: &Refusal) -> RunEnd {
+    if refusal.code == SIGN_IN_NEEDED {
+        RunEnd::Failed(signed_out(title, refusal))
+    } else if is_overflow(&refusal.message) || is_overflow(&refusal.data.to_string()) {
+        RunEnd::Overflowed(quote(refusal))
+    } else {
+        RunEnd::Failed(quote(refusal))
+    }
 }

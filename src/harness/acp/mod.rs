@@ -2,7 +2,9 @@
 
 mod check_up;
 mod client;
+mod content;
 mod failure;
+mod message;
 mod permission;
 mod start;
 #[cfg(test)]

@@ -58,8 +58,13 @@ impl Start {
     pub fn advance(&mut self, step: Step, reply: Result<Value, Refusal>, out: &mut Out) -> Next {
         let title = &self.title;
         match (step, reply) {
-            (Step::ChooseModel(_), Ok(_)) => {
-                self.model = self.wanted_model.take();
+            (Step::ChooseModel(offered), Ok(reply)) => {
+                let before = self.model.clone();
+                self.model.clone_from(&self.wanted_model);
+                self.note_model(&reply);
+                if self.model == before {
+                    return self.keep_model(&format!("it did not switch.{offered}"), out);
+                }
                 Next::Ready
             }
             (Step::ChooseModel(offered), Err(refusal)) => {
@@ -120,9 +125,8 @@ impl Start {
 
     /// The model is a configuration option in newer agents, and has a method of its own in older ones.
     fn opened(&mut self, opened: &Value, out: &mut Out) -> Next {
-        let option = items(&opened["configOptions"]).iter().find(|o| o["category"] == "model" || o["id"] == "model");
-        let current = option.map_or(&opened["models"]["currentModelId"], |option| &option["currentValue"]);
-        self.model = words(current).map(label);
+        let option = config_option(opened, "model");
+        self.note_model(opened);
         let Some(wanted) = self.wanted_model.as_ref().filter(|&wanted| self.model.as_ref() != Some(wanted)) else {
             return Next::Ready;
         };
@@ -139,19 +143,34 @@ impl Start {
         Next::Call(method, params, Step::ChooseModel(offered))
     }
 
+    /// Takes the model in use from a reply or an update that names it.
+    pub fn note_model(&mut self, news: &Value) {
+        let option = config_option(news, "model");
+        let current = option.map_or(&news["models"]["currentModelId"], |option| &option["currentValue"]);
+        if let Some(current) = words(current) {
+            self.model = Some(label(current));
+        }
+    }
+
     fn keep_model(&mut self, cause: &str, out: &mut Out) -> Next {
         let wanted = self.wanted_model.take().unwrap_or_default();
         let kept = self.model.as_deref().unwrap_or("its own model");
-        out.emit(Event::Warning(format!("{} goes on with {kept} instead of {wanted}: {cause}", self.title)));
+        out.emit(Event::ModelDeclined(format!("{} goes on with {kept} instead of {wanted}: {cause}", self.title)));
         Next::Ready
     }
 }
 
-/// With no file or terminal capabilities, the agent uses its own tools, where it runs.
+/// The option of this category among the `configOptions` of a reply or an update.
+pub fn config_option<'a>(news: &'a Value, category: &str) -> Option<&'a Value> {
+    items(&news["configOptions"]).iter().find(|option| option["category"] == category || option["id"] == category)
+}
+
+/// With no file or terminal capabilities, the agent uses its own tools, where it runs. Without `notices`, codex-acp
+/// would put its warnings in the answer.
 pub fn greeting() -> Value {
     json!({
         "protocolVersion": VERSION,
-        "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},
+        "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false, "session": {"notices": {}}},
         "clientInfo": {"name": "turnwatch", "version": env!("CARGO_PKG_VERSION")},
     })
 }

@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use super::known;
+use super::message::ANSWER_LIMIT;
 use super::start::Start;
-use super::turn::{ANSWER_LIMIT, CALL_LIMIT};
+use super::turn::CALL_LIMIT;
 use crate::config::Permissions;
 use crate::conversation::Serial;
 use crate::conversation::agent::{Event, Exit, Remains, Reply, RunEnd, Subject, Sweep, Usage};
 use crate::harness::machine::consent::OPEN_LIMIT;
-use crate::harness::machine::testing::{self, answered, failed, moves, seeded};
+use crate::harness::machine::testing::{self, answered, failed, finished, moves, seeded, unfinished};
 use crate::harness::machine::{Effect, Input};
 
 type Bench = testing::Bench<Client>;
@@ -228,7 +229,8 @@ fn a_model_that_the_agent_refuses_is_reported_with_those_that_it_has() {
     let option = json!({"id": "m", "category": "model", "currentValue": "small", "options": [{"value": "small"}]});
     bench.answer("session/new", "result", json!({"sessionId": "s", "configOptions": [option]}));
     bench.answer("session/set_config_option", "error", json!({"code": -32602, "message": "no such model"}));
-    assert_eq!(bench.warnings(), ["Agent goes on with small instead of big: no such model\nIts models include small."]);
+    let cause = "Agent goes on with small instead of big: no such model\nIts models include small.";
+    assert!(bench.events.contains(&Event::ModelDeclined(cause.into())), "{:?}", bench.events);
     assert_eq!(bench.events.last(), Some(&Event::Ready { fates: Vec::new() }));
 }
 
@@ -400,6 +402,70 @@ fn a_flood_costs_bounded_memory() {
     bench.finish("end_turn");
     assert!(matches!(&bench.ends()[0], RunEnd::Answered(text) if text.len() == ANSWER_LIMIT / 3 * 3));
     assert_eq!(bench.warnings(), ["The answer is cut off at the limit of 4 MiB."]);
+}
+
+#[test]
+fn a_new_message_continues_one_that_was_cut_off_and_follows_one_that_was_finished() {
+    let mut bench = working(Permissions::Ask);
+    let summary = "## Objective\n- x\n## Work State\n- y\n## Next Move\n- z.";
+    for (id, text) in [("m1", "Half a wo"), ("m2", "rd."), ("m3", summary), ("m4", "Checked.")] {
+        bench.update(json!({"sessionUpdate": "agent_message_chunk", "messageId": id, "content": {"text": text}}));
+    }
+    bench.finish("end_turn");
+    assert_eq!((bench.passages(), bench.ends()), (vec![finished("Half a word.")], vec![answered("Checked.")]));
+}
+
+#[test]
+fn text_outlasts_a_failure_and_a_stop_unless_it_was_still_streaming() {
+    let mut bench = working(Permissions::Ask);
+    bench.say("Before the failure.");
+    bench.answer("session/prompt", "error", json!({"code": 500, "message": "terminated"}));
+    for (text, seconds) in [("Before the Stop.", 2), ("In mid-sen", 0)] {
+        bench.prompt(text, "Hello");
+        bench.say(text);
+        bench.wait(Duration::from_secs(seconds));
+        bench.stop_everything();
+        bench.finish("cancelled");
+        bench.do_chores();
+    }
+    assert_eq!(bench.passages(), [unfinished("Before the failure."), unfinished("Before the Stop.")]);
+}
+
+#[test]
+fn pictures_in_a_message_or_from_a_generator_are_shown_and_those_that_a_tool_reads_are_not() {
+    let mut bench = working(Permissions::Ask);
+    let image = |data: &str| json!({"type": "image", "mimeType": "image/png", "data": data});
+    for title in ["Read a.png", "Image generation"] {
+        let content = json!([{"type": "content", "content": image(title)}]);
+        bench.update(json!({"sessionUpdate": "tool_call", "toolCallId": "c", "title": title}));
+        bench.update(
+            json!({"sessionUpdate": "tool_call_update", "toolCallId": "c", "status": "completed", "content": content}),
+        );
+    }
+    let sound = json!({"type": "audio", "mimeType": "audio/wav", "data": "AAAA"});
+    let link = json!({"type": "resource_link", "name": "a b", "uri": "file:///workspace/a b"});
+    for content in std::iter::repeat_n(image("inline"), 30).chain([sound.clone(), sound, link]) {
+        bench.update(json!({"sessionUpdate": "agent_message_chunk", "content": content}));
+    }
+    bench.finish("end_turn");
+
+    let data = |chore: &Effect| if let Effect::SavePicture(it) = chore { it.base64.clone() } else { String::new() };
+    assert_eq!(Vec::from_iter(bench.chores.iter().map(data)), [vec!["Image generation"], vec!["inline"; 19]].concat());
+    let warnings =
+        ["Only the first 20 images of a turn are shown.", "The agent sent content that can't be shown here: audio/wav"];
+    assert_eq!(bench.warnings(), warnings);
+    assert_eq!(bench.ends(), [answered("[a b](file:///workspace/a%20b)")]);
+}
+
+#[test]
+fn a_model_that_the_agent_accepts_and_does_not_use_is_declined() {
+    let mut bench = launch(None, Some("big"), Permissions::Ask);
+    let options = json!({"sessionId": "s", "configOptions": [{"id": "model", "currentValue": "small"}]});
+    bench.answer("initialize", "result", json!({}));
+    bench.answer("session/new", "result", options.clone());
+    bench.answer("session/set_config_option", "result", options);
+    let cause = "Agent goes on with small instead of big: it did not switch.";
+    assert!(bench.events.contains(&Event::ModelDeclined(cause.into())), "{:?}", bench.events);
 }
 
 proptest! {

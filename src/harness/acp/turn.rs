@@ -1,35 +1,31 @@
 //! Folds the updates of one prompt into steps, open tool calls and an answer.
 
-use std::time::Duration;
-
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
-use super::failure::unwrap_body;
+use super::content::Content;
+use super::message::{ANSWER_LIMIT_MIB, StreamedMessage};
 use crate::conversation::RunId;
 use crate::conversation::agent::{Event, RunEnd, Subject, Sweep};
-use crate::harness::machine::{Out, count, items, label, words};
+use crate::harness::errors::without_json;
+use crate::harness::machine::{Effect, InlinePicture, MAX_INLINE_PICTURES, Out, count, items, label, words};
 
-const ANSWER_LIMIT_MIB: usize = 4;
-pub const ANSWER_LIMIT: usize = ANSWER_LIMIT_MIB << 20;
 /// How many open tool calls are remembered. Beyond it the oldest is forgotten.
 pub const CALL_LIMIT: usize = 64;
 /// For each remembered field of a tool call. A request for approval usually repeats them anyway.
 const FIELD_LIMIT: usize = 256 << 10;
-
-/// Less than the shortest wait before a retry.
-const PAUSE: Duration = Duration::from_millis(1500);
+/// How many kinds of content that cannot be shown are named in one turn.
+const MAX_UNSHOWN: usize = 3;
 
 pub struct Turn {
     pub id: RunId,
-    /// The newest message, unless a tool call has followed it, which makes it narration.
-    text: String,
+    pub message: StreamedMessage,
     message_id: Option<String>,
-    /// When the newest part of `text` came.
-    heard: Option<Instant>,
-    /// `text` stood still for long enough that its stream may have been cut and begun again.
-    pub paused: bool,
-    overflowed: bool,
+    /// codex-acp has said that the turn failed. It sends the error as the last message, and then `end_turn`.
+    has_failed: bool,
+    pictures: usize,
+    /// The media types that the thread has been told it cannot be shown.
+    unshown: Vec<String>,
     pub calls: Vec<Call>,
     /// Why the last thing that the agent did, a tool call, failed.
     tool_failure: Option<String>,
@@ -67,11 +63,11 @@ impl Turn {
     pub fn new(id: RunId) -> Self {
         Self {
             id,
-            text: String::new(),
+            message: StreamedMessage::default(),
             message_id: None,
-            heard: None,
-            paused: false,
-            overflowed: false,
+            has_failed: false,
+            pictures: 0,
+            unshown: Vec::new(),
             calls: Vec::new(),
             tool_failure: None,
             step: String::new(),
@@ -80,10 +76,13 @@ impl Turn {
 
     pub fn update(&mut self, update: &Value, out: &mut Out) {
         match update["sessionUpdate"].as_str().unwrap_or_default() {
+            "agent_message_chunk" | "agent_thought_chunk" if is_from_helper(update) => out.progress(),
             "agent_message_chunk" => self.hear(update, out),
             "agent_thought_chunk" => self.think(update["content"]["text"].as_str().unwrap_or_default(), out),
             "tool_call" => {
-                self.forget_text();
+                if !is_from_helper(update) {
+                    self.pass_text_on(false, out);
+                }
                 self.track(update, out);
             }
             "tool_call_update" => self.track(update, out),
@@ -91,20 +90,23 @@ impl Turn {
                 let current = items(&update["entries"]).iter().find(|entry| entry["status"] == "in_progress");
                 self.show(current.and_then(|entry| words(&entry["content"])), out);
             }
+            "session_info_update" if update["_meta"]["codex"]["threadStatus"]["type"] == "systemError" => {
+                if !std::mem::replace(&mut self.has_failed, true) {
+                    self.pass_text_on(true, out);
+                }
+            }
             _ => {}
         }
     }
 
     /// Takes the last message again from a replay of the session, after [`Self::verdict`].
     pub fn reread(&mut self, update: &Value, out: &mut Out) {
-        if update["sessionUpdate"] == "agent_message_chunk" && words(&update["messageId"]) == self.message_id.as_deref()
+        if update["sessionUpdate"] == "agent_message_chunk"
+            && words(&update["messageId"]) == self.message_id.as_deref()
+            && let Content::Markdown(text) = Content::read(&update["content"])
         {
-            self.hear(update, out);
+            self.message.push(&text, out.now);
         }
-    }
-
-    pub fn take_text(&mut self) -> Option<String> {
-        Some(std::mem::take(&mut self.text)).filter(|text| !text.trim().is_empty())
     }
 
     /// What a Stop would end now.
@@ -124,10 +126,16 @@ impl Turn {
             "max_tokens" => Some(format!("{title} reached its limit of tokens.")),
             "max_turn_requests" => Some(format!("{title} reached its limit of model requests in one turn.")),
             "refusal" => Some(format!("{title} refused to go on.")),
-            _ if self.overflowed => Some(format!("The answer is cut off at the limit of {ANSWER_LIMIT_MIB} MiB.")),
+            _ if self.has_failed => {
+                let error = self.message.take_text().map(|text| text.trim().to_owned());
+                return RunEnd::Failed(
+                    error.unwrap_or_else(|| format!("{title} said that the turn failed, but not why.")),
+                );
+            }
+            _ if self.message.is_truncated => Some(truncation_warning()),
             _ => None,
         };
-        let Some(text) = self.take_text() else {
+        let Some(text) = self.message.take_text() else {
             return shortfall.or(self.tool_failure.take()).map_or(RunEnd::Silent, RunEnd::Failed);
         };
         if let Some(shortfall) = shortfall {
@@ -138,27 +146,55 @@ impl Turn {
 
     fn hear(&mut self, chunk: &Value, out: &mut Out) {
         out.progress();
-        if let Some(id) = words(&chunk["messageId"]).filter(|&id| self.message_id.as_deref() != Some(id)) {
-            self.forget_text();
-            self.message_id = Some(id.to_owned());
+        match Content::read(&chunk["content"]) {
+            Content::Markdown(text) if text.is_empty() => {}
+            Content::Markdown(text) => {
+                if let Some(id) = words(&chunk["messageId"]).filter(|&id| self.message_id.as_deref() != Some(id)) {
+                    self.message_id = Some(id.to_owned());
+                    if !self.message.is_continued_by(&text) {
+                        self.pass_text_on(true, out);
+                    }
+                }
+                self.message.push(&text, out.now);
+            }
+            Content::Picture(picture) => self.show_picture(picture, out),
+            Content::Other(media_type) => {
+                if self.unshown.len() < MAX_UNSHOWN && !self.unshown.contains(&media_type) {
+                    out.emit(Event::Warning(format!("The agent sent content that can't be shown here: {media_type}")));
+                    self.unshown.push(media_type);
+                }
+            }
         }
-        self.paused |= self.heard.replace(out.now).is_some_and(|last| out.now >= last + PAUSE);
-        let content = &chunk["content"];
-        let text = content["text"].as_str().or(content["resource"]["text"].as_str()).or(content["uri"].as_str());
-        if let Some(text) = text.filter(|_| !self.overflowed) {
-            let end = text.floor_char_boundary(ANSWER_LIMIT - self.text.len());
-            self.overflowed = end < text.len();
-            self.text.push_str(&text[..end]);
+    }
+
+    fn show_picture(&mut self, picture: InlinePicture, out: &mut Out) {
+        self.pictures += 1;
+        if self.pictures <= MAX_INLINE_PICTURES {
+            out.push(Effect::SavePicture(picture));
+        } else if self.pictures == MAX_INLINE_PICTURES + 1 {
+            out.emit(Event::Warning(format!("Only the first {MAX_INLINE_PICTURES} images of a turn are shown.")));
+        }
+    }
+
+    /// The images of a tool that generates them are for people. Those that a tool reads or captures are for the model.
+    fn show_generated(&mut self, update: &Value, title: &str, out: &mut Out) {
+        if !title.to_lowercase().contains("generat") {
+            return;
+        }
+        for part in items(&update["content"]) {
+            if let Content::Picture(picture) = Content::read(&part["content"]) {
+                self.show_picture(picture, out);
+            }
         }
     }
 
     /// Gemini CLI announces its retries as thoughts, and then streams the answer again from its start.
     fn think(&mut self, thought: &str, out: &mut Out) {
         if thought.starts_with("[Retry ") {
-            self.forget_text();
-            out.emit(Event::Retrying(label(&unwrap_body(thought))));
+            self.message = StreamedMessage::default();
+            out.emit(Event::Retrying(label(&without_json(thought))));
         } else if thought.starts_with("_[Stream interrupted") {
-            self.forget_text();
+            self.message = StreamedMessage::default();
         } else {
             out.progress();
         }
@@ -167,8 +203,13 @@ impl Turn {
     fn track(&mut self, update: &Value, out: &mut Out) {
         let id = label(update["toolCallId"].as_str().unwrap_or_default());
         if matches!(update["status"].as_str(), Some("completed" | "failed")) {
+            let call = self.calls.extract_if(.., |call| call.id == id).next();
+            let known = |key: &str| words(&update[key]).or_else(|| words(call.as_ref()?.fields.get(key)?));
+            if known("kind") != Some("read") {
+                self.show_generated(update, known("title").unwrap_or_default(), out);
+            }
             // A denial is no failure, though it ends opencode's turn.
-            let denied = self.calls.extract_if(.., |call| call.id == id).next().is_some_and(|call| call.asking);
+            let denied = call.is_some_and(|call| call.asking);
             let failure = text_of(update).filter(|_| update["status"] == "failed" && !denied);
             self.tool_failure = failure.map(|text| label(&text));
             return out.progress();
@@ -205,10 +246,26 @@ impl Turn {
         }
     }
 
-    pub fn forget_text(&mut self) {
-        self.text.clear();
-        (self.heard, self.paused, self.overflowed) = (None, false, false);
+    /// Reports the text so far as a passage, because it is not the turn's last message.
+    pub fn pass_text_on(&mut self, finished: bool, out: &mut Out) {
+        let message = std::mem::take(&mut self.message);
+        if message.is_truncated {
+            out.emit(Event::Warning(truncation_warning()));
+        }
+        if !message.is_summary() {
+            out.passage(message.into_passage(finished));
+        }
     }
+}
+
+fn truncation_warning() -> String {
+    format!("The answer is cut off at the limit of {ANSWER_LIMIT_MIB} MiB.")
+}
+
+/// claude-agent-acp and Qwen Code send a helper's updates in the main session, and name the call that runs it.
+fn is_from_helper(update: &Value) -> bool {
+    let meta = &update["_meta"];
+    meta["claudeCode"]["parentToolUseId"].is_string() || meta["parentToolCallId"].is_string()
 }
 
 /// The text among a tool call's content.

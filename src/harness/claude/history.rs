@@ -2,11 +2,13 @@
 
 use serde_json::Value;
 
+use super::activity::{MADE_UP, activities, is_api_error};
 use super::report::text_of;
-use crate::conversation::agent::{Fate, RunEnd};
+use crate::conversation::agent::{Fate, Passage, RunEnd};
 use crate::conversation::{PromptId, RunId, SessionId};
+use crate::harness::draft::Draft;
 use crate::harness::machine::{items, words};
-use crate::harness::probe;
+use crate::harness::{finished, probe};
 use crate::process::Site;
 
 /// For the part of a transcript that follows the prompts in question. A longer one settles nothing.
@@ -23,15 +25,24 @@ for file in "${CLAUDE_CONFIG_DIR:-$HOME/.claude}"/projects/*/"$1".jsonl; do
 done
 exit 1"#;
 
-pub async fn inquire(site: &Site, session: &SessionId, prompts: &[PromptId]) -> Vec<(PromptId, Fate)> {
+#[derive(Default)]
+pub struct History {
+    pub fates: Vec<(PromptId, Fate)>,
+    /// Those of the turns that hold the prompts, oldest first.
+    pub passages: Vec<Passage>,
+}
+
+pub async fn inquire(site: &Site, session: &SessionId, prompts: Vec<PromptId>) -> History {
     let quoted: Vec<_> = prompts.iter().map(|prompt| Value::from(prompt.as_str()).to_string()).collect();
     let program = probe::program(&[], &["sh", "-c", SCRIPT, "sh", session.as_str(), &quoted.join("\n")]);
     match site.run(program, LIMIT).await {
-        Ok(output) if output.ending.code == Some(0) => return fates(&output.stdout, prompts),
+        Ok(output) if output.ending.code == Some(0) => {
+            return finished(tokio::task::spawn_blocking(move || read(&output.stdout, &prompts))).await;
+        }
         Ok(_) => tracing::warn!("Claude Code's transcript was not found"),
         Err(error) => tracing::warn!(%error, "Claude Code's transcript could not be read"),
     }
-    Vec::new()
+    History::default()
 }
 
 struct Turn {
@@ -40,12 +51,26 @@ struct Turn {
     /// Its first prompt names it, as it did while it ran.
     id: Option<RunId>,
     end: RunEnd,
+    draft: Draft,
+    passages: Vec<Passage>,
+}
+
+impl Turn {
+    fn new(id: Option<RunId>) -> Self {
+        Self { prompts: Vec::new(), id, end: RunEnd::Interrupted, draft: Draft::default(), passages: Vec::new() }
+    }
+
+    fn closed(mut self) -> Self {
+        let (passage, end) = self.draft.end(self.end);
+        self.passages.extend(passage);
+        Self { end, ..self }
+    }
 }
 
 /// `transcript` must reach from before the first of `prompts` to the end.
-pub fn fates(transcript: &[u8], prompts: &[PromptId]) -> Vec<(PromptId, Fate)> {
+pub fn read(transcript: &[u8], prompts: &[PromptId]) -> History {
     let mut turns = Vec::new();
-    let mut turn = Turn { prompts: Vec::new(), id: None, end: RunEnd::Interrupted };
+    let mut turn = Turn::new(None);
     for row in transcript.split(|&byte| byte == b'\n').filter_map(|row| serde_json::from_slice::<Value>(row).ok()) {
         if row["isSidechain"] == true {
             continue;
@@ -53,17 +78,20 @@ pub fn fates(transcript: &[u8], prompts: &[PromptId]) -> Vec<(PromptId, Fate)> {
         let ids = prompt_ids(&row);
         let ours: Vec<_> = prompts.iter().filter(|prompt| ids.contains(&prompt.as_str())).cloned().collect();
         if row["type"] == "user" && (!ours.is_empty() || row["promptSource"].is_string()) {
-            let next = Turn { prompts: Vec::new(), id: ids.first().map(|&id| id.into()), end: RunEnd::Interrupted };
-            turns.extend(Some(std::mem::replace(&mut turn, next)).filter(|turn| !turn.prompts.is_empty()));
+            let next = Turn::new(ids.first().map(|&id| id.into()));
+            turns.push(std::mem::replace(&mut turn, next).closed());
         }
+        turn.passages.extend(activities(&row).into_iter().filter_map(|activity| turn.draft.follow(activity)));
         if !ours.is_empty() {
             turn.end = RunEnd::Interrupted;
+            turn.passages.extend(turn.draft.take_as_finished());
             turn.prompts.extend(ours);
         } else if let Some(end) = ending(&row) {
             turn.end = end;
         }
     }
-    turns.push(turn);
+    turns.push(turn.closed());
+    turns.retain(|turn| !turn.prompts.is_empty());
 
     let text = String::from_utf8_lossy(transcript);
     let fate = |prompt: &PromptId| match turns.iter().find(|turn| turn.prompts.contains(prompt)) {
@@ -75,7 +103,8 @@ pub fn fates(transcript: &[u8], prompts: &[PromptId]) -> Vec<(PromptId, Fate)> {
         None if text.contains(&Value::from(prompt.as_str()).to_string()) => None,
         None => Some(Fate::NeverReceived),
     };
-    prompts.iter().filter_map(|prompt| Some((prompt.clone(), fate(prompt)?))).collect()
+    let fates = prompts.iter().filter_map(|prompt| Some((prompt.clone(), fate(prompt)?))).collect();
+    History { fates, passages: turns.into_iter().flat_map(|turn| turn.passages).collect() }
 }
 
 /// The messages that a row gives to the model, oldest first.
@@ -92,14 +121,18 @@ fn prompt_ids(row: &Value) -> Vec<&str> {
 /// How the turn stands if this row is its last, for a row that tells.
 fn ending(row: &Value) -> Option<RunEnd> {
     let message = &row["message"];
+    // A hook has sent the model back to work.
+    if row["hookFeedback"].is_object() {
+        return Some(RunEnd::Interrupted);
+    }
     if row["type"] != "assistant" {
         return None;
     }
-    if row["isApiErrorMessage"] == true {
+    if is_api_error(row) {
         return Some(RunEnd::Failed(text_of(message).unwrap_or_default().to_owned()));
     }
     // A resume closes a turn that was cut off with a made-up message.
-    if message["model"] == "<synthetic>" {
+    if message["model"] == MADE_UP {
         return None;
     }
     // A row has one block, so one without text may be the thinking before an answer that was never written.

@@ -1,5 +1,6 @@
 //! Claude Code, in stream-json over stdio.
 
+pub(super) mod activity;
 mod history;
 mod report;
 mod request;
@@ -97,7 +98,9 @@ impl Harness for Claude {
             // Before the agent starts, because a resume adds to the transcript.
             if let Some(session) = session.as_ref().filter(|_| !inquire.is_empty()) {
                 link.emit(Event::Stage("reading the session's history".into())).await;
-                fates = Box::pin(history::inquire(&site, session, &inquire)).await;
+                let history = Box::pin(history::inquire(&site, session, inquire)).await;
+                fates = history.fates;
+                link.emit(Event::Recalled(history.passages)).await;
             }
             drive(TITLE, program, site, link, Session::new(session, fates, permissions)).await
         })

@@ -12,6 +12,9 @@ pub fn verdict(result: &Value) -> RunEnd {
     if reason.is_some_and(|reason| reason.starts_with("aborted_")) {
         return RunEnd::Interrupted;
     }
+    if reason == Some("prompt_too_long") {
+        return RunEnd::Overflowed(failure(result));
+    }
     let text = words(&result["result"]);
     if result["is_error"] == true || words(&result["subtype"]).is_some_and(|subtype| subtype.starts_with("error")) {
         return RunEnd::Failed(failure(result));

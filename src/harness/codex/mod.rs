@@ -2,7 +2,7 @@
 
 mod client;
 mod settings;
-mod wire;
+pub(super) mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,10 +1,13 @@
 //! What the app-server sends, as far as we read it. Unknown fields and kinds are ignored.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::conversation::agent::{self, Question, RunEnd};
+use crate::conversation::agent::{self, Passage, Question, RunEnd};
 use crate::conversation::{PromptId, RunId, SessionId};
+use crate::harness::draft::{Activity, Draft};
 
 pub fn initialize() -> Value {
     json!({
@@ -115,6 +118,16 @@ impl Turn {
         })
     }
 
+    /// The passages and the end of a turn from the history, which has all of its items.
+    pub fn recall(&self) -> (Vec<Passage>, RunEnd) {
+        let mut draft = Draft::default();
+        let activities = self.items.iter().flat_map(Item::activities);
+        let mut passages: Vec<_> = activities.filter_map(|activity| draft.follow(activity)).collect();
+        let (last, end) = draft.end(self.end(draft.text()));
+        passages.extend(last);
+        (passages, end)
+    }
+
     /// How it ended, given its answer. One that history shows in progress was cut off with its process.
     pub fn end(&self, answer: Option<&str>) -> RunEnd {
         match (self.status, &self.error, answer) {
@@ -191,11 +204,33 @@ pub enum Item {
     },
     WebSearch,
     ContextCompaction,
+    /// What a `Stop` hook told the model as it sent it back to work.
+    HookPrompt,
+    ImageGeneration {
+        saved_path: Option<PathBuf>,
+        /// The image in base64. It may be empty.
+        result: Option<String>,
+    },
+    DynamicToolCall,
+    ImageView,
+    Sleep,
     #[serde(other)]
     Other,
 }
 
 impl Item {
+    /// What this item means for the text before it.
+    pub fn activities(&self) -> Vec<Activity> {
+        match self {
+            Self::AgentMessage(message) if message.is_async() => Vec::new(),
+            Self::AgentMessage(message) => message_activities(&message.text, message.phase.as_deref()),
+            Self::UserMessage { .. } | Self::HookPrompt => vec![Activity::SentBack],
+            // These can follow a run's last message.
+            Self::SubAgentActivity { .. } | Self::ContextCompaction | Self::Other => Vec::new(),
+            _ => vec![Activity::WentOn],
+        }
+    }
+
     /// What the agent is doing while this item is under way.
     pub fn step(&self) -> Option<String> {
         Some(match self {
@@ -206,10 +241,24 @@ impl Item {
             }
             Self::McpToolCall { server, tool } => format!("{server}: {tool}"),
             Self::CollabAgentToolCall { tool, .. } if tool == "wait" => "Waiting for a helper".to_owned(),
+            Self::ImageGeneration { .. } => "Generating an image".to_owned(),
             Self::WebSearch => "Searching the web".to_owned(),
             Self::ContextCompaction => "Compacting the conversation".to_owned(),
             _ => return None,
         })
+    }
+}
+
+/// Commentary is never the answer. A message with no phase is narration if a tool call follows it.
+pub fn message_activities(text: &str, phase: Option<&str>) -> Vec<Activity> {
+    if text.trim().is_empty() {
+        return Vec::new();
+    }
+    let wrote = Activity::Wrote { message: None, text: text.to_owned() };
+    match phase {
+        None => vec![wrote],
+        Some("commentary") => vec![wrote, Activity::WentOn],
+        Some(_) => vec![wrote, Activity::Finished],
     }
 }
 

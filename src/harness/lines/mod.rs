@@ -75,6 +75,15 @@ impl Lines {
         Err(format!("{} {ending}", self.title))
     }
 
+    /// Writes what is queued, reads nothing, and never returns. Cancel safe.
+    pub async fn write_only<T>(&mut self) -> T {
+        poll_fn(|cx| {
+            self.write_some(cx);
+            Poll::Pending
+        })
+        .await
+    }
+
     /// Ends the program, and waits until everything that it started is gone.
     pub async fn close(mut self) {
         self.input = None;

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, try_join_all};
-use futures_util::stream::FuturesUnordered;
+use futures_util::stream::{FuturesOrdered, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep};
 
 use super::consent::FILE_LIMIT;
-use super::{Effect, FileContent, Input, Machine, Out, images};
+use super::{Effect, FileContent, Input, Machine, Out, images, pictures};
 use crate::clock::{awake_now, awake_until};
 use crate::conversation::Serial;
 use crate::conversation::agent::{Event, Exit, Instruction};
@@ -28,7 +28,16 @@ pub async fn drive(title: &str, program: Program, site: Site, link: Link, mut ma
         Ok(lines) => lines,
         Err(cause) => return Exit::Failed(cause),
     };
-    let mut driver = Driver { title, site, link, lines, chores: FuturesUnordered::new(), old_stderr: String::new() };
+    let mut driver = Driver {
+        title,
+        site,
+        link,
+        lines,
+        chores: FuturesUnordered::new(),
+        old_stderr: String::new(),
+        pictures: FuturesOrdered::new(),
+        pictures_so_far: 0,
+    };
     let exit = driver.run(&mut machine).await;
     driver.lines.close().await;
     exit
@@ -43,6 +52,9 @@ struct Driver<'a> {
     chores: FuturesUnordered<BoxFuture<'static, Input>>,
     /// The end of stderr when the run started.
     old_stderr: String,
+    /// Pictures that are being saved. No frame is read meanwhile, so that they come before the run's end.
+    pictures: FuturesOrdered<BoxFuture<'static, Event>>,
+    pictures_so_far: usize,
 }
 
 impl Driver<'_> {
@@ -66,6 +78,7 @@ impl Driver<'_> {
 
     async fn next<M: Machine>(&mut self, deadline: Option<Instant>) -> Result<Input, Exit> {
         loop {
+            let is_saving = !self.pictures.is_empty();
             let aside = tokio::select! {
                 // The agent comes last, so that one that floods cannot hold back a Stop.
                 biased;
@@ -82,7 +95,8 @@ impl Driver<'_> {
                 },
                 Some(input) = self.chores.next() => return Ok(input),
                 () = awake_until(deadline.unwrap_or_else(awake_now)), if deadline.is_some() => return Ok(Input::Tick),
-                line = self.lines.next() => match line.map_err(Exit::Failed)? {
+                Some(saved) = self.pictures.next() => saved,
+                line = next_line(&mut self.lines, is_saving) => match line.map_err(Exit::Failed)? {
                     Line::Frame(frame) => return Ok(Input::Frame(frame)),
                     Line::Noise(warning) => Event::Warning(warning),
                 },
@@ -113,6 +127,10 @@ impl Driver<'_> {
                 let news = added(&self.old_stderr, &self.lines.handle().stderr()).trim().to_owned();
                 self.chores.push(std::future::ready(Input::Stderr(news)).boxed());
             }
+            Effect::SavePicture(picture) => {
+                self.pictures.push_back(pictures::save(self.site.clone(), picture, self.pictures_so_far).boxed());
+                self.pictures_so_far += 1;
+            }
             Effect::Exit(exit) => return Err(exit),
         }
         Ok(())
@@ -126,6 +144,11 @@ impl Driver<'_> {
             Input::StraysEnded(stop, ended.ok().map(|counts| counts.into_iter().max().unwrap_or(0)))
         })));
     }
+}
+
+/// While a picture is being saved, this only writes, so that a Stop still reaches the agent.
+async fn next_line(lines: &mut Lines, is_saving: bool) -> Result<Line, String> {
+    if is_saving { lines.write_only().await } else { lines.next().await }
 }
 
 async fn read(site: Site, path: PathBuf) -> FileContent {

@@ -3,6 +3,7 @@
 pub mod consent;
 mod driver;
 mod images;
+mod pictures;
 #[cfg(test)]
 pub mod testing;
 
@@ -14,7 +15,8 @@ use tokio::time::Instant;
 
 pub use self::driver::drive;
 pub use self::images::Message;
-use crate::conversation::agent::{Event, Exit, GoalCommand, Reply, StopOrder};
+pub use self::pictures::{InlinePicture, MAX_PER_RUN as MAX_INLINE_PICTURES};
+use crate::conversation::agent::{Event, Exit, GoalCommand, Passage, Reply, StopOrder};
 use crate::conversation::{AskId, Serial};
 use crate::process::Strays;
 
@@ -79,6 +81,8 @@ pub enum Effect {
     ReadFile(AskId, PathBuf),
     /// Asks for what the program wrote to stderr since the run started.
     ReadStderr,
+    /// Leads to an [`Event::Picture`] or a warning, before the next frame is read.
+    SavePicture(InlinePicture),
     Exit(Exit),
 }
 
@@ -108,6 +112,13 @@ impl Out {
             self.progressed = None;
         }
         self.push(Effect::Emit(event));
+    }
+
+    /// Reports the text that turned out not to be the run's last message, if there is any.
+    pub fn passage(&mut self, passage: Option<Passage>) {
+        if let Some(passage) = passage {
+            self.emit(Event::Passage(passage));
+        }
     }
 
     /// [`Event::Progress`], unless that was said a moment ago.

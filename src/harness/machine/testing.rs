@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{Effect, Input, Machine, Message, Out};
 use crate::conversation::Serial;
-use crate::conversation::agent::{Ask, Event, Exit, Reach, RunEnd, StopOrder, Sweep};
+use crate::conversation::agent::{Ask, Event, Exit, Passage, Reach, RunEnd, StopOrder, Sweep};
 
 pub struct Bench<M> {
     pub machine: M,
@@ -102,6 +102,10 @@ impl<M: Machine> Bench<M> {
         self.pick(|event| if let Event::RunEnded(_, end) = event { Some(end.clone()) } else { None })
     }
 
+    pub fn passages(&self) -> Vec<Passage> {
+        self.pick(|event| if let Event::Passage(passage) = event { Some(passage.clone()) } else { None })
+    }
+
     pub fn asks(&self) -> Vec<Ask> {
         self.pick(|event| if let Event::Asked(ask) = event { Some(ask.clone()) } else { None })
     }
@@ -145,6 +149,14 @@ impl<M: Machine> Bench<M> {
 
 pub fn answered(text: &str) -> RunEnd {
     RunEnd::Answered(text.into())
+}
+
+pub fn finished(text: &str) -> Passage {
+    Passage { text: text.into(), finished: true }
+}
+
+pub fn unfinished(text: &str) -> Passage {
+    Passage { text: text.into(), finished: false }
 }
 
 pub fn failed(text: &str) -> RunEnd {

@@ -29,6 +29,7 @@ struct Driver {
     epoch: Instant,
     unsent: VecDeque<u8>,
     journal: Option<Lines>,
+    transcript: Option<Lines>,
     strays: Option<BoxFuture<'static, Result<u32, process::Error>>>,
 }
 
@@ -53,7 +54,8 @@ pub async fn run(profile: Arc<dyn Profile>, launch: Launch, link: Link) -> Exit 
     };
     let session = Session::new(profile.clone(), start, ROWS);
     let (epoch, unsent) = (awake_now(), VecDeque::new());
-    let mut driver = Driver { profile, site, link, session, epoch, unsent, journal: None, strays: None };
+    let mut driver =
+        Driver { profile, site, link, session, epoch, unsent, journal: None, transcript: None, strays: None };
     loop {
         let mut child = match driver.spawn().await {
             Ok(child) => child,
@@ -64,7 +66,8 @@ pub async fn run(profile: Arc<dyn Profile>, launch: Launch, link: Link) -> Exit 
         drop((input, output));
         driver.unsent.clear();
         let journal = OptionFuture::from(driver.journal.take().map(Lines::close));
-        let (ending, _) = tokio::join!(handle.wait(), journal);
+        let transcript = OptionFuture::from(driver.transcript.take().map(Lines::close));
+        let (ending, _, _) = tokio::join!(handle.wait(), journal, transcript);
         match parting {
             Parting::Restart => driver.session.restarted(ending.confirmed, driver.now()),
             Parting::Exit(exit) => return exit,
@@ -130,6 +133,14 @@ impl Driver {
                         self.session.journal_lost(&cause, self.now());
                     }
                 },
+                Some(line) = OptionFuture::from(self.transcript.as_mut().map(Lines::next)) => match line {
+                    Ok(Line::Frame(row)) => self.session.journal(&row, self.now()),
+                    Ok(Line::Noise(_)) => tracing::warn!("skipped a line of a terminal program's transcript that is not JSON"),
+                    Err(cause) => {
+                        self.transcript = None;
+                        self.session.transcript_lost(&cause, self.now());
+                    }
+                },
                 Some(ended) = OptionFuture::from(self.strays.as_mut()) => {
                     self.strays = None;
                     let ended = ended.inspect_err(|error| tracing::warn!(%error, "could not end a terminal's commands"));
@@ -151,6 +162,12 @@ impl Driver {
                     Ok(journal) => self.journal = Some(journal),
                     Err(cause) => self.session.journal_lost(&cause, self.now()),
                 },
+                Effect::FollowTranscript(follower) => {
+                    match Lines::spawn("The reader of its transcript", &self.site, follower) {
+                        Ok(transcript) => self.transcript = Some(transcript),
+                        Err(cause) => self.session.transcript_lost(&cause, self.now()),
+                    }
+                }
                 Effect::EndStrays(which, age) => {
                     self.strays = child.as_ref().map(|child| child.handle.end_strays(which, age));
                 }

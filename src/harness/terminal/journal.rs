@@ -4,12 +4,24 @@ use std::path::PathBuf;
 
 use crate::conversation::SessionId;
 use crate::conversation::agent::{RunEnd, Subject, Task};
+use crate::harness::draft::Activity;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
     Session(SessionId),
     Began,
     Ended(RunEnd),
+    /// Something that decides what becomes of the main agent's text.
+    Did(Activity),
+    /// A message that the agent sent to people on purpose while it goes on working.
+    Said(String),
+    Picture(PathBuf),
+    /// The agent's text is in a second file, which this command follows.
+    Transcript(Vec<String>),
+    /// The transcript has reached a run's beginning.
+    TranscriptBegan,
+    /// The transcript has all of the run.
+    TranscriptEnded,
     Progress,
     Step(String),
     Model(String),

@@ -6,6 +6,7 @@
 mod approvals;
 mod faults;
 mod goals;
+mod passages;
 mod sessions;
 mod stop;
 mod turns;
@@ -27,12 +28,12 @@ macro_rules! checks {
     (everything) => {
         checks!(turns:
             answers_keep_their_text_and_their_context,
-            narration_is_not_the_answer,
             a_failure_is_quoted_and_the_session_goes_on,
             an_empty_turn_is_silent,
             a_quiet_turn_stays_open,
             text_from_slack_stays_text,
         );
+        checks!(passages: text_before_a_tool_call_is_reported_at_once_and_is_not_the_answer);
         checks!(sessions: a_session_resumes_without_replaying_itself, a_lost_session_is_reported_as_lost);
         checks!(faults:
             a_missing_program_is_named,
@@ -68,6 +69,10 @@ macro_rules! checks {
         checks!(stop: a_stop_accounts_for_a_follow_up);
     };
     (history) => { checks!(sessions: history_tells_the_fate_of_each_prompt); };
+    // Claude Code, however it is driven.
+    (sent_back) => { checks!(passages: text_survives_the_output_limit_and_a_stop_hook); };
+    // opencode and Qwen Code compact the session instead.
+    (overflows) => { checks!(turns: an_overflow_is_known_and_quoted_by_its_message); };
     (goals) => {
         checks!(goals:
             a_goal_goes_on_until_it_is_complete,
@@ -122,17 +127,19 @@ macro_rules! agents {
 
 agents! {
     codex: Codex [
-        json_lines, gives_up, retries, usage, steer, history, goals, images, choose_model, tasks, nested_helpers
+        json_lines, gives_up, retries, usage, steer, history, goals, images, choose_model, tasks, nested_helpers,
+        overflows
     ],
     codex_catalog: CodexCatalog [steer, history, goals, images, choose_model, tasks, nested_helpers, questions],
     claude: Claude [
-        json_lines, gives_up, retries, usage, steer, history, images, choose_model, tasks, helpers, questions, wakes
+        json_lines, gives_up, retries, usage, steer, history, images, choose_model, tasks, helpers, questions, wakes,
+        sent_back, overflows
     ],
     opencode: Opencode [json_lines, images, choose_model, helpers],
-    gemini: Gemini [json_lines, gives_up, images, choose_model],
+    gemini: Gemini [json_lines, gives_up, images, choose_model, overflows],
     // Codex can hide its notice of a retry while it still draws the cut answer, so recordings check that instead.
     codex_tui: CodexTui [gives_up, usage, images, screen, choose_model, helpers],
-    claude_tui: ClaudeTui [gives_up, retries, images, screen, choose_model, helpers, questions, wakes],
+    claude_tui: ClaudeTui [gives_up, retries, images, screen, choose_model, helpers, questions, wakes, sent_back],
 }
 
 fn compare_abilities(real: Real, lists: &[&str]) {

@@ -1,6 +1,6 @@
 //! A session outlasts its process.
 
-use turnwatch::conversation::agent::{Exit, Fate, RunEnd};
+use turnwatch::conversation::agent::{Event, Exit, Fate, Passage, RunEnd};
 use turnwatch::conversation::{PromptId, SessionId};
 
 use super::{LONG, answered, keep_busy, starts_no_run};
@@ -31,7 +31,8 @@ pub async fn a_lost_session_is_reported_as_lost(stage: &mut Stage) {
 
 pub async fn history_tells_the_fate_of_each_prompt(stage: &mut Stage) {
     let mut earlier = stage.start().await;
-    let finished = earlier.prompt(stage.model.answer("Finished.").prompt());
+    let steps = [Step::Narrate("The findings.".into()), Step::run("echo seen"), Step::answer("Finished.")];
+    let finished = earlier.prompt(stage.model.script(steps).prompt());
     earlier.run_end().await;
     let failed = earlier.prompt(stage.model.script([Step::Fail(400, "the kettle is empty".into())]).prompt());
     earlier.run_end().await;
@@ -49,6 +50,8 @@ pub async fn history_tells_the_fate_of_each_prompt(stage: &mut Stage) {
     };
     assert_eq!(end(finished), answered("Finished."));
     assert!(matches!(end(failed), RunEnd::Failed(error) if error.contains("the kettle is empty")), "{fates:#?}");
+    let recalled = Event::Recalled(vec![Passage { text: "The findings.".into(), finished: false }]);
+    assert!(agent.seen.contains(&recalled), "{:#?}", agent.seen);
     assert_eq!(end(cut_off), RunEnd::Interrupted);
     assert!(fates.contains(&(unsent, Fate::NeverReceived)), "{fates:#?}");
     starts_no_run(&mut agent).await;

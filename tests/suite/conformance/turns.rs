@@ -26,15 +26,6 @@ pub async fn answers_keep_their_text_and_their_context(stage: &mut Stage) {
     assert_eq!((first.requests().len(), second.requests().len()), (1, 1));
 }
 
-pub async fn narration_is_not_the_answer(stage: &mut Stage) {
-    let cue = stage.model.script([Step::Narrate("Let me look.".into()), Step::run("echo seen"), Step::answer("Done.")]);
-    let mut agent = stage.start().await;
-
-    assert_eq!(agent.turn(cue.prompt()).await, answered("Done."));
-
-    assert!(cue.requests()[1].results[0].contains("seen"));
-}
-
 pub async fn a_failure_is_quoted_and_the_session_goes_on(stage: &mut Stage) {
     let mut agent = stage.start().await;
     for cause in ["the kettle is empty", "the toaster is cold"] {
@@ -42,9 +33,18 @@ pub async fn a_failure_is_quoted_and_the_session_goes_on(stage: &mut Stage) {
 
         let end = agent.turn(stage.model.script(steps).prompt()).await;
 
-        assert!(matches!(&end, RunEnd::Failed(error) if error.contains(cause)), "{end:?}");
+        assert!(matches!(&end, RunEnd::Failed(error) if error.contains(cause) && !error.contains('{')), "{end:?}");
     }
     goes_on(stage, &mut agent).await;
+}
+
+pub async fn an_overflow_is_known_and_quoted_by_its_message(stage: &mut Stage) {
+    let cue = stage.model.script([Step::Fail(400, "prompt is too long: 1250000 tokens > 1000000 maximum".into())]);
+    let mut agent = stage.start().await;
+
+    let end = agent.turn(cue.prompt()).await;
+
+    assert!(matches!(&end, RunEnd::Overflowed(error) if error.contains("too long") && !error.contains('{')), "{end:?}");
 }
 
 pub async fn a_cut_stream_is_a_failure_and_not_an_answer(stage: &mut Stage) {

@@ -115,6 +115,13 @@ impl Setup {
         }
     }
 
+    /// Gives Claude Code a `Stop` hook that sends the model back once in each turn.
+    pub fn add_stop_hook(&self) {
+        let script = r#"grep -q '"stop_hook_active":true' || { echo 'Run the tests.' >&2; exit 2; }"#;
+        let hooks = json!({"Stop": [{"hooks": [{"type": "command", "command": script}]}]});
+        self.edit(".claude/settings.json", r#""permissions""#, &format!(r#""hooks":{hooks},"permissions""#));
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.agent.env.insert(name.into(), value.into());
     }

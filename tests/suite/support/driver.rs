@@ -208,6 +208,13 @@ impl Driver {
         }
     }
 
+    /// The text of every passage so far.
+    pub fn passages(&self) -> Vec<&str> {
+        let passages =
+            self.seen.iter().filter_map(|event| if let Event::Passage(it) = event { Some(it) } else { None });
+        passages.map(|passage| passage.text.as_str()).collect()
+    }
+
     /// The session to resume, as last named.
     pub fn session(&self) -> SessionId {
         let named = |event: &Event| if let Event::Session(id) = event { Some(id.clone()) } else { None };

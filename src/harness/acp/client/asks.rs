@@ -43,8 +43,8 @@ impl Client {
         let Some(turn) = self.turn.as_mut().filter(|_| welcome) else { return self.rpc.reply(request_id, cancelled()) };
         let call_id = label(params["toolCall"]["toolCallId"].as_str().unwrap_or_default());
         if turn.call(&call_id).is_none() && !from_helper {
-            // The request is the first news of this call, so what came before it was narration.
-            turn.forget_text();
+            // The request is the first news of this call, so what came before it is not the last message.
+            turn.pass_text_on(false, out);
         }
         let request = Request::read(params, turn.call(&call_id).map(|call| call.fields.clone()).unwrap_or_default());
         if !request.can_be_allowed() {

@@ -11,11 +11,12 @@ use tokio::time::Instant;
 
 use self::asks::OpenAsk;
 use self::stop::Stopping;
-use super::failure::{SIGN_IN_NEEDED, is_vague, quote, signed_out};
+use super::failure::{failed_turn, is_vague};
 use super::start::{Next, Start, Step};
 use super::turn::Turn;
 use crate::config::Permissions;
 use crate::conversation::agent::{Event, RunEnd, Usage};
+use crate::harness::errors::without_json;
 use crate::harness::machine::{
     Effect, Input, Machine, Message, Out, Ticket, items, label, microdollars, no_goals, words,
 };
@@ -23,6 +24,8 @@ use crate::harness::rpc::{Incoming, Refusal, Rpc};
 
 /// How long one of opencode's helpers runs before the thread hears that it may be stuck.
 const HELPER_PATIENCE: Duration = Duration::from_mins(3);
+/// How many different warnings of one process are passed on.
+const MAX_NOTICES: usize = 10;
 
 enum Purpose {
     Start(Step),
@@ -55,6 +58,8 @@ pub struct Client {
     /// The session's cost in dollars: when the turn began, and now. A resumed session's is unknown at first.
     cost: (Option<f64>, Option<f64>),
     warned_of_helper: bool,
+    /// The agent's own warnings that the thread has had.
+    notices: Vec<String>,
 }
 
 impl Machine for Client {
@@ -102,6 +107,7 @@ impl Client {
             stopping: None,
             first_prompt: None,
             warned_of_helper: false,
+            notices: Vec::new(),
         }
     }
 
@@ -137,11 +143,30 @@ impl Client {
         if update["sessionUpdate"] == "usage_update" && update["cost"]["currency"] == "USD" && !foreign {
             self.cost.1 = update["cost"]["amount"].as_f64();
         }
+        if update["sessionUpdate"] == "config_option_update" && !foreign {
+            self.agent.note_model(update);
+        }
+        if update["sessionUpdate"] == "notice" {
+            self.notice(update, out);
+        }
         match &mut self.turn {
             Some(_) if foreign => out.progress(),
             Some(turn) if matches!(self.epilogue, Some(Epilogue::Reread(_))) => turn.reread(update, out),
             Some(turn) => turn.update(update, out),
             None => {}
+        }
+    }
+
+    /// Passes on each warning once. codex-acp repeats its warnings in every turn.
+    fn notice(&mut self, notice: &Value, out: &mut Out) {
+        let parts: Vec<_> = ["title", "description"].iter().filter_map(|&key| words(&notice[key])).collect();
+        let text = label(&without_json(&parts.join(": ")));
+        if notice["severity"] == "info" || text.is_empty() || self.notices.contains(&text) {
+            return;
+        }
+        if self.notices.len() < MAX_NOTICES {
+            out.emit(Event::Warning(format!("{}: {text}", self.agent.title)));
+            self.notices.push(text);
         }
     }
 
@@ -189,11 +214,13 @@ impl Client {
             // A cancelled prompt can return as an error, or as if it had ended by itself.
             _ if self.stopping.is_some() => RunEnd::Interrupted,
             Ok(result) => turn.verdict(result["stopReason"].as_str().unwrap_or_default(), title, out),
-            Err(refusal) if refusal.code == SIGN_IN_NEEDED => RunEnd::Failed(signed_out(title, &refusal)),
-            Err(refusal) => RunEnd::Failed(quote(&refusal)),
+            Err(refusal) => failed_turn(title, &refusal),
         };
+        if self.stopping.is_none() && !matches!(end, RunEnd::Answered(_)) {
+            turn.pass_text_on(false, out);
+        }
         match end {
-            RunEnd::Answered(streamed) if turn.paused && self.agent.is_opencode => {
+            RunEnd::Answered(streamed) if turn.message.paused && self.agent.is_opencode => {
                 self.epilogue = Some(Epilogue::Reread(streamed));
                 self.rpc.call("session/load", self.agent.place_of_session(), Purpose::Reread);
             }
@@ -208,7 +235,7 @@ impl Client {
 
     fn reread(&mut self, whole: bool, out: &mut Out) {
         let Some(Epilogue::Reread(streamed)) = self.epilogue.take() else { return };
-        let saved = self.turn.as_mut().and_then(Turn::take_text).filter(|_| whole);
+        let saved = self.turn.as_mut().and_then(|turn| turn.message.take_text()).filter(|_| whole);
         self.end_turn(RunEnd::Answered(saved.unwrap_or(streamed)), out);
     }
 

@@ -36,6 +36,13 @@ impl Client {
             // We list no tasks, so none of these runs here.
             return out.emit(Event::Swept(order.id, Sweep::default()));
         }
+        // Text that still streams is the half sentence at which a person stopped the agent, which is not wanted.
+        if let Some(turn) = &mut self.turn
+            && self.epilogue.is_none()
+            && turn.message.has_stood_still(out.now)
+        {
+            turn.pass_text_on(false, out);
+        }
         let mut calls = self.turn.iter().flat_map(|turn| &turn.calls);
         self.stopping = Some(Stopping {
             id: order.id,

@@ -34,6 +34,8 @@ pub struct Session {
     fates: Option<Vec<(PromptId, Fate)>>,
     permissions: Permissions,
     model: Option<String>,
+    /// The thread has been told that the model does not exist, which each turn finds anew.
+    model_declined: bool,
     requests_so_far: u64,
     unanswered: BTreeMap<String, Purpose>,
     /// Sent, and so far neither taken up nor withdrawn.
@@ -93,6 +95,7 @@ impl Session {
             fates: Some(fates),
             permissions,
             model: None,
+            model_declined: false,
             requests_so_far: 0,
             unanswered: BTreeMap::new(),
             unreceived: Vec::new(),
@@ -191,6 +194,16 @@ impl Session {
         self.unreceived.extract_if(.., |prompt| *id == prompt.as_str()).next()
     }
 
+    /// An overloaded model is tried again in the next turn, so only the answer's footer tells of that.
+    fn fell_back(&mut self, frame: &Value, out: &mut Out) {
+        if frame["trigger"] == "model_not_found"
+            && let Some(cause) = words(&frame["content"])
+            && !std::mem::replace(&mut self.model_declined, true)
+        {
+            out.emit(Event::ModelDeclined(format!("{TITLE}: {}", label(cause))));
+        }
+    }
+
     fn system(&mut self, frame: &Value, out: &mut Out) {
         match frame["subtype"].as_str().unwrap_or_default() {
             "init" => {
@@ -209,6 +222,7 @@ impl Session {
                 }
                 self.turn_began(frame, out);
             }
+            "model_fallback" => self.fell_back(frame, out),
             "session_state_changed" => self.state_changed(frame["state"] != "idle", out),
             "api_retry" if self.is_visible(frame, out) => out.emit(Event::Retrying(report::retry(frame))),
             "status" if frame["status"] == "compacting" && self.is_visible(frame, out) => {

@@ -5,7 +5,9 @@ use serde_json::Value;
 use super::Session;
 use crate::conversation::RunId;
 use crate::conversation::agent::{Event, RunEnd};
+use crate::harness::claude::activity::{MADE_UP, activities};
 use crate::harness::claude::report;
+use crate::harness::draft::Draft;
 use crate::harness::machine::{Out, items, label, words};
 
 pub struct Run {
@@ -16,6 +18,7 @@ pub struct Run {
     so_far: RunEnd,
     /// The agent went idle with no result, so the thread may have taken the run for over.
     idle: bool,
+    draft: Draft,
 }
 
 impl Session {
@@ -24,7 +27,9 @@ impl Session {
         let Some(prompt) = self.settle(id) else { return };
         self.end_idle_run(out);
         self.unseen_turn = false;
-        self.open(prompt.as_str().into(), out).prompted = true;
+        let run = self.open(prompt.as_str().into(), out);
+        run.prompted = true;
+        out.passage(run.draft.take_as_finished());
         out.emit(Event::Received(prompt));
     }
 
@@ -72,11 +77,20 @@ impl Session {
                 self.work.call_ended(&block["tool_use_id"]);
             }
         }
+        if let Some(run) = &mut self.run
+            && helper.is_none()
+        {
+            activities(frame).into_iter().for_each(|activity| out.passage(run.draft.follow(activity)));
+        }
         if let Some(run) = self.run.as_mut().filter(|_| frame["type"] == "assistant" && helper.is_none()) {
+            // After a fallback, this is not the model that the turn began with.
+            if let Some(model) = words(&frame["message"]["model"]).filter(|&model| model != MADE_UP) {
+                self.model = Some(label(model));
+            }
             run.so_far = match report::text_of(&frame["message"]).filter(|_| step.is_none()) {
                 _ if frame["aborted"] == true => RunEnd::Interrupted,
                 Some(text) if frame["is_api_error_message"] == true => RunEnd::Failed(text.to_owned()),
-                Some(text) => RunEnd::Answered(text.to_owned()),
+                Some(text) => RunEnd::Answered(run.draft.text().unwrap_or(text).to_owned()),
                 None => RunEnd::Silent,
             };
         }
@@ -127,7 +141,7 @@ impl Session {
         self.run.get_or_insert_with(|| {
             self.run_began = Some(out.now);
             out.emit(Event::RunStarted(id.clone()));
-            Run { id, prompted: false, so_far: RunEnd::Silent, idle: false }
+            Run { id, prompted: false, so_far: RunEnd::Silent, idle: false, draft: Draft::default() }
         })
     }
 
@@ -138,7 +152,9 @@ impl Session {
     }
 
     fn end_run(&mut self, end: RunEnd, out: &mut Out) {
-        let Some(run) = self.run.take() else { return };
+        let Some(mut run) = self.run.take() else { return };
+        let (passage, end) = run.draft.end(end);
+        out.passage(passage);
         self.close_asks(|ask| !ask.is_from_helper(), out);
         self.work.run_ended();
         out.emit(Event::RunEnded(run.id, end));

@@ -11,7 +11,7 @@ fn says(text: &str, stop_reason: &str) -> Value {
 fn fates(rows: &[Value], prompts: &[&str]) -> Vec<Fate> {
     let transcript: String = rows.iter().map(|row| format!("{row}\n")).collect();
     let prompts: Vec<PromptId> = prompts.iter().map(|&id| id.into()).collect();
-    history::fates(transcript.as_bytes(), &prompts).into_iter().map(|(_, fate)| fate).collect()
+    history::read(transcript.as_bytes(), &prompts).fates.into_iter().map(|(_, fate)| fate).collect()
 }
 
 fn ran(run: &str, end: RunEnd) -> Fate {
@@ -51,5 +51,5 @@ fn a_failure_is_quoted() {
 
 #[test]
 fn a_torn_row_settles_nothing() {
-    assert_eq!(history::fates(br#"{"type":"user","uuid":"a","mess"#, &["a".into()]), []);
+    assert_eq!(history::read(br#"{"type":"user","uuid":"a","mess"#, &["a".into()]).fates, []);
 }

@@ -1,4 +1,5 @@
 mod fates;
+mod passages;
 mod requests;
 mod stops;
 mod turns;
@@ -17,7 +18,7 @@ use crate::conversation::agent::{
     Event, Exit, Fate, Question, Reach, Remains, Reply, RunEnd, Subject, Sweep, Task, TaskKind, Usage,
 };
 use crate::harness::machine::consent::OPEN_LIMIT;
-use crate::harness::machine::testing::{self, Move, answered, failed, moves, seeded};
+use crate::harness::machine::testing::{self, Move, answered, failed, finished, moves, seeded, unfinished};
 use crate::harness::machine::{Effect, FileContent, Input};
 use crate::process::Strays;
 

@@ -194,7 +194,13 @@ fn reason(params: &Value, folder: &Path) -> Option<String> {
 fn confirmation(params: &Value) -> Option<Subject> {
     let fields = params["requestedSchema"].as_object()?.get("properties").and_then(Value::as_object);
     let input = params["_meta"].get("tool_params").unwrap_or(&params["message"]);
-    fields.is_none_or(|fields| fields.is_empty()).then(|| tool(params["serverName"].as_str().unwrap_or("MCP"), input))
+    let server = params["serverName"].as_str().unwrap_or("MCP");
+    // The request's message names the tool too, but a closed card no longer shows that.
+    let name = match text(&params["_meta"]["tool_name"]).or_else(|| text(&params["_meta"]["tool_title"])) {
+        Some(name) => format!("{server}: {name}"),
+        None => server.to_owned(),
+    };
+    fields.is_none_or(|fields| fields.is_empty()).then(|| tool(&name, input))
 }
 
 /// A secret is never asked for in Slack.

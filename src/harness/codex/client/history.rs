@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::port::{Outcome, Port, Purpose};
-use crate::conversation::agent::Fate;
+use crate::conversation::agent::{Fate, Passage};
 use crate::conversation::{PromptId, RunId};
 use crate::harness::codex::wire::{Page, Turn};
 
@@ -27,6 +27,8 @@ pub struct Search {
 pub struct Findings {
     pub fates: Vec<(PromptId, Fate)>,
     pub unsettled: Vec<PromptId>,
+    /// Those of the turns that hold the prompts, oldest first.
+    pub passages: Vec<Passage>,
 }
 
 impl Search {
@@ -40,7 +42,7 @@ impl Search {
     }
 
     fn new(unsettled: Vec<PromptId>, within: Option<RunId>, patience: Duration) -> Self {
-        Self { within, patience, pages: 0, ambiguous: false, findings: Findings { fates: Vec::new(), unsettled } }
+        Self { within, patience, pages: 0, ambiguous: false, findings: Findings { unsettled, ..Findings::default() } }
     }
 
     fn ask(mut self, port: &mut Port, cursor: Option<String>) {
@@ -74,18 +76,23 @@ impl Search {
     }
 
     fn read_turn(&mut self, turn: &Turn) {
-        let Findings { fates, unsettled } = &mut self.findings;
+        let Findings { fates, unsettled, passages } = &mut self.findings;
+        let mut found = Vec::new();
         for echo in turn.echoes() {
             self.ambiguous |= echo.is_none();
-            let found = unsettled.extract_if(.., |prompt| Some(&*prompt) == echo);
-            fates.extend(found.map(|prompt| (prompt, Fate::Ran(turn.id.clone(), turn.end(turn.last_answer())))));
+            found.extend(unsettled.extract_if(.., |prompt| Some(&*prompt) == echo));
+        }
+        if !found.is_empty() {
+            let (earlier, end) = turn.recall();
+            passages.splice(..0, earlier);
+            fates.extend(found.into_iter().map(|prompt| (prompt, Fate::Ran(turn.id.clone(), end.clone()))));
         }
     }
 
     /// Every turn that could hold the prompts has been read.
     fn conclude(mut self) -> Findings {
         if !self.ambiguous {
-            let Findings { fates, unsettled } = &mut self.findings;
+            let Findings { fates, unsettled, .. } = &mut self.findings;
             fates.extend(unsettled.drain(..).map(|prompt| (prompt, Fate::NeverReceived)));
         }
         self.findings

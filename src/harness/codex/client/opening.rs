@@ -103,6 +103,9 @@ impl Opening {
 
     pub fn finish(&mut self, port: &mut Port, findings: Findings) {
         self.stage = Stage::Ready;
+        if !findings.passages.is_empty() {
+            port.emit(Event::Recalled(findings.passages));
+        }
         port.emit(Event::Ready { fates: findings.fates });
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{goal, history, opening, stop};
-use crate::conversation::agent::Event;
+use crate::conversation::agent::{Event, Passage};
 use crate::conversation::{PromptId, SessionId};
 use crate::harness::codex::wire::Terminal;
 use crate::harness::machine::{Effect, Out};
@@ -97,6 +97,11 @@ impl Port {
 
     pub fn emit(&mut self, event: Event) {
         self.effects.push(Effect::Emit(event));
+    }
+
+    /// Reports the text that turned out not to be the run's last message, if there is any.
+    pub fn passage(&mut self, passage: Option<Passage>) {
+        self.effects.extend(passage.map(Event::Passage).map(Effect::Emit));
     }
 
     /// After `patience`, the outcome is [`Failure::Silence`]. Without any, the core's own watch is the limit.

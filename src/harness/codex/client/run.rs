@@ -12,7 +12,8 @@ use crate::conversation::agent::{Event, Fate, RunEnd, Usage};
 use crate::conversation::{PromptId, RunId};
 use crate::harness::codex::settings::Settings;
 use crate::harness::codex::wire::{Item, Message, News, ThreadStatus, TokenUsage, Turn, TurnReply, TurnStatus};
-use crate::harness::machine;
+use crate::harness::draft::Draft;
+use crate::harness::machine::{self, Effect, InlinePicture};
 
 /// How long a thread may be idle without `turn/completed`, which normally follows within milliseconds.
 pub const SETTLE: Duration = Duration::from_secs(3);
@@ -32,7 +33,11 @@ pub struct Runs {
 struct Run {
     id: RunId,
     phase: Phase,
-    answer: Answer,
+    draft: Draft,
+    /// A message of it was heard, so the answer that comes with its end is no news.
+    has_written: bool,
+    /// The model that Codex rerouted this turn to, or else the session's.
+    model: Option<String>,
     error: Option<String>,
     tokens: u64,
     /// An echo had no id, so a prompt that seems to have had none may have arrived.
@@ -44,47 +49,6 @@ enum Phase {
     IdleSince(Instant),
     /// The end is held back while a prompt may still prove to be part of this run.
     Over(RunEnd),
-}
-
-/// A turn can hold several answers. The newest is kept back, since it may be the run's last word.
-#[derive(Default)]
-enum Answer {
-    #[default]
-    None,
-    /// It had no phase, so it is mere narration if another message follows.
-    Tentative(String),
-    Final(String),
-    /// A prompt came after it, so it is posted as soon as the work goes on.
-    Overtaken(String),
-    Posted,
-}
-
-impl Answer {
-    fn text(&self) -> Option<&str> {
-        match self {
-            Self::Tentative(text) | Self::Final(text) | Self::Overtaken(text) => Some(text),
-            Self::None | Self::Posted => None,
-        }
-    }
-
-    fn post(&mut self, port: &mut Port) {
-        if let Self::Final(text) | Self::Overtaken(text) = self {
-            port.emit(Event::Said(std::mem::take(text)));
-            *self = Self::Posted;
-        }
-    }
-
-    fn post_if_overtaken(&mut self, port: &mut Port) {
-        if matches!(self, Self::Overtaken(_)) {
-            self.post(port);
-        }
-    }
-
-    fn overtake(&mut self) {
-        if let Self::Tentative(text) | Self::Final(text) = self {
-            *self = Self::Overtaken(std::mem::take(text));
-        }
-    }
 }
 
 impl Runs {
@@ -137,7 +101,12 @@ impl Runs {
             | News::ItemCompleted { item: Item::UserMessage { client_id } } => {
                 self.echo(port, turn, client_id.as_ref())
             }
-            News::Rerouted { to_model } => self.model = Some(to_model.clone()),
+            News::Rerouted { to_model } => {
+                if let Some(run) = self.live_run(turn) {
+                    run.model = Some(to_model.clone());
+                    run.report_usage(port);
+                }
+            }
             News::Usage { token_usage } => self.count(port, turn, token_usage),
             news => {
                 // A command that outlives its turn goes on reporting under that turn's id.
@@ -188,7 +157,9 @@ impl Runs {
         self.open = Some(Run {
             id: turn.clone(),
             phase: Phase::Working,
-            answer: Answer::None,
+            draft: Draft::default(),
+            has_written: false,
+            model: self.model.clone(),
             error: None,
             tokens: 0,
             anonymous_echo: false,
@@ -213,17 +184,15 @@ impl Runs {
         let Some(run) = &mut self.open else {
             return port.emit(Event::Refused(id.clone(), TAKEN_EARLIER.to_owned()));
         };
-        run.answer.overtake();
+        port.passage(run.draft.take_as_finished());
         port.emit(Event::Received(id.clone()));
     }
 
     fn count(&mut self, port: &mut Port, turn: Option<&RunId>, usage: &TokenUsage) {
         let repeated = std::mem::replace(&mut self.total_tokens, usage.total.total_tokens) == usage.total.total_tokens;
-        let model = self.model.clone();
         if let Some(run) = self.live_run(turn).filter(|_| !repeated) {
-            run.answer.post_if_overtaken(port);
             run.tokens = run.tokens.saturating_add(usage.last.total_tokens);
-            port.emit(Event::Usage(Usage { model, tokens: Some(run.tokens), cost: None }));
+            run.report_usage(port);
         }
     }
 
@@ -232,14 +201,13 @@ impl Runs {
         if self.live().is_none() {
             self.start(port, &turn.id);
         }
-        let model = self.model.clone();
         let Some(run) = self.live_run(Some(&turn.id)) else {
             return self.finished.add((turn.id.clone(), Closure::Other));
         };
-        if run.tokens == 0 && model.is_some() {
-            port.emit(Event::Usage(Usage { model, tokens: None, cost: None }));
+        if run.tokens == 0 && run.model.is_some() {
+            run.report_usage(port);
         }
-        let answer = if matches!(run.answer, Answer::None) { turn.last_answer() } else { run.answer.text() };
+        let answer = if run.has_written { run.draft.text() } else { turn.last_answer() };
         let end = match (turn.end(answer), &turn.error, run.error.take()) {
             (RunEnd::Failed(_) | RunEnd::Silent, None, Some(error)) => RunEnd::Failed(error),
             (end, ..) => end,
@@ -250,9 +218,8 @@ impl Runs {
 
     fn end(&mut self, port: &mut Port, end: RunEnd, closure: Closure) {
         let Some(run) = &mut self.open else { return };
-        if !matches!(end, RunEnd::Answered(_)) {
-            run.answer.post(port);
-        }
+        let (passage, end) = run.draft.end(end);
+        port.passage(passage);
         run.phase = Phase::Over(end);
         self.finished.add((run.id.clone(), closure));
     }
@@ -276,11 +243,22 @@ impl Run {
             }
             News::Error { error, will_retry: false } => self.error = Some(error.in_full()),
             News::ItemStarted { item: Item::SubAgentActivity { .. } } => {}
-            News::ItemStarted { .. } => {
+            News::ItemStarted { item: Item::AgentMessage(_) } => self.resume(port),
+            News::ItemStarted { item } => {
                 self.resume(port);
-                self.answer.post_if_overtaken(port);
+                self.follow(port, item);
             }
-            News::ItemCompleted { item: Item::AgentMessage(message) } => self.message(port, message),
+            News::ItemCompleted { item: item @ Item::AgentMessage(message) } => {
+                self.follow(port, item);
+                self.message(port, message);
+            }
+            News::ItemCompleted { item: Item::ImageGeneration { saved_path: Some(path), .. } } => {
+                port.emit(Event::Picture(path.clone()));
+            }
+            News::ItemCompleted { item: Item::ImageGeneration { result: Some(base64), .. } } if !base64.is_empty() => {
+                let picture = InlinePicture { media_type: "image/png".into(), base64: base64.clone() };
+                port.effects.push(Effect::SavePicture(picture));
+            }
             _ => {}
         }
         let event = match (&self.phase, news) {
@@ -299,23 +277,30 @@ impl Run {
         }
     }
 
+    fn follow(&mut self, port: &mut Port, item: &Item) {
+        item.activities().into_iter().for_each(|activity| port.passage(self.draft.follow(activity)));
+    }
+
+    fn report_usage(&self, port: &mut Port) {
+        let tokens = if self.tokens == 0 { None } else { Some(self.tokens) };
+        port.emit(Event::Usage(Usage { model: self.model.clone(), tokens, cost: None }));
+    }
+
     fn message(&mut self, port: &mut Port, message: &Message) {
-        let text = message.text.clone();
         let questions = message.questions();
         if message.is_answer() {
-            self.answer.post(port);
+            self.has_written = true;
             self.error = None;
-            self.answer = if message.phase.is_some() { Answer::Final(text) } else { Answer::Tentative(text) };
         } else if !questions.is_empty() {
             port.emit(Event::Wondered(questions));
-        } else if message.is_async() && !text.trim().is_empty() {
-            port.emit(Event::Said(text));
+        } else if message.is_async() && !message.text.trim().is_empty() {
+            port.emit(Event::Said(message.text.clone()));
         }
     }
 
     /// Its end, should Codex never announce one.
     fn verdict(&self) -> RunEnd {
-        match (&self.error, self.answer.text()) {
+        match (&self.error, self.draft.text()) {
             (Some(error), _) => RunEnd::Failed(error.clone()),
             (None, Some(answer)) => RunEnd::Answered(answer.to_owned()),
             (None, None) => RunEnd::Silent,

@@ -1,4 +1,5 @@
 //! Claude Code's terminal interface. Its journal is a file that our hooks append their payloads to.
+//! Hooks name only a run's last message, so the text before that is read from the session's transcript.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Note, Patterns, Press, Profile, Request, SIGNALLING, Start, answered, pattern, text};
 use crate::config::{Agent, Generic, Permissions};
 use crate::conversation::agent::{Abilities, Question, RunEnd, Subject, Task, TaskKind};
+use crate::harness::claude::activity::{activities, is_api_error};
 use crate::harness::machine::items;
 use crate::harness::terminal::typing::paste;
 use crate::harness::{CheckUp, claude};
@@ -24,6 +26,15 @@ const HOOKS: [&str; 8] = [
     "StopFailure",
     "Interrupt",
 ];
+
+/// Follows the transcript `$1` from the first row of the prompt `$2`, which is written just after the prompt's hook.
+const FOLLOW_TRANSCRIPT: &str = r#"
+for _ in $(seq 100); do
+    hit=$(grep -a -s -n -o -F -m 1 -e "$2" "$1") && exec tail -n "+${hit%%:*}" -f "$1"
+    sleep 0.1
+done
+exit 1
+"#;
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
     basic: Generic {
@@ -111,6 +122,7 @@ impl Profile for Claude {
         let message = &hook["last_assistant_message"];
         let from_helper = hook["agent_id"].is_string();
         match hook["hook_event_name"].as_str().unwrap_or_default() {
+            "" => transcript_notes(hook),
             "PermissionRequest" => vec![Note::Wants(request(hook))],
             "PostToolUse" | "PostToolUseFailure" => vec![Note::Settled(key(hook))],
             "PreToolUse" => {
@@ -119,7 +131,8 @@ impl Profile for Claude {
             }
             _ if from_helper => Vec::new(),
             "UserPromptSubmit" => {
-                text(&hook["session_id"]).map(|id| Note::Session(id.into())).into_iter().chain([Note::Began]).collect()
+                let session = text(&hook["session_id"]).map(|id| Note::Session(id.into()));
+                session.into_iter().chain([Note::Began]).chain(transcript(hook)).collect()
             }
             "Stop" => {
                 let tasks = items(&hook["background_tasks"]).iter().filter_map(task).collect();
@@ -173,6 +186,24 @@ impl Profile for Claude {
 
 fn journal(start: &Start) -> PathBuf {
     start.state_folder.join("hooks.jsonl")
+}
+
+fn transcript(hook: &Value) -> Option<Note> {
+    let script = ["sh", "-c", FOLLOW_TRANSCRIPT, "sh"].map(String::from);
+    let arguments = [text(&hook["transcript_path"])?, text(&hook["prompt_id"])?];
+    Some(Note::Transcript(script.into_iter().chain(arguments).collect()))
+}
+
+fn transcript_notes(row: &Value) -> Vec<Note> {
+    if row["isSidechain"] == true {
+        Vec::new()
+    } else if row["promptSource"].is_string() {
+        vec![Note::TranscriptBegan]
+    } else if is_api_error(row) || row["subtype"] == "turn_duration" {
+        vec![Note::TranscriptEnded]
+    } else {
+        activities(row).into_iter().map(Note::Did).collect()
+    }
 }
 
 /// A request carries no id of its own. The answers are added to a question's input once it is answered.

@@ -8,6 +8,9 @@ use serde_json::Value;
 use super::{Note, Patterns, Profile, Request, SIGNALLING, Start, answered, pattern, text};
 use crate::config::{Agent, Generic, Permissions};
 use crate::conversation::agent::{Abilities, RunEnd, Subject};
+use crate::harness::codex::wire::message_activities;
+use crate::harness::draft::Activity;
+use crate::harness::machine::items;
 use crate::harness::{CheckUp, codex};
 use crate::process::{Program, Site};
 
@@ -130,14 +133,13 @@ impl Profile for Codex {
             })),
             (_, Some("turn_aborted")) => Some(Note::Ended(RunEnd::Interrupted)),
             (Some("token_usage_record"), _) => payload["usage"]["total_tokens"].as_u64().map(Note::Tokens),
-            (_, Some("function_call" | "custom_tool_call")) => return call(payload),
+            (_, Some("function_call" | "custom_tool_call")) => {
+                return [vec![Note::Did(Activity::WentOn)], call(payload)].concat();
+            }
             (_, Some("function_call_output" | "custom_tool_call_output")) => {
                 text(&payload["call_id"]).map(Note::Settled)
             }
-            (_, Some("item_completed")) => Some(match payload["item"]["type"].as_str() {
-                Some("CollabAgentToolCall" | "SubAgentActivity") => Note::Delegated,
-                _ => Note::Progress,
-            }),
+            (_, Some("item_completed")) => return completed(&payload["item"]),
             _ => None,
         };
         Vec::from_iter(note)
@@ -146,6 +148,28 @@ impl Profile for Codex {
     fn reads_mentions(&self) -> bool {
         false
     }
+}
+
+fn completed(item: &Value) -> Vec<Note> {
+    let mut notes = vec![Note::Progress];
+    match item["type"].as_str().unwrap_or_default() {
+        "CollabAgentToolCall" | "SubAgentActivity" => return vec![Note::Delegated],
+        "AgentMessage" => {
+            let message: String = items(&item["content"]).iter().filter_map(|part| part["text"].as_str()).collect();
+            if item["delivery"] != "async" {
+                notes.extend(message_activities(&message, item["phase"].as_str()).into_iter().map(Note::Did));
+            } else if !message.trim().is_empty() {
+                notes.push(Note::Said(message));
+            }
+        }
+        "HookPrompt" => notes.push(Note::Did(Activity::SentBack)),
+        // Only a generated image has such a path.
+        _ => {
+            let saved = text(&item["saved_path"]).or_else(|| text(&item["savedPath"]));
+            notes.extend(saved.map(|path| Note::Picture(path.into())));
+        }
+    }
+    notes
 }
 
 fn call(payload: &Value) -> Vec<Note> {

@@ -2,6 +2,7 @@
 //! come out.
 
 mod ask;
+mod passages;
 mod prompt;
 mod run;
 mod start;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use self::ask::Asks;
+use self::passages::Text;
 use self::prompt::Pending;
 use self::run::Run;
 use self::start::Starting;
@@ -40,6 +42,8 @@ pub enum Effect {
     Type(String),
     /// Run this, and pass its lines to [`Session::journal`].
     Follow(Program),
+    /// The same for a second file. If that ends, call [`Session::transcript_lost`].
+    FollowTranscript(Program),
     /// Leads to [`Session::strays_ended`].
     EndStrays(Strays, Duration),
     /// End the program, call [`Session::restarted`], and start it again.
@@ -78,6 +82,7 @@ struct Process {
     /// When it became ready for the first prompt that it was given. Older processes are the program's own.
     first_ready: Option<Time>,
     tasks: Tasks,
+    text: Text,
 }
 
 impl Process {
@@ -92,6 +97,7 @@ impl Process {
             journal_behind: false,
             first_ready: None,
             tasks: Tasks::default(),
+            text: Text::default(),
         }
     }
 }
@@ -159,8 +165,17 @@ impl Session {
                     self.start.session = Some(id.clone());
                     self.emit(Event::Session(id));
                 }
-                Note::Began => self.journal_began(),
-                Note::Ended(end) => self.journal_ended(end),
+                Note::Began => {
+                    self.stop_awaiting_transcript();
+                    self.journal_began();
+                }
+                Note::Did(activity) => self.follow_text(activity),
+                Note::Said(text) => self.emit(Event::Said(text)),
+                Note::Picture(path) => self.emit(Event::Picture(path)),
+                Note::Transcript(follower) => self.follow_transcript(follower),
+                Note::TranscriptBegan => self.transcript_began(),
+                Note::TranscriptEnded => self.transcript_ended(),
+                Note::Ended(end) => self.end_after_transcript(end),
                 Note::Progress => self.progress(Event::Progress),
                 Note::Step(step) => self.progress(Event::Step(step)),
                 Note::Model(model) => self.count(|usage| usage.model = Some(model)),
@@ -187,6 +202,9 @@ impl Session {
 
     pub fn instruct(&mut self, instruction: Instruction, now: Time) {
         self.clock.now = now;
+        if matches!(instruction, Instruction::Stop(_)) {
+            self.stop_awaiting_transcript();
+        }
         match instruction {
             Instruction::Prompt(prompt) => self.accept(prompt),
             Instruction::Goal(_) => self.emit(Event::GoalAnswer(Err("A program in a terminal has no goals.".into()))),
@@ -200,6 +218,7 @@ impl Session {
     /// Does whatever is due.
     pub fn tick(&mut self, now: Time) {
         self.clock = Clock { now, alarm: None };
+        self.watch_transcript();
         if let Some(unread) = self.process.unread {
             // Nothing is decided on a screen that is known to have changed.
             if !self.clock.passed(FRAME, unread) {
@@ -211,7 +230,9 @@ impl Session {
         if self.process.starting.is_none() {
             self.watch_prompt();
             self.watch_asks();
-            self.watch_run();
+            if !self.process.text.is_awaited() {
+                self.watch_run();
+            }
             self.watch_tasks();
         }
         self.watch_stop();

@@ -75,6 +75,7 @@ impl Session {
 
     pub(super) fn end_run(&mut self, end: RunEnd) {
         let Some(run) = self.run.take() else { return };
+        let end = self.close_text(end);
         self.process.journal_behind = !run.journaled;
         self.close_asks_of_run();
         self.emit(Event::RunEnded(run.id, end));
@@ -83,6 +84,10 @@ impl Session {
     /// Catches up with the core, which ends an idle run without telling.
     pub(super) fn close_idle_run(&mut self) {
         if let Some(idle) = self.run.as_mut().and_then(|run| run.idle.take()) {
+            // The answer was taken from the screen, which shows all of the text.
+            if matches!(idle.end, RunEnd::Answered(_)) {
+                self.process.text.forget();
+            }
             self.end_run(idle.end);
         }
     }
@@ -101,12 +106,6 @@ impl Session {
         }
         if let Some(run) = &mut self.run {
             run.journaled = true;
-        }
-    }
-
-    pub(super) fn journal_ended(&mut self, end: RunEnd) {
-        if self.run.as_ref().is_some_and(|run| run.journaled) {
-            self.end_run(end);
         }
     }
 

@@ -12,6 +12,8 @@ use super::{Request, UNSCRIPTED};
 pub enum Step {
     /// Ends the run. Later steps are played if the agent asks again, as a goal or a wake-up makes it.
     Answer(String),
+    /// Writes this much, and then reaches the output limit. Only the Messages API has it.
+    OutputLimit(String),
     /// Streams half of the answer, and the rest once the cue is released.
     AnswerOnRelease(String),
     /// Opens the stream, and holds the next step back until the cue is released.
@@ -69,6 +71,7 @@ pub(super) struct Reply {
     /// The reply stops until the cue is released: after `lead` bytes of a text, or before any other output.
     pub held: bool,
     pub lead: usize,
+    pub hits_output_limit: bool,
     pub output: Output,
     /// Where the script stands once this is delivered.
     pub then: Place,
@@ -76,7 +79,14 @@ pub(super) struct Reply {
 
 impl Reply {
     pub fn text(text: &str) -> Self {
-        Self { narration: None, held: false, lead: 0, output: Output::Text(text.into()), then: Place::default() }
+        Self {
+            narration: None,
+            held: false,
+            lead: 0,
+            hits_output_limit: false,
+            output: Output::Text(text.into()),
+            then: Place::default(),
+        }
     }
 }
 
@@ -121,6 +131,10 @@ impl Script {
                 Step::Fail(status, text) => return Reply { output: Output::Failure(*status, text.clone()), ..reply },
                 Step::CutOnce => Output::Cut,
                 Step::Answer(text) => Output::Text(text.clone()),
+                Step::OutputLimit(text) => {
+                    reply.hits_output_limit = true;
+                    Output::Text(text.clone())
+                }
                 Step::AnswerOnRelease(text) => {
                     (reply.held, reply.lead) = (true, text.floor_char_boundary(text.len() / 2));
                     Output::Text(text.clone())

@@ -220,7 +220,11 @@ fn new_id(prefix: &str) -> String {
 }
 
 fn stop_reason(reply: &Reply) -> &'static str {
-    if matches!(reply.output, Output::Call(_)) { "tool_use" } else { "end_turn" }
+    match reply.output {
+        Output::Call(_) => "tool_use",
+        _ if reply.hits_output_limit => "max_tokens",
+        _ => "end_turn",
+    }
 }
 
 fn message(request: &Request, content: Value, stop_reason: Value) -> Value {

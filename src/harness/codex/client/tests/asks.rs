@@ -75,3 +75,15 @@ fn what_cannot_be_shown_or_answered_is_declined_with_a_warning() {
         assert_eq!(replies(&talk).len(), 1);
     }
 }
+
+#[test]
+fn a_request_to_run_an_mcp_tool_names_the_tool() {
+    let mut talk = Talk::running();
+    let params = json!({
+        "threadId": MAIN, "serverName": "tickets", "_meta": {"tool_name": "close", "tool_params": {}},
+        "message": "Allow the tickets MCP server to run tool \"close\"?", "requestedSchema": {"properties": {}},
+    });
+    talk.hear(json!({"id": 0, "method": "mcpServer/elicitation/request", "params": params}));
+    let subject = talk.last(|event| if let Event::Asked(ask) = event { Some(ask.subject.clone()) } else { None });
+    assert_eq!(subject, Some(Subject::Tool { name: "tickets: close".into(), input: "{}".into() }));
+}

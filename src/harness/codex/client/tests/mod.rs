@@ -182,11 +182,19 @@ impl Talk {
 
     /// Takes the events that decide a message's outcome.
     fn outcomes(&mut self) -> Vec<Event> {
-        use Event::{Dropped, Received, Refused, RunEnded, RunStarted, Said, Wondered};
+        use Event::{Dropped, Passage, Picture, Received, Refused, RunEnded, RunStarted, Said, Wondered};
         let decisive = |event: &mut Event| {
             matches!(
                 event,
-                RunStarted(_) | RunEnded(..) | Received(_) | Dropped(_) | Refused(..) | Said(_) | Wondered(_)
+                RunStarted(_)
+                    | RunEnded(..)
+                    | Received(_)
+                    | Dropped(_)
+                    | Refused(..)
+                    | Said(_)
+                    | Wondered(_)
+                    | Passage(_)
+                    | Picture(_)
             )
         };
         self.events.extract_if(.., decisive).collect()

@@ -1,4 +1,5 @@
 use super::*;
+use crate::harness::machine::testing::{finished, unfinished};
 
 fn is_unconfirmed(event: &Event) -> bool {
     matches!(event, Event::Refused(id, words) if id.as_str() == "p2" && words.contains("unconfirmed"))
@@ -148,7 +149,7 @@ fn a_thread_that_goes_idle_without_a_word_ends_its_run() {
     talk.notify("error", MAIN, json!({"turnId": "t1", "willRetry": false, "error": {"message": "Cut off"}}));
     talk.wait_ms(3000);
     let failed = Event::RunEnded("t1".into(), RunEnd::Failed("Cut off".into()));
-    assert_eq!(talk.outcomes(), [Event::Said("Done.".into()), failed]);
+    assert_eq!(talk.outcomes(), [Event::Passage(finished("Done.")), failed]);
 }
 
 #[test]
@@ -158,7 +159,7 @@ fn narration_with_no_phase_is_not_an_answer() {
         talk.notify("item/completed", MAIN, json!({"turnId": "t1", "item": {"type": "agentMessage", "text": text}}));
     }
     talk.end(MAIN, "t1", "completed");
-    assert_eq!(talk.outcomes(), [answered("t1", "Found it.")]);
+    assert_eq!(talk.outcomes(), [Event::Passage(unfinished("Let me look.")), answered("t1", "Found it.")]);
 }
 
 #[test]
@@ -166,7 +167,7 @@ fn an_answer_that_was_finished_survives_an_interrupt() {
     let mut talk = Talk::running();
     talk.say("t1", "Done.");
     talk.end(MAIN, "t1", "interrupted");
-    assert_eq!(talk.outcomes(), [Event::Said("Done.".into()), interrupted("t1")]);
+    assert_eq!(talk.outcomes(), [Event::Passage(finished("Done.")), interrupted("t1")]);
 }
 
 #[test]
@@ -178,4 +179,37 @@ fn only_the_runs_own_work_is_progress() {
     let plan = json!([{"step": "Read", "status": "completed"}, {"step": "Fix", "status": "inProgress"}]);
     talk.notify("turn/plan/updated", MAIN, json!({"turnId": "t1", "plan": plan}));
     assert_eq!(talk.events, [Event::Progress, Event::Step("Fix".into())]);
+}
+
+#[test]
+fn a_message_with_no_phase_is_finished_if_a_hook_sends_the_model_back() {
+    let mut talk = Talk::running();
+    talk.notify("item/completed", MAIN, json!({"turnId": "t1", "item": {"type": "agentMessage", "text": "It is 42."}}));
+    talk.notify("item/started", MAIN, json!({"turnId": "t1", "item": {"type": "hookPrompt", "fragments": []}}));
+    talk.end(MAIN, "t1", "completed");
+    assert_eq!(talk.outcomes(), [Event::Passage(finished("It is 42.")), Event::RunEnded("t1".into(), RunEnd::Silent)]);
+}
+
+#[test]
+fn a_generated_image_is_a_picture_and_one_that_was_viewed_is_not() {
+    let mut talk = Talk::running();
+    let generated = json!({"type": "imageGeneration", "savedPath": "/home/a.png", "result": "AAAA"});
+    for item in [json!({"type": "imageView", "path": "/workspace/b.png"}), generated] {
+        talk.notify("item/completed", MAIN, json!({"turnId": "t1", "item": item}));
+    }
+    assert_eq!(talk.outcomes(), [Event::Picture("/home/a.png".into())]);
+}
+
+#[test]
+fn a_rerouted_turn_names_its_model_and_the_next_turn_does_not() {
+    let mut talk = Talk::running();
+    let model = |event: &Event| if let Event::Usage(usage) = event { Some(usage.model.clone()) } else { None };
+    talk.notify("model/rerouted", MAIN, json!({"turnId": "t1", "toModel": "spare"}));
+    talk.end(MAIN, "t1", "completed");
+    assert_eq!(talk.last(model), Some(Some("spare".into())));
+
+    let tokens = json!({"total": {"totalTokens": 9}, "last": {"totalTokens": 9}});
+    talk.notify("turn/started", MAIN, json!({"turn": {"id": "t2"}}));
+    talk.notify("thread/tokenUsage/updated", MAIN, json!({"turnId": "t2", "tokenUsage": tokens}));
+    assert_eq!(talk.last(model), Some(None));
 }

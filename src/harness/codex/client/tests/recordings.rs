@@ -40,7 +40,8 @@ fn a_follow_up_abandons_the_stream_and_shares_one_answer() {
 fn two_answers_in_one_turn_are_both_delivered_and_their_tokens_added() {
     let name = "coalesce_during_stream_no_instant_interrupt";
     let story = story(name);
-    assert!(story[2].starts_with(r#"Said("word0 "#) && story[3..] == [r#"Answered("You said: second")"#], "{story:?}");
+    assert!(story[1].starts_with(r#"Passage(Passage { text: "word0 "#), "{story:?}");
+    assert_eq!(story[2..], ["c2", r#"Answered("You said: second")"#]);
     assert!(replay(name).events.contains(&Event::Usage(Usage { tokens: Some(240), ..Usage::default() })));
 }
 
@@ -52,7 +53,9 @@ fn a_follow_up_that_is_echoed_after_the_failure_shares_it() {
 
 #[test]
 fn nothing_a_blank_and_commentary_are_no_answer() {
-    assert_eq!(story("empty_answer"), ["c1", "Silent", "c2", "Silent", "c3", "Silent"]);
+    let mut story = story("empty_answer");
+    assert!(story.remove(5).ends_with("finished: false })"), "{story:?}");
+    assert_eq!(story, ["c1", "Silent", "c2", "Silent", "c3", "Silent"]);
 }
 
 #[test]

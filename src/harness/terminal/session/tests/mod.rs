@@ -120,6 +120,7 @@ impl Bench {
                     Effect::Emit(event) => self.hear(event),
                     Effect::Type(keys) => self.typed.push(keys),
                     Effect::Follow(_) => {}
+                    Effect::FollowTranscript(_) => self.session.transcript_lost("The recordings have none.", self.now),
                     Effect::EndStrays(..) => self.session.strays_ended(Some(0), self.now),
                     Effect::Restart => {
                         self.restarts += 1;
