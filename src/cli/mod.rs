@@ -65,7 +65,7 @@ enum Command {
     Log(log::Args),
     /// Copy the database, also while the bot runs
     Backup(operate::Backup),
-    /// Wait for running turns before a deploy, while new messages are saved for afterwards
+    /// Wait for running turns and background work before a deploy, while new messages are saved for afterwards
     Drain(operate::Drain),
     /// Print the Slack app manifest that the config needs
     Manifest(manifest::Args),

@@ -107,18 +107,22 @@ pub fn drain(args: &Drain) -> anyhow::Result<()> {
     let mut spinner = Spinner::new();
     loop {
         let draining = database.mark(Mark::Draining)?.is_some();
-        let working = unfinished(&database)?.iter().filter(|(_, saved)| saved.is_working()).count();
-        let outcome = match (args.cancel, draining, working) {
+        // Before the bot has signed in, unfinished work is left from an earlier run, and none of it is running.
+        let threads = if database.mark(Mark::Starting)?.is_some() { Vec::new() } else { unfinished(&database)? };
+        let turns = threads.iter().filter(|(_, saved)| saved.is_working()).count();
+        let tasks: usize = threads.iter().map(|(_, saved)| saved.background_tasks()).sum();
+        let work = format!("running turns: {turns}, background tasks: {tasks}");
+        let outcome = match (args.cancel, draining, turns + tasks) {
             _ if Lock::holder(&dir)?.is_none() => "The bot has ended.\n",
             (true, false, _) => "The bot begins turns again.\n",
             (false, true, 0) => {
                 "Drained. New messages are saved, and run after a restart or `turnwatch drain --cancel`.\n"
             }
             _ if began.elapsed() > args.timeout => {
-                bail!("gave up after {}, with running turns: {working}", humantime::format_duration(args.timeout));
+                bail!("gave up after {}, with {work}", humantime::format_duration(args.timeout));
             }
             _ => {
-                spinner.tick(&format!("Waiting for running turns: {working}"));
+                spinner.tick(&format!("Waiting for {work}"));
                 std::thread::sleep(DRAIN_POLL);
                 continue;
             }

@@ -10,6 +10,9 @@ use url::{Host, Url};
 
 use super::Agent;
 
+/// The least that `storage.retention` can be, which is as far back as catching up reads.
+pub const SHORTEST_RETENTION: Duration = Duration::from_hours(7 * 24);
+
 #[derive(Clone, Debug)]
 pub struct Config {
     pub slack: Slack,

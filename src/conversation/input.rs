@@ -36,8 +36,6 @@ pub enum Input {
     Revived(Outage),
     /// The bot is going down, and the time for running turns is up.
     Shutdown,
-    /// The thread has been quiet for longer than its text is kept.
-    Forget,
     /// A deadline has come, or the policy has changed.
     Tick,
 }

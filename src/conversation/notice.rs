@@ -43,6 +43,11 @@ pub enum Notice {
     BackgroundExpired(Duration),
     /// The agent exited between turns, with background work running.
     BackgroundLost(String),
+    /// Background work that ended with the bot's process, or else with a fault of the bot's own.
+    TasksCutOff {
+        tasks: Vec<Task>,
+        by_restart: bool,
+    },
     SessionLost,
     Warning(String),
     Screen(String),

@@ -22,9 +22,9 @@ pub struct Overview {
 }
 
 impl Overview {
-    /// From the saved state alone, which knows only of the tasks that are listed.
+    /// From the saved state alone, which knows only of the tasks that are listed or have outlived their turn.
     pub fn of_saved(saved: &Saved) -> Option<Self> {
-        Self::of(saved, saved.board.as_ref().map_or(0, |board| board.rows.len()))
+        Self::of(saved, saved.background_tasks())
     }
 
     pub(super) fn of(saved: &Saved, tasks: usize) -> Option<Self> {

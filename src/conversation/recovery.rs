@@ -3,6 +3,7 @@
 use super::agent::{Fate, GoalCommand, RunEnd, Usage};
 use super::notice::{Closing, Failure, Footer, Occasion};
 use super::queue::{Delivery, Entry, Loss, Request, Source};
+use super::state::Saved;
 use super::step::Step;
 use super::turn::{Ending, Phase};
 use super::{Command, Gate, MessageState, Outage, PromptId, Ts};
@@ -21,6 +22,7 @@ impl Step<'_> {
             self.fail_turn(Failure::Panic);
         }
         let pause_owed = self.is_stopping_run() && self.saved.has_active_goal();
+        self.report_tasks_cut_off(outage);
         self.let_go(Loss::Restart);
         self.settle_stops_after_restart();
         if pause_owed && let Some(opening) = self.saved.opening.clone() {
@@ -47,6 +49,7 @@ impl Step<'_> {
             Some(Phase::Starting | Phase::Recovering) => self.end_turn(Ending::Quiet(MessageState::Queued)),
             Some(Phase::Stopping) | None => {}
         }
+        self.report_tasks_cut_off(Outage::Restart);
         if !self.is_stopping_run() {
             self.let_go(Loss::Restart);
         }
@@ -123,12 +126,15 @@ impl Step<'_> {
         self.saved.queue.sort_by_key(|entry| entry.ts);
         self.withdraw_stopped();
     }
+}
 
+impl Saved {
     /// Lets go of people's text. The session stays, so the thread can still go on.
-    pub(super) fn forget(&mut self) {
-        self.saved.asides.clear();
-        self.saved.offers.clear();
-        self.saved.allowed.clear();
-        self.saved.last_request = None;
+    pub fn forget(&mut self) {
+        self.asides.clear();
+        self.offers.clear();
+        self.allowed.clear();
+        self.last_request = None;
+        self.goal = None;
     }
 }

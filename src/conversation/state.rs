@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Goal, Usage};
+use super::agent::{Goal, Task, Usage};
 use super::cards::OpenCard;
 use super::goal::Digest;
 use super::grant::Grant;
@@ -49,6 +49,8 @@ pub struct Saved {
     /// What people have allowed for this thread.
     pub(super) allowed: Vec<Grant>,
     pub(super) board: Option<Board>,
+    /// Tasks that have outlived their turn, in the moment before the board lists them.
+    pub(super) unlisted_tasks: Vec<Task>,
     pub(super) errands: Vec<(Serial, Wanted)>,
     /// Why some of them failed, until the others are done too.
     pub(super) fetch_failures: Vec<String>,
@@ -76,6 +78,7 @@ impl Saved {
             || !self.cards.is_empty()
             || !self.errands.is_empty()
             || self.board.is_some()
+            || !self.unlisted_tasks.is_empty()
     }
 
     /// Whether a turn or a Stop is under way.

@@ -31,7 +31,6 @@ impl Step<'_> {
             Input::Slot(slot) => self.slot_changed(slot),
             Input::Revived(outage) => self.revive(outage),
             Input::Shutdown => self.shut_down(),
-            Input::Forget => self.forget(),
             Input::Tick => {}
         }
         self.advance();

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::agent::Task;
 use super::notice::{Notice, Row};
 use super::session::Process;
+use super::state::Saved;
 use super::step::Step;
-use super::{Aim, Serial, TaskId, Ts, UserId, Wake, Write};
+use super::{Aim, Outage, Serial, TaskId, Ts, UserId, Wake, Write};
 
 /// A command that ends just after its turn does is not worth a message.
 const LIST_AFTER: Duration = Duration::from_secs(1);
@@ -38,7 +39,29 @@ pub(super) struct Board {
     complete: bool,
 }
 
+impl Saved {
+    /// How many helpers and commands are known to run beside any turn.
+    pub fn background_tasks(&self) -> usize {
+        self.board.as_ref().map_or(0, |board| board.rows.len()) + self.unlisted_tasks.len()
+    }
+}
+
 impl Step<'_> {
+    /// Says which background work an outage has ended. An empty list alone would read as if the work had finished.
+    pub(super) fn report_tasks_cut_off(&mut self, outage: Outage) {
+        let mut tasks = std::mem::take(&mut self.saved.unlisted_tasks);
+        // The receipt of a Stop tells of the tasks that it was ending.
+        let rows = self.saved.board.iter().flat_map(|board| &board.rows).filter(|row| !row.stopping);
+        tasks.extend(rows.map(|row| row.task.clone()));
+        if tasks.is_empty() {
+            return;
+        }
+        if let Some(board) = self.saved.board.take() {
+            self.out.writes.push(Write::Remove(board.post));
+        }
+        self.post(Notice::TasksCutOff { tasks, by_restart: outage == Outage::Restart });
+    }
+
     pub(super) fn tasks_changed(&mut self, tasks: Vec<Task>) {
         let Some(origin) = self.live.origin.clone() else { return };
         let before = std::mem::take(&mut self.live.tasks);
@@ -71,6 +94,12 @@ impl Step<'_> {
 
     pub(super) fn present_tasks(&mut self) {
         let rows = self.rows();
+        let is_unlisted = |tracked: &&Tracked| {
+            let is_stopping = self.saved.stops.iter().any(|stopping| stopping.is_aimed_at(&tracked.task.id));
+            tracked.row.is_none() && Some(tracked.origin.turn) != self.saved.turn_id() && !is_stopping
+        };
+        self.saved.unlisted_tasks =
+            self.live.tasks.iter().filter(is_unlisted).map(|tracked| tracked.task.clone()).collect();
         if self.saved.board.as_ref().map_or(rows.is_empty(), |board| board.rows == rows && !rows.is_empty()) {
             return;
         }

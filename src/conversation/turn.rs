@@ -59,7 +59,9 @@ impl Step<'_> {
     pub(super) fn tend_turn(&mut self) {
         let postponed = self.policy.gate == Gate::Draining && !self.live.process.exists();
         match self.saved.turn.as_ref().map(|turn| &turn.phase) {
-            Some(Phase::Starting) if postponed => self.end_turn(Ending::Quiet(MessageState::Queued)),
+            Some(Phase::Starting | Phase::Recovering) if postponed => {
+                self.end_turn(Ending::Quiet(MessageState::Queued))
+            }
             Some(Phase::Starting) if self.lead().is_none() => self.end_turn(Ending::Quiet(MessageState::Handled)),
             Some(Phase::Between) if !self.pursues_goal() => self.end_turn(Ending::Quiet(MessageState::Answered)),
             _ => {}

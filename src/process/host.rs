@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use rustix::process::{Resource, getrlimit, setrlimit};
-
 use crate::config::Environment;
 
 /// Variables that describe the bot's user, and so are wrong for another user.
@@ -39,9 +37,6 @@ const PORTABLE: &[&str] = &[
     "no_proxy",
 ];
 
-/// An agent costs four descriptors. Children inherit the limit, and some are slow with a far higher one.
-const OPEN_FILES: u64 = 16_384;
-
 /// The part of the bot's environment that any program gets, and the variables named in `extra`.
 ///
 /// The bot's Slack tokens are left out even when they are named.
@@ -64,17 +59,6 @@ pub fn base_environment(
 pub fn protect_self() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
-    Ok(())
-}
-
-/// Makes room for a few thousand agents, as far as the hard limit allows.
-pub fn raise_file_limit() -> io::Result<()> {
-    let mut limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES));
-    if limit.current.is_some_and(|current| current < wanted) {
-        limit.current = Some(wanted);
-        setrlimit(Resource::Nofile, limit)?;
-    }
     Ok(())
 }
 

@@ -7,6 +7,7 @@ mod child;
 mod container;
 mod ending;
 mod errand;
+mod file_limit;
 mod host;
 mod route;
 mod site;
@@ -15,7 +16,8 @@ mod turnstile;
 pub use child::{Child, Handle};
 pub use ending::Ending;
 pub use errand::{Errand, Strays};
-pub use host::{base_environment, own_binary, protect_self, raise_file_limit};
+pub use file_limit::{check_file_limit, raise_file_limit};
+pub use host::{base_environment, own_binary, protect_self};
 pub use site::{Output, Plan, Program, Site, sweep};
 pub(crate) use turnstile::Turnstiles;
 

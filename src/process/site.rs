@@ -167,7 +167,13 @@ impl Site {
         let name = command.first().ok_or_else(|| Error::Other("the command is empty".to_owned()))?;
         let failed = |error| Error::because(format_args!("cannot start {name}"), error);
         let environment = self.0.environment.clone().into_iter().chain(environment).collect();
-        let order = Order { folder: self.0.folder.clone(), environment, terminal, takes_input };
+        let order = Order {
+            folder: self.0.folder.clone(),
+            environment,
+            terminal,
+            takes_input,
+            open_files: super::file_limit::for_programs(),
+        };
         let (far_end, input) = pipe_holding(&order).map_err(failed)?;
         let marker = self.0.marker.narrowed(&format!("{:016x}", fastrand::u64(..)));
 

@@ -44,6 +44,14 @@ impl AgentProcess {
                 Ok(place) => place,
                 Err(cause) => return Report::Gone(Exit::Failed(cause), Ok(())),
             };
+            if bot.cleaning.is_under_way(&thread) {
+                let waiting = Report::Preparing("Waiting for the clean-up of the thread's old folder".to_owned());
+                bot.threads.notify(&thread, Input::Agent(generation, waiting));
+                // Nothing of this agent exists yet, and closing the place would cut the clean-up short.
+                if ended.run_until_cancelled(bot.cleaning.finished(&thread)).await.is_none() {
+                    return Report::Gone(Exit::Ended, Ok(()));
+                }
+            }
             let link = Link { instructions: orders, events: reports };
             let exit = ended.run_until_cancelled(run(&bot, &thread, &*place, start, link)).await;
             let closed = awake_timeout(CLOSE_TIMEOUT, place.close()).await;

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::catch_up::Gap;
 use super::health::Metrics;
+use super::housekeeping::Cleaning;
 use super::place::Places;
 use super::threads::Threads;
 use crate::clock;
@@ -24,6 +25,7 @@ pub struct Bot {
     pub outbox: Outbox,
     pub threads: Threads,
     pub places: Arc<dyn Places>,
+    pub cleaning: Cleaning,
     pub metrics: Arc<Metrics>,
     pub settings: watch::Sender<Arc<Settings>>,
     pub mode: watch::Sender<Mode>,
@@ -56,6 +58,7 @@ impl Bot {
             outbox,
             threads: Threads::default(),
             places,
+            cleaning: Cleaning::default(),
             metrics: Arc::default(),
             settings: watch::Sender::new(Arc::new(settings)),
             mode: watch::Sender::new(Mode::Running),

@@ -1,5 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -20,6 +21,10 @@ use tokio::net::TcpListener;
 
 use super::bot::{Bot, Mode};
 use crate::conversation::Record;
+use crate::store::{self, Soundness, Store};
+
+/// How soon after a failed read the whole database is read, to see whether the cause has passed.
+const RECHECK_AFTER: Duration = Duration::from_secs(5);
 
 /// In seconds. Working them out would link the C maths library.
 const COMMIT_BUCKETS: [f64; 7] = [0.000_25, 0.001, 0.004, 0.016, 0.064, 0.256, 1.024];
@@ -72,9 +77,29 @@ pub async fn serve(listener: TcpListener, started: Started) -> std::io::Result<(
     axum::serve(listener, routes.with_state(started)).await
 }
 
+/// Reads the whole database at the start, so that damage shows before a thread meets it, and again after a failed read.
+pub async fn check_database(store: Store, dir: PathBuf) {
+    let mut soundness = store.read().soundness();
+    loop {
+        let dir = dir.clone();
+        let Ok(outcome) = tokio::task::spawn_blocking(move || store::check(&dir)).await else { return };
+        store.read().checked(outcome.as_ref().err());
+        if soundness.wait_for(|soundness| *soundness == Soundness::Unreadable).await.is_err() {
+            return;
+        }
+        tokio::time::sleep(RECHECK_AFTER).await;
+    }
+}
+
+fn soundness(bot: &Bot) -> Soundness {
+    *bot.store.read().soundness().borrow()
+}
+
 async fn ready(State(started): State<Started>) -> (StatusCode, &'static str) {
     let trouble = match started.get() {
         None => "starting\n",
+        Some(bot) if soundness(bot) == Soundness::Damaged => "the database is damaged\n",
+        Some(bot) if soundness(bot) == Soundness::Unreadable => "the database can't be read\n",
         Some(bot) if !*bot.store.writable().borrow() => "the database can't be written\n",
         Some(bot) if !bot.metrics.connected.load(Ordering::Relaxed) => "no socket to Slack\n",
         Some(bot) if bot.mode() != Mode::Running => "draining\n",
@@ -108,6 +133,7 @@ fn registry(bot: &Bot) -> Registry {
             Some(metrics.connected.load(Ordering::Relaxed).into()),
         ),
         ("store_writable", "Whether the last commit worked", Some((*bot.store.writable().borrow()).into())),
+        ("store_readable", "Whether the database is sound", Some((soundness(bot) == Soundness::Sound).into())),
         ("threads_live", "Threads in memory", Some(census.live)),
         ("threads_working", "Threads with a turn or a Stop under way", Some(census.working)),
         ("threads_waiting", "Threads that wait for an agent slot", Some(waiting)),

@@ -19,6 +19,7 @@ use super::place::Places;
 use super::real_places::{self, RealPlaces};
 use super::router::Router;
 use super::signals::{Signals, Wish, Wishes};
+use super::starting::EarlyWishes;
 use super::threads::Mail;
 use super::{health, housekeeping};
 use crate::clock::{self, now, until};
@@ -30,7 +31,7 @@ use crate::redact::Redactor;
 use crate::slack::Slack;
 use crate::slack::api::Api;
 use crate::slack::socket::{Event, Socket};
-use crate::store::{Change, Mark, Store};
+use crate::store::{Change, Database, Mark, Store};
 
 /// How many envelopes are on their way to a thread at once. The socket holds the rest.
 const MAX_ENVELOPES: usize = 1024;
@@ -63,7 +64,15 @@ pub async fn run(config: Config, tokens: Tokens, reload: Option<Source>) -> anyh
     if let Err(error) = process::raise_file_limit() {
         warn!("the limit on open files stays as it is: {error}");
     }
+    if let Err(shortage) = process::check_file_limit(config.limits.agents) {
+        warn!("{shortage}");
+    }
+    if let Some(warning) = Database::emptied_warning(&config.storage.dir) {
+        warn!("{warning}");
+    }
     let store = Store::open(&config.storage.dir)?;
+    let _checks =
+        AbortOnDropHandle::new(tokio::spawn(health::check_database(store.clone(), config.storage.dir.clone())));
     let (started, mut services) = (health::Started::default(), JoinSet::new());
     if let Some(address) = config.listen {
         let listener = TcpListener::bind(address).await.with_context(|| format!("can't listen on {address}"))?;
@@ -93,11 +102,16 @@ pub async fn run_on(
 ) -> anyhow::Result<()> {
     let Edges { api, store, places, wishes: mut signals, reload, sweep } = edges;
     let signing_in = Slack::sign_in(api.clone(), Redactor::new(&config.secrets));
+    let mut early = EarlyWishes::default();
     let slack = tokio::select! {
+        biased;
+        () = early.gather(&mut *signals, &store) => return Ok(()),
         (slack, ()) = async { tokio::join!(signing_in, sweep) } => slack?,
-        () = signals.ending() => return Ok(()),
     };
     let (bot, dispatcher) = Bot::new(slack, store, places, config)?;
+    if early.drain {
+        bot.mode.send_replace(Mode::Draining);
+    }
     started.get_or_init(|| bot.clone());
     let orphaned = bot.clone();
     let root_gone = move |thread: ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root, None)));
@@ -113,7 +127,10 @@ pub async fn run_on(
         bot.send(&thread, Mail::Input(Input::Tick));
     }
     let mut running = Running::new(bot, Socket::open(api), reload);
-    running.mark(Mark::Draining, None).await;
+    if early.reload {
+        running.reload();
+    }
+    tokio::join!(running.mark(Mark::Draining, early.drain.then(now)), running.mark(Mark::Starting, None));
     let outcome = running.serve(&mut *signals, &mut services).await;
     running.close(&mut *signals).await;
     outcome

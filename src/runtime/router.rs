@@ -244,6 +244,9 @@ impl Router {
             Action::StopTurn(turn) => Aim::Turn(turn, Some(*at)),
             Action::StopUpTo(ts) => Aim::Thread(ts),
             Action::StopTask(row) => Aim::Task(row),
+            Action::Choose(..) if self.is_forgotten(&thread, click)? => {
+                return Ok(Verdict::Taken(Some(Private::Hint(Hint::OfferGone))));
+            }
             Action::Choose(post, choice) => {
                 let approves = matches!(choice, Choice::Allow | Choice::AllowForThread | Choice::Deny);
                 let (role, refusal) =
@@ -256,6 +259,13 @@ impl Router {
             }
         };
         self.stop(&thread, Stop::new(Way::Button, user, click.message_ts.unwrap_or_default(), Some(*at), aim)).await
+    }
+
+    /// Whether a button is on a post that retention has removed. Its id may since have been given to another.
+    fn is_forgotten(&self, thread: &ThreadId, click: &Click) -> store::Result<bool> {
+        let Some(ts) = click.message_ts else { return Ok(false) };
+        let age = std::time::Duration::from_micros(click.at.0.saturating_sub(ts.0).try_into().unwrap_or(0));
+        Ok(age > crate::config::SHORTEST_RETENTION && self.bot.store.read().locate(&thread.channel, ts)?.is_none())
     }
 
     async fn stop(&self, thread: &ThreadId, stop: Stop) -> Result<Verdict, Obstacle> {

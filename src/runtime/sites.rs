@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::bot::Bot;
 use super::place::Place;
@@ -12,6 +12,7 @@ use crate::conversation::{File, Found, Saved, ThreadId, Wanted};
 use crate::workspace::{self, CleanUp};
 
 const FETCH_TIMEOUT: Duration = Duration::from_mins(2);
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_mins(5);
 
 pub fn place(bot: &Bot, thread: &ThreadId, agent: &str) -> Result<Arc<dyn Place>, String> {
     let settings = bot.settings();
@@ -33,7 +34,9 @@ pub fn fetch(
     wanted: Wanted,
 ) -> impl Future<Output = Result<Found, String>> + use<> {
     let (place, limit) = (place_of(bot, thread, saved), bot.settings().config.limits.file_bytes);
+    let cleaned_up = bot.cleaning.finished(thread);
     async move {
+        cleaned_up.await;
         let found = crate::clock::awake_timeout(FETCH_TIMEOUT, look(&*place?, wanted, limit)).await;
         found.map_err(|_| "the working folder did not answer in time".to_owned())?.map_err(|error| error.to_string())
     }
@@ -60,20 +63,27 @@ async fn look(place: &dyn Place, wanted: Wanted, limit: u64) -> Result<Found, wo
 }
 
 pub async fn close(bot: &Bot, thread: &ThreadId, saved: &Saved) {
+    // A clean-up closes the place itself when it is done.
+    if bot.cleaning.is_under_way(thread) {
+        return;
+    }
     let closing = async { place_of(bot, thread, saved)?.close().await.map_err(|error| error.to_string()) };
     if let Err(cause) = closing.await {
         warn!("the thread's site may still be open: {cause}");
     }
 }
 
-pub async fn clean_up(bot: &Bot, thread: &ThreadId, saved: &Saved) {
+/// Removes the thread's folder unless it holds unsaved work. Gives nothing for a thread that never had one.
+pub async fn clean_up(bot: &Bot, thread: &ThreadId, saved: &Saved) -> Result<Option<CleanUp>, String> {
     if !saved.has_had_an_agent() {
-        return;
+        return Ok(None);
     }
-    let cleaning = async { place_of(bot, thread, saved)?.clean_up().await.map_err(|error| error.to_string()) };
-    match cleaning.await {
-        Ok(CleanUp::Removed) => info!("removed the thread's folder"),
-        Ok(CleanUp::Kept(unsaved)) => info!("kept the thread's folder: {unsaved}"),
-        Err(cause) => warn!("kept the thread's folder, which can't be checked: {cause}"),
-    }
+    let place = place_of(bot, thread, saved)?;
+    let Ok(outcome) = tokio::time::timeout(CLEAN_UP_TIMEOUT, place.clean_up()).await else {
+        // Nothing of it may still be at work when the folder is next used.
+        let closed = tokio::time::timeout(FETCH_TIMEOUT, place.close()).await;
+        let rest = if let Ok(Ok(())) = closed { "" } else { ", and may still be running" };
+        return Err(format!("it took longer than {}{rest}", humantime::format_duration(CLEAN_UP_TIMEOUT)));
+    };
+    outcome.map(Some).map_err(|error| error.to_string())
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tracing::{Instrument, error, info, info_span, warn};
 
@@ -151,7 +150,6 @@ impl Thread {
             Mail::Person { input, missed, reply } => _ = reply.send(self.receive(input, missed).await),
             Mail::Describe(reply) => _ = reply.send(self.ledger.conversation.overview()),
             Mail::CatchUp(priority, done) => self.reader.request(&self.bot, priority, done),
-            Mail::Tidy(done) => Box::pin(self.tidy(done)).await,
         }
     }
 
@@ -293,18 +291,6 @@ impl Thread {
             threads
                 .census
                 .send_modify(|census| census.working = if working { census.working + 1 } else { census.working - 1 });
-        }
-    }
-
-    async fn tidy(&mut self, _done: oneshot::Sender<()>) {
-        if !self.ledger.conversation.is_dormant() {
-            return;
-        }
-        self.apply(Input::Forget);
-        self.save().await;
-        sites::clean_up(&self.bot, &self.ledger.thread, self.ledger.conversation.saved()).await;
-        if let Err(error) = self.bot.store.commit(Change::Tidied(self.ledger.thread.clone())).await {
-            warn!("the thread will be tidied again, since {error}");
         }
     }
 }

@@ -25,8 +25,6 @@ pub enum Mail {
     Describe(oneshot::Sender<Option<Overview>>),
     /// Read what was missed. The sender is dropped when that is done.
     CatchUp(Priority, oneshot::Sender<()>),
-    /// Let go of text and files. The sender is dropped when that is done.
-    Tidy(oneshot::Sender<()>),
 }
 
 #[derive(Debug)]

@@ -6,6 +6,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Result, params};
 
 use super::Mark;
 use super::columns::{Json, Name};
+use super::retention::{Aging, QuietThread};
 use crate::conversation::{
     Author, ChannelId, MessageState, Record, Saved, Serial, Stop, Target, ThreadId, Time, Ts, Write,
 };
@@ -20,7 +21,7 @@ pub enum Change {
     /// The receipt of a `/stop` that found nothing to stop.
     IdleStop(ChannelId, Stop, Time),
     CaughtUp(ThreadId, Ts),
-    Tidied(ThreadId),
+    Aging(QuietThread, Aging),
     Mark(Mark, Option<Time>),
     /// Removes some of the history from before then.
     Prune(Time),
@@ -96,9 +97,7 @@ impl Change {
             Self::CaughtUp(ThreadId { channel, root }, ts) => {
                 run(db, "UPDATE threads SET caught_up = ?3 WHERE channel = ?1 AND root = ?2", (channel, root, ts))?
             }
-            Self::Tidied(ThreadId { channel, root }) => {
-                run(db, "UPDATE threads SET tidied = 1 WHERE channel = ? AND root = ?", (channel, root))?
-            }
+            Self::Aging(quiet, step) => step.apply(db, quiet)?,
             Self::Mark(mark, Some(at)) => run(db, "INSERT OR REPLACE INTO marks VALUES (?, ?)", (Name(mark), at))?,
             Self::Mark(mark, None) => run(db, "DELETE FROM marks WHERE name = ?", [Name(mark)])?,
         };

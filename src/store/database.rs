@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
+use tokio::sync::watch;
 
-use super::lock::private_file;
+use super::lock::{self, private_file};
+use super::soundness::{Soundness, explain};
 use super::{Applied, Change, Durability, Error, Result};
 
 const FILE: &str = "turnwatch.db";
@@ -19,7 +21,8 @@ const CACHE: i64 = 256;
 #[derive(Debug)]
 pub struct Database {
     pub(super) connection: Connection,
-    path: PathBuf,
+    pub(super) path: PathBuf,
+    pub(super) soundness: watch::Sender<Soundness>,
     durability: Option<Durability>,
 }
 
@@ -45,6 +48,21 @@ impl Database {
         database
     }
 
+    /// A warning if a bot has used `dir` before, and its database is now empty or gone. Ask before opening it.
+    pub fn emptied_warning(dir: &Path) -> Option<String> {
+        let path = dir.join(FILE);
+        let state = match path.metadata() {
+            Ok(metadata) if metadata.len() == 0 => "empty",
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound && dir.join(lock::FILE).exists() => "gone",
+            _ => return None,
+        };
+        Some(format!(
+            "the database {} is {state}, though a bot has used this folder. \
+             The bot starts afresh, without its threads and unfinished work",
+            path.display()
+        ))
+    }
+
     /// Safe while the bot runs.
     pub fn read_only(dir: &Path) -> Result<Self> {
         let path = dir.join(FILE);
@@ -62,7 +80,7 @@ impl Database {
         let connection = Connection::open_with_flags(&path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(32);
-        let database = Self { connection, path, durability: None };
+        let database = Self { connection, path, soundness: watch::Sender::default(), durability: None };
         let (found, known) = (database.format()?, MIGRATIONS.len());
         if found > known {
             return Err(Error::Newer { path: database.path, found, known });
@@ -72,14 +90,8 @@ impl Database {
     }
 
     fn format(&self) -> Result<usize> {
-        match self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)) {
-            Err(error)
-                if matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) =>
-            {
-                Err(Error::Damaged { path: self.path.clone(), cause: error.to_string() })
-            }
-            format => Ok(format? as usize),
-        }
+        let format = self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
+        Ok(format.map_err(|error| explain(&self.path, error))? as usize)
     }
 
     fn migrate(&mut self) -> Result<()> {
@@ -87,7 +99,8 @@ impl Database {
     }
 
     pub(super) fn verify(&self) -> Result<()> {
-        match self.connection.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0))? {
+        let verdict = self.connection.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0));
+        match verdict.map_err(|error| explain(&self.path, error))? {
             verdict if verdict == "ok" => Ok(()),
             cause => Err(Error::Damaged { path: self.path.clone(), cause }),
         }
@@ -95,6 +108,10 @@ impl Database {
 
     /// Makes all of these changes, or none.
     pub fn commit<'a>(&mut self, changes: impl Iterator<Item = &'a Change> + Clone) -> Result<Vec<Applied>> {
+        self.transact(changes).map_err(|error| self.write_failed(error))
+    }
+
+    fn transact<'a>(&mut self, changes: impl Iterator<Item = &'a Change> + Clone) -> rusqlite::Result<Vec<Applied>> {
         let durability = changes.clone().map(Change::durability).max();
         if durability != self.durability {
             let level = if durability == Some(Durability::Relaxed) { "NORMAL" } else { "FULL" };

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::{Error, Result};
 
-const FILE: &str = "turnwatch.lock";
+pub(super) const FILE: &str = "turnwatch.lock";
 
 /// Held for as long as the bot runs. The system releases it however the bot ends.
 #[derive(Debug)]

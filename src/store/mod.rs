@@ -6,6 +6,8 @@ mod database;
 mod history;
 mod lock;
 mod queries;
+mod retention;
+mod soundness;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -17,6 +19,8 @@ pub use database::Database;
 pub use history::{Entry, Happening};
 pub use lock::Lock;
 pub use queries::{Mark, StoredThread};
+pub use retention::{Aging, QuietThread};
+pub use soundness::Soundness;
 pub use writer::Store;
 
 #[derive(Debug, thiserror::Error)]

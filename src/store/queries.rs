@@ -26,6 +26,8 @@ pub enum Mark {
     FirstStart,
     /// No new thread from before it was missed.
     Heard,
+    /// Set until the bot has signed in to Slack. Nothing runs meanwhile, whatever an earlier run left unfinished.
+    Starting,
     /// Set while the bot begins no turns.
     Draining,
     /// Written only to see whether it can be.
@@ -64,15 +66,6 @@ impl Database {
         self.one(sql, (since, at, row, gap), |row| {
             Ok(Recent { thread: thread(row)?, place: (row.get(2)?, row.get(3)?) })
         })
-    }
-
-    /// Some of the threads that have been quiet since before then, and still hold text or files.
-    pub fn untidied_threads(&self, before: Time) -> Result<Vec<ThreadId>> {
-        self.all(
-            "SELECT channel, root FROM threads WHERE NOT tidied AND at < ? AND NOT unfinished LIMIT 100",
-            [before],
-            thread,
-        )
     }
 
     /// The thread of a message that the bot has seen.
@@ -145,8 +138,9 @@ impl Database {
         })
     }
 
-    fn any(&self, sql: &str, params: impl Params) -> Result<bool> {
-        Ok(self.connection.prepare_cached(sql)?.exists(params)?)
+    pub(super) fn any(&self, sql: &str, params: impl Params) -> Result<bool> {
+        let found = self.connection.prepare_cached(sql).and_then(|mut statement| statement.exists(params));
+        found.map_err(|error| self.read_failed(error))
     }
 
     fn one<T>(
@@ -155,7 +149,8 @@ impl Database {
         params: impl Params,
         read: impl FnOnce(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, read).optional()?)
+        let row = self.connection.prepare_cached(sql).and_then(|mut statement| statement.query_row(params, read));
+        row.optional().map_err(|error| self.read_failed(error))
     }
 
     pub(super) fn all<T>(
@@ -164,6 +159,7 @@ impl Database {
         params: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.connection.prepare(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+        let rows = self.connection.prepare(sql).and_then(|mut statement| statement.query_map(params, read)?.collect());
+        rows.map_err(|error| self.read_failed(error))
     }
 }

@@ -28,7 +28,9 @@ impl Store {
     pub fn open(dir: &Path) -> Result<Self> {
         let lock = Lock::take(dir)?;
         let mut database = Database::open(dir)?;
-        let (store, mut writer) = Self::with_writer(Arc::new(Mutex::new(Database::read_only(dir)?)));
+        let mut reader = Database::read_only(dir)?;
+        reader.share_soundness(&database);
+        let (store, mut writer) = Self::with_writer(Arc::new(Mutex::new(reader)));
         let write = move || {
             while let Some(first) = writer.requests.blocking_recv() {
                 writer.commit_waiting(first, &mut |changes| database.commit(changes.iter().copied()));

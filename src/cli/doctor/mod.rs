@@ -100,6 +100,7 @@ async fn machine(report: &mut Report, config: &Config) -> Result<()> {
         "database",
         showing("Checking the database", tokio::task::spawn_blocking(move || database(&dir))).await?,
     )?;
+    report.add("open files", open_files(config.limits.agents))?;
     if let Some(address) = config.listen {
         report.add("health", listener(address))?;
     }
@@ -120,6 +121,9 @@ fn database(dir: &Path) -> Finding {
         let problem = format!("{} is not a folder that this user can write to", existing.display());
         return Finding::failure(problem, format!("create {} for the bot's user, or set storage.dir", dir.display()));
     }
+    if let Some(warning) = store::Database::emptied_warning(dir) {
+        return Finding::warning(warning, "none if that was meant. Else restore a backup before the next start.");
+    }
     let folder = dir.display();
     match store::check(dir) {
         Ok(None) => Finding::fine(format!("to be made in {folder} at the first start")),
@@ -129,6 +133,18 @@ fn database(dir: &Path) -> Finding {
         }
         Err(error @ (store::Error::Newer { .. } | store::Error::Damaged { .. })) => Finding::failure(error, ""),
         Err(error) => Finding::failure(error, format!("check who owns the files in {folder}, or restore a backup")),
+    }
+}
+
+/// The limit that the bot would get if it were started from here.
+fn open_files(agents: usize) -> Finding {
+    let raised = crate::process::raise_file_limit().map_err(|error| format!("the limit can't be raised: {error}"));
+    match raised.and_then(|()| crate::process::check_file_limit(agents)) {
+        Ok(limit) => Finding::fine(format!("the limit of {limit} is enough for limits.agents = {agents}")),
+        Err(problem) => Finding::warning(
+            problem,
+            "raise the hard limit (ulimit -Hn, LimitNOFILE for systemd, --ulimit nofile for a container), or lower limits.agents",
+        ),
     }
 }
 

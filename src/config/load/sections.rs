@@ -108,7 +108,7 @@ fn storage(section: &Node, variables: &Variables) -> Result<Storage> {
         path if dir.starts_with(&path) => Err(node.error("agents may reach this folder, so it can't hold storage.dir")),
         path => Ok(path),
     })?;
-    let retention = section.read("retention", |node| node.duration(Duration::from_hours(7 * 24)..=100 * YEAR))?;
+    let retention = section.read("retention", |node| node.duration(crate::config::SHORTEST_RETENTION..=100 * YEAR))?;
     Ok(Storage {
         workspaces: workspaces.unwrap_or_else(|| default_workspaces(&dir)),
         retention: retention.unwrap_or(Duration::from_hours(30 * 24)),

@@ -84,3 +84,28 @@ fn a_panic_fails_the_turn_instead_of_running_it_again() {
     thread.feed(Input::Revived(Outage::Panic));
     assert!(thread.shown() == [&failure(Failure::Panic)] && thread.core.is_dormant());
 }
+
+#[test]
+fn a_drain_does_not_wait_for_a_turn_that_only_a_new_agent_could_recover() {
+    let (mut thread, _) = Thread::working();
+    thread.gate = Gate::Draining;
+    thread.crash();
+    assert!(!thread.core.saved().is_working());
+    thread.gate = Gate::Open;
+    thread.feed(Input::Tick);
+    let asked_about = thread.start.as_ref().unwrap().inquire.clone();
+    let answered = Fate::Ran("run".into(), RunEnd::Answered("Done".into()));
+    thread.ready_with(vec![(asked_about[0].clone(), answered)]);
+    assert_eq!((thread.answers(), thread.core.saved().is_unfinished()), (vec!["Done"], false));
+}
+
+#[test]
+fn retention_takes_a_goals_text_and_leaves_the_session() {
+    let (mut thread, _) = Thread::working();
+    thread.agent(Event::GoalChanged(goal(GoalStatus::Paused)));
+    thread.answer("Done");
+    let mut saved = thread.core.saved().clone();
+    assert!(saved.goal.is_some());
+    saved.forget();
+    assert_eq!((saved.goal, &saved.session), (None, &thread.core.saved().session));
+}

@@ -103,3 +103,31 @@ fn a_run_that_the_agent_starts_by_itself_is_answered() {
     thread.answer("The helper is done");
     assert_eq!(thread.answers(), ["Started them", "The helper is done"]);
 }
+
+fn cut_off(ids: &[&str]) -> Notice {
+    Notice::TasksCutOff { tasks: ids.iter().map(|id| task(id)).collect(), by_restart: true }
+}
+
+#[test]
+fn background_work_that_a_restart_ends_is_said_to_be_cut_off_once() {
+    for is_orderly in [false, true] {
+        let (mut thread, _) = with_helpers();
+        if is_orderly {
+            thread.feed(Input::Shutdown);
+        }
+        thread.crash();
+        thread.crash();
+        assert_eq!(thread.shown()[1..], [&cut_off(&["a", "b"])]);
+        assert!(!thread.core.saved().is_unfinished());
+    }
+}
+
+#[test]
+fn a_task_counts_from_the_end_of_its_turn_before_it_is_listed() {
+    let (mut thread, _) = Thread::working();
+    thread.agent(Event::Tasks(vec![task("a")]));
+    thread.answer("Started it");
+    assert_eq!(thread.core.saved().background_tasks(), 1);
+    thread.crash();
+    assert_eq!((thread.last().1, thread.core.saved().background_tasks()), (cut_off(&["a"]), 0));
+}

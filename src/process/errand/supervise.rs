@@ -35,6 +35,9 @@ pub struct Order {
     pub environment: BTreeMap<String, String>,
     pub terminal: Option<(u16, u16)>,
     pub takes_input: bool,
+    /// The most that the program's soft limit on open files may be.
+    #[serde(default)]
+    pub open_files: Option<u64>,
 }
 
 impl Order {
@@ -84,6 +87,9 @@ fn start(order: &Order, marker: &Marker, words: &[String]) -> io::Result<(Pid, O
         }
     };
     std::env::set_current_dir(&order.folder).map_err(about(order.folder.display().to_string()))?;
+    if let Some(most) = order.open_files {
+        crate::process::file_limit::lower_to(most)?;
+    }
     command.envs(&order.environment).env(Marker::VARIABLE, marker.as_str());
     let program = command.spawn().map_err(about(words[0].clone()))?;
     // Nothing that looks for the processes in the working folder should find the supervisor.

@@ -76,6 +76,7 @@ impl Words {
             }
             Notice::FilesNotTaken { limit, named, more } => self.files_not_taken(*limit, named, *more),
             Notice::Tasks(rows) => post.tasks(rows),
+            Notice::TasksCutOff { tasks, by_restart } => post.tasks_cut_off(tasks, *by_restart),
             Notice::Goal(None) => line("This thread has no goal."),
             Notice::Goal(Some(goal)) => goal_pieces(goal),
             Notice::GoalRefused(cause) => quoting("The goal command failed:", cause),
@@ -236,8 +237,7 @@ impl Post<'_> {
             return vec![Line("Nothing is running in the background.".into())];
         }
         let row = |row: &Row| {
-            let title = self.words.redactor.text(&row.task.title).chars().take(120).collect();
-            let line = self.task(&Task { title, ..row.task.clone() });
+            let line = self.short_task(&row.task);
             if row.stopping {
                 Line(format!("{line} (being stopped)"))
             } else {
@@ -248,6 +248,21 @@ impl Post<'_> {
         let lead = Line("Still running in the background:".into());
         let more = more.map(|more| Note(format!("And {more} more. Reply !stop to end them all.")));
         std::iter::once(lead).chain(rows.iter().take(MAX_ROWS).map(row)).chain(more).collect()
+    }
+
+    fn tasks_cut_off(&self, tasks: &[Task], by_restart: bool) -> Vec<Piece> {
+        let cause = if by_restart { "a restart" } else { "a fault in the bot" };
+        let mut pieces = vec![Line(format!("This background work was interrupted by {cause}:"))];
+        pieces.extend(tasks.iter().take(MAX_ROWS).map(|task| Line(self.short_task(task))));
+        if tasks.len() > MAX_ROWS {
+            pieces.push(Note(format!("And {} more.", tasks.len() - MAX_ROWS)));
+        }
+        pieces
+    }
+
+    fn short_task(&self, task: &Task) -> String {
+        let title = self.words.redactor.text(&task.title).chars().take(120).collect();
+        self.task(&Task { title, ..task.clone() })
     }
 
     fn card(&self, card: &Card, closing: Option<&Closing>) -> Speech {

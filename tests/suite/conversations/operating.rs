@@ -1,10 +1,12 @@
 //! What an operator sees and does.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use turnwatch::demo::slack::{Calls, Fault};
+use turnwatch::demo::agent::SUBCOMMAND;
+use turnwatch::demo::slack::{Calls, Fault, Options};
 
 use super::tools::{LISTEN, get, json, printed, until_readiness};
 use super::{Busy, greeted};
@@ -112,5 +114,86 @@ async fn a_reload_applies_limits_and_secrets_at_once_and_says_what_has_to_wait()
     bot.says(&waiting, "open [redacted]").await;
     bot.logs("need a restart").await;
     busy.ends_well(&bot).await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_bot_that_has_not_signed_in_is_drained_at_once_and_stays_so() {
+    let mut bot = Bot::running_with(LISTEN).await;
+    let busy = Busy::start(&bot, &bot.ana).await;
+    bot.kill().await;
+    let outage = bot.slack.inject(Calls::to("auth.test").until_lifted(), Fault::Status(503));
+    let calls = bot.calls("auth.test");
+    bot.spawn();
+    bot.poll("the bot to try to sign in", || (bot.calls("auth.test") > calls).then_some(())).await;
+    assert!(printed(&bot, &["drain"]).await.starts_with("Drained"));
+
+    outage.lift();
+    until_readiness(&bot, "503", "draining").await;
+    bot.says(&busy.thread, "restart").await;
+    assert!(printed(&bot, &["drain"]).await.starts_with("Drained"));
+    printed(&bot, &["drain", "--cancel"]).await;
+    until_readiness(&bot, "200", "ready").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_damaged_page_fails_readiness_although_writes_work() {
+    let mut bot = Bot::running_with(LISTEN).await;
+    greeted(&bot).await;
+    bot.terminate().await;
+    let file = bot.path("state/turnwatch.db");
+    let database = rusqlite::Connection::open(&file).unwrap();
+    let sql = "SELECT (rootpage - 1) * 4096 FROM sqlite_master WHERE name = 'approvals'";
+    let offset: u32 = database.query_row(sql, [], |row| row.get(0)).unwrap();
+    drop(database);
+    fs::File::options().write(true).open(file).unwrap().write_all_at(&[0xa5; 4096], offset.into()).unwrap();
+
+    bot.start().await;
+    until_readiness(&bot, "503", "damaged").await;
+    greeted(&bot).await;
+    assert!(get(&bot, "/readyz").await.contains("damaged"));
+    assert!(get(&bot, "/metrics").await.contains("turnwatch_store_readable 0"));
+    bot.logs("Restore a backup").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn an_emptied_or_deleted_database_is_warned_of_and_a_first_start_is_not() {
+    let mut bot = Bot::running().await;
+    bot.restart().await;
+    bot.terminate().await;
+    assert!(!bot.log().contains("afresh"));
+    let file = bot.path("state/turnwatch.db");
+    fs::write(&file, "").unwrap();
+    assert!(printed(&bot, &["doctor"]).await.contains("warn  database"));
+    bot.start().await;
+    bot.logs("turnwatch.db is empty").await;
+    bot.terminate().await;
+    fs::remove_file(&file).unwrap();
+    bot.start().await;
+    bot.logs("turnwatch.db is gone").await;
+    bot.finish().await;
+}
+
+/// The soft and the hard limit on open files in the text of a `/proc/PID/limits`.
+fn file_limits(limits: &str) -> (u64, u64) {
+    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
+    let mut numbers = line.split_whitespace().map(|word| word.parse().unwrap());
+    (numbers.next().unwrap(), numbers.next().unwrap())
+}
+
+#[tokio::test]
+async fn the_bot_takes_all_the_open_files_that_it_may_and_its_agents_get_fewer() {
+    let mut bot = Bot::new(Options::default()).await;
+    let agent =
+        format!("cat /proc/self/limits > limits; exec {} {SUBCOMMAND} ../sessions", env!("CARGO_BIN_EXE_turnwatch"));
+    bot.configure(&format!("agents.main.command = ['sh', '-c', '{agent}']"));
+    bot.launcher = ["sh", "-c", "ulimit -Sn 256 && exec \"$@\"", "sh"].into();
+    bot.start().await;
+    greeted(&bot).await;
+    let (soft, hard) = file_limits(&fs::read_to_string(format!("/proc/{}/limits", bot.pid().as_raw_pid())).unwrap());
+    assert_eq!(soft, hard);
+    assert_eq!(file_limits(&fs::read_to_string(bot.workdir().join("limits")).unwrap()), (hard.min(16_384), hard));
     bot.finish().await;
 }

@@ -110,6 +110,23 @@ async fn a_rows_stop_ends_that_task_alone() {
 
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
+async fn drain_waits_for_background_work_and_a_restart_says_that_it_cut_it_off() {
+    let (mut bot, model) = running(Real::Codex).await;
+    let cue = model.script([Step::Background("sleep 270".into()), Step::answer("It runs.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", cue.prompt())).thread();
+    bot.says(&thread, "It runs.").await;
+    let drain = bot.cli(&["drain", "--timeout", "1s"]).await;
+    assert!(String::from_utf8_lossy(&drain.stderr).contains("background tasks: 1"), "{drain:?}");
+    bot.says(&thread, "Still running").await;
+
+    bot.restart().await;
+    assert!(bot.says(&thread, "interrupted by a restart").await.text().contains("sleep 270"));
+    assert!(bot.cli(&["drain"]).await.status.success());
+    bot.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
 async fn a_question_takes_a_button_or_a_typed_reply_and_the_model_can_be_changed() {
     let (bot, model) = running(Real::Claude).await;
     let question = |text: &str| Step::Question(text.into(), vec!["Red".into(), "Blue".into()]);

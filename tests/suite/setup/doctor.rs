@@ -69,6 +69,16 @@ async fn empty_certificate_variables_count_as_not_set() {
 }
 
 #[tokio::test]
+async fn the_hard_limit_on_open_files_is_compared_with_the_number_of_agents() {
+    let mut bot = bot().await;
+    bot.launcher = ["sh", "-c", "ulimit -Sn 100 && ulimit -Hn 300 && exec \"$@\"", "sh"].into();
+    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    open files: the limit of 300"]);
+    bot.configure("limits.agents = 100");
+    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["warn  open files", "limits.agents = 100 needs up to 928"]);
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_missing_scope_fails_only_if_the_config_needs_it() {
     let mut options = Options::default();
     options.scopes.retain(|scope| *scope != "usergroups:read");

@@ -48,6 +48,8 @@ pub struct Bot {
     pub eve: Person,
     /// The variables that the binary gets, and no others.
     pub environment: Vec<(String, String)>,
+    /// A command that the binary is run by, as its last arguments. Usually there is none.
+    pub launcher: Vec<&'static str>,
     config: toml::Table,
     folder: TempDir,
     process: Option<Child>,
@@ -87,6 +89,7 @@ impl Bot {
             eve: slack.add_person("U0EVE000003", "Eve", Role::Member),
             environment: environment.map(|(name, value)| (name.into(), value)).into(),
             slack,
+            launcher: Vec::new(),
             config: toml::Table::new(),
             folder,
             process: None,
@@ -194,7 +197,10 @@ impl Bot {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(binary());
+        let binary = binary();
+        let words = [&self.launcher[..], &[&binary]].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
         command.args(arguments).arg("--config").arg(self.path(CONFIG_FILE)).current_dir(self.folder.path());
         command.env_clear().envs(self.environment.clone()).stdin(Stdio::null()).kill_on_drop(true);
         command

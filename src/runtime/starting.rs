@@ -1,0 +1,36 @@
+//! What an operator asks of a bot that has not signed in to Slack yet, which can take as long as Slack is out of reach.
+
+use tracing::warn;
+
+use super::signals::{Wish, Wishes};
+use crate::clock::now;
+use crate::store::{Change, Mark, Store};
+
+/// The wishes that take effect once the bot has signed in.
+#[derive(Default)]
+pub struct EarlyWishes {
+    pub drain: bool,
+    pub reload: bool,
+}
+
+impl EarlyWishes {
+    /// Notes wishes until the bot is told to end, and keeps the marks that `turnwatch drain` reads. Cancel safe.
+    pub async fn gather(&mut self, wishes: &mut dyn Wishes, store: &Store) {
+        mark(store, Mark::Starting, true).await;
+        loop {
+            mark(store, Mark::Draining, self.drain).await;
+            match wishes.next().await {
+                Wish::End => return,
+                Wish::Reload => self.reload = true,
+                Wish::Drain => self.drain = true,
+                Wish::Resume => self.drain = false,
+            }
+        }
+    }
+}
+
+async fn mark(store: &Store, mark: Mark, is_set: bool) {
+    if let Err(error) = store.commit(Change::Mark(mark, is_set.then(now))).await {
+        warn!(?mark, "a mark was not saved: {error}");
+    }
+}

@@ -1,0 +1,131 @@
+//! Whether the database can be read. A write that works says nothing about that, since it touches other pages.
+
+use std::path::Path;
+
+use rusqlite::ErrorCode;
+use tracing::{error, info};
+
+use super::{Database, Error};
+
+/// What reading the database has shown of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Soundness {
+    #[default]
+    Sound,
+    /// A read has failed for a cause that can pass. This lasts until the whole file has been read without a fault.
+    Unreadable,
+    /// Its content is broken. This lasts until the bot is started again, on a mended file.
+    Damaged,
+}
+
+pub(super) fn is_corruption(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
+}
+
+/// SQLite's own error, or [`Error::Damaged`] if that is what it means.
+pub(super) fn explain(path: &Path, error: rusqlite::Error) -> Error {
+    if is_corruption(&error) {
+        Error::Damaged { path: path.to_owned(), cause: error.to_string() }
+    } else {
+        error.into()
+    }
+}
+
+impl Database {
+    pub fn soundness(&self) -> tokio::sync::watch::Receiver<Soundness> {
+        self.soundness.subscribe()
+    }
+
+    /// Makes the faults that `other` meets count for this connection too.
+    pub(super) fn share_soundness(&mut self, other: &Self) {
+        self.soundness = other.soundness.clone();
+    }
+
+    /// Takes note of a read that failed, and gives its error.
+    pub(super) fn read_failed(&self, error: rusqlite::Error) -> Error {
+        use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType, Utf8Error};
+
+        // SQLite does not notice damage inside a value.
+        let is_garbled = matches!(error, FromSqlConversionFailure(..) | InvalidColumnType(..) | Utf8Error(..));
+        let found = if is_garbled || is_corruption(&error) { Soundness::Damaged } else { Soundness::Unreadable };
+        let error = explain(&self.path, error);
+        self.worsen(found, &error);
+        error
+    }
+
+    /// Takes note of a write that failed, and gives its error. Only damage tells anything about reading.
+    pub(super) fn write_failed(&self, error: rusqlite::Error) -> Error {
+        let error = explain(&self.path, error);
+        if let Error::Damaged { .. } = error {
+            self.worsen(Soundness::Damaged, &error);
+        }
+        error
+    }
+
+    /// Takes note of what a [check](super::check) of the whole file has found.
+    pub fn checked(&self, failure: Option<&Error>) {
+        match failure {
+            Some(error @ Error::Damaged { .. }) => self.worsen(Soundness::Damaged, error),
+            Some(error) => self.worsen(Soundness::Unreadable, error),
+            None => {
+                self.soundness.send_if_modified(|soundness| {
+                    let has_passed = *soundness == Soundness::Unreadable;
+                    if has_passed {
+                        info!("the database can be read again");
+                        *soundness = Soundness::Sound;
+                    }
+                    has_passed
+                });
+            }
+        }
+    }
+
+    fn worsen(&self, found: Soundness, cause: &Error) {
+        self.soundness.send_if_modified(|soundness| {
+            let is_worse = found > *soundness;
+            if is_worse {
+                error!("the database can't all be read, so some threads may get no answer: {cause}");
+                *soundness = found;
+            }
+            is_worse
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conversation::{ThreadId, Time, Ts};
+    use crate::store::{Change, Mark};
+
+    fn thread() -> ThreadId {
+        ThreadId { channel: "C1".into(), root: Ts(1) }
+    }
+
+    fn write_well(database: &mut Database) {
+        database.commit([Change::Mark(Mark::Probe, Some(Time(1)))].iter()).unwrap();
+    }
+
+    #[test]
+    fn a_failed_read_counts_until_a_check_passes_and_no_write_hides_it() {
+        let mut database = Database::in_memory();
+        database.connection.execute("ALTER TABLE threads RENAME TO elsewhere", []).unwrap();
+        assert!(database.thread(&thread()).is_err());
+        write_well(&mut database);
+        assert_eq!(*database.soundness().borrow(), Soundness::Unreadable);
+        database.checked(None);
+        assert_eq!(*database.soundness().borrow(), Soundness::Sound);
+    }
+
+    #[test]
+    fn a_garbled_thread_is_damage_although_sqlite_finds_none() {
+        let mut database = Database::in_memory();
+        let sql = "INSERT INTO threads (channel, root, state, opened, unfinished, caught_up, at)
+                   VALUES ('C1', 1, '{\"que', 1, 0, 0, 0)";
+        database.connection.execute(sql, []).unwrap();
+        assert!(database.thread(&thread()).is_err());
+        write_well(&mut database);
+        database.checked(database.verify().err().as_ref());
+        assert_eq!(*database.soundness().borrow(), Soundness::Damaged);
+    }
+}
