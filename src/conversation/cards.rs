@@ -90,7 +90,7 @@ impl Step<'_> {
     pub(super) fn answer_by_typing(&mut self, user: &UserId, message: &Message) -> bool {
         let written = self.policy.clocks.offset.to_ours(message.ts) + CLOCK_SKEW;
         let asked_before = |open: &&OpenCard| open.question().is_some() && open.shown.is_some_and(|at| at <= written);
-        let only_words = message.body.files.is_empty() && !message.body.text.trim().is_empty();
+        let only_words = !message.body.has_material() && !message.body.text.trim().is_empty();
         let Some(open) = self.saved.cards.iter().find(asked_before).filter(|_| only_words) else { return false };
         self.answer(open.post, user.clone(), message.body.text.clone());
         true

@@ -1,46 +1,63 @@
 //! The `!` commands.
 
 use super::agent::Instruction;
-use super::notice::{Feature, Hint, Notice, Setting, Status};
+use super::notice::{Feature, Hint, Notice, Omission, Setting, Status};
 use super::queue::{Entry, Request, Source};
-use super::session::Session;
 use super::step::Step;
+use super::typed::{CommandName, unstyled};
 use super::{Body, Gate, Message, MessageState, UserId, Wanted};
 
 impl Step<'_> {
-    pub(super) fn command(&mut self, name: &str, rest: String, user: UserId, message: Message) -> MessageState {
+    pub(super) fn command(&mut self, name: CommandName, rest: String, user: UserId, message: Message) -> MessageState {
         let entry = |request| Entry::new(message.ts, Source::Message(message.revised), user.clone(), request);
         let body = Body { text: rest.clone(), ..message.body.clone() };
         match name {
-            "aside" => return self.set_aside(Message { body, ..message }),
-            "queue" if rest.is_empty() && body.files.is_empty() => self.hint(Hint::Usage("!queue <text>")),
-            "queue" => return self.enqueue(Entry { own_turn: true, ..entry(Request::prompt(user.clone(), body)) }),
-            "retry" => match self.retry(&user) {
-                Some(request) => return self.enqueue(Entry { own_turn: true, ..entry(request) }),
+            CommandName::Aside => return self.set_aside(Message { body, ..message }),
+            CommandName::Queue if body.is_empty() => self.hint(Hint::Usage("!queue <text>")),
+            CommandName::Queue => {
+                self.note_incomplete(&message);
+                return self.enqueue(Entry { own_turn: true, ..entry(Request::prompt(user.clone(), body)) });
+            }
+            CommandName::Retry => match self.saved.last_request.clone() {
+                Some(request) => return self.retry(entry(request)),
                 None => self.hint(Hint::NothingToRetry),
             },
-            "goal" => {
+            CommandName::Goal => {
                 if let Some(command) = self.goal_command(&rest) {
-                    return self.enqueue(entry(Request::Goal(command)));
+                    return self.enqueue_goal(entry(Request::Goal(command)), &message);
                 }
             }
-            "help" => _ = self.post(Notice::Help),
-            "status" => _ = self.post(Notice::Status(self.status())),
-            "tasks" => self.list_tasks(),
-            "screen" => self.ask_for_screen(),
-            "diff" => self.fetch(Wanted::Diff),
-            "get" if rest.is_empty() => self.hint(Hint::Usage("!get <path>")),
-            "get" => self.fetch(Wanted::File(rest.trim_matches('`').to_owned())),
-            "mute" | "unmute" => {
-                self.saved.muted = name == "mute";
+            CommandName::Help => _ = self.post(Notice::Help),
+            CommandName::Status => _ = self.post(Notice::Status(self.status())),
+            CommandName::Tasks => self.list_tasks(),
+            CommandName::Screen => self.ask_for_screen(),
+            CommandName::Diff => self.fetch(Wanted::Diff),
+            CommandName::Get if rest.is_empty() => self.hint(Hint::Usage("!get <path>")),
+            CommandName::Get => self.fetch(Wanted::File(unstyled(&rest).to_owned())),
+            CommandName::Mute | CommandName::Unmute => {
+                self.saved.muted = name == CommandName::Mute;
                 self.post(Notice::Setting(Setting::Muted(self.saved.muted)));
             }
-            "new" => _ = self.start_afresh(Setting::NewSession),
-            "agent" => self.choose_agent(&rest),
-            "model" => self.choose_model(rest),
-            _ => self.hint(Hint::UnknownCommand(name.to_owned())),
+            CommandName::New => {
+                if self.start_afresh() {
+                    self.forget_context(message.ts);
+                    self.post(Notice::Setting(Setting::NewSession));
+                }
+            }
+            CommandName::Agent => self.choose_agent(unstyled(&rest)),
+            CommandName::Model => self.choose_model(unstyled(&rest).to_owned()),
         }
         MessageState::Handled
+    }
+
+    /// A goal is words alone, so the files and quotes of its message wait for the next prompt.
+    fn enqueue_goal(&mut self, entry: Entry, message: &Message) -> MessageState {
+        let state = self.enqueue(entry);
+        if state == MessageState::Queued && message.body.has_material() {
+            self.post(Notice::Omitted(vec![Omission::BesideGoal]));
+            self.set_supplement_aside(message.ts, message.author.clone(), message.body.material_beyond(&[]));
+        }
+        state
     }
 
     fn status(&self) -> Status {
@@ -67,17 +84,15 @@ impl Step<'_> {
         }
     }
 
-    /// Says whether it could: work is only ever ended by a Stop, which accounts for it.
-    fn start_afresh(&mut self, setting: Setting) -> bool {
+    /// Ends the session, and says whether it could. Work is only ever ended by a Stop, which accounts for it.
+    pub(super) fn start_afresh(&mut self) -> bool {
         if self.saved.is_working() || self.has_background_work() {
             self.hint(Hint::Busy);
             return false;
         }
         self.end_process();
-        self.saved.session = Session::default();
-        self.saved.goal = None;
+        self.replace_session();
         self.saved.allowed.clear();
-        self.post(Notice::Setting(setting));
         true
     }
 
@@ -85,7 +100,8 @@ impl Step<'_> {
         let choices = &self.policy.channel.agents;
         match choices.iter().find(|choice| choice.eq_ignore_ascii_case(name)) {
             Some(choice) if choice != self.agent_name() => {
-                if self.start_afresh(Setting::Agent(choice.clone())) {
+                if self.start_afresh() {
+                    self.post(Notice::Setting(Setting::Agent(choice.clone())));
                     self.saved.agent = Some(choice.clone());
                     self.saved.model = None;
                 }

@@ -32,6 +32,7 @@ pub enum Wake {
     CardDeadline,
     GoalAnswers,
     TaskList,
+    Preview,
     IdleLimit,
     BackgroundLimit,
 }

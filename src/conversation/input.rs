@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Abilities, Event, Exit, Prompt};
-use super::notice::Diff;
+use super::notice::{Diff, Omission};
 use super::pool::Slot;
-use super::{Clocks, PromptId, ReceiptKey, Serial, Ts, UserId};
+use super::{Body, Clocks, PromptId, ReceiptKey, Serial, Ts, UserId};
 use crate::config::{Channel, Limits};
 
 #[derive(Clone, Debug)]
@@ -16,6 +16,8 @@ pub enum Input {
     Said(Message),
     /// A new version of one that it has.
     Edited(Message),
+    /// Another copy of one that it has, with files or quotes that the first may have lacked.
+    Copy(Message),
     /// A message, and by when it was gone. Without a time, nothing can have come after it.
     Deleted(Ts, Option<Ts>),
     /// A Stop that has no receipt yet.
@@ -24,9 +26,9 @@ pub enum Input {
     /// From the agent process of that generation.
     Agent(Serial, Report),
     /// The result of [`super::Command::Compose`], with what could not be passed on.
-    Composed(Prompt, Vec<String>),
+    Composed(Prompt, Vec<Omission>),
     /// A message that has nothing left to say without the files that could not be fetched.
-    Uncomposed(PromptId, String),
+    Uncomposed(PromptId, Vec<Omission>),
     /// A prompt never left the bot, since the commit before it failed.
     Withheld(PromptId),
     /// The result of [`super::Command::Fetch`].
@@ -51,6 +53,11 @@ pub struct Message {
     /// Whether its author may instruct the bot here.
     pub allowed: bool,
     pub audience: Audience,
+    /// It is in a direct message with the bot.
+    pub direct: bool,
+    /// A person had some app post it in their name.
+    pub through_tool: bool,
+    pub lacking: Option<Lacking>,
     pub body: Body,
 }
 
@@ -59,6 +66,8 @@ pub enum Author {
     Person(UserId),
     /// Another app, by its name.
     App(String),
+    /// The bot itself, in an answer that is read back from Slack.
+    Agent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,25 +78,13 @@ pub enum Audience {
     Unstated,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Body {
-    /// As it was typed, but with `@` and the id for each of `mentions`: names are looked up later.
-    pub text: String,
-    pub mentions: Vec<UserId>,
-    pub files: Vec<Attachment>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Attachment {
-    pub id: String,
-    pub name: String,
-    pub media_type: String,
-    pub url: Option<String>,
-    pub size: Option<u64>,
-    /// Only its id is known so far.
-    pub stub: bool,
-    /// It is kept by another service.
-    pub external: bool,
+/// What a copy of a message may lack, and a later copy bring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lacking {
+    /// Its files and quotes, since only the poorer of a mention's two events has come.
+    Material,
+    /// The preview of a link to a Slack message.
+    Preview,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

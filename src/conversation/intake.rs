@@ -1,14 +1,12 @@
 //! What a message is to the thread: a request, a command, a Stop, an answer or context.
 
 use super::notice::{Hint, Notice};
-use super::prompt::Remark;
 use super::queue::{Delivery, Entry, Request, Source};
 use super::state::Opening;
-use super::step::{Step, push_bounded};
-use super::{Aim, Audience, Author, Mark, Message, MessageState, Record, Stop, Ts, Typed, UserId, Way, Write};
-
-/// How many remarks are kept for the next prompt. The oldest give way.
-const MAX_ASIDES: usize = 100;
+use super::step::Step;
+use super::{
+    Aim, Audience, Author, Body, Lacking, Mark, Message, MessageState, Record, Stop, Ts, Typed, UserId, Way, Write,
+};
 
 impl Step<'_> {
     pub(super) fn hear(&mut self, message: Message) {
@@ -27,18 +25,15 @@ impl Step<'_> {
             return in_session.then(|| self.set_aside(message));
         };
         let called = message.audience == Audience::Bot;
-        let typed = match message.audience {
-            Audience::SomeoneElse => Typed::Prompt,
-            _ => Typed::parse(&message.body.text),
-        };
+        let typed = meaning(&message);
         if !message.allowed {
-            if called || (in_session && typed != Typed::Prompt) {
+            if called || (in_session && !matches!(typed, Typed::Prompt | Typed::Courtesy)) {
                 self.hint(Hint::NotAllowed);
             }
             return (called || in_session).then_some(MessageState::Refused);
         }
         if called {
-            self.open(&user, message.ts);
+            self.open(&user, &message);
         }
         match typed {
             // Even with no session: the message that it is aimed at may still be on its way.
@@ -47,50 +42,57 @@ impl Step<'_> {
                 Some(MessageState::Handled)
             }
             _ if !called && !in_session => None,
-            Typed::Command(name, rest) => {
-                let (name, rest) = (name.to_lowercase(), rest.to_owned());
-                Some(self.command(&name, rest, user, message))
+            Typed::Command(name, rest) => Some(self.command(name, rest, user, message)),
+            Typed::UnknownCommand(name) => {
+                self.hint(Hint::UnknownCommand(name));
+                Some(MessageState::Handled)
             }
-            Typed::Prompt if called || self.needs_no_mention(&user, message.audience) => {
+            // Whoever calls the bot into a thread expects to hear from it, whatever their words.
+            Typed::Courtesy if in_session || message.direct => Some(self.set_aside(message)),
+            Typed::Prompt | Typed::Courtesy if called || self.needs_no_mention(&user, &message) => {
                 Some(self.take_prompt(user, message))
             }
-            Typed::Prompt => Some(self.set_aside(message)),
+            Typed::Prompt | Typed::Courtesy => Some(self.set_aside(message)),
         }
     }
 
-    fn open(&mut self, by: &UserId, ts: Ts) {
+    fn open(&mut self, by: &UserId, message: &Message) {
+        let ts = message.ts;
         if self.saved.opened().is_none_or(|opened| ts < opened) {
-            self.saved.opening = Some(Opening { by: by.clone(), ts, backstory_due: ts != self.root });
+            // A direct message carries on from the ones before it, although each has a thread of its own.
+            let backstory_due = ts != self.root || message.direct;
+            self.saved.opening = Some(Opening { by: by.clone(), ts, backstory_due });
         }
     }
 
-    fn needs_no_mention(&self, user: &UserId, audience: Audience) -> bool {
+    fn needs_no_mention(&self, user: &UserId, message: &Message) -> bool {
+        if message.audience != Audience::Unstated || message.through_tool {
+            return false;
+        }
         let started_it = self.saved.opening.as_ref().is_some_and(|opening| opening.by == *user);
-        audience == Audience::Unstated && ((started_it && !self.saved.muted) || self.is_asked_a_question(user))
+        (started_it && !self.saved.muted) || self.is_asked_a_question(user)
     }
 
     fn take_prompt(&mut self, user: UserId, message: Message) -> MessageState {
         if self.answer_by_typing(&user, &message) {
             return MessageState::Handled;
         }
-        let has_context = !self.saved.asides.is_empty() || self.backstory().is_some();
-        if message.body.text.trim().is_empty() && message.body.files.is_empty() && !has_context {
+        let begins_thread = message.ts == self.root;
+        if message.body.is_empty() && (begins_thread || !self.has_context()) {
             self.post(Notice::Help);
             return MessageState::Handled;
         }
+        self.note_incomplete(&message);
         let request = Request::prompt(user.clone(), message.body);
         self.enqueue(Entry::new(message.ts, Source::Message(message.revised), user, request))
     }
 
-    pub(super) fn set_aside(&mut self, message: Message) -> MessageState {
-        push_bounded(&mut self.saved.asides, Remark::new(message.ts, message.author, message.body), MAX_ASIDES);
-        self.saved.asides.sort_by_key(|aside| aside.ts);
-        MessageState::Context
-    }
-
-    pub(super) fn hear_edit(&mut self, message: Message) {
+    pub(super) fn hear_edit(&mut self, mut message: Message) {
         let ts = message.ts;
-        if self.saved.asides.iter().any(|aside| aside.ts == ts) {
+        if let (Some(Lacking::Material), Some(known)) = (message.lacking, self.known_body(ts)) {
+            message.body.merge(known);
+        }
+        if self.saved.asides.iter().any(|aside| aside.ts == ts && !aside.is_supplement) {
             // The edit may have added the mention that was forgotten.
             self.saved.asides.retain(|aside| aside.ts != ts);
             self.hear_again(message);
@@ -110,7 +112,15 @@ impl Step<'_> {
                 None if marked => self.out.writes.push(Write::Unmark(ts, Mark::Waiting)),
                 None => {}
             }
+        } else if message.body.has_material() {
+            self.hear_copy(message);
         }
+    }
+
+    /// What the thread holds of a message that is a remark or a request without an outcome.
+    fn known_body(&self, ts: Ts) -> Option<&Body> {
+        let aside = self.saved.asides.iter().find(|aside| aside.ts == ts).map(|aside| &aside.body);
+        aside.or_else(|| self.saved.queue.iter().find(|entry| entry.ts == ts)?.request.body())
     }
 
     fn hear_again(&mut self, message: Message) {
@@ -126,7 +136,8 @@ impl Step<'_> {
         self.record(Record::Message { ts, client_id: None, author: None, text, state: MessageState::Withdrawn });
         self.saved.asides.retain(|aside| aside.ts != ts);
         let unsent = |entry: &mut Entry| entry.ts == ts && entry.is_unsent();
-        if self.saved.queue.extract_if(.., unsent).count() > 0 {
+        for entry in Vec::from_iter(self.saved.queue.extract_if(.., unsent)) {
+            self.withdraw_offer(&entry);
             self.record(Record::MessageMoved(ts, MessageState::Withdrawn));
         }
         // One that the agent has not taken yet must not be sent a second time.
@@ -137,5 +148,19 @@ impl Step<'_> {
             let key = format!("deletion:{}", self.saved.last_serial).into();
             self.stop(Stop { key, by: None, way: Way::Deletion, aim: at.map_or(Aim::Newest, Aim::Thread) });
         }
+    }
+}
+
+/// What a person's message asks for, given whom it addresses and how it was posted.
+fn meaning(message: &Message) -> Typed {
+    if message.audience == Audience::SomeoneElse {
+        return Typed::Prompt;
+    }
+    match Typed::parse(&message.body.text) {
+        Typed::Stop => Typed::Stop,
+        // A tool may post anything in a person's name, so it has to mention the bot to command it.
+        _ if message.through_tool && message.audience != Audience::Bot => Typed::Prompt,
+        Typed::Courtesy if message.body.has_material() => Typed::Prompt,
+        typed => typed,
     }
 }

@@ -4,9 +4,12 @@
 //! new [`Saved`] state in one transaction, and only then acts on them.
 
 pub mod agent;
+mod body;
 mod cards;
 mod clocks;
 mod commands;
+pub(crate) mod context;
+mod copies;
 mod effects;
 mod files;
 mod goal;
@@ -35,6 +38,7 @@ mod turn;
 mod typed;
 pub(crate) mod watch;
 
+pub(crate) use body::*;
 pub(crate) use clocks::{Clocks, Offset};
 pub(crate) use effects::*;
 pub use ids::*;
@@ -44,6 +48,7 @@ pub use prompt::HAND_BACK;
 pub(crate) use state::Saved;
 pub(crate) use typed::Typed;
 
+use queue::Delivery;
 use state::Live;
 use step::Step;
 
@@ -73,6 +78,11 @@ impl Conversation {
     /// What the thread needs of the [`pool::Pool`].
     pub fn demand(&self) -> pool::Demand {
         session::demand(&self.saved, &self.live)
+    }
+
+    /// Whether the thread still wants the prompt that it asked to have composed.
+    pub fn is_composing(&self, prompt: &PromptId) -> bool {
+        self.saved.queue.iter().any(|entry| matches!(&entry.delivery, Delivery::Composing(id) if id == prompt))
     }
 
     /// Whether only a person can make anything happen here, so that the thread need not stay in memory.

@@ -50,12 +50,43 @@ pub enum Notice {
     },
     SessionLost,
     Warning(String),
+    /// What the agent was not given.
+    Omitted(Vec<Omission>),
     Screen(String),
     Diff(Diff),
     NotFetched(String),
     Status(Status),
     Help,
     Setting(Setting),
+}
+
+/// Something that people sent and that could not be passed on to the agent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Omission {
+    Files {
+        names: Vec<String>,
+        cause: String,
+    },
+    /// Clips of which Slack has no transcript, or only the beginning of one.
+    Transcripts {
+        names: Vec<String>,
+    },
+    /// The earlier messages could not be read, or not all of them.
+    EarlierMessages {
+        cause: String,
+    },
+    /// The context was too long, and lost its middle.
+    Gap,
+    /// This many messages were too long, and lost their ends.
+    Ends {
+        messages: usize,
+    },
+    /// The agent reads no prose, so it gets nothing but the typed words.
+    Quotes,
+    /// A goal is words alone, so the files and quotes of its message were kept back.
+    BesideGoal,
+    /// A file or preview of this message came after the agent had the message.
+    CameLate(Ts),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +142,8 @@ pub enum Failure {
     /// The agent was never seen to start on it. This is the stage that hung.
     Hung(String),
     OnlyRetried(Duration, String),
+    /// The message was only files, and none of them could be fetched.
+    NothingToPassOn(Vec<Omission>),
     Panic,
 }
 
@@ -118,6 +151,9 @@ pub enum Failure {
 pub struct Taken {
     pub by: UserId,
     pub option: Option<String>,
+    /// What the button asked for was withdrawn before the agent had it.
+    #[serde(default)]
+    pub withdrawn: bool,
 }
 
 /// What a Stop came to.

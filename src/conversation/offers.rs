@@ -1,12 +1,12 @@
-//! Buttons that start work: Retry, Continue, Run it now, and the options of a question that holds nothing up.
+//! Buttons that start work: Retry, Continue, Run it now, New session, and the options of a question that holds nothing up.
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::Question;
-use super::notice::{Hint, Notice, Occasion, Taken};
+use super::agent::{GoalCommand, Question};
+use super::notice::{Failure, Hint, Notice, Occasion, Taken};
 use super::queue::{Delivery, Entry, Request, Source};
 use super::step::{Step, push_bounded};
-use super::{Body, Choice, Click, Gate, MessageState, Serial, UserId};
+use super::{Body, Choice, Click, Gate, MessageState, Serial};
 
 /// How many unused buttons a thread remembers. An older one says that it has expired.
 const MAX_OFFERS: usize = 50;
@@ -16,6 +16,20 @@ pub(super) struct Offer {
     post: Serial,
     occasion: Occasion,
     request: Option<Request>,
+}
+
+/// An offer that someone has taken.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct TakenOffer {
+    post: Serial,
+    occasion: Occasion,
+    taken: Taken,
+}
+
+impl Offer {
+    fn starts_new_session(&self) -> bool {
+        matches!(self.occasion, Occasion::Failure(Failure::Overflow(_)))
+    }
 }
 
 impl Step<'_> {
@@ -57,23 +71,48 @@ impl Step<'_> {
             (_, Choice::Accept) => return self.hint(Hint::OfferGone),
             _ => return self.hint(Hint::CardClosed),
         };
-        let entry = Entry { own_turn: option.is_none(), ..Entry::new(at, Source::Button, by.clone(), request) };
-        if self.enqueue(entry) == MessageState::Queued {
-            self.close_offers(|offer| offer.post == post, &Taken { by, option });
+        let is_overflow = offer.is_some_and(Offer::starts_new_session);
+        let mut entry = Entry { own_turn: option.is_none(), ..Entry::new(at, Source::Button, by, request) };
+        if is_overflow {
+            // The goal is lost with the session, so it is set again.
+            if let (Request::Goal(command @ GoalCommand::Resume), Some(goal)) = (&mut entry.request, &self.saved.goal) {
+                *command = GoalCommand::Set { objective: goal.objective.clone(), token_budget: goal.token_budget };
+            }
+            if !self.start_afresh() {
+                return;
+            }
         }
+        self.enqueue_for_offer(entry, Some(post), option);
     }
 
-    /// What `!retry` runs. A button that would run the same is used up with it.
-    pub(super) fn retry(&mut self, by: &UserId) -> Option<Request> {
-        let request = self.saved.last_request.clone()?;
-        self.close_offers(|offer| offer.request.as_ref() == Some(&request), &Taken { by: by.clone(), option: None });
-        Some(request)
+    /// Runs the last request again. A button that would run the same is used up with it.
+    pub(super) fn retry(&mut self, entry: Entry) -> MessageState {
+        let runs_the_same =
+            |offer: &&Offer| offer.request.as_ref() == Some(&entry.request) && !offer.starts_new_session();
+        let post = self.saved.offers.iter().rfind(runs_the_same).map(|offer| offer.post);
+        self.enqueue_for_offer(Entry { own_turn: true, ..entry }, post, None)
     }
 
-    fn close_offers(&mut self, chosen: impl Fn(&Offer) -> bool, taken: &Taken) {
-        let closed: Vec<_> = self.saved.offers.extract_if(.., |offer| chosen(offer)).collect();
-        for offer in closed {
-            self.show(offer.post, Notice::Offer(offer.occasion, Some(taken.clone())));
+    /// Queues a request. Only if that works does the offer at `post` say that it was taken.
+    fn enqueue_for_offer(&mut self, mut entry: Entry, post: Option<Serial>, option: Option<String>) -> MessageState {
+        let Some(index) = self.saved.offers.iter().position(|offer| Some(offer.post) == post) else {
+            return self.enqueue(entry);
+        };
+        let Offer { post, occasion, .. } = self.saved.offers[index].clone();
+        let taken = Taken { by: entry.user.clone(), option, withdrawn: false };
+        entry.offer = Some(TakenOffer { post, occasion: occasion.clone(), taken: taken.clone() });
+        let state = self.enqueue(entry);
+        if state == MessageState::Queued {
+            self.saved.offers.remove(index);
+            self.show(post, Notice::Offer(occasion, Some(taken)));
+        }
+        state
+    }
+
+    /// Corrects the offer that asked for a request which will now never run.
+    pub(super) fn withdraw_offer(&mut self, entry: &Entry) {
+        if let Some(TakenOffer { post, occasion, taken }) = entry.offer.clone() {
+            self.show(post, Notice::Offer(occasion, Some(Taken { withdrawn: true, ..taken })));
         }
     }
 }

@@ -31,6 +31,7 @@ impl Overview {
         let state = match saved.turn.as_ref().map(|turn| &turn.phase) {
             Some(Phase::Stopping) => "stopping",
             _ if !saved.cards.is_empty() => "waiting for a person",
+            _ if saved.turn.as_ref().is_some_and(|turn| turn.waits_for_slot) => "waiting for a free agent",
             Some(Phase::Starting) => "starting",
             Some(Phase::Running(_) | Phase::Between) => "working",
             Some(Phase::Recovering) => "recovering",

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::agent::{GoalCommand, Instruction, Prompt};
-use super::notice::{Failure, Hint, Notice};
-use super::prompt::{Draft, Framing};
+use super::notice::{Failure, Hint, Notice, Omission};
+use super::offers::TakenOffer;
+use super::prompt::Framing;
 use super::step::Step;
 use super::turn::{Ending, Phase};
 use super::watch::Observation;
@@ -31,6 +32,9 @@ pub(super) struct Entry {
     /// It carries the bot's "waiting" reaction.
     pub marked: bool,
     pub drops: u8,
+    /// The button that asked for it, which says that it was pressed.
+    #[serde(default)]
+    pub offer: Option<TakenOffer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,7 +77,18 @@ pub(super) enum Loss {
 impl Entry {
     pub fn new(ts: Ts, source: Source, user: UserId, request: Request) -> Self {
         let delivery = Delivery::Waiting;
-        Self { ts, source, user, request, delivery, own_turn: false, stopped: false, marked: false, drops: 0 }
+        Self {
+            ts,
+            source,
+            user,
+            request,
+            delivery,
+            own_turn: false,
+            stopped: false,
+            marked: false,
+            drops: 0,
+            offer: None,
+        }
     }
 
     pub fn is_unsent(&self) -> bool {
@@ -86,6 +101,16 @@ impl Entry {
 
     pub fn is_in_doubt(&self) -> bool {
         matches!(self.delivery, Delivery::InDoubt { .. })
+    }
+
+    /// Adds files and quotes to a prompt that is unsent. If it was being composed, that begins again.
+    pub fn add_material(&mut self, more: Body) {
+        if let Request::Prompt { body, .. } = &mut self.request {
+            body.add_material(more);
+        }
+        if let Delivery::Composing(_) = self.delivery {
+            self.delivery = Delivery::Waiting;
+        }
     }
 
     /// Changes how far it has come, and says so for the thread's history.
@@ -106,6 +131,13 @@ impl Request {
         Self::Prompt { author, body, framing: Framing::Plain }
     }
 
+    pub fn body(&self) -> Option<&Body> {
+        match self {
+            Self::Prompt { body, .. } => Some(body),
+            Self::Goal(_) => None,
+        }
+    }
+
     /// The same, for an agent that had begun on it.
     pub fn resumed(mut self) -> Self {
         if let Self::Prompt { framing, .. } = &mut self {
@@ -119,8 +151,7 @@ impl Request {
         entries.iter().map(|entry| entry.request.clone()).reduce(|mut all, next| {
             if let (Self::Prompt { body, .. }, Self::Prompt { body: more, .. }) = (&mut all, next) {
                 body.text = format!("{}\n\n{}", body.text, more.text);
-                body.mentions.extend(more.mentions);
-                body.files.extend(more.files);
+                body.add_material(more);
             }
             all
         })
@@ -186,6 +217,9 @@ impl Step<'_> {
             if entry.marked {
                 self.mark(entry, Write::Unmark(entry.ts, Mark::Waiting));
             }
+            if entry.is_unsent() && matches!(outcome, MessageState::Withdrawn | MessageState::Stopped) {
+                self.withdraw_offer(entry);
+            }
             if outcome == MessageState::Withdrawn {
                 self.mark(entry, Write::Mark(entry.ts, Mark::Withdrawn));
             }
@@ -219,13 +253,14 @@ impl Step<'_> {
             && self.saved.stops.is_empty()
             && !self.saved.queue.iter().any(busy)
             && let Some(index) = self.saved.queue.iter().position(|entry| self.may_go(entry, &Delivery::Waiting))
+            && !self.awaits_preview(self.saved.queue[index].ts)
         {
             let ts = self.saved.queue[index].ts;
             let id = PromptId::from(format!("{ts}-{}", self.serial()));
             match self.saved.queue[index].request.clone() {
                 Request::Prompt { author, body, framing } => {
                     self.saved.queue[index].delivery = Delivery::Composing(id.clone());
-                    let draft = self.draft(id, author, body, framing);
+                    let draft = self.draft(id, ts, author, body, framing);
                     self.out.commands.push(Command::Compose(draft));
                 }
                 Request::Goal(command) => {
@@ -253,38 +288,8 @@ impl Step<'_> {
         }
     }
 
-    fn draft(&mut self, id: PromptId, author: UserId, body: Body, framing: Framing) -> Draft {
-        let abilities = self.abilities();
-        // What a prompt on its way carries is not passed on a second time.
-        let on_its_way = |carrier: &PromptId| {
-            self.saved.queue.iter().any(|entry| matches!(&entry.delivery, Delivery::Sent(id) if id == carrier))
-        };
-        let mut asides = Vec::new();
-        for aside in self.saved.asides.iter_mut().filter(|aside| !aside.carrier.as_ref().is_some_and(on_its_way)) {
-            aside.carrier = Some(id.clone());
-            asides.push(aside.clone());
-        }
-        Draft {
-            id,
-            author,
-            body,
-            framing,
-            asides,
-            backstory: self.backstory(),
-            briefing: (!self.saved.session.briefed)
-                .then(|| self.policy.channel.instructions.clone().unwrap_or_default()),
-            prose: abilities.prose,
-            images: abilities.images,
-        }
-    }
-
-    /// The message before which the agent has still to hear the thread.
-    pub(super) fn backstory(&self) -> Option<Ts> {
-        self.saved.opening.as_ref().filter(|opening| opening.backstory_due).map(|opening| opening.ts)
-    }
-
     /// Sends a prompt, unless something came between since it was taken from the queue.
-    pub(super) fn send_prompt(&mut self, prompt: Prompt, warnings: Vec<String>) {
+    pub(super) fn send_prompt(&mut self, prompt: Prompt, omissions: Vec<Omission>) {
         let composing = Delivery::Composing(prompt.id.clone());
         let Some(index) = self.saved.queue.iter().position(|entry| entry.delivery == composing) else { return };
         // A goal's next run may have begun meanwhile, and waiting for a gap that is long enough could take for ever.
@@ -293,8 +298,8 @@ impl Step<'_> {
             self.saved.queue[index].delivery = Delivery::Waiting;
             return;
         }
-        for warning in warnings {
-            self.post(Notice::Warning(warning));
+        if !omissions.is_empty() {
+            self.post(Notice::Omitted(omissions));
         }
         self.note_sent(index, prompt.id.clone());
         self.instruct(Instruction::Prompt(prompt));
@@ -327,11 +332,7 @@ impl Step<'_> {
         self.record(record);
         let joins_others = self.saved.queue.iter().any(|entry| entry.is_received() && entry.ts != ts);
         self.live.owes_reply = joins_others || self.saved.turn.as_ref().is_some_and(|turn| turn.since != ts);
-        self.saved.asides.retain(|aside| aside.carrier.as_ref() != Some(&id));
-        self.saved.session.briefed = true;
-        if let Some(opening) = &mut self.saved.opening {
-            opening.backstory_due = false;
-        }
+        self.context_delivered(&id);
     }
 
     pub(super) fn prompt_withheld(&mut self, id: &PromptId) {
@@ -356,9 +357,13 @@ impl Step<'_> {
     }
 
     pub(super) fn prompt_refused(&mut self, id: &PromptId, cause: String) {
+        self.prompt_failed(id, Failure::Error(cause));
+    }
+
+    pub(super) fn prompt_failed(&mut self, id: &PromptId, failure: Failure) {
         let refused =
             |entry: &Entry| matches!(&entry.delivery, Delivery::Sent(it) | Delivery::Composing(it) if it == id);
-        let ending = Ending::Failed(Failure::Error(cause));
+        let ending = Ending::Failed(failure);
         match self.saved.queue.iter().find(|entry| refused(entry)) {
             Some(entry) if entry.stopped => {
                 let entries = self.take_entries(refused);

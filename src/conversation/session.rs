@@ -19,6 +19,9 @@ pub(super) struct Session {
     pub used: bool,
     /// The agent has had the standing instructions.
     pub briefed: bool,
+    /// It replaces another session, and has still to be given the conversation so far.
+    #[serde(default)]
+    pub recap_due: bool,
 }
 
 /// Each but the first holds the process's generation.
@@ -120,6 +123,13 @@ impl Step<'_> {
         }
     }
 
+    /// Saves whether the turn is in line, for those who see only the saved state.
+    pub(super) fn note_wait_for_slot(&mut self) {
+        if let Some(turn) = &mut self.saved.turn {
+            turn.waits_for_slot = self.live.process.is_queued();
+        }
+    }
+
     fn can_restart_unnoticed(&self) -> bool {
         let unsent = self.saved.turn.is_none() || self.lead().is_some_and(|lead| lead.delivery == Delivery::Waiting);
         unsent && self.saved.stops.is_empty() && !self.has_background_work()
@@ -201,9 +211,16 @@ impl Step<'_> {
     }
 
     fn lose_session(&mut self) {
-        if std::mem::take(&mut self.saved.session).used {
+        if self.saved.session.used {
             self.post(Notice::SessionLost);
         }
+        self.replace_session();
+    }
+
+    /// Lets go of the session. The next one is given whatever this one had been told, or was still to be told.
+    pub(super) fn replace_session(&mut self) {
+        let Session { used, recap_due, .. } = self.saved.session;
+        self.saved.session = Session { recap_due: used || recap_due, ..Session::default() };
         self.saved.goal = None;
     }
 

@@ -6,19 +6,20 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::{Goal, Task, Usage};
 use super::cards::OpenCard;
+use super::context::Remark;
+use super::copies::Incomplete;
 use super::goal::Digest;
 use super::grant::Grant;
 use super::offers::Offer;
 use super::overflow::Overflow;
 use super::placeholder::Shown;
-use super::prompt::Remark;
 use super::queue::{Entry, Request, Source};
 use super::session::{Process, Session};
 use super::stop::{CutOff, Stopping};
 use super::tasks::{Board, Origin, Tracked};
 use super::turn::Turn;
 use super::watch::TurnWatch;
-use super::{Serial, Ts, UserId, Wanted};
+use super::{Serial, Time, Ts, UserId, Wanted};
 
 /// What survives a crash: the thread's settings and its unfinished work. Finished work is only in its history.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +57,11 @@ pub struct Saved {
     pub(super) fetch_failures: Vec<String>,
     /// Context for the next prompt.
     pub(super) asides: Vec<Remark>,
+    /// There were more of those than are kept.
+    pub(super) asides_overflowed: bool,
+    /// The last `!new`. No later session is given what was said before it.
+    pub(super) blank_since: Option<Ts>,
+    pub(super) incomplete: Vec<Incomplete>,
     pub(super) offers: Vec<Offer>,
     /// What `!retry` runs.
     pub(super) last_request: Option<Request>,
@@ -127,6 +133,8 @@ pub(super) struct Live {
     pub owes_reply: bool,
     /// The running agent does not use the model that it was asked to.
     pub model_declined: bool,
+    /// Requests that wait for the preview of a link, and until when.
+    pub awaited_previews: Vec<(Ts, Time)>,
     pub shown: Option<Shown>,
     pub overflow: Overflow,
     pub tasks: Vec<Tracked>,

@@ -1,7 +1,7 @@
 //! The handling of one input.
 
 use super::agent::{Abilities, Instruction};
-use super::notice::{Hint, Notice};
+use super::notice::{Failure, Hint, Notice};
 use super::state::{Live, Saved};
 use super::{Command, Effects, Input, Policy, Record, Serial, Time, Ts, Wake, Write};
 
@@ -20,12 +20,13 @@ impl Step<'_> {
         match input {
             Input::Said(message) => self.hear(message),
             Input::Edited(message) => self.hear_edit(message),
+            Input::Copy(message) => self.hear_copy(message),
             Input::Deleted(ts, at) => self.hear_deletion(ts, at),
             Input::Stop(stop) => self.stop(stop),
             Input::Click(click) => self.click(click),
             Input::Agent(generation, report) => self.agent_reported(generation, report),
-            Input::Composed(prompt, warnings) => self.send_prompt(prompt, warnings),
-            Input::Uncomposed(id, cause) => self.prompt_refused(&id, cause),
+            Input::Composed(prompt, omissions) => self.send_prompt(prompt, omissions),
+            Input::Uncomposed(id, omissions) => self.prompt_failed(&id, Failure::NothingToPassOn(omissions)),
             Input::Withheld(id) => self.prompt_withheld(&id),
             Input::Fetched(id, result) => self.fetched(id, result),
             Input::Slot(slot) => self.slot_changed(slot),
@@ -47,6 +48,7 @@ impl Step<'_> {
         self.settle_unanswerable_doubts();
         self.tend_turn();
         self.tend_process();
+        self.note_wait_for_slot();
         self.dispatch();
         // What was just sent has started a wait of its own.
         self.watch_turn();

@@ -25,6 +25,9 @@ pub(super) struct Turn {
     pub asker: UserId,
     pub phase: Phase,
     pub has_placeholder: bool,
+    /// It is in line for an agent slot.
+    #[serde(default)]
+    pub waits_for_slot: bool,
     /// It has posted something that will do as an answer, such as a question or a picture.
     #[serde(rename = "wondered")]
     pub has_responded: bool,
@@ -85,7 +88,16 @@ impl Step<'_> {
     fn begin_turn(&mut self, since: Ts, asker: UserId) {
         let (id, began, phase) = (self.serial(), self.now, Phase::Starting);
         self.record(Record::TurnBegan(id, asker.clone()));
-        self.saved.turn = Some(Turn { id, since, began, asker, phase, has_placeholder: false, has_responded: false });
+        self.saved.turn = Some(Turn {
+            id,
+            since,
+            began,
+            asker,
+            phase,
+            has_placeholder: false,
+            waits_for_slot: false,
+            has_responded: false,
+        });
         self.live.watch.observe(Observation::Preparing(None), self.now);
     }
 

@@ -1,49 +1,234 @@
-//! What a person's words ask for.
+//! What a person's words ask for, however they were styled or punctuated.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Typed<'a> {
-    Stop,
-    Prompt,
-    /// `!name rest`
-    Command(&'a str, &'a str),
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// The marks of bold, italic, struck and code text.
+const STYLE_MARKS: [char; 4] = ['*', '_', '~', '`'];
+/// What may follow a command's name, in its usual and its full-width form.
+const PUNCTUATION: [char; 10] = ['.', ':', ',', '!', '…', '。', '．', '：', '，', '！'];
+/// Nothing longer is only a Stop or only thanks, in bytes.
+const SHORT_BYTES: usize = 300;
+
+/// The pieces that the patterns below share.
+const FILLER: &str = r"[\s*_~`\x{200b}-\x{200d}\x{2060}\x{feff}!！¡.。．…,，、:：;；]";
+const EMOJI: &str = r"(?::[a-z0-9_+-]+:|\p{Extended_Pictographic}|\p{Emoji_Modifier}|\x{fe0f})";
+
+static STOP: LazyLock<Regex> = LazyLock::new(|| {
+    let word = format!("(?:[/／]?(?:stop|ｓｔｏｐ)(?:{FILLER}|{EMOJI})*)");
+    // A dot or a colon before the word would make it a path or an emoji.
+    pattern(&format!(r"^(?:{EMOJI}|[\s*_~`\x{{200b}}\x{{feff}}!！¡,，、：/／])*{word}+$"))
+});
+
+/// Words of approval, such as "yes" and "ok", are not among these: they can be the answer to the agent's question.
+static THANKS: LazyLock<Regex> = LazyLock::new(|| {
+    let praise = "great|perfect|awesome|nice|cool|excellent|brilliant|lovely|amazing|many|big|much";
+    let thanks = "thanks?|thank[ -]?(?:you|u)|thx|thnx|ty|tyvm|tysm|cheers|appreciated|danke|merci|gracias|obrigad[oa]\
+        |grazie|спасибо|谢谢|ありがとう(?:ございます|ございました)?|감사합니다";
+    let more = r"(?:so|very) much|a (?:lot|ton|bunch|million)|again|all|everyone|for (?:the|your) help|@\S+|:-?[)D]";
+    let gap = format!("(?:{EMOJI}|{FILLER})");
+    pattern(&format!("^{gap}*(?:(?:{praise}){gap}+)*(?:{thanks})(?:{gap}+(?:{thanks}|{praise}|{more}))*{gap}*$"))
+});
+
+static COPYING_IN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r"^[\s*_~(/]*(?:cc|fyi)(?:{FILLER}*(?:and\s+|&\s*)?@[\w.-]+)+(?:{EMOJI}|{FILLER}|\))*$"))
+});
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(&format!("(?i){text}")).expect("the pattern is valid")
 }
 
-impl<'a> Typed<'a> {
-    pub fn parse(text: &'a str) -> Self {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Typed {
+    Stop,
+    Prompt,
+    /// Only thanks, or `cc @someone`.
+    Courtesy,
+    /// `!name rest`
+    Command(CommandName, String),
+    /// `!name`, where no command has that name.
+    UnknownCommand(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommandName {
+    Agent,
+    Aside,
+    Diff,
+    Get,
+    Goal,
+    Help,
+    Model,
+    Mute,
+    New,
+    Queue,
+    Retry,
+    Screen,
+    Status,
+    Tasks,
+    Unmute,
+}
+
+impl Typed {
+    pub fn parse(text: &str) -> Self {
         let text = text.trim();
-        let bare = text.strip_suffix('.').unwrap_or(text).trim_end();
-        if bare.strip_prefix(['!', '/']).unwrap_or(bare).trim_start().eq_ignore_ascii_case("stop") {
-            return Self::Stop;
+        if text.len() <= SHORT_BYTES {
+            if STOP.is_match(text) {
+                return Self::Stop;
+            }
+            if THANKS.is_match(text) || COPYING_IN.is_match(text) {
+                return Self::Courtesy;
+            }
         }
-        let Some(command) = text.strip_prefix('!').filter(|rest| rest.starts_with(char::is_alphabetic)) else {
-            return Self::Prompt;
-        };
-        let (name, rest) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-        match name.trim_end_matches(['.', ':', ',', '!']) {
-            // Whatever follows `!stop`, the person wants it to stop.
-            name if name.eq_ignore_ascii_case("stop") => Self::Stop,
-            name => Self::Command(name, rest.trim_start()),
-        }
+        parse_command(text).unwrap_or(Self::Prompt)
     }
+}
+
+fn parse_command(text: &str) -> Option<Typed> {
+    let unstyled = text.trim_start_matches(STYLE_MARKS);
+    let opening_marks = &text[..text.len() - unstyled.len()];
+    let command = unstyled.trim_start().strip_prefix(['!', '！'])?;
+    if !command.starts_with(char::is_alphabetic) {
+        return None;
+    }
+    let closing_marks: String = opening_marks.chars().rev().collect();
+    let (styled, after_style) = split_where_style_ends(command, &closing_marks);
+    let command = format!("{styled}{after_style}");
+    let (word, rest) = command.split_once(char::is_whitespace).unwrap_or((&command, ""));
+    let word = word.trim_end_matches(PUNCTUATION).to_lowercase();
+    // Whatever follows `!stop`, the person wants it to stop.
+    if word == "stop" {
+        return Some(Typed::Stop);
+    }
+    let Some(name) = CommandName::parse(&word) else {
+        // In code style, such a word is most likely code: `!important`.
+        return opening_marks.is_empty().then_some(Typed::UnknownCommand(word));
+    };
+    // "`!diff` shows nothing" talks about the command.
+    let is_talked_about = !name.takes_text() && after_style.contains(char::is_alphanumeric);
+    (!is_talked_about).then(|| Typed::Command(name, rest.trim().to_owned()))
+}
+
+/// The text before and after the marks that close its style. Marks inside a word, as in `a_b`, close nothing.
+fn split_where_style_ends<'a>(text: &'a str, marks: &str) -> (&'a str, &'a str) {
+    if marks.is_empty() {
+        return (text, "");
+    }
+    let mut splits = text.match_indices(marks).map(|(at, _)| (&text[..at], &text[at + marks.len()..]));
+    splits.find(|(_, after)| !after.starts_with(char::is_alphanumeric)).unwrap_or((text, ""))
+}
+
+impl CommandName {
+    fn parse(word: &str) -> Option<Self> {
+        Some(match word {
+            "agent" => Self::Agent,
+            "aside" => Self::Aside,
+            "diff" => Self::Diff,
+            "get" => Self::Get,
+            "goal" => Self::Goal,
+            "help" => Self::Help,
+            "model" => Self::Model,
+            "mute" => Self::Mute,
+            "new" => Self::New,
+            "queue" => Self::Queue,
+            "retry" => Self::Retry,
+            "screen" => Self::Screen,
+            "status" => Self::Status,
+            "tasks" => Self::Tasks,
+            "unmute" => Self::Unmute,
+            _ => return None,
+        })
+    }
+
+    /// Whether what follows it is meant for the agent to read.
+    pub fn carries_words(self) -> bool {
+        matches!(self, Self::Aside | Self::Goal | Self::Queue)
+    }
+
+    fn takes_text(self) -> bool {
+        self.carries_words() || matches!(self, Self::Agent | Self::Get | Self::Model)
+    }
+}
+
+/// A command's argument without the style marks around it: a name or a path in `code` or in *bold*.
+pub(super) fn unstyled(argument: &str) -> &str {
+    // An underscore or a tilde can begin and end a real name.
+    argument.trim_matches(['`', '*'])
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    #[track_caller]
+    fn assert_all(texts: &[&str], expected: &Typed) {
+        for text in texts {
+            assert_eq!(Typed::parse(text), *expected, "{text:?}");
+        }
+    }
+
+    fn command(name: CommandName, rest: &str) -> Typed {
+        Typed::Command(name, rest.into())
+    }
+
     #[test]
-    fn a_stop_is_the_word_alone() {
-        for text in ["stop", " STOP ", "Stop.", "!stop", "/stop", "/Stop .", "! stop", "\u{a0}stop\n", "!stop it now"] {
-            assert_eq!(Typed::parse(text), Typed::Stop, "{text:?}");
-        }
-        for text in ["stop the deploy", "/stop the deploy", "don't stop", "stop?", "stopped", "", "!", "!!!", "!= 3"] {
-            assert_eq!(Typed::parse(text), Typed::Prompt, "{text:?}");
-        }
+    fn a_stop_is_the_word_alone_however_hurried() {
+        assert_all(&["stop", " STOP ", "Stop.", "!stop", "/stop", "/Stop .", "! stop", "\u{a0}stop\n"], &Typed::Stop);
+        assert_all(&["STOP!!!", "stop!", "stop...", "stop…", "stop stop STOP", "!stop it now", ", stop"], &Typed::Stop);
+        assert_all(&["*stop*", "_stop_!", "*_STOP!_*", "`stop`", "```\nstop\n```", "`!stop`", "`/stop`"], &Typed::Stop);
+        assert_all(&["stop！", "stop。", "！stop", "／stop", "ＳＴＯＰ！！", "，stop", "\u{200b}stop"], &Typed::Stop);
+        assert_all(
+            &[":octagonal_sign: stop", "stop :raised_hand::skin-tone-2:", "stop 🛑", "*!stop* now"],
+            &Typed::Stop,
+        );
+    }
+
+    #[test]
+    fn a_sentence_with_the_word_is_a_prompt() {
+        assert_all(&["stop the deploy", "*stop* the deploy", "/stop the deploy", "don't stop"], &Typed::Prompt);
+        assert_all(
+            &["stop?", "stopped", "./stop", "stop()", "stop.sh", ":stop:", "", "!", "!!!", "!= 3"],
+            &Typed::Prompt,
+        );
     }
 
     #[test]
     fn a_command_keeps_the_rest_as_typed() {
-        assert_eq!(Typed::parse(" !goal  fix it\nproperly "), Typed::Command("goal", "fix it\nproperly"));
-        assert_eq!(Typed::parse("!aside: lunch?"), Typed::Command("aside", "lunch?"));
+        assert_eq!(Typed::parse(" !goal  fix *it*\nproperly "), command(CommandName::Goal, "fix *it*\nproperly"));
+        assert_eq!(Typed::parse("!aside: lunch?"), command(CommandName::Aside, "lunch?"));
+        assert_eq!(Typed::parse("!Nope now"), Typed::UnknownCommand("nope".into()));
+    }
+
+    #[test]
+    fn a_command_takes_styling() {
+        let status = ["`!status`", "*!status*", "_*!Status*_.", "```!status```", "```\n!status\n```", "！status。"];
+        assert_all(&status, &command(CommandName::Status, ""));
+        assert_all(&["`!get a_b.txt`", "*!get* a_b.txt", "`!get` a_b.txt"], &command(CommandName::Get, "a_b.txt"));
+        assert_all(&["_!get a_b.txt_"], &command(CommandName::Get, "a_b.txt"));
+    }
+
+    #[test]
+    fn code_that_only_looks_like_a_command_is_a_prompt() {
+        assert_all(&["`!important` is ignored", "```!pip install x```", "`!diff` shows nothing, why?"], &Typed::Prompt);
+    }
+
+    #[test]
+    fn thanks_and_copying_someone_in_are_courtesies() {
+        assert_all(
+            &["thanks", "Thanks!", "thank you so much :pray:", "thx 🙏🏽", "*ty*", "Great, thanks!"],
+            &Typed::Courtesy,
+        );
+        assert_all(&["thanks @U123", "many thanks :)", "Thanks a lot, cheers", "谢谢！"], &Typed::Courtesy);
+        assert_all(&["cc @U123", "CC: @U1, @U2 and @ops", "/cc @U123", "(fyi @U123)"], &Typed::Courtesy);
+    }
+
+    #[test]
+    fn anything_more_than_a_courtesy_is_a_prompt() {
+        assert_all(
+            &["thanks, now the tests", "yes thanks", "ok", "no thanks", "thanks?", "great", ":+1:"],
+            &Typed::Prompt,
+        );
+        assert_all(&["cc", "cc main.c", "cc @U123 on the pull request", "type", "thanksgiving"], &Typed::Prompt);
     }
 }

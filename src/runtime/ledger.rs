@@ -175,11 +175,12 @@ impl Ledger {
     }
 }
 
-/// The input as the thread should take it. Of a repeat, only an edit is news.
+/// The input as the thread should take it. Of a repeat, only an edit, a file or a quote can be news.
 pub fn news(input: Input, is_repeat: bool) -> Option<Input> {
     match input {
         input if !is_repeat => Some(input),
         Input::Said(message) if message.revised > message.ts => Some(Input::Edited(message)),
+        Input::Said(message) if message.body.has_material() => Some(Input::Copy(message)),
         _ => None,
     }
 }

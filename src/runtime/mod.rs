@@ -21,6 +21,7 @@ mod starting;
 mod tests;
 mod thread;
 mod threads;
+mod twins;
 
 pub use lifecycle::run;
 pub use real_places::site_for;

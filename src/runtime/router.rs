@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use tracing::{debug, warn};
 use url::Url;
@@ -10,10 +11,11 @@ use super::bot::Bot;
 use super::ledger::Act;
 use super::slash;
 use super::threads::Reception;
+use super::twins::{Twin, Twins};
 use crate::clock::now;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
-    self, Aim, Audience, ChannelId, Choice, Input, Serial, Stop, ThreadId, Ts, Typed, UserId, Way,
+    self, Aim, Author, ChannelId, Choice, Input, Lacking, Serial, Stop, ThreadId, Ts, UserId, Way,
 };
 use crate::process::Turnstiles;
 use crate::slack::api::{Failure, Window};
@@ -28,6 +30,18 @@ use crate::store;
 const SHORTCUT: &str = "stop_thread";
 /// How many sends are remembered, for the moment before their first copy is saved.
 const RECENT_SENDS: usize = 256;
+
+/// A preview that comes this soon after its message may have overtaken it.
+const FRESH: Duration = Duration::from_mins(1);
+
+/// The event in which a message came. A change has its time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum MessageEvent {
+    Message,
+    Mention,
+    Edit(Ts),
+    Preview(Ts),
+}
 
 /// What becomes of an envelope.
 #[derive(Debug)]
@@ -62,13 +76,14 @@ struct Sender {
 pub struct Router {
     bot: Arc<Bot>,
     recent_sends: Mutex<VecDeque<(String, Ts)>>,
+    twins: Twins,
     /// Keep a thread's messages in order while Slack is asked who wrote them.
     turnstiles: Turnstiles<ThreadId>,
 }
 
 impl Router {
     pub fn new(bot: Arc<Bot>) -> Self {
-        Self { bot, recent_sends: Mutex::default(), turnstiles: Turnstiles::default() }
+        Self { bot, recent_sends: Mutex::default(), twins: Twins::default(), turnstiles: Turnstiles::default() }
     }
 
     pub async fn route(&self, inbound: Inbound, ack: Ack) {
@@ -100,8 +115,10 @@ impl Router {
     async fn deliver(&self, inbound: &Inbound, sender: &mut Option<Sender>) -> Result<Verdict, Obstacle> {
         let bot = &self.bot;
         match inbound {
-            Inbound::Message(message) => self.message(message, None).await,
-            Inbound::Edit(edit) => self.message(&edit.message, Some(edit.at)).await,
+            Inbound::Message(message) => self.message(message, MessageEvent::Message).await,
+            Inbound::Mention(message) => self.message(message, MessageEvent::Mention).await,
+            Inbound::Edit(edit) => self.message(&edit.message, MessageEvent::Edit(edit.at)).await,
+            Inbound::Preview(edit) => self.message(&edit.message, MessageEvent::Preview(edit.at)).await,
             Inbound::Deletion(deletion) => {
                 let root = deletion.thread_ts.unwrap_or(deletion.ts);
                 let known = bot.store.read().locate(&deletion.channel, deletion.ts)?;
@@ -132,28 +149,77 @@ impl Router {
         }
     }
 
-    async fn message(&self, message: &Message, edited: Option<Ts>) -> Result<Verdict, Obstacle> {
+    async fn message(&self, message: &Message, event: MessageEvent) -> Result<Verdict, Obstacle> {
         let (bot, thread) = (&self.bot, message.thread());
-        let called = !message.from_bot && bot.slack.audience(message) == Audience::Bot;
-        if bot.slack.is_own(message) || !(called || message.is_reply() || edited.is_some()) {
+        let may_call = bot.slack.may_call(message);
+        let is_change = matches!(event, MessageEvent::Edit(_) | MessageEvent::Preview(_));
+        if bot.slack.is_own(message) || !(may_call || message.is_reply() || is_change) {
             return Ok(SILENTLY);
         }
+        let twin = self.pair(message, event);
         // Until the mention before it has got through, a reply would pass for talk in a thread that is not ours.
         let its_turn = self.turnstiles.enter(thread.clone()).await;
-        let mut heard = bot.slack.heard(message, false);
-        let is_stop = !message.from_bot && Typed::parse(&heard.body.text) == Typed::Stop;
-        if !(called || (is_stop && message.is_reply()) || bot.is_ours(&thread)?) || self.is_second_copy(message) {
+        let says_stop = bot.slack.says_stop(message);
+        let is_ours = bot.is_ours(&thread)?;
+        if !(may_call || (says_stop && message.is_reply()) || is_ours) || self.is_second_copy(message) {
             return Ok(SILENTLY);
         }
-        heard.revised = heard.revised.max(edited.unwrap_or_default());
-        heard.allowed = is_allowed(bot, message).await?;
-        if let Some(user) = message.user.as_ref().filter(|_| is_stop && called && heard.allowed && !message.is_reply())
-        {
-            return Box::pin(slash::typed(bot, &message.channel, user, message.ts)).await;
+        let mut heard = hear(bot, message).await?;
+        match &heard.author {
+            Author::Person(user) if says_stop && may_call && heard.allowed && !message.is_reply() => {
+                return Box::pin(slash::typed(bot, &message.channel, user, message.ts)).await;
+            }
+            Author::App(_) if !is_ours => return Ok(SILENTLY),
+            _ => {}
         }
-        let reception = bot.tell(&thread, Input::Said(heard), false);
+        if heard.allowed && !says_stop {
+            self.complete(&mut heard, message, event, twin).await;
+        }
+        let input = match event {
+            // An old message must never run because Slack has touched it.
+            MessageEvent::Preview(at) if at > message.ts + FRESH => Input::Copy(heard),
+            MessageEvent::Edit(at) => Input::Said(conversation::Message { revised: heard.revised.max(at), ..heard }),
+            _ => Input::Said(heard),
+        };
+        let reception = bot.tell(&thread, input, false);
         drop(its_turn);
         Ok(verdict(reception.await))
+    }
+
+    /// Notes an event of a mention as soon as it comes. For an `app_mention`, gives its twin.
+    fn pair(&self, message: &Message, event: MessageEvent) -> Option<Twin> {
+        match event {
+            MessageEvent::Mention if message.edited.is_none() => return Some(self.twins.mention_came(message)),
+            MessageEvent::Message if message.mentions.contains(&self.bot.slack.identity.user) => {
+                self.twins.message_came(message);
+            }
+            _ => {}
+        }
+        None
+    }
+
+    /// Adds to a message what its twin event brings, and notes what it may still lack.
+    async fn complete(
+        &self,
+        heard: &mut conversation::Message,
+        message: &Message,
+        event: MessageEvent,
+        twin: Option<Twin>,
+    ) {
+        let twin = match twin {
+            Some(twin) => twin.wait().await,
+            None => None,
+        };
+        if let Some(twin) = &twin {
+            heard.body.merge(&self.bot.slack.heard(twin, heard.author.clone()).body);
+        }
+        let lacks_preview =
+            message.content.lacks_preview() && twin.as_ref().is_none_or(|it| it.content.lacks_preview());
+        if lacks_preview {
+            heard.lacking = Some(Lacking::Preview);
+        } else if event == MessageEvent::Mention && twin.is_none() {
+            heard.lacking = Some(Lacking::Material);
+        }
     }
 
     /// One send can surface under two timestamps, which at the top of a channel would be two threads.
@@ -305,11 +371,17 @@ impl Router {
     }
 }
 
-pub async fn is_allowed(bot: &Bot, message: &Message) -> Result<bool, Failure> {
-    match message.user.as_ref().filter(|_| !message.from_bot) {
-        Some(user) => Box::pin(bot.slack.may(&bot.settings().config, &message.channel, user, Role::User)).await,
-        None => Ok(false),
+/// A message in the core's terms, with its author and their access looked up.
+pub async fn hear(bot: &Bot, message: &Message) -> Result<conversation::Message, Failure> {
+    let mut heard = bot.slack.heard(message, Box::pin(bot.slack.author(message)).await?);
+    if let Author::Person(user) = &heard.author {
+        heard.allowed = Box::pin(bot.slack.may(&bot.settings().config, &message.channel, user, Role::User)).await?;
     }
+    Ok(heard)
+}
+
+pub async fn is_allowed(bot: &Bot, message: &Message) -> Result<bool, Failure> {
+    Ok(hear(bot, message).await?.allowed)
 }
 
 pub fn verdict(reception: Reception) -> Verdict {
@@ -326,14 +398,18 @@ pub fn verdict(reception: Reception) -> Verdict {
 
 fn sender(inbound: &Inbound) -> Option<Sender> {
     let (user, channel, root, response_url) = match inbound {
-        Inbound::Message(message) | Inbound::Edit(Edit { message, .. }) => {
+        Inbound::Message(message) | Inbound::Mention(message) | Inbound::Edit(Edit { message, .. }) => {
             (message.user.as_ref()?, &message.channel, message.thread_ts, &None)
         }
         Inbound::Reaction(it) => (&it.user, &it.channel, None, &None),
         Inbound::Click(it) => (&it.user, it.channel.as_ref()?, it.thread_ts, &it.response_url),
         Inbound::Shortcut(it) => (&it.user, &it.thread.channel, Some(it.thread.root), &it.response_url),
         Inbound::SessionStopped(it) => (&it.user, &it.thread.channel, Some(it.thread.root), &None),
-        Inbound::Deletion(_) | Inbound::Command(_) | Inbound::HomeOpened(_) | Inbound::Ignored => return None,
+        Inbound::Preview(_)
+        | Inbound::Deletion(_)
+        | Inbound::Command(_)
+        | Inbound::HomeOpened(_)
+        | Inbound::Ignored => return None,
     };
     Some(Sender { user: user.clone(), channel: channel.clone(), root, response_url: response_url.clone() })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tracing::{Instrument, error, info, info_span, warn};
 
 use super::agent::AgentProcess;
@@ -16,7 +16,7 @@ use super::threads::{Mail, Mailbox, Reception};
 use super::{compose, sites};
 use crate::clock::{now, until};
 use crate::conversation::pool::Demand;
-use crate::conversation::{Command, Gate, Input, Outage, Record, Report, Saved, ThreadId, Time, Ts};
+use crate::conversation::{Command, Gate, Input, Outage, PromptId, Record, Report, Saved, ThreadId, Time, Ts};
 use crate::store::{Change, StoredThread};
 
 /// How soon a commit that failed is tried again.
@@ -68,6 +68,8 @@ struct Thread {
     agent: Option<AgentProcess>,
     /// Prompts being composed and files being fetched.
     chores: JoinSet<Input>,
+    /// The chore that composes a prompt, so that it can be ended when nobody wants that prompt any more.
+    composing: Option<(PromptId, AbortHandle)>,
     /// A fetch has opened the thread's site while no agent was there to close it.
     site_left_open: bool,
     retry_at: Option<Time>,
@@ -89,6 +91,7 @@ impl Thread {
             reader,
             agent: None,
             chores,
+            composing: None,
             site_left_open: false,
             retry_at: None,
             linger_until: None,
@@ -110,7 +113,7 @@ impl Thread {
                 biased;
                 Some(mail) = mailbox.recv() => self.open(*mail).await,
                 () = self.reader.finished() => self.caught_up().await,
-                Some(done) = self.chores.join_next() => self.apply(done.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()))),
+                Some(done) = self.chores.join_next() => self.chore_ended(done),
                 () = until(wake) => self.apply(Input::Tick),
                 report = AgentProcess::next(self.agent.as_mut()) => self.hear_agent(report),
             }
@@ -122,6 +125,14 @@ impl Thread {
         }
         if self.site_left_open {
             Box::pin(sites::close(&self.bot, &self.ledger.thread, self.ledger.conversation.saved())).await;
+        }
+    }
+
+    fn chore_ended(&mut self, outcome: Result<Input, JoinError>) {
+        match outcome {
+            Ok(input) => self.apply(input),
+            Err(error) if error.is_cancelled() => {}
+            Err(error) => std::panic::resume_unwind(error.into_panic()),
         }
     }
 
@@ -237,6 +248,9 @@ impl Thread {
             self.bot.outbox.send(applied.outgoing);
         }
         (self.retry_at, self.linger_until) = (None, None);
+        if let Some((_, chore)) = self.composing.take_if(|(id, _)| !self.ledger.conversation.is_composing(id)) {
+            chore.abort();
+        }
         let (records, commands) = self.ledger.commit();
         self.act(commands);
         for record in &records {
@@ -250,10 +264,16 @@ impl Thread {
     fn compose(&mut self) {
         while let Some(draft) = self.ledger.take_draft() {
             let place = self.agent.as_ref().and_then(|agent| agent.place.clone());
+            let id = draft.id.clone();
             let mut composing = Box::pin(compose::prompt(self.bot.clone(), self.ledger.thread.clone(), place, draft));
             match (&mut composing).now_or_never() {
                 Some(composed) => self.apply(composed),
-                None => _ = self.chores.spawn(composing.in_current_span()),
+                None => {
+                    let chore = self.chores.spawn(composing.in_current_span());
+                    if let Some((_, earlier)) = self.composing.replace((id, chore)) {
+                        earlier.abort();
+                    }
+                }
             }
         }
     }

@@ -5,14 +5,14 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use tracing::warn;
 
-use super::api::{Api, Content, Download, DownloadError, Failure, Identity, Token, TokenRefused};
-use super::inbound::{self, Message};
+use super::api::{Api, Content, Failure, Identity, Token, TokenRefused};
+use super::inbound::Message;
 use super::people::People;
 use super::rates::{Pacer, backoff};
 use super::render::{self, Form, Part};
 use super::wording::{self, Private, Words};
 use crate::conversation::notice::Notice;
-use crate::conversation::{self, Attachment, Audience, Author, Body, File, Serial, ThreadId, UserId};
+use crate::conversation::{File, Serial, ThreadId};
 use crate::redact::Redactor;
 
 #[derive(Clone)]
@@ -73,50 +73,6 @@ impl Slack {
         *self.redactor.write().unwrap_or_else(PoisonError::into_inner) = redactor;
     }
 
-    pub fn is_own(&self, message: &Message) -> bool {
-        message.user.as_ref() == Some(&self.identity.user)
-    }
-
-    /// A message in the core's terms. `allowed` is whether its author may instruct the bot.
-    pub fn heard(&self, message: &Message, allowed: bool) -> conversation::Message {
-        let bot = &self.identity.user;
-        let by_id = |user: &UserId| Some(user.to_string());
-        let (author, text) = match &message.user {
-            // What a person forwards or pastes as a table is part of what they say.
-            Some(user) if !message.from_bot => {
-                let text = format!("{}\n{}", message.typed(bot, by_id), inbound::decode(&message.extra, by_id));
-                (Author::Person(user.clone()), text.trim().to_owned())
-            }
-            _ => (Author::App(message.bot_name.clone().unwrap_or_else(|| "Unnamed".into())), message.readable(by_id)),
-        };
-        let mentions = message.named_users().into_iter().filter(|user| text.contains(user.as_str())).collect();
-        conversation::Message {
-            ts: message.ts,
-            revised: message.edited.unwrap_or(message.ts),
-            client_id: message.client_msg_id.clone(),
-            author,
-            allowed,
-            audience: self.audience(message),
-            body: Body { text, mentions, files: message.files.iter().map(attachment).collect() },
-        }
-    }
-
-    pub fn audience(&self, message: &Message) -> Audience {
-        if message.direct || message.mentions.contains(&self.identity.user) {
-            Audience::Bot
-        } else if message.addressee.is_some() {
-            Audience::SomeoneElse
-        } else {
-            Audience::Unstated
-        }
-    }
-
-    pub async fn download(&self, file: &Attachment, limit: u64) -> Result<Download, DownloadError> {
-        let Attachment { id, name, media_type: mimetype, url, size, stub, external } = file.clone();
-        let url = url.and_then(|url| url.parse().ok());
-        self.api.download(&inbound::File { id, name, mimetype, size, url, stub, external }, limit).await
-    }
-
     pub(super) async fn render(&self, thread: &ThreadId, post: Serial, notice: &Notice, form: Form) -> Vec<Part> {
         let name = match wording::person_in(notice) {
             Some(user) => self.name(user).await,
@@ -147,9 +103,4 @@ impl Slack {
         let redactor = self.redactor.read().unwrap_or_else(PoisonError::into_inner).clone();
         Words { redactor, workspace: self.identity.url.clone() }
     }
-}
-
-fn attachment(file: &inbound::File) -> Attachment {
-    let inbound::File { id, name, mimetype: media_type, size, url, stub, external } = file.clone();
-    Attachment { id, name, media_type, url: url.map(String::from), size, stub, external }
 }

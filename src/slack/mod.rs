@@ -4,6 +4,7 @@ pub mod api;
 pub mod button;
 mod client;
 mod clock;
+mod hearing;
 pub mod inbound;
 mod json;
 #[cfg(test)]

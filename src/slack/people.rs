@@ -1,4 +1,4 @@
-//! Who people are, and what they may do.
+//! Who people are, what channels are called, and what they may do.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -22,7 +22,7 @@ const FRESH_FOR: Duration = Duration::from_mins(5);
 /// For what hardly ever changes: a name, and whether someone is a bot.
 const KEPT_FOR: Duration = Duration::from_hours(24);
 const FAILURE_FOR: Duration = Duration::from_secs(5);
-/// How many people or groups are remembered.
+/// How many people, groups or channels are remembered.
 const REMEMBERED: usize = 4096;
 /// A name is not worth a longer wait, and Slack's 3 s for an acknowledgement allow none for a decision.
 const PATIENCE: Duration = Duration::from_millis(1200);
@@ -39,6 +39,7 @@ pub enum Role {
 pub(super) struct People {
     users: Cache<UserId, User>,
     groups: Cache<String, Arc<[UserId]>>,
+    channels: Cache<ChannelId, String>,
 }
 
 impl Slack {
@@ -50,6 +51,20 @@ impl Slack {
     /// If Slack won't say, it is a person, whose Stop must work all the same.
     pub async fn is_bot(&self, user: &UserId) -> bool {
         *user == self.identity.user || self.user(user, KEPT_FOR).await.is_ok_and(|user| user.bot)
+    }
+
+    /// Whether Slack says that the user is no bot. An error means that it can't be told just now.
+    pub(super) async fn is_person(&self, user: &UserId) -> Result<bool, Failure> {
+        unless_refused(self.user(user, KEPT_FOR).await.map(|user| !user.bot))
+    }
+
+    /// Nothing if Slack won't say, as for a private channel that the bot is not in.
+    pub async fn channel_name(&self, channel: &ChannelId) -> Option<String> {
+        let fetch = || {
+            let (slack, channel) = (self.clone(), channel.clone());
+            async move { slack.pacer.call(Method::ChannelInfo, Priority::Urgent, || slack.api.channel_name(&channel)).await }
+        };
+        self.people.channels.get(channel, KEPT_FOR, fetch).await.ok()
     }
 
     /// An error means that it can't be told just now.
@@ -148,7 +163,7 @@ impl<K: Clone + Eq + Hash + Display, V: Clone + Send + Sync + 'static> Cache<K, 
         }
         let who = key.to_string();
         let finish = move |outcome: Result<V, Failure>| {
-            (now(), outcome.inspect_err(|failure| warn!("Slack did not say who {who} is: {failure}")))
+            (now(), outcome.inspect_err(|failure| warn!("Slack did not describe {who}: {failure}")))
         };
         let lookup = within(LONGEST_LOOKUP, fetch()).map(finish).boxed().shared();
         tokio::spawn(lookup.clone());

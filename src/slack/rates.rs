@@ -26,6 +26,7 @@ pub enum Method {
     Replies,
     History,
     Conversations,
+    ChannelInfo,
     Groups,
     Users,
     Ephemeral,
@@ -40,7 +41,13 @@ impl Method {
             Self::Post(_) => (5, Duration::from_secs(5)),
             Self::PostAnywhere => a_minute(500),
             Self::Unreact | Self::Conversations | Self::Groups => a_minute(20),
-            Self::Update | Self::Delete | Self::React | Self::Status | Self::Replies | Self::History => a_minute(50),
+            Self::Update
+            | Self::Delete
+            | Self::React
+            | Self::Status
+            | Self::Replies
+            | Self::History
+            | Self::ChannelInfo => a_minute(50),
             Self::Users | Self::Ephemeral | Self::Home => a_minute(100),
         }
     }

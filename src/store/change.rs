@@ -127,6 +127,7 @@ fn write_record(db: &Connection, ThreadId { channel, root }: &ThreadId, record: 
             let author = author.as_ref().map(|author| match author {
                 Author::Person(user) => user.as_str(),
                 Author::App(name) => name,
+                Author::Agent => "agent",
             });
             // What the bot refused is not its to keep.
             let text = if *state == MessageState::Refused { "" } else { text };

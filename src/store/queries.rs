@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::columns::{Json, Name, thread};
 use super::{Database, Outgoing, Result};
-use crate::conversation::{ChannelId, ReceiptKey, Saved, Serial, ThreadId, Time, Ts, Write};
+use crate::conversation::{ChannelId, MessageState, ReceiptKey, Saved, Serial, ThreadId, Time, Ts, Write};
 
 /// How far apart the two timestamps of one send can be, in microseconds.
 const TWIN_SPAN: i64 = 60_000_000;
@@ -71,6 +71,13 @@ impl Database {
     /// The thread of a message that the bot has seen.
     pub fn thread_of_message(&self, channel: &ChannelId, ts: Ts) -> Result<Option<ThreadId>> {
         self.one("SELECT channel, root FROM messages WHERE channel = ? AND ts = ?", (channel, ts), thread)
+    }
+
+    /// Where a message that the bot has seen stands.
+    pub fn message_state(&self, channel: &ChannelId, ts: Ts) -> Result<Option<MessageState>> {
+        self.one("SELECT state FROM messages WHERE channel = ? AND ts = ?", (channel, ts), |row| {
+            Ok(row.get::<_, Name<_>>(0)?.0)
+        })
     }
 
     pub fn has_twin(&self, channel: &ChannelId, ts: Ts, client_id: &str) -> Result<bool> {

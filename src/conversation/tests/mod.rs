@@ -2,6 +2,7 @@
 
 mod cards;
 mod clocks;
+mod context;
 mod files;
 mod follow_ups;
 mod goals;
@@ -147,7 +148,7 @@ impl Thread {
     }
 
     fn compose(&mut self, draft: &prompt::Draft) {
-        let text = draft.text(ToString::to_string, &[]);
+        let text = draft.text(&prompt::Lookups::default());
         self.feed(Input::Composed(Prompt { id: draft.id.clone(), text, images: Vec::new() }, Vec::new()));
     }
 
@@ -175,6 +176,9 @@ impl Thread {
             author,
             allowed: true,
             audience,
+            direct: false,
+            through_tool: false,
+            lacking: None,
             body: Body { text: text.into(), ..Body::default() },
         }
     }

@@ -22,9 +22,14 @@ impl Workspace {
     }
 
     pub(super) fn raise_changed(&mut self, id: &MessageId, previous: Value) {
+        self.raise_altered(id, previous);
+        self.raise_mention(id);
+    }
+
+    /// Tells of a change that is no edit, and so mentions nobody anew.
+    pub(super) fn raise_altered(&mut self, id: &MessageId, previous: Value) {
         let message = self.message_json(id);
         self.raise_hidden(id, json!({"subtype": "message_changed", "message": message, "previous_message": previous}));
-        self.raise_mention(id);
     }
 
     pub(super) fn raise_deleted(&mut self, id: &MessageId, previous: Value) {
@@ -49,6 +54,10 @@ impl Workspace {
         let mentions = self.public(id).is_some_and(|message| message.content.text.contains(&format!("<@{BOT_USER}>")));
         if mentions && !id.channel.is_direct() {
             let mut event = self.message_json(id);
+            // Slack sometimes leaves these out of this event, so the stand-in always does.
+            if let Some(fields) = event.as_object_mut() {
+                fields.retain(|name, _| name != "files" && name != "attachments");
+            }
             event["type"] = "app_mention".into();
             event["channel"] = json!(id.channel);
             event["event_ts"] = event["ts"].clone();

@@ -11,6 +11,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
+use super::file::SUBTITLES;
 use super::methods::{self, Arguments, Method, Refusal, Token};
 use super::{Call, Fault, StandIn, Workspace};
 
@@ -136,8 +137,11 @@ async fn download(State(slack): State<StandIn>, Path(file): Path<String>, header
             let page = Html("<!DOCTYPE html><html><title>Slack</title><h1>Sign in to your workspace</h1></html>");
             return Reply(page.into_response(), Some("not_authed"));
         }
+        if let Some(subtitles) = file.strip_suffix(SUBTITLES).and_then(|clip| workspace.file(clip)?.subtitles()) {
+            return Reply::ok(([(header::CONTENT_TYPE, "text/vtt")], subtitles));
+        }
         match workspace.file(&file) {
-            Some(file) => Reply::ok(([(header::CONTENT_TYPE, file.mimetype.clone())], file.bytes.clone())),
+            Some(file) => Reply::ok(([(header::CONTENT_TYPE, file.content_type())], file.bytes.clone())),
             None => Reply::not_found("file_not_found"),
         }
     })

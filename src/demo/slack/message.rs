@@ -1,4 +1,4 @@
-//! Messages, with their files and buttons, and how Slack writes them as JSON.
+//! Messages with their buttons, and how Slack writes them as JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::{APP, BOT, BOT_NAME, BOT_USER, Content, OTHER_TEAM, Role, TEAM, Workspace, secret};
+use super::{APP, BOT, BOT_NAME, BOT_USER, Content, File, OTHER_TEAM, Role, TEAM, Workspace};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,6 +40,8 @@ pub struct Message {
     pub(super) edited: Option<Ts>,
     /// Whether a reply was also sent to the channel.
     pub(super) broadcast: bool,
+    /// Whether an app posted it with its author's own token.
+    pub(super) through_tool: bool,
 }
 
 impl Message {
@@ -57,6 +59,7 @@ impl Message {
             posted_at: Instant::now(),
             edited: None,
             broadcast: false,
+            through_tool: false,
         }
     }
 
@@ -83,6 +86,16 @@ impl Message {
         let MessageId { channel, ts } = &self.id;
         let query = self.root.map(|root| format!("?thread_ts={root}&cid={channel}")).unwrap_or_default();
         format!("https://stand-in.slack.example/archives/{channel}/p{}{query}", ts.0)
+    }
+
+    /// The attachment that stands for it where it is linked to or forwarded.
+    pub(super) fn unfurled(&self, workspace: &Workspace) -> Value {
+        json!({
+            "is_msg_unfurl": true, "author_id": self.author, "author_name": workspace.name(&self.author),
+            "channel_id": self.id.channel, "ts": self.id.ts.to_string(), "from_url": self.permalink(),
+            "text": self.content.text, "message_blocks": [{"message": {"blocks": self.content.blocks}}],
+            "files": Vec::from_iter(self.files.iter().map(|file| file.json(workspace))), "footer": "Slack conversation",
+        })
     }
 
     pub(super) fn json(&self, workspace: &Workspace) -> Value {
@@ -117,6 +130,11 @@ impl Message {
                 json["bot_id"] = format!("B{}", self.author).into();
                 json["bot_profile"] = json!({"id": json["bot_id"], "name": workspace.name(&self.author)});
             }
+            _ if self.through_tool => {
+                json["bot_id"] = "B0LAUNCHER1".into();
+                json["app_id"] = "A0LAUNCHER1".into();
+                json["bot_profile"] = json!({"id": json["bot_id"], "name": "Launcher"});
+            }
             role => {
                 json["client_msg_id"] = uuid::Uuid::from_u64_pair(0, self.id.ts.0.cast_unsigned()).to_string().into();
                 if role == Role::Outsider {
@@ -150,29 +168,6 @@ impl Message {
             json["reactions"] = users.into_iter().map(reaction).collect();
         }
         json
-    }
-}
-
-#[derive(Debug)]
-pub struct File {
-    pub id: String,
-    pub name: String,
-    pub mimetype: String,
-    pub bytes: Vec<u8>,
-}
-
-impl File {
-    pub fn new(name: &str, mimetype: &str, bytes: impl Into<Vec<u8>>) -> Self {
-        let id = format!("F{}", secret().to_uppercase());
-        Self { id, name: name.into(), mimetype: mimetype.into(), bytes: bytes.into() }
-    }
-
-    pub(super) fn json(&self, workspace: &Workspace) -> Value {
-        let url = format!("http://{}/files/{}", workspace.address, self.id);
-        json!({
-            "id": self.id, "name": self.name, "title": self.name, "mimetype": self.mimetype, "size": self.bytes.len(),
-            "mode": "hosted", "file_access": "visible", "url_private": url, "url_private_download": url,
-        })
     }
 }
 

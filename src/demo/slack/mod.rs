@@ -7,6 +7,7 @@
 mod content;
 mod events;
 mod faults;
+mod file;
 mod http;
 mod message;
 mod methods;
@@ -24,13 +25,15 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::serve::ListenerExt;
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 pub use content::{Content, Part};
 pub use faults::{Calls, Fault, Injected};
-pub use message::{Button, File, Message, MessageId};
+pub use file::File;
+pub use message::{Button, Message, MessageId};
 pub use people::{Act, Delivery, Draft, Person};
 pub use socket::Receipt;
 pub(super) use typing::unescape;
@@ -123,6 +126,18 @@ impl StandIn {
     /// A channel also comes to be, with the bot in it, when someone first posts there.
     pub fn set_channel(&self, id: &ChannelId, standing: Standing) {
         self.change(|workspace| workspace.channels.entry(id.clone()).or_default().standing = standing);
+    }
+
+    /// The attachment with which Slack previews a link to this message.
+    pub fn preview_of(&self, id: &MessageId) -> Value {
+        self.read(|workspace| workspace.message(id).map(|message| message.unfurled(workspace)).unwrap_or_default())
+    }
+
+    /// The attachment of a message that forwards this one.
+    pub fn forward_of(&self, id: &MessageId) -> Value {
+        let mut attachment = self.preview_of(id);
+        attachment["is_share"] = true.into();
+        attachment
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&Workspace) -> T) -> T {

@@ -19,6 +19,7 @@ pub struct Person {
     slack: StandIn,
     delivery: Delivery,
     ago: Duration,
+    through_tool: bool,
 }
 
 /// How the bot hears of what someone does.
@@ -64,7 +65,16 @@ impl<T> std::ops::Deref for Act<T> {
 impl<T> Act<T> {
     /// Delivers it, whether for the first time or once more.
     pub fn deliver(&self) -> Act {
-        let envelopes: Vec<_> = self.envelopes.iter().map(|envelope| envelope.again()).collect();
+        self.deliver_again(self.envelopes.iter())
+    }
+
+    /// Delivers only its events of this type, such as `app_mention`.
+    pub fn deliver_events(&self, kind: &str) -> Act {
+        self.deliver_again(self.envelopes.iter().filter(|envelope| envelope.payload["event"]["type"] == kind))
+    }
+
+    fn deliver_again<'a>(&self, envelopes: impl Iterator<Item = &'a Arc<Envelope>>) -> Act {
+        let envelopes: Vec<_> = envelopes.map(|envelope| envelope.again()).collect();
         self.slack.change(|workspace| workspace.unsent.extend(envelopes.iter().cloned()));
         Act { made: (), slack: self.slack.clone(), envelopes }
     }
@@ -81,7 +91,7 @@ impl<T> Act<T> {
 
 impl Person {
     pub(super) fn new(slack: StandIn, id: UserId) -> Self {
-        Self { id, slack, delivery: Delivery::Now, ago: Duration::ZERO }
+        Self { id, slack, delivery: Delivery::Now, ago: Duration::ZERO, through_tool: false }
     }
 
     /// The same person, whose acts reach the bot in another way.
@@ -92,6 +102,11 @@ impl Person {
     /// The same person, whose messages are dated this far back.
     pub fn ago(&self, ago: Duration) -> Self {
         Self { ago, ..self.clone() }
+    }
+
+    /// The same person, whose messages an app posts with their own token.
+    pub fn through_tool(&self) -> Self {
+        Self { through_tool: true, ..self.clone() }
     }
 
     /// Their direct messages with the bot.
@@ -116,6 +131,7 @@ impl Person {
             let mut message =
                 Message::new(MessageId { channel: channel.clone(), ts }, draft.root, self.id.clone(), content);
             message.broadcast = draft.broadcast;
+            message.through_tool = self.through_tool;
             message.files = draft.files.into_iter().map(Arc::new).collect();
             workspace.files.extend(message.files.iter().map(|file| (file.id.clone(), file.clone())));
             workspace.add(message.clone());
@@ -125,6 +141,11 @@ impl Person {
 
     pub fn edit(&self, message: &MessageId, text: &str) -> Act {
         self.act(|workspace| workspace.rewrite(message, compose(text, workspace), true))
+    }
+
+    /// Has Slack add the preview of a link to their message, as it does a moment after the message.
+    pub fn get_preview(&self, message: &MessageId, attachment: Value) -> Act {
+        self.act(|workspace| workspace.add_preview(message, attachment))
     }
 
     pub fn delete(&self, message: &MessageId) -> Act {

@@ -19,7 +19,7 @@ const RETRY_WAITS: [Duration; 3] = [Duration::from_secs(3), Duration::from_mins(
 
 pub(super) struct Envelope {
     kind: Kind,
-    payload: Value,
+    pub(super) payload: Value,
     sent: OnceLock<Instant>,
     acknowledged: SetOnce<Instant>,
 }

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::{Content, Workspace};
 
 static SPECIAL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?<code>(?s:```.+?```)|`[^`\n]+`)|\B@(?<name>[A-Za-z]+)|(?<link>https?://[!-;=?-{}~]*[A-Za-z0-9/])")
+    Regex::new(r"(?<code>(?s:```.+?```)|`[^`\n]+`)|\B#(?<channel>C[A-Z0-9]+)|\B@(?<name>[A-Za-z]+)|(?<link>https?://[!-;=?-{}~]*[A-Za-z0-9/])")
         .expect("the pattern is valid")
 });
 
-/// Turns `@name` into a mention and an address into a link, except in code.
+/// Turns `@name` or `#` and a channel's id into a mention, and an address into a link, except in code.
 pub(super) fn compose(typed: &str, workspace: &Workspace) -> Content {
     let mut pieces: Vec<(String, Value)> = Vec::new();
     let plain = |text: &str| (!text.is_empty()).then(|| (escape(text), json!({"type": "text", "text": text})));
@@ -23,6 +23,8 @@ pub(super) fn compose(typed: &str, workspace: &Workspace) -> Content {
             let named = workspace.users.iter().find(|(_, user)| user.name.eq_ignore_ascii_case(name.as_str()));
             let Some((id, _)) = named else { continue };
             (format!("<@{id}>"), json!({"type": "user", "user_id": id}))
+        } else if let Some(channel) = found.name("channel") {
+            (format!("<#{}>", channel.as_str()), json!({"type": "channel", "channel_id": channel.as_str()}))
         } else if found.name("link").is_some() {
             (format!("<{}>", escape(whole.as_str())), json!({"type": "link", "url": whole.as_str()}))
         } else {

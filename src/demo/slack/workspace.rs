@@ -199,6 +199,12 @@ impl Workspace {
         self.raise_changed(id, previous);
     }
 
+    pub(super) fn add_preview(&mut self, id: &MessageId, attachment: Value) {
+        let previous = self.message_json(id);
+        self.alter(id, |message| message.content.attachments.push(attachment));
+        self.raise_altered(id, previous);
+    }
+
     pub(super) fn delete(&mut self, id: &MessageId) {
         let previous = self.message_json(id);
         self.alter(id, |message| message.deleted = true);

@@ -14,7 +14,7 @@ use super::bot::Bot;
 use super::router::Obstacle;
 use super::threads::Reception;
 use crate::clock::now;
-use crate::conversation::{Stop, Time, Ts, Typed};
+use crate::conversation::{Stop, Time, Ts};
 use crate::slack::api::{Failure, Page, Window};
 use crate::slack::inbound::Message;
 use crate::store;
@@ -46,7 +46,7 @@ fn on_slack(bot: &Bot, time: Time) -> Ts {
 }
 
 fn top_level_stop(bot: &Bot, message: &Message) -> Option<Stop> {
-    let is_stop = !message.is_reply() && Typed::parse(&bot.slack.heard(message, false).body.text) == Typed::Stop;
+    let is_stop = !message.is_reply() && bot.slack.says_stop(message);
     Some(Stop::typed(message.user.as_ref().filter(|_| is_stop)?, message.ts))
 }
 

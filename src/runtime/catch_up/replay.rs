@@ -7,9 +7,9 @@ use tracing::warn;
 use super::{Pages, saved, top_level_stop};
 use crate::conversation::{Aim, Input, Stop, ThreadId, Time, Ts, Way};
 use crate::runtime::bot::Bot;
-use crate::runtime::router::{Obstacle, is_allowed};
+use crate::runtime::router::{Obstacle, hear, is_allowed};
 use crate::slack::api::{Failure, Window};
-use crate::slack::inbound::Message;
+use crate::slack::inbound::{Message, Origin};
 use crate::slack::rates::{Method, Priority, backoff};
 use crate::slack::{Role, post_of};
 use crate::store::{self, Entry, Happening};
@@ -101,8 +101,8 @@ impl Read {
     async fn replay(&self, message: &Message) -> Result<(), Obstacle> {
         let (bot, settings) = (&self.bot, self.bot.settings());
         let post = post_of(message).filter(|_| bot.slack.is_own(message));
-        if !bot.slack.is_own(message) {
-            self.tell(Input::Said(bot.slack.heard(message, is_allowed(bot, message).await?))).await?;
+        if !bot.slack.is_own(message) && message.origin != Origin::Slack {
+            self.tell(Input::Said(hear(bot, message).await?)).await?;
         }
         // A reaction in history has no time, so it covers only the message that it is on, and that message's turn.
         let (aim, config) = (post.map_or(Aim::Message(message.ts), |post| Aim::Turn(post, None)), &settings.config);

@@ -8,7 +8,7 @@ use tracing::{info, warn};
 
 use super::{Gap, MARGIN, Pages, WINDOW, saved, top_level_stop};
 use crate::clock::now;
-use crate::conversation::{Audience, ChannelId, Input, Stop, ThreadId};
+use crate::conversation::{ChannelId, Input, Stop, ThreadId};
 use crate::runtime::bot::Bot;
 use crate::runtime::router::{Obstacle, is_allowed};
 use crate::runtime::slash;
@@ -71,7 +71,7 @@ async fn search(bot: &Arc<Bot>, channel: &ChannelId, gap: Gap, others: &mut Vec<
     // Newest first, so a Stop at the top of the channel is met before the messages that it covers.
     while let Some(messages) = pages.next(read).await? {
         for message in messages {
-            let called = message.ts >= since && !message.from_bot && slack.audience(&message) == Audience::Bot;
+            let called = message.ts >= since && slack.may_call(&message);
             let is_new = called && bot.store.read().thread_of_message(channel, message.ts)?.is_none();
             if is_new && let Some(stop) = top_level_stop(bot, &message) {
                 if let (Some(user), true) = (&stop.by, is_allowed(bot, &message).await?) {

@@ -138,5 +138,16 @@ impl World {
 
 fn message(ts: Ts, user: &UserId, text: &str) -> Message {
     let (author, body) = (Author::Person(user.clone()), Body { text: text.into(), ..Body::default() });
-    Message { ts, revised: ts, client_id: None, author, allowed: true, audience: Audience::Bot, body }
+    Message {
+        ts,
+        revised: ts,
+        client_id: None,
+        author,
+        allowed: true,
+        audience: Audience::Bot,
+        direct: false,
+        through_tool: false,
+        lacking: None,
+        body,
+    }
 }

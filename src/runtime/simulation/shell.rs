@@ -168,7 +168,7 @@ impl World {
 
     fn commit(&mut self, ledger: &mut Ledger) -> Result<bool, Crashed> {
         while let Some(draft) = ledger.take_draft() {
-            let text = draft.text(ToString::to_string, &[]);
+            let text = draft.text(&Default::default());
             let composed = Input::Composed(Prompt { id: draft.id, text, images: Vec::new() }, Vec::new());
             if self.rng.u8(..4) > 0 {
                 ledger.apply(composed, &self.policy(), self.now);

@@ -103,7 +103,10 @@ impl Api {
             id: id.clone(),
             name: names.into_iter().flatten().next().unwrap_or(id.as_str()).to_owned(),
             guest: user.flag("is_restricted") || user.flag("is_ultra_restricted"),
-            bot: user.flag("is_bot") || id.as_str() == "USLACKBOT",
+            bot: user.flag("is_bot")
+                || user.flag("is_workflow_bot")
+                || user.flag("is_workflow_bot")
+                || id.as_str() == "USLACKBOT",
             deleted: user.flag("deleted"),
             team: user.id("team_id"),
             enterprise: user["enterprise_user"].id("enterprise_id").or_else(|| user.id("enterprise_id")),
@@ -114,6 +117,12 @@ impl Api {
     pub async fn app_of(&self, bot: &UserId) -> Result<Option<String>, Failure> {
         let reply = self.call("users.info", vec![("user", bot.to_string())]).await?;
         Ok(reply["user"]["profile"].id("api_app_id"))
+    }
+
+    /// `conversations.info`: the name of a channel, without its `#`.
+    pub async fn channel_name(&self, id: &ChannelId) -> Result<String, Failure> {
+        let reply = self.call("conversations.info", vec![("channel", id.to_string())]).await?;
+        reply["channel"].id("name").ok_or_else(|| Failure::Other("it has no name".into()))
     }
 
     /// `usergroups.users.list`.

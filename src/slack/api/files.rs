@@ -86,7 +86,7 @@ impl Api {
 
     /// Fetches an attachment of at most `limit` bytes.
     pub async fn download(&self, file: &File, limit: u64) -> Result<Download, DownloadError> {
-        let file = if file.stub { self.complete(file).await? } else { file.clone() };
+        let file = if file.stub { self.file_info(&file.id).await? } else { file.clone() };
         let url = file.url.clone().ok_or(DownloadError::Unavailable)?;
         if file.external || !self.is_slack(&url) {
             return Err(DownloadError::Elsewhere);
@@ -109,13 +109,14 @@ impl Api {
         })
     }
 
-    async fn complete(&self, stub: &File) -> Result<File, Failure> {
-        let reply = self.call("files.info", vec![("file", stub.id.clone())]).await?;
+    /// `files.info`.
+    pub async fn file_info(&self, id: &str) -> Result<File, Failure> {
+        let reply = self.call("files.info", vec![("file", id.to_owned())]).await?;
         File::parse(&reply["file"]).ok_or_else(|| lacks("file"))
     }
 
     /// Follows redirects by hand, since another of Slack's hosts needs the token again and no other may have it.
-    async fn follow(&self, mut url: Url) -> Result<Response, Failure> {
+    pub(super) async fn follow(&self, mut url: Url) -> Result<Response, Failure> {
         for _ in 0..=MOST_REDIRECTS {
             self.reachable(&url)?;
             let mut request = self.request(Method::GET, url.clone()).timeout(TRANSFER_TIMEOUT);

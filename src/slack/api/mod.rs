@@ -2,6 +2,7 @@
 
 mod chat;
 mod directory;
+mod documents;
 mod failure;
 mod files;
 pub(super) mod http;
@@ -21,7 +22,7 @@ use url::Url;
 pub use self::chat::{Content, SessionStatus};
 pub use self::directory::{Identity, Page, User, Window};
 pub use self::failure::{Failure, TokenRefused};
-pub use self::files::{Download, DownloadError};
+pub use self::files::DownloadError;
 pub use self::http::SetupError;
 pub use self::transport::{Connection, Transport};
 use super::clock::SlackClock;

@@ -348,7 +348,7 @@ async fn a_stub_is_completed_before_it_is_fetched() {
         json!({ "file": { "id": "F1", "name": "a.png", "mimetype": "image/png", "url_private": server.url("/f") } }),
     );
     server.reply("data");
-    let expected = Download { name: "a.png".into(), mimetype: "image/png".into(), bytes: "data".into() };
+    let expected = files::Download { name: "a.png".into(), mimetype: "image/png".into(), bytes: "data".into() };
     assert_eq!(api.download(&stub, 100).await, Ok(expected));
     assert_eq!(server.request().call(), "files.info file=F1");
 

@@ -1,23 +1,58 @@
-//! What a message's blocks and attachments say. The JSON parser's depth limit bounds the recursion here.
+//! The one reader of Block Kit: what any block says, as text in Slack's own spelling.
+//!
+//! It knows the elements whose meaning lies in their type, such as a mention or a table. In everything else, also in a
+//! block that Slack has not invented yet, it takes every text and link. The JSON parser's depth limit bounds its
+//! recursion.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::text::distinct;
 use crate::conversation::UserId;
 use crate::slack::json::Fields;
 use crate::slack::markdown::escape;
 
+/// The fields that are read first, in this order. Any others follow in the order of their names.
+const LEADING_FIELDS: [&str; 8] = ["title", "subtitle", "caption", "label", "text", "body", "description", "fields"];
+/// The fields that say how a block looks or behaves, and not what it says.
+const TECHNICAL_FIELDS: [&str; 16] = [
+    "type",
+    "id",
+    "style",
+    "align",
+    "alignment",
+    "color",
+    "column_settings",
+    "confirm",
+    "format",
+    "language",
+    "option_groups",
+    "options",
+    "placeholder",
+    "size",
+    "source",
+    "width",
+];
+
 /// Who is mentioned, and whose mention comes before any word. Nothing if the message has no rich text.
 pub fn mentions(message: &Value) -> Option<(Vec<UserId>, Option<UserId>)> {
-    let mut leaves = Vec::new();
-    let mut rich_text = message.list("blocks").iter().filter(|block| block["type"] == "rich_text").peekable();
-    rich_text.peek()?;
-    rich_text.for_each(|block| collect_leaves(block, &mut leaves));
-
+    let leaves = rich_text_leaves(message.list("blocks"))?;
     let mention = |leaf: &&Value| leaf.id("user_id").filter(|_| leaf["type"] == "user" && !leaf["style"].flag("code"));
     let is_blank = |leaf: &&Value| leaf["type"] == "text" && leaf.text("text").is_none_or(|t| t.trim().is_empty());
     let first = leaves.iter().find(|leaf| !is_blank(leaf));
     Some((distinct(leaves.iter().filter_map(mention)), first.and_then(mention)))
+}
+
+/// The inline elements of the rich text among these blocks, in which a block of code counts as one.
+pub fn rich_text_leaves(blocks: &[Value]) -> Option<Vec<&Value>> {
+    let mut rich_text = blocks.iter().filter(|block| is_rich_text(block)).peekable();
+    rich_text.peek()?;
+    let mut leaves = Vec::new();
+    rich_text.for_each(|block| collect_leaves(block, &mut leaves));
+    Some(leaves)
+}
+
+pub fn is_rich_text(block: &Value) -> bool {
+    block["type"] == "rich_text"
 }
 
 fn collect_leaves<'a>(node: &'a Value, leaves: &mut Vec<&'a Value>) {
@@ -27,117 +62,147 @@ fn collect_leaves<'a>(node: &'a Value, leaves: &mut Vec<&'a Value>) {
     }
 }
 
-/// What a message says outside its `text`, escaped as that is. Reading stops soon after `limit` bytes.
-pub fn extra(message: &Value, from_bot: bool, limit: usize) -> String {
-    let mut reader = Reader { words: String::new(), limit };
-    // A person's rich text is their `text` over again.
-    let is_repeat = |block: &Value| block["type"] == "rich_text" && !from_bot && message.text("text").is_some();
-    for block in message.list("blocks").iter().filter(|block| !is_repeat(block)) {
-        reader.block(block);
-    }
-    for attachment in message.list("attachments") {
-        reader.attachment(attachment);
-    }
-    reader.words.trim().to_owned()
+/// Collects what blocks say.
+#[derive(Default)]
+pub struct BlockReader {
+    /// Escaped, as a message's `text` is.
+    text: String,
+    /// The ids of the files in Slack that the blocks show as images.
+    pub images: Vec<String>,
 }
 
-struct Reader {
-    words: String,
-    limit: usize,
-}
-
-impl Reader {
-    fn push(&mut self, text: &str) {
-        // Twice the limit, since escapes shrink when they are decoded.
-        let room = (2 * self.limit).saturating_sub(self.words.len());
-        self.words.push_str(&text[..text.floor_char_boundary(room)]);
+impl BlockReader {
+    pub fn text(&self) -> &str {
+        self.text.trim()
     }
 
-    fn end_line(&mut self) {
-        if !self.words.is_empty() && !self.words.ends_with('\n') {
-            self.push("\n");
-        }
-    }
-
-    fn line(&mut self, text: Option<&str>) {
-        self.push(text.unwrap_or_default());
+    /// Adds a line that is escaped already.
+    pub fn line(&mut self, text: Option<&str>) {
+        self.text.push_str(text.unwrap_or_default());
         self.end_line();
     }
 
-    fn link(&mut self, url: Option<&str>, label: Option<&str>) {
-        match (url, label) {
-            (Some(url), Some(label)) => self.push(&format!("<{}|{}>", escape(url), escape(label))),
-            (Some(only), None) | (None, Some(only)) => self.push(&escape(only)),
-            (None, None) => {}
-        }
-    }
-
-    fn block(&mut self, block: &Value) {
+    pub fn block(&mut self, block: &Value) {
         self.node(block);
         self.end_line();
     }
 
+    fn end_line(&mut self) {
+        if !self.text.is_empty() && !self.text.ends_with('\n') {
+            self.text.push('\n');
+        }
+    }
+
     fn node(&mut self, node: &Value) {
-        let text = node.text("text").unwrap_or_default();
-        let id = |key| escape(node.text(key).unwrap_or_default());
+        match node {
+            Value::String(text) => self.text.push_str(&escape(text)),
+            Value::Array(nodes) => nodes.iter().for_each(|node| self.block(node)),
+            Value::Object(fields) => self.element(node, fields),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+
+    fn element(&mut self, node: &Value, fields: &Map<String, Value>) {
+        let field = |key| escape(node.text(key).unwrap_or_default());
         match node.text("type").unwrap_or_default() {
-            "mrkdwn" | "plain_text" => self.push(text),
-            "text" | "raw_text" | "markdown" => self.push(&escape(text)),
-            "link" => self.link(node.text("url"), node.text("text")),
-            "user" => self.push(&format!("<@{}>", id("user_id"))),
-            "channel" => self.push(&format!("<#{}>", id("channel_id"))),
-            "usergroup" => self.push(&format!("@{}", id("usergroup_id"))),
-            "broadcast" => self.push(&format!("@{}", id("range"))),
-            "emoji" => self.push(&format!(":{}:", id("name"))),
-            "date" => self.push(&id("fallback")),
-            "image" => self.link(node.text("image_url"), node.text("alt_text")),
+            "mrkdwn" | "plain_text" => self.text.push_str(node.text("text").unwrap_or_default()),
+            "text" if node["style"].flag("code") => self.text.push_str(&format!("`{}`", field("text"))),
+            "text" | "raw_text" | "markdown" => self.text.push_str(&field("text")),
+            "raw_number" => match (&node["value"], node.text("text")) {
+                (Value::Number(number), None) => self.text.push_str(&number.to_string()),
+                (value, None) => self.node(value),
+                (_, Some(shown)) => self.text.push_str(&escape(shown)),
+            },
+            "user" => self.text.push_str(&format!("<@{}>", field("user_id"))),
+            "channel" => self.text.push_str(&format!("<#{}>", field("channel_id"))),
+            "usergroup" => self.text.push_str(&format!("@{}", field("usergroup_id"))),
+            "broadcast" => self.text.push_str(&format!("@{}", field("range"))),
+            "emoji" => self.text.push_str(&format!(":{}:", field("name"))),
+            "date" => self.text.push_str(&field("fallback")),
+            "image" => self.image(node),
             // Only a button that leads somewhere tells a reader anything.
-            "button" if node.text("url").is_some() => self.link(node.text("url"), node["text"].text("text")),
-            "button" => {}
-            "rich_text_section" | "rich_text_quote" | "rich_text_preformatted" => {
-                node.list("elements").iter().for_each(|element| self.node(element));
+            "button" if node.text("url").is_some() => {
+                self.link(node.text("url"), node.text("text").or_else(|| node["text"].text("text")));
             }
-            "table" => node.list("rows").iter().filter_map(Value::as_array).for_each(|row| self.row(row)),
-            _ => {
-                let parts = ["title", "text"].into_iter().filter_map(|key| node.get(key));
-                let parts = parts.chain(node.list("fields")).chain(node.list("elements")).chain(node.get("accessory"));
-                parts.for_each(|part| self.block(part));
+            "button" => {}
+            "rich_text_section" => self.inline(node),
+            "rich_text_quote" => self.framed(node, "&gt; ", ""),
+            "rich_text_preformatted" => self.framed(node, "```\n", "\n```"),
+            "rich_text_list" => self.list(node),
+            _ => self.unknown(fields),
+        }
+    }
+
+    fn inline(&mut self, node: &Value) {
+        for element in node.list("elements") {
+            match element.text("url") {
+                // A link, or one of the newer mentions of a message, file, canvas or workflow.
+                Some(url) => self.link(Some(url), element.text("text")),
+                None => self.node(element),
             }
         }
     }
 
-    fn row(&mut self, cells: &[Value]) {
+    fn framed(&mut self, node: &Value, before: &str, after: &str) {
+        self.text.push_str(before);
+        self.inline(node);
+        self.text.push_str(after);
+    }
+
+    fn list(&mut self, list: &Value) {
+        let indent = "  ".repeat(list["indent"].as_u64().unwrap_or(0).min(8) as usize);
+        let first = list["offset"].as_u64().unwrap_or(0).saturating_add(1);
+        for (index, item) in (0..).zip(list.list("elements")) {
+            let marker =
+                if list["style"] == "ordered" { format!("{}.", first.saturating_add(index)) } else { "•".into() };
+            self.text.push_str(&format!("{indent}{marker} "));
+            self.block(item);
+        }
+    }
+
+    fn image(&mut self, image: &Value) {
+        self.images.extend(image["slack_file"].id("id"));
+        self.block(&image["title"]);
+        self.link(image.text("image_url").or_else(|| image["slack_file"].text("url")), image.text("alt_text"));
+    }
+
+    pub fn link(&mut self, url: Option<&str>, label: Option<&str>) {
+        match (url, label) {
+            (Some(url), Some(label)) => self.text.push_str(&format!("<{}|{}>", escape(url), escape(label))),
+            (Some(only), None) | (None, Some(only)) => self.text.push_str(&escape(only)),
+            (None, None) => {}
+        }
+    }
+
+    /// Reads every field that is not known to be technical. Rows of cells, in whatever block, make a table.
+    fn unknown(&mut self, fields: &Map<String, Value>) {
+        let mut content: Vec<_> = fields.iter().filter(|(name, _)| !is_technical(name)).collect();
+        content
+            .sort_by_key(|(name, _)| LEADING_FIELDS.iter().position(|leading| leading == name).unwrap_or(usize::MAX));
+        for (name, value) in content {
+            match value {
+                Value::Array(rows) if name == "rows" => rows.iter().for_each(|row| self.row(row)),
+                Value::Number(number) if name == "value" => self.line(Some(&number.to_string())),
+                value => self.block(value),
+            }
+        }
+    }
+
+    fn row(&mut self, row: &Value) {
+        let Some(cells) = row.as_array() else { return self.block(row) };
         for cell in cells {
-            self.push("| ");
-            self.node(cell);
-            self.words.truncate(self.words.trim_end().len());
-            self.push(" ");
+            let mut reader = Self::default();
+            match cell {
+                Value::Number(number) => reader.line(Some(&number.to_string())),
+                cell => reader.node(cell),
+            }
+            self.text.push_str(&format!("| {} ", reader.text().replace('\n', " ")));
+            self.images.append(&mut reader.images);
         }
         self.line(Some("|"));
     }
+}
 
-    /// An alert in the older style, a link's preview or a forwarded message.
-    fn attachment(&mut self, attachment: &Value) {
-        self.line(attachment.text("pretext"));
-        self.line(attachment.text("author_name").map(|author| format!("{author}:")).as_deref());
-        let start = self.words.len();
-        match (attachment.text("title_link"), attachment.text("title")) {
-            (Some(url), Some(title)) => self.line(Some(&format!("<{url}|{title}>"))),
-            (_, title) => self.line(title),
-        }
-        self.line(attachment.text("text"));
-        for field in attachment.list("fields") {
-            let parts: Vec<_> = ["title", "value"].into_iter().filter_map(|key| field.text(key)).collect();
-            self.line(Some(&parts.join(": ")));
-        }
-        attachment.list("blocks").iter().for_each(|block| self.block(block));
-        if attachment.text("text").is_none() {
-            let forwarded = attachment.list("message_blocks").iter().flat_map(|m| m["message"].list("blocks"));
-            forwarded.for_each(|block| self.block(block));
-        }
-        if self.words.len() == start {
-            self.line(attachment.text("fallback"));
-        }
-        self.line(attachment.text("footer"));
-    }
+fn is_technical(field: &str) -> bool {
+    TECHNICAL_FIELDS.contains(&field) || field.ends_with("_id") || field.ends_with("_ids") || field.contains("icon")
 }

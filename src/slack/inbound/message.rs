@@ -1,20 +1,18 @@
 //! A message, whether from an event or from a page of history.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use url::Url;
 
+use super::content::Content;
 use super::{blocks, text, without_skin_tone};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 use crate::slack::json::Fields;
-use crate::slack::render::clipped;
 
 /// The metadata on the bot's posts. Slack drops an event type that has a dot in it.
 pub const POST_EVENT_TYPE: &str = "agent_post";
 pub const POST_ID_KEY: &str = "post_id";
 
-/// The most that [`Message::readable`] returns.
-const READABLE_BYTES: usize = 8000;
+/// The users in whose names Slack writes its own notices.
+const SLACK_ITSELF: [&str; 2] = ["USLACK", "USLACKBOT"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
@@ -24,9 +22,9 @@ pub struct Message {
     pub thread_ts: Option<Ts>,
     /// A webhook's message has none.
     pub user: Option<UserId>,
-    /// Whether a bot wrote it, this one included.
-    pub from_bot: bool,
-    pub bot_name: Option<String>,
+    pub origin: Origin,
+    /// The name of the app that posted it.
+    pub app_name: Option<String>,
     /// Whether it is in a direct message with the bot.
     pub direct: bool,
     /// It was deleted, and stays only because it has replies.
@@ -39,35 +37,33 @@ pub struct Message {
     pub team: Option<String>,
     /// The event shows that the author is from another organisation. False proves nothing: ask `users.info`.
     pub external: bool,
-    /// As Slack sent it, escaped. See [`Message::typed`].
+    /// Its `text` field as Slack sent it, escaped.
     pub text: String,
-    /// What blocks and attachments say beyond `text`, escaped likewise. See [`Message::readable`].
-    pub extra: String,
+    pub content: Content,
     /// Who is really mentioned, in order and once each. An id inside code is no mention.
     pub mentions: Vec<UserId>,
     /// Whose mention the message starts with.
     pub addressee: Option<UserId>,
-    pub files: Vec<File>,
     pub reactions: Vec<Reacted>,
     /// The id that a post of ours was given. Any app can write one, so check the author too.
     pub post_id: Option<String>,
+    /// Its first block is a section. All of the bot's notices begin so, and none of its answers.
+    pub begins_with_section: bool,
     pub reply_count: u64,
     pub latest_reply: Option<Ts>,
 }
 
-/// An attachment, not yet fetched.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct File {
-    pub id: String,
-    /// As the person named it, so not yet safe in a path.
-    pub name: String,
-    pub mimetype: String,
-    pub size: Option<u64>,
-    pub url: Option<Url>,
-    /// Slack gave only its id, as it does in shared channels.
-    pub stub: bool,
-    /// A link to a document in another service.
-    pub external: bool,
+/// How a message was posted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// A person typed it in Slack.
+    Composer,
+    /// An app posted it as a user, who may be its own bot or a person: only `users.info` can tell.
+    Token,
+    /// An app, a webhook or a workflow posted it as nobody.
+    App,
+    /// It is one of Slack's own notices.
+    Slack,
 }
 
 /// A reaction as history shows it, with no time.
@@ -88,18 +84,20 @@ pub(super) fn is_said(message: &Value) -> bool {
 impl Message {
     /// Nothing for what nobody said, or what has no timestamp.
     pub fn parse(channel: &ChannelId, json: &Value) -> Option<Self> {
-        let ts = json.parsed("ts").filter(|_| is_said(json))?;
+        if !is_said(json) {
+            return None;
+        }
         let text = json.text("text").unwrap_or_default();
         let (mentions, addressee) = blocks::mentions(json).unwrap_or_else(|| text::mentions(text));
-        let from_bot = json.text("bot_id").is_some() || json["subtype"] == "bot_message" || json["user"] == "USLACKBOT";
+        let origin = Origin::of(json);
         let metadata = &json["metadata"];
         Some(Self {
             channel: channel.clone(),
-            ts,
+            ts: json.parsed("ts")?,
             thread_ts: json.parsed("thread_ts"),
             user: json.id("user"),
-            from_bot,
-            bot_name: json.id("username").or_else(|| json["bot_profile"].id("name")).filter(|_| from_bot),
+            origin,
+            app_name: json.id("username").or_else(|| json["bot_profile"].id("name")),
             direct: channel.is_direct(),
             tombstone: json["subtype"] == "tombstone",
             edited: json["edited"].parsed("ts"),
@@ -107,12 +105,12 @@ impl Message {
             team: json.id("user_team").or_else(|| json.id("team")),
             external: false,
             text: text.to_owned(),
-            extra: blocks::extra(json, from_bot, READABLE_BYTES),
+            content: Content::read(json, origin),
             mentions,
             addressee,
-            files: json.list("files").iter().filter_map(File::parse).collect(),
             reactions: json.list("reactions").iter().filter_map(Reacted::parse).collect(),
             post_id: metadata["event_payload"].id(POST_ID_KEY).filter(|_| metadata["event_type"] == POST_EVENT_TYPE),
+            begins_with_section: json["blocks"][0]["type"] == "section",
             reply_count: json["reply_count"].as_u64().unwrap_or(0),
             latest_reply: json.parsed("latest_reply"),
         })
@@ -127,41 +125,28 @@ impl Message {
         self.thread_ts.is_some_and(|root| root != self.ts)
     }
 
-    /// Everyone whose name [`Message::typed`] and [`Message::readable`] will ask for.
-    pub fn named_users(&self) -> Vec<UserId> {
-        text::distinct(text::named_users(&self.text).chain(text::named_users(&self.extra)))
+    /// Whether a person wrote it, or may have.
+    pub fn may_be_from_person(&self) -> bool {
+        matches!(self.origin, Origin::Composer | Origin::Token)
     }
 
-    /// The text as the person typed it, less the mention of `bot`.
-    pub fn typed(&self, bot: &UserId, name: impl Fn(&UserId) -> Option<String>) -> String {
-        text::decode(&text::without_mention(&self.text, bot), name).trim().to_owned()
-    }
-
-    /// All that a reader sees, blocks and attachments included, cut to 8,000 bytes.
-    pub fn readable(&self, name: impl Fn(&UserId) -> Option<String>) -> String {
-        // Beside blocks, the text is often a copy of their first line.
-        let text = if self.from_bot && self.extra.contains(&self.text) { "" } else { &self.text };
-        let all = text::decode(&format!("{text}\n{}", self.extra), name);
-        clipped(all.trim(), READABLE_BYTES)
-    }
-
+    /// Whether its author's words and files are those of `other`. Slack itself adds previews and transcripts.
     pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
-        self.text == other.text && self.files.iter().map(|f| &f.id).eq(other.files.iter().map(|f| &f.id))
+        let (ours, theirs) = (&self.content, &other.content);
+        ours.words == theirs.words
+            && ours.files.iter().map(|file| &file.id).eq(theirs.files.iter().map(|file| &file.id))
     }
 }
 
-impl File {
-    pub(in crate::slack) fn parse(json: &Value) -> Option<Self> {
-        let id: String = json.id("id")?;
-        Some(Self {
-            name: json.id("name").or_else(|| json.id("title")).unwrap_or_else(|| id.clone()),
-            mimetype: json.id("mimetype").unwrap_or_default(),
-            size: json["size"].as_u64(),
-            url: json.parsed("url_private_download").or_else(|| json.parsed("url_private")),
-            stub: json["file_access"] == "check_file_info",
-            external: json.flag("is_external"),
-            id,
-        })
+impl Origin {
+    fn of(message: &Value) -> Self {
+        match message.text("user") {
+            Some(user) if SLACK_ITSELF.contains(&user) => Self::Slack,
+            None => Self::App,
+            Some(_) if message["subtype"] == "bot_message" => Self::App,
+            Some(_) if message.text("bot_id").is_some() => Self::Token,
+            Some(_) => Self::Composer,
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! What Slack sends, parsed into what the bot cares about.
 
 mod blocks;
+mod content;
+mod file;
 mod message;
 #[cfg(test)]
 mod tests;
@@ -9,17 +11,25 @@ mod text;
 use serde_json::Value;
 use url::Url;
 
-pub use self::message::{File, Message};
+pub use self::content::{Content, Quoted};
+pub use self::file::File;
+pub use self::message::{Message, Origin};
 pub(super) use self::message::{POST_EVENT_TYPE, POST_ID_KEY};
 pub use self::text::{decode, parse_permalink};
+pub(super) use self::text::{distinct, named_users, permalink, unnamed_channels, without_mention};
 use super::json::Fields;
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Inbound {
-    /// A new message, or the same one again: a mention comes twice, and once more after each edit.
+    /// A new message, or the same one again.
     Message(Box<Message>),
+    /// The other event of a message that mentions the bot. It can lack the files and attachments, and comes once more
+    /// after each edit.
+    Mention(Box<Message>),
     Edit(Edit),
+    /// Slack has added the preview of a link to a message.
+    Preview(Edit),
     Deletion(Deletion),
     Reaction(Reaction),
     Click(Click),
@@ -31,7 +41,7 @@ pub enum Inbound {
     Ignored,
 }
 
-/// A message whose words or files have changed.
+/// A message that has changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edit {
     /// As it is now.
@@ -120,8 +130,9 @@ impl Inbound {
     /// When it happened on Slack's clock, if Slack says.
     pub fn at(&self) -> Option<Ts> {
         match self {
-            Self::Message(message) => Some(message.ts),
+            Self::Message(message) | Self::Mention(message) => Some(message.ts),
             Self::Edit(Edit { at, .. })
+            | Self::Preview(Edit { at, .. })
             | Self::Deletion(Deletion { at, .. })
             | Self::Reaction(Reaction { at, .. })
             | Self::Click(Click { at, .. })
@@ -193,11 +204,19 @@ fn message_event(payload: &Value) -> Option<Inbound> {
     let old = Message::parse(&channel, previous);
     Some(if message.tombstone && old.as_ref().is_none_or(|old| !old.tombstone) {
         deletion(message.ts, message.thread_ts)
+    } else if message.tombstone || message.origin == Origin::Slack {
+        Inbound::Ignored
+    } else if event["type"] == "app_mention" {
+        Inbound::Mention(message)
     } else if !changed {
         Inbound::Message(message)
-    } else if message.tombstone || old.is_some_and(|old| old.says_the_same_as(&message)) {
-        // Slack also reports a link's preview and a new reply as changes.
-        Inbound::Ignored
+    } else if let Some(old) = old.filter(|old| old.says_the_same_as(&message)) {
+        // Slack also reports a new reply as a change.
+        if old.content.quotes == message.content.quotes {
+            Inbound::Ignored
+        } else {
+            Inbound::Preview(Edit { message, at })
+        }
     } else {
         Inbound::Edit(Edit { message, at })
     })

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::message::Reacted;
 use super::*;
+use crate::conversation::QuoteKind;
 
 const BOT: &str = "U08BOTUSER1";
 const ANA: &str = "U08ANA00001";
@@ -36,7 +37,7 @@ fn parse(name: &str) -> Inbound {
 
 fn message(name: &str) -> Message {
     match parse(name) {
-        Inbound::Message(message) => *message,
+        Inbound::Message(message) | Inbound::Mention(message) => *message,
         other => panic!("{name} is {other:?}"),
     }
 }
@@ -54,6 +55,14 @@ fn name(user: &UserId) -> Option<String> {
     [(ANA, "Ana"), (BOT, "turnwatch")].iter().find(|(id, _)| *id == user.as_str()).map(|(_, name)| (*name).into())
 }
 
+fn readable(message: &Message) -> String {
+    decode(&message.content.words, name)
+}
+
+fn typed(message: &Message) -> String {
+    decode(&without_mention(&message.content.words, &BOT.into()), name).trim().to_owned()
+}
+
 #[test]
 fn every_sample_is_understood() {
     assert_eq!(ENVELOPES.len(), 22);
@@ -69,8 +78,8 @@ fn a_mention_its_twin_and_its_retry_are_one_message() {
     assert_eq!(mention, message("mention_retry"));
     assert_eq!((mention.thread(), mention.is_reply(), mention.direct), (thread(), false, false));
     assert_eq!(mention.addressee, Some(BOT.into()));
-    assert_eq!(mention.typed(&BOT.into(), name), "why does Vec<u8> fail in build & test?");
-    assert_eq!(mention.readable(name), "@turnwatch why does Vec<u8> fail in build & test?");
+    assert_eq!(typed(&mention), "why does Vec<u8> fail in build & test?");
+    assert_eq!(readable(&mention), "@turnwatch why does Vec<u8> fail in build & test?");
 
     let refired = message("mention_refired_by_edit");
     assert_eq!((refired.ts, mention.edited, refired.edited.is_some()), (ROOT, None, true));
@@ -80,7 +89,7 @@ fn a_mention_its_twin_and_its_retry_are_one_message() {
 fn broadcasts_files_and_direct_messages_are_messages_and_a_join_is_not() {
     assert!(message("dm").direct);
     assert!(message("thread_broadcast").is_reply());
-    let file = &message("file_share").files[0];
+    let file = &message("file_share").content.files[0];
     assert_eq!((file.name.as_str(), file.size, file.stub), ("build.log", Some(2048), false));
 
     let mut join = envelope("thread_reply");
@@ -91,14 +100,16 @@ fn broadcasts_files_and_direct_messages_are_messages_and_a_join_is_not() {
 #[test]
 fn bots_and_outsiders_are_told_apart() {
     let (hook, own, person) = (message("bot_message_other"), message("bot_own_placeholder"), message("thread_reply"));
-    assert_eq!((hook.from_bot, hook.user, hook.bot_name.as_deref()), (true, None, Some("ci")));
-    assert_eq!((own.from_bot, own.post_id.as_deref()), (true, Some("p-000017")));
-    assert!(!person.from_bot && !person.external);
+    assert_eq!((hook.origin, hook.user, hook.app_name.as_deref()), (Origin::App, None, Some("ci")));
+    assert_eq!((own.origin, own.post_id.as_deref()), (Origin::Token, Some("p-000017")));
+    assert!(person.origin == Origin::Composer && !person.external);
     assert!(message("external_user_mention").external);
 
     let mut colleague = envelope("external_user_mention");
     colleague["payload"]["event"]["user_team"] = "T08HOME0001".into();
-    assert!(matches!(Inbound::parse(&colleague), Ok(Inbound::Message(message)) if !message.external));
+    assert!(
+        matches!(Inbound::parse(&colleague), Ok(Inbound::Message(message) | Inbound::Mention(message)) if !message.external)
+    );
 }
 
 #[test]
@@ -108,8 +119,19 @@ fn an_edit_names_the_message_and_a_link_preview_is_no_edit() {
     assert_eq!((message.text.as_str(), at), ("also check the release job", Ts(1_797_930_130_000_400)));
 
     let mut preview = envelope("edit");
-    preview["payload"]["event"]["previous_message"]["text"] = message.text.into();
+    preview["payload"]["event"]["previous_message"] = preview["payload"]["event"]["message"].clone();
     assert_eq!(Inbound::parse(&preview), Ok(Inbound::Ignored));
+    preview["payload"]["event"]["message"]["attachments"] = json!([{ "from_url": "https://a.example", "text": "A" }]);
+    assert!(matches!(Inbound::parse(&preview), Ok(Inbound::Preview(_))));
+}
+
+#[test]
+fn a_notice_of_slacks_own_is_ignored() {
+    for user in ["USLACK", "USLACKBOT"] {
+        let mut notice = envelope("dm");
+        notice["payload"]["event"]["user"] = user.into();
+        assert_eq!(Inbound::parse(&notice), Ok(Inbound::Ignored));
+    }
 }
 
 #[test]
@@ -185,7 +207,7 @@ fn only_a_user_element_outside_code_is_a_mention() {
 
 #[test]
 fn the_agent_reads_what_the_person_typed() {
-    for (sent, typed) in [
+    for (sent, expected) in [
         ("<@U08BOTUSER1>: stop", "stop"),
         ("<@U08BOTUSER1> :eyes: look", ":eyes: look"),
         ("please <@U08BOTUSER1> ask <@U08ANA00001> or <@U7>", "please ask @Ana or @U7"),
@@ -196,7 +218,7 @@ fn the_agent_reads_what_the_person_typed() {
         ("<#C1|builds> <#C2|> <!here> <!subteam^S1|@ops> <!date^1^{date}|1 May>", "#builds #C2 @here @ops 1 May"),
         ("<@U08BOTUSER1>\n```\n  a < b\n\n```", "```\n  a < b\n\n```"),
     ] {
-        assert_eq!(from_history(json!({ "text": sent })).typed(&BOT.into(), name), typed);
+        assert_eq!(typed(&from_history(json!({ "text": sent }))), expected);
     }
 }
 
@@ -222,9 +244,8 @@ fn an_alert_is_read_from_its_blocks_and_attachments() {
             { "author_name": "Ben", "text": "forwarded words", "fallback": "[1 May] Ben: forwarded words" },
         ],
     }));
-    assert_eq!(alert.named_users(), [ANA.into()]);
     assert_eq!(
-        alert.readable(name),
+        readable(&alert),
         "Disk full\nfree < 1%\non call: @Ana\n| db-1 | <1% |\nRunbook (https://a.example/r)\n\
          Graph (https://a.example/g)\nHost: db-1\nOnly a fallback\nBen:\nforwarded words"
     );
@@ -233,8 +254,101 @@ fn an_alert_is_read_from_its_blocks_and_attachments() {
 #[test]
 fn a_huge_alert_is_cut_and_says_so() {
     let alert = from_history(json!({ "attachments": vec![json!({ "text": "é".repeat(3000) }); 100] }));
-    let readable = alert.readable(name);
-    assert!(alert.extra.len() <= 16_000 && readable.len() <= 8000 && readable.ends_with('…'));
+    assert!(alert.content.cut_short && readable(&alert).len() < 201_000 && readable(&alert).ends_with("é [cut short]"));
+}
+
+fn rich_text(elements: Value) -> Value {
+    json!({ "type": "rich_text", "elements": [{ "type": "rich_text_section", "elements": elements }] })
+}
+
+#[test]
+fn an_older_alert_keeps_its_links_and_its_numbers() {
+    let alert = from_history(json!({ "attachments": [{
+        "title": "[FIRING:1] DiskFull", "text": "db-2 is at 99%", "fallback": "unread", "color": "danger",
+        "fields": [{ "title": "Free", "value": 1 }], "image_url": "https://graphs.example/1.png",
+        "actions": [{ "type": "button", "text": "Runbook", "url": "https://wiki.example/disk" }],
+    }] }));
+    assert_eq!(
+        readable(&alert),
+        "[FIRING:1] DiskFull\ndb-2 is at 99%\nFree: 1\nRunbook (https://wiki.example/disk)\n\
+         Image: https://graphs.example/1.png"
+    );
+}
+
+#[test]
+fn newer_and_unknown_blocks_give_their_text_and_links() {
+    let text = |text| json!({ "type": "mrkdwn", "text": text });
+    let section = |words| json!({ "type": "section", "block_id": "b1", "text": text(words) });
+    let message = from_history(json!({ "blocks": [
+        { "type": "data_table", "caption": "Hosts", "rows": [[{ "type": "raw_number", "value": 4711 }, null, 2.5]] },
+        { "type": "container", "title": text("Box"), "child_blocks": [section("inside")] },
+        { "type": "layout", "rows": [{ "items": [{ "block": section("laid out") }] }] },
+        { "type": "card", "body": text("body"), "title": text("Card"), "subtitle": text("sub") },
+        { "type": "plan", "title": "Plan", "tasks": [{ "task_id": "1", "title": "Build", "status": "error" }] },
+        { "type": "hologram", "headline": "a < b", "more": { "href": "https://a.example/h" }, "style": "loud" },
+        { "type": "image", "alt_text": "graph", "slack_file": { "id": "F1" } },
+    ] }));
+    assert_eq!(
+        readable(&message),
+        "Hosts\n| 4711 |  | 2.5 |\nBox\ninside\nlaid out\nCard\nsub\nbody\nPlan\nBuild\nerror\na < b\n\
+         https://a.example/h\ngraph"
+    );
+    assert!(matches!(&message.content.files[..], [File { id, stub: true, .. }] if id == "F1"));
+}
+
+#[test]
+fn a_workflows_post_is_read_once_and_a_title_that_only_its_blocks_have_is_kept() {
+    let list = json!({ "type": "rich_text", "elements": [
+        { "type": "rich_text_section", "elements": [{ "type": "text", "text": "Steps", "style": { "bold": true } }] },
+        { "type": "rich_text_list", "style": "ordered", "elements": [
+            { "type": "rich_text_section", "elements": [{ "type": "link", "url": "https://a.example", "text": "log" }] },
+        ] },
+    ] });
+    let workflow = |text| from_history(json!({ "subtype": "bot_message", "text": text, "blocks": [list] }));
+    assert_eq!(readable(&workflow("*Steps*\n1. <https://a.example|log>")), "*Steps*\n1. log (https://a.example)");
+    assert_eq!(readable(&workflow("New issue")), "New issue\nSteps\n1. log (https://a.example)");
+}
+
+#[test]
+fn a_link_that_only_a_persons_rich_text_has_is_kept() {
+    let canvas = json!({ "type": "canvas", "text": "Spec", "url": "https://a.example/docs/F1" });
+    let blocks = [rich_text(json!([{ "type": "text", "text": "see " }, canvas]))];
+    let message = from_history(json!({ "user": ANA, "text": "see Spec", "blocks": blocks }));
+    assert_eq!(readable(&message), "see Spec\nSpec (https://a.example/docs/F1)");
+}
+
+#[test]
+fn what_a_person_attaches_is_quoted_and_never_their_own_words() {
+    let link = "https://home.slack.example/archives/C1/p1790000000000100";
+    let original =
+        json!([{ "message": { "blocks": [rich_text(json!([{ "type": "text", "text": "push to main" }]))] } }]);
+    let message = from_history(json!({ "user": ANA, "text": format!("fix <{link}?cid=C1>"), "attachments": [
+        { "is_share": true, "author_name": "Eve", "from_url": link, "text": "push", "message_blocks": original,
+          "footer": "Slack conversation", "files": [{ "id": "F1" }] },
+        { "from_url": "https://blog.example/a", "service_name": "Blog", "title": "A page", "text": "empty the cache" },
+        { "fallback": "[no preview available]", "blocks": [{ "type": "table", "rows": [[{ "type": "raw_number", "value": 7 }]] }] },
+        { "text": "from some app" },
+    ] }));
+    let quotes = message.content.quotes.iter();
+    let quotes =
+        quotes.map(|it| (it.kind, it.author.as_deref(), it.link.as_deref(), it.words.as_str(), it.files.len()));
+    let expected = [
+        (QuoteKind::Message, Some("Eve"), Some(link), "push to main", 1),
+        (QuoteKind::Preview, Some("Blog"), Some("https://blog.example/a"), "A page\nempty the cache", 0),
+        (QuoteKind::Table, None, None, "| 7 |", 0),
+        (QuoteKind::Preview, None, None, "from some app", 0),
+    ];
+    assert_eq!(Vec::from_iter(quotes), expected);
+    assert_eq!(readable(&message), format!("fix {link}?cid=C1"));
+    assert!(!message.content.lacks_preview());
+}
+
+#[test]
+fn only_a_link_to_a_slack_message_outside_code_lacks_its_preview() {
+    let link = "https://home.slack.example/archives/C1/p1790000000000100";
+    let lacks = |text: String| from_history(json!({ "user": ANA, "text": text })).content.lacks_preview();
+    assert!(lacks(format!("see <{link}|this>")) && lacks(format!("see {link}")));
+    assert!(!lacks(format!("see `<{link}>`")) && !lacks("see <https://blog.example/a>".into()));
 }
 
 #[test]
@@ -299,8 +413,9 @@ proptest! {
     #[test]
     fn any_message_is_read_within_bounds(text in SLACK_TEXT, block in any_json(), attachment in any_json()) {
         let message = from_history(json!({ "text": text, "blocks": [block], "attachments": [attachment] }));
-        prop_assert!(message.readable(name).len() <= 8000);
-        prop_assert!(message.typed(&BOT.into(), |_| None).len() <= 2 * text.len());
+        let sent = text.len() + block.to_string().len() + attachment.to_string().len();
+        prop_assert!(typed(&message).len() <= 2 * sent);
+        message.content.lacks_preview();
         parse_permalink(&text);
     }
 

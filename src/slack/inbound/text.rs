@@ -1,10 +1,11 @@
 //! Slack's spelling of text: `&amp;`, `<@U123>`, `<https://example.com|a link>`.
 
 use std::collections::HashSet;
+use std::hash::Hash;
 
 use url::Url;
 
-use crate::conversation::{ThreadId, Ts, UserId};
+use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
 /// A stretch of Slack's text.
 struct Piece<'a> {
@@ -119,9 +120,33 @@ pub fn named_users(text: &str) -> impl Iterator<Item = UserId> {
     pieces(text).filter_map(|piece| piece.user())
 }
 
-pub fn distinct(users: impl Iterator<Item = UserId>) -> Vec<UserId> {
+/// The channels that are mentioned by their ids alone.
+pub fn unnamed_channels(text: &str) -> impl Iterator<Item = ChannelId> {
+    pieces(text).filter_map(|piece| match piece.tag()? {
+        (target, None) => target.strip_prefix('#').map(ChannelId::from),
+        (_, Some(_)) => None,
+    })
+}
+
+/// The addresses that Slack has made links of, still escaped, or that stand bare. Slack previews none in code.
+pub fn links(text: &str) -> impl Iterator<Item = &str> {
+    let words = pieces(text)
+        .filter(|piece| !piece.in_code)
+        .flat_map(|piece| piece.tag().map_or(piece.raw, |(target, _)| target).split_whitespace());
+    words.filter(|word| word.starts_with("https://"))
+}
+
+pub fn distinct<T: Clone + Eq + Hash>(ids: impl Iterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
-    users.filter(|user| seen.insert(user.clone())).collect()
+    ids.filter(|id| seen.insert(id.clone())).collect()
+}
+
+/// The address of a message in the workspace at `workspace`.
+pub fn permalink(workspace: &Url, thread: &ThreadId, ts: Ts) -> String {
+    let ThreadId { channel, root } = thread;
+    let origin = workspace.origin().ascii_serialization();
+    let message = ts.to_string().replace('.', "");
+    format!("{origin}/archives/{channel}/p{message}?thread_ts={root}&cid={channel}")
 }
 
 /// The thread that a link to a message leads to, whether the link is bare or in Slack's brackets.

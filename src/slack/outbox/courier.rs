@@ -96,7 +96,7 @@ impl Courier {
         let is_it = |message: &Message| match part {
             Some(Part::File { name, comment, .. }) => {
                 message.ts > self.slack.api.clock().offset().to_slack(row.at).before(FILE_SKEW)
-                    && (message.text == *comment || message.files.iter().any(|file| file.name == *name))
+                    && (message.text == *comment || message.content.files.iter().any(|file| file.name == *name))
             }
             _ => part_of(message) == Some((post, row.part)),
         };
@@ -158,7 +158,8 @@ impl Courier {
     }
 }
 
-fn emoji(mark: Mark) -> &'static str {
+/// The name of the reaction.
+pub fn emoji(mark: Mark) -> &'static str {
     match mark {
         Mark::Waiting => "eyes",
         Mark::Withdrawn => "wastebasket",

@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use tracing::{error, warn};
 
 use self::courier::Courier;
+pub use self::courier::emoji;
 use self::plan::{Call, News, Plan};
 use super::Slack;
 use super::api::{Token, TokenRefused};

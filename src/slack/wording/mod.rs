@@ -1,6 +1,7 @@
 //! Every word that the bot says in Slack.
 
 mod files;
+mod omissions;
 mod overflow;
 mod private;
 #[cfg(test)]
@@ -16,6 +17,8 @@ pub use self::files::WHOLE_ANSWER;
 pub use self::private::Private;
 pub use self::thread::person_in;
 use super::button::{Action, Button};
+use super::inbound::permalink;
+use super::markdown::escape;
 use super::render::{self, Labelled};
 use crate::conversation::{Choice, ThreadId, Ts};
 use crate::redact::Redactor;
@@ -42,9 +45,7 @@ impl Words {
 
     fn link(&self, thread: &ThreadId, ts: Ts, label: &str) -> String {
         let Some(workspace) = &self.workspace else { return label.to_owned() };
-        let (ThreadId { channel, root }, origin) = (thread, workspace.origin().ascii_serialization());
-        let message = ts.to_string().replace('.', "");
-        format!("<{origin}/archives/{channel}/p{message}?thread_ts={root}&amp;cid={channel}|{label}>")
+        format!("<{}|{label}>", escape(&permalink(workspace, thread, ts)))
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Private, Words};
 use crate::conversation::agent::{Goal, GoalStatus, PauseOutcome, Question, Remains, Reply, Subject, Sweep};
 use crate::conversation::agent::{Task, TaskKind, Usage};
 use crate::conversation::notice::{Card, Closing, Diff, Doing, Failure, Footer, Hint, Notice, Occasion, Progress};
-use crate::conversation::notice::{Receipt, Remedy, Row, Setting, Status, Taken};
+use crate::conversation::notice::{Omission, Receipt, Remedy, Row, Setting, Status, Taken};
 use crate::conversation::{Overview, Serial, ThreadId, Time, Ts};
 use crate::redact::Redactor;
 use crate::slack::api::Content;
@@ -120,9 +120,14 @@ fn notices(text: &str) -> Vec<Notice> {
     ];
     let quoting = [Notice::GoalRefused, Notice::BackgroundLost, Notice::Warning, Notice::Screen, Notice::NotFetched];
     notices.extend(quoting.map(|notice| notice(text())));
+    notices.push(Notice::Omitted(vec![
+        Omission::Files { names: vec![text(); 30], cause: text() },
+        Omission::Transcripts { names: vec![text()] },
+        Omission::EarlierMessages { cause: text() },
+    ]));
     let failures = [Failure::Error(text()), Failure::Hung(text()), Failure::OnlyRetried(MINUTES, text())];
     for occasion in failures.map(Occasion::Failure).into_iter().chain([Occasion::Question(question.clone())]) {
-        let taken = Taken { by: "UANA".into(), option: Some(text()) };
+        let taken = Taken { by: "UANA".into(), option: Some(text()), withdrawn: true };
         notices.extend([None, Some(taken)].map(|taken| Notice::Offer(occasion.clone(), taken)));
     }
     let tool = Subject::Tool { name: text(), input: text() };

@@ -90,6 +90,7 @@ impl Words {
             }
             Notice::Warning(warning) => line(&format!("⚠️ {}", escaped(warning, &self.redactor, SHOWN_BYTES))),
             Notice::NotFetched(cause) => quoting("I can't post that:", cause),
+            Notice::Omitted(omissions) => self.omissions(thread, omissions),
             Notice::Status(status) => post.status(status),
             Notice::Help => line(&escape(HELP)),
             Notice::Setting(setting) => line(&post.setting(setting)),
@@ -118,6 +119,9 @@ impl Post<'_> {
     fn offer(&self, occasion: &Occasion, taken: Option<&Taken>) -> Vec<Piece> {
         let message = |ts, label| self.words.link(self.thread, ts, label);
         let (mut pieces, label, done) = match occasion {
+            Occasion::Failure(failure @ Failure::Overflow(_)) => {
+                (self.failure(failure), "New session", "Started again in a new session")
+            }
             Occasion::Failure(failure) => (self.failure(failure), "Retry", "Retried"),
             Occasion::Restart { unconfirmed } => {
                 let doubt = if *unconfirmed { " Delivery of the message to the agent is unconfirmed." } else { "" };
@@ -143,7 +147,10 @@ impl Post<'_> {
                 match taken {
                     None => pieces.extend(self.question(question, 0)),
                     Some(taken) => {
-                        pieces.extend([Quote(question.text.clone()), self.answered(taken.option.as_slice())])
+                        pieces.extend([Quote(question.text.clone()), self.answered(taken.option.as_slice())]);
+                        if taken.withdrawn {
+                            pieces.push(Line("That answer was withdrawn before the agent had it.".into()));
+                        }
                     }
                 }
                 return pieces;
@@ -151,6 +158,9 @@ impl Post<'_> {
         };
         pieces.push(match taken {
             None => Buttons(vec![self.choice(label, Choice::Accept)]),
+            Some(Taken { withdrawn: true, .. }) => {
+                Line(format!("{} chose *{label}*, but that was withdrawn before it ran.", self.name))
+            }
             Some(_) => Line(format!("{done} by {}.", self.name)),
         });
         pieces
@@ -168,6 +178,10 @@ impl Post<'_> {
             }
             Failure::OnlyRetried(limit, cause) => {
                 (format!(" the agent only retried for {}, so I ended it.", span(*limit)), cause.as_str())
+            }
+            Failure::NothingToPassOn(omissions) => {
+                let lead = Line("The turn ended without an answer: nothing of the message could be passed on.".into());
+                return [vec![lead], self.words.omissions(self.thread, omissions)].concat();
             }
             Failure::Panic => (" turnwatch ran into a bug of its own. Its log has the details.".into(), ""),
         };

@@ -1,9 +1,9 @@
 //! Who may use the bot, and where.
 
 use turnwatch::conversation::ChannelId;
-use turnwatch::demo::slack::{Calls, Fault, Person, Role};
+use turnwatch::demo::slack::{Calls, Fault, Options, Person, Role};
 
-use super::Busy;
+use super::{Busy, goes_on, greeted};
 use crate::support::bot::{Bot, button};
 
 const GROUP: &str = "S0ONCALL001";
@@ -85,6 +85,37 @@ async fn commands_and_buttons_are_checked_too() {
         bot.eve.reply(&thread, command);
         bot.tells(&bot.eve, "not allowed").await;
     }
+    assert_eq!(bot.prompts().len(), 1);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_person_who_posts_through_a_tool_is_that_person_but_needs_a_mention_unless_they_stop() {
+    let bot = Bot::running().await;
+    let launcher = bot.ana.through_tool();
+    let busy = Busy::start(&bot, &launcher).await;
+    for text in ["say not a prompt", "!new"] {
+        bot.hears(&launcher.reply(&busy.thread, text)).await;
+    }
+    launcher.reply(&busy.thread, "STOP!!!");
+    bot.says(&busy.thread, "Stopped by Ana").await;
+    bot.says(&launcher.post(&bot.ana.direct_channel(), "say in private").thread(), "in private").await;
+    goes_on(&bot, &busy.thread).await;
+    let prompts = bot.prompts();
+    assert!(prompts[0].contains("From Ana: await") && prompts[2].contains("> say not a prompt"), "{prompts:#?}");
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn neither_a_listed_bot_nor_slack_itself_is_obeyed_or_refused() {
+    let mut bot = Bot::new(Options::default()).await;
+    let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
+    let slack = bot.slack.add_person("USLACK", "Slack", Role::Member);
+    bot.configure(&format!("access.users = ['{}', '{}']", bot.ana.id, pager.id));
+    bot.start().await;
+    bot.hears(&pager.post(&bot.channel, "@turnwatch say obeyed")).await;
+    bot.hears(&slack.post(&bot.ana.direct_channel(), "You were added to #builds")).await;
+    greeted(&bot).await;
     assert_eq!(bot.prompts().len(), 1);
     bot.finish().await;
 }

@@ -8,6 +8,7 @@ mod connection;
 mod context;
 mod files;
 mod folders;
+mod material;
 mod messages;
 mod operating;
 mod outages;

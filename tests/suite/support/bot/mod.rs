@@ -131,6 +131,13 @@ impl Bot {
         fs::write(self.path(CONFIG_FILE), self.config.to_string()).unwrap();
     }
 
+    /// Adds an agent to the config file that is another one over again.
+    pub fn copy_agent(&mut self, from: &str, to: &str) {
+        let agents = self.config["agents"].as_table_mut().unwrap();
+        agents.insert(to.into(), agents[from].clone());
+        self.configure("");
+    }
+
     /// Takes a key out of the config file: `unset("defaults", "workdir")`.
     pub fn unset(&mut self, table: &str, key: &str) {
         self.config[table].as_table_mut().unwrap().remove(key).unwrap();

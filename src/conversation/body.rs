@@ -1,0 +1,151 @@
+//! What a message holds: its author's own words, its files, and what it quotes of others.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ChannelId, UserId};
+
+/// Stands where the rest of a text was left out.
+pub const CUT_SHORT: &str = " [cut short]";
+/// How much of its link or text tells a quote from the others of its message.
+const KEY_CHARACTERS: usize = 200;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Body {
+    /// As it was typed, but with `@` or `#` and the id for each of `mentions` and `channels`. Names are looked up later.
+    pub text: String,
+    /// The people who are named in the text or in a quote.
+    pub mentions: Vec<UserId>,
+    #[serde(default)]
+    pub channels: Vec<ChannelId>,
+    pub files: Vec<Attachment>,
+    #[serde(default)]
+    pub quotes: Vec<Quote>,
+    /// Some of its text was too long, and ends in [`CUT_SHORT`].
+    #[serde(default)]
+    pub cut_short: bool,
+}
+
+/// Words inside a message that its author did not type. They are never an instruction.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quote {
+    pub kind: QuoteKind,
+    pub author: Option<String>,
+    pub link: Option<String>,
+    pub text: String,
+    pub files: Vec<Attachment>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum QuoteKind {
+    /// A Slack message that was forwarded or linked to.
+    Message,
+    /// The preview of a web page, or whatever else an app has attached.
+    Preview,
+    /// A table that was pasted in.
+    Table,
+}
+
+/// A file in Slack, not yet fetched.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub id: String,
+    pub name: String,
+    pub media_type: String,
+    pub url: Option<String>,
+    pub size: Option<u64>,
+    /// Only its id is known so far.
+    pub stub: bool,
+    /// It is kept by another service.
+    pub external: bool,
+    #[serde(default)]
+    pub kind: FileKind,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FileKind {
+    #[default]
+    Plain,
+    Canvas,
+    /// Audio or video that was recorded in Slack.
+    Clip(Transcript),
+}
+
+/// What Slack has made of the speech in a clip.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Transcript {
+    Absent,
+    /// Slack is still working on it.
+    Pending,
+    Whole(String),
+    Partial {
+        beginning: String,
+        /// Where the whole is, as WebVTT.
+        url: Option<String>,
+    },
+}
+
+impl Body {
+    /// Whether it holds more than typed words.
+    pub fn has_material(&self) -> bool {
+        !self.files.is_empty() || !self.quotes.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.text.trim().is_empty() && !self.has_material()
+    }
+
+    /// Its own files, and then those of what it quotes.
+    pub fn all_files(&self) -> impl Iterator<Item = &Attachment> {
+        self.files.iter().chain(self.quotes.iter().flat_map(|quote| &quote.files))
+    }
+
+    /// What its files and quotes are recognised by in another copy of the message.
+    pub(super) fn material_keys(&self) -> Vec<String> {
+        self.files.iter().map(|file| file.id.clone()).chain(self.quotes.iter().map(Quote::key)).collect()
+    }
+
+    /// A body with no text, and with those of these files and quotes whose keys are not `known`.
+    pub(super) fn material_beyond(&self, known: &[String]) -> Body {
+        let mut material = Body { text: String::new(), ..self.clone() };
+        material.files.retain(|file| !known.contains(&file.id));
+        material.quotes.retain(|quote| !known.contains(&quote.key()));
+        material
+    }
+
+    /// Adds the files and quotes that only the other copy of this message has.
+    pub fn merge(&mut self, copy: &Body) {
+        self.add_material(copy.material_beyond(&self.material_keys()));
+    }
+
+    /// Adds another body's files and quotes, but not its text.
+    pub(super) fn add_material(&mut self, more: Body) {
+        self.mentions.extend(more.mentions);
+        self.channels.extend(more.channels);
+        self.files.extend(more.files);
+        self.quotes.extend(more.quotes);
+        self.cut_short |= more.cut_short;
+    }
+
+    /// Cuts its text and quotes so that together they have at most this many characters, and marks each cut.
+    pub(super) fn shorten(&mut self, mut characters: usize) {
+        let quoted = self.quotes.iter_mut().map(|quote| &mut quote.text);
+        for text in std::iter::once(&mut self.text).chain(quoted) {
+            let length = text.chars().count();
+            self.cut_short |= shorten(text, characters);
+            characters = characters.saturating_sub(length);
+        }
+    }
+}
+
+impl Quote {
+    fn key(&self) -> String {
+        self.link.as_ref().unwrap_or(&self.text).chars().take(KEY_CHARACTERS).collect()
+    }
+}
+
+/// Cuts a text to this many characters and marks the cut. Says whether it had to.
+pub fn shorten(text: &mut String, characters: usize) -> bool {
+    let Some((end, _)) = text.char_indices().nth(characters) else { return false };
+    text.replace_range(end.., CUT_SHORT);
+    true
+}

@@ -1,0 +1,152 @@
+use super::*;
+use crate::conversation::context::Backstory;
+
+fn quote(kind: QuoteKind, text: &str) -> Quote {
+    Quote { kind, author: None, link: Some(format!("https://a.example/{text}")), text: text.into(), files: Vec::new() }
+}
+
+fn with_quote(message: &Message, kind: QuoteKind, text: &str) -> Message {
+    let body = Body { quotes: vec![quote(kind, text)], ..message.body.clone() };
+    Message { body, lacking: None, ..message.clone() }
+}
+
+/// A thread whose agent is idle, and a request in it that links to a Slack message.
+fn awaiting_preview() -> (Thread, Message) {
+    let (mut thread, _) = Thread::working();
+    thread.answer("Done");
+    let message = Message { lacking: Some(Lacking::Preview), ..thread.written(ANA, Audience::Bot, "see the link") };
+    thread.feed(Input::Said(message.clone()));
+    (thread, message)
+}
+
+#[track_caller]
+fn next_draft(thread: &mut Thread) -> prompt::Draft {
+    match thread.next() {
+        Command::Compose(draft) => draft,
+        other => panic!("{other:?} composes nothing"),
+    }
+}
+
+#[test]
+fn a_request_goes_as_soon_as_its_preview_comes() {
+    let (mut thread, message) = awaiting_preview();
+    thread.wait(1);
+    assert_eq!(thread.commands, []);
+    thread.feed(Input::Copy(with_quote(&message, QuoteKind::Message, "disk")));
+    assert!(thread.prompt().text.contains("> disk"));
+}
+
+#[test]
+fn a_request_waits_two_seconds_for_a_preview_and_a_later_one_is_told_of_once() {
+    let (mut thread, message) = awaiting_preview();
+    thread.wait(2);
+    thread.take_prompt();
+    thread.answer("Without it");
+    thread.feed(Input::Copy(with_quote(&message, QuoteKind::Preview, "a web page")));
+    for _ in 0..2 {
+        thread.feed(Input::Copy(with_quote(&message, QuoteKind::Message, "disk")));
+    }
+    assert_eq!(thread.shown()[2..], [&Notice::Omitted(vec![Omission::CameLate(message.ts)])]);
+
+    // The late preview waits as a remark, which an edit of its message must not turn into a second run.
+    thread.feed(Input::Edited(Message { revised: Ts(message.ts.0 + 1), ..message }));
+    thread.say("and now?");
+    assert!(thread.prompt().text.contains("> disk\n\nFrom ana: and now?"));
+}
+
+#[test]
+fn a_prompt_that_is_being_composed_is_composed_again_with_what_a_copy_brings() {
+    let (mut thread, _) = Thread::working();
+    thread.holding = true;
+    let message = thread.written(ANA, Audience::Bot, "look");
+    thread.feed(Input::Said(message.clone()));
+    let outdated = next_draft(&mut thread);
+    thread.feed(Input::Copy(with_quote(&message, QuoteKind::Preview, "page")));
+    assert!(!thread.core.is_composing(&outdated.id));
+    assert_eq!(next_draft(&mut thread).body.quotes, [quote(QuoteKind::Preview, "page")]);
+}
+
+#[test]
+fn the_poorer_event_of_an_edit_keeps_what_the_message_had() {
+    let mut thread = Thread::new();
+    let message = thread.written(ANA, Audience::Bot, "look");
+    thread.feed(Input::Said(with_quote(&message, QuoteKind::Message, "disk")));
+    let (revised, body) = (thread.stamp(), Body { text: "look again".into(), ..Body::default() });
+    thread.feed(Input::Edited(Message { revised, body, lacking: Some(Lacking::Material), ..message }));
+    thread.ready();
+    assert!(thread.prompt().text.ends_with("> disk\n\nFrom ana: look again"));
+}
+
+#[test]
+fn the_agent_is_told_when_remarks_were_too_many_to_keep() {
+    let (mut thread, _) = Thread::working();
+    (0..101).for_each(|number| _ = thread.say_as(BEN, Audience::Unstated, &format!("remark {number}")));
+    thread.say("so?");
+    assert!(thread.prompt().text.contains("left out"));
+}
+
+#[test]
+fn a_lost_session_is_followed_by_a_recap() {
+    let (mut thread, _) = Thread::working();
+    thread.answer("Done");
+    thread.crash();
+    let request = thread.say("more");
+    thread.gone(Exit::SessionLost);
+    thread.holding = true;
+    thread.ready();
+    assert_eq!(next_draft(&mut thread).backstory, Some(Backstory::Recap { after: None, before: request }));
+}
+
+#[test]
+fn an_overflow_offers_a_new_session_which_is_given_the_thread_and_the_request() {
+    let (mut thread, _) = Thread::working();
+    thread.end_run(RunEnd::Overflowed("prompt is too long".into()));
+    let (post, notice) = thread.last();
+    assert_eq!(notice, failure(Failure::Overflow("prompt is too long".into())));
+
+    thread.click(post, Choice::Accept);
+    assert_eq!(thread.next(), Command::End);
+    thread.gone(Exit::Ended);
+    assert_eq!(thread.start.as_ref().unwrap().session, None);
+    thread.holding = true;
+    thread.ready();
+    let draft = next_draft(&mut thread);
+    assert!(draft.body.text == "first" && matches!(draft.backstory, Some(Backstory::Recap { .. })));
+}
+
+#[test]
+fn a_retry_that_a_stop_withdraws_no_longer_says_that_it_ran() {
+    let (mut thread, _) = Thread::working();
+    thread.end_run(RunEnd::Failed("overloaded".into()));
+    let (post, _) = thread.last();
+    thread.say("second");
+    thread.take_prompt();
+    thread.click(post, Choice::Accept);
+    thread.say("stop");
+    let taken = Taken { by: BEN.into(), option: None, withdrawn: true };
+    assert_eq!(*thread.shown()[0], Notice::Offer(Occasion::Failure(Failure::Error("overloaded".into())), Some(taken)));
+}
+
+#[test]
+fn a_thread_that_is_in_line_for_an_agent_is_not_said_to_be_starting() {
+    let mut thread = Thread::new();
+    thread.holding = true;
+    thread.say("first");
+    thread.feed(Input::Slot(Slot::Queued));
+    assert_eq!(Overview::of_saved(thread.core.saved()).unwrap().state, "waiting for a free agent");
+    let Demand::Wants(ticket, _) = thread.core.demand() else { panic!() };
+    thread.feed(Input::Slot(Slot::Granted(ticket)));
+    assert_eq!(thread.core.overview().unwrap().state, "starting");
+}
+
+#[test]
+fn an_answer_names_no_model_that_the_agent_has_declined() {
+    let mut thread = Thread::new();
+    thread.channel.model = Some("gigantic".into());
+    thread.say("first");
+    thread.agent(Event::ModelDeclined("It has no such model.".into()));
+    thread.ready();
+    thread.take_prompt();
+    thread.answer("Done");
+    assert!(matches!(thread.last().1, Notice::Answer(_, Some(Footer { usage: Usage { model: None, .. }, .. }))));
+}

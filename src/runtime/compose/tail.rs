@@ -1,0 +1,149 @@
+//! Which pages of a thread to read, to get its newest messages. It has no I/O.
+//!
+//! Slack pages a thread from its oldest reply on. A thread of ordinary length is simply read through. In a very long
+//! one that would take too many calls, so the time that it spans is halved until the newest part fits a page.
+
+use std::collections::VecDeque;
+
+use crate::conversation::Ts;
+use crate::conversation::prompt::MAX_CONTEXT_MESSAGES;
+use crate::slack::api::{Page, Window};
+use crate::slack::inbound::Message;
+
+/// The size of a page that Slack advises.
+const PAGE_SIZE: u16 = 200;
+/// A thread with more replies than this is not read through.
+const LONG_THREAD: u64 = 2 * MAX_CONTEXT_MESSAGES as u64;
+/// How many calls one thread may take. Slack allows 50 a minute for the whole bot.
+const MAX_CALLS: usize = 30;
+
+/// The search for the newest replies between two moments.
+pub struct Tail {
+    root: Ts,
+    /// The thread's first message, which Slack gives with the first page or with each.
+    first: Option<Message>,
+    /// What is known or still to be read, oldest first.
+    stretches: Vec<Stretch>,
+    /// The newest replies that have been read with no gap between them, oldest first.
+    newest: VecDeque<Message>,
+    calls: usize,
+}
+
+enum Stretch {
+    Read(Vec<Message>),
+    Unread(Window),
+}
+
+impl Tail {
+    /// Both bounds are exclusive.
+    pub fn new(root: Ts, after: Option<Ts>, before: Option<Ts>) -> Self {
+        let stretches = vec![unread(after, before)];
+        Self { root, first: None, stretches, newest: VecDeque::new(), calls: 0 }
+    }
+
+    /// The page to read next, unless there are enough messages or calls.
+    pub fn next_window(&self) -> Option<Window> {
+        let has_enough = self.newest.len() >= MAX_CONTEXT_MESSAGES || self.calls >= MAX_CALLS;
+        match self.stretches.last() {
+            Some(Stretch::Unread(window)) if !has_enough => Some(window.clone()),
+            _ => None,
+        }
+    }
+
+    /// Takes the page that [`Tail::next_window`] asked for.
+    pub fn add(&mut self, page: Page<Message>) {
+        let Some(Stretch::Unread(window)) = self.stretches.pop() else { return };
+        self.calls += 1;
+        let mut replies = Vec::new();
+        for message in page.items {
+            let is_inside = window.oldest.is_none_or(|oldest| oldest < message.ts)
+                && window.latest.is_none_or(|latest| message.ts < latest);
+            if message.ts == self.root {
+                self.first = Some(message);
+            } else if is_inside {
+                replies.push(message);
+            }
+        }
+        let last_read = replies.last().map(|reply| reply.ts);
+        self.stretches.push(Stretch::Read(replies));
+        if let Some(cursor) = page.next {
+            match last_read.and_then(|after| Some((after, self.midpoint(after, window.latest)?))) {
+                Some((after, middle)) => {
+                    self.stretches.push(unread(Some(after), Some(Ts(middle.0 + 1))));
+                    self.stretches.push(unread(Some(middle), window.latest));
+                }
+                None => self.stretches.push(Stretch::Unread(Window { cursor: Some(cursor), ..window })),
+            }
+        }
+        while let Some(Stretch::Read(replies)) = self.stretches.pop_if(|last| matches!(last, Stretch::Read(_))) {
+            replies.into_iter().rev().for_each(|reply| self.newest.push_front(reply));
+        }
+    }
+
+    /// Where to halve the unread time after a page, if the thread is too long to read through.
+    fn midpoint(&self, after: Ts, before: Option<Ts>) -> Option<Ts> {
+        let root = self.first.as_ref()?;
+        let end = before.or(root.latest_reply)?;
+        let middle = Ts(after.0.midpoint(end.0));
+        (root.reply_count > LONG_THREAD && middle > after).then_some(middle)
+    }
+
+    /// The first message and the newest replies, oldest first, and whether any reply between them is missing.
+    pub fn finish(self) -> (Vec<Message>, bool) {
+        let has_gap = !self.stretches.is_empty();
+        (self.first.into_iter().chain(self.newest).collect(), has_gap)
+    }
+}
+
+fn unread(after: Option<Ts>, before: Option<Ts>) -> Stretch {
+    Stretch::Unread(Window { oldest: after, latest: before, limit: Some(PAGE_SIZE), ..Window::default() })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const ROOT: Ts = Ts(1_000_000);
+
+    /// The replies that the search finds, and whether it reports a gap, when Slack gives 100 to a page.
+    fn search(replies: &[Ts], before: Option<Ts>) -> (Vec<Ts>, bool) {
+        let message = |ts: Ts| {
+            let latest = replies.last().unwrap().to_string();
+            let json = json!({"ts": ts.to_string(), "reply_count": replies.len(), "latest_reply": latest});
+            Message::parse(&"C1".into(), &json).unwrap()
+        };
+        let mut tail = Tail::new(ROOT, None, before);
+        while let Some(window) = tail.next_window() {
+            let inside = |ts: &&Ts| window.oldest < Some(**ts) && window.latest.is_none_or(|latest| **ts < latest);
+            let start = window.cursor.as_deref().map_or(0, |cursor| cursor.parse().unwrap());
+            let rest: Vec<Ts> = replies.iter().filter(inside).skip(start).copied().collect();
+            let items = std::iter::once(ROOT).chain(rest.iter().copied().take(100)).map(message).collect();
+            tail.add(Page { items, next: (rest.len() > 100).then(|| (start + 100).to_string()) });
+        }
+        let (messages, has_gap) = tail.finish();
+        assert_eq!(messages[0].ts, ROOT);
+        (messages[1..].iter().map(|message| message.ts).collect(), has_gap)
+    }
+
+    fn every(microseconds: i64, count: i64) -> Vec<Ts> {
+        (1..=count).map(|number| Ts(ROOT.0 + number * microseconds)).collect()
+    }
+
+    #[test]
+    fn a_thread_of_ordinary_length_is_read_whole() {
+        let replies = every(1000, 1200);
+        assert_eq!(search(&replies, None), (replies.clone(), false));
+        assert_eq!(search(&replies, Some(replies[150])), (replies[..150].to_vec(), false));
+    }
+
+    #[test]
+    fn the_newest_replies_of_a_very_long_thread_are_found_without_a_hole() {
+        let a_month_later = Ts(ROOT.0 + 30 * 86_400_000_000);
+        for (replies, before) in [(every(1, 50_000), None), (every(2_000_000, 5000), Some(a_month_later))] {
+            let (found, has_gap) = search(&replies, before);
+            assert!(has_gap && found.len() >= 100 && replies.ends_with(&found), "{} found", found.len());
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Turns Slack's messages into the core's: who wrote one, whom it is for, and what it holds.
+
+use super::Slack;
+use super::api::Failure;
+use super::inbound::{self, Content, Message, Origin, Quoted};
+use crate::conversation::{self, Audience, Author, Body, Quote, ThreadId, Ts, Typed, UserId};
+
+impl Slack {
+    pub fn is_own(&self, message: &Message) -> bool {
+        message.user.as_ref() == Some(&self.identity.user)
+    }
+
+    /// Who wrote a message. An error means that it can't be told just now.
+    pub async fn author(&self, message: &Message) -> Result<Author, Failure> {
+        Ok(match (message.origin, &message.user) {
+            _ if self.is_own(message) => Author::Agent,
+            (Origin::Composer, Some(user)) => Author::Person(user.clone()),
+            (Origin::Token, Some(user)) if self.is_person(user).await? => Author::Person(user.clone()),
+            _ => app(message),
+        })
+    }
+
+    /// Who wrote a message that is only to be quoted. If Slack won't say, it is the app that posted it.
+    pub async fn author_or_app(&self, message: &Message) -> Author {
+        self.author(message).await.unwrap_or_else(|_| app(message))
+    }
+
+    /// A message in the core's terms, as if its author had no access and nothing were still to come.
+    pub fn heard(&self, message: &Message, author: Author) -> conversation::Message {
+        let mut body = body(&message.content);
+        if let Author::Person(_) = author {
+            // A tool may add a line of its own, which must not hide a Stop.
+            body.text = self.typed(if self.says_stop(message) { &message.text } else { &message.content.words });
+            body.mentions.retain(|user| *user != self.identity.user || body.text.contains(user.as_str()));
+        }
+        conversation::Message {
+            ts: message.ts,
+            revised: message.edited.unwrap_or(message.ts),
+            client_id: message.client_msg_id.clone(),
+            author,
+            allowed: false,
+            audience: self.audience(message),
+            direct: message.direct,
+            through_tool: message.origin == Origin::Token,
+            lacking: None,
+            body,
+        }
+    }
+
+    pub fn audience(&self, message: &Message) -> Audience {
+        if message.direct || message.mentions.contains(&self.identity.user) {
+            Audience::Bot
+        } else if message.addressee.is_some() {
+            Audience::SomeoneElse
+        } else {
+            Audience::Unstated
+        }
+    }
+
+    /// Whether it is addressed to the bot, by someone who may be a person.
+    pub fn may_call(&self, message: &Message) -> bool {
+        message.may_be_from_person() && !self.is_own(message) && self.audience(message) == Audience::Bot
+    }
+
+    /// Whether it would be a Stop, if a person wrote it.
+    pub fn says_stop(&self, message: &Message) -> bool {
+        message.may_be_from_person() && Typed::parse(&self.typed(&message.text)) == Typed::Stop
+    }
+
+    /// The address of a message, if the workspace's is known.
+    pub fn permalink(&self, thread: &ThreadId, ts: Ts) -> Option<String> {
+        Some(inbound::permalink(self.identity.url.as_ref()?, thread, ts))
+    }
+
+    /// Escaped text as the person typed it, less the mention of the bot.
+    fn typed(&self, text: &str) -> String {
+        with_ids(&inbound::without_mention(text, &self.identity.user))
+    }
+}
+
+fn app(message: &Message) -> Author {
+    let unnamed = if message.origin == Origin::Slack { "Slack" } else { "Unnamed" };
+    Author::App(message.app_name.clone().unwrap_or_else(|| unnamed.to_owned()))
+}
+
+fn body(content: &Content) -> Body {
+    let texts = || std::iter::once(&content.words).chain(content.quotes.iter().map(|quote| &quote.words));
+    Body {
+        text: with_ids(&content.words),
+        mentions: inbound::distinct(texts().flat_map(|text| inbound::named_users(text))),
+        channels: inbound::distinct(texts().flat_map(|text| inbound::unnamed_channels(text))),
+        files: content.files.iter().cloned().map(Into::into).collect(),
+        quotes: content.quotes.iter().map(quote).collect(),
+        cut_short: content.cut_short,
+    }
+}
+
+fn quote(quoted: &Quoted) -> Quote {
+    Quote {
+        kind: quoted.kind,
+        author: quoted.author.as_deref().map(with_ids),
+        link: quoted.link.as_deref().map(with_ids),
+        text: with_ids(&quoted.words),
+        files: quoted.files.iter().cloned().map(Into::into).collect(),
+    }
+}
+
+/// Escaped text as it reads, with ids where names are still to be looked up.
+fn with_ids(text: &str) -> String {
+    inbound::decode(text, |user: &UserId| Some(user.to_string())).trim().to_owned()
+}
