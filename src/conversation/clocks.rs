@@ -27,6 +27,11 @@ impl Offset {
     pub fn to_ours(self, ts: Ts) -> Time {
         Time(ts.0.saturating_sub(self.micros) / 1000)
     }
+
+    /// How far apart two offsets are.
+    pub fn distance(self, other: Self) -> Duration {
+        Duration::from_micros(self.micros.abs_diff(other.micros))
+    }
 }
 
 /// What the core is told about the clocks, besides the time.

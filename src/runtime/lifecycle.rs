@@ -1,7 +1,7 @@
 //! The bot from its start to its end: the socket, signals, reloading and shutting down.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -9,12 +9,12 @@ use futures_util::future::BoxFuture;
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, interval_at, sleep};
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
 use super::bot::{Bot, Mode, Settings};
-use super::catch_up::{self, Gap};
+use super::catch_up::CatchUp;
 use super::place::Places;
 use super::real_places::{self, RealPlaces};
 use super::router::Router;
@@ -35,8 +35,6 @@ use crate::store::{Change, Database, Mark, Store};
 
 /// How many envelopes are on their way to a thread at once. The socket holds the rest.
 const MAX_ENVELOPES: usize = 1024;
-/// How often it is saved that the socket is still heard, which bounds what is read after a crash.
-const HEARD_EVERY: Duration = Duration::from_mins(5);
 /// After the time for running turns: for ending the agents and flushing the outbox.
 const LAST_RITES: Duration = Duration::from_millis(1800);
 /// How many of the listed users are looked up before anyone writes.
@@ -112,6 +110,7 @@ pub async fn run_on(
     if early.drain {
         bot.mode.send_replace(Mode::Draining);
     }
+    let catch_up = CatchUp::new(bot.clone())?;
     started.get_or_init(|| bot.clone());
     let orphaned = bot.clone();
     let root_gone = move |thread: ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root, None)));
@@ -126,7 +125,7 @@ pub async fn run_on(
     for thread in unfinished {
         bot.send(&thread, Mail::Input(Input::Tick));
     }
-    let mut running = Running::new(bot, Socket::open(api), reload);
+    let mut running = Running::new(bot, Socket::open(api), catch_up, reload);
     if early.reload {
         running.reload();
     }
@@ -161,17 +160,15 @@ struct Running {
     router: Arc<Router>,
     envelopes: JoinSet<()>,
     reload: Option<Reload>,
-    catching_up: Option<AbortOnDropHandle<()>>,
-    /// Whether the channels have been searched since the last gap.
-    searched: Arc<AtomicBool>,
+    catch_up: CatchUp,
     /// After SIGTERM: when the time for running turns is up.
     deadline: Option<Time>,
 }
 
 impl Running {
-    fn new(bot: Arc<Bot>, socket: Socket, reload: Option<Reload>) -> Self {
+    fn new(bot: Arc<Bot>, socket: Socket, catch_up: CatchUp, reload: Option<Reload>) -> Self {
         let (router, envelopes) = (Arc::new(Router::new(bot.clone())), JoinSet::new());
-        Self { bot, socket, router, envelopes, reload, catching_up: None, searched: Arc::default(), deadline: None }
+        Self { bot, socket, router, envelopes, reload, catch_up, deadline: None }
     }
 
     /// Returns when the running turns have finished after a signal, or their time is up.
@@ -180,29 +177,20 @@ impl Running {
         signals: &mut dyn Wishes,
         services: &mut JoinSet<anyhow::Result<()>>,
     ) -> anyhow::Result<()> {
-        let (mut heard, mut census) =
-            (interval_at(Instant::now() + HEARD_EVERY, HEARD_EVERY), self.bot.threads.census.subscribe());
-        let (mut writable, mut failing_since) = (self.bot.store.writable(), None);
+        let mut census = self.bot.threads.census.subscribe();
         loop {
             let deadline = self.deadline;
             let finished = async { census.wait_for(|census| census.working == 0).await.is_ok() };
             tokio::select! {
-                event = self.socket.next(), if self.envelopes.len() < MAX_ENVELOPES => self.hear(event?).await?,
+                // The socket comes last, so that a flood of envelopes can't hold up a signal.
+                biased;
                 Some(routed) = self.envelopes.join_next() => {
                     if let Err(panic) = routed {
                         error!("an envelope was left unacknowledged: {panic}");
                     }
                 }
                 Some(ended) = services.join_next() => return ended?,
-                Ok(()) = writable.changed() => {
-                    // Slack gives up on what could not be acknowledged meanwhile.
-                    let since = *failing_since.get_or_insert(now());
-                    if *writable.borrow_and_update() && self.bot.gap.borrow().is_some() {
-                        failing_since = None;
-                        self.catch_up(Some(since)).await?;
-                    }
-                }
-                _ = heard.tick() => self.mark_heard().await,
+                due = self.catch_up.due() => self.catch_up.attend(due, self.last_heard()).await,
                 _ = finished, if deadline.is_some() => return Ok(()),
                 () = until(deadline) => return Ok(()),
                 wish = signals.next() => match (wish, deadline) {
@@ -219,11 +207,12 @@ impl Running {
                     (Wish::Reload, _) => self.reload(),
                     (Wish::Drain | Wish::Resume, Some(_)) => {}
                 },
+                event = self.socket.next(), if self.envelopes.len() < MAX_ENVELOPES => self.hear(event?).await,
             }
         }
     }
 
-    async fn hear(&mut self, event: Event) -> anyhow::Result<()> {
+    async fn hear(&mut self, event: Event) {
         match event {
             Event::Envelope(inbound, ack) => {
                 if let Some(at) = inbound.at() {
@@ -236,51 +225,14 @@ impl Running {
             Event::Disconnected => self.bot.metrics.connected.store(false, Ordering::Relaxed),
             Event::Connected { last_heard } => {
                 self.bot.metrics.connected.store(true, Ordering::Relaxed);
-                self.catch_up(last_heard).await?;
+                self.catch_up.connected(last_heard).await;
             }
         }
-        Ok(())
     }
 
-    async fn catch_up(&mut self, last_heard: Option<Time>) -> anyhow::Result<()> {
-        let (until, earlier) = (now(), *self.bot.gap.borrow());
-        let gap = match earlier {
-            Some(gap) if self.searched.load(Ordering::Relaxed) => {
-                Gap { since: last_heard.unwrap_or(gap.until), until, ..gap }
-            }
-            Some(gap) => Gap { until, ..gap },
-            None => {
-                let first_start = self.bot.store.read().mark(Mark::FirstStart)?;
-                if first_start.is_none() {
-                    self.mark(Mark::FirstStart, Some(until)).await;
-                }
-                let first_start = first_start.unwrap_or(until);
-                Gap { since: self.bot.store.read().mark(Mark::Heard)?.unwrap_or(first_start), until, first_start }
-            }
-        };
-        self.bot.gap.send_replace(Some(gap));
-        self.bot.threads.notify_all(&Input::Tick);
-        self.searched = Arc::new(AtomicBool::new(gap.since >= gap.until));
-        let (bot, searched) = (self.bot.clone(), self.searched.clone());
-        let catching_up = async move {
-            let channels = async {
-                catch_up::search_channels(&bot, gap).await;
-                searched.store(true, Ordering::Relaxed);
-            };
-            if let ((), Err(error)) = tokio::join!(channels, catch_up::read_recent_threads(&bot, gap)) {
-                error!("quiet threads are read only when someone writes in them, since {error}");
-            }
-        };
-        self.catching_up = (gap.since < gap.until).then(|| AbortOnDropHandle::new(tokio::spawn(catching_up)));
-        Ok(())
-    }
-
-    async fn mark_heard(&self) {
-        // A message that could not be saved was not acknowledged, and may have to be found again.
-        let sound = self.searched.load(Ordering::Relaxed) && *self.bot.store.writable().borrow();
-        if let Some(heard) = self.socket.last_heard().filter(|_| sound) {
-            self.mark(Mark::Heard, Some(heard)).await;
-        }
+    /// When the socket was last heard. While it is down, a new one may be heard before its gap is known here.
+    fn last_heard(&self) -> Option<Time> {
+        if self.bot.metrics.connected.load(Ordering::Relaxed) { self.socket.last_heard() } else { None }
     }
 
     fn mark(&self, mark: Mark, at: Option<Time>) -> impl Future<Output = ()> + use<> {
@@ -328,10 +280,10 @@ impl Running {
     }
 
     /// What the turns have left of their time goes to the outbox.
-    async fn close(mut self, signals: &mut dyn Wishes) {
-        self.catching_up = None;
-        self.mark_heard().await;
-        let Self { bot, socket, mut envelopes, deadline, .. } = self;
+    async fn close(self, signals: &mut dyn Wishes) {
+        let last_heard = self.last_heard();
+        let Self { bot, socket, catch_up, mut envelopes, deadline, .. } = self;
+        catch_up.close(last_heard).await;
         bot.mode.send_replace(Mode::Closing);
         bot.threads.notify_all(&Input::Shutdown);
         let (mut census, mut load) = (bot.threads.census.subscribe(), bot.outbox.load());
@@ -345,12 +297,14 @@ impl Running {
         };
         let out_of_time = async {
             tokio::select! {
+                biased;
                 () = until(deadline.or(Some(now()))) => {}
                 () = signals.ending() => {}
             }
             sleep(LAST_RITES).await;
         };
         tokio::select! {
+            biased;
             _ = async { tokio::join!(acknowledge, flush) } => info!("shut down"),
             () = out_of_time => warn!("shut down with work left, which the next start finishes"),
         }

@@ -276,7 +276,8 @@ impl Router {
         if !ask_slack {
             return Ok(None);
         }
-        let window = Window { oldest: Some(ts), latest: Some(ts), inclusive: true, ..Window::default() };
+        // With `latest` equal to `oldest`, Slack may return nothing.
+        let window = Window { oldest: Some(ts), limit: Some(10), inclusive: true, ..Window::default() };
         match slack.pacer.call(Method::Replies, Priority::Urgent, || slack.api.replies(channel, ts, &window)).await {
             Ok(page) => {
                 let Some(message) = page.items.iter().find(|message| message.ts == ts) else { return Ok(None) };

@@ -82,7 +82,8 @@ async fn start(stand_in: &StandIn, folder: &TempDir) -> Person {
 
     let (bot, dispatcher) = Bot::new(slack, store, places, config).unwrap();
     let began = now();
-    bot.gap.send_replace(Some(Gap { since: began, until: began, first_start: began }));
+    let until = bot.slack.api.clock().now();
+    bot.gap.send_replace(Some(Gap { since: until, until, ended: began, first_start: until }));
     tokio::spawn(dispatcher.run(drop));
     let (router, mut socket) = (Router::new(bot), Socket::open(api));
     tokio::spawn(async move {

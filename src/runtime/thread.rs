@@ -112,7 +112,7 @@ impl Thread {
                 // People come first, so that a flooding agent can't hold up a Stop.
                 biased;
                 Some(mail) = mailbox.recv() => self.open(*mail).await,
-                () = self.reader.finished() => self.caught_up().await,
+                () = self.reader.finished(&self.bot) => self.caught_up().await,
                 Some(done) = self.chores.join_next() => self.chore_ended(done),
                 () = until(wake) => self.apply(Input::Tick),
                 report = AgentProcess::next(self.agent.as_mut()) => self.hear_agent(report),

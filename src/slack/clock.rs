@@ -31,6 +31,16 @@ impl SlackClock {
         self.offset().to_slack(now())
     }
 
+    /// Tells of each change of the offset.
+    pub fn subscribe(&self) -> watch::Receiver<Offset> {
+        self.offset.subscribe()
+    }
+
+    /// Starts from the offset that an earlier run measured.
+    pub fn restore(&self, offset: Offset) {
+        self.set(offset);
+    }
+
     /// Takes in any timestamp that Slack has just sent.
     ///
     /// It proves only that Slack's clock has come that far, so a late or retried event changes nothing.

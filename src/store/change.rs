@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension, Params, Result, params};
 
-use super::Mark;
 use super::columns::{Json, Name};
 use super::retention::{Aging, QuietThread};
+use super::{Mark, SlackMarks};
 use crate::conversation::{
     Author, ChannelId, MessageState, Record, Saved, Serial, Stop, Target, ThreadId, Time, Ts, Write,
 };
@@ -23,6 +23,7 @@ pub enum Change {
     CaughtUp(ThreadId, Ts),
     Aging(QuietThread, Aging),
     Mark(Mark, Option<Time>),
+    SlackMarks(SlackMarks),
     /// Removes some of the history from before then.
     Prune(Time),
 }
@@ -99,6 +100,7 @@ impl Change {
             }
             Self::Aging(quiet, step) => step.apply(db, quiet)?,
             Self::Mark(mark, Some(at)) => run(db, "INSERT OR REPLACE INTO marks VALUES (?, ?)", (Name(mark), at))?,
+            Self::SlackMarks(marks) => marks.write(db)?,
             Self::Mark(mark, None) => run(db, "DELETE FROM marks WHERE name = ?", [Name(mark)])?,
         };
         Ok(Applied::default())

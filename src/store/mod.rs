@@ -7,6 +7,7 @@ mod history;
 mod lock;
 mod queries;
 mod retention;
+mod slack_marks;
 mod soundness;
 #[cfg(test)]
 mod tests;
@@ -18,8 +19,9 @@ pub use change::{Applied, Change, Delivery, Durability, Outgoing, ThreadChange};
 pub use database::Database;
 pub use history::{Entry, Happening};
 pub use lock::Lock;
-pub use queries::{Mark, StoredThread};
+pub use queries::{Mark, Recent, StoredThread};
 pub use retention::{Aging, QuietThread};
+pub use slack_marks::SlackMarks;
 pub use soundness::Soundness;
 pub use writer::Store;
 

@@ -28,6 +28,8 @@ pub enum Mark {
     Heard,
     /// Set until the bot has signed in to Slack. Nothing runs meanwhile, whatever an earlier run left unfinished.
     Starting,
+    /// Not a moment, but how far Slack's clock was ahead of the bot's.
+    Offset,
     /// Set while the bot begins no turns.
     Draining,
     /// Written only to see whether it can be.
@@ -57,15 +59,22 @@ impl Database {
         self.all("SELECT channel, root FROM threads WHERE unfinished", [], thread)
     }
 
-    /// The next thread with a session that was active since then and has not been read up to `gap`, newest first.
+    /// The next thread with a session that was active since then and has not been read for `gap`, newest first.
     pub fn next_unread(&self, since: Time, gap: Ts, after: Option<&Recent>) -> Result<Option<Recent>> {
         let (at, row) = after.map_or((Time(i64::MAX), 0), |recent| recent.place);
         let sql = "SELECT channel, root, at, rowid FROM threads
-                   WHERE NOT tidied AND at >= ? AND (at, rowid) < (?, ?) AND opened AND caught_up < ?
+                   WHERE NOT tidied AND at >= ? AND (at, rowid) < (?, ?) AND opened AND caught_up != ?
                    ORDER BY at DESC, rowid DESC LIMIT 1";
         self.one(sql, (since, at, row, gap), |row| {
             Ok(Recent { thread: thread(row)?, place: (row.get(2)?, row.get(3)?) })
         })
+    }
+
+    /// The channels that have a thread with a session that was active since then, the latest first.
+    pub fn used_channels(&self, since: Time) -> Result<Vec<ChannelId>> {
+        let sql = "SELECT channel FROM threads WHERE NOT tidied AND at >= ? AND opened
+                   GROUP BY channel ORDER BY max(at) DESC, channel";
+        self.all(sql, [since], |row| row.get(0))
     }
 
     /// The thread of a message that the bot has seen.

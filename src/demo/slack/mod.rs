@@ -60,6 +60,8 @@ pub struct Options {
     pub agent_features: bool,
     /// The id of the app whose sockets the app-level token opens. By default it is the bot's own app.
     pub socket_app: &'static str,
+    /// How many seconds its timestamps are ahead of this machine's clock. The `Date` of its replies is not.
+    pub clock_skew: i64,
 }
 
 impl Default for Options {
@@ -67,7 +69,13 @@ impl Default for Options {
         let scopes = "app_mentions:read assistant:write channels:history channels:read chat:write commands files:read \
             files:write groups:history groups:read im:history im:read mpim:history mpim:read reactions:read \
             reactions:write usergroups:read users:read";
-        Self { scopes: scopes.split_whitespace().collect(), rate_limits: false, agent_features: false, socket_app: APP }
+        Self {
+            scopes: scopes.split_whitespace().collect(),
+            rate_limits: false,
+            agent_features: false,
+            socket_app: APP,
+            clock_skew: 0,
+        }
     }
 }
 

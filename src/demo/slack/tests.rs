@@ -287,3 +287,20 @@ async fn a_thousand_waiters_are_each_woken_by_their_own_thread_alone() {
         assert!(waiter.await.unwrap() <= 2);
     }
 }
+
+#[tokio::test]
+async fn history_pages_forward_only_when_it_is_given_no_end() {
+    let app = App::new().await;
+    for text in ["two", "three"] {
+        app.ana.via(Delivery::Withheld).post(&"C1".into(), text);
+    }
+    let first_page = async |mut arguments: Value| {
+        arguments["limit"] = "2".into();
+        let page = app.call("conversations.history", arguments).await;
+        Vec::from_iter(page["messages"].as_array().unwrap().iter().map(|message| message["text"].clone()))
+    };
+    assert_eq!(first_page(json!({"oldest": "1"})).await, ["two", "hello"]);
+    assert_eq!(first_page(json!({"oldest": "1", "latest": "9999999999"})).await, ["three", "two"]);
+    let root = app.thread.root.to_string();
+    assert!(first_page(json!({"oldest": root, "latest": root, "inclusive": "true"})).await.is_empty());
+}

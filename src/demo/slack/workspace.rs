@@ -159,7 +159,8 @@ impl Workspace {
 
     /// Slack's clock, which never gives the same moment twice.
     pub(super) fn now(&mut self) -> Ts {
-        self.clock = Ts(chrono::Utc::now().timestamp_micros().max(self.clock.0 + 1));
+        self.clock =
+            Ts((chrono::Utc::now().timestamp_micros() + self.options.clock_skew * 1_000_000).max(self.clock.0 + 1));
         self.clock
     }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use super::{Pages, saved, top_level_stop};
-use crate::conversation::{Aim, Input, Stop, ThreadId, Time, Ts, Way};
+use super::pages::Pages;
+use super::{Gap, saved, stops};
+use crate::conversation::{Aim, Input, Stop, ThreadId, Ts, Way};
 use crate::runtime::bot::Bot;
-use crate::runtime::router::{Obstacle, hear, is_allowed};
+use crate::runtime::router::{Obstacle, hear};
 use crate::slack::api::{Failure, Window};
 use crate::slack::inbound::{Message, Origin};
 use crate::slack::rates::{Method, Priority, backoff};
@@ -18,10 +19,10 @@ pub struct Read {
     pub bot: Arc<Bot>,
     pub thread: ThreadId,
     pub oldest: Ts,
-    /// The gap's end.
-    pub until: Time,
+    pub gap: Gap,
+    /// The waiting messages that must be in history, unless they were deleted.
     pub expected: Vec<Ts>,
-    /// From before the gap's end.
+    /// Whether the thread has unfinished work from before the gap's end.
     pub had_work: bool,
     pub priority: Priority,
 }
@@ -44,11 +45,13 @@ impl Read {
         let read = |window: Window| async move {
             slack.pacer.call(Method::Replies, self.priority, || slack.api.replies(channel, *root, &window)).await
         };
-        let (mut missing, mut pages) = (self.expected.clone(), Pages::from(self.oldest));
+        let (mut missing, mut pages) = (self.expected.clone(), Pages::forward(self.oldest));
         loop {
             let messages = match pages.next(read).await {
                 Err(failure) if failure.is("thread_not_found") && !missing.is_empty() => {
-                    return self.tell(Input::Deleted(*root, None)).await;
+                    // This covers what was waiting, and spares what has been asked for since the gap.
+                    let at = missing.into_iter().fold(self.gap.end(&self.bot), Ts::max);
+                    return self.tell(Input::Deleted(*root, Some(at))).await;
                 }
                 Ok(None) => break,
                 messages => messages?.unwrap_or_default(),
@@ -56,36 +59,19 @@ impl Read {
             for message in messages {
                 missing.retain(|ts| *ts != message.ts);
                 if message.tombstone && self.had_work && self.is_deletion_news()? {
-                    self.tell(Input::Deleted(message.ts, Some(super::on_slack(&self.bot, self.until)))).await?;
+                    self.tell(Input::Deleted(message.ts, Some(self.gap.end(&self.bot)))).await?;
                 } else if message.ts >= self.oldest && !message.tombstone {
                     self.replay(&message).await?;
                 }
             }
         }
         for ts in missing.into_iter().filter(|_| pages.is_complete()) {
-            self.tell(Input::Deleted(ts, Some(super::on_slack(&self.bot, self.until)))).await?;
+            self.tell(Input::Deleted(ts, Some(self.gap.end(&self.bot)))).await?;
         }
         if channel.is_direct() && !self.bot.threads.running(|thread| *thread == self.thread).await.is_empty() {
-            self.replay_top_level_stops().await?;
-        }
-        Ok(())
-    }
-
-    /// Nobody can be asked any more which thread such a Stop meant, so it covers the older work in each.
-    async fn replay_top_level_stops(&self) -> Result<(), Obstacle> {
-        let (bot, slack, channel) = (&self.bot, &self.bot.slack, &self.thread.channel);
-        let read = |window: Window| async move {
-            slack.pacer.call(Method::History, self.priority, || slack.api.history(channel, &window)).await
-        };
-        let mut pages = Pages::from(self.oldest.max(self.thread.root));
-        while let Some(messages) = pages.next(read).await? {
-            for message in messages.iter().filter(|message| message.ts < super::on_slack(&self.bot, self.until)) {
-                let Some(stop) = top_level_stop(bot, message) else { continue };
-                let was_heard = bot.store.read().first_receipt(&stop.key)?.is_some_and(|at| at < self.until);
-                if !was_heard && is_allowed(bot, message).await? {
-                    self.tell(Input::Stop(stop)).await?;
-                }
-            }
+            // Work is held up by this read, so it may use the room that the search leaves.
+            let priority = if self.had_work { Priority::Urgent } else { self.priority.min(Priority::Timely) };
+            stops::apply_in_direct_message(&self.bot, &self.thread, self.gap, self.oldest, priority).await?;
         }
         Ok(())
     }

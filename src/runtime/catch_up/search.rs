@@ -1,121 +1,216 @@
-//! Finds the threads that have to be read, and has them read one after another.
+//! Carries out the plan's jobs, which find the threads that have to be read and have them read.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::oneshot;
-use tracing::{info, warn};
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{error, info, warn};
 
-use super::{Gap, MARGIN, Pages, WINDOW, saved, top_level_stop};
-use crate::clock::now;
-use crate::conversation::{ChannelId, Input, Stop, ThreadId};
+use super::WINDOW;
+use super::pages::MAX_PAGES;
+use super::plan::{Job, Outcome, Plan};
+use super::scan::{Findings, Scan};
+use crate::clock::{now, until};
+use crate::conversation::{ChannelId, ThreadId, Time, Ts};
 use crate::runtime::bot::Bot;
-use crate::runtime::router::{Obstacle, is_allowed};
-use crate::runtime::slash;
+use crate::runtime::router::Obstacle;
 use crate::runtime::threads::Mail;
-use crate::slack::api::{Failure, Window};
-use crate::slack::rates::{Method, Priority, backoff};
-use crate::store;
+use crate::slack::api::Failure;
+use crate::slack::rates::{Method, Priority};
+use crate::store::Recent;
 
-/// How far before a gap a channel is searched for threads that got replies in it.
-const ROOTS: Duration = Duration::from_hours(24);
+/// The search, which runs in a task of its own until this is dropped.
+pub struct Search {
+    shared: Arc<Shared>,
+    _task: AbortOnDropHandle<()>,
+}
 
-/// Looks for new threads in the bot's channels. Once it returns, no new thread from before the gap's end is missed.
-pub async fn search_channels(bot: &Arc<Bot>, gap: Gap) {
-    for failures in 1.. {
-        match search_once(bot, gap).await {
-            Ok(()) => return info!("caught up with the channels"),
-            Err(obstacle @ (Obstacle::Store(_) | Obstacle::Slack(Failure::Retry { .. } | Failure::Uncertain(_)))) => {
-                warn!("catching up will be tried again: {obstacle}");
-            }
-            Err(obstacle) => return warn!("mentions that were missed can't be looked for: {obstacle}"),
-        }
-        tokio::time::sleep(backoff(failures)).await;
+struct Shared {
+    bot: Arc<Bot>,
+    state: Mutex<State>,
+    new_gap: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    plan: Plan,
+    /// The channels whose pass has further pages.
+    scans: BTreeMap<ChannelId, Scan>,
+    /// The pass over the week's threads, while one is under way.
+    recent: Option<RecentPass>,
+}
+
+/// How far a pass over the week's threads has come. It goes from the latest to the oldest.
+struct RecentPass {
+    stage: Stage,
+    last: Option<Recent>,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Week {
+        began: Time,
+    },
+    /// A thread that was active during the pass has moved to the part that it had left behind.
+    ActiveMeanwhile {
+        since: Time,
+    },
+}
+
+impl Search {
+    pub fn start(bot: Arc<Bot>) -> Self {
+        let shared = Arc::new(Shared { bot, state: Mutex::default(), new_gap: Notify::new() });
+        Self { shared: shared.clone(), _task: AbortOnDropHandle::new(tokio::spawn(shared.run())) }
+    }
+
+    /// Has everything searched from `since` on. What is under way goes on from where it is.
+    pub fn add_gap(&self, since: Ts) {
+        let used = self.shared.bot.store.read().used_channels(now().before(WINDOW));
+        let used = used.inspect_err(|error| warn!("the channels are searched in no order, since {error}"));
+        self.shared.state().plan.add_gap(since, used.unwrap_or_default(), now());
+        self.shared.new_gap.notify_one();
+    }
+
+    /// From when on a new thread may still have been missed.
+    pub fn unsearched_since(&self) -> Option<Ts> {
+        self.shared.state().plan.unsearched_since()
     }
 }
 
-async fn search_once(bot: &Arc<Bot>, gap: Gap) -> Result<(), Obstacle> {
-    let (slack, mut cursor, mut outcome, mut others) = (&bot.slack, None, Ok(()), Vec::new());
-    loop {
-        let page = slack
-            .pacer
-            .call(Method::Conversations, Priority::Urgent, || slack.api.conversations(cursor.as_deref()))
-            .await?;
-        for channel in &page.items {
-            match search(bot, channel, gap, &mut others).await {
-                Err(Obstacle::Slack(failure)) if !matches!(failure, Failure::Retry { .. } | Failure::Uncertain(_)) => {
-                    warn!(%channel, "the channel can't be read: {failure}");
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn run(self: Arc<Self>) {
+        let mut running = JoinSet::new();
+        let mut was_searching = false;
+        loop {
+            let (jobs, wake) = self.state().plan.due(now());
+            for job in jobs {
+                running.spawn(self.clone().carry_out(job));
+            }
+            let is_searching = self.state().plan.unsearched_since().is_some();
+            if was_searching && !is_searching {
+                info!("caught up with the channels");
+            }
+            was_searching = is_searching;
+            tokio::select! {
+                biased;
+                Some(ended) = running.join_next() => {
+                    if let Err(panic) = ended {
+                        error!("part of catching up is left to the next start: {panic}");
+                    }
                 }
-                // One channel that keeps failing must not hide the others.
-                searched => outcome = outcome.and(searched),
+                () = self.new_gap.notified() => {}
+                () = until(wake) => {}
             }
         }
-        cursor = page.next;
-        if cursor.is_none() {
-            break;
+    }
+
+    async fn carry_out(self: Arc<Self>, job: Job) {
+        match job {
+            Job::List => {
+                let mut channels = Vec::new();
+                let outcome = match self.list(&mut channels).await {
+                    Ok(()) => Outcome::Done,
+                    Err(failure) => after_obstacle("the list of channels", &failure.into()),
+                };
+                self.state().plan.listed(channels, outcome, now());
+            }
+            Job::Scan { channel, since } => self.scan(channel, since).await,
+            Job::Read { thread, priority } => {
+                self.read_thread(&thread, priority).await;
+                self.state().plan.read(&thread);
+            }
+            Job::ReadRecent => {
+                let outcome = self.read_recent().await;
+                self.state().plan.read_recent(outcome, now());
+            }
         }
     }
-    for thread in others {
-        read_thread(bot, &thread, Priority::Timely).await;
+
+    async fn list(&self, channels: &mut Vec<ChannelId>) -> Result<(), Failure> {
+        let slack = &self.bot.slack;
+        let mut cursor = None;
+        for _ in 0..MAX_PAGES {
+            let read = || slack.api.conversations(cursor.as_deref());
+            let page = slack.pacer.call(Method::Conversations, Priority::Urgent, read).await?;
+            channels.extend(page.items);
+            cursor = page.next;
+            if cursor.is_none() {
+                return Ok(());
+            }
+        }
+        warn!("the bot is in more than {} channels, and the rest is not searched", channels.len());
+        Ok(())
     }
-    outcome
+
+    async fn scan(&self, channel: ChannelId, since: Ts) {
+        let gap = self.bot.gap.borrow().expect("the search is given a gap only after the bot is");
+        let scan = self.state().scans.remove(&channel);
+        let scan = scan.unwrap_or_else(|| Scan::new(&self.bot, gap, channel.clone(), since));
+        let (outcome, Findings { threads, rest }) = match scan.clone().read_page(&self.bot).await {
+            Ok(findings) if findings.rest.is_some() => (Outcome::More, findings),
+            Ok(findings) => (Outcome::Done, findings),
+            Err(obstacle) => {
+                (after_obstacle(channel.as_str(), &obstacle), Findings { threads: Vec::new(), rest: Some(scan) })
+            }
+        };
+        let mut state = self.state();
+        state.plan.scanned(&channel, threads, outcome, now());
+        if let (Some(rest), Outcome::More | Outcome::Failed) = (rest, outcome) {
+            state.scans.insert(channel, rest);
+        }
+    }
+
+    /// Has the next of the week's threads read that is behind.
+    async fn read_recent(&self) -> Outcome {
+        let gap = self.bot.gap.borrow().expect("the search is given a gap only after the bot is");
+        let pass = self.state().recent.take();
+        let RecentPass { stage, last } = pass.unwrap_or(RecentPass { stage: Stage::Week { began: now() }, last: None });
+        let since = match stage {
+            Stage::Week { began } => began.before(WINDOW),
+            Stage::ActiveMeanwhile { since } => since,
+        };
+        let next = self.bot.store.read().next_unread(since, gap.until, last.as_ref());
+        let pass = match (next, stage) {
+            (Ok(Some(recent)), _) => {
+                self.read_thread(&recent.thread, Priority::Background).await;
+                RecentPass { stage, last: Some(recent) }
+            }
+            (Ok(None), Stage::Week { began }) => {
+                RecentPass { stage: Stage::ActiveMeanwhile { since: began }, last: None }
+            }
+            (Ok(None), Stage::ActiveMeanwhile { .. }) => return Outcome::Done,
+            (Err(error), _) => {
+                error!("quiet threads are read only when someone writes in them, since {error}");
+                return Outcome::Done;
+            }
+        };
+        self.state().recent = Some(pass);
+        Outcome::More
+    }
+
+    async fn read_thread(&self, thread: &ThreadId, priority: Priority) {
+        let (done, dropped) = oneshot::channel();
+        self.bot.send(thread, Mail::CatchUp(priority, done));
+        _ = dropped.await;
+    }
 }
 
-/// Reads the bot's own threads that have news. Other threads with news, where it may have been called, go in `others`.
-async fn search(bot: &Arc<Bot>, channel: &ChannelId, gap: Gap, others: &mut Vec<ThreadId>) -> Result<(), Obstacle> {
-    let (slack, since) = (&bot.slack, gap.oldest(bot, super::on_slack(bot, gap.since).before(MARGIN)));
-    let read = |window: Window| async move {
-        slack.pacer.call(Method::History, Priority::Urgent, || slack.api.history(channel, &window)).await
-    };
-    let (mut pages, mut threads, mut stops) = (Pages::from(since.before(ROOTS)), Vec::new(), Vec::<Stop>::new());
-    // Newest first, so a Stop at the top of the channel is met before the messages that it covers.
-    while let Some(messages) = pages.next(read).await? {
-        for message in messages {
-            let called = message.ts >= since && slack.may_call(&message);
-            let is_new = called && bot.store.read().thread_of_message(channel, message.ts)?.is_none();
-            if is_new && let Some(stop) = top_level_stop(bot, &message) {
-                if let (Some(user), true) = (&stop.by, is_allowed(bot, &message).await?) {
-                    slash::typed(bot, channel, user, message.ts).await?;
-                    stops.push(stop);
-                }
-                continue;
-            }
-            if let Some(stop) = stops.iter().find(|stop| is_new && !message.is_reply() && stop.by == message.user) {
-                saved(bot.tell(&message.thread(), Input::Stop(stop.clone()), true).await)?;
-            }
-            let (database, thread) = (bot.store.read(), message.thread());
-            match message.latest_reply.filter(|ts| *ts >= since) {
-                _ if is_new => threads.push(thread),
-                Some(_) if !database.has_session(&thread)? => others.push(thread),
-                Some(ts) if database.locate(channel, ts)?.is_none() => threads.push(thread),
-                // It is read with the rest of the week's threads.
-                _ => {}
-            }
+/// Logs why `what` could not be read, and says whether it is worth another try.
+fn after_obstacle(what: &str, obstacle: &Obstacle) -> Outcome {
+    match obstacle {
+        Obstacle::Store(_) | Obstacle::Slack(Failure::Retry { .. } | Failure::Uncertain(_)) => {
+            warn!(what, "catching up will be tried again: {obstacle}");
+            Outcome::Failed
+        }
+        Obstacle::Slack(_) => {
+            warn!(what, "mentions that were missed can't be looked for: {obstacle}");
+            Outcome::Done
         }
     }
-    for thread in threads.into_iter().rev() {
-        read_thread(bot, &thread, Priority::Timely).await;
-    }
-    Ok(())
-}
-
-/// Reads the threads that were active in the last week, the latest first.
-pub async fn read_recent_threads(bot: &Arc<Bot>, gap: Gap) -> store::Result<()> {
-    let (mut since, mut began, mut last) = (now().before(WINDOW), now(), None);
-    loop {
-        let next = bot.store.read().next_unread(since, super::on_slack(bot, gap.until), last.as_ref())?;
-        match (&next, last) {
-            (Some(recent), _) => read_thread(bot, &recent.thread, Priority::Background).await,
-            // A thread that was active meanwhile has moved to the part that this pass had left behind.
-            (None, Some(_)) => since = std::mem::replace(&mut began, now()),
-            (None, None) => return Ok(()),
-        }
-        last = next;
-    }
-}
-
-async fn read_thread(bot: &Arc<Bot>, thread: &ThreadId, priority: Priority) {
-    let (done, dropped) = oneshot::channel();
-    bot.send(thread, Mail::CatchUp(priority, done));
-    _ = dropped.await;
 }

@@ -146,7 +146,9 @@ impl Api {
         self.messages("conversations.replies", vec![("ts", ts.to_string())], channel, window).await
     }
 
-    /// `conversations.history`: the top of a channel, newest first.
+    /// `conversations.history`: the top of a channel. Each page is newest first.
+    ///
+    /// The first page is the newest, unless the window has an `oldest` and no `latest`. Then it is the oldest.
     pub async fn history(&self, channel: &ChannelId, window: &Window) -> Result<Page<Message>, Failure> {
         self.messages("conversations.history", Form::new(), channel, window).await
     }

@@ -126,13 +126,66 @@ async fn a_missed_stop_at_the_top_of_a_direct_message_applies_before_its_threads
 }
 
 #[tokio::test]
+async fn a_missed_stop_at_the_top_of_a_channel_covers_a_request_on_an_older_page() {
+    let mut bot = Bot::running().await;
+    bot.terminate().await;
+    let (ana, eve) = (bot.ana.via(Delivery::Withheld), bot.eve.via(Delivery::Withheld));
+    let request = ana.post(&bot.channel, "@turnwatch say stopped").thread();
+    for _ in 0..110 {
+        eve.post(&bot.channel, "chatter");
+    }
+    ana.post(&bot.channel, "@turnwatch stop");
+    bot.start().await;
+    bot.says(&request, "withdrawn").await;
+    assert!(bot.prompts().is_empty());
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_waiting_direct_message_does_not_wait_for_the_search_of_many_channels() {
+    let mut bot = Bot::new(Options { rate_limits: true, ..Options::default() }).await;
+    for number in 0..300 {
+        bot.slack.set_channel(&format!("C0MANY{number:05}").into(), Default::default());
+    }
+    bot.configure(QUEUE);
+    bot.start().await;
+    let gate = bot.gate();
+    let thread = bot.ana.post(&bot.ana.direct_channel(), &format!("{gate} say finished")).thread();
+    let busy = Busy::watch(&bot, thread, gate).await;
+    bot.hears(&bot.ana.reply(&busy.thread, "say was waiting")).await;
+    bot.slack.cut_sockets();
+    bot.poll("the search's first burst", || (bot.calls("conversations.history") >= 25).then_some(())).await;
+    bot.slack.cut_sockets();
+    bot.until("a third socket", |workspace| (workspace.sockets_opened() == 3).then_some(())).await;
+    busy.ends_well(&bot).await;
+    bot.says(&busy.thread, "was waiting").await;
+    assert!(bot.calls("conversations.history") < 50, "it ran only in the next minute");
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_waiting_message_whose_whole_thread_vanished_in_a_gap_does_not_run() {
+    let mut bot = Bot::running().await;
+    assert!(bot.cli(&["drain"]).await.status.success());
+    let request = bot.ana.post(&bot.channel, "@turnwatch say deleted");
+    bot.tells(&bot.ana, "runs when it is back").await;
+    bot.terminate().await;
+    bot.ana.via(Delivery::Withheld).delete(&request.id);
+    bot.start().await;
+    bot.logs("Stop settled").await;
+    greeted(&bot).await;
+    assert_eq!(bot.prompts().len(), 1);
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_remark_in_a_thread_that_is_still_unread_has_it_read_at_once() {
     let mut bot = Bot::running().await;
     let (older, newer) = (greeted(&bot).await, greeted(&bot).await);
     bot.terminate().await;
     bot.ana.via(Delivery::Withheld).reply(&older, "say found");
     let held =
-        [Calls::to("users.conversations"), Calls::to("conversations.replies").containing(&newer.root.to_string())]
+        [Calls::to("conversations.history"), Calls::to("conversations.replies").containing(&newer.root.to_string())]
             .map(|calls| bot.slack.inject(calls.until_lifted(), Fault::Held));
     bot.start().await;
     bot.within("the read of the newer thread", held[1].struck()).await;

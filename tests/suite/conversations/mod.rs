@@ -3,6 +3,7 @@
 mod access;
 mod approvals;
 mod catch_up;
+mod clocks;
 mod commands;
 mod connection;
 mod context;

@@ -10,17 +10,25 @@ const DEFAULT_PAGE: usize = 100;
 /// Slack may give fewer items than were asked for, and does so here.
 const LARGEST_PAGE: usize = 200;
 
-/// Newest first, and without replies.
+/// Without replies, and each page newest first. With `oldest` and no `latest`, the oldest page comes first.
 pub(super) fn history(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
     let channel = &workspace.channels[&arguments.readable("channel", workspace)?];
     let wanted = span(arguments)?;
-    let cursor = arguments.parse("cursor").map_err(|_| "invalid_cursor")?.unwrap_or(Ts(i64::MAX));
-    let messages = channel.messages.range(..=cursor).rev().map(|(_, message)| message);
-    let listed = messages.filter(|message| (message.root.is_none() || message.broadcast) && wanted(message.id.ts));
-    message_page(workspace, arguments, listed)
+    let is_at_top = |message: &&Message| (message.root.is_none() || message.broadcast) && wanted(message.id.ts);
+    let cursor: Option<Ts> = arguments.parse("cursor").map_err(|_| "invalid_cursor")?;
+    if arguments.get("oldest").is_none() || arguments.get("latest").is_some() {
+        let messages = channel.messages.range(..=cursor.unwrap_or(Ts(i64::MAX))).rev().map(|(_, message)| message);
+        return message_page(workspace, arguments, messages.filter(is_at_top));
+    }
+    let messages = channel.messages.range(cursor.unwrap_or_default()..).map(|(_, message)| message);
+    let mut page = message_page(workspace, arguments, messages.filter(is_at_top))?;
+    if let Some(messages) = page["messages"].as_array_mut() {
+        messages.reverse();
+    }
+    Ok(page)
 }
 
-/// Oldest first. The root leads every page, whatever span was asked for.
+/// Oldest first. The root leads every page, whatever span was asked for, unless that is empty.
 pub(super) fn replies(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
     let id = MessageId { channel: arguments.readable("channel", workspace)?, ts: arguments.ts("ts")? };
     let asked = workspace.message(&id).filter(|message| is_listed(workspace, message)).ok_or("thread_not_found")?;
@@ -30,7 +38,7 @@ pub(super) fn replies(workspace: &mut Workspace, arguments: &Arguments) -> Answe
     let replies = workspace.replies(&asked.thread()).filter(|_| asked.root.is_none());
     let mut page =
         message_page(workspace, arguments, replies.filter(|reply| reply.id.ts >= cursor && wanted(reply.id.ts)))?;
-    if let Some(messages) = page["messages"].as_array_mut() {
+    if let (Some(messages), false) = (page["messages"].as_array_mut(), is_empty_span(arguments)) {
         messages.insert(0, listed_json(workspace, arguments, asked));
     }
     Ok(page)
@@ -86,10 +94,15 @@ fn channel_json(id: &ChannelId, standing: Standing) -> Value {
     })
 }
 
+/// Slack is reported to return nothing when `oldest` equals `latest`, even with `inclusive`.
+fn is_empty_span(arguments: &Arguments) -> bool {
+    arguments.get("oldest").is_some() && arguments.get("oldest") == arguments.get("latest")
+}
+
 fn span(arguments: &Arguments) -> Result<impl Fn(Ts) -> bool, Refusal> {
     let oldest = arguments.parse("oldest").map_err(|_| "invalid_ts_oldest")?.unwrap_or(Ts(0));
     let latest = arguments.parse("latest").map_err(|_| "invalid_ts_latest")?.unwrap_or(Ts(i64::MAX));
-    let inclusive = arguments.flag("inclusive");
+    let inclusive = arguments.flag("inclusive") && !is_empty_span(arguments);
     Ok(move |ts| (oldest < ts && ts < latest) || (inclusive && (ts == oldest || ts == latest)))
 }
 

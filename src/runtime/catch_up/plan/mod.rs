@@ -1,0 +1,231 @@
+//! Decides what the search reads next. It does no I/O and reads no clock.
+
+mod budget;
+mod progress;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use self::budget::{Budget, Lane};
+pub use self::progress::Outcome;
+use self::progress::{Debt, Progress};
+use self::threads::{ThreadQueue, Urgency};
+use crate::conversation::{ChannelId, ThreadId, Time, Ts};
+use crate::slack::rates::Priority;
+
+/// How many of the most recently used channels go first after every gap.
+const FAVOURED: usize = 20;
+/// How many channels of one lane are read at once, so that one that hangs holds up no other.
+const SCANS_AT_ONCE: usize = 4;
+/// How long the week's quiet threads wait at most for the used channels and what is found in them.
+const HEAD_START: Duration = Duration::from_secs(15);
+
+/// One piece of work for the search.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Job {
+    /// List the channels that the bot is in.
+    List,
+    /// Read the channel's next page. A new pass looks for what was missed from `since` on.
+    Scan { channel: ChannelId, since: Ts },
+    /// Have a thread that was found read itself.
+    Read { thread: ThreadId, priority: Priority },
+    /// Have the next of the week's threads read itself.
+    ReadRecent,
+}
+
+/// What a channel's history says about one of its threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lead {
+    /// It holds a message for the bot that was missed.
+    Missed,
+    /// It is not the bot's, and has new replies, one of which may be a mention.
+    Possible,
+}
+
+/// How recently a channel was used, the latest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Used(usize),
+    #[default]
+    Unused,
+}
+
+#[derive(Debug, Default)]
+struct Channel {
+    rank: Rank,
+    progress: Progress,
+}
+
+impl Channel {
+    fn lane(&self) -> Lane {
+        if self.rank < Rank::Used(FAVOURED) { Lane::Favoured } else { Lane::Other }
+    }
+}
+
+/// All that is still to be read, over any number of gaps.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// The number of the latest gap.
+    gap: u64,
+    list: Progress,
+    channels: BTreeMap<ChannelId, Channel>,
+    threads: ThreadQueue,
+    recent_threads: Progress,
+    head_start_until: Time,
+    budget: Budget,
+}
+
+impl Plan {
+    /// Adds a gap that began at `since`. `used` has the channels that were used this week, the latest first.
+    pub fn add_gap(&mut self, since: Ts, used: Vec<ChannelId>, now: Time) {
+        if self.unsearched_since().is_none() {
+            self.channels.clear();
+            self.head_start_until = now + HEAD_START;
+        }
+        self.gap += 1;
+        let debt = Debt { gap: self.gap, since };
+        for channel in self.channels.values_mut() {
+            channel.rank = Rank::Unused;
+        }
+        // A channel that has not been listed yet is unread for the earlier gaps too.
+        let unlisted = self.list.debts().fold(debt, earliest);
+        for (place, id) in used.into_iter().enumerate() {
+            self.channel(id, unlisted).rank = Rank::Used(place);
+        }
+        for channel in self.channels.values_mut() {
+            channel.progress.owe(debt);
+        }
+        self.list.owe(debt);
+        self.recent_threads.owe(debt);
+    }
+
+    /// The channel, which owes `debt` if it is new to the plan.
+    fn channel(&mut self, id: ChannelId, debt: Debt) -> &mut Channel {
+        self.channels.entry(id).or_insert_with(|| {
+            let mut channel = Channel::default();
+            channel.progress.owe(debt);
+            channel
+        })
+    }
+
+    /// From when on a new thread may still have been missed.
+    pub fn unsearched_since(&self) -> Option<Ts> {
+        let channels = self.channels.values().flat_map(|channel| channel.progress.debts());
+        self.list.debts().chain(channels).map(|debt| debt.since).chain(self.threads.unread_since()).min()
+    }
+
+    /// The jobs to begin now, and when to ask again if none ends before then.
+    pub fn due(&mut self, now: Time) -> (Vec<Job>, Option<Time>) {
+        let mut jobs = Vec::new();
+        let mut wakes = Vec::new();
+        match self.list.next_step() {
+            Some(step) if step.not_before <= now => {
+                self.list.begin();
+                jobs.push(Job::List);
+            }
+            step => wakes.extend(step.map(|step| step.not_before)),
+        }
+        for lane in [Lane::Favoured, Lane::Other] {
+            wakes.extend(self.begin_scans(lane, now, &mut jobs));
+        }
+        while let Some((thread, priority)) = self.threads.pop() {
+            jobs.push(Job::Read { thread, priority });
+        }
+        if let Some(step) = self.recent_threads.next_step() {
+            let at =
+                if self.has_pressing_work() { step.not_before.max(self.head_start_until) } else { step.not_before };
+            if at <= now {
+                self.recent_threads.begin();
+                jobs.push(Job::ReadRecent);
+            } else {
+                wakes.push(at);
+            }
+        }
+        (jobs, wakes.into_iter().min())
+    }
+
+    fn has_pressing_work(&self) -> bool {
+        self.threads.has_pressing() || self.lane(Lane::Favoured).any(|(_, channel)| channel.progress.is_untouched())
+    }
+
+    fn lane(&self, lane: Lane) -> impl Iterator<Item = (&ChannelId, &Channel)> {
+        self.channels.iter().filter(move |(_, channel)| channel.lane() == lane)
+    }
+
+    /// Begins the lane's scans that may begin now, and says when the next one may.
+    fn begin_scans(&mut self, lane: Lane, now: Time, jobs: &mut Vec<Job>) -> Option<Time> {
+        while self.lane(lane).filter(|(_, channel)| channel.progress.is_in_flight()).count() < SCANS_AT_ONCE {
+            let room_at = self.room_at(lane).max(now);
+            // Whoever has waited through the most gaps goes first, and a long channel gives way after each page.
+            let (at, _, _, _, id, since) = self
+                .lane(lane)
+                .filter_map(|(id, channel)| {
+                    let step = channel.progress.next_step()?;
+                    Some((step.not_before.max(room_at), step.debt.gap, step.steps, channel.rank, id, step.debt.since))
+                })
+                .min()?;
+            if at > now {
+                return Some(at);
+            }
+            let channel = id.clone();
+            self.channels.get_mut(&channel)?.progress.begin();
+            self.budget.spend(lane, now);
+            jobs.push(Job::Scan { channel, since });
+        }
+        None
+    }
+
+    /// When the lane may make its next call.
+    fn room_at(&self, lane: Lane) -> Time {
+        let is_overdue = |channel: &Channel| channel.progress.debts().any(|debt| debt.gap < self.gap);
+        let free_at = self.budget.free_at(lane);
+        // Otherwise a socket that flaps would have the favoured channels read over and over, and no others.
+        if lane == Lane::Favoured && self.lane(Lane::Other).any(|(_, channel)| is_overdue(channel)) {
+            return free_at.max(self.budget.fair_at());
+        }
+        free_at
+    }
+
+    /// Ends a [`Job::List`], with the channels that it found.
+    pub fn listed(&mut self, channels: Vec<ChannelId>, outcome: Outcome, now: Time) {
+        if let Some(debt) = self.list.debts().reduce(earliest) {
+            for id in channels {
+                self.channel(id, debt);
+            }
+        }
+        self.list.end(outcome, now);
+    }
+
+    /// Ends a [`Job::Scan`], with the threads that it found.
+    pub fn scanned(&mut self, id: &ChannelId, threads: Vec<(ThreadId, Lead)>, outcome: Outcome, now: Time) {
+        let Some(channel) = self.channels.get_mut(id) else { return };
+        let Some(debt) = channel.progress.debts().next() else { return };
+        for (thread, lead) in threads {
+            let urgency = match (lead, channel.rank) {
+                (Lead::Missed, _) => Urgency::Missed,
+                (Lead::Possible, Rank::Used(_)) => Urgency::PossibleInUsedChannel,
+                (Lead::Possible, Rank::Unused) => Urgency::Possible,
+            };
+            self.threads.push(thread, urgency, debt.since);
+        }
+        channel.progress.end(outcome, now);
+    }
+
+    /// Ends a [`Job::Read`].
+    pub fn read(&mut self, thread: &ThreadId) {
+        self.threads.finish(thread);
+    }
+
+    /// Ends a [`Job::ReadRecent`].
+    pub fn read_recent(&mut self, outcome: Outcome, now: Time) {
+        self.recent_threads.end(outcome, now);
+    }
+}
+
+/// The one debt that covers both.
+fn earliest(one: Debt, other: Debt) -> Debt {
+    Debt { gap: one.gap.min(other.gap), since: one.since.min(other.since) }
+}

@@ -1,0 +1,199 @@
+//! The plan on virtual time, against a Slack that takes 300 ms for each call and keeps its rate limits.
+
+use super::*;
+use crate::slack::rates::{Method, Rates};
+
+const START: Time = Time(1_800_000_000_000);
+const CALL: Duration = Duration::from_millis(300);
+
+fn channel(number: usize) -> ChannelId {
+    format!("C{number:03}").into()
+}
+
+/// A workspace of 300 channels, of which the last 20 in the list were used this week.
+struct Workspace {
+    plan: Plan,
+    rates: Rates,
+    now: Time,
+    /// The jobs under way, each with when it next tries to make its call.
+    calling: Vec<(Time, Job)>,
+    /// The jobs whose call is made, each with when its reply comes.
+    replying: Vec<(Time, Job)>,
+    /// How many pages a channel has, where that is more than one.
+    pages: BTreeMap<ChannelId, usize>,
+    failing: Option<ChannelId>,
+    mentions: Vec<ChannelId>,
+    quiet_threads: usize,
+    scans: Vec<(Time, ChannelId, Ts)>,
+    reads: Vec<(Time, ChannelId)>,
+}
+
+impl Workspace {
+    fn new() -> Self {
+        Self {
+            plan: Plan::default(),
+            rates: Rates::default(),
+            now: START,
+            calling: Vec::new(),
+            replying: Vec::new(),
+            pages: BTreeMap::new(),
+            failing: None,
+            mentions: Vec::new(),
+            quiet_threads: 200,
+            scans: Vec::new(),
+            reads: Vec::new(),
+        }
+    }
+
+    fn gap(&mut self) -> Ts {
+        let since = Ts(self.now.0 * 1000);
+        self.plan.add_gap(since, (280..300).map(channel).collect(), self.now);
+        since
+    }
+
+    /// Lets time pass, waking the plan only when a job ends or when it has asked to be.
+    fn wait(&mut self, seconds: u64) {
+        let end = self.now + Duration::from_secs(seconds);
+        while self.now < end {
+            let now = self.now;
+            for (_, job) in Vec::from_iter(self.replying.extract_if(.., |(at, _)| *at <= now)) {
+                self.finish(job);
+            }
+            let (jobs, wake) = self.plan.due(now);
+            self.calling.extend(jobs.into_iter().map(|job| (now, job)));
+            for (_, job) in Vec::from_iter(self.calling.extract_if(.., |(at, _)| *at <= now)) {
+                let (method, priority) = match job {
+                    Job::List => (Method::Conversations, Priority::Urgent),
+                    Job::Scan { .. } => (Method::History, Priority::Urgent),
+                    Job::Read { priority, .. } => (Method::Replies, priority),
+                    Job::ReadRecent => (Method::Replies, Priority::Background),
+                };
+                match self.rates.take(&method, priority, now) {
+                    Ok(()) => self.replying.push((now + CALL, job)),
+                    Err(free) => self.calling.push((free, job)),
+                }
+            }
+            let next = self.calling.iter().chain(&self.replying).map(|(at, _)| *at);
+            self.now = next.chain(wake).fold(end, Time::min);
+        }
+    }
+
+    fn finish(&mut self, job: Job) {
+        let now = self.now;
+        match job {
+            Job::List => self.plan.listed((0..300).map(channel).collect(), Outcome::Done, now),
+            Job::Scan { channel, .. } if self.failing.as_ref() == Some(&channel) => {
+                self.plan.scanned(&channel, Vec::new(), Outcome::Failed, now);
+            }
+            Job::Scan { channel, since } => {
+                let mentions = self.mentions.extract_if(.., |it| *it == channel);
+                let found = mentions.map(|channel| (ThreadId { channel, root: since }, Lead::Missed)).collect();
+                let pages = self.pages.entry(channel.clone()).or_default();
+                *pages = pages.saturating_sub(1);
+                let outcome = if *pages > 0 { Outcome::More } else { Outcome::Done };
+                self.plan.scanned(&channel, found, outcome, now);
+                self.scans.push((now, channel, since));
+            }
+            Job::Read { thread, .. } => {
+                self.plan.read(&thread);
+                self.reads.push((now, thread.channel));
+            }
+            Job::ReadRecent => {
+                self.quiet_threads = self.quiet_threads.saturating_sub(1);
+                self.plan.read_recent(if self.quiet_threads > 0 { Outcome::More } else { Outcome::Done }, now);
+            }
+        }
+    }
+
+    /// How many different channels have been read from that moment on.
+    fn searched(&self, from: Ts) -> usize {
+        let scans = self.scans.iter().filter(|(_, _, since)| *since <= from);
+        std::collections::BTreeSet::from_iter(scans.map(|(_, channel, _)| channel)).len()
+    }
+}
+
+#[test]
+fn a_missed_mention_in_any_of_the_used_channels_is_read_within_30_seconds() {
+    for number in 280..300 {
+        let mut workspace = Workspace::new();
+        workspace.pages.insert(channel(280), 100);
+        workspace.failing = Some(channel(if number == 281 { 282 } else { 281 }));
+        workspace.mentions.push(channel(number));
+        workspace.gap();
+        workspace.wait(30);
+        assert_eq!(workspace.reads.len(), 1, "in channel {number}");
+    }
+}
+
+#[test]
+fn a_mention_that_is_missed_in_the_middle_of_a_search_is_read_within_30_seconds_too() {
+    for seconds in (61..200).step_by(7) {
+        let mut workspace = Workspace::new();
+        workspace.gap();
+        workspace.wait(seconds);
+        workspace.mentions.push(channel(299));
+        workspace.gap();
+        workspace.wait(30);
+        assert_eq!(workspace.reads.len(), 1, "after {seconds} s");
+    }
+}
+
+#[test]
+fn each_channel_is_read_once_and_all_within_ten_minutes() {
+    let mut workspace = Workspace::new();
+    let since = workspace.gap();
+    workspace.wait(600);
+    assert_eq!((workspace.scans.len(), workspace.searched(since)), (300, 300));
+    assert_eq!((workspace.plan.unsearched_since(), workspace.quiet_threads), (None, 0));
+    assert_eq!(workspace.plan.due(workspace.now), (Vec::new(), None));
+}
+
+#[test]
+fn a_socket_that_flaps_still_finishes_the_search() {
+    let mut workspace = Workspace::new();
+    workspace.mentions.push(channel(279));
+    let first = workspace.gap();
+    for _ in 0..240 {
+        workspace.wait(5);
+        workspace.gap();
+    }
+    assert_eq!((workspace.searched(first), workspace.reads.len(), workspace.quiet_threads), (300, 1, 0));
+    assert!(workspace.plan.unsearched_since() > Some(first));
+}
+
+#[test]
+fn the_search_always_leaves_ten_calls_a_minute_for_live_work() {
+    let mut workspace = Workspace::new();
+    workspace.pages.insert(channel(290), 100);
+    for _ in 0..100 {
+        workspace.gap();
+        workspace.wait(3);
+    }
+    assert!(workspace.scans.len() > 150);
+    for calls in workspace.scans.windows(41) {
+        assert!(calls[40].0.since(calls[0].0) > Duration::from_mins(1));
+    }
+}
+
+#[test]
+fn a_channel_that_keeps_failing_stays_owed_and_hides_no_other() {
+    let mut workspace = Workspace::new();
+    workspace.failing = Some(channel(0));
+    let since = workspace.gap();
+    workspace.wait(900);
+    assert_eq!((workspace.searched(since), workspace.plan.unsearched_since()), (299, Some(since)));
+    workspace.failing = None;
+    workspace.wait(31);
+    assert_eq!(workspace.plan.unsearched_since(), None);
+}
+
+#[test]
+fn a_gap_during_a_channels_read_has_it_read_again() {
+    let mut plan = Plan::default();
+    plan.add_gap(Ts(1), vec![channel(1)], START);
+    assert!(plan.due(START).0.contains(&Job::Scan { channel: channel(1), since: Ts(1) }));
+    plan.add_gap(Ts(2), vec![channel(1), channel(2)], START);
+    plan.scanned(&channel(1), Vec::new(), Outcome::Done, START);
+    let scans = [(2, 1), (1, 2)].map(|(number, since)| Job::Scan { channel: channel(number), since: Ts(since) });
+    assert_eq!(plan.due(START).0, scans);
+}
