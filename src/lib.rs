@@ -13,6 +13,7 @@ pub mod conversation;
 pub mod demo;
 #[doc(hidden)]
 pub mod harness;
+mod offload;
 #[doc(hidden)]
 pub mod process;
 mod redact;

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Instruction, Subject};
-use super::notice::{Closing, Hint, Notice, Receipt};
+use super::notice::{Closing, Diff, Hint, Notice, Receipt};
 use super::prompt::Draft;
-use super::{Author, File, PromptId, Serial, SessionId, Stop, TaskId, Time, Ts, UserId};
+use super::{Author, File, FileContent, PromptId, Serial, SessionId, Spooled, Stop, TaskId, Time, Ts, UserId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Effects {
@@ -85,6 +85,16 @@ impl Write {
         match self {
             Self::Show(post, _) | Self::Remove(post) | Self::Upload(post, _) => Some(*post),
             Self::Mark(..) | Self::Unmark(..) | Self::Status(_) => None,
+        }
+    }
+
+    /// The file in the spool that it carries, if any.
+    pub fn spooled(&self) -> Option<&Spooled> {
+        match self {
+            Self::Upload(_, File { content: FileContent::Spooled(spooled), .. })
+            | Self::Show(_, Notice::Diff(Diff::Patch { patch: spooled, .. }))
+            | Self::Show(_, Notice::LongAnswer { text: spooled, .. }) => Some(spooled),
+            _ => None,
         }
     }
 

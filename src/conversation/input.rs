@@ -178,9 +178,32 @@ pub enum Report {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {
     pub name: String,
-    /// Stored apart from the rest.
-    #[serde(skip)]
-    pub bytes: std::sync::Arc<[u8]>,
+    #[serde(default)]
+    pub content: FileContent,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FileContent {
+    Spooled(Spooled),
+    /// Format 1 kept a file, not yet redacted, in a column of its row.
+    Blob(#[serde(skip)] std::sync::Arc<[u8]>),
+}
+
+/// What a file of format 1 reads as, until the store fills it in.
+impl Default for FileContent {
+    fn default() -> Self {
+        Self::Blob([].into())
+    }
+}
+
+/// A redacted file that waits on the bot's disk to be sent to Slack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spooled {
+    /// What the spool finds it by.
+    pub key: String,
+    pub bytes: u64,
+    /// How many secrets were taken out of it.
+    pub redactions: usize,
 }
 
 #[derive(Clone, Debug)]

@@ -6,13 +6,20 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Goal, PauseOutcome, Question, Remains, Reply, Subject, Sweep, Task, Usage};
-use super::{Serial, Ts, UserId, Wanted};
+use super::{Serial, Spooled, Ts, UserId, Wanted};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Notice {
     Placeholder(Progress),
     /// The agent's Markdown. Only the last word of a turn has a footer.
     Answer(String, Option<Footer>),
+    /// An answer that is too large for a commit.
+    LongAnswer {
+        text: Spooled,
+        footer: Option<Footer>,
+    },
+    /// Stands in for a notice that another version stored, and that this one can't read.
+    Unreadable,
     /// Something with a button that starts work, until someone has pressed it.
     Offer(Occasion, Option<Taken>),
     /// For a placeholder that may not be deleted.
@@ -228,7 +235,11 @@ pub struct Row {
 pub enum Diff {
     NoRepository,
     Unchanged,
-    /// A patch over the size limit is left out.
+    Patch {
+        summary: String,
+        patch: Spooled,
+    },
+    /// The patch is over the size limit, or, in format 1, it is here.
     Changed {
         summary: String,
         patch: Option<String>,

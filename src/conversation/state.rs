@@ -92,6 +92,11 @@ impl Saved {
         self.turn.is_some() || !self.stops.is_empty()
     }
 
+    /// Whether a file or a diff is on its way from the working folder.
+    pub fn is_fetching(&self) -> bool {
+        !self.errands.is_empty()
+    }
+
     /// When the bot was called into the thread, if it was.
     pub fn opened(&self) -> Option<Ts> {
         self.opening.as_ref().map(|opening| opening.ts)

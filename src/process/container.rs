@@ -118,8 +118,9 @@ async fn remove_all(settings: &config::Container, filter: &str) -> Result<(), Er
 async fn call(settings: &config::Container, arguments: &[impl AsRef<OsStr>], time: Duration) -> Result<String, Error> {
     let mut command = engine(settings);
     command.args(arguments);
-    let output = exchange(command, &[], REPLY_BYTES, time).await.and_then(|reply| reply.checked());
-    let output = output.map_err(|error| Error::because("the container engine failed", error))?;
+    let mut output = Vec::new();
+    let outcome = exchange(command, &[], &mut output, REPLY_BYTES, time).await.and_then(|reply| reply.checked());
+    outcome.map_err(|error| Error::because("the container engine failed", error))?;
     Ok(String::from_utf8_lossy(&output).trim().to_owned())
 }
 

@@ -1,23 +1,30 @@
 //! The ways to reach a site's far side.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
 use super::Error;
 use super::container::Container;
 use super::ending::Tail;
-use super::errand::{Chore, NOTHING, TOO_LARGE};
+use super::errand::{Answer, Chore, NOTHING, TOO_LARGE};
 
 const CHORE_TIME: Duration = Duration::from_mins(2);
 /// Ending processes has a bound of its own, and someone is waiting to hear.
 const KILL_TIME: Duration = Duration::from_secs(20);
 /// For anything but a file's content.
 pub(super) const REPLY_BYTES: u64 = 1 << 20;
+/// How much of a file or of a program's output is in memory at once.
+const PIECE_BYTES: usize = 128 << 10;
+
+/// Takes a file or a program's output as it comes.
+pub type Sink<'a> = &'a mut (dyn AsyncWrite + Send + Unpin);
 
 pub(super) enum Route {
     Direct { binary: PathBuf },
@@ -59,21 +66,33 @@ impl Route {
         serde_json::from_slice(&reply).map_err(|error| Error::because("turnwatch's reply was not understood", error))
     }
 
+    /// Does a chore, and gives its reply, or nothing for a file that does not exist.
     pub async fn perform(&self, chore: Chore, input: Vec<u8>) -> Result<Option<Vec<u8>>, Error> {
+        let mut reply = Vec::new();
+        let exists = self.perform_into(chore, input, &mut reply).await?;
+        Ok(exists.then_some(reply))
+    }
+
+    /// Does a chore, and passes its reply on as it comes. Says whether there was one.
+    pub async fn perform_into(&self, chore: Chore, input: Vec<u8>, sink: Sink<'_>) -> Result<bool, Error> {
+        let limit = chore.reply_limit().unwrap_or(REPLY_BYTES);
         if matches!(self, Self::Direct { .. }) && !chore.ends_processes() {
-            let done = tokio::task::spawn_blocking(move || chore.perform(&mut input.as_slice())).await;
-            return done.map_err(|error| Error::because("a file operation was cut short", error))?;
+            match blocking(move || chore.perform(&mut input.as_slice())).await? {
+                Some(Answer::Json(reply)) => copy_at_most(reply.as_slice(), sink, limit).await?,
+                Some(Answer::Content(file)) => copy_file(file, sink, limit).await?,
+                None => return Ok(false),
+            }
+            return Ok(true);
         }
         let json = serde_json::to_string(&chore).map_err(|error| Error::because("a path is not usable", error))?;
         let mut command = self.turnwatch();
         command.args(["chore", &json]);
         let time = if chore.ends_processes() { KILL_TIME } else { CHORE_TIME };
-        let limit = chore.reply_limit().unwrap_or(REPLY_BYTES);
-        let reply = Box::pin(exchange(command, &input, limit, time)).await?;
+        let reply = Box::pin(exchange(command, &input, sink, limit, time)).await?;
         match reply.status.code().map(u8::try_from) {
-            Some(Ok(NOTHING)) => Ok(None),
+            Some(Ok(NOTHING)) => Ok(false),
             Some(Ok(TOO_LARGE)) => Err(Error::TooLarge(limit)),
-            _ => reply.checked().map(Some),
+            _ => reply.checked().map(|()| true),
         }
     }
 }
@@ -87,15 +106,14 @@ fn installed_path(binary: &Path) -> PathBuf {
 
 pub(super) struct Reply {
     status: std::process::ExitStatus,
-    stdout: Vec<u8>,
     stderr: String,
 }
 
 impl Reply {
-    /// Its output, or its own words on why it failed.
-    pub fn checked(self) -> Result<Vec<u8>, Error> {
+    /// A failure comes with the command's own words on why.
+    pub fn checked(self) -> Result<(), Error> {
         match self.status.success() {
-            true => Ok(self.stdout),
+            true => Ok(()),
             false if self.stderr.is_empty() => Err(Error::because("contact was lost", self.status)),
             false => Err(Error::Other(self.stderr)),
         }
@@ -103,7 +121,13 @@ impl Reply {
 }
 
 /// Runs a short command of the bot's own to its end.
-pub(super) async fn exchange(mut command: Command, input: &[u8], limit: u64, time: Duration) -> Result<Reply, Error> {
+pub(super) async fn exchange(
+    mut command: Command,
+    input: &[u8],
+    sink: Sink<'_>,
+    limit: u64,
+    time: Duration,
+) -> Result<Reply, Error> {
     let name = command.as_std().get_program().display().to_string();
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let mut child = command.spawn().map_err(|error| Error::because(format_args!("cannot run {name}"), error))?;
@@ -119,17 +143,49 @@ pub(super) async fn exchange(mut command: Command, input: &[u8], limit: u64, tim
         }
     };
     let status = async { child.wait().await.map_err(|error| Error::because("cannot wait for it", error)) };
-    let all = async { tokio::try_join!(feed, read_all(stdout, limit), read_all(stderr, REPLY_BYTES), status) };
+    let mut words = Vec::new();
+    let all = async {
+        tokio::try_join!(feed, copy_at_most(stdout, sink, limit), copy_at_most(stderr, &mut words, REPLY_BYTES), status)
+    };
     let late = |_| Error::Other(format!("{name} did not answer within {}", humantime::format_duration(time)));
-    let ((), stdout, stderr, status) = crate::clock::awake_timeout(time, all).await.map_err(late)??;
+    let ((), (), (), status) = crate::clock::awake_timeout(time, all).await.map_err(late)??;
     let mut tail = Tail::default();
-    tail.push(&stderr);
-    Ok(Reply { status, stdout, stderr: tail.text() })
+    tail.push(&words);
+    Ok(Reply { status, stderr: tail.text() })
 }
 
-pub(super) async fn read_all(stream: impl AsyncRead + Unpin, limit: u64) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    let read = stream.take(limit.saturating_add(1)).read_to_end(&mut bytes).await;
-    read.map_err(|error| Error::because("cannot read its output", error))?;
-    if bytes.len() as u64 > limit { Err(Error::TooLarge(limit)) } else { Ok(bytes) }
+/// Passes a stream on to its end. More than `limit` bytes is an error.
+pub(super) async fn copy_at_most(stream: impl AsyncRead + Unpin, sink: Sink<'_>, limit: u64) -> Result<(), Error> {
+    let capacity = if limit > REPLY_BYTES { PIECE_BYTES } else { 4096 };
+    let mut stream = BufReader::with_capacity(capacity, stream.take(limit.saturating_add(1)));
+    let copied = tokio::io::copy_buf(&mut stream, sink)
+        .await
+        .map_err(|error| Error::because("cannot read its output", error))?;
+    if copied > limit { Err(Error::TooLarge(limit)) } else { Ok(()) }
+}
+
+async fn copy_file(mut file: File, sink: Sink<'_>, limit: u64) -> Result<(), Error> {
+    let unreadable = |error| Error::because("cannot read the file", error);
+    let mut copied = 0;
+    loop {
+        let piece;
+        (file, piece) = blocking(move || {
+            let mut piece = Vec::with_capacity(PIECE_BYTES);
+            (&file).take(PIECE_BYTES as u64).read_to_end(&mut piece).map_err(unreadable)?;
+            Ok((file, piece))
+        })
+        .await?;
+        copied += piece.len() as u64;
+        if copied > limit {
+            return Err(Error::TooLarge(limit));
+        }
+        sink.write_all(&piece).await.map_err(unreadable)?;
+        if piece.len() < PIECE_BYTES {
+            return Ok(());
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Error> + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::because("a file operation was cut short", error))?
 }

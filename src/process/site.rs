@@ -12,7 +12,7 @@ use tokio::process::ChildStdin;
 use super::container::{self, Container};
 use super::errand::{Chore, Marker, Order};
 use super::host::{OF_THE_MACHINE, OF_THE_USER};
-use super::route::{Route, read_all};
+use super::route::{Route, Sink, copy_at_most};
 use super::{Child, Ending, Error, Handle};
 use crate::config::RunsIn;
 
@@ -40,9 +40,12 @@ pub struct Plan {
 #[derive(Clone)]
 pub struct Site(Arc<Inner>);
 
+#[derive(Clone)]
 struct Inner {
     route: Arc<Route>,
     marker: Marker,
+    /// For programs that a sweep of `marker` must leave alone.
+    side_marker: Marker,
     /// Holds everything that is this thread's alone.
     root: PathBuf,
     folder: PathBuf,
@@ -95,12 +98,18 @@ impl Site {
         Self(Arc::new(Inner {
             route: Arc::new(route),
             marker: Marker::of_bot(&bot).narrowed(&name),
+            side_marker: Marker::of_bot(&bot).narrowed(&format!("{name}+side")),
             folder: shared_folder.unwrap_or_else(|| root.join(OWN_FOLDER)),
             state_folder: root.join("state"),
             root,
             environment,
             native: OnceLock::new(),
         }))
+    }
+
+    /// The same place, for the bot's own short programs. Closing this site does not end them, except in a container.
+    pub fn beside_the_agent(&self) -> Self {
+        Self(Arc::new(Inner { marker: self.0.side_marker.clone(), ..Inner::clone(&self.0) }))
     }
 
     /// Makes the folders, and starts the container if there is one. It is cheap when the site is open already.
@@ -157,9 +166,16 @@ impl Site {
 
     /// Runs a program to its end, with no input. More than `limit` bytes of output is an error.
     pub async fn run(&self, program: Program, limit: u64) -> Result<Output, Error> {
+        let mut stdout = Vec::new();
+        let ending = self.run_into(program, &mut stdout, limit).await?;
+        Ok(Output { stdout, ending })
+    }
+
+    /// Like [`Site::run`], but passes the output on as it comes.
+    pub async fn run_into(&self, program: Program, sink: Sink<'_>, limit: u64) -> Result<Ending, Error> {
         let Child { input: _lifeline, output, mut handle } = self.start(program, false)?;
-        let stdout = read_all(output, limit).await?;
-        Ok(Output { stdout, ending: handle.wait().await })
+        copy_at_most(output, sink, limit).await?;
+        Ok(handle.wait().await)
     }
 
     fn start(&self, program: Program, takes_input: bool) -> Result<Child, Error> {
@@ -190,10 +206,15 @@ impl Site {
         self.0.route.perform(Chore::Read { path: self.folder().join(path), limit }, Vec::new()).await
     }
 
-    /// Like [`Site::read`], for a path that must not lead out of the working folder.
-    pub async fn read_inside(&self, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Error> {
+    /// Like [`Site::read`], but passes the file on as it comes. Says whether it exists.
+    pub async fn read_into(&self, path: &Path, sink: Sink<'_>, limit: u64) -> Result<bool, Error> {
+        self.0.route.perform_into(Chore::Read { path: self.folder().join(path), limit }, Vec::new(), sink).await
+    }
+
+    /// Like [`Site::read_into`], for a path that must not lead out of the working folder.
+    pub async fn read_inside(&self, path: &Path, sink: Sink<'_>, limit: u64) -> Result<bool, Error> {
         let chore = Chore::ReadInside { folder: self.0.folder.clone(), path: path.to_owned(), limit };
-        self.0.route.perform(chore, Vec::new()).await
+        self.0.route.perform_into(chore, Vec::new(), sink).await
     }
 
     /// Writes a file, with the folders above it.

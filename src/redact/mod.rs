@@ -1,6 +1,7 @@
 //! Keeps secrets out of whatever leaves the bot.
 
 mod shapes;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,8 @@ use std::sync::Arc;
 use memchr::memmem;
 use secrecy::{ExposeSecret, SecretString};
 use tracing_subscriber::fmt::MakeWriter;
+
+pub use self::stream::Stream;
 
 /// What stands in a secret's place.
 pub const MARK: &str = "[redacted]";
@@ -43,9 +46,15 @@ impl Redactor {
         }
     }
 
-    /// Redacts a file. A binary one keeps its length, so that the offsets in it still hold.
-    ///
-    /// This reads every byte, so give a large file to a blocking task.
+    /// Redacts a file that is in memory, and says how many secrets it had. For a large one, see [`Stream`].
+    pub fn file(&self, bytes: &[u8]) -> (Vec<u8>, usize) {
+        let mut clean = Vec::with_capacity(bytes.len());
+        let mut stream = Stream::new(self.clone());
+        let redactions = stream.push(bytes, &mut clean).and_then(|()| stream.finish(&mut clean));
+        (clean, redactions.expect("writing to memory does not fail"))
+    }
+
+    /// Redacts bytes. Binary ones keep their length, so that the offsets in them still hold.
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         self.replace(bytes, bytes.contains(&0))
     }

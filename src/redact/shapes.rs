@@ -92,7 +92,7 @@ pub fn find(bytes: &[u8]) -> Vec<Range<usize>> {
         let secret = match rest[0] {
             b'-' => private_key(rest),
             b':' => url_password(rest),
-            byte if byte.is_ascii_alphabetic() && ends_word(before) => token(rest).or_else(|| labelled(rest)),
+            _ if may_begin_prefix(rest) && ends_word(before) => token(rest).or_else(|| labelled(rest)),
             _ => None,
         };
         match secret {
@@ -104,6 +104,33 @@ pub fn find(bytes: &[u8]) -> Vec<Range<usize>> {
         }
     }
     found
+}
+
+/// For each first byte of a prefix, a bit for each second byte. Both are folded, so some other pairs match too.
+const BEGINNINGS: [u32; 32] = with_beginnings(with_beginnings([0; 32], FAMILIES), LABELLED);
+
+const fn with_beginnings(mut table: [u32; 32], families: &[Family]) -> [u32; 32] {
+    let mut family = 0;
+    while family < families.len() {
+        let mut prefix = 0;
+        while prefix < families[family].prefixes.len() {
+            let bytes = families[family].prefixes[prefix].as_bytes();
+            table[folded(bytes[0])] |= 1 << folded(bytes[1]);
+            prefix += 1;
+        }
+        family += 1;
+    }
+    table
+}
+
+/// The same for both cases of a letter.
+const fn folded(byte: u8) -> usize {
+    byte as usize % 32
+}
+
+/// Rules out most words at once, which makes large files several times quicker.
+fn may_begin_prefix(rest: &[u8]) -> bool {
+    matches!(*rest, [first, second, ..] if BEGINNINGS[folded(first)] & 1 << folded(second) != 0)
 }
 
 /// Whether a new word can start after this. `\n`, `%3D` and a colour code all end in a letter or digit.

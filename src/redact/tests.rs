@@ -129,3 +129,23 @@ proptest! {
 fn the_shortest_secret_that_a_config_takes_is_redacted() {
     assert_eq!(redactor(&["4711"]).text("The PIN is 4711."), "The PIN is [redacted].");
 }
+
+#[test]
+fn a_secret_that_lies_across_two_pieces_of_a_file_is_redacted_as_in_one() {
+    let redactor = redactor(&["hunter2"]);
+    let secrets =
+        [key("\n"), format!("Bearer {}", noise(30)), "https://ana:s3cret@host".into(), "hunter2".into()].join(" ");
+    let text = format!("{0}{secrets} task-{1}\n{0}", ".".repeat(70_000), noise(40));
+    let expected = redactor.text(&text);
+    // The first piece ends among the secrets, or what is held back of it begins there.
+    for split in (0..secrets.len() + 50).step_by(11).flat_map(|offset| [70_000 + offset, 70_000 + (64 << 10) + offset])
+    {
+        let mut stream = Stream::new(redactor.clone());
+        let mut clean = Vec::new();
+        for piece in [&text[..split], &text[split..]] {
+            stream.push(piece.as_bytes(), &mut clean).unwrap();
+        }
+        assert_eq!(stream.finish(&mut clean).unwrap(), 4, "split at {split}");
+        assert!(clean == expected.as_bytes(), "split at {split}");
+    }
+}

@@ -12,6 +12,7 @@ use tracing::{Instrument, debug};
 use super::bot::Bot;
 use super::place::Place;
 use super::sites;
+use super::spooling::Closings;
 use crate::clock::awake_timeout;
 use crate::conversation::agent::{Event, Exit, Instruction};
 use crate::conversation::{Input, Report, Serial, Start, ThreadId};
@@ -33,7 +34,7 @@ pub struct AgentProcess {
 }
 
 impl AgentProcess {
-    pub fn start(bot: &Arc<Bot>, thread: &ThreadId, start: Start) -> Self {
+    pub fn start(bot: &Arc<Bot>, thread: &ThreadId, start: Start, closings: Closings) -> Self {
         let ((instructions, orders), (reports, events)) = (mpsc::unbounded_channel(), mpsc::channel(BACKLOG));
         let (generation, ending) = (start.generation, CancellationToken::new());
         let found = sites::place(bot, thread, &start.agent);
@@ -54,7 +55,7 @@ impl AgentProcess {
             }
             let link = Link { instructions: orders, events: reports };
             let exit = ended.run_until_cancelled(run(&bot, &thread, &*place, start, link)).await;
-            let closed = awake_timeout(CLOSE_TIMEOUT, place.close()).await;
+            let closed = closings.count(awake_timeout(CLOSE_TIMEOUT, place.close())).await;
             let cleared =
                 closed.map_or(Err("its processes did not end in time".into()), |it| it.map_err(|e| e.to_string()));
             Report::Gone(exit.unwrap_or(Exit::Ended), cleared)

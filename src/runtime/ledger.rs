@@ -129,6 +129,11 @@ impl Ledger {
         if let Command::Compose(draft) = self.commands.remove(index) { Some(draft) } else { None }
     }
 
+    /// The writes that the next commit will hold, and the thread that they are for.
+    pub fn unsaved_writes(&mut self) -> (&ThreadId, &mut [Write]) {
+        (&self.thread, &mut self.writes)
+    }
+
     pub fn is_saved(&self) -> bool {
         self.records.is_empty() && self.writes.is_empty() && *self.conversation.saved() == self.committed
     }

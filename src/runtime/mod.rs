@@ -16,6 +16,7 @@ mod signals;
 mod simulation;
 mod sites;
 mod slash;
+mod spooling;
 mod starting;
 #[cfg(test)]
 mod tests;

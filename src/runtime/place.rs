@@ -9,6 +9,7 @@ use crate::config::{Agent, Config, Folder};
 use crate::conversation::agent::Exit;
 use crate::conversation::{Start, ThreadId};
 use crate::harness::{Harness, Link};
+use crate::process::Sink;
 use crate::workspace::{self, CleanUp, Diff};
 
 /// Gives each thread its place.
@@ -40,14 +41,14 @@ pub trait Place: Send + Sync {
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
     fn attach<'a>(&'a self, unique: &'a str, name: &'a str, bytes: Vec<u8>) -> Work<'a, PathBuf>;
 
-    /// The name and content of a file inside the working folder.
-    fn fetch<'a>(&'a self, path: &'a str, limit: u64) -> Work<'a, (String, Vec<u8>)>;
+    /// Passes on a file inside the working folder, and gives its name.
+    fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> Work<'a, String>;
 
-    /// The name and content of an image that the agent produced.
-    fn fetch_picture<'a>(&'a self, path: &'a Path, limit: u64) -> Work<'a, (String, Vec<u8>)>;
+    /// The same for what the agent calls an image, wherever it is.
+    fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, limit: u64) -> Work<'a, String>;
 
-    /// The changes in the working folder.
-    fn diff(&self, limit: u64) -> Work<'_, Diff>;
+    /// Sums up the changes in the working folder, and passes on their patch.
+    fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> Work<'a, Diff>;
 
     /// Ends every process in the place, and confirms that they have ended.
     fn close(&self) -> Work<'_, ()>;

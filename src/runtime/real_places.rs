@@ -12,7 +12,7 @@ use crate::config::{Agent, Config, Folder};
 use crate::conversation::agent::Exit;
 use crate::conversation::{Start, ThreadId};
 use crate::harness::{self, Harness, Launch, Link};
-use crate::process::{self, Plan, Site};
+use crate::process::{self, Plan, Sink, Site};
 use crate::workspace::{self, CleanUp, Diff, Mirrors, Workspace};
 
 pub struct RealPlaces {
@@ -69,16 +69,16 @@ impl Place for RealPlace {
         Box::pin(self.workspace.attach(unique, name, bytes))
     }
 
-    fn fetch<'a>(&'a self, path: &'a str, limit: u64) -> Work<'a, (String, Vec<u8>)> {
-        Box::pin(self.workspace.fetch(path, limit))
+    fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> Work<'a, String> {
+        Box::pin(self.workspace.fetch(path, sink, limit))
     }
 
-    fn fetch_picture<'a>(&'a self, path: &'a Path, limit: u64) -> Work<'a, (String, Vec<u8>)> {
-        Box::pin(self.workspace.fetch_picture(path, limit))
+    fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, limit: u64) -> Work<'a, String> {
+        Box::pin(self.workspace.fetch_picture(path, sink, limit))
     }
 
-    fn diff(&self, limit: u64) -> Work<'_, Diff> {
-        Box::pin(self.workspace.diff(limit))
+    fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> Work<'a, Diff> {
+        Box::pin(self.workspace.diff(patch, limit))
     }
 
     fn close(&self) -> Work<'_, ()> {

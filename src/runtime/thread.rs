@@ -12,6 +12,7 @@ use super::agent::AgentProcess;
 use super::bot::{Bot, Mode};
 use super::catch_up::Reader;
 use super::ledger::{Ledger, Tentative, news};
+use super::spooling::{self, Closings};
 use super::threads::{Mail, Mailbox, Reception};
 use super::{compose, sites};
 use crate::clock::{now, until};
@@ -72,6 +73,7 @@ struct Thread {
     composing: Option<(PromptId, AbortHandle)>,
     /// A fetch has opened the thread's site while no agent was there to close it.
     site_left_open: bool,
+    closings: Closings,
     retry_at: Option<Time>,
     linger_until: Option<Time>,
     /// What the rest of the bot was last told.
@@ -93,6 +95,7 @@ impl Thread {
             chores,
             composing: None,
             site_left_open: false,
+            closings: Closings::default(),
             retry_at: None,
             linger_until: None,
             demand,
@@ -209,7 +212,9 @@ impl Thread {
             std::iter::once(first).chain(std::iter::from_fn(|| agent.try_next()).take(EVENT_BATCH)).collect();
         for report in reports {
             if let Report::Gone(..) = report {
-                (self.agent, self.site_left_open) = (None, false);
+                self.agent = None;
+                // A fetch that the closing has ended opens the site again.
+                self.site_left_open = self.ledger.conversation.saved().is_fetching();
             }
             self.apply(Input::Agent(generation, report));
         }
@@ -238,6 +243,8 @@ impl Thread {
     /// Says whether everything is saved, and if so acts on it.
     async fn commit(&mut self) -> bool {
         self.compose();
+        let (thread, writes) = self.ledger.unsaved_writes();
+        spooling::spool_long_answers(&self.bot, thread, writes).await;
         if let Some(change) = self.ledger.change(self.caught_up_to(), now()) {
             let began = tokio::time::Instant::now();
             let Ok(applied) = self.bot.store.commit(Change::Thread(Box::new(change))).await else {
@@ -287,12 +294,14 @@ impl Thread {
         let (id, conversation) = (&self.ledger.thread, &self.ledger.conversation);
         for command in commands {
             match (command, &self.agent) {
-                (Command::Start(start), _) => self.agent = Some(AgentProcess::start(&self.bot, id, start)),
+                (Command::Start(start), _) => {
+                    self.agent = Some(AgentProcess::start(&self.bot, id, start, self.closings.clone()))
+                }
                 (Command::Instruct(instruction), Some(agent)) => agent.instruct(instruction),
                 (Command::End, Some(agent)) => agent.end(),
                 (Command::Fetch(errand, wanted), agent) => {
                     self.site_left_open |= agent.is_none();
-                    let fetching = sites::fetch(&self.bot, id, conversation.saved(), wanted);
+                    let fetching = spooling::fetch(&self.bot, id, conversation.saved(), &self.closings, errand, wanted);
                     self.chores.spawn(fetching.map(move |found| Input::Fetched(errand, found)).in_current_span());
                 }
                 // The process is gone, and the core has heard or is about to.

@@ -9,10 +9,9 @@ use super::api::{Api, Content, Failure, Identity, Token, TokenRefused};
 use super::inbound::Message;
 use super::people::People;
 use super::rates::{Pacer, backoff};
-use super::render::{self, Form, Part};
-use super::wording::{self, Private, Words};
-use crate::conversation::notice::Notice;
-use crate::conversation::{File, Serial, ThreadId};
+use super::render;
+use super::wording::{Private, Words};
+use crate::conversation::Serial;
 use crate::redact::Redactor;
 
 #[derive(Clone)]
@@ -73,34 +72,18 @@ impl Slack {
         *self.redactor.write().unwrap_or_else(PoisonError::into_inner) = redactor;
     }
 
-    pub(super) async fn render(&self, thread: &ThreadId, post: Serial, notice: &Notice, form: Form) -> Vec<Part> {
-        let name = match wording::person_in(notice) {
-            Some(user) => self.name(user).await,
-            None => String::new(),
-        };
-        let words = self.words();
-        render::parts(words.notice(thread, post, notice, &name), &words.redactor, form)
-    }
-
-    pub(super) async fn render_file(&self, file: File) -> Part {
-        let words = self.words();
-        let render = move || render::file(&file.name, &file.bytes, &words.redactor);
-        tokio::task::spawn_blocking(render).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
-    }
-
-    pub(super) fn render_refusal(&self, file: &str, failure: &Failure) -> Content {
-        let words = self.words();
-        render::message(&[words.file_refused(file, failure.reason())], &words.redactor)
-    }
-
     /// What one person is shown.
     pub fn private(&self, private: &Private) -> Content {
         let words = self.words();
         render::message(&words.private(private), &words.redactor)
     }
 
-    fn words(&self) -> Words {
-        let redactor = self.redactor.read().unwrap_or_else(PoisonError::into_inner).clone();
-        Words { redactor, workspace: self.identity.url.clone() }
+    /// Keeps the secrets of the present config out of a text.
+    pub fn redactor(&self) -> Redactor {
+        self.redactor.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn words(&self) -> Words {
+        Words { redactor: self.redactor(), workspace: self.identity.url.clone() }
     }
 }

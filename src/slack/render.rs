@@ -2,32 +2,47 @@
 
 use slack_morphism::blocks::{
     SlackActionsBlock, SlackBlock, SlackBlockButtonElement, SlackBlockButtonStyle, SlackBlockMarkDownText,
-    SlackBlockPlainText, SlackContextBlock, SlackMarkdownBlock, SlackRichTextBlock, SlackRichTextElement,
-    SlackRichTextInlineElement, SlackRichTextPreformatted, SlackRichTextQuote, SlackRichTextText, SlackSectionBlock,
+    SlackBlockPlainText, SlackContextBlock, SlackRichTextBlock, SlackRichTextElement, SlackRichTextInlineElement,
+    SlackRichTextPreformatted, SlackRichTextQuote, SlackRichTextText, SlackSectionBlock,
 };
 
 use super::api::Content;
 use super::button::Button;
+use super::document::Source;
 use super::markdown;
-use super::wording::WHOLE_ANSWER;
+use crate::conversation::File;
 use crate::redact::Redactor;
 
-/// Markdown that needs more messages than this is its first part and a file.
-const MAX_MESSAGES: usize = 4;
 /// The most of a quotation or of code that a message shows, in bytes.
 pub const SHOWN_BYTES: usize = 2800;
 const NOTE_BYTES: usize = 300;
 const LABEL_BYTES: usize = 75;
-/// Of a message's `text`.
+/// The most of a message's `text` when it is all that the message has, by [`stored_size`]. An edit may have 4,000.
 const TEXT_BYTES: usize = 3900;
+/// The same for the `text` beside blocks, which only notifications show.
+const FALLBACK_BYTES: usize = 1000;
+/// Slack stores an emoji as its name, of which `:black_right_pointing_double_triangle_with_vertical_bar:` is the longest.
+const EMOJI_BYTES: usize = 56;
 
 /// What is to be said, before it is known how many messages that takes.
 pub enum Speech {
     Short(Vec<Piece>),
-    /// With a file after it: its name and its text.
-    WithFile(Vec<Piece>, &'static str, String),
+    /// Code between other pieces. If it does not fit, it is also attached whole under that name.
+    Code {
+        before: Vec<Piece>,
+        name: &'static str,
+        code: Source,
+        after: Vec<Piece>,
+    },
+    /// A message, and a file after it.
+    Attached {
+        pieces: Vec<Piece>,
+        name: &'static str,
+        text: Source,
+    },
+    File(File),
     Markdown {
-        text: String,
+        text: Source,
         footer: Option<String>,
     },
 }
@@ -52,69 +67,6 @@ pub struct Labelled {
     pub style: Option<SlackBlockButtonStyle>,
 }
 
-#[derive(Debug)]
-pub enum Part {
-    Message(Content),
-    File { name: String, comment: String, bytes: Vec<u8> },
-}
-
-/// How much Slack has refused so far.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Form {
-    pub plain_from: Option<usize>,
-    /// Even the buttons.
-    pub bare: bool,
-}
-
-pub fn parts(speech: Speech, redactor: &Redactor, form: Form) -> Vec<Part> {
-    let short = |pieces: &[Piece]| match form.plain_from {
-        Some(0) => plain_message(pieces, redactor, form.bare),
-        _ => message(pieces, redactor),
-    };
-    match speech {
-        Speech::Short(pieces) => vec![Part::Message(short(&pieces))],
-        Speech::WithFile(pieces, name, text) => {
-            vec![Part::Message(short(&pieces)), file(name, text.as_bytes(), redactor)]
-        }
-        Speech::Markdown { text, footer } => markdown_parts(&redactor.text(&text), footer, redactor, form),
-    }
-}
-
-pub fn file(name: &str, bytes: &[u8], redactor: &Redactor) -> Part {
-    let name = redactor.text(name).into_owned();
-    let comment = format!("📎 {}", escaped(&name, redactor, NOTE_BYTES));
-    // Slack takes no empty file.
-    let bytes = if bytes.is_empty() { b"\n".to_vec() } else { redactor.bytes(bytes).into_owned() };
-    Part::File { name, comment, bytes }
-}
-
-fn markdown_parts(text: &str, footer: Option<String>, redactor: &Redactor, form: Form) -> Vec<Part> {
-    let mut texts: Vec<_> = markdown::parts(text).take(MAX_MESSAGES + 1).collect();
-    let whole = (texts.len() > MAX_MESSAGES).then(|| Part::File {
-        name: "answer.md".into(),
-        comment: WHOLE_ANSWER.into(),
-        bytes: text.into(),
-    });
-    if whole.is_some() {
-        texts.truncate(1);
-    }
-    let (mut parts, count) = (Vec::new(), texts.len());
-    for (index, text) in texts.into_iter().enumerate() {
-        if form.plain_from.is_some_and(|from| index >= from) {
-            parts.extend(
-                markdown::plain(&text).into_iter().map(|text| Part::Message(Content { text, blocks: Vec::new() })),
-            );
-            continue;
-        }
-        let mut content =
-            Content { text: markdown::notification(&text), blocks: vec![SlackMarkdownBlock::new(text).into()] };
-        content.blocks.extend(footer.as_ref().filter(|_| index + 1 == count).map(|footer| note(footer, redactor)));
-        parts.push(Part::Message(content));
-    }
-    parts.extend(whole);
-    parts
-}
-
 pub fn message(pieces: &[Piece], redactor: &Redactor) -> Content {
     let text = |text: &str| {
         let shown = SlackRichTextText::new(unpinging(&clipped(&redactor.text(text), SHOWN_BYTES)));
@@ -130,34 +82,86 @@ pub fn message(pieces: &[Piece], redactor: &Redactor) -> Content {
         Piece::Row(line, beside) => section(line).with_accessory(button(0, beside, redactor).into()).into(),
     };
     Content {
-        text: as_text(pieces, redactor),
+        text: as_text(pieces, redactor, FALLBACK_BYTES),
         blocks: pieces.iter().filter(|piece| !piece.is_blank()).map(block).collect(),
     }
 }
 
-fn plain_message(pieces: &[Piece], redactor: &Redactor, bare: bool) -> Content {
-    let text = as_text(pieces, redactor);
-    let buttons =
-        pieces.iter().find_map(|piece| if let Piece::Buttons(buttons) = piece { Some(buttons) } else { None });
-    // Buttons beside words that are cut short would ask for consent to something unseen.
-    let blocks = match buttons.filter(|_| !bare && text.len() <= markdown::PLAIN_BYTES) {
-        Some(buttons) => vec![section(&text).into(), actions(buttons, redactor)],
-        None => Vec::new(),
-    };
-    Content { text, blocks }
+/// The same for when Slack refuses those blocks: one section with the buttons, or, if `bare`, nothing but text.
+pub fn plain_message(pieces: &[Piece], redactor: &Redactor, bare: bool) -> Content {
+    let buttons = pieces.iter().find_map(|piece| match piece {
+        Piece::Buttons(buttons) if !bare && !buttons.is_empty() => Some(buttons),
+        _ => None,
+    });
+    let whole = as_text(pieces, redactor, usize::MAX);
+    match buttons {
+        // Buttons beside words that are cut short would ask for consent to something unseen.
+        Some(buttons) if whole.len() <= markdown::PLAIN_BYTES => Content {
+            text: as_text(pieces, redactor, FALLBACK_BYTES),
+            blocks: vec![section(&whole).into(), actions(buttons, redactor)],
+        },
+        _ => Content { text: as_text(pieces, redactor, TEXT_BYTES), blocks: Vec::new() },
+    }
 }
 
-/// For notifications, and for when Slack refuses the blocks.
-fn as_text(pieces: &[Piece], redactor: &Redactor) -> String {
-    let line = |piece: &Piece| match piece {
+/// The pieces as mrkdwn of at most that [`stored_size`]. Quotations and code give way to the lines around them.
+fn as_text(pieces: &[Piece], redactor: &Redactor, size: usize) -> String {
+    const FENCES: usize = "```\n\n```\n".len();
+    let short = |piece: &Piece| match piece {
         Piece::Line(line) | Piece::Row(line, _) => Some(line.clone()),
-        Piece::Quote(quote) => Some(format!("> {}", escaped(quote, redactor, SHOWN_BYTES).replace('\n', "\n> "))),
-        Piece::Code(code) => Some(format!("```\n{}\n```", escaped(code, redactor, SHOWN_BYTES))),
         Piece::Note(note) => Some(escaped(note, redactor, NOTE_BYTES)),
-        Piece::Buttons(_) => None,
+        Piece::Quote(_) | Piece::Code(_) | Piece::Buttons(_) => None,
     };
-    let lines: Vec<_> = pieces.iter().filter(|piece| !piece.is_blank()).filter_map(line).collect();
-    clipped(&lines.join("\n"), TEXT_BYTES)
+    let pieces: Vec<&Piece> = pieces.iter().filter(|piece| !piece.is_blank()).collect();
+    let taken: usize = pieces.iter().filter_map(|piece| short(piece)).map(|line| stored_size(&line) + 1).sum();
+    let long_pieces = pieces.iter().filter(|piece| matches!(piece, Piece::Quote(_) | Piece::Code(_))).count();
+    let share = (size.saturating_sub(taken) / long_pieces.max(1)).saturating_sub(FENCES);
+    let line = |piece: &&Piece| match piece {
+        Piece::Quote(quote) => {
+            Some(format!("> {}", fitted(&escaped(quote, redactor, SHOWN_BYTES).replace('\n', "\n> "), share)))
+        }
+        Piece::Code(code) => Some(format!("```\n{}\n```", fitted(&escaped(code, redactor, SHOWN_BYTES), share))),
+        piece => short(piece),
+    };
+    let lines: Vec<String> = pieces.iter().filter_map(line).collect();
+    fitted(&lines.join("\n"), size)
+}
+
+/// The most that Slack may count for a text, since it measures the text as it stores it.
+fn stored_size(text: &str) -> usize {
+    text.chars().map(stored_size_of).sum()
+}
+
+fn stored_size_of(character: char) -> usize {
+    match character {
+        // Every emoji has a character from one of these ranges.
+        '©' | '®' | '‼' | '⁉' | '\u{20e3}' | '™' | 'ℹ' | '〰' | '〽' | '㊗' | '㊙' => EMOJI_BYTES,
+        '\u{2194}'..='\u{21aa}' | '\u{231a}'..='\u{24c2}' | '\u{25aa}'..='\u{27bf}' => EMOJI_BYTES,
+        '\u{2934}'..='\u{2b55}' | '\u{1f000}'..='\u{1faff}' => EMOJI_BYTES,
+        _ => character.len_utf8(),
+    }
+}
+
+/// Mrkdwn, cut to that [`stored_size`] if it is larger.
+fn fitted(mrkdwn: &str, size: usize) -> String {
+    if stored_size(mrkdwn) <= size {
+        return mrkdwn.to_owned();
+    }
+    let mut used = '…'.len_utf8();
+    let over = mrkdwn.char_indices().find(|(_, character)| {
+        used += stored_size_of(*character);
+        used > size
+    });
+    let mut kept = &mrkdwn[..over.map_or(mrkdwn.len(), |(at, _)| at)];
+    // Half of an entity or of a link would show as markup.
+    for (opening, closing) in [('&', ';'), ('<', '>')] {
+        if let Some(at) = kept.rfind(opening)
+            && !kept[at..].contains(closing)
+        {
+            kept = &kept[..at];
+        }
+    }
+    format!("{kept}…")
 }
 
 impl Piece {
@@ -175,7 +179,7 @@ fn section(mrkdwn: &str) -> SlackSectionBlock {
     SlackSectionBlock::new().with_text(text.into())
 }
 
-fn note(words: &str, redactor: &Redactor) -> SlackBlock {
+pub fn note(words: &str, redactor: &Redactor) -> SlackBlock {
     SlackContextBlock::new(vec![label(words, redactor, NOTE_BYTES).into()]).into()
 }
 
@@ -211,4 +215,35 @@ pub fn clipped(text: &str, bytes: usize) -> String {
         return text.to_owned();
     }
     format!("{}…", &text[..text.floor_char_boundary(bytes - '…'.len_utf8())])
+}
+
+/// The start of some code, with the characters spelt out that could make it look like other code. It is longer than
+/// [`SHOWN_BYTES`] if the whole would be.
+pub fn visible(code: &str) -> String {
+    let mut shown = String::new();
+    for character in code.chars().take(SHOWN_BYTES + 1) {
+        if is_hidden(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// The most bytes that a character of code takes in a message, once it is [`visible`] and escaped.
+pub fn size_as_code(character: char) -> usize {
+    match character {
+        // A mention gains an invisible character.
+        '<' => "&lt;\u{200b}".len(),
+        '@' => "@\u{200b}".len(),
+        '>' | '&' => "&amp;".len(),
+        _ if is_hidden(character) => character.escape_default().len(),
+        _ => character.len_utf8(),
+    }
+}
+
+fn is_hidden(character: char) -> bool {
+    (character.is_control() && !matches!(character, '\n' | '\t'))
+        || matches!(character, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -1,10 +1,9 @@
 //! Everything that is ever written.
 
-use std::sync::Arc;
-
-use rusqlite::{Connection, OptionalExtension, Params, Result, params};
+use rusqlite::{Connection, Params, Result};
 
 use super::columns::{Json, Name};
+use super::outbox::{self, Delivery, Outgoing, Unreadable};
 use super::retention::{Aging, QuietThread};
 use super::{Mark, SlackMarks};
 use crate::conversation::{
@@ -18,6 +17,12 @@ const PRUNE_BATCH: u32 = 200;
 pub enum Change {
     Thread(Box<ThreadChange>),
     Delivery(Delivery),
+    /// Sets how many crashes count against a row of the outbox if the bot goes down now.
+    Crashes {
+        row: i64,
+        count: u32,
+    },
+    SetAside(Unreadable),
     /// The receipt of a `/stop` that found nothing to stop.
     IdleStop(ChannelId, Stop, Time),
     CaughtUp(ThreadId, Ts),
@@ -47,33 +52,12 @@ pub enum Durability {
     Synced,
 }
 
-/// A row of the outbox.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Outgoing {
-    pub id: i64,
-    pub thread: ThreadId,
-    pub write: Arc<Write>,
-    /// How many of its messages are posted.
-    pub part: u32,
-    /// The first of them that Slack refused. It and the rest go in a plainer form.
-    pub plain_from: Option<u32>,
-    pub at: Time,
-}
-
-/// How far a row of the outbox has come.
-#[derive(Clone, Debug)]
-pub struct Delivery {
-    pub row: Outgoing,
-    /// Where its first message is.
-    pub posted: Option<Ts>,
-    /// Delivered or given up, with the reason if it is to be parked.
-    pub end: Option<std::result::Result<(), String>>,
-}
-
 #[derive(Debug, Default)]
 pub struct Applied {
     pub outgoing: Vec<Outgoing>,
     pub pruned: usize,
+    /// The files in the spool that no row names any more.
+    pub(super) released: Vec<String>,
 }
 
 impl Change {
@@ -88,9 +72,11 @@ impl Change {
 
     pub(super) fn apply(&self, db: &Connection) -> Result<Applied> {
         match self {
-            Self::Thread(change) => return Ok(Applied { outgoing: change.apply(db)?, pruned: 0 }),
-            Self::Prune(before) => return Ok(Applied { outgoing: Vec::new(), pruned: prune(db, *before)? }),
-            Self::Delivery(delivery) => delivery.apply(db)?,
+            Self::Thread(change) => return change.apply(db),
+            Self::Prune(before) => return prune(db, *before),
+            Self::Delivery(delivery) => return delivery.apply(db),
+            Self::SetAside(unreadable) => return unreadable.set_aside(db),
+            Self::Crashes { row, count } => run(db, "UPDATE outbox SET crashes = ? WHERE id = ?", (count, row))?,
             Self::IdleStop(channel, stop, at) => {
                 let nowhere = ThreadId { channel: channel.clone(), root: Ts(0) };
                 write_record(db, &nowhere, &Record::Receipt(Serial(0), stop.clone(), Target::default()), *at)?
@@ -108,7 +94,7 @@ impl Change {
 }
 
 impl ThreadChange {
-    fn apply(&self, db: &Connection) -> Result<Vec<Outgoing>> {
+    fn apply(&self, db: &Connection) -> Result<Applied> {
         let Self { thread, saved, caught_up, at, .. } = self;
         run(
             db,
@@ -119,7 +105,11 @@ impl ThreadChange {
         for record in &self.records {
             write_record(db, thread, record, *at)?;
         }
-        self.writes.iter().map(|write| enqueue(db, thread, write, *at)).collect()
+        let mut applied = Applied::default();
+        for write in &self.writes {
+            outbox::enqueue(db, thread, write, *at, &mut applied)?;
+        }
+        Ok(applied)
     }
 }
 
@@ -167,42 +157,9 @@ fn write_record(db: &Connection, ThreadId { channel, root }: &ThreadId, record: 
     }
 }
 
-fn enqueue(db: &Connection, thread: &ThreadId, write: &Write, at: Time) -> Result<Outgoing> {
-    let (channel, root, subject) = (&thread.channel, thread.root, write.subject());
-    let mut replace =
-        db.prepare_cached("DELETE FROM outbox WHERE channel = ? AND root = ? AND subject = ? RETURNING at")?;
-    let at = replace.query_row((channel, root, &subject), |row| row.get(0)).optional()?.unwrap_or(at);
-    let file = if let Write::Upload(_, file) = write { Some(&file.bytes[..]) } else { None };
-    let sql = "INSERT INTO outbox (channel, root, subject, write, file, at) VALUES (?, ?, ?, ?, ?, ?)";
-    run(db, sql, (channel, root, subject, Json(write), file, at))?;
-    let (id, thread, write) = (db.last_insert_rowid(), thread.clone(), Arc::new(write.clone()));
-    Ok(Outgoing { id, thread, write, part: 0, plain_from: None, at })
-}
-
-impl Delivery {
-    /// A row that has been replaced meanwhile is left alone, but where its post landed still counts.
-    fn apply(&self, db: &Connection) -> Result<usize> {
-        let Outgoing { id, thread, write, part, plain_from, at } = &self.row;
-        if let (Some(post), Some(ts)) = (write.post(), self.posted) {
-            let sql = "INSERT INTO posts VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET ts = ?4 WHERE ts != ?4";
-            run(db, sql, (&thread.channel, thread.root, post, ts, at))?;
-        }
-        let parked = match &self.end {
-            Some(Ok(())) => return run(db, "DELETE FROM outbox WHERE id = ?", [id]),
-            Some(Err(reason)) => Some(reason),
-            None => None,
-        };
-        run(
-            db,
-            "UPDATE outbox SET part = ?, plain_from = ?, parked = ? WHERE id = ?",
-            params![part, plain_from, parked, id],
-        )
-    }
-}
-
-fn prune(db: &Connection, before: Time) -> Result<usize> {
-    let mut pruned = db.execute("DELETE FROM outbox WHERE parked IS NOT NULL AND at < ?", [before])?;
-    for table in ["messages", "turns", "approvals", "receipts", "posts"] {
+fn prune(db: &Connection, before: Time) -> Result<Applied> {
+    let mut applied = outbox::prune(db, before)?;
+    for table in ["messages", "turns", "approvals", "receipts", "posts", "reactions"] {
         let sql = format!(
             "DELETE FROM {table} WHERE rowid IN (
                 SELECT rowid FROM {table} AS old
@@ -210,11 +167,11 @@ fn prune(db: &Connection, before: Time) -> Result<usize> {
                 AND NOT EXISTS (SELECT 1 FROM threads WHERE channel = old.channel AND root = old.root AND unfinished)
                 LIMIT {PRUNE_BATCH})"
         );
-        pruned += db.execute(&sql, [before])?;
+        applied.pruned += db.execute(&sql, [before])?;
     }
-    Ok(pruned)
+    Ok(applied)
 }
 
-fn run(db: &Connection, sql: &str, params: impl Params) -> Result<usize> {
+pub(super) fn run(db: &Connection, sql: &str, params: impl Params) -> Result<usize> {
     db.prepare_cached(sql)?.execute(params)
 }

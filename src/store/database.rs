@@ -12,7 +12,7 @@ use super::soundness::{Soundness, explain};
 use super::{Applied, Change, Durability, Error, Result};
 
 const FILE: &str = "turnwatch.db";
-const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
+const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
 /// Short enough that a Stop which can't be saved is refused within the 3 s that Slack waits.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 /// In KiB. The system's own cache holds the rest.
@@ -24,6 +24,9 @@ pub struct Database {
     pub(super) path: PathBuf,
     pub(super) soundness: watch::Sender<Soundness>,
     durability: Option<Durability>,
+    /// Holds the spool of a database that is in memory.
+    #[cfg(test)]
+    scratch: Option<tempfile::TempDir>,
 }
 
 impl Database {
@@ -45,6 +48,7 @@ impl Database {
     pub fn in_memory() -> Self {
         let mut database = Self::connect(":memory:".into(), OpenFlags::SQLITE_OPEN_READ_WRITE).unwrap();
         database.migrate().unwrap();
+        database.path = database.scratch.insert(tempfile::tempdir().unwrap()).path().join(FILE);
         database
     }
 
@@ -61,6 +65,10 @@ impl Database {
              The bot starts afresh, without its threads and unfinished work",
             path.display()
         ))
+    }
+
+    pub(super) fn spool_folder(&self) -> PathBuf {
+        self.path.with_file_name("spool")
     }
 
     /// Safe while the bot runs.
@@ -80,7 +88,14 @@ impl Database {
         let connection = Connection::open_with_flags(&path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(32);
-        let database = Self { connection, path, soundness: watch::Sender::default(), durability: None };
+        let database = Self {
+            connection,
+            path,
+            soundness: watch::Sender::default(),
+            durability: None,
+            #[cfg(test)]
+            scratch: None,
+        };
         let (found, known) = (database.format()?, MIGRATIONS.len());
         if found > known {
             return Err(Error::Newer { path: database.path, found, known });

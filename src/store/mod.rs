@@ -5,20 +5,23 @@ mod columns;
 mod database;
 mod history;
 mod lock;
+mod outbox;
 mod queries;
 mod retention;
 mod slack_marks;
 mod soundness;
+pub mod spool;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 use std::path::PathBuf;
 
-pub use change::{Applied, Change, Delivery, Durability, Outgoing, ThreadChange};
+pub use change::{Applied, Change, Durability, ThreadChange};
 pub use database::Database;
 pub use history::{Entry, Happening};
 pub use lock::Lock;
+pub use outbox::{Delivery, Form, Outgoing, Unreadable};
 pub use queries::{Mark, Recent, StoredThread};
 pub use retention::{Aging, QuietThread};
 pub use slack_marks::SlackMarks;

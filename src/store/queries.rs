@@ -1,13 +1,11 @@
 //! What the running bot looks up. Each is a few reads of an index.
 
-use std::sync::Arc;
-
 use rusqlite::{OptionalExtension, Params, Row};
 use serde::Serialize;
 
 use super::columns::{Json, Name, thread};
-use super::{Database, Outgoing, Result};
-use crate::conversation::{ChannelId, MessageState, ReceiptKey, Saved, Serial, ThreadId, Time, Ts, Write};
+use super::{Database, Result};
+use crate::conversation::{ChannelId, MessageState, ReceiptKey, Saved, Serial, ThreadId, Time, Ts};
 
 /// How far apart the two timestamps of one send can be, in microseconds.
 const TWIN_SPAN: i64 = 60_000_000;
@@ -134,24 +132,6 @@ impl Database {
 
     pub fn mark(&self, mark: Mark) -> Result<Option<Time>> {
         self.one("SELECT at FROM marks WHERE name = ?", [Name(mark)], |row| row.get(0))
-    }
-
-    /// Everything that is owed to Slack, parked or not, oldest first.
-    pub fn outbox(&self) -> Result<Vec<Outgoing>> {
-        self.all("SELECT * FROM outbox ORDER BY id", [], |row| {
-            let mut write = row.get::<_, Json<Write>>("write")?.0;
-            if let Write::Upload(_, file) = &mut write {
-                file.bytes = row.get::<_, Vec<u8>>("file")?.into();
-            }
-            Ok(Outgoing {
-                id: row.get("id")?,
-                thread: thread(row)?,
-                write: Arc::new(write),
-                part: row.get("part")?,
-                plain_from: row.get("plain_from")?,
-                at: row.get("at")?,
-            })
-        })
     }
 
     pub(super) fn any(&self, sql: &str, params: impl Params) -> Result<bool> {

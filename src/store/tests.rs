@@ -6,7 +6,7 @@ use tempfile::tempdir;
 
 use super::*;
 use crate::conversation::notice::Notice;
-use crate::conversation::{File, MessageState, Record, Saved, Serial, ThreadId, Time, Ts, Write};
+use crate::conversation::{File, FileContent, MessageState, Record, Saved, Serial, Spooled, ThreadId, Time, Ts, Write};
 
 fn thread() -> ThreadId {
     ThreadId { channel: "C1".into(), root: Ts(1) }
@@ -70,7 +70,8 @@ async fn a_change_that_fails_leaves_nothing_and_takes_no_other_with_it() {
 #[test]
 fn a_newer_write_takes_the_row_and_the_older_one_cannot_settle_it() {
     let mut database = Database::in_memory();
-    let file = Write::Upload(Serial(2), File { name: "a.bin".into(), bytes: [0, 255].into() });
+    let spooled = Spooled { key: "a".into(), bytes: 2, redactions: 0 };
+    let file = Write::Upload(Serial(2), File { name: "a.bin".into(), content: FileContent::Spooled(spooled) });
     let older = database.commit([change(1, vec![], vec![Write::Show(Serial(1), Notice::Stopping)])].iter()).unwrap();
     database.commit([change(2, vec![], vec![Write::Remove(Serial(1)), file.clone()])].iter()).unwrap();
     let delivery = Delivery { row: older[0].outgoing[0].clone(), posted: Some(Ts(9)), end: Some(Ok(())) };
@@ -92,4 +93,49 @@ fn pruning_removes_old_history_in_batches_but_none_of_an_unfinished_thread() {
     database.connection.execute("UPDATE threads SET unfinished = 0", []).unwrap();
     assert_eq!([(); 3].map(|()| prune(&mut database)), [200, 100, 0]);
     assert_eq!(database.thread_of_message(&thread().channel, Ts(300)).unwrap(), Some(thread()));
+}
+
+#[tokio::test]
+async fn a_spooled_file_goes_with_its_row_and_an_orphan_at_the_start() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    let files = || std::fs::read_dir(dir.path().join("spool")).unwrap().count();
+    let mut writes = Vec::new();
+    for post in (1..=4).map(Serial) {
+        let unnamed = store.spool().receive(&b"content"[..], Default::default()).await.unwrap();
+        let content = FileContent::Spooled(store.spool().keep(unnamed, &thread(), post).await.unwrap());
+        writes.push(Write::Upload(post, File { name: "a".into(), content }));
+    }
+    writes.pop();
+    let rows = store.commit(change(1, vec![], writes)).await.unwrap().outgoing;
+    let end = |row: usize, end| Change::Delivery(Delivery { row: rows[row].clone(), posted: None, end: Some(end) });
+
+    store.remove_orphans().unwrap();
+    assert_eq!(files(), 3);
+    store.commit(end(0, Ok(()))).await.unwrap();
+    store.commit(end(1, Err("refused".into()))).await.unwrap();
+    assert_eq!(files(), 2);
+    store.commit(Change::Prune(Time(5))).await.unwrap();
+    assert_eq!(files(), 1);
+    assert_eq!(store.spool().read(rows[2].write.spooled().unwrap(), 3).await.unwrap(), b"tent");
+}
+
+#[test]
+fn format_1_may_have_a_reaction_on_each_message_without_an_outcome() {
+    let dir = tempdir().unwrap();
+    let old = rusqlite::Connection::open(dir.path().join("turnwatch.db")).unwrap();
+    old.execute_batch(include_str!("migrations/1.sql")).unwrap();
+    old.execute_batch(
+        r#"PRAGMA user_version = 1;
+        INSERT INTO messages VALUES ('C1', 1, 1800000000000007, NULL, 'U1', '', 'queued', 1),
+            ('C1', 1, 8, NULL, 'U1', '', 'answered', 1), ('C1', 1, 9, NULL, 'U1', '', 'answered', 1);
+        INSERT INTO outbox (channel, root, subject, write, at) VALUES ('C1', 1, 'mark 0.000009 Waiting', '', 1);"#,
+    )
+    .unwrap();
+    let database = Database::open(dir.path()).unwrap();
+    let may_have = |ts| {
+        let write = Write::Unmark(Ts(ts), crate::conversation::Mark::Waiting);
+        database.place_of(&thread(), &write).unwrap().is_some()
+    };
+    assert_eq!([1_800_000_000_000_007, 8, 9].map(may_have), [true, false, true]);
 }

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{error, info};
 
+use super::spool::Spool;
 use super::{Applied, Change, Database, Error, Lock, Result};
+use crate::offload::Offload;
 
 /// How many changes share one transaction at most.
 const MAX_GROUP: usize = 256;
@@ -22,6 +24,8 @@ struct Shared {
     requests: mpsc::UnboundedSender<Request>,
     reader: Arc<Mutex<Database>>,
     writable: watch::Receiver<bool>,
+    offload: Offload,
+    spool: Spool,
 }
 
 impl Store {
@@ -30,7 +34,7 @@ impl Store {
         let mut database = Database::open(dir)?;
         let mut reader = Database::read_only(dir)?;
         reader.share_soundness(&database);
-        let (store, mut writer) = Self::with_writer(Arc::new(Mutex::new(reader)));
+        let (store, mut writer) = Self::new(Arc::new(Mutex::new(reader)), Offload::Threads);
         let write = move || {
             while let Some(first) = writer.requests.blocking_recv() {
                 writer.commit_waiting(first, &mut |changes| database.commit(changes.iter().copied()));
@@ -43,10 +47,17 @@ impl Store {
     }
 
     /// A store that reads from `reader`, and the writer that has to be driven for its commits to return.
+    /// It starts no thread, and neither do those who use it.
+    #[cfg(test)]
     pub fn with_writer(reader: Arc<Mutex<Database>>) -> (Self, Writer) {
+        Self::new(reader, Offload::Inline)
+    }
+
+    fn new(reader: Arc<Mutex<Database>>, offload: Offload) -> (Self, Writer) {
+        let spool = Spool::new(reader.lock().unwrap_or_else(PoisonError::into_inner).spool_folder(), offload);
         let (sender, requests) = mpsc::unbounded_channel();
         let (health, writable) = watch::channel(true);
-        (Self(Arc::new(Shared { requests: sender, reader, writable })), Writer { requests, health })
+        (Self(Arc::new(Shared { requests: sender, reader, writable, offload, spool })), Writer { requests, health })
     }
 
     /// An error means that nothing of the change was made.
@@ -54,7 +65,31 @@ impl Store {
         let gone = || Error::Commit("the database's writer has ended".into());
         let (reply, outcome) = oneshot::channel();
         self.0.requests.send((change, reply)).map_err(|_| gone())?;
-        outcome.await.map_err(|_| gone())?
+        let mut applied = outcome.await.map_err(|_| gone())??;
+        if !applied.released.is_empty() {
+            self.0.spool.release(std::mem::take(&mut applied.released)).await;
+        }
+        Ok(applied)
+    }
+
+    /// Queues a change that may as well fail. It is made before any that is committed after this call.
+    pub fn commit_unawaited(&self, change: Change) {
+        _ = self.0.requests.send((change, oneshot::channel().0));
+    }
+
+    pub fn spool(&self) -> &Spool {
+        &self.0.spool
+    }
+
+    /// Removes the files that an earlier run spooled and no row names. Call it before anything is spooled.
+    pub fn remove_orphans(&self) -> Result<()> {
+        self.0.spool.remove_all_but(&self.read().spooled_files()?);
+        Ok(())
+    }
+
+    /// Where slow work on what is stored is done.
+    pub fn offload(&self) -> Offload {
+        self.0.offload
     }
 
     /// Sees every commit that has returned, and never waits for one that has not.

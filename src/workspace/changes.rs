@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::git::{self, Git, text};
 use super::{Error, OURS};
-use crate::process::{self, Site};
+use crate::process::{self, Sink, Site};
 
 /// Where a fresh clone notes the source's tags, to tell them from any that the agent makes.
 pub const CLONED_TAGS: &str = "refs/cloned-tags";
@@ -14,10 +14,13 @@ pub const CLONED_TAGS: &str = "refs/cloned-tags";
 pub enum Diff {
     NoRepository,
     Unchanged,
-    /// `summary` is like "2 files changed, 3 insertions(+)". There is no `patch` if it is over the limit.
+    /// `summary` is like "2 files changed, 3 insertions(+)". The whole patch has been passed on.
     Changed {
         summary: String,
-        patch: Option<Vec<u8>>,
+    },
+    /// The patch is over the limit, and only a part of it has been passed on.
+    TooLarge {
+        summary: String,
     },
 }
 
@@ -63,13 +66,13 @@ async fn inspect<'a>(site: &'a Site, folder: &Path, shared: bool) -> Result<Opti
     Ok(Some(git))
 }
 
-pub async fn diff(site: &Site, shared: bool, base: Option<&str>, limit: u64) -> Result<Diff, Error> {
+pub async fn diff(site: &Site, shared: bool, base: Option<&str>, patch: Sink<'_>, limit: u64) -> Result<Diff, Error> {
     let Some(git) = inspect(site, site.folder(), shared).await? else { return Ok(Diff::NoRepository) };
     let start = starting_point(&git, base).await?;
 
     // Untracked files show in a diff once an index lists them, so they are added to a copy of the agent's.
     let scratch = site.state_folder().join(format!("diff-{:016x}", fastrand::u64(..)));
-    let diff = diff_with_untracked(site, git, &scratch, &start, limit).await;
+    let diff = diff_with_untracked(site, git, &scratch, &start, patch, limit).await;
     git::remove(site, &[scratch]).await?;
     diff
 }
@@ -88,6 +91,7 @@ async fn diff_with_untracked(
     git: Git<'_>,
     scratch: &Path,
     start: &str,
+    patch: Sink<'_>,
     limit: u64,
 ) -> Result<Diff, Error> {
     let (list, index) = (scratch.join("untracked"), text(&scratch.join("index")));
@@ -108,9 +112,9 @@ async fn diff_with_untracked(
     if summary.is_empty() {
         return Ok(Diff::Unchanged);
     }
-    match git.bytes(&command("--patch"), limit).await {
-        Err(Error::Site(process::Error::TooLarge(_))) => Ok(Diff::Changed { summary, patch: None }),
-        patch => Ok(Diff::Changed { summary, patch: Some(patch?) }),
+    match git.run_into(&command("--patch"), patch, limit).await {
+        Err(Error::Site(process::Error::TooLarge(_))) => Ok(Diff::TooLarge { summary }),
+        outcome => outcome.map(|()| Diff::Changed { summary }),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Error, OURS};
-use crate::process::{Output, Program, Site};
+use crate::process::{Output, Program, Sink, Site};
 
 /// Enough for the branches of a very large repository.
 pub const OUTPUT_BYTES: u64 = 32 << 20;
@@ -38,6 +38,13 @@ impl<'a> Git<'a> {
     }
 
     pub async fn bytes(&self, arguments: &[&str], limit: u64) -> Result<Vec<u8>, Error> {
+        let mut output = Vec::new();
+        self.run_into(arguments, &mut output, limit).await?;
+        Ok(output)
+    }
+
+    /// Passes the output on as it comes.
+    pub async fn run_into(&self, arguments: &[&str], sink: Sink<'_>, limit: u64) -> Result<(), Error> {
         let mut program = Program::new(["git", "-C", &text(&self.folder)].iter().chain(arguments).copied());
         // These come after any settings that the agent's environment passes in the same way, such as credentials.
         let first = self.site.variable("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
@@ -47,7 +54,8 @@ impl<'a> Git<'a> {
         }
         program.environment.push(("GIT_CONFIG_COUNT".to_owned(), (first + self.settings.len()).to_string()));
         program.environment.extend(self.environment.iter().cloned());
-        checked(&format!("git {}", arguments[0]), self.site.run(program, limit).await?)
+        let ending = self.site.run_into(program, sink, limit).await?;
+        if ending.success() { Ok(()) } else { Err(Error::Failed { what: format!("git {}", arguments[0]), ending }) }
     }
 
     pub async fn run(&self, arguments: &[&str]) -> Result<String, Error> {

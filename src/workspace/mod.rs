@@ -20,7 +20,7 @@ pub use mirror::Mirrors;
 pub use remote::check;
 
 use crate::config::{self, Environment, Folder, Size};
-use crate::process::{self, Site};
+use crate::process::{self, Sink, Site};
 
 /// The bot's corner of a working folder. Git ignores it.
 const OURS: &str = ".turnwatch";
@@ -119,27 +119,27 @@ impl Workspace {
         Ok(self.site.folder().join(path))
     }
 
-    /// The name and content of a regular file inside the working folder. `path` may be relative to that folder.
-    pub async fn fetch(&self, path: &str, limit: u64) -> Result<(String, Vec<u8>), Error> {
+    /// Passes on a regular file inside the working folder, and gives its name. `path` may be relative to that folder.
+    pub async fn fetch(&self, path: &str, sink: Sink<'_>, limit: u64) -> Result<String, Error> {
         self.site.open().await?;
-        named(Path::new(path), self.site.read_inside(Path::new(path), limit).await)
+        named(Path::new(path), self.site.read_inside(Path::new(path), sink, limit).await)
     }
 
-    /// The name and content of an image that the agent produced, which it may keep outside the working folder.
-    pub async fn fetch_picture(&self, path: &Path, limit: u64) -> Result<(String, Vec<u8>), Error> {
+    /// The same for what the agent calls an image, which it may keep outside the working folder.
+    pub async fn fetch_picture(&self, path: &Path, sink: Sink<'_>, limit: u64) -> Result<String, Error> {
         self.site.open().await?;
-        named(path, self.site.read(path, limit).await)
+        named(path, self.site.read_into(path, sink, limit).await)
     }
 
     /// The committed, uncommitted and untracked changes since the thread's base. It alters neither files nor index.
-    pub async fn diff(&self, limit: u64) -> Result<Diff, Error> {
+    pub async fn diff(&self, patch: Sink<'_>, limit: u64) -> Result<Diff, Error> {
         self.site.open().await?;
         let base = match self.record().await? {
             Some(Record::Cloning) => return Ok(Diff::Unchanged),
             Some(Record::Ready { base }) => base,
             None => Some("HEAD".to_owned()),
         };
-        Box::pin(changes::diff(&self.site, self.is_shared(), base.as_deref(), limit)).await
+        Box::pin(changes::diff(&self.site.beside_the_agent(), self.is_shared(), base.as_deref(), patch, limit)).await
     }
 
     /// Closes the site, and deletes the thread's files unless they hold work that exists nowhere else.
@@ -202,12 +202,12 @@ impl Workspace {
     }
 }
 
-/// What was read from `path` with the file's name, or an error that names the path.
-fn named(path: &Path, read: Result<Option<Vec<u8>>, process::Error>) -> Result<(String, Vec<u8>), Error> {
+/// The name of the file that was read from `path`, or an error that names the path.
+fn named(path: &Path, read: Result<bool, process::Error>) -> Result<String, Error> {
     let name = path.file_name().map_or("file".into(), |name| name.to_string_lossy());
     match read {
-        Ok(Some(bytes)) => Ok((name.into_owned(), bytes)),
-        Ok(None) => Err(Error::NoFile(path.display().to_string())),
+        Ok(true) => Ok(name.into_owned()),
+        Ok(false) => Err(Error::NoFile(path.display().to_string())),
         Err(process::Error::TooLarge(limit)) => Err(Error::TooLarge { path: path.display().to_string(), limit }),
         Err(error) => Err(error.into()),
     }

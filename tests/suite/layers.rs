@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-const FOR_ANYONE: [&str; 3] = ["clock", "config", "redact"];
-const LAYERS: [(&str, &[&str]); 12] = [
+const FOR_ANYONE: [&str; 4] = ["clock", "config", "offload", "redact"];
+const LAYERS: [(&str, &[&str]); 13] = [
     ("clock", &["conversation"]),
     ("config", &[]),
+    ("offload", &[]),
     ("redact", &[]),
     ("conversation", &[]),
     ("process", &[]),
@@ -22,7 +23,7 @@ const LAYERS: [(&str, &[&str]); 12] = [
     ("cli", &["conversation", "store", "slack", "harness", "process", "workspace", "runtime", "demo"]),
 ];
 /// I/O, clocks, JSON and Slack.
-const IMPURE: &str = r"\b(crate::clock|tokio|rusqlite|reqwest|serde_json|slack_morphism|chrono|fastrand|tracing|Instant|SystemTime|std::(fs|io|net|env|process|thread))\b";
+const IMPURE: &str = r"\b(crate::(clock|offload)|tokio|rusqlite|reqwest|serde_json|slack_morphism|chrono|fastrand|tracing|Instant|SystemTime|std::(fs|io|net|env|process|thread))\b";
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

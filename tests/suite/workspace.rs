@@ -72,8 +72,9 @@ impl Team {
 }
 
 async fn patch(workspace: &Workspace) -> String {
-    match workspace.diff(LIMIT).await.unwrap() {
-        Diff::Changed { patch: Some(patch), .. } => String::from_utf8(patch).unwrap(),
+    let mut patch = Vec::new();
+    match workspace.diff(&mut patch, LIMIT).await.unwrap() {
+        Diff::Changed { .. } => String::from_utf8(patch).unwrap(),
         other => panic!("no patch but {other:?}"),
     }
 }
@@ -179,7 +180,7 @@ async fn a_tag_or_an_empty_repository_can_be_the_base() {
     for (name, repository) in [("tag", tagged), ("empty", Repository { source, ..team.repository() })] {
         let (workspace, site) = team.thread(name, Folder::Clone(repository));
         workspace.prepare(|_| {}).await.unwrap();
-        assert_eq!(workspace.diff(LIMIT).await.unwrap(), Diff::Unchanged);
+        assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), Diff::Unchanged);
         sh(&site, "echo new >b; git add b; git commit -qm new; git push -q").await;
         assert!(patch(&workspace).await.contains("+new"));
     }
@@ -190,7 +191,7 @@ async fn the_diff_has_every_kind_of_change_and_leaves_the_index_alone() {
     let team = Team::new().await;
     let (workspace, site) = team.cloned("one").await;
     workspace.attach("F1", "notes.txt", b"attached".to_vec()).await.unwrap();
-    assert_eq!(workspace.diff(LIMIT).await.unwrap(), Diff::Unchanged);
+    assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), Diff::Unchanged);
     sh(&team.colleague, "echo theirs >c; git add c; git commit -qm theirs; git push -q").await;
     let work = "echo committed >b; git add b; git commit -qm b; git pull -q --rebase origin main
         echo edited >a; echo untracked >':(new) é*'; echo ignored >build; git init -q nested; git status --porcelain";
@@ -201,7 +202,7 @@ async fn the_diff_has_every_kind_of_change_and_leaves_the_index_alone() {
     assert_eq!(added, ["+untracked", "+edited", "+committed"]);
     assert_eq!(sh(&site, "git status --porcelain").await, status);
     let summary = "3 files changed, 3 insertions(+), 1 deletion(-)".to_owned();
-    assert_eq!(workspace.diff(10).await.unwrap(), Diff::Changed { summary, patch: None });
+    assert_eq!(workspace.diff(&mut Vec::new(), 10).await.unwrap(), Diff::TooLarge { summary });
 }
 
 #[tokio::test]
@@ -256,7 +257,7 @@ async fn a_shared_folder_shows_changes_since_the_thread_began_and_is_never_remov
 async fn files_in_a_scratch_folder_outlast_clean_up_and_a_new_repository() {
     let team = Team::new().await;
     let (workspace, site) = team.thread("one", Folder::Scratch);
-    assert_eq!(workspace.diff(LIMIT).await.unwrap(), Diff::NoRepository);
+    assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), Diff::NoRepository);
     sh(&site, "echo mine >a").await;
     assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Kept(Unsaved::Files));
     assert_eq!(sh(&team.cloned("one").await.1, "cat a").await, "mine");
@@ -271,12 +272,14 @@ async fn no_file_is_read_or_written_outside_the_working_folder() {
     sh(&site, &format!("mkdir d; echo inside >d/f; echo >../secret; mkfifo pipe; {links}")).await;
 
     for path in ["d/f", "./d/../d/f", "in", &site.folder().join("d/f").display().to_string()] {
-        assert_eq!(workspace.fetch(path, LIMIT).await.unwrap().1, b"inside\n", "{path}");
+        let mut content = Vec::new();
+        workspace.fetch(path, &mut content, LIMIT).await.unwrap();
+        assert_eq!(content, b"inside\n", "{path}");
     }
     let outside = ["../secret", "../missing", "out", "up/secret", "/etc/passwd"].map(|path| (path, "outside"));
     let others = [("pipe", "not a regular"), ("d", "not a regular"), ("e", "no file e"), ("d/f", "limit of 3 bytes")];
     for (path, words) in outside.into_iter().chain(others) {
-        let error = workspace.fetch(path, 3).await.unwrap_err().to_string();
+        let error = workspace.fetch(path, &mut Vec::new(), 3).await.unwrap_err().to_string();
         assert!(error.contains(words), "{path}: {error}");
     }
     workspace.attach("F1", "x", Vec::new()).await.unwrap_err();

@@ -1,6 +1,7 @@
 //! Single requests to the far side.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -29,6 +30,11 @@ pub enum Chore {
     Sweep { marker: Marker },
 }
 
+pub enum Answer {
+    Json(Vec<u8>),
+    Content(File),
+}
+
 impl Chore {
     /// These wait for processes to die, which is no work for the bot's few threads.
     pub fn ends_processes(&self) -> bool {
@@ -42,13 +48,15 @@ impl Chore {
         }
     }
 
-    /// Gives a file's content, or else the result as JSON.
-    pub fn perform(self, input: &mut dyn Read) -> Result<Option<Vec<u8>>, Error> {
+    /// Gives nothing for a file that does not exist.
+    pub fn perform(self, input: &mut dyn Read) -> Result<Option<Answer>, Error> {
         match self {
             Self::Open { make, folder } => json(files::open(&make, &folder)?),
             Self::Environment => json(environment()),
-            Self::Read { path, limit } => files::read(&path, limit),
-            Self::ReadInside { folder, path, limit } => files::read_inside(&folder, &path, limit),
+            Self::Read { path, limit } => Ok(files::read(&path, limit)?.map(Answer::Content)),
+            Self::ReadInside { folder, path, limit } => {
+                Ok(files::read_inside(&folder, &path, limit)?.map(Answer::Content))
+            }
             Self::Write { path } => json(files::write(&path, input)?),
             Self::WriteInside { folder, path } => json(files::write_inside(&folder, &path, input)?),
             Self::Erase { folder } => json(files::erase(&folder)?),
@@ -58,8 +66,8 @@ impl Chore {
     }
 }
 
-fn json(value: impl Serialize) -> Result<Option<Vec<u8>>, Error> {
-    Ok(Some(serde_json::to_vec(&value).expect("a reply is plain data")))
+fn json(value: impl Serialize) -> Result<Option<Answer>, Error> {
+    Ok(Some(Answer::Json(serde_json::to_vec(&value).expect("a reply is plain data"))))
 }
 
 fn unended(error: io::Error) -> Error {
@@ -76,13 +84,13 @@ pub fn serve(json: &str) -> io::Result<ExitCode> {
     let chore: Chore = serde_json::from_str(json).map_err(|error| {
         io::Error::other(format!("the turnwatch where the agent runs is not of the bot's version: {error}"))
     })?;
-    let reply = match chore.perform(&mut io::stdin()) {
-        Ok(Some(reply)) => reply,
+    match chore.perform(&mut io::stdin()) {
+        Ok(Some(Answer::Json(reply))) => io::stdout().write_all(&reply)?,
+        Ok(Some(Answer::Content(mut file))) => _ = io::copy(&mut file, &mut io::stdout())?,
         Ok(None) => return Ok(NOTHING.into()),
         Err(Error::TooLarge(_)) => return Ok(TOO_LARGE.into()),
         Err(error) => return Err(io::Error::other(error)),
-    };
-    io::stdout().write_all(&reply)?;
+    }
     io::stdout().flush()?;
     Ok(ExitCode::SUCCESS)
 }

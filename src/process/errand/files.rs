@@ -33,13 +33,13 @@ pub fn open(make: &[PathBuf], folder: &Path) -> Result<(), Error> {
     open_folder(folder).map(drop).map_err(cannot("open the working folder", folder))
 }
 
-pub fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Error> {
+pub fn read(path: &Path, limit: u64) -> Result<Option<File>, Error> {
     content(path, rustix::fs::open(path, READING, Mode::empty()).map_err(Into::into), limit)
 }
 
 /// Links that stay inside are resolved first. The result is then opened without following any, so one that is
 /// swapped in meanwhile is refused.
-pub fn read_inside(folder: &Path, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Error> {
+pub fn read_inside(folder: &Path, path: &Path, limit: u64) -> Result<Option<File>, Error> {
     let real_folder = folder.canonicalize().map_err(cannot("open", folder))?;
     let wanted = folder.join(path);
     // The nearest part that exists decides, so that the answer tells nothing about files outside.
@@ -54,7 +54,8 @@ pub fn read_inside(folder: &Path, path: &Path, limit: u64) -> Result<Option<Vec<
     content(path, opened, limit)
 }
 
-fn content(path: &Path, opened: io::Result<OwnedFd>, limit: u64) -> Result<Option<Vec<u8>>, Error> {
+/// The file may still grow, so whoever reads it has to mind the limit too.
+fn content(path: &Path, opened: io::Result<OwnedFd>, limit: u64) -> Result<Option<File>, Error> {
     let file = match opened {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         opened => File::from(opened.map_err(cannot("read", path))?),
@@ -63,11 +64,7 @@ fn content(path: &Path, opened: io::Result<OwnedFd>, limit: u64) -> Result<Optio
     if !metadata.is_file() {
         return Err(Error::Other(format!("{} is not a regular file", path.display())));
     }
-    let mut bytes = Vec::new();
-    if metadata.len() <= limit {
-        file.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(cannot("read", path))?;
-    }
-    if metadata.len().max(bytes.len() as u64) > limit { Err(Error::TooLarge(limit)) } else { Ok(Some(bytes)) }
+    if metadata.len() > limit { Err(Error::TooLarge(limit)) } else { Ok(Some(file)) }
 }
 
 pub fn write(path: &Path, input: &mut dyn Read) -> Result<(), Error> {

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use chore::{Chore, NOTHING, TOO_LARGE};
+pub(super) use chore::{Answer, Chore, NOTHING, TOO_LARGE};
 pub use family::Strays;
 pub(super) use supervise::Order;
 

@@ -37,7 +37,7 @@ impl World {
         let failure = match self.strikes(15).then(|| self.rng.u8(..5)) {
             None => return self.after(1..200, Happening::Reach(flight, Some(self.runs))),
             Some(0) => Failure::Retry { reason: "ratelimited".into(), after: Some(Duration::from_secs(3)) },
-            Some(1) if is_write && flight.row.plain_from.is_none() => Failure::Content("invalid_blocks".into()),
+            Some(1) if is_write && flight.row.form.plain_from.is_none() => Failure::Content("invalid_blocks".into()),
             Some(2) => Failure::Uncertain("HTTP 500".into()),
             // The reply is lost, or the call times out and lands a little later still.
             Some(fault) => {

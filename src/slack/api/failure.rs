@@ -50,6 +50,11 @@ impl Failure {
         self.reason().split(' ').next() == Some(code)
     }
 
+    /// Whether Slack has turned the call down, so that the same call would only fail again.
+    pub fn is_refusal(&self) -> bool {
+        !matches!(self, Self::Retry { .. } | Self::Uncertain(_))
+    }
+
     /// Sorts one of Slack's error codes. `needed` is the scope that Slack says is missing.
     pub fn from_code(code: &str, needed: Option<&str>, after: Option<Duration>) -> Self {
         let reason = match needed {
@@ -69,6 +74,8 @@ impl Failure {
             | "msg_blocks_too_long"
             | "invalid_blocks"
             | "invalid_blocks_format"
+            | "invalid_attachments"
+            | "slack_connect_file_upload_sharing_blocked"
             | "no_text"
             | "metadata_too_large"
             | "markdown_text_conflict" => Self::Content(reason),

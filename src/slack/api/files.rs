@@ -1,9 +1,17 @@
 //! Files, up and down.
 
+use std::io;
+use std::pin::Pin;
+use std::sync::{Mutex, PoisonError};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use http_body::{Frame, SizeHint};
 use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, LOCATION};
-use reqwest::{Method, Response};
+use reqwest::{Body, Method, Response};
 use serde_json::json;
 use url::Url;
 
@@ -16,6 +24,35 @@ use crate::slack::json::Fields;
 
 const TRANSFER_TIMEOUT: Duration = Duration::from_mins(5);
 const MOST_REDIRECTS: usize = 5;
+
+/// Our own error code for when Slack's API answers, but the host that takes the bytes of a file does not.
+pub const UPLOAD_FAILED: &str = "upload_failed";
+
+/// The content of a file on its way to Slack.
+pub enum Upload {
+    Whole(Bytes),
+    Streamed { length: u64, pieces: BoxStream<'static, io::Result<Bytes>> },
+}
+
+/// [`Upload::Streamed`] as the body of a request, which has to be `Sync`.
+struct StreamedBody {
+    length: u64,
+    pieces: Mutex<BoxStream<'static, io::Result<Bytes>>>,
+}
+
+impl http_body::Body for StreamedBody {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let pieces = self.pieces.get_mut().unwrap_or_else(PoisonError::into_inner);
+        pieces.poll_next_unpin(context).map_ok(Frame::data)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.length)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Download {
@@ -60,10 +97,10 @@ impl Api {
         &self,
         thread: &ThreadId,
         name: &str,
-        bytes: Vec<u8>,
+        content: Upload,
         comment: Option<&str>,
     ) -> Result<String, Failure> {
-        let id = self.store(name, bytes).await.map_err(|failure| match failure {
+        let id = self.store(name, content).await.map_err(|failure| match failure {
             Failure::Uncertain(reason) => Failure::Retry { reason, after: None },
             failure => failure,
         })?;
@@ -74,13 +111,22 @@ impl Api {
         Ok(id)
     }
 
-    async fn store(&self, name: &str, bytes: Vec<u8>) -> Result<String, Failure> {
-        let form = vec![("filename", name.into()), ("length", bytes.len().to_string())];
+    async fn store(&self, name: &str, content: Upload) -> Result<String, Failure> {
+        let (length, body) = match content {
+            Upload::Whole(bytes) => (bytes.len() as u64, Body::from(bytes)),
+            Upload::Streamed { length, pieces } => (length, Body::wrap(StreamedBody { length, pieces: pieces.into() })),
+        };
+        let form = vec![("filename", name.into()), ("length", length.to_string())];
         let slot = self.call("files.getUploadURLExternal", form).await?;
         let url: Url = slot.parsed("upload_url").ok_or_else(|| lacks("upload_url"))?;
         self.reachable(&url)?;
         let request = self.request(Method::POST, url).header(CONTENT_TYPE, "application/octet-stream");
-        self.send(request.timeout(TRANSFER_TIMEOUT).body(bytes)).await?;
+        self.send(request.timeout(TRANSFER_TIMEOUT).body(body)).await.map_err(|failure| match failure {
+            Failure::Retry { reason, after: None } | Failure::Uncertain(reason) => {
+                Failure::Retry { reason: format!("{UPLOAD_FAILED} ({reason})"), after: None }
+            }
+            failure => failure,
+        })?;
         slot.id("file_id").ok_or_else(|| lacks("file_id"))
     }
 

@@ -297,7 +297,7 @@ async fn an_upload_takes_three_steps_and_is_uncertain_only_in_the_last() {
     server.ok(slot.clone());
     server.reply("OK");
     server.ok(json!({}));
-    assert_eq!(api.upload(&thread(), "a.diff", "é\0".into(), Some("Here")).await.unwrap(), "F1");
+    assert_eq!(api.upload(&thread(), "a.diff", Upload::Whole("é\0".into()), Some("Here")).await.unwrap(), "F1");
     assert_eq!(server.request().call(), "files.getUploadURLExternal filename=a.diff length=3");
     assert_eq!(server.request().body, "é\0");
     assert_eq!(
@@ -307,7 +307,7 @@ async fn an_upload_takes_three_steps_and_is_uncertain_only_in_the_last() {
 
     server.ok(slot);
     server.reply(StatusCode::BAD_GATEWAY);
-    assert!(matches!(api.upload(&thread(), "a", "a".into(), None).await, Err(Failure::Retry { .. })));
+    assert!(matches!(api.upload(&thread(), "a", Upload::Whole("a".into()), None).await, Err(Failure::Retry { .. })));
 }
 
 #[tokio::test]

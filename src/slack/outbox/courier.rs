@@ -1,41 +1,52 @@
 //! Makes the calls that the plan asks for.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use tracing::{debug, warn};
 
 use super::plan::{Call, Flight, Landing, Placed, surplus};
+use super::renderer::{RenderError, Renderer};
 use crate::conversation::{Mark, Serial, SessionStatus, ThreadId, Write};
-use crate::slack::api::{self, Failure, Window};
+use crate::slack::api::{self, Failure, Upload, Window};
+use crate::slack::document::Document;
 use crate::slack::inbound::Message;
-use crate::slack::render::{Form, Part};
-use crate::slack::{Slack, part_of, post_id};
-use crate::store::{Change, Outgoing, Store};
+use crate::slack::parts::Part;
+use crate::slack::wording::Undelivered;
+use crate::slack::{Slack, part_of, post_id, render};
+use crate::store::{Change, Delivery, Outgoing, Store};
 
 /// How far the offset to Slack's clock may be wrong, when looking for a post.
 const CLOCK_SKEW: Duration = Duration::from_mins(10);
 /// A file has no id to be found by, so only a very recent one of its name counts.
 const FILE_SKEW: Duration = Duration::from_secs(2);
+/// How many different refusals of a status or a reaction the log warns of.
+const MAX_WARNINGS: usize = 32;
 
 pub struct Courier {
     pub slack: Slack,
     pub store: Store,
-    pub status_refused: AtomicBool,
-    pub reactions_refused: AtomicBool,
+    renderer: Renderer,
+    /// The refusals that the log has warned of.
+    warned: Mutex<BTreeSet<String>>,
 }
 
 impl Courier {
+    pub fn new(slack: Slack, store: Store) -> Self {
+        let renderer = Renderer::new(slack.clone(), store.clone());
+        Self { slack, store, renderer, warned: Mutex::default() }
+    }
+
     pub async fn fly(&self, flight: &Flight) -> Result<Landing, Failure> {
-        let (api, Outgoing { thread, write, part, .. }) = (&self.slack.api, &flight.row);
+        let Outgoing { thread, write, .. } = &flight.row;
         let post = write.post().unwrap_or_default();
         match &flight.call {
-            Call::Save(delivery) => {
-                let saved = self.store.commit(Change::Delivery(delivery.clone())).await;
-                saved.map(|_| Landing::Done).map_err(|error| Failure::Other(error.to_string()))
-            }
-            Call::Delete(ts) => api.delete(&thread.channel, *ts).await.map(|()| Landing::Done),
-            Call::Decorate => self.decorate(thread, write).await.map(|()| Landing::Done),
+            Call::Save(delivery) => self.save(delivery.clone()).await.map(|()| Landing::Done),
+            Call::Delete(ts) => self.slack.api.delete(&thread.channel, *ts).await.map(|()| Landing::Done),
+            Call::Decorate => self.decorate(&flight.row).await.map(|()| Landing::Done),
+            Call::Report(undelivered) => self.report(&flight.row, post, undelivered).await.map(|()| Landing::Done),
             Call::Recheck(first) => {
                 let mut found = Vec::from_iter(self.own_messages(&flight.row).await?.iter().filter_map(|message| {
                     part_of(message).filter(|(of, _)| *of == post).map(|(_, part)| (part, message.ts))
@@ -43,51 +54,76 @@ impl Courier {
                 found.sort_by_key(|(_, ts)| *ts);
                 Ok(surplus(write, *first, &found).map_or(Landing::NotFound, Landing::Surplus))
             }
-            call => {
-                let mut parts = self.parts(flight).await.into_iter().skip(*part as usize);
-                let (part, is_last) = (parts.next(), parts.next().is_none());
-                let placed = |ts, in_thread| Landing::Placed(Placed { ts, in_thread, is_last });
-                match (call, part) {
-                    (Call::Find, part) => {
-                        let found = self.find(&flight.row, post, part.as_ref()).await?;
-                        Ok(found.map_or(Landing::NotFound, |found| placed(Some(found.ts), found.thread_ts.is_some())))
-                    }
-                    (Call::Update(ts), Some(Part::Message(content))) => {
-                        api.update(&thread.channel, *ts, &content).await.map(|()| placed(Some(*ts), true))
-                    }
-                    (_, Some(Part::Message(content))) => {
-                        let posted = api.post(thread, &content, &post_id(post, flight.row.part)).await?;
-                        Ok(placed(Some(posted.ts), posted.in_thread))
-                    }
-                    (_, Some(Part::File { name, comment, bytes })) => {
-                        let uploaded = api.upload(thread, &name, bytes, Some(&comment)).await;
-                        if let Err(failure @ (Failure::Operator(_) | Failure::Content(_) | Failure::Other(_))) =
-                            &uploaded
-                        {
-                            self.excuse(&flight.row, post, &name, failure).await?;
-                        }
-                        uploaded.map(|_| placed(None, true))
-                    }
-                    (_, None) => Ok(Landing::Done),
+            // A post that is to be removed is only looked for.
+            Call::Find if matches!(**write, Write::Remove(_)) => self.deliver(flight, None, true).await,
+            Call::Find | Call::Post | Call::Update(_) => match self.renderer.parts(flight).await {
+                Ok(parts) => {
+                    self.deliver(flight, parts.get(flight.row.part), parts.get(flight.row.part + 1).is_none()).await
                 }
+                Err(RenderError::Unrenderable(cause)) => Ok(Landing::Unrenderable(cause)),
+                Err(RenderError::NotNow(reason)) => Err(Failure::Retry { reason, after: None }),
+            },
+        }
+    }
+
+    async fn save(&self, delivery: Delivery) -> Result<(), Failure> {
+        let saved = self.store.commit(Change::Delivery(delivery)).await;
+        saved.map(drop).map_err(|error| Failure::Other(error.to_string()))
+    }
+
+    /// Finds, posts or edits the row's next part.
+    async fn deliver(&self, flight: &Flight, part: Option<&Part>, is_last: bool) -> Result<Landing, Failure> {
+        let api = &self.slack.api;
+        let row = &flight.row;
+        let post = row.write.post().unwrap_or_default();
+        let placed = |ts, in_thread| Landing::Placed(Placed { ts, in_thread, is_last });
+        match (&flight.call, part) {
+            (Call::Find, part) => {
+                let found = self.find(row, post, part).await?;
+                Ok(found.map_or(Landing::NotFound, |found| placed(Some(found.ts), found.thread_ts.is_some())))
             }
+            (Call::Update(ts), Some(Part::Message(content))) => {
+                api.update(&row.thread.channel, *ts, content).await.map(|()| placed(Some(*ts), true))
+            }
+            (_, Some(Part::Message(content))) => {
+                let posted = api.post(&row.thread, content, &post_id(post, row.part)).await?;
+                Ok(placed(Some(posted.ts), posted.in_thread))
+            }
+            (_, Some(Part::File { name, comment, document })) => {
+                api.upload(&row.thread, name, self.upload(document), Some(comment)).await.map(|_| placed(None, true))
+            }
+            (_, None) => Ok(Landing::Done),
         }
     }
 
-    async fn parts(&self, Flight { row, bare, .. }: &Flight) -> Vec<Part> {
-        let form = Form { plain_from: row.plain_from.map(|part| part as usize), bare: *bare };
-        match &*row.write {
-            Write::Show(post, notice) => self.slack.render(&row.thread, *post, notice, form).await,
-            Write::Upload(_, file) => vec![self.slack.render_file(file.clone()).await],
-            _ => Vec::new(),
-        }
+    fn upload(&self, document: &Document) -> Upload {
+        let Some(spooled) = document.spooled.clone() else { return Upload::Whole(document.bytes.clone()) };
+        let length = spooled.bytes;
+        let pieces =
+            stream::try_unfold((self.store.spool().clone(), spooled, 0), |(spool, spooled, offset)| async move {
+                let piece = spool.read(&spooled, offset).await?;
+                let end = offset + piece.len() as u64;
+                Ok(if piece.is_empty() { None } else { Some((piece.into(), (spool, spooled, end))) })
+            });
+        Upload::Streamed { length, pieces: pieces.boxed() }
     }
 
-    /// Tells the thread, once, of a file that Slack refuses.
-    async fn excuse(&self, row: &Outgoing, post: Serial, name: &str, failure: &Failure) -> Result<(), Failure> {
+    /// Tells the thread of what could not be delivered, unless an earlier attempt or an earlier run has.
+    async fn report(&self, row: &Outgoing, post: Serial, undelivered: &[Undelivered]) -> Result<(), Failure> {
         let id = format!("refused_{}", post_id(post, row.part));
-        if !self.own_messages(row).await?.iter().any(|message| message.post_id.as_ref() == Some(&id)) {
-            self.slack.api.post(&row.thread, &self.slack.render_refusal(name, failure), &id).await?;
+        let own = match self.own_messages(row).await {
+            Err(failure) if !failure.is_refusal() => return Err(failure),
+            // Twice is better than never.
+            own => own.unwrap_or_default(),
+        };
+        if !own.iter().any(|message| message.post_id.as_ref() == Some(&id)) {
+            let words = self.slack.words();
+            // Slack may be refusing every block.
+            let content = render::plain_message(&words.undelivered(undelivered), &words.redactor, true);
+            let posted = self.slack.api.post(&row.thread, &content, &id).await?;
+            if !posted.in_thread {
+                self.slack.api.delete(&row.thread.channel, posted.ts).await?;
+            }
         }
         Ok(())
     }
@@ -130,31 +166,35 @@ impl Courier {
         }
     }
 
-    async fn decorate(&self, thread: &ThreadId, write: &Write) -> Result<(), Failure> {
-        let (api, channel) = (&self.slack.api, &thread.channel);
-        let (refused, what) = match write {
-            Write::Status(_) => (&self.status_refused, "Slack's own session status"),
-            _ => (&self.reactions_refused, "reactions"),
-        };
-        let outcome = match write {
-            _ if refused.load(Ordering::Relaxed) => Ok(()),
-            Write::Mark(ts, mark) => api.add_reaction(channel, *ts, emoji(*mark)).await,
-            Write::Unmark(ts, mark) => api.remove_reaction(channel, *ts, emoji(*mark)).await,
-            Write::Status(status) => api.set_status(thread, session_status(*status)).await,
-            Write::Show(..) | Write::Upload(..) | Write::Remove(_) => Ok(()),
-        };
-        let for_good = |failure: &Failure| match failure {
-            Failure::Other(_) => matches!(write, Write::Status(_)),
-            failure => matches!(failure, Failure::Operator(_)),
+    /// Sets a status or a reaction. A refusal says nothing about other threads, so each one is tried.
+    async fn decorate(&self, row: &Outgoing) -> Result<(), Failure> {
+        let api = &self.slack.api;
+        let thread = &row.thread;
+        let (what, outcome) = match *row.write {
+            Write::Mark(ts, mark) => {
+                // It is on record before it is in Slack, so that it is taken off even after a crash during the call.
+                if mark == Mark::Waiting {
+                    self.save(Delivery { row: row.clone(), posted: Some(ts), end: None }).await?;
+                }
+                ("a reaction", api.add_reaction(&thread.channel, ts, emoji(mark)).await)
+            }
+            Write::Unmark(ts, mark) => ("a reaction", api.remove_reaction(&thread.channel, ts, emoji(mark)).await),
+            Write::Status(status) => ("its own session status", api.set_status(thread, session_status(status)).await),
+            Write::Show(..) | Write::Upload(..) | Write::Remove(_) => return Ok(()),
         };
         match &outcome {
-            Err(failure) if for_good(failure) && !refused.swap(true, Ordering::Relaxed) => {
-                warn!("carrying on without {what}, which Slack refuses: {failure}");
+            Err(failure @ (Failure::Operator(_) | Failure::Other(_))) if self.is_news(format!("{what} {failure}")) => {
+                warn!(%thread, "carrying on without {what}, which Slack refuses: {failure}");
             }
             Err(failure) => debug!(%thread, "Slack did not take {what}: {failure}"),
             Ok(()) => {}
         }
         outcome
+    }
+
+    fn is_news(&self, refusal: String) -> bool {
+        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
+        warned.len() < MAX_WARNINGS && warned.insert(refusal)
     }
 }
 

@@ -1,14 +1,16 @@
 //! One row's way into Slack: its next call, and what each outcome means for it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::plan::{Call, Flight, Landing, News};
-use crate::conversation::notice::{Doing, Notice};
+use crate::conversation::notice::{Closing, Doing, Notice};
 use crate::conversation::{Time, Ts, Write};
-use crate::slack::api::Failure;
+use crate::slack::api::{Failure, UPLOAD_FAILED};
+use crate::slack::parts::{Part, Parts};
 use crate::slack::rates::{Priority, backoff};
-use crate::store::{Delivery, Outgoing};
+use crate::slack::wording::Undelivered;
+use crate::store::{Delivery, Form, Outgoing};
 
 /// A reaction that could not be added in this time is no longer worth a call.
 const MARK_PATIENCE: Duration = Duration::from_secs(30);
@@ -17,10 +19,22 @@ const IN_FLIGHT: Duration = Duration::from_secs(3);
 const RECHECK_AFTER: Duration = Duration::from_secs(30);
 /// How often a refusal that we don't understand is tried.
 const ATTEMPTS: u32 = 3;
+/// How often a file is sent while Slack's API answers but its host for files does not, as behind a firewall.
+const UPLOAD_ATTEMPTS: u32 = 8;
 
 #[derive(Debug)]
 pub struct Item {
     pub row: Outgoing,
+    /// That of the row's write.
+    pub subject: String,
+    pub parts: Arc<OnceLock<Parts>>,
+    /// The form in which its last part arrived. A row that is parked goes back to it, since no other has helped.
+    proven_form: Form,
+    /// What the thread is to be told of, once this row has ended.
+    pub undelivered: Vec<Undelivered>,
+    /// Since when only the rate limits have held back its next call.
+    pub ready_since: Option<Time>,
+    /// Where its first message is, or the message that may carry its reaction.
     posted: Option<Ts>,
     /// A message of ours that must go before anything else happens.
     stray: Option<Ts>,
@@ -43,6 +57,11 @@ pub struct Item {
 impl Item {
     pub fn new(row: Outgoing, posted: Option<Ts>) -> Self {
         Self {
+            subject: row.write.subject(),
+            parts: Arc::default(),
+            proven_form: row.form.clone(),
+            undelivered: Vec::new(),
+            ready_since: None,
             row,
             posted,
             stray: None,
@@ -72,6 +91,9 @@ impl Item {
 
     pub fn replace(&mut self, row: Outgoing) {
         (self.row, self.end, self.bare) = (row, None, false);
+        self.parts = Arc::default();
+        self.proven_form = Form::default();
+        self.undelivered.clear();
         self.in_doubt &= self.posted.is_none();
         self.refusals = 0;
         self.forget_back_off();
@@ -85,11 +107,43 @@ impl Item {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.end.is_some() && !self.unsaved && self.stray.is_none()
+        self.end.is_some() && !self.unsaved && self.stray.is_none() && self.undelivered.is_empty()
     }
 
     pub fn is_progress(&self) -> bool {
         matches!(*self.row.write, Write::Show(_, Notice::Placeholder(_)))
+    }
+
+    /// Whether its next call only moves a placeholder on.
+    pub fn is_refresh(&self) -> bool {
+        self.is_progress() && self.priority() == Priority::Background && matches!(self.next_call(), Call::Update(_))
+    }
+
+    pub fn is_receipt(&self) -> bool {
+        matches!(*self.row.write, Write::Show(_, Notice::Stopping | Notice::Stopped(_)))
+    }
+
+    pub fn is_answer(&self) -> bool {
+        matches!(*self.row.write, Write::Show(_, Notice::Answer(..) | Notice::LongAnswer { .. }))
+    }
+
+    /// Whether its next part is a file.
+    pub fn is_at_file(&self) -> bool {
+        match self.parts.get() {
+            Some(parts) => matches!(parts.get(self.row.part), Some(Part::File { .. })),
+            None => matches!(*self.row.write, Write::Upload(..)),
+        }
+    }
+
+    /// Whether it is a card that was closed with nobody's decision, and not for lack of one.
+    fn is_obsolete_card(&self) -> bool {
+        matches!(
+            *self.row.write,
+            Write::Show(
+                _,
+                Notice::Card(_, Some(Closing::Stopped | Closing::TurnEnded | Closing::Restart | Closing::Dropped))
+            )
+        )
     }
 
     pub fn has_to_post(&self) -> bool {
@@ -106,6 +160,11 @@ impl Item {
             },
             Write::Show(_, Notice::Stopping) | Write::Status(_) | Write::Unmark(..) => Priority::Timely,
             Write::Show(_, Notice::Tasks(rows)) if !rows.is_empty() => Priority::Timely,
+            // There can be many of each of these at once, and they must leave room for receipts.
+            _ if self.is_obsolete_card() || self.row.form.upload_refusal.is_some() => Priority::Timely,
+            Write::Show(_, Notice::MessagesNotTaken { .. } | Notice::FilesNotTaken { .. }) if self.posted.is_some() => {
+                Priority::Background
+            }
             Write::Mark(..) => Priority::Background,
             Write::Show(..) | Write::Upload(..) | Write::Remove(_) => Priority::Urgent,
         }
@@ -117,6 +176,12 @@ impl Item {
             return;
         }
         match *self.row.write {
+            Write::Unmark(..) if self.posted.is_none() => self.finish(),
+            // Nobody has seen it ask, so nobody need see it closed.
+            Write::Show(post, _) if self.is_obsolete_card() && self.posted.is_none() && !self.in_doubt => {
+                self.row.write = Arc::new(Write::Remove(post));
+                self.finish();
+            }
             Write::Remove(_) if self.posted.is_none() && !self.in_doubt => self.finish(),
             Write::Mark(..) if now.since(self.row.at) > MARK_PATIENCE => self.finish(),
             // Nothing can bring a deleted message back, so the last word goes in a new one.
@@ -141,6 +206,7 @@ impl Item {
                 let end = self.end.clone().filter(|end| end.is_err() || self.recheck.is_none());
                 Call::Save(Delivery { row: self.row.clone(), posted: self.posted, end })
             }
+            _ if self.end.is_some() && !self.undelivered.is_empty() => Call::Report(self.undelivered.clone()),
             _ if self.end.is_some() => Call::Recheck(self.posted),
             _ if self.in_doubt => Call::Find,
             (_, Write::Remove(_), Some(ts)) => Call::Delete(ts),
@@ -154,6 +220,9 @@ impl Item {
         let current = flight.row.id == self.row.id;
         match (&flight.call, landing) {
             (Call::Save(_), _) => self.unsaved = false,
+            (Call::Report(_), _) => self.undelivered.clear(),
+            (_, Landing::Unrenderable(cause)) if current => return self.give_up_rendering(cause),
+            (_, Landing::Unrenderable(_)) => {}
             (Call::Delete(ts), _) if self.stray == Some(*ts) => self.stray = None,
             // A newer write may have moved the post meanwhile.
             (Call::Recheck(_), _) if !current => {}
@@ -175,12 +244,15 @@ impl Item {
                     matches!(call, Call::Find) && flight.row.part == 0 && can_replace(&self.row.write);
                 if current && !may_be_outdated {
                     self.row.part += 1;
+                    self.proven_form = self.row.form.clone();
                     self.end = placed.is_last.then_some(Ok(()));
                 }
             }
             (call, Landing::Done) => {
-                if let Call::Delete(_) = call {
-                    self.posted = None;
+                match (call, &*flight.row.write) {
+                    (Call::Delete(_), _) | (_, Write::Unmark(..)) => self.posted = None,
+                    (_, Write::Mark(ts, _)) => self.posted = Some(*ts),
+                    _ => {}
                 }
                 if current {
                     self.finish();
@@ -192,7 +264,10 @@ impl Item {
 
     pub fn fail(&mut self, flight: &Flight, failure: Failure, now: Time) -> Option<News> {
         self.failures += 1;
-        self.refusals += u32::from(matches!(failure, Failure::Other(_)) && !matches!(flight.call, Call::Save(_)));
+        let is_unknown = matches!(failure, Failure::Other(_)) && !matches!(flight.call, Call::Save(_));
+        self.refusals += u32::from(is_unknown || failure.is(UPLOAD_FAILED));
+        let uploads_are_blocked = failure.is(UPLOAD_FAILED) && self.refusals >= UPLOAD_ATTEMPTS;
+        let failure = if uploads_are_blocked { Failure::Content(failure.to_string()) } else { failure };
         let wait = backoff(self.failures);
         match (&flight.call, &failure) {
             (Call::Save(_), _) | (_, Failure::Retry { .. }) => self.not_before = now + wait,
@@ -204,10 +279,14 @@ impl Item {
                     self.recheck = Some(now + RECHECK_AFTER);
                 }
                 self.overtakable |= matches!(call, Call::Update(_));
+                if let Write::Mark(ts, _) = *flight.row.write {
+                    self.posted = Some(ts);
+                }
             }
             (_, Failure::Other(_)) if self.refusals < ATTEMPTS && self.row.write.post().is_some() => {
                 self.not_before = now + wait;
             }
+            (Call::Report(_), _) => self.undelivered.clear(),
             // Twice is better than never.
             (Call::Find, _) => self.in_doubt = false,
             (Call::Recheck(_), _) => (self.recheck, self.unsaved) = (None, true),
@@ -219,25 +298,73 @@ impl Item {
             // An earlier run may have replaced it already, and not lived to say so.
             (Call::Update(_), _) if failure.is("message_not_found") => (self.posted, self.in_doubt) = (None, true),
             (Call::Update(_), Failure::PostAfresh(_)) => self.start_afresh(),
-            (Call::Post | Call::Update(_), Failure::Content(_)) if !self.bare => {
-                self.bare = self.row.plain_from.is_some();
-                self.row.plain_from.get_or_insert(self.row.part);
-                self.unsaved = true;
-            }
+            (Call::Post | Call::Update(_), _) => return self.try_plainer(flight, &failure),
             (Call::Delete(_), Failure::Other(_) | Failure::PostAfresh(_)) => {
                 let post = self.row.write.post().expect("only a post is deleted");
                 self.row.write = Arc::new(Write::Show(post, Notice::Finished));
+                self.parts = Arc::default();
                 (self.failures, self.refusals) = (0, 0);
             }
-            _ => {
-                (self.end, self.unsaved) = (Some(Err(failure.to_string())), true);
-                return Some(News::Parked(failure.to_string()));
-            }
+            _ => return self.park(failure.to_string()),
         }
         if flight.row.id != self.row.id {
             self.forget_back_off();
         }
         None
+    }
+
+    /// Moves on to the next form that Slack might take, whatever it said of this one. The row is parked after the last.
+    fn try_plainer(&mut self, flight: &Flight, failure: &Failure) -> Option<News> {
+        let reason = failure.to_string();
+        let has_buttons_left = matches!(flight.part(), Some(Part::Message(content)) if !content.blocks.is_empty());
+        let is_about_content = matches!(failure, Failure::Content(_) | Failure::Other(_));
+        match (&*self.row.write, flight.part()) {
+            (Write::Upload(_, file), _) => {
+                self.undelivered.push(Undelivered::File { name: file.name.clone(), reason: reason.clone() });
+                return self.park(reason);
+            }
+            (_, Some(Part::File { .. })) => {
+                self.row.form.upload_refusal = Some(reason);
+                self.refusals = 0;
+            }
+            _ if self.row.form.plain_from.is_none() => self.row.form.plain_from = Some(self.row.part),
+            _ if has_buttons_left && !self.bare => self.bare = true,
+            // The next refresh starts over, and a closed thread can't be told anything.
+            _ if self.is_progress() || !is_about_content => return self.park(reason),
+            // A message that takes no edit is deleted, so that its buttons go.
+            _ if matches!(flight.call, Call::Update(_)) => self.start_afresh(),
+            _ => {
+                self.undelivered.push(Undelivered::Refused { reason: reason.clone() });
+                return self.park(reason);
+            }
+        }
+        self.parts = Arc::default();
+        self.unsaved = true;
+        None
+    }
+
+    fn give_up_rendering(&mut self, cause: String) -> Option<News> {
+        if self.is_progress() {
+            return self.park(cause);
+        }
+        if self.row.form.raw_from.is_some() || matches!(*self.row.write, Write::Upload(..)) {
+            self.undelivered.push(Undelivered::Unrenderable { cause: cause.clone() });
+            return self.park(cause);
+        }
+        self.row.form = Form { raw_from: Some(self.row.part), ..Form::default() };
+        self.row.crashes = 0;
+        self.proven_form = self.row.form.clone();
+        self.bare = false;
+        self.unsaved = true;
+        Some(News::Unformatted(cause))
+    }
+
+    fn park(&mut self, reason: String) -> Option<News> {
+        self.row.form = self.proven_form.clone();
+        self.end = Some(Err(reason.clone()));
+        self.unsaved = true;
+        self.refusals = 0;
+        Some(News::Parked(reason))
     }
 }
 

@@ -3,24 +3,27 @@
 mod courier;
 mod item;
 pub mod plan;
+mod refreshes;
+mod renderer;
 #[cfg(test)]
 mod tests;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
+use futures_util::FutureExt;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::{error, warn};
 
 use self::courier::Courier;
 pub use self::courier::emoji;
-use self::plan::{Call, News, Plan};
+use self::plan::{Call, Flight, Landing, News, Plan};
 use super::Slack;
-use super::api::{Token, TokenRefused};
+use super::api::{Failure, Token, TokenRefused};
 use crate::clock::{now, until};
 use crate::conversation::ThreadId;
-use crate::store::{self, Outgoing, Store};
+use crate::store::{self, Change, Outgoing, Store, Unreadable};
 
 /// The way in, for those who have committed rows.
 #[derive(Clone, Debug)]
@@ -44,6 +47,8 @@ pub struct Dispatcher {
     load: watch::Sender<Load>,
     courier: Arc<Courier>,
     plan: Plan,
+    /// The rows that an earlier run left and that are still to be set aside.
+    unreadable: Vec<Unreadable>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,11 +65,17 @@ impl Outbox {
     /// Whatever an earlier run left, parked rows included, may or may not have reached Slack.
     pub fn open(slack: Slack, store: Store) -> Result<(Self, Dispatcher), OutboxError> {
         let ((sender, rows), load) = (mpsc::unbounded_channel(), watch::Sender::default());
-        let left = store.read().outbox()?;
-        let (status_refused, reactions_refused) = (AtomicBool::new(false), AtomicBool::new(false));
-        let courier = Arc::new(Courier { slack, store, status_refused, reactions_refused });
-        let mut dispatcher = Dispatcher { rows, load: load.clone(), courier, plan: Plan::default() };
-        dispatcher.take(left, true);
+        store.remove_orphans()?;
+        let left = store.read().left_behind()?;
+        let courier = Arc::new(Courier::new(slack, store));
+        let mut dispatcher =
+            Dispatcher { rows, load: load.clone(), courier, plan: Plan::default(), unreadable: Vec::new() };
+        for row in left {
+            match row {
+                Ok(row) => dispatcher.take(vec![row], true),
+                Err(unreadable) => dispatcher.unreadable.push(unreadable),
+            }
+        }
         Ok((Self { rows: sender, load }, dispatcher))
     }
 
@@ -86,6 +97,7 @@ impl Dispatcher {
     pub async fn run(mut self, root_gone: impl Fn(ThreadId)) -> OutboxError {
         let (mut flights, mut failures) = (JoinSet::new(), 0);
         let pacer = self.courier.slack.pacer.clone();
+        self.set_aside_unreadable().await;
         loop {
             while let Ok(rows) = self.rows.try_recv() {
                 self.take(rows, false);
@@ -93,7 +105,7 @@ impl Dispatcher {
             let (due, wake) = self.plan.due(&mut pacer.rates(), now());
             for flight in due {
                 let courier = self.courier.clone();
-                flights.spawn(async move { (courier.fly(&flight).await, flight) });
+                flights.spawn(async move { (fly(&courier, &flight).await, flight) });
             }
             self.load.send_replace(Load {
                 pending: self.plan.pending(),
@@ -101,6 +113,7 @@ impl Dispatcher {
                 failures,
             });
             let landed = tokio::select! {
+                biased;
                 Some(rows) = self.rows.recv() => {
                     self.take(rows, false);
                     None
@@ -127,17 +140,28 @@ impl Dispatcher {
                 match news {
                     Some(News::RootGone) => root_gone(thread.clone()),
                     Some(News::Parked(reason)) => {
-                        error!(%thread, "a message is parked, since Slack refuses it: {reason}")
+                        error!(%thread, "a message is parked: {reason}")
                     }
+                    Some(News::Unformatted(cause)) => error!(%thread, "a message goes as a plain file: {cause}"),
                     None => {}
                 }
             }
         }
     }
 
+    async fn set_aside_unreadable(&mut self) {
+        for row in std::mem::take(&mut self.unreadable) {
+            error!(row = row.id, "a message is parked, since it can't be read: {}", row.cause);
+            match self.courier.store.commit(Change::SetAside(row)).await {
+                Ok(applied) => self.take(applied.outgoing, true),
+                Err(error) => warn!("its thread is told at the next start, since {error}"),
+            }
+        }
+    }
+
     fn take(&mut self, rows: Vec<Outgoing>, in_doubt: bool) {
         for row in rows {
-            let posted = row.write.post().map_or(Ok(None), |post| self.courier.store.read().posted(&row.thread, post));
+            let posted = self.courier.store.read().place_of(&row.thread, &row.write);
             if let Err(error) = &posted {
                 warn!(thread = %row.thread, "asking Slack where a post is, since {error}");
             }
@@ -145,4 +169,10 @@ impl Dispatcher {
             self.plan.push(row, posted.unwrap_or_default(), in_doubt, now());
         }
     }
+}
+
+/// A panic counts as a refusal that we don't understand, so that it costs one row at most.
+async fn fly(courier: &Courier, flight: &Flight) -> Result<Landing, Failure> {
+    let outcome = AssertUnwindSafe(courier.fly(flight)).catch_unwind().await;
+    outcome.unwrap_or_else(|_| Err(Failure::Other("turnwatch ran into a bug of its own".to_owned())))
 }

@@ -1,16 +1,24 @@
 //! What the outbox sends next. It has no I/O and no clock.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use super::item::Item;
+use super::refreshes::Refreshes;
 use crate::conversation::{ThreadId, Time, Ts, Write};
 use crate::slack::api::Failure;
+use crate::slack::parts::{Part, Parts};
 use crate::slack::rates::{Method, Priority, Rates};
+use crate::slack::wording::Undelivered;
 use crate::store::{Delivery, Outgoing};
 
 /// How many calls may be under way before an urgent one waits, and before any other does.
 const MAX_FLIGHTS: usize = 16;
 const MAX_LESSER_FLIGHTS: usize = 8;
+/// How many uploads may be under way besides. They can take minutes, so they must not use up the room of other calls.
+const MAX_UPLOADS: usize = 8;
+/// How many refused files one notice names.
+const MAX_REPORTED: usize = 20;
 
 /// One thing to do for one row.
 #[derive(Clone, Debug)]
@@ -19,7 +27,18 @@ pub struct Flight {
     pub call: Call,
     /// Slack has refused the plainer form too, so only text is left.
     pub bare: bool,
+    /// The row's parts in its present form, once any flight has rendered them.
+    pub parts: Arc<OnceLock<Parts>>,
     pub began: Time,
+    /// It counts towards [`MAX_UPLOADS`].
+    is_upload: bool,
+}
+
+impl Flight {
+    /// The part that it is about, if that has been rendered.
+    pub fn part(&self) -> Option<&Part> {
+        self.parts.get()?.get(self.row.part)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +52,8 @@ pub enum Call {
     Delete(Ts),
     /// A reaction or a status.
     Decorate,
+    /// Tell the thread of what is parked.
+    Report(Vec<Undelivered>),
     /// Not to Slack: commit how far the row has come.
     Save(Delivery),
 }
@@ -44,6 +65,8 @@ pub enum Landing {
     /// A copy too many.
     Surplus(Ts),
     NotFound,
+    /// No call was made, since the row can't be rendered, for this cause.
+    Unrenderable(String),
     Done,
 }
 
@@ -60,20 +83,25 @@ pub struct Placed {
 pub enum News {
     RootGone,
     Parked(String),
+    /// The row goes as a plain file, since it can't be rendered, for this cause.
+    Unformatted(String),
 }
 
 #[derive(Debug, Default)]
 pub struct Plan {
     lanes: BTreeMap<ThreadId, Vec<Item>>,
     flights: usize,
+    uploads: usize,
+    refreshes: Refreshes,
 }
 
 impl Plan {
-    /// Takes a new row. `posted` is where the store has its post, and `in_doubt` is for a row that an earlier run left.
+    /// Takes a new row. `posted` is where the store has its post or reaction, and `in_doubt` is for a row that an earlier run left.
     pub fn push(&mut self, row: Outgoing, posted: Option<Ts>, in_doubt: bool, now: Time) {
         let lane = self.lanes.entry(row.thread.clone()).or_default();
         let subject = row.write.subject();
-        let item = match lane.iter().position(|item| item.row.write.subject() == subject) {
+        let item = match lane.iter().position(|item| item.subject == subject) {
+            Some(index) if lane[index].row.id > row.id => return,
             Some(index) => {
                 let mut item = lane.remove(index);
                 item.replace(row);
@@ -101,33 +129,65 @@ impl Plan {
         let mut ready = Vec::new();
         for lane in self.lanes.values_mut() {
             let mut behind_a_post = false;
+            let mut behind_an_answer = false;
             for item in lane {
                 item.give_way(now);
-                let waits = behind_a_post && item.has_to_post();
+                // A receipt may speak of the answer before it, and waits for nothing else.
+                let is_behind = if item.is_receipt() { behind_an_answer } else { behind_a_post };
+                let waits = is_behind && item.has_to_post();
                 behind_a_post |= item.has_to_post() && !item.is_progress();
+                behind_an_answer |= item.has_to_post() && item.is_answer() && item.row.part == 0;
                 match item.recheck.filter(|_| item.is_settled()).unwrap_or_default().max(item.not_before) {
                     _ if item.flying || (waits && !item.unsaved) => {}
                     at if at > now => later(at),
-                    _ => ready.push(item),
+                    _ => {
+                        item.ready_since.get_or_insert(now);
+                        ready.push(item);
+                    }
                 }
             }
         }
-        ready.sort_by_key(|item| (item.priority(), item.row.at, item.row.id));
+        // Whichever has been ready for longest goes first, so a thread with many posts takes turns with the others.
+        ready.sort_by_cached_key(|item| {
+            let since = if item.is_refresh() { self.refreshes.last_of(&item.row.thread) } else { item.ready_since };
+            (item.priority(), !item.is_receipt(), since, item.row.at, item.row.id)
+        });
+        let waiting_refreshes = ready.iter().filter(|item| item.is_refresh()).count();
         for item in ready {
             let call = item.next_call();
+            let is_upload = matches!(call, Call::Post) && item.is_at_file();
             if let Some(method) = method(&call, &item.row) {
-                let priority = item.priority();
-                if self.flights >= if priority == Priority::Urgent { MAX_FLIGHTS } else { MAX_LESSER_FLIGHTS } {
+                let mut priority = item.priority();
+                let (under_way, most) = match priority {
+                    _ if is_upload => (&mut self.uploads, MAX_UPLOADS),
+                    Priority::Urgent => (&mut self.flights, MAX_FLIGHTS),
+                    _ => (&mut self.flights, MAX_LESSER_FLIGHTS),
+                };
+                if *under_way >= most {
                     continue;
+                }
+                if item.is_refresh() {
+                    let at = self.refreshes.next_at(waiting_refreshes);
+                    if at > now {
+                        later(at);
+                        continue;
+                    }
+                    // Their pace keeps refreshes within a share of their own.
+                    priority = Priority::Timely;
                 }
                 if let Err(at) = rates.take(&method, priority, now) {
                     later(at);
                     continue;
                 }
-                self.flights += 1;
+                if item.is_refresh() {
+                    self.refreshes.count(&item.row.thread, now);
+                }
+                *under_way += 1;
             }
             item.flying = true;
-            flights.push(Flight { row: item.row.clone(), call, bare: item.bare, began: now });
+            item.ready_since = None;
+            let parts = item.parts.clone();
+            flights.push(Flight { row: item.row.clone(), call, bare: item.bare, parts, began: now, is_upload });
         }
         (flights, wake)
     }
@@ -141,26 +201,34 @@ impl Plan {
     ) -> Option<News> {
         let thread = &flight.row.thread;
         if let Some(method) = method(&flight.call, &flight.row) {
-            self.flights -= 1;
+            if flight.is_upload {
+                self.uploads -= 1;
+            } else {
+                self.flights -= 1;
+            }
             if let Err(Failure::Retry { after: Some(after), .. }) = outcome {
                 rates.pause(method, now + after);
             }
         }
         let lane = self.lanes.get_mut(thread).expect("a lane stays while it has a flight");
         let subject = flight.row.write.subject();
-        let index = lane.iter().position(|item| item.row.write.subject() == subject).expect("so does its item");
+        let index = lane.iter().position(|item| item.subject == subject).expect("so does its item");
         let item = &mut lane[index];
         item.flying = false;
         let news = match outcome {
             Ok(landing) => item.succeed(flight, landing),
             Err(failure) => item.fail(flight, failure, now),
         };
-        if item.is_settled() && item.recheck.is_none() {
+        if matches!(flight.call, Call::Post | Call::Find) {
+            put_off_report(lane, index);
+        }
+        if lane[index].is_settled() && lane[index].recheck.is_none() {
             lane.remove(index);
         }
         if news == Some(News::RootGone) {
             // Each of these would land at the top of the channel too.
             lane.iter_mut().filter(|item| item.has_to_post() && !item.in_doubt && !item.flying).for_each(Item::finish);
+            lane.iter_mut().for_each(|item| item.undelivered.clear());
         }
         if lane.is_empty() {
             self.lanes.remove(thread);
@@ -169,11 +237,24 @@ impl Plan {
     }
 }
 
+/// Leaves the report of refused files to the thread's next upload, if it has one, so that one notice names them all.
+fn put_off_report(lane: &mut [Item], index: usize) {
+    let is_upload = |item: &Item| matches!(*item.row.write, Write::Upload(..));
+    let (item, later) = lane[index..].split_first_mut().expect("the index is in the lane");
+    if is_upload(item)
+        && !item.has_to_post()
+        && item.undelivered.len() < MAX_REPORTED
+        && let Some(next) = later.iter_mut().find(|next| is_upload(next) && next.has_to_post())
+    {
+        next.undelivered.append(&mut item.undelivered);
+    }
+}
+
 fn method(call: &Call, row: &Outgoing) -> Option<Method> {
     Some(match (call, &*row.write) {
         (Call::Save(_), _) => return None,
         (Call::Find | Call::Recheck(_), _) => Method::Replies,
-        (Call::Post, _) => Method::Post(row.thread.channel.clone()),
+        (Call::Post | Call::Report(_), _) => Method::Post(row.thread.channel.clone()),
         (Call::Update(_), _) => Method::Update,
         (Call::Delete(_), _) => Method::Delete,
         (Call::Decorate, Write::Mark(..)) => Method::React,

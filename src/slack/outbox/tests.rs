@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::plan::{Call, Flight, Landing, Placed, Plan};
-use crate::conversation::notice::{Doing, Notice, Progress, Receipt};
-use crate::conversation::{Mark, Saved, Serial, ThreadId, Time, Ts, Write};
+use super::plan::{Call, Flight, Landing, News, Placed, Plan};
+use crate::conversation::agent::Subject;
+use crate::conversation::notice::{Card, Closing, Doing, Notice, Progress, Receipt};
+use crate::conversation::{File, FileContent, Mark, Saved, Serial, ThreadId, Time, Ts, Write};
 use crate::slack::api::Failure;
 use crate::slack::rates::Rates;
 use crate::store::{Change, Database, Durability, ThreadChange};
@@ -55,7 +56,7 @@ impl Bench {
 
     /// Each thread's placeholder is in Slack already.
     fn push(&mut self, number: i64, write: Write) {
-        let posted = (write.post() == Some(PLACEHOLDER)).then_some(STANDING);
+        let posted = self.place_of(&thread(number), &write);
         let change = Change::Thread(Box::new(ThreadChange {
             thread: thread(number),
             saved: Saved::default(),
@@ -67,6 +68,10 @@ impl Bench {
         }));
         let row = self.database.commit([change].iter()).unwrap().remove(0).outgoing.remove(0);
         self.plan.push(row, posted, false, self.now);
+    }
+
+    fn place_of(&self, thread: &ThreadId, write: &Write) -> Option<Ts> {
+        if write.post() == Some(PLACEHOLDER) { Some(STANDING) } else { self.database.place_of(thread, write).unwrap() }
     }
 
     /// The calls to Slack that begin now. Commits succeed at once.
@@ -109,10 +114,26 @@ impl Bench {
         all
     }
 
+    /// Fails every post and edit in this way until nothing more is tried, and gives all the calls.
+    fn refuse_all(&mut self, failure: &Failure) -> Vec<Flight> {
+        let mut refused = Vec::new();
+        while let Some(flight) = self.calls().pop() {
+            if !matches!(flight.call, Call::Post | Call::Update(_)) {
+                self.succeed(&flight);
+            } else {
+                self.plan.land(&flight, Err(failure.clone()), &mut self.rates, self.now);
+            }
+            refused.push(flight);
+            self.wait(60);
+        }
+        refused
+    }
+
     fn crash(&mut self) {
         self.plan = Plan::default();
         for row in self.database.outbox().unwrap() {
-            self.plan.push(row, Some(STANDING), true, self.now);
+            let posted = self.place_of(&row.thread, &row.write);
+            self.plan.push(row, posted, true, self.now);
         }
     }
 
@@ -143,13 +164,41 @@ fn refreshes_that_wait_merge_and_every_thread_gets_its_turn() {
     let (mut bench, mut refreshed) = (Bench::new(), Vec::new());
     for minutes in 1..=8 {
         (0..200).for_each(|number| bench.push(number, refresh(minutes)));
-        let calls = bench.flush();
-        assert!(writes(&calls).iter().all(|write| *write == refresh(minutes)));
-        refreshed.extend(calls.iter().map(|flight| flight.row.thread.root.0));
-        bench.wait(61);
+        for _ in 0..60 {
+            let calls = bench.flush();
+            assert!(writes(&calls).iter().all(|write| *write == refresh(minutes)));
+            refreshed.extend(calls.iter().map(|flight| flight.row.thread.root.0));
+            bench.wait(1);
+        }
     }
-    refreshed.sort_unstable();
-    assert_eq!(refreshed, Vec::from_iter(0..200));
+    refreshed[..200].sort_unstable();
+    assert_eq!(refreshed[..200], Vec::from_iter(0..200));
+}
+
+#[test]
+fn with_up_to_16_busy_threads_no_placeholder_stands_still_for_over_30_s() {
+    const TICK: Duration = Duration::from_millis(50);
+    for (threads, longest_allowed) in [(1, 3), (3, 8), (10, 30), (12, 30), (16, 30)] {
+        let mut bench = Bench::new();
+        let mut moved = vec![bench.now; threads];
+        for tick in 0..6000 {
+            // Each thread has a new step every 3 s, and they are out of step with each other.
+            for number in (0..threads).filter(|number| (tick + 7 * number) % 60 == 0) {
+                bench.push(number as i64, refresh(tick as u64));
+            }
+            for flight in bench.flush() {
+                moved[flight.row.thread.root.0 as usize] = bench.now;
+            }
+            let longest = bench.now.since(*moved.iter().min().unwrap());
+            assert!(
+                tick < 200 || longest <= Duration::from_secs(longest_allowed),
+                "{longest:?} with {threads} threads"
+            );
+            bench.now = bench.now + TICK;
+        }
+        (0..threads.min(15)).for_each(|number| bench.push(number as i64, receipt()));
+        assert_eq!(bench.flush().iter().filter(|flight| *flight.row.write == receipt()).count(), threads.min(15));
+    }
 }
 
 #[test]
@@ -251,4 +300,176 @@ fn a_refresh_from_two_crashes_ago_cannot_overwrite_the_receipt() {
     let calls = Vec::from_iter(bench.flush().into_iter().map(|flight| flight.call));
 
     assert!(matches!(calls[..], [Call::Delete(STANDING), Call::Post]), "{calls:?}");
+}
+
+fn card(post: u32, closing: Option<Closing>) -> Write {
+    let subject = Subject::Command("make".into());
+    let card = Card { asker: "U1".into(), helper: None, reason: None, subject, files: Vec::new(), answers: Vec::new() };
+    Write::Show(Serial(post), Notice::Card(card, closing))
+}
+
+fn upload(post: u32) -> Write {
+    Write::Upload(Serial(post), File { name: format!("{post}.txt"), content: FileContent::default() })
+}
+
+#[test]
+fn a_receipt_waits_for_no_card_that_its_stop_closed_and_unseen_ones_are_never_posted() {
+    let mut bench = Bench::new();
+    (10..100).for_each(|post| bench.push(1, card(post, None)));
+    let mut shown = 0;
+    while shown < 60 {
+        bench.wait(6);
+        shown += bench.flush().len();
+    }
+    (10..100).for_each(|post| bench.push(1, card(post, Some(Closing::Stopped))));
+    let mut calls = bench.flush();
+
+    bench.push(1, receipt());
+    assert_eq!(writes(&bench.flush()), [receipt()]);
+
+    bench.wait(61);
+    calls.extend(bench.flush());
+    assert!(calls.iter().all(|flight| matches!(flight.call, Call::Update(_))));
+    assert_eq!((calls.len(), bench.plan.pending()), (60, 0));
+}
+
+#[test]
+fn a_receipt_with_no_placeholder_waits_for_the_answer_before_it_but_not_for_files() {
+    let mut bench = Bench::new();
+    let receipt = Write::Show(Serial(5), Notice::Stopped(Receipt::default()));
+    for write in [answer(2), upload(3), upload(4), receipt.clone()] {
+        bench.push(1, write);
+    }
+    let first = bench.calls();
+    assert_eq!(writes(&first), [answer(2)]);
+    bench.succeed(&first[0]);
+    assert_eq!(writes(&bench.calls()), [receipt, upload(3)]);
+}
+
+#[test]
+fn slow_uploads_leave_room_for_other_calls() {
+    let mut bench = Bench::new();
+    (0..20).for_each(|number| bench.push(number, upload(2)));
+    assert_eq!(bench.calls().len(), 8);
+    bench.push(30, answer(2));
+    assert_eq!(writes(&bench.calls()), [answer(2)]);
+}
+
+#[test]
+fn a_thread_with_many_posts_takes_turns_with_the_others_of_its_channel() {
+    let mut bench = Bench::new();
+    (2..30).for_each(|post| bench.push(1, answer(post)));
+    bench.flush();
+    bench.wait(1);
+    bench.push(11, answer(99));
+    bench.calls();
+    bench.wait(5);
+    assert!(writes(&bench.flush()).contains(&answer(99)));
+}
+
+#[test]
+fn only_reactions_that_were_added_are_removed_also_after_a_restart() {
+    for restarts in [false, true] {
+        let mut bench = Bench::new();
+        (0..40).for_each(|ts| bench.push(1, Write::Mark(Ts(ts), Mark::Waiting)));
+        assert_eq!(bench.flush().len(), 25);
+        if restarts {
+            bench.crash();
+        }
+        (0..40).for_each(|ts| bench.push(1, Write::Unmark(Ts(ts), Mark::Waiting)));
+
+        let mut removed = Vec::new();
+        for _ in 0..4 {
+            removed.extend(writes(&bench.flush()));
+            bench.wait(61);
+        }
+
+        assert_eq!(removed, Vec::from_iter((0..25).map(|ts| Write::Unmark(Ts(ts), Mark::Waiting))));
+        assert_eq!(bench.database.place_of(&thread(1), &removed[0]).unwrap(), None);
+    }
+}
+
+#[test]
+fn a_reaction_is_removed_if_its_call_had_no_reply_and_not_if_it_was_refused() {
+    for (failure, removals) in
+        [(Failure::Uncertain("no reply".into()), 1), (Failure::Other("too_many_emoji".into()), 0)]
+    {
+        let mut bench = Bench::new();
+        bench.push(1, Write::Mark(Ts(5), Mark::Waiting));
+        let flight = bench.calls().remove(0);
+        bench.land(&flight, Err(failure));
+        bench.wait(60);
+        assert_eq!(bench.flush().len(), 0);
+        bench.push(1, Write::Unmark(Ts(5), Mark::Waiting));
+        assert_eq!(bench.flush().len(), removals);
+    }
+}
+
+#[test]
+fn plain_text_is_tried_after_any_refusal_and_a_parked_row_keeps_its_usual_form() {
+    for code in ["invalid_blocks", "some_new_error", "restricted_action", "message_limit_exceeded", "block_mismatch"] {
+        let mut bench = Bench::new();
+        bench.push(1, answer(2));
+
+        let calls = bench.refuse_all(&Failure::from_code(code, None, None));
+
+        assert!(
+            calls.iter().any(|flight| matches!(flight.call, Call::Post) && flight.row.form.plain_from == Some(0)),
+            "{code}"
+        );
+        assert_eq!(bench.database.parked().unwrap()[0].reason, code);
+        assert_eq!(bench.database.outbox().unwrap()[0].form.plain_from, None);
+    }
+}
+
+#[test]
+fn an_answered_card_that_takes_no_edit_is_deleted() {
+    let mut bench = Bench::new();
+    bench.push(1, card(2, None));
+    bench.flush();
+    bench.push(1, card(2, Some(Closing::Expired(Duration::ZERO))));
+    let calls = bench.refuse_all(&Failure::Content("msg_too_long".into()));
+    let calls = Vec::from_iter(calls.into_iter().map(|flight| flight.call));
+    assert!(
+        matches!(calls[..], [Call::Update(_), Call::Update(_), Call::Delete(STANDING), Call::Post, Call::Report(_)]),
+        "{calls:?}"
+    );
+}
+
+#[test]
+fn files_that_slack_refuses_together_are_reported_once() {
+    let mut bench = Bench::new();
+    (2..7).for_each(|post| bench.push(1, upload(post)));
+    let calls = bench.refuse_all(&Failure::Operator("missing_scope".into()));
+    let reports =
+        calls.iter().filter_map(|flight| if let Call::Report(files) = &flight.call { Some(files.len()) } else { None });
+    assert_eq!(Vec::from_iter(reports), [5]);
+    assert_eq!(bench.database.parked().unwrap().len(), 5);
+}
+
+#[test]
+fn a_host_for_files_that_never_answers_counts_as_a_refusal() {
+    let mut bench = Bench::new();
+    bench.push(1, upload(2));
+    let calls = bench.refuse_all(&Failure::Retry { reason: "upload_failed (could not connect)".into(), after: None });
+    assert!(matches!(&calls[8..], [Flight { call: Call::Report(_), .. }]), "{calls:?}");
+}
+
+#[test]
+fn a_row_that_cannot_be_rendered_goes_as_a_plain_file_or_else_is_parked_and_reported() {
+    let mut bench = Bench::new();
+    bench.push(1, answer(2));
+    bench.push(1, answer(3));
+    let mut fail_to_render = |raw_from| {
+        let flight = bench.calls().remove(0);
+        assert_eq!(flight.row.form.raw_from, raw_from);
+        bench.plan.land(&flight, Ok(Landing::Unrenderable("a bug".into())), &mut bench.rates, bench.now)
+    };
+    assert_eq!(fail_to_render(None), Some(News::Unformatted("a bug".into())));
+    assert_eq!(fail_to_render(Some(0)), Some(News::Parked("a bug".into())));
+
+    let calls = bench.flush();
+
+    assert!(calls.iter().any(|flight| matches!(flight.call, Call::Report(_))));
+    assert!(writes(&calls).contains(&answer(3)));
 }

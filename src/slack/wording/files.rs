@@ -1,19 +1,45 @@
-//! What a thread reads about files, diffs and code that is too long for a message.
+//! What a thread reads about files, diffs, long texts, and posts that could not be delivered as they were meant.
 
-use super::Words;
-use crate::conversation::notice::Diff;
-use crate::slack::render::Piece::{Code, Line, Note};
-use crate::slack::render::{Piece, SHOWN_BYTES, Speech};
+use std::io;
 
-/// Comes with the file of an answer that is too long for messages.
-pub const WHOLE_ANSWER: &str = "That was only the beginning. The whole answer is in this file.";
+use super::{Words, count};
+use crate::conversation::FileContent;
+use crate::conversation::notice::{Diff, Notice};
+use crate::slack::document::Source;
+use crate::slack::parts::MAX_INSTEAD_OF_FILE;
+use crate::slack::render::Piece::{Line, Note};
+use crate::slack::render::{self, Piece, Speech};
+
+const KEPT: &str = "kept, and tried again when the bot restarts.";
+/// The most of a file's name that stands in a list of them, in bytes.
+const LISTED_NAME_BYTES: usize = 100;
+
+/// Something that is parked, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Undelivered {
+    File { name: String, reason: String },
+    Refused { reason: String },
+    Unrenderable { cause: String },
+}
+
+/// Begins an answer whose rest could not be spooled.
+pub fn answer_cut_short(cause: &str) -> String {
+    format!("⚠️ This is only the beginning of the answer. The rest is lost, since I could not store it: {cause}.")
+}
 
 impl Words {
     pub(super) fn diff(&self, diff: &Diff) -> Speech {
+        let patch = |summary: &str, code| Speech::Code {
+            before: vec![Line(self.inline(summary))],
+            name: "changes.diff",
+            code,
+            after: Vec::new(),
+        };
         let words = match diff {
-            Diff::Changed { summary, patch: Some(patch) } => {
-                return self.code_or_file(vec![Line(self.inline(summary))], "changes.diff", patch, Vec::new());
+            Diff::Patch { summary, patch: file } => {
+                return patch(summary, Source::File(FileContent::Spooled(file.clone())));
             }
+            Diff::Changed { summary, patch: Some(text) } => return patch(summary, Source::Text(text.clone())),
             Diff::Changed { summary, patch: None } => {
                 format!("{}. The diff is over the size limit for files.", self.inline(summary))
             }
@@ -23,28 +49,102 @@ impl Words {
         Speech::Short(vec![Line(words)])
     }
 
-    pub fn file_refused(&self, name: &str, reason: &str) -> Piece {
-        let (name, reason) = (self.code(name), self.inline(reason));
-        Line(format!("⚠️ Slack did not take {name}: {reason}. It is kept, and tried again when the bot restarts."))
-    }
-
-    /// Code is never cut silently: what does not fit is attached whole.
     pub(super) fn code_or_file(&self, before: Vec<Piece>, name: &'static str, code: &str, after: Vec<Piece>) -> Speech {
-        let shown = visible(&self.redactor.text(code));
-        if shown.len() <= SHOWN_BYTES {
-            return Speech::Short([before, vec![Code(shown)], after].concat());
-        }
-        let note = Note(format!("This is only the beginning. The whole is attached as {name}."));
-        Speech::WithFile([before, vec![Code(shown), note], after].concat(), name, code.to_owned())
+        Speech::Code { before, name, code: Source::Text(code.to_owned()), after }
     }
-}
 
-/// Spells out the characters that could make code look like other code.
-pub(super) fn visible(code: &str) -> String {
-    let hides = |c: char| {
-        (c.is_control() && !matches!(c, '\n' | '\t'))
-            || matches!(c, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    let shown = |c: char| if hides(c) { c.escape_default().to_string() } else { c.to_string() };
-    code.chars().take(SHOWN_BYTES + 1).map(shown).collect()
+    pub(super) fn unreadable(&self) -> Vec<Piece> {
+        let words = "⚠️ I owed this thread a message, but this version of the bot can't read how it was stored. \
+                     It is parked, where `turnwatch status` shows it.";
+        vec![Line(words.to_owned())]
+    }
+
+    /// A notice that can't be rendered, as a file with all that it holds.
+    pub fn unformatted(&self, notice: &Notice) -> Speech {
+        let text = match notice {
+            Notice::Answer(text, _) | Notice::Screen(text) | Notice::Diff(Diff::Changed { patch: Some(text), .. }) => {
+                Source::Text(text.clone())
+            }
+            Notice::LongAnswer { text: file, .. } | Notice::Diff(Diff::Patch { patch: file, .. }) => {
+                Source::File(FileContent::Spooled(file.clone()))
+            }
+            notice => Source::Text(serde_json::to_string_pretty(notice).expect("a notice is plain data")),
+        };
+        let lead = Line("⚠️ I could not format this message, so it follows as a plain file.".to_owned());
+        Speech::Attached { pieces: vec![lead], name: "message.txt", text }
+    }
+
+    /// Stands above a file.
+    pub fn file_label(&self, name: &str) -> String {
+        format!("📎 {}", self.inline(name))
+    }
+
+    /// Stands above the file of an answer that is too long for messages.
+    pub fn whole_answer(&self) -> String {
+        "That was only the beginning. The whole answer is in this file.".to_owned()
+    }
+
+    pub fn only_the_beginning(&self, name: &str) -> Piece {
+        Note(format!("This is only the beginning. The whole is attached as {name}."))
+    }
+
+    /// Stands beside a file or a patch, if redaction has changed it.
+    pub fn redaction_warning(&self, redactions: usize) -> Option<String> {
+        if redactions == 0 {
+            return None;
+        }
+        Some(format!("⚠️ This differs from the original: I redacted {}.", count(redactions as u64, "secret")))
+    }
+
+    pub fn instead_of_file(&self, name: &str, reason: &str) -> Piece {
+        Line(format!(
+            "Slack did not take {} as a file ({}), so here is its text:",
+            self.code(name),
+            self.inline(reason)
+        ))
+    }
+
+    pub fn rest_left_out(&self, name: &str, bytes: u64, reason: &str) -> Piece {
+        Line(format!(
+            "⚠️ The rest is left out. Slack did not take {} ({}) as a file: {}. At most {MAX_INSTEAD_OF_FILE} messages \
+             stand in for one.",
+            self.code(name),
+            count(bytes, "byte"),
+            self.inline(reason),
+        ))
+    }
+
+    pub fn file_lost(&self, name: &str, error: &io::Error) -> Piece {
+        let cause = self.inline(&error.to_string());
+        Line(format!("⚠️ I can't post {}, since my copy of it can't be read any more: {cause}.", self.code(name)))
+    }
+
+    /// One notice for all of them, in which files that were refused for the same reason share a line.
+    pub fn undelivered(&self, all: &[Undelivered]) -> Vec<Piece> {
+        let mut lines = Vec::new();
+        let mut files: Vec<(&str, Vec<String>)> = Vec::new();
+        for undelivered in all {
+            match undelivered {
+                Undelivered::File { name, reason } => {
+                    let name = self.code(&render::clipped(&self.redactor.text(name), LISTED_NAME_BYTES));
+                    match files.iter_mut().find(|(other, _)| other == reason) {
+                        Some((_, names)) => names.push(name),
+                        None => files.push((reason, vec![name])),
+                    }
+                }
+                Undelivered::Refused { reason } => {
+                    let reason = self.inline(reason);
+                    lines.push(format!("⚠️ Slack did not take a message of mine, even as plain text: {reason}."));
+                }
+                Undelivered::Unrenderable { cause } => {
+                    lines.push(format!("⚠️ I could not post a message, even as a plain file: {}.", self.inline(cause)));
+                }
+            }
+        }
+        for (reason, names) in files {
+            lines.push(format!("⚠️ Slack did not take {}: {}.", names.join(", "), self.inline(reason)));
+        }
+        let subject = if all.len() == 1 { "It is" } else { "They are" };
+        vec![Line(format!("{} {subject} {KEPT}", lines.join("\n")))]
+    }
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use slack_morphism::blocks::SlackBlockButtonStyle;
 use url::Url;
 
-pub use self::files::WHOLE_ANSWER;
+pub use self::files::{Undelivered, answer_cut_short};
 pub use self::private::Private;
 pub use self::thread::person_in;
 use super::button::{Action, Button};

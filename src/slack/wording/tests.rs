@@ -12,7 +12,9 @@ use crate::conversation::notice::{Omission, Receipt, Remedy, Row, Setting, Statu
 use crate::conversation::{Overview, Serial, ThreadId, Time, Ts};
 use crate::redact::Redactor;
 use crate::slack::api::Content;
-use crate::slack::render::{self, Form, Part};
+use crate::slack::parts::Part;
+use crate::slack::parts::tests::{Refused, divide};
+use crate::slack::render;
 
 const SECRET: &str = "hunter2-hunter2";
 const MINUTES: Duration = Duration::from_mins(4);
@@ -25,14 +27,14 @@ fn thread() -> ThreadId {
     ThreadId { channel: "C1".into(), root: Ts(1) }
 }
 
-fn parts(notice: &Notice, name: &str, form: Form) -> Vec<Part> {
+fn parts(notice: &Notice, name: &str, refused: Refused) -> Vec<Part> {
     let words = words();
-    render::parts(words.notice(&thread(), Serial(1), notice, name), &words.redactor, form)
+    divide(words.notice(&thread(), Serial(1), notice, name), &words, refused)
 }
 
 /// Its first message, with each button's label after it.
 fn reads(notice: Notice) -> String {
-    let Part::Message(content) = parts(&notice, "Ana", Form::default()).remove(0) else { panic!("a file came first") };
+    let Part::Message(content) = parts(&notice, "Ana", Refused::Nothing).remove(0) else { panic!("a file came first") };
     let blocks = json!(content.blocks);
     let buttons = objects(&blocks).into_iter().filter(|it| it["type"] == "button");
     buttons.fold(content.text, |text, button| format!("{text} [{}]", button["text"]["text"].as_str().unwrap()))
@@ -90,8 +92,8 @@ fn a_command_is_shown_exactly_or_attached_whole() {
     let asking = |command: &str| Notice::Card(card(Subject::Command(command.into())), None);
     assert!(reads(asking("ls\u{202e}\r")).contains(r"ls\u{202e}\r"));
     let long = "echo ".repeat(1000);
-    let parts = parts(&asking(&long), "", Form::default());
-    assert!(matches!(&parts[..], [Part::Message(_), Part::File { bytes, .. }] if bytes == long.as_bytes()));
+    let parts = parts(&asking(&long), "", Refused::Nothing);
+    assert!(matches!(&parts[..], [Part::Message(_), Part::File { document, .. }] if document.bytes == long.as_bytes()));
 }
 
 /// Every notice that carries someone else's text, with this as that text.
@@ -180,13 +182,13 @@ fn assert_harmless(content: &Content) {
 #[test]
 fn no_text_makes_a_notice_ping_leak_or_outgrow_slacks_limits() {
     let pings = format!("<!channel> @here <@UEVE> <!subteam^S1> {SECRET} ```\n");
-    let forms = [(None, false), (Some(0), false), (Some(0), true)].map(|(plain_from, bare)| Form { plain_from, bare });
+    let forms = [Refused::Nothing, Refused::Blocks, Refused::Buttons, Refused::Files, Refused::BlocksAndFiles];
     for text in [String::new(), pings.repeat(60), pings, "&".repeat(3500), "🦀\n".repeat(800), "<@U ".repeat(800)] {
         for (notice, form) in notices(&text).iter().flat_map(|notice| forms.map(|form| (notice, form))) {
             for part in parts(notice, &text, form) {
                 match part {
                     Part::Message(content) => assert_harmless(&content),
-                    Part::File { bytes, .. } => assert!(!String::from_utf8_lossy(&bytes).contains(SECRET)),
+                    Part::File { document, .. } => assert!(!document.beginning().contains(SECRET)),
                 }
             }
         }

@@ -1,17 +1,17 @@
 //! What everyone in a thread reads.
 
-use super::files::visible;
 use super::{Words, button, count, span, thousands};
 use crate::conversation::agent::{Goal, GoalStatus, PauseOutcome, Question, Remains, Reply, Subject, Task, TaskKind};
 use crate::conversation::notice::{
     Card, Closing, Doing, Failure, Footer, Notice, Occasion, Progress, Receipt, Remedy, Row, Setting, Status, Taken,
 };
 use crate::conversation::watch::GRACE;
-use crate::conversation::{Choice, Serial, ThreadId, UserId};
+use crate::conversation::{Choice, FileContent, Serial, ThreadId, UserId};
 use crate::slack::button::Action;
+use crate::slack::document::Source;
 use crate::slack::markdown::escape;
 use crate::slack::render::Piece::{Buttons, Code, Line, Note, Quote};
-use crate::slack::render::{Labelled, Piece, SHOWN_BYTES, Speech, escaped};
+use crate::slack::render::{Labelled, Piece, SHOWN_BYTES, Speech, escaped, visible};
 
 /// What fits one message.
 const MAX_ROWS: usize = 25;
@@ -51,8 +51,13 @@ impl Words {
         let quoting = |lead: &str, quote: &str| vec![Line(lead.to_owned()), Quote(quote.to_owned())];
         Speech::Short(match notice {
             Notice::Answer(text, end) => {
-                return Speech::Markdown { text: text.clone(), footer: end.as_ref().map(footer) };
+                return Speech::Markdown { text: Source::Text(text.clone()), footer: end.as_ref().map(footer) };
             }
+            Notice::LongAnswer { text, footer: end } => {
+                let text = Source::File(FileContent::Spooled(text.clone()));
+                return Speech::Markdown { text, footer: end.as_ref().map(footer) };
+            }
+            Notice::Unreadable => self.unreadable(),
             Notice::Card(card, closing) => return post.card(card, closing.as_ref()),
             Notice::Screen(screen) if screen.trim().is_empty() => line("The screen is empty."),
             Notice::Screen(screen) => {

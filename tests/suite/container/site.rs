@@ -129,12 +129,16 @@ async fn a_clone_attachments_and_diffs_need_no_shared_folder() {
     workspace.prepare(|_| {}).await.unwrap();
     let bytes: Vec<u8> = (0..=255).cycle().take(3 << 20).collect();
     let path = workspace.attach("F1", "dump.bin", bytes.clone()).await.unwrap();
-    assert!(workspace.fetch(path.to_str().unwrap(), 4 << 20).await.unwrap().1 == bytes);
+    let mut fetched = Vec::new();
+    workspace.fetch(path.to_str().unwrap(), &mut fetched, 4 << 20).await.unwrap();
+    assert!(fetched == bytes);
     for (path, words) in [(path.to_str().unwrap(), "limit of 1 KiB"), ("../home", "outside"), ("b", "no file")] {
-        let error = workspace.fetch(path, 1024).await.unwrap_err().to_string();
+        let error = workspace.fetch(path, &mut Vec::new(), 1024).await.unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
-    let Diff::Changed { summary, .. } = workspace.diff(1024).await.unwrap() else { panic!("no changes") };
+    let Diff::Changed { summary } = workspace.diff(&mut Vec::new(), 8 << 20).await.unwrap() else {
+        panic!("no changes")
+    };
     assert!(summary.starts_with("1 file changed"), "{summary}");
 
     assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Kept(Unsaved::Uncommitted));

@@ -141,14 +141,23 @@ async fn slacks_session_status_follows_the_turn() {
 }
 
 #[tokio::test]
-async fn a_refused_session_status_is_logged_once_and_not_tried_again() {
-    let bot = Bot::running_with("slack.agent_features = true").await;
+async fn a_refused_session_status_is_logged_once_and_leaves_other_threads_theirs() {
+    let mut bot = Bot::new(Options { agent_features: true, ..Options::default() }).await;
+    bot.configure("slack.agent_features = true");
+    bot.start().await;
     let method = "agents.sessions.setStatus";
-    bot.slack.inject(Calls::to(method).until_lifted(), Fault::Error("not_authorized"));
+    let refusing = bot.slack.inject(Calls::to(method).until_lifted(), Fault::Error("not_authorized"));
     let busy = Busy::start(&bot, &bot.ana).await;
     bot.logs("not_authorized").await;
     busy.ends_well(&bot).await;
-    goes_on(&bot, &busy.thread).await;
-    assert_eq!((bot.log().matches("not_authorized").count(), bot.calls(method)), (1, 1));
+    bot.until("the status to be cleared", |slack| {
+        slack.calls().iter().filter(|it| it.method == method).nth(1).map(drop)
+    })
+    .await;
+    refusing.lift();
+    let other = Busy::start(&bot, &bot.ben).await;
+    bot.until("`processing`", |slack| slack.status(&other.thread).filter(|it| *it == "processing").map(drop)).await;
+    other.ends_well(&bot).await;
+    assert_eq!(bot.log().matches("carrying on without").count(), 1);
     bot.finish().await;
 }

@@ -51,7 +51,9 @@ async fn secrets_are_redacted_from_answers_and_files() {
     let thread = greeted(&bot).await;
     bot.ana.reply(&thread, &format!(r"say keys: {configured} {shaped}\n[[file: keys.txt]]"));
     bot.says(&thread, "keys: [redacted] [redacted]").await;
-    assert_eq!(bot.says(&thread, "keys.txt").await.files[0].bytes, b"keys: [redacted] [redacted]");
+    let file = bot.says(&thread, "keys.txt").await;
+    assert_eq!(file.files[0].bytes, b"keys: [redacted] [redacted]");
+    assert!(file.text().contains("I redacted 2 secrets"), "{}", file.text());
     bot.finish().await;
 }
 
@@ -115,6 +117,64 @@ async fn the_thread_is_told_of_a_file_that_slack_will_not_take() {
     assert!(bot.says(&thread, "files:write").await.text().contains("notes.txt"));
     bot.logs("parked").await;
     bot.restart().await;
+    goes_on(&bot, &thread).await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_long_answer_arrives_in_messages_where_uploads_are_blocked() {
+    let bot = Bot::running().await;
+    let thread = greeted(&bot).await;
+    bot.slack.inject(Calls::to("files.completeUploadExternal").until_lifted(), Fault::Error("a_new_policy"));
+    bot.ana.reply(&thread, &say_paragraphs(50));
+    let mut whole = String::new();
+    for marker in ["§0§", "§15§", "§26§", "§37§", "§49§"] {
+        whole += &bot.says(&thread, marker).await.text();
+    }
+    assert!(whole.split('§').skip(1).step_by(2).eq((0..50).map(|number| number.to_string())));
+    bot.finish().await;
+}
+
+async fn until_the_spool_is_empty(bot: &Bot) {
+    let empty = async {
+        while fs::read_dir(bot.path("state/spool")).unwrap().next().is_some() {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+    };
+    bot.within("the spool to be empty", empty).await;
+}
+
+#[tokio::test]
+async fn a_large_file_goes_around_the_database_and_outlasts_a_crash() {
+    let mut bot = Bot::running_with("redact.values = ['hunter2']").await;
+    let content = "some hunter2 text\n".repeat(100_000);
+    fs::write(bot.workdir().join("large.txt"), &content).unwrap();
+    let thread = greeted(&bot).await;
+    let outage = bot.slack.inject(Calls::to("files.getUploadURLExternal").until_lifted(), Fault::Status(503));
+    bot.ana.reply(&thread, "!get large.txt");
+    bot.within("the upload to begin", outage.struck()).await;
+    bot.kill().await;
+    assert!(fs::metadata(bot.path("state/turnwatch.db-wal")).unwrap().len() < content.len() as u64);
+    fs::remove_file(bot.workdir().join("large.txt")).unwrap();
+    fs::write(bot.path("state/spool/orphan"), "").unwrap();
+    outage.lift();
+
+    bot.start().await;
+
+    let posted = bot.says(&thread, "I redacted 100,000 secrets").await;
+    assert!(posted.files[0].bytes == content.replace("hunter2", "[redacted]").as_bytes());
+    until_the_spool_is_empty(&bot).await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_spool_that_fails_is_an_ordinary_notice() {
+    let bot = Bot::running().await;
+    fs::write(bot.path("state/spool"), "a file where the folder should be").unwrap();
+    fs::write(bot.workdir().join("large.bin"), vec![1; 1 << 20]).unwrap();
+    let thread = greeted(&bot).await;
+    bot.ana.reply(&thread, "!get large.bin");
+    assert!(bot.says(&thread, "I can't post that").await.text().contains("large.bin"));
     goes_on(&bot, &thread).await;
     bot.finish().await;
 }

@@ -20,6 +20,7 @@ mod retention;
 mod slack_faults;
 mod soak;
 mod stop;
+mod stored_rows;
 mod tools;
 
 use turnwatch::conversation::ThreadId;

@@ -36,8 +36,8 @@ async fn a_post_in_doubt_waits_for_its_look_up_however_long_that_fails() {
 #[tokio::test]
 async fn refused_content_is_sent_again_more_plainly_and_a_card_keeps_its_buttons() {
     let bot = Bot::running_with("agents.main.permissions = 'ask'").await;
-    for block in ["rich_text", "\"markdown\""] {
-        bot.slack.inject(Calls::to("chat.postMessage").containing(block), Fault::Error("invalid_blocks"));
+    for (block, error) in [("rich_text", "invalid_blocks"), ("\"markdown\"", "an_error_that_nobody_knows")] {
+        bot.slack.inject(Calls::to("chat.postMessage").containing(block).until_lifted(), Fault::Error(error));
     }
     let thread = bot.ana.post(&bot.channel, "@turnwatch approval, then say a < b").thread();
     bot.ana.click(&button(&bot.says(&thread, "git push").await, "Allow"));

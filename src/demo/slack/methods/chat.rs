@@ -49,11 +49,27 @@ pub(super) fn post_ephemeral(workspace: &mut Workspace, arguments: &Arguments) -
 pub(super) fn update(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
     let id = arguments.message("ts", workspace)?;
     workspace.message(&id).filter(|message| message.is_from_bot()).ok_or("cant_update_message")?;
-    if arguments.get("text").is_some_and(|text| text.len() > UPDATE_TEXT_BYTES) {
+    if arguments.get("text").is_some_and(|text| stored_size(text) > UPDATE_TEXT_BYTES) {
         return Err("msg_too_long");
     }
     workspace.replace(&id, arguments)?;
     Ok(describe(workspace, &id))
+}
+
+/// Slack stores each emoji as its name, and measures an edit's text so. This knows a few common ones.
+fn stored_size(text: &str) -> usize {
+    let size = |character: char| match character {
+        '✅' => ":white_check_mark:".len(),
+        '❌' => ":x:".len(),
+        '⚠' => ":warning:".len(),
+        '🚫' => ":no_entry_sign:".len(),
+        '🛑' => ":octagonal_sign:".len(),
+        '📎' => ":paperclip:".len(),
+        '🦀' => ":crab:".len(),
+        '⏯' => ":black_right_pointing_double_triangle_with_vertical_bar:".len(),
+        other => other.len_utf8(),
+    };
+    text.chars().map(size).sum()
 }
 
 pub(super) fn delete(workspace: &mut Workspace, arguments: &Arguments) -> Answer {

@@ -1,0 +1,215 @@
+//! Divides what is to be said into messages and a file, in the form that Slack's refusals so far call for.
+
+#[cfg(test)]
+pub mod tests;
+
+use slack_morphism::blocks::SlackMarkdownBlock;
+
+use super::api::Content;
+use super::document::{Document, Source};
+use super::markdown;
+use super::render::{self, Piece, SHOWN_BYTES, Speech};
+use super::wording::Words;
+use crate::store::Form;
+use crate::store::spool::Spool;
+
+/// Markdown that needs more messages than this is its first part and a file.
+const MAX_MESSAGES: usize = 4;
+/// How many messages stand in for a file that Slack refuses.
+pub const MAX_INSTEAD_OF_FILE: usize = 20;
+/// Leaves a message's text room for the fences around its code.
+const CODE_BYTES: usize = SHOWN_BYTES;
+
+const ANSWER_FILE: &str = "answer.md";
+
+/// One call's worth of a post.
+#[derive(Debug)]
+pub enum Part {
+    Message(Content),
+    File { name: String, comment: String, document: Document },
+}
+
+/// All of a post that is still to be sent, and perhaps some that has been.
+#[derive(Debug)]
+pub struct Parts {
+    /// The number of the first of `parts` within its post.
+    first: u32,
+    parts: Vec<Part>,
+}
+
+impl Parts {
+    pub fn get(&self, number: u32) -> Option<&Part> {
+        self.parts.get(number.checked_sub(self.first)? as usize)
+    }
+}
+
+/// A part before it is known whether it goes with blocks or as plain text.
+enum Draft {
+    Pieces(Vec<Piece>),
+    Markdown {
+        text: String,
+        footer: Option<String>,
+    },
+    /// A stretch of code that must arrive whole.
+    Code(String),
+    File(Part),
+}
+
+pub struct Divider<'a> {
+    pub words: &'a Words,
+    pub spool: &'a Spool,
+    pub form: &'a Form,
+    /// Slack has refused plain text with buttons too, so only the text is left.
+    pub bare: bool,
+    /// How many of the post's parts are in Slack.
+    pub posted: u32,
+}
+
+impl Divider<'_> {
+    /// This blocks, and takes time in proportion to a text that is not in the spool.
+    pub fn divide(&self, speech: Speech) -> Parts {
+        let (first, drafts) = match self.draft(speech) {
+            Ok(drafts) => (self.form.raw_from.unwrap_or(0), drafts),
+            Err(lost) => (self.posted, vec![Draft::Pieces(vec![lost])]),
+        };
+        let mut parts = Vec::new();
+        for draft in drafts {
+            let is_plain = self.form.plain_from.is_some_and(|from| first + parts.len() as u32 >= from);
+            parts.extend(self.finish(draft, is_plain));
+        }
+        Parts { first, parts }
+    }
+
+    /// The error says that the post's file is gone from the spool.
+    fn draft(&self, speech: Speech) -> Result<Vec<Draft>, Piece> {
+        let load = |name: &str, source: Source| {
+            Document::load(source, &self.words.redactor, self.spool).map_err(|error| self.words.file_lost(name, &error))
+        };
+        Ok(match speech {
+            Speech::Short(pieces) => vec![Draft::Pieces(pieces)],
+            Speech::Markdown { text, footer } => self.markdown(load(ANSWER_FILE, text)?, footer),
+            Speech::Code { before, name, code, after } => self.code(before, name, load(name, code)?, after),
+            Speech::Attached { pieces, name, text } => {
+                let mut drafts = vec![Draft::Pieces(pieces)];
+                drafts.extend(self.attachment(name, load(name, text)?));
+                drafts
+            }
+            Speech::File(file) => {
+                let document = load(&file.name, Source::File(file.content))?;
+                vec![self.file(&file.name, self.words.file_label(&file.name), document)]
+            }
+        })
+    }
+
+    fn markdown(&self, document: Document, footer: Option<String>) -> Vec<Draft> {
+        let most = if self.form.upload_refusal.is_some() { MAX_INSTEAD_OF_FILE } else { MAX_MESSAGES };
+        let mut texts: Vec<String> = markdown::parts(&document.beginning()).take(most + 1).collect();
+        let is_whole = texts.len() <= most && !document.has_more();
+        let ending = match &self.form.upload_refusal {
+            _ if is_whole => None,
+            Some(reason) => {
+                texts.truncate(most);
+                Some(Draft::Pieces(vec![self.words.rest_left_out(ANSWER_FILE, document.length(), reason)]))
+            }
+            None => {
+                texts.truncate(1);
+                Some(self.file(ANSWER_FILE, self.words.whole_answer(), document))
+            }
+        };
+        let mut drafts: Vec<Draft> = texts.into_iter().map(|text| Draft::Markdown { text, footer: None }).collect();
+        if let Some(Draft::Markdown { footer: last_footer, .. }) = drafts.last_mut() {
+            *last_footer = footer;
+        }
+        drafts.extend(ending);
+        drafts
+    }
+
+    /// Code is never cut silently: what does not fit one message is attached whole.
+    fn code(&self, mut pieces: Vec<Piece>, name: &str, document: Document, after: Vec<Piece>) -> Vec<Draft> {
+        let shown = render::visible(&document.beginning());
+        let fits = shown.len() <= SHOWN_BYTES;
+        pieces.push(Piece::Code(shown));
+        if fits {
+            pieces.extend(self.words.redaction_warning(document.redactions).map(Piece::Note));
+        } else {
+            pieces.push(self.words.only_the_beginning(name));
+        }
+        pieces.extend(after);
+        let mut drafts = vec![Draft::Pieces(pieces)];
+        if !fits {
+            drafts.extend(self.attachment(name, document));
+        }
+        drafts
+    }
+
+    /// A text as a file, or from its beginning as messages if Slack has refused the file.
+    fn attachment(&self, name: &str, document: Document) -> Vec<Draft> {
+        let Some(reason) = &self.form.upload_refusal else {
+            return vec![self.file(name, self.words.file_label(name), document)];
+        };
+        let mut lead = vec![self.words.instead_of_file(name, reason)];
+        lead.extend(self.words.redaction_warning(document.redactions).map(Piece::Note));
+        let mut drafts = vec![Draft::Pieces(lead)];
+        let text = document.beginning();
+        let mut rest = &*text;
+        while !rest.is_empty() && drafts.len() <= MAX_INSTEAD_OF_FILE {
+            let (stretch, after) = rest.split_at(stretch_of_code(rest));
+            rest = after;
+            if !stretch.trim().is_empty() {
+                drafts.push(Draft::Code(render::visible(stretch)));
+            }
+        }
+        if !rest.is_empty() || document.has_more() {
+            drafts.push(Draft::Pieces(vec![self.words.rest_left_out(name, document.length(), reason)]));
+        }
+        drafts
+    }
+
+    fn file(&self, name: &str, mut comment: String, mut document: Document) -> Draft {
+        if let Some(warning) = self.words.redaction_warning(document.redactions) {
+            comment = format!("{comment}\n{warning}");
+        }
+        // Slack takes no empty file.
+        if document.bytes.is_empty() {
+            document.bytes = "\n".into();
+        }
+        Draft::File(Part::File { name: self.words.redactor.text(name).into_owned(), comment, document })
+    }
+
+    fn finish(&self, draft: Draft, is_plain: bool) -> Vec<Part> {
+        let redactor = &self.words.redactor;
+        let text_only = |text| Content { text, blocks: Vec::new() };
+        let content = match draft {
+            Draft::File(file) => return vec![file],
+            Draft::Markdown { text, .. } if is_plain => {
+                return markdown::plain(&text).into_iter().map(text_only).map(Part::Message).collect();
+            }
+            Draft::Markdown { text, footer } => {
+                let notification = markdown::notification(&text);
+                let mut blocks = vec![SlackMarkdownBlock::new(text).into()];
+                blocks.extend(footer.map(|footer| render::note(&footer, redactor)));
+                Content { text: notification, blocks }
+            }
+            Draft::Code(code) if is_plain => {
+                text_only(format!("```\n{}\n```", render::escaped(&code, redactor, CODE_BYTES)))
+            }
+            Draft::Code(code) => render::message(&[Piece::Code(code)], redactor),
+            Draft::Pieces(pieces) if is_plain => render::plain_message(&pieces, redactor, self.bare),
+            Draft::Pieces(pieces) => render::message(&pieces, redactor),
+        };
+        vec![Part::Message(content)]
+    }
+}
+
+/// How many bytes from the start of `code` fill one message, ending with a line where that wastes little. Never zero.
+fn stretch_of_code(code: &str) -> usize {
+    let mut size = 0;
+    for (at, character) in code.char_indices() {
+        size += render::size_as_code(character);
+        if size > CODE_BYTES {
+            let line_end = code[..at].rfind('\n').filter(|newline| *newline > at / 2);
+            return line_end.map_or(at, |newline| newline + 1);
+        }
+    }
+    code.len()
+}

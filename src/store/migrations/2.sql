@@ -1,0 +1,24 @@
+-- The outbox names its files, which lie in the spool. Only rows of format 1 have a `file`.
+ALTER TABLE outbox ADD COLUMN spooled TEXT;
+-- The part from which it goes unformatted, since it could not be rendered.
+ALTER TABLE outbox ADD COLUMN raw_from INTEGER;
+-- Why Slack refused its file, whose text goes as messages instead.
+ALTER TABLE outbox ADD COLUMN upload_refusal TEXT;
+-- How often in a row the bot has gone down while rendering it, counting the rendering that is under way.
+ALTER TABLE outbox ADD COLUMN crashes INTEGER NOT NULL DEFAULT 0;
+
+-- The bot's reactions that may be in Slack and are to be taken off. `subject` is that of their rows in the outbox.
+CREATE TABLE reactions (
+    channel TEXT NOT NULL,
+    root    INTEGER NOT NULL,
+    subject TEXT NOT NULL,
+    at      INTEGER NOT NULL,
+    UNIQUE (channel, root, subject)
+) STRICT;
+-- Format 1 did not record them, so any message without an outcome may have one.
+INSERT OR IGNORE INTO reactions
+    SELECT channel, root, subject, at FROM outbox WHERE subject LIKE 'mark % Waiting'
+    UNION ALL
+    SELECT channel, root, printf('mark %d.%06d Waiting', ts / 1000000, ts % 1000000), at FROM messages
+    WHERE state IN ('queued', 'sent', 'received', 'in_doubt')
+    ORDER BY at;

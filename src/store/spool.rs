@@ -1,0 +1,231 @@
+//! The files that wait to be sent to Slack. They lie beside the database, and its rows only name them.
+//!
+//! A file is redacted as it comes in, and is on disk before the commit that names it. Whatever no row names is removed
+//! at the next start.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufWriter, Read, Seek, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tempfile::NamedTempFile;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::Mutex;
+use tracing::warn;
+
+use crate::conversation::{Serial, Spooled, ThreadId};
+use crate::offload::Offload;
+use crate::redact::{self, Redactor};
+
+/// How much of a file is in memory at once, in each direction.
+pub const PIECE_BYTES: usize = 256 << 10;
+/// The disk space that is left to the database, so that a Stop can always be saved. On a tiny disk it is half of all.
+const RESERVED_BYTES: u64 = 32 << 20;
+/// How much is written between two syncs. A commit's own sync may have to wait for that much.
+const SYNC_EVERY_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Spool {
+    folder: PathBuf,
+    offload: Offload,
+    /// One piece is written at a time, so that files take one core at most, and no two count on the same free space.
+    turn: Arc<Mutex<()>>,
+}
+
+/// A whole file in the spool that has no name yet. Dropping it removes it.
+pub struct Unnamed {
+    file: NamedTempFile,
+    bytes: u64,
+    redactions: usize,
+}
+
+/// A file that is being written.
+struct Incoming {
+    file: NamedTempFile,
+    unsynced_bytes: usize,
+}
+
+impl Spool {
+    pub fn new(folder: PathBuf, offload: Offload) -> Self {
+        Self { folder, offload, turn: Arc::default() }
+    }
+
+    /// Reads `source` to its end, and writes it redacted.
+    pub async fn receive(&self, mut source: impl AsyncRead + Unpin, redactor: Redactor) -> io::Result<Unnamed> {
+        let mut incoming = self.begin().await?;
+        let mut redaction = redact::Stream::new(redactor);
+        while let Some(piece) = next_piece(&mut source).await? {
+            let write = move || {
+                incoming.write(piece.len(), |output| redaction.push(&piece, output))?;
+                Ok((incoming, redaction))
+            };
+            (incoming, redaction) = self.in_turn(write).await?;
+        }
+        let finish = move || {
+            let redactions = incoming.write(0, |output| redaction.finish(output))?;
+            let bytes = incoming.file.stream_position()?;
+            Ok(Unnamed { file: incoming.file, bytes, redactions })
+        };
+        self.in_turn(finish).await
+    }
+
+    /// Makes the file durable under the name of the post that will carry it.
+    pub async fn keep(&self, unnamed: Unnamed, thread: &ThreadId, post: Serial) -> io::Result<Spooled> {
+        let Unnamed { file, bytes, redactions } = unnamed;
+        let key = format!("{thread}-{post}");
+        let path = self.path(&key);
+        let folder = self.folder.clone();
+        let persist = move || {
+            file.as_file().sync_data()?;
+            file.persist(&path)?;
+            File::open(folder).and_then(|folder| folder.sync_all()).inspect_err(|_| remove(&path))
+        };
+        self.offload.io(persist).await?;
+        Ok(Spooled { key, bytes, redactions })
+    }
+
+    /// Removes a file, which for a large one takes too long to leave to its drop.
+    pub async fn discard(&self, unnamed: Unnamed) {
+        // Without a thread it is dropped here.
+        _ = self.offload.run(move || drop(unnamed)).await;
+    }
+
+    /// Opens a file for reading. This blocks.
+    pub fn open(&self, spooled: &Spooled) -> io::Result<File> {
+        let file = File::open(self.path(&spooled.key))?;
+        if file.metadata()?.len() != spooled.bytes {
+            return Err(io::Error::other("it no longer has the length that it had"));
+        }
+        Ok(file)
+    }
+
+    /// Reads the piece of a file that begins at `offset`. It is empty at the file's end.
+    pub async fn read(&self, spooled: &Spooled, offset: u64) -> io::Result<Vec<u8>> {
+        let spool = self.clone();
+        let spooled = spooled.clone();
+        let read = move || {
+            let mut file = spool.open(&spooled)?;
+            file.seek(io::SeekFrom::Start(offset))?;
+            read_piece(file)
+        };
+        self.offload.io(read).await
+    }
+
+    /// Removes the files of rows that are gone.
+    pub(super) async fn release(&self, keys: Vec<String>) {
+        let paths: Vec<PathBuf> = keys.iter().map(|key| self.path(key)).collect();
+        if let Err(error) = self.offload.run(move || paths.iter().for_each(|path| remove(path))).await {
+            warn!("spooled files stay until the next start, since {error}");
+        }
+    }
+
+    /// Removes every file but these. Call it before any is received.
+    pub(super) fn remove_all_but(&self, keys: &[String]) {
+        let kept: std::collections::BTreeSet<PathBuf> = keys.iter().map(|key| self.path(key)).collect();
+        // The folder is made with the first file.
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            if !kept.contains(&entry.path()) {
+                remove(&entry.path());
+            }
+        }
+    }
+
+    /// A key holds a channel's id, which comes from outside, so it is kept from naming another folder.
+    fn path(&self, key: &str) -> PathBuf {
+        self.folder.join(key.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"))
+    }
+
+    async fn begin(&self) -> io::Result<Incoming> {
+        let folder = self.folder.clone();
+        let create = move || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            Ok(Incoming { file: NamedTempFile::new_in(&folder)?, unsynced_bytes: 0 })
+        };
+        self.in_turn(create).await
+    }
+
+    async fn in_turn<T: Send + 'static>(&self, job: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+        let _turn = self.turn.lock().await;
+        self.offload.io(job).await
+    }
+}
+
+impl Incoming {
+    /// Lets `write` add about that many bytes.
+    fn write<T>(
+        &mut self,
+        bytes: usize,
+        write: impl FnOnce(&mut BufWriter<Thrifty>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut output = BufWriter::with_capacity(64 << 10, Thrifty(self.file.as_file()));
+        let result = write(&mut output)?;
+        output.flush()?;
+        self.unsynced_bytes += bytes;
+        if self.unsynced_bytes >= SYNC_EVERY_BYTES {
+            self.file.as_file().sync_data()?;
+            self.unsynced_bytes = 0;
+        }
+        Ok(result)
+    }
+}
+
+/// A file that refuses to grow into the space that is reserved for the database.
+struct Thrifty<'a>(&'a File);
+
+impl Write for Thrifty<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let disk = rustix::fs::fstatvfs(self.0)?;
+        if !has_room(
+            disk.f_bavail.saturating_mul(disk.f_frsize),
+            disk.f_blocks.saturating_mul(disk.f_frsize),
+            bytes.len(),
+        ) {
+            return Err(io::Error::new(io::ErrorKind::StorageFull, "the bot's disk has too little free space for it"));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A file system that gives no size, as some network ones do, is taken to have room.
+fn has_room(free: u64, total: u64, wanted: usize) -> bool {
+    total == 0 || free >= RESERVED_BYTES.min(total / 2) + wanted as u64
+}
+
+async fn next_piece(source: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<Vec<u8>>> {
+    let mut piece = Vec::new();
+    source.take(PIECE_BYTES as u64).read_to_end(&mut piece).await?;
+    Ok(if piece.is_empty() { None } else { Some(piece) })
+}
+
+/// Reads the next piece of a file. This blocks.
+pub fn read_piece(file: File) -> io::Result<Vec<u8>> {
+    let mut piece = Vec::with_capacity(PIECE_BYTES);
+    file.take(PIECE_BYTES as u64).read_to_end(&mut piece)?;
+    Ok(piece)
+}
+
+fn remove(path: &Path) {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => warn!("can't remove {}: {error}", path.display()),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_leaves_the_database_32_mib_or_half_of_a_tiny_disk() {
+        const MIB: u64 = 1 << 20;
+        assert!(has_room(33 * MIB, 1000 * MIB, 1 << 20));
+        assert!(!has_room(33 * MIB - 1, 1000 * MIB, 1 << 20));
+        assert!(has_room(3 * MIB, 4 * MIB, 1 << 20));
+        assert!(!has_room(2 * MIB, 4 * MIB, 1));
+    }
+}
