@@ -9,6 +9,8 @@ use memchr::memmem;
 
 /// No token is longer. It bounds the work at each place where one might start.
 const LONGEST_TOKEN: usize = 8192;
+/// No family turns down a body for being too long and takes one that is longer than this.
+const LONGEST_FIXED_BODY: usize = 64;
 
 type Alphabet = fn(&u8) -> bool;
 
@@ -86,13 +88,14 @@ const LABELLED: &[Family] = &[
 /// Where the credentials are, in order.
 pub fn find(bytes: &[u8]) -> Vec<Range<usize>> {
     let mut found = Vec::new();
+    let mut scanner = Scanner::default();
     let mut at = 0;
     while at < bytes.len() {
         let (before, rest) = bytes.split_at(at);
         let secret = match rest[0] {
             b'-' => private_key(rest),
             b':' => url_password(rest),
-            _ if may_begin_prefix(rest) && ends_word(before) => token(rest).or_else(|| labelled(rest)),
+            _ if may_begin_prefix(rest) && ends_word(before) => scanner.token(rest).or_else(|| scanner.labelled(rest)),
             _ => None,
         };
         match secret {
@@ -143,32 +146,56 @@ fn ends_word(before: &[u8]) -> bool {
     }
 }
 
-impl Family {
-    /// The length of the token's body, if `rest` starts with one.
-    fn body(&self, rest: &[u8]) -> Option<usize> {
-        let mut body = run(&rest[..rest.len().min(LONGEST_TOKEN)], self.alphabet);
+/// Looks for tokens at one place after another in the same bytes.
+///
+/// If a long run is no token of a family, neither is a long end of that run. Remembering this keeps text such as
+/// `sk-sk-sk-…` from being read again for each prefix in it.
+#[derive(Default)]
+struct Scanner {
+    /// For each family, tokens first: no body starts where more than this many bytes are left.
+    resume_at: [Option<usize>; FAMILIES.len() + LABELLED.len()],
+}
+
+impl Scanner {
+    fn token(&mut self, rest: &[u8]) -> Option<Range<usize>> {
+        let candidates = prefixes(FAMILIES).filter(|(prefix, _)| prefix[0] == rest[0]);
+        let ends = candidates.filter_map(|(prefix, index)| {
+            Some(prefix.len() + self.body(&FAMILIES[index], index, rest.strip_prefix(prefix)?)?)
+        });
+        ends.max().map(|end| 0..end)
+    }
+
+    fn labelled(&mut self, rest: &[u8]) -> Option<Range<usize>> {
+        let (label, index) = prefixes(LABELLED)
+            .find(|(label, _)| rest.get(..label.len()).is_some_and(|s| s.eq_ignore_ascii_case(label)))?;
+        let start = label.len() + run(&rest[label.len()..], |byte| b" =:\"'\\".contains(byte)).len();
+        Some(start..start + self.body(&LABELLED[index], FAMILIES.len() + index, &rest[start..])?)
+    }
+
+    /// The length of the token's body, if `rest` starts with one. `slot` is the family's place in `resume_at`.
+    fn body(&mut self, family: &Family, slot: usize, rest: &[u8]) -> Option<usize> {
+        if self.resume_at[slot].is_some_and(|left| rest.len() > left) {
+            return None;
+        }
+        let whole = run(&rest[..rest.len().min(LONGEST_TOKEN)], family.alphabet);
+        let mut body = whole;
         while let [start @ .., b'.'] = body {
             body = start;
         }
-        (body.len() >= self.shortest && (self.plausible)(body)).then_some(body.len())
+        if body.len() >= family.shortest && (family.plausible)(body) {
+            return Some(body.len());
+        }
+        // In a run that goes on, a token may start in the second half of what was read.
+        let undecided = if whole.len() == LONGEST_TOKEN { LONGEST_TOKEN / 2 } else { LONGEST_FIXED_BODY };
+        self.resume_at[slot] = Some(rest.len() - whole.len().saturating_sub(undecided));
+        None
     }
 }
 
-fn prefixes(families: &'static [Family]) -> impl Iterator<Item = (&'static [u8], &'static Family)> {
-    families.iter().flat_map(|family| family.prefixes.iter().map(move |prefix| (prefix.as_bytes(), family)))
-}
-
-fn token(rest: &[u8]) -> Option<Range<usize>> {
-    let candidates = prefixes(FAMILIES).filter(|(prefix, _)| prefix[0] == rest[0]);
-    let ends = candidates.filter_map(|(prefix, family)| Some(prefix.len() + family.body(rest.strip_prefix(prefix)?)?));
-    ends.max().map(|end| 0..end)
-}
-
-fn labelled(rest: &[u8]) -> Option<Range<usize>> {
-    let (label, family) =
-        prefixes(LABELLED).find(|(label, _)| rest.get(..label.len()).is_some_and(|s| s.eq_ignore_ascii_case(label)))?;
-    let start = label.len() + run(&rest[label.len()..], |byte| b" =:\"'\\".contains(byte)).len();
-    Some(start..start + family.body(&rest[start..])?)
+/// Each prefix, with the index of its family.
+fn prefixes(families: &'static [Family]) -> impl Iterator<Item = (&'static [u8], usize)> {
+    let numbered = families.iter().enumerate();
+    numbered.flat_map(|(index, family)| family.prefixes.iter().map(move |prefix| (prefix.as_bytes(), index)))
 }
 
 /// The password in `scheme://user:password@host`, from the first colon on.

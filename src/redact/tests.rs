@@ -20,6 +20,16 @@ fn key(lead: &str) -> String {
 }
 
 #[test]
+fn a_token_at_the_end_of_a_long_run_of_prefixes_is_still_found() {
+    for (filler, token) in [("sk-", noise(48)), ("AIza-", format!("AIza{}", noise(35))), ("xoxb-", noise(24))] {
+        for count in [30, 2000, 2731, 20_000] {
+            let text = format!("{}{token} after", filler.repeat(count));
+            assert!(redactor(&[]).text(&text).ends_with("[redacted] after"), "{count} times {filler}");
+        }
+    }
+}
+
+#[test]
 fn well_known_tokens_are_removed_whole() {
     let tokens = [
         format!("xoxb-1234-5678-{}", noise(24)),

@@ -1,7 +1,8 @@
 //! Finds on the screen what a program has written since it was last given a prompt, and what that amounts to.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 
 use super::patterns::{Patterns, Sight, gist, is_match};
 use super::screen::{COLUMNS, tidy};
@@ -62,8 +63,7 @@ impl Turn {
     /// A full-screen program moves and redraws earlier turns, so only the prompt's echo marks where this one begins.
     fn after_echo<'a>(&self, lines: &[&'a str]) -> (Vec<&'a str>, bool) {
         let (prompt, plain): (_, Vec<_>) = (letters(&self.prompt), lines.iter().map(|line| letters(line)).collect());
-        let mut echoes =
-            (0..lines.len()).rev().filter_map(|start| Some(start..start + spell(&prompt, &plain[start..])?));
+        let mut echoes = spellings(&prompt, &plain).into_iter().rev();
         if let Some(last) = echoes.next() {
             // An answer may do no more than repeat the prompt.
             let marker = |index: usize| lines[index].trim_start().chars().next();
@@ -87,16 +87,47 @@ pub fn letters(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).collect()
 }
 
-/// How many of the first lines spell out `text`, if they do.
-fn spell(mut text: &str, lines: &[String]) -> Option<usize> {
-    lines.first().filter(|first| !first.is_empty())?;
-    for (index, line) in lines.iter().enumerate() {
-        text = text.strip_prefix(line.as_str())?;
-        if text.is_empty() {
-            return Some(index + 1);
+/// Each run of lines that spells out `text`, in order. None starts or ends with an empty line.
+fn spellings(text: &str, lines: &[String]) -> Vec<Range<usize>> {
+    // Which line starts, and which ends, at an offset in all of the lines together.
+    let mut starts = HashMap::new();
+    let mut ends = HashMap::new();
+    let mut offset = 0;
+    for (index, line) in lines.iter().enumerate().filter(|(_, line)| !line.is_empty()) {
+        starts.insert(offset, index);
+        offset += line.len();
+        ends.insert(offset, index + 1);
+    }
+    let found = occurrences(text.as_bytes(), lines.concat().as_bytes());
+    found.into_iter().filter_map(|at| Some(*starts.get(&at)?..*ends.get(&(at + text.len()))?)).collect()
+}
+
+/// Every offset at which `needle` is in `haystack`, overlaps included. This is Knuth, Morris and Pratt's search, whose
+/// time is linear also on a screen of equal lines.
+fn occurrences(needle: &[u8], haystack: &[u8]) -> Vec<usize> {
+    if needle.is_empty() {
+        return Vec::new();
+    }
+    // For each prefix of the needle, the longest shorter one that it ends with.
+    let mut borders = vec![0; needle.len()];
+    let extend = |borders: &[usize], mut matched: usize, byte: u8| {
+        while matched > 0 && needle.get(matched) != Some(&byte) {
+            matched = borders[matched - 1];
+        }
+        matched + usize::from(needle[matched] == byte)
+    };
+    for at in 1..needle.len() {
+        borders[at] = extend(&borders, borders[at - 1], needle[at]);
+    }
+    let mut found = Vec::new();
+    let mut matched = 0;
+    for (at, byte) in haystack.iter().enumerate() {
+        matched = extend(&borders, matched, *byte);
+        if matched == needle.len() {
+            found.push(at + 1 - matched);
         }
     }
-    None
+    found
 }
 
 impl Output<'_> {

@@ -66,10 +66,15 @@ pub struct Page<T> {
 }
 
 impl<T> Page<T> {
-    fn of(reply: &Value, key: &str, item: impl Fn(&Value) -> Option<T>) -> Result<Self, Failure> {
+    fn of(reply: &Value, cursor: Option<&str>, key: &str, item: impl Fn(&Value) -> Option<T>) -> Result<Self, Failure> {
         // A missing list must not pass for an empty one: "not found" makes the outbox post again.
         let items = reply[key].as_array().ok_or_else(|| lacks(key))?;
-        Ok(Self { items: items.iter().filter_map(item).collect(), next: reply["response_metadata"].id("next_cursor") })
+        let next: Option<String> = reply["response_metadata"].id("next_cursor");
+        // Whoever reads on until the last page would never get there.
+        if next.is_some() && next.as_deref() == cursor {
+            return Err(lacks("next_cursor"));
+        }
+        Ok(Self { items: items.iter().filter_map(item).collect(), next })
     }
 }
 
@@ -138,7 +143,7 @@ impl Api {
             ("limit", PAGE_SIZE.to_string()),
         ];
         form.extend(cursor.map(|cursor| ("cursor", cursor.into())));
-        Page::of(&self.call("users.conversations", form).await?, "channels", |channel| channel.id("id"))
+        Page::of(&self.call("users.conversations", form).await?, cursor, "channels", |channel| channel.id("id"))
     }
 
     /// `conversations.replies`: the thread that `ts` is in, oldest first. Slack may add the root whatever the window.
@@ -169,7 +174,9 @@ impl Api {
         form.extend(window.oldest.map(|ts| ("oldest", ts.to_string())));
         form.extend(window.latest.map(|ts| ("latest", ts.to_string())));
         form.extend(window.cursor.clone().map(|cursor| ("cursor", cursor)));
-        let page = Page::of(&self.call(method, form).await?, "messages", |message| Message::parse(channel, message))?;
+        let page = Page::of(&self.call(method, form).await?, window.cursor.as_deref(), "messages", |message| {
+            Message::parse(channel, message)
+        })?;
         if let Some(newest) = page.items.iter().map(|message| message.ts).max() {
             self.clock().saw(newest);
         }

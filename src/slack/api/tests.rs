@@ -383,6 +383,13 @@ async fn the_size_limit_holds_whatever_the_file_claims() {
 }
 
 #[tokio::test]
+async fn a_page_that_leads_to_itself_is_a_failure() {
+    let (server, api) = Server::start().await;
+    server.ok(json!({ "channels": [], "response_metadata": { "next_cursor": "c1" } }));
+    assert!(api.conversations(Some("c1")).await.unwrap_err().reason().contains("next_cursor"));
+}
+
+#[tokio::test]
 async fn https_takes_the_proxy_unless_the_host_is_excepted() {
     let (server, _) = Server::start().await;
     let (tls, proxy) = (Tls::before(server.address).await, loopback::Proxy::start().await);

@@ -51,6 +51,11 @@ pub fn split(text: &str, limits: Limits) -> impl Iterator<Item = String> {
         }
         let window = prepare(&format!("{left_over}{}", &unread[..length]));
         unread = &unread[length..];
+        if window.trim_ascii().is_empty() {
+            // It gives no part, so parsing it would only keep the caller waiting for the next.
+            left_over.clear();
+            return Some(Vec::new());
+        }
         let look_ahead = if unread.is_empty() { 0 } else { LOOK_AHEAD_PARTS * limits.bytes };
         let (parts, rest) = Splitter::new(&window, limits).split(look_ahead);
         left_over = rest;

@@ -85,3 +85,10 @@ fn spinners_and_clocks_are_not_progress() {
     assert_eq!(picture("⠙ Running make (1m 10s)\n◦ Thinking (1m 10s • esc to interrupt)"), first);
     assert_ne!(picture("⠙ Running make (9s)\n  cc main.c"), first);
 }
+
+#[test]
+fn an_echo_is_whole_lines_and_may_overlap_another() {
+    let lines = ["", "ab", "", "ab", "a", "b", "xab", "ab", ""].map(str::to_owned);
+    assert_eq!(spellings("abab", &lines), [1..4, 3..6]);
+    assert!(spellings("", &lines).is_empty());
+}
