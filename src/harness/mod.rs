@@ -75,6 +75,16 @@ pub struct CheckUp {
     /// Its version, or why it could not be run.
     pub version: Result<String, String>,
     pub sign_in: SignIn,
+    pub mode_problem: Option<ModeProblem>,
+}
+
+/// Why an agent may not ask as `permissions` wants it to, as a sentence.
+#[derive(Debug, PartialEq, Eq)]
+pub enum ModeProblem {
+    /// It has modes, and none is known to ask. It runs, with a warning in the thread.
+    NoneAsks(String),
+    /// It did not take the mode that asks, so it is given no work.
+    Refused(String),
 }
 
 pub enum SignIn {

@@ -1,14 +1,18 @@
-//! What is particular to real opencode and Gemini CLI, beyond the conformance suite.
+//! What is particular to agents that speak ACP, beyond the conformance suite.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use turnwatch::config::Permissions;
-use turnwatch::conversation::agent::{Instruction, Remains, Reply, RunEnd};
-use turnwatch::harness::SignIn;
+use tempfile::TempDir;
+use turnwatch::config::{Agent, Kind, Permissions, RunsIn};
+use turnwatch::conversation::agent::{Event, Image, Instruction, Remains, Reply, RunEnd};
+use turnwatch::harness::{self, Launch, SignIn};
+use turnwatch::process::{Plan, Site};
 
 use crate::support::agents::Real;
+use crate::support::driver::Driver;
 use crate::support::driver::Stage;
 use crate::support::model::Step;
 use crate::support::processes;
@@ -77,4 +81,91 @@ async fn a_check_up_finds_that_gemini_is_signed_out() {
 
     assert!(found.version.unwrap().starts_with("Gemini CLI "));
     assert!(matches!(found.sign_in, SignIn::No(how) if how.contains("API key")));
+}
+
+/// An agent that saves its one prompt in `prompt.json`, and answers with the updates in `updates.jsonl`.
+async fn shell_agent(folder: &TempDir) -> Driver {
+    let script = r#"
+        read -r _; echo '{"id":1,"result":{"agentCapabilities":{"promptCapabilities":{"image":true}}}}'
+        read -r _; echo '{"id":2,"result":{"sessionId":"s"}}'
+        head -n 1 >prompt.json; cat updates.jsonl; echo '{"id":3,"result":{"stopReason":"end_turn"}}'
+        read -r _"#;
+    let runs_in = RunsIn::Local { user: None };
+    let site = Site::new(Plan {
+        bot: uuid::Uuid::new_v4().simple().to_string(),
+        name: "thread".into(),
+        binary: env!("CARGO_BIN_EXE_turnwatch").into(),
+        runs_in: runs_in.clone(),
+        workspaces: folder.path().join("workspaces"),
+        shared_folder: Some(folder.path().into()),
+        environment: [("PATH".into(), std::env::var("PATH").unwrap())].into(),
+    });
+    site.open().await.unwrap();
+    let agent = Agent {
+        name: "main".into(),
+        kind: Kind::Acp,
+        command: ["sh", "-c", script].map(String::from).into(),
+        permissions: Permissions::Ask,
+        network: false,
+        env: Default::default(),
+        pass_env: Vec::new(),
+        runs_in,
+    };
+    let launch = Launch { site, session: None, inquire: Vec::new(), model: None, own_clone: false };
+    let mut driver = Driver::new(&*harness::for_agent(&agent), launch);
+    driver.ready().await;
+    driver
+}
+
+fn warnings(agent: &Driver) -> Vec<&str> {
+    agent
+        .seen
+        .iter()
+        .filter_map(|event| if let Event::Warning(text) = event { Some(text.as_str()) } else { None })
+        .collect()
+}
+
+#[tokio::test]
+async fn images_reach_the_agent_whole_and_the_rest_are_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let contents = [1_000_001, 2].map(|size| Vec::from_iter((0..size).map(|_| random.u8(..))));
+    fs::write(folder.path().join("it's large.png"), &contents[0]).unwrap();
+    fs::write(folder.path().join("tiny.png"), &contents[1]).unwrap();
+    fs::File::create(folder.path().join("huge.png")).unwrap().set_len(24 << 20).unwrap();
+    let image = |name| Image { path: folder.path().join(name), media_type: "image/png".into() };
+    let mut agent = shell_agent(&folder).await;
+
+    agent.prompt_with("Look.", ["it's large.png", "gone.png", "huge.png", "tiny.png"].map(image).into());
+    agent.run_end().await;
+
+    let sent: Value = fs::read_to_string(folder.path().join("prompt.json")).unwrap().parse().unwrap();
+    let (text, images) = sent["params"]["prompt"].as_array().unwrap().split_first().unwrap();
+    let decode = |image: &Value| BASE64_STANDARD.decode(image["data"].as_str().unwrap()).unwrap();
+    assert!(images.iter().map(decode).eq(contents));
+    assert!(["gone.png", "huge.png"].iter().all(|name| text["text"].as_str().unwrap().contains(name)), "{text}");
+    let told = [
+        "The agent got only the path of the image gone.png: the file is gone or can't be read",
+        "The agent got only the path of the image huge.png: a model takes at most 24 MiB of images in one message",
+    ];
+    assert_eq!(warnings(&agent), told);
+}
+
+#[tokio::test]
+async fn an_image_in_a_message_is_a_file_before_the_run_ends() {
+    let folder = tempfile::tempdir().unwrap();
+    let update = |data: &str| {
+        let content = serde_json::json!({"type": "image", "mimeType": "image/jpeg", "data": data});
+        let update = serde_json::json!({"sessionUpdate": "agent_message_chunk", "content": content});
+        format!("{}\n", serde_json::json!({"method": "session/update", "params": {"update": update}}))
+    };
+    fs::write(folder.path().join("updates.jsonl"), update(&BASE64_STANDARD.encode("pixels")) + &update("?")).unwrap();
+    let mut agent = shell_agent(&folder).await;
+
+    assert_eq!(agent.turn("Draw.").await, RunEnd::Silent);
+
+    let picture = agent.seen.iter().find_map(|event| if let Event::Picture(path) = event { Some(path) } else { None });
+    assert!(picture.unwrap().ends_with("image-1.jpg"));
+    assert_eq!(fs::read(picture.unwrap()).unwrap(), b"pixels");
+    assert_eq!(warnings(&agent), ["An image from the agent can't be shown: its data is not valid base64."]);
 }

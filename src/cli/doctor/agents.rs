@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::{Finding, Report};
 use crate::cli::progress;
 use crate::config::{self, Agent, Config, Folder, Repository, RunsIn};
-use crate::harness::{self, CheckUp, SignIn};
+use crate::harness::{self, CheckUp, ModeProblem, SignIn};
 use crate::process::{self, Program, Site};
 use crate::runtime::site_for;
 use crate::workspace;
@@ -29,8 +29,9 @@ impl Examination<'_> {
         let name = &self.agent.name;
         let subject = format!("agent {name}");
         let itself = async |site: &Site| {
-            let check_up = harness::for_agent(self.agent).check_up(site.clone()).await;
-            vec![self.program(check_up), self.isolation(site).await]
+            let mut check_up = harness::for_agent(self.agent).check_up(site.clone()).await;
+            let mode = check_up.mode_problem.take().map(|problem| self.mode(problem));
+            [Some(self.program(check_up)), mode, Some(self.isolation(site).await)].into_iter().flatten().collect()
         };
         if !self.at_site(report, &subject, &Folder::Scratch, itself).await? {
             return Ok(());
@@ -107,7 +108,7 @@ impl Examination<'_> {
         }
     }
 
-    fn program(&self, CheckUp { version, sign_in }: CheckUp) -> Finding {
+    fn program(&self, CheckUp { version, sign_in, .. }: CheckUp) -> Finding {
         let Agent { name, command, .. } = self.agent;
         match (version, sign_in) {
             (Err(error), _) => {
@@ -116,6 +117,20 @@ impl Examination<'_> {
             (Ok(version), SignIn::Yes) => Finding::fine(format!("{version}, signed in")),
             (Ok(version), SignIn::No(how)) => Finding::failure(format!("{version}, not signed in"), how),
             (Ok(version), SignIn::Unknown) => Finding::fine(format!("{version}, which can't tell if it is signed in")),
+        }
+    }
+
+    fn mode(&self, problem: ModeProblem) -> Finding {
+        let name = &self.agent.name;
+        match problem {
+            ModeProblem::NoneAsks(seen) => Finding::warning(
+                seen,
+                format!("make it ask in its own settings, or run agents.{name} in a container (docs/deploy.md)"),
+            ),
+            ModeProblem::Refused(seen) => Finding::failure(
+                seen,
+                format!("allow that mode in its own settings, or set agents.{name}.permissions = \"full\""),
+            ),
         }
     }
 

@@ -5,6 +5,7 @@ mod client;
 mod content;
 mod failure;
 mod message;
+mod mode;
 mod permission;
 mod start;
 #[cfg(test)]
@@ -19,7 +20,7 @@ use futures_util::future::BoxFuture;
 use self::client::Client;
 use self::start::Start;
 use super::machine::drive;
-use super::{CheckUp, Harness, Launch, Link, probe};
+use super::{CheckUp, Harness, Launch, Link, claude, codex, probe};
 use crate::config::{Agent, Permissions};
 use crate::conversation::agent::{Abilities, Exit};
 use crate::process::{Program, Site};
@@ -45,6 +46,11 @@ fn known(argument: &str) -> Option<(&'static str, &'static [&'static str])> {
                 "GOOGLE_GENAI_USE_VERTEXAI",
             ],
         )),
+        "claude-agent-acp" => Some((claude::TITLE, claude::VARIABLES)),
+        "codex-acp" => Some((codex::TITLE, codex::VARIABLES)),
+        "qwen" | "qwen-code" => {
+            Some(("Qwen Code", &["DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"]))
+        }
         "opencode" | "opencode-ai" => Some((
             "opencode",
             &["OPENCODE_API_KEY", "OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR"],
@@ -97,12 +103,12 @@ impl Harness for Acp {
         let Launch { site, session, model, .. } = launch;
         let (title, permissions, program) = (self.title.clone(), self.permissions, self.program(&site));
         Box::pin(async move {
-            let start = Start::new(title.clone(), site.folder().to_owned(), session, model);
-            drive(&title, program, site, link, Client::new(start, permissions)).await
+            let start = Start::new(title.clone(), site.folder().to_owned(), session, model, permissions);
+            drive(&title, program, site, link, Client::new(start)).await
         })
     }
 
     fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp> {
-        Box::pin(check_up::check_up(self.title.clone(), self.program(&site), site))
+        Box::pin(check_up::check_up(self.title.clone(), self.permissions, self.program(&site), site))
     }
 }

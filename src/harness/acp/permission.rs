@@ -10,7 +10,8 @@ use crate::harness::machine::consent;
 use crate::harness::machine::{items, words};
 
 /// A write to one of these can run a command later or change what asks, so it is never a mere edit.
-const GUARDED: [&str; 7] = [".git", ".claude", ".codex", ".gemini", ".opencode", "opencode.json", "opencode.jsonc"];
+const GUARDED: [&str; 8] =
+    [".git", ".claude", ".codex", ".gemini", ".opencode", ".qwen", "opencode.json", "opencode.jsonc"];
 
 pub struct Request {
     pub subject: Subject,

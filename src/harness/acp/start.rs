@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::failure::{SIGN_IN_NEEDED, quote, signed_out};
+use super::mode::{self, Mode, Plan};
+use crate::config::Permissions;
 use crate::conversation::SessionId;
 use crate::conversation::agent::{Event, Exit};
 use crate::harness::machine::{Out, items, label, words};
@@ -23,6 +25,8 @@ pub enum Step {
     /// A new session after a failed resume. Agents use one error for a lost session and for being broken, and a
     /// broken agent must not cost the thread its session.
     Control,
+    /// With the reply that opened the session, from which the model is chosen next.
+    SetMode(Box<Value>),
     /// With the models that the agent offers, for the warning.
     ChooseModel(String),
 }
@@ -38,6 +42,9 @@ pub struct Start {
     pub title: Arc<str>,
     pub folder: PathBuf,
     pub session: Option<SessionId>,
+    pub permissions: Permissions,
+    /// The mode that the session must stay in.
+    pub mode: Option<Mode>,
     wanted_model: Option<String>,
     pub model: Option<String>,
     /// It has faults of its own to make up for.
@@ -46,8 +53,24 @@ pub struct Start {
 }
 
 impl Start {
-    pub fn new(title: Arc<str>, folder: PathBuf, session: Option<SessionId>, model: Option<String>) -> Self {
-        Self { title, folder, session, wanted_model: model, model: None, is_opencode: false, takes_images: false }
+    pub fn new(
+        title: Arc<str>,
+        folder: PathBuf,
+        session: Option<SessionId>,
+        model: Option<String>,
+        permissions: Permissions,
+    ) -> Self {
+        Self {
+            title,
+            folder,
+            session,
+            permissions,
+            mode: None,
+            wanted_model: model,
+            model: None,
+            is_opencode: false,
+            takes_images: false,
+        }
     }
 
     pub fn begin(&self, out: &mut Out) -> Next {
@@ -58,6 +81,10 @@ impl Start {
     pub fn advance(&mut self, step: Step, reply: Result<Value, Refusal>, out: &mut Out) -> Next {
         let title = &self.title;
         match (step, reply) {
+            (Step::SetMode(opened), reply) => match self.confirm_mode(&reply, out) {
+                Ok(()) => self.choose_model(&opened, out),
+                Err(cause) => failed(cause),
+            },
             (Step::ChooseModel(offered), Ok(reply)) => {
                 let before = self.model.clone();
                 self.model.clone_from(&self.wanted_model);
@@ -78,9 +105,9 @@ impl Start {
                 if self.session.is_none() {
                     return failed(format!("{title} opened a session without an id."));
                 }
-                self.opened(&opened, out)
+                self.choose_mode(opened, out)
             }
-            (Step::Resume, Ok(opened)) => self.opened(&opened, out),
+            (Step::Resume, Ok(opened)) => self.choose_mode(opened, out),
             (Step::Resume, Err(_)) => Next::Call("session/new", self.place(), Step::Control),
             (Step::Control, Ok(_)) => Next::Exit(Exit::SessionLost),
             (Step::Open | Step::Control, Err(refusal)) => {
@@ -106,7 +133,7 @@ impl Start {
             return failed(cause);
         }
         let can = &hello["agentCapabilities"];
-        self.is_opencode = hello["agentInfo"]["name"] == "OpenCode";
+        self.is_opencode = is_opencode(hello);
         self.takes_images = can["promptCapabilities"]["image"] == true;
         if self.session.is_none() {
             out.emit(Event::Stage("opening a session".into()));
@@ -123,8 +150,37 @@ impl Start {
         }
     }
 
+    /// This is done at every start, since some agents forget their mode in a resume.
+    fn choose_mode(&mut self, opened: Value, out: &mut Out) -> Next {
+        let plan = if self.is_opencode { Plan::Leave } else { mode::plan(&self.title, &opened, self.permissions) };
+        match plan {
+            Plan::Leave => {}
+            Plan::Keep(mode) => self.mode = Some(mode),
+            Plan::Warn(warning) => out.emit(Event::Warning(warning)),
+            Plan::Set(mode) => {
+                out.emit(Event::Stage("setting its permissions".into()));
+                let (method, params) = self.mode.insert(mode).request(self.session.as_ref());
+                return Next::Call(method, params, Step::SetMode(Box::new(opened)));
+            }
+        }
+        self.choose_model(&opened, out)
+    }
+
+    /// An error means that the agent must get no work, since it might not ask.
+    pub fn confirm_mode(&mut self, reply: &Result<Value, Refusal>, out: &mut Out) -> Result<(), String> {
+        let Some(mode) = &self.mode else { return Ok(()) };
+        match mode.confirm(&self.title, reply) {
+            Err(cause) if self.permissions == Permissions::Full => {
+                self.mode = None;
+                out.emit(Event::Warning(cause));
+                Ok(())
+            }
+            confirmed => confirmed,
+        }
+    }
+
     /// The model is a configuration option in newer agents, and has a method of its own in older ones.
-    fn opened(&mut self, opened: &Value, out: &mut Out) -> Next {
+    fn choose_model(&mut self, opened: &Value, out: &mut Out) -> Next {
         let option = config_option(opened, "model");
         self.note_model(opened);
         let Some(wanted) = self.wanted_model.as_ref().filter(|&wanted| self.model.as_ref() != Some(wanted)) else {
@@ -158,6 +214,10 @@ impl Start {
         out.emit(Event::ModelDeclined(format!("{} goes on with {kept} instead of {wanted}: {cause}", self.title)));
         Next::Ready
     }
+}
+
+pub fn is_opencode(hello: &Value) -> bool {
+    hello["agentInfo"]["name"] == "OpenCode"
 }
 
 /// The option of this category among the `configOptions` of a reply or an update.

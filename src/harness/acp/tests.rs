@@ -19,8 +19,9 @@ use crate::harness::machine::{Effect, Input};
 type Bench = testing::Bench<Client>;
 
 fn launch(session: Option<&str>, model: Option<&str>, permissions: Permissions) -> Bench {
-    let start = Start::new("Agent".into(), "/workspace".into(), session.map(Into::into), model.map(Into::into));
-    Bench::new(Client::new(start, permissions))
+    let start =
+        Start::new("Agent".into(), "/workspace".into(), session.map(Into::into), model.map(Into::into), permissions);
+    Bench::new(Client::new(start))
 }
 
 impl Bench {
@@ -466,6 +467,68 @@ fn a_model_that_the_agent_accepts_and_does_not_use_is_declined() {
     bench.answer("session/set_config_option", "result", options);
     let cause = "Agent goes on with small instead of big: it did not switch.";
     assert!(bench.events.contains(&Event::ModelDeclined(cause.into())), "{:?}", bench.events);
+}
+
+/// An agent that has just resumed its session in the first of these modes.
+fn resumed_with_modes(modes: &[&str], permissions: Permissions) -> Bench {
+    let mut bench = launch(Some("s"), None, permissions);
+    let available: Vec<_> = modes.iter().map(|id| json!({"id": id})).collect();
+    bench.answer("initialize", "result", json!({"agentCapabilities": {"loadSession": true}}));
+    bench.answer("session/load", "result", json!({"modes": {"currentModeId": modes[0], "availableModes": available}}));
+    bench
+}
+
+#[test]
+fn the_mode_is_set_before_the_agent_is_ready_and_again_if_the_agent_leaves_it() {
+    let ready = Event::Ready { fates: Vec::new() };
+    let mut bench = resumed_with_modes(&["auto", "plan", "default"], Permissions::Ask);
+    assert!(!bench.events.contains(&ready));
+    bench.answer("session/set_mode", "result", json!({}));
+    assert!(bench.events.contains(&ready));
+
+    for mode in ["default", "plan", "auto", "auto"] {
+        bench.update(json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}));
+    }
+    let set: Vec<_> = bench.called("session/set_mode").iter().map(|call| &call["params"]["modeId"]).collect();
+    assert_eq!(set, ["default"; 2]);
+}
+
+#[test]
+fn an_agent_that_refuses_the_mode_gets_no_work_unless_nothing_is_to_ask() {
+    let cause = "Agent could not be put in its mode default, which `permissions` calls for: locked";
+    for (permissions, exit) in [(Permissions::Edits, Some(Exit::Failed(cause.into()))), (Permissions::Full, None)] {
+        let mut bench = resumed_with_modes(&["auto", "default"], permissions);
+        bench.answer("session/set_mode", "error", json!({"code": -32602, "message": "locked"}));
+        assert_eq!(bench.exit(), exit.as_ref());
+        assert_eq!(bench.events.contains(&Event::Ready { fates: Vec::new() }), exit.is_none());
+    }
+}
+
+#[test]
+fn modes_of_which_none_is_known_to_ask_are_named_in_a_warning() {
+    let warning =
+        "Agent may write files and run commands without asking: none of its modes (turbo, plan) is known to ask first.";
+    assert_eq!(resumed_with_modes(&["turbo", "plan"], Permissions::Ask).warnings(), [warning]);
+    assert_eq!(resumed_with_modes(&["turbo", "plan"], Permissions::Full).warnings(), [""; 0]);
+}
+
+#[test]
+fn a_message_between_turns_is_posted_unless_a_stop_came_before_it() {
+    let mut bench = working(Permissions::Ask);
+    bench.say("Started.");
+    bench.finish("end_turn");
+    bench.say("The build ");
+    bench.wait(Duration::from_secs(1));
+    bench.say("passed.");
+    bench.wait(Duration::from_secs(5));
+    bench.stop_everything();
+    bench.do_chores();
+    bench.say("The command was killed.");
+    bench.wait(Duration::from_secs(5));
+
+    let said = bench.pick(|event| if let Event::Said(text) = event { Some(text.clone()) } else { None });
+    assert_eq!(said, ["The build passed."]);
+    assert_eq!(bench.called("session/cancel").len(), 1);
 }
 
 proptest! {

@@ -76,11 +76,11 @@ impl Turn {
 
     pub fn update(&mut self, update: &Value, out: &mut Out) {
         match update["sessionUpdate"].as_str().unwrap_or_default() {
-            "agent_message_chunk" | "agent_thought_chunk" if is_from_helper(update) => out.progress(),
+            "agent_message_chunk" | "agent_thought_chunk" if is_aside(update) => out.progress(),
             "agent_message_chunk" => self.hear(update, out),
             "agent_thought_chunk" => self.think(update["content"]["text"].as_str().unwrap_or_default(), out),
             "tool_call" => {
-                if !is_from_helper(update) {
+                if !is_aside(update) {
                     self.pass_text_on(false, out);
                 }
                 self.track(update, out);
@@ -262,10 +262,14 @@ fn truncation_warning() -> String {
     format!("The answer is cut off at the limit of {ANSWER_LIMIT_MIB} MiB.")
 }
 
+/// Whether an update is not the main agent's own: a helper's, or a note from the agent's program.
+///
 /// claude-agent-acp and Qwen Code send a helper's updates in the main session, and name the call that runs it.
-fn is_from_helper(update: &Value) -> bool {
+pub fn is_aside(update: &Value) -> bool {
     let meta = &update["_meta"];
-    meta["claudeCode"]["parentToolUseId"].is_string() || meta["parentToolCallId"].is_string()
+    let is_from_helper = meta["claudeCode"]["parentToolUseId"].is_string() || meta["parentToolCallId"].is_string();
+    let tells_of_mode = update["content"]["text"].as_str().is_some_and(|text| text.starts_with("[MODE_UPDATE]"));
+    is_from_helper || tells_of_mode || meta["source"] == "background_task_completed"
 }
 
 /// The text among a tool call's content.

@@ -23,6 +23,15 @@ use crate::conversation::agent::{Abilities, Event, Exit};
 use crate::process::{Program, Site};
 
 pub const TITLE: &str = "Claude Code";
+/// The variables of the bot's environment that it needs.
+pub const VARIABLES: &[&str] = &[
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_MODEL",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CONFIG_DIR",
+];
 const HOW_TO_SIGN_IN: &str = "Run `claude auth login` as the user that the agent runs as, or set ANTHROPIC_API_KEY.";
 
 pub fn harness(agent: &Agent) -> Arc<dyn Harness> {
@@ -80,14 +89,7 @@ impl Harness for Claude {
     }
 
     fn variables(&self) -> &'static [&'static str] {
-        &[
-            "ANTHROPIC_API_KEY",
-            "ANTHROPIC_AUTH_TOKEN",
-            "ANTHROPIC_BASE_URL",
-            "ANTHROPIC_MODEL",
-            "CLAUDE_CODE_OAUTH_TOKEN",
-            "CLAUDE_CONFIG_DIR",
-        ]
+        VARIABLES
     }
 
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, Exit> {
@@ -111,7 +113,7 @@ impl Harness for Claude {
         Box::pin(async move {
             let version = probe::version(&site, &command).await;
             let sign_in = if version.is_ok() { sign_in(&site, &command).await } else { SignIn::Unknown };
-            CheckUp { version, sign_in }
+            CheckUp { version, sign_in, mode_problem: None }
         })
     }
 }

@@ -23,6 +23,9 @@ use crate::conversation::agent::{Abilities, Exit};
 use crate::process::{Program, Site};
 
 pub const TITLE: &str = "Codex";
+/// The variables of the bot's environment that it needs.
+pub const VARIABLES: &[&str] =
+    &["CODEX_HOME", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "OPENAI_API_KEY", "OPENAI_BASE_URL"];
 const SIGN_IN_PATIENCE: Duration = Duration::from_secs(20);
 
 pub fn harness(agent: &Agent) -> Arc<dyn Harness> {
@@ -50,7 +53,7 @@ impl Harness for Codex {
     }
 
     fn variables(&self) -> &'static [&'static str] {
-        &["CODEX_HOME", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "OPENAI_API_KEY", "OPENAI_BASE_URL"]
+        VARIABLES
     }
 
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, Exit> {
@@ -69,7 +72,7 @@ impl Harness for Codex {
                 Ok(_) => timeout(SIGN_IN_PATIENCE, read_account(&agent, &site)).await.ok().flatten(),
                 Err(_) => None,
             };
-            CheckUp { version, sign_in: account.as_ref().map_or(SignIn::Unknown, sign_in) }
+            CheckUp { version, sign_in: account.as_ref().map_or(SignIn::Unknown, sign_in), mode_problem: None }
         })
     }
 }

@@ -1,17 +1,19 @@
 //! JSON objects, one to a line, to and from an agent's program.
 
 pub(crate) mod frames;
+mod unsent;
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, ReadBuf};
 use tokio::process::{ChildStdin, ChildStdout};
 
 use self::frames::{Frame, Frames};
+pub use self::unsent::Attachment;
+use self::unsent::Unsent;
 use crate::process::{Child, Handle, Program, Site};
 
 /// The most that one line may hold, and that may wait to be written. Agents echo whole images and command outputs.
@@ -21,7 +23,7 @@ const LIMIT: usize = LIMIT_MIB << 20;
 pub enum Line {
     /// Always an object.
     Frame(Value),
-    /// A warning for the thread about the first line that was not a JSON object. Later ones are skipped.
+    /// A warning for the thread: about the first line that was not a JSON object, or an image that was not sent whole.
     Noise(String),
 }
 
@@ -34,7 +36,7 @@ pub struct Lines {
     /// `None` once it has ended.
     output: Option<ChildStdout>,
     handle: Handle,
-    unsent: VecDeque<u8>,
+    unsent: Unsent,
     frames: Frames,
     warned: bool,
 }
@@ -49,7 +51,7 @@ impl Lines {
             input: Some(input),
             output: Some(output),
             handle,
-            unsent: VecDeque::new(),
+            unsent: Unsent::default(),
             frames: Frames::new(LIMIT),
             warned: false,
         })
@@ -61,8 +63,12 @@ impl Lines {
 
     /// Queues a frame, which [`Self::next`] writes as fast as the agent reads. So a frozen agent blocks nothing.
     pub fn send(&mut self, frame: &Value) {
-        self.unsent.extend(frame.to_string().as_bytes());
-        self.unsent.push_back(b'\n');
+        self.send_with(frame, &mut Vec::new());
+    }
+
+    /// Like [`Self::send`], and takes the attachments whose placeholders the frame has, in their order.
+    pub fn send_with(&mut self, frame: &Value, attachments: &mut Vec<Attachment>) {
+        self.unsent.push(&frame.to_string(), attachments);
     }
 
     /// Writes what is queued while it waits for the next line. Cancel safe.
@@ -94,7 +100,13 @@ impl Lines {
     /// `None` is the end of the output.
     fn poll_line(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Line>, String>> {
         self.write_some(cx);
-        if self.unsent.len() > LIMIT {
+        if let Some(path) = self.unsent.failed.pop() {
+            let name = path.file_name().unwrap_or_default().display();
+            let warning =
+                format!("{} was not shown the image {name}: its file could not be read to the end.", self.title);
+            return Poll::Ready(Ok(Some(Line::Noise(warning))));
+        }
+        if self.unsent.bytes() > LIMIT {
             return Poll::Ready(Err(format!("More than {LIMIT_MIB} MiB was waiting for {} to read it.", self.title)));
         }
         loop {
@@ -134,19 +146,12 @@ impl Lines {
     }
 
     fn write_some(&mut self, cx: &mut Context<'_>) {
-        while let Some(input) = &mut self.input
-            && !self.unsent.is_empty()
-        {
-            match Pin::new(input).poll_write(cx, self.unsent.as_slices().0) {
-                Poll::Pending => return,
-                Poll::Ready(Ok(written)) => drop(self.unsent.drain(..written)),
-                Poll::Ready(Err(error)) => {
-                    // The program is on its way out, and its exit will say why.
-                    tracing::debug!(%error, "an agent's input is closed");
-                    self.input = None;
-                }
-            }
+        let Some(input) = &mut self.input else { return self.unsent.clear() };
+        if let Poll::Ready(Err(error)) = self.unsent.poll_write(input, cx) {
+            // The program is on its way out, and its exit will say why.
+            tracing::debug!(%error, "an agent's input is closed");
+            self.input = None;
+            self.unsent.clear();
         }
-        self.unsent = VecDeque::new();
     }
 }

@@ -13,7 +13,7 @@ use super::{Effect, FileContent, Input, Machine, Out, images, pictures};
 use crate::clock::{awake_now, awake_until};
 use crate::conversation::Serial;
 use crate::conversation::agent::{Event, Exit, Instruction};
-use crate::harness::lines::{Line, Lines};
+use crate::harness::lines::{Attachment, Line, Lines};
 use crate::harness::{Link, probe};
 use crate::process::{Program, Site, Strays};
 
@@ -21,6 +21,8 @@ use crate::process::{Program, Site, Strays};
 const STDERR_LAG: Duration = Duration::from_millis(150);
 /// A process is this much older by the time that it is looked for.
 const AGE_SLACK: Duration = Duration::from_millis(100);
+/// How many images of earlier prompts are remembered. Those of a prompt that is dropped are never sent.
+const MAX_UNSENT_IMAGES: usize = 100;
 
 /// Runs `program` until it exits or the instructions end. `title` is what the thread calls it.
 pub async fn drive(title: &str, program: Program, site: Site, link: Link, mut machine: impl Machine) -> Exit {
@@ -37,6 +39,7 @@ pub async fn drive(title: &str, program: Program, site: Site, link: Link, mut ma
         old_stderr: String::new(),
         pictures: FuturesOrdered::new(),
         pictures_so_far: 0,
+        attachments: Vec::new(),
     };
     let exit = driver.run(&mut machine).await;
     driver.lines.close().await;
@@ -55,6 +58,8 @@ struct Driver<'a> {
     /// Pictures that are being saved. No frame is read meanwhile, so that they come before the run's end.
     pictures: FuturesOrdered<BoxFuture<'static, Event>>,
     pictures_so_far: usize,
+    /// The images of prompts that the machine has not sent yet.
+    attachments: Vec<Attachment>,
 }
 
 impl Driver<'_> {
@@ -86,7 +91,10 @@ impl Driver<'_> {
                     Instruction::Prompt(prompt) if M::OPENS_IMAGES => return Ok(Input::Prompt(images::unread(prompt))),
                     Instruction::Prompt(prompt) => {
                         // Boxed, since few prompts have images and every live thread holds this future.
-                        return Ok(Input::Prompt(Box::pin(images::load(prompt, &self.site, &self.link)).await));
+                        let (message, attachments) = Box::pin(images::attach(prompt, &self.site, &self.link)).await;
+                        self.attachments.drain(..self.attachments.len().saturating_sub(MAX_UNSENT_IMAGES));
+                        self.attachments.extend(attachments);
+                        return Ok(Input::Prompt(message));
                     }
                     Instruction::Reply(id, reply) => return Ok(Input::Reply(id, reply)),
                     Instruction::Stop(order) => return Ok(Input::Stop(order)),
@@ -107,7 +115,7 @@ impl Driver<'_> {
 
     async fn carry_out(&mut self, effect: Effect) -> Result<(), Exit> {
         match effect {
-            Effect::Send(frame) => self.lines.send(&frame),
+            Effect::Send(frame) => self.lines.send_with(&frame, &mut self.attachments),
             Effect::Emit(event) => {
                 if matches!(event, Event::RunStarted(_)) {
                     self.old_stderr = self.lines.handle().stderr();

@@ -112,6 +112,19 @@ pub async fn nothing_asks_under_full(stage: &mut Stage) {
     assert!(stage.workdir.with_file_name("outside.txt").exists());
 }
 
+pub async fn a_resumed_session_asks_though_it_last_ran_under_full(stage: &mut Stage) {
+    let mut earlier = start_with(stage, Permissions::Full).await;
+    goes_on(stage, &mut earlier).await;
+    earlier.end().await;
+    stage.setup.agent.permissions = Permissions::Ask;
+    let mut agent = stage.resume(earlier.session()).await;
+
+    agent.prompt(stage.model.script([write(stage), Step::answer("Made.")]).prompt());
+
+    assert_eq!(agent.asked().await.files, [stage.workdir.join("made.txt")]);
+    assert!(!stage.workdir.join("made.txt").exists());
+}
+
 pub async fn a_question_gets_its_answer(stage: &mut Stage) {
     let question = Question { text: "Which colour?".into(), options: vec!["Red".into(), "Blue".into()] };
     let cue =

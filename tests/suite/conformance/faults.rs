@@ -90,6 +90,7 @@ pub async fn a_check_up_finds_the_version_and_spends_nothing(stage: &mut Stage) 
     let version = check_up.version.unwrap();
     assert!(regex::Regex::new(r"\d+\.\d+\.\d+").unwrap().is_match(&version), "{version}");
     assert!(!matches!(check_up.sign_in, SignIn::No(_)));
+    assert_eq!(check_up.mode_problem, None);
     assert_eq!(stage.model.served(), 0);
 }
 

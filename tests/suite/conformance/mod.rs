@@ -1,7 +1,8 @@
 //! What every harness must do, checked against its real program.
 //!
 //! To add a harness, give its agent a set-up in [`crate::support::agents`] and a row in `agents!` below. Every agent
-//! takes the checks under `everything`; its row adds a list for each further thing that it can do.
+//! takes the checks under `essentials`, and its row adds a list for each further thing that it can do. `thorough` is
+//! for the first agents of each harness: a further agent on the same protocol would only repeat it.
 
 mod approvals;
 mod faults;
@@ -25,37 +26,43 @@ use crate::support::processes;
 
 /// The checks for one thing that an agent can do, each as a test of its own.
 macro_rules! checks {
-    (everything) => {
+    (essentials) => {
+        checks!(turns: a_failure_is_quoted_and_the_session_goes_on);
+        checks!(passages: text_before_a_tool_call_is_reported_at_once_and_is_not_the_answer);
+        checks!(sessions: a_session_resumes_without_replaying_itself);
+        checks!(faults: a_check_up_finds_the_version_and_spends_nothing);
+        checks!(stop: a_stop_ends_commands_in_the_foreground_and_background);
+        checks!(approvals:
+            a_command_runs_only_if_allowed,
+            an_edit_asks_under_ask,
+            an_edit_does_not_ask_under_edits,
+            nothing_asks_under_full,
+        );
+    };
+    (thorough) => {
         checks!(turns:
             answers_keep_their_text_and_their_context,
-            a_failure_is_quoted_and_the_session_goes_on,
             an_empty_turn_is_silent,
             a_quiet_turn_stays_open,
             text_from_slack_stays_text,
         );
-        checks!(passages: text_before_a_tool_call_is_reported_at_once_and_is_not_the_answer);
-        checks!(sessions: a_session_resumes_without_replaying_itself, a_lost_session_is_reported_as_lost);
+        checks!(sessions: a_lost_session_is_reported_as_lost);
         checks!(faults:
             a_missing_program_is_named,
             an_early_exit_is_quoted,
             a_killed_agent_is_reported_and_leaves_nothing_running,
             a_frozen_agent_never_confirms_a_stop,
             a_signed_out_agent_says_so,
-            a_check_up_finds_the_version_and_spends_nothing,
         );
         checks!(stop:
             a_stop_ends_a_run_in_mid_stream_and_does_nothing_when_idle,
             a_stop_right_after_the_prompt_does_not_miss,
-            a_stop_ends_commands_in_the_foreground_and_background,
         );
-        checks!(approvals:
-            a_command_runs_only_if_allowed,
-            a_stop_closes_an_open_request,
-            an_edit_asks_under_ask,
-            an_edit_does_not_ask_under_edits,
-            nothing_asks_under_full,
-        );
+        checks!(approvals: a_stop_closes_an_open_request);
     };
+    // These agents start in a mode that does not ask.
+    (modes) => { checks!(approvals: a_resumed_session_asks_though_it_last_ran_under_full); };
+    (helper_text) => { checks!(passages: a_helpers_text_is_not_the_main_agents); };
     (json_lines) => {
         checks!(faults: a_line_that_is_not_json_is_reported, an_oversized_frame_is_reported);
         checks!(approvals: allowing_for_the_thread_writes_no_settings);
@@ -113,7 +120,7 @@ macro_rules! agents {
 
             const REAL: Real = Real::$real;
 
-            checks!(everything);
+            checks!(essentials);
             $(checks!($list);)*
 
             #[test]
@@ -127,19 +134,26 @@ macro_rules! agents {
 
 agents! {
     codex: Codex [
-        json_lines, gives_up, retries, usage, steer, history, goals, images, choose_model, tasks, nested_helpers,
-        overflows
+        thorough, json_lines, gives_up, retries, usage, steer, history, goals, images, choose_model, tasks,
+        nested_helpers, overflows, helper_text
     ],
-    codex_catalog: CodexCatalog [steer, history, goals, images, choose_model, tasks, nested_helpers, questions],
+    codex_catalog: CodexCatalog [
+        thorough, steer, history, goals, images, choose_model, tasks, nested_helpers, questions
+    ],
     claude: Claude [
-        json_lines, gives_up, retries, usage, steer, history, images, choose_model, tasks, helpers, questions, wakes,
-        sent_back, overflows
+        thorough, json_lines, gives_up, retries, usage, steer, history, images, choose_model, tasks, helpers, questions,
+        wakes, sent_back, overflows, helper_text
     ],
-    opencode: Opencode [json_lines, images, choose_model, helpers],
-    gemini: Gemini [json_lines, gives_up, images, choose_model, overflows],
+    opencode: Opencode [thorough, json_lines, images, choose_model, helpers],
+    gemini: Gemini [thorough, json_lines, gives_up, images, choose_model, overflows],
+    claude_acp: ClaudeAcp [modes, images, choose_model, sent_back, helper_text],
+    codex_acp: CodexAcp [modes, images, choose_model, overflows],
+    qwen: Qwen [modes, images, choose_model, helper_text],
     // Codex can hide its notice of a retry while it still draws the cut answer, so recordings check that instead.
-    codex_tui: CodexTui [gives_up, usage, images, screen, choose_model, helpers],
-    claude_tui: ClaudeTui [gives_up, retries, images, screen, choose_model, helpers, questions, wakes, sent_back],
+    codex_tui: CodexTui [thorough, gives_up, usage, images, screen, choose_model, helpers],
+    claude_tui: ClaudeTui [
+        thorough, gives_up, retries, images, screen, choose_model, helpers, questions, wakes, sent_back
+    ],
 }
 
 fn compare_abilities(real: Real, lists: &[&str]) {

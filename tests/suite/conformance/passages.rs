@@ -1,5 +1,6 @@
 //! Nothing that the main agent writes before its last message is lost.
 
+use turnwatch::config::Permissions;
 use turnwatch::conversation::agent::{Event, RunEnd};
 
 use super::answered;
@@ -36,4 +37,16 @@ pub async fn text_survives_the_output_limit_and_a_stop_hook(stage: &mut Stage) {
     };
     assert_eq!(agent.until("the first text", kept).await, "The first half and the rest.");
     assert_eq!(agent.until("the second text", kept).await, "They pass.");
+}
+
+pub async fn a_helpers_text_is_not_the_main_agents(stage: &mut Stage) {
+    stage.setup.agent.permissions = Permissions::Full;
+    let helper =
+        stage.model.script([Step::Narrate("I help.".into()), Step::run("echo seen"), Step::answer("I helped.")]);
+    let cue = stage.model.script([Step::Helper(helper.prompt()), Step::answer("Done.")]);
+    let mut agent = stage.start().await;
+
+    assert_eq!(agent.turn(cue.prompt()).await, answered("Done."));
+
+    assert_eq!((agent.passages(), helper.requests().len()), (Vec::new(), 2));
 }

@@ -64,5 +64,7 @@ pub async fn the_chosen_model_is_used(stage: &mut Stage) {
 
     assert_eq!(agent.turn(cue.prompt()).await, answered("From the other model."));
 
-    assert!(model.ends_with(&cue.asked().await.model));
+    // An agent may know a model by a short name, or with its provider beside it.
+    let asked = cue.asked().await.model;
+    assert!(model.contains(&asked) || asked.contains(model), "{asked}");
 }

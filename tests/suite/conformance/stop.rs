@@ -60,7 +60,9 @@ pub async fn a_stop_right_after_the_prompt_does_not_miss(stage: &mut Stage) {
 
 pub async fn a_stop_ends_commands_in_the_foreground_and_background(stage: &mut Stage) {
     let mut agent = stage.start().await;
-    keep_busy(stage, &mut agent, [Step::Background(OTHER_LONG.into()), Step::run(LONG)]).await;
+    // claude-agent-acp and Qwen Code refuse to wait for a command that begins with `sleep`.
+    let steps = [Step::Background(OTHER_LONG.into()), Step::Run(format!("echo started; {LONG}"))];
+    keep_busy(stage, &mut agent, steps).await;
     until_both_run(stage).await;
 
     let sweep = agent.stop_everything().await;

@@ -175,3 +175,24 @@ async fn real_agents_tell_their_version_and_sign_in() {
     }
     assert_eq!(model.served(), 0);
 }
+
+#[tokio::test]
+async fn an_acp_agent_that_may_not_ask_is_named() {
+    // It answers the greeting, opens a session with the modes `turbo` and `$0`, and refuses to change the mode.
+    let script = r#"
+        read -r _; echo '{"id":1,"result":{}}'
+        read -r _; echo '{"id":2,"result":{"sessionId":"s","modes":{"availableModes":[{"id":"turbo"},{"id":"'$0'"}]}}}'
+        read -r _; echo '{"id":3,"error":{"code":1,"message":"locked"}}'
+        read -r _"#;
+    for (mode, status, line) in [
+        ("eco", 0, "warn  agent main: main may write files and run commands without asking"),
+        ("default", 1, "FAIL  agent main: main could not be put in its mode default"),
+    ] {
+        let mut bot = bot().await;
+        bot.unset("agents", "main");
+        let command = toml::Value::from(vec!["sh", "-c", script, mode]);
+        bot.configure(&format!("[agents.main]\nkind = 'acp'\ncommand = {command}"));
+        expect(&bot, &bot.cli(&["doctor"]).await, status, &[line]);
+        bot.finish().await;
+    }
+}

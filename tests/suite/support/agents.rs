@@ -18,6 +18,9 @@ pub enum Real {
     Claude,
     Opencode,
     Gemini,
+    ClaudeAcp,
+    CodexAcp,
+    Qwen,
     CodexTui,
     ClaudeTui,
 }
@@ -38,13 +41,23 @@ impl Setup {
             Real::Claude => (Kind::Claude, "claude", &[]),
             Real::Opencode => (Kind::Acp, "opencode", &["acp"]),
             Real::Gemini => (Kind::Acp, "gemini", &["--acp", "--model", "gemini-2.5-pro"]),
+            Real::ClaudeAcp => (Kind::Acp, "claude-agent-acp", &[]),
+            Real::CodexAcp => (Kind::Acp, "codex-acp", &[]),
+            Real::Qwen => (Kind::Acp, "qwen", &["--acp"]),
             Real::CodexTui => (Kind::Terminal(Profile::Codex), "codex", &[]),
             Real::ClaudeTui => (Kind::Terminal(Profile::Claude), "claude", &[]),
         };
+        let mut command = match real {
+            Real::ClaudeAcp | Real::CodexAcp | Real::Qwen => {
+                vec![installed(&newer_node_modules(), "node"), installed(&newer_node_modules(), program)]
+            }
+            _ => vec![installed(&node_modules(), program)],
+        };
+        command.extend(arguments.iter().map(ToString::to_string));
         let agent = Agent {
             name: "main".into(),
             kind,
-            command: [installed(program)].into_iter().chain(arguments.iter().map(ToString::to_string)).collect(),
+            command,
             permissions: Permissions::Edits,
             network: false,
             env: BTreeMap::new(),
@@ -58,11 +71,12 @@ impl Setup {
         setup.set("AWS_EC2_METADATA_DISABLED", "true");
         setup.set("METADATA_SERVER_DETECTION", "none");
         match real {
-            Real::Codex | Real::CodexTui => setup.codex("scripted", workdir, url),
+            Real::Codex | Real::CodexTui | Real::CodexAcp => setup.codex("scripted", workdir, url),
             Real::CodexCatalog => setup.codex("gpt-6.3-astra", workdir, url),
-            Real::Claude | Real::ClaudeTui => setup.claude(workdir, url),
+            Real::Claude | Real::ClaudeTui | Real::ClaudeAcp => setup.claude(workdir, url),
             Real::Opencode => setup.opencode(url),
             Real::Gemini => setup.gemini(url),
+            Real::Qwen => setup.qwen(url),
         }
         setup
     }
@@ -95,6 +109,9 @@ impl Setup {
         match self.real {
             Real::Opencode => "scripted/other",
             Real::Gemini => "gemini-2.5-flash",
+            Real::ClaudeAcp => "haiku",
+            Real::CodexAcp => "gpt-5.5",
+            Real::Qwen => "other(anthropic)",
             _ => "other",
         }
     }
@@ -211,6 +228,29 @@ trust_level = "trusted"
         self.write(".config/opencode/opencode.json", config);
     }
 
+    fn qwen(&mut self, url: &str) {
+        self.set("ANTHROPIC_BASE_URL", url);
+        self.set("ANTHROPIC_API_KEY", KEY);
+        let model = |id: &str| {
+            json!({
+                "id": id, "baseUrl": url, "envKey": "ANTHROPIC_API_KEY", "generationConfig": {"modalities": {"image": true}},
+            })
+        };
+        let settings = json!({
+            "model": {"name": "scripted"},
+            "modelProviders": {"anthropic": [model("scripted"), model("other")]},
+            "permissions": {"allow": ["Bash(sleep *)", "Bash(echo *)"]},
+            "security": {"auth": {"selectedType": "anthropic"}, "folderTrust": {"enabled": false}},
+            "general": {"enableAutoUpdate": false},
+            // Each would make a request of its own after every turn.
+            "memory": {"enableManagedAutoMemory": false, "enableManagedAutoDream": false},
+            "ui": {"enableFollowupSuggestions": false},
+            "privacy": {"usageStatisticsEnabled": false},
+            "telemetry": {"enabled": false},
+        });
+        self.write(".qwen/settings.json", settings);
+    }
+
     fn gemini(&mut self, url: &str) {
         self.set("GOOGLE_GEMINI_BASE_URL", url);
         self.set("GEMINI_API_KEY", KEY);
@@ -241,8 +281,13 @@ pub fn node_modules() -> PathBuf {
     std::path::absolute(std::env::var_os("TURNWATCH_AGENTS").map_or_else(default, PathBuf::from)).unwrap()
 }
 
-fn installed(program: &str) -> String {
-    let path = node_modules().join(".bin").join(program);
+/// The second folder that `scripts/test` fills, with Node 22 and the agents that run on it.
+pub fn newer_node_modules() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("target/agents/acp/node_modules")
+}
+
+fn installed(node_modules: &Path, program: &str) -> String {
+    let path = node_modules.join(".bin").join(program);
     assert!(path.exists(), "{} is missing: run scripts/test, or set TURNWATCH_AGENTS", path.display());
     path.to_str().unwrap().into()
 }

@@ -18,7 +18,7 @@ use turnwatch::conversation::{PromptId, RunId, Serial, SessionId};
 use turnwatch::harness::{self, Harness, Launch, Link};
 use turnwatch::process::{Plan, Site};
 
-use super::agents::{Real, Setup, node_modules};
+use super::agents::{Real, Setup, newer_node_modules, node_modules};
 use super::model::{Model, PATIENCE};
 use super::processes;
 
@@ -82,9 +82,11 @@ impl Stage {
 
     /// Signals the agent's own processes, and neither its supervisor nor its commands.
     pub fn signal_agent(&self, signal: Signal) {
-        let installed = node_modules().canonicalize().unwrap();
+        let installed = [node_modules(), newer_node_modules()].map(|folder| folder.canonicalize().unwrap_or(folder));
         let mut own = processes::working_in(&self.workdir);
-        own.retain(|process| process.program.starts_with(&installed) || process.program.ends_with("node"));
+        own.retain(|process| {
+            installed.iter().any(|folder| process.program.starts_with(folder)) || process.program.ends_with("node")
+        });
         // A launcher goes first, so that it never sees its child's end.
         own.sort_by_key(|process| !process.program.ends_with("node"));
         assert!(!own.is_empty(), "the agent is not running");

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Client;
+use super::unprompted::Unprompted;
 use crate::config::Permissions;
 use crate::conversation::AskId;
 use crate::conversation::agent::{Ask, Event, Reply};
@@ -39,6 +40,13 @@ impl OpenAsk {
 impl Client {
     pub(super) fn asked(&mut self, request_id: RequestId, params: &Value, out: &mut Out) {
         let from_helper = self.is_foreign(params);
+        if self.turn.is_none() && matches!(self.unprompted, Unprompted::Welcome { .. }) {
+            let title = &self.agent.title;
+            self.warn_once(
+                format!("{title} asked for approval between turns, which was denied. Tell it to go on."),
+                out,
+            );
+        }
         let welcome = self.stopping.is_none() && self.epilogue.is_none() && self.asks.len() < OPEN_LIMIT;
         let Some(turn) = self.turn.as_mut().filter(|_| welcome) else { return self.rpc.reply(request_id, cancelled()) };
         let call_id = label(params["toolCall"]["toolCallId"].as_str().unwrap_or_default());
@@ -55,7 +63,7 @@ impl Client {
             return self.rpc.reply(request_id, request.answer(false));
         }
         let again = turn.call(&call_id).is_some_and(|call| call.allowed.as_ref() == Some(&request.subject));
-        if again || self.permissions == Permissions::Full {
+        if again || self.agent.permissions == Permissions::Full {
             return self.rpc.reply(request_id, request.answer(true));
         }
         if let Some(call) = turn.call(&call_id) {
@@ -64,7 +72,7 @@ impl Client {
         self.asks_so_far += 1;
         let id = format!("{}/{}", turn.id, self.asks_so_far).into();
         let mut ask = OpenAsk { id, request_id, call_id, request, from_helper, shown: false };
-        match ask.request.edits_within(&self.agent.folder).filter(|_| self.permissions == Permissions::Edits) {
+        match ask.request.edits_within(&self.agent.folder).filter(|_| self.agent.permissions == Permissions::Edits) {
             Some(way) => out.push(Effect::Check(Ticket::Ask(ask.id.clone()), NONE_IS_A_LINK, way)),
             None => ask.show(out),
         }

@@ -2,6 +2,7 @@
 
 mod asks;
 mod stop;
+mod unprompted;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -11,11 +12,11 @@ use tokio::time::Instant;
 
 use self::asks::OpenAsk;
 use self::stop::Stopping;
+use self::unprompted::Unprompted;
 use super::failure::{failed_turn, is_vague};
 use super::start::{Next, Start, Step};
 use super::turn::Turn;
-use crate::config::Permissions;
-use crate::conversation::agent::{Event, RunEnd, Usage};
+use crate::conversation::agent::{Event, Exit, RunEnd, Usage};
 use crate::harness::errors::without_json;
 use crate::harness::machine::{
     Effect, Input, Machine, Message, Out, Ticket, items, label, microdollars, no_goals, words,
@@ -25,12 +26,13 @@ use crate::harness::rpc::{Incoming, Refusal, Rpc};
 /// How long one of opencode's helpers runs before the thread hears that it may be stuck.
 const HELPER_PATIENCE: Duration = Duration::from_mins(3);
 /// How many different warnings of one process are passed on.
-const MAX_NOTICES: usize = 10;
+const MAX_WARNINGS: usize = 10;
 
 enum Purpose {
     Start(Step),
     Prompt,
     Reread,
+    RestoreMode,
 }
 
 /// The prompt has returned, and the turn ends like this unless one more look finds better.
@@ -45,11 +47,11 @@ enum Epilogue {
 pub struct Client {
     rpc: Rpc<Purpose>,
     agent: Start,
-    permissions: Permissions,
     /// Prompts that wait for the turn to end, since agents differ on what a second one does.
     waiting: VecDeque<Message>,
     turn: Option<Turn>,
     epilogue: Option<Epilogue>,
+    unprompted: Unprompted,
     asks: Vec<OpenAsk>,
     asks_so_far: u64,
     stopping: Option<Stopping>,
@@ -58,8 +60,8 @@ pub struct Client {
     /// The session's cost in dollars: when the turn began, and now. A resumed session's is unknown at first.
     cost: (Option<f64>, Option<f64>),
     warned_of_helper: bool,
-    /// The agent's own warnings that the thread has had.
-    notices: Vec<String>,
+    /// The warnings that the thread has had.
+    warnings: Vec<String>,
 }
 
 impl Machine for Client {
@@ -77,6 +79,9 @@ impl Machine for Client {
             Input::Tick => self.warn_of_helper(out),
             Input::FileRead(..) | Input::Checked(Ticket::Stop(_), _) => {}
         }
+        if self.unprompted.deadline().is_some_and(|due| due <= out.now) {
+            self.unprompted.post(out);
+        }
         self.advance_stop(out);
         if self.turn.is_none()
             && self.stopping.is_none()
@@ -88,26 +93,27 @@ impl Machine for Client {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.stopping.as_ref().and_then(Stopping::deadline).into_iter().chain(self.helper_overdue()).min()
+        let stop = self.stopping.as_ref().and_then(Stopping::deadline);
+        [stop, self.helper_overdue(), self.unprompted.deadline()].into_iter().flatten().min()
     }
 }
 
 impl Client {
-    pub fn new(agent: Start, permissions: Permissions) -> Self {
+    pub fn new(agent: Start) -> Self {
         Self {
             rpc: Rpc::standard(),
             cost: (agent.session.is_none().then_some(0.0), None),
             agent,
-            permissions,
             waiting: VecDeque::new(),
             turn: None,
             epilogue: None,
+            unprompted: Unprompted::default(),
             asks: Vec::new(),
             asks_so_far: 0,
             stopping: None,
             first_prompt: None,
             warned_of_helper: false,
-            notices: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -127,6 +133,11 @@ impl Client {
             }
             Some(Incoming::Reply(Purpose::Prompt, reply)) => self.prompt_returned(reply, out),
             Some(Incoming::Reply(Purpose::Reread, reply)) => self.reread(reply.is_ok(), out),
+            Some(Incoming::Reply(Purpose::RestoreMode, reply)) => {
+                if let Err(cause) = self.agent.confirm_mode(&reply, out) {
+                    out.push(Effect::Exit(Exit::Failed(cause)));
+                }
+            }
             Some(Incoming::Request { id, method, params }) => match method.as_str() {
                 "session/request_permission" => self.asked(id, &params, out),
                 _ => self.rpc.refuse(id, &method),
@@ -146,6 +157,9 @@ impl Client {
         if update["sessionUpdate"] == "config_option_update" && !foreign {
             self.agent.note_model(update);
         }
+        if !foreign {
+            self.restore_mode(update);
+        }
         if update["sessionUpdate"] == "notice" {
             self.notice(update, out);
         }
@@ -153,7 +167,20 @@ impl Client {
             Some(_) if foreign => out.progress(),
             Some(turn) if matches!(self.epilogue, Some(Epilogue::Reread(_))) => turn.reread(update, out),
             Some(turn) => turn.update(update, out),
-            None => {}
+            None if foreign => {}
+            None => self.update_between_turns(update, out),
+        }
+    }
+
+    /// An agent can change its own mode, as when it leaves planning.
+    fn restore_mode(&mut self, update: &Value) {
+        let is_setting = |purpose: &Purpose| matches!(purpose, Purpose::Start(_) | Purpose::RestoreMode);
+        if let Some(mode) = &self.agent.mode
+            && mode.is_left_by(update)
+            && !self.rpc.pending().any(is_setting)
+        {
+            let (method, params) = mode.request(self.agent.session.as_ref());
+            self.rpc.call(method, params, Purpose::RestoreMode);
         }
     }
 
@@ -161,12 +188,15 @@ impl Client {
     fn notice(&mut self, notice: &Value, out: &mut Out) {
         let parts: Vec<_> = ["title", "description"].iter().filter_map(|&key| words(&notice[key])).collect();
         let text = label(&without_json(&parts.join(": ")));
-        if notice["severity"] == "info" || text.is_empty() || self.notices.contains(&text) {
-            return;
+        if notice["severity"] != "info" && !text.is_empty() {
+            self.warn_once(format!("{}: {text}", self.agent.title), out);
         }
-        if self.notices.len() < MAX_NOTICES {
-            out.emit(Event::Warning(format!("{}: {text}", self.agent.title)));
-            self.notices.push(text);
+    }
+
+    fn warn_once(&mut self, warning: String, out: &mut Out) {
+        if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
+            out.emit(Event::Warning(warning.clone()));
+            self.warnings.push(warning);
         }
     }
 
@@ -182,6 +212,8 @@ impl Client {
             self.first_prompt = Some(out.now);
             self.agent.session.iter().for_each(|session| out.emit(Event::Session(session.clone())));
         }
+        self.unprompted.post(out);
+        self.unprompted = Unprompted::welcome();
         let mut blocks = Vec::new();
         for picture in std::mem::take(&mut message.pictures) {
             if self.agent.takes_images {

@@ -6,6 +6,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::Client;
+use super::unprompted::Unprompted;
 use crate::conversation::Serial;
 use crate::conversation::agent::{Event, Reach, Remains, StopOrder, Sweep};
 use crate::harness::acp::turn::Turn;
@@ -43,6 +44,8 @@ impl Client {
         {
             turn.pass_text_on(false, out);
         }
+        self.unprompted.post(out);
+        self.unprompted = Unprompted::Stopped { cancelled: None };
         let mut calls = self.turn.iter().flat_map(|turn| &turn.calls);
         self.stopping = Some(Stopping {
             id: order.id,

@@ -43,6 +43,19 @@ fn a_later_turn_or_a_made_up_message_does_not_answer_a_prompt() {
 }
 
 #[test]
+fn text_that_the_output_limit_cut_is_joined_and_an_answer_that_a_hook_sent_back_is_a_passage() {
+    let limit = json!({"type": "user", "isMeta": true});
+    let hook = json!({"type": "user", "isMeta": true, "hookFeedback": {}});
+    let rows = [prompt("a"), says("Half a wo", "max_tokens"), limit, says("rd.", "end_turn"), hook];
+    assert_eq!(fates(&rows[..4], &["a"]), [ran("a", answered("Half a word."))]);
+
+    let transcript: String = rows.iter().map(|row| format!("{row}\n")).collect();
+    let history = history::read(transcript.as_bytes(), &["a".into()]);
+    assert_eq!(history.passages, [finished("Half a word.")]);
+    assert_eq!(history.fates, [("a".into(), ran("a", RunEnd::Interrupted))]);
+}
+
+#[test]
 fn a_failure_is_quoted() {
     let mut error = says("API Error: 400", "stop_sequence");
     error["isApiErrorMessage"] = true.into();

@@ -55,7 +55,7 @@ impl Profile for Generic {
                     version = Ok(format!("{}, which does not tell its version", command[0]));
                 }
             }
-            CheckUp { version, sign_in: SignIn::Unknown }
+            CheckUp { version, sign_in: SignIn::Unknown, mode_problem: None }
         }
         .boxed()
     }

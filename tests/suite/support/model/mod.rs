@@ -151,8 +151,7 @@ async fn respond(State(shared): State<Arc<Mutex<Shared>>>, uri: Uri, body: Strin
     };
     shared.lock().unwrap().served += 1;
     let request = Request::read(api, uri.path(), body);
-    // Agents ask for titles and summaries on the side, quoting the prompt but offering no tools.
-    if request.tools.is_empty() {
+    if request.is_on_the_side() {
         return wire::respond(&request, &Reply::text(r#"{"title": "Scripted"}"#), async {}).await;
     }
     let cue = {

@@ -34,6 +34,7 @@ pub struct Request {
     pub(super) tools: Vec<Tool>,
     pub(super) api: Api,
     pub(super) streams: bool,
+    wants_json: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +47,12 @@ impl Request {
     /// Whether any prompt, earlier answer or tool result contains the text.
     pub fn mentions(&self, text: &str) -> bool {
         [&self.prompts, &self.answers, &self.results].into_iter().flatten().any(|part| part.contains(text))
+    }
+
+    /// Whether the agent asks for a title, a summary or a suggested prompt. Such a request quotes the real prompt.
+    pub(super) fn is_on_the_side(&self) -> bool {
+        let wants_a_suggestion = self.prompts.iter().any(|prompt| prompt.contains("[SUGGESTION MODE"));
+        self.tools.is_empty() || self.wants_json || wants_a_suggestion
     }
 
     pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
@@ -62,6 +69,7 @@ impl Request {
             images: 0,
             tools: Vec::new(),
             api,
+            wants_json: body["text"]["format"]["type"] == "json_schema",
             streams: body["stream"] == true || path.ends_with(":streamGenerateContent"),
         };
         request.read_tools(&body["tools"], None);

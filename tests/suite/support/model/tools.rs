@@ -125,7 +125,8 @@ fn helper(prompt: &str, background: bool, request: &Request) -> Choices {
     });
     vec![
         ("spawn_agent", codex),
-        ("Agent", claude),
+        ("Agent", claude.clone()),
+        ("agent", claude),
         ("task", json!({"prompt": prompt, "description": description, "subagent_type": "general"})),
         ("invoke_agent", json!({"prompt": prompt, "agent_name": "generalist"})),
     ]
