@@ -16,7 +16,7 @@ const CLOCK_SKEW: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct OpenCard {
-    post: Serial,
+    pub post: Serial,
     pub ask: AskId,
     card: Card,
     /// A request that comes during a Stop is shown only if it outlasts the Stop.

@@ -3,10 +3,12 @@
 //! Remarks that come while the bot is in a thread wait in the thread's state for the next prompt. What was said
 //! earlier is read from Slack when a session needs it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::prompt::{Draft, Framing};
-use super::queue::Delivery;
+use super::queue::{Delivery, Entry};
 use super::step::Step;
 use super::{Audience, Author, Body, Message, MessageState, PromptId, Ts, Typed, UserId};
 
@@ -20,7 +22,7 @@ const MAX_REMARK: usize = 12_000;
 pub struct Remark {
     pub ts: Ts,
     pub author: Author,
-    pub body: Body,
+    pub body: Arc<Body>,
     /// Its address in Slack. It is filled in when a prompt is composed.
     #[serde(skip)]
     pub link: Option<String>,
@@ -37,12 +39,12 @@ pub struct Remark {
 impl Remark {
     pub fn new(ts: Ts, author: Author, mut body: Body) -> Self {
         body.shorten(MAX_REMARK);
-        Self { ts, author, body, link: None, was_stopped: false, is_supplement: false, carrier: None }
+        Self { ts, author, body: Arc::new(body), link: None, was_stopped: false, is_supplement: false, carrier: None }
     }
 
     pub(super) fn add_material(&mut self, mut more: Body) {
         more.shorten(MAX_REMARK);
-        self.body.add_material(more);
+        Arc::make_mut(&mut self.body).add_material(more);
         // A prompt that has taken it along has not taken these.
         self.carrier = None;
     }
@@ -146,7 +148,14 @@ impl Step<'_> {
         self.backstory_delivered();
     }
 
-    pub(super) fn draft(&mut self, id: PromptId, ts: Ts, author: UserId, body: Body, framing: Framing) -> Draft {
+    pub(super) fn draft(
+        &mut self,
+        id: PromptId,
+        entry: &Entry,
+        author: UserId,
+        body: &Body,
+        framing: Framing,
+    ) -> Draft {
         // What a prompt on its way carries is not passed on a second time.
         let on_its_way = |carrier: &PromptId| {
             self.saved.queue.iter().any(|entry| matches!(&entry.delivery, Delivery::Sent(id) if id == carrier))
@@ -160,12 +169,13 @@ impl Step<'_> {
         let instructions = self.policy.channel.instructions.clone().unwrap_or_default();
         Draft {
             id,
+            asker: entry.user.clone(),
             author,
-            body,
+            body: body.clone(),
             framing,
             remarks,
             has_gap: self.saved.asides_overflowed,
-            backstory: self.backstory(ts),
+            backstory: self.backstory(entry.ts),
             briefing: (!self.saved.session.briefed).then_some(instructions),
             prose: abilities.prose,
             images: abilities.images,

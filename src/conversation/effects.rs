@@ -8,6 +8,7 @@ use super::agent::{Instruction, Subject};
 use super::notice::{Closing, Diff, Hint, Notice, Receipt};
 use super::prompt::Draft;
 use super::{Author, File, FileContent, PromptId, Serial, SessionId, Spooled, Stop, TaskId, Time, Ts, UserId};
+use crate::config::Folder;
 
 #[derive(Clone, Debug, Default)]
 pub struct Effects {
@@ -53,6 +54,7 @@ pub enum Command {
 pub struct Start {
     pub generation: Serial,
     pub agent: String,
+    pub folder: Folder,
     pub model: Option<String>,
     pub session: Option<SessionId>,
     pub inquire: Vec<PromptId>,

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Abilities, Event, Exit, Prompt};
-use super::notice::{Diff, Omission};
+use super::notice::{Diff, Failure, Omission};
 use super::pool::Slot;
-use super::{Body, Clocks, PromptId, ReceiptKey, Serial, Ts, UserId};
+use super::{AccessLoss, Body, Clocks, Configured, PromptId, ReceiptKey, Serial, Ts, UserId};
 use crate::config::{Channel, Limits};
 
 #[derive(Clone, Debug)]
@@ -27,8 +27,10 @@ pub enum Input {
     Agent(Serial, Report),
     /// The result of [`super::Command::Compose`], with what could not be passed on.
     Composed(Prompt, Vec<Omission>),
-    /// A message that has nothing left to say without the files that could not be fetched.
-    Uncomposed(PromptId, Vec<Omission>),
+    /// Why a prompt could not be composed.
+    Uncomposed(PromptId, Failure),
+    /// Those whose work is in the thread, and who may no longer use the bot here.
+    AccessLost(Vec<AccessLoss>),
     /// A prompt never left the bot, since the commit before it failed.
     Withheld(PromptId),
     /// The result of [`super::Command::Fetch`].
@@ -90,7 +92,7 @@ pub enum Lacking {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stop {
     pub key: ReceiptKey,
-    /// Nobody, when the thread's first message was deleted.
+    /// Nobody, when the thread's first message was deleted or access was lost.
     pub by: Option<UserId>,
     pub way: Way,
     pub aim: Aim,
@@ -125,6 +127,7 @@ pub enum Way {
     SlashCommand,
     SlackButton,
     Deletion,
+    AccessLost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -225,6 +228,7 @@ pub struct Policy<'a> {
     pub limits: &'a Limits,
     /// Of every configured agent, by its name.
     pub abilities: &'a BTreeMap<String, Abilities>,
+    pub configured: &'a Configured,
     /// Whether Slack is told when the session is at work.
     pub session_status: bool,
     pub gate: Gate,

@@ -119,7 +119,7 @@ impl Step<'_> {
 
     /// What the thread holds of a message that is a remark or a request without an outcome.
     fn known_body(&self, ts: Ts) -> Option<&Body> {
-        let aside = self.saved.asides.iter().find(|aside| aside.ts == ts).map(|aside| &aside.body);
+        let aside = self.saved.asides.iter().find(|aside| aside.ts == ts).map(|aside| &*aside.body);
         aside.or_else(|| self.saved.queue.iter().find(|entry| entry.ts == ts)?.request.body())
     }
 

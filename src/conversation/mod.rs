@@ -3,6 +3,7 @@
 //! [`Conversation::handle`] takes one [`Input`] and the time, and gives [`Effects`]. The caller saves them with the
 //! new [`Saved`] state in one transaction, and only then acts on them.
 
+mod access;
 pub mod agent;
 mod body;
 mod cards;
@@ -14,6 +15,7 @@ mod effects;
 mod files;
 mod goal;
 mod grant;
+mod home;
 mod ids;
 mod input;
 mod intake;
@@ -21,6 +23,7 @@ pub(crate) mod notice;
 mod offers;
 mod overflow;
 mod overview;
+mod parts;
 mod passages;
 mod placeholder;
 pub(crate) mod pool;
@@ -38,12 +41,15 @@ mod turn;
 mod typed;
 pub(crate) mod watch;
 
+pub(crate) use access::AccessLoss;
 pub(crate) use body::*;
 pub(crate) use clocks::{Clocks, Offset};
 pub(crate) use effects::*;
+pub(crate) use home::{AgentSetup, Configured, Location};
 pub use ids::*;
 pub(crate) use input::*;
 pub(crate) use overview::{Overview, Scope, choose_targets};
+pub(crate) use parts::{Part, PartKey};
 pub use prompt::HAND_BACK;
 pub(crate) use state::Saved;
 pub(crate) use typed::Typed;
@@ -83,6 +89,11 @@ impl Conversation {
     /// Whether the thread still wants the prompt that it asked to have composed.
     pub fn is_composing(&self, prompt: &PromptId) -> bool {
         self.saved.queue.iter().any(|entry| matches!(&entry.delivery, Delivery::Composing(id) if id == prompt))
+    }
+
+    /// Everyone for whom work waits or runs in the thread.
+    pub fn requesters(&self) -> Vec<UserId> {
+        access::requesters(&self.saved, &self.live)
     }
 
     /// Whether only a person can make anything happen here, so that the thread need not stay in memory.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Goal, PauseOutcome, Question, Remains, Reply, Subject, Sweep, Task, Usage};
-use super::{Serial, Spooled, Ts, UserId, Wanted};
+use super::{AccessLoss, Location, Serial, Spooled, Ts, UserId, Wanted};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Notice {
@@ -56,6 +56,7 @@ pub enum Notice {
         by_restart: bool,
     },
     SessionLost,
+    ConfigChanged(ConfigChange),
     Warning(String),
     /// What the agent was not given.
     Omitted(Vec<Omission>),
@@ -65,6 +66,15 @@ pub enum Notice {
     Status(Status),
     Help,
     Setting(Setting),
+}
+
+/// What a thread can't keep of what it began with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ConfigChange {
+    AgentRenamed { old: String, new: String },
+    AgentRemoved { old: String, new: String },
+    FolderRemoved { old: PathBuf },
+    Relocated { old: Location, new: Location },
 }
 
 /// Something that people sent and that could not be passed on to the agent.
@@ -151,6 +161,8 @@ pub enum Failure {
     OnlyRetried(Duration, String),
     /// The message was only files, and none of them could be fetched.
     NothingToPassOn(Vec<Omission>),
+    /// Slack would not say whether whoever asked for it still has access.
+    AccessUnknown,
     Panic,
 }
 
@@ -167,6 +179,9 @@ pub struct Taken {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     pub by: Option<UserId>,
+    /// Why the bot stopped the work by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub access_lost: Option<AccessLoss>,
     /// How long the turn had run, if there was one.
     pub after: Option<Duration>,
     /// The turn reached its answer before the Stop reached it.
@@ -181,6 +196,11 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// Whether the thread is told of the Stop. One whose first message was deleted is not.
+    pub fn is_announced(&self) -> bool {
+        self.by.is_some() || self.access_lost.is_some()
+    }
+
     /// Whether there is anything to tell besides what became of the turn.
     pub fn has_more(&self) -> bool {
         self.withdrawn > 0

@@ -13,7 +13,7 @@ const MAX_OFFERS: usize = 50;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Offer {
-    post: Serial,
+    pub post: Serial,
     occasion: Occasion,
     request: Option<Request>,
 }

@@ -29,6 +29,8 @@ const GAP: &str = "(Some messages are left out here.)";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Draft {
     pub id: PromptId,
+    /// Who has it run. That is its author, or whoever pressed a button or typed `!retry`.
+    pub asker: UserId,
     pub author: UserId,
     pub body: Body,
     pub framing: Framing,
@@ -92,7 +94,7 @@ impl Draft {
 
     /// The message and then its context, newest first.
     pub fn bodies(&self) -> impl Iterator<Item = &Body> {
-        std::iter::once(&self.body).chain(self.remarks.iter().rev().map(|remark| &remark.body))
+        std::iter::once(&self.body).chain(self.remarks.iter().rev().map(|remark| &*remark.body))
     }
 
     /// Every file that the prompt speaks of, newest first and once each.
@@ -262,6 +264,7 @@ mod tests {
     fn draft(text: &str) -> Draft {
         Draft {
             id: "p".into(),
+            asker: "UANA".into(),
             author: "UANA".into(),
             body: Body { text: text.into(), ..Body::default() },
             framing: Framing::Plain,

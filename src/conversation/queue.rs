@@ -1,5 +1,7 @@
 //! Each request's way from the queue to the agent.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::agent::{GoalCommand, Instruction, Prompt};
@@ -46,7 +48,12 @@ pub(super) enum Source {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Request {
-    Prompt { author: UserId, body: Body, framing: Framing },
+    /// The body is shared, since the whole state is copied and compared for each input.
+    Prompt {
+        author: UserId,
+        body: Arc<Body>,
+        framing: Framing,
+    },
     Goal(GoalCommand),
 }
 
@@ -106,7 +113,7 @@ impl Entry {
     /// Adds files and quotes to a prompt that is unsent. If it was being composed, that begins again.
     pub fn add_material(&mut self, more: Body) {
         if let Request::Prompt { body, .. } = &mut self.request {
-            body.add_material(more);
+            Arc::make_mut(body).add_material(more);
         }
         if let Delivery::Composing(_) = self.delivery {
             self.delivery = Delivery::Waiting;
@@ -128,7 +135,7 @@ impl Entry {
 
 impl Request {
     pub fn prompt(author: UserId, body: Body) -> Self {
-        Self::Prompt { author, body, framing: Framing::Plain }
+        Self::Prompt { author, body: Arc::new(body), framing: Framing::Plain }
     }
 
     pub fn body(&self) -> Option<&Body> {
@@ -150,8 +157,10 @@ impl Request {
     pub fn joined(entries: &[Entry]) -> Option<Self> {
         entries.iter().map(|entry| entry.request.clone()).reduce(|mut all, next| {
             if let (Self::Prompt { body, .. }, Self::Prompt { body: more, .. }) = (&mut all, next) {
-                body.text = format!("{}\n\n{}", body.text, more.text);
-                body.add_material(more);
+                let body = Arc::make_mut(body);
+                body.text.push_str("\n\n");
+                body.text.push_str(&more.text);
+                body.add_material(more.material_beyond(&[]));
             }
             all
         })
@@ -255,12 +264,13 @@ impl Step<'_> {
             && let Some(index) = self.saved.queue.iter().position(|entry| self.may_go(entry, &Delivery::Waiting))
             && !self.awaits_preview(self.saved.queue[index].ts)
         {
-            let ts = self.saved.queue[index].ts;
+            let entry = self.saved.queue[index].clone();
+            let ts = entry.ts;
             let id = PromptId::from(format!("{ts}-{}", self.serial()));
-            match self.saved.queue[index].request.clone() {
+            match entry.request.clone() {
                 Request::Prompt { author, body, framing } => {
                     self.saved.queue[index].delivery = Delivery::Composing(id.clone());
-                    let draft = self.draft(id, ts, author, body, framing);
+                    let draft = self.draft(id, &entry, author, &body, framing);
                     self.out.commands.push(Command::Compose(draft));
                 }
                 Request::Goal(command) => {

@@ -115,7 +115,7 @@ impl Step<'_> {
                 self.live.process = Process::AwaitingSlot { generation: self.serial(), user, queued: false };
             }
             (Process::AwaitingSlot { .. } | Process::Starting(..), None) => self.end_process(),
-            (Process::Ready { model, .. }, _) if model.as_deref() != self.model() && self.can_restart_unnoticed() => {
+            (Process::Ready { model, .. }, _) if self.is_outdated(model.as_deref()) && self.can_restart_unnoticed() => {
                 self.end_process();
             }
             (&Process::Ready { resting_since, .. }, None) if self.saved.stops.is_empty() => self.rest(resting_since),
@@ -128,6 +128,12 @@ impl Step<'_> {
         if let Some(turn) = &mut self.saved.turn {
             turn.waits_for_slot = self.live.process.is_queued();
         }
+    }
+
+    /// Whether a process that was started with this model is no longer the one that the thread needs.
+    fn is_outdated(&self, model: Option<&str>) -> bool {
+        let agent_is_gone = self.saved.agent.as_deref() != Some(self.agent_name());
+        model != self.model() || (agent_is_gone && self.saved.turn.is_some())
     }
 
     fn can_restart_unnoticed(&self) -> bool {
@@ -160,17 +166,15 @@ impl Step<'_> {
     }
 
     fn start_process(&mut self, generation: Serial) {
+        self.settle_home();
         let agent = self.agent_name().to_owned();
-        if self.saved.agent.replace(agent.clone()).is_some_and(|before| before != agent) {
-            self.saved.model = None;
-            self.lose_session();
-        }
+        let folder = self.saved.folder(self.policy.channel, self.policy.configured);
         let in_doubt = self.saved.queue.iter().filter_map(|entry| match &entry.delivery {
             Delivery::InDoubt { id, .. } => Some(id.clone()),
             _ => None,
         });
         let (model, session) = (self.model().map(str::to_owned), self.saved.session.id.clone());
-        let start = Start { generation, agent, model: model.clone(), session, inquire: in_doubt.collect() };
+        let start = Start { generation, agent, folder, model: model.clone(), session, inquire: in_doubt.collect() };
         self.out.commands.push(Command::Start(start));
         self.live.process = Process::Starting(generation, model);
         self.live.model_declined = false;

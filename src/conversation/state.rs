@@ -10,6 +10,7 @@ use super::context::Remark;
 use super::copies::Incomplete;
 use super::goal::Digest;
 use super::grant::Grant;
+use super::home::Home;
 use super::offers::Offer;
 use super::overflow::Overflow;
 use super::placeholder::Shown;
@@ -31,6 +32,7 @@ pub struct Saved {
     /// Fixed at the first start, since a session belongs to its agent.
     pub(super) agent: Option<String>,
     pub(super) model: Option<String>,
+    pub(super) home: Option<Home>,
     pub(super) session: Session,
     pub(super) goal: Option<Goal>,
     /// The timestamp of the newest request.

@@ -1,7 +1,7 @@
 //! The handling of one input.
 
 use super::agent::{Abilities, Instruction};
-use super::notice::{Failure, Hint, Notice};
+use super::notice::{Hint, Notice};
 use super::state::{Live, Saved};
 use super::{Command, Effects, Input, Policy, Record, Serial, Time, Ts, Wake, Write};
 
@@ -26,7 +26,8 @@ impl Step<'_> {
             Input::Click(click) => self.click(click),
             Input::Agent(generation, report) => self.agent_reported(generation, report),
             Input::Composed(prompt, omissions) => self.send_prompt(prompt, omissions),
-            Input::Uncomposed(id, omissions) => self.prompt_failed(&id, Failure::NothingToPassOn(omissions)),
+            Input::Uncomposed(id, failure) => self.prompt_failed(&id, failure),
+            Input::AccessLost(losses) => losses.into_iter().for_each(|loss| self.stop_for_lost_access(loss)),
             Input::Withheld(id) => self.prompt_withheld(&id),
             Input::Fetched(id, result) => self.fetched(id, result),
             Input::Slot(slot) => self.slot_changed(slot),
@@ -47,6 +48,7 @@ impl Step<'_> {
         self.offer_late_requests();
         self.settle_unanswerable_doubts();
         self.tend_turn();
+        self.follow_renamed_agent();
         self.tend_process();
         self.note_wait_for_slot();
         self.dispatch();

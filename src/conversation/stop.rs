@@ -36,7 +36,7 @@ pub(super) struct Stopping {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Extent {
+pub(super) enum Extent {
     /// The turn, with the run that was open, and every task but these.
     Turn { run: Option<RunId>, spare: Vec<TaskId> },
     /// No turn was running, and whatever is left in the background ends, but for these.
@@ -68,7 +68,6 @@ impl Stopping {
 impl Step<'_> {
     /// Resolves the target, withdraws what waits and writes the receipt. Only then does anything act.
     pub(super) fn stop(&mut self, stop: Stop) {
-        let id = self.serial();
         let turn = self.saved.turn.clone();
         let (cut_off, hits_turn) = match stop.aim {
             Aim::Thread(ts) => (Some(ts), turn.as_ref().is_some_and(|turn| turn.since <= ts)),
@@ -81,19 +80,30 @@ impl Step<'_> {
             self.saved.cut_off = Some(CutOff { ts, by: stop.by.clone() });
         }
         let withdrawn = self.cover_requests(stop.aim, cut_off, hits_turn);
-        let turn = turn.filter(|turn| hits_turn && turn.phase != Phase::Stopping);
         let extent = self.extent(stop.aim, cut_off, hits_turn);
-        let receipt = Receipt {
-            by: stop.by.clone(),
-            after: turn.as_ref().map(|turn| self.now.since(turn.began)),
-            task: self.row(stop.aim).map(|tracked| tracked.task.clone()),
-            withdrawn: withdrawn.len(),
-            ..Receipt::default()
-        };
+        let task = self.row(stop.aim).map(|tracked| tracked.task.clone());
+        let receipt = Receipt { by: stop.by.clone(), task, ..Receipt::default() };
+        self.save_stop(stop, extent, receipt, cut_off, withdrawn);
+    }
+
+    /// Writes the receipt of a Stop whose target has been resolved, and lines the Stop up to be carried out.
+    pub(super) fn save_stop(
+        &mut self,
+        stop: Stop,
+        extent: Extent,
+        receipt: Receipt,
+        cut_off: Option<Ts>,
+        withdrawn: Vec<Ts>,
+    ) {
+        let id = self.serial();
+        let ends_turn = matches!(extent, Extent::Turn { .. });
+        let turn = if ends_turn { self.saved.turn.clone() } else { None };
+        let after = turn.as_ref().map(|turn| self.now.since(turn.began));
+        let receipt = Receipt { after, withdrawn: withdrawn.len(), ..receipt };
         let mut stopping = Stopping { id, extent, stage: Stage::Waiting, post: None, receipt };
         let tasks = self.task_ids(|tracked| stopping.is_aimed_at(&tracked.task.id));
         let pauses_goal = stopping.ends_run() && self.pursues_goal();
-        if turn.is_some() || pauses_goal || (!tasks.is_empty() && stopping.receipt.task.is_none()) {
+        if ends_turn || pauses_goal || (!tasks.is_empty() && stopping.receipt.task.is_none()) {
             stopping.post = Some(turn.as_ref().map_or(id, |turn| turn.id));
         } else if withdrawn.is_empty() && tasks.is_empty() && self.saved.opening.is_some() {
             match stop.aim {
@@ -105,10 +115,12 @@ impl Step<'_> {
         if stopping.ends_run() {
             self.close_cards(|_| true, &Closing::Stopped);
         }
-        if let Some(turn) = self.saved.turn.as_mut().filter(|_| hits_turn) {
+        if ends_turn && let Some(turn) = &mut self.saved.turn {
             turn.phase = Phase::Stopping;
         }
-        if let Some(post) = stopping.post.filter(|_| stop.by.is_some()) {
+        if let Some(post) = stopping.post
+            && stopping.receipt.is_announced()
+        {
             self.show(post, Notice::Stopping);
         }
         let target = Target { cut_off, turn: turn.map(|turn| turn.id), tasks, withdrawn };
@@ -299,10 +311,10 @@ impl Step<'_> {
         }
         self.record(Record::StopSettled(id, receipt.clone()));
         let worth_telling = receipt.has_more() || (receipt.task.is_some() && receipt.remedy.is_some());
-        match (post, &receipt.by) {
-            (Some(post), None) => self.out.writes.push(Write::Remove(post)),
-            (Some(post), Some(_)) => self.show(post, Notice::Stopped(receipt)),
-            (None, Some(_)) if worth_telling => self.show(id, Notice::Stopped(receipt)),
+        match (post, receipt.is_announced()) {
+            (Some(post), false) => self.out.writes.push(Write::Remove(post)),
+            (Some(post), true) => self.show(post, Notice::Stopped(receipt)),
+            (None, true) if worth_telling => self.show(id, Notice::Stopped(receipt)),
             (None, _) => {}
         }
     }

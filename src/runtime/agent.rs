@@ -37,7 +37,7 @@ impl AgentProcess {
     pub fn start(bot: &Arc<Bot>, thread: &ThreadId, start: Start, closings: Closings) -> Self {
         let ((instructions, orders), (reports, events)) = (mpsc::unbounded_channel(), mpsc::channel(BACKLOG));
         let (generation, ending) = (start.generation, CancellationToken::new());
-        let found = sites::place(bot, thread, &start.agent);
+        let found = sites::place(bot, thread, &start.agent, &start.folder);
         let place = found.clone().ok();
         let (bot, thread, ended) = (bot.clone(), thread.clone(), ending.clone());
         let life = async move {

@@ -11,9 +11,9 @@ use super::housekeeping::Cleaning;
 use super::place::Places;
 use super::threads::Threads;
 use crate::clock;
-use crate::config::Config;
+use crate::config::{Agent, Config, RunsIn};
 use crate::conversation::agent::Abilities;
-use crate::conversation::{ChannelId, Clocks, Gate, Policy, Saved, ThreadId};
+use crate::conversation::{AgentSetup, ChannelId, Clocks, Configured, Gate, Location, Policy, Saved, ThreadId};
 use crate::harness::Harness;
 use crate::slack::Slack;
 use crate::slack::outbox::{Dispatcher, Outbox, OutboxError};
@@ -90,6 +90,7 @@ pub struct Settings {
     pub config: Config,
     pub harnesses: BTreeMap<String, Arc<dyn Harness>>,
     pub abilities: BTreeMap<String, Abilities>,
+    pub configured: Configured,
 }
 
 impl Settings {
@@ -97,7 +98,13 @@ impl Settings {
         let harnesses: BTreeMap<_, _> =
             config.agents.iter().map(|(name, agent)| (name.clone(), places.harness(agent))).collect();
         let abilities = harnesses.iter().map(|(name, harness)| (name.clone(), harness.abilities())).collect();
-        Self { config, harnesses, abilities }
+        let setup = |(name, agent): (&String, &Agent)| (name.clone(), agent_setup(agent, &*harnesses[name], &config));
+        let channels = std::iter::once(&config.defaults).chain(config.channels.values());
+        let configured = Configured {
+            agents: config.agents.iter().map(setup).collect(),
+            folders: channels.map(|channel| channel.folder.clone()).collect(),
+        };
+        Self { config, harnesses, abilities, configured }
     }
 
     pub fn policy(&self, channel: &ChannelId, gate: Gate, clocks: Clocks) -> Policy<'_> {
@@ -105,6 +112,7 @@ impl Settings {
             channel: self.config.channel(channel.as_str()),
             limits: &self.config.limits,
             abilities: &self.abilities,
+            configured: &self.configured,
             session_status: self.config.slack.agent_features,
             gate,
             clocks,
@@ -115,4 +123,14 @@ impl Settings {
     pub fn agent<'a>(&'a self, channel: &ChannelId, saved: &'a Saved) -> &'a str {
         saved.agent(&self.config.channel(channel.as_str()).agent, |name| self.harnesses.contains_key(name))
     }
+}
+
+fn agent_setup(agent: &Agent, harness: &dyn Harness, config: &Config) -> AgentSetup {
+    // The command is stored only as a hash, since it can hold a secret.
+    let program = format!("{}\0{}", harness.title(), agent.command.join("\0"));
+    let runs_in = match &agent.runs_in {
+        RunsIn::Local { user } => Location::Local { user: user.clone(), workspaces: config.storage.workspaces.clone() },
+        RunsIn::Container(_) => Location::Container,
+    };
+    AgentSetup { program: uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, program.as_bytes()).to_string(), runs_in }
 }

@@ -154,6 +154,7 @@ impl Ledger {
         }
         Some(ThreadChange {
             thread: self.thread.clone(),
+            before: self.committed.clone(),
             saved: self.conversation.saved().clone(),
             caught_up,
             records: self.records.clone(),

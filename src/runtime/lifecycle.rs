@@ -282,7 +282,7 @@ impl Running {
     /// What the turns have left of their time goes to the outbox.
     async fn close(self, signals: &mut dyn Wishes) {
         let last_heard = self.last_heard();
-        let Self { bot, socket, catch_up, mut envelopes, deadline, .. } = self;
+        let Self { bot, socket, router, catch_up, mut envelopes, deadline, .. } = self;
         catch_up.close(last_heard).await;
         bot.mode.send_replace(Mode::Closing);
         bot.threads.notify_all(&Input::Shutdown);
@@ -290,6 +290,7 @@ impl Running {
         let acknowledge = async {
             while envelopes.join_next().await.is_some() {}
             socket.close().await;
+            router.private.flush().await;
         };
         let flush = async {
             _ = census.wait_for(|census| census.live == 0).await;

@@ -1,5 +1,6 @@
 //! The shell around the core: a task per live thread that feeds inputs, commits, then acts.
 
+mod access;
 mod agent;
 mod bot;
 mod catch_up;
@@ -9,6 +10,7 @@ mod housekeeping;
 mod ledger;
 mod lifecycle;
 mod place;
+mod private;
 mod real_places;
 mod router;
 mod signals;

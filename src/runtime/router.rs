@@ -4,19 +4,17 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use tokio::time::timeout;
 use tracing::{debug, warn};
-use url::Url;
 
 use super::bot::Bot;
 use super::ledger::Act;
+use super::private::{PrivateNotices, Recipient};
 use super::slash;
 use super::threads::Reception;
 use super::twins::{Twin, Twins};
-use crate::clock::now;
 use crate::conversation::notice::Hint;
-use crate::conversation::{
-    self, Aim, Author, ChannelId, Choice, Input, Lacking, Serial, Stop, ThreadId, Ts, UserId, Way,
-};
+use crate::conversation::{self, Aim, Author, ChannelId, Choice, Input, Lacking, Serial, Stop, ThreadId, Ts, Way};
 use crate::process::Turnstiles;
 use crate::slack::api::{Failure, Window};
 use crate::slack::button::{Action, Button};
@@ -31,6 +29,8 @@ const SHORTCUT: &str = "stop_thread";
 /// How many sends are remembered, for the moment before their first copy is saved.
 const RECENT_SENDS: usize = 256;
 
+/// How long a typed Stop waits behind the messages before it in its thread.
+const STOP_WAIT: Duration = Duration::from_millis(600);
 /// A preview that comes this soon after its message may have overtaken it.
 const FRESH: Duration = Duration::from_mins(1);
 
@@ -64,32 +64,30 @@ pub enum Obstacle {
 const SILENTLY: Verdict = Verdict::Taken(None);
 pub const NOT_ALLOWED: Verdict = Verdict::Taken(Some(Private::Hint(Hint::NotAllowed)));
 
-/// Where a private word goes.
-struct Sender {
-    user: UserId,
-    channel: ChannelId,
-    /// Slack shows a private message only in a thread that has replies.
-    root: Option<Ts>,
-    response_url: Option<Url>,
-}
-
 pub struct Router {
     bot: Arc<Bot>,
     recent_sends: Mutex<VecDeque<(String, Ts)>>,
     twins: Twins,
+    pub private: PrivateNotices,
     /// Keep a thread's messages in order while Slack is asked who wrote them.
     turnstiles: Turnstiles<ThreadId>,
 }
 
 impl Router {
     pub fn new(bot: Arc<Bot>) -> Self {
-        Self { bot, recent_sends: Mutex::default(), twins: Twins::default(), turnstiles: Turnstiles::default() }
+        Self {
+            private: PrivateNotices::new(bot.clone()),
+            bot,
+            recent_sends: Mutex::default(),
+            twins: Twins::default(),
+            turnstiles: Turnstiles::default(),
+        }
     }
 
     pub async fn route(&self, inbound: Inbound, ack: Ack) {
-        let mut sender = sender(&inbound);
+        let mut recipient = recipient(&inbound);
         let comes_again = !matches!(inbound, Inbound::Click(_) | Inbound::Shortcut(_) | Inbound::Command(_));
-        let verdict = self.deliver(&inbound, &mut sender).await.unwrap_or_else(|obstacle| {
+        let verdict = self.deliver(&inbound, &mut recipient).await.unwrap_or_else(|obstacle| {
             warn!("an envelope could not be taken: {obstacle}");
             match obstacle {
                 _ if comes_again => Verdict::Again,
@@ -102,17 +100,17 @@ impl Router {
             (Verdict::Taken(Some(private)), Inbound::Command(_)) => ack.send_with(&self.bot.slack.private(&private)),
             (Verdict::Taken(private), _) => {
                 ack.send();
-                if let (Some(private), Some(sender)) = (private, sender) {
-                    Box::pin(self.whisper(&sender, &private)).await;
+                if let (Some(private), Some(recipient)) = (private, recipient) {
+                    self.private.tell(recipient, private);
                 }
             }
         }
         if let Inbound::HomeOpened(user) | Inbound::Click(Click { user, channel: None, .. }) = &inbound {
-            Box::pin(self.publish_home(user)).await;
+            self.private.publish_home(user.clone());
         }
     }
 
-    async fn deliver(&self, inbound: &Inbound, sender: &mut Option<Sender>) -> Result<Verdict, Obstacle> {
+    async fn deliver(&self, inbound: &Inbound, recipient: &mut Option<Recipient>) -> Result<Verdict, Obstacle> {
         let bot = &self.bot;
         match inbound {
             Inbound::Message(message) => self.message(message, MessageEvent::Message).await,
@@ -128,8 +126,8 @@ impl Router {
                 }
                 Ok(verdict(bot.tell(&thread, Input::Deleted(deletion.ts, Some(deletion.at)), false).await))
             }
-            Inbound::Reaction(reaction) => Box::pin(self.reaction(reaction, sender)).await,
-            Inbound::Click(click) => Box::pin(self.click(click, sender)).await,
+            Inbound::Reaction(reaction) => Box::pin(self.reaction(reaction, recipient)).await,
+            Inbound::Click(click) => Box::pin(self.click(click, recipient)).await,
             Inbound::Shortcut(it) if it.callback_id == SHORTCUT => {
                 self.stop(
                     &it.thread,
@@ -158,8 +156,10 @@ impl Router {
         }
         let twin = self.pair(message, event);
         // Until the mention before it has got through, a reply would pass for talk in a thread that is not ours.
-        let its_turn = self.turnstiles.enter(thread.clone()).await;
+        let entering = self.turnstiles.enter(thread.clone());
         let says_stop = bot.slack.says_stop(message);
+        // A Stop may overtake, since its timestamp covers the messages before it whenever they get through.
+        let its_turn = if says_stop { timeout(STOP_WAIT, entering).await.ok() } else { Some(entering.await) };
         let is_ours = bot.is_ours(&thread)?;
         if !(may_call || (says_stop && message.is_reply()) || is_ours) || self.is_second_copy(message) {
             return Ok(SILENTLY);
@@ -234,7 +234,7 @@ impl Router {
         false
     }
 
-    async fn reaction(&self, reaction: &Reaction, sender: &mut Option<Sender>) -> Result<Verdict, Obstacle> {
+    async fn reaction(&self, reaction: &Reaction, recipient: &mut Option<Recipient>) -> Result<Verdict, Obstacle> {
         let (bot, Reaction { channel, ts, user, name, at }) = (&self.bot, reaction);
         let settings = bot.settings();
         let anywhere = settings.config.slack.stop_reactions.contains(name);
@@ -251,7 +251,7 @@ impl Router {
             _ if anywhere => Aim::Thread(*at),
             _ => return Ok(SILENTLY),
         };
-        sender.iter_mut().for_each(|sender| sender.root = Some(thread.root));
+        recipient.iter_mut().for_each(|recipient| recipient.root = Some(thread.root));
         if !allowed {
             return Ok(if bot.is_ours(&thread)? { NOT_ALLOWED } else { SILENTLY });
         }
@@ -291,7 +291,7 @@ impl Router {
         }
     }
 
-    async fn click(&self, click: &Click, sender: &mut Option<Sender>) -> Result<Verdict, Obstacle> {
+    async fn click(&self, click: &Click, recipient: &mut Option<Recipient>) -> Result<Verdict, Obstacle> {
         let (bot, Click { user, at, .. }) = (&self.bot, click);
         let Button { thread, action } = match Button::parse(&click.value) {
             Ok(button) => button,
@@ -301,7 +301,7 @@ impl Router {
             }
         };
         let root = (!click.ephemeral).then_some(thread.root);
-        *sender = Some(Sender {
+        *recipient = Some(Recipient {
             user: user.clone(),
             channel: thread.channel.clone(),
             root,
@@ -344,32 +344,6 @@ impl Router {
         }
         Ok(verdict(bot.tell(thread, Input::Stop(stop), false).await))
     }
-
-    /// Not through the outbox: it must work when nothing can be saved, and is worthless later.
-    async fn whisper(&self, Sender { user, channel, root, response_url }: &Sender, private: &Private) {
-        let slack = &self.bot.slack;
-        let content = slack.private(private);
-        let post = || slack.api.post_ephemeral(channel, *root, user, &content);
-        let outcome = match (slack.pacer.call(Method::Ephemeral, Priority::Urgent, post).await, response_url) {
-            (Err(_), Some(url)) => slack.api.respond(url, *root, &content, false).await,
-            (outcome, _) => outcome,
-        };
-        if let Err(failure) = outcome {
-            warn!(%channel, %user, "a private notice was not delivered: {failure}");
-        }
-    }
-
-    async fn publish_home(&self, user: &UserId) {
-        let slack = &self.bot.slack;
-        let mut threads = self.bot.threads.running(|_| true).await;
-        threads.retain(|(_, overview)| overview.people.contains(user));
-        let blocks = slack.private(&Private::Home(threads, now())).blocks;
-        if let Err(failure) =
-            slack.pacer.call(Method::Home, Priority::Urgent, || slack.api.publish_home(user, &blocks)).await
-        {
-            warn!(%user, "the App Home was not published: {failure}");
-        }
-    }
 }
 
 /// A message in the core's terms, with its author and their access looked up.
@@ -397,7 +371,7 @@ pub fn verdict(reception: Reception) -> Verdict {
     })
 }
 
-fn sender(inbound: &Inbound) -> Option<Sender> {
+fn recipient(inbound: &Inbound) -> Option<Recipient> {
     let (user, channel, root, response_url) = match inbound {
         Inbound::Message(message) | Inbound::Mention(message) | Inbound::Edit(Edit { message, .. }) => {
             (message.user.as_ref()?, &message.channel, message.thread_ts, &None)
@@ -412,5 +386,5 @@ fn sender(inbound: &Inbound) -> Option<Sender> {
         | Inbound::HomeOpened(_)
         | Inbound::Ignored => return None,
     };
-    Some(Sender { user: user.clone(), channel: channel.clone(), root, response_url: response_url.clone() })
+    Some(Recipient { user: user.clone(), channel: channel.clone(), root, response_url: response_url.clone() })
 }

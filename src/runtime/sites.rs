@@ -7,23 +7,26 @@ use tracing::warn;
 
 use super::bot::Bot;
 use super::place::Place;
+use crate::config::Folder;
 use crate::conversation::{Saved, ThreadId};
 use crate::workspace::CleanUp;
 
 const CLOSE_TIMEOUT: Duration = Duration::from_mins(2);
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_mins(5);
 
-pub fn place(bot: &Bot, thread: &ThreadId, agent: &str) -> Result<Arc<dyn Place>, String> {
+pub fn place(bot: &Bot, thread: &ThreadId, agent: &str, folder: &Folder) -> Result<Arc<dyn Place>, String> {
     let settings = bot.settings();
     let config = &settings.config;
     let Some(agent) = config.agents.get(agent) else {
         return Err(format!("The config no longer has the agent {agent}."));
     };
-    bot.places.place(config, agent, &config.channel(thread.channel.as_str()).folder, thread)
+    bot.places.place(config, agent, folder, thread)
 }
 
 pub fn place_of(bot: &Bot, thread: &ThreadId, saved: &Saved) -> Result<Arc<dyn Place>, String> {
-    place(bot, thread, bot.settings().agent(&thread.channel, saved))
+    let settings = bot.settings();
+    let folder = saved.folder(settings.config.channel(thread.channel.as_str()), &settings.configured);
+    place(bot, thread, settings.agent(&thread.channel, saved), &folder)
 }
 
 pub async fn close(bot: &Bot, thread: &ThreadId, saved: &Saved) {

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tracing::{Instrument, error, info, info_span, warn};
 
+use super::access::{self, AccessChecks};
 use super::agent::AgentProcess;
 use super::bot::{Bot, Mode};
 use super::catch_up::Reader;
@@ -66,6 +67,7 @@ struct Thread {
     bot: Arc<Bot>,
     ledger: Ledger,
     reader: Reader,
+    access: AccessChecks,
     agent: Option<AgentProcess>,
     /// Prompts being composed and files being fetched.
     chores: JoinSet<Input>,
@@ -91,6 +93,7 @@ impl Thread {
             bot,
             ledger,
             reader,
+            access: AccessChecks::default(),
             agent: None,
             chores,
             composing: None,
@@ -106,11 +109,18 @@ impl Thread {
     async fn run(mut self, mailbox: &mut Mailbox, outage: Outage) {
         if self.ledger.conversation.saved().is_unfinished() {
             self.apply(Input::Revived(outage));
+            self.check_access();
             self.save().await;
         }
         while !(mailbox.is_empty() && self.is_quiet()) {
             self.reader.tend(&self.bot, self.ledger.conversation.saved());
-            let wake = self.ledger.wake.into_iter().chain(self.retry_at.or(self.linger_until)).min();
+            let wake = self
+                .ledger
+                .wake
+                .into_iter()
+                .chain(self.retry_at.or(self.linger_until))
+                .chain(self.next_access_check())
+                .min();
             tokio::select! {
                 // People come first, so that a flooding agent can't hold up a Stop.
                 biased;
@@ -120,6 +130,7 @@ impl Thread {
                 () = until(wake) => self.apply(Input::Tick),
                 report = AgentProcess::next(self.agent.as_mut()) => self.hear_agent(report),
             }
+            self.check_access();
             if self.commit_is_due() {
                 self.save().await;
             } else {
@@ -128,6 +139,31 @@ impl Thread {
         }
         if self.site_left_open {
             Box::pin(sites::close(&self.bot, &self.ledger.thread, self.ledger.conversation.saved())).await;
+        }
+    }
+
+    fn next_access_check(&self) -> Option<Time> {
+        if self.ledger.conversation.requesters().is_empty() { None } else { self.access.next_at() }
+    }
+
+    /// Stops the work of whoever has lost access. Unless Slack has to be asked, that happens at once.
+    fn check_access(&mut self) {
+        let people = self.ledger.conversation.requesters();
+        if people.is_empty() || !self.access.take_due(self.bot.settings()) {
+            return;
+        }
+        self.start_chore(access::check(self.bot.clone(), self.ledger.thread.channel.clone(), people));
+    }
+
+    /// Applies the result of some work at once if it needs no waiting, and otherwise when it is done.
+    fn start_chore(&mut self, work: impl Future<Output = Input> + Send + 'static) -> Option<AbortHandle> {
+        let mut work = Box::pin(work);
+        match (&mut work).now_or_never() {
+            Some(result) => {
+                self.apply(result);
+                None
+            }
+            None => Some(self.chores.spawn(work.in_current_span())),
         }
     }
 
@@ -171,7 +207,9 @@ impl Thread {
         let is_repeat = self.ledger.is_repeat(&input, &self.bot.store.read());
         let is_repeat = is_repeat.inspect_err(|error| error!("can't tell whether this is a repeat: {error}")).ok();
         let Some(input) = news(input, is_repeat == Some(true)) else { return Reception::Repeat };
-        if let (Input::Said(message), false) = (&input, missed) {
+        if let (Input::Said(message), false) = (&input, missed)
+            && message.allowed
+        {
             self.reader.heed(&self.bot, message, self.ledger.conversation.saved());
         }
         let settings = self.bot.settings();
@@ -272,15 +310,11 @@ impl Thread {
         while let Some(draft) = self.ledger.take_draft() {
             let place = self.agent.as_ref().and_then(|agent| agent.place.clone());
             let id = draft.id.clone();
-            let mut composing = Box::pin(compose::prompt(self.bot.clone(), self.ledger.thread.clone(), place, draft));
-            match (&mut composing).now_or_never() {
-                Some(composed) => self.apply(composed),
-                None => {
-                    let chore = self.chores.spawn(composing.in_current_span());
-                    if let Some((_, earlier)) = self.composing.replace((id, chore)) {
-                        earlier.abort();
-                    }
-                }
+            let composing = compose::prompt(self.bot.clone(), self.ledger.thread.clone(), place, draft);
+            if let Some(chore) = self.start_chore(composing)
+                && let Some((_, earlier)) = self.composing.replace((id, chore))
+            {
+                earlier.abort();
             }
         }
     }

@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
 
 use crate::conversation::{ChannelId, Ts};
 use crate::slack::inbound::Message;
@@ -32,7 +33,10 @@ struct Pair {
 pub enum Twin {
     /// It came first, and is ahead on its way to the thread.
     Ahead,
-    Expected(oneshot::Receiver<Message>),
+    Expected {
+        twin: oneshot::Receiver<Message>,
+        until: Instant,
+    },
 }
 
 impl Twins {
@@ -48,7 +52,7 @@ impl Twins {
         let (waiting, twin) = oneshot::channel();
         match self.replace(mention, Some(waiting)) {
             Some(Pair { waiting: None, .. }) => Twin::Ahead,
-            _ => Twin::Expected(twin),
+            _ => Twin::Expected { twin, until: Instant::now() + TWIN_WAIT },
         }
     }
 
@@ -66,7 +70,7 @@ impl Twins {
 impl Twin {
     /// The `message` event, if it is still to come and comes in time.
     pub async fn wait(self) -> Option<Message> {
-        let Self::Expected(twin) = self else { return None };
-        tokio::time::timeout(TWIN_WAIT, twin).await.ok()?.ok()
+        let Self::Expected { twin, until } = self else { return None };
+        timeout_at(until, twin).await.ok()?.ok()
     }
 }

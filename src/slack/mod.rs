@@ -21,5 +21,5 @@ mod wording;
 
 use client::part_of;
 pub use client::{Slack, post_id, post_of};
-pub use people::Role;
+pub use people::{Role, is_open};
 pub use wording::{Private, answer_cut_short, count};

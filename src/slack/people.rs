@@ -69,12 +69,10 @@ impl Slack {
 
     /// An error means that it can't be told just now.
     pub async fn may(&self, config: &Config, channel: &ChannelId, user: &UserId, role: Role) -> Result<bool, Failure> {
-        let id = channel.as_str();
-        let listed = config.allowed_channels.as_ref().is_none_or(|channels| channels.iter().any(|it| it == id));
-        if !(listed || id.starts_with('D') || config.channels.contains_key(id)) {
+        if !is_open(config, channel) {
             return Ok(false);
         }
-        let access = &config.channel(id).access;
+        let access = &config.channel(channel.as_str()).access;
         let named: Vec<&String> = match (role, &access.approvers) {
             (Role::Approver, Some(approvers)) => approvers.iter().collect(),
             _ => access.users.iter().chain(&access.groups).collect(),
@@ -117,6 +115,13 @@ impl Slack {
         };
         self.people.users.get(user, fresh_for, fetch).await
     }
+}
+
+/// Whether the config lets the bot work in a channel at all.
+pub fn is_open(config: &Config, channel: &ChannelId) -> bool {
+    let id = channel.as_str();
+    let listed = config.allowed_channels.as_ref().is_none_or(|channels| channels.iter().any(|it| it == id));
+    listed || channel.is_direct() || config.channels.contains_key(id)
 }
 
 /// What Slack will never tell lets nobody in.

@@ -5,6 +5,7 @@ use rusqlite::{Connection, Params, Result};
 use super::columns::{Json, Name};
 use super::outbox::{self, Delivery, Outgoing, Unreadable};
 use super::retention::{Aging, QuietThread};
+use super::state::write_parts;
 use super::{Mark, SlackMarks};
 use crate::conversation::{
     Author, ChannelId, MessageState, Record, Saved, Serial, Stop, Target, ThreadId, Time, Ts, Write,
@@ -37,6 +38,8 @@ pub enum Change {
 #[derive(Clone, Debug)]
 pub struct ThreadChange {
     pub thread: ThreadId,
+    /// The state that is stored, from which only the differences are written.
+    pub before: Saved,
     pub saved: Saved,
     pub caught_up: Ts,
     pub records: Vec<Record>,
@@ -95,12 +98,14 @@ impl Change {
 
 impl ThreadChange {
     fn apply(&self, db: &Connection) -> Result<Applied> {
-        let Self { thread, saved, caught_up, at, .. } = self;
+        let Self { thread, before, saved, caught_up, at, .. } = self;
+        let (head, parts) = saved.clone().split();
+        write_parts(db, thread, &before.clone().split().1, &parts)?;
         run(
             db,
             "INSERT INTO threads (channel, root, state, opened, unfinished, caught_up, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
              ON CONFLICT DO UPDATE SET state = ?3, opened = ?4, unfinished = ?5, caught_up = ?6, at = ?7, tidied = 0",
-            (&thread.channel, thread.root, Json(saved), saved.opened().is_some(), saved.is_unfinished(), caught_up, at),
+            (&thread.channel, thread.root, Json(head), saved.opened().is_some(), saved.is_unfinished(), caught_up, at),
         )?;
         for record in &self.records {
             write_record(db, thread, record, *at)?;

@@ -11,6 +11,7 @@ mod retention;
 mod slack_marks;
 mod soundness;
 pub mod spool;
+mod state;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -22,10 +23,11 @@ pub use database::Database;
 pub use history::{Entry, Happening};
 pub use lock::Lock;
 pub use outbox::{Delivery, Form, Outgoing, Unreadable};
-pub use queries::{Mark, Recent, StoredThread};
+pub use queries::{Mark, Recent};
 pub use retention::{Aging, QuietThread};
 pub use slack_marks::SlackMarks;
 pub use soundness::Soundness;
+pub use state::StoredThread;
 pub use writer::Store;
 
 #[derive(Debug, thiserror::Error)]

@@ -3,18 +3,12 @@
 use rusqlite::{OptionalExtension, Params, Row};
 use serde::Serialize;
 
-use super::columns::{Json, Name, thread};
+use super::columns::{Name, thread};
 use super::{Database, Result};
-use crate::conversation::{ChannelId, MessageState, ReceiptKey, Saved, Serial, ThreadId, Time, Ts};
+use crate::conversation::{ChannelId, MessageState, ReceiptKey, Serial, ThreadId, Time, Ts};
 
 /// How far apart the two timestamps of one send can be, in microseconds.
 const TWIN_SPAN: i64 = 60_000_000;
-
-#[derive(Debug)]
-pub struct StoredThread {
-    pub saved: Saved,
-    pub caught_up: Ts,
-}
 
 /// A moment that the bot remembers.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -42,12 +36,6 @@ pub struct Recent {
 }
 
 impl Database {
-    pub fn thread(&self, ThreadId { channel, root }: &ThreadId) -> Result<Option<StoredThread>> {
-        self.one("SELECT state, caught_up FROM threads WHERE channel = ? AND root = ?", (channel, root), |row| {
-            Ok(StoredThread { saved: row.get::<_, Json<_>>(0)?.0, caught_up: row.get(1)? })
-        })
-    }
-
     /// Whether the bot was called into the thread.
     pub fn has_session(&self, ThreadId { channel, root }: &ThreadId) -> Result<bool> {
         self.any("SELECT 1 FROM threads WHERE channel = ? AND root = ? AND opened", (channel, root))

@@ -3,6 +3,7 @@
 use rusqlite::Connection;
 
 use super::columns::{Json, thread};
+use super::state::write_parts;
 use super::{Database, Result};
 use crate::conversation::{Saved, ThreadId, Time};
 
@@ -68,7 +69,12 @@ impl Aging {
         match self {
             Self::Forget(saved) => {
                 let sql = format!("UPDATE threads SET state = ?4 WHERE {UNCHANGED}");
-                db.execute(&sql, (key.0, key.1, key.2, Json(saved)))
+                let (head, parts) = Saved::clone(saved).split();
+                let updated = db.execute(&sql, (key.0, key.1, key.2, Json(head)))?;
+                if updated > 0 {
+                    write_parts(db, &quiet.thread, &[], &parts)?;
+                }
+                Ok(updated)
             }
             Self::Tidied => db.execute(&format!("UPDATE threads SET tidied = 1 WHERE {UNCHANGED}"), key),
             Self::Delete => {

@@ -15,6 +15,7 @@ fn thread() -> ThreadId {
 fn change(at: i64, records: Vec<Record>, writes: Vec<Write>) -> Change {
     let (thread, saved, durability) = (thread(), Saved::default(), Durability::Synced);
     Change::Thread(Box::new(ThreadChange {
+        before: Default::default(),
         thread,
         saved,
         caught_up: Ts(1),

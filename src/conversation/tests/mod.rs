@@ -2,6 +2,7 @@
 
 mod cards;
 mod clocks;
+mod config_changes;
 mod context;
 mod files;
 mod follow_ups;
@@ -30,6 +31,7 @@ const BEN: &str = "ben";
 struct Thread {
     core: Conversation,
     channel: Channel,
+    configured: Configured,
     limits: Limits,
     abilities: Abilities,
     gate: Gate,
@@ -52,6 +54,8 @@ struct Thread {
 impl Thread {
     fn new() -> Self {
         let (agent, agents) = ("main".to_owned(), vec!["main".to_owned(), "other".to_owned()]);
+        let setup = |name: &String| (name.clone(), AgentSetup { program: name.clone(), ..AgentSetup::default() });
+        let configured = Configured { agents: agents.iter().map(setup).collect(), folders: Vec::new() };
         let (folder, follow_ups) = (Folder::Scratch, crate::config::FollowUps::Steer);
         Self {
             core: Conversation::new(Offset::default().to_slack(START + Duration::from_millis(1)), Saved::default()),
@@ -64,6 +68,7 @@ impl Thread {
                 model: None,
                 instructions: None,
             },
+            configured,
             limits: Limits::default(),
             abilities: Abilities {
                 steer: true,
@@ -105,6 +110,7 @@ impl Thread {
             channel: &self.channel,
             limits: &self.limits,
             abilities: &abilities,
+            configured: &self.configured,
             session_status: false,
             gate: self.gate,
             clocks: self.clocks,

@@ -70,11 +70,14 @@ async fn failure_within(deadline: Duration, work: impl Future<Output = Result<()
     }
 }
 
-async fn read_tail(bot: &Bot, thread: &ThreadId, tail: &mut Tail, priority: Priority) -> Result<(), Obstacle> {
+/// `priority` is that of the first page.
+async fn read_tail(bot: &Bot, thread: &ThreadId, tail: &mut Tail, mut priority: Priority) -> Result<(), Obstacle> {
     let slack = &bot.slack;
     while let Some(window) = tail.next_window() {
         let read = || slack.api.replies(&thread.channel, thread.root, &window);
         tail.add(slack.pacer.call(Method::Replies, priority, read).await?);
+        // A long thread leaves room in the rate limit for finding the message that a Stop is on.
+        priority = Priority::Timely;
     }
     Ok(())
 }

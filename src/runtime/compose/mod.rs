@@ -1,4 +1,4 @@
-//! Gathers what a prompt needs from outside its thread's state: earlier messages, files and names.
+//! Gathers what a prompt needs from outside its thread's state: its sender's access, earlier messages, files and names.
 //!
 //! Every step has a deadline, and whatever can't be had is reported with the prompt as an omission.
 
@@ -10,10 +10,11 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
+use super::access;
 use super::bot::Bot;
 use super::place::Place;
 use crate::conversation::agent::Prompt;
-use crate::conversation::notice::Omission;
+use crate::conversation::notice::{Failure, Omission};
 use crate::conversation::prompt::{Draft, Lookups};
 use crate::conversation::{Input, ThreadId};
 use crate::slack::Slack;
@@ -23,6 +24,11 @@ const MAX_PEOPLE: usize = 30;
 const MAX_CHANNELS: usize = 10;
 
 pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, place: Option<Arc<dyn Place>>, mut draft: Draft) -> Input {
+    match access::admit(&bot, &thread.channel, &draft.asker).await {
+        Some(Ok(())) => {}
+        Some(Err(loss)) => return Input::AccessLost(vec![loss]),
+        None => return Input::Uncomposed(draft.id, Failure::AccessUnknown),
+    }
     let mut omissions = Vec::new();
     if draft.prose {
         omissions.extend(Box::pin(add_context(&bot, &thread, &mut draft)).await);
@@ -40,7 +46,7 @@ pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, place: Option<Arc<dyn Place
     let fetched = Box::pin(files::fetch(&bot, place.as_deref(), &draft)).await;
     let has_only_files = draft.body.text.trim().is_empty() && draft.body.quotes.is_empty() && !draft.body.is_empty();
     if has_only_files && draft.body.files.iter().all(|file| !fetched.saved.contains_key(&file.id)) {
-        return Input::Uncomposed(draft.id, fetched.omissions);
+        return Input::Uncomposed(draft.id, Failure::NothingToPassOn(fetched.omissions));
     }
     omissions.extend(fetched.omissions);
 

@@ -88,6 +88,7 @@ impl World {
     fn policy(&self) -> Policy<'_> {
         let gate = self.shell.as_ref().map_or(Gate::Open, |shell| shell.gate);
         Policy {
+            configured: Box::leak(Box::default()),
             channel: &self.channel,
             limits: &self.limits,
             abilities: &self.abilities,

@@ -58,6 +58,7 @@ impl Bench {
     fn push(&mut self, number: i64, write: Write) {
         let posted = self.place_of(&thread(number), &write);
         let change = Change::Thread(Box::new(ThreadChange {
+            before: Default::default(),
             thread: thread(number),
             saved: Saved::default(),
             caught_up: Ts(0),

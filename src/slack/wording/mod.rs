@@ -1,5 +1,6 @@
 //! Every word that the bot says in Slack.
 
+mod config;
 mod files;
 mod omissions;
 mod overflow;

@@ -6,7 +6,7 @@ use crate::conversation::notice::{
     Card, Closing, Doing, Failure, Footer, Notice, Occasion, Progress, Receipt, Remedy, Row, Setting, Status, Taken,
 };
 use crate::conversation::watch::GRACE;
-use crate::conversation::{Choice, FileContent, Serial, ThreadId, UserId};
+use crate::conversation::{AccessLoss, Choice, FileContent, Serial, ThreadId, UserId};
 use crate::slack::button::Action;
 use crate::slack::document::Source;
 use crate::slack::markdown::escape;
@@ -29,6 +29,7 @@ const HELP: &str = "*Mention me* with what you want done. Whoever started the th
 /// Whose name the notice needs.
 pub fn person_in(notice: &Notice) -> Option<&UserId> {
     match notice {
+        Notice::Stopped(Receipt { access_lost: Some(AccessLoss::Person(user)), .. }) => Some(user),
         Notice::Stopped(Receipt { by, .. }) | Notice::Overtaken(_, by) => by.as_ref(),
         Notice::Offer(_, Some(Taken { by, .. })) | Notice::Card(_, Some(Closing::Chosen(by, _))) => Some(by),
         _ => None,
@@ -90,11 +91,12 @@ impl Words {
                 span(*limit)
             )),
             Notice::BackgroundLost(cause) => quoting("The agent is gone, and its background work with it:", cause),
-            Notice::SessionLost => {
-                line("The agent no longer has this session, so it starts afresh. The earlier context is lost.")
-            }
+            Notice::SessionLost => line(
+                "The agent no longer has this session, so it starts afresh. Its earlier context is lost, but it is given this thread's messages.",
+            ),
             Notice::Warning(warning) => line(&format!("⚠️ {}", escaped(warning, &self.redactor, SHOWN_BYTES))),
             Notice::NotFetched(cause) => quoting("I can't post that:", cause),
+            Notice::ConfigChanged(change) => line(&self.config_change(change)),
             Notice::Omitted(omissions) => self.omissions(thread, omissions),
             Notice::Status(status) => post.status(status),
             Notice::Help => line(&escape(HELP)),
@@ -188,6 +190,9 @@ impl Post<'_> {
                 let lead = Line("The turn ended without an answer: nothing of the message could be passed on.".into());
                 return [vec![lead], self.words.omissions(self.thread, omissions)].concat();
             }
+            Failure::AccessUnknown => {
+                (" Slack would not say whether its sender still has access, so it did not run.".into(), "")
+            }
             Failure::Panic => (" turnwatch ran into a bug of its own. Its log has the details.".into(), ""),
         };
         vec![Line(format!("The turn ended without an answer:{words}")), Quote(quote.to_owned())]
@@ -195,7 +200,7 @@ impl Post<'_> {
 
     fn receipt(&self, receipt: &Receipt) -> Vec<Piece> {
         let name = &self.name;
-        if receipt.finished_first && !receipt.has_more() {
+        if receipt.finished_first && !receipt.has_more() && receipt.by.is_some() {
             return vec![Line(format!("The turn finished just before {name}'s Stop reached it."))];
         }
         let after = receipt.after.map(|after| format!(" after {}", span(after))).unwrap_or_default();
@@ -204,7 +209,13 @@ impl Post<'_> {
                 format!("{name} asked to stop {}.", self.task(task))
             }
             Some(task) => format!("Stopped by {name}: {}.", self.task(task)),
-            None => format!("Stopped by {name}{after}."),
+            None => match &receipt.access_lost {
+                Some(AccessLoss::Channel) => {
+                    format!("Stopped{after}, since the bot may no longer work in this channel.")
+                }
+                Some(AccessLoss::Person(_)) => format!("Stopped{after}, since {name} no longer has access here."),
+                None => format!("Stopped by {name}{after}."),
+            },
         }];
         lines.extend(ended(receipt));
         lines.extend(receipt.finished_first.then(|| "The turn had just reached its answer.".to_owned()));
@@ -390,7 +401,10 @@ impl Post<'_> {
     fn setting(&self, setting: &Setting) -> String {
         match setting {
             Setting::NewSession => "The next message starts a new session. The working folder stays as it is.".into(),
-            Setting::Agent(name) => format!("The next message starts a new session with {}.", self.words.code(name)),
+            Setting::Agent(name) => format!(
+                "The next message starts a new session with {}, which is given the thread so far.",
+                self.words.code(name)
+            ),
             Setting::Model(Some(name)) => format!("The model is {} from the next turn on.", self.words.code(name)),
             Setting::Model(None) => "The model is the agent's own choice from the next turn on.".into(),
             Setting::Muted(true) => "Muted: I answer mentions only. `!unmute` undoes that.".into(),

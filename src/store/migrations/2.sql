@@ -22,3 +22,17 @@ INSERT OR IGNORE INTO reactions
     SELECT channel, root, printf('mark %d.%06d Waiting', ts / 1000000, ts % 1000000), at FROM messages
     WHERE state IN ('queued', 'sent', 'received', 'in_doubt')
     ORDER BY at;
+
+-- Whatever can hold much text of a thread's state, such as a waiting request, is a row here and no longer in
+-- `threads.state`, so that a commit writes only what has changed.
+CREATE TABLE thread_parts (
+    channel TEXT NOT NULL,
+    root    INTEGER NOT NULL,
+    kind    TEXT NOT NULL,
+    number  INTEGER NOT NULL, -- orders the parts of one kind
+    value   TEXT NOT NULL,    -- JSON
+    UNIQUE (channel, root, kind, number)
+) STRICT;
+CREATE TRIGGER parts_go_with_their_thread AFTER DELETE ON threads BEGIN
+    DELETE FROM thread_parts WHERE channel = old.channel AND root = old.root;
+END;

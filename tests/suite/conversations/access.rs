@@ -1,5 +1,6 @@
 //! Who may use the bot, and where.
 
+use rustix::process::Signal;
 use turnwatch::conversation::ChannelId;
 use turnwatch::demo::slack::{Calls, Fault, Options, Person, Role};
 
@@ -117,5 +118,54 @@ async fn neither_a_listed_bot_nor_slack_itself_is_obeyed_or_refused() {
     bot.hears(&slack.post(&bot.ana.direct_channel(), "You were added to #builds")).await;
     greeted(&bot).await;
     assert_eq!(bot.prompts().len(), 1);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_reload_stops_the_work_of_a_person_and_then_of_a_channel_that_has_lost_access() {
+    let mut bot = Bot::running().await;
+    let (anas, bens) = (Busy::start(&bot, &bot.ana).await, Busy::start(&bot, &bot.ben).await);
+    bot.configure(&format!("access.users = ['{}']", bot.ana.id));
+    bot.signal(Signal::HUP);
+    bot.says(&bens.thread, "since Ben no longer has access here").await;
+    assert_eq!(bot.cancels(), 1);
+    bot.configure("access.channels = ['C0OTHER0001']");
+    bot.signal(Signal::HUP);
+    bot.says(&anas.thread, "since the bot may no longer work in this channel").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_message_that_waited_through_a_restart_does_not_run_once_its_author_has_lost_access() {
+    let mut bot = Bot::running().await;
+    let thread = greeted(&bot).await;
+    bot.cli(&["drain"]).await;
+    bot.ben.reply(&thread, "@turnwatch say never");
+    bot.tells(&bot.ben, "about to be deployed").await;
+    bot.configure(&format!("access.users = ['{}']", bot.ana.id));
+    bot.restart().await;
+    bot.says(&thread, "since Ben no longer has access here. 1 message withdrawn").await;
+    goes_on(&bot, &thread).await;
+    assert_eq!(bot.prompts().len(), 2);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_flood_of_refusals_that_slack_does_not_take_holds_up_no_stop() {
+    let bot = Bot::running().await;
+    let busy = Busy::start(&bot, &bot.ana).await;
+    let stuck = bot.slack.inject(Calls::to("chat.postEphemeral").until_lifted(), Fault::Held);
+    for _ in 0..11 {
+        let batch: Vec<_> = (0..50).map(|_| bot.eve.post(&bot.channel, "@turnwatch hi")).collect();
+        for mention in &batch {
+            bot.hears(mention).await;
+        }
+    }
+    bot.ana.click(&button(&busy.placeholder, "Stop"));
+    bot.says(&busy.thread, "Stopped by Ana").await;
+    stuck.lift();
+    for _ in 0..5 {
+        bot.tells(&bot.eve, "not allowed").await;
+    }
     bot.finish().await;
 }

@@ -12,7 +12,7 @@ use crate::support::bot::{Bot, button};
 async fn a_reload_costs_no_turn_and_a_bad_one_changes_nothing() {
     let mut bot = Bot::running().await;
     let busy = Busy::start(&bot, &bot.ana).await;
-    bot.configure(&format!("access.users = ['{}']", bot.eve.id));
+    bot.configure(&format!("access.users = ['{}', '{}']", bot.ana.id, bot.eve.id));
     bot.signal(Signal::HUP);
     bot.logs("reloaded").await;
     bot.configure("limits.agnets = 1");

@@ -1,0 +1,127 @@
+//! A thread's saved state in the database: a small head in the thread's row, and a row for each of its parts.
+//!
+//! Format 1 had the whole state in the head. Such a thread gets its rows with its next commit.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rusqlite::Connection;
+
+use super::columns::Json;
+use super::{Database, Result};
+use crate::conversation::{Part, PartKey, Saved, ThreadId, Ts};
+
+#[derive(Debug)]
+pub struct StoredThread {
+    pub saved: Saved,
+    pub caught_up: Ts,
+}
+
+impl Database {
+    pub fn thread(&self, ThreadId { channel, root }: &ThreadId) -> Result<Option<StoredThread>> {
+        // One statement sees one moment, also while another connection commits.
+        let sql = "SELECT '' AS kind, 0 AS number, state, caught_up FROM threads WHERE channel = ?1 AND root = ?2
+                   UNION ALL SELECT kind, number, value, NULL FROM thread_parts WHERE channel = ?1 AND root = ?2
+                   ORDER BY kind, number";
+        let mut head = None;
+        let mut parts = Vec::new();
+        self.all(sql, (channel, root), |row| {
+            match row.get::<_, Option<Ts>>("caught_up")? {
+                Some(caught_up) => head = Some((row.get::<_, Json<Saved>>("state")?.0, caught_up)),
+                None => parts.push(row.get::<_, Json<Part>>("state")?.0),
+            }
+            Ok(())
+        })?;
+        Ok(head.map(|(head, caught_up)| StoredThread { saved: head.join(parts), caught_up }))
+    }
+}
+
+/// Makes a thread's rows hold `parts`. A part that is stored and is the same as `before` is not written again.
+pub(super) fn write_parts(db: &Connection, thread: &ThreadId, before: &[Part], parts: &[Part]) -> rusqlite::Result<()> {
+    let ThreadId { channel, root } = thread;
+    let mut keys = db.prepare_cached("SELECT kind, number FROM thread_parts WHERE channel = ? AND root = ?")?;
+    let keys = keys.query_map((channel, root), |row| Ok(PartKey { kind: row.get(0)?, number: row.get(1)? }))?;
+    let mut outdated = keys.collect::<rusqlite::Result<BTreeSet<_>>>()?;
+    let before: BTreeMap<_, _> = before.iter().map(|part| (part.key(), part)).collect();
+    for part in parts {
+        let key = part.key();
+        let is_stored = outdated.remove(&key);
+        if !is_stored || before.get(&key) != Some(&part) {
+            let mut write = db.prepare_cached("INSERT OR REPLACE INTO thread_parts VALUES (?, ?, ?, ?, ?)")?;
+            write.execute((channel, root, key.kind, key.number, Json(part)))?;
+        }
+    }
+    for PartKey { kind, number } in outdated {
+        let sql = "DELETE FROM thread_parts WHERE channel = ? AND root = ? AND kind = ? AND number = ?";
+        db.prepare_cached(sql)?.execute((channel, root, kind, number))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::conversation::Time;
+    use crate::store::{Change, Durability, ThreadChange};
+
+    fn thread() -> ThreadId {
+        ThreadId { channel: "C1".into(), root: Ts(1) }
+    }
+
+    /// A state as format 1 wrote it, with a long message waiting at each of these moments.
+    fn whole_state(moments: std::ops::Range<i64>) -> Value {
+        let body = json!({"text": "x".repeat(40_000), "mentions": [], "files": []});
+        let entry = |ts| {
+            json!({
+                "ts": ts, "source": {"Message": ts}, "user": "U1", "delivery": "Waiting",
+                "request": {"Prompt": {"author": "U1", "body": body, "framing": "Plain"}},
+                "own_turn": false, "stopped": false, "marked": false, "drops": 0,
+            })
+        };
+        json!({"queue": Vec::from_iter(moments.map(entry)), "unseen": ["findings"]})
+    }
+
+    fn state(moments: std::ops::Range<i64>) -> Saved {
+        serde_json::from_value(whole_state(moments)).unwrap()
+    }
+
+    /// Commits a new state, checks that it reads back, and gives how many rows that wrote.
+    fn commit(database: &mut Database, saved: Saved) -> u64 {
+        let before = database.thread(&thread()).unwrap().map(|stored| stored.saved).unwrap_or_default();
+        let change = ThreadChange {
+            thread: thread(),
+            before,
+            saved: saved.clone(),
+            caught_up: Ts(1),
+            records: Vec::new(),
+            writes: Vec::new(),
+            at: Time(1),
+            durability: Durability::Relaxed,
+        };
+        let changes_before = database.connection.total_changes();
+        database.commit([Change::Thread(Box::new(change))].iter()).unwrap();
+        assert!(database.thread(&thread()).unwrap().unwrap().saved == saved);
+        database.connection.total_changes() - changes_before
+    }
+
+    #[test]
+    fn a_commit_writes_the_head_and_only_the_parts_that_have_changed() {
+        let mut database = Database::in_memory();
+        commit(&mut database, state(0..50));
+        assert_eq!(commit(&mut database, state(0..51)), 2);
+        assert_eq!(commit(&mut database, state(1..51)), 2);
+        let head: i64 =
+            database.connection.query_one("SELECT length(state) FROM threads", [], |row| row.get(0)).unwrap();
+        assert!(head < 1000, "{head}");
+    }
+
+    #[test]
+    fn a_state_of_format_1_gets_its_rows_with_its_next_commit() {
+        let mut database = Database::in_memory();
+        let sql = "INSERT INTO threads (channel, root, state, opened, unfinished, caught_up, at) VALUES ('C1', 1, ?, 1, 1, 0, 0)";
+        database.connection.execute(sql, [whole_state(0..3).to_string()]).unwrap();
+        assert!(database.thread(&thread()).unwrap().unwrap().saved == state(0..3));
+        assert_eq!(commit(&mut database, state(0..4)), 6);
+    }
+}
