@@ -11,6 +11,8 @@ mod replay;
 mod scan;
 mod search;
 mod stops;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
