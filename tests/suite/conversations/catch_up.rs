@@ -128,6 +128,7 @@ async fn a_missed_stop_at_the_top_of_a_direct_message_applies_before_its_threads
 #[tokio::test]
 async fn a_missed_stop_at_the_top_of_a_channel_covers_a_request_on_an_older_page() {
     let mut bot = Bot::running().await;
+    greeted(&bot).await;
     bot.terminate().await;
     let (ana, eve) = (bot.ana.via(Delivery::Withheld), bot.eve.via(Delivery::Withheld));
     let request = ana.post(&bot.channel, "@turnwatch say stopped").thread();
@@ -137,7 +138,7 @@ async fn a_missed_stop_at_the_top_of_a_channel_covers_a_request_on_an_older_page
     ana.post(&bot.channel, "@turnwatch stop");
     bot.start().await;
     bot.says(&request, "withdrawn").await;
-    assert!(bot.prompts().is_empty());
+    assert_eq!(bot.prompts().len(), 1);
     bot.finish().await;
 }
 
