@@ -5,6 +5,7 @@ mod commits;
 mod crowd;
 mod idle;
 mod kernel;
+mod neighbour;
 mod quick;
 mod real_agents;
 mod report;
@@ -44,6 +45,7 @@ enum Subject {
     Stored,
     Idle,
     Crowd,
+    Neighbour,
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +79,7 @@ async fn main() {
             Subject::Stored => stored::measure(scale).await,
             Subject::Idle => idle::measure().await,
             Subject::Crowd => crowd::measure(scale).await,
+            Subject::Neighbour => neighbour::measure(scale).await,
         }
     }
 }

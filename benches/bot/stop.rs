@@ -52,7 +52,7 @@ pub async fn measure(scale: Scale) {
 }
 
 /// Until the first cancel that this session's agent noted from then on.
-fn delay(history: &[Entry], session: &str, pressed: SystemTime) -> Option<Duration> {
+pub fn delay(history: &[Entry], session: &str, pressed: SystemTime) -> Option<Duration> {
     let mut cancels = history.iter().filter(|entry| entry.session == session && entry.what == Happening::Cancel);
     cancels.find_map(|cancel| cancel.at.duration_since(pressed).ok())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
-use super::route::{REPLY_BYTES, exchange};
+use super::route::{Content, REPLY_BYTES, exchange};
 use super::{Error, Turnstiles};
 use crate::config;
 
@@ -119,7 +119,8 @@ async fn call(settings: &config::Container, arguments: &[impl AsRef<OsStr>], tim
     let mut command = engine(settings);
     command.args(arguments);
     let mut output = Vec::new();
-    let outcome = exchange(command, &[], &mut output, REPLY_BYTES, time).await.and_then(|reply| reply.checked());
+    let outcome =
+        exchange(command, Content::NONE, &mut output, REPLY_BYTES, time).await.and_then(|reply| reply.checked());
     outcome.map_err(|error| Error::because("the container engine failed", error))?;
     Ok(String::from_utf8_lossy(&output).trim().to_owned())
 }

@@ -18,7 +18,7 @@ pub use ending::Ending;
 pub use errand::{Errand, Strays};
 pub use file_limit::{check_file_limit, raise_file_limit};
 pub use host::{base_environment, own_binary, protect_self};
-pub use route::Sink;
+pub use route::{Content, Sink};
 pub use site::{Output, Plan, Program, Site, sweep};
 pub(crate) use turnstile::Turnstiles;
 

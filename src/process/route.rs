@@ -26,6 +26,23 @@ const PIECE_BYTES: usize = 128 << 10;
 /// Takes a file or a program's output as it comes.
 pub type Sink<'a> = &'a mut (dyn AsyncWrite + Send + Unpin);
 
+/// What is to be written to a file at a site.
+pub enum Content {
+    Bytes(Vec<u8>),
+    /// The rest of a file of the bot's, which is copied away from the async thread.
+    File(File),
+}
+
+impl Content {
+    pub(super) const NONE: Self = Self::Bytes(Vec::new());
+}
+
+impl From<Vec<u8>> for Content {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
 pub(super) enum Route {
     Direct { binary: PathBuf },
     Sudo { binary: PathBuf, user: String },
@@ -62,22 +79,26 @@ impl Route {
 
     /// Does a chore whose result is JSON.
     pub async fn ask<T: DeserializeOwned>(&self, chore: Chore) -> Result<T, Error> {
-        let reply = self.perform(chore, Vec::new()).await?.unwrap_or_default();
+        let reply = self.perform(chore, Content::NONE).await?.unwrap_or_default();
         serde_json::from_slice(&reply).map_err(|error| Error::because("turnwatch's reply was not understood", error))
     }
 
     /// Does a chore, and gives its reply, or nothing for a file that does not exist.
-    pub async fn perform(&self, chore: Chore, input: Vec<u8>) -> Result<Option<Vec<u8>>, Error> {
+    pub async fn perform(&self, chore: Chore, input: Content) -> Result<Option<Vec<u8>>, Error> {
         let mut reply = Vec::new();
         let exists = self.perform_into(chore, input, &mut reply).await?;
         Ok(exists.then_some(reply))
     }
 
     /// Does a chore, and passes its reply on as it comes. Says whether there was one.
-    pub async fn perform_into(&self, chore: Chore, input: Vec<u8>, sink: Sink<'_>) -> Result<bool, Error> {
+    pub async fn perform_into(&self, chore: Chore, input: Content, sink: Sink<'_>) -> Result<bool, Error> {
         let limit = chore.reply_limit().unwrap_or(REPLY_BYTES);
         if matches!(self, Self::Direct { .. }) && !chore.ends_processes() {
-            match blocking(move || chore.perform(&mut input.as_slice())).await? {
+            let perform = move || match input {
+                Content::Bytes(bytes) => chore.perform(&mut bytes.as_slice()),
+                Content::File(mut file) => chore.perform(&mut file),
+            };
+            match blocking(perform).await? {
                 Some(Answer::Json(reply)) => copy_at_most(reply.as_slice(), sink, limit).await?,
                 Some(Answer::Content(file)) => copy_file(file, sink, limit).await?,
                 None => return Ok(false),
@@ -88,7 +109,7 @@ impl Route {
         let mut command = self.turnwatch();
         command.args(["chore", &json]);
         let time = if chore.ends_processes() { KILL_TIME } else { CHORE_TIME };
-        let reply = Box::pin(exchange(command, &input, sink, limit, time)).await?;
+        let reply = Box::pin(exchange(command, input, sink, limit, time)).await?;
         match reply.status.code().map(u8::try_from) {
             Some(Ok(NOTHING)) => Ok(false),
             Some(Ok(TOO_LARGE)) => Err(Error::TooLarge(limit)),
@@ -123,20 +144,25 @@ impl Reply {
 /// Runs a short command of the bot's own to its end.
 pub(super) async fn exchange(
     mut command: Command,
-    input: &[u8],
+    input: Content,
     sink: Sink<'_>,
     limit: u64,
     time: Duration,
 ) -> Result<Reply, Error> {
     let name = command.as_std().get_program().display().to_string();
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    let mut child = command.spawn().map_err(|error| Error::because(format_args!("cannot run {name}"), error))?;
-    let (Some(mut stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-    else {
-        unreachable!("all three are piped")
+    let (stdin, input) = match input {
+        Content::Bytes(bytes) => (Stdio::piped(), bytes),
+        Content::File(file) => (file.into(), Vec::new()),
     };
+    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    let mut child = command.spawn().map_err(|error| Error::because(format_args!("cannot run {name}"), error))?;
+    let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) else {
+        unreachable!("both are piped")
+    };
+    let stdin = child.stdin.take();
     let feed = async move {
-        match stdin.write_all(input).await {
+        let Some(mut stdin) = stdin else { return Ok(()) };
+        match stdin.write_all(&input).await {
             // It has failed, and its stderr says why.
             Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
             written => written.map_err(|error| Error::because("cannot send its input", error)),

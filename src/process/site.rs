@@ -12,7 +12,7 @@ use tokio::process::ChildStdin;
 use super::container::{self, Container};
 use super::errand::{Chore, Marker, Order};
 use super::host::{OF_THE_MACHINE, OF_THE_USER};
-use super::route::{Route, Sink, copy_at_most};
+use super::route::{Content, Route, Sink, copy_at_most};
 use super::{Child, Ending, Error, Handle};
 use crate::config::RunsIn;
 
@@ -203,29 +203,29 @@ impl Site {
 
     /// A whole file, or `None` if there is none. More than `limit` bytes is an error.
     pub async fn read(&self, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Error> {
-        self.0.route.perform(Chore::Read { path: self.folder().join(path), limit }, Vec::new()).await
+        self.0.route.perform(Chore::Read { path: self.folder().join(path), limit }, Content::NONE).await
     }
 
     /// Like [`Site::read`], but passes the file on as it comes. Says whether it exists.
     pub async fn read_into(&self, path: &Path, sink: Sink<'_>, limit: u64) -> Result<bool, Error> {
-        self.0.route.perform_into(Chore::Read { path: self.folder().join(path), limit }, Vec::new(), sink).await
+        self.0.route.perform_into(Chore::Read { path: self.folder().join(path), limit }, Content::NONE, sink).await
     }
 
     /// Like [`Site::read_into`], for a path that must not lead out of the working folder.
     pub async fn read_inside(&self, path: &Path, sink: Sink<'_>, limit: u64) -> Result<bool, Error> {
         let chore = Chore::ReadInside { folder: self.0.folder.clone(), path: path.to_owned(), limit };
-        self.0.route.perform_into(chore, Vec::new(), sink).await
+        self.0.route.perform_into(chore, Content::NONE, sink).await
     }
 
     /// Writes a file, with the folders above it.
     pub async fn write(&self, path: &Path, bytes: Vec<u8>) -> Result<(), Error> {
-        self.0.route.perform(Chore::Write { path: self.folder().join(path) }, bytes).await.map(drop)
+        self.0.route.perform(Chore::Write { path: self.folder().join(path) }, bytes.into()).await.map(drop)
     }
 
     /// Like [`Site::write`], for a path relative to the working folder. It follows no link.
-    pub async fn write_inside(&self, path: &Path, bytes: Vec<u8>) -> Result<(), Error> {
+    pub async fn write_inside(&self, path: &Path, content: Content) -> Result<(), Error> {
         let chore = Chore::WriteInside { folder: self.0.folder.clone(), path: path.to_owned() };
-        self.0.route.perform(chore, bytes).await.map(drop)
+        self.0.route.perform(chore, content).await.map(drop)
     }
 
     /// Ends every process of this site, and its container, and confirms it. Its files stay.

@@ -82,10 +82,13 @@ impl Ledger {
         self.wake = effects.wake.map(|(at, _)| at);
         self.records.extend(effects.records);
         self.commands.extend(effects.commands);
-        for write in effects.writes {
-            let subject = write.subject();
-            self.writes.retain(|earlier| earlier.subject() != subject);
-            self.writes.push(write);
+        if !effects.writes.is_empty() {
+            // Of the writes about one subject, only the last is kept.
+            let mut subjects = std::collections::BTreeSet::new();
+            self.writes.extend(effects.writes);
+            self.writes.reverse();
+            self.writes.retain(|write| subjects.insert(write.subject()));
+            self.writes.reverse();
         }
         effects.hint
     }

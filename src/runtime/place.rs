@@ -9,7 +9,7 @@ use crate::config::{Agent, Config, Folder};
 use crate::conversation::agent::Exit;
 use crate::conversation::{Start, ThreadId};
 use crate::harness::{Harness, Link};
-use crate::process::Sink;
+use crate::process::{Content, Sink};
 use crate::workspace::{self, CleanUp, Diff};
 
 /// Gives each thread its place.
@@ -39,7 +39,7 @@ pub trait Place: Send + Sync {
     fn run(&self, start: Start, link: Link) -> BoxFuture<'static, Exit>;
 
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
-    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, bytes: Vec<u8>) -> Work<'a, PathBuf>;
+    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: Content) -> Work<'a, PathBuf>;
 
     /// Passes on a file inside the working folder, and gives its name.
     fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> Work<'a, String>;

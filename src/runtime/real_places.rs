@@ -12,7 +12,7 @@ use crate::config::{Agent, Config, Folder};
 use crate::conversation::agent::Exit;
 use crate::conversation::{Start, ThreadId};
 use crate::harness::{self, Harness, Launch, Link};
-use crate::process::{self, Plan, Sink, Site};
+use crate::process::{self, Content, Plan, Sink, Site};
 use crate::workspace::{self, CleanUp, Diff, Mirrors, Workspace};
 
 pub struct RealPlaces {
@@ -65,8 +65,8 @@ impl Place for RealPlace {
         self.harness.run(Launch { site: self.site.clone(), session, inquire, model, own_clone: self.own_clone }, link)
     }
 
-    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, bytes: Vec<u8>) -> Work<'a, PathBuf> {
-        Box::pin(self.workspace.attach(unique, name, bytes))
+    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: Content) -> Work<'a, PathBuf> {
+        Box::pin(self.workspace.attach(unique, name, content))
     }
 
     fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> Work<'a, String> {

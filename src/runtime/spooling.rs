@@ -1,4 +1,4 @@
-//! Takes bulk data around the core: files and patches from a thread's place, and long answers, go to the spool.
+//! Takes bulk data around the core: files in both directions, patches and long answers go through the spool.
 
 use std::io;
 use std::sync::Arc;
@@ -14,7 +14,9 @@ use super::sites;
 use crate::clock::awake_timeout;
 use crate::conversation::notice::{Diff, Notice};
 use crate::conversation::{File, FileContent, Found, Saved, Serial, Spooled, ThreadId, Wanted, Write};
-use crate::slack::answer_cut_short;
+use crate::process::Content;
+use crate::slack::api::{Download, DownloadError};
+use crate::slack::{answer_cut_short, inbound};
 use crate::store::spool::{PIECE_BYTES, Unnamed};
 use crate::workspace;
 
@@ -173,6 +175,21 @@ fn not_an_image() -> io::Error {
     io::Error::other("it is not a PNG, JPEG, GIF or WebP image")
 }
 
+/// Brings an attachment from Slack to the spool, so that the working folder gets all of it or nothing.
+///
+/// The outer error is the spool's, and the inner one Slack's.
+pub async fn download(
+    bot: &Bot,
+    file: &inbound::File,
+    limit: u64,
+) -> io::Result<Result<(Download, Content), DownloadError>> {
+    let (writer, reader) = tokio::io::duplex(PIPE_BYTES);
+    let (download, held) =
+        tokio::join!(biased; bot.slack.api.download(file, writer, limit), bot.store.spool().hold(reader));
+    let content = Content::File(held?);
+    Ok(download.map(|download| (download, content)))
+}
+
 /// Moves the text of each long answer to the spool. If that fails, the answer keeps its beginning and says so.
 pub async fn spool_long_answers(bot: &Bot, thread: &ThreadId, writes: &mut [Write]) {
     for write in writes {
@@ -206,6 +223,16 @@ mod tests {
     use std::cell::Cell;
 
     use super::*;
+
+    #[test]
+    fn only_the_beginning_of_an_image_passes_for_one() {
+        for image in [&b"\x89PNG\r\n\x1a\n\0\0\0\r"[..], b"\xff\xd8\xff\xe0", b"GIF89a", b"RIFF\x24\0\0\0WEBP"] {
+            assert!(is_image(image), "{image:?}");
+        }
+        for other in [&b"root:x:0:0:r"[..], b"RIFF\x24\0\0\0WAVE", b"RIFF", b"<svg xmlns=\"", b"\x89PN", b""] {
+            assert!(!is_image(other), "{other:?}");
+        }
+    }
 
     #[tokio::test]
     async fn only_a_fetch_that_a_closing_may_have_ended_is_begun_again_and_not_for_ever() {

@@ -70,6 +70,21 @@ impl Spool {
         self.in_turn(finish).await
     }
 
+    /// Reads `source` to its end, and gives it unchanged as an open file, which is gone once it is closed.
+    pub async fn hold(&self, mut source: impl AsyncRead + Unpin) -> io::Result<File> {
+        let mut incoming = self.begin().await?;
+        while let Some(piece) = next_piece(&mut source).await? {
+            let write = move || {
+                incoming.write(piece.len(), |output| output.write_all(&piece))?;
+                Ok(incoming)
+            };
+            incoming = self.in_turn(write).await?;
+        }
+        let mut file = incoming.file.into_file();
+        file.rewind()?;
+        Ok(file)
+    }
+
     /// Makes the file durable under the name of the post that will carry it.
     pub async fn keep(&self, unnamed: Unnamed, thread: &ThreadId, post: Serial) -> io::Result<Spooled> {
         let Unnamed { file, bytes, redactions } = unnamed;

@@ -20,7 +20,7 @@ pub use mirror::Mirrors;
 pub use remote::check;
 
 use crate::config::{self, Environment, Folder, Size};
-use crate::process::{self, Sink, Site};
+use crate::process::{self, Content, Sink, Site};
 
 /// The bot's corner of a working folder. Git ignores it.
 const OURS: &str = ".turnwatch";
@@ -111,11 +111,11 @@ impl Workspace {
     }
 
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
-    pub async fn attach(&self, unique: &str, name: &str, bytes: Vec<u8>) -> Result<PathBuf, Error> {
+    pub async fn attach(&self, unique: &str, name: &str, content: Content) -> Result<PathBuf, Error> {
         self.site.open().await?;
         let path = self.attachments().join(names::attachment(unique, name));
-        self.site.write_inside(&Path::new(OURS).join(".gitignore"), b"*\n".to_vec()).await?;
-        self.site.write_inside(&path, bytes).await?;
+        self.site.write_inside(&Path::new(OURS).join(".gitignore"), b"*\n".to_vec().into()).await?;
+        self.site.write_inside(&path, content).await?;
         Ok(self.site.folder().join(path))
     }
 

@@ -137,7 +137,7 @@ async fn a_mirror_that_a_crash_left_locked_is_replaced() {
 async fn a_stopped_set_up_is_ended_and_then_redone_once() {
     let team = Team::new().await;
     let (workspace, site) = team.with_setup("one", "echo ran >>log; [ -e ../go ] || sleep 612");
-    let attached = workspace.attach("F1", "shot.png", b"png".to_vec()).await.unwrap();
+    let attached = workspace.attach("F1", "shot.png", b"png".to_vec().into()).await.unwrap();
     tokio::select! {
         outcome = workspace.prepare(|_| {}) => panic!("it ended with {outcome:?}"),
         () = processes::until_running(site.folder(), "sleep 612") => {}
@@ -190,7 +190,7 @@ async fn a_tag_or_an_empty_repository_can_be_the_base() {
 async fn the_diff_has_every_kind_of_change_and_leaves_the_index_alone() {
     let team = Team::new().await;
     let (workspace, site) = team.cloned("one").await;
-    workspace.attach("F1", "notes.txt", b"attached".to_vec()).await.unwrap();
+    workspace.attach("F1", "notes.txt", b"attached".to_vec().into()).await.unwrap();
     assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), Diff::Unchanged);
     sh(&team.colleague, "echo theirs >c; git add c; git commit -qm theirs; git push -q").await;
     let work = "echo committed >b; git add b; git commit -qm b; git pull -q --rebase origin main
@@ -246,7 +246,7 @@ async fn a_shared_folder_shows_changes_since_the_thread_began_and_is_never_remov
     let team = Team::new().await;
     let (workspace, site) = team.thread("one", Folder::Shared(team.colleague.folder().to_owned()));
     workspace.prepare(|_| {}).await.unwrap();
-    let attached = workspace.attach("F1", "log.txt", Vec::new()).await.unwrap();
+    let attached = workspace.attach("F1", "log.txt", Vec::new().into()).await.unwrap();
     assert_eq!(sh(&site, "echo two >a; git add -A; git commit -qm two; git ls-files").await, ".gitignore\na");
     assert!(patch(&workspace).await.contains("+two"));
     assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Removed);
@@ -282,6 +282,6 @@ async fn no_file_is_read_or_written_outside_the_working_folder() {
         let error = workspace.fetch(path, &mut Vec::new(), 3).await.unwrap_err().to_string();
         assert!(error.contains(words), "{path}: {error}");
     }
-    workspace.attach("F1", "x", Vec::new()).await.unwrap_err();
+    workspace.attach("F1", "x", Vec::new().into()).await.unwrap_err();
     assert_eq!(sh(&site, "ls -A ../state").await, "");
 }

@@ -15,6 +15,8 @@ pub enum Step {
     Await(PathBuf),
     /// `say TEXT`: answers with the rest of the line, in which `\n` breaks a line.
     Say(String),
+    /// `recite PATH`: answers with the text of that file.
+    Recite(PathBuf),
     /// `echo`: answers with the whole prompt.
     Echo,
     /// `fail`: ends the turn with an error.
@@ -36,6 +38,7 @@ pub fn read(prompt: &str) -> Vec<Step> {
             "stubborn" => Step::IgnoreCancel,
             "await" => Step::Await(take_word(&mut rest).into()),
             "say" => Step::Say(std::mem::take(&mut rest).replace("\\n", "\n")),
+            "recite" => Step::Recite(take_word(&mut rest).into()),
             "echo" => Step::Echo,
             "fail" => Step::Fail,
             "silence" => Step::Silence,

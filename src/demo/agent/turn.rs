@@ -62,6 +62,7 @@ impl Turn<'_> {
                 Step::IgnoreCancel => self.stubborn = true,
                 Step::Await(path) => self.wait_until(|| path.try_exists())?,
                 Step::Say(text) => answer = text,
+                Step::Recite(path) => answer = std::fs::read_to_string(path)?,
                 Step::Echo => answer = prompt.into(),
                 Step::Fail => return Err(Cut::Failed),
                 Step::Silence => return Ok(()),

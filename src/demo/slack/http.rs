@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::file::SUBTITLES;
@@ -116,10 +117,21 @@ async fn respond(State(slack): State<StandIn>, Path(key): Path<String>, Json(bod
     .await
 }
 
-async fn upload(State(slack): State<StandIn>, Path(file): Path<String>, headers: HeaderMap, body: Bytes) -> Response {
-    let is_multipart = text(&headers, header::CONTENT_TYPE).starts_with("multipart/form-data");
+async fn upload(State(slack): State<StandIn>, Path(file): Path<String>, headers: HeaderMap, body: Body) -> Response {
+    // A large file is copied only as it comes, so that it holds up nothing else.
+    let mut bytes = Vec::new();
+    let mut chunks = body.into_data_stream();
+    while let Some(chunk) = chunks.next().await {
+        match chunk {
+            Ok(chunk) if bytes.len() + chunk.len() <= MOST_BODY_BYTES => bytes.extend_from_slice(&chunk),
+            Ok(_) => return StatusCode::PAYLOAD_TOO_LARGE.into_response(),
+            Err(_) => return StatusCode::BAD_REQUEST.into_response(),
+        }
+    }
+    if text(&headers, header::CONTENT_TYPE).starts_with("multipart/form-data") {
+        bytes = only_part(&bytes).unwrap_or_default().to_vec();
+    }
     serve(slack, "upload".into(), BTreeMap::new(), move |workspace, _| {
-        let bytes = if is_multipart { only_part(&body).unwrap_or_default() } else { &body };
         workspace.receive_upload(&file, bytes).map_or_else(Reply::not_found, |()| Reply::ok("OK"))
     })
     .await

@@ -13,6 +13,7 @@ use crate::conversation::prompt::{Draft, SavedFile};
 use crate::conversation::{Attachment, FileKind, Transcript, shorten};
 use crate::runtime::bot::Bot;
 use crate::runtime::place::Place;
+use crate::runtime::spooling;
 use crate::slack::api::DownloadError;
 use crate::slack::inbound::File;
 
@@ -133,8 +134,9 @@ impl Fetcher<'_> {
     async fn download(&mut self, file: &File) -> Result<PathBuf, String> {
         let prompt_limit = MAX_BYTES.max(self.file_limit);
         let room = prompt_limit.saturating_sub(self.bytes);
-        let download = match self.bot.slack.api.download(file, room.min(self.file_limit)).await {
-            Ok(download) => download,
+        let spooled = spooling::download(self.bot, file, room.min(self.file_limit)).await;
+        let (download, content) = match spooled.map_err(|error| error.to_string())? {
+            Ok(downloaded) => downloaded,
             Err(DownloadError::TooLarge { .. }) if file.size.is_some_and(|size| size > self.file_limit) => {
                 return Err(DownloadError::TooLarge { limit: self.file_limit }.to_string());
             }
@@ -143,9 +145,8 @@ impl Fetcher<'_> {
             }
             Err(error) => return Err(error.to_string()),
         };
-        let size = download.bytes.len() as u64;
-        let path =
-            self.place.attach(&file.id, &download.name, download.bytes).await.map_err(|error| error.to_string())?;
+        let size = download.size;
+        let path = self.place.attach(&file.id, &download.name, content).await.map_err(|error| error.to_string())?;
         self.bytes += size;
         if IMAGE_TYPES.contains(&download.mimetype.as_str()) && size <= IMAGE_BYTES {
             self.fetched.images.push(Image { path: path.clone(), media_type: download.mimetype });
@@ -156,7 +157,7 @@ impl Fetcher<'_> {
     /// Saves the whole of a canvas or a transcript as a file, and keeps its beginning for the prompt.
     async fn save_text(&mut self, file: &File, mut text: String) -> Result<SavedFile, String> {
         let name = format!("{}.txt", file.name);
-        let path = self.place.attach(&file.id, &name, text.clone().into_bytes()).await;
+        let path = self.place.attach(&file.id, &name, text.clone().into_bytes().into()).await;
         self.bytes += text.len() as u64;
         shorten(&mut text, MAX_INLINE);
         Ok(SavedFile { path: Some(path.map_err(|error| error.to_string())?), text: Some(text) })

@@ -13,10 +13,11 @@ use http_body::{Frame, SizeHint};
 use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, LOCATION};
 use reqwest::{Body, Method, Response};
 use serde_json::json;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use url::Url;
 
 use super::chat::in_thread;
-use super::{Api, Failure, Token, lacks, read, successful};
+use super::{Api, Failure, Token, lacks, successful};
 use crate::config::Size;
 use crate::conversation::ThreadId;
 use crate::slack::inbound::File;
@@ -59,7 +60,7 @@ pub struct Download {
     /// As the person named it, so not yet safe in a path.
     pub name: String,
     pub mimetype: String,
-    pub bytes: Vec<u8>,
+    pub size: u64,
 }
 
 /// Why a file could not be fetched, in words for the person who attached it.
@@ -130,8 +131,13 @@ impl Api {
         slot.id("file_id").ok_or_else(|| lacks("file_id"))
     }
 
-    /// Fetches an attachment of at most `limit` bytes.
-    pub async fn download(&self, file: &File, limit: u64) -> Result<Download, DownloadError> {
+    /// Passes on an attachment of at most `limit` bytes as it comes. After an error, what `sink` has is not the file.
+    pub async fn download(
+        &self,
+        file: &File,
+        sink: impl AsyncWrite + Unpin,
+        limit: u64,
+    ) -> Result<Download, DownloadError> {
         let file = if file.stub { self.file_info(&file.id).await? } else { file.clone() };
         let url = file.url.clone().ok_or(DownloadError::Unavailable)?;
         if file.external || !self.is_slack(&url) {
@@ -144,15 +150,11 @@ impl Api {
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let is_page =
             header(CONTENT_TYPE).starts_with("text/html") && !header(CONTENT_DISPOSITION).contains("attachment");
-        let bytes = read(response, limit).await?;
-        if is_page && !is_this_file(&file, bytes.as_deref()) {
+        let size = pass_on(response, sink, limit).await?;
+        if is_page && !is_this_file(&file, size) {
             return Err(DownloadError::MissingScope);
         }
-        Ok(Download {
-            bytes: bytes.ok_or(DownloadError::TooLarge { limit })?,
-            name: file.name,
-            mimetype: file.mimetype,
-        })
+        Ok(Download { size: size.ok_or(DownloadError::TooLarge { limit })?, name: file.name, mimetype: file.mimetype })
     }
 
     /// `files.info`.
@@ -180,12 +182,32 @@ impl Api {
     }
 }
 
+/// Writes the body to `sink`, and gives its size, or nothing if that is over `limit`.
+async fn pass_on(
+    mut response: Response,
+    mut sink: impl AsyncWrite + Unpin,
+    limit: u64,
+) -> Result<Option<u64>, Failure> {
+    if response.content_length().is_some_and(|announced| announced > limit) {
+        return Ok(None);
+    }
+    let mut size = 0;
+    while let Some(chunk) = response.chunk().await? {
+        size += chunk.len() as u64;
+        if size > limit {
+            return Ok(None);
+        }
+        sink.write_all(&chunk).await.map_err(|error| Failure::Other(format!("could not store it: {error}")))?;
+    }
+    Ok(Some(size))
+}
+
 /// Whether a web page is the file that was asked for, and not the sign-in page that Slack serves in its place.
-fn is_this_file(file: &File, page: Option<&[u8]>) -> bool {
+fn is_this_file(file: &File, page_size: Option<u64>) -> bool {
     let name = file.name.to_ascii_lowercase();
     let is_html = file.mimetype.contains("html") || name.ends_with(".html") || name.ends_with(".htm");
-    let Some(page) = page else { return is_html && file.size.is_none() };
-    let same_size = file.size.map(|size| size == page.len() as u64);
+    let Some(page_size) = page_size else { return is_html && file.size.is_none() };
+    let same_size = file.size.map(|size| size == page_size);
     let is_text = file.mimetype.starts_with("text/");
     same_size.map_or(is_html, |same| same && (is_html || is_text))
 }

@@ -22,7 +22,7 @@ use url::Url;
 pub use self::chat::{Content, SessionStatus};
 pub use self::directory::{Identity, Page, User, Window};
 pub use self::failure::{Failure, TokenRefused};
-pub use self::files::{DownloadError, UPLOAD_FAILED, Upload};
+pub use self::files::{Download, DownloadError, UPLOAD_FAILED, Upload};
 pub use self::http::SetupError;
 pub use self::transport::{Connection, Transport};
 use super::clock::SlackClock;

@@ -310,21 +310,26 @@ async fn an_upload_takes_three_steps_and_is_uncertain_only_in_the_last() {
     assert!(matches!(api.upload(&thread(), "a", Upload::Whole("a".into()), None).await, Err(Failure::Retry { .. })));
 }
 
+async fn download(api: &Api, file: &File, limit: u64) -> Result<(Download, Vec<u8>), DownloadError> {
+    let mut bytes = Vec::new();
+    Ok((api.download(file, &mut bytes, limit).await?, bytes))
+}
+
 #[tokio::test]
 async fn the_token_follows_a_redirect_within_slack_and_no_further() {
     let ((slack, api), (elsewhere, _)) = (Server::start().await, Server::start().await);
     slack.reply(Redirect::to("/moved"));
     slack.reply(Redirect::to(&elsewhere.url("/signed")));
     elsewhere.reply("data");
-    assert_eq!(api.download(&slack.file("a.log", "text/plain", 4), 4).await.unwrap().bytes, b"data");
+    assert_eq!(download(&api, &slack.file("a.log", "text/plain", 4), 4).await.unwrap().1, b"data");
     let tokens = [slack.request(), slack.request(), elsewhere.request()].map(|request| request.token);
     assert_eq!(tokens, [Some(BOT_TOKEN.into()), Some(BOT_TOKEN.into()), None]);
 
-    assert_eq!(api.download(&elsewhere.file("a.log", "text/plain", 4), 4).await, Err(DownloadError::Elsewhere));
+    assert_eq!(download(&api, &elsewhere.file("a.log", "text/plain", 4), 4).await, Err(DownloadError::Elsewhere));
     assert!(elsewhere.is_untouched());
 
     (0..6).for_each(|_| slack.reply(Redirect::to("/again")));
-    let endless = api.download(&slack.file("a.log", "text/plain", 4), 4).await.unwrap_err();
+    let endless = download(&api, &slack.file("a.log", "text/plain", 4), 4).await.unwrap_err();
     assert!(endless.to_string().contains("redirects"), "{endless}");
 }
 
@@ -348,12 +353,12 @@ async fn a_stub_is_completed_before_it_is_fetched() {
         json!({ "file": { "id": "F1", "name": "a.png", "mimetype": "image/png", "url_private": server.url("/f") } }),
     );
     server.reply("data");
-    let expected = files::Download { name: "a.png".into(), mimetype: "image/png".into(), bytes: "data".into() };
-    assert_eq!(api.download(&stub, 100).await, Ok(expected));
+    let expected = Download { name: "a.png".into(), mimetype: "image/png".into(), size: 4 };
+    assert_eq!(download(&api, &stub, 100).await, Ok((expected, "data".into())));
     assert_eq!(server.request().call(), "files.info file=F1");
 
     server.refuse("missing_scope");
-    assert_eq!(api.download(&stub, 100).await, Err(DownloadError::MissingScope));
+    assert_eq!(download(&api, &stub, 100).await, Err(DownloadError::MissingScope));
 }
 
 #[tokio::test]
@@ -366,7 +371,7 @@ async fn a_sign_in_page_is_a_missing_scope_but_an_html_file_is_a_file() {
         ("login.html", "text/html", PAGE.len(), Ok(PAGE.into())),
     ] {
         server.reply(axum::response::Html(PAGE));
-        assert_eq!(api.download(&server.file(name, mimetype, size), 1000).await.map(|file| file.bytes), expected);
+        assert_eq!(download(&api, &server.file(name, mimetype, size), 1000).await.map(|(_, bytes)| bytes), expected);
     }
 }
 
@@ -374,12 +379,12 @@ async fn a_sign_in_page_is_a_missing_scope_but_an_html_file_is_a_file() {
 async fn the_size_limit_holds_whatever_the_file_claims() {
     let (server, api) = Server::start().await;
     let too_large = Err(DownloadError::TooLarge { limit: 5 });
-    assert_eq!(api.download(&server.file("a", "", 6), 5).await, too_large);
+    assert_eq!(download(&api, &server.file("a", "", 6), 5).await, too_large);
     assert!(server.is_untouched());
 
     let unannounced = futures_util::stream::iter(["123", "456"].map(Ok::<_, std::io::Error>));
     server.reply(axum::body::Body::from_stream(unannounced));
-    assert_eq!(api.download(&server.file("a", "", 1), 5).await, too_large);
+    assert_eq!(download(&api, &server.file("a", "", 1), 5).await, too_large);
 }
 
 #[tokio::test]

@@ -128,7 +128,7 @@ async fn a_clone_attachments_and_diffs_need_no_shared_folder() {
     let workspace = Workspace::new(site.clone(), &folder, &identity(), "thread", &Mirrors::default());
     workspace.prepare(|_| {}).await.unwrap();
     let bytes: Vec<u8> = (0..=255).cycle().take(3 << 20).collect();
-    let path = workspace.attach("F1", "dump.bin", bytes.clone()).await.unwrap();
+    let path = workspace.attach("F1", "dump.bin", bytes.clone().into()).await.unwrap();
     let mut fetched = Vec::new();
     workspace.fetch(path.to_str().unwrap(), &mut fetched, 4 << 20).await.unwrap();
     assert!(fetched == bytes);

@@ -178,3 +178,59 @@ async fn a_spool_that_fails_is_an_ordinary_notice() {
     goes_on(&bot, &thread).await;
     bot.finish().await;
 }
+
+#[tokio::test]
+async fn an_answer_too_large_for_a_commit_arrives_whole_or_says_that_it_is_cut() {
+    let bot = Bot::running().await;
+    let answer = format!("{}The end.", "A line of the answer.\n\n".repeat(30_000));
+    fs::write(bot.workdir().join("answer.md"), &answer).unwrap();
+    let thread = greeted(&bot).await;
+    bot.ana.reply(&thread, "recite answer.md");
+    bot.says(&thread, "A line of the answer.").await;
+    assert!(bot.says(&thread, "The whole answer").await.files[0].bytes == answer.as_bytes());
+    until_the_spool_is_empty(&bot).await;
+
+    fs::remove_dir(bot.path("state/spool")).unwrap();
+    fs::write(bot.path("state/spool"), "a file where the folder should be").unwrap();
+    bot.ana.reply(&thread, "recite answer.md");
+    bot.says(&thread, "The rest is lost").await;
+    bot.says(&thread, "answer.md").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn the_end_of_an_agent_leaves_a_diff_in_progress_alone() {
+    let mut bot = Bot::new(Options::default()).await;
+    assert!(
+        std::process::Command::new("git")
+            .args(["init", "--quiet"])
+            .current_dir(bot.workdir())
+            .status()
+            .unwrap()
+            .success()
+    );
+    fs::write(bot.workdir().join("new.txt"), "a new line\n").unwrap();
+    // This git notes each time that it is asked for the patch, and waits to be let go on.
+    let (asked, go_on) = (bot.path("asked"), bot.path("go-on"));
+    let path = std::env::var("PATH").unwrap();
+    let git = format!(
+        "#!/bin/sh\ncase \"$*\" in *--patch*) echo >> {asked:?}; until [ -e {go_on:?} ]; do sleep 0.05; done ;; esac\n\
+         PATH={path:?} exec git \"$@\"\n"
+    );
+    fs::write(bot.path("home/git"), git).unwrap();
+    fs::set_permissions(bot.path("home/git"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    bot.environment.push(("PATH".into(), format!("{}:{path}", bot.path("home").display())));
+    bot.start().await;
+    let thread = greeted(&bot).await;
+    bot.ana.reply(&thread, "!diff");
+    bot.poll("git to be asked for the patch", || asked.exists().then_some(())).await;
+
+    bot.ana.reply(&thread, "!new");
+    bot.says(&thread, "new session").await;
+    goes_on(&bot, &thread).await;
+    fs::write(go_on, "").unwrap();
+
+    bot.says(&thread, "+a new line").await;
+    assert_eq!(fs::read_to_string(asked).unwrap(), "\n");
+    bot.finish().await;
+}

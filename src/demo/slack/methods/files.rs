@@ -21,12 +21,12 @@ pub(super) fn begin(workspace: &mut Workspace, arguments: &Arguments) -> Answer 
 }
 
 impl Workspace {
-    pub(in crate::demo::slack) fn receive_upload(&mut self, id: &str, bytes: &[u8]) -> Result<(), Refusal> {
+    pub(in crate::demo::slack) fn receive_upload(&mut self, id: &str, bytes: Vec<u8>) -> Result<(), Refusal> {
         let upload = self.uploads.get_mut(id).ok_or("file_not_found")?;
         if bytes.len() != upload.length {
             return Err("length_mismatch");
         }
-        upload.file.bytes = bytes.into();
+        upload.file.bytes = bytes;
         Ok(())
     }
 }
