@@ -36,11 +36,18 @@ impl Database {
         // SQLite gives its side files the same mode.
         private_file(&path)?;
         let mut database = Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        database.connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+        database
+            .connection
+            .execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
              PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;",
-        )?;
-        database.migrate()?;
+            )
+            .map_err(|error| explain(&database.path, error))?;
+        if let Err(error) = database.migrate() {
+            // An upgrade that meets damage does not name it as the cause.
+            database.verify()?;
+            return Err(error);
+        }
         Ok(database)
     }
 
@@ -73,15 +80,24 @@ impl Database {
 
     /// Safe while the bot runs.
     pub fn read_only(dir: &Path) -> Result<Self> {
+        let database = Self::read_any_format(dir)?;
+        if database.is_older()? {
+            return Err(Error::Older(database.path));
+        }
+        Ok(database)
+    }
+
+    /// Opens the database for reading, also one that is still to be upgraded.
+    pub(super) fn read_any_format(dir: &Path) -> Result<Self> {
         let path = dir.join(FILE);
         if !path.try_exists().map_err(Error::file(&path))? {
             return Err(Error::Missing(path));
         }
-        let database = Self::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        if database.format()? < MIGRATIONS.len() {
-            return Err(Error::Older(database.path));
-        }
-        Ok(database)
+        Self::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+    }
+
+    pub(super) fn is_older(&self) -> Result<bool> {
+        Ok(self.format()? < MIGRATIONS.len())
     }
 
     fn connect(path: PathBuf, flags: OpenFlags) -> Result<Self> {

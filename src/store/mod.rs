@@ -63,11 +63,13 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// Checks the database in `dir` without changing it. Gives nothing if there is none yet, else how many messages are parked.
 pub fn check(dir: &std::path::Path) -> Result<Option<usize>> {
-    let database = match Database::read_only(dir) {
+    let database = match Database::read_any_format(dir) {
         Err(Error::Missing(_)) => return Ok(None),
-        Err(Error::Older(_)) => return Ok(Some(0)),
         opened => opened?,
     };
     database.verify()?;
+    if database.is_older()? {
+        return Ok(Some(0));
+    }
     Ok(Some(database.parked()?.len()))
 }

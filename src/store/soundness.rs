@@ -128,4 +128,21 @@ mod tests {
         database.checked(database.verify().err().as_ref());
         assert_eq!(*database.soundness().borrow(), Soundness::Damaged);
     }
+
+    #[test]
+    fn damage_in_an_older_format_is_named_by_the_check_and_by_the_upgrade() {
+        let dir = tempfile::tempdir().unwrap();
+        let file = dir.path().join("turnwatch.db");
+        let released = rusqlite::Connection::open(&file).unwrap();
+        released.execute_batch(concat!(include_str!("migrations/1.sql"), "PRAGMA user_version = 1;")).unwrap();
+        drop(released);
+        assert_eq!(crate::store::check(dir.path()).unwrap(), Some(0));
+
+        let mut bytes = std::fs::read(&file).unwrap();
+        let last_pages = bytes.len() - 4 * 4096;
+        bytes[last_pages..].fill(0xa5);
+        std::fs::write(&file, bytes).unwrap();
+        assert!(matches!(crate::store::check(dir.path()), Err(Error::Damaged { .. })));
+        assert!(matches!(Database::open(dir.path()), Err(Error::Damaged { .. })));
+    }
 }

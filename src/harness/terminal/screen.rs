@@ -18,6 +18,25 @@ pub struct Screen {
     parser: vt100::Parser<Listener>,
     /// The start of a character. The parser can lose the character that follows one that it got in two pieces.
     partial: Vec<u8>,
+    /// Reads ahead of `parser`, to find each [`LongRepeat`].
+    scout: vte::Parser,
+}
+
+/// Stops at an order to repeat a character for more than a line. Eight bytes can ask for 65,535 of them.
+#[derive(Default)]
+struct LongRepeat {
+    found: bool,
+}
+
+impl vte::Perform for LongRepeat {
+    fn csi_dispatch(&mut self, parameters: &vte::Params, intermediates: &[u8], _ignore: bool, action: char) {
+        let count = parameters.iter().flatten().next();
+        self.found = action == 'b' && intermediates.is_empty() && count.is_some_and(|count| *count > COLUMNS);
+    }
+
+    fn terminated(&self) -> bool {
+        self.found
+    }
 }
 
 /// Takes what is not drawn on the screen.
@@ -35,7 +54,7 @@ impl Screen {
     pub fn new(rows: u16) -> Self {
         let size = |count| NonZeroU16::new(count).expect("a screen has rows and columns");
         let parser = vt100::Parser::new_with_callbacks(size(rows), size(COLUMNS), 0, Listener::default());
-        Self { parser, partial: Vec::new() }
+        Self { parser, partial: Vec::new(), scout: vte::Parser::new() }
     }
 
     /// Takes output that may be split anywhere, and returns the replies to the program's queries.
@@ -43,8 +62,25 @@ impl Screen {
         let mut bytes = [&self.partial, bytes].concat();
         let unfinished = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
         self.partial = bytes.split_off(bytes.len() - unfinished);
-        self.parser.process(&bytes);
+        self.draw(&bytes);
         std::mem::take(&mut self.parser.callbacks_mut().replies)
+    }
+
+    /// Passes output to the parser, with each [`LongRepeat`] cut to one line.
+    fn draw(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let mut repeat = LongRepeat::default();
+            let length = self.scout.advance_until_terminated(&mut repeat, bytes).max(1);
+            let (read, rest) = bytes.split_at(length);
+            if repeat.found {
+                // Without its last byte, the order is dropped when the next one begins.
+                self.parser.process(&read[..length - 1]);
+                self.parser.process(format!("\x1b[{COLUMNS}b").as_bytes());
+            } else {
+                self.parser.process(read);
+            }
+            bytes = rest;
+        }
     }
 
     pub fn status(&self) -> &Status {

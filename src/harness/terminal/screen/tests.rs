@@ -16,6 +16,17 @@ fn cursor_moves_and_erasures_make_the_lines() {
 }
 
 #[test]
+fn a_character_is_repeated_for_at_most_a_line() {
+    let output = b"a\x1b[3b b\x1b[65535b c";
+    let expected = format!("aaaa b{} c", "b".repeat(COLUMNS.into()));
+    for cut in 0..output.len() {
+        let mut screen = shown(&output[..cut]);
+        screen.feed(&output[cut..]);
+        assert_eq!(screen.text(), expected);
+    }
+}
+
+#[test]
 fn a_character_survives_being_split_across_writes() {
     let mut screen = Screen::new(5);
     for byte in "■ 日本語 🦀".bytes() {
