@@ -110,6 +110,9 @@ pub enum Omission {
 pub struct Progress {
     pub minutes: u64,
     pub doing: Doing,
+    /// What the agent last said of its work.
+    #[serde(default)]
+    pub narration: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -41,10 +41,13 @@ impl Step<'_> {
         }
         let is_narration = passage.is_narration();
         let is_reply = std::mem::take(&mut self.live.owes_reply);
-        if is_narration && !is_reply {
-            return self.observe(Observation::Step(passage.text.trim().to_owned()));
-        }
         self.observe(Observation::Progress);
+        if is_narration && !is_reply {
+            if self.saved.turn.is_some() {
+                self.live.narration = Some(passage.text.trim().to_owned());
+            }
+            return;
+        }
         self.saved.last_passage = Some(passage.fingerprint());
         self.saved.unseen.push(passage.text);
         let unseen_bytes: usize = self.saved.unseen.iter().map(String::len).sum();

@@ -10,7 +10,7 @@ use super::{SessionStatus, Time, Wake, Write};
 
 /// A turn that ends sooner shows nothing but its outcome.
 const APPEARS_AFTER: Duration = Duration::from_secs(2);
-/// The least time between two refreshes that only change the second line.
+/// The least time between two refreshes that only change the step or the narration.
 const STEP_EVERY: Duration = Duration::from_secs(3);
 /// Slack forgets a session's status after an hour.
 const STATUS_EVERY_MINUTES: u64 = 30;
@@ -27,7 +27,8 @@ impl Step<'_> {
         if !self.due(turn.began + APPEARS_AFTER, Wake::Placeholder) {
             return;
         }
-        let progress = Progress { minutes: self.minutes(&turn), doing: self.doing(&turn) };
+        let progress =
+            Progress { minutes: self.minutes(&turn), doing: self.doing(&turn), narration: self.live.narration.clone() };
         self.due(turn.began + Duration::from_mins(progress.minutes + 1), Wake::Placeholder);
         if let Some(heard) = self.live.watch.heard() {
             self.due(heard + self.policy.limits.quiet, Wake::Placeholder);
@@ -79,6 +80,7 @@ impl Step<'_> {
 
     pub(super) fn resolve_placeholder(&mut self, turn: &Turn, receipt_takes_its_place: bool) {
         self.live.shown = None;
+        self.live.narration = None;
         if turn.has_placeholder {
             self.set_status(SessionStatus::Idle);
             if !receipt_takes_its_place {

@@ -138,6 +138,8 @@ pub(super) struct Live {
     pub denied: bool,
     /// The agent has taken a steered message, so what it writes next is its reply.
     pub owes_reply: bool,
+    /// The latest short remark of the running turn, for its placeholder.
+    pub narration: Option<String>,
     /// The running agent does not use the model that it was asked to.
     pub model_declined: bool,
     /// Requests that wait for the preview of a link, and until when.

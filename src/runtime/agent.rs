@@ -53,6 +53,9 @@ impl AgentProcess {
                     return Report::Gone(Exit::Ended, Ok(()));
                 }
             }
+            if ended.run_until_cancelled(closings.finished()).await.is_none() {
+                return Report::Gone(Exit::Ended, Ok(()));
+            }
             let link = Link { instructions: orders, events: reports };
             let exit = ended.run_until_cancelled(run(&bot, &thread, &*place, start, link)).await;
             let closed = closings.count(awake_timeout(CLOSE_TIMEOUT, place.close())).await;

@@ -39,6 +39,11 @@ impl Closings {
         closing.await
     }
 
+    /// Waits for a closing that is under way.
+    pub async fn finished(&self) {
+        drop(self.0.lock().await);
+    }
+
     /// Does the work, and begins it again if it failed while the place was being closed.
     async fn outlast<T, E, F: Future<Output = Result<T, E>>>(&self, work: impl Fn() -> F) -> Result<T, E> {
         let mut attempts = 0;

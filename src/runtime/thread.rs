@@ -114,13 +114,8 @@ impl Thread {
         }
         while !(mailbox.is_empty() && self.is_quiet()) {
             self.reader.tend(&self.bot, self.ledger.conversation.saved());
-            let wake = self
-                .ledger
-                .wake
-                .into_iter()
-                .chain(self.retry_at.or(self.linger_until))
-                .chain(self.next_access_check())
-                .min();
+            let deadlines = [self.ledger.wake, self.retry_at.or(self.linger_until), self.next_access_check()];
+            let wake = deadlines.into_iter().flatten().min();
             tokio::select! {
                 // People come first, so that a flooding agent can't hold up a Stop.
                 biased;
@@ -136,10 +131,27 @@ impl Thread {
             } else {
                 self.act_unsaved();
             }
+            self.close_unused_site();
         }
         if self.site_left_open {
             Box::pin(sites::close(&self.bot, &self.ledger.thread, self.ledger.conversation.saved())).await;
         }
+    }
+
+    /// Closes the site that a fetch has opened. It is a chore, since a Stop must never wait for a container to end.
+    fn close_unused_site(&mut self) {
+        if !self.site_left_open || !self.is_quiet() || self.bot.mode() == Mode::Closing {
+            return;
+        }
+        self.site_left_open = false;
+        let bot = self.bot.clone();
+        let closings = self.closings.clone();
+        let thread = self.ledger.thread.clone();
+        let saved = self.ledger.conversation.saved().clone();
+        self.start_chore(async move {
+            closings.count(sites::close(&bot, &thread, &saved)).await;
+            Input::Tick
+        });
     }
 
     fn next_access_check(&self) -> Option<Time> {

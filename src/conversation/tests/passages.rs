@@ -28,8 +28,11 @@ fn findings_are_the_answer_of_a_run_that_ends_with_no_message() {
 fn narration_shows_in_the_placeholder_only() {
     let (mut thread, _) = Thread::working();
     thread.agent(passage("Let me check the tests.\n"));
+    thread.agent(Event::Step("cargo test".into()));
     thread.wait(3);
-    assert_eq!(thread.progress().unwrap().doing, Doing::Working(Some("Let me check the tests.".into())));
+    let Progress { doing, narration, .. } = thread.progress().unwrap();
+    assert_eq!(narration.as_deref(), Some("Let me check the tests."));
+    assert_eq!(*doing, Doing::Working(Some("cargo test".into())));
     thread.end_run(RunEnd::Silent);
     assert_eq!(thread.shown(), [&failure(Failure::Empty)]);
 }

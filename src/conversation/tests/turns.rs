@@ -15,12 +15,12 @@ fn a_quick_turn_shows_nothing_but_its_answer() {
 #[test]
 fn a_quiet_turn_counts_its_minutes_and_is_never_cut_short() {
     let (mut thread, _) = Thread::working();
-    assert_eq!(thread.progress(), Some(&Progress { minutes: 0, doing: Doing::Working(None) }));
+    assert_eq!(thread.progress(), Some(&Progress { minutes: 0, doing: Doing::Working(None), narration: None }));
     thread.wait(4 * 60);
-    assert_eq!(thread.progress(), Some(&Progress { minutes: 4, doing: Doing::Working(None) }));
+    assert_eq!(thread.progress(), Some(&Progress { minutes: 4, doing: Doing::Working(None), narration: None }));
     thread.wait(10 * 3600);
     assert!(
-        matches!(thread.progress(), Some(Progress { minutes: 604, doing: Doing::Quiet(silence) }) if silence.as_secs() == 604 * 60)
+        matches!(thread.progress(), Some(Progress { minutes: 604, doing: Doing::Quiet(silence), .. }) if silence.as_secs() == 604 * 60)
     );
     thread.answer("Done");
     assert_eq!((thread.answers(), thread.progress()), (vec!["Done"], None));

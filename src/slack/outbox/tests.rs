@@ -25,7 +25,7 @@ fn thread(number: i64) -> ThreadId {
 }
 
 fn refresh(minutes: u64) -> Write {
-    Write::Show(PLACEHOLDER, Notice::Placeholder(Progress { minutes, doing: Doing::Working(None) }))
+    Write::Show(PLACEHOLDER, Notice::Placeholder(Progress { minutes, doing: Doing::Working(None), narration: None }))
 }
 
 fn answer(post: u32) -> Write {

@@ -54,7 +54,7 @@ fn card(subject: Subject) -> Card {
 
 #[test]
 fn the_fixed_words_of_a_turn() {
-    let placeholder = |minutes, doing| reads(Notice::Placeholder(Progress { minutes, doing }));
+    let placeholder = |minutes, doing| reads(Notice::Placeholder(Progress { minutes, doing, narration: None }));
     assert_eq!(placeholder(0, Doing::Working(None)), "Working on it… [Stop]");
     assert_eq!(placeholder(4, Doing::Working(Some("cargo test".into()))), "Working on it… (4m)\ncargo test [Stop]");
     assert_eq!(placeholder(0, Doing::WaitingForPerson), "Waiting for an approval or an answer… [Stop]");
@@ -109,7 +109,7 @@ fn notices(text: &str) -> Vec<Notice> {
     let status =
         Status { turn, waiting, draining, tasks, goal: Some(goal.clone()), agent, agent_running, model, muted };
     let mut notices = vec![
-        Notice::Placeholder(Progress { minutes: 1, doing: Doing::Working(Some(text())) }),
+        Notice::Placeholder(Progress { minutes: 1, doing: Doing::Working(Some(text())), narration: Some(text()) }),
         Notice::Answer(format!("Answer: {}", text()), Some(footer)),
         Notice::Stopped(Receipt { task: Some(task.clone()), pause, remedy, unconfirmed: true, ..Receipt::default() }),
         Notice::Overtaken(Ts(2), Some("UANA".into())),

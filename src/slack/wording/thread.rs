@@ -106,7 +106,7 @@ impl Words {
 }
 
 impl Post<'_> {
-    fn placeholder(&self, Progress { minutes, doing }: &Progress) -> Vec<Piece> {
+    fn placeholder(&self, Progress { minutes, doing, narration }: &Progress) -> Vec<Piece> {
         let (lead, note) = match doing {
             Doing::Working(_) | Doing::Retrying(_) | Doing::Quiet(_) => ("Working on it…", detail(doing)),
             Doing::WaitingForPerson => ("Waiting for an approval or an answer…", None),
@@ -116,7 +116,12 @@ impl Post<'_> {
         };
         let time = if *minutes > 0 { format!(" ({minutes}m)") } else { String::new() };
         let stop = button(self.thread, "Stop", Action::StopTurn(self.id));
-        vec![Line(format!("{lead}{time}")), Note(note.unwrap_or_default()), Buttons(vec![stop])]
+        vec![
+            Line(format!("{lead}{time}")),
+            Note(note.unwrap_or_default()),
+            Note(narration.clone().unwrap_or_default()),
+            Buttons(vec![stop]),
+        ]
     }
 
     fn choice(&self, label: &str, choice: Choice) -> Labelled {
