@@ -90,10 +90,9 @@ impl Turn {
                 let current = items(&update["entries"]).iter().find(|entry| entry["status"] == "in_progress");
                 self.show(current.and_then(|entry| words(&entry["content"])), out);
             }
-            "session_info_update" if update["_meta"]["codex"]["threadStatus"]["type"] == "systemError" => {
-                if !std::mem::replace(&mut self.has_failed, true) {
-                    self.pass_text_on(true, out);
-                }
+            "session_info_update" if tells_of_failure(update) && !self.has_failed => {
+                self.has_failed = true;
+                self.pass_text_on(true, out);
             }
             _ => {}
         }
@@ -256,6 +255,10 @@ impl Turn {
             out.passage(message.into_passage(finished));
         }
     }
+}
+
+fn tells_of_failure(update: &Value) -> bool {
+    update["_meta"]["codex"]["threadStatus"]["type"] == "systemError"
 }
 
 fn truncation_warning() -> String {

@@ -58,11 +58,11 @@ impl Client {
         let kind = update["sessionUpdate"].as_str().unwrap_or_default();
         let is_work = matches!(kind, "agent_message_chunk" | "agent_thought_chunk" | "tool_call");
         match &mut self.unprompted {
-            Unprompted::Stopped { cancelled } if is_work => {
-                if cancelled.is_none_or(|last| out.now >= last + CANCEL_EVERY) {
-                    *cancelled = Some(out.now);
-                    self.rpc.notify("session/cancel", json!({"sessionId": self.agent.session}));
-                }
+            Unprompted::Stopped { cancelled }
+                if is_work && cancelled.is_none_or(|last| out.now >= last + CANCEL_EVERY) =>
+            {
+                *cancelled = Some(out.now);
+                self.rpc.notify("session/cancel", json!({"sessionId": self.agent.session}));
             }
             _ if is_aside(update) => {}
             Unprompted::Welcome { message, due } if kind == "agent_message_chunk" => {
