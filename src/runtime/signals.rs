@@ -7,6 +7,7 @@ use tokio::signal::unix::{self, SignalKind};
 pub const DRAIN_SIGNAL: Signal = Signal::USR1;
 pub const RESUME_SIGNAL: Signal = Signal::USR2;
 
+#[derive(Clone, Copy, Debug)]
 pub enum Wish {
     End,
     Reload,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Workspace, secret};
+use super::{Workspace, fresh_id};
 
 /// How much of a transcript a clip's description holds, in characters.
 const TRANSCRIPT_PREVIEW: usize = 100;
@@ -27,7 +27,7 @@ pub(super) enum FileKind {
 
 impl File {
     pub fn new(name: &str, mimetype: &str, bytes: impl Into<Vec<u8>>) -> Self {
-        let id = format!("F{}", secret().to_uppercase());
+        let id = format!("F{}", fresh_id());
         Self { id, name: name.into(), mimetype: mimetype.into(), bytes: bytes.into(), kind: FileKind::Plain }
     }
 

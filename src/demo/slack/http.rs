@@ -96,8 +96,9 @@ fn call(workspace: &mut Workspace, method: &Method, token: Option<&str>, argumen
         return Reply(Json(body).into_response(), Some("missing_scope"));
     }
     let channel = arguments.get("channel").unwrap_or_default();
+    let now = workspace.instant();
     if workspace.options.rate_limits
-        && let Err(seconds) = workspace.rates.admit(method.name, method.per_minute, channel, Instant::now())
+        && let Err(seconds) = workspace.rates.admit(method.name, method.per_minute, channel, now)
     {
         return Reply(rate_limited(seconds), Some("ratelimited"));
     }

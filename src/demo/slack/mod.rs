@@ -9,6 +9,8 @@ mod events;
 mod faults;
 mod file;
 mod http;
+#[cfg(test)]
+mod in_process;
 mod message;
 mod methods;
 mod people;
@@ -177,9 +179,10 @@ impl StandIn {
     fn change<T>(&self, change: impl FnOnce(&mut Workspace) -> T) -> T {
         let mut workspace = self.lock();
         let result = change(&mut workspace);
-        let unsent = std::mem::take(&mut workspace.unsent);
-        for envelope in unsent {
-            self.deliver(&mut workspace, envelope);
+        if workspace.driven_clock.is_none() {
+            for envelope in std::mem::take(&mut workspace.unsent) {
+                self.deliver(&mut workspace, envelope);
+            }
         }
         drop(workspace);
         self.0.changed.notify_waiters();
@@ -195,4 +198,9 @@ impl StandIn {
 /// Text that nobody can guess.
 pub(super) fn secret() -> String {
     uuid::Uuid::new_v4().simple().to_string()
+}
+
+/// An id that need only be new. The simulation seeds these.
+fn fresh_id() -> String {
+    format!("{:032X}", fastrand::u128(..))
 }

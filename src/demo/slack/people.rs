@@ -10,7 +10,7 @@ use super::methods::Responder;
 use super::socket::{Envelope, Kind};
 use super::typing::{compose, escape};
 use super::workspace::direct_channel;
-use super::{APP, Button, File, Message, MessageId, OTHER_TEAM, Receipt, Role, StandIn, TEAM, Workspace, secret};
+use super::{APP, Button, File, Message, MessageId, OTHER_TEAM, Receipt, Role, StandIn, TEAM, Workspace, fresh_id};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
 #[derive(Clone)]
@@ -199,7 +199,7 @@ impl Person {
             let payload = json!({
                 "command": command, "text": escape(text.trim()), "team_id": TEAM, "api_app_id": APP,
                 "channel_id": channel, "user_id": self.id, "user_name": workspace.name(&self.id),
-                "is_enterprise_install": "false", "trigger_id": secret(), "response_url": response_url,
+                "is_enterprise_install": "false", "trigger_id": fresh_id(), "response_url": response_url,
             });
             workspace.unsent.push(Envelope::new(Kind::Command(channel.clone(), self.id.clone()), payload));
         })
@@ -230,7 +230,7 @@ impl Person {
     fn interaction(&self, workspace: &mut Workspace, kind: &str, on: Option<&MessageId>) -> Value {
         let team = if workspace.role(&self.id) == Role::Outsider { OTHER_TEAM } else { TEAM };
         let mut payload = json!({
-            "type": kind, "api_app_id": APP, "trigger_id": secret(), "team": {"id": TEAM}, "enterprise": null,
+            "type": kind, "api_app_id": APP, "trigger_id": fresh_id(), "team": {"id": TEAM}, "enterprise": null,
             "is_enterprise_install": false, "user": {"id": self.id, "name": workspace.name(&self.id), "team_id": team},
         });
         if let Some(id) = on {

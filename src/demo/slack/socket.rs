@@ -49,6 +49,24 @@ impl Envelope {
         Self::new(self.kind.clone(), self.payload.clone())
     }
 
+    /// One attempt at it, but for its `envelope_id`.
+    pub(super) fn frame(&self, retry: usize) -> Value {
+        let mut frame = json!({"payload": self.payload, "accepts_response_payload": false});
+        match self.kind {
+            Kind::Event => {
+                frame["type"] = "events_api".into();
+                frame["retry_attempt"] = retry.into();
+                frame["retry_reason"] = if retry == 0 { "" } else { "timeout" }.into();
+            }
+            Kind::Interactive => frame["type"] = "interactive".into(),
+            Kind::Command(..) => {
+                frame["type"] = "slash_commands".into();
+                frame["accepts_response_payload"] = true.into();
+            }
+        }
+        frame
+    }
+
     pub(super) fn is_acknowledged(&self) -> bool {
         self.acknowledged.initialized()
     }
@@ -97,19 +115,8 @@ impl Sockets {
     /// With no socket open the attempt is lost, as it is at Slack.
     fn attempt(&mut self, envelope: &Arc<Envelope>, retry: usize) {
         let id = uuid::Uuid::new_v4().to_string();
-        let mut frame = json!({"envelope_id": id, "payload": envelope.payload, "accepts_response_payload": false});
-        match envelope.kind {
-            Kind::Event => {
-                frame["type"] = "events_api".into();
-                frame["retry_attempt"] = retry.into();
-                frame["retry_reason"] = if retry == 0 { "" } else { "timeout" }.into();
-            }
-            Kind::Interactive => frame["type"] = "interactive".into(),
-            Kind::Command(..) => {
-                frame["type"] = "slash_commands".into();
-                frame["accepts_response_payload"] = true.into();
-            }
-        }
+        let mut frame = envelope.frame(retry);
+        frame["envelope_id"] = id.clone().into();
         let frame = frame.to_string();
         envelope.sent.get_or_init(Instant::now);
         self.awaited.insert(id, envelope.clone());

@@ -35,6 +35,8 @@ pub struct Workspace {
     /// What the change in progress has raised.
     pub(super) unsent: Vec<Arc<Envelope>>,
     pub(super) watchers: HashMap<ThreadId, Arc<Notify>>,
+    /// The time, if someone else drives the stand-in. They then deliver its envelopes too.
+    pub(super) driven_clock: Option<(Ts, Instant)>,
     clock: Ts,
     revision: u64,
 }
@@ -102,6 +104,7 @@ impl Workspace {
             sockets: Sockets::default(),
             unsent: Vec::new(),
             watchers: HashMap::new(),
+            driven_clock: None,
             clock: Ts::default(),
             revision: 0,
         }
@@ -159,9 +162,14 @@ impl Workspace {
 
     /// Slack's clock, which never gives the same moment twice.
     pub(super) fn now(&mut self) -> Ts {
-        self.clock =
-            Ts((chrono::Utc::now().timestamp_micros() + self.options.clock_skew * 1_000_000).max(self.clock.0 + 1));
+        let micros = self.driven_clock.map_or_else(|| chrono::Utc::now().timestamp_micros(), |(ts, _)| ts.0);
+        self.clock = Ts((micros + self.options.clock_skew * 1_000_000).max(self.clock.0 + 1));
         self.clock
+    }
+
+    /// The time by which rates are counted.
+    pub(super) fn instant(&self) -> Instant {
+        self.driven_clock.map_or_else(Instant::now, |(_, instant)| instant)
     }
 
     pub(super) fn role(&self, user: &UserId) -> Role {

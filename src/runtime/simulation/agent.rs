@@ -2,268 +2,478 @@
 
 use std::time::Duration;
 
-use fastrand::Rng;
-
-use super::rules::Rule;
-use super::world::{Happening, World};
+use super::Sabotage;
+use super::dice::Dice;
+use super::life::RETRY_LIMIT;
+use super::rules::{origin, signature};
 use crate::conversation::agent::{
-    Ask, Event, Exit, Fate, Goal, GoalCommand, GoalStatus, Instruction, PauseOutcome, Prompt, Question, Reach, RunEnd,
-    Subject, Sweep, Task, TaskKind,
+    Abilities, Ask, Event, Exit, Fate, Goal, GoalCommand, GoalStatus, Instruction, Passage, PauseOutcome, Prompt,
+    Question, Reach, Remains, RunEnd, StopOrder, Subject, Sweep, Task, TaskKind, Usage,
 };
-use crate::conversation::{Input, PromptId, Report, RunId, Serial, Start, ThreadId, Time};
+use crate::conversation::{AskId, PromptId, RunId, Start, Time, Ts};
 
+/// The longest pause between two steps, unless the agent is quiet on purpose.
+pub const LONGEST_STEP: Duration = Duration::from_secs(12);
+/// How late the bot may hear an event, behind a slow pipe and slow commits.
+const HEARD_WITHIN: Duration = Duration::from_secs(6);
+
+/// One thread's agent: its session, which outlives a process, and its latest process.
 #[derive(Default)]
 pub struct Agent {
-    /// Each run, with the prompts that it took and its end.
-    history: Vec<(RunId, Vec<Prompt>, RunEnd)>,
+    history: Vec<Run>,
     goal: Option<Goal>,
-    pub process: Option<Process>,
-    /// Each direction is a pipe, which keeps its order.
-    pipes: [Time; 2],
+    process: Process,
+}
+
+struct Run {
+    id: RunId,
+    began: Time,
+    prompts: Vec<PromptId>,
+    passages: Vec<Passage>,
+    end: RunEnd,
 }
 
 #[derive(Default)]
-pub struct Process {
-    generation: Serial,
-    starting: Option<Start>,
-    running: bool,
+struct Process {
+    state: State,
+    /// Prompts that it has been sent and has not taken yet.
     pending: Vec<Prompt>,
     tasks: Vec<Task>,
-    asking: bool,
-    frozen: bool,
-    scheduled: bool,
+    /// It does nothing and hears nothing any more.
+    is_frozen: bool,
+    retrying_since: Option<Time>,
+    /// It has once done nothing but retry for about as long as the limit.
+    has_retried_too_long: bool,
 }
 
+#[derive(Clone, Default, PartialEq)]
+enum State {
+    #[default]
+    Gone,
+    Starting(Start),
+    /// No run is open.
+    Resting,
+    Running,
+    /// It is running, and has nothing to report for a long time.
+    Quiet,
+    Asking(AskId),
+    /// It looks idle for a moment, and goes on.
+    Faltering,
+    /// Its run is over, but it has only said that it looks idle.
+    Idle,
+}
+
+/// What one step of an agent needs, and what comes of it.
+pub struct Context<'a> {
+    dice: &'a mut Dice,
+    now: Time,
+    abilities: Abilities,
+    sabotage: Option<Sabotage>,
+    pub events: Vec<Event>,
+    /// The prompt that it took into a run.
+    pub taken: Option<Prompt>,
+    /// The requests of a run that it ended with nothing to say.
+    pub left_unanswered: Vec<Ts>,
+    pub exit: Option<Exit>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(dice: &'a mut Dice, now: Time, abilities: Abilities, sabotage: Option<Sabotage>) -> Self {
+        Self {
+            dice,
+            now,
+            abilities,
+            sabotage,
+            events: Vec::new(),
+            taken: None,
+            left_unanswered: Vec::new(),
+            exit: None,
+        }
+    }
+
+    fn emit(&mut self, event: Event) {
+        self.events.push(event);
+    }
+}
+
+/// What the rules need to know.
 impl Agent {
-    pub fn kill(&mut self) {
-        self.process = None;
+    pub fn is_alive(&self) -> bool {
+        self.process.state != State::Gone
     }
 
-    fn set_goal(&mut self, status: GoalStatus) -> bool {
-        self.goal.as_mut().filter(|goal| goal.status == GoalStatus::Active).map(|goal| goal.status = status).is_some()
+    pub fn is_asking(&self) -> bool {
+        matches!(self.process.state, State::Asking(_))
     }
 
-    fn has_work(&self) -> bool {
-        let has_goal = self.goal.as_ref().is_some_and(|goal| goal.status == GoalStatus::Active);
-        let wants = |it: &Process| it.starting.is_some() || it.running || !it.pending.is_empty() || has_goal;
-        self.process.as_ref().is_some_and(|it| !it.frozen && !it.asking && wants(it))
+    pub fn is_quiet_on_purpose(&self) -> bool {
+        self.process.state == State::Quiet
     }
 
-    fn open(&mut self, start: &Start, events: &mut Vec<Event>) {
-        if start.session.is_none() {
-            (self.history, self.goal) = (Vec::new(), None);
-        }
-        if self.set_goal(GoalStatus::Paused) {
-            events.push(Event::GoalChanged(self.goal.clone()));
-        }
-        let fate = |id: &PromptId| {
-            let run = self.history.iter().find(|(_, prompts, _)| prompts.iter().any(|prompt| prompt.id == *id));
-            (id.clone(), run.map_or(Fate::NeverReceived, |(run, _, end)| Fate::Ran(run.clone(), end.clone())))
-        };
-        events.extend([
-            Event::Session("session".into()),
-            Event::Ready { fates: start.inquire.iter().map(fate).collect() },
-        ]);
+    pub fn has_frozen(&self) -> bool {
+        self.process.is_frozen
     }
 
-    /// Gives the prompt that it took, if it took one.
-    fn work(&mut self, rng: &mut Rng, events: &mut Vec<Event>) -> Option<Prompt> {
-        let process = self.process.as_mut()?;
-        if let Some(start) = process.starting.take() {
-            self.open(&start, events);
-            return None;
-        }
-        let began = !std::mem::replace(&mut process.running, true);
-        if began {
-            let run = RunId::from(rng.u64(..).to_string());
-            self.history.push((run.clone(), Vec::new(), RunEnd::Interrupted));
-            events.push(Event::RunStarted(run));
-        }
-        if !process.pending.is_empty() && (began || rng.bool()) {
-            let prompt = process.pending.remove(0);
-            self.history.last_mut()?.1.push(prompt.clone());
-            events.push(Event::Received(prompt.id.clone()));
-            return Some(prompt);
-        }
-        match rng.u8(..20) {
-            0..=2 => events.push(Event::Step(format!("step {}", rng.u8(..)))),
-            3 => events.push(Event::Retrying("overloaded".into())),
-            4 => events.push(Event::Wondered(vec![Question { text: "Which?".into(), options: vec!["This".into()] }])),
-            5 | 6 => {
-                process.asking = true;
-                let (id, subject) = (rng.u64(..).to_string().into(), Subject::Command(format!("make {}", rng.u8(..2))));
-                events.push(Event::Asked(Ask { id, helper: None, reason: None, subject, files: Vec::new() }));
-            }
-            7..=9 => {
-                process.tasks.push(Task {
-                    id: rng.u64(..).to_string().into(),
-                    kind: TaskKind::Command,
-                    title: "sleep".into(),
-                });
-                events.push(Event::Tasks(process.tasks.clone()));
-            }
-            10 => self.end_run(RunEnd::Failed("stream cut".into()), events),
-            11 => self.end_run(RunEnd::Silent, events),
-            _ => self.answer(rng, events),
-        }
-        None
+    pub fn has_retried_too_long(&self, now: Time) -> bool {
+        let too_long = |since: Time| now.since(since) + HEARD_WITHIN >= RETRY_LIMIT;
+        self.process.has_retried_too_long || self.process.retrying_since.is_some_and(too_long)
     }
 
-    fn answer(&mut self, rng: &mut Rng, events: &mut Vec<Event>) {
-        let Some((_, prompts, _)) = self.history.last() else { return };
-        let answer = format!("Done: {}", Vec::from_iter(prompts.iter().map(|prompt| prompt.text.as_str())).join(" "));
-        if rng.u8(..3) == 0 && self.set_goal(GoalStatus::Complete) {
-            events.push(Event::GoalChanged(self.goal.clone()));
-        }
-        self.end_run(RunEnd::Answered(answer), events);
-    }
-
-    fn end_run(&mut self, end: RunEnd, events: &mut Vec<Event>) {
-        let (Some(process), Some((run, _, ended))) = (&mut self.process, self.history.last_mut()) else { return };
-        if std::mem::take(&mut process.running) {
-            *ended = end.clone();
-            events.push(Event::RunEnded(run.clone(), end.clone()));
-            if matches!(end, RunEnd::Failed(_)) && self.set_goal(GoalStatus::Blocked) {
-                events.push(Event::GoalChanged(self.goal.clone()));
-            }
+    /// Whether a run is open, or one is about to be.
+    pub fn is_at_work(&self) -> bool {
+        match self.process.state {
+            State::Gone => false,
+            State::Resting | State::Idle => !self.process.pending.is_empty() || self.has_active_goal(),
+            State::Starting(_) | State::Running | State::Quiet | State::Asking(_) | State::Faltering => true,
         }
     }
 
-    fn obey(&mut self, instruction: Instruction, rng: &mut Rng, events: &mut Vec<Event>) {
-        let Some(process) = self.process.as_mut().filter(|process| !process.frozen) else { return };
-        match instruction {
-            Instruction::Prompt(prompt) => match rng.u8(..30) {
-                0 => events.push(Event::Dropped(prompt.id)),
-                1 => events.push(Event::Refused(prompt.id, "too long".into())),
-                _ => process.pending.push(prompt),
-            },
-            Instruction::Reply(..) => process.asking = false,
-            Instruction::Goal(command) => {
-                match command {
-                    GoalCommand::Set { objective, token_budget } => {
-                        self.goal = Some(Goal { objective, status: GoalStatus::Active, tokens_used: 0, token_budget });
-                    }
-                    GoalCommand::Resume => self.goal.iter_mut().for_each(|goal| goal.status = GoalStatus::Active),
-                    GoalCommand::Pause => _ = self.set_goal(GoalStatus::Paused),
-                    GoalCommand::Clear => self.goal = None,
-                    GoalCommand::Read => {}
-                }
-                events.push(Event::GoalAnswer(Ok(self.goal.clone())));
-            }
-            Instruction::Stop(order) if rng.u8(..8) == 0 => process.frozen = matches!(order.reach, Reach::Run { .. }),
-            Instruction::Stop(order) => {
-                let before = process.tasks.len();
-                match &order.reach {
-                    Reach::Run { spare } => process.tasks.retain(|task| spare.contains(&task.id)),
-                    Reach::Tasks(tasks) => process.tasks.retain(|task| !tasks.contains(&task.id)),
-                }
-                let sweep = Sweep { commands: (before - process.tasks.len()) as u32, ..Sweep::default() };
-                events.push(Event::Tasks(process.tasks.clone()));
-                if let Reach::Run { .. } = order.reach {
-                    process.asking = false;
-                    events.extend(process.pending.drain(..).map(|prompt| Event::Dropped(prompt.id)));
-                    let paused = self.set_goal(GoalStatus::Paused);
-                    events.push(Event::GoalPause(if paused {
-                        PauseOutcome::Paused
-                    } else {
-                        PauseOutcome::NoActiveGoal
-                    }));
-                    self.end_run(RunEnd::Interrupted, events);
-                }
-                events.push(Event::Swept(order.id, sweep));
-            }
-            Instruction::ShowScreen => {}
+    /// The requests of the open run, if the run is healthy and the bot must know of it.
+    pub fn healthy_run(&self, now: Time) -> Option<Vec<Ts>> {
+        let run = self.history.last()?;
+        let is_known = !run.prompts.is_empty() || now.since(run.began) > HEARD_WITHIN;
+        if self.has_open_run() && is_known && !self.has_frozen() && !self.has_retried_too_long(now) {
+            Some(run.prompts.iter().map(origin).collect())
+        } else {
+            None
         }
+    }
+
+    fn has_open_run(&self) -> bool {
+        matches!(self.process.state, State::Running | State::Quiet | State::Asking(_) | State::Faltering)
+    }
+
+    fn has_active_goal(&self) -> bool {
+        self.goal.as_ref().is_some_and(|goal| goal.status == GoalStatus::Active)
     }
 }
 
-impl World {
-    pub fn start_agent(&mut self, thread: &ThreadId, start: Start) {
-        if self.agents.values().filter(|agent| agent.process.is_some()).count() >= self.limits.agents {
-            self.witness.broke(Rule::WithinLimits, format!("{thread} starts one agent too many"));
+/// What the agent does by itself.
+impl Agent {
+    pub fn start(&mut self, start: Start, context: &mut Context) {
+        context.emit(Event::Stage("resuming the session".into()));
+        if start.session.is_some() && context.dice.strikes(3) {
+            context.exit = Some(Exit::SessionLost);
         }
-        let (generation, frozen, lost) =
-            (start.generation, self.strikes(3), start.session.is_some() && self.strikes(3));
-        self.agent(thread).process = Some(Process { generation, starting: Some(start), frozen, ..Process::default() });
-        self.report(thread, generation, vec![Report::Launched]);
-        if lost {
-            self.exit(thread, Exit::SessionLost);
+        let is_frozen = context.dice.strikes(3);
+        self.process = Process { state: State::Starting(start), is_frozen, ..Process::default() };
+    }
+
+    pub fn kill(&mut self) {
+        self.process.state = State::Gone;
+    }
+
+    /// Nothing if it waits for an instruction.
+    pub fn pause_before_next_step(&self, context: &mut Context) -> Option<Duration> {
+        let usual = context.dice.millis_below(&[20, 1_000, LONGEST_STEP.as_millis() as u64]);
+        let is_woken_by_task = !self.process.tasks.is_empty() && context.dice.one_in(4);
+        match self.process.state {
+            _ if self.process.is_frozen => None,
+            State::Quiet if context.dice.one_in(30) => Some(context.dice.millis(0..2_400_000)),
+            State::Quiet => Some(context.dice.millis(0..200_000)),
+            State::Faltering => Some(context.dice.millis(0..1000)),
+            State::Asking(_) if !context.dice.one_in(4) => None,
+            State::Resting if is_woken_by_task => Some(usual),
+            _ if self.is_at_work() => Some(usual),
+            _ => None,
         }
     }
 
-    pub fn end_agent(&mut self, thread: &ThreadId) {
-        self.exit(thread, Exit::Ended);
-    }
-
-    fn exit(&mut self, thread: &ThreadId, exit: Exit) {
-        if let Some(process) = self.agent(thread).process.take() {
-            self.report(thread, process.generation, vec![Report::Gone(exit, Ok(()))]);
+    pub fn work(&mut self, context: &mut Context) {
+        if self.process.is_frozen {
+            return;
+        }
+        self.process.has_retried_too_long = self.has_retried_too_long(context.now);
+        match self.process.state.clone() {
+            State::Gone | State::Idle => {}
+            State::Starting(start) => self.open_session(&start, context),
+            State::Resting if self.is_at_work() => self.begin_run(context),
+            State::Resting => self.finish_task(context),
+            State::Asking(id) => {
+                self.process.state = State::Running;
+                context.emit(Event::AskClosed(id));
+            }
+            State::Faltering => {
+                self.process.state = State::Running;
+                context.emit(Event::Busy);
+            }
+            State::Running | State::Quiet => {
+                self.process.state = State::Running;
+                if self.process.pending.is_empty() || context.dice.one_in(2) {
+                    self.go_on(context);
+                } else {
+                    self.take_prompt(context);
+                }
+            }
+        }
+        if context.dice.strikes(4) {
+            context.exit = Some(Exit::Failed("was killed".into()));
         }
     }
 
-    pub fn send_to_agent(&mut self, thread: &ThreadId, instruction: Instruction) {
-        self.witness.instructed(thread, &instruction, &self.database);
-        if let Some(generation) = self.agent(thread).process.as_ref().map(|process| process.generation) {
-            let at = self.through_pipe(thread, 0);
-            self.at(at, Happening::Instruct(thread.clone(), generation, instruction));
+    fn open_session(&mut self, start: &Start, context: &mut Context) {
+        self.process.state = State::Resting;
+        if start.session.is_none() {
+            self.history.clear();
+            self.goal = None;
+        }
+        self.change_goal(GoalStatus::Paused, context);
+        if start.model.as_deref() == Some("odd") {
+            context.emit(Event::ModelDeclined("There is no such model.".into()));
+        }
+        let fate = |id: &PromptId| match self.history.iter().find(|run| run.prompts.contains(id)) {
+            Some(run) => Fate::Ran(run.id.clone(), run.end.clone()),
+            None => Fate::NeverReceived,
+        };
+        let inquired = if context.abilities.history { &start.inquire[..] } else { &[] };
+        let fates = inquired.iter().map(|id| (id.clone(), fate(id))).collect();
+        context.emit(Event::Session("session".into()));
+        let in_question = self.history.iter().filter(|run| run.prompts.iter().any(|id| inquired.contains(id)));
+        let passages = Vec::from_iter(in_question.flat_map(|run| run.passages.clone()));
+        if !passages.is_empty() {
+            context.emit(Event::Recalled(passages));
+        }
+        context.emit(Event::Ready { fates });
+    }
+
+    /// A task that ends can wake the agent.
+    fn finish_task(&mut self, context: &mut Context) {
+        if self.process.tasks.pop().is_some() {
+            context.emit(Event::Tasks(self.process.tasks.clone()));
+            if context.dice.one_in(2) {
+                self.begin_run(context);
+            }
         }
     }
 
-    pub fn instruct_agent(&mut self, thread: &ThreadId, generation: Serial, instruction: Instruction) {
-        self.drive(thread, generation, |agent, rng, events| agent.obey(instruction, rng, events));
-    }
-
-    pub fn agent_works(&mut self, thread: &ThreadId, generation: Serial) {
-        let (mut taken, dies) = (None, self.strikes(4));
-        let alive = self.drive(thread, generation, |agent, rng, events| {
-            agent.process.iter_mut().for_each(|process| process.scheduled = false);
-            taken = agent.has_work().then(|| agent.work(rng, events)).flatten();
+    fn begin_run(&mut self, context: &mut Context) {
+        let id = RunId::from(context.dice.name());
+        let began = context.now;
+        self.history.push(Run {
+            id: id.clone(),
+            began,
+            prompts: Vec::new(),
+            passages: Vec::new(),
+            end: RunEnd::Interrupted,
         });
-        if let Some(prompt) = taken {
-            self.witness.received(&prompt);
-        }
-        if alive && dies {
-            self.exit(thread, Exit::Failed("was killed".into()));
-        }
-    }
-
-    /// Says whether that process is still there.
-    fn drive(
-        &mut self,
-        thread: &ThreadId,
-        generation: Serial,
-        step: impl FnOnce(&mut Agent, &mut Rng, &mut Vec<Event>),
-    ) -> bool {
-        let agent = self.agents.get_mut(thread).unwrap();
-        let (alive, mut events) = (agent.process.as_ref().is_some_and(|it| it.generation == generation), Vec::new());
-        if alive {
-            step(agent, &mut self.rng, &mut events);
-            self.report(thread, generation, events.into_iter().map(Report::Event).collect());
-        }
-        alive
-    }
-
-    fn report(&mut self, thread: &ThreadId, generation: Serial, reports: Vec<Report>) {
-        for report in reports {
-            let at = self.through_pipe(thread, 1);
-            self.at(at, Happening::Input(self.runs, thread.clone(), Input::Agent(generation, report)));
-        }
-        let agent = self.agent(thread);
-        if agent.has_work() && agent.process.as_mut().is_some_and(|it| !std::mem::replace(&mut it.scheduled, true)) {
-            let pause = [0..20, 0..1_000, 0..12_000][self.rng.usize(..3)].clone();
-            self.after(pause, Happening::AgentWorks(thread.clone(), generation));
+        self.process.state = State::Running;
+        self.process.retrying_since = None;
+        context.emit(Event::RunStarted(id));
+        if !self.process.pending.is_empty() {
+            self.take_prompt(context);
         }
     }
 
-    fn through_pipe(&mut self, thread: &ThreadId, pipe: usize) -> Time {
-        let longest = if self.rng.u8(..8) == 0 { 400 } else { 5 };
-        let at = self.now + Duration::from_millis(self.rng.u64(..longest));
-        let last = &mut self.agent(thread).pipes[pipe];
-        *last = at.max(*last);
-        *last
+    fn take_prompt(&mut self, context: &mut Context) {
+        let prompt = self.process.pending.remove(0);
+        self.run().prompts.push(prompt.id.clone());
+        let denies_it = context.sabotage == Some(Sabotage::DenyPrompts);
+        context.emit(if denies_it { Event::Dropped(prompt.id.clone()) } else { Event::Received(prompt.id.clone()) });
+        context.taken = Some(prompt);
     }
 
-    fn agent(&mut self, thread: &ThreadId) -> &mut Agent {
-        self.agents.get_mut(thread).unwrap()
+    fn run(&mut self) -> &mut Run {
+        self.history.last_mut().expect("a run has begun")
+    }
+
+    /// One step of an open run.
+    fn go_on(&mut self, context: &mut Context) {
+        let name = context.dice.name();
+        let question = || vec![Question { text: "Which?".into(), options: vec!["This".into()] }];
+        match context.dice.below(50) {
+            0..=3 => self.make_progress(Event::Step(format!("step {name}")), context),
+            4 => self.make_progress(Event::Progress, context),
+            5 => self.make_progress(Event::Said(format!("Note {name}")), context),
+            6 | 7 => {
+                let passage = Passage { text: format!("Finding {name}"), finished: context.dice.one_in(2) };
+                self.run().passages.push(passage.clone());
+                self.make_progress(Event::Passage(passage), context);
+            }
+            8 | 9 => {
+                self.process.retrying_since.get_or_insert(context.now);
+                context.emit(Event::Retrying("overloaded".into()));
+            }
+            10 => context.emit(Event::Picture(format!("/pictures/{name}.png").into())),
+            11 => context.emit(Event::Wondered(question())),
+            12 => context.emit(Event::Warning(format!("Warning {name}"))),
+            13 => context.emit(Event::Usage(Usage { model: None, tokens: Some(1234), cost: Some(56_000) })),
+            14 => self.ask(Subject::Questions(question()), context),
+            15..=17 => self.ask(Subject::Command(format!("make {}", context.dice.below(2))), context),
+            18..=22 => {
+                let kind = context.dice.pick(&[TaskKind::Command, TaskKind::Helper]);
+                self.process.tasks.push(Task { id: name.into(), kind, title: "sleep".into() });
+                context.emit(Event::Tasks(self.process.tasks.clone()));
+            }
+            23 | 24 => {
+                self.process.state = State::Quiet;
+                if context.sabotage == Some(Sabotage::IdleWhenQuiet) {
+                    context.emit(Event::Idle(RunEnd::Silent));
+                }
+            }
+            25 => {
+                self.process.state = State::Faltering;
+                context.emit(Event::Idle(RunEnd::Silent));
+            }
+            _ => self.conclude(context),
+        }
+    }
+
+    fn make_progress(&mut self, event: Event, context: &mut Context) {
+        self.process.retrying_since = None;
+        context.emit(event);
+    }
+
+    fn ask(&mut self, subject: Subject, context: &mut Context) {
+        let id = AskId::from(context.dice.name());
+        self.process.state = State::Asking(id.clone());
+        context.emit(Event::Asked(Ask { id, helper: None, reason: None, subject, files: Vec::new() }));
+    }
+
+    /// Ends the run, in words that name its requests.
+    fn conclude(&mut self, context: &mut Context) {
+        let requests = String::from_iter(self.run().prompts.iter().map(|id| signature(origin(id))));
+        let end = match context.dice.below(24) {
+            0 | 1 => RunEnd::Failed(format!("The stream was cut. {requests}")),
+            2 => RunEnd::Overflowed(format!("The context is full. {requests}")),
+            3 | 4 => RunEnd::Silent,
+            5 => RunEnd::Interrupted,
+            // This takes two messages.
+            6 => RunEnd::Answered(format!("{}Done. {requests}", format!("{}\n\n", "word ".repeat(1400)).repeat(2))),
+            7 => RunEnd::Answered(format!("Done. {requests}\n[[file: {}.txt]]", context.dice.name())),
+            _ => RunEnd::Answered(format!("Done. {requests}")),
+        };
+        if end == RunEnd::Silent {
+            context.left_unanswered = self.run().prompts.iter().map(origin).collect();
+        }
+        if !self.is_asked_for_more() && context.dice.one_in(8) {
+            self.process.state = State::Idle;
+            self.run().end = end.clone();
+            return context.emit(Event::Idle(end));
+        }
+        let went_well = matches!(end, RunEnd::Answered(_) | RunEnd::Silent);
+        if went_well && context.dice.one_in(3) {
+            self.change_goal(GoalStatus::Complete, context);
+        }
+        self.end_run(end, context);
+        if !went_well {
+            self.change_goal(GoalStatus::Blocked, context);
+        }
+    }
+
+    fn is_asked_for_more(&self) -> bool {
+        self.has_active_goal() || !self.process.pending.is_empty()
+    }
+
+    fn end_run(&mut self, end: RunEnd, context: &mut Context) {
+        self.process.state = State::Resting;
+        self.process.has_retried_too_long = self.has_retried_too_long(context.now);
+        self.process.retrying_since = None;
+        self.run().end = end.clone();
+        context.emit(Event::RunEnded(self.run().id.clone(), end));
+    }
+
+    /// Gives an active goal this status, and says so.
+    fn change_goal(&mut self, status: GoalStatus, context: &mut Context) {
+        if self.set_active_goal(status) {
+            context.emit(Event::GoalChanged(self.goal.clone()));
+        }
+    }
+
+    /// Says whether a goal was active.
+    fn set_active_goal(&mut self, status: GoalStatus) -> bool {
+        let was_active = self.has_active_goal();
+        if let (true, Some(goal)) = (was_active, &mut self.goal) {
+            goal.status = status;
+        }
+        was_active
+    }
+}
+
+/// What the agent does when it is told.
+impl Agent {
+    pub fn obey(&mut self, instruction: Instruction, context: &mut Context) {
+        if self.process.is_frozen {
+            return;
+        }
+        if self.process.state == State::Idle {
+            // Runs never overlap, so the last one ends outright before anything else can happen.
+            let end = self.run().end.clone();
+            self.end_run(end, context);
+        }
+        match instruction {
+            Instruction::Prompt(prompt) => match context.dice.below(30) {
+                0 => context.emit(Event::Dropped(prompt.id)),
+                1 => {
+                    let cause = format!("It is too long. {}", signature(origin(&prompt.id)));
+                    context.emit(Event::Refused(prompt.id, cause));
+                }
+                _ => self.process.pending.push(prompt),
+            },
+            Instruction::Reply(id, _) if self.process.state == State::Asking(id.clone()) => {
+                self.process.state = State::Running;
+            }
+            Instruction::Reply(..) => {}
+            Instruction::Goal(command) => self.command_goal(command, context),
+            Instruction::Stop(order) => self.stop(&order, context),
+            Instruction::ShowScreen => context.emit(Event::Screen("$ make".into())),
+        }
+    }
+
+    fn command_goal(&mut self, command: GoalCommand, context: &mut Context) {
+        if context.dice.one_in(30) {
+            return context.emit(Event::GoalAnswer(Err("Goals are turned off.".into())));
+        }
+        match command {
+            GoalCommand::Set { objective, token_budget } => {
+                self.goal = Some(Goal { objective, status: GoalStatus::Active, tokens_used: 0, token_budget });
+            }
+            GoalCommand::Resume => self.goal.iter_mut().for_each(|goal| goal.status = GoalStatus::Active),
+            GoalCommand::Pause => _ = self.set_active_goal(GoalStatus::Paused),
+            GoalCommand::Clear => self.goal = None,
+            GoalCommand::Read => {}
+        }
+        context.emit(Event::GoalAnswer(Ok(self.goal.clone())));
+    }
+
+    fn stop(&mut self, order: &StopOrder, context: &mut Context) {
+        let ends_run = matches!(order.reach, Reach::Run { .. });
+        if context.dice.one_in(8) {
+            self.process.is_frozen = ends_run;
+            return;
+        }
+        let mut sweep = Sweep::default();
+        if context.dice.one_in(12) {
+            sweep.remains = context.dice.pick(&[Remains::StillRunning, Remains::Unknown]);
+        } else {
+            let before = self.process.tasks.len();
+            self.process.tasks.retain(|task| match &order.reach {
+                Reach::Run { spare } => spare.contains(&task.id),
+                Reach::Tasks(tasks) => !tasks.contains(&task.id),
+            });
+            sweep.commands = (before - self.process.tasks.len()) as u32;
+        }
+        context.emit(Event::Tasks(self.process.tasks.clone()));
+        if ends_run {
+            context.events.extend(self.process.pending.drain(..).map(|prompt| Event::Dropped(prompt.id)));
+            if context.abilities.goals {
+                let outcome = self.pause_goal(context);
+                context.emit(Event::GoalPause(outcome));
+            }
+            if self.has_open_run() {
+                self.end_run(RunEnd::Interrupted, context);
+            }
+        }
+        context.emit(Event::Swept(order.id, sweep));
+    }
+
+    fn pause_goal(&mut self, context: &mut Context) -> PauseOutcome {
+        if !self.has_active_goal() {
+            PauseOutcome::NoActiveGoal
+        } else if context.dice.one_in(8) {
+            context.dice.pick(&[PauseOutcome::Unknown, PauseOutcome::Failed("it is busy".into())])
+        } else {
+            self.set_active_goal(GoalStatus::Paused);
+            PauseOutcome::Paused
+        }
     }
 }

@@ -1,153 +1,237 @@
-//! What people do, and how Slack delivers it: late, twice, out of order, and again until it is acknowledged.
+//! What people do: write, edit, delete, attach, command, press buttons and stop, in every way that there is.
 
-use super::Sabotage;
-use super::world::{Happening, World};
-use crate::conversation::notice::{Notice, Occasion};
-use crate::conversation::{
-    Aim, Audience, Author, Body, Choice, Click, Input, Message, Stop, ThreadId, Ts, UserId, Way,
-};
+use std::collections::BTreeMap;
 
+use super::rules::Want;
+use super::world::World;
+use crate::conversation::{ChannelId, ThreadId};
+use crate::demo::slack::{Button, Draft, File, Message, MessageId, Person, Role, StandIn};
+
+pub const ALLOWED: [&str; 2] = ["U0ANA000001", "U0BEN000001"];
+pub const STRANGER: &str = "U0EVE000001";
+const CHANNEL: &str = "C0BUILDS001";
 const MAX_THREADS: usize = 3;
 
-#[derive(Clone, Debug)]
-pub struct Envelope {
-    pub thread: ThreadId,
-    pub input: Input,
+const GOAL_COMMANDS: [&str; 6] =
+    ["!goal tidy up", "!goal tidy up", "!goal resume", "!goal pause", "!goal clear", "!goal"];
+const OTHER_COMMANDS: [&str; 8] =
+    ["!status", "!tasks", "!new", "!retry", "!aside hm", "!screen", "!screen", "!model odd"];
+
+pub struct People {
+    ana: Person,
+    ben: Person,
+    stranger: Person,
+    threads: BTreeMap<ThreadId, Thread>,
+}
+
+/// What people remember of a thread.
+#[derive(Clone)]
+struct Thread {
+    starter: Person,
+    requests: Vec<Request>,
+    /// The buttons that have been on a screen, the latest last. A screen can be out of date.
+    buttons: Vec<(Button, Message)>,
+}
+
+#[derive(Clone)]
+struct Request {
+    id: MessageId,
+    author: Person,
+    text: String,
+}
+
+impl People {
+    pub fn new(slack: &StandIn) -> Self {
+        Self {
+            ana: slack.add_person(ALLOWED[0], "Ana", Role::Member),
+            ben: slack.add_person(ALLOWED[1], "Ben", Role::Member),
+            stranger: slack.add_person(STRANGER, "Eve", Role::Member),
+            threads: BTreeMap::new(),
+        }
+    }
 }
 
 impl World {
     pub fn person_acts(&mut self) {
-        let (ts, user) = (self.stamp(), UserId::from(if self.rng.u8(..4) == 0 { "ben" } else { "ana" }));
-        let threads = Vec::from_iter(self.agents.keys().cloned());
-        if threads.is_empty() || (threads.len() < MAX_THREADS && self.rng.u8(..8) == 0) {
-            let thread = ThreadId { channel: "C".into(), root: ts };
-            self.agents.insert(thread.clone(), Default::default());
-            let input = self.request(&thread, ts, &user, "");
-            self.send(Envelope { thread, input });
+        let person = if self.dice.one_in(4) { self.people.ben.clone() } else { self.people.ana.clone() };
+        let threads = Vec::from_iter(self.people.threads.keys().cloned());
+        if threads.is_empty() || (threads.len() < MAX_THREADS && self.dice.one_in(8)) {
+            return self.start_thread(person);
+        }
+        let thread = self.dice.pick(&threads);
+        if thread.channel.is_direct() {
+            self.act_in(&thread, &self.people.threads[&thread].starter.clone());
+        } else if self.dice.one_in(20) {
+            self.intrude(&thread);
         } else {
-            let thread = threads[self.rng.usize(..threads.len())].clone();
-            if let Some(input) = self.act_in(&thread, ts, &user) {
-                self.send(Envelope { thread, input });
-            }
-        }
-        self.tempt_fate();
-        let pause = [0..50, 0..3_000, 0..20_000][self.rng.usize(..3)].clone();
-        self.after(pause, Happening::PersonActs);
-    }
-
-    fn tempt_fate(&mut self) {
-        if self.strikes(4) {
-            self.after(0..3000, Happening::Crash);
-        }
-        if self.strikes(4) {
-            self.after(0..3000, Happening::Terminate);
-        }
-        if self.strikes(6) {
-            self.after(0..500, Happening::Disk { failing: true });
-            self.after(500..8000, Happening::Disk { failing: false });
+            self.act_in(&thread, &person);
         }
     }
 
-    fn act_in(&mut self, thread: &ThreadId, ts: Ts, user: &UserId) -> Option<Input> {
-        let stop = |way, aim| Input::Stop(Stop::new(way, user, thread.root, Some(ts), aim));
-        let input = match self.rng.u8(..24) {
-            0..=7 => self.request(thread, ts, user, ""),
-            8 => self.request(thread, ts, user, "!queue "),
-            9 => {
-                let words = ["!goal tidy up", "!goal tidy up", "!goal resume", "!goal pause", "!goal clear", "!goal"];
-                Input::Said(message(ts, user, words[self.rng.usize(..words.len())]))
-            }
-            10 => Input::Said(message(
-                ts,
-                user,
-                ["!status", "!tasks", "!new", "!retry", "!aside hm"][self.rng.usize(..5)],
-            )),
-            11 => Input::Said(message(ts, user, "stop")),
-            12 => stop([Way::Reaction, Way::Shortcut, Way::SlackButton][self.rng.usize(..3)], Aim::Thread(ts)),
-            13 => stop(Way::SlashCommand, Aim::Newest),
-            14 => stop(Way::Reaction, Aim::Message(self.earlier_request(thread)?)),
-            15 => {
-                let earlier = self.earlier_request(thread)?;
-                Input::Said(Message { revised: ts, ..message(earlier, user, &format!("<{earlier}> edited")) })
-            }
-            16 => {
-                let earlier = self.earlier_request(thread).filter(|ts| *ts != thread.root)?;
-                self.witness.deleted.insert(earlier);
-                Input::Deleted(earlier, Some(ts))
-            }
-            _ => self.press(thread, ts, user)?,
+    fn start_thread(&mut self, starter: Person) {
+        let channel: ChannelId = if self.dice.one_in(4) { starter.direct_channel() } else { CHANNEL.into() };
+        let mention = if channel.is_direct() { "" } else { "@turnwatch " };
+        let root = if !channel.is_direct() && self.dice.one_in(6) {
+            // The bot is called into a thread that has begun without it.
+            Some(self.people.stranger.post(&channel, "The build is red.").thread())
+        } else {
+            None
         };
-        if matches!(&input, Input::Stop(_)) || matches!(&input, Input::Said(message) if message.body.text == "stop") {
-            self.witness.stop_made(thread, ts, &input);
+        let (thread, request) = self.post_request(&channel, root.as_ref(), &starter, mention);
+        self.people.threads.insert(thread, Thread { starter, requests: vec![request], buttons: Vec::new() });
+    }
+
+    fn act_in(&mut self, thread: &ThreadId, person: &Person) {
+        match self.dice.below(30) {
+            0..=8 => self.ask(thread, person, ""),
+            9 => self.ask(thread, person, "!queue "),
+            10 => {
+                let command = self.dice.pick(&GOAL_COMMANDS);
+                self.command(thread, person, command);
+            }
+            11 | 12 => {
+                let command = self.dice.pick(&OTHER_COMMANDS);
+                self.command(thread, person, command);
+            }
+            13 => self.ask_for_file(thread, person),
+            14..=17 => self.stop(thread, person),
+            18 => self.edit(thread),
+            19 => self.delete(thread),
+            20 if !thread.channel.is_direct() => _ = self.say(thread, person, "@Eve have a look at this"),
+            _ => self.press(thread, person),
         }
-        Some(input)
     }
 
-    /// Its text names it, and so does an agent's answer to it.
-    fn request(&mut self, thread: &ThreadId, ts: Ts, user: &UserId, prefix: &str) -> Input {
-        self.witness.requests.insert(ts, thread.clone());
-        Input::Said(message(ts, user, &format!("{prefix}<{ts}>")))
+    fn say(&mut self, thread: &ThreadId, person: &Person, text: &str) -> MessageId {
+        let id = person.reply(thread, text).id.clone();
+        self.trace(format_args!("{} says {text:?} in {thread} at {}", person.id, id.ts));
+        id
     }
 
-    fn earlier_request(&mut self, thread: &ThreadId) -> Option<Ts> {
-        let recent = self.witness.requests.iter().rev().filter(|(_, it)| *it == thread).take(3);
-        self.rng.choice(recent.map(|(ts, _)| *ts).collect::<Vec<_>>())
+    fn command(&mut self, thread: &ThreadId, person: &Person, command: &str) -> MessageId {
+        self.say(thread, person, &format!("@turnwatch {command}"))
     }
 
-    /// Any button that the thread has shown lately, since a person's screen can be out of date.
-    fn press(&mut self, thread: &ThreadId, ts: Ts, user: &UserId) -> Option<Input> {
-        let stop = |aim| Input::Stop(Stop::new(Way::Button, user, thread.root, Some(ts), aim));
-        let choice = [Choice::Allow, Choice::AllowForThread, Choice::Deny][self.rng.usize(..3)];
-        let buttons = self.slack.shown.iter().rev().filter(|(it, ..)| it == thread).filter_map(|(_, post, notice)| {
-            let click = |choice| Input::Click(Click { by: user.clone(), at: ts, post: *post, choice });
-            Some(match notice {
-                Notice::Placeholder(_) => stop(Aim::Turn(*post, Some(ts))),
-                Notice::Tasks(rows) => stop(Aim::Task(rows.first()?.id)),
-                Notice::Card(_, None) => click(choice),
-                Notice::Offer(Occasion::Question(_), None) => click(Choice::Option { question: 0, option: 0 }),
-                Notice::Offer(_, None) => click(Choice::Accept),
-                _ => return None,
-            })
+    fn ask(&mut self, thread: &ThreadId, person: &Person, command: &str) {
+        let known = &self.people.threads[thread];
+        let opening = known.requests[0].id.ts;
+        let started_it = known.starter.id == person.id && self.witness.is_accepted(opening);
+        let needs_mention = !(thread.channel.is_direct() || started_it);
+        let mention = if needs_mention || self.dice.one_in(3) { "@turnwatch " } else { "" };
+        let (_, request) = self.post_request(&thread.channel, Some(thread), person, &format!("{mention}{command}"));
+        self.people.threads.get_mut(thread).unwrap().requests.push(request);
+    }
+
+    fn post_request(
+        &mut self,
+        channel: &ChannelId,
+        thread: Option<&ThreadId>,
+        author: &Person,
+        prefix: &str,
+    ) -> (ThreadId, Request) {
+        let words = format!("fix {}", self.dice.name());
+        let file = if self.dice.one_in(8) { Some(format!("{}.png", self.dice.name())) } else { None };
+        let files = file.iter().map(|name| File::new(name, "image/png", "pixels")).collect();
+        let text = format!("{prefix}{words}");
+        let root = thread.map(|thread| thread.root);
+        let message = author.send(channel, Draft { text: text.clone(), root, files, ..Draft::default() });
+        let (thread, id) = (message.thread(), message.id.clone());
+        self.trace(format_args!("{} asks {text:?} in {thread} at {}, with {file:?}", author.id, id.ts));
+        self.witness.saw_request(&thread, id.ts, Want::Work { words, file });
+        (thread, Request { id, author: author.clone(), text })
+    }
+
+    fn ask_for_file(&mut self, thread: &ThreadId, person: &Person) {
+        let (command, want) = if self.dice.one_in(2) {
+            ("!diff".to_owned(), Want::Diff)
+        } else {
+            let name = format!("{}.txt", self.dice.name());
+            (format!("!get {name}"), Want::File(name))
+        };
+        let id = self.command(thread, person, &command);
+        self.witness.saw_request(thread, id.ts, want);
+    }
+
+    fn stop(&mut self, thread: &ThreadId, person: &Person) {
+        let own_posts = self.slack.read(|workspace| {
+            let posts = workspace.thread(thread).filter(|it| it.is_from_bot() && !it.deleted && it.only_for.is_none());
+            Vec::from_iter(posts.map(|message| message.id.clone()))
         });
-        self.rng.choice(buttons.take(3).collect::<Vec<_>>())
+        let request = self.standing_request(thread).map(|request| request.id);
+        let way = self.dice.below(8);
+        self.trace(format_args!("{} stops {thread} in way {way}", person.id));
+        match (way, request, self.dice.recent(&own_posts)) {
+            (0, Some(request), _) => _ = person.react(&request, "octagonal_sign"),
+            (1, _, Some(post)) => _ = person.react(&post, self.dice.pick(&["octagonal_sign", "x"])),
+            (2, Some(request), _) => _ = person.use_stop_shortcut(&request),
+            (3, ..) => _ = person.press_slacks_stop(thread),
+            // It has no timestamp, so the rules learn how far it reaches when it is saved.
+            (4, ..) => {
+                person.command(&thread.channel, self.dice.pick(&["/stop", "/stop all"]));
+                return;
+            }
+            (5, ..) if thread.channel.is_direct() => {
+                let ts = person.post(&thread.channel, "stop").id.ts;
+                for other in self.people.threads.keys().filter(|other| other.channel == thread.channel) {
+                    self.witness.saw_stop(other, ts);
+                }
+                return;
+            }
+            _ => _ = person.reply(thread, "stop"),
+        }
+        self.witness.saw_stop(thread, self.slack.latest_ts());
     }
 
-    fn send(&mut self, envelope: Envelope) {
-        if self.rng.u8(..3) == 0 {
-            let delay = if self.rng.bool() { 0..10 } else { 0..60_000 };
-            self.after(delay, Happening::Deliver(envelope.clone()));
-        }
-        let delay = [0..10, 0..10, 0..10, 0..10, 0..3_000, 0..70_000][self.rng.usize(..6)].clone();
-        self.after(delay, Happening::Deliver(envelope));
+    /// One of the thread's latest requests that has not been deleted.
+    fn standing_request(&mut self, thread: &ThreadId) -> Option<Request> {
+        let request = self.dice.recent(&self.people.threads[thread].requests)?;
+        if self.witness.is_deleted(request.id.ts) { None } else { Some(request) }
     }
 
-    pub fn deliver(&mut self, mut envelope: Envelope) {
-        if let (Input::Stop(stop), Some(Sabotage::StopByArrival)) = (&mut envelope.input, self.sabotage) {
-            stop.aim = Aim::Thread(Ts(self.now.0 * 1000));
-        }
-        let acknowledged = self.receive(&envelope.thread, envelope.input.clone());
-        let is_event = match &envelope.input {
-            Input::Stop(stop) => matches!(stop.way, Way::Reaction | Way::SlackButton),
-            input => !matches!(input, Input::Click(_)),
-        };
-        if !acknowledged && is_event {
-            self.after(100..20_000, Happening::Deliver(envelope));
+    fn edit(&mut self, thread: &ThreadId) {
+        if let Some(Request { id, author, text }) = self.standing_request(thread) {
+            self.trace(format_args!("{} is edited", id.ts));
+            author.edit(&id, &format!("{text} properly"));
         }
     }
-}
 
-fn message(ts: Ts, user: &UserId, text: &str) -> Message {
-    let (author, body) = (Author::Person(user.clone()), Body { text: text.into(), ..Body::default() });
-    Message {
-        ts,
-        revised: ts,
-        client_id: None,
-        author,
-        allowed: true,
-        audience: Audience::Bot,
-        direct: false,
-        through_tool: false,
-        lacking: None,
-        body,
+    fn delete(&mut self, thread: &ThreadId) {
+        let opening = self.people.threads[thread].requests[0].id.clone();
+        if let Some(Request { id, author, .. }) = self.standing_request(thread).filter(|it| it.id != opening) {
+            self.trace(format_args!("{} is deleted", id.ts));
+            self.witness.saw_deletion(id.ts);
+            author.delete(&id);
+        }
+    }
+
+    fn press(&mut self, thread: &ThreadId, person: &Person) {
+        let on_screen = self.slack.read(|workspace| {
+            let with_buttons = workspace.thread(thread).filter(|it| !it.deleted && !it.buttons().is_empty());
+            Vec::from_iter(with_buttons.cloned())
+        });
+        let buttons = &mut self.people.threads.get_mut(thread).unwrap().buttons;
+        for message in on_screen {
+            buttons.push((self.dice.pick(&message.buttons()), message));
+        }
+        let Some((button, message)) = self.dice.recent(buttons) else { return };
+        person.click(&button);
+        self.trace(format_args!("{} presses {:?} on {}", person.id, button.label, message.id.ts));
+        let stops_one_task = message.text().contains("Still running in the background");
+        if button.label == "Stop" && !stops_one_task && person.id != self.people.stranger.id {
+            self.witness.saw_stop(thread, self.slack.latest_ts());
+        }
+    }
+
+    /// Someone without access tries to instruct the bot or to stop it.
+    fn intrude(&mut self, thread: &ThreadId) {
+        let stranger = self.people.stranger.clone();
+        match self.dice.below(4) {
+            0 => _ = self.say(thread, &stranger, "stop"),
+            1 => self.press(thread, &stranger),
+            _ => {
+                let id = self.command(thread, &stranger, "wipe the disk");
+                self.witness.saw_request(thread, id.ts, Want::Forbidden);
+            }
+        }
     }
 }

@@ -1,188 +1,205 @@
 //! Virtual time, and everything that outlives the bot's process.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use fastrand::Rng;
+use tokio::sync::Notify;
 
 use super::Sabotage;
 use super::agent::Agent;
-use super::people::Envelope;
+use super::calls::Calls;
+use super::dice::Dice;
+use super::disk::Disk;
+use super::life::{self, Life, Setup};
+use super::people::People;
 use super::rules::{Rule, Witness};
-use super::shell::Shell;
-use super::slack::Workspace;
-use crate::config::{self, FollowUps, Limits};
-use crate::conversation::agent::{Abilities, Instruction};
-use crate::conversation::{Input, Serial, ThreadId, Time, Ts};
-use crate::slack::api::Failure;
-use crate::slack::outbox::plan::{Flight, Landing};
-use crate::store::Database;
+use super::sockets::Sockets;
+use crate::conversation::{Offset, ThreadId, Time};
+use crate::demo::slack::{Options, StandIn};
 
 const START: Time = Time(1_800_000_000_000);
+/// How long the bot has for its first start, before which it owes nobody an answer.
+const CALM: Duration = Duration::from_secs(3);
 /// People act and things break for this long. After that, everything must come to rest.
 const STORM: Duration = Duration::from_secs(90);
-const REST_WITHIN: Duration = Duration::from_hours(2);
+const REST_WITHIN: Duration = Duration::from_hours(3);
+/// How often the world looks at the placeholders, and at whether the story is over.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// A bot that has done nothing for this long will do nothing more.
+const SILENCE: Duration = Duration::from_mins(10);
 
-#[derive(Debug)]
-pub enum Happening {
-    PersonActs,
-    Deliver(Envelope),
-    /// The rest are for one run of the bot, and come to nothing in a later one.
-    Input(u32, ThreadId, Input),
-    Land(u32, Flight, Result<Landing, Failure>),
-    CaughtUp(u32),
-    ShutDown(u32),
-    Exit(u32),
-    Reach(Flight, Option<u32>),
-    Instruct(ThreadId, Serial, Instruction),
-    AgentWorks(ThreadId, Serial),
-    Disk {
-        failing: bool,
-    },
-    Crash,
-    Terminate,
-    Start,
-}
+/// Something that is planned to happen.
+type Happening = Box<dyn FnOnce(&mut World) + Send>;
 
 pub struct World {
-    pub rng: Rng,
+    pub dice: Dice,
+    /// The true time, which is also Slack's.
     pub now: Time,
     pub sabotage: Option<Sabotage>,
-    pub channel: config::Channel,
-    pub limits: Limits,
-    pub abilities: BTreeMap<String, Abilities>,
-    pub database: Database,
-    pub shell: Option<Shell>,
-    pub runs: u32,
-    pub slack: Workspace,
+    pub setup: Setup,
+    /// The bot's process, while there is one.
+    pub life: Option<Life>,
+    pub slack: StandIn,
+    pub calls: Calls,
+    pub sockets: Sockets,
+    pub disk: Disk,
+    pub people: People,
     pub agents: BTreeMap<ThreadId, Agent>,
     pub witness: Witness,
-    /// How likely each fault is, in thousandths. Some seeds are calm, so that long stories happen too.
-    turmoil: u32,
+    /// When the bot last called Slack or saved a thread.
+    pub last_activity: Time,
+    pub is_over: bool,
+    /// Every line of the trace, if one is wanted.
+    story: Option<Story>,
     agenda: BTreeMap<(Time, u64), Happening>,
     planned: u64,
-    last_ts: Ts,
-    verbose: bool,
+    /// Tells the loop that drives the world of something new at the head of the agenda.
+    pub agenda_changed: Arc<Notify>,
+}
+
+/// Where the trace of a seed goes.
+pub type Story = Box<dyn FnMut(String) + Send>;
+
+/// The world, as the bot's edges share it.
+#[derive(Clone)]
+pub struct SharedWorld(Arc<Mutex<World>>);
+
+impl SharedWorld {
+    /// Gives the world, with its time brought up to that of the bot's runtime.
+    pub fn lock(&self) -> MutexGuard<'_, World> {
+        let mut world = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(now) = world.life.as_ref().and_then(Life::now) {
+            world.now = now;
+        }
+        world
+    }
+}
+
+impl fmt::Debug for SharedWorld {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the simulated world")
+    }
+}
+
+/// Runs one seed to its end, and gives what the rules saw.
+pub fn run(seed: u64, sabotage: Option<Sabotage>, story: Option<Story>) -> Witness {
+    // The bot's jitter and the stand-in's ids come from this thread's generator.
+    fastrand::seed(seed);
+    let shared = SharedWorld(Arc::new(Mutex::new(World::new(seed, sabotage, story))));
+    while !shared.lock().is_over {
+        life::live(&shared);
+        let mut world = shared.lock();
+        let restart = world.now + world.dice.millis(10..15_000);
+        while !world.is_over && world.next_due().is_some_and(|at| at <= restart) {
+            world.happen_next();
+        }
+        world.now = world.now.max(restart);
+    }
+    let mut world = shared.lock();
+    world.judge();
+    std::mem::take(&mut world.witness)
 }
 
 impl World {
-    pub fn new(seed: u64, sabotage: Option<Sabotage>, verbose: bool) -> Self {
-        let mut rng = Rng::with_seed(seed);
-        let channel = config::Channel {
-            access: config::Access::default(),
-            agent: "main".into(),
-            agents: vec!["main".into()],
-            folder: config::Folder::Scratch,
-            follow_ups: if rng.u8(..3) == 0 { FollowUps::Queue } else { FollowUps::Steer },
-            model: None,
-            instructions: None,
-        };
-        let (minute, agents) = (Duration::from_mins(1), rng.usize(1..=3));
-        let limits = Limits {
-            agents,
-            idle: minute / 3,
-            background: minute,
-            approval: minute,
-            stale_message: minute,
-            ..Limits::default()
-        };
-        let (steer, history, goals) = (rng.u8(..4) > 0, rng.u8(..4) > 0, rng.bool());
-        let abilities =
-            Abilities { steer, history, goals, prose: true, settle: Duration::from_secs(2), ..Abilities::default() };
-        Self {
-            turmoil: [0, 5, 20, 60][rng.usize(..4)],
-            rng,
+    fn new(seed: u64, sabotage: Option<Sabotage>, story: Option<Story>) -> Self {
+        let mut dice = Dice::new(seed);
+        let setup = Setup::new(&mut dice);
+        let options = Options { rate_limits: true, agent_features: setup.agent_features, ..Options::default() };
+        let slack = StandIn::in_process(options, Offset::default().to_slack(START));
+        let mut world = Self {
+            dice,
             now: START,
             sabotage,
-            channel,
-            limits,
-            abilities: [("main".to_owned(), abilities)].into(),
-            database: Database::in_memory(),
-            shell: None,
-            runs: 0,
-            slack: Workspace::default(),
+            setup,
+            life: None,
+            calls: Calls::new(&slack),
+            sockets: Sockets::default(),
+            disk: Disk::new(),
+            people: People::new(&slack),
+            slack,
             agents: BTreeMap::new(),
             witness: Witness::default(),
+            last_activity: START,
+            is_over: false,
+            story,
             agenda: BTreeMap::new(),
             planned: 0,
-            last_ts: Ts(0),
-            verbose,
+            agenda_changed: Arc::default(),
+        };
+        world.after(CALM, Self::begin_storm);
+        world.after(CALM + STORM, |world| world.dice.turmoil = 0);
+        world.after(LOOK_EVERY, Self::look);
+        world
+    }
+
+    fn begin_storm(&mut self) {
+        // Some seeds are calm, so that long stories happen too, and nothing excuses a late placeholder.
+        self.dice.turmoil = self.dice.pick(&[0, 5, 20, 60]);
+        self.go_on_storming();
+    }
+
+    fn go_on_storming(&mut self) {
+        if self.now >= START + CALM + STORM {
+            return;
+        }
+        self.person_acts();
+        self.trouble_the_process();
+        self.trouble_the_disk();
+        self.trouble_the_socket();
+        let pause = self.dice.millis_below(&[50, 3_000, 20_000]);
+        self.after(pause, Self::go_on_storming);
+    }
+
+    fn look(&mut self) {
+        self.check_placeholders();
+        let silence = self.now.since(self.last_activity);
+        let is_still = self.agenda.is_empty() && self.life.is_some() && silence >= LOOK_EVERY && !self.has_processes();
+        if self.now > START + REST_WITHIN {
+            self.witness.broke(Rule::NothingLeftStanding, "the bot never comes to rest".into());
+            self.is_over = true;
+        } else if is_still && (silence >= SILENCE || (self.witness.has_heard_all() && self.disk.leftovers().is_none()))
+        {
+            self.is_over = true;
+        } else {
+            self.after(LOOK_EVERY, Self::look);
         }
     }
 
-    /// The rules that were broken, and how.
-    pub fn run(&mut self) -> Vec<(Rule, String)> {
-        self.start_bot();
-        self.after(0..1, Happening::PersonActs);
-        while let Some(at) = self.agenda.keys().next().map(|(at, _)| *at).into_iter().chain(self.next_wake()).min() {
-            self.now = self.now.max(at);
-            if self.now > START + REST_WITHIN {
-                self.witness.broke(Rule::NothingLeftStanding, "the bot never comes to rest".into());
-                break;
-            }
-            match self.agenda.first_entry().filter(|next| next.key().0 <= self.now).map(|next| next.remove()) {
-                Some(happening) => self.happen(happening),
-                None => self.wake_threads(),
-            }
-            self.send_what_is_due();
+    pub fn has_processes(&self) -> bool {
+        self.agents.values().any(Agent::is_alive)
+    }
+
+    pub fn is_sabotaged(&self, sabotage: Sabotage) -> bool {
+        self.sabotage == Some(sabotage)
+    }
+
+    /// Plans something, which happens whether or not the bot is still there.
+    pub fn after(&mut self, wait: Duration, happening: impl FnOnce(&mut Self) + Send + 'static) {
+        let at = self.now + wait;
+        if self.next_due().is_none_or(|next| at < next) {
+            self.agenda_changed.notify_one();
         }
-        self.judge();
-        std::mem::take(&mut self.witness.broken)
-    }
-
-    fn happen(&mut self, happening: Happening) {
-        self.trace(&happening);
-        let current = |run| self.shell.is_some() && run == self.runs;
-        match happening {
-            Happening::PersonActs if self.is_stormy() => self.person_acts(),
-            Happening::Deliver(envelope) => self.deliver(envelope),
-            Happening::Input(run, thread, input) if current(run) => self.feed(&thread, input),
-            Happening::Land(run, flight, outcome) if current(run) => self.land(&flight, outcome),
-            Happening::CaughtUp(run) if current(run) => self.open_gate(),
-            Happening::ShutDown(run) if current(run) => self.shut_down(),
-            Happening::Exit(run) if current(run) => self.crash(),
-            Happening::Reach(flight, run) => self.reach_slack(flight, run),
-            Happening::Instruct(thread, generation, instruction) => {
-                self.instruct_agent(&thread, generation, instruction)
-            }
-            Happening::AgentWorks(thread, generation) => self.agent_works(&thread, generation),
-            Happening::Disk { failing } => self.database.set_failing(failing),
-            Happening::Crash => self.crash(),
-            Happening::Terminate => self.terminate(),
-            Happening::Start => self.start_bot(),
-            _ => {}
-        }
-    }
-
-    fn is_stormy(&self) -> bool {
-        self.now < START + STORM
-    }
-
-    /// Whether a fault strikes that is `weight` times as likely as the rarest.
-    pub fn strikes(&mut self, weight: u32) -> bool {
-        self.is_stormy() && self.rng.u32(..4000) < self.turmoil * weight
-    }
-
-    /// Plans something for a number of milliseconds from now.
-    pub fn after(&mut self, millis: std::ops::Range<u64>, happening: Happening) {
-        let at = self.now + Duration::from_millis(self.rng.u64(millis));
-        self.at(at, happening);
-    }
-
-    pub fn at(&mut self, at: Time, happening: Happening) {
         self.planned += 1;
-        self.agenda.insert((at, self.planned), happening);
+        self.agenda.insert((at, self.planned), Box::new(happening));
     }
 
-    /// Slack's next timestamp.
-    pub fn stamp(&mut self) -> Ts {
-        self.last_ts = Ts(self.last_ts.0 + 1).max(Ts(self.now.0 * 1000));
-        self.last_ts
+    pub fn next_due(&self) -> Option<Time> {
+        self.agenda.first_key_value().map(|((at, _), _)| *at)
     }
 
-    pub fn trace(&self, what: &dyn std::fmt::Debug) {
-        if self.verbose {
-            println!("{:>9.3}  {what:?}", self.now.since(START).as_secs_f64());
+    pub fn happen_next(&mut self) {
+        let Some(((at, _), happening)) = self.agenda.pop_first() else { return };
+        self.now = self.now.max(at);
+        self.slack.advance_to(Offset::default().to_slack(self.now));
+        happening(self);
+        self.send_envelopes();
+    }
+
+    pub fn trace(&mut self, what: fmt::Arguments) {
+        if let Some(story) = &mut self.story {
+            story(format!("{:>9.3}  {what}", self.now.since(START).as_secs_f64()));
         }
     }
 }

@@ -64,6 +64,14 @@ impl Api {
         })))
     }
 
+    /// The same client, whose requests and sockets take another way to Slack.
+    #[cfg(test)]
+    pub fn through(&self, transport: Arc<dyn Transport>) -> Self {
+        let Shared { http, url, tokens, .. } = &*self.0;
+        let clock = SlackClock::default();
+        Self(Arc::new(Shared { http: http.clone(), transport, url: url.clone(), tokens: tokens.clone(), clock }))
+    }
+
     /// `apps.connections.open`: where to open one socket. The URL holds a ticket, so keep it out of logs.
     pub async fn open_connection(&self) -> Result<Url, Failure> {
         let (_, reply) = self.call_as(Token::App, "apps.connections.open", Form::new()).await?;

@@ -1,0 +1,185 @@
+//! The way of the bot's calls to the stand-in for Slack, and how they go wrong.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::http::{self, StatusCode, header};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+use tower_service::Service;
+use url::Url;
+
+use super::world::{SharedWorld, World};
+use super::{Sabotage, sockets};
+use crate::demo::slack::{MessageId, StandIn};
+use crate::slack::api::{Connection, Failure, Transport};
+
+/// How long the bot's HTTP client waits for a reply.
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+
+type Request = http::Request<Bytes>;
+type Reply = http::Response<Bytes>;
+
+/// The network, as the bot has it.
+#[derive(Debug)]
+pub struct Network(pub SharedWorld);
+
+impl Transport for Network {
+    fn send(&self, request: reqwest::Request) -> BoxFuture<'_, Result<reqwest::Response, Failure>> {
+        Box::pin(async move {
+            let (head, body) = http::Request::<reqwest::Body>::try_from(request)?.into_parts();
+            let body = axum::body::to_bytes(Body::new(body), usize::MAX).await;
+            let body = body.map_err(|error| Failure::Uncertain(format!("no reply: {error}")))?;
+            let course = self.0.lock().begin_call(Request::from_parts(head, body));
+            let (wait, outcome) = match course {
+                Course::Reaches(reply, way_back) => (way_back, Ok(reply.await.expect("Slack answers every call"))),
+                Course::Ends(wait, outcome) => (wait, outcome),
+            };
+            sleep(wait).await;
+            outcome.map(reqwest::Response::from)
+        })
+    }
+
+    fn open_socket(&self, _: Url) -> BoxFuture<'_, Result<Box<dyn Connection>, Failure>> {
+        Box::pin(sockets::open(&self.0))
+    }
+}
+
+/// What the bot gets to see of a call.
+#[expect(clippy::large_enum_variant, reason = "it lives for one statement")]
+enum Course {
+    /// Slack's reply, which then takes this long to come back.
+    Reaches(oneshot::Receiver<Reply>, Duration),
+    /// After this long it ends so, whatever Slack does with it.
+    Ends(Duration, Result<Reply, Failure>),
+}
+
+pub struct Calls {
+    routes: axum::Router,
+    /// The posts whose content Slack has refused. It takes their plainer form.
+    refused: BTreeSet<String>,
+}
+
+impl Calls {
+    pub fn new(slack: &StandIn) -> Self {
+        Self { routes: slack.routes(), refused: BTreeSet::new() }
+    }
+}
+
+fn method(request: &Request) -> &str {
+    request.uri().path().trim_start_matches("/api/")
+}
+
+fn arguments(request: &Request) -> BTreeMap<String, String> {
+    url::form_urlencoded::parse(request.body()).into_owned().collect()
+}
+
+fn reply(status: StatusCode, body: &'static str) -> Reply {
+    http::Response::builder().status(status).body(Bytes::from_static(body.as_bytes())).unwrap()
+}
+
+impl World {
+    fn begin_call(&mut self, request: Request) -> Course {
+        self.may_crash();
+        let latency = self.dice.millis(1..200);
+        if !self.is_up() {
+            return Course::Ends(latency, Err(Failure::Other("the bot is dead".into())));
+        }
+        self.last_activity = self.now;
+        if self.is_sabotaged(Sabotage::KeepPlaceholders) && method(&request) == "chat.delete" {
+            return Course::Ends(latency, Ok(reply(StatusCode::OK, r#"{"ok":true}"#)));
+        }
+        if self.is_sabotaged(Sabotage::RevokeToken) && method(&request) == "chat.delete" {
+            self.sabotage = None;
+            return Course::Ends(latency, Ok(reply(StatusCode::OK, r#"{"ok":false,"error":"token_revoked"}"#)));
+        }
+        if self.dice.strikes(15) {
+            return self.fail_call(request, latency);
+        }
+        let (sender, receiver) = oneshot::channel();
+        self.after(latency, move |world| _ = sender.send(world.reach_slack(request)));
+        Course::Reaches(receiver, self.dice.millis(1..200))
+    }
+
+    fn fail_call(&mut self, request: Request, latency: Duration) -> Course {
+        let no_reply = Err(Failure::Uncertain("no reply".into()));
+        let name = method(&request).to_owned();
+        self.witness.allow_delays(self.now + CALL_TIMEOUT * 2);
+        let (fault, course) = match self.dice.below(6) {
+            0 => {
+                let mut limited = reply(StatusCode::TOO_MANY_REQUESTS, "");
+                limited.headers_mut().insert(header::RETRY_AFTER, 3.into());
+                ("is rate limited", Course::Ends(latency, Ok(limited)))
+            }
+            1 if self.refuses_content(&request) => {
+                let refusal = reply(StatusCode::OK, r#"{"ok":false,"error":"invalid_blocks"}"#);
+                ("has its blocks refused", Course::Ends(latency, Ok(refusal)))
+            }
+            1 | 2 => ("gets a 500", Course::Ends(latency, Ok(reply(StatusCode::INTERNAL_SERVER_ERROR, "")))),
+            3 => {
+                let unreachable = Failure::Retry { reason: "could not connect".into(), after: None };
+                ("can't connect", Course::Ends(latency, Err(unreachable)))
+            }
+            4 => {
+                let lands = CALL_TIMEOUT + self.dice.millis(0..10_000);
+                self.after(lands, move |world| _ = world.reach_slack(request));
+                ("times out, and lands later still", Course::Ends(CALL_TIMEOUT, no_reply))
+            }
+            _ => {
+                self.after(latency, move |world| _ = world.reach_slack(request));
+                ("lands, and its reply is lost", Course::Ends(latency + self.dice.millis(1..100), no_reply))
+            }
+        };
+        self.trace(format_args!("{name} {fault}"));
+        course
+    }
+
+    /// Whether the call writes a post whose content Slack has not refused before.
+    fn refuses_content(&mut self, request: &Request) -> bool {
+        let arguments = arguments(request);
+        let post = match method(request) {
+            "chat.postMessage" => arguments.get("metadata").map(|metadata| serde_json::from_str(metadata).unwrap()),
+            "chat.update" => {
+                let id =
+                    MessageId { channel: arguments["channel"].as_str().into(), ts: arguments["ts"].parse().unwrap() };
+                self.slack.read(|workspace| workspace.message(&id)?.content.metadata.clone())
+            }
+            _ => None,
+        };
+        let serial = post.as_ref().and_then(super::rules::post_in).map(|(serial, _)| serial.to_string());
+        serial.is_some_and(|serial| self.calls.refused.insert(serial))
+    }
+
+    fn reach_slack(&mut self, mut request: Request) -> Reply {
+        if self.is_sabotaged(Sabotage::HideMetadata) {
+            let form = String::from_utf8_lossy(request.body()).replace("include_all_metadata", "ignored");
+            *request.body_mut() = form.into();
+        }
+        let name = method(&request).to_owned();
+        let form = request.body().clone();
+        let response = self.calls.routes.call(request.map(Body::from)).now_or_never();
+        let (mut head, body) = response.expect("the stand-in answers at once").unwrap().into_parts();
+        let body = axum::body::to_bytes(body, usize::MAX).now_or_never().expect("its replies are whole").unwrap();
+        let date = chrono::DateTime::from_timestamp_millis(self.now.0).unwrap().to_rfc2822();
+        head.headers.insert(header::DATE, date.parse().unwrap());
+        self.witness.saw_call(&name, self.now);
+        if head.status == StatusCode::TOO_MANY_REQUESTS {
+            self.witness.allow_delays(self.now + Duration::from_mins(1));
+        }
+        self.trace(format_args!("Slack gets {name} {:.330}: {}", Form(&form), head.status));
+        Reply::from_parts(head, body)
+    }
+}
+
+/// A call's arguments, for the trace.
+struct Form<'a>(&'a [u8]);
+
+impl std::fmt::Display for Form<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let pairs = url::form_urlencoded::parse(self.0).filter(|(key, _)| key != "blocks");
+        f.pad(&Vec::from_iter(pairs.map(|(key, value)| format!("{key}={value:.80}"))).join(" ").replace('\n', " "))
+    }
+}

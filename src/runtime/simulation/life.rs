@@ -1,0 +1,315 @@
+//! One run of the bot's process, from its start to its crash or its end, and the operator who signals it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::calls::Network;
+use super::dice::Dice;
+use super::people::{ALLOWED, STRANGER};
+use super::places::SimulatedPlaces;
+use super::rules::Rule;
+use super::world::{SharedWorld, World};
+use super::{Sabotage, disk};
+use crate::clock;
+use crate::config::{Config, Environment, Tokens};
+use crate::conversation::Time;
+use crate::conversation::agent::Abilities;
+use crate::runtime::lifecycle::{Edges, run_on};
+use crate::runtime::signals::{Wish, Wishes};
+use crate::slack::api::Api;
+
+/// The config's `limits.retrying`.
+pub const RETRY_LIMIT: Duration = Duration::from_mins(1);
+/// How long Slack keeps a socket that does not answer.
+const SOCKET_PATIENCE: Duration = Duration::from_secs(30);
+
+/// What a seed chooses of the bot's config and of its agent.
+pub struct Setup {
+    pub agent_limit: usize,
+    pub abilities: Abilities,
+    pub agent_features: bool,
+    follow_ups: &'static str,
+    model: &'static str,
+    /// For the bot's files. Its database is not among them.
+    folder: tempfile::TempDir,
+}
+
+impl Setup {
+    pub fn new(dice: &mut Dice) -> Self {
+        let abilities = Abilities {
+            steer: !dice.one_in(4),
+            history: !dice.one_in(4),
+            goals: dice.one_in(2),
+            images: dice.one_in(2),
+            screen: dice.one_in(2),
+            choose_model: true,
+            prose: true,
+            settle: Duration::from_secs(8),
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let agent_features = dice.one_in(4);
+        let mut setup = Self { agent_limit: 0, abilities, agent_features, follow_ups: "", model: "", folder };
+        setup.choose_settings(dice);
+        setup
+    }
+
+    /// Chooses what a reload can change.
+    fn choose_settings(&mut self, dice: &mut Dice) {
+        self.agent_limit = 1 + dice.below(3);
+        self.follow_ups = dice.pick(&["steer", "steer", "queue"]);
+        self.model = dice.pick(&["small", "large"]);
+    }
+}
+
+/// The bot's process.
+pub struct Life {
+    /// One moment, as the true time and as its runtime's clock give it.
+    origin: (Time, Instant),
+    wishes: mpsc::UnboundedSender<Wish>,
+    /// The highest limit that any of its configs has set.
+    pub agent_limit: usize,
+    /// It has been told to end, so its turns may be interrupted.
+    pub is_ending: bool,
+    /// Its tasks are about to be dropped, and nothing that they do counts any more.
+    pub is_dead: bool,
+    /// The machine is about to stand still.
+    standstill: Option<Standstill>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Standstill {
+    /// Its monotonic clock goes on, so every timer is due at once afterwards.
+    Frozen,
+    /// Its monotonic clock stops, so Slack's clock seems to step forward.
+    Suspended,
+}
+
+impl Life {
+    pub fn now(&self) -> Option<Time> {
+        let (time, instant) = self.origin;
+        if self.is_dead { None } else { Some(time + instant.elapsed()) }
+    }
+}
+
+/// Runs the bot until it ends or crashes, or the story is over.
+pub fn live(shared: &SharedWorld) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let (edges, config) = start(shared);
+        let mut bot = tokio::spawn(run_on(edges, config, Default::default(), JoinSet::new()));
+        tokio::select! {
+            biased;
+            () = drive(shared) => {}
+            ended = &mut bot => {
+                let mut world = shared.lock();
+                let as_told = matches!(ended, Ok(Ok(()))) && world.life.as_ref().is_some_and(|life| life.is_ending);
+                world.witness.require(Rule::StaysUp, as_told, || format!("the bot has ended: {ended:?}"));
+            }
+        }
+        shared.lock().crash();
+    });
+    drop(runtime);
+    shared.lock().life = None;
+}
+
+fn start(shared: &SharedWorld) -> (Edges, Config) {
+    let mut world = shared.lock();
+    let (sender, wishes) = mpsc::unbounded_channel();
+    let origin = (world.now, Instant::now());
+    let agent_limit = world.setup.agent_limit;
+    world.life = Some(Life { origin, wishes: sender, agent_limit, is_ending: false, is_dead: false, standstill: None });
+    let skew = world.choose_skew();
+    clock::start_at(Time(world.now.0 + skew));
+    world.trace(format_args!("the bot starts, with its clock {skew} ms ahead"));
+
+    let config = world.config();
+    let tokens = Tokens { bot: world.slack.bot_token().into(), app: world.slack.app_token().into() };
+    let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
+    let reloaded = shared.clone();
+    let edges = Edges {
+        api: api.through(Arc::new(Network(shared.clone()))),
+        store: disk::open(shared, &world.disk),
+        places: Arc::new(SimulatedPlaces(shared.clone())),
+        wishes: Box::new(Operator { wishes, deferred: Vec::new() }),
+        reload: Some(Box::new(move || Ok(reloaded.lock().config()))),
+        sweep: Box::pin(sleep(world.dice.millis(0..500))),
+    };
+    (edges, config)
+}
+
+/// Makes what is planned happen in its time. It returns once the bot is dead or the story is over.
+async fn drive(shared: &SharedWorld) {
+    let agenda_changed = shared.lock().agenda_changed.clone();
+    loop {
+        let counted = {
+            let mut world = shared.lock();
+            world.life.as_mut().and_then(|life| life.standstill.take()).map(|standstill| world.hold_still(standstill))
+        };
+        if let Some(counted) = counted {
+            tokio::time::advance(counted).await;
+        }
+        let wait = {
+            let mut world = shared.lock();
+            while !world.is_over && world.is_up() && world.next_due().is_some_and(|at| at <= world.now) {
+                world.happen_next();
+            }
+            if world.is_over || !world.is_up() {
+                return;
+            }
+            world.next_due().expect("the world always plans its next look").since(world.now)
+        };
+        tokio::select! {
+            biased;
+            () = agenda_changed.notified() => {}
+            () = sleep(wait) => {}
+        }
+    }
+}
+
+impl World {
+    pub fn is_up(&self) -> bool {
+        self.life.as_ref().is_some_and(|life| !life.is_dead)
+    }
+
+    pub fn crash(&mut self) {
+        let Some(life) = self.life.as_mut().filter(|life| !life.is_dead) else { return };
+        life.is_dead = true;
+        self.trace(format_args!("the bot is down"));
+        self.sockets.cut();
+        self.agents.values_mut().for_each(super::agent::Agent::kill);
+        self.witness.allow_delays(self.now + Duration::from_secs(15));
+        self.agenda_changed.notify_one();
+    }
+
+    /// How far the machine's clock is ahead of Slack's, in milliseconds. It is set anew between two runs of the bot.
+    fn choose_skew(&mut self) -> i64 {
+        let size = self.dice.millis_below(&[1, 1, 3_000, 60_000, 3_600_000]).as_millis() as i64;
+        if self.dice.one_in(2) { size } else { -size }
+    }
+
+    /// Holds the bot and its agents still while the world goes on. Gives the time that its monotonic clock has counted.
+    fn hold_still(&mut self, standstill: Standstill) -> Duration {
+        let length = self.dice.millis_below(&[10_000, 200_000]);
+        let end = self.now + length;
+        self.trace(format_args!("the machine stands still for {length:?}: {standstill:?}"));
+        self.witness.allow_delays(end);
+        if length > SOCKET_PATIENCE {
+            self.sockets.cut();
+        }
+        while self.is_up() && self.next_due().is_some_and(|at| at <= end) {
+            self.last_activity = self.now;
+            self.happen_next();
+        }
+        match (standstill, &mut self.life) {
+            (Standstill::Suspended, Some(life)) => {
+                life.origin.0 = life.origin.0 + length;
+                Duration::ZERO
+            }
+            _ => length,
+        }
+    }
+
+    pub fn trouble_the_process(&mut self) {
+        let soon = self.dice.millis(0..3000);
+        if self.dice.strikes(4) {
+            self.after(soon, Self::crash);
+        } else if self.dice.strikes(4) {
+            self.after(soon, |world| world.signal(Wish::End));
+            if self.dice.one_in(4) {
+                let later = soon + self.dice.millis(0..8000);
+                self.after(later, |world| world.signal(Wish::End));
+            }
+        } else if self.dice.strikes(2) {
+            self.after(soon, |world| world.signal(Wish::Drain));
+            let later = soon + self.dice.millis(0..20_000);
+            self.after(later, |world| world.signal(Wish::Resume));
+        } else if self.dice.strikes(3) {
+            let standstill = self.dice.pick(&[Standstill::Frozen, Standstill::Suspended]);
+            self.after(soon, move |world| {
+                world.life.iter_mut().for_each(|life| life.standstill = Some(standstill));
+                world.agenda_changed.notify_one();
+            });
+        } else if self.dice.one_in(30) {
+            self.after(soon, Self::reload);
+        }
+    }
+
+    fn reload(&mut self) {
+        self.setup.choose_settings(&mut self.dice);
+        if let Some(life) = &mut self.life {
+            life.agent_limit = life.agent_limit.max(self.setup.agent_limit);
+        }
+        self.signal(Wish::Reload);
+    }
+
+    fn signal(&mut self, wish: Wish) {
+        self.trace(format_args!("the operator signals {wish:?}"));
+        if let Some(life) = &mut self.life {
+            life.is_ending |= matches!(wish, Wish::End);
+            _ = life.wishes.send(wish);
+        }
+    }
+
+    fn config(&self) -> Config {
+        let Setup { agent_limit, agent_features, follow_ups, model, folder, .. } = &self.setup;
+        let agent_limit = agent_limit + usize::from(self.is_sabotaged(Sabotage::RaiseAgentLimit));
+        let mut users = ALLOWED.to_vec();
+        if self.is_sabotaged(Sabotage::AdmitStranger) {
+            users.push(STRANGER);
+        }
+        let text = format!(
+            "slack = {{ api_url = '{api_url}', agent_features = {agent_features} }}
+             access.users = {users:?}
+             storage = {{ dir = 'state', workspaces = 'work' }}
+             defaults = {{ follow_ups = '{follow_ups}', model = '{model}' }}
+             agents.main = {{ kind = 'codex', command = ['simulated'] }}
+             [limits]
+             agents = {agent_limit}
+             idle = '20s'
+             background = '1m'
+             approval = '1m'
+             quiet = '1m'
+             setup = '1m'
+             stale_message = '1m'
+             retrying = '{retry_limit}s'",
+            api_url = self.slack.api_url(),
+            retry_limit = RETRY_LIMIT.as_secs(),
+        );
+        Config::from_toml(&text, folder.path(), Environment::default()).unwrap()
+    }
+}
+
+/// The operator's signals, as the bot hears them.
+struct Operator {
+    wishes: mpsc::UnboundedReceiver<Wish>,
+    /// Those that came while the bot listened only for its end.
+    deferred: Vec<Wish>,
+}
+
+impl Operator {
+    async fn receive(&mut self) -> Wish {
+        self.wishes.recv().await.expect("the world holds the sender for as long as the bot lives")
+    }
+}
+
+impl Wishes for Operator {
+    fn next(&mut self) -> BoxFuture<'_, Wish> {
+        Box::pin(async { if self.deferred.is_empty() { self.receive().await } else { self.deferred.remove(0) } })
+    }
+
+    fn ending(&mut self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            loop {
+                match self.receive().await {
+                    Wish::End => return,
+                    wish => self.deferred.push(wish),
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,198 @@
+//! The rules that are checked as each commit is made and each instruction reaches an agent.
+
+use super::{Outcome, Rule, Want, origin};
+use crate::conversation::agent::{Instruction, Prompt, Reach};
+use crate::conversation::notice::{Failure, Notice, Occasion};
+use crate::conversation::{Aim, MessageState, PromptId, Record, Serial, Start, Stop, Target, ThreadId, Ts, Write};
+use crate::runtime::simulation::Sabotage;
+use crate::runtime::simulation::world::World;
+
+/// The words of a prompt that takes up an interrupted request again.
+const GO_ON: &str = "You were interrupted";
+
+fn is_with_agent(state: MessageState) -> bool {
+    matches!(state, MessageState::Sent | MessageState::Received | MessageState::InDoubt)
+}
+
+fn is_outcome(state: MessageState) -> bool {
+    state != MessageState::Queued && !is_with_agent(state)
+}
+
+impl World {
+    pub fn saw_commit(&mut self, thread: &ThreadId, records: &[Record], writes: &[Write]) {
+        for write in writes {
+            match write {
+                Write::Show(post, notice) => {
+                    self.check_accusation(thread, *post, notice);
+                    self.witness.thread(thread).written.insert(*post, Some(notice.clone()));
+                }
+                Write::Remove(post) => _ = self.witness.thread(thread).written.insert(*post, None),
+                _ => {}
+            }
+        }
+        // A Stop's receipt comes after the outcomes that it gives, and explains them.
+        for record in records {
+            if let Record::Receipt(_, stop, _) = record
+                && matches!(stop.aim, Aim::Newest | Aim::Message(_) | Aim::Turn(_, None))
+            {
+                // A Stop with no timestamp reaches as far as the moment at which it is saved.
+                self.witness.saw_stop(thread, self.slack.latest_ts());
+            }
+        }
+        for record in records {
+            match record {
+                // These stand for a message that was deleted, or a Stop that was refused.
+                Record::Message { author: None, state: MessageState::Withdrawn, .. }
+                | Record::Receipt(Serial(0), ..) => {}
+                Record::Message { ts, state, .. } | Record::MessageMoved(ts, state) => {
+                    self.saw_state(thread, *ts, *state, writes);
+                }
+                Record::TurnBegan(turn, _) => {
+                    let known = self.witness.thread(thread);
+                    known.turns.insert(*turn);
+                    known.open_turn = Some(*turn);
+                }
+                Record::TurnEnded(..) => self.witness.thread(thread).open_turn = None,
+                Record::Receipt(id, stop, target) => self.saw_receipt(thread, *id, stop, target),
+                Record::StopSettled(id, _) => _ = self.witness.thread(thread).unsettled_stops.remove(id),
+                _ => {}
+            }
+        }
+    }
+
+    /// A new notice that says that the agent hung, or only retried, must be right.
+    fn check_accusation(&mut self, thread: &ThreadId, post: Serial, notice: &Notice) {
+        let Notice::Offer(Occasion::Failure(failure), None) = notice else { return };
+        let agent = self.agents.get(thread);
+        let is_right = match failure {
+            Failure::Hung(_) => agent.is_some_and(|agent| agent.has_frozen()),
+            Failure::OnlyRetried(..) => agent.is_some_and(|agent| agent.has_retried_too_long(self.now)),
+            _ => true,
+        };
+        self.witness.require(Rule::NeverCutShort, is_right, || format!("post {post} of {thread} says {failure:?}"));
+    }
+
+    fn saw_state(&mut self, thread: &ThreadId, ts: Ts, state: MessageState, writes: &[Write]) {
+        let known = self.witness.threads.entry(thread.clone()).or_default();
+        let request = self.witness.requests.entry(ts).or_default();
+        let before = request.state.replace((thread.clone(), state)).map(|(_, state)| state);
+        if state == MessageState::Sent {
+            request.sent_in = known.open_turn;
+        }
+        if !is_outcome(state) {
+            return;
+        }
+        let mut posts = Vec::from_iter(writes.iter().filter_map(Write::post));
+        if state == MessageState::Failed {
+            posts.retain(|post| known.open_turn.is_none() || known.turn_of(*post) == known.open_turn);
+            if before == Some(MessageState::InDoubt) {
+                // The turn that it was sent in may have failed before it was known to be part of it.
+                posts.extend(known.written.keys().filter(|post| known.turn_of(**post) == request.sent_in));
+            }
+        }
+        request.outcomes.push(Outcome { state, posts });
+
+        if matches!(state, MessageState::Stopped | MessageState::Withdrawn) {
+            let is_covered = request.is_deleted || ts <= known.reach;
+            self.witness
+                .require(Rule::SparesNewerWork, is_covered, || format!("{ts} is {state:?}, and no Stop is as new"));
+        } else if self.healthy_run(thread).is_some_and(|requests| requests.contains(&ts)) {
+            self.witness.broke(Rule::NeverCutShort, format!("{ts} is {state:?} while its run goes on"));
+        }
+    }
+
+    fn saw_receipt(&mut self, thread: &ThreadId, id: Serial, stop: &Stop, target: &Target) {
+        let known = self.witness.threads.entry(thread.clone()).or_default();
+        known.cut_off = known.cut_off.max(target.cut_off.unwrap_or_default());
+        known.stops.insert(id, target.clone());
+        known.unsettled_stops.insert(id);
+        for (ts, request) in &mut self.witness.requests {
+            let Some((_, state)) = request.state.as_ref().filter(|(own, _)| own == thread) else { continue };
+            let is_covered = match target.cut_off {
+                Some(cut_off) => *ts <= cut_off,
+                None => target.turn.is_some() || stop.aim == Aim::Message(*ts),
+            };
+            // The outcome of a request that was still waiting is recorded just before the receipt.
+            let is_just_stopped =
+                target.withdrawn.contains(ts) || (*state == MessageState::Stopped && target.turn.is_some());
+            if is_covered && (!is_outcome(*state) || is_just_stopped) {
+                request.stops.push(id);
+            } else if is_with_agent(*state) && target.turn.is_some() {
+                request.may_go_on = true;
+            }
+        }
+    }
+
+    /// The requests of the thread's run, if nothing gives the bot a reason to end that run.
+    fn healthy_run(&self, thread: &ThreadId) -> Option<Vec<Ts>> {
+        let is_stopping = self.witness.threads.get(thread).is_some_and(|known| !known.unsettled_stops.is_empty());
+        if is_stopping || self.life.as_ref().is_none_or(|life| life.is_ending) {
+            return None;
+        }
+        self.agents.get(thread)?.healthy_run(self.now)
+    }
+
+    pub fn saw_start(&mut self, thread: &ThreadId, start: &Start) {
+        self.trace(format_args!("{thread} starts an agent: {start:?}"));
+        let running = self.agents.values().filter(|agent| agent.is_alive()).count();
+        let has_room = self.life.as_ref().is_none_or(|life| running < life.agent_limit);
+        self.witness.require(Rule::WithinLimits, has_room, || format!("{thread} starts one agent too many"));
+    }
+
+    /// The bot has ended the thread's agent.
+    pub fn saw_agent_ended(&mut self, thread: &ThreadId) {
+        if self.healthy_run(thread).is_some() {
+            self.witness.broke(Rule::NeverCutShort, format!("the agent of {thread} is ended in a healthy run"));
+        }
+    }
+
+    pub fn saw_instruction(&mut self, thread: &ThreadId, instruction: &Instruction) {
+        match instruction {
+            Instruction::Stop(order) => {
+                let known = self.witness.thread(thread);
+                let (target, last_prompt) = (known.stops.get(&order.id).cloned(), known.last_prompt.clone());
+                let id = order.id;
+                self.witness.require(Rule::SavedFirst, target.is_some(), || format!("Stop {id} has no receipt"));
+                if let (Some(target), Reach::Tasks(tasks)) = (target, &order.reach) {
+                    let as_saved = tasks.iter().all(|task| target.tasks.contains(task));
+                    self.witness.require(Rule::SparesNewerWork, as_saved, || format!("Stop {id} has new targets"));
+                }
+                if let (true, Some(prompt)) = (self.is_sabotaged(Sabotage::PromptAfterStop), last_prompt) {
+                    self.saw_prompt(thread, &prompt);
+                }
+            }
+            Instruction::Prompt(prompt) => self.saw_prompt(thread, prompt),
+            Instruction::Goal(_) | Instruction::Reply(..) | Instruction::ShowScreen => {}
+        }
+    }
+
+    fn saw_prompt(&mut self, thread: &ThreadId, prompt: &Prompt) {
+        let (witness, id, ts) = (&mut self.witness, &prompt.id, origin(&prompt.id));
+        let known = witness.thread(thread);
+        known.last_prompt = Some(prompt.clone());
+        let is_free = ts > known.cut_off && known.unsettled_stops.is_empty();
+        witness.require(Rule::StaysStopped, is_free, || format!("{id} is sent despite a Stop"));
+
+        let request = witness.request(ts);
+        request.may_go_on &= prompt.text.contains(GO_ON);
+        let is_saved = request.state.as_ref().is_some_and(|(_, state)| *state != MessageState::Queued);
+        let is_forbidden = matches!(request.want, Some((_, Want::Forbidden)));
+        witness.require(Rule::SavedFirst, is_saved, || format!("{id} is sent before that is saved"));
+        witness.require(Rule::ClosedToStrangers, !is_forbidden, || format!("{id} is a stranger's"));
+    }
+
+    /// An agent has taken the prompt into a run.
+    pub fn saw_prompt_taken(&mut self, prompt: &Prompt) {
+        self.count_run(&prompt.id, &prompt.text);
+        if self.is_sabotaged(Sabotage::ResumeUnasked) && self.witness.threads.values().any(|it| !it.stops.is_empty()) {
+            self.count_run(&prompt.id, GO_ON);
+        }
+    }
+
+    fn count_run(&mut self, id: &PromptId, text: &str) {
+        let request = self.witness.request(origin(id));
+        let is_right = request.runs.is_empty() || (text.contains(GO_ON) && std::mem::take(&mut request.may_go_on));
+        request.runs.push(text.to_owned());
+        self.witness.require(Rule::RunsOnce, is_right, || format!("{id} runs again, and no Stop explains that"));
+    }
+}

@@ -1,0 +1,195 @@
+//! The promises, checked against what crosses the bot's edges: what people did, what was committed, what agents got and
+//! what Slack shows.
+
+mod meanwhile;
+mod outcomes;
+mod placeholders;
+mod vocabulary;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+pub use self::vocabulary::EVENT_KINDS;
+use crate::conversation::agent::Prompt;
+use crate::conversation::notice::Notice;
+use crate::conversation::{MessageState, PromptId, Serial, Target, ThreadId, Ts};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// Every request has exactly one outcome, and the thread shows it. A notice counts only for the requests of its own
+    /// turn, or of its own Stop.
+    OneOutcome,
+    /// Slack ends up with each committed post once, as it was last written.
+    SaidOnce,
+    /// A request runs again only to go on after a Stop that cut its run short and did not cover it.
+    RunsOnce,
+    /// A prompt or a Stop reaches the agent only after it has been saved.
+    SavedFirst,
+    /// No request is stopped that is newer than every Stop.
+    SparesNewerWork,
+    /// Nothing that a saved Stop covers is sent, and nothing at all until that Stop is settled.
+    StaysStopped,
+    /// A run that is going well is ended only by its agent, a Stop or the bot's own end, however quiet or long it is.
+    NeverCutShort,
+    /// A placeholder says what is so, but for the delays that faults and rate limits explain.
+    TellsTheTruth,
+    /// A request's words and file reach the agent, and a file that is asked for reaches the thread, or it is told why not.
+    NothingLost,
+    /// Nothing that someone without access asks for reaches an agent.
+    ClosedToStrangers,
+    /// In the end nothing claims to be at work, and no process, unfinished thread or unsent post is left.
+    NothingLeftStanding,
+    /// No more agents run than the config allows.
+    WithinLimits,
+    /// The bot ends only when it is told to, and never panics.
+    StaysUp,
+}
+
+/// What a message asks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Want {
+    Work {
+        words: String,
+        file: Option<String>,
+    },
+    File(String),
+    Diff,
+    /// Its author has no access.
+    Forbidden,
+}
+
+/// All that the rules have seen of one seed.
+#[derive(Default)]
+pub struct Witness {
+    /// The rules that were broken, and how.
+    pub broken: Vec<(Rule, String)>,
+    /// The kinds of event that agents have sent.
+    pub event_kinds: BTreeSet<&'static str>,
+    /// By the timestamp of the message or click.
+    requests: BTreeMap<Ts, Request>,
+    threads: BTreeMap<ThreadId, Thread>,
+    placeholders: placeholders::Watch,
+}
+
+/// One message or click, and what became of it.
+#[derive(Default)]
+struct Request {
+    /// Nothing for what the rules don't follow to its outcome, such as a click or `!status`.
+    want: Option<(ThreadId, Want)>,
+    is_deleted: bool,
+    /// The last state that was committed, and the thread that did so.
+    state: Option<(ThreadId, MessageState)>,
+    outcomes: Vec<Outcome>,
+    /// The turn in which it was last sent to the agent.
+    sent_in: Option<Serial>,
+    /// The Stops that were saved while it had no outcome, and that cover it.
+    stops: Vec<Serial>,
+    /// The text of each prompt of it that an agent has taken.
+    runs: Vec<String>,
+    /// Its last run ended with nothing to say.
+    ended_silently: bool,
+    /// A Stop has cut its run short without covering it.
+    may_go_on: bool,
+}
+
+struct Outcome {
+    state: MessageState,
+    /// The posts that could be the notice of it.
+    posts: Vec<Serial>,
+}
+
+#[derive(Default)]
+struct Thread {
+    /// The latest moment that any Stop of a person's could rightly reach.
+    reach: Ts,
+    /// The latest cut-off that has been saved.
+    cut_off: Ts,
+    stops: BTreeMap<Serial, Target>,
+    unsettled_stops: BTreeSet<Serial>,
+    turns: BTreeSet<Serial>,
+    open_turn: Option<Serial>,
+    /// What each post was last written to show. Nothing if it was removed.
+    written: BTreeMap<Serial, Option<Notice>>,
+    last_prompt: Option<Prompt>,
+}
+
+impl Thread {
+    /// A thread numbers its turns and posts in one sequence, so a post belongs to the last turn before it.
+    fn turn_of(&self, post: Serial) -> Option<Serial> {
+        self.turns.range(..=post).next_back().copied()
+    }
+}
+
+/// The message or click that a prompt came of.
+pub fn origin(prompt: &PromptId) -> Ts {
+    prompt.as_str().split_once('-').unwrap().0.parse().unwrap()
+}
+
+/// How an agent names a request in its answer or error.
+pub fn signature(request: Ts) -> String {
+    format!("(for {request})")
+}
+
+/// The post and the part of it that a message's metadata names.
+pub fn post_in(metadata: &Value) -> Option<(Serial, u32)> {
+    let id = metadata["event_payload"].as_object()?.values().next()?.as_str()?;
+    let (post, part) = id.split_once('-')?;
+    Some((Serial(post.parse().ok()?), part.parse().ok()?))
+}
+
+impl Witness {
+    pub fn broke(&mut self, rule: Rule, how: String) {
+        self.broken.push((rule, how));
+    }
+
+    pub fn require(&mut self, rule: Rule, holds: bool, how: impl FnOnce() -> String) {
+        if !holds {
+            self.broke(rule, how());
+        }
+    }
+
+    fn request(&mut self, ts: Ts) -> &mut Request {
+        self.requests.entry(ts).or_default()
+    }
+
+    fn thread(&mut self, thread: &ThreadId) -> &mut Thread {
+        self.threads.entry(thread.clone()).or_default()
+    }
+
+    pub fn saw_request(&mut self, thread: &ThreadId, ts: Ts, want: Want) {
+        self.thread(thread);
+        self.request(ts).want = Some((thread.clone(), want));
+    }
+
+    pub fn saw_stop(&mut self, thread: &ThreadId, reach: Ts) {
+        let thread = self.thread(thread);
+        thread.reach = thread.reach.max(reach);
+    }
+
+    /// The run of these requests has ended with nothing to say.
+    pub fn saw_silent_end(&mut self, requests: &[Ts]) {
+        for ts in requests {
+            self.request(*ts).ended_silently = true;
+        }
+    }
+
+    pub fn saw_deletion(&mut self, ts: Ts) {
+        self.request(ts).is_deleted = true;
+    }
+
+    pub fn is_deleted(&self, ts: Ts) -> bool {
+        self.requests.get(&ts).is_some_and(|request| request.is_deleted)
+    }
+
+    pub fn is_accepted(&self, ts: Ts) -> bool {
+        self.requests.get(&ts).is_some_and(|request| request.state.is_some())
+    }
+
+    /// Whether the bot has saved every message that it owes an outcome.
+    pub fn has_heard_all(&self) -> bool {
+        self.requests.values().all(|request| {
+            matches!(request.want, None | Some((_, Want::Forbidden))) || request.is_deleted || request.state.is_some()
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! The rules that are checked in the end, against what Slack then shows.
+
+use super::{Outcome, Request, Rule, Thread, Want, post_in, signature};
+use crate::conversation::agent::Subject;
+use crate::conversation::notice::{Closing, Notice, Occasion};
+use crate::conversation::{MessageState, Serial, ThreadId, Ts};
+use crate::demo::slack::Message;
+use crate::runtime::simulation::Sabotage;
+use crate::runtime::simulation::places::DIFF_WORDS;
+use crate::runtime::simulation::world::World;
+
+const FAILURE: &str = "without an answer";
+/// The words with which a message says that something is still going on.
+const CLAIMS: [&str; 5] =
+    ["Working on it", "Waiting for a", "Checking how far", "Stopping…", "Still running in the background"];
+
+/// One of the bot's messages, as people see it.
+#[derive(Debug)]
+pub(super) struct Shown {
+    /// The post and the part of it, for anything but a file.
+    id: Option<(Serial, u32)>,
+    pub text: String,
+    buttons: Vec<String>,
+    files: Vec<String>,
+}
+
+impl Shown {
+    fn new(message: &Message) -> Self {
+        Self {
+            id: message.content.metadata.as_ref().and_then(post_in),
+            text: message.text(),
+            buttons: message.buttons().into_iter().map(|button| button.label).collect(),
+            files: message.files.iter().map(|file| file.name.clone()).collect(),
+        }
+    }
+
+    pub fn post(&self) -> Option<Serial> {
+        self.id.map(|(post, _)| post)
+    }
+
+    fn links_to(&self, message: Ts) -> bool {
+        self.text.contains(&format!("/p{}", message.0))
+    }
+
+    fn is_one_of(&self, posts: &[Serial]) -> bool {
+        self.post().is_some_and(|post| posts.contains(&post))
+    }
+}
+
+impl World {
+    /// The bot's messages that stand in the thread for everyone to see.
+    pub(super) fn shown_in(&self, thread: &ThreadId) -> Vec<Shown> {
+        self.slack.read(|workspace| {
+            let own = workspace.thread(thread).filter(|it| it.is_from_bot() && !it.deleted && it.only_for.is_none());
+            own.map(Shown::new).collect()
+        })
+    }
+
+    pub fn judge(&mut self) {
+        let mut broken = Vec::new();
+        for (thread, known) in &self.witness.threads {
+            let mut shown = self.shown_in(thread);
+            broken.extend(wrong_posts(known, &shown).map(|how| (Rule::SaidOnce, format!("in {thread}, {how}"))));
+            for message in shown.iter().filter(|message| claims_work(message)) {
+                broken.push((Rule::NothingLeftStanding, format!("{thread} shows {message:?}")));
+            }
+            if self.is_sabotaged(Sabotage::HideLaterFailures) {
+                let mut is_first = true;
+                shown.retain(|message| !message.text.contains(FAILURE) || std::mem::take(&mut is_first));
+            }
+            let mut diffs_wanted = 0;
+            for (ts, request) in &self.witness.requests {
+                let Some((_, want)) = request.want.as_ref().filter(|(own, _)| own == thread) else { continue };
+                let states = Vec::from_iter(request.outcomes.iter().map(|outcome| outcome.state));
+                let has_one_outcome = match want {
+                    Want::Work { .. } => is_told(*ts, request, known, &shown),
+                    Want::File(_) | Want::Diff => states == [MessageState::Handled],
+                    Want::Forbidden => states.iter().all(|state| *state == MessageState::Refused),
+                };
+                if !has_one_outcome {
+                    broken.push((Rule::OneOutcome, format!("{ts} has the outcomes {states:?}, or Slack shows none")));
+                } else if !is_passed_on(*ts, want, request, &shown) {
+                    broken.push((Rule::NothingLost, format!("{want:?} of {ts} was not passed on, and nobody is told")));
+                }
+                diffs_wanted += usize::from(*want == Want::Diff);
+            }
+            let diffs = shown.iter().filter(|it| it.id.is_some() && it.text.contains(DIFF_WORDS)).count();
+            if diffs != diffs_wanted {
+                broken.push((Rule::NothingLost, format!("{thread} shows {diffs} diffs, not {diffs_wanted}")));
+            }
+        }
+        broken.extend(self.disk.leftovers().map(|left| (Rule::NothingLeftStanding, format!("{left} are left"))));
+        self.witness.broken.extend(broken);
+    }
+}
+
+fn claims_work(message: &Shown) -> bool {
+    CLAIMS.iter().any(|claim| message.text.contains(claim))
+        || message.buttons.iter().any(|label| label == "Stop" || label == "Allow")
+}
+
+/// Describes each post that Slack does not show once, as it was last written.
+fn wrong_posts<'a>(known: &'a Thread, shown: &'a [Shown]) -> impl Iterator<Item = String> + 'a {
+    known.written.iter().filter_map(|(post, notice)| {
+        let parts = Vec::from_iter(shown.iter().filter(|message| message.post() == Some(*post)));
+        let each_once = parts.iter().zip(0..).all(|(message, part)| message.id == Some((*post, part)));
+        let is_right = match notice {
+            // A card that closed by itself before it was posted is left out.
+            Some(Notice::Card(_, Some(closing))) if parts.is_empty() => {
+                !matches!(closing, Closing::Chosen(..) | Closing::Expired(_))
+            }
+            Some(notice) => each_once && !parts.is_empty() && reads_as(notice, &parts),
+            None => parts.is_empty(),
+        };
+        if is_right { None } else { Some(format!("post {post} is {parts:?}, not {notice:?}")) }
+    })
+}
+
+/// Whether these messages could be the notice, as opposed to an earlier or later write of the same post.
+fn reads_as(notice: &Notice, parts: &[&Shown]) -> bool {
+    let text = String::from_iter(parts.iter().map(|message| message.text.as_str()));
+    let has_buttons = parts.iter().any(|message| !message.buttons.is_empty());
+    match notice {
+        Notice::Answer(answer, _) => {
+            ["word", "(for "].iter().all(|it| text.matches(it).count() == answer.matches(it).count())
+        }
+        Notice::Offer(Occasion::Failure(_), taken) => text.contains(FAILURE) && has_buttons == taken.is_none(),
+        Notice::Offer(_, taken) => has_buttons == taken.is_none(),
+        Notice::Card(_, closing) => has_buttons == closing.is_none(),
+        Notice::Stopped(_) => is_receipt(&text),
+        _ => true,
+    }
+}
+
+fn is_receipt(text: &str) -> bool {
+    ["Stopped by", "Stop reached it", "asked to stop"].iter().any(|words| text.contains(words))
+}
+
+/// Whether a request for work has exactly one outcome, which the thread shows.
+fn is_told(ts: Ts, request: &Request, known: &Thread, shown: &[Shown]) -> bool {
+    let Outcome { state, posts } = match &request.outcomes[..] {
+        [] => return request.is_deleted,
+        [outcome] => outcome,
+        _ => return false,
+    };
+    let mut notices = shown.iter().filter(|message| message.is_one_of(posts));
+    let names_it = |message: &Shown| message.text.contains(&signature(ts));
+    match state {
+        // A run that ends in silence is answered by what it has posted, such as a question or a picture.
+        MessageState::Answered => {
+            shown.iter().any(names_it) || request.ended_silently && has_posted(request, known, shown)
+        }
+        MessageState::Failed => {
+            // An error that names other requests can only stand for one that no agent has run.
+            let is_its_own = |it: &Shown| names_it(it) || !it.text.contains("(for ") || request.runs.is_empty();
+            notices.any(|message| message.text.contains(FAILURE) && is_its_own(message))
+        }
+        MessageState::Interrupted => notices.any(|message| message.text.contains("restart")),
+        MessageState::Unconfirmed => notices.any(|it| it.text.contains("unconfirmed") && it.links_to(ts)),
+        MessageState::Offered => notices.any(|it| it.text.contains("Run it now") && it.links_to(ts)),
+        // It was typed while the agent asked a question, and is the answer to that.
+        MessageState::Handled => notices.any(|message| message.text.contains("answered: ")),
+        // The same, while the disk failed. Its sender is told privately, which may fail too.
+        MessageState::Refused => known.written.values().flatten().any(is_question),
+        MessageState::Stopped | MessageState::Withdrawn => {
+            // A receipt takes the place of its turn's placeholder, or is a post of its own.
+            let receipts = Vec::from_iter(request.stops.iter().map(|id| known.stops[id].turn.unwrap_or(*id)));
+            request.is_deleted
+                || notices.any(|message| message.text.contains("withdrawn") && message.links_to(ts))
+                || shown.iter().any(|message| message.is_one_of(&receipts) && is_receipt(&message.text))
+        }
+        _ => false,
+    }
+}
+
+fn is_question(notice: &Notice) -> bool {
+    matches!(notice, Notice::Card(card, _) if matches!(card.subject, Subject::Questions(_)))
+}
+
+/// Whether the thread shows anything from the request's turn.
+fn has_posted(request: &Request, known: &Thread, shown: &[Shown]) -> bool {
+    shown.iter().any(|message| message.post().is_none_or(|post| known.turn_of(post) >= request.sent_in))
+}
+
+fn is_passed_on(ts: Ts, want: &Want, request: &Request, shown: &[Shown]) -> bool {
+    let is_named = |name: &String| shown.iter().any(|message| message.text.contains(name.as_str()));
+    // If the event with the file was the later of the two, the thread is told so with a link.
+    let came_late = shown.iter().any(|message| message.links_to(ts) && message.text.contains("file"));
+    match want {
+        Want::Work { words, file } => request.runs.iter().all(|prompt| {
+            let has_file = |name: &String| prompt.contains(&format!("/attached/{name}")) || is_named(name);
+            prompt.contains(words.as_str()) && (file.iter().all(has_file) || came_late)
+        }),
+        Want::File(name) => shown.iter().any(|message| message.files.contains(name)) || is_named(name),
+        Want::Diff | Want::Forbidden => true,
+    }
+}

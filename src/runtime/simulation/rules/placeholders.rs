@@ -1,0 +1,168 @@
+//! Whether each thread tells the truth meanwhile. The world looks every few seconds, as a person might.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::outcomes::Shown;
+use super::{Rule, Witness};
+use crate::conversation::{MessageState, Serial, ThreadId, Time};
+use crate::runtime::simulation::world::World;
+
+/// How long an untruth may stand with nothing to explain it. An agent's idleness alone takes 8 s to count.
+const PATIENCE: Duration = Duration::from_secs(14);
+/// How long after a fault is over the bot may still be backing off from it.
+const BACK_OFF: Duration = Duration::from_secs(35);
+
+/// A share of one of Slack's limits. Once the bot has used it, a placeholder may have to wait.
+struct Share {
+    method: &'static str,
+    calls: usize,
+    within: Duration,
+}
+
+const SHARES: [Share; 3] = [
+    Share { method: "chat.postMessage", calls: 3, within: Duration::from_secs(6) },
+    Share { method: "chat.update", calls: 24, within: Duration::from_secs(61) },
+    Share { method: "chat.delete", calls: 49, within: Duration::from_secs(61) },
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Untruth {
+    /// "Working on it" is shown, and nothing is at work or about to be.
+    WorkWithoutWork(Serial),
+    /// "Working on it" is shown, and the agent waits for a person.
+    WorkWhileAsking(Serial),
+    WaitWithoutQuestion(Serial),
+    /// It says that it waits for a free agent, and has one.
+    WaitWithAgent(Serial),
+    /// Its count of minutes has fallen behind.
+    StaleMinutes(Serial),
+    /// A run is open, and no placeholder shows it.
+    NoPlaceholder,
+}
+
+#[derive(Default)]
+pub struct Watch {
+    /// Faults explain any delay until then.
+    excused_until: Time,
+    /// The times of the latest calls, for each of the [`SHARES`].
+    calls: [VecDeque<Time>; 3],
+    /// Since when each untruth has stood with no excuse.
+    untruths: BTreeMap<(ThreadId, Untruth), Time>,
+    /// When each placeholder was first seen.
+    first_seen: BTreeMap<(ThreadId, Serial), Time>,
+    /// Each thread's placeholders, as of this revision of the workspace.
+    seen: BTreeMap<ThreadId, Vec<Shown>>,
+    revision: u64,
+}
+
+impl Witness {
+    /// A fault goes on until then.
+    pub fn allow_delays(&mut self, until: Time) {
+        let watch = &mut self.placeholders;
+        watch.excused_until = watch.excused_until.max(until + BACK_OFF);
+    }
+
+    pub fn saw_call(&mut self, method: &str, now: Time) {
+        if let Some(index) = SHARES.iter().position(|share| share.method == method) {
+            let calls = &mut self.placeholders.calls[index];
+            calls.push_front(now);
+            calls.truncate(SHARES[index].calls);
+        }
+    }
+}
+
+impl Watch {
+    fn is_excused(&self, now: Time) -> bool {
+        let is_used = |(share, calls): (&Share, &VecDeque<Time>)| {
+            calls.get(share.calls - 1).is_some_and(|oldest| now.since(*oldest) < share.within)
+        };
+        now < self.excused_until || SHARES.iter().zip(&self.calls).any(is_used)
+    }
+}
+
+fn is_placeholder(message: &Shown) -> bool {
+    ["Working on it", "Waiting for a", "Checking how far", "Stopping…"].iter().any(|it| message.text.starts_with(it))
+}
+
+/// The "4" of "Working on it… (4m)".
+fn minutes_shown(text: &str) -> u64 {
+    let count = text.lines().next().and_then(|line| line.split_once("… (")?.1.split_once("m)")?.0.parse().ok());
+    count.unwrap_or(0)
+}
+
+impl World {
+    pub fn check_placeholders(&mut self) {
+        let now = self.now;
+        if self.witness.placeholders.is_excused(now) {
+            return self.witness.placeholders.untruths.clear();
+        }
+        self.read_placeholders();
+        let mut standing = BTreeMap::new();
+        for (thread, placeholders) in &self.witness.placeholders.seen {
+            for untruth in self.untruths(thread, placeholders) {
+                let key = (thread.clone(), untruth);
+                let since = self.witness.placeholders.untruths.get(&key).copied().unwrap_or(now);
+                standing.insert(key, since);
+            }
+        }
+        for ((thread, untruth), since) in standing.extract_if(.., |_, since| now.since(*since) > PATIENCE) {
+            self.witness.broke(Rule::TellsTheTruth, format!("{thread} has had {untruth:?} since {}", since.0));
+        }
+        self.witness.placeholders.untruths = standing;
+    }
+
+    fn read_placeholders(&mut self) {
+        let revision = self.slack.read(|workspace| workspace.revision());
+        if std::mem::replace(&mut self.witness.placeholders.revision, revision) == revision {
+            return;
+        }
+        for thread in Vec::from_iter(self.witness.threads.keys().cloned()) {
+            let mut shown = self.shown_in(&thread);
+            shown.retain(is_placeholder);
+            let watch = &mut self.witness.placeholders;
+            for post in shown.iter().filter_map(Shown::post) {
+                watch.first_seen.entry((thread.clone(), post)).or_insert(self.now);
+            }
+            watch.seen.insert(thread, shown);
+        }
+    }
+
+    fn untruths(&self, thread: &ThreadId, placeholders: &[Shown]) -> Vec<Untruth> {
+        let agent = self.agents.get(thread);
+        let is_asking = agent.is_some_and(|agent| agent.is_asking());
+        // An agent that has frozen can't be told from one that works or asks.
+        let is_frozen = agent.is_some_and(|agent| agent.is_alive() && agent.has_frozen());
+        let has_work = agent.is_some_and(|agent| agent.is_at_work()) || is_frozen || self.has_waiting_requests(thread);
+        let mut untruths = Vec::new();
+        if placeholders.is_empty() && agent.is_some_and(|agent| agent.healthy_run(self.now).is_some()) {
+            untruths.push(Untruth::NoPlaceholder);
+        }
+        for message in placeholders {
+            let Some(post) = message.post() else { continue };
+            let age = self.now.since(self.witness.placeholders.first_seen[&(thread.clone(), post)]);
+            let says = |words: &str| message.text.starts_with(words);
+            if says("Working on it") && !has_work {
+                untruths.push(Untruth::WorkWithoutWork(post));
+            } else if says("Working on it") && is_asking && !is_frozen {
+                untruths.push(Untruth::WorkWhileAsking(post));
+            } else if says("Working on it") && minutes_shown(&message.text) < age.as_secs() / 60 {
+                untruths.push(Untruth::StaleMinutes(post));
+            } else if says("Waiting for an approval") && !is_asking {
+                untruths.push(Untruth::WaitWithoutQuestion(post));
+            } else if says("Waiting for a free agent") && agent.is_some_and(|agent| agent.is_alive()) {
+                untruths.push(Untruth::WaitWithAgent(post));
+            }
+        }
+        untruths
+    }
+
+    /// Whether the bot has accepted a request that no agent has taken yet.
+    fn has_waiting_requests(&self, thread: &ThreadId) -> bool {
+        self.witness
+            .requests
+            .values()
+            .filter_map(|request| request.state.as_ref())
+            .any(|(own, state)| own == thread && matches!(state, MessageState::Queued | MessageState::InDoubt))
+    }
+}

@@ -1,0 +1,29 @@
+//! Which kinds of event the agents have sent. A new kind does not compile until it is listed here, and a test then
+//! fails until some seed's agent sends it.
+
+use super::Witness;
+use crate::conversation::agent::Event;
+
+macro_rules! event_kinds {
+    ($($kind:ident)*) => {
+        pub const EVENT_KINDS: &[&str] = &[$(stringify!($kind)),*];
+
+        fn kind(event: &Event) -> &'static str {
+            match event {
+                $(Event::$kind { .. } => stringify!($kind),)*
+            }
+        }
+    };
+}
+
+event_kinds! {
+    Stage Session Ready RunStarted Received Dropped Refused Progress Step Retrying Said Passage Picture Wondered Asked
+    AskClosed Usage Idle Busy RunEnded GoalAnswer GoalChanged GoalPause Tasks Swept Screen ModelDeclined Warning
+    Recalled
+}
+
+impl Witness {
+    pub fn saw_event(&mut self, event: &Event) {
+        self.event_kinds.insert(kind(event));
+    }
+}
