@@ -24,6 +24,7 @@ use crate::slack::socket::{self, Socket};
 use crate::store::Store;
 
 /// Answers each prompt with its last word, but panics at "panic" and waits for a follow-up at "hold".
+/// It reports the path of a PNG as a picture.
 struct Buggy;
 
 impl Harness for Buggy {
@@ -52,6 +53,10 @@ impl Harness for Buggy {
                 match prompt.text.split_whitespace().last().unwrap() {
                     "panic" => panic!("a bug"),
                     "hold" => {}
+                    path if path.ends_with(".png") => {
+                        emit(Event::Picture(path.into())).await;
+                        emit(Event::RunEnded(open.take().unwrap(), RunEnd::Answered("drawn".into()))).await;
+                    }
                     word => emit(Event::RunEnded(open.take().unwrap(), RunEnd::Answered(word.into()))).await,
                 }
             }
@@ -126,4 +131,28 @@ async fn a_panic_fails_its_own_turn_and_nothing_else() {
     shows(&stand_in, &failed, &["without an answer", "recovered"]).await;
     ana.reply(&bystander, "unharmed");
     shows(&stand_in, &bystander, &["unharmed"]).await;
+}
+
+#[tokio::test]
+async fn what_a_harness_calls_a_picture_is_posted_only_if_it_is_one() {
+    let stand_in = StandIn::start(Options::default()).await.unwrap();
+    let folder = TempDir::new().unwrap();
+    let ana = start(&stand_in, &folder).await;
+    for (name, content, outcome) in [
+        ("real.png", &b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"[..], "📎 real.png"),
+        ("key.png", b"a private key, or whatever else lies outside the working folder", "not a PNG"),
+        ("empty.png", b"", "not a PNG"),
+    ] {
+        let path = folder.path().join(name);
+        std::fs::write(&path, content).unwrap();
+        let thread = ana.post(&"C0BUILDS001".into(), &format!("@turnwatch {}", path.display())).thread();
+        let told = stand_in.until_in(&thread, |workspace| {
+            workspace
+                .thread(&thread)
+                .find(|it| it.is_from_bot() && it.text().contains(outcome))
+                .map(|it| it.files.len())
+        });
+        let files = tokio::time::timeout(Duration::from_mins(1), told).await.expect(outcome);
+        assert_eq!(files, usize::from(name == "real.png"));
+    }
 }

@@ -71,6 +71,8 @@ impl Spool {
     }
 
     /// Reads `source` to its end, and gives it unchanged as an open file, which is gone once it is closed.
+    ///
+    /// There must be room for a copy of it too, since a working folder may be on the same disk.
     pub async fn hold(&self, mut source: impl AsyncRead + Unpin) -> io::Result<File> {
         let mut incoming = self.begin().await?;
         while let Some(piece) = next_piece(&mut source).await? {
@@ -81,6 +83,7 @@ impl Spool {
             incoming = self.in_turn(write).await?;
         }
         let mut file = incoming.file.into_file();
+        ensure_room(&file, file.metadata()?.len())?;
         file.rewind()?;
         Ok(file)
     }
@@ -190,14 +193,7 @@ struct Thrifty<'a>(&'a File);
 
 impl Write for Thrifty<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let disk = rustix::fs::fstatvfs(self.0)?;
-        if !has_room(
-            disk.f_bavail.saturating_mul(disk.f_frsize),
-            disk.f_blocks.saturating_mul(disk.f_frsize),
-            bytes.len(),
-        ) {
-            return Err(io::Error::new(io::ErrorKind::StorageFull, "the bot's disk has too little free space for it"));
-        }
+        ensure_room(self.0, bytes.len() as u64)?;
         self.0.write(bytes)
     }
 
@@ -206,9 +202,20 @@ impl Write for Thrifty<'_> {
     }
 }
 
+/// Fails unless the disk that holds `file` can spare that many more bytes.
+fn ensure_room(file: &File, bytes: u64) -> io::Result<()> {
+    let disk = rustix::fs::fstatvfs(file)?;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    let total = disk.f_blocks.saturating_mul(disk.f_frsize);
+    if has_room(free, total, bytes) {
+        return Ok(());
+    }
+    Err(io::Error::new(io::ErrorKind::StorageFull, "the bot's disk has too little free space for it"))
+}
+
 /// A file system that gives no size, as some network ones do, is taken to have room.
-fn has_room(free: u64, total: u64, wanted: usize) -> bool {
-    total == 0 || free >= RESERVED_BYTES.min(total / 2) + wanted as u64
+fn has_room(free: u64, total: u64, wanted: u64) -> bool {
+    total == 0 || free >= RESERVED_BYTES.min(total / 2) + wanted
 }
 
 async fn next_piece(source: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<Vec<u8>>> {

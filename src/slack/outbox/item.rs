@@ -114,9 +114,9 @@ impl Item {
         matches!(*self.row.write, Write::Show(_, Notice::Placeholder(_)))
     }
 
-    /// Whether its next call only moves a placeholder on.
+    /// Whether its next call only moves a placeholder on, or adds to a notice of refusals.
     pub fn is_refresh(&self) -> bool {
-        self.is_progress() && self.priority() == Priority::Background && matches!(self.next_call(), Call::Update(_))
+        self.priority() == Priority::Background && matches!(self.next_call(), Call::Update(_))
     }
 
     pub fn is_receipt(&self) -> bool {

@@ -474,3 +474,18 @@ fn a_row_that_cannot_be_rendered_goes_as_a_plain_file_or_else_is_parked_and_repo
     assert!(calls.iter().any(|flight| matches!(flight.call, Call::Report(_))));
     assert!(writes(&calls).contains(&answer(3)));
 }
+
+#[test]
+fn a_notice_that_grows_with_each_refusal_is_edited_no_faster_than_a_placeholder() {
+    let mut bench = Bench::new();
+    let notice =
+        |count| Write::Show(Serial(2), Notice::MessagesNotTaken { limit: 1, count, first: Ts(1), last: Ts(2) });
+    let mut calls = Vec::new();
+    for count in 1..=100 {
+        bench.push(1, notice(count));
+        calls.extend(bench.flush());
+    }
+    bench.wait(3);
+    calls.extend(bench.flush());
+    assert_eq!(writes(&calls), [1, 2, 100].map(notice));
+}
