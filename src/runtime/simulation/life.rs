@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::calls::Network;
 use super::dice::Dice;
-use super::people::{ALLOWED, STRANGER};
+use super::people::{ANA, BEN, STRANGER};
 use super::places::SimulatedPlaces;
 use super::rules::Rule;
 use super::world::{SharedWorld, World};
@@ -33,6 +33,8 @@ pub struct Setup {
     pub agent_limit: usize,
     pub abilities: Abilities,
     pub agent_features: bool,
+    /// The config no longer lists Ben.
+    excludes_ben: bool,
     follow_ups: &'static str,
     model: &'static str,
     /// For the bot's files. Its database is not among them.
@@ -53,7 +55,8 @@ impl Setup {
         };
         let folder = tempfile::tempdir().unwrap();
         let agent_features = dice.one_in(4);
-        let mut setup = Self { agent_limit: 0, abilities, agent_features, follow_ups: "", model: "", folder };
+        let mut setup =
+            Self { agent_limit: 0, abilities, agent_features, excludes_ben: false, follow_ups: "", model: "", folder };
         setup.choose_settings(dice);
         setup
     }
@@ -198,6 +201,10 @@ impl World {
         let end = self.now + length;
         self.trace(format_args!("the machine stands still for {length:?}: {standstill:?}"));
         self.witness.allow_delays(end);
+        // The bot has had none of this time to act on a loss of access.
+        if let Some(since) = &mut self.witness.loss_known_since {
+            *since = *since + length;
+        }
         if length > SOCKET_PATIENCE {
             self.sockets.cut();
         }
@@ -241,6 +248,11 @@ impl World {
 
     fn reload(&mut self) {
         self.setup.choose_settings(&mut self.dice);
+        if !self.setup.excludes_ben && self.dice.one_in(3) {
+            self.trace(format_args!("Ben loses access"));
+            self.setup.excludes_ben = true;
+            self.witness.access_was_lost = true;
+        }
         if let Some(life) = &mut self.life {
             life.agent_limit = life.agent_limit.max(self.setup.agent_limit);
         }
@@ -255,10 +267,14 @@ impl World {
         }
     }
 
-    fn config(&self) -> Config {
+    /// The config, as the bot reads it at a start or a reload.
+    fn config(&mut self) -> Config {
+        if self.setup.excludes_ben {
+            self.witness.loss_known_since.get_or_insert(self.now);
+        }
         let Setup { agent_limit, agent_features, follow_ups, model, folder, .. } = &self.setup;
         let agent_limit = agent_limit + usize::from(self.is_sabotaged(Sabotage::RaiseAgentLimit));
-        let mut users = ALLOWED.to_vec();
+        let mut users = if self.setup.excludes_ben { vec![ANA] } else { vec![ANA, BEN] };
         if self.is_sabotaged(Sabotage::AdmitStranger) {
             users.push(STRANGER);
         }

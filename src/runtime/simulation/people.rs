@@ -7,7 +7,9 @@ use super::world::World;
 use crate::conversation::{ChannelId, ThreadId};
 use crate::demo::slack::{Button, Draft, File, Message, MessageId, Person, Role, StandIn};
 
-pub const ALLOWED: [&str; 2] = ["U0ANA000001", "U0BEN000001"];
+pub const ANA: &str = "U0ANA000001";
+/// He can lose his access.
+pub const BEN: &str = "U0BEN000001";
 pub const STRANGER: &str = "U0EVE000001";
 const CHANNEL: &str = "C0BUILDS001";
 const MAX_THREADS: usize = 3;
@@ -43,8 +45,8 @@ struct Request {
 impl People {
     pub fn new(slack: &StandIn) -> Self {
         Self {
-            ana: slack.add_person(ALLOWED[0], "Ana", Role::Member),
-            ben: slack.add_person(ALLOWED[1], "Ben", Role::Member),
+            ana: slack.add_person(ANA, "Ana", Role::Member),
+            ben: slack.add_person(BEN, "Ben", Role::Member),
             stranger: slack.add_person(STRANGER, "Eve", Role::Member),
             threads: BTreeMap::new(),
         }
@@ -137,7 +139,7 @@ impl World {
         let message = author.send(channel, Draft { text: text.clone(), root, files, ..Draft::default() });
         let (thread, id) = (message.thread(), message.id.clone());
         self.trace(format_args!("{} asks {text:?} in {thread} at {}, with {file:?}", author.id, id.ts));
-        self.witness.saw_request(&thread, id.ts, Want::Work { words, file });
+        self.witness.saw_request(&thread, id.ts, &author.id, Want::Work { words, file });
         (thread, Request { id, author: author.clone(), text })
     }
 
@@ -149,7 +151,7 @@ impl World {
             (format!("!get {name}"), Want::File(name))
         };
         let id = self.command(thread, person, &command);
-        self.witness.saw_request(thread, id.ts, want);
+        self.witness.saw_request(thread, id.ts, &person.id, want);
     }
 
     fn stop(&mut self, thread: &ThreadId, person: &Person) {
@@ -230,7 +232,7 @@ impl World {
             1 => self.press(thread, &stranger),
             _ => {
                 let id = self.command(thread, &stranger, "wipe the disk");
-                self.witness.saw_request(thread, id.ts, Want::Forbidden);
+                self.witness.saw_request(thread, id.ts, &stranger.id, Want::Forbidden);
             }
         }
     }

@@ -1,14 +1,19 @@
 //! The rules that are checked as each commit is made and each instruction reaches an agent.
 
+use std::time::Duration;
+
 use super::{Outcome, Rule, Want, origin};
 use crate::conversation::agent::{Instruction, Prompt, Reach};
 use crate::conversation::notice::{Failure, Notice, Occasion};
-use crate::conversation::{Aim, MessageState, PromptId, Record, Serial, Start, Stop, Target, ThreadId, Ts, Write};
+use crate::conversation::{Aim, MessageState, PromptId, Record, Serial, Start, Stop, Target, ThreadId, Ts, Way, Write};
 use crate::runtime::simulation::Sabotage;
+use crate::runtime::simulation::people::{ANA, BEN};
 use crate::runtime::simulation::world::World;
 
 /// The words of a prompt that takes up an interrupted request again.
 const GO_ON: &str = "You were interrupted";
+/// How long a commit that began before a reload can take to release its prompt.
+const COMMIT_UNDER_WAY: Duration = Duration::from_secs(4);
 
 fn is_with_agent(state: MessageState) -> bool {
     matches!(state, MessageState::Sent | MessageState::Received | MessageState::InDoubt)
@@ -33,6 +38,7 @@ impl World {
         // A Stop's receipt comes after the outcomes that it gives, and explains them.
         for record in records {
             if let Record::Receipt(_, stop, _) = record
+                && stop.way != Way::AccessLost
                 && matches!(stop.aim, Aim::Newest | Aim::Message(_) | Aim::Turn(_, None))
             {
                 // A Stop with no timestamp reaches as far as the moment at which it is saved.
@@ -93,7 +99,8 @@ impl World {
         request.outcomes.push(Outcome { state, posts });
 
         if matches!(state, MessageState::Stopped | MessageState::Withdrawn) {
-            let is_covered = request.is_deleted || ts <= known.reach;
+            let may_lack_access = self.witness.access_was_lost && !request.is_by(ANA);
+            let is_covered = request.is_deleted || may_lack_access || ts <= known.reach;
             self.witness
                 .require(Rule::SparesNewerWork, is_covered, || format!("{ts} is {state:?}, and no Stop is as new"));
         } else if self.healthy_run(thread).is_some_and(|requests| requests.contains(&ts)) {
@@ -109,6 +116,7 @@ impl World {
         for (ts, request) in &mut self.witness.requests {
             let Some((_, state)) = request.state.as_ref().filter(|(own, _)| own == thread) else { continue };
             let is_covered = match target.cut_off {
+                _ if stop.way == Way::AccessLost => !request.is_by(ANA),
                 Some(cut_off) => *ts <= cut_off,
                 None => target.turn.is_some() || stop.aim == Aim::Message(*ts),
             };
@@ -117,7 +125,10 @@ impl World {
                 target.withdrawn.contains(ts) || (*state == MessageState::Stopped && target.turn.is_some());
             if is_covered && (!is_outcome(*state) || is_just_stopped) {
                 request.stops.push(id);
-            } else if is_with_agent(*state) && target.turn.is_some() {
+            }
+            // The rules don't know whose a click or a `!retry` is.
+            let may_be_spared = !is_covered || (stop.way == Way::AccessLost && !request.is_by(BEN));
+            if may_be_spared && is_with_agent(*state) && target.turn.is_some() {
                 request.may_go_on = true;
             }
         }
@@ -173,12 +184,14 @@ impl World {
         let is_free = ts > known.cut_off && known.unsettled_stops.is_empty();
         witness.require(Rule::StaysStopped, is_free, || format!("{id} is sent despite a Stop"));
 
+        let is_loss_in_force = witness.loss_known_since.is_some_and(|since| self.now.since(since) > COMMIT_UNDER_WAY);
         let request = witness.request(ts);
         request.may_go_on &= prompt.text.contains(GO_ON);
         let is_saved = request.state.as_ref().is_some_and(|(_, state)| *state != MessageState::Queued);
-        let is_forbidden = matches!(request.want, Some((_, Want::Forbidden)));
+        let is_forbidden =
+            matches!(request.want, Some((_, Want::Forbidden))) || (is_loss_in_force && request.is_by(BEN));
         witness.require(Rule::SavedFirst, is_saved, || format!("{id} is sent before that is saved"));
-        witness.require(Rule::ClosedToStrangers, !is_forbidden, || format!("{id} is a stranger's"));
+        witness.require(Rule::ClosedToStrangers, !is_forbidden, || format!("{id} is from someone without access"));
     }
 
     /// An agent has taken the prompt into a run.

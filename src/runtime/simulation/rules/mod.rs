@@ -11,9 +11,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 pub use self::vocabulary::EVENT_KINDS;
+use super::people::BEN;
 use crate::conversation::agent::Prompt;
 use crate::conversation::notice::Notice;
-use crate::conversation::{MessageState, PromptId, Serial, Target, ThreadId, Ts};
+use crate::conversation::{MessageState, PromptId, Serial, Target, ThreadId, Time, Ts, UserId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -36,7 +37,7 @@ pub enum Rule {
     TellsTheTruth,
     /// A request's words and file reach the agent, and a file that is asked for reaches the thread, or it is told why not.
     NothingLost,
-    /// Nothing that someone without access asks for reaches an agent.
+    /// Nothing that someone without access asks for reaches an agent, also if they lost it while their request waited.
     ClosedToStrangers,
     /// In the end nothing claims to be at work, and no process, unfinished thread or unsent post is left.
     NothingLeftStanding,
@@ -66,6 +67,10 @@ pub struct Witness {
     pub broken: Vec<(Rule, String)>,
     /// The kinds of event that agents have sent.
     pub event_kinds: BTreeSet<&'static str>,
+    /// The config has been changed to leave Ben out.
+    pub access_was_lost: bool,
+    /// When the bot first read that config.
+    pub loss_known_since: Option<Time>,
     /// By the timestamp of the message or click.
     requests: BTreeMap<Ts, Request>,
     threads: BTreeMap<ThreadId, Thread>,
@@ -77,6 +82,8 @@ pub struct Witness {
 struct Request {
     /// Nothing for what the rules don't follow to its outcome, such as a click or `!status`.
     want: Option<(ThreadId, Want)>,
+    /// Known along with `want`.
+    author: Option<UserId>,
     is_deleted: bool,
     /// The last state that was committed, and the thread that did so.
     state: Option<(ThreadId, MessageState)>,
@@ -91,6 +98,17 @@ struct Request {
     ended_silently: bool,
     /// A Stop has cut its run short without covering it.
     may_go_on: bool,
+}
+
+impl Request {
+    /// Whether the bot has accepted it, and given it no outcome.
+    fn is_unfinished(&self) -> bool {
+        self.state.is_some() && self.outcomes.is_empty()
+    }
+
+    fn is_by(&self, person: &str) -> bool {
+        self.author.as_ref().is_some_and(|author| author.as_str() == person)
+    }
 }
 
 struct Outcome {
@@ -157,8 +175,9 @@ impl Witness {
         self.threads.entry(thread.clone()).or_default()
     }
 
-    pub fn saw_request(&mut self, thread: &ThreadId, ts: Ts, want: Want) {
+    pub fn saw_request(&mut self, thread: &ThreadId, ts: Ts, author: &UserId, want: Want) {
         self.thread(thread);
+        self.request(ts).author = Some(author.clone());
         self.request(ts).want = Some((thread.clone(), want));
     }
 
@@ -184,6 +203,11 @@ impl Witness {
 
     pub fn is_accepted(&self, ts: Ts) -> bool {
         self.requests.get(&ts).is_some_and(|request| request.state.is_some())
+    }
+
+    /// Whether the bot may have found that the request's author has no access any more.
+    fn may_be_turned_away(&self, request: &Request) -> bool {
+        self.access_was_lost && request.is_by(BEN)
     }
 
     /// Whether the bot has saved every message that it owes an outcome.

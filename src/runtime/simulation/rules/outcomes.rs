@@ -72,6 +72,10 @@ impl World {
             for (ts, request) in &self.witness.requests {
                 let Some((_, want)) = request.want.as_ref().filter(|(own, _)| own == thread) else { continue };
                 let states = Vec::from_iter(request.outcomes.iter().map(|outcome| outcome.state));
+                let is_refused = matches!(states[..], [] | [MessageState::Refused]) && request.runs.is_empty();
+                if is_refused && self.witness.may_be_turned_away(request) && !request.is_unfinished() {
+                    continue;
+                }
                 let has_one_outcome = match want {
                     Want::Work { .. } => is_told(*ts, request, known, &shown),
                     Want::File(_) | Want::Diff => states == [MessageState::Handled],
@@ -133,7 +137,7 @@ fn reads_as(notice: &Notice, parts: &[&Shown]) -> bool {
 }
 
 fn is_receipt(text: &str) -> bool {
-    ["Stopped by", "Stop reached it", "asked to stop"].iter().any(|words| text.contains(words))
+    ["Stopped by", "Stop reached it", "asked to stop", "no longer has access"].iter().any(|words| text.contains(words))
 }
 
 /// Whether a request for work has exactly one outcome, which the thread shows.
