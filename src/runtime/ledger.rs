@@ -78,6 +78,13 @@ impl Ledger {
 
     /// For what has happened whether or not it can be saved.
     pub fn apply(&mut self, input: Input, policy: &Policy, now: Time) -> Option<Hint> {
+        let may_stop_work = match &input {
+            Input::AccessLost(losses) => !losses.is_empty(),
+            input => matches!(input, Input::Deleted(..)),
+        };
+        if may_stop_work {
+            self.withhold_prompts(policy, now);
+        }
         let effects = self.conversation.handle(input, policy, now);
         self.wake = effects.wake.map(|(at, _)| at);
         self.records.extend(effects.records);
@@ -93,16 +100,21 @@ impl Ledger {
         effects.hint
     }
 
-    /// For what counts only once it is saved.
-    pub fn apply_tentatively(&mut self, input: Input, policy: &Policy, now: Time) -> Tentative {
-        let before = Box::new(self.clone());
-        // This input's commit would release them, and it may be the Stop that covers them.
+    /// Takes back the prompts that wait for a commit. The next one would release them, and it may hold the Stop that
+    /// covers them.
+    fn withhold_prompts(&mut self, policy: &Policy, now: Time) {
         let unsent = |command: &mut Command| matches!(command, Command::Instruct(Instruction::Prompt(_)));
         for command in Vec::from_iter(self.commands.extract_if(.., unsent)) {
             if let Command::Instruct(Instruction::Prompt(prompt)) = command {
                 self.apply(Input::Withheld(prompt.id), policy, now);
             }
         }
+    }
+
+    /// For what counts only once it is saved.
+    pub fn apply_tentatively(&mut self, input: Input, policy: &Policy, now: Time) -> Tentative {
+        let before = Box::new(self.clone());
+        self.withhold_prompts(policy, now);
         let earlier = self.records.len();
         let (act, refusal) = (Act::of(&input), refusal(&input));
         let hint = self.apply(input, policy, now);
@@ -205,5 +217,68 @@ fn refusal(input: &Input) -> Vec<Record> {
             copies.map(|stop| Record::Receipt(Serial::default(), stop, Target::default())).collect()
         }
         _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::config::{Config, Environment};
+    use crate::conversation::agent::{Event, Prompt};
+    use crate::conversation::pool::{Demand, Slot};
+    use crate::conversation::{AccessLoss, Audience, Author, Body, Clocks, Gate, Report};
+    use crate::harness;
+    use crate::runtime::bot::Settings;
+    use crate::runtime::real_places::RealPlaces;
+
+    const NOW: Time = Time(1_800_000_000_000);
+    const ROOT: Ts = Ts(NOW.0 * 1000);
+    const BEN: &str = "U0BEN000001";
+
+    /// Whether Ben's prompt, which a failing disk has held up, is released by the commit that follows `input`.
+    fn releases_prompt_after(input: Input) -> bool {
+        let config = format!("access.users = ['{BEN}']\nagents.main = {{ kind = 'acp', command = ['unused'] }}\n");
+        let config = config + "storage = { dir = 'state', workspaces = 'work' }";
+        let config = Config::from_toml(&config, Path::new("/unused"), Environment::default()).unwrap();
+        let settings = Settings::new(config, &RealPlaces::new(harness::for_agent));
+        let thread = ThreadId { channel: "C0BUILDS001".into(), root: ROOT };
+        let policy = settings.policy(&thread.channel, Gate::Open, Clocks::default());
+        let mut ledger = Ledger::new(thread.clone(), Saved::default());
+        let message = Message {
+            ts: ROOT,
+            revised: ROOT,
+            client_id: None,
+            author: Author::Person(BEN.into()),
+            allowed: true,
+            audience: Audience::Bot,
+            direct: false,
+            through_tool: false,
+            lacking: None,
+            body: Body { text: "deploy".into(), ..Body::default() },
+        };
+        ledger.apply(Input::Said(message), &policy, NOW);
+        let Demand::Wants(generation, _) = ledger.conversation.demand() else { panic!("no agent is wanted") };
+        ledger.apply(Input::Slot(Slot::Granted(generation)), &policy, NOW);
+        ledger.commit();
+
+        ledger.apply(Input::Agent(generation, Report::Event(Event::Ready { fates: Vec::new() })), &policy, NOW);
+        let prompt = Prompt { id: ledger.take_draft().unwrap().id, text: "deploy".into(), images: Vec::new() };
+        ledger.apply(Input::Composed(prompt, Vec::new()), &policy, NOW);
+        ledger.apply(input, &policy, NOW);
+        let (_, commands) = ledger.commit();
+        commands.iter().any(|command| matches!(command, Command::Instruct(Instruction::Prompt(_))))
+    }
+
+    #[test]
+    fn a_prompt_that_a_failing_disk_held_up_is_not_sent_once_its_author_has_lost_access() {
+        assert!(releases_prompt_after(Input::AccessLost(Vec::new())));
+        assert!(!releases_prompt_after(Input::AccessLost(vec![AccessLoss::Person(BEN.into())])));
+    }
+
+    #[test]
+    fn a_prompt_that_a_failing_disk_held_up_is_not_sent_once_its_thread_is_found_deleted() {
+        assert!(!releases_prompt_after(Input::Deleted(ROOT, None)));
     }
 }

@@ -228,8 +228,12 @@ impl Agent {
         let inquired = if context.abilities.history { &start.inquire[..] } else { &[] };
         let fates = inquired.iter().map(|id| (id.clone(), fate(id))).collect();
         context.emit(Event::Session("session".into()));
-        let in_question = self.history.iter().filter(|run| run.prompts.iter().any(|id| inquired.contains(id)));
-        let passages = Vec::from_iter(in_question.flat_map(|run| run.passages.clone()));
+        let mut passages = Vec::new();
+        for run in self.history.iter().filter(|run| run.prompts.iter().any(|id| inquired.contains(id))) {
+            passages.extend(run.passages.clone());
+            // The earlier process died before it could report this one.
+            passages.push(Passage { text: format!("The last words of {}", run.id), finished: true });
+        }
         if !passages.is_empty() {
             context.emit(Event::Recalled(passages));
         }
