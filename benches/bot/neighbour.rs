@@ -17,9 +17,12 @@ use crate::{Scale, stage, stop};
 
 /// The threads that are watched. Each is stopped in its turn, and gets new work half a round later.
 const BYSTANDERS: usize = 20;
-const BETWEEN_STOPS: Duration = Duration::from_millis(25);
+const BETWEEN_STOPS: Duration = Duration::from_millis(50);
 /// A load is repeated until this many Stops have been timed during it.
 const STOPS: usize = 200;
+/// The pace after that, until the load ends. Receipts go first, and at the usual pace they would use up the workspace's
+/// posts, so that the neighbour's never went out.
+const BETWEEN_LATER_STOPS: Duration = Duration::from_millis(300);
 /// How long the last Stops get to reach their agents. One that has not by then counts as having taken until then.
 const SETTLE: Duration = Duration::from_secs(1);
 const GOAL: Duration = Duration::from_millis(50);
@@ -204,6 +207,9 @@ impl<'a> Bystanders<'a> {
     async fn keep_stopping(&mut self, count: &Cell<usize>) {
         let mut pace = interval(BETWEEN_STOPS);
         for step in 0_usize.. {
+            if step == STOPS {
+                pace = interval(BETWEEN_LATER_STOPS);
+            }
             pace.tick().await;
             let number = step % BYSTANDERS;
             self.stops.push((number, SystemTime::now()));
