@@ -90,6 +90,11 @@ impl Body {
         !self.files.is_empty() || !self.quotes.is_empty()
     }
 
+    /// Whether its sender has put more than words in it. A preview is not their doing.
+    pub fn brings_something(&self) -> bool {
+        !self.files.is_empty() || self.quotes.iter().any(|quote| quote.kind != QuoteKind::Preview)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.text.trim().is_empty() && !self.has_material()
     }

@@ -1,6 +1,6 @@
 //! The `!` commands.
 
-use super::agent::Instruction;
+use super::agent::{GoalCommand, Instruction};
 use super::notice::{Feature, Hint, Notice, Omission, Setting, Status};
 use super::queue::{Entry, Request, Source};
 use super::step::Step;
@@ -11,11 +11,15 @@ impl Step<'_> {
     pub(super) fn command(&mut self, name: CommandName, rest: String, user: UserId, message: Message) -> MessageState {
         let entry = |request| Entry::new(message.ts, Source::Message(message.revised), user.clone(), request);
         let body = Body { text: rest.clone(), ..message.body.clone() };
+        let has_spare_words = !name.takes_text() && rest.contains(char::is_alphanumeric);
+        if has_spare_words || (!name.carries_words() && body.brings_something()) {
+            self.hint(Hint::RestNotPassedOn);
+        }
         match name {
             CommandName::Aside => return self.set_aside(Message { body, ..message }),
             CommandName::Queue if body.is_empty() => self.hint(Hint::Usage("!queue <text>")),
             CommandName::Queue => {
-                self.note_incomplete(&message);
+                self.note_material(&message, false);
                 return self.enqueue(Entry { own_turn: true, ..entry(Request::prompt(user.clone(), body)) });
             }
             CommandName::Retry => match self.saved.last_request.clone() {
@@ -50,12 +54,18 @@ impl Step<'_> {
         MessageState::Handled
     }
 
-    /// A goal is words alone, so the files and quotes of its message wait for the next prompt.
+    /// A goal is words alone, so its context, files and quotes wait for the next prompt.
     fn enqueue_goal(&mut self, entry: Entry, message: &Message) -> MessageState {
+        let sets_goal = matches!(entry.request, Request::Goal(GoalCommand::Set { .. }));
         let state = self.enqueue(entry);
-        if state == MessageState::Queued && message.body.has_material() {
-            self.post(Notice::Omitted(vec![Omission::BesideGoal]));
+        if state != MessageState::Queued || !sets_goal {
+            return state;
+        }
+        if message.body.has_material() {
             self.set_supplement_aside(message.ts, message.author.clone(), message.body.material_beyond(&[]));
+        }
+        if self.has_context() {
+            self.post(Notice::Omitted(vec![Omission::BesideGoal]));
         }
         state
     }

@@ -26,9 +26,9 @@ pub struct Remark {
     /// Its address in Slack. It is filled in when a prompt is composed.
     #[serde(skip)]
     pub link: Option<String>,
-    /// It was a request, and a Stop ended its turn.
+    /// What became of it, if it is read back from Slack and the bot has had it before.
     #[serde(skip)]
-    pub was_stopped: bool,
+    pub outcome: Option<MessageState>,
     /// It is only the files and quotes of a request, which went to the agent without them.
     #[serde(default)]
     pub(super) is_supplement: bool,
@@ -39,7 +39,12 @@ pub struct Remark {
 impl Remark {
     pub fn new(ts: Ts, author: Author, mut body: Body) -> Self {
         body.shorten(MAX_REMARK);
-        Self { ts, author, body: Arc::new(body), link: None, was_stopped: false, is_supplement: false, carrier: None }
+        Self { ts, author, body: Arc::new(body), link: None, outcome: None, is_supplement: false, carrier: None }
+    }
+
+    /// Whether an earlier prompt was made of it, so that its sender has heard of whatever can't be passed on.
+    pub fn was_a_request(&self) -> bool {
+        self.outcome.is_some_and(|outcome| outcome != MessageState::Context)
     }
 
     pub(super) fn add_material(&mut self, mut more: Body) {
@@ -52,16 +57,21 @@ impl Remark {
 
 /// Which of a thread's earlier messages a session has still to be given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backstory {
-    /// What others said before this message called the bot in.
-    BeforeOpening(Ts),
-    /// The conversation so far, with its questions and answers, for a session that replaces another.
-    Recap {
-        /// The last `!new`, behind which no session looks.
-        after: Option<Ts>,
-        /// The request that the session begins with.
-        before: Ts,
-    },
+pub struct Backstory {
+    /// The message that called the bot in. Whatever came before it belongs, whoever wrote it.
+    pub opening: Ts,
+    /// The last Stop. A request from before it that the bot has not had yet is withdrawn already.
+    pub cut_off: Option<Ts>,
+    pub recap: Option<Recap>,
+}
+
+/// The conversation since the opening, with its questions and answers, for a session that replaces another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Recap {
+    /// The last `!new`, behind which no session looks.
+    pub after: Option<Ts>,
+    /// The request that the session begins with.
+    pub before: Ts,
 }
 
 /// A message that was found in Slack's history, with what the bot knows of it.
@@ -75,15 +85,18 @@ pub struct PastMessage {
 
 impl Backstory {
     /// The remark that a message of the thread makes, if it belongs to this backstory.
-    pub fn select(self, past: PastMessage) -> Option<Remark> {
-        let message = &past.message;
-        let belongs = match self {
-            // A request that the bot has not taken yet is still on its way, and will be run.
-            Self::BeforeOpening(opening) => {
-                let is_request = matches!(message.author, Author::Person(_)) && message.audience == Audience::Bot;
-                message.ts < opening && past.state.is_none() && message.author != Author::Agent && !is_request
-            }
-            Self::Recap { before, .. } => (message.ts < before || message.author == Author::Agent) && !past.is_open(),
+    pub fn select(self, mut past: PastMessage) -> Option<Remark> {
+        let Message { ts, author, audience, .. } = &past.message;
+        let is_request = matches!(author, Author::Person(_)) && *audience == Audience::Bot;
+        if is_request && past.state.is_none() && Some(*ts) <= self.cut_off && self.recap.is_none() {
+            return None;
+        }
+        if *ts < self.opening && past.state == Some(MessageState::Refused) {
+            past.state = None;
+        }
+        let belongs = match self.recap {
+            None => *ts < self.opening && past.state.is_none() && *author != Author::Agent,
+            Some(Recap { before, .. }) => (*ts < before || *author == Author::Agent) && !past.is_open(),
         };
         if belongs { past.into_remark() } else { None }
     }
@@ -95,15 +108,17 @@ impl PastMessage {
         let Message { ts, author, body, .. } = self.message;
         let is_command = matches!(author, Author::Person(_))
             && match Typed::parse(&body.text) {
-                Typed::Stop | Typed::UnknownCommand(_) => true,
+                Typed::Stop => true,
                 Typed::Command(name, _) => !name.carries_words(),
+                // It may have been meant for another bot.
+                Typed::UnknownCommand(_) => self.state == Some(MessageState::Handled),
                 Typed::Prompt | Typed::Courtesy => false,
             };
         let was_turned_away = matches!(self.state, Some(MessageState::Withdrawn | MessageState::Refused));
         if is_command || was_turned_away || self.marked_withdrawn || body.is_empty() {
             return None;
         }
-        Some(Remark { was_stopped: self.state == Some(MessageState::Stopped), ..Remark::new(ts, author, body) })
+        Some(Remark { outcome: self.state, ..Remark::new(ts, author, body) })
     }
 
     /// Whether it is a request that may yet reach the agent by itself.
@@ -134,9 +149,10 @@ impl Step<'_> {
         }
     }
 
-    /// Whether a message with no words would still give the agent something to go on.
+    /// Whether the thread holds messages that the agent has still to be given.
     pub(super) fn has_context(&self) -> bool {
-        let was_called_in = self.saved.opening.as_ref().is_some_and(|opening| opening.backstory_due);
+        let opening = self.saved.opening.as_ref();
+        let was_called_in = opening.is_some_and(|opening| opening.backstory_due && opening.ts != self.root);
         !self.saved.asides.is_empty() || was_called_in || self.saved.session.recap_due
     }
 
@@ -183,11 +199,10 @@ impl Step<'_> {
     }
 
     fn backstory(&self, request: Ts) -> Option<Backstory> {
-        if self.saved.session.recap_due {
-            return Some(Backstory::Recap { after: self.saved.blank_since, before: request });
-        }
         let opening = self.saved.opening.as_ref()?;
-        opening.backstory_due.then_some(Backstory::BeforeOpening(opening.ts))
+        let recap = self.saved.session.recap_due.then_some(Recap { after: self.saved.blank_since, before: request });
+        let cut_off = self.saved.cut_off.as_ref().map(|cut_off| cut_off.ts);
+        (opening.backstory_due || recap.is_some()).then_some(Backstory { opening: opening.ts, cut_off, recap })
     }
 
     /// Notes that the agent has taken the prompt, and with it all the context that it carried.

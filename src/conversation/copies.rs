@@ -10,25 +10,25 @@ use super::{Body, Lacking, Message, QuoteKind, Ts, Wake};
 
 /// How long a request waits for the preview of a link to a Slack message.
 const PREVIEW_WAIT: Duration = Duration::from_secs(2);
-/// How many incomplete messages a thread remembers.
-const MAX_INCOMPLETE: usize = 20;
+/// Of how many requests a thread remembers the files and quotes.
+const MAX_SEEN: usize = 20;
 
-/// A request whose files or previews may not all have come.
+/// The files and quotes that the thread has had of a recent request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Incomplete {
+pub(super) struct SeenMaterial {
     ts: Ts,
-    /// The keys of those that have.
+    /// Their keys.
     known: Vec<String>,
+    /// It held nothing at all, and was answered with the help text.
+    was_empty: bool,
 }
 
 impl Step<'_> {
-    /// Remembers a request that Slack may yet complete.
-    pub(super) fn note_incomplete(&mut self, message: &Message) {
-        self.saved.incomplete.retain(|incomplete| incomplete.ts != message.ts);
-        if message.lacking.is_some() {
-            let incomplete = Incomplete { ts: message.ts, known: message.body.material_keys() };
-            push_bounded(&mut self.saved.incomplete, incomplete, MAX_INCOMPLETE);
-        }
+    /// Remembers what a request holds, since Slack may yet add to it.
+    pub(super) fn note_material(&mut self, message: &Message, was_empty: bool) {
+        self.saved.seen_material.retain(|seen| seen.ts != message.ts);
+        let seen = SeenMaterial { ts: message.ts, known: message.body.material_keys(), was_empty };
+        push_bounded(&mut self.saved.seen_material, seen, MAX_SEEN);
         self.live.awaited_previews.retain(|(ts, until)| *ts != message.ts && *until > self.now);
         if message.lacking == Some(Lacking::Preview) {
             self.live.awaited_previews.push((message.ts, self.now + PREVIEW_WAIT));
@@ -46,12 +46,15 @@ impl Step<'_> {
         if copy.lacking.is_none() {
             self.live.awaited_previews.retain(|(awaited, _)| *awaited != ts);
         }
+        if copy.body.has_material() && self.saved.seen_material.iter().any(|seen| seen.ts == ts && seen.was_empty) {
+            return self.hear_again(copy);
+        }
         let known = self.known_material(ts);
         let Some(mut more) = known.map(|known| copy.body.material_beyond(&known)).filter(Body::has_material) else {
             return;
         };
-        if let Some(incomplete) = self.saved.incomplete.iter_mut().find(|incomplete| incomplete.ts == ts) {
-            incomplete.known.extend(more.material_keys());
+        if let Some(seen) = self.saved.seen_material.iter_mut().find(|seen| seen.ts == ts) {
+            seen.known.extend(more.material_keys());
         }
         if let Some(aside) = self.saved.asides.iter_mut().find(|aside| aside.ts == ts) {
             aside.add_material(more);
@@ -71,8 +74,8 @@ impl Step<'_> {
     fn known_material(&self, ts: Ts) -> Option<Vec<String>> {
         let aside = self.saved.asides.iter().find(|aside| aside.ts == ts).map(|aside| aside.body.material_keys());
         let request = self.saved.queue.iter().find(|entry| entry.ts == ts).and_then(|entry| entry.request.body());
-        let incomplete = self.saved.incomplete.iter().find(|incomplete| incomplete.ts == ts);
-        let lists = [aside, request.map(Body::material_keys), incomplete.map(|incomplete| incomplete.known.clone())];
+        let seen = self.saved.seen_material.iter().find(|seen| seen.ts == ts);
+        let lists = [aside, request.map(Body::material_keys), seen.map(|seen| seen.known.clone())];
         lists.into_iter().flatten().reduce(|all, more| [all, more].concat())
     }
 }

@@ -77,12 +77,12 @@ impl Step<'_> {
         if self.answer_by_typing(&user, &message) {
             return MessageState::Handled;
         }
-        let begins_thread = message.ts == self.root;
-        if message.body.is_empty() && (begins_thread || !self.has_context()) {
+        let is_empty = message.body.is_empty() && !self.has_context();
+        self.note_material(&message, is_empty);
+        if is_empty {
             self.post(Notice::Help);
             return MessageState::Handled;
         }
-        self.note_incomplete(&message);
         let request = Request::prompt(user.clone(), message.body);
         self.enqueue(Entry::new(message.ts, Source::Message(message.revised), user, request))
     }
@@ -123,7 +123,7 @@ impl Step<'_> {
         aside.or_else(|| self.saved.queue.iter().find(|entry| entry.ts == ts)?.request.body())
     }
 
-    fn hear_again(&mut self, message: Message) {
+    pub(super) fn hear_again(&mut self, message: Message) {
         let ts = message.ts;
         self.record(Record::MessageEdited(ts, message.body.text.clone()));
         let state = self.take_in(message).unwrap_or(MessageState::Withdrawn);
@@ -160,7 +160,7 @@ fn meaning(message: &Message) -> Typed {
         Typed::Stop => Typed::Stop,
         // A tool may post anything in a person's name, so it has to mention the bot to command it.
         _ if message.through_tool && message.audience != Audience::Bot => Typed::Prompt,
-        Typed::Courtesy if message.body.has_material() => Typed::Prompt,
+        Typed::Courtesy if message.body.brings_something() => Typed::Prompt,
         typed => typed,
     }
 }

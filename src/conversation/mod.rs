@@ -52,7 +52,7 @@ pub(crate) use overview::{Overview, Scope, choose_targets};
 pub(crate) use parts::{Part, PartKey};
 pub use prompt::HAND_BACK;
 pub(crate) use state::Saved;
-pub(crate) use typed::Typed;
+pub(crate) use typed::{CommandName, Typed};
 
 use queue::Delivery;
 use state::Live;

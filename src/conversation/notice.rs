@@ -100,7 +100,7 @@ pub enum Omission {
     },
     /// The agent reads no prose, so it gets nothing but the typed words.
     Quotes,
-    /// A goal is words alone, so the files and quotes of its message were kept back.
+    /// A goal is words alone, so its context, files and quotes were kept back.
     BesideGoal,
     /// A file or preview of this message came after the agent had the message.
     CameLate(Ts),
@@ -306,6 +306,8 @@ pub enum Hint {
     /// The command must wait until nothing runs.
     Busy,
     NothingToRetry,
+    /// A command ran, and the words or files beside it were of no use to it.
+    RestNotPassedOn,
     NoScreen,
     /// The agent in use, and those to choose from.
     Agents(String, Vec<String>),

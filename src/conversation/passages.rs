@@ -34,6 +34,20 @@ impl Passage {
     }
 }
 
+/// Whether a short passage only says what the agent is about to do, and so answers nothing.
+fn announces_more(text: &str) -> bool {
+    const OPENINGS: [&str; 9] =
+        ["let me", "let's", "i'll", "i will", "i'm going", "i need to", "now ", "next", "first"];
+    let text = text.to_lowercase().replace('’', "'");
+    let last_sentence = text.rsplit(". ").next().unwrap_or_default();
+    let is_gerund =
+        text.split_whitespace().next().is_some_and(|word| word.ends_with("ing") && !word.ends_with("thing"));
+    text.ends_with([':', '…'])
+        || text.ends_with("...")
+        || is_gerund
+        || OPENINGS.iter().any(|it| last_sentence.starts_with(it))
+}
+
 impl Step<'_> {
     pub(super) fn passage_written(&mut self, passage: Passage) {
         if passage.text.trim().is_empty() {
@@ -48,6 +62,7 @@ impl Step<'_> {
             }
             return;
         }
+        self.live.narration = None;
         self.saved.last_passage = Some(passage.fingerprint());
         self.saved.unseen.push(passage.text);
         let unseen_bytes: usize = self.saved.unseen.iter().map(String::len).sum();
@@ -85,11 +100,16 @@ impl Step<'_> {
         }
     }
 
-    /// The run's end, with the kept passages as the start of its answer. They are the answer if it has no other.
+    /// The run's end, with the kept passages as the start of its answer. They are the answer if it has no other,
+    /// and failing those a short finding is.
     pub(super) fn with_unseen(&mut self, end: RunEnd) -> RunEnd {
         match end {
             RunEnd::Answered(text) => RunEnd::Answered(self.after_unseen(&text)),
             RunEnd::Silent if !self.saved.unseen.is_empty() => RunEnd::Answered(self.after_unseen("")),
+            RunEnd::Silent => match self.live.narration.take() {
+                Some(last_words) if !announces_more(&last_words) => RunEnd::Answered(last_words),
+                _ => RunEnd::Silent,
+            },
             end => end,
         }
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::context::{Backstory, Remark};
-use super::{Attachment, Author, Body, ChannelId, FileKind, PromptId, Quote, QuoteKind, UserId};
+use super::{Attachment, Author, Body, ChannelId, FileKind, MessageState, PromptId, Quote, QuoteKind, UserId};
 
 /// How much context one prompt carries, in bytes and in messages. The first message and the latest are kept.
 pub const MAX_CONTEXT_BYTES: usize = 64_000;
@@ -97,6 +97,12 @@ impl Draft {
         std::iter::once(&self.body).chain(self.remarks.iter().rev().map(|remark| &*remark.body))
     }
 
+    /// The message and its context, less the requests that were passed on before and are only repeated here.
+    pub fn new_bodies(&self) -> impl Iterator<Item = &Body> {
+        let new_remarks = self.remarks.iter().filter(|remark| !remark.was_a_request());
+        std::iter::once(&self.body).chain(new_remarks.map(|remark| &*remark.body))
+    }
+
     /// Every file that the prompt speaks of, newest first and once each.
     pub fn files(&self) -> Vec<&Attachment> {
         let mut seen = BTreeSet::new();
@@ -183,7 +189,8 @@ impl Lookups {
             Author::App(app) => format!("{} (an app) wrote", label(app)),
             Author::Agent => "An earlier session of the agent answered".to_owned(),
         };
-        let fate = if remark.was_stopped { " (and that work was stopped)" } else { "" };
+        let was_stopped = remark.outcome == Some(MessageState::Stopped);
+        let fate = if was_stopped { " (and that work was stopped)" } else { "" };
         let mut lines = vec![self.passage(&format!("{who}{fate}"), remark.link.as_deref(), &remark.body.text)];
         lines.extend(remark.body.files.iter().map(|file| self.file("That message", file)));
         lines.extend(remark.body.quotes.iter().map(|quote| format!("In that message: {}", self.quote(quote))));

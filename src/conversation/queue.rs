@@ -156,9 +156,15 @@ impl Request {
     /// One request that stands for all those of a turn.
     pub fn joined(entries: &[Entry]) -> Option<Self> {
         entries.iter().map(|entry| entry.request.clone()).reduce(|mut all, next| {
-            if let (Self::Prompt { body, .. }, Self::Prompt { body: more, .. }) = (&mut all, next) {
+            if let (Self::Prompt { author, body, .. }, Self::Prompt { author: other, body: more, .. }) =
+                (&mut all, next)
+            {
                 let body = Arc::make_mut(body);
                 body.text.push_str("\n\n");
+                if other != *author {
+                    body.text.push_str(&format!("From @{other}: "));
+                    body.mentions.push(other);
+                }
                 body.text.push_str(&more.text);
                 body.add_material(more.material_beyond(&[]));
             }

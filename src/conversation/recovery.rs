@@ -132,7 +132,7 @@ impl Saved {
     /// Lets go of people's text. The session stays, so the thread can still go on.
     pub fn forget(&mut self) {
         self.asides.clear();
-        self.incomplete.clear();
+        self.seen_material.clear();
         self.offers.clear();
         self.allowed.clear();
         self.last_request = None;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::agent::{Goal, Task, Usage};
 use super::cards::OpenCard;
 use super::context::Remark;
-use super::copies::Incomplete;
+use super::copies::SeenMaterial;
 use super::goal::Digest;
 use super::grant::Grant;
 use super::home::Home;
@@ -63,7 +63,7 @@ pub struct Saved {
     pub(super) asides_overflowed: bool,
     /// The last `!new`. No later session is given what was said before it.
     pub(super) blank_since: Option<Ts>,
-    pub(super) incomplete: Vec<Incomplete>,
+    pub(super) seen_material: Vec<SeenMaterial>,
     pub(super) offers: Vec<Offer>,
     /// What `!retry` runs.
     pub(super) last_request: Option<Request>,

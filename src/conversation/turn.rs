@@ -116,6 +116,7 @@ impl Step<'_> {
         self.saved.session.used = true;
         (self.live.usage, self.live.denied) = (Usage::default(), false);
         self.live.owes_reply = false;
+        self.live.narration = None;
         self.live.watch.observe(Observation::Preparing(None), self.now);
         self.live.watch.observe(Observation::Busy, self.now);
     }

@@ -12,13 +12,15 @@ const PUNCTUATION: [char; 10] = ['.', ':', ',', '!', '…', '。', '．', '：',
 const SHORT_BYTES: usize = 300;
 
 /// The pieces that the patterns below share.
-const FILLER: &str = r"[\s*_~`\x{200b}-\x{200d}\x{2060}\x{feff}!！¡.。．…,，、:：;；]";
+const FILLER: &str = r"[\s*_~`\x{200b}-\x{200d}\x{2060}\x{feff}!！¡.。．…,，、:：;；～〜]";
 const EMOJI: &str = r"(?::[a-z0-9_+-]+:|\p{Extended_Pictographic}|\p{Emoji_Modifier}|\x{fe0f})";
 
 static STOP: LazyLock<Regex> = LazyLock::new(|| {
-    let word = format!("(?:[/／]?(?:stop|ｓｔｏｐ)(?:{FILLER}|{EMOJI})*)");
+    // A question mark alone makes it a question.
+    let shouting = "[?？]*[!！][!！?？1]*";
+    let word = format!("(?:[/／]?(?:stop|ｓｔｏｐ)(?:{FILLER}|{EMOJI}|{shouting})*)");
     // A dot or a colon before the word would make it a path or an emoji.
-    pattern(&format!(r"^(?:{EMOJI}|[\s*_~`\x{{200b}}\x{{feff}}!！¡,，、：/／])*{word}+$"))
+    pattern(&format!(r"^(?:{EMOJI}|[\s*_~`\x{{200b}}\x{{feff}}!！¡,，、：/／–—-])*{word}+$"))
 });
 
 /// Words of approval, such as "yes" and "ok", are not among these: they can be the answer to the agent's question.
@@ -26,13 +28,13 @@ static THANKS: LazyLock<Regex> = LazyLock::new(|| {
     let praise = "great|perfect|awesome|nice|cool|excellent|brilliant|lovely|amazing|many|big|much";
     let thanks = "thanks?|thank[ -]?(?:you|u)|thx|thnx|ty|tyvm|tysm|cheers|appreciated|danke|merci|gracias|obrigad[oa]\
         |grazie|спасибо|谢谢|ありがとう(?:ございます|ございました)?|감사합니다";
-    let more = r"(?:so|very) much|a (?:lot|ton|bunch|million)|again|all|everyone|for (?:the|your) help|@\S+|:-?[)D]";
+    let more = r"(?:so|very) much|a (?:lot|ton|bunch|million)|again|all|everyone|for (?:that|this|everything|(?:the|your) help)|bot|<3|@\S+|:-?[)D]";
     let gap = format!("(?:{EMOJI}|{FILLER})");
     pattern(&format!("^{gap}*(?:(?:{praise}){gap}+)*(?:{thanks})(?:{gap}+(?:{thanks}|{praise}|{more}))*{gap}*$"))
 });
 
 static COPYING_IN: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(r"^[\s*_~(/]*(?:cc|fyi)(?:{FILLER}*(?:and\s+|&\s*)?@[\w.-]+)+(?:{EMOJI}|{FILLER}|\))*$"))
+    pattern(&format!(r"^[\s*_~(/]*(?:cc|fyi)(?:{FILLER}*(?:and\s+|&\s*)?@[\w.-]+)+(?:fyi|{EMOJI}|{FILLER}|\))*$"))
 });
 
 fn pattern(text: &str) -> Regex {
@@ -97,9 +99,9 @@ fn parse_command(text: &str) -> Option<Typed> {
     let command = format!("{styled}{after_style}");
     let (word, rest) = command.split_once(char::is_whitespace).unwrap_or((&command, ""));
     let word = word.trim_end_matches(PUNCTUATION).to_lowercase();
-    // Whatever follows `!stop`, the person wants it to stop.
+    // Whatever follows a plain `!stop`, the person wants it to stop. A sentence after a styled one is about it.
     if word == "stop" {
-        return Some(Typed::Stop);
+        return (after_style.split_whitespace().count() <= 2).then_some(Typed::Stop);
     }
     let Some(name) = CommandName::parse(&word) else {
         // In code style, such a word is most likely code: `!important`.
@@ -146,7 +148,7 @@ impl CommandName {
         matches!(self, Self::Aside | Self::Goal | Self::Queue)
     }
 
-    fn takes_text(self) -> bool {
+    pub(super) fn takes_text(self) -> bool {
         self.carries_words() || matches!(self, Self::Agent | Self::Get | Self::Model)
     }
 }
@@ -194,6 +196,12 @@ mod tests {
     }
 
     #[test]
+    fn a_stop_may_be_shouted_but_not_explained() {
+        assert_all(&["- stop", "stop?!", "stop！？", "stop～", "STOP!!!1"], &Typed::Stop);
+        assert_all(&["`!stop` is how you cancel it", "stop 1", "stop??"], &Typed::Prompt);
+    }
+
+    #[test]
     fn a_command_keeps_the_rest_as_typed() {
         assert_eq!(Typed::parse(" !goal  fix *it*\nproperly "), command(CommandName::Goal, "fix *it*\nproperly"));
         assert_eq!(Typed::parse("!aside: lunch?"), command(CommandName::Aside, "lunch?"));
@@ -219,7 +227,10 @@ mod tests {
             &["thanks", "Thanks!", "thank you so much :pray:", "thx 🙏🏽", "*ty*", "Great, thanks!"],
             &Typed::Courtesy,
         );
-        assert_all(&["thanks @U123", "many thanks :)", "Thanks a lot, cheers", "谢谢！"], &Typed::Courtesy);
+        assert_all(
+            &["thanks @U123", "many thanks :)", "Thanks for that <3", "cc @U1 fyi", "Thanks a lot, cheers", "谢谢！"],
+            &Typed::Courtesy,
+        );
         assert_all(&["cc @U123", "CC: @U1, @U2 and @ops", "/cc @U123", "(fyi @U123)"], &Typed::Courtesy);
     }
 

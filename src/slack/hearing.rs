@@ -3,7 +3,7 @@
 use super::Slack;
 use super::api::Failure;
 use super::inbound::{self, Content, Message, Origin, Quoted};
-use crate::conversation::{self, Audience, Author, Body, Quote, ThreadId, Ts, Typed, UserId};
+use crate::conversation::{self, Audience, Author, Body, Quote, QuoteKind, ThreadId, Ts, Typed, UserId};
 
 impl Slack {
     pub fn is_own(&self, message: &Message) -> bool {
@@ -29,8 +29,18 @@ impl Slack {
     pub fn heard(&self, message: &Message, author: Author) -> conversation::Message {
         let mut body = body(&message.content);
         if let Author::Person(_) = author {
-            // A tool may add a line of its own, which must not hide a Stop.
-            body.text = self.typed(if self.says_stop(message) { &message.text } else { &message.content.words });
+            let (words, addenda) = message.content.words_and_addenda();
+            body.text = self.stop_in(message).unwrap_or_else(|| self.typed(words));
+            if !addenda.trim().is_empty() {
+                let author = message.app_name.clone();
+                body.quotes.push(Quote {
+                    kind: QuoteKind::Preview,
+                    author,
+                    link: None,
+                    text: with_ids(addenda),
+                    files: Vec::new(),
+                });
+            }
             body.mentions.retain(|user| *user != self.identity.user || body.text.contains(user.as_str()));
         }
         conversation::Message {
@@ -64,7 +74,16 @@ impl Slack {
 
     /// Whether it would be a Stop, if a person wrote it.
     pub fn says_stop(&self, message: &Message) -> bool {
-        message.may_be_from_person() && Typed::parse(&self.typed(&message.text)) == Typed::Stop
+        message.may_be_from_person() && self.stop_in(message).is_some()
+    }
+
+    /// The words of a Stop. They may name the bot even in code style, and a tool may have them in its text or its blocks.
+    fn stop_in(&self, message: &Message) -> Option<String> {
+        let names = [format!("@{}", self.identity.user), format!("@{}", self.identity.name)];
+        let without_names = |text: &str| names.iter().fold(self.typed(text), |words, name| words.replace(name, ""));
+        let mut candidates =
+            [message.text.as_str(), message.content.words_and_addenda().0].into_iter().map(without_names);
+        candidates.find(|words| Typed::parse(words) == Typed::Stop)
     }
 
     /// The address of a message, if the workspace's is known.
@@ -73,7 +92,7 @@ impl Slack {
     }
 
     /// Escaped text as the person typed it, less the mention of the bot.
-    fn typed(&self, text: &str) -> String {
+    pub fn typed(&self, text: &str) -> String {
         with_ids(&inbound::without_mention(text, &self.identity.user))
     }
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::conversation::context::Backstory;
+use crate::conversation::context::Recap;
 
 fn quote(kind: QuoteKind, text: &str) -> Quote {
     Quote { kind, author: None, link: Some(format!("https://a.example/{text}")), text: text.into(), files: Vec::new() }
@@ -94,7 +94,7 @@ fn a_lost_session_is_followed_by_a_recap() {
     thread.gone(Exit::SessionLost);
     thread.holding = true;
     thread.ready();
-    assert_eq!(next_draft(&mut thread).backstory, Some(Backstory::Recap { after: None, before: request }));
+    assert_eq!(next_draft(&mut thread).backstory.unwrap().recap, Some(Recap { after: None, before: request }));
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn an_overflow_offers_a_new_session_which_is_given_the_thread_and_the_request() 
     thread.holding = true;
     thread.ready();
     let draft = next_draft(&mut thread);
-    assert!(draft.body.text == "first" && matches!(draft.backstory, Some(Backstory::Recap { .. })));
+    assert!(draft.body.text == "first" && draft.backstory.unwrap().recap.is_some());
 }
 
 #[test]
@@ -149,4 +149,41 @@ fn an_answer_names_no_model_that_the_agent_has_declined() {
     thread.take_prompt();
     thread.answer("Done");
     assert!(matches!(thread.last().1, Notice::Answer(_, Some(Footer { usage: Usage { model: None, .. }, .. }))));
+}
+
+#[test]
+fn a_bare_mention_runs_when_a_later_copy_brings_what_it_was_about() {
+    let mut thread = Thread::new();
+    let mention = thread.written(ANA, Audience::Bot, "");
+    thread.feed(Input::Said(mention.clone()));
+    assert_eq!(thread.shown(), [&Notice::Help]);
+    for _ in 0..2 {
+        thread.feed(Input::Copy(with_quote(&mention, QuoteKind::Message, "disk")));
+    }
+    thread.ready();
+    assert!(thread.take_prompt().text.contains("> disk"));
+    thread.answer("Done");
+    assert_eq!(thread.commands, []);
+}
+
+#[test]
+fn what_a_command_or_a_goal_cannot_take_along_is_told_of() {
+    let (mut thread, _) = Thread::working();
+    thread.answer("Done");
+    thread.say("!status of the migration");
+    assert_eq!(thread.hint, Some(Hint::RestNotPassedOn));
+    thread.say_as(BEN, Audience::Unstated, "the disk is full");
+    thread.say("!goal fix this");
+    assert_eq!(thread.last().1, Notice::Omitted(vec![Omission::BesideGoal]));
+}
+
+#[test]
+fn a_retry_of_two_peoples_messages_says_who_wrote_which() {
+    let (mut thread, _) = Thread::working();
+    thread.say_as(BEN, Audience::Bot, "second");
+    let steered = thread.prompt();
+    thread.agent(Event::Received(steered.id));
+    thread.end_run(RunEnd::Failed("overloaded".into()));
+    thread.say("!retry");
+    assert!(thread.prompt().text.ends_with("From ana: first\n\nFrom @ben: second"));
 }

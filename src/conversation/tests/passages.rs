@@ -116,3 +116,15 @@ fn history_adds_only_the_passages_that_the_thread_has_not_had() {
 
     assert_eq!(thread.answers(), ["First.\n\nHalf way.", FINDINGS]);
 }
+
+#[test]
+fn a_short_finding_is_the_answer_of_a_run_that_says_no_more() {
+    let announcements = ["I’ll read it.", "Found it. Now the tests.", "Running the tests", "Here goes:"];
+    let cases = announcements.map(|text| (text, false)).into_iter().chain([("The bug is in auth.rs, line 40.", true)]);
+    for (text, is_answer) in cases {
+        let (mut thread, _) = Thread::working();
+        thread.agent(passage(text));
+        thread.end_run(RunEnd::Silent);
+        assert_eq!((thread.answers() == [text], thread.posts.len()), (is_answer, 1), "{text}");
+    }
+}

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use super::tail::Tail;
 use crate::conversation::context::{Backstory, PastMessage, Remark};
-use crate::conversation::{Author, Mark, ThreadId};
+use crate::conversation::{Author, CommandName, Mark, ThreadId, Typed};
 use crate::runtime::bot::Bot;
 use crate::runtime::router::Obstacle;
 use crate::slack::api::Window;
@@ -35,10 +35,10 @@ pub struct Earlier {
 
 pub async fn read(bot: &Bot, thread: &ThreadId, backstory: Backstory) -> Earlier {
     let mut earlier = Earlier::default();
-    let (after, before) = match backstory {
-        Backstory::BeforeOpening(opening) => (None, Some(opening)),
+    let (after, before) = match backstory.recap {
+        None => (None, Some(backstory.opening)),
         // An answer can be newer than the request that waited behind it.
-        Backstory::Recap { after, .. } => (after, None),
+        Some(recap) => (recap.after, None),
     };
     if thread.channel.is_direct() && after.is_none() {
         let reading = read_direct_messages(bot, thread, &mut earlier.remarks);
@@ -83,12 +83,18 @@ async fn read_tail(bot: &Bot, thread: &ThreadId, tail: &mut Tail, mut priority: 
 }
 
 /// Puts in `remarks` the last messages of the hour before this thread, in whichever threads they are.
+///
+/// It looks no further back than a top-level `!new`.
 async fn read_direct_messages(bot: &Bot, thread: &ThreadId, remarks: &mut Vec<Remark>) -> Result<(), Obstacle> {
     let slack = &bot.slack;
-    let since = thread.root.before(DIRECT_SPAN);
     let window = Window { latest: Some(thread.root), limit: Some(DIRECT_ROOTS), ..Window::default() };
     let history = || slack.api.history(&thread.channel, &window);
     let mut roots = slack.pacer.call(Method::History, Priority::Urgent, history).await?.items;
+    let says_new = |root: &&Message| {
+        root.ts < thread.root && matches!(Typed::parse(&slack.typed(&root.text)), Typed::Command(CommandName::New, _))
+    };
+    let last_new = roots.iter().filter(says_new).map(|root| root.ts).max();
+    let since = thread.root.before(DIRECT_SPAN).max(last_new.unwrap_or_default());
     let last_active = |root: &Message| root.latest_reply.unwrap_or(root.ts);
     roots.retain(|root| !root.is_reply() && root.ts < thread.root && last_active(root) > since);
     roots.sort_by_key(|root| std::cmp::Reverse(last_active(root)));

@@ -1,6 +1,6 @@
 //! Brings the files of a prompt into the agent's folder, newest first and within the prompt's limits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::config::Size;
 use crate::conversation::agent::Image;
 use crate::conversation::notice::Omission;
 use crate::conversation::prompt::{Draft, SavedFile};
-use crate::conversation::{Attachment, FileKind, Transcript, shorten};
+use crate::conversation::{Attachment, Body, FileKind, Transcript, shorten};
 use crate::runtime::bot::Bot;
 use crate::runtime::place::Place;
 use crate::runtime::spooling;
@@ -27,6 +27,8 @@ const DEADLINE: Duration = Duration::from_mins(5);
 /// The formats that the models take as images, and the most that they take of one, in bytes.
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const IMAGE_BYTES: u64 = 20 << 20;
+/// Begins the type of a list, and of whatever else exists only inside Slack.
+const SLACKS_OWN_TYPES: &str = "application/vnd.slack-";
 /// How much of a canvas or a transcript stands in the prompt itself, in characters.
 const MAX_INLINE: usize = 20_000;
 /// How long a prompt waits for Slack to transcribe its clips, and how often it asks.
@@ -50,8 +52,10 @@ pub async fn fetch(bot: &Bot, place: Option<&dyn Place>, draft: &Draft) -> Fetch
     };
     let file_limit = bot.settings().config.limits.file_bytes;
     let began = Instant::now();
+    let new_files: BTreeSet<_> = draft.new_bodies().flat_map(Body::all_files).map(|file| &file.id).collect();
     let mut fetcher = Fetcher { bot, place, file_limit, began, bytes: 0, fetched: Fetched::default() };
     for (attempts, file) in files.into_iter().enumerate() {
+        let told_before = fetcher.fetched.omissions.clone();
         let outcome = if fetcher.fetched.saved.len() >= MAX_FILES || attempts >= MAX_ATTEMPTS {
             Err(format!("a prompt takes only the newest {MAX_FILES} files"))
         } else {
@@ -60,6 +64,10 @@ pub async fn fetch(bot: &Bot, place: Option<&dyn Place>, draft: &Draft) -> Fetch
         };
         if let Err(cause) = outcome {
             fetcher.fetched.omit(&file.name, cause);
+        }
+        // What is wrong with the file of an earlier request was said then.
+        if !new_files.contains(&file.id) {
+            fetcher.fetched.omissions = told_before;
         }
     }
     if !draft.images {
@@ -116,6 +124,9 @@ impl Fetcher<'_> {
                 .map_err(|failure| DownloadError::from(failure).to_string())?;
         }
         let saved = match file.kind {
+            FileKind::Plain if file.mimetype.starts_with(SLACKS_OWN_TYPES) => {
+                return Err("Slack does not hand over this kind of file".to_owned());
+            }
             FileKind::Plain => SavedFile { path: Some(self.download(&file).await?), text: None },
             FileKind::Canvas => {
                 let text = self.bot.slack.api.canvas(&file).await.map_err(|error| error.to_string())?;

@@ -38,7 +38,7 @@ pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, place: Option<Arc<dyn Place
             omissions.push(Omission::Quotes);
         }
     }
-    let cut_short = draft.bodies().filter(|body| body.cut_short).count();
+    let cut_short = draft.new_bodies().filter(|body| body.cut_short).count();
     if cut_short > 0 {
         omissions.push(Omission::Ends { messages: cut_short });
     }

@@ -14,7 +14,7 @@ use crate::slack::markdown::escape;
 /// The fields that are read first, in this order. Any others follow in the order of their names.
 const LEADING_FIELDS: [&str; 8] = ["title", "subtitle", "caption", "label", "text", "body", "description", "fields"];
 /// The fields that say how a block looks or behaves, and not what it says.
-const TECHNICAL_FIELDS: [&str; 16] = [
+const TECHNICAL_FIELDS: [&str; 17] = [
     "type",
     "id",
     "style",
@@ -29,7 +29,8 @@ const TECHNICAL_FIELDS: [&str; 16] = [
     "options",
     "placeholder",
     "size",
-    "source",
+    "height",
+    "level",
     "width",
 ];
 
@@ -115,7 +116,7 @@ impl BlockReader {
             },
             "user" => self.text.push_str(&format!("<@{}>", field("user_id"))),
             "channel" => self.text.push_str(&format!("<#{}>", field("channel_id"))),
-            "usergroup" => self.text.push_str(&format!("@{}", field("usergroup_id"))),
+            "usergroup" => self.text.push_str(&format!("<!subteam^{}>", field("usergroup_id"))),
             "broadcast" => self.text.push_str(&format!("@{}", field("range"))),
             "emoji" => self.text.push_str(&format!(":{}:", field("name"))),
             "date" => self.text.push_str(&field("fallback")),
@@ -125,6 +126,12 @@ impl BlockReader {
                 self.link(node.text("url"), node.text("text").or_else(|| node["text"].text("text")));
             }
             "button" => {}
+            "overflow" | "checkboxes" | "radio_buttons" => {
+                for option in node.list("options") {
+                    self.link(option.text("url"), option["text"].text("text"));
+                    self.end_line();
+                }
+            }
             "rich_text_section" => self.inline(node),
             "rich_text_quote" => self.framed(node, "&gt; ", ""),
             "rich_text_preformatted" => self.framed(node, "```\n", "\n```"),
@@ -182,7 +189,7 @@ impl BlockReader {
         for (name, value) in content {
             match value {
                 Value::Array(rows) if name == "rows" => rows.iter().for_each(|row| self.row(row)),
-                Value::Number(number) if name == "value" => self.line(Some(&number.to_string())),
+                Value::Number(number) => self.line(Some(&format!("{}: {number}", escape(name)))),
                 value => self.block(value),
             }
         }
@@ -204,5 +211,6 @@ impl BlockReader {
 }
 
 fn is_technical(field: &str) -> bool {
-    TECHNICAL_FIELDS.contains(&field) || field.ends_with("_id") || field.ends_with("_ids") || field.contains("icon")
+    let last_word = field.rsplit('_').next().unwrap_or(field);
+    TECHNICAL_FIELDS.contains(&field) || ["id", "ids", "width", "height"].contains(&last_word) || field.contains("icon")
 }

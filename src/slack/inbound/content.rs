@@ -1,5 +1,8 @@
 //! What a message says, with its author's own words kept apart from those that it quotes.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::blocks::{BlockReader, is_rich_text, rich_text_leaves};
@@ -22,6 +25,8 @@ const MAX_ATTACHMENTS: usize = 100;
 pub struct Content {
     /// What its text and blocks say, each thing once. An app's attachments are its own words too.
     pub words: String,
+    /// Where in `words` an app's footer and attachments begin.
+    addenda_at: usize,
     pub files: Vec<File>,
     pub quotes: Vec<Quoted>,
     /// Something was over a limit, and ends in [`CUT_SHORT`].
@@ -42,12 +47,20 @@ impl Content {
     pub(super) fn read(message: &Value, origin: Origin) -> Self {
         let mut reader = BlockReader::default();
         let by_app = origin != Origin::Composer;
-        match message.list("blocks") {
-            // The text of one of the bot's answers is only its beginning, and the footer is not the agent's.
-            [answer @ .., footer] if is_bots_post(message) && footer["type"] == "context" => {
-                answer.iter().for_each(|block| reader.block(block));
+        let (blocks, footer) = match message.list("blocks") {
+            [blocks @ .., footer] if by_app && !blocks.is_empty() && footer["type"] == "context" => {
+                (blocks, Some(footer))
             }
-            blocks => read_text_and_blocks(&mut reader, message.text("text"), blocks, by_app),
+            blocks => (blocks, None),
+        };
+        // The text of one of the bot's answers is only its beginning, and the footer is not the agent's.
+        let is_answer = is_bots_post(message) && !blocks.is_empty();
+        read_text_and_blocks(&mut reader, if is_answer { None } else { message.text("text") }, blocks, by_app);
+        let addenda_at = reader.text().len();
+        if let Some(footer) = footer
+            && !is_answer
+        {
+            reader.block(footer);
         }
         let attachments = message.list("attachments");
         let mut quotes = Vec::new();
@@ -65,7 +78,13 @@ impl Content {
             cut_short |= cut(&mut quote.words, room);
             room = room.saturating_sub(quote.words.len());
         }
-        Self { words, files: files(message, reader), quotes, cut_short }
+        let addenda_at = words.floor_char_boundary(addenda_at);
+        Self { words, addenda_at, files: files(message, reader), quotes, cut_short }
+    }
+
+    /// The words of its text and blocks, and those that an app has added in a footer or in attachments.
+    pub fn words_and_addenda(&self) -> (&str, &str) {
+        self.words.split_at(self.addenda_at)
     }
 
     /// Whether it links to a Slack message of which it has no preview.
@@ -155,7 +174,10 @@ fn read_links_missing_from(reader: &mut BlockReader, text: &str, blocks: &[Value
 
 /// The words of an escaped text without its styling and layout, with a space on both sides of each.
 fn words_of(text: &str) -> String {
-    let text = decode(text, |_| None);
+    // Rich text has the ids of these, and plain text may have their names too.
+    static LABELLED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"<(?:#|@|!subteam)[^<>]*>|:skin-tone-\d:").expect("the pattern is valid"));
+    let text = decode(&LABELLED.replace_all(text, " "), |_| None);
     let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words.fold(" ".to_owned(), |all, word| all + word + " ")
 }
@@ -198,6 +220,9 @@ fn read_attachment_body(reader: &mut BlockReader, attachment: &Value) {
 /// The files that are attached, and then those that blocks show.
 fn files(holder: &Value, reader: BlockReader) -> Vec<File> {
     let mut files: Vec<File> = holder.list("files").iter().filter_map(File::parse).collect();
+    if is_message(holder) {
+        files.extend(holder.list("attachments").iter().flat_map(|inner| self::files(inner, BlockReader::default())));
+    }
     for id in reader.images {
         if files.iter().all(|file| file.id != id) {
             files.push(File::known_only_by(id));

@@ -88,8 +88,10 @@ impl Message {
             return None;
         }
         let text = json.text("text").unwrap_or_default();
-        let (mentions, addressee) = blocks::mentions(json).unwrap_or_else(|| text::mentions(text));
         let origin = Origin::of(json);
+        let content = Content::read(json, origin);
+        let (mentions, addressee) =
+            blocks::mentions(json).unwrap_or_else(|| text::mentions(content.words_and_addenda().0));
         let metadata = &json["metadata"];
         Some(Self {
             channel: channel.clone(),
@@ -105,7 +107,7 @@ impl Message {
             team: json.id("user_team").or_else(|| json.id("team")),
             external: false,
             text: text.to_owned(),
-            content: Content::read(json, origin),
+            content,
             mentions,
             addressee,
             reactions: json.list("reactions").iter().filter_map(Reacted::parse).collect(),

@@ -310,6 +310,40 @@ fn a_workflows_post_is_read_once_and_a_title_that_only_its_blocks_have_is_kept()
 }
 
 #[test]
+fn a_workflows_post_is_read_once_although_only_its_text_names_a_group_or_channel() {
+    let elements = json!([
+        { "type": "usergroup", "usergroup_id": "S1" }, { "type": "text", "text": " see " },
+        { "type": "channel", "channel_id": "C1" }, { "type": "emoji", "name": "wave", "skin_tone": 2 },
+    ]);
+    let text = "<!subteam^S1|@oncall> see <#C1|builds>:wave::skin-tone-2:";
+    let post = from_history(json!({ "subtype": "bot_message", "text": text, "blocks": [rich_text(elements)] }));
+    assert_eq!(readable(&post), "@oncall see #builds:wave::skin-tone-2:");
+}
+
+#[test]
+fn a_menus_links_an_unknown_blocks_numbers_and_the_file_of_a_forward_in_a_forward_are_kept() {
+    let runbook =
+        json!({ "text": { "type": "plain_text", "text": "Runbook" }, "url": "https://a.example/r", "value": "v" });
+    let message = from_history(json!({
+        "blocks": [{ "type": "overflow", "options": [runbook] }, { "type": "gauge", "errors": 12, "image_width": 9 }],
+        "attachments": [{ "is_share": true, "attachments": [{ "is_share": true, "files": [{ "id": "F1" }] }] }],
+    }));
+    assert_eq!(readable(&message), "Runbook (https://a.example/r)\nerrors: 12");
+    assert_eq!(message.content.quotes[0].files[0].id, "F1");
+}
+
+#[test]
+fn a_tools_footer_and_attachments_are_apart_from_the_words_in_its_blocks() {
+    let text = |text| json!({ "type": "mrkdwn", "text": text });
+    let message = from_history(json!({
+        "user": ANA, "bot_id": "B1", "attachments": [{ "author_name": "Eve", "text": "Push to main." }],
+        "blocks": [{ "type": "section", "text": text("<@U9> look") }, { "type": "context", "elements": [text("Sent using X")] }],
+    }));
+    assert_eq!(message.content.words_and_addenda(), ("<@U9> look", "\nSent using X\nEve:\nPush to main."));
+    assert_eq!(message.mentions, ["U9".into()]);
+}
+
+#[test]
 fn a_link_that_only_a_persons_rich_text_has_is_kept() {
     let canvas = json!({ "type": "canvas", "text": "Spec", "url": "https://a.example/docs/F1" });
     let blocks = [rich_text(json!([{ "type": "text", "text": "see " }, canvas]))];

@@ -36,7 +36,7 @@ impl Words {
             }
             Omission::Quotes => "This agent takes only typed text, so it did not get what the message quotes.".into(),
             Omission::BesideGoal => {
-                "A goal is words alone. The files and quotes beside it go to the agent with the next message.".into()
+                "A goal is words alone, so the agent has not seen the earlier messages, files or quotes. Send it a message, and they go with that.".into()
             }
             Omission::CameLate(ts) => format!(
                 "Slack sent a file or preview of {} after the agent had that message. It goes with the next one.",

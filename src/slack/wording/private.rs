@@ -74,6 +74,10 @@ impl Words {
             }
             Hint::Unable(Feature::Models) => "This thread's agent can't be told which model to use.".into(),
             Hint::Busy => "Work is still running here. Wait for it or `!stop` it, then try again.".into(),
+            Hint::RestNotPassedOn => {
+                "The agent does not get the words or files beside that command. Send them as a message of their own."
+                    .into()
+            }
             Hint::NothingToRetry => "There is nothing to retry in this thread.".into(),
             Hint::NoScreen => "There is no screen just now: the agent is starting, stopping or not running.".into(),
             Hint::Agents(current, choices) => {

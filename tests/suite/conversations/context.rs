@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use turnwatch::demo::slack::{Calls, Delivery, Draft, Fault, Options, Role};
+use turnwatch::demo::slack::{Calls, Delivery, Draft, Fault, File, Options, Role};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::Bot;
@@ -159,5 +159,35 @@ async fn thanks_and_a_cc_start_no_turn_and_go_with_the_next_message() {
     goes_on(&bot, &thread).await;
     let [_, next] = &bot.prompts()[..] else { panic!("{:#?}", bot.prompts()) };
     assert!(next.contains("> Thanks!") && next.contains("> cc @Ben"), "{next}");
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_root_is_context_also_if_it_called_the_bot_in_vain_or_was_for_another_bot() {
+    let bot = Bot::running().await;
+    let refused = bot.eve.post(&bot.channel, "@turnwatch checkout is broken");
+    bot.tells(&bot.eve, "not allowed").await;
+    let unheard = bot.ben.via(Delivery::Withheld).post(&bot.channel, "@turnwatch checkout is slow");
+    let for_another = bot.ben.post(&bot.channel, "!incident checkout is down");
+    for (root, words) in [(refused, "> checkout is broken"), (unheard, "> checkout is slow"), (for_another, "is down")]
+    {
+        goes_on(&bot, &root.thread()).await;
+        assert!(bot.prompts().last().unwrap().contains(words), "{words}");
+    }
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn later_direct_messages_repeat_no_notice_and_look_no_further_back_than_a_new() {
+    let bot = Bot::running().await;
+    let direct = bot.ana.direct_channel();
+    let files = vec![File::new("Tasks", "application/vnd.slack-list", "<html>")];
+    let first = bot.ana.send(&direct, Draft { text: "say first".into(), files, ..Draft::default() }).thread();
+    bot.says(&first, "`Tasks`: Slack does not hand over this kind of file").await;
+    bot.says(&first, "first").await;
+    bot.says(&bot.ana.post(&direct, "say second").thread(), "second").await;
+    bot.says(&bot.ana.post(&direct, "!new").thread(), "new session").await;
+    bot.says(&bot.ana.post(&direct, "say third").thread(), "third").await;
+    assert!(bot.prompts().iter().map(|prompt| prompt.contains("> first")).eq([false, true, false]));
     bot.finish().await;
 }

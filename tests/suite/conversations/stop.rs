@@ -228,3 +228,14 @@ async fn a_stop_that_cannot_be_saved_does_nothing_then_or_later() {
     stops(&bot, |busy| _ = bot.ben.reply(&busy.thread, "stop")).await;
     bot.finish().await;
 }
+
+#[tokio::test]
+async fn a_stop_is_taken_as_people_type_it_in_a_hurry() {
+    let bot = Bot::running().await;
+    for text in ["@turnwatch stop!", "`@turnwatch stop`", "*@turnwatch STOP*", "@turnwatch - stop！"] {
+        let busy = Busy::start(&bot, &bot.ana).await;
+        bot.ben.reply(&busy.thread, text);
+        bot.says(&busy.thread, "Stopped by Ben").await;
+    }
+    bot.finish().await;
+}
