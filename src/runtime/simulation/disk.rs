@@ -87,6 +87,9 @@ impl World {
         }
         let applied = self.disk.database.lock().unwrap().commit(changes.iter().copied())?;
         for change in changes {
+            if let Change::Crashes { count: 2.., .. } = change {
+                self.witness.may_give_up_formatting = true;
+            }
             if let Change::Thread(change) = change {
                 self.trace(format_args!("{} commits {:?} {:?}", change.thread, change.records, change.writes));
                 self.saw_commit(&change.thread, &change.records, &change.writes);

@@ -17,6 +17,8 @@ const MARK_PATIENCE: Duration = Duration::from_secs(30);
 /// A call that was under way when the bot died has usually landed after this long, and surely after that long.
 const IN_FLIGHT: Duration = Duration::from_secs(3);
 const RECHECK_AFTER: Duration = Duration::from_secs(30);
+/// The time limit of a call. One seems to take longer only if the bot was frozen meanwhile.
+const LONGEST_CALL: Duration = Duration::from_secs(15);
 /// How often a refusal that we don't understand is tried.
 const ATTEMPTS: u32 = 3;
 /// How often a file is sent while Slack's API answers but its host for files does not, as behind a firewall.
@@ -273,7 +275,7 @@ impl Item {
             (Call::Save(_), _) | (_, Failure::Retry { .. }) => self.not_before = now + wait,
             (call, Failure::Uncertain(_)) => {
                 // A call that took long to fail may take as long again to land.
-                self.not_before = now + wait + now.since(flight.began);
+                self.not_before = now + wait + now.since(flight.began).min(LONGEST_CALL);
                 self.in_doubt |= matches!(call, Call::Post) && flight.row.part == self.row.part;
                 if let Call::Post = call {
                     self.recheck = Some(now + RECHECK_AFTER);

@@ -489,3 +489,14 @@ fn a_notice_that_grows_with_each_refusal_is_edited_no_faster_than_a_placeholder(
     calls.extend(bench.flush());
     assert_eq!(writes(&calls), [1, 2, 100].map(notice));
 }
+
+#[test]
+fn a_freeze_during_a_call_is_not_waited_out_a_second_time() {
+    let mut bench = Bench::new();
+    bench.push(1, answer(2));
+    let post = bench.calls().remove(0);
+    bench.now = bench.now + Duration::from_hours(1);
+    bench.land(&post, Err(Failure::Uncertain("no reply".into())));
+    bench.now = bench.now + Duration::from_secs(16);
+    assert!(matches!(bench.calls()[..], [Flight { call: Call::Find, .. }]));
+}

@@ -67,6 +67,8 @@ pub struct Witness {
     pub broken: Vec<(Rule, String)>,
     /// The kinds of event that agents have sent.
     pub event_kinds: BTreeSet<&'static str>,
+    /// A post that was being formatted at one crash has been taken up again, so a second crash would condemn it.
+    pub may_give_up_formatting: bool,
     /// The config has been changed to leave Ben out.
     pub access_was_lost: bool,
     /// When the bot first read that config.

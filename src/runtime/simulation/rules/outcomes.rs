@@ -9,6 +9,8 @@ use crate::runtime::simulation::Sabotage;
 use crate::runtime::simulation::places::DIFF_WORDS;
 use crate::runtime::simulation::world::World;
 
+/// How the bot introduces a post that it sends as a plain file.
+pub(super) const UNFORMATTED: &str = "I could not format this message";
 const FAILURE: &str = "without an answer";
 /// The words with which a message says that something is still going on.
 const CLAIMS: [&str; 5] =
@@ -60,10 +62,14 @@ impl World {
         let mut broken = Vec::new();
         for (thread, known) in &self.witness.threads {
             let mut shown = self.shown_in(thread);
-            broken.extend(wrong_posts(known, &shown).map(|how| (Rule::SaidOnce, format!("in {thread}, {how}"))));
             for message in shown.iter().filter(|message| claims_work(message)) {
                 broken.push((Rule::NothingLeftStanding, format!("{thread} shows {message:?}")));
             }
+            // A post that was being formatted at two crashes goes as a plain file, which these rules can't read.
+            if self.witness.may_give_up_formatting && shown.iter().any(|message| message.text.contains(UNFORMATTED)) {
+                continue;
+            }
+            broken.extend(wrong_posts(known, &shown).map(|how| (Rule::SaidOnce, format!("in {thread}, {how}"))));
             if self.is_sabotaged(Sabotage::HideLaterFailures) {
                 let mut is_first = true;
                 shown.retain(|message| !message.text.contains(FAILURE) || std::mem::take(&mut is_first));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::outcomes::Shown;
+use super::outcomes::{Shown, UNFORMATTED};
 use super::{Rule, Witness};
 use crate::conversation::{MessageState, Serial, ThreadId, Time};
 use crate::runtime::simulation::world::World;
@@ -83,6 +83,7 @@ impl Watch {
 
 fn is_placeholder(message: &Shown) -> bool {
     ["Working on it", "Waiting for a", "Checking how far", "Stopping…"].iter().any(|it| message.text.starts_with(it))
+        || message.text.contains(UNFORMATTED)
 }
 
 /// The "4" of "Working on it… (4m)".
