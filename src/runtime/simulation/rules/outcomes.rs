@@ -199,7 +199,8 @@ fn is_passed_on(ts: Ts, want: &Want, request: &Request, shown: &[Shown]) -> bool
     match want {
         Want::Work { words, file } => request.runs.iter().all(|prompt| {
             let has_file = |name: &String| prompt.contains(&format!("/attached/{name}")) || is_named(name);
-            prompt.contains(words.as_str()) && (file.iter().all(has_file) || came_late)
+            // A message can be deleted before Slack has told the bot of its file.
+            prompt.contains(words.as_str()) && (file.iter().all(has_file) || came_late || request.is_deleted)
         }),
         Want::File(name) => shown.iter().any(|message| message.files.contains(name)) || is_named(name),
         Want::Diff | Want::Forbidden => true,
