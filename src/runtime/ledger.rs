@@ -1,7 +1,7 @@
 //! "Commit, then act" for one thread: what its inputs have done that is not saved yet.
 
 use crate::conversation::agent::Instruction;
-use crate::conversation::notice::{Hint, Notice};
+use crate::conversation::notice::{Closing, Hint, Notice};
 use crate::conversation::prompt::Draft;
 use crate::conversation::{
     Command, Conversation, Input, Message, MessageState, Policy, Record, Saved, Serial, Stop, Target, ThreadId, Time,
@@ -122,9 +122,7 @@ impl Ledger {
         let handled = matches!(records.first(), Some(Record::Message { state: MessageState::Handled, .. }));
         let act = match act {
             Act::Other if handled && records.iter().any(|record| matches!(record, Record::Receipt(..))) => Act::Stop,
-            Act::Other if handled && self.writes.iter().any(|it| matches!(it, Write::Show(_, Notice::Card(..)))) => {
-                Act::Answer
-            }
+            Act::Other if handled && self.writes.iter().any(shows_an_answer) => Act::Answer,
             act => act,
         };
         Tentative { hint, act, before, refusal }
@@ -206,6 +204,15 @@ pub fn news(input: Input, is_repeat: bool) -> Option<Input> {
     }
 }
 
+/// Whether the write shows what a person has answered on a card. Other writes of cards may wait for a failing disk.
+fn shows_an_answer(write: &Write) -> bool {
+    match write {
+        Write::Show(_, Notice::Card(card, None)) => !card.answers.is_empty(),
+        Write::Show(_, Notice::Card(_, Some(closing))) => matches!(closing, Closing::Chosen(..)),
+        _ => false,
+    }
+}
+
 fn refusal(input: &Input) -> Vec<Record> {
     match input {
         Input::Said(Message { ts, .. }) => {
@@ -226,7 +233,7 @@ mod tests {
 
     use super::*;
     use crate::config::{Config, Environment};
-    use crate::conversation::agent::{Event, Prompt};
+    use crate::conversation::agent::{Ask, Event, Prompt, Question, Subject};
     use crate::conversation::pool::{Demand, Slot};
     use crate::conversation::{AccessLoss, Audience, Author, Body, Clocks, Gate, Report};
     use crate::harness;
@@ -235,20 +242,20 @@ mod tests {
 
     const NOW: Time = Time(1_800_000_000_000);
     const ROOT: Ts = Ts(NOW.0 * 1000);
+    const CHANNEL: &str = "C0BUILDS001";
     const BEN: &str = "U0BEN000001";
 
-    /// Whether Ben's prompt, which a failing disk has held up, is released by the commit that follows `input`.
-    fn releases_prompt_after(input: Input) -> bool {
+    fn settings() -> Settings {
         let config = format!("access.users = ['{BEN}']\nagents.main = {{ kind = 'acp', command = ['unused'] }}\n");
         let config = config + "storage = { dir = 'state', workspaces = 'work' }";
         let config = Config::from_toml(&config, Path::new("/unused"), Environment::default()).unwrap();
-        let settings = Settings::new(config, &RealPlaces::new(harness::for_agent));
-        let thread = ThreadId { channel: "C0BUILDS001".into(), root: ROOT };
-        let policy = settings.policy(&thread.channel, Gate::Open, Clocks::default());
-        let mut ledger = Ledger::new(thread.clone(), Saved::default());
-        let message = Message {
-            ts: ROOT,
-            revised: ROOT,
+        Settings::new(config, &RealPlaces::new(harness::for_agent))
+    }
+
+    fn said(ts: Ts, text: &str) -> Input {
+        Input::Said(Message {
+            ts,
+            revised: ts,
             client_id: None,
             author: Author::Person(BEN.into()),
             allowed: true,
@@ -256,14 +263,40 @@ mod tests {
             direct: false,
             through_tool: false,
             lacking: None,
-            body: Body { text: "deploy".into(), ..Body::default() },
-        };
-        ledger.apply(Input::Said(message), &policy, NOW);
-        let Demand::Wants(generation, _) = ledger.conversation.demand() else { panic!("no agent is wanted") };
-        ledger.apply(Input::Slot(Slot::Granted(generation)), &policy, NOW);
-        ledger.commit();
+            body: Body { text: text.into(), ..Body::default() },
+        })
+    }
 
-        ledger.apply(Input::Agent(generation, Report::Event(Event::Ready { fates: Vec::new() })), &policy, NOW);
+    /// A thread whose agent has just become ready for Ben's request, and that agent's generation.
+    fn with_ready_agent(policy: &Policy) -> (Ledger, Serial) {
+        let mut ledger = Ledger::new(ThreadId { channel: CHANNEL.into(), root: ROOT }, Saved::default());
+        ledger.apply(said(ROOT, "deploy"), policy, NOW);
+        let Demand::Wants(generation, _) = ledger.conversation.demand() else { panic!("no agent is wanted") };
+        ledger.apply(Input::Slot(Slot::Granted(generation)), policy, NOW);
+        ledger.commit();
+        ledger.apply(Input::Agent(generation, Report::Event(Event::Ready { fates: Vec::new() })), policy, NOW);
+        (ledger, generation)
+    }
+
+    #[test]
+    fn a_command_is_not_refused_as_the_answer_to_a_card_that_waits_for_a_failing_disk() {
+        let settings = settings();
+        let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
+        let (mut ledger, generation) = with_ready_agent(&policy);
+        let subject = Subject::Questions(vec![Question { text: "Where?".into(), options: Vec::new() }]);
+        let ask = Ask { id: "ask".into(), helper: None, reason: None, subject, files: Vec::new() };
+        ledger.apply(Input::Agent(generation, Report::Event(Event::Asked(ask))), &policy, NOW);
+
+        let act_of = |text| ledger.clone().apply_tentatively(said(Ts(ROOT.0 + 1000), text), &policy, NOW).act;
+        assert_eq!(act_of("!diff"), Act::Other);
+        assert_eq!(act_of("to staging"), Act::Answer);
+    }
+
+    /// Whether Ben's prompt, which a failing disk has held up, is released by the commit that follows `input`.
+    fn releases_prompt_after(input: Input) -> bool {
+        let settings = settings();
+        let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
+        let (mut ledger, _) = with_ready_agent(&policy);
         let prompt = Prompt { id: ledger.take_draft().unwrap().id, text: "deploy".into(), images: Vec::new() };
         ledger.apply(Input::Composed(prompt, Vec::new()), &policy, NOW);
         ledger.apply(input, &policy, NOW);

@@ -49,7 +49,6 @@ impl Transport for Network {
 }
 
 /// What the bot gets to see of a call.
-#[expect(clippy::large_enum_variant, reason = "it lives for one statement")]
 enum Course {
     /// Slack's reply, which then takes this long to come back.
     Reaches(oneshot::Receiver<Reply>, Duration),

@@ -213,7 +213,7 @@ impl Pipes {
         let Context { events, taken, left_unanswered, exit, .. } = context;
         world.witness.saw_silent_end(&left_unanswered);
         for event in events {
-            world.trace(format_args!("{} is told {:.200}", self.thread, format_args!("{event:?}")));
+            world.trace(format_args!("{} is told {event:?}", self.thread));
             world.witness.saw_event(&event);
             push_in_order(&mut self.events, world.pipe_delay(), event);
         }

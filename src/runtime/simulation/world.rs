@@ -23,7 +23,7 @@ const START: Time = Time(1_800_000_000_000);
 /// How long the bot has for its first start, before which it owes nobody an answer.
 const CALM: Duration = Duration::from_secs(3);
 /// People act and things break for this long. After that, everything must come to rest.
-const STORM: Duration = Duration::from_secs(90);
+const STORM: Duration = Duration::from_mins(1);
 const REST_WITHIN: Duration = Duration::from_hours(3);
 /// How often the world looks at the placeholders, and at whether the story is over.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
