@@ -48,7 +48,8 @@ pub struct Drain {
 fn unfinished(database: &Database) -> anyhow::Result<Vec<(ThreadId, Saved)>> {
     let mut threads = Vec::new();
     for id in database.unfinished_threads()? {
-        threads.extend(database.thread(&id)?.map(|stored| (id, stored.saved)));
+        let stored = database.thread(&id).with_context(|| format!("the thread {id} can't be read"))?;
+        threads.extend(stored.map(|stored| (id, stored.saved)));
     }
     Ok(threads)
 }

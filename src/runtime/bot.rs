@@ -11,7 +11,7 @@ use super::housekeeping::Cleaning;
 use super::place::Places;
 use super::threads::Threads;
 use crate::clock;
-use crate::config::{Agent, Config, RunsIn};
+use crate::config::{Agent, Config, Kind, RunsIn};
 use crate::conversation::agent::Abilities;
 use crate::conversation::{AgentSetup, ChannelId, Clocks, Configured, Gate, Location, Policy, Saved, ThreadId};
 use crate::harness::Harness;
@@ -98,7 +98,7 @@ impl Settings {
         let harnesses: BTreeMap<_, _> =
             config.agents.iter().map(|(name, agent)| (name.clone(), places.harness(agent))).collect();
         let abilities = harnesses.iter().map(|(name, harness)| (name.clone(), harness.abilities())).collect();
-        let setup = |(name, agent): (&String, &Agent)| (name.clone(), agent_setup(agent, &*harnesses[name], &config));
+        let setup = |(name, agent): (&String, &Agent)| (name.clone(), agent_setup(agent, &config));
         let channels = std::iter::once(&config.defaults).chain(config.channels.values());
         let configured = Configured {
             agents: config.agents.iter().map(setup).collect(),
@@ -125,9 +125,15 @@ impl Settings {
     }
 }
 
-fn agent_setup(agent: &Agent, harness: &dyn Harness, config: &Config) -> AgentSetup {
+fn agent_setup(agent: &Agent, config: &Config) -> AgentSetup {
+    let kind = match agent.kind {
+        Kind::Codex => "codex",
+        Kind::Claude => "claude",
+        Kind::Acp => "acp",
+        Kind::Terminal(_) => "terminal",
+    };
     // The command is stored only as a hash, since it can hold a secret.
-    let program = format!("{}\0{}", harness.title(), agent.command.join("\0"));
+    let program = format!("{kind}\0{}", agent.command.join("\0"));
     let runs_in = match &agent.runs_in {
         RunsIn::Local { user } => Location::Local { user: user.clone(), workspaces: config.storage.workspaces.clone() },
         RunsIn::Container(_) => Location::Container,

@@ -18,6 +18,8 @@ pub enum Method {
     Post(ChannelId),
     /// Every post counts here as well.
     PostAnywhere,
+    /// The calls that share a file, which have limits of their own.
+    Upload,
     Update,
     Delete,
     React,
@@ -48,7 +50,7 @@ impl Method {
             | Self::Replies
             | Self::History
             | Self::ChannelInfo => a_minute(50),
-            Self::Users | Self::Ephemeral | Self::Home => a_minute(100),
+            Self::Upload | Self::Users | Self::Ephemeral | Self::Home => a_minute(100),
         }
     }
 }

@@ -78,11 +78,16 @@ impl Database {
         self.path.with_file_name("spool")
     }
 
-    /// Safe while the bot runs.
+    /// Safe while the bot runs, also one of an earlier version: it is drained and backed up before an upgrade.
     pub fn read_only(dir: &Path) -> Result<Self> {
         let database = Self::read_any_format(dir)?;
-        if database.is_older()? {
-            return Err(Error::Older(database.path));
+        match database.format()? {
+            0 => return Err(Error::Empty(database.path)),
+            // Format 1 has a thread's whole state in its row. The table lasts only as long as this connection.
+            1 => database.connection.execute_batch(
+                "PRAGMA temp_store = MEMORY; CREATE TEMP TABLE thread_parts (channel, root, kind, number, value)",
+            )?,
+            _ => {}
         }
         Ok(database)
     }

@@ -40,8 +40,8 @@ pub enum Error {
     InUse(PathBuf),
     #[error("{} is from a newer version of turnwatch (format {found}; this one reads up to {known}). Upgrade turnwatch, or restore a backup", path.display())]
     Newer { path: PathBuf, found: usize, known: usize },
-    #[error("{} is in an older format. Start the bot once to upgrade it", .0.display())]
-    Older(PathBuf),
+    #[error("{} is empty. Restore a backup, or start the bot to begin afresh", .0.display())]
+    Empty(PathBuf),
     #[error("there is no database at {}: the bot has not run with this `storage.dir` yet", .0.display())]
     Missing(PathBuf),
     #[error("can't upgrade the database: {0}")]

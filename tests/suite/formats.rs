@@ -42,6 +42,9 @@ async fn opens_whole(database: &Path) {
         .map(|it| bot.slack.inject(Calls::to(it).until_lifted(), Fault::Held));
     fs::create_dir_all(bot.path("state")).unwrap();
     fs::copy(database, bot.path("state/turnwatch.db")).unwrap();
+    // An operator looks at it and backs it up with the new binary, before that has upgraded it.
+    assert_eq!(json(&bot, &["status", "--json"]).await["threads"][0]["unanswered"], 2);
+    assert!(bot.cli(&["backup", bot.path("before.db").to_str().unwrap()]).await.status.success());
     bot.spawn();
     bot.within("the call for a socket", held[0].struck()).await;
     let status = json(&bot, &["status", "--json"]).await;

@@ -50,6 +50,8 @@ pub struct Item {
     end: Option<Result<(), String>>,
     pub unsaved: bool,
     pub flying: bool,
+    /// Its thread has many cards to close.
+    pub is_one_of_many: bool,
     failures: u32,
     /// Those of the failures that we don't understand.
     refusals: u32,
@@ -74,6 +76,7 @@ impl Item {
             end: None,
             unsaved: false,
             flying: false,
+            is_one_of_many: false,
             failures: 0,
             refusals: 0,
             not_before: Time::default(),
@@ -138,7 +141,7 @@ impl Item {
     }
 
     /// Whether it is a card that was closed with nobody's decision, and not for lack of one.
-    fn is_obsolete_card(&self) -> bool {
+    pub fn is_obsolete_card(&self) -> bool {
         matches!(
             *self.row.write,
             Write::Show(
@@ -162,6 +165,7 @@ impl Item {
             },
             Write::Show(_, Notice::Stopping) | Write::Status(_) | Write::Unmark(..) => Priority::Timely,
             Write::Show(_, Notice::Tasks(rows)) if !rows.is_empty() => Priority::Timely,
+            _ if self.is_obsolete_card() && self.is_one_of_many => Priority::Background,
             // There can be many of each of these at once, and they must leave room for receipts.
             _ if self.is_obsolete_card() || self.row.form.upload_refusal.is_some() => Priority::Timely,
             Write::Show(_, Notice::MessagesNotTaken { .. } | Notice::FilesNotTaken { .. }) if self.posted.is_some() => {

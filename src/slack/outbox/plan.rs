@@ -17,6 +17,8 @@ const MAX_FLIGHTS: usize = 16;
 const MAX_LESSER_FLIGHTS: usize = 8;
 /// How many uploads may be under way besides. They can take minutes, so they must not use up the room of other calls.
 const MAX_UPLOADS: usize = 8;
+/// When more cards than this are closed in one thread, their edits take turns with the refreshes of other threads.
+const FEW_CARDS: usize = 3;
 /// How many refused files one notice names.
 const MAX_REPORTED: usize = 20;
 
@@ -130,12 +132,17 @@ impl Plan {
         for lane in self.lanes.values_mut() {
             let mut behind_a_post = false;
             let mut behind_an_answer = false;
+            let mut behind_a_file = false;
+            let obsolete_cards = lane.iter().filter(|item| item.is_obsolete_card() && !item.is_settled()).count();
             for item in lane {
                 item.give_way(now);
+                item.is_one_of_many = obsolete_cards > FEW_CARDS;
                 // A receipt may speak of the answer before it, and waits for nothing else.
                 let is_behind = if item.is_receipt() { behind_an_answer } else { behind_a_post };
-                let waits = is_behind && item.has_to_post();
-                behind_a_post |= item.has_to_post() && !item.is_progress();
+                // An upload can take minutes, so only other files wait for it.
+                let waits = (is_behind || (behind_a_file && item.is_at_file())) && item.has_to_post();
+                behind_a_file |= item.has_to_post() && item.is_at_file();
+                behind_a_post |= item.has_to_post() && !item.is_progress() && !item.is_at_file();
                 behind_an_answer |= item.has_to_post() && item.is_answer() && item.row.part == 0;
                 match item.recheck.filter(|_| item.is_settled()).unwrap_or_default().max(item.not_before) {
                     _ if item.flying || (waits && !item.unsaved) => {}
@@ -149,14 +156,15 @@ impl Plan {
         }
         // Whichever has been ready for longest goes first, so a thread with many posts takes turns with the others.
         ready.sort_by_cached_key(|item| {
-            let since = if item.is_refresh() { self.refreshes.last_of(&item.row.thread) } else { item.ready_since };
+            let last_refresh = if item.is_refresh() { self.refreshes.last_of(&item.row.thread) } else { None };
+            let since = last_refresh.or(item.ready_since);
             (item.priority(), !item.is_receipt(), since, item.row.at, item.row.id)
         });
         let waiting_refreshes = ready.iter().filter(|item| item.is_refresh()).count();
         for item in ready {
             let call = item.next_call();
             let is_upload = matches!(call, Call::Post) && item.is_at_file();
-            if let Some(method) = method(&call, &item.row) {
+            if let Some(method) = method(&call, &item.row, is_upload) {
                 let mut priority = item.priority();
                 let (under_way, most) = match priority {
                     _ if is_upload => (&mut self.uploads, MAX_UPLOADS),
@@ -200,7 +208,7 @@ impl Plan {
         now: Time,
     ) -> Option<News> {
         let thread = &flight.row.thread;
-        if let Some(method) = method(&flight.call, &flight.row) {
+        if let Some(method) = method(&flight.call, &flight.row, flight.is_upload) {
             if flight.is_upload {
                 self.uploads -= 1;
             } else {
@@ -250,10 +258,11 @@ fn put_off_report(lane: &mut [Item], index: usize) {
     }
 }
 
-fn method(call: &Call, row: &Outgoing) -> Option<Method> {
+fn method(call: &Call, row: &Outgoing, is_upload: bool) -> Option<Method> {
     Some(match (call, &*row.write) {
         (Call::Save(_), _) => return None,
         (Call::Find | Call::Recheck(_), _) => Method::Replies,
+        (Call::Post, _) if is_upload => Method::Upload,
         (Call::Post | Call::Report(_), _) => Method::Post(row.thread.channel.clone()),
         (Call::Update(_), _) => Method::Update,
         (Call::Delete(_), _) => Method::Delete,

@@ -10,7 +10,7 @@ const USUAL_GAP: Duration = Duration::from_millis(2400);
 /// The same when more than [`CROWD`] wait. It spends 70%, and gives each of 16 threads a refresh every 28 s.
 const SHORTEST_GAP: Duration = Duration::from_millis(1750);
 const CROWD: usize = 8;
-/// A thread whose last refresh is older than this goes first, like one that has had none.
+/// A thread whose last refresh is older than this is like one that has had none.
 const REMEMBERED_FOR: Duration = Duration::from_mins(10);
 
 #[derive(Debug, Default)]

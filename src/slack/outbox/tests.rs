@@ -328,10 +328,49 @@ fn a_receipt_waits_for_no_card_that_its_stop_closed_and_unseen_ones_are_never_po
     bench.push(1, receipt());
     assert_eq!(writes(&bench.flush()), [receipt()]);
 
-    bench.wait(61);
+    // Another thread's placeholder moves meanwhile.
+    bench.push(2, refresh(1));
     calls.extend(bench.flush());
+    bench.wait(3);
+    calls.extend(bench.flush());
+    bench.wait(3);
+    assert_eq!(writes(&bench.flush()), [refresh(1)]);
+    for _ in 0..60 {
+        bench.wait(3);
+        calls.extend(bench.flush());
+    }
     assert!(calls.iter().all(|flight| matches!(flight.call, Call::Update(_))));
     assert_eq!((calls.len(), bench.plan.pending()), (60, 0));
+}
+
+#[test]
+fn only_files_wait_for_an_upload() {
+    let mut bench = Bench::new();
+    for write in [upload(2), upload(3), answer(4)] {
+        bench.push(1, write);
+    }
+    let calls = bench.calls();
+    assert_eq!(writes(&calls), [upload(2), answer(4)]);
+
+    // Nor does a rate limit on uploads hold back a post.
+    let after = Some(Duration::from_mins(1));
+    bench.land(&calls[0], Err(Failure::Retry { reason: "ratelimited".into(), after }));
+    bench.succeed(&calls[1]);
+    bench.push(1, answer(5));
+    assert_eq!(writes(&bench.calls()), [answer(5)]);
+}
+
+#[test]
+fn the_refresh_of_a_new_thread_does_not_overtake_those_that_wait() {
+    let mut bench = Bench::new();
+    bench.push(1, refresh(1));
+    bench.flush();
+    bench.push(1, refresh(2));
+    bench.wait(1);
+    bench.push(2, refresh(3));
+    assert_eq!(writes(&bench.flush()), []);
+    bench.wait(2);
+    assert_eq!(writes(&bench.flush()), [refresh(2)]);
 }
 
 #[test]

@@ -117,3 +117,17 @@ async fn what_slack_gave_up_on_is_caught_up_and_what_is_old_is_only_offered() {
     bot.says(&old, "better late").await;
     bot.finish().await;
 }
+
+#[tokio::test]
+async fn a_renamed_agent_is_explained_as_that_and_keeps_its_session() {
+    let mut bot = Bot::running().await;
+    let thread = greeted(&bot).await;
+    bot.copy_agent("main", "coder");
+    bot.unset("agents", "main");
+    bot.configure("defaults.agent = 'coder'");
+    bot.restart().await;
+    bot.ana.reply(&thread, "do you remember?");
+    bot.says(&thread, "`main` has been renamed `coder`").await;
+    bot.says(&thread, "message 2 of our session").await;
+    bot.finish().await;
+}

@@ -47,7 +47,7 @@ impl ThreadQueue {
             if has_room { queue.pop_front() } else { None }
         })?;
         let thread = found.thread.clone();
-        let priority = if found.urgency == Urgency::Missed { Priority::Timely } else { Priority::Background };
+        let priority = if found.urgency == Urgency::Possible { Priority::Background } else { Priority::Timely };
         self.members.remove(&(found.urgency, thread.clone()));
         self.in_flight.push(found);
         Some((thread, priority))
