@@ -44,10 +44,12 @@ impl Step<'_> {
         for entry in self.saved.queue.iter_mut().filter(|entry| entry.request.starts_work()) {
             entry.stopped |= loss.affects(&entry.user);
         }
-        let withdrawn = self.take_entries(|entry| entry.stopped && entry.is_unsent());
+        let hits_turn = self.turn_serves(&loss);
+        let withdrawn = self.take_entries(|entry| {
+            entry.stopped && loss.affects(&entry.user) && (entry.is_unsent() || (entry.is_in_doubt() && !hits_turn))
+        });
         self.settle(&withdrawn, MessageState::Withdrawn);
 
-        let hits_turn = self.turn_serves(&loss);
         let turn = if hits_turn { self.saved.turn.clone() } else { None };
         let stopped_turn = turn.as_ref().map(|turn| turn.id);
         let is_being_stopped = |task: &_| self.saved.stops.iter().any(|stopping| stopping.is_aimed_at(task));

@@ -186,8 +186,12 @@ impl Ledger {
         (std::mem::take(&mut self.records), std::mem::take(&mut self.commands))
     }
 
-    /// What may be done although nothing can be saved: whatever ends work. A Stop among it was saved earlier.
+    /// What may be done although nothing can be saved: whatever ends work, unless a Stop is still to be saved.
     pub fn take_endings(&mut self) -> Vec<Command> {
+        // The bot's own Stops, as for lost access, are not taken back when their commit fails. A refused one has no id.
+        if self.records.iter().any(|record| matches!(record, Record::Receipt(id, ..) if *id != Serial::default())) {
+            return Vec::new();
+        }
         let running = self.commands.iter().take_while(|command| !matches!(command, Command::Start(_))).count();
         let ends = |command: &mut Command| matches!(command, Command::End | Command::Instruct(Instruction::Stop(_)));
         self.commands.extract_if(..running, ends).collect()
@@ -290,6 +294,18 @@ mod tests {
         let act_of = |text| ledger.clone().apply_tentatively(said(Ts(ROOT.0 + 1000), text), &policy, NOW).act;
         assert_eq!(act_of("!diff"), Act::Other);
         assert_eq!(act_of("to staging"), Act::Answer);
+    }
+
+    #[test]
+    fn a_stop_for_lost_access_does_not_act_before_it_is_saved() {
+        let settings = settings();
+        let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
+        let (mut ledger, generation) = with_ready_agent(&policy);
+        ledger.apply(Input::Agent(generation, Report::Event(Event::RunStarted("run".into()))), &policy, NOW);
+        ledger.commit();
+        ledger.apply(Input::AccessLost(vec![AccessLoss::Channel]), &policy, NOW);
+        assert_eq!(ledger.take_endings(), []);
+        assert!(matches!(ledger.commit().1[..], [Command::Instruct(Instruction::Stop(_))]));
     }
 
     /// Whether Ben's prompt, which a failing disk has held up, is released by the commit that follows `input`.

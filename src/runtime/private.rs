@@ -58,6 +58,11 @@ impl PrivateNotices {
         self.spawn(room, post(self.bot.clone(), recipient, private, priority));
     }
 
+    /// Whether this person has lately been told as often as they will be that they have no access.
+    pub fn has_refused_enough(&self, user: &UserId) -> bool {
+        self.refusals.lock().unwrap_or_else(PoisonError::into_inner).is_exhausted(user, now())
+    }
+
     pub fn publish_home(&self, user: UserId) {
         self.spawn(MAX_PENDING / 2, publish_home(self.bot.clone(), user));
     }
@@ -112,6 +117,10 @@ async fn publish_home(bot: Arc<Bot>, user: UserId) {
 struct Refusals(BTreeMap<UserId, (Time, u32)>);
 
 impl Refusals {
+    fn is_exhausted(&self, user: &UserId, now: Time) -> bool {
+        self.0.get(user).is_some_and(|(first, count)| *count >= MAX_REFUSALS && now.since(*first) < REFUSAL_SPAN)
+    }
+
     /// Counts a refusal, and says whether the person is to be told of it.
     fn admit(&mut self, user: &UserId, now: Time) -> bool {
         self.0.retain(|_, (first, _)| now.since(*first) < REFUSAL_SPAN);
@@ -133,5 +142,7 @@ mod tests {
         let mut refusals = Refusals::default();
         let mut told = |user: &str, at| (0..1300).filter(|_| refusals.admit(&user.into(), Time(at))).count();
         assert_eq!([told("eve", 0), told("eve", 299_000), told("mal", 299_000), told("eve", 300_000)], [5, 0, 5, 5]);
+        let is_exhausted = |at| refusals.is_exhausted(&"eve".into(), Time(at));
+        assert_eq!([is_exhausted(599_000), is_exhausted(600_000)], [true, false]);
     }
 }

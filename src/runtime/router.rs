@@ -170,6 +170,10 @@ impl Router {
                 return Box::pin(slash::typed(bot, &message.channel, user, message.ts)).await;
             }
             Author::App(_) if !is_ours => return Ok(SILENTLY),
+            // A flood from someone without access must cost no thread and no commit.
+            Author::Person(user) if !heard.allowed && !is_ours && self.private.has_refused_enough(user) => {
+                return Ok(SILENTLY);
+            }
             _ => {}
         }
         if heard.allowed && !says_stop {

@@ -5,6 +5,9 @@ use super::api::Failure;
 use super::inbound::{self, Content, Message, Origin, Quoted};
 use crate::conversation::{self, Audience, Author, Body, Quote, QuoteKind, ThreadId, Ts, Typed, UserId};
 
+/// Whether a message is a Stop shows within this many bytes of its beginning.
+const STOP_BYTES: usize = 1000;
+
 impl Slack {
     pub fn is_own(&self, message: &Message) -> bool {
         message.user.as_ref() == Some(&self.identity.user)
@@ -80,7 +83,10 @@ impl Slack {
     /// The words of a Stop. They may name the bot even in code style, and a tool may have them in its text or its blocks.
     fn stop_in(&self, message: &Message) -> Option<String> {
         let names = [format!("@{}", self.identity.user), format!("@{}", self.identity.name)];
-        let without_names = |text: &str| names.iter().fold(self.typed(text), |words, name| words.replace(name, ""));
+        let without_names = |text: &str| {
+            let beginning = &text[..text.floor_char_boundary(STOP_BYTES)];
+            names.iter().fold(self.typed(beginning), |words, name| words.replace(name, ""))
+        };
         let mut candidates =
             [message.text.as_str(), message.content.words_and_addenda().0].into_iter().map(without_names);
         candidates.find(|words| Typed::parse(words) == Typed::Stop)

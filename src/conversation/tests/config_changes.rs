@@ -69,6 +69,17 @@ fn a_colleagues_message_in_the_stopped_turn_is_still_answered() {
 }
 
 #[test]
+fn a_message_in_doubt_is_withdrawn_with_its_senders_access_although_no_turn_runs() {
+    let (mut thread, _) = Thread::working();
+    let steered = thread.say_as(BEN, Audience::Bot, "and this");
+    thread.prompt();
+    thread.gate = Gate::CatchingUp;
+    thread.gone(Exit::Failed("it crashed".into()));
+    lose(&mut thread, AccessLoss::Person(BEN.into()));
+    assert_eq!((thread.states[&steered], thread.receipts()[0].withdrawn), (MessageState::Withdrawn, 1));
+}
+
+#[test]
 fn background_work_ends_with_its_askers_access() {
     let (mut thread, _) = Thread::working();
     thread.agent(Event::Tasks(vec![task("server")]));

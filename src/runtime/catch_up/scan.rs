@@ -9,7 +9,7 @@ use super::plan::Lead;
 use super::stops::{self, ChannelStops};
 use crate::conversation::{ChannelId, ThreadId, Ts};
 use crate::runtime::bot::Bot;
-use crate::runtime::router::Obstacle;
+use crate::runtime::router::{Obstacle, is_allowed};
 use crate::slack::api::Window;
 use crate::slack::inbound::Message;
 use crate::slack::rates::{Method, Priority};
@@ -68,7 +68,9 @@ impl Scan {
     /// Says why the message's thread has to be read, if it does.
     async fn examine(&mut self, bot: &Arc<Bot>, message: &Message) -> Result<Option<Lead>, Obstacle> {
         let called = message.ts >= self.since && bot.slack.may_call(message);
-        if called && bot.store.read().thread_of_message(&self.channel, message.ts)?.is_none() {
+        let is_unseen = called && bot.store.read().thread_of_message(&self.channel, message.ts)?.is_none();
+        // A flood of mentions from someone without access was dropped unsaved, and is not worth a read each.
+        if is_unseen && is_allowed(bot, message).await? {
             if let Some(stop) = stops::at_top(bot, message) {
                 self.stops.apply(bot, message, stop).await?;
                 return Ok(None);

@@ -1,5 +1,6 @@
 //! What a message says, with its author's own words kept apart from those that it quotes.
 
+use std::cell::LazyCell;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -138,7 +139,7 @@ fn is_pasted_table(attachment: &Value) -> bool {
 /// Reads a message's `text` and its blocks, of which one is often a copy of the other. An app chooses each of them.
 fn read_text_and_blocks(reader: &mut BlockReader, text: Option<&str>, blocks: &[Value], by_app: bool) {
     let Some(text) = text else { return blocks.iter().for_each(|block| reader.block(block)) };
-    let text_words = words_of(text);
+    let text_words = LazyCell::new(|| words_of(text));
     let says = |blocks: &mut dyn Iterator<Item = &Value>| {
         let mut reader = BlockReader::default();
         blocks.for_each(|block| reader.block(block));
@@ -153,7 +154,7 @@ fn read_text_and_blocks(reader: &mut BlockReader, text: Option<&str>, blocks: &[
         blocks.iter().filter(|block| !is_rich_text(block)).for_each(|block| reader.block(block));
         return;
     }
-    if text_words.trim().is_empty() || !says(&mut blocks.iter()).contains(&text_words) {
+    if text_words.trim().is_empty() || !says(&mut blocks.iter()).contains(&*text_words) {
         reader.line(Some(text));
     }
     blocks.iter().for_each(|block| reader.block(block));

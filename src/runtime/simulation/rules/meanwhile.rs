@@ -124,7 +124,8 @@ impl World {
             let is_just_stopped =
                 target.withdrawn.contains(ts) || (*state == MessageState::Stopped && target.turn.is_some());
             if is_covered && (!is_outcome(*state) || is_just_stopped) {
-                request.stops.push(id);
+                // A Stop that comes while another is under way shares that one's receipt.
+                request.stops.extend(&known.unsettled_stops);
             }
             // The rules don't know whose a click or a `!retry` is.
             let may_be_spared = !is_covered || (stop.way == Way::AccessLost && !request.is_by(BEN));
