@@ -178,6 +178,7 @@ impl Step<'_> {
         self.out.commands.push(Command::Start(start));
         self.live.process = Process::Starting(generation, model);
         self.live.model_declined = false;
+        self.live.may_run_unprompted = false;
     }
 
     pub(super) fn end_process(&mut self) {

@@ -147,6 +147,8 @@ pub(super) struct Live {
     pub shown: Option<Shown>,
     pub overflow: Overflow,
     pub tasks: Vec<Tracked>,
+    /// The running agent has had background work, whose end can begin a run with no prompt.
+    pub may_run_unprompted: bool,
     /// Of the latest run, to which new tasks belong.
     pub origin: Option<Origin>,
     /// The goal commands that the agent has still to answer, each with its entry in the queue.

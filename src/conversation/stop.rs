@@ -301,6 +301,10 @@ impl Step<'_> {
 
     fn settle_stop(&mut self) {
         let Some(Stopping { id, extent, post, mut receipt, .. }) = self.saved.stops.pop_front() else { return };
+        if !matches!(extent, Extent::Tasks(_)) {
+            // A request of the stopped run can have crossed the Stop.
+            self.close_cards_of_turn(&Closing::TurnEnded);
+        }
         if let Extent::Turn { .. } = extent {
             // The run that answered may not have been the last that the Stop cut short.
             receipt.finished_first &= !self.saved.queue.iter().any(|entry| entry.stopped);

@@ -64,6 +64,7 @@ impl Step<'_> {
 
     pub(super) fn tasks_changed(&mut self, tasks: Vec<Task>) {
         let Some(origin) = self.live.origin.clone() else { return };
+        self.live.may_run_unprompted |= !tasks.is_empty();
         let before = std::mem::take(&mut self.live.tasks);
         let track = |task: Task| match before.iter().find(|known| known.task.id == task.id) {
             Some(known) => Tracked { task, ..known.clone() },

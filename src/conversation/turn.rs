@@ -229,6 +229,10 @@ impl Step<'_> {
 
     fn first_request(&self) -> Option<Ts> {
         let turn = self.saved.turn.as_ref()?;
+        // Such a run may have crossed the prompt, of which the harness will then tell by itself.
+        if self.live.may_run_unprompted && matches!(turn.phase, Phase::Running(_)) {
+            return None;
+        }
         let sent = self.saved.queue.iter().find(|entry| entry.ts == turn.since && !entry.is_unsent());
         self.lead().or(sent).map(|entry| entry.ts)
     }

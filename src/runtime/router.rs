@@ -31,6 +31,8 @@ const RECENT_SENDS: usize = 256;
 
 /// How long a typed Stop waits behind the messages before it in its thread.
 const STOP_WAIT: Duration = Duration::from_millis(600);
+/// How long Slack gets to hand over a message whose second event has not come.
+const READ_BACK_WAIT: Duration = Duration::from_secs(1);
 /// A preview that comes this soon after its message may have overtaken it.
 const FRESH: Duration = Duration::from_mins(1);
 
@@ -211,8 +213,11 @@ impl Router {
         twin: Option<Twin>,
     ) {
         let twin = match twin {
-            Some(twin) => twin.wait().await,
-            None => None,
+            Some(twin @ Twin::Expected { .. }) => match twin.wait().await {
+                None => self.read_back(message).await,
+                twin => twin,
+            },
+            Some(Twin::Ahead) | None => None,
         };
         if let Some(twin) = &twin {
             heard.body.merge(&self.bot.slack.heard(twin, heard.author.clone()).body);
@@ -224,6 +229,16 @@ impl Router {
         } else if event == MessageEvent::Mention && twin.is_none() {
             heard.lacking = Some(Lacking::Material);
         }
+    }
+
+    /// A message as Slack's history has it, for a mention whose twin is late and may never come.
+    async fn read_back(&self, message: &Message) -> Option<Message> {
+        let slack = &self.bot.slack;
+        let window = Window { oldest: Some(message.ts), inclusive: true, limit: Some(2), ..Window::default() };
+        let read = || slack.api.replies(&message.channel, message.ts, &window);
+        let page =
+            timeout(READ_BACK_WAIT, slack.pacer.call(Method::Replies, Priority::Timely, read)).await.ok()?.ok()?;
+        page.items.into_iter().find(|found| found.ts == message.ts)
     }
 
     /// One send can surface under two timestamps, which at the top of a channel would be two threads.

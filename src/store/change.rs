@@ -13,6 +13,8 @@ use crate::conversation::{
 
 /// How many rows of each table one pruning removes, so that it holds up no commit for long.
 const PRUNE_BATCH: u32 = 200;
+/// A message's text is stored apart from its state if it is longer than this.
+const SHORT_TEXT_BYTES: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub enum Change {
@@ -129,13 +131,17 @@ fn write_record(db: &Connection, ThreadId { channel, root }: &ThreadId, record: 
             // What the bot refused is not its to keep.
             let text = if *state == MessageState::Refused { "" } else { text };
             let sql = "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-            run(db, sql, (channel, root, ts, client_id, author, text, Name(state), at))
+            let inserted = run(db, sql, (channel, root, ts, client_id, author, short(text), Name(state), at))?;
+            if inserted > 0 { write_long_text(db, channel, *ts, text) } else { Ok(0) }
         }
         Record::MessageMoved(ts, state) => {
             run(db, "UPDATE messages SET state = ? WHERE channel = ? AND ts = ?", (Name(state), channel, ts))
         }
         Record::MessageEdited(ts, text) => {
-            run(db, "UPDATE messages SET text = ? WHERE channel = ? AND ts = ?", (text, channel, ts))
+            run(db, "DELETE FROM long_texts WHERE channel = ? AND ts = ?", (channel, ts))?;
+            let updated =
+                run(db, "UPDATE messages SET text = ? WHERE channel = ? AND ts = ?", (short(text), channel, ts))?;
+            if updated > 0 { write_long_text(db, channel, *ts, text) } else { Ok(0) }
         }
         Record::TurnBegan(id, asker) => {
             run(db, "INSERT INTO turns VALUES (?, ?, ?, ?, NULL, NULL, ?)", (channel, root, id, asker, at))
@@ -160,6 +166,19 @@ fn write_record(db: &Connection, ThreadId { channel, root }: &ThreadId, record: 
             run(db, sql, (Json(result), at, channel, root, id))
         }
     }
+}
+
+/// What a message's own row holds of its text.
+fn short(text: &str) -> &str {
+    if text.len() > SHORT_TEXT_BYTES { "" } else { text }
+}
+
+/// Stores a text that is too long for its message's row.
+fn write_long_text(db: &Connection, channel: &ChannelId, ts: Ts, text: &str) -> Result<usize> {
+    if text.len() <= SHORT_TEXT_BYTES {
+        return Ok(0);
+    }
+    run(db, "INSERT INTO long_texts VALUES (?, ?, ?)", (channel, ts, text))
 }
 
 fn prune(db: &Connection, before: Time) -> Result<Applied> {

@@ -83,9 +83,11 @@ impl Database {
         let database = Self::read_any_format(dir)?;
         match database.format()? {
             0 => return Err(Error::Empty(database.path)),
-            // Format 1 has a thread's whole state in its row. The table lasts only as long as this connection.
+            // Format 1 keeps nothing apart from its rows. These empty tables last only as long as this connection.
             1 => database.connection.execute_batch(
-                "PRAGMA temp_store = MEMORY; CREATE TEMP TABLE thread_parts (channel, root, kind, number, value)",
+                "PRAGMA temp_store = MEMORY;
+                 CREATE TEMP TABLE thread_parts (channel, root, kind, number, value);
+                 CREATE TEMP TABLE long_texts (channel, ts, text);",
             )?,
             _ => {}
         }

@@ -35,6 +35,10 @@ pub struct Parked {
     pub at: Time,
 }
 
+/// The table of messages, with the long texts put back.
+const MESSAGES: &str = "(SELECT messages.rowid AS rowid, channel, root, ts, author, state, at,
+    coalesce(long_texts.text, messages.text) AS text FROM messages LEFT JOIN long_texts USING (channel, ts))";
+
 /// Who did it, and what.
 type Read = rusqlite::Result<(Option<String>, Happening)>;
 
@@ -48,14 +52,9 @@ impl Database {
             })
         };
         let mut entries = Vec::from_iter(
-            [
-                read("messages", message)?,
-                read("receipts", receipt)?,
-                read("turns", turn)?,
-                read("approvals", approval)?,
-            ]
-            .into_iter()
-            .flatten(),
+            [read(MESSAGES, message)?, read("receipts", receipt)?, read("turns", turn)?, read("approvals", approval)?]
+                .into_iter()
+                .flatten(),
         );
         entries.sort_by_key(|entry| entry.at);
         Ok(entries)

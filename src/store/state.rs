@@ -62,8 +62,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::conversation::Time;
-    use crate::store::{Change, Durability, ThreadChange};
+    use crate::conversation::{MessageState, Record, Time};
+    use crate::store::{Change, Durability, Happening, ThreadChange};
 
     fn thread() -> ThreadId {
         ThreadId { channel: "C1".into(), root: Ts(1) }
@@ -114,6 +114,41 @@ mod tests {
         let head: i64 =
             database.connection.query_one("SELECT length(state) FROM threads", [], |row| row.get(0)).unwrap();
         assert!(head < 1000, "{head}");
+    }
+
+    #[test]
+    fn a_long_text_is_kept_apart_from_its_state_and_goes_with_its_message() {
+        let mut database = Database::in_memory();
+        let mut text_after = |record| {
+            let (before, saved) = Default::default();
+            let (records, writes, durability) = (vec![record], Vec::new(), Durability::Relaxed);
+            let change = ThreadChange {
+                thread: thread(),
+                before,
+                saved,
+                caught_up: Ts(1),
+                records,
+                writes,
+                at: Time(1),
+                durability,
+            };
+            database.commit([Change::Thread(Box::new(change))].iter()).unwrap();
+            let Happening::Message { text, .. } = database.history(&thread()).unwrap().remove(0).what else { panic!() };
+            text
+        };
+        let long = "x".repeat(40_000);
+        let state = MessageState::Queued;
+        assert!(
+            text_after(Record::Message { ts: Ts(1), client_id: None, author: None, text: long.clone(), state }) == long
+        );
+        assert_eq!(text_after(Record::MessageEdited(Ts(1), "short".into())), "short");
+        assert!(text_after(Record::MessageEdited(Ts(1), long.clone())) == long);
+
+        let count =
+            |database: &Database, sql| database.connection.query_one(sql, [], |row| row.get::<_, i64>(0)).unwrap();
+        assert_eq!(count(&database, "SELECT length(text) FROM messages"), 0);
+        database.commit([Change::Prune(Time(2))].iter()).unwrap();
+        assert_eq!(count(&database, "SELECT count(*) FROM long_texts"), 0);
     }
 
     #[test]

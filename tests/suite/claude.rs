@@ -143,6 +143,6 @@ async fn an_edit_is_shown_in_its_place_in_the_file() {
     let mut agent = stage.start().await;
     agent.prompt(stage.model.script([read, edit]).prompt());
 
-    let diff = format!("--- {0}\n+++ {0}\n@@ -1,3 +1,3 @@\n one\n-two\n+2\n three\n", file.display());
+    let diff = "--- notes.txt\n+++ notes.txt\n@@ -1,3 +1,3 @@\n one\n-two\n+2\n three\n".to_owned();
     assert_eq!(agent.asked().await.subject, Subject::Diff(diff));
 }

@@ -113,3 +113,13 @@ fn questions_take_a_button_or_typed_words_one_at_a_time() {
     let answers = Reply::Answers(vec!["Blue".into(), "green".into()]);
     assert_eq!(thread.commands, [Command::Instruct(Instruction::Reply("1".into(), answers))]);
 }
+
+#[test]
+fn a_request_that_crosses_the_stop_of_its_run_makes_no_card() {
+    let (mut thread, _) = Thread::working();
+    thread.press_stop(thread.turn());
+    let subject = Subject::Command("make".into());
+    thread.agent(Event::Asked(Ask { id: "late".into(), helper: None, reason: None, subject, files: Vec::new() }));
+    thread.confirm_stop();
+    assert!(matches!(thread.shown()[..], [Notice::Stopped(_)]), "{:?}", thread.posts);
+}

@@ -131,3 +131,16 @@ fn a_task_counts_from_the_end_of_its_turn_before_it_is_listed() {
     thread.crash();
     assert_eq!((thread.last().1, thread.core.saved().background_tasks()), (cut_off(&["a"]), 0));
 }
+
+#[test]
+fn an_unprompted_run_that_fails_does_not_fail_the_prompt_that_crossed_it() {
+    let (mut thread, _) = Thread::working();
+    thread.agent(Event::Tasks(vec![task("helper")]));
+    thread.answer("Started");
+    let next = thread.say("next");
+    thread.begin_run();
+    thread.end_run(RunEnd::Failed("stream cut".into()));
+    thread.take_prompt();
+    thread.answer("Done");
+    assert_eq!((thread.states[&next], thread.answers()), (MessageState::Answered, vec!["Started", "Done"]));
+}

@@ -24,10 +24,12 @@ impl Disk {
     }
 
     /// Describes the work that the database still holds, if it holds any.
-    pub fn leftovers(&self) -> Option<String> {
+    pub fn leftovers(&self, may_give_up_formatting: bool) -> Option<String> {
         let database = self.database.lock().unwrap();
         let threads = database.unfinished_threads().unwrap();
-        let rows = database.outbox().unwrap();
+        let mut rows = database.outbox().unwrap();
+        // A file has no plainer form, so one that was in hand at two crashes is parked.
+        rows.retain(|row| !(may_give_up_formatting && row.crashes >= 2));
         if threads.is_empty() && rows.is_empty() { None } else { Some(format!("{threads:?} and {rows:?}")) }
     }
 

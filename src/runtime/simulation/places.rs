@@ -77,6 +77,8 @@ impl SimulatedPlace {
 impl Place for SimulatedPlace {
     fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> Work<'a, ()> {
         Box::pin(async {
+            let token = Arc::new(());
+            self.shared.lock().preparing.insert(self.thread.clone(), Arc::downgrade(&token));
             progress("Cloning");
             if self.shared.lock().dice.strikes(1) {
                 std::future::pending::<()>().await;

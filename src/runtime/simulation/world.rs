@@ -47,6 +47,8 @@ pub struct World {
     pub disk: Disk,
     pub people: People,
     pub agents: BTreeMap<ThreadId, Agent>,
+    /// For each thread, a token that lives for as long as its folder is being prepared.
+    pub preparing: BTreeMap<ThreadId, std::sync::Weak<()>>,
     pub witness: Witness,
     /// When the bot last called Slack or saved a thread.
     pub last_activity: Time,
@@ -120,6 +122,7 @@ impl World {
             people: People::new(&slack),
             slack,
             agents: BTreeMap::new(),
+            preparing: BTreeMap::new(),
             witness: Witness::default(),
             last_activity: START,
             is_over: false,
@@ -159,7 +162,8 @@ impl World {
         if self.now > START + REST_WITHIN {
             self.witness.broke(Rule::NothingLeftStanding, "the bot never comes to rest".into());
             self.is_over = true;
-        } else if is_still && (silence >= SILENCE || (self.witness.has_heard_all() && self.disk.leftovers().is_none()))
+        } else if is_still
+            && (silence >= SILENCE || (self.witness.has_heard_all() && self.disk.leftovers(false).is_none()))
         {
             self.is_over = true;
         } else {

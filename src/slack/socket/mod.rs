@@ -39,10 +39,10 @@ const GHOST: Duration = Duration::from_mins(2);
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly every event is the large one")]
 pub enum Event {
-    /// A socket is open after there was none. It comes before that socket's envelopes. `last_heard` is where the gap
+    /// A socket is open after there was none, or may have been none. It comes before that socket's envelopes. `last_heard` is where the gap
     /// began, and nothing on the first connection.
     Connected { last_heard: Option<Time> },
-    /// No socket is open. A handover at Slack's request reports neither this nor `Connected`.
+    /// No socket is open. A handover at Slack's request that works at once reports neither this nor `Connected`.
     Disconnected,
     /// Never [`Inbound::Ignored`]: the socket acknowledges those itself.
     Envelope(Inbound, Ack),
@@ -204,7 +204,7 @@ impl Keeper {
             // When Slack asks, the pause is only there to keep this loop from spinning.
             let most = if outgoing.is_some() { 1 } else { u32::MAX };
             let failures = short_lived.saturating_sub(QUICK_REPLACEMENTS).min(most);
-            let opened = match self.replace(&mut outgoing, failures).await {
+            let (opened, failed_attempts) = match self.replace(&mut outgoing, failures).await {
                 Ok(opened) => opened,
                 Err(refused) => return self.report(Err(refused)).await,
             };
@@ -215,12 +215,14 @@ impl Keeper {
                      bot's messages; stop it, or give each its own Slack app"
                 );
             }
-            match outgoing.take() {
-                Some(link) => link.retire(),
-                None => {
-                    info!("connected to Slack");
-                    self.report(Ok(Event::Connected { last_heard: self.shared.last_heard() })).await;
-                }
+            // While attempts failed, the old socket may have gone silent without our noticing yet.
+            let was_smooth_handover = outgoing.is_some() && failed_attempts == 0;
+            if let Some(link) = outgoing.take() {
+                link.retire();
+            }
+            if !was_smooth_handover {
+                info!("connected to Slack");
+                self.report(Ok(Event::Connected { last_heard: self.shared.last_heard() })).await;
             }
 
             let since = Instant::now();
@@ -239,7 +241,7 @@ impl Keeper {
     }
 
     /// Opens a socket, and meanwhile watches the one that it is to replace.
-    async fn replace(&self, outgoing: &mut Option<Link>, failures: u32) -> Result<Opened, TokenRefused> {
+    async fn replace(&self, outgoing: &mut Option<Link>, failures: u32) -> Result<(Opened, u32), TokenRefused> {
         let mut opening = std::pin::pin!(self.open(failures));
         if let Some(link) = outgoing {
             tokio::select! {
@@ -252,7 +254,9 @@ impl Keeper {
         opening.await
     }
 
-    async fn open(&self, mut failures: u32) -> Result<Opened, TokenRefused> {
+    /// Gives the socket, and how many attempts at it have failed.
+    async fn open(&self, earlier_failures: u32) -> Result<(Opened, u32), TokenRefused> {
+        let mut failures = earlier_failures;
         let mut wait = backoff(failures);
         loop {
             if !wait.is_zero() {
@@ -260,7 +264,7 @@ impl Keeper {
             }
             // Boxed, so that its buffers are not kept for the life of the task.
             let failure = match Box::pin(connect::open(&self.api)).await {
-                Ok(opened) => return Ok(opened),
+                Ok(opened) => return Ok((opened, failures - earlier_failures)),
                 Err(failure) => failure,
             };
             if let Some(refused) = TokenRefused::of(Token::App, &failure) {

@@ -36,3 +36,15 @@ CREATE TABLE thread_parts (
 CREATE TRIGGER parts_go_with_their_thread AFTER DELETE ON threads BEGIN
     DELETE FROM thread_parts WHERE channel = old.channel AND root = old.root;
 END;
+
+-- The text of a long message, which is empty in `messages`. SQLite rewrites a whole row to change its state, and a Stop
+-- can change the states of 200.
+CREATE TABLE long_texts (
+    channel TEXT NOT NULL,
+    ts      INTEGER NOT NULL,
+    text    TEXT NOT NULL,
+    UNIQUE (channel, ts)
+) STRICT;
+CREATE TRIGGER texts_go_with_their_message AFTER DELETE ON messages BEGIN
+    DELETE FROM long_texts WHERE channel = old.channel AND ts = old.ts;
+END;

@@ -108,10 +108,22 @@ async fn a_warm_agent_gets_the_file_that_only_the_second_event_of_a_mention_has(
 }
 
 #[tokio::test]
+async fn the_file_of_a_mention_whose_second_event_never_comes_is_looked_up() {
+    let bot = Bot::running().await;
+    let thread = greeted(&bot).await;
+    let message = Draft { root: Some(thread.root), files: vec![log("lost")], ..draft("@turnwatch say found") };
+    bot.ana.via(Delivery::Withheld).send(&bot.channel, message).deliver_events("app_mention");
+    bot.says(&thread, "found").await;
+    assert_eq!(files_in(&last_prompt(&bot)), ["content of lost"]);
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_file_that_comes_after_the_agent_had_its_message_is_told_of_once_and_goes_with_the_next() {
     let bot = Bot::running().await;
     let message = Draft { files: vec![log("late")], ..draft("@turnwatch say without") };
     let mention = bot.ana.via(Delivery::Withheld).send(&bot.channel, message);
+    bot.slack.inject(Calls::to("conversations.replies").until_lifted(), Fault::Error("missing_scope"));
     mention.deliver_events("app_mention");
     bot.says(&mention.thread(), "without").await;
     bot.hears(&mention.deliver_events("message")).await;

@@ -99,7 +99,8 @@ impl World {
                 broken.push((Rule::NothingLost, format!("{thread} shows {diffs} diffs, not {diffs_wanted}")));
             }
         }
-        broken.extend(self.disk.leftovers().map(|left| (Rule::NothingLeftStanding, format!("{left} are left"))));
+        let leftovers = self.disk.leftovers(self.witness.may_give_up_formatting);
+        broken.extend(leftovers.map(|left| (Rule::NothingLeftStanding, format!("{left} are left"))));
         self.witness.broken.extend(broken);
     }
 }

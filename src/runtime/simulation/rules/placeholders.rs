@@ -134,7 +134,11 @@ impl World {
         let is_asking = agent.is_some_and(|agent| agent.is_asking());
         // An agent that has frozen can't be told from one that works or asks.
         let is_frozen = agent.is_some_and(|agent| agent.is_alive() && agent.has_frozen());
-        let has_work = agent.is_some_and(|agent| agent.is_at_work()) || is_frozen || self.has_waiting_requests(thread);
+        let is_preparing = self.preparing.get(thread).is_some_and(|token| token.strong_count() > 0);
+        let has_work = agent.is_some_and(|agent| agent.is_at_work())
+            || is_frozen
+            || is_preparing
+            || self.has_waiting_requests(thread);
         let mut untruths = Vec::new();
         if placeholders.is_empty() && agent.is_some_and(|agent| agent.healthy_run(self.now).is_some()) {
             untruths.push(Untruth::NoPlaceholder);
