@@ -39,8 +39,8 @@ const GHOST: Duration = Duration::from_mins(2);
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly every event is the large one")]
 pub enum Event {
-    /// A socket is open after there was none, or may have been none. It comes before that socket's envelopes. `last_heard` is where the gap
-    /// began, and nothing on the first connection.
+    /// A socket is open after there was none, or may have been none. It comes before that socket's envelopes.
+    /// `last_heard` is where the gap began, and nothing on the first connection.
     Connected { last_heard: Option<Time> },
     /// No socket is open. A handover at Slack's request that works at once reports neither this nor `Connected`.
     Disconnected,

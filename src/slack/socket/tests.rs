@@ -229,6 +229,15 @@ async fn losing_the_old_socket_during_a_handover_is_a_gap() {
 }
 
 #[tokio::test]
+async fn a_handover_that_needs_another_attempt_is_a_gap() {
+    let (mut slack, mut socket, mut old) = Slack::connected().await;
+    slack.answer(StatusCode::INTERNAL_SERVER_ERROR);
+    old.ask_for_another().await;
+    let _new = slack.greet(2).await;
+    assert!(matches!(next(&mut socket).await, Event::Connected { last_heard: Some(_) }));
+}
+
+#[tokio::test]
 async fn a_silent_socket_is_replaced_within_twenty_seconds() {
     let (mut slack, mut socket, _deaf) = Slack::connected().await;
     tokio::time::pause();
