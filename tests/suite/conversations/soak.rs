@@ -110,7 +110,12 @@ impl Soak {
         let (bot, mut answered) = (&self.bot, 0);
         for Request { thread, cue, answer } in &self.requests {
             let is_answered = bot.slack.read(|slack| outcomes(slack, thread).any(|it| it.text().contains(answer)));
-            bot.says(thread, if is_answered { answer } else { INTERRUPTED }).await;
+            if bot.slack.read(|slack| slack.thread(thread).any(|it| it.text().contains(answer))) {
+                bot.says(thread, answer).await;
+            }
+            if !is_answered {
+                bot.says(thread, INTERRUPTED).await;
+            }
             answered += usize::from(is_answered);
             for request in self.requests.iter().flat_map(|other| other.cue.requests()) {
                 let copies = request.prompts.iter().filter(|prompt| prompt.contains(&cue.prompt())).count();
@@ -126,6 +131,9 @@ impl Soak {
 }
 
 fn outcomes<'a>(slack: &'a Workspace, thread: &ThreadId) -> impl Iterator<Item = &'a Message> + use<'a> {
-    let is_outcome = |text: String| ["Answer ", INTERRUPTED, "without an answer"].iter().any(|it| text.contains(it));
+    // Only the answer of a finished turn has a footer. What an interrupted turn had said is posted without one.
+    let is_answer = |text: &str| text.starts_with("Answer ") && text.lines().count() > 1;
+    let is_outcome =
+        move |text: String| is_answer(&text) || text.contains(INTERRUPTED) || text.contains("without an answer");
     slack.thread(thread).filter(move |message| message.is_from_bot() && is_outcome(message.text()))
 }
