@@ -282,7 +282,7 @@ impl Running {
     /// What the turns have left of their time goes to the outbox.
     async fn close(self, signals: &mut dyn Wishes) {
         let last_heard = self.last_heard();
-        let Self { bot, socket, router, catch_up, mut envelopes, deadline, .. } = self;
+        let Self { bot, socket, router, mut catch_up, mut envelopes, deadline, .. } = self;
         catch_up.close(last_heard).await;
         bot.mode.send_replace(Mode::Closing);
         bot.threads.notify_all(&Input::Shutdown);
@@ -295,6 +295,7 @@ impl Running {
         let flush = async {
             _ = census.wait_for(|census| census.live == 0).await;
             _ = load.wait_for(|load| !load.owes_messages).await;
+            catch_up.save_late_offset(last_heard).await;
         };
         let out_of_time = async {
             tokio::select! {

@@ -123,8 +123,16 @@ impl CatchUp {
     }
 
     /// Ends the search, and saves how far it came.
-    pub async fn close(mut self, last_heard: Option<Time>) {
+    pub async fn close(&mut self, last_heard: Option<Time>) {
+        self.search.stop();
         self.save(last_heard).await;
+    }
+
+    /// Saves again if the posts that were confirmed after [`Self::close`] showed the offset to be wrong.
+    pub async fn save_late_offset(&mut self, last_heard: Option<Time>) {
+        if self.bot.slack.api.clock().offset().distance(self.saved_offset) > OFFSET_STEP {
+            self.save(last_heard).await;
+        }
     }
 
     fn was_frozen(&self) -> bool {

@@ -21,10 +21,10 @@ use crate::slack::api::Failure;
 use crate::slack::rates::{Method, Priority};
 use crate::store::Recent;
 
-/// The search, which runs in a task of its own until this is dropped.
+/// The search, which runs in a task of its own until this is stopped or dropped.
 pub struct Search {
     shared: Arc<Shared>,
-    _task: AbortOnDropHandle<()>,
+    task: AbortOnDropHandle<()>,
 }
 
 struct Shared {
@@ -62,7 +62,11 @@ enum Stage {
 impl Search {
     pub fn start(bot: Arc<Bot>) -> Self {
         let shared = Arc::new(Shared { bot, state: Mutex::default(), new_gap: Notify::new() });
-        Self { shared: shared.clone(), _task: AbortOnDropHandle::new(tokio::spawn(shared.run())) }
+        Self { shared: shared.clone(), task: AbortOnDropHandle::new(tokio::spawn(shared.run())) }
+    }
+
+    pub fn stop(&self) {
+        self.task.abort();
     }
 
     /// Has everything searched from `since` on. What is under way goes on from where it is.

@@ -48,9 +48,15 @@ async fn hours_of_skew_neither_hide_a_missed_mention_nor_make_it_old() {
     for skew in [7200, -7200] {
         let mut bot = skewed(skew).await;
         // This is the bot's first post, and so the first proof that Slack's timestamps are behind.
+        // It is confirmed only once the shutdown has begun.
+        let first_post = bot.slack.inject(Calls::to("chat.postMessage"), Fault::Held);
         let thread = bot.ana.post(&bot.channel, "@turnwatch !mute").thread();
+        bot.within("the first post to be sent", first_post.struck()).await;
+        bot.signal(Signal::TERM);
+        bot.logs("mode=Draining").await;
+        first_post.lift();
         bot.says(&thread, "Muted").await;
-        bot.terminate().await;
+        assert!(bot.exited().await.success(), "{}", bot.report());
         let missed = bot.ana.via(Delivery::Withheld).post(&bot.channel, "@turnwatch say found").thread();
         bot.start().await;
         bot.says(&missed, "found").await;
