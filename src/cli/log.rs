@@ -11,7 +11,7 @@ use crate::conversation::notice::Closing;
 use crate::conversation::{Serial, ThreadId};
 use crate::redact::Redactor;
 use crate::slack::inbound::parse_permalink;
-use crate::store::{Database, Entry, Happening};
+use crate::store::{Database, HistoryEntry, HistoryItem};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     let (history, redactor) = (database.history(&thread)?, Redactor::new(&config.secrets));
     if args.json {
-        let entry = |entry: &Entry| {
+        let entry = |entry: &HistoryEntry| {
             let mut value = json!(entry.what);
             (value["at"], value["who"]) = (moment(entry.at).into(), json!(entry.who));
             redact(&mut value, &redactor);
@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             &json!({ "thread": thread.to_string(), "entries": Vec::from_iter(history.iter().map(entry)) }),
         );
     }
-    let line = |entry: &Entry| {
+    let line = |entry: &HistoryEntry| {
         let who = entry.who.as_deref().unwrap_or("-").escape_debug();
         format!("{}  {who:<11}  {}\n", moment(entry.at), describe(&entry.what, &redactor))
     };
@@ -60,17 +60,17 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 /// People's and agents' text is quoted and escaped, so that none of it can drive the terminal.
-fn describe(happening: &Happening, redactor: &Redactor) -> String {
+fn describe(happening: &HistoryItem, redactor: &Redactor) -> String {
     let after = |seconds: &Option<u64>| seconds.map(|seconds| format!(" after {seconds}s")).unwrap_or_default();
     let plain = |value: Value| redactor.text(&value.to_string()).trim_matches('"').replace(char::is_control, "?");
     match happening {
-        Happening::Message { state, text, .. } => {
+        HistoryItem::Message { state, text, .. } => {
             format!("message, {}: {:?}", plain(json!(state)), redactor.text(text))
         }
-        Happening::Turn { id, outcome, seconds } => {
+        HistoryItem::Turn { id, outcome, seconds } => {
             format!("turn {id}, {}{}", outcome.map_or("running".into(), |it| plain(json!(it))), after(seconds))
         }
-        Happening::Approval { id, subject, closing, seconds } => {
+        HistoryItem::Approval { id, subject, closing, seconds } => {
             let subject = if let Subject::Command(command) = subject {
                 format!("{:?}", redactor.text(command))
             } else {
@@ -78,10 +78,10 @@ fn describe(happening: &Happening, redactor: &Redactor) -> String {
             };
             format!("approval {id}, {}{}: {subject}", closing.as_ref().map_or("open", closed), after(seconds))
         }
-        Happening::Stop { id: Serial(0), way, .. } => {
+        HistoryItem::Stop { id: Serial(0), way, .. } => {
             format!("Stop ({}), refused since it could not be saved", plain(json!(way)))
         }
-        Happening::Stop { id, way, target, result } => {
+        HistoryItem::Stop { id, way, target, result } => {
             let turn = target.turn.map_or("no turn".into(), |turn| format!("turn {turn}"));
             let result = result.as_ref().map_or("under way".into(), |it| {
                 let verdict = if it.unconfirmed { "not confirmed" } else { "confirmed" };

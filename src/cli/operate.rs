@@ -12,7 +12,7 @@ use super::progress::Spinner;
 use crate::config::Source;
 use crate::conversation::{Overview, Saved, ThreadId, Time};
 use crate::runtime::{DRAIN_SIGNAL, RESUME_SIGNAL};
-use crate::store::{Database, Lock, Mark};
+use crate::store::{Database, Flag, Lock};
 
 const DRAIN_POLL: Duration = Duration::from_millis(200);
 
@@ -57,7 +57,7 @@ fn unfinished(database: &Database) -> anyhow::Result<Vec<(ThreadId, Saved)>> {
 pub fn status(args: &Status) -> anyhow::Result<()> {
     let dir = args.source.load()?.storage.dir;
     let (database, running) = (Database::read_only(&dir)?, Lock::holder(&dir)?.is_some());
-    let bot = match (running, database.mark(Mark::Draining)?) {
+    let bot = match (running, database.flag(Flag::Draining)?) {
         (false, _) => "not running",
         (true, Some(_)) => "draining",
         (true, None) => "running",
@@ -107,9 +107,9 @@ pub fn drain(args: &Drain) -> anyhow::Result<()> {
     let (database, began) = (Database::read_only(&dir)?, Instant::now());
     let mut spinner = Spinner::new();
     loop {
-        let draining = database.mark(Mark::Draining)?.is_some();
+        let draining = database.flag(Flag::Draining)?.is_some();
         // Before the bot has signed in, unfinished work is left from an earlier run, and none of it is running.
-        let threads = if database.mark(Mark::Starting)?.is_some() { Vec::new() } else { unfinished(&database)? };
+        let threads = if database.flag(Flag::Starting)?.is_some() { Vec::new() } else { unfinished(&database)? };
         let turns = threads.iter().filter(|(_, saved)| saved.is_working()).count();
         let tasks: usize = threads.iter().map(|(_, saved)| saved.background_tasks()).sum();
         let work = format!("running turns: {turns}, background tasks: {tasks}");

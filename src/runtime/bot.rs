@@ -69,7 +69,7 @@ impl Bot {
 
     /// Whether the bot has been called into the thread, saved or not.
     pub fn is_ours(&self, thread: &ThreadId) -> store::Result<bool> {
-        Ok(self.threads.is_live(thread) || self.store.read().has_session(thread)?)
+        Ok(self.threads.is_live(thread) || self.store.read().is_opened(thread)?)
     }
 
     pub fn settings(&self) -> Arc<Settings> {

@@ -21,7 +21,7 @@ use tokio::net::TcpListener;
 
 use super::bot::{Bot, Mode};
 use crate::conversation::Record;
-use crate::store::{self, Soundness, Store};
+use crate::store::{self, DatabaseHealth, Store};
 
 /// How soon after a failed read the whole database is read, to see whether the cause has passed.
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
@@ -79,27 +79,27 @@ pub async fn serve(listener: TcpListener, started: Started) -> std::io::Result<(
 
 /// Reads the whole database at the start, so that damage shows before a thread meets it, and again after a failed read.
 pub async fn check_database(store: Store, dir: PathBuf) {
-    let mut soundness = store.read().soundness();
+    let mut soundness = store.read().health();
     loop {
         let dir = dir.clone();
         let Ok(outcome) = tokio::task::spawn_blocking(move || store::check(&dir)).await else { return };
-        store.read().checked(outcome.as_ref().err());
-        if soundness.wait_for(|soundness| *soundness == Soundness::Unreadable).await.is_err() {
+        store.read().record_check(outcome.as_ref().err());
+        if soundness.wait_for(|soundness| *soundness == DatabaseHealth::Unreadable).await.is_err() {
             return;
         }
         tokio::time::sleep(RECHECK_AFTER).await;
     }
 }
 
-fn soundness(bot: &Bot) -> Soundness {
-    *bot.store.read().soundness().borrow()
+fn soundness(bot: &Bot) -> DatabaseHealth {
+    *bot.store.read().health().borrow()
 }
 
 async fn ready(State(started): State<Started>) -> (StatusCode, &'static str) {
     let trouble = match started.get() {
         None => "starting\n",
-        Some(bot) if soundness(bot) == Soundness::Damaged => "the database is damaged\n",
-        Some(bot) if soundness(bot) == Soundness::Unreadable => "the database can't be read\n",
+        Some(bot) if soundness(bot) == DatabaseHealth::Damaged => "the database is damaged\n",
+        Some(bot) if soundness(bot) == DatabaseHealth::Unreadable => "the database can't be read\n",
         Some(bot) if !*bot.store.writable().borrow() => "the database can't be written\n",
         Some(bot) if !bot.metrics.connected.load(Ordering::Relaxed) => "no socket to Slack\n",
         Some(bot) if bot.mode() != Mode::Running => "draining\n",
@@ -133,7 +133,7 @@ fn registry(bot: &Bot) -> Registry {
             Some(metrics.connected.load(Ordering::Relaxed).into()),
         ),
         ("store_writable", "Whether the last commit worked", Some((*bot.store.writable().borrow()).into())),
-        ("store_readable", "Whether the database is sound", Some((soundness(bot) == Soundness::Sound).into())),
+        ("store_readable", "Whether the database is sound", Some((soundness(bot) == DatabaseHealth::Sound).into())),
         ("threads_live", "Threads in memory", Some(census.live)),
         ("threads_working", "Threads with a turn or a Stop under way", Some(census.working)),
         ("threads_waiting", "Threads that wait for an agent slot", Some(waiting)),

@@ -14,7 +14,7 @@ use super::bot::Bot;
 use super::sites;
 use crate::clock::now;
 use crate::conversation::{ThreadId, Time};
-use crate::store::{self, Aging, Change, Mark, QuietThread};
+use crate::store::{self, Change, Flag, QuietThread, RetentionAction};
 use crate::workspace::CleanUp;
 
 const PRUNE_EVERY: Duration = Duration::from_hours(1);
@@ -98,12 +98,12 @@ async fn let_go(bot: &Bot, quiet: &QuietThread, delete_before: Time) -> store::R
     }
     let Some(stored) = bot.store.read().thread(thread)? else { return Ok(()) };
     let _cleaning = bot.cleaning.begin(thread);
-    let commit = |step| bot.store.commit(Change::Aging(quiet.clone(), step));
+    let commit = |step| bot.store.commit(Change::Retention(quiet.clone(), step));
 
     let mut saved = stored.saved.clone();
     saved.forget();
     if saved != stored.saved {
-        commit(Aging::Forget(Box::new(saved.clone()))).await?;
+        commit(RetentionAction::Forget(Box::new(saved.clone()))).await?;
     }
 
     let is_expired = quiet.at < delete_before;
@@ -126,9 +126,9 @@ async fn let_go(bot: &Bot, quiet: &QuietThread, delete_before: Time) -> store::R
             return Ok(());
         }
     };
-    commit(Aging::Tidied).await?;
+    commit(RetentionAction::Tidied).await?;
     if is_expired && is_folder_gone && !bot.threads.is_live(thread) {
-        commit(Aging::Delete).await?;
+        commit(RetentionAction::Delete).await?;
     }
     Ok(())
 }
@@ -138,7 +138,7 @@ pub async fn probe_store(bot: Arc<Bot>) {
     let mut writable = bot.store.writable();
     while writable.wait_for(|writable| !writable).await.is_ok() {
         sleep(PROBE_EVERY).await;
-        if let Err(error) = bot.store.commit(Change::Mark(Mark::Probe, Some(now()))).await {
+        if let Err(error) = bot.store.commit(Change::Flag(Flag::Probe, Some(now()))).await {
             debug!("the database still can't be written: {error}");
         }
     }

@@ -73,7 +73,10 @@ impl Ledger {
         let channel = &self.thread.channel;
         Ok(self.records.iter().any(|record| matches!(record, Record::Message { ts, .. } if *ts == message.ts))
             || database.thread_of_message(channel, message.ts)?.is_some()
-            || message.client_id.as_ref().map_or(Ok(false), |id| database.has_twin(channel, message.ts, id))?)
+            || message
+                .client_id
+                .as_ref()
+                .map_or(Ok(false), |id| database.has_duplicate_message(channel, message.ts, id))?)
     }
 
     /// For what has happened whether or not it can be saved.

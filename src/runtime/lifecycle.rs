@@ -31,7 +31,7 @@ use crate::redact::Redactor;
 use crate::slack::Slack;
 use crate::slack::api::Api;
 use crate::slack::socket::{Event, Socket};
-use crate::store::{Change, Database, Mark, Store};
+use crate::store::{Change, Database, Flag, Store};
 
 /// How many envelopes are on their way to a thread at once. The socket holds the rest.
 const MAX_ENVELOPES: usize = 1024;
@@ -129,7 +129,7 @@ pub async fn run_on(
     if early.reload {
         running.reload();
     }
-    tokio::join!(running.mark(Mark::Draining, early.drain.then(now)), running.mark(Mark::Starting, None));
+    tokio::join!(running.mark(Flag::Draining, early.drain.then(now)), running.mark(Flag::Starting, None));
     let outcome = running.serve(&mut *signals, &mut services).await;
     running.close(&mut *signals).await;
     outcome
@@ -235,10 +235,10 @@ impl Running {
         if self.bot.metrics.connected.load(Ordering::Relaxed) { self.socket.last_heard() } else { None }
     }
 
-    fn mark(&self, mark: Mark, at: Option<Time>) -> impl Future<Output = ()> + use<> {
+    fn mark(&self, mark: Flag, at: Option<Time>) -> impl Future<Output = ()> + use<> {
         let store = self.bot.store.clone();
         async move {
-            if let Err(error) = store.commit(Change::Mark(mark, at)).await {
+            if let Err(error) = store.commit(Change::Flag(mark, at)).await {
                 warn!(?mark, "a mark was not saved: {error}");
             }
         }
@@ -248,7 +248,7 @@ impl Running {
         info!(?mode, "the bot's mode has changed");
         self.bot.mode.send_replace(mode);
         self.bot.threads.notify_all(&Input::Tick);
-        self.mark(Mark::Draining, (mode == Mode::Draining).then(now)).await;
+        self.mark(Flag::Draining, (mode == Mode::Draining).then(now)).await;
     }
 
     fn reload(&self) {

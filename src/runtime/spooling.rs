@@ -17,7 +17,7 @@ use crate::conversation::{File, FileContent, Found, Saved, Serial, Spooled, Thre
 use crate::process::Content;
 use crate::slack::api::{Download, DownloadError};
 use crate::slack::{answer_cut_short, inbound};
-use crate::store::spool::{PIECE_BYTES, Unnamed};
+use crate::store::spool::{PIECE_BYTES, UnnamedFile};
 use crate::workspace;
 
 const FETCH_TIMEOUT: Duration = Duration::from_mins(2);
@@ -133,7 +133,7 @@ impl Fetch<'_> {
     }
 
     /// Gives nothing if the place has passed nothing on.
-    async fn receive(&self, mut source: impl AsyncRead + Unpin) -> io::Result<Option<Unnamed>> {
+    async fn receive(&self, mut source: impl AsyncRead + Unpin) -> io::Result<Option<UnnamedFile>> {
         let mut beginning = Vec::new();
         (&mut source).take(IMAGE_SIGNATURE_BYTES).read_to_end(&mut beginning).await?;
         if beginning.is_empty() {
@@ -145,7 +145,7 @@ impl Fetch<'_> {
         self.bot.store.spool().receive(beginning.as_slice().chain(source), self.bot.slack.redactor()).await.map(Some)
     }
 
-    async fn keep(&self, content: Option<Unnamed>) -> Result<Spooled, String> {
+    async fn keep(&self, content: Option<UnnamedFile>) -> Result<Spooled, String> {
         let spool = self.bot.store.spool();
         let keep = async {
             let content = match content {

@@ -4,7 +4,7 @@ use tracing::warn;
 
 use super::signals::{Wish, Wishes};
 use crate::clock::now;
-use crate::store::{Change, Mark, Store};
+use crate::store::{Change, Flag, Store};
 
 /// The wishes that take effect once the bot has signed in.
 #[derive(Default)]
@@ -16,9 +16,9 @@ pub struct EarlyWishes {
 impl EarlyWishes {
     /// Notes wishes until the bot is told to end, and keeps the marks that `turnwatch drain` reads. Cancel safe.
     pub async fn gather(&mut self, wishes: &mut dyn Wishes, store: &Store) {
-        mark(store, Mark::Starting, true).await;
+        mark(store, Flag::Starting, true).await;
         loop {
-            mark(store, Mark::Draining, self.drain).await;
+            mark(store, Flag::Draining, self.drain).await;
             match wishes.next().await {
                 Wish::End => return,
                 Wish::Reload => self.reload = true,
@@ -29,8 +29,8 @@ impl EarlyWishes {
     }
 }
 
-async fn mark(store: &Store, mark: Mark, is_set: bool) {
-    if let Err(error) = store.commit(Change::Mark(mark, is_set.then(now))).await {
+async fn mark(store: &Store, mark: Flag, is_set: bool) {
+    if let Err(error) = store.commit(Change::Flag(mark, is_set.then(now))).await {
         warn!(?mark, "a mark was not saved: {error}");
     }
 }

@@ -3,10 +3,10 @@
 use rusqlite::{Connection, Params, Result};
 
 use super::columns::{Json, Name};
-use super::outbox::{self, Delivery, Outgoing, Unreadable};
-use super::retention::{Aging, QuietThread};
+use super::outbox::{self, DeliveryProgress, OutboxRow, UnreadableRow};
+use super::retention::{QuietThread, RetentionAction};
 use super::state::write_parts;
-use super::{Mark, SlackMarks};
+use super::{Flag, SlackCheckpoint};
 use crate::conversation::{
     Author, ChannelId, MessageState, Record, Saved, Serial, Stop, Target, ThreadId, Time, Ts, Write,
 };
@@ -19,19 +19,19 @@ const SHORT_TEXT_BYTES: usize = 1000;
 #[derive(Clone, Debug)]
 pub enum Change {
     Thread(Box<ThreadChange>),
-    Delivery(Delivery),
+    Delivery(DeliveryProgress),
     /// Sets how many crashes count against a row of the outbox if the bot goes down now.
     Crashes {
         row: i64,
         count: u32,
     },
-    SetAside(Unreadable),
+    ParkUnreadable(UnreadableRow),
     /// The receipt of a `/stop` that found nothing to stop.
     IdleStop(ChannelId, Stop, Time),
     CaughtUp(ThreadId, Ts),
-    Aging(QuietThread, Aging),
-    Mark(Mark, Option<Time>),
-    SlackMarks(SlackMarks),
+    Retention(QuietThread, RetentionAction),
+    Flag(Flag, Option<Time>),
+    SlackCheckpoint(SlackCheckpoint),
     /// Removes some of the history from before then.
     Prune(Time),
 }
@@ -59,7 +59,7 @@ pub enum Durability {
 
 #[derive(Debug, Default)]
 pub struct Applied {
-    pub outgoing: Vec<Outgoing>,
+    pub outgoing: Vec<OutboxRow>,
     pub pruned: usize,
     /// The files in the spool that no row names any more.
     pub(super) released: Vec<String>,
@@ -80,7 +80,7 @@ impl Change {
             Self::Thread(change) => return change.apply(db),
             Self::Prune(before) => return prune(db, *before),
             Self::Delivery(delivery) => return delivery.apply(db),
-            Self::SetAside(unreadable) => return unreadable.set_aside(db),
+            Self::ParkUnreadable(unreadable) => return unreadable.set_aside(db),
             Self::Crashes { row, count } => run(db, "UPDATE outbox SET crashes = ? WHERE id = ?", (count, row))?,
             Self::IdleStop(channel, stop, at) => {
                 let nowhere = ThreadId { channel: channel.clone(), root: Ts(0) };
@@ -89,10 +89,10 @@ impl Change {
             Self::CaughtUp(ThreadId { channel, root }, ts) => {
                 run(db, "UPDATE threads SET caught_up = ?3 WHERE channel = ?1 AND root = ?2", (channel, root, ts))?
             }
-            Self::Aging(quiet, step) => step.apply(db, quiet)?,
-            Self::Mark(mark, Some(at)) => run(db, "INSERT OR REPLACE INTO marks VALUES (?, ?)", (Name(mark), at))?,
-            Self::SlackMarks(marks) => marks.write(db)?,
-            Self::Mark(mark, None) => run(db, "DELETE FROM marks WHERE name = ?", [Name(mark)])?,
+            Self::Retention(quiet, step) => step.apply(db, quiet)?,
+            Self::Flag(mark, Some(at)) => run(db, "INSERT OR REPLACE INTO marks VALUES (?, ?)", (Name(mark), at))?,
+            Self::SlackCheckpoint(marks) => marks.write(db)?,
+            Self::Flag(mark, None) => run(db, "DELETE FROM marks WHERE name = ?", [Name(mark)])?,
         };
         Ok(Applied::default())
     }

@@ -8,7 +8,7 @@ use rusqlite_migration::{M, Migrations};
 use tokio::sync::watch;
 
 use super::lock::{self, private_file};
-use super::soundness::{Soundness, explain};
+use super::soundness::{DatabaseHealth, explain};
 use super::{Applied, Change, Durability, Error, Result};
 
 const FILE: &str = "turnwatch.db";
@@ -22,7 +22,7 @@ const CACHE: i64 = 256;
 pub struct Database {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
-    pub(super) soundness: watch::Sender<Soundness>,
+    pub(super) soundness: watch::Sender<DatabaseHealth>,
     durability: Option<Durability>,
     /// Holds the spool of a database that is in memory.
     #[cfg(test)]

@@ -10,16 +10,16 @@ use crate::conversation::notice::{Closing, Receipt};
 use crate::conversation::{MessageState, Serial, Target, ThreadId, Time, Ts, UserId, Way};
 
 #[derive(Debug)]
-pub struct Entry {
+pub struct HistoryEntry {
     pub at: Time,
     /// A user's id, or an app's name.
     pub who: Option<String>,
-    pub what: Happening,
+    pub what: HistoryItem,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Happening {
+pub enum HistoryItem {
     Message { ts: String, state: MessageState, text: String },
     Turn { id: Serial, outcome: Option<MessageState>, seconds: Option<u64> },
     Approval { id: Serial, subject: Subject, closing: Option<Closing>, seconds: Option<u64> },
@@ -40,15 +40,15 @@ const MESSAGES: &str = "(SELECT messages.rowid AS rowid, channel, root, ts, auth
     coalesce(long_texts.text, messages.text) AS text FROM messages LEFT JOIN long_texts USING (channel, ts))";
 
 /// Who did it, and what.
-type Read = rusqlite::Result<(Option<String>, Happening)>;
+type Read = rusqlite::Result<(Option<String>, HistoryItem)>;
 
 impl Database {
     /// A thread's history, oldest first.
-    pub fn history(&self, ThreadId { channel, root }: &ThreadId) -> Result<Vec<Entry>> {
+    pub fn history(&self, ThreadId { channel, root }: &ThreadId) -> Result<Vec<HistoryEntry>> {
         let read = |table: &str, entry: fn(&Row) -> Read| {
             let sql = format!("SELECT * FROM {table} WHERE channel = ? AND root = ? ORDER BY rowid");
             self.all(&sql, (channel, root), |row| {
-                entry(row).and_then(|(who, what)| Ok(Entry { at: row.get("at")?, who, what }))
+                entry(row).and_then(|(who, what)| Ok(HistoryEntry { at: row.get("at")?, who, what }))
             })
         };
         let mut entries = Vec::from_iter(
@@ -78,25 +78,25 @@ impl Database {
 
 fn message(row: &Row) -> Read {
     let (ts, Name(state)) = (row.get::<_, Ts>("ts")?.to_string(), row.get("state")?);
-    Ok((row.get("author")?, Happening::Message { ts, state, text: row.get("text")? }))
+    Ok((row.get("author")?, HistoryItem::Message { ts, state, text: row.get("text")? }))
 }
 
 fn turn(row: &Row) -> Read {
     let outcome = row.get::<_, Option<Name<_>>>("outcome")?.map(|Name(outcome)| outcome);
-    Ok((row.get("asker")?, Happening::Turn { id: row.get("id")?, outcome, seconds: seconds_until(row, "ended_at")? }))
+    Ok((row.get("asker")?, HistoryItem::Turn { id: row.get("id")?, outcome, seconds: seconds_until(row, "ended_at")? }))
 }
 
 fn approval(row: &Row) -> Read {
     let closing = row.get::<_, Option<Json<_>>>("closing")?.map(|Json(closing)| closing);
     let who = if let Some(Closing::Chosen(user, _)) = &closing { Some(UserId::to_string(user)) } else { None };
     let Json(subject) = row.get("subject")?;
-    Ok((who, Happening::Approval { id: row.get("id")?, subject, closing, seconds: seconds_until(row, "closed_at")? }))
+    Ok((who, HistoryItem::Approval { id: row.get("id")?, subject, closing, seconds: seconds_until(row, "closed_at")? }))
 }
 
 fn receipt(row: &Row) -> Read {
     let (Name(way), Json(target)) = (row.get("way")?, row.get("target")?);
     let result = row.get::<_, Option<Json<_>>>("result")?.map(|Json(result)| result);
-    Ok((row.get("user")?, Happening::Stop { id: row.get("id")?, way, target, result }))
+    Ok((row.get("user")?, HistoryItem::Stop { id: row.get("id")?, way, target, result }))
 }
 
 fn seconds_until(row: &Row, column: &str) -> rusqlite::Result<Option<u64>> {

@@ -8,7 +8,7 @@ mod lock;
 mod outbox;
 mod queries;
 mod retention;
-mod slack_marks;
+mod slack_checkpoint;
 mod soundness;
 pub mod spool;
 mod state;
@@ -20,13 +20,13 @@ use std::path::PathBuf;
 
 pub use change::{Applied, Change, Durability, ThreadChange};
 pub use database::Database;
-pub use history::{Entry, Happening};
+pub use history::{HistoryEntry, HistoryItem};
 pub use lock::Lock;
-pub use outbox::{Delivery, Form, Outgoing, Unreadable};
-pub use queries::{Mark, Recent};
-pub use retention::{Aging, QuietThread};
-pub use slack_marks::SlackMarks;
-pub use soundness::Soundness;
+pub use outbox::{DeliveryProgress, Fallbacks, OutboxRow, UnreadableRow};
+pub use queries::{Flag, RecentThread};
+pub use retention::{QuietThread, RetentionAction};
+pub use slack_checkpoint::SlackCheckpoint;
+pub use soundness::DatabaseHealth;
 pub use state::StoredThread;
 pub use writer::Store;
 

@@ -15,13 +15,13 @@ const SET_ASIDE: &str = "unreadable";
 
 /// A row of the outbox.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Outgoing {
+pub struct OutboxRow {
     pub id: i64,
     pub thread: ThreadId,
     pub write: Arc<Write>,
     /// How many of its messages are posted.
     pub part: u32,
-    pub form: Form,
+    pub form: Fallbacks,
     /// How often in a row the bot has gone down while it was rendering this.
     pub crashes: u32,
     pub at: Time,
@@ -29,7 +29,7 @@ pub struct Outgoing {
 
 /// How a row's messages differ from the usual, because of what has gone wrong with it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Form {
+pub struct Fallbacks {
     /// The first part that Slack refused. It and the rest go as plain text.
     pub plain_from: Option<u32>,
     /// The part at which it could not be rendered. From there on it goes unformatted, as a file.
@@ -40,8 +40,8 @@ pub struct Form {
 
 /// How far a row of the outbox has come.
 #[derive(Clone, Debug)]
-pub struct Delivery {
-    pub row: Outgoing,
+pub struct DeliveryProgress {
+    pub row: OutboxRow,
     /// Where its first message is, or the message that may carry its reaction.
     pub posted: Option<Ts>,
     /// Delivered or given up, with the reason if it is to be parked.
@@ -50,7 +50,7 @@ pub struct Delivery {
 
 /// A row that this version can't read.
 #[derive(Clone, Debug)]
-pub struct Unreadable {
+pub struct UnreadableRow {
     pub id: i64,
     pub cause: String,
 }
@@ -72,19 +72,19 @@ pub(super) fn enqueue(
     applied.released.extend(earlier_file.filter(|key| Some(key) != spooled));
     let sql = "INSERT INTO outbox (channel, root, subject, write, spooled, at) VALUES (?, ?, ?, ?, ?, ?)";
     run(db, sql, (channel, root, subject, Json(write), spooled, at))?;
-    applied.outgoing.push(Outgoing {
+    applied.outgoing.push(OutboxRow {
         id: db.last_insert_rowid(),
         thread: thread.clone(),
         write: Arc::new(write.clone()),
         part: 0,
-        form: Form::default(),
+        form: Fallbacks::default(),
         crashes: 0,
         at,
     });
     Ok(())
 }
 
-impl Delivery {
+impl DeliveryProgress {
     /// A row that has been replaced meanwhile is left alone, but where its post landed still counts.
     pub(super) fn apply(&self, db: &Connection) -> Result<Applied> {
         self.note_place(db)?;
@@ -93,7 +93,7 @@ impl Delivery {
             Some(Err(reason)) => Some(reason),
             None => None,
         };
-        let Form { plain_from, raw_from, upload_refusal } = &self.row.form;
+        let Fallbacks { plain_from, raw_from, upload_refusal } = &self.row.form;
         // The crashes of the usual rendering do not count against the raw one.
         let sql = "UPDATE outbox SET part = ?1, plain_from = ?2, raw_from = ?3, upload_refusal = ?4, parked = ?5,
                    crashes = CASE WHEN raw_from IS ?3 THEN crashes ELSE 0 END WHERE id = ?6";
@@ -102,7 +102,7 @@ impl Delivery {
     }
 
     fn note_place(&self, db: &Connection) -> Result<usize> {
-        let Outgoing { thread: ThreadId { channel, root }, write, at, .. } = &self.row;
+        let OutboxRow { thread: ThreadId { channel, root }, write, at, .. } = &self.row;
         match (write.post(), &**write, self.posted) {
             (Some(post), _, Some(ts)) => {
                 let sql =
@@ -122,7 +122,7 @@ impl Delivery {
     }
 }
 
-impl Unreadable {
+impl UnreadableRow {
     /// Parks the row for good, and tells its thread if it was about a post.
     pub(super) fn set_aside(&self, db: &Connection) -> Result<Applied> {
         let mut applied = Applied::default();
@@ -161,13 +161,13 @@ fn delete(db: &Connection, sql: &str, parameter: i64) -> Result<Applied> {
 impl Database {
     /// Everything that is owed to Slack, parked or not, oldest first. A row that can't be read comes as that, until it
     /// has been set aside.
-    pub fn left_behind(&self) -> super::Result<Vec<std::result::Result<Outgoing, Unreadable>>> {
+    pub fn outbox_rows(&self) -> super::Result<Vec<std::result::Result<OutboxRow, UnreadableRow>>> {
         let rows = self.all("SELECT * FROM outbox ORDER BY id", [], |row| {
             let is_set_aside = row.get_ref("subject")?.as_bytes()?.starts_with(SET_ASIDE.as_bytes());
             Ok(match outgoing(row) {
                 Ok(outgoing) => Some(Ok(outgoing)),
                 Err(_) if is_set_aside => None,
-                Err(error) => Some(Err(Unreadable { id: row.get("id")?, cause: cause(&error) })),
+                Err(error) => Some(Err(UnreadableRow { id: row.get("id")?, cause: cause(&error) })),
             })
         })?;
         Ok(rows.into_iter().flatten().collect())
@@ -175,8 +175,8 @@ impl Database {
 
     /// The rows that can be read.
     #[cfg(test)]
-    pub fn outbox(&self) -> super::Result<Vec<Outgoing>> {
-        Ok(self.left_behind()?.into_iter().flatten().collect())
+    pub fn outbox(&self) -> super::Result<Vec<OutboxRow>> {
+        Ok(self.outbox_rows()?.into_iter().flatten().collect())
     }
 
     /// The post's first message, or the message that may carry the reaction, which the write is about.
@@ -197,19 +197,19 @@ impl Database {
     }
 }
 
-fn outgoing(row: &Row) -> Result<Outgoing> {
+fn outgoing(row: &Row) -> Result<OutboxRow> {
     let Json(mut write) = row.get("write")?;
     if let Write::Upload(_, file) = &mut write
         && let FileContent::Blob(bytes) = &mut file.content
     {
         *bytes = row.get::<_, Vec<u8>>("file")?.into();
     }
-    Ok(Outgoing {
+    Ok(OutboxRow {
         id: row.get("id")?,
         thread: thread(row)?,
         write: Arc::new(write),
         part: row.get("part")?,
-        form: Form {
+        form: Fallbacks {
             plain_from: row.get("plain_from")?,
             raw_from: row.get("raw_from")?,
             upload_refusal: row.get("upload_refusal")?,

@@ -13,7 +13,7 @@ const TWIN_SPAN: i64 = 60_000_000;
 /// A moment that the bot remembers.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mark {
+pub enum Flag {
     /// Nothing from before it is ever run.
     FirstStart,
     /// No new thread from before it was missed.
@@ -30,14 +30,14 @@ pub enum Mark {
 
 /// A thread, and its place in the order of activity.
 #[derive(Debug)]
-pub struct Recent {
+pub struct RecentThread {
     pub thread: ThreadId,
     place: (Time, i64),
 }
 
 impl Database {
     /// Whether the bot was called into the thread.
-    pub fn has_session(&self, ThreadId { channel, root }: &ThreadId) -> Result<bool> {
+    pub fn is_opened(&self, ThreadId { channel, root }: &ThreadId) -> Result<bool> {
         self.any("SELECT 1 FROM threads WHERE channel = ? AND root = ? AND opened", (channel, root))
     }
 
@@ -46,13 +46,13 @@ impl Database {
     }
 
     /// The next thread with a session that was active since then and has not been read for `gap`, newest first.
-    pub fn next_unread(&self, since: Time, gap: Ts, after: Option<&Recent>) -> Result<Option<Recent>> {
+    pub fn next_unread(&self, since: Time, gap: Ts, after: Option<&RecentThread>) -> Result<Option<RecentThread>> {
         let (at, row) = after.map_or((Time(i64::MAX), 0), |recent| recent.place);
         let sql = "SELECT channel, root, at, rowid FROM threads
                    WHERE NOT tidied AND at >= ? AND (at, rowid) < (?, ?) AND opened AND caught_up != ?
                    ORDER BY at DESC, rowid DESC LIMIT 1";
         self.one(sql, (since, at, row, gap), |row| {
-            Ok(Recent { thread: thread(row)?, place: (row.get(2)?, row.get(3)?) })
+            Ok(RecentThread { thread: thread(row)?, place: (row.get(2)?, row.get(3)?) })
         })
     }
 
@@ -75,7 +75,7 @@ impl Database {
         })
     }
 
-    pub fn has_twin(&self, channel: &ChannelId, ts: Ts, client_id: &str) -> Result<bool> {
+    pub fn has_duplicate_message(&self, channel: &ChannelId, ts: Ts, client_id: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM messages WHERE channel = ? AND ts BETWEEN ? AND ? AND client_id = ?";
         self.any(sql, (channel, ts.0 - TWIN_SPAN, ts.0 + TWIN_SPAN, client_id))
     }
@@ -118,7 +118,7 @@ impl Database {
         self.one("SELECT at FROM receipts WHERE key = ? ORDER BY at LIMIT 1", [key], |row| row.get(0))
     }
 
-    pub fn mark(&self, mark: Mark) -> Result<Option<Time>> {
+    pub fn flag(&self, mark: Flag) -> Result<Option<Time>> {
         self.one("SELECT at FROM marks WHERE name = ?", [Name(mark)], |row| row.get(0))
     }
 

@@ -23,7 +23,7 @@ pub struct QuietThread {
 
 /// One step in letting go of a quiet thread. None counts as activity, and none is made if there has been some since.
 #[derive(Clone, Debug)]
-pub enum Aging {
+pub enum RetentionAction {
     /// Replaces its state with one that holds no text.
     Forget(Box<Saved>),
     /// Notes that its folder has been dealt with.
@@ -62,7 +62,7 @@ impl Database {
     }
 }
 
-impl Aging {
+impl RetentionAction {
     pub(super) fn apply(&self, db: &Connection, quiet: &QuietThread) -> rusqlite::Result<usize> {
         const UNCHANGED: &str = "channel = ?1 AND root = ?2 AND at = ?3";
         let key = (&quiet.thread.channel, quiet.thread.root, quiet.at);
@@ -102,8 +102,8 @@ mod tests {
         database
     }
 
-    fn age(database: &mut Database, quiet: &QuietThread, step: Aging) {
-        database.commit([Change::Aging(quiet.clone(), step)].iter()).unwrap();
+    fn age(database: &mut Database, quiet: &QuietThread, step: RetentionAction) {
+        database.commit([Change::Retention(quiet.clone(), step)].iter()).unwrap();
     }
 
     #[test]
@@ -122,8 +122,8 @@ mod tests {
         let quiet = database.quiet_threads(Time(2), false, None).unwrap().remove(0);
         database.connection.execute("UPDATE threads SET at = 5", []).unwrap();
         assert!(!database.is_still_quiet(&quiet).unwrap());
-        age(&mut database, &quiet, Aging::Tidied);
-        age(&mut database, &quiet, Aging::Delete);
+        age(&mut database, &quiet, RetentionAction::Tidied);
+        age(&mut database, &quiet, RetentionAction::Delete);
         assert_eq!(database.quiet_threads(Time(9), false, None).unwrap(), [QuietThread { at: Time(5), ..quiet }]);
     }
 
@@ -132,10 +132,10 @@ mod tests {
         let mut database = database(1);
         let quiet = database.quiet_threads(Time(2), false, None).unwrap().remove(0);
         database.connection.execute("INSERT INTO posts VALUES ('C1', 1, 1, 7, 1)", []).unwrap();
-        age(&mut database, &quiet, Aging::Delete);
-        assert!(database.has_session(&quiet.thread).unwrap());
+        age(&mut database, &quiet, RetentionAction::Delete);
+        assert!(database.is_opened(&quiet.thread).unwrap());
         database.commit([Change::Prune(Time(2))].iter()).unwrap();
-        age(&mut database, &quiet, Aging::Delete);
-        assert!(!database.has_session(&quiet.thread).unwrap());
+        age(&mut database, &quiet, RetentionAction::Delete);
+        assert!(!database.is_opened(&quiet.thread).unwrap());
     }
 }

@@ -9,7 +9,7 @@ use super::{Database, Error};
 
 /// What reading the database has shown of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Soundness {
+pub enum DatabaseHealth {
     #[default]
     Sound,
     /// A read has failed for a cause that can pass. This lasts until the whole file has been read without a fault.
@@ -32,7 +32,7 @@ pub(super) fn explain(path: &Path, error: rusqlite::Error) -> Error {
 }
 
 impl Database {
-    pub fn soundness(&self) -> tokio::sync::watch::Receiver<Soundness> {
+    pub fn health(&self) -> tokio::sync::watch::Receiver<DatabaseHealth> {
         self.soundness.subscribe()
     }
 
@@ -47,7 +47,8 @@ impl Database {
 
         // SQLite does not notice damage inside a value.
         let is_garbled = matches!(error, FromSqlConversionFailure(..) | InvalidColumnType(..) | Utf8Error(..));
-        let found = if is_garbled || is_corruption(&error) { Soundness::Damaged } else { Soundness::Unreadable };
+        let found =
+            if is_garbled || is_corruption(&error) { DatabaseHealth::Damaged } else { DatabaseHealth::Unreadable };
         let error = explain(&self.path, error);
         self.worsen(found, &error);
         error
@@ -57,22 +58,22 @@ impl Database {
     pub(super) fn write_failed(&self, error: rusqlite::Error) -> Error {
         let error = explain(&self.path, error);
         if let Error::Damaged { .. } = error {
-            self.worsen(Soundness::Damaged, &error);
+            self.worsen(DatabaseHealth::Damaged, &error);
         }
         error
     }
 
     /// Takes note of what a [check](super::check) of the whole file has found.
-    pub fn checked(&self, failure: Option<&Error>) {
+    pub fn record_check(&self, failure: Option<&Error>) {
         match failure {
-            Some(error @ Error::Damaged { .. }) => self.worsen(Soundness::Damaged, error),
-            Some(error) => self.worsen(Soundness::Unreadable, error),
+            Some(error @ Error::Damaged { .. }) => self.worsen(DatabaseHealth::Damaged, error),
+            Some(error) => self.worsen(DatabaseHealth::Unreadable, error),
             None => {
                 self.soundness.send_if_modified(|soundness| {
-                    let has_passed = *soundness == Soundness::Unreadable;
+                    let has_passed = *soundness == DatabaseHealth::Unreadable;
                     if has_passed {
                         info!("the database can be read again");
-                        *soundness = Soundness::Sound;
+                        *soundness = DatabaseHealth::Sound;
                     }
                     has_passed
                 });
@@ -80,7 +81,7 @@ impl Database {
         }
     }
 
-    fn worsen(&self, found: Soundness, cause: &Error) {
+    fn worsen(&self, found: DatabaseHealth, cause: &Error) {
         self.soundness.send_if_modified(|soundness| {
             let is_worse = found > *soundness;
             if is_worse {
@@ -96,14 +97,14 @@ impl Database {
 mod tests {
     use super::*;
     use crate::conversation::{ThreadId, Time, Ts};
-    use crate::store::{Change, Mark};
+    use crate::store::{Change, Flag};
 
     fn thread() -> ThreadId {
         ThreadId { channel: "C1".into(), root: Ts(1) }
     }
 
     fn write_well(database: &mut Database) {
-        database.commit([Change::Mark(Mark::Probe, Some(Time(1)))].iter()).unwrap();
+        database.commit([Change::Flag(Flag::Probe, Some(Time(1)))].iter()).unwrap();
     }
 
     #[test]
@@ -112,9 +113,9 @@ mod tests {
         database.connection.execute("ALTER TABLE threads RENAME TO elsewhere", []).unwrap();
         assert!(database.thread(&thread()).is_err());
         write_well(&mut database);
-        assert_eq!(*database.soundness().borrow(), Soundness::Unreadable);
-        database.checked(None);
-        assert_eq!(*database.soundness().borrow(), Soundness::Sound);
+        assert_eq!(*database.health().borrow(), DatabaseHealth::Unreadable);
+        database.record_check(None);
+        assert_eq!(*database.health().borrow(), DatabaseHealth::Sound);
     }
 
     #[test]
@@ -125,8 +126,8 @@ mod tests {
         database.connection.execute(sql, []).unwrap();
         assert!(database.thread(&thread()).is_err());
         write_well(&mut database);
-        database.checked(database.verify().err().as_ref());
-        assert_eq!(*database.soundness().borrow(), Soundness::Damaged);
+        database.record_check(database.verify().err().as_ref());
+        assert_eq!(*database.health().borrow(), DatabaseHealth::Damaged);
     }
 
     #[test]

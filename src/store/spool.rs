@@ -34,7 +34,7 @@ pub struct Spool {
 }
 
 /// A whole file in the spool that has no name yet. Dropping it removes it.
-pub struct Unnamed {
+pub struct UnnamedFile {
     file: NamedTempFile,
     bytes: u64,
     redactions: usize,
@@ -52,7 +52,7 @@ impl Spool {
     }
 
     /// Reads `source` to its end, and writes it redacted.
-    pub async fn receive(&self, mut source: impl AsyncRead + Unpin, redactor: Redactor) -> io::Result<Unnamed> {
+    pub async fn receive(&self, mut source: impl AsyncRead + Unpin, redactor: Redactor) -> io::Result<UnnamedFile> {
         let mut incoming = self.begin().await?;
         let mut redaction = redact::Stream::new(redactor);
         while let Some(piece) = next_piece(&mut source).await? {
@@ -65,7 +65,7 @@ impl Spool {
         let finish = move || {
             let redactions = incoming.write(0, |output| redaction.finish(output))?;
             let bytes = incoming.file.stream_position()?;
-            Ok(Unnamed { file: incoming.file, bytes, redactions })
+            Ok(UnnamedFile { file: incoming.file, bytes, redactions })
         };
         self.in_turn(finish).await
     }
@@ -89,8 +89,8 @@ impl Spool {
     }
 
     /// Makes the file durable under the name of the post that will carry it.
-    pub async fn keep(&self, unnamed: Unnamed, thread: &ThreadId, post: Serial) -> io::Result<Spooled> {
-        let Unnamed { file, bytes, redactions } = unnamed;
+    pub async fn keep(&self, unnamed: UnnamedFile, thread: &ThreadId, post: Serial) -> io::Result<Spooled> {
+        let UnnamedFile { file, bytes, redactions } = unnamed;
         let key = format!("{thread}-{post}");
         let path = self.path(&key);
         let folder = self.folder.clone();
@@ -104,7 +104,7 @@ impl Spool {
     }
 
     /// Removes a file, which for a large one takes too long to leave to its drop.
-    pub async fn discard(&self, unnamed: Unnamed) {
+    pub async fn discard(&self, unnamed: UnnamedFile) {
         // Without a thread it is dropped here.
         _ = self.offload.run(move || drop(unnamed)).await;
     }

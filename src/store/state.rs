@@ -63,7 +63,7 @@ mod tests {
 
     use super::*;
     use crate::conversation::{MessageState, Record, Time};
-    use crate::store::{Change, Durability, Happening, ThreadChange};
+    use crate::store::{Change, Durability, HistoryItem, ThreadChange};
 
     fn thread() -> ThreadId {
         ThreadId { channel: "C1".into(), root: Ts(1) }
@@ -133,7 +133,9 @@ mod tests {
                 durability,
             };
             database.commit([Change::Thread(Box::new(change))].iter()).unwrap();
-            let Happening::Message { text, .. } = database.history(&thread()).unwrap().remove(0).what else { panic!() };
+            let HistoryItem::Message { text, .. } = database.history(&thread()).unwrap().remove(0).what else {
+                panic!()
+            };
             text
         };
         let long = "x".repeat(40_000);

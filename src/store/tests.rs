@@ -75,7 +75,7 @@ fn a_newer_write_takes_the_row_and_the_older_one_cannot_settle_it() {
     let file = Write::Upload(Serial(2), File { name: "a.bin".into(), content: FileContent::Spooled(spooled) });
     let older = database.commit([change(1, vec![], vec![Write::Show(Serial(1), Notice::Stopping)])].iter()).unwrap();
     database.commit([change(2, vec![], vec![Write::Remove(Serial(1)), file.clone()])].iter()).unwrap();
-    let delivery = Delivery { row: older[0].outgoing[0].clone(), posted: Some(Ts(9)), end: Some(Ok(())) };
+    let delivery = DeliveryProgress { row: older[0].outgoing[0].clone(), posted: Some(Ts(9)), end: Some(Ok(())) };
     database.commit([Change::Delivery(delivery)].iter()).unwrap();
     let rows = Vec::from_iter(database.outbox().unwrap().into_iter().map(|row| (row.at, (*row.write).clone())));
     assert_eq!(rows, [(Time(1), Write::Remove(Serial(1))), (Time(2), file)]);
@@ -109,7 +109,8 @@ async fn a_spooled_file_goes_with_its_row_and_an_orphan_at_the_start() {
     }
     writes.pop();
     let rows = store.commit(change(1, vec![], writes)).await.unwrap().outgoing;
-    let end = |row: usize, end| Change::Delivery(Delivery { row: rows[row].clone(), posted: None, end: Some(end) });
+    let end =
+        |row: usize, end| Change::Delivery(DeliveryProgress { row: rows[row].clone(), posted: None, end: Some(end) });
 
     store.remove_orphans().unwrap();
     assert_eq!(files(), 3);

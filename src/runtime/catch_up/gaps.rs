@@ -11,7 +11,7 @@ use super::search::Search;
 use crate::clock::{now, until};
 use crate::conversation::{Input, Offset, Time, Ts};
 use crate::runtime::bot::Bot;
-use crate::store::{self, Change, SlackMarks};
+use crate::store::{self, Change, SlackCheckpoint};
 
 /// How often it is saved that the socket is still heard, which bounds what is read after a crash.
 const SAVE_EVERY: Duration = Duration::from_mins(5);
@@ -58,7 +58,7 @@ pub enum Due {
 impl CatchUp {
     /// Also restores the offset to Slack's clock, so it comes before any thread runs.
     pub fn new(bot: Arc<Bot>) -> store::Result<Self> {
-        let marks = bot.store.read().slack_marks()?;
+        let marks = bot.store.read().slack_checkpoint()?;
         let clock = bot.slack.api.clock();
         let saved_offset = marks.map(|marks| marks.offset).unwrap_or_default();
         clock.restore(saved_offset);
@@ -169,8 +169,8 @@ impl CatchUp {
         let frozen_since = self.was_frozen().then_some(self.ticked);
         let heard = [self.outages.since, frozen_since].into_iter().flatten().fold(last_heard, Time::min);
         let heard = self.search.unsearched_since().into_iter().fold(self.on_slack(heard), Ts::min);
-        let marks = SlackMarks { first_start, heard, offset: self.saved_offset };
-        if let Err(error) = self.bot.store.commit(Change::SlackMarks(marks)).await {
+        let marks = SlackCheckpoint { first_start, heard, offset: self.saved_offset };
+        if let Err(error) = self.bot.store.commit(Change::SlackCheckpoint(marks)).await {
             warn!("the next start will read further back, since {error}");
         }
     }

@@ -13,7 +13,7 @@ use crate::slack::api::{Failure, Window};
 use crate::slack::inbound::{Message, Origin};
 use crate::slack::rates::{Method, Priority, backoff};
 use crate::slack::{Role, post_of};
-use crate::store::{self, Entry, Happening};
+use crate::store::{self, HistoryEntry, HistoryItem};
 
 pub struct Read {
     pub bot: Arc<Bot>,
@@ -79,7 +79,7 @@ impl Read {
     /// People can go on in a thread whose root is gone, and an old deletion must not stop what they asked for since.
     fn is_deletion_news(&self) -> store::Result<bool> {
         let database = self.bot.store.read();
-        let is_its_stop = |entry: &Entry| matches!(entry.what, Happening::Stop { way: Way::Deletion, .. });
+        let is_its_stop = |entry: &HistoryEntry| matches!(entry.what, HistoryItem::Stop { way: Way::Deletion, .. });
         let was_seen = database.thread_of_message(&self.thread.channel, self.thread.root)?.is_some();
         Ok(was_seen && !database.history(&self.thread)?.iter().any(is_its_stop))
     }

@@ -80,7 +80,7 @@ impl Scan {
         }
         let Some(reply) = message.latest_reply.filter(|reply| *reply >= self.since) else { return Ok(None) };
         let database = bot.store.read();
-        if !database.has_session(&message.thread())? {
+        if !database.is_opened(&message.thread())? {
             return Ok(Some(Lead::Possible));
         }
         // If its last reply is known, the thread is read with the rest of the week's.

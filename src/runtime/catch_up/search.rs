@@ -19,7 +19,7 @@ use crate::runtime::router::Obstacle;
 use crate::runtime::threads::Mail;
 use crate::slack::api::Failure;
 use crate::slack::rates::{Method, Priority};
-use crate::store::Recent;
+use crate::store::RecentThread;
 
 /// The search, which runs in a task of its own until this is stopped or dropped.
 pub struct Search {
@@ -45,7 +45,7 @@ struct State {
 /// How far a pass over the week's threads has come. It goes from the latest to the oldest.
 struct RecentPass {
     stage: Stage,
-    last: Option<Recent>,
+    last: Option<RecentThread>,
 }
 
 #[derive(Clone, Copy)]

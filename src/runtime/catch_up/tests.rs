@@ -54,7 +54,7 @@ async fn a_long_freeze_is_a_gap_although_the_socket_seems_heard() {
     skip(&mut catch_up, Duration::from_mins(30)).await;
     let gap = bot.gap.borrow().unwrap();
     assert!(gap.since <= first.until && gap.until >= first.until + Duration::from_mins(30), "{first:?} {gap:?}");
-    assert!(bot.store.read().slack_marks().unwrap().unwrap().heard <= first.until);
+    assert!(bot.store.read().slack_checkpoint().unwrap().unwrap().heard <= first.until);
 }
 
 #[tokio::test]
@@ -64,5 +64,5 @@ async fn a_punctual_tick_is_no_gap_and_saves_that_the_socket_was_heard() {
     let first = bot.gap.borrow().unwrap();
     skip(&mut catch_up, Duration::from_mins(5)).await;
     assert_eq!(*bot.gap.borrow(), Some(first));
-    assert!(bot.store.read().slack_marks().unwrap().unwrap().heard >= first.until + Duration::from_mins(5));
+    assert!(bot.store.read().slack_checkpoint().unwrap().unwrap().heard >= first.until + Duration::from_mins(5));
 }

@@ -16,7 +16,7 @@ use crate::slack::inbound::Message;
 use crate::slack::parts::Part;
 use crate::slack::wording::Undelivered;
 use crate::slack::{Slack, part_of, post_id, render};
-use crate::store::{Change, Delivery, Outgoing, Store};
+use crate::store::{Change, DeliveryProgress, OutboxRow, Store};
 
 /// How far the offset to Slack's clock may be wrong, when looking for a post.
 const CLOCK_SKEW: Duration = Duration::from_mins(10);
@@ -40,7 +40,7 @@ impl Courier {
     }
 
     pub async fn fly(&self, flight: &Flight) -> Result<Landing, Failure> {
-        let Outgoing { thread, write, .. } = &flight.row;
+        let OutboxRow { thread, write, .. } = &flight.row;
         let post = write.post().unwrap_or_default();
         match &flight.call {
             Call::Save(delivery) => self.save(delivery.clone()).await.map(|()| Landing::Done),
@@ -66,7 +66,7 @@ impl Courier {
         }
     }
 
-    async fn save(&self, delivery: Delivery) -> Result<(), Failure> {
+    async fn save(&self, delivery: DeliveryProgress) -> Result<(), Failure> {
         let saved = self.store.commit(Change::Delivery(delivery)).await;
         saved.map(drop).map_err(|error| Failure::Other(error.to_string()))
     }
@@ -109,7 +109,7 @@ impl Courier {
     }
 
     /// Tells the thread of what could not be delivered, unless an earlier attempt or an earlier run has.
-    async fn report(&self, row: &Outgoing, post: Serial, undelivered: &[Undelivered]) -> Result<(), Failure> {
+    async fn report(&self, row: &OutboxRow, post: Serial, undelivered: &[Undelivered]) -> Result<(), Failure> {
         let id = format!("refused_{}", post_id(post, row.part));
         let own = match self.own_messages(row).await {
             Err(failure) if !failure.is_refusal() => return Err(failure),
@@ -128,7 +128,7 @@ impl Courier {
         Ok(())
     }
 
-    async fn find(&self, row: &Outgoing, post: Serial, part: Option<&Part>) -> Result<Option<Message>, Failure> {
+    async fn find(&self, row: &OutboxRow, post: Serial, part: Option<&Part>) -> Result<Option<Message>, Failure> {
         let is_it = |message: &Message| match part {
             Some(Part::File { name, comment, .. }) => {
                 message.ts > self.slack.api.clock().offset().to_slack(row.at).before(FILE_SKEW)
@@ -140,7 +140,7 @@ impl Courier {
     }
 
     /// What the bot has posted in the row's thread since the row was made.
-    async fn own_messages(&self, row: &Outgoing) -> Result<Vec<Message>, Failure> {
+    async fn own_messages(&self, row: &OutboxRow) -> Result<Vec<Message>, Failure> {
         let (api, ThreadId { channel, root }) = (&self.slack.api, &row.thread);
         let made = api.clock().offset().to_slack(row.at);
         // Before the bot's first post has been confirmed, the offset can be far too high. The thread's previous post
@@ -167,14 +167,14 @@ impl Courier {
     }
 
     /// Sets a status or a reaction. A refusal says nothing about other threads, so each one is tried.
-    async fn decorate(&self, row: &Outgoing) -> Result<(), Failure> {
+    async fn decorate(&self, row: &OutboxRow) -> Result<(), Failure> {
         let api = &self.slack.api;
         let thread = &row.thread;
         let (what, outcome) = match *row.write {
             Write::Mark(ts, mark) => {
                 // It is on record before it is in Slack, so that it is taken off even after a crash during the call.
                 if mark == Mark::Waiting {
-                    self.save(Delivery { row: row.clone(), posted: Some(ts), end: None }).await?;
+                    self.save(DeliveryProgress { row: row.clone(), posted: Some(ts), end: None }).await?;
                 }
                 ("a reaction", api.add_reaction(&thread.channel, ts, emoji(mark)).await)
             }

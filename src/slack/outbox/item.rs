@@ -10,7 +10,7 @@ use crate::slack::api::{Failure, UPLOAD_FAILED};
 use crate::slack::parts::{Part, Parts};
 use crate::slack::rates::{Priority, backoff};
 use crate::slack::wording::Undelivered;
-use crate::store::{Delivery, Form, Outgoing};
+use crate::store::{DeliveryProgress, Fallbacks, OutboxRow};
 
 /// A reaction that could not be added in this time is no longer worth a call.
 const MARK_PATIENCE: Duration = Duration::from_secs(30);
@@ -26,12 +26,12 @@ const UPLOAD_ATTEMPTS: u32 = 8;
 
 #[derive(Debug)]
 pub struct Item {
-    pub row: Outgoing,
+    pub row: OutboxRow,
     /// That of the row's write.
     pub subject: String,
     pub parts: Arc<OnceLock<Parts>>,
     /// The form in which its last part arrived. A row that is parked goes back to it, since no other has helped.
-    proven_form: Form,
+    proven_form: Fallbacks,
     /// What the thread is to be told of, once this row has ended.
     pub undelivered: Vec<Undelivered>,
     /// Since when only the rate limits have held back its next call.
@@ -59,7 +59,7 @@ pub struct Item {
 }
 
 impl Item {
-    pub fn new(row: Outgoing, posted: Option<Ts>) -> Self {
+    pub fn new(row: OutboxRow, posted: Option<Ts>) -> Self {
         Self {
             subject: row.write.subject(),
             parts: Arc::default(),
@@ -84,7 +84,7 @@ impl Item {
     }
 
     /// Any call for it may have been under way when the bot died.
-    pub fn left_behind(row: Outgoing, posted: Option<Ts>, now: Time) -> Self {
+    pub fn left_behind(row: OutboxRow, posted: Option<Ts>, now: Time) -> Self {
         let item = Self::new(row, posted);
         // A placeholder's row outlives its delivery only because an earlier refresh may still land.
         let unsure = item.row.part == 0 || item.is_progress();
@@ -94,10 +94,10 @@ impl Item {
         Self { in_doubt, overtakable, recheck, not_before, ..item }
     }
 
-    pub fn replace(&mut self, row: Outgoing) {
+    pub fn replace(&mut self, row: OutboxRow) {
         (self.row, self.end, self.bare) = (row, None, false);
         self.parts = Arc::default();
-        self.proven_form = Form::default();
+        self.proven_form = Fallbacks::default();
         self.undelivered.clear();
         self.in_doubt &= self.posted.is_none();
         self.refusals = 0;
@@ -210,7 +210,7 @@ impl Item {
             (Some(ts), ..) => Call::Delete(ts),
             _ if self.unsaved => {
                 let end = self.end.clone().filter(|end| end.is_err() || self.recheck.is_none());
-                Call::Save(Delivery { row: self.row.clone(), posted: self.posted, end })
+                Call::Save(DeliveryProgress { row: self.row.clone(), posted: self.posted, end })
             }
             _ if self.end.is_some() && !self.undelivered.is_empty() => Call::Report(self.undelivered.clone()),
             _ if self.end.is_some() => Call::Recheck(self.posted),
@@ -357,7 +357,7 @@ impl Item {
             self.undelivered.push(Undelivered::Unrenderable { cause: cause.clone() });
             return self.park(cause);
         }
-        self.row.form = Form { raw_from: Some(self.row.part), ..Form::default() };
+        self.row.form = Fallbacks { raw_from: Some(self.row.part), ..Fallbacks::default() };
         self.row.crashes = 0;
         self.proven_form = self.row.form.clone();
         self.bare = false;

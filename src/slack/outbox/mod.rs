@@ -23,13 +23,13 @@ use super::Slack;
 use super::api::{Failure, Token, TokenRefused};
 use crate::clock::{now, until};
 use crate::conversation::ThreadId;
-use crate::store::{self, Change, Outgoing, Store, Unreadable};
+use crate::store::{self, Change, OutboxRow, Store, UnreadableRow};
 
 /// The way in, for those who have committed rows.
 #[derive(Clone, Debug)]
 pub struct Outbox {
     /// Unbounded, but it holds only what is in the database, and is emptied without waiting for anything.
-    rows: mpsc::UnboundedSender<Vec<Outgoing>>,
+    rows: mpsc::UnboundedSender<Vec<OutboxRow>>,
     load: watch::Sender<Load>,
 }
 
@@ -43,12 +43,12 @@ pub struct Load {
 
 /// The sending end, which must be [run](Self::run).
 pub struct Dispatcher {
-    rows: mpsc::UnboundedReceiver<Vec<Outgoing>>,
+    rows: mpsc::UnboundedReceiver<Vec<OutboxRow>>,
     load: watch::Sender<Load>,
     courier: Arc<Courier>,
     plan: Plan,
     /// The rows that an earlier run left and that are still to be set aside.
-    unreadable: Vec<Unreadable>,
+    unreadable: Vec<UnreadableRow>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,7 +66,7 @@ impl Outbox {
     pub fn open(slack: Slack, store: Store) -> Result<(Self, Dispatcher), OutboxError> {
         let ((sender, rows), load) = (mpsc::unbounded_channel(), watch::Sender::default());
         store.remove_orphans()?;
-        let left = store.read().left_behind()?;
+        let left = store.read().outbox_rows()?;
         let courier = Arc::new(Courier::new(slack, store));
         let mut dispatcher =
             Dispatcher { rows, load: load.clone(), courier, plan: Plan::default(), unreadable: Vec::new() };
@@ -79,7 +79,7 @@ impl Outbox {
         Ok((Self { rows: sender, load }, dispatcher))
     }
 
-    pub fn send(&self, rows: Vec<Outgoing>) {
+    pub fn send(&self, rows: Vec<OutboxRow>) {
         if !rows.is_empty() {
             self.load.send_modify(|load| load.owes_messages = true);
             // Without a dispatcher the bot is going down, and the next start finds the rows.
@@ -152,14 +152,14 @@ impl Dispatcher {
     async fn set_aside_unreadable(&mut self) {
         for row in std::mem::take(&mut self.unreadable) {
             error!(row = row.id, "a message is parked, since it can't be read: {}", row.cause);
-            match self.courier.store.commit(Change::SetAside(row)).await {
+            match self.courier.store.commit(Change::ParkUnreadable(row)).await {
                 Ok(applied) => self.take(applied.outgoing, true),
                 Err(error) => warn!("its thread is told at the next start, since {error}"),
             }
         }
     }
 
-    fn take(&mut self, rows: Vec<Outgoing>, in_doubt: bool) {
+    fn take(&mut self, rows: Vec<OutboxRow>, in_doubt: bool) {
         for row in rows {
             let posted = self.courier.store.read().place_of(&row.thread, &row.write);
             if let Err(error) = &posted {

@@ -10,7 +10,7 @@ use crate::slack::api::Failure;
 use crate::slack::parts::{Part, Parts};
 use crate::slack::rates::{Method, Priority, Rates};
 use crate::slack::wording::Undelivered;
-use crate::store::{Delivery, Outgoing};
+use crate::store::{DeliveryProgress, OutboxRow};
 
 /// How many calls may be under way before an urgent one waits, and before any other does.
 const MAX_FLIGHTS: usize = 16;
@@ -25,7 +25,7 @@ const MAX_REPORTED: usize = 20;
 /// One thing to do for one row.
 #[derive(Clone, Debug)]
 pub struct Flight {
-    pub row: Outgoing,
+    pub row: OutboxRow,
     pub call: Call,
     /// Slack has refused the plainer form too, so only text is left.
     pub bare: bool,
@@ -57,7 +57,7 @@ pub enum Call {
     /// Tell the thread of what is parked.
     Report(Vec<Undelivered>),
     /// Not to Slack: commit how far the row has come.
-    Save(Delivery),
+    Save(DeliveryProgress),
 }
 
 #[derive(Clone, Debug)]
@@ -99,7 +99,7 @@ pub struct Plan {
 
 impl Plan {
     /// Takes a new row. `posted` is where the store has its post or reaction, and `in_doubt` is for a row that an earlier run left.
-    pub fn push(&mut self, row: Outgoing, posted: Option<Ts>, in_doubt: bool, now: Time) {
+    pub fn push(&mut self, row: OutboxRow, posted: Option<Ts>, in_doubt: bool, now: Time) {
         let lane = self.lanes.entry(row.thread.clone()).or_default();
         let subject = row.write.subject();
         let item = match lane.iter().position(|item| item.subject == subject) {
@@ -258,7 +258,7 @@ fn put_off_report(lane: &mut [Item], index: usize) {
     }
 }
 
-fn method(call: &Call, row: &Outgoing, is_upload: bool) -> Option<Method> {
+fn method(call: &Call, row: &OutboxRow, is_upload: bool) -> Option<Method> {
     Some(match (call, &*row.write) {
         (Call::Save(_), _) => return None,
         (Call::Find | Call::Recheck(_), _) => Method::Replies,

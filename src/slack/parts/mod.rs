@@ -10,7 +10,7 @@ use super::document::{Document, Source};
 use super::markdown;
 use super::render::{self, Piece, SHOWN_BYTES, Speech};
 use super::wording::Words;
-use crate::store::Form;
+use crate::store::Fallbacks;
 use crate::store::spool::Spool;
 
 /// Markdown that needs more messages than this is its first part and a file.
@@ -58,7 +58,7 @@ enum Draft {
 pub struct Divider<'a> {
     pub words: &'a Words,
     pub spool: &'a Spool,
-    pub form: &'a Form,
+    pub form: &'a Fallbacks,
     /// Slack has refused plain text with buttons too, so only the text is left.
     pub bare: bool,
     /// How many of the post's parts are in Slack.

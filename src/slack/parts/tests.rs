@@ -18,7 +18,7 @@ pub enum Refused {
 pub fn divide(speech: Speech, words: &Words, refused: Refused) -> Vec<Part> {
     let is_plain = matches!(refused, Refused::Blocks | Refused::Buttons | Refused::BlocksAndFiles);
     let has_no_files = matches!(refused, Refused::Files | Refused::BlocksAndFiles);
-    let form = Form {
+    let form = Fallbacks {
         plain_from: is_plain.then_some(0),
         raw_from: None,
         upload_refusal: has_no_files.then(|| "blocked".to_owned()),
