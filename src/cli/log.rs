@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::operate::{moment, print_json};
 use super::print;
 use crate::config::Source;
-use crate::conversation::agent::{Reply, Subject};
-use crate::conversation::notice::Closing;
+use crate::conversation::agent::{AskSubject, Reply};
+use crate::conversation::notice::CardOutcome;
 use crate::conversation::{Serial, ThreadId};
 use crate::redact::Redactor;
 use crate::slack::inbound::parse_permalink;
@@ -71,7 +71,7 @@ fn describe(happening: &HistoryItem, redactor: &Redactor) -> String {
             format!("turn {id}, {}{}", outcome.map_or("running".into(), |it| plain(json!(it))), after(seconds))
         }
         HistoryItem::Approval { id, subject, closing, seconds } => {
-            let subject = if let Subject::Command(command) = subject {
+            let subject = if let AskSubject::Command(command) = subject {
                 format!("{:?}", redactor.text(command))
             } else {
                 plain(json!(subject))
@@ -95,17 +95,17 @@ fn describe(happening: &HistoryItem, redactor: &Redactor) -> String {
     }
 }
 
-fn closed(closing: &Closing) -> &'static str {
+fn closed(closing: &CardOutcome) -> &'static str {
     match closing {
-        Closing::Chosen(_, Reply::Allow) => "allowed",
-        Closing::Chosen(_, Reply::AllowForThread) => "allowed for the thread",
-        Closing::Chosen(_, Reply::Deny) => "denied",
-        Closing::Chosen(_, Reply::Answers(_)) => "answered",
-        Closing::Expired(_) => "denied for want of an answer",
-        Closing::Stopped => "closed by a Stop",
-        Closing::TurnEnded => "closed by the turn's end",
-        Closing::Restart => "closed by a restart",
-        Closing::Dropped => "taken back by the agent",
+        CardOutcome::Chosen(_, Reply::Allow) => "allowed",
+        CardOutcome::Chosen(_, Reply::AllowForThread) => "allowed for the thread",
+        CardOutcome::Chosen(_, Reply::Deny) => "denied",
+        CardOutcome::Chosen(_, Reply::Answers(_)) => "answered",
+        CardOutcome::Expired(_) => "denied for want of an answer",
+        CardOutcome::Stopped => "closed by a Stop",
+        CardOutcome::TurnEnded => "closed by the turn's end",
+        CardOutcome::Restart => "closed by a restart",
+        CardOutcome::Dropped => "taken back by the agent",
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::print;
 use super::progress::Spinner;
 use crate::config::Source;
-use crate::conversation::{Overview, Saved, ThreadId, Time};
+use crate::conversation::{SavedState, ThreadId, ThreadOverview, Time};
 use crate::runtime::{DRAIN_SIGNAL, RESUME_SIGNAL};
 use crate::store::{Database, Flag, Lock};
 
@@ -45,7 +45,7 @@ pub struct Drain {
     source: Source,
 }
 
-fn unfinished(database: &Database) -> anyhow::Result<Vec<(ThreadId, Saved)>> {
+fn unfinished(database: &Database) -> anyhow::Result<Vec<(ThreadId, SavedState)>> {
     let mut threads = Vec::new();
     for id in database.unfinished_threads()? {
         let stored = database.thread(&id).with_context(|| format!("the thread {id} can't be read"))?;
@@ -62,8 +62,10 @@ pub fn status(args: &Status) -> anyhow::Result<()> {
         (true, Some(_)) => "draining",
         (true, None) => "running",
     };
-    let threads: Vec<_> =
-        unfinished(&database)?.into_iter().filter_map(|(id, saved)| Some((id, Overview::of_saved(&saved)?))).collect();
+    let threads: Vec<_> = unfinished(&database)?
+        .into_iter()
+        .filter_map(|(id, saved)| Some((id, ThreadOverview::of_saved(&saved)?)))
+        .collect();
     let parked = database.parked()?;
     if args.json {
         let threads = threads.iter().map(|(id, it)| {

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::notice::Receipt;
-use super::queue::Entry;
-use super::state::{Live, Saved};
-use super::step::Step;
-use super::stop::Extent;
-use super::turn::Phase;
-use super::{Aim, MessageState, Stop, UserId, Way};
+use super::queue::QueueEntry;
+use super::state::{LiveState, SavedState};
+use super::stop::ResolvedStop;
+use super::transition::Transition;
+use super::turn::TurnPhase;
+use super::{MessageState, Stop, StopSource, StopTarget, UserId};
 
 /// Who may no longer use the bot.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ impl AccessLoss {
 }
 
 /// Everyone for whom work waits or runs in the thread, once each.
-pub(super) fn requesters(saved: &Saved, live: &Live) -> Vec<UserId> {
+pub(super) fn requesters(saved: &SavedState, live: &LiveState) -> Vec<UserId> {
     let mut people: Vec<&UserId> = saved.queue.iter().map(|entry| &entry.user).collect();
     people.extend(saved.turn.as_ref().map(|turn| &turn.asker));
     people.extend(live.tasks.iter().map(|tracked| &tracked.origin.asker));
@@ -37,7 +37,7 @@ pub(super) fn requesters(saved: &Saved, live: &Live) -> Vec<UserId> {
     people.into_iter().cloned().collect()
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     /// Stops what was asked for by those who have lost access. Anyone else's message in the same turn runs again.
     pub(super) fn stop_for_lost_access(&mut self, loss: AccessLoss) {
         // Pausing or clearing the goal is on the Stop's side.
@@ -62,25 +62,27 @@ impl Step<'_> {
         }
         let spare = self.task_ids(|tracked| !covered.contains(&tracked.task.id));
         let extent = match turn.as_ref().map(|turn| &turn.phase) {
-            Some(Phase::Running(run)) => Extent::Turn { run: Some(run.clone()), spare },
-            Some(_) => Extent::Turn { run: None, spare },
+            Some(TurnPhase::Running(run)) => ResolvedStop::Turn { run: Some(run.clone()), spare },
+            Some(_) => ResolvedStop::Turn { run: None, spare },
             None if self.saved.turn.is_none() && spare.is_empty() && !covered.is_empty() => {
-                Extent::Background { spare }
+                ResolvedStop::Background { spare }
             }
-            None => Extent::Tasks(covered),
+            None => ResolvedStop::Tasks(covered),
         };
         let key = format!("access:{}", self.saved.last_serial).into();
-        let stop = Stop { key, by: None, way: Way::AccessLost, aim: Aim::Newest };
+        let stop = Stop { key, by: None, way: StopSource::AccessLost, aim: StopTarget::Newest };
         let receipt = Receipt { access_lost: Some(loss), ..Receipt::default() };
         self.save_stop(stop, extent, receipt, None, withdrawn.iter().map(|entry| entry.ts).collect());
     }
 
     /// Whether the agent is at work on a request of theirs, or on a goal or a task that came of one.
     fn turn_serves(&self, loss: &AccessLoss) -> bool {
-        let Some(turn) = self.saved.turn.as_ref().filter(|turn| turn.phase != Phase::Stopping) else { return false };
-        let with_agent: Vec<&Entry> = self.saved.queue.iter().filter(|entry| !entry.is_unsent()).collect();
+        let Some(turn) = self.saved.turn.as_ref().filter(|turn| turn.phase != TurnPhase::Stopping) else {
+            return false;
+        };
+        let with_agent: Vec<&QueueEntry> = self.saved.queue.iter().filter(|entry| !entry.is_unsent()).collect();
         if with_agent.is_empty() {
-            return turn.phase != Phase::Starting && loss.affects(&turn.asker);
+            return turn.phase != TurnPhase::Starting && loss.affects(&turn.asker);
         }
         with_agent.iter().any(|entry| entry.request.starts_work() && loss.affects(&entry.user))
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, PromptId, RunId, Serial, SessionId, TaskId};
+use super::{AskId, PromptId, RunId, SessionId, StopId, TaskId};
 
 /// What a harness can do. The core never asks which harness it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub enum Instruction {
     Goal(GoalCommand),
     /// Does nothing if the request has closed meanwhile.
     Reply(AskId, Reply),
-    /// Leads to one [`Event::Swept`]. Until then, nothing follows a Stop that ends the run.
+    /// Leads to one [`Event::StopDone`]. Until then, nothing follows a Stop that ends the run.
     Stop(StopOrder),
     /// Leads to one [`Event::Screen`].
     ShowScreen,
@@ -68,12 +68,12 @@ pub enum GoalCommand {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StopOrder {
-    pub id: Serial,
-    pub reach: Reach,
+    pub id: StopId,
+    pub scope: StopScope,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum StopScope {
     /// In this order: pause the goal, end the run, drop every prompt that is not yet received, close open requests,
     /// and end every task but those in `spare` and their descendants. Nothing may start a new run afterwards.
     Run { spare: Vec<TaskId> },
@@ -90,7 +90,7 @@ pub enum Event {
     Session(SessionId),
     /// Instructions are welcome. `fates` answers the launch's inquiry; a prompt that history cannot settle is left out.
     Ready {
-        fates: Vec<(PromptId, Fate)>,
+        fates: Vec<(PromptId, PromptFate)>,
     },
     RunStarted(RunId),
     /// The prompt is now part of the open run, whose end is its outcome. [`Event::RunStarted`] comes first.
@@ -106,17 +106,17 @@ pub enum Event {
     /// Why the agent is trying its model again. The next progress ends the retry.
     Retrying(String),
     /// A message that the agent sent to people on purpose while it goes on working, to post now.
-    Said(String),
+    InterimMessage(String),
     /// Text that turned out not to be the run's last message. It is sent as soon as that is known, and only once:
     /// neither a later passage nor [`RunEnd::Answered`] repeats it.
     Passage(Passage),
     /// The passages that the agent's history has for the runs in question, oldest first, just before [`Event::Ready`].
     /// An earlier process may have reported the first of them.
-    Recalled(Vec<Passage>),
+    PassagesFromHistory(Vec<Passage>),
     /// An image file that the agent produced for people to see, by its absolute path where the agent runs.
     Picture(PathBuf),
     /// Questions that do not block the run. A person's choice comes back as a new prompt.
-    Wondered(Vec<Question>),
+    AskedWithoutBlocking(Vec<Question>),
     /// The agent or a helper waits for an [`Instruction::Reply`].
     Asked(Ask),
     /// The request went away without our reply.
@@ -134,13 +134,13 @@ pub enum Event {
     GoalAnswer(Result<Option<Goal>, String>),
     /// The goal changed by itself, or was paused so that resuming the session would not restart it.
     GoalChanged(Option<Goal>),
-    /// How a Stop's pause of the goal went. It comes before [`Event::Swept`], and only from a harness with goals.
+    /// How a Stop's pause of the goal went. It comes before [`Event::StopDone`], and only from a harness with goals.
     GoalPause(PauseOutcome),
     /// Every live task that could outlive a run. It is sent on each change, and no later than just after a run's end.
     Tasks(Vec<Task>),
-    /// A Stop has been carried out. After [`Reach::Run`], the run has ended and every prompt is accounted for; if
+    /// A Stop has been carried out. After [`StopScope::Run`], the run has ended and every prompt is accounted for; if
     /// the agent never confirms that, this never comes, and the core ends the process.
-    Swept(Serial, Sweep),
+    StopDone(StopId, StopReport),
     Screen(String),
     /// The agent does not use the model that it was started with. This is why, as a sentence for the thread.
     ModelDeclined(String),
@@ -171,7 +171,7 @@ pub enum RunEnd {
 
 /// What the agent's history says of a prompt that an earlier process was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum PromptFate {
     NeverReceived,
     /// The run that held it. One that was cut off is [`RunEnd::Interrupted`].
     Ran(RunId, RunEnd),
@@ -192,14 +192,14 @@ pub struct Ask {
     pub helper: Option<String>,
     /// The agent's own explanation.
     pub reason: Option<String>,
-    pub subject: Subject,
+    pub subject: AskSubject,
     /// The files that it changes, if that is all that it does.
     pub files: Vec<PathBuf>,
 }
 
 /// What is asked for, exactly and whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Subject {
+pub enum AskSubject {
     Command(String),
     Diff(String),
     Tool {
@@ -273,17 +273,17 @@ pub enum TaskKind {
 
 /// What a Stop ended besides the run. Work that had already ended is not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sweep {
+pub struct StopReport {
     pub commands: u32,
     pub helpers: u32,
-    pub remains: Remains,
+    pub remains: RemainingTasks,
     /// The installed agent cannot list its commands, so they were found among its processes instead.
     pub unlisted: bool,
 }
 
 /// What a second look found of the tasks that a Stop was aimed at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Remains {
+pub enum RemainingTasks {
     #[default]
     Nothing,
     StillRunning,
@@ -293,7 +293,7 @@ pub enum Remains {
 
 /// Why an agent's process is gone.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Exit {
+pub enum AgentExit {
     /// It was told to end.
     Ended,
     /// It could not start, broke the protocol or exited: the cause, with its exit status and the end of its stderr.

@@ -58,21 +58,21 @@ pub struct Attachment {
     /// It is kept by another service.
     pub external: bool,
     #[serde(default)]
-    pub kind: FileKind,
+    pub kind: AttachmentKind,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum FileKind {
+pub enum AttachmentKind {
     #[default]
     Plain,
     Canvas,
     /// Audio or video that was recorded in Slack.
-    Clip(Transcript),
+    Clip(ClipTranscript),
 }
 
 /// What Slack has made of the speech in a clip.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Transcript {
+pub enum ClipTranscript {
     Absent,
     /// Slack is still working on it.
     Pending,

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Ask, Instruction, Question, Reply, Subject};
-use super::notice::{Card, Closing, Hint, Notice};
-use super::step::{Step, push_bounded};
-use super::{AskId, Choice, Click, Message, Record, Serial, Time, UserId, Wake};
+use super::agent::{Ask, AskSubject, Instruction, Question, Reply};
+use super::notice::{Card, CardOutcome, Hint, Notice};
+use super::transition::{Transition, push_bounded};
+use super::{AskId, Choice, Click, HistoryRecord, Message, Serial, Time, UserId, Wake};
 
 /// How many things a thread remembers as allowed. The oldest are asked again.
 const MAX_ALLOWED: usize = 100;
@@ -26,13 +26,13 @@ pub(super) struct OpenCard {
 impl OpenCard {
     fn question(&self) -> Option<&Question> {
         match &self.card.subject {
-            Subject::Questions(questions) if self.shown.is_some() => questions.get(self.card.answers.len()),
+            AskSubject::Questions(questions) if self.shown.is_some() => questions.get(self.card.answers.len()),
             _ => None,
         }
     }
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     pub(super) fn asked(&mut self, Ask { id, helper, reason, subject, files }: Ask) {
         if self.saved.cards.iter().any(|open| open.ask == id) {
             return;
@@ -55,7 +55,7 @@ impl Step<'_> {
         while let Some(open) = self.saved.cards.iter_mut().find(|open| open.shown.is_none()) {
             open.shown = Some(self.now);
             let OpenCard { post, card, .. } = open.clone();
-            self.record(Record::CardOpened(post, card.subject.clone()));
+            self.record(HistoryRecord::CardOpened(post, card.subject.clone()));
             self.show(post, Notice::Card(card, None));
             self.due(self.now + self.policy.limits.approval, Wake::CardDeadline);
         }
@@ -79,7 +79,7 @@ impl Step<'_> {
         if let Some(grant) = open.card.grant().filter(|_| reply == Reply::AllowForThread) {
             push_bounded(&mut self.saved.allowed, grant, MAX_ALLOWED);
         }
-        self.close_cards(|open| open.post == click.post, &Closing::Chosen(click.by, reply));
+        self.close_cards(|open| open.post == click.post, &CardOutcome::Chosen(click.by, reply));
     }
 
     pub(super) fn is_asked_a_question(&self, user: &UserId) -> bool {
@@ -103,7 +103,7 @@ impl Step<'_> {
         if open.question().is_some() {
             self.show(post, Notice::Card(card, None));
         } else {
-            self.close_cards(|open| open.post == post, &Closing::Chosen(by, Reply::Answers(card.answers)));
+            self.close_cards(|open| open.post == post, &CardOutcome::Chosen(by, Reply::Answers(card.answers)));
         }
     }
 
@@ -112,29 +112,29 @@ impl Step<'_> {
         while let Some((shown, post)) = self.saved.cards.iter().filter_map(|open| Some((open.shown?, open.post))).min()
             && self.due(shown + limit, Wake::CardDeadline)
         {
-            self.close_cards(|open| open.post == post, &Closing::Expired(limit));
+            self.close_cards(|open| open.post == post, &CardOutcome::Expired(limit));
         }
     }
 
     /// A helper that outlives the turn keeps its card.
-    pub(super) fn close_cards_of_turn(&mut self, closing: &Closing) {
+    pub(super) fn close_cards_of_turn(&mut self, closing: &CardOutcome) {
         self.close_cards(|open| open.card.helper.is_none(), closing);
     }
 
-    pub(super) fn close_cards(&mut self, chosen: impl Fn(&OpenCard) -> bool, closing: &Closing) {
+    pub(super) fn close_cards(&mut self, chosen: impl Fn(&OpenCard) -> bool, closing: &CardOutcome) {
         let closed: Vec<_> = self.saved.cards.extract_if(.., |open| chosen(open)).collect();
         for OpenCard { post, ask, card, shown } in closed {
             let reply = match closing {
-                Closing::Chosen(_, reply) => Some(reply.clone()),
-                Closing::Expired(_) | Closing::TurnEnded => Some(Reply::Deny),
-                Closing::Stopped | Closing::Restart | Closing::Dropped => None,
+                CardOutcome::Chosen(_, reply) => Some(reply.clone()),
+                CardOutcome::Expired(_) | CardOutcome::TurnEnded => Some(Reply::Deny),
+                CardOutcome::Stopped | CardOutcome::Restart | CardOutcome::Dropped => None,
             };
             if let Some(reply) = reply.filter(|_| self.live.process.is_ready()) {
                 self.live.denied = reply == Reply::Deny;
                 self.instruct(Instruction::Reply(ask, reply));
             }
             if shown.is_some() {
-                self.record(Record::CardClosed(post, closing.clone()));
+                self.record(HistoryRecord::CardClosed(post, closing.clone()));
                 self.show(post, Notice::Card(card, Some(closing.clone())));
             }
         }

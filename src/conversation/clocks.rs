@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::step::Step;
+use super::transition::Transition;
 use super::{Time, Ts, Wake};
 
 /// The most time that an agent gets anew after a freeze.
@@ -10,11 +10,11 @@ const HEARING: Duration = Duration::from_mins(1);
 
 /// How far Slack's clock is ahead of the bot's. It is the only way between a [`Time`] and a [`Ts`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Offset {
+pub struct ClockOffset {
     pub micros: i64,
 }
 
-impl Offset {
+impl ClockOffset {
     /// The offset at which these two are the same moment.
     pub fn between(ours: Time, slacks: Ts) -> Self {
         Self { micros: slacks.0.saturating_sub(ours.0.saturating_mul(1000)) }
@@ -37,12 +37,12 @@ impl Offset {
 /// What the core is told about the clocks, besides the time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clocks {
-    pub offset: Offset,
+    pub offset: ClockOffset,
     /// When the bot last came back from being frozen or suspended.
     pub thawed: Time,
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     /// How long ago Slack gave out that timestamp.
     pub(super) fn age(&self, ts: Ts) -> Duration {
         self.now.since(self.policy.clocks.offset.to_ours(ts))

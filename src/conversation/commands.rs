@@ -1,15 +1,16 @@
 //! The `!` commands.
 
 use super::agent::{GoalCommand, Instruction};
-use super::notice::{Feature, Hint, Notice, Omission, Setting, Status};
-use super::queue::{Entry, Request, Source};
-use super::step::Step;
-use super::typed::{CommandName, unstyled};
-use super::{Body, Gate, Message, MessageState, UserId, Wanted};
+use super::intent::{CommandName, unstyled};
+use super::notice::{Feature, Hint, Notice, Omission, SettingChange, ThreadStatus};
+use super::queue::{QueueEntry, Request, RequestSource};
+use super::transition::Transition;
+use super::{Body, FetchRequest, Gate, Message, MessageState, UserId};
 
-impl Step<'_> {
+impl Transition<'_> {
     pub(super) fn command(&mut self, name: CommandName, rest: String, user: UserId, message: Message) -> MessageState {
-        let entry = |request| Entry::new(message.ts, Source::Message(message.revised), user.clone(), request);
+        let entry =
+            |request| QueueEntry::new(message.ts, RequestSource::Message(message.revised), user.clone(), request);
         let body = Body { text: rest.clone(), ..message.body.clone() };
         let has_spare_words = !name.takes_text() && rest.contains(char::is_alphanumeric);
         if has_spare_words || (!name.carries_words() && body.brings_something()) {
@@ -20,7 +21,7 @@ impl Step<'_> {
             CommandName::Queue if body.is_empty() => self.hint(Hint::Usage("!queue <text>")),
             CommandName::Queue => {
                 self.note_material(&message, false);
-                return self.enqueue(Entry { own_turn: true, ..entry(Request::prompt(user.clone(), body)) });
+                return self.enqueue(QueueEntry { own_turn: true, ..entry(Request::prompt(user.clone(), body)) });
             }
             CommandName::Retry => match self.saved.last_request.clone() {
                 Some(request) => return self.retry(entry(request)),
@@ -35,17 +36,17 @@ impl Step<'_> {
             CommandName::Status => _ = self.post(Notice::Status(self.status())),
             CommandName::Tasks => self.list_tasks(),
             CommandName::Screen => self.ask_for_screen(),
-            CommandName::Diff => self.fetch(Wanted::Diff),
+            CommandName::Diff => self.fetch(FetchRequest::Diff),
             CommandName::Get if rest.is_empty() => self.hint(Hint::Usage("!get <path>")),
-            CommandName::Get => self.fetch(Wanted::File(unstyled(&rest).to_owned())),
+            CommandName::Get => self.fetch(FetchRequest::File(unstyled(&rest).to_owned())),
             CommandName::Mute | CommandName::Unmute => {
                 self.saved.muted = name == CommandName::Mute;
-                self.post(Notice::Setting(Setting::Muted(self.saved.muted)));
+                self.post(Notice::Setting(SettingChange::Muted(self.saved.muted)));
             }
             CommandName::New => {
                 if self.start_afresh() {
                     self.forget_context(message.ts);
-                    self.post(Notice::Setting(Setting::NewSession));
+                    self.post(Notice::Setting(SettingChange::NewSession));
                 }
             }
             CommandName::Agent => self.choose_agent(unstyled(&rest)),
@@ -55,7 +56,7 @@ impl Step<'_> {
     }
 
     /// A goal is words alone, so its context, files and quotes wait for the next prompt.
-    fn enqueue_goal(&mut self, entry: Entry, message: &Message) -> MessageState {
+    fn enqueue_goal(&mut self, entry: QueueEntry, message: &Message) -> MessageState {
         let sets_goal = matches!(entry.request, Request::Goal(GoalCommand::Set { .. }));
         let state = self.enqueue(entry);
         if state != MessageState::Queued || !sets_goal {
@@ -70,8 +71,8 @@ impl Step<'_> {
         state
     }
 
-    fn status(&self) -> Status {
-        Status {
+    fn status(&self) -> ThreadStatus {
+        ThreadStatus {
             turn: self.saved.turn.as_ref().map(|turn| (self.now.since(turn.began), self.doing(turn))),
             waiting: self.saved.queue.iter().filter(|entry| entry.is_unsent() && !self.leads(entry)).count(),
             draining: self.policy.gate == Gate::Draining,
@@ -111,7 +112,7 @@ impl Step<'_> {
         match choices.iter().find(|choice| choice.eq_ignore_ascii_case(name)) {
             Some(choice) if choice != self.agent_name() => {
                 if self.start_afresh() {
-                    self.post(Notice::Setting(Setting::Agent(choice.clone())));
+                    self.post(Notice::Setting(SettingChange::Agent(choice.clone())));
                     self.saved.agent = Some(choice.clone());
                     self.saved.model = None;
                 }
@@ -130,7 +131,7 @@ impl Step<'_> {
         } else {
             self.live.model_declined &= self.model() == Some(&name);
             self.saved.model = (name != "default").then_some(name);
-            self.post(Notice::Setting(Setting::Model(self.model().map(str::to_owned))));
+            self.post(Notice::Setting(SettingChange::Model(self.model().map(str::to_owned))));
         }
     }
 }

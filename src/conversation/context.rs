@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::prompt::{Draft, Framing};
-use super::queue::{Delivery, Entry};
-use super::step::Step;
-use super::{Audience, Author, Body, Message, MessageState, PromptId, Ts, Typed, UserId};
+use super::prompt::{Framing, PromptDraft};
+use super::queue::{Delivery, QueueEntry};
+use super::transition::Transition;
+use super::{Audience, Author, Body, Intent, Message, MessageState, PromptId, Ts, UserId};
 
 /// How many remarks are kept for the next prompt. The oldest give way.
 const MAX_ASIDES: usize = 100;
@@ -57,7 +57,7 @@ impl Remark {
 
 /// Which of a thread's earlier messages a session has still to be given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Backstory {
+pub struct EarlierMessages {
     /// The message that called the bot in. Whatever came before it belongs, whoever wrote it.
     pub opening: Ts,
     /// The last Stop. A request from before it that the bot has not had yet is withdrawn already.
@@ -83,7 +83,7 @@ pub struct PastMessage {
     pub marked_withdrawn: bool,
 }
 
-impl Backstory {
+impl EarlierMessages {
     /// The remark that a message of the thread makes, if it belongs to this backstory.
     pub fn select(self, mut past: PastMessage) -> Option<Remark> {
         let Message { ts, author, audience, .. } = &past.message;
@@ -107,12 +107,12 @@ impl PastMessage {
     pub fn into_remark(self) -> Option<Remark> {
         let Message { ts, author, body, .. } = self.message;
         let is_command = matches!(author, Author::Person(_))
-            && match Typed::parse(&body.text) {
-                Typed::Stop => true,
-                Typed::Command(name, _) => !name.carries_words(),
+            && match Intent::parse(&body.text) {
+                Intent::Stop => true,
+                Intent::Command(name, _) => !name.carries_words(),
                 // It may have been meant for another bot.
-                Typed::UnknownCommand(_) => self.state == Some(MessageState::Handled),
-                Typed::Prompt | Typed::Courtesy => false,
+                Intent::UnknownCommand(_) => self.state == Some(MessageState::Handled),
+                Intent::Prompt | Intent::Courtesy => false,
             };
         let was_turned_away = matches!(self.state, Some(MessageState::Withdrawn | MessageState::Refused));
         if is_command || was_turned_away || self.marked_withdrawn || body.is_empty() {
@@ -128,7 +128,7 @@ impl PastMessage {
     }
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     pub(super) fn set_aside(&mut self, message: Message) -> MessageState {
         self.keep_remark(Remark::new(message.ts, message.author, message.body));
         MessageState::Context
@@ -167,11 +167,11 @@ impl Step<'_> {
     pub(super) fn draft(
         &mut self,
         id: PromptId,
-        entry: &Entry,
+        entry: &QueueEntry,
         author: UserId,
         body: &Body,
         framing: Framing,
-    ) -> Draft {
+    ) -> PromptDraft {
         // What a prompt on its way carries is not passed on a second time.
         let on_its_way = |carrier: &PromptId| {
             self.saved.queue.iter().any(|entry| matches!(&entry.delivery, Delivery::Sent(id) if id == carrier))
@@ -183,7 +183,7 @@ impl Step<'_> {
         }
         let abilities = self.abilities();
         let instructions = self.policy.channel.instructions.clone().unwrap_or_default();
-        Draft {
+        PromptDraft {
             id,
             asker: entry.user.clone(),
             author,
@@ -191,18 +191,18 @@ impl Step<'_> {
             framing,
             remarks,
             has_gap: self.saved.asides_overflowed,
-            backstory: self.backstory(entry.ts),
+            earlier_messages: self.earlier_messages(entry.ts),
             briefing: (!self.saved.session.briefed).then_some(instructions),
             prose: abilities.prose,
             images: abilities.images,
         }
     }
 
-    fn backstory(&self, request: Ts) -> Option<Backstory> {
+    fn earlier_messages(&self, request: Ts) -> Option<EarlierMessages> {
         let opening = self.saved.opening.as_ref()?;
         let recap = self.saved.session.recap_due.then_some(Recap { after: self.saved.blank_since, before: request });
         let cut_off = self.saved.cut_off.as_ref().map(|cut_off| cut_off.ts);
-        (opening.backstory_due || recap.is_some()).then_some(Backstory { opening: opening.ts, cut_off, recap })
+        (opening.backstory_due || recap.is_some()).then_some(EarlierMessages { opening: opening.ts, cut_off, recap })
     }
 
     /// Notes that the agent has taken the prompt, and with it all the context that it carried.

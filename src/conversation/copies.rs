@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::notice::{Notice, Omission};
-use super::step::{Step, push_bounded};
-use super::{Body, Lacking, Message, QuoteKind, Ts, Wake};
+use super::transition::{Transition, push_bounded};
+use super::{Body, Message, MissingContent, QuoteKind, Ts, Wake};
 
 /// How long a request waits for the preview of a link to a Slack message.
 const PREVIEW_WAIT: Duration = Duration::from_secs(2);
@@ -23,14 +23,14 @@ pub(super) struct SeenMaterial {
     was_empty: bool,
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     /// Remembers what a request holds, since Slack may yet add to it.
     pub(super) fn note_material(&mut self, message: &Message, was_empty: bool) {
         self.saved.seen_material.retain(|seen| seen.ts != message.ts);
         let seen = SeenMaterial { ts: message.ts, known: message.body.material_keys(), was_empty };
         push_bounded(&mut self.saved.seen_material, seen, MAX_SEEN);
         self.live.awaited_previews.retain(|(ts, until)| *ts != message.ts && *until > self.now);
-        if message.lacking == Some(Lacking::Preview) {
+        if message.lacking == Some(MissingContent::Preview) {
             self.live.awaited_previews.push((message.ts, self.now + PREVIEW_WAIT));
         }
     }

@@ -4,20 +4,22 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Instruction, Subject};
-use super::notice::{Closing, Diff, Hint, Notice, Receipt};
-use super::prompt::Draft;
-use super::{Author, File, FileContent, PromptId, Serial, SessionId, Spooled, Stop, TaskId, Time, Ts, UserId};
+use super::agent::{AskSubject, Instruction};
+use super::notice::{CardOutcome, DiffOutcome, Hint, Notice, Receipt};
+use super::prompt::PromptDraft;
+use super::{
+    Author, FileContent, OutgoingFile, PromptId, Serial, SessionId, SpooledFile, Stop, TaskId, Time, Ts, UserId,
+};
 use crate::config::Folder;
 
 #[derive(Clone, Debug, Default)]
 pub struct Effects {
     /// For the thread's history.
-    pub records: Vec<Record>,
+    pub records: Vec<HistoryRecord>,
     /// For the outbox.
     pub writes: Vec<Write>,
     /// To carry out once the rest is saved.
-    pub commands: Vec<Command>,
+    pub commands: Vec<RuntimeCommand>,
     /// A private word for the person whose input this was.
     pub hint: Option<Hint>,
     /// When the next [`super::Input::Tick`] is due, and why.
@@ -39,19 +41,19 @@ pub enum Wake {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Command {
-    Start(Start),
+pub enum RuntimeCommand {
+    Start(AgentStart),
     /// For the agent process that is running.
     Instruct(Instruction),
     /// End that process and all that it started.
     End,
     /// Look up names, fetch files and earlier messages, and make the prompt. It only reads.
-    Compose(Draft),
-    Fetch(Serial, Wanted),
+    Compose(PromptDraft),
+    Fetch(Serial, FetchRequest),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Start {
+pub struct AgentStart {
     pub generation: Serial,
     pub agent: String,
     pub folder: Folder,
@@ -62,7 +64,7 @@ pub struct Start {
 
 /// Something from the working folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Wanted {
+pub enum FetchRequest {
     File(String),
     /// An image that the harness reported, which may lie outside the working folder.
     Picture(PathBuf),
@@ -75,9 +77,9 @@ pub enum Write {
     /// Post the notice, or put it in the place of what that post shows.
     Show(Serial, Notice),
     Remove(Serial),
-    Upload(Serial, File),
-    Mark(Ts, Mark),
-    Unmark(Ts, Mark),
+    Upload(Serial, OutgoingFile),
+    Mark(Ts, StatusReaction),
+    Unmark(Ts, StatusReaction),
     Status(SessionStatus),
 }
 
@@ -91,10 +93,10 @@ impl Write {
     }
 
     /// The file in the spool that it carries, if any.
-    pub fn spooled(&self) -> Option<&Spooled> {
+    pub fn spooled(&self) -> Option<&SpooledFile> {
         match self {
-            Self::Upload(_, File { content: FileContent::Spooled(spooled), .. })
-            | Self::Show(_, Notice::Diff(Diff::Patch { patch: spooled, .. }))
+            Self::Upload(_, OutgoingFile { content: FileContent::Spooled(spooled), .. })
+            | Self::Show(_, Notice::Diff(DiffOutcome::Patch { patch: spooled, .. }))
             | Self::Show(_, Notice::LongAnswer { text: spooled, .. }) => Some(spooled),
             _ => None,
         }
@@ -112,7 +114,7 @@ impl Write {
 
 /// A reaction of the bot's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Mark {
+pub enum StatusReaction {
     Waiting,
     Withdrawn,
 }
@@ -125,7 +127,7 @@ pub enum SessionStatus {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Record {
+pub enum HistoryRecord {
     Message {
         ts: Ts,
         client_id: Option<String>,
@@ -137,17 +139,17 @@ pub enum Record {
     MessageEdited(Ts, String),
     TurnBegan(Serial, UserId),
     TurnEnded(Serial, MessageState),
-    CardOpened(Serial, Subject),
-    CardClosed(Serial, Closing),
+    CardOpened(Serial, AskSubject),
+    CardClosed(Serial, CardOutcome),
     /// Never rewritten.
-    Receipt(Serial, Stop, Target),
+    Receipt(Serial, Stop, StopCoverage),
     /// What came of it.
     StopSettled(Serial, Receipt),
 }
 
 /// What a Stop was found to be aimed at, when it was saved.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Target {
+pub struct StopCoverage {
     pub cut_off: Option<Ts>,
     pub turn: Option<Serial>,
     pub tasks: Vec<TaskId>,

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::agent::{Goal, GoalCommand, GoalStatus};
 use super::notice::{Feature, Hint, Notice};
 use super::queue::Request;
-use super::state::Saved;
-use super::step::Step;
-use super::turn::Phase;
+use super::state::SavedState;
+use super::transition::Transition;
+use super::turn::TurnPhase;
 use super::watch::Observation;
 use super::{MessageState, Time, Wake};
 
@@ -20,12 +20,12 @@ const MAX_DIGEST: usize = 256 << 10;
 
 /// A goal's answers that are waiting to be posted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Digest {
+pub(super) struct GoalDigest {
     answers: Vec<String>,
     posted: Time,
 }
 
-impl Digest {
+impl GoalDigest {
     pub fn add(&mut self, answer: String) {
         if self.answers.last() != Some(&answer) {
             self.answers.push(answer);
@@ -33,13 +33,13 @@ impl Digest {
     }
 }
 
-impl Saved {
+impl SavedState {
     pub(super) fn has_active_goal(&self) -> bool {
         self.goal.as_ref().is_some_and(|goal| goal.status == GoalStatus::Active)
     }
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     pub(super) fn pursues_goal(&self) -> bool {
         self.saved.has_active_goal() && self.live.process.is_ready()
     }
@@ -88,7 +88,7 @@ impl Step<'_> {
         }
         self.settle(&entries, if answer.is_ok() { MessageState::Handled } else { MessageState::Failed });
         self.post(answer.map_or_else(Notice::GoalRefused, Notice::Goal));
-        if self.saved.turn.as_ref().is_some_and(|turn| turn.phase == Phase::Starting) {
+        if self.saved.turn.as_ref().is_some_and(|turn| turn.phase == TurnPhase::Starting) {
             if self.pursues_goal() && entries.iter().any(|entry| entry.request.starts_work()) {
                 self.await_goal_run();
             } else {
@@ -116,14 +116,14 @@ impl Step<'_> {
     /// The gap before a goal's next run is not the end of its turn.
     pub(super) fn await_goal_run(&mut self) {
         if let Some(turn) = &mut self.saved.turn {
-            turn.phase = Phase::Between;
+            turn.phase = TurnPhase::Between;
         }
         self.live.watch.observe(Observation::Preparing(None), self.now);
         self.live.watch.observe(Observation::Awaiting("going on with the goal".into()), self.now);
     }
 
     pub(super) fn present_digest(&mut self) {
-        let Digest { answers, posted } = &self.saved.digest;
+        let GoalDigest { answers, posted } = &self.saved.digest;
         let size: usize = answers.iter().map(String::len).sum();
         if size > MAX_DIGEST || (size > 0 && self.due(*posted + DIGEST_EVERY, Wake::GoalAnswers)) {
             self.flush_digest();
@@ -132,7 +132,8 @@ impl Step<'_> {
 
     pub(super) fn flush_digest(&mut self) {
         if !self.saved.digest.answers.is_empty() {
-            let digest = std::mem::replace(&mut self.saved.digest, Digest { answers: Vec::new(), posted: self.now });
+            let digest =
+                std::mem::replace(&mut self.saved.digest, GoalDigest { answers: Vec::new(), posted: self.now });
             self.post_answer(&digest.answers.join("\n\n---\n\n"), None);
         }
     }

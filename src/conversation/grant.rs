@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::Subject;
+use super::agent::AskSubject;
 use super::notice::Card;
 
 /// The most text of one grant, in bytes, since a thread saves its grants with every commit.
@@ -29,11 +29,11 @@ impl Card {
             _ if !self.files.is_empty() => {
                 (self.files.iter().map(|file| file.as_os_str().len()).sum(), Grant::Edit(self.files.clone()))
             }
-            Subject::Command(command) => (command.len(), Grant::Command(command.clone())),
-            Subject::Tool { name, input } => {
+            AskSubject::Command(command) => (command.len(), Grant::Command(command.clone())),
+            AskSubject::Tool { name, input } => {
                 (name.len() + input.len(), Grant::Tool { name: name.clone(), input: input.clone() })
             }
-            Subject::Diff(_) | Subject::Screen(_) | Subject::Questions(_) => return None,
+            AskSubject::Diff(_) | AskSubject::Screen(_) | AskSubject::Questions(_) => return None,
         };
         (bytes <= MAX_BYTES).then_some(grant)
     }

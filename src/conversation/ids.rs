@@ -70,6 +70,8 @@ impl ChannelId {
 #[serde(transparent)]
 pub struct Serial(pub u32);
 
+pub use self::{Serial as Generation, Serial as PostId, Serial as StopId};
+
 impl fmt::Display for Serial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -134,7 +136,7 @@ impl fmt::Display for Ts {
 
 /// A moment on the bot's clock, in milliseconds since the Unix epoch.
 ///
-/// It can be compared with a [`Ts`] only through an [`Offset`](super::Offset).
+/// It can be compared with a [`Ts`] only through an [`ClockOffset`](super::ClockOffset).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Time(pub i64);

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Abilities, Event, Exit, Prompt};
-use super::notice::{Diff, Failure, Omission};
-use super::pool::Slot;
-use super::{AccessLoss, Body, Clocks, Configured, PromptId, ReceiptKey, Serial, Ts, UserId};
+use super::agent::{Abilities, AgentExit, Event, Prompt};
+use super::notice::{DiffOutcome, Omission, TurnFailure};
+use super::pool::SlotUpdate;
+use super::{AccessLoss, Body, Clocks, ConfigSummary, PromptId, ReceiptKey, Serial, Ts, UserId};
 use crate::config::{Channel, Limits};
 
 #[derive(Clone, Debug)]
 pub enum Input {
     /// A message that the thread has not seen before.
-    Said(Message),
+    Message(Message),
     /// A new version of one that it has.
     Edited(Message),
     /// Another copy of one that it has, with files or quotes that the first may have lacked.
@@ -24,20 +24,20 @@ pub enum Input {
     Stop(Stop),
     Click(Click),
     /// From the agent process of that generation.
-    Agent(Serial, Report),
-    /// The result of [`super::Command::Compose`], with what could not be passed on.
+    Agent(Serial, AgentReport),
+    /// The result of [`super::RuntimeCommand::Compose`], with what could not be passed on.
     Composed(Prompt, Vec<Omission>),
     /// Why a prompt could not be composed.
-    Uncomposed(PromptId, Failure),
+    ComposeFailed(PromptId, TurnFailure),
     /// Those whose work is in the thread, and who may no longer use the bot here.
     AccessLost(Vec<AccessLoss>),
     /// A prompt never left the bot, since the commit before it failed.
-    Withheld(PromptId),
-    /// The result of [`super::Command::Fetch`].
-    Fetched(Serial, Result<Found, String>),
-    Slot(Slot),
+    PromptWithheld(PromptId),
+    /// The result of [`super::RuntimeCommand::Fetch`].
+    Fetched(Serial, Result<FetchedItem, String>),
+    Slot(SlotUpdate),
     /// The saved state is all that is left of the thread.
-    Revived(Outage),
+    Restored(Outage),
     /// The bot is going down, and the time for running turns is up.
     Shutdown,
     /// A deadline has come, or the policy has changed.
@@ -59,7 +59,7 @@ pub struct Message {
     pub direct: bool,
     /// A person had some app post it in their name.
     pub through_tool: bool,
-    pub lacking: Option<Lacking>,
+    pub lacking: Option<MissingContent>,
     pub body: Body,
 }
 
@@ -82,7 +82,7 @@ pub enum Audience {
 
 /// What a copy of a message may lack, and a later copy bring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lacking {
+pub enum MissingContent {
     /// Its files and quotes, since only the poorer of a mention's two events has come.
     Material,
     /// The preview of a link to a Slack message.
@@ -94,32 +94,32 @@ pub struct Stop {
     pub key: ReceiptKey,
     /// Nobody, when the thread's first message was deleted or access was lost.
     pub by: Option<UserId>,
-    pub way: Way,
-    pub aim: Aim,
+    pub way: StopSource,
+    pub aim: StopTarget,
 }
 
 impl Stop {
     /// Within its thread, a Stop is known by who made it, on which message and when.
-    pub fn new(way: Way, by: &UserId, on: Ts, at: Option<Ts>, aim: Aim) -> Self {
+    pub fn new(way: StopSource, by: &UserId, on: Ts, at: Option<Ts>, aim: StopTarget) -> Self {
         let at = at.map(|at| at.to_string()).unwrap_or_default();
         Self { key: format!("{way:?}:{on}:{by}:{at}").into(), by: Some(by.clone()), way, aim }
     }
 
     /// The message at `ts`, which says only "stop".
     pub fn typed(by: &UserId, ts: Ts) -> Self {
-        Self::new(Way::Typed, by, ts, Some(ts), Aim::Thread(ts))
+        Self::new(StopSource::Typed, by, ts, Some(ts), StopTarget::Thread(ts))
     }
 
     /// A reaction is in Slack's history too, where it has no time.
     pub fn as_found_in_history(&self) -> Option<Self> {
-        let (untimed, _) = self.key.as_str().rsplit_once(':').filter(|_| self.way == Way::Reaction)?;
+        let (untimed, _) = self.key.as_str().rsplit_once(':').filter(|_| self.way == StopSource::Reaction)?;
         Some(Self { key: format!("{untimed}:").into(), ..self.clone() })
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Way {
+pub enum StopSource {
     Button,
     Reaction,
     Typed,
@@ -131,7 +131,7 @@ pub enum Way {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Aim {
+pub enum StopTarget {
     /// All work up to that moment.
     Thread(Ts),
     /// All work up to the newest message, for a Stop that has no timestamp.
@@ -168,18 +168,18 @@ pub enum Choice {
 
 /// What becomes known of one agent process.
 #[derive(Clone, Debug)]
-pub enum Report {
+pub enum AgentReport {
     /// A step in making its folder ready.
     Preparing(String),
     /// The folder is ready, and the agent is starting.
     Launched,
     Event(Event),
     /// The last report. An error says why it is not certain that all it started has ended too.
-    Gone(Exit, Result<(), String>),
+    Gone(AgentExit, Result<(), String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct File {
+pub struct OutgoingFile {
     pub name: String,
     #[serde(default)]
     pub content: FileContent,
@@ -187,7 +187,7 @@ pub struct File {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileContent {
-    Spooled(Spooled),
+    Spooled(SpooledFile),
     /// Format 1 kept a file, not yet redacted, in a column of its row.
     Blob(#[serde(skip)] std::sync::Arc<[u8]>),
 }
@@ -201,7 +201,7 @@ impl Default for FileContent {
 
 /// A redacted file that waits on the bot's disk to be sent to Slack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spooled {
+pub struct SpooledFile {
     /// What the spool finds it by.
     pub key: String,
     pub bytes: u64,
@@ -210,9 +210,9 @@ pub struct Spooled {
 }
 
 #[derive(Clone, Debug)]
-pub enum Found {
-    File(File),
-    Diff(Diff),
+pub enum FetchedItem {
+    File(OutgoingFile),
+    Diff(DiffOutcome),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -228,7 +228,7 @@ pub struct Policy<'a> {
     pub limits: &'a Limits,
     /// Of every configured agent, by its name.
     pub abilities: &'a BTreeMap<String, Abilities>,
-    pub configured: &'a Configured,
+    pub configured: &'a ConfigSummary,
     /// Whether Slack is told when the session is at work.
     pub session_status: bool,
     pub gate: Gate,

@@ -1,19 +1,20 @@
 //! What a message is to the thread: a request, a command, a Stop, an answer or context.
 
 use super::notice::{Hint, Notice};
-use super::queue::{Delivery, Entry, Request, Source};
-use super::state::Opening;
-use super::step::Step;
+use super::queue::{Delivery, QueueEntry, Request, RequestSource};
+use super::state::ThreadOpening;
+use super::transition::Transition;
 use super::{
-    Aim, Audience, Author, Body, Lacking, Mark, Message, MessageState, Record, Stop, Ts, Typed, UserId, Way, Write,
+    Audience, Author, Body, HistoryRecord, Intent, Message, MessageState, MissingContent, StatusReaction, Stop,
+    StopSource, StopTarget, Ts, UserId, Write,
 };
 
-impl Step<'_> {
+impl Transition<'_> {
     pub(super) fn hear(&mut self, message: Message) {
         let Message { ts, client_id, author, body, .. } = message.clone();
         let first = self.out.records.len();
         if let Some(state) = self.take_in(message) {
-            let record = Record::Message { ts, client_id, author: Some(author), text: body.text, state };
+            let record = HistoryRecord::Message { ts, client_id, author: Some(author), text: body.text, state };
             self.out.records.insert(first, record);
         }
     }
@@ -27,7 +28,7 @@ impl Step<'_> {
         let called = message.audience == Audience::Bot;
         let typed = meaning(&message);
         if !message.allowed {
-            if called || (in_session && !matches!(typed, Typed::Prompt | Typed::Courtesy)) {
+            if called || (in_session && !matches!(typed, Intent::Prompt | Intent::Courtesy)) {
                 self.hint(Hint::NotAllowed);
             }
             return (called || in_session).then_some(MessageState::Refused);
@@ -37,22 +38,22 @@ impl Step<'_> {
         }
         match typed {
             // Even with no session: the message that it is aimed at may still be on its way.
-            Typed::Stop => {
+            Intent::Stop => {
                 self.stop(Stop::typed(&user, message.ts));
                 Some(MessageState::Handled)
             }
             _ if !called && !in_session => None,
-            Typed::Command(name, rest) => Some(self.command(name, rest, user, message)),
-            Typed::UnknownCommand(name) => {
+            Intent::Command(name, rest) => Some(self.command(name, rest, user, message)),
+            Intent::UnknownCommand(name) => {
                 self.hint(Hint::UnknownCommand(name));
                 Some(MessageState::Handled)
             }
             // Whoever calls the bot into a thread expects to hear from it, whatever their words.
-            Typed::Courtesy if in_session || message.direct => Some(self.set_aside(message)),
-            Typed::Prompt | Typed::Courtesy if called || self.needs_no_mention(&user, &message) => {
+            Intent::Courtesy if in_session || message.direct => Some(self.set_aside(message)),
+            Intent::Prompt | Intent::Courtesy if called || self.needs_no_mention(&user, &message) => {
                 Some(self.take_prompt(user, message))
             }
-            Typed::Prompt | Typed::Courtesy => Some(self.set_aside(message)),
+            Intent::Prompt | Intent::Courtesy => Some(self.set_aside(message)),
         }
     }
 
@@ -61,7 +62,7 @@ impl Step<'_> {
         if self.saved.opened().is_none_or(|opened| ts < opened) {
             // A direct message carries on from the ones before it, although each has a thread of its own.
             let backstory_due = ts != self.root || message.direct;
-            self.saved.opening = Some(Opening { by: by.clone(), ts, backstory_due });
+            self.saved.opening = Some(ThreadOpening { by: by.clone(), ts, backstory_due });
         }
     }
 
@@ -84,12 +85,12 @@ impl Step<'_> {
             return MessageState::Handled;
         }
         let request = Request::prompt(user.clone(), message.body);
-        self.enqueue(Entry::new(message.ts, Source::Message(message.revised), user, request))
+        self.enqueue(QueueEntry::new(message.ts, RequestSource::Message(message.revised), user, request))
     }
 
     pub(super) fn hear_edit(&mut self, mut message: Message) {
         let ts = message.ts;
-        if let (Some(Lacking::Material), Some(known)) = (message.lacking, self.known_body(ts)) {
+        if let (Some(MissingContent::Material), Some(known)) = (message.lacking, self.known_body(ts)) {
             message.body.merge(known);
         }
         if self.saved.asides.iter().any(|aside| aside.ts == ts && !aside.is_supplement) {
@@ -97,7 +98,7 @@ impl Step<'_> {
             self.saved.asides.retain(|aside| aside.ts != ts);
             self.hear_again(message);
         } else if let Some(entry) = self.saved.queue.iter().find(|entry| entry.ts == ts && entry.is_unsent())
-            && matches!(entry.source, Source::Message(revised) if revised < message.revised)
+            && matches!(entry.source, RequestSource::Message(revised) if revised < message.revised)
         {
             let (marked, was_late) = (entry.marked, entry.delivery == Delivery::Late);
             self.saved.queue.retain(|entry| entry.ts != ts);
@@ -109,7 +110,7 @@ impl Step<'_> {
                     entry.marked = marked;
                     entry.delivery = if was_late { Delivery::Late } else { Delivery::Waiting };
                 }
-                None if marked => self.out.writes.push(Write::Unmark(ts, Mark::Waiting)),
+                None if marked => self.out.writes.push(Write::Unmark(ts, StatusReaction::Waiting)),
                 None => {}
             }
         } else if message.body.has_material() {
@@ -125,20 +126,20 @@ impl Step<'_> {
 
     pub(super) fn hear_again(&mut self, message: Message) {
         let ts = message.ts;
-        self.record(Record::MessageEdited(ts, message.body.text.clone()));
+        self.record(HistoryRecord::MessageEdited(ts, message.body.text.clone()));
         let state = self.take_in(message).unwrap_or(MessageState::Withdrawn);
-        self.record(Record::MessageMoved(ts, state));
+        self.record(HistoryRecord::MessageMoved(ts, state));
     }
 
     pub(super) fn hear_deletion(&mut self, ts: Ts, at: Option<Ts>) {
         // If the message itself is still on its way, this record makes it a repeat.
         let text = String::new();
-        self.record(Record::Message { ts, client_id: None, author: None, text, state: MessageState::Withdrawn });
+        self.record(HistoryRecord::Message { ts, client_id: None, author: None, text, state: MessageState::Withdrawn });
         self.saved.asides.retain(|aside| aside.ts != ts);
-        let unsent = |entry: &mut Entry| entry.ts == ts && entry.is_unsent();
+        let unsent = |entry: &mut QueueEntry| entry.ts == ts && entry.is_unsent();
         for entry in Vec::from_iter(self.saved.queue.extract_if(.., unsent)) {
             self.withdraw_offer(&entry);
-            self.record(Record::MessageMoved(ts, MessageState::Withdrawn));
+            self.record(HistoryRecord::MessageMoved(ts, MessageState::Withdrawn));
         }
         // One that the agent has not taken yet must not be sent a second time.
         if let Some(entry) = self.saved.queue.iter_mut().find(|entry| entry.ts == ts) {
@@ -146,21 +147,26 @@ impl Step<'_> {
         }
         if ts == self.root && self.saved.opening.is_some() {
             let key = format!("deletion:{}", self.saved.last_serial).into();
-            self.stop(Stop { key, by: None, way: Way::Deletion, aim: at.map_or(Aim::Newest, Aim::Thread) });
+            self.stop(Stop {
+                key,
+                by: None,
+                way: StopSource::Deletion,
+                aim: at.map_or(StopTarget::Newest, StopTarget::Thread),
+            });
         }
     }
 }
 
 /// What a person's message asks for, given whom it addresses and how it was posted.
-fn meaning(message: &Message) -> Typed {
+fn meaning(message: &Message) -> Intent {
     if message.audience == Audience::SomeoneElse {
-        return Typed::Prompt;
+        return Intent::Prompt;
     }
-    match Typed::parse(&message.body.text) {
-        Typed::Stop => Typed::Stop,
+    match Intent::parse(&message.body.text) {
+        Intent::Stop => Intent::Stop,
         // A tool may post anything in a person's name, so it has to mention the bot to command it.
-        _ if message.through_tool && message.audience != Audience::Bot => Typed::Prompt,
-        Typed::Courtesy if message.body.brings_something() => Typed::Prompt,
+        _ if message.through_tool && message.audience != Audience::Bot => Intent::Prompt,
+        Intent::Courtesy if message.body.brings_something() => Intent::Prompt,
         typed => typed,
     }
 }

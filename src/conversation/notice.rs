@@ -5,23 +5,23 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Goal, PauseOutcome, Question, Remains, Reply, Subject, Sweep, Task, Usage};
-use super::{AccessLoss, Location, Serial, Spooled, Ts, UserId, Wanted};
+use super::agent::{AskSubject, Goal, PauseOutcome, Question, RemainingTasks, Reply, StopReport, Task, Usage};
+use super::{AccessLoss, AgentLocation, FetchRequest, Serial, SpooledFile, Ts, UserId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Notice {
-    Placeholder(Progress),
+    Placeholder(TurnProgress),
     /// The agent's Markdown. Only the last word of a turn has a footer.
     Answer(String, Option<Footer>),
     /// An answer that is too large for a commit.
     LongAnswer {
-        text: Spooled,
+        text: SpooledFile,
         footer: Option<Footer>,
     },
     /// Stands in for a notice that another version stored, and that this one can't read.
     Unreadable,
     /// Something with a button that starts work, until someone has pressed it.
-    Offer(Occasion, Option<Taken>),
+    Offer(OfferReason, Option<Acceptance>),
     /// For a placeholder that may not be deleted.
     Finished,
     Stopping,
@@ -40,11 +40,11 @@ pub enum Notice {
     /// These files, and `more` others, were asked for while `limit` were on their way.
     FilesNotTaken {
         limit: usize,
-        named: Vec<Wanted>,
+        named: Vec<FetchRequest>,
         more: usize,
     },
-    Card(Card, Option<Closing>),
-    Tasks(Vec<Row>),
+    Card(Card, Option<CardOutcome>),
+    Tasks(Vec<TaskRow>),
     Goal(Option<Goal>),
     GoalRefused(String),
     BackgroundExpired(Duration),
@@ -61,11 +61,11 @@ pub enum Notice {
     /// What the agent was not given.
     Omitted(Vec<Omission>),
     Screen(String),
-    Diff(Diff),
+    Diff(DiffOutcome),
     NotFetched(String),
-    Status(Status),
+    Status(ThreadStatus),
     Help,
-    Setting(Setting),
+    Setting(SettingChange),
 }
 
 /// What a thread can't keep of what it began with.
@@ -74,7 +74,7 @@ pub enum ConfigChange {
     AgentRenamed { old: String, new: String },
     AgentRemoved { old: String, new: String },
     FolderRemoved { old: PathBuf },
-    Relocated { old: Location, new: Location },
+    Relocated { old: AgentLocation, new: AgentLocation },
 }
 
 /// Something that people sent and that could not be passed on to the agent.
@@ -107,16 +107,16 @@ pub enum Omission {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Progress {
+pub struct TurnProgress {
     pub minutes: u64,
-    pub doing: Doing,
+    pub doing: TurnActivity,
     /// What the agent last said of its work.
     #[serde(default)]
     pub narration: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Doing {
+pub enum TurnActivity {
     /// With the current step.
     Working(Option<String>),
     Retrying(String),
@@ -136,8 +136,8 @@ pub struct Footer {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Occasion {
-    Failure(Failure),
+pub enum OfferReason {
+    Failure(TurnFailure),
     Restart {
         /// The agent may never have got the message.
         unconfirmed: bool,
@@ -149,7 +149,7 @@ pub enum Occasion {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Failure {
+pub enum TurnFailure {
     /// In the harness's words.
     Error(String),
     /// The session no longer fits the model's context, in the harness's words.
@@ -170,7 +170,7 @@ pub enum Failure {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Taken {
+pub struct Acceptance {
     pub by: UserId,
     pub option: Option<String>,
     /// What the button asked for was withdrawn before the agent had it.
@@ -192,10 +192,10 @@ pub struct Receipt {
     /// The row that it was aimed at.
     pub task: Option<Task>,
     pub withdrawn: usize,
-    pub sweep: Sweep,
+    pub sweep: StopReport,
     pub pause: Option<PauseOutcome>,
     pub unconfirmed: bool,
-    pub remedy: Option<Remedy>,
+    pub remedy: Option<StopRemedy>,
 }
 
 impl Receipt {
@@ -208,7 +208,7 @@ impl Receipt {
     pub fn has_more(&self) -> bool {
         self.withdrawn > 0
             || self.sweep.commands + self.sweep.helpers > 0
-            || self.sweep.remains != Remains::Nothing
+            || self.sweep.remains != RemainingTasks::Nothing
             || self.unconfirmed
             || !matches!(self.pause, None | Some(PauseOutcome::NoActiveGoal | PauseOutcome::Unsupported))
     }
@@ -216,7 +216,7 @@ impl Receipt {
 
 /// What was done when asking the agent was not enough.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Remedy {
+pub enum StopRemedy {
     AgentEnded,
     /// Why it is not certain that the agent has ended.
     AgentUnreachable(String),
@@ -229,7 +229,7 @@ pub struct Card {
     pub asker: UserId,
     pub helper: Option<String>,
     pub reason: Option<String>,
-    pub subject: Subject,
+    pub subject: AskSubject,
     #[serde(default)]
     pub files: Vec<PathBuf>,
     /// To the questions so far.
@@ -237,7 +237,7 @@ pub struct Card {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Closing {
+pub enum CardOutcome {
     Chosen(UserId, Reply),
     Expired(Duration),
     Stopped,
@@ -248,19 +248,19 @@ pub enum Closing {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Row {
+pub struct TaskRow {
     pub id: Serial,
     pub task: Task,
     pub stopping: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Diff {
+pub enum DiffOutcome {
     NoRepository,
     Unchanged,
     Patch {
         summary: String,
-        patch: Spooled,
+        patch: SpooledFile,
     },
     /// The patch is over the size limit, or, in format 1, it is here.
     Changed {
@@ -270,8 +270,8 @@ pub enum Diff {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Status {
-    pub turn: Option<(Duration, Doing)>,
+pub struct ThreadStatus {
+    pub turn: Option<(Duration, TurnActivity)>,
     pub waiting: usize,
     pub draining: bool,
     pub tasks: usize,
@@ -283,7 +283,7 @@ pub struct Status {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Setting {
+pub enum SettingChange {
     NewSession,
     Agent(String),
     Model(Option<String>),

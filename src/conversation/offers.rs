@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::agent::{GoalCommand, Question};
-use super::notice::{Failure, Hint, Notice, Occasion, Taken};
-use super::queue::{Delivery, Entry, Request, Source};
-use super::step::{Step, push_bounded};
+use super::notice::{Acceptance, Hint, Notice, OfferReason, TurnFailure};
+use super::queue::{Delivery, QueueEntry, Request, RequestSource};
+use super::transition::{Transition, push_bounded};
 use super::{Body, Choice, Click, Gate, MessageState, Serial};
 
 /// How many unused buttons a thread remembers. An older one says that it has expired.
@@ -14,26 +14,26 @@ const MAX_OFFERS: usize = 50;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Offer {
     pub post: Serial,
-    occasion: Occasion,
+    occasion: OfferReason,
     request: Option<Request>,
 }
 
 /// An offer that someone has taken.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct TakenOffer {
+pub(super) struct AcceptedOffer {
     post: Serial,
-    occasion: Occasion,
-    taken: Taken,
+    occasion: OfferReason,
+    taken: Acceptance,
 }
 
 impl Offer {
     fn starts_new_session(&self) -> bool {
-        matches!(self.occasion, Occasion::Failure(Failure::Overflow(_)))
+        matches!(self.occasion, OfferReason::Failure(TurnFailure::Overflow(_)))
     }
 }
 
-impl Step<'_> {
-    pub(super) fn offer(&mut self, occasion: Occasion, request: Option<Request>) {
+impl Transition<'_> {
+    pub(super) fn offer(&mut self, occasion: OfferReason, request: Option<Request>) {
         let post = self.post(Notice::Offer(occasion.clone(), None));
         push_bounded(&mut self.saved.offers, Offer { post, occasion, request }, MAX_OFFERS);
     }
@@ -43,7 +43,7 @@ impl Step<'_> {
             turn.has_responded = true;
         }
         for question in questions {
-            self.offer(Occasion::Question(question), None);
+            self.offer(OfferReason::Question(question), None);
         }
     }
 
@@ -52,7 +52,7 @@ impl Step<'_> {
             return;
         }
         for entry in self.take_entries(|entry| entry.delivery == Delivery::Late) {
-            self.offer(Occasion::Late(entry.ts, self.age(entry.ts)), Some(entry.request.clone()));
+            self.offer(OfferReason::Late(entry.ts, self.age(entry.ts)), Some(entry.request.clone()));
             self.settle(&[entry], MessageState::Offered);
         }
     }
@@ -61,7 +61,7 @@ impl Step<'_> {
         let offer = self.saved.offers.iter().find(|offer| offer.post == post);
         let (request, option) = match (offer, choice) {
             (Some(Offer { request: Some(request), .. }), Choice::Accept) => (request.clone(), None),
-            (Some(Offer { occasion: Occasion::Question(question), .. }), Choice::Option { option, .. })
+            (Some(Offer { occasion: OfferReason::Question(question), .. }), Choice::Option { option, .. })
                 if option < question.options.len() =>
             {
                 let option = question.options[option].clone();
@@ -72,7 +72,8 @@ impl Step<'_> {
             _ => return self.hint(Hint::CardClosed),
         };
         let is_overflow = offer.is_some_and(Offer::starts_new_session);
-        let mut entry = Entry { own_turn: option.is_none(), ..Entry::new(at, Source::Button, by, request) };
+        let mut entry =
+            QueueEntry { own_turn: option.is_none(), ..QueueEntry::new(at, RequestSource::Button, by, request) };
         if is_overflow {
             // The goal is lost with the session, so it is set again.
             if let (Request::Goal(command @ GoalCommand::Resume), Some(goal)) = (&mut entry.request, &self.saved.goal) {
@@ -86,21 +87,26 @@ impl Step<'_> {
     }
 
     /// Runs the last request again. A button that would run the same is used up with it.
-    pub(super) fn retry(&mut self, entry: Entry) -> MessageState {
+    pub(super) fn retry(&mut self, entry: QueueEntry) -> MessageState {
         let runs_the_same =
             |offer: &&Offer| offer.request.as_ref() == Some(&entry.request) && !offer.starts_new_session();
         let post = self.saved.offers.iter().rfind(runs_the_same).map(|offer| offer.post);
-        self.enqueue_for_offer(Entry { own_turn: true, ..entry }, post, None)
+        self.enqueue_for_offer(QueueEntry { own_turn: true, ..entry }, post, None)
     }
 
     /// Queues a request. Only if that works does the offer at `post` say that it was taken.
-    fn enqueue_for_offer(&mut self, mut entry: Entry, post: Option<Serial>, option: Option<String>) -> MessageState {
+    fn enqueue_for_offer(
+        &mut self,
+        mut entry: QueueEntry,
+        post: Option<Serial>,
+        option: Option<String>,
+    ) -> MessageState {
         let Some(index) = self.saved.offers.iter().position(|offer| Some(offer.post) == post) else {
             return self.enqueue(entry);
         };
         let Offer { post, occasion, .. } = self.saved.offers[index].clone();
-        let taken = Taken { by: entry.user.clone(), option, withdrawn: false };
-        entry.offer = Some(TakenOffer { post, occasion: occasion.clone(), taken: taken.clone() });
+        let taken = Acceptance { by: entry.user.clone(), option, withdrawn: false };
+        entry.offer = Some(AcceptedOffer { post, occasion: occasion.clone(), taken: taken.clone() });
         let state = self.enqueue(entry);
         if state == MessageState::Queued {
             self.saved.offers.remove(index);
@@ -110,9 +116,9 @@ impl Step<'_> {
     }
 
     /// Corrects the offer that asked for a request which will now never run.
-    pub(super) fn withdraw_offer(&mut self, entry: &Entry) {
-        if let Some(TakenOffer { post, occasion, taken }) = entry.offer.clone() {
-            self.show(post, Notice::Offer(occasion, Some(Taken { withdrawn: true, ..taken })));
+    pub(super) fn withdraw_offer(&mut self, entry: &QueueEntry) {
+        if let Some(AcceptedOffer { post, occasion, taken }) = entry.offer.clone() {
+            self.show(post, Notice::Offer(occasion, Some(Acceptance { withdrawn: true, ..taken })));
         }
     }
 }

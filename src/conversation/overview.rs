@@ -1,15 +1,15 @@
 //! A thread's work as seen from outside it, and what `/stop` means.
 
 use super::queue::Request;
-use super::state::Saved;
-use super::turn::Phase;
+use super::state::SavedState;
+use super::turn::TurnPhase;
 use super::{Serial, ThreadId, Time, Ts, UserId};
 
 /// More than is shown, so that a secret is still whole when it is redacted.
 const TITLE_CHARACTERS: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Overview {
+pub struct ThreadOverview {
     /// Whoever started the thread, or has a request in it.
     pub people: Vec<UserId>,
     /// The beginning of what was asked for.
@@ -21,20 +21,20 @@ pub struct Overview {
     pub newest: Ts,
 }
 
-impl Overview {
+impl ThreadOverview {
     /// From the saved state alone, which knows only of the tasks that are listed or have outlived their turn.
-    pub fn of_saved(saved: &Saved) -> Option<Self> {
+    pub fn of_saved(saved: &SavedState) -> Option<Self> {
         Self::of(saved, saved.background_tasks())
     }
 
-    pub(super) fn of(saved: &Saved, tasks: usize) -> Option<Self> {
+    pub(super) fn of(saved: &SavedState, tasks: usize) -> Option<Self> {
         let state = match saved.turn.as_ref().map(|turn| &turn.phase) {
-            Some(Phase::Stopping) => "stopping",
+            Some(TurnPhase::Stopping) => "stopping",
             _ if !saved.cards.is_empty() => "waiting for a person",
             _ if saved.turn.as_ref().is_some_and(|turn| turn.waits_for_slot) => "waiting for a free agent",
-            Some(Phase::Starting) => "starting",
-            Some(Phase::Running(_) | Phase::Between) => "working",
-            Some(Phase::Recovering) => "recovering",
+            Some(TurnPhase::Starting) => "starting",
+            Some(TurnPhase::Running(_) | TurnPhase::Between) => "working",
+            Some(TurnPhase::Recovering) => "recovering",
             None if !saved.queue.is_empty() => "waiting",
             None if tasks > 0 => "background work",
             None => return None,
@@ -62,7 +62,7 @@ impl Overview {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum SlashStopScope {
     /// `/stop`
     One,
     /// `/stop all`
@@ -72,11 +72,11 @@ pub enum Scope {
 /// Which of a channel's running threads a `/stop` is aimed at. An error holds those that the caller must choose from.
 pub fn choose_targets(
     caller: &UserId,
-    scope: Scope,
-    mut running: Vec<(ThreadId, Overview)>,
-) -> Result<Vec<ThreadId>, Vec<(ThreadId, Overview)>> {
+    scope: SlashStopScope,
+    mut running: Vec<(ThreadId, ThreadOverview)>,
+) -> Result<Vec<ThreadId>, Vec<(ThreadId, ThreadOverview)>> {
     running.retain(|(_, overview)| overview.people.contains(caller));
-    if scope == Scope::One && running.len() > 1 {
+    if scope == SlashStopScope::One && running.len() > 1 {
         return Err(running);
     }
     Ok(running.into_iter().map(|(thread, _)| thread).collect())

@@ -6,7 +6,7 @@
 use uuid::Uuid;
 
 use super::agent::{Passage, RunEnd};
-use super::step::Step;
+use super::transition::Transition;
 use super::watch::Observation;
 
 /// Narration such as "Let me check the tests." has no more characters and no more lines than this.
@@ -23,7 +23,7 @@ impl Passage {
         !self.finished
             && text.chars().nth(NARRATION_CHARACTERS).is_none()
             && lines.count() <= NARRATION_LINES
-            && !text.contains(super::prompt::HAND_BACK)
+            && !text.contains(super::prompt::FILE_LINE_PREFIX)
     }
 
     /// Tells a passage from others by its beginning, without keeping its words.
@@ -48,7 +48,7 @@ fn announces_more(text: &str) -> bool {
         || OPENINGS.iter().any(|it| last_sentence.starts_with(it))
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     pub(super) fn passage_written(&mut self, passage: Passage) {
         if passage.text.trim().is_empty() {
             return;

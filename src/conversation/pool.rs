@@ -7,7 +7,7 @@ use crate::config::Limits;
 
 /// What a thread needs, or what it is doing with the slot that it has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Demand {
+pub enum SlotDemand {
     #[default]
     Nothing,
     /// With a ticket, so that a grant that crossed a change of mind is not taken for a new one.
@@ -18,7 +18,7 @@ pub enum Demand {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slot {
+pub enum SlotUpdate {
     Granted(Serial),
     /// It must wait until someone else's work ends.
     Queued,
@@ -37,7 +37,7 @@ pub struct Pool {
 #[derive(Debug)]
 struct Holder {
     user: UserId,
-    demand: Demand,
+    demand: SlotDemand,
     since: u64,
 }
 
@@ -51,12 +51,12 @@ struct Waiter {
 
 impl Pool {
     /// Takes a change in one thread's demand, and says whom to tell what.
-    pub fn update(&mut self, thread: &ThreadId, demand: Demand, limits: &Limits) -> Vec<(ThreadId, Slot)> {
+    pub fn update(&mut self, thread: &ThreadId, demand: SlotDemand, limits: &Limits) -> Vec<(ThreadId, SlotUpdate)> {
         self.changes += 1;
         self.line.retain(|waiter| waiter.thread != *thread);
         match (demand, self.holders.get_mut(thread)) {
-            (Demand::Nothing, _) => _ = self.holders.remove(thread),
-            (Demand::Wants(ticket, user), _) => {
+            (SlotDemand::Nothing, _) => _ = self.holders.remove(thread),
+            (SlotDemand::Wants(ticket, user), _) => {
                 self.holders.remove(thread);
                 self.line.push(Waiter { thread: thread.clone(), ticket, user, told: false });
             }
@@ -66,7 +66,7 @@ impl Pool {
         self.balance(limits)
     }
 
-    pub fn balance(&mut self, limits: &Limits) -> Vec<(ThreadId, Slot)> {
+    pub fn balance(&mut self, limits: &Limits) -> Vec<(ThreadId, SlotUpdate)> {
         let mut news = Vec::new();
         // Slots that are being vacated for someone further up the line.
         let mut promised = Vec::new();
@@ -75,22 +75,22 @@ impl Pool {
             let at_own_limit = limits.agents_per_person.is_some_and(|limit| own() >= limit);
             if !at_own_limit && self.holders.len() < limits.agents {
                 self.holders
-                    .insert(waiter.thread.clone(), Holder { user: waiter.user, demand: Demand::Busy, since: 0 });
-                news.push((waiter.thread, Slot::Granted(waiter.ticket)));
+                    .insert(waiter.thread.clone(), Holder { user: waiter.user, demand: SlotDemand::Busy, since: 0 });
+                news.push((waiter.thread, SlotUpdate::Granted(waiter.ticket)));
                 continue;
             }
             let candidates = self.holders.iter_mut().filter(|(thread, holder)| {
-                holder.demand != Demand::Busy
+                holder.demand != SlotDemand::Busy
                     && !promised.contains(*thread)
                     && (!at_own_limit || holder.user == waiter.user)
             });
-            if let Some((thread, holder)) = candidates.min_by_key(|(_, it)| (it.demand == Demand::Idle, it.since)) {
+            if let Some((thread, holder)) = candidates.min_by_key(|(_, it)| (it.demand == SlotDemand::Idle, it.since)) {
                 promised.push(thread.clone());
-                if std::mem::replace(&mut holder.demand, Demand::Leaving) == Demand::Idle {
-                    news.push((thread.clone(), Slot::Reclaimed));
+                if std::mem::replace(&mut holder.demand, SlotDemand::Leaving) == SlotDemand::Idle {
+                    news.push((thread.clone(), SlotUpdate::Reclaimed));
                 }
             } else if !std::mem::replace(&mut waiter.told, true) {
-                news.push((waiter.thread.clone(), Slot::Queued));
+                news.push((waiter.thread.clone(), SlotUpdate::Queued));
             }
             self.line.push(waiter);
         }
@@ -115,16 +115,16 @@ mod tests {
             Self(Pool::default(), Limits { agents, agents_per_person, ..Limits::default() })
         }
 
-        fn update(&mut self, thread: i64, demand: Demand) -> Vec<(i64, Slot)> {
+        fn update(&mut self, thread: i64, demand: SlotDemand) -> Vec<(i64, SlotUpdate)> {
             let news = self.0.update(&ThreadId { channel: "C".into(), root: Ts(thread) }, demand, &self.1);
             news.into_iter().map(|(thread, slot)| (thread.root.0, slot)).collect()
         }
     }
 
-    const GRANTED: Slot = Slot::Granted(Serial(1));
+    const GRANTED: SlotUpdate = SlotUpdate::Granted(Serial(1));
 
-    fn wants(user: &str) -> Demand {
-        Demand::Wants(Serial(1), user.into())
+    fn wants(user: &str) -> SlotDemand {
+        SlotDemand::Wants(Serial(1), user.into())
     }
 
     #[test]
@@ -132,30 +132,30 @@ mod tests {
         let mut bench = Bench::new(2, None);
         bench.update(1, wants("ana"));
         bench.update(2, wants("ana"));
-        bench.update(2, Demand::Idle);
-        bench.update(1, Demand::Idle);
-        assert_eq!(bench.update(3, wants("ana")), [(2, Slot::Reclaimed)]);
-        assert_eq!(bench.update(2, Demand::Leaving), []);
-        assert_eq!(bench.update(2, Demand::Nothing), [(3, GRANTED)]);
+        bench.update(2, SlotDemand::Idle);
+        bench.update(1, SlotDemand::Idle);
+        assert_eq!(bench.update(3, wants("ana")), [(2, SlotUpdate::Reclaimed)]);
+        assert_eq!(bench.update(2, SlotDemand::Leaving), []);
+        assert_eq!(bench.update(2, SlotDemand::Nothing), [(3, GRANTED)]);
     }
 
     #[test]
     fn a_thread_that_got_busy_meanwhile_keeps_its_slot() {
         let mut bench = Bench::new(1, None);
         bench.update(1, wants("ana"));
-        bench.update(1, Demand::Idle);
+        bench.update(1, SlotDemand::Idle);
         bench.update(2, wants("ben"));
-        assert_eq!(bench.update(1, Demand::Busy), [(2, Slot::Queued)]);
-        assert_eq!(bench.update(1, Demand::Idle), [(1, Slot::Reclaimed)]);
+        assert_eq!(bench.update(1, SlotDemand::Busy), [(2, SlotUpdate::Queued)]);
+        assert_eq!(bench.update(1, SlotDemand::Idle), [(1, SlotUpdate::Reclaimed)]);
     }
 
     #[test]
     fn one_person_at_their_limit_holds_nobody_else_up() {
         let mut bench = Bench::new(3, Some(1));
         bench.update(1, wants("ana"));
-        assert_eq!(bench.update(2, wants("ana")), [(2, Slot::Queued)]);
+        assert_eq!(bench.update(2, wants("ana")), [(2, SlotUpdate::Queued)]);
         assert_eq!(bench.update(3, wants("ben")), [(3, GRANTED)]);
-        assert_eq!(bench.update(3, Demand::Idle), []);
-        assert_eq!(bench.update(1, Demand::Nothing), [(2, GRANTED)]);
+        assert_eq!(bench.update(3, SlotDemand::Idle), []);
+        assert_eq!(bench.update(1, SlotDemand::Nothing), [(2, GRANTED)]);
     }
 }

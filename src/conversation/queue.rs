@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{GoalCommand, Instruction, Prompt};
-use super::notice::{Failure, Hint, Notice, Omission};
-use super::offers::TakenOffer;
+use super::notice::{Hint, Notice, Omission, TurnFailure};
+use super::offers::AcceptedOffer;
 use super::prompt::Framing;
-use super::step::Step;
-use super::turn::{Ending, Phase};
+use super::transition::Transition;
+use super::turn::{TurnEnding, TurnPhase};
 use super::watch::Observation;
-use super::{Body, Command, Gate, Mark, MessageState, PromptId, Record, Ts, UserId, Write};
+use super::{Body, Gate, HistoryRecord, MessageState, PromptId, RuntimeCommand, StatusReaction, Ts, UserId, Write};
 use crate::config::FollowUps;
 
 /// How many requests a thread can hold without an outcome.
@@ -20,10 +20,10 @@ const MAX_QUEUE: usize = 200;
 const MAX_DROPS: u8 = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct QueueEntry {
     /// Of the message or click that asked for it.
     pub ts: Ts,
-    pub source: Source,
+    pub source: RequestSource,
     pub user: UserId,
     pub request: Request,
     pub delivery: Delivery,
@@ -36,11 +36,11 @@ pub(super) struct Entry {
     pub drops: u8,
     /// The button that asked for it, which says that it was pressed.
     #[serde(default)]
-    pub offer: Option<TakenOffer>,
+    pub offer: Option<AcceptedOffer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Source {
+pub(super) enum RequestSource {
     /// With the time of this version.
     Message(Ts),
     Button,
@@ -69,20 +69,20 @@ pub(super) enum Delivery {
     InDoubt {
         id: PromptId,
         received: bool,
-        loss: Loss,
+        loss: ProcessLoss,
     },
 }
 
 /// How a process was lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Loss {
+pub(super) enum ProcessLoss {
     Exit,
     Stop,
     Restart,
 }
 
-impl Entry {
-    pub fn new(ts: Ts, source: Source, user: UserId, request: Request) -> Self {
+impl QueueEntry {
+    pub fn new(ts: Ts, source: RequestSource, user: UserId, request: Request) -> Self {
         let delivery = Delivery::Waiting;
         Self {
             ts,
@@ -121,7 +121,7 @@ impl Entry {
     }
 
     /// Changes how far it has come, and says so for the thread's history.
-    pub fn move_to(&mut self, delivery: Delivery) -> Record {
+    pub fn move_to(&mut self, delivery: Delivery) -> HistoryRecord {
         let state = match delivery {
             Delivery::Late | Delivery::Waiting | Delivery::Composing(_) => MessageState::Queued,
             Delivery::Sent(_) => MessageState::Sent,
@@ -129,7 +129,7 @@ impl Entry {
             Delivery::InDoubt { .. } => MessageState::InDoubt,
         };
         self.delivery = delivery;
-        Record::MessageMoved(self.ts, state)
+        HistoryRecord::MessageMoved(self.ts, state)
     }
 }
 
@@ -154,7 +154,7 @@ impl Request {
     }
 
     /// One request that stands for all those of a turn.
-    pub fn joined(entries: &[Entry]) -> Option<Self> {
+    pub fn joined(entries: &[QueueEntry]) -> Option<Self> {
         entries.iter().map(|entry| entry.request.clone()).reduce(|mut all, next| {
             if let (Self::Prompt { author, body, .. }, Self::Prompt { author: other, body: more, .. }) =
                 (&mut all, next)
@@ -177,13 +177,13 @@ impl Request {
     }
 }
 
-impl Step<'_> {
-    pub(super) fn enqueue(&mut self, mut entry: Entry) -> MessageState {
+impl Transition<'_> {
+    pub(super) fn enqueue(&mut self, mut entry: QueueEntry) -> MessageState {
         if let Some(cut_off) = self.saved.cut_off.clone().filter(|cut_off| entry.ts <= cut_off.ts)
             && entry.request.starts_work()
         {
             self.post(Notice::Overtaken(entry.ts, cut_off.by));
-            self.mark(&entry, Write::Mark(entry.ts, Mark::Withdrawn));
+            self.mark(&entry, Write::Mark(entry.ts, StatusReaction::Withdrawn));
             return MessageState::Withdrawn;
         }
         if self.saved.queue.len() >= MAX_QUEUE {
@@ -191,7 +191,7 @@ impl Step<'_> {
             return MessageState::Refused;
         }
         // Editing a message does not make it new: it may have run once, longer ago than is remembered.
-        if entry.source != Source::Button
+        if entry.source != RequestSource::Button
             && self.age(entry.ts) > self.policy.limits.stale_message
             && entry.request.starts_work()
         {
@@ -207,42 +207,42 @@ impl Step<'_> {
     }
 
     /// The request for which the turn is starting.
-    pub(super) fn lead(&self) -> Option<&Entry> {
-        self.saved.turn.as_ref().filter(|turn| turn.phase == Phase::Starting).and_then(|_| self.next_in_line())
+    pub(super) fn lead(&self) -> Option<&QueueEntry> {
+        self.saved.turn.as_ref().filter(|turn| turn.phase == TurnPhase::Starting).and_then(|_| self.next_in_line())
     }
 
-    pub(super) fn next_in_line(&self) -> Option<&Entry> {
+    pub(super) fn next_in_line(&self) -> Option<&QueueEntry> {
         let queue = &self.saved.queue;
         let under_way = queue.iter().find(|entry| !matches!(entry.delivery, Delivery::Late | Delivery::Waiting));
         under_way.or_else(|| queue.iter().find(|entry| entry.delivery == Delivery::Waiting))
     }
 
-    pub(super) fn leads(&self, entry: &Entry) -> bool {
+    pub(super) fn leads(&self, entry: &QueueEntry) -> bool {
         self.lead().is_some_and(|lead| lead.ts == entry.ts)
     }
 
-    pub(super) fn take_entries(&mut self, chosen: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+    pub(super) fn take_entries(&mut self, chosen: impl Fn(&QueueEntry) -> bool) -> Vec<QueueEntry> {
         self.saved.queue.extract_if(.., |entry| chosen(entry)).collect()
     }
 
     /// Gives requests that have left the queue their outcome.
-    pub(super) fn settle(&mut self, entries: &[Entry], outcome: MessageState) {
+    pub(super) fn settle(&mut self, entries: &[QueueEntry], outcome: MessageState) {
         for entry in entries {
-            self.record(Record::MessageMoved(entry.ts, outcome));
+            self.record(HistoryRecord::MessageMoved(entry.ts, outcome));
             if entry.marked {
-                self.mark(entry, Write::Unmark(entry.ts, Mark::Waiting));
+                self.mark(entry, Write::Unmark(entry.ts, StatusReaction::Waiting));
             }
             if entry.is_unsent() && matches!(outcome, MessageState::Withdrawn | MessageState::Stopped) {
                 self.withdraw_offer(entry);
             }
             if outcome == MessageState::Withdrawn {
-                self.mark(entry, Write::Mark(entry.ts, Mark::Withdrawn));
+                self.mark(entry, Write::Mark(entry.ts, StatusReaction::Withdrawn));
             }
         }
     }
 
-    fn mark(&mut self, entry: &Entry, write: Write) {
-        if entry.source != Source::Button {
+    fn mark(&mut self, entry: &QueueEntry, write: Write) {
+        if entry.source != RequestSource::Button {
             self.out.writes.push(write);
         }
     }
@@ -254,16 +254,16 @@ impl Step<'_> {
         let exempt = self.lead().filter(|_| !self.live.process.is_queued()).map(|lead| lead.ts);
         for entry in &mut self.saved.queue {
             let waits = Some(entry.ts) != exempt && entry.is_unsent() && entry.request.starts_work();
-            if waits && !entry.marked && entry.source != Source::Button {
+            if waits && !entry.marked && entry.source != RequestSource::Button {
                 entry.marked = true;
-                self.out.writes.push(Write::Mark(entry.ts, Mark::Waiting));
+                self.out.writes.push(Write::Mark(entry.ts, StatusReaction::Waiting));
             }
         }
     }
 
     /// Takes the next request that the agent may have now.
     pub(super) fn dispatch(&mut self) {
-        let busy = |entry: &Entry| entry.is_in_doubt() || matches!(entry.delivery, Delivery::Composing(_));
+        let busy = |entry: &QueueEntry| entry.is_in_doubt() || matches!(entry.delivery, Delivery::Composing(_));
         while self.live.process.is_ready()
             && self.saved.stops.is_empty()
             && !self.saved.queue.iter().any(busy)
@@ -277,7 +277,7 @@ impl Step<'_> {
                 Request::Prompt { author, body, framing } => {
                     self.saved.queue[index].delivery = Delivery::Composing(id.clone());
                     let draft = self.draft(id, &entry, author, &body, framing);
-                    self.out.commands.push(Command::Compose(draft));
+                    self.out.commands.push(RuntimeCommand::Compose(draft));
                 }
                 Request::Goal(command) => {
                     self.note_sent(index, id);
@@ -288,16 +288,16 @@ impl Step<'_> {
         }
     }
 
-    fn may_go(&self, entry: &Entry, from: &Delivery) -> bool {
+    fn may_go(&self, entry: &QueueEntry, from: &Delivery) -> bool {
         let Some(turn) = self.saved.turn.as_ref().filter(|_| entry.delivery == *from) else { return false };
-        let is_goal = |entry: &&Entry| matches!(entry.request, Request::Goal(_));
+        let is_goal = |entry: &&QueueEntry| matches!(entry.request, Request::Goal(_));
         let first_goal_command = self.saved.queue.iter().find(is_goal).is_some_and(|first| first.ts == entry.ts);
         match (&turn.phase, self.policy.gate) {
-            (Phase::Starting, Gate::Open | Gate::Draining) => self.leads(entry),
-            (Phase::Running(_) | Phase::Between, _) if !entry.request.starts_work() => first_goal_command,
-            (Phase::Between, Gate::Open) => self.next_in_line().is_some_and(|next| next.ts == entry.ts),
-            (Phase::Running(_), Gate::Open) if is_goal(&entry) => first_goal_command && self.pursues_goal(),
-            (Phase::Running(_), Gate::Open) => {
+            (TurnPhase::Starting, Gate::Open | Gate::Draining) => self.leads(entry),
+            (TurnPhase::Running(_) | TurnPhase::Between, _) if !entry.request.starts_work() => first_goal_command,
+            (TurnPhase::Between, Gate::Open) => self.next_in_line().is_some_and(|next| next.ts == entry.ts),
+            (TurnPhase::Running(_), Gate::Open) if is_goal(&entry) => first_goal_command && self.pursues_goal(),
+            (TurnPhase::Running(_), Gate::Open) => {
                 self.abilities().steer && self.policy.channel.follow_ups == FollowUps::Steer && !entry.own_turn
             }
             _ => false,
@@ -329,15 +329,15 @@ impl Step<'_> {
         {
             turn.since = turn.since.min(entry.ts);
             turn.asker = entry.user.clone();
-            if turn.phase != Phase::Starting && !entry.marked && entry.source != Source::Button {
+            if turn.phase != TurnPhase::Starting && !entry.marked && entry.source != RequestSource::Button {
                 entry.marked = true;
-                self.out.writes.push(Write::Mark(entry.ts, Mark::Waiting));
+                self.out.writes.push(Write::Mark(entry.ts, StatusReaction::Waiting));
             }
         }
         self.live.watch.observe(Observation::Awaiting("handing it the message".into()), self.now);
     }
 
-    fn sent(&mut self, id: &PromptId) -> Option<&mut Entry> {
+    fn sent(&mut self, id: &PromptId) -> Option<&mut QueueEntry> {
         self.saved.queue.iter_mut().find(|entry| matches!(&entry.delivery, Delivery::Sent(sent) if sent == id))
     }
 
@@ -373,13 +373,13 @@ impl Step<'_> {
     }
 
     pub(super) fn prompt_refused(&mut self, id: &PromptId, cause: String) {
-        self.prompt_failed(id, Failure::Error(cause));
+        self.prompt_failed(id, TurnFailure::Error(cause));
     }
 
-    pub(super) fn prompt_failed(&mut self, id: &PromptId, failure: Failure) {
+    pub(super) fn prompt_failed(&mut self, id: &PromptId, failure: TurnFailure) {
         let refused =
-            |entry: &Entry| matches!(&entry.delivery, Delivery::Sent(it) | Delivery::Composing(it) if it == id);
-        let ending = Ending::Failed(failure);
+            |entry: &QueueEntry| matches!(&entry.delivery, Delivery::Sent(it) | Delivery::Composing(it) if it == id);
+        let ending = TurnEnding::Failed(failure);
         match self.saved.queue.iter().find(|entry| refused(entry)) {
             Some(entry) if entry.stopped => {
                 let entries = self.take_entries(refused);

@@ -1,40 +1,47 @@
 //! What becomes of unfinished work when the bot or the agent goes away.
 
-use super::agent::{Fate, GoalCommand, RunEnd, Usage};
-use super::notice::{Closing, Failure, Footer, Occasion};
-use super::queue::{Delivery, Entry, Loss, Request, Source};
-use super::state::Saved;
-use super::step::Step;
-use super::turn::{Ending, Phase};
-use super::{Command, Gate, MessageState, Outage, PromptId, Ts};
+use super::agent::{GoalCommand, PromptFate, RunEnd, Usage};
+use super::notice::{CardOutcome, Footer, OfferReason, TurnFailure};
+use super::queue::{Delivery, ProcessLoss, QueueEntry, Request, RequestSource};
+use super::state::SavedState;
+use super::transition::Transition;
+use super::turn::{TurnEnding, TurnPhase};
+use super::{Gate, MessageState, Outage, PromptId, RuntimeCommand, Ts};
 
-impl Step<'_> {
+impl Transition<'_> {
     pub(super) fn revive(&mut self, outage: Outage) {
         if let Some(turn) = &mut self.saved.turn {
             // The clock of the earlier run may have been ahead of this one's.
             turn.began = turn.began.min(self.now);
         }
         for (id, wanted) in self.saved.errands.clone() {
-            self.out.commands.push(Command::Fetch(id, wanted));
+            self.out.commands.push(RuntimeCommand::Fetch(id, wanted));
         }
         if outage == Outage::Panic {
             // Running it again could only bring the same panic.
-            self.fail_turn(Failure::Panic);
+            self.fail_turn(TurnFailure::Panic);
         }
         let pause_owed = self.is_stopping_run() && self.saved.has_active_goal();
         self.report_tasks_cut_off(outage);
-        self.let_go(Loss::Restart);
+        self.let_go(ProcessLoss::Restart);
         self.settle_stops_after_restart();
         if pause_owed && let Some(opening) = self.saved.opening.clone() {
             // Dated before every message, so that it goes first and passes for none of them.
-            let pause = Entry::new(Ts(self.root.0 - 1), Source::Button, opening.by, Request::Goal(GoalCommand::Pause));
+            let pause = QueueEntry::new(
+                Ts(self.root.0 - 1),
+                RequestSource::Button,
+                opening.by,
+                Request::Goal(GoalCommand::Pause),
+            );
             self.saved.queue.retain(|entry| entry.ts != pause.ts);
             self.enqueue(pause);
         }
-        let in_doubt = self.saved.queue.iter().any(Entry::is_in_doubt);
+        let in_doubt = self.saved.queue.iter().any(QueueEntry::is_in_doubt);
         match &mut self.saved.turn {
-            Some(turn) if in_doubt => turn.phase = Phase::Recovering,
-            Some(turn) if turn.phase != Phase::Starting => self.end_turn(Ending::Interrupted { unconfirmed: false }),
+            Some(turn) if in_doubt => turn.phase = TurnPhase::Recovering,
+            Some(turn) if turn.phase != TurnPhase::Starting => {
+                self.end_turn(TurnEnding::Interrupted { unconfirmed: false })
+            }
             _ => {}
         }
     }
@@ -42,16 +49,16 @@ impl Step<'_> {
     /// Leaves no placeholder standing while the bot is down. What has not been sent runs after the restart.
     pub(super) fn shut_down(&mut self) {
         match self.saved.turn.as_ref().map(|turn| &turn.phase) {
-            Some(Phase::Running(_) | Phase::Between) => {
-                self.close_cards(|_| true, &Closing::Restart);
-                self.end_turn(Ending::Interrupted { unconfirmed: false });
+            Some(TurnPhase::Running(_) | TurnPhase::Between) => {
+                self.close_cards(|_| true, &CardOutcome::Restart);
+                self.end_turn(TurnEnding::Interrupted { unconfirmed: false });
             }
-            Some(Phase::Starting | Phase::Recovering) => self.end_turn(Ending::Quiet(MessageState::Queued)),
-            Some(Phase::Stopping) | None => {}
+            Some(TurnPhase::Starting | TurnPhase::Recovering) => self.end_turn(TurnEnding::Quiet(MessageState::Queued)),
+            Some(TurnPhase::Stopping) | None => {}
         }
         self.report_tasks_cut_off(Outage::Restart);
         if !self.is_stopping_run() {
-            self.let_go(Loss::Restart);
+            self.let_go(ProcessLoss::Restart);
         }
         self.end_process();
     }
@@ -59,48 +66,55 @@ impl Step<'_> {
     /// No agent need start to say what no history can tell.
     pub(super) fn settle_unanswerable_doubts(&mut self) {
         let can_tell = self.abilities().history && self.saved.session.id.is_some();
-        let in_doubt = self.saved.queue.iter().any(Entry::is_in_doubt);
+        let in_doubt = self.saved.queue.iter().any(QueueEntry::is_in_doubt);
         if in_doubt && !can_tell && self.saved.stops.is_empty() && self.policy.gate != Gate::CatchingUp {
             self.settle_doubts(&[]);
         }
     }
 
     /// Sends again only what never arrived, and gives everything else its outcome.
-    pub(super) fn settle_doubts(&mut self, fates: &[(PromptId, Fate)]) {
+    pub(super) fn settle_doubts(&mut self, fates: &[(PromptId, PromptFate)]) {
         // Requests that shared a run share its one outcome.
-        let mut groups: Vec<(Option<&Fate>, Ending, Vec<Entry>)> = Vec::new();
-        for mut entry in self.take_entries(Entry::is_in_doubt) {
+        let mut groups: Vec<(Option<&PromptFate>, TurnEnding, Vec<QueueEntry>)> = Vec::new();
+        for mut entry in self.take_entries(QueueEntry::is_in_doubt) {
             let Delivery::InDoubt { id, received, loss } = entry.delivery.clone() else { continue };
             let fate = fates.iter().find(|(prompt, _)| *prompt == id).map(|(_, fate)| fate);
             let ending = match (fate, loss) {
-                (Some(Fate::Ran(_, RunEnd::Answered(text))), _) => {
-                    Ending::Answered(text.clone(), Some(Footer { took: None, usage: Usage::default() }))
+                (Some(PromptFate::Ran(_, RunEnd::Answered(text))), _) => {
+                    TurnEnding::Answered(text.clone(), Some(Footer { took: None, usage: Usage::default() }))
                 }
-                (Some(Fate::NeverReceived), _) if !received => {
+                (Some(PromptFate::NeverReceived), _) if !received => {
                     self.requeue(entry);
                     continue;
                 }
-                (_, Loss::Stop) => {
+                (_, ProcessLoss::Stop) => {
                     entry.request = entry.request.resumed();
                     self.requeue(entry);
                     continue;
                 }
                 // The thread has been told of that turn's failure.
-                (Some(Fate::Ran(..)), Loss::Exit) => Ending::Quiet(MessageState::Failed),
-                (_, Loss::Exit) => {
-                    self.offer(Occasion::Unconfirmed(entry.ts), Some(entry.request.clone()));
-                    Ending::Quiet(MessageState::Unconfirmed)
+                (Some(PromptFate::Ran(..)), ProcessLoss::Exit) => TurnEnding::Quiet(MessageState::Failed),
+                (_, ProcessLoss::Exit) => {
+                    self.offer(OfferReason::Unconfirmed(entry.ts), Some(entry.request.clone()));
+                    TurnEnding::Quiet(MessageState::Unconfirmed)
                 }
-                (Some(Fate::Ran(_, RunEnd::Failed(error))), _) => Ending::Failed(Failure::Error(error.clone())),
-                (Some(Fate::Ran(_, RunEnd::Overflowed(error))), _) => Ending::Failed(Failure::Overflow(error.clone())),
-                (Some(Fate::Ran(_, RunEnd::Silent)), _) if !self.saved.unseen.is_empty() => {
-                    Ending::Quiet(MessageState::Answered)
+                (Some(PromptFate::Ran(_, RunEnd::Failed(error))), _) => {
+                    TurnEnding::Failed(TurnFailure::Error(error.clone()))
                 }
-                (Some(Fate::Ran(_, RunEnd::Silent)), _) => Ending::Failed(Failure::Empty),
-                (_, Loss::Restart) => Ending::Interrupted { unconfirmed: fate.is_none() && !received },
+                (Some(PromptFate::Ran(_, RunEnd::Overflowed(error))), _) => {
+                    TurnEnding::Failed(TurnFailure::Overflow(error.clone()))
+                }
+                (Some(PromptFate::Ran(_, RunEnd::Silent)), _) if !self.saved.unseen.is_empty() => {
+                    TurnEnding::Quiet(MessageState::Answered)
+                }
+                (Some(PromptFate::Ran(_, RunEnd::Silent)), _) => TurnEnding::Failed(TurnFailure::Empty),
+                (_, ProcessLoss::Restart) => TurnEnding::Interrupted { unconfirmed: fate.is_none() && !received },
             };
             match (groups.last_mut(), &ending) {
-                (Some((_, Ending::Interrupted { unconfirmed: any }, entries)), Ending::Interrupted { unconfirmed }) => {
+                (
+                    Some((_, TurnEnding::Interrupted { unconfirmed: any }, entries)),
+                    TurnEnding::Interrupted { unconfirmed },
+                ) => {
                     *any |= unconfirmed;
                     entries.push(entry);
                 }
@@ -113,14 +127,14 @@ impl Step<'_> {
         }
         let outcomes = groups.into_iter().map(|(_, ending, entries)| self.conclude(&entries, ending));
         let outcome = outcomes.reduce(|_, last| last);
-        match (self.saved.turn.as_mut().filter(|turn| turn.phase == Phase::Recovering), outcome) {
-            (Some(_), Some(outcome)) => self.end_turn(Ending::Quiet(outcome)),
-            (Some(turn), None) => turn.phase = Phase::Starting,
+        match (self.saved.turn.as_mut().filter(|turn| turn.phase == TurnPhase::Recovering), outcome) {
+            (Some(_), Some(outcome)) => self.end_turn(TurnEnding::Quiet(outcome)),
+            (Some(turn), None) => turn.phase = TurnPhase::Starting,
             (None, _) => {}
         }
     }
 
-    fn requeue(&mut self, mut entry: Entry) {
+    fn requeue(&mut self, mut entry: QueueEntry) {
         self.out.records.push(entry.move_to(Delivery::Waiting));
         self.saved.queue.push(entry);
         self.saved.queue.sort_by_key(|entry| entry.ts);
@@ -128,7 +142,7 @@ impl Step<'_> {
     }
 }
 
-impl Saved {
+impl SavedState {
     /// Lets go of people's text. The session stays, so the thread can still go on.
     pub fn forget(&mut self) {
         self.asides.clear();

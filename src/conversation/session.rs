@@ -2,15 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Event, Exit};
-use super::notice::{Closing, Failure, Notice};
-use super::pool::{Demand, Slot};
-use super::queue::{Delivery, Loss, Request};
-use super::state::{Live, Saved};
-use super::step::Step;
-use super::turn::Phase;
+use super::agent::{AgentExit, Event};
+use super::notice::{CardOutcome, Notice, TurnFailure};
+use super::pool::{SlotDemand, SlotUpdate};
+use super::queue::{Delivery, ProcessLoss, Request};
+use super::state::{LiveState, SavedState};
+use super::transition::Transition;
+use super::turn::TurnPhase;
 use super::watch::Observation;
-use super::{Command, Gate, Report, Serial, SessionId, Start, Time, UserId, Wake};
+use super::{AgentReport, AgentStart, Gate, RuntimeCommand, Serial, SessionId, Time, UserId, Wake};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Session {
@@ -26,7 +26,7 @@ pub(super) struct Session {
 
 /// Each but the first holds the process's generation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) enum Process {
+pub(super) enum AgentProcess {
     #[default]
     Absent,
     AwaitingSlot {
@@ -43,7 +43,7 @@ pub(super) enum Process {
     Ending(Serial),
 }
 
-impl Process {
+impl AgentProcess {
     pub fn exists(&self) -> bool {
         self.generation().is_some()
     }
@@ -72,25 +72,25 @@ impl Process {
     }
 }
 
-pub(super) fn demand(saved: &Saved, live: &Live) -> Demand {
+pub(super) fn demand(saved: &SavedState, live: &LiveState) -> SlotDemand {
     match &live.process {
-        Process::Absent => Demand::Nothing,
-        Process::AwaitingSlot { generation, user, .. } => Demand::Wants(*generation, user.clone()),
-        Process::Ready { .. }
+        AgentProcess::Absent => SlotDemand::Nothing,
+        AgentProcess::AwaitingSlot { generation, user, .. } => SlotDemand::Wants(*generation, user.clone()),
+        AgentProcess::Ready { .. }
             if !saved.is_working() && !has_background_work(saved, live) && saved.errands.is_empty() =>
         {
-            Demand::Idle
+            SlotDemand::Idle
         }
-        Process::Starting(..) | Process::Ready { .. } => Demand::Busy,
-        Process::Ending(_) => Demand::Leaving,
+        AgentProcess::Starting(..) | AgentProcess::Ready { .. } => SlotDemand::Busy,
+        AgentProcess::Ending(_) => SlotDemand::Leaving,
     }
 }
 
-fn has_background_work(saved: &Saved, live: &Live) -> bool {
+fn has_background_work(saved: &SavedState, live: &LiveState) -> bool {
     !live.tasks.is_empty() || !saved.cards.is_empty() || (live.process.is_ready() && saved.has_active_goal())
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     pub(super) fn has_background_work(&self) -> bool {
         has_background_work(self.saved, self.live)
     }
@@ -109,16 +109,20 @@ impl Step<'_> {
     /// Asks for a process while a turn needs one, and gives it up when nothing does.
     pub(super) fn tend_process(&mut self) {
         let asker =
-            self.saved.turn.as_ref().filter(|turn| turn.phase != Phase::Stopping).map(|turn| turn.asker.clone());
+            self.saved.turn.as_ref().filter(|turn| turn.phase != TurnPhase::Stopping).map(|turn| turn.asker.clone());
         match (&self.live.process, asker) {
-            (Process::Absent, Some(user)) if self.policy.gate == Gate::Open && self.saved.stops.is_empty() => {
-                self.live.process = Process::AwaitingSlot { generation: self.serial(), user, queued: false };
+            (AgentProcess::Absent, Some(user)) if self.policy.gate == Gate::Open && self.saved.stops.is_empty() => {
+                self.live.process = AgentProcess::AwaitingSlot { generation: self.serial(), user, queued: false };
             }
-            (Process::AwaitingSlot { .. } | Process::Starting(..), None) => self.end_process(),
-            (Process::Ready { model, .. }, _) if self.is_outdated(model.as_deref()) && self.can_restart_unnoticed() => {
+            (AgentProcess::AwaitingSlot { .. } | AgentProcess::Starting(..), None) => self.end_process(),
+            (AgentProcess::Ready { model, .. }, _)
+                if self.is_outdated(model.as_deref()) && self.can_restart_unnoticed() =>
+            {
                 self.end_process();
             }
-            (&Process::Ready { resting_since, .. }, None) if self.saved.stops.is_empty() => self.rest(resting_since),
+            (&AgentProcess::Ready { resting_since, .. }, None) if self.saved.stops.is_empty() => {
+                self.rest(resting_since)
+            }
             _ => {}
         }
     }
@@ -153,14 +157,14 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn slot_changed(&mut self, slot: Slot) {
-        let is_idle = demand(self.saved, self.live) == Demand::Idle;
+    pub(super) fn slot_changed(&mut self, slot: SlotUpdate) {
+        let is_idle = demand(self.saved, self.live) == SlotDemand::Idle;
         match (slot, &mut self.live.process) {
-            (Slot::Granted(ticket), Process::AwaitingSlot { generation, .. }) if ticket == *generation => {
+            (SlotUpdate::Granted(ticket), AgentProcess::AwaitingSlot { generation, .. }) if ticket == *generation => {
                 self.start_process(ticket);
             }
-            (Slot::Queued, Process::AwaitingSlot { queued, .. }) => *queued = true,
-            (Slot::Reclaimed, _) if is_idle => self.end_process(),
+            (SlotUpdate::Queued, AgentProcess::AwaitingSlot { queued, .. }) => *queued = true,
+            (SlotUpdate::Reclaimed, _) if is_idle => self.end_process(),
             _ => {}
         }
     }
@@ -174,28 +178,32 @@ impl Step<'_> {
             _ => None,
         });
         let (model, session) = (self.model().map(str::to_owned), self.saved.session.id.clone());
-        let start = Start { generation, agent, folder, model: model.clone(), session, inquire: in_doubt.collect() };
-        self.out.commands.push(Command::Start(start));
-        self.live.process = Process::Starting(generation, model);
+        let start =
+            AgentStart { generation, agent, folder, model: model.clone(), session, inquire: in_doubt.collect() };
+        self.out.commands.push(RuntimeCommand::Start(start));
+        self.live.process = AgentProcess::Starting(generation, model);
         self.live.model_declined = false;
         self.live.may_run_unprompted = false;
     }
 
     pub(super) fn end_process(&mut self) {
         match self.live.process {
-            Process::Absent | Process::Ending(_) => {}
-            Process::AwaitingSlot { .. } => self.live.process = Process::Absent,
-            Process::Starting(generation, _) | Process::Ready { generation, .. } => {
-                self.out.commands.push(Command::End);
-                self.live.process = Process::Ending(generation);
+            AgentProcess::Absent | AgentProcess::Ending(_) => {}
+            AgentProcess::AwaitingSlot { .. } => self.live.process = AgentProcess::Absent,
+            AgentProcess::Starting(generation, _) | AgentProcess::Ready { generation, .. } => {
+                self.out.commands.push(RuntimeCommand::End);
+                self.live.process = AgentProcess::Ending(generation);
                 self.let_go(self.loss());
             }
         }
     }
 
     /// Accounts for all that was with a process which will say no more.
-    pub(super) fn let_go(&mut self, loss: Loss) {
-        self.close_cards(|_| true, if loss == Loss::Restart { &Closing::Restart } else { &Closing::Dropped });
+    pub(super) fn let_go(&mut self, loss: ProcessLoss) {
+        self.close_cards(
+            |_| true,
+            if loss == ProcessLoss::Restart { &CardOutcome::Restart } else { &CardOutcome::Dropped },
+        );
         self.live.tasks.clear();
         self.live.goal_calls.clear();
         self.live.watch.observe(Observation::Preparing(None), self.now);
@@ -203,11 +211,15 @@ impl Step<'_> {
             // A goal command runs nothing by itself, since every start pauses the goal. Repeating it is safe.
             let delivery = match (entry.delivery.clone(), &entry.request) {
                 (Delivery::Composing(_), _) => Delivery::Waiting,
-                (Delivery::Sent(_), Request::Goal(_)) if loss != Loss::Restart || !entry.request.starts_work() => {
+                (Delivery::Sent(_), Request::Goal(_))
+                    if loss != ProcessLoss::Restart || !entry.request.starts_work() =>
+                {
                     Delivery::Waiting
                 }
                 (Delivery::Sent(id), _) => Delivery::InDoubt { id, received: false, loss },
-                (Delivery::Received(id), _) if loss == Loss::Restart => Delivery::InDoubt { id, received: true, loss },
+                (Delivery::Received(id), _) if loss == ProcessLoss::Restart => {
+                    Delivery::InDoubt { id, received: true, loss }
+                }
                 _ => continue,
             };
             self.out.records.push(entry.move_to(delivery));
@@ -229,34 +241,34 @@ impl Step<'_> {
         self.saved.goal = None;
     }
 
-    pub(super) fn agent_reported(&mut self, generation: Serial, report: Report) {
+    pub(super) fn agent_reported(&mut self, generation: Serial, report: AgentReport) {
         if self.live.process.generation() != Some(generation) {
             return;
         }
         match report {
-            Report::Gone(exit, cleared) => self.process_gone(exit, cleared),
-            _ if self.live.process == Process::Ending(generation) => {}
-            Report::Preparing(step) => self.observe(Observation::Preparing(Some(step))),
-            Report::Launched => {
+            AgentReport::Gone(exit, cleared) => self.process_gone(exit, cleared),
+            _ if self.live.process == AgentProcess::Ending(generation) => {}
+            AgentReport::Preparing(step) => self.observe(Observation::Preparing(Some(step))),
+            AgentReport::Launched => {
                 self.observe(Observation::Preparing(None));
                 self.observe(Observation::Awaiting("starting".into()));
             }
-            Report::Event(event) => self.agent_said(event),
+            AgentReport::Event(event) => self.agent_said(event),
         }
     }
 
-    fn process_gone(&mut self, exit: Exit, cleared: Result<(), String>) {
+    fn process_gone(&mut self, exit: AgentExit, cleared: Result<(), String>) {
         let had_background_work = self.has_background_work();
-        let expected = matches!(std::mem::take(&mut self.live.process), Process::Ending(_));
+        let expected = matches!(std::mem::take(&mut self.live.process), AgentProcess::Ending(_));
         if !expected {
             let cause = match exit {
-                Exit::SessionLost if self.saved.session.id.is_some() => None,
-                Exit::Failed(cause) => Some(cause),
-                Exit::SessionLost | Exit::Ended => Some("The agent exited.".to_owned()),
+                AgentExit::SessionLost if self.saved.session.id.is_some() => None,
+                AgentExit::Failed(cause) => Some(cause),
+                AgentExit::SessionLost | AgentExit::Ended => Some("The agent exited.".to_owned()),
             };
             match cause {
                 None => self.lose_session(),
-                Some(cause) if self.saved.turn.is_some() => self.fail_turn(Failure::Error(cause)),
+                Some(cause) if self.saved.turn.is_some() => self.fail_turn(TurnFailure::Error(cause)),
                 Some(cause) if had_background_work && self.saved.stops.is_empty() => {
                     self.post(Notice::BackgroundLost(cause));
                 }
@@ -276,8 +288,8 @@ impl Step<'_> {
             Event::Stage(stage) => self.observe(Observation::Awaiting(stage)),
             Event::Session(id) => self.saved.session.id = Some(id),
             Event::Ready { fates } => {
-                if let Process::Starting(generation, model) = self.live.process.clone() {
-                    self.live.process = Process::Ready { generation, model, resting_since: self.now };
+                if let AgentProcess::Starting(generation, model) = self.live.process.clone() {
+                    self.live.process = AgentProcess::Ready { generation, model, resting_since: self.now };
                     self.observe(Observation::Preparing(None));
                     self.settle_doubts(&fates);
                 }
@@ -292,23 +304,23 @@ impl Step<'_> {
             Event::Retrying(cause) => self.observe(Observation::Retrying(cause)),
             Event::Idle(end) => self.observe(Observation::Idle(end)),
             Event::Busy => {
-                if self.saved.turn.as_ref().is_some_and(|turn| matches!(turn.phase, Phase::Running(_))) {
+                if self.saved.turn.as_ref().is_some_and(|turn| matches!(turn.phase, TurnPhase::Running(_))) {
                     self.observe(Observation::Busy);
                 }
             }
             Event::Usage(usage) => self.live.usage = usage,
-            Event::Said(text) => self.post_interim(&text),
+            Event::InterimMessage(text) => self.post_interim(&text),
             Event::Passage(passage) => self.passage_written(passage),
-            Event::Recalled(passages) => self.passages_recalled(passages),
+            Event::PassagesFromHistory(passages) => self.passages_recalled(passages),
             Event::Picture(path) => self.picture_produced(&path),
-            Event::Wondered(questions) => self.offer_questions(questions),
+            Event::AskedWithoutBlocking(questions) => self.offer_questions(questions),
             Event::Asked(ask) => self.asked(ask),
-            Event::AskClosed(id) => self.close_cards(|card| card.ask == id, &Closing::Dropped),
+            Event::AskClosed(id) => self.close_cards(|card| card.ask == id, &CardOutcome::Dropped),
             Event::GoalAnswer(answer) => self.goal_answered(answer),
             Event::GoalChanged(goal) => self.goal_changed(goal),
             Event::GoalPause(outcome) => self.goal_pause_reported(outcome),
             Event::Tasks(tasks) => self.tasks_changed(tasks),
-            Event::Swept(id, sweep) => self.swept(id, sweep),
+            Event::StopDone(id, sweep) => self.swept(id, sweep),
             Event::Screen(screen) => _ = self.post(Notice::Screen(screen)),
             Event::ModelDeclined(cause) => {
                 self.live.model_declined = true;

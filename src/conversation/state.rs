@@ -8,53 +8,53 @@ use super::agent::{Goal, Task, Usage};
 use super::cards::OpenCard;
 use super::context::Remark;
 use super::copies::SeenMaterial;
-use super::goal::Digest;
+use super::goal::GoalDigest;
 use super::grant::Grant;
-use super::home::Home;
+use super::limit_notices::LimitNotices;
 use super::offers::Offer;
-use super::overflow::Overflow;
-use super::placeholder::Shown;
-use super::queue::{Entry, Request, Source};
-use super::session::{Process, Session};
-use super::stop::{CutOff, Stopping};
-use super::tasks::{Board, Origin, Tracked};
+use super::placeholder::ShownPlaceholder;
+use super::placement::Placement;
+use super::queue::{QueueEntry, Request, RequestSource};
+use super::session::{AgentProcess, Session};
+use super::stop::{CutOff, PendingStop};
+use super::tasks::{TaskList, TrackedTask, TurnOrigin};
 use super::turn::Turn;
 use super::watch::TurnWatch;
-use super::{Serial, Time, Ts, UserId, Wanted};
+use super::{FetchRequest, Serial, Time, Ts, UserId};
 
 /// What survives a crash: the thread's settings and its unfinished work. Finished work is only in its history.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Saved {
+pub struct SavedState {
     pub(super) last_serial: Serial,
-    pub(super) opening: Option<Opening>,
+    pub(super) opening: Option<ThreadOpening>,
     pub(super) muted: bool,
     /// Fixed at the first start, since a session belongs to its agent.
     pub(super) agent: Option<String>,
     pub(super) model: Option<String>,
-    pub(super) home: Option<Home>,
+    pub(super) home: Option<Placement>,
     pub(super) session: Session,
     pub(super) goal: Option<Goal>,
     /// The timestamp of the newest request.
     pub(super) newest: Ts,
     pub(super) cut_off: Option<CutOff>,
     /// Every request without an outcome, oldest first.
-    pub(super) queue: Vec<Entry>,
+    pub(super) queue: Vec<QueueEntry>,
     pub(super) turn: Option<Turn>,
-    pub(super) digest: Digest,
+    pub(super) digest: GoalDigest,
     /// Passages of the running turn that nobody has seen yet.
     pub(super) unseen: Vec<String>,
     /// The fingerprint of the newest passage that was kept or posted.
     pub(super) last_passage: Option<u64>,
     /// The first is under way, and the others wait for it.
-    pub(super) stops: VecDeque<Stopping>,
+    pub(super) stops: VecDeque<PendingStop>,
     pub(super) cards: Vec<OpenCard>,
     /// What people have allowed for this thread.
     pub(super) allowed: Vec<Grant>,
-    pub(super) board: Option<Board>,
+    pub(super) board: Option<TaskList>,
     /// Tasks that have outlived their turn, in the moment before the board lists them.
     pub(super) unlisted_tasks: Vec<Task>,
-    pub(super) errands: Vec<(Serial, Wanted)>,
+    pub(super) errands: Vec<(Serial, FetchRequest)>,
     /// Why some of them failed, until the others are done too.
     pub(super) fetch_failures: Vec<String>,
     /// Context for the next prompt.
@@ -71,14 +71,14 @@ pub struct Saved {
 
 /// The message that called the bot into the thread.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Opening {
+pub(super) struct ThreadOpening {
     pub by: UserId,
     pub ts: Ts,
     /// The agent has still to hear what came before it.
     pub backstory_due: bool,
 }
 
-impl Saved {
+impl SavedState {
     /// Whether a restart must come back to this thread.
     pub fn is_unfinished(&self) -> bool {
         self.is_working()
@@ -111,7 +111,10 @@ impl Saved {
 
     /// The messages that have not been given to the agent.
     pub fn unsent_messages(&self) -> impl Iterator<Item = Ts> {
-        self.queue.iter().filter(|entry| entry.is_unsent() && entry.source != Source::Button).map(|entry| entry.ts)
+        self.queue
+            .iter()
+            .filter(|entry| entry.is_unsent() && entry.source != RequestSource::Button)
+            .map(|entry| entry.ts)
     }
 
     pub fn has_had_an_agent(&self) -> bool {
@@ -130,8 +133,8 @@ impl Saved {
 
 /// What ends with the bot's process, as the agent's does.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Live {
-    pub process: Process,
+pub(super) struct LiveState {
+    pub process: AgentProcess,
     pub watch: TurnWatch,
     pub usage: Usage,
     /// Whether the last request of the open run was denied.
@@ -144,13 +147,13 @@ pub(super) struct Live {
     pub model_declined: bool,
     /// Requests that wait for the preview of a link, and until when.
     pub awaited_previews: Vec<(Ts, Time)>,
-    pub shown: Option<Shown>,
-    pub overflow: Overflow,
-    pub tasks: Vec<Tracked>,
+    pub shown: Option<ShownPlaceholder>,
+    pub overflow: LimitNotices,
+    pub tasks: Vec<TrackedTask>,
     /// The running agent has had background work, whose end can begin a run with no prompt.
     pub may_run_unprompted: bool,
     /// Of the latest run, to which new tasks belong.
-    pub origin: Option<Origin>,
+    pub origin: Option<TurnOrigin>,
     /// The goal commands that the agent has still to answer, each with its entry in the queue.
     pub goal_calls: VecDeque<Ts>,
 }

@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{GoalStatus, Instruction, PauseOutcome, Reach, Remains, RunEnd, StopOrder, Sweep};
-use super::notice::{Closing, Hint, Notice, Receipt, Remedy};
-use super::queue::{Delivery, Entry, Loss};
-use super::session::Process;
-use super::step::Step;
-use super::tasks::Tracked;
-use super::turn::{Ending, Phase};
-use super::{Aim, MessageState, Record, RunId, Serial, Stop, Target, TaskId, Time, Ts, UserId, Wake, Write};
+use super::agent::{GoalStatus, Instruction, PauseOutcome, RemainingTasks, RunEnd, StopOrder, StopReport, StopScope};
+use super::notice::{CardOutcome, Hint, Notice, Receipt, StopRemedy};
+use super::queue::{Delivery, ProcessLoss, QueueEntry};
+use super::session::AgentProcess;
+use super::tasks::TrackedTask;
+use super::transition::Transition;
+use super::turn::{TurnEnding, TurnPhase};
+use super::{
+    HistoryRecord, MessageState, RunId, Serial, Stop, StopCoverage, StopTarget, TaskId, Time, Ts, UserId, Wake, Write,
+};
 
 /// How long an agent has to confirm.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -25,10 +27,10 @@ pub(super) struct CutOff {
 
 /// A saved Stop that has not been carried out yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Stopping {
+pub(super) struct PendingStop {
     id: Serial,
-    extent: Extent,
-    stage: Stage,
+    extent: ResolvedStop,
+    stage: StopStage,
     /// The post that says "Stopping…".
     post: Option<Serial>,
     /// Filled in as things become known.
@@ -36,7 +38,7 @@ pub(super) struct Stopping {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Extent {
+pub(super) enum ResolvedStop {
     /// The turn, with the run that was open, and every task but these.
     Turn { run: Option<RunId>, spare: Vec<TaskId> },
     /// No turn was running, and whatever is left in the background ends, but for these.
@@ -46,35 +48,35 @@ pub(super) enum Extent {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Stage {
+enum StopStage {
     Waiting,
     Ordered(Time),
     EndingAgent,
 }
 
-impl Stopping {
+impl PendingStop {
     fn ends_run(&self) -> bool {
-        !matches!(self.extent, Extent::Tasks(_))
+        !matches!(self.extent, ResolvedStop::Tasks(_))
     }
 
     pub fn is_aimed_at(&self, task: &TaskId) -> bool {
         match &self.extent {
-            Extent::Turn { spare, .. } | Extent::Background { spare } => !spare.contains(task),
-            Extent::Tasks(tasks) => tasks.contains(task),
+            ResolvedStop::Turn { spare, .. } | ResolvedStop::Background { spare } => !spare.contains(task),
+            ResolvedStop::Tasks(tasks) => tasks.contains(task),
         }
     }
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     /// Resolves the target, withdraws what waits and writes the receipt. Only then does anything act.
     pub(super) fn stop(&mut self, stop: Stop) {
         let turn = self.saved.turn.clone();
         let (cut_off, hits_turn) = match stop.aim {
-            Aim::Thread(ts) => (Some(ts), turn.as_ref().is_some_and(|turn| turn.since <= ts)),
-            Aim::Newest => (Some(self.saved.newest), turn.is_some()),
-            Aim::Turn(aimed, at) if self.saved.turn_id() == Some(aimed) => (at, true),
-            Aim::Message(ts) => (None, self.is_part_of_turn(ts)),
-            Aim::Turn(..) | Aim::Task(_) => (None, false),
+            StopTarget::Thread(ts) => (Some(ts), turn.as_ref().is_some_and(|turn| turn.since <= ts)),
+            StopTarget::Newest => (Some(self.saved.newest), turn.is_some()),
+            StopTarget::Turn(aimed, at) if self.saved.turn_id() == Some(aimed) => (at, true),
+            StopTarget::Message(ts) => (None, self.is_part_of_turn(ts)),
+            StopTarget::Turn(..) | StopTarget::Task(_) => (None, false),
         };
         if let Some(ts) = cut_off.filter(|ts| self.saved.cut_off.as_ref().is_none_or(|earlier| earlier.ts < *ts)) {
             self.saved.cut_off = Some(CutOff { ts, by: stop.by.clone() });
@@ -90,41 +92,41 @@ impl Step<'_> {
     pub(super) fn save_stop(
         &mut self,
         stop: Stop,
-        extent: Extent,
+        extent: ResolvedStop,
         receipt: Receipt,
         cut_off: Option<Ts>,
         withdrawn: Vec<Ts>,
     ) {
         let id = self.serial();
-        let ends_turn = matches!(extent, Extent::Turn { .. });
+        let ends_turn = matches!(extent, ResolvedStop::Turn { .. });
         let turn = if ends_turn { self.saved.turn.clone() } else { None };
         let after = turn.as_ref().map(|turn| self.now.since(turn.began));
         let receipt = Receipt { after, withdrawn: withdrawn.len(), ..receipt };
-        let mut stopping = Stopping { id, extent, stage: Stage::Waiting, post: None, receipt };
+        let mut stopping = PendingStop { id, extent, stage: StopStage::Waiting, post: None, receipt };
         let tasks = self.task_ids(|tracked| stopping.is_aimed_at(&tracked.task.id));
         let pauses_goal = stopping.ends_run() && self.pursues_goal();
         if ends_turn || pauses_goal || (!tasks.is_empty() && stopping.receipt.task.is_none()) {
             stopping.post = Some(turn.as_ref().map_or(id, |turn| turn.id));
         } else if withdrawn.is_empty() && tasks.is_empty() && self.saved.opening.is_some() {
             match stop.aim {
-                Aim::Task(_) | Aim::Message(_) | Aim::Turn(_, None) => {}
+                StopTarget::Task(_) | StopTarget::Message(_) | StopTarget::Turn(_, None) => {}
                 _ if self.is_stopping_run() => self.hint(Hint::AlreadyStopped),
                 _ => self.hint(Hint::NothingToStop),
             }
         }
         if stopping.ends_run() {
-            self.close_cards(|_| true, &Closing::Stopped);
+            self.close_cards(|_| true, &CardOutcome::Stopped);
         }
         if ends_turn && let Some(turn) = &mut self.saved.turn {
-            turn.phase = Phase::Stopping;
+            turn.phase = TurnPhase::Stopping;
         }
         if let Some(post) = stopping.post
             && stopping.receipt.is_announced()
         {
             self.show(post, Notice::Stopping);
         }
-        let target = Target { cut_off, turn: turn.map(|turn| turn.id), tasks, withdrawn };
-        self.record(Record::Receipt(id, stop, target));
+        let target = StopCoverage { cut_off, turn: turn.map(|turn| turn.id), tasks, withdrawn };
+        self.record(HistoryRecord::Receipt(id, stop, target));
         self.saved.stops.push_back(stopping);
     }
 
@@ -134,11 +136,13 @@ impl Step<'_> {
     }
 
     /// Withdraws the covered requests that are unsent, and notes the others as stopped.
-    fn cover_requests(&mut self, aim: Aim, cut_off: Option<Ts>, hits_turn: bool) -> Vec<Ts> {
+    fn cover_requests(&mut self, aim: StopTarget, cut_off: Option<Ts>, hits_turn: bool) -> Vec<Ts> {
         let lead = self.lead().filter(|_| hits_turn).map(|lead| lead.ts);
-        let covered = |entry: &Entry| match cut_off {
+        let covered = |entry: &QueueEntry| match cut_off {
             Some(ts) => entry.ts <= ts,
-            None => aim == Aim::Message(entry.ts) || (hits_turn && (!entry.is_unsent() || Some(entry.ts) == lead)),
+            None => {
+                aim == StopTarget::Message(entry.ts) || (hits_turn && (!entry.is_unsent() || Some(entry.ts) == lead))
+            }
         };
         // Pausing or clearing the goal is on the Stop's side.
         for entry in self.saved.queue.iter_mut().filter(|entry| entry.request.starts_work()) {
@@ -164,72 +168,74 @@ impl Step<'_> {
         }
     }
 
-    fn extent(&self, aim: Aim, cut_off: Option<Ts>, hits_turn: bool) -> Extent {
-        let thread_wide = cut_off.filter(|_| matches!(aim, Aim::Thread(_) | Aim::Newest));
-        let covered = |tracked: &Tracked| match thread_wide {
+    fn extent(&self, aim: StopTarget, cut_off: Option<Ts>, hits_turn: bool) -> ResolvedStop {
+        let thread_wide = cut_off.filter(|_| matches!(aim, StopTarget::Thread(_) | StopTarget::Newest));
+        let covered = |tracked: &TrackedTask| match thread_wide {
             Some(ts) => tracked.origin.since <= ts,
             None => hits_turn && Some(tracked.origin.turn) == self.saved.turn_id(),
         };
         let spare = self.task_ids(|tracked| !covered(tracked));
         let nothing_newer = |ts| self.live.origin.as_ref().is_none_or(|origin| origin.since <= ts);
         match self.saved.turn.as_ref().map(|turn| &turn.phase) {
-            Some(Phase::Running(run)) if hits_turn => Extent::Turn { run: Some(run.clone()), spare },
-            Some(phase) if hits_turn && *phase != Phase::Stopping => Extent::Turn { run: None, spare },
-            None if thread_wide.is_some_and(nothing_newer) => Extent::Background { spare },
+            Some(TurnPhase::Running(run)) if hits_turn => ResolvedStop::Turn { run: Some(run.clone()), spare },
+            Some(phase) if hits_turn && *phase != TurnPhase::Stopping => ResolvedStop::Turn { run: None, spare },
+            None if thread_wide.is_some_and(nothing_newer) => ResolvedStop::Background { spare },
             _ => {
                 let row = self.row(aim).map(|tracked| &tracked.task.id);
                 let taken = |task: &TaskId| self.saved.stops.iter().any(|stopping| stopping.is_aimed_at(task));
-                Extent::Tasks(self.task_ids(|it| (covered(it) || Some(&it.task.id) == row) && !taken(&it.task.id)))
+                ResolvedStop::Tasks(
+                    self.task_ids(|it| (covered(it) || Some(&it.task.id) == row) && !taken(&it.task.id)),
+                )
             }
         }
     }
 
     pub(super) fn is_stopping_run(&self) -> bool {
-        self.saved.stops.iter().any(Stopping::ends_run)
+        self.saved.stops.iter().any(PendingStop::ends_run)
     }
 
     /// Carries out the saved Stops, one after another.
     pub(super) fn drive_stops(&mut self) {
         while let Some(stopping) = self.saved.stops.front().cloned() {
             let stage = match (stopping.stage, &self.live.process) {
-                (Stage::Waiting, Process::Ready { .. }) => self.order(&stopping),
-                (Stage::Waiting, Process::Starting(..) | Process::Ending(_)) if stopping.ends_run() => {
-                    Some(Stage::EndingAgent)
+                (StopStage::Waiting, AgentProcess::Ready { .. }) => self.order(&stopping),
+                (StopStage::Waiting, AgentProcess::Starting(..) | AgentProcess::Ending(_)) if stopping.ends_run() => {
+                    Some(StopStage::EndingAgent)
                 }
-                (Stage::Waiting, _) => None,
-                (Stage::Ordered(at), _) => {
+                (StopStage::Waiting, _) => None,
+                (StopStage::Ordered(at), _) => {
                     if !self.agent_is_overdue(at, PATIENCE, Wake::StopDeadline) {
                         return;
                     }
                     self.saved.stops[0].receipt.unconfirmed = true;
-                    stopping.ends_run().then_some(Stage::EndingAgent)
+                    stopping.ends_run().then_some(StopStage::EndingAgent)
                 }
-                (Stage::EndingAgent, _) => return,
+                (StopStage::EndingAgent, _) => return,
             };
             match stage {
-                Some(Stage::EndingAgent) => self.end_agent_for_stop(),
+                Some(StopStage::EndingAgent) => self.end_agent_for_stop(),
                 Some(stage) => self.saved.stops[0].stage = stage,
                 None => self.settle_stop(),
             }
         }
     }
 
-    fn order(&mut self, stopping: &Stopping) -> Option<Stage> {
-        let reach = match stopping.extent.clone() {
-            Extent::Turn { spare, .. } | Extent::Background { spare } => Reach::Run { spare },
-            Extent::Tasks(mut tasks) => {
+    fn order(&mut self, stopping: &PendingStop) -> Option<StopStage> {
+        let scope = match stopping.extent.clone() {
+            ResolvedStop::Turn { spare, .. } | ResolvedStop::Background { spare } => StopScope::Run { spare },
+            ResolvedStop::Tasks(mut tasks) => {
                 tasks.retain(|id| self.live.tasks.iter().any(|tracked| tracked.task.id == *id));
-                (!tasks.is_empty()).then_some(Reach::Tasks(tasks))?
+                (!tasks.is_empty()).then_some(StopScope::Tasks(tasks))?
             }
         };
-        self.instruct(Instruction::Stop(StopOrder { id: stopping.id, reach }));
-        Some(Stage::Ordered(self.now))
+        self.instruct(Instruction::Stop(StopOrder { id: stopping.id, scope }));
+        Some(StopStage::Ordered(self.now))
     }
 
     fn end_agent_for_stop(&mut self) {
         let goal_at_large = self.pursues_goal();
         let stopping = &mut self.saved.stops[0];
-        stopping.stage = Stage::EndingAgent;
+        stopping.stage = StopStage::EndingAgent;
         if goal_at_large {
             stopping.receipt.pause.get_or_insert(PauseOutcome::Unknown);
         }
@@ -247,73 +253,76 @@ impl Step<'_> {
 
     /// An answer that was finished before the Stop reached the agent is still the outcome of its messages.
     pub(super) fn run_ended_while_stopping(&mut self, run: &RunId, end: RunEnd) {
-        let Some(stopping) = self.saved.stops.iter_mut().find(|it| matches!(it.extent, Extent::Turn { .. })) else {
+        let Some(stopping) = self.saved.stops.iter_mut().find(|it| matches!(it.extent, ResolvedStop::Turn { .. }))
+        else {
             return;
         };
-        let (Extent::Turn { run: open, .. }, RunEnd::Answered(text)) = (&stopping.extent, end) else { return };
+        let (ResolvedStop::Turn { run: open, .. }, RunEnd::Answered(text)) = (&stopping.extent, end) else { return };
         if open.as_ref().is_some_and(|open| open != run) || stopping.receipt.finished_first {
             return;
         }
         stopping.receipt.finished_first = true;
         let text = self.after_unseen(&text);
         let footer = self.saved.turn.as_ref().map(|turn| self.footer(turn));
-        let entries = self.take_entries(Entry::is_received);
+        let entries = self.take_entries(QueueEntry::is_received);
         self.flush_digest();
-        self.conclude(&entries, Ending::Answered(text, footer));
+        self.conclude(&entries, TurnEnding::Answered(text, footer));
     }
 
-    pub(super) fn swept(&mut self, id: Serial, sweep: Sweep) {
+    pub(super) fn swept(&mut self, id: Serial, sweep: StopReport) {
         let Some(stopping) = self.saved.stops.front_mut().filter(|stopping| stopping.id == id) else { return };
         stopping.receipt.sweep = sweep;
         let goal_may_go_on = matches!(stopping.receipt.pause, Some(PauseOutcome::Failed(_) | PauseOutcome::Unknown));
         let must_end_agent = match &stopping.extent {
-            Extent::Turn { spare, .. } | Extent::Background { spare } => {
-                goal_may_go_on || (sweep.remains != Remains::Nothing && spare.is_empty())
+            ResolvedStop::Turn { spare, .. } | ResolvedStop::Background { spare } => {
+                goal_may_go_on || (sweep.remains != RemainingTasks::Nothing && spare.is_empty())
             }
-            Extent::Tasks(_) => false,
+            ResolvedStop::Tasks(_) => false,
         };
         if must_end_agent { self.end_agent_for_stop() } else { self.settle_stop() }
     }
 
     pub(super) fn agent_gone_while_stopping(&mut self, cleared: Result<(), String>) {
-        let Some(stopping) = self.saved.stops.front_mut().filter(|stopping| stopping.stage != Stage::Waiting) else {
+        let Some(stopping) = self.saved.stops.front_mut().filter(|stopping| stopping.stage != StopStage::Waiting)
+        else {
             if let Err(cause) = cleared {
                 self.post(Notice::Warning(cause));
             }
             return;
         };
         let receipt = &mut stopping.receipt;
-        receipt.unconfirmed |= stopping.stage != Stage::EndingAgent || cleared.is_err();
+        receipt.unconfirmed |= stopping.stage != StopStage::EndingAgent || cleared.is_err();
         let was_not_enough = receipt.unconfirmed
-            || receipt.sweep.remains != Remains::Nothing
+            || receipt.sweep.remains != RemainingTasks::Nothing
             || matches!(receipt.pause, Some(PauseOutcome::Failed(_) | PauseOutcome::Unknown));
-        receipt.remedy = was_not_enough.then(|| cleared.map_or_else(Remedy::AgentUnreachable, |()| Remedy::AgentEnded));
+        receipt.remedy =
+            was_not_enough.then(|| cleared.map_or_else(StopRemedy::AgentUnreachable, |()| StopRemedy::AgentEnded));
         self.settle_stop();
     }
 
     /// A restart has ended every process, which is more than any of the Stops asked for.
     pub(super) fn settle_stops_after_restart(&mut self) {
         while let Some(stopping) = self.saved.stops.front_mut() {
-            stopping.receipt.remedy = Some(Remedy::Restart);
+            stopping.receipt.remedy = Some(StopRemedy::Restart);
             self.settle_stop();
         }
     }
 
     fn settle_stop(&mut self) {
-        let Some(Stopping { id, extent, post, mut receipt, .. }) = self.saved.stops.pop_front() else { return };
-        if !matches!(extent, Extent::Tasks(_)) {
+        let Some(PendingStop { id, extent, post, mut receipt, .. }) = self.saved.stops.pop_front() else { return };
+        if !matches!(extent, ResolvedStop::Tasks(_)) {
             // A request of the stopped run can have crossed the Stop.
-            self.close_cards_of_turn(&Closing::TurnEnded);
+            self.close_cards_of_turn(&CardOutcome::TurnEnded);
         }
-        if let Extent::Turn { .. } = extent {
+        if let ResolvedStop::Turn { .. } = extent {
             // The run that answered may not have been the last that the Stop cut short.
             receipt.finished_first &= !self.saved.queue.iter().any(|entry| entry.stopped);
             self.keep_newer_requests();
             let unreceived = self.take_entries(|entry| entry.stopped && !entry.is_received());
             self.settle(&unreceived, MessageState::Stopped);
-            self.end_turn(Ending::Stopped);
+            self.end_turn(TurnEnding::Stopped);
         }
-        self.record(Record::StopSettled(id, receipt.clone()));
+        self.record(HistoryRecord::StopSettled(id, receipt.clone()));
         let worth_telling = receipt.has_more() || (receipt.task.is_some() && receipt.remedy.is_some());
         match (post, receipt.is_announced()) {
             (Some(post), false) => self.out.writes.push(Write::Remove(post)),
@@ -330,7 +339,7 @@ impl Step<'_> {
                 entry.request = entry.request.clone().resumed();
                 self.out.records.push(entry.move_to(Delivery::Waiting));
             } else if let Delivery::InDoubt { loss, .. } = &mut entry.delivery {
-                *loss = Loss::Stop;
+                *loss = ProcessLoss::Stop;
             }
         }
     }

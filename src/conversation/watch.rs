@@ -27,7 +27,7 @@ pub enum Observation {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum WatchVerdict {
     Over(RunEnd),
     /// The stage that it never got past.
     Hung(String),
@@ -36,7 +36,7 @@ pub enum Verdict {
 /// A fold over observations. Silence alone never ends a turn.
 #[derive(Clone, Debug, Default)]
 pub struct TurnWatch {
-    state: State,
+    state: WatchState,
     /// The last sign of life, from which every wait is measured.
     heard: Time,
     parked: bool,
@@ -46,7 +46,7 @@ pub struct TurnWatch {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-enum State {
+enum WatchState {
     #[default]
     Preparing,
     Awaiting(String),
@@ -56,20 +56,20 @@ enum State {
 
 impl TurnWatch {
     pub fn observe(&mut self, observation: Observation, now: Time) {
-        let running = matches!(self.state, State::Busy | State::Idle(_));
+        let running = matches!(self.state, WatchState::Busy | WatchState::Idle(_));
         match observation {
             Observation::Preparing(step) => *self = Self { step, parked: self.parked, ..Self::default() },
             Observation::Awaiting(_) if running => return,
-            Observation::Awaiting(stage) => self.state = State::Awaiting(stage),
-            Observation::Busy if self.state == State::Busy => return,
-            Observation::Busy => self.state = State::Busy,
+            Observation::Awaiting(stage) => self.state = WatchState::Awaiting(stage),
+            Observation::Busy if self.state == WatchState::Busy => return,
+            Observation::Busy => self.state = WatchState::Busy,
             // Before a run begins, the signs of an earlier one must not stretch the grace.
             Observation::Progress | Observation::Step(_) | Observation::Idle(_) if !running => return,
             Observation::Progress => self.retry = None,
             Observation::Step(step) => (self.step, self.retry) = (Some(step), None),
             Observation::Retrying(cause) => self.retry = Some((self.retry.take().map_or(now, |(at, _)| at), cause)),
             Observation::Idle(end) => {
-                if let State::Idle(_) = std::mem::replace(&mut self.state, State::Idle(end)) {
+                if let WatchState::Idle(_) = std::mem::replace(&mut self.state, WatchState::Idle(end)) {
                     return;
                 }
             }
@@ -81,13 +81,13 @@ impl TurnWatch {
     }
 
     /// What holds at what time, if nothing more is observed until then.
-    pub fn verdict(&self, settle: Duration) -> Option<(Time, Verdict)> {
+    pub fn verdict(&self, settle: Duration) -> Option<(Time, WatchVerdict)> {
         match &self.state {
             _ if self.parked => None,
-            State::Preparing | State::Busy => None,
-            State::Awaiting(stage) => Some((self.heard + GRACE, Verdict::Hung(stage.clone()))),
-            State::Idle(end) => {
-                Some((self.heard + if self.queued { GRACE } else { settle }, Verdict::Over(end.clone())))
+            WatchState::Preparing | WatchState::Busy => None,
+            WatchState::Awaiting(stage) => Some((self.heard + GRACE, WatchVerdict::Hung(stage.clone()))),
+            WatchState::Idle(end) => {
+                Some((self.heard + if self.queued { GRACE } else { settle }, WatchVerdict::Over(end.clone())))
             }
         }
     }
@@ -108,7 +108,7 @@ impl TurnWatch {
 
     /// When a running agent was last heard.
     pub fn heard(&self) -> Option<Time> {
-        (self.state == State::Busy).then_some(self.heard)
+        (self.state == WatchState::Busy).then_some(self.heard)
     }
 }
 
@@ -119,7 +119,7 @@ mod tests {
 
     const SETTLE: Duration = Duration::from_secs(2);
 
-    fn verdict_after(observations: impl IntoIterator<Item = (i64, Observation)>) -> Option<(i64, Verdict)> {
+    fn verdict_after(observations: impl IntoIterator<Item = (i64, Observation)>) -> Option<(i64, WatchVerdict)> {
         let mut watch = TurnWatch::default();
         for (seconds, observation) in observations {
             watch.observe(observation, Time(seconds * 1000));
@@ -131,8 +131,8 @@ mod tests {
         Idle(RunEnd::Silent)
     }
 
-    fn over_at(seconds: i64) -> Option<(i64, Verdict)> {
-        Some((seconds, Verdict::Over(RunEnd::Silent)))
+    fn over_at(seconds: i64) -> Option<(i64, WatchVerdict)> {
+        Some((seconds, WatchVerdict::Over(RunEnd::Silent)))
     }
 
     #[test]
@@ -166,6 +166,6 @@ mod tests {
     #[test]
     fn a_turn_never_seen_running_hangs_in_its_last_stage() {
         let seen = [(0, Awaiting("starting".into())), (3, Awaiting("resuming".into())), (4, idle()), (50, Progress)];
-        assert_eq!(verdict_after(seen), Some((63, Verdict::Hung("resuming".into()))));
+        assert_eq!(verdict_after(seen), Some((63, WatchVerdict::Hung("resuming".into()))));
     }
 }

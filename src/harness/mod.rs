@@ -20,7 +20,7 @@ use tokio::task::JoinHandle;
 
 use self::readable::Readable;
 use crate::config::{Agent, Kind};
-use crate::conversation::agent::{Abilities, Event, Exit, Instruction};
+use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction};
 use crate::conversation::{PromptId, SessionId};
 use crate::process::Site;
 
@@ -37,7 +37,7 @@ pub trait Harness: Send + Sync {
     /// Runs one agent process until it exits or the instructions end.
     ///
     /// Dropping the future, at any point, ends the process and everything that it started.
-    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, Exit>;
+    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit>;
 
     /// Looks at the installed agent without spending a token.
     fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp>;

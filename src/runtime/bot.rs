@@ -13,7 +13,9 @@ use super::threads::Threads;
 use crate::clock;
 use crate::config::{Agent, Config, Kind, RunsIn};
 use crate::conversation::agent::Abilities;
-use crate::conversation::{AgentSetup, ChannelId, Clocks, Configured, Gate, Location, Policy, Saved, ThreadId};
+use crate::conversation::{
+    AgentLocation, AgentSetup, ChannelId, Clocks, ConfigSummary, Gate, Policy, SavedState, ThreadId,
+};
 use crate::harness::Harness;
 use crate::slack::Slack;
 use crate::slack::outbox::{Dispatcher, Outbox, OutboxError};
@@ -90,7 +92,7 @@ pub struct Settings {
     pub config: Config,
     pub harnesses: BTreeMap<String, Arc<dyn Harness>>,
     pub abilities: BTreeMap<String, Abilities>,
-    pub configured: Configured,
+    pub configured: ConfigSummary,
 }
 
 impl Settings {
@@ -100,7 +102,7 @@ impl Settings {
         let abilities = harnesses.iter().map(|(name, harness)| (name.clone(), harness.abilities())).collect();
         let setup = |(name, agent): (&String, &Agent)| (name.clone(), agent_setup(agent, &config));
         let channels = std::iter::once(&config.defaults).chain(config.channels.values());
-        let configured = Configured {
+        let configured = ConfigSummary {
             agents: config.agents.iter().map(setup).collect(),
             folders: channels.map(|channel| channel.folder.clone()).collect(),
         };
@@ -120,7 +122,7 @@ impl Settings {
     }
 
     /// The name of a thread's agent.
-    pub fn agent<'a>(&'a self, channel: &ChannelId, saved: &'a Saved) -> &'a str {
+    pub fn agent<'a>(&'a self, channel: &ChannelId, saved: &'a SavedState) -> &'a str {
         saved.agent(&self.config.channel(channel.as_str()).agent, |name| self.harnesses.contains_key(name))
     }
 }
@@ -135,8 +137,10 @@ fn agent_setup(agent: &Agent, config: &Config) -> AgentSetup {
     // The command is stored only as a hash, since it can hold a secret.
     let program = format!("{kind}\0{}", agent.command.join("\0"));
     let runs_in = match &agent.runs_in {
-        RunsIn::Local { user } => Location::Local { user: user.clone(), workspaces: config.storage.workspaces.clone() },
-        RunsIn::Container(_) => Location::Container,
+        RunsIn::Local { user } => {
+            AgentLocation::Local { user: user.clone(), workspaces: config.storage.workspaces.clone() }
+        }
+        RunsIn::Container(_) => AgentLocation::Container,
     };
     AgentSetup { program: uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, program.as_bytes()).to_string(), runs_in }
 }

@@ -20,7 +20,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use super::bot::{Bot, Mode};
-use crate::conversation::Record;
+use crate::conversation::HistoryRecord;
 use crate::store::{self, DatabaseHealth, Store};
 
 /// How soon after a failed read the whole database is read, to see whether the cause has passed.
@@ -56,10 +56,10 @@ impl Metrics {
         self.commits.observe(took.as_secs_f64());
     }
 
-    pub fn count(&self, record: &Record) {
+    pub fn count(&self, record: &HistoryRecord) {
         let (family, label) = match record {
-            Record::TurnEnded(_, outcome) => (&self.turns, ("outcome", format!("{outcome:?}").to_lowercase())),
-            Record::StopSettled(_, receipt) => (&self.stops, ("confirmed", (!receipt.unconfirmed).to_string())),
+            HistoryRecord::TurnEnded(_, outcome) => (&self.turns, ("outcome", format!("{outcome:?}").to_lowercase())),
+            HistoryRecord::StopSettled(_, receipt) => (&self.stops, ("confirmed", (!receipt.unconfirmed).to_string())),
             _ => return,
         };
         family.get_or_create(&[label]).inc();

@@ -1,11 +1,11 @@
 //! "Commit, then act" for one thread: what its inputs have done that is not saved yet.
 
 use crate::conversation::agent::Instruction;
-use crate::conversation::notice::{Closing, Hint, Notice};
-use crate::conversation::prompt::Draft;
+use crate::conversation::notice::{CardOutcome, Hint, Notice};
+use crate::conversation::prompt::PromptDraft;
 use crate::conversation::{
-    Command, Conversation, Input, Message, MessageState, Policy, Record, Saved, Serial, Stop, Target, ThreadId, Time,
-    Ts, Write,
+    Conversation, HistoryRecord, Input, Message, MessageState, Policy, RuntimeCommand, SavedState, Serial, Stop,
+    StopCoverage, ThreadId, Time, Ts, Write,
 };
 use crate::store::{self, Database, Durability, ThreadChange};
 
@@ -14,10 +14,10 @@ pub struct Ledger {
     pub thread: ThreadId,
     pub conversation: Conversation,
     pub wake: Option<Time>,
-    committed: Saved,
-    records: Vec<Record>,
+    committed: SavedState,
+    records: Vec<HistoryRecord>,
     writes: Vec<Write>,
-    commands: Vec<Command>,
+    commands: Vec<RuntimeCommand>,
 }
 
 /// What a person's input was, which decides what happens if it can't be saved.
@@ -47,31 +47,31 @@ pub struct Tentative {
     pub act: Act,
     before: Box<Ledger>,
     /// What keeps a later copy of it from acting.
-    refusal: Vec<Record>,
+    refusal: Vec<HistoryRecord>,
 }
 
 impl Ledger {
-    pub fn new(thread: ThreadId, saved: Saved) -> Self {
+    pub fn new(thread: ThreadId, saved: SavedState) -> Self {
         let conversation = Conversation::new(thread.root, saved.clone());
         Self { thread, conversation, wake: None, committed: saved, records: vec![], writes: vec![], commands: vec![] }
     }
 
     pub fn is_repeat(&self, input: &Input, database: &Database) -> store::Result<bool> {
         match input {
-            Input::Said(message) => self.has_seen(message, database),
+            Input::Message(message) => self.has_seen(message, database),
             Input::Stop(stop) => self.has_receipt(stop, database),
             _ => Ok(false),
         }
     }
 
     fn has_receipt(&self, stop: &Stop, database: &Database) -> store::Result<bool> {
-        Ok(self.records.iter().any(|record| matches!(record, Record::Receipt(_, it, _) if it.key == stop.key))
+        Ok(self.records.iter().any(|record| matches!(record, HistoryRecord::Receipt(_, it, _) if it.key == stop.key))
             || database.has_receipt(&stop.key, &self.thread)?)
     }
 
     fn has_seen(&self, message: &Message, database: &Database) -> store::Result<bool> {
         let channel = &self.thread.channel;
-        Ok(self.records.iter().any(|record| matches!(record, Record::Message { ts, .. } if *ts == message.ts))
+        Ok(self.records.iter().any(|record| matches!(record, HistoryRecord::Message { ts, .. } if *ts == message.ts))
             || database.thread_of_message(channel, message.ts)?.is_some()
             || message
                 .client_id
@@ -106,10 +106,10 @@ impl Ledger {
     /// Takes back the prompts that wait for a commit. The next one would release them, and it may hold the Stop that
     /// covers them.
     fn withhold_prompts(&mut self, policy: &Policy, now: Time) {
-        let unsent = |command: &mut Command| matches!(command, Command::Instruct(Instruction::Prompt(_)));
+        let unsent = |command: &mut RuntimeCommand| matches!(command, RuntimeCommand::Instruct(Instruction::Prompt(_)));
         for command in Vec::from_iter(self.commands.extract_if(.., unsent)) {
-            if let Command::Instruct(Instruction::Prompt(prompt)) = command {
-                self.apply(Input::Withheld(prompt.id), policy, now);
+            if let RuntimeCommand::Instruct(Instruction::Prompt(prompt)) = command {
+                self.apply(Input::PromptWithheld(prompt.id), policy, now);
             }
         }
     }
@@ -122,9 +122,11 @@ impl Ledger {
         let (act, refusal) = (Act::of(&input), refusal(&input));
         let hint = self.apply(input, policy, now);
         let records = &self.records[earlier..];
-        let handled = matches!(records.first(), Some(Record::Message { state: MessageState::Handled, .. }));
+        let handled = matches!(records.first(), Some(HistoryRecord::Message { state: MessageState::Handled, .. }));
         let act = match act {
-            Act::Other if handled && records.iter().any(|record| matches!(record, Record::Receipt(..))) => Act::Stop,
+            Act::Other if handled && records.iter().any(|record| matches!(record, HistoryRecord::Receipt(..))) => {
+                Act::Stop
+            }
             Act::Other if handled && self.writes.iter().any(shows_an_answer) => Act::Answer,
             act => act,
         };
@@ -140,9 +142,9 @@ impl Ledger {
     }
 
     /// Composing only reads, so it need not wait for the commit.
-    pub fn take_draft(&mut self) -> Option<Draft> {
-        let index = self.commands.iter().position(|command| matches!(command, Command::Compose(_)))?;
-        if let Command::Compose(draft) = self.commands.remove(index) { Some(draft) } else { None }
+    pub fn take_draft(&mut self) -> Option<PromptDraft> {
+        let index = self.commands.iter().position(|command| matches!(command, RuntimeCommand::Compose(_)))?;
+        if let RuntimeCommand::Compose(draft) = self.commands.remove(index) { Some(draft) } else { None }
     }
 
     /// The writes that the next commit will hold, and the thread that they are for.
@@ -156,9 +158,9 @@ impl Ledger {
 
     /// Whether anyone acts on what is unsaved, or is told that it is saved.
     pub fn promises(&self) -> bool {
-        let is_promise = |record: &Record| match record {
-            Record::Message { state, .. } => !matches!(state, MessageState::Context | MessageState::Refused),
-            Record::MessageMoved(_, state) => *state != MessageState::Received,
+        let is_promise = |record: &HistoryRecord| match record {
+            HistoryRecord::Message { state, .. } => !matches!(state, MessageState::Context | MessageState::Refused),
+            HistoryRecord::MessageMoved(_, state) => *state != MessageState::Received,
             _ => true,
         };
         !self.commands.is_empty() || !self.writes.is_empty() || self.records.iter().any(is_promise)
@@ -181,7 +183,7 @@ impl Ledger {
     }
 
     /// Everything is saved. Gives what that was, and what may now be done.
-    pub fn commit(&mut self) -> (Vec<Record>, Vec<Command>) {
+    pub fn commit(&mut self) -> (Vec<HistoryRecord>, Vec<RuntimeCommand>) {
         if !self.is_saved() {
             self.committed.clone_from(self.conversation.saved());
         }
@@ -190,13 +192,19 @@ impl Ledger {
     }
 
     /// What may be done although nothing can be saved: whatever ends work, unless a Stop is still to be saved.
-    pub fn take_endings(&mut self) -> Vec<Command> {
+    pub fn take_endings(&mut self) -> Vec<RuntimeCommand> {
         // The bot's own Stops, as for lost access, are not taken back when their commit fails. A refused one has no id.
-        if self.records.iter().any(|record| matches!(record, Record::Receipt(id, ..) if *id != Serial::default())) {
+        if self
+            .records
+            .iter()
+            .any(|record| matches!(record, HistoryRecord::Receipt(id, ..) if *id != Serial::default()))
+        {
             return Vec::new();
         }
-        let running = self.commands.iter().take_while(|command| !matches!(command, Command::Start(_))).count();
-        let ends = |command: &mut Command| matches!(command, Command::End | Command::Instruct(Instruction::Stop(_)));
+        let running = self.commands.iter().take_while(|command| !matches!(command, RuntimeCommand::Start(_))).count();
+        let ends = |command: &mut RuntimeCommand| {
+            matches!(command, RuntimeCommand::End | RuntimeCommand::Instruct(Instruction::Stop(_)))
+        };
         self.commands.extract_if(..running, ends).collect()
     }
 }
@@ -205,8 +213,8 @@ impl Ledger {
 pub fn news(input: Input, is_repeat: bool) -> Option<Input> {
     match input {
         input if !is_repeat => Some(input),
-        Input::Said(message) if message.revised > message.ts => Some(Input::Edited(message)),
-        Input::Said(message) if message.body.has_material() => Some(Input::Copy(message)),
+        Input::Message(message) if message.revised > message.ts => Some(Input::Edited(message)),
+        Input::Message(message) if message.body.has_material() => Some(Input::Copy(message)),
         _ => None,
     }
 }
@@ -215,20 +223,20 @@ pub fn news(input: Input, is_repeat: bool) -> Option<Input> {
 fn shows_an_answer(write: &Write) -> bool {
     match write {
         Write::Show(_, Notice::Card(card, None)) => !card.answers.is_empty(),
-        Write::Show(_, Notice::Card(_, Some(closing))) => matches!(closing, Closing::Chosen(..)),
+        Write::Show(_, Notice::Card(_, Some(closing))) => matches!(closing, CardOutcome::Chosen(..)),
         _ => false,
     }
 }
 
-fn refusal(input: &Input) -> Vec<Record> {
+fn refusal(input: &Input) -> Vec<HistoryRecord> {
     match input {
-        Input::Said(Message { ts, .. }) => {
+        Input::Message(Message { ts, .. }) => {
             let (client_id, author, text) = (None, None, String::new());
-            vec![Record::Message { ts: *ts, client_id, author, text, state: MessageState::Refused }]
+            vec![HistoryRecord::Message { ts: *ts, client_id, author, text, state: MessageState::Refused }]
         }
         Input::Stop(stop) => {
             let copies = std::iter::once(stop.clone()).chain(stop.as_found_in_history());
-            copies.map(|stop| Record::Receipt(Serial::default(), stop, Target::default())).collect()
+            copies.map(|stop| HistoryRecord::Receipt(Serial::default(), stop, StopCoverage::default())).collect()
         }
         _ => Vec::new(),
     }
@@ -240,9 +248,9 @@ mod tests {
 
     use super::*;
     use crate::config::{Config, Environment};
-    use crate::conversation::agent::{Ask, Event, Prompt, Question, Subject};
-    use crate::conversation::pool::{Demand, Slot};
-    use crate::conversation::{AccessLoss, Audience, Author, Body, Clocks, Gate, Report};
+    use crate::conversation::agent::{Ask, AskSubject, Event, Prompt, Question};
+    use crate::conversation::pool::{SlotDemand, SlotUpdate};
+    use crate::conversation::{AccessLoss, AgentReport, Audience, Author, Body, Clocks, Gate};
     use crate::harness;
     use crate::runtime::bot::Settings;
     use crate::runtime::real_places::RealPlaces;
@@ -260,7 +268,7 @@ mod tests {
     }
 
     fn said(ts: Ts, text: &str) -> Input {
-        Input::Said(Message {
+        Input::Message(Message {
             ts,
             revised: ts,
             client_id: None,
@@ -276,12 +284,12 @@ mod tests {
 
     /// A thread whose agent has just become ready for Ben's request, and that agent's generation.
     fn with_ready_agent(policy: &Policy) -> (Ledger, Serial) {
-        let mut ledger = Ledger::new(ThreadId { channel: CHANNEL.into(), root: ROOT }, Saved::default());
+        let mut ledger = Ledger::new(ThreadId { channel: CHANNEL.into(), root: ROOT }, SavedState::default());
         ledger.apply(said(ROOT, "deploy"), policy, NOW);
-        let Demand::Wants(generation, _) = ledger.conversation.demand() else { panic!("no agent is wanted") };
-        ledger.apply(Input::Slot(Slot::Granted(generation)), policy, NOW);
+        let SlotDemand::Wants(generation, _) = ledger.conversation.demand() else { panic!("no agent is wanted") };
+        ledger.apply(Input::Slot(SlotUpdate::Granted(generation)), policy, NOW);
         ledger.commit();
-        ledger.apply(Input::Agent(generation, Report::Event(Event::Ready { fates: Vec::new() })), policy, NOW);
+        ledger.apply(Input::Agent(generation, AgentReport::Event(Event::Ready { fates: Vec::new() })), policy, NOW);
         (ledger, generation)
     }
 
@@ -290,9 +298,9 @@ mod tests {
         let settings = settings();
         let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
         let (mut ledger, generation) = with_ready_agent(&policy);
-        let subject = Subject::Questions(vec![Question { text: "Where?".into(), options: Vec::new() }]);
+        let subject = AskSubject::Questions(vec![Question { text: "Where?".into(), options: Vec::new() }]);
         let ask = Ask { id: "ask".into(), helper: None, reason: None, subject, files: Vec::new() };
-        ledger.apply(Input::Agent(generation, Report::Event(Event::Asked(ask))), &policy, NOW);
+        ledger.apply(Input::Agent(generation, AgentReport::Event(Event::Asked(ask))), &policy, NOW);
 
         let act_of = |text| ledger.clone().apply_tentatively(said(Ts(ROOT.0 + 1000), text), &policy, NOW).act;
         assert_eq!(act_of("!diff"), Act::Other);
@@ -304,11 +312,11 @@ mod tests {
         let settings = settings();
         let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
         let (mut ledger, generation) = with_ready_agent(&policy);
-        ledger.apply(Input::Agent(generation, Report::Event(Event::RunStarted("run".into()))), &policy, NOW);
+        ledger.apply(Input::Agent(generation, AgentReport::Event(Event::RunStarted("run".into()))), &policy, NOW);
         ledger.commit();
         ledger.apply(Input::AccessLost(vec![AccessLoss::Channel]), &policy, NOW);
         assert_eq!(ledger.take_endings(), []);
-        assert!(matches!(ledger.commit().1[..], [Command::Instruct(Instruction::Stop(_))]));
+        assert!(matches!(ledger.commit().1[..], [RuntimeCommand::Instruct(Instruction::Stop(_))]));
     }
 
     /// Whether Ben's prompt, which a failing disk has held up, is released by the commit that follows `input`.
@@ -320,7 +328,7 @@ mod tests {
         ledger.apply(Input::Composed(prompt, Vec::new()), &policy, NOW);
         ledger.apply(input, &policy, NOW);
         let (_, commands) = ledger.commit();
-        commands.iter().any(|command| matches!(command, Command::Instruct(Instruction::Prompt(_))))
+        commands.iter().any(|command| matches!(command, RuntimeCommand::Instruct(Instruction::Prompt(_))))
     }
 
     #[test]

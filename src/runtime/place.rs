@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use crate::config::{Agent, Config, Folder};
-use crate::conversation::agent::Exit;
-use crate::conversation::{Start, ThreadId};
+use crate::conversation::agent::AgentExit;
+use crate::conversation::{AgentStart, ThreadId};
 use crate::harness::{Harness, Link};
 use crate::process::{Content, Sink};
 use crate::workspace::{self, CleanUp, Diff};
@@ -36,7 +36,7 @@ pub trait Place: Send + Sync {
     fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> Work<'a, ()>;
 
     /// Runs one agent process until it exits or the instructions end. Dropping the future ends the process.
-    fn run(&self, start: Start, link: Link) -> BoxFuture<'static, Exit>;
+    fn run(&self, start: AgentStart, link: Link) -> BoxFuture<'static, AgentExit>;
 
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
     fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: Content) -> Work<'a, PathBuf>;

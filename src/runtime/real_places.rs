@@ -9,8 +9,8 @@ use tracing::warn;
 
 use super::place::{Place, Places, Work};
 use crate::config::{Agent, Config, Folder};
-use crate::conversation::agent::Exit;
-use crate::conversation::{Start, ThreadId};
+use crate::conversation::agent::AgentExit;
+use crate::conversation::{AgentStart, ThreadId};
 use crate::harness::{self, Harness, Launch, Link};
 use crate::process::{self, Content, Plan, Sink, Site};
 use crate::workspace::{self, CleanUp, Diff, Mirrors, Workspace};
@@ -60,8 +60,8 @@ impl Place for RealPlace {
         Box::pin(self.workspace.prepare(progress))
     }
 
-    fn run(&self, start: Start, link: Link) -> BoxFuture<'static, Exit> {
-        let Start { model, session, inquire, .. } = start;
+    fn run(&self, start: AgentStart, link: Link) -> BoxFuture<'static, AgentExit> {
+        let AgentStart { model, session, inquire, .. } = start;
         self.harness.run(Launch { site: self.site.clone(), session, inquire, model, own_clone: self.own_clone }, link)
     }
 

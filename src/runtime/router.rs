@@ -14,7 +14,9 @@ use super::slash;
 use super::threads::Reception;
 use super::twins::{Twin, Twins};
 use crate::conversation::notice::Hint;
-use crate::conversation::{self, Aim, Author, ChannelId, Choice, Input, Lacking, Serial, Stop, ThreadId, Ts, Way};
+use crate::conversation::{
+    self, Author, ChannelId, Choice, Input, MissingContent, PostId, Stop, StopSource, StopTarget, ThreadId, Ts,
+};
 use crate::process::Turnstiles;
 use crate::slack::api::{Failure, Window};
 use crate::slack::button::{Action, Button};
@@ -133,14 +135,20 @@ impl Router {
             Inbound::Shortcut(it) if it.callback_id == SHORTCUT => {
                 self.stop(
                     &it.thread,
-                    Stop::new(Way::Shortcut, &it.user, it.message_ts, Some(it.at), Aim::Thread(it.at)),
+                    Stop::new(StopSource::Shortcut, &it.user, it.message_ts, Some(it.at), StopTarget::Thread(it.at)),
                 )
                 .await
             }
             Inbound::SessionStopped(it) => {
                 self.stop(
                     &it.thread,
-                    Stop::new(Way::SlackButton, &it.user, it.thread.root, Some(it.at), Aim::Thread(it.at)),
+                    Stop::new(
+                        StopSource::SlackButton,
+                        &it.user,
+                        it.thread.root,
+                        Some(it.at),
+                        StopTarget::Thread(it.at),
+                    ),
                 )
                 .await
             }
@@ -184,8 +192,8 @@ impl Router {
         let input = match event {
             // An old message must never run because Slack has touched it.
             MessageEvent::Preview(at) if at > message.ts + FRESH => Input::Copy(heard),
-            MessageEvent::Edit(at) => Input::Said(conversation::Message { revised: heard.revised.max(at), ..heard }),
-            _ => Input::Said(heard),
+            MessageEvent::Edit(at) => Input::Message(conversation::Message { revised: heard.revised.max(at), ..heard }),
+            _ => Input::Message(heard),
         };
         let reception = bot.tell(&thread, input, false);
         drop(its_turn);
@@ -225,9 +233,9 @@ impl Router {
         let lacks_preview =
             message.content.lacks_preview() && twin.as_ref().is_none_or(|it| it.content.lacks_preview());
         if lacks_preview {
-            heard.lacking = Some(Lacking::Preview);
+            heard.lacking = Some(MissingContent::Preview);
         } else if event == MessageEvent::Mention && twin.is_none() {
-            heard.lacking = Some(Lacking::Material);
+            heard.lacking = Some(MissingContent::Material);
         }
     }
 
@@ -266,15 +274,17 @@ impl Router {
         let worth_asking = allowed && (anywhere || bot.outbox.load().borrow().owes_messages);
         let Some((thread, post)) = self.locate(channel, *ts, worth_asking).await? else { return Ok(SILENTLY) };
         let aim = match post {
-            Some(post) if bot.store.read().is_turn(&thread, post)? => Aim::Turn(post, Some(*at)),
-            _ if anywhere => Aim::Thread(*at),
+            Some(post) if bot.store.read().is_turn(&thread, post)? => StopTarget::Turn(post, Some(*at)),
+            _ if anywhere => StopTarget::Thread(*at),
             _ => return Ok(SILENTLY),
         };
         recipient.iter_mut().for_each(|recipient| recipient.root = Some(thread.root));
         if !allowed {
             return Ok(if bot.is_ours(&thread)? { NOT_ALLOWED } else { SILENTLY });
         }
-        Ok(verdict(bot.tell(&thread, Input::Stop(Stop::new(Way::Reaction, user, *ts, Some(*at), aim)), false).await))
+        Ok(verdict(
+            bot.tell(&thread, Input::Stop(Stop::new(StopSource::Reaction, user, *ts, Some(*at), aim)), false).await,
+        ))
     }
 
     /// The thread that a message is in, and which of the bot's posts it is.
@@ -283,7 +293,7 @@ impl Router {
         channel: &ChannelId,
         ts: Ts,
         ask_slack: bool,
-    ) -> Result<Option<(ThreadId, Option<Serial>)>, Obstacle> {
+    ) -> Result<Option<(ThreadId, Option<PostId>)>, Obstacle> {
         let (store, slack) = (&self.bot.store, &self.bot.slack);
         let as_root = ThreadId { channel: channel.clone(), root: ts };
         if let Some(known) = store.read().locate(channel, ts)? {
@@ -327,9 +337,9 @@ impl Router {
             response_url: click.response_url.clone(),
         });
         let aim = match action {
-            Action::StopTurn(turn) => Aim::Turn(turn, Some(*at)),
-            Action::StopUpTo(ts) => Aim::Thread(ts),
-            Action::StopTask(row) => Aim::Task(row),
+            Action::StopTurn(turn) => StopTarget::Turn(turn, Some(*at)),
+            Action::StopUpTo(ts) => StopTarget::Thread(ts),
+            Action::StopTask(row) => StopTarget::Task(row),
             Action::Choose(..) if self.is_forgotten(&thread, click)? => {
                 return Ok(Verdict::Taken(Some(Private::Hint(Hint::OfferGone))));
             }
@@ -344,7 +354,8 @@ impl Router {
                 return Ok(verdict(bot.tell(&thread, Input::Click(click), false).await));
             }
         };
-        self.stop(&thread, Stop::new(Way::Button, user, click.message_ts.unwrap_or_default(), Some(*at), aim)).await
+        self.stop(&thread, Stop::new(StopSource::Button, user, click.message_ts.unwrap_or_default(), Some(*at), aim))
+            .await
     }
 
     /// Whether a button is on a post that retention has removed. Its id may since have been given to another.

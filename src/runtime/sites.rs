@@ -8,7 +8,7 @@ use tracing::warn;
 use super::bot::Bot;
 use super::place::Place;
 use crate::config::Folder;
-use crate::conversation::{Saved, ThreadId};
+use crate::conversation::{SavedState, ThreadId};
 use crate::workspace::CleanUp;
 
 const CLOSE_TIMEOUT: Duration = Duration::from_mins(2);
@@ -23,13 +23,13 @@ pub fn place(bot: &Bot, thread: &ThreadId, agent: &str, folder: &Folder) -> Resu
     bot.places.place(config, agent, folder, thread)
 }
 
-pub fn place_of(bot: &Bot, thread: &ThreadId, saved: &Saved) -> Result<Arc<dyn Place>, String> {
+pub fn place_of(bot: &Bot, thread: &ThreadId, saved: &SavedState) -> Result<Arc<dyn Place>, String> {
     let settings = bot.settings();
     let folder = saved.folder(settings.config.channel(thread.channel.as_str()), &settings.configured);
     place(bot, thread, settings.agent(&thread.channel, saved), &folder)
 }
 
-pub async fn close(bot: &Bot, thread: &ThreadId, saved: &Saved) {
+pub async fn close(bot: &Bot, thread: &ThreadId, saved: &SavedState) {
     // A clean-up closes the place itself when it is done.
     if bot.cleaning.is_under_way(thread) {
         return;
@@ -41,7 +41,7 @@ pub async fn close(bot: &Bot, thread: &ThreadId, saved: &Saved) {
 }
 
 /// Removes the thread's folder unless it holds unsaved work. Gives nothing for a thread that never had one.
-pub async fn clean_up(bot: &Bot, thread: &ThreadId, saved: &Saved) -> Result<Option<CleanUp>, String> {
+pub async fn clean_up(bot: &Bot, thread: &ThreadId, saved: &SavedState) -> Result<Option<CleanUp>, String> {
     if !saved.has_had_an_agent() {
         return Ok(None);
     }

@@ -9,7 +9,9 @@ use super::router::{NOT_ALLOWED, Obstacle, Verdict, verdict};
 use super::threads::Reception;
 use crate::clock::now;
 use crate::conversation::notice::Hint;
-use crate::conversation::{Aim, ChannelId, Input, Scope, Stop, ThreadId, Ts, UserId, Way, choose_targets};
+use crate::conversation::{
+    ChannelId, Input, SlashStopScope, Stop, StopSource, StopTarget, ThreadId, Ts, UserId, choose_targets,
+};
 use crate::slack::inbound::{Command, parse_permalink};
 use crate::slack::{Private, Role};
 use crate::store::Change;
@@ -24,8 +26,8 @@ pub async fn command(bot: &Arc<Bot>, command: &Command) -> Result<Verdict, Obsta
     let stop = Stop {
         key: format!("command:{trigger_id}").into(),
         by: Some(user.clone()),
-        way: Way::SlashCommand,
-        aim: Aim::Newest,
+        way: StopSource::SlashCommand,
+        aim: StopTarget::Newest,
     };
     if bot.store.read().first_receipt(&stop.key)?.is_some() {
         return Ok(Verdict::Taken(Some(Private::Hint(Hint::AlreadyStopped))));
@@ -42,8 +44,8 @@ pub async fn command(bot: &Arc<Bot>, command: &Command) -> Result<Verdict, Obsta
                 receipt_only(bot, channel, stop, Private::Hint(Hint::NothingToStop)).await
             }
         }
-        (None, "") => stop_running(bot, channel, user, Scope::One, stop).await,
-        (None, "all") => stop_running(bot, channel, user, Scope::All, stop).await,
+        (None, "") => stop_running(bot, channel, user, SlashStopScope::One, stop).await,
+        (None, "all") => stop_running(bot, channel, user, SlashStopScope::All, stop).await,
         (None, _) => usage(&command.name),
     })
 }
@@ -58,11 +60,17 @@ pub async fn typed(bot: &Arc<Bot>, channel: &ChannelId, user: &UserId, ts: Ts) -
     if bot.store.read().first_receipt(&stop.key)?.is_some() {
         return Ok(Verdict::Taken(None));
     }
-    Ok(stop_running(bot, channel, user, Scope::One, stop).await)
+    Ok(stop_running(bot, channel, user, SlashStopScope::One, stop).await)
 }
 
-async fn stop_running(bot: &Arc<Bot>, channel: &ChannelId, user: &UserId, scope: Scope, stop: Stop) -> Verdict {
-    let existed = |thread: &ThreadId| !matches!(stop.aim, Aim::Thread(ts) if ts < thread.root);
+async fn stop_running(
+    bot: &Arc<Bot>,
+    channel: &ChannelId,
+    user: &UserId,
+    scope: SlashStopScope,
+    stop: Stop,
+) -> Verdict {
+    let existed = |thread: &ThreadId| !matches!(stop.aim, StopTarget::Thread(ts) if ts < thread.root);
     let running = bot.threads.running(|thread| thread.channel == *channel && existed(thread)).await;
     match choose_targets(user, scope, running) {
         Ok(threads) if threads.is_empty() => receipt_only(bot, channel, stop, Private::NothingRunsHere).await,

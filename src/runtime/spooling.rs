@@ -12,8 +12,10 @@ use super::bot::Bot;
 use super::place::Place;
 use super::sites;
 use crate::clock::awake_timeout;
-use crate::conversation::notice::{Diff, Notice};
-use crate::conversation::{File, FileContent, Found, Saved, Serial, Spooled, ThreadId, Wanted, Write};
+use crate::conversation::notice::{DiffOutcome, Notice};
+use crate::conversation::{
+    FetchRequest, FetchedItem, FileContent, OutgoingFile, SavedState, Serial, SpooledFile, ThreadId, Write,
+};
 use crate::process::Content;
 use crate::slack::api::{Download, DownloadError};
 use crate::slack::{answer_cut_short, inbound};
@@ -63,11 +65,11 @@ impl Closings {
 pub fn fetch(
     bot: &Arc<Bot>,
     thread: &ThreadId,
-    saved: &Saved,
+    saved: &SavedState,
     closings: &Closings,
     id: Serial,
-    wanted: Wanted,
-) -> impl Future<Output = Result<Found, String>> + use<> {
+    wanted: FetchRequest,
+) -> impl Future<Output = Result<FetchedItem, String>> + use<> {
     let place = sites::place_of(bot, thread, saved);
     let cleaned_up = bot.cleaning.finished(thread);
     let bot = bot.clone();
@@ -89,7 +91,7 @@ struct Fetch<'a> {
     place: &'a dyn Place,
     thread: &'a ThreadId,
     id: Serial,
-    wanted: &'a Wanted,
+    wanted: &'a FetchRequest,
 }
 
 /// What a place says of the content that it has passed on.
@@ -99,15 +101,15 @@ enum Description {
 }
 
 impl Fetch<'_> {
-    async fn run(&self) -> Result<Found, String> {
+    async fn run(&self) -> Result<FetchedItem, String> {
         let (mut writer, reader) = tokio::io::duplex(PIPE_BYTES);
         let limit = self.bot.settings().config.limits.file_bytes;
         let describe = async move {
             let file = |name| Description::File { name };
             match self.wanted {
-                Wanted::File(path) => self.place.fetch(path, &mut writer, limit).await.map(file),
-                Wanted::Picture(path) => self.place.fetch_picture(path, &mut writer, limit).await.map(file),
-                Wanted::Diff => self.place.diff(&mut writer, limit).await.map(Description::Diff),
+                FetchRequest::File(path) => self.place.fetch(path, &mut writer, limit).await.map(file),
+                FetchRequest::Picture(path) => self.place.fetch_picture(path, &mut writer, limit).await.map(file),
+                FetchRequest::Diff => self.place.diff(&mut writer, limit).await.map(Description::Diff),
             }
         };
         // If either side fails, the pipe closes, and the other side ends in good order and cleans up after itself.
@@ -116,20 +118,22 @@ impl Fetch<'_> {
         let without_content = match description {
             Ok(Description::File { name }) => {
                 let content = FileContent::Spooled(self.keep(content).await?);
-                return Ok(Found::File(File { name, content }));
+                return Ok(FetchedItem::File(OutgoingFile { name, content }));
             }
             Ok(Description::Diff(workspace::Diff::Changed { summary })) => {
-                return Ok(Found::Diff(Diff::Patch { summary, patch: self.keep(content).await? }));
+                return Ok(FetchedItem::Diff(DiffOutcome::Patch { summary, patch: self.keep(content).await? }));
             }
-            Ok(Description::Diff(workspace::Diff::TooLarge { summary })) => Ok(Diff::Changed { summary, patch: None }),
-            Ok(Description::Diff(workspace::Diff::Unchanged)) => Ok(Diff::Unchanged),
-            Ok(Description::Diff(workspace::Diff::NoRepository)) => Ok(Diff::NoRepository),
+            Ok(Description::Diff(workspace::Diff::TooLarge { summary })) => {
+                Ok(DiffOutcome::Changed { summary, patch: None })
+            }
+            Ok(Description::Diff(workspace::Diff::Unchanged)) => Ok(DiffOutcome::Unchanged),
+            Ok(Description::Diff(workspace::Diff::NoRepository)) => Ok(DiffOutcome::NoRepository),
             Err(error) => Err(error.to_string()),
         };
         if let Some(content) = content {
             self.bot.store.spool().discard(content).await;
         }
-        without_content.map(Found::Diff)
+        without_content.map(FetchedItem::Diff)
     }
 
     /// Gives nothing if the place has passed nothing on.
@@ -139,18 +143,18 @@ impl Fetch<'_> {
         if beginning.is_empty() {
             return Ok(None);
         }
-        if matches!(self.wanted, Wanted::Picture(_)) && !is_image(&beginning) {
+        if matches!(self.wanted, FetchRequest::Picture(_)) && !is_image(&beginning) {
             return Err(not_an_image());
         }
         self.bot.store.spool().receive(beginning.as_slice().chain(source), self.bot.slack.redactor()).await.map(Some)
     }
 
-    async fn keep(&self, content: Option<UnnamedFile>) -> Result<Spooled, String> {
+    async fn keep(&self, content: Option<UnnamedFile>) -> Result<SpooledFile, String> {
         let spool = self.bot.store.spool();
         let keep = async {
             let content = match content {
                 Some(content) => content,
-                None if matches!(self.wanted, Wanted::Picture(_)) => return Err(not_an_image()),
+                None if matches!(self.wanted, FetchRequest::Picture(_)) => return Err(not_an_image()),
                 None => spool.receive(tokio::io::empty(), self.bot.slack.redactor()).await?,
             };
             spool.keep(content, self.thread, self.id).await
@@ -160,9 +164,9 @@ impl Fetch<'_> {
 
     fn not_stored(&self, error: &io::Error) -> String {
         match self.wanted {
-            Wanted::File(path) => format!("{path}: {error}"),
-            Wanted::Picture(path) => format!("{}: {error}", path.display()),
-            Wanted::Diff => format!("the diff: {error}"),
+            FetchRequest::File(path) => format!("{path}: {error}"),
+            FetchRequest::Picture(path) => format!("{}: {error}", path.display()),
+            FetchRequest::Diff => format!("the diff: {error}"),
         }
     }
 }

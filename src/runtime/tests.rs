@@ -12,7 +12,7 @@ use super::real_places::RealPlaces;
 use super::router::Router;
 use crate::clock::now;
 use crate::config::{Config, Environment, Tokens};
-use crate::conversation::agent::{Abilities, Event, Exit, Instruction, RunEnd};
+use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction, RunEnd};
 use crate::conversation::{RunId, ThreadId};
 use crate::demo::slack::{Options, Person, Role, StandIn};
 use crate::harness::{CheckUp, Harness, Launch, Link};
@@ -40,7 +40,7 @@ impl Harness for Buggy {
         &[]
     }
 
-    fn run(&self, _: Launch, Link { mut instructions, events }: Link) -> BoxFuture<'static, Exit> {
+    fn run(&self, _: Launch, Link { mut instructions, events }: Link) -> BoxFuture<'static, AgentExit> {
         Box::pin(async move {
             let emit = async |event| events.send(event).await.unwrap();
             emit(Event::Ready { fates: Vec::new() }).await;
@@ -60,7 +60,7 @@ impl Harness for Buggy {
                     word => emit(Event::RunEnded(open.take().unwrap(), RunEnd::Answered(word.into()))).await,
                 }
             }
-            Exit::Ended
+            AgentExit::Ended
         })
     }
 

@@ -17,8 +17,10 @@ use super::spooling::{self, Closings};
 use super::threads::{Mail, Mailbox, Reception};
 use super::{compose, sites};
 use crate::clock::{now, until};
-use crate::conversation::pool::Demand;
-use crate::conversation::{Command, Gate, Input, Outage, PromptId, Record, Report, Saved, ThreadId, Time, Ts};
+use crate::conversation::pool::SlotDemand;
+use crate::conversation::{
+    AgentReport, Gate, HistoryRecord, Input, Outage, PromptId, RuntimeCommand, SavedState, ThreadId, Time, Ts,
+};
 use crate::store::{Change, StoredThread};
 
 /// How soon a commit that failed is tried again.
@@ -79,16 +81,16 @@ struct Thread {
     retry_at: Option<Time>,
     linger_until: Option<Time>,
     /// What the rest of the bot was last told.
-    demand: Demand,
+    demand: SlotDemand,
     working: bool,
 }
 
 impl Thread {
     fn new(bot: Arc<Bot>, id: ThreadId, stored: Option<StoredThread>) -> Self {
-        let (saved, caught_up) = stored.map_or((Saved::default(), None), |it| (it.saved, Some(it.caught_up)));
+        let (saved, caught_up) = stored.map_or((SavedState::default(), None), |it| (it.saved, Some(it.caught_up)));
         let reader = Reader::new(&id, &saved, caught_up);
         let (ledger, chores) = (Ledger::new(id, saved), JoinSet::new());
-        let (demand, working) = (Demand::Nothing, false);
+        let (demand, working) = (SlotDemand::Nothing, false);
         Self {
             bot,
             ledger,
@@ -108,7 +110,7 @@ impl Thread {
 
     async fn run(mut self, mailbox: &mut Mailbox, outage: Outage) {
         if self.ledger.conversation.saved().is_unfinished() {
-            self.apply(Input::Revived(outage));
+            self.apply(Input::Restored(outage));
             self.check_access();
             self.save().await;
         }
@@ -219,7 +221,7 @@ impl Thread {
         let is_repeat = self.ledger.is_repeat(&input, &self.bot.store.read());
         let is_repeat = is_repeat.inspect_err(|error| error!("can't tell whether this is a repeat: {error}")).ok();
         let Some(input) = news(input, is_repeat == Some(true)) else { return Reception::Repeat };
-        if let (Input::Said(message), false) = (&input, missed)
+        if let (Input::Message(message), false) = (&input, missed)
             && message.allowed
         {
             self.reader.heed(&self.bot, message, self.ledger.conversation.saved());
@@ -255,13 +257,13 @@ impl Thread {
         self.ledger.apply(input, &policy, now());
     }
 
-    fn hear_agent(&mut self, first: Report) {
+    fn hear_agent(&mut self, first: AgentReport) {
         let Some(agent) = &mut self.agent else { return };
         let generation = agent.generation;
         let reports: Vec<_> =
             std::iter::once(first).chain(std::iter::from_fn(|| agent.try_next()).take(EVENT_BATCH)).collect();
         for report in reports {
-            if let Report::Gone(..) = report {
+            if let AgentReport::Gone(..) = report {
                 self.agent = None;
                 // A fetch that the closing has ended opens the site again.
                 self.site_left_open = self.ledger.conversation.saved().is_fetching();
@@ -336,28 +338,28 @@ impl Thread {
         self.act(commands);
     }
 
-    fn act(&mut self, commands: Vec<Command>) {
+    fn act(&mut self, commands: Vec<RuntimeCommand>) {
         let (id, conversation) = (&self.ledger.thread, &self.ledger.conversation);
         for command in commands {
             match (command, &self.agent) {
-                (Command::Start(start), _) => {
+                (RuntimeCommand::Start(start), _) => {
                     self.agent = Some(AgentProcess::start(&self.bot, id, start, self.closings.clone()))
                 }
-                (Command::Instruct(instruction), Some(agent)) => agent.instruct(instruction),
-                (Command::End, Some(agent)) => agent.end(),
-                (Command::Fetch(errand, wanted), agent) => {
+                (RuntimeCommand::Instruct(instruction), Some(agent)) => agent.instruct(instruction),
+                (RuntimeCommand::End, Some(agent)) => agent.end(),
+                (RuntimeCommand::Fetch(errand, wanted), agent) => {
                     self.site_left_open |= agent.is_none();
                     let fetching = spooling::fetch(&self.bot, id, conversation.saved(), &self.closings, errand, wanted);
                     self.chores.spawn(fetching.map(move |found| Input::Fetched(errand, found)).in_current_span());
                 }
                 // The process is gone, and the core has heard or is about to.
-                (Command::Instruct(_) | Command::End | Command::Compose(_), _) => {}
+                (RuntimeCommand::Instruct(_) | RuntimeCommand::End | RuntimeCommand::Compose(_), _) => {}
             }
         }
         self.publish(self.ledger.conversation.demand(), self.ledger.conversation.saved().is_working());
     }
 
-    fn publish(&mut self, demand: Demand, working: bool) {
+    fn publish(&mut self, demand: SlotDemand, working: bool) {
         let threads = &self.bot.threads;
         if std::mem::replace(&mut self.demand, demand.clone()) != demand {
             threads.demand(&self.ledger.thread, demand, &self.bot.settings().config.limits);
@@ -373,21 +375,21 @@ impl Thread {
 /// Also after a panic, which must not cost the bot a slot.
 impl Drop for Thread {
     fn drop(&mut self) {
-        self.publish(Demand::Nothing, false);
+        self.publish(SlotDemand::Nothing, false);
     }
 }
 
-fn log(record: &Record) {
+fn log(record: &HistoryRecord) {
     match record {
-        Record::TurnBegan(turn, user) => info!(%turn, %user, "turn began"),
-        Record::TurnEnded(turn, outcome) => info!(%turn, ?outcome, "turn ended"),
-        Record::Receipt(stop, saved, target) => {
+        HistoryRecord::TurnBegan(turn, user) => info!(%turn, %user, "turn began"),
+        HistoryRecord::TurnEnded(turn, outcome) => info!(%turn, ?outcome, "turn ended"),
+        HistoryRecord::Receipt(stop, saved, target) => {
             let (turn, user) = (target.turn.map(|turn| turn.0), saved.by.as_ref().map(|user| user.as_str()));
             info!(%stop, turn, user, way = ?saved.way, withdrawn = target.withdrawn.len(), "Stop saved");
         }
-        Record::StopSettled(stop, receipt) => info!(%stop, confirmed = !receipt.unconfirmed, "Stop settled"),
-        Record::CardOpened(card, _) => info!(%card, "card opened"),
-        Record::CardClosed(card, _) => info!(%card, "card closed"),
-        Record::Message { .. } | Record::MessageMoved(..) | Record::MessageEdited(..) => {}
+        HistoryRecord::StopSettled(stop, receipt) => info!(%stop, confirmed = !receipt.unconfirmed, "Stop settled"),
+        HistoryRecord::CardOpened(card, _) => info!(%card, "card opened"),
+        HistoryRecord::CardClosed(card, _) => info!(%card, "card closed"),
+        HistoryRecord::Message { .. } | HistoryRecord::MessageMoved(..) | HistoryRecord::MessageEdited(..) => {}
     }
 }

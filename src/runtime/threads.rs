@@ -10,8 +10,8 @@ use super::ledger::Act;
 use super::thread;
 use crate::config::Limits;
 use crate::conversation::notice::Hint;
-use crate::conversation::pool::{Demand, Pool, Slot};
-use crate::conversation::{Input, Overview, ThreadId};
+use crate::conversation::pool::{Pool, SlotDemand, SlotUpdate};
+use crate::conversation::{Input, ThreadId, ThreadOverview};
 use crate::slack::rates::Priority;
 
 pub enum Mail {
@@ -22,7 +22,7 @@ pub enum Mail {
         reply: oneshot::Sender<Reception>,
     },
     Input(Input),
-    Describe(oneshot::Sender<Option<Overview>>),
+    Describe(oneshot::Sender<Option<ThreadOverview>>),
     /// Read what was missed. The sender is dropped when that is done.
     CatchUp(Priority, oneshot::Sender<()>),
 }
@@ -102,7 +102,7 @@ impl Threads {
     }
 
     /// Asks each chosen thread, so that the answer includes whatever was sent to it before. Newest first.
-    pub async fn running(&self, chosen: impl Fn(&ThreadId) -> bool) -> Vec<(ThreadId, Overview)> {
+    pub async fn running(&self, chosen: impl Fn(&ThreadId) -> bool) -> Vec<(ThreadId, ThreadOverview)> {
         let ask = |(thread, sender): (&ThreadId, &mpsc::UnboundedSender<_>)| {
             let (reply, overview) = oneshot::channel();
             _ = sender.send(Box::new(Mail::Describe(reply)));
@@ -125,7 +125,7 @@ impl Threads {
         retired
     }
 
-    pub fn demand(&self, thread: &ThreadId, demand: Demand, limits: &Limits) {
+    pub fn demand(&self, thread: &ThreadId, demand: SlotDemand, limits: &Limits) {
         let news = lock(&self.pool).update(thread, demand, limits);
         self.announce(news);
     }
@@ -135,7 +135,7 @@ impl Threads {
         self.announce(news);
     }
 
-    fn announce(&self, news: Vec<(ThreadId, Slot)>) {
+    fn announce(&self, news: Vec<(ThreadId, SlotUpdate)>) {
         for (thread, slot) in news {
             self.notify(&thread, Input::Slot(slot));
         }

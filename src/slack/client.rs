@@ -11,7 +11,7 @@ use super::people::People;
 use super::rates::{Pacer, backoff};
 use super::render;
 use super::wording::{Private, Words};
-use crate::conversation::Serial;
+use crate::conversation::PostId;
 use crate::redact::Redactor;
 
 #[derive(Clone)]
@@ -34,18 +34,18 @@ impl Deref for Slack {
 }
 
 /// What one part of a post is found by in its thread.
-pub fn post_id(post: Serial, part: u32) -> String {
+pub fn post_id(post: PostId, part: u32) -> String {
     format!("{post}-{part}")
 }
 
 /// Which post one of the bot's own messages belongs to.
-pub fn post_of(message: &Message) -> Option<Serial> {
+pub fn post_of(message: &Message) -> Option<PostId> {
     part_of(message).map(|(post, _)| post)
 }
 
-pub(super) fn part_of(message: &Message) -> Option<(Serial, u32)> {
+pub(super) fn part_of(message: &Message) -> Option<(PostId, u32)> {
     let (post, part) = message.post_id.as_ref()?.split_once('-')?;
-    Some((Serial(post.parse().ok()?), part.parse().ok()?))
+    Some((PostId(post.parse().ok()?), part.parse().ok()?))
 }
 
 impl Slack {

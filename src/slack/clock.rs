@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use crate::clock::{self, now};
-use crate::conversation::{Offset, Time, Ts};
+use crate::conversation::{ClockOffset, Time, Ts};
 
 /// How far the bot's clock may be from a `Date` header and be left alone. The header has only whole seconds.
 const TOLERANCE: Duration = Duration::from_secs(2);
@@ -18,11 +18,11 @@ const TOLERANCE: Duration = Duration::from_secs(2);
 /// The bot's estimate of Slack's clock. It moves only as far as a timestamp proves it wrong.
 #[derive(Debug, Default)]
 pub struct SlackClock {
-    offset: watch::Sender<Offset>,
+    offset: watch::Sender<ClockOffset>,
 }
 
 impl SlackClock {
-    pub fn offset(&self) -> Offset {
+    pub fn offset(&self) -> ClockOffset {
         *self.offset.borrow()
     }
 
@@ -32,12 +32,12 @@ impl SlackClock {
     }
 
     /// Tells of each change of the offset.
-    pub fn subscribe(&self) -> watch::Receiver<Offset> {
+    pub fn subscribe(&self) -> watch::Receiver<ClockOffset> {
         self.offset.subscribe()
     }
 
     /// Starts from the offset that an earlier run measured.
-    pub fn restore(&self, offset: Offset) {
+    pub fn restore(&self, offset: ClockOffset) {
         self.set(offset);
     }
 
@@ -45,12 +45,12 @@ impl SlackClock {
     ///
     /// It proves only that Slack's clock has come that far, so a late or retried event changes nothing.
     pub fn saw(&self, ts: Ts) {
-        self.set(self.offset().max(Offset::between(now(), ts)));
+        self.set(self.offset().max(ClockOffset::between(now(), ts)));
     }
 
     /// Takes in the timestamp of a post whose call began at `sent` and has just returned.
     pub fn saw_own_post(&self, ts: Ts, sent: Time) {
-        self.set(self.offset().min(Offset::between(sent, ts)));
+        self.set(self.offset().min(ClockOffset::between(sent, ts)));
         self.saw(ts);
     }
 
@@ -64,7 +64,7 @@ impl SlackClock {
             warn!(seconds = lag.as_secs(), "the bot's clock is behind Slack's, and is moved forward");
             clock::set(date);
             // An event that came before this reply may have counted the same lag.
-            self.set(self.offset().min(Offset::default()));
+            self.set(self.offset().min(ClockOffset::default()));
         }
     }
 
@@ -80,7 +80,7 @@ impl SlackClock {
         }
     }
 
-    fn set(&self, offset: Offset) {
+    fn set(&self, offset: ClockOffset) {
         self.offset.send_if_modified(|old| std::mem::replace(old, offset) != offset);
     }
 }
@@ -157,7 +157,7 @@ mod tests {
         let sent = now();
         sleep(Duration::from_secs(14)).await;
         slack.saw_own_post(ts(3), sent);
-        assert_eq!(slack.offset(), Offset::default());
+        assert_eq!(slack.offset(), ClockOffset::default());
     }
 
     #[tokio::test(start_paused = true)]

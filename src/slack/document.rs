@@ -5,7 +5,7 @@ use std::io;
 
 use bytes::Bytes;
 
-use crate::conversation::{FileContent, Spooled};
+use crate::conversation::{FileContent, SpooledFile};
 use crate::redact::Redactor;
 use crate::store::spool::{PIECE_BYTES, Spool, read_piece};
 
@@ -19,7 +19,7 @@ pub enum Source {
 pub struct Document {
     /// The whole content, unless `spooled` has more.
     pub bytes: Bytes,
-    pub spooled: Option<Spooled>,
+    pub spooled: Option<SpooledFile>,
     /// How many secrets were taken out of it.
     pub redactions: usize,
 }

@@ -3,7 +3,7 @@
 use super::Slack;
 use super::api::Failure;
 use super::inbound::{self, Content, Message, Origin, Quoted};
-use crate::conversation::{self, Audience, Author, Body, Quote, QuoteKind, ThreadId, Ts, Typed, UserId};
+use crate::conversation::{self, Audience, Author, Body, Intent, Quote, QuoteKind, ThreadId, Ts, UserId};
 
 /// Whether a message is a Stop shows within this many bytes of its beginning.
 const STOP_BYTES: usize = 1000;
@@ -89,7 +89,7 @@ impl Slack {
         };
         let mut candidates =
             [message.text.as_str(), message.content.words_and_addenda().0].into_iter().map(without_names);
-        candidates.find(|words| Typed::parse(words) == Typed::Stop)
+        candidates.find(|words| Intent::parse(words) == Intent::Stop)
     }
 
     /// The address of a message, if the workspace's is known.

@@ -10,7 +10,7 @@ use super::api::Content;
 use super::button::Button;
 use super::document::Source;
 use super::markdown;
-use crate::conversation::File;
+use crate::conversation::OutgoingFile;
 use crate::redact::Redactor;
 
 /// The most of a quotation or of code that a message shows, in bytes.
@@ -40,7 +40,7 @@ pub enum Speech {
         name: &'static str,
         text: Source,
     },
-    File(File),
+    File(OutgoingFile),
     Markdown {
         text: Source,
         footer: Option<String>,

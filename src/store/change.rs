@@ -8,7 +8,7 @@ use super::retention::{QuietThread, RetentionAction};
 use super::state::write_parts;
 use super::{Flag, SlackCheckpoint};
 use crate::conversation::{
-    Author, ChannelId, MessageState, Record, Saved, Serial, Stop, Target, ThreadId, Time, Ts, Write,
+    Author, ChannelId, HistoryRecord, MessageState, SavedState, Serial, Stop, StopCoverage, ThreadId, Time, Ts, Write,
 };
 
 /// How many rows of each table one pruning removes, so that it holds up no commit for long.
@@ -41,10 +41,10 @@ pub enum Change {
 pub struct ThreadChange {
     pub thread: ThreadId,
     /// The state that is stored, from which only the differences are written.
-    pub before: Saved,
-    pub saved: Saved,
+    pub before: SavedState,
+    pub saved: SavedState,
     pub caught_up: Ts,
-    pub records: Vec<Record>,
+    pub records: Vec<HistoryRecord>,
     pub writes: Vec<Write>,
     pub at: Time,
     pub durability: Durability,
@@ -84,7 +84,12 @@ impl Change {
             Self::Crashes { row, count } => run(db, "UPDATE outbox SET crashes = ? WHERE id = ?", (count, row))?,
             Self::IdleStop(channel, stop, at) => {
                 let nowhere = ThreadId { channel: channel.clone(), root: Ts(0) };
-                write_record(db, &nowhere, &Record::Receipt(Serial(0), stop.clone(), Target::default()), *at)?
+                write_record(
+                    db,
+                    &nowhere,
+                    &HistoryRecord::Receipt(Serial(0), stop.clone(), StopCoverage::default()),
+                    *at,
+                )?
             }
             Self::CaughtUp(ThreadId { channel, root }, ts) => {
                 run(db, "UPDATE threads SET caught_up = ?3 WHERE channel = ?1 AND root = ?2", (channel, root, ts))?
@@ -120,9 +125,14 @@ impl ThreadChange {
     }
 }
 
-fn write_record(db: &Connection, ThreadId { channel, root }: &ThreadId, record: &Record, at: Time) -> Result<usize> {
+fn write_record(
+    db: &Connection,
+    ThreadId { channel, root }: &ThreadId,
+    record: &HistoryRecord,
+    at: Time,
+) -> Result<usize> {
     match record {
-        Record::Message { ts, client_id, author, text, state } => {
+        HistoryRecord::Message { ts, client_id, author, text, state } => {
             let author = author.as_ref().map(|author| match author {
                 Author::Person(user) => user.as_str(),
                 Author::App(name) => name,
@@ -134,34 +144,34 @@ fn write_record(db: &Connection, ThreadId { channel, root }: &ThreadId, record: 
             let inserted = run(db, sql, (channel, root, ts, client_id, author, short(text), Name(state), at))?;
             if inserted > 0 { write_long_text(db, channel, *ts, text) } else { Ok(0) }
         }
-        Record::MessageMoved(ts, state) => {
+        HistoryRecord::MessageMoved(ts, state) => {
             run(db, "UPDATE messages SET state = ? WHERE channel = ? AND ts = ?", (Name(state), channel, ts))
         }
-        Record::MessageEdited(ts, text) => {
+        HistoryRecord::MessageEdited(ts, text) => {
             run(db, "DELETE FROM long_texts WHERE channel = ? AND ts = ?", (channel, ts))?;
             let updated =
                 run(db, "UPDATE messages SET text = ? WHERE channel = ? AND ts = ?", (short(text), channel, ts))?;
             if updated > 0 { write_long_text(db, channel, *ts, text) } else { Ok(0) }
         }
-        Record::TurnBegan(id, asker) => {
+        HistoryRecord::TurnBegan(id, asker) => {
             run(db, "INSERT INTO turns VALUES (?, ?, ?, ?, NULL, NULL, ?)", (channel, root, id, asker, at))
         }
-        Record::TurnEnded(id, outcome) => {
+        HistoryRecord::TurnEnded(id, outcome) => {
             let sql = "UPDATE turns SET outcome = ?, ended_at = ? WHERE channel = ? AND root = ? AND id = ?";
             run(db, sql, (Name(outcome), at, channel, root, id))
         }
-        Record::CardOpened(id, subject) => {
+        HistoryRecord::CardOpened(id, subject) => {
             run(db, "INSERT INTO approvals VALUES (?, ?, ?, ?, NULL, NULL, ?)", (channel, root, id, Json(subject), at))
         }
-        Record::CardClosed(id, closing) => {
+        HistoryRecord::CardClosed(id, closing) => {
             let sql = "UPDATE approvals SET closing = ?, closed_at = ? WHERE channel = ? AND root = ? AND id = ?";
             run(db, sql, (Json(closing), at, channel, root, id))
         }
-        Record::Receipt(id, Stop { key, by, way, .. }, target) => {
+        HistoryRecord::Receipt(id, Stop { key, by, way, .. }, target) => {
             let sql = "INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)";
             run(db, sql, (channel, root, id, key, by, Name(way), Json(target), at))
         }
-        Record::StopSettled(id, result) => {
+        HistoryRecord::StopSettled(id, result) => {
             let sql = "UPDATE receipts SET result = ?, settled_at = ? WHERE channel = ? AND root = ? AND id = ?";
             run(db, sql, (Json(result), at, channel, root, id))
         }

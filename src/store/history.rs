@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::columns::{Json, Name, thread};
 use super::{Database, Result};
-use crate::conversation::agent::Subject;
-use crate::conversation::notice::{Closing, Receipt};
-use crate::conversation::{MessageState, Serial, Target, ThreadId, Time, Ts, UserId, Way};
+use crate::conversation::agent::AskSubject;
+use crate::conversation::notice::{CardOutcome, Receipt};
+use crate::conversation::{MessageState, Serial, StopCoverage, StopSource, ThreadId, Time, Ts, UserId};
 
 #[derive(Debug)]
 pub struct HistoryEntry {
@@ -22,8 +22,8 @@ pub struct HistoryEntry {
 pub enum HistoryItem {
     Message { ts: String, state: MessageState, text: String },
     Turn { id: Serial, outcome: Option<MessageState>, seconds: Option<u64> },
-    Approval { id: Serial, subject: Subject, closing: Option<Closing>, seconds: Option<u64> },
-    Stop { id: Serial, way: Way, target: Target, result: Option<Receipt> },
+    Approval { id: Serial, subject: AskSubject, closing: Option<CardOutcome>, seconds: Option<u64> },
+    Stop { id: Serial, way: StopSource, target: StopCoverage, result: Option<Receipt> },
 }
 
 /// A message that Slack would not take.
@@ -88,7 +88,7 @@ fn turn(row: &Row) -> Read {
 
 fn approval(row: &Row) -> Read {
     let closing = row.get::<_, Option<Json<_>>>("closing")?.map(|Json(closing)| closing);
-    let who = if let Some(Closing::Chosen(user, _)) = &closing { Some(UserId::to_string(user)) } else { None };
+    let who = if let Some(CardOutcome::Chosen(user, _)) = &closing { Some(UserId::to_string(user)) } else { None };
     let Json(subject) = row.get("subject")?;
     Ok((who, HistoryItem::Approval { id: row.get("id")?, subject, closing, seconds: seconds_until(row, "closed_at")? }))
 }

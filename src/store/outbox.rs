@@ -8,7 +8,7 @@ use super::change::run;
 use super::columns::{Json, thread};
 use super::{Applied, Database};
 use crate::conversation::notice::Notice;
-use crate::conversation::{FileContent, Mark, Serial, ThreadId, Time, Ts, Write};
+use crate::conversation::{FileContent, PostId, StatusReaction, ThreadId, Time, Ts, Write};
 
 /// Begins the subject of a row that has been set aside, so that no newer write takes its place.
 const SET_ASIDE: &str = "unreadable";
@@ -110,7 +110,7 @@ impl DeliveryProgress {
                 run(db, sql, (channel, root, post, ts, at))
             }
             // Only this reaction is ever taken off again.
-            (_, Write::Mark(_, Mark::Waiting), Some(_)) => {
+            (_, Write::Mark(_, StatusReaction::Waiting), Some(_)) => {
                 run(db, "INSERT OR IGNORE INTO reactions VALUES (?, ?, ?, ?)", (channel, root, write.subject(), at))
             }
             (_, Write::Mark(..) | Write::Unmark(..), None) => {
@@ -137,7 +137,7 @@ impl UnreadableRow {
             // The notice takes the post's place, buttons and all, unless some of that has been delivered. Then it needs
             // a number of its own, and a thread counts its posts from the other end.
             let post = if parts_posted == 0 { post } else { u32::MAX - post };
-            enqueue(db, &thread, &Write::Show(Serial(post), Notice::Unreadable), at, &mut applied)?;
+            enqueue(db, &thread, &Write::Show(PostId(post), Notice::Unreadable), at, &mut applied)?;
         }
         Ok(applied)
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::columns::{Name, thread};
 use super::{Database, Result};
-use crate::conversation::{ChannelId, MessageState, ReceiptKey, Serial, ThreadId, Time, Ts};
+use crate::conversation::{ChannelId, MessageState, PostId, ReceiptKey, ThreadId, Time, Ts};
 
 /// How far apart the two timestamps of one send can be, in microseconds.
 const TWIN_SPAN: i64 = 60_000_000;
@@ -81,7 +81,7 @@ impl Database {
     }
 
     /// The thread of a message that the bot has seen or posted, and which of its posts that is.
-    pub fn locate(&self, channel: &ChannelId, ts: Ts) -> Result<Option<(ThreadId, Option<Serial>)>> {
+    pub fn locate(&self, channel: &ChannelId, ts: Ts) -> Result<Option<(ThreadId, Option<PostId>)>> {
         let sql = "SELECT channel, root, id FROM posts WHERE channel = ?1 AND ts = ?2
                    UNION ALL SELECT channel, root, NULL FROM messages WHERE channel = ?1 AND ts = ?2";
         self.one(sql, (channel, ts), |row| Ok((thread(row)?, row.get("id")?)))
@@ -92,20 +92,20 @@ impl Database {
         Ok(self.locate(&link.channel, link.root)?.map_or_else(|| link.clone(), |(thread, _)| thread))
     }
 
-    pub fn posted(&self, ThreadId { channel, root }: &ThreadId, post: Serial) -> Result<Option<Ts>> {
+    pub fn posted(&self, ThreadId { channel, root }: &ThreadId, post: PostId) -> Result<Option<Ts>> {
         self.one("SELECT ts FROM posts WHERE channel = ? AND root = ? AND id = ?", (channel, root, post), |row| {
             row.get(0)
         })
     }
 
     /// Where the newest of the thread's posts with a lower number is.
-    pub fn previous_post(&self, ThreadId { channel, root }: &ThreadId, post: Serial) -> Result<Option<Ts>> {
+    pub fn previous_post(&self, ThreadId { channel, root }: &ThreadId, post: PostId) -> Result<Option<Ts>> {
         let sql = "SELECT ts FROM posts WHERE channel = ? AND root = ? AND id < ? ORDER BY id DESC LIMIT 1";
         self.one(sql, (channel, root, post), |row| row.get(0))
     }
 
     /// Whether a post is, or was, a placeholder.
-    pub fn is_turn(&self, ThreadId { channel, root }: &ThreadId, post: Serial) -> Result<bool> {
+    pub fn is_turn(&self, ThreadId { channel, root }: &ThreadId, post: PostId) -> Result<bool> {
         self.any("SELECT 1 FROM turns WHERE channel = ? AND root = ? AND id = ?", (channel, root, post))
     }
 

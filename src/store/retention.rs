@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use super::columns::{Json, thread};
 use super::state::write_parts;
 use super::{Database, Result};
-use crate::conversation::{Saved, ThreadId, Time};
+use crate::conversation::{SavedState, ThreadId, Time};
 
 /// How many threads one look-up gives.
 const BATCH: u32 = 100;
@@ -25,7 +25,7 @@ pub struct QuietThread {
 #[derive(Clone, Debug)]
 pub enum RetentionAction {
     /// Replaces its state with one that holds no text.
-    Forget(Box<Saved>),
+    Forget(Box<SavedState>),
     /// Notes that its folder has been dealt with.
     Tidied,
     /// Deletes it, unless history or a write for Slack still refers to it by its ids.
@@ -69,7 +69,7 @@ impl RetentionAction {
         match self {
             Self::Forget(saved) => {
                 let sql = format!("UPDATE threads SET state = ?4 WHERE {UNCHANGED}");
-                let (head, parts) = Saved::clone(saved).split();
+                let (head, parts) = SavedState::clone(saved).split();
                 let updated = db.execute(&sql, (key.0, key.1, key.2, Json(head)))?;
                 if updated > 0 {
                     write_parts(db, &quiet.thread, &[], &parts)?;

@@ -4,7 +4,7 @@ use rusqlite::Connection;
 
 use super::columns::Name;
 use super::{Database, Flag, Result};
-use crate::conversation::{Offset, Ts};
+use crate::conversation::{ClockOffset, Ts};
 
 /// The marks that are on Slack's clock, so that setting the machine's between two runs does not move them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +13,7 @@ pub struct SlackCheckpoint {
     pub first_start: Ts,
     /// No new thread from before it was missed.
     pub heard: Ts,
-    pub offset: Offset,
+    pub offset: ClockOffset,
 }
 
 impl SlackCheckpoint {
@@ -34,7 +34,7 @@ impl Database {
         Ok(Some(SlackCheckpoint {
             first_start: Ts(first_start),
             heard: Ts(micros(Flag::Heard)?.unwrap_or(first_start)),
-            offset: Offset { micros: micros(Flag::Offset)?.unwrap_or(0) },
+            offset: ClockOffset { micros: micros(Flag::Offset)?.unwrap_or(0) },
         }))
     }
 }

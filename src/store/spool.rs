@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::Mutex;
 use tracing::warn;
 
-use crate::conversation::{Serial, Spooled, ThreadId};
+use crate::conversation::{Serial, SpooledFile, ThreadId};
 use crate::offload::Offload;
 use crate::redact::{self, Redactor};
 
@@ -89,7 +89,7 @@ impl Spool {
     }
 
     /// Makes the file durable under the name of the post that will carry it.
-    pub async fn keep(&self, unnamed: UnnamedFile, thread: &ThreadId, post: Serial) -> io::Result<Spooled> {
+    pub async fn keep(&self, unnamed: UnnamedFile, thread: &ThreadId, post: Serial) -> io::Result<SpooledFile> {
         let UnnamedFile { file, bytes, redactions } = unnamed;
         let key = format!("{thread}-{post}");
         let path = self.path(&key);
@@ -100,7 +100,7 @@ impl Spool {
             File::open(folder).and_then(|folder| folder.sync_all()).inspect_err(|_| remove(&path))
         };
         self.offload.io(persist).await?;
-        Ok(Spooled { key, bytes, redactions })
+        Ok(SpooledFile { key, bytes, redactions })
     }
 
     /// Removes a file, which for a large one takes too long to leave to its drop.
@@ -110,7 +110,7 @@ impl Spool {
     }
 
     /// Opens a file for reading. This blocks.
-    pub fn open(&self, spooled: &Spooled) -> io::Result<File> {
+    pub fn open(&self, spooled: &SpooledFile) -> io::Result<File> {
         let file = File::open(self.path(&spooled.key))?;
         if file.metadata()?.len() != spooled.bytes {
             return Err(io::Error::other("it no longer has the length that it had"));
@@ -119,7 +119,7 @@ impl Spool {
     }
 
     /// Reads the piece of a file that begins at `offset`. It is empty at the file's end.
-    pub async fn read(&self, spooled: &Spooled, offset: u64) -> io::Result<Vec<u8>> {
+    pub async fn read(&self, spooled: &SpooledFile, offset: u64) -> io::Result<Vec<u8>> {
         let spool = self.clone();
         let spooled = spooled.clone();
         let read = move || {

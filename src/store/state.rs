@@ -8,11 +8,11 @@ use rusqlite::Connection;
 
 use super::columns::Json;
 use super::{Database, Result};
-use crate::conversation::{Part, PartKey, Saved, ThreadId, Ts};
+use crate::conversation::{SavedState, StatePart, StatePartKey, ThreadId, Ts};
 
 #[derive(Debug)]
 pub struct StoredThread {
-    pub saved: Saved,
+    pub saved: SavedState,
     pub caught_up: Ts,
 }
 
@@ -26,8 +26,8 @@ impl Database {
         let mut parts = Vec::new();
         self.all(sql, (channel, root), |row| {
             match row.get::<_, Option<Ts>>("caught_up")? {
-                Some(caught_up) => head = Some((row.get::<_, Json<Saved>>("state")?.0, caught_up)),
-                None => parts.push(row.get::<_, Json<Part>>("state")?.0),
+                Some(caught_up) => head = Some((row.get::<_, Json<SavedState>>("state")?.0, caught_up)),
+                None => parts.push(row.get::<_, Json<StatePart>>("state")?.0),
             }
             Ok(())
         })?;
@@ -36,10 +36,15 @@ impl Database {
 }
 
 /// Makes a thread's rows hold `parts`. A part that is stored and is the same as `before` is not written again.
-pub(super) fn write_parts(db: &Connection, thread: &ThreadId, before: &[Part], parts: &[Part]) -> rusqlite::Result<()> {
+pub(super) fn write_parts(
+    db: &Connection,
+    thread: &ThreadId,
+    before: &[StatePart],
+    parts: &[StatePart],
+) -> rusqlite::Result<()> {
     let ThreadId { channel, root } = thread;
     let mut keys = db.prepare_cached("SELECT kind, number FROM thread_parts WHERE channel = ? AND root = ?")?;
-    let keys = keys.query_map((channel, root), |row| Ok(PartKey { kind: row.get(0)?, number: row.get(1)? }))?;
+    let keys = keys.query_map((channel, root), |row| Ok(StatePartKey { kind: row.get(0)?, number: row.get(1)? }))?;
     let mut outdated = keys.collect::<rusqlite::Result<BTreeSet<_>>>()?;
     let before: BTreeMap<_, _> = before.iter().map(|part| (part.key(), part)).collect();
     for part in parts {
@@ -50,7 +55,7 @@ pub(super) fn write_parts(db: &Connection, thread: &ThreadId, before: &[Part], p
             write.execute((channel, root, key.kind, key.number, Json(part)))?;
         }
     }
-    for PartKey { kind, number } in outdated {
+    for StatePartKey { kind, number } in outdated {
         let sql = "DELETE FROM thread_parts WHERE channel = ? AND root = ? AND kind = ? AND number = ?";
         db.prepare_cached(sql)?.execute((channel, root, kind, number))?;
     }
@@ -62,7 +67,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::conversation::{MessageState, Record, Time};
+    use crate::conversation::{HistoryRecord, MessageState, Time};
     use crate::store::{Change, Durability, HistoryItem, ThreadChange};
 
     fn thread() -> ThreadId {
@@ -82,12 +87,12 @@ mod tests {
         json!({"queue": Vec::from_iter(moments.map(entry)), "unseen": ["findings"]})
     }
 
-    fn state(moments: std::ops::Range<i64>) -> Saved {
+    fn state(moments: std::ops::Range<i64>) -> SavedState {
         serde_json::from_value(whole_state(moments)).unwrap()
     }
 
     /// Commits a new state, checks that it reads back, and gives how many rows that wrote.
-    fn commit(database: &mut Database, saved: Saved) -> u64 {
+    fn commit(database: &mut Database, saved: SavedState) -> u64 {
         let before = database.thread(&thread()).unwrap().map(|stored| stored.saved).unwrap_or_default();
         let change = ThreadChange {
             thread: thread(),
@@ -141,10 +146,11 @@ mod tests {
         let long = "x".repeat(40_000);
         let state = MessageState::Queued;
         assert!(
-            text_after(Record::Message { ts: Ts(1), client_id: None, author: None, text: long.clone(), state }) == long
+            text_after(HistoryRecord::Message { ts: Ts(1), client_id: None, author: None, text: long.clone(), state })
+                == long
         );
-        assert_eq!(text_after(Record::MessageEdited(Ts(1), "short".into())), "short");
-        assert!(text_after(Record::MessageEdited(Ts(1), long.clone())) == long);
+        assert_eq!(text_after(HistoryRecord::MessageEdited(Ts(1), "short".into())), "short");
+        assert!(text_after(HistoryRecord::MessageEdited(Ts(1), long.clone())) == long);
 
         let count =
             |database: &Database, sql| database.connection.query_one(sql, [], |row| row.get::<_, i64>(0)).unwrap();

@@ -6,14 +6,16 @@ use tempfile::tempdir;
 
 use super::*;
 use crate::conversation::notice::Notice;
-use crate::conversation::{File, FileContent, MessageState, Record, Saved, Serial, Spooled, ThreadId, Time, Ts, Write};
+use crate::conversation::{
+    FileContent, HistoryRecord, MessageState, OutgoingFile, SavedState, Serial, SpooledFile, ThreadId, Time, Ts, Write,
+};
 
 fn thread() -> ThreadId {
     ThreadId { channel: "C1".into(), root: Ts(1) }
 }
 
-fn change(at: i64, records: Vec<Record>, writes: Vec<Write>) -> Change {
-    let (thread, saved, durability) = (thread(), Saved::default(), Durability::Synced);
+fn change(at: i64, records: Vec<HistoryRecord>, writes: Vec<Write>) -> Change {
+    let (thread, saved, durability) = (thread(), SavedState::default(), Durability::Synced);
     Change::Thread(Box::new(ThreadChange {
         before: Default::default(),
         thread,
@@ -26,8 +28,8 @@ fn change(at: i64, records: Vec<Record>, writes: Vec<Write>) -> Change {
     }))
 }
 
-fn message(ts: i64) -> Record {
-    Record::Message {
+fn message(ts: i64) -> HistoryRecord {
+    HistoryRecord::Message {
         ts: Ts(ts),
         client_id: None,
         author: None,
@@ -61,7 +63,11 @@ fn a_second_bot_a_newer_format_and_a_damaged_file_are_refused() {
 async fn a_change_that_fails_leaves_nothing_and_takes_no_other_with_it() {
     let dir = tempdir().unwrap();
     let store = Store::open(dir.path()).unwrap();
-    let twice = vec![message(1), Record::TurnBegan(Serial(1), "U".into()), Record::TurnBegan(Serial(1), "U".into())];
+    let twice = vec![
+        message(1),
+        HistoryRecord::TurnBegan(Serial(1), "U".into()),
+        HistoryRecord::TurnBegan(Serial(1), "U".into()),
+    ];
     let (bad, good) =
         tokio::join!(store.commit(change(1, twice, vec![])), store.commit(change(1, vec![message(2)], vec![])));
     assert!(bad.is_err() && good.is_ok() && *store.writable().borrow());
@@ -71,8 +77,8 @@ async fn a_change_that_fails_leaves_nothing_and_takes_no_other_with_it() {
 #[test]
 fn a_newer_write_takes_the_row_and_the_older_one_cannot_settle_it() {
     let mut database = Database::in_memory();
-    let spooled = Spooled { key: "a".into(), bytes: 2, redactions: 0 };
-    let file = Write::Upload(Serial(2), File { name: "a.bin".into(), content: FileContent::Spooled(spooled) });
+    let spooled = SpooledFile { key: "a".into(), bytes: 2, redactions: 0 };
+    let file = Write::Upload(Serial(2), OutgoingFile { name: "a.bin".into(), content: FileContent::Spooled(spooled) });
     let older = database.commit([change(1, vec![], vec![Write::Show(Serial(1), Notice::Stopping)])].iter()).unwrap();
     database.commit([change(2, vec![], vec![Write::Remove(Serial(1)), file.clone()])].iter()).unwrap();
     let delivery = DeliveryProgress { row: older[0].outgoing[0].clone(), posted: Some(Ts(9)), end: Some(Ok(())) };
@@ -105,7 +111,7 @@ async fn a_spooled_file_goes_with_its_row_and_an_orphan_at_the_start() {
     for post in (1..=4).map(Serial) {
         let unnamed = store.spool().receive(&b"content"[..], Default::default()).await.unwrap();
         let content = FileContent::Spooled(store.spool().keep(unnamed, &thread(), post).await.unwrap());
-        writes.push(Write::Upload(post, File { name: "a".into(), content }));
+        writes.push(Write::Upload(post, OutgoingFile { name: "a".into(), content }));
     }
     writes.pop();
     let rows = store.commit(change(1, vec![], writes)).await.unwrap().outgoing;
@@ -136,7 +142,7 @@ fn format_1_may_have_a_reaction_on_each_message_without_an_outcome() {
     .unwrap();
     let database = Database::open(dir.path()).unwrap();
     let may_have = |ts| {
-        let write = Write::Unmark(Ts(ts), crate::conversation::Mark::Waiting);
+        let write = Write::Unmark(Ts(ts), crate::conversation::StatusReaction::Waiting);
         database.place_of(&thread(), &write).unwrap().is_some()
     };
     assert_eq!([1_800_000_000_000_007, 8, 9].map(may_have), [true, false, true]);

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tempfile::TempDir;
 use turnwatch::config::{Agent, Kind, Permissions, RunsIn};
-use turnwatch::conversation::agent::{Event, Image, Instruction, Remains, Reply, RunEnd};
+use turnwatch::conversation::agent::{Event, Image, Instruction, RemainingTasks, Reply, RunEnd};
 use turnwatch::harness::{self, Launch, SignIn};
 use turnwatch::process::{Plan, Site};
 
@@ -66,7 +66,7 @@ async fn a_stop_ends_a_command_that_gemini_left_behind_and_neither_of_its_own_pr
 
     let sweep = agent.stop_everything().await;
 
-    assert_eq!((sweep.commands, sweep.unlisted, sweep.remains), (1, true, Remains::Nothing));
+    assert_eq!((sweep.commands, sweep.unlisted, sweep.remains), (1, true, RemainingTasks::Nothing));
     assert!(processes::running(&stage.workdir, LONG).is_empty());
     assert_eq!(agent.turn(stage.model.answer("Next.").prompt()).await, RunEnd::Answered("Next.".into()));
 }

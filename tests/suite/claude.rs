@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::json;
 use turnwatch::config::Permissions;
 use turnwatch::conversation::agent::{
-    Event, Fate, Instruction, Reach, Remains, Reply, RunEnd, Subject, Sweep, TaskKind,
+    AskSubject, Event, Instruction, PromptFate, RemainingTasks, Reply, RunEnd, StopReport, StopScope, TaskKind,
 };
 
 use crate::support::agents::Real;
@@ -40,9 +40,9 @@ async fn a_stop_spares_one_helper_and_ends_another_without_waking_the_agent() {
     processes::until_running(&stage.workdir, LONG).await;
     processes::until_running(&stage.workdir, OTHER_LONG).await;
 
-    let sweep = agent.stop(Reach::Run { spare }).await;
+    let sweep = agent.stop(StopScope::Run { spare }).await;
 
-    assert_eq!(sweep, Sweep { commands: 1, helpers: 1, ..Sweep::default() });
+    assert_eq!(sweep, StopReport { commands: 1, helpers: 1, ..StopReport::default() });
     assert_eq!((runs(&stage, LONG), runs(&stage, OTHER_LONG)), (true, false));
     let after = agent.watch_for(Duration::from_millis(1500)).await;
     assert!(!after.iter().any(|event| matches!(event, Event::RunStarted(_))), "{after:#?}");
@@ -59,7 +59,7 @@ async fn a_task_that_ignores_signals_is_gone_when_its_stop_is_confirmed() {
     let task = agent.tasks(|tasks| tasks.len() == 1).await.remove(0);
     assert_eq!(task.kind, TaskKind::Command);
 
-    assert_eq!(agent.stop(Reach::Tasks(vec![task.id])).await, Sweep { commands: 1, ..Sweep::default() });
+    assert_eq!(agent.stop(StopScope::Tasks(vec![task.id])).await, StopReport { commands: 1, ..StopReport::default() });
 
     assert!(!runs(&stage, LONG));
 }
@@ -75,7 +75,7 @@ async fn a_stop_ends_a_process_that_the_agent_knows_nothing_of() {
 
     let sweep = agent.stop_everything().await;
 
-    assert_eq!((sweep.commands, sweep.remains, runs(&stage, LONG)), (1, Remains::Nothing, false));
+    assert_eq!((sweep.commands, sweep.remains, runs(&stage, LONG)), (1, RemainingTasks::Nothing, false));
 }
 
 #[tokio::test]
@@ -112,7 +112,7 @@ async fn a_prompt_that_reached_the_model_is_in_the_history_at_once() {
     let (session, inquire) = (Some(agent.session()), vec![prompt.clone()]);
     let mut agent = stage.launch(|launch| (launch.session, launch.inquire) = (session, inquire)).await;
 
-    assert_eq!(agent.ready().await, [(prompt.clone(), Fate::Ran(prompt.as_str().into(), RunEnd::Interrupted))]);
+    assert_eq!(agent.ready().await, [(prompt.clone(), PromptFate::Ran(prompt.as_str().into(), RunEnd::Interrupted))]);
 }
 
 #[tokio::test]
@@ -144,5 +144,5 @@ async fn an_edit_is_shown_in_its_place_in_the_file() {
     agent.prompt(stage.model.script([read, edit]).prompt());
 
     let diff = "--- notes.txt\n+++ notes.txt\n@@ -1,3 +1,3 @@\n one\n-two\n+2\n three\n".to_owned();
-    assert_eq!(agent.asked().await.subject, Subject::Diff(diff));
+    assert_eq!(agent.asked().await.subject, AskSubject::Diff(diff));
 }

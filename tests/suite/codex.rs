@@ -5,8 +5,8 @@ use std::process::Command;
 
 use turnwatch::config::Permissions;
 use turnwatch::conversation::agent::{
-    Event, Goal, GoalCommand, GoalStatus, Instruction, Passage, PauseOutcome, Reach, Remains, Reply, RunEnd, Sweep,
-    TaskKind,
+    Event, Goal, GoalCommand, GoalStatus, Instruction, Passage, PauseOutcome, RemainingTasks, Reply, RunEnd,
+    StopReport, StopScope, TaskKind,
 };
 
 use crate::support::agents::Real;
@@ -84,7 +84,7 @@ async fn one_stop_ends_the_goal_its_helpers_and_all_their_commands(stage: &mut S
 
     let sweep = agent.stop_everything().await;
 
-    assert_eq!(sweep, Sweep { commands: 2, helpers: 2, remains: Remains::Nothing, unlisted: false });
+    assert_eq!(sweep, StopReport { commands: 2, helpers: 2, remains: RemainingTasks::Nothing, unlisted: false });
     assert!(agent.seen.contains(&Event::GoalPause(PauseOutcome::Paused)));
     assert_ended(stage, &[FIRST, SECOND]);
     agent.tasks(<[_]>::is_empty).await;
@@ -97,7 +97,7 @@ async fn a_stop_between_a_goals_turns_ends_it(stage: &mut Stage) {
     set_goal(&mut agent, &cue, 1_000_000).await;
     agent.run_end().await;
 
-    assert_eq!(agent.stop_everything().await.remains, Remains::Nothing);
+    assert_eq!(agent.stop_everything().await.remains, RemainingTasks::Nothing);
 
     assert!(agent.seen.contains(&Event::GoalPause(PauseOutcome::Paused)));
     assert_only_the_next_prompt_runs(stage, &mut agent).await;
@@ -131,9 +131,12 @@ async fn a_helpers_stop_ends_its_family_and_spares_its_sibling(stage: &mut Stage
     let first = |event: &Event| if let Event::Tasks(tasks) = event { tasks.first().cloned() } else { None };
     let parent = agent.seen.iter().find_map(first).unwrap();
 
-    let sweep = agent.stop(Reach::Tasks(vec![parent.id])).await;
+    let sweep = agent.stop(StopScope::Tasks(vec![parent.id])).await;
 
-    assert_eq!((parent.kind, sweep), (TaskKind::Helper, Sweep { commands: 1, helpers: 2, ..Sweep::default() }));
+    assert_eq!(
+        (parent.kind, sweep),
+        (TaskKind::Helper, StopReport { commands: 1, helpers: 2, ..StopReport::default() })
+    );
     until_gone(&stage.workdir, FIRST).await;
     assert_eq!(running(&stage.workdir, SECOND).len(), 1);
     agent.tasks(|tasks| tasks.len() == 1).await;
@@ -159,7 +162,7 @@ async fn a_stop_ends_a_child_that_left_its_commands_session(stage: &mut Stage) {
     until_announced(stage, &mut agent, FIRST).await;
     until_running(&stage.workdir, SECOND).await;
 
-    assert_eq!(agent.stop_everything().await, Sweep { commands: 1, ..Sweep::default() });
+    assert_eq!(agent.stop_everything().await, StopReport { commands: 1, ..StopReport::default() });
 
     assert_ended(stage, &[FIRST, SECOND]);
     assert_only_the_next_prompt_runs(stage, &mut agent).await;
@@ -175,7 +178,7 @@ async fn without_goals_or_terminals_a_stop_still_ends_the_command(stage: &mut St
 
     let sweep = agent.stop_everything().await;
 
-    assert_eq!(sweep, Sweep { commands: 1, unlisted: true, ..Sweep::default() });
+    assert_eq!(sweep, StopReport { commands: 1, unlisted: true, ..StopReport::default() });
     assert!(agent.seen.contains(&Event::GoalPause(PauseOutcome::Unsupported)));
     assert_ended(stage, &[FIRST]);
     agent.turn(stage.model.script([Step::Background(SECOND.into()), Step::answer("Started.")]).prompt()).await;

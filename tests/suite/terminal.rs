@@ -3,7 +3,7 @@
 use std::fs;
 
 use turnwatch::config::{Config, Environment, Permissions};
-use turnwatch::conversation::agent::{Event, Exit, Instruction, Reach, Reply, RunEnd, Subject};
+use turnwatch::conversation::agent::{AgentExit, AskSubject, Event, Instruction, Reply, RunEnd, StopScope};
 
 use crate::support::agents::Real;
 use crate::support::driver::{Driver, Stage};
@@ -70,7 +70,7 @@ async fn holds_a_conversation(mut stage: Stage) {
         let command = format!("touch {file}");
         agent.prompt(stage.model.script([Step::RunWithApproval(command.clone()), Step::answer("Over.")]).prompt());
         let ask = agent.asked().await;
-        assert!(matches!(&ask.subject, Subject::Screen(shown) if shown.contains(&command)), "{ask:?}");
+        assert!(matches!(&ask.subject, AskSubject::Screen(shown) if shown.contains(&command)), "{ask:?}");
         agent.send(Instruction::Reply(ask.id, reply.clone()));
         let over = matches!(agent.run_end().await, RunEnd::Answered(text) if text.ends_with("Over."));
         assert_eq!((over, stage.workdir.join(file).exists()), (reply == Reply::Allow, reply == Reply::Allow));
@@ -109,15 +109,18 @@ async fn python_runs_lines_and_blocks_and_quotes_its_errors() {
 
     let end = agent.turn("print('so far'); 1 / 0").await;
     assert!(matches!(&end, RunEnd::Failed(error) if error.ends_with("ZeroDivisionError: division by zero")), "{end:?}");
-    assert!(agent.seen.contains(&Event::Said("```\nso far\n```".into())));
+    assert!(agent.seen.contains(&Event::InterimMessage("```\nso far\n```".into())));
 
     agent.prompt("raise SystemExit('goodbye')");
     let exit = agent.exit().await;
     assert!(
-        matches!(&exit, Exit::Failed(cause) if cause.contains("status 1") && cause.ends_with("goodbye")),
+        matches!(&exit, AgentExit::Failed(cause) if cause.contains("status 1") && cause.ends_with("goodbye")),
         "{exit:?}"
     );
-    assert_eq!(stage.launch(|launch| launch.session = Some(agent.session())).await.exit().await, Exit::SessionLost);
+    assert_eq!(
+        stage.launch(|launch| launch.session = Some(agent.session())).await.exit().await,
+        AgentExit::SessionLost
+    );
 }
 
 #[tokio::test]
@@ -160,7 +163,10 @@ async fn a_trust_dialog_is_reported_in_a_shared_folder_and_spared_in_the_threads
         stage.setup.edit(file, stage.workdir.to_str().unwrap(), "/elsewhere");
 
         let exit = stage.launch(|_| {}).await.exit().await;
-        assert!(matches!(&exit, Exit::Failed(cause) if cause.contains("dialog") && cause.contains("rust")), "{exit:?}");
+        assert!(
+            matches!(&exit, AgentExit::Failed(cause) if cause.contains("dialog") && cause.contains("rust")),
+            "{exit:?}"
+        );
 
         let site = turnwatch::process::Site::new(turnwatch::process::Plan {
             bot: uuid::Uuid::new_v4().simple().to_string(),
@@ -192,7 +198,7 @@ async fn allowing_for_the_thread_leaves_the_users_settings_alone() {
 
         agent.prompt(cue.prompt());
         let ask = agent.asked().await;
-        assert_eq!(ask.subject, Subject::Command("touch made.txt".into()));
+        assert_eq!(ask.subject, AskSubject::Command("touch made.txt".into()));
         agent.send(Instruction::Reply(ask.id, Reply::AllowForThread));
         assert_eq!(agent.run_end().await, answered("Made."));
         agent.end().await;
@@ -211,7 +217,7 @@ async fn a_command_that_outlives_its_run_is_listed_and_can_be_stopped() {
         agent.turn(stage.model.script([Step::Background(LONG.into()), Step::answer("Started.")]).prompt()).await;
         let task = agent.tasks(|tasks| tasks.len() == 1).await.remove(0);
 
-        assert_eq!(agent.stop(Reach::Tasks(vec![task.id])).await.commands, 1);
+        assert_eq!(agent.stop(StopScope::Tasks(vec![task.id])).await.commands, 1);
 
         assert_eq!(processes::running(&stage.workdir, LONG), []);
         agent.tasks(<[_]>::is_empty).await;

@@ -1,17 +1,17 @@
 use super::*;
 
-fn ask(thread: &mut Thread, id: &str, subject: Subject) -> Serial {
+fn ask(thread: &mut Thread, id: &str, subject: AskSubject) -> Serial {
     thread.agent(Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject, files: Vec::new() }));
     thread.last().0
 }
 
 fn asking() -> (Thread, Serial) {
     let (mut thread, _) = Thread::working();
-    let card = ask(&mut thread, "1", Subject::Command("rm -r build".into()));
+    let card = ask(&mut thread, "1", AskSubject::Command("rm -r build".into()));
     (thread, card)
 }
 
-fn closing(thread: &Thread) -> Option<Closing> {
+fn closing(thread: &Thread) -> Option<CardOutcome> {
     thread.posts.iter().find_map(|(_, it)| if let Notice::Card(_, closing) = it { closing.clone() } else { None })
 }
 
@@ -20,10 +20,10 @@ fn the_first_answer_wins() {
     let (mut thread, card) = asking();
     thread.click(card, Choice::Deny);
     thread.click(card, Choice::Allow);
-    assert_eq!(thread.commands, [Command::Instruct(Instruction::Reply("1".into(), Reply::Deny))]);
+    assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("1".into(), Reply::Deny))]);
     assert_eq!(
         (closing(&thread), thread.hint),
-        (Some(Closing::Chosen(BEN.into(), Reply::Deny)), Some(Hint::CardClosed))
+        (Some(CardOutcome::Chosen(BEN.into(), Reply::Deny)), Some(Hint::CardClosed))
     );
 }
 
@@ -32,7 +32,7 @@ fn an_agent_that_gives_up_at_a_denial_is_not_said_to_have_broken() {
     let (mut thread, card) = asking();
     thread.click(card, Choice::Deny);
     thread.end_run(RunEnd::Interrupted);
-    assert_eq!(thread.last().1, failure(Failure::Denied));
+    assert_eq!(thread.last().1, failure(TurnFailure::Denied));
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_parked_turn_waits_until_its_card_is_denied_by_time() {
     let (mut thread, _) = asking();
     thread.agent(Event::Idle(RunEnd::Silent));
     thread.wait(thread.limits.approval.as_secs() - 1);
-    assert_eq!(thread.progress().unwrap().doing, Doing::WaitingForPerson);
+    assert_eq!(thread.progress().unwrap().doing, TurnActivity::WaitingForPerson);
     thread.wait(1);
     assert_eq!(thread.instruction(), Instruction::Reply("1".into(), Reply::Deny));
 }
@@ -50,9 +50,9 @@ fn allowing_for_the_thread_covers_that_very_command_only() {
     let (mut thread, card) = asking();
     thread.click(card, Choice::AllowForThread);
     thread.next();
-    ask(&mut thread, "2", Subject::Command("rm -r build".into()));
-    ask(&mut thread, "3", Subject::Command("rm -r build /".into()));
-    assert_eq!(thread.commands, [Command::Instruct(Instruction::Reply("2".into(), Reply::Allow))]);
+    ask(&mut thread, "2", AskSubject::Command("rm -r build".into()));
+    ask(&mut thread, "3", AskSubject::Command("rm -r build /".into()));
+    assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("2".into(), Reply::Allow))]);
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn allowing_an_edit_for_the_thread_covers_any_change_to_those_files_only() {
     let (mut thread, card) = asking();
     thread.click(card, Choice::Deny);
     let edit = |id: &str, files: &[&str]| {
-        let (subject, files) = (Subject::Diff(format!("+{id}")), files.iter().map(Into::into).collect());
+        let (subject, files) = (AskSubject::Diff(format!("+{id}")), files.iter().map(Into::into).collect());
         Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject, files })
     };
     thread.agent(edit("2", &["a"]));
@@ -69,12 +69,12 @@ fn allowing_an_edit_for_the_thread_covers_any_change_to_those_files_only() {
     for event in [edit("3", &["a"]), edit("4", &["b"]), edit("5", &["a", "b"]), edit("2", &[])] {
         thread.agent(event);
     }
-    assert_eq!(thread.commands, [Command::Instruct(Instruction::Reply("3".into(), Reply::Allow))]);
+    assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("3".into(), Reply::Allow))]);
 }
 
 #[test]
 fn a_screen_or_a_huge_command_is_asked_about_each_time() {
-    for subject in [Subject::Screen("Proceed?".into()), Subject::Command("x".repeat(20_000))] {
+    for subject in [AskSubject::Screen("Proceed?".into()), AskSubject::Command("x".repeat(20_000))] {
         let (mut thread, card) = asking();
         thread.click(card, Choice::Deny);
         ask(&mut thread, "2", subject.clone());
@@ -91,7 +91,7 @@ fn a_click_that_races_a_stop_allows_nothing() {
     thread.say("stop");
     thread.click(card, Choice::Allow);
     thread.confirm_stop();
-    assert_eq!((&thread.commands[..], closing(&thread)), (&[][..], Some(Closing::Stopped)));
+    assert_eq!((&thread.commands[..], closing(&thread)), (&[][..], Some(CardOutcome::Stopped)));
 }
 
 #[test]
@@ -99,26 +99,26 @@ fn the_end_of_the_turn_or_a_restart_closes_the_card() {
     let (mut ended, mut crashed) = (asking().0, asking().0);
     ended.answer("Never mind");
     crashed.crash();
-    assert_eq!((closing(&ended), closing(&crashed)), (Some(Closing::TurnEnded), Some(Closing::Restart)));
+    assert_eq!((closing(&ended), closing(&crashed)), (Some(CardOutcome::TurnEnded), Some(CardOutcome::Restart)));
 }
 
 #[test]
 fn questions_take_a_button_or_typed_words_one_at_a_time() {
     let (mut thread, _) = Thread::working();
     let question = |text: &str| Question { text: text.into(), options: vec!["Red".into(), "Blue".into()] };
-    let card = ask(&mut thread, "1", Subject::Questions(vec![question("Walls?"), question("Door?")]));
+    let card = ask(&mut thread, "1", AskSubject::Questions(vec![question("Walls?"), question("Door?")]));
     thread.click(card, Choice::Option { question: 0, option: 1 });
     thread.click(card, Choice::Option { question: 0, option: 0 });
     thread.say_as(ANA, Audience::Unstated, "green");
     let answers = Reply::Answers(vec!["Blue".into(), "green".into()]);
-    assert_eq!(thread.commands, [Command::Instruct(Instruction::Reply("1".into(), answers))]);
+    assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("1".into(), answers))]);
 }
 
 #[test]
 fn a_request_that_crosses_the_stop_of_its_run_makes_no_card() {
     let (mut thread, _) = Thread::working();
     thread.press_stop(thread.turn());
-    let subject = Subject::Command("make".into());
+    let subject = AskSubject::Command("make".into());
     thread.agent(Event::Asked(Ask { id: "late".into(), helper: None, reason: None, subject, files: Vec::new() }));
     thread.confirm_stop();
     assert!(matches!(thread.shown()[..], [Notice::Stopped(_)]), "{:?}", thread.posts);

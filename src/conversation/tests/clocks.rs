@@ -3,8 +3,9 @@ use super::*;
 /// A thread in a workspace whose clock is that many seconds ahead of the bot's.
 fn skewed(seconds: i64) -> Thread {
     let mut thread = Thread::new();
-    thread.clocks.offset = Offset { micros: seconds * 1_000_000 };
-    thread.core = Conversation::new(thread.clocks.offset.to_slack(START + Duration::from_millis(1)), Saved::default());
+    thread.clocks.offset = ClockOffset { micros: seconds * 1_000_000 };
+    thread.core =
+        Conversation::new(thread.clocks.offset.to_slack(START + Duration::from_millis(1)), SavedState::default());
     thread
 }
 
@@ -25,8 +26,8 @@ fn a_message_is_late_by_its_true_age_however_the_clocks_differ() {
         let mut thread = skewed(skew);
         let old = thread.written(ANA, Audience::Bot, "old");
         thread.wait(5400);
-        thread.feed(Input::Said(old.clone()));
-        assert_eq!(thread.shown(), [&Notice::Offer(Occasion::Late(old.ts, Duration::from_mins(90)), None)]);
+        thread.feed(Input::Message(old.clone()));
+        assert_eq!(thread.shown(), [&Notice::Offer(OfferReason::Late(old.ts, Duration::from_mins(90)), None)]);
     }
 }
 
@@ -39,11 +40,11 @@ fn only_words_typed_after_a_question_answer_it_however_the_clocks_differ() {
         thread.take_prompt();
         let earlier = thread.written(ANA, Audience::Bot, "and hurry");
         thread.wait(5);
-        let subject = Subject::Questions(vec![Question { text: "Which colour?".into(), options: Vec::new() }]);
+        let subject = AskSubject::Questions(vec![Question { text: "Which colour?".into(), options: Vec::new() }]);
         thread.agent(Event::Asked(Ask { id: "1".into(), helper: None, reason: None, subject, files: Vec::new() }));
-        thread.feed(Input::Said(earlier));
+        thread.feed(Input::Message(earlier));
         thread.say("green");
-        let answer = Command::Instruct(Instruction::Reply("1".into(), Reply::Answers(vec!["green".into()])));
+        let answer = RuntimeCommand::Instruct(Instruction::Reply("1".into(), Reply::Answers(vec!["green".into()])));
         assert!(thread.commands.contains(&answer), "{skew}: {:?}", thread.commands);
     }
 }
@@ -67,7 +68,7 @@ fn an_agent_that_stays_silent_after_a_freeze_is_called_hung() {
     thread.agent(Event::Stage("resuming the session".into()));
     freeze(&mut thread, Duration::from_hours(1));
     thread.wait(60);
-    assert_eq!(thread.shown(), [&failure(Failure::Hung("resuming the session".into()))]);
+    assert_eq!(thread.shown(), [&failure(TurnFailure::Hung("resuming the session".into()))]);
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn repository(source: &str) -> Folder {
 }
 
 /// What the agent is started with for the next message, and what the thread is told.
-fn next_start(thread: &mut Thread) -> (Start, Vec<ConfigChange>) {
+fn next_start(thread: &mut Thread) -> (AgentStart, Vec<ConfigChange>) {
     thread.say("more");
     let change = |notice: &Notice| if let Notice::ConfigChanged(change) = notice { Some(change.clone()) } else { None };
     (thread.start.clone().unwrap(), thread.shown().into_iter().filter_map(change).collect())
@@ -74,7 +74,7 @@ fn a_message_in_doubt_is_withdrawn_with_its_senders_access_although_no_turn_runs
     let steered = thread.say_as(BEN, Audience::Bot, "and this");
     thread.prompt();
     thread.gate = Gate::CatchingUp;
-    thread.gone(Exit::Failed("it crashed".into()));
+    thread.gone(AgentExit::Failed("it crashed".into()));
     lose(&mut thread, AccessLoss::Person(BEN.into()));
     assert_eq!((thread.states[&steered], thread.receipts()[0].withdrawn), (MessageState::Withdrawn, 1));
 }
@@ -86,7 +86,7 @@ fn background_work_ends_with_its_askers_access() {
     thread.answer("Done");
     assert_eq!(thread.core.requesters(), [ANA.into()]);
     lose(&mut thread, ana());
-    assert_eq!(thread.confirm_stop(), Reach::Run { spare: Vec::new() });
+    assert_eq!(thread.confirm_stop(), StopScope::Run { spare: Vec::new() });
     assert_eq!(thread.receipts()[0].access_lost, Some(ana()));
 }
 
@@ -121,9 +121,9 @@ fn a_thread_keeps_a_shared_folder_only_while_the_config_has_it() {
 #[test]
 fn a_thread_is_told_when_its_agent_runs_somewhere_else() {
     let mut thread = begun_in(Folder::Scratch);
-    let new = Location::Local { user: Some("agent".into()), workspaces: "/srv".into() };
+    let new = AgentLocation::Local { user: Some("agent".into()), workspaces: "/srv".into() };
     thread.configured.agents.get_mut("main").unwrap().runs_in = new.clone();
-    assert_eq!(next_start(&mut thread).1, [ConfigChange::Relocated { old: Location::Container, new }]);
+    assert_eq!(next_start(&mut thread).1, [ConfigChange::Relocated { old: AgentLocation::Container, new }]);
 }
 
 #[test]

@@ -14,15 +14,16 @@ fn with_quote(message: &Message, kind: QuoteKind, text: &str) -> Message {
 fn awaiting_preview() -> (Thread, Message) {
     let (mut thread, _) = Thread::working();
     thread.answer("Done");
-    let message = Message { lacking: Some(Lacking::Preview), ..thread.written(ANA, Audience::Bot, "see the link") };
-    thread.feed(Input::Said(message.clone()));
+    let message =
+        Message { lacking: Some(MissingContent::Preview), ..thread.written(ANA, Audience::Bot, "see the link") };
+    thread.feed(Input::Message(message.clone()));
     (thread, message)
 }
 
 #[track_caller]
-fn next_draft(thread: &mut Thread) -> prompt::Draft {
+fn next_draft(thread: &mut Thread) -> prompt::PromptDraft {
     match thread.next() {
-        Command::Compose(draft) => draft,
+        RuntimeCommand::Compose(draft) => draft,
         other => panic!("{other:?} composes nothing"),
     }
 }
@@ -59,7 +60,7 @@ fn a_prompt_that_is_being_composed_is_composed_again_with_what_a_copy_brings() {
     let (mut thread, _) = Thread::working();
     thread.holding = true;
     let message = thread.written(ANA, Audience::Bot, "look");
-    thread.feed(Input::Said(message.clone()));
+    thread.feed(Input::Message(message.clone()));
     let outdated = next_draft(&mut thread);
     thread.feed(Input::Copy(with_quote(&message, QuoteKind::Preview, "page")));
     assert!(!thread.core.is_composing(&outdated.id));
@@ -70,9 +71,9 @@ fn a_prompt_that_is_being_composed_is_composed_again_with_what_a_copy_brings() {
 fn the_poorer_event_of_an_edit_keeps_what_the_message_had() {
     let mut thread = Thread::new();
     let message = thread.written(ANA, Audience::Bot, "look");
-    thread.feed(Input::Said(with_quote(&message, QuoteKind::Message, "disk")));
+    thread.feed(Input::Message(with_quote(&message, QuoteKind::Message, "disk")));
     let (revised, body) = (thread.stamp(), Body { text: "look again".into(), ..Body::default() });
-    thread.feed(Input::Edited(Message { revised, body, lacking: Some(Lacking::Material), ..message }));
+    thread.feed(Input::Edited(Message { revised, body, lacking: Some(MissingContent::Material), ..message }));
     thread.ready();
     assert!(thread.prompt().text.ends_with("> disk\n\nFrom ana: look again"));
 }
@@ -91,10 +92,10 @@ fn a_lost_session_is_followed_by_a_recap() {
     thread.answer("Done");
     thread.crash();
     let request = thread.say("more");
-    thread.gone(Exit::SessionLost);
+    thread.gone(AgentExit::SessionLost);
     thread.holding = true;
     thread.ready();
-    assert_eq!(next_draft(&mut thread).backstory.unwrap().recap, Some(Recap { after: None, before: request }));
+    assert_eq!(next_draft(&mut thread).earlier_messages.unwrap().recap, Some(Recap { after: None, before: request }));
 }
 
 #[test]
@@ -102,16 +103,16 @@ fn an_overflow_offers_a_new_session_which_is_given_the_thread_and_the_request() 
     let (mut thread, _) = Thread::working();
     thread.end_run(RunEnd::Overflowed("prompt is too long".into()));
     let (post, notice) = thread.last();
-    assert_eq!(notice, failure(Failure::Overflow("prompt is too long".into())));
+    assert_eq!(notice, failure(TurnFailure::Overflow("prompt is too long".into())));
 
     thread.click(post, Choice::Accept);
-    assert_eq!(thread.next(), Command::End);
-    thread.gone(Exit::Ended);
+    assert_eq!(thread.next(), RuntimeCommand::End);
+    thread.gone(AgentExit::Ended);
     assert_eq!(thread.start.as_ref().unwrap().session, None);
     thread.holding = true;
     thread.ready();
     let draft = next_draft(&mut thread);
-    assert!(draft.body.text == "first" && draft.backstory.unwrap().recap.is_some());
+    assert!(draft.body.text == "first" && draft.earlier_messages.unwrap().recap.is_some());
 }
 
 #[test]
@@ -123,8 +124,11 @@ fn a_retry_that_a_stop_withdraws_no_longer_says_that_it_ran() {
     thread.take_prompt();
     thread.click(post, Choice::Accept);
     thread.say("stop");
-    let taken = Taken { by: BEN.into(), option: None, withdrawn: true };
-    assert_eq!(*thread.shown()[0], Notice::Offer(Occasion::Failure(Failure::Error("overloaded".into())), Some(taken)));
+    let taken = Acceptance { by: BEN.into(), option: None, withdrawn: true };
+    assert_eq!(
+        *thread.shown()[0],
+        Notice::Offer(OfferReason::Failure(TurnFailure::Error("overloaded".into())), Some(taken))
+    );
 }
 
 #[test]
@@ -132,10 +136,10 @@ fn a_thread_that_is_in_line_for_an_agent_is_not_said_to_be_starting() {
     let mut thread = Thread::new();
     thread.holding = true;
     thread.say("first");
-    thread.feed(Input::Slot(Slot::Queued));
-    assert_eq!(Overview::of_saved(thread.core.saved()).unwrap().state, "waiting for a free agent");
-    let Demand::Wants(ticket, _) = thread.core.demand() else { panic!() };
-    thread.feed(Input::Slot(Slot::Granted(ticket)));
+    thread.feed(Input::Slot(SlotUpdate::Queued));
+    assert_eq!(ThreadOverview::of_saved(thread.core.saved()).unwrap().state, "waiting for a free agent");
+    let SlotDemand::Wants(ticket, _) = thread.core.demand() else { panic!() };
+    thread.feed(Input::Slot(SlotUpdate::Granted(ticket)));
     assert_eq!(thread.core.overview().unwrap().state, "starting");
 }
 
@@ -155,7 +159,7 @@ fn an_answer_names_no_model_that_the_agent_has_declined() {
 fn a_bare_mention_runs_when_a_later_copy_brings_what_it_was_about() {
     let mut thread = Thread::new();
     let mention = thread.written(ANA, Audience::Bot, "");
-    thread.feed(Input::Said(mention.clone()));
+    thread.feed(Input::Message(mention.clone()));
     assert_eq!(thread.shown(), [&Notice::Help]);
     for _ in 0..2 {
         thread.feed(Input::Copy(with_quote(&mention, QuoteKind::Message, "disk")));

@@ -4,7 +4,7 @@ fn ask_for(thread: &mut Thread, files: usize) -> Vec<Serial> {
     let markers: String = (0..files).map(|number| format!("\n[[file: {number}.txt]]")).collect();
     thread.answer(&format!("Here:{markers}"));
     let fetches = thread.commands.drain(..).filter_map(|command| match command {
-        Command::Fetch(id, _) => Some(id),
+        RuntimeCommand::Fetch(id, _) => Some(id),
         _ => None,
     });
     fetches.collect()
@@ -16,7 +16,7 @@ fn files_past_the_limit_get_one_notice_that_names_them() {
 
     assert_eq!(ask_for(&mut thread, 55).len(), 20);
 
-    let named = (20..50).map(|number| Wanted::File(format!("{number}.txt"))).collect();
+    let named = (20..50).map(|number| FetchRequest::File(format!("{number}.txt"))).collect();
     assert_eq!(thread.shown()[1..], [&Notice::FilesNotTaken { limit: 20, named, more: 5 }]);
 }
 

@@ -5,7 +5,10 @@ fn one_run_can_answer_several_messages() {
     let (mut thread, first) = Thread::working();
     let second = thread.say("second");
     let steered = thread.prompt();
-    assert_eq!((thread.states[&second], &thread.marks[..]), (MessageState::Sent, &[(second, Mark::Waiting)][..]));
+    assert_eq!(
+        (thread.states[&second], &thread.marks[..]),
+        (MessageState::Sent, &[(second, StatusReaction::Waiting)][..])
+    );
     thread.agent(Event::Received(steered.id));
     thread.answer("Both");
     assert_eq!([thread.states[&first], thread.states[&second]], [MessageState::Answered; 2]);
@@ -53,7 +56,7 @@ fn waiting_messages_run_in_the_order_in_which_they_were_written() {
     let (mut thread, _) = Thread::working();
     let earlier = thread.written(ANA, Audience::Bot, "!queue earlier");
     thread.say("!queue later");
-    thread.feed(Input::Said(earlier));
+    thread.feed(Input::Message(earlier));
     thread.answer("One");
     assert_eq!(thread.prompt().text, "From ana: earlier");
 }
@@ -76,7 +79,7 @@ fn steered_when_the_agent_died() -> (Thread, Ts, PromptId) {
     let (mut thread, _) = Thread::working();
     let second = thread.say("second");
     let steered = thread.prompt();
-    thread.gone(Exit::Failed("was killed".into()));
+    thread.gone(AgentExit::Failed("was killed".into()));
     assert_eq!(thread.start.as_ref().unwrap().inquire, std::slice::from_ref(&steered.id));
     (thread, second, steered.id)
 }
@@ -84,14 +87,14 @@ fn steered_when_the_agent_died() -> (Thread, Ts, PromptId) {
 #[test]
 fn a_message_that_died_unread_with_its_agent_is_sent_again() {
     let (mut thread, _, id) = steered_when_the_agent_died();
-    thread.ready_with(vec![(id, Fate::NeverReceived)]);
+    thread.ready_with(vec![(id, PromptFate::NeverReceived)]);
     assert_eq!(thread.prompt().text, "From ana: second");
 }
 
 #[test]
 fn a_message_that_history_shows_as_run_is_not_run_twice() {
     let (mut thread, second, id) = steered_when_the_agent_died();
-    thread.ready_with(vec![(id, Fate::Ran("1".into(), RunEnd::Interrupted))]);
+    thread.ready_with(vec![(id, PromptFate::Ran("1".into(), RunEnd::Interrupted))]);
     assert_eq!((&thread.commands[..], thread.states[&second], thread.posts.len()), (&[][..], MessageState::Failed, 1));
 }
 
@@ -99,12 +102,15 @@ fn a_message_that_history_shows_as_run_is_not_run_twice() {
 fn where_history_cannot_tell_delivery_is_unconfirmed() {
     let (mut thread, second, _) = steered_when_the_agent_died();
     thread.ready();
-    assert_eq!((&thread.commands[..], thread.last().1), (&[][..], Notice::Offer(Occasion::Unconfirmed(second), None)));
+    assert_eq!(
+        (&thread.commands[..], thread.last().1),
+        (&[][..], Notice::Offer(OfferReason::Unconfirmed(second), None))
+    );
 }
 
 #[test]
 fn a_mid_turn_message_is_posted_and_the_turn_stays_open() {
     let (mut thread, _) = Thread::working();
-    thread.agent(Event::Said("Halfway".into()));
+    thread.agent(Event::InterimMessage("Halfway".into()));
     assert!(thread.answers() == ["Halfway"] && thread.progress().is_some());
 }

@@ -37,8 +37,8 @@ fn a_stop_between_two_runs_pauses_the_goal() {
     thread.begin_run();
     thread.agent(Event::GoalChanged(goal(GoalStatus::Paused)));
     thread.agent(Event::GoalPause(PauseOutcome::Paused));
-    assert_eq!(thread.confirm_stop(), Reach::Run { spare: vec![] });
-    assert_eq!((&thread.receipts()[0].pause, thread.core.demand()), (&Some(PauseOutcome::Paused), Demand::Idle));
+    assert_eq!(thread.confirm_stop(), StopScope::Run { spare: vec![] });
+    assert_eq!((&thread.receipts()[0].pause, thread.core.demand()), (&Some(PauseOutcome::Paused), SlotDemand::Idle));
     assert!(!thread.shown().contains(&&Notice::Goal(goal(GoalStatus::Paused))), "the receipt has said so");
 }
 
@@ -48,8 +48,8 @@ fn a_goal_that_could_not_be_paused_ends_with_its_agent_and_is_not_called_paused(
     thread.say("stop");
     thread.agent(Event::GoalPause(PauseOutcome::Failed("locked".into())));
     thread.confirm_stop();
-    assert_eq!(thread.next(), Command::End);
-    thread.gone(Exit::Ended);
+    assert_eq!(thread.next(), RuntimeCommand::End);
+    thread.gone(AgentExit::Ended);
     let receipt = thread.receipts()[0];
     assert_eq!((&receipt.pause, receipt.unconfirmed), (&Some(PauseOutcome::Failed("locked".into())), false));
 }
@@ -59,7 +59,7 @@ fn a_stop_that_a_crash_cut_short_still_pauses_the_goal() {
     let mut thread = pursuing();
     thread.say("stop");
     thread.crash();
-    assert_eq!(thread.receipts()[0].remedy, Some(Remedy::Restart));
+    assert_eq!(thread.receipts()[0].remedy, Some(StopRemedy::Restart));
     thread.ready();
     assert_eq!(thread.instruction(), Instruction::Goal(GoalCommand::Pause));
 }

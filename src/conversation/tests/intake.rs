@@ -33,7 +33,7 @@ fn nothing_of_a_stranger_reaches_the_agent() {
         (Audience::Bot, "do it", Some(Hint::NotAllowed)),
     ] {
         let message = Message { allowed: false, ..thread.written("eve", audience, text) };
-        thread.feed(Input::Said(message));
+        thread.feed(Input::Message(message));
         assert_eq!(thread.hint.take(), hint);
     }
     thread.say("go");
@@ -78,8 +78,8 @@ fn another_agent_gets_a_session_of_its_own_but_not_while_work_runs() {
     assert!(matches!(thread.hint, Some(Hint::Agents(..))));
     thread.say("!agent other");
     thread.say("go");
-    thread.gone(Exit::Ended);
-    assert!(matches!(thread.start, Some(Start { agent, session: None, .. }) if agent == "other"));
+    thread.gone(AgentExit::Ended);
+    assert!(matches!(thread.start, Some(AgentStart { agent, session: None, .. }) if agent == "other"));
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_new_model_takes_over_the_session_after_the_running_turn() {
     thread.say("!queue second");
     assert_eq!(thread.commands, []);
     thread.answer("One");
-    assert_eq!(thread.commands, [Command::End]);
-    thread.gone(Exit::Ended);
-    assert!(matches!(thread.start, Some(Start { model: Some(model), session: Some(_), .. }) if model == "large"));
+    assert_eq!(thread.commands, [RuntimeCommand::End]);
+    thread.gone(AgentExit::Ended);
+    assert!(matches!(thread.start, Some(AgentStart { model: Some(model), session: Some(_), .. }) if model == "large"));
 }

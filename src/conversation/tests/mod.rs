@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use super::agent::*;
 use super::notice::*;
-use super::pool::{Demand, Slot};
+use super::pool::{SlotDemand, SlotUpdate};
 use super::*;
 use crate::config::{Access, Channel, Folder, Limits};
 
@@ -31,7 +31,7 @@ const BEN: &str = "ben";
 struct Thread {
     core: Conversation,
     channel: Channel,
-    configured: Configured,
+    configured: ConfigSummary,
     limits: Limits,
     abilities: Abilities,
     gate: Gate,
@@ -40,12 +40,12 @@ struct Thread {
     wake: Option<Time>,
     /// What Slack shows, in order.
     posts: Vec<(Serial, Notice)>,
-    marks: Vec<(Ts, Mark)>,
+    marks: Vec<(Ts, StatusReaction)>,
     states: BTreeMap<Ts, MessageState>,
     hint: Option<Hint>,
     /// What the test has not looked at yet.
-    commands: Vec<Command>,
-    start: Option<Start>,
+    commands: Vec<RuntimeCommand>,
+    start: Option<AgentStart>,
     /// Whether slots and compositions are left to the test.
     holding: bool,
     runs: u32,
@@ -55,10 +55,13 @@ impl Thread {
     fn new() -> Self {
         let (agent, agents) = ("main".to_owned(), vec!["main".to_owned(), "other".to_owned()]);
         let setup = |name: &String| (name.clone(), AgentSetup { program: name.clone(), ..AgentSetup::default() });
-        let configured = Configured { agents: agents.iter().map(setup).collect(), folders: Vec::new() };
+        let configured = ConfigSummary { agents: agents.iter().map(setup).collect(), folders: Vec::new() };
         let (folder, follow_ups) = (Folder::Scratch, crate::config::FollowUps::Steer);
         Self {
-            core: Conversation::new(Offset::default().to_slack(START + Duration::from_millis(1)), Saved::default()),
+            core: Conversation::new(
+                ClockOffset::default().to_slack(START + Duration::from_millis(1)),
+                SavedState::default(),
+            ),
             channel: Channel {
                 access: Access::default(),
                 agent,
@@ -120,23 +123,23 @@ impl Thread {
         effects.writes.into_iter().for_each(|write| self.write(write));
         for record in effects.records {
             match record {
-                Record::Message { ts, state, .. } => _ = self.states.entry(ts).or_insert(state),
-                Record::MessageMoved(ts, state) => _ = self.states.insert(ts, state),
+                HistoryRecord::Message { ts, state, .. } => _ = self.states.entry(ts).or_insert(state),
+                HistoryRecord::MessageMoved(ts, state) => _ = self.states.insert(ts, state),
                 _ => {}
             }
         }
         for command in effects.commands {
             match command {
-                Command::Compose(draft) if !self.holding => self.compose(&draft),
-                Command::Start(start) => {
+                RuntimeCommand::Compose(draft) if !self.holding => self.compose(&draft),
+                RuntimeCommand::Start(start) => {
                     self.start = Some(start);
-                    self.report(Report::Launched);
+                    self.report(AgentReport::Launched);
                 }
                 command => self.commands.push(command),
             }
         }
-        if let (Demand::Wants(ticket, _), false) = (self.core.demand(), self.holding) {
-            self.feed(Input::Slot(Slot::Granted(ticket)));
+        if let (SlotDemand::Wants(ticket, _), false) = (self.core.demand(), self.holding) {
+            self.feed(Input::Slot(SlotUpdate::Granted(ticket)));
         }
     }
 
@@ -153,7 +156,7 @@ impl Thread {
         }
     }
 
-    fn compose(&mut self, draft: &prompt::Draft) {
+    fn compose(&mut self, draft: &prompt::PromptDraft) {
         let text = draft.text(&prompt::Lookups::default());
         self.feed(Input::Composed(Prompt { id: draft.id.clone(), text, images: Vec::new() }, Vec::new()));
     }
@@ -191,7 +194,7 @@ impl Thread {
 
     fn say_as(&mut self, user: &str, audience: Audience, text: &str) -> Ts {
         let message = self.written(user, audience, text);
-        self.feed(Input::Said(message.clone()));
+        self.feed(Input::Message(message.clone()));
         message.ts
     }
 
@@ -199,14 +202,14 @@ impl Thread {
         self.say_as(ANA, Audience::Bot, text)
     }
 
-    fn stop(&mut self, aim: Aim) {
+    fn stop(&mut self, aim: StopTarget) {
         let at = self.stamp();
-        self.feed(Input::Stop(Stop::new(Way::Button, &BEN.into(), at, Some(at), aim)));
+        self.feed(Input::Stop(Stop::new(StopSource::Button, &BEN.into(), at, Some(at), aim)));
     }
 
     fn press_stop(&mut self, turn: Serial) {
         let at = self.stamp();
-        self.stop(Aim::Turn(turn, Some(at)));
+        self.stop(StopTarget::Turn(turn, Some(at)));
     }
 
     fn click(&mut self, post: Serial, choice: Choice) {
@@ -214,29 +217,29 @@ impl Thread {
         self.feed(Input::Click(Click { by: BEN.into(), at, post, choice }));
     }
 
-    fn report(&mut self, report: Report) {
+    fn report(&mut self, report: AgentReport) {
         self.feed(Input::Agent(self.start.as_ref().expect("no agent has started").generation, report));
     }
 
     fn agent(&mut self, event: Event) {
-        self.report(Report::Event(event));
+        self.report(AgentReport::Event(event));
     }
 
     fn ready(&mut self) {
         self.ready_with(Vec::new());
     }
 
-    fn ready_with(&mut self, fates: Vec<(PromptId, Fate)>) {
+    fn ready_with(&mut self, fates: Vec<(PromptId, PromptFate)>) {
         self.agent(Event::Session("session".into()));
         self.agent(Event::Ready { fates });
     }
 
-    fn gone(&mut self, exit: Exit) {
-        self.report(Report::Gone(exit, Ok(())));
+    fn gone(&mut self, exit: AgentExit) {
+        self.report(AgentReport::Gone(exit, Ok(())));
     }
 
     #[track_caller]
-    fn next(&mut self) -> Command {
+    fn next(&mut self) -> RuntimeCommand {
         assert!(!self.commands.is_empty(), "nothing was sent; the thread shows {:#?}", self.posts);
         self.commands.remove(0)
     }
@@ -244,7 +247,7 @@ impl Thread {
     #[track_caller]
     fn instruction(&mut self) -> Instruction {
         match self.next() {
-            Command::Instruct(instruction) => instruction,
+            RuntimeCommand::Instruct(instruction) => instruction,
             other => panic!("{other:?} is no instruction"),
         }
     }
@@ -289,19 +292,19 @@ impl Thread {
 
     /// The agent carries out the Stop that it was sent.
     #[track_caller]
-    fn confirm_stop(&mut self) -> Reach {
+    fn confirm_stop(&mut self) -> StopScope {
         let order = self.order();
-        if let Reach::Run { .. } = order.reach {
+        if let StopScope::Run { .. } = order.scope {
             self.end_run(RunEnd::Interrupted);
         }
-        self.agent(Event::Swept(order.id, Sweep::default()));
-        order.reach
+        self.agent(Event::StopDone(order.id, StopReport::default()));
+        order.scope
     }
 
     fn crash(&mut self) {
         let saved = serde_json::from_str(&serde_json::to_string(self.core.saved()).unwrap()).unwrap();
         (self.core, self.commands, self.start) = (Conversation::new(self.core.root, saved), Vec::new(), None);
-        self.feed(Input::Revived(Outage::Restart));
+        self.feed(Input::Restored(Outage::Restart));
     }
 
     fn turn(&self) -> Serial {
@@ -324,7 +327,7 @@ impl Thread {
             .collect()
     }
 
-    fn progress(&self) -> Option<&Progress> {
+    fn progress(&self) -> Option<&TurnProgress> {
         self.posts.iter().find_map(|(_, it)| if let Notice::Placeholder(progress) = it { Some(progress) } else { None })
     }
 
@@ -336,8 +339,8 @@ impl Thread {
     }
 }
 
-fn failure(failure: Failure) -> Notice {
-    Notice::Offer(Occasion::Failure(failure), None)
+fn failure(failure: TurnFailure) -> Notice {
+    Notice::Offer(OfferReason::Failure(failure), None)
 }
 
 fn task(id: &str) -> Task {

@@ -30,11 +30,11 @@ fn narration_shows_in_the_placeholder_only() {
     thread.agent(passage("Let me check the tests.\n"));
     thread.agent(Event::Step("cargo test".into()));
     thread.wait(3);
-    let Progress { doing, narration, .. } = thread.progress().unwrap();
+    let TurnProgress { doing, narration, .. } = thread.progress().unwrap();
     assert_eq!(narration.as_deref(), Some("Let me check the tests."));
-    assert_eq!(*doing, Doing::Working(Some("cargo test".into())));
+    assert_eq!(*doing, TurnActivity::Working(Some("cargo test".into())));
     thread.end_run(RunEnd::Silent);
-    assert_eq!(thread.shown(), [&failure(Failure::Empty)]);
+    assert_eq!(thread.shown(), [&failure(TurnFailure::Empty)]);
 }
 
 #[test]
@@ -111,7 +111,12 @@ fn history_adds_only_the_passages_that_the_thread_has_not_had() {
     thread.crash();
 
     let narration = Passage { text: "Let me look.".into(), finished: false };
-    thread.agent(Event::Recalled(vec![finished("First."), finished("Half way."), narration, finished(FINDINGS)]));
+    thread.agent(Event::PassagesFromHistory(vec![
+        finished("First."),
+        finished("Half way."),
+        narration,
+        finished(FINDINGS),
+    ]));
     thread.ready();
 
     assert_eq!(thread.answers(), ["First.\n\nHalf way.", FINDINGS]);

@@ -10,15 +10,15 @@ fn crashed() -> (Thread, PromptId) {
 #[test]
 fn a_cut_off_turn_that_did_finish_is_answered() {
     let (mut thread, id) = crashed();
-    thread.ready_with(vec![(id, Fate::Ran("1".into(), RunEnd::Answered("Done".into())))]);
+    thread.ready_with(vec![(id, PromptFate::Ran("1".into(), RunEnd::Answered("Done".into())))]);
     assert_eq!((thread.answers(), thread.posts.len(), &thread.commands[..]), (vec!["Done"], 1, &[][..]));
 }
 
 #[test]
 fn a_prompt_that_was_received_is_never_rerun_unasked() {
     let (mut thread, id) = crashed();
-    thread.ready_with(vec![(id, Fate::NeverReceived)]);
-    assert_eq!(thread.shown(), [&Notice::Offer(Occasion::Restart { unconfirmed: false }, None)]);
+    thread.ready_with(vec![(id, PromptFate::NeverReceived)]);
+    assert_eq!(thread.shown(), [&Notice::Offer(OfferReason::Restart { unconfirmed: false }, None)]);
     assert_eq!(thread.commands, []);
     thread.click(thread.last().0, Choice::Accept);
     assert!(thread.prompt().text.ends_with("Go on with it:\n> first"));
@@ -43,10 +43,10 @@ fn a_lost_session_starts_afresh_once_and_says_so() {
     thread.answer("One");
     thread.crash();
     thread.say("second");
-    thread.gone(Exit::SessionLost);
+    thread.gone(AgentExit::SessionLost);
     assert_eq!((thread.last().1, &thread.start.as_ref().unwrap().session), (Notice::SessionLost, &None));
-    thread.gone(Exit::SessionLost);
-    assert!(matches!(thread.last().1, Notice::Offer(Occasion::Failure(_), None)) && thread.core.is_dormant());
+    thread.gone(AgentExit::SessionLost);
+    assert!(matches!(thread.last().1, Notice::Offer(OfferReason::Failure(_), None)) && thread.core.is_dormant());
 }
 
 #[test]
@@ -55,8 +55,8 @@ fn a_shutdown_leaves_no_placeholder_and_waiting_messages_run_afterwards() {
     thread.gate = Gate::Draining;
     thread.say("second");
     thread.feed(Input::Shutdown);
-    assert_eq!(thread.shown(), [&Notice::Offer(Occasion::Restart { unconfirmed: false }, None)]);
-    assert_eq!(thread.commands, [Command::End]);
+    assert_eq!(thread.shown(), [&Notice::Offer(OfferReason::Restart { unconfirmed: false }, None)]);
+    assert_eq!(thread.commands, [RuntimeCommand::End]);
     thread.gate = Gate::Open;
     thread.crash();
     thread.ready();
@@ -69,8 +69,8 @@ fn an_old_message_is_offered_instead_of_run_even_if_it_was_just_edited() {
     let message = thread.written(ANA, Audience::Bot, "first");
     thread.wait(3601);
     let revised = thread.stamp();
-    thread.feed(Input::Said(Message { revised, ..message }));
-    assert!(matches!(thread.last().1, Notice::Offer(Occasion::Late(..), None)) && thread.start.is_none());
+    thread.feed(Input::Message(Message { revised, ..message }));
+    assert!(matches!(thread.last().1, Notice::Offer(OfferReason::Late(..), None)) && thread.start.is_none());
     thread.click(thread.last().0, Choice::Accept);
     thread.ready();
     assert!(thread.prompt().text.ends_with("From ana: first"));
@@ -81,8 +81,8 @@ fn a_panic_fails_the_turn_instead_of_running_it_again() {
     let mut thread = Thread::new();
     thread.say("first");
     thread.core = Conversation::new(thread.core.root, thread.core.saved().clone());
-    thread.feed(Input::Revived(Outage::Panic));
-    assert!(thread.shown() == [&failure(Failure::Panic)] && thread.core.is_dormant());
+    thread.feed(Input::Restored(Outage::Panic));
+    assert!(thread.shown() == [&failure(TurnFailure::Panic)] && thread.core.is_dormant());
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_drain_does_not_wait_for_a_turn_that_only_a_new_agent_could_recover() {
     thread.gate = Gate::Open;
     thread.feed(Input::Tick);
     let asked_about = thread.start.as_ref().unwrap().inquire.clone();
-    let answered = Fate::Ran("run".into(), RunEnd::Answered("Done".into()));
+    let answered = PromptFate::Ran("run".into(), RunEnd::Answered("Done".into()));
     thread.ready_with(vec![(asked_about[0].clone(), answered)]);
     assert_eq!((thread.answers(), thread.core.saved().is_unfinished()), (vec!["Done"], false));
 }

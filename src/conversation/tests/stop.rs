@@ -22,7 +22,7 @@ fn waiting_messages_are_withdrawn_with_the_stop_and_are_not_context() {
     thread.channel.follow_ups = FollowUps::Queue;
     let waiting = [thread.say("second"), thread.say("!goal resume")];
     thread.say("stop");
-    assert_eq!(thread.marks, waiting.map(|ts| (ts, Mark::Withdrawn)));
+    assert_eq!(thread.marks, waiting.map(|ts| (ts, StatusReaction::Withdrawn)));
     thread.confirm_stop();
     assert_eq!(thread.receipts()[0].withdrawn, 2);
     thread.say("third");
@@ -34,7 +34,7 @@ fn a_message_taken_from_the_queue_but_not_yet_sent_is_held_back() {
     let (mut thread, _) = Thread::working();
     thread.holding = true;
     let second = thread.say("second");
-    let Command::Compose(draft) = thread.next() else { panic!() };
+    let RuntimeCommand::Compose(draft) = thread.next() else { panic!() };
     thread.say("stop");
     thread.confirm_stop();
     thread.compose(&draft);
@@ -47,7 +47,7 @@ fn a_prompt_that_a_failing_disk_held_up_is_withdrawn_like_any_other() {
     let second = thread.say("second");
     let held = thread.prompt();
     thread.holding = true;
-    thread.feed(Input::Withheld(held.id));
+    thread.feed(Input::PromptWithheld(held.id));
     thread.say("stop");
     assert_eq!(thread.states[&second], MessageState::Withdrawn);
 }
@@ -57,9 +57,9 @@ fn a_start_is_abandoned_at_once_and_its_prompt_never_runs() {
     let mut thread = Thread::new();
     let first = thread.say("first");
     thread.say("stop");
-    assert_eq!(thread.next(), Command::End);
+    assert_eq!(thread.next(), RuntimeCommand::End);
     thread.ready();
-    thread.gone(Exit::Ended);
+    thread.gone(AgentExit::Ended);
     assert_eq!((&thread.commands[..], thread.states[&first]), (&[][..], MessageState::Stopped));
     assert!(!thread.receipts()[0].has_more());
 }
@@ -73,9 +73,9 @@ fn an_agent_that_does_not_answer_in_five_seconds_is_ended() {
     thread.wait(4);
     assert_eq!(thread.commands, []);
     thread.wait(1);
-    assert_eq!(thread.next(), Command::End);
-    thread.gone(Exit::Ended);
-    assert_eq!((thread.receipts()[0].unconfirmed, &thread.receipts()[0].remedy), (true, &Some(Remedy::AgentEnded)));
+    assert_eq!(thread.next(), RuntimeCommand::End);
+    thread.gone(AgentExit::Ended);
+    assert_eq!((thread.receipts()[0].unconfirmed, &thread.receipts()[0].remedy), (true, &Some(StopRemedy::AgentEnded)));
     thread.ready();
     assert_eq!(thread.prompt().text, "From ana: next");
 }
@@ -84,11 +84,11 @@ fn an_agent_that_does_not_answer_in_five_seconds_is_ended() {
 fn lost_contact_never_counts_as_stopped() {
     let (mut thread, _) = Thread::working();
     thread.say("stop");
-    thread.report(Report::Gone(Exit::Failed("lost".into()), Err("no engine".into())));
+    thread.report(AgentReport::Gone(AgentExit::Failed("lost".into()), Err("no engine".into())));
     let receipt = thread.receipts()[0];
     assert_eq!(
         (receipt.unconfirmed, &receipt.remedy, thread.posts.len()),
-        (true, &Some(Remedy::AgentUnreachable("no engine".into())), 1)
+        (true, &Some(StopRemedy::AgentUnreachable("no engine".into())), 1)
     );
 }
 
@@ -113,7 +113,7 @@ fn a_stop_delivered_after_newer_work_began_spares_it() {
     thread.answer("One");
     thread.say("second");
     thread.take_prompt();
-    thread.feed(Input::Said(stop));
+    thread.feed(Input::Message(stop));
     thread.answer("Two");
     assert_eq!((thread.answers(), &thread.commands[..], thread.receipts()), (vec!["One", "Two"], &[][..], vec![]));
 }
@@ -125,7 +125,7 @@ fn a_message_delivered_after_the_stop_that_followed_it_stays_stopped() {
     thread.say_as(ANA, Audience::Unstated, "stop");
     assert_eq!((thread.shown(), &thread.hint), (vec![], &None));
     thread.crash();
-    thread.feed(Input::Said(message.clone()));
+    thread.feed(Input::Message(message.clone()));
     assert_eq!((thread.shown(), &thread.start), (vec![&Notice::Overtaken(message.ts, Some(ANA.into()))], &None));
 }
 
@@ -135,7 +135,7 @@ fn a_newer_message_that_the_stopped_turn_never_got_is_sent_again() {
     let stop = thread.written(ANA, Audience::Bot, "stop");
     thread.say("newer");
     let steered = thread.prompt();
-    thread.feed(Input::Said(stop));
+    thread.feed(Input::Message(stop));
     thread.agent(Event::Dropped(steered.id.clone()));
     thread.confirm_stop();
     let again = thread.prompt();
@@ -149,7 +149,7 @@ fn a_newer_message_that_the_stopped_turn_had_got_is_quoted_to_go_on_with() {
     let newer = thread.say("newer");
     let steered = thread.prompt();
     thread.agent(Event::Received(steered.id));
-    thread.feed(Input::Said(stop));
+    thread.feed(Input::Message(stop));
     thread.confirm_stop();
     assert!(thread.take_prompt().text.ends_with("Go on with it:\n> newer"));
     thread.answer("Done");
@@ -202,9 +202,9 @@ fn a_failure_during_a_stop_is_not_reported_as_one() {
 fn a_reaction_from_history_covers_only_its_message() {
     let (mut thread, first) = Thread::working();
     let (second, _) = (thread.say("!queue second"), thread.say("!queue third"));
-    thread.stop(Aim::Message(second));
+    thread.stop(StopTarget::Message(second));
     assert_eq!((&thread.commands[..], thread.states[&second]), (&[][..], MessageState::Withdrawn));
-    thread.stop(Aim::Message(first));
+    thread.stop(StopTarget::Message(first));
     thread.confirm_stop();
     assert_eq!(thread.prompt().text, "From ana: third");
 }

@@ -1,7 +1,7 @@
 use super::*;
 
 /// A turn has ended, and left two helpers running.
-fn with_helpers() -> (Thread, Vec<Row>) {
+fn with_helpers() -> (Thread, Vec<TaskRow>) {
     let (mut thread, _) = Thread::working();
     thread.agent(Event::Tasks(vec![task("a"), task("b")]));
     thread.answer("Started them");
@@ -11,7 +11,7 @@ fn with_helpers() -> (Thread, Vec<Row>) {
     (thread, rows)
 }
 
-fn rows(thread: &Thread) -> Vec<Row> {
+fn rows(thread: &Thread) -> Vec<TaskRow> {
     thread
         .posts
         .iter()
@@ -22,12 +22,12 @@ fn rows(thread: &Thread) -> Vec<Row> {
 #[test]
 fn a_row_stops_its_own_task_once() {
     let (mut thread, listed) = with_helpers();
-    thread.stop(Aim::Task(listed[0].id));
-    thread.stop(Aim::Task(listed[0].id));
+    thread.stop(StopTarget::Task(listed[0].id));
+    thread.stop(StopTarget::Task(listed[0].id));
     let order = thread.order();
-    assert_eq!(order.reach, Reach::Tasks(vec!["a".into()]));
+    assert_eq!(order.scope, StopScope::Tasks(vec!["a".into()]));
     thread.agent(Event::Tasks(vec![task("b")]));
-    thread.agent(Event::Swept(order.id, Sweep { helpers: 1, ..Sweep::default() }));
+    thread.agent(Event::StopDone(order.id, StopReport { helpers: 1, ..StopReport::default() }));
     assert_eq!((&thread.commands[..], rows(&thread)), (&[][..], listed[1..].to_vec()));
     assert_eq!(Vec::from_iter(thread.receipts().iter().map(|it| it.task.clone())), [Some(task("a"))]);
 }
@@ -36,16 +36,16 @@ fn a_row_stops_its_own_task_once() {
 fn the_button_of_an_ended_run_does_nothing_to_the_next() {
     let (mut thread, listed) = with_helpers();
     thread.agent(Event::Tasks(vec![Task { id: "a again".into(), ..task("a") }]));
-    thread.stop(Aim::Task(listed[0].id));
+    thread.stop(StopTarget::Task(listed[0].id));
     assert_eq!((&thread.commands[..], thread.receipts(), &thread.hint), (&[][..], vec![], &None));
-    thread.stop(Aim::Task(rows(&thread)[0].id));
-    assert_eq!(thread.order().reach, Reach::Tasks(vec!["a again".into()]));
+    thread.stop(StopTarget::Task(rows(&thread)[0].id));
+    assert_eq!(thread.order().scope, StopScope::Tasks(vec!["a again".into()]));
 }
 
 #[test]
 fn a_row_never_kills_the_agent() {
     let (mut thread, listed) = with_helpers();
-    thread.stop(Aim::Task(listed[0].id));
+    thread.stop(StopTarget::Task(listed[0].id));
     thread.order();
     thread.wait(5);
     assert_eq!((&thread.commands[..], thread.receipts()[0].unconfirmed, rows(&thread)), (&[][..], true, listed));
@@ -58,7 +58,7 @@ fn a_placeholder_spares_the_tasks_of_earlier_turns() {
     thread.take_prompt();
     thread.agent(Event::Tasks(vec![task("a"), task("b"), task("c")]));
     thread.press_stop(thread.turn());
-    assert_eq!(thread.order().reach, Reach::Run { spare: vec!["a".into(), "b".into()] });
+    assert_eq!(thread.order().scope, StopScope::Run { spare: vec!["a".into(), "b".into()] });
 }
 
 #[test]
@@ -68,8 +68,8 @@ fn once_newer_work_runs_older_work_ends_by_its_ids() {
     thread.say("second");
     thread.take_prompt();
     thread.agent(Event::Tasks(vec![task("a"), task("b"), task("c")]));
-    thread.feed(Input::Said(stop));
-    assert_eq!(thread.confirm_stop(), Reach::Tasks(vec!["a".into(), "b".into()]));
+    thread.feed(Input::Message(stop));
+    assert_eq!(thread.confirm_stop(), StopScope::Tasks(vec!["a".into(), "b".into()]));
     thread.answer("Two");
     assert_eq!(thread.answers(), ["Started them", "Two"]);
 }
@@ -79,20 +79,23 @@ fn a_task_that_survives_a_whole_stop_ends_with_the_agent() {
     let (mut thread, _) = with_helpers();
     thread.say("stop");
     let order = thread.order();
-    thread.agent(Event::Swept(order.id, Sweep { remains: Remains::StillRunning, ..Sweep::default() }));
-    assert_eq!(thread.next(), Command::End);
-    thread.gone(Exit::Ended);
-    assert_eq!((&thread.receipts()[0].remedy, rows(&thread)), (&Some(Remedy::AgentEnded), vec![]));
+    thread.agent(Event::StopDone(
+        order.id,
+        StopReport { remains: RemainingTasks::StillRunning, ..StopReport::default() },
+    ));
+    assert_eq!(thread.next(), RuntimeCommand::End);
+    thread.gone(AgentExit::Ended);
+    assert_eq!((&thread.receipts()[0].remedy, rows(&thread)), (&Some(StopRemedy::AgentEnded), vec![]));
 }
 
 #[test]
 fn background_work_holds_its_slot_but_not_for_ever() {
     let (mut thread, _) = with_helpers();
-    thread.feed(Input::Slot(Slot::Reclaimed));
+    thread.feed(Input::Slot(SlotUpdate::Reclaimed));
     thread.wait(thread.limits.idle.as_secs());
     assert_eq!(thread.commands, []);
     thread.wait(thread.limits.background.as_secs());
-    assert_eq!((thread.next(), rows(&thread)), (Command::End, vec![]));
+    assert_eq!((thread.next(), rows(&thread)), (RuntimeCommand::End, vec![]));
     assert_eq!(thread.last().1, Notice::BackgroundExpired(thread.limits.background));
 }
 

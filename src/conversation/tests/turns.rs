@@ -15,12 +15,18 @@ fn a_quick_turn_shows_nothing_but_its_answer() {
 #[test]
 fn a_quiet_turn_counts_its_minutes_and_is_never_cut_short() {
     let (mut thread, _) = Thread::working();
-    assert_eq!(thread.progress(), Some(&Progress { minutes: 0, doing: Doing::Working(None), narration: None }));
+    assert_eq!(
+        thread.progress(),
+        Some(&TurnProgress { minutes: 0, doing: TurnActivity::Working(None), narration: None })
+    );
     thread.wait(4 * 60);
-    assert_eq!(thread.progress(), Some(&Progress { minutes: 4, doing: Doing::Working(None), narration: None }));
+    assert_eq!(
+        thread.progress(),
+        Some(&TurnProgress { minutes: 4, doing: TurnActivity::Working(None), narration: None })
+    );
     thread.wait(10 * 3600);
     assert!(
-        matches!(thread.progress(), Some(Progress { minutes: 604, doing: Doing::Quiet(silence), .. }) if silence.as_secs() == 604 * 60)
+        matches!(thread.progress(), Some(TurnProgress { minutes: 604, doing: TurnActivity::Quiet(silence), .. }) if silence.as_secs() == 604 * 60)
     );
     thread.answer("Done");
     assert_eq!((thread.answers(), thread.progress()), (vec!["Done"], None));
@@ -42,7 +48,7 @@ fn an_agent_that_goes_idle_without_a_word_is_reported_in_its_own() {
     thread.wait(1);
     assert!(thread.progress().is_some());
     thread.wait(1);
-    assert_eq!(thread.shown(), [&failure(Failure::Error("stream disconnected".into()))]);
+    assert_eq!(thread.shown(), [&failure(TurnFailure::Error("stream disconnected".into()))]);
 }
 
 #[test]
@@ -51,10 +57,10 @@ fn a_start_that_hangs_names_its_stage_and_the_next_message_works() {
     thread.say("hello");
     thread.agent(Event::Stage("resuming the session".into()));
     thread.wait(60);
-    assert_eq!(thread.shown(), [&failure(Failure::Hung("resuming the session".into()))]);
-    assert_eq!(thread.next(), Command::End);
+    assert_eq!(thread.shown(), [&failure(TurnFailure::Hung("resuming the session".into()))]);
+    assert_eq!(thread.next(), RuntimeCommand::End);
     thread.say("again");
-    thread.gone(Exit::Ended);
+    thread.gone(AgentExit::Ended);
     thread.ready();
     assert!(thread.prompt().text.ends_with("again"));
 }
@@ -63,9 +69,9 @@ fn a_start_that_hangs_names_its_stage_and_the_next_message_works() {
 fn a_slow_clone_is_not_a_hung_agent() {
     let mut thread = Thread::new();
     thread.say("hello");
-    thread.report(Report::Preparing("Cloning".into()));
+    thread.report(AgentReport::Preparing("Cloning".into()));
     thread.wait(600);
-    assert_eq!(thread.progress().unwrap().doing, Doing::Working(Some("Cloning".into())));
+    assert_eq!(thread.progress().unwrap().doing, TurnActivity::Working(Some("Cloning".into())));
 }
 
 #[test]
@@ -73,11 +79,11 @@ fn a_turn_that_only_retries_says_why_and_is_ended_at_the_limit() {
     let (mut thread, _) = Thread::working();
     for _ in 0..30 {
         thread.agent(Event::Retrying("no route".into()));
-        assert_eq!(thread.progress().unwrap().doing, Doing::Retrying("no route".into()));
+        assert_eq!(thread.progress().unwrap().doing, TurnActivity::Retrying("no route".into()));
         thread.wait(60);
     }
-    assert_eq!(thread.shown(), [&failure(Failure::OnlyRetried(thread.limits.retrying, "no route".into()))]);
-    assert_eq!(thread.commands, [Command::End]);
+    assert_eq!(thread.shown(), [&failure(TurnFailure::OnlyRetried(thread.limits.retrying, "no route".into()))]);
+    assert_eq!(thread.commands, [RuntimeCommand::End]);
 }
 
 #[test]
@@ -85,7 +91,7 @@ fn an_empty_turn_can_be_retried_once() {
     let (mut thread, _) = Thread::working();
     thread.end_run(RunEnd::Silent);
     let (post, notice) = thread.last();
-    assert_eq!(notice, failure(Failure::Empty));
+    assert_eq!(notice, failure(TurnFailure::Empty));
     thread.click(post, Choice::Accept);
     thread.click(post, Choice::Accept);
     assert_eq!(thread.take_prompt().text, "From ana: first");
@@ -97,13 +103,13 @@ fn an_empty_turn_can_be_retried_once() {
 fn an_event_of_an_earlier_process_or_run_changes_nothing() {
     let (mut thread, _) = Thread::working();
     let old = thread.start.clone().unwrap().generation;
-    thread.gone(Exit::Failed("was killed".into()));
+    thread.gone(AgentExit::Failed("was killed".into()));
     thread.say("again");
     thread.ready();
     thread.take_prompt();
-    thread.feed(Input::Agent(old, Report::Event(Event::RunEnded("2".into(), RunEnd::Answered("Stale".into())))));
+    thread.feed(Input::Agent(old, AgentReport::Event(Event::RunEnded("2".into(), RunEnd::Answered("Stale".into())))));
     thread.agent(Event::RunEnded("1".into(), RunEnd::Answered("Stale".into())));
-    assert_eq!(thread.shown(), [&failure(Failure::Error("was killed".into()))]);
+    assert_eq!(thread.shown(), [&failure(TurnFailure::Error("was killed".into()))]);
     assert!(thread.core.saved().is_working());
 }
 
@@ -111,10 +117,10 @@ fn an_event_of_an_earlier_process_or_run_changes_nothing() {
 fn an_idle_agent_is_ended_and_its_session_resumed() {
     let (mut thread, _) = Thread::working();
     thread.answer("Done");
-    assert_eq!(thread.core.demand(), Demand::Idle);
+    assert_eq!(thread.core.demand(), SlotDemand::Idle);
     thread.wait(thread.limits.idle.as_secs());
-    assert_eq!(thread.next(), Command::End);
-    thread.gone(Exit::Ended);
+    assert_eq!(thread.next(), RuntimeCommand::End);
+    thread.gone(AgentExit::Ended);
     assert!(thread.core.is_dormant());
     thread.say("again");
     assert_eq!(thread.start.unwrap().session, Some("session".into()));
@@ -124,10 +130,10 @@ fn an_idle_agent_is_ended_and_its_session_resumed() {
 fn a_thread_without_a_slot_is_told_and_waits_without_a_deadline() {
     let mut thread = Thread { holding: true, ..Thread::new() };
     let message = thread.say("hello");
-    thread.feed(Input::Slot(Slot::Queued));
+    thread.feed(Input::Slot(SlotUpdate::Queued));
     thread.wait(3600);
     assert_eq!(
         (&thread.progress().unwrap().doing, &thread.marks[..]),
-        (&Doing::WaitingForSlot, &[(message, Mark::Waiting)][..])
+        (&TurnActivity::WaitingForSlot, &[(message, StatusReaction::Waiting)][..])
     );
 }

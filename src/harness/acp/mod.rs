@@ -22,7 +22,7 @@ use self::start::Start;
 use super::machine::drive;
 use super::{CheckUp, Harness, Launch, Link, claude, codex, probe};
 use crate::config::{Agent, Permissions};
-use crate::conversation::agent::{Abilities, Exit};
+use crate::conversation::agent::{Abilities, AgentExit};
 use crate::process::{Program, Site};
 
 pub fn harness(agent: &Agent) -> Arc<dyn Harness> {
@@ -99,7 +99,7 @@ impl Harness for Acp {
         self.variables
     }
 
-    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, Exit> {
+    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
         let Launch { site, session, model, .. } = launch;
         let (title, permissions, program) = (self.title.clone(), self.permissions, self.program(&site));
         Box::pin(async move {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::turn::text_of;
-use crate::conversation::agent::Subject;
+use crate::conversation::agent::AskSubject;
 use crate::harness::machine::consent;
 use crate::harness::machine::{items, words};
 
@@ -14,7 +14,7 @@ const GUARDED: [&str; 8] =
     [".git", ".claude", ".codex", ".gemini", ".opencode", ".qwen", "opencode.json", "opencode.jsonc"];
 
 pub struct Request {
-    pub subject: Subject,
+    pub subject: AskSubject,
     pub reason: Option<String>,
     /// The files that it writes, if that is all that it does.
     pub writes: Vec<PathBuf>,
@@ -74,7 +74,7 @@ pub fn cancelled() -> Value {
     json!({"outcome": {"outcome": "cancelled"}})
 }
 
-fn subject(call: &Value) -> Subject {
+fn subject(call: &Value) -> AskSubject {
     let (title, input) = (words(&call["title"]), &call["rawInput"]);
     // Gemini CLI sends no input, and has the whole command as the title.
     let command = || command(&input["command"]).or(title.filter(|_| input.is_null()).map(str::to_owned));
@@ -82,7 +82,7 @@ fn subject(call: &Value) -> Subject {
     if (call["kind"] == "execute" || input["directories"].is_array())
         && let Some(command) = command()
     {
-        return Subject::Command(command);
+        return AskSubject::Command(command);
     }
     let diff: String = diffs(call)
         .map(|part| {
@@ -91,8 +91,8 @@ fn subject(call: &Value) -> Subject {
         })
         .collect();
     match words(&input["diff"]).filter(|_| call["kind"] == "edit") {
-        _ if !diff.is_empty() => Subject::Diff(diff),
-        Some(patch) => Subject::Diff(patch.to_owned()),
+        _ if !diff.is_empty() => AskSubject::Diff(diff),
+        Some(patch) => AskSubject::Diff(patch.to_owned()),
         None => consent::tool(title.unwrap_or("a tool"), input),
     }
 }

@@ -9,7 +9,7 @@ use super::failure::{SIGN_IN_NEEDED, quote, signed_out};
 use super::mode::{self, Mode, Plan};
 use crate::config::Permissions;
 use crate::conversation::SessionId;
-use crate::conversation::agent::{Event, Exit};
+use crate::conversation::agent::{AgentExit, Event};
 use crate::harness::machine::{Out, items, label, words};
 use crate::harness::rpc::Refusal;
 
@@ -34,7 +34,7 @@ pub enum Step {
 pub enum Next {
     Call(&'static str, Value, Step),
     Ready,
-    Exit(Exit),
+    Exit(AgentExit),
 }
 
 /// What the agent is asked for, and then what it turned out to be.
@@ -109,7 +109,7 @@ impl Start {
             }
             (Step::Resume, Ok(opened)) => self.choose_mode(opened, out),
             (Step::Resume, Err(_)) => Next::Call("session/new", self.place(), Step::Control),
-            (Step::Control, Ok(_)) => Next::Exit(Exit::SessionLost),
+            (Step::Control, Ok(_)) => Next::Exit(AgentExit::SessionLost),
             (Step::Open | Step::Control, Err(refusal)) => {
                 failed(format!("{title} could not open a session: {}", quote(&refusal)))
             }
@@ -146,7 +146,7 @@ impl Start {
         } else if can["loadSession"] == true {
             Next::Call("session/load", self.place_of_session(), Step::Resume)
         } else {
-            Next::Exit(Exit::SessionLost)
+            Next::Exit(AgentExit::SessionLost)
         }
     }
 
@@ -247,5 +247,5 @@ fn offer(models: &Value, key: &str) -> String {
 }
 
 fn failed(cause: String) -> Next {
-    Next::Exit(Exit::Failed(cause))
+    Next::Exit(AgentExit::Failed(cause))
 }

@@ -10,8 +10,8 @@ use super::message::ANSWER_LIMIT;
 use super::start::Start;
 use super::turn::CALL_LIMIT;
 use crate::config::Permissions;
-use crate::conversation::Serial;
-use crate::conversation::agent::{Event, Exit, Remains, Reply, RunEnd, Subject, Sweep, Usage};
+use crate::conversation::StopId;
+use crate::conversation::agent::{AgentExit, AskSubject, Event, RemainingTasks, Reply, RunEnd, StopReport, Usage};
 use crate::harness::machine::consent::OPEN_LIMIT;
 use crate::harness::machine::testing::{self, answered, failed, finished, moves, seeded, unfinished};
 use crate::harness::machine::{Effect, Input};
@@ -125,7 +125,7 @@ fn narration_is_not_the_answer_and_a_denial_that_ends_the_turn_is_no_failure() {
     let bench = replay("opencode-permission", 0, None);
     let ends = [answered("The tool returned."), RunEnd::Silent, RunEnd::Interrupted, RunEnd::Interrupted];
     assert_eq!(bench.ends()[..4], ends);
-    assert_eq!(bench.asks()[0].subject, Subject::Command("touch probe.txt".into()));
+    assert_eq!(bench.asks()[0].subject, AskSubject::Command("touch probe.txt".into()));
     assert!(bench.events.contains(&Event::Step("touch probe.txt".into())));
     let usage = Usage { model: Some("mock/mock-model".into()), tokens: Some(120), cost: None };
     assert!(bench.events.contains(&Event::Usage(usage)));
@@ -134,17 +134,17 @@ fn narration_is_not_the_answer_and_a_denial_that_ends_the_turn_is_no_failure() {
 #[test]
 fn a_stop_answers_the_open_request_and_a_late_allow_is_not_sent() {
     let bench = replay("gemini-permission", 0, None);
-    assert_eq!(bench.asks()[0].subject, Subject::Command("touch probe.txt".into()));
+    assert_eq!(bench.asks()[0].subject, AskSubject::Command("touch probe.txt".into()));
     assert_eq!(bench.outcomes(), ["proceed_once", "cancel", "cancelled", "cancelled"]);
     assert!(bench.events.contains(&Event::AskClosed(bench.asks()[2].id.clone())));
-    assert_eq!(bench.sweeps(), [Sweep::default(); 2], "a command that waited for approval never ran");
+    assert_eq!(bench.sweeps(), [StopReport::default(); 2], "a command that waited for approval never ran");
 }
 
 #[test]
 fn a_stopped_turn_is_interrupted_whatever_its_stop_reason() {
     let bench = replay("opencode-cancel-ignored", 0, None);
     assert_eq!(bench.ends(), [RunEnd::Interrupted]);
-    assert_eq!(bench.sweeps(), [Sweep { helpers: 1, ..Sweep::default() }]);
+    assert_eq!(bench.sweeps(), [StopReport { helpers: 1, ..StopReport::default() }]);
     assert_eq!(replay("opencode-cancel-at-start", 0, None).ends()[0], RunEnd::Interrupted);
 }
 
@@ -191,13 +191,13 @@ fn a_retry_that_comes_as_a_thought_is_announced() {
 fn the_history_that_a_load_replays_is_not_posted() {
     let bench = replay("gemini-resume", 1, Some("s"));
     assert_eq!(bench.ends(), [answered("History: first | SLEEP")]);
-    assert!(!bench.events.iter().any(|event| matches!(event, Event::Step(_) | Event::Said(_))));
+    assert!(!bench.events.iter().any(|event| matches!(event, Event::Step(_) | Event::InterimMessage(_))));
 }
 
 #[test]
 fn a_signed_out_agent_says_how_to_sign_in() {
     let bench = replay("gemini-no-key", 0, None);
-    let Some(Exit::Failed(cause)) = bench.exit() else { panic!("{:?}", bench.chores) };
+    let Some(AgentExit::Failed(cause)) = bench.exit() else { panic!("{:?}", bench.chores) };
     assert!(cause.contains("Gemini API key is missing") && cause.contains("Sign in"), "{cause}");
 }
 
@@ -211,16 +211,16 @@ fn a_session_is_lost_only_if_the_agent_is_otherwise_well() {
         bench.answer("session/new", key, body);
         bench.exit().cloned()
     };
-    assert_eq!(after_failed_load("result", json!({"sessionId": "t"})), Some(Exit::SessionLost));
+    assert_eq!(after_failed_load("result", json!({"sessionId": "t"})), Some(AgentExit::SessionLost));
     let cause = "Agent could not open a session: bad config";
-    assert_eq!(after_failed_load("error", broken.clone()), Some(Exit::Failed(cause.into())));
+    assert_eq!(after_failed_load("error", broken.clone()), Some(AgentExit::Failed(cause.into())));
 }
 
 #[test]
 fn an_agent_that_cannot_resume_has_lost_the_session() {
     let mut bench = launch(Some("s"), None, Permissions::Ask);
     bench.answer("initialize", "result", json!({"protocolVersion": 1}));
-    assert_eq!(bench.exit(), Some(&Exit::SessionLost));
+    assert_eq!(bench.exit(), Some(&AgentExit::SessionLost));
 }
 
 #[test]
@@ -260,9 +260,9 @@ fn a_stop_is_repeated_and_never_confirmed_while_the_prompt_is_open() {
 
     bench.finish("cancelled");
     bench.wait(Duration::from_secs(5));
-    bench.feed(Input::StraysEnded(Serial(1), None));
+    bench.feed(Input::StraysEnded(StopId(1), None));
     assert_eq!(bench.called("session/cancel").len(), 3);
-    assert_eq!(bench.sweeps(), [Sweep { remains: Remains::Unknown, ..Sweep::default() }]);
+    assert_eq!(bench.sweeps(), [StopReport { remains: RemainingTasks::Unknown, ..StopReport::default() }]);
 }
 
 #[test]
@@ -337,7 +337,7 @@ fn under_edits_only_ordinary_files_in_the_folder_do_not_ask() {
     for path in ["/etc/hosts", "/workspace/../x", "/workspace2/x", "/workspace/.git/config", "/workspace", "x"] {
         let mut bench = working(Permissions::Edits);
         bench.ask(edit(path));
-        assert_eq!(bench.asks()[0].subject, Subject::Diff(format!("--- {path}\n+++ {path}\n@@ -1 +1 @@\n-a\n+b\n")));
+        assert_eq!(bench.asks()[0].subject, AskSubject::Diff(format!("--- {path}\n+++ {path}\n@@ -1 +1 @@\n-a\n+b\n")));
     }
     for plain in [true, false] {
         let mut bench = working(Permissions::Edits);
@@ -355,7 +355,7 @@ fn a_request_that_names_only_its_call_shows_what_earlier_updates_said() {
     let input = json!({"command": ["rm", "a b"]});
     bench.update(json!({"sessionUpdate": "tool_call", "toolCallId": "c", "kind": "execute", "rawInput": input}));
     bench.ask(json!({"toolCallId": "c"}));
-    assert_eq!(bench.asks()[0].subject, Subject::Command("rm 'a b'".into()));
+    assert_eq!(bench.asks()[0].subject, AskSubject::Command("rm 'a b'".into()));
 }
 
 #[test]
@@ -367,7 +367,7 @@ fn a_command_that_reaches_outside_takes_one_card_and_its_repeat_another() {
     bench.reply(Reply::Allow);
     bench.ask(command("touch /x"));
     let [ask] = &bench.asks()[..] else { panic!("{:?}", bench.asks()) };
-    assert_eq!(ask.subject, Subject::Command("touch /x".into()));
+    assert_eq!(ask.subject, AskSubject::Command("touch /x".into()));
     assert_eq!(ask.reason.as_deref(), Some("It reaches outside the working folder: /"));
 
     bench.update(json!({"sessionUpdate": "tool_call_update", "toolCallId": "call", "status": "completed"}));
@@ -496,7 +496,8 @@ fn the_mode_is_set_before_the_agent_is_ready_and_again_if_the_agent_leaves_it() 
 #[test]
 fn an_agent_that_refuses_the_mode_gets_no_work_unless_nothing_is_to_ask() {
     let cause = "Agent could not be put in its mode default, which `permissions` calls for: locked";
-    for (permissions, exit) in [(Permissions::Edits, Some(Exit::Failed(cause.into()))), (Permissions::Full, None)] {
+    for (permissions, exit) in [(Permissions::Edits, Some(AgentExit::Failed(cause.into()))), (Permissions::Full, None)]
+    {
         let mut bench = resumed_with_modes(&["auto", "default"], permissions);
         bench.answer("session/set_mode", "error", json!({"code": -32602, "message": "locked"}));
         assert_eq!(bench.exit(), exit.as_ref());
@@ -526,7 +527,7 @@ fn a_message_between_turns_is_posted_unless_a_stop_came_before_it() {
     bench.say("The command was killed.");
     bench.wait(Duration::from_secs(5));
 
-    let said = bench.pick(|event| if let Event::Said(text) = event { Some(text.clone()) } else { None });
+    let said = bench.pick(|event| if let Event::InterimMessage(text) = event { Some(text.clone()) } else { None });
     assert_eq!(said, ["The build passed."]);
     assert_eq!(bench.called("session/cancel").len(), 1);
 }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::content::Content;
 use super::message::{ANSWER_LIMIT_MIB, StreamedMessage};
 use crate::conversation::RunId;
-use crate::conversation::agent::{Event, RunEnd, Subject, Sweep};
+use crate::conversation::agent::{AskSubject, Event, RunEnd, StopReport};
 use crate::harness::errors::without_json;
 use crate::harness::machine::{Effect, InlinePicture, MAX_INLINE_PICTURES, Out, count, items, label, words};
 
@@ -39,7 +39,7 @@ pub struct Call {
     /// It waits for a person or was denied, so nothing of it runs.
     pub asking: bool,
     /// What a person has allowed it, which it need not ask for twice.
-    pub allowed: Option<Subject>,
+    pub allowed: Option<AskSubject>,
     /// Updates carry only what has changed.
     pub fields: Map<String, Value>,
 }
@@ -109,9 +109,13 @@ impl Turn {
     }
 
     /// What a Stop would end now.
-    pub fn running(&self) -> Sweep {
+    pub fn running(&self) -> StopReport {
         let commands = count(self.calls.iter().filter(|call| call.runs_command()));
-        Sweep { commands, helpers: count(self.calls.iter().filter(|call| call.runs_helper())), ..Sweep::default() }
+        StopReport {
+            commands,
+            helpers: count(self.calls.iter().filter(|call| call.runs_helper())),
+            ..StopReport::default()
+        }
     }
 
     pub fn call(&mut self, id: &str) -> Option<&mut Call> {

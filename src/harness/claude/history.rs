@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::activity::{MADE_UP, activities, is_api_error};
 use super::report::text_of;
-use crate::conversation::agent::{Fate, Passage, RunEnd};
+use crate::conversation::agent::{Passage, PromptFate, RunEnd};
 use crate::conversation::{PromptId, RunId, SessionId};
 use crate::harness::draft::Draft;
 use crate::harness::machine::{items, words};
@@ -27,7 +27,7 @@ exit 1"#;
 
 #[derive(Default)]
 pub struct History {
-    pub fates: Vec<(PromptId, Fate)>,
+    pub fates: Vec<(PromptId, PromptFate)>,
     /// Those of the turns that hold the prompts, oldest first.
     pub passages: Vec<Passage>,
 }
@@ -97,11 +97,11 @@ pub fn read(transcript: &[u8], prompts: &[PromptId]) -> History {
     let fate = |prompt: &PromptId| match turns.iter().find(|turn| turn.prompts.contains(prompt)) {
         Some(turn) => {
             let id = turn.id.clone().unwrap_or_else(|| turn.prompts[0].as_str().into());
-            Some(Fate::Ran(id, turn.end.clone()))
+            Some(PromptFate::Ran(id, turn.end.clone()))
         }
         // Named in a row that is torn, or of a kind that we do not know.
         None if text.contains(&Value::from(prompt.as_str()).to_string()) => None,
-        None => Some(Fate::NeverReceived),
+        None => Some(PromptFate::NeverReceived),
     };
     let fates = prompts.iter().filter_map(|prompt| Some((prompt.clone(), fate(prompt)?))).collect();
     History { fates, passages: turns.into_iter().flat_map(|turn| turn.passages).collect() }

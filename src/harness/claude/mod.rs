@@ -19,7 +19,7 @@ use self::session::Session;
 use super::machine::drive;
 use super::{CheckUp, Harness, Launch, Link, SignIn, probe};
 use crate::config::{Agent, Permissions};
-use crate::conversation::agent::{Abilities, Event, Exit};
+use crate::conversation::agent::{Abilities, AgentExit, Event};
 use crate::process::{Program, Site};
 
 pub const TITLE: &str = "Claude Code";
@@ -92,7 +92,7 @@ impl Harness for Claude {
         VARIABLES
     }
 
-    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, Exit> {
+    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
         let (program, permissions) = (self.program(&launch), self.permissions);
         let Launch { site, session, inquire, .. } = launch;
         Box::pin(async move {
@@ -102,7 +102,7 @@ impl Harness for Claude {
                 link.emit(Event::Stage("reading the session's history".into())).await;
                 let history = Box::pin(history::inquire(&site, session, inquire)).await;
                 fates = history.fates;
-                link.emit(Event::Recalled(history.passages)).await;
+                link.emit(Event::PassagesFromHistory(history.passages)).await;
             }
             drive(TITLE, program, site, link, Session::new(session, fates, permissions)).await
         })

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
-use crate::conversation::agent::{Question, Reply, Subject};
+use crate::conversation::agent::{AskSubject, Question, Reply};
 use crate::harness::machine::consent;
 use crate::harness::machine::{items, words};
 
@@ -33,16 +33,16 @@ impl Request {
     }
 
     /// What it asks for, as far as the request alone tells.
-    pub fn subject(&self) -> Subject {
+    pub fn subject(&self) -> AskSubject {
         match words(&self.input["command"]) {
-            Some(command) if self.tool == "Bash" => Subject::Command(command.to_owned()),
-            _ if self.is_question() => Subject::Questions(self.questions().iter().map(question).collect()),
+            Some(command) if self.tool == "Bash" => AskSubject::Command(command.to_owned()),
+            _ if self.is_question() => AskSubject::Questions(self.questions().iter().map(question).collect()),
             _ => consent::tool(&self.tool, &self.input),
         }
     }
 
     /// The change to [`Self::file`], which holds `old` or does not exist.
-    pub fn diff(&self, old: Option<&str>) -> Option<Subject> {
+    pub fn diff(&self, old: Option<&str>) -> Option<AskSubject> {
         let input = &self.input;
         let new = if self.tool == "Write" {
             input["content"].as_str()?.to_owned()
@@ -57,7 +57,7 @@ impl Request {
             };
             (times.saturating_mul(to.len()) as u64 <= consent::FILE_LIMIT).then(|| old.replace(from, to))?
         };
-        Some(Subject::Diff(consent::diff(&self.file()?, old, &new)))
+        Some(AskSubject::Diff(consent::diff(&self.file()?, old, &new)))
     }
 
     /// For a question, what its options mean, since a button has room only for the label.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::conversation::TaskId;
-use crate::conversation::agent::{Sweep, Task, TaskKind};
+use crate::conversation::agent::{StopReport, Task, TaskKind};
 use crate::harness::machine::{count, items, label, words};
 
 /// For tasks, and for shell calls. Claude Code's own limits are far lower.
@@ -112,14 +112,14 @@ impl Work {
 
     /// Counts the tasks that `aimed_at` picks by name, and the calls of the helpers that it picks. It is given `None`
     /// for the main agent's calls.
-    pub fn tally(&self, aimed_at: impl Fn(Option<&str>) -> bool) -> Sweep {
+    pub fn tally(&self, aimed_at: impl Fn(Option<&str>) -> bool) -> StopReport {
         let tasks = |kind| count(self.tasks.iter().filter(|live| live.task.kind == kind && aimed_at(Some(&live.name))));
         let is_task = |call: &Call| self.tasks.iter().any(|live| live.call.as_ref() == Some(&call.id));
         let calls = self.calls.iter().filter(|call| !call.asking && !is_task(call) && aimed_at(call.owner.as_deref()));
-        Sweep {
+        StopReport {
             commands: tasks(TaskKind::Command) + count(calls),
             helpers: tasks(TaskKind::Helper),
-            ..Sweep::default()
+            ..StopReport::default()
         }
     }
 

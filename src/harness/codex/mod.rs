@@ -19,7 +19,7 @@ use super::rpc::Rpc;
 use super::{CheckUp, Harness, Launch, Link, SignIn, probe};
 use crate::clock::awake_now;
 use crate::config::Agent;
-use crate::conversation::agent::{Abilities, Exit};
+use crate::conversation::agent::{Abilities, AgentExit};
 use crate::process::{Program, Site};
 
 pub const TITLE: &str = "Codex";
@@ -56,7 +56,7 @@ impl Harness for Codex {
         VARIABLES
     }
 
-    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, Exit> {
+    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
         let Launch { site, session, inquire, model, own_clone } = launch;
         let Agent { permissions, network, .. } = *self.0;
         let settings = Settings { folder: site.folder().to_owned(), permissions, network, own_clone, model };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use similar::TextDiff;
 
-use crate::conversation::agent::Subject;
+use crate::conversation::agent::AskSubject;
 
 /// How many requests may be open at once. Further ones are denied.
 pub const OPEN_LIMIT: usize = 64;
@@ -23,6 +23,9 @@ pub fn diff(path: &Path, old: Option<&str>, new: &str) -> String {
 }
 
 /// A tool that is neither a command nor an edit, with all of its input.
-pub fn tool(name: &str, input: &Value) -> Subject {
-    Subject::Tool { name: name.to_owned(), input: if input.is_null() { String::new() } else { format!("{input:#}") } }
+pub fn tool(name: &str, input: &Value) -> AskSubject {
+    AskSubject::Tool {
+        name: name.to_owned(),
+        input: if input.is_null() { String::new() } else { format!("{input:#}") },
+    }
 }

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep};
 use super::consent::FILE_LIMIT;
 use super::{Effect, FileContent, Input, Machine, Out, images, pictures};
 use crate::clock::{awake_now, awake_until};
-use crate::conversation::Serial;
-use crate::conversation::agent::{Event, Exit, Instruction};
+use crate::conversation::StopId;
+use crate::conversation::agent::{AgentExit, Event, Instruction};
 use crate::harness::lines::{Attachment, Line, Lines};
 use crate::harness::{Link, probe};
 use crate::process::{Program, Site, Strays};
@@ -25,10 +25,10 @@ const AGE_SLACK: Duration = Duration::from_millis(100);
 const MAX_UNSENT_IMAGES: usize = 100;
 
 /// Runs `program` until it exits or the instructions end. `title` is what the thread calls it.
-pub async fn drive(title: &str, program: Program, site: Site, link: Link, mut machine: impl Machine) -> Exit {
+pub async fn drive(title: &str, program: Program, site: Site, link: Link, mut machine: impl Machine) -> AgentExit {
     let lines = match Lines::spawn(title, &site, program) {
         Ok(lines) => lines,
-        Err(cause) => return Exit::Failed(cause),
+        Err(cause) => return AgentExit::Failed(cause),
     };
     let mut driver = Driver {
         title,
@@ -63,7 +63,7 @@ struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    async fn run<M: Machine>(&mut self, machine: &mut M) -> Exit {
+    async fn run<M: Machine>(&mut self, machine: &mut M) -> AgentExit {
         let mut out = Out::new(awake_now());
         let mut input = Input::Start;
         loop {
@@ -81,13 +81,13 @@ impl Driver<'_> {
         }
     }
 
-    async fn next<M: Machine>(&mut self, deadline: Option<Instant>) -> Result<Input, Exit> {
+    async fn next<M: Machine>(&mut self, deadline: Option<Instant>) -> Result<Input, AgentExit> {
         loop {
             let is_saving = !self.pictures.is_empty();
             let aside = tokio::select! {
                 // The agent comes last, so that one that floods cannot hold back a Stop.
                 biased;
-                instruction = self.link.instructions.recv() => match instruction.ok_or(Exit::Ended)? {
+                instruction = self.link.instructions.recv() => match instruction.ok_or(AgentExit::Ended)? {
                     Instruction::Prompt(prompt) if M::OPENS_IMAGES => return Ok(Input::Prompt(images::unread(prompt))),
                     Instruction::Prompt(prompt) => {
                         // Boxed, since few prompts have images and every live thread holds this future.
@@ -104,7 +104,7 @@ impl Driver<'_> {
                 Some(input) = self.chores.next() => return Ok(input),
                 () = awake_until(deadline.unwrap_or_else(awake_now)), if deadline.is_some() => return Ok(Input::Tick),
                 Some(saved) = self.pictures.next() => saved,
-                line = next_line(&mut self.lines, is_saving) => match line.map_err(Exit::Failed)? {
+                line = next_line(&mut self.lines, is_saving) => match line.map_err(AgentExit::Failed)? {
                     Line::Frame(frame) => return Ok(Input::Frame(frame)),
                     Line::Noise(warning) => Event::Warning(warning),
                 },
@@ -113,7 +113,7 @@ impl Driver<'_> {
         }
     }
 
-    async fn carry_out(&mut self, effect: Effect) -> Result<(), Exit> {
+    async fn carry_out(&mut self, effect: Effect) -> Result<(), AgentExit> {
         match effect {
             Effect::Send(frame) => self.lines.send_with(&frame, &mut self.attachments),
             Effect::Emit(event) => {
@@ -144,7 +144,7 @@ impl Driver<'_> {
         Ok(())
     }
 
-    fn end_strays(&mut self, stop: Serial, passes: Vec<(Strays, Duration)>) {
+    fn end_strays(&mut self, stop: StopId, passes: Vec<(Strays, Duration)>) {
         let passes = passes.into_iter().map(|(which, age)| self.lines.handle().end_strays(which, age + AGE_SLACK));
         self.chores.push(Box::pin(try_join_all(passes).map(move |ended| {
             let ended = ended.inspect_err(|error| tracing::warn!(%error, "stray processes may be left"));

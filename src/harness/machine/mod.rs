@@ -16,8 +16,8 @@ use tokio::time::Instant;
 pub use self::driver::drive;
 pub use self::images::Message;
 pub use self::pictures::{InlinePicture, MAX_PER_RUN as MAX_INLINE_PICTURES};
-use crate::conversation::agent::{Event, Exit, GoalCommand, Passage, Reply, StopOrder};
-use crate::conversation::{AskId, Serial};
+use crate::conversation::agent::{AgentExit, Event, GoalCommand, Passage, Reply, StopOrder};
+use crate::conversation::{AskId, StopId};
 use crate::process::Strays;
 
 /// Tokens come by the hundred each second, and the thread only needs to know that they come.
@@ -47,7 +47,7 @@ pub enum Input {
     Stop(StopOrder),
     Tick,
     /// How many process trees [`Effect::EndStrays`] ended, if that is known.
-    StraysEnded(Serial, Option<u32>),
+    StraysEnded(StopId, Option<u32>),
     /// Whether the script of an [`Effect::Check`] succeeded, if it could be run.
     Checked(Ticket, Option<bool>),
     FileRead(AskId, FileContent),
@@ -58,7 +58,7 @@ pub enum Input {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ticket {
     Ask(AskId),
-    Stop(Serial),
+    Stop(StopId),
 }
 
 #[derive(Clone, Debug)]
@@ -74,7 +74,7 @@ pub enum Effect {
     Send(Value),
     Emit(Event),
     /// For the Stop with this number. Each pass is over the processes that are no older than its age.
-    EndStrays(Serial, Vec<(Strays, Duration)>),
+    EndStrays(StopId, Vec<(Strays, Duration)>),
     /// Runs a shell script with these arguments, where the agent runs.
     Check(Ticket, &'static str, Vec<String>),
     /// Asks for the file that a request would change.
@@ -83,7 +83,7 @@ pub enum Effect {
     ReadStderr,
     /// Leads to an [`Event::Picture`] or a warning, before the next frame is read.
     SavePicture(InlinePicture),
-    Exit(Exit),
+    Exit(AgentExit),
 }
 
 /// The time of an input, and the effects that it has.

@@ -8,8 +8,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Effect, Input, Machine, Message, Out};
-use crate::conversation::Serial;
-use crate::conversation::agent::{Ask, Event, Exit, Passage, Reach, RunEnd, StopOrder, Sweep};
+use crate::conversation::StopId;
+use crate::conversation::agent::{AgentExit, Ask, Event, Passage, RunEnd, StopOrder, StopReport, StopScope};
 
 pub struct Bench<M> {
     pub machine: M,
@@ -49,13 +49,13 @@ impl<M: Machine> Bench<M> {
         self.feed(Input::Prompt(Message { id: id.into(), text: text.into(), pictures: Vec::new() }));
     }
 
-    pub fn stop(&mut self, reach: Reach) {
+    pub fn stop(&mut self, scope: StopScope) {
         self.stops += 1;
-        self.feed(Input::Stop(StopOrder { id: Serial(self.stops), reach }));
+        self.feed(Input::Stop(StopOrder { id: StopId(self.stops), scope }));
     }
 
     pub fn stop_everything(&mut self) {
-        self.stop(Reach::Run { spare: Vec::new() });
+        self.stop(StopScope::Run { spare: Vec::new() });
     }
 
     pub fn wait(&mut self, span: Duration) {
@@ -110,8 +110,8 @@ impl<M: Machine> Bench<M> {
         self.pick(|event| if let Event::Asked(ask) = event { Some(ask.clone()) } else { None })
     }
 
-    pub fn sweeps(&self) -> Vec<Sweep> {
-        self.pick(|event| if let Event::Swept(_, sweep) = event { Some(*sweep) } else { None })
+    pub fn sweeps(&self) -> Vec<StopReport> {
+        self.pick(|event| if let Event::StopDone(_, sweep) = event { Some(*sweep) } else { None })
     }
 
     pub fn retries(&self) -> Vec<String> {
@@ -122,7 +122,7 @@ impl<M: Machine> Bench<M> {
         self.pick(|event| if let Event::Warning(warning) = event { Some(warning.clone()) } else { None })
     }
 
-    pub fn exit(&self) -> Option<&Exit> {
+    pub fn exit(&self) -> Option<&AgentExit> {
         self.chores.iter().find_map(|chore| if let Effect::Exit(exit) = chore { Some(exit) } else { None })
     }
 

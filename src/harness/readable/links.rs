@@ -10,7 +10,7 @@ use pulldown_cmark::{Event, LinkType, Options, Parser, Tag};
 use regex::Regex;
 
 use super::paths::inside;
-use crate::conversation::HAND_BACK;
+use crate::conversation::FILE_LINE_PREFIX;
 
 /// How many linked images of one text are uploaded. The rest are named by their paths.
 const MAX_UPLOADS: usize = 10;
@@ -31,7 +31,7 @@ pub fn rewrite(text: &str, folder: &Path, uploaded: &[PathBuf]) -> String {
     let mut rewriter = Rewriter { folder, handed_back, uploads: 0 };
     let mut rewritten = String::with_capacity(text.len());
     for section in sections(text) {
-        let may_have_links = ["](", "]:", "<file:", HAND_BACK].iter().any(|sign| section.contains(sign));
+        let may_have_links = ["](", "]:", "<file:", FILE_LINE_PREFIX].iter().any(|sign| section.contains(sign));
         if may_have_links && section.len() <= MAX_SECTION_BYTES {
             apply(section, rewriter.edits(section), &mut rewritten);
         } else {
@@ -202,7 +202,7 @@ impl Rewriter<'_> {
     /// Gives each `[[file: path]]` line its relative path, by which the core knows two mentions of one file.
     fn shorten_hand_backs(&mut self, source: &str) -> Vec<Edit> {
         let mut edits = Vec::new();
-        if !source.contains(HAND_BACK) {
+        if !source.contains(FILE_LINE_PREFIX) {
             return edits;
         }
         let is_code = |event: &Event| matches!(event, Event::Start(Tag::CodeBlock(_)) | Event::Code(_));
@@ -213,7 +213,7 @@ impl Rewriter<'_> {
             end += line.len();
             while code.next_if(|(_, range)| range.end <= start).is_some() {}
             let is_in_code = code.peek().is_some_and(|(_, range)| range.contains(&start));
-            let path = line.trim().strip_prefix(HAND_BACK).and_then(|rest| rest.strip_suffix("]]"));
+            let path = line.trim().strip_prefix(FILE_LINE_PREFIX).and_then(|rest| rest.strip_suffix("]]"));
             if let Some(path) = path
                 && !is_in_code
                 && path.trim().starts_with(|first| first != ']')
@@ -267,5 +267,5 @@ fn hand_back(source: &str, block: Range<usize>, images: Vec<String>, edits: &mut
 }
 
 fn hand_back_line(path: &str) -> String {
-    format!("{HAND_BACK} {path}]]")
+    format!("{FILE_LINE_PREFIX} {path}]]")
 }

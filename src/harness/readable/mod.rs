@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 
 use super::errors::{explained, without_json};
 use super::{CheckUp, Harness, Launch, Link};
-use crate::conversation::agent::{Abilities, Event, Exit, Fate, RunEnd};
+use crate::conversation::agent::{Abilities, AgentExit, Event, PromptFate, RunEnd};
 use crate::process::Site;
 
 /// Markdown of more bytes than this is parsed off the async thread.
@@ -37,7 +37,7 @@ impl Harness for Readable {
         self.0.variables()
     }
 
-    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, Exit> {
+    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
         let mut editor = Editor { folder: launch.site.folder().to_owned(), pictures: Vec::new() };
         let Link { instructions, events: thread } = link;
         let (events, mut unedited) = mpsc::channel(1);
@@ -52,7 +52,7 @@ impl Harness for Readable {
         };
         Box::pin(async move {
             match join(running, forwarding).await {
-                (Exit::Failed(cause), ()) => Exit::Failed(without_json(&cause)),
+                (AgentExit::Failed(cause), ()) => AgentExit::Failed(without_json(&cause)),
                 (exit, ()) => exit,
             }
         })
@@ -75,9 +75,9 @@ impl Editor {
         match event {
             Event::RunStarted(_) => self.pictures.clear(),
             Event::Picture(path) if self.pictures.len() < MAX_PICTURES => self.pictures.push(path.clone()),
-            Event::Said(text) => self.edit_markdown(text).await,
+            Event::InterimMessage(text) => self.edit_markdown(text).await,
             Event::Passage(passage) => self.edit_markdown(&mut passage.text).await,
-            Event::Recalled(passages) => {
+            Event::PassagesFromHistory(passages) => {
                 for passage in passages {
                     self.edit_markdown(&mut passage.text).await;
                 }
@@ -85,7 +85,7 @@ impl Editor {
             Event::Idle(end) | Event::RunEnded(_, end) => self.edit_end(end).await,
             Event::Ready { fates } => {
                 for (_, fate) in fates {
-                    if let Fate::Ran(_, end) = fate {
+                    if let PromptFate::Ran(_, end) = fate {
                         self.edit_end(end).await;
                     }
                 }

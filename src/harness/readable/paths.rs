@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use crate::conversation::agent::{Ask, Subject};
+use crate::conversation::agent::{Ask, AskSubject};
 
 /// Programs to which a relative path means the same as the absolute one. `ln` and `git -C` are not among them.
 const PLAIN_PROGRAMS: [&str; 16] =
@@ -50,7 +50,7 @@ pub fn shorten_step(step: &mut String, folder: &Path) {
 
 /// Shortens the names of the files in a diff. A command and a tool's input are approved exactly as they are.
 pub fn shorten_ask(ask: &mut Ask, folder: &Path) {
-    let Subject::Diff(diff) = &mut ask.subject else { return };
+    let AskSubject::Diff(diff) = &mut ask.subject else { return };
     let mut shortened = String::with_capacity(diff.len());
     // A line of content can look like a header, so each header counts only once, and only for a file of this request.
     let mut seen = Vec::new();

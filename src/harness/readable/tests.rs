@@ -3,7 +3,7 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use super::*;
-use crate::conversation::agent::{Ask, Passage, Subject};
+use crate::conversation::agent::{Ask, AskSubject, Passage};
 use crate::harness::machine::testing::seeded;
 
 fn rewritten(text: &str) -> String {
@@ -89,11 +89,12 @@ fn a_card_has_relative_paths_in_the_headers_of_a_diff_and_its_command_exactly() 
         paths::shorten_ask(&mut ask, Path::new("/work"));
         ask.subject
     };
-    let diff = |name: &str| Subject::Diff(format!("--- {name}\n+++ {name}\n@@ -1 +1 @@\n--- /work/a\n+++ /work/b\n"));
+    let diff =
+        |name: &str| AskSubject::Diff(format!("--- {name}\n+++ {name}\n@@ -1 +1 @@\n--- /work/a\n+++ /work/b\n"));
     assert_eq!(shortened(diff("/work/a")), diff("a"));
-    let patch = |name: &str| Subject::Diff(format!("*** Begin Patch\n*** Add File: {name}\n+/work/b\n"));
+    let patch = |name: &str| AskSubject::Diff(format!("*** Begin Patch\n*** Add File: {name}\n+/work/b\n"));
     assert_eq!(shortened(patch("/work/b")), patch("b"));
-    assert_eq!(shortened(Subject::Command("rm /work/a".into())), Subject::Command("rm /work/a".into()));
+    assert_eq!(shortened(AskSubject::Command("rm /work/a".into())), AskSubject::Command("rm /work/a".into()));
 }
 
 proptest! {

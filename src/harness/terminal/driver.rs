@@ -13,7 +13,7 @@ use super::screen::{COLUMNS, ROWS};
 use super::session::{Effect, Session};
 use crate::clock::{awake_now, awake_until};
 use crate::conversation::Time;
-use crate::conversation::agent::Exit;
+use crate::conversation::agent::AgentExit;
 use crate::harness::lines::{Line, Lines};
 use crate::harness::{Launch, Link};
 use crate::process::{self, Child, Site};
@@ -36,12 +36,12 @@ struct Driver {
 /// Why one process is to end.
 enum Parting {
     Restart,
-    Exit(Exit),
+    Exit(AgentExit),
     /// It has closed its terminal.
     Gone,
 }
 
-pub async fn run(profile: Arc<dyn Profile>, launch: Launch, link: Link) -> Exit {
+pub async fn run(profile: Arc<dyn Profile>, launch: Launch, link: Link) -> AgentExit {
     let Launch { site, session, model, own_clone, .. } = launch;
     let start = Start {
         name: uuid::Uuid::new_v4().simple().to_string(),
@@ -81,12 +81,12 @@ impl Driver {
         Time::default() + awake_now().duration_since(self.epoch)
     }
 
-    async fn spawn(&mut self) -> Result<Child, Exit> {
-        let mut program = self.profile.program(self.session.start()).ok_or(Exit::SessionLost)?;
+    async fn spawn(&mut self) -> Result<Child, AgentExit> {
+        let mut program = self.profile.program(self.session.start()).ok_or(AgentExit::SessionLost)?;
         program.terminal = Some((ROWS, COLUMNS));
         program.environment.push(("TERM".into(), "xterm-256color".into()));
         let title = self.profile.title().to_owned();
-        let not_started = |error| Exit::Failed(format!("{title} could not be started: {error}"));
+        let not_started = |error| AgentExit::Failed(format!("{title} could not be started: {error}"));
         if let Some(file) = self.profile.scratch_file(self.session.start()) {
             self.site.write(&file, Vec::new()).await.map_err(not_started)?;
         }
@@ -107,7 +107,7 @@ impl Driver {
             tokio::select! {
                 instruction = self.link.instructions.recv() => match instruction {
                     Some(instruction) => self.session.instruct(instruction, self.now()),
-                    None => return Parting::Exit(Exit::Ended),
+                    None => return Parting::Exit(AgentExit::Ended),
                 },
                 read = child.output.read(&mut buffer) => match read {
                     Ok(count @ 1..) => {
@@ -172,13 +172,13 @@ impl Driver {
                     self.strays = child.as_ref().map(|child| child.handle.end_strays(which, age));
                 }
                 Effect::Restart => parting = Some(Parting::Restart),
-                Effect::Fail(cause) => parting = Some(Parting::Exit(Exit::Failed(cause))),
+                Effect::Fail(cause) => parting = Some(Parting::Exit(AgentExit::Failed(cause))),
             }
         }
         if self.unsent.len() > UNSENT_LIMIT_MIB << 20 {
             let cause =
                 format!("More than {UNSENT_LIMIT_MIB} MiB was waiting for {} to read it.", self.profile.title());
-            return Some(Parting::Exit(Exit::Failed(cause)));
+            return Some(Parting::Exit(AgentExit::Failed(cause)));
         }
         parting
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::conversation::SessionId;
-use crate::conversation::agent::{RunEnd, Subject, Task};
+use crate::conversation::agent::{AskSubject, RunEnd, Task};
 use crate::harness::draft::Activity;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +42,7 @@ pub struct Request {
     pub key: String,
     /// What a dialog must show, white space aside, to be about this request.
     pub shown: String,
-    pub subject: Subject,
+    pub subject: AskSubject,
     /// The files that it changes, if that is all that it does.
     pub files: Vec<PathBuf>,
     pub helper: Option<String>,
@@ -52,7 +52,7 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(subject: Subject) -> Self {
+    pub fn new(subject: AskSubject) -> Self {
         Self {
             key: String::new(),
             shown: String::new(),

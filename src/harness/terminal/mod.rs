@@ -24,7 +24,7 @@ use futures_util::future::BoxFuture;
 use self::profile::Profile;
 use super::{CheckUp, Harness, Launch, Link};
 use crate::config::{self, Agent};
-use crate::conversation::agent::{Abilities, Exit};
+use crate::conversation::agent::{Abilities, AgentExit};
 use crate::process::Site;
 
 pub fn harness(agent: &Agent, profile: &config::Profile) -> Arc<dyn Harness> {
@@ -46,7 +46,7 @@ impl Harness for Terminal {
         self.0.variables()
     }
 
-    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, Exit> {
+    fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
         driver::run(self.0.clone(), launch, link).boxed()
     }
 

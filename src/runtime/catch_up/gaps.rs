@@ -9,7 +9,7 @@ use tracing::warn;
 use super::Gap;
 use super::search::Search;
 use crate::clock::{now, until};
-use crate::conversation::{Input, Offset, Time, Ts};
+use crate::conversation::{ClockOffset, Input, Time, Ts};
 use crate::runtime::bot::Bot;
 use crate::store::{self, Change, SlackCheckpoint};
 
@@ -31,8 +31,8 @@ pub struct CatchUp {
     heard_before_start: Option<Ts>,
     outages: DiskOutages,
     writable: watch::Receiver<bool>,
-    offset: watch::Receiver<Offset>,
-    saved_offset: Offset,
+    offset: watch::Receiver<ClockOffset>,
+    saved_offset: ClockOffset,
     /// When the periodic saving last ran.
     ticked: Time,
 }

@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::replay::Read;
-use crate::conversation::{self, Audience, Saved, ThreadId, Ts};
+use crate::conversation::{self, Audience, SavedState, ThreadId, Ts};
 use crate::runtime::bot::Bot;
 use crate::slack::rates::Priority;
 
@@ -54,7 +54,7 @@ struct Reading {
 }
 
 impl Reader {
-    pub fn new(thread: &ThreadId, saved: &Saved, caught_up: Option<Ts>) -> Self {
+    pub fn new(thread: &ThreadId, saved: &SavedState, caught_up: Option<Ts>) -> Self {
         Self {
             thread: thread.clone(),
             caught_up,
@@ -87,7 +87,7 @@ impl Reader {
     }
 
     /// A person has just written, so from now on someone is waiting for any read.
-    pub fn heed(&mut self, bot: &Bot, message: &conversation::Message, saved: &Saved) {
+    pub fn heed(&mut self, bot: &Bot, message: &conversation::Message, saved: &SavedState) {
         self.priority = Priority::Urgent;
         let is_late = message.revised + LATE < bot.slack.api.clock().now();
         if saved.opened().is_none() && message.audience == Audience::Bot && is_late {
@@ -119,7 +119,7 @@ impl Reader {
     }
 
     /// Starts the read if one is needed, or starts it again if it has become more urgent.
-    pub fn tend(&mut self, bot: &Arc<Bot>, saved: &Saved) {
+    pub fn tend(&mut self, bot: &Arc<Bot>, saved: &SavedState) {
         let Some(gap) = *bot.gap.borrow() else { return };
         let is_needed = self.need != Need::Nothing || (saved.is_unfinished() && self.is_behind(bot));
         if !is_needed || self.reading.as_ref().is_some_and(|reading| reading.priority <= self.priority) {

@@ -6,7 +6,7 @@ use tracing::warn;
 
 use super::pages::Pages;
 use super::{Gap, saved, stops};
-use crate::conversation::{Aim, Input, Stop, ThreadId, Ts, Way};
+use crate::conversation::{Input, Stop, StopSource, StopTarget, ThreadId, Ts};
 use crate::runtime::bot::Bot;
 use crate::runtime::router::{Obstacle, hear};
 use crate::slack::api::{Failure, Window};
@@ -79,7 +79,8 @@ impl Read {
     /// People can go on in a thread whose root is gone, and an old deletion must not stop what they asked for since.
     fn is_deletion_news(&self) -> store::Result<bool> {
         let database = self.bot.store.read();
-        let is_its_stop = |entry: &HistoryEntry| matches!(entry.what, HistoryItem::Stop { way: Way::Deletion, .. });
+        let is_its_stop =
+            |entry: &HistoryEntry| matches!(entry.what, HistoryItem::Stop { way: StopSource::Deletion, .. });
         let was_seen = database.thread_of_message(&self.thread.channel, self.thread.root)?.is_some();
         Ok(was_seen && !database.history(&self.thread)?.iter().any(is_its_stop))
     }
@@ -88,17 +89,18 @@ impl Read {
         let (bot, settings) = (&self.bot, self.bot.settings());
         let post = post_of(message).filter(|_| bot.slack.is_own(message));
         if !bot.slack.is_own(message) && message.origin != Origin::Slack {
-            self.tell(Input::Said(hear(bot, message).await?)).await?;
+            self.tell(Input::Message(hear(bot, message).await?)).await?;
         }
         // A reaction in history has no time, so it covers only the message that it is on, and that message's turn.
-        let (aim, config) = (post.map_or(Aim::Message(message.ts), |post| Aim::Turn(post, None)), &settings.config);
+        let (aim, config) =
+            (post.map_or(StopTarget::Message(message.ts), |post| StopTarget::Turn(post, None)), &settings.config);
         let stops = |name| {
             config.slack.stop_reactions.contains(name)
                 || (post.is_some() && config.slack.placeholder_reactions.contains(name))
         };
         for user in message.reactions.iter().filter(|it| stops(&it.name)).flat_map(|it| &it.users) {
             if bot.slack.may(config, &message.channel, user, Role::User).await? && !bot.slack.is_bot(user).await {
-                return self.tell(Input::Stop(Stop::new(Way::Reaction, user, message.ts, None, aim))).await;
+                return self.tell(Input::Stop(Stop::new(StopSource::Reaction, user, message.ts, None, aim))).await;
             }
         }
         Ok(())

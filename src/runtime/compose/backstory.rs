@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::tail::Tail;
-use crate::conversation::context::{Backstory, PastMessage, Remark};
-use crate::conversation::{Author, CommandName, Mark, ThreadId, Typed};
+use crate::conversation::context::{EarlierMessages, PastMessage, Remark};
+use crate::conversation::{Author, CommandName, Intent, StatusReaction, ThreadId};
 use crate::runtime::bot::Bot;
 use crate::runtime::router::Obstacle;
 use crate::slack::api::Window;
@@ -33,7 +33,7 @@ pub struct Earlier {
     pub failure: Option<String>,
 }
 
-pub async fn read(bot: &Bot, thread: &ThreadId, backstory: Backstory) -> Earlier {
+pub async fn read(bot: &Bot, thread: &ThreadId, backstory: EarlierMessages) -> Earlier {
     let mut earlier = Earlier::default();
     let (after, before) = match backstory.recap {
         None => (None, Some(backstory.opening)),
@@ -91,7 +91,7 @@ async fn read_direct_messages(bot: &Bot, thread: &ThreadId, remarks: &mut Vec<Re
     let history = || slack.api.history(&thread.channel, &window);
     let mut roots = slack.pacer.call(Method::History, Priority::Urgent, history).await?.items;
     let says_new = |root: &&Message| {
-        root.ts < thread.root && matches!(Typed::parse(&slack.typed(&root.text)), Typed::Command(CommandName::New, _))
+        root.ts < thread.root && matches!(Intent::parse(&slack.typed(&root.text)), Intent::Command(CommandName::New, _))
     };
     let last_new = roots.iter().filter(says_new).map(|root| root.ts).max();
     let since = thread.root.before(DIRECT_SPAN).max(last_new.unwrap_or_default());
@@ -131,7 +131,7 @@ async fn remark(
     if message.tombstone || is_notice {
         return Ok(None);
     }
-    let mut withdrawals = message.reactions.iter().filter(|reaction| reaction.name == emoji(Mark::Withdrawn));
+    let mut withdrawals = message.reactions.iter().filter(|reaction| reaction.name == emoji(StatusReaction::Withdrawn));
     let past = PastMessage {
         message: slack.heard(message, author),
         state: bot.store.read().message_state(&message.channel, message.ts)?,

@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::config::Size;
 use crate::conversation::agent::Image;
 use crate::conversation::notice::Omission;
-use crate::conversation::prompt::{Draft, SavedFile};
-use crate::conversation::{Attachment, Body, FileKind, Transcript, shorten};
+use crate::conversation::prompt::{PromptDraft, PromptFile};
+use crate::conversation::{Attachment, AttachmentKind, Body, ClipTranscript, shorten};
 use crate::runtime::bot::Bot;
 use crate::runtime::place::Place;
 use crate::runtime::spooling;
@@ -38,12 +38,12 @@ const TRANSCRIPT_POLL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Fetched {
     /// By the id of the file in Slack.
-    pub saved: BTreeMap<String, SavedFile>,
+    pub saved: BTreeMap<String, PromptFile>,
     pub images: Vec<Image>,
     pub omissions: Vec<Omission>,
 }
 
-pub async fn fetch(bot: &Bot, place: Option<&dyn Place>, draft: &Draft) -> Fetched {
+pub async fn fetch(bot: &Bot, place: Option<&dyn Place>, draft: &PromptDraft) -> Fetched {
     let files = draft.files();
     let Some(place) = place.filter(|_| draft.prose) else {
         let mut fetched = Fetched::default();
@@ -124,18 +124,18 @@ impl Fetcher<'_> {
                 .map_err(|failure| DownloadError::from(failure).to_string())?;
         }
         let saved = match file.kind {
-            FileKind::Plain if file.mimetype.starts_with(SLACKS_OWN_TYPES) => {
+            AttachmentKind::Plain if file.mimetype.starts_with(SLACKS_OWN_TYPES) => {
                 return Err("Slack does not hand over this kind of file".to_owned());
             }
-            FileKind::Plain => SavedFile { path: Some(self.download(&file).await?), text: None },
-            FileKind::Canvas => {
+            AttachmentKind::Plain => PromptFile { path: Some(self.download(&file).await?), text: None },
+            AttachmentKind::Canvas => {
                 let text = self.bot.slack.api.canvas(&file).await.map_err(|error| error.to_string())?;
                 self.save_text(&file, text).await?
             }
-            FileKind::Clip(_) => match self.transcript(&file).await {
+            AttachmentKind::Clip(_) => match self.transcript(&file).await {
                 Some(text) => self.save_text(&file, text).await?,
                 // With no words to give, the agent gets the recording itself.
-                None => SavedFile { path: Some(self.download(&file).await?), text: None },
+                None => PromptFile { path: Some(self.download(&file).await?), text: None },
             },
         };
         self.fetched.saved.insert(attachment.id.clone(), saved);
@@ -166,12 +166,12 @@ impl Fetcher<'_> {
     }
 
     /// Saves the whole of a canvas or a transcript as a file, and keeps its beginning for the prompt.
-    async fn save_text(&mut self, file: &File, mut text: String) -> Result<SavedFile, String> {
+    async fn save_text(&mut self, file: &File, mut text: String) -> Result<PromptFile, String> {
         let name = format!("{}.txt", file.name);
         let path = self.place.attach(&file.id, &name, text.clone().into_bytes().into()).await;
         self.bytes += text.len() as u64;
         shorten(&mut text, MAX_INLINE);
-        Ok(SavedFile { path: Some(path.map_err(|error| error.to_string())?), text: Some(text) })
+        Ok(PromptFile { path: Some(path.map_err(|error| error.to_string())?), text: Some(text) })
     }
 
     /// As much of a clip's transcript as Slack has, or will have in a few seconds.
@@ -179,16 +179,17 @@ impl Fetcher<'_> {
         let api = &self.bot.slack.api;
         let mut kind = file.kind.clone();
         // The message may be older than its transcript, so Slack is asked at least once.
-        while kind == FileKind::Clip(Transcript::Pending) {
-            kind = api.file_info(&file.id).await.map_or(FileKind::Clip(Transcript::Absent), |fresh| fresh.kind);
-            if kind != FileKind::Clip(Transcript::Pending) || self.began.elapsed() >= TRANSCRIPT_WAIT {
+        while kind == AttachmentKind::Clip(ClipTranscript::Pending) {
+            kind =
+                api.file_info(&file.id).await.map_or(AttachmentKind::Clip(ClipTranscript::Absent), |fresh| fresh.kind);
+            if kind != AttachmentKind::Clip(ClipTranscript::Pending) || self.began.elapsed() >= TRANSCRIPT_WAIT {
                 break;
             }
             sleep(TRANSCRIPT_POLL).await;
         }
         let beginning = match kind {
-            FileKind::Clip(Transcript::Whole(text)) => return Some(text),
-            FileKind::Clip(Transcript::Partial { beginning, url }) => {
+            AttachmentKind::Clip(ClipTranscript::Whole(text)) => return Some(text),
+            AttachmentKind::Clip(ClipTranscript::Partial { beginning, url }) => {
                 if let Some(url) = url.and_then(|url| url.parse().ok())
                     && let Ok(whole) = api.transcript(url).await
                 {

@@ -14,8 +14,8 @@ use super::access;
 use super::bot::Bot;
 use super::place::Place;
 use crate::conversation::agent::Prompt;
-use crate::conversation::notice::{Failure, Omission};
-use crate::conversation::prompt::{Draft, Lookups};
+use crate::conversation::notice::{Omission, TurnFailure};
+use crate::conversation::prompt::{Lookups, PromptDraft};
 use crate::conversation::{Input, ThreadId};
 use crate::slack::Slack;
 
@@ -23,11 +23,11 @@ use crate::slack::Slack;
 const MAX_PEOPLE: usize = 30;
 const MAX_CHANNELS: usize = 10;
 
-pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, place: Option<Arc<dyn Place>>, mut draft: Draft) -> Input {
+pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, place: Option<Arc<dyn Place>>, mut draft: PromptDraft) -> Input {
     match access::admit(&bot, &thread.channel, &draft.asker).await {
         Some(Ok(())) => {}
         Some(Err(loss)) => return Input::AccessLost(vec![loss]),
-        None => return Input::Uncomposed(draft.id, Failure::AccessUnknown),
+        None => return Input::ComposeFailed(draft.id, TurnFailure::AccessUnknown),
     }
     let mut omissions = Vec::new();
     if draft.prose {
@@ -46,7 +46,7 @@ pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, place: Option<Arc<dyn Place
     let fetched = Box::pin(files::fetch(&bot, place.as_deref(), &draft)).await;
     let has_only_files = draft.body.text.trim().is_empty() && draft.body.quotes.is_empty() && !draft.body.is_empty();
     if has_only_files && draft.body.files.iter().all(|file| !fetched.saved.contains_key(&file.id)) {
-        return Input::Uncomposed(draft.id, Failure::NothingToPassOn(fetched.omissions));
+        return Input::ComposeFailed(draft.id, TurnFailure::NothingToPassOn(fetched.omissions));
     }
     omissions.extend(fetched.omissions);
 
@@ -56,12 +56,12 @@ pub async fn prompt(bot: Arc<Bot>, thread: ThreadId, place: Option<Arc<dyn Place
 }
 
 /// Adds the backstory to the draft's context, and cuts that down to its limits.
-async fn add_context(bot: &Bot, thread: &ThreadId, draft: &mut Draft) -> Vec<Omission> {
+async fn add_context(bot: &Bot, thread: &ThreadId, draft: &mut PromptDraft) -> Vec<Omission> {
     let mut omissions = Vec::new();
     for remark in &mut draft.remarks {
         remark.link = bot.slack.permalink(thread, remark.ts);
     }
-    if let Some(backstory) = draft.backstory {
+    if let Some(backstory) = draft.earlier_messages {
         let earlier = backstory::read(bot, thread, backstory).await;
         draft.add_remarks(earlier.remarks);
         draft.has_gap |= earlier.has_gap;
@@ -74,7 +74,7 @@ async fn add_context(bot: &Bot, thread: &ThreadId, draft: &mut Draft) -> Vec<Omi
     omissions
 }
 
-async fn names(slack: &Slack, draft: &Draft) -> Lookups {
+async fn names(slack: &Slack, draft: &PromptDraft) -> Lookups {
     let people = draft.people().into_iter().take(MAX_PEOPLE);
     let people = people.map(async |user| (user.clone(), slack.name(user).await));
     let channels = draft.channels().into_iter().take(MAX_CHANNELS);

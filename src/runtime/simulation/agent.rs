@@ -7,10 +7,10 @@ use super::dice::Dice;
 use super::life::RETRY_LIMIT;
 use super::rules::{origin, signature};
 use crate::conversation::agent::{
-    Abilities, Ask, Event, Exit, Fate, Goal, GoalCommand, GoalStatus, Instruction, Passage, PauseOutcome, Prompt,
-    Question, Reach, Remains, RunEnd, StopOrder, Subject, Sweep, Task, TaskKind, Usage,
+    Abilities, AgentExit, Ask, AskSubject, Event, Goal, GoalCommand, GoalStatus, Instruction, Passage, PauseOutcome,
+    Prompt, PromptFate, Question, RemainingTasks, RunEnd, StopOrder, StopReport, StopScope, Task, TaskKind, Usage,
 };
-use crate::conversation::{AskId, PromptId, RunId, Start, Time, Ts};
+use crate::conversation::{AgentStart, AskId, PromptId, RunId, Time, Ts};
 
 /// The longest pause between two steps, unless the agent is quiet on purpose.
 pub const LONGEST_STEP: Duration = Duration::from_secs(12);
@@ -50,7 +50,7 @@ struct Process {
 enum State {
     #[default]
     Gone,
-    Starting(Start),
+    Starting(AgentStart),
     /// No run is open.
     Resting,
     Running,
@@ -74,7 +74,7 @@ pub struct Context<'a> {
     pub taken: Option<Prompt>,
     /// The requests of a run that it ended with nothing to say.
     pub left_unanswered: Vec<Ts>,
-    pub exit: Option<Exit>,
+    pub exit: Option<AgentExit>,
 }
 
 impl<'a> Context<'a> {
@@ -150,10 +150,10 @@ impl Agent {
 
 /// What the agent does by itself.
 impl Agent {
-    pub fn start(&mut self, start: Start, context: &mut Context) {
+    pub fn start(&mut self, start: AgentStart, context: &mut Context) {
         context.emit(Event::Stage("resuming the session".into()));
         if start.session.is_some() && context.dice.strikes(3) {
-            context.exit = Some(Exit::SessionLost);
+            context.exit = Some(AgentExit::SessionLost);
         }
         let is_frozen = context.dice.strikes(3);
         self.process = Process { state: State::Starting(start), is_frozen, ..Process::default() };
@@ -207,11 +207,11 @@ impl Agent {
             }
         }
         if context.dice.strikes(4) {
-            context.exit = Some(Exit::Failed("was killed".into()));
+            context.exit = Some(AgentExit::Failed("was killed".into()));
         }
     }
 
-    fn open_session(&mut self, start: &Start, context: &mut Context) {
+    fn open_session(&mut self, start: &AgentStart, context: &mut Context) {
         self.process.state = State::Resting;
         if start.session.is_none() {
             self.history.clear();
@@ -222,8 +222,8 @@ impl Agent {
             context.emit(Event::ModelDeclined("There is no such model.".into()));
         }
         let fate = |id: &PromptId| match self.history.iter().find(|run| run.prompts.contains(id)) {
-            Some(run) => Fate::Ran(run.id.clone(), run.end.clone()),
-            None => Fate::NeverReceived,
+            Some(run) => PromptFate::Ran(run.id.clone(), run.end.clone()),
+            None => PromptFate::NeverReceived,
         };
         let inquired = if context.abilities.history { &start.inquire[..] } else { &[] };
         let fates = inquired.iter().map(|id| (id.clone(), fate(id))).collect();
@@ -235,7 +235,7 @@ impl Agent {
             passages.push(Passage { text: format!("The last words of {}", run.id), finished: true });
         }
         if !passages.is_empty() {
-            context.emit(Event::Recalled(passages));
+            context.emit(Event::PassagesFromHistory(passages));
         }
         context.emit(Event::Ready { fates });
     }
@@ -287,7 +287,7 @@ impl Agent {
         match context.dice.below(50) {
             0..=3 => self.make_progress(Event::Step(format!("step {name}")), context),
             4 => self.make_progress(Event::Progress, context),
-            5 => self.make_progress(Event::Said(format!("Note {name}")), context),
+            5 => self.make_progress(Event::InterimMessage(format!("Note {name}")), context),
             6 | 7 => {
                 let passage = Passage { text: format!("Finding {name}"), finished: context.dice.one_in(2) };
                 self.run().passages.push(passage.clone());
@@ -298,11 +298,11 @@ impl Agent {
                 context.emit(Event::Retrying("overloaded".into()));
             }
             10 => context.emit(Event::Picture(format!("/pictures/{name}.png").into())),
-            11 => context.emit(Event::Wondered(question())),
+            11 => context.emit(Event::AskedWithoutBlocking(question())),
             12 => context.emit(Event::Warning(format!("Warning {name}"))),
             13 => context.emit(Event::Usage(Usage { model: None, tokens: Some(1234), cost: Some(56_000) })),
-            14 => self.ask(Subject::Questions(question()), context),
-            15..=17 => self.ask(Subject::Command(format!("make {}", context.dice.below(2))), context),
+            14 => self.ask(AskSubject::Questions(question()), context),
+            15..=17 => self.ask(AskSubject::Command(format!("make {}", context.dice.below(2))), context),
             18..=22 => {
                 let kind = context.dice.pick(&[TaskKind::Command, TaskKind::Helper]);
                 self.process.tasks.push(Task { id: name.into(), kind, title: "sleep".into() });
@@ -327,7 +327,7 @@ impl Agent {
         context.emit(event);
     }
 
-    fn ask(&mut self, subject: Subject, context: &mut Context) {
+    fn ask(&mut self, subject: AskSubject, context: &mut Context) {
         let id = AskId::from(context.dice.name());
         self.process.state = State::Asking(id.clone());
         context.emit(Event::Asked(Ask { id, helper: None, reason: None, subject, files: Vec::new() }));
@@ -440,19 +440,19 @@ impl Agent {
     }
 
     fn stop(&mut self, order: &StopOrder, context: &mut Context) {
-        let ends_run = matches!(order.reach, Reach::Run { .. });
+        let ends_run = matches!(order.scope, StopScope::Run { .. });
         if context.dice.one_in(8) {
             self.process.is_frozen = ends_run;
             return;
         }
-        let mut sweep = Sweep::default();
+        let mut sweep = StopReport::default();
         if context.dice.one_in(12) {
-            sweep.remains = context.dice.pick(&[Remains::StillRunning, Remains::Unknown]);
+            sweep.remains = context.dice.pick(&[RemainingTasks::StillRunning, RemainingTasks::Unknown]);
         } else {
             let before = self.process.tasks.len();
-            self.process.tasks.retain(|task| match &order.reach {
-                Reach::Run { spare } => spare.contains(&task.id),
-                Reach::Tasks(tasks) => !tasks.contains(&task.id),
+            self.process.tasks.retain(|task| match &order.scope {
+                StopScope::Run { spare } => spare.contains(&task.id),
+                StopScope::Tasks(tasks) => !tasks.contains(&task.id),
             });
             sweep.commands = (before - self.process.tasks.len()) as u32;
         }
@@ -467,7 +467,7 @@ impl Agent {
                 self.end_run(RunEnd::Interrupted, context);
             }
         }
-        context.emit(Event::Swept(order.id, sweep));
+        context.emit(Event::StopDone(order.id, sweep));
     }
 
     fn pause_goal(&mut self, context: &mut Context) -> PauseOutcome {

@@ -13,8 +13,8 @@ use super::Sabotage;
 use super::agent::{Agent, Context};
 use super::world::{SharedWorld, World};
 use crate::config::{self, Config, Folder};
-use crate::conversation::agent::{Abilities, Event, Exit, Instruction};
-use crate::conversation::{Start, ThreadId};
+use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction};
+use crate::conversation::{AgentStart, ThreadId};
 use crate::harness::{CheckUp, Harness, Launch, Link};
 use crate::process::{Content, Sink, Site};
 use crate::runtime::place::{Place, Places, Work};
@@ -51,7 +51,7 @@ impl Harness for Description {
         &[]
     }
 
-    fn run(&self, _: Launch, _: Link) -> BoxFuture<'static, Exit> {
+    fn run(&self, _: Launch, _: Link) -> BoxFuture<'static, AgentExit> {
         unreachable!("only a real place runs a harness")
     }
 
@@ -87,7 +87,7 @@ impl Place for SimulatedPlace {
         })
     }
 
-    fn run(&self, start: Start, link: Link) -> BoxFuture<'static, Exit> {
+    fn run(&self, start: AgentStart, link: Link) -> BoxFuture<'static, AgentExit> {
         Box::pin(Pipes::new(self.shared.clone(), self.thread.clone()).run(start, link))
     }
 
@@ -144,7 +144,7 @@ struct Pipes {
     /// When the agent takes its next step, if it has one to take.
     next_step: Option<Instant>,
     /// Why the process has exited by itself. Its last events are still delivered.
-    exit: Option<Exit>,
+    exit: Option<AgentExit>,
 }
 
 impl Pipes {
@@ -152,7 +152,7 @@ impl Pipes {
         Self { shared, thread, instructions: VecDeque::new(), events: VecDeque::new(), next_step: None, exit: None }
     }
 
-    async fn run(mut self, start: Start, mut link: Link) -> Exit {
+    async fn run(mut self, start: AgentStart, mut link: Link) -> AgentExit {
         self.shared.lock().saw_start(&self.thread, &start);
         self.step(|agent, context| agent.start(start, context));
         loop {
@@ -169,7 +169,7 @@ impl Pipes {
                 biased;
                 instruction = link.instructions.recv() => match instruction {
                     Some(instruction) => self.carry(instruction),
-                    None => return Exit::Ended,
+                    None => return AgentExit::Ended,
                 },
                 Ok(room) = link.events.reserve(), if event_is_due => room.send(self.events.pop_front().unwrap().1),
                 () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => self.wake(),

@@ -16,7 +16,7 @@ use super::life::{self, Life, Setup};
 use super::people::People;
 use super::rules::{Rule, Witness};
 use super::sockets::Sockets;
-use crate::conversation::{Offset, ThreadId, Time};
+use crate::conversation::{ClockOffset, ThreadId, Time};
 use crate::demo::slack::{Options, StandIn};
 
 const START: Time = Time(1_800_000_000_000);
@@ -109,7 +109,7 @@ impl World {
         let mut dice = Dice::new(seed);
         let setup = Setup::new(&mut dice);
         let options = Options { rate_limits: true, agent_features: setup.agent_features, ..Options::default() };
-        let slack = StandIn::in_process(options, Offset::default().to_slack(START));
+        let slack = StandIn::in_process(options, ClockOffset::default().to_slack(START));
         let mut world = Self {
             dice,
             now: START,
@@ -196,7 +196,7 @@ impl World {
     pub fn happen_next(&mut self) {
         let Some(((at, _), happening)) = self.agenda.pop_first() else { return };
         self.now = self.now.max(at);
-        self.slack.advance_to(Offset::default().to_slack(self.now));
+        self.slack.advance_to(ClockOffset::default().to_slack(self.now));
         happening(self);
         self.send_envelopes();
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use url::Url;
 
-use crate::conversation::{Attachment, FileKind, Transcript};
+use crate::conversation::{Attachment, AttachmentKind, ClipTranscript};
 use crate::slack::json::Fields;
 
 const CANVAS_TYPE: &str = "application/vnd.slack-docs";
@@ -20,7 +20,7 @@ pub struct File {
     pub stub: bool,
     /// A link to a document in another service.
     pub external: bool,
-    pub kind: FileKind,
+    pub kind: AttachmentKind,
 }
 
 impl File {
@@ -48,25 +48,25 @@ impl File {
             url: None,
             stub: true,
             external: false,
-            kind: FileKind::Plain,
+            kind: AttachmentKind::Plain,
         }
     }
 }
 
-fn kind(file: &Value) -> FileKind {
+fn kind(file: &Value) -> AttachmentKind {
     if file["mimetype"] == CANVAS_TYPE || file["filetype"] == "quip" || file["filetype"] == "canvas" {
-        return FileKind::Canvas;
+        return AttachmentKind::Canvas;
     }
     if file["subtype"] != "slack_audio" && file["subtype"] != "slack_video" {
-        return FileKind::Plain;
+        return AttachmentKind::Plain;
     }
     let transcription = &file["transcription"];
     let preview = &transcription["preview"];
-    FileKind::Clip(match (preview.id::<String>("content"), file.id::<String>("vtt")) {
-        _ if transcription["status"] == "processing" => Transcript::Pending,
-        (Some(whole), _) if !preview.flag("has_more") => Transcript::Whole(whole),
-        (None, None) => Transcript::Absent,
-        (beginning, url) => Transcript::Partial { beginning: beginning.unwrap_or_default(), url },
+    AttachmentKind::Clip(match (preview.id::<String>("content"), file.id::<String>("vtt")) {
+        _ if transcription["status"] == "processing" => ClipTranscript::Pending,
+        (Some(whole), _) if !preview.flag("has_more") => ClipTranscript::Whole(whole),
+        (None, None) => ClipTranscript::Absent,
+        (beginning, url) => ClipTranscript::Partial { beginning: beginning.unwrap_or_default(), url },
     })
 }
 

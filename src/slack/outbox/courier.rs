@@ -9,7 +9,7 @@ use tracing::{debug, warn};
 
 use super::plan::{Call, Flight, Landing, Placed, surplus};
 use super::renderer::{RenderError, Renderer};
-use crate::conversation::{Mark, Serial, SessionStatus, ThreadId, Write};
+use crate::conversation::{Serial, SessionStatus, StatusReaction, ThreadId, Write};
 use crate::slack::api::{self, Failure, Upload, Window};
 use crate::slack::document::Document;
 use crate::slack::inbound::Message;
@@ -173,7 +173,7 @@ impl Courier {
         let (what, outcome) = match *row.write {
             Write::Mark(ts, mark) => {
                 // It is on record before it is in Slack, so that it is taken off even after a crash during the call.
-                if mark == Mark::Waiting {
+                if mark == StatusReaction::Waiting {
                     self.save(DeliveryProgress { row: row.clone(), posted: Some(ts), end: None }).await?;
                 }
                 ("a reaction", api.add_reaction(&thread.channel, ts, emoji(mark)).await)
@@ -199,10 +199,10 @@ impl Courier {
 }
 
 /// The name of the reaction.
-pub fn emoji(mark: Mark) -> &'static str {
+pub fn emoji(mark: StatusReaction) -> &'static str {
     match mark {
-        Mark::Waiting => "eyes",
-        Mark::Withdrawn => "wastebasket",
+        StatusReaction::Waiting => "eyes",
+        StatusReaction::Withdrawn => "wastebasket",
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::plan::{Call, Flight, Landing, News};
-use crate::conversation::notice::{Closing, Doing, Notice};
+use crate::conversation::notice::{CardOutcome, Notice, TurnActivity};
 use crate::conversation::{Time, Ts, Write};
 use crate::slack::api::{Failure, UPLOAD_FAILED};
 use crate::slack::parts::{Part, Parts};
@@ -146,7 +146,10 @@ impl Item {
             *self.row.write,
             Write::Show(
                 _,
-                Notice::Card(_, Some(Closing::Stopped | Closing::TurnEnded | Closing::Restart | Closing::Dropped))
+                Notice::Card(
+                    _,
+                    Some(CardOutcome::Stopped | CardOutcome::TurnEnded | CardOutcome::Restart | CardOutcome::Dropped)
+                )
             )
         )
     }
@@ -160,7 +163,7 @@ impl Item {
         match &*self.row.write {
             _ if self.is_settled() => Priority::Background,
             Write::Show(_, Notice::Placeholder(progress)) => match progress.doing {
-                Doing::Working(_) | Doing::Quiet(_) if self.posted.is_some() => Priority::Background,
+                TurnActivity::Working(_) | TurnActivity::Quiet(_) if self.posted.is_some() => Priority::Background,
                 _ => Priority::Timely,
             },
             Write::Show(_, Notice::Stopping) | Write::Status(_) | Write::Unmark(..) => Priority::Timely,

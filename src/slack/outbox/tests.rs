@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::plan::{Call, Flight, Landing, News, Placed, Plan};
-use crate::conversation::agent::Subject;
-use crate::conversation::notice::{Card, Closing, Doing, Notice, Progress, Receipt};
-use crate::conversation::{File, FileContent, Mark, Saved, Serial, ThreadId, Time, Ts, Write};
+use crate::conversation::agent::AskSubject;
+use crate::conversation::notice::{Card, CardOutcome, Notice, Receipt, TurnActivity, TurnProgress};
+use crate::conversation::{FileContent, OutgoingFile, PostId, SavedState, StatusReaction, ThreadId, Time, Ts, Write};
 use crate::slack::api::Failure;
 use crate::slack::rates::Rates;
 use crate::store::{Change, Database, Durability, ThreadChange};
 
-const PLACEHOLDER: Serial = Serial(1);
+const PLACEHOLDER: PostId = PostId(1);
 const STANDING: Ts = Ts(7);
 
 struct Bench {
@@ -25,11 +25,14 @@ fn thread(number: i64) -> ThreadId {
 }
 
 fn refresh(minutes: u64) -> Write {
-    Write::Show(PLACEHOLDER, Notice::Placeholder(Progress { minutes, doing: Doing::Working(None), narration: None }))
+    Write::Show(
+        PLACEHOLDER,
+        Notice::Placeholder(TurnProgress { minutes, doing: TurnActivity::Working(None), narration: None }),
+    )
 }
 
 fn answer(post: u32) -> Write {
-    Write::Show(Serial(post), Notice::Answer("Done.".into(), None))
+    Write::Show(PostId(post), Notice::Answer("Done.".into(), None))
 }
 
 fn receipt() -> Write {
@@ -60,7 +63,7 @@ impl Bench {
         let change = Change::Thread(Box::new(ThreadChange {
             before: Default::default(),
             thread: thread(number),
-            saved: Saved::default(),
+            saved: SavedState::default(),
             caught_up: Ts(0),
             records: Vec::new(),
             writes: vec![write],
@@ -246,7 +249,7 @@ fn a_429_holds_its_channel_for_as_long_as_slack_says_and_keeps_the_order() {
 #[test]
 fn reactions_that_find_no_room_are_dropped() {
     let mut bench = Bench::new();
-    (0..40).for_each(|number| bench.push(number, Write::Mark(Ts(number), Mark::Waiting)));
+    (0..40).for_each(|number| bench.push(number, Write::Mark(Ts(number), StatusReaction::Waiting)));
     assert_eq!(bench.flush().len(), 25);
 
     bench.wait(61);
@@ -303,14 +306,14 @@ fn a_refresh_from_two_crashes_ago_cannot_overwrite_the_receipt() {
     assert!(matches!(calls[..], [Call::Delete(STANDING), Call::Post]), "{calls:?}");
 }
 
-fn card(post: u32, closing: Option<Closing>) -> Write {
-    let subject = Subject::Command("make".into());
+fn card(post: u32, closing: Option<CardOutcome>) -> Write {
+    let subject = AskSubject::Command("make".into());
     let card = Card { asker: "U1".into(), helper: None, reason: None, subject, files: Vec::new(), answers: Vec::new() };
-    Write::Show(Serial(post), Notice::Card(card, closing))
+    Write::Show(PostId(post), Notice::Card(card, closing))
 }
 
 fn upload(post: u32) -> Write {
-    Write::Upload(Serial(post), File { name: format!("{post}.txt"), content: FileContent::default() })
+    Write::Upload(PostId(post), OutgoingFile { name: format!("{post}.txt"), content: FileContent::default() })
 }
 
 #[test]
@@ -322,7 +325,7 @@ fn a_receipt_waits_for_no_card_that_its_stop_closed_and_unseen_ones_are_never_po
         bench.wait(6);
         shown += bench.flush().len();
     }
-    (10..100).for_each(|post| bench.push(1, card(post, Some(Closing::Stopped))));
+    (10..100).for_each(|post| bench.push(1, card(post, Some(CardOutcome::Stopped))));
     let mut calls = bench.flush();
 
     bench.push(1, receipt());
@@ -376,7 +379,7 @@ fn the_refresh_of_a_new_thread_does_not_overtake_those_that_wait() {
 #[test]
 fn a_receipt_with_no_placeholder_waits_for_the_answer_before_it_but_not_for_files() {
     let mut bench = Bench::new();
-    let receipt = Write::Show(Serial(5), Notice::Stopped(Receipt::default()));
+    let receipt = Write::Show(PostId(5), Notice::Stopped(Receipt::default()));
     for write in [answer(2), upload(3), upload(4), receipt.clone()] {
         bench.push(1, write);
     }
@@ -411,12 +414,12 @@ fn a_thread_with_many_posts_takes_turns_with_the_others_of_its_channel() {
 fn only_reactions_that_were_added_are_removed_also_after_a_restart() {
     for restarts in [false, true] {
         let mut bench = Bench::new();
-        (0..40).for_each(|ts| bench.push(1, Write::Mark(Ts(ts), Mark::Waiting)));
+        (0..40).for_each(|ts| bench.push(1, Write::Mark(Ts(ts), StatusReaction::Waiting)));
         assert_eq!(bench.flush().len(), 25);
         if restarts {
             bench.crash();
         }
-        (0..40).for_each(|ts| bench.push(1, Write::Unmark(Ts(ts), Mark::Waiting)));
+        (0..40).for_each(|ts| bench.push(1, Write::Unmark(Ts(ts), StatusReaction::Waiting)));
 
         let mut removed = Vec::new();
         for _ in 0..4 {
@@ -424,7 +427,7 @@ fn only_reactions_that_were_added_are_removed_also_after_a_restart() {
             bench.wait(61);
         }
 
-        assert_eq!(removed, Vec::from_iter((0..25).map(|ts| Write::Unmark(Ts(ts), Mark::Waiting))));
+        assert_eq!(removed, Vec::from_iter((0..25).map(|ts| Write::Unmark(Ts(ts), StatusReaction::Waiting))));
         assert_eq!(bench.database.place_of(&thread(1), &removed[0]).unwrap(), None);
     }
 }
@@ -435,12 +438,12 @@ fn a_reaction_is_removed_if_its_call_had_no_reply_and_not_if_it_was_refused() {
         [(Failure::Uncertain("no reply".into()), 1), (Failure::Other("too_many_emoji".into()), 0)]
     {
         let mut bench = Bench::new();
-        bench.push(1, Write::Mark(Ts(5), Mark::Waiting));
+        bench.push(1, Write::Mark(Ts(5), StatusReaction::Waiting));
         let flight = bench.calls().remove(0);
         bench.land(&flight, Err(failure));
         bench.wait(60);
         assert_eq!(bench.flush().len(), 0);
-        bench.push(1, Write::Unmark(Ts(5), Mark::Waiting));
+        bench.push(1, Write::Unmark(Ts(5), StatusReaction::Waiting));
         assert_eq!(bench.flush().len(), removals);
     }
 }
@@ -467,7 +470,7 @@ fn an_answered_card_that_takes_no_edit_is_deleted() {
     let mut bench = Bench::new();
     bench.push(1, card(2, None));
     bench.flush();
-    bench.push(1, card(2, Some(Closing::Expired(Duration::ZERO))));
+    bench.push(1, card(2, Some(CardOutcome::Expired(Duration::ZERO))));
     let calls = bench.refuse_all(&Failure::Content("msg_too_long".into()));
     let calls = Vec::from_iter(calls.into_iter().map(|flight| flight.call));
     assert!(
@@ -518,7 +521,7 @@ fn a_row_that_cannot_be_rendered_goes_as_a_plain_file_or_else_is_parked_and_repo
 fn a_notice_that_grows_with_each_refusal_is_edited_no_faster_than_a_placeholder() {
     let mut bench = Bench::new();
     let notice =
-        |count| Write::Show(Serial(2), Notice::MessagesNotTaken { limit: 1, count, first: Ts(1), last: Ts(2) });
+        |count| Write::Show(PostId(2), Notice::MessagesNotTaken { limit: 1, count, first: Ts(1), last: Ts(2) });
     let mut calls = Vec::new();
     for count in 1..=100 {
         bench.push(1, notice(count));

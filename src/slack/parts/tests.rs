@@ -1,7 +1,7 @@
 //! What a post becomes as Slack refuses more and more of it.
 
 use super::*;
-use crate::conversation::{File, FileContent, Spooled};
+use crate::conversation::{FileContent, OutgoingFile, SpooledFile};
 use crate::offload::Offload;
 use crate::redact::Redactor;
 
@@ -95,7 +95,9 @@ fn what_is_beyond_twenty_messages_is_said_once() {
 
 #[test]
 fn a_file_or_patch_that_redaction_has_changed_says_so() {
-    let file = |text: &str| Speech::File(File { name: "a".into(), content: FileContent::Blob(text.as_bytes().into()) });
+    let file = |text: &str| {
+        Speech::File(OutgoingFile { name: "a".into(), content: FileContent::Blob(text.as_bytes().into()) })
+    };
     let long = |text: &str| format!("{}{text}", "word ".repeat(20_000));
     let speeches = |text: &str| [file(text), command(text.into()), command(long(text)), answer(long(text))];
     for (text, notices) in [("hunter2 and hunter2", 1), ("nothing", 0)] {
@@ -107,8 +109,8 @@ fn a_file_or_patch_that_redaction_has_changed_says_so() {
 
 #[test]
 fn a_file_that_is_gone_from_the_spool_is_named() {
-    let content = FileContent::Spooled(Spooled { key: "gone".into(), bytes: 1, redactions: 0 });
-    let messages = said(Speech::File(File { name: "report.pdf".into(), content }), Refused::Nothing);
+    let content = FileContent::Spooled(SpooledFile { key: "gone".into(), bytes: 1, redactions: 0 });
+    let messages = said(Speech::File(OutgoingFile { name: "report.pdf".into(), content }), Refused::Nothing);
     assert!(matches!(&messages[..], [notice] if notice.contains("can't post `report.pdf`")), "{messages:?}");
 }
 

@@ -1,7 +1,7 @@
 //! What a thread reads when the config has changed under it.
 
 use super::Words;
-use crate::conversation::Location;
+use crate::conversation::AgentLocation;
 use crate::conversation::notice::ConfigChange;
 
 impl Words {
@@ -31,10 +31,10 @@ impl Words {
         }
     }
 
-    fn location(&self, location: &Location) -> String {
+    fn location(&self, location: &AgentLocation) -> String {
         match location {
-            Location::Container => "in a container".to_owned(),
-            Location::Local { user, workspaces } => {
+            AgentLocation::Container => "in a container".to_owned(),
+            AgentLocation::Local { user, workspaces } => {
                 let user = user.as_ref().map_or("the bot's user".to_owned(), |user| self.code(user));
                 format!("as {user} under {}", self.code(&workspaces.to_string_lossy()))
             }

@@ -4,7 +4,7 @@ use std::io;
 
 use super::{Words, count};
 use crate::conversation::FileContent;
-use crate::conversation::notice::{Diff, Notice};
+use crate::conversation::notice::{DiffOutcome, Notice};
 use crate::slack::document::Source;
 use crate::slack::parts::MAX_INSTEAD_OF_FILE;
 use crate::slack::render::Piece::{Line, Note};
@@ -28,7 +28,7 @@ pub fn answer_cut_short(cause: &str) -> String {
 }
 
 impl Words {
-    pub(super) fn diff(&self, diff: &Diff) -> Speech {
+    pub(super) fn diff(&self, diff: &DiffOutcome) -> Speech {
         let patch = |summary: &str, code| Speech::Code {
             before: vec![Line(self.inline(summary))],
             name: "changes.diff",
@@ -36,15 +36,15 @@ impl Words {
             after: Vec::new(),
         };
         let words = match diff {
-            Diff::Patch { summary, patch: file } => {
+            DiffOutcome::Patch { summary, patch: file } => {
                 return patch(summary, Source::File(FileContent::Spooled(file.clone())));
             }
-            Diff::Changed { summary, patch: Some(text) } => return patch(summary, Source::Text(text.clone())),
-            Diff::Changed { summary, patch: None } => {
+            DiffOutcome::Changed { summary, patch: Some(text) } => return patch(summary, Source::Text(text.clone())),
+            DiffOutcome::Changed { summary, patch: None } => {
                 format!("{}. The diff is over the size limit for files.", self.inline(summary))
             }
-            Diff::Unchanged => "No changes so far.".to_owned(),
-            Diff::NoRepository => "The working folder is not a git repository, so there is no diff.".to_owned(),
+            DiffOutcome::Unchanged => "No changes so far.".to_owned(),
+            DiffOutcome::NoRepository => "The working folder is not a git repository, so there is no diff.".to_owned(),
         };
         Speech::Short(vec![Line(words)])
     }
@@ -62,10 +62,10 @@ impl Words {
     /// A notice that can't be rendered, as a file with all that it holds.
     pub fn unformatted(&self, notice: &Notice) -> Speech {
         let text = match notice {
-            Notice::Answer(text, _) | Notice::Screen(text) | Notice::Diff(Diff::Changed { patch: Some(text), .. }) => {
-                Source::Text(text.clone())
-            }
-            Notice::LongAnswer { text: file, .. } | Notice::Diff(Diff::Patch { patch: file, .. }) => {
+            Notice::Answer(text, _)
+            | Notice::Screen(text)
+            | Notice::Diff(DiffOutcome::Changed { patch: Some(text), .. }) => Source::Text(text.clone()),
+            Notice::LongAnswer { text: file, .. } | Notice::Diff(DiffOutcome::Patch { patch: file, .. }) => {
                 Source::File(FileContent::Spooled(file.clone()))
             }
             notice => Source::Text(serde_json::to_string_pretty(notice).expect("a notice is plain data")),

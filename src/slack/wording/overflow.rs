@@ -1,7 +1,7 @@
 //! What a thread reads about requests that are past a limit.
 
 use super::Words;
-use crate::conversation::{ThreadId, Ts, Wanted};
+use crate::conversation::{FetchRequest, ThreadId, Ts};
 use crate::slack::render::Piece::{self, Line, Note, Quote};
 
 /// How much of the end of a path is shown, so that all the names of one notice fit it.
@@ -25,7 +25,7 @@ impl Words {
         format!("{lead}, so {count} messages were not taken. Here are {first} and {last} of them.")
     }
 
-    pub(super) fn files_not_taken(&self, limit: usize, named: &[Wanted], more: usize) -> Vec<Piece> {
+    pub(super) fn files_not_taken(&self, limit: usize, named: &[FetchRequest], more: usize) -> Vec<Piece> {
         let names: Vec<String> = named.iter().map(|wanted| self.name_of(wanted)).collect();
         let mut pieces = vec![
             Line(format!("At most {limit} files can be on their way at once, so these were not taken:")),
@@ -38,11 +38,11 @@ impl Words {
         pieces
     }
 
-    fn name_of(&self, wanted: &Wanted) -> String {
+    fn name_of(&self, wanted: &FetchRequest) -> String {
         let path = match wanted {
-            Wanted::File(path) => path.into(),
-            Wanted::Picture(path) => path.to_string_lossy(),
-            Wanted::Diff => "the diff".into(),
+            FetchRequest::File(path) => path.into(),
+            FetchRequest::Picture(path) => path.to_string_lossy(),
+            FetchRequest::Diff => "the diff".into(),
         };
         let path = self.redactor.text(&path);
         match path.ceil_char_boundary(path.len().saturating_sub(PATH_BYTES)) {

@@ -2,7 +2,7 @@
 
 use super::{Words, button, count, span};
 use crate::conversation::notice::{Feature, Hint};
-use crate::conversation::{Overview, ThreadId, Time};
+use crate::conversation::{ThreadId, ThreadOverview, Time};
 use crate::slack::button::Action;
 use crate::slack::render::Piece::{self, Line, Note, Row};
 
@@ -22,8 +22,8 @@ pub enum Private {
     NothingRunsHere,
     /// With the command's name.
     StopUsage(String),
-    Chooser(Vec<(ThreadId, Overview)>, Time),
-    Home(Vec<(ThreadId, Overview)>, Time),
+    Chooser(Vec<(ThreadId, ThreadOverview)>, Time),
+    Home(Vec<(ThreadId, ThreadOverview)>, Time),
 }
 
 impl Words {
@@ -94,8 +94,8 @@ impl Words {
         }
     }
 
-    fn threads(&self, lead: &str, threads: &[(ThreadId, Overview)], now: Time) -> Vec<Piece> {
-        let row = |(thread, overview): &(ThreadId, Overview)| {
+    fn threads(&self, lead: &str, threads: &[(ThreadId, ThreadOverview)], now: Time) -> Vec<Piece> {
+        let row = |(thread, overview): &(ThreadId, ThreadOverview)| {
             let title: String = self.redactor.text(&overview.title).chars().take(60).collect();
             let age = overview.turn.map(|(_, began)| format!(", {}", span(now.since(began)))).unwrap_or_default();
             let place = self.link(thread, thread.root, "Thread");

@@ -5,11 +5,15 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Private, Words};
-use crate::conversation::agent::{Goal, GoalStatus, PauseOutcome, Question, Remains, Reply, Subject, Sweep};
+use crate::conversation::agent::{
+    AskSubject, Goal, GoalStatus, PauseOutcome, Question, RemainingTasks, Reply, StopReport,
+};
 use crate::conversation::agent::{Task, TaskKind, Usage};
-use crate::conversation::notice::{Card, Closing, Diff, Doing, Failure, Footer, Hint, Notice, Occasion, Progress};
-use crate::conversation::notice::{Omission, Receipt, Remedy, Row, Setting, Status, Taken};
-use crate::conversation::{Overview, Serial, ThreadId, Time, Ts};
+use crate::conversation::notice::{Acceptance, Omission, Receipt, SettingChange, StopRemedy, TaskRow, ThreadStatus};
+use crate::conversation::notice::{
+    Card, CardOutcome, DiffOutcome, Footer, Hint, Notice, OfferReason, TurnActivity, TurnFailure, TurnProgress,
+};
+use crate::conversation::{Serial, ThreadId, ThreadOverview, Time, Ts};
 use crate::redact::Redactor;
 use crate::slack::api::Content;
 use crate::slack::parts::Part;
@@ -48,40 +52,43 @@ fn objects(value: &Value) -> Vec<&Value> {
     }
 }
 
-fn card(subject: Subject) -> Card {
+fn card(subject: AskSubject) -> Card {
     Card { asker: "UANA".into(), helper: None, reason: None, subject, files: Vec::new(), answers: Vec::new() }
 }
 
 #[test]
 fn the_fixed_words_of_a_turn() {
-    let placeholder = |minutes, doing| reads(Notice::Placeholder(Progress { minutes, doing, narration: None }));
-    assert_eq!(placeholder(0, Doing::Working(None)), "Working on it… [Stop]");
-    assert_eq!(placeholder(4, Doing::Working(Some("cargo test".into()))), "Working on it… (4m)\ncargo test [Stop]");
-    assert_eq!(placeholder(0, Doing::WaitingForPerson), "Waiting for an approval or an answer… [Stop]");
+    let placeholder = |minutes, doing| reads(Notice::Placeholder(TurnProgress { minutes, doing, narration: None }));
+    assert_eq!(placeholder(0, TurnActivity::Working(None)), "Working on it… [Stop]");
     assert_eq!(
-        reads(Notice::Card(card(Subject::Command("make".into())), None)),
+        placeholder(4, TurnActivity::Working(Some("cargo test".into()))),
+        "Working on it… (4m)\ncargo test [Stop]"
+    );
+    assert_eq!(placeholder(0, TurnActivity::WaitingForPerson), "Waiting for an approval or an answer… [Stop]");
+    assert_eq!(
+        reads(Notice::Card(card(AskSubject::Command("make".into())), None)),
         "<@UANA> The agent asks to run:\n```\nmake\n``` [Allow] [Allow for this thread] [Deny]"
     );
     let offer = |occasion| reads(Notice::Offer(occasion, None));
     assert_eq!(
-        offer(Occasion::Failure(Failure::Error("out of\ncredit".into()))),
+        offer(OfferReason::Failure(TurnFailure::Error("out of\ncredit".into()))),
         "The turn ended without an answer:\n> out of\n> credit [Retry]"
     );
-    assert_eq!(offer(Occasion::Restart { unconfirmed: false }), "Interrupted by a restart. [Continue]");
+    assert_eq!(offer(OfferReason::Restart { unconfirmed: false }), "Interrupted by a restart. [Continue]");
 }
 
 #[test]
 fn the_fixed_words_of_a_stop() {
     let stopped = Receipt { after: Some(MINUTES), ..Receipt::default() };
-    let sweep = Sweep { commands: 2, helpers: 1, ..Sweep::default() };
+    let sweep = StopReport { commands: 2, helpers: 1, ..StopReport::default() };
     assert_eq!(reads(Notice::Stopping), "Stopping…");
     assert_eq!(
         reads(Notice::Stopped(Receipt { sweep, pause: Some(PauseOutcome::Paused), withdrawn: 3, ..stopped.clone() })),
         "Stopped by Ana after 4m. 2 commands and 1 helper ended, goal paused, 3 messages withdrawn."
     );
-    let unconfirmed = Receipt { unconfirmed: true, remedy: Some(Remedy::AgentEnded), ..stopped.clone() };
+    let unconfirmed = Receipt { unconfirmed: true, remedy: Some(StopRemedy::AgentEnded), ..stopped.clone() };
     assert!(reads(Notice::Stopped(unconfirmed)).contains("Cancellation was not confirmed. I ended the agent"));
-    let sweep = Sweep { remains: Remains::StillRunning, ..Sweep::default() };
+    let sweep = StopReport { remains: RemainingTasks::StillRunning, ..StopReport::default() };
     assert!(reads(Notice::Stopped(Receipt { sweep, ..stopped })).contains("The background task wasn't stopped."));
     let refusal = render::message(&words().private(&Private::StopNotSaved("Codex".into())), &Redactor::default());
     assert_eq!(refusal.text, "Couldn't stop Codex. Try again.");
@@ -89,7 +96,7 @@ fn the_fixed_words_of_a_stop() {
 
 #[test]
 fn a_command_is_shown_exactly_or_attached_whole() {
-    let asking = |command: &str| Notice::Card(card(Subject::Command(command.into())), None);
+    let asking = |command: &str| Notice::Card(card(AskSubject::Command(command.into())), None);
     assert!(reads(asking("ls\u{202e}\r")).contains(r"ls\u{202e}\r"));
     let long = "echo ".repeat(1000);
     let parts = parts(&asking(&long), "", Refused::Nothing);
@@ -103,21 +110,25 @@ fn notices(text: &str) -> Vec<Notice> {
     let task = Task { id: "t".into(), kind: TaskKind::Helper, title: text() };
     let goal = Goal { objective: text(), status: GoalStatus::Blocked, tokens_used: u64::MAX, token_budget: Some(1) };
     let footer = Footer { took: None, usage: Usage { model: Some(text()), tokens: Some(1), cost: Some(1) } };
-    let (pause, remedy) = (Some(PauseOutcome::Failed(text())), Some(Remedy::AgentUnreachable(text())));
-    let (turn, agent, model) = (Some((MINUTES, Doing::Retrying(text()))), text(), Some(text()));
+    let (pause, remedy) = (Some(PauseOutcome::Failed(text())), Some(StopRemedy::AgentUnreachable(text())));
+    let (turn, agent, model) = (Some((MINUTES, TurnActivity::Retrying(text()))), text(), Some(text()));
     let (waiting, tasks, draining, agent_running, muted) = (1, 1, true, true, true);
     let status =
-        Status { turn, waiting, draining, tasks, goal: Some(goal.clone()), agent, agent_running, model, muted };
+        ThreadStatus { turn, waiting, draining, tasks, goal: Some(goal.clone()), agent, agent_running, model, muted };
     let mut notices = vec![
-        Notice::Placeholder(Progress { minutes: 1, doing: Doing::Working(Some(text())), narration: Some(text()) }),
+        Notice::Placeholder(TurnProgress {
+            minutes: 1,
+            doing: TurnActivity::Working(Some(text())),
+            narration: Some(text()),
+        }),
         Notice::Answer(format!("Answer: {}", text()), Some(footer)),
         Notice::Stopped(Receipt { task: Some(task.clone()), pause, remedy, unconfirmed: true, ..Receipt::default() }),
         Notice::Overtaken(Ts(2), Some("UANA".into())),
-        Notice::Tasks(vec![Row { id: Serial(2), task, stopping: false }; 51]),
+        Notice::Tasks(vec![TaskRow { id: Serial(2), task, stopping: false }; 51]),
         Notice::Goal(Some(goal)),
-        Notice::Diff(Diff::Changed { summary: format!("1 file {}", text()), patch: Some(text()) }),
+        Notice::Diff(DiffOutcome::Changed { summary: format!("1 file {}", text()), patch: Some(text()) }),
         Notice::Status(status),
-        Notice::Setting(Setting::Model(Some(text()))),
+        Notice::Setting(SettingChange::Model(Some(text()))),
         Notice::Help,
     ];
     let quoting = [Notice::GoalRefused, Notice::BackgroundLost, Notice::Warning, Notice::Screen, Notice::NotFetched];
@@ -127,15 +138,17 @@ fn notices(text: &str) -> Vec<Notice> {
         Omission::Transcripts { names: vec![text()] },
         Omission::EarlierMessages { cause: text() },
     ]));
-    let failures = [Failure::Error(text()), Failure::Hung(text()), Failure::OnlyRetried(MINUTES, text())];
-    for occasion in failures.map(Occasion::Failure).into_iter().chain([Occasion::Question(question.clone())]) {
-        let taken = Taken { by: "UANA".into(), option: Some(text()), withdrawn: true };
+    let failures = [TurnFailure::Error(text()), TurnFailure::Hung(text()), TurnFailure::OnlyRetried(MINUTES, text())];
+    for occasion in failures.map(OfferReason::Failure).into_iter().chain([OfferReason::Question(question.clone())]) {
+        let taken = Acceptance { by: "UANA".into(), option: Some(text()), withdrawn: true };
         notices.extend([None, Some(taken)].map(|taken| Notice::Offer(occasion.clone(), taken)));
     }
-    let tool = Subject::Tool { name: text(), input: text() };
-    for subject in [Subject::Command(text()), Subject::Diff(text()), tool, Subject::Questions(vec![question; 2])] {
+    let tool = AskSubject::Tool { name: text(), input: text() };
+    for subject in
+        [AskSubject::Command(text()), AskSubject::Diff(text()), tool, AskSubject::Questions(vec![question; 2])]
+    {
         let card = Card { helper: Some(text()), reason: Some(text()), ..card(subject) };
-        let chosen = Closing::Chosen("UANA".into(), Reply::Answers(vec![text()]));
+        let chosen = CardOutcome::Chosen("UANA".into(), Reply::Answers(vec![text()]));
         notices.extend([None, Some(chosen)].map(|closing| Notice::Card(card.clone(), closing)));
     }
     notices
@@ -143,7 +156,8 @@ fn notices(text: &str) -> Vec<Notice> {
 
 fn privates(text: &str) -> Vec<Private> {
     let (title, turn) = (text.to_owned(), Some((Serial(1), Time(0))));
-    let overview = Overview { people: vec![], title, state: "working", turn, unanswered: 1, tasks: 0, newest: Ts(1) };
+    let overview =
+        ThreadOverview { people: vec![], title, state: "working", turn, unanswered: 1, tasks: 0, newest: Ts(1) };
     vec![
         Private::Hint(Hint::UnknownCommand(text.into())),
         Private::Hint(Hint::Agents(text.into(), vec![text.into(); 20])),

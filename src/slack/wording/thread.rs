@@ -1,12 +1,15 @@
 //! What everyone in a thread reads.
 
 use super::{Words, button, count, span, thousands};
-use crate::conversation::agent::{Goal, GoalStatus, PauseOutcome, Question, Remains, Reply, Subject, Task, TaskKind};
+use crate::conversation::agent::{
+    AskSubject, Goal, GoalStatus, PauseOutcome, Question, RemainingTasks, Reply, Task, TaskKind,
+};
 use crate::conversation::notice::{
-    Card, Closing, Doing, Failure, Footer, Notice, Occasion, Progress, Receipt, Remedy, Row, Setting, Status, Taken,
+    Acceptance, Card, CardOutcome, Footer, Notice, OfferReason, Receipt, SettingChange, StopRemedy, TaskRow,
+    ThreadStatus, TurnActivity, TurnFailure, TurnProgress,
 };
 use crate::conversation::watch::GRACE;
-use crate::conversation::{AccessLoss, Choice, FileContent, Serial, ThreadId, UserId};
+use crate::conversation::{AccessLoss, Choice, FileContent, PostId, ThreadId, UserId};
 use crate::slack::button::Action;
 use crate::slack::document::Source;
 use crate::slack::markdown::escape;
@@ -31,7 +34,7 @@ pub fn person_in(notice: &Notice) -> Option<&UserId> {
     match notice {
         Notice::Stopped(Receipt { access_lost: Some(AccessLoss::Person(user)), .. }) => Some(user),
         Notice::Stopped(Receipt { by, .. }) | Notice::Overtaken(_, by) => by.as_ref(),
-        Notice::Offer(_, Some(Taken { by, .. })) | Notice::Card(_, Some(Closing::Chosen(by, _))) => Some(by),
+        Notice::Offer(_, Some(Acceptance { by, .. })) | Notice::Card(_, Some(CardOutcome::Chosen(by, _))) => Some(by),
         _ => None,
     }
 }
@@ -40,13 +43,13 @@ pub fn person_in(notice: &Notice) -> Option<&UserId> {
 struct Post<'a> {
     words: &'a Words,
     thread: &'a ThreadId,
-    id: Serial,
+    id: PostId,
     /// Of [`person_in`] the notice, escaped.
     name: String,
 }
 
 impl Words {
-    pub fn notice(&self, thread: &ThreadId, id: Serial, notice: &Notice, name: &str) -> Speech {
+    pub fn notice(&self, thread: &ThreadId, id: PostId, notice: &Notice, name: &str) -> Speech {
         let post = Post { words: self, thread, id, name: self.inline(name) };
         let line = |text: &str| vec![Line(text.to_owned())];
         let quoting = |lead: &str, quote: &str| vec![Line(lead.to_owned()), Quote(quote.to_owned())];
@@ -106,13 +109,15 @@ impl Words {
 }
 
 impl Post<'_> {
-    fn placeholder(&self, Progress { minutes, doing, narration }: &Progress) -> Vec<Piece> {
+    fn placeholder(&self, TurnProgress { minutes, doing, narration }: &TurnProgress) -> Vec<Piece> {
         let (lead, note) = match doing {
-            Doing::Working(_) | Doing::Retrying(_) | Doing::Quiet(_) => ("Working on it…", detail(doing)),
-            Doing::WaitingForPerson => ("Waiting for an approval or an answer…", None),
-            Doing::WaitingForSlot => ("Waiting for a free agent…", detail(doing)),
-            Doing::Recovering => ("Checking how far this turn got…", None),
-            Doing::Stopping => ("Stopping…", None),
+            TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => {
+                ("Working on it…", detail(doing))
+            }
+            TurnActivity::WaitingForPerson => ("Waiting for an approval or an answer…", None),
+            TurnActivity::WaitingForSlot => ("Waiting for a free agent…", detail(doing)),
+            TurnActivity::Recovering => ("Checking how far this turn got…", None),
+            TurnActivity::Stopping => ("Stopping…", None),
         };
         let time = if *minutes > 0 { format!(" ({minutes}m)") } else { String::new() };
         let stop = button(self.thread, "Stop", Action::StopTurn(self.id));
@@ -128,25 +133,25 @@ impl Post<'_> {
         button(self.thread, label, Action::Choose(self.id, choice))
     }
 
-    fn offer(&self, occasion: &Occasion, taken: Option<&Taken>) -> Vec<Piece> {
+    fn offer(&self, occasion: &OfferReason, taken: Option<&Acceptance>) -> Vec<Piece> {
         let message = |ts, label| self.words.link(self.thread, ts, label);
         let (mut pieces, label, done) = match occasion {
-            Occasion::Failure(failure @ Failure::Overflow(_)) => {
+            OfferReason::Failure(failure @ TurnFailure::Overflow(_)) => {
                 (self.failure(failure), "New session", "Started again in a new session")
             }
-            Occasion::Failure(failure) => (self.failure(failure), "Retry", "Retried"),
-            Occasion::Restart { unconfirmed } => {
+            OfferReason::Failure(failure) => (self.failure(failure), "Retry", "Retried"),
+            OfferReason::Restart { unconfirmed } => {
                 let doubt = if *unconfirmed { " Delivery of the message to the agent is unconfirmed." } else { "" };
                 (vec![Line(format!("Interrupted by a restart.{doubt}"))], "Continue", "Continued")
             }
-            Occasion::Unconfirmed(ts) => {
+            OfferReason::Unconfirmed(ts) => {
                 let doubt = format!(
                     "Delivery of {} is unconfirmed: the agent may or may not have got it.",
                     message(*ts, "a message")
                 );
                 (vec![Line(doubt)], "Retry", "Sent again")
             }
-            Occasion::Late(ts, age) => {
+            OfferReason::Late(ts, age) => {
                 let late = format!(
                     "{} reached me {} late, so I have not run it. Run it now?",
                     message(*ts, "A message"),
@@ -154,7 +159,7 @@ impl Post<'_> {
                 );
                 (vec![Line(late)], "Run it now", "Started")
             }
-            Occasion::Question(question) => {
+            OfferReason::Question(question) => {
                 let mut pieces = vec![Line("The agent asks:".into())];
                 match taken {
                     None => pieces.extend(self.question(question, 0)),
@@ -170,7 +175,7 @@ impl Post<'_> {
         };
         pieces.push(match taken {
             None => Buttons(vec![self.choice(label, Choice::Accept)]),
-            Some(Taken { withdrawn: true, .. }) => {
+            Some(Acceptance { withdrawn: true, .. }) => {
                 Line(format!("{} chose *{label}*, but that was withdrawn before it ran.", self.name))
             }
             Some(_) => Line(format!("{done} by {}.", self.name)),
@@ -178,27 +183,27 @@ impl Post<'_> {
         pieces
     }
 
-    fn failure(&self, failure: &Failure) -> Vec<Piece> {
+    fn failure(&self, failure: &TurnFailure) -> Vec<Piece> {
         let (words, quote) = match failure {
-            Failure::Error(error) if !error.trim().is_empty() => (String::new(), error.as_str()),
-            Failure::Overflow(error) => (" the session has outgrown the model's context.".into(), error.as_str()),
-            Failure::Error(_) | Failure::Empty => (" the agent left no message and no error.".into(), ""),
-            Failure::Interrupted => (" the agent says that it was interrupted, and left no error.".into(), ""),
-            Failure::Denied => (" its request was denied. Tell the agent what to do instead.".into(), ""),
-            Failure::Hung(stage) => {
+            TurnFailure::Error(error) if !error.trim().is_empty() => (String::new(), error.as_str()),
+            TurnFailure::Overflow(error) => (" the session has outgrown the model's context.".into(), error.as_str()),
+            TurnFailure::Error(_) | TurnFailure::Empty => (" the agent left no message and no error.".into(), ""),
+            TurnFailure::Interrupted => (" the agent says that it was interrupted, and left no error.".into(), ""),
+            TurnFailure::Denied => (" its request was denied. Tell the agent what to do instead.".into(), ""),
+            TurnFailure::Hung(stage) => {
                 (format!(" the agent hung for {} while {}, so I ended it.", span(GRACE), self.words.inline(stage)), "")
             }
-            Failure::OnlyRetried(limit, cause) => {
+            TurnFailure::OnlyRetried(limit, cause) => {
                 (format!(" the agent only retried for {}, so I ended it.", span(*limit)), cause.as_str())
             }
-            Failure::NothingToPassOn(omissions) => {
+            TurnFailure::NothingToPassOn(omissions) => {
                 let lead = Line("The turn ended without an answer: nothing of the message could be passed on.".into());
                 return [vec![lead], self.words.omissions(self.thread, omissions)].concat();
             }
-            Failure::AccessUnknown => {
+            TurnFailure::AccessUnknown => {
                 (" Slack would not say whether its sender still has access, so it did not run.".into(), "")
             }
-            Failure::Panic => (" turnwatch ran into a bug of its own. Its log has the details.".into(), ""),
+            TurnFailure::Panic => (" turnwatch ran into a bug of its own. Its log has the details.".into(), ""),
         };
         vec![Line(format!("The turn ended without an answer:{words}")), Quote(quote.to_owned())]
     }
@@ -210,7 +215,7 @@ impl Post<'_> {
         }
         let after = receipt.after.map(|after| format!(" after {}", span(after))).unwrap_or_default();
         let mut lines = vec![match &receipt.task {
-            Some(task) if receipt.unconfirmed || receipt.sweep.remains != Remains::Nothing => {
+            Some(task) if receipt.unconfirmed || receipt.sweep.remains != RemainingTasks::Nothing => {
                 format!("{name} asked to stop {}.", self.task(task))
             }
             Some(task) => format!("Stopped by {name}: {}.", self.task(task)),
@@ -241,18 +246,18 @@ impl Post<'_> {
         let unlisted =
             "This version of the agent can't list its background terminals, so I looked among its processes.";
         let work = match receipt.sweep.remains {
-            Remains::StillRunning => "The background task wasn't stopped.",
-            Remains::Nothing if !receipt.unconfirmed => "",
-            Remains::Nothing | Remains::Unknown => "Cancellation was not confirmed.",
+            RemainingTasks::StillRunning => "The background task wasn't stopped.",
+            RemainingTasks::Nothing if !receipt.unconfirmed => "",
+            RemainingTasks::Nothing | RemainingTasks::Unknown => "Cancellation was not confirmed.",
         };
         let remedy = match &receipt.remedy {
-            Some(Remedy::AgentEnded) => {
+            Some(StopRemedy::AgentEnded) => {
                 "I ended the agent and everything that it started. The next message resumes the session.".into()
             }
-            Some(Remedy::AgentUnreachable(cause)) => {
+            Some(StopRemedy::AgentUnreachable(cause)) => {
                 format!("I could not make sure that the agent has ended: {}.", self.words.inline(cause))
             }
-            Some(Remedy::Restart) => {
+            Some(StopRemedy::Restart) => {
                 "The bot went down meanwhile, and the agent and all that it started were ended.".into()
             }
             None if !work.is_empty() => "I left the agent running for its other work. `!stop` ends everything.".into(),
@@ -267,11 +272,11 @@ impl Post<'_> {
         format!("{kind} {}", self.words.code(&task.title))
     }
 
-    fn tasks(&self, rows: &[Row]) -> Vec<Piece> {
+    fn tasks(&self, rows: &[TaskRow]) -> Vec<Piece> {
         if rows.is_empty() {
             return vec![Line("Nothing is running in the background.".into())];
         }
-        let row = |row: &Row| {
+        let row = |row: &TaskRow| {
             let line = self.short_task(&row.task);
             if row.stopping {
                 Line(format!("{line} (being stopped)"))
@@ -300,7 +305,7 @@ impl Post<'_> {
         self.task(&Task { title, ..task.clone() })
     }
 
-    fn card(&self, card: &Card, closing: Option<&Closing>) -> Speech {
+    fn card(&self, card: &Card, closing: Option<&CardOutcome>) -> Speech {
         let who =
             card.helper.as_ref().map_or("The agent".into(), |helper| format!("The helper {}", self.words.code(helper)));
         let lead = |wish: &str| match closing {
@@ -310,11 +315,11 @@ impl Post<'_> {
             Some(_) => vec![Line(format!("{who} {wish}"))],
         };
         let (wish, name, code) = match &card.subject {
-            Subject::Command(command) => ("asks to run:".to_owned(), "command.txt", command),
-            Subject::Diff(diff) => ("asks to change:".to_owned(), "change.diff", diff),
-            Subject::Tool { name, input } => (format!("asks to use {}:", self.words.code(name)), "input.txt", input),
-            Subject::Screen(screen) => ("asks:".to_owned(), "screen.txt", screen),
-            Subject::Questions(questions) => {
+            AskSubject::Command(command) => ("asks to run:".to_owned(), "command.txt", command),
+            AskSubject::Diff(diff) => ("asks to change:".to_owned(), "change.diff", diff),
+            AskSubject::Tool { name, input } => (format!("asks to use {}:", self.words.code(name)), "input.txt", input),
+            AskSubject::Screen(screen) => ("asks:".to_owned(), "screen.txt", screen),
+            AskSubject::Questions(questions) => {
                 let index = card.answers.len();
                 let rest = match (closing, questions.get(index)) {
                     (None, Some(question)) => self.question(question, index),
@@ -357,22 +362,22 @@ impl Post<'_> {
         Line(format!("{} answered: {}", self.name, self.words.inline(&answers.join("; "))))
     }
 
-    fn closing(&self, closing: &Closing) -> Piece {
+    fn closing(&self, closing: &CardOutcome) -> Piece {
         let name = &self.name;
         Line(match closing {
-            Closing::Chosen(_, Reply::Allow) => format!("✅ Allowed by {name}."),
-            Closing::Chosen(_, Reply::AllowForThread) => format!("✅ Allowed for this thread by {name}."),
-            Closing::Chosen(_, Reply::Deny) => format!("🚫 Denied by {name}."),
-            Closing::Chosen(_, Reply::Answers(answers)) => return self.answered(answers),
-            Closing::Expired(limit) => format!("🚫 Denied, since nobody answered in {}.", span(*limit)),
-            Closing::Stopped => "Closed by a Stop.".into(),
-            Closing::TurnEnded => "Closed, since the turn has ended.".into(),
-            Closing::Restart => "Closed, since the bot went down.".into(),
-            Closing::Dropped => "Closed, since the agent no longer asks.".into(),
+            CardOutcome::Chosen(_, Reply::Allow) => format!("✅ Allowed by {name}."),
+            CardOutcome::Chosen(_, Reply::AllowForThread) => format!("✅ Allowed for this thread by {name}."),
+            CardOutcome::Chosen(_, Reply::Deny) => format!("🚫 Denied by {name}."),
+            CardOutcome::Chosen(_, Reply::Answers(answers)) => return self.answered(answers),
+            CardOutcome::Expired(limit) => format!("🚫 Denied, since nobody answered in {}.", span(*limit)),
+            CardOutcome::Stopped => "Closed by a Stop.".into(),
+            CardOutcome::TurnEnded => "Closed, since the turn has ended.".into(),
+            CardOutcome::Restart => "Closed, since the bot went down.".into(),
+            CardOutcome::Dropped => "Closed, since the agent no longer asks.".into(),
         })
     }
 
-    fn status(&self, status: &Status) -> Vec<Piece> {
+    fn status(&self, status: &ThreadStatus) -> Vec<Piece> {
         let turn = match &status.turn {
             None if status.draining => {
                 "No turn is running, and none begins until the bot is back from a deploy.".into()
@@ -380,11 +385,11 @@ impl Post<'_> {
             None => "Idle: no turn is running.".into(),
             Some((age, doing)) => {
                 let state = match doing {
-                    Doing::Working(_) | Doing::Retrying(_) | Doing::Quiet(_) => "is running",
-                    Doing::WaitingForPerson => "is waiting for an approval or an answer",
-                    Doing::WaitingForSlot => "is waiting for a free agent",
-                    Doing::Recovering => "was cut off, and the agent's history is being read",
-                    Doing::Stopping => "is being stopped",
+                    TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => "is running",
+                    TurnActivity::WaitingForPerson => "is waiting for an approval or an answer",
+                    TurnActivity::WaitingForSlot => "is waiting for a free agent",
+                    TurnActivity::Recovering => "was cut off, and the agent's history is being read",
+                    TurnActivity::Stopping => "is being stopped",
                 };
                 let detail = detail(doing).map(|detail| format!(" {}", self.words.inline(&detail)));
                 format!("A turn that began {} ago {state}.{}", span(*age), detail.unwrap_or_default())
@@ -403,28 +408,34 @@ impl Post<'_> {
         std::iter::once(summary).chain(status.goal.iter().flat_map(goal_pieces)).collect()
     }
 
-    fn setting(&self, setting: &Setting) -> String {
+    fn setting(&self, setting: &SettingChange) -> String {
         match setting {
-            Setting::NewSession => "The next message starts a new session. The working folder stays as it is.".into(),
-            Setting::Agent(name) => format!(
+            SettingChange::NewSession => {
+                "The next message starts a new session. The working folder stays as it is.".into()
+            }
+            SettingChange::Agent(name) => format!(
                 "The next message starts a new session with {}, which is given the thread so far.",
                 self.words.code(name)
             ),
-            Setting::Model(Some(name)) => format!("The model is {} from the next turn on.", self.words.code(name)),
-            Setting::Model(None) => "The model is the agent's own choice from the next turn on.".into(),
-            Setting::Muted(true) => "Muted: I answer mentions only. `!unmute` undoes that.".into(),
-            Setting::Muted(false) => "Unmuted: whoever started this thread needs no mention.".into(),
+            SettingChange::Model(Some(name)) => {
+                format!("The model is {} from the next turn on.", self.words.code(name))
+            }
+            SettingChange::Model(None) => "The model is the agent's own choice from the next turn on.".into(),
+            SettingChange::Muted(true) => "Muted: I answer mentions only. `!unmute` undoes that.".into(),
+            SettingChange::Muted(false) => "Unmuted: whoever started this thread needs no mention.".into(),
         }
     }
 }
 
-fn detail(doing: &Doing) -> Option<String> {
+fn detail(doing: &TurnActivity) -> Option<String> {
     match doing {
-        Doing::Working(step) => step.clone(),
-        Doing::Retrying(cause) => Some(format!("Retrying: {cause}")),
-        Doing::Quiet(silence) => Some(format!("Nothing heard from the agent for {}.", span(*silence))),
-        Doing::WaitingForSlot => Some("As many agents are at work as are allowed. This thread is in line.".into()),
-        Doing::WaitingForPerson | Doing::Recovering | Doing::Stopping => None,
+        TurnActivity::Working(step) => step.clone(),
+        TurnActivity::Retrying(cause) => Some(format!("Retrying: {cause}")),
+        TurnActivity::Quiet(silence) => Some(format!("Nothing heard from the agent for {}.", span(*silence))),
+        TurnActivity::WaitingForSlot => {
+            Some("As many agents are at work as are allowed. This thread is in line.".into())
+        }
+        TurnActivity::WaitingForPerson | TurnActivity::Recovering | TurnActivity::Stopping => None,
     }
 }
 

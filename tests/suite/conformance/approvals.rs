@@ -3,7 +3,7 @@
 use std::fs;
 
 use turnwatch::config::Permissions;
-use turnwatch::conversation::agent::{Ask, Event, Instruction, Question, Reply, RunEnd, Subject};
+use turnwatch::conversation::agent::{Ask, AskSubject, Event, Instruction, Question, Reply, RunEnd};
 
 use super::{answered, goes_on};
 use crate::support::agents::Real;
@@ -15,7 +15,7 @@ async fn ask_to_touch(stage: &Stage, agent: &mut Driver, file: &str) -> Ask {
     let command = format!("touch {file}");
     agent.prompt(stage.model.script([Step::RunWithApproval(command.clone()), Step::answer("Over.")]).prompt());
     let ask = agent.asked().await;
-    let shown = matches!(&ask.subject, Subject::Command(text) | Subject::Screen(text) if text.contains(&command));
+    let shown = matches!(&ask.subject, AskSubject::Command(text) | AskSubject::Screen(text) if text.contains(&command));
     assert!(shown, "{ask:?}");
     assert!(!stage.workdir.join(file).exists());
     ask
@@ -83,7 +83,7 @@ pub async fn an_edit_asks_under_ask(stage: &mut Stage) {
 
     let ask = agent.asked().await;
 
-    let (Subject::Diff(shown) | Subject::Screen(shown)) = &ask.subject else { panic!("{ask:?}") };
+    let (AskSubject::Diff(shown) | AskSubject::Screen(shown)) = &ask.subject else { panic!("{ask:?}") };
     assert!(shown.contains("made.txt") && shown.contains("a line of its own"), "{shown}");
     assert!(!stage.workdir.join("made.txt").exists());
     // Codex's terminal names the files only inside the patch.
@@ -133,10 +133,10 @@ pub async fn a_question_gets_its_answer(stage: &mut Stage) {
     agent.prompt(cue.prompt());
 
     let put = |event: &Event| match event {
-        Event::Asked(Ask { id, subject: Subject::Questions(questions), .. }) => {
+        Event::Asked(Ask { id, subject: AskSubject::Questions(questions), .. }) => {
             Some((Some(id.clone()), questions.clone()))
         }
-        Event::Wondered(questions) => Some((None, questions.clone())),
+        Event::AskedWithoutBlocking(questions) => Some((None, questions.clone())),
         Event::RunEnded(_, end) => panic!("the run ended with no question: {end:?}"),
         _ => None,
     };

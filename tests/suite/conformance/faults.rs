@@ -1,8 +1,8 @@
 //! An agent that is missing, broken or signed out is reported in words that a person can act on.
 
 use rustix::process::Signal;
-use turnwatch::conversation::Serial;
-use turnwatch::conversation::agent::{Event, Exit, Instruction, Reach, RunEnd, StopOrder};
+use turnwatch::conversation::StopId;
+use turnwatch::conversation::agent::{AgentExit, Event, Instruction, RunEnd, StopOrder, StopScope};
 use turnwatch::harness::SignIn;
 
 use super::{AFTERMATH, LONG, goes_on, keep_busy};
@@ -11,8 +11,8 @@ use crate::support::model::Step;
 use crate::support::processes;
 
 #[track_caller]
-fn failed_with(exit: &Exit, words: &[&str]) {
-    assert!(matches!(exit, Exit::Failed(cause) if words.iter().all(|word| cause.contains(word))), "{exit:?}");
+fn failed_with(exit: &AgentExit, words: &[&str]) {
+    assert!(matches!(exit, AgentExit::Failed(cause) if words.iter().all(|word| cause.contains(word))), "{exit:?}");
 }
 
 /// Runs a shell script in the agent's place, which then becomes the agent.
@@ -52,10 +52,10 @@ pub async fn a_frozen_agent_never_confirms_a_stop(stage: &mut Stage) {
     keep_busy(stage, &mut agent, [Step::run(LONG)]).await;
     stage.signal_agent(Signal::STOP);
 
-    agent.send(Instruction::Stop(StopOrder { id: Serial(1), reach: Reach::Run { spare: Vec::new() } }));
+    agent.send(Instruction::Stop(StopOrder { id: StopId(1), scope: StopScope::Run { spare: Vec::new() } }));
 
     let events = agent.watch_for(agent.abilities.settle + AFTERMATH).await;
-    assert!(!events.iter().any(|event| matches!(event, Event::Swept(..) | Event::RunEnded(..))), "{events:#?}");
+    assert!(!events.iter().any(|event| matches!(event, Event::StopDone(..) | Event::RunEnded(..))), "{events:#?}");
 }
 
 pub async fn a_signed_out_agent_says_so(stage: &mut Stage) {
@@ -78,7 +78,7 @@ pub async fn a_signed_out_agent_says_so(stage: &mut Stage) {
         }
     };
 
-    let (Ok(cause) | Err(Exit::Failed(cause))) = outcome else { panic!("{outcome:?}") };
+    let (Ok(cause) | Err(AgentExit::Failed(cause))) = outcome else { panic!("{outcome:?}") };
     let about_signing_in = regex::Regex::new(r"(?i)(sign|log)(ged|ed)?[ -]?in|API key").unwrap();
     assert!(about_signing_in.is_match(&cause), "{cause}");
     assert!(!matches!(stage.harness().check_up(stage.site().await).await.sign_in, SignIn::Yes));

@@ -201,5 +201,8 @@ async fn keep_busy(stage: &Stage, agent: &mut Driver, steps: impl IntoIterator<I
 
 async fn starts_no_run(agent: &mut Driver) {
     let events = agent.watch_for(AFTERMATH).await;
-    assert!(!events.iter().any(|event| matches!(event, Event::RunStarted(_) | Event::Said(_))), "{events:#?}");
+    assert!(
+        !events.iter().any(|event| matches!(event, Event::RunStarted(_) | Event::InterimMessage(_))),
+        "{events:#?}"
+    );
 }

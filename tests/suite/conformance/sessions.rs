@@ -1,6 +1,6 @@
 //! A session outlasts its process.
 
-use turnwatch::conversation::agent::{Event, Exit, Fate, Passage, RunEnd};
+use turnwatch::conversation::agent::{AgentExit, Event, Passage, PromptFate, RunEnd};
 use turnwatch::conversation::{PromptId, SessionId};
 
 use super::{LONG, answered, keep_busy, starts_no_run};
@@ -11,7 +11,7 @@ pub async fn a_session_resumes_without_replaying_itself(stage: &mut Stage) {
     let (first, second) = (stage.model.answer("Before the break."), stage.model.answer("After the break."));
     let mut earlier = stage.start().await;
     earlier.turn(first.prompt()).await;
-    assert_eq!(earlier.end().await, Exit::Ended);
+    assert_eq!(earlier.end().await, AgentExit::Ended);
 
     let mut agent = stage.resume(earlier.session()).await;
 
@@ -26,7 +26,7 @@ pub async fn a_lost_session_is_reported_as_lost(stage: &mut Stage) {
 
     let mut agent = stage.launch(|launch| launch.session = Some(unknown)).await;
 
-    assert_eq!(agent.exit().await, Exit::SessionLost);
+    assert_eq!(agent.exit().await, AgentExit::SessionLost);
 }
 
 pub async fn history_tells_the_fate_of_each_prompt(stage: &mut Stage) {
@@ -45,15 +45,15 @@ pub async fn history_tells_the_fate_of_each_prompt(stage: &mut Stage) {
 
     let fates = agent.ready().await;
     let end = |prompt| match fates.iter().find(|(id, _)| *id == prompt) {
-        Some((_, Fate::Ran(_, end))) => end.clone(),
+        Some((_, PromptFate::Ran(_, end))) => end.clone(),
         _ => panic!("{prompt} ran, but the fates are {fates:#?}"),
     };
     assert_eq!(end(finished), answered("Finished."));
     assert!(matches!(end(failed), RunEnd::Failed(error) if error.contains("the kettle is empty")), "{fates:#?}");
-    let recalled = Event::Recalled(vec![Passage { text: "The findings.".into(), finished: false }]);
+    let recalled = Event::PassagesFromHistory(vec![Passage { text: "The findings.".into(), finished: false }]);
     assert!(agent.seen.contains(&recalled), "{:#?}", agent.seen);
     assert_eq!(end(cut_off), RunEnd::Interrupted);
-    assert!(fates.contains(&(unsent, Fate::NeverReceived)), "{fates:#?}");
+    assert!(fates.contains(&(unsent, PromptFate::NeverReceived)), "{fates:#?}");
     starts_no_run(&mut agent).await;
 }
 

@@ -1,7 +1,7 @@
 //! A Stop ends all that it is aimed at and nothing else. The kernel, not the agent, is asked what still runs.
 
 use turnwatch::conversation::TaskId;
-use turnwatch::conversation::agent::{Event, Reach, Remains, RunEnd, Sweep, Task, TaskKind};
+use turnwatch::conversation::agent::{Event, RemainingTasks, RunEnd, StopReport, StopScope, Task, TaskKind};
 
 use super::{LONG, OTHER_LONG, answered, goes_on, keep_busy, starts_no_run};
 use crate::support::driver::{Driver, Stage};
@@ -36,11 +36,11 @@ pub async fn a_stop_ends_a_run_in_mid_stream_and_does_nothing_when_idle(stage: &
     agent.received(&prompt).await;
     cue.asked().await;
 
-    assert_eq!(agent.stop_everything().await, Sweep::default());
+    assert_eq!(agent.stop_everything().await, StopReport::default());
     was_interrupted(&agent);
 
-    assert_eq!(agent.stop_everything().await, Sweep::default());
-    assert_eq!(agent.stop_everything().await, Sweep::default());
+    assert_eq!(agent.stop_everything().await, StopReport::default());
+    assert_eq!(agent.stop_everything().await, StopReport::default());
     goes_on(stage, &mut agent).await;
     assert_eq!(cue.requests().len(), 1);
 }
@@ -51,7 +51,7 @@ pub async fn a_stop_right_after_the_prompt_does_not_miss(stage: &mut Stage) {
     for _ in 0..3 {
         agent.prompt(stage.model.script([Step::run(LONG)]).prompt());
 
-        assert_eq!(agent.stop_everything().await.remains, Remains::Nothing);
+        assert_eq!(agent.stop_everything().await.remains, RemainingTasks::Nothing);
 
         goes_on(stage, &mut agent).await;
         assert_eq!(alive(stage), [""; 0]);
@@ -68,13 +68,16 @@ pub async fn a_stop_ends_commands_in_the_foreground_and_background(stage: &mut S
     let sweep = agent.stop_everything().await;
 
     assert_eq!(alive(stage), [""; 0]);
-    assert!(matches!(sweep, Sweep { commands: 1..=2, helpers: 0, remains: Remains::Nothing, .. }), "{sweep:?}");
+    assert!(
+        matches!(sweep, StopReport { commands: 1..=2, helpers: 0, remains: RemainingTasks::Nothing, .. }),
+        "{sweep:?}"
+    );
     was_interrupted(&agent);
     starts_no_run(&mut agent).await;
     goes_on(stage, &mut agent).await;
 }
 
-async fn stop_helpers(stage: &Stage, depth: usize) -> Sweep {
+async fn stop_helpers(stage: &Stage, depth: usize) -> StopReport {
     let last = stage.model.script([Step::run(LONG)]);
     let mut agent = stage.start().await;
     // Claude Code's terminal interface never waits for a helper, so the model keeps the run open.
@@ -82,7 +85,7 @@ async fn stop_helpers(stage: &Stage, depth: usize) -> Sweep {
 
     let sweep = agent.stop_everything().await;
 
-    assert_eq!((alive(stage), sweep.remains), (vec![], Remains::Nothing));
+    assert_eq!((alive(stage), sweep.remains), (vec![], RemainingTasks::Nothing));
     starts_no_run(&mut agent).await;
     assert_eq!(last.requests().len(), 1, "the helper went on after its command");
     goes_on(stage, &mut agent).await;
@@ -129,11 +132,14 @@ pub async fn a_task_is_stopped_by_its_id_alone(stage: &mut Stage) {
     agent.prompt(running.prompt());
     running.asked().await;
 
-    assert_eq!(agent.stop(Reach::Tasks(vec![task.clone()])).await, Sweep { commands: 1, ..Sweep::default() });
+    assert_eq!(
+        agent.stop(StopScope::Tasks(vec![task.clone()])).await,
+        StopReport { commands: 1, ..StopReport::default() }
+    );
 
     until_only(stage, OTHER_LONG).await;
     agent.tasks(|tasks| tasks.len() == 1).await;
-    assert_eq!(agent.stop(Reach::Tasks(vec![task])).await, Sweep::default(), "it had ended already");
+    assert_eq!(agent.stop(StopScope::Tasks(vec![task])).await, StopReport::default(), "it had ended already");
     running.release();
     assert_eq!(agent.run_end().await, answered("Not disturbed."));
 }
@@ -142,7 +148,7 @@ pub async fn a_stop_spares_the_tasks_that_it_is_told_to(stage: &mut Stage) {
     let mut agent = stage.start().await;
     let spare = vec![leave_two_commands(stage, &mut agent).await];
 
-    assert_eq!(agent.stop(Reach::Run { spare }).await, Sweep { commands: 1, ..Sweep::default() });
+    assert_eq!(agent.stop(StopScope::Run { spare }).await, StopReport { commands: 1, ..StopReport::default() });
 
     until_only(stage, LONG).await;
 }
@@ -160,12 +166,12 @@ pub async fn a_stop_ends_a_helper_that_outlived_its_run(stage: &mut Stage) {
     }
     until_both_run(stage).await;
 
-    let sweep = agent.stop(Reach::Tasks(vec![helpers[0].clone()])).await;
-    assert_eq!((sweep.helpers, sweep.remains), (1, Remains::Nothing));
+    let sweep = agent.stop(StopScope::Tasks(vec![helpers[0].clone()])).await;
+    assert_eq!((sweep.helpers, sweep.remains), (1, RemainingTasks::Nothing));
     until_only(stage, OTHER_LONG).await;
 
     let sweep = agent.stop_everything().await;
-    assert_eq!((sweep.helpers, sweep.remains, alive(stage)), (1, Remains::Nothing, vec![]));
+    assert_eq!((sweep.helpers, sweep.remains, alive(stage)), (1, RemainingTasks::Nothing, vec![]));
     starts_no_run(&mut agent).await;
     agent.tasks(<[_]>::is_empty).await;
 }

@@ -12,9 +12,10 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use turnwatch::conversation::agent::{
-    Abilities, Ask, Event, Exit, Fate, Image, Instruction, Prompt, Reach, RunEnd, StopOrder, Sweep, Task,
+    Abilities, AgentExit, Ask, Event, Image, Instruction, Prompt, PromptFate, RunEnd, StopOrder, StopReport, StopScope,
+    Task,
 };
-use turnwatch::conversation::{PromptId, RunId, Serial, SessionId};
+use turnwatch::conversation::{PromptId, RunId, SessionId, StopId};
 use turnwatch::harness::{self, Harness, Launch, Link};
 use turnwatch::process::{Plan, Site};
 
@@ -106,7 +107,7 @@ pub struct Driver {
     pub seen: Vec<Event>,
     instructions: Option<mpsc::UnboundedSender<Instruction>>,
     events: mpsc::Receiver<Event>,
-    process: AbortOnDropHandle<Exit>,
+    process: AbortOnDropHandle<AgentExit>,
     open_run: Option<RunId>,
     /// When the open run counts as over, and how.
     settling: Option<(Instant, RunEnd)>,
@@ -158,12 +159,12 @@ impl Driver {
     }
 
     /// Orders a Stop and waits until it has been carried out.
-    pub async fn stop(&mut self, reach: Reach) -> Sweep {
+    pub async fn stop(&mut self, scope: StopScope) -> StopReport {
         self.stops += 1;
-        let (id, ends_run) = (Serial(self.stops), matches!(reach, Reach::Run { .. }));
-        self.send(Instruction::Stop(StopOrder { id, reach }));
+        let (id, ends_run) = (StopId(self.stops), matches!(scope, StopScope::Run { .. }));
+        self.send(Instruction::Stop(StopOrder { id, scope }));
         let swept = |event: &Event| match event {
-            Event::Swept(serial, sweep) if *serial == id => Some(*sweep),
+            Event::StopDone(serial, sweep) if *serial == id => Some(*sweep),
             _ => None,
         };
         let sweep = self.until("the Stop's sweep", swept).await;
@@ -174,11 +175,11 @@ impl Driver {
         sweep
     }
 
-    pub async fn stop_everything(&mut self) -> Sweep {
-        self.stop(Reach::Run { spare: Vec::new() }).await
+    pub async fn stop_everything(&mut self) -> StopReport {
+        self.stop(StopScope::Run { spare: Vec::new() }).await
     }
 
-    pub async fn ready(&mut self) -> Vec<(PromptId, Fate)> {
+    pub async fn ready(&mut self) -> Vec<(PromptId, PromptFate)> {
         self.until("readiness", |event| if let Event::Ready { fates } = event { Some(fates.clone()) } else { None })
             .await
     }
@@ -231,7 +232,7 @@ impl Driver {
         }
     }
 
-    pub async fn until_or_exit<T>(&mut self, what: &str, pick: impl Fn(&Event) -> Option<T>) -> Result<T, Exit> {
+    pub async fn until_or_exit<T>(&mut self, what: &str, pick: impl Fn(&Event) -> Option<T>) -> Result<T, AgentExit> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             match timeout_at(deadline, self.next()).await {
@@ -255,12 +256,12 @@ impl Driver {
     }
 
     /// Waits until the process ends by itself.
-    pub async fn exit(&mut self) -> Exit {
+    pub async fn exit(&mut self) -> AgentExit {
         self.until_or_exit("the agent's exit", |_| None::<()>).await.unwrap_err()
     }
 
     /// Ends the instructions, and waits until the process has ended.
-    pub async fn end(&mut self) -> Exit {
+    pub async fn end(&mut self) -> AgentExit {
         self.instructions = None;
         self.exit().await
     }

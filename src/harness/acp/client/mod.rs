@@ -16,7 +16,7 @@ use self::unprompted::Unprompted;
 use super::failure::{failed_turn, is_vague};
 use super::start::{Next, Start, Step};
 use super::turn::Turn;
-use crate::conversation::agent::{Event, Exit, RunEnd, Usage};
+use crate::conversation::agent::{AgentExit, Event, RunEnd, Usage};
 use crate::harness::errors::without_json;
 use crate::harness::machine::{
     Effect, Input, Machine, Message, Out, Ticket, items, label, microdollars, no_goals, words,
@@ -135,7 +135,7 @@ impl Client {
             Some(Incoming::Reply(Purpose::Reread, reply)) => self.reread(reply.is_ok(), out),
             Some(Incoming::Reply(Purpose::RestoreMode, reply)) => {
                 if let Err(cause) = self.agent.confirm_mode(&reply, out) {
-                    out.push(Effect::Exit(Exit::Failed(cause)));
+                    out.push(Effect::Exit(AgentExit::Failed(cause)));
                 }
             }
             Some(Incoming::Request { id, method, params }) => match method.as_str() {

@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use super::Client;
 use super::unprompted::Unprompted;
-use crate::conversation::Serial;
-use crate::conversation::agent::{Event, Reach, Remains, StopOrder, Sweep};
+use crate::conversation::StopId;
+use crate::conversation::agent::{Event, RemainingTasks, StopOrder, StopReport, StopScope};
 use crate::harness::acp::turn::Turn;
 use crate::harness::machine::{Effect, Out};
 use crate::process::Strays;
@@ -17,8 +17,8 @@ use crate::process::Strays;
 const CANCEL_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Stopping {
-    id: Serial,
-    sweep: Sweep,
+    id: StopId,
+    sweep: StopReport,
     /// When the oldest command that was running began.
     command_since: Option<Instant>,
     /// `None` once the turn has ended.
@@ -33,9 +33,9 @@ impl Stopping {
 
 impl Client {
     pub(super) fn stop(&mut self, order: StopOrder, out: &mut Out) {
-        if let Reach::Tasks(_) = order.reach {
+        if let StopScope::Tasks(_) = order.scope {
             // We list no tasks, so none of these runs here.
-            return out.emit(Event::Swept(order.id, Sweep::default()));
+            return out.emit(Event::StopDone(order.id, StopReport::default()));
         }
         // Text that still streams is the half sentence at which a person stopped the agent, which is not wanted.
         if let Some(turn) = &mut self.turn
@@ -82,8 +82,8 @@ impl Client {
                 sweep.unlisted = strays > sweep.commands;
                 sweep.commands = sweep.commands.max(strays);
             }
-            None => sweep.remains = Remains::Unknown,
+            None => sweep.remains = RemainingTasks::Unknown,
         }
-        out.emit(Event::Swept(id, sweep));
+        out.emit(Event::StopDone(id, sweep));
     }
 }

@@ -47,7 +47,7 @@ impl Unprompted {
         if let Self::Welcome { message, due } = self {
             *due = None;
             if let Some(text) = std::mem::take(message).take_text() {
-                out.emit(Event::Said(text));
+                out.emit(Event::InterimMessage(text));
             }
         }
     }

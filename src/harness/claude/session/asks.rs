@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Session;
 use crate::config::Permissions;
 use crate::conversation::AskId;
-use crate::conversation::agent::{Ask, Event, Reply, Subject};
+use crate::conversation::agent::{Ask, AskSubject, Event, Reply};
 use crate::harness::claude::request::{Request, deny};
 use crate::harness::machine::consent::OPEN_LIMIT;
 use crate::harness::machine::{Effect, FileContent, Out, label, words};
@@ -27,7 +27,7 @@ impl OpenAsk {
         self.helper.is_some()
     }
 
-    fn show(&mut self, subject: Subject, out: &mut Out) {
+    fn show(&mut self, subject: AskSubject, out: &mut Out) {
         self.shown = true;
         let (id, helper, reason) = (self.id.clone(), self.helper.clone(), self.request.reason());
         let files = Vec::from_iter(self.request.file());

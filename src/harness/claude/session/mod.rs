@@ -15,7 +15,7 @@ use self::stop::Stopping;
 use super::work::Work;
 use super::{TITLE, report};
 use crate::config::Permissions;
-use crate::conversation::agent::{Event, Exit, Fate, Task};
+use crate::conversation::agent::{AgentExit, Event, PromptFate, Task};
 use crate::conversation::{PromptId, SessionId};
 use crate::harness::machine::{Effect, Input, Machine, Message, Out, Ticket, items, label, no_goals, words};
 
@@ -31,7 +31,7 @@ enum Purpose {
 pub struct Session {
     id: Option<SessionId>,
     /// Until the agent is ready.
-    fates: Option<Vec<(PromptId, Fate)>>,
+    fates: Option<Vec<(PromptId, PromptFate)>>,
     permissions: Permissions,
     model: Option<String>,
     /// The thread has been told that the model does not exist, which each turn finds anew.
@@ -89,7 +89,7 @@ impl Machine for Session {
 }
 
 impl Session {
-    pub fn new(id: Option<SessionId>, fates: Vec<(PromptId, Fate)>, permissions: Permissions) -> Self {
+    pub fn new(id: Option<SessionId>, fates: Vec<(PromptId, PromptFate)>, permissions: Permissions) -> Self {
         Self {
             id,
             fates: Some(fates),
@@ -146,8 +146,8 @@ impl Session {
             "stream_event" | "assistant" | "user" => self.content(frame, out),
             "result" if self.fates.is_some() && frame["is_error"] == true && frame["origin"].is_null() => {
                 let lost = frame["startup_failure_reason"] == "resume_target_not_found";
-                let failed = || Exit::Failed(format!("{TITLE} could not start: {}", report::failure(frame)));
-                out.push(Effect::Exit(if lost { Exit::SessionLost } else { failed() }));
+                let failed = || AgentExit::Failed(format!("{TITLE} could not start: {}", report::failure(frame)));
+                out.push(Effect::Exit(if lost { AgentExit::SessionLost } else { failed() }));
             }
             "result" => self.result(frame, out),
             // Among these is `tool_progress`, which is only a heartbeat.
@@ -160,7 +160,7 @@ impl Session {
         match purpose {
             Some(Purpose::Initialize) if response["subtype"] == "error" => {
                 let cause = words(&response["error"]).unwrap_or("it gave no reason");
-                out.push(Effect::Exit(Exit::Failed(format!("{TITLE} refused to start: {cause}"))));
+                out.push(Effect::Exit(AgentExit::Failed(format!("{TITLE} refused to start: {cause}"))));
             }
             Some(Purpose::Initialize) => out.emit(Event::Ready { fates: self.fates.take().unwrap_or_default() }),
             Some(Purpose::Interrupt) => self.interrupted(&response["response"], out),

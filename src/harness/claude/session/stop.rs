@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Purpose, Session};
-use crate::conversation::Serial;
-use crate::conversation::agent::{Event, Reach, Remains, StopOrder, Sweep, TaskKind};
+use crate::conversation::StopId;
+use crate::conversation::agent::{Event, RemainingTasks, StopOrder, StopReport, StopScope, TaskKind};
 use crate::harness::claude::work::{LIMIT, Work};
 use crate::harness::machine::{Effect, Out, Ticket, items};
 use crate::process::Strays;
@@ -33,11 +33,11 @@ done
 exit 1"#;
 
 pub struct Stopping {
-    id: Serial,
+    id: StopId,
     ends_run: bool,
     /// The tasks that the order names, with their descendants: spared if it ends the run, and else its aim.
     family: Vec<String>,
-    sweep: Sweep,
+    sweep: StopReport,
     /// The tasks that have been told to stop.
     told: Vec<String>,
     /// The tasks among its aim that are commands, ended or not.
@@ -81,23 +81,23 @@ impl Stopping {
     }
 
     fn doubt(&mut self) {
-        if self.sweep.remains == Remains::Nothing {
-            self.sweep.remains = Remains::Unknown;
+        if self.sweep.remains == RemainingTasks::Nothing {
+            self.sweep.remains = RemainingTasks::Unknown;
         }
     }
 }
 
 impl Session {
     pub(super) fn stop(&mut self, order: StopOrder, out: &mut Out) {
-        let (ends_run, named) = match &order.reach {
-            Reach::Run { spare } => (true, spare),
-            Reach::Tasks(aim) => (false, aim),
+        let (ends_run, named) = match &order.scope {
+            StopScope::Run { spare } => (true, spare),
+            StopScope::Tasks(aim) => (false, aim),
         };
         let mut stop = Stopping {
             id: order.id,
             ends_run,
             family: self.work.family(named),
-            sweep: Sweep::default(),
+            sweep: StopReport::default(),
             told: Vec::new(),
             commands: Vec::new(),
             nameless: false,
@@ -206,11 +206,11 @@ impl Session {
         left
     }
 
-    pub(super) fn commands_checked(&mut self, id: Serial, gone: Option<bool>, out: &mut Out) {
+    pub(super) fn commands_checked(&mut self, id: StopId, gone: Option<bool>, out: &mut Out) {
         let Some(mut stop) = self.stops.extract_if(.., |stop| stop.id == id).next() else { return };
         match gone {
             Some(true) => {}
-            Some(false) => stop.sweep.remains = Remains::StillRunning,
+            Some(false) => stop.sweep.remains = RemainingTasks::StillRunning,
             None => stop.doubt(),
         }
         if self.end_strays(&mut stop, out) { self.report(&stop, out) } else { self.stops.push(stop) }
@@ -232,7 +232,7 @@ impl Session {
         false
     }
 
-    pub(super) fn strays_ended(&mut self, id: Serial, strays: Option<u32>, out: &mut Out) {
+    pub(super) fn strays_ended(&mut self, id: StopId, strays: Option<u32>, out: &mut Out) {
         let Some(mut stop) = self.stops.extract_if(.., |stop| stop.id == id).next() else { return };
         match strays {
             // A command that is slow to die is among the strays too, and must not count twice.
@@ -251,21 +251,21 @@ impl Session {
     /// What still runs does not count as ended.
     fn report(&self, stop: &Stopping, out: &mut Out) {
         let mut sweep = stop.sweep;
-        if sweep.remains != Remains::Nothing {
+        if sweep.remains != RemainingTasks::Nothing {
             let left = self.work.tally(|task| stop.aims_at(task));
             sweep.commands = sweep.commands.saturating_sub(left.commands);
             sweep.helpers = sweep.helpers.saturating_sub(left.helpers);
         }
-        out.emit(Event::Swept(stop.id, sweep));
+        out.emit(Event::StopDone(stop.id, sweep));
     }
 
     /// The reply to `stop_task` is the same for any id, so only a task's disappearance confirms its end.
-    fn remains(&self, left: &[String]) -> Remains {
+    fn remains(&self, left: &[String]) -> RemainingTasks {
         let unanswered = |purpose: &Purpose| matches!(purpose, Purpose::StopTask(name) if left.contains(name));
         match left {
-            [] => Remains::Nothing,
-            _ if self.unanswered.values().any(unanswered) => Remains::Unknown,
-            _ => Remains::StillRunning,
+            [] => RemainingTasks::Nothing,
+            _ if self.unanswered.values().any(unanswered) => RemainingTasks::Unknown,
+            _ => RemainingTasks::StillRunning,
         }
     }
 }

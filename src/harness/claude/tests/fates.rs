@@ -8,20 +8,20 @@ fn says(text: &str, stop_reason: &str) -> Value {
     json!({"type": "assistant", "message": {"stop_reason": stop_reason, "content": [{"type": "text", "text": text}]}})
 }
 
-fn fates(rows: &[Value], prompts: &[&str]) -> Vec<Fate> {
+fn fates(rows: &[Value], prompts: &[&str]) -> Vec<PromptFate> {
     let transcript: String = rows.iter().map(|row| format!("{row}\n")).collect();
     let prompts: Vec<PromptId> = prompts.iter().map(|&id| id.into()).collect();
     history::read(transcript.as_bytes(), &prompts).fates.into_iter().map(|(_, fate)| fate).collect()
 }
 
-fn ran(run: &str, end: RunEnd) -> Fate {
-    Fate::Ran(run.into(), end)
+fn ran(run: &str, end: RunEnd) -> PromptFate {
+    PromptFate::Ran(run.into(), end)
 }
 
 #[test]
 fn a_turn_that_finished_has_its_answer_and_one_that_was_cut_off_has_none() {
     let rows = [prompt("a"), says("Done.", "end_turn"), prompt("b"), says("Running it.", "tool_use")];
-    let expected = [ran("a", answered("Done.")), ran("b", RunEnd::Interrupted), Fate::NeverReceived];
+    let expected = [ran("a", answered("Done.")), ran("b", RunEnd::Interrupted), PromptFate::NeverReceived];
     assert_eq!(fates(&rows, &["a", "b", "c"]), expected);
 }
 

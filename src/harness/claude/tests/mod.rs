@@ -15,7 +15,8 @@ use super::{history, work};
 use crate::config::Permissions;
 use crate::conversation::PromptId;
 use crate::conversation::agent::{
-    Event, Exit, Fate, Question, Reach, Remains, Reply, RunEnd, Subject, Sweep, Task, TaskKind, Usage,
+    AgentExit, AskSubject, Event, PromptFate, Question, RemainingTasks, Reply, RunEnd, StopReport, StopScope, Task,
+    TaskKind, Usage,
 };
 use crate::harness::machine::consent::OPEN_LIMIT;
 use crate::harness::machine::testing::{self, Move, answered, failed, finished, moves, seeded, unfinished};

@@ -7,8 +7,8 @@ fn a_stop_ends_the_run_the_queue_the_helper_and_every_command() {
     assert_eq!(bench.stopped_tasks(), ["bpyqw84d3"], "stopping the helper by its id would wake the agent");
     assert_eq!(bench.ends().last(), Some(&RunEnd::Interrupted));
     assert_eq!(bench.pick(|event| matches!(event, Event::Dropped(_)).then_some(())).len(), 1);
-    assert_eq!(bench.sweeps(), [Sweep { commands: 3, helpers: 1, ..Sweep::default() }]);
-    assert!(matches!(bench.events.last(), Some(Event::Swept(..))));
+    assert_eq!(bench.sweeps(), [StopReport { commands: 3, helpers: 1, ..StopReport::default() }]);
+    assert!(matches!(bench.events.last(), Some(Event::StopDone(..))));
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn a_message_that_the_interrupt_missed_is_withdrawn_or_interrupted_again() {
     bench.abort();
     bench.state("idle");
     bench.do_chores();
-    assert_eq!((bench.ends(), bench.sweeps()), (vec![RunEnd::Interrupted; 2], vec![Sweep::default()]));
+    assert_eq!((bench.ends(), bench.sweeps()), (vec![RunEnd::Interrupted; 2], vec![StopReport::default()]));
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn a_stop_spares_a_helper_with_its_commands_and_waits_out_the_wake_up_of_another
     bench.task("spared", "local_agent", None);
     bench.task("child", "local_bash", Some("spared"));
     bench.task("other", "local_agent", None);
-    bench.stop(Reach::Run { spare: vec!["spared-run".into()] });
+    bench.stop(StopScope::Run { spare: vec!["spared-run".into()] });
     bench.confirm("interrupt", json!({}));
     bench.abort();
     bench.task("late child", "local_bash", Some("spared"));
@@ -70,7 +70,7 @@ fn a_stop_spares_a_helper_with_its_commands_and_waits_out_the_wake_up_of_another
         matches!(&bench.chores[..], [Effect::EndStrays(_, passes)] if matches!(passes[..], [(Strays::Orphans, _)]))
     );
     bench.do_chores();
-    assert_eq!(bench.sweeps(), [Sweep { helpers: 1, ..Sweep::default() }]);
+    assert_eq!(bench.sweeps(), [StopReport { helpers: 1, ..StopReport::default() }]);
 
     bench.task_ends("spared");
     bench.init();
@@ -84,14 +84,14 @@ fn a_tasks_stop_reaches_its_descendants_and_interrupts_nothing() {
     bench.task("child", "local_agent", Some("helper"));
     bench.task("grandchild", "local_bash", Some("child"));
     bench.task("sibling", "local_agent", None);
-    bench.stop(Reach::Tasks(vec!["helper-run".into()]));
+    bench.stop(StopScope::Tasks(vec!["helper-run".into()]));
     assert_eq!(bench.stopped_tasks(), ["helper", "child", "grandchild"]);
     ["helper", "child", "grandchild"].into_iter().for_each(|name| bench.task_ends(name));
     assert_eq!(bench.sweeps(), [], "a task is reported as stopped before its process has ended");
     let Some(Effect::Check(ticket, _, outputs)) = bench.chores.pop() else { panic!("{:?}", bench.events) };
     assert_eq!(outputs, ["/tasks/grandchild.output"]);
     bench.feed(Input::Checked(ticket, Some(true)));
-    assert_eq!(bench.sweeps(), [Sweep { commands: 1, helpers: 2, ..Sweep::default() }]);
+    assert_eq!(bench.sweeps(), [StopReport { commands: 1, helpers: 2, ..StopReport::default() }]);
     assert!(bench.requested("interrupt").is_empty() && bench.chores.is_empty());
 }
 
@@ -100,23 +100,23 @@ fn the_stop_of_an_earlier_run_of_a_helper_does_nothing() {
     let mut bench = working(Permissions::Ask);
     bench.task("helper", "local_agent", None);
     bench.system("background_tasks_changed", json!({"tasks": [{"task_id": "helper", "run_id": "again"}]}));
-    bench.stop(Reach::Tasks(vec!["helper-run".into()]));
-    assert_eq!((bench.stopped_tasks().len(), bench.sweeps()), (0, vec![Sweep::default()]));
+    bench.stop(StopScope::Tasks(vec!["helper-run".into()]));
+    assert_eq!((bench.stopped_tasks().len(), bench.sweeps()), (0, vec![StopReport::default()]));
     assert_eq!(bench.lists().pop().unwrap()[0].id, "again".into());
 }
 
 #[test]
 fn a_task_that_stays_is_still_running_if_the_agent_answered_and_else_unknown() {
-    for (answers, remains) in [(true, Remains::StillRunning), (false, Remains::Unknown)] {
+    for (answers, remains) in [(true, RemainingTasks::StillRunning), (false, RemainingTasks::Unknown)] {
         let mut bench = working(Permissions::Ask);
         bench.task("shell", "local_bash", None);
-        bench.stop(Reach::Tasks(vec!["shell-run".into()]));
+        bench.stop(StopScope::Tasks(vec!["shell-run".into()]));
         if answers {
             bench.confirm("stop_task", json!({}));
         }
         assert_eq!(bench.sweeps(), []);
         bench.wait(Duration::from_secs(4));
         assert!(bench.chores.is_empty());
-        assert_eq!(bench.sweeps(), [Sweep { remains, ..Sweep::default() }]);
+        assert_eq!(bench.sweeps(), [StopReport { remains, ..StopReport::default() }]);
     }
 }

@@ -88,7 +88,7 @@ fn an_empty_result_of_the_agents_own_does_not_end_a_prompts_run() {
 
 #[test]
 fn an_unknown_session_is_lost() {
-    assert_eq!(replay("resume-errors", 0).exit(), Some(&Exit::SessionLost));
+    assert_eq!(replay("resume-errors", 0).exit(), Some(&AgentExit::SessionLost));
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_flood_costs_bounded_memory() {
     bench.confirm("interrupt", json!({}));
     bench.do_chores();
     let most = work::LIMIT as u32;
-    assert_eq!(bench.sweeps(), [Sweep { commands: most, helpers: most, ..Sweep::default() }]);
+    assert_eq!(bench.sweeps(), [StopReport { commands: most, helpers: most, ..StopReport::default() }]);
 }
 
 proptest! {
@@ -147,7 +147,7 @@ proptest! {
     fn no_transcript_makes_a_prompt_that_it_names_safe_to_send_again(moves in moves(&["claude/stop-everything"])) {
         let rows = moves.iter().filter_map(|next| if let Move::Hear(row) = next { Some(format!("{row}\n")) } else { None });
         let (transcript, prompt) = (rows.collect::<String>(), "00000000-0000-4000-8000-000000000001");
-        let never = history::read(transcript.as_bytes(), &[prompt.into()]).fates == [(prompt.into(), Fate::NeverReceived)];
+        let never = history::read(transcript.as_bytes(), &[prompt.into()]).fates == [(prompt.into(), PromptFate::NeverReceived)];
         prop_assert_eq!(never, !transcript.contains(prompt));
     }
 }

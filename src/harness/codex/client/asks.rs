@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::port::Port;
 use super::work::Work;
-use crate::conversation::agent::{Ask, Event, Question, Reply, Subject};
+use crate::conversation::agent::{Ask, AskSubject, Event, Question, Reply};
 use crate::conversation::{AskId, RunId, SessionId};
 use crate::harness::codex::wire::{Change, ChangeKind, Item, News, Notification};
 use crate::harness::machine::items;
@@ -81,7 +81,9 @@ impl Asks {
             patch.filter(|_| params["grantRoot"].is_null()).map(|patch| patch.files.clone()).unwrap_or_default();
         let (form, subject) = match method {
             "item/commandExecution/requestApproval" => (Form::Decision, command(params)),
-            "item/fileChange/requestApproval" => (Form::Decision, patch.map(|patch| Subject::Diff(patch.diff.clone()))),
+            "item/fileChange/requestApproval" => {
+                (Form::Decision, patch.map(|patch| AskSubject::Diff(patch.diff.clone())))
+            }
             "item/permissions/requestApproval" => {
                 (Form::Grant(params["permissions"].clone()), Some(tool("more permissions", &params["permissions"])))
             }
@@ -166,14 +168,14 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
-fn tool(name: &str, input: &Value) -> Subject {
-    Subject::Tool { name: name.to_owned(), input: format!("{input:#}") }
+fn tool(name: &str, input: &Value) -> AskSubject {
+    AskSubject::Tool { name: name.to_owned(), input: format!("{input:#}") }
 }
 
-fn command(params: &Value) -> Option<Subject> {
+fn command(params: &Value) -> Option<AskSubject> {
     let network = &params["networkApprovalContext"];
     text(&params["command"])
-        .map(Subject::Command)
+        .map(AskSubject::Command)
         .or_else(|| network.is_object().then(|| tool("network access", network)))
 }
 
@@ -191,7 +193,7 @@ fn reason(params: &Value, folder: &Path) -> Option<String> {
 }
 
 /// A form with no fields is how Codex asks whether an MCP tool may run.
-fn confirmation(params: &Value) -> Option<Subject> {
+fn confirmation(params: &Value) -> Option<AskSubject> {
     let fields = params["requestedSchema"].as_object()?.get("properties").and_then(Value::as_object);
     let input = params["_meta"].get("tool_params").unwrap_or(&params["message"]);
     let server = params["serverName"].as_str().unwrap_or("MCP");
@@ -204,7 +206,7 @@ fn confirmation(params: &Value) -> Option<Subject> {
 }
 
 /// A secret is never asked for in Slack.
-fn questions(params: &Value) -> (Form, Option<Subject>) {
+fn questions(params: &Value) -> (Form, Option<AskSubject>) {
     let asked = items(&params["questions"]);
     let question = |asked: &Value| {
         let options = items(&asked["options"]).iter().filter_map(|option| text(&option["label"]));
@@ -212,7 +214,7 @@ fn questions(params: &Value) -> (Form, Option<Subject>) {
         (asked["isSecret"] != true).then_some((text(&asked["id"])?, question))
     };
     let (ids, questions): (Vec<_>, Vec<_>) = asked.iter().map(question).collect::<Option<_>>().unwrap_or_default();
-    (Form::Answers(ids), (!questions.is_empty()).then_some(Subject::Questions(questions)))
+    (Form::Answers(ids), (!questions.is_empty()).then_some(AskSubject::Questions(questions)))
 }
 
 fn touched(Change { path, kind, .. }: &Change) -> impl Iterator<Item = PathBuf> {

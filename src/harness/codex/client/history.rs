@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::port::{Outcome, Port, Purpose};
-use crate::conversation::agent::{Fate, Passage};
+use crate::conversation::agent::{Passage, PromptFate};
 use crate::conversation::{PromptId, RunId};
 use crate::harness::codex::wire::{Page, Turn};
 
@@ -25,7 +25,7 @@ pub struct Search {
 
 #[derive(Default)]
 pub struct Findings {
-    pub fates: Vec<(PromptId, Fate)>,
+    pub fates: Vec<(PromptId, PromptFate)>,
     pub unsettled: Vec<PromptId>,
     /// Those of the turns that hold the prompts, oldest first.
     pub passages: Vec<Passage>,
@@ -85,7 +85,7 @@ impl Search {
         if !found.is_empty() {
             let (earlier, end) = turn.recall();
             passages.splice(..0, earlier);
-            fates.extend(found.into_iter().map(|prompt| (prompt, Fate::Ran(turn.id.clone(), end.clone()))));
+            fates.extend(found.into_iter().map(|prompt| (prompt, PromptFate::Ran(turn.id.clone(), end.clone()))));
         }
     }
 
@@ -93,7 +93,7 @@ impl Search {
     fn conclude(mut self) -> Findings {
         if !self.ambiguous {
             let Findings { fates, unsettled, .. } = &mut self.findings;
-            fates.extend(unsettled.drain(..).map(|prompt| (prompt, Fate::NeverReceived)));
+            fates.extend(unsettled.drain(..).map(|prompt| (prompt, PromptFate::NeverReceived)));
         }
         self.findings
     }

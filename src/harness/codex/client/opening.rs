@@ -9,7 +9,7 @@ use super::goal::{Goals, Pauser};
 use super::history::{Findings, Search};
 use super::port::{Failure, Outcome, Port, Purpose, parse};
 use crate::conversation::PromptId;
-use crate::conversation::agent::{Event, Exit, PauseOutcome};
+use crate::conversation::agent::{AgentExit, Event, PauseOutcome};
 use crate::harness::codex::settings::Settings;
 use crate::harness::codex::wire::{self, ThreadReply};
 use crate::harness::machine::Effect;
@@ -64,7 +64,7 @@ impl Opening {
         match (call, outcome) {
             (Call::Initialize, Ok(_)) => self.open_session(port, settings, goals),
             (Call::Resume, Err(failure)) if LOST.iter().any(|sign| failure.says(sign)) => {
-                port.effects.push(Effect::Exit(Exit::SessionLost));
+                port.effects.push(Effect::Exit(AgentExit::SessionLost));
             }
             (Call::Resume, Err(failure)) if failure.says("active writer") && self.retries < RESUME_RETRIES => {
                 self.retries += 1;
@@ -104,7 +104,7 @@ impl Opening {
     pub fn finish(&mut self, port: &mut Port, findings: Findings) {
         self.stage = Stage::Ready;
         if !findings.passages.is_empty() {
-            port.emit(Event::Recalled(findings.passages));
+            port.emit(Event::PassagesFromHistory(findings.passages));
         }
         port.emit(Event::Ready { fates: findings.fates });
     }
@@ -140,5 +140,5 @@ fn fail(port: &mut Port, call: &Call, failure: &Failure) {
         Call::Start => "start a session",
         Call::Resume => "resume the session",
     };
-    port.effects.push(Effect::Exit(Exit::Failed(format!("Codex could not {what}: {failure}"))));
+    port.effects.push(Effect::Exit(AgentExit::Failed(format!("Codex could not {what}: {failure}"))));
 }

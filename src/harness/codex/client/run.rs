@@ -8,7 +8,7 @@ use super::Recent;
 use super::history::Findings;
 use super::port::{Failure, Outcome, Port};
 use super::prompts::{Closure, Prompts};
-use crate::conversation::agent::{Event, Fate, RunEnd, Usage};
+use crate::conversation::agent::{Event, PromptFate, RunEnd, Usage};
 use crate::conversation::{PromptId, RunId};
 use crate::harness::codex::settings::Settings;
 use crate::harness::codex::wire::{Item, Message, News, ThreadStatus, TokenUsage, Turn, TurnReply, TurnStatus};
@@ -84,8 +84,8 @@ impl Runs {
     pub fn looked_up(&mut self, port: &mut Port, findings: Findings) {
         for (id, fate) in findings.fates {
             match fate {
-                Fate::NeverReceived => self.prompts.not_found(port, &id, true),
-                Fate::Ran(..) => self.receive(port, &id),
+                PromptFate::NeverReceived => self.prompts.not_found(port, &id, true),
+                PromptFate::Ran(..) => self.receive(port, &id),
             }
         }
         for id in findings.unsettled {
@@ -292,9 +292,9 @@ impl Run {
             self.has_written = true;
             self.error = None;
         } else if !questions.is_empty() {
-            port.emit(Event::Wondered(questions));
+            port.emit(Event::AskedWithoutBlocking(questions));
         } else if message.is_async() && !message.text.trim().is_empty() {
-            port.emit(Event::Said(message.text.clone()));
+            port.emit(Event::InterimMessage(message.text.clone()));
         }
     }
 

@@ -14,8 +14,8 @@ use super::goal::{Goals, Pauser};
 use super::port::{Failure, Listing, Outcome, Port, Purpose};
 use super::run::Runs;
 use super::work::{Scope, Work};
-use crate::conversation::agent::{Event, PauseOutcome, Reach, Remains, StopOrder, Sweep};
-use crate::conversation::{RunId, Serial, SessionId, TaskId};
+use crate::conversation::agent::{Event, PauseOutcome, RemainingTasks, StopOrder, StopReport, StopScope};
+use crate::conversation::{RunId, SessionId, StopId, TaskId};
 use crate::harness::machine::{Effect, count};
 use crate::process::Strays;
 
@@ -33,7 +33,7 @@ const RETRY_GAP: Duration = Duration::from_millis(400);
 const MOST_LISTINGS: u8 = 4;
 
 /// Our own number for a Stop, since those of the guard have no order.
-pub type Key = Serial;
+pub type Key = StopId;
 
 pub enum Call {
     Interrupt(Aim),
@@ -80,7 +80,7 @@ struct Guard {
 
 struct Stop {
     /// `None` for one of the guard's, of which nobody waits to hear.
-    order: Option<Serial>,
+    order: Option<StopId>,
     scope: Scope,
     began: Instant,
     pause: Pause,
@@ -117,9 +117,9 @@ impl Stops {
     }
 
     pub fn order(&mut self, port: &mut Port, goals: &mut Goals, work: &Work, order: StopOrder) {
-        let scope = match order.reach {
-            Reach::Tasks(tasks) => Scope::Only(work.select(&tasks, false)),
-            Reach::Run { spare } => {
+        let scope = match order.scope {
+            StopScope::Tasks(tasks) => Scope::Only(work.select(&tasks, false)),
+            StopScope::Run { spare } => {
                 self.stand_down();
                 Scope::AllBut(work.select(&spare, true))
             }
@@ -169,7 +169,7 @@ impl Stops {
             let Some(sweep) = stop.advance(key, parts, self.launched) else { return true };
             parts.work.publish(parts.port);
             if let Some(order) = stop.order {
-                parts.port.emit(Event::Swept(order, sweep));
+                parts.port.emit(Event::StopDone(order, sweep));
             }
             if stop.ends_the_run() {
                 self.guarded = Some(Guard { scope: stop.scope.clone(), known: alive(parts.work, &stop.scope) });
@@ -178,7 +178,7 @@ impl Stops {
         });
     }
 
-    fn begin(&mut self, port: &mut Port, goals: &mut Goals, order: Option<Serial>, scope: Scope) {
+    fn begin(&mut self, port: &mut Port, goals: &mut Goals, order: Option<StopId>, scope: Scope) {
         let pause = match scope {
             Scope::AllBut(_) => {
                 goals.pause(port, if order.is_some() { Pauser::Stop } else { Pauser::Resume });
@@ -200,7 +200,7 @@ impl Stops {
             blind: None,
             strays: Hunt::NotYet,
         };
-        self.active.insert(Serial(self.last_key), stop);
+        self.active.insert(StopId(self.last_key), stop);
     }
 }
 
@@ -215,7 +215,7 @@ impl Stop {
     }
 
     /// Returns what was ended, once there is no more to do.
-    fn advance(&mut self, key: Key, parts: &mut Parts<'_>, launched: Instant) -> Option<Sweep> {
+    fn advance(&mut self, key: Key, parts: &mut Parts<'_>, launched: Instant) -> Option<StopReport> {
         self.hear_of_pause(parts);
         if matches!(self.pause, Pause::Pending) && !parts.port.reached(self.began + PAUSE_HEAD_START) {
             return None;
@@ -354,7 +354,7 @@ impl Stop {
         !matches!(self.strays, Hunt::Until(until) if !port.reached(until))
     }
 
-    fn sweep(&self, parts: &mut Parts<'_>) -> Sweep {
+    fn sweep(&self, parts: &mut Parts<'_>) -> StopReport {
         let turns = self.aims(parts);
         let Parts { port, work, .. } = parts;
         let strays = if let Hunt::Ended(count) = self.strays { Some(count) } else { None };
@@ -367,16 +367,16 @@ impl Stop {
         let unseen =
             (self.blind.is_some() && !self.is_unlisted()) || matches!(self.strays, Hunt::Failed | Hunt::Until(_));
         let remains = match (unanswered || unseen, turns.is_empty() && commands.is_empty()) {
-            (true, _) => Remains::Unknown,
-            (false, false) => Remains::StillRunning,
-            (false, true) => Remains::Nothing,
+            (true, _) => RemainingTasks::Unknown,
+            (false, false) => RemainingTasks::StillRunning,
+            (false, true) => RemainingTasks::Nothing,
         };
         // A "no" means that it had ended by itself.
         let by_us = |said: &Said| !matches!(said, Said::No(_));
         let helpers =
             self.interrupts.iter().filter(|(aim, said)| aim.thread != port.main && !turns.contains(aim) && by_us(said));
         let terminated = self.terminations.iter().filter(|(id, said)| !commands.contains(id) && by_us(said));
-        Sweep {
+        StopReport {
             // A stray is most likely what is left of a command that was counted.
             commands: count(terminated).max(strays.unwrap_or(0)),
             helpers: count(helpers),

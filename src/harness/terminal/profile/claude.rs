@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Note, Patterns, Press, Profile, Request, SIGNALLING, Start, answered, pattern, text};
 use crate::config::{Agent, Generic, Permissions};
-use crate::conversation::agent::{Abilities, Question, RunEnd, Subject, Task, TaskKind};
+use crate::conversation::agent::{Abilities, AskSubject, Question, RunEnd, Task, TaskKind};
 use crate::harness::claude::activity::{activities, is_api_error};
 use crate::harness::machine::items;
 use crate::harness::terminal::typing::paste;
@@ -159,7 +159,7 @@ impl Profile for Claude {
     }
 
     fn answer(&self, request: &Request, answers: &[String]) -> Vec<Press> {
-        let Subject::Questions(questions) = &request.subject else { return Vec::new() };
+        let AskSubject::Questions(questions) = &request.subject else { return Vec::new() };
         let mut presses = Vec::new();
         for (index, (question, answer)) in questions.iter().zip(answers).enumerate() {
             let (typed, ticks) = (question.options.len(), request.ticked.contains(&index));
@@ -218,14 +218,14 @@ fn request(hook: &Value) -> Request {
     let marked = |mark: char, name| field(name).lines().map(|line| format!("{mark}{line}\n")).collect::<String>();
     let asked = items(&input["questions"]);
     let subject = match name {
-        "Bash" => Subject::Command(field("command").to_owned()),
-        "Write" => Subject::Diff(format!("+++ {}\n{}", field("file_path"), marked('+', "content"))),
+        "Bash" => AskSubject::Command(field("command").to_owned()),
+        "Write" => AskSubject::Diff(format!("+++ {}\n{}", field("file_path"), marked('+', "content"))),
         "Edit" if input["replace_all"] != true => {
             let (path, old, new) = (field("file_path"), marked('-', "old_string"), marked('+', "new_string"));
-            Subject::Diff(format!("--- {path}\n+++ {path}\n{old}{new}"))
+            AskSubject::Diff(format!("--- {path}\n+++ {path}\n{old}{new}"))
         }
-        "AskUserQuestion" if !asked.is_empty() => Subject::Questions(asked.iter().map(question).collect()),
-        _ => Subject::Tool { name: name.to_owned(), input: format!("{input:#}") },
+        "AskUserQuestion" if !asked.is_empty() => AskSubject::Questions(asked.iter().map(question).collect()),
+        _ => AskSubject::Tool { name: name.to_owned(), input: format!("{input:#}") },
     };
     Request {
         key: key(hook),

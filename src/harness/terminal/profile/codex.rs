@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Note, Patterns, Profile, Request, SIGNALLING, Start, answered, pattern, text};
 use crate::config::{Agent, Generic, Permissions};
-use crate::conversation::agent::{Abilities, RunEnd, Subject};
+use crate::conversation::agent::{Abilities, AskSubject, RunEnd};
 use crate::harness::codex::wire::message_activities;
 use crate::harness::draft::Activity;
 use crate::harness::machine::items;
@@ -188,10 +188,10 @@ fn call(payload: &Value) -> Vec<Note> {
         Some((cut, _)) => format!("$ {}", &command[..cut]),
         None => format!("$ {command} › 1."),
     };
-    let mut notes = vec![wants(shown, Subject::Command(command.clone()))];
+    let mut notes = vec![wants(shown, AskSubject::Command(command.clone()))];
     match command.find("*** Begin Patch") {
         Some(start) => notes.extend([
-            wants("make the following edits?".to_owned(), Subject::Diff(command[start..].to_owned())),
+            wants("make the following edits?".to_owned(), AskSubject::Diff(command[start..].to_owned())),
             Note::Step("Editing files".to_owned()),
         ]),
         None => notes.push(Note::Step(command)),

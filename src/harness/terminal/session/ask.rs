@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Session;
 use crate::config::Permissions;
-use crate::conversation::agent::{Ask, Event, Reply, Subject};
+use crate::conversation::agent::{Ask, AskSubject, Event, Reply};
 use crate::conversation::{AskId, Time};
 use crate::harness::terminal::journal::Request;
 use crate::harness::terminal::keyboard::Press;
@@ -109,11 +109,11 @@ impl Session {
     fn request_on_screen(&self) -> Request {
         let (sight, screen) = (&self.process.sight, &self.process.screen);
         let output = self.run.as_ref().map(|run| run.turn.output(sight, false, self.profile.patterns()).whole());
-        Request::new(Subject::Screen(output.filter(|text| !text.is_empty()).unwrap_or_else(|| screen.picture())))
+        Request::new(AskSubject::Screen(output.filter(|text| !text.is_empty()).unwrap_or_else(|| screen.picture())))
     }
 
     fn ask(&mut self, request: Request) {
-        let is_question = matches!(request.subject, Subject::Questions(_));
+        let is_question = matches!(request.subject, AskSubject::Questions(_));
         if !is_question && self.profile.agent().permissions == Permissions::Full {
             return self.answer(request, Reply::Allow);
         }
@@ -137,8 +137,8 @@ impl Session {
     fn answer(&mut self, request: Request, reply: Reply) {
         let keys = &self.profile.patterns().basic;
         let presses = match (&reply, &request.subject) {
-            (Reply::Answers(answers), Subject::Questions(_)) => self.profile.answer(&request, answers),
-            (Reply::Deny | Reply::Answers(_), _) | (_, Subject::Questions(_)) => {
+            (Reply::Answers(answers), AskSubject::Questions(_)) => self.profile.answer(&request, answers),
+            (Reply::Deny | Reply::Answers(_), _) | (_, AskSubject::Questions(_)) => {
                 keys.deny_keys.iter().map(Press::key).collect()
             }
             // The programs' own "don't ask again" writes to the user's settings.

@@ -29,7 +29,7 @@ use super::patterns::{Sight, last_lines};
 use super::profile::{Profile, Start};
 use super::screen::Screen;
 use crate::conversation::Time;
-use crate::conversation::agent::{Event, Exit, Instruction};
+use crate::conversation::agent::{AgentExit, Event, Instruction};
 use crate::process::{Program, Strays};
 
 /// The screen is read this long after output begins, so that a frame is read whole and a flood is not read often.
@@ -170,7 +170,7 @@ impl Session {
                     self.journal_began();
                 }
                 Note::Did(activity) => self.follow_text(activity),
-                Note::Said(text) => self.emit(Event::Said(text)),
+                Note::Said(text) => self.emit(Event::InterimMessage(text)),
                 Note::Picture(path) => self.emit(Event::Picture(path)),
                 Note::Transcript(follower) => self.follow_transcript(follower),
                 Note::TranscriptBegan => self.transcript_began(),
@@ -240,15 +240,15 @@ impl Session {
     }
 
     /// Why the program is gone, given how its process ended.
-    pub fn exit(&self, ending: &str) -> Exit {
+    pub fn exit(&self, ending: &str) -> AgentExit {
         let screen = self.process.screen.picture();
         if !self.announced && self.start.session.is_some() && self.profile.lost_session(&screen) {
-            return Exit::SessionLost;
+            return AgentExit::SessionLost;
         }
         let cause = format!("{} {ending}", self.profile.title());
         match last_lines(&screen, LAST_WORDS) {
-            "" => Exit::Failed(cause),
-            last_words => Exit::Failed(format!("{cause}. Its screen ended with:\n{last_words}")),
+            "" => AgentExit::Failed(cause),
+            last_words => AgentExit::Failed(format!("{cause}. Its screen ended with:\n{last_words}")),
         }
     }
 

@@ -197,7 +197,7 @@ impl Session {
         if let Some(text) = unsaid {
             run.said = Some(text.clone());
             run.idle = Some(Idle { end: end.clone(), since: self.clock.now });
-            self.emit(Event::Said(text));
+            self.emit(Event::InterimMessage(text));
         }
         if before.is_none_or(|before| before.end != end) {
             self.emit(Event::Idle(end));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Effect, Process, Session};
 use crate::conversation::Time;
-use crate::conversation::agent::{Event, Reach, Remains, RunEnd, StopOrder, Sweep, TaskKind};
+use crate::conversation::agent::{Event, RemainingTasks, RunEnd, StopOrder, StopReport, StopScope, TaskKind};
 use crate::harness::terminal::keyboard::Press;
 use crate::harness::terminal::patterns::Look;
 use crate::harness::terminal::screen::ROWS;
@@ -28,13 +28,13 @@ pub struct Stopping {
 
 impl Session {
     pub(super) fn order_stop(&mut self, order: StopOrder) {
-        if let Reach::Tasks(ids) = &order.reach {
+        if let StopScope::Tasks(ids) = &order.scope {
             let listed = &self.process.tasks.listed;
             let aimed_at = listed.iter().filter(|task| ids.contains(&task.id)).count();
             // No key ends one task, and nothing tells its processes from those of other work.
             if aimed_at == 0 || aimed_at < listed.len() || self.run.is_some() || self.prompt.is_some() {
-                let remains = if aimed_at == 0 { Remains::Nothing } else { Remains::StillRunning };
-                return self.emit(Event::Swept(order.id, Sweep { remains, ..Sweep::default() }));
+                let remains = if aimed_at == 0 { RemainingTasks::Nothing } else { RemainingTasks::StillRunning };
+                return self.emit(Event::StopDone(order.id, StopReport { remains, ..StopReport::default() }));
             }
         } else {
             self.withdraw_prompt();
@@ -94,7 +94,7 @@ impl Session {
         let (process, now) = (&mut self.process, self.clock.now);
         let listed = &process.tasks.listed;
         let spares =
-            matches!(&stop.order.reach, Reach::Run { spare } if listed.iter().any(|task| spare.contains(&task.id)));
+            matches!(&stop.order.scope, StopScope::Run { spare } if listed.iter().any(|task| spare.contains(&task.id)));
         // Helpers live inside the program, and it would answer the death of a background command with a new run.
         let has_tasks = !listed.is_empty() || !process.screen.status().tasks.is_empty();
         if !spares && (process.tasks.delegated || self.profile.wakes() && has_tasks) {
@@ -114,15 +114,15 @@ impl Session {
                 let which = if self.profile.patterns().signals { Strays::Detached } else { Strays::All };
                 self.effects.push(Effect::EndStrays(which, now.since(since)));
             }
-            None => self.swept(Sweep::default()),
+            None => self.swept(StopReport::default()),
         }
     }
 
     /// How many commands were ended, or `None` if nothing is known.
     pub fn strays_ended(&mut self, commands: Option<u32>, now: Time) {
         self.swept(match commands {
-            Some(commands) => Sweep { commands, ..Sweep::default() },
-            None => Sweep { remains: Remains::Unknown, ..Sweep::default() },
+            Some(commands) => StopReport { commands, ..StopReport::default() },
+            None => StopReport { remains: RemainingTasks::Unknown, ..StopReport::default() },
         });
         self.tick(now);
     }
@@ -132,10 +132,10 @@ impl Session {
         let tasks = &self.process.tasks;
         let count = |kind| tasks.listed.iter().filter(|task| task.kind == kind).count() as u32;
         let unlisted = self.process.screen.status().tasks.len().saturating_sub(tasks.listed.len()) as u32;
-        let sweep = Sweep {
+        let sweep = StopReport {
             commands: count(TaskKind::Command).max(tasks.counted) + unlisted,
             helpers: count(TaskKind::Helper),
-            remains: if confirmed { Remains::Nothing } else { Remains::Unknown },
+            remains: if confirmed { RemainingTasks::Nothing } else { RemainingTasks::Unknown },
             unlisted: false,
         };
         self.list_tasks(Vec::new());
@@ -145,9 +145,9 @@ impl Session {
         self.tick(now);
     }
 
-    fn swept(&mut self, sweep: Sweep) {
+    fn swept(&mut self, sweep: StopReport) {
         if let Some(stop) = self.stops.pop_front() {
-            self.emit(Event::Swept(stop.order.id, sweep));
+            self.emit(Event::StopDone(stop.order.id, sweep));
         }
         // The next Stop, or a prompt that waited for this one, goes on at once.
         self.clock.passed(Duration::from_millis(1), self.clock.now);

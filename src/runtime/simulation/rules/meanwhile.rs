@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use super::{Outcome, Rule, Want, origin};
-use crate::conversation::agent::{Instruction, Prompt, Reach};
-use crate::conversation::notice::{Failure, Notice, Occasion};
-use crate::conversation::{Aim, MessageState, PromptId, Record, Serial, Start, Stop, Target, ThreadId, Ts, Way, Write};
+use crate::conversation::agent::{Instruction, Prompt, StopScope};
+use crate::conversation::notice::{Notice, OfferReason, TurnFailure};
+use crate::conversation::{
+    AgentStart, HistoryRecord, MessageState, PromptId, Serial, Stop, StopCoverage, StopSource, StopTarget, ThreadId,
+    Ts, Write,
+};
 use crate::runtime::simulation::Sabotage;
 use crate::runtime::simulation::people::{ANA, BEN};
 use crate::runtime::simulation::world::World;
@@ -24,7 +27,7 @@ fn is_outcome(state: MessageState) -> bool {
 }
 
 impl World {
-    pub fn saw_commit(&mut self, thread: &ThreadId, records: &[Record], writes: &[Write]) {
+    pub fn saw_commit(&mut self, thread: &ThreadId, records: &[HistoryRecord], writes: &[Write]) {
         for write in writes {
             match write {
                 Write::Show(post, notice) => {
@@ -37,9 +40,9 @@ impl World {
         }
         // A Stop's receipt comes after the outcomes that it gives, and explains them.
         for record in records {
-            if let Record::Receipt(_, stop, _) = record
-                && stop.way != Way::AccessLost
-                && matches!(stop.aim, Aim::Newest | Aim::Message(_) | Aim::Turn(_, None))
+            if let HistoryRecord::Receipt(_, stop, _) = record
+                && stop.way != StopSource::AccessLost
+                && matches!(stop.aim, StopTarget::Newest | StopTarget::Message(_) | StopTarget::Turn(_, None))
             {
                 // A Stop with no timestamp reaches as far as the moment at which it is saved.
                 self.witness.saw_stop(thread, self.slack.latest_ts());
@@ -48,19 +51,19 @@ impl World {
         for record in records {
             match record {
                 // These stand for a message that was deleted, or a Stop that was refused.
-                Record::Message { author: None, state: MessageState::Withdrawn, .. }
-                | Record::Receipt(Serial(0), ..) => {}
-                Record::Message { ts, state, .. } | Record::MessageMoved(ts, state) => {
+                HistoryRecord::Message { author: None, state: MessageState::Withdrawn, .. }
+                | HistoryRecord::Receipt(Serial(0), ..) => {}
+                HistoryRecord::Message { ts, state, .. } | HistoryRecord::MessageMoved(ts, state) => {
                     self.saw_state(thread, *ts, *state, writes);
                 }
-                Record::TurnBegan(turn, _) => {
+                HistoryRecord::TurnBegan(turn, _) => {
                     let known = self.witness.thread(thread);
                     known.turns.insert(*turn);
                     known.open_turn = Some(*turn);
                 }
-                Record::TurnEnded(..) => self.witness.thread(thread).open_turn = None,
-                Record::Receipt(id, stop, target) => self.saw_receipt(thread, *id, stop, target),
-                Record::StopSettled(id, _) => _ = self.witness.thread(thread).unsettled_stops.remove(id),
+                HistoryRecord::TurnEnded(..) => self.witness.thread(thread).open_turn = None,
+                HistoryRecord::Receipt(id, stop, target) => self.saw_receipt(thread, *id, stop, target),
+                HistoryRecord::StopSettled(id, _) => _ = self.witness.thread(thread).unsettled_stops.remove(id),
                 _ => {}
             }
         }
@@ -68,11 +71,11 @@ impl World {
 
     /// A new notice that says that the agent hung, or only retried, must be right.
     fn check_accusation(&mut self, thread: &ThreadId, post: Serial, notice: &Notice) {
-        let Notice::Offer(Occasion::Failure(failure), None) = notice else { return };
+        let Notice::Offer(OfferReason::Failure(failure), None) = notice else { return };
         let agent = self.agents.get(thread);
         let is_right = match failure {
-            Failure::Hung(_) => agent.is_some_and(|agent| agent.has_frozen()),
-            Failure::OnlyRetried(..) => agent.is_some_and(|agent| agent.has_retried_too_long(self.now)),
+            TurnFailure::Hung(_) => agent.is_some_and(|agent| agent.has_frozen()),
+            TurnFailure::OnlyRetried(..) => agent.is_some_and(|agent| agent.has_retried_too_long(self.now)),
             _ => true,
         };
         self.witness.require(Rule::NeverCutShort, is_right, || format!("post {post} of {thread} says {failure:?}"));
@@ -108,7 +111,7 @@ impl World {
         }
     }
 
-    fn saw_receipt(&mut self, thread: &ThreadId, id: Serial, stop: &Stop, target: &Target) {
+    fn saw_receipt(&mut self, thread: &ThreadId, id: Serial, stop: &Stop, target: &StopCoverage) {
         let known = self.witness.threads.entry(thread.clone()).or_default();
         known.cut_off = known.cut_off.max(target.cut_off.unwrap_or_default());
         known.stops.insert(id, target.clone());
@@ -116,9 +119,9 @@ impl World {
         for (ts, request) in &mut self.witness.requests {
             let Some((_, state)) = request.state.as_ref().filter(|(own, _)| own == thread) else { continue };
             let is_covered = match target.cut_off {
-                _ if stop.way == Way::AccessLost => !request.is_by(ANA),
+                _ if stop.way == StopSource::AccessLost => !request.is_by(ANA),
                 Some(cut_off) => *ts <= cut_off,
-                None => target.turn.is_some() || stop.aim == Aim::Message(*ts),
+                None => target.turn.is_some() || stop.aim == StopTarget::Message(*ts),
             };
             // The outcome of a request that was still waiting is recorded just before the receipt.
             let is_just_stopped =
@@ -128,7 +131,7 @@ impl World {
                 request.stops.extend(&known.unsettled_stops);
             }
             // The rules don't know whose a click or a `!retry` is.
-            let may_be_spared = !is_covered || (stop.way == Way::AccessLost && !request.is_by(BEN));
+            let may_be_spared = !is_covered || (stop.way == StopSource::AccessLost && !request.is_by(BEN));
             if may_be_spared && is_with_agent(*state) && target.turn.is_some() {
                 request.may_go_on = true;
             }
@@ -144,7 +147,7 @@ impl World {
         self.agents.get(thread)?.healthy_run(self.now)
     }
 
-    pub fn saw_start(&mut self, thread: &ThreadId, start: &Start) {
+    pub fn saw_start(&mut self, thread: &ThreadId, start: &AgentStart) {
         self.trace(format_args!("{thread} starts an agent: {start:?}"));
         let running = self.agents.values().filter(|agent| agent.is_alive()).count();
         let has_room = self.life.as_ref().is_none_or(|life| running < life.agent_limit);
@@ -165,7 +168,7 @@ impl World {
                 let (target, last_prompt) = (known.stops.get(&order.id).cloned(), known.last_prompt.clone());
                 let id = order.id;
                 self.witness.require(Rule::SavedFirst, target.is_some(), || format!("Stop {id} has no receipt"));
-                if let (Some(target), Reach::Tasks(tasks)) = (target, &order.reach) {
+                if let (Some(target), StopScope::Tasks(tasks)) = (target, &order.scope) {
                     let as_saved = tasks.iter().all(|task| target.tasks.contains(task));
                     self.witness.require(Rule::SparesNewerWork, as_saved, || format!("Stop {id} has new targets"));
                 }

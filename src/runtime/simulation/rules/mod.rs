@@ -14,7 +14,7 @@ pub use self::vocabulary::EVENT_KINDS;
 use super::people::BEN;
 use crate::conversation::agent::Prompt;
 use crate::conversation::notice::Notice;
-use crate::conversation::{MessageState, PromptId, Serial, Target, ThreadId, Time, Ts, UserId};
+use crate::conversation::{MessageState, PromptId, Serial, StopCoverage, ThreadId, Time, Ts, UserId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -125,7 +125,7 @@ struct Thread {
     reach: Ts,
     /// The latest cut-off that has been saved.
     cut_off: Ts,
-    stops: BTreeMap<Serial, Target>,
+    stops: BTreeMap<Serial, StopCoverage>,
     unsettled_stops: BTreeSet<Serial>,
     turns: BTreeSet<Serial>,
     open_turn: Option<Serial>,

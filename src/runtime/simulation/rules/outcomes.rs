@@ -1,8 +1,8 @@
 //! The rules that are checked in the end, against what Slack then shows.
 
 use super::{Outcome, Request, Rule, Thread, Want, post_in, signature};
-use crate::conversation::agent::Subject;
-use crate::conversation::notice::{Closing, Notice, Occasion};
+use crate::conversation::agent::AskSubject;
+use crate::conversation::notice::{CardOutcome, Notice, OfferReason};
 use crate::conversation::{MessageState, Serial, ThreadId, Ts};
 use crate::demo::slack::Message;
 use crate::runtime::simulation::Sabotage;
@@ -118,7 +118,7 @@ fn wrong_posts<'a>(known: &'a Thread, shown: &'a [Shown]) -> impl Iterator<Item 
         let is_right = match notice {
             // A card that closed by itself before it was posted is left out.
             Some(Notice::Card(_, Some(closing))) if parts.is_empty() => {
-                !matches!(closing, Closing::Chosen(..) | Closing::Expired(_))
+                !matches!(closing, CardOutcome::Chosen(..) | CardOutcome::Expired(_))
             }
             Some(notice) => each_once && !parts.is_empty() && reads_as(notice, &parts),
             None => parts.is_empty(),
@@ -135,7 +135,7 @@ fn reads_as(notice: &Notice, parts: &[&Shown]) -> bool {
         Notice::Answer(answer, _) => {
             ["word", "(for "].iter().all(|it| text.matches(it).count() == answer.matches(it).count())
         }
-        Notice::Offer(Occasion::Failure(_), taken) => text.contains(FAILURE) && has_buttons == taken.is_none(),
+        Notice::Offer(OfferReason::Failure(_), taken) => text.contains(FAILURE) && has_buttons == taken.is_none(),
         Notice::Offer(_, taken) => has_buttons == taken.is_none(),
         Notice::Card(_, closing) => has_buttons == closing.is_none(),
         Notice::Stopped(_) => is_receipt(&text),
@@ -185,7 +185,7 @@ fn is_told(ts: Ts, request: &Request, known: &Thread, shown: &[Shown]) -> bool {
 }
 
 fn is_question(notice: &Notice) -> bool {
-    matches!(notice, Notice::Card(card, _) if matches!(card.subject, Subject::Questions(_)))
+    matches!(notice, Notice::Card(card, _) if matches!(card.subject, AskSubject::Questions(_)))
 }
 
 /// Whether the thread shows anything from the request's turn.

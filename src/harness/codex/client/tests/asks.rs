@@ -1,5 +1,5 @@
 use super::*;
-use crate::conversation::agent::{Ask, Question, Reply, Subject};
+use crate::conversation::agent::{Ask, AskSubject, Question, Reply};
 
 const COMMAND: &str = "item/commandExecution/requestApproval";
 
@@ -25,7 +25,7 @@ fn a_request_names_its_helper_and_all_that_it_would_grant_and_is_answered_once()
     let params = json!({"threadId": "reviewer", "turnId": "run", "command": "rm x", "reason": "May I?", "cwd": "/etc"});
     let ask = request(&mut talk, COMMAND, params.clone()).unwrap();
     assert_eq!((ask.helper.as_deref(), ask.reason.as_deref()), (Some("reviewer"), Some("May I?\nIt runs in /etc.")));
-    assert_eq!(ask.subject, Subject::Command("rm x".into()));
+    assert_eq!(ask.subject, AskSubject::Command("rm x".into()));
     assert_eq!(request(&mut talk, COMMAND, params), None);
     talk.feed(Input::Reply(ask.id.clone(), Reply::AllowForThread));
     talk.feed(Input::Reply(ask.id, Reply::Deny));
@@ -56,7 +56,7 @@ fn each_answer_goes_to_its_question() {
         json!([{"id": "a", "question": "Colour?", "options": [{"label": "Red"}]}, {"id": "b", "question": "Why?"}]);
     let ask = request(&mut talk, "item/tool/requestUserInput", json!({"questions": questions})).unwrap();
     let colour = Question { text: "Colour?".into(), options: vec!["Red".into()] };
-    assert_eq!(ask.subject, Subject::Questions(vec![colour, Question { text: "Why?".into(), options: Vec::new() }]));
+    assert_eq!(ask.subject, AskSubject::Questions(vec![colour, Question { text: "Why?".into(), options: Vec::new() }]));
     talk.feed(Input::Reply(ask.id, Reply::Answers(vec!["Red".into(), "Warmth".into()])));
     assert_eq!(replies(&talk), [&json!({"answers": {"a": {"answers": ["Red"]}, "b": {"answers": ["Warmth"]}}})]);
 }
@@ -85,5 +85,5 @@ fn a_request_to_run_an_mcp_tool_names_the_tool() {
     });
     talk.hear(json!({"id": 0, "method": "mcpServer/elicitation/request", "params": params}));
     let subject = talk.last(|event| if let Event::Asked(ask) = event { Some(ask.subject.clone()) } else { None });
-    assert_eq!(subject, Some(Subject::Tool { name: "tickets: close".into(), input: "{}".into() }));
+    assert_eq!(subject, Some(AskSubject::Tool { name: "tickets: close".into(), input: "{}".into() }));
 }

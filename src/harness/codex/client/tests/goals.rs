@@ -14,7 +14,7 @@ fn stopping(in_turn: bool) -> Talk {
     if !in_turn {
         talk.end(MAIN, "t1", "completed");
     }
-    talk.stop(Reach::Run { spare: Vec::new() });
+    talk.stop(StopScope::Run { spare: Vec::new() });
     talk
 }
 
@@ -65,7 +65,7 @@ fn a_silent_pause_is_settled_by_reading_and_not_by_repeating() {
             Some(status) => drop(talk.answer(GET_GOAL, goal(status))),
             None => talk.wait_ms(1000),
         }
-        assert_eq!((pause(&talk), talk.sweep()), (Some(outcome), Some(Sweep::default())));
+        assert_eq!((pause(&talk), talk.sweep()), (Some(outcome), Some(StopReport::default())));
         assert!(!talk.has_called(SET_GOAL));
     }
 }
@@ -73,7 +73,7 @@ fn a_silent_pause_is_settled_by_reading_and_not_by_repeating() {
 #[test]
 fn the_pause_is_tried_even_if_the_read_fails() {
     let mut talk = Talk::running();
-    talk.stop(Reach::Run { spare: Vec::new() });
+    talk.stop(StopScope::Run { spare: Vec::new() });
     talk.refuse(GET_GOAL, "database is locked");
     talk.answer(SET_GOAL, goal("paused"));
     assert_eq!(pause(&talk), Some(PauseOutcome::Paused));
@@ -85,7 +85,7 @@ fn a_codex_without_goals_says_so_and_is_still_interrupted() {
     talk.feed(set());
     talk.lack(SET_GOAL);
     assert_eq!(status(&talk), Some(Err("The installed Codex does not support goals.".into())));
-    talk.stop(Reach::Run { spare: Vec::new() });
+    talk.stop(StopScope::Run { spare: Vec::new() });
     talk.lack(GET_GOAL);
     assert_eq!(pause(&talk), Some(PauseOutcome::Unsupported));
     assert!(talk.has_called(INTERRUPT));
@@ -101,7 +101,7 @@ fn a_turn_that_starts_while_the_pause_is_in_flight_is_interrupted() {
     talk.end(MAIN, "t2", "interrupted");
     talk.list(&[]);
     talk.strays(0);
-    assert_eq!(talk.sweep(), Some(Sweep::default()));
+    assert_eq!(talk.sweep(), Some(StopReport::default()));
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn a_stop_pauses_a_goal_that_is_still_being_set() {
     let mut talk = Talk::ready();
     talk.feed(set());
     talk.take(SET_GOAL);
-    talk.stop(Reach::Run { spare: Vec::new() });
+    talk.stop(StopScope::Run { spare: Vec::new() });
     assert_eq!(talk.take(SET_GOAL)["params"]["status"], "paused");
 }
 

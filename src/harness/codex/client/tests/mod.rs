@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::Client;
 use crate::config::Permissions;
-use crate::conversation::agent::{Event, Exit, Reach, RunEnd, Sweep, Task};
+use crate::conversation::agent::{AgentExit, Event, RunEnd, StopReport, StopScope, Task};
 use crate::harness::codex::settings::Settings;
 use crate::harness::machine::testing::Bench;
 use crate::harness::machine::{Effect, Input, Machine};
@@ -82,7 +82,7 @@ impl Talk {
 
     /// Stops the run of a session that has no goal.
     fn stop_run(&mut self, spare: &[&str]) {
-        self.stop(Reach::Run { spare: spare.iter().map(|&task| task.into()).collect() });
+        self.stop(StopScope::Run { spare: spare.iter().map(|&task| task.into()).collect() });
         self.answer(GET_GOAL, json!({"goal": null}));
     }
 
@@ -182,7 +182,9 @@ impl Talk {
 
     /// Takes the events that decide a message's outcome.
     fn outcomes(&mut self) -> Vec<Event> {
-        use Event::{Dropped, Passage, Picture, Received, Refused, RunEnded, RunStarted, Said, Wondered};
+        use Event::{
+            AskedWithoutBlocking, Dropped, InterimMessage, Passage, Picture, Received, Refused, RunEnded, RunStarted,
+        };
         let decisive = |event: &mut Event| {
             matches!(
                 event,
@@ -191,8 +193,8 @@ impl Talk {
                     | Received(_)
                     | Dropped(_)
                     | Refused(..)
-                    | Said(_)
-                    | Wondered(_)
+                    | InterimMessage(_)
+                    | AskedWithoutBlocking(_)
                     | Passage(_)
                     | Picture(_)
             )
@@ -204,7 +206,7 @@ impl Talk {
         self.events.iter().rev().find_map(pick)
     }
 
-    fn sweep(&self) -> Option<Sweep> {
+    fn sweep(&self) -> Option<StopReport> {
         self.sweeps().pop()
     }
 

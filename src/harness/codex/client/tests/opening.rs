@@ -1,5 +1,5 @@
 use super::*;
-use crate::conversation::agent::{Fate, GoalStatus};
+use crate::conversation::agent::{GoalStatus, PromptFate};
 
 fn resumed(inquire: &[&str]) -> Talk {
     let mut talk = Talk::launch(Some(MAIN), inquire);
@@ -50,8 +50,8 @@ fn a_goal_that_cannot_be_paused_is_reported_and_the_session_resumes() {
 #[test]
 fn only_a_missing_session_counts_as_lost() {
     for (words, exit) in [
-        ("no rollout found for thread id main", Exit::SessionLost),
-        ("disk full", Exit::Failed("Codex could not resume the session: disk full".into())),
+        ("no rollout found for thread id main", AgentExit::SessionLost),
+        ("disk full", AgentExit::Failed("Codex could not resume the session: disk full".into())),
     ] {
         let mut talk = Talk::launch(Some(MAIN), &[]);
         talk.lack(GET_GOAL);
@@ -69,7 +69,7 @@ fn resuming_waits_a_while_for_the_last_process_to_let_go() {
         talk.refuse("thread/resume", "thread main already has an active writer");
         talk.wait_ms(500);
     }
-    assert!(matches!(talk.exit(), Some(Exit::Failed(cause)) if cause.contains("active writer")));
+    assert!(matches!(talk.exit(), Some(AgentExit::Failed(cause)) if cause.contains("active writer")));
 }
 
 #[test]
@@ -79,9 +79,9 @@ fn fates_come_from_every_page_of_history() {
     let params = talk.answer(HISTORY, json!({"data": [past_turn("t1", "completed", &[Some("x"), Some("old")])]}));
     assert_eq!((&params["cursor"], &params["itemsView"]), (&json!("more"), &json!("full")));
     let fates = vec![
-        ("cut".into(), Fate::Ran("t2".into(), RunEnd::Interrupted)),
-        ("old".into(), Fate::Ran("t1".into(), RunEnd::Answered("Done.".into()))),
-        ("never".into(), Fate::NeverReceived),
+        ("cut".into(), PromptFate::Ran("t2".into(), RunEnd::Interrupted)),
+        ("old".into(), PromptFate::Ran("t1".into(), RunEnd::Answered("Done.".into()))),
+        ("never".into(), PromptFate::NeverReceived),
     ];
     assert_eq!(talk.events.last(), Some(&Event::Ready { fates }));
 }

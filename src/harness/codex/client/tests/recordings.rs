@@ -1,7 +1,7 @@
 //! Replays what a real Codex sent.
 
 use super::*;
-use crate::conversation::agent::{Question, Subject, Usage};
+use crate::conversation::agent::{AskSubject, Question, Usage};
 
 /// Sends each recorded prompt, and passes on every notification and request.
 fn replay(name: &str) -> Talk {
@@ -77,8 +77,8 @@ fn a_cut_fragment_is_forgotten_when_the_retry_answers() {
 fn async_messages_are_posted_and_are_never_the_answer() {
     let question = Question { text: "Which colour?".into(), options: vec!["Red".into(), "Blue".into()] };
     let story = story("async_question_and_message");
-    let wondered = format!("{:?}", Event::Wondered(vec![question]));
-    assert_eq!(story[1..5], [&wondered, "Silent", "c2", r#"Said("Heads up: still working.")"#]);
+    let wondered = format!("{:?}", Event::AskedWithoutBlocking(vec![question]));
+    assert_eq!(story[1..5], [&wondered, "Silent", "c2", r#"InterimMessage("Heads up: still working.")"#]);
     assert!(story[5].starts_with("Answered"), "{story:?}");
 }
 
@@ -86,7 +86,7 @@ fn async_messages_are_posted_and_are_never_the_answer() {
 fn a_file_change_is_asked_for_with_the_diff_from_its_item() {
     let talk = replay("approval_file_change_and_diff");
     let subject = talk.last(|event| if let Event::Asked(ask) = event { Some(ask.subject.clone()) } else { None });
-    assert_eq!(subject, Some(Subject::Diff("--- /dev/null\n+++ /workspace/hello.txt\n+hello\n".into())));
+    assert_eq!(subject, Some(AskSubject::Diff("--- /dev/null\n+++ /workspace/hello.txt\n+hello\n".into())));
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use super::*;
-use crate::conversation::agent::Remains;
+use crate::conversation::agent::RemainingTasks;
 
 /// The run's interrupt has taken effect, and its command `c1` lives on.
 fn interrupted_command() -> Talk {
@@ -32,7 +32,7 @@ fn the_turns_end_settles_a_stop_whose_interrupt_gets_no_reply() {
     talk.end(MAIN, "t1", "completed");
     talk.list(&[]);
     assert!(matches!(talk.strays(0), Strays::Orphans));
-    assert_eq!(talk.sweep(), Some(Sweep::default()));
+    assert_eq!(talk.sweep(), Some(StopReport::default()));
 }
 
 #[test]
@@ -63,14 +63,15 @@ fn an_interrupt_that_came_too_early_is_sent_again_when_the_turn_starts() {
 
 #[test]
 fn a_command_counts_as_ended_only_when_a_second_listing_lacks_it() {
-    for (afterwards, commands, remains) in [(&[][..], 1, Remains::Nothing), (&[(MAIN, "c1")], 0, Remains::StillRunning)]
+    for (afterwards, commands, remains) in
+        [(&[][..], 1, RemainingTasks::Nothing), (&[(MAIN, "c1")], 0, RemainingTasks::StillRunning)]
     {
         let mut talk = interrupted_command();
         talk.list(&[(MAIN, "c1")]);
         assert_eq!(talk.answer(TERMINATE, json!({"terminated": true}))["processId"], "c1");
         talk.list(afterwards);
         talk.strays(0);
-        assert_eq!(talk.sweep(), Some(Sweep { commands, remains, ..Sweep::default() }));
+        assert_eq!(talk.sweep(), Some(StopReport { commands, remains, ..StopReport::default() }));
         assert_eq!(talk.tasks().len(), afterwards.len());
     }
 }
@@ -82,7 +83,7 @@ fn a_command_that_had_ended_by_itself_is_not_counted() {
     talk.answer(TERMINATE, json!({"terminated": false}));
     talk.list(&[]);
     talk.strays(0);
-    assert_eq!(talk.sweep(), Some(Sweep::default()));
+    assert_eq!(talk.sweep(), Some(StopReport::default()));
 }
 
 #[test]
@@ -90,7 +91,7 @@ fn silent_listings_still_end_known_commands_and_confirm_nothing_in_time() {
     let mut talk = interrupted_command();
     talk.wait_ms(4500);
     assert!(talk.has_called(TERMINATE));
-    assert_eq!(talk.sweep(), Some(Sweep { remains: Remains::Unknown, ..Sweep::default() }));
+    assert_eq!(talk.sweep(), Some(StopReport { remains: RemainingTasks::Unknown, ..StopReport::default() }));
 }
 
 #[test]
@@ -100,7 +101,7 @@ fn without_background_terminals_commands_are_found_among_the_processes() {
         talk.lack(LIST);
     }
     assert!(matches!(talk.strays(1), Strays::Detached));
-    assert_eq!(talk.sweep(), Some(Sweep { commands: 1, unlisted: true, ..Sweep::default() }));
+    assert_eq!(talk.sweep(), Some(StopReport { commands: 1, unlisted: true, ..StopReport::default() }));
     assert_eq!(talk.tasks(), []);
 }
 
@@ -120,7 +121,7 @@ fn every_helper_is_interrupted_by_its_own_turn_and_before_any_command_ends() {
     assert_eq!(talk.answer(TERMINATE, json!({"terminated": true}))["threadId"], "a-grandchild");
     talk.list(&[]);
     talk.strays(1);
-    assert_eq!(talk.sweep(), Some(Sweep { commands: 1, helpers: 2, ..Sweep::default() }));
+    assert_eq!(talk.sweep(), Some(StopReport { commands: 1, helpers: 2, ..StopReport::default() }));
 }
 
 #[test]
@@ -147,7 +148,7 @@ fn spared_work_keeps_its_descendants_its_commands_and_its_strays() {
     talk.take(INTERRUPT);
     talk.end(MAIN, "t1", "interrupted");
     talk.list(&[(MAIN, "spared")]);
-    assert_eq!(talk.sweep(), Some(Sweep::default()));
+    assert_eq!(talk.sweep(), Some(StopReport::default()));
     assert!(!talk.has_called(INTERRUPT) && !talk.has_called(TERMINATE) && talk.chores.is_empty());
     assert_eq!(talk.tasks().len(), 3);
 }

@@ -1,12 +1,12 @@
 use super::*;
-use crate::conversation::agent::{Remains, TaskKind};
+use crate::conversation::agent::{RemainingTasks, TaskKind};
 
 fn ids(talk: &Talk) -> Vec<String> {
     talk.tasks().iter().map(|task| task.id.to_string()).collect()
 }
 
 fn stop_task(talk: &mut Talk, task: &str) {
-    talk.stop(Reach::Tasks(vec![task.into()]));
+    talk.stop(StopScope::Tasks(vec![task.into()]));
 }
 
 fn with_helper() -> Talk {
@@ -66,7 +66,7 @@ fn a_helpers_stop_ends_its_family_and_spares_its_sibling_and_the_run() {
     talk.list(&[("grandchild", "c1"), ("sibling", "other")]);
     talk.answer(TERMINATE, json!({"terminated": true}));
     talk.list(&[("sibling", "other")]);
-    assert_eq!(talk.sweep(), Some(Sweep { commands: 1, helpers: 2, ..Sweep::default() }));
+    assert_eq!(talk.sweep(), Some(StopReport { commands: 1, helpers: 2, ..StopReport::default() }));
     assert!(talk.sent.is_empty() && talk.chores.is_empty(), "{:?}", talk.sent);
     assert_eq!(ids(&talk), ["sibling/run"]);
 }
@@ -81,17 +81,17 @@ fn a_helper_that_starts_again_is_other_work() {
     talk.start("child", "again");
     talk.command("child", "again", "c1");
     talk.list(&[("child", "c1")]);
-    assert_eq!(talk.sweep(), Some(Sweep { helpers: 1, ..Sweep::default() }));
+    assert_eq!(talk.sweep(), Some(StopReport { helpers: 1, ..StopReport::default() }));
     assert_eq!(ids(&talk), ["child/again"]);
 
     talk.sent.clear();
     stop_task(&mut talk, "child/run");
-    assert_eq!((talk.sweep(), talk.sent), (Some(Sweep::default()), Vec::new()));
+    assert_eq!((talk.sweep(), talk.sent), (Some(StopReport::default()), Vec::new()));
 }
 
 #[test]
 fn a_helper_that_goes_on_is_still_running_if_codex_answered_and_unknown_if_not() {
-    for (answers, remains) in [(true, Remains::StillRunning), (false, Remains::Unknown)] {
+    for (answers, remains) in [(true, RemainingTasks::StillRunning), (false, RemainingTasks::Unknown)] {
         let mut talk = with_helper();
         stop_task(&mut talk, "child/run");
         if answers {
@@ -99,7 +99,7 @@ fn a_helper_that_goes_on_is_still_running_if_codex_answered_and_unknown_if_not()
         }
         talk.wait_ms(3000);
         talk.list(&[]);
-        assert_eq!(talk.sweep(), Some(Sweep { remains, ..Sweep::default() }));
+        assert_eq!(talk.sweep(), Some(StopReport { remains, ..StopReport::default() }));
     }
 }
 

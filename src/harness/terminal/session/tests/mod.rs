@@ -4,9 +4,9 @@ mod races;
 mod replays;
 
 use super::*;
-use crate::conversation::Serial;
-use crate::conversation::agent::{Ask, Prompt, Reach, Reply, RunEnd, StopOrder};
-use crate::conversation::watch::{Observation, TurnWatch, Verdict};
+use crate::conversation::StopId;
+use crate::conversation::agent::{Ask, Prompt, Reply, RunEnd, StopOrder, StopScope};
+use crate::conversation::watch::{Observation, TurnWatch, WatchVerdict};
 use crate::harness::terminal::profile::example;
 
 struct Bench {
@@ -59,7 +59,7 @@ impl Bench {
     }
 
     fn stop(&mut self) {
-        self.instruct(Instruction::Stop(StopOrder { id: Serial(1), reach: Reach::Run { spare: Vec::new() } }));
+        self.instruct(Instruction::Stop(StopOrder { id: StopId(1), scope: StopScope::Run { spare: Vec::new() } }));
     }
 
     fn reply(&mut self, reply: Reply) {
@@ -76,7 +76,7 @@ impl Bench {
             let Some(next) = next.filter(|next| *next <= until) else { break };
             self.now = self.now.max(next);
             match verdict {
-                Some((at, Verdict::Over(end))) if at == next => self.end(end),
+                Some((at, WatchVerdict::Over(end))) if at == next => self.end(end),
                 _ => self.session.tick(self.now),
             }
             self.act();
@@ -100,7 +100,7 @@ impl Bench {
     }
 
     fn is_swept(&self) -> bool {
-        self.count(|event| matches!(event, Event::Swept(..))) > 0
+        self.count(|event| matches!(event, Event::StopDone(..))) > 0
     }
 
     fn outcomes(&self) -> Vec<RunEnd> {
@@ -143,7 +143,7 @@ impl Bench {
             Event::RunEnded(_, end) => return self.end(end),
             Event::Busy => Observation::Busy,
             Event::Idle(end) => Observation::Idle(end),
-            Event::Progress | Event::Step(_) | Event::Said(_) => Observation::Progress,
+            Event::Progress | Event::Step(_) | Event::InterimMessage(_) => Observation::Progress,
             Event::Asked(ask) => {
                 self.ask = Some(ask);
                 Observation::Parked(true)

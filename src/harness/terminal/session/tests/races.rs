@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::conversation::agent::{Remains, Subject, Sweep};
+use crate::conversation::agent::{AskSubject, RemainingTasks, StopReport};
 
 const CODEX: &str = "› Ask Codex to do anything";
 const CLAUDE: &str = "──────────────────────────────\n❯";
@@ -172,7 +172,7 @@ fn a_longer_command_is_not_mistaken_for_the_one_in_the_journal() {
     bench.wants("ls");
     bench.dialog("ls; rm -r src");
     bench.wait(2000);
-    assert!(matches!(&bench.ask.unwrap().subject, Subject::Screen(shown) if shown.contains("rm -r src")));
+    assert!(matches!(&bench.ask.unwrap().subject, AskSubject::Screen(shown) if shown.contains("rm -r src")));
 }
 
 #[test]
@@ -184,7 +184,7 @@ fn an_answer_does_not_reach_the_dialog_that_took_its_place() {
     bench.reply(Reply::Allow);
     bench.wait(2000);
     assert_eq!(bench.typed.len(), 2);
-    assert!(matches!(&bench.ask.unwrap().subject, Subject::Screen(shown) if shown.contains("$ rm")));
+    assert!(matches!(&bench.ask.unwrap().subject, AskSubject::Screen(shown) if shown.contains("$ rm")));
 }
 
 #[test]
@@ -196,7 +196,7 @@ fn a_dialog_that_is_reported_before_it_is_drawn_is_not_answered_into_the_compose
     assert_eq!(bench.ask, None);
 
     bench.draw("blocked", &format!("❯ go\n{}\n make\n Do you want to proceed?\n ❯ 1. Yes", "─".repeat(30)));
-    assert_eq!(bench.ask.unwrap().subject, Subject::Command("make".into()));
+    assert_eq!(bench.ask.unwrap().subject, AskSubject::Command("make".into()));
 }
 
 #[test]
@@ -218,12 +218,13 @@ fn background_work_is_ended_by_a_restart_and_never_in_part() {
     let tasks = json!([{"id": "a", "type": "shell", "command": "make"}, {"id": "b", "type": "subagent", "description": "Review"}]);
     bench.hook("Stop", json!({"last_assistant_message": "Started.", "background_tasks": tasks}));
 
-    bench.instruct(Instruction::Stop(StopOrder { id: Serial(7), reach: Reach::Tasks(vec!["a".into()]) }));
-    let refused = Event::Swept(Serial(7), Sweep { remains: Remains::StillRunning, ..Sweep::default() });
+    bench.instruct(Instruction::Stop(StopOrder { id: StopId(7), scope: StopScope::Tasks(vec!["a".into()]) }));
+    let refused =
+        Event::StopDone(StopId(7), StopReport { remains: RemainingTasks::StillRunning, ..StopReport::default() });
     assert_eq!((bench.events.last(), bench.restarts), (Some(&refused), 0));
 
     bench.stop();
-    let swept = Event::Swept(Serial(1), Sweep { commands: 1, helpers: 1, ..Sweep::default() });
+    let swept = Event::StopDone(StopId(1), StopReport { commands: 1, helpers: 1, ..StopReport::default() });
     assert!(bench.events.ends_with(&[Event::Tasks(Vec::new()), swept]));
     assert_eq!((bench.restarts, &bench.session.start().session), (1, &Some("s".into())));
 }

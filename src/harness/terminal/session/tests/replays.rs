@@ -1,7 +1,7 @@
 //! Recordings of the real programs, played with the session at the keyboard and the output split at random.
 
 use super::*;
-use crate::conversation::agent::Subject;
+use crate::conversation::agent::AskSubject;
 
 const CUT: &str = "stream disconnected before completion: stream closed before response.completed";
 
@@ -150,7 +150,7 @@ fn retries(bench: &Bench) -> Vec<&str> {
         .collect()
 }
 
-fn subjects(bench: &Bench) -> Vec<&Subject> {
+fn subjects(bench: &Bench) -> Vec<&AskSubject> {
     bench
         .events
         .iter()
@@ -213,11 +213,11 @@ fn a_silent_tool_is_neither_an_end_nor_progress() {
 #[test]
 fn an_approval_reads_as_waiting() {
     for bench in expect(&CODEX, "approval", None, &[answered("")]) {
-        assert!(matches!(subjects(&bench)[..], [Subject::Screen(shown)] if shown.contains("$ touch approved.txt")));
+        assert!(matches!(subjects(&bench)[..], [AskSubject::Screen(shown)] if shown.contains("$ touch approved.txt")));
         assert_eq!(bench.typed.last().unwrap(), "y");
     }
     let benches = expect(&CLAUDE, "permission", None, &[answered(""), RunEnd::Interrupted]);
-    assert_eq!(subjects(&benches[0]), [&Subject::Command("touch probe.txt".into()); 2]);
+    assert_eq!(subjects(&benches[0]), [&AskSubject::Command("touch probe.txt".into()); 2]);
     assert_eq!(subjects(&benches[1]).len(), 2);
 }
 
@@ -226,7 +226,7 @@ fn an_interrupt_is_confirmed() {
     let mut benches = expect(&CODEX, "esc_interrupt", Some("/stop"), &[RunEnd::Interrupted]);
     benches.extend(expect(&CLAUDE, "interrupt", None, &[const { RunEnd::Interrupted }; 3]));
     for bench in benches {
-        assert_eq!(bench.count(|event| matches!(event, Event::Swept(..))), bench.ends.len());
+        assert_eq!(bench.count(|event| matches!(event, Event::StopDone(..))), bench.ends.len());
     }
 }
 

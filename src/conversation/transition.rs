@@ -2,23 +2,23 @@
 
 use super::agent::{Abilities, Instruction};
 use super::notice::{Hint, Notice};
-use super::state::{Live, Saved};
-use super::{Command, Effects, Input, Policy, Record, Serial, Time, Ts, Wake, Write};
+use super::state::{LiveState, SavedState};
+use super::{Effects, HistoryRecord, Input, Policy, RuntimeCommand, Serial, Time, Ts, Wake, Write};
 
 /// All that a decision may look at or change. Each neighbouring file adds the decisions of its own subject.
-pub(super) struct Step<'a> {
+pub(super) struct Transition<'a> {
     pub root: Ts,
-    pub saved: &'a mut Saved,
-    pub live: &'a mut Live,
+    pub saved: &'a mut SavedState,
+    pub live: &'a mut LiveState,
     pub policy: &'a Policy<'a>,
     pub now: Time,
     pub out: Effects,
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     pub fn run(mut self, input: Input) -> Effects {
         match input {
-            Input::Said(message) => self.hear(message),
+            Input::Message(message) => self.hear(message),
             Input::Edited(message) => self.hear_edit(message),
             Input::Copy(message) => self.hear_copy(message),
             Input::Deleted(ts, at) => self.hear_deletion(ts, at),
@@ -26,12 +26,12 @@ impl Step<'_> {
             Input::Click(click) => self.click(click),
             Input::Agent(generation, report) => self.agent_reported(generation, report),
             Input::Composed(prompt, omissions) => self.send_prompt(prompt, omissions),
-            Input::Uncomposed(id, failure) => self.prompt_failed(&id, failure),
+            Input::ComposeFailed(id, failure) => self.prompt_failed(&id, failure),
             Input::AccessLost(losses) => losses.into_iter().for_each(|loss| self.stop_for_lost_access(loss)),
-            Input::Withheld(id) => self.prompt_withheld(&id),
+            Input::PromptWithheld(id) => self.prompt_withheld(&id),
             Input::Fetched(id, result) => self.fetched(id, result),
             Input::Slot(slot) => self.slot_changed(slot),
-            Input::Revived(outage) => self.revive(outage),
+            Input::Restored(outage) => self.revive(outage),
             Input::Shutdown => self.shut_down(),
             Input::Tick => {}
         }
@@ -100,12 +100,12 @@ impl Step<'_> {
         self.out.hint = Some(hint);
     }
 
-    pub fn record(&mut self, record: Record) {
+    pub fn record(&mut self, record: HistoryRecord) {
         self.out.records.push(record);
     }
 
     pub fn instruct(&mut self, instruction: Instruction) {
-        self.out.commands.push(Command::Instruct(instruction));
+        self.out.commands.push(RuntimeCommand::Instruct(instruction));
     }
 }
 

@@ -42,7 +42,7 @@ fn pattern(text: &str) -> Regex {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Typed {
+pub enum Intent {
     Stop,
     Prompt,
     /// Only thanks, or `cc @someone`.
@@ -72,7 +72,7 @@ pub enum CommandName {
     Unmute,
 }
 
-impl Typed {
+impl Intent {
     pub fn parse(text: &str) -> Self {
         let text = text.trim();
         if text.len() <= SHORT_BYTES {
@@ -87,7 +87,7 @@ impl Typed {
     }
 }
 
-fn parse_command(text: &str) -> Option<Typed> {
+fn parse_command(text: &str) -> Option<Intent> {
     let unstyled = text.trim_start_matches(STYLE_MARKS);
     let opening_marks = &text[..text.len() - unstyled.len()];
     let command = unstyled.trim_start().strip_prefix(['!', '！'])?;
@@ -101,15 +101,15 @@ fn parse_command(text: &str) -> Option<Typed> {
     let word = word.trim_end_matches(PUNCTUATION).to_lowercase();
     // Whatever follows a plain `!stop`, the person wants it to stop. A sentence after a styled one is about it.
     if word == "stop" {
-        return (after_style.split_whitespace().count() <= 2).then_some(Typed::Stop);
+        return (after_style.split_whitespace().count() <= 2).then_some(Intent::Stop);
     }
     let Some(name) = CommandName::parse(&word) else {
         // In code style, such a word is most likely code: `!important`.
-        return opening_marks.is_empty().then_some(Typed::UnknownCommand(word));
+        return opening_marks.is_empty().then_some(Intent::UnknownCommand(word));
     };
     // "`!diff` shows nothing" talks about the command.
     let is_talked_about = !name.takes_text() && after_style.contains(char::is_alphanumeric);
-    (!is_talked_about).then(|| Typed::Command(name, rest.trim().to_owned()))
+    (!is_talked_about).then(|| Intent::Command(name, rest.trim().to_owned()))
 }
 
 /// The text before and after the marks that close its style. Marks inside a word, as in `a_b`, close nothing.
@@ -164,48 +164,54 @@ mod tests {
     use super::*;
 
     #[track_caller]
-    fn assert_all(texts: &[&str], expected: &Typed) {
+    fn assert_all(texts: &[&str], expected: &Intent) {
         for text in texts {
-            assert_eq!(Typed::parse(text), *expected, "{text:?}");
+            assert_eq!(Intent::parse(text), *expected, "{text:?}");
         }
     }
 
-    fn command(name: CommandName, rest: &str) -> Typed {
-        Typed::Command(name, rest.into())
+    fn command(name: CommandName, rest: &str) -> Intent {
+        Intent::Command(name, rest.into())
     }
 
     #[test]
     fn a_stop_is_the_word_alone_however_hurried() {
-        assert_all(&["stop", " STOP ", "Stop.", "!stop", "/stop", "/Stop .", "! stop", "\u{a0}stop\n"], &Typed::Stop);
-        assert_all(&["STOP!!!", "stop!", "stop...", "stop…", "stop stop STOP", "!stop it now", ", stop"], &Typed::Stop);
-        assert_all(&["*stop*", "_stop_!", "*_STOP!_*", "`stop`", "```\nstop\n```", "`!stop`", "`/stop`"], &Typed::Stop);
-        assert_all(&["stop！", "stop。", "！stop", "／stop", "ＳＴＯＰ！！", "，stop", "\u{200b}stop"], &Typed::Stop);
+        assert_all(&["stop", " STOP ", "Stop.", "!stop", "/stop", "/Stop .", "! stop", "\u{a0}stop\n"], &Intent::Stop);
+        assert_all(
+            &["STOP!!!", "stop!", "stop...", "stop…", "stop stop STOP", "!stop it now", ", stop"],
+            &Intent::Stop,
+        );
+        assert_all(
+            &["*stop*", "_stop_!", "*_STOP!_*", "`stop`", "```\nstop\n```", "`!stop`", "`/stop`"],
+            &Intent::Stop,
+        );
+        assert_all(&["stop！", "stop。", "！stop", "／stop", "ＳＴＯＰ！！", "，stop", "\u{200b}stop"], &Intent::Stop);
         assert_all(
             &[":octagonal_sign: stop", "stop :raised_hand::skin-tone-2:", "stop 🛑", "*!stop* now"],
-            &Typed::Stop,
+            &Intent::Stop,
         );
     }
 
     #[test]
     fn a_sentence_with_the_word_is_a_prompt() {
-        assert_all(&["stop the deploy", "*stop* the deploy", "/stop the deploy", "don't stop"], &Typed::Prompt);
+        assert_all(&["stop the deploy", "*stop* the deploy", "/stop the deploy", "don't stop"], &Intent::Prompt);
         assert_all(
             &["stop?", "stopped", "./stop", "stop()", "stop.sh", ":stop:", "", "!", "!!!", "!= 3"],
-            &Typed::Prompt,
+            &Intent::Prompt,
         );
     }
 
     #[test]
     fn a_stop_may_be_shouted_but_not_explained() {
-        assert_all(&["- stop", "stop?!", "stop！？", "stop～", "STOP!!!1"], &Typed::Stop);
-        assert_all(&["`!stop` is how you cancel it", "stop 1", "stop??"], &Typed::Prompt);
+        assert_all(&["- stop", "stop?!", "stop！？", "stop～", "STOP!!!1"], &Intent::Stop);
+        assert_all(&["`!stop` is how you cancel it", "stop 1", "stop??"], &Intent::Prompt);
     }
 
     #[test]
     fn a_command_keeps_the_rest_as_typed() {
-        assert_eq!(Typed::parse(" !goal  fix *it*\nproperly "), command(CommandName::Goal, "fix *it*\nproperly"));
-        assert_eq!(Typed::parse("!aside: lunch?"), command(CommandName::Aside, "lunch?"));
-        assert_eq!(Typed::parse("!Nope now"), Typed::UnknownCommand("nope".into()));
+        assert_eq!(Intent::parse(" !goal  fix *it*\nproperly "), command(CommandName::Goal, "fix *it*\nproperly"));
+        assert_eq!(Intent::parse("!aside: lunch?"), command(CommandName::Aside, "lunch?"));
+        assert_eq!(Intent::parse("!Nope now"), Intent::UnknownCommand("nope".into()));
     }
 
     #[test]
@@ -218,28 +224,31 @@ mod tests {
 
     #[test]
     fn code_that_only_looks_like_a_command_is_a_prompt() {
-        assert_all(&["`!important` is ignored", "```!pip install x```", "`!diff` shows nothing, why?"], &Typed::Prompt);
+        assert_all(
+            &["`!important` is ignored", "```!pip install x```", "`!diff` shows nothing, why?"],
+            &Intent::Prompt,
+        );
     }
 
     #[test]
     fn thanks_and_copying_someone_in_are_courtesies() {
         assert_all(
             &["thanks", "Thanks!", "thank you so much :pray:", "thx 🙏🏽", "*ty*", "Great, thanks!"],
-            &Typed::Courtesy,
+            &Intent::Courtesy,
         );
         assert_all(
             &["thanks @U123", "many thanks :)", "Thanks for that <3", "cc @U1 fyi", "Thanks a lot, cheers", "谢谢！"],
-            &Typed::Courtesy,
+            &Intent::Courtesy,
         );
-        assert_all(&["cc @U123", "CC: @U1, @U2 and @ops", "/cc @U123", "(fyi @U123)"], &Typed::Courtesy);
+        assert_all(&["cc @U123", "CC: @U1, @U2 and @ops", "/cc @U123", "(fyi @U123)"], &Intent::Courtesy);
     }
 
     #[test]
     fn anything_more_than_a_courtesy_is_a_prompt() {
         assert_all(
             &["thanks, now the tests", "yes thanks", "ok", "no thanks", "thanks?", "great", ":+1:"],
-            &Typed::Prompt,
+            &Intent::Prompt,
         );
-        assert_all(&["cc", "cc main.c", "cc @U123 on the pull request", "type", "thanksgiving"], &Typed::Prompt);
+        assert_all(&["cc", "cc main.c", "cc @U123 on the pull request", "type", "thanksgiving"], &Intent::Prompt);
     }
 }

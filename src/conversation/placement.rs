@@ -8,20 +8,20 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::notice::{ConfigChange, Notice};
-use super::state::Saved;
-use super::step::Step;
+use super::state::SavedState;
+use super::transition::Transition;
 use crate::config::{Channel, Folder, Repository};
 
 /// Where a thread's work is. It is fixed at the first start of an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Home {
-    folder: HomeFolder,
+pub(super) struct Placement {
+    folder: PlacedFolder,
     agent: AgentSetup,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-enum HomeFolder {
+enum PlacedFolder {
     Scratch,
     Shared { path: PathBuf },
     Clone { source: String },
@@ -32,13 +32,13 @@ enum HomeFolder {
 pub struct AgentSetup {
     /// The same for two agents of the same kind and command.
     pub program: String,
-    pub runs_in: Location,
+    pub runs_in: AgentLocation,
 }
 
 /// Where an agent runs, as far as that decides which files it finds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Location {
+pub enum AgentLocation {
     #[default]
     Container,
     Local {
@@ -50,14 +50,14 @@ pub enum Location {
 
 /// What the whole config offers.
 #[derive(Clone, Debug, Default)]
-pub struct Configured {
+pub struct ConfigSummary {
     /// By name.
     pub agents: BTreeMap<String, AgentSetup>,
     /// Of every channel.
     pub folders: Vec<Folder>,
 }
 
-impl HomeFolder {
+impl PlacedFolder {
     fn of(folder: &Folder) -> Self {
         match folder {
             Folder::Scratch => Self::Scratch,
@@ -80,29 +80,33 @@ fn without_credentials(source: &str) -> String {
 }
 
 /// Whether an agent that moves leaves files behind. A shared folder does not lie under `storage.workspaces`.
-fn loses_files(folder: &HomeFolder, old: &Location, new: &Location) -> bool {
+fn loses_files(folder: &PlacedFolder, old: &AgentLocation, new: &AgentLocation) -> bool {
     match (folder, old, new) {
-        (HomeFolder::Shared { .. }, Location::Local { user: old, .. }, Location::Local { user: new, .. }) => old != new,
+        (
+            PlacedFolder::Shared { .. },
+            AgentLocation::Local { user: old, .. },
+            AgentLocation::Local { user: new, .. },
+        ) => old != new,
         _ => old != new,
     }
 }
 
-impl Saved {
+impl SavedState {
     /// The thread's folder: the one that it began with, or the channel's if it has not begun.
-    pub fn folder(&self, channel: &Channel, configured: &Configured) -> Folder {
+    pub fn folder(&self, channel: &Channel, configured: &ConfigSummary) -> Folder {
         let Some(home) = &self.home else { return channel.folder.clone() };
         let mut offered = std::iter::once(&channel.folder).chain(&configured.folders);
-        offered.find(|folder| HomeFolder::of(folder) == home.folder).cloned().unwrap_or_else(|| match &home.folder {
-            HomeFolder::Scratch => Folder::Scratch,
-            HomeFolder::Shared { path } => Folder::Shared(path.clone()),
-            HomeFolder::Clone { source } => {
+        offered.find(|folder| PlacedFolder::of(folder) == home.folder).cloned().unwrap_or_else(|| match &home.folder {
+            PlacedFolder::Scratch => Folder::Scratch,
+            PlacedFolder::Shared { path } => Folder::Shared(path.clone()),
+            PlacedFolder::Clone { source } => {
                 Folder::Clone(Repository { source: source.clone(), base: None, setup: None })
             }
         })
     }
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     /// Goes on under its new name with an agent that the config has renamed.
     pub(super) fn follow_renamed_agent(&mut self) {
         let agents = &self.policy.configured.agents;
@@ -126,14 +130,14 @@ impl Step<'_> {
             self.replace_session();
         }
         let setup = self.policy.configured.agents.get(&agent).cloned().unwrap_or_default();
-        let channels_folder = HomeFolder::of(&self.policy.channel.folder);
+        let channels_folder = PlacedFolder::of(&self.policy.channel.folder);
         let Some(old) = self.saved.home.take() else {
-            self.saved.home = Some(Home { folder: channels_folder, agent: setup });
+            self.saved.home = Some(Placement { folder: channels_folder, agent: setup });
             return;
         };
         let folder = match &old.folder {
             // Whoever takes a folder out of the config means agents to work there no more.
-            HomeFolder::Shared { path } if !self.is_offered(&old.folder) => {
+            PlacedFolder::Shared { path } if !self.is_offered(&old.folder) => {
                 self.post(Notice::ConfigChanged(ConfigChange::FolderRemoved { old: path.clone() }));
                 self.replace_session();
                 self.saved.allowed.clear();
@@ -145,11 +149,11 @@ impl Step<'_> {
             let (old, new) = (old.agent.runs_in, setup.runs_in.clone());
             self.post(Notice::ConfigChanged(ConfigChange::Relocated { old, new }));
         }
-        self.saved.home = Some(Home { folder, agent: setup });
+        self.saved.home = Some(Placement { folder, agent: setup });
     }
 
-    fn is_offered(&self, folder: &HomeFolder) -> bool {
+    fn is_offered(&self, folder: &PlacedFolder) -> bool {
         let mut offered = std::iter::once(&self.policy.channel.folder).chain(&self.policy.configured.folders);
-        offered.any(|offered| HomeFolder::of(offered) == *folder)
+        offered.any(|offered| PlacedFolder::of(offered) == *folder)
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::files::MAX_FETCHES;
 use super::notice::Notice;
-use super::step::Step;
-use super::{Serial, Time, Ts, Wanted};
+use super::transition::Transition;
+use super::{FetchRequest, Serial, Time, Ts};
 
 /// A refusal that comes within this time of the last one of its kind goes into the same notice.
 const SHARED_FOR: Duration = Duration::from_mins(1);
@@ -14,7 +14,7 @@ const MAX_NAMED: usize = 30;
 
 /// The latest notice of each kind.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Overflow {
+pub(super) struct LimitNotices {
     messages: Option<SharedNotice>,
     files: Option<SharedNotice>,
 }
@@ -26,7 +26,7 @@ struct SharedNotice {
     last_refusal: Time,
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     /// Says that the message at `ts` was not taken, since the queue holds `limit` requests.
     pub(super) fn refuse_message(&mut self, ts: Ts, limit: usize) {
         let earlier = self.live.overflow.messages.take();
@@ -41,7 +41,7 @@ impl Step<'_> {
     }
 
     /// Says that a file was not taken, since too many are on their way.
-    pub(super) fn refuse_file(&mut self, wanted: Wanted) {
+    pub(super) fn refuse_file(&mut self, wanted: FetchRequest) {
         let earlier = self.live.overflow.files.take();
         let mut shared = self.share(earlier, Notice::FilesNotTaken { limit: MAX_FETCHES, named: Vec::new(), more: 0 });
         if let Notice::FilesNotTaken { named, more, .. } = &mut shared.notice {
