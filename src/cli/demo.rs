@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::config::{Config, Environment, Tokens, Variables};
+use crate::config::{Config, Environment, SlackTokens, Variables};
 use crate::demo::agent::SUBCOMMAND;
 use crate::demo::page::{Introduction, Page};
 use crate::demo::slack::{Options, Person, Role, StandIn};
@@ -81,7 +81,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         let settings = settings(args, agent, &slack, &visitor, folder.path())?;
         let config = Config::from_toml(&settings, folder.path(), environment)?;
         super::run::start_logging(&config);
-        let tokens = Tokens { bot: slack.bot_token().into(), app: slack.app_token().into() };
+        let tokens = SlackTokens { bot: slack.bot_token().into(), app: slack.app_token().into() };
         let port = args.port.unwrap_or(0);
         let page = Page::serve(port, slack.clone(), visitor, agent.introduction()).await;
         let page = page.with_context(|| format!("can't serve the page on port {port}; choose another with --port"))?;

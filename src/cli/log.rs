@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::operate::{moment, print_json};
 use super::print;
-use crate::config::Source;
+use crate::config::ConfigSource;
 use crate::conversation::agent::{AskSubject, Reply};
 use crate::conversation::notice::CardOutcome;
 use crate::conversation::{Serial, ThreadId};
@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(value_parser = thread)]
     thread: ThreadId,
     #[command(flatten)]
-    source: Source,
+    source: ConfigSource,
     /// Print JSON
     #[arg(long)]
     json: bool,

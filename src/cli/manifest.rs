@@ -1,6 +1,6 @@
 //! `turnwatch manifest`: the Slack app that a config needs, and no more.
 
-use crate::config::{self, Slack, Source};
+use crate::config::{self, ConfigSource, SlackConfig};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -11,7 +11,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: ConfigSource,
     /// What the bot is called in Slack
     #[arg(long, default_value = "turnwatch", value_parser = app_name)]
     name: String,
@@ -49,7 +49,7 @@ const RESERVED_COMMANDS: &str = "/active /apps /archive /away /collapse /dm /dnd
     /shrug /status /topic /who";
 
 /// Refuses a stop command that no app can have.
-pub fn check_command(slack: &Slack) -> Result<(), config::Error> {
+pub fn check_command(slack: &SlackConfig) -> Result<(), config::Error> {
     let command = &slack.stop_command;
     if RESERVED_COMMANDS.split_whitespace().any(|reserved| reserved == command) {
         let problem =
@@ -91,12 +91,12 @@ const EVENTS: &[&str] = &[
 
 pub struct App<'a> {
     pub name: &'a str,
-    pub slack: &'a Slack,
+    pub slack: &'a SlackConfig,
     pub uses_groups: bool,
 }
 
 /// The bot scopes that these settings need, each with what it is for.
-pub fn scopes(slack: &Slack, uses_groups: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
+pub fn scopes(slack: &SlackConfig, uses_groups: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
     let groups = uses_groups.then_some(("usergroups:read", "see who is in the groups that have access"));
     let agent = slack.agent_features.then_some(("assistant:write", "show Slack's own session status"));
     SCOPES.iter().copied().chain(groups).chain(agent)

@@ -16,7 +16,7 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config;
-use crate::process::Errand;
+use crate::process::InternalCommand;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,7 +54,7 @@ enum Command {
     Demo(demo::Args),
     /// Run the bot
     #[command(after_help = RUN_SIGNALS)]
-    Run(config::Source),
+    Run(config::ConfigSource),
     /// Create the Slack app and write a config
     Init(Box<init::Args>),
     /// Check the config, Slack, the agents, the repositories and the database
@@ -75,14 +75,14 @@ enum Command {
     #[command(name = crate::demo::agent::SUBCOMMAND, hide = true)]
     ScriptedAgent(crate::demo::agent::ScriptedAgent),
     #[command(flatten)]
-    Errand(Errand),
+    Internal(InternalCommand),
 }
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::ScriptedAgent(agent) => return agent.run(),
-        Command::Errand(errand) => return errand.run(),
+        Command::Internal(command) => return command.run(),
         Command::Run(source) => run::run(source),
         Command::Status(args) => operate::status(&args),
         Command::Log(args) => log::run(&args),

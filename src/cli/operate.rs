@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::print;
 use super::progress::Spinner;
-use crate::config::Source;
+use crate::config::ConfigSource;
 use crate::conversation::{SavedState, ThreadId, ThreadOverview, Time};
 use crate::runtime::{DRAIN_SIGNAL, RESUME_SIGNAL};
 use crate::store::{Database, Flag, Lock};
@@ -19,7 +19,7 @@ const DRAIN_POLL: Duration = Duration::from_millis(200);
 #[derive(clap::Args)]
 pub struct Status {
     #[command(flatten)]
-    source: Source,
+    source: ConfigSource,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -30,7 +30,7 @@ pub struct Backup {
     /// A new file. To restore it, put it in `storage.dir` as turnwatch.db
     file: PathBuf,
     #[command(flatten)]
-    source: Source,
+    source: ConfigSource,
 }
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub struct Drain {
     #[arg(long)]
     cancel: bool,
     #[command(flatten)]
-    source: Source,
+    source: ConfigSource,
 }
 
 fn unfinished(database: &Database) -> anyhow::Result<Vec<(ThreadId, SavedState)>> {

@@ -6,10 +6,10 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::{Config, Source};
+use crate::config::{Config, ConfigSource};
 use crate::redact::Redactor;
 
-pub fn run(source: Source) -> anyhow::Result<()> {
+pub fn run(source: ConfigSource) -> anyhow::Result<()> {
     let inputs = source.read()?;
     let (config, tokens) = (inputs.config()?, inputs.tokens()?);
     start_logging(&config);

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use regex::Regex;
 
 #[derive(Clone, Debug)]
-pub struct Agent {
+pub struct AgentConfig {
     /// Its key under `[agents]`.
     pub name: String,
-    pub kind: Kind,
+    pub kind: AgentKind,
     /// Never empty.
     pub command: Vec<String>,
     pub permissions: Permissions,
@@ -21,23 +21,23 @@ pub struct Agent {
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum AgentKind {
     Codex,
     Claude,
     Acp,
-    Terminal(Profile),
+    Terminal(ProfileConfig),
 }
 
 #[derive(Clone, Debug)]
-pub enum Profile {
+pub enum ProfileConfig {
     Codex,
     Claude,
-    Generic(Box<Generic>),
+    Generic(Box<GenericConfig>),
 }
 
 /// How to read and drive a terminal program that has no profile of its own. Patterns match the screen's text.
 #[derive(Clone, Debug)]
-pub struct Generic {
+pub struct GenericConfig {
     pub ready: Regex,
     pub busy: Option<Regex>,
     pub approval: Option<Regex>,
@@ -68,12 +68,12 @@ pub enum RunsIn {
     Local {
         user: Option<String>,
     },
-    Container(Container),
+    Container(ContainerConfig),
 }
 
 /// One container for each thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Container {
+pub struct ContainerConfig {
     /// The engine's command, with its global options: `["podman"]`.
     pub engine: Vec<String>,
     pub image: String,

@@ -6,6 +6,6 @@ mod settings;
 mod size;
 
 pub use agent::*;
-pub use load::{Error, Inputs, PRESETS, Preset, Source, TokenKind, Variables, absolute, is_remote, read_text};
+pub use load::{ConfigSource, Error, Inputs, PRESETS, Preset, TokenKind, Variables, absolute, is_remote, read_text};
 pub use settings::*;
 pub(crate) use size::Size;

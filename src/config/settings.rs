@@ -8,27 +8,27 @@ use std::time::Duration;
 use secrecy::SecretString;
 use url::{Host, Url};
 
-use super::Agent;
+use super::AgentConfig;
 
 /// The least that `storage.retention` can be, which is as far back as catching up reads.
 pub const SHORTEST_RETENTION: Duration = Duration::from_hours(7 * 24);
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    pub slack: Slack,
-    pub storage: Storage,
+    pub slack: SlackConfig,
+    pub storage: StorageConfig,
     pub limits: Limits,
-    pub git: Git,
-    pub log: Log,
+    pub git: GitConfig,
+    pub log: LogConfig,
     /// Where to serve health and metrics.
     pub listen: Option<SocketAddr>,
     /// The only channels that the bot works in, besides direct messages and those under `[channels]`.
     pub allowed_channels: Option<Vec<String>>,
-    pub defaults: Channel,
+    pub defaults: ChannelConfig,
     /// By channel id, each with the defaults filled in.
-    pub channels: BTreeMap<String, Channel>,
+    pub channels: BTreeMap<String, ChannelConfig>,
     /// Holds every agent that a channel names.
-    pub agents: BTreeMap<String, Agent>,
+    pub agents: BTreeMap<String, AgentConfig>,
     /// Values to redact wherever they appear.
     pub secrets: Vec<SecretString>,
     /// The bot's environment with its `.env` file, less the Slack tokens. Agents get only what is allowlisted.
@@ -36,7 +36,7 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn channel(&self, id: &str) -> &Channel {
+    pub fn channel(&self, id: &str) -> &ChannelConfig {
         self.channels.get(id).unwrap_or(&self.defaults)
     }
 }
@@ -52,13 +52,13 @@ impl std::fmt::Debug for Environment {
 }
 
 #[derive(Clone, Debug)]
-pub struct Tokens {
+pub struct SlackTokens {
     pub bot: SecretString,
     pub app: SecretString,
 }
 
 #[derive(Clone, Debug)]
-pub struct Slack {
+pub struct SlackConfig {
     pub api_url: Url,
     /// With its slash: `/stop`.
     pub stop_command: String,
@@ -70,7 +70,7 @@ pub struct Slack {
 }
 
 #[derive(Clone, Debug)]
-pub struct Storage {
+pub struct StorageConfig {
     /// The database, which only the bot may read.
     pub dir: PathBuf,
     /// The threads' folders and the repositories' mirrors, which agents may reach.
@@ -123,7 +123,7 @@ impl Default for Limits {
 }
 
 #[derive(Clone, Debug)]
-pub struct Git {
+pub struct GitConfig {
     pub name: String,
     pub email: String,
     /// Variables to pass on for credentials, such as `SSH_AUTH_SOCK` or `GH_TOKEN`.
@@ -132,13 +132,13 @@ pub struct Git {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Log {
+pub struct LogConfig {
     pub level: tracing::Level,
     pub json: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct Channel {
+pub struct ChannelConfig {
     pub access: Access,
     pub agent: String,
     /// Those that `!agent` may choose. It holds `agent`.

@@ -8,7 +8,7 @@ use super::agent::{Abilities, AgentExit, Event, Prompt};
 use super::notice::{DiffOutcome, Omission, TurnFailure};
 use super::pool::SlotUpdate;
 use super::{AccessLoss, Body, Clocks, ConfigSummary, PromptId, ReceiptKey, Serial, Ts, UserId};
-use crate::config::{Channel, Limits};
+use crate::config::{ChannelConfig, Limits};
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -224,7 +224,7 @@ pub enum Outage {
 
 /// The settings and circumstances that a decision depends on.
 pub struct Policy<'a> {
-    pub channel: &'a Channel,
+    pub channel: &'a ChannelConfig,
     pub limits: &'a Limits,
     /// Of every configured agent, by its name.
     pub abilities: &'a BTreeMap<String, Abilities>,

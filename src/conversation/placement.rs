@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::notice::{ConfigChange, Notice};
 use super::state::SavedState;
 use super::transition::Transition;
-use crate::config::{Channel, Folder, Repository};
+use crate::config::{ChannelConfig, Folder, Repository};
 
 /// Where a thread's work is. It is fixed at the first start of an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ fn loses_files(folder: &PlacedFolder, old: &AgentLocation, new: &AgentLocation) 
 
 impl SavedState {
     /// The thread's folder: the one that it began with, or the channel's if it has not begun.
-    pub fn folder(&self, channel: &Channel, configured: &ConfigSummary) -> Folder {
+    pub fn folder(&self, channel: &ChannelConfig, configured: &ConfigSummary) -> Folder {
         let Some(home) = &self.home else { return channel.folder.clone() };
         let mut offered = std::iter::once(&channel.folder).chain(&configured.folders);
         offered.find(|folder| PlacedFolder::of(folder) == home.folder).cloned().unwrap_or_else(|| match &home.folder {

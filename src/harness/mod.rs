@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use self::readable::Readable;
-use crate::config::{Agent, Kind};
+use crate::config::{AgentConfig, AgentKind};
 use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction};
 use crate::conversation::{PromptId, SessionId};
 use crate::process::Site;
@@ -95,12 +95,12 @@ pub enum SignIn {
     Unknown,
 }
 
-pub fn for_agent(agent: &Agent) -> Arc<dyn Harness> {
+pub fn for_agent(agent: &AgentConfig) -> Arc<dyn Harness> {
     let harness = match &agent.kind {
-        Kind::Codex => codex::harness(agent),
-        Kind::Claude => claude::harness(agent),
-        Kind::Acp => acp::harness(agent),
-        Kind::Terminal(profile) => terminal::harness(agent, profile),
+        AgentKind::Codex => codex::harness(agent),
+        AgentKind::Claude => claude::harness(agent),
+        AgentKind::Acp => acp::harness(agent),
+        AgentKind::Terminal(profile) => terminal::harness(agent, profile),
     };
     Arc::new(Readable(harness))
 }

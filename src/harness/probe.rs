@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::lines::{Line, Lines};
 use super::rpc::{Incoming, Refusal, Rpc};
-use crate::process::{Output, Program, Site};
+use crate::process::{Program, ProgramOutput, Site};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const OUTPUT_LIMIT: u64 = 1 << 20;
@@ -18,7 +18,7 @@ pub fn program(command: &[String], arguments: &[&str]) -> Program {
 }
 
 /// Runs `command` with `arguments` to its end, whatever its exit status.
-pub async fn run(site: &Site, command: &[String], arguments: &[&str]) -> Result<Output, String> {
+pub async fn run(site: &Site, command: &[String], arguments: &[&str]) -> Result<ProgramOutput, String> {
     match tokio::time::timeout(PATIENCE, site.run(program(command, arguments), OUTPUT_LIMIT)).await {
         Ok(output) => output.map_err(|error| error.to_string()),
         Err(_) => Err(format!("`{}` got no answer within {} s", arguments.join(" "), PATIENCE.as_secs())),
@@ -27,7 +27,7 @@ pub async fn run(site: &Site, command: &[String], arguments: &[&str]) -> Result<
 
 /// The first line that `command --version` prints, or why there is none.
 pub async fn version(site: &Site, command: &[String]) -> Result<String, String> {
-    let Output { stdout, ending } = run(site, command, &["--version"]).await?;
+    let ProgramOutput { stdout, ending } = run(site, command, &["--version"]).await?;
     let name = command.first().map_or("", String::as_str);
     if ending.code != Some(0) {
         return Err(format!("{name} {ending}"));

@@ -9,10 +9,10 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::watch;
 
-use super::ending::{Fate, Report, Tail};
-use super::errand::{Chore, Marker};
-use super::route::Route;
-use super::{Ending, Error, Strays};
+use super::exit::{Fate, Report, Tail};
+use super::internal::{Marker, SiteOp};
+use super::launcher::Launcher;
+use super::{Error, Leftovers, ProgramExit};
 
 /// How long stderr may stay open after its supervisor has gone.
 const LAST_WORDS: Duration = Duration::from_millis(500);
@@ -27,7 +27,7 @@ pub struct Child {
 
 /// Drains the program's stderr all along, and keeps the end of it.
 pub struct Handle {
-    route: Arc<Route>,
+    launcher: Arc<Launcher>,
     marker: Marker,
     seen: watch::Receiver<Seen>,
 }
@@ -35,20 +35,20 @@ pub struct Handle {
 #[derive(Default)]
 struct Seen {
     stderr: Tail,
-    ending: Option<Ending>,
+    ending: Option<ProgramExit>,
 }
 
 impl Handle {
-    pub(super) fn new(supervisor: tokio::process::Child, route: Arc<Route>, marker: Marker) -> Self {
+    pub(super) fn new(supervisor: tokio::process::Child, launcher: Arc<Launcher>, marker: Marker) -> Self {
         let (sender, seen) = watch::channel(Seen::default());
-        tokio::spawn(follow(supervisor, route.clone(), marker.clone(), sender));
-        Self { route, marker, seen }
+        tokio::spawn(follow(supervisor, launcher.clone(), marker.clone(), sender));
+        Self { launcher, marker, seen }
     }
 
     /// Waits until the program and everything that it started are gone, or contact is lost. Cancel safe.
-    pub async fn wait(&mut self) -> Ending {
+    pub async fn wait(&mut self) -> ProgramExit {
         let ending = self.seen.wait_for(|seen| seen.ending.is_some()).await.ok().and_then(|seen| seen.ending.clone());
-        ending.unwrap_or_else(|| Ending::new(Report { fate: Fate::Unknown, all_gone: false }, self.stderr()))
+        ending.unwrap_or_else(|| ProgramExit::new(Report { fate: Fate::Unknown, all_gone: false }, self.stderr()))
     }
 
     /// The end of its stderr so far, without escape sequences.
@@ -56,16 +56,22 @@ impl Handle {
         self.seen.borrow().stderr.text()
     }
 
-    /// Kills the strays that started within the last `age`, checks that they are gone, and says how many process
+    /// Kills the leftovers that started within the last `age`, checks that they are gone, and says how many process
     /// trees that was. An error means that nothing is known.
-    pub fn end_strays(&self, which: Strays, age: Duration) -> BoxFuture<'static, Result<u32, Error>> {
-        let (route, chore) = (self.route.clone(), Chore::EndStrays { marker: self.marker.clone(), which, age });
-        async move { route.ask(chore).await }.boxed()
+    pub fn end_leftovers(&self, which: Leftovers, age: Duration) -> BoxFuture<'static, Result<u32, Error>> {
+        let (launcher, operation) =
+            (self.launcher.clone(), SiteOp::EndLeftovers { marker: self.marker.clone(), which, age });
+        async move { launcher.ask(operation).await }.boxed()
     }
 }
 
 /// Outlives the handle, so that the supervisor is always reaped and what it left is always ended.
-async fn follow(mut supervisor: tokio::process::Child, route: Arc<Route>, marker: Marker, seen: watch::Sender<Seen>) {
+async fn follow(
+    mut supervisor: tokio::process::Child,
+    launcher: Arc<Launcher>,
+    marker: Marker,
+    seen: watch::Sender<Seen>,
+) {
     let mut stderr = supervisor.stderr.take().expect("stderr is piped");
     let status = tokio::select! {
         status = supervisor.wait() => status,
@@ -79,12 +85,12 @@ async fn follow(mut supervisor: tokio::process::Child, route: Arc<Route>, marker
     let report = match report {
         Some(report) => report,
         None => {
-            let swept = Box::pin(route.ask::<()>(Chore::Sweep { marker })).await;
+            let swept = Box::pin(launcher.ask::<()>(SiteOp::Sweep { marker })).await;
             let swept = swept.inspect_err(|error| tracing::warn!(%error, "lost contact with a program"));
             Report { fate: Fate::Unknown, all_gone: swept.is_ok() }
         }
     };
-    seen.send_modify(|seen| seen.ending = Some(Ending::new(report, seen.stderr.text())));
+    seen.send_modify(|seen| seen.ending = Some(ProgramExit::new(report, seen.stderr.text())));
 }
 
 async fn drain(stderr: &mut ChildStderr, seen: &watch::Sender<Seen>) {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
-use super::route::{Content, REPLY_BYTES, exchange};
-use super::{Error, Turnstiles};
+use super::launcher::{FileSource, REPLY_BYTES, exchange};
+use super::{Error, KeyedMutex};
 use crate::config;
 
 /// Where the thread's volume is mounted. The image makes this folder, for its own user.
@@ -17,10 +17,10 @@ const PULL_TIME: Duration = Duration::from_mins(15);
 const ENGINE_TIME: Duration = Duration::from_mins(1);
 
 /// Keeps the starts and removals of one container apart, however many sites stand for it.
-static TURNSTILES: Turnstiles<String> = Turnstiles::new();
+static LOCKS: KeyedMutex<String> = KeyedMutex::new();
 
 pub(super) struct Container {
-    settings: config::Container,
+    settings: config::ContainerConfig,
     bot: String,
     /// Of both the container and its volume.
     name: String,
@@ -28,7 +28,7 @@ pub(super) struct Container {
 }
 
 impl Container {
-    pub fn new(settings: config::Container, bot: &str, thread: &str, shared_folder: Option<&Path>) -> Self {
+    pub fn new(settings: config::ContainerConfig, bot: &str, thread: &str, shared_folder: Option<&Path>) -> Self {
         let name = format!("turnwatch-{bot}-{thread}").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         Self { settings, bot: bot.to_owned(), name, shared_folder: shared_folder.map(Path::to_owned) }
     }
@@ -42,7 +42,7 @@ impl Container {
     /// Starts the container, unless it is running.
     pub async fn start(&self) -> Result<(), Error> {
         let settings = &self.settings;
-        let turn = TURNSTILES.enter(self.name.clone()).await;
+        let turn = LOCKS.lock(self.name.clone()).await;
         if !call(settings, &["ps", "--quiet", "--filter", &self.filter()], ENGINE_TIME).await?.is_empty() {
             return Ok(());
         }
@@ -81,7 +81,7 @@ impl Container {
 
     /// Removes the container, and sees that it is gone. Its volume stays.
     pub async fn remove(&self) -> Result<(), Error> {
-        let _turn = TURNSTILES.enter(self.name.clone()).await;
+        let _turn = LOCKS.lock(self.name.clone()).await;
         remove_all(&self.settings, &self.filter()).await
     }
 
@@ -95,12 +95,12 @@ impl Container {
 }
 
 /// Removes every container of one bot.
-pub(super) async fn sweep(settings: &config::Container, bot: &str) -> Result<(), Error> {
+pub(super) async fn sweep(settings: &config::ContainerConfig, bot: &str) -> Result<(), Error> {
     remove_all(settings, &format!("label={BOT_LABEL}={bot}")).await
 }
 
 /// Only an empty listing counts as success, since an engine that cannot be reached also finds nothing to remove.
-async fn remove_all(settings: &config::Container, filter: &str) -> Result<(), Error> {
+async fn remove_all(settings: &config::ContainerConfig, filter: &str) -> Result<(), Error> {
     let listing = ["ps", "--all", "--quiet", "--filter", filter];
     let found = call(settings, &listing, ENGINE_TIME).await?;
     if found.is_empty() {
@@ -115,18 +115,22 @@ async fn remove_all(settings: &config::Container, filter: &str) -> Result<(), Er
     }
 }
 
-async fn call(settings: &config::Container, arguments: &[impl AsRef<OsStr>], time: Duration) -> Result<String, Error> {
+async fn call(
+    settings: &config::ContainerConfig,
+    arguments: &[impl AsRef<OsStr>],
+    time: Duration,
+) -> Result<String, Error> {
     let mut command = engine(settings);
     command.args(arguments);
     let mut output = Vec::new();
     let outcome =
-        exchange(command, Content::NONE, &mut output, REPLY_BYTES, time).await.and_then(|reply| reply.checked());
+        exchange(command, FileSource::NONE, &mut output, REPLY_BYTES, time).await.and_then(|reply| reply.checked());
     outcome.map_err(|error| Error::because("the container engine failed", error))?;
     Ok(String::from_utf8_lossy(&output).trim().to_owned())
 }
 
 /// The engine keeps the bot's environment, which tells it where its daemon is, but not the tokens.
-fn engine(settings: &config::Container) -> Command {
+fn engine(settings: &config::ContainerConfig) -> Command {
     let (program, options) = settings.engine.split_first().expect("the config has checked the engine's command");
     let mut command = Command::new(program);
     command.args(options).env_remove("SLACK_BOT_TOKEN").env_remove("SLACK_APP_TOKEN").process_group(0);

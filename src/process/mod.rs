@@ -1,26 +1,26 @@
 //! Runs a program where a thread's agent runs, and ends every process that it made.
 //!
 //! The bot's side is [`Site`]. The far side is this same binary, started directly, through `sudo` or in a container,
-//! to run an [`Errand`]. The two sides share only standard streams, so they need no common file system.
+//! to run an [`InternalCommand`]. The two sides share only standard streams, so they need no common file system.
 
 mod child;
 mod container;
-mod ending;
-mod errand;
+mod exit;
 mod file_limit;
-mod host;
-mod route;
+mod internal;
+mod keyed_mutex;
+mod launcher;
+mod own_process;
 mod site;
-mod turnstile;
 
 pub use child::{Child, Handle};
-pub use ending::Ending;
-pub use errand::{Errand, Strays};
+pub use exit::ProgramExit;
 pub use file_limit::{check_file_limit, raise_file_limit};
-pub use host::{base_environment, own_binary, protect_self};
-pub use route::{Content, Sink};
-pub use site::{Output, Plan, Program, Site, sweep};
-pub(crate) use turnstile::Turnstiles;
+pub use internal::{InternalCommand, Leftovers};
+pub(crate) use keyed_mutex::KeyedMutex;
+pub use launcher::{FileSource, Sink};
+pub use own_process::{base_environment, own_binary, protect_self};
+pub use site::{Program, ProgramOutput, Site, SiteSpec, sweep};
 
 use crate::config::Size;
 

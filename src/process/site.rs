@@ -10,16 +10,16 @@ use std::sync::{Arc, OnceLock};
 use tokio::process::ChildStdin;
 
 use super::container::{self, Container};
-use super::errand::{Chore, Marker, Order};
-use super::host::{OF_THE_MACHINE, OF_THE_USER};
-use super::route::{Content, Route, Sink, copy_at_most};
-use super::{Child, Ending, Error, Handle};
+use super::internal::{Marker, SiteOp, SpawnSpec};
+use super::launcher::{FileSource, Launcher, Sink, copy_at_most};
+use super::own_process::{OF_THE_MACHINE, OF_THE_USER};
+use super::{Child, Error, Handle, ProgramExit};
 use crate::config::RunsIn;
 
 const OWN_FOLDER: &str = "work";
 
 /// How to make a [`Site`].
-pub struct Plan {
+pub struct SiteSpec {
     /// Names this bot among others on the machine, the same after a restart.
     pub bot: String,
     /// Names the thread, the same after a restart. Safe as a file name.
@@ -42,7 +42,7 @@ pub struct Site(Arc<Inner>);
 
 #[derive(Clone)]
 struct Inner {
-    route: Arc<Route>,
+    launcher: Arc<Launcher>,
     marker: Marker,
     /// For programs that a sweep of `marker` must leave alone.
     side_marker: Marker,
@@ -70,33 +70,33 @@ impl Program {
     }
 }
 
-pub struct Output {
+pub struct ProgramOutput {
     pub stdout: Vec<u8>,
-    pub ending: Ending,
+    pub ending: ProgramExit,
 }
 
 impl Site {
-    pub fn new(plan: Plan) -> Self {
-        let Plan { bot, name, binary, runs_in, workspaces, shared_folder, mut environment } = plan;
-        let (route, root) = match runs_in {
-            RunsIn::Local { user } => (Route::local(&binary, user.as_deref()), workspaces.join(&name)),
+    pub fn new(plan: SiteSpec) -> Self {
+        let SiteSpec { bot, name, binary, runs_in, workspaces, shared_folder, mut environment } = plan;
+        let (launcher, root) = match runs_in {
+            RunsIn::Local { user } => (Launcher::local(&binary, user.as_deref()), workspaces.join(&name)),
             RunsIn::Container(settings) => {
                 let container = Container::new(settings, &bot, &name, shared_folder.as_deref());
-                (Route::Container(container), PathBuf::from(container::VOLUME))
+                (Launcher::Container(container), PathBuf::from(container::VOLUME))
             }
         };
-        let foreign = match route {
-            Route::Direct { .. } => Vec::new(),
-            Route::Sudo { .. } => OF_THE_USER.to_vec(),
-            Route::Container(_) => [OF_THE_USER, OF_THE_MACHINE].concat(),
+        let foreign = match launcher {
+            Launcher::Direct { .. } => Vec::new(),
+            Launcher::Sudo { .. } => OF_THE_USER.to_vec(),
+            Launcher::Container(_) => [OF_THE_USER, OF_THE_MACHINE].concat(),
         };
         environment.retain(|name, value| !foreign.contains(&&**name) || std::env::var(name).as_ref() != Ok(value));
-        if let Route::Container(_) = route {
+        if let Launcher::Container(_) = launcher {
             // An agent keeps its sessions in its home, which must outlive the container.
             environment.entry("HOME".to_owned()).or_insert_with(|| format!("{}/home", container::VOLUME));
         }
         Self(Arc::new(Inner {
-            route: Arc::new(route),
+            launcher: Arc::new(launcher),
             marker: Marker::of_bot(&bot).narrowed(&name),
             side_marker: Marker::of_bot(&bot).narrowed(&format!("{name}+side")),
             folder: shared_folder.unwrap_or_else(|| root.join(OWN_FOLDER)),
@@ -114,17 +114,17 @@ impl Site {
 
     /// Makes the folders, and starts the container if there is one. It is cheap when the site is open already.
     pub async fn open(&self) -> Result<(), Error> {
-        let Inner { route, root, folder, state_folder, native, .. } = &*self.0;
+        let Inner { launcher, root, folder, state_folder, native, .. } = &*self.0;
         let mut make = vec![state_folder.clone()];
         make.extend(folder.starts_with(root).then(|| folder.clone()));
         make.extend(self.variable("HOME").map(PathBuf::from).filter(|home| home.starts_with(root)));
-        let chore = Chore::Open { make, folder: folder.clone() };
-        if let Route::Container(container) = &**route {
+        let operation = SiteOp::Open { make, folder: folder.clone() };
+        if let Launcher::Container(container) = &**launcher {
             Box::pin(container.start()).await?;
         }
-        route.ask::<()>(chore).await?;
-        if native.get().is_none() && !matches!(**route, Route::Direct { .. }) {
-            let found = route.ask(Chore::Environment).await?;
+        launcher.ask::<()>(operation).await?;
+        if native.get().is_none() && !matches!(**launcher, Launcher::Direct { .. }) {
+            let found = launcher.ask(SiteOp::Environment).await?;
             native.get_or_init(|| found);
         }
         Ok(())
@@ -147,10 +147,10 @@ impl Site {
 
     /// A folder that other threads' sites reach too. A container has none.
     pub fn common_folder(&self) -> Option<PathBuf> {
-        let name = match &*self.0.route {
-            Route::Direct { .. } => "common".to_owned(),
-            Route::Sudo { user, .. } => format!("common-{user}"),
-            Route::Container(_) => return None,
+        let name = match &*self.0.launcher {
+            Launcher::Direct { .. } => "common".to_owned(),
+            Launcher::Sudo { user, .. } => format!("common-{user}"),
+            Launcher::Container(_) => return None,
         };
         Some(self.0.root.with_file_name(name))
     }
@@ -165,14 +165,14 @@ impl Site {
     }
 
     /// Runs a program to its end, with no input. More than `limit` bytes of output is an error.
-    pub async fn run(&self, program: Program, limit: u64) -> Result<Output, Error> {
+    pub async fn run(&self, program: Program, limit: u64) -> Result<ProgramOutput, Error> {
         let mut stdout = Vec::new();
         let ending = self.run_into(program, &mut stdout, limit).await?;
-        Ok(Output { stdout, ending })
+        Ok(ProgramOutput { stdout, ending })
     }
 
     /// Like [`Site::run`], but passes the output on as it comes.
-    pub async fn run_into(&self, program: Program, sink: Sink<'_>, limit: u64) -> Result<Ending, Error> {
+    pub async fn run_into(&self, program: Program, sink: Sink<'_>, limit: u64) -> Result<ProgramExit, Error> {
         let Child { input: _lifeline, output, mut handle } = self.start(program, false)?;
         copy_at_most(output, sink, limit).await?;
         Ok(handle.wait().await)
@@ -183,7 +183,7 @@ impl Site {
         let name = command.first().ok_or_else(|| Error::Other("the command is empty".to_owned()))?;
         let failed = |error| Error::because(format_args!("cannot start {name}"), error);
         let environment = self.0.environment.clone().into_iter().chain(environment).collect();
-        let order = Order {
+        let order = SpawnSpec {
             folder: self.0.folder.clone(),
             environment,
             terminal,
@@ -193,47 +193,50 @@ impl Site {
         let (far_end, input) = pipe_holding(&order).map_err(failed)?;
         let marker = self.0.marker.narrowed(&format!("{:016x}", fastrand::u64(..)));
 
-        let mut supervisor = self.0.route.turnwatch();
+        let mut supervisor = self.0.launcher.turnwatch();
         supervisor.args(["supervise", marker.as_str(), "--"]).args(&command);
         let mut supervisor =
             supervisor.stdin(far_end).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(failed)?;
         let output = supervisor.stdout.take().expect("stdout is piped");
-        Ok(Child { input, output, handle: Handle::new(supervisor, self.0.route.clone(), marker) })
+        Ok(Child { input, output, handle: Handle::new(supervisor, self.0.launcher.clone(), marker) })
     }
 
     /// A whole file, or `None` if there is none. More than `limit` bytes is an error.
     pub async fn read(&self, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Error> {
-        self.0.route.perform(Chore::Read { path: self.folder().join(path), limit }, Content::NONE).await
+        self.0.launcher.perform(SiteOp::Read { path: self.folder().join(path), limit }, FileSource::NONE).await
     }
 
     /// Like [`Site::read`], but passes the file on as it comes. Says whether it exists.
     pub async fn read_into(&self, path: &Path, sink: Sink<'_>, limit: u64) -> Result<bool, Error> {
-        self.0.route.perform_into(Chore::Read { path: self.folder().join(path), limit }, Content::NONE, sink).await
+        self.0
+            .launcher
+            .perform_into(SiteOp::Read { path: self.folder().join(path), limit }, FileSource::NONE, sink)
+            .await
     }
 
     /// Like [`Site::read_into`], for a path that must not lead out of the working folder.
     pub async fn read_inside(&self, path: &Path, sink: Sink<'_>, limit: u64) -> Result<bool, Error> {
-        let chore = Chore::ReadInside { folder: self.0.folder.clone(), path: path.to_owned(), limit };
-        self.0.route.perform_into(chore, Content::NONE, sink).await
+        let operation = SiteOp::ReadInside { folder: self.0.folder.clone(), path: path.to_owned(), limit };
+        self.0.launcher.perform_into(operation, FileSource::NONE, sink).await
     }
 
     /// Writes a file, with the folders above it.
     pub async fn write(&self, path: &Path, bytes: Vec<u8>) -> Result<(), Error> {
-        self.0.route.perform(Chore::Write { path: self.folder().join(path) }, bytes.into()).await.map(drop)
+        self.0.launcher.perform(SiteOp::Write { path: self.folder().join(path) }, bytes.into()).await.map(drop)
     }
 
     /// Like [`Site::write`], for a path relative to the working folder. It follows no link.
-    pub async fn write_inside(&self, path: &Path, content: Content) -> Result<(), Error> {
-        let chore = Chore::WriteInside { folder: self.0.folder.clone(), path: path.to_owned() };
-        self.0.route.perform(chore, content).await.map(drop)
+    pub async fn write_inside(&self, path: &Path, content: FileSource) -> Result<(), Error> {
+        let operation = SiteOp::WriteInside { folder: self.0.folder.clone(), path: path.to_owned() };
+        self.0.launcher.perform(operation, content).await.map(drop)
     }
 
     /// Ends every process of this site, and its container, and confirms it. Its files stay.
     pub async fn close(&self) -> Result<(), Error> {
-        let swept = self.0.route.ask(Chore::Sweep { marker: self.0.marker.clone() }).await;
-        match &*self.0.route {
+        let swept = self.0.launcher.ask(SiteOp::Sweep { marker: self.0.marker.clone() }).await;
+        match &*self.0.launcher {
             // There the sweep only lets the agent save its session. Removal is what confirms the end.
-            Route::Container(container) => Box::pin(container.remove()).await,
+            Launcher::Container(container) => Box::pin(container.remove()).await,
             _ => swept,
         }
     }
@@ -241,15 +244,15 @@ impl Site {
     /// Closes the site and deletes the thread's own files. A shared folder stays.
     pub async fn erase(&self) -> Result<(), Error> {
         self.close().await?;
-        match &*self.0.route {
-            Route::Container(container) => container.remove_volume().await,
-            route => route.ask(Chore::Erase { folder: self.0.root.clone() }).await,
+        match &*self.0.launcher {
+            Launcher::Container(container) => container.remove_volume().await,
+            launcher => launcher.ask(SiteOp::Erase { folder: self.0.root.clone() }).await,
         }
     }
 }
 
 /// The order travels ahead of the program's input, since a command line would show its secrets to every user.
-fn pipe_holding(order: &Order) -> std::io::Result<(std::io::PipeReader, ChildStdin)> {
+fn pipe_holding(order: &SpawnSpec) -> std::io::Result<(std::io::PipeReader, ChildStdin)> {
     let (reader, mut writer) = std::io::pipe()?;
     rustix::io::ioctl_fionbio(&writer, true)?;
     writer.write_all(&order.to_bytes()?).map_err(|error| match error.kind() {
@@ -277,7 +280,7 @@ async fn sweep_one(bot: &str, binary: &Path, place: &RunsIn) -> Result<(), Error
     match place {
         RunsIn::Container(settings) => container::sweep(settings, bot).await,
         RunsIn::Local { user } => {
-            Route::local(binary, user.as_deref()).ask(Chore::Sweep { marker: Marker::of_bot(bot) }).await
+            Launcher::local(binary, user.as_deref()).ask(SiteOp::Sweep { marker: Marker::of_bot(bot) }).await
         }
     }
 }

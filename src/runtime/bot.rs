@@ -11,7 +11,7 @@ use super::housekeeping::Cleaning;
 use super::place::Places;
 use super::threads::Threads;
 use crate::clock;
-use crate::config::{Agent, Config, Kind, RunsIn};
+use crate::config::{AgentConfig, AgentKind, Config, RunsIn};
 use crate::conversation::agent::Abilities;
 use crate::conversation::{
     AgentLocation, AgentSetup, ChannelId, Clocks, ConfigSummary, Gate, Policy, SavedState, ThreadId,
@@ -100,7 +100,7 @@ impl Settings {
         let harnesses: BTreeMap<_, _> =
             config.agents.iter().map(|(name, agent)| (name.clone(), places.harness(agent))).collect();
         let abilities = harnesses.iter().map(|(name, harness)| (name.clone(), harness.abilities())).collect();
-        let setup = |(name, agent): (&String, &Agent)| (name.clone(), agent_setup(agent, &config));
+        let setup = |(name, agent): (&String, &AgentConfig)| (name.clone(), agent_setup(agent, &config));
         let channels = std::iter::once(&config.defaults).chain(config.channels.values());
         let configured = ConfigSummary {
             agents: config.agents.iter().map(setup).collect(),
@@ -127,12 +127,12 @@ impl Settings {
     }
 }
 
-fn agent_setup(agent: &Agent, config: &Config) -> AgentSetup {
+fn agent_setup(agent: &AgentConfig, config: &Config) -> AgentSetup {
     let kind = match agent.kind {
-        Kind::Codex => "codex",
-        Kind::Claude => "claude",
-        Kind::Acp => "acp",
-        Kind::Terminal(_) => "terminal",
+        AgentKind::Codex => "codex",
+        AgentKind::Claude => "claude",
+        AgentKind::Acp => "acp",
+        AgentKind::Terminal(_) => "terminal",
     };
     // The command is stored only as a hash, since it can hold a secret.
     let program = format!("{kind}\0{}", agent.command.join("\0"));

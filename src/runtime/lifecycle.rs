@@ -23,7 +23,7 @@ use super::starting::EarlyWishes;
 use super::threads::Mail;
 use super::{health, housekeeping};
 use crate::clock::{self, now, until};
-use crate::config::{Config, Source, Tokens};
+use crate::config::{Config, ConfigSource, SlackTokens};
 use crate::conversation::{Input, ThreadId, Time};
 use crate::harness;
 use crate::process;
@@ -56,7 +56,7 @@ pub struct Edges {
 }
 
 /// Runs the bot until SIGTERM or SIGINT. With `reload`, SIGHUP reads the config from there again.
-pub async fn run(config: Config, tokens: Tokens, reload: Option<Source>) -> anyhow::Result<()> {
+pub async fn run(config: Config, tokens: SlackTokens, reload: Option<ConfigSource>) -> anyhow::Result<()> {
     let signals = Signals::new().context("can't listen for signals")?;
     process::protect_self().context("can't hide the bot's memory from its agents")?;
     if let Err(error) = process::raise_file_limit() {
@@ -266,8 +266,8 @@ impl Running {
         if fixed(&config) != fixed(&old.config) {
             warn!("changes to `slack.api_url`, `[health]`, `[log]` and the storage folders need a restart");
         }
-        let slack = crate::config::Slack { api_url: old.config.slack.api_url.clone(), ..config.slack };
-        let storage = crate::config::Storage { retention: config.storage.retention, ..storage };
+        let slack = crate::config::SlackConfig { api_url: old.config.slack.api_url.clone(), ..config.slack };
+        let storage = crate::config::StorageConfig { retention: config.storage.retention, ..storage };
         // A running agent may still hold a secret that the config has dropped.
         secrets.retain(|old| config.secrets.iter().all(|new| new.expose_secret() != old.expose_secret()));
         secrets.extend(config.secrets);

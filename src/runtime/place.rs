@@ -5,23 +5,23 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use crate::config::{Agent, Config, Folder};
+use crate::config::{AgentConfig, Config, Folder};
 use crate::conversation::agent::AgentExit;
 use crate::conversation::{AgentStart, ThreadId};
 use crate::harness::{Harness, Link};
-use crate::process::{Content, Sink};
-use crate::workspace::{self, CleanUp, Diff};
+use crate::process::{FileSource, Sink};
+use crate::workspace::{self, CleanUp, FolderDiff};
 
 /// Gives each thread its place.
 pub trait Places: Send + Sync {
     /// The harness that drives an agent of the config.
-    fn harness(&self, agent: &Agent) -> Arc<dyn Harness>;
+    fn harness(&self, agent: &AgentConfig) -> Arc<dyn Harness>;
 
     /// Describes a thread's place, without touching it. The error is a sentence for the thread.
     fn place(
         &self,
         config: &Config,
-        agent: &Agent,
+        agent: &AgentConfig,
         folder: &Folder,
         thread: &ThreadId,
     ) -> Result<Arc<dyn Place>, String>;
@@ -39,7 +39,7 @@ pub trait Place: Send + Sync {
     fn run(&self, start: AgentStart, link: Link) -> BoxFuture<'static, AgentExit>;
 
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
-    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: Content) -> Work<'a, PathBuf>;
+    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: FileSource) -> Work<'a, PathBuf>;
 
     /// Passes on a file inside the working folder, and gives its name.
     fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> Work<'a, String>;
@@ -48,7 +48,7 @@ pub trait Place: Send + Sync {
     fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, limit: u64) -> Work<'a, String>;
 
     /// Sums up the changes in the working folder, and passes on their patch.
-    fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> Work<'a, Diff>;
+    fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> Work<'a, FolderDiff>;
 
     /// Ends every process in the place, and confirms that they have ended.
     fn close(&self) -> Work<'_, ()>;

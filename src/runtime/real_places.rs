@@ -8,33 +8,33 @@ use futures_util::future::BoxFuture;
 use tracing::warn;
 
 use super::place::{Place, Places, Work};
-use crate::config::{Agent, Config, Folder};
+use crate::config::{AgentConfig, Config, Folder};
 use crate::conversation::agent::AgentExit;
 use crate::conversation::{AgentStart, ThreadId};
 use crate::harness::{self, Harness, Launch, Link};
-use crate::process::{self, Content, Plan, Sink, Site};
-use crate::workspace::{self, CleanUp, Diff, Mirrors, Workspace};
+use crate::process::{self, FileSource, Sink, Site, SiteSpec};
+use crate::workspace::{self, CleanUp, FolderDiff, Mirrors, Workspace};
 
 pub struct RealPlaces {
-    harness_for: fn(&Agent) -> Arc<dyn Harness>,
+    harness_for: fn(&AgentConfig) -> Arc<dyn Harness>,
     mirrors: Mirrors,
 }
 
 impl RealPlaces {
-    pub fn new(harness_for: fn(&Agent) -> Arc<dyn Harness>) -> Self {
+    pub fn new(harness_for: fn(&AgentConfig) -> Arc<dyn Harness>) -> Self {
         Self { harness_for, mirrors: Mirrors::default() }
     }
 }
 
 impl Places for RealPlaces {
-    fn harness(&self, agent: &Agent) -> Arc<dyn Harness> {
+    fn harness(&self, agent: &AgentConfig) -> Arc<dyn Harness> {
         (self.harness_for)(agent)
     }
 
     fn place(
         &self,
         config: &Config,
-        agent: &Agent,
+        agent: &AgentConfig,
         folder: &Folder,
         thread: &ThreadId,
     ) -> Result<Arc<dyn Place>, String> {
@@ -65,7 +65,7 @@ impl Place for RealPlace {
         self.harness.run(Launch { site: self.site.clone(), session, inquire, model, own_clone: self.own_clone }, link)
     }
 
-    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: Content) -> Work<'a, PathBuf> {
+    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: FileSource) -> Work<'a, PathBuf> {
         Box::pin(self.workspace.attach(unique, name, content))
     }
 
@@ -77,7 +77,7 @@ impl Place for RealPlace {
         Box::pin(self.workspace.fetch_picture(path, sink, limit))
     }
 
-    fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> Work<'a, Diff> {
+    fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> Work<'a, FolderDiff> {
         Box::pin(self.workspace.diff(patch, limit))
     }
 
@@ -91,12 +91,12 @@ impl Place for RealPlace {
 }
 
 /// `name` is the thread's, and safe as a file name.
-pub fn site_for(config: &Config, agent: &Agent, folder: &Folder, name: &str) -> io::Result<Site> {
+pub fn site_for(config: &Config, agent: &AgentConfig, folder: &Folder, name: &str) -> io::Result<Site> {
     let passed = harness::for_agent(agent).variables().iter().copied().chain(agent.pass_env.iter().map(String::as_str));
     let mut environment = process::base_environment(&config.environment, passed);
     environment.extend(workspace::git_environment(&config.git, &config.environment));
     environment.extend(agent.env.clone());
-    Ok(Site::new(Plan {
+    Ok(Site::new(SiteSpec {
         bot: bot_name(config),
         name: name.to_owned(),
         binary: process::own_binary()?,

@@ -17,7 +17,7 @@ use crate::conversation::notice::Hint;
 use crate::conversation::{
     self, Author, ChannelId, Choice, Input, MissingContent, PostId, Stop, StopSource, StopTarget, ThreadId, Ts,
 };
-use crate::process::Turnstiles;
+use crate::process::KeyedMutex;
 use crate::slack::api::{Failure, Window};
 use crate::slack::button::{Action, Button};
 use crate::slack::inbound::{Click, Edit, Inbound, Message, Reaction};
@@ -74,7 +74,7 @@ pub struct Router {
     twins: Twins,
     pub private: PrivateNotices,
     /// Keep a thread's messages in order while Slack is asked who wrote them.
-    turnstiles: Turnstiles<ThreadId>,
+    turnstiles: KeyedMutex<ThreadId>,
 }
 
 impl Router {
@@ -84,7 +84,7 @@ impl Router {
             bot,
             recent_sends: Mutex::default(),
             twins: Twins::default(),
-            turnstiles: Turnstiles::default(),
+            turnstiles: KeyedMutex::default(),
         }
     }
 
@@ -166,7 +166,7 @@ impl Router {
         }
         let twin = self.pair(message, event);
         // Until the mention before it has got through, a reply would pass for talk in a thread that is not ours.
-        let entering = self.turnstiles.enter(thread.clone());
+        let entering = self.turnstiles.lock(thread.clone());
         let says_stop = bot.slack.says_stop(message);
         // A Stop may overtake, since its timestamp covers the messages before it whenever they get through.
         let its_turn = if says_stop { timeout(STOP_WAIT, entering).await.ok() } else { Some(entering.await) };

@@ -16,7 +16,7 @@ use crate::conversation::notice::{DiffOutcome, Notice};
 use crate::conversation::{
     FetchRequest, FetchedItem, FileContent, OutgoingFile, SavedState, Serial, SpooledFile, ThreadId, Write,
 };
-use crate::process::Content;
+use crate::process::FileSource;
 use crate::slack::api::{Download, DownloadError};
 use crate::slack::{answer_cut_short, inbound};
 use crate::store::spool::{PIECE_BYTES, UnnamedFile};
@@ -97,7 +97,7 @@ struct Fetch<'a> {
 /// What a place says of the content that it has passed on.
 enum Description {
     File { name: String },
-    Diff(workspace::Diff),
+    Diff(workspace::FolderDiff),
 }
 
 impl Fetch<'_> {
@@ -120,14 +120,14 @@ impl Fetch<'_> {
                 let content = FileContent::Spooled(self.keep(content).await?);
                 return Ok(FetchedItem::File(OutgoingFile { name, content }));
             }
-            Ok(Description::Diff(workspace::Diff::Changed { summary })) => {
+            Ok(Description::Diff(workspace::FolderDiff::Changed { summary })) => {
                 return Ok(FetchedItem::Diff(DiffOutcome::Patch { summary, patch: self.keep(content).await? }));
             }
-            Ok(Description::Diff(workspace::Diff::TooLarge { summary })) => {
+            Ok(Description::Diff(workspace::FolderDiff::TooLarge { summary })) => {
                 Ok(DiffOutcome::Changed { summary, patch: None })
             }
-            Ok(Description::Diff(workspace::Diff::Unchanged)) => Ok(DiffOutcome::Unchanged),
-            Ok(Description::Diff(workspace::Diff::NoRepository)) => Ok(DiffOutcome::NoRepository),
+            Ok(Description::Diff(workspace::FolderDiff::Unchanged)) => Ok(DiffOutcome::Unchanged),
+            Ok(Description::Diff(workspace::FolderDiff::NoRepository)) => Ok(DiffOutcome::NoRepository),
             Err(error) => Err(error.to_string()),
         };
         if let Some(content) = content {
@@ -191,11 +191,11 @@ pub async fn download(
     bot: &Bot,
     file: &inbound::File,
     limit: u64,
-) -> io::Result<Result<(Download, Content), DownloadError>> {
+) -> io::Result<Result<(Download, FileSource), DownloadError>> {
     let (writer, reader) = tokio::io::duplex(PIPE_BYTES);
     let (download, held) =
         tokio::join!(biased; bot.slack.api.download(file, writer, limit), bot.store.spool().hold(reader));
-    let content = Content::File(held?);
+    let content = FileSource::File(held?);
     Ok(download.map(|download| (download, content)))
 }
 

@@ -11,7 +11,7 @@ use super::catch_up::Gap;
 use super::real_places::RealPlaces;
 use super::router::Router;
 use crate::clock::now;
-use crate::config::{Config, Environment, Tokens};
+use crate::config::{Config, Environment, SlackTokens};
 use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction, RunEnd};
 use crate::conversation::{RunId, ThreadId};
 use crate::demo::slack::{Options, Person, Role, StandIn};
@@ -79,7 +79,7 @@ async fn start(stand_in: &StandIn, folder: &TempDir) -> Person {
         ana.id
     );
     let config = Config::from_toml(&settings, folder.path(), Environment::default()).unwrap();
-    let tokens = Tokens { bot: stand_in.bot_token().into(), app: stand_in.app_token().into() };
+    let tokens = SlackTokens { bot: stand_in.bot_token().into(), app: stand_in.app_token().into() };
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
     let slack = Slack::sign_in(api.clone(), Redactor::new(&[])).await.unwrap();
     let store = Store::open(&config.storage.dir).unwrap();

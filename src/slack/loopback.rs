@@ -8,13 +8,13 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bi
 use tokio::net::{TcpListener, TcpStream};
 
 use super::api::Api;
-use crate::config::{Environment, Tokens};
+use crate::config::{Environment, SlackTokens};
 
 pub const BOT_TOKEN: &str = "the-bot-token";
 pub const APP_TOKEN: &str = "the-app-token";
 
-pub fn tokens() -> Tokens {
-    Tokens { bot: BOT_TOKEN.into(), app: APP_TOKEN.into() }
+pub fn tokens() -> SlackTokens {
+    SlackTokens { bot: BOT_TOKEN.into(), app: APP_TOKEN.into() }
 }
 
 pub fn environment(variables: &[(&str, &str)]) -> Environment {

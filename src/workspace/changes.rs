@@ -11,7 +11,7 @@ use crate::process::{self, Sink, Site};
 pub const CLONED_TAGS: &str = "refs/cloned-tags";
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Diff {
+pub enum FolderDiff {
     NoRepository,
     Unchanged,
     /// `summary` is like "2 files changed, 3 insertions(+)". The whole patch has been passed on.
@@ -66,8 +66,14 @@ async fn inspect<'a>(site: &'a Site, folder: &Path, shared: bool) -> Result<Opti
     Ok(Some(git))
 }
 
-pub async fn diff(site: &Site, shared: bool, base: Option<&str>, patch: Sink<'_>, limit: u64) -> Result<Diff, Error> {
-    let Some(git) = inspect(site, site.folder(), shared).await? else { return Ok(Diff::NoRepository) };
+pub async fn diff(
+    site: &Site,
+    shared: bool,
+    base: Option<&str>,
+    patch: Sink<'_>,
+    limit: u64,
+) -> Result<FolderDiff, Error> {
+    let Some(git) = inspect(site, site.folder(), shared).await? else { return Ok(FolderDiff::NoRepository) };
     let start = starting_point(&git, base).await?;
 
     // Untracked files show in a diff once an index lists them, so they are added to a copy of the agent's.
@@ -93,7 +99,7 @@ async fn diff_with_untracked(
     start: &str,
     patch: Sink<'_>,
     limit: u64,
-) -> Result<Diff, Error> {
+) -> Result<FolderDiff, Error> {
     let (list, index) = (scratch.join("untracked"), text(&scratch.join("index")));
     let untracked = git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"], git::OUTPUT_BYTES).await?;
     site.write(&list, untracked).await?;
@@ -110,11 +116,11 @@ async fn diff_with_untracked(
     let command = |format| [&plain[..], &[format, start, "--", "."]].concat();
     let summary = git.run(&command("--shortstat")).await?.trim().to_owned();
     if summary.is_empty() {
-        return Ok(Diff::Unchanged);
+        return Ok(FolderDiff::Unchanged);
     }
     match git.run_into(&command("--patch"), patch, limit).await {
-        Err(Error::Site(process::Error::TooLarge(_))) => Ok(Diff::TooLarge { summary }),
-        outcome => outcome.map(|()| Diff::Changed { summary }),
+        Err(Error::Site(process::Error::TooLarge(_))) => Ok(FolderDiff::TooLarge { summary }),
+        outcome => outcome.map(|()| FolderDiff::Changed { summary }),
     }
 }
 

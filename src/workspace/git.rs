@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Error, OURS};
-use crate::process::{Output, Program, Sink, Site};
+use crate::process::{Program, ProgramOutput, Sink, Site};
 
 /// Enough for the branches of a very large repository.
 pub const OUTPUT_BYTES: u64 = 32 << 20;
@@ -84,7 +84,7 @@ fn trimmed(bytes: Vec<u8>) -> String {
     String::from_utf8_lossy(&bytes).trim_end().to_owned()
 }
 
-pub fn checked(what: &str, Output { stdout, ending }: Output) -> Result<Vec<u8>, Error> {
+pub fn checked(what: &str, ProgramOutput { stdout, ending }: ProgramOutput) -> Result<Vec<u8>, Error> {
     if ending.success() { Ok(stdout) } else { Err(Error::Failed { what: what.to_owned(), ending }) }
 }
 

@@ -9,18 +9,18 @@ use std::sync::Arc;
 use super::git::{self, Git, text};
 use super::remote::{Base, upload_pack};
 use super::{Error, names};
-use crate::process::{Site, Turnstiles};
+use crate::process::{KeyedMutex, Site};
 
 /// Lets one thread at a time use each mirror.
 #[derive(Clone, Default)]
-pub struct Mirrors(Arc<Turnstiles<PathBuf>>);
+pub struct Mirrors(Arc<KeyedMutex<PathBuf>>);
 
 impl Mirrors {
     /// Clones `source` as it is now into `target`, with no checkout.
     pub(super) async fn fetch_into(&self, site: &Site, source: &str, base: &Base, target: &Path) -> Result<(), Error> {
         if let Some(common) = site.common_folder() {
             let mirror = common.join(names::mirror(source));
-            let _turn = self.0.enter(mirror.clone()).await;
+            let _turn = self.0.lock(mirror.clone()).await;
             match through_mirror(site, &mirror, source, base, target).await {
                 Ok(()) => return Ok(()),
                 Err(error) => tracing::warn!(%error, "dropping a mirror that could not be used"),

@@ -15,12 +15,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use changes::{Diff, Unsaved};
+pub use changes::{FolderDiff, Unsaved};
 pub use mirror::Mirrors;
 pub use remote::check;
 
 use crate::config::{self, Environment, Folder, Size};
-use crate::process::{self, Content, Sink, Site};
+use crate::process::{self, FileSource, Sink, Site};
 
 /// The bot's corner of a working folder. Git ignores it.
 const OURS: &str = ".turnwatch";
@@ -33,7 +33,7 @@ pub enum Error {
     #[error(transparent)]
     Site(#[from] process::Error),
     #[error("{what} {ending}")]
-    Failed { what: String, ending: process::Ending },
+    Failed { what: String, ending: process::ProgramExit },
     #[error("the repository has no branch, tag or commit named {0}")]
     NoBase(String),
     #[error("the repository has no default branch, so `base` must name one")]
@@ -71,7 +71,7 @@ pub struct Workspace {
 }
 
 /// What to add to a site's environment so that git can commit and push, and never waits at a prompt.
-pub fn git_environment(git: &config::Git, environment: &Environment) -> BTreeMap<String, String> {
+pub fn git_environment(git: &config::GitConfig, environment: &Environment) -> BTreeMap<String, String> {
     let fixed = [
         ("GIT_AUTHOR_NAME", git.name.as_str()),
         ("GIT_AUTHOR_EMAIL", &git.email),
@@ -88,7 +88,7 @@ pub fn git_environment(git: &config::Git, environment: &Environment) -> BTreeMap
 
 impl Workspace {
     /// `thread` is the name in the site's plan. All of a bot's workspaces share one `mirrors`.
-    pub fn new(site: Site, folder: &Folder, git: &config::Git, thread: &str, mirrors: &Mirrors) -> Self {
+    pub fn new(site: Site, folder: &Folder, git: &config::GitConfig, thread: &str, mirrors: &Mirrors) -> Self {
         let branch = format!("{}{thread}", git.branch_prefix);
         Self { site, folder: folder.clone(), thread: thread.to_owned(), branch, mirrors: mirrors.clone() }
     }
@@ -111,7 +111,7 @@ impl Workspace {
     }
 
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
-    pub async fn attach(&self, unique: &str, name: &str, content: Content) -> Result<PathBuf, Error> {
+    pub async fn attach(&self, unique: &str, name: &str, content: FileSource) -> Result<PathBuf, Error> {
         self.site.open().await?;
         let path = self.attachments().join(names::attachment(unique, name));
         self.site.write_inside(&Path::new(OURS).join(".gitignore"), b"*\n".to_vec().into()).await?;
@@ -132,10 +132,10 @@ impl Workspace {
     }
 
     /// The committed, uncommitted and untracked changes since the thread's base. It alters neither files nor index.
-    pub async fn diff(&self, patch: Sink<'_>, limit: u64) -> Result<Diff, Error> {
+    pub async fn diff(&self, patch: Sink<'_>, limit: u64) -> Result<FolderDiff, Error> {
         self.site.open().await?;
         let base = match self.record().await? {
-            Some(Record::Cloning) => return Ok(Diff::Unchanged),
+            Some(Record::Cloning) => return Ok(FolderDiff::Unchanged),
             Some(Record::Ready { base }) => base,
             None => Some("HEAD".to_owned()),
         };

@@ -6,10 +6,10 @@ use std::os::unix::fs::symlink;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tempfile::TempDir;
-use turnwatch::config::{Agent, Kind, Permissions, RunsIn};
+use turnwatch::config::{AgentConfig, AgentKind, Permissions, RunsIn};
 use turnwatch::conversation::agent::{Event, Image, Instruction, RemainingTasks, Reply, RunEnd};
 use turnwatch::harness::{self, Launch, SignIn};
-use turnwatch::process::{Plan, Site};
+use turnwatch::process::{Site, SiteSpec};
 
 use crate::support::agents::Real;
 use crate::support::driver::Driver;
@@ -91,7 +91,7 @@ async fn shell_agent(folder: &TempDir) -> Driver {
         head -n 1 >prompt.json; cat updates.jsonl; echo '{"id":3,"result":{"stopReason":"end_turn"}}'
         read -r _"#;
     let runs_in = RunsIn::Local { user: None };
-    let site = Site::new(Plan {
+    let site = Site::new(SiteSpec {
         bot: uuid::Uuid::new_v4().simple().to_string(),
         name: "thread".into(),
         binary: env!("CARGO_BIN_EXE_turnwatch").into(),
@@ -101,9 +101,9 @@ async fn shell_agent(folder: &TempDir) -> Driver {
         environment: [("PATH".into(), std::env::var("PATH").unwrap())].into(),
     });
     site.open().await.unwrap();
-    let agent = Agent {
+    let agent = AgentConfig {
         name: "main".into(),
-        kind: Kind::Acp,
+        kind: AgentKind::Acp,
         command: ["sh", "-c", script].map(String::from).into(),
         permissions: Permissions::Ask,
         network: false,

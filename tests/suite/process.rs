@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use turnwatch::config::RunsIn;
-use turnwatch::process::{Child, Error, Plan, Program, Site, Strays, sweep};
+use turnwatch::process::{Child, Error, Leftovers, Program, Site, SiteSpec, sweep};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_turnwatch");
 const LOCAL: RunsIn = RunsIn::Local { user: None };
@@ -21,8 +21,8 @@ fn bot(folder: &Path) -> String {
 }
 
 /// The plan for one thread of the bot that keeps its workspaces in `folder`.
-pub fn plan(folder: &Path, thread: &str) -> Plan {
-    Plan {
+pub fn plan(folder: &Path, thread: &str) -> SiteSpec {
+    SiteSpec {
         bot: bot(folder),
         name: thread.to_owned(),
         binary: BINARY.into(),
@@ -140,11 +140,11 @@ async fn each_kind_of_stray_is_ended_and_the_program_lives_on() {
     let detached = "setsid sh -c 'echo $$; sleep 600; :'";
     let (child, pids) = start::<4>(&site, &format!("echo $$; {ESCAPE}; sleep 600 & echo $!; {detached}; read _")).await;
     for (which, expected) in [
-        (Strays::Orphans, [true, false, true, true]),
-        (Strays::Detached, [true, false, true, false]),
-        (Strays::All, [true, false, false, false]),
+        (Leftovers::Orphans, [true, false, true, true]),
+        (Leftovers::Detached, [true, false, true, false]),
+        (Leftovers::All, [true, false, false, false]),
     ] {
-        assert_eq!(child.handle.end_strays(which, HOUR).await.unwrap(), 1, "{which:?}");
+        assert_eq!(child.handle.end_leftovers(which, HOUR).await.unwrap(), 1, "{which:?}");
         assert_eq!(pids.map(alive), expected, "{which:?}");
     }
 }
@@ -153,7 +153,7 @@ async fn each_kind_of_stray_is_ended_and_the_program_lives_on() {
 async fn a_stray_from_before_the_given_age_is_spared() {
     let (_folder, site) = site().await;
     let (child, [old]) = start(&site, "(sh -c 'sleep 0.1; echo $$; exec sleep 600' &); read _").await;
-    assert_eq!(child.handle.end_strays(Strays::All, Duration::ZERO).await.unwrap(), 0);
+    assert_eq!(child.handle.end_leftovers(Leftovers::All, Duration::ZERO).await.unwrap(), 0);
     assert!(alive(old));
 }
 

@@ -5,17 +5,22 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use tempfile::TempDir;
-use turnwatch::config::{Environment, Folder, Git, Repository};
+use turnwatch::config::{Environment, Folder, GitConfig, Repository};
 use turnwatch::process::Site;
-use turnwatch::workspace::{self, CleanUp, Diff, Mirrors, Unsaved, Workspace};
+use turnwatch::workspace::{self, CleanUp, FolderDiff, Mirrors, Unsaved, Workspace};
 
 use crate::process::{plan, shell};
 use crate::support::processes;
 
 const LIMIT: u64 = 1 << 20;
 
-pub fn identity() -> Git {
-    Git { name: "Bot".into(), email: "bot@example.com".into(), pass_env: Vec::new(), branch_prefix: "bot/".into() }
+pub fn identity() -> GitConfig {
+    GitConfig {
+        name: "Bot".into(),
+        email: "bot@example.com".into(),
+        pass_env: Vec::new(),
+        branch_prefix: "bot/".into(),
+    }
 }
 
 /// Runs a script as the thread's agent would.
@@ -74,7 +79,7 @@ impl Team {
 async fn patch(workspace: &Workspace) -> String {
     let mut patch = Vec::new();
     match workspace.diff(&mut patch, LIMIT).await.unwrap() {
-        Diff::Changed { .. } => String::from_utf8(patch).unwrap(),
+        FolderDiff::Changed { .. } => String::from_utf8(patch).unwrap(),
         other => panic!("no patch but {other:?}"),
     }
 }
@@ -180,7 +185,7 @@ async fn a_tag_or_an_empty_repository_can_be_the_base() {
     for (name, repository) in [("tag", tagged), ("empty", Repository { source, ..team.repository() })] {
         let (workspace, site) = team.thread(name, Folder::Clone(repository));
         workspace.prepare(|_| {}).await.unwrap();
-        assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), Diff::Unchanged);
+        assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), FolderDiff::Unchanged);
         sh(&site, "echo new >b; git add b; git commit -qm new; git push -q").await;
         assert!(patch(&workspace).await.contains("+new"));
     }
@@ -191,7 +196,7 @@ async fn the_diff_has_every_kind_of_change_and_leaves_the_index_alone() {
     let team = Team::new().await;
     let (workspace, site) = team.cloned("one").await;
     workspace.attach("F1", "notes.txt", b"attached".to_vec().into()).await.unwrap();
-    assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), Diff::Unchanged);
+    assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), FolderDiff::Unchanged);
     sh(&team.colleague, "echo theirs >c; git add c; git commit -qm theirs; git push -q").await;
     let work = "echo committed >b; git add b; git commit -qm b; git pull -q --rebase origin main
         echo edited >a; echo untracked >':(new) é*'; echo ignored >build; git init -q nested; git status --porcelain";
@@ -202,7 +207,7 @@ async fn the_diff_has_every_kind_of_change_and_leaves_the_index_alone() {
     assert_eq!(added, ["+untracked", "+edited", "+committed"]);
     assert_eq!(sh(&site, "git status --porcelain").await, status);
     let summary = "3 files changed, 3 insertions(+), 1 deletion(-)".to_owned();
-    assert_eq!(workspace.diff(&mut Vec::new(), 10).await.unwrap(), Diff::TooLarge { summary });
+    assert_eq!(workspace.diff(&mut Vec::new(), 10).await.unwrap(), FolderDiff::TooLarge { summary });
 }
 
 #[tokio::test]
@@ -257,7 +262,7 @@ async fn a_shared_folder_shows_changes_since_the_thread_began_and_is_never_remov
 async fn files_in_a_scratch_folder_outlast_clean_up_and_a_new_repository() {
     let team = Team::new().await;
     let (workspace, site) = team.thread("one", Folder::Scratch);
-    assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), Diff::NoRepository);
+    assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), FolderDiff::NoRepository);
     sh(&site, "echo mine >a").await;
     assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Kept(Unsaved::Files));
     assert_eq!(sh(&team.cloned("one").await.1, "cat a").await, "mine");

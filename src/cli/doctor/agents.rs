@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::{Finding, Report};
 use crate::cli::progress;
-use crate::config::{self, Agent, Config, Folder, Repository, RunsIn};
+use crate::config::{self, AgentConfig, Config, Folder, Repository, RunsIn};
 use crate::harness::{self, CheckUp, ModeProblem, SignIn};
 use crate::process::{self, Program, Site};
 use crate::runtime::site_for;
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_mins(2);
 
 pub struct Examination<'a> {
     pub config: &'a Config,
-    pub agent: &'a Agent,
+    pub agent: &'a AgentConfig,
     /// Files that no agent should be able to read.
     pub secrets: &'a [PathBuf],
 }
@@ -109,7 +109,7 @@ impl Examination<'_> {
     }
 
     fn program(&self, CheckUp { version, sign_in, .. }: CheckUp) -> Finding {
-        let Agent { name, command, .. } = self.agent;
+        let AgentConfig { name, command, .. } = self.agent;
         match (version, sign_in) {
             (Err(error), _) => {
                 Finding::failure(error, format!("install {}, or give its path in agents.{name}.command", command[0]))

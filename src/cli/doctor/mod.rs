@@ -15,7 +15,7 @@ use rustix::fs::Access;
 pub(super) use self::finding::Finding;
 use self::finding::Report;
 use super::progress::showing;
-use crate::config::{Config, Folder, Git, Inputs, Source};
+use crate::config::{Config, ConfigSource, Folder, GitConfig, Inputs};
 use crate::redact::Redactor;
 use crate::slack::api::Api;
 use crate::store;
@@ -31,7 +31,7 @@ Run it as the bot's user. It posts nothing and spends no tokens. Warnings alone 
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: ConfigSource,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -159,7 +159,7 @@ fn listener(address: SocketAddr) -> Finding {
     }
 }
 
-fn identity(Git { name, email, .. }: &Git) -> Finding {
+fn identity(GitConfig { name, email, .. }: &GitConfig) -> Finding {
     let seen = format!("commits are by {name} <{email}>");
     match email.split_once('@') {
         Some((_, host)) if host.contains('.') => Finding::fine(seen),

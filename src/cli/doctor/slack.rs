@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Finding;
 use crate::cli::manifest;
-use crate::config::{Config, Slack};
+use crate::config::{Config, SlackConfig};
 use crate::slack::api::{Api, Failure, Identity, Token, TokenRefused};
 use crate::slack::socket;
 
@@ -21,7 +21,7 @@ pub fn describe(identity: &Identity) -> Finding {
     Finding::fine(format!("@{} in {}", identity.name, identity.team_name))
 }
 
-pub fn scopes(identity: &Identity, slack: &Slack, uses_groups: bool) -> Finding {
+pub fn scopes(identity: &Identity, slack: &SlackConfig, uses_groups: bool) -> Finding {
     let Some(granted) = &identity.scopes else {
         let fix = "compare OAuth & Permissions in the app's settings with `turnwatch manifest`";
         return Finding::warning("Slack did not say which are granted", fix);

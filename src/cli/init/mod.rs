@@ -15,7 +15,7 @@ use self::draft::Draft;
 use super::doctor::slack as checks;
 use super::manifest::{App, app_name, check_command};
 use super::{print, progress};
-use crate::config::{self, Config, Inputs, PRESETS, Slack, Source, TokenKind, Tokens, Variables};
+use crate::config::{self, Config, ConfigSource, Inputs, PRESETS, SlackConfig, SlackTokens, TokenKind, Variables};
 use crate::slack::api::Api;
 
 const EXAMPLES: &str = "\
@@ -36,7 +36,7 @@ Add it to the bot token's scopes under OAuth & Permissions, and reinstall the ap
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: ConfigSource,
     #[command(flatten)]
     draft: Draft,
     /// What the bot is called in Slack
@@ -57,7 +57,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let path = args.source.path()?.or_else(Source::personal_file).context("name the file to write with --config")?;
+    let path =
+        args.source.path()?.or_else(ConfigSource::personal_file).context("name the file to write with --config")?;
     ensure!(args.force || !path.exists(), "{} exists. Edit it, or replace it with --force.", path.display());
     let wizard = Wizard {
         interactive: !args.no_input && std::io::stdin().is_terminal() && std::io::stderr().is_terminal(),
@@ -142,7 +143,7 @@ impl Wizard {
     }
 
     /// A token that works. Without prompts it may be left for later.
-    fn token(&self, kind: TokenKind, slack: &Slack, earlier: &[Token]) -> Result<Option<Token>> {
+    fn token(&self, kind: TokenKind, slack: &SlackConfig, earlier: &[Token]) -> Result<Option<Token>> {
         let bot_app = earlier.iter().find_map(|token| token.app.as_deref());
         let checked = |secret, typed| -> Result<_> {
             let app = if self.args.no_check { None } else { self.check_token(kind, &secret, slack, bot_app)? };
@@ -169,7 +170,7 @@ impl Wizard {
         &self,
         kind: TokenKind,
         secret: &SecretString,
-        slack: &Slack,
+        slack: &SlackConfig,
         bot_app: Option<&str>,
     ) -> Result<Option<String>> {
         let api = self.api(slack, secret)?;
@@ -189,8 +190,8 @@ impl Wizard {
     }
 
     /// Each token is tried before the other is known, and only by the calls that are made with it.
-    fn api(&self, slack: &Slack, secret: &SecretString) -> Result<Api> {
-        let tokens = Tokens { bot: secret.clone(), app: secret.clone() };
+    fn api(&self, slack: &SlackConfig, secret: &SecretString) -> Result<Api> {
+        let tokens = SlackTokens { bot: secret.clone(), app: secret.clone() };
         Ok(Api::new(&slack.api_url, &tokens, &self.variables.environment)?)
     }
 

@@ -8,7 +8,7 @@ use regex::{Regex, RegexBuilder};
 use super::error::suggestion;
 use super::tree::Node;
 use super::{Result, Variables, keys, values, variables};
-use crate::config::{Agent, Container, Generic, Kind, Permissions, Profile, RunsIn};
+use crate::config::{AgentConfig, AgentKind, ContainerConfig, GenericConfig, Permissions, ProfileConfig, RunsIn};
 
 /// An agent that needs no section: naming it is enough.
 pub struct Preset {
@@ -31,7 +31,7 @@ const GENERIC_KEYS: &[&str] =
 
 /// The agents that have a section, and the presets that have been named so far.
 pub struct Agents<'a> {
-    pub by_name: BTreeMap<String, Agent>,
+    pub by_name: BTreeMap<String, AgentConfig>,
     variables: &'a Variables,
 }
 
@@ -80,7 +80,7 @@ fn preset(name: &str) -> Option<&'static Preset> {
     PRESETS.iter().find(|preset| preset.name == name)
 }
 
-fn agent(name: &str, mut section: Node, variables: &Variables) -> Result<Agent> {
+fn agent(name: &str, mut section: Node, variables: &Variables) -> Result<AgentConfig> {
     if !(1..=32).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
         return Err(section.error("an agent's name has 1 to 32 letters, digits, - and _"));
     }
@@ -107,15 +107,15 @@ fn agent(name: &str, mut section: Node, variables: &Variables) -> Result<Agent> 
     }
 
     let permissions = [("ask", Permissions::Ask), ("edits", Permissions::Edits), ("full", Permissions::Full)];
-    Ok(Agent {
+    Ok(AgentConfig {
         name: name.to_owned(),
         kind: match (kind, profile) {
-            ("codex", _) => Kind::Codex,
-            ("claude", _) => Kind::Claude,
-            ("acp", _) => Kind::Acp,
-            (_, Some("codex")) => Kind::Terminal(Profile::Codex),
-            (_, Some("claude")) => Kind::Terminal(Profile::Claude),
-            _ => Kind::Terminal(Profile::Generic(Box::new(generic(section)?))),
+            ("codex", _) => AgentKind::Codex,
+            ("claude", _) => AgentKind::Claude,
+            ("acp", _) => AgentKind::Acp,
+            (_, Some("codex")) => AgentKind::Terminal(ProfileConfig::Codex),
+            (_, Some("claude")) => AgentKind::Terminal(ProfileConfig::Claude),
+            _ => AgentKind::Terminal(ProfileConfig::Generic(Box::new(generic(section)?))),
         },
         command,
         permissions: section.read("permissions", |node| node.choice(&permissions))?.unwrap_or(Permissions::Edits),
@@ -173,7 +173,7 @@ fn runs_in(section: &Node, variables: &Variables) -> Result<RunsIn> {
         _ => Err(node.is_not("a number of cores from 0.01 to 1024")),
     };
     let no_image = || section.error(format!("add image = \"…\" under [{}]", section.key));
-    Ok(RunsIn::Container(Container {
+    Ok(RunsIn::Container(ContainerConfig {
         engine: section.read("engine", Node::command)?.unwrap_or_else(|| vec![installed().to_owned()]),
         image: section.read("image", word("an image's name"))?.ok_or_else(no_image)?,
         memory: section.read("memory", |node| node.size(6 << 20))?.unwrap_or(4 << 30),
@@ -183,14 +183,14 @@ fn runs_in(section: &Node, variables: &Variables) -> Result<RunsIn> {
     }))
 }
 
-fn generic(section: &Node) -> Result<Generic> {
+fn generic(section: &Node) -> Result<GenericConfig> {
     let keys = |key, usual: &[&str]| {
         let usual = || usual.iter().map(|press| (*press).to_owned()).collect();
         Ok(section.read(key, |list| list.list(key_press))?.unwrap_or_else(usual))
     };
     let no_ready =
         "add profile = \"codex\" or \"claude\", or for another program a pattern for its prompt: ready = '^> '";
-    Ok(Generic {
+    Ok(GenericConfig {
         ready: section.read("ready", pattern)?.ok_or_else(|| section.error(no_ready))?,
         busy: section.read("busy", pattern)?,
         approval: section.read("approval", pattern)?,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::agents::Agents;
 use super::tree::{Node, Value};
 use super::{Result, Variables};
-use crate::config::{Access, Channel, Folder, FollowUps, Repository};
+use crate::config::{Access, ChannelConfig, Folder, FollowUps, Repository};
 
 /// The letters that one kind of id starts with, and how to find one.
 struct IdKind(&'static str, &'static str);
@@ -37,7 +37,11 @@ pub fn channel_ids(node: &Node) -> Result<Vec<String>> {
 }
 
 /// The defaults, and each channel by its id.
-pub fn all(root: &Node, agents: &mut Agents, variables: &Variables) -> Result<(Channel, BTreeMap<String, Channel>)> {
+pub fn all(
+    root: &Node,
+    agents: &mut Agents,
+    variables: &Variables,
+) -> Result<(ChannelConfig, BTreeMap<String, ChannelConfig>)> {
     let (everywhere, section) = (root.section("access"), root.section("defaults"));
     let access = access(&everywhere, &Access::default())?;
     let sections = root.section("channels");
@@ -53,7 +57,7 @@ pub fn all(root: &Node, agents: &mut Agents, variables: &Variables) -> Result<(C
         Some(agent) => agent,
         None => agents.only(&section)?,
     };
-    let bare = Channel {
+    let bare = ChannelConfig {
         access: access.clone(),
         agents: vec![agent.clone()],
         agent,
@@ -69,7 +73,7 @@ pub fn all(root: &Node, agents: &mut Agents, variables: &Variables) -> Result<(C
         let id = CHANNEL.parse(&Node { value: Value::Text(name.to_owned()), ..own.clone() })?;
         // Unless the defaults list agents, a channel with an agent of its own offers no other.
         let offered = if section.get("agents").is_some() { defaults.agents.clone() } else { Vec::new() };
-        let inherited = Channel { agents: offered, ..defaults.clone() };
+        let inherited = ChannelConfig { agents: offered, ..defaults.clone() };
         channels.insert(id, channel(own, &inherited, access, agents, variables)?);
     }
     Ok((defaults, channels))
@@ -96,11 +100,11 @@ fn access(section: &Node, inherited: &Access) -> Result<Access> {
 
 fn channel(
     section: &Node,
-    inherited: &Channel,
+    inherited: &ChannelConfig,
     access: Access,
     agents: &mut Agents,
     variables: &Variables,
-) -> Result<Channel> {
+) -> Result<ChannelConfig> {
     let agent = section.read("agent", |node| agents.named(node))?.unwrap_or_else(|| inherited.agent.clone());
     let listed = section.read("agents", |list| list.words(|word| Ok(word.clone())))?;
     let mut offered = match listed {
@@ -113,7 +117,7 @@ fn channel(
     let follow_ups = [("steer", FollowUps::Steer), ("queue", FollowUps::Queue)];
     // One agent's model means nothing to another.
     let model = inherited.model.clone().filter(|_| agent == inherited.agent);
-    Ok(Channel {
+    Ok(ChannelConfig {
         access,
         agents: offered,
         agent,

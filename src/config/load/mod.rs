@@ -1,4 +1,4 @@
-//! Turns a config file, a `.env` file and the environment into a [`Config`] and [`Tokens`].
+//! Turns a config file, a `.env` file and the environment into a [`Config`] and [`SlackTokens`].
 //!
 //! The file and the variables become one [`tree`] whose every value knows where it was written. That is walked by
 //! hand rather than by serde, whose messages quote values that may be secrets.
@@ -26,7 +26,7 @@ pub use text::read as read_text;
 pub use tokens::TokenKind;
 pub use variables::Variables;
 
-use super::{Config, Environment, Tokens};
+use super::{Config, Environment, SlackTokens};
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -34,19 +34,19 @@ const FILE_NAME: &str = "turnwatch.toml";
 
 /// Where the settings come from.
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Source {
+pub struct ConfigSource {
     /// The config file [default: $TURNWATCH_CONFIG, or turnwatch.toml here, in your config folder or in /etc/turnwatch]
     #[arg(short, long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 }
 
-impl Source {
+impl ConfigSource {
     /// Reads the settings afresh. It needs no tokens.
     pub fn load(&self) -> Result<Config> {
         self.read()?.config()
     }
 
-    pub fn tokens(&self) -> Result<Tokens> {
+    pub fn tokens(&self) -> Result<SlackTokens> {
         self.read()?.tokens()
     }
 
@@ -98,11 +98,11 @@ impl Inputs {
 
     /// The `[slack]` section alone and whether any user group is named, which is all that the app's manifest
     /// depends on. It can be had before anyone is given access.
-    pub fn app(&self) -> Result<(super::Slack, bool)> {
+    pub fn app(&self) -> Result<(super::SlackConfig, bool)> {
         sections::app(&self.tree()?)
     }
 
-    pub fn tokens(&self) -> Result<Tokens> {
+    pub fn tokens(&self) -> Result<SlackTokens> {
         tokens::both(&self.variables)
     }
 

@@ -10,7 +10,7 @@ use url::Url;
 use super::agents::Agents;
 use super::tree::Node;
 use super::{Result, Variables, channels, secrets};
-use crate::config::{Config, Git, Limits, Log, Slack, Storage, is_secure};
+use crate::config::{Config, GitConfig, Limits, LogConfig, SlackConfig, StorageConfig, is_secure};
 
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
@@ -46,17 +46,17 @@ pub fn config(root: &Node, variables: &Variables) -> Result<Config> {
     Ok(config)
 }
 
-pub fn app(root: &Node) -> Result<(Slack, bool)> {
+pub fn app(root: &Node) -> Result<(SlackConfig, bool)> {
     Ok((slack(&root.section("slack"))?, channels::names_groups(root)?))
 }
 
-fn slack(section: &Node) -> Result<Slack> {
+fn slack(section: &Node) -> Result<SlackConfig> {
     let reactions = |key, default: usize| {
         let default = EMOJI[..default].iter().flat_map(|(_, names)| *names).map(|name| (*name).to_owned());
         Ok(section.read(key, |list| list.words(reaction))?.map_or_else(|| default.collect(), |names| names.concat()))
     };
     let slack = || Url::parse("https://slack.com/api").expect("this is a URL");
-    Ok(Slack {
+    Ok(SlackConfig {
         api_url: section.read("api_url", api_url)?.unwrap_or_else(slack),
         stop_command: section.read("stop_command", slash_command)?.unwrap_or_else(|| "/stop".to_owned()),
         stop_reactions: reactions("stop_reactions", 2)?,
@@ -100,7 +100,7 @@ fn reaction(node: &Node) -> Result<Vec<String>> {
     }
 }
 
-fn storage(section: &Node, variables: &Variables) -> Result<Storage> {
+fn storage(section: &Node, variables: &Variables) -> Result<StorageConfig> {
     let platform = || dirs::data_dir().map(|folder| folder.join("turnwatch"));
     let dir = section.read("dir", |node| node.path(variables))?.or_else(platform);
     let dir = dir.ok_or_else(|| section.error("there is no home folder to keep the database in. Set storage.dir."))?;
@@ -109,7 +109,7 @@ fn storage(section: &Node, variables: &Variables) -> Result<Storage> {
         path => Ok(path),
     })?;
     let retention = section.read("retention", |node| node.duration(crate::config::SHORTEST_RETENTION..=100 * YEAR))?;
-    Ok(Storage {
+    Ok(StorageConfig {
         workspaces: workspaces.unwrap_or_else(|| default_workspaces(&dir)),
         retention: retention.unwrap_or(Duration::from_hours(30 * 24)),
         dir,
@@ -146,7 +146,7 @@ fn limits(section: &Node) -> Result<Limits> {
     })
 }
 
-fn git(section: &Node) -> Result<Git> {
+fn git(section: &Node) -> Result<GitConfig> {
     let identity = |node: &Node| match node.text()? {
         text if text.contains(['<', '>', '\n']) => Err(node.error("git allows no <, > or line break in this")),
         text => Ok(text),
@@ -155,7 +155,7 @@ fn git(section: &Node) -> Result<Git> {
         prefix if channels::is_branch(&format!("{prefix}x")) => Ok(prefix),
         _ => Err(node.is_not("the start of a branch's name, such as \"turnwatch/\"")),
     };
-    Ok(Git {
+    Ok(GitConfig {
         name: section.read("name", identity)?.unwrap_or_else(|| "turnwatch".to_owned()),
         email: section.read("email", identity)?.unwrap_or_else(|| "turnwatch@localhost".to_owned()),
         pass_env: section.read("pass_env", Node::passed_variables)?.unwrap_or_default(),
@@ -163,7 +163,7 @@ fn git(section: &Node) -> Result<Git> {
     })
 }
 
-fn log(section: &Node) -> Result<Log> {
+fn log(section: &Node) -> Result<LogConfig> {
     let levels = [
         ("error", Level::ERROR),
         ("warn", Level::WARN),
@@ -171,7 +171,7 @@ fn log(section: &Node) -> Result<Log> {
         ("debug", Level::DEBUG),
         ("trace", Level::TRACE),
     ];
-    Ok(Log {
+    Ok(LogConfig {
         level: section.read("level", |node| node.choice(&levels))?.unwrap_or(Level::INFO),
         json: section.read("format", |node| node.choice(&[("text", false), ("json", true)]))?.unwrap_or(false),
     })

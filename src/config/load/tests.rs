@@ -3,7 +3,7 @@ use std::time::Duration;
 use secrecy::ExposeSecret;
 
 use super::*;
-use crate::config::{Folder, FollowUps, Kind, Profile, Repository, RunsIn};
+use crate::config::{AgentKind, Folder, FollowUps, ProfileConfig, Repository, RunsIn};
 
 const LEAST: &str = "[access]\nusers = [\"U1\"]\n[agents.codex]\n";
 const BOT: &str = "xoxb-1-2-exampleBot";
@@ -36,7 +36,9 @@ fn the_example_loads_also_with_every_setting_uncommented() {
     let config = load(&setting.replace_all(example, "$1"), &[]).unwrap();
     assert_eq!(config.agents.keys().collect::<Vec<_>>(), ["boxed", "claude", "main", "python"]);
     assert!(matches!(&config.agents["boxed"].runs_in, RunsIn::Container(c) if (c.memory, c.cpu) == (4 << 30, 2000)));
-    let Kind::Terminal(Profile::Generic(python)) = &config.agents["python"].kind else { panic!("not generic") };
+    let AgentKind::Terminal(ProfileConfig::Generic(python)) = &config.agents["python"].kind else {
+        panic!("not generic")
+    };
     assert_eq!(python.interrupt_keys, ["\x03"]);
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use secrecy::SecretString;
 
 use super::{Error, Result, Variables, text};
-use crate::config::Tokens;
+use crate::config::SlackTokens;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenKind {
@@ -123,10 +123,10 @@ impl TokenKind {
     }
 }
 
-pub fn both(variables: &Variables) -> Result<Tokens> {
+pub fn both(variables: &Variables) -> Result<SlackTokens> {
     TokenKind::not_swapped(variables)?;
     match (TokenKind::Bot.find(variables)?, TokenKind::App.find(variables)?) {
-        (Some(bot), Some(app)) => Ok(Tokens { bot, app }),
+        (Some(bot), Some(app)) => Ok(SlackTokens { bot, app }),
         (Some(_), None) => Err(TokenKind::missing(&[TokenKind::App])),
         (None, Some(_)) => Err(TokenKind::missing(&[TokenKind::Bot])),
         (None, None) => Err(TokenKind::missing(&TokenKind::BOTH)),

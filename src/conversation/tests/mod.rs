@@ -21,7 +21,7 @@ use super::agent::*;
 use super::notice::*;
 use super::pool::{SlotDemand, SlotUpdate};
 use super::*;
-use crate::config::{Access, Channel, Folder, Limits};
+use crate::config::{Access, ChannelConfig, Folder, Limits};
 
 const START: Time = Time(1_800_000_000_000);
 const ANA: &str = "ana";
@@ -30,7 +30,7 @@ const BEN: &str = "ben";
 /// One thread. Slots are granted, processes launched and prompts composed at once; the test plays the agent.
 struct Thread {
     core: Conversation,
-    channel: Channel,
+    channel: ChannelConfig,
     configured: ConfigSummary,
     limits: Limits,
     abilities: Abilities,
@@ -62,7 +62,7 @@ impl Thread {
                 ClockOffset::default().to_slack(START + Duration::from_millis(1)),
                 SavedState::default(),
             ),
-            channel: Channel {
+            channel: ChannelConfig {
                 access: Access::default(),
                 agent,
                 agents,

@@ -21,11 +21,11 @@ use self::client::Client;
 use self::start::Start;
 use super::machine::drive;
 use super::{CheckUp, Harness, Launch, Link, claude, codex, probe};
-use crate::config::{Agent, Permissions};
+use crate::config::{AgentConfig, Permissions};
 use crate::conversation::agent::{Abilities, AgentExit};
 use crate::process::{Program, Site};
 
-pub fn harness(agent: &Agent) -> Arc<dyn Harness> {
+pub fn harness(agent: &AgentConfig) -> Arc<dyn Harness> {
     let known = agent.command.iter().find_map(|argument| known(argument));
     let (title, variables) = known.unwrap_or((&agent.name, &[]));
     Arc::new(Acp { title: title.into(), variables, command: agent.command.clone(), permissions: agent.permissions })

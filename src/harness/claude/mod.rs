@@ -18,7 +18,7 @@ use serde_json::Value;
 use self::session::Session;
 use super::machine::drive;
 use super::{CheckUp, Harness, Launch, Link, SignIn, probe};
-use crate::config::{Agent, Permissions};
+use crate::config::{AgentConfig, Permissions};
 use crate::conversation::agent::{Abilities, AgentExit, Event};
 use crate::process::{Program, Site};
 
@@ -34,7 +34,7 @@ pub const VARIABLES: &[&str] = &[
 ];
 const HOW_TO_SIGN_IN: &str = "Run `claude auth login` as the user that the agent runs as, or set ANTHROPIC_API_KEY.";
 
-pub fn harness(agent: &Agent) -> Arc<dyn Harness> {
+pub fn harness(agent: &AgentConfig) -> Arc<dyn Harness> {
     Arc::new(Claude { command: agent.command.clone(), permissions: agent.permissions })
 }
 

@@ -18,7 +18,7 @@ use super::machine::drive;
 use super::rpc::Rpc;
 use super::{CheckUp, Harness, Launch, Link, SignIn, probe};
 use crate::clock::awake_now;
-use crate::config::Agent;
+use crate::config::AgentConfig;
 use crate::conversation::agent::{Abilities, AgentExit};
 use crate::process::{Program, Site};
 
@@ -28,11 +28,11 @@ pub const VARIABLES: &[&str] =
     &["CODEX_HOME", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "OPENAI_API_KEY", "OPENAI_BASE_URL"];
 const SIGN_IN_PATIENCE: Duration = Duration::from_secs(20);
 
-pub fn harness(agent: &Agent) -> Arc<dyn Harness> {
+pub fn harness(agent: &AgentConfig) -> Arc<dyn Harness> {
     Arc::new(Codex(Arc::new(agent.clone())))
 }
 
-struct Codex(Arc<Agent>);
+struct Codex(Arc<AgentConfig>);
 
 impl Harness for Codex {
     fn title(&self) -> &str {
@@ -58,7 +58,7 @@ impl Harness for Codex {
 
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
         let Launch { site, session, inquire, model, own_clone } = launch;
-        let Agent { permissions, network, .. } = *self.0;
+        let AgentConfig { permissions, network, .. } = *self.0;
         let settings = Settings { folder: site.folder().to_owned(), permissions, network, own_clone, model };
         let client = Client::new(settings, session, inquire, awake_now());
         Box::pin(drive(TITLE, program(&self.0), site, link, client))
@@ -77,12 +77,12 @@ impl Harness for Codex {
     }
 }
 
-fn program(agent: &Agent) -> Program {
+fn program(agent: &AgentConfig) -> Program {
     probe::program(&agent.command, &["app-server"])
 }
 
 /// `None` if Codex does not tell.
-async fn read_account(agent: &Agent, site: &Site) -> Option<Value> {
+async fn read_account(agent: &AgentConfig, site: &Site) -> Option<Value> {
     let mut lines = Lines::spawn(TITLE, site, program(agent)).ok()?;
     let mut rpc = Rpc::bare();
     probe::call(&mut rpc, &mut lines, "initialize", wire::initialize()).await.ok()?.ok()?;

@@ -15,7 +15,7 @@ use crate::conversation::StopId;
 use crate::conversation::agent::{AgentExit, Event, Instruction};
 use crate::harness::lines::{Attachment, Line, Lines};
 use crate::harness::{Link, probe};
-use crate::process::{Program, Site, Strays};
+use crate::process::{Leftovers, Program, Site};
 
 /// Stderr has a pipe of its own, so it can trail the frame that it explains.
 const STDERR_LAG: Duration = Duration::from_millis(150);
@@ -144,8 +144,8 @@ impl Driver<'_> {
         Ok(())
     }
 
-    fn end_strays(&mut self, stop: StopId, passes: Vec<(Strays, Duration)>) {
-        let passes = passes.into_iter().map(|(which, age)| self.lines.handle().end_strays(which, age + AGE_SLACK));
+    fn end_strays(&mut self, stop: StopId, passes: Vec<(Leftovers, Duration)>) {
+        let passes = passes.into_iter().map(|(which, age)| self.lines.handle().end_leftovers(which, age + AGE_SLACK));
         self.chores.push(Box::pin(try_join_all(passes).map(move |ended| {
             let ended = ended.inspect_err(|error| tracing::warn!(%error, "stray processes may be left"));
             // The passes overlap, so their counts do not add up.

@@ -18,7 +18,7 @@ pub use self::images::Message;
 pub use self::pictures::{InlinePicture, MAX_PER_RUN as MAX_INLINE_PICTURES};
 use crate::conversation::agent::{AgentExit, Event, GoalCommand, Passage, Reply, StopOrder};
 use crate::conversation::{AskId, StopId};
-use crate::process::Strays;
+use crate::process::Leftovers;
 
 /// Tokens come by the hundred each second, and the thread only needs to know that they come.
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
@@ -74,7 +74,7 @@ pub enum Effect {
     Send(Value),
     Emit(Event),
     /// For the Stop with this number. Each pass is over the processes that are no older than its age.
-    EndStrays(StopId, Vec<(Strays, Duration)>),
+    EndStrays(StopId, Vec<(Leftovers, Duration)>),
     /// Runs a shell script with these arguments, where the agent runs.
     Check(Ticket, &'static str, Vec<String>),
     /// Asks for the file that a request would change.

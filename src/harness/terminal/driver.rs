@@ -169,7 +169,7 @@ impl Driver {
                     }
                 }
                 Effect::EndStrays(which, age) => {
-                    self.strays = child.as_ref().map(|child| child.handle.end_strays(which, age));
+                    self.strays = child.as_ref().map(|child| child.handle.end_leftovers(which, age));
                 }
                 Effect::Restart => parting = Some(Parting::Restart),
                 Effect::Fail(cause) => parting = Some(Parting::Exit(AgentExit::Failed(cause))),

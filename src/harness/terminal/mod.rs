@@ -23,11 +23,11 @@ use futures_util::future::BoxFuture;
 
 use self::profile::Profile;
 use super::{CheckUp, Harness, Launch, Link};
-use crate::config::{self, Agent};
+use crate::config::{self, AgentConfig};
 use crate::conversation::agent::{Abilities, AgentExit};
 use crate::process::Site;
 
-pub fn harness(agent: &Agent, profile: &config::Profile) -> Arc<dyn Harness> {
+pub fn harness(agent: &AgentConfig, profile: &config::ProfileConfig) -> Arc<dyn Harness> {
     Arc::new(Terminal(profile::new(agent, profile)))
 }
 

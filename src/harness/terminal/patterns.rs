@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex::Regex;
 
 use super::status::{State, Status};
-use crate::config::Generic;
+use crate::config::GenericConfig;
 use crate::conversation::Time;
 
 /// A program says that it is busy near its composer. Further up, the same words are part of the conversation.
@@ -14,7 +14,7 @@ const STATUS_LINES: usize = 12;
 /// How to read one program's screen.
 pub struct Patterns {
     /// What any program can be given in the config.
-    pub basic: Generic,
+    pub basic: GenericConfig,
     /// Whether the program's own [`Status`] is believed.
     pub signals: bool,
     /// Its groups say why the program is trying its model again.

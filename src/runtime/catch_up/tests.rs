@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::CatchUp;
 use crate::clock::now;
-use crate::config::{Config, Environment, Tokens};
+use crate::config::{Config, Environment, SlackTokens};
 use crate::demo::slack::{Calls, Fault, Options, StandIn};
 use crate::harness;
 use crate::redact::Redactor;
@@ -27,7 +27,7 @@ async fn connected(folder: &TempDir) -> (Arc<Bot>, CatchUp) {
         stand_in.api_url()
     );
     let config = Config::from_toml(&settings, folder.path(), Environment::default()).unwrap();
-    let tokens = Tokens { bot: stand_in.bot_token().into(), app: stand_in.app_token().into() };
+    let tokens = SlackTokens { bot: stand_in.bot_token().into(), app: stand_in.app_token().into() };
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
     let slack = Slack::sign_in(api, Redactor::new(&[])).await.unwrap();
     let store = Store::open(&config.storage.dir).unwrap();

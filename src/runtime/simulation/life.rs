@@ -16,7 +16,7 @@ use super::rules::Rule;
 use super::world::{SharedWorld, World};
 use super::{Sabotage, disk};
 use crate::clock;
-use crate::config::{Config, Environment, Tokens};
+use crate::config::{Config, Environment, SlackTokens};
 use crate::conversation::Time;
 use crate::conversation::agent::Abilities;
 use crate::runtime::lifecycle::{Edges, run_on};
@@ -131,7 +131,7 @@ fn start(shared: &SharedWorld) -> (Edges, Config) {
     world.trace(format_args!("the bot starts, with its clock {skew} ms ahead"));
 
     let config = world.config();
-    let tokens = Tokens { bot: world.slack.bot_token().into(), app: world.slack.app_token().into() };
+    let tokens = SlackTokens { bot: world.slack.bot_token().into(), app: world.slack.app_token().into() };
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
     let reloaded = shared.clone();
     let edges = Edges {

@@ -16,9 +16,9 @@ use crate::config::{self, Config, Folder};
 use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction};
 use crate::conversation::{AgentStart, ThreadId};
 use crate::harness::{CheckUp, Harness, Launch, Link};
-use crate::process::{Content, Sink, Site};
+use crate::process::{FileSource, Sink, Site};
 use crate::runtime::place::{Place, Places, Work};
-use crate::workspace::{self, CleanUp, Diff};
+use crate::workspace::{self, CleanUp, FolderDiff};
 
 /// Every diff, and every failure to make one, has these words.
 pub const DIFF_WORDS: &str = "the simulated changes";
@@ -26,11 +26,17 @@ pub const DIFF_WORDS: &str = "the simulated changes";
 pub struct SimulatedPlaces(pub SharedWorld);
 
 impl Places for SimulatedPlaces {
-    fn harness(&self, _: &config::Agent) -> Arc<dyn Harness> {
+    fn harness(&self, _: &config::AgentConfig) -> Arc<dyn Harness> {
         Arc::new(Description(self.0.lock().setup.abilities))
     }
 
-    fn place(&self, _: &Config, _: &config::Agent, _: &Folder, thread: &ThreadId) -> Result<Arc<dyn Place>, String> {
+    fn place(
+        &self,
+        _: &Config,
+        _: &config::AgentConfig,
+        _: &Folder,
+        thread: &ThreadId,
+    ) -> Result<Arc<dyn Place>, String> {
         Ok(Arc::new(SimulatedPlace { shared: self.0.clone(), thread: thread.clone() }))
     }
 }
@@ -91,7 +97,7 @@ impl Place for SimulatedPlace {
         Box::pin(Pipes::new(self.shared.clone(), self.thread.clone()).run(start, link))
     }
 
-    fn attach<'a>(&'a self, _: &'a str, name: &'a str, _: Content) -> Work<'a, PathBuf> {
+    fn attach<'a>(&'a self, _: &'a str, name: &'a str, _: FileSource) -> Work<'a, PathBuf> {
         Box::pin(async move {
             self.work_on(name).await?;
             let is_lost = self.shared.lock().is_sabotaged(Sabotage::LoseFiles);
@@ -116,13 +122,13 @@ impl Place for SimulatedPlace {
         })
     }
 
-    fn diff<'a>(&'a self, patch: Sink<'a>, _: u64) -> Work<'a, Diff> {
+    fn diff<'a>(&'a self, patch: Sink<'a>, _: u64) -> Work<'a, FolderDiff> {
         Box::pin(async {
             self.work_on(DIFF_WORDS).await?;
             // The longer patch does not fit in a message.
             let lines = self.shared.lock().dice.pick(&[1, 800]);
             patch.write_all(&b"+line\n".repeat(lines)).await.unwrap();
-            Ok(Diff::Changed { summary: DIFF_WORDS.into() })
+            Ok(FolderDiff::Changed { summary: DIFF_WORDS.into() })
         })
     }
 

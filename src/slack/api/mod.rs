@@ -28,7 +28,7 @@ pub use self::transport::{Connection, Transport};
 use super::clock::SlackClock;
 use super::json::Fields;
 pub use crate::config::TokenKind as Token;
-use crate::config::{Environment, Tokens, is_secure};
+use crate::config::{Environment, SlackTokens, is_secure};
 
 /// A full page of the longest messages fits.
 const REPLY_BYTES: u64 = 16 << 20;
@@ -44,7 +44,7 @@ struct Shared {
     http: Client,
     transport: Arc<dyn Transport>,
     url: Url,
-    tokens: Tokens,
+    tokens: SlackTokens,
     clock: SlackClock,
 }
 
@@ -52,7 +52,7 @@ type Form<'a> = Vec<(&'a str, String)>;
 
 impl Api {
     /// `environment` gives `HTTPS_PROXY`, `NO_PROXY` and `SSL_CERT_FILE`.
-    pub fn new(api_url: &Url, tokens: &Tokens, environment: &Environment) -> Result<Self, SetupError> {
+    pub fn new(api_url: &Url, tokens: &SlackTokens, environment: &Environment) -> Result<Self, SetupError> {
         let http = http::client(api_url, environment)?;
         let transport = Arc::new(http.clone());
         Ok(Self(Arc::new(Shared {

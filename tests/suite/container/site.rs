@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
-use turnwatch::config::{Container, Environment, Folder, Repository, RunsIn};
-use turnwatch::process::{Plan, Program, Site, Strays, sweep};
-use turnwatch::workspace::{self, CleanUp, Diff, Mirrors, Unsaved, Workspace};
+use turnwatch::config::{ContainerConfig, Environment, Folder, Repository, RunsIn};
+use turnwatch::process::{Leftovers, Program, Site, SiteSpec, sweep};
+use turnwatch::workspace::{self, CleanUp, FolderDiff, Mirrors, Unsaved, Workspace};
 
 use super::{AGENT_IMAGE, Tidy, podman};
 use crate::process::{ESCAPE, plan, shell, start};
 use crate::workspace::{identity, sh};
 
-fn settings(tidy: &Tidy) -> Container {
-    Container {
+fn settings(tidy: &Tidy) -> ContainerConfig {
+    ContainerConfig {
         engine: vec!["podman".into()],
         image: AGENT_IMAGE.into(),
         memory: 256 << 20,
@@ -25,8 +25,9 @@ fn settings(tidy: &Tidy) -> Container {
     }
 }
 
-fn site(bot: &str, thread: &str, settings: Container) -> Site {
-    let mut plan = Plan { bot: bot.into(), runs_in: RunsIn::Container(settings), ..plan(Path::new("/none"), thread) };
+fn site(bot: &str, thread: &str, settings: ContainerConfig) -> Site {
+    let mut plan =
+        SiteSpec { bot: bot.into(), runs_in: RunsIn::Container(settings), ..plan(Path::new("/none"), thread) };
     plan.environment.extend(workspace::git_environment(&identity(), &Environment::default()));
     Site::new(plan)
 }
@@ -69,7 +70,7 @@ async fn strays_hang_ups_and_terminals_work_through_the_engine() {
     let site = open(&tidy).await;
     let (mut child, [_, _]) = start(&site, &format!("{ESCAPE}; echo $$; exec sleep 601")).await;
     site.open().await.unwrap();
-    assert_eq!(child.handle.end_strays(Strays::Orphans, Duration::from_hours(1)).await.unwrap(), 1);
+    assert_eq!(child.handle.end_leftovers(Leftovers::Orphans, Duration::from_hours(1)).await.unwrap(), 1);
     assert!(!tidy.runs("sleep 600") && tidy.runs("sleep 601"));
     drop(child.input);
     assert_eq!(child.handle.wait().await.to_string(), "was killed by SIGTERM");
@@ -86,7 +87,7 @@ async fn lost_contact_is_not_taken_for_an_end() {
     // An engine that is out of reach while a file exists, and that notes the id of each client.
     let script = r#"[ ! -e "$0/down" ] || { echo no daemon >&2; exit 125; }; echo $$ >"$0/client"; exec podman "$@""#;
     let engine = ["sh", "-c", script, folder.path().to_str().unwrap()].map(String::from).into();
-    let site = site(&tidy.0, "thread", Container { engine, ..settings(&tidy) });
+    let site = site(&tidy.0, "thread", ContainerConfig { engine, ..settings(&tidy) });
     site.open().await.unwrap();
     let (mut child, [_]) = start(&site, "echo $$; exec sleep 600").await;
 
@@ -95,7 +96,7 @@ async fn lost_contact_is_not_taken_for_an_end() {
     crate::process::signal(client.trim().parse().unwrap(), rustix::process::Signal::KILL);
     let ending = child.handle.wait().await;
     assert!(!ending.confirmed && ending.to_string().contains("may still be running"), "{ending}");
-    child.handle.end_strays(Strays::All, Duration::MAX).await.unwrap_err();
+    child.handle.end_leftovers(Leftovers::All, Duration::MAX).await.unwrap_err();
     assert!(site.close().await.unwrap_err().to_string().contains("no daemon"));
 
     std::fs::remove_file(folder.path().join("down")).unwrap();
@@ -136,7 +137,7 @@ async fn a_clone_attachments_and_diffs_need_no_shared_folder() {
         let error = workspace.fetch(path, &mut Vec::new(), 1024).await.unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
-    let Diff::Changed { summary } = workspace.diff(&mut Vec::new(), 8 << 20).await.unwrap() else {
+    let FolderDiff::Changed { summary } = workspace.diff(&mut Vec::new(), 8 << 20).await.unwrap() else {
         panic!("no changes")
     };
     assert!(summary.starts_with("1 file changed"), "{summary}");

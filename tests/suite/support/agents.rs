@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use turnwatch::config::{Agent, Kind, Permissions, Profile, RunsIn};
+use turnwatch::config::{AgentConfig, AgentKind, Permissions, ProfileConfig, RunsIn};
 
 const KEY: &str = "dummy-key";
 
@@ -29,7 +29,7 @@ pub enum Real {
 /// or `echo`. Where it can be told to, it does not retry a failed request.
 pub struct Setup {
     pub real: Real,
-    pub agent: Agent,
+    pub agent: AgentConfig,
     pub home: PathBuf,
 }
 
@@ -37,15 +37,15 @@ impl Setup {
     /// Fills the scratch folder `home`. The agent is to work in `workdir` and talk to the model at `url`.
     pub fn new(real: Real, home: &Path, workdir: &Path, url: &str) -> Self {
         let (kind, program, arguments): (_, _, &[&str]) = match real {
-            Real::Codex | Real::CodexCatalog => (Kind::Codex, "codex", &[]),
-            Real::Claude => (Kind::Claude, "claude", &[]),
-            Real::Opencode => (Kind::Acp, "opencode", &["acp"]),
-            Real::Gemini => (Kind::Acp, "gemini", &["--acp", "--model", "gemini-2.5-pro"]),
-            Real::ClaudeAcp => (Kind::Acp, "claude-agent-acp", &[]),
-            Real::CodexAcp => (Kind::Acp, "codex-acp", &[]),
-            Real::Qwen => (Kind::Acp, "qwen", &["--acp"]),
-            Real::CodexTui => (Kind::Terminal(Profile::Codex), "codex", &[]),
-            Real::ClaudeTui => (Kind::Terminal(Profile::Claude), "claude", &[]),
+            Real::Codex | Real::CodexCatalog => (AgentKind::Codex, "codex", &[]),
+            Real::Claude => (AgentKind::Claude, "claude", &[]),
+            Real::Opencode => (AgentKind::Acp, "opencode", &["acp"]),
+            Real::Gemini => (AgentKind::Acp, "gemini", &["--acp", "--model", "gemini-2.5-pro"]),
+            Real::ClaudeAcp => (AgentKind::Acp, "claude-agent-acp", &[]),
+            Real::CodexAcp => (AgentKind::Acp, "codex-acp", &[]),
+            Real::Qwen => (AgentKind::Acp, "qwen", &["--acp"]),
+            Real::CodexTui => (AgentKind::Terminal(ProfileConfig::Codex), "codex", &[]),
+            Real::ClaudeTui => (AgentKind::Terminal(ProfileConfig::Claude), "claude", &[]),
         };
         let mut command = match real {
             Real::ClaudeAcp | Real::CodexAcp | Real::Qwen => {
@@ -54,7 +54,7 @@ impl Setup {
             _ => vec![installed(&node_modules(), program)],
         };
         command.extend(arguments.iter().map(ToString::to_string));
-        let agent = Agent {
+        let agent = AgentConfig {
             name: "main".into(),
             kind,
             command,
@@ -90,14 +90,16 @@ impl Setup {
 
     /// The `[agents.NAME]` table of a config file.
     pub fn toml(&self) -> String {
-        let Agent { name, kind, command, permissions, env, .. } = &self.agent;
+        let AgentConfig { name, kind, command, permissions, env, .. } = &self.agent;
         let kind = match kind {
-            Kind::Codex => "kind = 'codex'",
-            Kind::Claude => "kind = 'claude'",
-            Kind::Acp => "kind = 'acp'",
-            Kind::Terminal(Profile::Codex) => "kind = 'terminal'\nprofile = 'codex'",
-            Kind::Terminal(Profile::Claude) => "kind = 'terminal'\nprofile = 'claude'",
-            Kind::Terminal(Profile::Generic(_)) => panic!("a generic profile's patterns are for the test to write"),
+            AgentKind::Codex => "kind = 'codex'",
+            AgentKind::Claude => "kind = 'claude'",
+            AgentKind::Acp => "kind = 'acp'",
+            AgentKind::Terminal(ProfileConfig::Codex) => "kind = 'terminal'\nprofile = 'codex'",
+            AgentKind::Terminal(ProfileConfig::Claude) => "kind = 'terminal'\nprofile = 'claude'",
+            AgentKind::Terminal(ProfileConfig::Generic(_)) => {
+                panic!("a generic profile's patterns are for the test to write")
+            }
         };
         let permissions = format!("{permissions:?}").to_lowercase();
         let (command, env) = (toml::Value::from(command.clone()), toml::Value::from(env.clone()));

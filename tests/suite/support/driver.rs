@@ -17,7 +17,7 @@ use turnwatch::conversation::agent::{
 };
 use turnwatch::conversation::{PromptId, RunId, SessionId, StopId};
 use turnwatch::harness::{self, Harness, Launch, Link};
-use turnwatch::process::{Plan, Site};
+use turnwatch::process::{Site, SiteSpec};
 
 use super::agents::{Real, Setup, newer_node_modules, node_modules};
 use super::model::{Model, PATIENCE};
@@ -49,7 +49,7 @@ impl Stage {
     }
 
     pub async fn site(&self) -> Site {
-        let site = Site::new(Plan {
+        let site = Site::new(SiteSpec {
             bot: self.root.path().file_name().unwrap().to_str().unwrap().trim_start_matches('.').into(),
             name: "thread".into(),
             binary: env!("CARGO_BIN_EXE_turnwatch").into(),

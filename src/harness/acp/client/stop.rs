@@ -11,7 +11,7 @@ use crate::conversation::StopId;
 use crate::conversation::agent::{Event, RemainingTasks, StopOrder, StopReport, StopScope};
 use crate::harness::acp::turn::Turn;
 use crate::harness::machine::{Effect, Out};
-use crate::process::Strays;
+use crate::process::Leftovers;
 
 /// A cancel has no reply, and opencode sometimes calls its model again after one.
 const CANCEL_EVERY: Duration = Duration::from_secs(1);
@@ -65,7 +65,7 @@ impl Client {
         if self.turn.is_none() {
             stopping.cancel_at = None;
             // Most agents give a command a session of its own. One that does not is known by when it began.
-            let passes = [(Strays::Detached, self.first_prompt), (Strays::All, stopping.command_since)];
+            let passes = [(Leftovers::Detached, self.first_prompt), (Leftovers::All, stopping.command_since)];
             let passes = passes.into_iter().filter_map(|(which, since)| Some((which, out.now - since?)));
             out.push(Effect::EndStrays(stopping.id, passes.collect()));
         } else if cancel_at <= out.now {

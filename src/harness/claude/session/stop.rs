@@ -10,7 +10,7 @@ use crate::conversation::StopId;
 use crate::conversation::agent::{Event, RemainingTasks, StopOrder, StopReport, StopScope, TaskKind};
 use crate::harness::claude::work::{LIMIT, Work};
 use crate::harness::machine::{Effect, Out, Ticket, items};
-use crate::process::Strays;
+use crate::process::Leftovers;
 
 /// For a task to be reported as stopped. It is within the thread's patience with the whole Stop.
 const TASK_PATIENCE: Duration = Duration::from_secs(3);
@@ -223,9 +223,9 @@ impl Session {
         }
         // A spared command looks like any other that is detached, so then only this run's orphans can be told apart.
         let pass = if self.spares_work(stop) {
-            self.run_began.map(|began| (Strays::Orphans, out.now - began))
+            self.run_began.map(|began| (Leftovers::Orphans, out.now - began))
         } else {
-            Some((Strays::Detached, EVER))
+            Some((Leftovers::Detached, EVER))
         };
         out.push(Effect::EndStrays(stop.id, pass.into_iter().collect()));
         stop.phase = Phase::EndingStrays;

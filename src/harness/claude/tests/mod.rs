@@ -21,7 +21,7 @@ use crate::conversation::agent::{
 use crate::harness::machine::consent::OPEN_LIMIT;
 use crate::harness::machine::testing::{self, Move, answered, failed, finished, moves, seeded, unfinished};
 use crate::harness::machine::{Effect, FileContent, Input};
-use crate::process::Strays;
+use crate::process::Leftovers;
 
 type Bench = testing::Bench<Session>;
 

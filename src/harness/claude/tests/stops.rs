@@ -67,7 +67,7 @@ fn a_stop_spares_a_helper_with_its_commands_and_waits_out_the_wake_up_of_another
     assert!(bench.requested("interrupt").iter().all(|frame| frame["request"]["spare_background_tasks"] == true));
     assert_eq!((bench.stopped_tasks(), bench.runs()), (vec![&json!("other")], vec!["1".to_owned()]));
     assert!(
-        matches!(&bench.chores[..], [Effect::EndStrays(_, passes)] if matches!(passes[..], [(Strays::Orphans, _)]))
+        matches!(&bench.chores[..], [Effect::EndStrays(_, passes)] if matches!(passes[..], [(Leftovers::Orphans, _)]))
     );
     bench.do_chores();
     assert_eq!(bench.sweeps(), [StopReport { helpers: 1, ..StopReport::default() }]);

@@ -17,7 +17,7 @@ use super::work::{Scope, Work};
 use crate::conversation::agent::{Event, PauseOutcome, RemainingTasks, StopOrder, StopReport, StopScope};
 use crate::conversation::{RunId, SessionId, StopId, TaskId};
 use crate::harness::machine::{Effect, count};
-use crate::process::Strays;
+use crate::process::Leftovers;
 
 /// How long the interrupts wait for the goal's pause.
 const PAUSE_HEAD_START: Duration = Duration::from_millis(750);
@@ -344,7 +344,7 @@ impl Stop {
                 }
             };
             self.strays = since.map_or(Hunt::Unsafe, |since| {
-                let which = if self.is_unlisted() { Strays::Detached } else { Strays::Orphans };
+                let which = if self.is_unlisted() { Leftovers::Detached } else { Leftovers::Orphans };
                 // A command's process is a little older than our news of it.
                 let age = port.now - since + Duration::from_millis(900);
                 port.effects.push(Effect::EndStrays(key, vec![(which, age)]));

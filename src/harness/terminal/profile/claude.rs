@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::{Note, Patterns, Press, Profile, Request, SIGNALLING, Start, answered, pattern, text};
-use crate::config::{Agent, Generic, Permissions};
+use crate::config::{AgentConfig, GenericConfig, Permissions};
 use crate::conversation::agent::{Abilities, AskSubject, Question, RunEnd, Task, TaskKind};
 use crate::harness::claude::activity::{activities, is_api_error};
 use crate::harness::machine::items;
@@ -37,7 +37,7 @@ exit 1
 "#;
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
-    basic: Generic {
+    basic: GenericConfig {
         ready: pattern(r"^─{20}.*\n❯"),
         busy: Some(pattern(r"· esc to interrupt|^[·✢✳✶✻✽*] \S+…( \(|$)")),
         approval: Some(pattern(r"^─{20}.*\n(?:[^─\n].*\n|\n)* +❯ 1\. ")),
@@ -54,10 +54,10 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
     background: None,
 });
 
-pub struct Claude(pub Agent);
+pub struct Claude(pub AgentConfig);
 
 impl Profile for Claude {
-    fn agent(&self) -> &Agent {
+    fn agent(&self) -> &AgentConfig {
         &self.0
     }
 

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::{Note, Patterns, Profile, Request, SIGNALLING, Start, answered, pattern, text};
-use crate::config::{Agent, Generic, Permissions};
+use crate::config::{AgentConfig, GenericConfig, Permissions};
 use crate::conversation::agent::{Abilities, AskSubject, RunEnd};
 use crate::harness::codex::wire::message_activities;
 use crate::harness::draft::Activity;
@@ -28,7 +28,7 @@ exit 1
 const SHOWN: usize = 1000;
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
-    basic: Generic {
+    basic: GenericConfig {
         // Earlier prompts and the options of a dialog begin with the same mark.
         ready: pattern(r"^─{20}.*\n›|^› Ask Codex"),
         busy: Some(pattern(r"esc to interrupt\)")),
@@ -46,10 +46,10 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
     background: Some(pattern(r"(\d+) background terminals? running · /ps")),
 });
 
-pub struct Codex(pub Agent);
+pub struct Codex(pub AgentConfig);
 
 impl Profile for Codex {
-    fn agent(&self) -> &Agent {
+    fn agent(&self) -> &AgentConfig {
         &self.0
     }
 

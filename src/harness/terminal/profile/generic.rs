@@ -6,18 +6,18 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Patterns, Profile, Start};
-use crate::config::{self, Agent};
+use crate::config::{self, AgentConfig};
 use crate::conversation::agent::Abilities;
 use crate::harness::{CheckUp, SignIn, probe};
 use crate::process::{Program, Site};
 
 pub struct Generic {
-    agent: Agent,
+    agent: AgentConfig,
     patterns: Patterns,
 }
 
 impl Generic {
-    pub fn new(agent: &Agent, settings: &config::Generic) -> Self {
+    pub fn new(agent: &AgentConfig, settings: &config::GenericConfig) -> Self {
         let basic = settings.clone();
         let patterns = Patterns { basic, signals: false, retry: None, interrupted: None, background: None };
         Self { agent: agent.clone(), patterns }
@@ -25,7 +25,7 @@ impl Generic {
 }
 
 impl Profile for Generic {
-    fn agent(&self) -> &Agent {
+    fn agent(&self) -> &AgentConfig {
         &self.agent
     }
 

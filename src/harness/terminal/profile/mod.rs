@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::journal::{Note, Request};
 use super::keyboard::Press;
 use super::patterns::Patterns;
-use crate::config::{self, Agent};
+use crate::config::{self, AgentConfig};
 use crate::conversation::SessionId;
 use crate::conversation::agent::{Abilities, RunEnd};
 use crate::harness::CheckUp;
@@ -49,7 +49,7 @@ pub struct Start {
 }
 
 pub trait Profile: Send + Sync {
-    fn agent(&self) -> &Agent;
+    fn agent(&self) -> &AgentConfig;
 
     fn title(&self) -> &str;
 
@@ -105,11 +105,11 @@ pub trait Profile: Send + Sync {
     }
 }
 
-pub fn new(agent: &Agent, profile: &config::Profile) -> Arc<dyn Profile> {
+pub fn new(agent: &AgentConfig, profile: &config::ProfileConfig) -> Arc<dyn Profile> {
     match profile {
-        config::Profile::Codex => Arc::new(codex::Codex(agent.clone())),
-        config::Profile::Claude => Arc::new(claude::Claude(agent.clone())),
-        config::Profile::Generic(settings) => Arc::new(generic::Generic::new(agent, settings)),
+        config::ProfileConfig::Codex => Arc::new(codex::Codex(agent.clone())),
+        config::ProfileConfig::Claude => Arc::new(claude::Claude(agent.clone())),
+        config::ProfileConfig::Generic(settings) => Arc::new(generic::Generic::new(agent, settings)),
     }
 }
 
@@ -127,7 +127,7 @@ pub fn example(name: &str) -> Arc<dyn Profile> {
     let environment = config::Environment([("HOME".to_owned(), "/home/bot".to_owned())].into());
     let config = config::Config::from_toml(&file, "/".as_ref(), environment).unwrap();
     let agent = &config.agents[name];
-    let config::Kind::Terminal(profile) = &agent.kind else { panic!("{name} is not a terminal program") };
+    let config::AgentKind::Terminal(profile) = &agent.kind else { panic!("{name} is not a terminal program") };
     new(agent, profile)
 }
 

@@ -30,7 +30,7 @@ use super::profile::{Profile, Start};
 use super::screen::Screen;
 use crate::conversation::Time;
 use crate::conversation::agent::{AgentExit, Event, Instruction};
-use crate::process::{Program, Strays};
+use crate::process::{Leftovers, Program};
 
 /// The screen is read this long after output begins, so that a frame is read whole and a flood is not read often.
 const FRAME: Duration = Duration::from_millis(40);
@@ -45,7 +45,7 @@ pub enum Effect {
     /// The same for a second file. If that ends, call [`Session::transcript_lost`].
     FollowTranscript(Program),
     /// Leads to [`Session::strays_ended`].
-    EndStrays(Strays, Duration),
+    EndStrays(Leftovers, Duration),
     /// End the program, call [`Session::restarted`], and start it again.
     Restart,
     /// The program is of no further use.

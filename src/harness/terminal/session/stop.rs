@@ -8,7 +8,7 @@ use crate::conversation::agent::{Event, RemainingTasks, RunEnd, StopOrder, StopR
 use crate::harness::terminal::keyboard::Press;
 use crate::harness::terminal::patterns::Look;
 use crate::harness::terminal::screen::ROWS;
-use crate::process::Strays;
+use crate::process::Leftovers;
 
 /// A program can miss the keys as a turn starts. Two Escs in quick succession mean something else.
 const INTERRUPT_AGAIN: Duration = Duration::from_millis(1500);
@@ -111,7 +111,7 @@ impl Session {
         match if spares { stop.run_opened } else { process.first_ready } {
             Some(since) => {
                 // An agent gives each command a session of its own. A REPL's commands are plain children.
-                let which = if self.profile.patterns().signals { Strays::Detached } else { Strays::All };
+                let which = if self.profile.patterns().signals { Leftovers::Detached } else { Leftovers::All };
                 self.effects.push(Effect::EndStrays(which, now.since(since)));
             }
             None => self.swept(StopReport::default()),

@@ -19,7 +19,7 @@ use crate::conversation::agent::{AgentExit, Event, RunEnd, StopReport, StopScope
 use crate::harness::codex::settings::Settings;
 use crate::harness::machine::testing::Bench;
 use crate::harness::machine::{Effect, Input, Machine};
-use crate::process::Strays;
+use crate::process::Leftovers;
 
 const MAIN: &str = "main";
 const LIST: &str = "thread/backgroundTerminals/list";
@@ -133,7 +133,7 @@ impl Talk {
     }
 
     #[track_caller]
-    fn strays(&mut self, count: u32) -> Strays {
+    fn strays(&mut self, count: u32) -> Leftovers {
         let Some(Effect::EndStrays(stop, passes)) = self.chores.pop() else { panic!("no search for strays") };
         let [(which, _)] = passes[..] else { panic!("not one pass: {passes:?}") };
         self.feed(Input::StraysEnded(stop, Some(count)));

@@ -31,7 +31,7 @@ fn the_turns_end_settles_a_stop_whose_interrupt_gets_no_reply() {
     talk.stop_run(&[]);
     talk.end(MAIN, "t1", "completed");
     talk.list(&[]);
-    assert!(matches!(talk.strays(0), Strays::Orphans));
+    assert!(matches!(talk.strays(0), Leftovers::Orphans));
     assert_eq!(talk.sweep(), Some(StopReport::default()));
 }
 
@@ -100,7 +100,7 @@ fn without_background_terminals_commands_are_found_among_the_processes() {
     while talk.has_called(LIST) {
         talk.lack(LIST);
     }
-    assert!(matches!(talk.strays(1), Strays::Detached));
+    assert!(matches!(talk.strays(1), Leftovers::Detached));
     assert_eq!(talk.sweep(), Some(StopReport { commands: 1, unlisted: true, ..StopReport::default() }));
     assert_eq!(talk.tasks(), []);
 }

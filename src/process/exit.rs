@@ -9,7 +9,7 @@ const SEPARATOR: u8 = 0x1e;
 const TAIL_BYTES: usize = 4096;
 
 #[derive(Clone, Debug)]
-pub struct Ending {
+pub struct ProgramExit {
     /// Its exit code, unless a signal ended it.
     pub code: Option<i32>,
     pub stderr: String,
@@ -42,7 +42,7 @@ impl Report {
     }
 }
 
-impl Ending {
+impl ProgramExit {
     pub(super) fn new(report: Report, stderr: String) -> Self {
         let code = if let Fate::Exited(code) = report.fate { Some(code) } else { None };
         Self { code, stderr, confirmed: report.all_gone, fate: report.fate }
@@ -54,7 +54,7 @@ impl Ending {
 }
 
 /// "exited with status 1", "was killed by SIGKILL" or that it could not be started, then the end of its stderr.
-impl fmt::Display for Ending {
+impl fmt::Display for ProgramExit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.fate {
             Fate::Exited(code) => write!(f, "exited with status {code}")?,

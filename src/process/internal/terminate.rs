@@ -20,7 +20,7 @@ const PAUSE: Duration = Duration::from_millis(5);
 
 /// Which of a program's descendants count as left behind.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Strays {
+pub enum Leftovers {
     /// Those whose parent has gone, with their descendants.
     Orphans,
     /// Those too, and those in a session other than the program's, which is how agents run commands.
@@ -87,7 +87,7 @@ pub fn sweep(marker: &Marker) -> io::Result<()> {
     })
 }
 
-pub fn end_strays(marker: &Marker, which: Strays, age: Duration) -> io::Result<u32> {
+pub fn end_leftovers(marker: &Marker, which: Leftovers, age: Duration) -> io::Result<u32> {
     let since = uptime()?.saturating_sub(age);
     let table = Table::read()?;
     let supervisors = table.0.iter().filter(|process| is_supervisor(process, marker));
@@ -97,15 +97,15 @@ pub fn end_strays(marker: &Marker, which: Strays, age: Duration) -> io::Result<u
     // Every other child of the supervisor is a descendant of the program that it adopted.
     let Some(program) = table.children(supervisor).min_by_key(|child| (child.started, child.pid)) else { return Ok(0) };
 
-    let mut known = strays(&table, program, which, since);
+    let mut known = leftovers(&table, program, which, since);
     let pids: HashSet<_> = known.iter().map(|process| process.pid).collect();
     let trees = known.iter().filter(|process| !pids.contains(&process.parent)).count();
     if trees > 0 {
         end(SHORT_GRACE, || {
             let table = Table::read()?;
-            // What a dying stray starts is soon an orphan. What the program starts meanwhile is left to it.
+            // What a dying leftover starts is soon an orphan. What the program starts meanwhile is left to it.
             known.retain(Process::is_alive);
-            known = table.trees(known.iter().copied().chain(strays(&table, program, Strays::Orphans, since)));
+            known = table.trees(known.iter().copied().chain(leftovers(&table, program, Leftovers::Orphans, since)));
             Ok(known.clone())
         })?;
     }
@@ -113,13 +113,13 @@ pub fn end_strays(marker: &Marker, which: Strays, age: Duration) -> io::Result<u
 }
 
 /// An orphan from before `since`, such as a server from an earlier turn, is spared with all that it starts.
-fn strays(table: &Table, program: Process, which: Strays, since: Duration) -> Vec<Process> {
+fn leftovers(table: &Table, program: Process, which: Leftovers, since: Duration) -> Vec<Process> {
     let mut roots: Vec<_> = table.children(program.parent).filter(|orphan| orphan.pid != program.pid).collect();
     let descendants = table.trees(table.children(program.pid));
     match which {
-        Strays::Orphans => {}
-        Strays::Detached => roots.extend(descendants.iter().filter(|process| process.session != program.session)),
-        Strays::All => roots.extend(descendants),
+        Leftovers::Orphans => {}
+        Leftovers::Detached => roots.extend(descendants.iter().filter(|process| process.session != program.session)),
+        Leftovers::All => roots.extend(descendants),
     }
     table.trees(roots.into_iter().filter(|root| root.started >= since))
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Marker, Strays, family, files};
+use super::{Leftovers, Marker, files, terminate};
 use crate::process::Error;
 
 /// The exit status for a file that does not exist.
@@ -18,16 +18,40 @@ pub const NOTHING: u8 = 44;
 pub const TOO_LARGE: u8 = 45;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Chore {
-    Open { make: Vec<PathBuf>, folder: PathBuf },
+pub enum SiteOp {
+    Open {
+        make: Vec<PathBuf>,
+        folder: PathBuf,
+    },
     Environment,
-    Read { path: PathBuf, limit: u64 },
-    ReadInside { folder: PathBuf, path: PathBuf, limit: u64 },
-    Write { path: PathBuf },
-    WriteInside { folder: PathBuf, path: PathBuf },
-    Erase { folder: PathBuf },
-    EndStrays { marker: Marker, which: Strays, age: Duration },
-    Sweep { marker: Marker },
+    Read {
+        path: PathBuf,
+        limit: u64,
+    },
+    ReadInside {
+        folder: PathBuf,
+        path: PathBuf,
+        limit: u64,
+    },
+    Write {
+        path: PathBuf,
+    },
+    WriteInside {
+        folder: PathBuf,
+        path: PathBuf,
+    },
+    Erase {
+        folder: PathBuf,
+    },
+    #[serde(rename = "EndStrays")]
+    EndLeftovers {
+        marker: Marker,
+        which: Leftovers,
+        age: Duration,
+    },
+    Sweep {
+        marker: Marker,
+    },
 }
 
 pub enum Answer {
@@ -35,10 +59,10 @@ pub enum Answer {
     Content(File),
 }
 
-impl Chore {
+impl SiteOp {
     /// These wait for processes to die, which is no work for the bot's few threads.
     pub fn ends_processes(&self) -> bool {
-        matches!(self, Self::EndStrays { .. } | Self::Sweep { .. })
+        matches!(self, Self::EndLeftovers { .. } | Self::Sweep { .. })
     }
 
     pub fn reply_limit(&self) -> Option<u64> {
@@ -60,8 +84,10 @@ impl Chore {
             Self::Write { path } => json(files::write(&path, input)?),
             Self::WriteInside { folder, path } => json(files::write_inside(&folder, &path, input)?),
             Self::Erase { folder } => json(files::erase(&folder)?),
-            Self::EndStrays { marker, which, age } => json(family::end_strays(&marker, which, age).map_err(unended)?),
-            Self::Sweep { marker } => json(family::sweep(&marker).map_err(unended)?),
+            Self::EndLeftovers { marker, which, age } => {
+                json(terminate::end_leftovers(&marker, which, age).map_err(unended)?)
+            }
+            Self::Sweep { marker } => json(terminate::sweep(&marker).map_err(unended)?),
         }
     }
 }
@@ -81,10 +107,10 @@ fn environment() -> BTreeMap<String, String> {
 }
 
 pub fn serve(json: &str) -> io::Result<ExitCode> {
-    let chore: Chore = serde_json::from_str(json).map_err(|error| {
+    let operation: SiteOp = serde_json::from_str(json).map_err(|error| {
         io::Error::other(format!("the turnwatch where the agent runs is not of the bot's version: {error}"))
     })?;
-    match chore.perform(&mut io::stdin()) {
+    match operation.perform(&mut io::stdin()) {
         Ok(Some(Answer::Json(reply))) => io::stdout().write_all(&reply)?,
         Ok(Some(Answer::Content(mut file))) => _ = io::copy(&mut file, &mut io::stdout())?,
         Ok(None) => return Ok(NOTHING.into()),

@@ -6,15 +6,15 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use tokio::sync::{Mutex as Turnstile, OwnedMutexGuard};
 
 /// One for each key that is in use.
-pub struct Turnstiles<K>(Mutex<BTreeMap<K, Weak<Turnstile<()>>>>);
+pub struct KeyedMutex<K>(Mutex<BTreeMap<K, Weak<Turnstile<()>>>>);
 
-impl<K: Ord> Turnstiles<K> {
+impl<K: Ord> KeyedMutex<K> {
     pub const fn new() -> Self {
         Self(Mutex::new(BTreeMap::new()))
     }
 
     /// First come, first served. The next one enters when the guard is dropped.
-    pub async fn enter(&self, key: K) -> OwnedMutexGuard<()> {
+    pub async fn lock(&self, key: K) -> OwnedMutexGuard<()> {
         self.of(key).lock_owned().await
     }
 
@@ -27,7 +27,7 @@ impl<K: Ord> Turnstiles<K> {
     }
 }
 
-impl<K: Ord> Default for Turnstiles<K> {
+impl<K: Ord> Default for KeyedMutex<K> {
     fn default() -> Self {
         Self::new()
     }
@@ -41,14 +41,14 @@ mod tests {
 
     #[test]
     fn only_the_same_key_waits_and_an_unused_one_is_forgotten() {
-        let turnstiles = Turnstiles::new();
-        let first = turnstiles.enter("a").now_or_never().unwrap();
-        assert!(turnstiles.enter("a").now_or_never().is_none());
-        assert!(turnstiles.enter("b").now_or_never().is_some());
+        let turnstiles = KeyedMutex::new();
+        let first = turnstiles.lock("a").now_or_never().unwrap();
+        assert!(turnstiles.lock("a").now_or_never().is_none());
+        assert!(turnstiles.lock("b").now_or_never().is_some());
 
         drop(first);
 
-        assert!(turnstiles.enter("a").now_or_never().is_some());
+        assert!(turnstiles.lock("a").now_or_never().is_some());
         assert_eq!(turnstiles.0.lock().unwrap().len(), 1);
     }
 }

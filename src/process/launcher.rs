@@ -12,8 +12,8 @@ use tokio::process::Command;
 
 use super::Error;
 use super::container::Container;
-use super::ending::Tail;
-use super::errand::{Answer, Chore, NOTHING, TOO_LARGE};
+use super::exit::Tail;
+use super::internal::{Answer, NOTHING, SiteOp, TOO_LARGE};
 
 const CHORE_TIME: Duration = Duration::from_mins(2);
 /// Ending processes has a bound of its own, and someone is waiting to hear.
@@ -27,29 +27,29 @@ const PIECE_BYTES: usize = 128 << 10;
 pub type Sink<'a> = &'a mut (dyn AsyncWrite + Send + Unpin);
 
 /// What is to be written to a file at a site.
-pub enum Content {
+pub enum FileSource {
     Bytes(Vec<u8>),
     /// The rest of a file of the bot's, which is copied away from the async thread.
     File(File),
 }
 
-impl Content {
+impl FileSource {
     pub(super) const NONE: Self = Self::Bytes(Vec::new());
 }
 
-impl From<Vec<u8>> for Content {
+impl From<Vec<u8>> for FileSource {
     fn from(bytes: Vec<u8>) -> Self {
         Self::Bytes(bytes)
     }
 }
 
-pub(super) enum Route {
+pub(super) enum Launcher {
     Direct { binary: PathBuf },
     Sudo { binary: PathBuf, user: String },
     Container(Container),
 }
 
-impl Route {
+impl Launcher {
     pub fn local(binary: &Path, user: Option<&str>) -> Self {
         match user {
             None => Self::Direct { binary: binary.to_owned() },
@@ -77,26 +77,26 @@ impl Route {
         }
     }
 
-    /// Does a chore whose result is JSON.
-    pub async fn ask<T: DeserializeOwned>(&self, chore: Chore) -> Result<T, Error> {
-        let reply = self.perform(chore, Content::NONE).await?.unwrap_or_default();
+    /// Does a operation whose result is JSON.
+    pub async fn ask<T: DeserializeOwned>(&self, operation: SiteOp) -> Result<T, Error> {
+        let reply = self.perform(operation, FileSource::NONE).await?.unwrap_or_default();
         serde_json::from_slice(&reply).map_err(|error| Error::because("turnwatch's reply was not understood", error))
     }
 
-    /// Does a chore, and gives its reply, or nothing for a file that does not exist.
-    pub async fn perform(&self, chore: Chore, input: Content) -> Result<Option<Vec<u8>>, Error> {
+    /// Does a operation, and gives its reply, or nothing for a file that does not exist.
+    pub async fn perform(&self, operation: SiteOp, input: FileSource) -> Result<Option<Vec<u8>>, Error> {
         let mut reply = Vec::new();
-        let exists = self.perform_into(chore, input, &mut reply).await?;
+        let exists = self.perform_into(operation, input, &mut reply).await?;
         Ok(exists.then_some(reply))
     }
 
-    /// Does a chore, and passes its reply on as it comes. Says whether there was one.
-    pub async fn perform_into(&self, chore: Chore, input: Content, sink: Sink<'_>) -> Result<bool, Error> {
-        let limit = chore.reply_limit().unwrap_or(REPLY_BYTES);
-        if matches!(self, Self::Direct { .. }) && !chore.ends_processes() {
+    /// Does a operation, and passes its reply on as it comes. Says whether there was one.
+    pub async fn perform_into(&self, operation: SiteOp, input: FileSource, sink: Sink<'_>) -> Result<bool, Error> {
+        let limit = operation.reply_limit().unwrap_or(REPLY_BYTES);
+        if matches!(self, Self::Direct { .. }) && !operation.ends_processes() {
             let perform = move || match input {
-                Content::Bytes(bytes) => chore.perform(&mut bytes.as_slice()),
-                Content::File(mut file) => chore.perform(&mut file),
+                FileSource::Bytes(bytes) => operation.perform(&mut bytes.as_slice()),
+                FileSource::File(mut file) => operation.perform(&mut file),
             };
             match blocking(perform).await? {
                 Some(Answer::Json(reply)) => copy_at_most(reply.as_slice(), sink, limit).await?,
@@ -105,10 +105,10 @@ impl Route {
             }
             return Ok(true);
         }
-        let json = serde_json::to_string(&chore).map_err(|error| Error::because("a path is not usable", error))?;
+        let json = serde_json::to_string(&operation).map_err(|error| Error::because("a path is not usable", error))?;
         let mut command = self.turnwatch();
         command.args(["chore", &json]);
-        let time = if chore.ends_processes() { KILL_TIME } else { CHORE_TIME };
+        let time = if operation.ends_processes() { KILL_TIME } else { CHORE_TIME };
         let reply = Box::pin(exchange(command, input, sink, limit, time)).await?;
         match reply.status.code().map(u8::try_from) {
             Some(Ok(NOTHING)) => Ok(false),
@@ -144,15 +144,15 @@ impl Reply {
 /// Runs a short command of the bot's own to its end.
 pub(super) async fn exchange(
     mut command: Command,
-    input: Content,
+    input: FileSource,
     sink: Sink<'_>,
     limit: u64,
     time: Duration,
 ) -> Result<Reply, Error> {
     let name = command.as_std().get_program().display().to_string();
     let (stdin, input) = match input {
-        Content::Bytes(bytes) => (Stdio::piped(), bytes),
-        Content::File(file) => (file.into(), Vec::new()),
+        FileSource::Bytes(bytes) => (Stdio::piped(), bytes),
+        FileSource::File(file) => (file.into(), Vec::new()),
     };
     command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let mut child = command.spawn().map_err(|error| Error::because(format_args!("cannot run {name}"), error))?;

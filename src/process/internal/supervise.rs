@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::Marker;
-use super::family::{self, GRACE, SHORT_GRACE};
 use super::table::Table;
 use super::terminal::{self, Relay};
-use crate::process::ending::{Fate, Report};
+use super::terminate::{self, GRACE, SHORT_GRACE};
+use crate::process::exit::{Fate, Report};
 
 #[cfg(target_os = "linux")]
 const HANG_UP: PollFlags = PollFlags::HUP.union(PollFlags::RDHUP);
@@ -30,7 +30,7 @@ const HANG_UP: PollFlags = PollFlags::HUP;
 
 /// How to run the program. It comes first on stdin, after its length.
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct SpawnSpec {
     pub folder: PathBuf,
     pub environment: BTreeMap<String, String>,
     pub terminal: Option<(u16, u16)>,
@@ -40,7 +40,7 @@ pub struct Order {
     pub open_files: Option<u64>,
 }
 
-impl Order {
+impl SpawnSpec {
     pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
         let json = serde_json::to_vec(self)?;
         Ok([&(json.len() as u64).to_be_bytes()[..], &json].concat())
@@ -62,7 +62,7 @@ pub fn supervise(marker: &Marker, command: &[String]) -> io::Result<ExitCode> {
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let signals = Signals::catch()?;
-    let report = match start(&Order::receive()?, marker, command) {
+    let report = match start(&SpawnSpec::receive()?, marker, command) {
         Ok((program, relay)) => {
             let report = see_out(program, &signals);
             relay.into_iter().for_each(Relay::finish);
@@ -74,7 +74,7 @@ pub fn supervise(marker: &Marker, command: &[String]) -> io::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn start(order: &Order, marker: &Marker, words: &[String]) -> io::Result<(Pid, Option<Relay>)> {
+fn start(order: &SpawnSpec, marker: &Marker, words: &[String]) -> io::Result<(Pid, Option<Relay>)> {
     let about = |subject: String| move |error| io::Error::other(format!("{subject}: {error}"));
     let (mut command, relay) = match order.terminal {
         Some(size) => terminal::command(words, size).map(|(command, relay)| (command, Some(relay)))?,
@@ -115,7 +115,7 @@ fn see_out(program: Pid, signals: &Signals) -> Report {
             break GRACE;
         }
     };
-    let ended = family::end(grace, || {
+    let ended = terminate::end(grace, || {
         // A listing can miss a process that forks and exits. Only having no child proves that all are gone.
         while let (_, false) = reap() {
             let table = Table::read()?;

@@ -1,23 +1,23 @@
 //! The far side of a site. Each errand is a short, blocking program with no async runtime.
 
-mod chore;
-mod family;
 mod files;
+mod operation;
 mod supervise;
 mod table;
 mod terminal;
+mod terminate;
 
 use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use chore::{Answer, Chore, NOTHING, TOO_LARGE};
-pub use family::Strays;
-pub(super) use supervise::Order;
+pub(super) use operation::{Answer, NOTHING, SiteOp, TOO_LARGE};
+pub(super) use supervise::SpawnSpec;
+pub use terminate::Leftovers;
 
 /// What the binary does for the bot where an agent runs. Each is a hidden subcommand.
 #[derive(clap::Subcommand)]
-pub enum Errand {
+pub enum InternalCommand {
     /// Run a program, and end all that it started when it exits or stdin closes.
     #[command(hide = true)]
     Supervise {
@@ -32,21 +32,21 @@ pub enum Errand {
         command: Vec<String>,
     },
     /// Do one thing to files or processes.
-    #[command(hide = true)]
-    Chore { json: String },
+    #[command(hide = true, name = "chore")]
+    SiteOp { json: String },
     /// Be a container's first process.
     #[command(hide = true)]
     Hold,
 }
 
-impl Errand {
+impl InternalCommand {
     pub fn run(self) -> ExitCode {
         // Started through /proc/self/exe, it would be listed as "exe". The name is only cosmetic.
         std::fs::write("/proc/self/comm", "turnwatch").ok();
         let outcome = match self {
             Self::Supervise { marker, command } => supervise::supervise(&Marker(marker), &command),
             Self::InTerminal { command } => terminal::become_program(&command),
-            Self::Chore { json } => chore::serve(&json),
+            Self::SiteOp { json } => operation::serve(&json),
             Self::Hold => supervise::hold(),
         };
         outcome.unwrap_or_else(|error| {
