@@ -4,10 +4,10 @@
 
 use libfuzzer_sys::fuzz_target;
 use turnwatch::fuzzing::decode;
-use turnwatch::fuzzing::markdown::{Limits, PLAIN_BYTES, notification, plain, safe, split};
+use turnwatch::fuzzing::markdown::{PLAIN_BYTES, PartLimits, notification, plain, safe, split};
 
 /// So small that a short input makes many parts and several windows.
-const LIMITS: Limits = Limits { bytes: 256, blocks: Some(4), size: char::len_utf8 };
+const LIMITS: PartLimits = PartLimits { bytes: 256, blocks: Some(4), size: char::len_utf8 };
 
 fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);

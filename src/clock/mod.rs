@@ -5,43 +5,45 @@
 //! of the running bot reads the wall clock.
 
 mod freezes;
+mod slack;
 
 use std::cell::Cell;
 
 use tokio::time::Instant;
 
 pub use self::freezes::{awake_now, awake_timeout, awake_until, thawed, watch_for_freezes};
+pub use self::slack::SlackClock;
 use crate::conversation::Time;
 
 /// One moment, as the wall clock and the monotonic clock each gave it.
 #[derive(Clone, Copy)]
-struct Origin {
+struct Anchor {
     wall: Time,
     instant: Instant,
 }
 
 thread_local! {
     /// A bot runs on one OS thread, so each simulated bot in a process can have a clock of its own.
-    static ORIGIN: Cell<Option<Origin>> = const { Cell::new(None) };
+    static ORIGIN: Cell<Option<Anchor>> = const { Cell::new(None) };
 }
 
 /// Starts this OS thread's clock afresh, as if the wall clock showed `wall`. Call it inside the runtime that will use it.
 #[cfg(test)]
 pub fn start_at(wall: Time) {
-    ORIGIN.set(Some(Origin { wall, instant: Instant::now() }));
+    ORIGIN.set(Some(Anchor { wall, instant: Instant::now() }));
     freezes::forget();
 }
 
 /// Corrects the clock by Slack's. Once the bot has signed in, that is only ever forward, over time that it slept through.
-pub fn set(wall: Time) {
-    ORIGIN.set(Some(Origin { wall, instant: Instant::now() }));
+fn set(wall: Time) {
+    ORIGIN.set(Some(Anchor { wall, instant: Instant::now() }));
     freezes::thaw();
 }
 
-fn origin() -> Origin {
+fn origin() -> Anchor {
     let origin = ORIGIN
         .get()
-        .unwrap_or_else(|| Origin { wall: Time(chrono::Utc::now().timestamp_millis()), instant: Instant::now() });
+        .unwrap_or_else(|| Anchor { wall: Time(chrono::Utc::now().timestamp_millis()), instant: Instant::now() });
     ORIGIN.set(Some(origin));
     origin
 }

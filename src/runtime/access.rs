@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::bot::{Bot, Settings};
+use super::bot::{Bot, BotSettings};
 use crate::clock::now;
 use crate::conversation::{AccessLoss, ChannelId, Input, Time, UserId};
-use crate::slack::{Role, is_open};
+use crate::slack::{AccessRole, is_open};
 
 /// How often a thread with work checks, since a user group changes with no reload.
 const CHECK_EVERY: Duration = Duration::from_mins(1);
@@ -19,7 +19,7 @@ const ASK_AGAIN: Duration = Duration::from_secs(1);
 /// When one thread's access was last checked, and by which settings.
 #[derive(Default)]
 pub struct AccessChecks {
-    last: Option<(Time, Arc<Settings>)>,
+    last: Option<(Time, Arc<BotSettings>)>,
 }
 
 impl AccessChecks {
@@ -28,7 +28,7 @@ impl AccessChecks {
     }
 
     /// Whether a check is due. If so, it counts as made.
-    pub fn take_due(&mut self, settings: Arc<Settings>) -> bool {
+    pub fn take_due(&mut self, settings: Arc<BotSettings>) -> bool {
         let same_settings = self.last.as_ref().is_some_and(|(_, checked)| Arc::ptr_eq(checked, &settings));
         let is_due = !same_settings || self.next_at() <= Some(now());
         if is_due {
@@ -69,6 +69,6 @@ async fn ask(bot: &Bot, channel: &ChannelId, user: &UserId) -> Option<Result<(),
     if !is_open(&settings.config, channel) {
         return Some(Err(AccessLoss::Channel));
     }
-    let is_allowed = Box::pin(bot.slack.may(&settings.config, channel, user, Role::User)).await.ok()?;
+    let is_allowed = Box::pin(bot.slack.may(&settings.config, channel, user, AccessRole::User)).await.ok()?;
     Some(if is_allowed { Ok(()) } else { Err(AccessLoss::Person(user.clone())) })
 }

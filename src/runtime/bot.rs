@@ -29,14 +29,14 @@ pub struct Bot {
     pub places: Arc<dyn Places>,
     pub cleaning: Cleaning,
     pub metrics: Arc<Metrics>,
-    pub settings: watch::Sender<Arc<Settings>>,
-    pub mode: watch::Sender<Mode>,
+    pub settings: watch::Sender<Arc<BotSettings>>,
+    pub mode: watch::Sender<BotMode>,
     /// Nothing until the first socket is open.
     pub gap: watch::Sender<Option<Gap>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
+pub enum BotMode {
     Running,
     /// Running turns finish, and no others begin.
     Draining,
@@ -53,7 +53,7 @@ impl Bot {
         config: Config,
     ) -> Result<(Arc<Self>, Dispatcher), OutboxError> {
         let (outbox, dispatcher) = Outbox::open(slack.clone(), store.clone())?;
-        let settings = Settings::new(config, &*places);
+        let settings = BotSettings::new(config, &*places);
         let bot = Self {
             slack,
             store,
@@ -63,7 +63,7 @@ impl Bot {
             cleaning: Cleaning::default(),
             metrics: Arc::default(),
             settings: watch::Sender::new(Arc::new(settings)),
-            mode: watch::Sender::new(Mode::Running),
+            mode: watch::Sender::new(BotMode::Running),
             gap: watch::Sender::new(None),
         };
         Ok((Arc::new(bot), dispatcher))
@@ -74,7 +74,7 @@ impl Bot {
         Ok(self.threads.is_live(thread) || self.store.read().is_opened(thread)?)
     }
 
-    pub fn settings(&self) -> Arc<Settings> {
+    pub fn settings(&self) -> Arc<BotSettings> {
         self.settings.borrow().clone()
     }
 
@@ -82,20 +82,20 @@ impl Bot {
         Clocks { offset: self.slack.api.clock().offset(), thawed: clock::thawed() }
     }
 
-    pub fn mode(&self) -> Mode {
+    pub fn mode(&self) -> BotMode {
         *self.mode.borrow()
     }
 }
 
 /// The config, with what follows from it. A reload replaces it whole.
-pub struct Settings {
+pub struct BotSettings {
     pub config: Config,
     pub harnesses: BTreeMap<String, Arc<dyn Harness>>,
     pub abilities: BTreeMap<String, Abilities>,
     pub configured: ConfigSummary,
 }
 
-impl Settings {
+impl BotSettings {
     pub fn new(config: Config, places: &dyn Places) -> Self {
         let harnesses: BTreeMap<_, _> =
             config.agents.iter().map(|(name, agent)| (name.clone(), places.harness(agent))).collect();

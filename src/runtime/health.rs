@@ -19,7 +19,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
-use super::bot::{Bot, Mode};
+use super::bot::{Bot, BotMode};
 use crate::conversation::HistoryRecord;
 use crate::store::{self, DatabaseHealth, Store};
 
@@ -29,13 +29,13 @@ const RECHECK_AFTER: Duration = Duration::from_secs(5);
 /// In seconds. Working them out would link the C maths library.
 const COMMIT_BUCKETS: [f64; 7] = [0.000_25, 0.001, 0.004, 0.016, 0.064, 0.256, 1.024];
 
-type Labelled = Family<[(&'static str, String); 1], Counter>;
+type LabelledCounter = Family<[(&'static str, String); 1], Counter>;
 
 pub struct Metrics {
     pub connected: AtomicBool,
     pub envelopes: Counter,
-    turns: Labelled,
-    stops: Labelled,
+    turns: LabelledCounter,
+    stops: LabelledCounter,
     commits: Histogram,
 }
 
@@ -44,8 +44,8 @@ impl Default for Metrics {
         Self {
             connected: AtomicBool::new(false),
             envelopes: Counter::default(),
-            turns: Labelled::default(),
-            stops: Labelled::default(),
+            turns: LabelledCounter::default(),
+            stops: LabelledCounter::default(),
             commits: Histogram::new(COMMIT_BUCKETS),
         }
     }
@@ -102,7 +102,7 @@ async fn ready(State(started): State<Started>) -> (StatusCode, &'static str) {
         Some(bot) if soundness(bot) == DatabaseHealth::Unreadable => "the database can't be read\n",
         Some(bot) if !*bot.store.writable().borrow() => "the database can't be written\n",
         Some(bot) if !bot.metrics.connected.load(Ordering::Relaxed) => "no socket to Slack\n",
-        Some(bot) if bot.mode() != Mode::Running => "draining\n",
+        Some(bot) if bot.mode() != BotMode::Running => "draining\n",
         Some(_) => return (StatusCode::OK, "ready\n"),
     };
     (StatusCode::SERVICE_UNAVAILABLE, trouble)
@@ -116,7 +116,7 @@ async fn metrics(State(started): State<Started>) -> impl IntoResponse {
 }
 
 fn registry(bot: &Bot) -> Registry {
-    let (metrics, census, load) = (&bot.metrics, *bot.threads.census.borrow(), *bot.outbox.load().borrow());
+    let (metrics, counts, load) = (&bot.metrics, *bot.threads.counts.borrow(), *bot.outbox.load().borrow());
     let mut registry = Registry::with_prefix("turnwatch");
     registry.register("envelopes", "Envelopes from Slack", metrics.envelopes.clone());
     registry.register("turns", "Turns that have ended", metrics.turns.clone());
@@ -134,8 +134,8 @@ fn registry(bot: &Bot) -> Registry {
         ),
         ("store_writable", "Whether the last commit worked", Some((*bot.store.writable().borrow()).into())),
         ("store_readable", "Whether the database is sound", Some((soundness(bot) == DatabaseHealth::Sound).into())),
-        ("threads_live", "Threads in memory", Some(census.live)),
-        ("threads_working", "Threads with a turn or a Stop under way", Some(census.working)),
+        ("threads_live", "Threads in memory", Some(counts.live)),
+        ("threads_working", "Threads with a turn or a Stop under way", Some(counts.working)),
         ("threads_waiting", "Threads that wait for an agent slot", Some(waiting)),
         ("agents", "Agent processes", Some(agents)),
         ("outbox_pending", "Writes that Slack does not have yet", Some(load.pending)),

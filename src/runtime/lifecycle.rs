@@ -13,13 +13,13 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
-use super::bot::{Bot, Mode, Settings};
+use super::bot::{Bot, BotMode, BotSettings};
 use super::catch_up::CatchUp;
 use super::place::Places;
 use super::real_places::{self, RealPlaces};
 use super::router::Router;
-use super::signals::{Signals, Wish, Wishes};
-use super::starting::EarlyWishes;
+use super::signals::{OperatorCommand, OperatorCommands, OsSignals};
+use super::starting::EarlyCommands;
 use super::threads::Mail;
 use super::{health, housekeeping};
 use crate::clock::{self, now, until};
@@ -30,13 +30,13 @@ use crate::process;
 use crate::redact::Redactor;
 use crate::slack::Slack;
 use crate::slack::api::Api;
-use crate::slack::socket::{Event, Socket};
+use crate::slack::socket::{SlackSocket, SocketEvent};
 use crate::store::{Change, Database, Flag, Store};
 
 /// How many envelopes are on their way to a thread at once. The socket holds the rest.
 const MAX_ENVELOPES: usize = 1024;
 /// After the time for running turns: for ending the agents and flushing the outbox.
-const LAST_RITES: Duration = Duration::from_millis(1800);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(1800);
 /// How many of the listed users are looked up before anyone writes.
 const NAMES_AHEAD: usize = 10;
 
@@ -49,7 +49,7 @@ pub struct Edges {
     pub api: Api,
     pub store: Store,
     pub places: Arc<dyn Places>,
-    pub wishes: Box<dyn Wishes>,
+    pub commands: Box<dyn OperatorCommands>,
     pub reload: Option<Reload>,
     /// Ends what an earlier run left. No thread starts before it has finished.
     pub sweep: BoxFuture<'static, ()>,
@@ -57,7 +57,7 @@ pub struct Edges {
 
 /// Runs the bot until SIGTERM or SIGINT. With `reload`, SIGHUP reads the config from there again.
 pub async fn run(config: Config, tokens: SlackTokens, reload: Option<ConfigSource>) -> anyhow::Result<()> {
-    let signals = Signals::new().context("can't listen for signals")?;
+    let signals = OsSignals::new().context("can't listen for signals")?;
     process::protect_self().context("can't hide the bot's memory from its agents")?;
     if let Err(error) = process::raise_file_limit() {
         warn!("the limit on open files stays as it is: {error}");
@@ -84,7 +84,7 @@ pub async fn run(config: Config, tokens: SlackTokens, reload: Option<ConfigSourc
         api,
         store,
         places: Arc::new(RealPlaces::new(harness::for_agent)),
-        wishes: Box::new(signals),
+        commands: Box::new(signals),
         reload: reload.map(|source| -> Reload { Box::new(move || Ok(source.load()?)) }),
         sweep: Box::pin(async move { real_places::sweep(&swept_config).await }),
     };
@@ -98,9 +98,9 @@ pub async fn run_on(
     started: health::Started,
     mut services: JoinSet<anyhow::Result<()>>,
 ) -> anyhow::Result<()> {
-    let Edges { api, store, places, wishes: mut signals, reload, sweep } = edges;
+    let Edges { api, store, places, commands: mut signals, reload, sweep } = edges;
     let signing_in = Slack::sign_in(api.clone(), Redactor::new(&config.secrets));
-    let mut early = EarlyWishes::default();
+    let mut early = EarlyCommands::default();
     let slack = tokio::select! {
         biased;
         () = early.gather(&mut *signals, &store) => return Ok(()),
@@ -108,14 +108,14 @@ pub async fn run_on(
     };
     let (bot, dispatcher) = Bot::new(slack, store, places, config)?;
     if early.drain {
-        bot.mode.send_replace(Mode::Draining);
+        bot.mode.send_replace(BotMode::Draining);
     }
     let catch_up = CatchUp::new(bot.clone())?;
     started.get_or_init(|| bot.clone());
     let orphaned = bot.clone();
     let root_gone = move |thread: ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root, None)));
     services.spawn(async { Err(dispatcher.run(root_gone).await.into()) });
-    let _chores = [
+    let _background = [
         AbortOnDropHandle::new(tokio::spawn(housekeeping::prune(bot.clone()))),
         AbortOnDropHandle::new(tokio::spawn(housekeeping::probe_store(bot.clone()))),
         AbortOnDropHandle::new(tokio::spawn(learn_names(bot.clone()))),
@@ -125,7 +125,7 @@ pub async fn run_on(
     for thread in unfinished {
         bot.send(&thread, Mail::Input(Input::Tick));
     }
-    let mut running = Running::new(bot, Socket::open(api), catch_up, reload);
+    let mut running = Running::new(bot, SlackSocket::open(api), catch_up, reload);
     if early.reload {
         running.reload();
     }
@@ -144,19 +144,19 @@ async fn learn_names(bot: Arc<Bot>) {
 
 /// Only a thread in memory can have an agent to blame, so an idle bot is spared the waking.
 async fn watch_for_freezes(bot: Arc<Bot>) {
-    let mut census = bot.threads.census.subscribe();
-    while census.wait_for(|census| census.live > 0).await.is_ok() {
+    let mut counts = bot.threads.counts.subscribe();
+    while counts.wait_for(|counts| counts.live > 0).await.is_ok() {
         tokio::select! {
             biased;
             never = clock::watch_for_freezes() => match never {},
-            _ = census.wait_for(|census| census.live == 0) => {}
+            _ = counts.wait_for(|counts| counts.live == 0) => {}
         }
     }
 }
 
 struct Running {
     bot: Arc<Bot>,
-    socket: Socket,
+    socket: SlackSocket,
     router: Arc<Router>,
     envelopes: JoinSet<()>,
     reload: Option<Reload>,
@@ -166,7 +166,7 @@ struct Running {
 }
 
 impl Running {
-    fn new(bot: Arc<Bot>, socket: Socket, catch_up: CatchUp, reload: Option<Reload>) -> Self {
+    fn new(bot: Arc<Bot>, socket: SlackSocket, catch_up: CatchUp, reload: Option<Reload>) -> Self {
         let (router, envelopes) = (Arc::new(Router::new(bot.clone())), JoinSet::new());
         Self { bot, socket, router, envelopes, reload, catch_up, deadline: None }
     }
@@ -174,13 +174,13 @@ impl Running {
     /// Returns when the running turns have finished after a signal, or their time is up.
     async fn serve(
         &mut self,
-        signals: &mut dyn Wishes,
+        signals: &mut dyn OperatorCommands,
         services: &mut JoinSet<anyhow::Result<()>>,
     ) -> anyhow::Result<()> {
-        let mut census = self.bot.threads.census.subscribe();
+        let mut counts = self.bot.threads.counts.subscribe();
         loop {
             let deadline = self.deadline;
-            let finished = async { census.wait_for(|census| census.working == 0).await.is_ok() };
+            let finished = async { counts.wait_for(|counts| counts.working == 0).await.is_ok() };
             tokio::select! {
                 // The socket comes last, so that a flood of envelopes can't hold up a signal.
                 biased;
@@ -193,28 +193,28 @@ impl Running {
                 due = self.catch_up.due() => self.catch_up.attend(due, self.last_heard()).await,
                 _ = finished, if deadline.is_some() => return Ok(()),
                 () = until(deadline) => return Ok(()),
-                wish = signals.next() => match (wish, deadline) {
-                    (Wish::End, Some(_)) => {
+                command = signals.next() => match (command, deadline) {
+                    (OperatorCommand::ShutDown, Some(_)) => {
                         self.deadline = None;
                         return Ok(());
                     }
-                    (Wish::End, None) => {
+                    (OperatorCommand::ShutDown, None) => {
                         self.deadline = Some(now() + self.bot.settings().config.limits.shutdown);
-                        self.enter(Mode::Draining).await;
+                        self.enter(BotMode::Draining).await;
                     }
-                    (Wish::Drain, None) => self.enter(Mode::Draining).await,
-                    (Wish::Resume, None) => self.enter(Mode::Running).await,
-                    (Wish::Reload, _) => self.reload(),
-                    (Wish::Drain | Wish::Resume, Some(_)) => {}
+                    (OperatorCommand::Drain, None) => self.enter(BotMode::Draining).await,
+                    (OperatorCommand::Resume, None) => self.enter(BotMode::Running).await,
+                    (OperatorCommand::Reload, _) => self.reload(),
+                    (OperatorCommand::Drain | OperatorCommand::Resume, Some(_)) => {}
                 },
                 event = self.socket.next(), if self.envelopes.len() < MAX_ENVELOPES => self.hear(event?).await,
             }
         }
     }
 
-    async fn hear(&mut self, event: Event) {
+    async fn hear(&mut self, event: SocketEvent) {
         match event {
-            Event::Envelope(inbound, ack) => {
+            SocketEvent::Envelope(inbound, ack) => {
                 if let Some(at) = inbound.at() {
                     self.bot.slack.api.clock().saw(at);
                 }
@@ -222,8 +222,8 @@ impl Running {
                 self.bot.metrics.envelopes.inc();
                 self.envelopes.spawn(async move { router.route(inbound, ack).await });
             }
-            Event::Disconnected => self.bot.metrics.connected.store(false, Ordering::Relaxed),
-            Event::Connected { last_heard } => {
+            SocketEvent::Disconnected => self.bot.metrics.connected.store(false, Ordering::Relaxed),
+            SocketEvent::Connected { last_heard } => {
                 self.bot.metrics.connected.store(true, Ordering::Relaxed);
                 self.catch_up.connected(last_heard).await;
             }
@@ -244,11 +244,11 @@ impl Running {
         }
     }
 
-    async fn enter(&mut self, mode: Mode) {
+    async fn enter(&mut self, mode: BotMode) {
         info!(?mode, "the bot's mode has changed");
         self.bot.mode.send_replace(mode);
         self.bot.threads.notify_all(&Input::Tick);
-        self.mark(Flag::Draining, (mode == Mode::Draining).then(now)).await;
+        self.mark(Flag::Draining, (mode == BotMode::Draining).then(now)).await;
     }
 
     fn reload(&self) {
@@ -274,26 +274,26 @@ impl Running {
         let config = Config { slack, storage, listen, log, secrets, ..config };
         self.bot.slack.set_redactor(Redactor::new(&config.secrets));
         self.bot.threads.rebalance(&config.limits);
-        self.bot.settings.send_replace(Arc::new(Settings::new(config, &*self.bot.places)));
+        self.bot.settings.send_replace(Arc::new(BotSettings::new(config, &*self.bot.places)));
         self.bot.threads.notify_all(&Input::Tick);
         info!("reloaded the config");
     }
 
     /// What the turns have left of their time goes to the outbox.
-    async fn close(self, signals: &mut dyn Wishes) {
+    async fn close(self, signals: &mut dyn OperatorCommands) {
         let last_heard = self.last_heard();
         let Self { bot, socket, router, mut catch_up, mut envelopes, deadline, .. } = self;
         catch_up.close(last_heard).await;
-        bot.mode.send_replace(Mode::Closing);
+        bot.mode.send_replace(BotMode::Closing);
         bot.threads.notify_all(&Input::Shutdown);
-        let (mut census, mut load) = (bot.threads.census.subscribe(), bot.outbox.load());
+        let (mut counts, mut load) = (bot.threads.counts.subscribe(), bot.outbox.load());
         let acknowledge = async {
             while envelopes.join_next().await.is_some() {}
             socket.close().await;
             router.private.flush().await;
         };
         let flush = async {
-            _ = census.wait_for(|census| census.live == 0).await;
+            _ = counts.wait_for(|counts| counts.live == 0).await;
             _ = load.wait_for(|load| !load.owes_messages).await;
             catch_up.save_late_offset(last_heard).await;
         };
@@ -301,9 +301,9 @@ impl Running {
             tokio::select! {
                 biased;
                 () = until(deadline.or(Some(now()))) => {}
-                () = signals.ending() => {}
+                () = signals.next_shutdown() => {}
             }
-            sleep(LAST_RITES).await;
+            sleep(FLUSH_TIMEOUT).await;
         };
         tokio::select! {
             biased;

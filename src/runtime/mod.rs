@@ -4,10 +4,10 @@ mod access;
 mod agent;
 mod bot;
 mod catch_up;
+mod channel_stop;
 mod compose;
 mod health;
 mod housekeeping;
-mod ledger;
 mod lifecycle;
 mod place;
 mod private;
@@ -17,14 +17,13 @@ mod signals;
 #[cfg(test)]
 mod simulation;
 mod sites;
-mod slash;
 mod spooling;
 mod starting;
 #[cfg(test)]
 mod tests;
 mod thread;
 mod threads;
-mod twins;
+mod uncommitted;
 
 pub use lifecycle::run;
 pub use real_places::site_for;

@@ -28,31 +28,31 @@ pub trait Places: Send + Sync {
 }
 
 /// The work of a [`Place`]. Dropping it ends that work.
-pub type Work<'a, T> = BoxFuture<'a, Result<T, workspace::Error>>;
+pub type PlaceFuture<'a, T> = BoxFuture<'a, Result<T, workspace::Error>>;
 
 /// Where one thread's agent runs and its folder is. Each method opens the place if need be.
 pub trait Place: Send + Sync {
     /// Makes the folder ready for an agent, naming each slow step to `progress`.
-    fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> Work<'a, ()>;
+    fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> PlaceFuture<'a, ()>;
 
     /// Runs one agent process until it exits or the instructions end. Dropping the future ends the process.
     fn run(&self, start: AgentStart, link: Link) -> BoxFuture<'static, AgentExit>;
 
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
-    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: FileSource) -> Work<'a, PathBuf>;
+    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: FileSource) -> PlaceFuture<'a, PathBuf>;
 
     /// Passes on a file inside the working folder, and gives its name.
-    fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> Work<'a, String>;
+    fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> PlaceFuture<'a, String>;
 
     /// The same for what the agent calls an image, wherever it is.
-    fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, limit: u64) -> Work<'a, String>;
+    fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, limit: u64) -> PlaceFuture<'a, String>;
 
     /// Sums up the changes in the working folder, and passes on their patch.
-    fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> Work<'a, FolderDiff>;
+    fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> PlaceFuture<'a, FolderDiff>;
 
     /// Ends every process in the place, and confirms that they have ended.
-    fn close(&self) -> Work<'_, ()>;
+    fn close(&self) -> PlaceFuture<'_, ()>;
 
     /// Removes the folder, unless it holds unsaved work.
-    fn clean_up(&self) -> Work<'_, CleanUp>;
+    fn clean_up(&self) -> PlaceFuture<'_, CleanUp>;
 }

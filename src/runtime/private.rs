@@ -16,7 +16,7 @@ use crate::clock::now;
 use crate::conversation::notice::Hint;
 use crate::conversation::{ChannelId, Time, Ts, UserId};
 use crate::slack::Private;
-use crate::slack::rates::{Method, Priority};
+use crate::slack::rates::{ApiMethod, Priority};
 
 /// One person is told this many times in this long that they have no access. Further attempts get no reply.
 const MAX_REFUSALS: u32 = 5;
@@ -92,7 +92,7 @@ async fn post(bot: Arc<Bot>, recipient: Recipient, private: Private, priority: P
     let slack = &bot.slack;
     let content = slack.private(&private);
     let post = || slack.api.post_ephemeral(&channel, root, &user, &content);
-    let outcome = match (slack.pacer.call(Method::Ephemeral, priority, post).await, response_url) {
+    let outcome = match (slack.pacer.call(ApiMethod::Ephemeral, priority, post).await, response_url) {
         (Err(_), Some(url)) => slack.api.respond(&url, root, &content, false).await,
         (outcome, _) => outcome,
     };
@@ -107,7 +107,7 @@ async fn publish_home(bot: Arc<Bot>, user: UserId) {
     threads.retain(|(_, overview)| overview.people.contains(&user));
     let blocks = slack.private(&Private::Home(threads, now())).blocks;
     let publish = || slack.api.publish_home(&user, &blocks);
-    if let Err(failure) = slack.pacer.call(Method::Home, Priority::Urgent, publish).await {
+    if let Err(failure) = slack.pacer.call(ApiMethod::Home, Priority::Urgent, publish).await {
         warn!(%user, "the App Home was not published: {failure}");
     }
 }

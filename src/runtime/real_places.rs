@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tracing::warn;
 
-use super::place::{Place, Places, Work};
+use super::place::{Place, PlaceFuture, Places};
 use crate::config::{AgentConfig, Config, Folder};
 use crate::conversation::agent::AgentExit;
 use crate::conversation::{AgentStart, ThreadId};
@@ -56,7 +56,7 @@ struct RealPlace {
 }
 
 impl Place for RealPlace {
-    fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> Work<'a, ()> {
+    fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> PlaceFuture<'a, ()> {
         Box::pin(self.workspace.prepare(progress))
     }
 
@@ -65,27 +65,27 @@ impl Place for RealPlace {
         self.harness.run(Launch { site: self.site.clone(), session, inquire, model, own_clone: self.own_clone }, link)
     }
 
-    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: FileSource) -> Work<'a, PathBuf> {
+    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: FileSource) -> PlaceFuture<'a, PathBuf> {
         Box::pin(self.workspace.attach(unique, name, content))
     }
 
-    fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> Work<'a, String> {
+    fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> PlaceFuture<'a, String> {
         Box::pin(self.workspace.fetch(path, sink, limit))
     }
 
-    fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, limit: u64) -> Work<'a, String> {
+    fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, limit: u64) -> PlaceFuture<'a, String> {
         Box::pin(self.workspace.fetch_picture(path, sink, limit))
     }
 
-    fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> Work<'a, FolderDiff> {
+    fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> PlaceFuture<'a, FolderDiff> {
         Box::pin(self.workspace.diff(patch, limit))
     }
 
-    fn close(&self) -> Work<'_, ()> {
+    fn close(&self) -> PlaceFuture<'_, ()> {
         Box::pin(async { Ok(self.site.close().await?) })
     }
 
-    fn clean_up(&self) -> Work<'_, CleanUp> {
+    fn clean_up(&self) -> PlaceFuture<'_, CleanUp> {
         Box::pin(self.workspace.clean_up())
     }
 }

@@ -8,22 +8,22 @@ use tokio::time::timeout;
 use tracing::{debug, warn};
 
 use super::bot::Bot;
-use super::ledger::Act;
+use super::channel_stop;
 use super::private::{PrivateNotices, Recipient};
-use super::slash;
 use super::threads::Reception;
-use super::twins::{Twin, Twins};
+use super::uncommitted::OnCommitFailure;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
     self, Author, ChannelId, Choice, Input, MissingContent, PostId, Stop, StopSource, StopTarget, ThreadId, Ts,
 };
 use crate::process::KeyedMutex;
-use crate::slack::api::{Failure, Window};
+use crate::slack::api::{ApiError, HistoryQuery};
 use crate::slack::button::{Action, Button};
-use crate::slack::inbound::{Click, Edit, Inbound, Message, Reaction};
-use crate::slack::rates::{Method, Priority};
+use crate::slack::inbound::{ButtonClick, Inbound, MessageChange, Reaction, SlackMessage};
+use crate::slack::mentions::{MentionPairs, MessageHalf};
+use crate::slack::rates::{ApiMethod, Priority};
 use crate::slack::socket::Ack;
-use crate::slack::{Private, Role, post_of};
+use crate::slack::{AccessRole, Private, post_of};
 use crate::store;
 
 /// The manifest's name for the message shortcut.
@@ -49,7 +49,7 @@ enum MessageEvent {
 
 /// What becomes of an envelope.
 #[derive(Debug)]
-pub enum Verdict {
+pub enum EnvelopeOutcome {
     /// It is acknowledged, perhaps with a private word.
     Taken(Option<Private>),
     /// Slack delivers it again.
@@ -58,20 +58,20 @@ pub enum Verdict {
 
 /// Why an envelope could not be taken to its thread.
 #[derive(Debug, thiserror::Error)]
-pub enum Obstacle {
+pub enum LookupError {
     #[error(transparent)]
     Store(#[from] store::Error),
     #[error("Slack did not answer: {0}")]
-    Slack(#[from] Failure),
+    Slack(#[from] ApiError),
 }
 
-const SILENTLY: Verdict = Verdict::Taken(None);
-pub const NOT_ALLOWED: Verdict = Verdict::Taken(Some(Private::Hint(Hint::NotAllowed)));
+const SILENTLY: EnvelopeOutcome = EnvelopeOutcome::Taken(None);
+pub const NOT_ALLOWED: EnvelopeOutcome = EnvelopeOutcome::Taken(Some(Private::Hint(Hint::NotAllowed)));
 
 pub struct Router {
     bot: Arc<Bot>,
     recent_sends: Mutex<VecDeque<(String, Ts)>>,
-    twins: Twins,
+    mentions: MentionPairs,
     pub private: PrivateNotices,
     /// Keep a thread's messages in order while Slack is asked who wrote them.
     turnstiles: KeyedMutex<ThreadId>,
@@ -83,7 +83,7 @@ impl Router {
             private: PrivateNotices::new(bot.clone()),
             bot,
             recent_sends: Mutex::default(),
-            twins: Twins::default(),
+            mentions: MentionPairs::default(),
             turnstiles: KeyedMutex::default(),
         }
     }
@@ -91,30 +91,36 @@ impl Router {
     pub async fn route(&self, inbound: Inbound, ack: Ack) {
         let mut recipient = recipient(&inbound);
         let comes_again = !matches!(inbound, Inbound::Click(_) | Inbound::Shortcut(_) | Inbound::Command(_));
-        let verdict = self.deliver(&inbound, &mut recipient).await.unwrap_or_else(|obstacle| {
-            warn!("an envelope could not be taken: {obstacle}");
-            match obstacle {
-                _ if comes_again => Verdict::Again,
-                Obstacle::Slack(_) => Verdict::Taken(Some(Private::AccessUnknown)),
-                Obstacle::Store(_) => Verdict::Taken(Some(Private::StopNotSaved("the agent".into()))),
+        let verdict = self.deliver(&inbound, &mut recipient).await.unwrap_or_else(|error| {
+            warn!("an envelope could not be taken: {error}");
+            match error {
+                _ if comes_again => EnvelopeOutcome::Again,
+                LookupError::Slack(_) => EnvelopeOutcome::Taken(Some(Private::AccessUnknown)),
+                LookupError::Store(_) => EnvelopeOutcome::Taken(Some(Private::StopNotSaved("the agent".into()))),
             }
         });
         match (verdict, &inbound) {
-            (Verdict::Again, _) => {}
-            (Verdict::Taken(Some(private)), Inbound::Command(_)) => ack.send_with(&self.bot.slack.private(&private)),
-            (Verdict::Taken(private), _) => {
+            (EnvelopeOutcome::Again, _) => {}
+            (EnvelopeOutcome::Taken(Some(private)), Inbound::Command(_)) => {
+                ack.send_with(&self.bot.slack.private(&private))
+            }
+            (EnvelopeOutcome::Taken(private), _) => {
                 ack.send();
                 if let (Some(private), Some(recipient)) = (private, recipient) {
                     self.private.tell(recipient, private);
                 }
             }
         }
-        if let Inbound::HomeOpened(user) | Inbound::Click(Click { user, channel: None, .. }) = &inbound {
+        if let Inbound::HomeOpened(user) | Inbound::Click(ButtonClick { user, channel: None, .. }) = &inbound {
             self.private.publish_home(user.clone());
         }
     }
 
-    async fn deliver(&self, inbound: &Inbound, recipient: &mut Option<Recipient>) -> Result<Verdict, Obstacle> {
+    async fn deliver(
+        &self,
+        inbound: &Inbound,
+        recipient: &mut Option<Recipient>,
+    ) -> Result<EnvelopeOutcome, LookupError> {
         let bot = &self.bot;
         match inbound {
             Inbound::Message(message) => self.message(message, MessageEvent::Message).await,
@@ -152,19 +158,19 @@ impl Router {
                 )
                 .await
             }
-            Inbound::Command(command) => Box::pin(slash::command(bot, command)).await,
+            Inbound::Command(command) => Box::pin(channel_stop::command(bot, command)).await,
             Inbound::Shortcut(_) | Inbound::HomeOpened(_) | Inbound::Ignored => Ok(SILENTLY),
         }
     }
 
-    async fn message(&self, message: &Message, event: MessageEvent) -> Result<Verdict, Obstacle> {
+    async fn message(&self, message: &SlackMessage, event: MessageEvent) -> Result<EnvelopeOutcome, LookupError> {
         let (bot, thread) = (&self.bot, message.thread());
         let may_call = bot.slack.may_call(message);
         let is_change = matches!(event, MessageEvent::Edit(_) | MessageEvent::Preview(_));
         if bot.slack.is_own(message) || !(may_call || message.is_reply() || is_change) {
             return Ok(SILENTLY);
         }
-        let twin = self.pair(message, event);
+        let half = self.pair(message, event);
         // Until the mention before it has got through, a reply would pass for talk in a thread that is not ours.
         let entering = self.turnstiles.lock(thread.clone());
         let says_stop = bot.slack.says_stop(message);
@@ -177,7 +183,7 @@ impl Router {
         let mut heard = hear(bot, message).await?;
         match &heard.author {
             Author::Person(user) if says_stop && may_call && heard.allowed && !message.is_reply() => {
-                return Box::pin(slash::typed(bot, &message.channel, user, message.ts)).await;
+                return Box::pin(channel_stop::typed(bot, &message.channel, user, message.ts)).await;
             }
             Author::App(_) if !is_ours => return Ok(SILENTLY),
             // A flood from someone without access must cost no thread and no commit.
@@ -187,7 +193,7 @@ impl Router {
             _ => {}
         }
         if heard.allowed && !says_stop {
-            self.complete(&mut heard, message, event, twin).await;
+            self.complete(&mut heard, message, event, half).await;
         }
         let input = match event {
             // An old message must never run because Slack has touched it.
@@ -201,11 +207,11 @@ impl Router {
     }
 
     /// Notes an event of a mention as soon as it comes. For an `app_mention`, gives its twin.
-    fn pair(&self, message: &Message, event: MessageEvent) -> Option<Twin> {
+    fn pair(&self, message: &SlackMessage, event: MessageEvent) -> Option<MessageHalf> {
         match event {
-            MessageEvent::Mention if message.edited.is_none() => return Some(self.twins.mention_came(message)),
+            MessageEvent::Mention if message.edited.is_none() => return Some(self.mentions.mention_came(message)),
             MessageEvent::Message if message.mentions.contains(&self.bot.slack.identity.user) => {
-                self.twins.message_came(message);
+                self.mentions.message_came(message);
             }
             _ => {}
         }
@@ -216,41 +222,42 @@ impl Router {
     async fn complete(
         &self,
         heard: &mut conversation::Message,
-        message: &Message,
+        message: &SlackMessage,
         event: MessageEvent,
-        twin: Option<Twin>,
+        half: Option<MessageHalf>,
     ) {
-        let twin = match twin {
-            Some(twin @ Twin::Expected { .. }) => match twin.wait().await {
+        let half = match half {
+            Some(half @ MessageHalf::Expected { .. }) => match half.wait().await {
                 None => self.read_back(message).await,
-                twin => twin,
+                half => half,
             },
-            Some(Twin::Ahead) | None => None,
+            Some(MessageHalf::Ahead) | None => None,
         };
-        if let Some(twin) = &twin {
-            heard.body.merge(&self.bot.slack.heard(twin, heard.author.clone()).body);
+        if let Some(half) = &half {
+            heard.body.merge(&self.bot.slack.heard(half, heard.author.clone()).body);
         }
         let lacks_preview =
-            message.content.lacks_preview() && twin.as_ref().is_none_or(|it| it.content.lacks_preview());
+            message.content.lacks_preview() && half.as_ref().is_none_or(|it| it.content.lacks_preview());
         if lacks_preview {
             heard.lacking = Some(MissingContent::Preview);
-        } else if event == MessageEvent::Mention && twin.is_none() {
+        } else if event == MessageEvent::Mention && half.is_none() {
             heard.lacking = Some(MissingContent::Material);
         }
     }
 
     /// A message as Slack's history has it, for a mention whose twin is late and may never come.
-    async fn read_back(&self, message: &Message) -> Option<Message> {
+    async fn read_back(&self, message: &SlackMessage) -> Option<SlackMessage> {
         let slack = &self.bot.slack;
-        let window = Window { oldest: Some(message.ts), inclusive: true, limit: Some(2), ..Window::default() };
+        let window =
+            HistoryQuery { oldest: Some(message.ts), inclusive: true, limit: Some(2), ..HistoryQuery::default() };
         let read = || slack.api.replies(&message.channel, message.ts, &window);
         let page =
-            timeout(READ_BACK_WAIT, slack.pacer.call(Method::Replies, Priority::Timely, read)).await.ok()?.ok()?;
+            timeout(READ_BACK_WAIT, slack.pacer.call(ApiMethod::Replies, Priority::Timely, read)).await.ok()?.ok()?;
         page.items.into_iter().find(|found| found.ts == message.ts)
     }
 
     /// One send can surface under two timestamps, which at the top of a channel would be two threads.
-    fn is_second_copy(&self, message: &Message) -> bool {
+    fn is_second_copy(&self, message: &SlackMessage) -> bool {
         let Some(id) = &message.client_msg_id else { return false };
         let mut recent = self.recent_sends.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, first)) = recent.iter().find(|(seen, _)| seen == id) {
@@ -261,7 +268,11 @@ impl Router {
         false
     }
 
-    async fn reaction(&self, reaction: &Reaction, recipient: &mut Option<Recipient>) -> Result<Verdict, Obstacle> {
+    async fn reaction(
+        &self,
+        reaction: &Reaction,
+        recipient: &mut Option<Recipient>,
+    ) -> Result<EnvelopeOutcome, LookupError> {
         let (bot, Reaction { channel, ts, user, name, at }) = (&self.bot, reaction);
         let settings = bot.settings();
         let anywhere = settings.config.slack.stop_reactions.contains(name);
@@ -269,7 +280,7 @@ impl Router {
         if !(anywhere || on_placeholder) || bot.slack.is_bot(user).await {
             return Ok(SILENTLY);
         }
-        let allowed = bot.slack.may(&settings.config, channel, user, Role::User).await?;
+        let allowed = bot.slack.may(&settings.config, channel, user, AccessRole::User).await?;
         // A placeholder is unknown only until its post is confirmed, which is not worth a call for every ❌.
         let worth_asking = allowed && (anywhere || bot.outbox.load().borrow().owes_messages);
         let Some((thread, post)) = self.locate(channel, *ts, worth_asking).await? else { return Ok(SILENTLY) };
@@ -293,7 +304,7 @@ impl Router {
         channel: &ChannelId,
         ts: Ts,
         ask_slack: bool,
-    ) -> Result<Option<(ThreadId, Option<PostId>)>, Obstacle> {
+    ) -> Result<Option<(ThreadId, Option<PostId>)>, LookupError> {
         let (store, slack) = (&self.bot.store, &self.bot.slack);
         let as_root = ThreadId { channel: channel.clone(), root: ts };
         if let Some(known) = store.read().locate(channel, ts)? {
@@ -306,13 +317,13 @@ impl Router {
             return Ok(None);
         }
         // With `latest` equal to `oldest`, Slack may return nothing.
-        let window = Window { oldest: Some(ts), limit: Some(10), inclusive: true, ..Window::default() };
-        match slack.pacer.call(Method::Replies, Priority::Urgent, || slack.api.replies(channel, ts, &window)).await {
+        let window = HistoryQuery { oldest: Some(ts), limit: Some(10), inclusive: true, ..HistoryQuery::default() };
+        match slack.pacer.call(ApiMethod::Replies, Priority::Urgent, || slack.api.replies(channel, ts, &window)).await {
             Ok(page) => {
                 let Some(message) = page.items.iter().find(|message| message.ts == ts) else { return Ok(None) };
                 Ok(Some((message.thread(), post_of(message).filter(|_| slack.is_own(message)))))
             }
-            Err(failure @ (Failure::Retry { .. } | Failure::Uncertain(_))) => Err(failure.into()),
+            Err(failure @ (ApiError::Retry { .. } | ApiError::Uncertain(_))) => Err(failure.into()),
             Err(failure) => {
                 debug!("a reaction is on a message that can't be read: {failure}");
                 Ok(None)
@@ -320,13 +331,17 @@ impl Router {
         }
     }
 
-    async fn click(&self, click: &Click, recipient: &mut Option<Recipient>) -> Result<Verdict, Obstacle> {
-        let (bot, Click { user, at, .. }) = (&self.bot, click);
+    async fn click(
+        &self,
+        click: &ButtonClick,
+        recipient: &mut Option<Recipient>,
+    ) -> Result<EnvelopeOutcome, LookupError> {
+        let (bot, ButtonClick { user, at, .. }) = (&self.bot, click);
         let Button { thread, action } = match Button::parse(&click.value) {
             Ok(button) => button,
             Err(error) => {
                 warn!("a button's value can't be understood: {error}");
-                return Ok(Verdict::Taken(Some(Private::Hint(Hint::OfferGone))));
+                return Ok(EnvelopeOutcome::Taken(Some(Private::Hint(Hint::OfferGone))));
             }
         };
         let root = (!click.ephemeral).then_some(thread.root);
@@ -341,14 +356,17 @@ impl Router {
             Action::StopUpTo(ts) => StopTarget::Thread(ts),
             Action::StopTask(row) => StopTarget::Task(row),
             Action::Choose(..) if self.is_forgotten(&thread, click)? => {
-                return Ok(Verdict::Taken(Some(Private::Hint(Hint::OfferGone))));
+                return Ok(EnvelopeOutcome::Taken(Some(Private::Hint(Hint::OfferGone))));
             }
             Action::Choose(post, choice) => {
                 let approves = matches!(choice, Choice::Allow | Choice::AllowForThread | Choice::Deny);
-                let (role, refusal) =
-                    if approves { (Role::Approver, Hint::NotAnApprover) } else { (Role::User, Hint::NotAllowed) };
+                let (role, refusal) = if approves {
+                    (AccessRole::Approver, Hint::NotAnApprover)
+                } else {
+                    (AccessRole::User, Hint::NotAllowed)
+                };
                 if !bot.slack.may(&bot.settings().config, &thread.channel, user, role).await? {
-                    return Ok(Verdict::Taken(Some(Private::Hint(refusal))));
+                    return Ok(EnvelopeOutcome::Taken(Some(Private::Hint(refusal))));
                 }
                 let click = conversation::Click { by: user.clone(), at: *at, post, choice };
                 return Ok(verdict(bot.tell(&thread, Input::Click(click), false).await));
@@ -359,16 +377,16 @@ impl Router {
     }
 
     /// Whether a button is on a post that retention has removed. Its id may since have been given to another.
-    fn is_forgotten(&self, thread: &ThreadId, click: &Click) -> store::Result<bool> {
+    fn is_forgotten(&self, thread: &ThreadId, click: &ButtonClick) -> store::Result<bool> {
         let Some(ts) = click.message_ts else { return Ok(false) };
         let age = std::time::Duration::from_micros(click.at.0.saturating_sub(ts.0).try_into().unwrap_or(0));
         Ok(age > crate::config::SHORTEST_RETENTION && self.bot.store.read().locate(&thread.channel, ts)?.is_none())
     }
 
-    async fn stop(&self, thread: &ThreadId, stop: Stop) -> Result<Verdict, Obstacle> {
+    async fn stop(&self, thread: &ThreadId, stop: Stop) -> Result<EnvelopeOutcome, LookupError> {
         let (bot, settings) = (&self.bot, self.bot.settings());
         if let Some(user) = &stop.by
-            && !bot.slack.may(&settings.config, &thread.channel, user, Role::User).await?
+            && !bot.slack.may(&settings.config, &thread.channel, user, AccessRole::User).await?
         {
             return Ok(NOT_ALLOWED);
         }
@@ -377,33 +395,34 @@ impl Router {
 }
 
 /// A message in the core's terms, with its author and their access looked up.
-pub async fn hear(bot: &Bot, message: &Message) -> Result<conversation::Message, Failure> {
+pub async fn hear(bot: &Bot, message: &SlackMessage) -> Result<conversation::Message, ApiError> {
     let mut heard = bot.slack.heard(message, Box::pin(bot.slack.author(message)).await?);
     if let Author::Person(user) = &heard.author {
-        heard.allowed = Box::pin(bot.slack.may(&bot.settings().config, &message.channel, user, Role::User)).await?;
+        heard.allowed =
+            Box::pin(bot.slack.may(&bot.settings().config, &message.channel, user, AccessRole::User)).await?;
     }
     Ok(heard)
 }
 
-pub async fn is_allowed(bot: &Bot, message: &Message) -> Result<bool, Failure> {
+pub async fn is_allowed(bot: &Bot, message: &SlackMessage) -> Result<bool, ApiError> {
     Ok(hear(bot, message).await?.allowed)
 }
 
-pub fn verdict(reception: Reception) -> Verdict {
-    Verdict::Taken(match reception {
+pub fn verdict(reception: Reception) -> EnvelopeOutcome {
+    EnvelopeOutcome::Taken(match reception {
         Reception::Saved(hint) => hint.map(Private::Hint),
         Reception::Repeat => None,
-        Reception::Unsaved(Act::Stop, agent) => {
+        Reception::Unsaved(OnCommitFailure::RefuseStop, agent) => {
             Some(Private::StopNotSaved(agent.unwrap_or_else(|| "the agent".into())))
         }
-        Reception::Unsaved(Act::Answer, _) => Some(Private::AnswerNotSaved),
-        Reception::Unsaved(Act::Other, _) => return Verdict::Again,
+        Reception::Unsaved(OnCommitFailure::RefuseAnswer, _) => Some(Private::AnswerNotSaved),
+        Reception::Unsaved(OnCommitFailure::Redeliver, _) => return EnvelopeOutcome::Again,
     })
 }
 
 fn recipient(inbound: &Inbound) -> Option<Recipient> {
     let (user, channel, root, response_url) = match inbound {
-        Inbound::Message(message) | Inbound::Mention(message) | Inbound::Edit(Edit { message, .. }) => {
+        Inbound::Message(message) | Inbound::Mention(message) | Inbound::Edit(MessageChange { message, .. }) => {
             (message.user.as_ref()?, &message.channel, message.thread_ts, &None)
         }
         Inbound::Reaction(it) => (&it.user, &it.channel, None, &None),

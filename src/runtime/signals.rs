@@ -8,25 +8,25 @@ pub const DRAIN_SIGNAL: Signal = Signal::USR1;
 pub const RESUME_SIGNAL: Signal = Signal::USR2;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Wish {
-    End,
+pub enum OperatorCommand {
+    ShutDown,
     Reload,
     Drain,
     Resume,
 }
 
 /// Where an operator's wishes come from. Both methods are cancel safe.
-pub trait Wishes: Send {
-    fn next(&mut self) -> BoxFuture<'_, Wish>;
+pub trait OperatorCommands: Send {
+    fn next(&mut self) -> BoxFuture<'_, OperatorCommand>;
 
-    /// Waits for [`Wish::End`]. Other wishes are left to be heard later.
-    fn ending(&mut self) -> BoxFuture<'_, ()>;
+    /// Waits for [`OperatorCommand::ShutDown`]. Other wishes are left to be heard later.
+    fn next_shutdown(&mut self) -> BoxFuture<'_, ()>;
 }
 
 /// The wishes that reach this process as signals.
-pub struct Signals([unix::Signal; 5]);
+pub struct OsSignals([unix::Signal; 5]);
 
-impl Signals {
+impl OsSignals {
     pub fn new() -> std::io::Result<Self> {
         let listen = |signal: Signal| unix::signal(SignalKind::from_raw(signal.as_raw()));
         // Unheard, this ends the bot at a limit on file sizes. Heard, the write fails as on a full disk.
@@ -41,21 +41,21 @@ impl Signals {
     }
 }
 
-impl Wishes for Signals {
-    fn next(&mut self) -> BoxFuture<'_, Wish> {
+impl OperatorCommands for OsSignals {
+    fn next(&mut self) -> BoxFuture<'_, OperatorCommand> {
         let [terminate, interrupt, hang_up, drain, resume] = &mut self.0;
         Box::pin(async {
             tokio::select! {
-                _ = terminate.recv() => Wish::End,
-                _ = interrupt.recv() => Wish::End,
-                _ = hang_up.recv() => Wish::Reload,
-                _ = drain.recv() => Wish::Drain,
-                _ = resume.recv() => Wish::Resume,
+                _ = terminate.recv() => OperatorCommand::ShutDown,
+                _ = interrupt.recv() => OperatorCommand::ShutDown,
+                _ = hang_up.recv() => OperatorCommand::Reload,
+                _ = drain.recv() => OperatorCommand::Drain,
+                _ = resume.recv() => OperatorCommand::Resume,
             }
         })
     }
 
-    fn ending(&mut self) -> BoxFuture<'_, ()> {
+    fn next_shutdown(&mut self) -> BoxFuture<'_, ()> {
         let [terminate, interrupt, ..] = &mut self.0;
         Box::pin(async {
             tokio::select! {

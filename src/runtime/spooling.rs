@@ -95,7 +95,7 @@ struct Fetch<'a> {
 }
 
 /// What a place says of the content that it has passed on.
-enum Description {
+enum PlaceReply {
     File { name: String },
     Diff(workspace::FolderDiff),
 }
@@ -105,29 +105,29 @@ impl Fetch<'_> {
         let (mut writer, reader) = tokio::io::duplex(PIPE_BYTES);
         let limit = self.bot.settings().config.limits.file_bytes;
         let describe = async move {
-            let file = |name| Description::File { name };
+            let file = |name| PlaceReply::File { name };
             match self.wanted {
                 FetchRequest::File(path) => self.place.fetch(path, &mut writer, limit).await.map(file),
                 FetchRequest::Picture(path) => self.place.fetch_picture(path, &mut writer, limit).await.map(file),
-                FetchRequest::Diff => self.place.diff(&mut writer, limit).await.map(Description::Diff),
+                FetchRequest::Diff => self.place.diff(&mut writer, limit).await.map(PlaceReply::Diff),
             }
         };
         // If either side fails, the pipe closes, and the other side ends in good order and cleans up after itself.
         let (description, received) = tokio::join!(biased; describe, self.receive(reader));
         let content = received.map_err(|error| self.not_stored(&error))?;
         let without_content = match description {
-            Ok(Description::File { name }) => {
+            Ok(PlaceReply::File { name }) => {
                 let content = FileContent::Spooled(self.keep(content).await?);
                 return Ok(FetchedItem::File(OutgoingFile { name, content }));
             }
-            Ok(Description::Diff(workspace::FolderDiff::Changed { summary })) => {
+            Ok(PlaceReply::Diff(workspace::FolderDiff::Changed { summary })) => {
                 return Ok(FetchedItem::Diff(DiffOutcome::Patch { summary, patch: self.keep(content).await? }));
             }
-            Ok(Description::Diff(workspace::FolderDiff::TooLarge { summary })) => {
+            Ok(PlaceReply::Diff(workspace::FolderDiff::TooLarge { summary })) => {
                 Ok(DiffOutcome::Changed { summary, patch: None })
             }
-            Ok(Description::Diff(workspace::FolderDiff::Unchanged)) => Ok(DiffOutcome::Unchanged),
-            Ok(Description::Diff(workspace::FolderDiff::NoRepository)) => Ok(DiffOutcome::NoRepository),
+            Ok(PlaceReply::Diff(workspace::FolderDiff::Unchanged)) => Ok(DiffOutcome::Unchanged),
+            Ok(PlaceReply::Diff(workspace::FolderDiff::NoRepository)) => Ok(DiffOutcome::NoRepository),
             Err(error) => Err(error.to_string()),
         };
         if let Some(content) = content {
@@ -189,7 +189,7 @@ fn not_an_image() -> io::Error {
 /// The outer error is the spool's, and the inner one Slack's.
 pub async fn download(
     bot: &Bot,
-    file: &inbound::File,
+    file: &inbound::SlackFile,
     limit: u64,
 ) -> io::Result<Result<(Download, FileSource), DownloadError>> {
     let (writer, reader) = tokio::io::duplex(PIPE_BYTES);

@@ -2,28 +2,28 @@
 
 use tracing::warn;
 
-use super::signals::{Wish, Wishes};
+use super::signals::{OperatorCommand, OperatorCommands};
 use crate::clock::now;
 use crate::store::{Change, Flag, Store};
 
 /// The wishes that take effect once the bot has signed in.
 #[derive(Default)]
-pub struct EarlyWishes {
+pub struct EarlyCommands {
     pub drain: bool,
     pub reload: bool,
 }
 
-impl EarlyWishes {
+impl EarlyCommands {
     /// Notes wishes until the bot is told to end, and keeps the marks that `turnwatch drain` reads. Cancel safe.
-    pub async fn gather(&mut self, wishes: &mut dyn Wishes, store: &Store) {
+    pub async fn gather(&mut self, commands: &mut dyn OperatorCommands, store: &Store) {
         mark(store, Flag::Starting, true).await;
         loop {
             mark(store, Flag::Draining, self.drain).await;
-            match wishes.next().await {
-                Wish::End => return,
-                Wish::Reload => self.reload = true,
-                Wish::Drain => self.drain = true,
-                Wish::Resume => self.drain = false,
+            match commands.next().await {
+                OperatorCommand::ShutDown => return,
+                OperatorCommand::Reload => self.reload = true,
+                OperatorCommand::Drain => self.drain = true,
+                OperatorCommand::Resume => self.drain = false,
             }
         }
     }

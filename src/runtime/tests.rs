@@ -20,7 +20,7 @@ use crate::process::Site;
 use crate::redact::Redactor;
 use crate::slack::Slack;
 use crate::slack::api::Api;
-use crate::slack::socket::{self, Socket};
+use crate::slack::socket::{self, SlackSocket};
 use crate::store::Store;
 
 /// Answers each prompt with its last word, but panics at "panic" and waits for a follow-up at "hold".
@@ -90,10 +90,10 @@ async fn start(stand_in: &StandIn, folder: &TempDir) -> Person {
     let until = bot.slack.api.clock().now();
     bot.gap.send_replace(Some(Gap { since: until, until, ended: began, first_start: until }));
     tokio::spawn(dispatcher.run(drop));
-    let (router, mut socket) = (Router::new(bot), Socket::open(api));
+    let (router, mut socket) = (Router::new(bot), SlackSocket::open(api));
     tokio::spawn(async move {
         while let Ok(event) = socket.next().await {
-            if let socket::Event::Envelope(inbound, ack) = event {
+            if let socket::SocketEvent::Envelope(inbound, ack) = event {
                 router.route(inbound, ack).await;
             }
         }

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::bot::Bot;
-use super::ledger::Act;
 use super::thread;
+use super::uncommitted::OnCommitFailure;
 use crate::config::Limits;
 use crate::conversation::notice::Hint;
 use crate::conversation::pool::{Pool, SlotDemand, SlotUpdate};
@@ -32,7 +32,7 @@ pub enum Reception {
     Saved(Option<Hint>),
     Repeat,
     /// With the title of the thread's agent, if that is known.
-    Unsaved(Act, Option<String>),
+    Unsaved(OnCommitFailure, Option<String>),
 }
 
 /// Unbounded, since each sender waits for its reply or sends a few things per process. Boxed, to keep it small.
@@ -42,11 +42,11 @@ pub type Mailbox = mpsc::UnboundedReceiver<Box<Mail>>;
 pub struct Threads {
     live: Mutex<BTreeMap<ThreadId, mpsc::UnboundedSender<Box<Mail>>>>,
     pool: Mutex<Pool>,
-    pub census: watch::Sender<Census>,
+    pub counts: watch::Sender<ThreadCounts>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Census {
+pub struct ThreadCounts {
     pub live: usize,
     /// With a turn or a Stop under way.
     pub working: usize,
@@ -62,7 +62,7 @@ impl Bot {
         let mut live = lock(&self.threads.live);
         let sender = live.entry(thread.clone()).or_insert_with(|| {
             let (sender, mailbox) = mpsc::unbounded_channel();
-            self.threads.census.send_modify(|census| census.live += 1);
+            self.threads.counts.send_modify(|counts| counts.live += 1);
             tokio::spawn(thread::live(self.clone(), thread.clone(), mailbox));
             sender
         });
@@ -76,7 +76,7 @@ impl Bot {
         input: Input,
         missed: bool,
     ) -> impl Future<Output = Reception> + use<> {
-        let act = Act::of(&input);
+        let act = OnCommitFailure::of(&input);
         let (reply, reception) = oneshot::channel();
         self.send(thread, Mail::Person { input, missed, reply });
         async move { reception.await.unwrap_or(Reception::Unsaved(act, None)) }
@@ -121,7 +121,7 @@ impl Threads {
     pub fn retire(&self, thread: &ThreadId, mailbox: &Mailbox) -> bool {
         let mut live = lock(&self.live);
         let retired = mailbox.is_empty() && live.remove(thread).is_some();
-        self.census.send_modify(|census| census.live = live.len());
+        self.counts.send_modify(|counts| counts.live = live.len());
         retired
     }
 

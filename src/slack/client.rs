@@ -5,9 +5,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use tracing::warn;
 
-use super::api::{Api, Content, Failure, Identity, Token, TokenRefused};
-use super::inbound::Message;
-use super::people::People;
+use super::api::{Api, ApiError, Identity, PostContent, Token, TokenRefused};
+use super::inbound::SlackMessage;
+use super::people::DirectoryCache;
 use super::rates::{Pacer, backoff};
 use super::render;
 use super::wording::{Private, Words};
@@ -15,20 +15,20 @@ use crate::conversation::PostId;
 use crate::redact::Redactor;
 
 #[derive(Clone)]
-pub struct Slack(Arc<Shared>);
+pub struct Slack(Arc<SlackInner>);
 
-pub struct Shared {
+pub struct SlackInner {
     pub api: Api,
     pub identity: Identity,
     pub pacer: Pacer,
-    pub(super) people: People,
+    pub(super) people: DirectoryCache,
     redactor: RwLock<Redactor>,
 }
 
 impl Deref for Slack {
-    type Target = Shared;
+    type Target = SlackInner;
 
-    fn deref(&self) -> &Shared {
+    fn deref(&self) -> &SlackInner {
         &self.0
     }
 }
@@ -39,11 +39,11 @@ pub fn post_id(post: PostId, part: u32) -> String {
 }
 
 /// Which post one of the bot's own messages belongs to.
-pub fn post_of(message: &Message) -> Option<PostId> {
+pub fn post_of(message: &SlackMessage) -> Option<PostId> {
     part_of(message).map(|(post, _)| post)
 }
 
-pub(super) fn part_of(message: &Message) -> Option<(PostId, u32)> {
+pub(super) fn part_of(message: &SlackMessage) -> Option<(PostId, u32)> {
     let (post, part) = message.post_id.as_ref()?.split_once('-')?;
     Some((PostId(post.parse().ok()?), part.parse().ok()?))
 }
@@ -59,13 +59,13 @@ impl Slack {
                     TokenRefused::of(Token::Bot, &failure).map_or(Ok(()), Err)?;
                     failures += 1;
                     warn!("can't reach Slack yet: {failure}");
-                    let asked = if let Failure::Retry { after, .. } = failure { after } else { None };
+                    let asked = if let ApiError::Retry { after, .. } = failure { after } else { None };
                     tokio::time::sleep(backoff(failures).max(asked.unwrap_or_default())).await;
                 }
             }
         };
-        let (pacer, people, redactor) = (Pacer::default(), People::default(), RwLock::new(redactor));
-        Ok(Self(Arc::new(Shared { api, identity, pacer, people, redactor })))
+        let (pacer, people, redactor) = (Pacer::default(), DirectoryCache::default(), RwLock::new(redactor));
+        Ok(Self(Arc::new(SlackInner { api, identity, pacer, people, redactor })))
     }
 
     pub fn set_redactor(&self, redactor: Redactor) {
@@ -73,7 +73,7 @@ impl Slack {
     }
 
     /// What one person is shown.
-    pub fn private(&self, private: &Private) -> Content {
+    pub fn private(&self, private: &Private) -> PostContent {
         let words = self.words();
         render::message(&words.private(private), &words.redactor)
     }

@@ -10,7 +10,7 @@ use crate::redact::Redactor;
 use crate::store::spool::{PIECE_BYTES, Spool, read_piece};
 
 /// Where a document comes from.
-pub enum Source {
+pub enum DocumentSource {
     Text(String),
     File(FileContent),
 }
@@ -26,11 +26,11 @@ pub struct Document {
 
 impl Document {
     /// Redacts a source or reads its beginning from the spool, where it is redacted already. This blocks.
-    pub fn load(source: Source, redactor: &Redactor, spool: &Spool) -> io::Result<Self> {
+    pub fn load(source: DocumentSource, redactor: &Redactor, spool: &Spool) -> io::Result<Self> {
         let (bytes, redactions) = match source {
-            Source::Text(text) => redactor.file(text.as_bytes()),
-            Source::File(FileContent::Blob(bytes)) => redactor.file(&bytes),
-            Source::File(FileContent::Spooled(spooled)) => {
+            DocumentSource::Text(text) => redactor.file(text.as_bytes()),
+            DocumentSource::File(FileContent::Blob(bytes)) => redactor.file(&bytes),
+            DocumentSource::File(FileContent::Spooled(spooled)) => {
                 let bytes = Bytes::from(read_piece(spool.open(&spooled)?)?);
                 let redactions = spooled.redactions;
                 let has_more = spooled.bytes > bytes.len() as u64;

@@ -11,8 +11,8 @@ use futures_util::future::{BoxFuture, Shared};
 use tracing::warn;
 
 use super::Slack;
-use super::api::{Failure, User};
-use super::rates::{Method, Priority};
+use super::api::{ApiError, UserProfile};
+use super::rates::{ApiMethod, Priority};
 use crate::clock::now;
 use crate::config::Config;
 use crate::conversation::{ChannelId, Time, UserId};
@@ -29,15 +29,15 @@ const PATIENCE: Duration = Duration::from_millis(1200);
 const LONGEST_LOOKUP: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum AccessRole {
     /// May prompt, stop and answer questions.
     User,
     Approver,
 }
 
 #[derive(Default)]
-pub(super) struct People {
-    users: Cache<UserId, User>,
+pub(super) struct DirectoryCache {
+    users: Cache<UserId, UserProfile>,
     groups: Cache<String, Arc<[UserId]>>,
     channels: Cache<ChannelId, String>,
 }
@@ -54,7 +54,7 @@ impl Slack {
     }
 
     /// Whether Slack says that the user is no bot. An error means that it can't be told just now.
-    pub(super) async fn is_person(&self, user: &UserId) -> Result<bool, Failure> {
+    pub(super) async fn is_person(&self, user: &UserId) -> Result<bool, ApiError> {
         unless_refused(self.user(user, KEPT_FOR).await.map(|user| !user.bot))
     }
 
@@ -62,19 +62,27 @@ impl Slack {
     pub async fn channel_name(&self, channel: &ChannelId) -> Option<String> {
         let fetch = || {
             let (slack, channel) = (self.clone(), channel.clone());
-            async move { slack.pacer.call(Method::ChannelInfo, Priority::Urgent, || slack.api.channel_name(&channel)).await }
+            async move {
+                slack.pacer.call(ApiMethod::ChannelInfo, Priority::Urgent, || slack.api.channel_name(&channel)).await
+            }
         };
         self.people.channels.get(channel, KEPT_FOR, fetch).await.ok()
     }
 
     /// An error means that it can't be told just now.
-    pub async fn may(&self, config: &Config, channel: &ChannelId, user: &UserId, role: Role) -> Result<bool, Failure> {
+    pub async fn may(
+        &self,
+        config: &Config,
+        channel: &ChannelId,
+        user: &UserId,
+        role: AccessRole,
+    ) -> Result<bool, ApiError> {
         if !is_open(config, channel) {
             return Ok(false);
         }
         let access = &config.channel(channel.as_str()).access;
         let named: Vec<&String> = match (role, &access.approvers) {
-            (Role::Approver, Some(approvers)) => approvers.iter().collect(),
+            (AccessRole::Approver, Some(approvers)) => approvers.iter().collect(),
             _ => access.users.iter().chain(&access.groups).collect(),
         };
         if named.iter().any(|name| *name == user.as_str()) {
@@ -89,7 +97,7 @@ impl Slack {
     }
 
     /// Guests and people from other organisations are out unless they are named.
-    async fn is_colleague_in(&self, group: &String, user: &UserId) -> Result<bool, Failure> {
+    async fn is_colleague_in(&self, group: &String, user: &UserId) -> Result<bool, ApiError> {
         if !self.members(group).await?.contains(user) {
             return Ok(false);
         }
@@ -97,21 +105,21 @@ impl Slack {
         Ok(user.belongs_to(&self.identity) && !user.guest && !user.bot && !user.deleted)
     }
 
-    async fn members(&self, group: &String) -> Result<Arc<[UserId]>, Failure> {
+    async fn members(&self, group: &String) -> Result<Arc<[UserId]>, ApiError> {
         let fetch = || {
             let (slack, group) = (self.clone(), group.clone());
             async move {
                 let members = || slack.api.group_members(&group);
-                slack.pacer.call(Method::Groups, Priority::Urgent, members).await.map(Arc::from)
+                slack.pacer.call(ApiMethod::Groups, Priority::Urgent, members).await.map(Arc::from)
             }
         };
         self.people.groups.get(group, FRESH_FOR, fetch).await
     }
 
-    async fn user(&self, user: &UserId, fresh_for: Duration) -> Result<User, Failure> {
+    async fn user(&self, user: &UserId, fresh_for: Duration) -> Result<UserProfile, ApiError> {
         let fetch = || {
             let (slack, user) = (self.clone(), user.clone());
-            async move { slack.pacer.call(Method::Users, Priority::Urgent, || slack.api.user(&user)).await }
+            async move { slack.pacer.call(ApiMethod::Users, Priority::Urgent, || slack.api.user(&user)).await }
         };
         self.people.users.get(user, fresh_for, fetch).await
     }
@@ -125,14 +133,14 @@ pub fn is_open(config: &Config, channel: &ChannelId) -> bool {
 }
 
 /// What Slack will never tell lets nobody in.
-fn unless_refused(outcome: Result<bool, Failure>) -> Result<bool, Failure> {
+fn unless_refused(outcome: Result<bool, ApiError>) -> Result<bool, ApiError> {
     match outcome {
-        Err(Failure::Retry { .. } | Failure::Uncertain(_)) => outcome,
+        Err(ApiError::Retry { .. } | ApiError::Uncertain(_)) => outcome,
         outcome => Ok(outcome.unwrap_or(false)),
     }
 }
 
-type Lookup<V> = Shared<BoxFuture<'static, (Time, Result<V, Failure>)>>;
+type Lookup<V> = Shared<BoxFuture<'static, (Time, Result<V, ApiError>)>>;
 
 /// Callers that ask at the same time share one call. It goes on when they give up, so that their next try finds it done.
 struct Cache<K, V>(Mutex<HashMap<K, Lookup<V>>>);
@@ -144,9 +152,9 @@ impl<K, V> Default for Cache<K, V> {
 }
 
 impl<K: Clone + Eq + Hash + Display, V: Clone + Send + Sync + 'static> Cache<K, V> {
-    async fn get<F>(&self, key: &K, fresh_for: Duration, fetch: impl FnOnce() -> F) -> Result<V, Failure>
+    async fn get<F>(&self, key: &K, fresh_for: Duration, fetch: impl FnOnce() -> F) -> Result<V, ApiError>
     where
-        F: Future<Output = Result<V, Failure>> + Send + 'static,
+        F: Future<Output = Result<V, ApiError>> + Send + 'static,
     {
         let lookup = self.lookup(key, fresh_for, fetch);
         within(PATIENCE, lookup.map(|(_, outcome)| outcome)).await
@@ -154,10 +162,10 @@ impl<K: Clone + Eq + Hash + Display, V: Clone + Send + Sync + 'static> Cache<K, 
 
     fn lookup<F>(&self, key: &K, fresh_for: Duration, fetch: impl FnOnce() -> F) -> Lookup<V>
     where
-        F: Future<Output = Result<V, Failure>> + Send + 'static,
+        F: Future<Output = Result<V, ApiError>> + Send + 'static,
     {
         let mut lookups = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_fresh = |(at, outcome): &(Time, Result<V, Failure>)| {
+        let is_fresh = |(at, outcome): &(Time, Result<V, ApiError>)| {
             now().since(*at) <= if outcome.is_ok() { fresh_for } else { FAILURE_FOR }
         };
         if let Some(lookup) = lookups.get(key).filter(|lookup| lookup.peek().is_none_or(is_fresh)) {
@@ -167,7 +175,7 @@ impl<K: Clone + Eq + Hash + Display, V: Clone + Send + Sync + 'static> Cache<K, 
             lookups.clear();
         }
         let who = key.to_string();
-        let finish = move |outcome: Result<V, Failure>| {
+        let finish = move |outcome: Result<V, ApiError>| {
             (now(), outcome.inspect_err(|failure| warn!("Slack did not describe {who}: {failure}")))
         };
         let lookup = within(LONGEST_LOOKUP, fetch()).map(finish).boxed().shared();
@@ -177,6 +185,6 @@ impl<K: Clone + Eq + Hash + Display, V: Clone + Send + Sync + 'static> Cache<K, 
     }
 }
 
-async fn within<V>(limit: Duration, call: impl Future<Output = Result<V, Failure>>) -> Result<V, Failure> {
-    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| Err(Failure::Uncertain("no reply in time".into())))
+async fn within<V>(limit: Duration, call: impl Future<Output = Result<V, ApiError>>) -> Result<V, ApiError> {
+    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| Err(ApiError::Uncertain("no reply in time".into())))
 }

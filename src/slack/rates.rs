@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::api::Failure;
+use super::api::ApiError;
 use crate::clock::now;
 use crate::conversation::{ChannelId, Time};
 
@@ -14,7 +14,7 @@ const SLACK: Duration = Duration::from_millis(300);
 const WINDOWS: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Method {
+pub enum ApiMethod {
     Post(ChannelId),
     /// Every post counts here as well.
     PostAnywhere,
@@ -35,7 +35,7 @@ pub enum Method {
     Home,
 }
 
-impl Method {
+impl ApiMethod {
     fn limit(&self) -> (usize, Duration) {
         let a_minute = |calls| (calls, Duration::from_mins(1));
         match self {
@@ -64,18 +64,18 @@ pub enum Priority {
 }
 
 #[derive(Debug, Default)]
-pub struct Rates(HashMap<Method, Window>);
+pub struct RateLimiter(HashMap<ApiMethod, RecentCalls>);
 
 #[derive(Debug, Default)]
-struct Window {
+struct RecentCalls {
     calls: VecDeque<Time>,
     paused_until: Time,
 }
 
-impl Rates {
+impl RateLimiter {
     /// Counts a call, or says when there will be room for it.
-    pub fn take(&mut self, method: &Method, priority: Priority, now: Time) -> Result<(), Time> {
-        let also = matches!(method, Method::Post(_)).then_some(&Method::PostAnywhere);
+    pub fn take(&mut self, method: &ApiMethod, priority: Priority, now: Time) -> Result<(), Time> {
+        let also = matches!(method, ApiMethod::Post(_)).then_some(&ApiMethod::PostAnywhere);
         let methods = || std::iter::once(method).chain(also);
         if let Some(free) = methods().map(|method| self.free_at(method, priority)).max().filter(|free| *free > now) {
             return Err(free);
@@ -92,8 +92,8 @@ impl Rates {
         Ok(())
     }
 
-    fn free_at(&self, method: &Method, priority: Priority) -> Time {
-        let Some(Window { calls, paused_until }) = self.0.get(method) else { return Time::default() };
+    fn free_at(&self, method: &ApiMethod, priority: Priority) -> Time {
+        let Some(RecentCalls { calls, paused_until }) = self.0.get(method) else { return Time::default() };
         let (limit, span) = method.limit();
         let share = match priority {
             Priority::Urgent => limit,
@@ -105,7 +105,7 @@ impl Rates {
     }
 
     /// Honours a Retry-After.
-    pub fn pause(&mut self, method: Method, until: Time) {
+    pub fn pause(&mut self, method: ApiMethod, until: Time) {
         let window = self.0.entry(method).or_default();
         window.paused_until = window.paused_until.max(until);
     }
@@ -118,17 +118,17 @@ pub fn backoff(failures: u32) -> Duration {
 
 /// The limits as everyone in the bot shares them.
 #[derive(Clone, Debug, Default)]
-pub struct Pacer(Arc<Mutex<Rates>>);
+pub struct Pacer(Arc<Mutex<RateLimiter>>);
 
 impl Pacer {
-    pub fn rates(&self) -> MutexGuard<'_, Rates> {
+    pub fn rates(&self) -> MutexGuard<'_, RateLimiter> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes a call that is safe to repeat, when there is room for it, and a few more times if Slack is unwell.
-    pub async fn call<T, F>(&self, method: Method, priority: Priority, call: impl Fn() -> F) -> Result<T, Failure>
+    pub async fn call<T, F>(&self, method: ApiMethod, priority: Priority, call: impl Fn() -> F) -> Result<T, ApiError>
     where
-        F: Future<Output = Result<T, Failure>>,
+        F: Future<Output = Result<T, ApiError>>,
     {
         const ATTEMPTS: u32 = 4;
         let mut failures = 0;
@@ -138,10 +138,10 @@ impl Pacer {
             }
             failures += 1;
             match call().await {
-                Err(Failure::Retry { after: Some(after), .. }) => {
+                Err(ApiError::Retry { after: Some(after), .. }) => {
                     self.rates().pause(method.clone(), now() + after.max(backoff(failures)))
                 }
-                Err(Failure::Retry { .. } | Failure::Uncertain(_)) if failures < ATTEMPTS => {
+                Err(ApiError::Retry { .. } | ApiError::Uncertain(_)) if failures < ATTEMPTS => {
                     tokio::time::sleep(backoff(failures)).await;
                 }
                 outcome => return outcome,
@@ -154,30 +154,30 @@ impl Pacer {
 mod tests {
     use super::*;
 
-    fn room(rates: &mut Rates, method: &Method, priority: Priority, now: i64) -> usize {
+    fn room(rates: &mut RateLimiter, method: &ApiMethod, priority: Priority, now: i64) -> usize {
         std::iter::from_fn(|| rates.take(method, priority, Time(now)).ok()).count()
     }
 
     #[test]
     fn refreshes_leave_room_for_receipts() {
-        let mut rates = Rates::default();
-        assert_eq!(room(&mut rates, &Method::Update, Priority::Background, 0), 25);
-        assert_eq!(room(&mut rates, &Method::Update, Priority::Urgent, 1), 25);
-        assert_eq!(rates.take(&Method::Update, Priority::Urgent, Time(2)), Err(Time(60_300)));
-        assert_eq!(room(&mut rates, &Method::Update, Priority::Urgent, 60_300), 25);
+        let mut rates = RateLimiter::default();
+        assert_eq!(room(&mut rates, &ApiMethod::Update, Priority::Background, 0), 25);
+        assert_eq!(room(&mut rates, &ApiMethod::Update, Priority::Urgent, 1), 25);
+        assert_eq!(rates.take(&ApiMethod::Update, Priority::Urgent, Time(2)), Err(Time(60_300)));
+        assert_eq!(room(&mut rates, &ApiMethod::Update, Priority::Urgent, 60_300), 25);
     }
 
     #[test]
     fn posts_count_for_their_channel_and_for_the_workspace() {
-        let mut rates = Rates::default();
-        let posts = (0..200).map(|n| room(&mut rates, &Method::Post(format!("C{n}").into()), Priority::Urgent, 0));
+        let mut rates = RateLimiter::default();
+        let posts = (0..200).map(|n| room(&mut rates, &ApiMethod::Post(format!("C{n}").into()), Priority::Urgent, 0));
         assert_eq!(posts.collect::<Vec<_>>(), [[5; 100], [0; 100]].concat());
     }
 
     #[test]
     fn retry_after_holds_even_the_urgent() {
-        let mut rates = Rates::default();
-        rates.pause(Method::Delete, Time(3000));
-        assert_eq!(rates.take(&Method::Delete, Priority::Urgent, Time(0)), Err(Time(3000)));
+        let mut rates = RateLimiter::default();
+        rates.pause(ApiMethod::Delete, Time(3000));
+        assert_eq!(rates.take(&ApiMethod::Delete, Priority::Urgent, Time(0)), Err(Time(3000)));
     }
 }

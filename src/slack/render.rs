@@ -6,9 +6,9 @@ use slack_morphism::blocks::{
     SlackRichTextPreformatted, SlackRichTextQuote, SlackRichTextText, SlackSectionBlock,
 };
 
-use super::api::Content;
+use super::api::PostContent;
 use super::button::Button;
-use super::document::Source;
+use super::document::DocumentSource;
 use super::markdown;
 use crate::conversation::OutgoingFile;
 use crate::redact::Redactor;
@@ -31,18 +31,18 @@ pub enum Speech {
     Code {
         before: Vec<Piece>,
         name: &'static str,
-        code: Source,
+        code: DocumentSource,
         after: Vec<Piece>,
     },
     /// A message, and a file after it.
     Attached {
         pieces: Vec<Piece>,
         name: &'static str,
-        text: Source,
+        text: DocumentSource,
     },
     File(OutgoingFile),
     Markdown {
-        text: Source,
+        text: DocumentSource,
         footer: Option<String>,
     },
 }
@@ -55,19 +55,19 @@ pub enum Piece {
     Quote(String),
     Code(String),
     Note(String),
-    Buttons(Vec<Labelled>),
+    Buttons(Vec<LabelledButton>),
     /// A line with a button beside it.
-    Row(String, Labelled),
+    Row(String, LabelledButton),
 }
 
 #[derive(Clone, Debug)]
-pub struct Labelled {
+pub struct LabelledButton {
     pub label: String,
     pub button: Button,
     pub style: Option<SlackBlockButtonStyle>,
 }
 
-pub fn message(pieces: &[Piece], redactor: &Redactor) -> Content {
+pub fn message(pieces: &[Piece], redactor: &Redactor) -> PostContent {
     let text = |text: &str| {
         let shown = SlackRichTextText::new(unpinging(&clipped(&redactor.text(text), SHOWN_BYTES)));
         vec![SlackRichTextInlineElement::Text(shown)]
@@ -81,14 +81,14 @@ pub fn message(pieces: &[Piece], redactor: &Redactor) -> Content {
         Piece::Buttons(buttons) => actions(buttons, redactor),
         Piece::Row(line, beside) => section(line).with_accessory(button(0, beside, redactor).into()).into(),
     };
-    Content {
+    PostContent {
         text: as_text(pieces, redactor, FALLBACK_BYTES),
         blocks: pieces.iter().filter(|piece| !piece.is_blank()).map(block).collect(),
     }
 }
 
 /// The same for when Slack refuses those blocks: one section with the buttons, or, if `bare`, nothing but text.
-pub fn plain_message(pieces: &[Piece], redactor: &Redactor, bare: bool) -> Content {
+pub fn plain_message(pieces: &[Piece], redactor: &Redactor, bare: bool) -> PostContent {
     let buttons = pieces.iter().find_map(|piece| match piece {
         Piece::Buttons(buttons) if !bare && !buttons.is_empty() => Some(buttons),
         _ => None,
@@ -96,11 +96,11 @@ pub fn plain_message(pieces: &[Piece], redactor: &Redactor, bare: bool) -> Conte
     let whole = as_text(pieces, redactor, usize::MAX);
     match buttons {
         // Buttons beside words that are cut short would ask for consent to something unseen.
-        Some(buttons) if whole.len() <= markdown::PLAIN_BYTES => Content {
+        Some(buttons) if whole.len() <= markdown::PLAIN_BYTES => PostContent {
             text: as_text(pieces, redactor, FALLBACK_BYTES),
             blocks: vec![section(&whole).into(), actions(buttons, redactor)],
         },
-        _ => Content { text: as_text(pieces, redactor, TEXT_BYTES), blocks: Vec::new() },
+        _ => PostContent { text: as_text(pieces, redactor, TEXT_BYTES), blocks: Vec::new() },
     }
 }
 
@@ -183,12 +183,12 @@ pub fn note(words: &str, redactor: &Redactor) -> SlackBlock {
     SlackContextBlock::new(vec![label(words, redactor, NOTE_BYTES).into()]).into()
 }
 
-fn actions(buttons: &[Labelled], redactor: &Redactor) -> SlackBlock {
+fn actions(buttons: &[LabelledButton], redactor: &Redactor) -> SlackBlock {
     SlackActionsBlock::new(buttons.iter().enumerate().map(|(index, it)| button(index, it, redactor).into()).collect())
         .into()
 }
 
-fn button(index: usize, labelled: &Labelled, redactor: &Redactor) -> SlackBlockButtonElement {
+fn button(index: usize, labelled: &LabelledButton, redactor: &Redactor) -> SlackBlockButtonElement {
     SlackBlockButtonElement::new(label(&labelled.label, redactor, LABEL_BYTES).into())
         .with_action_id(format!("button_{index}").into())
         .with_value(labelled.button.value())

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Finding;
 use crate::cli::manifest;
 use crate::config::{Config, SlackConfig};
-use crate::slack::api::{Api, Failure, Identity, Token, TokenRefused};
+use crate::slack::api::{Api, ApiError, Identity, Token, TokenRefused};
 use crate::slack::socket;
 
 /// Looking up more people than this would run into Slack's rate limit.
@@ -87,7 +87,7 @@ pub async fn people(api: &Api, config: &Config) -> Finding {
     }
 }
 
-async fn name(api: &Api, id: &str) -> Result<Option<String>, Failure> {
+async fn name(api: &Api, id: &str) -> Result<Option<String>, ApiError> {
     let found = if id.starts_with('S') {
         api.group_members(id).await.map(|members| Some(format!("{id} (a group of {})", members.len())))
     } else {
@@ -98,7 +98,7 @@ async fn name(api: &Api, id: &str) -> Result<Option<String>, Failure> {
     )
 }
 
-fn explain(token: Token, failure: &Failure) -> Finding {
+fn explain(token: Token, failure: &ApiError) -> Finding {
     match TokenRefused::of(token, failure) {
         Some(refused) => Finding::failure(refused, ""),
         None if failure.reason().starts_with("link_disabled") => Finding::failure(failure, ""),

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::Gap;
-use super::search::Search;
+use super::search::GapSearch;
 use crate::clock::{now, until};
 use crate::conversation::{ClockOffset, Input, Time, Ts};
 use crate::runtime::bot::Bot;
@@ -25,7 +25,7 @@ const OFFSET_STEP: Duration = Duration::from_secs(1);
 /// Catching up, for the bot as a whole.
 pub struct CatchUp {
     bot: Arc<Bot>,
-    search: Search,
+    search: GapSearch,
     first_start: FirstStart,
     /// What the last run stored: no new thread from before it was missed.
     heard_before_start: Option<Ts>,
@@ -63,7 +63,7 @@ impl CatchUp {
         let saved_offset = marks.map(|marks| marks.offset).unwrap_or_default();
         clock.restore(saved_offset);
         Ok(Self {
-            search: Search::start(bot.clone()),
+            search: GapSearch::start(bot.clone()),
             first_start: marks
                 .map_or(FirstStart::NotYet, |marks| FirstStart::EarlierRun(marks.first_start.min(clock.now()))),
             heard_before_start: marks.map(|marks| marks.heard),

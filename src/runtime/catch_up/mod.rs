@@ -1,10 +1,9 @@
 //! Reads from Slack's history what the socket missed.
 //!
-//! [`CatchUp`] notices each gap. A thread with unfinished work then reads itself, through its [`Reader`]. The search
+//! [`CatchUp`] notices each gap. A thread with unfinished work then reads itself, through its [`ThreadCatchUp`]. The search
 //! finds the other threads that have to be read, in the order that its plan gives.
 
 mod gaps;
-mod pages;
 mod plan;
 mod reader;
 mod replay;
@@ -17,9 +16,9 @@ mod tests;
 use std::time::Duration;
 
 pub use self::gaps::CatchUp;
-pub use self::reader::Reader;
+pub use self::reader::ThreadCatchUp;
 use super::bot::Bot;
-use super::router::Obstacle;
+use super::router::LookupError;
 use super::threads::Reception;
 use crate::conversation::{Time, Ts};
 use crate::store;
@@ -58,7 +57,7 @@ impl Gap {
     }
 }
 
-fn saved(reception: Reception) -> Result<(), Obstacle> {
+fn saved(reception: Reception) -> Result<(), LookupError> {
     match reception {
         Reception::Unsaved(..) => Err(store::Error::Commit("a missed message can't be saved".into()).into()),
         Reception::Saved(_) | Reception::Repeat => Ok(()),

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::replay::Read;
+use super::replay::ThreadRead;
 use crate::conversation::{self, Audience, SavedState, ThreadId, Ts};
 use crate::runtime::bot::Bot;
 use crate::slack::rates::Priority;
@@ -20,7 +20,7 @@ const HURRIED_ATTEMPTS: u32 = 3;
 const ATTEMPTS: u32 = 15;
 
 /// One thread's own catching up.
-pub struct Reader {
+pub struct ThreadCatchUp {
     thread: ThreadId,
     /// The end of the gap that the thread was last read for. A thread that is not stored has none.
     caught_up: Option<Ts>,
@@ -53,7 +53,7 @@ struct Reading {
     task: AbortOnDropHandle<()>,
 }
 
-impl Reader {
+impl ThreadCatchUp {
     pub fn new(thread: &ThreadId, saved: &SavedState, caught_up: Option<Ts>) -> Self {
         Self {
             thread: thread.clone(),
@@ -87,7 +87,7 @@ impl Reader {
     }
 
     /// A person has just written, so from now on someone is waiting for any read.
-    pub fn heed(&mut self, bot: &Bot, message: &conversation::Message, saved: &SavedState) {
+    pub fn note_message(&mut self, bot: &Bot, message: &conversation::Message, saved: &SavedState) {
         self.priority = Priority::Urgent;
         let is_late = message.revised + LATE < bot.slack.api.clock().now();
         if saved.opened().is_none() && message.audience == Audience::Bot && is_late {
@@ -119,7 +119,7 @@ impl Reader {
     }
 
     /// Starts the read if one is needed, or starts it again if it has become more urgent.
-    pub fn tend(&mut self, bot: &Arc<Bot>, saved: &SavedState) {
+    pub fn reconcile(&mut self, bot: &Arc<Bot>, saved: &SavedState) {
         let Some(gap) = *bot.gap.borrow() else { return };
         let is_needed = self.need != Need::Nothing || (saved.is_unfinished() && self.is_behind(bot));
         if !is_needed || self.reading.as_ref().is_some_and(|reading| reading.priority <= self.priority) {
@@ -131,7 +131,7 @@ impl Reader {
         let oldest = gap.oldest(bot, from);
         // A newer message may not be in history yet, which must not pass for its deletion.
         let stood_before = |ts: &Ts| self.expected.contains(ts) || (asked_from.is_none() && *ts < gap.since);
-        let read = Read {
+        let read = ThreadRead {
             bot: bot.clone(),
             thread: self.thread.clone(),
             oldest,

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use super::pages::Pages;
 use super::{Gap, saved, stops};
 use crate::conversation::{Input, Stop, StopSource, StopTarget, ThreadId, Ts};
 use crate::runtime::bot::Bot;
-use crate::runtime::router::{Obstacle, hear};
-use crate::slack::api::{Failure, Window};
-use crate::slack::inbound::{Message, Origin};
-use crate::slack::rates::{Method, Priority, backoff};
-use crate::slack::{Role, post_of};
+use crate::runtime::router::{LookupError, hear};
+use crate::slack::api::{ApiError, HistoryQuery};
+use crate::slack::history::Pages;
+use crate::slack::inbound::{PostedVia, SlackMessage};
+use crate::slack::rates::{ApiMethod, Priority, backoff};
+use crate::slack::{AccessRole, post_of};
 use crate::store::{self, HistoryEntry, HistoryItem};
 
-pub struct Read {
+pub struct ThreadRead {
     pub bot: Arc<Bot>,
     pub thread: ThreadId,
     pub oldest: Ts,
@@ -27,23 +27,23 @@ pub struct Read {
     pub priority: Priority,
 }
 
-impl Read {
+impl ThreadRead {
     pub async fn run(self, attempts: u32) {
         for failures in 1.. {
             match self.feed().await {
                 Ok(()) => return,
-                Err(Obstacle::Store(_)) => {}
-                Err(Obstacle::Slack(Failure::Retry { .. } | Failure::Uncertain(_))) if failures < attempts => {}
-                Err(obstacle) => return warn!("going on without what the thread may have missed: {obstacle}"),
+                Err(LookupError::Store(_)) => {}
+                Err(LookupError::Slack(ApiError::Retry { .. } | ApiError::Uncertain(_))) if failures < attempts => {}
+                Err(error) => return warn!("going on without what the thread may have missed: {error}"),
             }
             tokio::time::sleep(backoff(failures)).await;
         }
     }
 
-    async fn feed(&self) -> Result<(), Obstacle> {
+    async fn feed(&self) -> Result<(), LookupError> {
         let (slack, ThreadId { channel, root }) = (&self.bot.slack, &self.thread);
-        let read = |window: Window| async move {
-            slack.pacer.call(Method::Replies, self.priority, || slack.api.replies(channel, *root, &window)).await
+        let read = |window: HistoryQuery| async move {
+            slack.pacer.call(ApiMethod::Replies, self.priority, || slack.api.replies(channel, *root, &window)).await
         };
         let (mut missing, mut pages) = (self.expected.clone(), Pages::forward(self.oldest));
         loop {
@@ -85,10 +85,10 @@ impl Read {
         Ok(was_seen && !database.history(&self.thread)?.iter().any(is_its_stop))
     }
 
-    async fn replay(&self, message: &Message) -> Result<(), Obstacle> {
+    async fn replay(&self, message: &SlackMessage) -> Result<(), LookupError> {
         let (bot, settings) = (&self.bot, self.bot.settings());
         let post = post_of(message).filter(|_| bot.slack.is_own(message));
-        if !bot.slack.is_own(message) && message.origin != Origin::Slack {
+        if !bot.slack.is_own(message) && message.origin != PostedVia::Slack {
             self.tell(Input::Message(hear(bot, message).await?)).await?;
         }
         // A reaction in history has no time, so it covers only the message that it is on, and that message's turn.
@@ -99,14 +99,14 @@ impl Read {
                 || (post.is_some() && config.slack.placeholder_reactions.contains(name))
         };
         for user in message.reactions.iter().filter(|it| stops(&it.name)).flat_map(|it| &it.users) {
-            if bot.slack.may(config, &message.channel, user, Role::User).await? && !bot.slack.is_bot(user).await {
+            if bot.slack.may(config, &message.channel, user, AccessRole::User).await? && !bot.slack.is_bot(user).await {
                 return self.tell(Input::Stop(Stop::new(StopSource::Reaction, user, message.ts, None, aim))).await;
             }
         }
         Ok(())
     }
 
-    async fn tell(&self, input: Input) -> Result<(), Obstacle> {
+    async fn tell(&self, input: Input) -> Result<(), LookupError> {
         saved(self.bot.tell(&self.thread, input, true).await)
     }
 }

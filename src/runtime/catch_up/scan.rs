@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Gap;
-use super::pages::Pages;
 use super::plan::Lead;
 use super::stops::{self, ChannelStops};
 use crate::conversation::{ChannelId, ThreadId, Ts};
 use crate::runtime::bot::Bot;
-use crate::runtime::router::{Obstacle, is_allowed};
-use crate::slack::api::Window;
-use crate::slack::inbound::Message;
-use crate::slack::rates::{Method, Priority};
+use crate::runtime::router::{LookupError, is_allowed};
+use crate::slack::api::HistoryQuery;
+use crate::slack::history::Pages;
+use crate::slack::inbound::SlackMessage;
+use crate::slack::rates::{ApiMethod, Priority};
 
 /// How far before a gap a channel is paged back for threads that got replies in it.
 const ROOTS: Duration = Duration::from_hours(24);
@@ -28,7 +28,7 @@ pub struct Scan {
 }
 
 /// What one page showed.
-pub struct Findings {
+pub struct ScannedPage {
     /// Oldest first.
     pub threads: Vec<(ThreadId, Lead)>,
     /// The rest of the pass, if there is any.
@@ -44,14 +44,14 @@ impl Scan {
     }
 
     /// Reads one page. The plan has already made sure that this leaves room for live work.
-    pub async fn read_page(mut self, bot: &Arc<Bot>) -> Result<Findings, Obstacle> {
+    pub async fn read_page(mut self, bot: &Arc<Bot>) -> Result<ScannedPage, LookupError> {
         let slack = &bot.slack;
         let channel = &self.channel;
-        let read = |window: Window| async move {
-            slack.pacer.call(Method::History, Priority::Urgent, || slack.api.history(channel, &window)).await
+        let read = |window: HistoryQuery| async move {
+            slack.pacer.call(ApiMethod::History, Priority::Urgent, || slack.api.history(channel, &window)).await
         };
         let Some(messages) = self.pages.next(read).await? else {
-            return Ok(Findings { threads: Vec::new(), rest: None });
+            return Ok(ScannedPage { threads: Vec::new(), rest: None });
         };
         let mut threads = Vec::new();
         for message in &messages {
@@ -62,11 +62,11 @@ impl Scan {
         threads.reverse();
         let is_far_enough = messages.last().is_some_and(|oldest| oldest.ts < self.since.before(ROOTS));
         let rest = if is_far_enough || self.pages.is_complete() { None } else { Some(self) };
-        Ok(Findings { threads, rest })
+        Ok(ScannedPage { threads, rest })
     }
 
     /// Says why the message's thread has to be read, if it does.
-    async fn examine(&mut self, bot: &Arc<Bot>, message: &Message) -> Result<Option<Lead>, Obstacle> {
+    async fn examine(&mut self, bot: &Arc<Bot>, message: &SlackMessage) -> Result<Option<Lead>, LookupError> {
         let called = message.ts >= self.since && bot.slack.may_call(message);
         let is_unseen = called && bot.store.read().thread_of_message(&self.channel, message.ts)?.is_none();
         // A flood of mentions from someone without access was dropped unsaved, and is not worth a read each.

@@ -9,33 +9,33 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
 use super::WINDOW;
-use super::pages::MAX_PAGES;
-use super::plan::{Job, Outcome, Plan};
-use super::scan::{Findings, Scan};
+use super::plan::{Job, ReadOutcome, SearchPlan};
+use super::scan::{Scan, ScannedPage};
 use crate::clock::{now, until};
 use crate::conversation::{ChannelId, ThreadId, Time, Ts};
 use crate::runtime::bot::Bot;
-use crate::runtime::router::Obstacle;
+use crate::runtime::router::LookupError;
 use crate::runtime::threads::Mail;
-use crate::slack::api::Failure;
-use crate::slack::rates::{Method, Priority};
+use crate::slack::api::ApiError;
+use crate::slack::history::MAX_PAGES;
+use crate::slack::rates::{ApiMethod, Priority};
 use crate::store::RecentThread;
 
 /// The search, which runs in a task of its own until this is stopped or dropped.
-pub struct Search {
-    shared: Arc<Shared>,
+pub struct GapSearch {
+    shared: Arc<SearchWorker>,
     task: AbortOnDropHandle<()>,
 }
 
-struct Shared {
+struct SearchWorker {
     bot: Arc<Bot>,
-    state: Mutex<State>,
+    state: Mutex<SearchState>,
     new_gap: Notify,
 }
 
 #[derive(Default)]
-struct State {
-    plan: Plan,
+struct SearchState {
+    plan: SearchPlan,
     /// The channels whose pass has further pages.
     scans: BTreeMap<ChannelId, Scan>,
     /// The pass over the week's threads, while one is under way.
@@ -44,12 +44,12 @@ struct State {
 
 /// How far a pass over the week's threads has come. It goes from the latest to the oldest.
 struct RecentPass {
-    stage: Stage,
+    stage: RecentStage,
     last: Option<RecentThread>,
 }
 
 #[derive(Clone, Copy)]
-enum Stage {
+enum RecentStage {
     Week {
         began: Time,
     },
@@ -59,9 +59,9 @@ enum Stage {
     },
 }
 
-impl Search {
+impl GapSearch {
     pub fn start(bot: Arc<Bot>) -> Self {
-        let shared = Arc::new(Shared { bot, state: Mutex::default(), new_gap: Notify::new() });
+        let shared = Arc::new(SearchWorker { bot, state: Mutex::default(), new_gap: Notify::new() });
         Self { shared: shared.clone(), task: AbortOnDropHandle::new(tokio::spawn(shared.run())) }
     }
 
@@ -83,8 +83,8 @@ impl Search {
     }
 }
 
-impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
+impl SearchWorker {
+    fn state(&self) -> MutexGuard<'_, SearchState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -119,8 +119,8 @@ impl Shared {
             Job::List => {
                 let mut channels = Vec::new();
                 let outcome = match self.list(&mut channels).await {
-                    Ok(()) => Outcome::Done,
-                    Err(failure) => after_obstacle("the list of channels", &failure.into()),
+                    Ok(()) => ReadOutcome::Done,
+                    Err(failure) => after_error("the list of channels", &failure.into()),
                 };
                 self.state().plan.listed(channels, outcome, now());
             }
@@ -136,12 +136,12 @@ impl Shared {
         }
     }
 
-    async fn list(&self, channels: &mut Vec<ChannelId>) -> Result<(), Failure> {
+    async fn list(&self, channels: &mut Vec<ChannelId>) -> Result<(), ApiError> {
         let slack = &self.bot.slack;
         let mut cursor = None;
         for _ in 0..MAX_PAGES {
             let read = || slack.api.conversations(cursor.as_deref());
-            let page = slack.pacer.call(Method::Conversations, Priority::Urgent, read).await?;
+            let page = slack.pacer.call(ApiMethod::Conversations, Priority::Urgent, read).await?;
             channels.extend(page.items);
             cursor = page.next;
             if cursor.is_none() {
@@ -156,28 +156,29 @@ impl Shared {
         let gap = self.bot.gap.borrow().expect("the search is given a gap only after the bot is");
         let scan = self.state().scans.remove(&channel);
         let scan = scan.unwrap_or_else(|| Scan::new(&self.bot, gap, channel.clone(), since));
-        let (outcome, Findings { threads, rest }) = match scan.clone().read_page(&self.bot).await {
-            Ok(findings) if findings.rest.is_some() => (Outcome::More, findings),
-            Ok(findings) => (Outcome::Done, findings),
-            Err(obstacle) => {
-                (after_obstacle(channel.as_str(), &obstacle), Findings { threads: Vec::new(), rest: Some(scan) })
+        let (outcome, ScannedPage { threads, rest }) = match scan.clone().read_page(&self.bot).await {
+            Ok(findings) if findings.rest.is_some() => (ReadOutcome::More, findings),
+            Ok(findings) => (ReadOutcome::Done, findings),
+            Err(error) => {
+                (after_error(channel.as_str(), &error), ScannedPage { threads: Vec::new(), rest: Some(scan) })
             }
         };
         let mut state = self.state();
         state.plan.scanned(&channel, threads, outcome, now());
-        if let (Some(rest), Outcome::More | Outcome::Failed) = (rest, outcome) {
+        if let (Some(rest), ReadOutcome::More | ReadOutcome::Failed) = (rest, outcome) {
             state.scans.insert(channel, rest);
         }
     }
 
     /// Has the next of the week's threads read that is behind.
-    async fn read_recent(&self) -> Outcome {
+    async fn read_recent(&self) -> ReadOutcome {
         let gap = self.bot.gap.borrow().expect("the search is given a gap only after the bot is");
         let pass = self.state().recent.take();
-        let RecentPass { stage, last } = pass.unwrap_or(RecentPass { stage: Stage::Week { began: now() }, last: None });
+        let RecentPass { stage, last } =
+            pass.unwrap_or(RecentPass { stage: RecentStage::Week { began: now() }, last: None });
         let since = match stage {
-            Stage::Week { began } => began.before(WINDOW),
-            Stage::ActiveMeanwhile { since } => since,
+            RecentStage::Week { began } => began.before(WINDOW),
+            RecentStage::ActiveMeanwhile { since } => since,
         };
         let next = self.bot.store.read().next_unread(since, gap.until, last.as_ref());
         let pass = match (next, stage) {
@@ -185,17 +186,17 @@ impl Shared {
                 self.read_thread(&recent.thread, Priority::Background).await;
                 RecentPass { stage, last: Some(recent) }
             }
-            (Ok(None), Stage::Week { began }) => {
-                RecentPass { stage: Stage::ActiveMeanwhile { since: began }, last: None }
+            (Ok(None), RecentStage::Week { began }) => {
+                RecentPass { stage: RecentStage::ActiveMeanwhile { since: began }, last: None }
             }
-            (Ok(None), Stage::ActiveMeanwhile { .. }) => return Outcome::Done,
+            (Ok(None), RecentStage::ActiveMeanwhile { .. }) => return ReadOutcome::Done,
             (Err(error), _) => {
                 error!("quiet threads are read only when someone writes in them, since {error}");
-                return Outcome::Done;
+                return ReadOutcome::Done;
             }
         };
         self.state().recent = Some(pass);
-        Outcome::More
+        ReadOutcome::More
     }
 
     async fn read_thread(&self, thread: &ThreadId, priority: Priority) {
@@ -206,15 +207,15 @@ impl Shared {
 }
 
 /// Logs why `what` could not be read, and says whether it is worth another try.
-fn after_obstacle(what: &str, obstacle: &Obstacle) -> Outcome {
-    match obstacle {
-        Obstacle::Store(_) | Obstacle::Slack(Failure::Retry { .. } | Failure::Uncertain(_)) => {
-            warn!(what, "catching up will be tried again: {obstacle}");
-            Outcome::Failed
+fn after_error(what: &str, error: &LookupError) -> ReadOutcome {
+    match error {
+        LookupError::Store(_) | LookupError::Slack(ApiError::Retry { .. } | ApiError::Uncertain(_)) => {
+            warn!(what, "catching up will be tried again: {error}");
+            ReadOutcome::Failed
         }
-        Obstacle::Slack(_) => {
-            warn!(what, "mentions that were missed can't be looked for: {obstacle}");
-            Outcome::Done
+        LookupError::Slack(_) => {
+            warn!(what, "mentions that were missed can't be looked for: {error}");
+            ReadOutcome::Done
         }
     }
 }

@@ -5,18 +5,18 @@
 
 use std::sync::Arc;
 
-use super::pages::Pages;
 use super::{Gap, saved};
 use crate::conversation::{Input, Stop, ThreadId, Ts};
 use crate::runtime::bot::Bot;
-use crate::runtime::router::{Obstacle, is_allowed};
-use crate::runtime::slash;
-use crate::slack::api::Window;
-use crate::slack::inbound::Message;
-use crate::slack::rates::{Method, Priority};
+use crate::runtime::channel_stop;
+use crate::runtime::router::{LookupError, is_allowed};
+use crate::slack::api::HistoryQuery;
+use crate::slack::history::Pages;
+use crate::slack::inbound::SlackMessage;
+use crate::slack::rates::{ApiMethod, Priority};
 
 /// The Stop that the message is, if it says only "stop" and is in no thread. Its author may lack access.
-pub fn at_top(bot: &Bot, message: &Message) -> Option<Stop> {
+pub fn at_top(bot: &Bot, message: &SlackMessage) -> Option<Stop> {
     if message.is_reply() || !bot.slack.says_stop(message) {
         return None;
     }
@@ -29,19 +29,19 @@ pub struct ChannelStops(Vec<Stop>);
 
 impl ChannelStops {
     /// Stops what runs now, as the message would have if it had been delivered.
-    pub async fn apply(&mut self, bot: &Arc<Bot>, message: &Message, stop: Stop) -> Result<(), Obstacle> {
+    pub async fn apply(&mut self, bot: &Arc<Bot>, message: &SlackMessage, stop: Stop) -> Result<(), LookupError> {
         if message.channel.is_direct() || !is_allowed(bot, message).await? {
             return Ok(());
         }
         if let Some(user) = &stop.by {
-            slash::typed(bot, &message.channel, user, message.ts).await?;
+            channel_stop::typed(bot, &message.channel, user, message.ts).await?;
         }
         self.0.push(stop);
         Ok(())
     }
 
     /// Withdraws a missed request for a new thread, if its author said `stop` after it.
-    pub async fn cover(&self, bot: &Arc<Bot>, request: &Message) -> Result<(), Obstacle> {
+    pub async fn cover(&self, bot: &Arc<Bot>, request: &SlackMessage) -> Result<(), LookupError> {
         match self.0.iter().find(|stop| stop.by == request.user) {
             Some(stop) if !request.is_reply() => {
                 saved(bot.tell(&request.thread(), Input::Stop(stop.clone()), true).await)
@@ -60,10 +60,10 @@ pub async fn apply_in_direct_message(
     gap: Gap,
     oldest: Ts,
     priority: Priority,
-) -> Result<(), Obstacle> {
+) -> Result<(), LookupError> {
     let slack = &bot.slack;
-    let read = |window: Window| async move {
-        slack.pacer.call(Method::History, priority, || slack.api.history(&thread.channel, &window)).await
+    let read = |window: HistoryQuery| async move {
+        slack.pacer.call(ApiMethod::History, priority, || slack.api.history(&thread.channel, &window)).await
     };
     let mut pages = Pages::forward(oldest.max(thread.root));
     while let Some(messages) = pages.next(read).await? {

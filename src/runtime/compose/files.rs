@@ -15,7 +15,7 @@ use crate::runtime::bot::Bot;
 use crate::runtime::place::Place;
 use crate::runtime::spooling;
 use crate::slack::api::DownloadError;
-use crate::slack::inbound::File;
+use crate::slack::inbound::SlackFile;
 
 /// How many files one prompt takes, and how many are tried to get those.
 const MAX_FILES: usize = 10;
@@ -113,7 +113,7 @@ struct Fetcher<'a> {
 impl Fetcher<'_> {
     /// The error is the cause, as part of a sentence for the thread.
     async fn fetch(&mut self, attachment: &Attachment) -> Result<(), String> {
-        let mut file = File::from(attachment.clone());
+        let mut file = SlackFile::from(attachment.clone());
         if file.stub {
             file = self
                 .bot
@@ -142,7 +142,7 @@ impl Fetcher<'_> {
         Ok(())
     }
 
-    async fn download(&mut self, file: &File) -> Result<PathBuf, String> {
+    async fn download(&mut self, file: &SlackFile) -> Result<PathBuf, String> {
         let prompt_limit = MAX_BYTES.max(self.file_limit);
         let room = prompt_limit.saturating_sub(self.bytes);
         let spooled = spooling::download(self.bot, file, room.min(self.file_limit)).await;
@@ -166,7 +166,7 @@ impl Fetcher<'_> {
     }
 
     /// Saves the whole of a canvas or a transcript as a file, and keeps its beginning for the prompt.
-    async fn save_text(&mut self, file: &File, mut text: String) -> Result<PromptFile, String> {
+    async fn save_text(&mut self, file: &SlackFile, mut text: String) -> Result<PromptFile, String> {
         let name = format!("{}.txt", file.name);
         let path = self.place.attach(&file.id, &name, text.clone().into_bytes().into()).await;
         self.bytes += text.len() as u64;
@@ -175,7 +175,7 @@ impl Fetcher<'_> {
     }
 
     /// As much of a clip's transcript as Slack has, or will have in a few seconds.
-    async fn transcript(&mut self, file: &File) -> Option<String> {
+    async fn transcript(&mut self, file: &SlackFile) -> Option<String> {
         let api = &self.bot.slack.api;
         let mut kind = file.kind.clone();
         // The message may be older than its transcript, so Slack is asked at least once.

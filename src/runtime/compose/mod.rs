@@ -2,9 +2,8 @@
 //!
 //! Every step has a deadline, and whatever can't be had is reported with the prompt as an omission.
 
-mod backstory;
+mod earlier;
 mod files;
-mod tail;
 
 use std::sync::Arc;
 
@@ -62,7 +61,7 @@ async fn add_context(bot: &Bot, thread: &ThreadId, draft: &mut PromptDraft) -> V
         remark.link = bot.slack.permalink(thread, remark.ts);
     }
     if let Some(backstory) = draft.earlier_messages {
-        let earlier = backstory::read(bot, thread, backstory).await;
+        let earlier = earlier::read(bot, thread, backstory).await;
         draft.add_remarks(earlier.remarks);
         draft.has_gap |= earlier.has_gap;
         omissions.extend(earlier.failure.map(|cause| Omission::EarlierMessages { cause }));

@@ -15,7 +15,7 @@ use url::Url;
 use super::world::{SharedWorld, World};
 use super::{Sabotage, sockets};
 use crate::demo::slack::{MessageId, StandIn};
-use crate::slack::api::{Connection, Failure, Transport};
+use crate::slack::api::{ApiError, Connection, Transport};
 
 /// How long the bot's HTTP client waits for a reply.
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -28,11 +28,11 @@ type Reply = http::Response<Bytes>;
 pub struct Network(pub SharedWorld);
 
 impl Transport for Network {
-    fn send(&self, request: reqwest::Request) -> BoxFuture<'_, Result<reqwest::Response, Failure>> {
+    fn send(&self, request: reqwest::Request) -> BoxFuture<'_, Result<reqwest::Response, ApiError>> {
         Box::pin(async move {
             let (head, body) = http::Request::<reqwest::Body>::try_from(request)?.into_parts();
             let body = axum::body::to_bytes(Body::new(body), usize::MAX).await;
-            let body = body.map_err(|error| Failure::Uncertain(format!("no reply: {error}")))?;
+            let body = body.map_err(|error| ApiError::Uncertain(format!("no reply: {error}")))?;
             let course = self.0.lock().begin_call(Request::from_parts(head, body));
             let (wait, outcome) = match course {
                 Course::Reaches(reply, way_back) => (way_back, Ok(reply.await.expect("Slack answers every call"))),
@@ -43,7 +43,7 @@ impl Transport for Network {
         })
     }
 
-    fn open_socket(&self, _: Url) -> BoxFuture<'_, Result<Box<dyn Connection>, Failure>> {
+    fn open_socket(&self, _: Url) -> BoxFuture<'_, Result<Box<dyn Connection>, ApiError>> {
         Box::pin(sockets::open(&self.0))
     }
 }
@@ -53,7 +53,7 @@ enum Course {
     /// Slack's reply, which then takes this long to come back.
     Reaches(oneshot::Receiver<Reply>, Duration),
     /// After this long it ends so, whatever Slack does with it.
-    Ends(Duration, Result<Reply, Failure>),
+    Ends(Duration, Result<Reply, ApiError>),
 }
 
 pub struct Calls {
@@ -85,7 +85,7 @@ impl World {
         self.may_crash();
         let latency = self.dice.millis(1..200);
         if !self.is_up() {
-            return Course::Ends(latency, Err(Failure::Other("the bot is dead".into())));
+            return Course::Ends(latency, Err(ApiError::Other("the bot is dead".into())));
         }
         self.last_activity = self.now;
         if self.is_sabotaged(Sabotage::KeepPlaceholders) && method(&request) == "chat.delete" {
@@ -104,7 +104,7 @@ impl World {
     }
 
     fn fail_call(&mut self, request: Request, latency: Duration) -> Course {
-        let no_reply = Err(Failure::Uncertain("no reply".into()));
+        let no_reply = Err(ApiError::Uncertain("no reply".into()));
         let name = method(&request).to_owned();
         self.witness.allow_delays(self.now + CALL_TIMEOUT * 2);
         let (fault, course) = match self.dice.below(6) {
@@ -119,7 +119,7 @@ impl World {
             }
             1 | 2 => ("gets a 500", Course::Ends(latency, Ok(reply(StatusCode::INTERNAL_SERVER_ERROR, "")))),
             3 => {
-                let unreachable = Failure::Retry { reason: "could not connect".into(), after: None };
+                let unreachable = ApiError::Retry { reason: "could not connect".into(), after: None };
                 ("can't connect", Course::Ends(latency, Err(unreachable)))
             }
             4 => {

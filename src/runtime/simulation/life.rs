@@ -20,7 +20,7 @@ use crate::config::{Config, Environment, SlackTokens};
 use crate::conversation::Time;
 use crate::conversation::agent::Abilities;
 use crate::runtime::lifecycle::{Edges, run_on};
-use crate::runtime::signals::{Wish, Wishes};
+use crate::runtime::signals::{OperatorCommand, OperatorCommands};
 use crate::slack::api::Api;
 
 /// The config's `limits.retrying`.
@@ -73,7 +73,7 @@ impl Setup {
 pub struct Life {
     /// One moment, as the true time and as its runtime's clock give it.
     origin: (Time, Instant),
-    wishes: mpsc::UnboundedSender<Wish>,
+    commands: mpsc::UnboundedSender<OperatorCommand>,
     /// The highest limit that any of its configs has set.
     pub agent_limit: usize,
     /// It has been told to end, so its turns may be interrupted.
@@ -122,10 +122,11 @@ pub fn live(shared: &SharedWorld) {
 
 fn start(shared: &SharedWorld) -> (Edges, Config) {
     let mut world = shared.lock();
-    let (sender, wishes) = mpsc::unbounded_channel();
+    let (sender, commands) = mpsc::unbounded_channel();
     let origin = (world.now, Instant::now());
     let agent_limit = world.setup.agent_limit;
-    world.life = Some(Life { origin, wishes: sender, agent_limit, is_ending: false, is_dead: false, standstill: None });
+    world.life =
+        Some(Life { origin, commands: sender, agent_limit, is_ending: false, is_dead: false, standstill: None });
     let skew = world.choose_skew();
     clock::start_at(Time(world.now.0 + skew));
     world.trace(format_args!("the bot starts, with its clock {skew} ms ahead"));
@@ -138,7 +139,7 @@ fn start(shared: &SharedWorld) -> (Edges, Config) {
         api: api.through(Arc::new(Network(shared.clone()))),
         store: disk::open(shared, &world.disk),
         places: Arc::new(SimulatedPlaces(shared.clone())),
-        wishes: Box::new(Operator { wishes, deferred: Vec::new() }),
+        commands: Box::new(Operator { commands, deferred: Vec::new() }),
         reload: Some(Box::new(move || Ok(reloaded.lock().config()))),
         sweep: Box::pin(sleep(world.dice.millis(0..500))),
     };
@@ -226,15 +227,15 @@ impl World {
         if self.dice.strikes(4) {
             self.after(soon, Self::crash);
         } else if self.dice.strikes(4) {
-            self.after(soon, |world| world.signal(Wish::End));
+            self.after(soon, |world| world.signal(OperatorCommand::ShutDown));
             if self.dice.one_in(4) {
                 let later = soon + self.dice.millis(0..8000);
-                self.after(later, |world| world.signal(Wish::End));
+                self.after(later, |world| world.signal(OperatorCommand::ShutDown));
             }
         } else if self.dice.strikes(2) {
-            self.after(soon, |world| world.signal(Wish::Drain));
+            self.after(soon, |world| world.signal(OperatorCommand::Drain));
             let later = soon + self.dice.millis(0..20_000);
-            self.after(later, |world| world.signal(Wish::Resume));
+            self.after(later, |world| world.signal(OperatorCommand::Resume));
         } else if self.dice.strikes(3) {
             let standstill = self.dice.pick(&[Standstill::Frozen, Standstill::Suspended]);
             self.after(soon, move |world| {
@@ -256,14 +257,14 @@ impl World {
         if let Some(life) = &mut self.life {
             life.agent_limit = life.agent_limit.max(self.setup.agent_limit);
         }
-        self.signal(Wish::Reload);
+        self.signal(OperatorCommand::Reload);
     }
 
-    fn signal(&mut self, wish: Wish) {
-        self.trace(format_args!("the operator signals {wish:?}"));
+    fn signal(&mut self, command: OperatorCommand) {
+        self.trace(format_args!("the operator signals {command:?}"));
         if let Some(life) = &mut self.life {
-            life.is_ending |= matches!(wish, Wish::End);
-            _ = life.wishes.send(wish);
+            life.is_ending |= matches!(command, OperatorCommand::ShutDown);
+            _ = life.commands.send(command);
         }
     }
 
@@ -302,28 +303,28 @@ impl World {
 
 /// The operator's signals, as the bot hears them.
 struct Operator {
-    wishes: mpsc::UnboundedReceiver<Wish>,
+    commands: mpsc::UnboundedReceiver<OperatorCommand>,
     /// Those that came while the bot listened only for its end.
-    deferred: Vec<Wish>,
+    deferred: Vec<OperatorCommand>,
 }
 
 impl Operator {
-    async fn receive(&mut self) -> Wish {
-        self.wishes.recv().await.expect("the world holds the sender for as long as the bot lives")
+    async fn receive(&mut self) -> OperatorCommand {
+        self.commands.recv().await.expect("the world holds the sender for as long as the bot lives")
     }
 }
 
-impl Wishes for Operator {
-    fn next(&mut self) -> BoxFuture<'_, Wish> {
+impl OperatorCommands for Operator {
+    fn next(&mut self) -> BoxFuture<'_, OperatorCommand> {
         Box::pin(async { if self.deferred.is_empty() { self.receive().await } else { self.deferred.remove(0) } })
     }
 
-    fn ending(&mut self) -> BoxFuture<'_, ()> {
+    fn next_shutdown(&mut self) -> BoxFuture<'_, ()> {
         Box::pin(async {
             loop {
                 match self.receive().await {
-                    Wish::End => return,
-                    wish => self.deferred.push(wish),
+                    OperatorCommand::ShutDown => return,
+                    command => self.deferred.push(command),
                 }
             }
         })

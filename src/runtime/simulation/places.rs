@@ -17,7 +17,7 @@ use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction};
 use crate::conversation::{AgentStart, ThreadId};
 use crate::harness::{CheckUp, Harness, Launch, Link};
 use crate::process::{FileSource, Sink, Site};
-use crate::runtime::place::{Place, Places, Work};
+use crate::runtime::place::{Place, PlaceFuture, Places};
 use crate::workspace::{self, CleanUp, FolderDiff};
 
 /// Every diff, and every failure to make one, has these words.
@@ -81,7 +81,7 @@ impl SimulatedPlace {
 }
 
 impl Place for SimulatedPlace {
-    fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> Work<'a, ()> {
+    fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> PlaceFuture<'a, ()> {
         Box::pin(async {
             let token = Arc::new(());
             self.shared.lock().preparing.insert(self.thread.clone(), Arc::downgrade(&token));
@@ -97,7 +97,7 @@ impl Place for SimulatedPlace {
         Box::pin(Pipes::new(self.shared.clone(), self.thread.clone()).run(start, link))
     }
 
-    fn attach<'a>(&'a self, _: &'a str, name: &'a str, _: FileSource) -> Work<'a, PathBuf> {
+    fn attach<'a>(&'a self, _: &'a str, name: &'a str, _: FileSource) -> PlaceFuture<'a, PathBuf> {
         Box::pin(async move {
             self.work_on(name).await?;
             let is_lost = self.shared.lock().is_sabotaged(Sabotage::LoseFiles);
@@ -105,7 +105,7 @@ impl Place for SimulatedPlace {
         })
     }
 
-    fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, _: u64) -> Work<'a, String> {
+    fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, _: u64) -> PlaceFuture<'a, String> {
         Box::pin(async move {
             self.work_on(path).await?;
             sink.write_all(b"content").await.unwrap();
@@ -113,7 +113,7 @@ impl Place for SimulatedPlace {
         })
     }
 
-    fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, _: u64) -> Work<'a, String> {
+    fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, _: u64) -> PlaceFuture<'a, String> {
         Box::pin(async move {
             let name = path.file_name().unwrap().to_str().unwrap();
             self.work_on(name).await?;
@@ -122,7 +122,7 @@ impl Place for SimulatedPlace {
         })
     }
 
-    fn diff<'a>(&'a self, patch: Sink<'a>, _: u64) -> Work<'a, FolderDiff> {
+    fn diff<'a>(&'a self, patch: Sink<'a>, _: u64) -> PlaceFuture<'a, FolderDiff> {
         Box::pin(async {
             self.work_on(DIFF_WORDS).await?;
             // The longer patch does not fit in a message.
@@ -132,11 +132,11 @@ impl Place for SimulatedPlace {
         })
     }
 
-    fn close(&self) -> Work<'_, ()> {
+    fn close(&self) -> PlaceFuture<'_, ()> {
         Box::pin(self.work_on("to close"))
     }
 
-    fn clean_up(&self) -> Work<'_, CleanUp> {
+    fn clean_up(&self) -> PlaceFuture<'_, CleanUp> {
         Box::pin(async { Ok(CleanUp::Removed) })
     }
 }

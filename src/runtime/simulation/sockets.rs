@@ -18,7 +18,7 @@ use super::Sabotage;
 use super::world::{SharedWorld, World};
 use crate::conversation::{Time, Ts};
 use crate::demo::slack::BOT_USER;
-use crate::slack::api::{Connection, Failure};
+use crate::slack::api::{ApiError, Connection};
 
 /// How long Slack waits for an acknowledgement before each retry of an event.
 const RETRY_WAITS: [Duration; 3] = [Duration::from_secs(3), Duration::from_mins(1), Duration::from_mins(5)];
@@ -59,12 +59,12 @@ impl Sockets {
     }
 }
 
-pub async fn open(shared: &SharedWorld) -> Result<Box<dyn Connection>, Failure> {
+pub async fn open(shared: &SharedWorld) -> Result<Box<dyn Connection>, ApiError> {
     let latency = shared.lock().dice.millis(1..300);
     sleep(latency).await;
     let mut world = shared.lock();
     if world.now < world.sockets.outage_until {
-        return Err(Failure::Retry { reason: "could not connect".into(), after: None });
+        return Err(ApiError::Retry { reason: "could not connect".into(), after: None });
     }
     world.trace(format_args!("a socket opens"));
     let (bots_end, slacks_end) = tokio::io::duplex(1 << 20);

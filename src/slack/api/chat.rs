@@ -5,7 +5,7 @@ use serde_json::json;
 use slack_morphism::blocks::SlackBlock;
 use url::Url;
 
-use super::{Api, Failure, Form, lacks};
+use super::{Api, ApiError, FormFields, lacks};
 use crate::clock::now;
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 use crate::slack::inbound::{POST_EVENT_TYPE, POST_ID_KEY};
@@ -13,15 +13,15 @@ use crate::slack::json::Fields;
 
 /// What a message says. Serialized, it is also the payload that answers a slash command.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Content {
+pub struct PostContent {
     /// Escaped mrkdwn: the notification where there are blocks, else the message itself.
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blocks: Vec<SlackBlock>,
 }
 
-impl Content {
-    fn form(&self, channel: &ChannelId) -> Form<'static> {
+impl PostContent {
+    fn form(&self, channel: &ChannelId) -> FormFields<'static> {
         let mut form = vec![("channel", channel.to_string()), ("text", self.text.clone())];
         if !self.blocks.is_empty() {
             form.push(("blocks", json!(self.blocks).to_string()));
@@ -50,7 +50,7 @@ pub enum SessionStatus {
 impl Api {
     /// `chat.postMessage`. `post_id` comes back as [`crate::slack::inbound::Message::post_id`], which is how a post
     /// with an uncertain outcome is found.
-    pub async fn post(&self, thread: &ThreadId, content: &Content, post_id: &str) -> Result<Posted, Failure> {
+    pub async fn post(&self, thread: &ThreadId, content: &PostContent, post_id: &str) -> Result<Posted, ApiError> {
         let mut form = content.form(&thread.channel);
         form.extend([
             ("thread_ts", thread.root.to_string()),
@@ -69,7 +69,7 @@ impl Api {
     }
 
     /// `chat.update`. The message keeps its post id, and loses its blocks if `content` has none.
-    pub async fn update(&self, channel: &ChannelId, ts: Ts, content: &Content) -> Result<(), Failure> {
+    pub async fn update(&self, channel: &ChannelId, ts: Ts, content: &PostContent) -> Result<(), ApiError> {
         let mut form = content.form(channel);
         form.extend([("ts", ts.to_string()), ("parse", "none".into())]);
         if content.blocks.is_empty() {
@@ -79,7 +79,7 @@ impl Api {
     }
 
     /// `chat.delete`. A message that is gone already is a success.
-    pub async fn delete(&self, channel: &ChannelId, ts: Ts) -> Result<(), Failure> {
+    pub async fn delete(&self, channel: &ChannelId, ts: Ts) -> Result<(), ApiError> {
         let form = vec![("channel", channel.to_string()), ("ts", ts.to_string())];
         self.ensure("chat.delete", form, "message_not_found").await
     }
@@ -90,8 +90,8 @@ impl Api {
         channel: &ChannelId,
         root: Option<Ts>,
         user: &UserId,
-        content: &Content,
-    ) -> Result<(), Failure> {
+        content: &PostContent,
+    ) -> Result<(), ApiError> {
         let mut form = content.form(channel);
         form.push(("user", user.to_string()));
         form.extend(root.map(|root| ("thread_ts", root.to_string())));
@@ -100,7 +100,13 @@ impl Api {
 
     /// Answers a command, click or shortcut privately through its `response_url`. With `replace`, the answer takes
     /// the place of the message that was clicked.
-    pub async fn respond(&self, url: &Url, root: Option<Ts>, content: &Content, replace: bool) -> Result<(), Failure> {
+    pub async fn respond(
+        &self,
+        url: &Url,
+        root: Option<Ts>,
+        content: &PostContent,
+        replace: bool,
+    ) -> Result<(), ApiError> {
         self.reachable(url)?;
         let mut body = json!(content);
         body["response_type"] = "ephemeral".into();
@@ -112,23 +118,23 @@ impl Api {
     }
 
     /// `reactions.add`. A reaction that is there already is a success.
-    pub async fn add_reaction(&self, channel: &ChannelId, ts: Ts, name: &str) -> Result<(), Failure> {
+    pub async fn add_reaction(&self, channel: &ChannelId, ts: Ts, name: &str) -> Result<(), ApiError> {
         self.ensure("reactions.add", reaction(channel, ts, name), "already_reacted").await
     }
 
     /// `reactions.remove`. A reaction that is gone already is a success.
-    pub async fn remove_reaction(&self, channel: &ChannelId, ts: Ts, name: &str) -> Result<(), Failure> {
+    pub async fn remove_reaction(&self, channel: &ChannelId, ts: Ts, name: &str) -> Result<(), ApiError> {
         self.ensure("reactions.remove", reaction(channel, ts, name), "no_reaction").await
     }
 
     /// `views.publish`: what `user` sees in the App Home.
-    pub async fn publish_home(&self, user: &UserId, blocks: &[SlackBlock]) -> Result<(), Failure> {
+    pub async fn publish_home(&self, user: &UserId, blocks: &[SlackBlock]) -> Result<(), ApiError> {
         let view = json!({ "type": "home", "blocks": blocks });
         self.call("views.publish", vec![("user_id", user.to_string()), ("view", view.to_string())]).await.map(drop)
     }
 
     /// `agents.sessions.setStatus`. Only an app that is declared an agent may call it.
-    pub async fn set_status(&self, thread: &ThreadId, status: SessionStatus) -> Result<(), Failure> {
+    pub async fn set_status(&self, thread: &ThreadId, status: SessionStatus) -> Result<(), ApiError> {
         let status = match status {
             SessionStatus::Processing => "processing",
             SessionStatus::Active => "active",
@@ -142,11 +148,11 @@ impl Api {
 }
 
 /// How the newer methods name a thread.
-pub(super) fn in_thread(thread: &ThreadId) -> Form<'static> {
+pub(super) fn in_thread(thread: &ThreadId) -> FormFields<'static> {
     vec![("channel_id", thread.channel.to_string()), ("thread_ts", thread.root.to_string())]
 }
 
-fn reaction(channel: &ChannelId, ts: Ts, name: &str) -> Form<'static> {
+fn reaction(channel: &ChannelId, ts: Ts, name: &str) -> FormFields<'static> {
     vec![("channel", channel.to_string()), ("timestamp", ts.to_string()), ("name", name.into())]
 }
 

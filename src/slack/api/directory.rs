@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Api, Failure, Form, Token, lacks};
+use super::{Api, ApiError, FormFields, Token, date, lacks};
 use crate::clock::now;
 use crate::conversation::{ChannelId, Ts, UserId};
-use crate::slack::inbound::Message;
+use crate::slack::inbound::SlackMessage;
 use crate::slack::json::Fields;
 
 const PAGE_SIZE: u16 = 100;
@@ -26,7 +26,7 @@ pub struct Identity {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct User {
+pub struct UserProfile {
     pub id: UserId,
     /// As colleagues see it. The person chose it, so it is text to escape.
     pub name: String,
@@ -37,7 +37,7 @@ pub struct User {
     pub enterprise: Option<String>,
 }
 
-impl User {
+impl UserProfile {
     /// Whether this person is in the bot's workspace, or in another of the same organisation.
     pub fn belongs_to(&self, home: &Identity) -> bool {
         let ours = |id: &String| *id == home.team || Some(id) == home.enterprise.as_ref();
@@ -47,26 +47,31 @@ impl User {
 
 /// Which messages to read. The default is the first page of them all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Window {
+pub struct HistoryQuery {
     pub oldest: Option<Ts>,
     pub latest: Option<Ts>,
     /// Whether messages at exactly `oldest` and `latest` count.
     pub inclusive: bool,
-    /// The previous page's [`Page::next`].
+    /// The previous page's [`ResultPage::next`].
     pub cursor: Option<String>,
     /// The page's size, 100 by default.
     pub limit: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Page<T> {
+pub struct ResultPage<T> {
     pub items: Vec<T>,
     /// The cursor of the next page. Even an empty page can have one.
     pub next: Option<String>,
 }
 
-impl<T> Page<T> {
-    fn of(reply: &Value, cursor: Option<&str>, key: &str, item: impl Fn(&Value) -> Option<T>) -> Result<Self, Failure> {
+impl<T> ResultPage<T> {
+    fn of(
+        reply: &Value,
+        cursor: Option<&str>,
+        key: &str,
+        item: impl Fn(&Value) -> Option<T>,
+    ) -> Result<Self, ApiError> {
         // A missing list must not pass for an empty one: "not found" makes the outbox post again.
         let items = reply[key].as_array().ok_or_else(|| lacks(key))?;
         let next: Option<String> = reply["response_metadata"].id("next_cursor");
@@ -80,10 +85,12 @@ impl<T> Page<T> {
 
 impl Api {
     /// `auth.test`.
-    pub async fn identity(&self) -> Result<Identity, Failure> {
+    pub async fn identity(&self) -> Result<Identity, ApiError> {
         let sent = now();
-        let (headers, reply) = self.call_as(Token::Bot, "auth.test", Form::new()).await?;
-        self.clock().saw_sign_in(&headers, sent);
+        let (headers, reply) = self.call_as(Token::Bot, "auth.test", FormFields::new()).await?;
+        if let Some(date) = date(&headers) {
+            self.clock().saw_sign_in(date, sent);
+        }
         let scopes = headers.get("x-oauth-scopes").and_then(|scopes| scopes.to_str().ok());
         Ok(Identity {
             user: reply.id("user_id").ok_or_else(|| lacks("user_id"))?,
@@ -98,13 +105,13 @@ impl Api {
     }
 
     /// `users.info`.
-    pub async fn user(&self, id: &UserId) -> Result<User, Failure> {
+    pub async fn user(&self, id: &UserId) -> Result<UserProfile, ApiError> {
         let reply = self.call("users.info", vec![("user", id.to_string())]).await?;
         let user = reply.get("user").filter(|user| user.is_object()).ok_or_else(|| lacks("user"))?;
         let profile = &user["profile"];
         let names =
             [profile.text("display_name"), profile.text("real_name"), user.text("real_name"), user.text("name")];
-        Ok(User {
+        Ok(UserProfile {
             id: id.clone(),
             name: names.into_iter().flatten().next().unwrap_or(id.as_str()).to_owned(),
             guest: user.flag("is_restricted") || user.flag("is_ultra_restricted"),
@@ -119,52 +126,61 @@ impl Api {
     }
 
     /// The id of the app that a bot user belongs to, if `users.info` names it.
-    pub async fn app_of(&self, bot: &UserId) -> Result<Option<String>, Failure> {
+    pub async fn app_of(&self, bot: &UserId) -> Result<Option<String>, ApiError> {
         let reply = self.call("users.info", vec![("user", bot.to_string())]).await?;
         Ok(reply["user"]["profile"].id("api_app_id"))
     }
 
     /// `conversations.info`: the name of a channel, without its `#`.
-    pub async fn channel_name(&self, id: &ChannelId) -> Result<String, Failure> {
+    pub async fn channel_name(&self, id: &ChannelId) -> Result<String, ApiError> {
         let reply = self.call("conversations.info", vec![("channel", id.to_string())]).await?;
-        reply["channel"].id("name").ok_or_else(|| Failure::Other("it has no name".into()))
+        reply["channel"].id("name").ok_or_else(|| ApiError::Other("it has no name".into()))
     }
 
     /// `usergroups.users.list`.
-    pub async fn group_members(&self, group: &str) -> Result<Vec<UserId>, Failure> {
+    pub async fn group_members(&self, group: &str) -> Result<Vec<UserId>, ApiError> {
         Ok(self.call("usergroups.users.list", vec![("usergroup", group.into())]).await?.ids("users"))
     }
 
     /// `users.conversations`: the channels and direct messages that the bot is in.
-    pub async fn conversations(&self, cursor: Option<&str>) -> Result<Page<ChannelId>, Failure> {
+    pub async fn conversations(&self, cursor: Option<&str>) -> Result<ResultPage<ChannelId>, ApiError> {
         let mut form = vec![
             ("types", "public_channel,private_channel,mpim,im".into()),
             ("exclude_archived", "true".into()),
             ("limit", PAGE_SIZE.to_string()),
         ];
         form.extend(cursor.map(|cursor| ("cursor", cursor.into())));
-        Page::of(&self.call("users.conversations", form).await?, cursor, "channels", |channel| channel.id("id"))
+        ResultPage::of(&self.call("users.conversations", form).await?, cursor, "channels", |channel| channel.id("id"))
     }
 
     /// `conversations.replies`: the thread that `ts` is in, oldest first. Slack may add the root whatever the window.
-    pub async fn replies(&self, channel: &ChannelId, ts: Ts, window: &Window) -> Result<Page<Message>, Failure> {
+    pub async fn replies(
+        &self,
+        channel: &ChannelId,
+        ts: Ts,
+        window: &HistoryQuery,
+    ) -> Result<ResultPage<SlackMessage>, ApiError> {
         self.messages("conversations.replies", vec![("ts", ts.to_string())], channel, window).await
     }
 
     /// `conversations.history`: the top of a channel. Each page is newest first.
     ///
     /// The first page is the newest, unless the window has an `oldest` and no `latest`. Then it is the oldest.
-    pub async fn history(&self, channel: &ChannelId, window: &Window) -> Result<Page<Message>, Failure> {
-        self.messages("conversations.history", Form::new(), channel, window).await
+    pub async fn history(
+        &self,
+        channel: &ChannelId,
+        window: &HistoryQuery,
+    ) -> Result<ResultPage<SlackMessage>, ApiError> {
+        self.messages("conversations.history", FormFields::new(), channel, window).await
     }
 
     async fn messages(
         &self,
         method: &str,
-        mut form: Form<'_>,
+        mut form: FormFields<'_>,
         channel: &ChannelId,
-        window: &Window,
-    ) -> Result<Page<Message>, Failure> {
+        window: &HistoryQuery,
+    ) -> Result<ResultPage<SlackMessage>, ApiError> {
         form.extend([
             ("channel", channel.to_string()),
             ("include_all_metadata", "true".into()),
@@ -174,8 +190,8 @@ impl Api {
         form.extend(window.oldest.map(|ts| ("oldest", ts.to_string())));
         form.extend(window.latest.map(|ts| ("latest", ts.to_string())));
         form.extend(window.cursor.clone().map(|cursor| ("cursor", cursor)));
-        let page = Page::of(&self.call(method, form).await?, window.cursor.as_deref(), "messages", |message| {
-            Message::parse(channel, message)
+        let page = ResultPage::of(&self.call(method, form).await?, window.cursor.as_deref(), "messages", |message| {
+            SlackMessage::parse(channel, message)
         })?;
         if let Some(newest) = page.items.iter().map(|message| message.ts).max() {
             self.clock().saw(newest);

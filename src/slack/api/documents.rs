@@ -2,8 +2,8 @@
 
 use url::Url;
 
-use super::{Api, DownloadError, Failure, read};
-use crate::slack::inbound::File;
+use super::{Api, ApiError, DownloadError, read};
+use crate::slack::inbound::SlackFile;
 
 /// The most of a canvas's page or of a transcript that is read, in bytes.
 const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
@@ -14,7 +14,7 @@ const CANVAS_COLUMNS: usize = 10_000;
 
 impl Api {
     /// A canvas as text, with its headings, lists, tables and links.
-    pub async fn canvas(&self, file: &File) -> Result<String, DownloadError> {
+    pub async fn canvas(&self, file: &SlackFile) -> Result<String, DownloadError> {
         let page = self.document(file.url.clone().ok_or(DownloadError::Unavailable)?).await?;
         if !page.contains(CANVAS_CLASS) {
             return Err(DownloadError::MissingScope);
@@ -24,7 +24,7 @@ impl Api {
             style.string_from_read(page.as_bytes(), CANVAS_COLUMNS).map_err(|error| error.to_string())
         };
         let text = tokio::task::spawn_blocking(convert).await.unwrap_or_else(|panic| Err(panic.to_string()));
-        Ok(text.map_err(|cause| Failure::Other(format!("the canvas can't be read: {cause}")))?)
+        Ok(text.map_err(|cause| ApiError::Other(format!("the canvas can't be read: {cause}")))?)
     }
 
     /// What is said in a clip, from the address of its subtitles.

@@ -9,7 +9,7 @@ use super::Token;
 /// Why a call failed, sorted by what to do next. The text is Slack's error code, with any detail after a space, or
 /// the cause in words. It holds no token, URL or message text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
+pub enum ApiError {
     /// Nothing happened. Try again, and not before `after`.
     #[error("{reason}")]
     Retry { reason: String, after: Option<Duration> },
@@ -32,7 +32,7 @@ pub enum Failure {
     Other(String),
 }
 
-impl Failure {
+impl ApiError {
     pub fn reason(&self) -> &str {
         match self {
             Self::Retry { reason, .. }
@@ -110,7 +110,7 @@ impl Failure {
     }
 }
 
-impl From<reqwest::Error> for Failure {
+impl From<reqwest::Error> for ApiError {
     fn from(error: reqwest::Error) -> Self {
         // A URL can hold a ticket.
         let error = error.without_url();
@@ -149,7 +149,7 @@ pub struct TokenRefused {
 
 impl TokenRefused {
     /// The refusal that `failure` amounts to, if any, for a call that was made with `token`.
-    pub fn of(token: Token, failure: &Failure) -> Option<Self> {
+    pub fn of(token: Token, failure: &ApiError) -> Option<Self> {
         // The app token has one use, so without its scope it is as good as dead.
         let refused =
             DEAD_TOKEN.iter().any(|code| failure.is(code)) || token == Token::App && failure.is("missing_scope");

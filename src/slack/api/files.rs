@@ -17,10 +17,10 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use url::Url;
 
 use super::chat::in_thread;
-use super::{Api, Failure, Token, lacks, successful};
+use super::{Api, ApiError, Token, lacks, successful};
 use crate::config::Size;
 use crate::conversation::ThreadId;
-use crate::slack::inbound::File;
+use crate::slack::inbound::SlackFile;
 use crate::slack::json::Fields;
 
 const TRANSFER_TIMEOUT: Duration = Duration::from_mins(5);
@@ -75,11 +75,11 @@ pub enum DownloadError {
     #[error("it was deleted, or Slack hides it")]
     Unavailable,
     #[error("Slack did not hand it over: {0}")]
-    Failed(Failure),
+    Failed(ApiError),
 }
 
-impl From<Failure> for DownloadError {
-    fn from(failure: Failure) -> Self {
+impl From<ApiError> for DownloadError {
+    fn from(failure: ApiError) -> Self {
         if failure.is("missing_scope") {
             Self::MissingScope
         } else if failure.is("file_not_found") || failure.is("file_deleted") {
@@ -93,16 +93,16 @@ impl From<Failure> for DownloadError {
 impl Api {
     /// Shares a file in a thread, with `comment` (escaped mrkdwn) above it. Returns the file's id.
     ///
-    /// Nobody sees the file before the last of the three steps, so only that one can be [`Failure::Uncertain`].
+    /// Nobody sees the file before the last of the three steps, so only that one can be [`ApiError::Uncertain`].
     pub async fn upload(
         &self,
         thread: &ThreadId,
         name: &str,
         content: Upload,
         comment: Option<&str>,
-    ) -> Result<String, Failure> {
+    ) -> Result<String, ApiError> {
         let id = self.store(name, content).await.map_err(|failure| match failure {
-            Failure::Uncertain(reason) => Failure::Retry { reason, after: None },
+            ApiError::Uncertain(reason) => ApiError::Retry { reason, after: None },
             failure => failure,
         })?;
         let mut form = in_thread(thread);
@@ -112,7 +112,7 @@ impl Api {
         Ok(id)
     }
 
-    async fn store(&self, name: &str, content: Upload) -> Result<String, Failure> {
+    async fn store(&self, name: &str, content: Upload) -> Result<String, ApiError> {
         let (length, body) = match content {
             Upload::Whole(bytes) => (bytes.len() as u64, Body::from(bytes)),
             Upload::Streamed { length, pieces } => (length, Body::wrap(StreamedBody { length, pieces: pieces.into() })),
@@ -123,8 +123,8 @@ impl Api {
         self.reachable(&url)?;
         let request = self.request(Method::POST, url).header(CONTENT_TYPE, "application/octet-stream");
         self.send(request.timeout(TRANSFER_TIMEOUT).body(body)).await.map_err(|failure| match failure {
-            Failure::Retry { reason, after: None } | Failure::Uncertain(reason) => {
-                Failure::Retry { reason: format!("{UPLOAD_FAILED} ({reason})"), after: None }
+            ApiError::Retry { reason, after: None } | ApiError::Uncertain(reason) => {
+                ApiError::Retry { reason: format!("{UPLOAD_FAILED} ({reason})"), after: None }
             }
             failure => failure,
         })?;
@@ -134,7 +134,7 @@ impl Api {
     /// Passes on an attachment of at most `limit` bytes as it comes. After an error, what `sink` has is not the file.
     pub async fn download(
         &self,
-        file: &File,
+        file: &SlackFile,
         sink: impl AsyncWrite + Unpin,
         limit: u64,
     ) -> Result<Download, DownloadError> {
@@ -158,13 +158,13 @@ impl Api {
     }
 
     /// `files.info`.
-    pub async fn file_info(&self, id: &str) -> Result<File, Failure> {
+    pub async fn file_info(&self, id: &str) -> Result<SlackFile, ApiError> {
         let reply = self.call("files.info", vec![("file", id.to_owned())]).await?;
-        File::parse(&reply["file"]).ok_or_else(|| lacks("file"))
+        SlackFile::parse(&reply["file"]).ok_or_else(|| lacks("file"))
     }
 
     /// Follows redirects by hand, since another of Slack's hosts needs the token again and no other may have it.
-    pub(super) async fn follow(&self, mut url: Url) -> Result<Response, Failure> {
+    pub(super) async fn follow(&self, mut url: Url) -> Result<Response, ApiError> {
         for _ in 0..=MOST_REDIRECTS {
             self.reachable(&url)?;
             let mut request = self.request(Method::GET, url.clone()).timeout(TRANSFER_TIMEOUT);
@@ -178,7 +178,7 @@ impl Api {
                 _ => return successful(response),
             }
         }
-        Err(Failure::Other(format!("more than {MOST_REDIRECTS} redirects")))
+        Err(ApiError::Other(format!("more than {MOST_REDIRECTS} redirects")))
     }
 }
 
@@ -187,7 +187,7 @@ async fn pass_on(
     mut response: Response,
     mut sink: impl AsyncWrite + Unpin,
     limit: u64,
-) -> Result<Option<u64>, Failure> {
+) -> Result<Option<u64>, ApiError> {
     if response.content_length().is_some_and(|announced| announced > limit) {
         return Ok(None);
     }
@@ -197,13 +197,13 @@ async fn pass_on(
         if size > limit {
             return Ok(None);
         }
-        sink.write_all(&chunk).await.map_err(|error| Failure::Other(format!("could not store it: {error}")))?;
+        sink.write_all(&chunk).await.map_err(|error| ApiError::Other(format!("could not store it: {error}")))?;
     }
     Ok(Some(size))
 }
 
 /// Whether a web page is the file that was asked for, and not the sign-in page that Slack serves in its place.
-fn is_this_file(file: &File, page_size: Option<u64>) -> bool {
+fn is_this_file(file: &SlackFile, page_size: Option<u64>) -> bool {
     let name = file.name.to_ascii_lowercase();
     let is_html = file.mimetype.contains("html") || name.ends_with(".html") || name.ends_with(".htm");
     let Some(page_size) = page_size else { return is_html && file.size.is_none() };

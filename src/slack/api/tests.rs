@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::chat::Posted;
 use super::*;
 use crate::conversation::{ThreadId, Ts};
-use crate::slack::inbound::File;
+use crate::slack::inbound::SlackFile;
 use crate::slack::loopback::{self, BOT_TOKEN, Tls, client, environment, listen, serve, tokens};
 
 /// Gives the replies that it was told to, in order, and keeps the requests.
@@ -79,9 +79,9 @@ impl Server {
         self.requests.lock().unwrap().is_empty()
     }
 
-    fn file(&self, name: &str, mimetype: &str, size: usize) -> File {
+    fn file(&self, name: &str, mimetype: &str, size: usize) -> SlackFile {
         let url = self.url("/files/F1");
-        File::parse(&json!({ "id": "F1", "name": name, "mimetype": mimetype, "size": size, "url_private": url }))
+        SlackFile::parse(&json!({ "id": "F1", "name": name, "mimetype": mimetype, "size": size, "url_private": url }))
             .unwrap()
     }
 }
@@ -90,11 +90,11 @@ fn thread() -> ThreadId {
     ThreadId { channel: "C1".into(), root: Ts(10_000_200) }
 }
 
-fn words(text: &str) -> Content {
-    Content { text: text.into(), blocks: Vec::new() }
+fn words(text: &str) -> PostContent {
+    PostContent { text: text.into(), blocks: Vec::new() }
 }
 
-async fn post(api: &Api) -> Result<Posted, Failure> {
+async fn post(api: &Api) -> Result<Posted, ApiError> {
     api.post(&thread(), &words("hi"), "p1").await
 }
 
@@ -103,7 +103,7 @@ async fn a_post_is_a_form_with_its_id_and_without_previews() {
     let (server, api) = Server::start().await;
     server.ok(json!({ "ts": "11.000001", "message": { "thread_ts": "10.000200" } }));
     let blocks = json!([{ "type": "markdown", "text": "a & b = 100% ✓" }]);
-    let content = Content { text: "a+b".into(), blocks: serde_json::from_value(blocks.clone()).unwrap() };
+    let content = PostContent { text: "a+b".into(), blocks: serde_json::from_value(blocks.clone()).unwrap() };
 
     assert_eq!(api.post(&thread(), &content, "p1").await, Ok(Posted { ts: Ts(11_000_001), in_thread: true }));
     let request = server.request();
@@ -158,7 +158,7 @@ async fn what_is_done_already_is_a_success() {
     assert_eq!(api.delete(&channel, root).await, Ok(()));
     assert_eq!(api.add_reaction(&channel, root, "eyes").await, Ok(()));
     assert_eq!(api.remove_reaction(&channel, root, "eyes").await, Ok(()));
-    assert_eq!(api.delete(&channel, root).await, Err(Failure::Closed("is_archived".into())));
+    assert_eq!(api.delete(&channel, root).await, Err(ApiError::Closed("is_archived".into())));
 }
 
 #[tokio::test]
@@ -176,23 +176,23 @@ async fn a_private_response_goes_without_the_token() {
 async fn errors_are_sorted_by_what_to_do_next() {
     let (server, api) = Server::start().await;
     for expected in [
-        Failure::Retry { reason: "service_unavailable".into(), after: None },
-        Failure::Uncertain("internal_error".into()),
-        Failure::Content("invalid_blocks".into()),
-        Failure::PostAfresh("edit_window_closed".into()),
-        Failure::Closed("restricted_action_thread_locked".into()),
-        Failure::Operator("token_revoked".into()),
-        Failure::Other("something_new".into()),
+        ApiError::Retry { reason: "service_unavailable".into(), after: None },
+        ApiError::Uncertain("internal_error".into()),
+        ApiError::Content("invalid_blocks".into()),
+        ApiError::PostAfresh("edit_window_closed".into()),
+        ApiError::Closed("restricted_action_thread_locked".into()),
+        ApiError::Operator("token_revoked".into()),
+        ApiError::Other("something_new".into()),
     ] {
         server.refuse(expected.reason());
         assert_eq!(post(&api).await, Err(expected));
     }
     server.reply((StatusCode::TOO_MANY_REQUESTS, [("retry-after", "7")]));
     let after = Some(Duration::from_secs(7));
-    assert_eq!(post(&api).await, Err(Failure::Retry { reason: "ratelimited".into(), after }));
+    assert_eq!(post(&api).await, Err(ApiError::Retry { reason: "ratelimited".into(), after }));
 
     server.reply(Json(json!({ "ok": false, "error": "missing_scope", "needed": "chat:write" })));
-    assert_eq!(post(&api).await, Err(Failure::Operator("missing_scope (needs chat:write)".into())));
+    assert_eq!(post(&api).await, Err(ApiError::Operator("missing_scope (needs chat:write)".into())));
 }
 
 #[tokio::test]
@@ -205,7 +205,7 @@ async fn a_reply_that_says_nothing_leaves_the_post_uncertain() {
     server.reply(vec![b' '; REPLY_BYTES as usize + 1]);
     for cause in ["502", "not JSON", "`ok`", "`ts`", "is over"] {
         let failure = post(&api).await.unwrap_err();
-        assert!(matches!(&failure, Failure::Uncertain(reason) if reason.contains(cause)), "{failure:?}");
+        assert!(matches!(&failure, ApiError::Uncertain(reason) if reason.contains(cause)), "{failure:?}");
     }
 }
 
@@ -215,7 +215,7 @@ async fn a_connection_that_was_never_made_is_safe_to_retry() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let api = client(&format!("http://{}", socket.local_addr().unwrap()), &[]);
-    assert!(matches!(post(&api).await, Err(Failure::Retry { after: None, .. })));
+    assert!(matches!(post(&api).await, Err(ApiError::Retry { after: None, .. })));
 }
 
 #[tokio::test]
@@ -236,7 +236,7 @@ async fn a_reply_that_is_lost_cut_or_late_leaves_the_post_uncertain() {
             stream
         };
         let (outcome, _still_open) = tokio::join!(post(&api), server);
-        assert!(matches!(outcome, Err(Failure::Uncertain(_))), "{reply:?}: {outcome:?}");
+        assert!(matches!(outcome, Err(ApiError::Uncertain(_))), "{reply:?}: {outcome:?}");
     }
 }
 
@@ -246,7 +246,7 @@ async fn a_refused_token_is_named_with_its_remedy() {
     server.refuse("invalid_auth");
     let refused = TokenRefused::of(Token::Bot, &api.identity().await.unwrap_err()).unwrap().to_string();
     assert!(refused.contains("SLACK_BOT_TOKEN: invalid_auth") && refused.contains("xoxb-"), "{refused}");
-    assert_eq!(TokenRefused::of(Token::Bot, &Failure::from_code("missing_scope", None, None)), None);
+    assert_eq!(TokenRefused::of(Token::Bot, &ApiError::from_code("missing_scope", None, None)), None);
 }
 
 #[tokio::test]
@@ -273,7 +273,7 @@ async fn one_odd_message_does_not_spoil_a_page() {
     let metadata = json!({ "event_type": "agent_post", "event_payload": { "post_id": "p1", "count": 1 } });
     let messages = json!([7, { "ts": "11.0", "subtype": "channel_join" }, { "ts": "12.0", "metadata": metadata }]);
     server.ok(json!({ "messages": messages, "response_metadata": { "next_cursor": "c2" } }));
-    let window = Window { oldest: Some(Ts(10_500_000)), cursor: Some("c1".into()), ..Window::default() };
+    let window = HistoryQuery { oldest: Some(Ts(10_500_000)), cursor: Some("c1".into()), ..HistoryQuery::default() };
 
     let page = api.replies(&thread().channel, thread().root, &window).await.unwrap();
     assert_eq!(page.items.iter().map(|message| message.post_id.as_deref()).collect::<Vec<_>>(), [Some("p1")]);
@@ -285,7 +285,7 @@ async fn one_odd_message_does_not_spoil_a_page() {
     );
 
     server.ok(json!({ "channels": [{ "id": "D1" }], "response_metadata": { "next_cursor": "" } }));
-    assert_eq!(api.conversations(None).await, Ok(Page { items: vec!["D1".into()], next: None }));
+    assert_eq!(api.conversations(None).await, Ok(ResultPage { items: vec!["D1".into()], next: None }));
     server.ok(json!({}));
     assert!(api.history(&thread().channel, &window).await.is_err(), "no list is not an empty list");
 }
@@ -307,10 +307,10 @@ async fn an_upload_takes_three_steps_and_is_uncertain_only_in_the_last() {
 
     server.ok(slot);
     server.reply(StatusCode::BAD_GATEWAY);
-    assert!(matches!(api.upload(&thread(), "a", Upload::Whole("a".into()), None).await, Err(Failure::Retry { .. })));
+    assert!(matches!(api.upload(&thread(), "a", Upload::Whole("a".into()), None).await, Err(ApiError::Retry { .. })));
 }
 
-async fn download(api: &Api, file: &File, limit: u64) -> Result<(Download, Vec<u8>), DownloadError> {
+async fn download(api: &Api, file: &SlackFile, limit: u64) -> Result<(Download, Vec<u8>), DownloadError> {
     let mut bytes = Vec::new();
     Ok((api.download(file, &mut bytes, limit).await?, bytes))
 }
@@ -348,7 +348,7 @@ fn lookalikes_are_not_slack() {
 #[tokio::test]
 async fn a_stub_is_completed_before_it_is_fetched() {
     let (server, api) = Server::start().await;
-    let stub = File::parse(&json!({ "id": "F1", "file_access": "check_file_info" })).unwrap();
+    let stub = SlackFile::parse(&json!({ "id": "F1", "file_access": "check_file_info" })).unwrap();
     server.ok(
         json!({ "file": { "id": "F1", "name": "a.png", "mimetype": "image/png", "url_private": server.url("/f") } }),
     );
@@ -424,7 +424,7 @@ async fn nothing_is_sent_to_an_untrusted_or_unencrypted_server() {
     let (tls, another) = (Tls::before(server.address).await, Tls::before(server.address).await);
     let api = client(&tls.origin, &[another.trust()]);
     let failure = post(&api).await.unwrap_err();
-    assert!(matches!(&failure, Failure::Retry { reason, .. } if reason.contains("certificate")), "{failure:?}");
+    assert!(matches!(&failure, ApiError::Retry { reason, .. } if reason.contains("certificate")), "{failure:?}");
     let downgrade = api.respond(&server.url("/respond").parse().unwrap(), None, &words("hi"), false).await;
     assert!(downgrade.unwrap_err().reason().contains("unencrypted"));
     assert!(server.is_untouched());

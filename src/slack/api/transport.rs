@@ -9,15 +9,15 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
 use url::Url;
 
-use super::Failure;
+use super::ApiError;
 
 /// The network between the bot and Slack.
 pub trait Transport: Debug + Send + Sync {
     /// Makes one attempt at a request, within the request's time limit. A reply with any status is a success here.
-    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, Failure>>;
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, ApiError>>;
 
     /// Makes the WebSocket handshake with an HTTP or HTTPS address, and gives the connection that carries its frames.
-    fn open_socket(&self, url: Url) -> BoxFuture<'_, Result<Box<dyn Connection>, Failure>>;
+    fn open_socket(&self, url: Url) -> BoxFuture<'_, Result<Box<dyn Connection>, ApiError>>;
 }
 
 /// A stream of bytes in both directions.
@@ -27,21 +27,21 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
 /// The real network. Sockets go through the same client as calls, so both use the same proxy and certificates.
 impl Transport for Client {
-    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, Failure>> {
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, ApiError>> {
         Box::pin(async move { Ok(self.execute(request).await?) })
     }
 
-    fn open_socket(&self, url: Url) -> BoxFuture<'_, Result<Box<dyn Connection>, Failure>> {
+    fn open_socket(&self, url: Url) -> BoxFuture<'_, Result<Box<dyn Connection>, ApiError>> {
         Box::pin(async move {
             let key = generate_key();
             let request = self.get(url).header(CONNECTION, "Upgrade").header(UPGRADE, "websocket");
             let response = request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, &key).send().await?;
             if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-                return Err(Failure::from_status(response.status(), None));
+                return Err(ApiError::from_status(response.status(), None));
             }
             let expected = derive_accept_key(key.as_bytes());
             if response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != expected) {
-                return Err(Failure::Other("the WebSocket handshake was answered wrongly".into()));
+                return Err(ApiError::Other("the WebSocket handshake was answered wrongly".into()));
             }
             let connection: Box<dyn Connection> = Box::new(response.upgrade().await?);
             Ok(connection)

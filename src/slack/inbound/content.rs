@@ -7,8 +7,8 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::blocks::{BlockReader, is_rich_text, rich_text_leaves};
-use super::file::File;
-use super::message::{Origin, POST_EVENT_TYPE};
+use super::file::SlackFile;
+use super::message::{POST_EVENT_TYPE, PostedVia};
 use super::text::{decode, links, parse_permalink};
 use crate::conversation::{CUT_SHORT, QuoteKind};
 use crate::slack::json::Fields;
@@ -23,12 +23,12 @@ const MAX_ATTACHMENTS: usize = 100;
 
 /// All texts are escaped, as a message's `text` is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Content {
+pub struct MessageContent {
     /// What its text and blocks say, each thing once. An app's attachments are its own words too.
     pub words: String,
     /// Where in `words` an app's footer and attachments begin.
     addenda_at: usize,
-    pub files: Vec<File>,
+    pub files: Vec<SlackFile>,
     pub quotes: Vec<Quoted>,
     /// Something was over a limit, and ends in [`CUT_SHORT`].
     pub cut_short: bool,
@@ -41,13 +41,13 @@ pub struct Quoted {
     pub author: Option<String>,
     pub link: Option<String>,
     pub words: String,
-    pub files: Vec<File>,
+    pub files: Vec<SlackFile>,
 }
 
-impl Content {
-    pub(super) fn read(message: &Value, origin: Origin) -> Self {
+impl MessageContent {
+    pub(super) fn read(message: &Value, origin: PostedVia) -> Self {
         let mut reader = BlockReader::default();
-        let by_app = origin != Origin::Composer;
+        let by_app = origin != PostedVia::Composer;
         let (blocks, footer) = match message.list("blocks") {
             [blocks @ .., footer] if by_app && !blocks.is_empty() && footer["type"] == "context" => {
                 (blocks, Some(footer))
@@ -219,14 +219,14 @@ fn read_attachment_body(reader: &mut BlockReader, attachment: &Value) {
 }
 
 /// The files that are attached, and then those that blocks show.
-fn files(holder: &Value, reader: BlockReader) -> Vec<File> {
-    let mut files: Vec<File> = holder.list("files").iter().filter_map(File::parse).collect();
+fn files(holder: &Value, reader: BlockReader) -> Vec<SlackFile> {
+    let mut files: Vec<SlackFile> = holder.list("files").iter().filter_map(SlackFile::parse).collect();
     if is_message(holder) {
         files.extend(holder.list("attachments").iter().flat_map(|inner| self::files(inner, BlockReader::default())));
     }
     for id in reader.images {
         if files.iter().all(|file| file.id != id) {
-            files.push(File::known_only_by(id));
+            files.push(SlackFile::known_only_by(id));
         }
     }
     files

@@ -9,7 +9,7 @@ use crate::slack::json::Fields;
 const CANVAS_TYPE: &str = "application/vnd.slack-docs";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct File {
+pub struct SlackFile {
     pub id: String,
     /// As the person named it, so not yet safe in a path.
     pub name: String,
@@ -23,7 +23,7 @@ pub struct File {
     pub kind: AttachmentKind,
 }
 
-impl File {
+impl SlackFile {
     pub(in crate::slack) fn parse(json: &Value) -> Option<Self> {
         let id: String = json.id("id")?;
         Some(Self {
@@ -70,13 +70,13 @@ fn kind(file: &Value) -> AttachmentKind {
     })
 }
 
-impl From<File> for Attachment {
-    fn from(File { id, name, mimetype, size, url, stub, external, kind }: File) -> Self {
+impl From<SlackFile> for Attachment {
+    fn from(SlackFile { id, name, mimetype, size, url, stub, external, kind }: SlackFile) -> Self {
         Self { id, name, media_type: mimetype, url: url.map(String::from), size, stub, external, kind }
     }
 }
 
-impl From<Attachment> for File {
+impl From<Attachment> for SlackFile {
     fn from(Attachment { id, name, media_type, url, size, stub, external, kind }: Attachment) -> Self {
         Self { id, name, mimetype: media_type, size, url: url.and_then(|url| url.parse().ok()), stub, external, kind }
     }

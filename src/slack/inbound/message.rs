@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::content::Content;
+use super::content::MessageContent;
 use super::{blocks, text, without_skin_tone};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 use crate::slack::json::Fields;
@@ -15,14 +15,14 @@ pub const POST_ID_KEY: &str = "post_id";
 const SLACK_ITSELF: [&str; 2] = ["USLACK", "USLACKBOT"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Message {
+pub struct SlackMessage {
     pub channel: ChannelId,
     pub ts: Ts,
     /// Equal to `ts` on a root that has replies.
     pub thread_ts: Option<Ts>,
     /// A webhook's message has none.
     pub user: Option<UserId>,
-    pub origin: Origin,
+    pub origin: PostedVia,
     /// The name of the app that posted it.
     pub app_name: Option<String>,
     /// Whether it is in a direct message with the bot.
@@ -39,7 +39,7 @@ pub struct Message {
     pub external: bool,
     /// Its `text` field as Slack sent it, escaped.
     pub text: String,
-    pub content: Content,
+    pub content: MessageContent,
     /// Who is really mentioned, in order and once each. An id inside code is no mention.
     pub mentions: Vec<UserId>,
     /// Whose mention the message starts with.
@@ -55,7 +55,7 @@ pub struct Message {
 
 /// How a message was posted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum PostedVia {
     /// A person typed it in Slack.
     Composer,
     /// An app posted it as a user, who may be its own bot or a person: only `users.info` can tell.
@@ -81,15 +81,15 @@ pub(super) fn is_said(message: &Value) -> bool {
     message.text("subtype").is_none_or(|subtype| SAID.contains(&subtype))
 }
 
-impl Message {
+impl SlackMessage {
     /// Nothing for what nobody said, or what has no timestamp.
     pub fn parse(channel: &ChannelId, json: &Value) -> Option<Self> {
         if !is_said(json) {
             return None;
         }
         let text = json.text("text").unwrap_or_default();
-        let origin = Origin::of(json);
-        let content = Content::read(json, origin);
+        let origin = PostedVia::of(json);
+        let content = MessageContent::read(json, origin);
         let (mentions, addressee) =
             blocks::mentions(json).unwrap_or_else(|| text::mentions(content.words_and_addenda().0));
         let metadata = &json["metadata"];
@@ -129,7 +129,7 @@ impl Message {
 
     /// Whether a person wrote it, or may have.
     pub fn may_be_from_person(&self) -> bool {
-        matches!(self.origin, Origin::Composer | Origin::Token)
+        matches!(self.origin, PostedVia::Composer | PostedVia::Token)
     }
 
     /// Whether its author's words and files are those of `other`. Slack itself adds previews and transcripts.
@@ -140,7 +140,7 @@ impl Message {
     }
 }
 
-impl Origin {
+impl PostedVia {
     fn of(message: &Value) -> Self {
         match message.text("user") {
             Some(user) if SLACK_ITSELF.contains(&user) => Self::Slack,

@@ -11,10 +11,10 @@ mod text;
 use serde_json::Value;
 use url::Url;
 
-pub use self::content::{Content, Quoted};
-pub use self::file::File;
-pub use self::message::{Message, Origin};
+pub use self::content::{MessageContent, Quoted};
+pub use self::file::SlackFile;
 pub(super) use self::message::{POST_EVENT_TYPE, POST_ID_KEY};
+pub use self::message::{PostedVia, SlackMessage};
 pub use self::text::{decode, parse_permalink};
 pub(super) use self::text::{distinct, named_users, permalink, unnamed_channels, without_mention};
 use super::json::Fields;
@@ -23,18 +23,18 @@ use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Inbound {
     /// A new message, or the same one again.
-    Message(Box<Message>),
+    Message(Box<SlackMessage>),
     /// The other event of a message that mentions the bot. It can lack the files and attachments, and comes once more
     /// after each edit.
-    Mention(Box<Message>),
-    Edit(Edit),
+    Mention(Box<SlackMessage>),
+    Edit(MessageChange),
     /// Slack has added the preview of a link to a message.
-    Preview(Edit),
+    Preview(MessageChange),
     Deletion(Deletion),
     Reaction(Reaction),
-    Click(Click),
+    Click(ButtonClick),
     Shortcut(Shortcut),
-    Command(Command),
+    Command(SlashCommand),
     SessionStopped(SessionStopped),
     HomeOpened(UserId),
     /// Understood, and of no concern to the bot.
@@ -43,9 +43,9 @@ pub enum Inbound {
 
 /// A message that has changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Edit {
+pub struct MessageChange {
     /// As it is now.
-    pub message: Box<Message>,
+    pub message: Box<SlackMessage>,
     pub at: Ts,
 }
 
@@ -73,7 +73,7 @@ pub struct Reaction {
 
 /// A button was pressed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Click {
+pub struct ButtonClick {
     pub user: UserId,
     pub action_id: String,
     pub value: String,
@@ -102,7 +102,7 @@ pub struct Shortcut {
 
 /// A slash command. It has no timestamp and no thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Command {
+pub struct SlashCommand {
     pub user: UserId,
     pub channel: ChannelId,
     /// With its slash.
@@ -131,11 +131,11 @@ impl Inbound {
     pub fn at(&self) -> Option<Ts> {
         match self {
             Self::Message(message) | Self::Mention(message) => Some(message.ts),
-            Self::Edit(Edit { at, .. })
-            | Self::Preview(Edit { at, .. })
+            Self::Edit(MessageChange { at, .. })
+            | Self::Preview(MessageChange { at, .. })
             | Self::Deletion(Deletion { at, .. })
             | Self::Reaction(Reaction { at, .. })
-            | Self::Click(Click { at, .. })
+            | Self::Click(ButtonClick { at, .. })
             | Self::Shortcut(Shortcut { at, .. })
             | Self::SessionStopped(SessionStopped { at, .. }) => Some(*at),
             Self::Command(_) | Self::HomeOpened(_) | Self::Ignored => None,
@@ -198,13 +198,13 @@ fn message_event(payload: &Value) -> Option<Inbound> {
     if !message::is_said(body) {
         return Some(Inbound::Ignored);
     }
-    let mut message = Box::new(Message::parse(&channel, body)?);
+    let mut message = Box::new(SlackMessage::parse(&channel, body)?);
     message.direct |= event["channel_type"] == "im";
     message.external = is_external(payload, message.team.as_deref());
-    let old = Message::parse(&channel, previous);
+    let old = SlackMessage::parse(&channel, previous);
     Some(if message.tombstone && old.as_ref().is_none_or(|old| !old.tombstone) {
         deletion(message.ts, message.thread_ts)
-    } else if message.tombstone || message.origin == Origin::Slack {
+    } else if message.tombstone || message.origin == PostedVia::Slack {
         Inbound::Ignored
     } else if event["type"] == "app_mention" {
         Inbound::Mention(message)
@@ -215,10 +215,10 @@ fn message_event(payload: &Value) -> Option<Inbound> {
         if old.content.quotes == message.content.quotes {
             Inbound::Ignored
         } else {
-            Inbound::Preview(Edit { message, at })
+            Inbound::Preview(MessageChange { message, at })
         }
     } else {
-        Inbound::Edit(Edit { message, at })
+        Inbound::Edit(MessageChange { message, at })
     })
 }
 
@@ -239,7 +239,7 @@ fn interaction(payload: &Value) -> Option<Inbound> {
     Some(match payload.text("type")? {
         "block_actions" => {
             let action = &payload["actions"][0];
-            Inbound::Click(Click {
+            Inbound::Click(ButtonClick {
                 user: payload["user"].id("id")?,
                 action_id: action.id("action_id")?,
                 value: action.id("value").unwrap_or_default(),
@@ -264,7 +264,7 @@ fn interaction(payload: &Value) -> Option<Inbound> {
 }
 
 fn command(payload: &Value) -> Option<Inbound> {
-    Some(Inbound::Command(Command {
+    Some(Inbound::Command(SlashCommand {
         user: payload.id("user_id")?,
         channel: payload.id("channel_id")?,
         name: payload.id("command")?,

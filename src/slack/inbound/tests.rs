@@ -35,16 +35,16 @@ fn parse(name: &str) -> Inbound {
     Inbound::parse(&envelope(name)).unwrap()
 }
 
-fn message(name: &str) -> Message {
+fn message(name: &str) -> SlackMessage {
     match parse(name) {
         Inbound::Message(message) | Inbound::Mention(message) => *message,
         other => panic!("{name} is {other:?}"),
     }
 }
 
-fn from_history(mut json: Value) -> Message {
+fn from_history(mut json: Value) -> SlackMessage {
     json["ts"] = "1.0".into();
-    Message::parse(&"C1".into(), &json).unwrap()
+    SlackMessage::parse(&"C1".into(), &json).unwrap()
 }
 
 fn thread() -> ThreadId {
@@ -55,11 +55,11 @@ fn name(user: &UserId) -> Option<String> {
     [(ANA, "Ana"), (BOT, "turnwatch")].iter().find(|(id, _)| *id == user.as_str()).map(|(_, name)| (*name).into())
 }
 
-fn readable(message: &Message) -> String {
+fn readable(message: &SlackMessage) -> String {
     decode(&message.content.words, name)
 }
 
-fn typed(message: &Message) -> String {
+fn typed(message: &SlackMessage) -> String {
     decode(&without_mention(&message.content.words, &BOT.into()), name).trim().to_owned()
 }
 
@@ -100,9 +100,9 @@ fn broadcasts_files_and_direct_messages_are_messages_and_a_join_is_not() {
 #[test]
 fn bots_and_outsiders_are_told_apart() {
     let (hook, own, person) = (message("bot_message_other"), message("bot_own_placeholder"), message("thread_reply"));
-    assert_eq!((hook.origin, hook.user, hook.app_name.as_deref()), (Origin::App, None, Some("ci")));
-    assert_eq!((own.origin, own.post_id.as_deref()), (Origin::Token, Some("p-000017")));
-    assert!(person.origin == Origin::Composer && !person.external);
+    assert_eq!((hook.origin, hook.user, hook.app_name.as_deref()), (PostedVia::App, None, Some("ci")));
+    assert_eq!((own.origin, own.post_id.as_deref()), (PostedVia::Token, Some("p-000017")));
+    assert!(person.origin == PostedVia::Composer && !person.external);
     assert!(message("external_user_mention").external);
 
     let mut colleague = envelope("external_user_mention");
@@ -114,7 +114,7 @@ fn bots_and_outsiders_are_told_apart() {
 
 #[test]
 fn an_edit_names_the_message_and_a_link_preview_is_no_edit() {
-    let Inbound::Edit(Edit { message, at }) = parse("edit") else { panic!() };
+    let Inbound::Edit(MessageChange { message, at }) = parse("edit") else { panic!() };
     assert_eq!((message.ts, message.thread()), (Ts(1_797_930_090_771_049), thread()));
     assert_eq!((message.text.as_str(), at), ("also check the release job", Ts(1_797_930_130_000_400)));
 
@@ -170,12 +170,12 @@ fn a_click_is_understood_wherever_the_button_is() {
 
     envelope["payload"]["message"].take();
     envelope["payload"]["container"]["is_ephemeral"] = true.into();
-    assert_eq!(click(&envelope), Click { ephemeral: true, ..stop.clone() });
+    assert_eq!(click(&envelope), ButtonClick { ephemeral: true, ..stop.clone() });
 
     envelope["payload"]["container"] = json!({ "type": "view", "view_id": "V1" });
     envelope["payload"]["channel"].take();
     envelope["payload"]["response_url"].take();
-    let home = Click { channel: None, message_ts: None, thread_ts: None, response_url: None, ..stop };
+    let home = ButtonClick { channel: None, message_ts: None, thread_ts: None, response_url: None, ..stop };
     assert_eq!(click(&envelope), home);
 }
 
@@ -293,7 +293,7 @@ fn newer_and_unknown_blocks_give_their_text_and_links() {
         "Hosts\n| 4711 |  | 2.5 |\nBox\ninside\nlaid out\nCard\nsub\nbody\nPlan\nBuild\nerror\na < b\n\
          https://a.example/h\ngraph"
     );
-    assert!(matches!(&message.content.files[..], [File { id, stub: true, .. }] if id == "F1"));
+    assert!(matches!(&message.content.files[..], [SlackFile { id, stub: true, .. }] if id == "F1"));
 }
 
 #[test]

@@ -8,13 +8,13 @@ use url::Url;
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
 /// A stretch of Slack's text.
-struct Piece<'a> {
+struct TextSpan<'a> {
     /// With its angle brackets, if it has them.
     raw: &'a str,
     in_code: bool,
 }
 
-impl<'a> Piece<'a> {
+impl<'a> TextSpan<'a> {
     /// What is between angle brackets: a target and perhaps a label.
     fn tag(&self) -> Option<(&'a str, Option<&'a str>)> {
         let inner = self.raw.strip_prefix('<')?.strip_suffix('>')?;
@@ -35,7 +35,7 @@ impl<'a> Piece<'a> {
 }
 
 /// Cuts text into tags, runs of backticks and the words between.
-fn pieces(text: &str) -> impl Iterator<Item = Piece<'_>> {
+fn pieces(text: &str) -> impl Iterator<Item = TextSpan<'_>> {
     let mut rest = text;
     let mut code_ends = 0;
     std::iter::from_fn(move || {
@@ -57,13 +57,13 @@ fn pieces(text: &str) -> impl Iterator<Item = Piece<'_>> {
         };
         let raw;
         (raw, rest) = rest.split_at(length);
-        Some(Piece { raw, in_code: at < code_ends })
+        Some(TextSpan { raw, in_code: at < code_ends })
     })
 }
 
 /// Text as a person would type it. `name` gives a user's name, where it is known.
 pub fn decode(text: &str, name: impl Fn(&UserId) -> Option<String>) -> String {
-    let decode_piece = |piece: Piece| {
+    let decode_piece = |piece: TextSpan| {
         let Some((target, label)) = piece.tag() else { return unescape(piece.raw) };
         if let Some(name) = piece.user().and_then(|user| name(&user)) {
             return format!("@{name}");
@@ -152,7 +152,7 @@ pub fn permalink(workspace: &Url, thread: &ThreadId, ts: Ts) -> String {
 /// The thread that a link to a message leads to, whether the link is bare or in Slack's brackets.
 pub fn parse_permalink(link: &str) -> Option<ThreadId> {
     let link = link.trim();
-    let link = Piece { raw: link, in_code: false }.tag().map_or(link, |(target, _)| target);
+    let link = TextSpan { raw: link, in_code: false }.tag().map_or(link, |(target, _)| target);
     let url = Url::parse(&unescape(link)).ok()?;
     let path: Vec<_> = url.path_segments()?.filter(|segment| !segment.is_empty()).collect();
     let (channel, ts): (_, Ts) = match path[..] {

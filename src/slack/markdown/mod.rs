@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-pub use self::split::{Limits, split};
+pub use self::split::{PartLimits, split};
 
 /// Slack takes 12,000 characters of Markdown and about 13,000 in all, which leaves a footer over 1,000.
 pub const PART_BYTES: usize = 11_900;
@@ -29,13 +29,13 @@ const EVERYONE: [&str; 3] = ["here", "channel", "everyone"];
 ///
 /// The text is read only as far as parts are taken.
 pub fn parts(markdown: &str) -> impl Iterator<Item = String> {
-    split(markdown, Limits { bytes: PART_BYTES, blocks: Some(PART_BLOCKS), size: char::len_utf8 })
+    split(markdown, PartLimits { bytes: PART_BYTES, blocks: Some(PART_BLOCKS), size: char::len_utf8 })
 }
 
 /// A part as the `text` of one or more messages without blocks, for when Slack refuses it. Already escaped.
 pub fn plain(part: &str) -> Vec<String> {
     let size = |c: char| entity(c).map_or(c.len_utf8(), str::len);
-    split(part, Limits { bytes: PLAIN_BYTES, blocks: None, size }).map(|piece| escape(&piece)).collect()
+    split(part, PartLimits { bytes: PLAIN_BYTES, blocks: None, size }).map(|piece| escape(&piece)).collect()
 }
 
 /// The start of a part without its markup, for the `text` beside its block. Already escaped, and never empty.

@@ -16,11 +16,11 @@ pub struct Outline {
     pub items: Vec<usize>,
     /// Where Slack starts a block of its own: at a heading, rule or table, and at the text after one.
     pub slack_blocks: Vec<usize>,
-    pub frames: Vec<Frame>,
+    pub frames: Vec<FramedBlock>,
 }
 
 /// A code block or a table: lines that mean something else without their head.
-pub struct Frame {
+pub struct FramedBlock {
     /// From the start of its first line.
     pub whole: Range<usize>,
     /// Its lines of code, or its rows.
@@ -54,8 +54,8 @@ impl Outline {
             depth += 1;
             match tag {
                 Tag::Item if depth == 2 => outline.items.push(start()),
-                Tag::CodeBlock(CodeBlockKind::Fenced(_)) => outline.frames.extend(Frame::code(text, range)),
-                Tag::Table(_) => outline.frames.push(Frame::table(text, range)),
+                Tag::CodeBlock(CodeBlockKind::Fenced(_)) => outline.frames.extend(FramedBlock::code(text, range)),
+                Tag::Table(_) => outline.frames.push(FramedBlock::table(text, range)),
                 _ => {}
             }
         }
@@ -63,7 +63,7 @@ impl Outline {
     }
 
     /// The frame that a cut at `at` would part.
-    pub fn frame_at(&self, at: usize) -> Option<&Frame> {
+    pub fn frame_at(&self, at: usize) -> Option<&FramedBlock> {
         let frame = self.frames.get(self.frames_before(at))?;
         (frame.whole.start < at).then_some(frame)
     }
@@ -74,13 +74,13 @@ impl Outline {
     }
 
     /// The frames that have text between `start` and `end`.
-    pub fn frames_between(&self, start: usize, end: usize) -> &[Frame] {
+    pub fn frames_between(&self, start: usize, end: usize) -> &[FramedBlock] {
         let later = &self.frames[self.frames_before(start)..];
         &later[..later.partition_point(|frame| frame.whole.start < end)]
     }
 }
 
-impl Frame {
+impl FramedBlock {
     fn code(text: &str, block: Range<usize>) -> Option<Self> {
         let start = line_start(text, block.start);
         let body_start = line_end(text, block.start).min(block.end);

@@ -3,7 +3,7 @@
 //! The text is read a window at a time, and each window starts where a part does. So memory is bounded, the time is
 //! linear even where the Markdown parser's is not, and a caller pays only for the parts that it takes.
 
-use super::outline::{Frame, Outline};
+use super::outline::{FramedBlock, Outline};
 use super::{BREAK, defuse, safe};
 
 /// How much text a window takes in, in parts of the largest size.
@@ -17,7 +17,7 @@ const TABLE_BYTES: usize = 10_000;
 
 /// What one part may hold.
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct PartLimits {
     pub bytes: usize,
     /// Nothing for plain text, of which Slack makes neither blocks nor tables.
     pub blocks: Option<usize>,
@@ -25,7 +25,7 @@ pub struct Limits {
     pub size: fn(char) -> usize,
 }
 
-impl Limits {
+impl PartLimits {
     /// Any `@` may need defusing, since a cut can take it out of its code or its word.
     fn char_size(&self, c: char) -> usize {
         if c == '@' { 1 + BREAK.len_utf8() } else { (self.size)(c) }
@@ -37,7 +37,7 @@ impl Limits {
 }
 
 /// The parts of `text`, each [`safe`] and none blank.
-pub fn split(text: &str, limits: Limits) -> impl Iterator<Item = String> {
+pub fn split(text: &str, limits: PartLimits) -> impl Iterator<Item = String> {
     let mut unread = text;
     let mut left_over = String::new();
     let windows = std::iter::from_fn(move || {
@@ -82,11 +82,11 @@ struct Splitter<'a> {
     outline: Outline,
     /// The size of each frame's head.
     head_sizes: Vec<usize>,
-    limits: Limits,
+    limits: PartLimits,
 }
 
 impl<'a> Splitter<'a> {
-    fn new(text: &'a str, limits: Limits) -> Self {
+    fn new(text: &'a str, limits: PartLimits) -> Self {
         let mut outline = Outline::of(text);
         for frame in &mut outline.frames {
             // A head that would crowd out the body is not repeated.
@@ -123,7 +123,7 @@ impl<'a> Splitter<'a> {
         (!part.is_empty()).then(|| safe(part))
     }
 
-    fn open_frame(&self, at: usize) -> Option<&Frame> {
+    fn open_frame(&self, at: usize) -> Option<&FramedBlock> {
         self.outline.frame_at(at).filter(|frame| frame.body.start <= at && at <= frame.body.end)
     }
 

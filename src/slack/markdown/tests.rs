@@ -171,7 +171,7 @@ fn a_lone_carriage_return_ends_a_line() {
 
 #[test]
 fn code_and_tables_keep_their_heads_from_one_window_to_the_next() {
-    let limits = Limits { bytes: 500, blocks: Some(PART_BLOCKS), size: char::len_utf8 };
+    let limits = PartLimits { bytes: 500, blocks: Some(PART_BLOCKS), size: char::len_utf8 };
     let lines = numbered(2000, |n| format!("| {n} |\r\n"));
     for (head, foot) in [("```sh\n", "```"), ("| n |\n|---|\n", "")] {
         let text = format!("{head}{lines}{foot}");
@@ -244,7 +244,7 @@ proptest! {
 
     #[test]
     fn broken_markup_loses_nothing_either_even_in_the_plain_form(soup in soup()) {
-        let small = Vec::from_iter(split(&soup, Limits { bytes: 1000, blocks: Some(4), size: char::len_utf8 }));
+        let small = Vec::from_iter(split(&soup, PartLimits { bytes: 1000, blocks: Some(4), size: char::len_utf8 }));
         prop_assert!(holds_all(&small, &soup) && small.iter().all(|part| part.len() <= 1000));
         let messages = plain(&soup);
         prop_assert!(messages.iter().all(|text| (1..=PLAIN_BYTES).contains(&text.len()) && !text.contains('<')));

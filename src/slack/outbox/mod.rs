@@ -1,10 +1,10 @@
 //! Delivers what the threads have committed, in order for each thread and within Slack's rate limits.
 
-mod courier;
-mod item;
-pub mod plan;
+mod pending;
 mod refreshes;
 mod renderer;
+mod scheduler;
+mod sender;
 #[cfg(test)]
 mod tests;
 
@@ -16,11 +16,11 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::{error, warn};
 
-use self::courier::Courier;
-pub use self::courier::emoji;
-use self::plan::{Call, Flight, Landing, News, Plan};
+use self::scheduler::{Attempt, CallOutcome, Incident, OutboxCall, Scheduler};
+use self::sender::CallSender;
+pub use self::sender::emoji;
 use super::Slack;
-use super::api::{Failure, Token, TokenRefused};
+use super::api::{ApiError, Token, TokenRefused};
 use crate::clock::{now, until};
 use crate::conversation::ThreadId;
 use crate::store::{self, Change, OutboxRow, Store, UnreadableRow};
@@ -45,8 +45,8 @@ pub struct Load {
 pub struct Dispatcher {
     rows: mpsc::UnboundedReceiver<Vec<OutboxRow>>,
     load: watch::Sender<Load>,
-    courier: Arc<Courier>,
-    plan: Plan,
+    sender: Arc<CallSender>,
+    scheduler: Scheduler,
     /// The rows that an earlier run left and that are still to be set aside.
     unreadable: Vec<UnreadableRow>,
 }
@@ -64,19 +64,19 @@ pub enum OutboxError {
 impl Outbox {
     /// Whatever an earlier run left, parked rows included, may or may not have reached Slack.
     pub fn open(slack: Slack, store: Store) -> Result<(Self, Dispatcher), OutboxError> {
-        let ((sender, rows), load) = (mpsc::unbounded_channel(), watch::Sender::default());
+        let ((queue, rows), load) = (mpsc::unbounded_channel(), watch::Sender::default());
         store.remove_orphans()?;
         let left = store.read().outbox_rows()?;
-        let courier = Arc::new(Courier::new(slack, store));
+        let sender = Arc::new(CallSender::new(slack, store));
         let mut dispatcher =
-            Dispatcher { rows, load: load.clone(), courier, plan: Plan::default(), unreadable: Vec::new() };
+            Dispatcher { rows, load: load.clone(), sender, scheduler: Scheduler::default(), unreadable: Vec::new() };
         for row in left {
             match row {
                 Ok(row) => dispatcher.take(vec![row], true),
                 Err(unreadable) => dispatcher.unreadable.push(unreadable),
             }
         }
-        Ok((Self { rows: sender, load }, dispatcher))
+        Ok((Self { rows: queue, load }, dispatcher))
     }
 
     pub fn send(&self, rows: Vec<OutboxRow>) {
@@ -95,54 +95,56 @@ impl Outbox {
 impl Dispatcher {
     /// Returns only if nothing more can be delivered.
     pub async fn run(mut self, root_gone: impl Fn(ThreadId)) -> OutboxError {
-        let (mut flights, mut failures) = (JoinSet::new(), 0);
-        let pacer = self.courier.slack.pacer.clone();
+        let (mut attempts, mut failures) = (JoinSet::new(), 0);
+        let pacer = self.sender.slack.pacer.clone();
         self.set_aside_unreadable().await;
         loop {
             while let Ok(rows) = self.rows.try_recv() {
                 self.take(rows, false);
             }
-            let (due, wake) = self.plan.due(&mut pacer.rates(), now());
-            for flight in due {
-                let courier = self.courier.clone();
-                flights.spawn(async move { (fly(&courier, &flight).await, flight) });
+            let (due, wake) = self.scheduler.due(&mut pacer.rates(), now());
+            for attempt in due {
+                let sender = self.sender.clone();
+                attempts.spawn(async move { (perform(&sender, &attempt).await, attempt) });
             }
             self.load.send_replace(Load {
-                pending: self.plan.pending(),
-                owes_messages: self.plan.owes_messages(),
+                pending: self.scheduler.pending(),
+                owes_messages: self.scheduler.owes_messages(),
                 failures,
             });
-            let landed = tokio::select! {
+            let finished = tokio::select! {
                 biased;
                 Some(rows) = self.rows.recv() => {
                     self.take(rows, false);
                     None
                 }
-                Some(landed) = flights.join_next() => Some(landed),
+                Some(finished) = attempts.join_next() => Some(finished),
                 () = until(wake) => None,
             };
-            for landed in landed.into_iter().chain(std::iter::from_fn(|| flights.try_join_next())) {
-                let (outcome, flight) = match landed {
-                    Ok(landed) => landed,
+            for finished in finished.into_iter().chain(std::iter::from_fn(|| attempts.try_join_next())) {
+                let (outcome, attempt) = match finished {
+                    Ok(finished) => finished,
                     Err(panic) => return panic.into(),
                 };
-                let thread = &flight.row.thread;
-                if let (Err(failure), Call::Find | Call::Post | Call::Update(_) | Call::Delete(_)) =
-                    (&outcome, &flight.call)
+                let thread = &attempt.row.thread;
+                if let (
+                    Err(failure),
+                    OutboxCall::Find | OutboxCall::Post | OutboxCall::Update(_) | OutboxCall::Delete(_),
+                ) = (&outcome, &attempt.call)
                 {
                     if let Some(refused) = TokenRefused::of(Token::Bot, failure) {
                         return refused.into();
                     }
                     failures += 1;
-                    warn!(%thread, call = ?flight.call, "a call to Slack failed: {failure}");
+                    warn!(%thread, call = ?attempt.call, "a call to Slack failed: {failure}");
                 }
-                let news = self.plan.land(&flight, outcome, &mut pacer.rates(), now());
-                match news {
-                    Some(News::RootGone) => root_gone(thread.clone()),
-                    Some(News::Parked(reason)) => {
+                let incident = self.scheduler.finish_attempt(&attempt, outcome, &mut pacer.rates(), now());
+                match incident {
+                    Some(Incident::RootGone) => root_gone(thread.clone()),
+                    Some(Incident::Parked(reason)) => {
                         error!(%thread, "a message is parked: {reason}")
                     }
-                    Some(News::Unformatted(cause)) => error!(%thread, "a message goes as a plain file: {cause}"),
+                    Some(Incident::Unformatted(cause)) => error!(%thread, "a message goes as a plain file: {cause}"),
                     None => {}
                 }
             }
@@ -152,7 +154,7 @@ impl Dispatcher {
     async fn set_aside_unreadable(&mut self) {
         for row in std::mem::take(&mut self.unreadable) {
             error!(row = row.id, "a message is parked, since it can't be read: {}", row.cause);
-            match self.courier.store.commit(Change::ParkUnreadable(row)).await {
+            match self.sender.store.commit(Change::ParkUnreadable(row)).await {
                 Ok(applied) => self.take(applied.outgoing, true),
                 Err(error) => warn!("its thread is told at the next start, since {error}"),
             }
@@ -161,18 +163,18 @@ impl Dispatcher {
 
     fn take(&mut self, rows: Vec<OutboxRow>, in_doubt: bool) {
         for row in rows {
-            let posted = self.courier.store.read().place_of(&row.thread, &row.write);
+            let posted = self.sender.store.read().place_of(&row.thread, &row.write);
             if let Err(error) = &posted {
                 warn!(thread = %row.thread, "asking Slack where a post is, since {error}");
             }
             let in_doubt = in_doubt || posted.is_err();
-            self.plan.push(row, posted.unwrap_or_default(), in_doubt, now());
+            self.scheduler.push(row, posted.unwrap_or_default(), in_doubt, now());
         }
     }
 }
 
 /// A panic counts as a refusal that we don't understand, so that it costs one row at most.
-async fn fly(courier: &Courier, flight: &Flight) -> Result<Landing, Failure> {
-    let outcome = AssertUnwindSafe(courier.fly(flight)).catch_unwind().await;
-    outcome.unwrap_or_else(|_| Err(Failure::Other("turnwatch ran into a bug of its own".to_owned())))
+async fn perform(sender: &CallSender, attempt: &Attempt) -> Result<CallOutcome, ApiError> {
+    let outcome = AssertUnwindSafe(sender.perform(attempt)).catch_unwind().await;
+    outcome.unwrap_or_else(|_| Err(ApiError::Other("turnwatch ran into a bug of its own".to_owned())))
 }

@@ -9,12 +9,12 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tracing::debug;
 
-use super::plan::Flight;
+use super::scheduler::Attempt;
 use crate::clock::awake_timeout;
 use crate::conversation::Write;
 use crate::offload;
 use crate::slack::Slack;
-use crate::slack::parts::{Divider, Parts};
+use crate::slack::parts::{Divider, PostParts};
 use crate::slack::render::Speech;
 use crate::slack::wording;
 use crate::store::{Change, Store};
@@ -44,11 +44,11 @@ impl Renderer {
     }
 
     /// The parts of the flight's row. They are made once, and kept for the row's later flights.
-    pub async fn parts<'a>(&self, flight: &'a Flight) -> Result<&'a Parts, RenderError> {
-        if let Some(parts) = flight.parts.get() {
+    pub async fn parts<'a>(&self, attempt: &'a Attempt) -> Result<&'a PostParts, RenderError> {
+        if let Some(parts) = attempt.parts.get() {
             return Ok(parts);
         }
-        let row = &flight.row;
+        let row = &attempt.row;
         if row.crashes >= MAX_CRASHES {
             return Err(RenderError::Unrenderable("the bot went down twice while formatting it".to_owned()));
         }
@@ -60,10 +60,10 @@ impl Renderer {
         if let Err(error) = self.store.commit(Change::Crashes { row: row.id, count: row.crashes + 1 }).await {
             debug!("a row is rendered without its mark, since {error}");
         }
-        let rendered = awake_timeout(TIME_LIMIT, self.store.offload().run(self.job(flight, name))).await;
+        let rendered = awake_timeout(TIME_LIMIT, self.store.offload().run(self.job(attempt, name))).await;
         self.store.commit_unawaited(Change::Crashes { row: row.id, count: 0 });
         match rendered {
-            Ok(Ok(parts)) => Ok(flight.parts.get_or_init(|| parts)),
+            Ok(Ok(parts)) => Ok(attempt.parts.get_or_init(|| parts)),
             Ok(Err(error @ offload::Error::NoThread(_))) => Err(RenderError::NotNow(error.to_string())),
             Ok(Err(error @ offload::Error::Panicked)) => Err(RenderError::Unrenderable(error.to_string())),
             Err(_) => Err(RenderError::Unrenderable("formatting it took too long".to_owned())),
@@ -71,9 +71,9 @@ impl Renderer {
     }
 
     /// `name` is that of the person whom the notice names.
-    fn job(&self, flight: &Flight, name: String) -> impl FnOnce() -> Parts + use<> {
-        let row = flight.row.clone();
-        let bare = flight.bare;
+    fn job(&self, attempt: &Attempt, name: String) -> impl FnOnce() -> PostParts + use<> {
+        let row = attempt.row.clone();
+        let bare = attempt.bare;
         let words = self.slack.words();
         let spool = self.store.spool().clone();
         move || {

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use super::plan::{Call, Flight, Landing, News, Placed, Plan};
+use super::scheduler::{Attempt, CallOutcome, Incident, OutboxCall, Placed, Scheduler};
 use crate::conversation::agent::AskSubject;
 use crate::conversation::notice::{Card, CardOutcome, Notice, Receipt, TurnActivity, TurnProgress};
 use crate::conversation::{FileContent, OutgoingFile, PostId, SavedState, StatusReaction, ThreadId, Time, Ts, Write};
-use crate::slack::api::Failure;
-use crate::slack::rates::Rates;
+use crate::slack::api::ApiError;
+use crate::slack::rates::RateLimiter;
 use crate::store::{Change, Database, Durability, ThreadChange};
 
 const PLACEHOLDER: PostId = PostId(1);
 const STANDING: Ts = Ts(7);
 
-struct Bench {
-    plan: Plan,
-    rates: Rates,
+struct Rig {
+    scheduler: Scheduler,
+    rates: RateLimiter,
     now: Time,
     database: Database,
 }
@@ -39,19 +39,19 @@ fn receipt() -> Write {
     Write::Show(PLACEHOLDER, Notice::Stopped(Receipt::default()))
 }
 
-fn unavailable() -> Failure {
-    Failure::Retry { reason: "service_unavailable".into(), after: None }
+fn unavailable() -> ApiError {
+    ApiError::Retry { reason: "service_unavailable".into(), after: None }
 }
 
-fn writes(flights: &[Flight]) -> Vec<Write> {
-    flights.iter().map(|flight| Write::clone(&flight.row.write)).collect()
+fn writes(attempts: &[Attempt]) -> Vec<Write> {
+    attempts.iter().map(|attempt| Write::clone(&attempt.row.write)).collect()
 }
 
-impl Bench {
+impl Rig {
     fn new() -> Self {
         Self {
-            plan: Plan::default(),
-            rates: Rates::default(),
+            scheduler: Scheduler::default(),
+            rates: RateLimiter::default(),
             now: Time(1_800_000_000_000),
             database: Database::in_memory(),
         }
@@ -71,7 +71,7 @@ impl Bench {
             durability: Durability::Synced,
         }));
         let row = self.database.commit([change].iter()).unwrap().remove(0).outgoing.remove(0);
-        self.plan.push(row, posted, false, self.now);
+        self.scheduler.push(row, posted, false, self.now);
     }
 
     fn place_of(&self, thread: &ThreadId, write: &Write) -> Option<Ts> {
@@ -79,65 +79,72 @@ impl Bench {
     }
 
     /// The calls to Slack that begin now. Commits succeed at once.
-    fn calls(&mut self) -> Vec<Flight> {
+    fn calls(&mut self) -> Vec<Attempt> {
         let mut calls = Vec::new();
-        while let flights = self.plan.due(&mut self.rates, self.now).0
-            && !flights.is_empty()
+        while let attempts = self.scheduler.due(&mut self.rates, self.now).0
+            && !attempts.is_empty()
         {
-            for flight in flights {
-                match &flight.call {
-                    Call::Save(delivery) => {
+            for attempt in attempts {
+                match &attempt.call {
+                    OutboxCall::Save(delivery) => {
                         self.database.commit([Change::Delivery(delivery.clone())].iter()).unwrap();
-                        self.land(&flight, Ok(Landing::Done));
+                        self.finish_attempt(&attempt, Ok(CallOutcome::Done));
                     }
-                    _ => calls.push(flight),
+                    _ => calls.push(attempt),
                 }
             }
         }
         calls
     }
 
-    fn land(&mut self, flight: &Flight, outcome: Result<Landing, Failure>) {
-        assert_eq!(self.plan.land(flight, outcome, &mut self.rates, self.now), None);
+    fn finish_attempt(&mut self, attempt: &Attempt, outcome: Result<CallOutcome, ApiError>) {
+        assert_eq!(self.scheduler.finish_attempt(attempt, outcome, &mut self.rates, self.now), None);
     }
 
-    fn succeed(&mut self, flight: &Flight) {
-        let placed = Landing::Placed(Placed { ts: Some(STANDING), in_thread: true, is_last: true });
-        self.land(flight, Ok(if matches!(flight.call, Call::Post | Call::Update(_)) { placed } else { Landing::Done }));
+    fn succeed(&mut self, attempt: &Attempt) {
+        let placed = CallOutcome::Placed(Placed { ts: Some(STANDING), in_thread: true, is_last: true });
+        self.finish_attempt(
+            attempt,
+            Ok(if matches!(attempt.call, OutboxCall::Post | OutboxCall::Update(_)) {
+                placed
+            } else {
+                CallOutcome::Done
+            }),
+        );
     }
 
     /// Lets every call succeed that the limits allow now, and gives them.
-    fn flush(&mut self) -> Vec<Flight> {
+    fn flush(&mut self) -> Vec<Attempt> {
         let mut all = Vec::new();
         while let calls = self.calls()
             && !calls.is_empty()
         {
-            calls.iter().for_each(|flight| self.succeed(flight));
+            calls.iter().for_each(|attempt| self.succeed(attempt));
             all.extend(calls);
         }
         all
     }
 
     /// Fails every post and edit in this way until nothing more is tried, and gives all the calls.
-    fn refuse_all(&mut self, failure: &Failure) -> Vec<Flight> {
+    fn refuse_all(&mut self, failure: &ApiError) -> Vec<Attempt> {
         let mut refused = Vec::new();
-        while let Some(flight) = self.calls().pop() {
-            if !matches!(flight.call, Call::Post | Call::Update(_)) {
-                self.succeed(&flight);
+        while let Some(attempt) = self.calls().pop() {
+            if !matches!(attempt.call, OutboxCall::Post | OutboxCall::Update(_)) {
+                self.succeed(&attempt);
             } else {
-                self.plan.land(&flight, Err(failure.clone()), &mut self.rates, self.now);
+                self.scheduler.finish_attempt(&attempt, Err(failure.clone()), &mut self.rates, self.now);
             }
-            refused.push(flight);
+            refused.push(attempt);
             self.wait(60);
         }
         refused
     }
 
     fn crash(&mut self) {
-        self.plan = Plan::default();
+        self.scheduler = Scheduler::default();
         for row in self.database.outbox().unwrap() {
             let posted = self.place_of(&row.thread, &row.write);
-            self.plan.push(row, posted, true, self.now);
+            self.scheduler.push(row, posted, true, self.now);
         }
     }
 
@@ -150,29 +157,29 @@ impl Bench {
 fn with_200_live_turns_no_answer_or_receipt_waits_behind_a_refresh() {
     // The refreshes have either used up their share of the limit, or hang.
     for slack_answers in [true, false] {
-        let mut bench = Bench::new();
-        (0..200).for_each(|number| bench.push(number, refresh(1)));
-        let refreshed = if slack_answers { bench.flush() } else { bench.calls() };
+        let mut rig = Rig::new();
+        (0..200).for_each(|number| rig.push(number, refresh(1)));
+        let refreshed = if slack_answers { rig.flush() } else { rig.calls() };
         assert!((1..=25).contains(&refreshed.len()), "{}", refreshed.len());
 
-        bench.wait(1);
-        bench.push(198, answer(2));
-        bench.push(199, receipt());
+        rig.wait(1);
+        rig.push(198, answer(2));
+        rig.push(199, receipt());
 
-        assert_eq!(writes(&bench.calls()), [receipt(), answer(2)]);
+        assert_eq!(writes(&rig.calls()), [receipt(), answer(2)]);
     }
 }
 
 #[test]
 fn refreshes_that_wait_merge_and_every_thread_gets_its_turn() {
-    let (mut bench, mut refreshed) = (Bench::new(), Vec::new());
+    let (mut rig, mut refreshed) = (Rig::new(), Vec::new());
     for minutes in 1..=8 {
-        (0..200).for_each(|number| bench.push(number, refresh(minutes)));
+        (0..200).for_each(|number| rig.push(number, refresh(minutes)));
         for _ in 0..60 {
-            let calls = bench.flush();
+            let calls = rig.flush();
             assert!(writes(&calls).iter().all(|write| *write == refresh(minutes)));
-            refreshed.extend(calls.iter().map(|flight| flight.row.thread.root.0));
-            bench.wait(1);
+            refreshed.extend(calls.iter().map(|attempt| attempt.row.thread.root.0));
+            rig.wait(1);
         }
     }
     refreshed[..200].sort_unstable();
@@ -183,127 +190,130 @@ fn refreshes_that_wait_merge_and_every_thread_gets_its_turn() {
 fn with_up_to_16_busy_threads_no_placeholder_stands_still_for_over_30_s() {
     const TICK: Duration = Duration::from_millis(50);
     for (threads, longest_allowed) in [(1, 3), (3, 8), (10, 30), (12, 30), (16, 30)] {
-        let mut bench = Bench::new();
-        let mut moved = vec![bench.now; threads];
+        let mut rig = Rig::new();
+        let mut moved = vec![rig.now; threads];
         for tick in 0..6000 {
             // Each thread has a new step every 3 s, and they are out of step with each other.
             for number in (0..threads).filter(|number| (tick + 7 * number) % 60 == 0) {
-                bench.push(number as i64, refresh(tick as u64));
+                rig.push(number as i64, refresh(tick as u64));
             }
-            for flight in bench.flush() {
-                moved[flight.row.thread.root.0 as usize] = bench.now;
+            for attempt in rig.flush() {
+                moved[attempt.row.thread.root.0 as usize] = rig.now;
             }
-            let longest = bench.now.since(*moved.iter().min().unwrap());
+            let longest = rig.now.since(*moved.iter().min().unwrap());
             assert!(
                 tick < 200 || longest <= Duration::from_secs(longest_allowed),
                 "{longest:?} with {threads} threads"
             );
-            bench.now = bench.now + TICK;
+            rig.now = rig.now + TICK;
         }
-        (0..threads.min(15)).for_each(|number| bench.push(number as i64, receipt()));
-        assert_eq!(bench.flush().iter().filter(|flight| *flight.row.write == receipt()).count(), threads.min(15));
+        (0..threads.min(15)).for_each(|number| rig.push(number as i64, receipt()));
+        assert_eq!(rig.flush().iter().filter(|attempt| *attempt.row.write == receipt()).count(), threads.min(15));
     }
 }
 
 #[test]
 fn a_receipt_waits_for_the_refresh_in_flight_that_could_overwrite_it() {
-    let mut bench = Bench::new();
-    bench.push(1, refresh(1));
-    let slow = bench.calls().remove(0);
-    bench.push(1, receipt());
-    assert_eq!(writes(&bench.calls()), []);
+    let mut rig = Rig::new();
+    rig.push(1, refresh(1));
+    let slow = rig.calls().remove(0);
+    rig.push(1, receipt());
+    assert_eq!(writes(&rig.calls()), []);
 
-    bench.succeed(&slow);
+    rig.succeed(&slow);
 
-    assert_eq!(writes(&bench.flush()), [receipt()]);
+    assert_eq!(writes(&rig.flush()), [receipt()]);
 }
 
 #[test]
 fn a_placeholder_whose_refresh_may_still_land_is_replaced_and_not_edited() {
-    let mut bench = Bench::new();
-    bench.push(1, refresh(1));
-    let lost = bench.calls().remove(0);
-    bench.land(&lost, Err(Failure::Uncertain("no reply".into())));
-    bench.push(1, receipt());
+    let mut rig = Rig::new();
+    rig.push(1, refresh(1));
+    let lost = rig.calls().remove(0);
+    rig.finish_attempt(&lost, Err(ApiError::Uncertain("no reply".into())));
+    rig.push(1, receipt());
 
-    let calls = Vec::from_iter(bench.flush().into_iter().map(|flight| flight.call));
+    let calls = Vec::from_iter(rig.flush().into_iter().map(|attempt| attempt.call));
 
-    assert!(matches!(calls[..], [Call::Delete(STANDING), Call::Post]), "{calls:?}");
+    assert!(matches!(calls[..], [OutboxCall::Delete(STANDING), OutboxCall::Post]), "{calls:?}");
 }
 
 #[test]
 fn a_429_holds_its_channel_for_as_long_as_slack_says_and_keeps_the_order() {
-    let mut bench = Bench::new();
-    bench.push(1, answer(2));
-    bench.push(1, answer(3));
-    let refused = bench.calls().remove(0);
-    bench.land(&refused, Err(Failure::Retry { reason: "ratelimited".into(), after: Some(Duration::from_secs(20)) }));
-    bench.push(2, answer(4));
+    let mut rig = Rig::new();
+    rig.push(1, answer(2));
+    rig.push(1, answer(3));
+    let refused = rig.calls().remove(0);
+    rig.finish_attempt(
+        &refused,
+        Err(ApiError::Retry { reason: "ratelimited".into(), after: Some(Duration::from_secs(20)) }),
+    );
+    rig.push(2, answer(4));
 
-    bench.wait(19);
-    assert_eq!(writes(&bench.flush()), [answer(4)]);
-    bench.wait(1);
-    assert_eq!(writes(&bench.flush()), [answer(2), answer(3)]);
+    rig.wait(19);
+    assert_eq!(writes(&rig.flush()), [answer(4)]);
+    rig.wait(1);
+    assert_eq!(writes(&rig.flush()), [answer(2), answer(3)]);
 }
 
 #[test]
 fn reactions_that_find_no_room_are_dropped() {
-    let mut bench = Bench::new();
-    (0..40).for_each(|number| bench.push(number, Write::Mark(Ts(number), StatusReaction::Waiting)));
-    assert_eq!(bench.flush().len(), 25);
+    let mut rig = Rig::new();
+    (0..40).for_each(|number| rig.push(number, Write::Mark(Ts(number), StatusReaction::Waiting)));
+    assert_eq!(rig.flush().len(), 25);
 
-    bench.wait(61);
+    rig.wait(61);
 
-    assert_eq!((bench.flush().len(), bench.plan.pending()), (0, 0));
+    assert_eq!((rig.flush().len(), rig.scheduler.pending()), (0, 0));
 }
 
 #[test]
 fn a_receipt_does_not_sit_out_the_back_off_of_a_refresh() {
     for comes_in_flight in [false, true] {
-        let mut bench = Bench::new();
-        bench.push(1, refresh(1));
-        for attempt in 1..=6 {
-            bench.wait(60);
-            let flight = bench.calls().remove(0);
-            if comes_in_flight && attempt == 6 {
-                bench.push(1, receipt());
+        let mut rig = Rig::new();
+        rig.push(1, refresh(1));
+        for number in 1..=6 {
+            rig.wait(60);
+            let attempt = rig.calls().remove(0);
+            if comes_in_flight && number == 6 {
+                rig.push(1, receipt());
             }
-            bench.land(&flight, Err(unavailable()));
+            rig.finish_attempt(&attempt, Err(unavailable()));
         }
         if !comes_in_flight {
-            bench.push(1, receipt());
+            rig.push(1, receipt());
         }
-        assert_eq!(writes(&bench.flush()), [receipt()]);
+        assert_eq!(writes(&rig.flush()), [receipt()]);
     }
 }
 
 #[test]
 fn an_outage_does_not_use_up_the_attempts_for_an_unknown_refusal() {
-    let mut bench = Bench::new();
-    bench.push(1, answer(2));
-    let unknown = || Failure::Other("some_new_error".into());
+    let mut rig = Rig::new();
+    rig.push(1, answer(2));
+    let unknown = || ApiError::Other("some_new_error".into());
     for failure in [unavailable(), unavailable(), unknown(), unknown()] {
-        let flight = bench.calls().remove(0);
-        bench.land(&flight, Err(failure));
-        bench.wait(60);
+        let attempt = rig.calls().remove(0);
+        rig.finish_attempt(&attempt, Err(failure));
+        rig.wait(60);
     }
-    assert_eq!(writes(&bench.flush()), [answer(2)]);
+    assert_eq!(writes(&rig.flush()), [answer(2)]);
 }
 
 #[test]
 fn a_refresh_from_two_crashes_ago_cannot_overwrite_the_receipt() {
-    let mut bench = Bench::new();
-    bench.push(1, refresh(1));
-    assert_eq!(writes(&bench.calls()), [refresh(1)]);
-    bench.crash();
-    bench.wait(3);
-    assert_eq!(writes(&bench.flush()), [refresh(1)]);
-    bench.crash();
-    bench.push(1, receipt());
+    let mut rig = Rig::new();
+    rig.push(1, refresh(1));
+    assert_eq!(writes(&rig.calls()), [refresh(1)]);
+    rig.crash();
+    rig.wait(3);
+    assert_eq!(writes(&rig.flush()), [refresh(1)]);
+    rig.crash();
+    rig.push(1, receipt());
 
-    let calls = Vec::from_iter(bench.flush().into_iter().map(|flight| flight.call));
+    let calls = Vec::from_iter(rig.flush().into_iter().map(|attempt| attempt.call));
 
-    assert!(matches!(calls[..], [Call::Delete(STANDING), Call::Post]), "{calls:?}");
+    assert!(matches!(calls[..], [OutboxCall::Delete(STANDING), OutboxCall::Post]), "{calls:?}");
 }
 
 fn card(post: u32, closing: Option<CardOutcome>) -> Write {
@@ -318,227 +328,239 @@ fn upload(post: u32) -> Write {
 
 #[test]
 fn a_receipt_waits_for_no_card_that_its_stop_closed_and_unseen_ones_are_never_posted() {
-    let mut bench = Bench::new();
-    (10..100).for_each(|post| bench.push(1, card(post, None)));
+    let mut rig = Rig::new();
+    (10..100).for_each(|post| rig.push(1, card(post, None)));
     let mut shown = 0;
     while shown < 60 {
-        bench.wait(6);
-        shown += bench.flush().len();
+        rig.wait(6);
+        shown += rig.flush().len();
     }
-    (10..100).for_each(|post| bench.push(1, card(post, Some(CardOutcome::Stopped))));
-    let mut calls = bench.flush();
+    (10..100).for_each(|post| rig.push(1, card(post, Some(CardOutcome::Stopped))));
+    let mut calls = rig.flush();
 
-    bench.push(1, receipt());
-    assert_eq!(writes(&bench.flush()), [receipt()]);
+    rig.push(1, receipt());
+    assert_eq!(writes(&rig.flush()), [receipt()]);
 
     // Another thread's placeholder moves meanwhile.
-    bench.push(2, refresh(1));
-    calls.extend(bench.flush());
-    bench.wait(3);
-    calls.extend(bench.flush());
-    bench.wait(3);
-    assert_eq!(writes(&bench.flush()), [refresh(1)]);
+    rig.push(2, refresh(1));
+    calls.extend(rig.flush());
+    rig.wait(3);
+    calls.extend(rig.flush());
+    rig.wait(3);
+    assert_eq!(writes(&rig.flush()), [refresh(1)]);
     for _ in 0..60 {
-        bench.wait(3);
-        calls.extend(bench.flush());
+        rig.wait(3);
+        calls.extend(rig.flush());
     }
-    assert!(calls.iter().all(|flight| matches!(flight.call, Call::Update(_))));
-    assert_eq!((calls.len(), bench.plan.pending()), (60, 0));
+    assert!(calls.iter().all(|attempt| matches!(attempt.call, OutboxCall::Update(_))));
+    assert_eq!((calls.len(), rig.scheduler.pending()), (60, 0));
 }
 
 #[test]
 fn only_files_wait_for_an_upload() {
-    let mut bench = Bench::new();
+    let mut rig = Rig::new();
     for write in [upload(2), upload(3), answer(4)] {
-        bench.push(1, write);
+        rig.push(1, write);
     }
-    let calls = bench.calls();
+    let calls = rig.calls();
     assert_eq!(writes(&calls), [upload(2), answer(4)]);
 
     // Nor does a rate limit on uploads hold back a post.
     let after = Some(Duration::from_mins(1));
-    bench.land(&calls[0], Err(Failure::Retry { reason: "ratelimited".into(), after }));
-    bench.succeed(&calls[1]);
-    bench.push(1, answer(5));
-    assert_eq!(writes(&bench.calls()), [answer(5)]);
+    rig.finish_attempt(&calls[0], Err(ApiError::Retry { reason: "ratelimited".into(), after }));
+    rig.succeed(&calls[1]);
+    rig.push(1, answer(5));
+    assert_eq!(writes(&rig.calls()), [answer(5)]);
 }
 
 #[test]
 fn the_refresh_of_a_new_thread_does_not_overtake_those_that_wait() {
-    let mut bench = Bench::new();
-    bench.push(1, refresh(1));
-    bench.flush();
-    bench.push(1, refresh(2));
-    bench.wait(1);
-    bench.push(2, refresh(3));
-    assert_eq!(writes(&bench.flush()), []);
-    bench.wait(2);
-    assert_eq!(writes(&bench.flush()), [refresh(2)]);
+    let mut rig = Rig::new();
+    rig.push(1, refresh(1));
+    rig.flush();
+    rig.push(1, refresh(2));
+    rig.wait(1);
+    rig.push(2, refresh(3));
+    assert_eq!(writes(&rig.flush()), []);
+    rig.wait(2);
+    assert_eq!(writes(&rig.flush()), [refresh(2)]);
 }
 
 #[test]
 fn a_receipt_with_no_placeholder_waits_for_the_answer_before_it_but_not_for_files() {
-    let mut bench = Bench::new();
+    let mut rig = Rig::new();
     let receipt = Write::Show(PostId(5), Notice::Stopped(Receipt::default()));
     for write in [answer(2), upload(3), upload(4), receipt.clone()] {
-        bench.push(1, write);
+        rig.push(1, write);
     }
-    let first = bench.calls();
+    let first = rig.calls();
     assert_eq!(writes(&first), [answer(2)]);
-    bench.succeed(&first[0]);
-    assert_eq!(writes(&bench.calls()), [receipt, upload(3)]);
+    rig.succeed(&first[0]);
+    assert_eq!(writes(&rig.calls()), [receipt, upload(3)]);
 }
 
 #[test]
 fn slow_uploads_leave_room_for_other_calls() {
-    let mut bench = Bench::new();
-    (0..20).for_each(|number| bench.push(number, upload(2)));
-    assert_eq!(bench.calls().len(), 8);
-    bench.push(30, answer(2));
-    assert_eq!(writes(&bench.calls()), [answer(2)]);
+    let mut rig = Rig::new();
+    (0..20).for_each(|number| rig.push(number, upload(2)));
+    assert_eq!(rig.calls().len(), 8);
+    rig.push(30, answer(2));
+    assert_eq!(writes(&rig.calls()), [answer(2)]);
 }
 
 #[test]
 fn a_thread_with_many_posts_takes_turns_with_the_others_of_its_channel() {
-    let mut bench = Bench::new();
-    (2..30).for_each(|post| bench.push(1, answer(post)));
-    bench.flush();
-    bench.wait(1);
-    bench.push(11, answer(99));
-    bench.calls();
-    bench.wait(5);
-    assert!(writes(&bench.flush()).contains(&answer(99)));
+    let mut rig = Rig::new();
+    (2..30).for_each(|post| rig.push(1, answer(post)));
+    rig.flush();
+    rig.wait(1);
+    rig.push(11, answer(99));
+    rig.calls();
+    rig.wait(5);
+    assert!(writes(&rig.flush()).contains(&answer(99)));
 }
 
 #[test]
 fn only_reactions_that_were_added_are_removed_also_after_a_restart() {
     for restarts in [false, true] {
-        let mut bench = Bench::new();
-        (0..40).for_each(|ts| bench.push(1, Write::Mark(Ts(ts), StatusReaction::Waiting)));
-        assert_eq!(bench.flush().len(), 25);
+        let mut rig = Rig::new();
+        (0..40).for_each(|ts| rig.push(1, Write::Mark(Ts(ts), StatusReaction::Waiting)));
+        assert_eq!(rig.flush().len(), 25);
         if restarts {
-            bench.crash();
+            rig.crash();
         }
-        (0..40).for_each(|ts| bench.push(1, Write::Unmark(Ts(ts), StatusReaction::Waiting)));
+        (0..40).for_each(|ts| rig.push(1, Write::Unmark(Ts(ts), StatusReaction::Waiting)));
 
         let mut removed = Vec::new();
         for _ in 0..4 {
-            removed.extend(writes(&bench.flush()));
-            bench.wait(61);
+            removed.extend(writes(&rig.flush()));
+            rig.wait(61);
         }
 
         assert_eq!(removed, Vec::from_iter((0..25).map(|ts| Write::Unmark(Ts(ts), StatusReaction::Waiting))));
-        assert_eq!(bench.database.place_of(&thread(1), &removed[0]).unwrap(), None);
+        assert_eq!(rig.database.place_of(&thread(1), &removed[0]).unwrap(), None);
     }
 }
 
 #[test]
 fn a_reaction_is_removed_if_its_call_had_no_reply_and_not_if_it_was_refused() {
     for (failure, removals) in
-        [(Failure::Uncertain("no reply".into()), 1), (Failure::Other("too_many_emoji".into()), 0)]
+        [(ApiError::Uncertain("no reply".into()), 1), (ApiError::Other("too_many_emoji".into()), 0)]
     {
-        let mut bench = Bench::new();
-        bench.push(1, Write::Mark(Ts(5), StatusReaction::Waiting));
-        let flight = bench.calls().remove(0);
-        bench.land(&flight, Err(failure));
-        bench.wait(60);
-        assert_eq!(bench.flush().len(), 0);
-        bench.push(1, Write::Unmark(Ts(5), StatusReaction::Waiting));
-        assert_eq!(bench.flush().len(), removals);
+        let mut rig = Rig::new();
+        rig.push(1, Write::Mark(Ts(5), StatusReaction::Waiting));
+        let attempt = rig.calls().remove(0);
+        rig.finish_attempt(&attempt, Err(failure));
+        rig.wait(60);
+        assert_eq!(rig.flush().len(), 0);
+        rig.push(1, Write::Unmark(Ts(5), StatusReaction::Waiting));
+        assert_eq!(rig.flush().len(), removals);
     }
 }
 
 #[test]
 fn plain_text_is_tried_after_any_refusal_and_a_parked_row_keeps_its_usual_form() {
     for code in ["invalid_blocks", "some_new_error", "restricted_action", "message_limit_exceeded", "block_mismatch"] {
-        let mut bench = Bench::new();
-        bench.push(1, answer(2));
+        let mut rig = Rig::new();
+        rig.push(1, answer(2));
 
-        let calls = bench.refuse_all(&Failure::from_code(code, None, None));
+        let calls = rig.refuse_all(&ApiError::from_code(code, None, None));
 
         assert!(
-            calls.iter().any(|flight| matches!(flight.call, Call::Post) && flight.row.form.plain_from == Some(0)),
+            calls
+                .iter()
+                .any(|attempt| matches!(attempt.call, OutboxCall::Post) && attempt.row.form.plain_from == Some(0)),
             "{code}"
         );
-        assert_eq!(bench.database.parked().unwrap()[0].reason, code);
-        assert_eq!(bench.database.outbox().unwrap()[0].form.plain_from, None);
+        assert_eq!(rig.database.parked().unwrap()[0].reason, code);
+        assert_eq!(rig.database.outbox().unwrap()[0].form.plain_from, None);
     }
 }
 
 #[test]
 fn an_answered_card_that_takes_no_edit_is_deleted() {
-    let mut bench = Bench::new();
-    bench.push(1, card(2, None));
-    bench.flush();
-    bench.push(1, card(2, Some(CardOutcome::Expired(Duration::ZERO))));
-    let calls = bench.refuse_all(&Failure::Content("msg_too_long".into()));
-    let calls = Vec::from_iter(calls.into_iter().map(|flight| flight.call));
+    let mut rig = Rig::new();
+    rig.push(1, card(2, None));
+    rig.flush();
+    rig.push(1, card(2, Some(CardOutcome::Expired(Duration::ZERO))));
+    let calls = rig.refuse_all(&ApiError::Content("msg_too_long".into()));
+    let calls = Vec::from_iter(calls.into_iter().map(|attempt| attempt.call));
     assert!(
-        matches!(calls[..], [Call::Update(_), Call::Update(_), Call::Delete(STANDING), Call::Post, Call::Report(_)]),
+        matches!(
+            calls[..],
+            [
+                OutboxCall::Update(_),
+                OutboxCall::Update(_),
+                OutboxCall::Delete(STANDING),
+                OutboxCall::Post,
+                OutboxCall::Report(_)
+            ]
+        ),
         "{calls:?}"
     );
 }
 
 #[test]
 fn files_that_slack_refuses_together_are_reported_once() {
-    let mut bench = Bench::new();
-    (2..7).for_each(|post| bench.push(1, upload(post)));
-    let calls = bench.refuse_all(&Failure::Operator("missing_scope".into()));
-    let reports =
-        calls.iter().filter_map(|flight| if let Call::Report(files) = &flight.call { Some(files.len()) } else { None });
+    let mut rig = Rig::new();
+    (2..7).for_each(|post| rig.push(1, upload(post)));
+    let calls = rig.refuse_all(&ApiError::Operator("missing_scope".into()));
+    let reports = calls
+        .iter()
+        .filter_map(|attempt| if let OutboxCall::Report(files) = &attempt.call { Some(files.len()) } else { None });
     assert_eq!(Vec::from_iter(reports), [5]);
-    assert_eq!(bench.database.parked().unwrap().len(), 5);
+    assert_eq!(rig.database.parked().unwrap().len(), 5);
 }
 
 #[test]
 fn a_host_for_files_that_never_answers_counts_as_a_refusal() {
-    let mut bench = Bench::new();
-    bench.push(1, upload(2));
-    let calls = bench.refuse_all(&Failure::Retry { reason: "upload_failed (could not connect)".into(), after: None });
-    assert!(matches!(&calls[8..], [Flight { call: Call::Report(_), .. }]), "{calls:?}");
+    let mut rig = Rig::new();
+    rig.push(1, upload(2));
+    let calls = rig.refuse_all(&ApiError::Retry { reason: "upload_failed (could not connect)".into(), after: None });
+    assert!(matches!(&calls[8..], [Attempt { call: OutboxCall::Report(_), .. }]), "{calls:?}");
 }
 
 #[test]
 fn a_row_that_cannot_be_rendered_goes_as_a_plain_file_or_else_is_parked_and_reported() {
-    let mut bench = Bench::new();
-    bench.push(1, answer(2));
-    bench.push(1, answer(3));
+    let mut rig = Rig::new();
+    rig.push(1, answer(2));
+    rig.push(1, answer(3));
     let mut fail_to_render = |raw_from| {
-        let flight = bench.calls().remove(0);
-        assert_eq!(flight.row.form.raw_from, raw_from);
-        bench.plan.land(&flight, Ok(Landing::Unrenderable("a bug".into())), &mut bench.rates, bench.now)
+        let attempt = rig.calls().remove(0);
+        assert_eq!(attempt.row.form.raw_from, raw_from);
+        rig.scheduler.finish_attempt(&attempt, Ok(CallOutcome::Unrenderable("a bug".into())), &mut rig.rates, rig.now)
     };
-    assert_eq!(fail_to_render(None), Some(News::Unformatted("a bug".into())));
-    assert_eq!(fail_to_render(Some(0)), Some(News::Parked("a bug".into())));
+    assert_eq!(fail_to_render(None), Some(Incident::Unformatted("a bug".into())));
+    assert_eq!(fail_to_render(Some(0)), Some(Incident::Parked("a bug".into())));
 
-    let calls = bench.flush();
+    let calls = rig.flush();
 
-    assert!(calls.iter().any(|flight| matches!(flight.call, Call::Report(_))));
+    assert!(calls.iter().any(|attempt| matches!(attempt.call, OutboxCall::Report(_))));
     assert!(writes(&calls).contains(&answer(3)));
 }
 
 #[test]
 fn a_notice_that_grows_with_each_refusal_is_edited_no_faster_than_a_placeholder() {
-    let mut bench = Bench::new();
+    let mut rig = Rig::new();
     let notice =
         |count| Write::Show(PostId(2), Notice::MessagesNotTaken { limit: 1, count, first: Ts(1), last: Ts(2) });
     let mut calls = Vec::new();
     for count in 1..=100 {
-        bench.push(1, notice(count));
-        calls.extend(bench.flush());
+        rig.push(1, notice(count));
+        calls.extend(rig.flush());
     }
-    bench.wait(3);
-    calls.extend(bench.flush());
+    rig.wait(3);
+    calls.extend(rig.flush());
     assert_eq!(writes(&calls), [1, 2, 100].map(notice));
 }
 
 #[test]
 fn a_freeze_during_a_call_is_not_waited_out_a_second_time() {
-    let mut bench = Bench::new();
-    bench.push(1, answer(2));
-    let post = bench.calls().remove(0);
-    bench.now = bench.now + Duration::from_hours(1);
-    bench.land(&post, Err(Failure::Uncertain("no reply".into())));
-    bench.now = bench.now + Duration::from_secs(16);
-    assert!(matches!(bench.calls()[..], [Flight { call: Call::Find, .. }]));
+    let mut rig = Rig::new();
+    rig.push(1, answer(2));
+    let post = rig.calls().remove(0);
+    rig.now = rig.now + Duration::from_hours(1);
+    rig.finish_attempt(&post, Err(ApiError::Uncertain("no reply".into())));
+    rig.now = rig.now + Duration::from_secs(16);
+    assert!(matches!(rig.calls()[..], [Attempt { call: OutboxCall::Find, .. }]));
 }

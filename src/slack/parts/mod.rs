@@ -5,8 +5,8 @@ pub mod tests;
 
 use slack_morphism::blocks::SlackMarkdownBlock;
 
-use super::api::Content;
-use super::document::{Document, Source};
+use super::api::PostContent;
+use super::document::{Document, DocumentSource};
 use super::markdown;
 use super::render::{self, Piece, SHOWN_BYTES, Speech};
 use super::wording::Words;
@@ -24,27 +24,27 @@ const ANSWER_FILE: &str = "answer.md";
 
 /// One call's worth of a post.
 #[derive(Debug)]
-pub enum Part {
-    Message(Content),
+pub enum PostPart {
+    Message(PostContent),
     File { name: String, comment: String, document: Document },
 }
 
 /// All of a post that is still to be sent, and perhaps some that has been.
 #[derive(Debug)]
-pub struct Parts {
+pub struct PostParts {
     /// The number of the first of `parts` within its post.
     first: u32,
-    parts: Vec<Part>,
+    parts: Vec<PostPart>,
 }
 
-impl Parts {
-    pub fn get(&self, number: u32) -> Option<&Part> {
+impl PostParts {
+    pub fn get(&self, number: u32) -> Option<&PostPart> {
         self.parts.get(number.checked_sub(self.first)? as usize)
     }
 }
 
 /// A part before it is known whether it goes with blocks or as plain text.
-enum Draft {
+enum PartDraft {
     Pieces(Vec<Piece>),
     Markdown {
         text: String,
@@ -52,7 +52,7 @@ enum Draft {
     },
     /// A stretch of code that must arrive whole.
     Code(String),
-    File(Part),
+    File(PostPart),
 }
 
 pub struct Divider<'a> {
@@ -67,41 +67,41 @@ pub struct Divider<'a> {
 
 impl Divider<'_> {
     /// This blocks, and takes time in proportion to a text that is not in the spool.
-    pub fn divide(&self, speech: Speech) -> Parts {
+    pub fn divide(&self, speech: Speech) -> PostParts {
         let (first, drafts) = match self.draft(speech) {
             Ok(drafts) => (self.form.raw_from.unwrap_or(0), drafts),
-            Err(lost) => (self.posted, vec![Draft::Pieces(vec![lost])]),
+            Err(lost) => (self.posted, vec![PartDraft::Pieces(vec![lost])]),
         };
         let mut parts = Vec::new();
         for draft in drafts {
             let is_plain = self.form.plain_from.is_some_and(|from| first + parts.len() as u32 >= from);
             parts.extend(self.finish(draft, is_plain));
         }
-        Parts { first, parts }
+        PostParts { first, parts }
     }
 
     /// The error says that the post's file is gone from the spool.
-    fn draft(&self, speech: Speech) -> Result<Vec<Draft>, Piece> {
-        let load = |name: &str, source: Source| {
+    fn draft(&self, speech: Speech) -> Result<Vec<PartDraft>, Piece> {
+        let load = |name: &str, source: DocumentSource| {
             Document::load(source, &self.words.redactor, self.spool).map_err(|error| self.words.file_lost(name, &error))
         };
         Ok(match speech {
-            Speech::Short(pieces) => vec![Draft::Pieces(pieces)],
+            Speech::Short(pieces) => vec![PartDraft::Pieces(pieces)],
             Speech::Markdown { text, footer } => self.markdown(load(ANSWER_FILE, text)?, footer),
             Speech::Code { before, name, code, after } => self.code(before, name, load(name, code)?, after),
             Speech::Attached { pieces, name, text } => {
-                let mut drafts = vec![Draft::Pieces(pieces)];
+                let mut drafts = vec![PartDraft::Pieces(pieces)];
                 drafts.extend(self.attachment(name, load(name, text)?));
                 drafts
             }
             Speech::File(file) => {
-                let document = load(&file.name, Source::File(file.content))?;
+                let document = load(&file.name, DocumentSource::File(file.content))?;
                 vec![self.file(&file.name, self.words.file_label(&file.name), document)]
             }
         })
     }
 
-    fn markdown(&self, document: Document, footer: Option<String>) -> Vec<Draft> {
+    fn markdown(&self, document: Document, footer: Option<String>) -> Vec<PartDraft> {
         let most = if self.form.upload_refusal.is_some() { MAX_INSTEAD_OF_FILE } else { MAX_MESSAGES };
         let mut texts: Vec<String> = markdown::parts(&document.beginning()).take(most + 1).collect();
         let is_whole = texts.len() <= most && !document.has_more();
@@ -109,15 +109,16 @@ impl Divider<'_> {
             _ if is_whole => None,
             Some(reason) => {
                 texts.truncate(most);
-                Some(Draft::Pieces(vec![self.words.rest_left_out(ANSWER_FILE, document.length(), reason)]))
+                Some(PartDraft::Pieces(vec![self.words.rest_left_out(ANSWER_FILE, document.length(), reason)]))
             }
             None => {
                 texts.truncate(1);
                 Some(self.file(ANSWER_FILE, self.words.whole_answer(), document))
             }
         };
-        let mut drafts: Vec<Draft> = texts.into_iter().map(|text| Draft::Markdown { text, footer: None }).collect();
-        if let Some(Draft::Markdown { footer: last_footer, .. }) = drafts.last_mut() {
+        let mut drafts: Vec<PartDraft> =
+            texts.into_iter().map(|text| PartDraft::Markdown { text, footer: None }).collect();
+        if let Some(PartDraft::Markdown { footer: last_footer, .. }) = drafts.last_mut() {
             *last_footer = footer;
         }
         drafts.extend(ending);
@@ -125,7 +126,7 @@ impl Divider<'_> {
     }
 
     /// Code is never cut silently: what does not fit one message is attached whole.
-    fn code(&self, mut pieces: Vec<Piece>, name: &str, document: Document, after: Vec<Piece>) -> Vec<Draft> {
+    fn code(&self, mut pieces: Vec<Piece>, name: &str, document: Document, after: Vec<Piece>) -> Vec<PartDraft> {
         let shown = render::visible(&document.beginning());
         let fits = shown.len() <= SHOWN_BYTES;
         pieces.push(Piece::Code(shown));
@@ -135,7 +136,7 @@ impl Divider<'_> {
             pieces.push(self.words.only_the_beginning(name));
         }
         pieces.extend(after);
-        let mut drafts = vec![Draft::Pieces(pieces)];
+        let mut drafts = vec![PartDraft::Pieces(pieces)];
         if !fits {
             drafts.extend(self.attachment(name, document));
         }
@@ -143,29 +144,29 @@ impl Divider<'_> {
     }
 
     /// A text as a file, or from its beginning as messages if Slack has refused the file.
-    fn attachment(&self, name: &str, document: Document) -> Vec<Draft> {
+    fn attachment(&self, name: &str, document: Document) -> Vec<PartDraft> {
         let Some(reason) = &self.form.upload_refusal else {
             return vec![self.file(name, self.words.file_label(name), document)];
         };
         let mut lead = vec![self.words.instead_of_file(name, reason)];
         lead.extend(self.words.redaction_warning(document.redactions).map(Piece::Note));
-        let mut drafts = vec![Draft::Pieces(lead)];
+        let mut drafts = vec![PartDraft::Pieces(lead)];
         let text = document.beginning();
         let mut rest = &*text;
         while !rest.is_empty() && drafts.len() <= MAX_INSTEAD_OF_FILE {
             let (stretch, after) = rest.split_at(stretch_of_code(rest));
             rest = after;
             if !stretch.trim().is_empty() {
-                drafts.push(Draft::Code(render::visible(stretch)));
+                drafts.push(PartDraft::Code(render::visible(stretch)));
             }
         }
         if !rest.is_empty() || document.has_more() {
-            drafts.push(Draft::Pieces(vec![self.words.rest_left_out(name, document.length(), reason)]));
+            drafts.push(PartDraft::Pieces(vec![self.words.rest_left_out(name, document.length(), reason)]));
         }
         drafts
     }
 
-    fn file(&self, name: &str, mut comment: String, mut document: Document) -> Draft {
+    fn file(&self, name: &str, mut comment: String, mut document: Document) -> PartDraft {
         if let Some(warning) = self.words.redaction_warning(document.redactions) {
             comment = format!("{comment}\n{warning}");
         }
@@ -173,31 +174,31 @@ impl Divider<'_> {
         if document.bytes.is_empty() {
             document.bytes = "\n".into();
         }
-        Draft::File(Part::File { name: self.words.redactor.text(name).into_owned(), comment, document })
+        PartDraft::File(PostPart::File { name: self.words.redactor.text(name).into_owned(), comment, document })
     }
 
-    fn finish(&self, draft: Draft, is_plain: bool) -> Vec<Part> {
+    fn finish(&self, draft: PartDraft, is_plain: bool) -> Vec<PostPart> {
         let redactor = &self.words.redactor;
-        let text_only = |text| Content { text, blocks: Vec::new() };
+        let text_only = |text| PostContent { text, blocks: Vec::new() };
         let content = match draft {
-            Draft::File(file) => return vec![file],
-            Draft::Markdown { text, .. } if is_plain => {
-                return markdown::plain(&text).into_iter().map(text_only).map(Part::Message).collect();
+            PartDraft::File(file) => return vec![file],
+            PartDraft::Markdown { text, .. } if is_plain => {
+                return markdown::plain(&text).into_iter().map(text_only).map(PostPart::Message).collect();
             }
-            Draft::Markdown { text, footer } => {
+            PartDraft::Markdown { text, footer } => {
                 let notification = markdown::notification(&text);
                 let mut blocks = vec![SlackMarkdownBlock::new(text).into()];
                 blocks.extend(footer.map(|footer| render::note(&footer, redactor)));
-                Content { text: notification, blocks }
+                PostContent { text: notification, blocks }
             }
-            Draft::Code(code) if is_plain => {
+            PartDraft::Code(code) if is_plain => {
                 text_only(format!("```\n{}\n```", render::escaped(&code, redactor, CODE_BYTES)))
             }
-            Draft::Code(code) => render::message(&[Piece::Code(code)], redactor),
-            Draft::Pieces(pieces) if is_plain => render::plain_message(&pieces, redactor, self.bare),
-            Draft::Pieces(pieces) => render::message(&pieces, redactor),
+            PartDraft::Code(code) => render::message(&[Piece::Code(code)], redactor),
+            PartDraft::Pieces(pieces) if is_plain => render::plain_message(&pieces, redactor, self.bare),
+            PartDraft::Pieces(pieces) => render::message(&pieces, redactor),
         };
-        vec![Part::Message(content)]
+        vec![PostPart::Message(content)]
     }
 }
 

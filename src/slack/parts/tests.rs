@@ -15,7 +15,7 @@ pub enum Refused {
     BlocksAndFiles,
 }
 
-pub fn divide(speech: Speech, words: &Words, refused: Refused) -> Vec<Part> {
+pub fn divide(speech: Speech, words: &Words, refused: Refused) -> Vec<PostPart> {
     let is_plain = matches!(refused, Refused::Blocks | Refused::Buttons | Refused::BlocksAndFiles);
     let has_no_files = matches!(refused, Refused::Files | Refused::BlocksAndFiles);
     let form = Fallbacks {
@@ -36,9 +36,9 @@ fn words() -> Words {
 /// All that each part says: a message's text and blocks, or what stands above a file.
 fn said(speech: Speech, refused: Refused) -> Vec<String> {
     let said = |part| match part {
-        Part::Message(content) if content.blocks.is_empty() => content.text,
-        Part::Message(content) => serde_json::to_string(&content.blocks).unwrap(),
-        Part::File { comment, .. } => comment,
+        PostPart::Message(content) if content.blocks.is_empty() => content.text,
+        PostPart::Message(content) => serde_json::to_string(&content.blocks).unwrap(),
+        PostPart::File { comment, .. } => comment,
     };
     divide(speech, &words(), refused).into_iter().map(said).collect()
 }
@@ -52,11 +52,11 @@ fn numbers_in(messages: &[String]) -> Vec<usize> {
 }
 
 fn answer(text: String) -> Speech {
-    Speech::Markdown { text: Source::Text(text), footer: None }
+    Speech::Markdown { text: DocumentSource::Text(text), footer: None }
 }
 
 fn command(code: String) -> Speech {
-    Speech::Code { before: Vec::new(), name: "command.txt", code: Source::Text(code), after: Vec::new() }
+    Speech::Code { before: Vec::new(), name: "command.txt", code: DocumentSource::Text(code), after: Vec::new() }
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_file_that_is_gone_from_the_spool_is_named() {
 fn a_closed_card_full_of_emoji_fits_an_edit_and_keeps_its_last_line() {
     for refused in [Refused::Nothing, Refused::Blocks] {
         let pieces = vec![Piece::Code("⏯".repeat(900)), Piece::Line("Allowed by Ana.".into())];
-        let Part::Message(content) = divide(Speech::Short(pieces), &words(), refused).remove(0) else {
+        let PostPart::Message(content) = divide(Speech::Short(pieces), &words(), refused).remove(0) else {
             panic!("a file")
         };
         let stored = content.text.replace('⏯', ":black_right_pointing_double_triangle_with_vertical_bar:");

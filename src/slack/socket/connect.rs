@@ -10,38 +10,38 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::Url;
 
-use crate::slack::api::{Api, Connection, Failure};
+use crate::slack::api::{Api, ApiError, Connection};
 use crate::slack::json::Fields;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// An edit of the longest message, which carries it four times over, is about 1 MiB.
 const FRAME_BYTES: usize = 16 << 20;
 
-pub type Stream = WebSocketStream<Box<dyn Connection>>;
+pub type WebSocket = WebSocketStream<Box<dyn Connection>>;
 
 pub struct Opened {
-    pub stream: Stream,
+    pub stream: WebSocket,
     /// How many sockets the app has open, this one included.
     pub connections: usize,
     /// The id of the app that the app-level token belongs to.
     pub app: Option<String>,
 }
 
-pub async fn open(api: &Api) -> Result<Opened, Failure> {
+pub async fn open(api: &Api) -> Result<Opened, ApiError> {
     let url = api.open_connection().await?;
     let handshake = async { hello(upgrade(api, url).await?).await };
     timeout(HANDSHAKE_TIMEOUT, handshake)
         .await
-        .map_err(|_| Failure::Other("the socket said no hello in time".into()))?
+        .map_err(|_| ApiError::Other("the socket said no hello in time".into()))?
 }
 
-async fn upgrade(api: &Api, mut url: Url) -> Result<Stream, Failure> {
+async fn upgrade(api: &Api, mut url: Url) -> Result<WebSocket, ApiError> {
     let scheme = match url.scheme() {
         "wss" => Some("https"),
         "ws" => Some("http"),
         _ => None,
     };
-    scheme.and_then(|scheme| url.set_scheme(scheme).ok()).ok_or(Failure::Other("not a WebSocket URL".into()))?;
+    scheme.and_then(|scheme| url.set_scheme(scheme).ok()).ok_or(ApiError::Other("not a WebSocket URL".into()))?;
     api.reachable(&url)?;
 
     let connection = api.transport().open_socket(url).await?;
@@ -53,9 +53,9 @@ async fn upgrade(api: &Api, mut url: Url) -> Result<Stream, Failure> {
     Ok(WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await)
 }
 
-async fn hello(mut stream: Stream) -> Result<Opened, Failure> {
+async fn hello(mut stream: WebSocket) -> Result<Opened, ApiError> {
     while let Some(frame) = stream.next().await {
-        let frame = frame.map_err(|error| Failure::Other(format!("the socket broke before its hello: {error}")))?;
+        let frame = frame.map_err(|error| ApiError::Other(format!("the socket broke before its hello: {error}")))?;
         let Message::Text(text) = frame else { continue };
         let frame: Value = serde_json::from_str(&text).unwrap_or_default();
         match frame.text("type") {
@@ -67,11 +67,11 @@ async fn hello(mut stream: Stream) -> Result<Opened, Failure> {
                     app: frame["connection_info"].id("app_id"),
                 });
             }
-            Some("disconnect") => return Err(Failure::Other(explain_disconnect(&frame))),
+            Some("disconnect") => return Err(ApiError::Other(explain_disconnect(&frame))),
             _ => tracing::warn!("skipped a frame that came before Slack's hello"),
         }
     }
-    Err(Failure::Other("the socket closed before its hello".into()))
+    Err(ApiError::Other("the socket closed before its hello".into()))
 }
 
 pub fn explain_disconnect(frame: &Value) -> String {

@@ -1,7 +1,7 @@
 //! Socket Mode: keeps one socket open, and hands over what comes through it.
 
 mod connect;
-mod link;
+mod task;
 #[cfg(test)]
 mod tests;
 
@@ -18,8 +18,8 @@ use tokio_util::task::TaskTracker;
 use tracing::{info, warn};
 
 use self::connect::Opened;
-use self::link::{End, Link};
-use super::api::{Api, Failure, Token, TokenRefused};
+use self::task::{SocketEnd, SocketTask};
+use super::api::{Api, ApiError, Token, TokenRefused};
 use super::inbound::Inbound;
 use crate::conversation::Time;
 
@@ -34,11 +34,11 @@ const STEADY: Duration = Duration::from_secs(10);
 /// How many sockets in a row may end that soon and still be replaced at once.
 const QUICK_REPLACEMENTS: u32 = 3;
 /// How long Slack may go on counting a socket that went silent or broke.
-const GHOST: Duration = Duration::from_mins(2);
+const COUNTED_AFTER_LOSS: Duration = Duration::from_mins(2);
 
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly every event is the large one")]
-pub enum Event {
+pub enum SocketEvent {
     /// A socket is open after there was none, or may have been none. It comes before that socket's envelopes.
     /// `last_heard` is where the gap began, and nothing on the first connection.
     Connected { last_heard: Option<Time> },
@@ -58,23 +58,23 @@ pub enum SocketError {
 
 /// The connection to Slack, kept up by a task of its own until this is closed or dropped.
 #[derive(Debug)]
-pub struct Socket {
-    events: mpsc::Receiver<Result<Event, TokenRefused>>,
-    shared: Arc<Shared>,
+pub struct SlackSocket {
+    events: mpsc::Receiver<Result<SocketEvent, TokenRefused>>,
+    shared: Arc<SocketState>,
     tasks: TaskTracker,
     shutdown: DropGuard,
 }
 
 #[derive(Debug, Default)]
-struct Shared {
+struct SocketState {
     /// A [`Time`], or zero.
     last_heard: AtomicI64,
-    detour: Mutex<Detour>,
+    fallback: Mutex<AckFallback>,
 }
 
 /// The way for acknowledgements whose own socket has closed.
 #[derive(Debug, Default)]
-struct Detour {
+struct AckFallback {
     newest: Option<AckQueue>,
     /// Those that wait for the next socket.
     waiting: Vec<String>,
@@ -82,20 +82,25 @@ struct Detour {
 
 /// Unbounded, but holds no more than one frame for each [`Ack`] that was handed out.
 type AckQueue = mpsc::UnboundedSender<String>;
-type EventQueue = mpsc::Sender<Result<Event, TokenRefused>>;
+type EventQueue = mpsc::Sender<Result<SocketEvent, TokenRefused>>;
 
-impl Socket {
+impl SlackSocket {
     pub fn open(api: Api) -> Self {
         let (sender, events) = mpsc::channel(BACKLOG + RESERVED);
-        let (shared, tasks, shutdown) = (Arc::<Shared>::default(), TaskTracker::new(), CancellationToken::new());
-        let keeper =
-            Keeper { api, events: sender, shared: shared.clone(), tasks: tasks.clone(), shutdown: shutdown.clone() };
-        tasks.spawn(shutdown.clone().run_until_cancelled_owned(keeper.run()));
+        let (shared, tasks, shutdown) = (Arc::<SocketState>::default(), TaskTracker::new(), CancellationToken::new());
+        let reconnector = Reconnector {
+            api,
+            events: sender,
+            shared: shared.clone(),
+            tasks: tasks.clone(),
+            shutdown: shutdown.clone(),
+        };
+        tasks.spawn(shutdown.clone().run_until_cancelled_owned(reconnector.run()));
         Self { events, shared, tasks, shutdown: shutdown.drop_guard() }
     }
 
     /// The next thing that happened. An error is final. Cancel safe.
-    pub async fn next(&mut self) -> Result<Event, SocketError> {
+    pub async fn next(&mut self) -> Result<SocketEvent, SocketError> {
         Ok(self.events.recv().await.ok_or(SocketError::Ended)??)
     }
 
@@ -124,7 +129,7 @@ pub struct Probe {
 /// Opens one socket and closes it again.
 ///
 /// It acknowledges nothing, so Slack sends any event that came its way again.
-pub async fn probe(api: &Api) -> Result<Probe, Failure> {
+pub async fn probe(api: &Api) -> Result<Probe, ApiError> {
     let Opened { mut stream, connections, app } = connect::open(api).await?;
     if let Err(error) = stream.close(None).await {
         tracing::debug!(%error, "a probing socket did not close cleanly");
@@ -132,7 +137,7 @@ pub async fn probe(api: &Api) -> Result<Probe, Failure> {
     Ok(Probe { others: connections.saturating_sub(1), app })
 }
 
-impl Shared {
+impl SocketState {
     fn hear(&self) {
         self.last_heard.store(crate::clock::now().0, Ordering::Relaxed);
     }
@@ -142,16 +147,16 @@ impl Shared {
     }
 
     fn reroute(&self, ack: String) {
-        let mut detour = self.detour.lock().unwrap_or_else(PoisonError::into_inner);
-        match detour.newest.as_ref().filter(|newest| !newest.is_closed()) {
+        let mut fallback = self.fallback.lock().unwrap_or_else(PoisonError::into_inner);
+        match fallback.newest.as_ref().filter(|newest| !newest.is_closed()) {
             Some(newest) => drop(newest.send(ack)),
-            None => detour.waiting.push(ack),
+            None => fallback.waiting.push(ack),
         }
     }
 
     fn route_to(&self, newest: AckQueue) {
-        let fresh = Detour { newest: Some(newest), waiting: Vec::new() };
-        let old = std::mem::replace(&mut *self.detour.lock().unwrap_or_else(PoisonError::into_inner), fresh);
+        let fresh = AckFallback { newest: Some(newest), waiting: Vec::new() };
+        let old = std::mem::replace(&mut *self.fallback.lock().unwrap_or_else(PoisonError::into_inner), fresh);
         old.waiting.into_iter().for_each(|ack| self.reroute(ack));
     }
 }
@@ -162,7 +167,7 @@ impl Shared {
 pub struct Ack {
     envelope_id: String,
     queue: AckQueue,
-    shared: Arc<Shared>,
+    shared: Arc<SocketState>,
 }
 
 impl Ack {
@@ -184,23 +189,24 @@ impl Ack {
 }
 
 /// Opens a socket whenever one is needed.
-struct Keeper {
+struct Reconnector {
     api: Api,
     events: EventQueue,
-    shared: Arc<Shared>,
+    shared: Arc<SocketState>,
     tasks: TaskTracker,
     shutdown: CancellationToken,
 }
 
-impl Keeper {
+impl Reconnector {
     async fn run(self) {
         // The socket that Slack has asked us to replace. It serves until the next is open.
-        let mut outgoing: Option<Link> = None;
+        let mut outgoing: Option<SocketTask> = None;
         let mut short_lived = 0_u32;
         let mut abandoned: Option<Instant> = None;
         loop {
             // This task is tracked too, and stands for the new socket.
-            let ours = self.tasks.len() + usize::from(abandoned.is_some_and(|when| when.elapsed() < GHOST));
+            let ours =
+                self.tasks.len() + usize::from(abandoned.is_some_and(|when| when.elapsed() < COUNTED_AFTER_LOSS));
             // When Slack asks, the pause is only there to keep this loop from spinning.
             let most = if outgoing.is_some() { 1 } else { u32::MAX };
             let failures = short_lived.saturating_sub(QUICK_REPLACEMENTS).min(most);
@@ -217,20 +223,20 @@ impl Keeper {
             }
             // While attempts failed, the old socket may have gone silent without our noticing yet.
             let was_smooth_handover = outgoing.is_some() && failed_attempts == 0;
-            if let Some(link) = outgoing.take() {
-                link.retire();
+            if let Some(socket) = outgoing.take() {
+                socket.retire();
             }
             if !was_smooth_handover {
                 info!("connected to Slack");
-                self.report(Ok(Event::Connected { last_heard: self.shared.last_heard() })).await;
+                self.report(Ok(SocketEvent::Connected { last_heard: self.shared.last_heard() })).await;
             }
 
             let since = Instant::now();
-            let mut link = Link::spawn(opened.stream, &self);
-            match link.needs_replacing().await {
-                None => outgoing = Some(link),
+            let mut socket = SocketTask::spawn(opened.stream, &self);
+            match socket.needs_replacing().await {
+                None => outgoing = Some(socket),
                 Some(end) => {
-                    if end != End::Closed {
+                    if end != SocketEnd::Closed {
                         abandoned = Some(Instant::now());
                     }
                     self.disconnected(&end).await;
@@ -241,13 +247,13 @@ impl Keeper {
     }
 
     /// Opens a socket, and meanwhile watches the one that it is to replace.
-    async fn replace(&self, outgoing: &mut Option<Link>, failures: u32) -> Result<(Opened, u32), TokenRefused> {
+    async fn replace(&self, outgoing: &mut Option<SocketTask>, failures: u32) -> Result<(Opened, u32), TokenRefused> {
         let mut opening = std::pin::pin!(self.open(failures));
-        if let Some(link) = outgoing {
+        if let Some(socket) = outgoing {
             tokio::select! {
                 biased;
                 opened = &mut opening => return opened,
-                end = link.ended() => self.disconnected(&end).await,
+                end = socket.ended() => self.disconnected(&end).await,
             }
             *outgoing = None;
         }
@@ -272,19 +278,19 @@ impl Keeper {
             }
             failures = failures.saturating_add(1);
             wait = backoff(failures);
-            if let Failure::Retry { after: Some(after), .. } = failure {
+            if let ApiError::Retry { after: Some(after), .. } = failure {
                 wait = wait.max(after);
             }
             warn!(%failure, retry_in = ?wait, "could not connect to Slack");
         }
     }
 
-    async fn disconnected(&self, end: &End) {
+    async fn disconnected(&self, end: &SocketEnd) {
         warn!(reason = %end, "lost the connection to Slack");
-        self.report(Ok(Event::Disconnected)).await;
+        self.report(Ok(SocketEvent::Disconnected)).await;
     }
 
-    async fn report(&self, event: Result<Event, TokenRefused>) {
+    async fn report(&self, event: Result<SocketEvent, TokenRefused>) {
         // Nobody listens only once the socket is dropped, which ends this task too.
         let _ = self.events.send(event).await;
     }

@@ -39,15 +39,15 @@ impl Slack {
         Self { address: serve(router).await, sockets, scripted, log: Log::capture() }
     }
 
-    fn socket(&self) -> Socket {
-        Socket::open(client(&format!("http://{}", self.address), &[]))
+    fn socket(&self) -> SlackSocket {
+        SlackSocket::open(client(&format!("http://{}", self.address), &[]))
     }
 
-    async fn connected() -> (Self, Socket, Peer) {
+    async fn connected() -> (Self, SlackSocket, Peer) {
         let mut slack = Self::start().await;
         let mut socket = slack.socket();
         let peer = slack.greet(1).await;
-        assert!(matches!(next(&mut socket).await, Event::Connected { last_heard: None }));
+        assert!(matches!(next(&mut socket).await, SocketEvent::Connected { last_heard: None }));
         (slack, socket, peer)
     }
 
@@ -79,10 +79,10 @@ impl Peer {
     }
 
     /// Sends an envelope, and takes it at the other end.
-    async fn deliver(&mut self, id: &str, socket: &mut Socket) -> Ack {
+    async fn deliver(&mut self, id: &str, socket: &mut SlackSocket) -> Ack {
         self.event(id, "app_home_opened").await;
         match next(socket).await {
-            Event::Envelope(Inbound::HomeOpened(_), ack) => ack,
+            SocketEvent::Envelope(Inbound::HomeOpened(_), ack) => ack,
             other => panic!("expected an envelope, got {other:?}"),
         }
     }
@@ -133,7 +133,7 @@ async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_mins(1), future).await.expect("nothing happened for a minute")
 }
 
-async fn next(socket: &mut Socket) -> Event {
+async fn next(socket: &mut SlackSocket) -> SocketEvent {
     soon(socket.next()).await.unwrap()
 }
 
@@ -210,11 +210,11 @@ async fn a_gap_is_reported_and_an_acknowledgement_outlives_it() {
     let ack = peer.deliver("before", &mut socket).await;
     let heard = socket.last_heard().unwrap();
     drop(peer);
-    assert!(matches!(next(&mut socket).await, Event::Disconnected));
+    assert!(matches!(next(&mut socket).await, SocketEvent::Disconnected));
     ack.send();
 
     let mut peer = slack.greet(1).await;
-    assert!(matches!(next(&mut socket).await, Event::Connected { last_heard } if last_heard == Some(heard)));
+    assert!(matches!(next(&mut socket).await, SocketEvent::Connected { last_heard } if last_heard == Some(heard)));
     assert_eq!(peer.ack().await["envelope_id"], "before");
 }
 
@@ -223,9 +223,9 @@ async fn losing_the_old_socket_during_a_handover_is_a_gap() {
     let (mut slack, mut socket, mut old) = Slack::connected().await;
     old.ask_for_another().await;
     drop(old);
-    assert!(matches!(next(&mut socket).await, Event::Disconnected));
+    assert!(matches!(next(&mut socket).await, SocketEvent::Disconnected));
     let _new = slack.greet(1).await;
-    assert!(matches!(next(&mut socket).await, Event::Connected { last_heard: Some(_) }));
+    assert!(matches!(next(&mut socket).await, SocketEvent::Connected { last_heard: Some(_) }));
 }
 
 #[tokio::test]
@@ -234,7 +234,7 @@ async fn a_handover_that_needs_another_attempt_is_a_gap() {
     slack.answer(StatusCode::INTERNAL_SERVER_ERROR);
     old.ask_for_another().await;
     let _new = slack.greet(2).await;
-    assert!(matches!(next(&mut socket).await, Event::Connected { last_heard: Some(_) }));
+    assert!(matches!(next(&mut socket).await, SocketEvent::Connected { last_heard: Some(_) }));
 }
 
 #[tokio::test]
@@ -242,12 +242,12 @@ async fn a_silent_socket_is_replaced_within_twenty_seconds() {
     let (mut slack, mut socket, _deaf) = Slack::connected().await;
     tokio::time::pause();
     let start = Instant::now();
-    assert!(matches!(next(&mut socket).await, Event::Disconnected));
+    assert!(matches!(next(&mut socket).await, SocketEvent::Disconnected));
     assert!(start.elapsed() < Duration::from_secs(18), "{:?}", start.elapsed());
     tokio::time::resume();
 
     let _new = slack.greet(2).await;
-    assert!(matches!(next(&mut socket).await, Event::Connected { .. }));
+    assert!(matches!(next(&mut socket).await, SocketEvent::Connected { .. }));
     assert!(!slack.log.has("another process"), "Slack still counts the silent one");
 }
 
@@ -280,7 +280,7 @@ async fn failed_attempts_are_repeated_without_logging_the_ticket() {
     slack.accept().await.send(include_str!("../../../fixtures/slack/04_disconnect_link_disabled.json")).await;
     let _peer = slack.greet(1).await;
 
-    assert!(matches!(next(&mut socket).await, Event::Connected { last_heard: None }));
+    assert!(matches!(next(&mut socket).await, SocketEvent::Connected { last_heard: None }));
     for words in ["retry_in=1s", "404", "turn Socket Mode on"] {
         assert!(slack.log.has(words), "{words}");
     }
@@ -331,7 +331,7 @@ async fn connects_through(proxy: Proxy) {
     let ticket = json!({ "ok": true, "url": format!("{}/link", tls.origin.replace("https", "wss")) });
     slack.answer(([("connection", "close")], Json(ticket)));
 
-    let mut socket = Socket::open(client(&tls.origin, &[tls.trust(), ("HTTPS_PROXY", &proxy.url)]));
+    let mut socket = SlackSocket::open(client(&tls.origin, &[tls.trust(), ("HTTPS_PROXY", &proxy.url)]));
     let mut peer = slack.greet(1).await;
     next(&mut socket).await;
     peer.deliver("through", &mut socket).await.send();

@@ -5,7 +5,7 @@ use std::io;
 use super::{Words, count};
 use crate::conversation::FileContent;
 use crate::conversation::notice::{DiffOutcome, Notice};
-use crate::slack::document::Source;
+use crate::slack::document::DocumentSource;
 use crate::slack::parts::MAX_INSTEAD_OF_FILE;
 use crate::slack::render::Piece::{Line, Note};
 use crate::slack::render::{self, Piece, Speech};
@@ -37,9 +37,11 @@ impl Words {
         };
         let words = match diff {
             DiffOutcome::Patch { summary, patch: file } => {
-                return patch(summary, Source::File(FileContent::Spooled(file.clone())));
+                return patch(summary, DocumentSource::File(FileContent::Spooled(file.clone())));
             }
-            DiffOutcome::Changed { summary, patch: Some(text) } => return patch(summary, Source::Text(text.clone())),
+            DiffOutcome::Changed { summary, patch: Some(text) } => {
+                return patch(summary, DocumentSource::Text(text.clone()));
+            }
             DiffOutcome::Changed { summary, patch: None } => {
                 format!("{}. The diff is over the size limit for files.", self.inline(summary))
             }
@@ -50,7 +52,7 @@ impl Words {
     }
 
     pub(super) fn code_or_file(&self, before: Vec<Piece>, name: &'static str, code: &str, after: Vec<Piece>) -> Speech {
-        Speech::Code { before, name, code: Source::Text(code.to_owned()), after }
+        Speech::Code { before, name, code: DocumentSource::Text(code.to_owned()), after }
     }
 
     pub(super) fn unreadable(&self) -> Vec<Piece> {
@@ -64,11 +66,11 @@ impl Words {
         let text = match notice {
             Notice::Answer(text, _)
             | Notice::Screen(text)
-            | Notice::Diff(DiffOutcome::Changed { patch: Some(text), .. }) => Source::Text(text.clone()),
+            | Notice::Diff(DiffOutcome::Changed { patch: Some(text), .. }) => DocumentSource::Text(text.clone()),
             Notice::LongAnswer { text: file, .. } | Notice::Diff(DiffOutcome::Patch { patch: file, .. }) => {
-                Source::File(FileContent::Spooled(file.clone()))
+                DocumentSource::File(FileContent::Spooled(file.clone()))
             }
-            notice => Source::Text(serde_json::to_string_pretty(notice).expect("a notice is plain data")),
+            notice => DocumentSource::Text(serde_json::to_string_pretty(notice).expect("a notice is plain data")),
         };
         let lead = Line("⚠️ I could not format this message, so it follows as a plain file.".to_owned());
         Speech::Attached { pieces: vec![lead], name: "message.txt", text }

@@ -20,7 +20,7 @@ pub use self::thread::person_in;
 use super::button::{Action, Button};
 use super::inbound::permalink;
 use super::markdown::escape;
-use super::render::{self, Labelled};
+use super::render::{self, LabelledButton};
 use crate::conversation::{Choice, ThreadId, Ts};
 use crate::redact::Redactor;
 
@@ -50,13 +50,13 @@ impl Words {
     }
 }
 
-fn button(thread: &ThreadId, label: &str, action: Action) -> Labelled {
+fn button(thread: &ThreadId, label: &str, action: Action) -> LabelledButton {
     let style = match action {
         Action::Choose(_, Choice::Allow) => Some(SlackBlockButtonStyle::Primary),
         Action::Choose(..) => None,
         Action::StopTurn(_) | Action::StopUpTo(_) | Action::StopTask(_) => Some(SlackBlockButtonStyle::Danger),
     };
-    Labelled { label: label.to_owned(), button: Button { thread: thread.clone(), action }, style }
+    LabelledButton { label: label.to_owned(), button: Button { thread: thread.clone(), action }, style }
 }
 
 /// "12s", "4m", "1h 5m"

@@ -15,8 +15,8 @@ use crate::conversation::notice::{
 };
 use crate::conversation::{Serial, ThreadId, ThreadOverview, Time, Ts};
 use crate::redact::Redactor;
-use crate::slack::api::Content;
-use crate::slack::parts::Part;
+use crate::slack::api::PostContent;
+use crate::slack::parts::PostPart;
 use crate::slack::parts::tests::{Refused, divide};
 use crate::slack::render;
 
@@ -31,14 +31,16 @@ fn thread() -> ThreadId {
     ThreadId { channel: "C1".into(), root: Ts(1) }
 }
 
-fn parts(notice: &Notice, name: &str, refused: Refused) -> Vec<Part> {
+fn parts(notice: &Notice, name: &str, refused: Refused) -> Vec<PostPart> {
     let words = words();
     divide(words.notice(&thread(), Serial(1), notice, name), &words, refused)
 }
 
 /// Its first message, with each button's label after it.
 fn reads(notice: Notice) -> String {
-    let Part::Message(content) = parts(&notice, "Ana", Refused::Nothing).remove(0) else { panic!("a file came first") };
+    let PostPart::Message(content) = parts(&notice, "Ana", Refused::Nothing).remove(0) else {
+        panic!("a file came first")
+    };
     let blocks = json!(content.blocks);
     let buttons = objects(&blocks).into_iter().filter(|it| it["type"] == "button");
     buttons.fold(content.text, |text, button| format!("{text} [{}]", button["text"]["text"].as_str().unwrap()))
@@ -100,7 +102,9 @@ fn a_command_is_shown_exactly_or_attached_whole() {
     assert!(reads(asking("ls\u{202e}\r")).contains(r"ls\u{202e}\r"));
     let long = "echo ".repeat(1000);
     let parts = parts(&asking(&long), "", Refused::Nothing);
-    assert!(matches!(&parts[..], [Part::Message(_), Part::File { document, .. }] if document.bytes == long.as_bytes()));
+    assert!(
+        matches!(&parts[..], [PostPart::Message(_), PostPart::File { document, .. }] if document.bytes == long.as_bytes())
+    );
 }
 
 /// Every notice that carries someone else's text, with this as that text.
@@ -168,7 +172,7 @@ fn privates(text: &str) -> Vec<Private> {
 
 /// The limits are Slack's, counted in bytes.
 #[track_caller]
-fn assert_harmless(content: &Content) {
+fn assert_harmless(content: &PostContent) {
     let blocks = json!(content.blocks);
     let all = format!("{} {blocks}", content.text);
     let context = &all[..all.floor_char_boundary(300)];
@@ -201,8 +205,8 @@ fn no_text_makes_a_notice_ping_leak_or_outgrow_slacks_limits() {
         for (notice, form) in notices(&text).iter().flat_map(|notice| forms.map(|form| (notice, form))) {
             for part in parts(notice, &text, form) {
                 match part {
-                    Part::Message(content) => assert_harmless(&content),
-                    Part::File { document, .. } => assert!(!document.beginning().contains(SECRET)),
+                    PostPart::Message(content) => assert_harmless(&content),
+                    PostPart::File { document, .. } => assert!(!document.beginning().contains(SECRET)),
                 }
             }
         }

@@ -11,10 +11,10 @@ use crate::conversation::notice::{
 use crate::conversation::watch::GRACE;
 use crate::conversation::{AccessLoss, Choice, FileContent, PostId, ThreadId, UserId};
 use crate::slack::button::Action;
-use crate::slack::document::Source;
+use crate::slack::document::DocumentSource;
 use crate::slack::markdown::escape;
 use crate::slack::render::Piece::{Buttons, Code, Line, Note, Quote};
-use crate::slack::render::{Labelled, Piece, SHOWN_BYTES, Speech, escaped, visible};
+use crate::slack::render::{LabelledButton, Piece, SHOWN_BYTES, Speech, escaped, visible};
 
 /// What fits one message.
 const MAX_ROWS: usize = 25;
@@ -55,10 +55,10 @@ impl Words {
         let quoting = |lead: &str, quote: &str| vec![Line(lead.to_owned()), Quote(quote.to_owned())];
         Speech::Short(match notice {
             Notice::Answer(text, end) => {
-                return Speech::Markdown { text: Source::Text(text.clone()), footer: end.as_ref().map(footer) };
+                return Speech::Markdown { text: DocumentSource::Text(text.clone()), footer: end.as_ref().map(footer) };
             }
             Notice::LongAnswer { text, footer: end } => {
-                let text = Source::File(FileContent::Spooled(text.clone()));
+                let text = DocumentSource::File(FileContent::Spooled(text.clone()));
                 return Speech::Markdown { text, footer: end.as_ref().map(footer) };
             }
             Notice::Unreadable => self.unreadable(),
@@ -129,7 +129,7 @@ impl Post<'_> {
         ]
     }
 
-    fn choice(&self, label: &str, choice: Choice) -> Labelled {
+    fn choice(&self, label: &str, choice: Choice) -> LabelledButton {
         button(self.thread, label, Action::Choose(self.id, choice))
     }
 

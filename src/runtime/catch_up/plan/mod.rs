@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::budget::{Budget, Lane};
-pub use self::progress::Outcome;
-use self::progress::{Debt, Progress};
+pub use self::progress::ReadOutcome;
+use self::progress::{Debt, ReadProgress};
 use self::threads::{ThreadQueue, Urgency};
 use crate::conversation::{ChannelId, ThreadId, Time, Ts};
 use crate::slack::rates::Priority;
@@ -54,12 +54,12 @@ enum Rank {
 }
 
 #[derive(Debug, Default)]
-struct Channel {
+struct ChannelProgress {
     rank: Rank,
-    progress: Progress,
+    progress: ReadProgress,
 }
 
-impl Channel {
+impl ChannelProgress {
     fn lane(&self) -> Lane {
         if self.rank < Rank::Used(FAVOURED) { Lane::Favoured } else { Lane::Other }
     }
@@ -67,18 +67,18 @@ impl Channel {
 
 /// All that is still to be read, over any number of gaps.
 #[derive(Debug, Default)]
-pub struct Plan {
+pub struct SearchPlan {
     /// The number of the latest gap.
     gap: u64,
-    list: Progress,
-    channels: BTreeMap<ChannelId, Channel>,
+    list: ReadProgress,
+    channels: BTreeMap<ChannelId, ChannelProgress>,
     threads: ThreadQueue,
-    recent_threads: Progress,
+    recent_threads: ReadProgress,
     head_start_until: Time,
     budget: Budget,
 }
 
-impl Plan {
+impl SearchPlan {
     /// Adds a gap that began at `since`. `used` has the channels that were used this week, the latest first.
     pub fn add_gap(&mut self, since: Ts, used: Vec<ChannelId>, now: Time) {
         if self.unsearched_since().is_none() {
@@ -103,9 +103,9 @@ impl Plan {
     }
 
     /// The channel, which owes `debt` if it is new to the plan.
-    fn channel(&mut self, id: ChannelId, debt: Debt) -> &mut Channel {
+    fn channel(&mut self, id: ChannelId, debt: Debt) -> &mut ChannelProgress {
         self.channels.entry(id).or_insert_with(|| {
-            let mut channel = Channel::default();
+            let mut channel = ChannelProgress::default();
             channel.progress.owe(debt);
             channel
         })
@@ -151,7 +151,7 @@ impl Plan {
         self.threads.has_pressing() || self.lane(Lane::Favoured).any(|(_, channel)| channel.progress.is_untouched())
     }
 
-    fn lane(&self, lane: Lane) -> impl Iterator<Item = (&ChannelId, &Channel)> {
+    fn lane(&self, lane: Lane) -> impl Iterator<Item = (&ChannelId, &ChannelProgress)> {
         self.channels.iter().filter(move |(_, channel)| channel.lane() == lane)
     }
 
@@ -180,7 +180,7 @@ impl Plan {
 
     /// When the lane may make its next call.
     fn room_at(&self, lane: Lane) -> Time {
-        let is_overdue = |channel: &Channel| channel.progress.debts().any(|debt| debt.gap < self.gap);
+        let is_overdue = |channel: &ChannelProgress| channel.progress.debts().any(|debt| debt.gap < self.gap);
         let free_at = self.budget.free_at(lane);
         // Otherwise a socket that flaps would have the favoured channels read over and over, and no others.
         if lane == Lane::Favoured && self.lane(Lane::Other).any(|(_, channel)| is_overdue(channel)) {
@@ -190,7 +190,7 @@ impl Plan {
     }
 
     /// Ends a [`Job::List`], with the channels that it found.
-    pub fn listed(&mut self, channels: Vec<ChannelId>, outcome: Outcome, now: Time) {
+    pub fn listed(&mut self, channels: Vec<ChannelId>, outcome: ReadOutcome, now: Time) {
         if let Some(debt) = self.list.debts().reduce(earliest) {
             for id in channels {
                 self.channel(id, debt);
@@ -200,7 +200,7 @@ impl Plan {
     }
 
     /// Ends a [`Job::Scan`], with the threads that it found.
-    pub fn scanned(&mut self, id: &ChannelId, threads: Vec<(ThreadId, Lead)>, outcome: Outcome, now: Time) {
+    pub fn scanned(&mut self, id: &ChannelId, threads: Vec<(ThreadId, Lead)>, outcome: ReadOutcome, now: Time) {
         let Some(channel) = self.channels.get_mut(id) else { return };
         let Some(debt) = channel.progress.debts().next() else { return };
         for (thread, lead) in threads {
@@ -220,7 +220,7 @@ impl Plan {
     }
 
     /// Ends a [`Job::ReadRecent`].
-    pub fn read_recent(&mut self, outcome: Outcome, now: Time) {
+    pub fn read_recent(&mut self, outcome: ReadOutcome, now: Time) {
         self.recent_threads.end(outcome, now);
     }
 }

@@ -13,7 +13,7 @@ pub struct Debt {
 
 /// How one step of a pass has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum ReadOutcome {
     /// The pass needs another step.
     More,
     /// The pass is over, or can never succeed.
@@ -23,7 +23,7 @@ pub enum Outcome {
 }
 
 #[derive(Debug, Default)]
-pub struct Progress {
+pub struct ReadProgress {
     /// The pass that is under way. Another gap never restarts it.
     pass: Option<Pass>,
     /// What the next pass must cover.
@@ -35,11 +35,11 @@ struct Pass {
     debt: Debt,
     steps: usize,
     failures: u32,
-    state: State,
+    state: PassState,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum State {
+enum PassState {
     InFlight,
     Paused { until: Time },
 }
@@ -53,7 +53,7 @@ pub struct NextStep {
     pub not_before: Time,
 }
 
-impl Progress {
+impl ReadProgress {
     pub fn owe(&mut self, debt: Debt) {
         let owed = self.owed.get_or_insert(debt);
         owed.since = owed.since.min(debt.since);
@@ -65,7 +65,7 @@ impl Progress {
     }
 
     pub fn is_in_flight(&self) -> bool {
-        matches!(self.pass, Some(Pass { state: State::InFlight, .. }))
+        matches!(self.pass, Some(Pass { state: PassState::InFlight, .. }))
     }
 
     /// Whether a pass is owed, and none is under way.
@@ -75,8 +75,8 @@ impl Progress {
 
     pub fn next_step(&self) -> Option<NextStep> {
         match self.pass {
-            Some(Pass { state: State::InFlight, .. }) => None,
-            Some(Pass { debt, steps, state: State::Paused { until }, .. }) => {
+            Some(Pass { state: PassState::InFlight, .. }) => None,
+            Some(Pass { debt, steps, state: PassState::Paused { until }, .. }) => {
                 Some(NextStep { debt, steps, not_before: until })
             }
             None => self.owed.map(|debt| NextStep { debt, steps: 0, not_before: Time::default() }),
@@ -86,25 +86,26 @@ impl Progress {
     /// Begins the step that [`Self::next_step`] gave.
     pub fn begin(&mut self) {
         match &mut self.pass {
-            Some(pass) => pass.state = State::InFlight,
+            Some(pass) => pass.state = PassState::InFlight,
             None => {
-                self.pass = self.owed.take().map(|debt| Pass { debt, steps: 0, failures: 0, state: State::InFlight })
+                self.pass =
+                    self.owed.take().map(|debt| Pass { debt, steps: 0, failures: 0, state: PassState::InFlight })
             }
         }
     }
 
-    pub fn end(&mut self, outcome: Outcome, now: Time) {
+    pub fn end(&mut self, outcome: ReadOutcome, now: Time) {
         let Some(pass) = &mut self.pass else { return };
         match outcome {
-            Outcome::More => {
+            ReadOutcome::More => {
                 pass.steps += 1;
                 pass.failures = 0;
-                pass.state = State::Paused { until: now };
+                pass.state = PassState::Paused { until: now };
             }
-            Outcome::Done => self.pass = None,
-            Outcome::Failed => {
+            ReadOutcome::Done => self.pass = None,
+            ReadOutcome::Failed => {
                 pass.failures += 1;
-                pass.state = State::Paused { until: now + backoff(pass.failures) };
+                pass.state = PassState::Paused { until: now + backoff(pass.failures) };
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The plan on virtual time, against a Slack that takes 300 ms for each call and keeps its rate limits.
 
 use super::*;
-use crate::slack::rates::{Method, Rates};
+use crate::slack::rates::{ApiMethod, RateLimiter};
 
 const START: Time = Time(1_800_000_000_000);
 const CALL: Duration = Duration::from_millis(300);
@@ -12,8 +12,8 @@ fn channel(number: usize) -> ChannelId {
 
 /// A workspace of 300 channels, of which the last 20 in the list were used this week.
 struct Workspace {
-    plan: Plan,
-    rates: Rates,
+    plan: SearchPlan,
+    rates: RateLimiter,
     now: Time,
     /// The jobs under way, each with when it next tries to make its call.
     calling: Vec<(Time, Job)>,
@@ -31,8 +31,8 @@ struct Workspace {
 impl Workspace {
     fn new() -> Self {
         Self {
-            plan: Plan::default(),
-            rates: Rates::default(),
+            plan: SearchPlan::default(),
+            rates: RateLimiter::default(),
             now: START,
             calling: Vec::new(),
             replying: Vec::new(),
@@ -63,10 +63,10 @@ impl Workspace {
             self.calling.extend(jobs.into_iter().map(|job| (now, job)));
             for (_, job) in Vec::from_iter(self.calling.extract_if(.., |(at, _)| *at <= now)) {
                 let (method, priority) = match job {
-                    Job::List => (Method::Conversations, Priority::Urgent),
-                    Job::Scan { .. } => (Method::History, Priority::Urgent),
-                    Job::Read { priority, .. } => (Method::Replies, priority),
-                    Job::ReadRecent => (Method::Replies, Priority::Background),
+                    Job::List => (ApiMethod::Conversations, Priority::Urgent),
+                    Job::Scan { .. } => (ApiMethod::History, Priority::Urgent),
+                    Job::Read { priority, .. } => (ApiMethod::Replies, priority),
+                    Job::ReadRecent => (ApiMethod::Replies, Priority::Background),
                 };
                 match self.rates.take(&method, priority, now) {
                     Ok(()) => self.replying.push((now + CALL, job)),
@@ -81,16 +81,16 @@ impl Workspace {
     fn finish(&mut self, job: Job) {
         let now = self.now;
         match job {
-            Job::List => self.plan.listed((0..300).map(channel).collect(), Outcome::Done, now),
+            Job::List => self.plan.listed((0..300).map(channel).collect(), ReadOutcome::Done, now),
             Job::Scan { channel, .. } if self.failing.as_ref() == Some(&channel) => {
-                self.plan.scanned(&channel, Vec::new(), Outcome::Failed, now);
+                self.plan.scanned(&channel, Vec::new(), ReadOutcome::Failed, now);
             }
             Job::Scan { channel, since } => {
                 let mentions = self.mentions.extract_if(.., |it| *it == channel);
                 let found = mentions.map(|channel| (ThreadId { channel, root: since }, Lead::Missed)).collect();
                 let pages = self.pages.entry(channel.clone()).or_default();
                 *pages = pages.saturating_sub(1);
-                let outcome = if *pages > 0 { Outcome::More } else { Outcome::Done };
+                let outcome = if *pages > 0 { ReadOutcome::More } else { ReadOutcome::Done };
                 self.plan.scanned(&channel, found, outcome, now);
                 self.scans.push((now, channel, since));
             }
@@ -100,7 +100,7 @@ impl Workspace {
             }
             Job::ReadRecent => {
                 self.quiet_threads = self.quiet_threads.saturating_sub(1);
-                self.plan.read_recent(if self.quiet_threads > 0 { Outcome::More } else { Outcome::Done }, now);
+                self.plan.read_recent(if self.quiet_threads > 0 { ReadOutcome::More } else { ReadOutcome::Done }, now);
             }
         }
     }
@@ -189,11 +189,11 @@ fn a_channel_that_keeps_failing_stays_owed_and_hides_no_other() {
 
 #[test]
 fn a_gap_during_a_channels_read_has_it_read_again() {
-    let mut plan = Plan::default();
+    let mut plan = SearchPlan::default();
     plan.add_gap(Ts(1), vec![channel(1)], START);
     assert!(plan.due(START).0.contains(&Job::Scan { channel: channel(1), since: Ts(1) }));
     plan.add_gap(Ts(2), vec![channel(1), channel(2)], START);
-    plan.scanned(&channel(1), Vec::new(), Outcome::Done, START);
+    plan.scanned(&channel(1), Vec::new(), ReadOutcome::Done, START);
     let scans = [(2, 1), (1, 2)].map(|(number, since)| Job::Scan { channel: channel(number), since: Ts(since) });
     assert_eq!(plan.due(START).0, scans);
 }

@@ -17,7 +17,7 @@ pub enum Urgency {
 }
 
 #[derive(Debug)]
-struct Found {
+struct FoundThread {
     thread: ThreadId,
     urgency: Urgency,
     since: Ts,
@@ -25,16 +25,16 @@ struct Found {
 
 #[derive(Debug, Default)]
 pub struct ThreadQueue {
-    waiting: BTreeMap<Urgency, VecDeque<Found>>,
+    waiting: BTreeMap<Urgency, VecDeque<FoundThread>>,
     /// The same threads, so that a channel's next pass does not add them again.
     members: BTreeSet<(Urgency, ThreadId)>,
-    in_flight: Vec<Found>,
+    in_flight: Vec<FoundThread>,
 }
 
 impl ThreadQueue {
     pub fn push(&mut self, thread: ThreadId, urgency: Urgency, since: Ts) {
         if self.members.insert((urgency, thread.clone())) {
-            self.waiting.entry(urgency).or_default().push_back(Found { thread, urgency, since });
+            self.waiting.entry(urgency).or_default().push_back(FoundThread { thread, urgency, since });
         }
     }
 

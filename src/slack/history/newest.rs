@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 
 use crate::conversation::Ts;
 use crate::conversation::prompt::MAX_CONTEXT_MESSAGES;
-use crate::slack::api::{Page, Window};
-use crate::slack::inbound::Message;
+use crate::slack::api::{HistoryQuery, ResultPage};
+use crate::slack::inbound::SlackMessage;
 
 /// The size of a page that Slack advises.
 const PAGE_SIZE: u16 = 200;
@@ -18,23 +18,23 @@ const LONG_THREAD: u64 = 2 * MAX_CONTEXT_MESSAGES as u64;
 const MAX_CALLS: usize = 30;
 
 /// The search for the newest replies between two moments.
-pub struct Tail {
+pub struct NewestReplies {
     root: Ts,
     /// The thread's first message, which Slack gives with the first page or with each.
-    first: Option<Message>,
+    first: Option<SlackMessage>,
     /// What is known or still to be read, oldest first.
     stretches: Vec<Stretch>,
     /// The newest replies that have been read with no gap between them, oldest first.
-    newest: VecDeque<Message>,
+    newest: VecDeque<SlackMessage>,
     calls: usize,
 }
 
 enum Stretch {
-    Read(Vec<Message>),
-    Unread(Window),
+    Read(Vec<SlackMessage>),
+    Unread(HistoryQuery),
 }
 
-impl Tail {
+impl NewestReplies {
     /// Both bounds are exclusive.
     pub fn new(root: Ts, after: Option<Ts>, before: Option<Ts>) -> Self {
         let stretches = vec![unread(after, before)];
@@ -42,7 +42,7 @@ impl Tail {
     }
 
     /// The page to read next, unless there are enough messages or calls.
-    pub fn next_window(&self) -> Option<Window> {
+    pub fn next_window(&self) -> Option<HistoryQuery> {
         let has_enough = self.newest.len() >= MAX_CONTEXT_MESSAGES || self.calls >= MAX_CALLS;
         match self.stretches.last() {
             Some(Stretch::Unread(window)) if !has_enough => Some(window.clone()),
@@ -50,8 +50,8 @@ impl Tail {
         }
     }
 
-    /// Takes the page that [`Tail::next_window`] asked for.
-    pub fn add(&mut self, page: Page<Message>) {
+    /// Takes the page that [`NewestReplies::next_window`] asked for.
+    pub fn add(&mut self, page: ResultPage<SlackMessage>) {
         let Some(Stretch::Unread(window)) = self.stretches.pop() else { return };
         self.calls += 1;
         let mut replies = Vec::new();
@@ -72,7 +72,7 @@ impl Tail {
                     self.stretches.push(unread(Some(after), Some(Ts(middle.0 + 1))));
                     self.stretches.push(unread(Some(middle), window.latest));
                 }
-                None => self.stretches.push(Stretch::Unread(Window { cursor: Some(cursor), ..window })),
+                None => self.stretches.push(Stretch::Unread(HistoryQuery { cursor: Some(cursor), ..window })),
             }
         }
         while let Some(Stretch::Read(replies)) = self.stretches.pop_if(|last| matches!(last, Stretch::Read(_))) {
@@ -89,14 +89,14 @@ impl Tail {
     }
 
     /// The first message and the newest replies, oldest first, and whether any reply between them is missing.
-    pub fn finish(self) -> (Vec<Message>, bool) {
+    pub fn finish(self) -> (Vec<SlackMessage>, bool) {
         let has_gap = !self.stretches.is_empty();
         (self.first.into_iter().chain(self.newest).collect(), has_gap)
     }
 }
 
 fn unread(after: Option<Ts>, before: Option<Ts>) -> Stretch {
-    Stretch::Unread(Window { oldest: after, latest: before, limit: Some(PAGE_SIZE), ..Window::default() })
+    Stretch::Unread(HistoryQuery { oldest: after, latest: before, limit: Some(PAGE_SIZE), ..HistoryQuery::default() })
 }
 
 #[cfg(test)]
@@ -112,15 +112,15 @@ mod tests {
         let message = |ts: Ts| {
             let latest = replies.last().unwrap().to_string();
             let json = json!({"ts": ts.to_string(), "reply_count": replies.len(), "latest_reply": latest});
-            Message::parse(&"C1".into(), &json).unwrap()
+            SlackMessage::parse(&"C1".into(), &json).unwrap()
         };
-        let mut tail = Tail::new(ROOT, None, before);
+        let mut tail = NewestReplies::new(ROOT, None, before);
         while let Some(window) = tail.next_window() {
             let inside = |ts: &&Ts| window.oldest < Some(**ts) && window.latest.is_none_or(|latest| **ts < latest);
             let start = window.cursor.as_deref().map_or(0, |cursor| cursor.parse().unwrap());
             let rest: Vec<Ts> = replies.iter().filter(inside).skip(start).copied().collect();
             let items = std::iter::once(ROOT).chain(rest.iter().copied().take(100)).map(message).collect();
-            tail.add(Page { items, next: (rest.len() > 100).then(|| (start + 100).to_string()) });
+            tail.add(ResultPage { items, next: (rest.len() > 100).then(|| (start + 100).to_string()) });
         }
         let (messages, has_gap) = tail.finish();
         assert_eq!(messages[0].ts, ROOT);

@@ -5,22 +5,22 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::bot::Bot;
-use super::router::{NOT_ALLOWED, Obstacle, Verdict, verdict};
+use super::router::{EnvelopeOutcome, LookupError, NOT_ALLOWED, verdict};
 use super::threads::Reception;
 use crate::clock::now;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
     ChannelId, Input, SlashStopScope, Stop, StopSource, StopTarget, ThreadId, Ts, UserId, choose_targets,
 };
-use crate::slack::inbound::{Command, parse_permalink};
-use crate::slack::{Private, Role};
+use crate::slack::inbound::{SlashCommand, parse_permalink};
+use crate::slack::{AccessRole, Private};
 use crate::store::Change;
 
-pub async fn command(bot: &Arc<Bot>, command: &Command) -> Result<Verdict, Obstacle> {
-    let (Command { user, channel, text, trigger_id, .. }, settings) = (command, bot.settings());
+pub async fn command(bot: &Arc<Bot>, command: &SlashCommand) -> Result<EnvelopeOutcome, LookupError> {
+    let (SlashCommand { user, channel, text, trigger_id, .. }, settings) = (command, bot.settings());
     let linked = parse_permalink(text);
     let place = linked.as_ref().map_or(channel, |thread| &thread.channel);
-    if !bot.slack.may(&settings.config, place, user, Role::User).await? {
+    if !bot.slack.may(&settings.config, place, user, AccessRole::User).await? {
         return Ok(NOT_ALLOWED);
     }
     let stop = Stop {
@@ -30,7 +30,7 @@ pub async fn command(bot: &Arc<Bot>, command: &Command) -> Result<Verdict, Obsta
         aim: StopTarget::Newest,
     };
     if bot.store.read().first_receipt(&stop.key)?.is_some() {
-        return Ok(Verdict::Taken(Some(Private::Hint(Hint::AlreadyStopped))));
+        return Ok(EnvelopeOutcome::Taken(Some(Private::Hint(Hint::AlreadyStopped))));
     }
     Ok(match (linked, text.trim().to_lowercase().as_str()) {
         _ if !command.name.eq_ignore_ascii_case(&settings.config.slack.stop_command) => {
@@ -50,15 +50,15 @@ pub async fn command(bot: &Arc<Bot>, command: &Command) -> Result<Verdict, Obsta
     })
 }
 
-fn usage(name: &str) -> Verdict {
-    Verdict::Taken(Some(Private::StopUsage(name.to_owned())))
+fn usage(name: &str) -> EnvelopeOutcome {
+    EnvelopeOutcome::Taken(Some(Private::StopUsage(name.to_owned())))
 }
 
 /// Unlike the command, this has a timestamp to cut off at.
-pub async fn typed(bot: &Arc<Bot>, channel: &ChannelId, user: &UserId, ts: Ts) -> Result<Verdict, Obstacle> {
+pub async fn typed(bot: &Arc<Bot>, channel: &ChannelId, user: &UserId, ts: Ts) -> Result<EnvelopeOutcome, LookupError> {
     let stop = Stop::typed(user, ts);
     if bot.store.read().first_receipt(&stop.key)?.is_some() {
-        return Ok(Verdict::Taken(None));
+        return Ok(EnvelopeOutcome::Taken(None));
     }
     Ok(stop_running(bot, channel, user, SlashStopScope::One, stop).await)
 }
@@ -69,7 +69,7 @@ async fn stop_running(
     user: &UserId,
     scope: SlashStopScope,
     stop: Stop,
-) -> Verdict {
+) -> EnvelopeOutcome {
     let existed = |thread: &ThreadId| !matches!(stop.aim, StopTarget::Thread(ts) if ts < thread.root);
     let running = bot.threads.running(|thread| thread.channel == *channel && existed(thread)).await;
     match choose_targets(user, scope, running) {
@@ -79,18 +79,18 @@ async fn stop_running(
     }
 }
 
-async fn stop_each(bot: &Arc<Bot>, threads: &[ThreadId], stop: &Stop) -> Verdict {
+async fn stop_each(bot: &Arc<Bot>, threads: &[ThreadId], stop: &Stop) -> EnvelopeOutcome {
     let receptions = join_all(threads.iter().map(|thread| bot.tell(thread, Input::Stop(stop.clone()), false))).await;
     let stopped = receptions.iter().filter(|reception| matches!(reception, Reception::Saved(None))).count();
     // A refusal matters more than anything else that there is to say.
     match receptions.into_iter().max_by_key(|reception| matches!(reception, Reception::Unsaved(..))) {
         Some(reception) if stopped == 0 || matches!(reception, Reception::Unsaved(..)) => verdict(reception),
-        _ => Verdict::Taken(Some(Private::Stopping(stopped))),
+        _ => EnvelopeOutcome::Taken(Some(Private::Stopping(stopped))),
     }
 }
 
 /// A Stop with no target has a receipt too, so that a repeat of it never finds one.
-async fn receipt_only(bot: &Bot, channel: &ChannelId, stop: Stop, words: Private) -> Verdict {
+async fn receipt_only(bot: &Bot, channel: &ChannelId, stop: Stop, words: Private) -> EnvelopeOutcome {
     let saved = bot.store.commit(Change::IdleStop(channel.clone(), stop, now())).await;
-    Verdict::Taken(Some(saved.map_or_else(|_| Private::StopNotSaved("the agent".into()), |_| words)))
+    EnvelopeOutcome::Taken(Some(saved.map_or_else(|_| Private::StopNotSaved("the agent".into()), |_| words)))
 }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use tracing::{debug, warn};
 
-use super::plan::{Call, Flight, Landing, Placed, surplus};
 use super::renderer::{RenderError, Renderer};
+use super::scheduler::{Attempt, CallOutcome, OutboxCall, Placed, surplus};
 use crate::conversation::{Serial, SessionStatus, StatusReaction, ThreadId, Write};
-use crate::slack::api::{self, Failure, Upload, Window};
+use crate::slack::api::{self, ApiError, HistoryQuery, Upload};
 use crate::slack::document::Document;
-use crate::slack::inbound::Message;
-use crate::slack::parts::Part;
+use crate::slack::inbound::SlackMessage;
+use crate::slack::parts::PostPart;
 use crate::slack::wording::Undelivered;
 use crate::slack::{Slack, part_of, post_id, render};
 use crate::store::{Change, DeliveryProgress, OutboxRow, Store};
@@ -25,7 +25,7 @@ const FILE_SKEW: Duration = Duration::from_secs(2);
 /// How many different refusals of a status or a reaction the log warns of.
 const MAX_WARNINGS: usize = 32;
 
-pub struct Courier {
+pub struct CallSender {
     pub slack: Slack,
     pub store: Store,
     renderer: Renderer,
@@ -33,66 +33,73 @@ pub struct Courier {
     warned: Mutex<BTreeSet<String>>,
 }
 
-impl Courier {
+impl CallSender {
     pub fn new(slack: Slack, store: Store) -> Self {
         let renderer = Renderer::new(slack.clone(), store.clone());
         Self { slack, store, renderer, warned: Mutex::default() }
     }
 
-    pub async fn fly(&self, flight: &Flight) -> Result<Landing, Failure> {
-        let OutboxRow { thread, write, .. } = &flight.row;
+    pub async fn perform(&self, attempt: &Attempt) -> Result<CallOutcome, ApiError> {
+        let OutboxRow { thread, write, .. } = &attempt.row;
         let post = write.post().unwrap_or_default();
-        match &flight.call {
-            Call::Save(delivery) => self.save(delivery.clone()).await.map(|()| Landing::Done),
-            Call::Delete(ts) => self.slack.api.delete(&thread.channel, *ts).await.map(|()| Landing::Done),
-            Call::Decorate => self.decorate(&flight.row).await.map(|()| Landing::Done),
-            Call::Report(undelivered) => self.report(&flight.row, post, undelivered).await.map(|()| Landing::Done),
-            Call::Recheck(first) => {
-                let mut found = Vec::from_iter(self.own_messages(&flight.row).await?.iter().filter_map(|message| {
+        match &attempt.call {
+            OutboxCall::Save(delivery) => self.save(delivery.clone()).await.map(|()| CallOutcome::Done),
+            OutboxCall::Delete(ts) => self.slack.api.delete(&thread.channel, *ts).await.map(|()| CallOutcome::Done),
+            OutboxCall::Decorate => self.decorate(&attempt.row).await.map(|()| CallOutcome::Done),
+            OutboxCall::Report(undelivered) => {
+                self.report(&attempt.row, post, undelivered).await.map(|()| CallOutcome::Done)
+            }
+            OutboxCall::Recheck(first) => {
+                let mut found = Vec::from_iter(self.own_messages(&attempt.row).await?.iter().filter_map(|message| {
                     part_of(message).filter(|(of, _)| *of == post).map(|(_, part)| (part, message.ts))
                 }));
                 found.sort_by_key(|(_, ts)| *ts);
-                Ok(surplus(write, *first, &found).map_or(Landing::NotFound, Landing::Surplus))
+                Ok(surplus(write, *first, &found).map_or(CallOutcome::NotFound, CallOutcome::Surplus))
             }
             // A post that is to be removed is only looked for.
-            Call::Find if matches!(**write, Write::Remove(_)) => self.deliver(flight, None, true).await,
-            Call::Find | Call::Post | Call::Update(_) => match self.renderer.parts(flight).await {
+            OutboxCall::Find if matches!(**write, Write::Remove(_)) => self.deliver(attempt, None, true).await,
+            OutboxCall::Find | OutboxCall::Post | OutboxCall::Update(_) => match self.renderer.parts(attempt).await {
                 Ok(parts) => {
-                    self.deliver(flight, parts.get(flight.row.part), parts.get(flight.row.part + 1).is_none()).await
+                    self.deliver(attempt, parts.get(attempt.row.part), parts.get(attempt.row.part + 1).is_none()).await
                 }
-                Err(RenderError::Unrenderable(cause)) => Ok(Landing::Unrenderable(cause)),
-                Err(RenderError::NotNow(reason)) => Err(Failure::Retry { reason, after: None }),
+                Err(RenderError::Unrenderable(cause)) => Ok(CallOutcome::Unrenderable(cause)),
+                Err(RenderError::NotNow(reason)) => Err(ApiError::Retry { reason, after: None }),
             },
         }
     }
 
-    async fn save(&self, delivery: DeliveryProgress) -> Result<(), Failure> {
+    async fn save(&self, delivery: DeliveryProgress) -> Result<(), ApiError> {
         let saved = self.store.commit(Change::Delivery(delivery)).await;
-        saved.map(drop).map_err(|error| Failure::Other(error.to_string()))
+        saved.map(drop).map_err(|error| ApiError::Other(error.to_string()))
     }
 
     /// Finds, posts or edits the row's next part.
-    async fn deliver(&self, flight: &Flight, part: Option<&Part>, is_last: bool) -> Result<Landing, Failure> {
+    async fn deliver(
+        &self,
+        attempt: &Attempt,
+        part: Option<&PostPart>,
+        is_last: bool,
+    ) -> Result<CallOutcome, ApiError> {
         let api = &self.slack.api;
-        let row = &flight.row;
+        let row = &attempt.row;
         let post = row.write.post().unwrap_or_default();
-        let placed = |ts, in_thread| Landing::Placed(Placed { ts, in_thread, is_last });
-        match (&flight.call, part) {
-            (Call::Find, part) => {
+        let placed = |ts, in_thread| CallOutcome::Placed(Placed { ts, in_thread, is_last });
+        match (&attempt.call, part) {
+            (OutboxCall::Find, part) => {
                 let found = self.find(row, post, part).await?;
-                Ok(found.map_or(Landing::NotFound, |found| placed(Some(found.ts), found.thread_ts.is_some())))
+                Ok(found.map_or(CallOutcome::NotFound, |found| placed(Some(found.ts), found.thread_ts.is_some())))
             }
-            (Call::Update(ts), Some(Part::Message(content))) => {
+            (OutboxCall::Update(ts), Some(PostPart::Message(content))) => {
                 api.update(&row.thread.channel, *ts, content).await.map(|()| placed(Some(*ts), true))
             }
-            (_, Some(Part::Message(content))) => {
+            (_, Some(PostPart::Message(content))) => {
                 let posted = api.post(&row.thread, content, &post_id(post, row.part)).await?;
                 Ok(placed(Some(posted.ts), posted.in_thread))
             }
-            (_, Some(Part::File { name, comment, document })) => {
+            (_, Some(PostPart::File { name, comment, document })) => {
                 api.upload(&row.thread, name, self.upload(document), Some(comment)).await.map(|_| placed(None, true))
             }
-            (_, None) => Ok(Landing::Done),
+            (_, None) => Ok(CallOutcome::Done),
         }
     }
 
@@ -109,7 +116,7 @@ impl Courier {
     }
 
     /// Tells the thread of what could not be delivered, unless an earlier attempt or an earlier run has.
-    async fn report(&self, row: &OutboxRow, post: Serial, undelivered: &[Undelivered]) -> Result<(), Failure> {
+    async fn report(&self, row: &OutboxRow, post: Serial, undelivered: &[Undelivered]) -> Result<(), ApiError> {
         let id = format!("refused_{}", post_id(post, row.part));
         let own = match self.own_messages(row).await {
             Err(failure) if !failure.is_refusal() => return Err(failure),
@@ -128,9 +135,14 @@ impl Courier {
         Ok(())
     }
 
-    async fn find(&self, row: &OutboxRow, post: Serial, part: Option<&Part>) -> Result<Option<Message>, Failure> {
-        let is_it = |message: &Message| match part {
-            Some(Part::File { name, comment, .. }) => {
+    async fn find(
+        &self,
+        row: &OutboxRow,
+        post: Serial,
+        part: Option<&PostPart>,
+    ) -> Result<Option<SlackMessage>, ApiError> {
+        let is_it = |message: &SlackMessage| match part {
+            Some(PostPart::File { name, comment, .. }) => {
                 message.ts > self.slack.api.clock().offset().to_slack(row.at).before(FILE_SKEW)
                     && (message.text == *comment || message.content.files.iter().any(|file| file.name == *name))
             }
@@ -140,14 +152,14 @@ impl Courier {
     }
 
     /// What the bot has posted in the row's thread since the row was made.
-    async fn own_messages(&self, row: &OutboxRow) -> Result<Vec<Message>, Failure> {
+    async fn own_messages(&self, row: &OutboxRow) -> Result<Vec<SlackMessage>, ApiError> {
         let (api, ThreadId { channel, root }) = (&self.slack.api, &row.thread);
         let made = api.clock().offset().to_slack(row.at);
         // Before the bot's first post has been confirmed, the offset can be far too high. The thread's previous post
         // dates the row without any clock.
         let previous = self.store.read().previous_post(&row.thread, row.write.post().unwrap_or_default());
         let oldest = made.min(previous.ok().flatten().unwrap_or(*root)).before(CLOCK_SKEW);
-        let mut window = Window { oldest: Some(oldest), ..Window::default() };
+        let mut window = HistoryQuery { oldest: Some(oldest), ..HistoryQuery::default() };
         let mut own = Vec::new();
         loop {
             let page = match api.replies(channel, *root, &window).await {
@@ -167,7 +179,7 @@ impl Courier {
     }
 
     /// Sets a status or a reaction. A refusal says nothing about other threads, so each one is tried.
-    async fn decorate(&self, row: &OutboxRow) -> Result<(), Failure> {
+    async fn decorate(&self, row: &OutboxRow) -> Result<(), ApiError> {
         let api = &self.slack.api;
         let thread = &row.thread;
         let (what, outcome) = match *row.write {
@@ -183,7 +195,9 @@ impl Courier {
             Write::Show(..) | Write::Upload(..) | Write::Remove(_) => return Ok(()),
         };
         match &outcome {
-            Err(failure @ (Failure::Operator(_) | Failure::Other(_))) if self.is_news(format!("{what} {failure}")) => {
+            Err(failure @ (ApiError::Operator(_) | ApiError::Other(_)))
+                if self.is_news(format!("{what} {failure}")) =>
+            {
                 warn!(%thread, "carrying on without {what}, which Slack refuses: {failure}");
             }
             Err(failure) => debug!(%thread, "Slack did not take {what}: {failure}"),

@@ -10,7 +10,7 @@ use crate::conversation::{
 use crate::store::{self, Database, Durability, ThreadChange};
 
 #[derive(Clone, Debug)]
-pub struct Ledger {
+pub struct Uncommitted {
     pub thread: ThreadId,
     pub conversation: Conversation,
     pub wake: Option<Time>,
@@ -22,35 +22,35 @@ pub struct Ledger {
 
 /// What a person's input was, which decides what happens if it can't be saved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Act {
+pub enum OnCommitFailure {
     /// Refused on the spot, so that it can't act later.
-    Stop,
-    Answer,
+    RefuseStop,
+    RefuseAnswer,
     /// Left unacknowledged, so that Slack delivers it again.
-    Other,
+    Redeliver,
 }
 
-impl Act {
+impl OnCommitFailure {
     /// As far as can be told without the thread.
     pub fn of(input: &Input) -> Self {
         match input {
-            Input::Stop(_) => Self::Stop,
-            Input::Click(_) => Self::Answer,
-            _ => Self::Other,
+            Input::Stop(_) => Self::RefuseStop,
+            Input::Click(_) => Self::RefuseAnswer,
+            _ => Self::Redeliver,
         }
     }
 }
 
 /// A person's input that has been applied, and can still be taken back.
-pub struct Tentative {
+pub struct Savepoint {
     pub hint: Option<Hint>,
-    pub act: Act,
-    before: Box<Ledger>,
+    pub on_failure: OnCommitFailure,
+    before: Box<Uncommitted>,
     /// What keeps a later copy of it from acting.
     refusal: Vec<HistoryRecord>,
 }
 
-impl Ledger {
+impl Uncommitted {
     pub fn new(thread: ThreadId, saved: SavedState) -> Self {
         let conversation = Conversation::new(thread.root, saved.clone());
         Self { thread, conversation, wake: None, committed: saved, records: vec![], writes: vec![], commands: vec![] }
@@ -115,29 +115,33 @@ impl Ledger {
     }
 
     /// For what counts only once it is saved.
-    pub fn apply_tentatively(&mut self, input: Input, policy: &Policy, now: Time) -> Tentative {
+    pub fn apply_with_savepoint(&mut self, input: Input, policy: &Policy, now: Time) -> Savepoint {
         let before = Box::new(self.clone());
         self.withhold_prompts(policy, now);
         let earlier = self.records.len();
-        let (act, refusal) = (Act::of(&input), refusal(&input));
+        let (on_failure, refusal) = (OnCommitFailure::of(&input), refusal(&input));
         let hint = self.apply(input, policy, now);
         let records = &self.records[earlier..];
         let handled = matches!(records.first(), Some(HistoryRecord::Message { state: MessageState::Handled, .. }));
-        let act = match act {
-            Act::Other if handled && records.iter().any(|record| matches!(record, HistoryRecord::Receipt(..))) => {
-                Act::Stop
+        let on_failure = match on_failure {
+            OnCommitFailure::Redeliver
+                if handled && records.iter().any(|record| matches!(record, HistoryRecord::Receipt(..))) =>
+            {
+                OnCommitFailure::RefuseStop
             }
-            Act::Other if handled && self.writes.iter().any(shows_an_answer) => Act::Answer,
-            act => act,
+            OnCommitFailure::Redeliver if handled && self.writes.iter().any(shows_an_answer) => {
+                OnCommitFailure::RefuseAnswer
+            }
+            on_failure => on_failure,
         };
-        Tentative { hint, act, before, refusal }
+        Savepoint { hint, on_failure, before, refusal }
     }
 
     /// Takes an input back. If the person is told that it was refused, no later copy of it may act.
-    pub fn undo(&mut self, tentative: Tentative, told: bool) {
-        *self = *tentative.before;
-        if told && tentative.act != Act::Other {
-            self.records.extend(tentative.refusal);
+    pub fn undo(&mut self, savepoint: Savepoint, told: bool) {
+        *self = *savepoint.before;
+        if told && savepoint.on_failure != OnCommitFailure::Redeliver {
+            self.records.extend(savepoint.refusal);
         }
     }
 
@@ -252,7 +256,7 @@ mod tests {
     use crate::conversation::pool::{SlotDemand, SlotUpdate};
     use crate::conversation::{AccessLoss, AgentReport, Audience, Author, Body, Clocks, Gate};
     use crate::harness;
-    use crate::runtime::bot::Settings;
+    use crate::runtime::bot::BotSettings;
     use crate::runtime::real_places::RealPlaces;
 
     const NOW: Time = Time(1_800_000_000_000);
@@ -260,11 +264,11 @@ mod tests {
     const CHANNEL: &str = "C0BUILDS001";
     const BEN: &str = "U0BEN000001";
 
-    fn settings() -> Settings {
+    fn settings() -> BotSettings {
         let config = format!("access.users = ['{BEN}']\nagents.main = {{ kind = 'acp', command = ['unused'] }}\n");
         let config = config + "storage = { dir = 'state', workspaces = 'work' }";
         let config = Config::from_toml(&config, Path::new("/unused"), Environment::default()).unwrap();
-        Settings::new(config, &RealPlaces::new(harness::for_agent))
+        BotSettings::new(config, &RealPlaces::new(harness::for_agent))
     }
 
     fn said(ts: Ts, text: &str) -> Input {
@@ -283,51 +287,51 @@ mod tests {
     }
 
     /// A thread whose agent has just become ready for Ben's request, and that agent's generation.
-    fn with_ready_agent(policy: &Policy) -> (Ledger, Serial) {
-        let mut ledger = Ledger::new(ThreadId { channel: CHANNEL.into(), root: ROOT }, SavedState::default());
-        ledger.apply(said(ROOT, "deploy"), policy, NOW);
-        let SlotDemand::Wants(generation, _) = ledger.conversation.demand() else { panic!("no agent is wanted") };
-        ledger.apply(Input::Slot(SlotUpdate::Granted(generation)), policy, NOW);
-        ledger.commit();
-        ledger.apply(Input::Agent(generation, AgentReport::Event(Event::Ready { fates: Vec::new() })), policy, NOW);
-        (ledger, generation)
+    fn with_ready_agent(policy: &Policy) -> (Uncommitted, Serial) {
+        let mut state = Uncommitted::new(ThreadId { channel: CHANNEL.into(), root: ROOT }, SavedState::default());
+        state.apply(said(ROOT, "deploy"), policy, NOW);
+        let SlotDemand::Wants(generation, _) = state.conversation.demand() else { panic!("no agent is wanted") };
+        state.apply(Input::Slot(SlotUpdate::Granted(generation)), policy, NOW);
+        state.commit();
+        state.apply(Input::Agent(generation, AgentReport::Event(Event::Ready { fates: Vec::new() })), policy, NOW);
+        (state, generation)
     }
 
     #[test]
     fn a_command_is_not_refused_as_the_answer_to_a_card_that_waits_for_a_failing_disk() {
         let settings = settings();
         let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
-        let (mut ledger, generation) = with_ready_agent(&policy);
+        let (mut state, generation) = with_ready_agent(&policy);
         let subject = AskSubject::Questions(vec![Question { text: "Where?".into(), options: Vec::new() }]);
         let ask = Ask { id: "ask".into(), helper: None, reason: None, subject, files: Vec::new() };
-        ledger.apply(Input::Agent(generation, AgentReport::Event(Event::Asked(ask))), &policy, NOW);
+        state.apply(Input::Agent(generation, AgentReport::Event(Event::Asked(ask))), &policy, NOW);
 
-        let act_of = |text| ledger.clone().apply_tentatively(said(Ts(ROOT.0 + 1000), text), &policy, NOW).act;
-        assert_eq!(act_of("!diff"), Act::Other);
-        assert_eq!(act_of("to staging"), Act::Answer);
+        let act_of = |text| state.clone().apply_with_savepoint(said(Ts(ROOT.0 + 1000), text), &policy, NOW).on_failure;
+        assert_eq!(act_of("!diff"), OnCommitFailure::Redeliver);
+        assert_eq!(act_of("to staging"), OnCommitFailure::RefuseAnswer);
     }
 
     #[test]
     fn a_stop_for_lost_access_does_not_act_before_it_is_saved() {
         let settings = settings();
         let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
-        let (mut ledger, generation) = with_ready_agent(&policy);
-        ledger.apply(Input::Agent(generation, AgentReport::Event(Event::RunStarted("run".into()))), &policy, NOW);
-        ledger.commit();
-        ledger.apply(Input::AccessLost(vec![AccessLoss::Channel]), &policy, NOW);
-        assert_eq!(ledger.take_endings(), []);
-        assert!(matches!(ledger.commit().1[..], [RuntimeCommand::Instruct(Instruction::Stop(_))]));
+        let (mut state, generation) = with_ready_agent(&policy);
+        state.apply(Input::Agent(generation, AgentReport::Event(Event::RunStarted("run".into()))), &policy, NOW);
+        state.commit();
+        state.apply(Input::AccessLost(vec![AccessLoss::Channel]), &policy, NOW);
+        assert_eq!(state.take_endings(), []);
+        assert!(matches!(state.commit().1[..], [RuntimeCommand::Instruct(Instruction::Stop(_))]));
     }
 
     /// Whether Ben's prompt, which a failing disk has held up, is released by the commit that follows `input`.
     fn releases_prompt_after(input: Input) -> bool {
         let settings = settings();
         let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
-        let (mut ledger, _) = with_ready_agent(&policy);
-        let prompt = Prompt { id: ledger.take_draft().unwrap().id, text: "deploy".into(), images: Vec::new() };
-        ledger.apply(Input::Composed(prompt, Vec::new()), &policy, NOW);
-        ledger.apply(input, &policy, NOW);
-        let (_, commands) = ledger.commit();
+        let (mut state, _) = with_ready_agent(&policy);
+        let prompt = Prompt { id: state.take_draft().unwrap().id, text: "deploy".into(), images: Vec::new() };
+        state.apply(Input::Composed(prompt, Vec::new()), &policy, NOW);
+        state.apply(input, &policy, NOW);
+        let (_, commands) = state.commit();
         commands.iter().any(|command| matches!(command, RuntimeCommand::Instruct(Instruction::Prompt(_))))
     }
 

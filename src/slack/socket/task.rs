@@ -13,8 +13,8 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::connect::{Stream, explain_disconnect};
-use super::{Ack, AckQueue, Event, EventQueue, Keeper, RESERVED, Shared};
+use super::connect::{WebSocket, explain_disconnect};
+use super::{Ack, AckQueue, EventQueue, RESERVED, Reconnector, SocketEvent, SocketState};
 use crate::slack::inbound::Inbound;
 use crate::slack::json::Fields;
 
@@ -27,7 +27,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why a socket ended.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum End {
+pub enum SocketEnd {
     #[error("the socket went silent")]
     Silent,
     #[error("the socket was closed")]
@@ -37,34 +37,38 @@ pub enum End {
 }
 
 /// The keeper's hold on a socket that runs in its own task.
-pub struct Link {
-    task: JoinHandle<End>,
+pub struct SocketTask {
+    task: JoinHandle<SocketEnd>,
     asked: oneshot::Receiver<()>,
     retired: CancellationToken,
 }
 
-impl Link {
-    pub(super) fn spawn(stream: Stream, keeper: &Keeper) -> Self {
+impl SocketTask {
+    pub(super) fn spawn(stream: WebSocket, reconnector: &Reconnector) -> Self {
         let (queue, acks) = mpsc::unbounded_channel();
         let (ask, asked) = oneshot::channel();
         let retired = CancellationToken::new();
-        keeper.shared.hear();
-        keeper.shared.route_to(queue.clone());
-        let (events, shared) = (keeper.events.clone(), keeper.shared.clone());
-        let pump = Pump { stream, acks, queue, events, shared, ask: Some(ask), overflowing: false };
-        Self { task: keeper.tasks.spawn(pump.run(retired.clone(), keeper.shutdown.clone())), asked, retired }
+        reconnector.shared.hear();
+        reconnector.shared.route_to(queue.clone());
+        let (events, shared) = (reconnector.events.clone(), reconnector.shared.clone());
+        let frames = FrameLoop { stream, acks, queue, events, shared, ask: Some(ask), overflowing: false };
+        Self {
+            task: reconnector.tasks.spawn(frames.run(retired.clone(), reconnector.shutdown.clone())),
+            asked,
+            retired,
+        }
     }
 
     /// Waits until the socket ends, or until Slack asks for another while this one still works.
-    pub async fn needs_replacing(&mut self) -> Option<End> {
+    pub async fn needs_replacing(&mut self) -> Option<SocketEnd> {
         match (&mut self.asked).await {
             Ok(()) => None,
             Err(_) => Some(self.ended().await),
         }
     }
 
-    pub async fn ended(&mut self) -> End {
-        (&mut self.task).await.unwrap_or_else(|panic| End::Broken(panic.to_string()))
+    pub async fn ended(&mut self) -> SocketEnd {
+        (&mut self.task).await.unwrap_or_else(|panic| SocketEnd::Broken(panic.to_string()))
     }
 
     pub fn retire(self) {
@@ -72,18 +76,18 @@ impl Link {
     }
 }
 
-struct Pump {
-    stream: Stream,
+struct FrameLoop {
+    stream: WebSocket,
     acks: mpsc::UnboundedReceiver<String>,
     queue: AckQueue,
     events: EventQueue,
-    shared: Arc<Shared>,
+    shared: Arc<SocketState>,
     ask: Option<oneshot::Sender<()>>,
     overflowing: bool,
 }
 
-impl Pump {
-    async fn run(mut self, retired: CancellationToken, shutdown: CancellationToken) -> End {
+impl FrameLoop {
+    async fn run(mut self, retired: CancellationToken, shutdown: CancellationToken) -> SocketEnd {
         let lingered = async {
             retired.cancelled().await;
             sleep(LINGER).await;
@@ -103,10 +107,10 @@ impl Pump {
         if !matches!(timeout(CLOSE_TIMEOUT, self.close()).await, Ok(Ok(()))) {
             tracing::debug!("a socket did not close cleanly");
         }
-        End::Closed
+        SocketEnd::Closed
     }
 
-    async fn serve(&mut self) -> Result<std::convert::Infallible, End> {
+    async fn serve(&mut self) -> Result<std::convert::Infallible, SocketEnd> {
         let mut deadline = Instant::now() + QUIET;
         let mut pinged = false;
         loop {
@@ -115,20 +119,20 @@ impl Pump {
                 biased;
                 Some(ack) = self.acks.recv() => self.write(Message::text(ack)).await?,
                 frame = self.stream.next() => {
-                    let frame = frame.ok_or(End::Closed)?.map_err(|error| End::Broken(error.to_string()))?;
+                    let frame = frame.ok_or(SocketEnd::Closed)?.map_err(|error| SocketEnd::Broken(error.to_string()))?;
                     (deadline, pinged) = (Instant::now() + QUIET, false);
                     self.shared.hear();
                     match frame {
                         Message::Text(text) => self.read(&text)?,
                         Message::Binary(_) => warn!("skipped a binary frame from Slack"),
-                        Message::Close(_) => return Err(End::Closed),
+                        Message::Close(_) => return Err(SocketEnd::Closed),
                         // The stream answers pings by itself.
                         _ => {}
                     }
                 }
                 () = sleep_until(deadline) => {
                     if pinged {
-                        return Err(End::Silent);
+                        return Err(SocketEnd::Silent);
                     }
                     (deadline, pinged) = (Instant::now() + PATIENCE, true);
                     self.write(Message::Ping(Default::default())).await?;
@@ -137,12 +141,12 @@ impl Pump {
         }
     }
 
-    async fn write(&mut self, frame: Message) -> Result<(), End> {
-        let sent = timeout(PATIENCE, self.stream.send(frame)).await.map_err(|_| End::Silent)?;
-        sent.map_err(|error| End::Broken(error.to_string()))
+    async fn write(&mut self, frame: Message) -> Result<(), SocketEnd> {
+        let sent = timeout(PATIENCE, self.stream.send(frame)).await.map_err(|_| SocketEnd::Silent)?;
+        sent.map_err(|error| SocketEnd::Broken(error.to_string()))
     }
 
-    async fn close(&mut self) -> Result<(), End> {
+    async fn close(&mut self) -> Result<(), SocketEnd> {
         self.acks.close();
         while let Some(ack) = self.acks.recv().await {
             self.write(Message::text(ack)).await?;
@@ -153,7 +157,7 @@ impl Pump {
         Ok(())
     }
 
-    fn read(&mut self, text: &str) -> Result<(), End> {
+    fn read(&mut self, text: &str) -> Result<(), SocketEnd> {
         let frame: Value = match serde_json::from_str(text) {
             Ok(frame) => frame,
             Err(error) => {
@@ -172,10 +176,10 @@ impl Pump {
         Ok(())
     }
 
-    fn disconnect(&mut self, frame: &Value) -> Result<(), End> {
+    fn disconnect(&mut self, frame: &Value) -> Result<(), SocketEnd> {
         let reason = explain_disconnect(frame);
         if matches!(frame.text("reason"), Some("link_disabled" | "too_many_websockets")) {
-            return Err(End::Broken(reason));
+            return Err(SocketEnd::Broken(reason));
         }
         if self.ask.take().is_some_and(|ask| ask.send(()).is_ok()) {
             info!(reason, "Slack asked for a new socket");
@@ -193,7 +197,7 @@ impl Pump {
             }
         };
         let taken =
-            self.events.capacity() > RESERVED && self.events.try_send(Ok(Event::Envelope(inbound, ack))).is_ok();
+            self.events.capacity() > RESERVED && self.events.try_send(Ok(SocketEvent::Envelope(inbound, ack))).is_ok();
         if !taken && !self.overflowing {
             warn!("too many envelopes are waiting; leaving new ones for Slack to send again");
         }

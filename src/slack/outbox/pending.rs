@@ -3,11 +3,11 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::plan::{Call, Flight, Landing, News};
+use super::scheduler::{Attempt, CallOutcome, Incident, OutboxCall};
 use crate::conversation::notice::{CardOutcome, Notice, TurnActivity};
 use crate::conversation::{Time, Ts, Write};
-use crate::slack::api::{Failure, UPLOAD_FAILED};
-use crate::slack::parts::{Part, Parts};
+use crate::slack::api::{ApiError, UPLOAD_FAILED};
+use crate::slack::parts::{PostPart, PostParts};
 use crate::slack::rates::{Priority, backoff};
 use crate::slack::wording::Undelivered;
 use crate::store::{DeliveryProgress, Fallbacks, OutboxRow};
@@ -25,11 +25,11 @@ const ATTEMPTS: u32 = 3;
 const UPLOAD_ATTEMPTS: u32 = 8;
 
 #[derive(Debug)]
-pub struct Item {
+pub struct PendingWrite {
     pub row: OutboxRow,
     /// That of the row's write.
     pub subject: String,
-    pub parts: Arc<OnceLock<Parts>>,
+    pub parts: Arc<OnceLock<PostParts>>,
     /// The form in which its last part arrived. A row that is parked goes back to it, since no other has helped.
     proven_form: Fallbacks,
     /// What the thread is to be told of, once this row has ended.
@@ -39,7 +39,7 @@ pub struct Item {
     /// Where its first message is, or the message that may carry its reaction.
     posted: Option<Ts>,
     /// A message of ours that must go before anything else happens.
-    stray: Option<Ts>,
+    to_delete: Option<Ts>,
     /// The next part may be in Slack already.
     pub in_doubt: bool,
     /// An update may still land, and would undo a later one.
@@ -58,7 +58,7 @@ pub struct Item {
     pub not_before: Time,
 }
 
-impl Item {
+impl PendingWrite {
     pub fn new(row: OutboxRow, posted: Option<Ts>) -> Self {
         Self {
             subject: row.write.subject(),
@@ -68,7 +68,7 @@ impl Item {
             ready_since: None,
             row,
             posted,
-            stray: None,
+            to_delete: None,
             in_doubt: false,
             overtakable: false,
             recheck: None,
@@ -112,7 +112,7 @@ impl Item {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.end.is_some() && !self.unsaved && self.stray.is_none() && self.undelivered.is_empty()
+        self.end.is_some() && !self.unsaved && self.to_delete.is_none() && self.undelivered.is_empty()
     }
 
     pub fn is_progress(&self) -> bool {
@@ -121,7 +121,7 @@ impl Item {
 
     /// Whether its next call only moves a placeholder on, or adds to a notice of refusals.
     pub fn is_refresh(&self) -> bool {
-        self.priority() == Priority::Background && matches!(self.next_call(), Call::Update(_))
+        self.priority() == Priority::Background && matches!(self.next_call(), OutboxCall::Update(_))
     }
 
     pub fn is_receipt(&self) -> bool {
@@ -135,7 +135,7 @@ impl Item {
     /// Whether its next part is a file.
     pub fn is_at_file(&self) -> bool {
         match self.parts.get() {
-            Some(parts) => matches!(parts.get(self.row.part), Some(Part::File { .. })),
+            Some(parts) => matches!(parts.get(self.row.part), Some(PostPart::File { .. })),
             None => matches!(*self.row.write, Write::Upload(..)),
         }
     }
@@ -204,62 +204,62 @@ impl Item {
     }
 
     fn start_afresh(&mut self) {
-        self.stray = self.stray.or(self.posted.take());
+        self.to_delete = self.to_delete.or(self.posted.take());
         self.overtakable = false;
     }
 
-    pub fn next_call(&self) -> Call {
-        match (self.stray, &*self.row.write, self.posted) {
-            (Some(ts), ..) => Call::Delete(ts),
+    pub fn next_call(&self) -> OutboxCall {
+        match (self.to_delete, &*self.row.write, self.posted) {
+            (Some(ts), ..) => OutboxCall::Delete(ts),
             _ if self.unsaved => {
                 let end = self.end.clone().filter(|end| end.is_err() || self.recheck.is_none());
-                Call::Save(DeliveryProgress { row: self.row.clone(), posted: self.posted, end })
+                OutboxCall::Save(DeliveryProgress { row: self.row.clone(), posted: self.posted, end })
             }
-            _ if self.end.is_some() && !self.undelivered.is_empty() => Call::Report(self.undelivered.clone()),
-            _ if self.end.is_some() => Call::Recheck(self.posted),
-            _ if self.in_doubt => Call::Find,
-            (_, Write::Remove(_), Some(ts)) => Call::Delete(ts),
-            (_, Write::Show(..), Some(ts)) if self.row.part == 0 => Call::Update(ts),
-            (_, Write::Show(..) | Write::Upload(..), _) => Call::Post,
-            _ => Call::Decorate,
+            _ if self.end.is_some() && !self.undelivered.is_empty() => OutboxCall::Report(self.undelivered.clone()),
+            _ if self.end.is_some() => OutboxCall::Recheck(self.posted),
+            _ if self.in_doubt => OutboxCall::Find,
+            (_, Write::Remove(_), Some(ts)) => OutboxCall::Delete(ts),
+            (_, Write::Show(..), Some(ts)) if self.row.part == 0 => OutboxCall::Update(ts),
+            (_, Write::Show(..) | Write::Upload(..), _) => OutboxCall::Post,
+            _ => OutboxCall::Decorate,
         }
     }
 
-    pub fn succeed(&mut self, flight: &Flight, landing: Landing) -> Option<News> {
-        let current = flight.row.id == self.row.id;
-        match (&flight.call, landing) {
-            (Call::Save(_), _) => self.unsaved = false,
-            (Call::Report(_), _) => self.undelivered.clear(),
-            (_, Landing::Unrenderable(cause)) if current => return self.give_up_rendering(cause),
-            (_, Landing::Unrenderable(_)) => {}
-            (Call::Delete(ts), _) if self.stray == Some(*ts) => self.stray = None,
+    pub fn succeed(&mut self, attempt: &Attempt, outcome: CallOutcome) -> Option<Incident> {
+        let current = attempt.row.id == self.row.id;
+        match (&attempt.call, outcome) {
+            (OutboxCall::Save(_), _) => self.unsaved = false,
+            (OutboxCall::Report(_), _) => self.undelivered.clear(),
+            (_, CallOutcome::Unrenderable(cause)) if current => return self.give_up_rendering(cause),
+            (_, CallOutcome::Unrenderable(_)) => {}
+            (OutboxCall::Delete(ts), _) if self.to_delete == Some(*ts) => self.to_delete = None,
             // A newer write may have moved the post meanwhile.
-            (Call::Recheck(_), _) if !current => {}
-            (_, Landing::Surplus(ts)) => self.stray = Some(ts),
-            (Call::Recheck(_), _) => (self.recheck, self.unsaved) = (None, true),
-            (_, Landing::NotFound) => self.in_doubt = false,
-            (_, Landing::Placed(placed)) if !placed.in_thread => {
-                (self.stray, self.in_doubt) = (placed.ts, false);
+            (OutboxCall::Recheck(_), _) if !current => {}
+            (_, CallOutcome::Surplus(ts)) => self.to_delete = Some(ts),
+            (OutboxCall::Recheck(_), _) => (self.recheck, self.unsaved) = (None, true),
+            (_, CallOutcome::NotFound) => self.in_doubt = false,
+            (_, CallOutcome::Placed(placed)) if !placed.in_thread => {
+                (self.to_delete, self.in_doubt) = (placed.ts, false);
                 self.finish();
-                return Some(News::RootGone);
+                return Some(Incident::RootGone);
             }
-            (call, Landing::Placed(placed)) => {
+            (call, CallOutcome::Placed(placed)) => {
                 (self.in_doubt, self.unsaved, self.failures, self.refusals) = (false, true, 0, 0);
-                if flight.row.part == 0 {
+                if attempt.row.part == 0 {
                     self.posted = placed.ts;
                 }
                 // What was found may show an earlier write, if the notice is of a kind that has several.
                 let may_be_outdated =
-                    matches!(call, Call::Find) && flight.row.part == 0 && can_replace(&self.row.write);
+                    matches!(call, OutboxCall::Find) && attempt.row.part == 0 && can_replace(&self.row.write);
                 if current && !may_be_outdated {
                     self.row.part += 1;
                     self.proven_form = self.row.form.clone();
                     self.end = placed.is_last.then_some(Ok(()));
                 }
             }
-            (call, Landing::Done) => {
-                match (call, &*flight.row.write) {
-                    (Call::Delete(_), _) | (_, Write::Unmark(..)) => self.posted = None,
+            (call, CallOutcome::Done) => {
+                match (call, &*attempt.row.write) {
+                    (OutboxCall::Delete(_), _) | (_, Write::Unmark(..)) => self.posted = None,
                     (_, Write::Mark(ts, _)) => self.posted = Some(*ts),
                     _ => {}
                 }
@@ -271,44 +271,46 @@ impl Item {
         None
     }
 
-    pub fn fail(&mut self, flight: &Flight, failure: Failure, now: Time) -> Option<News> {
+    pub fn fail(&mut self, attempt: &Attempt, failure: ApiError, now: Time) -> Option<Incident> {
         self.failures += 1;
-        let is_unknown = matches!(failure, Failure::Other(_)) && !matches!(flight.call, Call::Save(_));
+        let is_unknown = matches!(failure, ApiError::Other(_)) && !matches!(attempt.call, OutboxCall::Save(_));
         self.refusals += u32::from(is_unknown || failure.is(UPLOAD_FAILED));
         let uploads_are_blocked = failure.is(UPLOAD_FAILED) && self.refusals >= UPLOAD_ATTEMPTS;
-        let failure = if uploads_are_blocked { Failure::Content(failure.to_string()) } else { failure };
+        let failure = if uploads_are_blocked { ApiError::Content(failure.to_string()) } else { failure };
         let wait = backoff(self.failures);
-        match (&flight.call, &failure) {
-            (Call::Save(_), _) | (_, Failure::Retry { .. }) => self.not_before = now + wait,
-            (call, Failure::Uncertain(_)) => {
+        match (&attempt.call, &failure) {
+            (OutboxCall::Save(_), _) | (_, ApiError::Retry { .. }) => self.not_before = now + wait,
+            (call, ApiError::Uncertain(_)) => {
                 // A call that took long to fail may take as long again to land.
-                self.not_before = now + wait + now.since(flight.began).min(LONGEST_CALL);
-                self.in_doubt |= matches!(call, Call::Post) && flight.row.part == self.row.part;
-                if let Call::Post = call {
+                self.not_before = now + wait + now.since(attempt.began).min(LONGEST_CALL);
+                self.in_doubt |= matches!(call, OutboxCall::Post) && attempt.row.part == self.row.part;
+                if let OutboxCall::Post = call {
                     self.recheck = Some(now + RECHECK_AFTER);
                 }
-                self.overtakable |= matches!(call, Call::Update(_));
-                if let Write::Mark(ts, _) = *flight.row.write {
+                self.overtakable |= matches!(call, OutboxCall::Update(_));
+                if let Write::Mark(ts, _) = *attempt.row.write {
                     self.posted = Some(ts);
                 }
             }
-            (_, Failure::Other(_)) if self.refusals < ATTEMPTS && self.row.write.post().is_some() => {
+            (_, ApiError::Other(_)) if self.refusals < ATTEMPTS && self.row.write.post().is_some() => {
                 self.not_before = now + wait;
             }
-            (Call::Report(_), _) => self.undelivered.clear(),
+            (OutboxCall::Report(_), _) => self.undelivered.clear(),
             // Twice is better than never.
-            (Call::Find, _) => self.in_doubt = false,
-            (Call::Recheck(_), _) => (self.recheck, self.unsaved) = (None, true),
-            (Call::Delete(ts), _) if self.stray == Some(*ts) => {
-                (self.stray, self.recheck, self.unsaved) = (None, None, true);
+            (OutboxCall::Find, _) => self.in_doubt = false,
+            (OutboxCall::Recheck(_), _) => (self.recheck, self.unsaved) = (None, true),
+            (OutboxCall::Delete(ts), _) if self.to_delete == Some(*ts) => {
+                (self.to_delete, self.recheck, self.unsaved) = (None, None, true);
             }
-            _ if flight.row.id != self.row.id => {}
-            (Call::Decorate, _) => self.finish(),
+            _ if attempt.row.id != self.row.id => {}
+            (OutboxCall::Decorate, _) => self.finish(),
             // An earlier run may have replaced it already, and not lived to say so.
-            (Call::Update(_), _) if failure.is("message_not_found") => (self.posted, self.in_doubt) = (None, true),
-            (Call::Update(_), Failure::PostAfresh(_)) => self.start_afresh(),
-            (Call::Post | Call::Update(_), _) => return self.try_plainer(flight, &failure),
-            (Call::Delete(_), Failure::Other(_) | Failure::PostAfresh(_)) => {
+            (OutboxCall::Update(_), _) if failure.is("message_not_found") => {
+                (self.posted, self.in_doubt) = (None, true)
+            }
+            (OutboxCall::Update(_), ApiError::PostAfresh(_)) => self.start_afresh(),
+            (OutboxCall::Post | OutboxCall::Update(_), _) => return self.try_plainer(attempt, &failure),
+            (OutboxCall::Delete(_), ApiError::Other(_) | ApiError::PostAfresh(_)) => {
                 let post = self.row.write.post().expect("only a post is deleted");
                 self.row.write = Arc::new(Write::Show(post, Notice::Finished));
                 self.parts = Arc::default();
@@ -316,23 +318,23 @@ impl Item {
             }
             _ => return self.park(failure.to_string()),
         }
-        if flight.row.id != self.row.id {
+        if attempt.row.id != self.row.id {
             self.forget_back_off();
         }
         None
     }
 
     /// Moves on to the next form that Slack might take, whatever it said of this one. The row is parked after the last.
-    fn try_plainer(&mut self, flight: &Flight, failure: &Failure) -> Option<News> {
+    fn try_plainer(&mut self, attempt: &Attempt, failure: &ApiError) -> Option<Incident> {
         let reason = failure.to_string();
-        let has_buttons_left = matches!(flight.part(), Some(Part::Message(content)) if !content.blocks.is_empty());
-        let is_about_content = matches!(failure, Failure::Content(_) | Failure::Other(_));
-        match (&*self.row.write, flight.part()) {
+        let has_buttons_left = matches!(attempt.part(), Some(PostPart::Message(content)) if !content.blocks.is_empty());
+        let is_about_content = matches!(failure, ApiError::Content(_) | ApiError::Other(_));
+        match (&*self.row.write, attempt.part()) {
             (Write::Upload(_, file), _) => {
                 self.undelivered.push(Undelivered::File { name: file.name.clone(), reason: reason.clone() });
                 return self.park(reason);
             }
-            (_, Some(Part::File { .. })) => {
+            (_, Some(PostPart::File { .. })) => {
                 self.row.form.upload_refusal = Some(reason);
                 self.refusals = 0;
             }
@@ -341,7 +343,7 @@ impl Item {
             // The next refresh starts over, and a closed thread can't be told anything.
             _ if self.is_progress() || !is_about_content => return self.park(reason),
             // A message that takes no edit is deleted, so that its buttons go.
-            _ if matches!(flight.call, Call::Update(_)) => self.start_afresh(),
+            _ if matches!(attempt.call, OutboxCall::Update(_)) => self.start_afresh(),
             _ => {
                 self.undelivered.push(Undelivered::Refused { reason: reason.clone() });
                 return self.park(reason);
@@ -352,7 +354,7 @@ impl Item {
         None
     }
 
-    fn give_up_rendering(&mut self, cause: String) -> Option<News> {
+    fn give_up_rendering(&mut self, cause: String) -> Option<Incident> {
         if self.is_progress() {
             return self.park(cause);
         }
@@ -365,15 +367,15 @@ impl Item {
         self.proven_form = self.row.form.clone();
         self.bare = false;
         self.unsaved = true;
-        Some(News::Unformatted(cause))
+        Some(Incident::Unformatted(cause))
     }
 
-    fn park(&mut self, reason: String) -> Option<News> {
+    fn park(&mut self, reason: String) -> Option<Incident> {
         self.row.form = self.proven_form.clone();
         self.end = Some(Err(reason.clone()));
         self.unsaved = true;
         self.refusals = 0;
-        Some(News::Parked(reason))
+        Some(Incident::Parked(reason))
     }
 }
 

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use super::item::Item;
+use super::pending::PendingWrite;
 use super::refreshes::Refreshes;
 use crate::conversation::{ThreadId, Time, Ts, Write};
-use crate::slack::api::Failure;
-use crate::slack::parts::{Part, Parts};
-use crate::slack::rates::{Method, Priority, Rates};
+use crate::slack::api::ApiError;
+use crate::slack::parts::{PostPart, PostParts};
+use crate::slack::rates::{ApiMethod, Priority, RateLimiter};
 use crate::slack::wording::Undelivered;
 use crate::store::{DeliveryProgress, OutboxRow};
 
 /// How many calls may be under way before an urgent one waits, and before any other does.
-const MAX_FLIGHTS: usize = 16;
-const MAX_LESSER_FLIGHTS: usize = 8;
+const MAX_CALLS: usize = 16;
+const MAX_LESSER_CALLS: usize = 8;
 /// How many uploads may be under way besides. They can take minutes, so they must not use up the room of other calls.
 const MAX_UPLOADS: usize = 8;
 /// When more cards than this are closed in one thread, their edits take turns with the refreshes of other threads.
@@ -24,27 +24,27 @@ const MAX_REPORTED: usize = 20;
 
 /// One thing to do for one row.
 #[derive(Clone, Debug)]
-pub struct Flight {
+pub struct Attempt {
     pub row: OutboxRow,
-    pub call: Call,
+    pub call: OutboxCall,
     /// Slack has refused the plainer form too, so only text is left.
     pub bare: bool,
     /// The row's parts in its present form, once any flight has rendered them.
-    pub parts: Arc<OnceLock<Parts>>,
+    pub parts: Arc<OnceLock<PostParts>>,
     pub began: Time,
     /// It counts towards [`MAX_UPLOADS`].
     is_upload: bool,
 }
 
-impl Flight {
+impl Attempt {
     /// The part that it is about, if that has been rendered.
-    pub fn part(&self) -> Option<&Part> {
+    pub fn part(&self) -> Option<&PostPart> {
         self.parts.get()?.get(self.row.part)
     }
 }
 
 #[derive(Clone, Debug)]
-pub enum Call {
+pub enum OutboxCall {
     /// Look for the row's next part, which may have been posted.
     Find,
     /// Look for a second copy, from a call that landed after we had given up on it. This one is the first part's.
@@ -61,7 +61,7 @@ pub enum Call {
 }
 
 #[derive(Clone, Debug)]
-pub enum Landing {
+pub enum CallOutcome {
     /// The part is in Slack.
     Placed(Placed),
     /// A copy too many.
@@ -82,7 +82,7 @@ pub struct Placed {
 
 /// What others should hear of.
 #[derive(Debug, PartialEq, Eq)]
-pub enum News {
+pub enum Incident {
     RootGone,
     Parked(String),
     /// The row goes as a plain file, since it can't be rendered, for this cause.
@@ -90,14 +90,14 @@ pub enum News {
 }
 
 #[derive(Debug, Default)]
-pub struct Plan {
-    lanes: BTreeMap<ThreadId, Vec<Item>>,
-    flights: usize,
+pub struct Scheduler {
+    lanes: BTreeMap<ThreadId, Vec<PendingWrite>>,
+    attempts: usize,
     uploads: usize,
     refreshes: Refreshes,
 }
 
-impl Plan {
+impl Scheduler {
     /// Takes a new row. `posted` is where the store has its post or reaction, and `in_doubt` is for a row that an earlier run left.
     pub fn push(&mut self, row: OutboxRow, posted: Option<Ts>, in_doubt: bool, now: Time) {
         let lane = self.lanes.entry(row.thread.clone()).or_default();
@@ -109,8 +109,8 @@ impl Plan {
                 item.replace(row);
                 item
             }
-            None if in_doubt && row.write.post().is_some() => Item::left_behind(row, posted, now),
-            None => Item::new(row, posted),
+            None if in_doubt && row.write.post().is_some() => PendingWrite::left_behind(row, posted, now),
+            None => PendingWrite::new(row, posted),
         };
         lane.push(item);
     }
@@ -125,8 +125,8 @@ impl Plan {
     }
 
     /// What to start now, most urgent first, and when to ask again if nothing lands before.
-    pub fn due(&mut self, rates: &mut Rates, now: Time) -> (Vec<Flight>, Option<Time>) {
-        let (mut flights, mut wake) = (Vec::new(), None::<Time>);
+    pub fn due(&mut self, rates: &mut RateLimiter, now: Time) -> (Vec<Attempt>, Option<Time>) {
+        let (mut attempts, mut wake) = (Vec::new(), None::<Time>);
         let mut later = |at: Time| wake = Some(wake.map_or(at, |wake| wake.min(at)));
         let mut ready = Vec::new();
         for lane in self.lanes.values_mut() {
@@ -163,13 +163,13 @@ impl Plan {
         let waiting_refreshes = ready.iter().filter(|item| item.is_refresh()).count();
         for item in ready {
             let call = item.next_call();
-            let is_upload = matches!(call, Call::Post) && item.is_at_file();
+            let is_upload = matches!(call, OutboxCall::Post) && item.is_at_file();
             if let Some(method) = method(&call, &item.row, is_upload) {
                 let mut priority = item.priority();
                 let (under_way, most) = match priority {
                     _ if is_upload => (&mut self.uploads, MAX_UPLOADS),
-                    Priority::Urgent => (&mut self.flights, MAX_FLIGHTS),
-                    _ => (&mut self.flights, MAX_LESSER_FLIGHTS),
+                    Priority::Urgent => (&mut self.attempts, MAX_CALLS),
+                    _ => (&mut self.attempts, MAX_LESSER_CALLS),
                 };
                 if *under_way >= most {
                     continue;
@@ -195,59 +195,61 @@ impl Plan {
             item.flying = true;
             item.ready_since = None;
             let parts = item.parts.clone();
-            flights.push(Flight { row: item.row.clone(), call, bare: item.bare, parts, began: now, is_upload });
+            attempts.push(Attempt { row: item.row.clone(), call, bare: item.bare, parts, began: now, is_upload });
         }
-        (flights, wake)
+        (attempts, wake)
     }
 
-    pub fn land(
+    pub fn finish_attempt(
         &mut self,
-        flight: &Flight,
-        outcome: Result<Landing, Failure>,
-        rates: &mut Rates,
+        attempt: &Attempt,
+        outcome: Result<CallOutcome, ApiError>,
+        rates: &mut RateLimiter,
         now: Time,
-    ) -> Option<News> {
-        let thread = &flight.row.thread;
-        if let Some(method) = method(&flight.call, &flight.row, flight.is_upload) {
-            if flight.is_upload {
+    ) -> Option<Incident> {
+        let thread = &attempt.row.thread;
+        if let Some(method) = method(&attempt.call, &attempt.row, attempt.is_upload) {
+            if attempt.is_upload {
                 self.uploads -= 1;
             } else {
-                self.flights -= 1;
+                self.attempts -= 1;
             }
-            if let Err(Failure::Retry { after: Some(after), .. }) = outcome {
+            if let Err(ApiError::Retry { after: Some(after), .. }) = outcome {
                 rates.pause(method, now + after);
             }
         }
         let lane = self.lanes.get_mut(thread).expect("a lane stays while it has a flight");
-        let subject = flight.row.write.subject();
+        let subject = attempt.row.write.subject();
         let index = lane.iter().position(|item| item.subject == subject).expect("so does its item");
         let item = &mut lane[index];
         item.flying = false;
-        let news = match outcome {
-            Ok(landing) => item.succeed(flight, landing),
-            Err(failure) => item.fail(flight, failure, now),
+        let incident = match outcome {
+            Ok(outcome) => item.succeed(attempt, outcome),
+            Err(failure) => item.fail(attempt, failure, now),
         };
-        if matches!(flight.call, Call::Post | Call::Find) {
+        if matches!(attempt.call, OutboxCall::Post | OutboxCall::Find) {
             put_off_report(lane, index);
         }
         if lane[index].is_settled() && lane[index].recheck.is_none() {
             lane.remove(index);
         }
-        if news == Some(News::RootGone) {
+        if incident == Some(Incident::RootGone) {
             // Each of these would land at the top of the channel too.
-            lane.iter_mut().filter(|item| item.has_to_post() && !item.in_doubt && !item.flying).for_each(Item::finish);
+            lane.iter_mut()
+                .filter(|item| item.has_to_post() && !item.in_doubt && !item.flying)
+                .for_each(PendingWrite::finish);
             lane.iter_mut().for_each(|item| item.undelivered.clear());
         }
         if lane.is_empty() {
             self.lanes.remove(thread);
         }
-        news
+        incident
     }
 }
 
 /// Leaves the report of refused files to the thread's next upload, if it has one, so that one notice names them all.
-fn put_off_report(lane: &mut [Item], index: usize) {
-    let is_upload = |item: &Item| matches!(*item.row.write, Write::Upload(..));
+fn put_off_report(lane: &mut [PendingWrite], index: usize) {
+    let is_upload = |item: &PendingWrite| matches!(*item.row.write, Write::Upload(..));
     let (item, later) = lane[index..].split_first_mut().expect("the index is in the lane");
     if is_upload(item)
         && !item.has_to_post()
@@ -258,17 +260,17 @@ fn put_off_report(lane: &mut [Item], index: usize) {
     }
 }
 
-fn method(call: &Call, row: &OutboxRow, is_upload: bool) -> Option<Method> {
+fn method(call: &OutboxCall, row: &OutboxRow, is_upload: bool) -> Option<ApiMethod> {
     Some(match (call, &*row.write) {
-        (Call::Save(_), _) => return None,
-        (Call::Find | Call::Recheck(_), _) => Method::Replies,
-        (Call::Post, _) if is_upload => Method::Upload,
-        (Call::Post | Call::Report(_), _) => Method::Post(row.thread.channel.clone()),
-        (Call::Update(_), _) => Method::Update,
-        (Call::Delete(_), _) => Method::Delete,
-        (Call::Decorate, Write::Mark(..)) => Method::React,
-        (Call::Decorate, Write::Unmark(..)) => Method::Unreact,
-        (Call::Decorate, _) => Method::Status,
+        (OutboxCall::Save(_), _) => return None,
+        (OutboxCall::Find | OutboxCall::Recheck(_), _) => ApiMethod::Replies,
+        (OutboxCall::Post, _) if is_upload => ApiMethod::Upload,
+        (OutboxCall::Post | OutboxCall::Report(_), _) => ApiMethod::Post(row.thread.channel.clone()),
+        (OutboxCall::Update(_), _) => ApiMethod::Update,
+        (OutboxCall::Delete(_), _) => ApiMethod::Delete,
+        (OutboxCall::Decorate, Write::Mark(..)) => ApiMethod::React,
+        (OutboxCall::Decorate, Write::Unmark(..)) => ApiMethod::Unreact,
+        (OutboxCall::Decorate, _) => ApiMethod::Status,
     })
 }
 

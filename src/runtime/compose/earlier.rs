@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::tail::Tail;
 use crate::conversation::context::{EarlierMessages, PastMessage, Remark};
 use crate::conversation::{Author, CommandName, Intent, StatusReaction, ThreadId};
 use crate::runtime::bot::Bot;
-use crate::runtime::router::Obstacle;
-use crate::slack::api::Window;
-use crate::slack::inbound::{Message, Origin};
+use crate::runtime::router::LookupError;
+use crate::slack::api::HistoryQuery;
+use crate::slack::history::NewestReplies;
+use crate::slack::inbound::{PostedVia, SlackMessage};
 use crate::slack::outbox::emoji;
-use crate::slack::rates::{Method, Priority};
+use crate::slack::rates::{ApiMethod, Priority};
 
 /// How long the messages of a thread may take to read.
 const THREAD_DEADLINE: Duration = Duration::from_secs(30);
@@ -47,7 +47,7 @@ pub async fn read(bot: &Bot, thread: &ThreadId, backstory: EarlierMessages) -> E
     if before == Some(thread.root) {
         return earlier;
     }
-    let mut tail = Tail::new(thread.root, after, before);
+    let mut tail = NewestReplies::new(thread.root, after, before);
     let reading = failure_within(THREAD_DEADLINE, read_tail(bot, thread, &mut tail, Priority::Urgent)).await;
     let (messages, has_gap) = tail.finish();
     earlier.has_gap = has_gap;
@@ -63,19 +63,24 @@ pub async fn read(bot: &Bot, thread: &ThreadId, backstory: EarlierMessages) -> E
     earlier
 }
 
-async fn failure_within(deadline: Duration, work: impl Future<Output = Result<(), Obstacle>>) -> Option<String> {
+async fn failure_within(deadline: Duration, work: impl Future<Output = Result<(), LookupError>>) -> Option<String> {
     match timeout(deadline, work).await {
-        Ok(outcome) => outcome.err().map(|obstacle| obstacle.to_string()),
+        Ok(outcome) => outcome.err().map(|error| error.to_string()),
         Err(_) => Some(format!("Slack did not hand them over within {} s", deadline.as_secs())),
     }
 }
 
 /// `priority` is that of the first page.
-async fn read_tail(bot: &Bot, thread: &ThreadId, tail: &mut Tail, mut priority: Priority) -> Result<(), Obstacle> {
+async fn read_tail(
+    bot: &Bot,
+    thread: &ThreadId,
+    tail: &mut NewestReplies,
+    mut priority: Priority,
+) -> Result<(), LookupError> {
     let slack = &bot.slack;
     while let Some(window) = tail.next_window() {
         let read = || slack.api.replies(&thread.channel, thread.root, &window);
-        tail.add(slack.pacer.call(Method::Replies, priority, read).await?);
+        tail.add(slack.pacer.call(ApiMethod::Replies, priority, read).await?);
         // A long thread leaves room in the rate limit for finding the message that a Stop is on.
         priority = Priority::Timely;
     }
@@ -85,17 +90,17 @@ async fn read_tail(bot: &Bot, thread: &ThreadId, tail: &mut Tail, mut priority: 
 /// Puts in `remarks` the last messages of the hour before this thread, in whichever threads they are.
 ///
 /// It looks no further back than a top-level `!new`.
-async fn read_direct_messages(bot: &Bot, thread: &ThreadId, remarks: &mut Vec<Remark>) -> Result<(), Obstacle> {
+async fn read_direct_messages(bot: &Bot, thread: &ThreadId, remarks: &mut Vec<Remark>) -> Result<(), LookupError> {
     let slack = &bot.slack;
-    let window = Window { latest: Some(thread.root), limit: Some(DIRECT_ROOTS), ..Window::default() };
+    let window = HistoryQuery { latest: Some(thread.root), limit: Some(DIRECT_ROOTS), ..HistoryQuery::default() };
     let history = || slack.api.history(&thread.channel, &window);
-    let mut roots = slack.pacer.call(Method::History, Priority::Urgent, history).await?.items;
-    let says_new = |root: &&Message| {
+    let mut roots = slack.pacer.call(ApiMethod::History, Priority::Urgent, history).await?.items;
+    let says_new = |root: &&SlackMessage| {
         root.ts < thread.root && matches!(Intent::parse(&slack.typed(&root.text)), Intent::Command(CommandName::New, _))
     };
     let last_new = roots.iter().filter(says_new).map(|root| root.ts).max();
     let since = thread.root.before(DIRECT_SPAN).max(last_new.unwrap_or_default());
-    let last_active = |root: &Message| root.latest_reply.unwrap_or(root.ts);
+    let last_active = |root: &SlackMessage| root.latest_reply.unwrap_or(root.ts);
     roots.retain(|root| !root.is_reply() && root.ts < thread.root && last_active(root) > since);
     roots.sort_by_key(|root| std::cmp::Reverse(last_active(root)));
     for root in roots {
@@ -104,11 +109,11 @@ async fn read_direct_messages(bot: &Bot, thread: &ThreadId, remarks: &mut Vec<Re
         }
         let mut messages = vec![root.clone()];
         if root.latest_reply.is_some() {
-            let mut tail = Tail::new(root.ts, Some(since), Some(thread.root));
+            let mut tail = NewestReplies::new(root.ts, Some(since), Some(thread.root));
             read_tail(bot, &root.thread(), &mut tail, Priority::Timely).await?;
-            messages.extend(tail.finish().0.into_iter().filter(Message::is_reply));
+            messages.extend(tail.finish().0.into_iter().filter(SlackMessage::is_reply));
         }
-        for message in messages.iter().filter(|message| message.ts > since && message.origin != Origin::Slack) {
+        for message in messages.iter().filter(|message| message.ts > since && message.origin != PostedVia::Slack) {
             remarks.extend(remark(bot, message, PastMessage::into_remark).await?);
         }
         remarks.sort_by_key(|remark| remark.ts);
@@ -120,13 +125,13 @@ async fn read_direct_messages(bot: &Bot, thread: &ThreadId, remarks: &mut Vec<Re
 /// The remark that `select` makes of a message, unless it is a notice of Slack's or of the bot's.
 async fn remark(
     bot: &Bot,
-    message: &Message,
+    message: &SlackMessage,
     select: impl FnOnce(PastMessage) -> Option<Remark>,
-) -> Result<Option<Remark>, Obstacle> {
+) -> Result<Option<Remark>, LookupError> {
     let slack = &bot.slack;
     let author = slack.author_or_app(message).await;
     // A reminder that a thread hangs from is what the thread is about.
-    let is_notice = (message.origin == Origin::Slack && message.is_reply())
+    let is_notice = (message.origin == PostedVia::Slack && message.is_reply())
         || (author == Author::Agent && message.begins_with_section);
     if message.tombstone || is_notice {
         return Ok(None);

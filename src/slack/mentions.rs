@@ -12,52 +12,52 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use crate::conversation::{ChannelId, Ts};
-use crate::slack::inbound::Message;
+use crate::slack::inbound::SlackMessage;
 
 /// How long an `app_mention` waits. Whatever its twin brings later is still merged, or reported.
-const TWIN_WAIT: Duration = Duration::from_millis(500);
+const PAIR_WAIT: Duration = Duration::from_millis(500);
 /// How many mentions are remembered.
 const REMEMBERED: usize = 256;
 
 #[derive(Default)]
-pub struct Twins(Mutex<VecDeque<Pair>>);
+pub struct MentionPairs(Mutex<VecDeque<Pair>>);
 
 struct Pair {
     channel: ChannelId,
     ts: Ts,
     /// The `app_mention` that waits, or nothing once the `message` has come.
-    waiting: Option<oneshot::Sender<Message>>,
+    waiting: Option<oneshot::Sender<SlackMessage>>,
 }
 
 /// The twin of an `app_mention`.
-pub enum Twin {
+pub enum MessageHalf {
     /// It came first, and is ahead on its way to the thread.
     Ahead,
     Expected {
-        twin: oneshot::Receiver<Message>,
+        half: oneshot::Receiver<SlackMessage>,
         until: Instant,
     },
 }
 
-impl Twins {
+impl MentionPairs {
     /// Notes the `message` event of a mention, and hands it to the `app_mention` if that is waiting.
-    pub fn message_came(&self, message: &Message) {
+    pub fn message_came(&self, message: &SlackMessage) {
         if let Some(Pair { waiting: Some(waiting), .. }) = self.replace(message, None) {
             _ = waiting.send(message.clone());
         }
     }
 
     /// Notes the `app_mention` event of a mention.
-    pub fn mention_came(&self, mention: &Message) -> Twin {
-        let (waiting, twin) = oneshot::channel();
+    pub fn mention_came(&self, mention: &SlackMessage) -> MessageHalf {
+        let (waiting, half) = oneshot::channel();
         match self.replace(mention, Some(waiting)) {
-            Some(Pair { waiting: None, .. }) => Twin::Ahead,
-            _ => Twin::Expected { twin, until: Instant::now() + TWIN_WAIT },
+            Some(Pair { waiting: None, .. }) => MessageHalf::Ahead,
+            _ => MessageHalf::Expected { half, until: Instant::now() + PAIR_WAIT },
         }
     }
 
     /// Remembers the event, and gives what was remembered of its message before.
-    fn replace(&self, message: &Message, waiting: Option<oneshot::Sender<Message>>) -> Option<Pair> {
+    fn replace(&self, message: &SlackMessage, waiting: Option<oneshot::Sender<SlackMessage>>) -> Option<Pair> {
         let mut pairs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let index = pairs.iter().position(|pair| pair.ts == message.ts && pair.channel == message.channel);
         let before = index.and_then(|index| pairs.remove(index));
@@ -67,10 +67,10 @@ impl Twins {
     }
 }
 
-impl Twin {
+impl MessageHalf {
     /// The `message` event, if it is still to come and comes in time.
-    pub async fn wait(self) -> Option<Message> {
-        let Self::Expected { twin, until } = self else { return None };
-        timeout_at(until, twin).await.ok()?.ok()
+    pub async fn wait(self) -> Option<SlackMessage> {
+        let Self::Expected { half, until } = self else { return None };
+        timeout_at(until, half).await.ok()?.ok()
     }
 }

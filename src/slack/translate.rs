@@ -1,35 +1,35 @@
 //! Turns Slack's messages into the core's: who wrote one, whom it is for, and what it holds.
 
 use super::Slack;
-use super::api::Failure;
-use super::inbound::{self, Content, Message, Origin, Quoted};
+use super::api::ApiError;
+use super::inbound::{self, MessageContent, PostedVia, Quoted, SlackMessage};
 use crate::conversation::{self, Audience, Author, Body, Intent, Quote, QuoteKind, ThreadId, Ts, UserId};
 
 /// Whether a message is a Stop shows within this many bytes of its beginning.
 const STOP_BYTES: usize = 1000;
 
 impl Slack {
-    pub fn is_own(&self, message: &Message) -> bool {
+    pub fn is_own(&self, message: &SlackMessage) -> bool {
         message.user.as_ref() == Some(&self.identity.user)
     }
 
     /// Who wrote a message. An error means that it can't be told just now.
-    pub async fn author(&self, message: &Message) -> Result<Author, Failure> {
+    pub async fn author(&self, message: &SlackMessage) -> Result<Author, ApiError> {
         Ok(match (message.origin, &message.user) {
             _ if self.is_own(message) => Author::Agent,
-            (Origin::Composer, Some(user)) => Author::Person(user.clone()),
-            (Origin::Token, Some(user)) if self.is_person(user).await? => Author::Person(user.clone()),
+            (PostedVia::Composer, Some(user)) => Author::Person(user.clone()),
+            (PostedVia::Token, Some(user)) if self.is_person(user).await? => Author::Person(user.clone()),
             _ => app(message),
         })
     }
 
     /// Who wrote a message that is only to be quoted. If Slack won't say, it is the app that posted it.
-    pub async fn author_or_app(&self, message: &Message) -> Author {
+    pub async fn author_or_app(&self, message: &SlackMessage) -> Author {
         self.author(message).await.unwrap_or_else(|_| app(message))
     }
 
     /// A message in the core's terms, as if its author had no access and nothing were still to come.
-    pub fn heard(&self, message: &Message, author: Author) -> conversation::Message {
+    pub fn heard(&self, message: &SlackMessage, author: Author) -> conversation::Message {
         let mut body = body(&message.content);
         if let Author::Person(_) = author {
             let (words, addenda) = message.content.words_and_addenda();
@@ -54,13 +54,13 @@ impl Slack {
             allowed: false,
             audience: self.audience(message),
             direct: message.direct,
-            through_tool: message.origin == Origin::Token,
+            through_tool: message.origin == PostedVia::Token,
             lacking: None,
             body,
         }
     }
 
-    pub fn audience(&self, message: &Message) -> Audience {
+    pub fn audience(&self, message: &SlackMessage) -> Audience {
         if message.direct || message.mentions.contains(&self.identity.user) {
             Audience::Bot
         } else if message.addressee.is_some() {
@@ -71,17 +71,17 @@ impl Slack {
     }
 
     /// Whether it is addressed to the bot, by someone who may be a person.
-    pub fn may_call(&self, message: &Message) -> bool {
+    pub fn may_call(&self, message: &SlackMessage) -> bool {
         message.may_be_from_person() && !self.is_own(message) && self.audience(message) == Audience::Bot
     }
 
     /// Whether it would be a Stop, if a person wrote it.
-    pub fn says_stop(&self, message: &Message) -> bool {
+    pub fn says_stop(&self, message: &SlackMessage) -> bool {
         message.may_be_from_person() && self.stop_in(message).is_some()
     }
 
     /// The words of a Stop. They may name the bot even in code style, and a tool may have them in its text or its blocks.
-    fn stop_in(&self, message: &Message) -> Option<String> {
+    fn stop_in(&self, message: &SlackMessage) -> Option<String> {
         let names = [format!("@{}", self.identity.user), format!("@{}", self.identity.name)];
         let without_names = |text: &str| {
             let beginning = &text[..text.floor_char_boundary(STOP_BYTES)];
@@ -103,12 +103,12 @@ impl Slack {
     }
 }
 
-fn app(message: &Message) -> Author {
-    let unnamed = if message.origin == Origin::Slack { "Slack" } else { "Unnamed" };
+fn app(message: &SlackMessage) -> Author {
+    let unnamed = if message.origin == PostedVia::Slack { "Slack" } else { "Unnamed" };
     Author::App(message.app_name.clone().unwrap_or_else(|| unnamed.to_owned()))
 }
 
-fn body(content: &Content) -> Body {
+fn body(content: &MessageContent) -> Body {
     let texts = || std::iter::once(&content.words).chain(content.quotes.iter().map(|quote| &quote.words));
     Body {
         text: with_ids(&content.words),

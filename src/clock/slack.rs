@@ -5,7 +5,6 @@
 
 use std::time::Duration;
 
-use reqwest::header::{DATE, HeaderMap};
 use tokio::sync::watch;
 use tracing::warn;
 
@@ -57,8 +56,7 @@ impl SlackClock {
     /// Moves the bot's clock forward if a reply is dated well after it.
     ///
     /// The machine's time was slow at the start, or the machine was suspended, which the monotonic clock does not count.
-    pub(super) fn saw_reply(&self, headers: &HeaderMap) {
-        let Some(date) = date(headers) else { return };
+    pub fn saw_reply(&self, date: Time) {
         let lag = date.since(now());
         if lag > TOLERANCE {
             warn!(seconds = lag.as_secs(), "the bot's clock is behind Slack's, and is moved forward");
@@ -71,8 +69,7 @@ impl SlackClock {
     /// Moves the bot's clock back if the reply to a call that began at `sent` is dated well before it.
     ///
     /// This is only for signing in, when nothing waits on the clock yet.
-    pub(super) fn saw_sign_in(&self, headers: &HeaderMap, sent: Time) {
-        let Some(date) = date(headers) else { return };
+    pub fn saw_sign_in(&self, date: Time, sent: Time) {
         let lead = sent.since(date);
         if lead > TOLERANCE {
             warn!(seconds = lead.as_secs(), "this machine's clock is ahead of Slack's, so the bot goes by Slack's");
@@ -85,23 +82,14 @@ impl SlackClock {
     }
 }
 
-fn date(headers: &HeaderMap) -> Option<Time> {
-    let date = chrono::DateTime::parse_from_rfc2822(headers.get(DATE)?.to_str().ok()?).ok()?;
-    Some(Time(date.timestamp_millis()))
-}
-
 #[cfg(test)]
 mod tests {
     use tokio::time::sleep;
 
     use super::*;
 
-    /// The moment that [`dated`] replies give, in milliseconds.
+    /// The moment at which every reply is dated, in milliseconds.
     const NOON: i64 = 1_798_286_400_000;
-
-    fn dated() -> HeaderMap {
-        HeaderMap::from_iter([(DATE, "Sat, 26 Dec 2026 12:00:00 GMT".parse().unwrap())])
-    }
 
     fn ts(seconds_after_noon: i64) -> Ts {
         Ts(NOON * 1000 + seconds_after_noon * 1_000_000)
@@ -117,8 +105,8 @@ mod tests {
         for wrong_by in [-86_400, -30, 30, 900] {
             let slack = started(wrong_by);
             let sent = now();
-            slack.saw_reply(&dated());
-            slack.saw_sign_in(&dated(), sent);
+            slack.saw_reply(Time(NOON));
+            slack.saw_sign_in(Time(NOON), sent);
             assert_eq!((now(), slack.now()), (Time(NOON), ts(0)), "{wrong_by}");
         }
     }
@@ -128,8 +116,8 @@ mod tests {
         let slack = started(0);
         let sent = now();
         sleep(Duration::from_secs(14)).await;
-        slack.saw_reply(&dated());
-        slack.saw_sign_in(&dated(), sent);
+        slack.saw_reply(Time(NOON));
+        slack.saw_sign_in(Time(NOON), sent);
         assert_eq!(slack.now(), ts(14));
     }
 
@@ -138,7 +126,7 @@ mod tests {
         let slack = started(0);
         slack.saw(ts(30));
         slack.saw(ts(-300));
-        slack.saw_reply(&dated());
+        slack.saw_reply(Time(NOON));
         assert_eq!(slack.now(), ts(30));
     }
 
@@ -165,7 +153,7 @@ mod tests {
         let slack = started(-8 * 3600);
         let before = now();
         slack.saw(ts(0));
-        slack.saw_reply(&dated());
+        slack.saw_reply(Time(NOON));
         assert_eq!((slack.now(), clock::thawed()), (ts(0), Time(NOON)));
         assert_eq!(slack.offset().to_slack(before), ts(-8 * 3600));
     }
