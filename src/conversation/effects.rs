@@ -102,11 +102,14 @@ impl Write {
         }
     }
 
-    /// Names the thing that it is about, within its thread.
+    /// Names the thing that it is about, within its thread. The name is stored, and `turnwatch status` prints it.
     pub fn subject(&self) -> String {
         match self {
             Self::Show(post, _) | Self::Remove(post) | Self::Upload(post, _) => format!("post {post}"),
-            Self::Mark(ts, mark) | Self::Unmark(ts, mark) => format!("mark {ts} {mark:?}"),
+            Self::Mark(ts, reaction) | Self::Unmark(ts, reaction) => match reaction {
+                StatusReaction::Waiting => format!("mark {ts} Waiting"),
+                StatusReaction::Withdrawn => format!("mark {ts} Withdrawn"),
+            },
             Self::Status(_) => "status".to_owned(),
         }
     }
@@ -176,4 +179,26 @@ pub enum MessageState {
     Handled,
     Context,
     Refused,
+}
+
+impl MessageState {
+    /// The word for it in `turnwatch log` and in the metrics, which never changes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Sent => "sent",
+            Self::Received => "received",
+            Self::InDoubt => "in_doubt",
+            Self::Answered => "answered",
+            Self::Failed => "failed",
+            Self::Stopped => "stopped",
+            Self::Withdrawn => "withdrawn",
+            Self::Interrupted => "interrupted",
+            Self::Unconfirmed => "unconfirmed",
+            Self::Offered => "offered",
+            Self::Handled => "handled",
+            Self::Context => "context",
+            Self::Refused => "refused",
+        }
+    }
 }

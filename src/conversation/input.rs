@@ -102,7 +102,7 @@ impl Stop {
     /// Within its thread, a Stop is known by who made it, on which message and when.
     pub fn new(way: StopSource, by: &UserId, on: Ts, at: Option<Ts>, aim: StopTarget) -> Self {
         let at = at.map(|at| at.to_string()).unwrap_or_default();
-        Self { key: format!("{way:?}:{on}:{by}:{at}").into(), by: Some(by.clone()), way, aim }
+        Self { key: format!("{}:{on}:{by}:{at}", way.name()).into(), by: Some(by.clone()), way, aim }
     }
 
     /// The message at `ts`, which says only "stop".
@@ -128,6 +128,22 @@ pub enum StopSource {
     SlackButton,
     Deletion,
     AccessLost,
+}
+
+impl StopSource {
+    /// The word for it in `turnwatch log` and in the stored key of a receipt, which never changes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Button => "button",
+            Self::Reaction => "reaction",
+            Self::Typed => "typed",
+            Self::Shortcut => "shortcut",
+            Self::SlashCommand => "slash_command",
+            Self::SlackButton => "slack_button",
+            Self::Deletion => "deletion",
+            Self::AccessLost => "access_lost",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -58,7 +58,7 @@ impl Metrics {
 
     pub fn count(&self, record: &HistoryRecord) {
         let (family, label) = match record {
-            HistoryRecord::TurnEnded(_, outcome) => (&self.turns, ("outcome", format!("{outcome:?}").to_lowercase())),
+            HistoryRecord::TurnEnded(_, outcome) => (&self.turns, ("outcome", outcome.name().to_owned())),
             HistoryRecord::StopSettled(_, receipt) => (&self.stops, ("confirmed", (!receipt.unconfirmed).to_string())),
             _ => return,
         };

@@ -1,7 +1,6 @@
 //! What an operator looks up.
 
 use rusqlite::Row;
-use serde::Serialize;
 
 use super::columns::{Json, Name, thread};
 use super::{Database, Result};
@@ -17,10 +16,9 @@ pub struct HistoryEntry {
     pub what: HistoryItem,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[derive(Debug)]
 pub enum HistoryItem {
-    Message { ts: String, state: MessageState, text: String },
+    Message { ts: Ts, state: MessageState, text: String },
     Turn { id: Serial, outcome: Option<MessageState>, seconds: Option<u64> },
     Approval { id: Serial, subject: AskSubject, closing: Option<CardOutcome>, seconds: Option<u64> },
     Stop { id: Serial, way: StopSource, target: StopCoverage, result: Option<Receipt> },
@@ -77,7 +75,7 @@ impl Database {
 }
 
 fn message(row: &Row) -> Read {
-    let (ts, Name(state)) = (row.get::<_, Ts>("ts")?.to_string(), row.get("state")?);
+    let (ts, Name(state)) = (row.get("ts")?, row.get("state")?);
     Ok((row.get("author")?, HistoryItem::Message { ts, state, text: row.get("text")? }))
 }
 

@@ -48,3 +48,6 @@ CREATE TABLE long_texts (
 CREATE TRIGGER texts_go_with_their_message AFTER DELETE ON messages BEGIN
     DELETE FROM long_texts WHERE channel = old.channel AND ts = old.ts;
 END;
+
+-- The key of a Stop on a message began with its way in CamelCase.
+UPDATE receipts SET key = way || substr(key, instr(key, ':')) WHERE key GLOB '[A-Z]*:*';

@@ -1,5 +1,7 @@
 //! `turnwatch log`: one thread's history, from the database.
 
+mod json;
+
 use anyhow::bail;
 use serde_json::{Value, json};
 
@@ -8,7 +10,7 @@ use super::print;
 use crate::config::ConfigSource;
 use crate::conversation::agent::{AskSubject, Reply};
 use crate::conversation::notice::CardOutcome;
-use crate::conversation::{Serial, ThreadId};
+use crate::conversation::{MessageState, Serial, ThreadId};
 use crate::redact::Redactor;
 use crate::slack::inbound::parse_permalink;
 use crate::store::{Database, HistoryEntry, HistoryItem};
@@ -43,8 +45,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let (history, redactor) = (database.history(&thread)?, Redactor::new(&config.secrets));
     if args.json {
         let entry = |entry: &HistoryEntry| {
-            let mut value = json!(entry.what);
-            (value["at"], value["who"]) = (moment(entry.at).into(), json!(entry.who));
+            let mut value = json::entry(entry);
             redact(&mut value, &redactor);
             value
         };
@@ -62,24 +63,22 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 /// People's and agents' text is quoted and escaped, so that none of it can drive the terminal.
 fn describe(happening: &HistoryItem, redactor: &Redactor) -> String {
     let after = |seconds: &Option<u64>| seconds.map(|seconds| format!(" after {seconds}s")).unwrap_or_default();
-    let plain = |value: Value| redactor.text(&value.to_string()).trim_matches('"').replace(char::is_control, "?");
     match happening {
         HistoryItem::Message { state, text, .. } => {
-            format!("message, {}: {:?}", plain(json!(state)), redactor.text(text))
+            format!("message, {}: {:?}", state.name(), redactor.text(text))
         }
         HistoryItem::Turn { id, outcome, seconds } => {
-            format!("turn {id}, {}{}", outcome.map_or("running".into(), |it| plain(json!(it))), after(seconds))
+            format!("turn {id}, {}{}", outcome.map_or("running", MessageState::name), after(seconds))
         }
         HistoryItem::Approval { id, subject, closing, seconds } => {
-            let subject = if let AskSubject::Command(command) = subject {
-                format!("{:?}", redactor.text(command))
-            } else {
-                plain(json!(subject))
+            let subject = match subject {
+                AskSubject::Command(command) => format!("{:?}", redactor.text(command)),
+                other => redactor.text(&json::ask_subject(other).to_string()).replace(char::is_control, "?"),
             };
             format!("approval {id}, {}{}: {subject}", closing.as_ref().map_or("open", closed), after(seconds))
         }
         HistoryItem::Stop { id: Serial(0), way, .. } => {
-            format!("Stop ({}), refused since it could not be saved", plain(json!(way)))
+            format!("Stop ({}), refused since it could not be saved", way.name())
         }
         HistoryItem::Stop { id, way, target, result } => {
             let turn = target.turn.map_or("no turn".into(), |turn| format!("turn {turn}"));
@@ -90,7 +89,7 @@ fn describe(happening: &HistoryItem, redactor: &Redactor) -> String {
                     it.sweep.commands, it.sweep.helpers, it.withdrawn
                 )
             });
-            format!("Stop {id} ({}), aimed at {turn}: {result}", plain(json!(way)))
+            format!("Stop {id} ({}), aimed at {turn}: {result}", way.name())
         }
     }
 }

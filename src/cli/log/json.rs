@@ -1,0 +1,145 @@
+//! The entries of `turnwatch log --json`.
+//!
+//! Scripts read this output, so every name is spelled out here. None comes from a Rust type or from the stored format.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::cli::operate::moment;
+use crate::conversation::agent::{AskSubject, PauseOutcome, RemainingTasks, Reply, StopReport, Task, TaskKind};
+use crate::conversation::notice::{CardOutcome, Receipt, StopRemedy};
+use crate::conversation::{AccessLoss, MessageState, StopCoverage};
+use crate::store::{HistoryEntry, HistoryItem};
+
+/// One entry of a thread's history, not yet redacted.
+pub fn entry(entry: &HistoryEntry) -> Value {
+    let mut value = match &entry.what {
+        HistoryItem::Message { ts, state, text } => {
+            json!({"kind": "message", "ts": ts.to_string(), "state": state.name(), "text": text})
+        }
+        HistoryItem::Turn { id, outcome, seconds } => {
+            json!({"kind": "turn", "id": id.0, "outcome": outcome.map(MessageState::name), "seconds": seconds})
+        }
+        HistoryItem::Approval { id, subject, closing, seconds } => json!({
+            "kind": "approval",
+            "id": id.0,
+            "subject": ask_subject(subject),
+            "closing": closing.as_ref().map(card_outcome),
+            "seconds": seconds,
+        }),
+        HistoryItem::Stop { id, way, target, result } => json!({
+            "kind": "stop",
+            "id": id.0,
+            "way": way.name(),
+            "target": stop_coverage(target),
+            "result": result.as_ref().map(receipt),
+        }),
+    };
+    value["at"] = json!(moment(entry.at));
+    value["who"] = json!(entry.who);
+    value
+}
+
+/// What an approval or a question was about.
+pub fn ask_subject(subject: &AskSubject) -> Value {
+    match subject {
+        AskSubject::Command(command) => json!({"Command": command}),
+        AskSubject::Diff(diff) => json!({"Diff": diff}),
+        AskSubject::Tool { name, input } => json!({"Tool": {"name": name, "input": input}}),
+        AskSubject::Screen(screen) => json!({"Screen": screen}),
+        AskSubject::Questions(questions) => {
+            let questions = questions.iter().map(|it| json!({"text": it.text, "options": it.options}));
+            json!({"Questions": Value::from_iter(questions)})
+        }
+    }
+}
+
+fn card_outcome(outcome: &CardOutcome) -> Value {
+    match outcome {
+        CardOutcome::Chosen(by, chosen) => json!({"Chosen": [by.as_str(), reply(chosen)]}),
+        CardOutcome::Expired(after) => json!({"Expired": duration(*after)}),
+        CardOutcome::Stopped => json!("Stopped"),
+        CardOutcome::TurnEnded => json!("TurnEnded"),
+        CardOutcome::Restart => json!("Restart"),
+        CardOutcome::Dropped => json!("Dropped"),
+    }
+}
+
+fn reply(reply: &Reply) -> Value {
+    match reply {
+        Reply::Allow => json!("Allow"),
+        Reply::AllowForThread => json!("AllowForThread"),
+        Reply::Deny => json!("Deny"),
+        Reply::Answers(answers) => json!({"Answers": answers}),
+    }
+}
+
+fn stop_coverage(coverage: &StopCoverage) -> Value {
+    json!({
+        "cut_off": coverage.cut_off.map(|ts| ts.0),
+        "turn": coverage.turn.map(|turn| turn.0),
+        "tasks": Value::from_iter(coverage.tasks.iter().map(|task| task.as_str())),
+        "withdrawn": Value::from_iter(coverage.withdrawn.iter().map(|ts| ts.0)),
+    })
+}
+
+fn receipt(receipt: &Receipt) -> Value {
+    let mut value = json!({
+        "by": receipt.by.as_ref().map(|user| user.as_str()),
+        "after": receipt.after.map(duration),
+        "finished_first": receipt.finished_first,
+        "task": receipt.task.as_ref().map(task),
+        "withdrawn": receipt.withdrawn,
+        "sweep": stop_report(&receipt.sweep),
+        "pause": receipt.pause.as_ref().map(pause_outcome),
+        "unconfirmed": receipt.unconfirmed,
+        "remedy": receipt.remedy.as_ref().map(stop_remedy),
+    });
+    if let Some(loss) = &receipt.access_lost {
+        value["access_lost"] = match loss {
+            AccessLoss::Channel => json!("Channel"),
+            AccessLoss::Person(user) => json!({"Person": user.as_str()}),
+        };
+    }
+    value
+}
+
+fn task(task: &Task) -> Value {
+    let kind = match task.kind {
+        TaskKind::Helper => "Helper",
+        TaskKind::Command => "Command",
+    };
+    json!({"id": task.id.as_str(), "kind": kind, "title": task.title})
+}
+
+fn stop_report(report: &StopReport) -> Value {
+    let remains = match report.remains {
+        RemainingTasks::Nothing => "Nothing",
+        RemainingTasks::StillRunning => "StillRunning",
+        RemainingTasks::Unknown => "Unknown",
+    };
+    json!({"commands": report.commands, "helpers": report.helpers, "remains": remains, "unlisted": report.unlisted})
+}
+
+fn pause_outcome(outcome: &PauseOutcome) -> Value {
+    match outcome {
+        PauseOutcome::Paused => json!("Paused"),
+        PauseOutcome::NoActiveGoal => json!("NoActiveGoal"),
+        PauseOutcome::Unsupported => json!("Unsupported"),
+        PauseOutcome::Failed(cause) => json!({"Failed": cause}),
+        PauseOutcome::Unknown => json!("Unknown"),
+    }
+}
+
+fn stop_remedy(remedy: &StopRemedy) -> Value {
+    match remedy {
+        StopRemedy::AgentEnded => json!("AgentEnded"),
+        StopRemedy::AgentUnreachable(cause) => json!({"AgentUnreachable": cause}),
+        StopRemedy::Restart => json!("Restart"),
+    }
+}
+
+fn duration(duration: Duration) -> Value {
+    json!({"secs": duration.as_secs(), "nanos": duration.subsec_nanos()})
+}
