@@ -91,6 +91,16 @@ impl fmt::Display for ThreadId {
     }
 }
 
+impl FromStr for ThreadId {
+    type Err = BadTs;
+
+    /// Reads the id as it is displayed.
+    fn from_str(text: &str) -> Result<Self, BadTs> {
+        let (channel, root) = text.split_once('-').ok_or_else(|| BadTs(text.to_owned()))?;
+        Ok(Self { channel: channel.into(), root: root.parse()? })
+    }
+}
+
 /// A moment on Slack's clock, in microseconds. It also names a message within its channel.
 ///
 /// What people did is ordered by this, never by when it arrived.

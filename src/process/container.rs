@@ -28,8 +28,7 @@ pub(super) struct Container {
 }
 
 impl Container {
-    pub fn new(settings: config::ContainerConfig, bot: &str, thread: &str, shared_folder: Option<&Path>) -> Self {
-        let name = format!("turnwatch-{bot}-{thread}").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    pub fn new(settings: config::ContainerConfig, bot: &str, name: String, shared_folder: Option<&Path>) -> Self {
         Self { settings, bot: bot.to_owned(), name, shared_folder: shared_folder.map(Path::to_owned) }
     }
 
@@ -92,6 +91,34 @@ impl Container {
     fn filter(&self) -> String {
         format!("name=^{}$", self.name)
     }
+}
+
+/// The name of a site's container and volume.
+pub(super) fn name(bot: &str, site: &str) -> String {
+    format!("turnwatch-{bot}-{site}").replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+}
+
+/// The name of the thread whose container has that name. The last dash in it stands for the dot of a timestamp.
+fn thread_of(bot: &str, container: &str) -> Option<String> {
+    let (beginning, fraction) = container.strip_prefix(&name(bot, ""))?.rsplit_once('-')?;
+    Some(format!("{beginning}.{fraction}"))
+}
+
+/// Removes the containers of one bot whose threads' names `is_wanted` accepts.
+pub(super) async fn sweep_sites(
+    settings: &config::ContainerConfig,
+    bot: &str,
+    is_wanted: &(dyn Fn(&str) -> bool + Sync),
+) -> Result<(), Error> {
+    let label = format!("label={BOT_LABEL}={bot}");
+    let names = call(settings, &["ps", "--all", "--format={{.Names}}", "--filter", &label], ENGINE_TIME).await?;
+    let mut outcome = Ok(());
+    for name in names.split_whitespace() {
+        if thread_of(bot, name).is_some_and(|thread| is_wanted(&thread)) {
+            outcome = outcome.and(remove_all(settings, &format!("name=^{name}$")).await);
+        }
+    }
+    outcome
 }
 
 /// Removes every container of one bot.

@@ -20,7 +20,7 @@ pub use internal::{InternalCommand, Leftovers};
 pub(crate) use keyed_mutex::KeyedMutex;
 pub use launcher::{FileSource, Sink};
 pub use own_process::{base_environment, own_binary, protect_self};
-pub use site::{Program, ProgramOutput, Site, SiteSpec, sweep};
+pub use site::{Program, ProgramOutput, Site, SiteSpec, sweep, sweep_sites};
 
 use crate::config::Size;
 

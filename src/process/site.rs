@@ -17,11 +17,15 @@ use super::{Child, Error, Handle, ProgramExit};
 use crate::config::RunsIn;
 
 const OWN_FOLDER: &str = "work";
+/// Follows a site's name in the marker of the programs that run beside its agent.
+const SIDE_SUFFIX: &str = "+side";
 
 /// How to make a [`Site`].
 pub struct SiteSpec {
     /// Names this bot among others on the machine, the same after a restart.
     pub bot: String,
+    /// Stands for `bot` in the name of the site's container and volume, if those were named by another id.
+    pub volume_bot: Option<String>,
     /// Names the thread, the same after a restart. Safe as a file name.
     pub name: String,
     /// The `turnwatch` binary, which supervises every program.
@@ -77,11 +81,12 @@ pub struct ProgramOutput {
 
 impl Site {
     pub fn new(plan: SiteSpec) -> Self {
-        let SiteSpec { bot, name, binary, runs_in, workspaces, shared_folder, mut environment } = plan;
+        let SiteSpec { bot, volume_bot, name, binary, runs_in, workspaces, shared_folder, mut environment } = plan;
         let (launcher, root) = match runs_in {
             RunsIn::Local { user } => (Launcher::local(&binary, user.as_deref()), workspaces.join(&name)),
             RunsIn::Container(settings) => {
-                let container = Container::new(settings, &bot, &name, shared_folder.as_deref());
+                let container_name = container::name(volume_bot.as_ref().unwrap_or(&bot), &name);
+                let container = Container::new(settings, &bot, container_name, shared_folder.as_deref());
                 (Launcher::Container(container), PathBuf::from(container::VOLUME))
             }
         };
@@ -98,7 +103,7 @@ impl Site {
         Self(Arc::new(Inner {
             launcher: Arc::new(launcher),
             marker: Marker::of_bot(&bot).narrowed(&name),
-            side_marker: Marker::of_bot(&bot).narrowed(&format!("{name}+side")),
+            side_marker: Marker::of_bot(&bot).narrowed(&format!("{name}{SIDE_SUFFIX}")),
             folder: shared_folder.unwrap_or_else(|| root.join(OWN_FOLDER)),
             state_folder: root.join("state"),
             root,
@@ -266,13 +271,45 @@ fn pipe_holding(order: &SpawnSpec) -> std::io::Result<(std::io::PipeReader, Chil
 ///
 /// It tries every place, and gives the first error.
 pub async fn sweep<'a>(bot: &str, binary: &Path, places: impl IntoIterator<Item = &'a RunsIn>) -> Result<(), Error> {
+    let sweeps = distinct(places).into_iter().map(|place| sweep_one(bot, binary, place));
+    futures_util::future::join_all(sweeps).await.into_iter().collect()
+}
+
+/// Like [`sweep`], but only for the sites whose names `is_wanted` accepts.
+pub async fn sweep_sites<'a>(
+    bot: &str,
+    binary: &Path,
+    places: impl IntoIterator<Item = &'a RunsIn>,
+    is_wanted: &(dyn Fn(&str) -> bool + Sync),
+) -> Result<(), Error> {
+    let sweeps = distinct(places).into_iter().map(|place| sweep_sites_in(bot, binary, place, is_wanted));
+    futures_util::future::join_all(sweeps).await.into_iter().collect()
+}
+
+fn distinct<'a>(places: impl IntoIterator<Item = &'a RunsIn>) -> Vec<&'a RunsIn> {
     let mut distinct = Vec::new();
     for place in places {
         if !distinct.contains(&place) {
             distinct.push(place);
         }
     }
-    let sweeps = Vec::from_iter(distinct.into_iter().map(|place| sweep_one(bot, binary, place)));
+    distinct
+}
+
+async fn sweep_sites_in(
+    bot: &str,
+    binary: &Path,
+    place: &RunsIn,
+    is_wanted: &(dyn Fn(&str) -> bool + Sync),
+) -> Result<(), Error> {
+    let launcher = match place {
+        RunsIn::Container(settings) => return container::sweep_sites(settings, bot, is_wanted).await,
+        RunsIn::Local { user } => Launcher::local(binary, user.as_deref()),
+    };
+    let marker = Marker::of_bot(bot);
+    let mut names: Vec<String> = launcher.ask(SiteOp::ListMarked { marker: marker.clone() }).await?;
+    names.retain(|name| is_wanted(name.trim_end_matches(SIDE_SUFFIX)));
+    let sweeps = names.iter().map(|name| launcher.ask::<()>(SiteOp::Sweep { marker: marker.narrowed(name) }));
     futures_util::future::join_all(sweeps).await.into_iter().collect()
 }
 

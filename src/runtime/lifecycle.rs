@@ -79,14 +79,20 @@ pub async fn run(config: Config, tokens: SlackTokens, reload: Option<ConfigSourc
         services.spawn(async { health::serve(listener, started).await.context("the health server failed") });
     }
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment)?;
-    let swept_config = config.clone();
+    let identity = store.read().bot_identity()?;
+    let places = Arc::new(RealPlaces::new(harness::for_agent, identity.clone()));
+    let sweep = {
+        let config = config.clone();
+        let store = store.clone();
+        async move { real_places::sweep(&config, &identity, &store).await }
+    };
     let edges = Edges {
         api,
         store,
-        places: Arc::new(RealPlaces::new(harness::for_agent)),
+        places,
         commands: Box::new(signals),
         reload: reload.map(|source| -> Reload { Box::new(move || Ok(source.load()?)) }),
-        sweep: Box::pin(async move { real_places::sweep(&swept_config).await }),
+        sweep: Box::pin(sweep),
     };
     run_on(edges, config, started, services).await
 }

@@ -26,5 +26,5 @@ mod threads;
 mod uncommitted;
 
 pub use lifecycle::run;
-pub use real_places::site_for;
+pub use real_places::site_spec;
 pub use signals::{DRAIN_SIGNAL, RESUME_SIGNAL};

@@ -13,16 +13,18 @@ use crate::conversation::agent::AgentExit;
 use crate::conversation::{AgentStart, ThreadId};
 use crate::harness::{self, Harness, Launch, Link};
 use crate::process::{self, FileSource, Sink, Site, SiteSpec};
+use crate::store::{BotIdentity, Store};
 use crate::workspace::{self, CleanUp, FolderDiff, Mirrors, Workspace};
 
 pub struct RealPlaces {
     harness_for: fn(&AgentConfig) -> Arc<dyn Harness>,
+    identity: BotIdentity,
     mirrors: Mirrors,
 }
 
 impl RealPlaces {
-    pub fn new(harness_for: fn(&AgentConfig) -> Arc<dyn Harness>) -> Self {
-        Self { harness_for, mirrors: Mirrors::default() }
+    pub fn new(harness_for: fn(&AgentConfig) -> Arc<dyn Harness>, identity: BotIdentity) -> Self {
+        Self { harness_for, identity, mirrors: Mirrors::default() }
     }
 }
 
@@ -39,8 +41,9 @@ impl Places for RealPlaces {
         thread: &ThreadId,
     ) -> Result<Arc<dyn Place>, String> {
         let name = thread.to_string();
-        let site = site_for(config, agent, folder, &name)
+        let spec = site_spec(config, agent, folder, &self.identity.id, &name)
             .map_err(|error| format!("Can't find turnwatch's own binary: {error}"))?;
+        let site = Site::new(SiteSpec { volume_bot: Some(self.identity.volume_id(thread).to_owned()), ..spec });
         let workspace = Workspace::new(site.clone(), folder, &config.git, &name, &self.mirrors);
         let own_clone = matches!(folder, Folder::Clone(_));
         Ok(Arc::new(RealPlace { harness: self.harness(agent), site, workspace, own_clone }))
@@ -90,37 +93,38 @@ impl Place for RealPlace {
     }
 }
 
-/// `name` is the thread's, and safe as a file name.
-pub fn site_for(config: &Config, agent: &AgentConfig, folder: &Folder, name: &str) -> io::Result<Site> {
+/// Describes a site of the bot with the id `bot`. `name` is the thread's, and safe as a file name.
+pub fn site_spec(config: &Config, agent: &AgentConfig, folder: &Folder, bot: &str, name: &str) -> io::Result<SiteSpec> {
     let passed = harness::for_agent(agent).variables().iter().copied().chain(agent.pass_env.iter().map(String::as_str));
     let mut environment = process::base_environment(&config.environment, passed);
     environment.extend(workspace::git_environment(&config.git, &config.environment));
     environment.extend(agent.env.clone());
-    Ok(Site::new(SiteSpec {
-        bot: bot_name(config),
+    Ok(SiteSpec {
+        bot: bot.to_owned(),
+        volume_bot: None,
         name: name.to_owned(),
         binary: process::own_binary()?,
         runs_in: agent.runs_in.clone(),
         workspaces: config.storage.workspaces.clone(),
         shared_folder: if let Folder::Shared(path) = folder { Some(path.clone()) } else { None },
         environment,
-    }))
+    })
 }
 
-/// Tells this bot's processes and containers from another's. Only one bot at a time has the folder.
-fn bot_name(config: &Config) -> String {
-    let id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, config.storage.dir.as_os_str().as_encoded_bytes());
-    id.simple().to_string()[..12].to_owned()
-}
-
-/// Ends what an earlier run left, before anything new starts.
-pub async fn sweep(config: &Config) {
-    let places = config.agents.values().map(|agent| &agent.runs_in);
-    let swept = match process::own_binary() {
-        Ok(binary) => process::sweep(&bot_name(config), &binary, places).await.map_err(|error| error.to_string()),
-        Err(error) => Err(error.to_string()),
+/// Ends the processes and containers that an earlier run left. Call it before anything new starts.
+pub async fn sweep(config: &Config, identity: &BotIdentity, store: &Store) {
+    let binary = match process::own_binary() {
+        Ok(binary) => binary,
+        Err(error) => return warn!("processes of an earlier run may be left: {error}"),
     };
-    if let Err(cause) = swept {
-        warn!("processes of an earlier run may be left: {cause}");
+    let places = config.agents.values().map(|agent| &agent.runs_in);
+    let mut swept = process::sweep(&identity.id, &binary, places.clone()).await;
+    if let Some(former) = &identity.former {
+        // Another bot may have had the same id, so only this database's threads count.
+        let is_ours = |name: &str| name.parse().is_ok_and(|thread| store.read().has_thread(&thread).unwrap_or(false));
+        swept = swept.and(process::sweep_sites(&former.id, &binary, places, &is_ours).await);
+    }
+    if let Err(error) = swept {
+        warn!("processes of an earlier run may be left: {error}");
     }
 }

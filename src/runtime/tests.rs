@@ -83,7 +83,7 @@ async fn start(stand_in: &StandIn, folder: &TempDir) -> Person {
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
     let slack = Slack::sign_in(api.clone(), Redactor::new(&[])).await.unwrap();
     let store = Store::open(&config.storage.dir).unwrap();
-    let places = Arc::new(RealPlaces::new(|_| Arc::new(Buggy)));
+    let places = Arc::new(RealPlaces::new(|_| Arc::new(Buggy), Default::default()));
 
     let (bot, dispatcher) = Bot::new(slack, store, places, config).unwrap();
     let began = now();

@@ -268,7 +268,7 @@ mod tests {
         let config = format!("access.users = ['{BEN}']\nagents.main = {{ kind = 'acp', command = ['unused'] }}\n");
         let config = config + "storage = { dir = 'state', workspaces = 'work' }";
         let config = Config::from_toml(&config, Path::new("/unused"), Environment::default()).unwrap();
-        BotSettings::new(config, &RealPlaces::new(harness::for_agent))
+        BotSettings::new(config, &RealPlaces::new(harness::for_agent, Default::default()))
     }
 
     fn said(ts: Ts, text: &str) -> Input {

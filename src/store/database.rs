@@ -12,7 +12,7 @@ use super::soundness::{DatabaseHealth, explain};
 use super::{Applied, Change, Durability, Error, Result};
 
 const FILE: &str = "turnwatch.db";
-const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
+const FORMAT: usize = 2;
 /// Short enough that a Stop which can't be saved is refused within the 3 s that Slack waits.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 /// In KiB. The system's own cache holds the rest.
@@ -43,7 +43,7 @@ impl Database {
              PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;",
             )
             .map_err(|error| explain(&database.path, error))?;
-        if let Err(error) = database.migrate() {
+        if let Err(error) = database.migrate(dir) {
             // An upgrade that meets damage does not name it as the cause.
             database.verify()?;
             return Err(error);
@@ -54,7 +54,7 @@ impl Database {
     #[cfg(test)]
     pub fn in_memory() -> Self {
         let mut database = Self::connect(":memory:".into(), OpenFlags::SQLITE_OPEN_READ_WRITE).unwrap();
-        database.migrate().unwrap();
+        database.migrate(Path::new("")).unwrap();
         database.path = database.scratch.insert(tempfile::tempdir().unwrap()).path().join(FILE);
         database
     }
@@ -104,7 +104,7 @@ impl Database {
     }
 
     pub(super) fn is_older(&self) -> Result<bool> {
-        Ok(self.format()? < MIGRATIONS.len())
+        Ok(self.format()? < FORMAT)
     }
 
     fn connect(path: PathBuf, flags: OpenFlags) -> Result<Self> {
@@ -119,7 +119,7 @@ impl Database {
             #[cfg(test)]
             scratch: None,
         };
-        let (found, known) = (database.format()?, MIGRATIONS.len());
+        let (found, known) = (database.format()?, FORMAT);
         if found > known {
             return Err(Error::Newer { path: database.path, found, known });
         }
@@ -132,8 +132,15 @@ impl Database {
         Ok(format.map_err(|error| explain(&self.path, error))? as usize)
     }
 
-    fn migrate(&mut self) -> Result<()> {
-        Ok(Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection).map_err(Box::new)?)
+    fn migrate(&mut self, dir: &Path) -> Result<()> {
+        let dir = dir.to_owned();
+        let migrations = Migrations::new(vec![
+            M::up(include_str!("migrations/1.sql")),
+            M::up_with_hook(include_str!("migrations/2.sql"), move |db| {
+                Ok(super::identity::record_former_id(db, &dir)?)
+            }),
+        ]);
+        Ok(migrations.to_latest(&mut self.connection).map_err(Box::new)?)
     }
 
     pub(super) fn verify(&self) -> Result<()> {

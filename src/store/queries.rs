@@ -41,6 +41,11 @@ impl Database {
         self.any("SELECT 1 FROM threads WHERE channel = ? AND root = ? AND opened", (channel, root))
     }
 
+    /// Whether anything is stored for the thread.
+    pub fn has_thread(&self, ThreadId { channel, root }: &ThreadId) -> Result<bool> {
+        self.any("SELECT 1 FROM threads WHERE channel = ? AND root = ?", (channel, root))
+    }
+
     pub fn unfinished_threads(&self) -> Result<Vec<ThreadId>> {
         self.all("SELECT channel, root FROM threads WHERE unfinished", [], thread)
     }

@@ -93,6 +93,7 @@ async fn shell_agent(folder: &TempDir) -> Driver {
     let runs_in = RunsIn::Local { user: None };
     let site = Site::new(SiteSpec {
         bot: uuid::Uuid::new_v4().simple().to_string(),
+        volume_bot: None,
         name: "thread".into(),
         binary: env!("CARGO_BIN_EXE_turnwatch").into(),
         runs_in: runs_in.clone(),

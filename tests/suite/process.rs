@@ -24,6 +24,7 @@ fn bot(folder: &Path) -> String {
 pub fn plan(folder: &Path, thread: &str) -> SiteSpec {
     SiteSpec {
         bot: bot(folder),
+        volume_bot: None,
         name: thread.to_owned(),
         binary: BINARY.into(),
         runs_in: LOCAL,

@@ -170,6 +170,7 @@ async fn a_trust_dialog_is_reported_in_a_shared_folder_and_spared_in_the_threads
 
         let site = turnwatch::process::Site::new(turnwatch::process::SiteSpec {
             bot: uuid::Uuid::new_v4().simple().to_string(),
+            volume_bot: None,
             name: "own".into(),
             binary: env!("CARGO_BIN_EXE_turnwatch").into(),
             runs_in: stage.setup.agent.runs_in.clone(),

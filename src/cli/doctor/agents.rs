@@ -11,7 +11,8 @@ use crate::cli::progress;
 use crate::config::{self, AgentConfig, Config, Folder, Repository, RunsIn};
 use crate::harness::{self, CheckUp, ModeProblem, SignIn};
 use crate::process::{self, Program, Site};
-use crate::runtime::site_for;
+use crate::runtime::site_spec;
+use crate::store::Database;
 use crate::workspace;
 
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -70,7 +71,11 @@ impl Examination<'_> {
         folder: &Folder,
         check: impl AsyncFnOnce(&Site) -> Vec<Finding>,
     ) -> Result<bool> {
-        let site = site_for(self.config, self.agent, folder, &format!("doctor-{}", std::process::id()))?;
+        // With the bot's id, its next start ends whatever an interrupted check has left.
+        let identity = Database::read_only(&self.config.storage.dir).and_then(|database| database.bot_identity());
+        let bot = identity.map_or_else(|_| "doctor".to_owned(), |identity| identity.id);
+        let name = format!("doctor-{}", std::process::id());
+        let site = Site::new(site_spec(self.config, self.agent, folder, &bot, &name)?);
         let work = timeout(PATIENCE, async {
             site.open().await?;
             Ok::<_, process::Error>(check(&site).await)

@@ -28,11 +28,9 @@ pub struct Args {
 }
 
 fn thread(text: &str) -> Result<ThreadId, &'static str> {
-    let by_id = || {
-        text.split_once('-')
-            .and_then(|(channel, root)| Some(ThreadId { channel: channel.into(), root: root.parse().ok()? }))
-    };
-    parse_permalink(text).or_else(by_id).ok_or("in Slack, choose \"Copy link\" on a message of the thread")
+    parse_permalink(text)
+        .or_else(|| text.parse().ok())
+        .ok_or("in Slack, choose \"Copy link\" on a message of the thread")
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {

@@ -77,6 +77,12 @@ impl Marker {
         &self.0
     }
 
+    /// The part of `longer` that follows this marker, if this marker covers it.
+    fn next_part(&self, longer: &[u8]) -> Option<String> {
+        let (part, _) = str::from_utf8(longer).ok()?.strip_prefix(&self.0)?.split_once('/')?;
+        Some(part.to_owned())
+    }
+
     fn covers(&self, other: &[u8]) -> bool {
         other.starts_with(self.0.as_bytes())
     }

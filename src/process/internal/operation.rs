@@ -52,6 +52,10 @@ pub enum SiteOp {
     Sweep {
         marker: Marker,
     },
+    /// Lists the parts that follow `marker` in the markers of running processes.
+    ListMarked {
+        marker: Marker,
+    },
 }
 
 pub enum Answer {
@@ -88,6 +92,7 @@ impl SiteOp {
                 json(terminate::end_leftovers(&marker, which, age).map_err(unended)?)
             }
             Self::Sweep { marker } => json(terminate::sweep(&marker).map_err(unended)?),
+            Self::ListMarked { marker } => json(terminate::list_marked(&marker).map_err(unended)?),
         }
     }
 }

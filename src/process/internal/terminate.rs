@@ -1,6 +1,6 @@
 //! Finds the processes that a program made, and ends them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -85,6 +85,23 @@ pub fn sweep(marker: &Marker) -> io::Result<()> {
         known = table.trees(roots.into_iter().filter(|root| !spared.contains(&root.pid)));
         Ok(known.clone())
     })
+}
+
+/// The parts that follow `marker` in the markers of running processes. For a bot's marker, they name its sites.
+pub fn list_marked(marker: &Marker) -> io::Result<BTreeSet<String>> {
+    let mut parts = BTreeSet::new();
+    if cfg!(not(target_os = "linux")) {
+        return Ok(parts);
+    }
+    for process in Table::read()?.0 {
+        let owner = if is_supervisor(&process, marker) {
+            process.arguments().into_iter().nth(2)
+        } else {
+            process.variable(Marker::VARIABLE)
+        };
+        parts.extend(owner.and_then(|owner| marker.next_part(&owner)));
+    }
+    Ok(parts)
 }
 
 pub fn end_leftovers(marker: &Marker, which: Leftovers, age: Duration) -> io::Result<u32> {

@@ -31,7 +31,8 @@ async fn connected(folder: &TempDir) -> (Arc<Bot>, CatchUp) {
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
     let slack = Slack::sign_in(api, Redactor::new(&[])).await.unwrap();
     let store = Store::open(&config.storage.dir).unwrap();
-    let (bot, _) = Bot::new(slack, store, Arc::new(RealPlaces::new(harness::for_agent)), config).unwrap();
+    let (bot, _) =
+        Bot::new(slack, store, Arc::new(RealPlaces::new(harness::for_agent, Default::default())), config).unwrap();
     let mut catch_up = CatchUp::new(bot.clone()).unwrap();
     catch_up.connected(None).await;
     (bot, catch_up)

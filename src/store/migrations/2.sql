@@ -51,3 +51,11 @@ END;
 
 -- The key of a Stop on a message began with its way in CamelCase.
 UPDATE receipts SET key = way || substr(key, instr(key, ':')) WHERE key GLOB '[A-Z]*:*';
+
+-- One row, which says how this bot labels its processes, containers and volumes.
+CREATE TABLE bot (
+    id                 TEXT NOT NULL,
+    former_id          TEXT,   -- the hash of `storage.dir` that served as the id in format 1
+    former_newest_root INTEGER -- the newest thread whose volume may be named by `former_id`
+) STRICT;
+INSERT INTO bot (id) VALUES (lower(hex(randomblob(6))));

@@ -51,6 +51,7 @@ impl Stage {
     pub async fn site(&self) -> Site {
         let site = Site::new(SiteSpec {
             bot: self.root.path().file_name().unwrap().to_str().unwrap().trim_start_matches('.').into(),
+            volume_bot: None,
             name: "thread".into(),
             binary: env!("CARGO_BIN_EXE_turnwatch").into(),
             runs_in: self.setup.agent.runs_in.clone(),

@@ -1,0 +1,60 @@
+//! The id that tells this bot's processes, containers and volumes from those of other bots on the same machine.
+
+use std::path::Path;
+
+use rusqlite::Connection;
+
+use super::{Database, Result};
+use crate::conversation::{ThreadId, Ts};
+
+/// The ids by which a bot knows its own processes, containers and volumes.
+#[derive(Clone, Debug)]
+#[cfg_attr(test, derive(Default))]
+pub struct BotIdentity {
+    /// A random id, made with the database.
+    pub id: String,
+    /// Set if the database had threads in format 1.
+    pub former: Option<FormerIdentity>,
+}
+
+/// How the bot was known while its database had format 1.
+#[derive(Clone, Debug)]
+pub struct FormerIdentity {
+    /// A hash of `storage.dir`. Another bot may have the same, since each can have a file system of its own.
+    pub id: String,
+    /// The newest thread of that time.
+    newest_root: Ts,
+}
+
+impl BotIdentity {
+    /// The id in the name of a thread's volume. A volume can't be renamed, so older threads keep the former id.
+    pub fn volume_id(&self, thread: &ThreadId) -> &str {
+        match &self.former {
+            Some(former) if thread.root <= former.newest_root => &former.id,
+            _ => &self.id,
+        }
+    }
+}
+
+impl Database {
+    /// The ids of the bot that this database belongs to.
+    pub fn bot_identity(&self) -> Result<BotIdentity> {
+        let read = self.connection.query_one("SELECT id, former_id, former_newest_root FROM bot", [], |row| {
+            let former = match row.get("former_id")? {
+                Some(id) => Some(FormerIdentity { id, newest_root: row.get("former_newest_root")? }),
+                None => None,
+            };
+            Ok(BotIdentity { id: row.get("id")?, former })
+        });
+        read.map_err(|error| self.read_failed(error))
+    }
+}
+
+/// Records the id that format 1 derived from the folder `dir`, if there are threads that may have used it.
+pub(super) fn record_former_id(db: &Connection, dir: &Path) -> rusqlite::Result<()> {
+    let hash = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, dir.as_os_str().as_encoded_bytes()).simple().to_string();
+    let sql = "UPDATE bot SET former_id = ?, former_newest_root = (SELECT max(root) FROM threads)
+               WHERE EXISTS (SELECT 1 FROM threads)";
+    db.execute(sql, [&hash[..12]])?;
+    Ok(())
+}
