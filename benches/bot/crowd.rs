@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
-use turnwatch::demo::slack::{Act, Message, Options, Workspace};
+use turnwatch::demo::slack::{ChatMessage, Options, PersonAction, SlackWorkspace};
 
 use crate::kernel::Process;
 use crate::support::bot::Bot;
@@ -64,7 +64,7 @@ pub async fn measure(scale: Scale) {
     stage::clear_away(bot).await;
 }
 
-async fn await_answers(bot: &Bot, requests: &[Act<Message>]) {
+async fn await_answers(bot: &Bot, requests: &[PersonAction<ChatMessage>]) {
     let (mut waiting, mut progressed) = (requests.iter().collect::<Vec<_>>(), Instant::now());
     while !waiting.is_empty() && progressed.elapsed() < SILENCE {
         sleep(Duration::from_millis(250)).await;
@@ -77,9 +77,9 @@ async fn await_answers(bot: &Bot, requests: &[Act<Message>]) {
 }
 
 /// Other posts that took an answer's place: they came once it was owed, and before it, in its channel.
-fn overtakers(slack: &Workspace, requests: &[Act<Message>], owed_since: Instant) -> usize {
+fn overtakers(slack: &SlackWorkspace, requests: &[PersonAction<ChatMessage>], owed_since: Instant) -> usize {
     let answers: Vec<_> = requests.iter().flat_map(|request| stage::responses(slack, request, ANSWER)).collect();
-    let overtook = |post: &&Message| {
+    let overtook = |post: &&ChatMessage| {
         answers.iter().any(|answer| answer.id.channel == post.id.channel && answer.posted_at > post.posted_at)
     };
     let posts = slack.messages().filter(|post| post.is_from_bot() && post.posted_at > owed_since);

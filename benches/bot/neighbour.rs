@@ -7,8 +7,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::time::{interval, sleep};
 use turnwatch::conversation::ThreadId;
-use turnwatch::demo::agent::Happening;
-use turnwatch::demo::slack::{Act, Draft, File, Message, Options, Workspace};
+use turnwatch::demo::agent::JournalItem;
+use turnwatch::demo::slack::{ChatMessage, MessageDraft, Options, PersonAction, SharedFile, SlackWorkspace};
 
 use crate::kernel::Process;
 use crate::report::{self, P99};
@@ -145,8 +145,9 @@ async fn apply(bot: &Bot, thread: &ThreadId, gate: &Gate, load: Load, scale: Sca
             for _ in 0..FILES {
                 // Making it would hold up the stand-in, and so count against the bot.
                 let content = tokio::task::spawn_blocking(move || file_content(scale)).await.unwrap();
-                let files = vec![File::new("trace.log", "text/plain", content)];
-                let draft = Draft { text: "echo".into(), root: Some(thread.root), files, ..Draft::default() };
+                let files = vec![SharedFile::new("trace.log", "text/plain", content)];
+                let draft =
+                    MessageDraft { text: "echo".into(), root: Some(thread.root), files, ..MessageDraft::default() };
                 let answer = stage::response(bot, &bot.ana.send(&thread.channel, draft), "trace.log").await;
                 assert!(!answer.text().contains("did not get"), "{}", answer.text());
             }
@@ -173,9 +174,9 @@ async fn apply(bot: &Bot, thread: &ThreadId, gate: &Gate, load: Load, scale: Sca
 }
 
 /// Waits until that many files of about that size have been posted after the request.
-async fn until_files(bot: &Bot, request: &Message, count: usize, bytes: usize) {
+async fn until_files(bot: &Bot, request: &ChatMessage, count: usize, bytes: usize) {
     let thread = request.thread();
-    let arrived = |slack: &Workspace| {
+    let arrived = |slack: &SlackWorkspace| {
         let files = slack.thread(&thread).filter(|message| message.id.ts > request.id.ts).flat_map(|it| &it.files);
         (files.filter(|file| file.bytes.len() > bytes / 10 * 9).count() == count).then_some(())
     };
@@ -190,7 +191,7 @@ struct Bystanders<'a> {
     sessions: Vec<String>,
     /// Each Stop, as the number of its thread and when it was sent.
     stops: Vec<(usize, SystemTime)>,
-    sent: Vec<Act<Message>>,
+    sent: Vec<PersonAction<ChatMessage>>,
 }
 
 impl<'a> Bystanders<'a> {
@@ -223,7 +224,7 @@ impl<'a> Bystanders<'a> {
 
     fn interrupts(&self) -> Vec<Duration> {
         let mut cancels = self.bot.agent_history();
-        cancels.retain(|entry| entry.what == Happening::Cancel);
+        cancels.retain(|entry| entry.what == JournalItem::Cancel);
         let delay = |(number, sent): &(usize, SystemTime)| {
             stop::delay(&cancels, &self.sessions[*number], *sent).unwrap_or_else(|| sent.elapsed().unwrap())
         };

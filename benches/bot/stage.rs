@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use turnwatch::conversation::{ChannelId, ThreadId};
-use turnwatch::demo::slack::{Message, Workspace};
+use turnwatch::demo::slack::{ChatMessage, SlackWorkspace};
 
 use crate::kernel::Process;
 use crate::support::bot::Bot;
@@ -33,13 +33,17 @@ pub async fn round_trip(bot: &Bot, thread: &ThreadId) -> Duration {
 }
 
 /// Waits until one of the bot's messages after `request` shows this text.
-pub async fn response(bot: &Bot, request: &Message, text: &str) -> Message {
+pub async fn response(bot: &Bot, request: &ChatMessage, text: &str) -> ChatMessage {
     let thread = request.thread();
-    let look = |slack: &Workspace| responses(slack, request, text).next().cloned();
+    let look = |slack: &SlackWorkspace| responses(slack, request, text).next().cloned();
     bot.within(&format!("the bot to say {text:?}"), bot.slack.until_in(&thread, look)).await
 }
 
-pub fn responses<'a>(slack: &'a Workspace, request: &'a Message, text: &'a str) -> impl Iterator<Item = &'a Message> {
+pub fn responses<'a>(
+    slack: &'a SlackWorkspace,
+    request: &'a ChatMessage,
+    text: &'a str,
+) -> impl Iterator<Item = &'a ChatMessage> {
     let later = slack.thread(&request.thread()).filter(|message| message.id.ts > request.id.ts);
     later.filter(move |message| message.is_from_bot() && !message.deleted && message.text().contains(text))
 }

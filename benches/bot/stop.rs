@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use turnwatch::demo::agent::{Entry, Happening};
+use turnwatch::demo::agent::{JournalEntry, JournalItem};
 
 use crate::report::{self, P99};
 use crate::support::bot::{Bot, button};
@@ -52,7 +52,7 @@ pub async fn measure(scale: Scale) {
 }
 
 /// Until the first cancel that this session's agent noted from then on.
-pub fn delay(history: &[Entry], session: &str, pressed: SystemTime) -> Option<Duration> {
-    let mut cancels = history.iter().filter(|entry| entry.session == session && entry.what == Happening::Cancel);
+pub fn delay(history: &[JournalEntry], session: &str, pressed: SystemTime) -> Option<Duration> {
+    let mut cancels = history.iter().filter(|entry| entry.session == session && entry.what == JournalItem::Cancel);
     cancels.find_map(|cancel| cancel.at.duration_since(pressed).ok())
 }

@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{Config, Environment, SlackTokens, Variables};
 use crate::demo::agent::SUBCOMMAND;
-use crate::demo::page::{Introduction, Page};
+use crate::demo::page::{DemoPage, Introduction};
 use crate::demo::slack::{Options, Person, Role, StandIn};
 use crate::runtime;
 
@@ -83,7 +83,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         super::run::start_logging(&config);
         let tokens = SlackTokens { bot: slack.bot_token().into(), app: slack.app_token().into() };
         let port = args.port.unwrap_or(0);
-        let page = Page::serve(port, slack.clone(), visitor, agent.introduction()).await;
+        let page = DemoPage::serve(port, slack.clone(), visitor, agent.introduction()).await;
         let page = page.with_context(|| format!("can't serve the page on port {port}; choose another with --port"))?;
         tokio::select! {
             ended = runtime::run(config, tokens, None) => ended,
@@ -134,7 +134,7 @@ async fn end_on_hang_up() -> anyhow::Result<()> {
 }
 
 /// Prints a link once the bot listens, and a new one whenever a link has been used. It ends only if it can't print.
-async fn invite(slack: &StandIn, page: &Page, agent: Choice) -> anyhow::Result<()> {
+async fn invite(slack: &StandIn, page: &DemoPage, agent: Choice) -> anyhow::Result<()> {
     slack.until(|slack| (slack.sockets_listening() > 0).then_some(())).await;
     let Introduction { name, note, .. } = agent.introduction();
     let instead = if agent == Choice::Scripted { "" } else { " To use no model, add --agent scripted." };

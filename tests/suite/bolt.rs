@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use tokio::process::Command;
-use turnwatch::demo::slack::{Calls, Draft, Fault, File, Message, Options, Role, StandIn};
+use turnwatch::demo::slack::{CallFilter, ChatMessage, Fault, MessageDraft, Options, Role, SharedFile, StandIn};
 
 use crate::support::agents::node_modules;
 use crate::support::bot::button;
@@ -39,7 +39,7 @@ async fn converse(slack: &StandIn) {
     let (ana, channel) = (slack.add_person("U0ANA", "Ana", Role::Member), "C0BUILDS".into());
     slack.until(|workspace| (workspace.sockets_listening() == 1).then_some(())).await;
 
-    let limited = slack.inject(Calls::to("chat.postMessage"), Fault::RateLimited(1));
+    let limited = slack.inject(CallFilter::to("chat.postMessage"), Fault::RateLimited(1));
     let mention = ana.post(&channel, "@turnwatch hello");
     let greeting = said(slack, "Hello, Ana").await;
     limited.struck().await;
@@ -58,13 +58,16 @@ async fn converse(slack: &StandIn) {
     ana.react(&greeting.id, "octagonal_sign");
     said(slack, "Reaction: octagonal_sign").await;
 
-    ana.send(&ana.direct_channel(), Draft { files: vec![File::new("a.txt", "text/plain", "abc")], ..Draft::default() });
+    ana.send(
+        &ana.direct_channel(),
+        MessageDraft { files: vec![SharedFile::new("a.txt", "text/plain", "abc")], ..MessageDraft::default() },
+    );
     assert_eq!(said(slack, "In capitals").await.files[0].bytes, b"ABC");
     ana.open_home();
     assert_eq!(slack.until(|workspace| Some(workspace.home(&ana.id)?.shown())).await, "In 2 channels");
     slack.until(|workspace| (workspace.unacknowledged() == 0).then_some(())).await;
 }
 
-async fn said(slack: &StandIn, text: &str) -> Message {
+async fn said(slack: &StandIn, text: &str) -> ChatMessage {
     slack.until(|workspace| workspace.messages().find(|message| message.text() == text).cloned()).await
 }

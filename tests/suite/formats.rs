@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::Value;
-use turnwatch::demo::slack::{Calls, Fault, Options};
+use turnwatch::demo::slack::{CallFilter, Fault, Options};
 
 use crate::support::bot::{Bot, button};
 
@@ -18,8 +18,10 @@ async fn make(bot: &mut Bot) {
     bot.ana.reply(&thread, "long");
     bot.ben.click(&button(&bot.placeholder(&thread).await, "Stop"));
     bot.says(&thread, "Stopped by").await;
-    bot.slack
-        .inject(Calls::to("chat.postMessage").containing("undeliverable").until_lifted(), Fault::Error("is_archived"));
+    bot.slack.inject(
+        CallFilter::to("chat.postMessage").containing("undeliverable").until_lifted(),
+        Fault::Error("is_archived"),
+    );
     bot.ana.reply(&thread, "say undeliverable");
     bot.logs("parked").await;
     bot.ana.reply(&thread, "long");
@@ -39,7 +41,7 @@ async fn opens_whole(database: &Path) {
     bot.configure("storage.retention = '99 years'");
     // This Slack has none of those threads, so nothing may move them on before they have been looked at.
     let held = ["apps.connections.open", "conversations.replies"]
-        .map(|it| bot.slack.inject(Calls::to(it).until_lifted(), Fault::Held));
+        .map(|it| bot.slack.inject(CallFilter::to(it).until_lifted(), Fault::Held));
     fs::create_dir_all(bot.path("state")).unwrap();
     fs::copy(database, bot.path("state/turnwatch.db")).unwrap();
     // An operator looks at it and backs it up with the new binary, before that has upgraded it.

@@ -8,16 +8,16 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct JournalEntry {
     pub at: SystemTime,
     pub session: String,
     /// The agent's process.
     pub pid: u32,
-    pub what: Happening,
+    pub what: JournalItem,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Happening {
+pub enum JournalItem {
     Started,
     Resumed,
     Prompt(String),
@@ -38,28 +38,29 @@ impl Journal {
         let session = uuid::Uuid::new_v4().to_string();
         let file = File::options().append(true).create_new(true).open(path(folder, &session))?;
         let mut journal = Self { session, prompts: 0, file };
-        journal.record(Happening::Started)?;
+        journal.record(JournalItem::Started)?;
         Ok(journal)
     }
 
     pub fn resume(folder: &Path, session: &str) -> io::Result<Self> {
         let session = uuid::Uuid::parse_str(session).map_err(io::Error::other)?.to_string();
         let path = path(folder, &session);
-        let prompts = entries(&path)?.iter().filter(|entry| matches!(entry.what, Happening::Prompt(_))).count();
+        let prompts = entries(&path)?.iter().filter(|entry| matches!(entry.what, JournalItem::Prompt(_))).count();
         let mut journal = Self { session, prompts, file: File::options().append(true).open(path)? };
-        journal.record(Happening::Resumed)?;
+        journal.record(JournalItem::Resumed)?;
         Ok(journal)
     }
 
-    pub fn record(&mut self, what: Happening) -> io::Result<()> {
-        self.prompts += usize::from(matches!(what, Happening::Prompt(_)));
-        let entry = Entry { at: SystemTime::now(), session: self.session.clone(), pid: std::process::id(), what };
+    pub fn record(&mut self, what: JournalItem) -> io::Result<()> {
+        self.prompts += usize::from(matches!(what, JournalItem::Prompt(_)));
+        let entry =
+            JournalEntry { at: SystemTime::now(), session: self.session.clone(), pid: std::process::id(), what };
         self.file.write_all((serde_json::to_string(&entry)? + "\n").as_bytes())
     }
 }
 
 /// What happened in all the sessions in a folder, oldest first.
-pub fn history(folder: &Path) -> io::Result<Vec<Entry>> {
+pub fn history(folder: &Path) -> io::Result<Vec<JournalEntry>> {
     let mut all = Vec::new();
     for file in fs::read_dir(folder)? {
         all.extend(entries(&file?.path())?);
@@ -73,7 +74,7 @@ fn path(folder: &Path, session: &str) -> PathBuf {
 }
 
 /// A last line that is still being written is left out.
-fn entries(path: &Path) -> io::Result<Vec<Entry>> {
+fn entries(path: &Path) -> io::Result<Vec<JournalEntry>> {
     let bytes = fs::read(path)?;
     let lines = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
     lines.map(|line| Ok(serde_json::from_slice(line)?)).collect()

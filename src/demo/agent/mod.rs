@@ -1,6 +1,6 @@
 //! An agent that speaks ACP and follows a script instead of a model. The demo, the tests and the benchmarks use it.
 //!
-//! [`Step`] lists the words that it knows. A process holds one session, and needs no async runtime.
+//! [`ScriptAction`] lists the words that it knows. A process holds one session, and needs no async runtime.
 
 mod journal;
 mod script;
@@ -15,8 +15,8 @@ use std::sync::mpsc::{self, Receiver};
 use serde_json::{Value, json};
 
 use journal::Journal;
-pub use journal::{Entry, Happening, history};
-pub use script::Step;
+pub use journal::{JournalEntry, JournalItem, history};
+pub use script::ScriptAction;
 
 /// The hidden subcommand that runs it.
 pub const SUBCOMMAND: &str = "scripted-agent";
@@ -33,7 +33,7 @@ pub struct ScriptedAgent {
 
 impl ScriptedAgent {
     pub fn run(self) -> ExitCode {
-        match self.serve(&mut Client::on_stdio()) {
+        match self.serve(&mut ClientFrames::on_stdio()) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
                 eprintln!("scripted agent: {error}");
@@ -42,7 +42,7 @@ impl ScriptedAgent {
         }
     }
 
-    fn serve(&self, client: &mut Client) -> io::Result<()> {
+    fn serve(&self, client: &mut ClientFrames) -> io::Result<()> {
         let mut session = None;
         while let Some(frame) = client.next()? {
             let params = &frame["params"];
@@ -64,7 +64,7 @@ impl ScriptedAgent {
                 }
                 (Some("session/prompt"), Some(journal)) => turn::play(client, journal, &prompt_text(params))?,
                 (Some("session/cancel"), Some(journal)) => {
-                    journal.record(Happening::Cancel)?;
+                    journal.record(JournalItem::Cancel)?;
                     continue;
                 }
                 (Some(method), _) => Err(failure(NO_SUCH_METHOD, &format!("The scripted agent can't {method} now"))),
@@ -81,13 +81,13 @@ impl ScriptedAgent {
 }
 
 /// The frames that the client sends.
-struct Client {
+struct ClientFrames {
     lines: Receiver<io::Result<String>>,
     /// Requests that came during a turn, and wait for its end.
     postponed: VecDeque<Value>,
 }
 
-impl Client {
+impl ClientFrames {
     fn on_stdio() -> Self {
         let (sender, lines) = mpsc::sync_channel(1);
         std::thread::spawn(move || io::stdin().lines().try_for_each(|line| sender.send(line)));

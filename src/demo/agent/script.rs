@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 /// The words of a prompt's last line are read from left to right, and each of these may follow another.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum ScriptAction {
     /// `long`: a plan, and a real command for each of its items.
     Work,
     /// `approval`: asks before a command.
@@ -27,22 +27,22 @@ pub enum Step {
     Crash,
 }
 
-pub fn read(prompt: &str) -> Vec<Step> {
+pub fn read(prompt: &str) -> Vec<ScriptAction> {
     let mut rest = prompt.trim_end().lines().next_back().unwrap_or_default();
     let mut steps = Vec::new();
     while !rest.is_empty() {
         let word = take_word(&mut rest).trim_matches(|c: char| c.is_ascii_punctuation()).to_ascii_lowercase();
         steps.push(match word.as_str() {
-            "long" => Step::Work,
-            "approval" => Step::Ask,
-            "stubborn" => Step::IgnoreCancel,
-            "await" => Step::Await(take_word(&mut rest).into()),
-            "say" => Step::Say(std::mem::take(&mut rest).replace("\\n", "\n")),
-            "recite" => Step::Recite(take_word(&mut rest).into()),
-            "echo" => Step::Echo,
-            "fail" => Step::Fail,
-            "silence" => Step::Silence,
-            "crash" => Step::Crash,
+            "long" => ScriptAction::Work,
+            "approval" => ScriptAction::Ask,
+            "stubborn" => ScriptAction::IgnoreCancel,
+            "await" => ScriptAction::Await(take_word(&mut rest).into()),
+            "say" => ScriptAction::Say(std::mem::take(&mut rest).replace("\\n", "\n")),
+            "recite" => ScriptAction::Recite(take_word(&mut rest).into()),
+            "echo" => ScriptAction::Echo,
+            "fail" => ScriptAction::Fail,
+            "silence" => ScriptAction::Silence,
+            "crash" => ScriptAction::Crash,
             _ => continue,
         });
     }
@@ -61,13 +61,16 @@ mod tests {
 
     #[test]
     fn only_whole_words_of_the_last_line_count() {
-        assert_eq!(read("fail\nAna: a Long job, belonging to no failure, then crash!\n"), [Step::Work, Step::Crash]);
+        assert_eq!(
+            read("fail\nAna: a Long job, belonging to no failure, then crash!\n"),
+            [ScriptAction::Work, ScriptAction::Crash]
+        );
         assert_eq!(read(""), []);
     }
 
     #[test]
     fn a_path_and_a_text_are_not_read_for_words() {
-        let steps = [Step::Await("/tmp/fail".into()), Step::Say("a long\nsilence".into())];
+        let steps = [ScriptAction::Await("/tmp/fail".into()), ScriptAction::Say("a long\nsilence".into())];
         assert_eq!(read(r"await /tmp/fail and say a long\nsilence"), steps);
     }
 }

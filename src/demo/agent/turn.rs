@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::script::{self, Step};
-use super::{Client, Happening, INTERNAL_ERROR, Journal, failure, parse, send};
+use super::script::{self, ScriptAction};
+use super::{ClientFrames, INTERNAL_ERROR, Journal, JournalItem, failure, parse, send};
 
 /// Together they last over a minute, so that the placeholder gets to count one.
 const PLAN: [(&str, u32); 4] =
@@ -19,37 +19,37 @@ const FIRST_POLL: Duration = Duration::from_millis(5);
 const SLOWEST_POLL: Duration = Duration::from_millis(250);
 
 /// Why a turn ends ahead of its script.
-enum Cut {
+enum EarlyEnd {
     Cancelled,
     Failed,
     Broken(io::Error),
 }
 
-impl From<io::Error> for Cut {
+impl From<io::Error> for EarlyEnd {
     fn from(error: io::Error) -> Self {
         Self::Broken(error)
     }
 }
 
 /// Gives the result or the error with which to answer the prompt.
-pub(super) fn play(client: &mut Client, journal: &mut Journal, prompt: &str) -> io::Result<Result<Value, Value>> {
-    journal.record(Happening::Prompt(prompt.into()))?;
-    match (Turn { client, journal, stubborn: false }).follow(prompt) {
+pub(super) fn play(client: &mut ClientFrames, journal: &mut Journal, prompt: &str) -> io::Result<Result<Value, Value>> {
+    journal.record(JournalItem::Prompt(prompt.into()))?;
+    match (ScriptedTurn { client, journal, stubborn: false }).follow(prompt) {
         Ok(()) => Ok(Ok(json!({"stopReason": "end_turn"}))),
-        Err(Cut::Cancelled) => Ok(Ok(json!({"stopReason": "cancelled"}))),
-        Err(Cut::Failed) => Ok(Err(failure(INTERNAL_ERROR, FAILURE))),
-        Err(Cut::Broken(error)) => Err(error),
+        Err(EarlyEnd::Cancelled) => Ok(Ok(json!({"stopReason": "cancelled"}))),
+        Err(EarlyEnd::Failed) => Ok(Err(failure(INTERNAL_ERROR, FAILURE))),
+        Err(EarlyEnd::Broken(error)) => Err(error),
     }
 }
 
-struct Turn<'a> {
-    client: &'a mut Client,
+struct ScriptedTurn<'a> {
+    client: &'a mut ClientFrames,
     journal: &'a mut Journal,
     stubborn: bool,
 }
 
-impl Turn<'_> {
-    fn follow(&mut self, prompt: &str) -> Result<(), Cut> {
+impl ScriptedTurn<'_> {
+    fn follow(&mut self, prompt: &str) -> Result<(), EarlyEnd> {
         let mut answer = format!(
             "I am the **scripted agent**, with no model behind me. This is message {} of our session. Ask me for:\n\n\
              - a `long` job, to watch and to stop\n- an `approval`\n- a turn that will `fail`",
@@ -57,22 +57,22 @@ impl Turn<'_> {
         );
         for step in script::read(prompt) {
             match step {
-                Step::Work => answer = self.work()?,
-                Step::Ask => answer = self.ask()?,
-                Step::IgnoreCancel => self.stubborn = true,
-                Step::Await(path) => self.wait_until(|| path.try_exists())?,
-                Step::Say(text) => answer = text,
-                Step::Recite(path) => answer = std::fs::read_to_string(path)?,
-                Step::Echo => answer = prompt.into(),
-                Step::Fail => return Err(Cut::Failed),
-                Step::Silence => return Ok(()),
-                Step::Crash => return Err(io::Error::other("crashing, as the script says").into()),
+                ScriptAction::Work => answer = self.work()?,
+                ScriptAction::Ask => answer = self.ask()?,
+                ScriptAction::IgnoreCancel => self.stubborn = true,
+                ScriptAction::Await(path) => self.wait_until(|| path.try_exists())?,
+                ScriptAction::Say(text) => answer = text,
+                ScriptAction::Recite(path) => answer = std::fs::read_to_string(path)?,
+                ScriptAction::Echo => answer = prompt.into(),
+                ScriptAction::Fail => return Err(EarlyEnd::Failed),
+                ScriptAction::Silence => return Ok(()),
+                ScriptAction::Crash => return Err(io::Error::other("crashing, as the script says").into()),
             }
         }
         Ok(self.update(json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": answer}}))?)
     }
 
-    fn work(&mut self) -> Result<String, Cut> {
+    fn work(&mut self) -> Result<String, EarlyEnd> {
         for (current, (title, seconds)) in PLAN.into_iter().enumerate() {
             let entries = PLAN.iter().enumerate().map(|(index, (title, _))| {
                 let status = match index.cmp(&current) {
@@ -94,16 +94,16 @@ impl Turn<'_> {
         Ok(format!("The long job is done. Each of its {} steps was a real `sleep`, and nothing changed.", PLAN.len()))
     }
 
-    fn sleep(&mut self, seconds: u32) -> Result<(), Cut> {
+    fn sleep(&mut self, seconds: u32) -> Result<(), EarlyEnd> {
         let mut child = Command::new("sleep").arg(seconds.to_string()).stdin(Stdio::null()).spawn()?;
-        let recorded = self.journal.record(Happening::Command(child.id())).map_err(Cut::from);
+        let recorded = self.journal.record(JournalItem::Command(child.id())).map_err(EarlyEnd::from);
         let waited = recorded.and_then(|()| self.wait_until(|| Ok(child.try_wait()?.is_some())));
         child.kill()?;
         child.wait()?;
         waited
     }
 
-    fn ask(&mut self) -> Result<String, Cut> {
+    fn ask(&mut self) -> Result<String, EarlyEnd> {
         let id = format!("ask-{}", self.journal.prompts);
         let option = |kind: &str| json!({"optionId": kind, "name": kind, "kind": kind});
         send(json!({"id": id, "method": "session/request_permission", "params": {
@@ -125,7 +125,7 @@ impl Turn<'_> {
     }
 
     /// A cancel is heard at once. Only `done` is polled, and ever more slowly, since a thousand agents may be waiting.
-    fn wait_until(&mut self, mut done: impl FnMut() -> io::Result<bool>) -> Result<(), Cut> {
+    fn wait_until(&mut self, mut done: impl FnMut() -> io::Result<bool>) -> Result<(), EarlyEnd> {
         let mut pause = FIRST_POLL;
         while !done()? {
             self.listen(pause)?;
@@ -135,18 +135,18 @@ impl Turn<'_> {
     }
 
     /// Takes in at most one frame, and gives it if it is a response.
-    fn listen(&mut self, patience: Duration) -> Result<Option<Value>, Cut> {
+    fn listen(&mut self, patience: Duration) -> Result<Option<Value>, EarlyEnd> {
         let frame = match self.client.lines.recv_timeout(patience) {
             Ok(line) => parse(line)?,
             Err(RecvTimeoutError::Timeout) => return Ok(None),
-            Err(RecvTimeoutError::Disconnected) => return Err(Cut::Cancelled),
+            Err(RecvTimeoutError::Disconnected) => return Err(EarlyEnd::Cancelled),
         };
         match frame["method"].as_str() {
             None => return Ok(Some(frame)),
             Some("session/cancel") => {
-                self.journal.record(Happening::Cancel)?;
+                self.journal.record(JournalItem::Cancel)?;
                 if !self.stubborn {
-                    return Err(Cut::Cancelled);
+                    return Err(EarlyEnd::Cancelled);
                 }
             }
             Some(_) => self.client.postponed.push_back(frame),

@@ -5,25 +5,25 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
 use crate::conversation::{ChannelId, Ts};
-use crate::demo::slack::{Draft, File, Message, MessageId, Person, StandIn};
+use crate::demo::slack::{ChatMessage, MessageDraft, MessageId, Person, SharedFile, StandIn};
 
 /// As in Slack.
 const MOST_TEXT_CHARS: usize = 40_000;
 
 #[derive(Deserialize)]
-pub(super) struct Action {
+pub(super) struct VisitorAction {
     channel: ChannelId,
     #[serde(flatten)]
-    deed: Deed,
+    deed: VisitorActionKind,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
-enum Deed {
+enum VisitorActionKind {
     Post {
         root: Option<Ts>,
         text: String,
-        files: Vec<Attachment>,
+        files: Vec<EncodedFile>,
     },
     /// Adds the reaction, or takes it back.
     React {
@@ -39,27 +39,31 @@ enum Deed {
 }
 
 #[derive(Deserialize)]
-struct Attachment {
+struct EncodedFile {
     name: String,
     mimetype: String,
     base64: String,
 }
 
-impl Action {
+impl VisitorAction {
     /// Gives the thread of a post, or a sentence that says why nothing was done.
     pub fn take(self, slack: &StandIn, visitor: &Person) -> Result<Option<Ts>, &'static str> {
         let channel = self.channel;
-        let message = |ts| -> Result<Message, _> {
+        let message = |ts| -> Result<ChatMessage, _> {
             let id = MessageId { channel: channel.clone(), ts };
             slack.read(|slack| slack.message(&id).filter(|it| !it.deleted).cloned()).ok_or("That message is gone.")
         };
         match self.deed {
-            Deed::Post { root, text, files } => {
+            VisitorActionKind::Post { root, text, files } => {
                 root.map(message).transpose()?;
-                let files = files.into_iter().map(Attachment::decode).collect::<Result<_, _>>()?;
-                return post(visitor, &channel, Draft { text: text.trim().into(), root, files, ..Draft::default() });
+                let files = files.into_iter().map(EncodedFile::decode).collect::<Result<_, _>>()?;
+                return post(
+                    visitor,
+                    &channel,
+                    MessageDraft { text: text.trim().into(), root, files, ..MessageDraft::default() },
+                );
             }
-            Deed::React { ts, emoji } => {
+            VisitorActionKind::React { ts, emoji } => {
                 let message = message(ts)?;
                 if message.reactions.contains(&(emoji.clone(), visitor.id.clone())) {
                     visitor.unreact(&message.id, &emoji);
@@ -67,7 +71,7 @@ impl Action {
                     visitor.react(&message.id, &emoji);
                 }
             }
-            Deed::Click { ts, index, label } => {
+            VisitorActionKind::Click { ts, index, label } => {
                 let buttons = message(ts)?.buttons();
                 visitor.click(buttons.get(index).filter(|button| button.label == label).ok_or("That button is gone.")?);
             }
@@ -76,7 +80,7 @@ impl Action {
     }
 }
 
-fn post(visitor: &Person, channel: &ChannelId, draft: Draft) -> Result<Option<Ts>, &'static str> {
+fn post(visitor: &Person, channel: &ChannelId, draft: MessageDraft) -> Result<Option<Ts>, &'static str> {
     if draft.text.is_empty() && draft.files.is_empty() {
         Err("Type a message first.")
     } else if draft.text.chars().count() > MOST_TEXT_CHARS {
@@ -89,9 +93,9 @@ fn post(visitor: &Person, channel: &ChannelId, draft: Draft) -> Result<Option<Ts
     }
 }
 
-impl Attachment {
-    fn decode(self) -> Result<File, &'static str> {
+impl EncodedFile {
+    fn decode(self) -> Result<SharedFile, &'static str> {
         let bytes = STANDARD.decode(self.base64).map_err(|_| "The file is not in Base64.")?;
-        Ok(File::new(&self.name, &self.mimetype, bytes))
+        Ok(SharedFile::new(&self.name, &self.mimetype, bytes))
     }
 }

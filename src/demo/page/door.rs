@@ -9,12 +9,12 @@ use tokio::sync::watch;
 
 use crate::demo::slack::secret;
 
-pub(super) struct Door {
+pub(super) struct PageAccess {
     token: watch::Sender<String>,
     key: String,
 }
 
-impl Door {
+impl PageAccess {
     pub fn new() -> Self {
         Self { token: watch::Sender::new(secret()), key: secret() }
     }

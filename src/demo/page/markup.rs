@@ -7,7 +7,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 use regex::{Captures, Regex};
 use serde::Serialize;
 
-use crate::demo::slack::{Part, unescape};
+use crate::demo::slack::{TextPart, unescape};
 
 /// Anything nested deeper is shown without its markup.
 const DEEPEST: usize = 32;
@@ -27,31 +27,31 @@ static MRKDWN: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
-pub(super) enum Node {
+pub(super) enum MarkupNode {
     Text(String),
-    Element(&'static str, Vec<Node>),
+    Element(&'static str, Vec<MarkupNode>),
 }
 
-pub(super) fn read(part: &Part, name: &dyn Fn(&str) -> String) -> Node {
+pub(super) fn read(part: &TextPart, name: &dyn Fn(&str) -> String) -> MarkupNode {
     match part {
-        Part::Plain(text) => around("p", text),
-        Part::Quote(text) => around("blockquote", text),
-        Part::Code(text) => around("pre", text),
-        Part::Mrkdwn(text) => Node::Element("p", mrkdwn(text, name)),
-        Part::Context(text) => Node::Element("small", mrkdwn(text, name)),
-        Part::Markdown(text) => {
+        TextPart::Plain(text) => around("p", text),
+        TextPart::Quote(text) => around("blockquote", text),
+        TextPart::Code(text) => around("pre", text),
+        TextPart::Mrkdwn(text) => MarkupNode::Element("p", mrkdwn(text, name)),
+        TextPart::Context(text) => MarkupNode::Element("small", mrkdwn(text, name)),
+        TextPart::Markdown(text) => {
             let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
-            Node::Element("div", markdown(&mut Parser::new_ext(text, options), 0))
+            MarkupNode::Element("div", markdown(&mut Parser::new_ext(text, options), 0))
         }
     }
 }
 
-fn around(element: &'static str, text: &str) -> Node {
-    Node::Element(element, vec![Node::Text(text.into())])
+fn around(element: &'static str, text: &str) -> MarkupNode {
+    MarkupNode::Element(element, vec![MarkupNode::Text(text.into())])
 }
 
-fn mrkdwn(text: &str, name: &dyn Fn(&str) -> String) -> Vec<Node> {
-    let plain = |text: &str| (!text.is_empty()).then(|| Node::Text(unescape(text)));
+fn mrkdwn(text: &str, name: &dyn Fn(&str) -> String) -> Vec<MarkupNode> {
+    let plain = |text: &str| (!text.is_empty()).then(|| MarkupNode::Text(unescape(text)));
     let (mut nodes, mut done) = (Vec::new(), 0);
     for found in MRKDWN.captures_iter(text) {
         nodes.extend(plain(&text[done..found.get_match().start()]));
@@ -62,19 +62,19 @@ fn mrkdwn(text: &str, name: &dyn Fn(&str) -> String) -> Vec<Node> {
     nodes
 }
 
-fn marked(found: &Captures, name: &dyn Fn(&str) -> String) -> Option<Node> {
+fn marked(found: &Captures, name: &dyn Fn(&str) -> String) -> Option<MarkupNode> {
     let (kind, inner) = MRKDWN.capture_names().flatten().find_map(|kind| Some((kind, found.name(kind)?.as_str())))?;
     Some(match kind {
         "user" => around("mark", &format!("@{}", name(inner))),
         "link" => around("u", &unescape(inner)),
         "quote" => around("blockquote", &unescape(inner)),
-        "strong" | "em" => Node::Element(kind, mrkdwn(inner, name)),
+        "strong" | "em" => MarkupNode::Element(kind, mrkdwn(inner, name)),
         _ => around(kind, &unescape(inner)),
     })
 }
 
 /// Reads up to the end of the element that it is in.
-fn markdown(events: &mut Parser, depth: usize) -> Vec<Node> {
+fn markdown(events: &mut Parser, depth: usize) -> Vec<MarkupNode> {
     let (mut nodes, mut flattened) = (Vec::new(), 0);
     while let Some(event) = events.next() {
         match event {
@@ -84,16 +84,20 @@ fn markdown(events: &mut Parser, depth: usize) -> Vec<Node> {
             Event::Start(tag) => {
                 let children = markdown(events, depth + 1);
                 let address = match &tag {
-                    Tag::Link { dest_url, .. } if children != [Node::Text(dest_url.to_string())] => Some(dest_url),
+                    Tag::Link { dest_url, .. } if children != [MarkupNode::Text(dest_url.to_string())] => {
+                        Some(dest_url)
+                    }
                     _ => None,
                 };
-                nodes.push(Node::Element(element(&tag), children));
-                nodes.extend(address.map(|address| Node::Text(format!(" ({address})"))));
+                nodes.push(MarkupNode::Element(element(&tag), children));
+                nodes.extend(address.map(|address| MarkupNode::Text(format!(" ({address})"))));
             }
             Event::Code(text) => nodes.push(around("code", &text)),
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => nodes.push(Node::Text(text.to_string())),
-            Event::Rule => nodes.push(Node::Element("hr", Vec::new())),
-            _ => nodes.push(Node::Text("\n".into())),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                nodes.push(MarkupNode::Text(text.to_string()))
+            }
+            Event::Rule => nodes.push(MarkupNode::Element("hr", Vec::new())),
+            _ => nodes.push(MarkupNode::Text("\n".into())),
         }
     }
     nodes

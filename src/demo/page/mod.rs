@@ -21,7 +21,7 @@ use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 
-use self::door::Door;
+use self::door::PageAccess;
 use super::slack::{Person, StandIn};
 
 const CHANNEL: &str = "C0DEMO00001";
@@ -39,19 +39,19 @@ pub struct Introduction {
     pub prompts: &'static [&'static str],
 }
 
-pub struct Page {
+pub struct DemoPage {
     slack: StandIn,
     visitor: Person,
     agent: Introduction,
     address: SocketAddr,
-    door: Door,
+    door: PageAccess,
 }
 
-impl Page {
+impl DemoPage {
     /// Port 0 takes any that is free.
     pub async fn serve(port: u16, slack: StandIn, visitor: Person, agent: Introduction) -> io::Result<Arc<Self>> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-        let page = Arc::new(Self { slack, visitor, agent, address: listener.local_addr()?, door: Door::new() });
+        let page = Arc::new(Self { slack, visitor, agent, address: listener.local_addr()?, door: PageAccess::new() });
         let routes = Router::new()
             .route("/view", get(view))
             .route("/act", post(act))
@@ -93,7 +93,7 @@ async fn confine(request: Request, next: Next) -> Response {
     response
 }
 
-async fn require_key(State(page): State<Arc<Page>>, request: Request, next: Next) -> Response {
+async fn require_key(State(page): State<Arc<DemoPage>>, request: Request, next: Next) -> Response {
     if page.door.admits(request.headers()) {
         next.run(request).await
     } else {
@@ -102,34 +102,34 @@ async fn require_key(State(page): State<Arc<Page>>, request: Request, next: Next
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct LinkQuery {
     token: Option<String>,
 }
 
 /// Without a token the page comes with no key, and works only in a browser that has kept one.
-async fn enter(State(page): State<Arc<Page>>, Query(entry): Query<Entry>) -> Response {
+async fn enter(State(page): State<Arc<DemoPage>>, Query(entry): Query<LinkQuery>) -> Response {
     let key = entry.token.and_then(|token| page.door.redeem(&token));
     let status = if key.is_some() { StatusCode::OK } else { StatusCode::FORBIDDEN };
     (status, Html(include_str!("index.html").replace("{key}", key.unwrap_or_default()))).into_response()
 }
 
 #[derive(Deserialize)]
-struct Seen {
+struct ViewQuery {
     seen: Option<u64>,
 }
 
 /// Answers once there is something that the page has not seen.
-async fn view(State(page): State<Arc<Page>>, Query(Seen { seen }): Query<Seen>) -> Json<view::View> {
+async fn view(State(page): State<Arc<DemoPage>>, Query(ViewQuery { seen }): Query<ViewQuery>) -> Json<view::View> {
     Json(page.slack.until(|slack| (Some(slack.revision()) != seen).then(|| view::View::of(slack, &page))).await)
 }
 
-async fn act(State(page): State<Arc<Page>>, Json(action): Json<actions::Action>) -> Response {
+async fn act(State(page): State<Arc<DemoPage>>, Json(action): Json<actions::VisitorAction>) -> Response {
     match action.take(&page.slack, &page.visitor) {
         Ok(thread) => Json(thread).into_response(),
         Err(reason) => (StatusCode::BAD_REQUEST, reason).into_response(),
     }
 }
 
-async fn file(State(page): State<Arc<Page>>, Path(id): Path<String>) -> Result<Vec<u8>, StatusCode> {
+async fn file(State(page): State<Arc<DemoPage>>, Path(id): Path<String>) -> Result<Vec<u8>, StatusCode> {
     page.slack.read(|slack| slack.file(&id).map(|file| file.bytes.clone())).ok_or(StatusCode::NOT_FOUND)
 }

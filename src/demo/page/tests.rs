@@ -2,13 +2,13 @@ use reqwest::{Client, StatusCode, header};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::demo::slack::{Options, Part, Role};
+use crate::demo::slack::{Options, Role, TextPart};
 
-async fn page() -> (Arc<Page>, Client) {
+async fn page() -> (Arc<DemoPage>, Client) {
     let slack = StandIn::start(Options::default()).await.unwrap();
     let visitor = slack.add_person("U0ANA", "Ana", Role::Member);
     let agent = Introduction { name: "Agent", note: "", prompts: &[] };
-    (Page::serve(0, slack, visitor, agent).await.unwrap(), crate::demo::tests::client())
+    (DemoPage::serve(0, slack, visitor, agent).await.unwrap(), crate::demo::tests::client())
 }
 
 async fn enter(client: &Client, link: &str) -> (StatusCode, String) {
@@ -17,7 +17,7 @@ async fn enter(client: &Client, link: &str) -> (StatusCode, String) {
     (status, html.split("data-key=\"").nth(1).unwrap().split('"').next().unwrap().into())
 }
 
-fn act(page: &Page, client: &Client, action: Value) -> reqwest::RequestBuilder {
+fn act(page: &DemoPage, client: &Client, action: Value) -> reqwest::RequestBuilder {
     client.post(format!("http://{}/act", page.address)).json(&action)
 }
 
@@ -74,19 +74,19 @@ async fn an_action_that_cannot_be_taken_says_why() {
     }
 }
 
-fn tree(part: Part) -> Value {
+fn tree(part: TextPart) -> Value {
     json!(markup::read(&part, &|id| id.to_lowercase()))
 }
 
 #[test]
 fn html_in_a_message_is_text() {
     let expected = json!(["div", [["p", [["strong", ["a"]], " ", "<img src=x>"]]]]);
-    assert_eq!(tree(Part::Markdown("**a** <img src=x>".into())), expected);
+    assert_eq!(tree(TextPart::Markdown("**a** <img src=x>".into())), expected);
     let expected = json!(["p", [["mark", ["@ana"]], " <b> ", ["code", ["*<*"]], " snake_case_name"]]);
-    assert_eq!(tree(Part::Mrkdwn("<@ANA> &lt;b&gt; `*&lt;*` snake_case_name".into())), expected);
+    assert_eq!(tree(TextPart::Mrkdwn("<@ANA> &lt;b&gt; `*&lt;*` snake_case_name".into())), expected);
 }
 
 #[test]
 fn deep_nesting_keeps_its_text() {
-    assert!(tree(Part::Markdown(">".repeat(10_000) + "deep")).to_string().contains("deep"));
+    assert!(tree(TextPart::Markdown(">".repeat(10_000) + "deep")).to_string().contains("deep"));
 }

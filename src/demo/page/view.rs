@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::markup::{self, Node};
-use super::{CHANNEL, Introduction, Page};
+use super::markup::{self, MarkupNode};
+use super::{CHANNEL, DemoPage, Introduction};
 use crate::conversation::{ChannelId, Ts};
-use crate::demo::slack::{Message, Part, Workspace};
+use crate::demo::slack::{ChatMessage, SlackWorkspace, TextPart};
 
 #[derive(Serialize)]
 pub(super) struct View {
@@ -15,18 +15,18 @@ pub(super) struct View {
     agent: Introduction,
     channel: &'static str,
     direct: ChannelId,
-    messages: Vec<Shown>,
+    messages: Vec<MessageView>,
 }
 
 #[derive(Serialize)]
-struct Shown {
+struct MessageView {
     channel: ChannelId,
     ts: Ts,
     root: Option<Ts>,
     author: String,
     bot: bool,
     private: bool,
-    body: Vec<Node>,
+    body: Vec<MarkupNode>,
     /// Each with its style.
     buttons: Vec<(String, Option<String>)>,
     /// Each with its id and size.
@@ -35,8 +35,8 @@ struct Shown {
 }
 
 impl View {
-    pub fn of(slack: &Workspace, page: &Page) -> Self {
-        let visible = |message: &&Message| {
+    pub fn of(slack: &SlackWorkspace, page: &DemoPage) -> Self {
+        let visible = |message: &&ChatMessage| {
             !message.deleted && message.only_for.as_ref().is_none_or(|user| *user == page.visitor.id)
         };
         Self {
@@ -44,14 +44,14 @@ impl View {
             agent: page.agent,
             channel: CHANNEL,
             direct: page.visitor.direct_channel(),
-            messages: slack.messages().filter(visible).map(|message| Shown::of(slack, message)).collect(),
+            messages: slack.messages().filter(visible).map(|message| MessageView::of(slack, message)).collect(),
         }
     }
 }
 
-impl Shown {
-    fn of(slack: &Workspace, message: &Message) -> Self {
-        let typed = || vec![Part::Mrkdwn(message.content.text.clone())];
+impl MessageView {
+    fn of(slack: &SlackWorkspace, message: &ChatMessage) -> Self {
+        let typed = || vec![TextPart::Mrkdwn(message.content.text.clone())];
         let parts = if message.is_from_bot() { message.content.parts() } else { typed() };
         let name = |id: &str| slack.name(&id.into()).unwrap_or(id).to_owned();
         let mut reactions = BTreeMap::new();

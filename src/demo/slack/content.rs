@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::Value;
 
-use super::methods::Refusal;
+use super::methods::ErrorCode;
 use super::typing::{escape, unescape};
 
 pub(super) const MESSAGE_BLOCKS: usize = 50;
@@ -15,7 +15,7 @@ const MARKDOWN_CHARS: usize = 12_000;
 const ALL_BLOCKS_CHARS: usize = 13_000;
 
 #[derive(Clone, Debug, Default)]
-pub struct Content {
+pub struct ChatContent {
     /// With `&`, `<` and `>` as Slack sends them. Beside blocks it only serves notifications.
     pub text: String,
     pub blocks: Vec<Value>,
@@ -25,7 +25,7 @@ pub struct Content {
 
 /// A stretch of a message's text, as it was sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum TextPart {
     Plain(String),
     Quote(String),
     Code(String),
@@ -36,31 +36,31 @@ pub enum Part {
     Context(String),
 }
 
-impl Content {
-    pub fn parts(&self) -> Vec<Part> {
+impl ChatContent {
+    pub fn parts(&self) -> Vec<TextPart> {
         if self.blocks.is_empty() {
-            return vec![Part::Mrkdwn(self.text.clone())];
+            return vec![TextPart::Mrkdwn(self.text.clone())];
         }
         let mut parts = Vec::new();
         for block in &self.blocks {
             match string(&block["type"]) {
-                "markdown" => parts.push(Part::Markdown(string(&block["text"]).into())),
+                "markdown" => parts.push(TextPart::Markdown(string(&block["text"]).into())),
                 "rich_text" => {
                     parts.extend(list(&block["elements"]).iter().map(|element| match string(&element["type"]) {
-                        "rich_text_quote" => Part::Quote(rich_text(element)),
-                        "rich_text_preformatted" => Part::Code(rich_text(element)),
-                        _ => Part::Plain(rich_text(element)),
+                        "rich_text_quote" => TextPart::Quote(rich_text(element)),
+                        "rich_text_preformatted" => TextPart::Code(rich_text(element)),
+                        _ => TextPart::Plain(rich_text(element)),
                     }))
                 }
                 "context" => {
                     let line: Vec<_> = list(&block["elements"]).iter().map(as_mrkdwn).collect();
-                    parts.push(Part::Context(line.join(" ")));
+                    parts.push(TextPart::Context(line.join(" ")));
                 }
                 _ => {
                     let texts = block.get("text").into_iter().chain(list(&block["fields"]));
                     parts.extend(texts.map(|text| match string(&text["type"]) {
-                        "mrkdwn" => Part::Mrkdwn(string(&text["text"]).into()),
-                        _ => Part::Plain(unescape(string(&text["text"]))),
+                        "mrkdwn" => TextPart::Mrkdwn(string(&text["text"]).into()),
+                        _ => TextPart::Plain(unescape(string(&text["text"]))),
                     }));
                 }
             }
@@ -71,8 +71,8 @@ impl Content {
     /// Its parts, one a line, with entities decoded and markup left in.
     pub fn shown(&self) -> String {
         let shown = |part| match part {
-            Part::Plain(text) | Part::Quote(text) | Part::Code(text) | Part::Markdown(text) => text,
-            Part::Mrkdwn(text) | Part::Context(text) => unescape(&text),
+            TextPart::Plain(text) | TextPart::Quote(text) | TextPart::Code(text) | TextPart::Markdown(text) => text,
+            TextPart::Mrkdwn(text) | TextPart::Context(text) => unescape(&text),
         };
         self.parts().into_iter().map(shown).collect::<Vec<_>>().join("\n")
     }
@@ -98,7 +98,7 @@ fn rich_text(element: &Value) -> String {
 }
 
 /// Refuses blocks that Slack would refuse.
-pub(super) fn check(blocks: &[Value], most: usize) -> Result<(), Refusal> {
+pub(super) fn check(blocks: &[Value], most: usize) -> Result<(), ErrorCode> {
     let markdown = || blocks.iter().filter(|block| block["type"] == "markdown").map(|block| string(&block["text"]));
     let count = blocks.len() + markdown().map(|text| expanded_blocks(text).saturating_sub(1)).sum::<usize>();
     if count > most || !blocks.iter().all(is_valid_block) || !are_unique(blocks, "block_id") {

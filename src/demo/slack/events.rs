@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::socket::{Envelope, Kind};
-use super::{APP, BOT_USER, MessageId, OTHER_TEAM, Standing, TEAM, Workspace, secret};
+use super::socket::{EnvelopeKind, SocketEnvelope};
+use super::{APP, BOT_USER, Membership, MessageId, OTHER_TEAM, SlackWorkspace, TEAM, secret};
 use crate::conversation::{ChannelId, UserId};
 
-impl Workspace {
+impl SlackWorkspace {
     pub(super) fn raise_posted(&mut self, id: &MessageId) {
         let mut event = self.message_json(id);
         event["event_ts"] = event["ts"].clone();
@@ -82,7 +82,7 @@ impl Workspace {
     }
 
     pub(super) fn raise(&mut self, channel: &ChannelId, event: Value) {
-        if self.channels.get(channel).is_some_and(|channel| channel.standing != Standing::Member) {
+        if self.channels.get(channel).is_some_and(|channel| channel.standing != Membership::Member) {
             return;
         }
         let shared = event["user_team"] == OTHER_TEAM;
@@ -94,6 +94,6 @@ impl Workspace {
                 {"enterprise_id": null, "team_id": TEAM, "user_id": BOT_USER, "is_bot": true, "is_enterprise_install": false}
             ],
         });
-        self.unsent.push(Envelope::new(Kind::Event, payload));
+        self.unsent.push(SocketEnvelope::new(EnvelopeKind::Event, payload));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Call, StandIn, Workspace};
+use super::{SlackWorkspace, StandIn, WebApiCall};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -23,13 +23,13 @@ pub enum Fault {
 
 /// Which calls a fault strikes: by default, the next one to a method.
 #[derive(Clone, Debug)]
-pub struct Calls {
+pub struct CallFilter {
     method: String,
     containing: String,
     times: usize,
 }
 
-impl Calls {
+impl CallFilter {
     pub fn to(method: &str) -> Self {
         Self { method: method.into(), containing: String::new(), times: 1 }
     }
@@ -47,14 +47,14 @@ impl Calls {
         self.times(usize::MAX)
     }
 
-    fn cover(&self, call: &Call) -> bool {
+    fn cover(&self, call: &WebApiCall) -> bool {
         call.method == self.method
             && (self.containing.is_empty() || call.arguments.values().any(|value| value.contains(&self.containing)))
     }
 }
 
-pub(super) struct Rule {
-    calls: Calls,
+pub(super) struct FaultRule {
+    calls: CallFilter,
     fault: Fault,
     injected: Injected,
 }
@@ -79,16 +79,16 @@ impl Injected {
 }
 
 impl StandIn {
-    pub fn inject(&self, calls: Calls, fault: Fault) -> Injected {
+    pub fn inject(&self, calls: CallFilter, fault: Fault) -> Injected {
         let injected = Injected { strikes: Arc::new(watch::Sender::new(0)), lifted: CancellationToken::new() };
-        self.change(|workspace| workspace.rules.push(Rule { calls, fault, injected: injected.clone() }));
+        self.change(|workspace| workspace.rules.push(FaultRule { calls, fault, injected: injected.clone() }));
         injected
     }
 }
 
-impl Workspace {
-    pub(super) fn strike(&self, call: &Call) -> Option<(Fault, Injected)> {
-        let rule = self.rules.iter().find(|Rule { calls, injected, .. }| {
+impl SlackWorkspace {
+    pub(super) fn strike(&self, call: &WebApiCall) -> Option<(Fault, Injected)> {
+        let rule = self.rules.iter().find(|FaultRule { calls, injected, .. }| {
             !injected.lifted.is_cancelled() && *injected.strikes.borrow() < calls.times && calls.cover(call)
         })?;
         rule.injected.strikes.send_modify(|strikes| *strikes += 1);

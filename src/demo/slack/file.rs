@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Workspace, fresh_id};
+use super::{SlackWorkspace, fresh_id};
 
 /// How much of a transcript a clip's description holds, in characters.
 const TRANSCRIPT_PREVIEW: usize = 100;
@@ -10,64 +10,64 @@ const TRANSCRIPT_PREVIEW: usize = 100;
 pub(super) const SUBTITLES: &str = ".vtt";
 
 #[derive(Debug)]
-pub struct File {
+pub struct SharedFile {
     pub id: String,
     pub name: String,
     pub mimetype: String,
     pub bytes: Vec<u8>,
-    pub(super) kind: FileKind,
+    pub(super) kind: SharedFileKind,
 }
 
 #[derive(Debug)]
-pub(super) enum FileKind {
+pub(super) enum SharedFileKind {
     Plain,
     Canvas,
     Clip { transcript: Option<String> },
 }
 
-impl File {
+impl SharedFile {
     pub fn new(name: &str, mimetype: &str, bytes: impl Into<Vec<u8>>) -> Self {
         let id = format!("F{}", fresh_id());
-        Self { id, name: name.into(), mimetype: mimetype.into(), bytes: bytes.into(), kind: FileKind::Plain }
+        Self { id, name: name.into(), mimetype: mimetype.into(), bytes: bytes.into(), kind: SharedFileKind::Plain }
     }
 
     pub fn canvas(title: &str, html: &str) -> Self {
         let page = format!("<div class=\"quip-canvas-content\">{html}</div>");
-        Self { kind: FileKind::Canvas, ..Self::new(title, "application/vnd.slack-docs", page) }
+        Self { kind: SharedFileKind::Canvas, ..Self::new(title, "application/vnd.slack-docs", page) }
     }
 
     /// Audio that was recorded in Slack.
     pub fn clip(name: &str, transcript: Option<&str>) -> Self {
         Self {
-            kind: FileKind::Clip { transcript: transcript.map(Into::into) },
+            kind: SharedFileKind::Clip { transcript: transcript.map(Into::into) },
             ..Self::new(name, "audio/mp4", "sound")
         }
     }
 
     /// The type that it is served with.
     pub(super) fn content_type(&self) -> String {
-        if let FileKind::Canvas = self.kind { "text/html".into() } else { self.mimetype.clone() }
+        if let SharedFileKind::Canvas = self.kind { "text/html".into() } else { self.mimetype.clone() }
     }
 
     pub(super) fn subtitles(&self) -> Option<String> {
-        let FileKind::Clip { transcript: Some(transcript) } = &self.kind else { return None };
+        let SharedFileKind::Clip { transcript: Some(transcript) } = &self.kind else { return None };
         Some(format!("WEBVTT\n\n00:00:00.000 --> 00:00:09.000\n- {transcript}\n"))
     }
 
-    pub(super) fn json(&self, workspace: &Workspace) -> Value {
+    pub(super) fn json(&self, workspace: &SlackWorkspace) -> Value {
         let url = format!("http://{}/files/{}", workspace.address, self.id);
         let mut json = json!({
             "id": self.id, "name": self.name, "title": self.name, "mimetype": self.mimetype, "size": self.bytes.len(),
             "mode": "hosted", "file_access": "visible", "url_private": url, "url_private_download": url,
         });
         match &self.kind {
-            FileKind::Plain => {}
-            FileKind::Canvas => {
+            SharedFileKind::Plain => {}
+            SharedFileKind::Canvas => {
                 json["filetype"] = "quip".into();
                 // A canvas's size is not the length of the page that it is served as.
                 json["size"] = 48.into();
             }
-            FileKind::Clip { transcript } => {
+            SharedFileKind::Clip { transcript } => {
                 json["subtype"] = "slack_audio".into();
                 if let Some(transcript) = transcript {
                     let content: String = transcript.chars().take(TRANSCRIPT_PREVIEW).collect();

@@ -13,8 +13,8 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::file::SUBTITLES;
-use super::methods::{self, Arguments, Method, Refusal, Token};
-use super::{Call, Fault, StandIn, Workspace};
+use super::methods::{self, Arguments, ErrorCode, RequiredToken, WebApiMethod};
+use super::{Fault, SlackWorkspace, StandIn, WebApiCall};
 
 const MOST_BODY_BYTES: usize = 256 << 20;
 
@@ -30,18 +30,18 @@ pub(super) fn routes(slack: StandIn) -> Router {
 }
 
 /// A response, and the refusal to record with its call.
-struct Reply(Response, Option<Refusal>);
+struct HttpReply(Response, Option<ErrorCode>);
 
-impl Reply {
+impl HttpReply {
     fn ok(response: impl IntoResponse) -> Self {
         Self(response.into_response(), None)
     }
 
-    fn refused(refusal: Refusal) -> Self {
+    fn refused(refusal: ErrorCode) -> Self {
         Self(failure(refusal).into_response(), Some(refusal))
     }
 
-    fn not_found(refusal: Refusal) -> Self {
+    fn not_found(refusal: ErrorCode) -> Self {
         Self((StatusCode::NOT_FOUND, failure(refusal)).into_response(), Some(refusal))
     }
 }
@@ -69,51 +69,58 @@ async fn web_api(
     let in_form = arguments.remove("token");
     let token = bearer(&headers).map(Into::into).or(in_form);
     serve(slack, name.clone(), arguments, move |workspace, arguments| match methods::find(&name) {
-        None => Reply::refused("unknown_method"),
+        None => HttpReply::refused("unknown_method"),
         // Slack takes JSON for some methods and misreads it for others. A form is always safe.
-        Some(_) if !well_encoded => Reply::refused("invalid_arguments"),
+        Some(_) if !well_encoded => HttpReply::refused("invalid_arguments"),
         Some(method) => call(workspace, method, token.as_deref(), arguments),
     })
     .await
 }
 
-fn call(workspace: &mut Workspace, method: &Method, token: Option<&str>, arguments: &Arguments) -> Reply {
+fn call(
+    workspace: &mut SlackWorkspace,
+    method: &WebApiMethod,
+    token: Option<&str>,
+    arguments: &Arguments,
+) -> HttpReply {
     let (wanted, other) = match method.token {
-        Token::App => (&workspace.app_token, &workspace.bot_token),
-        Token::Bot(_) | Token::AnyBot => (&workspace.bot_token, &workspace.app_token),
+        RequiredToken::App => (&workspace.app_token, &workspace.bot_token),
+        RequiredToken::Bot(_) | RequiredToken::AnyBot => (&workspace.bot_token, &workspace.app_token),
     };
     match token {
-        None => return Reply::refused("not_authed"),
-        Some(token) if token == other => return Reply::refused("not_allowed_token_type"),
-        Some(token) if token != wanted => return Reply::refused("invalid_auth"),
+        None => return HttpReply::refused("not_authed"),
+        Some(token) if token == other => return HttpReply::refused("not_allowed_token_type"),
+        Some(token) if token != wanted => return HttpReply::refused("invalid_auth"),
         Some(_) => {}
     }
     let scopes = workspace.options.scopes.join(",");
-    if let Token::Bot(scope) = method.token
+    if let RequiredToken::Bot(scope) = method.token
         && !workspace.options.scopes.contains(&scope)
     {
         let body = json!({"ok": false, "error": "missing_scope", "needed": scope, "provided": scopes});
-        return Reply(Json(body).into_response(), Some("missing_scope"));
+        return HttpReply(Json(body).into_response(), Some("missing_scope"));
     }
     let channel = arguments.get("channel").unwrap_or_default();
     let now = workspace.instant();
     if workspace.options.rate_limits
         && let Err(seconds) = workspace.rates.admit(method.name, method.per_minute, channel, now)
     {
-        return Reply(rate_limited(seconds), Some("ratelimited"));
+        return HttpReply(rate_limited(seconds), Some("ratelimited"));
     }
     match (method.serve)(workspace, arguments) {
         Ok(mut body) => {
             body["ok"] = true.into();
-            Reply::ok(([("x-oauth-scopes", scopes)], Json(body)))
+            HttpReply::ok(([("x-oauth-scopes", scopes)], Json(body)))
         }
-        Err(refusal) => Reply::refused(refusal),
+        Err(refusal) => HttpReply::refused(refusal),
     }
 }
 
 async fn respond(State(slack): State<StandIn>, Path(key): Path<String>, Json(body): Json<Value>) -> Response {
     serve(slack, "response_url".into(), Arguments::from_json(&body).0, move |workspace, arguments| {
-        workspace.respond(&key, arguments).map_or_else(Reply::not_found, |()| Reply::ok(Json(json!({"ok": true}))))
+        workspace
+            .respond(&key, arguments)
+            .map_or_else(HttpReply::not_found, |()| HttpReply::ok(Json(json!({"ok": true}))))
     })
     .await
 }
@@ -133,7 +140,7 @@ async fn upload(State(slack): State<StandIn>, Path(file): Path<String>, headers:
         bytes = only_part(&bytes).unwrap_or_default().to_vec();
     }
     serve(slack, "upload".into(), BTreeMap::new(), move |workspace, _| {
-        workspace.receive_upload(&file, bytes).map_or_else(Reply::not_found, |()| Reply::ok("OK"))
+        workspace.receive_upload(&file, bytes).map_or_else(HttpReply::not_found, |()| HttpReply::ok("OK"))
     })
     .await
 }
@@ -148,14 +155,14 @@ async fn download(State(slack): State<StandIn>, Path(file): Path<String>, header
     serve(slack, "download".into(), BTreeMap::new(), move |workspace, _| {
         if bearer(&headers) != Some(&workspace.bot_token) || !workspace.options.scopes.contains(&"files:read") {
             let page = Html("<!DOCTYPE html><html><title>Slack</title><h1>Sign in to your workspace</h1></html>");
-            return Reply(page.into_response(), Some("not_authed"));
+            return HttpReply(page.into_response(), Some("not_authed"));
         }
         if let Some(subtitles) = file.strip_suffix(SUBTITLES).and_then(|clip| workspace.file(clip)?.subtitles()) {
-            return Reply::ok(([(header::CONTENT_TYPE, "text/vtt")], subtitles));
+            return HttpReply::ok(([(header::CONTENT_TYPE, "text/vtt")], subtitles));
         }
         match workspace.file(&file) {
-            Some(file) => Reply::ok(([(header::CONTENT_TYPE, file.content_type())], file.bytes.clone())),
-            None => Reply::not_found("file_not_found"),
+            Some(file) => HttpReply::ok(([(header::CONTENT_TYPE, file.content_type())], file.bytes.clone())),
+            None => HttpReply::not_found("file_not_found"),
         }
     })
     .await
@@ -174,9 +181,9 @@ async fn serve(
     slack: StandIn,
     method: String,
     arguments: BTreeMap<String, String>,
-    answer: impl FnOnce(&mut Workspace, &Arguments) -> Reply + Send + 'static,
+    answer: impl FnOnce(&mut SlackWorkspace, &Arguments) -> HttpReply + Send + 'static,
 ) -> Response {
-    let call = Call { method, arguments: arguments.clone(), at: Instant::now(), refusal: None };
+    let call = WebApiCall { method, arguments: arguments.clone(), at: Instant::now(), refusal: None };
     let (index, fault) = slack.change(|workspace| {
         let fault = workspace.strike(&call);
         workspace.calls.push(call);
@@ -184,7 +191,7 @@ async fn serve(
     });
     let apply = move || {
         slack.change(|workspace| {
-            let Reply(response, refusal) = answer(workspace, &Arguments(arguments));
+            let HttpReply(response, refusal) = answer(workspace, &Arguments(arguments));
             workspace.calls[index].refusal = refusal;
             response
         })

@@ -9,15 +9,15 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{Options, Shared, StandIn, Workspace, http};
+use super::{Options, SlackWorkspace, StandIn, StandInState, http};
 use crate::conversation::Ts;
 
 impl StandIn {
     pub fn in_process(options: Options, now: Ts) -> Self {
-        let mut workspace = Workspace::new(options, SocketAddr::from((Ipv4Addr::LOCALHOST, 1)));
+        let mut workspace = SlackWorkspace::new(options, SocketAddr::from((Ipv4Addr::LOCALHOST, 1)));
         workspace.driven_clock = Some((now, Instant::now()));
         let workspace = Mutex::new(workspace);
-        Self(Arc::new(Shared { workspace, changed: Notify::new(), closed: CancellationToken::new() }))
+        Self(Arc::new(StandInState { workspace, changed: Notify::new(), closed: CancellationToken::new() }))
     }
 
     /// The Web API, as a service to call directly.

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::{APP, BOT, BOT_NAME, BOT_USER, Content, File, OTHER_TEAM, Role, TEAM, Workspace};
+use super::{APP, BOT, BOT_NAME, BOT_USER, ChatContent, OTHER_TEAM, Role, SharedFile, SlackWorkspace, TEAM};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,15 +22,15 @@ impl From<&ThreadId> for MessageId {
 }
 
 #[derive(Clone, Debug)]
-pub struct Message {
+pub struct ChatMessage {
     pub id: MessageId,
     /// Only a reply has one.
     pub root: Option<Ts>,
     pub author: UserId,
-    pub content: Content,
+    pub content: ChatContent,
     /// What it held before each edit, oldest first.
-    pub earlier: Vec<Content>,
-    pub files: Vec<Arc<File>>,
+    pub earlier: Vec<ChatContent>,
+    pub files: Vec<Arc<SharedFile>>,
     /// Each emoji's name, and who added it.
     pub reactions: BTreeSet<(String, UserId)>,
     /// Who alone can see an ephemeral message.
@@ -44,8 +44,8 @@ pub struct Message {
     pub(super) through_tool: bool,
 }
 
-impl Message {
-    pub(super) fn new(id: MessageId, root: Option<Ts>, author: UserId, content: Content) -> Self {
+impl ChatMessage {
+    pub(super) fn new(id: MessageId, root: Option<Ts>, author: UserId, content: ChatContent) -> Self {
         Self {
             id,
             root,
@@ -77,8 +77,8 @@ impl Message {
         self.content.shown()
     }
 
-    pub fn buttons(&self) -> Vec<Button> {
-        Button::all(&self.content, Some(&self.id))
+    pub fn buttons(&self) -> Vec<ShownButton> {
+        ShownButton::all(&self.content, Some(&self.id))
     }
 
     /// What "Copy link" gives.
@@ -89,7 +89,7 @@ impl Message {
     }
 
     /// The attachment that stands for it where it is linked to or forwarded.
-    pub(super) fn unfurled(&self, workspace: &Workspace) -> Value {
+    pub(super) fn unfurled(&self, workspace: &SlackWorkspace) -> Value {
         json!({
             "is_msg_unfurl": true, "author_id": self.author, "author_name": workspace.name(&self.author),
             "channel_id": self.id.channel, "ts": self.id.ts.to_string(), "from_url": self.permalink(),
@@ -98,7 +98,7 @@ impl Message {
         })
     }
 
-    pub(super) fn json(&self, workspace: &Workspace) -> Value {
+    pub(super) fn json(&self, workspace: &SlackWorkspace) -> Value {
         let mut json = if workspace.is_tombstone(self) {
             json!({"subtype": "tombstone", "user": "USLACKBOT", "text": "This message was deleted.", "hidden": true})
         } else {
@@ -118,7 +118,7 @@ impl Message {
         json
     }
 
-    fn body(&self, workspace: &Workspace) -> Value {
+    fn body(&self, workspace: &SlackWorkspace) -> Value {
         let mut json = json!({"user": self.author, "text": self.content.text, "team": TEAM});
         match workspace.role(&self.author) {
             Role::Bot if self.is_from_bot() => {
@@ -173,7 +173,7 @@ impl Message {
 
 /// A button as someone saw it. It can still be pressed after its message has changed, as on a slow screen.
 #[derive(Clone, Debug)]
-pub struct Button {
+pub struct ShownButton {
     pub label: String,
     /// `primary` or `danger`.
     pub style: Option<String>,
@@ -182,8 +182,8 @@ pub struct Button {
     pub(super) action: Value,
 }
 
-impl Button {
-    pub(super) fn all(content: &Content, message: Option<&MessageId>) -> Vec<Self> {
+impl ShownButton {
+    pub(super) fn all(content: &ChatContent, message: Option<&MessageId>) -> Vec<Self> {
         let mut buttons = Vec::new();
         for (index, block) in content.blocks.iter().enumerate() {
             let elements = block["elements"].as_array().into_iter().flatten().chain([&block["accessory"]]);

@@ -32,14 +32,14 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-pub use content::{Content, Part};
-pub use faults::{Calls, Fault, Injected};
-pub use file::File;
-pub use message::{Button, Message, MessageId};
-pub use people::{Act, Delivery, Draft, Person};
-pub use socket::Receipt;
+pub use content::{ChatContent, TextPart};
+pub use faults::{CallFilter, Fault, Injected};
+pub use file::SharedFile;
+pub use message::{ChatMessage, MessageId, ShownButton};
+pub use people::{EventDelivery, MessageDraft, Person, PersonAction};
+pub use socket::AckTimes;
 pub(super) use typing::unescape;
-pub use workspace::{Call, Role, Standing, Workspace};
+pub use workspace::{Membership, Role, SlackWorkspace, WebApiCall};
 
 use crate::conversation::{ChannelId, ThreadId, UserId};
 
@@ -83,10 +83,10 @@ impl Default for Options {
 
 /// A handle to a running stand-in. It serves until [`StandIn::close`], or until its runtime ends.
 #[derive(Clone)]
-pub struct StandIn(Arc<Shared>);
+pub struct StandIn(Arc<StandInState>);
 
-struct Shared {
-    workspace: Mutex<Workspace>,
+struct StandInState {
+    workspace: Mutex<SlackWorkspace>,
     changed: Notify,
     closed: CancellationToken,
 }
@@ -94,8 +94,9 @@ struct Shared {
 impl StandIn {
     pub async fn start(options: Options) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let workspace = Mutex::new(Workspace::new(options, listener.local_addr()?));
-        let slack = Self(Arc::new(Shared { workspace, changed: Notify::new(), closed: CancellationToken::new() }));
+        let workspace = Mutex::new(SlackWorkspace::new(options, listener.local_addr()?));
+        let slack =
+            Self(Arc::new(StandInState { workspace, changed: Notify::new(), closed: CancellationToken::new() }));
         let listener = listener.tap_io(|stream| {
             if let Err(error) = stream.set_nodelay(true) {
                 tracing::warn!(%error, "the stand-in's small writes may be delayed");
@@ -125,7 +126,7 @@ impl StandIn {
 
     /// Adds someone to the workspace. Others mention them as `@name`.
     pub fn add_person(&self, id: &str, name: &str, role: Role) -> Person {
-        self.change(|workspace| workspace.users.insert(id.into(), workspace::User { name: name.into(), role }));
+        self.change(|workspace| workspace.users.insert(id.into(), workspace::Account { name: name.into(), role }));
         Person::new(self.clone(), id.into())
     }
 
@@ -134,7 +135,7 @@ impl StandIn {
     }
 
     /// A channel also comes to be, with the bot in it, when someone first posts there.
-    pub fn set_channel(&self, id: &ChannelId, standing: Standing) {
+    pub fn set_channel(&self, id: &ChannelId, standing: Membership) {
         self.change(|workspace| workspace.channels.entry(id.clone()).or_default().standing = standing);
     }
 
@@ -150,22 +151,22 @@ impl StandIn {
         attachment
     }
 
-    pub fn read<T>(&self, look: impl FnOnce(&Workspace) -> T) -> T {
+    pub fn read<T>(&self, look: impl FnOnce(&SlackWorkspace) -> T) -> T {
         look(&self.lock())
     }
 
     /// Waits until `look` finds something. It looks again after every change.
-    pub async fn until<T>(&self, look: impl FnMut(&Workspace) -> Option<T>) -> T {
+    pub async fn until<T>(&self, look: impl FnMut(&SlackWorkspace) -> Option<T>) -> T {
         self.watch(&self.0.changed, look).await
     }
 
     /// Like [`StandIn::until`], but only a change to this thread's messages wakes it, so thousands can wait at once.
-    pub async fn until_in<T>(&self, thread: &ThreadId, look: impl FnMut(&Workspace) -> Option<T>) -> T {
+    pub async fn until_in<T>(&self, thread: &ThreadId, look: impl FnMut(&SlackWorkspace) -> Option<T>) -> T {
         let changed = self.lock().watchers.entry(thread.clone()).or_default().clone();
         self.watch(&changed, look).await
     }
 
-    async fn watch<T>(&self, changed: &Notify, mut look: impl FnMut(&Workspace) -> Option<T>) -> T {
+    async fn watch<T>(&self, changed: &Notify, mut look: impl FnMut(&SlackWorkspace) -> Option<T>) -> T {
         loop {
             let next_change = changed.notified();
             if let Some(found) = self.read(&mut look) {
@@ -176,7 +177,7 @@ impl StandIn {
     }
 
     /// Makes a change, then sends the events that it raised.
-    fn change<T>(&self, change: impl FnOnce(&mut Workspace) -> T) -> T {
+    fn change<T>(&self, change: impl FnOnce(&mut SlackWorkspace) -> T) -> T {
         let mut workspace = self.lock();
         let result = change(&mut workspace);
         if workspace.driven_clock.is_none() {
@@ -189,7 +190,7 @@ impl StandIn {
         result
     }
 
-    fn lock(&self) -> MutexGuard<'_, Workspace> {
+    fn lock(&self) -> MutexGuard<'_, SlackWorkspace> {
         // A test that fails while it looks must still be able to print the workspace.
         self.0.workspace.lock().unwrap_or_else(PoisonError::into_inner)
     }

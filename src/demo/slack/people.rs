@@ -7,38 +7,41 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::methods::Responder;
-use super::socket::{Envelope, Kind};
+use super::socket::{EnvelopeKind, SocketEnvelope};
 use super::typing::{compose, escape};
 use super::workspace::direct_channel;
-use super::{APP, Button, File, Message, MessageId, OTHER_TEAM, Receipt, Role, StandIn, TEAM, Workspace, fresh_id};
+use super::{
+    APP, AckTimes, ChatMessage, MessageId, OTHER_TEAM, Role, SharedFile, ShownButton, SlackWorkspace, StandIn, TEAM,
+    fresh_id,
+};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
 #[derive(Clone)]
 pub struct Person {
     pub id: UserId,
     slack: StandIn,
-    delivery: Delivery,
+    delivery: EventDelivery,
     ago: Duration,
     through_tool: bool,
 }
 
 /// How the bot hears of what someone does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Delivery {
+pub enum EventDelivery {
     Now,
     Twice,
-    /// Late, by [`Act::deliver`], or never.
+    /// Late, by [`PersonAction::deliver`], or never.
     Withheld,
 }
 
 /// A message that is about to be sent.
 #[derive(Debug, Default)]
-pub struct Draft {
+pub struct MessageDraft {
     /// As it is typed: `@turnwatch is a < b?`
     pub text: String,
     /// The thread to reply in.
     pub root: Option<Ts>,
-    pub files: Vec<File>,
+    pub files: Vec<SharedFile>,
     /// Also sends a reply to the channel.
     pub broadcast: bool,
     /// What another app might send beside its text.
@@ -47,14 +50,14 @@ pub struct Draft {
 }
 
 /// Something that a person did, and the envelopes that tell the bot of it.
-pub struct Act<T = ()> {
+pub struct PersonAction<T = ()> {
     /// For a post, its message.
     made: T,
     slack: StandIn,
-    envelopes: Vec<Arc<Envelope>>,
+    envelopes: Vec<Arc<SocketEnvelope>>,
 }
 
-impl<T> std::ops::Deref for Act<T> {
+impl<T> std::ops::Deref for PersonAction<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -62,25 +65,25 @@ impl<T> std::ops::Deref for Act<T> {
     }
 }
 
-impl<T> Act<T> {
+impl<T> PersonAction<T> {
     /// Delivers it, whether for the first time or once more.
-    pub fn deliver(&self) -> Act {
+    pub fn deliver(&self) -> PersonAction {
         self.deliver_again(self.envelopes.iter())
     }
 
     /// Delivers only its events of this type, such as `app_mention`.
-    pub fn deliver_events(&self, kind: &str) -> Act {
+    pub fn deliver_events(&self, kind: &str) -> PersonAction {
         self.deliver_again(self.envelopes.iter().filter(|envelope| envelope.payload["event"]["type"] == kind))
     }
 
-    fn deliver_again<'a>(&self, envelopes: impl Iterator<Item = &'a Arc<Envelope>>) -> Act {
+    fn deliver_again<'a>(&self, envelopes: impl Iterator<Item = &'a Arc<SocketEnvelope>>) -> PersonAction {
         let envelopes: Vec<_> = envelopes.map(|envelope| envelope.again()).collect();
         self.slack.change(|workspace| workspace.unsent.extend(envelopes.iter().cloned()));
-        Act { made: (), slack: self.slack.clone(), envelopes }
+        PersonAction { made: (), slack: self.slack.clone(), envelopes }
     }
 
     /// Waits until the bot has acknowledged each of its envelopes.
-    pub async fn acknowledged(&self) -> Vec<Receipt> {
+    pub async fn acknowledged(&self) -> Vec<AckTimes> {
         join_all(self.envelopes.iter().map(|envelope| envelope.receipt())).await
     }
 
@@ -91,11 +94,11 @@ impl<T> Act<T> {
 
 impl Person {
     pub(super) fn new(slack: StandIn, id: UserId) -> Self {
-        Self { id, slack, delivery: Delivery::Now, ago: Duration::ZERO, through_tool: false }
+        Self { id, slack, delivery: EventDelivery::Now, ago: Duration::ZERO, through_tool: false }
     }
 
     /// The same person, whose acts reach the bot in another way.
-    pub fn via(&self, delivery: Delivery) -> Self {
+    pub fn via(&self, delivery: EventDelivery) -> Self {
         Self { delivery, ..self.clone() }
     }
 
@@ -114,22 +117,25 @@ impl Person {
         direct_channel(&self.id)
     }
 
-    pub fn post(&self, channel: &ChannelId, text: &str) -> Act<Message> {
-        self.send(channel, Draft { text: text.into(), ..Draft::default() })
+    pub fn post(&self, channel: &ChannelId, text: &str) -> PersonAction<ChatMessage> {
+        self.send(channel, MessageDraft { text: text.into(), ..MessageDraft::default() })
     }
 
-    pub fn reply(&self, thread: &ThreadId, text: &str) -> Act<Message> {
-        self.send(&thread.channel, Draft { text: text.into(), root: Some(thread.root), ..Draft::default() })
+    pub fn reply(&self, thread: &ThreadId, text: &str) -> PersonAction<ChatMessage> {
+        self.send(
+            &thread.channel,
+            MessageDraft { text: text.into(), root: Some(thread.root), ..MessageDraft::default() },
+        )
     }
 
-    pub fn send(&self, channel: &ChannelId, draft: Draft) -> Act<Message> {
+    pub fn send(&self, channel: &ChannelId, draft: MessageDraft) -> PersonAction<ChatMessage> {
         self.act(|workspace| {
             let ts = Ts(workspace.now().0.saturating_sub_unsigned(self.ago.as_secs().saturating_mul(1_000_000)));
             let mut content = compose(&draft.text, workspace);
             content.blocks.extend(draft.blocks);
             content.attachments = draft.attachments;
             let mut message =
-                Message::new(MessageId { channel: channel.clone(), ts }, draft.root, self.id.clone(), content);
+                ChatMessage::new(MessageId { channel: channel.clone(), ts }, draft.root, self.id.clone(), content);
             message.broadcast = draft.broadcast;
             message.through_tool = self.through_tool;
             message.files = draft.files.into_iter().map(Arc::new).collect();
@@ -139,29 +145,29 @@ impl Person {
         })
     }
 
-    pub fn edit(&self, message: &MessageId, text: &str) -> Act {
+    pub fn edit(&self, message: &MessageId, text: &str) -> PersonAction {
         self.act(|workspace| workspace.rewrite(message, compose(text, workspace), true))
     }
 
     /// Has Slack add the preview of a link to their message, as it does a moment after the message.
-    pub fn get_preview(&self, message: &MessageId, attachment: Value) -> Act {
+    pub fn get_preview(&self, message: &MessageId, attachment: Value) -> PersonAction {
         self.act(|workspace| workspace.add_preview(message, attachment))
     }
 
-    pub fn delete(&self, message: &MessageId) -> Act {
+    pub fn delete(&self, message: &MessageId) -> PersonAction {
         self.act(|workspace| workspace.delete(message))
     }
 
     /// The emoji is named without colons: `octagonal_sign`.
-    pub fn react(&self, message: &MessageId, emoji: &str) -> Act {
+    pub fn react(&self, message: &MessageId, emoji: &str) -> PersonAction {
         self.act(|workspace| _ = workspace.react(message, &self.id, emoji))
     }
 
-    pub fn unreact(&self, message: &MessageId, emoji: &str) -> Act {
+    pub fn unreact(&self, message: &MessageId, emoji: &str) -> PersonAction {
         self.act(|workspace| _ = workspace.unreact(message, &self.id, emoji))
     }
 
-    pub fn click(&self, button: &Button) -> Act {
+    pub fn click(&self, button: &ShownButton) -> PersonAction {
         self.act(|workspace| {
             let mut payload = self.interaction(workspace, "block_actions", button.message.as_ref());
             payload["actions"] = json!([button.action]);
@@ -176,23 +182,23 @@ impl Person {
                 payload["container"] = json!({"type": "view", "view_id": "V0HOME"});
                 payload["view"] = json!({"id": "V0HOME", "type": "home", "blocks": blocks});
             }
-            workspace.unsent.push(Envelope::new(Kind::Interactive, payload));
+            workspace.unsent.push(SocketEnvelope::new(EnvelopeKind::Interactive, payload));
         })
     }
 
     /// Chooses the app's shortcut from a message's menu.
-    pub fn use_stop_shortcut(&self, message: &MessageId) -> Act {
+    pub fn use_stop_shortcut(&self, message: &MessageId) -> PersonAction {
         self.act(|workspace| {
             let mut payload = self.interaction(workspace, "message_action", Some(message));
             payload["callback_id"] = "stop_thread".into();
             payload["message_ts"] = message.ts.to_string().into();
             payload["action_ts"] = workspace.now().to_string().into();
-            workspace.unsent.push(Envelope::new(Kind::Interactive, payload));
+            workspace.unsent.push(SocketEnvelope::new(EnvelopeKind::Interactive, payload));
         })
     }
 
     /// Runs a slash command, such as `/stop all`. Slack allows none in a thread.
-    pub fn command(&self, channel: &ChannelId, line: &str) -> Act {
+    pub fn command(&self, channel: &ChannelId, line: &str) -> PersonAction {
         let (command, text) = line.split_once(' ').unwrap_or((line, ""));
         self.act(|workspace| {
             let response_url = workspace.response_url(Responder::new(channel.clone(), self.id.clone(), None));
@@ -201,12 +207,14 @@ impl Person {
                 "channel_id": channel, "user_id": self.id, "user_name": workspace.name(&self.id),
                 "is_enterprise_install": "false", "trigger_id": fresh_id(), "response_url": response_url,
             });
-            workspace.unsent.push(Envelope::new(Kind::Command(channel.clone(), self.id.clone()), payload));
+            workspace
+                .unsent
+                .push(SocketEnvelope::new(EnvelopeKind::Command(channel.clone(), self.id.clone()), payload));
         })
     }
 
     /// Presses the stop button that Slack itself shows in an agent's thread.
-    pub fn press_slacks_stop(&self, thread: &ThreadId) -> Act {
+    pub fn press_slacks_stop(&self, thread: &ThreadId) -> PersonAction {
         self.act(|workspace| {
             let event = json!({
                 "type": "agent_session_stopped", "channel": thread.channel, "thread_ts": thread.root.to_string(),
@@ -216,7 +224,7 @@ impl Person {
         })
     }
 
-    pub fn open_home(&self) -> Act {
+    pub fn open_home(&self) -> PersonAction {
         self.act(|workspace| {
             let event = json!({
                 "type": "app_home_opened", "user": self.id, "channel": self.direct_channel(), "tab": "home",
@@ -227,7 +235,7 @@ impl Person {
     }
 
     /// What a click and a shortcut have in common.
-    fn interaction(&self, workspace: &mut Workspace, kind: &str, on: Option<&MessageId>) -> Value {
+    fn interaction(&self, workspace: &mut SlackWorkspace, kind: &str, on: Option<&MessageId>) -> Value {
         let team = if workspace.role(&self.id) == Role::Outsider { OTHER_TEAM } else { TEAM };
         let mut payload = json!({
             "type": kind, "api_app_id": APP, "trigger_id": fresh_id(), "team": {"id": TEAM}, "enterprise": null,
@@ -246,18 +254,18 @@ impl Person {
         payload
     }
 
-    fn act<T>(&self, act: impl FnOnce(&mut Workspace) -> T) -> Act<T> {
+    fn act<T>(&self, act: impl FnOnce(&mut SlackWorkspace) -> T) -> PersonAction<T> {
         self.slack.change(|workspace| {
             let made = act(workspace);
-            if self.delivery == Delivery::Twice {
+            if self.delivery == EventDelivery::Twice {
                 let copies: Vec<_> = workspace.unsent.iter().map(|envelope| envelope.again()).collect();
                 workspace.unsent.extend(copies);
             }
             let envelopes = match self.delivery {
-                Delivery::Withheld => std::mem::take(&mut workspace.unsent),
-                Delivery::Now | Delivery::Twice => workspace.unsent.clone(),
+                EventDelivery::Withheld => std::mem::take(&mut workspace.unsent),
+                EventDelivery::Now | EventDelivery::Twice => workspace.unsent.clone(),
             };
-            Act { made, slack: self.slack.clone(), envelopes }
+            PersonAction { made, slack: self.slack.clone(), envelopes }
         })
     }
 }

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 const CHANNEL_BURST: usize = 5;
 
 #[derive(Default)]
-pub(super) struct Rates {
+pub(super) struct RateWindows {
     /// When recent calls were let in, by method or, for posts, also by channel.
     windows: HashMap<String, VecDeque<Instant>>,
 }
 
-impl Rates {
+impl RateWindows {
     /// Counts the call, or says how many seconds to wait.
     pub(super) fn admit(&mut self, method: &str, per_minute: usize, channel: &str, now: Instant) -> Result<(), u64> {
         let mut limits = vec![(method, per_minute, Duration::from_mins(1))];

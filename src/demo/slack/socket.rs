@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::{SetOnce, mpsc};
 use tokio::time::{interval, timeout};
 
-use super::{APP, StandIn, Workspace, secret};
+use super::{APP, SlackWorkspace, StandIn, secret};
 use crate::conversation::{ChannelId, UserId};
 
 const MOST_SOCKETS: usize = 10;
@@ -17,15 +17,15 @@ const PING_PERIOD: Duration = Duration::from_secs(10);
 /// How long Slack waits for an acknowledgement before each retry of an event.
 const RETRY_WAITS: [Duration; 3] = [Duration::from_secs(3), Duration::from_mins(1), Duration::from_mins(5)];
 
-pub(super) struct Envelope {
-    kind: Kind,
+pub(super) struct SocketEnvelope {
+    kind: EnvelopeKind,
     pub(super) payload: Value,
     sent: OnceLock<Instant>,
     acknowledged: SetOnce<Instant>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum EnvelopeKind {
     Event,
     Interactive,
     /// Its acknowledgement may carry a private answer.
@@ -34,13 +34,13 @@ pub(super) enum Kind {
 
 /// When an envelope was first sent, and when it was acknowledged.
 #[derive(Clone, Copy, Debug)]
-pub struct Receipt {
+pub struct AckTimes {
     pub sent: Instant,
     pub acknowledged: Instant,
 }
 
-impl Envelope {
-    pub(super) fn new(kind: Kind, payload: Value) -> Arc<Self> {
+impl SocketEnvelope {
+    pub(super) fn new(kind: EnvelopeKind, payload: Value) -> Arc<Self> {
         Arc::new(Self { kind, payload, sent: OnceLock::new(), acknowledged: SetOnce::new() })
     }
 
@@ -53,13 +53,13 @@ impl Envelope {
     pub(super) fn frame(&self, retry: usize) -> Value {
         let mut frame = json!({"payload": self.payload, "accepts_response_payload": false});
         match self.kind {
-            Kind::Event => {
+            EnvelopeKind::Event => {
                 frame["type"] = "events_api".into();
                 frame["retry_attempt"] = retry.into();
                 frame["retry_reason"] = if retry == 0 { "" } else { "timeout" }.into();
             }
-            Kind::Interactive => frame["type"] = "interactive".into(),
-            Kind::Command(..) => {
+            EnvelopeKind::Interactive => frame["type"] = "interactive".into(),
+            EnvelopeKind::Command(..) => {
                 frame["type"] = "slash_commands".into();
                 frame["accepts_response_payload"] = true.into();
             }
@@ -71,37 +71,37 @@ impl Envelope {
         self.acknowledged.initialized()
     }
 
-    pub(super) async fn receipt(&self) -> Receipt {
+    pub(super) async fn receipt(&self) -> AckTimes {
         let acknowledged = *self.acknowledged.wait().await;
-        Receipt { sent: self.sent.get().copied().unwrap_or(acknowledged), acknowledged }
+        AckTimes { sent: self.sent.get().copied().unwrap_or(acknowledged), acknowledged }
     }
 }
 
 #[derive(Default)]
-pub(super) struct Sockets {
+pub(super) struct SocketServer {
     tickets: HashSet<String>,
-    open: BTreeMap<usize, Socket>,
+    open: BTreeMap<usize, OpenSocket>,
     opened: usize,
     /// By envelope id, which is new for each attempt.
-    awaited: HashMap<String, Arc<Envelope>>,
+    awaited: HashMap<String, Arc<SocketEnvelope>>,
     /// Events that are still to be acknowledged, oldest first.
-    unacknowledged: BTreeMap<usize, Arc<Envelope>>,
+    unacknowledged: BTreeMap<usize, Arc<SocketEnvelope>>,
     delivered: usize,
 }
 
-struct Socket {
-    orders: mpsc::UnboundedSender<Order>,
+struct OpenSocket {
+    orders: mpsc::UnboundedSender<SocketCommand>,
     /// It was asked to reconnect, and gets traffic only while there is no other.
     leaving: bool,
     deaf: bool,
 }
 
-enum Order {
+enum SocketCommand {
     Send(String),
     Deafen,
 }
 
-impl Sockets {
+impl SocketServer {
     pub(super) fn issue_ticket(&mut self) -> String {
         let ticket = secret();
         self.tickets.insert(ticket.clone());
@@ -113,7 +113,7 @@ impl Sockets {
     }
 
     /// With no socket open the attempt is lost, as it is at Slack.
-    fn attempt(&mut self, envelope: &Arc<Envelope>, retry: usize) {
+    fn attempt(&mut self, envelope: &Arc<SocketEnvelope>, retry: usize) {
         let id = uuid::Uuid::new_v4().to_string();
         let mut frame = envelope.frame(retry);
         frame["envelope_id"] = id.clone().into();
@@ -127,19 +127,19 @@ impl Sockets {
         let preferred: Vec<_> = self.open.values().filter(|socket| !socket.leaving && !socket.deaf).collect();
         let any = preferred.get(self.delivered % preferred.len().max(1)).copied();
         if let Some(socket) = any.or_else(|| self.open.values().next_back()) {
-            socket.order(Order::Send(frame));
+            socket.order(SocketCommand::Send(frame));
         }
     }
 }
 
-impl Socket {
-    fn order(&self, order: Order) {
+impl OpenSocket {
+    fn order(&self, order: SocketCommand) {
         // What is sent as a socket closes is lost, and an event is then retried.
         self.orders.send(order).ok();
     }
 }
 
-impl Workspace {
+impl SlackWorkspace {
     /// How many sockets are open and in good health.
     pub fn sockets_listening(&self) -> usize {
         self.sockets.open.values().filter(|socket| !socket.leaving && !socket.deaf).count()
@@ -160,7 +160,7 @@ impl Workspace {
         let Some(envelope) = frame["envelope_id"].as_str().and_then(|id| self.sockets.awaited.remove(id)) else {
             return tracing::warn!("the stand-in got a frame that acknowledges nothing");
         };
-        if let (Kind::Command(channel, user), Some(answer)) = (&envelope.kind, frame.get("payload"))
+        if let (EnvelopeKind::Command(channel, user), Some(answer)) = (&envelope.kind, frame.get("payload"))
             && let Err(refusal) = self.answer_command(channel, user, answer)
         {
             tracing::warn!(refusal, "the stand-in refused the answer to a command");
@@ -173,7 +173,7 @@ impl Workspace {
 impl StandIn {
     /// Retries every unacknowledged event now, which spares a test the minutes that Slack would wait.
     pub fn retry_now(&self) {
-        self.change(|Workspace { sockets, .. }| {
+        self.change(|SlackWorkspace { sockets, .. }| {
             for envelope in sockets.unacknowledged.clone().values().filter(|envelope| !envelope.is_acknowledged()) {
                 sockets.attempt(envelope, 1);
             }
@@ -189,7 +189,7 @@ impl StandIn {
     pub fn ask_to_reconnect(&self, reason: &str) {
         self.each_socket(|socket| {
             socket.leaving = true;
-            socket.order(Order::Send(json!({"type": "disconnect", "reason": reason}).to_string()));
+            socket.order(SocketCommand::Send(json!({"type": "disconnect", "reason": reason}).to_string()));
         });
     }
 
@@ -197,7 +197,7 @@ impl StandIn {
     pub fn deafen_sockets(&self) {
         self.each_socket(|socket| {
             socket.deaf = true;
-            socket.order(Order::Deafen);
+            socket.order(SocketCommand::Deafen);
         });
     }
 
@@ -206,21 +206,21 @@ impl StandIn {
         self.change(|workspace| workspace.sockets.open.clear());
     }
 
-    fn each_socket(&self, act: impl FnMut(&mut Socket)) {
+    fn each_socket(&self, act: impl FnMut(&mut OpenSocket)) {
         self.change(|workspace| workspace.sockets.open.values_mut().for_each(act));
     }
 
-    pub(super) fn deliver(&self, workspace: &mut Workspace, envelope: Arc<Envelope>) {
+    pub(super) fn deliver(&self, workspace: &mut SlackWorkspace, envelope: Arc<SocketEnvelope>) {
         let sockets = &mut workspace.sockets;
         sockets.delivered += 1;
         sockets.attempt(&envelope, 0);
-        if envelope.kind == Kind::Event {
+        if envelope.kind == EnvelopeKind::Event {
             sockets.unacknowledged.insert(sockets.delivered, envelope.clone());
             tokio::spawn(self.clone().retry(sockets.delivered, envelope));
         }
     }
 
-    async fn retry(self, number: usize, envelope: Arc<Envelope>) {
+    async fn retry(self, number: usize, envelope: Arc<SocketEnvelope>) {
         for (retries, wait) in RETRY_WAITS.into_iter().enumerate() {
             if timeout(wait, envelope.acknowledged.wait()).await.is_ok() {
                 break;
@@ -232,7 +232,7 @@ impl StandIn {
 
     pub(super) async fn serve_socket(self, connection: WebSocket) {
         let (orders, inbox) = mpsc::unbounded_channel();
-        let number = self.change(|Workspace { sockets, options, .. }| {
+        let number = self.change(|SlackWorkspace { sockets, options, .. }| {
             let connections = 1 + sockets.open.values().filter(|socket| !socket.deaf).count();
             let leaving = connections > MOST_SOCKETS;
             let greeting = if leaving {
@@ -240,8 +240,8 @@ impl StandIn {
             } else {
                 json!({"type": "hello", "num_connections": connections, "connection_info": {"app_id": options.socket_app}})
             };
-            let socket = Socket { orders, leaving, deaf: false };
-            socket.order(Order::Send(greeting.to_string()));
+            let socket = OpenSocket { orders, leaving, deaf: false };
+            socket.order(SocketCommand::Send(greeting.to_string()));
             sockets.opened += 1;
             sockets.open.insert(sockets.opened, socket);
             sockets.opened
@@ -255,15 +255,15 @@ impl StandIn {
     async fn converse(
         &self,
         mut connection: WebSocket,
-        mut inbox: mpsc::UnboundedReceiver<Order>,
+        mut inbox: mpsc::UnboundedReceiver<SocketCommand>,
     ) -> Result<(), axum::Error> {
         let mut pings = interval(PING_PERIOD);
         pings.reset();
         loop {
             tokio::select! {
                 order = inbox.recv() => match order {
-                    Some(Order::Send(frame)) => connection.send(Frame::text(frame)).await?,
-                    Some(Order::Deafen) => while inbox.recv().await.is_some() {},
+                    Some(SocketCommand::Send(frame)) => connection.send(Frame::text(frame)).await?,
+                    Some(SocketCommand::Deafen) => while inbox.recv().await.is_some() {},
                     None => return Ok(()),
                 },
                 frame = connection.recv() => match frame.transpose()? {

@@ -21,7 +21,7 @@ impl App {
     async fn with(options: Options) -> Self {
         let slack = StandIn::start(options).await.unwrap();
         let ana = slack.add_person("U0ANA", "Ana", Role::Member);
-        let thread = ana.via(Delivery::Withheld).post(&"C1".into(), "hello").thread();
+        let thread = ana.via(EventDelivery::Withheld).post(&"C1".into(), "hello").thread();
         Self { slack, http: crate::demo::tests::client(), ana, thread }
     }
 
@@ -41,15 +41,15 @@ impl App {
         self.call("chat.postMessage", arguments).await
     }
 
-    async fn connect(&self) -> Socket {
+    async fn connect(&self) -> OpenSocket {
         let url = self.call("apps.connections.open", json!({})).await["url"].as_str().unwrap().to_owned();
         let stream = TcpStream::connect(self.slack.read(|workspace| workspace.address)).await.unwrap();
-        let mut socket = Socket(client_async(url, stream).await.unwrap().0);
+        let mut socket = OpenSocket(client_async(url, stream).await.unwrap().0);
         assert_eq!(socket.next().await["type"], "hello");
         socket
     }
 
-    fn last(&self) -> Message {
+    fn last(&self) -> ChatMessage {
         self.slack.read(|workspace| workspace.messages().last().unwrap().clone())
     }
 }
@@ -58,9 +58,9 @@ async fn answer(request: reqwest::RequestBuilder) -> Value {
     request.send().await.unwrap().json().await.unwrap()
 }
 
-struct Socket(WebSocketStream<TcpStream>);
+struct OpenSocket(WebSocketStream<TcpStream>);
 
-impl Socket {
+impl OpenSocket {
     async fn next(&mut self) -> Value {
         loop {
             if let tungstenite::Message::Text(text) = self.0.next().await.unwrap().unwrap() {
@@ -130,7 +130,7 @@ async fn a_burst_of_posts_in_one_channel_is_told_to_wait() {
 
 #[test]
 fn a_rate_window_slides() {
-    let (mut rates, start) = (rates::Rates::default(), std::time::Instant::now());
+    let (mut rates, start) = (rates::RateWindows::default(), std::time::Instant::now());
     let mut admit = |seconds| rates.admit("chat.update", 2, "C1", start + std::time::Duration::from_secs(seconds));
     assert_eq!([admit(0), admit(30), admit(40), admit(60), admit(61)], [Ok(()), Ok(()), Err(21), Ok(()), Err(30)]);
 }
@@ -174,7 +174,7 @@ async fn what_a_deaf_socket_missed_reaches_the_next_one() {
     let app = App::new().await;
     let _deaf = app.connect().await;
     app.slack.deafen_sockets();
-    let withheld = app.ana.via(Delivery::Withheld).reply(&app.thread, "late");
+    let withheld = app.ana.via(EventDelivery::Withheld).reply(&app.thread, "late");
     app.ana.reply(&app.thread, "missed");
     let mut socket = app.connect().await;
     app.slack.retry_now();
@@ -215,12 +215,12 @@ async fn replies_come_in_pages_and_with_metadata_only_if_asked() {
 #[tokio::test]
 async fn a_lost_reply_has_posted_and_a_held_call_outlives_its_caller() {
     let app = App::new().await;
-    app.slack.inject(Calls::to("chat.postMessage").containing("lost"), Fault::ReplyLost);
+    app.slack.inject(CallFilter::to("chat.postMessage").containing("lost"), Fault::ReplyLost);
     let lost = async { app.request("chat.postMessage", json!({"text": "lost"})).send().await?.text().await };
     assert!(lost.await.is_err());
     assert_eq!(app.last().text(), "lost");
 
-    let hold = app.slack.inject(Calls::to("chat.postMessage"), Fault::Held);
+    let hold = app.slack.inject(CallFilter::to("chat.postMessage"), Fault::Held);
     tokio::select! {
         _ = app.reply(json!({"text": "held"})) => panic!("it was not held"),
         () = hold.struck() => {}
@@ -269,12 +269,12 @@ async fn an_uploaded_file_comes_back_only_with_the_token() {
 #[tokio::test]
 async fn a_thousand_waiters_are_each_woken_by_their_own_thread_alone() {
     let app = App::new().await;
-    let ana = app.ana.via(Delivery::Withheld);
+    let ana = app.ana.via(EventDelivery::Withheld);
     let threads: Vec<_> = (0..1_000).map(|_| ana.post(&app.thread.channel, "hello").thread()).collect();
     let wait = |thread: &ThreadId| {
         let (slack, thread, mut looks) = (app.slack.clone(), thread.clone(), 0);
         tokio::spawn(async move {
-            let look = |workspace: &Workspace| {
+            let look = |workspace: &SlackWorkspace| {
                 looks += 1;
                 workspace.thread(&thread).nth(1).map(|_| looks)
             };
@@ -292,7 +292,7 @@ async fn a_thousand_waiters_are_each_woken_by_their_own_thread_alone() {
 async fn history_pages_forward_only_when_it_is_given_no_end() {
     let app = App::new().await;
     for text in ["two", "three"] {
-        app.ana.via(Delivery::Withheld).post(&"C1".into(), text);
+        app.ana.via(EventDelivery::Withheld).post(&"C1".into(), text);
     }
     let first_page = async |mut arguments: Value| {
         arguments["limit"] = "2".into();

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{Content, Workspace};
+use super::{ChatContent, SlackWorkspace};
 
 static SPECIAL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?<code>(?s:```.+?```)|`[^`\n]+`)|\B#(?<channel>C[A-Z0-9]+)|\B@(?<name>[A-Za-z]+)|(?<link>https?://[!-;=?-{}~]*[A-Za-z0-9/])")
@@ -13,7 +13,7 @@ static SPECIAL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Turns `@name` or `#` and a channel's id into a mention, and an address into a link, except in code.
-pub(super) fn compose(typed: &str, workspace: &Workspace) -> Content {
+pub(super) fn compose(typed: &str, workspace: &SlackWorkspace) -> ChatContent {
     let mut pieces: Vec<(String, Value)> = Vec::new();
     let plain = |text: &str| (!text.is_empty()).then(|| (escape(text), json!({"type": "text", "text": text})));
     let mut done = 0;
@@ -39,7 +39,7 @@ pub(super) fn compose(typed: &str, workspace: &Workspace) -> Content {
 
     let (text, elements): (String, Vec<Value>) = pieces.into_iter().unzip();
     let block = json!({"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": elements}]});
-    Content { blocks: if text.is_empty() { Vec::new() } else { vec![block] }, text, ..Content::default() }
+    ChatContent { blocks: if text.is_empty() { Vec::new() } else { vec![block] }, text, ..ChatContent::default() }
 }
 
 pub(super) fn escape(text: &str) -> String {

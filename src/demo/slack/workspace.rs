@@ -8,32 +8,32 @@ use std::time::Instant;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::faults::Rule;
-use super::methods::{Responder, Upload};
-use super::rates::Rates;
-use super::socket::{Envelope, Sockets};
-use super::{BOT_NAME, BOT_USER, Button, Content, File, Message, MessageId, Options, secret};
+use super::faults::FaultRule;
+use super::methods::{PendingUpload, Responder};
+use super::rates::RateWindows;
+use super::socket::{SocketEnvelope, SocketServer};
+use super::{BOT_NAME, BOT_USER, ChatContent, ChatMessage, MessageId, Options, SharedFile, ShownButton, secret};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
-pub struct Workspace {
+pub struct SlackWorkspace {
     pub(super) options: Options,
     pub(super) address: SocketAddr,
     pub(super) bot_token: String,
     pub(super) app_token: String,
-    pub(super) users: BTreeMap<UserId, User>,
+    pub(super) users: BTreeMap<UserId, Account>,
     pub(super) groups: BTreeMap<String, Vec<UserId>>,
-    pub(super) channels: BTreeMap<ChannelId, Channel>,
-    pub(super) files: HashMap<String, Arc<File>>,
-    pub(super) uploads: HashMap<String, Upload>,
+    pub(super) channels: BTreeMap<ChannelId, ChannelState>,
+    pub(super) files: HashMap<String, Arc<SharedFile>>,
+    pub(super) uploads: HashMap<String, PendingUpload>,
     pub(super) responders: HashMap<String, Responder>,
-    pub(super) homes: HashMap<UserId, Content>,
+    pub(super) homes: HashMap<UserId, ChatContent>,
     pub(super) statuses: HashMap<ThreadId, String>,
-    pub(super) calls: Vec<Call>,
-    pub(super) rules: Vec<Rule>,
-    pub(super) rates: Rates,
-    pub(super) sockets: Sockets,
+    pub(super) calls: Vec<WebApiCall>,
+    pub(super) rules: Vec<FaultRule>,
+    pub(super) rates: RateWindows,
+    pub(super) sockets: SocketServer,
     /// What the change in progress has raised.
-    pub(super) unsent: Vec<Arc<Envelope>>,
+    pub(super) unsent: Vec<Arc<SocketEnvelope>>,
     pub(super) watchers: HashMap<ThreadId, Arc<Notify>>,
     /// The time, if someone else drives the stand-in. They then deliver its envelopes too.
     pub(super) driven_clock: Option<(Ts, Instant)>,
@@ -41,7 +41,7 @@ pub struct Workspace {
     revision: u64,
 }
 
-pub(super) struct User {
+pub(super) struct Account {
     pub name: String,
     pub role: Role,
 }
@@ -56,16 +56,16 @@ pub enum Role {
 }
 
 #[derive(Default)]
-pub(super) struct Channel {
-    pub standing: Standing,
-    pub messages: BTreeMap<Ts, Message>,
+pub(super) struct ChannelState {
+    pub standing: Membership,
+    pub messages: BTreeMap<Ts, ChatMessage>,
     /// By root.
     replies: HashMap<Ts, Vec<Ts>>,
 }
 
 /// Where the bot stands with a channel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Standing {
+pub enum Membership {
     #[default]
     Member,
     Outside,
@@ -74,7 +74,7 @@ pub enum Standing {
 
 /// One request to the Web API. A response URL counts as the method `response_url`, and files as `upload` and `download`.
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct WebApiCall {
     pub method: String,
     pub arguments: BTreeMap<String, String>,
     /// When it arrived.
@@ -83,14 +83,14 @@ pub struct Call {
     pub refusal: Option<&'static str>,
 }
 
-impl Workspace {
+impl SlackWorkspace {
     pub(super) fn new(options: Options, address: SocketAddr) -> Self {
         Self {
             options,
             address,
             bot_token: format!("xoxb-{}", secret()),
             app_token: format!("xapp-1-{}", secret()),
-            users: [(BOT_USER.into(), User { name: BOT_NAME.into(), role: Role::Bot })].into(),
+            users: [(BOT_USER.into(), Account { name: BOT_NAME.into(), role: Role::Bot })].into(),
             groups: BTreeMap::new(),
             channels: BTreeMap::new(),
             files: HashMap::new(),
@@ -100,8 +100,8 @@ impl Workspace {
             statuses: HashMap::new(),
             calls: Vec::new(),
             rules: Vec::new(),
-            rates: Rates::default(),
-            sockets: Sockets::default(),
+            rates: RateWindows::default(),
+            sockets: SocketServer::default(),
             unsent: Vec::new(),
             watchers: HashMap::new(),
             driven_clock: None,
@@ -111,16 +111,16 @@ impl Workspace {
     }
 
     /// Every message there has been, deleted and private ones too, by channel and then by time.
-    pub fn messages(&self) -> impl Iterator<Item = &Message> {
+    pub fn messages(&self) -> impl Iterator<Item = &ChatMessage> {
         self.channels.values().flat_map(|channel| channel.messages.values())
     }
 
-    pub fn message(&self, id: &MessageId) -> Option<&Message> {
+    pub fn message(&self, id: &MessageId) -> Option<&ChatMessage> {
         self.channels.get(&id.channel)?.messages.get(&id.ts)
     }
 
     /// The root and then its replies, deleted and private ones too.
-    pub fn thread(&self, thread: &ThreadId) -> impl Iterator<Item = &Message> + use<'_> {
+    pub fn thread(&self, thread: &ThreadId) -> impl Iterator<Item = &ChatMessage> + use<'_> {
         let root = thread.root;
         self.channels.get(&thread.channel).into_iter().flat_map(move |channel| {
             let replies = channel.replies.get(&root).into_iter().flatten().copied();
@@ -132,17 +132,17 @@ impl Workspace {
         self.users.get(user).map(|user| user.name.as_str())
     }
 
-    pub fn file(&self, id: &str) -> Option<&Arc<File>> {
+    pub fn file(&self, id: &str) -> Option<&Arc<SharedFile>> {
         self.files.get(id)
     }
 
     /// The App Home that the bot last published for this person.
-    pub fn home(&self, user: &UserId) -> Option<&Content> {
+    pub fn home(&self, user: &UserId) -> Option<&ChatContent> {
         self.homes.get(user)
     }
 
-    pub fn home_buttons(&self, user: &UserId) -> Vec<Button> {
-        self.home(user).map(|home| Button::all(home, None)).unwrap_or_default()
+    pub fn home_buttons(&self, user: &UserId) -> Vec<ShownButton> {
+        self.home(user).map(|home| ShownButton::all(home, None)).unwrap_or_default()
     }
 
     /// What `agents.sessions.setStatus` last set.
@@ -156,7 +156,7 @@ impl Workspace {
     }
 
     /// In the order of their arrival.
-    pub fn calls(&self) -> &[Call] {
+    pub fn calls(&self) -> &[WebApiCall] {
         &self.calls
     }
 
@@ -177,16 +177,16 @@ impl Workspace {
     }
 
     /// A message that the Web API can see.
-    pub(super) fn public(&self, id: &MessageId) -> Option<&Message> {
+    pub(super) fn public(&self, id: &MessageId) -> Option<&ChatMessage> {
         self.message(id).filter(|message| !message.deleted && message.only_for.is_none())
     }
 
     /// The replies that the Web API can see.
-    pub(super) fn replies(&self, thread: &ThreadId) -> impl Iterator<Item = &Message> + use<'_> {
+    pub(super) fn replies(&self, thread: &ThreadId) -> impl Iterator<Item = &ChatMessage> + use<'_> {
         self.thread(thread).skip(1).filter(|reply| !reply.deleted && reply.only_for.is_none())
     }
 
-    pub(super) fn add(&mut self, message: Message) {
+    pub(super) fn add(&mut self, message: ChatMessage) {
         let (id, thread) = (message.id.clone(), message.thread());
         let channel = self.channels.entry(id.channel.clone()).or_default();
         if let Some(root) = message.root {
@@ -198,7 +198,7 @@ impl Workspace {
         self.raise_posted(&id);
     }
 
-    pub(super) fn rewrite(&mut self, id: &MessageId, content: Content, edited: bool) {
+    pub(super) fn rewrite(&mut self, id: &MessageId, content: ChatContent, edited: bool) {
         let previous = self.message_json(id);
         let now = self.now();
         self.alter(id, |message| {
@@ -225,7 +225,7 @@ impl Workspace {
     }
 
     /// A deleted root stays, emptied, while it has replies.
-    pub(super) fn is_tombstone(&self, message: &Message) -> bool {
+    pub(super) fn is_tombstone(&self, message: &ChatMessage) -> bool {
         message.deleted && message.root.is_none() && self.replies(&message.thread()).next().is_some()
     }
 
@@ -244,7 +244,7 @@ impl Workspace {
         self.alter(id, |message| message.reactions.remove(&(name.to_owned(), user.clone())))
     }
 
-    fn alter<T>(&mut self, id: &MessageId, change: impl FnOnce(&mut Message) -> T) -> T {
+    fn alter<T>(&mut self, id: &MessageId, change: impl FnOnce(&mut ChatMessage) -> T) -> T {
         let message = self.channels.get_mut(&id.channel).and_then(|channel| channel.messages.get_mut(&id.ts));
         let message = message.expect("an id names a message, since none is ever forgotten");
         let (result, thread) = (change(message), message.thread());

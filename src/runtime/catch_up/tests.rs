@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::CatchUp;
 use crate::clock::now;
 use crate::config::{Config, Environment, SlackTokens};
-use crate::demo::slack::{Calls, Fault, Options, StandIn};
+use crate::demo::slack::{CallFilter, Fault, Options, StandIn};
 use crate::harness;
 use crate::redact::Redactor;
 use crate::runtime::bot::Bot;
@@ -20,7 +20,7 @@ use crate::store::Store;
 /// A bot whose first socket has just opened, and whose search never ends.
 async fn connected(folder: &TempDir) -> (Arc<Bot>, CatchUp) {
     let stand_in = StandIn::start(Options::default()).await.unwrap();
-    stand_in.inject(Calls::to("users.conversations").until_lifted(), Fault::Held);
+    stand_in.inject(CallFilter::to("users.conversations").until_lifted(), Fault::Held);
     let settings = format!(
         "slack.api_url = '{}'\naccess.users = ['U0ANA000001']\nstorage = {{ dir = 'state', workspaces = 'work' }}\n\
          agents.main = {{ kind = 'acp', command = ['unused'] }}",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::rules::Want;
 use super::world::World;
 use crate::conversation::{ChannelId, ThreadId};
-use crate::demo::slack::{Button, Draft, File, Message, MessageId, Person, Role, StandIn};
+use crate::demo::slack::{ChatMessage, MessageDraft, MessageId, Person, Role, SharedFile, ShownButton, StandIn};
 
 pub const ANA: &str = "U0ANA000001";
 /// He can lose his access.
@@ -32,7 +32,7 @@ struct Thread {
     starter: Person,
     requests: Vec<Request>,
     /// The buttons that have been on a screen, the latest last. A screen can be out of date.
-    buttons: Vec<(Button, Message)>,
+    buttons: Vec<(ShownButton, ChatMessage)>,
 }
 
 #[derive(Clone)]
@@ -133,10 +133,10 @@ impl World {
     ) -> (ThreadId, Request) {
         let words = format!("fix {}", self.dice.name());
         let file = if self.dice.one_in(8) { Some(format!("{}.png", self.dice.name())) } else { None };
-        let files = file.iter().map(|name| File::new(name, "image/png", "pixels")).collect();
+        let files = file.iter().map(|name| SharedFile::new(name, "image/png", "pixels")).collect();
         let text = format!("{prefix}{words}");
         let root = thread.map(|thread| thread.root);
-        let message = author.send(channel, Draft { text: text.clone(), root, files, ..Draft::default() });
+        let message = author.send(channel, MessageDraft { text: text.clone(), root, files, ..MessageDraft::default() });
         let (thread, id) = (message.thread(), message.id.clone());
         self.trace(format_args!("{} asks {text:?} in {thread} at {}, with {file:?}", author.id, id.ts));
         self.witness.saw_request(&thread, id.ts, &author.id, Want::Work { words, file });

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 use turnwatch::conversation::ChannelId;
-use turnwatch::demo::slack::{Calls, Fault, Options, Person, Role};
+use turnwatch::demo::slack::{CallFilter, Fault, Options, Person, Role};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::{Bot, button};
@@ -38,7 +38,7 @@ async fn a_group_lets_in_its_members_but_guests_and_outsiders_only_by_name() {
 async fn a_reply_is_not_lost_while_slack_is_asked_about_the_mention_before_it() {
     let bot = Bot::running_with(&format!("access.groups = ['{GROUP}']")).await;
     bot.slack.set_group(GROUP, &[&bot.eve.id]);
-    let slow = bot.slack.inject(Calls::to("usergroups.users.list"), Fault::Held);
+    let slow = bot.slack.inject(CallFilter::to("usergroups.users.list"), Fault::Held);
     let thread = bot.eve.post(&bot.channel, "@turnwatch say first").thread();
     bot.eve.reply(&thread, "say second");
     bot.hears(&bot.ana.post(&bot.channel, "this shows that the bot has got both")).await;
@@ -52,7 +52,7 @@ async fn a_reply_is_not_lost_while_slack_is_asked_about_the_mention_before_it() 
 async fn a_look_up_that_is_too_slow_for_one_click_serves_the_next() {
     let bot = Bot::running_with(&format!("access.groups = ['{GROUP}']")).await;
     bot.slack.set_group(GROUP, &[&bot.eve.id]);
-    let slow = bot.slack.inject(Calls::to("usergroups.users.list"), Fault::Held);
+    let slow = bot.slack.inject(CallFilter::to("usergroups.users.list"), Fault::Held);
     let busy = Busy::start(&bot, &bot.ana).await;
     bot.eve.click(&button(&busy.placeholder, "Stop"));
     bot.tells(&bot.eve, "Couldn't check your access").await;
@@ -154,7 +154,7 @@ async fn a_message_that_waited_through_a_restart_does_not_run_once_its_author_ha
 async fn a_flood_of_refusals_that_slack_does_not_take_holds_up_no_stop() {
     let bot = Bot::running().await;
     let busy = Busy::start(&bot, &bot.ana).await;
-    let stuck = bot.slack.inject(Calls::to("chat.postEphemeral").until_lifted(), Fault::Held);
+    let stuck = bot.slack.inject(CallFilter::to("chat.postEphemeral").until_lifted(), Fault::Held);
     for _ in 0..11 {
         let batch: Vec<_> = (0..50).map(|_| bot.eve.post(&bot.channel, "@turnwatch hi")).collect();
         for mention in &batch {

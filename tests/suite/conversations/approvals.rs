@@ -1,18 +1,18 @@
 //! Cards: who is asked, who may answer, and what closes one.
 
-use turnwatch::demo::slack::Message;
+use turnwatch::demo::slack::ChatMessage;
 
 use super::goes_on;
 use crate::support::bot::{Bot, button};
 
-async fn asking(settings: &str) -> (Bot, Message) {
+async fn asking(settings: &str) -> (Bot, ChatMessage) {
     let bot = Bot::running_with(&format!("agents.main.permissions = 'ask'\n{settings}")).await;
     let thread = bot.ana.post(&bot.channel, "@turnwatch get approval").thread();
     let card = bot.says(&thread, "git push --force-with-lease origin fix-flaky-test").await;
     (bot, card)
 }
 
-async fn closes(bot: &Bot, card: &Message, words: &str) {
+async fn closes(bot: &Bot, card: &ChatMessage, words: &str) {
     bot.until_message(&card.id, words, |card| card.text().contains(words) && card.buttons().is_empty()).await;
 }
 

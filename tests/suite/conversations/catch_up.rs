@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use turnwatch::demo::slack::{Calls, Delivery, Fault, Options, Role};
+use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, Options, Role};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::{Bot, button};
@@ -12,7 +12,7 @@ const QUEUE: &str = "defaults.follow_ups = 'queue'";
 #[tokio::test]
 async fn a_first_start_runs_no_history_and_nor_does_the_second() {
     let mut bot = Bot::new(Options::default()).await;
-    bot.ana.via(Delivery::Withheld).post(&bot.channel, "@turnwatch say ancient");
+    bot.ana.via(EventDelivery::Withheld).post(&bot.channel, "@turnwatch say ancient");
     bot.start().await;
     greeted(&bot).await;
     bot.restart().await;
@@ -27,7 +27,7 @@ async fn every_kind_of_missed_call_is_answered_once_even_if_slack_delivers_it_af
     let alert = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot).post(&bot.channel, "disk full").thread();
     let known = greeted(&bot).await;
     bot.terminate().await;
-    let ana = bot.ana.via(Delivery::Withheld);
+    let ana = bot.ana.via(EventDelivery::Withheld);
     let missed = [
         ana.post(&bot.channel, "@turnwatch say found"),
         ana.post(&ana.direct_channel(), "say found"),
@@ -35,7 +35,7 @@ async fn every_kind_of_missed_call_is_answered_once_even_if_slack_delivers_it_af
         ana.reply(&alert, "@turnwatch say found"),
         ana.reply(&known, "say found"),
     ];
-    bot.eve.via(Delivery::Withheld).post(&bot.channel, "@turnwatch say trespassing");
+    bot.eve.via(EventDelivery::Withheld).post(&bot.channel, "@turnwatch say trespassing");
     bot.start().await;
     for message in &missed {
         bot.says(&message.thread(), "found").await;
@@ -50,7 +50,7 @@ async fn every_kind_of_missed_call_is_answered_once_even_if_slack_delivers_it_af
 async fn a_gap_in_the_socket_is_read_too() {
     let bot = Bot::running().await;
     let busy = Busy::start(&bot, &bot.ana).await;
-    let ben = bot.ben.via(Delivery::Withheld);
+    let ben = bot.ben.via(EventDelivery::Withheld);
     ben.react(&busy.placeholder.id, "x");
     let missed = ben.post(&bot.channel, "@turnwatch say found").thread();
     bot.slack.cut_sockets();
@@ -64,7 +64,7 @@ async fn a_root_that_was_deleted_in_a_gap_stops_the_work() {
     let bot = Bot::running().await;
     let busy = Busy::start(&bot, &bot.ana).await;
     bot.hears(&bot.ben.reply(&busy.thread, "this keeps the thread in Slack")).await;
-    bot.ana.via(Delivery::Withheld).delete(&(&busy.thread).into());
+    bot.ana.via(EventDelivery::Withheld).delete(&(&busy.thread).into());
     bot.slack.cut_sockets();
     bot.until_message(&busy.placeholder.id, "the placeholder to go", |placeholder| placeholder.deleted).await;
     assert_eq!(bot.cancels(), 1);
@@ -78,7 +78,7 @@ async fn a_missed_stop_applies_before_anything_in_its_thread_runs() {
     bot.hears(&bot.ana.reply(&busy.thread, "say was waiting")).await;
     bot.kill().await;
     for text in ["say sent before", "stop", "say sent after"] {
-        bot.ana.via(Delivery::Withheld).reply(&busy.thread, text);
+        bot.ana.via(EventDelivery::Withheld).reply(&busy.thread, text);
     }
     bot.start().await;
     bot.says(&busy.thread, "2 messages withdrawn").await;
@@ -92,7 +92,7 @@ async fn a_missed_stop_at_the_top_of_a_direct_message_covers_what_was_missed_bef
     let mut bot = Bot::running().await;
     greeted(&bot).await;
     bot.terminate().await;
-    let ana = bot.ana.via(Delivery::Withheld);
+    let ana = bot.ana.via(EventDelivery::Withheld);
     let [before, _, after] = ["say before", "stop", "say after"].map(|text| ana.post(&ana.direct_channel(), text));
     bot.start().await;
     bot.says(&before.thread(), "withdrawn").await;
@@ -110,12 +110,12 @@ async fn a_missed_stop_at_the_top_of_a_direct_message_applies_before_its_threads
     let busy = Busy::watch(&bot, bot.ana.post(&direct, &format!("{gate} say finished")).thread(), gate).await;
     bot.hears(&bot.ana.reply(&busy.thread, "say was waiting")).await;
     bot.kill().await;
-    let ana = bot.ana.via(Delivery::Withheld);
+    let ana = bot.ana.via(EventDelivery::Withheld);
     ana.reply(&quiet, "say sent before");
     ana.post(&direct, "stop");
     ana.reply(&quiet, "say sent after");
     // The threads must not depend on the search of the channels.
-    bot.slack.inject(Calls::to("users.conversations").until_lifted(), Fault::Held);
+    bot.slack.inject(CallFilter::to("users.conversations").until_lifted(), Fault::Held);
     bot.start().await;
     for thread in [&busy.thread, &quiet] {
         bot.says(thread, "Stopped by Ana").await;
@@ -130,7 +130,7 @@ async fn a_missed_stop_at_the_top_of_a_channel_covers_a_request_on_an_older_page
     let mut bot = Bot::running().await;
     greeted(&bot).await;
     bot.terminate().await;
-    let (ana, eve) = (bot.ana.via(Delivery::Withheld), bot.eve.via(Delivery::Withheld));
+    let (ana, eve) = (bot.ana.via(EventDelivery::Withheld), bot.eve.via(EventDelivery::Withheld));
     let request = ana.post(&bot.channel, "@turnwatch say stopped").thread();
     for _ in 0..110 {
         eve.post(&bot.channel, "chatter");
@@ -171,7 +171,7 @@ async fn a_waiting_message_whose_whole_thread_vanished_in_a_gap_does_not_run() {
     let request = bot.ana.post(&bot.channel, "@turnwatch say deleted");
     bot.tells(&bot.ana, "runs when it is back").await;
     bot.terminate().await;
-    bot.ana.via(Delivery::Withheld).delete(&request.id);
+    bot.ana.via(EventDelivery::Withheld).delete(&request.id);
     bot.start().await;
     bot.logs("Stop settled").await;
     greeted(&bot).await;
@@ -184,10 +184,12 @@ async fn a_remark_in_a_thread_that_is_still_unread_has_it_read_at_once() {
     let mut bot = Bot::running().await;
     let (older, newer) = (greeted(&bot).await, greeted(&bot).await);
     bot.terminate().await;
-    bot.ana.via(Delivery::Withheld).reply(&older, "say found");
-    let held =
-        [Calls::to("conversations.history"), Calls::to("conversations.replies").containing(&newer.root.to_string())]
-            .map(|calls| bot.slack.inject(calls.until_lifted(), Fault::Held));
+    bot.ana.via(EventDelivery::Withheld).reply(&older, "say found");
+    let held = [
+        CallFilter::to("conversations.history"),
+        CallFilter::to("conversations.replies").containing(&newer.root.to_string()),
+    ]
+    .map(|calls| bot.slack.inject(calls.until_lifted(), Fault::Held));
     bot.start().await;
     bot.within("the read of the newer thread", held[1].struck()).await;
     bot.ben.reply(&older, "any news?");
@@ -205,7 +207,7 @@ async fn a_reaction_an_edit_or_a_deletion_that_was_missed_touches_only_its_own_m
         bot.hears(message).await;
     }
     bot.kill().await;
-    let ana = bot.ana.via(Delivery::Withheld);
+    let ana = bot.ana.via(EventDelivery::Withheld);
     ana.react(&stopped.id, "octagonal_sign");
     ana.edit(&edited.id, "say reworded");
     ana.delete(&deleted.id);
@@ -223,7 +225,7 @@ async fn every_page_of_a_channel_and_of_a_thread_is_read() {
     let mut bot = Bot::running().await;
     let known = greeted(&bot).await;
     bot.terminate().await;
-    let (ana, eve) = (bot.ana.via(Delivery::Withheld), bot.eve.via(Delivery::Withheld));
+    let (ana, eve) = (bot.ana.via(EventDelivery::Withheld), bot.eve.via(EventDelivery::Withheld));
     let buried = ana.post(&bot.channel, "@turnwatch say buried").thread();
     for _ in 0..250 {
         eve.post(&bot.channel, "chatter");
@@ -241,11 +243,12 @@ async fn a_thread_waits_only_for_its_own_read_and_a_failing_channel_hides_no_oth
     let mut bot = Bot::running().await;
     let slow = greeted(&bot).await;
     bot.terminate().await;
-    let ana = bot.ana.via(Delivery::Withheld);
+    let ana = bot.ana.via(EventDelivery::Withheld);
     ana.reply(&slow, "say at last");
     let elsewhere = ana.post(&"C0OTHER0001".into(), "@turnwatch say found").thread();
-    let held = bot.slack.inject(Calls::to("conversations.replies").containing(&slow.root.to_string()), Fault::Held);
-    let history = Calls::to("conversations.history").containing(bot.channel.as_str());
+    let held =
+        bot.slack.inject(CallFilter::to("conversations.replies").containing(&slow.root.to_string()), Fault::Held);
+    let history = CallFilter::to("conversations.history").containing(bot.channel.as_str());
     bot.slack.inject(history.until_lifted(), Fault::Status(500));
     bot.start().await;
     greeted(&bot).await;
@@ -264,7 +267,7 @@ async fn a_missed_mention_does_not_wait_behind_quiet_threads() {
         bot.says(&thread, "Muted").await;
     }
     bot.terminate().await;
-    let missed = bot.ana.via(Delivery::Withheld).post(&"C0ZULU00001".into(), "@turnwatch say found").thread();
+    let missed = bot.ana.via(EventDelivery::Withheld).post(&"C0ZULU00001".into(), "@turnwatch say found").thread();
     let before = bot.calls("conversations.replies");
     bot.start().await;
     bot.says(&missed, "found").await;
@@ -277,7 +280,7 @@ async fn a_missed_message_that_has_grown_old_is_offered_once_and_runs_once() {
     let mut bot = Bot::running().await;
     let thread = greeted(&bot).await;
     bot.terminate().await;
-    let missed = bot.ana.via(Delivery::Withheld).reply(&thread, "say better late");
+    let missed = bot.ana.via(EventDelivery::Withheld).reply(&thread, "say better late");
     bot.configure("limits.stale_message = '1s'");
     bot.poll("it to grow old", || (missed.posted_at.elapsed() > Duration::from_secs(1)).then_some(())).await;
     bot.start().await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rustix::process::Signal;
-use turnwatch::demo::slack::{Calls, Delivery, Fault, Options};
+use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, Options};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::Bot;
@@ -23,7 +23,7 @@ async fn half_a_minute_of_skew_does_not_run_a_stopped_message() {
         let busy = Busy::start(&bot, &bot.ana).await;
         bot.hears(&bot.ana.reply(&busy.thread, "say was waiting")).await;
         bot.kill().await;
-        bot.ana.via(Delivery::Withheld).reply(&busy.thread, "stop");
+        bot.ana.via(EventDelivery::Withheld).reply(&busy.thread, "stop");
         bot.start().await;
         bot.says(&busy.thread, "1 message withdrawn").await;
         assert_eq!(bot.prompts().len(), 1, "{skew}");
@@ -35,7 +35,7 @@ async fn half_a_minute_of_skew_does_not_run_a_stopped_message() {
 async fn fifteen_minutes_of_skew_do_not_double_an_answer() {
     for skew in [900, -900] {
         let bot = skewed(skew).await;
-        bot.slack.inject(Calls::to("chat.postMessage").containing("just once"), Fault::ReplyLost);
+        bot.slack.inject(CallFilter::to("chat.postMessage").containing("just once"), Fault::ReplyLost);
         let thread = bot.ana.post(&bot.channel, "@turnwatch say just once").thread();
         bot.says(&thread, "just once").await;
         goes_on(&bot, &thread).await;
@@ -49,7 +49,7 @@ async fn hours_of_skew_neither_hide_a_missed_mention_nor_make_it_old() {
         let mut bot = skewed(skew).await;
         // This is the bot's first post, and so the first proof that Slack's timestamps are behind.
         // It is confirmed only once the shutdown has begun.
-        let first_post = bot.slack.inject(Calls::to("chat.postMessage"), Fault::Held);
+        let first_post = bot.slack.inject(CallFilter::to("chat.postMessage"), Fault::Held);
         let thread = bot.ana.post(&bot.channel, "@turnwatch !mute").thread();
         bot.within("the first post to be sent", first_post.struck()).await;
         bot.signal(Signal::TERM);
@@ -57,7 +57,7 @@ async fn hours_of_skew_neither_hide_a_missed_mention_nor_make_it_old() {
         first_post.lift();
         bot.says(&thread, "Muted").await;
         assert!(bot.exited().await.success(), "{}", bot.report());
-        let missed = bot.ana.via(Delivery::Withheld).post(&bot.channel, "@turnwatch say found").thread();
+        let missed = bot.ana.via(EventDelivery::Withheld).post(&bot.channel, "@turnwatch say found").thread();
         bot.start().await;
         bot.says(&missed, "found").await;
         bot.finish().await;
@@ -127,7 +127,7 @@ mod set_clock {
             let mut bot = shifted(first).await;
             let known = greeted(&bot).await;
             bot.terminate().await;
-            let ana = bot.ana.via(Delivery::Withheld);
+            let ana = bot.ana.via(EventDelivery::Withheld);
             let missed = [ana.reply(&known, "say found"), ana.post(&bot.channel, "@turnwatch say found")];
             shift(&bot, second);
             bot.start().await;

@@ -2,7 +2,7 @@
 
 use turnwatch::conversation::ThreadId;
 use turnwatch::demo::agent::SUBCOMMAND;
-use turnwatch::demo::slack::{Calls, Delivery, Fault, Options};
+use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, Options};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::{Bot, button};
@@ -110,7 +110,7 @@ async fn a_failure_is_retried_once_for_each_time_that_is_asked() {
 #[tokio::test]
 async fn a_stop_with_nothing_to_stop_is_answered_once_though_it_comes_as_twins() {
     let bot = Bot::running().await;
-    bot.hears(&bot.ana.via(Delivery::Twice).post(&bot.channel, "@turnwatch stop")).await;
+    bot.hears(&bot.ana.via(EventDelivery::Twice).post(&bot.channel, "@turnwatch stop")).await;
     bot.tells(&bot.ana, "nothing running").await;
     bot.finish().await;
 }
@@ -146,7 +146,7 @@ async fn a_refused_session_status_is_logged_once_and_leaves_other_threads_theirs
     bot.configure("slack.agent_features = true");
     bot.start().await;
     let method = "agents.sessions.setStatus";
-    let refusing = bot.slack.inject(Calls::to(method).until_lifted(), Fault::Error("not_authorized"));
+    let refusing = bot.slack.inject(CallFilter::to(method).until_lifted(), Fault::Error("not_authorized"));
     let busy = Busy::start(&bot, &bot.ana).await;
     bot.logs("not_authorized").await;
     busy.ends_well(&bot).await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use turnwatch::demo::slack::{Calls, Delivery, Draft, Fault, File, Options, Role};
+use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, MessageDraft, Options, Role, SharedFile};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::Bot;
@@ -14,7 +14,7 @@ async fn what_came_before_the_mention_is_passed_on_once_as_material() {
     let blocks = vec![json!({"type": "section", "text": {"type": "mrkdwn", "text": "checkout is down"}})];
     let attachments = vec![json!({"title": "p99 at 9 s"})];
     let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
-    let thread = pager.send(&bot.channel, Draft { blocks, attachments, ..Draft::default() }).thread();
+    let thread = pager.send(&bot.channel, MessageDraft { blocks, attachments, ..MessageDraft::default() }).thread();
     let remark = bot.ben.reply(&thread, "since the deploy");
     bot.hears(&remark).await;
     bot.ana.reply(&thread, "@turnwatch say looking");
@@ -111,7 +111,7 @@ async fn a_new_session_is_blank_and_no_later_one_looks_behind_it() {
 async fn a_very_long_thread_gives_its_first_and_its_newest_messages_and_says_so() {
     let bot = Bot::running().await;
     let thread = bot.ben.post(&bot.channel, "the incident").thread();
-    (1..=2500).for_each(|number| _ = bot.ben.via(Delivery::Withheld).reply(&thread, &format!("remark {number}.")));
+    (1..=2500).for_each(|number| _ = bot.ben.via(EventDelivery::Withheld).reply(&thread, &format!("remark {number}.")));
     bot.ana.reply(&thread, "@turnwatch say caught up");
     bot.says(&thread, "the first message and the latest ones").await;
     bot.says(&thread, "caught up").await;
@@ -125,7 +125,7 @@ async fn a_very_long_thread_gives_its_first_and_its_newest_messages_and_says_so(
 async fn earlier_messages_that_slack_refuses_are_owned_up_to() {
     let bot = Bot::running().await;
     let thread = bot.ben.post(&bot.channel, "the incident").thread();
-    bot.slack.inject(Calls::to("conversations.replies"), Fault::Error("missing_scope"));
+    bot.slack.inject(CallFilter::to("conversations.replies"), Fault::Error("missing_scope"));
     bot.ana.reply(&thread, "@turnwatch say blind");
     bot.says(&thread, "not seen all the earlier messages: Slack did not answer: missing_scope").await;
     bot.says(&thread, "blind").await;
@@ -135,7 +135,7 @@ async fn earlier_messages_that_slack_refuses_are_owned_up_to() {
 #[tokio::test]
 async fn a_new_direct_message_is_given_the_last_ten_of_the_past_hour() {
     let bot = Bot::running().await;
-    let (direct, unheard) = (bot.ana.direct_channel(), bot.ana.via(Delivery::Withheld));
+    let (direct, unheard) = (bot.ana.direct_channel(), bot.ana.via(EventDelivery::Withheld));
     let old = unheard.ago(Duration::from_hours(2)).post(&direct, "two hours old").thread();
     unheard.reply(&old, "a fresh reply");
     bot.says(&bot.ana.post(&direct, "say first").thread(), "first").await;
@@ -167,7 +167,7 @@ async fn a_root_is_context_also_if_it_called_the_bot_in_vain_or_was_for_another_
     let bot = Bot::running().await;
     let refused = bot.eve.post(&bot.channel, "@turnwatch checkout is broken");
     bot.tells(&bot.eve, "not allowed").await;
-    let unheard = bot.ben.via(Delivery::Withheld).post(&bot.channel, "@turnwatch checkout is slow");
+    let unheard = bot.ben.via(EventDelivery::Withheld).post(&bot.channel, "@turnwatch checkout is slow");
     let for_another = bot.ben.post(&bot.channel, "!incident checkout is down");
     for (root, words) in [(refused, "> checkout is broken"), (unheard, "> checkout is slow"), (for_another, "is down")]
     {
@@ -181,8 +181,9 @@ async fn a_root_is_context_also_if_it_called_the_bot_in_vain_or_was_for_another_
 async fn later_direct_messages_repeat_no_notice_and_look_no_further_back_than_a_new() {
     let bot = Bot::running().await;
     let direct = bot.ana.direct_channel();
-    let files = vec![File::new("Tasks", "application/vnd.slack-list", "<html>")];
-    let first = bot.ana.send(&direct, Draft { text: "say first".into(), files, ..Draft::default() }).thread();
+    let files = vec![SharedFile::new("Tasks", "application/vnd.slack-list", "<html>")];
+    let first =
+        bot.ana.send(&direct, MessageDraft { text: "say first".into(), files, ..MessageDraft::default() }).thread();
     bot.says(&first, "`Tasks`: Slack does not hand over this kind of file").await;
     bot.says(&first, "first").await;
     bot.says(&bot.ana.post(&direct, "say second").thread(), "second").await;

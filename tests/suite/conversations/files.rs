@@ -2,13 +2,17 @@
 
 use std::fs;
 
-use turnwatch::demo::slack::{Calls, Draft, Fault, File, Options};
+use turnwatch::demo::slack::{CallFilter, Fault, MessageDraft, Options, SharedFile};
 
 use super::{goes_on, greeted};
 use crate::support::bot::Bot;
 
-fn with_file(text: &str, name: &str, bytes: &[u8]) -> Draft {
-    Draft { text: text.into(), files: vec![File::new(name, "text/plain", bytes)], ..Draft::default() }
+fn with_file(text: &str, name: &str, bytes: &[u8]) -> MessageDraft {
+    MessageDraft {
+        text: text.into(),
+        files: vec![SharedFile::new(name, "text/plain", bytes)],
+        ..MessageDraft::default()
+    }
 }
 
 /// The words that make the scripted agent answer with that many numbered paragraphs of a kilobyte.
@@ -20,7 +24,7 @@ fn say_paragraphs(count: usize) -> String {
 async fn a_long_answer_is_split_in_order_and_a_lost_reply_doubles_no_part() {
     let bot = Bot::running().await;
     let thread = greeted(&bot).await;
-    bot.slack.inject(Calls::to("chat.postMessage").containing("§15§"), Fault::ReplyLost);
+    bot.slack.inject(CallFilter::to("chat.postMessage").containing("§15§"), Fault::ReplyLost);
     bot.ana.reply(&thread, &say_paragraphs(30));
     let mut whole = String::new();
     for marker in ["§0§", "§15§", "§29§"] {
@@ -34,7 +38,7 @@ async fn a_long_answer_is_split_in_order_and_a_lost_reply_doubles_no_part() {
 async fn an_answer_of_more_than_four_messages_is_its_first_part_and_a_file() {
     let bot = Bot::running().await;
     let thread = greeted(&bot).await;
-    bot.slack.inject(Calls::to("files.completeUploadExternal"), Fault::ReplyLost);
+    bot.slack.inject(CallFilter::to("files.completeUploadExternal"), Fault::ReplyLost);
     bot.ana.reply(&thread, &say_paragraphs(60));
     bot.says(&thread, "§0§").await;
     let file = bot.says(&thread, "The whole answer").await.files[0].clone();
@@ -125,7 +129,7 @@ async fn the_thread_is_told_of_a_file_that_slack_will_not_take() {
 async fn a_long_answer_arrives_in_messages_where_uploads_are_blocked() {
     let bot = Bot::running().await;
     let thread = greeted(&bot).await;
-    bot.slack.inject(Calls::to("files.completeUploadExternal").until_lifted(), Fault::Error("a_new_policy"));
+    bot.slack.inject(CallFilter::to("files.completeUploadExternal").until_lifted(), Fault::Error("a_new_policy"));
     bot.ana.reply(&thread, &say_paragraphs(50));
     let mut whole = String::new();
     for marker in ["§0§", "§15§", "§26§", "§37§", "§49§"] {
@@ -150,7 +154,7 @@ async fn a_large_file_goes_around_the_database_and_outlasts_a_crash() {
     let content = "some hunter2 text\n".repeat(100_000);
     fs::write(bot.workdir().join("large.txt"), &content).unwrap();
     let thread = greeted(&bot).await;
-    let outage = bot.slack.inject(Calls::to("files.getUploadURLExternal").until_lifted(), Fault::Status(503));
+    let outage = bot.slack.inject(CallFilter::to("files.getUploadURLExternal").until_lifted(), Fault::Status(503));
     bot.ana.reply(&thread, "!get large.txt");
     bot.within("the upload to begin", outage.struck()).await;
     bot.kill().await;

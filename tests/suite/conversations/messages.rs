@@ -1,6 +1,6 @@
 //! Which messages start a turn, and what the agent and the thread get of them.
 
-use turnwatch::demo::slack::{Delivery, Draft, File, Options, Part, Role};
+use turnwatch::demo::slack::{EventDelivery, MessageDraft, Options, Role, SharedFile, TextPart};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::Bot;
@@ -27,7 +27,7 @@ async fn each_direct_message_starts_a_session_of_its_own() {
 #[tokio::test]
 async fn twins_repeats_and_an_edit_are_one_turn() {
     let mut bot = Bot::running().await;
-    let mention = bot.ana.via(Delivery::Twice).post(&bot.channel, "@turnwatch say once");
+    let mention = bot.ana.via(EventDelivery::Twice).post(&bot.channel, "@turnwatch say once");
     bot.says(&mention.thread(), "once").await;
     bot.hears(&bot.ana.edit(&mention.id, "@turnwatch say edited")).await;
     bot.restart().await;
@@ -51,10 +51,13 @@ async fn the_agent_gets_the_text_as_it_was_typed_and_the_name_of_its_sender() {
 async fn a_broadcast_reply_and_a_bare_file_are_messages_too() {
     let bot = Bot::running().await;
     let thread = greeted(&bot).await;
-    let reply = || Draft { root: Some(thread.root), ..Draft::default() };
-    bot.ana.send(&bot.channel, Draft { text: "say heard".into(), broadcast: true, ..reply() });
+    let reply = || MessageDraft { root: Some(thread.root), ..MessageDraft::default() };
+    bot.ana.send(&bot.channel, MessageDraft { text: "say heard".into(), broadcast: true, ..reply() });
     bot.says(&thread, "heard").await;
-    bot.ana.send(&bot.channel, Draft { files: vec![File::new("build.log", "text/plain", "exit 1")], ..reply() });
+    bot.ana.send(
+        &bot.channel,
+        MessageDraft { files: vec![SharedFile::new("build.log", "text/plain", "exit 1")], ..reply() },
+    );
     bot.says(&thread, "message 3 of our session").await;
     let prompt = bot.prompts().pop().unwrap();
     let path = prompt.split_whitespace().find(|word| word.ends_with("build.log")).unwrap();
@@ -106,8 +109,8 @@ async fn an_answer_pings_nobody() {
     let bot = Bot::running().await;
     let thread = bot.ana.post(&bot.channel, "@turnwatch say <!channel> <!subteam^S1> <@U0BEN000002> look").thread();
     let answer = bot.says(&thread, "look").await;
-    for part in answer.content.parts().into_iter().chain([Part::Mrkdwn(answer.content.text)]) {
-        if let Part::Markdown(text) | Part::Mrkdwn(text) | Part::Context(text) = part {
+    for part in answer.content.parts().into_iter().chain([TextPart::Mrkdwn(answer.content.text)]) {
+        if let TextPart::Markdown(text) | TextPart::Mrkdwn(text) | TextPart::Context(text) = part {
             assert!(!text.contains("<!") && !text.contains("<@"), "{text}");
         }
     }

@@ -24,14 +24,14 @@ mod stored_rows;
 mod tools;
 
 use turnwatch::conversation::ThreadId;
-use turnwatch::demo::slack::{Message, Person};
+use turnwatch::demo::slack::{ChatMessage, Person};
 
 use crate::support::bot::{Bot, Gate};
 
 /// A turn that goes on until its gate is opened, and then answers "finished".
 struct Busy {
     thread: ThreadId,
-    placeholder: Message,
+    placeholder: ChatMessage,
     gate: Gate,
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use turnwatch::demo::agent::SUBCOMMAND;
-use turnwatch::demo::slack::{Calls, Fault, Options};
+use turnwatch::demo::slack::{CallFilter, Fault, Options};
 
 use super::tools::{LISTEN, get, json, printed, until_readiness};
 use super::{Busy, greeted};
@@ -21,7 +21,7 @@ async fn readiness_follows_the_socket_and_metrics_count_turns() {
     for line in [r#"turnwatch_turns_total{outcome="answered"} 1"#, "turnwatch_agents 1", "turnwatch_outbox_parked 0"] {
         assert!(metrics.lines().any(|it| it == line), "{line} in {metrics}");
     }
-    let outage = bot.slack.inject(Calls::to("apps.connections.open").until_lifted(), Fault::Status(503));
+    let outage = bot.slack.inject(CallFilter::to("apps.connections.open").until_lifted(), Fault::Status(503));
     bot.slack.cut_sockets();
     until_readiness(&bot, "503", "no socket").await;
     assert!(get(&bot, "/healthz").await.contains(" 200 "));
@@ -122,7 +122,7 @@ async fn a_bot_that_has_not_signed_in_is_drained_at_once_and_stays_so() {
     let mut bot = Bot::running_with(LISTEN).await;
     let busy = Busy::start(&bot, &bot.ana).await;
     bot.kill().await;
-    let outage = bot.slack.inject(Calls::to("auth.test").until_lifted(), Fault::Status(503));
+    let outage = bot.slack.inject(CallFilter::to("auth.test").until_lifted(), Fault::Status(503));
     let calls = bot.calls("auth.test");
     bot.spawn();
     bot.poll("the bot to try to sign in", || (bot.calls("auth.test") > calls).then_some(())).await;

@@ -1,7 +1,7 @@
 //! SIGTERM, crashes and a disk that takes nothing.
 
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit};
-use turnwatch::demo::slack::{Calls, Fault};
+use turnwatch::demo::slack::{CallFilter, Fault};
 
 use super::tools::{LISTEN, until_readiness};
 use super::{Busy, goes_on, greeted};
@@ -30,7 +30,7 @@ async fn after_sigterm_a_message_is_saved_for_the_next_start_and_the_outbox_is_f
     bot.logs("Draining").await;
     let later = bot.ben.post(&bot.channel, "@turnwatch say after the deploy").thread();
     bot.tells(&bot.ben, "is saved").await;
-    bot.slack.inject(Calls::to("chat.postMessage").containing("finished"), Fault::RateLimited(3));
+    bot.slack.inject(CallFilter::to("chat.postMessage").containing("finished"), Fault::RateLimited(3));
     busy.gate.open();
     assert!(bot.exited().await.success());
     bot.says(&busy.thread, "finished").await;

@@ -1,6 +1,6 @@
 //! Each way for a turn to end, other than a Stop.
 
-use turnwatch::demo::slack::{Calls, Fault};
+use turnwatch::demo::slack::{CallFilter, Fault};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::{Bot, button};
@@ -57,7 +57,7 @@ async fn an_answer_is_posted_once_whatever_becomes_of_the_first_attempt() {
     let faults = [Fault::Status(503), Fault::RateLimited(1), Fault::ReplyLost, Fault::Error("internal_error")];
     for (number, fault) in faults.into_iter().enumerate() {
         let answer = format!("answer {number}");
-        let injected = bot.slack.inject(Calls::to("chat.postMessage").containing(&answer), fault);
+        let injected = bot.slack.inject(CallFilter::to("chat.postMessage").containing(&answer), fault);
         bot.ana.reply(&thread, &format!("say {answer}"));
         bot.within("the fault to strike", injected.struck()).await;
         bot.says(&thread, &answer).await;
@@ -70,7 +70,7 @@ async fn an_answer_is_posted_once_whatever_becomes_of_the_first_attempt() {
 #[tokio::test]
 async fn a_placeholder_that_lands_after_its_turn_has_ended_still_goes() {
     let bot = Bot::running().await;
-    let slow = bot.slack.inject(Calls::to("chat.postMessage").containing("Working on it"), Fault::Held);
+    let slow = bot.slack.inject(CallFilter::to("chat.postMessage").containing("Working on it"), Fault::Held);
     let gate = bot.gate();
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {gate} say finished")).thread();
     bot.within("the placeholder to be sent", slow.struck()).await;

@@ -6,7 +6,7 @@ use std::path::Path;
 use base64::Engine;
 use rustix::process::Signal;
 use serde_json::json;
-use turnwatch::demo::slack::{Draft, File, Role};
+use turnwatch::demo::slack::{MessageDraft, Role, SharedFile};
 
 use super::tools::{shell, use_repository, with_real};
 use crate::support::agents::Real;
@@ -36,10 +36,11 @@ async fn from_an_alert_to_a_pushed_branch() {
 
     let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
     let attachments = vec![json!({"title": "Checkout times out"})];
-    let thread = pager.send(&bot.channel, Draft { attachments, ..Draft::default() }).thread();
-    let files = vec![File::new("graph.png", "image/png", base64::prelude::BASE64_STANDARD.decode(PIXEL).unwrap())];
+    let thread = pager.send(&bot.channel, MessageDraft { attachments, ..MessageDraft::default() }).thread();
+    let files =
+        vec![SharedFile::new("graph.png", "image/png", base64::prelude::BASE64_STANDARD.decode(PIXEL).unwrap())];
     let text = format!("@turnwatch find the cause and fix it {}", cue.prompt());
-    bot.ana.send(&bot.channel, Draft { text, root: Some(thread.root), files, ..Draft::default() });
+    bot.ana.send(&bot.channel, MessageDraft { text, root: Some(thread.root), files, ..MessageDraft::default() });
     let card = bot.says(&thread, "git push origin HEAD").await;
     let first = cue.asked().await;
     assert!(first.images == 1 && first.mentions("Checkout times out"), "{:#?}", first.prompts);

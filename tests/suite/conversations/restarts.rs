@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rustix::process::Signal;
-use turnwatch::demo::slack::{Calls, Delivery, Fault};
+use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::{Bot, button};
@@ -54,7 +54,7 @@ async fn a_turn_that_a_crash_cut_off_runs_again_only_when_asked() {
     bot.start().await;
     let notice = bot.says(&busy.thread, "Interrupted by a restart").await;
     assert_eq!(bot.prompts().len(), 1);
-    bot.ana.via(Delivery::Twice).click(&button(&notice, "Continue"));
+    bot.ana.via(EventDelivery::Twice).click(&button(&notice, "Continue"));
     bot.tells(&bot.ana, "used already").await;
     busy.ends_well(&bot).await;
     goes_on(&bot, &busy.thread).await;
@@ -77,7 +77,7 @@ async fn a_message_that_was_waiting_at_a_crash_runs_after_it() {
 #[tokio::test]
 async fn an_answer_that_was_in_flight_at_a_crash_is_not_posted_twice() {
     let mut bot = Bot::running().await;
-    let slow = bot.slack.inject(Calls::to("chat.postMessage").containing("in flight"), Fault::Held);
+    let slow = bot.slack.inject(CallFilter::to("chat.postMessage").containing("in flight"), Fault::Held);
     let thread = bot.ana.post(&bot.channel, "@turnwatch say in flight").thread();
     bot.within("the answer to be sent", slow.struck()).await;
     bot.kill().await;
@@ -103,7 +103,7 @@ async fn what_slack_gave_up_on_is_caught_up_and_what_is_old_is_only_offered() {
     let mut bot = Bot::running_with("limits.stale_message = '10m'").await;
     let thread = greeted(&bot).await;
     bot.terminate().await;
-    let unheard = bot.ana.via(Delivery::Withheld);
+    let unheard = bot.ana.via(EventDelivery::Withheld);
     unheard.reply(&thread, "say missed reply");
     let missed = unheard.post(&bot.channel, "@turnwatch say missed mention").thread();
     bot.start().await;

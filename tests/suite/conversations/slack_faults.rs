@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use turnwatch::demo::slack::{Calls, Delivery, Fault, Options, Standing};
+use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, Membership, Options};
 
 use super::tools::json;
 use super::{Busy, goes_on, greeted};
@@ -11,7 +11,7 @@ use crate::support::bot::{Bot, button};
 #[tokio::test]
 async fn retry_after_is_waited_out() {
     let bot = Bot::running().await;
-    bot.slack.inject(Calls::to("chat.postMessage").containing("hello"), Fault::RateLimited(3));
+    bot.slack.inject(CallFilter::to("chat.postMessage").containing("hello"), Fault::RateLimited(3));
     greeted(&bot).await;
     let attempts: Vec<_> = bot.slack.read(|slack| {
         let posts = slack.calls().iter().filter(|call| call.method == "chat.postMessage");
@@ -25,8 +25,8 @@ async fn retry_after_is_waited_out() {
 async fn a_post_in_doubt_waits_for_its_look_up_however_long_that_fails() {
     let bot = Bot::running().await;
     let thread = greeted(&bot).await;
-    bot.slack.inject(Calls::to("chat.postMessage").containing("just once"), Fault::ReplyLost);
-    bot.slack.inject(Calls::to("conversations.replies").times(3), Fault::Status(502));
+    bot.slack.inject(CallFilter::to("chat.postMessage").containing("just once"), Fault::ReplyLost);
+    bot.slack.inject(CallFilter::to("conversations.replies").times(3), Fault::Status(502));
     bot.ana.reply(&thread, "say just once");
     bot.says(&thread, "just once").await;
     goes_on(&bot, &thread).await;
@@ -37,7 +37,7 @@ async fn a_post_in_doubt_waits_for_its_look_up_however_long_that_fails() {
 async fn refused_content_is_sent_again_more_plainly_and_a_card_keeps_its_buttons() {
     let bot = Bot::running_with("agents.main.permissions = 'ask'").await;
     for (block, error) in [("rich_text", "invalid_blocks"), ("\"markdown\"", "an_error_that_nobody_knows")] {
-        bot.slack.inject(Calls::to("chat.postMessage").containing(block).until_lifted(), Fault::Error(error));
+        bot.slack.inject(CallFilter::to("chat.postMessage").containing(block).until_lifted(), Fault::Error(error));
     }
     let thread = bot.ana.post(&bot.channel, "@turnwatch approval, then say a < b").thread();
     bot.ana.click(&button(&bot.says(&thread, "git push").await, "Allow"));
@@ -49,14 +49,14 @@ async fn refused_content_is_sent_again_more_plainly_and_a_card_keeps_its_buttons
 async fn an_answer_for_a_closed_channel_is_parked_with_its_reason_and_sent_by_the_next_start() {
     let mut bot = Bot::running().await;
     let busy = Busy::start(&bot, &bot.ana).await;
-    bot.slack.set_channel(&bot.channel, Standing::Archived);
+    bot.slack.set_channel(&bot.channel, Membership::Archived);
     busy.gate.open();
     bot.logs("parked").await;
     bot.terminate().await;
     let parked = json(&bot, &["status"]).await["parked"][0].take();
     assert!(parked["reason"] == "is_archived" && parked["thread"] == busy.thread.to_string(), "{parked}");
 
-    bot.slack.set_channel(&bot.channel, Standing::Member);
+    bot.slack.set_channel(&bot.channel, Membership::Member);
     bot.start().await;
     bot.says(&busy.thread, "finished").await;
     bot.terminate().await;
@@ -68,7 +68,7 @@ async fn an_answer_for_a_closed_channel_is_parked_with_its_reason_and_sent_by_th
 async fn a_slow_edit_never_lands_after_the_receipt() {
     let bot = Bot::running().await;
     let busy = Busy::start(&bot, &bot.ana).await;
-    let slow = bot.slack.inject(Calls::to("chat.update").containing("Stopping"), Fault::Held);
+    let slow = bot.slack.inject(CallFilter::to("chat.update").containing("Stopping"), Fault::Held);
     bot.ana.reply(&busy.thread, "stop");
     bot.within("the edit to be sent", slow.struck()).await;
     bot.logs("Stop settled").await;
@@ -82,7 +82,7 @@ async fn a_slow_edit_never_lands_after_the_receipt() {
 async fn a_receipt_is_posted_afresh_if_the_placeholder_takes_no_more_edits() {
     let bot = Bot::running().await;
     let busy = Busy::start(&bot, &bot.ana).await;
-    bot.slack.inject(Calls::to("chat.update").containing("Stopped by"), Fault::Error("edit_window_closed"));
+    bot.slack.inject(CallFilter::to("chat.update").containing("Stopped by"), Fault::Error("edit_window_closed"));
     bot.ana.reply(&busy.thread, "stop");
     assert_ne!(bot.says(&busy.thread, "Stopped by Ana").await.id, busy.placeholder.id);
     bot.finish().await;
@@ -91,7 +91,7 @@ async fn a_receipt_is_posted_afresh_if_the_placeholder_takes_no_more_edits() {
 #[tokio::test]
 async fn a_placeholder_that_may_not_be_deleted_says_that_it_is_over() {
     let bot = Bot::running().await;
-    bot.slack.inject(Calls::to("chat.delete").until_lifted(), Fault::Error("cant_delete_message"));
+    bot.slack.inject(CallFilter::to("chat.delete").until_lifted(), Fault::Error("cant_delete_message"));
     let busy = Busy::start(&bot, &bot.ana).await;
     busy.ends_well(&bot).await;
     assert_eq!(bot.says(&busy.thread, "Finished.").await.id, busy.placeholder.id);
@@ -101,12 +101,12 @@ async fn a_placeholder_that_may_not_be_deleted_says_that_it_is_over() {
 #[tokio::test]
 async fn an_answer_whose_root_was_deleted_unheard_is_taken_out_of_the_channel() {
     let bot = Bot::running().await;
-    let placeholders = Calls::to("chat.postMessage").containing("Working on it").until_lifted();
+    let placeholders = CallFilter::to("chat.postMessage").containing("Working on it").until_lifted();
     bot.slack.inject(placeholders, Fault::Error("service_unavailable"));
-    let (gate, deleting) = (bot.gate(), bot.slack.inject(Calls::to("chat.delete"), Fault::Held));
+    let (gate, deleting) = (bot.gate(), bot.slack.inject(CallFilter::to("chat.delete"), Fault::Held));
     let root = bot.ana.post(&bot.channel, &format!("@turnwatch {gate} say orphan"));
     bot.prompted("orphan").await;
-    bot.ana.via(Delivery::Withheld).delete(&root.id);
+    bot.ana.via(EventDelivery::Withheld).delete(&root.id);
     gate.open();
     let stray = bot.expect("orphan", |message| message.root.is_none()).await;
     deleting.lift();

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use turnwatch::conversation::ThreadId;
-use turnwatch::demo::slack::{Message, Workspace};
+use turnwatch::demo::slack::{ChatMessage, SlackWorkspace};
 
 use super::tools::{json, with_real};
 use crate::support::agents::Real;
@@ -130,7 +130,7 @@ impl Soak {
     }
 }
 
-fn outcomes<'a>(slack: &'a Workspace, thread: &ThreadId) -> impl Iterator<Item = &'a Message> + use<'a> {
+fn outcomes<'a>(slack: &'a SlackWorkspace, thread: &ThreadId) -> impl Iterator<Item = &'a ChatMessage> + use<'a> {
     // Only the answer of a finished turn has a footer. What an interrupted turn had said is posted without one.
     let is_answer = |text: &str| text.starts_with("Answer ") && text.lines().count() > 1;
     let is_outcome =

@@ -1,6 +1,6 @@
 //! Every way to stop, and what each is aimed at.
 
-use turnwatch::demo::slack::{Delivery, Options};
+use turnwatch::demo::slack::{EventDelivery, Options};
 
 use super::{Busy, goes_on, greeted};
 use crate::support::bot::{Bot, button};
@@ -19,7 +19,7 @@ async fn stops(bot: &Bot, stop: impl FnOnce(&Busy)) {
 #[tokio::test]
 async fn the_button_the_shortcut_and_a_link_each_stop() {
     let bot = Bot::running().await;
-    let ben = bot.ben.via(Delivery::Twice);
+    let ben = bot.ben.via(EventDelivery::Twice);
     stops(&bot, |busy| _ = ben.click(&button(&busy.placeholder, "Stop"))).await;
     stops(&bot, |busy| _ = ben.use_stop_shortcut(&(&busy.thread).into())).await;
     stops(&bot, |busy| _ = bot.ben.command(&bot.channel, &format!("/stop {}", busy.placeholder.permalink()))).await;
@@ -44,7 +44,7 @@ async fn a_reaction_stops_from_the_placeholder_or_from_any_message() {
     }
     stops(&bot, |busy| _ = bot.ben.react(&(&busy.thread).into(), "black_square_for_stop")).await;
     stops(&bot, |busy| {
-        let unheard = bot.ben.via(Delivery::Withheld).reply(&busy.thread, "hm");
+        let unheard = bot.ben.via(EventDelivery::Withheld).reply(&busy.thread, "hm");
         bot.ben.react(&unheard.id, "octagonal_sign");
     })
     .await;
@@ -169,7 +169,7 @@ async fn a_repeat_spares_newer_work_also_after_a_restart() {
 async fn a_stop_that_comes_late_spares_newer_work() {
     let bot = Bot::running().await;
     let first = Busy::start(&bot, &bot.ana).await;
-    let late = bot.ben.via(Delivery::Withheld);
+    let late = bot.ben.via(EventDelivery::Withheld);
     let typed = late.reply(&first.thread, "stop");
     let pressed = late.click(&button(&first.placeholder, "Stop"));
     first.ends_well(&bot).await;
@@ -188,7 +188,7 @@ async fn a_stop_that_comes_late_spares_newer_work() {
 async fn a_message_from_before_a_stop_stays_stopped_when_it_comes_after_it() {
     let bot = Bot::running().await;
     let thread = greeted(&bot).await;
-    let overtaken = bot.ana.via(Delivery::Withheld).reply(&thread, "say too late");
+    let overtaken = bot.ana.via(EventDelivery::Withheld).reply(&thread, "say too late");
     bot.ana.reply(&thread, "stop");
     bot.tells(&bot.ana, "").await;
     overtaken.deliver();

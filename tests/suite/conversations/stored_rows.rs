@@ -3,7 +3,7 @@
 use rusqlite::{Connection, params};
 use serde_json::json;
 use turnwatch::conversation::ThreadId;
-use turnwatch::demo::slack::{Calls, Fault};
+use turnwatch::demo::slack::{CallFilter, Fault};
 
 use super::tools::json;
 use super::{goes_on, greeted};
@@ -66,7 +66,7 @@ async fn kills_during_its_calls_do_not_count_against_a_row() {
     let mut bot = Bot::running().await;
     let thread = greeted(&bot).await;
     let outage =
-        bot.slack.inject(Calls::to("chat.postMessage").containing("patient").until_lifted(), Fault::Status(503));
+        bot.slack.inject(CallFilter::to("chat.postMessage").containing("patient").until_lifted(), Fault::Status(503));
     bot.ana.reply(&thread, "say patient");
     for _ in 0..3 {
         let posts = bot.calls("chat.postMessage");

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Answer, Arguments, Refusal};
+use super::{Arguments, ErrorCode, MethodResult};
 use crate::conversation::{ChannelId, Ts, UserId};
 use crate::demo::slack::content::{self, MESSAGE_BLOCKS};
-use crate::demo::slack::{BOT_USER, Content, Message, MessageId, Workspace, secret};
+use crate::demo::slack::{BOT_USER, ChatContent, ChatMessage, MessageId, SlackWorkspace, secret};
 
 const UPDATE_TEXT_BYTES: usize = 4_000;
 /// Longer text with no blocks is split into several messages.
@@ -17,13 +17,15 @@ const MOST_TEXT_CHARS: usize = 40_000;
 const RESPONSES: u8 = 5;
 const RESPONSE_WINDOW: Duration = Duration::from_mins(30);
 
-pub(super) fn post(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn post(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let channel = arguments.writable("channel", workspace)?;
     let content = read_content(arguments)?;
     let root = arguments.parse("thread_ts")?;
     let text: Vec<char> = content.text.chars().collect();
     let pieces = if content.blocks.is_empty() && !text.is_empty() {
-        text.chunks(POST_TEXT_CHARS).map(|text| Content { text: text.iter().collect(), ..content.clone() }).collect()
+        text.chunks(POST_TEXT_CHARS)
+            .map(|text| ChatContent { text: text.iter().collect(), ..content.clone() })
+            .collect()
     } else {
         vec![content]
     };
@@ -38,7 +40,7 @@ pub(super) fn post(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
     Ok(answer)
 }
 
-pub(super) fn post_ephemeral(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn post_ephemeral(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let channel = arguments.writable("channel", workspace)?;
     let user = arguments.need("user")?.into();
     workspace.name(&user).ok_or("user_not_in_channel")?;
@@ -46,7 +48,7 @@ pub(super) fn post_ephemeral(workspace: &mut Workspace, arguments: &Arguments) -
     Ok(json!({"message_ts": ts.to_string()}))
 }
 
-pub(super) fn update(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn update(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.message("ts", workspace)?;
     workspace.message(&id).filter(|message| message.is_from_bot()).ok_or("cant_update_message")?;
     if arguments.get("text").is_some_and(|text| stored_size(text) > UPDATE_TEXT_BYTES) {
@@ -72,30 +74,30 @@ fn stored_size(text: &str) -> usize {
     text.chars().map(size).sum()
 }
 
-pub(super) fn delete(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn delete(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.message("ts", workspace)?;
     workspace.message(&id).filter(|message| message.is_from_bot()).ok_or("cant_delete_message")?;
     workspace.delete(&id);
     Ok(json!({"channel": id.channel, "ts": id.ts.to_string()}))
 }
 
-pub(super) fn react(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn react(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.message("timestamp", workspace)?;
     let added = workspace.react(&id, &BOT_USER.into(), arguments.need("name")?);
     added.then(|| json!({})).ok_or("already_reacted")
 }
 
-pub(super) fn unreact(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn unreact(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.message("timestamp", workspace)?;
     let removed = workspace.unreact(&id, &BOT_USER.into(), arguments.need("name")?);
     removed.then(|| json!({})).ok_or("no_reaction")
 }
 
-fn describe(workspace: &Workspace, id: &MessageId) -> Value {
+fn describe(workspace: &SlackWorkspace, id: &MessageId) -> Value {
     json!({"channel": id.channel, "ts": id.ts.to_string(), "message": workspace.message_json(id)})
 }
 
-fn read_content(arguments: &Arguments) -> Result<Content, Refusal> {
+fn read_content(arguments: &Arguments) -> Result<ChatContent, ErrorCode> {
     let list = |key, refusal| arguments.get(key).map_or(Ok(Vec::new()), serde_json::from_str).map_err(|_| refusal);
     let mut blocks = list("blocks", "invalid_blocks_format")?;
     let attachments = list("attachments", "invalid_attachments")?;
@@ -110,10 +112,10 @@ fn read_content(arguments: &Arguments) -> Result<Content, Refusal> {
         return Err("no_text");
     }
     content::check(&blocks, MESSAGE_BLOCKS)?;
-    Ok(Content { text, blocks, attachments, metadata: read_metadata(arguments)? })
+    Ok(ChatContent { text, blocks, attachments, metadata: read_metadata(arguments)? })
 }
 
-fn read_metadata(arguments: &Arguments) -> Result<Option<Value>, Refusal> {
+fn read_metadata(arguments: &Arguments) -> Result<Option<Value>, ErrorCode> {
     let Some(metadata) = arguments.parse::<Value>("metadata").map_err(|_| "invalid_metadata_format")? else {
         return Ok(None);
     };
@@ -139,7 +141,7 @@ impl Responder {
     }
 }
 
-impl Workspace {
+impl SlackWorkspace {
     pub(in crate::demo::slack) fn response_url(&mut self, responder: Responder) -> String {
         let key = secret();
         let url = format!("http://{}/respond/{key}", self.address);
@@ -147,7 +149,7 @@ impl Workspace {
         url
     }
 
-    pub(in crate::demo::slack) fn respond(&mut self, key: &str, arguments: &Arguments) -> Result<(), Refusal> {
+    pub(in crate::demo::slack) fn respond(&mut self, key: &str, arguments: &Arguments) -> Result<(), ErrorCode> {
         let responder = self.responders.get_mut(key).filter(|responder| responder.issued.elapsed() < RESPONSE_WINDOW);
         let responder = responder.ok_or("expired_url")?;
         if responder.used == RESPONSES {
@@ -172,7 +174,7 @@ impl Workspace {
         channel: &ChannelId,
         user: &UserId,
         answer: &Value,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), ErrorCode> {
         let arguments = Arguments::from_json(answer);
         if !arguments.0.is_empty() {
             self.post_answer(channel, audience(user, &arguments), &arguments)?;
@@ -180,7 +182,12 @@ impl Workspace {
         Ok(())
     }
 
-    fn post_answer(&mut self, to: &ChannelId, only_for: Option<&UserId>, arguments: &Arguments) -> Result<Ts, Refusal> {
+    fn post_answer(
+        &mut self,
+        to: &ChannelId,
+        only_for: Option<&UserId>,
+        arguments: &Arguments,
+    ) -> Result<Ts, ErrorCode> {
         let mut message = self.bot_message(to, arguments.parse("thread_ts")?, read_content(arguments)?);
         message.only_for = only_for.cloned();
         let ts = message.id.ts;
@@ -188,7 +195,7 @@ impl Workspace {
         Ok(ts)
     }
 
-    fn replace(&mut self, id: &MessageId, arguments: &Arguments) -> Result<(), Refusal> {
+    fn replace(&mut self, id: &MessageId, arguments: &Arguments) -> Result<(), ErrorCode> {
         let mut content = read_content(arguments)?;
         content.metadata = content.metadata.or_else(|| self.message(id)?.content.metadata.clone());
         let marked_as_edited = content.blocks.is_empty();
@@ -197,10 +204,10 @@ impl Workspace {
     }
 
     /// A reply to a message that is gone lands at the top of the channel.
-    pub(super) fn bot_message(&mut self, channel: &ChannelId, parent: Option<Ts>, content: Content) -> Message {
+    pub(super) fn bot_message(&mut self, channel: &ChannelId, parent: Option<Ts>, content: ChatContent) -> ChatMessage {
         let parent = parent.and_then(|ts| self.public(&MessageId { channel: channel.clone(), ts }));
         let root = parent.map(|parent| parent.thread().root);
-        Message::new(MessageId { channel: channel.clone(), ts: self.now() }, root, BOT_USER.into(), content)
+        ChatMessage::new(MessageId { channel: channel.clone(), ts: self.now() }, root, BOT_USER.into(), content)
     }
 }
 

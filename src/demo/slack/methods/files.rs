@@ -4,24 +4,24 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Answer, Arguments, Refusal};
-use crate::demo::slack::{Content, File, Workspace};
+use super::{Arguments, ErrorCode, MethodResult};
+use crate::demo::slack::{ChatContent, SharedFile, SlackWorkspace};
 
-pub(in crate::demo::slack) struct Upload {
-    file: File,
+pub(in crate::demo::slack) struct PendingUpload {
+    file: SharedFile,
     length: usize,
 }
 
-pub(super) fn begin(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn begin(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let length = arguments.parse("length")?.filter(|length| *length > 0).ok_or("invalid_arguments")?;
-    let file = File::new(arguments.need("filename")?, "application/octet-stream", []);
+    let file = SharedFile::new(arguments.need("filename")?, "application/octet-stream", []);
     let answer = json!({"file_id": file.id, "upload_url": format!("http://{}/upload/{}", workspace.address, file.id)});
-    workspace.uploads.insert(file.id.clone(), Upload { file, length });
+    workspace.uploads.insert(file.id.clone(), PendingUpload { file, length });
     Ok(answer)
 }
 
-impl Workspace {
-    pub(in crate::demo::slack) fn receive_upload(&mut self, id: &str, bytes: Vec<u8>) -> Result<(), Refusal> {
+impl SlackWorkspace {
+    pub(in crate::demo::slack) fn receive_upload(&mut self, id: &str, bytes: Vec<u8>) -> Result<(), ErrorCode> {
         let upload = self.uploads.get_mut(id).ok_or("file_not_found")?;
         if bytes.len() != upload.length {
             return Err("length_mismatch");
@@ -31,7 +31,7 @@ impl Workspace {
     }
 }
 
-pub(super) fn complete(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn complete(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let channel = arguments.writable("channel_id", workspace)?;
     let root = arguments.parse("thread_ts")?;
     let listed: Vec<Value> = serde_json::from_str(arguments.need("files")?).map_err(|_| "invalid_arguments")?;
@@ -43,12 +43,12 @@ pub(super) fn complete(workspace: &mut Workspace, arguments: &Arguments) -> Answ
     workspace.files.extend(files.iter().map(|file| (file.id.clone(), file.clone())));
     let answer = json!({"files": files.iter().map(|file| file.json(workspace)).collect::<Value>()});
     let text = arguments.get("initial_comment").unwrap_or_default().into();
-    let mut message = workspace.bot_message(&channel, root, Content { text, ..Content::default() });
+    let mut message = workspace.bot_message(&channel, root, ChatContent { text, ..ChatContent::default() });
     message.files = files;
     workspace.add(message);
     Ok(answer)
 }
 
-pub(super) fn info(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn info(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     Ok(json!({"file": workspace.file(arguments.need("file")?).ok_or("file_not_found")?.json(workspace)}))
 }

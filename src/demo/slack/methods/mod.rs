@@ -9,60 +9,60 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 pub(super) use chat::Responder;
-pub(super) use files::Upload;
+pub(super) use files::PendingUpload;
 
 use super::content::{self, VIEW_BLOCKS};
-use super::{BOT, BOT_NAME, BOT_USER, Content, MessageId, Standing, TEAM, Workspace};
+use super::{BOT, BOT_NAME, BOT_USER, ChatContent, Membership, MessageId, SlackWorkspace, TEAM};
 use crate::conversation::{ChannelId, ThreadId, Ts};
 
 /// Slack's name for an error.
-pub(super) type Refusal = &'static str;
-type Answer = Result<Value, Refusal>;
-type Serve = fn(&mut Workspace, &Arguments) -> Answer;
+pub(super) type ErrorCode = &'static str;
+type MethodResult = Result<Value, ErrorCode>;
+type MethodHandler = fn(&mut SlackWorkspace, &Arguments) -> MethodResult;
 
-pub(super) struct Method {
+pub(super) struct WebApiMethod {
     pub name: &'static str,
-    pub token: Token,
+    pub token: RequiredToken,
     pub per_minute: usize,
-    pub serve: Serve,
+    pub serve: MethodHandler,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Token {
+pub(super) enum RequiredToken {
     App,
     AnyBot,
     /// With this scope.
     Bot(&'static str),
 }
 
-const fn method(name: &'static str, token: Token, per_minute: usize, serve: Serve) -> Method {
-    Method { name, token, per_minute, serve }
+const fn method(name: &'static str, token: RequiredToken, per_minute: usize, serve: MethodHandler) -> WebApiMethod {
+    WebApiMethod { name, token, per_minute, serve }
 }
 
-const METHODS: &[Method] = &[
-    method("agents.sessions.setStatus", Token::Bot("chat:write"), 50, set_status),
+const METHODS: &[WebApiMethod] = &[
+    method("agents.sessions.setStatus", RequiredToken::Bot("chat:write"), 50, set_status),
     // Its tier is one a minute, with bursts tolerated.
-    method("apps.connections.open", Token::App, 5, open_connection),
-    method("auth.test", Token::AnyBot, 100, identify),
-    method("chat.delete", Token::Bot("chat:write"), 50, chat::delete),
-    method("chat.postEphemeral", Token::Bot("chat:write"), 100, chat::post_ephemeral),
-    method("chat.postMessage", Token::Bot("chat:write"), 500, chat::post),
-    method("chat.update", Token::Bot("chat:write"), 50, chat::update),
-    method("conversations.history", Token::Bot("channels:history"), 50, reading::history),
-    method("conversations.info", Token::Bot("channels:read"), 50, reading::channel),
-    method("conversations.replies", Token::Bot("channels:history"), 50, reading::replies),
-    method("files.completeUploadExternal", Token::Bot("files:write"), 100, files::complete),
-    method("files.getUploadURLExternal", Token::Bot("files:write"), 100, files::begin),
-    method("files.info", Token::Bot("files:read"), 100, files::info),
-    method("reactions.add", Token::Bot("reactions:write"), 50, chat::react),
-    method("reactions.remove", Token::Bot("reactions:write"), 20, chat::unreact),
-    method("usergroups.users.list", Token::Bot("usergroups:read"), 20, reading::group),
-    method("users.conversations", Token::Bot("channels:read"), 50, reading::channels),
-    method("users.info", Token::Bot("users:read"), 100, reading::user),
-    method("views.publish", Token::AnyBot, 100, publish_home),
+    method("apps.connections.open", RequiredToken::App, 5, open_connection),
+    method("auth.test", RequiredToken::AnyBot, 100, identify),
+    method("chat.delete", RequiredToken::Bot("chat:write"), 50, chat::delete),
+    method("chat.postEphemeral", RequiredToken::Bot("chat:write"), 100, chat::post_ephemeral),
+    method("chat.postMessage", RequiredToken::Bot("chat:write"), 500, chat::post),
+    method("chat.update", RequiredToken::Bot("chat:write"), 50, chat::update),
+    method("conversations.history", RequiredToken::Bot("channels:history"), 50, reading::history),
+    method("conversations.info", RequiredToken::Bot("channels:read"), 50, reading::channel),
+    method("conversations.replies", RequiredToken::Bot("channels:history"), 50, reading::replies),
+    method("files.completeUploadExternal", RequiredToken::Bot("files:write"), 100, files::complete),
+    method("files.getUploadURLExternal", RequiredToken::Bot("files:write"), 100, files::begin),
+    method("files.info", RequiredToken::Bot("files:read"), 100, files::info),
+    method("reactions.add", RequiredToken::Bot("reactions:write"), 50, chat::react),
+    method("reactions.remove", RequiredToken::Bot("reactions:write"), 20, chat::unreact),
+    method("usergroups.users.list", RequiredToken::Bot("usergroups:read"), 20, reading::group),
+    method("users.conversations", RequiredToken::Bot("channels:read"), 50, reading::channels),
+    method("users.info", RequiredToken::Bot("users:read"), 100, reading::user),
+    method("views.publish", RequiredToken::AnyBot, 100, publish_home),
 ];
 
-pub(super) fn find(name: &str) -> Option<&'static Method> {
+pub(super) fn find(name: &str) -> Option<&'static WebApiMethod> {
     METHODS.iter().find(|method| method.name == name)
 }
 
@@ -80,7 +80,7 @@ impl Arguments {
         self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    fn need(&self, key: &str) -> Result<&str, Refusal> {
+    fn need(&self, key: &str) -> Result<&str, ErrorCode> {
         self.get(key).ok_or("invalid_arguments")
     }
 
@@ -88,49 +88,49 @@ impl Arguments {
         matches!(self.get(key), Some("true" | "1"))
     }
 
-    fn parse<T: std::str::FromStr>(&self, key: &str) -> Result<Option<T>, Refusal> {
+    fn parse<T: std::str::FromStr>(&self, key: &str) -> Result<Option<T>, ErrorCode> {
         self.get(key).map(|value| value.parse().map_err(|_| "invalid_arguments")).transpose()
     }
 
-    fn ts(&self, key: &str) -> Result<Ts, Refusal> {
+    fn ts(&self, key: &str) -> Result<Ts, ErrorCode> {
         self.parse(key)?.ok_or("invalid_arguments")
     }
 
     /// A channel that the bot is in.
-    fn readable(&self, key: &str, workspace: &Workspace) -> Result<ChannelId, Refusal> {
+    fn readable(&self, key: &str, workspace: &SlackWorkspace) -> Result<ChannelId, ErrorCode> {
         let id = self.need(key)?.into();
         match workspace.channels.get(&id).ok_or("channel_not_found")?.standing {
-            Standing::Outside => Err("not_in_channel"),
-            Standing::Member | Standing::Archived => Ok(id),
+            Membership::Outside => Err("not_in_channel"),
+            Membership::Member | Membership::Archived => Ok(id),
         }
     }
 
-    fn writable(&self, key: &str, workspace: &Workspace) -> Result<ChannelId, Refusal> {
+    fn writable(&self, key: &str, workspace: &SlackWorkspace) -> Result<ChannelId, ErrorCode> {
         let id = self.readable(key, workspace)?;
-        if workspace.channels[&id].standing == Standing::Archived { Err("is_archived") } else { Ok(id) }
+        if workspace.channels[&id].standing == Membership::Archived { Err("is_archived") } else { Ok(id) }
     }
 
     /// The message that `channel` and this timestamp name.
-    fn message(&self, key: &str, workspace: &Workspace) -> Result<MessageId, Refusal> {
+    fn message(&self, key: &str, workspace: &SlackWorkspace) -> Result<MessageId, ErrorCode> {
         let id = MessageId { channel: self.writable("channel", workspace)?, ts: self.ts(key)? };
         workspace.public(&id).ok_or("message_not_found")?;
         Ok(id)
     }
 }
 
-fn identify(_: &mut Workspace, _: &Arguments) -> Answer {
+fn identify(_: &mut SlackWorkspace, _: &Arguments) -> MethodResult {
     Ok(json!({
         "url": "https://stand-in.slack.example/", "team": "Stand-in", "team_id": TEAM, "user": BOT_NAME,
         "user_id": BOT_USER, "bot_id": BOT, "is_enterprise_install": false,
     }))
 }
 
-fn open_connection(workspace: &mut Workspace, _: &Arguments) -> Answer {
+fn open_connection(workspace: &mut SlackWorkspace, _: &Arguments) -> MethodResult {
     let ticket = workspace.sockets.issue_ticket();
     Ok(json!({"url": format!("ws://{}/socket/{ticket}/?app_id={}", workspace.address, workspace.options.socket_app)}))
 }
 
-fn set_status(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+fn set_status(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     if !workspace.options.agent_features {
         return Err("not_authorized");
     }
@@ -143,12 +143,12 @@ fn set_status(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
     Ok(json!({}))
 }
 
-fn publish_home(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+fn publish_home(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let user = arguments.need("user_id")?.into();
     workspace.name(&user).ok_or("user_not_found")?;
     let view: Value = arguments.parse("view")?.ok_or("invalid_arguments")?;
     let blocks = view["blocks"].as_array().filter(|_| view["type"] == "home").ok_or("invalid_arguments")?;
     content::check(blocks, VIEW_BLOCKS).map_err(|_| "invalid_arguments")?;
-    workspace.homes.insert(user, Content { blocks: blocks.clone(), ..Content::default() });
+    workspace.homes.insert(user, ChatContent { blocks: blocks.clone(), ..ChatContent::default() });
     Ok(json!({"view": view}))
 }

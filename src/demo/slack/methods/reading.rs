@@ -2,19 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, Arguments, Refusal};
+use super::{Arguments, ErrorCode, MethodResult};
 use crate::conversation::{ChannelId, Ts};
-use crate::demo::slack::{Message, MessageId, OTHER_TEAM, Role, Standing, TEAM, Workspace};
+use crate::demo::slack::{ChatMessage, Membership, MessageId, OTHER_TEAM, Role, SlackWorkspace, TEAM};
 
 const DEFAULT_PAGE: usize = 100;
 /// Slack may give fewer items than were asked for, and does so here.
 const LARGEST_PAGE: usize = 200;
 
 /// Without replies, and each page newest first. With `oldest` and no `latest`, the oldest page comes first.
-pub(super) fn history(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn history(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let channel = &workspace.channels[&arguments.readable("channel", workspace)?];
     let wanted = span(arguments)?;
-    let is_at_top = |message: &&Message| (message.root.is_none() || message.broadcast) && wanted(message.id.ts);
+    let is_at_top = |message: &&ChatMessage| (message.root.is_none() || message.broadcast) && wanted(message.id.ts);
     let cursor: Option<Ts> = arguments.parse("cursor").map_err(|_| "invalid_cursor")?;
     if arguments.get("oldest").is_none() || arguments.get("latest").is_some() {
         let messages = channel.messages.range(..=cursor.unwrap_or(Ts(i64::MAX))).rev().map(|(_, message)| message);
@@ -29,7 +29,7 @@ pub(super) fn history(workspace: &mut Workspace, arguments: &Arguments) -> Answe
 }
 
 /// Oldest first. The root leads every page, whatever span was asked for, unless that is empty.
-pub(super) fn replies(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn replies(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = MessageId { channel: arguments.readable("channel", workspace)?, ts: arguments.ts("ts")? };
     let asked = workspace.message(&id).filter(|message| is_listed(workspace, message)).ok_or("thread_not_found")?;
     let wanted = span(arguments)?;
@@ -44,15 +44,15 @@ pub(super) fn replies(workspace: &mut Workspace, arguments: &Arguments) -> Answe
     Ok(page)
 }
 
-pub(super) fn channels(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn channels(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let types: Vec<_> = arguments.get("types").unwrap_or("public_channel").split(',').collect();
     let cursor = ChannelId::from(arguments.get("cursor").unwrap_or_default());
     let listed = workspace.channels.range(cursor..).filter(|(id, channel)| {
         types.contains(&conversation_type(id))
             && match channel.standing {
-                Standing::Member => true,
-                Standing::Outside => false,
-                Standing::Archived => !arguments.flag("exclude_archived"),
+                Membership::Member => true,
+                Membership::Outside => false,
+                Membership::Archived => !arguments.flag("exclude_archived"),
             }
     });
     page("channels", arguments, listed.map(|(id, channel)| (id.to_string(), channel_json(id, channel.standing))))
@@ -66,12 +66,12 @@ fn conversation_type(id: &ChannelId) -> &'static str {
     }
 }
 
-pub(super) fn channel(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn channel(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.need("channel")?.into();
     Ok(json!({"channel": channel_json(&id, workspace.channels.get(&id).ok_or("channel_not_found")?.standing)}))
 }
 
-pub(super) fn user(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn user(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.need("user")?.into();
     let user = workspace.users.get(&id).ok_or("user_not_found")?;
     let app = (id.as_str() == crate::demo::slack::BOT_USER).then_some(crate::demo::slack::APP);
@@ -83,14 +83,14 @@ pub(super) fn user(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
     }}))
 }
 
-pub(super) fn group(workspace: &mut Workspace, arguments: &Arguments) -> Answer {
+pub(super) fn group(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     Ok(json!({"users": workspace.groups.get(arguments.need("usergroup")?).ok_or("no_such_subteam")?}))
 }
 
-fn channel_json(id: &ChannelId, standing: Standing) -> Value {
+fn channel_json(id: &ChannelId, standing: Membership) -> Value {
     json!({
         "id": id, "name": id.as_str().to_lowercase(), "is_im": id.is_direct(), "is_channel": !id.is_direct(),
-        "is_member": standing != Standing::Outside, "is_archived": standing == Standing::Archived,
+        "is_member": standing != Membership::Outside, "is_archived": standing == Membership::Archived,
     })
 }
 
@@ -99,18 +99,18 @@ fn is_empty_span(arguments: &Arguments) -> bool {
     arguments.get("oldest").is_some() && arguments.get("oldest") == arguments.get("latest")
 }
 
-fn span(arguments: &Arguments) -> Result<impl Fn(Ts) -> bool, Refusal> {
+fn span(arguments: &Arguments) -> Result<impl Fn(Ts) -> bool, ErrorCode> {
     let oldest = arguments.parse("oldest").map_err(|_| "invalid_ts_oldest")?.unwrap_or(Ts(0));
     let latest = arguments.parse("latest").map_err(|_| "invalid_ts_latest")?.unwrap_or(Ts(i64::MAX));
     let inclusive = arguments.flag("inclusive") && !is_empty_span(arguments);
     Ok(move |ts| (oldest < ts && ts < latest) || (inclusive && (ts == oldest || ts == latest)))
 }
 
-fn is_listed(workspace: &Workspace, message: &Message) -> bool {
+fn is_listed(workspace: &SlackWorkspace, message: &ChatMessage) -> bool {
     message.only_for.is_none() && (!message.deleted || workspace.is_tombstone(message))
 }
 
-fn listed_json(workspace: &Workspace, arguments: &Arguments, message: &Message) -> Value {
+fn listed_json(workspace: &SlackWorkspace, arguments: &Arguments, message: &ChatMessage) -> Value {
     let mut json = message.json(workspace);
     if let (Some(fields), false) = (json.as_object_mut(), arguments.flag("include_all_metadata")) {
         fields.remove("metadata");
@@ -119,10 +119,10 @@ fn listed_json(workspace: &Workspace, arguments: &Arguments, message: &Message) 
 }
 
 fn message_page<'a>(
-    workspace: &Workspace,
+    workspace: &SlackWorkspace,
     arguments: &Arguments,
-    messages: impl Iterator<Item = &'a Message>,
-) -> Answer {
+    messages: impl Iterator<Item = &'a ChatMessage>,
+) -> MethodResult {
     let listed = messages.filter(|message| is_listed(workspace, message));
     page(
         "messages",
@@ -132,7 +132,7 @@ fn message_page<'a>(
 }
 
 /// Each item comes with the cursor of a page that would start at it.
-fn page(key: &str, arguments: &Arguments, mut items: impl Iterator<Item = (String, Value)>) -> Answer {
+fn page(key: &str, arguments: &Arguments, mut items: impl Iterator<Item = (String, Value)>) -> MethodResult {
     let limit = arguments.parse("limit")?.unwrap_or(DEFAULT_PAGE).clamp(1, LARGEST_PAGE);
     let page: Vec<_> = items.by_ref().take(limit).map(|(_, item)| item).collect();
     let next = items.next().map(|(cursor, _)| cursor);

@@ -4,7 +4,7 @@ use super::{Outcome, Request, Rule, Thread, Want, post_in, signature};
 use crate::conversation::agent::AskSubject;
 use crate::conversation::notice::{CardOutcome, Notice, OfferReason};
 use crate::conversation::{MessageState, Serial, ThreadId, Ts};
-use crate::demo::slack::Message;
+use crate::demo::slack::ChatMessage;
 use crate::runtime::simulation::Sabotage;
 use crate::runtime::simulation::places::DIFF_WORDS;
 use crate::runtime::simulation::world::World;
@@ -27,7 +27,7 @@ pub(super) struct Shown {
 }
 
 impl Shown {
-    fn new(message: &Message) -> Self {
+    fn new(message: &ChatMessage) -> Self {
         Self {
             id: message.content.metadata.as_ref().and_then(post_in),
             text: message.text(),

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use turnwatch::demo::agent::{Entry, Happening, history};
+use turnwatch::demo::agent::{JournalEntry, JournalItem, history};
 
 use super::Bot;
 
@@ -27,23 +27,23 @@ impl Bot {
         Gate(self.path(format!("gate-{}", uuid::Uuid::new_v4())))
     }
 
-    pub fn agent_history(&self) -> Vec<Entry> {
+    pub fn agent_history(&self) -> Vec<JournalEntry> {
         history(&self.path("sessions")).unwrap()
     }
 
     /// Every prompt that reached the scripted agent, oldest first.
     pub fn prompts(&self) -> Vec<String> {
-        let prompt = |entry: Entry| if let Happening::Prompt(text) = entry.what { Some(text) } else { None };
+        let prompt = |entry: JournalEntry| if let JournalItem::Prompt(text) = entry.what { Some(text) } else { None };
         self.agent_history().into_iter().filter_map(prompt).collect()
     }
 
     pub fn cancels(&self) -> usize {
-        self.agent_history().iter().filter(|entry| entry.what == Happening::Cancel).count()
+        self.agent_history().iter().filter(|entry| entry.what == JournalItem::Cancel).count()
     }
 
     /// Waits until the scripted agent has got a prompt with this text in it.
-    pub async fn prompted(&self, text: &str) -> Entry {
-        let wanted = |entry: &Entry| matches!(&entry.what, Happening::Prompt(prompt) if prompt.contains(text));
+    pub async fn prompted(&self, text: &str) -> JournalEntry {
+        let wanted = |entry: &JournalEntry| matches!(&entry.what, JournalItem::Prompt(prompt) if prompt.contains(text));
         self.poll(&format!("the prompt {text:?}"), || self.agent_history().into_iter().find(wanted)).await
     }
 }

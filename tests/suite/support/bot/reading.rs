@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use turnwatch::conversation::ThreadId;
-use turnwatch::demo::slack::{BOT_USER, Button, Content, Message, MessageId, Person, Workspace};
+use turnwatch::demo::slack::{BOT_USER, ChatContent, ChatMessage, MessageId, Person, ShownButton, SlackWorkspace};
 
 use super::Bot;
 
@@ -23,20 +23,20 @@ const MISTAKES: &[&str] = &[
 
 impl Bot {
     /// Expects a message in the thread, for all to see, with this in its text or in the name of a file.
-    pub async fn says(&self, thread: &ThreadId, text: &str) -> Message {
+    pub async fn says(&self, thread: &ThreadId, text: &str) -> ChatMessage {
         self.expect(text, |message| message.only_for.is_none() && message.thread() == *thread).await
     }
 
     /// Expects a message that only this person sees.
-    pub async fn tells(&self, person: &Person, text: &str) -> Message {
+    pub async fn tells(&self, person: &Person, text: &str) -> ChatMessage {
         self.expect(text, |message| message.only_for.as_ref() == Some(&person.id)).await
     }
 
     /// Expects a message anywhere that `place` allows.
-    pub async fn expect(&self, text: &str, place: impl Fn(&Message) -> bool) -> Message {
+    pub async fn expect(&self, text: &str, place: impl Fn(&ChatMessage) -> bool) -> ChatMessage {
         self.until(&format!("the bot to say {text:?}"), |workspace| {
             let mut expected = self.expected.lock().unwrap();
-            let holds = |message: &Message| {
+            let holds = |message: &ChatMessage| {
                 message.text().contains(text) || message.files.iter().any(|file| file.name.contains(text))
             };
             let found = standing(workspace)
@@ -49,12 +49,12 @@ impl Bot {
     }
 
     /// Waits for "Working on it…".
-    pub async fn placeholder(&self, thread: &ThreadId) -> Message {
+    pub async fn placeholder(&self, thread: &ThreadId) -> ChatMessage {
         self.shows(thread, "Working on it…").await
     }
 
     /// Waits until the thread shows this text, in a placeholder or in a message that is expected apart from this.
-    pub async fn shows(&self, thread: &ThreadId, text: &str) -> Message {
+    pub async fn shows(&self, thread: &ThreadId, text: &str) -> ChatMessage {
         self.until(&format!("the thread to show {text:?}"), |workspace| {
             standing(workspace).find(|message| message.thread() == *thread && message.text().contains(text)).cloned()
         })
@@ -62,7 +62,12 @@ impl Bot {
     }
 
     /// Waits until a message is as `wanted` says.
-    pub async fn until_message(&self, id: &MessageId, what: &str, wanted: impl Fn(&Message) -> bool) -> Message {
+    pub async fn until_message(
+        &self,
+        id: &MessageId,
+        what: &str,
+        wanted: impl Fn(&ChatMessage) -> bool,
+    ) -> ChatMessage {
         self.until(what, |workspace| workspace.message(id).filter(|message| wanted(message)).cloned()).await
     }
 
@@ -72,12 +77,12 @@ impl Bot {
         self.until_message(id, "the eyes to come or go", |message| message.reactions.contains(&eyes) == on).await;
     }
 
-    pub async fn until<T>(&self, what: &str, look: impl FnMut(&Workspace) -> Option<T>) -> T {
+    pub async fn until<T>(&self, what: &str, look: impl FnMut(&SlackWorkspace) -> Option<T>) -> T {
         self.within(what, self.slack.until(look)).await
     }
 
     /// Waits until the bot has acknowledged an act, and so has saved what comes of it.
-    pub async fn hears<T>(&self, act: &turnwatch::demo::slack::Act<T>) {
+    pub async fn hears<T>(&self, act: &turnwatch::demo::slack::PersonAction<T>) {
         self.within("an acknowledgement", act.acknowledged()).await;
     }
 
@@ -122,7 +127,7 @@ impl Bot {
         let mut report = String::from("--- Slack\n");
         self.slack.read(|workspace| {
             for message in workspace.messages() {
-                let Message { id, root, author, only_for, deleted, .. } = message;
+                let ChatMessage { id, root, author, only_for, deleted, .. } = message;
                 let text: String = message.text().chars().take(400).collect();
                 let buttons: String = message.buttons().iter().map(|button| format!(" [{}]", button.label)).collect();
                 let place = root.map_or(id.channel.to_string(), |root| format!("  in {root}"));
@@ -137,17 +142,17 @@ impl Bot {
 }
 
 #[track_caller]
-pub fn button(message: &Message, label: &str) -> Button {
+pub fn button(message: &ChatMessage, label: &str) -> ShownButton {
     let buttons = message.buttons();
     buttons.iter().find(|button| button.label == label).unwrap_or_else(|| panic!("no {label} in {buttons:?}")).clone()
 }
 
-fn standing(workspace: &Workspace) -> impl Iterator<Item = &Message> {
+fn standing(workspace: &SlackWorkspace) -> impl Iterator<Item = &ChatMessage> {
     workspace.messages().filter(|message| message.is_from_bot() && !message.deleted)
 }
 
 /// Whether it stands for work in progress.
-fn is_placeholder(content: &Content) -> bool {
+fn is_placeholder(content: &ChatContent) -> bool {
     let text = content.shown();
     let text = text.trim_start_matches(|c: char| !c.is_alphabetic());
     ["Working on it", "Waiting for", "Checking how far", "Stopping…"].iter().any(|opening| text.starts_with(opening))
