@@ -36,6 +36,13 @@ pub enum Note {
     Delegated,
 }
 
+impl Note {
+    /// Whether it is news of the agent's text, which a run's end may be waiting for.
+    pub fn is_about_text(&self) -> bool {
+        matches!(self, Self::Did(_) | Self::TranscriptBegan | Self::TranscriptEnded)
+    }
+}
+
 /// The whole of what a dialog asks for, which the dialog itself may cut short.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {

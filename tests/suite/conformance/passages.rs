@@ -29,7 +29,7 @@ pub async fn text_survives_the_output_limit_and_a_stop_hook(stage: &mut Stage) {
 
     agent.prompt(stage.model.script(steps).prompt());
 
-    // In a terminal, the hook's second round is a run of its own.
+    // In a terminal, the hook's second round can be a run of its own.
     let kept = |event: &Event| match event {
         Event::Passage(passage) if passage.finished => Some(passage.text.clone()),
         Event::RunEnded(_, RunEnd::Answered(text)) => Some(text.clone()),

@@ -77,6 +77,8 @@ struct Process {
     keyboard: Keyboard,
     starting: Option<Starting>,
     following: bool,
+    /// What the journal said after the end of a run that still waits for the transcript.
+    waiting_notes: VecDeque<Note>,
     /// The last run ended before the journal had mentioned it.
     journal_behind: bool,
     /// When it became ready for the first prompt that it was given. Older processes are the program's own.
@@ -94,6 +96,7 @@ impl Process {
             keyboard: Keyboard::default(),
             starting: Some(Starting::default()),
             following: false,
+            waiting_notes: VecDeque::new(),
             journal_behind: false,
             first_ready: None,
             tasks: Tasks::default(),
@@ -159,39 +162,54 @@ impl Session {
     pub fn journal(&mut self, entry: &Value, now: Time) {
         self.clock.now = now;
         for note in self.profile.notes(entry) {
-            match note {
-                Note::Session(id) if self.start.session.as_ref() == Some(&id) => {}
-                Note::Session(id) => {
-                    self.start.session = Some(id.clone());
-                    self.emit(Event::Session(id));
-                }
-                Note::Began => {
-                    self.stop_awaiting_transcript();
-                    self.journal_began();
-                }
-                Note::Did(activity) => self.follow_text(activity),
-                Note::Said(text) => self.emit(Event::InterimMessage(text)),
-                Note::Picture(path) => self.emit(Event::Picture(path)),
-                Note::Transcript(follower) => self.follow_transcript(follower),
-                Note::TranscriptBegan => self.transcript_began(),
-                Note::TranscriptEnded => self.transcript_ended(),
-                Note::Ended(end) => self.end_after_transcript(end),
-                Note::Progress => self.progress(Event::Progress),
-                Note::Step(step) => self.progress(Event::Step(step)),
-                Note::Model(model) => self.count(|usage| usage.model = Some(model)),
-                Note::Tokens(tokens) => {
-                    self.count(|usage| usage.tokens = Some(usage.tokens.unwrap_or(0).saturating_add(tokens)))
-                }
-                Note::Wants(request) => self.asks.expect(request),
-                Note::Settled(key) => {
-                    self.asks.forget(&key);
-                    self.progress(Event::Progress);
-                }
-                Note::Tasks(tasks) => self.list_tasks(tasks),
-                Note::Delegated => self.process.tasks.delegated = true,
+            if self.process.text.is_awaited() && !note.is_about_text() {
+                self.process.waiting_notes.push_back(note);
+            } else {
+                self.apply_note(note);
             }
         }
         self.tick(now);
+    }
+
+    /// Applies the journal's notes in order. Those after a run's end wait until the transcript has reached that end.
+    fn apply_waiting_notes(&mut self) {
+        self.watch_transcript();
+        while !self.process.text.is_awaited()
+            && let Some(note) = self.process.waiting_notes.pop_front()
+        {
+            self.apply_note(note);
+        }
+    }
+
+    fn apply_note(&mut self, note: Note) {
+        match note {
+            Note::Session(id) if self.start.session.as_ref() == Some(&id) => {}
+            Note::Session(id) => {
+                self.start.session = Some(id.clone());
+                self.emit(Event::Session(id));
+            }
+            Note::Began => self.journal_began(),
+            Note::Did(activity) => self.follow_text(activity),
+            Note::Said(text) => self.emit(Event::InterimMessage(text)),
+            Note::Picture(path) => self.emit(Event::Picture(path)),
+            Note::Transcript(follower) => self.follow_transcript(follower),
+            Note::TranscriptBegan => self.transcript_began(),
+            Note::TranscriptEnded => self.transcript_ended(),
+            Note::Ended(end) => self.end_after_transcript(end),
+            Note::Progress => self.progress(Event::Progress),
+            Note::Step(step) => self.progress(Event::Step(step)),
+            Note::Model(model) => self.count(|usage| usage.model = Some(model)),
+            Note::Tokens(tokens) => {
+                self.count(|usage| usage.tokens = Some(usage.tokens.unwrap_or(0).saturating_add(tokens)))
+            }
+            Note::Wants(request) => self.asks.expect(request),
+            Note::Settled(key) => {
+                self.asks.forget(&key);
+                self.progress(Event::Progress);
+            }
+            Note::Tasks(tasks) => self.list_tasks(tasks),
+            Note::Delegated => self.process.tasks.delegated = true,
+        }
     }
 
     pub fn journal_lost(&mut self, cause: &str, now: Time) {
@@ -202,8 +220,9 @@ impl Session {
 
     pub fn instruct(&mut self, instruction: Instruction, now: Time) {
         self.clock.now = now;
-        if matches!(instruction, Instruction::Stop(_)) {
+        while matches!(instruction, Instruction::Stop(_)) && self.process.text.is_awaited() {
             self.stop_awaiting_transcript();
+            self.apply_waiting_notes();
         }
         match instruction {
             Instruction::Prompt(prompt) => self.accept(prompt),
@@ -218,7 +237,7 @@ impl Session {
     /// Does whatever is due.
     pub fn tick(&mut self, now: Time) {
         self.clock = Clock { now, alarm: None };
-        self.watch_transcript();
+        self.apply_waiting_notes();
         if let Some(unread) = self.process.unread {
             // Nothing is decided on a screen that is known to have changed.
             if !self.clock.passed(FRAME, unread) {

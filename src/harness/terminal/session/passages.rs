@@ -1,5 +1,6 @@
 //! The text that a run writes before its last message, as the journal or a transcript gives it.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::{Effect, Session};
@@ -21,6 +22,8 @@ pub struct Text {
     held_end: Option<(RunEnd, Time)>,
     /// The last run's answer, which a transcript that was too late for it must not bring up again.
     late_answer: Option<String>,
+    /// Answers that the transcript shows a hook to have refused, oldest first, before the journal has named them.
+    refused_answers: VecDeque<String>,
 }
 
 #[derive(Default, PartialEq)]
@@ -41,6 +44,12 @@ impl Text {
 
     pub fn forget(&mut self) {
         self.draft = Draft::default();
+    }
+
+    /// Whether the transcript has already gone past this end, so that the run goes on.
+    fn take_refused(&mut self, end: &RunEnd) -> bool {
+        let RunEnd::Answered(last) = end else { return false };
+        self.refused_answers.pop_front().is_some_and(|refused| refused.trim_end().ends_with(last.trim()))
     }
 
     fn has_reached(&self, end: &RunEnd) -> bool {
@@ -84,15 +93,19 @@ impl Session {
 
     pub(super) fn follow_text(&mut self, activity: Activity) {
         let text = &mut self.process.text;
+        let is_sent_back = activity == Activity::SentBack;
         if let Some(passage) = text.draft.follow(activity)
             && text.late_answer.as_deref() != Some(passage.text.trim())
         {
+            if is_sent_back {
+                text.refused_answers.push_back(passage.text.clone());
+            }
             self.emit(Event::Passage(passage));
         }
     }
 
     pub(super) fn end_after_transcript(&mut self, end: RunEnd) {
-        if self.run.as_ref().is_some_and(|run| run.journaled) {
+        if self.run.as_ref().is_some_and(|run| run.journaled) && !self.process.text.take_refused(&end) {
             self.process.text.held_end = Some((end, self.clock.now));
             self.watch_transcript();
         }
@@ -115,6 +128,7 @@ impl Session {
     pub(super) fn close_text(&mut self, end: RunEnd) -> RunEnd {
         let text = &mut self.process.text;
         text.held_end = None;
+        text.refused_answers.clear();
         text.late_answer = match &end {
             RunEnd::Answered(answer) if !text.has_reached(&end) => Some(answer.trim().to_owned()),
             _ => None,

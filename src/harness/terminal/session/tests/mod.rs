@@ -21,6 +21,8 @@ struct Bench {
     typed: Vec<String>,
     failure: Option<String>,
     restarts: u32,
+    /// Whether the test supplies a transcript. The recordings have none.
+    has_transcript: bool,
 }
 
 impl Bench {
@@ -36,6 +38,7 @@ impl Bench {
             typed: Vec::new(),
             failure: None,
             restarts: 0,
+            has_transcript: false,
         }
     }
 
@@ -120,6 +123,7 @@ impl Bench {
                     Effect::Emit(event) => self.hear(event),
                     Effect::Type(keys) => self.typed.push(keys),
                     Effect::Follow(_) => {}
+                    Effect::FollowTranscript(_) if self.has_transcript => {}
                     Effect::FollowTranscript(_) => self.session.transcript_lost("The recordings have none.", self.now),
                     Effect::EndStrays(..) => self.session.strays_ended(Some(0), self.now),
                     Effect::Restart => {

@@ -237,3 +237,41 @@ fn the_answer_after_a_users_own_stop_hook_is_not_lost() {
     bench.hook("Stop", json!({"last_assistant_message": "Now with tests.", "stop_hook_active": true}));
     assert_eq!(bench.outcomes(), [answered("Done."), answered("Now with tests.")]);
 }
+
+#[test]
+fn an_answer_that_a_hook_refuses_is_kept_whole_and_once_however_the_hooks_and_the_transcript_interleave() {
+    let wrote = |id: &str, text: &str, stop_reason: &str| {
+        let content = json!([{"type": "text", "text": text}]);
+        json!({"type": "assistant", "message": {"id": id, "content": content, "stop_reason": stop_reason}})
+    };
+    let sent_back = json!({"type": "user", "isMeta": true});
+    let rows = [
+        json!({"type": "user", "promptSource": "typed"}),
+        wrote("1", "The first ha", "max_tokens"),
+        sent_back.clone(),
+        wrote("2", "lf and the rest.", "end_turn"),
+        sent_back,
+        wrote("3", "They pass.", "end_turn"),
+    ];
+    for rows_before_first_stop in 0..=rows.len() {
+        for rows_before_second_stop in rows_before_first_stop..=rows.len() {
+            let mut bench = Bench::working("claude", CLAUDE);
+            bench.has_transcript = true;
+            bench.hook("UserPromptSubmit", json!({"transcript_path": "/t.jsonl", "prompt_id": "p"}));
+            rows[..rows_before_first_stop].iter().for_each(|row| bench.journal(row));
+            bench.hook("Stop", json!({"last_assistant_message": "lf and the rest."}));
+            rows[rows_before_first_stop..rows_before_second_stop].iter().for_each(|row| bench.journal(row));
+            bench.hook("Stop", json!({"last_assistant_message": "They pass.", "stop_hook_active": true}));
+            rows[rows_before_second_stop..].iter().for_each(|row| bench.journal(row));
+
+            let texts = Vec::from_iter(bench.events.iter().filter_map(|event| match event {
+                Event::Passage(passage) => Some(passage.text.as_str()),
+                Event::RunEnded(_, RunEnd::Answered(text)) => Some(text.as_str()),
+                _ => None,
+            }));
+            let order = (rows_before_first_stop, rows_before_second_stop);
+            assert_eq!(texts, ["The first half and the rest.", "They pass."], "{order:?}");
+            assert!(!bench.running, "{order:?}");
+        }
+    }
+}
