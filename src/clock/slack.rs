@@ -15,7 +15,7 @@ use crate::conversation::{ClockOffset, Time, Ts};
 const TOLERANCE: Duration = Duration::from_secs(2);
 
 /// The bot's estimate of Slack's clock. It moves only as far as a timestamp proves it wrong.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct SlackClock {
     offset: watch::Sender<ClockOffset>,
 }
@@ -27,7 +27,12 @@ impl SlackClock {
 
     /// The present moment on Slack's clock.
     pub fn now(&self) -> Ts {
-        self.offset().to_slack(now())
+        self.to_slack(now())
+    }
+
+    /// A moment of the bot's clock as Slack's clock showed it, by the offset that is known now.
+    pub fn to_slack(&self, time: Time) -> Ts {
+        self.offset().to_slack(time)
     }
 
     /// Tells of each change of the offset.

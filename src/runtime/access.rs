@@ -1,74 +1,126 @@
-//! Checks again that the people whose work waits or runs in a thread may still use the bot there.
+//! Says who may use the bot by the present config, and checks that again while their work waits or runs.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::bot::{Bot, BotSettings};
+use super::settings::{BotSettings, CurrentSettings};
 use crate::clock::now;
-use crate::conversation::{AccessLoss, ChannelId, Input, Time, UserId};
-use crate::slack::{AccessRole, is_open};
+use crate::conversation::{AccessLoss, Author, ChannelId, Message, Time, UserId};
+use crate::slack::api::ApiError;
+use crate::slack::inbound::SlackMessage;
+use crate::slack::{AccessRole, Slack, is_channel_allowed};
 
 /// How often a thread with work checks, since a user group changes with no reload.
 const CHECK_EVERY: Duration = Duration::from_mins(1);
 /// How long a request that is about to run waits for Slack to say who is in a group, and how often it asks.
-const PATIENCE: Duration = Duration::from_mins(1);
-const ASK_AGAIN: Duration = Duration::from_secs(1);
+const ADMISSION_TIMEOUT: Duration = Duration::from_mins(1);
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
-/// When one thread's access was last checked, and by which settings.
-#[derive(Default)]
-pub struct AccessChecks {
-    last: Option<(Time, Arc<BotSettings>)>,
+/// Answers who may do what. An [`ApiError`] means that it can't be told just now.
+#[derive(Clone)]
+pub struct AccessControl {
+    slack: Slack,
+    settings: CurrentSettings,
 }
 
-impl AccessChecks {
-    pub fn next_at(&self) -> Option<Time> {
-        self.last.as_ref().map(|(at, _)| *at + CHECK_EVERY)
+/// Whether someone whose work is in a thread may still use the bot there.
+pub enum AccessStatus {
+    Kept,
+    Lost(AccessLoss),
+    /// Slack would not say.
+    Unknown,
+}
+
+impl AccessControl {
+    pub fn new(slack: Slack, settings: CurrentSettings) -> Self {
+        Self { slack, settings }
     }
 
-    /// Whether a check is due. If so, it counts as made.
+    pub async fn allows(&self, channel: &ChannelId, user: &UserId, role: AccessRole) -> Result<bool, ApiError> {
+        Box::pin(self.slack.has_role(&self.settings.get().config, channel, user, role)).await
+    }
+
+    /// A message in the core's terms, with its author and their access looked up.
+    pub async fn translate(&self, message: &SlackMessage) -> Result<Message, ApiError> {
+        let author = Box::pin(self.slack.author(message)).await?;
+        let mut translated = self.slack.translate(message, author);
+        if let Author::Person(user) = &translated.author {
+            translated.allowed = self.allows(&message.channel, user, AccessRole::User).await?;
+        }
+        Ok(translated)
+    }
+
+    /// Whether a message is from a person who may use the bot in its channel.
+    pub async fn allows_author(&self, message: &SlackMessage) -> Result<bool, ApiError> {
+        Ok(self.translate(message).await?.allowed)
+    }
+
+    /// Finds out who of these people has lost access. Anyone whose status is unknown keeps it until the next check.
+    pub async fn find_losses(&self, channel: &ChannelId, people: &[UserId]) -> Vec<AccessLoss> {
+        let mut losses = Vec::new();
+        for user in people {
+            if let AccessStatus::Lost(loss) = self.status(channel, user).await
+                && !losses.contains(&loss)
+            {
+                losses.push(loss);
+            }
+        }
+        losses
+    }
+
+    /// The status of someone whose request is about to run. While it is unknown, Slack is asked again for a time.
+    pub async fn wait_for_status(&self, channel: &ChannelId, user: &UserId) -> AccessStatus {
+        let asking = async {
+            loop {
+                match self.status(channel, user).await {
+                    AccessStatus::Unknown => sleep(ASK_AGAIN_AFTER).await,
+                    known => return known,
+                }
+            }
+        };
+        timeout(ADMISSION_TIMEOUT, asking).await.unwrap_or(AccessStatus::Unknown)
+    }
+
+    async fn status(&self, channel: &ChannelId, user: &UserId) -> AccessStatus {
+        if !is_channel_allowed(&self.settings.get().config, channel) {
+            return AccessStatus::Lost(AccessLoss::Channel);
+        }
+        match self.allows(channel, user, AccessRole::User).await {
+            Ok(true) => AccessStatus::Kept,
+            Ok(false) => AccessStatus::Lost(AccessLoss::Person(user.clone())),
+            Err(_) => AccessStatus::Unknown,
+        }
+    }
+}
+
+/// When one thread checks its people's access: once a minute, and after each reload.
+#[derive(Default)]
+pub struct AccessSchedule {
+    last: Option<LastCheck>,
+}
+
+/// When access was last checked, and by which settings.
+struct LastCheck {
+    at: Time,
+    settings: Arc<BotSettings>,
+}
+
+impl AccessSchedule {
+    pub fn next_at(&self) -> Option<Time> {
+        self.last.as_ref().map(|last| last.at + CHECK_EVERY)
+    }
+
+    /// Says whether a check is due. If so, it counts as made.
     pub fn take_due(&mut self, settings: Arc<BotSettings>) -> bool {
-        let same_settings = self.last.as_ref().is_some_and(|(_, checked)| Arc::ptr_eq(checked, &settings));
-        let is_due = !same_settings || self.next_at() <= Some(now());
+        let is_due = match &self.last {
+            Some(last) => !Arc::ptr_eq(&last.settings, &settings) || last.at + CHECK_EVERY <= now(),
+            None => true,
+        };
         if is_due {
-            self.last = Some((now(), settings));
+            self.last = Some(LastCheck { at: now(), settings });
         }
         is_due
     }
-}
-
-/// Finds out who of these people has lost access. Whoever Slack won't tell of just now keeps it until the next check.
-pub async fn check(bot: Arc<Bot>, channel: ChannelId, people: Vec<UserId>) -> Input {
-    let mut losses = Vec::new();
-    for user in &people {
-        if let Some(Err(loss)) = ask(&bot, &channel, user).await
-            && !losses.contains(&loss)
-        {
-            losses.push(loss);
-        }
-    }
-    Input::AccessLost(losses)
-}
-
-/// Whether a request of this person's may run now. Nothing if Slack would not say in time.
-pub async fn admit(bot: &Bot, channel: &ChannelId, user: &UserId) -> Option<Result<(), AccessLoss>> {
-    let asking = async {
-        loop {
-            if let Some(verdict) = ask(bot, channel, user).await {
-                return verdict;
-            }
-            sleep(ASK_AGAIN).await;
-        }
-    };
-    timeout(PATIENCE, asking).await.ok()
-}
-
-async fn ask(bot: &Bot, channel: &ChannelId, user: &UserId) -> Option<Result<(), AccessLoss>> {
-    let settings = bot.settings();
-    if !is_open(&settings.config, channel) {
-        return Some(Err(AccessLoss::Channel));
-    }
-    let is_allowed = Box::pin(bot.slack.may(&settings.config, channel, user, AccessRole::User)).await.ok()?;
-    Some(if is_allowed { Ok(()) } else { Err(AccessLoss::Person(user.clone())) })
 }

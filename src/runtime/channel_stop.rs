@@ -1,96 +1,121 @@
 //! Stops that name no thread: `/stop`, and `stop` said to the bot at the top of a channel.
 
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 
-use super::bot::Bot;
-use super::router::{EnvelopeOutcome, LookupError, NOT_ALLOWED, verdict};
-use super::threads::Reception;
+use super::access::AccessControl;
+use super::outcome::EnvelopeOutcome;
+use super::settings::CurrentSettings;
+use super::threads::{Reception, Threads};
 use crate::clock::now;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
     ChannelId, Input, SlashStopScope, Stop, StopSource, StopTarget, ThreadId, Ts, UserId, choose_targets,
 };
-use crate::slack::inbound::{SlashCommand, parse_permalink};
-use crate::slack::{AccessRole, Private};
-use crate::store::Change;
+use crate::slack::inbound::{SlashCommand, StopArgument};
+use crate::slack::{AccessRole, LookupError, PrivateNotice};
+use crate::store::{self, Change, Store};
 
-pub async fn command(bot: &Arc<Bot>, command: &SlashCommand) -> Result<EnvelopeOutcome, LookupError> {
-    let (SlashCommand { user, channel, text, trigger_id, .. }, settings) = (command, bot.settings());
-    let linked = parse_permalink(text);
-    let place = linked.as_ref().map_or(channel, |thread| &thread.channel);
-    if !bot.slack.may(&settings.config, place, user, AccessRole::User).await? {
-        return Ok(NOT_ALLOWED);
+/// Finds the threads that such a Stop means, and gives it to each.
+#[derive(Clone)]
+pub struct ChannelStopper {
+    store: Store,
+    threads: Threads,
+    access: AccessControl,
+    settings: CurrentSettings,
+}
+
+impl ChannelStopper {
+    pub fn new(store: Store, threads: Threads, access: AccessControl, settings: CurrentSettings) -> Self {
+        Self { store, threads, access, settings }
     }
-    let stop = Stop {
-        key: format!("command:{trigger_id}").into(),
-        by: Some(user.clone()),
-        way: StopSource::SlashCommand,
-        aim: StopTarget::Newest,
-    };
-    if bot.store.read().first_receipt(&stop.key)?.is_some() {
-        return Ok(EnvelopeOutcome::Taken(Some(Private::Hint(Hint::AlreadyStopped))));
-    }
-    Ok(match (linked, text.trim().to_lowercase().as_str()) {
-        _ if !command.name.eq_ignore_ascii_case(&settings.config.slack.stop_command) => {
-            usage(&settings.config.slack.stop_command)
+
+    /// Carries out `/stop`, if its sender has access.
+    pub async fn slash_command(&self, command: &SlashCommand) -> Result<EnvelopeOutcome, LookupError> {
+        let SlashCommand { user, channel, trigger_id, .. } = command;
+        let argument = command.stop_argument();
+        let target_channel = if let StopArgument::Link(thread) = &argument { &thread.channel } else { channel };
+        if !self.access.allows(target_channel, user, AccessRole::User).await? {
+            return Ok(Hint::NotAllowed.into());
         }
-        (Some(link), _) => {
-            let thread = bot.store.read().linked_thread(&link)?;
-            if bot.is_ours(&thread)? {
-                stop_each(bot, &[thread], &stop).await
-            } else {
-                receipt_only(bot, channel, stop, Private::Hint(Hint::NothingToStop)).await
+        let stop = Stop {
+            key: format!("command:{trigger_id}").into(),
+            by: Some(user.clone()),
+            way: StopSource::SlashCommand,
+            aim: StopTarget::Newest,
+        };
+        if self.has_receipt(&stop)? {
+            return Ok(Hint::AlreadyStopped.into());
+        }
+        let usage = |name: &str| EnvelopeOutcome::Reply(PrivateNotice::StopUsage { command: name.to_owned() });
+        let stop_command = self.settings.get().config.slack.stop_command.clone();
+        if !command.name.eq_ignore_ascii_case(&stop_command) {
+            return Ok(usage(&stop_command));
+        }
+        Ok(match argument {
+            StopArgument::Link(link) => {
+                let thread = self.store.read().linked_thread(&link)?;
+                if self.threads.is_known(&thread)? {
+                    self.stop_each(&[thread], &stop).await
+                } else {
+                    self.save_receipt_only(channel, stop, PrivateNotice::Hint(Hint::NothingToStop)).await
+                }
             }
+            StopArgument::Nothing => self.stop_running(channel, user, SlashStopScope::One, stop).await,
+            StopArgument::All => self.stop_running(channel, user, SlashStopScope::All, stop).await,
+            StopArgument::Unknown => usage(&command.name),
+        })
+    }
+
+    /// Carries out the `stop` that someone with access typed at `ts`. It covers nothing that was sent after it.
+    pub async fn typed(&self, channel: &ChannelId, user: &UserId, ts: Ts) -> Result<EnvelopeOutcome, LookupError> {
+        let stop = Stop::typed(user, ts);
+        if self.has_receipt(&stop)? {
+            return Ok(EnvelopeOutcome::Acknowledge);
         }
-        (None, "") => stop_running(bot, channel, user, SlashStopScope::One, stop).await,
-        (None, "all") => stop_running(bot, channel, user, SlashStopScope::All, stop).await,
-        (None, _) => usage(&command.name),
-    })
-}
-
-fn usage(name: &str) -> EnvelopeOutcome {
-    EnvelopeOutcome::Taken(Some(Private::StopUsage(name.to_owned())))
-}
-
-/// Unlike the command, this has a timestamp to cut off at.
-pub async fn typed(bot: &Arc<Bot>, channel: &ChannelId, user: &UserId, ts: Ts) -> Result<EnvelopeOutcome, LookupError> {
-    let stop = Stop::typed(user, ts);
-    if bot.store.read().first_receipt(&stop.key)?.is_some() {
-        return Ok(EnvelopeOutcome::Taken(None));
+        Ok(self.stop_running(channel, user, SlashStopScope::One, stop).await)
     }
-    Ok(stop_running(bot, channel, user, SlashStopScope::One, stop).await)
-}
 
-async fn stop_running(
-    bot: &Arc<Bot>,
-    channel: &ChannelId,
-    user: &UserId,
-    scope: SlashStopScope,
-    stop: Stop,
-) -> EnvelopeOutcome {
-    let existed = |thread: &ThreadId| !matches!(stop.aim, StopTarget::Thread(ts) if ts < thread.root);
-    let running = bot.threads.running(|thread| thread.channel == *channel && existed(thread)).await;
-    match choose_targets(user, scope, running) {
-        Ok(threads) if threads.is_empty() => receipt_only(bot, channel, stop, Private::NothingRunsHere).await,
-        Ok(threads) => stop_each(bot, &threads, &stop).await,
-        Err(several) => receipt_only(bot, channel, stop, Private::Chooser(several, now())).await,
+    fn has_receipt(&self, stop: &Stop) -> store::Result<bool> {
+        Ok(self.store.read().first_receipt(&stop.key)?.is_some())
     }
-}
 
-async fn stop_each(bot: &Arc<Bot>, threads: &[ThreadId], stop: &Stop) -> EnvelopeOutcome {
-    let receptions = join_all(threads.iter().map(|thread| bot.tell(thread, Input::Stop(stop.clone()), false))).await;
-    let stopped = receptions.iter().filter(|reception| matches!(reception, Reception::Saved(None))).count();
-    // A refusal matters more than anything else that there is to say.
-    match receptions.into_iter().max_by_key(|reception| matches!(reception, Reception::Unsaved(..))) {
-        Some(reception) if stopped == 0 || matches!(reception, Reception::Unsaved(..)) => verdict(reception),
-        _ => EnvelopeOutcome::Taken(Some(Private::Stopping(stopped))),
+    /// Stops the person's running threads in the channel, or asks which one they mean.
+    async fn stop_running(
+        &self,
+        channel: &ChannelId,
+        user: &UserId,
+        scope: SlashStopScope,
+        stop: Stop,
+    ) -> EnvelopeOutcome {
+        let began_after_stop = |thread: &ThreadId| matches!(stop.aim, StopTarget::Thread(ts) if ts < thread.root);
+        let running = self.threads.running(|thread| thread.channel == *channel && !began_after_stop(thread)).await;
+        let notice = match choose_targets(user, scope, running) {
+            Ok(threads) if threads.is_empty() => PrivateNotice::NothingRunsHere,
+            Ok(threads) => return self.stop_each(&threads, &stop).await,
+            Err(threads) => PrivateNotice::ChooseThread { threads, now: now() },
+        };
+        self.save_receipt_only(channel, stop, notice).await
     }
-}
 
-/// A Stop with no target has a receipt too, so that a repeat of it never finds one.
-async fn receipt_only(bot: &Bot, channel: &ChannelId, stop: Stop, words: Private) -> EnvelopeOutcome {
-    let saved = bot.store.commit(Change::IdleStop(channel.clone(), stop, now())).await;
-    EnvelopeOutcome::Taken(Some(saved.map_or_else(|_| Private::StopNotSaved("the agent".into()), |_| words)))
+    async fn stop_each(&self, threads: &[ThreadId], stop: &Stop) -> EnvelopeOutcome {
+        let submit = |thread| self.threads.submit(thread, Input::Stop(stop.clone()));
+        let mut receptions = join_all(threads.iter().map(submit)).await;
+        // A Stop that was not saved matters more than anything else that there is to say.
+        if let Some(index) = receptions.iter().rposition(|reception| matches!(reception, Reception::Unsaved { .. })) {
+            return receptions.swap_remove(index).into();
+        }
+        let stopped = receptions.iter().filter(|reception| matches!(reception, Reception::Saved(None))).count();
+        match receptions.pop() {
+            Some(last) if stopped == 0 => last.into(),
+            _ => EnvelopeOutcome::Reply(PrivateNotice::Stopping { threads: stopped }),
+        }
+    }
+
+    /// Saves the receipt of a Stop that has no target, so that a repeat of it never finds one.
+    async fn save_receipt_only(&self, channel: &ChannelId, stop: Stop, notice: PrivateNotice) -> EnvelopeOutcome {
+        match self.store.commit(Change::IdleStop(channel.clone(), stop, now())).await {
+            Ok(_) => EnvelopeOutcome::Reply(notice),
+            Err(_) => EnvelopeOutcome::Reply(PrivateNotice::StopNotSaved { agent_title: None }),
+        }
+    }
 }

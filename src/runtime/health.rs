@@ -1,7 +1,6 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! Serves `/healthz`, `/readyz` and `/metrics`, and keeps what they say of the database up to date.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -12,139 +11,129 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::{ConstCounter, Counter};
-use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
-use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tracing::{debug, warn};
 
-use super::bot::{Bot, BotMode};
-use crate::conversation::HistoryRecord;
-use crate::store::{self, DatabaseHealth, Store};
+use super::metrics::Metrics;
+use super::settings::BotMode;
+use super::threads::Threads;
+use crate::clock::now;
+use crate::slack::outbox::OutboxLoad;
+use crate::store::{self, Change, DatabaseHealth, Flag, Store};
 
 /// How soon after a failed read the whole database is read, to see whether the cause has passed.
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
+/// How often a database that can't be written is tried again.
+const PROBE_EVERY: Duration = Duration::from_secs(2);
 
-/// In seconds. Working them out would link the C maths library.
-const COMMIT_BUCKETS: [f64; 7] = [0.000_25, 0.001, 0.004, 0.016, 0.064, 0.256, 1.024];
-
-type LabelledCounter = Family<[(&'static str, String); 1], Counter>;
-
-pub struct Metrics {
-    pub connected: AtomicBool,
-    pub envelopes: Counter,
-    turns: LabelledCounter,
-    stops: LabelledCounter,
-    commits: Histogram,
+/// The parts of the bot that its readiness and its metrics are read from.
+pub struct Monitor {
+    pub store: Store,
+    pub threads: Threads,
+    pub metrics: Arc<Metrics>,
+    pub outbox_load: watch::Receiver<OutboxLoad>,
+    pub mode: watch::Receiver<BotMode>,
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
-        Self {
-            connected: AtomicBool::new(false),
-            envelopes: Counter::default(),
-            turns: LabelledCounter::default(),
-            stops: LabelledCounter::default(),
-            commits: Histogram::new(COMMIT_BUCKETS),
-        }
-    }
-}
+/// Holds the monitor once the bot has signed in to Slack, which can take as long as Slack is out of reach.
+pub type MonitorSlot = Arc<OnceLock<Monitor>>;
 
-impl Metrics {
-    pub fn committed(&self, took: Duration) {
-        self.commits.observe(took.as_secs_f64());
-    }
-
-    pub fn count(&self, record: &HistoryRecord) {
-        let (family, label) = match record {
-            HistoryRecord::TurnEnded(_, outcome) => (&self.turns, ("outcome", outcome.name().to_owned())),
-            HistoryRecord::StopSettled(_, receipt) => (&self.stops, ("confirmed", (!receipt.unconfirmed).to_string())),
-            _ => return,
-        };
-        family.get_or_create(&[label]).inc();
-    }
-}
-
-/// Empty until the bot has signed in to Slack, which can take as long as Slack is out of reach.
-pub type Started = Arc<OnceLock<Arc<Bot>>>;
-
-pub async fn serve(listener: TcpListener, started: Started) -> std::io::Result<()> {
+pub async fn serve(listener: TcpListener, monitor: MonitorSlot) -> std::io::Result<()> {
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics));
-    axum::serve(listener, routes.with_state(started)).await
+    axum::serve(listener, routes.with_state(monitor)).await
 }
 
-/// Reads the whole database at the start, so that damage shows before a thread meets it, and again after a failed read.
-pub async fn check_database(store: Store, dir: PathBuf) {
-    let mut soundness = store.read().health();
-    loop {
-        let dir = dir.clone();
-        let Ok(outcome) = tokio::task::spawn_blocking(move || store::check(&dir)).await else { return };
-        store.read().record_check(outcome.as_ref().err());
-        if soundness.wait_for(|soundness| *soundness == DatabaseHealth::Unreadable).await.is_err() {
-            return;
-        }
-        tokio::time::sleep(RECHECK_AFTER).await;
+async fn ready(State(monitor): State<MonitorSlot>) -> (StatusCode, &'static str) {
+    match monitor.get().map_or(Some("starting\n"), Monitor::why_not_ready) {
+        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
+        None => (StatusCode::OK, "ready\n"),
     }
 }
 
-fn soundness(bot: &Bot) -> DatabaseHealth {
-    *bot.store.read().health().borrow()
-}
-
-async fn ready(State(started): State<Started>) -> (StatusCode, &'static str) {
-    let trouble = match started.get() {
-        None => "starting\n",
-        Some(bot) if soundness(bot) == DatabaseHealth::Damaged => "the database is damaged\n",
-        Some(bot) if soundness(bot) == DatabaseHealth::Unreadable => "the database can't be read\n",
-        Some(bot) if !*bot.store.writable().borrow() => "the database can't be written\n",
-        Some(bot) if !bot.metrics.connected.load(Ordering::Relaxed) => "no socket to Slack\n",
-        Some(bot) if bot.mode() != BotMode::Running => "draining\n",
-        Some(_) => return (StatusCode::OK, "ready\n"),
-    };
-    (StatusCode::SERVICE_UNAVAILABLE, trouble)
-}
-
-async fn metrics(State(started): State<Started>) -> impl IntoResponse {
+async fn metrics(State(monitor): State<MonitorSlot>) -> impl IntoResponse {
     let mut text = String::new();
-    let registry = started.get().map(|bot| registry(bot)).unwrap_or_default();
+    let registry = monitor.get().map(Monitor::registry).unwrap_or_default();
     encode(&mut text, &registry).expect("a string takes any text");
     ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }
 
-fn registry(bot: &Bot) -> Registry {
-    let (metrics, counts, load) = (&bot.metrics, *bot.threads.counts.borrow(), *bot.outbox.load().borrow());
-    let mut registry = Registry::with_prefix("turnwatch");
-    registry.register("envelopes", "Envelopes from Slack", metrics.envelopes.clone());
-    registry.register("turns", "Turns that have ended", metrics.turns.clone());
-    registry.register("stops", "Stops that have been settled", metrics.stops.clone());
-    registry.register("commit_seconds", "How long a thread waited for its commit", metrics.commits.clone());
-    registry.register("slack_failures", "Calls of the outbox that failed", ConstCounter::new(load.failures));
-    let (agents, waiting) = bot.threads.slots();
-    let parked =
-        bot.store.read().parked().inspect_err(|error| tracing::warn!("parked messages can't be counted: {error}"));
-    let gauges = [
-        (
-            "socket_connected",
-            "Whether a socket to Slack is open",
-            Some(metrics.connected.load(Ordering::Relaxed).into()),
-        ),
-        ("store_writable", "Whether the last commit worked", Some((*bot.store.writable().borrow()).into())),
-        ("store_readable", "Whether the database is sound", Some((soundness(bot) == DatabaseHealth::Sound).into())),
-        ("threads_live", "Threads in memory", Some(counts.live)),
-        ("threads_working", "Threads with a turn or a Stop under way", Some(counts.working)),
-        ("threads_waiting", "Threads that wait for an agent slot", Some(waiting)),
-        ("agents", "Agent processes", Some(agents)),
-        ("outbox_pending", "Writes that Slack does not have yet", Some(load.pending)),
-        ("outbox_parked", "Writes that Slack refuses", parked.ok().map(|parked| parked.len())),
-    ];
-    for (name, help, value) in gauges {
-        if let Some(value) = value {
-            registry.register(name, help, ConstGauge::new(value as i64));
+impl Monitor {
+    fn why_not_ready(&self) -> Option<&'static str> {
+        match self.database_health() {
+            DatabaseHealth::Damaged => Some("the database is damaged\n"),
+            DatabaseHealth::Unreadable => Some("the database can't be read\n"),
+            _ if !self.is_writable() => Some("the database can't be written\n"),
+            _ if !self.metrics.is_connected() => Some("no socket to Slack\n"),
+            _ if *self.mode.borrow() != BotMode::Running => Some("draining\n"),
+            _ => None,
         }
     }
-    registry
+
+    fn registry(&self) -> Registry {
+        let counts = *self.threads.counts().borrow();
+        let load = *self.outbox_load.borrow();
+        let (agents, waiting) = self.threads.slots();
+        // This comes first, since a read that fails changes the database's health.
+        let parked = self.store.read().parked();
+        let is_sound = self.database_health() == DatabaseHealth::Sound;
+
+        let mut registry = Registry::with_prefix("turnwatch");
+        self.metrics.register(&mut registry);
+        registry.register("slack_failures", "Calls of the outbox that failed", ConstCounter::new(load.failures));
+        let mut gauge = |name, help, value: usize| registry.register(name, help, ConstGauge::new(value as i64));
+        gauge("socket_connected", "Whether a socket to Slack is open", self.metrics.is_connected().into());
+        gauge("store_writable", "Whether the last commit worked", self.is_writable().into());
+        gauge("store_readable", "Whether the database is sound", is_sound.into());
+        gauge("threads_live", "Threads in memory", counts.live);
+        gauge("threads_working", "Threads with a turn or a Stop under way", counts.working);
+        gauge("threads_waiting", "Threads that wait for an agent slot", waiting);
+        gauge("agents", "Agent processes", agents);
+        gauge("outbox_pending", "Writes that Slack does not have yet", load.pending);
+        match parked {
+            Ok(parked) => gauge("outbox_parked", "Writes that Slack refuses", parked.len()),
+            Err(error) => warn!("parked messages can't be counted: {error}"),
+        }
+        registry
+    }
+
+    fn database_health(&self) -> DatabaseHealth {
+        *self.store.read().health().borrow()
+    }
+
+    fn is_writable(&self) -> bool {
+        *self.store.writable().borrow()
+    }
+}
+
+/// Reads the whole database at the start, so that damage shows before a thread meets it, and again after a failed read.
+pub async fn check_database(store: Store, dir: PathBuf) {
+    let mut health = store.read().health();
+    loop {
+        let dir = dir.clone();
+        let Ok(outcome) = tokio::task::spawn_blocking(move || store::check(&dir)).await else { return };
+        store.read().record_check(outcome.as_ref().err());
+        if health.wait_for(|health| *health == DatabaseHealth::Unreadable).await.is_err() {
+            return;
+        }
+        sleep(RECHECK_AFTER).await;
+    }
+}
+
+/// Finds out when a failed disk works again. Readiness follows the last commit, and an idle bot makes none.
+pub async fn probe_failed_disk(store: Store) {
+    let mut writable = store.writable();
+    while writable.wait_for(|writable| !writable).await.is_ok() {
+        sleep(PROBE_EVERY).await;
+        if let Err(error) = store.commit(Change::Flag(Flag::Probe, Some(now()))).await {
+            debug!("the database still can't be written: {error}");
+        }
+    }
 }

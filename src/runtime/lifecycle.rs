@@ -1,27 +1,28 @@
 //! The bot from its start to its end: the socket, signals, reloading and shutting down.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::BoxFuture;
-use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
-use super::bot::{Bot, BotMode, BotSettings};
 use super::catch_up::CatchUp;
+use super::health::{self, MonitorSlot};
+use super::metrics::Metrics;
 use super::place::Places;
 use super::real_places::{self, RealPlaces};
 use super::router::Router;
+use super::settings::{BotMode, CurrentSettings};
 use super::signals::{OperatorCommand, OperatorCommands, OsSignals};
-use super::starting::EarlyCommands;
-use super::threads::Mail;
-use super::{health, housekeeping};
+use super::starting::{EarlyCommands, save_flag};
+use super::threads::{Mail, ThreadCounts, Threads};
+use super::wiring::Wiring;
 use crate::clock::{self, now, until};
 use crate::config::{Config, ConfigSource, SlackTokens};
 use crate::conversation::{Input, ThreadId, Time};
@@ -30,18 +31,21 @@ use crate::process;
 use crate::redact::Redactor;
 use crate::slack::Slack;
 use crate::slack::api::Api;
+use crate::slack::outbox::OutboxLoad;
 use crate::slack::socket::{SlackSocket, SocketEvent};
-use crate::store::{Change, Database, Flag, Store};
+use crate::store::{Database, Flag, Store};
 
 /// How many envelopes are on their way to a thread at once. The socket holds the rest.
 const MAX_ENVELOPES: usize = 1024;
-/// After the time for running turns: for ending the agents and flushing the outbox.
+/// How long ending the agents and flushing the outbox may take, once the time for running turns is up.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(1800);
 /// How many of the listed users are looked up before anyone writes.
 const NAMES_AHEAD: usize = 10;
 
 /// Reads the config afresh.
-type Reload = Box<dyn Fn() -> anyhow::Result<Config> + Send + Sync>;
+type LoadConfig = Box<dyn Fn() -> anyhow::Result<Config> + Send + Sync>;
+/// Tasks that run for as long as the bot does. If one ends, so does the bot.
+type Services = JoinSet<anyhow::Result<()>>;
 
 /// Everything outside the bot that it does I/O through. `run` fills these with the real things, and the simulation
 /// with its own.
@@ -50,7 +54,8 @@ pub struct Edges {
     pub store: Store,
     pub places: Arc<dyn Places>,
     pub commands: Box<dyn OperatorCommands>,
-    pub reload: Option<Reload>,
+    /// Without it, the command to reload does nothing.
+    pub reload: Option<LoadConfig>,
     /// Ends what an earlier run left. No thread starts before it has finished.
     pub sweep: BoxFuture<'static, ()>,
 }
@@ -69,14 +74,14 @@ pub async fn run(config: Config, tokens: SlackTokens, reload: Option<ConfigSourc
         warn!("{warning}");
     }
     let store = Store::open(&config.storage.dir)?;
-    let _checks =
-        AbortOnDropHandle::new(tokio::spawn(health::check_database(store.clone(), config.storage.dir.clone())));
-    let (started, mut services) = (health::Started::default(), JoinSet::new());
+    let _checks = spawn_until_dropped(health::check_database(store.clone(), config.storage.dir.clone()));
+    let monitor = MonitorSlot::default();
+    let mut services = Services::new();
     if let Some(address) = config.listen {
         let listener = TcpListener::bind(address).await.with_context(|| format!("can't listen on {address}"))?;
         info!(address = %listener.local_addr()?, "serving health and metrics");
-        let started = started.clone();
-        services.spawn(async { health::serve(listener, started).await.context("the health server failed") });
+        let monitor = monitor.clone();
+        services.spawn(async { health::serve(listener, monitor).await.context("the health server failed") });
     }
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment)?;
     let identity = store.read().bot_identity()?;
@@ -91,66 +96,87 @@ pub async fn run(config: Config, tokens: SlackTokens, reload: Option<ConfigSourc
         store,
         places,
         commands: Box::new(signals),
-        reload: reload.map(|source| -> Reload { Box::new(move || Ok(source.load()?)) }),
+        reload: reload.map(|source| -> LoadConfig { Box::new(move || Ok(source.load()?)) }),
         sweep: Box::pin(sweep),
     };
-    run_on(edges, config, started, services).await
+    run_on(edges, config, monitor, services).await
 }
 
-/// The bot's whole life, with no I/O but through `edges`. It ends early if one of the `services` ends.
+/// Runs the bot from its start to its end, with no I/O but through `edges`. It ends early if one of `services` ends.
 pub async fn run_on(
     edges: Edges,
     config: Config,
-    started: health::Started,
-    mut services: JoinSet<anyhow::Result<()>>,
+    monitor_slot: MonitorSlot,
+    mut services: Services,
 ) -> anyhow::Result<()> {
-    let Edges { api, store, places, commands: mut signals, reload, sweep } = edges;
+    let Edges { api, store, places, mut commands, reload, sweep } = edges;
     let signing_in = Slack::sign_in(api.clone(), Redactor::new(&config.secrets));
     let mut early = EarlyCommands::default();
     let slack = tokio::select! {
         biased;
-        () = early.gather(&mut *signals, &store) => return Ok(()),
+        () = early.gather_until_shutdown(&mut *commands, &store) => return Ok(()),
         (slack, ()) = async { tokio::join!(signing_in, sweep) } => slack?,
     };
-    let (bot, dispatcher) = Bot::new(slack, store, places, config)?;
+
+    let Wiring { settings, mode, threads, router, catch_up, outbox_load, dispatcher, retention, metrics, monitor } =
+        Wiring::new(&slack, &store, places, config)?;
     if early.drain {
-        bot.mode.send_replace(BotMode::Draining);
+        mode.send_replace(BotMode::Draining);
     }
-    let catch_up = CatchUp::new(bot.clone())?;
-    started.get_or_init(|| bot.clone());
-    let orphaned = bot.clone();
-    let root_gone = move |thread: ThreadId| orphaned.send(&thread, Mail::Input(Input::Deleted(thread.root, None)));
-    services.spawn(async { Err(dispatcher.run(root_gone).await.into()) });
+    monitor_slot.get_or_init(|| monitor);
+    let on_root_gone = {
+        let threads = threads.clone();
+        move |thread: ThreadId| threads.send(&thread, Mail::Input(Input::Deleted(thread.root, None)))
+    };
+    services.spawn(async { Err(dispatcher.run(on_root_gone).await.into()) });
     let _background = [
-        AbortOnDropHandle::new(tokio::spawn(housekeeping::prune(bot.clone()))),
-        AbortOnDropHandle::new(tokio::spawn(housekeeping::probe_store(bot.clone()))),
-        AbortOnDropHandle::new(tokio::spawn(learn_names(bot.clone()))),
-        AbortOnDropHandle::new(tokio::spawn(watch_for_freezes(bot.clone()))),
+        spawn_until_dropped(retention.run()),
+        spawn_until_dropped(health::probe_failed_disk(store.clone())),
+        spawn_until_dropped(look_up_names(slack.clone(), settings.clone())),
+        spawn_until_dropped(watch_for_freezes(threads.counts())),
     ];
-    let unfinished = bot.store.read().unfinished_threads()?;
+    let unfinished = store.read().unfinished_threads()?;
     for thread in unfinished {
-        bot.send(&thread, Mail::Input(Input::Tick));
+        threads.send(&thread, Mail::Input(Input::Tick));
     }
-    let mut running = Running::new(bot, SlackSocket::open(api), catch_up, reload);
+
+    let mut main_loop = MainLoop {
+        slack,
+        store: store.clone(),
+        settings,
+        load_config: reload,
+        mode,
+        threads,
+        router: Arc::new(router),
+        catch_up,
+        outbox_load,
+        metrics,
+        socket: SlackSocket::open(api),
+        envelopes: JoinSet::new(),
+        shutdown_at: None,
+    };
     if early.reload {
-        running.reload();
+        main_loop.reload();
     }
-    tokio::join!(running.mark(Flag::Draining, early.drain.then(now)), running.mark(Flag::Starting, None));
-    let outcome = running.serve(&mut *signals, &mut services).await;
-    running.close(&mut *signals).await;
+    tokio::join!(save_flag(&store, Flag::Draining, early.drain), save_flag(&store, Flag::Starting, false));
+    let outcome = main_loop.serve(&mut *commands, &mut services).await;
+    main_loop.shut_down(&mut *commands).await;
     outcome
 }
 
-/// So that a first answer need not wait for a name.
-async fn learn_names(bot: Arc<Bot>) {
-    for user in bot.settings().config.defaults.access.users.iter().take(NAMES_AHEAD) {
-        bot.slack.name(&user.as_str().into()).await;
+fn spawn_until_dropped(work: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(work))
+}
+
+/// Looks up the first of the listed users, so that a first answer need not wait for a name.
+async fn look_up_names(slack: Slack, settings: CurrentSettings) {
+    for user in settings.get().config.defaults.access.users.iter().take(NAMES_AHEAD) {
+        slack.name(&user.as_str().into()).await;
     }
 }
 
-/// Only a thread in memory can have an agent to blame, so an idle bot is spared the waking.
-async fn watch_for_freezes(bot: Arc<Bot>) {
-    let mut counts = bot.threads.counts.subscribe();
+/// Watches for freezes while any thread is in memory. An idle bot has no agent to blame, and is spared the waking.
+async fn watch_for_freezes(mut counts: watch::Receiver<ThreadCounts>) {
     while counts.wait_for(|counts| counts.live > 0).await.is_ok() {
         tokio::select! {
             biased;
@@ -160,33 +186,32 @@ async fn watch_for_freezes(bot: Arc<Bot>) {
     }
 }
 
-struct Running {
-    bot: Arc<Bot>,
-    socket: SlackSocket,
+/// Takes the socket's events and the operator's commands.
+struct MainLoop {
+    slack: Slack,
+    store: Store,
+    settings: CurrentSettings,
+    load_config: Option<LoadConfig>,
+    mode: watch::Sender<BotMode>,
+    threads: Threads,
     router: Arc<Router>,
-    envelopes: JoinSet<()>,
-    reload: Option<Reload>,
     catch_up: CatchUp,
-    /// After SIGTERM: when the time for running turns is up.
-    deadline: Option<Time>,
+    outbox_load: watch::Receiver<OutboxLoad>,
+    metrics: Arc<Metrics>,
+    socket: SlackSocket,
+    /// A task for each envelope that is on its way to a thread.
+    envelopes: JoinSet<()>,
+    /// When the time for running turns is up, once the bot has been told to shut down.
+    shutdown_at: Option<Time>,
 }
 
-impl Running {
-    fn new(bot: Arc<Bot>, socket: SlackSocket, catch_up: CatchUp, reload: Option<Reload>) -> Self {
-        let (router, envelopes) = (Arc::new(Router::new(bot.clone())), JoinSet::new());
-        Self { bot, socket, router, envelopes, reload, catch_up, deadline: None }
-    }
-
-    /// Returns when the running turns have finished after a signal, or their time is up.
-    async fn serve(
-        &mut self,
-        signals: &mut dyn OperatorCommands,
-        services: &mut JoinSet<anyhow::Result<()>>,
-    ) -> anyhow::Result<()> {
-        let mut counts = self.bot.threads.counts.subscribe();
+impl MainLoop {
+    /// Returns when the running turns have finished after a command to shut down, or their time is up.
+    async fn serve(&mut self, commands: &mut dyn OperatorCommands, services: &mut Services) -> anyhow::Result<()> {
+        let mut counts = self.threads.counts();
         loop {
-            let deadline = self.deadline;
-            let finished = async { counts.wait_for(|counts| counts.working == 0).await.is_ok() };
+            let is_shutting_down = self.shutdown_at.is_some();
+            let turns_finished = async { counts.wait_for(|counts| counts.working == 0).await.is_ok() };
             tokio::select! {
                 // The socket comes last, so that a flood of envelopes can't hold up a signal.
                 biased;
@@ -196,41 +221,43 @@ impl Running {
                     }
                 }
                 Some(ended) = services.join_next() => return ended?,
-                due = self.catch_up.due() => self.catch_up.attend(due, self.last_heard()).await,
-                _ = finished, if deadline.is_some() => return Ok(()),
-                () = until(deadline) => return Ok(()),
-                command = signals.next() => match (command, deadline) {
-                    (OperatorCommand::ShutDown, Some(_)) => {
-                        self.deadline = None;
+                event = self.catch_up.next_event() => self.catch_up.handle(event, self.last_heard()).await,
+                _ = turns_finished, if is_shutting_down => return Ok(()),
+                () = until(self.shutdown_at) => return Ok(()),
+                command = commands.next() => match command {
+                    OperatorCommand::ShutDown if is_shutting_down => {
+                        self.shutdown_at = Some(now());
                         return Ok(());
                     }
-                    (OperatorCommand::ShutDown, None) => {
-                        self.deadline = Some(now() + self.bot.settings().config.limits.shutdown);
-                        self.enter(BotMode::Draining).await;
+                    OperatorCommand::ShutDown => {
+                        self.shutdown_at = Some(now() + self.settings.get().config.limits.shutdown);
+                        self.set_mode(BotMode::Draining).await;
                     }
-                    (OperatorCommand::Drain, None) => self.enter(BotMode::Draining).await,
-                    (OperatorCommand::Resume, None) => self.enter(BotMode::Running).await,
-                    (OperatorCommand::Reload, _) => self.reload(),
-                    (OperatorCommand::Drain | OperatorCommand::Resume, Some(_)) => {}
+                    OperatorCommand::Drain | OperatorCommand::Resume if is_shutting_down => {}
+                    OperatorCommand::Drain => self.set_mode(BotMode::Draining).await,
+                    OperatorCommand::Resume => self.set_mode(BotMode::Running).await,
+                    OperatorCommand::Reload => self.reload(),
                 },
-                event = self.socket.next(), if self.envelopes.len() < MAX_ENVELOPES => self.hear(event?).await,
+                event = self.socket.next(), if self.envelopes.len() < MAX_ENVELOPES => {
+                    self.on_socket_event(event?).await;
+                }
             }
         }
     }
 
-    async fn hear(&mut self, event: SocketEvent) {
+    async fn on_socket_event(&mut self, event: SocketEvent) {
         match event {
             SocketEvent::Envelope(inbound, ack) => {
                 if let Some(at) = inbound.at() {
-                    self.bot.slack.api.clock().saw(at);
+                    self.slack.clock().saw(at);
                 }
+                self.metrics.count_envelope();
                 let router = self.router.clone();
-                self.bot.metrics.envelopes.inc();
                 self.envelopes.spawn(async move { router.route(inbound, ack).await });
             }
-            SocketEvent::Disconnected => self.bot.metrics.connected.store(false, Ordering::Relaxed),
+            SocketEvent::Disconnected => self.metrics.set_connected(false),
             SocketEvent::Connected { last_heard } => {
-                self.bot.metrics.connected.store(true, Ordering::Relaxed);
+                self.metrics.set_connected(true);
                 self.catch_up.connected(last_heard).await;
             }
         }
@@ -238,76 +265,50 @@ impl Running {
 
     /// When the socket was last heard. While it is down, a new one may be heard before its gap is known here.
     fn last_heard(&self) -> Option<Time> {
-        if self.bot.metrics.connected.load(Ordering::Relaxed) { self.socket.last_heard() } else { None }
+        if self.metrics.is_connected() { self.socket.last_heard() } else { None }
     }
 
-    fn mark(&self, mark: Flag, at: Option<Time>) -> impl Future<Output = ()> + use<> {
-        let store = self.bot.store.clone();
-        async move {
-            if let Err(error) = store.commit(Change::Flag(mark, at)).await {
-                warn!(?mark, "a mark was not saved: {error}");
-            }
-        }
-    }
-
-    async fn enter(&mut self, mode: BotMode) {
+    async fn set_mode(&mut self, mode: BotMode) {
         info!(?mode, "the bot's mode has changed");
-        self.bot.mode.send_replace(mode);
-        self.bot.threads.notify_all(&Input::Tick);
-        self.mark(Flag::Draining, (mode == BotMode::Draining).then(now)).await;
+        self.mode.send_replace(mode);
+        self.threads.notify_all(&Input::Tick);
+        save_flag(&self.store, Flag::Draining, mode == BotMode::Draining).await;
     }
 
     fn reload(&self) {
-        let config = match self.reload.as_ref().map(|load| load()) {
-            Some(Ok(config)) => config,
-            Some(Err(error)) => return error!("keeping the old config, since the new one is bad: {error}"),
-            None => return,
+        let Some(load_config) = &self.load_config else { return };
+        let settings = match load_config() {
+            Ok(config) => self.settings.reload(config),
+            Err(error) => return error!("keeping the old config, since the new one is bad: {error}"),
         };
-        // What was opened at the start stays as it is until the next one.
-        let old = self.bot.settings();
-        let Config { storage, listen, log, mut secrets, .. } = old.config.clone();
-        let fixed = |Config { slack, storage, listen, log, .. }: &Config| {
-            (slack.api_url.clone(), storage.dir.clone(), storage.workspaces.clone(), *listen, log.level, log.json)
-        };
-        if fixed(&config) != fixed(&old.config) {
-            warn!("changes to `slack.api_url`, `[health]`, `[log]` and the storage folders need a restart");
-        }
-        let slack = crate::config::SlackConfig { api_url: old.config.slack.api_url.clone(), ..config.slack };
-        let storage = crate::config::StorageConfig { retention: config.storage.retention, ..storage };
-        // A running agent may still hold a secret that the config has dropped.
-        secrets.retain(|old| config.secrets.iter().all(|new| new.expose_secret() != old.expose_secret()));
-        secrets.extend(config.secrets);
-        let config = Config { slack, storage, listen, log, secrets, ..config };
-        self.bot.slack.set_redactor(Redactor::new(&config.secrets));
-        self.bot.threads.rebalance(&config.limits);
-        self.bot.settings.send_replace(Arc::new(BotSettings::new(config, &*self.bot.places)));
-        self.bot.threads.notify_all(&Input::Tick);
+        self.slack.set_redactor(Redactor::new(&settings.config.secrets));
+        self.threads.rebalance(&settings.config.limits);
+        self.threads.notify_all(&Input::Tick);
         info!("reloaded the config");
     }
 
-    /// What the turns have left of their time goes to the outbox.
-    async fn close(self, signals: &mut dyn OperatorCommands) {
+    /// Ends the threads and flushes the outbox, which also gets whatever time the turns have left.
+    async fn shut_down(self, commands: &mut dyn OperatorCommands) {
         let last_heard = self.last_heard();
-        let Self { bot, socket, router, mut catch_up, mut envelopes, deadline, .. } = self;
-        catch_up.close(last_heard).await;
-        bot.mode.send_replace(BotMode::Closing);
-        bot.threads.notify_all(&Input::Shutdown);
-        let (mut counts, mut load) = (bot.threads.counts.subscribe(), bot.outbox.load());
+        let Self { mode, threads, router, mut catch_up, mut outbox_load, socket, mut envelopes, shutdown_at, .. } =
+            self;
+        catch_up.stop_search();
+        mode.send_replace(BotMode::Closing);
+        threads.notify_all(&Input::Shutdown);
         let acknowledge = async {
             while envelopes.join_next().await.is_some() {}
             socket.close().await;
-            router.private.flush().await;
+            router.flush().await;
         };
         let flush = async {
-            _ = counts.wait_for(|counts| counts.live == 0).await;
-            _ = load.wait_for(|load| !load.owes_messages).await;
-            catch_up.save_late_offset(last_heard).await;
+            _ = threads.counts().wait_for(|counts| counts.live == 0).await;
+            _ = outbox_load.wait_for(|load| !load.owes_messages).await;
         };
         let out_of_time = async {
             tokio::select! {
                 biased;
-                () = until(deadline.or(Some(now()))) => {}
-                () = signals.next_shutdown() => {}
+                () = until(Some(shutdown_at.unwrap_or_else(now))) => {}
+                () = commands.next_shutdown() => {}
             }
             sleep(FLUSH_TIMEOUT).await;
         };
@@ -316,5 +317,7 @@ impl Running {
             _ = async { tokio::join!(acknowledge, flush) } => info!("shut down"),
             () = out_of_time => warn!("shut down with work left, which the next start finishes"),
         }
+        // This comes last, since each post that the outbox has confirmed can correct the offset to Slack's clock.
+        catch_up.save_checkpoint(last_heard).await;
     }
 }

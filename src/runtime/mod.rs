@@ -1,29 +1,37 @@
 //! The shell around the core: a task per live thread that feeds inputs, commits, then acts.
+//!
+//! [`lifecycle`] starts and ends the bot, and [`wiring`] builds its parts. The [`router`] takes each envelope from
+//! Slack to its thread, through [`threads`]. Each live thread runs in a [`thread`] task, which keeps "commit, then
+//! act" with [`uncommitted`] and has at most one [`agent`] process. [`catch_up`] reads what the socket missed.
 
 mod access;
 mod agent;
-mod bot;
 mod catch_up;
 mod channel_stop;
+mod closings;
 mod compose;
+mod fetch;
 mod health;
-mod housekeeping;
 mod lifecycle;
+mod long_answers;
+mod metrics;
+mod outcome;
 mod place;
-mod private;
 mod real_places;
+mod retention;
 mod router;
+mod settings;
 mod signals;
 #[cfg(test)]
 mod simulation;
-mod sites;
-mod spooling;
 mod starting;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod thread_places;
 mod threads;
 mod uncommitted;
+mod wiring;
 
 pub use lifecycle::run;
 pub use real_places::site_spec;

@@ -12,7 +12,7 @@ use crate::harness::{Harness, Link};
 use crate::process::{FileSource, Sink};
 use crate::workspace::{self, CleanUp, FolderDiff};
 
-/// Gives each thread its place.
+/// Gives each thread its [`Place`].
 pub trait Places: Send + Sync {
     /// The harness that drives an agent of the config.
     fn harness(&self, agent: &AgentConfig) -> Arc<dyn Harness>;
@@ -44,7 +44,7 @@ pub trait Place: Send + Sync {
     /// Passes on a file inside the working folder, and gives its name.
     fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> PlaceFuture<'a, String>;
 
-    /// The same for what the agent calls an image, wherever it is.
+    /// Passes on what the agent calls an image, wherever it is, and gives its name.
     fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, limit: u64) -> PlaceFuture<'a, String>;
 
     /// Sums up the changes in the working folder, and passes on their patch.

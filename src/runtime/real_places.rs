@@ -13,6 +13,7 @@ use crate::conversation::agent::AgentExit;
 use crate::conversation::{AgentStart, ThreadId};
 use crate::harness::{self, Harness, Launch, Link};
 use crate::process::{self, FileSource, Sink, Site, SiteSpec};
+use crate::slack::causes;
 use crate::store::{BotIdentity, Store};
 use crate::workspace::{self, CleanUp, FolderDiff, Mirrors, Workspace};
 
@@ -41,8 +42,7 @@ impl Places for RealPlaces {
         thread: &ThreadId,
     ) -> Result<Arc<dyn Place>, String> {
         let name = thread.to_string();
-        let spec = site_spec(config, agent, folder, &self.identity.id, &name)
-            .map_err(|error| format!("Can't find turnwatch's own binary: {error}"))?;
+        let spec = site_spec(config, agent, folder, &self.identity.id, &name).map_err(causes::own_binary_not_found)?;
         let site = Site::new(SiteSpec { volume_bot: Some(self.identity.volume_id(thread).to_owned()), ..spec });
         let workspace = Workspace::new(site.clone(), folder, &config.git, &name, &self.mirrors);
         let own_clone = matches!(folder, Folder::Clone(_));

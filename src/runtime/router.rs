@@ -1,439 +1,302 @@
 //! Takes each envelope to its thread, and acknowledges it once that has committed.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::time::timeout;
-use tracing::{debug, warn};
+use tracing::warn;
 
-use super::bot::Bot;
-use super::channel_stop;
-use super::private::{PrivateNotices, Recipient};
-use super::threads::Reception;
-use super::uncommitted::OnCommitFailure;
+use super::access::AccessControl;
+use super::channel_stop::ChannelStopper;
+use super::outcome::EnvelopeOutcome;
+use super::settings::CurrentSettings;
+use super::threads::Threads;
+use crate::config::SHORTEST_RETENTION;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
-    self, Author, ChannelId, Choice, Input, MissingContent, PostId, Stop, StopSource, StopTarget, ThreadId, Ts,
+    Author, ChannelId, Choice, Click, Input, Message, PostId, Stop, StopSource, StopTarget, ThreadId, Ts, UserId,
 };
 use crate::process::KeyedMutex;
-use crate::slack::api::{ApiError, HistoryQuery};
 use crate::slack::button::{Action, Button};
-use crate::slack::inbound::{ButtonClick, Inbound, MessageChange, Reaction, SlackMessage};
-use crate::slack::mentions::{MentionPairs, MessageHalf};
-use crate::slack::rates::{ApiMethod, Priority};
+use crate::slack::duplicates::RecentSends;
+use crate::slack::inbound::{ButtonClick, Deletion, Inbound, Reaction, SessionStopped, Shortcut, SlackMessage};
+use crate::slack::mentions::{MentionPairs, MessageEvent};
+use crate::slack::outbox::OutboxLoad;
+use crate::slack::private::{PrivateNotices, Recipient};
 use crate::slack::socket::Ack;
-use crate::slack::{AccessRole, Private, post_of};
-use crate::store;
+use crate::slack::{AccessRole, LookupError, PrivateNotice, Slack};
+use crate::store::{self, Store};
 
 /// The manifest's name for the message shortcut.
-const SHORTCUT: &str = "stop_thread";
-/// How many sends are remembered, for the moment before their first copy is saved.
-const RECENT_SENDS: usize = 256;
-
+const STOP_SHORTCUT: &str = "stop_thread";
 /// How long a typed Stop waits behind the messages before it in its thread.
 const STOP_WAIT: Duration = Duration::from_millis(600);
-/// How long Slack gets to hand over a message whose second event has not come.
-const READ_BACK_WAIT: Duration = Duration::from_secs(1);
 /// A preview that comes this soon after its message may have overtaken it.
-const FRESH: Duration = Duration::from_mins(1);
+const PREVIEW_MAY_OVERTAKE: Duration = Duration::from_mins(1);
 
-/// The event in which a message came. A change has its time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum MessageEvent {
-    Message,
-    Mention,
-    Edit(Ts),
-    Preview(Ts),
-}
+type RouteResult = Result<EnvelopeOutcome, LookupError>;
 
-/// What becomes of an envelope.
-#[derive(Debug)]
-pub enum EnvelopeOutcome {
-    /// It is acknowledged, perhaps with a private word.
-    Taken(Option<Private>),
-    /// Slack delivers it again.
-    Again,
-}
-
-/// Why an envelope could not be taken to its thread.
-#[derive(Debug, thiserror::Error)]
-pub enum LookupError {
-    #[error(transparent)]
-    Store(#[from] store::Error),
-    #[error("Slack did not answer: {0}")]
-    Slack(#[from] ApiError),
-}
-
-const SILENTLY: EnvelopeOutcome = EnvelopeOutcome::Taken(None);
-pub const NOT_ALLOWED: EnvelopeOutcome = EnvelopeOutcome::Taken(Some(Private::Hint(Hint::NotAllowed)));
-
+/// Finds each envelope's thread, and checks the access of whoever caused it.
 pub struct Router {
-    bot: Arc<Bot>,
-    recent_sends: Mutex<VecDeque<(String, Ts)>>,
+    slack: Slack,
+    store: Store,
+    settings: CurrentSettings,
+    access: AccessControl,
+    threads: Threads,
+    channel_stopper: ChannelStopper,
+    outbox_load: watch::Receiver<OutboxLoad>,
+    private_notices: PrivateNotices,
     mentions: MentionPairs,
-    pub private: PrivateNotices,
-    /// Keep a thread's messages in order while Slack is asked who wrote them.
-    turnstiles: KeyedMutex<ThreadId>,
+    recent_sends: RecentSends,
+    /// Keeps a thread's messages in order while Slack is asked who wrote them.
+    message_order: KeyedMutex<ThreadId>,
 }
 
 impl Router {
-    pub fn new(bot: Arc<Bot>) -> Self {
+    pub fn new(
+        slack: Slack,
+        store: Store,
+        settings: CurrentSettings,
+        access: AccessControl,
+        threads: Threads,
+        channel_stopper: ChannelStopper,
+        outbox_load: watch::Receiver<OutboxLoad>,
+    ) -> Self {
         Self {
-            private: PrivateNotices::new(bot.clone()),
-            bot,
-            recent_sends: Mutex::default(),
-            mentions: MentionPairs::default(),
-            turnstiles: KeyedMutex::default(),
+            private_notices: PrivateNotices::new(slack.clone()),
+            mentions: MentionPairs::new(slack.clone()),
+            recent_sends: RecentSends::default(),
+            message_order: KeyedMutex::default(),
+            slack,
+            store,
+            settings,
+            access,
+            threads,
+            channel_stopper,
+            outbox_load,
         }
     }
 
+    /// Delivers one envelope, and answers Slack and the person.
     pub async fn route(&self, inbound: Inbound, ack: Ack) {
-        let mut recipient = recipient(&inbound);
-        let comes_again = !matches!(inbound, Inbound::Click(_) | Inbound::Shortcut(_) | Inbound::Command(_));
-        let verdict = self.deliver(&inbound, &mut recipient).await.unwrap_or_else(|error| {
+        let mut recipient = Recipient::of(&inbound);
+        let outcome = self.deliver(&inbound, &mut recipient).await.unwrap_or_else(|error| {
             warn!("an envelope could not be taken: {error}");
             match error {
-                _ if comes_again => EnvelopeOutcome::Again,
-                LookupError::Slack(_) => EnvelopeOutcome::Taken(Some(Private::AccessUnknown)),
-                LookupError::Store(_) => EnvelopeOutcome::Taken(Some(Private::StopNotSaved("the agent".into()))),
+                _ if inbound.is_retried() => EnvelopeOutcome::Redeliver,
+                LookupError::Slack(_) => EnvelopeOutcome::Reply(PrivateNotice::AccessUnknown),
+                LookupError::Store(_) => EnvelopeOutcome::Reply(PrivateNotice::StopNotSaved { agent_title: None }),
             }
         });
-        match (verdict, &inbound) {
-            (EnvelopeOutcome::Again, _) => {}
-            (EnvelopeOutcome::Taken(Some(private)), Inbound::Command(_)) => {
-                ack.send_with(&self.bot.slack.private(&private))
+        match outcome {
+            EnvelopeOutcome::Redeliver => {}
+            EnvelopeOutcome::Acknowledge => ack.send(),
+            EnvelopeOutcome::Reply(notice) if matches!(inbound, Inbound::Command(_)) => {
+                ack.send_with(&self.slack.render_private(&notice));
             }
-            (EnvelopeOutcome::Taken(private), _) => {
+            EnvelopeOutcome::Reply(notice) => {
                 ack.send();
-                if let (Some(private), Some(recipient)) = (private, recipient) {
-                    self.private.tell(recipient, private);
+                if let Some(recipient) = recipient {
+                    self.private_notices.send(recipient, notice);
                 }
             }
         }
+        // A click with no channel is in the App Home.
         if let Inbound::HomeOpened(user) | Inbound::Click(ButtonClick { user, channel: None, .. }) = &inbound {
-            self.private.publish_home(user.clone());
+            let threads = self.threads.clone();
+            self.private_notices.publish_home(user.clone(), async move { threads.running(|_| true).await });
         }
     }
 
-    async fn deliver(
-        &self,
-        inbound: &Inbound,
-        recipient: &mut Option<Recipient>,
-    ) -> Result<EnvelopeOutcome, LookupError> {
-        let bot = &self.bot;
+    /// Waits for the private notices that are on their way.
+    pub async fn flush(&self) {
+        self.private_notices.flush().await;
+    }
+
+    /// `recipient` is corrected once the thread of a reaction or a click is known.
+    async fn deliver(&self, inbound: &Inbound, recipient: &mut Option<Recipient>) -> RouteResult {
         match inbound {
             Inbound::Message(message) => self.message(message, MessageEvent::Message).await,
             Inbound::Mention(message) => self.message(message, MessageEvent::Mention).await,
-            Inbound::Edit(edit) => self.message(&edit.message, MessageEvent::Edit(edit.at)).await,
-            Inbound::Preview(edit) => self.message(&edit.message, MessageEvent::Preview(edit.at)).await,
-            Inbound::Deletion(deletion) => {
-                let root = deletion.thread_ts.unwrap_or(deletion.ts);
-                let known = bot.store.read().locate(&deletion.channel, deletion.ts)?;
-                let (thread, own_post) = known.unwrap_or((ThreadId { channel: deletion.channel.clone(), root }, None));
-                if own_post.is_some() || !bot.is_ours(&thread)? {
-                    return Ok(SILENTLY);
-                }
-                Ok(verdict(bot.tell(&thread, Input::Deleted(deletion.ts, Some(deletion.at)), false).await))
-            }
+            Inbound::Edit(change) => self.message(&change.message, MessageEvent::Edit(change.at)).await,
+            Inbound::Preview(change) => self.message(&change.message, MessageEvent::Preview(change.at)).await,
+            Inbound::Deletion(deletion) => self.deletion(deletion).await,
             Inbound::Reaction(reaction) => Box::pin(self.reaction(reaction, recipient)).await,
             Inbound::Click(click) => Box::pin(self.click(click, recipient)).await,
-            Inbound::Shortcut(it) if it.callback_id == SHORTCUT => {
-                self.stop(
-                    &it.thread,
-                    Stop::new(StopSource::Shortcut, &it.user, it.message_ts, Some(it.at), StopTarget::Thread(it.at)),
-                )
-                .await
+            Inbound::Shortcut(Shortcut { callback_id, user, thread, message_ts, at, .. })
+                if callback_id == STOP_SHORTCUT =>
+            {
+                let stop = Stop::new(StopSource::Shortcut, user, *message_ts, Some(*at), StopTarget::Thread(*at));
+                self.stop_if_allowed(thread, user, stop).await
             }
-            Inbound::SessionStopped(it) => {
-                self.stop(
-                    &it.thread,
-                    Stop::new(
-                        StopSource::SlackButton,
-                        &it.user,
-                        it.thread.root,
-                        Some(it.at),
-                        StopTarget::Thread(it.at),
-                    ),
-                )
-                .await
+            Inbound::SessionStopped(SessionStopped { user, thread, at }) => {
+                let stop = Stop::new(StopSource::SlackButton, user, thread.root, Some(*at), StopTarget::Thread(*at));
+                self.stop_if_allowed(thread, user, stop).await
             }
-            Inbound::Command(command) => Box::pin(channel_stop::command(bot, command)).await,
-            Inbound::Shortcut(_) | Inbound::HomeOpened(_) | Inbound::Ignored => Ok(SILENTLY),
+            Inbound::Command(command) => Box::pin(self.channel_stopper.slash_command(command)).await,
+            Inbound::Shortcut(_) | Inbound::HomeOpened(_) | Inbound::Ignored => Ok(EnvelopeOutcome::Acknowledge),
         }
     }
 
-    async fn message(&self, message: &SlackMessage, event: MessageEvent) -> Result<EnvelopeOutcome, LookupError> {
-        let (bot, thread) = (&self.bot, message.thread());
-        let may_call = bot.slack.may_call(message);
+    async fn message(&self, message: &SlackMessage, event: MessageEvent) -> RouteResult {
+        let thread = message.thread();
+        let is_for_bot = self.slack.is_for_bot(message);
         let is_change = matches!(event, MessageEvent::Edit(_) | MessageEvent::Preview(_));
-        if bot.slack.is_own(message) || !(may_call || message.is_reply() || is_change) {
-            return Ok(SILENTLY);
+        if self.slack.is_own(message) || !(is_for_bot || message.is_reply() || is_change) {
+            return Ok(EnvelopeOutcome::Acknowledge);
         }
-        let half = self.pair(message, event);
+        let pairing = self.mentions.pair(message, event);
+
         // Until the mention before it has got through, a reply would pass for talk in a thread that is not ours.
-        let entering = self.turnstiles.lock(thread.clone());
-        let says_stop = bot.slack.says_stop(message);
+        let locking = self.message_order.lock(thread.clone());
+        let says_stop = self.slack.says_stop(message);
         // A Stop may overtake, since its timestamp covers the messages before it whenever they get through.
-        let its_turn = if says_stop { timeout(STOP_WAIT, entering).await.ok() } else { Some(entering.await) };
-        let is_ours = bot.is_ours(&thread)?;
-        if !(may_call || (says_stop && message.is_reply()) || is_ours) || self.is_second_copy(message) {
-            return Ok(SILENTLY);
+        let order_guard = if says_stop { timeout(STOP_WAIT, locking).await.ok() } else { Some(locking.await) };
+        let is_known = self.threads.is_known(&thread)?;
+        let concerns_bot = is_for_bot || is_known || (says_stop && message.is_reply());
+        if !concerns_bot || self.recent_sends.is_second_copy(message) {
+            return Ok(EnvelopeOutcome::Acknowledge);
         }
-        let mut heard = hear(bot, message).await?;
-        match &heard.author {
-            Author::Person(user) if says_stop && may_call && heard.allowed && !message.is_reply() => {
-                return Box::pin(channel_stop::typed(bot, &message.channel, user, message.ts)).await;
+
+        let mut translated = self.access.translate(message).await?;
+        let is_allowed = translated.allowed;
+        match &translated.author {
+            Author::Person(user) if says_stop && is_for_bot && is_allowed && !message.is_reply() => {
+                return Box::pin(self.channel_stopper.typed(&message.channel, user, message.ts)).await;
             }
-            Author::App(_) if !is_ours => return Ok(SILENTLY),
+            Author::App(_) if !is_known => return Ok(EnvelopeOutcome::Acknowledge),
             // A flood from someone without access must cost no thread and no commit.
-            Author::Person(user) if !heard.allowed && !is_ours && self.private.has_refused_enough(user) => {
-                return Ok(SILENTLY);
+            Author::Person(user) if !is_allowed && !is_known && self.private_notices.has_refused_enough(user) => {
+                return Ok(EnvelopeOutcome::Acknowledge);
             }
             _ => {}
         }
-        if heard.allowed && !says_stop {
-            self.complete(&mut heard, message, event, half).await;
+        if is_allowed && !says_stop {
+            self.mentions.complete(&mut translated, message, pairing).await;
         }
+
         let input = match event {
             // An old message must never run because Slack has touched it.
-            MessageEvent::Preview(at) if at > message.ts + FRESH => Input::Copy(heard),
-            MessageEvent::Edit(at) => Input::Message(conversation::Message { revised: heard.revised.max(at), ..heard }),
-            _ => Input::Message(heard),
+            MessageEvent::Preview(at) if at > message.ts + PREVIEW_MAY_OVERTAKE => Input::Copy(translated),
+            MessageEvent::Edit(at) => Input::Message(Message { revised: translated.revised.max(at), ..translated }),
+            _ => Input::Message(translated),
         };
-        let reception = bot.tell(&thread, input, false);
-        drop(its_turn);
-        Ok(verdict(reception.await))
+        let reception = self.threads.submit(&thread, input);
+        drop(order_guard);
+        Ok(reception.await.into())
     }
 
-    /// Notes an event of a mention as soon as it comes. For an `app_mention`, gives its twin.
-    fn pair(&self, message: &SlackMessage, event: MessageEvent) -> Option<MessageHalf> {
-        match event {
-            MessageEvent::Mention if message.edited.is_none() => return Some(self.mentions.mention_came(message)),
-            MessageEvent::Message if message.mentions.contains(&self.bot.slack.identity.user) => {
-                self.mentions.message_came(message);
-            }
-            _ => {}
-        }
-        None
-    }
-
-    /// Adds to a message what its twin event brings, and notes what it may still lack.
-    async fn complete(
-        &self,
-        heard: &mut conversation::Message,
-        message: &SlackMessage,
-        event: MessageEvent,
-        half: Option<MessageHalf>,
-    ) {
-        let half = match half {
-            Some(half @ MessageHalf::Expected { .. }) => match half.wait().await {
-                None => self.read_back(message).await,
-                half => half,
-            },
-            Some(MessageHalf::Ahead) | None => None,
+    async fn deletion(&self, deletion: &Deletion) -> RouteResult {
+        let Deletion { channel, ts, thread_ts, at } = deletion;
+        let stored = self.store.read().locate(channel, *ts)?;
+        let thread = match stored {
+            Some((_, Some(_own_post))) => return Ok(EnvelopeOutcome::Acknowledge),
+            Some((thread, None)) => thread,
+            None => ThreadId { channel: channel.clone(), root: thread_ts.unwrap_or(*ts) },
         };
-        if let Some(half) = &half {
-            heard.body.merge(&self.bot.slack.heard(half, heard.author.clone()).body);
+        if !self.threads.is_known(&thread)? {
+            return Ok(EnvelopeOutcome::Acknowledge);
         }
-        let lacks_preview =
-            message.content.lacks_preview() && half.as_ref().is_none_or(|it| it.content.lacks_preview());
-        if lacks_preview {
-            heard.lacking = Some(MissingContent::Preview);
-        } else if event == MessageEvent::Mention && half.is_none() {
-            heard.lacking = Some(MissingContent::Material);
-        }
+        Ok(self.threads.submit(&thread, Input::Deleted(*ts, Some(*at))).await.into())
     }
 
-    /// A message as Slack's history has it, for a mention whose twin is late and may never come.
-    async fn read_back(&self, message: &SlackMessage) -> Option<SlackMessage> {
-        let slack = &self.bot.slack;
-        let window =
-            HistoryQuery { oldest: Some(message.ts), inclusive: true, limit: Some(2), ..HistoryQuery::default() };
-        let read = || slack.api.replies(&message.channel, message.ts, &window);
-        let page =
-            timeout(READ_BACK_WAIT, slack.pacer.call(ApiMethod::Replies, Priority::Timely, read)).await.ok()?.ok()?;
-        page.items.into_iter().find(|found| found.ts == message.ts)
-    }
-
-    /// One send can surface under two timestamps, which at the top of a channel would be two threads.
-    fn is_second_copy(&self, message: &SlackMessage) -> bool {
-        let Some(id) = &message.client_msg_id else { return false };
-        let mut recent = self.recent_sends.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, first)) = recent.iter().find(|(seen, _)| seen == id) {
-            return *first != message.ts;
+    async fn reaction(&self, reaction: &Reaction, recipient: &mut Option<Recipient>) -> RouteResult {
+        let Reaction { channel, ts, user, name, at } = reaction;
+        let settings = self.settings.get();
+        let stops_anywhere = settings.config.slack.stop_reactions.contains(name);
+        let stops_on_placeholder = settings.config.slack.placeholder_reactions.contains(name);
+        if !(stops_anywhere || stops_on_placeholder) || self.slack.is_bot(user).await {
+            return Ok(EnvelopeOutcome::Acknowledge);
         }
-        recent.truncate(RECENT_SENDS - 1);
-        recent.push_front((id.clone(), message.ts));
-        false
-    }
+        let is_allowed = self.access.allows(channel, user, AccessRole::User).await?;
 
-    async fn reaction(
-        &self,
-        reaction: &Reaction,
-        recipient: &mut Option<Recipient>,
-    ) -> Result<EnvelopeOutcome, LookupError> {
-        let (bot, Reaction { channel, ts, user, name, at }) = (&self.bot, reaction);
-        let settings = bot.settings();
-        let anywhere = settings.config.slack.stop_reactions.contains(name);
-        let on_placeholder = settings.config.slack.placeholder_reactions.contains(name);
-        if !(anywhere || on_placeholder) || bot.slack.is_bot(user).await {
-            return Ok(SILENTLY);
-        }
-        let allowed = bot.slack.may(&settings.config, channel, user, AccessRole::User).await?;
         // A placeholder is unknown only until its post is confirmed, which is not worth a call for every ❌.
-        let worth_asking = allowed && (anywhere || bot.outbox.load().borrow().owes_messages);
-        let Some((thread, post)) = self.locate(channel, *ts, worth_asking).await? else { return Ok(SILENTLY) };
-        let aim = match post {
-            Some(post) if bot.store.read().is_turn(&thread, post)? => StopTarget::Turn(post, Some(*at)),
-            _ if anywhere => StopTarget::Thread(*at),
-            _ => return Ok(SILENTLY),
+        let is_worth_a_call = is_allowed && (stops_anywhere || self.outbox_load.borrow().owes_messages);
+        let mut location = self.locate(channel, *ts)?;
+        if location.is_none() && is_worth_a_call {
+            let message = self.slack.reacted_message(channel, *ts).await?;
+            location = message.map(|message| (message.thread(), self.slack.own_post(&message)));
+        }
+        let Some((thread, post)) = location else { return Ok(EnvelopeOutcome::Acknowledge) };
+
+        let target = match post {
+            Some(post) if self.store.read().is_turn(&thread, post)? => StopTarget::Turn(post, Some(*at)),
+            _ if stops_anywhere => StopTarget::Thread(*at),
+            _ => return Ok(EnvelopeOutcome::Acknowledge),
         };
-        recipient.iter_mut().for_each(|recipient| recipient.root = Some(thread.root));
-        if !allowed {
-            return Ok(if bot.is_ours(&thread)? { NOT_ALLOWED } else { SILENTLY });
+        if let Some(recipient) = recipient {
+            recipient.root = Some(thread.root);
         }
-        Ok(verdict(
-            bot.tell(&thread, Input::Stop(Stop::new(StopSource::Reaction, user, *ts, Some(*at), aim)), false).await,
-        ))
+        if is_allowed {
+            let stop = Stop::new(StopSource::Reaction, user, *ts, Some(*at), target);
+            Ok(self.threads.submit(&thread, Input::Stop(stop)).await.into())
+        } else if self.threads.is_known(&thread)? {
+            Ok(Hint::NotAllowed.into())
+        } else {
+            Ok(EnvelopeOutcome::Acknowledge)
+        }
     }
 
-    /// The thread that a message is in, and which of the bot's posts it is.
-    async fn locate(
-        &self,
-        channel: &ChannelId,
-        ts: Ts,
-        ask_slack: bool,
-    ) -> Result<Option<(ThreadId, Option<PostId>)>, LookupError> {
-        let (store, slack) = (&self.bot.store, &self.bot.slack);
+    /// The thread that a message is in and which of the bot's posts it is, as far as the bot knows without Slack.
+    fn locate(&self, channel: &ChannelId, ts: Ts) -> store::Result<Option<(ThreadId, Option<PostId>)>> {
+        if let Some(stored) = self.store.read().locate(channel, ts)? {
+            return Ok(Some(stored));
+        }
         let as_root = ThreadId { channel: channel.clone(), root: ts };
-        if let Some(known) = store.read().locate(channel, ts)? {
-            return Ok(Some(known));
-        }
-        if self.bot.is_ours(&as_root)? {
-            return Ok(Some((as_root, None)));
-        }
-        if !ask_slack {
-            return Ok(None);
-        }
-        // With `latest` equal to `oldest`, Slack may return nothing.
-        let window = HistoryQuery { oldest: Some(ts), limit: Some(10), inclusive: true, ..HistoryQuery::default() };
-        match slack.pacer.call(ApiMethod::Replies, Priority::Urgent, || slack.api.replies(channel, ts, &window)).await {
-            Ok(page) => {
-                let Some(message) = page.items.iter().find(|message| message.ts == ts) else { return Ok(None) };
-                Ok(Some((message.thread(), post_of(message).filter(|_| slack.is_own(message)))))
-            }
-            Err(failure @ (ApiError::Retry { .. } | ApiError::Uncertain(_))) => Err(failure.into()),
-            Err(failure) => {
-                debug!("a reaction is on a message that can't be read: {failure}");
-                Ok(None)
-            }
-        }
+        if self.threads.is_known(&as_root)? { Ok(Some((as_root, None))) } else { Ok(None) }
     }
 
-    async fn click(
-        &self,
-        click: &ButtonClick,
-        recipient: &mut Option<Recipient>,
-    ) -> Result<EnvelopeOutcome, LookupError> {
-        let (bot, ButtonClick { user, at, .. }) = (&self.bot, click);
+    async fn click(&self, click: &ButtonClick, recipient: &mut Option<Recipient>) -> RouteResult {
         let Button { thread, action } = match Button::parse(&click.value) {
             Ok(button) => button,
             Err(error) => {
                 warn!("a button's value can't be understood: {error}");
-                return Ok(EnvelopeOutcome::Taken(Some(Private::Hint(Hint::OfferGone))));
+                return Ok(Hint::OfferGone.into());
             }
         };
-        let root = (!click.ephemeral).then_some(thread.root);
         *recipient = Some(Recipient {
-            user: user.clone(),
+            user: click.user.clone(),
             channel: thread.channel.clone(),
-            root,
+            root: if click.ephemeral { None } else { Some(thread.root) },
             response_url: click.response_url.clone(),
         });
-        let aim = match action {
-            Action::StopTurn(turn) => StopTarget::Turn(turn, Some(*at)),
+        let target = match action {
+            Action::StopTurn(turn) => StopTarget::Turn(turn, Some(click.at)),
             Action::StopUpTo(ts) => StopTarget::Thread(ts),
             Action::StopTask(row) => StopTarget::Task(row),
-            Action::Choose(..) if self.is_forgotten(&thread, click)? => {
-                return Ok(EnvelopeOutcome::Taken(Some(Private::Hint(Hint::OfferGone))));
-            }
-            Action::Choose(post, choice) => {
-                let approves = matches!(choice, Choice::Allow | Choice::AllowForThread | Choice::Deny);
-                let (role, refusal) = if approves {
-                    (AccessRole::Approver, Hint::NotAnApprover)
-                } else {
-                    (AccessRole::User, Hint::NotAllowed)
-                };
-                if !bot.slack.may(&bot.settings().config, &thread.channel, user, role).await? {
-                    return Ok(EnvelopeOutcome::Taken(Some(Private::Hint(refusal))));
-                }
-                let click = conversation::Click { by: user.clone(), at: *at, post, choice };
-                return Ok(verdict(bot.tell(&thread, Input::Click(click), false).await));
-            }
+            Action::Choose(post, choice) => return self.choose(&thread, click, post, choice).await,
         };
-        self.stop(&thread, Stop::new(StopSource::Button, user, click.message_ts.unwrap_or_default(), Some(*at), aim))
-            .await
+        let stop =
+            Stop::new(StopSource::Button, &click.user, click.message_ts.unwrap_or_default(), Some(click.at), target);
+        self.stop_if_allowed(&thread, &click.user, stop).await
+    }
+
+    /// Delivers a click on a card or an offer.
+    async fn choose(&self, thread: &ThreadId, click: &ButtonClick, post: PostId, choice: Choice) -> RouteResult {
+        if self.is_on_pruned_post(thread, click)? {
+            return Ok(Hint::OfferGone.into());
+        }
+        let (role, refusal) = match choice {
+            Choice::Allow | Choice::AllowForThread | Choice::Deny => (AccessRole::Approver, Hint::NotAnApprover),
+            Choice::Option { .. } | Choice::Accept => (AccessRole::User, Hint::NotAllowed),
+        };
+        if !self.access.allows(&thread.channel, &click.user, role).await? {
+            return Ok(refusal.into());
+        }
+        let click = Click { by: click.user.clone(), at: click.at, post, choice };
+        Ok(self.threads.submit(thread, Input::Click(click)).await.into())
     }
 
     /// Whether a button is on a post that retention has removed. Its id may since have been given to another.
-    fn is_forgotten(&self, thread: &ThreadId, click: &ButtonClick) -> store::Result<bool> {
+    fn is_on_pruned_post(&self, thread: &ThreadId, click: &ButtonClick) -> store::Result<bool> {
         let Some(ts) = click.message_ts else { return Ok(false) };
-        let age = std::time::Duration::from_micros(click.at.0.saturating_sub(ts.0).try_into().unwrap_or(0));
-        Ok(age > crate::config::SHORTEST_RETENTION && self.bot.store.read().locate(&thread.channel, ts)?.is_none())
+        Ok(ts + SHORTEST_RETENTION < click.at && self.store.read().locate(&thread.channel, ts)?.is_none())
     }
 
-    async fn stop(&self, thread: &ThreadId, stop: Stop) -> Result<EnvelopeOutcome, LookupError> {
-        let (bot, settings) = (&self.bot, self.bot.settings());
-        if let Some(user) = &stop.by
-            && !bot.slack.may(&settings.config, &thread.channel, user, AccessRole::User).await?
-        {
-            return Ok(NOT_ALLOWED);
+    async fn stop_if_allowed(&self, thread: &ThreadId, user: &UserId, stop: Stop) -> RouteResult {
+        if !self.access.allows(&thread.channel, user, AccessRole::User).await? {
+            return Ok(Hint::NotAllowed.into());
         }
-        Ok(verdict(bot.tell(thread, Input::Stop(stop), false).await))
+        Ok(self.threads.submit(thread, Input::Stop(stop)).await.into())
     }
-}
-
-/// A message in the core's terms, with its author and their access looked up.
-pub async fn hear(bot: &Bot, message: &SlackMessage) -> Result<conversation::Message, ApiError> {
-    let mut heard = bot.slack.heard(message, Box::pin(bot.slack.author(message)).await?);
-    if let Author::Person(user) = &heard.author {
-        heard.allowed =
-            Box::pin(bot.slack.may(&bot.settings().config, &message.channel, user, AccessRole::User)).await?;
-    }
-    Ok(heard)
-}
-
-pub async fn is_allowed(bot: &Bot, message: &SlackMessage) -> Result<bool, ApiError> {
-    Ok(hear(bot, message).await?.allowed)
-}
-
-pub fn verdict(reception: Reception) -> EnvelopeOutcome {
-    EnvelopeOutcome::Taken(match reception {
-        Reception::Saved(hint) => hint.map(Private::Hint),
-        Reception::Repeat => None,
-        Reception::Unsaved(OnCommitFailure::RefuseStop, agent) => {
-            Some(Private::StopNotSaved(agent.unwrap_or_else(|| "the agent".into())))
-        }
-        Reception::Unsaved(OnCommitFailure::RefuseAnswer, _) => Some(Private::AnswerNotSaved),
-        Reception::Unsaved(OnCommitFailure::Redeliver, _) => return EnvelopeOutcome::Again,
-    })
-}
-
-fn recipient(inbound: &Inbound) -> Option<Recipient> {
-    let (user, channel, root, response_url) = match inbound {
-        Inbound::Message(message) | Inbound::Mention(message) | Inbound::Edit(MessageChange { message, .. }) => {
-            (message.user.as_ref()?, &message.channel, message.thread_ts, &None)
-        }
-        Inbound::Reaction(it) => (&it.user, &it.channel, None, &None),
-        Inbound::Click(it) => (&it.user, it.channel.as_ref()?, it.thread_ts, &it.response_url),
-        Inbound::Shortcut(it) => (&it.user, &it.thread.channel, Some(it.thread.root), &it.response_url),
-        Inbound::SessionStopped(it) => (&it.user, &it.thread.channel, Some(it.thread.root), &None),
-        Inbound::Preview(_)
-        | Inbound::Deletion(_)
-        | Inbound::Command(_)
-        | Inbound::HomeOpened(_)
-        | Inbound::Ignored => return None,
-    };
-    Some(Recipient { user: user.clone(), channel: channel.clone(), root, response_url: response_url.clone() })
 }

@@ -7,60 +7,69 @@ use tokio::signal::unix::{self, SignalKind};
 pub const DRAIN_SIGNAL: Signal = Signal::USR1;
 pub const RESUME_SIGNAL: Signal = Signal::USR2;
 
+/// What an operator tells the bot to do.
 #[derive(Clone, Copy, Debug)]
 pub enum OperatorCommand {
+    /// Let the running turns finish, and exit. A second one does not wait for them.
     ShutDown,
+    /// Read the config again.
     Reload,
+    /// Begin no more turns.
     Drain,
+    /// Begin turns again.
     Resume,
 }
 
-/// Where an operator's wishes come from. Both methods are cancel safe.
+/// Where an operator's commands come from. Both methods are cancel safe.
 pub trait OperatorCommands: Send {
     fn next(&mut self) -> BoxFuture<'_, OperatorCommand>;
 
-    /// Waits for [`OperatorCommand::ShutDown`]. Other wishes are left to be heard later.
+    /// Waits for [`OperatorCommand::ShutDown`]. Other commands are left for [`Self::next`].
     fn next_shutdown(&mut self) -> BoxFuture<'_, ()>;
 }
 
-/// The wishes that reach this process as signals.
-pub struct OsSignals([unix::Signal; 5]);
+/// The commands that reach this process as signals.
+pub struct OsSignals {
+    terminate: unix::Signal,
+    interrupt: unix::Signal,
+    hang_up: unix::Signal,
+    drain: unix::Signal,
+    resume: unix::Signal,
+}
 
 impl OsSignals {
     pub fn new() -> std::io::Result<Self> {
         let listen = |signal: Signal| unix::signal(SignalKind::from_raw(signal.as_raw()));
-        // Unheard, this ends the bot at a limit on file sizes. Heard, the write fails as on a full disk.
+        // By default, a limit on file sizes ends the process. With a handler, the write fails as on a full disk.
         drop(listen(Signal::XFSZ)?);
-        Ok(Self([
-            listen(Signal::TERM)?,
-            listen(Signal::INT)?,
-            listen(Signal::HUP)?,
-            listen(DRAIN_SIGNAL)?,
-            listen(RESUME_SIGNAL)?,
-        ]))
+        Ok(Self {
+            terminate: listen(Signal::TERM)?,
+            interrupt: listen(Signal::INT)?,
+            hang_up: listen(Signal::HUP)?,
+            drain: listen(DRAIN_SIGNAL)?,
+            resume: listen(RESUME_SIGNAL)?,
+        })
     }
 }
 
 impl OperatorCommands for OsSignals {
     fn next(&mut self) -> BoxFuture<'_, OperatorCommand> {
-        let [terminate, interrupt, hang_up, drain, resume] = &mut self.0;
         Box::pin(async {
             tokio::select! {
-                _ = terminate.recv() => OperatorCommand::ShutDown,
-                _ = interrupt.recv() => OperatorCommand::ShutDown,
-                _ = hang_up.recv() => OperatorCommand::Reload,
-                _ = drain.recv() => OperatorCommand::Drain,
-                _ = resume.recv() => OperatorCommand::Resume,
+                _ = self.terminate.recv() => OperatorCommand::ShutDown,
+                _ = self.interrupt.recv() => OperatorCommand::ShutDown,
+                _ = self.hang_up.recv() => OperatorCommand::Reload,
+                _ = self.drain.recv() => OperatorCommand::Drain,
+                _ = self.resume.recv() => OperatorCommand::Resume,
             }
         })
     }
 
     fn next_shutdown(&mut self) -> BoxFuture<'_, ()> {
-        let [terminate, interrupt, ..] = &mut self.0;
         Box::pin(async {
             tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
+                _ = self.terminate.recv() => {}
+                _ = self.interrupt.recv() => {}
             }
         })
     }

@@ -6,7 +6,7 @@ use super::signals::{OperatorCommand, OperatorCommands};
 use crate::clock::now;
 use crate::store::{Change, Flag, Store};
 
-/// The wishes that take effect once the bot has signed in.
+/// The commands that take effect once the bot has signed in.
 #[derive(Default)]
 pub struct EarlyCommands {
     pub drain: bool,
@@ -14,11 +14,11 @@ pub struct EarlyCommands {
 }
 
 impl EarlyCommands {
-    /// Notes wishes until the bot is told to end, and keeps the marks that `turnwatch drain` reads. Cancel safe.
-    pub async fn gather(&mut self, commands: &mut dyn OperatorCommands, store: &Store) {
-        mark(store, Flag::Starting, true).await;
+    /// Notes commands until the bot is told to shut down, and keeps the stored flags up to date. Cancel safe.
+    pub async fn gather_until_shutdown(&mut self, commands: &mut dyn OperatorCommands, store: &Store) {
+        save_flag(store, Flag::Starting, true).await;
         loop {
-            mark(store, Flag::Draining, self.drain).await;
+            save_flag(store, Flag::Draining, self.drain).await;
             match commands.next().await {
                 OperatorCommand::ShutDown => return,
                 OperatorCommand::Reload => self.reload = true,
@@ -29,8 +29,10 @@ impl EarlyCommands {
     }
 }
 
-async fn mark(store: &Store, mark: Flag, is_set: bool) {
-    if let Err(error) = store.commit(Change::Flag(mark, is_set.then(now))).await {
-        warn!(?mark, "a mark was not saved: {error}");
+/// Sets or clears one of the flags that `turnwatch drain` reads.
+pub async fn save_flag(store: &Store, flag: Flag, is_set: bool) {
+    let since = if is_set { Some(now()) } else { None };
+    if let Err(error) = store.commit(Change::Flag(flag, since)).await {
+        warn!(?flag, "a flag was not saved: {error}");
     }
 }

@@ -6,11 +6,8 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tempfile::TempDir;
 
-use super::bot::Bot;
-use super::catch_up::Gap;
 use super::real_places::RealPlaces;
-use super::router::Router;
-use crate::clock::now;
+use super::wiring::Wiring;
 use crate::config::{Config, Environment, SlackTokens};
 use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction, RunEnd};
 use crate::conversation::{RunId, ThreadId};
@@ -85,12 +82,10 @@ async fn start(stand_in: &StandIn, folder: &TempDir) -> Person {
     let store = Store::open(&config.storage.dir).unwrap();
     let places = Arc::new(RealPlaces::new(|_| Arc::new(Buggy), Default::default()));
 
-    let (bot, dispatcher) = Bot::new(slack, store, places, config).unwrap();
-    let began = now();
-    let until = bot.slack.api.clock().now();
-    bot.gap.send_replace(Some(Gap { since: until, until, ended: began, first_start: until }));
+    let Wiring { router, mut catch_up, dispatcher, .. } = Wiring::new(&slack, &store, places, config).unwrap();
+    catch_up.connected(None).await;
     tokio::spawn(dispatcher.run(drop));
-    let (router, mut socket) = (Router::new(bot), SlackSocket::open(api));
+    let mut socket = SlackSocket::open(api);
     tokio::spawn(async move {
         while let Ok(event) = socket.next().await {
             if let socket::SocketEvent::Envelope(inbound, ack) = event {

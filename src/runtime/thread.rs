@@ -5,171 +5,397 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tracing::{Instrument, error, info, info_span, warn};
 
-use super::access::{self, AccessChecks};
+use super::access::{AccessControl, AccessSchedule};
 use super::agent::AgentProcess;
-use super::bot::{Bot, BotMode};
-use super::catch_up::ThreadCatchUp;
-use super::spooling::{self, Closings};
-use super::threads::{Mail, Mailbox, Reception};
-use super::uncommitted::{Savepoint, Uncommitted, news};
-use super::{compose, sites};
-use crate::clock::{now, until};
+use super::catch_up::{Gap, ThreadCatchUp, ThreadReader};
+use super::closings::Closings;
+use super::compose::PromptComposer;
+use super::fetch::Fetch;
+use super::long_answers::spool_long_answers;
+use super::metrics::Metrics;
+use super::settings::{BotMode, BotSettings, CurrentSettings};
+use super::thread_places::ThreadPlaces;
+use super::threads::{Arrival, Mail, Mailbox, Reception, Threads};
+use super::uncommitted::{Savepoint, Uncommitted, new_part_of_repeat};
+use crate::clock::{self, now, until};
 use crate::conversation::pool::SlotDemand;
 use crate::conversation::{
-    AgentReport, Gate, HistoryRecord, Input, Outage, PromptId, RuntimeCommand, SavedState, ThreadId, Time, Ts,
+    AgentReport, Clocks, FetchRequest, Gate, HistoryRecord, Input, Outage, Policy, PostId, PromptId, RuntimeCommand,
+    SavedState, ThreadId, Time,
 };
-use crate::store::{Change, StoredThread};
+use crate::slack::Slack;
+use crate::slack::outbox::Outbox;
+use crate::store::{Change, Store, StoredThread};
 
 /// How soon a commit that failed is tried again.
-const RETRY_COMMIT: Duration = Duration::from_secs(1);
+const RETRY_COMMIT_AFTER: Duration = Duration::from_secs(1);
 /// How long a change that nobody waits for is held, so that it can share the next commit.
-const LINGER: Duration = Duration::from_millis(50);
+const HOLD_COMMIT_FOR: Duration = Duration::from_millis(50);
 /// How many of an agent's events share one commit at most.
 const EVENT_BATCH: usize = 64;
 
+/// What every thread's task works with. Only this file reads it, and passes on to each part what that needs.
+pub struct ThreadServices {
+    pub slack: Slack,
+    pub store: Store,
+    pub outbox: Outbox,
+    pub settings: CurrentSettings,
+    pub mode: watch::Receiver<BotMode>,
+    pub gap: watch::Receiver<Option<Gap>>,
+    pub access: AccessControl,
+    pub places: ThreadPlaces,
+    pub composer: PromptComposer,
+    pub metrics: Arc<Metrics>,
+}
+
 /// Runs the thread until it has nothing to do. A panic fails its turn, and nothing else.
-pub async fn live(bot: Arc<Bot>, id: ThreadId, mut mailbox: Mailbox) {
+pub async fn run(services: Arc<ThreadServices>, threads: Threads, id: ThreadId, mut mailbox: Mailbox) {
+    // Why the thread was cut off, if it turns out to have unfinished work.
     let mut outage = Outage::Restart;
-    while !bot.threads.retire(&id, &mailbox) {
-        let stored = bot.store.read().thread(&id);
-        match stored {
-            Ok(stored) => loop_until_quiet(&bot, &id, stored, &mut mailbox, &mut outage).await,
+    while !threads.retire(&id, &mailbox) {
+        let stored = services.store.read().thread(&id);
+        let work = match stored {
+            Ok(stored) => {
+                ThreadTask::new(services.clone(), threads.clone(), id.clone(), stored).run(&mut mailbox, outage)
+            }
             Err(error) => {
                 error!(thread = %id, "the thread can't be loaded: {error}");
                 // Whoever sent these is told by their being dropped.
                 while mailbox.try_recv().is_ok() {}
+                continue;
             }
+        };
+        if AssertUnwindSafe(work).catch_unwind().instrument(info_span!("thread", thread = %id)).await.is_ok() {
+            outage = Outage::Restart;
+            continue;
         }
-    }
-}
-
-async fn loop_until_quiet(
-    bot: &Arc<Bot>,
-    id: &ThreadId,
-    stored: Option<StoredThread>,
-    mailbox: &mut Mailbox,
-    outage: &mut Outage,
-) {
-    let work = ThreadTask::new(bot.clone(), id.clone(), stored).run(mailbox, *outage);
-    let outcome = AssertUnwindSafe(work).catch_unwind().instrument(info_span!("thread", thread = %id)).await;
-    let panicked_before = std::mem::replace(outage, if outcome.is_ok() { Outage::Restart } else { Outage::Panic });
-    if outcome.is_err() {
         error!(thread = %id, "the thread's task panicked");
         // If even failing the turn panics, the thread waits for the next person to write.
-        if panicked_before != Outage::Panic {
-            bot.threads.notify(id, Input::Tick);
+        if outage != Outage::Panic {
+            threads.notify(&id, Input::Tick);
+        }
+        outage = Outage::Panic;
+    }
+}
+
+/// One thread in memory.
+struct ThreadTask {
+    services: Arc<ThreadServices>,
+    threads: Threads,
+    state: Uncommitted,
+    commit_timer: CommitTimer,
+    catch_up: ThreadCatchUp,
+    access_schedule: AccessSchedule,
+    agent: Option<AgentProcess>,
+    /// Work in the background whose result is an input: composing, fetching, checking access and closing the place.
+    jobs: JoinSet<Input>,
+    composing: Option<ComposeJob>,
+    /// A fetch has opened the thread's place while no agent was there to close it.
+    place_left_open: bool,
+    closings: Closings,
+    /// What the pool was last told that the thread needs.
+    published_demand: SlotDemand,
+    /// Whether the thread is counted among those that work.
+    counted_as_working: bool,
+}
+
+/// Why the next commit waits.
+#[derive(Clone, Copy)]
+enum CommitTimer {
+    Unset,
+    /// Nobody waits for what is uncommitted, so it is held until then.
+    HoldUntil(Time),
+    /// The last commit failed.
+    RetryAt(Time),
+}
+
+impl CommitTimer {
+    fn deadline(self) -> Option<Time> {
+        match self {
+            Self::Unset => None,
+            Self::HoldUntil(at) | Self::RetryAt(at) => Some(at),
         }
     }
 }
 
-struct ThreadTask {
-    bot: Arc<Bot>,
-    state: Uncommitted,
-    reader: ThreadCatchUp,
-    access: AccessChecks,
-    agent: Option<AgentProcess>,
-    /// Prompts being composed and files being fetched.
-    jobs: JoinSet<Input>,
-    /// The chore that composes a prompt, so that it can be ended when nobody wants that prompt any more.
-    composing: Option<(PromptId, AbortHandle)>,
-    /// A fetch has opened the thread's site while no agent was there to close it.
-    site_left_open: bool,
-    closings: Closings,
-    retry_at: Option<Time>,
-    linger_until: Option<Time>,
-    /// What the rest of the bot was last told.
-    demand: SlotDemand,
-    working: bool,
+/// The job that composes a prompt, so that it can be ended when nobody wants that prompt any more.
+struct ComposeJob {
+    prompt: PromptId,
+    job: AbortHandle,
 }
 
 impl ThreadTask {
-    fn new(bot: Arc<Bot>, id: ThreadId, stored: Option<StoredThread>) -> Self {
-        let (saved, caught_up) = stored.map_or((SavedState::default(), None), |it| (it.saved, Some(it.caught_up)));
-        let reader = ThreadCatchUp::new(&id, &saved, caught_up);
-        let (state, jobs) = (Uncommitted::new(id, saved), JoinSet::new());
-        let (demand, working) = (SlotDemand::Nothing, false);
+    fn new(services: Arc<ThreadServices>, threads: Threads, id: ThreadId, stored: Option<StoredThread>) -> Self {
+        let reader = ThreadReader {
+            slack: services.slack.clone(),
+            store: services.store.clone(),
+            settings: services.settings.clone(),
+            access: services.access.clone(),
+            threads: threads.clone(),
+            thread: id.clone(),
+        };
+        let catch_up = ThreadCatchUp::new(reader, services.gap.clone(), stored.as_ref());
         Self {
-            bot,
-            state,
-            reader,
-            access: AccessChecks::default(),
+            services,
+            threads,
+            state: Uncommitted::new(id, stored.map(|stored| stored.saved).unwrap_or_default()),
+            commit_timer: CommitTimer::Unset,
+            catch_up,
+            access_schedule: AccessSchedule::default(),
             agent: None,
-            jobs,
+            jobs: JoinSet::new(),
             composing: None,
-            site_left_open: false,
+            place_left_open: false,
             closings: Closings::default(),
-            retry_at: None,
-            linger_until: None,
-            demand,
-            working,
+            published_demand: SlotDemand::Nothing,
+            counted_as_working: false,
         }
     }
 
     async fn run(mut self, mailbox: &mut Mailbox, outage: Outage) {
-        if self.state.conversation.saved().is_unfinished() {
+        if self.saved().is_unfinished() {
             self.apply(Input::Restored(outage));
             self.check_access();
-            self.save().await;
+            self.commit_or_end_work().await;
         }
         while !(mailbox.is_empty() && self.is_quiet()) {
-            self.reader.reconcile(&self.bot, self.state.conversation.saved());
-            let deadlines = [self.state.wake, self.retry_at.or(self.linger_until), self.next_access_check()];
+            self.catch_up.reconcile(self.state.conversation.saved());
+            let deadlines = [self.state.wake, self.commit_timer.deadline(), self.next_access_check()];
             let wake = deadlines.into_iter().flatten().min();
             tokio::select! {
                 // People come first, so that a flooding agent can't hold up a Stop.
                 biased;
-                Some(mail) = mailbox.recv() => self.open(*mail).await,
-                () = self.reader.finished(&self.bot) => self.caught_up().await,
-                Some(done) = self.jobs.join_next() => self.job_ended(done),
+                Some(mail) = mailbox.recv() => self.on_mail(*mail).await,
+                () = self.catch_up.read_finished() => self.on_caught_up().await,
+                Some(outcome) = self.jobs.join_next() => self.on_job_ended(outcome),
                 () = until(wake) => self.apply(Input::Tick),
-                report = AgentProcess::next(self.agent.as_mut()) => self.hear_agent(report),
+                report = AgentProcess::next_report(self.agent.as_mut()) => self.on_agent_report(report),
             }
             self.check_access();
-            if self.commit_is_due() {
-                self.save().await;
+            if self.is_commit_due() {
+                self.commit_or_end_work().await;
             } else {
-                self.act_unsaved();
+                self.act_without_commit();
             }
-            self.close_unused_site();
+            self.close_unused_place();
         }
-        if self.site_left_open {
-            Box::pin(sites::close(&self.bot, &self.state.thread, self.state.conversation.saved())).await;
+        if self.place_left_open {
+            Box::pin(self.services.places.close(&self.state.thread, self.state.conversation.saved())).await;
         }
     }
 
-    /// Closes the site that a fetch has opened. It is a chore, since a Stop must never wait for a container to end.
-    fn close_unused_site(&mut self) {
-        if !self.site_left_open || !self.is_quiet() || self.bot.mode() == BotMode::Closing {
-            return;
+    /// The state as the next commit will save it.
+    fn saved(&self) -> &SavedState {
+        self.state.conversation.saved()
+    }
+
+    fn mode(&self) -> BotMode {
+        *self.services.mode.borrow()
+    }
+
+    /// Whether the thread may leave memory.
+    fn is_quiet(&self) -> bool {
+        if self.mode() == BotMode::Closing {
+            return self.agent.is_none();
         }
-        self.site_left_open = false;
-        let bot = self.bot.clone();
-        let closings = self.closings.clone();
-        let thread = self.state.thread.clone();
-        let saved = self.state.conversation.saved().clone();
-        self.start_job(async move {
-            closings.count(sites::close(&bot, &thread, &saved)).await;
-            Input::Tick
-        });
+        self.state.conversation.is_dormant()
+            && self.state.is_saved()
+            && !self.catch_up.is_busy()
+            && self.jobs.is_empty()
     }
 
-    fn next_access_check(&self) -> Option<Time> {
-        if self.state.conversation.requesters().is_empty() { None } else { self.access.next_at() }
-    }
+    // Taking inputs.
 
-    /// Stops the work of whoever has lost access. Unless Slack has to be asked, that happens at once.
-    fn check_access(&mut self) {
-        let people = self.state.conversation.requesters();
-        if people.is_empty() || !self.access.take_due(self.bot.settings()) {
-            return;
+    async fn on_mail(&mut self, mail: Mail) {
+        match mail {
+            Mail::Input(input) => self.apply(input),
+            Mail::Person { input, arrival, reply } => _ = reply.send(self.receive(input, arrival).await),
+            Mail::Describe(reply) => _ = reply.send(self.state.conversation.overview()),
+            Mail::CatchUp { priority, done } => self.catch_up.request(priority, done),
         }
-        self.start_job(access::check(self.bot.clone(), self.state.thread.channel.clone(), people));
     }
 
-    /// Applies the result of some work at once if it needs no waiting, and otherwise when it is done.
+    /// Applies and commits what a person did, or takes it back if that fails.
+    async fn receive(&mut self, mut input: Input, arrival: Arrival) -> Reception {
+        let is_repeat = self.state.is_repeat(&input, &self.services.store.read());
+        match &is_repeat {
+            Ok(false) => {}
+            Ok(true) => match new_part_of_repeat(input) {
+                Some(new_part) => input = new_part,
+                None => return Reception::Repeat,
+            },
+            Err(error) => error!("can't tell whether this is a repeat: {error}"),
+        }
+        if let Input::Message(message) = &input
+            && message.allowed
+            && arrival == Arrival::Live
+        {
+            self.catch_up.note_message(message, self.state.conversation.saved());
+        }
+        let settings = self.services.settings.get();
+        let savepoint = self.state.apply_with_savepoint(input, &self.policy(&settings), now());
+        // An input that may be a repeat is never committed. It is applied only to learn how to refuse it.
+        if is_repeat.is_ok() && self.commit().await {
+            return Reception::Saved(savepoint.hint);
+        }
+        self.take_back(savepoint, arrival)
+    }
+
+    fn take_back(&mut self, savepoint: Savepoint, arrival: Arrival) -> Reception {
+        let on_failure = savepoint.on_failure;
+        match arrival {
+            Arrival::Live => self.state.refuse(savepoint),
+            Arrival::Missed => self.state.roll_back(savepoint),
+        }
+        let agent_title = self.services.settings.get().agent_title(&self.state.thread.channel, self.saved());
+        Reception::Unsaved { on_failure, agent_title }
+    }
+
+    /// Applies the report, and the events that are waiting behind it.
+    fn on_agent_report(&mut self, first: AgentReport) {
+        let Some(agent) = &mut self.agent else { return };
+        let generation = agent.generation;
+        let mut reports = vec![first];
+        reports.extend(std::iter::from_fn(|| agent.waiting_event()).take(EVENT_BATCH).map(AgentReport::Event));
+        for report in reports {
+            if let AgentReport::Gone(..) = report {
+                self.agent = None;
+                // A fetch that the closing has ended opens the place again.
+                self.place_left_open = self.saved().is_fetching();
+            }
+            self.apply(Input::Agent(generation, report));
+        }
+    }
+
+    async fn on_caught_up(&mut self) {
+        self.apply(Input::Tick);
+        // Otherwise the thread's next commit saves it.
+        if self.state.is_saved() {
+            let change = Change::CaughtUp(self.state.thread.clone(), self.catch_up.caught_up_to());
+            if let Err(error) = self.services.store.commit(change).await {
+                warn!("the thread will be read again, since {error}");
+            }
+        }
+    }
+
+    fn on_job_ended(&mut self, outcome: Result<Input, JoinError>) {
+        match outcome {
+            Ok(input) => self.apply(input),
+            Err(error) if error.is_cancelled() => {}
+            Err(error) => std::panic::resume_unwind(error.into_panic()),
+        }
+    }
+
+    fn apply(&mut self, input: Input) {
+        let settings = self.services.settings.get();
+        self.state.apply(input, &self.policy(&settings), now());
+    }
+
+    fn policy<'a>(&self, settings: &'a BotSettings) -> Policy<'a> {
+        let gate = match self.mode() {
+            BotMode::Running | BotMode::Draining if self.catch_up.is_behind() => Gate::CatchingUp,
+            BotMode::Running => Gate::Open,
+            BotMode::Draining | BotMode::Closing => Gate::Draining,
+        };
+        let clocks = Clocks { offset: self.services.slack.clock().offset(), thawed: clock::thawed() };
+        settings.policy(&self.state.thread.channel, gate, clocks)
+    }
+
+    // Committing.
+
+    /// Says whether to commit now. If the commit can wait, this sets its timer.
+    fn is_commit_due(&mut self) -> bool {
+        match self.commit_timer {
+            CommitTimer::RetryAt(at) => at <= now(),
+            _ if self.state.is_awaited() || self.state.is_saved() => true,
+            CommitTimer::HoldUntil(at) => at <= now(),
+            CommitTimer::Unset => {
+                self.commit_timer = CommitTimer::HoldUntil(now() + HOLD_COMMIT_FOR);
+                false
+            }
+        }
+    }
+
+    async fn commit_or_end_work(&mut self) {
+        if !self.commit().await {
+            self.act_without_commit();
+        }
+    }
+
+    /// Commits what is uncommitted, and then acts on it. Says whether the commit worked.
+    async fn commit(&mut self) -> bool {
+        self.start_composing();
+        let ThreadServices { slack, store, outbox, metrics, .. } = &*self.services;
+        spool_long_answers(store.spool(), slack, &self.state.thread, &mut self.state.writes).await;
+        if let Some(change) = self.state.change(self.catch_up.caught_up_to(), now()) {
+            let began = tokio::time::Instant::now();
+            let Ok(applied) = store.commit(Change::Thread(Box::new(change))).await else {
+                self.commit_timer = CommitTimer::RetryAt(now() + RETRY_COMMIT_AFTER);
+                return false;
+            };
+            metrics.observe_commit(began.elapsed());
+            outbox.send(applied.outgoing);
+        }
+        self.commit_timer = CommitTimer::Unset;
+        if let Some(unwanted) = self.composing.take_if(|job| !self.state.conversation.is_composing(&job.prompt)) {
+            unwanted.job.abort();
+        }
+        let committed = self.state.mark_committed();
+        self.act(committed.commands);
+        for record in &committed.records {
+            self.services.metrics.count(record);
+            log(record);
+        }
+        true
+    }
+
+    // Acting.
+
+    /// Carries out the commands that need no commit, which are those that end work.
+    fn act_without_commit(&mut self) {
+        let commands = self.state.take_commands_that_end_work();
+        self.act(commands);
+    }
+
+    fn act(&mut self, commands: Vec<RuntimeCommand>) {
+        for command in commands {
+            match (command, &self.agent) {
+                (RuntimeCommand::Start(start), _) => {
+                    let places = &self.services.places;
+                    self.agent =
+                        Some(AgentProcess::start(places, &self.threads, &self.state.thread, &self.closings, start));
+                }
+                (RuntimeCommand::Instruct(instruction), Some(agent)) => agent.instruct(instruction),
+                (RuntimeCommand::End, Some(agent)) => agent.end(),
+                // The process is gone, and the core has heard or is about to.
+                (RuntimeCommand::Instruct(_) | RuntimeCommand::End, None) => {}
+                (RuntimeCommand::Fetch(post, request), _) => self.start_fetching(post, request),
+                // Composing has begun before the commit.
+                (RuntimeCommand::Compose(_), _) => {}
+            }
+        }
+        self.publish(self.state.conversation.demand(), self.saved().is_working());
+    }
+
+    /// Tells the rest of the bot what the thread needs and whether it works, if that has changed.
+    fn publish(&mut self, demand: SlotDemand, is_working: bool) {
+        if self.published_demand != demand {
+            self.published_demand = demand.clone();
+            self.threads.update_demand(&self.state.thread, demand, &self.services.settings.get().config.limits);
+        }
+        if self.counted_as_working != is_working {
+            self.counted_as_working = is_working;
+            self.threads.count_working(is_working);
+        }
+    }
+
+    // Jobs.
+
+    /// Applies the result of some work at once if it needs no waiting, and otherwise makes it a job.
     fn start_job(&mut self, work: impl Future<Output = Input> + Send + 'static) -> Option<AbortHandle> {
         let mut work = Box::pin(work);
         match (&mut work).now_or_never() {
@@ -181,196 +407,75 @@ impl ThreadTask {
         }
     }
 
-    fn job_ended(&mut self, outcome: Result<Input, JoinError>) {
-        match outcome {
-            Ok(input) => self.apply(input),
-            Err(error) if error.is_cancelled() => {}
-            Err(error) => std::panic::resume_unwind(error.into_panic()),
-        }
-    }
-
-    fn commit_is_due(&mut self) -> bool {
-        let at = match self.retry_at {
-            Some(at) => at,
-            None if self.state.promises() || self.state.is_saved() => return true,
-            None => *self.linger_until.get_or_insert(now() + LINGER),
-        };
-        at <= now()
-    }
-
-    fn is_quiet(&self) -> bool {
-        let conversation = &self.state.conversation;
-        match self.bot.mode() {
-            BotMode::Closing => self.agent.is_none(),
-            _ => conversation.is_dormant() && self.state.is_saved() && !self.reader.is_busy() && self.jobs.is_empty(),
-        }
-    }
-
-    async fn open(&mut self, mail: Mail) {
-        match mail {
-            Mail::Input(input) => self.apply(input),
-            Mail::Person { input, missed, reply } => _ = reply.send(self.receive(input, missed).await),
-            Mail::Describe(reply) => _ = reply.send(self.state.conversation.overview()),
-            Mail::CatchUp(priority, done) => self.reader.request(&self.bot, priority, done),
-        }
-    }
-
-    async fn receive(&mut self, input: Input, missed: bool) -> Reception {
-        let is_repeat = self.state.is_repeat(&input, &self.bot.store.read());
-        let is_repeat = is_repeat.inspect_err(|error| error!("can't tell whether this is a repeat: {error}")).ok();
-        let Some(input) = news(input, is_repeat == Some(true)) else { return Reception::Repeat };
-        if let (Input::Message(message), false) = (&input, missed)
-            && message.allowed
-        {
-            self.reader.note_message(&self.bot, message, self.state.conversation.saved());
-        }
-        let settings = self.bot.settings();
-        let policy = settings.policy(&self.state.thread.channel, self.gate(), self.bot.clocks());
-        let savepoint = self.state.apply_with_savepoint(input, &policy, now());
-        if is_repeat.is_some() && self.commit().await {
-            return Reception::Saved(savepoint.hint);
-        }
-        self.refuse(savepoint, missed)
-    }
-
-    fn refuse(&mut self, savepoint: Savepoint, missed: bool) -> Reception {
-        let act = savepoint.on_failure;
-        self.state.undo(savepoint, !missed);
-        let settings = self.bot.settings();
-        let agent = settings.agent(&self.state.thread.channel, self.state.conversation.saved());
-        Reception::Unsaved(act, settings.harnesses.get(agent).map(|harness| harness.title().to_owned()))
-    }
-
-    fn gate(&self) -> Gate {
-        match self.bot.mode() {
-            BotMode::Running | BotMode::Draining if self.reader.is_behind(&self.bot) => Gate::CatchingUp,
-            BotMode::Running => Gate::Open,
-            BotMode::Draining | BotMode::Closing => Gate::Draining,
-        }
-    }
-
-    fn apply(&mut self, input: Input) {
-        let settings = self.bot.settings();
-        let policy = settings.policy(&self.state.thread.channel, self.gate(), self.bot.clocks());
-        self.state.apply(input, &policy, now());
-    }
-
-    fn hear_agent(&mut self, first: AgentReport) {
-        let Some(agent) = &mut self.agent else { return };
-        let generation = agent.generation;
-        let reports: Vec<_> =
-            std::iter::once(first).chain(std::iter::from_fn(|| agent.try_next()).take(EVENT_BATCH)).collect();
-        for report in reports {
-            if let AgentReport::Gone(..) = report {
-                self.agent = None;
-                // A fetch that the closing has ended opens the site again.
-                self.site_left_open = self.state.conversation.saved().is_fetching();
-            }
-            self.apply(Input::Agent(generation, report));
-        }
-    }
-
-    async fn caught_up(&mut self) {
-        self.apply(Input::Tick);
-        let change = Change::CaughtUp(self.state.thread.clone(), self.caught_up_to());
-        if self.state.is_saved()
-            && let Err(error) = self.bot.store.commit(change).await
-        {
-            warn!("the thread will be read again, since {error}");
-        }
-    }
-
-    fn caught_up_to(&self) -> Ts {
-        self.reader.caught_up(&self.bot)
-    }
-
-    async fn save(&mut self) {
-        if !self.commit().await {
-            self.act_unsaved();
-        }
-    }
-
-    /// Says whether everything is saved, and if so acts on it.
-    async fn commit(&mut self) -> bool {
-        self.compose();
-        let (thread, writes) = self.state.unsaved_writes();
-        spooling::spool_long_answers(&self.bot, thread, writes).await;
-        if let Some(change) = self.state.change(self.caught_up_to(), now()) {
-            let began = tokio::time::Instant::now();
-            let Ok(applied) = self.bot.store.commit(Change::Thread(Box::new(change))).await else {
-                self.retry_at = Some(now() + RETRY_COMMIT);
-                return false;
-            };
-            self.bot.metrics.committed(began.elapsed());
-            self.bot.outbox.send(applied.outgoing);
-        }
-        (self.retry_at, self.linger_until) = (None, None);
-        if let Some((_, job)) = self.composing.take_if(|(id, _)| !self.state.conversation.is_composing(id)) {
-            job.abort();
-        }
-        let (records, commands) = self.state.commit();
-        self.act(commands);
-        for record in &records {
-            self.bot.metrics.count(record);
-            log(record);
-        }
-        true
-    }
-
-    /// A prompt that needs nothing fetched is ready at once, and shares the commit of its message.
-    fn compose(&mut self) {
+    /// Begins each prompt that the core has asked for. One that needs nothing from Slack is ready at once, and shares
+    /// the commit of its message.
+    fn start_composing(&mut self) {
         while let Some(draft) = self.state.take_draft() {
+            let prompt = draft.id.clone();
             let place = self.agent.as_ref().and_then(|agent| agent.place.clone());
-            let id = draft.id.clone();
-            let composing = compose::prompt(self.bot.clone(), self.state.thread.clone(), place, draft);
+            let composing = self.services.composer.clone().compose(self.state.thread.clone(), place, draft);
             if let Some(job) = self.start_job(composing)
-                && let Some((_, earlier)) = self.composing.replace((id, job))
+                && let Some(earlier) = self.composing.replace(ComposeJob { prompt, job })
             {
-                earlier.abort();
+                earlier.job.abort();
             }
         }
     }
 
-    fn act_unsaved(&mut self) {
-        let commands = self.state.take_endings();
-        self.act(commands);
+    fn start_fetching(&mut self, post: PostId, request: FetchRequest) {
+        self.place_left_open |= self.agent.is_none();
+        let ThreadServices { slack, store, settings, places, .. } = &*self.services;
+        let fetch = Fetch {
+            spool: store.spool().clone(),
+            slack: slack.clone(),
+            thread: self.state.thread.clone(),
+            post,
+            request,
+            limit: settings.get().config.limits.file_bytes,
+        };
+        let place = places.of_thread(&self.state.thread, self.saved());
+        let places = places.clone();
+        let closings = self.closings.clone();
+        let fetching = async move {
+            places.clean_up_finished(&fetch.thread).await;
+            fetch.run(&*place?, &closings).await
+        };
+        self.jobs.spawn(fetching.map(move |outcome| Input::Fetched(post, outcome)).in_current_span());
     }
 
-    fn act(&mut self, commands: Vec<RuntimeCommand>) {
-        let (id, conversation) = (&self.state.thread, &self.state.conversation);
-        for command in commands {
-            match (command, &self.agent) {
-                (RuntimeCommand::Start(start), _) => {
-                    self.agent = Some(AgentProcess::start(&self.bot, id, start, self.closings.clone()))
-                }
-                (RuntimeCommand::Instruct(instruction), Some(agent)) => agent.instruct(instruction),
-                (RuntimeCommand::End, Some(agent)) => agent.end(),
-                (RuntimeCommand::Fetch(errand, wanted), agent) => {
-                    self.site_left_open |= agent.is_none();
-                    let fetching = spooling::fetch(&self.bot, id, conversation.saved(), &self.closings, errand, wanted);
-                    self.jobs.spawn(fetching.map(move |found| Input::Fetched(errand, found)).in_current_span());
-                }
-                // The process is gone, and the core has heard or is about to.
-                (RuntimeCommand::Instruct(_) | RuntimeCommand::End | RuntimeCommand::Compose(_), _) => {}
-            }
+    /// Closes the place that a fetch has opened. This is a job, since a Stop must never wait for a container to end.
+    fn close_unused_place(&mut self) {
+        if !self.place_left_open || !self.is_quiet() || self.mode() == BotMode::Closing {
+            return;
         }
-        self.publish(self.state.conversation.demand(), self.state.conversation.saved().is_working());
+        self.place_left_open = false;
+        let places = self.services.places.clone();
+        let closings = self.closings.clone();
+        let thread = self.state.thread.clone();
+        let saved = self.saved().clone();
+        self.start_job(async move {
+            closings.count(places.close(&thread, &saved)).await;
+            Input::Tick
+        });
     }
 
-    fn publish(&mut self, demand: SlotDemand, working: bool) {
-        let threads = &self.bot.threads;
-        if std::mem::replace(&mut self.demand, demand.clone()) != demand {
-            threads.demand(&self.state.thread, demand, &self.bot.settings().config.limits);
+    fn next_access_check(&self) -> Option<Time> {
+        if self.state.conversation.requesters().is_empty() { None } else { self.access_schedule.next_at() }
+    }
+
+    /// Stops the work of whoever has lost access. Unless Slack has to be asked, that happens at once.
+    fn check_access(&mut self) {
+        let people = self.state.conversation.requesters();
+        if people.is_empty() || !self.access_schedule.take_due(self.services.settings.get()) {
+            return;
         }
-        if std::mem::replace(&mut self.working, working) != working {
-            threads
-                .counts
-                .send_modify(|counts| counts.working = if working { counts.working + 1 } else { counts.working - 1 });
-        }
+        let access = self.services.access.clone();
+        let channel = self.state.thread.channel.clone();
+        self.start_job(async move { Input::AccessLost(access.find_losses(&channel, &people).await) });
     }
 }
 
-/// Also after a panic, which must not cost the bot a slot.
+/// Gives up the thread's agent slot, also after a panic.
 impl Drop for ThreadTask {
     fn drop(&mut self) {
         self.publish(SlotDemand::Nothing, false);
@@ -382,7 +487,8 @@ fn log(record: &HistoryRecord) {
         HistoryRecord::TurnBegan(turn, user) => info!(%turn, %user, "turn began"),
         HistoryRecord::TurnEnded(turn, outcome) => info!(%turn, ?outcome, "turn ended"),
         HistoryRecord::Receipt(stop, saved, target) => {
-            let (turn, user) = (target.turn.map(|turn| turn.0), saved.by.as_ref().map(|user| user.as_str()));
+            let turn = target.turn.map(|turn| turn.0);
+            let user = saved.by.as_ref().map(|user| user.as_str());
             info!(%stop, turn, user, way = ?saved.way, withdrawn = target.withdrawn.len(), "Stop saved");
         }
         HistoryRecord::StopSettled(stop, receipt) => info!(%stop, confirmed = !receipt.unconfirmed, "Stop settled"),

@@ -5,144 +5,211 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::bot::Bot;
-use super::thread;
 use super::uncommitted::OnCommitFailure;
 use crate::config::Limits;
 use crate::conversation::notice::Hint;
 use crate::conversation::pool::{Pool, SlotDemand, SlotUpdate};
 use crate::conversation::{Input, ThreadId, ThreadOverview};
 use crate::slack::rates::Priority;
+use crate::store::{self, Store};
 
+/// What a thread's task can be sent.
 pub enum Mail {
     /// What a person did. It counts only if it is saved.
-    Person {
-        input: Input,
-        missed: bool,
-        reply: oneshot::Sender<Reception>,
-    },
+    Person { input: Input, arrival: Arrival, reply: oneshot::Sender<Reception> },
+    /// What has happened, whether or not it can be saved.
     Input(Input),
+    /// Asks what work the thread has.
     Describe(oneshot::Sender<Option<ThreadOverview>>),
-    /// Read what was missed. The sender is dropped when that is done.
-    CatchUp(Priority, oneshot::Sender<()>),
+    /// Asks the thread to read what it missed. `done` is dropped when it has.
+    CatchUp { priority: Priority, done: oneshot::Sender<()> },
 }
 
+/// How a person's input reached the bot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// Through the socket, so the person can be answered.
+    Live,
+    /// By catching up, which tries again if it can't be saved.
+    Missed,
+}
+
+/// What a thread did with a person's input.
 #[derive(Debug)]
 pub enum Reception {
+    /// It is saved, perhaps with a private word for the person.
     Saved(Option<Hint>),
+    /// The thread has had it before.
     Repeat,
-    /// With the title of the thread's agent, if that is known.
-    Unsaved(OnCommitFailure, Option<String>),
+    /// It could not be saved, and was taken back.
+    Unsaved { on_failure: OnCommitFailure, agent_title: Option<String> },
 }
 
-/// Unbounded, since each sender waits for its reply or sends a few things per process. Boxed, to keep it small.
+/// A thread's mail. It is unbounded, since each sender waits for its reply or sends a few things per process. Each
+/// piece is boxed, to keep an empty mailbox small.
 pub type Mailbox = mpsc::UnboundedReceiver<Box<Mail>>;
+type MailSender = mpsc::UnboundedSender<Box<Mail>>;
 
-#[derive(Default)]
-pub struct Threads {
-    live: Mutex<BTreeMap<ThreadId, mpsc::UnboundedSender<Box<Mail>>>>,
+/// A handle on all threads. Clones share them.
+#[derive(Clone)]
+pub struct Threads(Arc<ThreadTable>);
+
+struct ThreadTable {
+    store: Store,
+    spawn_task: Box<dyn Fn(Threads, ThreadId, Mailbox) + Send + Sync>,
+    live: Mutex<BTreeMap<ThreadId, MailSender>>,
+    /// Decides which threads get an agent slot.
     pool: Mutex<Pool>,
-    pub counts: watch::Sender<ThreadCounts>,
+    counts: watch::Sender<ThreadCounts>,
 }
 
+/// How many threads are in each state.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ThreadCounts {
+    /// In memory.
     pub live: usize,
     /// With a turn or a Stop under way.
     pub working: usize,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+impl Threads {
+    /// `spawn_task` starts the task of a thread that comes into memory. That task ends only after [`Self::retire`].
+    pub fn new(store: Store, spawn_task: impl Fn(Threads, ThreadId, Mailbox) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(ThreadTable {
+            store,
+            spawn_task: Box::new(spawn_task),
+            live: Mutex::default(),
+            pool: Mutex::default(),
+            counts: watch::Sender::default(),
+        }))
+    }
 
-impl Bot {
-    /// Wakes the thread if need be.
-    pub fn send(self: &Arc<Self>, thread: &ThreadId, mail: Mail) {
-        let mut live = lock(&self.threads.live);
+    /// Whether the thread is in memory.
+    pub fn is_live(&self, thread: &ThreadId) -> bool {
+        self.live().contains_key(thread)
+    }
+
+    /// Whether the bot has been called into the thread, saved or not.
+    pub fn is_known(&self, thread: &ThreadId) -> store::Result<bool> {
+        Ok(self.is_live(thread) || self.0.store.read().is_opened(thread)?)
+    }
+
+    pub fn counts(&self) -> watch::Receiver<ThreadCounts> {
+        self.0.counts.subscribe()
+    }
+
+    /// Sends mail to a thread, and brings the thread into memory if need be.
+    pub fn send(&self, thread: &ThreadId, mail: Mail) {
+        let mut live = self.live();
         let sender = live.entry(thread.clone()).or_insert_with(|| {
             let (sender, mailbox) = mpsc::unbounded_channel();
-            self.threads.counts.send_modify(|counts| counts.live += 1);
-            tokio::spawn(thread::live(self.clone(), thread.clone(), mailbox));
+            self.0.counts.send_modify(|counts| counts.live += 1);
+            (self.0.spawn_task)(self.clone(), thread.clone(), mailbox);
             sender
         });
         sender.send(Box::new(mail)).expect("a thread keeps its mailbox until it has retired");
     }
 
-    /// Hands over what a person did, at once, and then waits until it is saved or refused.
-    pub fn tell(
-        self: &Arc<Self>,
+    /// Sends what a person has just done, at once. The future waits until that is saved or refused.
+    pub fn submit(&self, thread: &ThreadId, input: Input) -> impl Future<Output = Reception> + use<> {
+        self.send_from_person(thread, input, Arrival::Live)
+    }
+
+    /// Sends what a person did during a gap, and waits until it is saved.
+    pub async fn submit_missed(&self, thread: &ThreadId, input: Input) -> store::Result<()> {
+        match self.send_from_person(thread, input, Arrival::Missed).await {
+            Reception::Saved(_) | Reception::Repeat => Ok(()),
+            Reception::Unsaved { .. } => Err(store::Error::Commit("a missed message can't be saved".into())),
+        }
+    }
+
+    fn send_from_person(
+        &self,
         thread: &ThreadId,
         input: Input,
-        missed: bool,
+        arrival: Arrival,
     ) -> impl Future<Output = Reception> + use<> {
-        let act = OnCommitFailure::of(&input);
+        let on_failure = OnCommitFailure::of(&input);
         let (reply, reception) = oneshot::channel();
-        self.send(thread, Mail::Person { input, missed, reply });
-        async move { reception.await.unwrap_or(Reception::Unsaved(act, None)) }
-    }
-}
-
-impl Threads {
-    pub fn is_live(&self, thread: &ThreadId) -> bool {
-        lock(&self.live).contains_key(thread)
+        self.send(thread, Mail::Person { input, arrival, reply });
+        async move { reception.await.unwrap_or(Reception::Unsaved { on_failure, agent_title: None }) }
     }
 
-    /// For news that means nothing to a thread that has left memory.
+    /// Sends an input that means nothing to a thread that has left memory.
     pub fn notify(&self, thread: &ThreadId, input: Input) {
-        if let Some(sender) = lock(&self.live).get(thread) {
+        if let Some(sender) = self.live().get(thread) {
             _ = sender.send(Box::new(Mail::Input(input)));
         }
     }
 
+    /// Sends an input to every thread in memory.
     pub fn notify_all(&self, input: &Input) {
-        for sender in lock(&self.live).values() {
+        for sender in self.live().values() {
             _ = sender.send(Box::new(Mail::Input(input.clone())));
         }
     }
 
-    /// Asks each chosen thread, so that the answer includes whatever was sent to it before. Newest first.
-    pub async fn running(&self, chosen: impl Fn(&ThreadId) -> bool) -> Vec<(ThreadId, ThreadOverview)> {
-        let ask = |(thread, sender): (&ThreadId, &mpsc::UnboundedSender<_>)| {
+    /// Those of the chosen threads that have work, newest first.
+    ///
+    /// Each is asked through its mailbox, so that the answer includes whatever was sent to it before.
+    pub async fn running(&self, is_chosen: impl Fn(&ThreadId) -> bool) -> Vec<(ThreadId, ThreadOverview)> {
+        let mut asked = Vec::new();
+        for (thread, sender) in self.live().iter().filter(|(thread, _)| is_chosen(thread)) {
             let (reply, overview) = oneshot::channel();
             _ = sender.send(Box::new(Mail::Describe(reply)));
-            (thread.clone(), overview)
-        };
-        let asked: Vec<_> = lock(&self.live).iter().filter(|(thread, _)| chosen(thread)).map(ask).collect();
+            asked.push((thread.clone(), overview));
+        }
         let mut running = Vec::new();
         for (thread, overview) in asked {
-            running.extend(overview.await.ok().flatten().map(|overview| (thread, overview)));
+            if let Ok(Some(overview)) = overview.await {
+                running.push((thread, overview));
+            }
         }
         running.sort_by_key(|(thread, _)| std::cmp::Reverse(thread.root));
         running
     }
 
-    /// Takes the thread out of memory, unless mail has come for it.
+    /// Takes the thread out of memory unless mail has come for it, and says whether it did.
     pub fn retire(&self, thread: &ThreadId, mailbox: &Mailbox) -> bool {
-        let mut live = lock(&self.live);
-        let retired = mailbox.is_empty() && live.remove(thread).is_some();
-        self.counts.send_modify(|counts| counts.live = live.len());
-        retired
+        let mut live = self.live();
+        let is_retired = mailbox.is_empty() && live.remove(thread).is_some();
+        self.0.counts.send_modify(|counts| counts.live = live.len());
+        is_retired
     }
 
-    pub fn demand(&self, thread: &ThreadId, demand: SlotDemand, limits: &Limits) {
-        let news = lock(&self.pool).update(thread, demand, limits);
-        self.announce(news);
+    /// Counts that one thread has begun or ceased to work.
+    pub fn count_working(&self, is_working: bool) {
+        self.0.counts.send_modify(|counts| if is_working { counts.working += 1 } else { counts.working -= 1 });
     }
 
+    /// Tells the pool what a thread needs, and the threads what that means for them.
+    pub fn update_demand(&self, thread: &ThreadId, demand: SlotDemand, limits: &Limits) {
+        let updates = self.pool().update(thread, demand, limits);
+        self.announce(updates);
+    }
+
+    /// Shares out the agent slots again, under new limits.
     pub fn rebalance(&self, limits: &Limits) {
-        let news = lock(&self.pool).balance(limits);
-        self.announce(news);
-    }
-
-    fn announce(&self, news: Vec<(ThreadId, SlotUpdate)>) {
-        for (thread, slot) in news {
-            self.notify(&thread, Input::Slot(slot));
-        }
+        let updates = self.pool().balance(limits);
+        self.announce(updates);
     }
 
     /// How many threads have an agent, and how many wait for one.
     pub fn slots(&self) -> (usize, usize) {
-        lock(&self.pool).counts()
+        self.pool().counts()
+    }
+
+    fn announce(&self, updates: Vec<(ThreadId, SlotUpdate)>) {
+        for (thread, update) in updates {
+            self.notify(&thread, Input::Slot(update));
+        }
+    }
+
+    fn live(&self) -> MutexGuard<'_, BTreeMap<ThreadId, MailSender>> {
+        self.0.live.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        self.0.pool.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

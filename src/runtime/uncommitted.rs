@@ -9,29 +9,41 @@ use crate::conversation::{
 };
 use crate::store::{self, Database, Durability, ThreadChange};
 
+/// A thread's conversation, with the effects of its inputs since the last commit.
 #[derive(Clone, Debug)]
 pub struct Uncommitted {
     pub thread: ThreadId,
     pub conversation: Conversation,
+    /// When the conversation wants its next [`Input::Tick`].
     pub wake: Option<Time>,
+    /// The state as the last commit saved it.
     committed: SavedState,
     records: Vec<HistoryRecord>,
-    writes: Vec<Write>,
+    /// The writes that the next commit will hold, at most one for each subject.
+    pub writes: Vec<Write>,
+    /// The commands that wait for the next commit.
     commands: Vec<RuntimeCommand>,
 }
 
-/// What a person's input was, which decides what happens if it can't be saved.
+/// What a commit has saved, and what may now be done.
+pub struct Committed {
+    pub records: Vec<HistoryRecord>,
+    pub commands: Vec<RuntimeCommand>,
+}
+
+/// What happens to a person's input that can't be saved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnCommitFailure {
-    /// Refused on the spot, so that it can't act later.
+    /// A Stop is refused on the spot, so that it can't act later.
     RefuseStop,
+    /// So is the answer to a card or an offer.
     RefuseAnswer,
-    /// Left unacknowledged, so that Slack delivers it again.
+    /// Anything else is left unacknowledged, so that Slack delivers it again.
     Redeliver,
 }
 
 impl OnCommitFailure {
-    /// As far as can be told without the thread.
+    /// What happens to this input, as far as that can be told without its thread.
     pub fn of(input: &Input) -> Self {
         match input {
             Input::Stop(_) => Self::RefuseStop,
@@ -43,10 +55,11 @@ impl OnCommitFailure {
 
 /// A person's input that has been applied, and can still be taken back.
 pub struct Savepoint {
+    /// A private word for the person, if the input is saved.
     pub hint: Option<Hint>,
     pub on_failure: OnCommitFailure,
     before: Box<Uncommitted>,
-    /// What keeps a later copy of it from acting.
+    /// The records that keep a later copy of the input from acting.
     refusal: Vec<HistoryRecord>,
 }
 
@@ -56,6 +69,7 @@ impl Uncommitted {
         Self { thread, conversation, wake: None, committed: saved, records: vec![], writes: vec![], commands: vec![] }
     }
 
+    /// Whether the thread has had this message or this Stop before.
     pub fn is_repeat(&self, input: &Input, database: &Database) -> store::Result<bool> {
         match input {
             Input::Message(message) => self.has_seen(message, database),
@@ -71,15 +85,18 @@ impl Uncommitted {
 
     fn has_seen(&self, message: &Message, database: &Database) -> store::Result<bool> {
         let channel = &self.thread.channel;
-        Ok(self.records.iter().any(|record| matches!(record, HistoryRecord::Message { ts, .. } if *ts == message.ts))
-            || database.thread_of_message(channel, message.ts)?.is_some()
-            || message
-                .client_id
-                .as_ref()
-                .map_or(Ok(false), |id| database.has_duplicate_message(channel, message.ts, id))?)
+        let is_its_record =
+            |record: &HistoryRecord| matches!(record, HistoryRecord::Message { ts, .. } if *ts == message.ts);
+        if self.records.iter().any(is_its_record) || database.thread_of_message(channel, message.ts)?.is_some() {
+            return Ok(true);
+        }
+        match &message.client_id {
+            Some(id) => database.has_duplicate_message(channel, message.ts, id),
+            None => Ok(false),
+        }
     }
 
-    /// For what has happened whether or not it can be saved.
+    /// Applies something that has happened whether or not it can be saved.
     pub fn apply(&mut self, input: Input, policy: &Policy, now: Time) -> Option<Hint> {
         let may_stop_work = match &input {
             Input::AccessLost(losses) => !losses.is_empty(),
@@ -114,62 +131,62 @@ impl Uncommitted {
         }
     }
 
-    /// For what counts only once it is saved.
+    /// Applies something that counts only once it is saved.
     pub fn apply_with_savepoint(&mut self, input: Input, policy: &Policy, now: Time) -> Savepoint {
         let before = Box::new(self.clone());
         self.withhold_prompts(policy, now);
-        let earlier = self.records.len();
-        let (on_failure, refusal) = (OnCommitFailure::of(&input), refusal(&input));
+        let earlier_records = self.records.len();
+        let mut on_failure = OnCommitFailure::of(&input);
+        let refusal = refusal(&input);
         let hint = self.apply(input, policy, now);
-        let records = &self.records[earlier..];
-        let handled = matches!(records.first(), Some(HistoryRecord::Message { state: MessageState::Handled, .. }));
-        let on_failure = match on_failure {
-            OnCommitFailure::Redeliver
-                if handled && records.iter().any(|record| matches!(record, HistoryRecord::Receipt(..))) =>
-            {
-                OnCommitFailure::RefuseStop
+
+        // Only the conversation can tell that a message is a typed Stop or a typed answer.
+        let records = &self.records[earlier_records..];
+        let is_handled = matches!(records.first(), Some(HistoryRecord::Message { state: MessageState::Handled, .. }));
+        if is_handled && on_failure == OnCommitFailure::Redeliver {
+            if records.iter().any(|record| matches!(record, HistoryRecord::Receipt(..))) {
+                on_failure = OnCommitFailure::RefuseStop;
+            } else if self.writes.iter().any(shows_an_answer) {
+                on_failure = OnCommitFailure::RefuseAnswer;
             }
-            OnCommitFailure::Redeliver if handled && self.writes.iter().any(shows_an_answer) => {
-                OnCommitFailure::RefuseAnswer
-            }
-            on_failure => on_failure,
-        };
+        }
         Savepoint { hint, on_failure, before, refusal }
     }
 
-    /// Takes an input back. If the person is told that it was refused, no later copy of it may act.
-    pub fn undo(&mut self, savepoint: Savepoint, told: bool) {
+    /// Takes an input back, as if it had never come.
+    pub fn roll_back(&mut self, savepoint: Savepoint) {
         *self = *savepoint.before;
-        if told && savepoint.on_failure != OnCommitFailure::Redeliver {
+    }
+
+    /// Takes an input back. If its person is told that it was refused, no later copy of it may act.
+    pub fn refuse(&mut self, savepoint: Savepoint) {
+        *self = *savepoint.before;
+        if savepoint.on_failure != OnCommitFailure::Redeliver {
             self.records.extend(savepoint.refusal);
         }
     }
 
-    /// Composing only reads, so it need not wait for the commit.
+    /// Takes the next prompt to compose. Composing only reads, so it need not wait for the commit.
     pub fn take_draft(&mut self) -> Option<PromptDraft> {
         let index = self.commands.iter().position(|command| matches!(command, RuntimeCommand::Compose(_)))?;
         if let RuntimeCommand::Compose(draft) = self.commands.remove(index) { Some(draft) } else { None }
-    }
-
-    /// The writes that the next commit will hold, and the thread that they are for.
-    pub fn unsaved_writes(&mut self) -> (&ThreadId, &mut [Write]) {
-        (&self.thread, &mut self.writes)
     }
 
     pub fn is_saved(&self) -> bool {
         self.records.is_empty() && self.writes.is_empty() && *self.conversation.saved() == self.committed
     }
 
-    /// Whether anyone acts on what is unsaved, or is told that it is saved.
-    pub fn promises(&self) -> bool {
-        let is_promise = |record: &HistoryRecord| match record {
+    /// Whether anyone waits for the next commit, to act on it or to be told that it is saved.
+    pub fn is_awaited(&self) -> bool {
+        let is_awaited = |record: &HistoryRecord| match record {
             HistoryRecord::Message { state, .. } => !matches!(state, MessageState::Context | MessageState::Refused),
             HistoryRecord::MessageMoved(_, state) => *state != MessageState::Received,
             _ => true,
         };
-        !self.commands.is_empty() || !self.writes.is_empty() || self.records.iter().any(is_promise)
+        !self.commands.is_empty() || !self.writes.is_empty() || self.records.iter().any(is_awaited)
     }
 
+    /// What the next commit has to save, if anything.
     pub fn change(&self, caught_up: Ts, at: Time) -> Option<ThreadChange> {
         if self.is_saved() {
             return None;
@@ -182,21 +199,21 @@ impl Uncommitted {
             records: self.records.clone(),
             writes: self.writes.clone(),
             at,
-            durability: if self.promises() { Durability::Synced } else { Durability::Relaxed },
+            durability: if self.is_awaited() { Durability::Synced } else { Durability::Relaxed },
         })
     }
 
-    /// Everything is saved. Gives what that was, and what may now be done.
-    pub fn commit(&mut self) -> (Vec<HistoryRecord>, Vec<RuntimeCommand>) {
+    /// Notes that everything is saved.
+    pub fn mark_committed(&mut self) -> Committed {
         if !self.is_saved() {
             self.committed.clone_from(self.conversation.saved());
         }
         self.writes = Vec::new();
-        (std::mem::take(&mut self.records), std::mem::take(&mut self.commands))
+        Committed { records: std::mem::take(&mut self.records), commands: std::mem::take(&mut self.commands) }
     }
 
-    /// What may be done although nothing can be saved: whatever ends work, unless a Stop is still to be saved.
-    pub fn take_endings(&mut self) -> Vec<RuntimeCommand> {
+    /// Takes what may be done although nothing can be saved: whatever ends work, unless a Stop is still to be saved.
+    pub fn take_commands_that_end_work(&mut self) -> Vec<RuntimeCommand> {
         // The bot's own Stops, as for lost access, are not taken back when their commit fails. A refused one has no id.
         if self
             .records
@@ -213,10 +230,9 @@ impl Uncommitted {
     }
 }
 
-/// The input as the thread should take it. Of a repeat, only an edit, a file or a quote can be news.
-pub fn news(input: Input, is_repeat: bool) -> Option<Input> {
+/// What a repeated input brings that is new, which can only be an edit, a file or a quote.
+pub fn new_part_of_repeat(input: Input) -> Option<Input> {
     match input {
-        input if !is_repeat => Some(input),
         Input::Message(message) if message.revised > message.ts => Some(Input::Edited(message)),
         Input::Message(message) if message.body.has_material() => Some(Input::Copy(message)),
         _ => None,
@@ -232,11 +248,17 @@ fn shows_an_answer(write: &Write) -> bool {
     }
 }
 
+/// The records that remember an input as refused.
 fn refusal(input: &Input) -> Vec<HistoryRecord> {
     match input {
         Input::Message(Message { ts, .. }) => {
-            let (client_id, author, text) = (None, None, String::new());
-            vec![HistoryRecord::Message { ts: *ts, client_id, author, text, state: MessageState::Refused }]
+            vec![HistoryRecord::Message {
+                ts: *ts,
+                client_id: None,
+                author: None,
+                text: String::new(),
+                state: MessageState::Refused,
+            }]
         }
         Input::Stop(stop) => {
             let copies = std::iter::once(stop.clone()).chain(stop.as_found_in_history());
@@ -256,8 +278,8 @@ mod tests {
     use crate::conversation::pool::{SlotDemand, SlotUpdate};
     use crate::conversation::{AccessLoss, AgentReport, Audience, Author, Body, Clocks, Gate};
     use crate::harness;
-    use crate::runtime::bot::BotSettings;
     use crate::runtime::real_places::RealPlaces;
+    use crate::runtime::settings::BotSettings;
 
     const NOW: Time = Time(1_800_000_000_000);
     const ROOT: Ts = Ts(NOW.0 * 1000);
@@ -271,7 +293,7 @@ mod tests {
         BotSettings::new(config, &RealPlaces::new(harness::for_agent, Default::default()))
     }
 
-    fn said(ts: Ts, text: &str) -> Input {
+    fn message_from_ben(ts: Ts, text: &str) -> Input {
         Input::Message(Message {
             ts,
             revised: ts,
@@ -289,10 +311,10 @@ mod tests {
     /// A thread whose agent has just become ready for Ben's request, and that agent's generation.
     fn with_ready_agent(policy: &Policy) -> (Uncommitted, Serial) {
         let mut state = Uncommitted::new(ThreadId { channel: CHANNEL.into(), root: ROOT }, SavedState::default());
-        state.apply(said(ROOT, "deploy"), policy, NOW);
+        state.apply(message_from_ben(ROOT, "deploy"), policy, NOW);
         let SlotDemand::Wants(generation, _) = state.conversation.demand() else { panic!("no agent is wanted") };
         state.apply(Input::Slot(SlotUpdate::Granted(generation)), policy, NOW);
-        state.commit();
+        state.mark_committed();
         state.apply(Input::Agent(generation, AgentReport::Event(Event::Ready { fates: Vec::new() })), policy, NOW);
         (state, generation)
     }
@@ -306,9 +328,11 @@ mod tests {
         let ask = Ask { id: "ask".into(), helper: None, reason: None, subject, files: Vec::new() };
         state.apply(Input::Agent(generation, AgentReport::Event(Event::Asked(ask))), &policy, NOW);
 
-        let act_of = |text| state.clone().apply_with_savepoint(said(Ts(ROOT.0 + 1000), text), &policy, NOW).on_failure;
-        assert_eq!(act_of("!diff"), OnCommitFailure::Redeliver);
-        assert_eq!(act_of("to staging"), OnCommitFailure::RefuseAnswer);
+        let on_failure = |text| {
+            state.clone().apply_with_savepoint(message_from_ben(Ts(ROOT.0 + 1000), text), &policy, NOW).on_failure
+        };
+        assert_eq!(on_failure("!diff"), OnCommitFailure::Redeliver);
+        assert_eq!(on_failure("to staging"), OnCommitFailure::RefuseAnswer);
     }
 
     #[test]
@@ -317,10 +341,10 @@ mod tests {
         let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
         let (mut state, generation) = with_ready_agent(&policy);
         state.apply(Input::Agent(generation, AgentReport::Event(Event::RunStarted("run".into()))), &policy, NOW);
-        state.commit();
+        state.mark_committed();
         state.apply(Input::AccessLost(vec![AccessLoss::Channel]), &policy, NOW);
-        assert_eq!(state.take_endings(), []);
-        assert!(matches!(state.commit().1[..], [RuntimeCommand::Instruct(Instruction::Stop(_))]));
+        assert_eq!(state.take_commands_that_end_work(), []);
+        assert!(matches!(state.mark_committed().commands[..], [RuntimeCommand::Instruct(Instruction::Stop(_))]));
     }
 
     /// Whether Ben's prompt, which a failing disk has held up, is released by the commit that follows `input`.
@@ -331,7 +355,7 @@ mod tests {
         let prompt = Prompt { id: state.take_draft().unwrap().id, text: "deploy".into(), images: Vec::new() };
         state.apply(Input::Composed(prompt, Vec::new()), &policy, NOW);
         state.apply(input, &policy, NOW);
-        let (_, commands) = state.commit();
+        let commands = state.mark_committed().commands;
         commands.iter().any(|command| matches!(command, RuntimeCommand::Instruct(Instruction::Prompt(_))))
     }
 

@@ -10,7 +10,8 @@ use super::inbound::SlackMessage;
 use super::people::DirectoryCache;
 use super::rates::{Pacer, backoff};
 use super::render;
-use super::wording::{Private, Words};
+use super::wording::{PrivateNotice, Words};
+use crate::clock::SlackClock;
 use crate::conversation::PostId;
 use crate::redact::Redactor;
 
@@ -38,11 +39,7 @@ pub fn post_id(post: PostId, part: u32) -> String {
     format!("{post}-{part}")
 }
 
-/// Which post one of the bot's own messages belongs to.
-pub fn post_of(message: &SlackMessage) -> Option<PostId> {
-    part_of(message).map(|(post, _)| post)
-}
-
+/// The post and the part that a message's metadata names. Any app can write such metadata.
 pub(super) fn part_of(message: &SlackMessage) -> Option<(PostId, u32)> {
     let (post, part) = message.post_id.as_ref()?.split_once('-')?;
     Some((PostId(post.parse().ok()?), part.parse().ok()?))
@@ -72,10 +69,20 @@ impl Slack {
         *self.redactor.write().unwrap_or_else(PoisonError::into_inner) = redactor;
     }
 
-    /// What one person is shown.
-    pub fn private(&self, private: &Private) -> PostContent {
+    /// The bot's estimate of Slack's clock.
+    pub fn clock(&self) -> &SlackClock {
+        self.api.clock()
+    }
+
+    /// Which of the bot's posts a message belongs to, if it is one of the bot's own.
+    pub fn own_post(&self, message: &SlackMessage) -> Option<PostId> {
+        if self.is_own(message) { part_of(message).map(|(post, _)| post) } else { None }
+    }
+
+    /// The message that shows a private notice.
+    pub fn render_private(&self, notice: &PrivateNotice) -> PostContent {
         let words = self.words();
-        render::message(&words.private(private), &words.redactor)
+        render::message(&words.private(notice), &words.redactor)
     }
 
     /// Keeps the secrets of the present config out of a text.

@@ -1,12 +1,19 @@
 //! Everything that speaks Slack: the socket, the Web API, payloads in and Block Kit out.
+//!
+//! On the way in, [`socket`] receives envelopes, [`inbound`] parses them, and `translate` makes the core's messages of
+//! them. On the way out, [`outbox`] delivers what threads have committed: `wording` chooses the words, `render` makes
+//! Block Kit of them, `parts` divides what is too long, and [`api`] makes the calls within the limits of [`rates`].
 
 pub mod api;
 pub mod button;
 mod client;
+pub mod compose;
 mod document;
+pub mod duplicates;
 pub mod history;
 pub mod inbound;
 mod json;
+mod lookup_error;
 #[cfg(test)]
 mod loopback;
 pub mod markdown;
@@ -14,13 +21,15 @@ pub mod mentions;
 pub mod outbox;
 mod parts;
 mod people;
+pub mod private;
 pub mod rates;
 mod render;
 pub mod socket;
 mod translate;
 mod wording;
 
-use client::part_of;
-pub use client::{Slack, post_id, post_of};
-pub use people::{AccessRole, is_open};
-pub use wording::{Private, answer_cut_short, count};
+pub use client::Slack;
+use client::{part_of, post_id};
+pub use lookup_error::LookupError;
+pub use people::{AccessRole, is_channel_allowed};
+pub use wording::{PrivateNotice, causes, count};

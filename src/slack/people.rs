@@ -70,14 +70,14 @@ impl Slack {
     }
 
     /// An error means that it can't be told just now.
-    pub async fn may(
+    pub async fn has_role(
         &self,
         config: &Config,
         channel: &ChannelId,
         user: &UserId,
         role: AccessRole,
     ) -> Result<bool, ApiError> {
-        if !is_open(config, channel) {
+        if !is_channel_allowed(config, channel) {
             return Ok(false);
         }
         let access = &config.channel(channel.as_str()).access;
@@ -126,7 +126,7 @@ impl Slack {
 }
 
 /// Whether the config lets the bot work in a channel at all.
-pub fn is_open(config: &Config, channel: &ChannelId) -> bool {
+pub fn is_channel_allowed(config: &Config, channel: &ChannelId) -> bool {
     let id = channel.as_str();
     let listed = config.allowed_channels.as_ref().is_none_or(|channels| channels.iter().any(|it| it == id));
     listed || channel.is_direct() || config.channels.contains_key(id)

@@ -15,7 +15,7 @@ impl Slack {
 
     /// Who wrote a message. An error means that it can't be told just now.
     pub async fn author(&self, message: &SlackMessage) -> Result<Author, ApiError> {
-        Ok(match (message.origin, &message.user) {
+        Ok(match (message.via, &message.user) {
             _ if self.is_own(message) => Author::Agent,
             (PostedVia::Composer, Some(user)) => Author::Person(user.clone()),
             (PostedVia::Token, Some(user)) if self.is_person(user).await? => Author::Person(user.clone()),
@@ -29,11 +29,11 @@ impl Slack {
     }
 
     /// A message in the core's terms, as if its author had no access and nothing were still to come.
-    pub fn heard(&self, message: &SlackMessage, author: Author) -> conversation::Message {
+    pub fn translate(&self, message: &SlackMessage, author: Author) -> conversation::Message {
         let mut body = body(&message.content);
         if let Author::Person(_) = author {
             let (words, addenda) = message.content.words_and_addenda();
-            body.text = self.stop_in(message).unwrap_or_else(|| self.typed(words));
+            body.text = self.stop_in(message).unwrap_or_else(|| self.as_typed(words));
             if !addenda.trim().is_empty() {
                 let author = message.app_name.clone();
                 body.quotes.push(Quote {
@@ -54,7 +54,7 @@ impl Slack {
             allowed: false,
             audience: self.audience(message),
             direct: message.direct,
-            through_tool: message.origin == PostedVia::Token,
+            through_tool: message.via == PostedVia::Token,
             lacking: None,
             body,
         }
@@ -71,7 +71,7 @@ impl Slack {
     }
 
     /// Whether it is addressed to the bot, by someone who may be a person.
-    pub fn may_call(&self, message: &SlackMessage) -> bool {
+    pub fn is_for_bot(&self, message: &SlackMessage) -> bool {
         message.may_be_from_person() && !self.is_own(message) && self.audience(message) == Audience::Bot
     }
 
@@ -80,12 +80,17 @@ impl Slack {
         message.may_be_from_person() && self.stop_in(message).is_some()
     }
 
+    /// Who wrote the message, if it says only "stop" and is in no thread. They may lack access.
+    pub fn top_level_stop_by<'a>(&self, message: &'a SlackMessage) -> Option<&'a UserId> {
+        if !message.is_reply() && self.says_stop(message) { message.user.as_ref() } else { None }
+    }
+
     /// The words of a Stop. They may name the bot even in code style, and a tool may have them in its text or its blocks.
     fn stop_in(&self, message: &SlackMessage) -> Option<String> {
         let names = [format!("@{}", self.identity.user), format!("@{}", self.identity.name)];
         let without_names = |text: &str| {
             let beginning = &text[..text.floor_char_boundary(STOP_BYTES)];
-            names.iter().fold(self.typed(beginning), |words, name| words.replace(name, ""))
+            names.iter().fold(self.as_typed(beginning), |words, name| words.replace(name, ""))
         };
         let mut candidates =
             [message.text.as_str(), message.content.words_and_addenda().0].into_iter().map(without_names);
@@ -98,13 +103,13 @@ impl Slack {
     }
 
     /// Escaped text as the person typed it, less the mention of the bot.
-    pub fn typed(&self, text: &str) -> String {
+    pub fn as_typed(&self, text: &str) -> String {
         with_ids(&inbound::without_mention(text, &self.identity.user))
     }
 }
 
 fn app(message: &SlackMessage) -> Author {
-    let unnamed = if message.origin == PostedVia::Slack { "Slack" } else { "Unnamed" };
+    let unnamed = if message.via == PostedVia::Slack { "Slack" } else { "Unnamed" };
     Author::App(message.app_name.clone().unwrap_or_else(|| unnamed.to_owned()))
 }
 

@@ -1,6 +1,5 @@
 //! Notices each time in which events may have been missed, and stores what the next start needs to know.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -8,190 +7,212 @@ use tracing::warn;
 
 use super::Gap;
 use super::search::GapSearch;
-use crate::clock::{now, until};
+use crate::clock::{SlackClock, now, until};
 use crate::conversation::{ClockOffset, Input, Time, Ts};
-use crate::runtime::bot::Bot;
-use crate::store::{self, Change, SlackCheckpoint};
+use crate::runtime::threads::Threads;
+use crate::store::{self, Change, SlackCheckpoint, Store};
 
 /// How often it is saved that the socket is still heard, which bounds what is read after a crash.
 const SAVE_EVERY: Duration = Duration::from_mins(5);
 /// A timer that is this late shows that the bot was frozen or suspended.
 const FROZEN_AFTER: Duration = Duration::from_mins(1);
-/// A disk that fails over and over causes one catching up in this time.
+/// A disk that fails over and over causes one gap in this time.
 const DISK_GAP_EVERY: Duration = Duration::from_mins(1);
 /// How far the offset to Slack's clock moves before it is saved again.
-const OFFSET_STEP: Duration = Duration::from_secs(1);
+const OFFSET_TOLERANCE: Duration = Duration::from_secs(1);
 
 /// Catching up, for the bot as a whole.
 pub struct CatchUp {
-    bot: Arc<Bot>,
+    clock: SlackClock,
+    store: Store,
+    threads: Threads,
     search: GapSearch,
+    /// The latest gap, once the first socket is open. The threads and the search read it.
+    pub(super) gap: watch::Sender<Option<Gap>>,
     first_start: FirstStart,
     /// What the last run stored: no new thread from before it was missed.
     heard_before_start: Option<Ts>,
-    outages: DiskOutages,
+    disk_outages: DiskOutages,
     writable: watch::Receiver<bool>,
     offset: watch::Receiver<ClockOffset>,
     saved_offset: ClockOffset,
     /// When the periodic saving last ran.
-    ticked: Time,
+    last_tick: Time,
 }
 
+/// When the bot first had a socket to Slack.
 #[derive(Clone, Copy)]
 enum FirstStart {
-    /// No socket was ever open.
     NotYet,
-    /// It is kept on the bot's clock, so that it gains from what is learned about Slack's.
+    /// This is kept on the bot's clock, so that it gains from what is learned about Slack's.
     ThisRun(Time),
     EarlierRun(Ts),
 }
 
-/// Why [`CatchUp::attend`] has to run.
+/// Something that [`CatchUp::handle`] has to act on.
 #[derive(Clone, Copy)]
-pub enum Due {
+pub enum CatchUpEvent {
+    /// It is time for the periodic saving.
     Tick,
+    /// The disk has failed, or works again.
     DiskChanged,
+    /// The disk works, and it is time to read what was missed while it did not.
     DiskRecovered,
     OffsetMoved,
 }
 
 impl CatchUp {
-    /// Also restores the offset to Slack's clock, so it comes before any thread runs.
-    pub fn new(bot: Arc<Bot>) -> store::Result<Self> {
-        let marks = bot.store.read().slack_checkpoint()?;
-        let clock = bot.slack.api.clock();
-        let saved_offset = marks.map(|marks| marks.offset).unwrap_or_default();
+    /// Reads the stored checkpoint, and restores its offset to Slack's clock. Call it before any thread runs.
+    pub fn new(
+        clock: SlackClock,
+        store: Store,
+        threads: Threads,
+        search: GapSearch,
+        gap: watch::Sender<Option<Gap>>,
+    ) -> store::Result<Self> {
+        let checkpoint = store.read().slack_checkpoint()?;
+        let saved_offset = checkpoint.map(|checkpoint| checkpoint.offset).unwrap_or_default();
         clock.restore(saved_offset);
+        let first_start = match checkpoint {
+            Some(checkpoint) => FirstStart::EarlierRun(checkpoint.first_start.min(clock.now())),
+            None => FirstStart::NotYet,
+        };
         Ok(Self {
-            search: GapSearch::start(bot.clone()),
-            first_start: marks
-                .map_or(FirstStart::NotYet, |marks| FirstStart::EarlierRun(marks.first_start.min(clock.now()))),
-            heard_before_start: marks.map(|marks| marks.heard),
-            outages: DiskOutages::default(),
-            writable: bot.store.writable(),
+            first_start,
+            heard_before_start: checkpoint.map(|checkpoint| checkpoint.heard),
+            disk_outages: DiskOutages::default(),
+            writable: store.writable(),
             offset: clock.subscribe(),
             saved_offset,
-            ticked: now(),
-            bot,
+            last_tick: now(),
+            clock,
+            store,
+            threads,
+            search,
+            gap,
         })
     }
 
-    /// A socket is open after there was none. `last_heard` is when an earlier one of this run was last heard.
+    /// Notes that a socket is open after there was none. `last_heard` is when an earlier one of this run was last heard.
     pub async fn connected(&mut self, last_heard: Option<Time>) {
         if let FirstStart::NotYet = self.first_start {
             self.first_start = FirstStart::ThisRun(now());
             self.announce_gap(None);
-            return self.save(Some(now())).await;
+            self.save_checkpoint(Some(now())).await;
+        } else {
+            let since = last_heard.map(|heard| self.clock.to_slack(heard)).or(self.heard_before_start);
+            self.announce_gap(since.or(self.first_start()));
         }
-        let since = last_heard.map(|heard| self.on_slack(heard)).or(self.heard_before_start);
-        self.announce_gap(since.or(self.first_start()));
     }
 
-    /// Waits until there is something to attend to. Cancel safe.
-    pub async fn due(&mut self) -> Due {
-        let recovery = if *self.writable.borrow() { self.outages.catch_up_at() } else { None };
+    /// Waits until there is something to handle. Cancel safe.
+    pub async fn next_event(&mut self) -> CatchUpEvent {
+        let recovery = if *self.writable.borrow() { self.disk_outages.catch_up_at() } else { None };
         let saved_offset = self.saved_offset;
+        let has_moved = |offset: &ClockOffset| offset.distance(saved_offset) > OFFSET_TOLERANCE;
         tokio::select! {
             biased;
-            () = until(Some(self.ticked + SAVE_EVERY)) => Due::Tick,
-            Ok(()) = self.writable.changed() => Due::DiskChanged,
-            () = until(recovery) => Due::DiskRecovered,
-            Ok(_) = self.offset.wait_for(|offset| offset.distance(saved_offset) > OFFSET_STEP) => Due::OffsetMoved,
+            () = until(Some(self.last_tick + SAVE_EVERY)) => CatchUpEvent::Tick,
+            Ok(()) = self.writable.changed() => CatchUpEvent::DiskChanged,
+            () = until(recovery) => CatchUpEvent::DiskRecovered,
+            Ok(_) = self.offset.wait_for(has_moved) => CatchUpEvent::OffsetMoved,
         }
     }
 
-    /// `last_heard` is when the socket was last heard, if it is open.
-    pub async fn attend(&mut self, due: Due, last_heard: Option<Time>) {
-        match due {
-            Due::Tick => {
+    /// Acts on an event. `last_heard` is when the socket was last heard, if it is open.
+    pub async fn handle(&mut self, event: CatchUpEvent, last_heard: Option<Time>) {
+        match event {
+            CatchUpEvent::Tick => {
                 // What waited in the socket is read after a freeze, so the socket's own account of it is wrong.
                 if self.was_frozen() {
-                    self.missed_since(self.ticked);
+                    self.missed_since(self.last_tick);
                 }
-                self.ticked = now();
-                self.save(last_heard).await;
+                self.last_tick = now();
+                self.save_checkpoint(last_heard).await;
             }
-            Due::DiskChanged => self.outages.failed(now()),
-            Due::DiskRecovered => {
+            CatchUpEvent::DiskChanged => self.disk_outages.failed(now()),
+            CatchUpEvent::DiskRecovered => {
                 // Slack gives up on what could not be acknowledged meanwhile.
-                if let Some(since) = self.outages.take(now()) {
+                if let Some(since) = self.disk_outages.take(now()) {
                     self.missed_since(since);
                 }
             }
-            Due::OffsetMoved => self.save(last_heard).await,
+            CatchUpEvent::OffsetMoved => self.save_checkpoint(last_heard).await,
         }
     }
 
-    /// Ends the search, and saves how far it came.
-    pub async fn close(&mut self, last_heard: Option<Time>) {
+    pub fn stop_search(&self) {
         self.search.stop();
-        self.save(last_heard).await;
     }
 
-    /// Saves again if the posts that were confirmed after [`Self::close`] showed the offset to be wrong.
-    pub async fn save_late_offset(&mut self, last_heard: Option<Time>) {
-        if self.bot.slack.api.clock().offset().distance(self.saved_offset) > OFFSET_STEP {
-            self.save(last_heard).await;
+    /// Saves the offset to Slack's clock, and the moment from which the next start has to search.
+    ///
+    /// `last_heard` is when the socket was last heard. If none is open, nothing is saved.
+    pub async fn save_checkpoint(&mut self, last_heard: Option<Time>) {
+        self.saved_offset = self.clock.offset();
+        let Some(first_start) = self.first_start() else { return };
+        let Some(mut heard) = last_heard else { return };
+        if let Some(disk_failed) = self.disk_outages.since {
+            heard = heard.min(disk_failed);
+        }
+        if self.was_frozen() {
+            heard = heard.min(self.last_tick);
+        }
+        let mut heard = self.clock.to_slack(heard);
+        if let Some(unsearched) = self.search.unsearched_since() {
+            heard = heard.min(unsearched);
+        }
+        let checkpoint = SlackCheckpoint { first_start, heard, offset: self.saved_offset };
+        if let Err(error) = self.store.commit(Change::SlackCheckpoint(checkpoint)).await {
+            warn!("the next start will read further back, since {error}");
         }
     }
 
     fn was_frozen(&self) -> bool {
-        now().since(self.ticked + SAVE_EVERY) > FROZEN_AFTER
+        now().since(self.last_tick + SAVE_EVERY) > FROZEN_AFTER
     }
 
-    /// Before the first socket there is nothing to add, since its gap reaches back to the last run.
+    /// Announces a gap that no socket reports. The first socket's gap reaches back to the last run, and so covers any
+    /// before it.
     fn missed_since(&self, since: Time) {
-        if self.bot.gap.borrow().is_some() {
-            self.announce_gap(Some(self.on_slack(since)));
+        if self.gap.borrow().is_some() {
+            self.announce_gap(Some(self.clock.to_slack(since)));
         }
     }
 
-    /// Tells the threads and the search of a gap that ends now. At the very first start it is empty.
+    /// Tells the threads and the search of a gap that ends now. At the very first start it has no `since`, and is empty.
     fn announce_gap(&self, since: Option<Ts>) {
         let ended = now();
-        let mut until = self.on_slack(ended);
-        if self.bot.gap.borrow().is_some_and(|earlier| earlier.until == until) {
+        let mut until = self.clock.to_slack(ended);
+        // `until` names the gap, so it has to differ from the last one's.
+        if self.gap.borrow().is_some_and(|earlier| earlier.until == until) {
             until.0 += 1;
         }
         let since = since.map(|since| since.min(until.before(Duration::from_millis(1))));
         let unsearched = since.into_iter().chain(self.search.unsearched_since()).min();
         let first_start = self.first_start().unwrap_or(until);
-        self.bot.gap.send_replace(Some(Gap { since: unsearched.unwrap_or(until), until, ended, first_start }));
-        self.bot.threads.notify_all(&Input::Tick);
+        self.gap.send_replace(Some(Gap { since: unsearched.unwrap_or(until), until, ended, first_start }));
+        self.threads.notify_all(&Input::Tick);
         if let Some(since) = since {
             self.search.add_gap(since);
-        }
-    }
-
-    async fn save(&mut self, last_heard: Option<Time>) {
-        self.saved_offset = self.bot.slack.api.clock().offset();
-        let (Some(first_start), Some(last_heard)) = (self.first_start(), last_heard) else { return };
-        let frozen_since = self.was_frozen().then_some(self.ticked);
-        let heard = [self.outages.since, frozen_since].into_iter().flatten().fold(last_heard, Time::min);
-        let heard = self.search.unsearched_since().into_iter().fold(self.on_slack(heard), Ts::min);
-        let marks = SlackCheckpoint { first_start, heard, offset: self.saved_offset };
-        if let Err(error) = self.bot.store.commit(Change::SlackCheckpoint(marks)).await {
-            warn!("the next start will read further back, since {error}");
         }
     }
 
     fn first_start(&self) -> Option<Ts> {
         match self.first_start {
             FirstStart::NotYet => None,
-            FirstStart::ThisRun(at) => Some(self.on_slack(at)),
+            FirstStart::ThisRun(at) => Some(self.clock.to_slack(at)),
             FirstStart::EarlierRun(ts) => Some(ts),
         }
-    }
-
-    fn on_slack(&self, time: Time) -> Ts {
-        self.bot.slack.api.clock().offset().to_slack(time)
     }
 }
 
 /// The failures of the disk that have not been caught up on.
 #[derive(Default)]
 struct DiskOutages {
+    /// When the first of them began.
     since: Option<Time>,
+    /// The earliest moment for the next gap.
     not_before: Time,
 }
 
@@ -202,7 +223,7 @@ impl DiskOutages {
 
     /// When to catch up on them, provided that the disk works then.
     fn catch_up_at(&self) -> Option<Time> {
-        self.since.map(|_| self.not_before)
+        if self.since.is_some() { Some(self.not_before) } else { None }
     }
 
     /// Gives when the first of them began, for a catching up that begins now.

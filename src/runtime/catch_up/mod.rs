@@ -1,30 +1,29 @@
 //! Reads from Slack's history what the socket missed.
 //!
-//! [`CatchUp`] notices each gap. A thread with unfinished work then reads itself, through its [`ThreadCatchUp`]. The search
-//! finds the other threads that have to be read, in the order that its plan gives.
+//! [`CatchUp`] notices each gap. A thread with unfinished work then reads itself, through its
+//! [`ThreadCatchUp`]. [`GapSearch`] finds the other threads that have to be read, in the order that its plan gives.
 
 mod gaps;
 mod plan;
-mod reader;
 mod replay;
 mod scan;
 mod search;
-mod stops;
 #[cfg(test)]
 mod tests;
+mod thread;
 
 use std::time::Duration;
 
 pub use self::gaps::CatchUp;
-pub use self::reader::ThreadCatchUp;
-use super::bot::Bot;
-use super::router::LookupError;
-use super::threads::Reception;
+pub use self::replay::ThreadReader;
+pub use self::scan::ChannelScanner;
+pub use self::search::GapSearch;
+pub use self::thread::ThreadCatchUp;
+use crate::clock::SlackClock;
 use crate::conversation::{Time, Ts};
-use crate::store;
 
 /// How far back anything is read. Retention never prunes within it.
-const WINDOW: Duration = Duration::from_hours(7 * 24);
+const MAX_LOOK_BACK: Duration = Duration::from_hours(7 * 24);
 /// Slack retries an event for five minutes, so one from before a gap can be lost in it. The rest is for the clocks.
 const MARGIN: Duration = Duration::from_mins(10);
 
@@ -40,26 +39,18 @@ pub struct Gap {
     pub until: Ts,
     /// When it ended, on the bot's clock.
     pub ended: Time,
-    /// Nothing from before it is ever run.
+    /// When the bot first had a socket to Slack. Nothing from before that is ever run.
     pub first_start: Ts,
 }
 
 impl Gap {
     /// Where a read begins that must find everything since `from`.
-    fn oldest(&self, bot: &Bot, from: Ts) -> Ts {
-        let window = bot.slack.api.clock().now().before(WINDOW);
-        from.before(MARGIN).max(self.first_start).max(window)
+    fn read_start(&self, clock: &SlackClock, from: Ts) -> Ts {
+        from.before(MARGIN).max(self.first_start).max(clock.now().before(MAX_LOOK_BACK))
     }
 
     /// When it ended, by the offset that is known now.
-    fn end(&self, bot: &Bot) -> Ts {
-        bot.slack.api.clock().offset().to_slack(self.ended)
-    }
-}
-
-fn saved(reception: Reception) -> Result<(), LookupError> {
-    match reception {
-        Reception::Unsaved(..) => Err(store::Error::Commit("a missed message can't be saved".into()).into()),
-        Reception::Saved(_) | Reception::Repeat => Ok(()),
+    fn end(&self, clock: &SlackClock) -> Ts {
+        clock.to_slack(self.ended)
     }
 }

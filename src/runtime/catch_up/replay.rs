@@ -1,112 +1,155 @@
 //! One read of one thread, which tells it of each message, deletion and Stop that it missed.
 
-use std::sync::Arc;
-
 use tracing::warn;
 
-use super::{Gap, saved, stops};
+use super::Gap;
 use crate::conversation::{Input, Stop, StopSource, StopTarget, ThreadId, Ts};
-use crate::runtime::bot::Bot;
-use crate::runtime::router::{LookupError, hear};
-use crate::slack::api::{ApiError, HistoryQuery};
+use crate::runtime::access::AccessControl;
+use crate::runtime::settings::CurrentSettings;
+use crate::runtime::threads::Threads;
 use crate::slack::history::Pages;
 use crate::slack::inbound::{PostedVia, SlackMessage};
-use crate::slack::rates::{ApiMethod, Priority, backoff};
-use crate::slack::{AccessRole, post_of};
-use crate::store::{self, HistoryEntry, HistoryItem};
+use crate::slack::rates::{Priority, backoff};
+use crate::slack::{AccessRole, LookupError, Slack};
+use crate::store::{self, HistoryEntry, HistoryItem, Store};
 
-pub struct ThreadRead {
-    pub bot: Arc<Bot>,
+/// Reads one thread's history in Slack, and sends the thread what it finds.
+#[derive(Clone)]
+pub struct ThreadReader {
+    pub slack: Slack,
+    pub store: Store,
+    pub settings: CurrentSettings,
+    pub access: AccessControl,
+    pub threads: Threads,
     pub thread: ThreadId,
-    pub oldest: Ts,
+}
+
+/// What one read covers, and how hard it tries.
+pub struct ReadPlan {
     pub gap: Gap,
+    /// Where the read begins.
+    pub oldest: Ts,
     /// The waiting messages that must be in history, unless they were deleted.
     pub expected: Vec<Ts>,
     /// Whether the thread has unfinished work from before the gap's end.
     pub had_work: bool,
     pub priority: Priority,
+    /// How often the read is tried while Slack is unwell.
+    pub attempts: u32,
 }
 
-impl ThreadRead {
-    pub async fn run(self, attempts: u32) {
+impl ThreadReader {
+    /// Reads the thread, and tries again after an error that may pass. A failing database is waited out.
+    pub(super) async fn read(self, plan: ReadPlan) {
         for failures in 1.. {
-            match self.feed().await {
+            match self.read_once(&plan).await {
                 Ok(()) => return,
                 Err(LookupError::Store(_)) => {}
-                Err(LookupError::Slack(ApiError::Retry { .. } | ApiError::Uncertain(_))) if failures < attempts => {}
+                Err(LookupError::Slack(error)) if !error.is_refusal() && failures < plan.attempts => {}
                 Err(error) => return warn!("going on without what the thread may have missed: {error}"),
             }
             tokio::time::sleep(backoff(failures)).await;
         }
     }
 
-    async fn feed(&self) -> Result<(), LookupError> {
-        let (slack, ThreadId { channel, root }) = (&self.bot.slack, &self.thread);
-        let read = |window: HistoryQuery| async move {
-            slack.pacer.call(ApiMethod::Replies, self.priority, || slack.api.replies(channel, *root, &window)).await
-        };
-        let (mut missing, mut pages) = (self.expected.clone(), Pages::forward(self.oldest));
+    async fn read_once(&self, plan: &ReadPlan) -> Result<(), LookupError> {
+        let gap_end = || plan.gap.end(self.slack.clock());
+        let mut missing = plan.expected.clone();
+        let mut pages = Pages::of_thread(&self.thread, plan.oldest);
         loop {
-            let messages = match pages.next(read).await {
-                Err(failure) if failure.is("thread_not_found") && !missing.is_empty() => {
-                    // This covers what was waiting, and spares what has been asked for since the gap.
-                    let at = missing.into_iter().fold(self.gap.end(&self.bot), Ts::max);
-                    return self.tell(Input::Deleted(*root, Some(at))).await;
-                }
+            let messages = match pages.next(&self.slack, plan.priority).await {
+                Ok(Some(messages)) => messages,
                 Ok(None) => break,
-                messages => messages?.unwrap_or_default(),
+                Err(error) if error.is("thread_not_found") && !missing.is_empty() => {
+                    // This covers what was waiting, and spares what has been asked for since the gap.
+                    let at = missing.into_iter().fold(gap_end(), Ts::max);
+                    return self.submit(Input::Deleted(self.thread.root, Some(at))).await;
+                }
+                Err(error) => return Err(error.into()),
             };
             for message in messages {
                 missing.retain(|ts| *ts != message.ts);
-                if message.tombstone && self.had_work && self.is_deletion_news()? {
-                    self.tell(Input::Deleted(message.ts, Some(self.gap.end(&self.bot)))).await?;
-                } else if message.ts >= self.oldest && !message.tombstone {
+                if message.tombstone {
+                    if plan.had_work && self.is_root_deletion_new()? {
+                        self.submit(Input::Deleted(message.ts, Some(gap_end()))).await?;
+                    }
+                } else if message.ts >= plan.oldest {
                     self.replay(&message).await?;
                 }
             }
         }
-        for ts in missing.into_iter().filter(|_| pages.is_complete()) {
-            self.tell(Input::Deleted(ts, Some(self.gap.end(&self.bot)))).await?;
+        if pages.is_complete() {
+            for ts in missing {
+                self.submit(Input::Deleted(ts, Some(gap_end()))).await?;
+            }
         }
-        if channel.is_direct() && !self.bot.threads.running(|thread| *thread == self.thread).await.is_empty() {
-            // Work is held up by this read, so it may use the room that the search leaves.
-            let priority = if self.had_work { Priority::Urgent } else { self.priority.min(Priority::Timely) };
-            stops::apply_in_direct_message(&self.bot, &self.thread, self.gap, self.oldest, priority).await?;
+        if self.thread.channel.is_direct() && self.has_work().await {
+            self.replay_top_level_stops(plan).await?;
         }
         Ok(())
     }
 
-    /// People can go on in a thread whose root is gone, and an old deletion must not stop what they asked for since.
-    fn is_deletion_news(&self) -> store::Result<bool> {
-        let database = self.bot.store.read();
+    /// Whether the thread has yet to hear that its root is gone. People can go on in such a thread, and an old deletion
+    /// must not stop what they asked for since.
+    fn is_root_deletion_new(&self) -> store::Result<bool> {
+        let database = self.store.read();
         let is_its_stop =
             |entry: &HistoryEntry| matches!(entry.what, HistoryItem::Stop { way: StopSource::Deletion, .. });
-        let was_seen = database.thread_of_message(&self.thread.channel, self.thread.root)?.is_some();
-        Ok(was_seen && !database.history(&self.thread)?.iter().any(is_its_stop))
+        let root_was_seen = database.thread_of_message(&self.thread.channel, self.thread.root)?.is_some();
+        Ok(root_was_seen && !database.history(&self.thread)?.iter().any(is_its_stop))
     }
 
+    /// Sends the thread a message, and then the first Stop among the reactions on it.
     async fn replay(&self, message: &SlackMessage) -> Result<(), LookupError> {
-        let (bot, settings) = (&self.bot, self.bot.settings());
-        let post = post_of(message).filter(|_| bot.slack.is_own(message));
-        if !bot.slack.is_own(message) && message.origin != PostedVia::Slack {
-            self.tell(Input::Message(hear(bot, message).await?)).await?;
+        if !self.slack.is_own(message) && message.via != PostedVia::Slack {
+            self.submit(Input::Message(self.access.translate(message).await?)).await?;
         }
-        // A reaction in history has no time, so it covers only the message that it is on, and that message's turn.
-        let (aim, config) =
-            (post.map_or(StopTarget::Message(message.ts), |post| StopTarget::Turn(post, None)), &settings.config);
-        let stops = |name| {
-            config.slack.stop_reactions.contains(name)
-                || (post.is_some() && config.slack.placeholder_reactions.contains(name))
+        let settings = self.settings.get();
+        let config = &settings.config.slack;
+        let post = self.slack.own_post(message);
+        let is_stop = |name| {
+            config.stop_reactions.contains(name) || (post.is_some() && config.placeholder_reactions.contains(name))
         };
-        for user in message.reactions.iter().filter(|it| stops(&it.name)).flat_map(|it| &it.users) {
-            if bot.slack.may(config, &message.channel, user, AccessRole::User).await? && !bot.slack.is_bot(user).await {
-                return self.tell(Input::Stop(Stop::new(StopSource::Reaction, user, message.ts, None, aim))).await;
+        // A reaction in history has no time, so it covers only the message that it is on, and that message's turn.
+        let target = post.map_or(StopTarget::Message(message.ts), |post| StopTarget::Turn(post, None));
+        let stop_reactions = message.reactions.iter().filter(|reaction| is_stop(&reaction.name));
+        for user in stop_reactions.flat_map(|reaction| &reaction.users) {
+            if self.access.allows(&message.channel, user, AccessRole::User).await? && !self.slack.is_bot(user).await {
+                return self.submit(Input::Stop(Stop::new(StopSource::Reaction, user, message.ts, None, target))).await;
             }
         }
         Ok(())
     }
 
-    async fn tell(&self, input: Input) -> Result<(), LookupError> {
-        saved(self.bot.tell(&self.thread, input, true).await)
+    /// Sends the thread each missed `stop` from the top of its direct message.
+    ///
+    /// Nobody can be asked any more which thread such a Stop meant, so it covers the older work in each. In a channel
+    /// every thread would have to wait for the channel's history, so there the search applies it.
+    async fn replay_top_level_stops(&self, plan: &ReadPlan) -> Result<(), LookupError> {
+        // If work is held up by this read, it may use the room that the search leaves.
+        let priority = if plan.had_work { Priority::Urgent } else { plan.priority.min(Priority::Timely) };
+        let mut pages = Pages::of_channel(&self.thread.channel, plan.oldest.max(self.thread.root));
+        while let Some(messages) = pages.next(&self.slack, priority).await? {
+            for message in &messages {
+                let Some(user) = self.slack.top_level_stop_by(message) else { continue };
+                let stop = Stop::typed(user, message.ts);
+                // A Stop from within the gap may have its receipt from another thread's read.
+                let receipt = self.store.read().first_receipt(&stop.key)?;
+                let came_live =
+                    receipt.is_some_and(|at| at < plan.gap.ended || message.ts >= plan.gap.end(self.slack.clock()));
+                if !came_live && self.access.allows_author(message).await? {
+                    self.submit(Input::Stop(stop)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn has_work(&self) -> bool {
+        !self.threads.running(|thread| *thread == self.thread).await.is_empty()
+    }
+
+    async fn submit(&self, input: Input) -> Result<(), LookupError> {
+        Ok(self.threads.submit_missed(&self.thread, input).await?)
     }
 }

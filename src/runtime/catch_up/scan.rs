@@ -1,30 +1,46 @@
-//! Looks through the top of one channel for threads that have to be read.
+//! Looks through the top of one channel for threads that have to be read, and for a missed `stop`.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::Gap;
 use super::plan::Lead;
-use super::stops::{self, ChannelStops};
-use crate::conversation::{ChannelId, ThreadId, Ts};
-use crate::runtime::bot::Bot;
-use crate::runtime::router::{LookupError, is_allowed};
-use crate::slack::api::HistoryQuery;
+use super::{Gap, MAX_LOOK_BACK};
+use crate::conversation::{ChannelId, Input, Stop, ThreadId, Ts, UserId};
+use crate::runtime::access::AccessControl;
+use crate::runtime::channel_stop::ChannelStopper;
+use crate::runtime::threads::Threads;
 use crate::slack::history::Pages;
 use crate::slack::inbound::SlackMessage;
-use crate::slack::rates::{ApiMethod, Priority};
+use crate::slack::rates::Priority;
+use crate::slack::{LookupError, Slack};
+use crate::store::Store;
 
 /// How far before a gap a channel is paged back for threads that got replies in it.
-const ROOTS: Duration = Duration::from_hours(24);
+const OLDEST_ROOT: Duration = Duration::from_hours(24);
+
+/// Reads the pages of channels for the search.
+pub struct ChannelScanner {
+    slack: Slack,
+    store: Store,
+    access: AccessControl,
+    threads: Threads,
+    stopper: ChannelStopper,
+}
 
 /// One pass over a channel, newest first, as far as it has come.
 #[derive(Clone)]
 pub struct Scan {
-    channel: ChannelId,
     /// Anything from this moment on may have been missed.
     since: Ts,
     pages: Pages,
-    stops: ChannelStops,
+    /// The top-level Stops that the pass has met. It meets each one before the requests that it covers.
+    stops: Vec<MissedStop>,
+}
+
+/// A message at the top of a channel that says only "stop".
+#[derive(Clone)]
+struct MissedStop {
+    by: UserId,
+    ts: Ts,
 }
 
 /// What one page showed.
@@ -35,55 +51,75 @@ pub struct ScannedPage {
     pub rest: Option<Scan>,
 }
 
-impl Scan {
-    pub fn new(bot: &Bot, gap: Gap, channel: ChannelId, since: Ts) -> Self {
-        let since = gap.oldest(bot, since);
-        // Older roots are not worth another call, but cost none where they fit on a page that is read anyway.
-        let pages = Pages::backward(since.before(super::WINDOW), bot.slack.api.clock().now());
-        Self { channel, since, pages, stops: ChannelStops::default() }
+impl ChannelScanner {
+    pub fn new(slack: Slack, store: Store, access: AccessControl, threads: Threads, stopper: ChannelStopper) -> Self {
+        Self { slack, store, access, threads, stopper }
     }
 
-    /// Reads one page. The plan has already made sure that this leaves room for live work.
-    pub async fn read_page(mut self, bot: &Arc<Bot>) -> Result<ScannedPage, LookupError> {
-        let slack = &bot.slack;
-        let channel = &self.channel;
-        let read = |window: HistoryQuery| async move {
-            slack.pacer.call(ApiMethod::History, Priority::Urgent, || slack.api.history(channel, &window)).await
-        };
-        let Some(messages) = self.pages.next(read).await? else {
+    /// Begins a pass that looks for what was missed from `since` on.
+    pub(super) fn begin(&self, gap: Gap, channel: &ChannelId, since: Ts) -> Scan {
+        let clock = self.slack.clock();
+        let since = gap.read_start(clock, since);
+        // Older roots are not worth another call, but cost none where they fit on a page that is read anyway.
+        let pages = Pages::of_channel_newest_first(channel, since.before(MAX_LOOK_BACK), clock.now());
+        Scan { since, pages, stops: Vec::new() }
+    }
+
+    /// Reads the next page of a pass. The plan has already made sure that this leaves room for live work.
+    pub(super) async fn read_page(&self, mut scan: Scan) -> Result<ScannedPage, LookupError> {
+        let Some(messages) = scan.pages.next(&self.slack, Priority::Urgent).await? else {
             return Ok(ScannedPage { threads: Vec::new(), rest: None });
         };
         let mut threads = Vec::new();
         for message in &messages {
-            if let Some(lead) = self.examine(bot, message).await? {
+            if let Some(lead) = self.examine(&mut scan, message).await? {
                 threads.push((message.thread(), lead));
             }
         }
         threads.reverse();
-        let is_far_enough = messages.last().is_some_and(|oldest| oldest.ts < self.since.before(ROOTS));
-        let rest = if is_far_enough || self.pages.is_complete() { None } else { Some(self) };
+        let is_far_enough = messages.last().is_some_and(|oldest| oldest.ts < scan.since.before(OLDEST_ROOT));
+        let rest = if is_far_enough || scan.pages.is_complete() { None } else { Some(scan) };
         Ok(ScannedPage { threads, rest })
     }
 
     /// Says why the message's thread has to be read, if it does.
-    async fn examine(&mut self, bot: &Arc<Bot>, message: &SlackMessage) -> Result<Option<Lead>, LookupError> {
-        let called = message.ts >= self.since && bot.slack.may_call(message);
-        let is_unseen = called && bot.store.read().thread_of_message(&self.channel, message.ts)?.is_none();
+    async fn examine(&self, scan: &mut Scan, message: &SlackMessage) -> Result<Option<Lead>, LookupError> {
+        let is_missed = message.ts >= scan.since
+            && self.slack.is_for_bot(message)
+            && self.store.read().thread_of_message(&message.channel, message.ts)?.is_none();
         // A flood of mentions from someone without access was dropped unsaved, and is not worth a read each.
-        if is_unseen && is_allowed(bot, message).await? {
-            if let Some(stop) = stops::at_top(bot, message) {
-                self.stops.apply(bot, message, stop).await?;
-                return Ok(None);
+        if is_missed && self.access.allows_author(message).await? {
+            let Some(user) = self.slack.top_level_stop_by(message) else {
+                self.withdraw_if_stopped(scan, message).await?;
+                return Ok(Some(Lead::Missed));
+            };
+            // In a direct message, each thread with work looks for such a Stop itself.
+            if !message.channel.is_direct() {
+                self.stopper.typed(&message.channel, user, message.ts).await?;
+                scan.stops.push(MissedStop { by: user.clone(), ts: message.ts });
             }
-            self.stops.cover(bot, message).await?;
-            return Ok(Some(Lead::Missed));
+            return Ok(None);
         }
-        let Some(reply) = message.latest_reply.filter(|reply| *reply >= self.since) else { return Ok(None) };
-        let database = bot.store.read();
+
+        let Some(reply) = message.latest_reply.filter(|reply| *reply >= scan.since) else { return Ok(None) };
+        let database = self.store.read();
         if !database.is_opened(&message.thread())? {
-            return Ok(Some(Lead::Possible));
+            Ok(Some(Lead::Possible))
+        } else if database.locate(&message.channel, reply)?.is_none() {
+            Ok(Some(Lead::Missed))
+        } else {
+            // Its last reply is known, so the thread is read with the rest of the week's.
+            Ok(None)
         }
-        // If its last reply is known, the thread is read with the rest of the week's.
-        Ok(database.locate(&self.channel, reply)?.is_none().then_some(Lead::Missed))
+    }
+
+    /// Withdraws a missed request for a new thread, if its author said `stop` after it.
+    async fn withdraw_if_stopped(&self, scan: &Scan, request: &SlackMessage) -> Result<(), LookupError> {
+        if !request.is_reply()
+            && let Some(stop) = scan.stops.iter().find(|stop| request.user.as_ref() == Some(&stop.by))
+        {
+            self.threads.submit_missed(&request.thread(), Input::Stop(Stop::typed(&stop.by, stop.ts))).await?;
+        }
+        Ok(())
     }
 }

@@ -3,36 +3,39 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
-use super::WINDOW;
 use super::plan::{Job, ReadOutcome, SearchPlan};
-use super::scan::{Scan, ScannedPage};
+use super::scan::{ChannelScanner, Scan, ScannedPage};
+use super::{Gap, MAX_LOOK_BACK};
 use crate::clock::{now, until};
 use crate::conversation::{ChannelId, ThreadId, Time, Ts};
-use crate::runtime::bot::Bot;
-use crate::runtime::router::LookupError;
-use crate::runtime::threads::Mail;
-use crate::slack::api::ApiError;
-use crate::slack::history::MAX_PAGES;
-use crate::slack::rates::{ApiMethod, Priority};
-use crate::store::RecentThread;
+use crate::runtime::threads::{Mail, Threads};
+use crate::slack::rates::Priority;
+use crate::slack::{LookupError, Slack};
+use crate::store::{RecentThread, Store};
 
-/// The search, which runs in a task of its own until this is stopped or dropped.
+/// The search for threads that missed something. It runs in a task of its own until this is stopped or dropped.
 pub struct GapSearch {
-    shared: Arc<SearchWorker>,
+    worker: Arc<SearchWorker>,
     task: AbortOnDropHandle<()>,
 }
 
+/// What the search's task and its jobs share.
 struct SearchWorker {
-    bot: Arc<Bot>,
+    slack: Slack,
+    store: Store,
+    threads: Threads,
+    scanner: ChannelScanner,
+    gap: watch::Receiver<Option<Gap>>,
     state: Mutex<SearchState>,
-    new_gap: Notify,
+    gap_added: Notify,
 }
 
+/// How far the search has come.
 #[derive(Default)]
 struct SearchState {
     plan: SearchPlan,
@@ -44,50 +47,54 @@ struct SearchState {
 
 /// How far a pass over the week's threads has come. It goes from the latest to the oldest.
 struct RecentPass {
+    began: Time,
     stage: RecentStage,
+    /// The thread that this stage read last.
     last: Option<RecentThread>,
 }
 
+/// Which threads a [`RecentPass`] is reading.
 #[derive(Clone, Copy)]
 enum RecentStage {
-    Week {
-        began: Time,
-    },
-    /// A thread that was active during the pass has moved to the part that it had left behind.
-    ActiveMeanwhile {
-        since: Time,
-    },
+    /// Those that were active in the week before it began.
+    Week,
+    /// Those that were active since it began, and so have moved to the part that it had left behind.
+    ActiveMeanwhile,
 }
 
 impl GapSearch {
-    pub fn start(bot: Arc<Bot>) -> Self {
-        let shared = Arc::new(SearchWorker { bot, state: Mutex::default(), new_gap: Notify::new() });
-        Self { shared: shared.clone(), task: AbortOnDropHandle::new(tokio::spawn(shared.run())) }
+    pub fn start(
+        slack: Slack,
+        store: Store,
+        threads: Threads,
+        scanner: ChannelScanner,
+        gap: watch::Receiver<Option<Gap>>,
+    ) -> Self {
+        let worker =
+            SearchWorker { slack, store, threads, scanner, gap, state: Mutex::default(), gap_added: Notify::new() };
+        let worker = Arc::new(worker);
+        Self { worker: worker.clone(), task: AbortOnDropHandle::new(tokio::spawn(worker.run())) }
     }
 
-    pub fn stop(&self) {
+    pub(super) fn stop(&self) {
         self.task.abort();
     }
 
     /// Has everything searched from `since` on. What is under way goes on from where it is.
-    pub fn add_gap(&self, since: Ts) {
-        let used = self.shared.bot.store.read().used_channels(now().before(WINDOW));
+    pub(super) fn add_gap(&self, since: Ts) {
+        let used = self.worker.store.read().used_channels(now().before(MAX_LOOK_BACK));
         let used = used.inspect_err(|error| warn!("the channels are searched in no order, since {error}"));
-        self.shared.state().plan.add_gap(since, used.unwrap_or_default(), now());
-        self.shared.new_gap.notify_one();
+        self.worker.state().plan.add_gap(since, used.unwrap_or_default(), now());
+        self.worker.gap_added.notify_one();
     }
 
     /// From when on a new thread may still have been missed.
-    pub fn unsearched_since(&self) -> Option<Ts> {
-        self.shared.state().plan.unsearched_since()
+    pub(super) fn unsearched_since(&self) -> Option<Ts> {
+        self.worker.state().plan.unsearched_since()
     }
 }
 
 impl SearchWorker {
-    fn state(&self) -> MutexGuard<'_, SearchState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn run(self: Arc<Self>) {
         let mut running = JoinSet::new();
         let mut was_searching = false;
@@ -108,7 +115,7 @@ impl SearchWorker {
                         error!("part of catching up is left to the next start: {panic}");
                     }
                 }
-                () = self.new_gap.notified() => {}
+                () = self.gap_added.notified() => {}
                 () = until(wake) => {}
             }
         }
@@ -118,104 +125,96 @@ impl SearchWorker {
         match job {
             Job::List => {
                 let mut channels = Vec::new();
-                let outcome = match self.list(&mut channels).await {
+                let outcome = match self.slack.list_channels(&mut channels).await {
                     Ok(()) => ReadOutcome::Done,
-                    Err(failure) => after_error("the list of channels", &failure.into()),
+                    Err(error) => outcome_of_error("the list of channels", &error.into()),
                 };
-                self.state().plan.listed(channels, outcome, now());
+                self.state().plan.finish_list(channels, outcome, now());
             }
             Job::Scan { channel, since } => self.scan(channel, since).await,
             Job::Read { thread, priority } => {
                 self.read_thread(&thread, priority).await;
-                self.state().plan.read(&thread);
+                self.state().plan.finish_read(&thread);
             }
             Job::ReadRecent => {
                 let outcome = self.read_recent().await;
-                self.state().plan.read_recent(outcome, now());
+                self.state().plan.finish_read_recent(outcome, now());
             }
         }
     }
 
-    async fn list(&self, channels: &mut Vec<ChannelId>) -> Result<(), ApiError> {
-        let slack = &self.bot.slack;
-        let mut cursor = None;
-        for _ in 0..MAX_PAGES {
-            let read = || slack.api.conversations(cursor.as_deref());
-            let page = slack.pacer.call(ApiMethod::Conversations, Priority::Urgent, read).await?;
-            channels.extend(page.items);
-            cursor = page.next;
-            if cursor.is_none() {
-                return Ok(());
-            }
-        }
-        warn!("the bot is in more than {} channels, and the rest is not searched", channels.len());
-        Ok(())
-    }
-
+    /// Reads a channel's next page.
     async fn scan(&self, channel: ChannelId, since: Ts) {
-        let gap = self.bot.gap.borrow().expect("the search is given a gap only after the bot is");
         let scan = self.state().scans.remove(&channel);
-        let scan = scan.unwrap_or_else(|| Scan::new(&self.bot, gap, channel.clone(), since));
-        let (outcome, ScannedPage { threads, rest }) = match scan.clone().read_page(&self.bot).await {
-            Ok(findings) if findings.rest.is_some() => (ReadOutcome::More, findings),
-            Ok(findings) => (ReadOutcome::Done, findings),
-            Err(error) => {
-                (after_error(channel.as_str(), &error), ScannedPage { threads: Vec::new(), rest: Some(scan) })
-            }
-        };
+        let scan = scan.unwrap_or_else(|| self.scanner.begin(self.gap(), &channel, since));
+        let page = self.scanner.read_page(scan.clone()).await;
+
         let mut state = self.state();
-        state.plan.scanned(&channel, threads, outcome, now());
-        if let (Some(rest), ReadOutcome::More | ReadOutcome::Failed) = (rest, outcome) {
-            state.scans.insert(channel, rest);
+        match page {
+            Ok(ScannedPage { threads, rest: None }) => {
+                state.plan.finish_scan(&channel, threads, ReadOutcome::Done, now())
+            }
+            Ok(ScannedPage { threads, rest: Some(rest) }) => {
+                state.plan.finish_scan(&channel, threads, ReadOutcome::More, now());
+                state.scans.insert(channel, rest);
+            }
+            Err(error) => {
+                let outcome = outcome_of_error(channel.as_str(), &error);
+                state.plan.finish_scan(&channel, Vec::new(), outcome, now());
+                if outcome == ReadOutcome::Failed {
+                    state.scans.insert(channel, scan);
+                }
+            }
         }
     }
 
-    /// Has the next of the week's threads read that is behind.
+    /// Finds the next of the week's threads that is behind, and has it read.
     async fn read_recent(&self) -> ReadOutcome {
-        let gap = self.bot.gap.borrow().expect("the search is given a gap only after the bot is");
         let pass = self.state().recent.take();
-        let RecentPass { stage, last } =
-            pass.unwrap_or(RecentPass { stage: RecentStage::Week { began: now() }, last: None });
-        let since = match stage {
-            RecentStage::Week { began } => began.before(WINDOW),
-            RecentStage::ActiveMeanwhile { since } => since,
+        let mut pass = pass.unwrap_or(RecentPass { began: now(), stage: RecentStage::Week, last: None });
+        let active_since = match pass.stage {
+            RecentStage::Week => pass.began.before(MAX_LOOK_BACK),
+            RecentStage::ActiveMeanwhile => pass.began,
         };
-        let next = self.bot.store.read().next_unread(since, gap.until, last.as_ref());
-        let pass = match (next, stage) {
-            (Ok(Some(recent)), _) => {
-                self.read_thread(&recent.thread, Priority::Background).await;
-                RecentPass { stage, last: Some(recent) }
-            }
-            (Ok(None), RecentStage::Week { began }) => {
-                RecentPass { stage: RecentStage::ActiveMeanwhile { since: began }, last: None }
-            }
-            (Ok(None), RecentStage::ActiveMeanwhile { .. }) => return ReadOutcome::Done,
-            (Err(error), _) => {
+        pass.last = match self.store.read().next_unread(active_since, self.gap().until, pass.last.as_ref()) {
+            Ok(next) => next,
+            Err(error) => {
                 error!("quiet threads are read only when someone writes in them, since {error}");
                 return ReadOutcome::Done;
             }
         };
+        match (&pass.last, pass.stage) {
+            (Some(next), _) => self.read_thread(&next.thread, Priority::Background).await,
+            (None, RecentStage::Week) => pass.stage = RecentStage::ActiveMeanwhile,
+            (None, RecentStage::ActiveMeanwhile) => return ReadOutcome::Done,
+        }
         self.state().recent = Some(pass);
         ReadOutcome::More
     }
 
+    /// Has a thread read itself, and waits for that.
     async fn read_thread(&self, thread: &ThreadId, priority: Priority) {
         let (done, dropped) = oneshot::channel();
-        self.bot.send(thread, Mail::CatchUp(priority, done));
+        self.threads.send(thread, Mail::CatchUp { priority, done });
         _ = dropped.await;
+    }
+
+    fn gap(&self) -> Gap {
+        self.gap.borrow().expect("a gap is announced before the search is given it")
+    }
+
+    fn state(&self) -> MutexGuard<'_, SearchState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Logs why `what` could not be read, and says whether it is worth another try.
-fn after_error(what: &str, error: &LookupError) -> ReadOutcome {
-    match error {
-        LookupError::Store(_) | LookupError::Slack(ApiError::Retry { .. } | ApiError::Uncertain(_)) => {
-            warn!(what, "catching up will be tried again: {error}");
-            ReadOutcome::Failed
-        }
-        LookupError::Slack(_) => {
-            warn!(what, "mentions that were missed can't be looked for: {error}");
-            ReadOutcome::Done
-        }
+fn outcome_of_error(what: &str, error: &LookupError) -> ReadOutcome {
+    if matches!(error, LookupError::Slack(error) if error.is_refusal()) {
+        warn!(what, "mentions that were missed can't be looked for: {error}");
+        ReadOutcome::Done
+    } else {
+        warn!(what, "catching up will be tried again: {error}");
+        ReadOutcome::Failed
     }
 }

@@ -18,7 +18,6 @@ use url::Url;
 
 use super::chat::in_thread;
 use super::{Api, ApiError, Token, lacks, successful};
-use crate::config::Size;
 use crate::conversation::ThreadId;
 use crate::slack::inbound::SlackFile;
 use crate::slack::json::Fields;
@@ -63,18 +62,18 @@ pub struct Download {
     pub size: u64,
 }
 
-/// Why a file could not be fetched, in words for the person who attached it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// Why a file could not be fetched.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DownloadError {
-    #[error("it is larger than the limit of {}", Size(*.limit))]
-    TooLarge { limit: u64 },
-    #[error("the Slack app lacks the `files:read` scope; add it and reinstall the app")]
+    TooLarge {
+        limit: u64,
+    },
+    /// The app lacks the `files:read` scope.
     MissingScope,
-    #[error("it is not stored in Slack")]
+    /// The file is not stored in Slack.
     Elsewhere,
-    #[error("it was deleted, or Slack hides it")]
+    /// The file was deleted, or Slack hides it.
     Unavailable,
-    #[error("Slack did not hand it over: {0}")]
     Failed(ApiError),
 }
 

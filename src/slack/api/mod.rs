@@ -22,7 +22,7 @@ use url::Url;
 pub use self::chat::{PostContent, SessionStatus};
 pub use self::directory::{HistoryQuery, Identity, ResultPage, UserProfile};
 pub use self::failure::{ApiError, TokenRefused};
-pub use self::files::{Download, DownloadError, UPLOAD_FAILED, Upload};
+pub use self::files::{DownloadError, UPLOAD_FAILED, Upload};
 pub use self::http::SetupError;
 pub use self::transport::{Connection, Transport};
 use super::json::Fields;

@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::chat::Posted;
+use super::files::Download;
 use super::*;
 use crate::conversation::{ThreadId, Ts};
 use crate::slack::inbound::SlackFile;
@@ -330,7 +331,8 @@ async fn the_token_follows_a_redirect_within_slack_and_no_further() {
 
     (0..6).for_each(|_| slack.reply(Redirect::to("/again")));
     let endless = download(&api, &slack.file("a.log", "text/plain", 4), 4).await.unwrap_err();
-    assert!(endless.to_string().contains("redirects"), "{endless}");
+    let cause = crate::slack::causes::download_failed(endless);
+    assert!(cause.contains("redirects"), "{cause}");
 }
 
 #[test]

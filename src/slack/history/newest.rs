@@ -29,35 +29,44 @@ pub struct NewestReplies {
     calls: usize,
 }
 
+/// The beginning and the end of a thread.
+pub struct ThreadExcerpt {
+    /// The first message and the newest replies, oldest first.
+    pub messages: Vec<SlackMessage>,
+    /// Some replies between them were left unread.
+    pub is_incomplete: bool,
+}
+
+/// The replies between two moments.
 enum Stretch {
     Read(Vec<SlackMessage>),
     Unread(HistoryQuery),
 }
 
 impl NewestReplies {
-    /// Both bounds are exclusive.
+    /// Begins a search in the thread under `root`. Both bounds are exclusive.
     pub fn new(root: Ts, after: Option<Ts>, before: Option<Ts>) -> Self {
         let stretches = vec![unread(after, before)];
         Self { root, first: None, stretches, newest: VecDeque::new(), calls: 0 }
     }
 
     /// The page to read next, unless there are enough messages or calls.
-    pub fn next_window(&self) -> Option<HistoryQuery> {
+    pub fn next_query(&self) -> Option<HistoryQuery> {
         let has_enough = self.newest.len() >= MAX_CONTEXT_MESSAGES || self.calls >= MAX_CALLS;
         match self.stretches.last() {
-            Some(Stretch::Unread(window)) if !has_enough => Some(window.clone()),
+            Some(Stretch::Unread(query)) if !has_enough => Some(query.clone()),
             _ => None,
         }
     }
 
-    /// Takes the page that [`NewestReplies::next_window`] asked for.
+    /// Takes the page that [`NewestReplies::next_query`] asked for.
     pub fn add(&mut self, page: ResultPage<SlackMessage>) {
-        let Some(Stretch::Unread(window)) = self.stretches.pop() else { return };
+        let Some(Stretch::Unread(query)) = self.stretches.pop() else { return };
         self.calls += 1;
         let mut replies = Vec::new();
         for message in page.items {
-            let is_inside = window.oldest.is_none_or(|oldest| oldest < message.ts)
-                && window.latest.is_none_or(|latest| message.ts < latest);
+            let is_inside = query.oldest.is_none_or(|oldest| oldest < message.ts)
+                && query.latest.is_none_or(|latest| message.ts < latest);
             if message.ts == self.root {
                 self.first = Some(message);
             } else if is_inside {
@@ -67,12 +76,12 @@ impl NewestReplies {
         let last_read = replies.last().map(|reply| reply.ts);
         self.stretches.push(Stretch::Read(replies));
         if let Some(cursor) = page.next {
-            match last_read.and_then(|after| Some((after, self.midpoint(after, window.latest)?))) {
+            match last_read.and_then(|after| Some((after, self.midpoint(after, query.latest)?))) {
                 Some((after, middle)) => {
                     self.stretches.push(unread(Some(after), Some(Ts(middle.0 + 1))));
-                    self.stretches.push(unread(Some(middle), window.latest));
+                    self.stretches.push(unread(Some(middle), query.latest));
                 }
-                None => self.stretches.push(Stretch::Unread(HistoryQuery { cursor: Some(cursor), ..window })),
+                None => self.stretches.push(Stretch::Unread(HistoryQuery { cursor: Some(cursor), ..query })),
             }
         }
         while let Some(Stretch::Read(replies)) = self.stretches.pop_if(|last| matches!(last, Stretch::Read(_))) {
@@ -88,10 +97,9 @@ impl NewestReplies {
         (root.reply_count > LONG_THREAD && middle > after).then_some(middle)
     }
 
-    /// The first message and the newest replies, oldest first, and whether any reply between them is missing.
-    pub fn finish(self) -> (Vec<SlackMessage>, bool) {
-        let has_gap = !self.stretches.is_empty();
-        (self.first.into_iter().chain(self.newest).collect(), has_gap)
+    pub fn finish(self) -> ThreadExcerpt {
+        let is_incomplete = !self.stretches.is_empty();
+        ThreadExcerpt { messages: self.first.into_iter().chain(self.newest).collect(), is_incomplete }
     }
 }
 
@@ -114,15 +122,15 @@ mod tests {
             let json = json!({"ts": ts.to_string(), "reply_count": replies.len(), "latest_reply": latest});
             SlackMessage::parse(&"C1".into(), &json).unwrap()
         };
-        let mut tail = NewestReplies::new(ROOT, None, before);
-        while let Some(window) = tail.next_window() {
-            let inside = |ts: &&Ts| window.oldest < Some(**ts) && window.latest.is_none_or(|latest| **ts < latest);
-            let start = window.cursor.as_deref().map_or(0, |cursor| cursor.parse().unwrap());
+        let mut search = NewestReplies::new(ROOT, None, before);
+        while let Some(query) = search.next_query() {
+            let inside = |ts: &&Ts| query.oldest < Some(**ts) && query.latest.is_none_or(|latest| **ts < latest);
+            let start = query.cursor.as_deref().map_or(0, |cursor| cursor.parse().unwrap());
             let rest: Vec<Ts> = replies.iter().filter(inside).skip(start).copied().collect();
             let items = std::iter::once(ROOT).chain(rest.iter().copied().take(100)).map(message).collect();
-            tail.add(ResultPage { items, next: (rest.len() > 100).then(|| (start + 100).to_string()) });
+            search.add(ResultPage { items, next: (rest.len() > 100).then(|| (start + 100).to_string()) });
         }
-        let (messages, has_gap) = tail.finish();
+        let ThreadExcerpt { messages, is_incomplete: has_gap } = search.finish();
         assert_eq!(messages[0].ts, ROOT);
         (messages[1..].iter().map(|message| message.ts).collect(), has_gap)
     }

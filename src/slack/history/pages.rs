@@ -4,57 +4,67 @@ use std::time::Duration;
 
 use tracing::warn;
 
-use crate::conversation::Ts;
-use crate::slack::api::{ApiError, HistoryQuery, ResultPage};
+use super::MAX_PAGES;
+use crate::conversation::{ChannelId, ThreadId, Ts};
+use crate::slack::Slack;
+use crate::slack::api::{ApiError, HistoryQuery};
 use crate::slack::inbound::SlackMessage;
+use crate::slack::rates::Priority;
 
-/// How many pages of one thread, channel or list are read.
-pub const MAX_PAGES: usize = 100;
 /// Longer than any clock is wrong by.
 const FAR_AHEAD: Duration = Duration::from_hours(7 * 24);
 
 /// The pages of a thread or channel from some moment on.
 #[derive(Clone)]
 pub struct Pages {
+    channel: ChannelId,
+    /// The thread to read. Without one, the channel's top-level messages are read.
+    root: Option<Ts>,
     /// What to ask for next, until the last page has been read.
-    window: Option<HistoryQuery>,
-    left: usize,
+    query: Option<HistoryQuery>,
+    pages_left: usize,
 }
 
 impl Pages {
-    /// The oldest page comes first.
-    pub fn forward(oldest: Ts) -> Self {
-        Self::of(oldest, None)
+    /// A thread's messages. The oldest page comes first.
+    pub fn of_thread(thread: &ThreadId, oldest: Ts) -> Self {
+        Self::new(&thread.channel, Some(thread.root), oldest, None)
     }
 
-    /// The newest page comes first. This is only for a channel, whose history pages backward if it is given an end.
-    pub fn backward(oldest: Ts, now: Ts) -> Self {
-        // The end lies far ahead, so that no error of a clock hides the newest messages.
-        Self::of(oldest, Some(now + FAR_AHEAD))
+    /// A channel's top-level messages. The oldest page comes first.
+    pub fn of_channel(channel: &ChannelId, oldest: Ts) -> Self {
+        Self::new(channel, None, oldest, None)
     }
 
-    fn of(oldest: Ts, latest: Option<Ts>) -> Self {
-        let window = HistoryQuery { oldest: Some(oldest), latest, inclusive: true, ..HistoryQuery::default() };
-        Self { window: Some(window), left: MAX_PAGES }
+    /// A channel's top-level messages. The newest page comes first.
+    pub fn of_channel_newest_first(channel: &ChannelId, oldest: Ts, now: Ts) -> Self {
+        // Slack pages backward if it is given an end. That lies far ahead, so that no wrong clock hides a message.
+        Self::new(channel, None, oldest, Some(now + FAR_AHEAD))
     }
 
-    /// Reads the next page, if there is one.
-    pub async fn next<F>(&mut self, read: impl FnOnce(HistoryQuery) -> F) -> Result<Option<Vec<SlackMessage>>, ApiError>
-    where
-        F: Future<Output = Result<ResultPage<SlackMessage>, ApiError>>,
-    {
-        let Some(window) = self.window.clone() else { return Ok(None) };
-        if self.left == 0 {
+    fn new(channel: &ChannelId, root: Option<Ts>, oldest: Ts, latest: Option<Ts>) -> Self {
+        let query = HistoryQuery { oldest: Some(oldest), latest, inclusive: true, ..HistoryQuery::default() };
+        Self { channel: channel.clone(), root, query: Some(query), pages_left: MAX_PAGES }
+    }
+
+    /// Reads the next page, if there is one. After an error, the same page is next.
+    pub async fn next(&mut self, slack: &Slack, priority: Priority) -> Result<Option<Vec<SlackMessage>>, ApiError> {
+        let Some(query) = self.query.clone() else { return Ok(None) };
+        if self.pages_left == 0 {
             warn!("more than {MAX_PAGES} pages were missed, and the rest is left unread");
             return Ok(None);
         }
-        let page = read(window.clone()).await?;
-        self.left -= 1;
-        self.window = page.next.map(|cursor| HistoryQuery { cursor: Some(cursor), ..window });
+        let page = match self.root {
+            Some(root) => slack.thread_page(&self.channel, root, &query, priority).await?,
+            None => slack.channel_page(&self.channel, &query, priority).await?,
+        };
+        self.pages_left -= 1;
+        self.query = page.next.map(|cursor| HistoryQuery { cursor: Some(cursor), ..query });
         Ok(Some(page.items))
     }
 
+    /// Whether the last page has been read.
     pub fn is_complete(&self) -> bool {
-        self.window.is_none()
+        self.query.is_none()
     }
 }

@@ -45,9 +45,9 @@ pub struct Quoted {
 }
 
 impl MessageContent {
-    pub(super) fn read(message: &Value, origin: PostedVia) -> Self {
+    pub(super) fn read(message: &Value, via: PostedVia) -> Self {
         let mut reader = BlockReader::default();
-        let by_app = origin != PostedVia::Composer;
+        let by_app = via != PostedVia::Composer;
         let (blocks, footer) = match message.list("blocks") {
             [blocks @ .., footer] if by_app && !blocks.is_empty() && footer["type"] == "context" => {
                 (blocks, Some(footer))

@@ -22,7 +22,7 @@ pub struct SlackMessage {
     pub thread_ts: Option<Ts>,
     /// A webhook's message has none.
     pub user: Option<UserId>,
-    pub origin: PostedVia,
+    pub via: PostedVia,
     /// The name of the app that posted it.
     pub app_name: Option<String>,
     /// Whether it is in a direct message with the bot.
@@ -88,8 +88,8 @@ impl SlackMessage {
             return None;
         }
         let text = json.text("text").unwrap_or_default();
-        let origin = PostedVia::of(json);
-        let content = MessageContent::read(json, origin);
+        let via = PostedVia::of(json);
+        let content = MessageContent::read(json, via);
         let (mentions, addressee) =
             blocks::mentions(json).unwrap_or_else(|| text::mentions(content.words_and_addenda().0));
         let metadata = &json["metadata"];
@@ -98,7 +98,7 @@ impl SlackMessage {
             ts: json.parsed("ts")?,
             thread_ts: json.parsed("thread_ts"),
             user: json.id("user"),
-            origin,
+            via,
             app_name: json.id("username").or_else(|| json["bot_profile"].id("name")),
             direct: channel.is_direct(),
             tombstone: json["subtype"] == "tombstone",
@@ -129,7 +129,7 @@ impl SlackMessage {
 
     /// Whether a person wrote it, or may have.
     pub fn may_be_from_person(&self) -> bool {
-        matches!(self.origin, PostedVia::Composer | PostedVia::Token)
+        matches!(self.via, PostedVia::Composer | PostedVia::Token)
     }
 
     /// Whether its author's words and files are those of `other`. Slack itself adds previews and transcripts.

@@ -113,6 +113,29 @@ pub struct SlashCommand {
     pub response_url: Option<Url>,
 }
 
+/// What follows the name of the slash command that stops threads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StopArgument {
+    Nothing,
+    All,
+    /// A link to a message in this thread.
+    Link(ThreadId),
+    Unknown,
+}
+
+impl SlashCommand {
+    pub fn stop_argument(&self) -> StopArgument {
+        if let Some(thread) = parse_permalink(&self.text) {
+            return StopArgument::Link(thread);
+        }
+        match self.text.trim().to_lowercase().as_str() {
+            "" => StopArgument::Nothing,
+            "all" => StopArgument::All,
+            _ => StopArgument::Unknown,
+        }
+    }
+}
+
 /// Slack's own stop button was pressed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SessionStopped {
@@ -140,6 +163,11 @@ impl Inbound {
             | Self::SessionStopped(SessionStopped { at, .. }) => Some(*at),
             Self::Command(_) | Self::HomeOpened(_) | Self::Ignored => None,
         }
+    }
+
+    /// Whether Slack delivers it again if it is not acknowledged. Otherwise it fails in front of the person.
+    pub fn is_retried(&self) -> bool {
+        !matches!(self, Self::Click(_) | Self::Shortcut(_) | Self::Command(_))
     }
 
     /// Parses a Socket Mode envelope.
@@ -204,7 +232,7 @@ fn message_event(payload: &Value) -> Option<Inbound> {
     let old = SlackMessage::parse(&channel, previous);
     Some(if message.tombstone && old.as_ref().is_none_or(|old| !old.tombstone) {
         deletion(message.ts, message.thread_ts)
-    } else if message.tombstone || message.origin == PostedVia::Slack {
+    } else if message.tombstone || message.via == PostedVia::Slack {
         Inbound::Ignored
     } else if event["type"] == "app_mention" {
         Inbound::Mention(message)

@@ -100,9 +100,9 @@ fn broadcasts_files_and_direct_messages_are_messages_and_a_join_is_not() {
 #[test]
 fn bots_and_outsiders_are_told_apart() {
     let (hook, own, person) = (message("bot_message_other"), message("bot_own_placeholder"), message("thread_reply"));
-    assert_eq!((hook.origin, hook.user, hook.app_name.as_deref()), (PostedVia::App, None, Some("ci")));
-    assert_eq!((own.origin, own.post_id.as_deref()), (PostedVia::Token, Some("p-000017")));
-    assert!(person.origin == PostedVia::Composer && !person.external);
+    assert_eq!((hook.via, hook.user, hook.app_name.as_deref()), (PostedVia::App, None, Some("ci")));
+    assert_eq!((own.via, own.post_id.as_deref()), (PostedVia::Token, Some("p-000017")));
+    assert!(person.via == PostedVia::Composer && !person.external);
     assert!(message("external_user_mention").external);
 
     let mut colleague = envelope("external_user_mention");

@@ -18,9 +18,8 @@ use tracing::{error, warn};
 
 use self::scheduler::{Attempt, CallOutcome, Incident, OutboxCall, Scheduler};
 use self::sender::CallSender;
-pub use self::sender::emoji;
-use super::Slack;
 use super::api::{ApiError, Token, TokenRefused};
+use super::{Slack, causes};
 use crate::clock::{now, until};
 use crate::conversation::ThreadId;
 use crate::store::{self, Change, OutboxRow, Store, UnreadableRow};
@@ -30,11 +29,11 @@ use crate::store::{self, Change, OutboxRow, Store, UnreadableRow};
 pub struct Outbox {
     /// Unbounded, but it holds only what is in the database, and is emptied without waiting for anything.
     rows: mpsc::UnboundedSender<Vec<OutboxRow>>,
-    load: watch::Sender<Load>,
+    load: watch::Sender<OutboxLoad>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Load {
+pub struct OutboxLoad {
     pub pending: usize,
     pub owes_messages: bool,
     /// Calls that have failed since the start.
@@ -44,7 +43,7 @@ pub struct Load {
 /// The sending end, which must be [run](Self::run).
 pub struct Dispatcher {
     rows: mpsc::UnboundedReceiver<Vec<OutboxRow>>,
-    load: watch::Sender<Load>,
+    load: watch::Sender<OutboxLoad>,
     sender: Arc<CallSender>,
     scheduler: Scheduler,
     /// The rows that an earlier run left and that are still to be set aside.
@@ -87,7 +86,7 @@ impl Outbox {
         }
     }
 
-    pub fn load(&self) -> watch::Receiver<Load> {
+    pub fn load(&self) -> watch::Receiver<OutboxLoad> {
         self.load.subscribe()
     }
 }
@@ -107,7 +106,7 @@ impl Dispatcher {
                 let sender = self.sender.clone();
                 attempts.spawn(async move { (perform(&sender, &attempt).await, attempt) });
             }
-            self.load.send_replace(Load {
+            self.load.send_replace(OutboxLoad {
                 pending: self.scheduler.pending(),
                 owes_messages: self.scheduler.owes_messages(),
                 failures,
@@ -176,5 +175,5 @@ impl Dispatcher {
 /// A panic counts as a refusal that we don't understand, so that it costs one row at most.
 async fn perform(sender: &CallSender, attempt: &Attempt) -> Result<CallOutcome, ApiError> {
     let outcome = AssertUnwindSafe(sender.perform(attempt)).catch_unwind().await;
-    outcome.unwrap_or_else(|_| Err(ApiError::Other("turnwatch ran into a bug of its own".to_owned())))
+    outcome.unwrap_or_else(|_| Err(ApiError::Other(causes::OWN_BUG.to_owned())))
 }

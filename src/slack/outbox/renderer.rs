@@ -16,7 +16,7 @@ use crate::offload;
 use crate::slack::Slack;
 use crate::slack::parts::{Divider, PostParts};
 use crate::slack::render::Speech;
-use crate::slack::wording;
+use crate::slack::wording::{self, causes};
 use crate::store::{Change, Store};
 
 /// A row that was in hand at this many crashes in a row is not rendered that way again.
@@ -50,7 +50,7 @@ impl Renderer {
         }
         let row = &attempt.row;
         if row.crashes >= MAX_CRASHES {
-            return Err(RenderError::Unrenderable("the bot went down twice while formatting it".to_owned()));
+            return Err(RenderError::Unrenderable(causes::RENDERING_CRASHED.to_owned()));
         }
         let name = match &*row.write {
             Write::Show(_, notice) if let Some(user) = wording::person_in(notice) => self.slack.name(user).await,
@@ -65,8 +65,8 @@ impl Renderer {
         match rendered {
             Ok(Ok(parts)) => Ok(attempt.parts.get_or_init(|| parts)),
             Ok(Err(error @ offload::Error::NoThread(_))) => Err(RenderError::NotNow(error.to_string())),
-            Ok(Err(error @ offload::Error::Panicked)) => Err(RenderError::Unrenderable(error.to_string())),
-            Err(_) => Err(RenderError::Unrenderable("formatting it took too long".to_owned())),
+            Ok(Err(offload::Error::Panicked)) => Err(RenderError::Unrenderable(causes::OWN_BUG.to_owned())),
+            Err(_) => Err(RenderError::Unrenderable(causes::RENDERING_TIMED_OUT.to_owned())),
         }
     }
 

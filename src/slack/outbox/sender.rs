@@ -14,7 +14,7 @@ use crate::slack::api::{self, ApiError, HistoryQuery, Upload};
 use crate::slack::document::Document;
 use crate::slack::inbound::SlackMessage;
 use crate::slack::parts::PostPart;
-use crate::slack::wording::Undelivered;
+use crate::slack::wording::{Undelivered, emoji};
 use crate::slack::{Slack, part_of, post_id, render};
 use crate::store::{Change, DeliveryProgress, OutboxRow, Store};
 
@@ -209,14 +209,6 @@ impl CallSender {
     fn is_news(&self, refusal: String) -> bool {
         let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
         warned.len() < MAX_WARNINGS && warned.insert(refusal)
-    }
-}
-
-/// The name of the reaction.
-pub fn emoji(mark: StatusReaction) -> &'static str {
-    match mark {
-        StatusReaction::Waiting => "eyes",
-        StatusReaction::Withdrawn => "wastebasket",
     }
 }
 

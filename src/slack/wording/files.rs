@@ -22,11 +22,6 @@ pub enum Undelivered {
     Unrenderable { cause: String },
 }
 
-/// Begins an answer whose rest could not be spooled.
-pub fn answer_cut_short(cause: &str) -> String {
-    format!("⚠️ This is only the beginning of the answer. The rest is lost, since I could not store it: {cause}.")
-}
-
 impl Words {
     pub(super) fn diff(&self, diff: &DiffOutcome) -> Speech {
         let patch = |summary: &str, code| Speech::Code {

@@ -1,5 +1,6 @@
 //! Every word that the bot says in Slack.
 
+pub mod causes;
 mod config;
 mod files;
 mod omissions;
@@ -14,14 +15,14 @@ use std::time::Duration;
 use slack_morphism::blocks::SlackBlockButtonStyle;
 use url::Url;
 
-pub use self::files::{Undelivered, answer_cut_short};
-pub use self::private::Private;
+pub use self::files::Undelivered;
+pub use self::private::PrivateNotice;
 pub use self::thread::person_in;
 use super::button::{Action, Button};
 use super::inbound::permalink;
 use super::markdown::escape;
 use super::render::{self, LabelledButton};
-use crate::conversation::{Choice, ThreadId, Ts};
+use crate::conversation::{Choice, StatusReaction, ThreadId, Ts};
 use crate::redact::Redactor;
 
 /// The most of a name, a title or a reason that stands inside a sentence, in bytes.
@@ -57,6 +58,14 @@ fn button(thread: &ThreadId, label: &str, action: Action) -> LabelledButton {
         Action::StopTurn(_) | Action::StopUpTo(_) | Action::StopTask(_) => Some(SlackBlockButtonStyle::Danger),
     };
     LabelledButton { label: label.to_owned(), button: Button { thread: thread.clone(), action }, style }
+}
+
+/// The name of the emoji that the bot reacts with.
+pub fn emoji(reaction: StatusReaction) -> &'static str {
+    match reaction {
+        StatusReaction::Waiting => "eyes",
+        StatusReaction::Withdrawn => "wastebasket",
+    }
 }
 
 /// "12s", "4m", "1h 5m"

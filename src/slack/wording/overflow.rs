@@ -39,11 +39,7 @@ impl Words {
     }
 
     fn name_of(&self, wanted: &FetchRequest) -> String {
-        let path = match wanted {
-            FetchRequest::File(path) => path.into(),
-            FetchRequest::Picture(path) => path.to_string_lossy(),
-            FetchRequest::Diff => "the diff".into(),
-        };
+        let path = super::causes::fetch_name(wanted);
         let path = self.redactor.text(&path);
         match path.ceil_char_boundary(path.len().saturating_sub(PATH_BYTES)) {
             0 => path.into_owned(),

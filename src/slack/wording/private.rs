@@ -9,44 +9,62 @@ use crate::slack::render::Piece::{self, Line, Note, Row};
 /// What fits one message.
 const MAX_THREADS: usize = 25;
 
+/// Something that the bot tells one person, and nobody else.
 #[derive(Clone, Debug)]
-pub enum Private {
+pub enum PrivateNotice {
     Hint(Hint),
-    /// With the agent's title.
-    StopNotSaved(String),
+    StopNotSaved {
+        agent_title: Option<String>,
+    },
     AnswerNotSaved,
     /// Slack would not say who the person is.
     AccessUnknown,
-    /// How many threads a `/stop` was aimed at.
-    Stopping(usize),
+    /// A `/stop` is stopping this many threads.
+    Stopping {
+        threads: usize,
+    },
     NothingRunsHere,
-    /// With the command's name.
-    StopUsage(String),
-    Chooser(Vec<(ThreadId, ThreadOverview)>, Time),
-    Home(Vec<(ThreadId, ThreadOverview)>, Time),
+    /// How to use the slash command of this name.
+    StopUsage {
+        command: String,
+    },
+    /// A `/stop` could mean any of these threads.
+    ChooseThread {
+        threads: Vec<(ThreadId, ThreadOverview)>,
+        now: Time,
+    },
+    /// The App Home, with the person's running threads.
+    Home {
+        threads: Vec<(ThreadId, ThreadOverview)>,
+        now: Time,
+    },
 }
 
 impl Words {
-    pub fn private(&self, private: &Private) -> Vec<Piece> {
+    pub fn private(&self, private: &PrivateNotice) -> Vec<Piece> {
         vec![Line(match private {
-            Private::Chooser(threads, now) => {
+            PrivateNotice::ChooseThread { threads, now } => {
                 return self.threads("You have several threads running. Stop which?", threads, *now);
             }
-            Private::Home(threads, now) if !threads.is_empty() => {
+            PrivateNotice::Home { threads, now } if !threads.is_empty() => {
                 return self.threads("*Your running threads*", threads, *now);
             }
-            Private::Home(..) => "You have no running threads. Mention me in a channel, or send me a message.".into(),
-            Private::Hint(hint) => self.hint(hint),
-            Private::StopNotSaved(agent) => format!("Couldn't stop {}. Try again.", self.inline(agent)),
-            Private::AnswerNotSaved => "Couldn't save your answer, so nothing has happened. Try again.".into(),
-            Private::AccessUnknown => {
+            PrivateNotice::Home { .. } => {
+                "You have no running threads. Mention me in a channel, or send me a message.".into()
+            }
+            PrivateNotice::Hint(hint) => self.hint(hint),
+            PrivateNotice::StopNotSaved { agent_title } => {
+                format!("Couldn't stop {}. Try again.", self.inline(agent_title.as_deref().unwrap_or("the agent")))
+            }
+            PrivateNotice::AnswerNotSaved => "Couldn't save your answer, so nothing has happened. Try again.".into(),
+            PrivateNotice::AccessUnknown => {
                 "Couldn't check your access with Slack, so nothing has happened. Try again.".into()
             }
-            Private::Stopping(1) => "Stopping your thread.".into(),
-            Private::Stopping(threads) => format!("Stopping {threads} threads."),
-            Private::NothingRunsHere => "You have nothing running here.".into(),
-            Private::StopUsage(name) => {
-                let name = self.inline(name);
+            PrivateNotice::Stopping { threads: 1 } => "Stopping your thread.".into(),
+            PrivateNotice::Stopping { threads } => format!("Stopping {threads} threads."),
+            PrivateNotice::NothingRunsHere => "You have nothing running here.".into(),
+            PrivateNotice::StopUsage { command } => {
+                let name = self.inline(command);
                 format!(
                     "`{name}` stops your running thread here, `{name} all` all of them, and `{name} &lt;link&gt;` the thread at that link."
                 )

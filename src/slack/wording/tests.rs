@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Private, Words};
+use super::{PrivateNotice, Words};
 use crate::conversation::agent::{
     AskSubject, Goal, GoalStatus, PauseOutcome, Question, RemainingTasks, Reply, StopReport,
 };
@@ -92,7 +92,10 @@ fn the_fixed_words_of_a_stop() {
     assert!(reads(Notice::Stopped(unconfirmed)).contains("Cancellation was not confirmed. I ended the agent"));
     let sweep = StopReport { remains: RemainingTasks::StillRunning, ..StopReport::default() };
     assert!(reads(Notice::Stopped(Receipt { sweep, ..stopped })).contains("The background task wasn't stopped."));
-    let refusal = render::message(&words().private(&Private::StopNotSaved("Codex".into())), &Redactor::default());
+    let refusal = render::message(
+        &words().private(&PrivateNotice::StopNotSaved { agent_title: Some("Codex".into()) }),
+        &Redactor::default(),
+    );
     assert_eq!(refusal.text, "Couldn't stop Codex. Try again.");
 }
 
@@ -158,15 +161,15 @@ fn notices(text: &str) -> Vec<Notice> {
     notices
 }
 
-fn privates(text: &str) -> Vec<Private> {
+fn privates(text: &str) -> Vec<PrivateNotice> {
     let (title, turn) = (text.to_owned(), Some((Serial(1), Time(0))));
     let overview =
         ThreadOverview { people: vec![], title, state: "working", turn, unanswered: 1, tasks: 0, newest: Ts(1) };
     vec![
-        Private::Hint(Hint::UnknownCommand(text.into())),
-        Private::Hint(Hint::Agents(text.into(), vec![text.into(); 20])),
-        Private::StopUsage(text.into()),
-        Private::Chooser(vec![(thread(), overview); 51], Time(0)),
+        PrivateNotice::Hint(Hint::UnknownCommand(text.into())),
+        PrivateNotice::Hint(Hint::Agents(text.into(), vec![text.into(); 20])),
+        PrivateNotice::StopUsage { command: text.into() },
+        PrivateNotice::ChooseThread { threads: vec![(thread(), overview); 51], now: Time(0) },
     ]
 }
 

@@ -190,7 +190,7 @@ impl SearchPlan {
     }
 
     /// Ends a [`Job::List`], with the channels that it found.
-    pub fn listed(&mut self, channels: Vec<ChannelId>, outcome: ReadOutcome, now: Time) {
+    pub fn finish_list(&mut self, channels: Vec<ChannelId>, outcome: ReadOutcome, now: Time) {
         if let Some(debt) = self.list.debts().reduce(earliest) {
             for id in channels {
                 self.channel(id, debt);
@@ -200,7 +200,7 @@ impl SearchPlan {
     }
 
     /// Ends a [`Job::Scan`], with the threads that it found.
-    pub fn scanned(&mut self, id: &ChannelId, threads: Vec<(ThreadId, Lead)>, outcome: ReadOutcome, now: Time) {
+    pub fn finish_scan(&mut self, id: &ChannelId, threads: Vec<(ThreadId, Lead)>, outcome: ReadOutcome, now: Time) {
         let Some(channel) = self.channels.get_mut(id) else { return };
         let Some(debt) = channel.progress.debts().next() else { return };
         for (thread, lead) in threads {
@@ -215,12 +215,12 @@ impl SearchPlan {
     }
 
     /// Ends a [`Job::Read`].
-    pub fn read(&mut self, thread: &ThreadId) {
+    pub fn finish_read(&mut self, thread: &ThreadId) {
         self.threads.finish(thread);
     }
 
     /// Ends a [`Job::ReadRecent`].
-    pub fn read_recent(&mut self, outcome: ReadOutcome, now: Time) {
+    pub fn finish_read_recent(&mut self, outcome: ReadOutcome, now: Time) {
         self.recent_threads.end(outcome, now);
     }
 }

@@ -81,9 +81,9 @@ impl Workspace {
     fn finish(&mut self, job: Job) {
         let now = self.now;
         match job {
-            Job::List => self.plan.listed((0..300).map(channel).collect(), ReadOutcome::Done, now),
+            Job::List => self.plan.finish_list((0..300).map(channel).collect(), ReadOutcome::Done, now),
             Job::Scan { channel, .. } if self.failing.as_ref() == Some(&channel) => {
-                self.plan.scanned(&channel, Vec::new(), ReadOutcome::Failed, now);
+                self.plan.finish_scan(&channel, Vec::new(), ReadOutcome::Failed, now);
             }
             Job::Scan { channel, since } => {
                 let mentions = self.mentions.extract_if(.., |it| *it == channel);
@@ -91,16 +91,19 @@ impl Workspace {
                 let pages = self.pages.entry(channel.clone()).or_default();
                 *pages = pages.saturating_sub(1);
                 let outcome = if *pages > 0 { ReadOutcome::More } else { ReadOutcome::Done };
-                self.plan.scanned(&channel, found, outcome, now);
+                self.plan.finish_scan(&channel, found, outcome, now);
                 self.scans.push((now, channel, since));
             }
             Job::Read { thread, .. } => {
-                self.plan.read(&thread);
+                self.plan.finish_read(&thread);
                 self.reads.push((now, thread.channel));
             }
             Job::ReadRecent => {
                 self.quiet_threads = self.quiet_threads.saturating_sub(1);
-                self.plan.read_recent(if self.quiet_threads > 0 { ReadOutcome::More } else { ReadOutcome::Done }, now);
+                self.plan.finish_read_recent(
+                    if self.quiet_threads > 0 { ReadOutcome::More } else { ReadOutcome::Done },
+                    now,
+                );
             }
         }
     }
@@ -193,7 +196,7 @@ fn a_gap_during_a_channels_read_has_it_read_again() {
     plan.add_gap(Ts(1), vec![channel(1)], START);
     assert!(plan.due(START).0.contains(&Job::Scan { channel: channel(1), since: Ts(1) }));
     plan.add_gap(Ts(2), vec![channel(1), channel(2)], START);
-    plan.scanned(&channel(1), Vec::new(), ReadOutcome::Done, START);
+    plan.finish_scan(&channel(1), Vec::new(), ReadOutcome::Done, START);
     let scans = [(2, 1), (1, 2)].map(|(number, since)| Job::Scan { channel: channel(number), since: Ts(since) });
     assert_eq!(plan.due(START).0, scans);
 }

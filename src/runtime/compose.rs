@@ -1,0 +1,61 @@
+//! Carries out the command to compose a prompt: checks its sender's access, then gathers the rest from Slack.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
+
+use super::access::{AccessControl, AccessStatus};
+use super::place::Place;
+use super::settings::CurrentSettings;
+use crate::conversation::notice::TurnFailure;
+use crate::conversation::prompt::PromptDraft;
+use crate::conversation::{Input, ThreadId};
+use crate::process::FileSource;
+use crate::slack::Slack;
+use crate::slack::compose::{AttachmentFolder, Composer};
+use crate::store::Store;
+
+/// Composes the prompts of all threads.
+#[derive(Clone)]
+pub struct PromptComposer {
+    slack: Slack,
+    store: Store,
+    access: AccessControl,
+    settings: CurrentSettings,
+}
+
+impl PromptComposer {
+    pub fn new(slack: Slack, store: Store, access: AccessControl, settings: CurrentSettings) -> Self {
+        Self { slack, store, access, settings }
+    }
+
+    /// Gives the input that tells the thread its prompt, or why there is none. The prompt's files go to `place`.
+    pub async fn compose(self, thread: ThreadId, place: Option<Arc<dyn Place>>, draft: PromptDraft) -> Input {
+        match self.access.wait_for_status(&thread.channel, &draft.asker).await {
+            AccessStatus::Kept => {}
+            AccessStatus::Lost(loss) => return Input::AccessLost(vec![loss]),
+            AccessStatus::Unknown => return Input::ComposeFailed(draft.id, TurnFailure::AccessUnknown),
+        }
+        let composer = Composer {
+            slack: &self.slack,
+            store: &self.store,
+            thread: &thread,
+            folder: place.as_ref().map(|place| place as &dyn AttachmentFolder),
+            file_limit: self.settings.get().config.limits.file_bytes,
+        };
+        composer.compose(draft).await
+    }
+}
+
+impl AttachmentFolder for Arc<dyn Place> {
+    fn save_file<'a>(&'a self, id: &'a str, name: &'a str, file: File) -> BoxFuture<'a, Result<PathBuf, String>> {
+        self.attach(id, name, FileSource::File(file)).map_err(|error| error.to_string()).boxed()
+    }
+
+    fn save_text<'a>(&'a self, id: &'a str, name: &'a str, text: String) -> BoxFuture<'a, Result<PathBuf, String>> {
+        self.attach(id, name, FileSource::Bytes(text.into_bytes())).map_err(|error| error.to_string()).boxed()
+    }
+}

@@ -1,0 +1,78 @@
+//! What the bot counts as it runs, for `/metrics`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use crate::conversation::HistoryRecord;
+
+/// In seconds. Working them out would link the C maths library.
+const COMMIT_BUCKETS: [f64; 7] = [0.000_25, 0.001, 0.004, 0.016, 0.064, 0.256, 1.024];
+
+/// A counter for each value of one label.
+type LabelledCounter = Family<[(&'static str, String); 1], Counter>;
+
+/// The metrics that are kept as things happen. The others are read from the bot's parts at each request.
+pub struct Metrics {
+    connected: AtomicBool,
+    envelopes: Counter,
+    turns: LabelledCounter,
+    stops: LabelledCounter,
+    commits: Histogram,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            connected: AtomicBool::new(false),
+            envelopes: Counter::default(),
+            turns: LabelledCounter::default(),
+            stops: LabelledCounter::default(),
+            commits: Histogram::new(COMMIT_BUCKETS),
+        }
+    }
+}
+
+impl Metrics {
+    /// Whether a socket to Slack is open.
+    pub fn is_connected(&self) -> bool {
+        self.connected.load(Ordering::Relaxed)
+    }
+
+    pub fn set_connected(&self, is_connected: bool) {
+        self.connected.store(is_connected, Ordering::Relaxed);
+    }
+
+    pub fn count_envelope(&self) {
+        self.envelopes.inc();
+    }
+
+    pub fn observe_commit(&self, took: Duration) {
+        self.commits.observe(took.as_secs_f64());
+    }
+
+    /// Counts the turn or the Stop that a committed record ends, if it ends one.
+    pub fn count(&self, record: &HistoryRecord) {
+        match record {
+            HistoryRecord::TurnEnded(_, outcome) => {
+                self.turns.get_or_create(&[("outcome", outcome.name().to_owned())]).inc();
+            }
+            HistoryRecord::StopSettled(_, receipt) => {
+                self.stops.get_or_create(&[("confirmed", (!receipt.unconfirmed).to_string())]).inc();
+            }
+            _ => {}
+        }
+    }
+
+    /// Adds the counters and the histogram to a registry.
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register("envelopes", "Envelopes from Slack", self.envelopes.clone());
+        registry.register("turns", "Turns that have ended", self.turns.clone());
+        registry.register("stops", "Stops that have been settled", self.stops.clone());
+        registry.register("commit_seconds", "How long a thread waited for its commit", self.commits.clone());
+    }
+}

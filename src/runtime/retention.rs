@@ -1,0 +1,115 @@
+//! Removes what is older than the config's `storage.retention`.
+//!
+//! A quiet thread is removed in two stages. After `storage.retention` it loses its text and its folder, and after twice
+//! that its row, and so its session. Both happen here and not in the thread's own task, which stays free for its mail.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tracing::{Instrument, info, info_span, warn};
+
+use super::settings::CurrentSettings;
+use super::thread_places::ThreadPlaces;
+use super::threads::Threads;
+use crate::clock::now;
+use crate::conversation::Time;
+use crate::store::{self, Change, QuietThread, RetentionAction, Store};
+use crate::workspace::CleanUp;
+
+const PRUNE_EVERY: Duration = Duration::from_hours(1);
+/// How long the first round waits, so that it does not slow a start.
+const FIRST_PRUNE_AFTER: Duration = Duration::from_secs(10);
+/// Threads that are tidied already are looked at in one round of this many, since each look can start a container.
+const ROUNDS_PER_DAY: u64 = 24;
+
+/// Prunes old history, and tidies and deletes quiet threads.
+pub struct Retention {
+    store: Store,
+    settings: CurrentSettings,
+    threads: Threads,
+    places: ThreadPlaces,
+}
+
+impl Retention {
+    pub fn new(store: Store, settings: CurrentSettings, threads: Threads, places: ThreadPlaces) -> Self {
+        Self { store, settings, threads, places }
+    }
+
+    /// Prunes once an hour, for ever.
+    pub async fn run(self) {
+        sleep(FIRST_PRUNE_AFTER).await;
+        for round in 0.. {
+            if let Err(error) = self.prune(round % ROUNDS_PER_DAY == 0).await {
+                warn!("old history is kept for now: {error}");
+            }
+            sleep(PRUNE_EVERY).await;
+        }
+    }
+
+    async fn prune(&self, with_tidied: bool) -> store::Result<()> {
+        let settings = self.settings.get();
+        let retention = settings.config.storage.retention;
+        let before = now().before(retention);
+        // Without its row, only its age keeps a thread's old message from running again when someone edits it.
+        let delete_before = now().before((2 * retention).max(settings.config.limits.stale_message));
+        while self.store.commit(Change::Prune(before)).await?.pruned > 0 {}
+
+        let mut last = None;
+        loop {
+            let mut page = self.store.read().quiet_threads(before, with_tidied, last.as_ref())?;
+            for quiet in &page {
+                let span = info_span!("thread", thread = %quiet.thread);
+                if let Err(error) = self.prune_thread(quiet, delete_before).instrument(span).await {
+                    warn!(thread = %quiet.thread, "the thread will be tidied later, since {error}");
+                }
+            }
+            last = page.pop();
+            if last.is_none() {
+                return Ok(());
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Does whatever is due for one thread. What fails is due again in a later round.
+    async fn prune_thread(&self, quiet: &QuietThread, delete_before: Time) -> store::Result<()> {
+        let thread = &quiet.thread;
+        if self.threads.is_live(thread) || !self.store.read().is_still_quiet(quiet)? {
+            return Ok(());
+        }
+        let Some(stored) = self.store.read().thread(thread)? else { return Ok(()) };
+        let _guard = self.places.begin_clean_up(thread);
+        let commit = |action| self.store.commit(Change::Retention(quiet.clone(), action));
+
+        let mut saved = stored.saved.clone();
+        saved.forget();
+        if saved != stored.saved {
+            commit(RetentionAction::Forget(Box::new(saved.clone()))).await?;
+        }
+
+        let is_expired = quiet.at < delete_before;
+        if quiet.tidied && !is_expired {
+            return Ok(());
+        }
+        let mut has_folder = saved.has_had_an_agent();
+        if has_folder {
+            match self.places.clean_up(thread, &saved).await {
+                Ok(CleanUp::Removed) => {
+                    info!("removed the thread's folder");
+                    has_folder = false;
+                }
+                Ok(CleanUp::Kept(unsaved)) => info!("kept the thread's folder: {unsaved}"),
+                Err(cause) => {
+                    warn!("the thread's folder could not be cleaned up, which will be tried again: {cause}");
+                    return Ok(());
+                }
+            }
+        }
+        commit(RetentionAction::Tidied).await?;
+        // The row is all that leads to a folder, so it stays for as long as the folder does.
+        if is_expired && !has_folder && !self.threads.is_live(thread) {
+            commit(RetentionAction::Delete).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Finds a thread's place by the present config, and prepares, closes and cleans it up.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tracing::warn;
+
+use super::place::{Place, Places};
+use super::settings::CurrentSettings;
+use crate::clock::awake_timeout;
+use crate::config::Folder;
+use crate::conversation::{SavedState, ThreadId};
+use crate::slack::causes;
+use crate::workspace::CleanUp;
+
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_mins(5);
+/// How long the place may take to close after a clean-up that ran out of time.
+const CLOSE_TIMEOUT: Duration = Duration::from_mins(2);
+
+/// The places of all threads. Each error of its methods is a cause in words.
+#[derive(Clone)]
+pub struct ThreadPlaces {
+    places: Arc<dyn Places>,
+    settings: CurrentSettings,
+    /// The thread whose folder is being cleaned up, if any. Nothing else may use that folder meanwhile.
+    cleaning: watch::Sender<Option<ThreadId>>,
+}
+
+impl ThreadPlaces {
+    pub fn new(places: Arc<dyn Places>, settings: CurrentSettings) -> Self {
+        Self { places, settings, cleaning: watch::Sender::default() }
+    }
+
+    /// The place in which this agent works on this folder for the thread.
+    pub fn for_agent(&self, thread: &ThreadId, agent: &str, folder: &Folder) -> Result<Arc<dyn Place>, String> {
+        let config = &self.settings.get().config;
+        let agent = config.agents.get(agent).ok_or_else(|| causes::agent_not_configured(agent))?;
+        self.places.place(config, agent, folder, thread)
+    }
+
+    /// The place of the agent and the folder that the thread has.
+    pub fn of_thread(&self, thread: &ThreadId, saved: &SavedState) -> Result<Arc<dyn Place>, String> {
+        let settings = self.settings.get();
+        self.for_agent(thread, settings.agent_name(&thread.channel, saved), &settings.folder(&thread.channel, saved))
+    }
+
+    /// Makes a place's folder ready for an agent, within the config's `limits.setup`.
+    pub async fn prepare(&self, place: &dyn Place, progress: &(dyn Fn(&str) + Send + Sync)) -> Result<(), String> {
+        let limit = self.settings.get().config.limits.setup;
+        match awake_timeout(limit, place.prepare(progress)).await {
+            Ok(prepared) => prepared.map_err(causes::setup_failed),
+            Err(_) => Err(causes::setup_timed_out(limit)),
+        }
+    }
+
+    /// Closes the place of a thread that has no agent.
+    pub async fn close(&self, thread: &ThreadId, saved: &SavedState) {
+        // A clean-up closes the place itself when it is done.
+        if self.is_being_cleaned(thread) {
+            return;
+        }
+        let closing = async { self.of_thread(thread, saved)?.close().await.map_err(|error| error.to_string()) };
+        if let Err(cause) = closing.await {
+            warn!("the thread's site may still be open: {cause}");
+        }
+    }
+
+    /// Keeps agents and fetches out of the thread's folder until the guard is dropped. One thread has it at a time.
+    pub fn begin_clean_up(&self, thread: &ThreadId) -> CleanUpGuard<'_> {
+        self.cleaning.send_replace(Some(thread.clone()));
+        CleanUpGuard { cleaning: &self.cleaning }
+    }
+
+    /// Removes the thread's folder unless it holds unsaved work. Call [`Self::begin_clean_up`] first.
+    pub async fn clean_up(&self, thread: &ThreadId, saved: &SavedState) -> Result<CleanUp, String> {
+        let place = self.of_thread(thread, saved)?;
+        let Ok(outcome) = timeout(CLEAN_UP_TIMEOUT, place.clean_up()).await else {
+            // Nothing of the clean-up may still be at work when the folder is next used.
+            let closed = timeout(CLOSE_TIMEOUT, place.close()).await;
+            let rest = if let Ok(Ok(())) = closed { "" } else { ", and may still be running" };
+            return Err(format!("it took longer than {}{rest}", humantime::format_duration(CLEAN_UP_TIMEOUT)));
+        };
+        outcome.map_err(|error| error.to_string())
+    }
+
+    pub fn is_being_cleaned(&self, thread: &ThreadId) -> bool {
+        self.cleaning.borrow().as_ref() == Some(thread)
+    }
+
+    /// Waits until the thread's folder is free. No clean-up begins while the thread is in memory, so it then stays free.
+    pub async fn clean_up_finished(&self, thread: &ThreadId) {
+        _ = self.cleaning.subscribe().wait_for(|cleaned| cleaned.as_ref() != Some(thread)).await;
+    }
+}
+
+/// Frees the folder that is being cleaned up when it is dropped.
+pub struct CleanUpGuard<'a> {
+    cleaning: &'a watch::Sender<Option<ThreadId>>,
+}
+
+impl Drop for CleanUpGuard<'_> {
+    fn drop(&mut self) {
+        self.cleaning.send_replace(None);
+    }
+}

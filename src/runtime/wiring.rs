@@ -1,0 +1,90 @@
+//! Builds the bot's parts, and gives each one what it needs of the others.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::access::AccessControl;
+use super::catch_up::{CatchUp, ChannelScanner, GapSearch};
+use super::channel_stop::ChannelStopper;
+use super::compose::PromptComposer;
+use super::health::Monitor;
+use super::metrics::Metrics;
+use super::place::Places;
+use super::retention::Retention;
+use super::router::Router;
+use super::settings::{BotMode, CurrentSettings};
+use super::thread::{self, ThreadServices};
+use super::thread_places::ThreadPlaces;
+use super::threads::Threads;
+use crate::config::Config;
+use crate::slack::Slack;
+use crate::slack::outbox::{Dispatcher, Outbox, OutboxLoad};
+use crate::store::Store;
+
+/// The parts of a bot that has signed in to Slack. The lifecycle takes them apart, and runs each.
+pub struct Wiring {
+    pub settings: CurrentSettings,
+    pub mode: watch::Sender<BotMode>,
+    pub threads: Threads,
+    pub router: Router,
+    pub catch_up: CatchUp,
+    pub outbox_load: watch::Receiver<OutboxLoad>,
+    pub dispatcher: Dispatcher,
+    pub retention: Retention,
+    pub metrics: Arc<Metrics>,
+    pub monitor: Monitor,
+}
+
+impl Wiring {
+    pub fn new(slack: &Slack, store: &Store, places: Arc<dyn Places>, config: Config) -> anyhow::Result<Self> {
+        let (outbox, dispatcher) = Outbox::open(slack.clone(), store.clone())?;
+        let settings = CurrentSettings::new(config, places.clone());
+        let mode = watch::Sender::new(BotMode::Running);
+        let gap = watch::Sender::new(None);
+        let metrics = Arc::new(Metrics::default());
+        let access = AccessControl::new(slack.clone(), settings.clone());
+        let places = ThreadPlaces::new(places, settings.clone());
+
+        let services = Arc::new(ThreadServices {
+            slack: slack.clone(),
+            store: store.clone(),
+            outbox: outbox.clone(),
+            settings: settings.clone(),
+            mode: mode.subscribe(),
+            gap: gap.subscribe(),
+            access: access.clone(),
+            places: places.clone(),
+            composer: PromptComposer::new(slack.clone(), store.clone(), access.clone(), settings.clone()),
+            metrics: metrics.clone(),
+        });
+        let threads = Threads::new(store.clone(), move |threads, id, mailbox| {
+            tokio::spawn(thread::run(services.clone(), threads, id, mailbox));
+        });
+
+        let stopper = ChannelStopper::new(store.clone(), threads.clone(), access.clone(), settings.clone());
+        let scanner =
+            ChannelScanner::new(slack.clone(), store.clone(), access.clone(), threads.clone(), stopper.clone());
+        let search = GapSearch::start(slack.clone(), store.clone(), threads.clone(), scanner, gap.subscribe());
+        let catch_up = CatchUp::new(slack.clock().clone(), store.clone(), threads.clone(), search, gap)?;
+        let router = Router::new(
+            slack.clone(),
+            store.clone(),
+            settings.clone(),
+            access,
+            threads.clone(),
+            stopper,
+            outbox.load(),
+        );
+        let retention = Retention::new(store.clone(), settings.clone(), threads.clone(), places);
+        let monitor = Monitor {
+            store: store.clone(),
+            threads: threads.clone(),
+            metrics: metrics.clone(),
+            outbox_load: outbox.load(),
+            mode: mode.subscribe(),
+        };
+        let outbox_load = outbox.load();
+        Ok(Self { settings, mode, threads, router, catch_up, outbox_load, dispatcher, retention, metrics, monitor })
+    }
+}

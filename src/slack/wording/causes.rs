@@ -1,0 +1,94 @@
+//! The causes that the runtime puts in a notice, and what a placeholder shows while the runtime makes an agent wait.
+//!
+//! They are stored as text with their notice, and escaped when it is rendered. One that begins in lower case goes
+//! inside a sentence.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use crate::config::Size;
+use crate::conversation::FetchRequest;
+use crate::slack::api::DownloadError;
+
+// Starting and ending an agent.
+
+pub const WAITING_FOR_CLEAN_UP: &str = "Waiting for the clean-up of the thread's old folder";
+pub const PROCESSES_DID_NOT_END: &str = "its processes did not end in time";
+
+pub fn agent_not_configured(agent: &str) -> String {
+    format!("The config no longer has the agent {agent}.")
+}
+
+pub fn own_binary_not_found(error: impl Display) -> String {
+    format!("Can't find turnwatch's own binary: {error}")
+}
+
+pub fn setup_failed(error: impl Display) -> String {
+    format!("Couldn't prepare the working folder: {error}")
+}
+
+pub fn setup_timed_out(limit: Duration) -> String {
+    format!("Preparing the working folder took longer than `limits.setup` ({}).", humantime::format_duration(limit))
+}
+
+// Fetching from the working folder.
+
+pub const FETCH_TIMED_OUT: &str = "the working folder did not answer in time";
+pub const NOT_AN_IMAGE: &str = "it is not a PNG, JPEG, GIF or WebP image";
+
+pub fn fetch_not_stored(request: &FetchRequest, error: impl Display) -> String {
+    format!("{}: {error}", fetch_name(request))
+}
+
+/// What a fetch asks for: a path, or "the diff".
+pub(super) fn fetch_name(request: &FetchRequest) -> String {
+    match request {
+        FetchRequest::File(path) => path.clone(),
+        FetchRequest::Picture(path) => path.display().to_string(),
+        FetchRequest::Diff => "the diff".to_owned(),
+    }
+}
+
+// Composing a prompt.
+
+pub const AGENT_TAKES_NO_FILES: &str = "this agent takes no files";
+pub const FILE_EXISTS_ONLY_IN_SLACK: &str = "Slack does not hand over this kind of file";
+
+pub fn too_many_files(limit: usize) -> String {
+    format!("a prompt takes only the newest {limit} files")
+}
+
+pub fn files_too_large_together(limit: u64) -> String {
+    format!("a prompt takes only {} of files, the newest first", Size(limit))
+}
+
+pub fn files_timed_out(limit: Duration) -> String {
+    format!("the files took over {} minutes", limit.as_secs() / 60)
+}
+
+pub fn download_failed(error: DownloadError) -> String {
+    match error {
+        DownloadError::TooLarge { limit } => format!("it is larger than the limit of {}", Size(limit)),
+        DownloadError::MissingScope => {
+            "the Slack app lacks the `files:read` scope; add it and reinstall the app".to_owned()
+        }
+        DownloadError::Elsewhere => "it is not stored in Slack".to_owned(),
+        DownloadError::Unavailable => "it was deleted, or Slack hides it".to_owned(),
+        DownloadError::Failed(error) => format!("Slack did not hand it over: {error}"),
+    }
+}
+
+pub fn earlier_messages_timed_out(limit: Duration) -> String {
+    format!("Slack did not hand them over within {} s", limit.as_secs())
+}
+
+// Rendering and delivering a post.
+
+pub const RENDERING_CRASHED: &str = "the bot went down twice while formatting it";
+pub const RENDERING_TIMED_OUT: &str = "formatting it took too long";
+pub const OWN_BUG: &str = "turnwatch ran into a bug of its own";
+
+/// Begins an answer whose rest could not be spooled.
+pub fn answer_cut_short(error: impl Display) -> String {
+    format!("⚠️ This is only the beginning of the answer. The rest is lost, since I could not store it: {error}.")
+}
