@@ -12,6 +12,7 @@ use super::progress::Spinner;
 use crate::config::ConfigSource;
 use crate::conversation::{SavedState, ThreadId, ThreadOverview, Time};
 use crate::runtime::{DRAIN_SIGNAL, RESUME_SIGNAL};
+use crate::slack::work_state;
 use crate::store::{Database, Flag, Lock};
 
 const DRAIN_POLL: Duration = Duration::from_millis(200);
@@ -69,8 +70,8 @@ pub fn status(args: &Status) -> anyhow::Result<()> {
     let parked = database.parked()?;
     if args.json {
         let threads = threads.iter().map(|(id, it)| {
-            let (turn, since) = (it.turn.map(|(turn, _)| turn), it.turn.map(|(_, began)| moment(began)));
-            json!({ "thread": id.to_string(), "state": it.state, "turn": turn, "since": since, "people": it.people,
+            let (turn, since) = (it.turn.map(|turn| turn.id.0), it.turn.map(|turn| moment(turn.began)));
+            json!({ "thread": id.to_string(), "state": work_state(it.state), "turn": turn, "since": since, "people": it.people,
                     "unanswered": it.unanswered, "tasks": it.tasks })
         });
         let parked = parked.iter().map(|it| json!({ "thread": it.thread.to_string(), "what": it.subject, "reason": it.reason, "since": moment(it.at) }));
@@ -80,11 +81,13 @@ pub fn status(args: &Status) -> anyhow::Result<()> {
     }
     let mut lines = vec![format!("The bot is {bot}."), format!("Live threads: {}", threads.len())];
     for (id, it) in &threads {
-        let since = it.turn.map(|(_, began)| format!(" since {}", moment(began))).unwrap_or_default();
+        let since = it.turn.map(|turn| format!(" since {}", moment(turn.began))).unwrap_or_default();
         let people = Vec::from_iter(it.people.iter().map(|user| user.as_str())).join(" ");
         lines.push(format!(
             "  {id}  {}{since}, {} unanswered, {} in the background  {people}",
-            it.state, it.unanswered, it.tasks
+            work_state(it.state),
+            it.unanswered,
+            it.tasks
         ));
     }
     lines.push(format!("Parked messages: {}", parked.len()));

@@ -9,18 +9,20 @@ pub const CUT_SHORT: &str = " [cut short]";
 /// How much of its link or text tells a quote from the others of its message.
 const KEY_CHARACTERS: usize = 200;
 
+/// The content of one message. Its files and quotes are its *material*.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Body {
-    /// As it was typed, but with `@` or `#` and the id for each of `mentions` and `channels`. Names are looked up later.
+    /// The words as they were typed, but with `@` or `#` and an id for each person and channel.
     pub text: String,
     /// The people who are named in the text or in a quote.
     pub mentions: Vec<UserId>,
+    /// The channels that are named in the text or in a quote.
     #[serde(default)]
     pub channels: Vec<ChannelId>,
     pub files: Vec<Attachment>,
     #[serde(default)]
     pub quotes: Vec<Quote>,
-    /// Some of its text was too long, and ends in [`CUT_SHORT`].
+    /// Whether some of its text was too long, and ends in [`CUT_SHORT`].
     #[serde(default)]
     pub cut_short: bool,
 }
@@ -35,6 +37,7 @@ pub struct Quote {
     pub files: Vec<Attachment>,
 }
 
+/// Where the words of a quote come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QuoteKind {
     /// A Slack message that was forwarded or linked to.
@@ -53,14 +56,15 @@ pub struct Attachment {
     pub media_type: String,
     pub url: Option<String>,
     pub size: Option<u64>,
-    /// Only its id is known so far.
+    /// Whether only its id is known so far.
     pub stub: bool,
-    /// It is kept by another service.
+    /// Whether another service keeps it.
     pub external: bool,
     #[serde(default)]
     pub kind: AttachmentKind,
 }
 
+/// Which kind of file an attachment is, as far as that changes what the agent gets of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AttachmentKind {
     #[default]
@@ -91,7 +95,7 @@ impl Body {
     }
 
     /// Whether its sender has put more than words in it. A preview is not their doing.
-    pub fn brings_something(&self) -> bool {
+    pub fn has_sender_material(&self) -> bool {
         !self.files.is_empty() || self.quotes.iter().any(|quote| quote.kind != QuoteKind::Preview)
     }
 
@@ -109,9 +113,14 @@ impl Body {
         self.files.iter().map(|file| file.id.clone()).chain(self.quotes.iter().map(Quote::key)).collect()
     }
 
+    /// A body with these files and quotes, and no text.
+    pub(super) fn material(&self) -> Body {
+        Body { text: String::new(), ..self.clone() }
+    }
+
     /// A body with no text, and with those of these files and quotes whose keys are not `known`.
     pub(super) fn material_beyond(&self, known: &[String]) -> Body {
-        let mut material = Body { text: String::new(), ..self.clone() };
+        let mut material = self.material();
         material.files.retain(|file| !known.contains(&file.id));
         material.quotes.retain(|quote| !known.contains(&quote.key()));
         material
@@ -143,6 +152,7 @@ impl Body {
 }
 
 impl Quote {
+    /// What the quote is recognised by in another copy of its message.
     fn key(&self) -> String {
         self.link.as_ref().unwrap_or(&self.text).chars().take(KEY_CHARACTERS).collect()
     }

@@ -1,12 +1,8 @@
-//! How the bot's clock relates to Slack's, and to the time in which the bot could hear its agent.
+//! How the bot's clock relates to Slack's.
 
 use std::time::Duration;
 
-use super::transition::Transition;
-use super::{Time, Ts, Wake};
-
-/// The most time that an agent gets anew after a freeze.
-const HEARING: Duration = Duration::from_mins(1);
+use super::{Time, Ts};
 
 /// How far Slack's clock is ahead of the bot's. It is the only way between a [`Time`] and a [`Ts`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,21 +34,6 @@ impl ClockOffset {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clocks {
     pub offset: ClockOffset,
-    /// When the bot last came back from being frozen or suspended.
+    /// When the bot last came back from being frozen or suspended. It is the epoch if the bot never was.
     pub thawed: Time,
-}
-
-impl Transition<'_> {
-    /// How long ago Slack gave out that timestamp.
-    pub(super) fn age(&self, ts: Ts) -> Duration {
-        self.now.since(self.policy.clocks.offset.to_ours(ts))
-    }
-
-    /// Whether the agent has used up the `patience` that began at `since`. If not, the thread is woken when it has.
-    ///
-    /// A frozen bot hears nothing, so after a freeze the agent gets its time again, up to [`HEARING`].
-    pub(super) fn agent_is_overdue(&mut self, since: Time, patience: Duration, why: Wake) -> bool {
-        let heard_out = self.policy.clocks.thawed + patience.min(HEARING);
-        self.due((since + patience).max(heard_out), why)
-    }
 }

@@ -7,13 +7,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::prompt::{Framing, PromptDraft};
-use super::queue::{Delivery, QueueEntry};
-use super::transition::Transition;
-use super::{Audience, Author, Body, Intent, Message, MessageState, PromptId, Ts, UserId};
+use super::{Audience, Author, Body, Intent, Message, MessageState, PromptId, Ts};
 
-/// How many remarks are kept for the next prompt. The oldest give way.
-const MAX_ASIDES: usize = 100;
 /// How much of one remark is passed on, in characters. A message of the bot's own fits.
 const MAX_REMARK: usize = 12_000;
 
@@ -29,17 +24,17 @@ pub struct Remark {
     /// What became of it, if it is read back from Slack and the bot has had it before.
     #[serde(skip)]
     pub outcome: Option<MessageState>,
-    /// It is only the files and quotes of a request, which went to the agent without them.
+    /// Whether it is only the files and quotes of a request, which went to the agent without them.
     #[serde(default)]
     pub(super) is_supplement: bool,
-    /// The last prompt that took it along.
-    pub(super) carrier: Option<PromptId>,
+    /// The last prompt that carried it.
+    pub(super) carried_by: Option<PromptId>,
 }
 
 impl Remark {
     pub fn new(ts: Ts, author: Author, mut body: Body) -> Self {
         body.shorten(MAX_REMARK);
-        Self { ts, author, body: Arc::new(body), link: None, outcome: None, is_supplement: false, carrier: None }
+        Self { ts, author, body: Arc::new(body), link: None, outcome: None, is_supplement: false, carried_by: None }
     }
 
     /// Whether an earlier prompt was made of it, so that its sender has heard of whatever can't be passed on.
@@ -47,11 +42,12 @@ impl Remark {
         self.outcome.is_some_and(|outcome| outcome != MessageState::Context)
     }
 
+    /// Adds the files and quotes that a later copy of its message has brought.
     pub(super) fn add_material(&mut self, mut more: Body) {
         more.shorten(MAX_REMARK);
         Arc::make_mut(&mut self.body).add_material(more);
-        // A prompt that has taken it along has not taken these.
-        self.carrier = None;
+        // A prompt that carries the remark does not carry these.
+        self.carried_by = None;
     }
 }
 
@@ -62,6 +58,7 @@ pub struct EarlierMessages {
     pub opening: Ts,
     /// The last Stop. A request from before it that the bot has not had yet is withdrawn already.
     pub cut_off: Option<Ts>,
+    /// What a session that replaces another is given besides.
     pub recap: Option<Recap>,
 }
 
@@ -77,28 +74,37 @@ pub struct Recap {
 /// A message that was found in Slack's history, with what the bot knows of it.
 pub struct PastMessage {
     pub message: Message,
-    /// Nothing if the bot never took it, or has forgotten it.
+    /// Where the message stands, unless the bot never took it or has forgotten it.
     pub state: Option<MessageState>,
-    /// It carries the reaction with which the bot marks a withdrawn message.
+    /// Whether it carries the bot's "withdrawn" reaction.
     pub marked_withdrawn: bool,
 }
 
 impl EarlierMessages {
-    /// The remark that a message of the thread makes, if it belongs to this backstory.
+    /// The remark that a message of the thread makes, if it is one of these earlier messages.
     pub fn select(self, mut past: PastMessage) -> Option<Remark> {
-        let Message { ts, author, audience, .. } = &past.message;
-        let is_request = matches!(author, Author::Person(_)) && *audience == Audience::Bot;
-        if is_request && past.state.is_none() && Some(*ts) <= self.cut_off && self.recap.is_none() {
-            return None;
-        }
-        if *ts < self.opening && past.state == Some(MessageState::Refused) {
+        let ts = past.message.ts;
+        let is_answer = past.message.author == Author::Agent;
+        // What was said before the opening is context even if the bot refused to obey it.
+        let was_refused_before_opening = ts < self.opening && past.state == Some(MessageState::Refused);
+        let belongs = match self.recap {
+            None => {
+                let is_new_to_agent = past.state.is_none() || was_refused_before_opening;
+                ts < self.opening && is_new_to_agent && !is_answer && !self.is_stopped_request(&past)
+            }
+            Some(Recap { before, .. }) => (ts < before || is_answer) && !past.is_open(),
+        };
+        if was_refused_before_opening {
             past.state = None;
         }
-        let belongs = match self.recap {
-            None => *ts < self.opening && past.state.is_none() && *author != Author::Agent,
-            Some(Recap { before, .. }) => (*ts < before || *author == Author::Agent) && !past.is_open(),
-        };
         if belongs { past.into_remark() } else { None }
+    }
+
+    /// Whether a message is a request that the bot has not had yet, and that the last Stop covers.
+    fn is_stopped_request(self, past: &PastMessage) -> bool {
+        let Message { ts, author, audience, .. } = &past.message;
+        let is_request = matches!(author, Author::Person(_)) && *audience == Audience::Bot;
+        is_request && past.state.is_none() && self.cut_off.is_some_and(|cut_off| *ts <= cut_off)
     }
 }
 
@@ -125,98 +131,5 @@ impl PastMessage {
     fn is_open(&self) -> bool {
         use MessageState::{InDoubt, Offered, Queued, Received, Sent};
         matches!(self.state, Some(Queued | Sent | Received | InDoubt | Offered))
-    }
-}
-
-impl Transition<'_> {
-    pub(super) fn set_aside(&mut self, message: Message) -> MessageState {
-        self.keep_remark(Remark::new(message.ts, message.author, message.body));
-        MessageState::Context
-    }
-
-    /// Keeps for the next prompt the files and quotes that can't go with their own message.
-    pub(super) fn set_supplement_aside(&mut self, ts: Ts, author: Author, material: Body) {
-        self.keep_remark(Remark { is_supplement: true, ..Remark::new(ts, author, material) });
-    }
-
-    fn keep_remark(&mut self, remark: Remark) {
-        let asides = &mut self.saved.asides;
-        asides.retain(|aside| aside.ts != remark.ts);
-        asides.insert(asides.partition_point(|aside| aside.ts < remark.ts), remark);
-        if asides.len() > MAX_ASIDES {
-            asides.remove(0);
-            self.saved.asides_overflowed = true;
-        }
-    }
-
-    /// Whether the thread holds messages that the agent has still to be given.
-    pub(super) fn has_context(&self) -> bool {
-        let opening = self.saved.opening.as_ref();
-        let was_called_in = opening.is_some_and(|opening| opening.backstory_due && opening.ts != self.root);
-        !self.saved.asides.is_empty() || was_called_in || self.saved.session.recap_due
-    }
-
-    /// Makes the next session start with nothing of what was said up to `ts`.
-    pub(super) fn forget_context(&mut self, ts: Ts) {
-        self.saved.blank_since = Some(ts);
-        self.saved.asides.retain(|aside| aside.ts > ts);
-        self.saved.asides_overflowed = false;
-        self.backstory_delivered();
-    }
-
-    pub(super) fn draft(
-        &mut self,
-        id: PromptId,
-        entry: &QueueEntry,
-        author: UserId,
-        body: &Body,
-        framing: Framing,
-    ) -> PromptDraft {
-        // What a prompt on its way carries is not passed on a second time.
-        let on_its_way = |carrier: &PromptId| {
-            self.saved.queue.iter().any(|entry| matches!(&entry.delivery, Delivery::Sent(id) if id == carrier))
-        };
-        let mut remarks = Vec::new();
-        for aside in self.saved.asides.iter_mut().filter(|aside| !aside.carrier.as_ref().is_some_and(on_its_way)) {
-            aside.carrier = Some(id.clone());
-            remarks.push(aside.clone());
-        }
-        let abilities = self.abilities();
-        let instructions = self.policy.channel.instructions.clone().unwrap_or_default();
-        PromptDraft {
-            id,
-            asker: entry.user.clone(),
-            author,
-            body: body.clone(),
-            framing,
-            remarks,
-            has_gap: self.saved.asides_overflowed,
-            earlier_messages: self.earlier_messages(entry.ts),
-            briefing: (!self.saved.session.briefed).then_some(instructions),
-            prose: abilities.prose,
-            images: abilities.images,
-        }
-    }
-
-    fn earlier_messages(&self, request: Ts) -> Option<EarlierMessages> {
-        let opening = self.saved.opening.as_ref()?;
-        let recap = self.saved.session.recap_due.then_some(Recap { after: self.saved.blank_since, before: request });
-        let cut_off = self.saved.cut_off.as_ref().map(|cut_off| cut_off.ts);
-        (opening.backstory_due || recap.is_some()).then_some(EarlierMessages { opening: opening.ts, cut_off, recap })
-    }
-
-    /// Notes that the agent has taken the prompt, and with it all the context that it carried.
-    pub(super) fn context_delivered(&mut self, prompt: &PromptId) {
-        self.saved.asides.retain(|aside| aside.carrier.as_ref() != Some(prompt));
-        self.saved.asides_overflowed = false;
-        self.saved.session.briefed = true;
-        self.backstory_delivered();
-    }
-
-    fn backstory_delivered(&mut self) {
-        self.saved.session.recap_due = false;
-        if let Some(opening) = &mut self.saved.opening {
-            opening.backstory_due = false;
-        }
     }
 }

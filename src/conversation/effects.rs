@@ -7,64 +7,57 @@ use serde::{Deserialize, Serialize};
 use super::agent::{AskSubject, Instruction};
 use super::notice::{CardOutcome, DiffOutcome, Hint, Notice, Receipt};
 use super::prompt::PromptDraft;
-use super::{
-    Author, FileContent, OutgoingFile, PromptId, Serial, SessionId, SpooledFile, Stop, TaskId, Time, Ts, UserId,
-};
+use super::{Actor, Author, Generation, PostId, PromptId, SessionId, Stop, StopId, TaskId, Time, Ts, TurnId};
 use crate::config::Folder;
 
+/// All that comes of one input, besides the new state.
 #[derive(Clone, Debug, Default)]
 pub struct Effects {
-    /// For the thread's history.
+    /// What to add to the thread's history.
     pub records: Vec<HistoryRecord>,
-    /// For the outbox.
+    /// What to add to the outbox.
     pub writes: Vec<Write>,
-    /// To carry out once the rest is saved.
+    /// What to carry out once the rest is saved.
     pub commands: Vec<RuntimeCommand>,
-    /// A private word for the person whose input this was.
+    /// What to tell, in private, the person whose input this was.
     pub hint: Option<Hint>,
-    /// When the next [`super::Input::Tick`] is due, and why.
-    pub wake: Option<(Time, Wake)>,
+    /// When the next [`super::Input::Tick`] is due.
+    pub wake: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Wake {
-    Placeholder,
-    TurnWatch,
-    RetryLimit,
-    StopDeadline,
-    CardDeadline,
-    GoalAnswers,
-    TaskList,
-    Preview,
-    IdleLimit,
-    BackgroundLimit,
-}
-
+/// Work that the runtime does for a thread. Its result comes back as an input.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RuntimeCommand {
+    /// Start an agent process.
     Start(AgentStart),
-    /// For the agent process that is running.
+    /// Pass an instruction to the agent process that is running.
     Instruct(Instruction),
     /// End that process and all that it started.
     End,
-    /// Look up names, fetch files and earlier messages, and make the prompt. It only reads.
+    /// Look up names, fetch files and earlier messages, and make the prompt. This only reads.
     Compose(PromptDraft),
-    Fetch(Serial, FetchRequest),
+    /// Fetch something from the working folder, for that post.
+    Fetch(PostId, FetchRequest),
 }
 
+/// How to start an agent process.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AgentStart {
-    pub generation: Serial,
+    pub generation: Generation,
+    /// The agent's name in the config.
     pub agent: String,
     pub folder: Folder,
     pub model: Option<String>,
+    /// The session to resume.
     pub session: Option<SessionId>,
+    /// The prompts to look up in the agent's history, since an earlier process was lost with them.
     pub inquire: Vec<PromptId>,
 }
 
-/// Something from the working folder.
+/// Something to fetch from the working folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FetchRequest {
+    /// A file, by the path that a person or the agent wrote.
     File(String),
     /// An image that the harness reported, which may lie outside the working folder.
     Picture(PathBuf),
@@ -75,53 +68,99 @@ pub enum FetchRequest {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Write {
     /// Post the notice, or put it in the place of what that post shows.
-    Show(Serial, Notice),
-    Remove(Serial),
-    Upload(Serial, OutgoingFile),
-    Mark(Ts, StatusReaction),
-    Unmark(Ts, StatusReaction),
+    Show {
+        post: PostId,
+        notice: Notice,
+    },
+    Remove(PostId),
+    Upload {
+        post: PostId,
+        file: OutgoingFile,
+    },
+    AddReaction {
+        message: Ts,
+        reaction: StatusReaction,
+    },
+    RemoveReaction {
+        message: Ts,
+        reaction: StatusReaction,
+    },
     Status(SessionStatus),
 }
 
 impl Write {
-    /// The post that it is about, if it is about one.
-    pub fn post(&self) -> Option<Serial> {
+    /// The post that the write is about, if it is about one.
+    pub fn post(&self) -> Option<PostId> {
         match self {
-            Self::Show(post, _) | Self::Remove(post) | Self::Upload(post, _) => Some(*post),
-            Self::Mark(..) | Self::Unmark(..) | Self::Status(_) => None,
+            Self::Show { post, .. } | Self::Remove(post) | Self::Upload { post, .. } => Some(*post),
+            Self::AddReaction { .. } | Self::RemoveReaction { .. } | Self::Status(_) => None,
         }
     }
 
-    /// The file in the spool that it carries, if any.
+    /// The file in the spool that the write carries, if any.
     pub fn spooled(&self) -> Option<&SpooledFile> {
         match self {
-            Self::Upload(_, OutgoingFile { content: FileContent::Spooled(spooled), .. })
-            | Self::Show(_, Notice::Diff(DiffOutcome::Patch { patch: spooled, .. }))
-            | Self::Show(_, Notice::LongAnswer { text: spooled, .. }) => Some(spooled),
+            Self::Upload { file: OutgoingFile { content: FileContent::Spooled(spooled), .. }, .. }
+            | Self::Show { notice: Notice::Diff(DiffOutcome::Patch { patch: spooled, .. }), .. }
+            | Self::Show { notice: Notice::LongAnswer { text: spooled, .. }, .. } => Some(spooled),
             _ => None,
         }
     }
 
-    /// Names the thing that it is about, within its thread. The name is stored, and `turnwatch status` prints it.
+    /// Names the thing that the write is about, within its thread. The name is stored, and `turnwatch status` prints it.
     pub fn subject(&self) -> String {
         match self {
-            Self::Show(post, _) | Self::Remove(post) | Self::Upload(post, _) => format!("post {post}"),
-            Self::Mark(ts, reaction) | Self::Unmark(ts, reaction) => match reaction {
-                StatusReaction::Waiting => format!("mark {ts} Waiting"),
-                StatusReaction::Withdrawn => format!("mark {ts} Withdrawn"),
+            Self::Show { post, .. } | Self::Remove(post) | Self::Upload { post, .. } => format!("post {post}"),
+            Self::AddReaction { message, reaction } | Self::RemoveReaction { message, reaction } => match reaction {
+                StatusReaction::Waiting => format!("mark {message} Waiting"),
+                StatusReaction::Withdrawn => format!("mark {message} Withdrawn"),
             },
             Self::Status(_) => "status".to_owned(),
         }
     }
 }
 
-/// A reaction of the bot's.
+/// A file to upload to Slack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutgoingFile {
+    pub name: String,
+    #[serde(default)]
+    pub content: FileContent,
+}
+
+/// Where the bytes of an outgoing file are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FileContent {
+    Spooled(SpooledFile),
+    /// Format 1 kept a file, not yet redacted, in a column of its row.
+    Blob(#[serde(skip)] std::sync::Arc<[u8]>),
+}
+
+/// What a file of format 1 reads as, until the store fills it in.
+impl Default for FileContent {
+    fn default() -> Self {
+        Self::Blob([].into())
+    }
+}
+
+/// A redacted file that waits on the bot's disk to be sent to Slack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SpooledFile {
+    /// What the spool finds it by.
+    pub key: String,
+    pub bytes: u64,
+    /// How many secrets were taken out of it.
+    pub redactions: usize,
+}
+
+/// A reaction with which the bot shows where a person's message stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StatusReaction {
     Waiting,
     Withdrawn,
 }
 
+/// What Slack's own display for agents shows of the thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SessionStatus {
     Working,
@@ -129,8 +168,10 @@ pub enum SessionStatus {
     Idle,
 }
 
+/// One addition or change to a thread's history.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HistoryRecord {
+    /// The thread has seen a message. A second record for the same message changes nothing.
     Message {
         ts: Ts,
         client_id: Option<String>,
@@ -138,45 +179,79 @@ pub enum HistoryRecord {
         text: String,
         state: MessageState,
     },
-    MessageMoved(Ts, MessageState),
-    MessageEdited(Ts, String),
-    TurnBegan(Serial, UserId),
-    TurnEnded(Serial, MessageState),
-    CardOpened(Serial, AskSubject),
-    CardClosed(Serial, CardOutcome),
-    /// Never rewritten.
-    Receipt(Serial, Stop, StopCoverage),
-    /// What came of it.
-    StopSettled(Serial, Receipt),
+    MessageMoved {
+        ts: Ts,
+        state: MessageState,
+    },
+    MessageEdited {
+        ts: Ts,
+        text: String,
+    },
+    TurnBegan {
+        turn: TurnId,
+        requester: Actor,
+    },
+    TurnEnded {
+        turn: TurnId,
+        outcome: MessageState,
+    },
+    CardOpened {
+        post: PostId,
+        subject: AskSubject,
+    },
+    CardClosed {
+        post: PostId,
+        outcome: CardOutcome,
+    },
+    /// A Stop was accepted. This record is never rewritten.
+    StopSaved {
+        id: StopId,
+        stop: Stop,
+        coverage: StopCoverage,
+    },
+    /// A Stop was carried out.
+    StopSettled {
+        id: StopId,
+        receipt: Receipt,
+    },
+    /// A Stop was refused since it could not be saved. This record keeps a later copy of it from acting.
+    StopRefused(Stop),
 }
 
-/// What a Stop was found to be aimed at, when it was saved.
+/// What a Stop was found to cover, when it was saved.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StopCoverage {
+    /// Requests up to this moment are covered.
     pub cut_off: Option<Ts>,
-    pub turn: Option<Serial>,
+    pub turn: Option<TurnId>,
     pub tasks: Vec<TaskId>,
+    /// The requests that were withdrawn on the spot.
     pub withdrawn: Vec<Ts>,
 }
 
-/// Where a message stands. The first four are on the way to one of the others.
+/// Where a message stands. The first four states lead to one of the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MessageState {
     Queued,
     Sent,
     Received,
+    /// The process that it was sent to is gone, and its outcome is not known yet.
     InDoubt,
     Answered,
     Failed,
     Stopped,
+    /// A Stop or a deletion took it back before the agent had it.
     Withdrawn,
+    /// A restart cut off the work on it.
     Interrupted,
+    /// Nobody can tell whether the agent got it.
     Unconfirmed,
-    /// It came too late to run unasked.
+    /// The message came too late to run unasked, so a button offers to run it.
     Offered,
-    /// A command, a Stop or the answer to a question.
+    /// The message was a command, a Stop or the answer to a question.
     Handled,
+    /// The message was kept for the agent to read, not to obey.
     Context,
     Refused,
 }

@@ -42,17 +42,21 @@ macro_rules! text_ids {
 }
 
 text_ids! {
+    /// Slack's id of a channel.
     ChannelId,
+    /// Slack's id of a person.
     UserId,
+    /// The name of a rule that acts by itself, such as a schedule.
+    RuleName,
     /// The agent's own name for a conversation, by which it resumes it.
     SessionId,
-    /// One attempt to give the agent a message. A message that is sent again gets a new one.
+    /// One attempt to give the agent a request. A request that is sent again gets a new one.
     PromptId,
     /// One stretch of the agent's work, from busy to idle.
     RunId,
     /// One run of a helper or command. A helper that starts again gets a new one.
     TaskId,
-    /// One request for an approval or an answer.
+    /// One ask: the agent's need for an approval or an answer.
     AskId,
     /// What makes two deliveries of a Stop the same Stop.
     ReceiptKey,
@@ -65,16 +69,80 @@ impl ChannelId {
     }
 }
 
-/// Numbers a thread's turns, cards, Stops and agent processes. A thread never uses one twice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+macro_rules! numbered_ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub u32);
+
+        impl From<u32> for $name {
+            fn from(number: u32) -> Self {
+                Self(number)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+numbered_ids! {
+    /// One turn of a thread.
+    TurnId,
+    /// One post in a thread. A later post has a higher number.
+    PostId,
+    /// One Stop in a thread.
+    StopId,
+    /// One of the agent processes that a thread has had.
+    Generation,
+    /// One row of a thread's task list.
+    TaskRowId,
+}
+
+impl TurnId {
+    /// The turn's placeholder, which has the turn's number.
+    pub fn placeholder(self) -> PostId {
+        PostId(self.0)
+    }
+
+    /// The turn that a post stands for, if the post is a placeholder.
+    pub fn of_placeholder(post: PostId) -> Self {
+        Self(post.0)
+    }
+}
+
+impl StopId {
+    /// The post for the receipt of a Stop that ends no turn. It has the Stop's number.
+    pub fn post(self) -> PostId {
+        PostId(self.0)
+    }
+}
+
+/// Hands out a thread's numbered ids.
+///
+/// All kinds share one sequence, which starts at 1. That is why a turn or a Stop can lend its number to a post.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Serial(pub u32);
+pub(super) struct IdCounter(u32);
 
-pub use self::{Serial as Generation, Serial as PostId, Serial as StopId};
+impl IdCounter {
+    pub fn allocate<Id: From<u32>>(&mut self) -> Id {
+        self.0 += 1;
+        self.0.into()
+    }
 
-impl fmt::Display for Serial {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+    /// The id for a new prompt of the request that was made at `request`.
+    pub fn allocate_prompt(&mut self, request: Ts) -> PromptId {
+        format!("{request}-{}", self.allocate::<u32>()).into()
+    }
+
+    /// The number that was handed out last.
+    pub fn last(self) -> u32 {
+        self.0
     }
 }
 
@@ -123,6 +191,7 @@ impl Add<Duration> for Ts {
     }
 }
 
+/// Text that is not a [`Ts`].
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a timestamp such as 1797930000.100219")]
 pub struct BadTs(String);
@@ -132,9 +201,11 @@ impl FromStr for Ts {
 
     fn from_str(text: &str) -> Result<Self, BadTs> {
         let (seconds, fraction) = text.split_once('.').unwrap_or((text, "0"));
-        let digits = |part: &str, most| (1..=most).contains(&part.len()) && part.bytes().all(|b| b.is_ascii_digit());
-        let micros = (digits(seconds, 12) && digits(fraction, 6)).then(|| format!("{seconds}{fraction:0<6}"));
-        micros.and_then(|micros| micros.parse().ok()).map(Self).ok_or_else(|| BadTs(text.to_owned()))
+        let is_digits = |part: &str, most| (1..=most).contains(&part.len()) && part.bytes().all(|b| b.is_ascii_digit());
+        if !is_digits(seconds, 12) || !is_digits(fraction, 6) {
+            return Err(BadTs(text.to_owned()));
+        }
+        format!("{seconds}{fraction:0<6}").parse().map(Self).map_err(|_| BadTs(text.to_owned()))
     }
 }
 
@@ -146,7 +217,7 @@ impl fmt::Display for Ts {
 
 /// A moment on the bot's clock, in milliseconds since the Unix epoch.
 ///
-/// It can be compared with a [`Ts`] only through an [`ClockOffset`](super::ClockOffset).
+/// It can be compared with a [`Ts`] only through a [`ClockOffset`](super::ClockOffset).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Time(pub i64);

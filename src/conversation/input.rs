@@ -7,34 +7,42 @@ use serde::{Deserialize, Serialize};
 use super::agent::{Abilities, AgentExit, Event, Prompt};
 use super::notice::{DiffOutcome, Omission, TurnFailure};
 use super::pool::SlotUpdate;
-use super::{AccessLoss, Body, Clocks, ConfigSummary, PromptId, ReceiptKey, Serial, Ts, UserId};
+use super::{
+    AccessLoss, Actor, Body, Clocks, ConfigSummary, Generation, OutgoingFile, PostId, PromptId, ReceiptKey, TaskRowId,
+    Ts, TurnId, UserId,
+};
 use crate::config::{ChannelConfig, Limits};
 
+/// One thing that has happened to a thread.
 #[derive(Clone, Debug)]
 pub enum Input {
     /// A message that the thread has not seen before.
     Message(Message),
-    /// A new version of one that it has.
+    /// A new version of a message that the thread has seen.
     Edited(Message),
-    /// Another copy of one that it has, with files or quotes that the first may have lacked.
+    /// Another copy of a message that the thread has seen, with files or quotes that the first may have lacked.
     Copy(Message),
-    /// A message, and by when it was gone. Without a time, nothing can have come after it.
-    Deleted(Ts, Option<Ts>),
+    /// A message was deleted.
+    Deleted {
+        message: Ts,
+        /// By when it was gone. If that is unknown, nothing counts as having come after the deletion.
+        at: Option<Ts>,
+    },
     /// A Stop that has no receipt yet.
     Stop(Stop),
     Click(Click),
-    /// From the agent process of that generation.
-    Agent(Serial, AgentReport),
+    /// News of the agent process of that generation.
+    Agent(Generation, AgentReport),
     /// The result of [`super::RuntimeCommand::Compose`], with what could not be passed on.
     Composed(Prompt, Vec<Omission>),
     /// Why a prompt could not be composed.
     ComposeFailed(PromptId, TurnFailure),
-    /// Those whose work is in the thread, and who may no longer use the bot here.
+    /// Some of those whose work is in the thread may no longer use the bot here.
     AccessLost(Vec<AccessLoss>),
     /// A prompt never left the bot, since the commit before it failed.
     PromptWithheld(PromptId),
     /// The result of [`super::RuntimeCommand::Fetch`].
-    Fetched(Serial, Result<FetchedItem, String>),
+    Fetched(PostId, Result<FetchedItem, String>),
     Slot(SlotUpdate),
     /// The saved state is all that is left of the thread.
     Restored(Outage),
@@ -44,6 +52,7 @@ pub enum Input {
     Tick,
 }
 
+/// One version of a message in the thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
     pub ts: Ts,
@@ -55,14 +64,16 @@ pub struct Message {
     /// Whether its author may instruct the bot here.
     pub allowed: bool,
     pub audience: Audience,
-    /// It is in a direct message with the bot.
+    /// Whether it is a direct message to the bot.
     pub direct: bool,
-    /// A person had some app post it in their name.
+    /// Whether a person had some app post it in their name.
     pub through_tool: bool,
+    /// What this copy may lack.
     pub lacking: Option<MissingContent>,
     pub body: Body,
 }
 
+/// Who wrote a message in Slack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Author {
     Person(UserId),
@@ -72,9 +83,10 @@ pub enum Author {
     Agent,
 }
 
+/// Whom a message addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Audience {
-    /// It mentions the bot, or is a direct message.
+    /// The message mentions the bot, or is a direct message.
     Bot,
     SomeoneElse,
     Unstated,
@@ -83,49 +95,58 @@ pub enum Audience {
 /// What a copy of a message may lack, and a later copy bring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MissingContent {
-    /// Its files and quotes, since only the poorer of a mention's two events has come.
+    /// Its files and quotes. Slack sends two events for a mention, and only the one without them has come.
     Material,
     /// The preview of a link to a Slack message.
     Preview,
 }
 
+/// An order to end work.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stop {
     pub key: ReceiptKey,
-    /// Nobody, when the thread's first message was deleted or access was lost.
-    pub by: Option<UserId>,
-    pub way: StopSource,
-    pub aim: StopTarget,
+    pub by: Actor,
+    pub source: StopSource,
+    pub target: StopTarget,
 }
 
 impl Stop {
-    /// Within its thread, a Stop is known by who made it, on which message and when.
-    pub fn new(way: StopSource, by: &UserId, on: Ts, at: Option<Ts>, aim: StopTarget) -> Self {
+    /// A person's Stop. Within its thread it is known by its source, who made it, on which message and when.
+    pub fn new(source: StopSource, by: &UserId, on: Ts, at: Option<Ts>, target: StopTarget) -> Self {
         let at = at.map(|at| at.to_string()).unwrap_or_default();
-        Self { key: format!("{}:{on}:{by}:{at}", way.name()).into(), by: Some(by.clone()), way, aim }
+        let key = format!("{}:{on}:{by}:{at}", source.name()).into();
+        Self { key, by: Actor::Person(by.clone()), source, target }
     }
 
-    /// The message at `ts`, which says only "stop".
+    /// The Stop that the message at `ts` makes by saying only "stop".
     pub fn typed(by: &UserId, ts: Ts) -> Self {
         Self::new(StopSource::Typed, by, ts, Some(ts), StopTarget::Thread(ts))
     }
 
-    /// A reaction is in Slack's history too, where it has no time.
+    /// The same Stop as Slack's history shows it. Only a reaction differs there, since it has no time.
     pub fn as_found_in_history(&self) -> Option<Self> {
-        let (untimed, _) = self.key.as_str().rsplit_once(':').filter(|_| self.way == StopSource::Reaction)?;
-        Some(Self { key: format!("{untimed}:").into(), ..self.clone() })
+        if self.source != StopSource::Reaction {
+            return None;
+        }
+        let (without_time, _) = self.key.as_str().rsplit_once(':')?;
+        Some(Self { key: format!("{without_time}:").into(), ..self.clone() })
     }
 }
 
+/// How a Stop was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StopSource {
+    /// A Stop button on one of the bot's posts.
     Button,
     Reaction,
+    /// A message that says only "stop".
     Typed,
     Shortcut,
     SlashCommand,
+    /// Slack's own stop button for agents.
     SlackButton,
+    /// The thread's first message was deleted.
     Deletion,
     AccessLost,
 }
@@ -146,46 +167,54 @@ impl StopSource {
     }
 }
 
+/// What a Stop is aimed at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopTarget {
     /// All work up to that moment.
     Thread(Ts),
-    /// All work up to the newest message, for a Stop that has no timestamp.
+    /// All work up to the newest request, for a Stop that has no timestamp.
     Newest,
-    /// A placeholder's turn, with the messages that waited behind it at that moment, if the moment is known.
-    Turn(Serial, Option<Ts>),
+    /// A placeholder's turn.
+    Turn {
+        turn: TurnId,
+        /// When the Stop was made, if that is known. The requests that waited behind the turn then are covered too.
+        at: Option<Ts>,
+    },
     /// One message and its turn, for a reaction that was found in history.
     Message(Ts),
     /// One row of the task list.
-    Task(Serial),
+    Task(TaskRowId),
 }
 
+/// A press of a button on a card or an offer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Click {
     pub by: UserId,
     pub at: Ts,
     /// The card or offer that the button is on.
-    pub post: Serial,
+    pub post: PostId,
     pub choice: Choice,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Which button of a card or an offer was pressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Choice {
     Allow,
     AllowForThread,
     Deny,
+    /// An option of a question, each by its index.
     Option {
         question: usize,
         option: usize,
     },
-    /// Retry, Continue or Run it now.
+    /// Retry, Continue, Run it now or New session.
     Accept,
 }
 
 /// What becomes known of one agent process.
 #[derive(Clone, Debug)]
 pub enum AgentReport {
-    /// A step in making its folder ready.
+    /// What is being done to make its folder ready.
     Preparing(String),
     /// The folder is ready, and the agent is starting.
     Launched,
@@ -194,47 +223,18 @@ pub enum AgentReport {
     Gone(AgentExit, Result<(), String>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OutgoingFile {
-    pub name: String,
-    #[serde(default)]
-    pub content: FileContent,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum FileContent {
-    Spooled(SpooledFile),
-    /// Format 1 kept a file, not yet redacted, in a column of its row.
-    Blob(#[serde(skip)] std::sync::Arc<[u8]>),
-}
-
-/// What a file of format 1 reads as, until the store fills it in.
-impl Default for FileContent {
-    fn default() -> Self {
-        Self::Blob([].into())
-    }
-}
-
-/// A redacted file that waits on the bot's disk to be sent to Slack.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SpooledFile {
-    /// What the spool finds it by.
-    pub key: String,
-    pub bytes: u64,
-    /// How many secrets were taken out of it.
-    pub redactions: usize,
-}
-
+/// What was fetched from the working folder.
 #[derive(Clone, Debug)]
 pub enum FetchedItem {
     File(OutgoingFile),
     Diff(DiffOutcome),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a thread lost all that it had not saved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outage {
     Restart,
-    /// A bug in the bot ended the thread's task.
+    /// A bug in the bot ended the thread's async task.
     Panic,
 }
 
@@ -242,7 +242,7 @@ pub enum Outage {
 pub struct Policy<'a> {
     pub channel: &'a ChannelConfig,
     pub limits: &'a Limits,
-    /// Of every configured agent, by its name.
+    /// The abilities of every configured agent, by its name.
     pub abilities: &'a BTreeMap<String, Abilities>,
     pub configured: &'a ConfigSummary,
     /// Whether Slack is told when the session is at work.

@@ -1,80 +1,65 @@
 //! Every decision about a thread, with no I/O and no clock.
 //!
 //! [`Conversation::handle`] takes one [`Input`] and the time, and gives [`Effects`]. The caller saves them with the
-//! new [`SavedState`] state in one transaction, and only then acts on them.
+//! new [`SavedState`] in one transaction, and only then acts on them.
+//!
+//! `state` holds what a thread remembers, in parts that each guard their own rules. `transition` holds the decisions,
+//! which span those parts. The other files are the vocabulary that the core shares with the rest of the bot.
 
-mod access;
+mod actor;
 pub mod agent;
 mod body;
-mod cards;
 mod clocks;
-mod commands;
 pub(crate) mod context;
-mod copies;
 mod effects;
-mod files;
-mod goal;
-mod grant;
 mod ids;
 mod input;
-mod intake;
 mod intent;
-mod limit_notices;
 pub(crate) mod notice;
-mod offers;
 mod overview;
-mod parts;
-mod passages;
-mod placeholder;
 mod placement;
 pub(crate) mod pool;
 pub(crate) mod prompt;
-mod queue;
-mod recovery;
-mod session;
 mod state;
-mod stop;
-mod tasks;
 #[cfg(test)]
 mod tests;
 mod transition;
-mod turn;
 pub(crate) mod watch;
 
-pub(crate) use access::AccessLoss;
+pub(crate) use actor::{AccessLoss, Actor};
 pub(crate) use body::*;
 pub(crate) use clocks::{ClockOffset, Clocks};
 pub(crate) use effects::*;
 pub use ids::*;
 pub(crate) use input::*;
 pub(crate) use intent::{CommandName, Intent};
-pub(crate) use overview::{SlashStopScope, ThreadOverview, choose_targets};
-pub(crate) use parts::{StatePart, StatePartKey};
+pub(crate) use overview::*;
 pub(crate) use placement::{AgentLocation, AgentSetup, ConfigSummary};
 pub use prompt::FILE_LINE_PREFIX;
 pub(crate) use state::SavedState;
+pub(crate) use state::parts::{StatePart, StatePartKey};
 
-use queue::Delivery;
 use state::LiveState;
 use transition::Transition;
 
-/// One thread.
+/// One thread's state, and the way to change it.
 #[derive(Clone, Debug)]
 pub(crate) struct Conversation {
+    /// The thread's first message.
     root: Ts,
     saved: SavedState,
     live: LiveState,
 }
 
 impl Conversation {
-    /// If `saved` is unfinished, the first input must be [`Input::Restored`].
+    /// Takes up a thread. If `saved` is unfinished, the first input must be [`Input::Restored`].
     pub fn new(root: Ts, saved: SavedState) -> Self {
         Self { root, saved, live: LiveState::default() }
     }
 
+    /// Applies one input, and says what is to be saved and done.
     pub fn handle(&mut self, input: Input, policy: &Policy, now: Time) -> Effects {
-        let Self { root, saved, live } = self;
-        Transition { root: *root, saved, live, policy, now, out: Effects::default() }.run(input)
+        Transition::new(self, policy, now).run(input)
     }
 
     pub fn saved(&self) -> &SavedState {
@@ -83,17 +68,18 @@ impl Conversation {
 
     /// What the thread needs of the [`pool::Pool`].
     pub fn demand(&self) -> pool::SlotDemand {
-        session::demand(&self.saved, &self.live)
+        state::slot_demand(&self.saved, &self.live)
     }
 
     /// Whether the thread still wants the prompt that it asked to have composed.
     pub fn is_composing(&self, prompt: &PromptId) -> bool {
-        self.saved.queue.iter().any(|entry| matches!(&entry.delivery, Delivery::Composing(id) if id == prompt))
+        self.saved.queue.composing(prompt).is_some()
     }
 
-    /// Everyone for whom work waits or runs in the thread.
+    /// The people for whom work waits or runs in the thread, once each.
     pub fn requesters(&self) -> Vec<UserId> {
-        access::requesters(&self.saved, &self.live)
+        let of_tasks = self.live.tasks.iter().map(|tracked| &tracked.origin.requester);
+        actor::people_among(self.saved.requesters().chain(of_tasks))
     }
 
     /// Whether only a person can make anything happen here, so that the thread need not stay in memory.

@@ -6,13 +6,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{AskSubject, Goal, PauseOutcome, Question, RemainingTasks, Reply, StopReport, Task, Usage};
-use super::{AccessLoss, AgentLocation, FetchRequest, Serial, SpooledFile, Ts, UserId};
+use super::{AccessLoss, Actor, AgentLocation, FetchRequest, Outage, SpooledFile, TaskRowId, Ts, UserId};
 
+/// What one post shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Notice {
     Placeholder(TurnProgress),
-    /// The agent's Markdown. Only the last word of a turn has a footer.
-    Answer(String, Option<Footer>),
+    /// The agent's Markdown. Only the last answer of a turn has a footer.
+    Answer {
+        text: String,
+        footer: Option<Footer>,
+    },
     /// An answer that is too large for a commit.
     LongAnswer {
         text: SpooledFile,
@@ -20,15 +24,21 @@ pub enum Notice {
     },
     /// Stands in for a notice that another version stored, and that this one can't read.
     Unreadable,
-    /// Something with a button that starts work, until someone has pressed it.
-    Offer(OfferReason, Option<Acceptance>),
-    /// For a placeholder that may not be deleted.
+    /// A post with a button that starts work, until someone has accepted it.
+    Offer {
+        reason: OfferReason,
+        acceptance: Option<Acceptance>,
+    },
+    /// Takes the place of a placeholder that may not be deleted.
     Finished,
     Stopping,
     Stopped(Receipt),
-    /// A message from before this person's Stop came after it.
-    Overtaken(Ts, Option<UserId>),
-    /// Only format 1 has it: `MessagesNotTaken` and `FilesNotTaken` have taken its place.
+    /// A message that was sent before a Stop arrived after it, and is withdrawn.
+    SentBeforeStop {
+        message: Ts,
+        stopped_by: Actor,
+    },
+    /// Only format 1 has this. It stands for either `MessagesNotTaken` or `FilesNotTaken`.
     QueueFull(usize),
     /// `count` messages, from `first` to `last`, found the queue full.
     MessagesNotTaken {
@@ -43,32 +53,42 @@ pub enum Notice {
         named: Vec<FetchRequest>,
         more: usize,
     },
-    Card(Card, Option<CardOutcome>),
+    /// A card, which is open until it has an outcome.
+    Card {
+        card: Card,
+        outcome: Option<CardOutcome>,
+    },
     Tasks(Vec<TaskRow>),
+    /// The thread's goal, or that it has none.
     Goal(Option<Goal>),
+    /// Why a goal command failed, in the harness's words.
     GoalRefused(String),
+    /// The agent was ended, since only background work had run for this long.
     BackgroundExpired(Duration),
-    /// The agent exited between turns, with background work running.
-    BackgroundLost(String),
-    /// Background work that ended with the bot's process, or else with a fault of the bot's own.
+    /// The agent exited between turns, with background work running. This is the cause, if it gave one.
+    BackgroundLost(Option<String>),
+    /// Background work that an outage has ended.
     TasksCutOff {
         tasks: Vec<Task>,
-        by_restart: bool,
+        outage: Outage,
     },
+    /// The agent no longer has the thread's session.
     SessionLost,
     ConfigChanged(ConfigChange),
     Warning(String),
     /// What the agent was not given.
     Omitted(Vec<Omission>),
+    /// A terminal agent's screen.
     Screen(String),
     Diff(DiffOutcome),
+    /// Why files could not be fetched, one cause on each line.
     NotFetched(String),
     Status(ThreadStatus),
     Help,
     Setting(SettingChange),
 }
 
-/// What a thread can't keep of what it began with.
+/// A change of the config that takes from a thread something that it began with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ConfigChange {
     AgentRenamed { old: String, new: String },
@@ -106,19 +126,23 @@ pub enum Omission {
     CameLate(Ts),
 }
 
+/// What a placeholder shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TurnProgress {
+    /// How many whole minutes the turn has run.
     pub minutes: u64,
-    pub doing: TurnActivity,
+    pub activity: TurnActivity,
     /// What the agent last said of its work.
     #[serde(default)]
     pub narration: Option<String>,
 }
 
+/// What a turn is doing or waiting for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TurnActivity {
-    /// With the current step.
+    /// The agent is at work, on this step if it has named one.
     Working(Option<String>),
+    /// The agent is trying its model again, for this cause.
     Retrying(String),
     /// Nothing has been heard for this long.
     Quiet(Duration),
@@ -128,117 +152,180 @@ pub enum TurnActivity {
     Stopping,
 }
 
+/// The figures under a turn's answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Footer {
-    /// Unknown for a turn that ended while the bot was down.
+    /// How long the turn took. That is unknown if it ended while the bot was down.
     pub took: Option<Duration>,
     pub usage: Usage,
 }
 
+/// Why the thread is offered a button that starts work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OfferReason {
     Failure(TurnFailure),
+    /// A restart interrupted the work.
     Restart {
         /// The agent may never have got the message.
         unconfirmed: bool,
     },
+    /// The agent may or may not have got this message.
     Unconfirmed(Ts),
-    /// The message reached the bot this long after it was sent.
-    Late(Ts, Duration),
+    /// The message reached the bot `age` after it was sent.
+    Late {
+        message: Ts,
+        age: Duration,
+    },
+    /// The agent asked something without waiting for the answer.
     Question(Question),
 }
 
+/// Why a turn ended without an answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TurnFailure {
-    /// In the harness's words.
+    /// An error, in the harness's words.
     Error(String),
     /// The session no longer fits the model's context, in the harness's words.
     Overflow(String),
+    /// The run ended with no message and no error.
     Empty,
-    /// By something other than a Stop.
+    /// Something other than a Stop interrupted the run.
     Interrupted,
-    /// The agent gave up its turn when a request of its own was denied.
+    /// The agent gave up its turn when one of its asks was denied.
     Denied,
-    /// The agent was never seen to start on it. This is the stage that hung.
-    Hung(String),
-    OnlyRetried(Duration, String),
+    /// The agent never got past this stage.
+    Hung(AgentStage),
+    /// The agent did nothing but retry for as long as `limit` allows.
+    OnlyRetried { limit: Duration, cause: String },
+    /// The agent exited and gave no cause.
+    AgentExited,
+    /// The agent dropped the prompt each time that it was sent.
+    PromptDropped { times: u8 },
     /// The message was only files, and none of them could be fetched.
     NothingToPassOn(Vec<Omission>),
-    /// Slack would not say whether whoever asked for it still has access.
+    /// Slack would not say whether the requester still has access.
     AccessUnknown,
+    /// The bot ran into a bug of its own.
     Panic,
 }
 
+/// What an agent has to get past before a run begins.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AgentStage {
+    Starting,
+    ReceivingPrompt,
+    ContinuingGoal,
+    /// A stage of its start, in the harness's words.
+    Reported(String),
+}
+
+/// A person's acceptance of an offer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Acceptance {
     pub by: UserId,
+    /// The option that they chose, if the offer was a question.
     pub option: Option<String>,
-    /// What the button asked for was withdrawn before the agent had it.
+    /// Whether the request that it made was withdrawn before the agent had it.
     #[serde(default)]
     pub withdrawn: bool,
 }
 
 /// What a Stop came to.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
-    pub by: Option<UserId>,
-    /// Why the bot stopped the work by itself.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub access_lost: Option<AccessLoss>,
+    pub cause: StopCause,
     /// How long the turn had run, if there was one.
     pub after: Option<Duration>,
-    /// The turn reached its answer before the Stop reached it.
+    /// Whether the turn reached its answer before the Stop reached the agent.
     pub finished_first: bool,
-    /// The row that it was aimed at.
+    /// The task, if the Stop was aimed at one row of the task list.
     pub task: Option<Task>,
+    /// How many requests were withdrawn.
     pub withdrawn: usize,
-    pub sweep: StopReport,
+    pub report: StopReport,
+    /// How pausing the goal went.
     pub pause: Option<PauseOutcome>,
+    /// Whether the agent failed to confirm the Stop.
     pub unconfirmed: bool,
     pub remedy: Option<StopRemedy>,
 }
 
 impl Receipt {
-    /// Whether the thread is told of the Stop. One whose first message was deleted is not.
+    /// The receipt of a Stop that has done nothing yet.
+    pub fn new(cause: StopCause) -> Self {
+        Self {
+            cause,
+            after: None,
+            finished_first: false,
+            task: None,
+            withdrawn: 0,
+            report: StopReport::default(),
+            pause: None,
+            unconfirmed: false,
+            remedy: None,
+        }
+    }
+
+    /// Whether the thread is told of the Stop. A thread whose first message was deleted is not.
     pub fn is_announced(&self) -> bool {
-        self.by.is_some() || self.access_lost.is_some()
+        self.cause != StopCause::ThreadDeleted
     }
 
     /// Whether there is anything to tell besides what became of the turn.
     pub fn has_more(&self) -> bool {
         self.withdrawn > 0
-            || self.sweep.commands + self.sweep.helpers > 0
-            || self.sweep.remains != RemainingTasks::Nothing
+            || self.report.commands + self.report.helpers > 0
+            || self.report.remains != RemainingTasks::Nothing
             || self.unconfirmed
             || !matches!(self.pause, None | Some(PauseOutcome::NoActiveGoal | PauseOutcome::Unsupported))
     }
 }
 
-/// What was done when asking the agent was not enough.
+/// Why work was stopped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StopCause {
+    OrderedBy(Actor),
+    AccessLost(AccessLoss),
+    /// The thread's first message was deleted.
+    ThreadDeleted,
+}
+
+/// What was done when asking the agent to stop was not enough.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StopRemedy {
+    /// The agent's process was ended.
     AgentEnded,
-    /// Why it is not certain that the agent has ended.
+    /// Why it is not certain that the agent's process has ended.
     AgentUnreachable(String),
+    /// The bot went down, which ended the agent.
     Restart,
 }
 
+/// An ask, as the thread sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Card {
-    /// Who is notified.
-    pub asker: UserId,
+    /// Whose work the ask came of. A person is notified.
+    pub requester: Actor,
+    /// The helper that asks, if it is not the main agent.
     pub helper: Option<String>,
+    /// The agent's own explanation.
     pub reason: Option<String>,
     pub subject: AskSubject,
+    /// The files that the action changes, if that is all that it does.
     #[serde(default)]
     pub files: Vec<PathBuf>,
-    /// To the questions so far.
+    /// The answers to its questions so far.
     pub answers: Vec<String>,
 }
 
+/// Why a card is closed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CardOutcome {
-    Chosen(UserId, Reply),
+    Chosen {
+        by: UserId,
+        reply: Reply,
+    },
+    /// Nobody answered for this long.
     Expired(Duration),
     Stopped,
     TurnEnded,
@@ -247,13 +334,16 @@ pub enum CardOutcome {
     Dropped,
 }
 
+/// One row of the task list.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskRow {
-    pub id: Serial,
+    pub id: TaskRowId,
     pub task: Task,
+    /// Whether a Stop is ending the task.
     pub stopping: bool,
 }
 
+/// What `!diff` found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DiffOutcome {
     NoRepository,
@@ -269,11 +359,14 @@ pub enum DiffOutcome {
     },
 }
 
+/// What `!status` shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadStatus {
-    pub turn: Option<(Duration, TurnActivity)>,
+    pub turn: Option<TurnStatus>,
+    /// How many requests wait.
     pub waiting: usize,
     pub draining: bool,
+    /// How many tasks run.
     pub tasks: usize,
     pub goal: Option<Goal>,
     pub agent: String,
@@ -282,15 +375,24 @@ pub struct ThreadStatus {
     pub muted: bool,
 }
 
+/// What `!status` shows of the running turn.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TurnStatus {
+    pub age: Duration,
+    pub activity: TurnActivity,
+}
+
+/// What a command has changed about the thread.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SettingChange {
     NewSession,
     Agent(String),
+    /// The new model, or nothing for the agent's own choice.
     Model(Option<String>),
     Muted(bool),
 }
 
-/// Said to one person only.
+/// What only one person is told, in reply to something that they did.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hint {
     NotAllowed,
@@ -300,8 +402,9 @@ pub enum Hint {
     CardClosed,
     OfferGone,
     UnknownCommand(String),
-    /// The command needs more than its name.
-    Usage(&'static str),
+    /// The command needs this argument, and had none that will do.
+    Usage(CommandArgument),
+    /// The thread's agent lacks this feature.
     Unable(Feature),
     /// The command must wait until nothing runs.
     Busy,
@@ -310,10 +413,23 @@ pub enum Hint {
     RestNotPassedOn,
     NoScreen,
     /// The agent in use, and those to choose from.
-    Agents(String, Vec<String>),
+    Agents {
+        current: String,
+        choices: Vec<String>,
+    },
+    /// The request is saved, and runs after the restart.
     Draining,
 }
 
+/// An argument that a command can't do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommandArgument {
+    QueueText,
+    GetPath,
+    ModelName,
+}
+
+/// Something that not every agent can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
     Goals,

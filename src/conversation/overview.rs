@@ -1,66 +1,97 @@
 //! A thread's work as seen from outside it, and what `/stop` means.
 
-use super::queue::Request;
+use super::actor::people_among;
 use super::state::SavedState;
-use super::turn::TurnPhase;
-use super::{Serial, ThreadId, Time, Ts, UserId};
+use super::state::turn::TurnPhase;
+use super::{ThreadId, Time, Ts, TurnId, UserId};
 
-/// More than is shown, so that a secret is still whole when it is redacted.
+/// How much of a title is kept. That is more than is shown, so that a secret is still whole when it is redacted.
 const TITLE_CHARACTERS: usize = 500;
 
+/// A summary of a thread that has work, for lists of threads.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ThreadOverview {
-    /// Whoever started the thread, or has a request in it.
+    /// Whoever opened the thread, or has a request in it.
     pub people: Vec<UserId>,
     /// The beginning of what was asked for.
     pub title: String,
-    pub state: &'static str,
-    pub turn: Option<(Serial, Time)>,
+    pub state: WorkState,
+    pub turn: Option<TurnOverview>,
+    /// How many requests have no outcome yet.
     pub unanswered: usize,
     pub tasks: usize,
-    pub newest: Ts,
+    /// When the newest request was made.
+    pub newest: Option<Ts>,
+}
+
+/// The running turn of a [`ThreadOverview`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TurnOverview {
+    pub id: TurnId,
+    pub began: Time,
+}
+
+/// Where a thread's work stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkState {
+    Stopping,
+    WaitingForPerson,
+    WaitingForSlot,
+    Starting,
+    Working,
+    Recovering,
+    /// Requests wait, and no turn has begun for them.
+    Waiting,
+    /// Only tasks are running.
+    Background,
 }
 
 impl ThreadOverview {
-    /// From the saved state alone, which knows only of the tasks that are listed or have outlived their turn.
+    /// The overview from the saved state alone, which knows only the tasks that are listed or have outlived their turn.
     pub fn of_saved(saved: &SavedState) -> Option<Self> {
         Self::of(saved, saved.background_tasks())
     }
 
     pub(super) fn of(saved: &SavedState, tasks: usize) -> Option<Self> {
-        let state = match saved.turn.as_ref().map(|turn| &turn.phase) {
-            Some(TurnPhase::Stopping) => "stopping",
-            _ if !saved.cards.is_empty() => "waiting for a person",
-            _ if saved.turn.as_ref().is_some_and(|turn| turn.waits_for_slot) => "waiting for a free agent",
-            Some(TurnPhase::Starting) => "starting",
-            Some(TurnPhase::Running(_) | TurnPhase::Between) => "working",
-            Some(TurnPhase::Recovering) => "recovering",
-            None if !saved.queue.is_empty() => "waiting",
-            None if tasks > 0 => "background work",
-            None => return None,
-        };
-        let request = saved.queue.first().map(|entry| &entry.request).or(saved.last_request.as_ref());
-        let title = match (&saved.goal, request) {
-            (Some(goal), _) if saved.has_active_goal() => &goal.objective,
-            (_, Some(Request::Prompt { body, .. })) => &body.text,
-            _ => "",
-        };
-        let askers = saved.queue.iter().map(|entry| &entry.user).chain(saved.turn.as_ref().map(|turn| &turn.asker));
-        let mut people: Vec<_> = askers.chain(saved.opening.as_ref().map(|opening| &opening.by)).cloned().collect();
-        people.sort();
-        people.dedup();
+        let state = work_state(saved, tasks)?;
+        let opener = saved.opening.as_ref().map(|opening| &opening.by);
         Some(Self {
-            people,
-            title: title.lines().next().unwrap_or_default().chars().take(TITLE_CHARACTERS).collect(),
+            people: people_among(saved.requesters().chain(opener)),
+            title: title(saved),
             state,
-            turn: saved.turn.as_ref().map(|turn| (turn.id, turn.began)),
+            turn: saved.turn.as_ref().map(|turn| TurnOverview { id: turn.id, began: turn.began }),
             unanswered: saved.queue.len(),
             tasks,
-            newest: saved.newest,
+            newest: saved.newest_request,
         })
     }
 }
 
+fn work_state(saved: &SavedState, tasks: usize) -> Option<WorkState> {
+    Some(match saved.turn_phase() {
+        Some(TurnPhase::Stopping) => WorkState::Stopping,
+        _ if !saved.cards.is_empty() => WorkState::WaitingForPerson,
+        _ if saved.turn.as_ref().is_some_and(|turn| turn.waits_for_slot) => WorkState::WaitingForSlot,
+        Some(TurnPhase::Starting) => WorkState::Starting,
+        Some(TurnPhase::Running(_) | TurnPhase::BetweenRuns) => WorkState::Working,
+        Some(TurnPhase::Recovering) => WorkState::Recovering,
+        None if !saved.queue.is_empty() => WorkState::Waiting,
+        None if tasks > 0 => WorkState::Background,
+        None => return None,
+    })
+}
+
+/// The first line of the active goal, or else of the oldest open request, or else of the last one.
+fn title(saved: &SavedState) -> String {
+    let request = saved.queue.iter().next().map(|entry| &entry.request).or(saved.last_request.as_ref());
+    let text = match &saved.goal {
+        Some(goal) if saved.has_active_goal() => goal.objective.as_str(),
+        _ => request.and_then(|request| request.body()).map_or("", |body| &body.text),
+    };
+    text.lines().next().unwrap_or_default().chars().take(TITLE_CHARACTERS).collect()
+}
+
+/// How many of the caller's threads a `/stop` may end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlashStopScope {
     /// `/stop`

@@ -1,8 +1,8 @@
-//! Who gets an agent slot.
+//! Which threads get an agent slot. The config limits how many agent processes there are, in all and for each person.
 
 use std::collections::BTreeMap;
 
-use super::{Serial, ThreadId, UserId};
+use super::{Actor, Generation, ThreadId};
 use crate::config::Limits;
 
 /// What a thread needs, or what it is doing with the slot that it has.
@@ -10,91 +10,114 @@ use crate::config::Limits;
 pub enum SlotDemand {
     #[default]
     Nothing,
-    /// With a ticket, so that a grant that crossed a change of mind is not taken for a new one.
-    Wants(Serial, UserId),
+    /// The thread wants a slot for that process, on behalf of that actor.
+    Wants(Generation, Actor),
     Busy,
+    /// The thread's process has no work, and could make room.
     Idle,
+    /// The thread's process is ending.
     Leaving,
 }
 
+/// What the pool tells a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotUpdate {
-    Granted(Serial),
-    /// It must wait until someone else's work ends.
+    /// That process may start. The generation keeps a grant that crossed a change of mind from passing for a new one.
+    Granted(Generation),
+    /// The thread must wait until someone else's work ends.
     Queued,
-    /// Its idle process should make room.
+    /// The thread's idle process should make room.
     Reclaimed,
 }
 
-/// Threads are served in the order in which they asked, and the longest idle makes room first.
+/// The agent slots. Threads are served in the order in which they asked, and the longest idle makes room first.
 #[derive(Debug, Default)]
 pub struct Pool {
-    holders: BTreeMap<ThreadId, Holder>,
-    line: Vec<Waiter>,
-    changes: u64,
+    holders: BTreeMap<ThreadId, SlotHolder>,
+    line: Vec<SlotWaiter>,
+    /// How many updates the pool has had. This orders them without a clock.
+    updates: u64,
 }
 
+/// A thread that has a slot.
 #[derive(Debug)]
-struct Holder {
-    user: UserId,
+struct SlotHolder {
+    requester: Actor,
     demand: SlotDemand,
+    /// The count of updates when its demand last changed.
     since: u64,
 }
 
+/// A thread that is in line for a slot.
 #[derive(Debug)]
-struct Waiter {
+struct SlotWaiter {
     thread: ThreadId,
-    ticket: Serial,
-    user: UserId,
-    told: bool,
+    generation: Generation,
+    requester: Actor,
+    /// Whether it has been sent [`SlotUpdate::Queued`].
+    knows_it_is_queued: bool,
 }
 
 impl Pool {
     /// Takes a change in one thread's demand, and says whom to tell what.
     pub fn update(&mut self, thread: &ThreadId, demand: SlotDemand, limits: &Limits) -> Vec<(ThreadId, SlotUpdate)> {
-        self.changes += 1;
+        self.updates += 1;
         self.line.retain(|waiter| waiter.thread != *thread);
-        match (demand, self.holders.get_mut(thread)) {
-            (SlotDemand::Nothing, _) => _ = self.holders.remove(thread),
-            (SlotDemand::Wants(ticket, user), _) => {
+        match demand {
+            SlotDemand::Nothing => {
                 self.holders.remove(thread);
-                self.line.push(Waiter { thread: thread.clone(), ticket, user, told: false });
             }
-            (demand, Some(holder)) => (holder.demand, holder.since) = (demand, self.changes),
-            (_, None) => {}
+            SlotDemand::Wants(generation, requester) => {
+                self.holders.remove(thread);
+                self.line.push(SlotWaiter { thread: thread.clone(), generation, requester, knows_it_is_queued: false });
+            }
+            SlotDemand::Busy | SlotDemand::Idle | SlotDemand::Leaving => {
+                if let Some(holder) = self.holders.get_mut(thread) {
+                    holder.demand = demand;
+                    holder.since = self.updates;
+                }
+            }
         }
         self.balance(limits)
     }
 
+    /// Grants the free slots and reclaims idle ones for the threads in line, and says whom to tell what.
     pub fn balance(&mut self, limits: &Limits) -> Vec<(ThreadId, SlotUpdate)> {
-        let mut news = Vec::new();
-        // Slots that are being vacated for someone further up the line.
+        let mut updates = Vec::new();
+        // The threads whose slots are being vacated for someone further up the line.
         let mut promised = Vec::new();
         for mut waiter in std::mem::take(&mut self.line) {
-            let own = || self.holders.values().filter(|holder| holder.user == waiter.user).count();
-            let at_own_limit = limits.agents_per_person.is_some_and(|limit| own() >= limit);
-            if !at_own_limit && self.holders.len() < limits.agents {
-                self.holders
-                    .insert(waiter.thread.clone(), Holder { user: waiter.user, demand: SlotDemand::Busy, since: 0 });
-                news.push((waiter.thread, SlotUpdate::Granted(waiter.ticket)));
+            let is_at_own_limit =
+                limits.agents_per_person.is_some_and(|limit| self.held_by(&waiter.requester) >= limit);
+            if !is_at_own_limit && self.holders.len() < limits.agents {
+                let holder = SlotHolder { requester: waiter.requester, demand: SlotDemand::Busy, since: self.updates };
+                self.holders.insert(waiter.thread.clone(), holder);
+                updates.push((waiter.thread, SlotUpdate::Granted(waiter.generation)));
                 continue;
             }
             let candidates = self.holders.iter_mut().filter(|(thread, holder)| {
-                holder.demand != SlotDemand::Busy
-                    && !promised.contains(*thread)
-                    && (!at_own_limit || holder.user == waiter.user)
+                let would_help = !is_at_own_limit || holder.requester == waiter.requester;
+                holder.demand != SlotDemand::Busy && !promised.contains(*thread) && would_help
             });
-            if let Some((thread, holder)) = candidates.min_by_key(|(_, it)| (it.demand == SlotDemand::Idle, it.since)) {
+            // A process that is leaving anyway comes before an idle one.
+            let vacating = candidates.min_by_key(|(_, holder)| (holder.demand == SlotDemand::Idle, holder.since));
+            if let Some((thread, holder)) = vacating {
                 promised.push(thread.clone());
-                if std::mem::replace(&mut holder.demand, SlotDemand::Leaving) == SlotDemand::Idle {
-                    news.push((thread.clone(), SlotUpdate::Reclaimed));
+                if holder.demand == SlotDemand::Idle {
+                    holder.demand = SlotDemand::Leaving;
+                    updates.push((thread.clone(), SlotUpdate::Reclaimed));
                 }
-            } else if !std::mem::replace(&mut waiter.told, true) {
-                news.push((waiter.thread.clone(), SlotUpdate::Queued));
+            } else if !waiter.knows_it_is_queued {
+                waiter.knows_it_is_queued = true;
+                updates.push((waiter.thread.clone(), SlotUpdate::Queued));
             }
             self.line.push(waiter);
         }
-        news
+        updates
+    }
+
+    fn held_by(&self, requester: &Actor) -> usize {
+        self.holders.values().filter(|holder| holder.requester == *requester).count()
     }
 
     /// How many threads have a slot, and how many wait for one.
@@ -121,10 +144,10 @@ mod tests {
         }
     }
 
-    const GRANTED: SlotUpdate = SlotUpdate::Granted(Serial(1));
+    const GRANTED: SlotUpdate = SlotUpdate::Granted(Generation(1));
 
     fn wants(user: &str) -> SlotDemand {
-        SlotDemand::Wants(Serial(1), user.into())
+        SlotDemand::Wants(Generation(1), Actor::Person(user.into()))
     }
 
     #[test]

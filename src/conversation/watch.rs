@@ -1,114 +1,149 @@
-//! `TurnWatch`: whether a turn is over, from what can be seen of the agent.
+//! Tells whether a turn is over or hangs, from what can be seen of the agent.
 
 use std::time::Duration;
 
 use super::Time;
 use super::agent::RunEnd;
+use super::notice::AgentStage;
 
-/// How long an agent may take to start, or to start on a message.
+/// How long an agent may take to start, or to start on a prompt.
 pub const GRACE: Duration = Duration::from_secs(60);
 
+/// One thing that is seen of the agent.
 #[derive(Clone, Debug)]
 pub enum Observation {
-    /// The bot is making something ready, under a time limit of its own.
+    /// The bot is making something ready, under a time limit of its own. This is the step to show meanwhile.
     Preparing(Option<String>),
     /// The agent should get past this stage.
-    Awaiting(String),
+    Awaiting(AgentStage),
     Busy,
     Progress,
     Step(String),
     Retrying(String),
-    /// It looks idle, and this is how the run ended if it stays so.
+    /// The agent looks idle, and this is how the run ended if it stays so.
     Idle(RunEnd),
-    /// Whether it waits for a person.
-    Parked(bool),
-    /// Whether it has been sent input that it has not taken.
-    Queued(bool),
+    /// Whether the agent waits for a person.
+    WaitsForPerson(bool),
+    /// Whether the agent has been sent a prompt that it has not taken.
+    PromptInTransit(bool),
 }
 
+/// What a turn has come to, if nothing more is seen of the agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WatchVerdict {
     Over(RunEnd),
-    /// The stage that it never got past.
-    Hung(String),
+    /// The agent never got past this stage.
+    Hung(AgentStage),
 }
 
-/// A fold over observations. Silence alone never ends a turn.
+/// What the observations of a turn add up to. Silence alone never ends a turn.
 #[derive(Clone, Debug, Default)]
 pub struct TurnWatch {
     state: WatchState,
-    /// The last sign of life, from which every wait is measured.
-    heard: Time,
-    parked: bool,
-    queued: bool,
+    /// When something last changed. Every wait is measured from then.
+    last_change: Time,
+    waits_for_person: bool,
+    prompt_in_transit: bool,
     step: Option<String>,
-    retry: Option<(Time, String)>,
+    retry: Option<ModelRetry>,
+}
+
+/// A stretch in which the agent has done nothing but try its model again.
+#[derive(Clone, Debug)]
+pub struct ModelRetry {
+    pub since: Time,
+    /// The cause of the latest attempt.
+    pub cause: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 enum WatchState {
     #[default]
     Preparing,
-    Awaiting(String),
+    Awaiting(AgentStage),
     Busy,
     Idle(RunEnd),
 }
 
 impl TurnWatch {
-    pub fn observe(&mut self, observation: Observation, now: Time) {
-        let running = matches!(self.state, WatchState::Busy | WatchState::Idle(_));
-        match observation {
-            Observation::Preparing(step) => *self = Self { step, parked: self.parked, ..Self::default() },
-            Observation::Awaiting(_) if running => return,
-            Observation::Awaiting(stage) => self.state = WatchState::Awaiting(stage),
-            Observation::Busy if self.state == WatchState::Busy => return,
-            Observation::Busy => self.state = WatchState::Busy,
-            // Before a run begins, the signs of an earlier one must not stretch the grace.
-            Observation::Progress | Observation::Step(_) | Observation::Idle(_) if !running => return,
-            Observation::Progress => self.retry = None,
-            Observation::Step(step) => (self.step, self.retry) = (Some(step), None),
-            Observation::Retrying(cause) => self.retry = Some((self.retry.take().map_or(now, |(at, _)| at), cause)),
-            Observation::Idle(end) => {
-                if let WatchState::Idle(_) = std::mem::replace(&mut self.state, WatchState::Idle(end)) {
-                    return;
-                }
-            }
-            Observation::Parked(parked) if parked != self.parked => self.parked = parked,
-            Observation::Queued(queued) if queued != self.queued => self.queued = queued,
-            Observation::Parked(_) | Observation::Queued(_) => return,
-        }
-        self.heard = now;
+    /// Forgets the run so far, and expects nothing of the agent until more is observed.
+    pub fn reset(&mut self, now: Time) {
+        self.observe(Observation::Preparing(None), now);
     }
 
-    /// What holds at what time, if nothing more is observed until then.
+    pub fn observe(&mut self, observation: Observation, now: Time) {
+        let restarts_wait = self.restarts_wait(&observation);
+        match observation {
+            Observation::Preparing(step) => {
+                *self = Self { step, waits_for_person: self.waits_for_person, ..Self::default() };
+            }
+            Observation::Awaiting(_) if self.is_in_run() => return,
+            Observation::Awaiting(stage) => self.state = WatchState::Awaiting(stage),
+            Observation::Busy => self.state = WatchState::Busy,
+            // Before a run begins, the signs of an earlier one must not stretch the grace.
+            Observation::Progress | Observation::Step(_) | Observation::Idle(_) if !self.is_in_run() => return,
+            Observation::Progress => self.retry = None,
+            Observation::Step(step) => {
+                self.step = Some(step);
+                self.retry = None;
+            }
+            Observation::Retrying(cause) => {
+                let since = self.retry.as_ref().map_or(now, |retry| retry.since);
+                self.retry = Some(ModelRetry { since, cause });
+            }
+            Observation::Idle(end) => self.state = WatchState::Idle(end),
+            Observation::WaitsForPerson(waits) => self.waits_for_person = waits,
+            Observation::PromptInTransit(in_transit) => self.prompt_in_transit = in_transit,
+        }
+        if restarts_wait {
+            self.last_change = now;
+        }
+    }
+
+    /// Whether an observation is news. One that only repeats the state does not restart the wait for a verdict.
+    fn restarts_wait(&self, observation: &Observation) -> bool {
+        match observation {
+            Observation::Busy => self.state != WatchState::Busy,
+            Observation::Idle(_) => !matches!(self.state, WatchState::Idle(_)),
+            Observation::WaitsForPerson(waits) => *waits != self.waits_for_person,
+            Observation::PromptInTransit(in_transit) => *in_transit != self.prompt_in_transit,
+            _ => true,
+        }
+    }
+
+    fn is_in_run(&self) -> bool {
+        matches!(self.state, WatchState::Busy | WatchState::Idle(_))
+    }
+
+    /// The verdict and the time at which it holds, if nothing more is observed. Idleness must last for `settle`.
     pub fn verdict(&self, settle: Duration) -> Option<(Time, WatchVerdict)> {
         match &self.state {
-            _ if self.parked => None,
+            _ if self.waits_for_person => None,
             WatchState::Preparing | WatchState::Busy => None,
-            WatchState::Awaiting(stage) => Some((self.heard + GRACE, WatchVerdict::Hung(stage.clone()))),
+            WatchState::Awaiting(stage) => Some((self.last_change + GRACE, WatchVerdict::Hung(stage.clone()))),
             WatchState::Idle(end) => {
-                Some((self.heard + if self.queued { GRACE } else { settle }, WatchVerdict::Over(end.clone())))
+                let wait = if self.prompt_in_transit { GRACE } else { settle };
+                Some((self.last_change + wait, WatchVerdict::Over(end.clone())))
             }
         }
     }
 
     /// When the wait for the verdict began.
     pub fn waits_since(&self) -> Time {
-        self.heard
+        self.last_change
     }
 
     pub fn step(&self) -> Option<&str> {
         self.step.as_deref()
     }
 
-    /// Since when the agent has only been retrying, and why.
-    pub fn retry(&self) -> Option<(Time, &str)> {
-        self.retry.as_ref().map(|(since, cause)| (*since, cause.as_str()))
+    pub fn retry(&self) -> Option<&ModelRetry> {
+        self.retry.as_ref()
     }
 
-    /// When a running agent was last heard.
-    pub fn heard(&self) -> Option<Time> {
-        (self.state == WatchState::Busy).then_some(self.heard)
+    /// When the agent was last heard, if it is busy.
+    pub fn last_heard_busy(&self) -> Option<Time> {
+        if self.state == WatchState::Busy { Some(self.last_change) } else { None }
     }
 }
 
@@ -137,7 +172,7 @@ mod tests {
 
     #[test]
     fn a_busy_turn_has_no_deadline() {
-        assert_eq!(verdict_after([(0, Awaiting("starting".into())), (1, Busy)]), None);
+        assert_eq!(verdict_after([(0, Awaiting(AgentStage::Starting)), (1, Busy)]), None);
     }
 
     #[test]
@@ -149,23 +184,31 @@ mod tests {
 
     #[test]
     fn a_redraw_does_not_restart_the_wait() {
-        assert_eq!(verdict_after([(0, Busy), (5, idle()), (6, idle()), (6, Parked(false))]), over_at(7));
+        assert_eq!(verdict_after([(0, Busy), (5, idle()), (6, idle()), (6, WaitsForPerson(false))]), over_at(7));
     }
 
     #[test]
-    fn a_parked_turn_is_not_over() {
-        assert_eq!(verdict_after([(0, Busy), (5, idle()), (6, Parked(true))]), None);
-        assert_eq!(verdict_after([(0, Busy), (5, idle()), (6, Parked(true)), (900, Parked(false))]), over_at(902));
+    fn a_turn_that_waits_for_a_person_is_not_over() {
+        assert_eq!(verdict_after([(0, Busy), (5, idle()), (6, WaitsForPerson(true))]), None);
+        assert_eq!(
+            verdict_after([(0, Busy), (5, idle()), (6, WaitsForPerson(true)), (900, WaitsForPerson(false))]),
+            over_at(902)
+        );
     }
 
     #[test]
-    fn queued_input_holds_a_turn_open_for_the_grace() {
-        assert_eq!(verdict_after([(0, Busy), (1, Queued(true)), (5, idle())]), over_at(65));
+    fn a_prompt_in_transit_holds_a_turn_open_for_the_grace() {
+        assert_eq!(verdict_after([(0, Busy), (1, PromptInTransit(true)), (5, idle())]), over_at(65));
     }
 
     #[test]
     fn a_turn_never_seen_running_hangs_in_its_last_stage() {
-        let seen = [(0, Awaiting("starting".into())), (3, Awaiting("resuming".into())), (4, idle()), (50, Progress)];
-        assert_eq!(verdict_after(seen), Some((63, WatchVerdict::Hung("resuming".into()))));
+        let seen = [
+            (0, Awaiting(AgentStage::Starting)),
+            (3, Awaiting(AgentStage::Reported("resuming".into()))),
+            (4, idle()),
+            (50, Progress),
+        ];
+        assert_eq!(verdict_after(seen), Some((63, WatchVerdict::Hung(AgentStage::Reported("resuming".into())))));
     }
 }

@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::settings::{BotSettings, CurrentSettings};
 use crate::clock::now;
-use crate::conversation::{AccessLoss, Author, ChannelId, Message, Time, UserId};
+use crate::conversation::{AccessLoss, Actor, Author, ChannelId, Message, Time, UserId};
 use crate::slack::api::ApiError;
 use crate::slack::inbound::SlackMessage;
 use crate::slack::{AccessRole, Slack, is_channel_allowed};
@@ -61,7 +61,7 @@ impl AccessControl {
     pub async fn find_losses(&self, channel: &ChannelId, people: &[UserId]) -> Vec<AccessLoss> {
         let mut losses = Vec::new();
         for user in people {
-            if let AccessStatus::Lost(loss) = self.status(channel, user).await
+            if let AccessStatus::Lost(loss) = self.status(channel, &Actor::Person(user.clone())).await
                 && !losses.contains(&loss)
             {
                 losses.push(loss);
@@ -71,10 +71,10 @@ impl AccessControl {
     }
 
     /// The status of someone whose request is about to run. While it is unknown, Slack is asked again for a time.
-    pub async fn wait_for_status(&self, channel: &ChannelId, user: &UserId) -> AccessStatus {
+    pub async fn wait_for_status(&self, channel: &ChannelId, requester: &Actor) -> AccessStatus {
         let asking = async {
             loop {
-                match self.status(channel, user).await {
+                match self.status(channel, requester).await {
                     AccessStatus::Unknown => sleep(ASK_AGAIN_AFTER).await,
                     known => return known,
                 }
@@ -83,10 +83,11 @@ impl AccessControl {
         timeout(ADMISSION_TIMEOUT, asking).await.unwrap_or(AccessStatus::Unknown)
     }
 
-    async fn status(&self, channel: &ChannelId, user: &UserId) -> AccessStatus {
+    async fn status(&self, channel: &ChannelId, actor: &Actor) -> AccessStatus {
         if !is_channel_allowed(&self.settings.get().config, channel) {
             return AccessStatus::Lost(AccessLoss::Channel);
         }
+        let Actor::Person(user) = actor else { return AccessStatus::Kept };
         match self.allows(channel, user, AccessRole::User).await {
             Ok(true) => AccessStatus::Kept,
             Ok(false) => AccessStatus::Lost(AccessLoss::Person(user.clone())),

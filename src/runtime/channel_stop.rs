@@ -9,7 +9,7 @@ use super::threads::{Reception, Threads};
 use crate::clock::now;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
-    ChannelId, Input, SlashStopScope, Stop, StopSource, StopTarget, ThreadId, Ts, UserId, choose_targets,
+    Actor, ChannelId, Input, SlashStopScope, Stop, StopSource, StopTarget, ThreadId, Ts, UserId, choose_targets,
 };
 use crate::slack::inbound::{SlashCommand, StopArgument};
 use crate::slack::{AccessRole, LookupError, PrivateNotice};
@@ -39,9 +39,9 @@ impl ChannelStopper {
         }
         let stop = Stop {
             key: format!("command:{trigger_id}").into(),
-            by: Some(user.clone()),
-            way: StopSource::SlashCommand,
-            aim: StopTarget::Newest,
+            by: Actor::Person(user.clone()),
+            source: StopSource::SlashCommand,
+            target: StopTarget::Newest,
         };
         if self.has_receipt(&stop)? {
             return Ok(Hint::AlreadyStopped.into());
@@ -87,7 +87,7 @@ impl ChannelStopper {
         scope: SlashStopScope,
         stop: Stop,
     ) -> EnvelopeOutcome {
-        let began_after_stop = |thread: &ThreadId| matches!(stop.aim, StopTarget::Thread(ts) if ts < thread.root);
+        let began_after_stop = |thread: &ThreadId| matches!(stop.target, StopTarget::Thread(ts) if ts < thread.root);
         let running = self.threads.running(|thread| thread.channel == *channel && !began_after_stop(thread)).await;
         let notice = match choose_targets(user, scope, running) {
             Ok(threads) if threads.is_empty() => PrivateNotice::NothingRunsHere,

@@ -34,7 +34,7 @@ impl PromptComposer {
 
     /// Gives the input that tells the thread its prompt, or why there is none. The prompt's files go to `place`.
     pub async fn compose(self, thread: ThreadId, place: Option<Arc<dyn Place>>, draft: PromptDraft) -> Input {
-        match self.access.wait_for_status(&thread.channel, &draft.asker).await {
+        match self.access.wait_for_status(&thread.channel, &draft.requester).await {
             AccessStatus::Kept => {}
             AccessStatus::Lost(loss) => return Input::AccessLost(vec![loss]),
             AccessStatus::Unknown => return Input::ComposeFailed(draft.id, TurnFailure::AccessUnknown),

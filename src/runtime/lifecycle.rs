@@ -126,7 +126,7 @@ pub async fn run_on(
     monitor_slot.get_or_init(|| monitor);
     let on_root_gone = {
         let threads = threads.clone();
-        move |thread: ThreadId| threads.send(&thread, Mail::Input(Input::Deleted(thread.root, None)))
+        move |thread: ThreadId| threads.send(&thread, Mail::Input(Input::Deleted { message: thread.root, at: None }))
     };
     services.spawn(async { Err(dispatcher.run(on_root_gone).await.into()) });
     let _background = [

@@ -16,8 +16,8 @@ const MAX_COMMITTED_ANSWER_BYTES: usize = PIECE_BYTES;
 /// Moves the text of each long answer to the spool. If that fails, the answer keeps its beginning and says so.
 pub async fn spool_long_answers(spool: &Spool, slack: &Slack, thread: &ThreadId, writes: &mut [Write]) {
     for write in writes {
-        let Write::Show(post, notice) = write else { continue };
-        let Notice::Answer(text, footer) = notice else { continue };
+        let Write::Show { post, notice } = write else { continue };
+        let Notice::Answer { text, footer } = notice else { continue };
         if text.len() <= MAX_COMMITTED_ANSWER_BYTES {
             continue;
         }

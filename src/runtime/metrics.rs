@@ -58,10 +58,10 @@ impl Metrics {
     /// Counts the turn or the Stop that a committed record ends, if it ends one.
     pub fn count(&self, record: &HistoryRecord) {
         match record {
-            HistoryRecord::TurnEnded(_, outcome) => {
+            HistoryRecord::TurnEnded { outcome, .. } => {
                 self.turns.get_or_create(&[("outcome", outcome.name().to_owned())]).inc();
             }
-            HistoryRecord::StopSettled(_, receipt) => {
+            HistoryRecord::StopSettled { receipt, .. } => {
                 self.stops.get_or_create(&[("confirmed", (!receipt.unconfirmed).to_string())]).inc();
             }
             _ => {}

@@ -14,7 +14,8 @@ use super::threads::Threads;
 use crate::config::SHORTEST_RETENTION;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
-    Author, ChannelId, Choice, Click, Input, Message, PostId, Stop, StopSource, StopTarget, ThreadId, Ts, UserId,
+    Author, ChannelId, Choice, Click, Input, Message, PostId, Stop, StopSource, StopTarget, ThreadId, Ts, TurnId,
+    UserId,
 };
 use crate::process::KeyedMutex;
 use crate::slack::button::{Action, Button};
@@ -197,7 +198,7 @@ impl Router {
         if !self.threads.is_known(&thread)? {
             return Ok(EnvelopeOutcome::Acknowledge);
         }
-        Ok(self.threads.submit(&thread, Input::Deleted(*ts, Some(*at))).await.into())
+        Ok(self.threads.submit(&thread, Input::Deleted { message: *ts, at: Some(*at) }).await.into())
     }
 
     async fn reaction(&self, reaction: &Reaction, recipient: &mut Option<Recipient>) -> RouteResult {
@@ -220,7 +221,9 @@ impl Router {
         let Some((thread, post)) = location else { return Ok(EnvelopeOutcome::Acknowledge) };
 
         let target = match post {
-            Some(post) if self.store.read().is_turn(&thread, post)? => StopTarget::Turn(post, Some(*at)),
+            Some(post) if self.store.read().is_turn(&thread, post)? => {
+                StopTarget::Turn { turn: TurnId::of_placeholder(post), at: Some(*at) }
+            }
             _ if stops_anywhere => StopTarget::Thread(*at),
             _ => return Ok(EnvelopeOutcome::Acknowledge),
         };
@@ -261,7 +264,7 @@ impl Router {
             response_url: click.response_url.clone(),
         });
         let target = match action {
-            Action::StopTurn(turn) => StopTarget::Turn(turn, Some(click.at)),
+            Action::StopTurn(turn) => StopTarget::Turn { turn, at: Some(click.at) },
             Action::StopUpTo(ts) => StopTarget::Thread(ts),
             Action::StopTask(row) => StopTarget::Task(row),
             Action::Choose(post, choice) => return self.choose(&thread, click, post, choice).await,

@@ -484,16 +484,19 @@ impl Drop for ThreadTask {
 
 fn log(record: &HistoryRecord) {
     match record {
-        HistoryRecord::TurnBegan(turn, user) => info!(%turn, %user, "turn began"),
-        HistoryRecord::TurnEnded(turn, outcome) => info!(%turn, ?outcome, "turn ended"),
-        HistoryRecord::Receipt(stop, saved, target) => {
+        HistoryRecord::TurnBegan { turn, requester: user } => info!(%turn, %user, "turn began"),
+        HistoryRecord::TurnEnded { turn, outcome } => info!(%turn, ?outcome, "turn ended"),
+        HistoryRecord::StopSaved { id: stop, stop: saved, coverage: target } => {
             let turn = target.turn.map(|turn| turn.0);
-            let user = saved.by.as_ref().map(|user| user.as_str());
-            info!(%stop, turn, user, way = ?saved.way, withdrawn = target.withdrawn.len(), "Stop saved");
+            let user = saved.by.name_unless_system();
+            info!(%stop, turn, user, way = ?saved.source, withdrawn = target.withdrawn.len(), "Stop saved");
         }
-        HistoryRecord::StopSettled(stop, receipt) => info!(%stop, confirmed = !receipt.unconfirmed, "Stop settled"),
-        HistoryRecord::CardOpened(card, _) => info!(%card, "card opened"),
-        HistoryRecord::CardClosed(card, _) => info!(%card, "card closed"),
-        HistoryRecord::Message { .. } | HistoryRecord::MessageMoved(..) | HistoryRecord::MessageEdited(..) => {}
+        HistoryRecord::StopSettled { id: stop, receipt } => {
+            info!(%stop, confirmed = !receipt.unconfirmed, "Stop settled")
+        }
+        HistoryRecord::StopRefused(stop) => info!(user = %stop.by, way = ?stop.source, "Stop refused"),
+        HistoryRecord::CardOpened { post: card, .. } => info!(%card, "card opened"),
+        HistoryRecord::CardClosed { post: card, .. } => info!(%card, "card closed"),
+        HistoryRecord::Message { .. } | HistoryRecord::MessageMoved { .. } | HistoryRecord::MessageEdited { .. } => {}
     }
 }

@@ -4,8 +4,8 @@ use crate::conversation::agent::Instruction;
 use crate::conversation::notice::{CardOutcome, Hint, Notice};
 use crate::conversation::prompt::PromptDraft;
 use crate::conversation::{
-    Conversation, HistoryRecord, Input, Message, MessageState, Policy, RuntimeCommand, SavedState, Serial, Stop,
-    StopCoverage, ThreadId, Time, Ts, Write,
+    Conversation, HistoryRecord, Input, Message, MessageState, Policy, RuntimeCommand, SavedState, Stop, ThreadId,
+    Time, Ts, Write,
 };
 use crate::store::{self, Database, Durability, ThreadChange};
 
@@ -79,7 +79,10 @@ impl Uncommitted {
     }
 
     fn has_receipt(&self, stop: &Stop, database: &Database) -> store::Result<bool> {
-        Ok(self.records.iter().any(|record| matches!(record, HistoryRecord::Receipt(_, it, _) if it.key == stop.key))
+        Ok(self
+            .records
+            .iter()
+            .any(|record| matches!(record, HistoryRecord::StopSaved { stop: it, .. } | HistoryRecord::StopRefused(it) if it.key == stop.key))
             || database.has_receipt(&stop.key, &self.thread)?)
     }
 
@@ -100,13 +103,13 @@ impl Uncommitted {
     pub fn apply(&mut self, input: Input, policy: &Policy, now: Time) -> Option<Hint> {
         let may_stop_work = match &input {
             Input::AccessLost(losses) => !losses.is_empty(),
-            input => matches!(input, Input::Deleted(..)),
+            input => matches!(input, Input::Deleted { .. }),
         };
         if may_stop_work {
             self.withhold_prompts(policy, now);
         }
         let effects = self.conversation.handle(input, policy, now);
-        self.wake = effects.wake.map(|(at, _)| at);
+        self.wake = effects.wake;
         self.records.extend(effects.records);
         self.commands.extend(effects.commands);
         if !effects.writes.is_empty() {
@@ -144,7 +147,7 @@ impl Uncommitted {
         let records = &self.records[earlier_records..];
         let is_handled = matches!(records.first(), Some(HistoryRecord::Message { state: MessageState::Handled, .. }));
         if is_handled && on_failure == OnCommitFailure::Redeliver {
-            if records.iter().any(|record| matches!(record, HistoryRecord::Receipt(..))) {
+            if records.iter().any(|record| matches!(record, HistoryRecord::StopSaved { .. })) {
                 on_failure = OnCommitFailure::RefuseStop;
             } else if self.writes.iter().any(shows_an_answer) {
                 on_failure = OnCommitFailure::RefuseAnswer;
@@ -180,7 +183,7 @@ impl Uncommitted {
     pub fn is_awaited(&self) -> bool {
         let is_awaited = |record: &HistoryRecord| match record {
             HistoryRecord::Message { state, .. } => !matches!(state, MessageState::Context | MessageState::Refused),
-            HistoryRecord::MessageMoved(_, state) => *state != MessageState::Received,
+            HistoryRecord::MessageMoved { state, .. } => *state != MessageState::Received,
             _ => true,
         };
         !self.commands.is_empty() || !self.writes.is_empty() || self.records.iter().any(is_awaited)
@@ -214,12 +217,8 @@ impl Uncommitted {
 
     /// Takes what may be done although nothing can be saved: whatever ends work, unless a Stop is still to be saved.
     pub fn take_commands_that_end_work(&mut self) -> Vec<RuntimeCommand> {
-        // The bot's own Stops, as for lost access, are not taken back when their commit fails. A refused one has no id.
-        if self
-            .records
-            .iter()
-            .any(|record| matches!(record, HistoryRecord::Receipt(id, ..) if *id != Serial::default()))
-        {
+        // The bot's own Stops, as for lost access, are not taken back when their commit fails.
+        if self.records.iter().any(|record| matches!(record, HistoryRecord::StopSaved { .. })) {
             return Vec::new();
         }
         let running = self.commands.iter().take_while(|command| !matches!(command, RuntimeCommand::Start(_))).count();
@@ -242,8 +241,10 @@ pub fn new_part_of_repeat(input: Input) -> Option<Input> {
 /// Whether the write shows what a person has answered on a card. Other writes of cards may wait for a failing disk.
 fn shows_an_answer(write: &Write) -> bool {
     match write {
-        Write::Show(_, Notice::Card(card, None)) => !card.answers.is_empty(),
-        Write::Show(_, Notice::Card(_, Some(closing))) => matches!(closing, CardOutcome::Chosen(..)),
+        Write::Show { notice: Notice::Card { card, outcome: None }, .. } => !card.answers.is_empty(),
+        Write::Show { notice: Notice::Card { outcome: Some(closing), .. }, .. } => {
+            matches!(closing, CardOutcome::Chosen { .. })
+        }
         _ => false,
     }
 }
@@ -262,7 +263,7 @@ fn refusal(input: &Input) -> Vec<HistoryRecord> {
         }
         Input::Stop(stop) => {
             let copies = std::iter::once(stop.clone()).chain(stop.as_found_in_history());
-            copies.map(|stop| HistoryRecord::Receipt(Serial::default(), stop, StopCoverage::default())).collect()
+            copies.map(HistoryRecord::StopRefused).collect()
         }
         _ => Vec::new(),
     }
@@ -276,7 +277,7 @@ mod tests {
     use crate::config::{Config, Environment};
     use crate::conversation::agent::{Ask, AskSubject, Event, Prompt, Question};
     use crate::conversation::pool::{SlotDemand, SlotUpdate};
-    use crate::conversation::{AccessLoss, AgentReport, Audience, Author, Body, Clocks, Gate};
+    use crate::conversation::{AccessLoss, AgentReport, Audience, Author, Body, Clocks, Gate, Generation};
     use crate::harness;
     use crate::runtime::real_places::RealPlaces;
     use crate::runtime::settings::BotSettings;
@@ -309,7 +310,7 @@ mod tests {
     }
 
     /// A thread whose agent has just become ready for Ben's request, and that agent's generation.
-    fn with_ready_agent(policy: &Policy) -> (Uncommitted, Serial) {
+    fn with_ready_agent(policy: &Policy) -> (Uncommitted, Generation) {
         let mut state = Uncommitted::new(ThreadId { channel: CHANNEL.into(), root: ROOT }, SavedState::default());
         state.apply(message_from_ben(ROOT, "deploy"), policy, NOW);
         let SlotDemand::Wants(generation, _) = state.conversation.demand() else { panic!("no agent is wanted") };
@@ -367,6 +368,6 @@ mod tests {
 
     #[test]
     fn a_prompt_that_a_failing_disk_held_up_is_not_sent_once_its_thread_is_found_deleted() {
-        assert!(!releases_prompt_after(Input::Deleted(ROOT, None)));
+        assert!(!releases_prompt_after(Input::Deleted { message: ROOT, at: None }));
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Choice, PostId, ThreadId, Ts};
+use crate::conversation::{Choice, PostId, TaskRowId, ThreadId, Ts, TurnId};
 
 /// What a button carries, since a click says little about where it was made.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,12 +14,12 @@ pub struct Button {
 /// What a click on a button asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Stop the turn of this placeholder.
-    StopTurn(PostId),
+    /// Stop this turn.
+    StopTurn(TurnId),
     /// Stop all work up to this message. It is for a thread that was listed with no turn running.
     StopUpTo(Ts),
     /// Stop the task in this row of the task list.
-    StopTask(PostId),
+    StopTask(TaskRowId),
     /// Answer the card or the offer in this post.
     Choose(PostId, Choice),
 }
@@ -83,9 +83,9 @@ impl From<Action> for WireAction {
 impl From<WireAction> for Action {
     fn from(action: WireAction) -> Self {
         match action {
-            WireAction::StopTurn(turn) => Self::StopTurn(PostId(turn)),
+            WireAction::StopTurn(turn) => Self::StopTurn(TurnId(turn)),
             WireAction::StopUpTo(ts) => Self::StopUpTo(Ts(ts)),
-            WireAction::StopTask(row) => Self::StopTask(PostId(row)),
+            WireAction::StopTask(row) => Self::StopTask(TaskRowId(row)),
             WireAction::Choose(post, choice) => Self::Choose(PostId(post), choice.into()),
         }
     }
@@ -123,9 +123,9 @@ mod tests {
     fn the_values_that_the_first_release_posted_are_read_and_written_the_same() {
         let choose = |choice| Action::Choose(PostId(7), choice);
         for (action, json) in [
-            (Action::StopTurn(PostId(7)), r#"{"StopTurn":7}"#),
+            (Action::StopTurn(TurnId(7)), r#"{"StopTurn":7}"#),
             (Action::StopUpTo(Ts(1_748_779_200_000_002)), r#"{"StopUpTo":1748779200000002}"#),
-            (Action::StopTask(PostId(7)), r#"{"StopTask":7}"#),
+            (Action::StopTask(TaskRowId(7)), r#"{"StopTask":7}"#),
             (choose(Choice::Allow), r#"{"Choose":[7,"Allow"]}"#),
             (choose(Choice::AllowForThread), r#"{"Choose":[7,"AllowForThread"]}"#),
             (choose(Choice::Deny), r#"{"Choose":[7,"Deny"]}"#),

@@ -8,7 +8,7 @@ use super::retention::{QuietThread, RetentionAction};
 use super::state::write_parts;
 use super::{Flag, SlackCheckpoint};
 use crate::conversation::{
-    Author, ChannelId, HistoryRecord, MessageState, SavedState, Serial, Stop, StopCoverage, ThreadId, Time, Ts, Write,
+    Author, ChannelId, HistoryRecord, MessageState, SavedState, Stop, StopCoverage, StopId, ThreadId, Time, Ts, Write,
 };
 
 /// How many rows of each table one pruning removes, so that it holds up no commit for long.
@@ -84,12 +84,7 @@ impl Change {
             Self::Crashes { row, count } => run(db, "UPDATE outbox SET crashes = ? WHERE id = ?", (count, row))?,
             Self::IdleStop(channel, stop, at) => {
                 let nowhere = ThreadId { channel: channel.clone(), root: Ts(0) };
-                write_record(
-                    db,
-                    &nowhere,
-                    &HistoryRecord::Receipt(Serial(0), stop.clone(), StopCoverage::default()),
-                    *at,
-                )?
+                write_record(db, &nowhere, &HistoryRecord::StopRefused(stop.clone()), *at)?
             }
             Self::CaughtUp(ThreadId { channel, root }, ts) => {
                 run(db, "UPDATE threads SET caught_up = ?3 WHERE channel = ?1 AND root = ?2", (channel, root, ts))?
@@ -131,6 +126,10 @@ fn write_record(
     record: &HistoryRecord,
     at: Time,
 ) -> Result<usize> {
+    let write_receipt = |id: StopId, Stop { key, by, source, .. }: &Stop, coverage: &StopCoverage| {
+        let sql = "INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)";
+        run(db, sql, (channel, root, id, key, by.name_unless_system(), Name(source), Json(coverage), at))
+    };
     match record {
         HistoryRecord::Message { ts, client_id, author, text, state } => {
             let author = author.as_ref().map(|author| match author {
@@ -144,34 +143,34 @@ fn write_record(
             let inserted = run(db, sql, (channel, root, ts, client_id, author, short(text), Name(state), at))?;
             if inserted > 0 { write_long_text(db, channel, *ts, text) } else { Ok(0) }
         }
-        HistoryRecord::MessageMoved(ts, state) => {
+        HistoryRecord::MessageMoved { ts, state } => {
             run(db, "UPDATE messages SET state = ? WHERE channel = ? AND ts = ?", (Name(state), channel, ts))
         }
-        HistoryRecord::MessageEdited(ts, text) => {
+        HistoryRecord::MessageEdited { ts, text } => {
             run(db, "DELETE FROM long_texts WHERE channel = ? AND ts = ?", (channel, ts))?;
             let updated =
                 run(db, "UPDATE messages SET text = ? WHERE channel = ? AND ts = ?", (short(text), channel, ts))?;
             if updated > 0 { write_long_text(db, channel, *ts, text) } else { Ok(0) }
         }
-        HistoryRecord::TurnBegan(id, asker) => {
-            run(db, "INSERT INTO turns VALUES (?, ?, ?, ?, NULL, NULL, ?)", (channel, root, id, asker, at))
-        }
-        HistoryRecord::TurnEnded(id, outcome) => {
+        HistoryRecord::TurnBegan { turn: id, requester } => run(
+            db,
+            "INSERT INTO turns VALUES (?, ?, ?, ?, NULL, NULL, ?)",
+            (channel, root, id, requester.to_string(), at),
+        ),
+        HistoryRecord::TurnEnded { turn: id, outcome } => {
             let sql = "UPDATE turns SET outcome = ?, ended_at = ? WHERE channel = ? AND root = ? AND id = ?";
             run(db, sql, (Name(outcome), at, channel, root, id))
         }
-        HistoryRecord::CardOpened(id, subject) => {
+        HistoryRecord::CardOpened { post: id, subject } => {
             run(db, "INSERT INTO approvals VALUES (?, ?, ?, ?, NULL, NULL, ?)", (channel, root, id, Json(subject), at))
         }
-        HistoryRecord::CardClosed(id, closing) => {
+        HistoryRecord::CardClosed { post: id, outcome: closing } => {
             let sql = "UPDATE approvals SET closing = ?, closed_at = ? WHERE channel = ? AND root = ? AND id = ?";
             run(db, sql, (Json(closing), at, channel, root, id))
         }
-        HistoryRecord::Receipt(id, Stop { key, by, way, .. }, target) => {
-            let sql = "INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)";
-            run(db, sql, (channel, root, id, key, by, Name(way), Json(target), at))
-        }
-        HistoryRecord::StopSettled(id, result) => {
+        HistoryRecord::StopSaved { id, stop, coverage } => write_receipt(*id, stop, coverage),
+        HistoryRecord::StopRefused(stop) => write_receipt(StopId(0), stop, &StopCoverage::default()),
+        HistoryRecord::StopSettled { id, receipt: result } => {
             let sql = "UPDATE receipts SET result = ?, settled_at = ? WHERE channel = ? AND root = ? AND id = ?";
             run(db, sql, (Json(result), at, channel, root, id))
         }

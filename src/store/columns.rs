@@ -5,7 +5,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, 
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
-use crate::conversation::{ChannelId, ReceiptKey, Serial, ThreadId, Time, Ts, UserId};
+use crate::conversation::{ChannelId, PostId, ReceiptKey, StopId, ThreadId, Time, Ts, TurnId, UserId};
 
 macro_rules! columns {
     (numbers: $($number:ident),*; texts: $($text:ident),*) => {
@@ -38,7 +38,7 @@ macro_rules! columns {
     };
 }
 
-columns!(numbers: Ts, Time, Serial; texts: ChannelId, UserId, ReceiptKey);
+columns!(numbers: Ts, Time, PostId, StopId, TurnId; texts: ChannelId, UserId, ReceiptKey);
 
 pub struct Json<T>(pub T);
 

@@ -6,7 +6,7 @@ use super::columns::{Json, Name, thread};
 use super::{Database, Result};
 use crate::conversation::agent::AskSubject;
 use crate::conversation::notice::{CardOutcome, Receipt};
-use crate::conversation::{MessageState, Serial, StopCoverage, StopSource, ThreadId, Time, Ts, UserId};
+use crate::conversation::{MessageState, PostId, StopCoverage, StopId, StopSource, ThreadId, Time, Ts, TurnId, UserId};
 
 #[derive(Debug)]
 pub struct HistoryEntry {
@@ -19,9 +19,9 @@ pub struct HistoryEntry {
 #[derive(Debug)]
 pub enum HistoryItem {
     Message { ts: Ts, state: MessageState, text: String },
-    Turn { id: Serial, outcome: Option<MessageState>, seconds: Option<u64> },
-    Approval { id: Serial, subject: AskSubject, closing: Option<CardOutcome>, seconds: Option<u64> },
-    Stop { id: Serial, way: StopSource, target: StopCoverage, result: Option<Receipt> },
+    Turn { id: TurnId, outcome: Option<MessageState>, seconds: Option<u64> },
+    Approval { id: PostId, subject: AskSubject, closing: Option<CardOutcome>, seconds: Option<u64> },
+    Stop { id: StopId, way: StopSource, target: StopCoverage, result: Option<Receipt> },
 }
 
 /// A message that Slack would not take.
@@ -86,7 +86,8 @@ fn turn(row: &Row) -> Read {
 
 fn approval(row: &Row) -> Read {
     let closing = row.get::<_, Option<Json<_>>>("closing")?.map(|Json(closing)| closing);
-    let who = if let Some(CardOutcome::Chosen(user, _)) = &closing { Some(UserId::to_string(user)) } else { None };
+    let who =
+        if let Some(CardOutcome::Chosen { by: user, .. }) = &closing { Some(UserId::to_string(user)) } else { None };
     let Json(subject) = row.get("subject")?;
     Ok((who, HistoryItem::Approval { id: row.get("id")?, subject, closing, seconds: seconds_until(row, "closed_at")? }))
 }

@@ -110,10 +110,10 @@ impl DeliveryProgress {
                 run(db, sql, (channel, root, post, ts, at))
             }
             // Only this reaction is ever taken off again.
-            (_, Write::Mark(_, StatusReaction::Waiting), Some(_)) => {
+            (_, Write::AddReaction { reaction: StatusReaction::Waiting, .. }, Some(_)) => {
                 run(db, "INSERT OR IGNORE INTO reactions VALUES (?, ?, ?, ?)", (channel, root, write.subject(), at))
             }
-            (_, Write::Mark(..) | Write::Unmark(..), None) => {
+            (_, Write::AddReaction { .. } | Write::RemoveReaction { .. }, None) => {
                 let sql = "DELETE FROM reactions WHERE channel = ? AND root = ? AND subject = ?";
                 run(db, sql, (channel, root, write.subject()))
             }
@@ -137,7 +137,7 @@ impl UnreadableRow {
             // The notice takes the post's place, buttons and all, unless some of that has been delivered. Then it needs
             // a number of its own, and a thread counts its posts from the other end.
             let post = if parts_posted == 0 { post } else { u32::MAX - post };
-            enqueue(db, &thread, &Write::Show(PostId(post), Notice::Unreadable), at, &mut applied)?;
+            enqueue(db, &thread, &Write::Show { post: PostId(post), notice: Notice::Unreadable }, at, &mut applied)?;
         }
         Ok(applied)
     }
@@ -182,8 +182,8 @@ impl Database {
     /// The post's first message, or the message that may carry the reaction, which the write is about.
     pub fn place_of(&self, thread: &ThreadId, write: &Write) -> super::Result<Option<Ts>> {
         match write {
-            Write::Show(post, _) | Write::Remove(post) | Write::Upload(post, _) => self.posted(thread, *post),
-            Write::Mark(ts, _) | Write::Unmark(ts, _) => {
+            Write::Show { post, .. } | Write::Remove(post) | Write::Upload { post, .. } => self.posted(thread, *post),
+            Write::AddReaction { message: ts, .. } | Write::RemoveReaction { message: ts, .. } => {
                 let sql = "SELECT 1 FROM reactions WHERE channel = ? AND root = ? AND subject = ?";
                 Ok(self.any(sql, (&thread.channel, thread.root, write.subject()))?.then_some(*ts))
             }
@@ -199,7 +199,7 @@ impl Database {
 
 fn outgoing(row: &Row) -> Result<OutboxRow> {
     let Json(mut write) = row.get("write")?;
-    if let Write::Upload(_, file) = &mut write
+    if let Write::Upload { file, .. } = &mut write
         && let FileContent::Blob(bytes) = &mut file.content
     {
         *bytes = row.get::<_, Vec<u8>>("file")?.into();

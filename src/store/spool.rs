@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::Mutex;
 use tracing::warn;
 
-use crate::conversation::{Serial, SpooledFile, ThreadId};
+use crate::conversation::{PostId, SpooledFile, ThreadId};
 use crate::offload::Offload;
 use crate::redact::{self, Redactor};
 
@@ -89,7 +89,7 @@ impl Spool {
     }
 
     /// Makes the file durable under the name of the post that will carry it.
-    pub async fn keep(&self, unnamed: UnnamedFile, thread: &ThreadId, post: Serial) -> io::Result<SpooledFile> {
+    pub async fn keep(&self, unnamed: UnnamedFile, thread: &ThreadId, post: PostId) -> io::Result<SpooledFile> {
         let UnnamedFile { file, bytes, redactions } = unnamed;
         let key = format!("{thread}-{post}");
         let path = self.path(&key);

@@ -149,8 +149,8 @@ mod tests {
             text_after(HistoryRecord::Message { ts: Ts(1), client_id: None, author: None, text: long.clone(), state })
                 == long
         );
-        assert_eq!(text_after(HistoryRecord::MessageEdited(Ts(1), "short".into())), "short");
-        assert!(text_after(HistoryRecord::MessageEdited(Ts(1), long.clone())) == long);
+        assert_eq!(text_after(HistoryRecord::MessageEdited { ts: Ts(1), text: "short".into() }), "short");
+        assert!(text_after(HistoryRecord::MessageEdited { ts: Ts(1), text: long.clone() }) == long);
 
         let count =
             |database: &Database, sql| database.connection.query_one(sql, [], |row| row.get::<_, i64>(0)).unwrap();

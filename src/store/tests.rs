@@ -7,7 +7,8 @@ use tempfile::tempdir;
 use super::*;
 use crate::conversation::notice::Notice;
 use crate::conversation::{
-    FileContent, HistoryRecord, MessageState, OutgoingFile, SavedState, Serial, SpooledFile, ThreadId, Time, Ts, Write,
+    Actor, FileContent, HistoryRecord, MessageState, OutgoingFile, PostId, SavedState, SpooledFile, ThreadId, Time, Ts,
+    TurnId, Write,
 };
 
 fn thread() -> ThreadId {
@@ -65,8 +66,8 @@ async fn a_change_that_fails_leaves_nothing_and_takes_no_other_with_it() {
     let store = Store::open(dir.path()).unwrap();
     let twice = vec![
         message(1),
-        HistoryRecord::TurnBegan(Serial(1), "U".into()),
-        HistoryRecord::TurnBegan(Serial(1), "U".into()),
+        HistoryRecord::TurnBegan { turn: TurnId(1), requester: Actor::Person("U".into()) },
+        HistoryRecord::TurnBegan { turn: TurnId(1), requester: Actor::Person("U".into()) },
     ];
     let (bad, good) =
         tokio::join!(store.commit(change(1, twice, vec![])), store.commit(change(1, vec![message(2)], vec![])));
@@ -78,14 +79,19 @@ async fn a_change_that_fails_leaves_nothing_and_takes_no_other_with_it() {
 fn a_newer_write_takes_the_row_and_the_older_one_cannot_settle_it() {
     let mut database = Database::in_memory();
     let spooled = SpooledFile { key: "a".into(), bytes: 2, redactions: 0 };
-    let file = Write::Upload(Serial(2), OutgoingFile { name: "a.bin".into(), content: FileContent::Spooled(spooled) });
-    let older = database.commit([change(1, vec![], vec![Write::Show(Serial(1), Notice::Stopping)])].iter()).unwrap();
-    database.commit([change(2, vec![], vec![Write::Remove(Serial(1)), file.clone()])].iter()).unwrap();
+    let file = Write::Upload {
+        post: PostId(2),
+        file: OutgoingFile { name: "a.bin".into(), content: FileContent::Spooled(spooled) },
+    };
+    let older = database
+        .commit([change(1, vec![], vec![Write::Show { post: PostId(1), notice: Notice::Stopping }])].iter())
+        .unwrap();
+    database.commit([change(2, vec![], vec![Write::Remove(PostId(1)), file.clone()])].iter()).unwrap();
     let delivery = DeliveryProgress { row: older[0].outgoing[0].clone(), posted: Some(Ts(9)), end: Some(Ok(())) };
     database.commit([Change::Delivery(delivery)].iter()).unwrap();
     let rows = Vec::from_iter(database.outbox().unwrap().into_iter().map(|row| (row.at, (*row.write).clone())));
-    assert_eq!(rows, [(Time(1), Write::Remove(Serial(1))), (Time(2), file)]);
-    assert_eq!(database.posted(&thread(), Serial(1)).unwrap(), Some(Ts(9)));
+    assert_eq!(rows, [(Time(1), Write::Remove(PostId(1))), (Time(2), file)]);
+    assert_eq!(database.posted(&thread(), PostId(1)).unwrap(), Some(Ts(9)));
 }
 
 #[test]
@@ -108,10 +114,10 @@ async fn a_spooled_file_goes_with_its_row_and_an_orphan_at_the_start() {
     let store = Store::open(dir.path()).unwrap();
     let files = || std::fs::read_dir(dir.path().join("spool")).unwrap().count();
     let mut writes = Vec::new();
-    for post in (1..=4).map(Serial) {
+    for post in (1..=4).map(PostId) {
         let unnamed = store.spool().receive(&b"content"[..], Default::default()).await.unwrap();
         let content = FileContent::Spooled(store.spool().keep(unnamed, &thread(), post).await.unwrap());
-        writes.push(Write::Upload(post, OutgoingFile { name: "a".into(), content }));
+        writes.push(Write::Upload { post, file: OutgoingFile { name: "a".into(), content } });
     }
     writes.pop();
     let rows = store.commit(change(1, vec![], writes)).await.unwrap().outgoing;
@@ -142,7 +148,7 @@ fn format_1_may_have_a_reaction_on_each_message_without_an_outcome() {
     .unwrap();
     let database = Database::open(dir.path()).unwrap();
     let may_have = |ts| {
-        let write = Write::Unmark(Ts(ts), crate::conversation::StatusReaction::Waiting);
+        let write = Write::RemoveReaction { message: Ts(ts), reaction: crate::conversation::StatusReaction::Waiting };
         database.place_of(&thread(), &write).unwrap().is_some()
     };
     assert_eq!([1_800_000_000_000_007, 8, 9].map(may_have), [true, false, true]);

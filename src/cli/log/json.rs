@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cli::operate::moment;
 use crate::conversation::agent::{AskSubject, PauseOutcome, RemainingTasks, Reply, StopReport, Task, TaskKind};
-use crate::conversation::notice::{CardOutcome, Receipt, StopRemedy};
+use crate::conversation::notice::{CardOutcome, Receipt, StopCause, StopRemedy};
 use crate::conversation::{AccessLoss, MessageState, StopCoverage};
 use crate::store::{HistoryEntry, HistoryItem};
 
@@ -57,7 +57,7 @@ pub fn ask_subject(subject: &AskSubject) -> Value {
 
 fn card_outcome(outcome: &CardOutcome) -> Value {
     match outcome {
-        CardOutcome::Chosen(by, chosen) => json!({"Chosen": [by.as_str(), reply(chosen)]}),
+        CardOutcome::Chosen { by, reply: chosen } => json!({"Chosen": [by.as_str(), reply(chosen)]}),
         CardOutcome::Expired(after) => json!({"Expired": duration(*after)}),
         CardOutcome::Stopped => json!("Stopped"),
         CardOutcome::TurnEnded => json!("TurnEnded"),
@@ -85,18 +85,22 @@ fn stop_coverage(coverage: &StopCoverage) -> Value {
 }
 
 fn receipt(receipt: &Receipt) -> Value {
+    let by = match &receipt.cause {
+        StopCause::OrderedBy(actor) => actor.name_unless_system(),
+        StopCause::AccessLost(_) | StopCause::ThreadDeleted => None,
+    };
     let mut value = json!({
-        "by": receipt.by.as_ref().map(|user| user.as_str()),
+        "by": by,
         "after": receipt.after.map(duration),
         "finished_first": receipt.finished_first,
         "task": receipt.task.as_ref().map(task),
         "withdrawn": receipt.withdrawn,
-        "sweep": stop_report(&receipt.sweep),
+        "sweep": stop_report(&receipt.report),
         "pause": receipt.pause.as_ref().map(pause_outcome),
         "unconfirmed": receipt.unconfirmed,
         "remedy": receipt.remedy.as_ref().map(stop_remedy),
     });
-    if let Some(loss) = &receipt.access_lost {
+    if let StopCause::AccessLost(loss) = &receipt.cause {
         value["access_lost"] = match loss {
             AccessLoss::Channel => json!("Channel"),
             AccessLoss::Person(user) => json!({"Person": user.as_str()}),

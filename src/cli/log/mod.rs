@@ -10,7 +10,7 @@ use super::print;
 use crate::config::ConfigSource;
 use crate::conversation::agent::{AskSubject, Reply};
 use crate::conversation::notice::CardOutcome;
-use crate::conversation::{MessageState, Serial, ThreadId};
+use crate::conversation::{MessageState, StopId, ThreadId};
 use crate::redact::Redactor;
 use crate::slack::inbound::parse_permalink;
 use crate::store::{Database, HistoryEntry, HistoryItem};
@@ -75,7 +75,7 @@ fn describe(happening: &HistoryItem, redactor: &Redactor) -> String {
             };
             format!("approval {id}, {}{}: {subject}", closing.as_ref().map_or("open", closed), after(seconds))
         }
-        HistoryItem::Stop { id: Serial(0), way, .. } => {
+        HistoryItem::Stop { id: StopId(0), way, .. } => {
             format!("Stop ({}), refused since it could not be saved", way.name())
         }
         HistoryItem::Stop { id, way, target, result } => {
@@ -84,7 +84,7 @@ fn describe(happening: &HistoryItem, redactor: &Redactor) -> String {
                 let verdict = if it.unconfirmed { "not confirmed" } else { "confirmed" };
                 format!(
                     "{verdict}, {} commands, {} helpers, {} withdrawn",
-                    it.sweep.commands, it.sweep.helpers, it.withdrawn
+                    it.report.commands, it.report.helpers, it.withdrawn
                 )
             });
             format!("Stop {id} ({}), aimed at {turn}: {result}", way.name())
@@ -94,10 +94,10 @@ fn describe(happening: &HistoryItem, redactor: &Redactor) -> String {
 
 fn closed(closing: &CardOutcome) -> &'static str {
     match closing {
-        CardOutcome::Chosen(_, Reply::Allow) => "allowed",
-        CardOutcome::Chosen(_, Reply::AllowForThread) => "allowed for the thread",
-        CardOutcome::Chosen(_, Reply::Deny) => "denied",
-        CardOutcome::Chosen(_, Reply::Answers(_)) => "answered",
+        CardOutcome::Chosen { reply: Reply::Allow, .. } => "allowed",
+        CardOutcome::Chosen { reply: Reply::AllowForThread, .. } => "allowed for the thread",
+        CardOutcome::Chosen { reply: Reply::Deny, .. } => "denied",
+        CardOutcome::Chosen { reply: Reply::Answers(_), .. } => "answered",
         CardOutcome::Expired(_) => "denied for want of an answer",
         CardOutcome::Stopped => "closed by a Stop",
         CardOutcome::TurnEnded => "closed by the turn's end",

@@ -1,18 +1,21 @@
 use super::*;
 
-fn ask(thread: &mut Thread, id: &str, subject: AskSubject) -> Serial {
+fn ask(thread: &mut Thread, id: &str, subject: AskSubject) -> PostId {
     thread.agent(Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject, files: Vec::new() }));
     thread.last().0
 }
 
-fn asking() -> (Thread, Serial) {
+fn asking() -> (Thread, PostId) {
     let (mut thread, _) = Thread::working();
     let card = ask(&mut thread, "1", AskSubject::Command("rm -r build".into()));
     (thread, card)
 }
 
 fn closing(thread: &Thread) -> Option<CardOutcome> {
-    thread.posts.iter().find_map(|(_, it)| if let Notice::Card(_, closing) = it { closing.clone() } else { None })
+    thread
+        .posts
+        .iter()
+        .find_map(|(_, it)| if let Notice::Card { outcome: closing, .. } = it { closing.clone() } else { None })
 }
 
 #[test]
@@ -23,7 +26,7 @@ fn the_first_answer_wins() {
     assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("1".into(), Reply::Deny))]);
     assert_eq!(
         (closing(&thread), thread.hint),
-        (Some(CardOutcome::Chosen(BEN.into(), Reply::Deny)), Some(Hint::CardClosed))
+        (Some(CardOutcome::Chosen { by: BEN.into(), reply: Reply::Deny }), Some(Hint::CardClosed))
     );
 }
 
@@ -40,7 +43,7 @@ fn a_parked_turn_waits_until_its_card_is_denied_by_time() {
     let (mut thread, _) = asking();
     thread.agent(Event::Idle(RunEnd::Silent));
     thread.wait(thread.limits.approval.as_secs() - 1);
-    assert_eq!(thread.progress().unwrap().doing, TurnActivity::WaitingForPerson);
+    assert_eq!(thread.progress().unwrap().activity, TurnActivity::WaitingForPerson);
     thread.wait(1);
     assert_eq!(thread.instruction(), Instruction::Reply("1".into(), Reply::Deny));
 }
@@ -81,7 +84,7 @@ fn a_screen_or_a_huge_command_is_asked_about_each_time() {
         thread.click(thread.last().0, Choice::AllowForThread);
         thread.commands.clear();
         ask(&mut thread, "3", subject);
-        assert!(thread.commands.is_empty() && matches!(thread.last().1, Notice::Card(_, None)));
+        assert!(thread.commands.is_empty() && matches!(thread.last().1, Notice::Card { outcome: None, .. }));
     }
 }
 

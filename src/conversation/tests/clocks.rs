@@ -27,7 +27,13 @@ fn a_message_is_late_by_its_true_age_however_the_clocks_differ() {
         let old = thread.written(ANA, Audience::Bot, "old");
         thread.wait(5400);
         thread.feed(Input::Message(old.clone()));
-        assert_eq!(thread.shown(), [&Notice::Offer(OfferReason::Late(old.ts, Duration::from_mins(90)), None)]);
+        assert_eq!(
+            thread.shown(),
+            [&Notice::Offer {
+                reason: OfferReason::Late { message: old.ts, age: Duration::from_mins(90) },
+                acceptance: None
+            }]
+        );
     }
 }
 
@@ -68,7 +74,7 @@ fn an_agent_that_stays_silent_after_a_freeze_is_called_hung() {
     thread.agent(Event::Stage("resuming the session".into()));
     freeze(&mut thread, Duration::from_hours(1));
     thread.wait(60);
-    assert_eq!(thread.shown(), [&failure(TurnFailure::Hung("resuming the session".into()))]);
+    assert_eq!(thread.shown(), [&failure(TurnFailure::Hung(AgentStage::Reported("resuming the session".into())))]);
 }
 
 #[test]

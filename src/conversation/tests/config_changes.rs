@@ -40,7 +40,7 @@ fn a_lost_channel_stops_the_turn_and_withdraws_what_waits() {
     lose(&mut thread, AccessLoss::Channel);
     thread.confirm_stop();
     let [receipt] = thread.receipts()[..] else { panic!("{:?}", thread.posts) };
-    assert_eq!((&receipt.access_lost, receipt.withdrawn), (&Some(AccessLoss::Channel), 1));
+    assert_eq!((&receipt.cause, receipt.withdrawn), (&StopCause::AccessLost(AccessLoss::Channel), 1));
     assert_eq!([thread.states[&first], thread.states[&waiting]], [MessageState::Stopped, MessageState::Withdrawn]);
     assert_eq!((thread.posts.len(), &thread.commands[..]), (1, &[][..]));
 }
@@ -87,7 +87,7 @@ fn background_work_ends_with_its_askers_access() {
     assert_eq!(thread.core.requesters(), [ANA.into()]);
     lose(&mut thread, ana());
     assert_eq!(thread.confirm_stop(), StopScope::Run { spare: Vec::new() });
-    assert_eq!(thread.receipts()[0].access_lost, Some(ana()));
+    assert_eq!(thread.receipts()[0].cause, StopCause::AccessLost(ana()));
 }
 
 #[test]

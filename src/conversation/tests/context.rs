@@ -127,7 +127,10 @@ fn a_retry_that_a_stop_withdraws_no_longer_says_that_it_ran() {
     let taken = Acceptance { by: BEN.into(), option: None, withdrawn: true };
     assert_eq!(
         *thread.shown()[0],
-        Notice::Offer(OfferReason::Failure(TurnFailure::Error("overloaded".into())), Some(taken))
+        Notice::Offer {
+            reason: OfferReason::Failure(TurnFailure::Error("overloaded".into())),
+            acceptance: Some(taken)
+        }
     );
 }
 
@@ -137,10 +140,10 @@ fn a_thread_that_is_in_line_for_an_agent_is_not_said_to_be_starting() {
     thread.holding = true;
     thread.say("first");
     thread.feed(Input::Slot(SlotUpdate::Queued));
-    assert_eq!(ThreadOverview::of_saved(thread.core.saved()).unwrap().state, "waiting for a free agent");
+    assert_eq!(ThreadOverview::of_saved(thread.core.saved()).unwrap().state, WorkState::WaitingForSlot);
     let SlotDemand::Wants(ticket, _) = thread.core.demand() else { panic!() };
     thread.feed(Input::Slot(SlotUpdate::Granted(ticket)));
-    assert_eq!(thread.core.overview().unwrap().state, "starting");
+    assert_eq!(thread.core.overview().unwrap().state, WorkState::Starting);
 }
 
 #[test]
@@ -152,7 +155,10 @@ fn an_answer_names_no_model_that_the_agent_has_declined() {
     thread.ready();
     thread.take_prompt();
     thread.answer("Done");
-    assert!(matches!(thread.last().1, Notice::Answer(_, Some(Footer { usage: Usage { model: None, .. }, .. }))));
+    assert!(matches!(
+        thread.last().1,
+        Notice::Answer { footer: Some(Footer { usage: Usage { model: None, .. }, .. }), .. }
+    ));
 }
 
 #[test]

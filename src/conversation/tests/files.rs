@@ -1,6 +1,6 @@
 use super::*;
 
-fn ask_for(thread: &mut Thread, files: usize) -> Vec<Serial> {
+fn ask_for(thread: &mut Thread, files: usize) -> Vec<PostId> {
     let markers: String = (0..files).map(|number| format!("\n[[file: {number}.txt]]")).collect();
     thread.answer(&format!("Here:{markers}"));
     let fetches = thread.commands.drain(..).filter_map(|command| match command {

@@ -6,13 +6,13 @@ fn one_run_can_answer_several_messages() {
     let second = thread.say("second");
     let steered = thread.prompt();
     assert_eq!(
-        (thread.states[&second], &thread.marks[..]),
+        (thread.states[&second], &thread.reactions[..]),
         (MessageState::Sent, &[(second, StatusReaction::Waiting)][..])
     );
     thread.agent(Event::Received(steered.id));
     thread.answer("Both");
     assert_eq!([thread.states[&first], thread.states[&second]], [MessageState::Answered; 2]);
-    assert_eq!((thread.posts.len(), &thread.marks[..]), (1, &[][..]));
+    assert_eq!((thread.posts.len(), &thread.reactions[..]), (1, &[][..]));
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_waiting_message_can_be_edited_or_deleted() {
     let [older, newer] =
         ["!queue stale", "!queue fresh"].map(|text| Message { ts: edited, ..thread.written(ANA, Audience::Bot, text) });
     thread.wait(2 * 3600);
-    thread.feed(Input::Deleted(deleted, None));
+    thread.feed(Input::Deleted { message: deleted, at: None });
     thread.feed(Input::Edited(newer));
     thread.feed(Input::Edited(older));
     thread.answer("One");
@@ -104,7 +104,7 @@ fn where_history_cannot_tell_delivery_is_unconfirmed() {
     thread.ready();
     assert_eq!(
         (&thread.commands[..], thread.last().1),
-        (&[][..], Notice::Offer(OfferReason::Unconfirmed(second), None))
+        (&[][..], Notice::Offer { reason: OfferReason::Unconfirmed(second), acceptance: None })
     );
 }
 

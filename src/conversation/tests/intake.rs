@@ -75,7 +75,7 @@ fn another_agent_gets_a_session_of_its_own_but_not_while_work_runs() {
     assert_eq!(thread.hint.take(), Some(Hint::Busy));
     thread.answer("One");
     thread.say("!agent unlisted");
-    assert!(matches!(thread.hint, Some(Hint::Agents(..))));
+    assert!(matches!(thread.hint, Some(Hint::Agents { .. })));
     thread.say("!agent other");
     thread.say("go");
     thread.gone(AgentExit::Ended);

@@ -39,8 +39,8 @@ struct Thread {
     now: Time,
     wake: Option<Time>,
     /// What Slack shows, in order.
-    posts: Vec<(Serial, Notice)>,
-    marks: Vec<(Ts, StatusReaction)>,
+    posts: Vec<(PostId, Notice)>,
+    reactions: Vec<(Ts, StatusReaction)>,
     states: BTreeMap<Ts, MessageState>,
     hint: Option<Hint>,
     /// What the test has not looked at yet.
@@ -87,7 +87,7 @@ impl Thread {
             now: START,
             wake: None,
             posts: Vec::new(),
-            marks: Vec::new(),
+            reactions: Vec::new(),
             states: BTreeMap::new(),
             hint: None,
             commands: Vec::new(),
@@ -119,12 +119,12 @@ impl Thread {
             clocks: self.clocks,
         };
         let effects = self.core.handle(input, &policy, self.now);
-        (self.wake, self.hint) = (effects.wake.map(|(at, _)| at), effects.hint.or(self.hint.take()));
+        (self.wake, self.hint) = (effects.wake, effects.hint.or(self.hint.take()));
         effects.writes.into_iter().for_each(|write| self.write(write));
         for record in effects.records {
             match record {
                 HistoryRecord::Message { ts, state, .. } => _ = self.states.entry(ts).or_insert(state),
-                HistoryRecord::MessageMoved(ts, state) => _ = self.states.insert(ts, state),
+                HistoryRecord::MessageMoved { ts, state } => _ = self.states.insert(ts, state),
                 _ => {}
             }
         }
@@ -145,14 +145,14 @@ impl Thread {
 
     fn write(&mut self, write: Write) {
         match write {
-            Write::Show(post, notice) => match self.posts.iter_mut().find(|(id, _)| *id == post) {
+            Write::Show { post, notice } => match self.posts.iter_mut().find(|(id, _)| *id == post) {
                 Some((_, shown)) => *shown = notice,
                 None => self.posts.push((post, notice)),
             },
             Write::Remove(post) => self.posts.retain(|(id, _)| *id != post),
-            Write::Mark(ts, mark) => self.marks.push((ts, mark)),
-            Write::Unmark(ts, mark) => self.marks.retain(|it| *it != (ts, mark)),
-            Write::Upload(..) | Write::Status(_) => {}
+            Write::AddReaction { message: ts, reaction } => self.reactions.push((ts, reaction)),
+            Write::RemoveReaction { message: ts, reaction } => self.reactions.retain(|it| *it != (ts, reaction)),
+            Write::Upload { .. } | Write::Status(_) => {}
         }
     }
 
@@ -202,17 +202,17 @@ impl Thread {
         self.say_as(ANA, Audience::Bot, text)
     }
 
-    fn stop(&mut self, aim: StopTarget) {
+    fn stop(&mut self, target: StopTarget) {
         let at = self.stamp();
-        self.feed(Input::Stop(Stop::new(StopSource::Button, &BEN.into(), at, Some(at), aim)));
+        self.feed(Input::Stop(Stop::new(StopSource::Button, &BEN.into(), at, Some(at), target)));
     }
 
-    fn press_stop(&mut self, turn: Serial) {
+    fn press_stop(&mut self, turn: TurnId) {
         let at = self.stamp();
-        self.stop(StopTarget::Turn(turn, Some(at)));
+        self.stop(StopTarget::Turn { turn, at: Some(at) });
     }
 
-    fn click(&mut self, post: Serial, choice: Choice) {
+    fn click(&mut self, post: PostId, choice: Choice) {
         let at = self.stamp();
         self.feed(Input::Click(Click { by: BEN.into(), at, post, choice }));
     }
@@ -307,7 +307,7 @@ impl Thread {
         self.feed(Input::Restored(Outage::Restart));
     }
 
-    fn turn(&self) -> Serial {
+    fn turn(&self) -> TurnId {
         self.core.saved().turn_id().expect("no turn is running")
     }
 
@@ -316,14 +316,14 @@ impl Thread {
     }
 
     #[track_caller]
-    fn last(&self) -> (Serial, Notice) {
+    fn last(&self) -> (PostId, Notice) {
         self.posts.last().expect("the thread shows nothing").clone()
     }
 
     fn answers(&self) -> Vec<&str> {
         self.posts
             .iter()
-            .filter_map(|(_, it)| if let Notice::Answer(text, _) = it { Some(text.as_str()) } else { None })
+            .filter_map(|(_, it)| if let Notice::Answer { text, .. } = it { Some(text.as_str()) } else { None })
             .collect()
     }
 
@@ -340,7 +340,7 @@ impl Thread {
 }
 
 fn failure(failure: TurnFailure) -> Notice {
-    Notice::Offer(OfferReason::Failure(failure), None)
+    Notice::Offer { reason: OfferReason::Failure(failure), acceptance: None }
 }
 
 fn task(id: &str) -> Task {

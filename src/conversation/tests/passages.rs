@@ -30,9 +30,9 @@ fn narration_shows_in_the_placeholder_only() {
     thread.agent(passage("Let me check the tests.\n"));
     thread.agent(Event::Step("cargo test".into()));
     thread.wait(3);
-    let TurnProgress { doing, narration, .. } = thread.progress().unwrap();
+    let TurnProgress { activity, narration, .. } = thread.progress().unwrap();
     assert_eq!(narration.as_deref(), Some("Let me check the tests."));
-    assert_eq!(*doing, TurnActivity::Working(Some("cargo test".into())));
+    assert_eq!(*activity, TurnActivity::Working(Some("cargo test".into())));
     thread.end_run(RunEnd::Silent);
     assert_eq!(thread.shown(), [&failure(TurnFailure::Empty)]);
 }

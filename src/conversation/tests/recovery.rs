@@ -18,7 +18,10 @@ fn a_cut_off_turn_that_did_finish_is_answered() {
 fn a_prompt_that_was_received_is_never_rerun_unasked() {
     let (mut thread, id) = crashed();
     thread.ready_with(vec![(id, PromptFate::NeverReceived)]);
-    assert_eq!(thread.shown(), [&Notice::Offer(OfferReason::Restart { unconfirmed: false }, None)]);
+    assert_eq!(
+        thread.shown(),
+        [&Notice::Offer { reason: OfferReason::Restart { unconfirmed: false }, acceptance: None }]
+    );
     assert_eq!(thread.commands, []);
     thread.click(thread.last().0, Choice::Accept);
     assert!(thread.prompt().text.ends_with("Go on with it:\n> first"));
@@ -46,7 +49,10 @@ fn a_lost_session_starts_afresh_once_and_says_so() {
     thread.gone(AgentExit::SessionLost);
     assert_eq!((thread.last().1, &thread.start.as_ref().unwrap().session), (Notice::SessionLost, &None));
     thread.gone(AgentExit::SessionLost);
-    assert!(matches!(thread.last().1, Notice::Offer(OfferReason::Failure(_), None)) && thread.core.is_dormant());
+    assert!(
+        matches!(thread.last().1, Notice::Offer { reason: OfferReason::Failure(_), acceptance: None })
+            && thread.core.is_dormant()
+    );
 }
 
 #[test]
@@ -55,7 +61,10 @@ fn a_shutdown_leaves_no_placeholder_and_waiting_messages_run_afterwards() {
     thread.gate = Gate::Draining;
     thread.say("second");
     thread.feed(Input::Shutdown);
-    assert_eq!(thread.shown(), [&Notice::Offer(OfferReason::Restart { unconfirmed: false }, None)]);
+    assert_eq!(
+        thread.shown(),
+        [&Notice::Offer { reason: OfferReason::Restart { unconfirmed: false }, acceptance: None }]
+    );
     assert_eq!(thread.commands, [RuntimeCommand::End]);
     thread.gate = Gate::Open;
     thread.crash();
@@ -70,7 +79,10 @@ fn an_old_message_is_offered_instead_of_run_even_if_it_was_just_edited() {
     thread.wait(3601);
     let revised = thread.stamp();
     thread.feed(Input::Message(Message { revised, ..message }));
-    assert!(matches!(thread.last().1, Notice::Offer(OfferReason::Late(..), None)) && thread.start.is_none());
+    assert!(
+        matches!(thread.last().1, Notice::Offer { reason: OfferReason::Late { .. }, acceptance: None })
+            && thread.start.is_none()
+    );
     thread.click(thread.last().0, Choice::Accept);
     thread.ready();
     assert!(thread.prompt().text.ends_with("From ana: first"));

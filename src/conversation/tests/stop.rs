@@ -10,8 +10,8 @@ fn only_the_end_of_the_turn_confirms_a_stop() {
     thread.confirm_stop();
     let [Notice::Stopped(receipt)] = thread.shown()[..] else { panic!("{:?}", thread.posts) };
     assert_eq!(
-        (receipt.by.clone(), receipt.after.unwrap().as_secs(), receipt.unconfirmed),
-        (Some(BEN.into()), 243, false)
+        (receipt.cause.clone(), receipt.after.unwrap().as_secs(), receipt.unconfirmed),
+        (StopCause::OrderedBy(Actor::Person(BEN.into())), 243, false)
     );
     assert_eq!(thread.states[&first], MessageState::Stopped);
 }
@@ -22,7 +22,7 @@ fn waiting_messages_are_withdrawn_with_the_stop_and_are_not_context() {
     thread.channel.follow_ups = FollowUps::Queue;
     let waiting = [thread.say("second"), thread.say("!goal resume")];
     thread.say("stop");
-    assert_eq!(thread.marks, waiting.map(|ts| (ts, StatusReaction::Withdrawn)));
+    assert_eq!(thread.reactions, waiting.map(|ts| (ts, StatusReaction::Withdrawn)));
     thread.confirm_stop();
     assert_eq!(thread.receipts()[0].withdrawn, 2);
     thread.say("third");
@@ -126,7 +126,10 @@ fn a_message_delivered_after_the_stop_that_followed_it_stays_stopped() {
     assert_eq!((thread.shown(), &thread.hint), (vec![], &None));
     thread.crash();
     thread.feed(Input::Message(message.clone()));
-    assert_eq!((thread.shown(), &thread.start), (vec![&Notice::Overtaken(message.ts, Some(ANA.into()))], &None));
+    assert_eq!(
+        (thread.shown(), &thread.start),
+        (vec![&Notice::SentBeforeStop { message: message.ts, stopped_by: Actor::Person(ANA.into()) }], &None)
+    );
 }
 
 #[test]
@@ -217,7 +220,7 @@ fn a_deletion_of_the_root_that_comes_late_or_twice_spares_what_was_asked_after_i
     let later = thread.say("second");
     thread.prompt();
     for _ in 0..2 {
-        thread.feed(Input::Deleted(root, Some(deleted)));
+        thread.feed(Input::Deleted { message: root, at: Some(deleted) });
     }
     assert_eq!((&thread.commands[..], thread.core.saved().oldest_unfinished()), (&[][..], Some(later)));
 }
@@ -225,7 +228,7 @@ fn a_deletion_of_the_root_that_comes_late_or_twice_spares_what_was_asked_after_i
 #[test]
 fn deleting_the_root_stops_the_work_and_leaves_nothing() {
     let (mut thread, root) = Thread::working();
-    thread.feed(Input::Deleted(root, None));
+    thread.feed(Input::Deleted { message: root, at: None });
     thread.confirm_stop();
     assert_eq!((thread.shown(), thread.core.saved().is_unfinished()), (vec![], false));
 }

@@ -108,7 +108,7 @@ fn a_run_that_the_agent_starts_by_itself_is_answered() {
 }
 
 fn cut_off(ids: &[&str]) -> Notice {
-    Notice::TasksCutOff { tasks: ids.iter().map(|id| task(id)).collect(), by_restart: true }
+    Notice::TasksCutOff { tasks: ids.iter().map(|id| task(id)).collect(), outage: Outage::Restart }
 }
 
 #[test]

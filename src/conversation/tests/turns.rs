@@ -8,7 +8,7 @@ fn a_quick_turn_shows_nothing_but_its_answer() {
     assert!(thread.take_prompt().text.ends_with("From ana: hello"));
     thread.answer("Hi");
     thread.wait(60);
-    assert_eq!((thread.answers(), thread.posts.len(), &thread.marks[..]), (vec!["Hi"], 1, &[][..]));
+    assert_eq!((thread.answers(), thread.posts.len(), &thread.reactions[..]), (vec!["Hi"], 1, &[][..]));
     assert_eq!(thread.states[&message], MessageState::Answered);
 }
 
@@ -17,16 +17,16 @@ fn a_quiet_turn_counts_its_minutes_and_is_never_cut_short() {
     let (mut thread, _) = Thread::working();
     assert_eq!(
         thread.progress(),
-        Some(&TurnProgress { minutes: 0, doing: TurnActivity::Working(None), narration: None })
+        Some(&TurnProgress { minutes: 0, activity: TurnActivity::Working(None), narration: None })
     );
     thread.wait(4 * 60);
     assert_eq!(
         thread.progress(),
-        Some(&TurnProgress { minutes: 4, doing: TurnActivity::Working(None), narration: None })
+        Some(&TurnProgress { minutes: 4, activity: TurnActivity::Working(None), narration: None })
     );
     thread.wait(10 * 3600);
     assert!(
-        matches!(thread.progress(), Some(TurnProgress { minutes: 604, doing: TurnActivity::Quiet(silence), .. }) if silence.as_secs() == 604 * 60)
+        matches!(thread.progress(), Some(TurnProgress { minutes: 604, activity: TurnActivity::Quiet(silence), .. }) if silence.as_secs() == 604 * 60)
     );
     thread.answer("Done");
     assert_eq!((thread.answers(), thread.progress()), (vec!["Done"], None));
@@ -57,7 +57,7 @@ fn a_start_that_hangs_names_its_stage_and_the_next_message_works() {
     thread.say("hello");
     thread.agent(Event::Stage("resuming the session".into()));
     thread.wait(60);
-    assert_eq!(thread.shown(), [&failure(TurnFailure::Hung("resuming the session".into()))]);
+    assert_eq!(thread.shown(), [&failure(TurnFailure::Hung(AgentStage::Reported("resuming the session".into())))]);
     assert_eq!(thread.next(), RuntimeCommand::End);
     thread.say("again");
     thread.gone(AgentExit::Ended);
@@ -71,7 +71,7 @@ fn a_slow_clone_is_not_a_hung_agent() {
     thread.say("hello");
     thread.report(AgentReport::Preparing("Cloning".into()));
     thread.wait(600);
-    assert_eq!(thread.progress().unwrap().doing, TurnActivity::Working(Some("Cloning".into())));
+    assert_eq!(thread.progress().unwrap().activity, TurnActivity::Working(Some("Cloning".into())));
 }
 
 #[test]
@@ -79,10 +79,13 @@ fn a_turn_that_only_retries_says_why_and_is_ended_at_the_limit() {
     let (mut thread, _) = Thread::working();
     for _ in 0..30 {
         thread.agent(Event::Retrying("no route".into()));
-        assert_eq!(thread.progress().unwrap().doing, TurnActivity::Retrying("no route".into()));
+        assert_eq!(thread.progress().unwrap().activity, TurnActivity::Retrying("no route".into()));
         thread.wait(60);
     }
-    assert_eq!(thread.shown(), [&failure(TurnFailure::OnlyRetried(thread.limits.retrying, "no route".into()))]);
+    assert_eq!(
+        thread.shown(),
+        [&failure(TurnFailure::OnlyRetried { limit: thread.limits.retrying, cause: "no route".into() })]
+    );
     assert_eq!(thread.commands, [RuntimeCommand::End]);
 }
 
@@ -133,7 +136,7 @@ fn a_thread_without_a_slot_is_told_and_waits_without_a_deadline() {
     thread.feed(Input::Slot(SlotUpdate::Queued));
     thread.wait(3600);
     assert_eq!(
-        (&thread.progress().unwrap().doing, &thread.marks[..]),
+        (&thread.progress().unwrap().activity, &thread.reactions[..]),
         (&TurnActivity::WaitingForSlot, &[(message, StatusReaction::Waiting)][..])
     );
 }

@@ -3,7 +3,7 @@
 use tracing::warn;
 
 use super::Gap;
-use crate::conversation::{Input, Stop, StopSource, StopTarget, ThreadId, Ts};
+use crate::conversation::{Input, Stop, StopSource, StopTarget, ThreadId, Ts, TurnId};
 use crate::runtime::access::AccessControl;
 use crate::runtime::settings::CurrentSettings;
 use crate::runtime::threads::Threads;
@@ -63,7 +63,7 @@ impl ThreadReader {
                 Err(error) if error.is("thread_not_found") && !missing.is_empty() => {
                     // This covers what was waiting, and spares what has been asked for since the gap.
                     let at = missing.into_iter().fold(gap_end(), Ts::max);
-                    return self.submit(Input::Deleted(self.thread.root, Some(at))).await;
+                    return self.submit(Input::Deleted { message: self.thread.root, at: Some(at) }).await;
                 }
                 Err(error) => return Err(error.into()),
             };
@@ -71,7 +71,7 @@ impl ThreadReader {
                 missing.retain(|ts| *ts != message.ts);
                 if message.tombstone {
                     if plan.had_work && self.is_root_deletion_new()? {
-                        self.submit(Input::Deleted(message.ts, Some(gap_end()))).await?;
+                        self.submit(Input::Deleted { message: message.ts, at: Some(gap_end()) }).await?;
                     }
                 } else if message.ts >= plan.oldest {
                     self.replay(&message).await?;
@@ -80,7 +80,7 @@ impl ThreadReader {
         }
         if pages.is_complete() {
             for ts in missing {
-                self.submit(Input::Deleted(ts, Some(gap_end()))).await?;
+                self.submit(Input::Deleted { message: ts, at: Some(gap_end()) }).await?;
             }
         }
         if self.thread.channel.is_direct() && self.has_work().await {
@@ -111,7 +111,10 @@ impl ThreadReader {
             config.stop_reactions.contains(name) || (post.is_some() && config.placeholder_reactions.contains(name))
         };
         // A reaction in history has no time, so it covers only the message that it is on, and that message's turn.
-        let target = post.map_or(StopTarget::Message(message.ts), |post| StopTarget::Turn(post, None));
+        let target = match post {
+            Some(post) => StopTarget::Turn { turn: TurnId::of_placeholder(post), at: None },
+            None => StopTarget::Message(message.ts),
+        };
         let stop_reactions = message.reactions.iter().filter(|reaction| is_stop(&reaction.name));
         for user in stop_reactions.flat_map(|reaction| &reaction.users) {
             if self.access.allows(&message.channel, user, AccessRole::User).await? && !self.slack.is_bot(user).await {

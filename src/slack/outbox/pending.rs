@@ -116,7 +116,7 @@ impl PendingWrite {
     }
 
     pub fn is_progress(&self) -> bool {
-        matches!(*self.row.write, Write::Show(_, Notice::Placeholder(_)))
+        matches!(*self.row.write, Write::Show { notice: Notice::Placeholder(_), .. })
     }
 
     /// Whether its next call only moves a placeholder on, or adds to a notice of refusals.
@@ -125,18 +125,18 @@ impl PendingWrite {
     }
 
     pub fn is_receipt(&self) -> bool {
-        matches!(*self.row.write, Write::Show(_, Notice::Stopping | Notice::Stopped(_)))
+        matches!(*self.row.write, Write::Show { notice: Notice::Stopping | Notice::Stopped(_), .. })
     }
 
     pub fn is_answer(&self) -> bool {
-        matches!(*self.row.write, Write::Show(_, Notice::Answer(..) | Notice::LongAnswer { .. }))
+        matches!(*self.row.write, Write::Show { notice: Notice::Answer { .. } | Notice::LongAnswer { .. }, .. })
     }
 
     /// Whether its next part is a file.
     pub fn is_at_file(&self) -> bool {
         match self.parts.get() {
             Some(parts) => matches!(parts.get(self.row.part), Some(PostPart::File { .. })),
-            None => matches!(*self.row.write, Write::Upload(..)),
+            None => matches!(*self.row.write, Write::Upload { .. }),
         }
     }
 
@@ -144,38 +144,44 @@ impl PendingWrite {
     pub fn is_obsolete_card(&self) -> bool {
         matches!(
             *self.row.write,
-            Write::Show(
-                _,
-                Notice::Card(
-                    _,
-                    Some(CardOutcome::Stopped | CardOutcome::TurnEnded | CardOutcome::Restart | CardOutcome::Dropped)
-                )
-            )
+            Write::Show {
+                notice: Notice::Card {
+                    outcome: Some(
+                        CardOutcome::Stopped | CardOutcome::TurnEnded | CardOutcome::Restart | CardOutcome::Dropped
+                    ),
+                    ..
+                },
+                ..
+            }
         )
     }
 
     pub fn has_to_post(&self) -> bool {
-        let shows = matches!(*self.row.write, Write::Show(..) | Write::Upload(..));
+        let shows = matches!(*self.row.write, Write::Show { .. } | Write::Upload { .. });
         shows && self.end.is_none() && (self.row.part > 0 || self.posted.is_none())
     }
 
     pub fn priority(&self) -> Priority {
         match &*self.row.write {
             _ if self.is_settled() => Priority::Background,
-            Write::Show(_, Notice::Placeholder(progress)) => match progress.doing {
+            Write::Show { notice: Notice::Placeholder(progress), .. } => match progress.activity {
                 TurnActivity::Working(_) | TurnActivity::Quiet(_) if self.posted.is_some() => Priority::Background,
                 _ => Priority::Timely,
             },
-            Write::Show(_, Notice::Stopping) | Write::Status(_) | Write::Unmark(..) => Priority::Timely,
-            Write::Show(_, Notice::Tasks(rows)) if !rows.is_empty() => Priority::Timely,
+            Write::Show { notice: Notice::Stopping, .. } | Write::Status(_) | Write::RemoveReaction { .. } => {
+                Priority::Timely
+            }
+            Write::Show { notice: Notice::Tasks(rows), .. } if !rows.is_empty() => Priority::Timely,
             _ if self.is_obsolete_card() && self.is_one_of_many => Priority::Background,
             // There can be many of each of these at once, and they must leave room for receipts.
             _ if self.is_obsolete_card() || self.row.form.upload_refusal.is_some() => Priority::Timely,
-            Write::Show(_, Notice::MessagesNotTaken { .. } | Notice::FilesNotTaken { .. }) if self.posted.is_some() => {
+            Write::Show { notice: Notice::MessagesNotTaken { .. } | Notice::FilesNotTaken { .. }, .. }
+                if self.posted.is_some() =>
+            {
                 Priority::Background
             }
-            Write::Mark(..) => Priority::Background,
-            Write::Show(..) | Write::Upload(..) | Write::Remove(_) => Priority::Urgent,
+            Write::AddReaction { .. } => Priority::Background,
+            Write::Show { .. } | Write::Upload { .. } | Write::Remove(_) => Priority::Urgent,
         }
     }
 
@@ -185,16 +191,16 @@ impl PendingWrite {
             return;
         }
         match *self.row.write {
-            Write::Unmark(..) if self.posted.is_none() => self.finish(),
+            Write::RemoveReaction { .. } if self.posted.is_none() => self.finish(),
             // Nobody has seen it ask, so nobody need see it closed.
-            Write::Show(post, _) if self.is_obsolete_card() && self.posted.is_none() && !self.in_doubt => {
+            Write::Show { post, .. } if self.is_obsolete_card() && self.posted.is_none() && !self.in_doubt => {
                 self.row.write = Arc::new(Write::Remove(post));
                 self.finish();
             }
             Write::Remove(_) if self.posted.is_none() && !self.in_doubt => self.finish(),
-            Write::Mark(..) if now.since(self.row.at) > MARK_PATIENCE => self.finish(),
+            Write::AddReaction { .. } if now.since(self.row.at) > MARK_PATIENCE => self.finish(),
             // Nothing can bring a deleted message back, so the last word goes in a new one.
-            Write::Show(..) if self.overtakable && !self.is_progress() => self.start_afresh(),
+            Write::Show { .. } if self.overtakable && !self.is_progress() => self.start_afresh(),
             _ => {}
         }
     }
@@ -219,8 +225,8 @@ impl PendingWrite {
             _ if self.end.is_some() => OutboxCall::Recheck(self.posted),
             _ if self.in_doubt => OutboxCall::Find,
             (_, Write::Remove(_), Some(ts)) => OutboxCall::Delete(ts),
-            (_, Write::Show(..), Some(ts)) if self.row.part == 0 => OutboxCall::Update(ts),
-            (_, Write::Show(..) | Write::Upload(..), _) => OutboxCall::Post,
+            (_, Write::Show { .. }, Some(ts)) if self.row.part == 0 => OutboxCall::Update(ts),
+            (_, Write::Show { .. } | Write::Upload { .. }, _) => OutboxCall::Post,
             _ => OutboxCall::Decorate,
         }
     }
@@ -259,8 +265,8 @@ impl PendingWrite {
             }
             (call, CallOutcome::Done) => {
                 match (call, &*attempt.row.write) {
-                    (OutboxCall::Delete(_), _) | (_, Write::Unmark(..)) => self.posted = None,
-                    (_, Write::Mark(ts, _)) => self.posted = Some(*ts),
+                    (OutboxCall::Delete(_), _) | (_, Write::RemoveReaction { .. }) => self.posted = None,
+                    (_, Write::AddReaction { message: ts, .. }) => self.posted = Some(*ts),
                     _ => {}
                 }
                 if current {
@@ -288,7 +294,7 @@ impl PendingWrite {
                     self.recheck = Some(now + RECHECK_AFTER);
                 }
                 self.overtakable |= matches!(call, OutboxCall::Update(_));
-                if let Write::Mark(ts, _) = *attempt.row.write {
+                if let Write::AddReaction { message: ts, .. } = *attempt.row.write {
                     self.posted = Some(ts);
                 }
             }
@@ -312,7 +318,7 @@ impl PendingWrite {
             (OutboxCall::Post | OutboxCall::Update(_), _) => return self.try_plainer(attempt, &failure),
             (OutboxCall::Delete(_), ApiError::Other(_) | ApiError::PostAfresh(_)) => {
                 let post = self.row.write.post().expect("only a post is deleted");
-                self.row.write = Arc::new(Write::Show(post, Notice::Finished));
+                self.row.write = Arc::new(Write::Show { post, notice: Notice::Finished });
                 self.parts = Arc::default();
                 (self.failures, self.refusals) = (0, 0);
             }
@@ -330,7 +336,7 @@ impl PendingWrite {
         let has_buttons_left = matches!(attempt.part(), Some(PostPart::Message(content)) if !content.blocks.is_empty());
         let is_about_content = matches!(failure, ApiError::Content(_) | ApiError::Other(_));
         match (&*self.row.write, attempt.part()) {
-            (Write::Upload(_, file), _) => {
+            (Write::Upload { file, .. }, _) => {
                 self.undelivered.push(Undelivered::File { name: file.name.clone(), reason: reason.clone() });
                 return self.park(reason);
             }
@@ -358,7 +364,7 @@ impl PendingWrite {
         if self.is_progress() {
             return self.park(cause);
         }
-        if self.row.form.raw_from.is_some() || matches!(*self.row.write, Write::Upload(..)) {
+        if self.row.form.raw_from.is_some() || matches!(*self.row.write, Write::Upload { .. }) {
             self.undelivered.push(Undelivered::Unrenderable { cause: cause.clone() });
             return self.park(cause);
         }
@@ -381,12 +387,13 @@ impl PendingWrite {
 
 fn can_replace(write: &Write) -> bool {
     match write {
-        Write::Show(_, Notice::Offer(_, taken)) => taken.is_some(),
-        Write::Show(
-            _,
-            Notice::Placeholder(_) | Notice::Stopping | Notice::Stopped(_) | Notice::Card(..) | Notice::Tasks(_),
-        ) => true,
-        Write::Show(_, Notice::MessagesNotTaken { .. } | Notice::FilesNotTaken { .. }) => true,
+        Write::Show { notice: Notice::Offer { acceptance: taken, .. }, .. } => taken.is_some(),
+        Write::Show {
+            notice:
+                Notice::Placeholder(_) | Notice::Stopping | Notice::Stopped(_) | Notice::Card { .. } | Notice::Tasks(_),
+            ..
+        } => true,
+        Write::Show { notice: Notice::MessagesNotTaken { .. } | Notice::FilesNotTaken { .. }, .. } => true,
         write => matches!(write, Write::Remove(_)),
     }
 }

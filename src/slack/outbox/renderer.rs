@@ -53,7 +53,7 @@ impl Renderer {
             return Err(RenderError::Unrenderable(causes::RENDERING_CRASHED.to_owned()));
         }
         let name = match &*row.write {
-            Write::Show(_, notice) if let Some(user) = wording::person_in(notice) => self.slack.name(user).await,
+            Write::Show { notice, .. } if let Some(user) = wording::person_in(notice) => self.slack.name(user).await,
             _ => String::new(),
         };
         let _turn = if row.crashes > 0 { Some(self.suspects.lock().await) } else { None };
@@ -78,9 +78,9 @@ impl Renderer {
         let spool = self.store.spool().clone();
         move || {
             let speech = match &*row.write {
-                Write::Show(_, notice) if row.form.raw_from.is_some() => words.unformatted(notice),
-                Write::Show(post, notice) => words.notice(&row.thread, *post, notice, &name),
-                Write::Upload(_, file) => Speech::File(file.clone()),
+                Write::Show { notice, .. } if row.form.raw_from.is_some() => words.unformatted(notice),
+                Write::Show { post, notice } => words.notice(&row.thread, *post, notice, &name),
+                Write::Upload { file, .. } => Speech::File(file.clone()),
                 _ => unreachable!("only a write that shows something is rendered"),
             };
             Divider { words: &words, spool: &spool, form: &row.form, bare, posted: row.part }.divide(speech)

@@ -249,7 +249,7 @@ impl Scheduler {
 
 /// Leaves the report of refused files to the thread's next upload, if it has one, so that one notice names them all.
 fn put_off_report(lane: &mut [PendingWrite], index: usize) {
-    let is_upload = |item: &PendingWrite| matches!(*item.row.write, Write::Upload(..));
+    let is_upload = |item: &PendingWrite| matches!(*item.row.write, Write::Upload { .. });
     let (item, later) = lane[index..].split_first_mut().expect("the index is in the lane");
     if is_upload(item)
         && !item.has_to_post()
@@ -268,8 +268,8 @@ fn method(call: &OutboxCall, row: &OutboxRow, is_upload: bool) -> Option<ApiMeth
         (OutboxCall::Post | OutboxCall::Report(_), _) => ApiMethod::Post(row.thread.channel.clone()),
         (OutboxCall::Update(_), _) => ApiMethod::Update,
         (OutboxCall::Delete(_), _) => ApiMethod::Delete,
-        (OutboxCall::Decorate, Write::Mark(..)) => ApiMethod::React,
-        (OutboxCall::Decorate, Write::Unmark(..)) => ApiMethod::Unreact,
+        (OutboxCall::Decorate, Write::AddReaction { .. }) => ApiMethod::React,
+        (OutboxCall::Decorate, Write::RemoveReaction { .. }) => ApiMethod::Unreact,
         (OutboxCall::Decorate, _) => ApiMethod::Status,
     })
 }

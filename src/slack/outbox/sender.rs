@@ -9,7 +9,7 @@ use tracing::{debug, warn};
 
 use super::renderer::{RenderError, Renderer};
 use super::scheduler::{Attempt, CallOutcome, OutboxCall, Placed, surplus};
-use crate::conversation::{Serial, SessionStatus, StatusReaction, ThreadId, Write};
+use crate::conversation::{PostId, SessionStatus, StatusReaction, ThreadId, Write};
 use crate::slack::api::{self, ApiError, HistoryQuery, Upload};
 use crate::slack::document::Document;
 use crate::slack::inbound::SlackMessage;
@@ -41,7 +41,7 @@ impl CallSender {
 
     pub async fn perform(&self, attempt: &Attempt) -> Result<CallOutcome, ApiError> {
         let OutboxRow { thread, write, .. } = &attempt.row;
-        let post = write.post().unwrap_or_default();
+        let post = write.post().unwrap_or(PostId(0));
         match &attempt.call {
             OutboxCall::Save(delivery) => self.save(delivery.clone()).await.map(|()| CallOutcome::Done),
             OutboxCall::Delete(ts) => self.slack.api.delete(&thread.channel, *ts).await.map(|()| CallOutcome::Done),
@@ -82,7 +82,7 @@ impl CallSender {
     ) -> Result<CallOutcome, ApiError> {
         let api = &self.slack.api;
         let row = &attempt.row;
-        let post = row.write.post().unwrap_or_default();
+        let post = row.write.post().unwrap_or(PostId(0));
         let placed = |ts, in_thread| CallOutcome::Placed(Placed { ts, in_thread, is_last });
         match (&attempt.call, part) {
             (OutboxCall::Find, part) => {
@@ -116,7 +116,7 @@ impl CallSender {
     }
 
     /// Tells the thread of what could not be delivered, unless an earlier attempt or an earlier run has.
-    async fn report(&self, row: &OutboxRow, post: Serial, undelivered: &[Undelivered]) -> Result<(), ApiError> {
+    async fn report(&self, row: &OutboxRow, post: PostId, undelivered: &[Undelivered]) -> Result<(), ApiError> {
         let id = format!("refused_{}", post_id(post, row.part));
         let own = match self.own_messages(row).await {
             Err(failure) if !failure.is_refusal() => return Err(failure),
@@ -138,7 +138,7 @@ impl CallSender {
     async fn find(
         &self,
         row: &OutboxRow,
-        post: Serial,
+        post: PostId,
         part: Option<&PostPart>,
     ) -> Result<Option<SlackMessage>, ApiError> {
         let is_it = |message: &SlackMessage| match part {
@@ -157,7 +157,7 @@ impl CallSender {
         let made = api.clock().offset().to_slack(row.at);
         // Before the bot's first post has been confirmed, the offset can be far too high. The thread's previous post
         // dates the row without any clock.
-        let previous = self.store.read().previous_post(&row.thread, row.write.post().unwrap_or_default());
+        let previous = self.store.read().previous_post(&row.thread, row.write.post().unwrap_or(PostId(0)));
         let oldest = made.min(previous.ok().flatten().unwrap_or(*root)).before(CLOCK_SKEW);
         let mut window = HistoryQuery { oldest: Some(oldest), ..HistoryQuery::default() };
         let mut own = Vec::new();
@@ -183,16 +183,18 @@ impl CallSender {
         let api = &self.slack.api;
         let thread = &row.thread;
         let (what, outcome) = match *row.write {
-            Write::Mark(ts, mark) => {
+            Write::AddReaction { message: ts, reaction: mark } => {
                 // It is on record before it is in Slack, so that it is taken off even after a crash during the call.
                 if mark == StatusReaction::Waiting {
                     self.save(DeliveryProgress { row: row.clone(), posted: Some(ts), end: None }).await?;
                 }
                 ("a reaction", api.add_reaction(&thread.channel, ts, emoji(mark)).await)
             }
-            Write::Unmark(ts, mark) => ("a reaction", api.remove_reaction(&thread.channel, ts, emoji(mark)).await),
+            Write::RemoveReaction { message: ts, reaction: mark } => {
+                ("a reaction", api.remove_reaction(&thread.channel, ts, emoji(mark)).await)
+            }
             Write::Status(status) => ("its own session status", api.set_status(thread, session_status(status)).await),
-            Write::Show(..) | Write::Upload(..) | Write::Remove(_) => return Ok(()),
+            Write::Show { .. } | Write::Upload { .. } | Write::Remove(_) => return Ok(()),
         };
         match &outcome {
             Err(failure @ (ApiError::Operator(_) | ApiError::Other(_)))

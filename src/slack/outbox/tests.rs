@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use super::scheduler::{Attempt, CallOutcome, Incident, OutboxCall, Placed, Scheduler};
 use crate::conversation::agent::AskSubject;
-use crate::conversation::notice::{Card, CardOutcome, Notice, Receipt, TurnActivity, TurnProgress};
-use crate::conversation::{FileContent, OutgoingFile, PostId, SavedState, StatusReaction, ThreadId, Time, Ts, Write};
+use crate::conversation::notice::{Card, CardOutcome, Notice, Receipt, StopCause, TurnActivity, TurnProgress};
+use crate::conversation::{
+    Actor, FileContent, OutgoingFile, PostId, SavedState, StatusReaction, ThreadId, Time, Ts, Write,
+};
 use crate::slack::api::ApiError;
 use crate::slack::rates::RateLimiter;
 use crate::store::{Change, Database, Durability, ThreadChange};
@@ -25,18 +27,18 @@ fn thread(number: i64) -> ThreadId {
 }
 
 fn refresh(minutes: u64) -> Write {
-    Write::Show(
-        PLACEHOLDER,
-        Notice::Placeholder(TurnProgress { minutes, doing: TurnActivity::Working(None), narration: None }),
-    )
+    Write::Show {
+        post: PLACEHOLDER,
+        notice: Notice::Placeholder(TurnProgress { minutes, activity: TurnActivity::Working(None), narration: None }),
+    }
 }
 
 fn answer(post: u32) -> Write {
-    Write::Show(PostId(post), Notice::Answer("Done.".into(), None))
+    Write::Show { post: PostId(post), notice: Notice::Answer { text: "Done.".into(), footer: None } }
 }
 
 fn receipt() -> Write {
-    Write::Show(PLACEHOLDER, Notice::Stopped(Receipt::default()))
+    Write::Show { post: PLACEHOLDER, notice: Notice::Stopped(Receipt::new(StopCause::OrderedBy(Actor::System))) }
 }
 
 fn unavailable() -> ApiError {
@@ -259,7 +261,9 @@ fn a_429_holds_its_channel_for_as_long_as_slack_says_and_keeps_the_order() {
 #[test]
 fn reactions_that_find_no_room_are_dropped() {
     let mut rig = Rig::new();
-    (0..40).for_each(|number| rig.push(number, Write::Mark(Ts(number), StatusReaction::Waiting)));
+    (0..40).for_each(|number| {
+        rig.push(number, Write::AddReaction { message: Ts(number), reaction: StatusReaction::Waiting })
+    });
     assert_eq!(rig.flush().len(), 25);
 
     rig.wait(61);
@@ -318,12 +322,22 @@ fn a_refresh_from_two_crashes_ago_cannot_overwrite_the_receipt() {
 
 fn card(post: u32, closing: Option<CardOutcome>) -> Write {
     let subject = AskSubject::Command("make".into());
-    let card = Card { asker: "U1".into(), helper: None, reason: None, subject, files: Vec::new(), answers: Vec::new() };
-    Write::Show(PostId(post), Notice::Card(card, closing))
+    let card = Card {
+        requester: Actor::Person("U1".into()),
+        helper: None,
+        reason: None,
+        subject,
+        files: Vec::new(),
+        answers: Vec::new(),
+    };
+    Write::Show { post: PostId(post), notice: Notice::Card { card, outcome: closing } }
 }
 
 fn upload(post: u32) -> Write {
-    Write::Upload(PostId(post), OutgoingFile { name: format!("{post}.txt"), content: FileContent::default() })
+    Write::Upload {
+        post: PostId(post),
+        file: OutgoingFile { name: format!("{post}.txt"), content: FileContent::default() },
+    }
 }
 
 #[test]
@@ -389,7 +403,8 @@ fn the_refresh_of_a_new_thread_does_not_overtake_those_that_wait() {
 #[test]
 fn a_receipt_with_no_placeholder_waits_for_the_answer_before_it_but_not_for_files() {
     let mut rig = Rig::new();
-    let receipt = Write::Show(PostId(5), Notice::Stopped(Receipt::default()));
+    let receipt =
+        Write::Show { post: PostId(5), notice: Notice::Stopped(Receipt::new(StopCause::OrderedBy(Actor::System))) };
     for write in [answer(2), upload(3), upload(4), receipt.clone()] {
         rig.push(1, write);
     }
@@ -424,12 +439,13 @@ fn a_thread_with_many_posts_takes_turns_with_the_others_of_its_channel() {
 fn only_reactions_that_were_added_are_removed_also_after_a_restart() {
     for restarts in [false, true] {
         let mut rig = Rig::new();
-        (0..40).for_each(|ts| rig.push(1, Write::Mark(Ts(ts), StatusReaction::Waiting)));
+        (0..40).for_each(|ts| rig.push(1, Write::AddReaction { message: Ts(ts), reaction: StatusReaction::Waiting }));
         assert_eq!(rig.flush().len(), 25);
         if restarts {
             rig.crash();
         }
-        (0..40).for_each(|ts| rig.push(1, Write::Unmark(Ts(ts), StatusReaction::Waiting)));
+        (0..40)
+            .for_each(|ts| rig.push(1, Write::RemoveReaction { message: Ts(ts), reaction: StatusReaction::Waiting }));
 
         let mut removed = Vec::new();
         for _ in 0..4 {
@@ -437,7 +453,12 @@ fn only_reactions_that_were_added_are_removed_also_after_a_restart() {
             rig.wait(61);
         }
 
-        assert_eq!(removed, Vec::from_iter((0..25).map(|ts| Write::Unmark(Ts(ts), StatusReaction::Waiting))));
+        assert_eq!(
+            removed,
+            Vec::from_iter(
+                (0..25).map(|ts| Write::RemoveReaction { message: Ts(ts), reaction: StatusReaction::Waiting })
+            )
+        );
         assert_eq!(rig.database.place_of(&thread(1), &removed[0]).unwrap(), None);
     }
 }
@@ -448,12 +469,12 @@ fn a_reaction_is_removed_if_its_call_had_no_reply_and_not_if_it_was_refused() {
         [(ApiError::Uncertain("no reply".into()), 1), (ApiError::Other("too_many_emoji".into()), 0)]
     {
         let mut rig = Rig::new();
-        rig.push(1, Write::Mark(Ts(5), StatusReaction::Waiting));
+        rig.push(1, Write::AddReaction { message: Ts(5), reaction: StatusReaction::Waiting });
         let attempt = rig.calls().remove(0);
         rig.finish_attempt(&attempt, Err(failure));
         rig.wait(60);
         assert_eq!(rig.flush().len(), 0);
-        rig.push(1, Write::Unmark(Ts(5), StatusReaction::Waiting));
+        rig.push(1, Write::RemoveReaction { message: Ts(5), reaction: StatusReaction::Waiting });
         assert_eq!(rig.flush().len(), removals);
     }
 }
@@ -542,8 +563,10 @@ fn a_row_that_cannot_be_rendered_goes_as_a_plain_file_or_else_is_parked_and_repo
 #[test]
 fn a_notice_that_grows_with_each_refusal_is_edited_no_faster_than_a_placeholder() {
     let mut rig = Rig::new();
-    let notice =
-        |count| Write::Show(PostId(2), Notice::MessagesNotTaken { limit: 1, count, first: Ts(1), last: Ts(2) });
+    let notice = |count| Write::Show {
+        post: PostId(2),
+        notice: Notice::MessagesNotTaken { limit: 1, count, first: Ts(1), last: Ts(2) },
+    };
     let mut calls = Vec::new();
     for count in 1..=100 {
         rig.push(1, notice(count));

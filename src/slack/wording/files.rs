@@ -59,7 +59,7 @@ impl Words {
     /// A notice that can't be rendered, as a file with all that it holds.
     pub fn unformatted(&self, notice: &Notice) -> Speech {
         let text = match notice {
-            Notice::Answer(text, _)
+            Notice::Answer { text, .. }
             | Notice::Screen(text)
             | Notice::Diff(DiffOutcome::Changed { patch: Some(text), .. }) => DocumentSource::Text(text.clone()),
             Notice::LongAnswer { text: file, .. } | Notice::Diff(DiffOutcome::Patch { patch: file, .. }) => {

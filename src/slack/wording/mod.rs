@@ -16,7 +16,7 @@ use slack_morphism::blocks::SlackBlockButtonStyle;
 use url::Url;
 
 pub use self::files::Undelivered;
-pub use self::private::PrivateNotice;
+pub use self::private::{PrivateNotice, work_state};
 pub use self::thread::person_in;
 use super::button::{Action, Button};
 use super::inbound::permalink;

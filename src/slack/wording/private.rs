@@ -1,8 +1,8 @@
 //! What only one person reads.
 
 use super::{Words, button, count, span};
-use crate::conversation::notice::{Feature, Hint};
-use crate::conversation::{ThreadId, ThreadOverview, Time};
+use crate::conversation::notice::{CommandArgument, Feature, Hint};
+use crate::conversation::{ThreadId, ThreadOverview, Time, WorkState};
 use crate::slack::button::Action;
 use crate::slack::render::Piece::{self, Line, Note, Row};
 
@@ -85,7 +85,14 @@ impl Words {
             Hint::UnknownCommand(name) => {
                 format!("{} is not a command, so nothing ran. See `!help`.", self.code(&format!("!{name}")))
             }
-            Hint::Usage(usage) => format!("Write it as {}.", self.code(usage)),
+            Hint::Usage(argument) => {
+                let usage = match argument {
+                    CommandArgument::QueueText => "!queue <text>",
+                    CommandArgument::GetPath => "!get <path>",
+                    CommandArgument::ModelName => "!model <name>",
+                };
+                format!("Write it as {}.", self.code(usage))
+            }
             Hint::Unable(Feature::Goals) => "This thread's agent does not support goals.".into(),
             Hint::Unable(Feature::Screen) => {
                 "This thread's agent does not run in a terminal, so it has no screen.".into()
@@ -98,7 +105,7 @@ impl Words {
             }
             Hint::NothingToRetry => "There is nothing to retry in this thread.".into(),
             Hint::NoScreen => "There is no screen just now: the agent is starting, stopping or not running.".into(),
-            Hint::Agents(current, choices) => {
+            Hint::Agents { current, choices } => {
                 let choices: Vec<_> = choices.iter().map(|name| self.code(name)).collect();
                 format!(
                     "This thread uses {}. The agents of this channel are {}.",
@@ -115,14 +122,36 @@ impl Words {
     fn threads(&self, lead: &str, threads: &[(ThreadId, ThreadOverview)], now: Time) -> Vec<Piece> {
         let row = |(thread, overview): &(ThreadId, ThreadOverview)| {
             let title: String = self.redactor.text(&overview.title).chars().take(60).collect();
-            let age = overview.turn.map(|(_, began)| format!(", {}", span(now.since(began)))).unwrap_or_default();
+            let age = overview.turn.map(|turn| format!(", {}", span(now.since(turn.began)))).unwrap_or_default();
             let place = self.link(thread, thread.root, "Thread");
-            let line = format!("{place} in <#{}> ({}{age})\n{}", thread.channel, overview.state, self.inline(&title));
-            let action = overview.turn.map_or(Action::StopUpTo(overview.newest), |(turn, _)| Action::StopTurn(turn));
+            let line = format!(
+                "{place} in <#{}> ({}{age})\n{}",
+                thread.channel,
+                work_state(overview.state),
+                self.inline(&title)
+            );
+            let action = match overview.turn {
+                Some(turn) => Action::StopTurn(turn.id),
+                None => Action::StopUpTo(overview.newest.unwrap_or(thread.root)),
+            };
             Row(line, button(thread, "Stop", action))
         };
         let more = threads.len().saturating_sub(MAX_THREADS);
         let more = (more > 0).then(|| Note(format!("Not shown: {}.", count(more as u64, "more thread"))));
         std::iter::once(Line(lead.to_owned())).chain(threads.iter().take(MAX_THREADS).map(row)).chain(more).collect()
+    }
+}
+
+/// Where a thread's work stands. `turnwatch status` prints these words too, and scripts read them there.
+pub fn work_state(state: WorkState) -> &'static str {
+    match state {
+        WorkState::Stopping => "stopping",
+        WorkState::WaitingForPerson => "waiting for a person",
+        WorkState::WaitingForSlot => "waiting for a free agent",
+        WorkState::Starting => "starting",
+        WorkState::Working => "working",
+        WorkState::Recovering => "recovering",
+        WorkState::Waiting => "waiting",
+        WorkState::Background => "background work",
     }
 }

@@ -9,11 +9,15 @@ use crate::conversation::agent::{
     AskSubject, Goal, GoalStatus, PauseOutcome, Question, RemainingTasks, Reply, StopReport,
 };
 use crate::conversation::agent::{Task, TaskKind, Usage};
-use crate::conversation::notice::{Acceptance, Omission, Receipt, SettingChange, StopRemedy, TaskRow, ThreadStatus};
+use crate::conversation::notice::{
+    Acceptance, AgentStage, Omission, Receipt, SettingChange, StopCause, StopRemedy, TaskRow, ThreadStatus, TurnStatus,
+};
 use crate::conversation::notice::{
     Card, CardOutcome, DiffOutcome, Footer, Hint, Notice, OfferReason, TurnActivity, TurnFailure, TurnProgress,
 };
-use crate::conversation::{Serial, ThreadId, ThreadOverview, Time, Ts};
+use crate::conversation::{
+    Actor, PostId, TaskRowId, ThreadId, ThreadOverview, Time, Ts, TurnId, TurnOverview, WorkState,
+};
 use crate::redact::Redactor;
 use crate::slack::api::PostContent;
 use crate::slack::parts::PostPart;
@@ -33,7 +37,7 @@ fn thread() -> ThreadId {
 
 fn parts(notice: &Notice, name: &str, refused: Refused) -> Vec<PostPart> {
     let words = words();
-    divide(words.notice(&thread(), Serial(1), notice, name), &words, refused)
+    divide(words.notice(&thread(), PostId(1), notice, name), &words, refused)
 }
 
 /// Its first message, with each button's label after it.
@@ -54,13 +58,18 @@ fn objects(value: &Value) -> Vec<&Value> {
     }
 }
 
+fn ana() -> Actor {
+    Actor::Person("UANA".into())
+}
+
 fn card(subject: AskSubject) -> Card {
-    Card { asker: "UANA".into(), helper: None, reason: None, subject, files: Vec::new(), answers: Vec::new() }
+    Card { requester: ana(), helper: None, reason: None, subject, files: Vec::new(), answers: Vec::new() }
 }
 
 #[test]
 fn the_fixed_words_of_a_turn() {
-    let placeholder = |minutes, doing| reads(Notice::Placeholder(TurnProgress { minutes, doing, narration: None }));
+    let placeholder =
+        |minutes, activity| reads(Notice::Placeholder(TurnProgress { minutes, activity, narration: None }));
     assert_eq!(placeholder(0, TurnActivity::Working(None)), "Working on it… [Stop]");
     assert_eq!(
         placeholder(4, TurnActivity::Working(Some("cargo test".into()))),
@@ -68,10 +77,10 @@ fn the_fixed_words_of_a_turn() {
     );
     assert_eq!(placeholder(0, TurnActivity::WaitingForPerson), "Waiting for an approval or an answer… [Stop]");
     assert_eq!(
-        reads(Notice::Card(card(AskSubject::Command("make".into())), None)),
+        reads(Notice::Card { card: card(AskSubject::Command("make".into())), outcome: None }),
         "<@UANA> The agent asks to run:\n```\nmake\n``` [Allow] [Allow for this thread] [Deny]"
     );
-    let offer = |occasion| reads(Notice::Offer(occasion, None));
+    let offer = |occasion| reads(Notice::Offer { reason: occasion, acceptance: None });
     assert_eq!(
         offer(OfferReason::Failure(TurnFailure::Error("out of\ncredit".into()))),
         "The turn ended without an answer:\n> out of\n> credit [Retry]"
@@ -81,17 +90,17 @@ fn the_fixed_words_of_a_turn() {
 
 #[test]
 fn the_fixed_words_of_a_stop() {
-    let stopped = Receipt { after: Some(MINUTES), ..Receipt::default() };
-    let sweep = StopReport { commands: 2, helpers: 1, ..StopReport::default() };
+    let stopped = Receipt { after: Some(MINUTES), ..Receipt::new(StopCause::OrderedBy(ana())) };
+    let report = StopReport { commands: 2, helpers: 1, ..StopReport::default() };
     assert_eq!(reads(Notice::Stopping), "Stopping…");
     assert_eq!(
-        reads(Notice::Stopped(Receipt { sweep, pause: Some(PauseOutcome::Paused), withdrawn: 3, ..stopped.clone() })),
+        reads(Notice::Stopped(Receipt { report, pause: Some(PauseOutcome::Paused), withdrawn: 3, ..stopped.clone() })),
         "Stopped by Ana after 4m. 2 commands and 1 helper ended, goal paused, 3 messages withdrawn."
     );
     let unconfirmed = Receipt { unconfirmed: true, remedy: Some(StopRemedy::AgentEnded), ..stopped.clone() };
     assert!(reads(Notice::Stopped(unconfirmed)).contains("Cancellation was not confirmed. I ended the agent"));
-    let sweep = StopReport { remains: RemainingTasks::StillRunning, ..StopReport::default() };
-    assert!(reads(Notice::Stopped(Receipt { sweep, ..stopped })).contains("The background task wasn't stopped."));
+    let report = StopReport { remains: RemainingTasks::StillRunning, ..StopReport::default() };
+    assert!(reads(Notice::Stopped(Receipt { report, ..stopped })).contains("The background task wasn't stopped."));
     let refusal = render::message(
         &words().private(&PrivateNotice::StopNotSaved { agent_title: Some("Codex".into()) }),
         &Redactor::default(),
@@ -100,8 +109,25 @@ fn the_fixed_words_of_a_stop() {
 }
 
 #[test]
+fn each_kind_of_actor_has_its_words() {
+    let stopped = |by| reads(Notice::Stopped(Receipt::new(StopCause::OrderedBy(by))));
+    let rule = || Actor::Rule("budget".into());
+    assert_eq!(stopped(ana()), "Stopped by Ana.");
+    assert_eq!(stopped(rule()), "Stopped by the rule `budget`.");
+    assert_eq!(stopped(Actor::System), "Stopped by the bot.");
+
+    let withdrawn = |stopped_by| reads(Notice::SentBeforeStop { message: Ts(2), stopped_by });
+    assert!(withdrawn(ana()).ends_with("was sent before Ana's Stop, so it is withdrawn."));
+    assert!(withdrawn(rule()).ends_with("was sent before a Stop by the rule `budget`, so it is withdrawn."));
+    assert!(withdrawn(Actor::System).ends_with("was sent before a Stop, so it is withdrawn."));
+
+    let card = Card { requester: rule(), ..card(AskSubject::Command("make".into())) };
+    assert!(reads(Notice::Card { card, outcome: None }).starts_with("The agent asks to run:"));
+}
+
+#[test]
 fn a_command_is_shown_exactly_or_attached_whole() {
-    let asking = |command: &str| Notice::Card(card(AskSubject::Command(command.into())), None);
+    let asking = |command: &str| Notice::Card { card: card(AskSubject::Command(command.into())), outcome: None };
     assert!(reads(asking("ls\u{202e}\r")).contains(r"ls\u{202e}\r"));
     let long = "echo ".repeat(1000);
     let parts = parts(&asking(&long), "", Refused::Nothing);
@@ -118,56 +144,76 @@ fn notices(text: &str) -> Vec<Notice> {
     let goal = Goal { objective: text(), status: GoalStatus::Blocked, tokens_used: u64::MAX, token_budget: Some(1) };
     let footer = Footer { took: None, usage: Usage { model: Some(text()), tokens: Some(1), cost: Some(1) } };
     let (pause, remedy) = (Some(PauseOutcome::Failed(text())), Some(StopRemedy::AgentUnreachable(text())));
-    let (turn, agent, model) = (Some((MINUTES, TurnActivity::Retrying(text()))), text(), Some(text()));
+    let (turn, agent, model) =
+        (Some(TurnStatus { age: MINUTES, activity: TurnActivity::Retrying(text()) }), text(), Some(text()));
     let (waiting, tasks, draining, agent_running, muted) = (1, 1, true, true, true);
     let status =
         ThreadStatus { turn, waiting, draining, tasks, goal: Some(goal.clone()), agent, agent_running, model, muted };
     let mut notices = vec![
         Notice::Placeholder(TurnProgress {
             minutes: 1,
-            doing: TurnActivity::Working(Some(text())),
+            activity: TurnActivity::Working(Some(text())),
             narration: Some(text()),
         }),
-        Notice::Answer(format!("Answer: {}", text()), Some(footer)),
-        Notice::Stopped(Receipt { task: Some(task.clone()), pause, remedy, unconfirmed: true, ..Receipt::default() }),
-        Notice::Overtaken(Ts(2), Some("UANA".into())),
-        Notice::Tasks(vec![TaskRow { id: Serial(2), task, stopping: false }; 51]),
+        Notice::Answer { text: format!("Answer: {}", text()), footer: Some(footer) },
+        Notice::Stopped(Receipt {
+            task: Some(task.clone()),
+            pause,
+            remedy,
+            unconfirmed: true,
+            ..Receipt::new(StopCause::OrderedBy(ana()))
+        }),
+        Notice::SentBeforeStop { message: Ts(2), stopped_by: ana() },
+        Notice::SentBeforeStop { message: Ts(2), stopped_by: Actor::Rule(text().into()) },
+        Notice::BackgroundLost(Some(text())),
+        Notice::Tasks(vec![TaskRow { id: TaskRowId(2), task, stopping: false }; 51]),
         Notice::Goal(Some(goal)),
         Notice::Diff(DiffOutcome::Changed { summary: format!("1 file {}", text()), patch: Some(text()) }),
         Notice::Status(status),
         Notice::Setting(SettingChange::Model(Some(text()))),
         Notice::Help,
     ];
-    let quoting = [Notice::GoalRefused, Notice::BackgroundLost, Notice::Warning, Notice::Screen, Notice::NotFetched];
+    let quoting = [Notice::GoalRefused, Notice::Warning, Notice::Screen, Notice::NotFetched];
     notices.extend(quoting.map(|notice| notice(text())));
     notices.push(Notice::Omitted(vec![
         Omission::Files { names: vec![text(); 30], cause: text() },
         Omission::Transcripts { names: vec![text()] },
         Omission::EarlierMessages { cause: text() },
     ]));
-    let failures = [TurnFailure::Error(text()), TurnFailure::Hung(text()), TurnFailure::OnlyRetried(MINUTES, text())];
+    let failures = [
+        TurnFailure::Error(text()),
+        TurnFailure::Hung(AgentStage::Reported(text())),
+        TurnFailure::OnlyRetried { limit: MINUTES, cause: text() },
+    ];
     for occasion in failures.map(OfferReason::Failure).into_iter().chain([OfferReason::Question(question.clone())]) {
         let taken = Acceptance { by: "UANA".into(), option: Some(text()), withdrawn: true };
-        notices.extend([None, Some(taken)].map(|taken| Notice::Offer(occasion.clone(), taken)));
+        notices.extend([None, Some(taken)].map(|taken| Notice::Offer { reason: occasion.clone(), acceptance: taken }));
     }
     let tool = AskSubject::Tool { name: text(), input: text() };
     for subject in
         [AskSubject::Command(text()), AskSubject::Diff(text()), tool, AskSubject::Questions(vec![question; 2])]
     {
         let card = Card { helper: Some(text()), reason: Some(text()), ..card(subject) };
-        let chosen = CardOutcome::Chosen("UANA".into(), Reply::Answers(vec![text()]));
-        notices.extend([None, Some(chosen)].map(|closing| Notice::Card(card.clone(), closing)));
+        let chosen = CardOutcome::Chosen { by: "UANA".into(), reply: Reply::Answers(vec![text()]) };
+        notices.extend([None, Some(chosen)].map(|closing| Notice::Card { card: card.clone(), outcome: closing }));
     }
     notices
 }
 
 fn privates(text: &str) -> Vec<PrivateNotice> {
-    let (title, turn) = (text.to_owned(), Some((Serial(1), Time(0))));
-    let overview =
-        ThreadOverview { people: vec![], title, state: "working", turn, unanswered: 1, tasks: 0, newest: Ts(1) };
+    let (title, turn) = (text.to_owned(), Some(TurnOverview { id: TurnId(1), began: Time(0) }));
+    let overview = ThreadOverview {
+        people: vec![],
+        title,
+        state: WorkState::Working,
+        turn,
+        unanswered: 1,
+        tasks: 0,
+        newest: Some(Ts(1)),
+    };
     vec![
         PrivateNotice::Hint(Hint::UnknownCommand(text.into())),
-        PrivateNotice::Hint(Hint::Agents(text.into(), vec![text.into(); 20])),
+        PrivateNotice::Hint(Hint::Agents { current: text.into(), choices: vec![text.into(); 20] }),
         PrivateNotice::StopUsage { command: text.into() },
         PrivateNotice::ChooseThread { threads: vec![(thread(), overview); 51], now: Time(0) },
     ]

@@ -5,11 +5,11 @@ use crate::conversation::agent::{
     AskSubject, Goal, GoalStatus, PauseOutcome, Question, RemainingTasks, Reply, Task, TaskKind,
 };
 use crate::conversation::notice::{
-    Acceptance, Card, CardOutcome, Footer, Notice, OfferReason, Receipt, SettingChange, StopRemedy, TaskRow,
-    ThreadStatus, TurnActivity, TurnFailure, TurnProgress,
+    Acceptance, AgentStage, Card, CardOutcome, Footer, Notice, OfferReason, Receipt, SettingChange, StopCause,
+    StopRemedy, TaskRow, ThreadStatus, TurnActivity, TurnFailure, TurnProgress, TurnStatus,
 };
 use crate::conversation::watch::GRACE;
-use crate::conversation::{AccessLoss, Choice, FileContent, PostId, ThreadId, UserId};
+use crate::conversation::{AccessLoss, Actor, Choice, FileContent, Outage, PostId, ThreadId, TurnId, UserId};
 use crate::slack::button::Action;
 use crate::slack::document::DocumentSource;
 use crate::slack::markdown::escape;
@@ -20,9 +20,12 @@ use crate::slack::render::{LabelledButton, Piece, SHOWN_BYTES, Speech, escaped, 
 const MAX_ROWS: usize = 25;
 const MAX_OPTIONS: usize = 20;
 
+/// Stands in for the cause of an exit that gave none.
+const AGENT_EXITED: &str = "The agent exited.";
+
 const HELP: &str = "*Mention me* with what you want done. Whoever started the thread needs no mention after that.
 *To stop:* press Stop, react with 🛑, or reply `stop`.
-`!status` what the thread is doing · `!tasks` background work · `!screen` a terminal agent's screen
+`!status` what the thread is activity · `!tasks` background work · `!screen` a terminal agent's screen
 `!queue <text>` wait for a turn of its own · `!retry` run the last message again
 `!goal <objective>` work until it is met · `!goal`, `!goal pause`, `!goal resume`, `!goal clear`
 `!diff` the thread's changes · `!get <path>` a file from the working folder
@@ -32,9 +35,11 @@ const HELP: &str = "*Mention me* with what you want done. Whoever started the th
 /// Whose name the notice needs.
 pub fn person_in(notice: &Notice) -> Option<&UserId> {
     match notice {
-        Notice::Stopped(Receipt { access_lost: Some(AccessLoss::Person(user)), .. }) => Some(user),
-        Notice::Stopped(Receipt { by, .. }) | Notice::Overtaken(_, by) => by.as_ref(),
-        Notice::Offer(_, Some(Acceptance { by, .. })) | Notice::Card(_, Some(CardOutcome::Chosen(by, _))) => Some(by),
+        Notice::Stopped(Receipt { cause: StopCause::AccessLost(AccessLoss::Person(user)), .. }) => Some(user),
+        Notice::Stopped(Receipt { cause: StopCause::OrderedBy(by), .. })
+        | Notice::SentBeforeStop { stopped_by: by, .. } => by.person(),
+        Notice::Offer { acceptance: Some(Acceptance { by, .. }), .. }
+        | Notice::Card { outcome: Some(CardOutcome::Chosen { by, .. }), .. } => Some(by),
         _ => None,
     }
 }
@@ -54,7 +59,7 @@ impl Words {
         let line = |text: &str| vec![Line(text.to_owned())];
         let quoting = |lead: &str, quote: &str| vec![Line(lead.to_owned()), Quote(quote.to_owned())];
         Speech::Short(match notice {
-            Notice::Answer(text, end) => {
+            Notice::Answer { text, footer: end } => {
                 return Speech::Markdown { text: DocumentSource::Text(text.clone()), footer: end.as_ref().map(footer) };
             }
             Notice::LongAnswer { text, footer: end } => {
@@ -62,7 +67,7 @@ impl Words {
                 return Speech::Markdown { text, footer: end.as_ref().map(footer) };
             }
             Notice::Unreadable => self.unreadable(),
-            Notice::Card(card, closing) => return post.card(card, closing.as_ref()),
+            Notice::Card { card, outcome: closing } => return post.card(card, closing.as_ref()),
             Notice::Screen(screen) if screen.trim().is_empty() => line("The screen is empty."),
             Notice::Screen(screen) => {
                 return self.code_or_file(line("The screen now:"), "screen.txt", screen, Vec::new());
@@ -70,11 +75,11 @@ impl Words {
             Notice::Diff(diff) => return self.diff(diff),
             Notice::Placeholder(progress) => post.placeholder(progress),
             Notice::Finished => line("Finished."),
-            Notice::Offer(occasion, taken) => post.offer(occasion, taken.as_ref()),
+            Notice::Offer { reason: occasion, acceptance: taken } => post.offer(occasion, taken.as_ref()),
             Notice::Stopping => line("Stopping…"),
             Notice::Stopped(receipt) => post.receipt(receipt),
-            Notice::Overtaken(ts, by) => {
-                let stop = if by.is_some() { format!("{}'s Stop", post.name) } else { "a Stop".to_owned() };
+            Notice::SentBeforeStop { message: ts, stopped_by: by } => {
+                let stop = post.stop_by(by);
                 line(&format!("{} was sent before {stop}, so it is withdrawn.", self.link(thread, *ts, "A message")))
             }
             Notice::QueueFull(limit) => {
@@ -85,7 +90,7 @@ impl Words {
             }
             Notice::FilesNotTaken { limit, named, more } => self.files_not_taken(*limit, named, *more),
             Notice::Tasks(rows) => post.tasks(rows),
-            Notice::TasksCutOff { tasks, by_restart } => post.tasks_cut_off(tasks, *by_restart),
+            Notice::TasksCutOff { tasks, outage } => post.tasks_cut_off(tasks, *outage),
             Notice::Goal(None) => line("This thread has no goal."),
             Notice::Goal(Some(goal)) => goal_pieces(goal),
             Notice::GoalRefused(cause) => quoting("The goal command failed:", cause),
@@ -93,7 +98,9 @@ impl Words {
                 "Only background work has run here for {}, so I ended it. The next message resumes the session.",
                 span(*limit)
             )),
-            Notice::BackgroundLost(cause) => quoting("The agent is gone, and its background work with it:", cause),
+            Notice::BackgroundLost(cause) => {
+                quoting("The agent is gone, and its background work with it:", cause.as_deref().unwrap_or(AGENT_EXITED))
+            }
             Notice::SessionLost => line(
                 "The agent no longer has this session, so it starts afresh. Its earlier context is lost, but it is given this thread's messages.",
             ),
@@ -109,18 +116,18 @@ impl Words {
 }
 
 impl Post<'_> {
-    fn placeholder(&self, TurnProgress { minutes, doing, narration }: &TurnProgress) -> Vec<Piece> {
-        let (lead, note) = match doing {
+    fn placeholder(&self, TurnProgress { minutes, activity, narration }: &TurnProgress) -> Vec<Piece> {
+        let (lead, note) = match activity {
             TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => {
-                ("Working on it…", detail(doing))
+                ("Working on it…", detail(activity))
             }
             TurnActivity::WaitingForPerson => ("Waiting for an approval or an answer…", None),
-            TurnActivity::WaitingForSlot => ("Waiting for a free agent…", detail(doing)),
+            TurnActivity::WaitingForSlot => ("Waiting for a free agent…", detail(activity)),
             TurnActivity::Recovering => ("Checking how far this turn got…", None),
             TurnActivity::Stopping => ("Stopping…", None),
         };
         let time = if *minutes > 0 { format!(" ({minutes}m)") } else { String::new() };
-        let stop = button(self.thread, "Stop", Action::StopTurn(self.id));
+        let stop = button(self.thread, "Stop", Action::StopTurn(TurnId::of_placeholder(self.id)));
         vec![
             Line(format!("{lead}{time}")),
             Note(note.unwrap_or_default()),
@@ -151,7 +158,7 @@ impl Post<'_> {
                 );
                 (vec![Line(doubt)], "Retry", "Sent again")
             }
-            OfferReason::Late(ts, age) => {
+            OfferReason::Late { message: ts, age } => {
                 let late = format!(
                     "{} reached me {} late, so I have not run it. Run it now?",
                     message(*ts, "A message"),
@@ -190,10 +197,20 @@ impl Post<'_> {
             TurnFailure::Error(_) | TurnFailure::Empty => (" the agent left no message and no error.".into(), ""),
             TurnFailure::Interrupted => (" the agent says that it was interrupted, and left no error.".into(), ""),
             TurnFailure::Denied => (" its request was denied. Tell the agent what to do instead.".into(), ""),
+            TurnFailure::AgentExited => return self.failure(&TurnFailure::Error(AGENT_EXITED.to_owned())),
+            TurnFailure::PromptDropped { times } => {
+                return self.failure(&TurnFailure::Error(format!("The agent dropped the message {times} times.")));
+            }
             TurnFailure::Hung(stage) => {
+                let stage = match stage {
+                    AgentStage::Starting => "starting",
+                    AgentStage::ReceivingPrompt => "handing it the message",
+                    AgentStage::ContinuingGoal => "going on with the goal",
+                    AgentStage::Reported(stage) => stage,
+                };
                 (format!(" the agent hung for {} while {}, so I ended it.", span(GRACE), self.words.inline(stage)), "")
             }
-            TurnFailure::OnlyRetried(limit, cause) => {
+            TurnFailure::OnlyRetried { limit, cause } => {
                 (format!(" the agent only retried for {}, so I ended it.", span(*limit)), cause.as_str())
             }
             TurnFailure::NothingToPassOn(omissions) => {
@@ -208,25 +225,54 @@ impl Post<'_> {
         vec![Line(format!("The turn ended without an answer:{words}")), Quote(quote.to_owned())]
     }
 
-    fn receipt(&self, receipt: &Receipt) -> Vec<Piece> {
-        let name = &self.name;
-        if receipt.finished_first && !receipt.has_more() && receipt.by.is_some() {
-            return vec![Line(format!("The turn finished just before {name}'s Stop reached it."))];
+    /// What an actor is called. A person must be the one that [`person_in`] names.
+    fn actor(&self, actor: &Actor) -> String {
+        match actor {
+            Actor::Person(_) => self.name.clone(),
+            Actor::Rule(rule) => format!("the rule {}", self.words.code(rule.as_str())),
+            Actor::System => "the bot".to_owned(),
         }
+    }
+
+    /// "Ana's Stop"
+    fn stop_by(&self, actor: &Actor) -> String {
+        match actor {
+            Actor::Person(_) => format!("{}'s Stop", self.name),
+            Actor::Rule(_) => format!("a Stop by {}", self.actor(actor)),
+            Actor::System => "a Stop".to_owned(),
+        }
+    }
+
+    /// The first sentence of a receipt: who or what stopped which work.
+    fn receipt_headline(&self, receipt: &Receipt) -> String {
         let after = receipt.after.map(|after| format!(" after {}", span(after))).unwrap_or_default();
-        let mut lines = vec![match &receipt.task {
-            Some(task) if receipt.unconfirmed || receipt.sweep.remains != RemainingTasks::Nothing => {
-                format!("{name} asked to stop {}.", self.task(task))
+        let by = match &receipt.cause {
+            StopCause::OrderedBy(actor) => self.actor(actor),
+            StopCause::ThreadDeleted => self.actor(&Actor::System),
+            StopCause::AccessLost(AccessLoss::Channel) => {
+                return format!("Stopped{after}, since the bot may no longer work in this channel.");
             }
-            Some(task) => format!("Stopped by {name}: {}.", self.task(task)),
-            None => match &receipt.access_lost {
-                Some(AccessLoss::Channel) => {
-                    format!("Stopped{after}, since the bot may no longer work in this channel.")
-                }
-                Some(AccessLoss::Person(_)) => format!("Stopped{after}, since {name} no longer has access here."),
-                None => format!("Stopped by {name}{after}."),
-            },
-        }];
+            StopCause::AccessLost(AccessLoss::Person(_)) => {
+                return format!("Stopped{after}, since {} no longer has access here.", self.name);
+            }
+        };
+        match &receipt.task {
+            Some(task) if receipt.unconfirmed || receipt.report.remains != RemainingTasks::Nothing => {
+                format!("{by} asked to stop {}.", self.task(task))
+            }
+            Some(task) => format!("Stopped by {by}: {}.", self.task(task)),
+            None => format!("Stopped by {by}{after}."),
+        }
+    }
+
+    fn receipt(&self, receipt: &Receipt) -> Vec<Piece> {
+        if receipt.finished_first
+            && !receipt.has_more()
+            && let StopCause::OrderedBy(actor) = &receipt.cause
+        {
+            return vec![Line(format!("The turn finished just before {} reached it.", self.stop_by(actor)))];
+        }
+        let mut lines = vec![self.receipt_headline(receipt)];
         lines.extend(ended(receipt));
         lines.extend(receipt.finished_first.then(|| "The turn had just reached its answer.".to_owned()));
         lines.extend(self.caveats(receipt));
@@ -245,7 +291,7 @@ impl Post<'_> {
         };
         let unlisted =
             "This version of the agent can't list its background terminals, so I looked among its processes.";
-        let work = match receipt.sweep.remains {
+        let work = match receipt.report.remains {
             RemainingTasks::StillRunning => "The background task wasn't stopped.",
             RemainingTasks::Nothing if !receipt.unconfirmed => "",
             RemainingTasks::Nothing | RemainingTasks::Unknown => "Cancellation was not confirmed.",
@@ -263,7 +309,7 @@ impl Post<'_> {
             None if !work.is_empty() => "I left the agent running for its other work. `!stop` ends everything.".into(),
             None => String::new(),
         };
-        let caveats = [goal, if receipt.sweep.unlisted { unlisted } else { "" }.into(), work.into(), remedy];
+        let caveats = [goal, if receipt.report.unlisted { unlisted } else { "" }.into(), work.into(), remedy];
         caveats.into_iter().filter(|caveat| !caveat.is_empty()).collect()
     }
 
@@ -290,8 +336,11 @@ impl Post<'_> {
         std::iter::once(lead).chain(rows.iter().take(MAX_ROWS).map(row)).chain(more).collect()
     }
 
-    fn tasks_cut_off(&self, tasks: &[Task], by_restart: bool) -> Vec<Piece> {
-        let cause = if by_restart { "a restart" } else { "a fault in the bot" };
+    fn tasks_cut_off(&self, tasks: &[Task], outage: Outage) -> Vec<Piece> {
+        let cause = match outage {
+            Outage::Restart => "a restart",
+            Outage::Panic => "a fault in the bot",
+        };
         let mut pieces = vec![Line(format!("This background work was interrupted by {cause}:"))];
         pieces.extend(tasks.iter().take(MAX_ROWS).map(|task| Line(self.short_task(task))));
         if tasks.len() > MAX_ROWS {
@@ -310,7 +359,8 @@ impl Post<'_> {
             card.helper.as_ref().map_or("The agent".into(), |helper| format!("The helper {}", self.words.code(helper)));
         let lead = |wish: &str| match closing {
             None => {
-                vec![Line(format!("<@{}> {who} {wish}", card.asker)), Quote(card.reason.clone().unwrap_or_default())]
+                let mention = card.requester.person().map(|user| format!("<@{user}> ")).unwrap_or_default();
+                vec![Line(format!("{mention}{who} {wish}")), Quote(card.reason.clone().unwrap_or_default())]
             }
             Some(_) => vec![Line(format!("{who} {wish}"))],
         };
@@ -365,10 +415,12 @@ impl Post<'_> {
     fn closing(&self, closing: &CardOutcome) -> Piece {
         let name = &self.name;
         Line(match closing {
-            CardOutcome::Chosen(_, Reply::Allow) => format!("✅ Allowed by {name}."),
-            CardOutcome::Chosen(_, Reply::AllowForThread) => format!("✅ Allowed for this thread by {name}."),
-            CardOutcome::Chosen(_, Reply::Deny) => format!("🚫 Denied by {name}."),
-            CardOutcome::Chosen(_, Reply::Answers(answers)) => return self.answered(answers),
+            CardOutcome::Chosen { reply: Reply::Allow, .. } => format!("✅ Allowed by {name}."),
+            CardOutcome::Chosen { reply: Reply::AllowForThread, .. } => {
+                format!("✅ Allowed for this thread by {name}.")
+            }
+            CardOutcome::Chosen { reply: Reply::Deny, .. } => format!("🚫 Denied by {name}."),
+            CardOutcome::Chosen { reply: Reply::Answers(answers), .. } => return self.answered(answers),
             CardOutcome::Expired(limit) => format!("🚫 Denied, since nobody answered in {}.", span(*limit)),
             CardOutcome::Stopped => "Closed by a Stop.".into(),
             CardOutcome::TurnEnded => "Closed, since the turn has ended.".into(),
@@ -383,15 +435,15 @@ impl Post<'_> {
                 "No turn is running, and none begins until the bot is back from a deploy.".into()
             }
             None => "Idle: no turn is running.".into(),
-            Some((age, doing)) => {
-                let state = match doing {
+            Some(TurnStatus { age, activity }) => {
+                let state = match activity {
                     TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => "is running",
                     TurnActivity::WaitingForPerson => "is waiting for an approval or an answer",
                     TurnActivity::WaitingForSlot => "is waiting for a free agent",
                     TurnActivity::Recovering => "was cut off, and the agent's history is being read",
                     TurnActivity::Stopping => "is being stopped",
                 };
-                let detail = detail(doing).map(|detail| format!(" {}", self.words.inline(&detail)));
+                let detail = detail(activity).map(|detail| format!(" {}", self.words.inline(&detail)));
                 format!("A turn that began {} ago {state}.{}", span(*age), detail.unwrap_or_default())
             }
         };
@@ -427,8 +479,8 @@ impl Post<'_> {
     }
 }
 
-fn detail(doing: &TurnActivity) -> Option<String> {
-    match doing {
+fn detail(activity: &TurnActivity) -> Option<String> {
+    match activity {
         TurnActivity::Working(step) => step.clone(),
         TurnActivity::Retrying(cause) => Some(format!("Retrying: {cause}")),
         TurnActivity::Quiet(silence) => Some(format!("Nothing heard from the agent for {}.", span(*silence))),
@@ -441,7 +493,7 @@ fn detail(doing: &TurnActivity) -> Option<String> {
 
 /// "2 commands and 1 helper ended, goal paused, 3 messages withdrawn."
 fn ended(receipt: &Receipt) -> Option<String> {
-    let tasks = [(receipt.sweep.commands, "command"), (receipt.sweep.helpers, "helper")];
+    let tasks = [(receipt.report.commands, "command"), (receipt.report.helpers, "helper")];
     let tasks: Vec<_> = tasks.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
     let parts = [
         (!tasks.is_empty()).then(|| format!("{} ended", tasks.join(" and "))),

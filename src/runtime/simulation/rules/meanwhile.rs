@@ -6,8 +6,8 @@ use super::{Outcome, Rule, Want, origin};
 use crate::conversation::agent::{Instruction, Prompt, StopScope};
 use crate::conversation::notice::{Notice, OfferReason, TurnFailure};
 use crate::conversation::{
-    AgentStart, HistoryRecord, MessageState, PromptId, Serial, Stop, StopCoverage, StopSource, StopTarget, ThreadId,
-    Ts, Write,
+    AgentStart, HistoryRecord, MessageState, PostId, PromptId, Stop, StopCoverage, StopId, StopSource, StopTarget,
+    ThreadId, Ts, Write,
 };
 use crate::runtime::simulation::Sabotage;
 use crate::runtime::simulation::people::{ANA, BEN};
@@ -30,7 +30,7 @@ impl World {
     pub fn saw_commit(&mut self, thread: &ThreadId, records: &[HistoryRecord], writes: &[Write]) {
         for write in writes {
             match write {
-                Write::Show(post, notice) => {
+                Write::Show { post, notice } => {
                     self.check_accusation(thread, *post, notice);
                     self.witness.thread(thread).written.insert(*post, Some(notice.clone()));
                 }
@@ -40,9 +40,12 @@ impl World {
         }
         // A Stop's receipt comes after the outcomes that it gives, and explains them.
         for record in records {
-            if let HistoryRecord::Receipt(_, stop, _) = record
-                && stop.way != StopSource::AccessLost
-                && matches!(stop.aim, StopTarget::Newest | StopTarget::Message(_) | StopTarget::Turn(_, None))
+            if let HistoryRecord::StopSaved { stop, .. } | HistoryRecord::StopRefused(stop) = record
+                && stop.source != StopSource::AccessLost
+                && matches!(
+                    stop.target,
+                    StopTarget::Newest | StopTarget::Message(_) | StopTarget::Turn { at: None, .. }
+                )
             {
                 // A Stop with no timestamp reaches as far as the moment at which it is saved.
                 self.witness.saw_stop(thread, self.slack.latest_ts());
@@ -52,30 +55,30 @@ impl World {
             match record {
                 // These stand for a message that was deleted, or a Stop that was refused.
                 HistoryRecord::Message { author: None, state: MessageState::Withdrawn, .. }
-                | HistoryRecord::Receipt(Serial(0), ..) => {}
-                HistoryRecord::Message { ts, state, .. } | HistoryRecord::MessageMoved(ts, state) => {
+                | HistoryRecord::StopRefused(_) => {}
+                HistoryRecord::Message { ts, state, .. } | HistoryRecord::MessageMoved { ts, state } => {
                     self.saw_state(thread, *ts, *state, writes);
                 }
-                HistoryRecord::TurnBegan(turn, _) => {
+                HistoryRecord::TurnBegan { turn, .. } => {
                     let known = self.witness.thread(thread);
                     known.turns.insert(*turn);
                     known.open_turn = Some(*turn);
                 }
-                HistoryRecord::TurnEnded(..) => self.witness.thread(thread).open_turn = None,
-                HistoryRecord::Receipt(id, stop, target) => self.saw_receipt(thread, *id, stop, target),
-                HistoryRecord::StopSettled(id, _) => _ = self.witness.thread(thread).unsettled_stops.remove(id),
+                HistoryRecord::TurnEnded { .. } => self.witness.thread(thread).open_turn = None,
+                HistoryRecord::StopSaved { id, stop, coverage: target } => self.saw_receipt(thread, *id, stop, target),
+                HistoryRecord::StopSettled { id, .. } => _ = self.witness.thread(thread).unsettled_stops.remove(id),
                 _ => {}
             }
         }
     }
 
     /// A new notice that says that the agent hung, or only retried, must be right.
-    fn check_accusation(&mut self, thread: &ThreadId, post: Serial, notice: &Notice) {
-        let Notice::Offer(OfferReason::Failure(failure), None) = notice else { return };
+    fn check_accusation(&mut self, thread: &ThreadId, post: PostId, notice: &Notice) {
+        let Notice::Offer { reason: OfferReason::Failure(failure), acceptance: None } = notice else { return };
         let agent = self.agents.get(thread);
         let is_right = match failure {
             TurnFailure::Hung(_) => agent.is_some_and(|agent| agent.has_frozen()),
-            TurnFailure::OnlyRetried(..) => agent.is_some_and(|agent| agent.has_retried_too_long(self.now)),
+            TurnFailure::OnlyRetried { .. } => agent.is_some_and(|agent| agent.has_retried_too_long(self.now)),
             _ => true,
         };
         self.witness.require(Rule::NeverCutShort, is_right, || format!("post {post} of {thread} says {failure:?}"));
@@ -111,7 +114,7 @@ impl World {
         }
     }
 
-    fn saw_receipt(&mut self, thread: &ThreadId, id: Serial, stop: &Stop, target: &StopCoverage) {
+    fn saw_receipt(&mut self, thread: &ThreadId, id: StopId, stop: &Stop, target: &StopCoverage) {
         let known = self.witness.threads.entry(thread.clone()).or_default();
         known.cut_off = known.cut_off.max(target.cut_off.unwrap_or_default());
         known.stops.insert(id, target.clone());
@@ -119,9 +122,9 @@ impl World {
         for (ts, request) in &mut self.witness.requests {
             let Some((_, state)) = request.state.as_ref().filter(|(own, _)| own == thread) else { continue };
             let is_covered = match target.cut_off {
-                _ if stop.way == StopSource::AccessLost => !request.is_by(ANA),
+                _ if stop.source == StopSource::AccessLost => !request.is_by(ANA),
                 Some(cut_off) => *ts <= cut_off,
-                None => target.turn.is_some() || stop.aim == StopTarget::Message(*ts),
+                None => target.turn.is_some() || stop.target == StopTarget::Message(*ts),
             };
             // The outcome of a request that was still waiting is recorded just before the receipt.
             let is_just_stopped =
@@ -131,7 +134,7 @@ impl World {
                 request.stops.extend(&known.unsettled_stops);
             }
             // The rules don't know whose a click or a `!retry` is.
-            let may_be_spared = !is_covered || (stop.way == StopSource::AccessLost && !request.is_by(BEN));
+            let may_be_spared = !is_covered || (stop.source == StopSource::AccessLost && !request.is_by(BEN));
             if may_be_spared && is_with_agent(*state) && target.turn.is_some() {
                 request.may_go_on = true;
             }

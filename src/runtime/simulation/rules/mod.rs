@@ -14,7 +14,7 @@ pub use self::vocabulary::EVENT_KINDS;
 use super::people::BEN;
 use crate::conversation::agent::Prompt;
 use crate::conversation::notice::Notice;
-use crate::conversation::{MessageState, PromptId, Serial, StopCoverage, ThreadId, Time, Ts, UserId};
+use crate::conversation::{MessageState, PostId, PromptId, StopCoverage, StopId, ThreadId, Time, Ts, TurnId, UserId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -91,9 +91,9 @@ struct Request {
     state: Option<(ThreadId, MessageState)>,
     outcomes: Vec<Outcome>,
     /// The turn in which it was last sent to the agent.
-    sent_in: Option<Serial>,
+    sent_in: Option<TurnId>,
     /// The Stops that were saved while it had no outcome, and that cover it.
-    stops: Vec<Serial>,
+    stops: Vec<StopId>,
     /// The text of each prompt of it that an agent has taken.
     runs: Vec<String>,
     /// Its last run ended with nothing to say.
@@ -116,7 +116,7 @@ impl Request {
 struct Outcome {
     state: MessageState,
     /// The posts that could be the notice of it.
-    posts: Vec<Serial>,
+    posts: Vec<PostId>,
 }
 
 #[derive(Default)]
@@ -125,19 +125,19 @@ struct Thread {
     reach: Ts,
     /// The latest cut-off that has been saved.
     cut_off: Ts,
-    stops: BTreeMap<Serial, StopCoverage>,
-    unsettled_stops: BTreeSet<Serial>,
-    turns: BTreeSet<Serial>,
-    open_turn: Option<Serial>,
+    stops: BTreeMap<StopId, StopCoverage>,
+    unsettled_stops: BTreeSet<StopId>,
+    turns: BTreeSet<TurnId>,
+    open_turn: Option<TurnId>,
     /// What each post was last written to show. Nothing if it was removed.
-    written: BTreeMap<Serial, Option<Notice>>,
+    written: BTreeMap<PostId, Option<Notice>>,
     last_prompt: Option<Prompt>,
 }
 
 impl Thread {
     /// A thread numbers its turns and posts in one sequence, so a post belongs to the last turn before it.
-    fn turn_of(&self, post: Serial) -> Option<Serial> {
-        self.turns.range(..=post).next_back().copied()
+    fn turn_of(&self, post: PostId) -> Option<TurnId> {
+        self.turns.range(..=TurnId::of_placeholder(post)).next_back().copied()
     }
 }
 
@@ -152,10 +152,10 @@ pub fn signature(request: Ts) -> String {
 }
 
 /// The post and the part of it that a message's metadata names.
-pub fn post_in(metadata: &Value) -> Option<(Serial, u32)> {
+pub fn post_in(metadata: &Value) -> Option<(PostId, u32)> {
     let id = metadata["event_payload"].as_object()?.values().next()?.as_str()?;
     let (post, part) = id.split_once('-')?;
-    Some((Serial(post.parse().ok()?), part.parse().ok()?))
+    Some((PostId(post.parse().ok()?), part.parse().ok()?))
 }
 
 impl Witness {

@@ -3,7 +3,7 @@
 use super::{Outcome, Request, Rule, Thread, Want, post_in, signature};
 use crate::conversation::agent::AskSubject;
 use crate::conversation::notice::{CardOutcome, Notice, OfferReason};
-use crate::conversation::{MessageState, Serial, ThreadId, Ts};
+use crate::conversation::{MessageState, PostId, ThreadId, Ts, TurnId};
 use crate::demo::slack::ChatMessage;
 use crate::runtime::simulation::Sabotage;
 use crate::runtime::simulation::places::DIFF_WORDS;
@@ -20,7 +20,7 @@ const CLAIMS: [&str; 5] =
 #[derive(Debug)]
 pub(super) struct Shown {
     /// The post and the part of it, for anything but a file.
-    id: Option<(Serial, u32)>,
+    id: Option<(PostId, u32)>,
     pub text: String,
     buttons: Vec<String>,
     files: Vec<String>,
@@ -36,7 +36,7 @@ impl Shown {
         }
     }
 
-    pub fn post(&self) -> Option<Serial> {
+    pub fn post(&self) -> Option<PostId> {
         self.id.map(|(post, _)| post)
     }
 
@@ -44,7 +44,7 @@ impl Shown {
         self.text.contains(&format!("/p{}", message.0))
     }
 
-    fn is_one_of(&self, posts: &[Serial]) -> bool {
+    fn is_one_of(&self, posts: &[PostId]) -> bool {
         self.post().is_some_and(|post| posts.contains(&post))
     }
 }
@@ -117,8 +117,8 @@ fn wrong_posts<'a>(known: &'a Thread, shown: &'a [Shown]) -> impl Iterator<Item 
         let each_once = parts.iter().zip(0..).all(|(message, part)| message.id == Some((*post, part)));
         let is_right = match notice {
             // A card that closed by itself before it was posted is left out.
-            Some(Notice::Card(_, Some(closing))) if parts.is_empty() => {
-                !matches!(closing, CardOutcome::Chosen(..) | CardOutcome::Expired(_))
+            Some(Notice::Card { outcome: Some(closing), .. }) if parts.is_empty() => {
+                !matches!(closing, CardOutcome::Chosen { .. } | CardOutcome::Expired(_))
             }
             Some(notice) => each_once && !parts.is_empty() && reads_as(notice, &parts),
             None => parts.is_empty(),
@@ -132,12 +132,14 @@ fn reads_as(notice: &Notice, parts: &[&Shown]) -> bool {
     let text = String::from_iter(parts.iter().map(|message| message.text.as_str()));
     let has_buttons = parts.iter().any(|message| !message.buttons.is_empty());
     match notice {
-        Notice::Answer(answer, _) => {
+        Notice::Answer { text: answer, .. } => {
             ["word", "(for "].iter().all(|it| text.matches(it).count() == answer.matches(it).count())
         }
-        Notice::Offer(OfferReason::Failure(_), taken) => text.contains(FAILURE) && has_buttons == taken.is_none(),
-        Notice::Offer(_, taken) => has_buttons == taken.is_none(),
-        Notice::Card(_, closing) => has_buttons == closing.is_none(),
+        Notice::Offer { reason: OfferReason::Failure(_), acceptance: taken } => {
+            text.contains(FAILURE) && has_buttons == taken.is_none()
+        }
+        Notice::Offer { acceptance: taken, .. } => has_buttons == taken.is_none(),
+        Notice::Card { outcome: closing, .. } => has_buttons == closing.is_none(),
         Notice::Stopped(_) => is_receipt(&text),
         _ => true,
     }
@@ -175,7 +177,9 @@ fn is_told(ts: Ts, request: &Request, known: &Thread, shown: &[Shown]) -> bool {
         MessageState::Refused => known.written.values().flatten().any(is_question),
         MessageState::Stopped | MessageState::Withdrawn => {
             // A receipt takes the place of its turn's placeholder, or is a post of its own.
-            let receipts = Vec::from_iter(request.stops.iter().map(|id| known.stops[id].turn.unwrap_or(*id)));
+            let receipts = Vec::from_iter(
+                request.stops.iter().map(|id| known.stops[id].turn.map_or(id.post(), TurnId::placeholder)),
+            );
             request.is_deleted
                 || notices.any(|message| message.text.contains("withdrawn") && message.links_to(ts))
                 || shown.iter().any(|message| message.is_one_of(&receipts) && is_receipt(&message.text))
@@ -185,7 +189,7 @@ fn is_told(ts: Ts, request: &Request, known: &Thread, shown: &[Shown]) -> bool {
 }
 
 fn is_question(notice: &Notice) -> bool {
-    matches!(notice, Notice::Card(card, _) if matches!(card.subject, AskSubject::Questions(_)))
+    matches!(notice, Notice::Card { card, .. } if matches!(card.subject, AskSubject::Questions(_)))
 }
 
 /// Whether the thread shows anything from the request's turn.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::outcomes::{Shown, UNFORMATTED};
 use super::{Rule, Witness};
-use crate::conversation::{MessageState, Serial, ThreadId, Time};
+use crate::conversation::{MessageState, PostId, ThreadId, Time};
 use crate::runtime::simulation::world::World;
 
 /// How long an untruth may stand with nothing to explain it. An agent's idleness alone takes 8 s to count.
@@ -29,14 +29,14 @@ const SHARES: [Share; 3] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Untruth {
     /// "Working on it" is shown, and nothing is at work or about to be.
-    WorkWithoutWork(Serial),
+    WorkWithoutWork(PostId),
     /// "Working on it" is shown, and the agent waits for a person.
-    WorkWhileAsking(Serial),
-    WaitWithoutQuestion(Serial),
+    WorkWhileAsking(PostId),
+    WaitWithoutQuestion(PostId),
     /// It says that it waits for a free agent, and has one.
-    WaitWithAgent(Serial),
+    WaitWithAgent(PostId),
     /// Its count of minutes has fallen behind.
-    StaleMinutes(Serial),
+    StaleMinutes(PostId),
     /// A run is open, and no placeholder shows it.
     NoPlaceholder,
 }
@@ -50,7 +50,7 @@ pub struct Watch {
     /// Since when each untruth has stood with no excuse.
     untruths: BTreeMap<(ThreadId, Untruth), Time>,
     /// When each placeholder was first seen.
-    first_seen: BTreeMap<(ThreadId, Serial), Time>,
+    first_seen: BTreeMap<(ThreadId, PostId), Time>,
     /// Each thread's placeholders, as of this revision of the workspace.
     seen: BTreeMap<ThreadId, Vec<Shown>>,
     revision: u64,

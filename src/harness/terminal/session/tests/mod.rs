@@ -67,7 +67,7 @@ impl Bench {
 
     fn reply(&mut self, reply: Reply) {
         let ask = self.ask.take().expect("a request is open");
-        self.watch.observe(Observation::Parked(false), self.now);
+        self.watch.observe(Observation::WaitsForPerson(false), self.now);
         self.instruct(Instruction::Reply(ask.id, reply));
     }
 
@@ -150,11 +150,11 @@ impl Bench {
             Event::Progress | Event::Step(_) | Event::InterimMessage(_) => Observation::Progress,
             Event::Asked(ask) => {
                 self.ask = Some(ask);
-                Observation::Parked(true)
+                Observation::WaitsForPerson(true)
             }
             Event::AskClosed(_) => {
                 self.ask = None;
-                Observation::Parked(false)
+                Observation::WaitsForPerson(false)
             }
             _ => return,
         };

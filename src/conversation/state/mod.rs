@@ -1,0 +1,237 @@
+//! What a thread remembers.
+//!
+//! Each part keeps its own rules behind private fields. None of them decides what the thread does next.
+
+pub(super) mod cards;
+pub(super) mod digest;
+pub(super) mod fetches;
+pub(super) mod grants;
+pub(super) mod material;
+pub(super) mod offers;
+pub(super) mod parts;
+pub(super) mod passages;
+pub(super) mod process;
+pub(super) mod queue;
+pub(super) mod refusals;
+pub(super) mod remarks;
+pub(super) mod request;
+pub(super) mod stops;
+pub(super) mod tasks;
+pub(super) mod turn;
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use self::cards::Cards;
+use self::digest::GoalDigest;
+use self::fetches::Fetches;
+use self::grants::Grants;
+use self::material::{AwaitedPreviews, SeenMaterial};
+use self::offers::Offers;
+use self::passages::Passages;
+use self::process::{AgentProcess, Session};
+use self::queue::Queue;
+use self::refusals::Refusals;
+use self::remarks::Remarks;
+use self::request::{Request, RequestId};
+use self::stops::{CutOff, Stops};
+use self::tasks::{RunningTasks, TaskList};
+use self::turn::{ShownPlaceholder, Turn, TurnOrigin, TurnPhase};
+use super::agent::{Goal, GoalStatus, Task, Usage};
+use super::placement::Placement;
+use super::pool::SlotDemand;
+use super::watch::TurnWatch;
+use super::{Actor, ConfigSummary, IdCounter, Ts, TurnId};
+use crate::config::{ChannelConfig, Folder};
+
+/// What survives a crash: the thread's settings and its unfinished work. Finished work is only in its history.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedState {
+    pub(super) ids: IdCounter,
+    pub(super) opening: Option<ThreadOpening>,
+    /// Whether even the person who opened the thread has to mention the bot.
+    pub(super) muted: bool,
+    /// The agent's name in the config. It is fixed at the first start, since a session belongs to its agent.
+    pub(super) agent: Option<String>,
+    /// The model that `!model` has chosen.
+    pub(super) model: Option<String>,
+    pub(super) placement: Option<Placement>,
+    pub(super) session: Session,
+    pub(super) goal: Option<Goal>,
+    /// When the newest request was made.
+    pub(super) newest_request: Option<Ts>,
+    pub(super) cut_off: Option<CutOff>,
+    pub(super) queue: Queue,
+    pub(super) turn: Option<Turn>,
+    pub(super) digest: GoalDigest,
+    pub(super) passages: Passages,
+    pub(super) stops: Stops,
+    pub(super) cards: Cards,
+    pub(super) grants: Grants,
+    pub(super) task_list: Option<TaskList>,
+    /// Tasks that have outlived their turn, in the moment before the task list shows them.
+    pub(super) unlisted_tasks: Vec<Task>,
+    pub(super) fetches: Fetches,
+    pub(super) remarks: Remarks,
+    /// The last `!new`. No later session is given what was said before it.
+    pub(super) context_cleared_at: Option<Ts>,
+    pub(super) seen_material: SeenMaterial,
+    pub(super) offers: Offers,
+    /// What `!retry` runs.
+    pub(super) last_request: Option<Request>,
+}
+
+/// The message that called the bot into the thread.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct ThreadOpening {
+    pub by: Actor,
+    pub ts: Ts,
+    /// Whether the agent has still to be given what came before it.
+    pub earlier_messages_due: bool,
+}
+
+impl SavedState {
+    /// Whether a restart must come back to this thread.
+    pub fn is_unfinished(&self) -> bool {
+        self.is_working()
+            || !self.queue.is_empty()
+            || !self.cards.is_empty()
+            || self.is_fetching()
+            || self.task_list.is_some()
+            || !self.unlisted_tasks.is_empty()
+    }
+
+    /// Whether a turn or a Stop is under way.
+    pub fn is_working(&self) -> bool {
+        self.turn.is_some() || !self.stops.is_empty()
+    }
+
+    /// Whether a file or a diff is on its way from the working folder.
+    pub fn is_fetching(&self) -> bool {
+        !self.fetches.is_empty()
+    }
+
+    /// When the bot was called into the thread, if it was.
+    pub fn opened(&self) -> Option<Ts> {
+        self.opening.as_ref().map(|opening| opening.ts)
+    }
+
+    /// The oldest message on which a missed Stop would still matter.
+    pub fn oldest_unfinished(&self) -> Option<Ts> {
+        let of_turn = self.turn.as_ref().map(|turn| turn.oldest_request);
+        let oldest = self.queue.iter().map(|entry| entry.id()).chain(of_turn).min()?;
+        oldest.ts().or(self.opened())
+    }
+
+    /// The messages that have not been given to the agent.
+    pub fn unsent_messages(&self) -> impl Iterator<Item = Ts> {
+        self.queue.iter().filter(|entry| entry.is_unsent()).filter_map(|entry| entry.message())
+    }
+
+    pub fn has_had_an_agent(&self) -> bool {
+        self.agent.is_some()
+    }
+
+    pub fn turn_id(&self) -> Option<TurnId> {
+        self.turn.as_ref().map(|turn| turn.id)
+    }
+
+    /// The name of the thread's agent, given the channel's and a way to tell whether an agent is still configured.
+    pub fn agent<'a>(&'a self, usual: &'a str, exists: impl Fn(&str) -> bool) -> &'a str {
+        self.agent.as_deref().filter(|name| exists(name)).unwrap_or(usual)
+    }
+
+    /// The thread's folder: the one that it began with, or the channel's if it has not begun.
+    pub fn folder(&self, channel: &ChannelConfig, configured: &ConfigSummary) -> Folder {
+        match &self.placement {
+            Some(placement) => placement.folder.resolve(channel, configured),
+            None => channel.folder.clone(),
+        }
+    }
+
+    /// How many tasks are known to run beside any turn.
+    pub fn background_tasks(&self) -> usize {
+        self.task_list.as_ref().map_or(0, |list| list.rows.len()) + self.unlisted_tasks.len()
+    }
+
+    /// Drops people's text. The session stays, so the thread can still go on.
+    pub fn forget(&mut self) {
+        self.remarks.take_all();
+        self.seen_material = SeenMaterial::default();
+        self.offers = Offers::default();
+        self.grants.clear();
+        self.last_request = None;
+        self.goal = None;
+    }
+
+    pub(super) fn turn_phase(&self) -> Option<&TurnPhase> {
+        self.turn.as_ref().map(|turn| &turn.phase)
+    }
+
+    /// The turn, unless it is being stopped.
+    pub(super) fn active_turn(&self) -> Option<&Turn> {
+        self.turn.as_ref().filter(|turn| turn.phase != TurnPhase::Stopping)
+    }
+
+    pub(super) fn has_active_goal(&self) -> bool {
+        self.goal.as_ref().is_some_and(|goal| goal.status == GoalStatus::Active)
+    }
+
+    /// Those for whom a request waits or the turn runs. An actor may come more than once.
+    pub(super) fn requesters(&self) -> impl Iterator<Item = &Actor> {
+        let of_turn = self.turn.as_ref().map(|turn| &turn.requester);
+        self.queue.iter().map(|entry| &entry.requester).chain(of_turn)
+    }
+}
+
+/// What is not saved, since it ends with the bot's process as the agent's process does.
+#[derive(Clone, Debug, Default)]
+pub(super) struct LiveState {
+    pub process: AgentProcess,
+    pub watch: TurnWatch,
+    /// What the open run has used so far.
+    pub usage: Usage,
+    /// Whether the last ask of the open run was denied.
+    pub last_ask_denied: bool,
+    /// Whether the agent has taken a steered message, so that what it writes next is its reply.
+    pub owes_reply: bool,
+    /// What the agent last said of its work in the running turn, for the placeholder.
+    pub narration: Option<String>,
+    /// Whether the running agent has declined the model that it was asked to use.
+    pub model_declined: bool,
+    pub awaited_previews: AwaitedPreviews,
+    pub placeholder: Option<ShownPlaceholder>,
+    pub refusals: Refusals,
+    pub tasks: RunningTasks,
+    /// Whether the running agent has had a task, whose end can begin a run with no prompt.
+    pub may_run_unprompted: bool,
+    /// The turn of the latest run, to which new tasks belong.
+    pub latest_origin: Option<TurnOrigin>,
+    /// The goal commands that the agent has still to answer, oldest first.
+    pub unanswered_goal_commands: VecDeque<RequestId>,
+}
+
+/// What a thread needs of the pool of agent slots.
+pub(super) fn slot_demand(saved: &SavedState, live: &LiveState) -> SlotDemand {
+    let has_work = saved.is_working() || saved.is_fetching() || has_background_work(saved, live);
+    match &live.process {
+        AgentProcess::Absent => SlotDemand::Nothing,
+        AgentProcess::AwaitingSlot { generation, requester, .. } => SlotDemand::Wants(*generation, requester.clone()),
+        AgentProcess::Ready { .. } if !has_work => SlotDemand::Idle,
+        AgentProcess::Starting { .. } | AgentProcess::Ready { .. } => SlotDemand::Busy,
+        AgentProcess::Ending { .. } => SlotDemand::Leaving,
+    }
+}
+
+/// Whether ending the agent's process would end anything besides a turn.
+pub(super) fn has_background_work(saved: &SavedState, live: &LiveState) -> bool {
+    !live.tasks.is_empty() || !saved.cards.is_empty() || (live.process.is_ready() && saved.has_active_goal())
+}
+
+/// Adds to a list that keeps only its newest `limit` items.
+fn push_bounded<T>(list: &mut Vec<T>, item: T, limit: usize) {
+    list.push(item);
+    list.drain(..list.len().saturating_sub(limit));
+}

@@ -1,0 +1,87 @@
+//! The thread's agent process, and the session that outlives it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::{Actor, Generation, SessionId, Time};
+
+/// What the thread knows of the agent's session.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    pub id: Option<SessionId>,
+    /// Whether the agent has worked in the session, so that something is lost with it.
+    pub used: bool,
+    /// Whether the agent has had the standing instructions.
+    pub briefed: bool,
+    /// Whether the session replaces another, and has still to be given the conversation so far.
+    #[serde(default)]
+    pub recap_due: bool,
+}
+
+impl Session {
+    /// The session that replaces this one. It is given whatever this one had been told, or was still to be told.
+    pub fn successor(&self) -> Self {
+        Self { recap_due: self.used || self.recap_due, ..Self::default() }
+    }
+}
+
+/// Where the thread's agent process stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum AgentProcess {
+    #[default]
+    Absent,
+    AwaitingSlot {
+        generation: Generation,
+        requester: Actor,
+        /// Whether the pool has said that the thread must wait for other work to end.
+        queued: bool,
+    },
+    Starting {
+        generation: Generation,
+        model: Option<String>,
+    },
+    Ready {
+        generation: Generation,
+        /// The model that the process was started with.
+        model: Option<String>,
+        /// When the process became ready, or its last turn ended.
+        idle_since: Time,
+    },
+    /// The process has been told to end, and is not gone yet.
+    Ending {
+        generation: Generation,
+    },
+}
+
+impl AgentProcess {
+    pub fn exists(&self) -> bool {
+        self.generation().is_some()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self, Self::Ready { .. })
+    }
+
+    pub fn is_queued(&self) -> bool {
+        matches!(self, Self::AwaitingSlot { queued: true, .. })
+    }
+
+    pub fn is_ending(&self) -> bool {
+        matches!(self, Self::Ending { .. })
+    }
+
+    /// The generation of the process, if there is a process.
+    pub fn generation(&self) -> Option<Generation> {
+        match self {
+            Self::Absent | Self::AwaitingSlot { .. } => None,
+            Self::Starting { generation, .. } | Self::Ready { generation, .. } | Self::Ending { generation } => {
+                Some(*generation)
+            }
+        }
+    }
+
+    pub fn note_turn_ended(&mut self, now: Time) {
+        if let Self::Ready { idle_since, .. } = self {
+            *idle_since = now;
+        }
+    }
+}

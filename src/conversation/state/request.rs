@@ -1,0 +1,98 @@
+//! What is asked of the agent, and where that came from.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::agent::GoalCommand;
+use crate::conversation::prompt::{self, Framing};
+use crate::conversation::{Actor, Body, Ts};
+
+/// Names a request within its thread. Requests are served in the order of their ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum RequestId {
+    /// See [`RequestSource::OwedPause`]. It comes before every other request.
+    OwedPause,
+    /// The request that was made at this moment.
+    At(Ts),
+}
+
+impl RequestId {
+    pub fn ts(self) -> Option<Ts> {
+        match self {
+            Self::OwedPause => None,
+            Self::At(ts) => Some(ts),
+        }
+    }
+
+    /// Whether the request comes no later than that moment.
+    pub fn is_no_later_than(self, ts: Ts) -> bool {
+        self <= Self::At(ts)
+    }
+}
+
+/// What made a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RequestSource {
+    /// A message, in the version that was written at `revised`.
+    Message { ts: Ts, revised: Ts },
+    /// A press of an offer's button.
+    Button { at: Ts },
+    /// A restart cut off a Stop before it had paused the goal, so the bot asks for the pause itself.
+    OwedPause,
+}
+
+/// What the agent is asked to do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Request {
+    Prompt {
+        author: Actor,
+        /// The body is shared, since the whole state is copied and compared for each input.
+        body: Arc<Body>,
+        framing: Framing,
+    },
+    Goal(GoalCommand),
+}
+
+impl Request {
+    pub fn prompt(author: Actor, body: Body) -> Self {
+        Self::Prompt { author, body: Arc::new(body), framing: Framing::Plain }
+    }
+
+    pub fn body(&self) -> Option<&Body> {
+        match self {
+            Self::Prompt { body, .. } => Some(body),
+            Self::Goal(_) => None,
+        }
+    }
+
+    pub fn is_goal_command(&self) -> bool {
+        matches!(self, Self::Goal(_))
+    }
+
+    /// Whether the request sets the agent to work. A Stop covers only those that do.
+    pub fn starts_work(&self) -> bool {
+        !matches!(self, Self::Goal(GoalCommand::Read | GoalCommand::Pause | GoalCommand::Clear))
+    }
+
+    /// The same request, for an agent that had begun on it.
+    pub fn resumed(mut self) -> Self {
+        if let Self::Prompt { framing, .. } = &mut self {
+            *framing = Framing::Resumed;
+        }
+        self
+    }
+
+    /// One request that stands for all of these: the first, with the words and files of the later prompts.
+    pub fn joined<'a>(mut requests: impl Iterator<Item = &'a Self>) -> Option<Self> {
+        let mut joined = requests.next()?.clone();
+        if let Self::Prompt { author, body, .. } = &mut joined {
+            for request in requests {
+                if let Self::Prompt { author: next_author, body: next_body, .. } = request {
+                    prompt::append_message(Arc::make_mut(body), author, next_body, next_author);
+                }
+            }
+        }
+        Some(joined)
+    }
+}

@@ -1,0 +1,194 @@
+//! The Stops that are saved and not carried out yet.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::agent::{PauseOutcome, RemainingTasks, StopReport};
+use crate::conversation::notice::{Receipt, StopRemedy};
+use crate::conversation::{Actor, PostId, RunId, StopId, TaskId, Time, Ts};
+
+/// The moment up to which requests stay stopped, whenever they are delivered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CutOff {
+    pub ts: Ts,
+    pub by: Actor,
+}
+
+/// The pending Stops. The first is under way, and the others wait for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Stops(VecDeque<PendingStop>);
+
+/// A saved Stop that has not been carried out yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PendingStop {
+    pub id: StopId,
+    pub resolved: ResolvedStop,
+    /// The post that says "Stopping…".
+    pub post: Option<PostId>,
+    stage: StopStage,
+    /// What has become known so far.
+    receipt: Receipt,
+}
+
+/// The work that a Stop's target turned out to mean.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ResolvedStop {
+    /// The turn, with the run that was open, and every task but those in `spare`.
+    Turn { run: Option<RunId>, spare: Vec<TaskId> },
+    /// No turn was running, so whatever is left in the background ends, but for the tasks in `spare`.
+    Background { spare: Vec<TaskId> },
+    /// Other work goes on, so these tasks end by their ids and the agent is never killed.
+    Tasks(Vec<TaskId>),
+}
+
+/// How far a Stop has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StopStage {
+    Waiting,
+    /// The agent was told to stop at this time.
+    Ordered(Time),
+    /// The agent's process is being ended.
+    EndingAgent,
+}
+
+impl ResolvedStop {
+    pub fn ends_turn(&self) -> bool {
+        matches!(self, Self::Turn { .. })
+    }
+
+    /// Whether the Stop ends whatever run is open, and keeps a new one from starting.
+    pub fn ends_run(&self) -> bool {
+        !matches!(self, Self::Tasks(_))
+    }
+
+    pub fn covers_task(&self, task: &TaskId) -> bool {
+        match self {
+            Self::Turn { spare, .. } | Self::Background { spare } => !spare.contains(task),
+            Self::Tasks(tasks) => tasks.contains(task),
+        }
+    }
+}
+
+impl PendingStop {
+    pub fn new(id: StopId, resolved: ResolvedStop, post: Option<PostId>, receipt: Receipt) -> Self {
+        Self { id, resolved, post, stage: StopStage::Waiting, receipt }
+    }
+
+    pub fn stage(&self) -> StopStage {
+        self.stage
+    }
+
+    pub fn into_receipt(self) -> Receipt {
+        self.receipt
+    }
+
+    pub fn note_ordered(&mut self, now: Time) {
+        self.stage = StopStage::Ordered(now);
+    }
+
+    /// Notes that the agent did not confirm the Stop in time.
+    pub fn note_unconfirmed(&mut self) {
+        self.receipt.unconfirmed = true;
+    }
+
+    pub fn note_goal_pause(&mut self, outcome: PauseOutcome) {
+        self.receipt.pause = Some(outcome);
+    }
+
+    pub fn note_report(&mut self, report: StopReport) {
+        self.receipt.report = report;
+    }
+
+    /// Whether the agent's report leaves work running that only the end of its process can stop.
+    pub fn must_end_agent(&self) -> bool {
+        match &self.resolved {
+            ResolvedStop::Turn { spare, .. } | ResolvedStop::Background { spare } => {
+                self.goal_may_go_on() || (self.tasks_may_go_on() && spare.is_empty())
+            }
+            ResolvedStop::Tasks(_) => false,
+        }
+    }
+
+    pub fn note_ending_agent(&mut self, goal_is_active: bool) {
+        self.stage = StopStage::EndingAgent;
+        if goal_is_active {
+            self.receipt.pause.get_or_insert(PauseOutcome::Unknown);
+        }
+    }
+
+    /// Notes that the agent's process is gone. An error says why some of what it started may be left.
+    pub fn note_agent_gone(&mut self, cleanup: Result<(), String>) {
+        self.receipt.unconfirmed |= self.stage != StopStage::EndingAgent || cleanup.is_err();
+        let asking_was_enough = !self.receipt.unconfirmed && !self.tasks_may_go_on() && !self.goal_may_go_on();
+        self.receipt.remedy = match cleanup {
+            _ if asking_was_enough => None,
+            Ok(()) => Some(StopRemedy::AgentEnded),
+            Err(cause) => Some(StopRemedy::AgentUnreachable(cause)),
+        };
+    }
+
+    pub fn note_restart(&mut self) {
+        self.receipt.remedy = Some(StopRemedy::Restart);
+    }
+
+    fn goal_may_go_on(&self) -> bool {
+        matches!(self.receipt.pause, Some(PauseOutcome::Failed(_) | PauseOutcome::Unknown))
+    }
+
+    fn tasks_may_go_on(&self) -> bool {
+        self.receipt.report.remains != RemainingTasks::Nothing
+    }
+}
+
+impl Stops {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether one of the Stops ends the run.
+    pub fn end_run(&self) -> bool {
+        self.0.iter().any(|stop| stop.resolved.ends_run())
+    }
+
+    /// Whether one of the Stops ends this task.
+    pub fn cover_task(&self, task: &TaskId) -> bool {
+        self.0.iter().any(|stop| stop.resolved.covers_task(task))
+    }
+
+    pub fn add(&mut self, stop: PendingStop) {
+        self.0.push_back(stop);
+    }
+
+    /// The Stop that is under way.
+    pub fn current(&self) -> Option<&PendingStop> {
+        self.0.front()
+    }
+
+    pub fn current_mut(&mut self) -> Option<&mut PendingStop> {
+        self.0.front_mut()
+    }
+
+    pub fn take_current(&mut self) -> Option<PendingStop> {
+        self.0.pop_front()
+    }
+
+    /// Credits requests that were withdrawn after their Stop was saved to the first Stop that ends the run.
+    pub fn note_withdrawn(&mut self, requests: usize) {
+        if let Some(stop) = self.0.iter_mut().find(|stop| stop.resolved.ends_run()) {
+            stop.receipt.withdrawn += requests;
+        }
+    }
+
+    /// Notes that a run has answered during a Stop. Says whether that is the first answer of the stopped run.
+    pub fn note_answered(&mut self, run: &RunId) -> bool {
+        let Some(stop) = self.0.iter_mut().find(|stop| stop.resolved.ends_turn()) else { return false };
+        let is_another_run = matches!(&stop.resolved, ResolvedStop::Turn { run: Some(stopped), .. } if stopped != run);
+        if is_another_run || stop.receipt.finished_first {
+            return false;
+        }
+        stop.receipt.finished_first = true;
+        true
+    }
+}

@@ -1,0 +1,80 @@
+//! The turn that is under way.
+
+use serde::{Deserialize, Serialize};
+
+use super::request::RequestId;
+use crate::conversation::notice::TurnProgress;
+use crate::conversation::{Actor, RunId, Time, TurnId};
+
+/// The work that one placeholder stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Turn {
+    pub id: TurnId,
+    /// The oldest request that the turn serves. A Stop from before that is not aimed at it.
+    pub oldest_request: RequestId,
+    pub began: Time,
+    /// Who made the request that it was given last.
+    pub requester: Actor,
+    pub phase: TurnPhase,
+    pub has_placeholder: bool,
+    /// Whether the turn is in line for an agent slot.
+    #[serde(default)]
+    pub waits_for_slot: bool,
+    /// Whether the turn has posted something that will do as an answer, such as a question or a picture.
+    pub has_responded: bool,
+}
+
+/// How far a turn has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TurnPhase {
+    /// The turn waits for the agent, or for the agent to take its first request.
+    Starting,
+    Running(RunId),
+    /// One run of a goal has ended, and the next has not begun.
+    BetweenRuns,
+    /// A restart cut the turn off, and the agent's history may tell how far it got.
+    Recovering,
+    Stopping,
+}
+
+/// The turn that a run or a task came of. This outlives the turn.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TurnOrigin {
+    pub turn: TurnId,
+    pub oldest_request: RequestId,
+    pub requester: Actor,
+}
+
+/// What the placeholder was last made to show, and when.
+#[derive(Clone, Debug)]
+pub struct ShownPlaceholder {
+    pub progress: TurnProgress,
+    pub at: Time,
+}
+
+impl Turn {
+    pub fn new(id: TurnId, oldest_request: RequestId, requester: Actor, now: Time) -> Self {
+        Self {
+            id,
+            oldest_request,
+            began: now,
+            requester,
+            phase: TurnPhase::Starting,
+            has_placeholder: false,
+            waits_for_slot: false,
+            has_responded: false,
+        }
+    }
+
+    /// The run that is open, if one is.
+    pub fn run(&self) -> Option<&RunId> {
+        match &self.phase {
+            TurnPhase::Running(run) => Some(run),
+            _ => None,
+        }
+    }
+
+    pub fn origin(&self) -> TurnOrigin {
+        TurnOrigin { turn: self.id, oldest_request: self.oldest_request, requester: self.requester.clone() }
+    }
+}

@@ -1,0 +1,93 @@
+//! Keeps context for the next prompt, and drafts that prompt.
+
+use super::Transition;
+use crate::conversation::context::{EarlierMessages, Recap, Remark};
+use crate::conversation::prompt::{Framing, PromptDraft};
+use crate::conversation::state::queue::QueueEntry;
+use crate::conversation::{Actor, Author, Body, Message, MessageState, PromptId, Ts};
+
+impl Transition<'_> {
+    pub(super) fn keep_as_context(&mut self, message: Message) -> MessageState {
+        self.saved.remarks.add(Remark::new(message.ts, message.author, message.body));
+        MessageState::Context
+    }
+
+    /// Keeps for the next prompt the files and quotes that can't go with their own message.
+    pub(super) fn keep_supplement(&mut self, ts: Ts, author: Author, material: Body) {
+        self.saved.remarks.add(Remark { is_supplement: true, ..Remark::new(ts, author, material) });
+    }
+
+    /// Whether the thread holds messages that the agent has still to be given.
+    pub(super) fn has_context(&self) -> bool {
+        let opening = self.saved.opening.as_ref();
+        let has_earlier_replies =
+            opening.is_some_and(|opening| opening.earlier_messages_due && opening.ts != self.root);
+        !self.saved.remarks.is_empty() || has_earlier_replies || self.saved.session.recap_due
+    }
+
+    /// Makes the next session start with nothing of what was said up to `ts`.
+    pub(super) fn clear_context(&mut self, ts: Ts) {
+        self.saved.context_cleared_at = Some(ts);
+        self.saved.remarks.clear_up_to(ts);
+        self.owe_no_earlier_messages();
+    }
+
+    /// Drafts the prompt for a request, with the context that the agent has not had.
+    pub(super) fn draft(
+        &mut self,
+        id: PromptId,
+        entry: &QueueEntry,
+        author: Actor,
+        body: Body,
+        framing: Framing,
+    ) -> PromptDraft {
+        let remarks = self.saved.remarks.assign_to(&id, |prompt| self.saved.queue.in_transit(prompt).is_some());
+        let briefing = if self.saved.session.briefed {
+            None
+        } else {
+            Some(self.policy.channel.instructions.clone().unwrap_or_default())
+        };
+        let abilities = self.abilities();
+        PromptDraft {
+            id,
+            requester: entry.requester.clone(),
+            author,
+            body,
+            framing,
+            remarks,
+            has_gap: self.saved.remarks.overflowed(),
+            earlier_messages: self.earlier_messages(self.ts_of(entry)),
+            briefing,
+            prose: abilities.prose,
+            images: abilities.images,
+        }
+    }
+
+    /// Which earlier messages go with the request that was made at `request`.
+    fn earlier_messages(&self, request: Ts) -> Option<EarlierMessages> {
+        let opening = self.saved.opening.as_ref()?;
+        let recap = if self.saved.session.recap_due {
+            Some(Recap { after: self.saved.context_cleared_at, before: request })
+        } else if opening.earlier_messages_due {
+            None
+        } else {
+            return None;
+        };
+        let cut_off = self.saved.cut_off.as_ref().map(|cut_off| cut_off.ts);
+        Some(EarlierMessages { opening: opening.ts, cut_off, recap })
+    }
+
+    /// Notes that the agent has taken the prompt, and with it all the context that the prompt carried.
+    pub(super) fn note_context_received(&mut self, prompt: &PromptId) {
+        self.saved.remarks.note_received(prompt);
+        self.saved.session.briefed = true;
+        self.owe_no_earlier_messages();
+    }
+
+    fn owe_no_earlier_messages(&mut self) {
+        self.saved.session.recap_due = false;
+        if let Some(opening) = &mut self.saved.opening {
+            opening.earlier_messages_due = false;
+        }
+    }
+}

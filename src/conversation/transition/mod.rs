@@ -1,0 +1,216 @@
+//! The handling of one input: every decision that spans the parts of a thread's state.
+//!
+//! [`Transition::run`] is the place to start reading. Each other file adds the decisions of one subject.
+
+mod access;
+mod cards;
+mod commands;
+mod context;
+mod copies;
+mod dispatch;
+mod files;
+mod goal;
+mod intake;
+mod offers;
+mod outcome;
+mod passages;
+mod placeholder;
+mod placement;
+mod process;
+mod recovery;
+mod stop;
+mod tasks;
+mod turn;
+
+use std::time::Duration;
+
+use super::agent::{Abilities, Event, Instruction};
+use super::notice::{AgentStage, CardOutcome, Hint, Notice, TurnFailure};
+use super::state::turn::Turn;
+use super::state::{LiveState, SavedState};
+use super::watch::Observation;
+use super::{Conversation, Effects, HistoryRecord, Input, Policy, PostId, RuntimeCommand, Time, Ts, Write};
+
+/// The most time that an agent gets anew after the bot was frozen.
+const MAX_PATIENCE_AFTER_FREEZE: Duration = Duration::from_mins(1);
+
+/// All that the decisions about one input may look at or change.
+pub(super) struct Transition<'a> {
+    root: Ts,
+    saved: &'a mut SavedState,
+    live: &'a mut LiveState,
+    policy: &'a Policy<'a>,
+    now: Time,
+    effects: Effects,
+}
+
+impl<'a> Transition<'a> {
+    pub fn new(conversation: &'a mut Conversation, policy: &'a Policy<'a>, now: Time) -> Self {
+        let Conversation { root, saved, live } = conversation;
+        Self { root: *root, saved, live, policy, now, effects: Effects::default() }
+    }
+
+    /// Applies the input, does whatever the new state calls for, and then brings Slack in line with it.
+    pub fn run(mut self, input: Input) -> Effects {
+        self.apply(input);
+        self.advance();
+        self.present();
+        self.effects
+    }
+
+    fn apply(&mut self, input: Input) {
+        match input {
+            Input::Message(message) => self.on_message(message),
+            Input::Edited(message) => self.on_edit(message),
+            Input::Copy(message) => self.on_copy(message),
+            Input::Deleted { message, at } => self.on_deletion(message, at),
+            Input::Stop(stop) => self.on_stop(stop),
+            Input::Click(click) => self.on_click(click),
+            Input::Agent(generation, report) => self.on_agent_report(generation, report),
+            Input::Composed(prompt, omissions) => self.on_composed(prompt, omissions),
+            Input::ComposeFailed(prompt, failure) => self.fail_prompt(&prompt, failure),
+            Input::AccessLost(losses) => losses.into_iter().for_each(|loss| self.on_access_lost(loss)),
+            Input::PromptWithheld(prompt) => self.saved.queue.note_not_received(&prompt, &mut self.effects.records),
+            Input::Fetched(post, result) => self.on_fetched(post, result),
+            Input::Slot(update) => self.on_slot_update(update),
+            Input::Restored(outage) => self.on_restored(outage),
+            Input::Shutdown => self.on_shutdown(),
+            Input::Tick => {}
+        }
+    }
+
+    /// Applies an event of the running agent.
+    fn on_event(&mut self, event: Event) {
+        match event {
+            Event::Stage(stage) => self.observe(Observation::Awaiting(AgentStage::Reported(stage))),
+            Event::Session(id) => self.saved.session.id = Some(id),
+            Event::Ready { fates } => self.on_ready(&fates),
+            Event::RunStarted(run) => self.on_run_started(run),
+            Event::RunEnded(run, end) => self.on_run_ended(&run, end),
+            Event::Received(prompt) => self.on_prompt_received(&prompt),
+            Event::Dropped(prompt) => self.on_prompt_dropped(&prompt),
+            Event::Refused(prompt, cause) => self.fail_prompt(&prompt, TurnFailure::Error(cause)),
+            Event::Progress => self.observe(Observation::Progress),
+            Event::Step(step) => self.observe(Observation::Step(step)),
+            Event::Retrying(cause) => self.observe(Observation::Retrying(cause)),
+            Event::Idle(end) => self.observe(Observation::Idle(end)),
+            Event::Busy => {
+                if self.saved.turn.as_ref().and_then(Turn::run).is_some() {
+                    self.observe(Observation::Busy);
+                }
+            }
+            Event::Usage(usage) => self.live.usage = usage,
+            Event::InterimMessage(text) => self.on_interim_message(&text),
+            Event::Passage(passage) => self.on_passage(passage),
+            Event::PassagesFromHistory(passages) => self.on_passages_from_history(passages),
+            Event::Picture(path) => self.on_picture(path),
+            Event::AskedWithoutBlocking(questions) => self.offer_questions(questions),
+            Event::Asked(ask) => self.on_ask(ask),
+            Event::AskClosed(ask) => self.close_cards(|open| open.ask == ask, &CardOutcome::Dropped),
+            Event::GoalAnswer(answer) => self.on_goal_answer(answer),
+            Event::GoalChanged(goal) => self.on_goal_changed(goal),
+            Event::GoalPause(outcome) => self.on_goal_pause(outcome),
+            Event::Tasks(tasks) => self.on_tasks(tasks),
+            Event::StopDone(id, report) => self.on_stop_done(id, report),
+            Event::Screen(screen) => self.post(Notice::Screen(screen)),
+            Event::ModelDeclined(cause) => {
+                self.live.model_declined = true;
+                self.post(Notice::Warning(cause));
+            }
+            Event::Warning(warning) => self.post(Notice::Warning(warning)),
+        }
+    }
+
+    /// Does whatever the state and the time call for. Stops come first, so that nothing starts behind one.
+    fn advance(&mut self) {
+        self.expire_cards();
+        self.watch_turn();
+        self.carry_out_stops();
+        self.offer_late_requests();
+        self.resolve_doubts_without_history();
+        self.reconcile_turn();
+        self.follow_renamed_agent();
+        self.reconcile_process();
+        self.dispatch();
+        // What was just sent has started a wait of its own.
+        self.watch_turn();
+    }
+
+    /// Brings Slack in line with the state.
+    fn present(&mut self) {
+        self.present_digest();
+        self.present_cards();
+        self.present_placeholder();
+        self.present_tasks();
+        self.present_waiting_reactions();
+    }
+
+    /// Whether `at` has come. If not, the thread is woken then.
+    fn is_due(&mut self, at: Time) -> bool {
+        self.wake_at(at);
+        at <= self.now
+    }
+
+    /// Makes sure that the thread is woken no later than `at`, if that is still to come.
+    fn wake_at(&mut self, at: Time) {
+        if at > self.now && self.effects.wake.is_none_or(|wake| at < wake) {
+            self.effects.wake = Some(at);
+        }
+    }
+
+    /// Whether the agent has used up the `patience` that began at `since`. If not, the thread is woken when it has.
+    ///
+    /// A frozen bot hears nothing, so after a freeze the agent gets its time again, up to a limit.
+    fn agent_is_overdue(&mut self, since: Time, patience: Duration) -> bool {
+        let after_freeze = self.policy.clocks.thawed + patience.min(MAX_PATIENCE_AFTER_FREEZE);
+        self.is_due((since + patience).max(after_freeze))
+    }
+
+    /// How long ago Slack gave out that timestamp.
+    fn age(&self, ts: Ts) -> Duration {
+        self.now.since(self.policy.clocks.offset.to_ours(ts))
+    }
+
+    fn agent_name(&self) -> &str {
+        self.saved.agent(&self.policy.channel.agent, |name| self.policy.abilities.contains_key(name))
+    }
+
+    fn abilities(&self) -> Abilities {
+        self.policy.abilities.get(self.agent_name()).copied().unwrap_or_default()
+    }
+
+    fn observe(&mut self, observation: Observation) {
+        self.live.watch.observe(observation, self.now);
+    }
+
+    /// Makes a new post.
+    fn post(&mut self, notice: Notice) {
+        let post = self.saved.ids.allocate();
+        self.show(post, notice);
+    }
+
+    /// Makes that post show the notice, whether or not the post exists yet.
+    fn show(&mut self, post: PostId, notice: Notice) {
+        self.write(Write::Show { post, notice });
+    }
+
+    fn write(&mut self, write: Write) {
+        self.effects.writes.push(write);
+    }
+
+    fn hint(&mut self, hint: Hint) {
+        self.effects.hint = Some(hint);
+    }
+
+    fn record(&mut self, record: HistoryRecord) {
+        self.effects.records.push(record);
+    }
+
+    fn command(&mut self, command: RuntimeCommand) {
+        self.effects.commands.push(command);
+    }
+
+    fn instruct(&mut self, instruction: Instruction) {
+        self.command(RuntimeCommand::Instruct(instruction));
+    }
+}

@@ -1,0 +1,111 @@
+//! Buttons that start work: Retry, Continue, Run it now, New session, and the options of a question that blocks nothing.
+
+use super::Transition;
+use crate::conversation::agent::{GoalCommand, Question};
+use crate::conversation::notice::{Acceptance, Hint, Notice, OfferReason};
+use crate::conversation::prompt::answer_to_question;
+use crate::conversation::state::offers::{AcceptedOffer, Offer};
+use crate::conversation::state::queue::{Delivery, QueueEntry};
+use crate::conversation::state::request::{Request, RequestSource};
+use crate::conversation::{Actor, Choice, Click, Gate, MessageState, UserId};
+
+impl Transition<'_> {
+    /// Posts an offer whose button runs `request`.
+    pub(super) fn offer(&mut self, reason: OfferReason, request: Option<Request>) {
+        let post = self.saved.ids.allocate();
+        self.show(post, Notice::Offer { reason: reason.clone(), acceptance: None });
+        self.saved.offers.add(Offer { post, reason, request });
+    }
+
+    pub(super) fn offer_questions(&mut self, questions: Vec<Question>) {
+        self.note_responded();
+        for question in questions {
+            self.offer(OfferReason::Question(question), None);
+        }
+    }
+
+    /// Offers the requests that came too late to run unasked, once no missed Stop can cover them.
+    pub(super) fn offer_late_requests(&mut self) {
+        if self.policy.gate == Gate::CatchingUp {
+            return;
+        }
+        for entry in self.saved.queue.take(|entry| *entry.delivery() == Delivery::Late) {
+            let message = self.ts_of(&entry);
+            self.offer(OfferReason::Late { message, age: self.age(message) }, Some(entry.request.clone()));
+            self.close_requests(&[entry], MessageState::Offered);
+        }
+    }
+
+    pub(super) fn accept_offer(&mut self, Click { by, at, post, choice }: Click) {
+        let requester = Actor::Person(by.clone());
+        let source = RequestSource::Button { at };
+        let offer = self.saved.offers.get(post).cloned();
+        match (&offer, choice) {
+            (Some(offer @ Offer { request: Some(request), .. }), Choice::Accept) => {
+                let mut request = request.clone();
+                if offer.starts_new_session() {
+                    request = self.for_new_session(request);
+                    if !self.try_end_session() {
+                        return;
+                    }
+                }
+                self.enqueue_accepted(QueueEntry::new(source, requester, request).in_own_turn(), offer, by, None);
+            }
+            (Some(offer @ Offer { reason: OfferReason::Question(question), .. }), Choice::Option { option, .. })
+                if option < question.options.len() =>
+            {
+                let option = question.options[option].clone();
+                let request = Request::prompt(requester.clone(), answer_to_question(&question.text, &option));
+                self.enqueue_accepted(QueueEntry::new(source, requester, request), offer, by, Some(option));
+            }
+            (_, Choice::Accept) => self.hint(Hint::OfferGone),
+            _ => self.hint(Hint::CardClosed),
+        }
+    }
+
+    /// The same request for a new session. The goal is lost with the old one, so it is set again instead of resumed.
+    fn for_new_session(&self, request: Request) -> Request {
+        match (request, &self.saved.goal) {
+            (Request::Goal(GoalCommand::Resume), Some(goal)) => {
+                Request::Goal(GoalCommand::Set { objective: goal.objective.clone(), token_budget: goal.token_budget })
+            }
+            (request, _) => request,
+        }
+    }
+
+    /// Runs the last request again. An offer that would run the same counts as accepted with it.
+    pub(super) fn retry(&mut self, entry: QueueEntry, by: &UserId) -> MessageState {
+        let entry = entry.in_own_turn();
+        match self.saved.offers.newest_for(&entry.request).cloned() {
+            Some(offer) => self.enqueue_accepted(entry, &offer, by.clone(), None),
+            None => self.enqueue(entry),
+        }
+    }
+
+    /// Queues the request of an offer. Only if that works does the offer say that it was accepted.
+    fn enqueue_accepted(
+        &mut self,
+        mut entry: QueueEntry,
+        offer: &Offer,
+        by: UserId,
+        option: Option<String>,
+    ) -> MessageState {
+        let acceptance = Acceptance { by, option, withdrawn: false };
+        let accepted = AcceptedOffer { post: offer.post, reason: offer.reason.clone(), acceptance };
+        entry.offer = Some(accepted.clone());
+        let state = self.enqueue(entry);
+        if state == MessageState::Queued {
+            self.saved.offers.remove(offer.post);
+            self.show(offer.post, accepted.into_notice());
+        }
+        state
+    }
+
+    /// Corrects the offer that made a request which will never run.
+    pub(super) fn withdraw_acceptance(&mut self, entry: &QueueEntry) {
+        if let Some(mut accepted) = entry.offer.clone() {
+            accepted.acceptance.withdrawn = true;
+            self.show(accepted.post, accepted.into_notice());
+        }
+    }
+}

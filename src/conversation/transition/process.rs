@@ -1,0 +1,211 @@
+//! When the thread's agent process starts and ends, and when its session does.
+
+use super::Transition;
+use crate::conversation::agent::{AgentExit, PromptFate};
+use crate::conversation::notice::{AgentStage, CardOutcome, Hint, Notice, TurnFailure};
+use crate::conversation::pool::{SlotDemand, SlotUpdate};
+use crate::conversation::state::process::AgentProcess;
+use crate::conversation::state::queue::{ProcessLoss, QueueEntry};
+use crate::conversation::state::{has_background_work, slot_demand};
+use crate::conversation::watch::Observation;
+use crate::conversation::{AgentReport, AgentStart, Gate, Generation, PromptId, RuntimeCommand, Time};
+
+impl Transition<'_> {
+    fn has_background_work(&self) -> bool {
+        has_background_work(self.saved, self.live)
+    }
+
+    /// The model that the thread asks its agent to use.
+    pub(super) fn wanted_model(&self) -> Option<&str> {
+        let channel = self.policy.channel;
+        match &self.saved.model {
+            Some(model) => Some(model),
+            // The channel's model is a model of the channel's agent.
+            None if self.agent_name() == channel.agent => channel.model.as_deref(),
+            None => None,
+        }
+    }
+
+    /// The model that the thread has asked for, unless the running agent has declined it.
+    pub(super) fn model_in_use(&self) -> Option<&str> {
+        if self.live.model_declined { None } else { self.wanted_model() }
+    }
+
+    /// Asks for a process while a turn needs one, and gives it up when nothing does.
+    pub(super) fn reconcile_process(&mut self) {
+        let needed_by = self.saved.active_turn().map(|turn| turn.requester.clone());
+        let no_stop_pending = self.saved.stops.is_empty();
+        match (&self.live.process, needed_by) {
+            (AgentProcess::Absent, Some(requester)) if self.policy.gate == Gate::Open && no_stop_pending => {
+                let generation = self.saved.ids.allocate();
+                self.live.process = AgentProcess::AwaitingSlot { generation, requester, queued: false };
+            }
+            (AgentProcess::AwaitingSlot { .. } | AgentProcess::Starting { .. }, None) => self.end_process(),
+            (AgentProcess::Ready { model, .. }, _)
+                if self.is_outdated(model.as_deref()) && self.can_restart_unnoticed() =>
+            {
+                self.end_process();
+            }
+            (&AgentProcess::Ready { idle_since, .. }, None) if no_stop_pending => self.apply_idle_limits(idle_since),
+            _ => {}
+        }
+        // This is saved for those who see only the saved state.
+        if let Some(turn) = &mut self.saved.turn {
+            turn.waits_for_slot = self.live.process.is_queued();
+        }
+    }
+
+    /// Whether a process that was started with this model is not the one that the thread needs.
+    fn is_outdated(&self, model: Option<&str>) -> bool {
+        let agent_was_removed = self.saved.agent.as_deref() != Some(self.agent_name());
+        model != self.wanted_model() || (agent_was_removed && self.saved.turn.is_some())
+    }
+
+    fn can_restart_unnoticed(&self) -> bool {
+        let nothing_was_sent = self.saved.turn.is_none() || self.starting_request().is_some_and(QueueEntry::is_waiting);
+        nothing_was_sent && self.saved.stops.is_empty() && !self.has_background_work()
+    }
+
+    /// Ends a process that has had no turn for too long.
+    fn apply_idle_limits(&mut self, idle_since: Time) {
+        let limits = self.policy.limits;
+        if !self.has_background_work() {
+            if self.agent_is_overdue(idle_since, limits.idle) {
+                self.end_process();
+            }
+        } else if self.agent_is_overdue(idle_since, limits.background) {
+            self.post(Notice::BackgroundExpired(limits.background));
+            self.end_process();
+        }
+    }
+
+    pub(super) fn on_slot_update(&mut self, update: SlotUpdate) {
+        let is_idle = slot_demand(self.saved, self.live) == SlotDemand::Idle;
+        match (update, &mut self.live.process) {
+            (SlotUpdate::Granted(granted), AgentProcess::AwaitingSlot { generation, .. }) if granted == *generation => {
+                self.start_process(granted);
+            }
+            (SlotUpdate::Queued, AgentProcess::AwaitingSlot { queued, .. }) => *queued = true,
+            (SlotUpdate::Reclaimed, _) if is_idle => self.end_process(),
+            _ => {}
+        }
+    }
+
+    fn start_process(&mut self, generation: Generation) {
+        self.fix_placement();
+        let model = self.wanted_model().map(str::to_owned);
+        self.command(RuntimeCommand::Start(AgentStart {
+            generation,
+            agent: self.agent_name().to_owned(),
+            folder: self.saved.folder(self.policy.channel, self.policy.configured),
+            model: model.clone(),
+            session: self.saved.session.id.clone(),
+            inquire: self.saved.queue.prompts_in_doubt(),
+        }));
+        self.live.process = AgentProcess::Starting { generation, model };
+        self.live.model_declined = false;
+        self.live.may_run_unprompted = false;
+    }
+
+    pub(super) fn on_agent_report(&mut self, generation: Generation, report: AgentReport) {
+        if self.live.process.generation() != Some(generation) {
+            return;
+        }
+        match report {
+            AgentReport::Gone(exit, cleanup) => self.on_process_gone(exit, cleanup),
+            _ if self.live.process.is_ending() => {}
+            AgentReport::Preparing(step) => self.observe(Observation::Preparing(Some(step))),
+            AgentReport::Launched => {
+                self.live.watch.reset(self.now);
+                self.observe(Observation::Awaiting(AgentStage::Starting));
+            }
+            AgentReport::Event(event) => self.on_event(event),
+        }
+    }
+
+    pub(super) fn on_ready(&mut self, fates: &[(PromptId, PromptFate)]) {
+        if let AgentProcess::Starting { generation, model } = self.live.process.clone() {
+            self.live.process = AgentProcess::Ready { generation, model, idle_since: self.now };
+            self.live.watch.reset(self.now);
+            self.resolve_doubts(fates);
+        }
+    }
+
+    /// Ends the process, or gives up waiting for a slot.
+    pub(super) fn end_process(&mut self) {
+        match self.live.process {
+            AgentProcess::Absent | AgentProcess::Ending { .. } => {}
+            AgentProcess::AwaitingSlot { .. } => self.live.process = AgentProcess::Absent,
+            AgentProcess::Starting { generation, .. } | AgentProcess::Ready { generation, .. } => {
+                self.command(RuntimeCommand::End);
+                self.live.process = AgentProcess::Ending { generation };
+                self.account_for_lost_process(self.cause_of_loss());
+            }
+        }
+    }
+
+    fn on_process_gone(&mut self, exit: AgentExit, cleanup: Result<(), String>) {
+        let had_background_work = self.has_background_work();
+        let was_told_to_end = self.live.process.is_ending();
+        self.live.process = AgentProcess::Absent;
+        if !was_told_to_end {
+            match exit {
+                AgentExit::SessionLost if self.saved.session.id.is_some() => self.lose_session(),
+                AgentExit::Failed(cause) => self.report_exit(Some(cause), had_background_work),
+                AgentExit::SessionLost | AgentExit::Ended => self.report_exit(None, had_background_work),
+            }
+            self.account_for_lost_process(self.cause_of_loss());
+        }
+        self.finish_stop_without_agent(cleanup);
+    }
+
+    /// Tells the thread that the agent has exited by itself, if any work ended with it.
+    fn report_exit(&mut self, cause: Option<String>, had_background_work: bool) {
+        if self.saved.turn.is_some() {
+            self.fail_turn(cause.map_or(TurnFailure::AgentExited, TurnFailure::Error));
+        } else if had_background_work && self.saved.stops.is_empty() {
+            self.post(Notice::BackgroundLost(cause));
+        }
+    }
+
+    /// What a process that ends now, while the bot stays up, is lost to.
+    fn cause_of_loss(&self) -> ProcessLoss {
+        if self.saved.stops.end_run() { ProcessLoss::Stop } else { ProcessLoss::Exit }
+    }
+
+    /// Accounts for the asks, tasks and prompts of a process that will say no more.
+    pub(super) fn account_for_lost_process(&mut self, loss: ProcessLoss) {
+        let outcome = if loss == ProcessLoss::Restart { CardOutcome::Restart } else { CardOutcome::Dropped };
+        self.close_all_cards(&outcome);
+        self.live.tasks.clear();
+        self.live.unanswered_goal_commands.clear();
+        self.live.watch.reset(self.now);
+        self.saved.queue.note_process_lost(loss, &mut self.effects.records);
+        self.withdraw_stopped();
+    }
+
+    /// Ends the session, and says whether it could. Only a Stop ends work, so a busy session goes on.
+    pub(super) fn try_end_session(&mut self) -> bool {
+        if self.saved.is_working() || self.has_background_work() {
+            self.hint(Hint::Busy);
+            return false;
+        }
+        self.end_process();
+        self.replace_session();
+        self.saved.grants.clear();
+        true
+    }
+
+    fn lose_session(&mut self) {
+        if self.saved.session.used {
+            self.post(Notice::SessionLost);
+        }
+        self.replace_session();
+    }
+
+    /// Makes the next process begin a new session. The goal ends with the old one.
+    pub(super) fn replace_session(&mut self) {
+        self.saved.session = self.saved.session.successor();
+        self.saved.goal = None;
+    }
+}

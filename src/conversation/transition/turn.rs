@@ -1,0 +1,209 @@
+//! A turn, from its beginning to its one ending.
+
+use super::Transition;
+use super::outcome::TurnEnding;
+use crate::conversation::agent::{RunEnd, Usage};
+use crate::conversation::notice::{AgentStage, Footer, TurnFailure};
+use crate::conversation::state::queue::QueueEntry;
+use crate::conversation::state::request::RequestId;
+use crate::conversation::state::turn::{Turn, TurnPhase};
+use crate::conversation::watch::{Observation, WatchVerdict};
+use crate::conversation::{Actor, Gate, HistoryRecord, MessageState, RunId};
+
+impl Transition<'_> {
+    /// Ends a turn that has nothing left to do, and begins one for the next request.
+    pub(super) fn reconcile_turn(&mut self) {
+        if let Some(outcome) = self.outcome_of_needless_turn() {
+            self.end_turn(TurnEnding::Quiet(outcome));
+        }
+        let Some(next) = self.saved.queue.next_in_line() else { return };
+        let id = next.id();
+        let requester = next.requester.clone();
+        let is_in_transit = next.is_in_transit();
+        match &mut self.saved.turn {
+            // The turn's first request may have been deleted, or an older one delivered.
+            Some(turn) if turn.phase == TurnPhase::Starting => {
+                turn.oldest_request = id;
+                turn.requester = requester;
+            }
+            None if self.saved.stops.is_empty() && (self.policy.gate == Gate::Open || is_in_transit) => {
+                self.begin_turn(id, requester);
+                if is_in_transit {
+                    self.observe(Observation::Awaiting(AgentStage::ReceivingPrompt));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The outcome with which the turn ends, if it has nothing left to do before the next restart.
+    fn outcome_of_needless_turn(&self) -> Option<MessageState> {
+        let can_get_no_agent = self.policy.gate == Gate::Draining && !self.live.process.exists();
+        match self.saved.turn_phase()? {
+            TurnPhase::Starting | TurnPhase::Recovering if can_get_no_agent => Some(MessageState::Queued),
+            TurnPhase::Starting if self.starting_request().is_none() => Some(MessageState::Handled),
+            TurnPhase::BetweenRuns if !self.pursues_goal() => Some(MessageState::Answered),
+            _ => None,
+        }
+    }
+
+    fn begin_turn(&mut self, oldest_request: RequestId, requester: Actor) {
+        let id = self.saved.ids.allocate();
+        self.record(HistoryRecord::TurnBegan { turn: id, requester: requester.clone() });
+        self.saved.turn = Some(Turn::new(id, oldest_request, requester, self.now));
+        self.live.watch.reset(self.now);
+    }
+
+    /// Begins a turn for a run that the agent began by itself. Such a run is the work of whatever it did last.
+    fn begin_unprompted_turn(&mut self) {
+        if let Some(origin) = self.live.latest_origin.clone() {
+            self.begin_turn(origin.oldest_request, origin.requester);
+        } else if let Some(opening) = self.saved.opening.clone() {
+            self.begin_turn(RequestId::At(opening.ts), opening.by);
+        }
+    }
+
+    pub(super) fn on_run_started(&mut self, run: RunId) {
+        if self.saved.turn.is_none() && !self.saved.stops.end_run() {
+            self.begin_unprompted_turn();
+        }
+        let Some(turn) = self.saved.turn.as_mut().filter(|turn| turn.phase != TurnPhase::Stopping) else { return };
+        turn.phase = TurnPhase::Running(run);
+        self.saved.session.used = true;
+        self.live.latest_origin = Some(turn.origin());
+        self.live.usage = Usage::default();
+        self.live.last_ask_denied = false;
+        self.live.owes_reply = false;
+        self.live.narration = None;
+        self.live.watch.reset(self.now);
+        self.observe(Observation::Busy);
+    }
+
+    pub(super) fn on_run_ended(&mut self, run: &RunId, end: RunEnd) {
+        match self.saved.turn_phase() {
+            Some(TurnPhase::Running(running)) if running == run => self.finish_run(end),
+            Some(TurnPhase::Stopping) => self.on_run_ended_while_stopping(run, end),
+            _ => {}
+        }
+    }
+
+    /// Gives the run's requests their outcome. The turn ends with the run, unless a goal goes on.
+    fn finish_run(&mut self, end: RunEnd) {
+        let end = self.with_unseen_passages(end);
+        let Some(turn) = &self.saved.turn else { return };
+        let has_requests = self.saved.queue.any(QueueEntry::is_received);
+        let goal_goes_on = self.pursues_goal() && matches!(end, RunEnd::Answered(_) | RunEnd::Silent);
+        let ending = match end {
+            RunEnd::Answered(text) if goal_goes_on && !has_requests => {
+                self.saved.digest.add(text);
+                TurnEnding::Quiet(MessageState::Answered)
+            }
+            RunEnd::Answered(text) => TurnEnding::Answered { text, footer: self.footer() },
+            RunEnd::Silent if turn.has_responded || !has_requests => TurnEnding::Quiet(MessageState::Answered),
+            RunEnd::Silent => TurnEnding::Failed(TurnFailure::Empty),
+            RunEnd::Interrupted if self.live.last_ask_denied => TurnEnding::Failed(TurnFailure::Denied),
+            RunEnd::Interrupted => TurnEnding::Failed(TurnFailure::Interrupted),
+            RunEnd::Failed(error) => TurnEnding::Failed(TurnFailure::Error(error)),
+            RunEnd::Overflowed(error) => TurnEnding::Failed(TurnFailure::Overflow(error)),
+        };
+        if !goal_goes_on {
+            return self.end_turn(ending);
+        }
+        if has_requests {
+            self.answer_within_turn(ending);
+        }
+        self.await_goal_run();
+    }
+
+    /// Gives the requests that the agent has received their outcome, in a turn that does not end with that.
+    pub(super) fn answer_within_turn(&mut self, ending: TurnEnding) {
+        let entries = self.saved.queue.take(QueueEntry::is_received);
+        self.post_digest();
+        self.post_outcome(&entries, ending);
+    }
+
+    /// The footer for an answer of the running turn.
+    pub(super) fn footer(&self) -> Option<Footer> {
+        let turn = self.saved.turn.as_ref()?;
+        let model = self.live.usage.model.as_deref().or(self.model_in_use()).map(str::to_owned);
+        Some(Footer { took: Some(self.now.since(turn.began)), usage: Usage { model, ..self.live.usage.clone() } })
+    }
+
+    /// Notes that the turn has posted something that will do as the answer of a run that says nothing else.
+    pub(super) fn note_responded(&mut self) {
+        if let Some(turn) = &mut self.saved.turn {
+            turn.has_responded = true;
+        }
+    }
+
+    /// Ends a turn whose agent hangs, only retries, or went idle without saying so.
+    pub(super) fn watch_turn(&mut self) {
+        if self.saved.active_turn().is_none() {
+            return;
+        }
+        self.observe(Observation::PromptInTransit(self.saved.queue.any(QueueEntry::is_in_transit)));
+        self.observe(Observation::WaitsForPerson(!self.saved.cards.is_empty()));
+        let since = self.live.watch.waits_since();
+        if let Some((at, verdict)) = self.live.watch.verdict(self.abilities().settle)
+            && self.agent_is_overdue(since, at.since(since))
+        {
+            return match verdict {
+                WatchVerdict::Over(end) => self.finish_run(end),
+                WatchVerdict::Hung(stage) => self.give_up(TurnFailure::Hung(stage)),
+            };
+        }
+        let limit = self.policy.limits.retrying;
+        if let Some(retry) = self.live.watch.retry().cloned()
+            && self.agent_is_overdue(retry.since, limit)
+        {
+            self.give_up(TurnFailure::OnlyRetried { limit, cause: retry.cause });
+        }
+    }
+
+    fn give_up(&mut self, failure: TurnFailure) {
+        self.fail_turn(failure);
+        self.end_process();
+    }
+
+    /// Ends the turn because its agent is of no more use.
+    pub(super) fn fail_turn(&mut self, failure: TurnFailure) {
+        if self.saved.active_turn().is_none() {
+            return;
+        }
+        if self.saved.queue.any(QueueEntry::is_in_doubt) {
+            self.resolve_doubts(&[]);
+        } else {
+            self.end_turn(TurnEnding::Failed(failure));
+        }
+    }
+
+    /// Ends the turn. Nothing else does.
+    pub(super) fn end_turn(&mut self, ending: TurnEnding) {
+        let unserved = if matches!(ending, TurnEnding::Failed(_)) { self.unserved_request() } else { None };
+        let Some(turn) = self.saved.turn.take() else { return };
+        let entries = self.saved.queue.take(|entry| entry.is_received() || Some(entry.id()) == unserved);
+        if ending != TurnEnding::Stopped {
+            self.close_cards_of_turn();
+        }
+        self.post_digest();
+        self.post_unseen_passages();
+        self.retire_placeholder(&turn, &ending);
+        let outcome = self.post_outcome(&entries, ending);
+        self.record(HistoryRecord::TurnEnded { turn: turn.id, outcome });
+        self.live.process.note_turn_ended(self.now);
+    }
+
+    /// The request that the turn was begun for, if the agent has received none. The turn's failure is its outcome.
+    fn unserved_request(&self) -> Option<RequestId> {
+        let turn = self.saved.turn.as_ref()?;
+        if self.saved.queue.any(QueueEntry::is_received) {
+            return None;
+        }
+        // An unprompted run may have crossed the prompt, of which the harness will then tell by itself.
+        if self.live.may_run_unprompted && turn.run().is_some() {
+            return None;
+        }
+        let sent = self.saved.queue.iter().find(|entry| entry.id() == turn.oldest_request && !entry.is_unsent());
+        self.starting_request().or(sent).map(QueueEntry::id)
+    }
+}
