@@ -45,7 +45,8 @@ pub struct ChatMessage {
 }
 
 impl ChatMessage {
-    pub(super) fn new(id: MessageId, root: Option<Ts>, author: UserId, content: ChatContent) -> Self {
+    /// A message that has no files or reactions yet.
+    pub fn new(id: MessageId, root: Option<Ts>, author: UserId, content: ChatContent) -> Self {
         Self {
             id,
             root,

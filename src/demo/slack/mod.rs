@@ -139,6 +139,14 @@ impl StandIn {
         self.change(|workspace| workspace.channels.entry(id.clone()).or_default().standing = standing);
     }
 
+    /// Adds a message that was posted before the stand-in started. No event tells of it.
+    pub fn restore(&self, message: ChatMessage) {
+        self.change(|workspace| {
+            workspace.add(message);
+            workspace.unsent.clear();
+        });
+    }
+
     /// The attachment with which Slack previews a link to this message.
     pub fn preview_of(&self, id: &MessageId) -> Value {
         self.read(|workspace| workspace.message(id).map(|message| message.unfurled(workspace)).unwrap_or_default())

@@ -1,12 +1,28 @@
 //! A database that a release has made opens whole in every later one.
 
+mod upgrade;
+
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use turnwatch::demo::slack::{CallFilter, Fault, Options};
 
 use crate::support::bot::{Bot, button};
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/formats").join(name)
+}
+
+/// Fails unless `actual` is what the fixture holds. With `TURNWATCH_WRITE_EXPECTED` set, it rewrites the fixture.
+fn assert_matches_fixture(name: &str, actual: &str) {
+    if std::env::var_os("TURNWATCH_WRITE_EXPECTED").is_some() {
+        fs::write(fixture(name), actual).unwrap();
+    }
+    let expected = fs::read_to_string(fixture(name)).unwrap();
+    let diff = similar::TextDiff::from_lines(expected.as_str(), actual);
+    assert!(expected == actual, "fixtures/formats/{name} differs:\n{}", diff.unified_diff());
+}
 
 /// Leaves a database with some of everything in it, and a thread in the middle of its work.
 async fn make(bot: &mut Bot) {
@@ -73,17 +89,15 @@ async fn what_this_version_stores_opens_whole() {
     let copy = bot.path("copy.db");
     assert!(bot.cli(&["backup", copy.to_str().unwrap()]).await.status.success());
     opens_whole(&copy).await;
-    if let Ok(fixture) = std::env::var("TURNWATCH_WRITE_FORMAT") {
-        fs::copy(copy, fixture).unwrap();
+    if let Ok(path) = std::env::var("TURNWATCH_WRITE_FORMAT") {
+        fs::copy(copy, path).unwrap();
     }
     bot.abandon();
 }
 
 #[tokio::test]
 async fn every_released_format_opens_whole() {
-    let formats = Vec::from_iter(fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/formats")).unwrap());
-    assert!(!formats.is_empty());
-    for format in formats {
-        opens_whole(&format.unwrap().path()).await;
+    for name in ["1.db"] {
+        opens_whole(&fixture(name)).await;
     }
 }
