@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
 use tempfile::TempDir;
-use turnwatch::config::{Config, Environment, Error, Inputs, Variables, read_text};
+use turnwatch::config::{Config, ConfigFile, Environment, Error, Inputs, Variables, read_text};
 
 /// Parts an input into the config file and the `.env` file.
 const DIVIDER: &str = "\n#.env\n";
@@ -18,7 +18,7 @@ fuzz_target!(|bytes: &[u8]| {
     match load(bytes, FOLDER.path()) {
         Ok(config) => {
             assert!(config.limits.agents > 0);
-            for channel in config.channels.values().chain([&config.defaults]) {
+            for channel in config.all_channels() {
                 assert!(config.agents.contains_key(&channel.agent), "a channel has no agent");
             }
             assert!(config.agents.values().all(|agent| !agent.command.is_empty()), "an agent has no command");
@@ -41,7 +41,7 @@ fn load(bytes: &[u8], folder: &Path) -> Result<Config, Error> {
     let environment = Environment([("HOME".to_owned(), folder.display().to_string())].into());
     let mut variables = Variables::new(environment, folder);
     variables.add_file(dotenv, folder.join(".env"))?;
-    let inputs = Inputs { file: Some((path, toml.to_owned())), variables };
+    let inputs = Inputs { file: Some(ConfigFile { path, text: toml.to_owned() }), variables };
     for remark in inputs.idle_variables() {
         assert!(!remark.contains(char::is_control), "{remark:?} could drive a terminal");
     }

@@ -1,6 +1,6 @@
 //! `turnwatch manifest`: the Slack app that a config needs, and no more.
 
-use crate::config::{self, ConfigSource, SlackConfig};
+use crate::config::{self, AppNeeds, ConfigSource, SlackConfig};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let (slack, uses_groups) = args.source.read()?.app()?;
+    let AppNeeds { slack, uses_groups } = args.source.read()?.app_needs()?;
     check_command(&slack)?;
     let app = App { name: &args.name, slack: &slack, uses_groups };
     super::print(if args.link { app.link() + "\n" } else { app.manifest() })

@@ -103,10 +103,7 @@ fn report(error: &anyhow::Error) -> ExitCode {
 }
 
 fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
-    // Each further thread costs memory, and they only touch files and look up names.
-    const BLOCKING_THREADS: usize = 4;
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_all().max_blocking_threads(BLOCKING_THREADS).build().context("can't start the async runtime")
+    tokio::runtime::Builder::new_current_thread().enable_all().build().context("can't start the async runtime")
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no failure.

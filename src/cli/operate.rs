@@ -110,7 +110,7 @@ pub fn drain(args: &Drain) -> anyhow::Result<()> {
     let pid = pid.and_then(Pid::from_raw).context("the bot runs in another container: run this command in there")?;
     kill_process(pid, if args.cancel { RESUME_SIGNAL } else { DRAIN_SIGNAL }).context("can't signal the bot")?;
     let (database, began) = (Database::read_only(&dir)?, Instant::now());
-    let mut spinner = Spinner::new();
+    let spinner = Spinner::new();
     loop {
         let draining = database.flag(Flag::Draining)?.is_some();
         // Before the bot has signed in, unfinished work is left from an earlier run, and none of it is running.
@@ -128,7 +128,7 @@ pub fn drain(args: &Drain) -> anyhow::Result<()> {
                 bail!("gave up after {}, with {work}", humantime::format_duration(args.timeout));
             }
             _ => {
-                spinner.tick(&format!("Waiting for {work}"));
+                spinner.show(&format!("Waiting for {work}"));
                 std::thread::sleep(DRAIN_POLL);
                 continue;
             }

@@ -1,11 +1,110 @@
 //! The settings, as plain values with every default filled in, and the loader that makes them.
+//!
+//! Each section of the config file has a module, with a struct that serde reads. A key is a field of that struct.
+//! [`load`] has what all sections share: the files, the variables, the ways to write a value, and the errors.
 
+mod access;
 mod agent;
+mod channel;
+mod environment;
+mod git;
+mod health;
+mod limits;
 mod load;
-mod settings;
+mod log;
+mod secrets;
 mod size;
+mod slack;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod tokens;
 
-pub use agent::*;
-pub use load::{ConfigSource, Error, Inputs, PRESETS, Preset, TokenKind, Variables, absolute, is_remote, read_text};
-pub use settings::*;
-pub(crate) use size::Size;
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use secrecy::SecretString;
+
+pub use self::access::Access;
+use self::access::AllowedChannels;
+use self::agent::Agents;
+pub use self::agent::{
+    AgentConfig, AgentKind, ContainerConfig, GenericConfig, PRESETS, Permissions, Preset, ProfileConfig, RunsIn,
+};
+use self::channel::Channels;
+pub use self::channel::{ChannelConfig, Folder, FollowUps, Repository};
+pub use self::environment::Environment;
+pub use self::git::{GitConfig, is_remote};
+use self::health::HealthSection;
+pub use self::limits::Limits;
+pub use self::load::{ConfigFile, ConfigSource, Error, Inputs, Variables, absolute, read_text};
+use self::load::{Document, Result};
+pub use self::log::LogConfig;
+pub(crate) use self::size::Size;
+pub use self::slack::{AppNeeds, SlackConfig, is_secure};
+pub use self::storage::{SHORTEST_RETENTION, StorageConfig};
+pub use self::tokens::{SlackTokens, TokenKind};
+
+/// All of the bot's settings except its Slack tokens.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub slack: SlackConfig,
+    pub storage: StorageConfig,
+    pub limits: Limits,
+    pub git: GitConfig,
+    pub log: LogConfig,
+    /// Where to serve health and metrics.
+    pub listen: Option<SocketAddr>,
+    /// The only channels that the bot works in, besides direct messages and those under `[channels]`.
+    pub allowed_channels: Option<Vec<String>>,
+    /// The settings of a channel that has no section of its own.
+    pub defaults: ChannelConfig,
+    /// The channels that have a section, by id, each with the defaults filled in.
+    pub channels: BTreeMap<String, ChannelConfig>,
+    /// The agents by name, among them every agent that a channel names.
+    pub agents: BTreeMap<String, AgentConfig>,
+    /// Values to redact wherever they appear.
+    pub secrets: Vec<SecretString>,
+    /// The bot's environment with its `.env` file, less the Slack tokens. Agents get only what is allowlisted.
+    pub environment: Environment,
+}
+
+impl Config {
+    /// The settings that `text` gives as the `turnwatch.toml` of `folder`. No `.env` file is read.
+    pub fn from_toml(text: &str, folder: &Path, environment: Environment) -> Result<Self> {
+        let file = ConfigFile { path: folder.join(load::FILE_NAME), text: text.to_owned() };
+        Inputs { file: Some(file), variables: Variables::new(environment, folder) }.config()
+    }
+
+    fn read(document: &Document) -> Result<Self> {
+        let mut agents = Agents::read(document)?;
+        let channels = Channels::read(document, &mut agents)?;
+        let mut config = Self {
+            slack: document.read_section("slack")?,
+            storage: StorageConfig::read(document)?,
+            limits: document.read_section("limits")?,
+            git: document.read_section("git")?,
+            log: document.read_section("log")?,
+            listen: document.read_section::<HealthSection>("health")?.listen,
+            allowed_channels: document.read_section::<AllowedChannels>("access")?.channels,
+            defaults: channels.defaults,
+            channels: channels.by_id,
+            agents: agents.by_name,
+            secrets: Vec::new(),
+            environment: secrets::environment_without_tokens(document.variables),
+        };
+        config.secrets = secrets::collect(&config, document.read_section("redact")?, document.variables);
+        Ok(config)
+    }
+
+    /// The settings of the channel with this id.
+    pub fn channel(&self, id: &str) -> &ChannelConfig {
+        self.channels.get(id).unwrap_or(&self.defaults)
+    }
+
+    /// The settings of each channel that has a section, and then the defaults.
+    pub fn all_channels(&self) -> impl Iterator<Item = &ChannelConfig> {
+        self.channels.values().chain([&self.defaults])
+    }
+}

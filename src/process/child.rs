@@ -1,4 +1,4 @@
-//! The bot's hold on one supervised program.
+//! One supervised program, as the bot sees it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,13 +9,14 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::watch;
 
-use super::exit::{Fate, Report, Tail};
+use super::exit::{ExitCause, SupervisorReport};
 use super::internal::{Marker, SiteOp};
 use super::launcher::Launcher;
+use super::stderr::StderrTail;
 use super::{Error, Leftovers, ProgramExit};
 
 /// How long stderr may stay open after its supervisor has gone.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const STDERR_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A running program. Closing `input`, which dropping it does, ends the program and everything that it started.
 pub struct Child {
@@ -25,80 +26,87 @@ pub struct Child {
     pub handle: Handle,
 }
 
-/// Drains the program's stderr all along, and keeps the end of it.
+/// Tells how a running program ends, and ends processes that it has left behind.
 pub struct Handle {
     launcher: Arc<Launcher>,
     marker: Marker,
-    seen: watch::Receiver<Seen>,
+    observed: watch::Receiver<Observed>,
 }
 
+/// What [`follow`] has seen of the program so far.
 #[derive(Default)]
-struct Seen {
-    stderr: Tail,
-    ending: Option<ProgramExit>,
+struct Observed {
+    stderr: StderrTail,
+    exit: Option<ProgramExit>,
 }
 
 impl Handle {
     pub(super) fn new(supervisor: tokio::process::Child, launcher: Arc<Launcher>, marker: Marker) -> Self {
-        let (sender, seen) = watch::channel(Seen::default());
+        let (sender, observed) = watch::channel(Observed::default());
         tokio::spawn(follow(supervisor, launcher.clone(), marker.clone(), sender));
-        Self { launcher, marker, seen }
+        Self { launcher, marker, observed }
     }
 
     /// Waits until the program and everything that it started are gone, or contact is lost. Cancel safe.
     pub async fn wait(&mut self) -> ProgramExit {
-        let ending = self.seen.wait_for(|seen| seen.ending.is_some()).await.ok().and_then(|seen| seen.ending.clone());
-        ending.unwrap_or_else(|| ProgramExit::new(Report { fate: Fate::Unknown, all_gone: false }, self.stderr()))
+        if let Ok(observed) = self.observed.wait_for(|observed| observed.exit.is_some()).await
+            && let Some(exit) = &observed.exit
+        {
+            return exit.clone();
+        }
+        ProgramExit::new(SupervisorReport { cause: ExitCause::Unknown, all_gone: false }, self.stderr())
     }
 
-    /// The end of its stderr so far, without escape sequences.
+    /// The end of the program's stderr so far, without escape sequences.
     pub fn stderr(&self) -> String {
-        self.seen.borrow().stderr.text()
+        self.observed.borrow().stderr.text()
     }
 
     /// Kills the leftovers that started within the last `age`, checks that they are gone, and says how many process
     /// trees that was. An error means that nothing is known.
     pub fn end_leftovers(&self, which: Leftovers, age: Duration) -> BoxFuture<'static, Result<u32, Error>> {
-        let (launcher, operation) =
-            (self.launcher.clone(), SiteOp::EndLeftovers { marker: self.marker.clone(), which, age });
-        async move { launcher.ask(operation).await }.boxed()
+        let launcher = self.launcher.clone();
+        let operation = SiteOp::EndLeftovers { marker: self.marker.clone(), which, age };
+        async move { launcher.call(operation).await }.boxed()
     }
 }
 
-/// Outlives the handle, so that the supervisor is always reaped and what it left is always ended.
+/// Reads stderr and waits for the supervisor. This outlives the handle, so that
+/// the supervisor is always reaped and what it left is always ended.
 async fn follow(
     mut supervisor: tokio::process::Child,
     launcher: Arc<Launcher>,
     marker: Marker,
-    seen: watch::Sender<Seen>,
+    observed: watch::Sender<Observed>,
 ) {
     let mut stderr = supervisor.stderr.take().expect("stderr is piped");
     let status = tokio::select! {
         status = supervisor.wait() => status,
-        () = drain(&mut stderr, &seen) => supervisor.wait().await,
+        () = drain(&mut stderr, &observed) => supervisor.wait().await,
     };
-    let orderly = status.is_ok_and(|status| status.success());
-    if tokio::time::timeout(LAST_WORDS, drain(&mut stderr, &seen)).await.is_err() {
+    let exited_cleanly = status.is_ok_and(|status| status.success());
+    if tokio::time::timeout(STDERR_TIMEOUT, drain(&mut stderr, &observed)).await.is_err() {
         tracing::debug!("a program's stderr outlived its supervisor");
     }
-    let report = seen.borrow().stderr.report().filter(|_| orderly);
+    let report = observed.borrow().stderr.report();
     let report = match report {
-        Some(report) => report,
-        None => {
-            let swept = Box::pin(launcher.ask::<()>(SiteOp::Sweep { marker })).await;
+        Some(report) if exited_cleanly => report,
+        _ => {
+            let swept = Box::pin(launcher.call::<()>(SiteOp::Sweep { marker })).await;
             let swept = swept.inspect_err(|error| tracing::warn!(%error, "lost contact with a program"));
-            Report { fate: Fate::Unknown, all_gone: swept.is_ok() }
+            SupervisorReport { cause: ExitCause::Unknown, all_gone: swept.is_ok() }
         }
     };
-    seen.send_modify(|seen| seen.ending = Some(ProgramExit::new(report, seen.stderr.text())));
+    observed.send_modify(|observed| observed.exit = Some(ProgramExit::new(report, observed.stderr.text())));
 }
 
-async fn drain(stderr: &mut ChildStderr, seen: &watch::Sender<Seen>) {
+/// Reads stderr to its end, so that the program never waits on the pipe.
+async fn drain(stderr: &mut ChildStderr, observed: &watch::Sender<Observed>) {
     let mut buffer = [0; 512];
     while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-        // Only the ending is worth waking the handle for.
-        seen.send_if_modified(|seen| {
-            seen.stderr.push(&buffer[..count]);
+        // Only the exit is worth waking the handle for.
+        observed.send_if_modified(|observed| {
+            observed.stderr.push(&buffer[..count]);
             false
         });
     }

@@ -6,32 +6,38 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
-use super::launcher::{FileSource, REPLY_BYTES, exchange};
+use super::command::{CommandExit, run_command};
+use super::transfer::{FileSource, REPLY_BYTES};
 use super::{Error, KeyedMutex};
-use crate::config;
+use crate::config::{ContainerConfig, TokenKind};
 
 /// Where the thread's volume is mounted. The image makes this folder, for its own user.
 pub(super) const VOLUME: &str = "/thread";
+/// The label that says which bot a container belongs to.
 const BOT_LABEL: &str = "turnwatch.bot";
-const PULL_TIME: Duration = Duration::from_mins(15);
-const ENGINE_TIME: Duration = Duration::from_mins(1);
+const PULL_TIMEOUT: Duration = Duration::from_mins(15);
+const ENGINE_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// Keeps the starts and removals of one container apart, however many sites stand for it.
 static LOCKS: KeyedMutex<String> = KeyedMutex::new();
 
-pub(super) struct Container {
-    settings: config::ContainerConfig,
+/// One thread's container, which need not be running, and its volume.
+pub(super) struct ThreadContainer {
+    settings: ContainerConfig,
+    /// The bot's id, with which the container is labelled.
     bot: String,
-    /// Of both the container and its volume.
+    /// The name of both the container and its volume.
     name: String,
+    /// A folder to mount at the path that it has on the bot's machine.
     shared_folder: Option<PathBuf>,
 }
 
-impl Container {
-    pub fn new(settings: config::ContainerConfig, bot: &str, name: String, shared_folder: Option<&Path>) -> Self {
+impl ThreadContainer {
+    pub fn new(settings: ContainerConfig, bot: &str, name: String, shared_folder: Option<&Path>) -> Self {
         Self { settings, bot: bot.to_owned(), name, shared_folder: shared_folder.map(Path::to_owned) }
     }
 
+    /// The command that runs `turnwatch` in the container.
     pub fn turnwatch(&self) -> Command {
         let mut command = engine(&self.settings);
         command.args(["exec", "--interactive", &self.name, "turnwatch"]);
@@ -41,19 +47,23 @@ impl Container {
     /// Starts the container, unless it is running.
     pub async fn start(&self) -> Result<(), Error> {
         let settings = &self.settings;
-        let turn = LOCKS.lock(self.name.clone()).await;
-        if !call(settings, &["ps", "--quiet", "--filter", &self.filter()], ENGINE_TIME).await?.is_empty() {
+        let lock = LOCKS.lock(self.name.clone()).await;
+        if !run_engine(settings, &["ps", "--quiet", "--filter", &self.filter()], ENGINE_TIMEOUT).await?.is_empty() {
             return Ok(());
         }
-        if call(settings, &["image", "inspect", "--format={{.Id}}", &settings.image], ENGINE_TIME).await.is_err() {
-            call(settings, &["pull", "--quiet", &settings.image], PULL_TIME).await?;
+        if run_engine(settings, &["image", "inspect", "--format={{.Id}}", &settings.image], ENGINE_TIMEOUT)
+            .await
+            .is_err()
+        {
+            run_engine(settings, &["pull", "--quiet", &settings.image], PULL_TIMEOUT).await?;
         }
         remove_all(settings, &self.filter()).await?;
         // An engine that is cut off here may still make the container, so this runs to its end and `remove` waits.
-        let (settings, arguments) = (settings.clone(), self.run_arguments());
+        let settings = settings.clone();
+        let arguments = self.run_arguments();
         let started = tokio::spawn(async move {
-            let _turn = turn;
-            call(&settings, &arguments, ENGINE_TIME).await.map(drop)
+            let _lock = lock;
+            run_engine(&settings, &arguments, ENGINE_TIMEOUT).await.map(drop)
         });
         started.await.map_err(|error| Error::because("the container's start was cut short", error))?
     }
@@ -67,7 +77,7 @@ impl Container {
             format!("--label={BOT_LABEL}={bot}"),
             format!("--memory={}", settings.memory),
             format!("--memory-swap={}", settings.memory),
-            format!("--cpus={}.{:03}", settings.cpu / 1000, settings.cpu % 1000),
+            format!("--cpus={}.{:03}", settings.millicores / 1000, settings.millicores % 1000),
             format!("--pids-limit={}", settings.processes),
             format!("--volume={name}:{VOLUME}"),
             "--entrypoint=turnwatch".to_owned(),
@@ -80,14 +90,15 @@ impl Container {
 
     /// Removes the container, and sees that it is gone. Its volume stays.
     pub async fn remove(&self) -> Result<(), Error> {
-        let _turn = LOCKS.lock(self.name.clone()).await;
+        let _lock = LOCKS.lock(self.name.clone()).await;
         remove_all(&self.settings, &self.filter()).await
     }
 
     pub async fn remove_volume(&self) -> Result<(), Error> {
-        call(&self.settings, &["volume", "rm", "--force", &self.name], ENGINE_TIME).await.map(drop)
+        run_engine(&self.settings, &["volume", "rm", "--force", &self.name], ENGINE_TIMEOUT).await.map(drop)
     }
 
+    /// The engine's filter that matches this container alone.
     fn filter(&self) -> String {
         format!("name=^{}$", self.name)
     }
@@ -106,12 +117,13 @@ fn thread_of(bot: &str, container: &str) -> Option<String> {
 
 /// Removes the containers of one bot whose threads' names `is_wanted` accepts.
 pub(super) async fn sweep_sites(
-    settings: &config::ContainerConfig,
+    settings: &ContainerConfig,
     bot: &str,
     is_wanted: &(dyn Fn(&str) -> bool + Sync),
 ) -> Result<(), Error> {
     let label = format!("label={BOT_LABEL}={bot}");
-    let names = call(settings, &["ps", "--all", "--format={{.Names}}", "--filter", &label], ENGINE_TIME).await?;
+    let names =
+        run_engine(settings, &["ps", "--all", "--format={{.Names}}", "--filter", &label], ENGINE_TIMEOUT).await?;
     let mut outcome = Ok(());
     for name in names.split_whitespace() {
         if thread_of(bot, name).is_some_and(|thread| is_wanted(&thread)) {
@@ -122,44 +134,51 @@ pub(super) async fn sweep_sites(
 }
 
 /// Removes every container of one bot.
-pub(super) async fn sweep(settings: &config::ContainerConfig, bot: &str) -> Result<(), Error> {
+pub(super) async fn sweep(settings: &ContainerConfig, bot: &str) -> Result<(), Error> {
     remove_all(settings, &format!("label={BOT_LABEL}={bot}")).await
 }
 
+/// Removes the containers that `filter` matches.
+///
 /// Only an empty listing counts as success, since an engine that cannot be reached also finds nothing to remove.
-async fn remove_all(settings: &config::ContainerConfig, filter: &str) -> Result<(), Error> {
+async fn remove_all(settings: &ContainerConfig, filter: &str) -> Result<(), Error> {
     let listing = ["ps", "--all", "--quiet", "--filter", filter];
-    let found = call(settings, &listing, ENGINE_TIME).await?;
+    let found = run_engine(settings, &listing, ENGINE_TIMEOUT).await?;
     if found.is_empty() {
         return Ok(());
     }
     // `--volumes` takes only the unnamed ones that an image may declare.
     let removal: Vec<_> = ["rm", "--force", "--volumes"].into_iter().chain(found.split_whitespace()).collect();
-    let removed = call(settings, &removal, ENGINE_TIME).await;
-    match call(settings, &listing, ENGINE_TIME).await?.is_empty() {
-        true => Ok(()),
-        false => removed.and(Err(Error::Other("the agent's container is still there".to_owned()))),
+    let removed = run_engine(settings, &removal, ENGINE_TIMEOUT).await;
+    if run_engine(settings, &listing, ENGINE_TIMEOUT).await?.is_empty() {
+        return Ok(());
     }
+    removed?;
+    Err(Error::Other("the agent's container is still there".to_owned()))
 }
 
-async fn call(
-    settings: &config::ContainerConfig,
+/// Runs one command of the engine, and gives its output.
+async fn run_engine(
+    settings: &ContainerConfig,
     arguments: &[impl AsRef<OsStr>],
-    time: Duration,
+    timeout: Duration,
 ) -> Result<String, Error> {
     let mut command = engine(settings);
     command.args(arguments);
     let mut output = Vec::new();
     let outcome =
-        exchange(command, FileSource::NONE, &mut output, REPLY_BYTES, time).await.and_then(|reply| reply.checked());
+        run_command(command, FileSource::NONE, &mut output, REPLY_BYTES, timeout).await.and_then(CommandExit::check);
     outcome.map_err(|error| Error::because("the container engine failed", error))?;
     Ok(String::from_utf8_lossy(&output).trim().to_owned())
 }
 
-/// The engine keeps the bot's environment, which tells it where its daemon is, but not the tokens.
-fn engine(settings: &config::ContainerConfig) -> Command {
+/// The engine's command. It keeps the bot's environment, which tells it where its daemon is, but not the tokens.
+fn engine(settings: &ContainerConfig) -> Command {
     let (program, options) = settings.engine.split_first().expect("the config has checked the engine's command");
     let mut command = Command::new(program);
-    command.args(options).env_remove("SLACK_BOT_TOKEN").env_remove("SLACK_APP_TOKEN").process_group(0);
+    command.args(options).process_group(0);
+    for kind in TokenKind::BOTH {
+        command.env_remove(kind.variable());
+    }
     command
 }

@@ -5,11 +5,11 @@ use std::sync::OnceLock;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// What the bot needs for its database, its connections to Slack and its short errands.
+/// What the bot needs for its database, its connections to Slack and its short commands.
 const FOR_THE_BOT: u64 = 128;
-/// An agent costs four, and its terminal's journal or a git command as many again.
+/// What each agent needs: four, and as many again for its terminal's journal or a git command.
 const FOR_EACH_AGENT: u64 = 8;
-/// Some programs close or scan every descriptor up to their limit, and are slow with a far higher one.
+/// The soft limit for programs. Some close or scan every descriptor up to their limit, and are slow with a high one.
 const FOR_PROGRAMS: u64 = 16_384;
 /// The most that macOS takes, although it reports no hard limit.
 const WITHOUT_HARD_LIMIT: u64 = 10_240;

@@ -1,29 +1,29 @@
-//! Lets one task at a time work on each of many things, such as containers.
+//! A lock for each of many things, such as containers.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use tokio::sync::{Mutex as Turnstile, OwnedMutexGuard};
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
-/// One for each key that is in use.
-pub struct KeyedMutex<K>(Mutex<BTreeMap<K, Weak<Turnstile<()>>>>);
+/// An async mutex for each key. A key takes memory only while it is in use.
+pub struct KeyedMutex<K>(Mutex<BTreeMap<K, Weak<AsyncMutex<()>>>>);
 
 impl<K: Ord> KeyedMutex<K> {
     pub const fn new() -> Self {
         Self(Mutex::new(BTreeMap::new()))
     }
 
-    /// First come, first served. The next one enters when the guard is dropped.
+    /// Waits until no one else holds `key`. Those who wait get it in the order in which they came.
     pub async fn lock(&self, key: K) -> OwnedMutexGuard<()> {
-        self.of(key).lock_owned().await
+        self.mutex_for(key).lock_owned().await
     }
 
-    fn of(&self, key: K) -> Arc<Turnstile<()>> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|_, turnstile| turnstile.strong_count() > 0);
-        let turnstile = all.get(&key).and_then(Weak::upgrade).unwrap_or_default();
-        all.insert(key, Arc::downgrade(&turnstile));
-        turnstile
+    fn mutex_for(&self, key: K) -> Arc<AsyncMutex<()>> {
+        let mut in_use = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        in_use.retain(|_, mutex| mutex.strong_count() > 0);
+        let mutex = in_use.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+        in_use.insert(key, Arc::downgrade(&mutex));
+        mutex
     }
 }
 
@@ -41,14 +41,14 @@ mod tests {
 
     #[test]
     fn only_the_same_key_waits_and_an_unused_one_is_forgotten() {
-        let turnstiles = KeyedMutex::new();
-        let first = turnstiles.lock("a").now_or_never().unwrap();
-        assert!(turnstiles.lock("a").now_or_never().is_none());
-        assert!(turnstiles.lock("b").now_or_never().is_some());
+        let locks = KeyedMutex::new();
+        let first = locks.lock("a").now_or_never().unwrap();
+        assert!(locks.lock("a").now_or_never().is_none());
+        assert!(locks.lock("b").now_or_never().is_some());
 
         drop(first);
 
-        assert!(turnstiles.lock("a").now_or_never().is_some());
-        assert_eq!(turnstiles.0.lock().unwrap().len(), 1);
+        assert!(locks.lock("a").now_or_never().is_some());
+        assert_eq!(locks.0.lock().unwrap().len(), 1);
     }
 }

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use crate::config::Environment;
 
 /// Variables that describe the bot's user, and so are wrong for another user.
-pub(super) const OF_THE_USER: &[&str] =
+pub(super) const USER_VARIABLES: &[&str] =
     &["HOME", "USER", "LOGNAME", "TMPDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"];
 
 /// Variables that name files on the bot's machine, and so are wrong in a container.
-pub(super) const OF_THE_MACHINE: &[&str] = &[
+pub(super) const MACHINE_VARIABLES: &[&str] = &[
     "PATH",
     "SHELL",
     "SSL_CERT_FILE",
@@ -22,7 +22,8 @@ pub(super) const OF_THE_MACHINE: &[&str] = &[
     "GIT_SSL_CAINFO",
 ];
 
-const PORTABLE: &[&str] = &[
+/// Variables that are right wherever a program runs.
+const PORTABLE_VARIABLES: &[&str] = &[
     "LANG",
     "LC_ALL",
     "LC_CTYPE",
@@ -45,7 +46,8 @@ pub fn base_environment(
     extra: impl IntoIterator<Item = impl AsRef<str>>,
 ) -> BTreeMap<String, String> {
     let lookup = |name: &str| environment.0.get_key_value(name);
-    let usual = OF_THE_USER.iter().chain(OF_THE_MACHINE).chain(PORTABLE).filter_map(|name| lookup(name));
+    let usual =
+        USER_VARIABLES.iter().chain(MACHINE_VARIABLES).chain(PORTABLE_VARIABLES).filter_map(|name| lookup(name));
     usual
         // Some programs take an empty one for a path, and then trust no certificate.
         .filter(|(name, _)| !name.starts_with("SSL_CERT_") || environment.get(name).is_some())
@@ -62,7 +64,7 @@ pub fn protect_self() -> io::Result<()> {
     Ok(())
 }
 
-/// The running binary, for [`SiteSpec::binary`](super::SiteSpec::binary). On Linux it outlives an upgrade of the file.
+/// The running binary, for [`SiteSpec::binary`](super::SiteSpec::binary). On Linux this path outlives an upgrade of the file.
 pub fn own_binary() -> io::Result<PathBuf> {
     let link = PathBuf::from("/proc/self/exe");
     if link.exists() { Ok(link) } else { std::env::current_exe() }

@@ -9,16 +9,18 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::process::ChildStdin;
 
-use super::container::{self, Container};
-use super::internal::{Marker, SiteOp, SpawnSpec};
-use super::launcher::{FileSource, Launcher, Sink, copy_at_most};
-use super::own_process::{OF_THE_MACHINE, OF_THE_USER};
-use super::{Child, Error, Handle, ProgramExit};
+use super::container::{self, ThreadContainer};
+use super::internal::{Marker, SUPERVISE, SiteOp, SpawnSpec};
+use super::launcher::Launcher;
+use super::own_process::{MACHINE_VARIABLES, USER_VARIABLES};
+use super::transfer::{FileSource, Sink, copy_at_most};
+use super::{Child, Error, Handle, ProgramExit, TerminalSize};
 use crate::config::RunsIn;
 
+/// The name of a thread's own working folder, inside its root.
 const OWN_FOLDER: &str = "work";
 /// Follows a site's name in the marker of the programs that run beside its agent.
-const SIDE_SUFFIX: &str = "+side";
+pub(super) const SIDE_SUFFIX: &str = "+side";
 
 /// How to make a [`Site`].
 pub struct SiteSpec {
@@ -42,95 +44,108 @@ pub struct SiteSpec {
 
 /// The place where one thread's programs run. It may share no file system with the bot.
 #[derive(Clone)]
-pub struct Site(Arc<Inner>);
+pub struct Site(Arc<SiteInner>);
 
 #[derive(Clone)]
-struct Inner {
+struct SiteInner {
     launcher: Arc<Launcher>,
+    /// Marks the programs that this site starts.
     marker: Marker,
-    /// For programs that a sweep of `marker` must leave alone.
+    /// The marker for programs that a sweep of `marker` must leave alone.
     side_marker: Marker,
-    /// Holds everything that is this thread's alone.
+    /// The folder that holds everything that is this thread's alone.
     root: PathBuf,
+    /// The working folder.
     folder: PathBuf,
     state_folder: PathBuf,
     environment: BTreeMap<String, String>,
-    /// What `sudo` or the image adds to the environment.
-    native: OnceLock<BTreeMap<String, String>>,
+    /// What `sudo` or the image adds to the environment. It is known once the site has been opened.
+    native_environment: OnceLock<BTreeMap<String, String>>,
 }
 
+/// A program to run at a site.
 pub struct Program {
+    /// The program's name and its arguments.
     pub command: Vec<String>,
-    /// Added to the site's environment.
+    /// Variables to add to the site's environment.
     pub environment: Vec<(String, String)>,
-    /// Rows and columns of a pseudo-terminal to run it in. Without one, it gets pipes.
-    pub terminal: Option<(u16, u16)>,
+    /// The pseudo-terminal to run the program in. Without one, it gets pipes.
+    pub terminal: Option<TerminalSize>,
 }
 
 impl Program {
-    /// With pipes, and the site's environment as it is.
+    /// A program with pipes, and the site's environment as it is.
     pub fn new(command: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { command: command.into_iter().map(Into::into).collect(), environment: Vec::new(), terminal: None }
     }
 }
 
+/// What a program wrote, and how it ended.
 pub struct ProgramOutput {
     pub stdout: Vec<u8>,
     pub ending: ProgramExit,
 }
 
 impl Site {
-    pub fn new(plan: SiteSpec) -> Self {
-        let SiteSpec { bot, volume_bot, name, binary, runs_in, workspaces, shared_folder, mut environment } = plan;
+    pub fn new(spec: SiteSpec) -> Self {
+        let SiteSpec { bot, volume_bot, name, binary, runs_in, workspaces, shared_folder, mut environment } = spec;
         let (launcher, root) = match runs_in {
             RunsIn::Local { user } => (Launcher::local(&binary, user.as_deref()), workspaces.join(&name)),
             RunsIn::Container(settings) => {
                 let container_name = container::name(volume_bot.as_ref().unwrap_or(&bot), &name);
-                let container = Container::new(settings, &bot, container_name, shared_folder.as_deref());
+                let container = ThreadContainer::new(settings, &bot, container_name, shared_folder.as_deref());
                 (Launcher::Container(container), PathBuf::from(container::VOLUME))
             }
         };
-        let foreign = match launcher {
+        // Where these only repeat the bot's own values, the site has better ones.
+        let misleading = match launcher {
             Launcher::Direct { .. } => Vec::new(),
-            Launcher::Sudo { .. } => OF_THE_USER.to_vec(),
-            Launcher::Container(_) => [OF_THE_USER, OF_THE_MACHINE].concat(),
+            Launcher::Sudo { .. } => USER_VARIABLES.to_vec(),
+            Launcher::Container(_) => [USER_VARIABLES, MACHINE_VARIABLES].concat(),
         };
-        environment.retain(|name, value| !foreign.contains(&&**name) || std::env::var(name).as_ref() != Ok(value));
+        environment
+            .retain(|name, value| !misleading.contains(&name.as_str()) || std::env::var(name).as_ref() != Ok(value));
         if let Launcher::Container(_) = launcher {
             // An agent keeps its sessions in its home, which must outlive the container.
             environment.entry("HOME".to_owned()).or_insert_with(|| format!("{}/home", container::VOLUME));
         }
-        Self(Arc::new(Inner {
+        Self(Arc::new(SiteInner {
             launcher: Arc::new(launcher),
-            marker: Marker::of_bot(&bot).narrowed(&name),
-            side_marker: Marker::of_bot(&bot).narrowed(&format!("{name}{SIDE_SUFFIX}")),
+            marker: Marker::of_bot(&bot).join(&name),
+            side_marker: Marker::of_bot(&bot).join(&format!("{name}{SIDE_SUFFIX}")),
             folder: shared_folder.unwrap_or_else(|| root.join(OWN_FOLDER)),
             state_folder: root.join("state"),
             root,
             environment,
-            native: OnceLock::new(),
+            native_environment: OnceLock::new(),
         }))
     }
 
-    /// The same place, for the bot's own short programs. Closing this site does not end them, except in a container.
+    /// The same site, for the bot's own short programs. Closing this site does not end them, except in a container.
     pub fn beside_the_agent(&self) -> Self {
-        Self(Arc::new(Inner { marker: self.0.side_marker.clone(), ..Inner::clone(&self.0) }))
+        Self(Arc::new(SiteInner { marker: self.0.side_marker.clone(), ..SiteInner::clone(&self.0) }))
     }
 
-    /// Makes the folders, and starts the container if there is one. It is cheap when the site is open already.
+    /// Makes the folders, and starts the container if there is one. This is cheap when the site is open already.
     pub async fn open(&self) -> Result<(), Error> {
-        let Inner { launcher, root, folder, state_folder, native, .. } = &*self.0;
+        let SiteInner { launcher, root, folder, state_folder, native_environment, .. } = &*self.0;
         let mut make = vec![state_folder.clone()];
-        make.extend(folder.starts_with(root).then(|| folder.clone()));
-        make.extend(self.variable("HOME").map(PathBuf::from).filter(|home| home.starts_with(root)));
+        if folder.starts_with(root) {
+            make.push(folder.clone());
+        }
+        if let Some(home) = self.variable("HOME").map(PathBuf::from)
+            && home.starts_with(root)
+        {
+            make.push(home);
+        }
         let operation = SiteOp::Open { make, folder: folder.clone() };
         if let Launcher::Container(container) = &**launcher {
             Box::pin(container.start()).await?;
         }
-        launcher.ask::<()>(operation).await?;
-        if native.get().is_none() && !matches!(**launcher, Launcher::Direct { .. }) {
-            let found = launcher.ask(SiteOp::Environment).await?;
-            native.get_or_init(|| found);
+        launcher.call::<()>(operation).await?;
+        if native_environment.get().is_none() && !matches!(**launcher, Launcher::Direct { .. }) {
+            let found = launcher.call(SiteOp::Environment).await?;
+            native_environment.get_or_init(|| found);
         }
         Ok(())
     }
@@ -160,11 +175,12 @@ impl Site {
         Some(self.0.root.with_file_name(name))
     }
 
-    /// The value that programs see.
+    /// The value of a variable, as programs see it.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.0.environment.get(name).or_else(|| self.0.native.get()?.get(name)).map(String::as_str)
+        self.0.environment.get(name).or_else(|| self.0.native_environment.get()?.get(name)).map(String::as_str)
     }
 
+    /// Starts a program, whose input and output the caller then holds.
     pub fn spawn(&self, program: Program) -> Result<Child, Error> {
         self.start(program, true)
     }
@@ -178,7 +194,8 @@ impl Site {
 
     /// Like [`Site::run`], but passes the output on as it comes.
     pub async fn run_into(&self, program: Program, sink: Sink<'_>, limit: u64) -> Result<ProgramExit, Error> {
-        let Child { input: _lifeline, output, mut handle } = self.start(program, false)?;
+        // The input stays open to the end, since closing it would end the program.
+        let Child { input: _input, output, mut handle } = self.start(program, false)?;
         copy_at_most(output, sink, limit).await?;
         Ok(handle.wait().await)
     }
@@ -188,35 +205,33 @@ impl Site {
         let name = command.first().ok_or_else(|| Error::Other("the command is empty".to_owned()))?;
         let failed = |error| Error::because(format_args!("cannot start {name}"), error);
         let environment = self.0.environment.clone().into_iter().chain(environment).collect();
-        let order = SpawnSpec {
+        let spec = SpawnSpec {
             folder: self.0.folder.clone(),
             environment,
             terminal,
             takes_input,
             open_files: super::file_limit::for_programs(),
         };
-        let (far_end, input) = pipe_holding(&order).map_err(failed)?;
-        let marker = self.0.marker.narrowed(&format!("{:016x}", fastrand::u64(..)));
+        let (stdin, input) = pipe_holding(&spec).map_err(failed)?;
+        let marker = self.0.marker.join(&format!("{:016x}", fastrand::u64(..)));
 
         let mut supervisor = self.0.launcher.turnwatch();
-        supervisor.args(["supervise", marker.as_str(), "--"]).args(&command);
+        supervisor.args([SUPERVISE, marker.as_str(), "--"]).args(&command);
         let mut supervisor =
-            supervisor.stdin(far_end).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(failed)?;
+            supervisor.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(failed)?;
         let output = supervisor.stdout.take().expect("stdout is piped");
         Ok(Child { input, output, handle: Handle::new(supervisor, self.0.launcher.clone(), marker) })
     }
 
-    /// A whole file, or `None` if there is none. More than `limit` bytes is an error.
+    /// Reads a whole file, or gives `None` if there is none. More than `limit` bytes is an error.
     pub async fn read(&self, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Error> {
         self.0.launcher.perform(SiteOp::Read { path: self.folder().join(path), limit }, FileSource::NONE).await
     }
 
     /// Like [`Site::read`], but passes the file on as it comes. Says whether it exists.
     pub async fn read_into(&self, path: &Path, sink: Sink<'_>, limit: u64) -> Result<bool, Error> {
-        self.0
-            .launcher
-            .perform_into(SiteOp::Read { path: self.folder().join(path), limit }, FileSource::NONE, sink)
-            .await
+        let operation = SiteOp::Read { path: self.folder().join(path), limit };
+        self.0.launcher.perform_into(operation, FileSource::NONE, sink).await
     }
 
     /// Like [`Site::read_into`], for a path that must not lead out of the working folder.
@@ -238,7 +253,7 @@ impl Site {
 
     /// Ends every process of this site, and its container, and confirms it. Its files stay.
     pub async fn close(&self) -> Result<(), Error> {
-        let swept = self.0.launcher.ask(SiteOp::Sweep { marker: self.0.marker.clone() }).await;
+        let swept = self.0.launcher.call(SiteOp::Sweep { marker: self.0.marker.clone() }).await;
         match &*self.0.launcher {
             // There the sweep only lets the agent save its session. Removal is what confirms the end.
             Launcher::Container(container) => Box::pin(container.remove()).await,
@@ -246,78 +261,23 @@ impl Site {
         }
     }
 
-    /// Closes the site and deletes the thread's own files. A shared folder stays.
+    /// Closes the site, and deletes the thread's own files. A shared folder stays.
     pub async fn erase(&self) -> Result<(), Error> {
         self.close().await?;
         match &*self.0.launcher {
             Launcher::Container(container) => container.remove_volume().await,
-            launcher => launcher.ask(SiteOp::Erase { folder: self.0.root.clone() }).await,
+            launcher => launcher.call(SiteOp::Erase { folder: self.0.root.clone() }).await,
         }
     }
 }
 
-/// The order travels ahead of the program's input, since a command line would show its secrets to every user.
-fn pipe_holding(order: &SpawnSpec) -> std::io::Result<(std::io::PipeReader, ChildStdin)> {
+/// Makes the pipe for a supervisor's stdin, with `spec` in it. A command line would show its secrets to every user.
+fn pipe_holding(spec: &SpawnSpec) -> std::io::Result<(std::io::PipeReader, ChildStdin)> {
     let (reader, mut writer) = std::io::pipe()?;
     rustix::io::ioctl_fionbio(&writer, true)?;
-    writer.write_all(&order.to_bytes()?).map_err(|error| match error.kind() {
+    writer.write_all(&spec.to_bytes()?).map_err(|error| match error.kind() {
         std::io::ErrorKind::WouldBlock => std::io::Error::other("its environment is larger than a pipe holds (64 KiB)"),
         _ => error,
     })?;
     Ok((reader, ChildStdin::from_std(OwnedFd::from(writer).into())?))
-}
-
-/// Ends the processes and containers that an earlier run of this bot left. Call it before starting any.
-///
-/// It tries every place, and gives the first error.
-pub async fn sweep<'a>(bot: &str, binary: &Path, places: impl IntoIterator<Item = &'a RunsIn>) -> Result<(), Error> {
-    let sweeps = distinct(places).into_iter().map(|place| sweep_one(bot, binary, place));
-    futures_util::future::join_all(sweeps).await.into_iter().collect()
-}
-
-/// Like [`sweep`], but only for the sites whose names `is_wanted` accepts.
-pub async fn sweep_sites<'a>(
-    bot: &str,
-    binary: &Path,
-    places: impl IntoIterator<Item = &'a RunsIn>,
-    is_wanted: &(dyn Fn(&str) -> bool + Sync),
-) -> Result<(), Error> {
-    let sweeps = distinct(places).into_iter().map(|place| sweep_sites_in(bot, binary, place, is_wanted));
-    futures_util::future::join_all(sweeps).await.into_iter().collect()
-}
-
-fn distinct<'a>(places: impl IntoIterator<Item = &'a RunsIn>) -> Vec<&'a RunsIn> {
-    let mut distinct = Vec::new();
-    for place in places {
-        if !distinct.contains(&place) {
-            distinct.push(place);
-        }
-    }
-    distinct
-}
-
-async fn sweep_sites_in(
-    bot: &str,
-    binary: &Path,
-    place: &RunsIn,
-    is_wanted: &(dyn Fn(&str) -> bool + Sync),
-) -> Result<(), Error> {
-    let launcher = match place {
-        RunsIn::Container(settings) => return container::sweep_sites(settings, bot, is_wanted).await,
-        RunsIn::Local { user } => Launcher::local(binary, user.as_deref()),
-    };
-    let marker = Marker::of_bot(bot);
-    let mut names: Vec<String> = launcher.ask(SiteOp::ListMarked { marker: marker.clone() }).await?;
-    names.retain(|name| is_wanted(name.trim_end_matches(SIDE_SUFFIX)));
-    let sweeps = names.iter().map(|name| launcher.ask::<()>(SiteOp::Sweep { marker: marker.narrowed(name) }));
-    futures_util::future::join_all(sweeps).await.into_iter().collect()
-}
-
-async fn sweep_one(bot: &str, binary: &Path, place: &RunsIn) -> Result<(), Error> {
-    match place {
-        RunsIn::Container(settings) => container::sweep(settings, bot).await,
-        RunsIn::Local { user } => {
-            Launcher::local(binary, user.as_deref()).ask(SiteOp::Sweep { marker: Marker::of_bot(bot) }).await
-        }
-    }
 }

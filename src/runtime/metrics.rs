@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::conversation::HistoryRecord;
 
-/// In seconds. Working them out would link the C maths library.
-const COMMIT_BUCKETS: [f64; 7] = [0.000_25, 0.001, 0.004, 0.016, 0.064, 0.256, 1.024];
+/// The buckets for a commit's duration, in seconds: each is four times the last, up to about a second.
+fn commit_buckets() -> impl Iterator<Item = f64> {
+    exponential_buckets(0.000_25, 4.0, 7)
+}
 
 /// A counter for each value of one label.
 type LabelledCounter = Family<[(&'static str, String); 1], Counter>;
@@ -32,7 +34,7 @@ impl Default for Metrics {
             envelopes: Counter::default(),
             turns: LabelledCounter::default(),
             stops: LabelledCounter::default(),
-            commits: Histogram::new(COMMIT_BUCKETS),
+            commits: Histogram::new(commit_buckets()),
         }
     }
 }
@@ -74,5 +76,14 @@ impl Metrics {
         registry.register("turns", "Turns that have ended", self.turns.clone());
         registry.register("stops", "Stops that have been settled", self.stops.clone());
         registry.register("commit_seconds", "How long a thread waited for its commit", self.commits.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// Dashboards select a bucket by the exact text of its bound.
+    #[test]
+    fn the_commit_buckets_keep_their_published_bounds() {
+        assert_eq!(Vec::from_iter(super::commit_buckets()), [0.000_25, 0.001, 0.004, 0.016, 0.064, 0.256, 1.024]);
     }
 }

@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use turnwatch::config::RunsIn;
-use turnwatch::process::{Child, Error, Leftovers, Program, Site, SiteSpec, sweep};
+use turnwatch::process::{Child, Error, Leftovers, Program, Site, SiteSpec, TerminalSize, sweep};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_turnwatch");
 const LOCAL: RunsIn = RunsIn::Local { user: None };
@@ -85,7 +85,7 @@ async fn an_ending_names_its_cause() {
     let (_folder, site) = site().await;
     let killed = site.run(shell("kill -9 0"), 10).await.unwrap().ending;
     assert_eq!((killed.code, killed.to_string()), (None, "was killed by SIGKILL".to_owned()));
-    for terminal in [None, Some((24, 80))] {
+    for terminal in [None, Some(TerminalSize { rows: 24, columns: 80 })] {
         let missing = site.run(Program { terminal, ..Program::new(["no-such-agent"]) }, 10).await.unwrap().ending;
         assert!(missing.to_string().contains("no-such-agent: No such file"), "{missing}");
     }
@@ -161,7 +161,10 @@ async fn a_stray_from_before_the_given_age_is_spared() {
 #[tokio::test]
 async fn a_terminal_has_its_size_and_turns_control_c_into_a_signal() {
     let (_folder, site) = site().await;
-    let program = Program { terminal: Some((30, 100)), ..shell("stty size </dev/tty >&2; exec cat") };
+    let program = Program {
+        terminal: Some(TerminalSize { rows: 30, columns: 100 }),
+        ..shell("stty size </dev/tty >&2; exec cat")
+    };
     let mut child = site.spawn(program).unwrap();
     let mut lines = BufReader::new(child.output).lines();
     assert_eq!(lines.next_line().await.unwrap().unwrap(), "30 100");

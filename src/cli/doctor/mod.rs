@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn settings(report: &mut Report, inputs: &Inputs) -> Result<()> {
-    let files = inputs.file.iter().map(|(path, _)| path).chain(&inputs.variables.file);
+    let files = inputs.file.iter().map(|file| &file.path).chain(&inputs.variables.file);
     let sources: Vec<_> = files.map(|path| path.display().to_string()).chain(["the environment".to_owned()]).collect();
     report.add("config", Finding::fine(format!("from {}", sources.join(", "))))?;
     for remark in inputs.idle_variables() {
@@ -85,7 +85,7 @@ async fn connection(report: &mut Report, inputs: &Inputs, config: &Config) -> Re
     match showing("Checking the bot token", slack::identity(&api)).await {
         Ok(identity) => {
             report.add("bot token", slack::describe(&identity))?;
-            report.add("scopes", slack::scopes(&identity, &config.slack, inputs.app()?.1))?;
+            report.add("scopes", slack::scopes(&identity, &config.slack, inputs.app_needs()?.uses_groups))?;
             report.add("access", showing("Looking up who has access", slack::people(&api, config)).await)?;
             bot_app = showing("Looking up the app", slack::bot_app(&api, &identity)).await;
         }

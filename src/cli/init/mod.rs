@@ -15,7 +15,9 @@ use self::draft::Draft;
 use super::doctor::slack as checks;
 use super::manifest::{App, app_name, check_command};
 use super::{print, progress};
-use crate::config::{self, Config, ConfigSource, Inputs, PRESETS, SlackConfig, SlackTokens, TokenKind, Variables};
+use crate::config::{
+    self, AppNeeds, Config, ConfigFile, ConfigSource, Inputs, PRESETS, SlackConfig, SlackTokens, TokenKind, Variables,
+};
 use crate::slack::api::Api;
 
 const EXAMPLES: &str = "\
@@ -97,7 +99,7 @@ impl Wizard {
         }
         draft.sort_ids();
 
-        let (slack, uses_groups) = self.inputs(&draft).app().map_err(without_place)?;
+        let AppNeeds { slack, uses_groups } = self.inputs(&draft).app_needs().map_err(without_place)?;
         check_command(&slack)?;
         offer_app(&App { name: &self.args.name, slack: &slack, uses_groups })?;
         let mut tokens = Vec::new();
@@ -149,13 +151,13 @@ impl Wizard {
             let app = if self.args.no_check { None } else { self.check_token(kind, &secret, slack, bot_app)? };
             Ok(Token { kind, secret, typed, app })
         };
-        let found = TokenKind::not_swapped(&self.variables).and_then(|()| kind.find(&self.variables));
+        let found = TokenKind::check_not_swapped(&self.variables).and_then(|()| kind.find(&self.variables));
         match found.map_err(Into::into).and_then(|found| found.map(|secret| checked(secret, false)).transpose()) {
             Err(error) if self.interactive => eprintln!("{error:#}"),
             Ok(None) if self.interactive => {}
             settled => return settled,
         }
-        eprintln!("The {} is in the app's settings under {}.", kind.title(), kind.whereabouts());
+        eprintln!("The {} is in the app's settings under {}.", kind.title(), kind.where_to_find());
         loop {
             let pasted = Password::new().with_prompt(format!("Paste it ({}…, not shown)", kind.prefix())).interact()?;
             match kind.parse(&pasted).map_err(anyhow::Error::msg).and_then(|secret| checked(secret, true)) {
@@ -232,7 +234,10 @@ impl Wizard {
     }
 
     fn inputs(&self, draft: &Draft) -> Inputs {
-        Inputs { file: Some((self.path.clone(), draft.to_toml())), variables: self.variables.clone() }
+        Inputs {
+            file: Some(ConfigFile { path: self.path.clone(), text: draft.to_toml() }),
+            variables: self.variables.clone(),
+        }
     }
 
     /// Answers are judged by the loader, so that what is written is sure to load.
@@ -265,7 +270,7 @@ impl Wizard {
                     "  put {name}={}… in {} ({})\n",
                     kind.prefix(),
                     dotenv.display(),
-                    kind.whereabouts()
+                    kind.where_to_find()
                 ))?,
                 Some(token) if token.typed && in_environment => {
                     print(format!("  unset {name}, which hides the saved token\n"))?

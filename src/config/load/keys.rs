@@ -1,162 +1,145 @@
-//! Every key that exists, and the variables that stand for some of them.
+//! Refuses a key or a section that does not exist, and says what may have been meant.
 
-use super::error::{is_slack_token, nearest, suggestion};
-use super::tree::{Node, Value};
-use super::{Result, Variables};
+use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
-/// Each section's header and its keys. `NAME` and `ID` stand for any name.
-#[rustfmt::skip]
-pub const SECTIONS: &[(&str, &[&str])] = &[
-    ("slack", &["api_url", "stop_command", "stop_reactions", "placeholder_reactions", "agent_features"]),
-    ("access", &["users", "groups", "approvers", "channels"]),
-    ("storage", &["dir", "workspaces", "retention"]),
-    ("limits", &[
-        "agents", "agents_per_person", "idle", "background", "retrying", "quiet", "approval", "stale_message", "setup",
-        "shutdown", "goal_tokens", "file_bytes",
-    ]),
-    ("git", &["name", "email", "pass_env", "branch_prefix"]),
-    ("log", &["level", "format"]),
-    ("health", &["listen"]),
-    ("redact", &["variables", "values"]),
-    ("defaults", &["agent", "agents", "workdir", "repo", "base", "setup", "follow_ups", "model", "instructions"]),
-    ("channels.ID", &[
-        "agent", "agents", "workdir", "repo", "base", "setup", "follow_ups", "model", "instructions",
-        "users", "groups", "approvers",
-    ]),
-    ("agents.NAME", &[
-        "kind", "command", "permissions", "network", "env", "pass_env", "runs_in", "user", "container", "profile",
-        "ready", "busy", "approval", "error", "ignore", "interrupt_keys", "allow_keys", "deny_keys", "prose",
-    ]),
-    ("agents.NAME.container", &["image", "engine", "memory", "cpus", "processes", "options"]),
-];
+use super::error::{has_slack_token, suggestion};
+use super::{Document, Result, Value, entries};
+use crate::config::access::{AccessSection, AllowedChannels};
+use crate::config::agent::AgentSection;
+use crate::config::channel::ChannelSection;
+use crate::config::health::HealthSection;
+use crate::config::secrets::RedactSection;
+use crate::config::storage::StorageSection;
+use crate::config::{ContainerConfig, GenericConfig, GitConfig, Limits, LogConfig, SlackConfig};
 
-/// Each variable, with the section and the key that it fills in.
-pub const VARIABLES: &[(&str, &str, &str)] = &[
-    ("TURNWATCH_SLACK_API_URL", "slack", "api_url"),
-    ("TURNWATCH_STOP_COMMAND", "slack", "stop_command"),
-    ("TURNWATCH_USERS", "access", "users"),
-    ("TURNWATCH_GROUPS", "access", "groups"),
-    ("TURNWATCH_APPROVERS", "access", "approvers"),
-    ("TURNWATCH_CHANNELS", "access", "channels"),
-    ("TURNWATCH_STORAGE_DIR", "storage", "dir"),
-    ("TURNWATCH_WORKSPACES", "storage", "workspaces"),
-    ("TURNWATCH_MAX_AGENTS", "limits", "agents"),
-    ("TURNWATCH_GIT_NAME", "git", "name"),
-    ("TURNWATCH_GIT_EMAIL", "git", "email"),
-    ("TURNWATCH_GIT_PASS_ENV", "git", "pass_env"),
-    ("TURNWATCH_LOG", "log", "level"),
-    ("TURNWATCH_LOG_FORMAT", "log", "format"),
-    ("TURNWATCH_LISTEN", "health", "listen"),
-    ("TURNWATCH_AGENT", "defaults", "agent"),
-    ("TURNWATCH_WORKDIR", "defaults", "workdir"),
-    ("TURNWATCH_REPO", "defaults", "repo"),
-    ("TURNWATCH_BASE", "defaults", "base"),
-    ("TURNWATCH_SETUP", "defaults", "setup"),
-    ("TURNWATCH_MODEL", "defaults", "model"),
-    ("TURNWATCH_AGENT_COMMAND", AGENT, "command"),
-    ("TURNWATCH_AGENT_USER", AGENT, "user"),
-    ("TURNWATCH_PERMISSIONS", AGENT, "permissions"),
-    ("TURNWATCH_NETWORK", AGENT, "network"),
-    ("TURNWATCH_PASS_ENV", AGENT, "pass_env"),
-];
+pub const CHANNEL: &str = "channels.ID";
+pub const AGENT: &str = "agents.NAME";
+const CONTAINER: &str = "agents.NAME.container";
 
-const AGENT: &str = "agents.NAME";
+/// Each section's header with its keys, which are the fields of the structs that read it.
+pub fn sections() -> [(&'static str, Vec<&'static str>); 12] {
+    [
+        ("slack", keys_of::<SlackConfig>().to_vec()),
+        ("access", [keys_of::<AccessSection>(), keys_of::<AllowedChannels>()].concat()),
+        ("storage", keys_of::<StorageSection>().to_vec()),
+        ("limits", keys_of::<Limits>().to_vec()),
+        ("git", keys_of::<GitConfig>().to_vec()),
+        ("log", keys_of::<LogConfig>().to_vec()),
+        ("health", keys_of::<HealthSection>().to_vec()),
+        ("redact", keys_of::<RedactSection>().to_vec()),
+        ("defaults", keys_of::<ChannelSection>().to_vec()),
+        (CHANNEL, [keys_of::<ChannelSection>(), keys_of::<AccessSection>()].concat()),
+        (AGENT, [keys_of::<AgentSection>(), keys_of::<GenericConfig>()].concat()),
+        (CONTAINER, keys_of::<ContainerConfig>().to_vec()),
+    ]
+}
 
-/// Refuses the first key that does not exist. This comes before all else, since a slip makes other things look wrong.
-pub fn check(root: &Node) -> Result<()> {
-    let headers = SECTIONS.iter().filter(|(header, _)| header.matches('.').count() < 2);
-    let names: Vec<_> = headers.filter_map(|(header, _)| header.split('.').next()).collect();
-    for (name, section) in root.entries() {
-        if !names.contains(&name) {
-            return Err(section.error(unknown(name, section, &names)));
-        }
+/// The names at the top level of a config file.
+pub fn section_names() -> Vec<&'static str> {
+    let mut names: Vec<_> = sections().iter().filter_map(|(header, _)| header.split('.').next()).collect();
+    names.dedup();
+    names
+}
+
+/// Refuses the file's first key that does not exist.
+///
+/// This comes before any value is read, since a typo makes other things look wrong. It also makes sure that each
+/// section is a table. Serde's own error for that would quote the value, which may be a secret.
+pub fn check(document: &Document) -> Result<()> {
+    let names = section_names();
+    for (name, section) in entries(&document.root) {
         match name {
-            "channels" => section.expect_table().and_then(|()| check_each(section, "channels.ID"))?,
-            "agents" => section.expect_table().and_then(|()| check_each(section, AGENT))?,
-            _ => check_section(section, name)?,
+            "channels" => check_named_sections(section, CHANNEL, document)?,
+            "agents" => check_named_sections(section, AGENT, document)?,
+            _ if names.contains(&name) => check_section(section, name, document)?,
+            _ => return Err(document.error(section, explain_unknown(name, section, &names))),
         }
     }
     Ok(())
 }
 
-fn check_each(sections: &Node, header: &str) -> Result<()> {
-    sections.entries().try_for_each(|(_, section)| match section.value {
-        Value::Table(_) => check_section(section, header),
-        _ => Err(section.error(format!("keys go under a header with a name in it: [{header}]"))),
-    })
-}
-
-fn check_section(section: &Node, header: &str) -> Result<()> {
-    section.expect_table()?;
-    let keys = SECTIONS.iter().find(|(name, _)| *name == header).map_or(&[][..], |(_, keys)| keys);
-    section.entries().try_for_each(|(name, node)| match name {
-        _ if !keys.contains(&name) => Err(node.error(unknown(name, node, keys))),
-        "container" => check_section(node, "agents.NAME.container"),
-        _ => Ok(()),
-    })
-}
-
-fn unknown(name: &str, node: &Node, choices: &[&str]) -> String {
-    let is_section = matches!(node.value, Value::Table(_));
-    let is_slip = choices.iter().any(|choice| strsim::damerau_levenshtein(name, choice) == 1);
-    let home = SECTIONS.iter().find(|(_, keys)| !is_section && !is_slip && keys.contains(&name));
-    let advice = match home {
-        _ if !is_slip && name.to_lowercase().ends_with("token")
-            || node.text().is_ok_and(|text| is_slack_token(&text)) =>
-        {
-            "Slack's tokens go in SLACK_BOT_TOKEN and SLACK_APP_TOKEN, in the environment or a .env file.".to_owned()
+fn check_named_sections(parent: &Value, header: &str, document: &Document) -> Result<()> {
+    expect_table(parent, document)?;
+    for (_, section) in entries(parent) {
+        if !section.get_ref().is_table() {
+            return Err(document.error(section, format!("keys go under a header with a name in it: [{header}]")));
         }
-        Some((header, _)) => format!("`{name}` belongs under [{header}]."),
-        None => suggestion(name, choices),
+        check_section(section, header, document)?;
+    }
+    Ok(())
+}
+
+fn check_section(section: &Value, header: &str, document: &Document) -> Result<()> {
+    expect_table(section, document)?;
+    let (_, keys) = sections().into_iter().find(|(known, _)| *known == header).expect("the header is a known one");
+    for (name, value) in entries(section) {
+        if !keys.contains(&name) {
+            return Err(document.error(value, explain_unknown(name, value, &keys)));
+        }
+        if name == "container" {
+            check_section(value, CONTAINER, document)?;
+        }
+    }
+    Ok(())
+}
+
+fn expect_table(section: &Value, document: &Document) -> Result<()> {
+    if section.get_ref().is_table() {
+        return Ok(());
+    }
+    let place = document.place(section);
+    Err(place.error(format!("expected a section, which starts with the line [{}]", place.key)))
+}
+
+/// The problem with the key `name`, in a place that allows only `choices`.
+fn explain_unknown(name: &str, value: &Value, choices: &[&str]) -> String {
+    let is_section = value.get_ref().is_table();
+    let is_typo = choices.iter().any(|choice| strsim::damerau_levenshtein(name, choice) == 1);
+    let is_named_like_a_token = !is_typo && name.to_lowercase().ends_with("token");
+    let right_section = sections().into_iter().find(|(_, keys)| keys.contains(&name));
+    let advice = if is_named_like_a_token || value.get_ref().as_str().is_some_and(has_slack_token) {
+        "Slack's tokens go in SLACK_BOT_TOKEN and SLACK_APP_TOKEN, in the environment or a .env file.".to_owned()
+    } else if let Some((header, _)) = right_section
+        && !is_section
+        && !is_typo
+    {
+        format!("`{name}` belongs under [{header}].")
+    } else {
+        suggestion(name, choices)
     };
     format!("unknown {}. {advice}", if is_section { "section" } else { "key" })
 }
 
-/// Gives the keys that the file leaves out their variables' values. An image can then preset variables without
-/// overruling a file that is mounted into it.
-pub fn fill_in(root: &mut Node, variables: &Variables) {
-    for (name, header, key) in VARIABLES.iter().filter(|(_, header, _)| *header != AGENT) {
-        let mut section = root.section(header);
-        if let Some(node) = variables.node(name)
-            && !overruled(&section, key)
-        {
-            section.set(key, node);
-            root.set(header, section);
-        }
-    }
+/// The keys that serde reads into the struct `T`, in the order of its fields.
+pub fn keys_of<T: DeserializeOwned>() -> &'static [&'static str] {
+    let mut keys: &[&str] = &[];
+    // This always fails, but only after the struct has named its fields.
+    _ = T::deserialize(FieldRecorder(&mut keys));
+    keys
 }
 
-/// The same for one agent's section.
-pub fn fill_in_agent(section: &mut Node, variables: &Variables) {
-    let in_container = section.get("runs_in").is_some_and(|node| node.text().is_ok_and(|text| text == "container"));
-    for (name, _, key) in VARIABLES.iter().filter(|(_, header, _)| *header == AGENT) {
-        if let Some(node) = variables.node(name)
-            && section.get(key).is_none()
-            && !(in_container && *key == "user")
-        {
-            section.set(key, node);
-        }
-    }
-}
+/// A deserializer that has no data, and notes which fields a struct asks it for.
+struct FieldRecorder<'a>(&'a mut &'static [&'static str]);
 
-fn overruled(section: &Node, key: &str) -> bool {
-    let from_file = |key| section.get(key).is_some_and(|node| !node.key.starts_with("TURNWATCH_"));
-    match key {
-        // Logging is turned up for one run, without touching the file.
-        "level" | "format" => false,
-        "workdir" | "repo" => from_file("workdir") || from_file("repo"),
-        _ => from_file(key),
-    }
-}
+impl<'de> Deserializer<'de> for FieldRecorder<'_> {
+    type Error = de::value::Error;
 
-/// A sentence for each variable that the file overrules, or that is a slip for a real one.
-pub fn idle_variables(root: &Node, variables: &Variables) -> Vec<String> {
-    const PREFIX: &str = "TURNWATCH_";
-    let remark = |name: &String| match VARIABLES.iter().find(|(known, ..)| known == name) {
-        Some((_, header, key)) => overruled(&root.section(header), key)
-            .then(|| format!("{name} has no effect, because the config file sets it under [{header}].")),
-        None => nearest(name.strip_prefix(PREFIX)?, VARIABLES.iter().map(|(known, ..)| &known[PREFIX.len()..]))
-            .map(|meant| format!("{name} means nothing. Did you mean {PREFIX}{meant}?")),
-    };
-    variables.environment.0.keys().filter(|name| variables.get(name).is_some()).filter_map(remark).collect()
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _name: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Self::Error> {
+        *self.0 = fields;
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, _visitor: V) -> Result<V::Value, Self::Error> {
+        Err(de::Error::custom("there is no data"))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
 }

@@ -1,36 +1,30 @@
-//! Turns a config file, a `.env` file and the environment into a [`Config`] and [`SlackTokens`].
+//! Finds and reads a config file, a `.env` file and the environment.
 //!
-//! The file and the variables become one [`tree`] whose every value knows where it was written. That is walked by
-//! hand rather than by serde, whose messages quote values that may be secrets.
+//! [`Inputs`] holds them as text. A [`Document`] is the parsed file with the variables filled in, from which serde
+//! reads each section with the help of [`values`].
 
-mod agents;
-mod channels;
-mod error;
-mod keys;
-mod secrets;
-mod sections;
-#[cfg(test)]
-mod tests;
-mod text;
-mod tokens;
-mod tree;
-mod values;
+pub(super) mod bindings;
+mod document;
+mod dotenv;
+pub(super) mod error;
+pub(super) mod keys;
+mod syntax;
+pub(super) mod text;
+pub(super) mod values;
 mod variables;
+mod visitors;
 
 use std::path::{Path, PathBuf};
 
-pub use agents::{PRESETS, Preset};
-pub use channels::is_remote;
-pub use error::Error;
-pub use text::read as read_text;
-pub use tokens::TokenKind;
-pub use variables::Variables;
+pub(super) use self::document::{Document, Value, empty_section_at, entries};
+pub use self::error::Error;
+pub use self::text::read as read_text;
+pub use self::variables::{Variables, absolute};
+use super::{AppNeeds, Config, SlackTokens, TokenKind, access};
 
-use super::{Config, Environment, SlackTokens};
+pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
-type Result<T> = std::result::Result<T, Error>;
-
-const FILE_NAME: &str = "turnwatch.toml";
+pub(super) const FILE_NAME: &str = "turnwatch.toml";
 
 /// Where the settings come from.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -41,26 +35,30 @@ pub struct ConfigSource {
 }
 
 impl ConfigSource {
-    /// Reads the settings afresh. It needs no tokens.
+    /// Reads the settings afresh. The tokens need not be set.
     pub fn load(&self) -> Result<Config> {
         self.read()?.config()
     }
 
+    /// Reads the Slack tokens afresh.
     pub fn tokens(&self) -> Result<SlackTokens> {
         self.read()?.tokens()
     }
 
     /// Finds and reads the files, without yet making sense of the config.
     pub fn read(&self) -> Result<Inputs> {
-        let file = self.path()?.map(|path| text::read(&path).map(|text| (path, text))).transpose()?;
-        let variables = Variables::beside(file.as_ref().map(|(path, _)| path.as_path()))?;
+        let file = match self.path()? {
+            Some(path) => Some(ConfigFile { text: text::read(&path)?, path }),
+            None => None,
+        };
+        let variables = Variables::beside(file.as_ref().map(|file| file.path.as_path()))?;
         Ok(Inputs { file, variables })
     }
 
     /// The file that is named, whether or not it exists, or else the first that is in a usual place.
     pub fn path(&self) -> Result<Option<PathBuf>> {
-        let variable = || std::env::var_os("TURNWATCH_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let Some(path) = self.config.clone().or_else(variable) else {
+        let from_variable = std::env::var_os("TURNWATCH_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let Some(path) = self.config.clone().or(from_variable) else {
             return Ok(Self::usual_places().find(|path| path.exists()));
         };
         let path = absolute(&path)?;
@@ -78,32 +76,32 @@ impl ConfigSource {
     }
 }
 
-/// A path that was typed, from the current folder and with `~` expanded.
-pub fn absolute(path: &Path) -> Result<PathBuf> {
-    values::absolute(path, &variables::current_folder()?, dirs::home_dir().as_deref())
-        .map_err(|problem| Error::new(path.display(), problem))
+/// A config file that has been read.
+pub struct ConfigFile {
+    /// The file's absolute path.
+    pub path: PathBuf,
+    pub text: String,
 }
 
-/// What was read, before it is understood.
+/// The config file and the variables, before they are understood.
 pub struct Inputs {
-    /// The config file's absolute path and its text.
-    pub file: Option<(PathBuf, String)>,
+    pub file: Option<ConfigFile>,
     pub variables: Variables,
 }
 
 impl Inputs {
     pub fn config(&self) -> Result<Config> {
-        sections::config(&self.tree()?, &self.variables)
+        Config::read(&self.document()?)
     }
 
-    /// The `[slack]` section alone and whether any user group is named, which is all that the app's manifest
-    /// depends on. It can be had before anyone is given access.
-    pub fn app(&self) -> Result<(super::SlackConfig, bool)> {
-        sections::app(&self.tree()?)
+    /// Reads only what the app's manifest depends on, which can be had before anyone is given access.
+    pub fn app_needs(&self) -> Result<AppNeeds> {
+        let document = self.document()?;
+        Ok(AppNeeds { slack: document.read_section("slack")?, uses_groups: access::names_a_group(&document)? })
     }
 
     pub fn tokens(&self) -> Result<SlackTokens> {
-        tokens::both(&self.variables)
+        SlackTokens::read(&self.variables)
     }
 
     /// The files that hold a Slack token.
@@ -113,43 +111,15 @@ impl Inputs {
         files
     }
 
-    /// Variables that look meant for the bot but have no effect.
+    /// A sentence for each variable that looks meant for the bot but has no effect.
     pub fn idle_variables(&self) -> Vec<String> {
-        self.file_tree().map(|tree| keys::idle_variables(&tree, &self.variables)).unwrap_or_default()
+        let document = Document::parse(self.file.as_ref(), &self.variables);
+        document.map(|document| bindings::idle_variables(&document)).unwrap_or_default()
     }
 
-    fn file_tree(&self) -> Result<tree::Node> {
-        match &self.file {
-            Some((path, text)) => tree::parse(text, path),
-            None => Ok(tree::Node::empty(tree::Origin::new("no config file found", self.variables.folder()))),
-        }
-    }
-
-    fn tree(&self) -> Result<tree::Node> {
-        let mut tree = self.file_tree()?;
-        keys::check(&tree)?;
-        keys::fill_in(&mut tree, &self.variables);
-        Ok(tree)
-    }
-}
-
-impl Config {
-    /// The settings that `text` gives as the `turnwatch.toml` of `folder`. It reads no `.env` file.
-    pub fn from_toml(text: &str, folder: &Path, environment: Environment) -> Result<Self> {
-        let file = Some((folder.join(FILE_NAME), text.to_owned()));
-        Inputs { file, variables: Variables::new(environment, folder) }.config()
-    }
-}
-
-impl Environment {
-    /// A variable's value without spaces or quotes around it. An empty one counts as not set.
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|value| text::unquote(value)).filter(|value| !value.is_empty())
-    }
-
-    /// This process's variables, less any that are not UTF-8.
-    pub fn current() -> Self {
-        let text = std::ffi::OsString::into_string;
-        Self(std::env::vars_os().filter_map(|(name, value)| text(name).ok().zip(text(value).ok())).collect())
+    fn document(&self) -> Result<Document<'_>> {
+        let document = Document::parse(self.file.as_ref(), &self.variables)?;
+        keys::check(&document)?;
+        Ok(document)
     }
 }

@@ -1,160 +1,224 @@
-//! Reads one value, in any of the ways that people write it.
+//! Reads one value, in any of the ways that people write it. These are the parts of each `deserialize_with`.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
-use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 
-use super::error::{quoted, suggestion};
-use super::tree::{Node, Value};
-use super::{Result, Variables, text, variables};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer};
+use toml::Spanned;
 
-impl Node {
-    /// Exactly as it was written.
-    pub fn verbatim(&self) -> Result<&str> {
-        match &self.value {
-            Value::Text(text) if text.contains('\0') => Err(self.error("this has a NUL character in it")),
-            Value::Text(text) => Ok(text),
-            Value::List(_) => Err(self.error("expected one value, not a list")),
-            Value::Table(_) => Err(self.error("expected a value, not a section")),
-        }
-    }
+use super::error::{is_safe_to_quote, suggestion};
+use super::text;
+pub use super::visitors::OneOrMany;
+use super::visitors::{ListVisitor, TextVisitor};
+use crate::config::TokenKind;
+use crate::config::environment::is_variable_name;
 
-    pub fn text(&self) -> Result<String> {
-        self.optional_text()?.ok_or_else(|| self.error("this is empty. Give it a value, or leave it out."))
-    }
+pub const YEAR: Duration = Duration::from_hours(365 * 24);
 
-    /// An empty text is how a channel turns off what it would inherit.
-    pub fn optional_text(&self) -> Result<Option<String>> {
-        Ok(Some(text::trim(self.verbatim()?).to_owned()).filter(|text| !text.is_empty()))
-    }
+/// What is wrong with a value. The loader adds where the value was written.
+pub type Problem = String;
 
-    /// Complains that the value is not `what`.
-    pub fn is_not(&self, what: &str) -> super::Error {
-        self.error(format!("{} is not {what}", quoted(self.verbatim().unwrap_or_default())))
-    }
+/// One value as it was written: neither a list nor a section.
+#[derive(Clone)]
+pub struct Text(String);
 
-    /// A list, in which a lone value is a list of one.
-    pub fn list<T>(&self, parse: impl Fn(&Self) -> Result<T>) -> Result<Vec<T>> {
-        match &self.value {
-            Value::List(items) => items.iter().map(parse).collect(),
-            _ => Ok(vec![parse(self)?]),
-        }
-    }
-
-    /// A list of single words, which may also be one text with commas or spaces between them.
-    pub fn words<T>(&self, parse: impl Fn(&Self) -> Result<T>) -> Result<Vec<T>> {
-        let split = |item: &Self| {
-            let words = item.verbatim()?.split(|c: char| c.is_whitespace() || ",;[]".contains(c));
-            let words = words.map(text::unquote).filter(|word| !word.is_empty());
-            let node = |word: &str| Self {
-                value: Value::Text(word.into()),
-                key: item.key.clone(),
-                origin: item.origin.clone(),
-            };
-            words.map(|word| parse(&node(word))).collect::<Result<Vec<_>>>()
-        };
-        Ok(self.list(split)?.into_iter().flatten().collect())
-    }
-
-    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
-        let text = self.text()?;
-        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text));
-        found.map(|(_, value)| *value).ok_or_else(|| {
-            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-            self.is_not(&format!("known here. {}", suggestion(&text, &names)))
-        })
-    }
-
-    pub fn boolean(&self) -> Result<bool> {
-        match self.text()?.to_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Ok(true),
-            "false" | "no" | "off" | "0" => Ok(false),
-            _ => Err(self.is_not("true or false")),
-        }
-    }
-
-    pub fn count<T: TryFrom<u64>>(&self, most: u64) -> Result<T> {
-        let text = self.text()?.replace('_', "");
-        let number = text.strip_suffix(".0").unwrap_or(&text).parse().ok().filter(|n| (1..=most).contains(n));
-        number.and_then(|n| T::try_from(n).ok()).ok_or_else(|| self.is_not(&format!("a whole number from 1 to {most}")))
-    }
-
-    pub fn duration(&self, allowed: RangeInclusive<Duration>) -> Result<Duration> {
-        // In lower case, because humantime reads "5M" as five months.
-        let text = self.text()?.to_lowercase();
-        let duration =
-            match text.parse::<f64>() {
-                Ok(0.0) => Duration::ZERO,
-                Ok(n) if n.is_normal() && n > 0.0 => {
-                    return Err(self
-                        .error(format!("this duration has no unit. Write \"{n}s\", \"{n}m\", \"{n}h\" or \"{n}d\".")));
-                }
-                _ => humantime::parse_duration(&text)
-                    .map_err(|_| self.is_not("a duration such as \"90s\" or \"1h 30m\""))?,
-            };
-        let (limit, bound) = match duration {
-            _ if duration < *allowed.start() => ("at least", allowed.start()),
-            _ if duration > *allowed.end() => ("at most", allowed.end()),
-            _ => return Ok(duration),
-        };
-        Err(self.error(format!("this must be {limit} {}", humantime::format_duration(*bound))))
-    }
-
-    /// Bytes, with units in powers of 1024 as container engines have them.
-    pub fn size(&self, least: u64) -> Result<u64> {
-        let text = self.text()?.to_lowercase().replace('_', "");
-        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        let power = ["", "k", "m", "g"]
-            .iter()
-            .position(|prefix| matches!(unit.strip_prefix(prefix), Some("" | "b" | "ib" | "i")));
-        let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(n, power)| n * (1u64 << (10 * power)) as f64);
-        match bytes.filter(|bytes| (0.0..=(1u64 << 40) as f64).contains(bytes)).map(|bytes| bytes as u64) {
-            Some(bytes) if bytes >= least => Ok(bytes),
-            Some(bytes) => Err(self.error(format!("{bytes} bytes is too little. Add a unit, as in \"512 MiB\"."))),
-            None => Err(self.is_not("a size such as \"50 MiB\" or \"2 GiB\", up to 1024 GiB")),
-        }
-    }
-
-    pub fn path(&self, variables: &Variables) -> Result<PathBuf> {
-        let path = absolute(Path::new(&self.text()?), &self.origin.folder, variables.home().as_deref());
-        path.map_err(|problem| self.error(problem))
-    }
-
-    /// A list of arguments, or one text that is split as a shell would.
-    pub fn arguments(&self) -> Result<Vec<String>> {
-        match &self.value {
-            Value::Text(_) => shlex::split(self.verbatim()?).ok_or_else(|| self.error("a quote in this is not closed")),
-            _ => self.list(|argument| argument.verbatim().map(str::to_owned)),
-        }
-    }
-
-    pub fn command(&self) -> Result<Vec<String>> {
-        let command = Some(self.arguments()?).filter(|command| command.first().is_some_and(|name| !name.is_empty()));
-        command.ok_or_else(|| self.error("expected a program and its arguments, such as [\"opencode\", \"acp\"]"))
-    }
-
-    pub fn variable_name(&self) -> Result<String> {
-        let name = self.text()?;
-        if variables::is_name(&name) { Ok(name) } else { Err(self.is_not("the name of a variable, such as GH_TOKEN")) }
-    }
-
-    /// Variables to pass on to agents.
-    pub fn passed_variables(&self) -> Result<Vec<String>> {
-        self.words(|node| match node.variable_name()? {
-            name if super::secrets::names_a_token(&name) => Err(node.error(format!("agents never get {name}"))),
-            name => Ok(name),
-        })
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
     }
 }
 
-/// `path` from `folder`, with `~` for `home`.
-pub fn absolute(path: &Path, folder: &Path, home: Option<&Path>) -> std::result::Result<PathBuf, &'static str> {
-    let path = match ["~", "$HOME", "${HOME}"].iter().find_map(|name| path.strip_prefix(name).ok()) {
-        Some(rest) => home.ok_or("HOME is not set, so ~ means nothing. Write the whole path.")?.join(rest),
-        None if path.to_string_lossy().starts_with(['~', '$']) => {
-            return Err("only ~/ is expanded at the start of a path. Write the whole path.");
+impl Text {
+    /// The text with any spaces around it.
+    pub fn verbatim(&self) -> &str {
+        &self.0
+    }
+
+    /// The trimmed text, unless it is empty.
+    pub fn optional(&self) -> Option<&str> {
+        Some(text::trim(&self.0)).filter(|text| !text.is_empty())
+    }
+
+    /// An owned copy of [`Text::optional`].
+    pub fn to_optional(&self) -> Option<String> {
+        self.optional().map(str::to_owned)
+    }
+
+    /// The trimmed text, which must not be empty.
+    pub fn required(&self) -> Result<&str, Problem> {
+        self.optional().ok_or_else(|| "this is empty. Give it a value, or leave it out.".into())
+    }
+
+    /// Says that the value is not `what`, and quotes it unless it could be a secret.
+    pub fn is_not(&self, what: &str) -> Problem {
+        if is_safe_to_quote(&self.0) {
+            format!("\"{}\" is not {what}", self.0)
+        } else {
+            format!("this value is not {what}")
         }
-        None => folder.join(path),
+    }
+
+    /// Reads one word that a command line can't take for an option. `what` names it in an error.
+    pub fn operand(&self, what: &str) -> Result<String, Problem> {
+        let word = self.required()?;
+        if word.starts_with('-') || word.contains(char::is_whitespace) {
+            return Err(self.is_not(what));
+        }
+        Ok(word.to_owned())
+    }
+
+    /// Reads a whole number from 1 to `most`.
+    pub fn count_up_to<T: FromStr + PartialOrd + From<u8> + Display>(&self, most: T) -> Result<T, Problem> {
+        let digits = self.required()?.replace('_', "");
+        match digits.strip_suffix(".0").unwrap_or(&digits).parse() {
+            Ok(count) if T::from(1) <= count && count <= most => Ok(count),
+            _ => Err(self.is_not(&format!("a whole number from 1 to {most}"))),
+        }
+    }
+
+    /// Reads a duration with its units. Only zero needs none.
+    pub fn duration(&self, allowed: RangeInclusive<Duration>) -> Result<Duration, Problem> {
+        // In upper case, humantime would read "5M" as five months.
+        let text = self.required()?.to_lowercase();
+        let duration = match text.parse::<f64>() {
+            Ok(0.0) => Duration::ZERO,
+            Ok(n) if n.is_normal() && n > 0.0 => {
+                return Err(format!("this duration has no unit. Write \"{n}s\", \"{n}m\", \"{n}h\" or \"{n}d\"."));
+            }
+            _ => {
+                humantime::parse_duration(&text).map_err(|_| self.is_not("a duration such as \"90s\" or \"1h 30m\""))?
+            }
+        };
+        if duration < *allowed.start() {
+            Err(format!("this must be at least {}", humantime::format_duration(*allowed.start())))
+        } else if duration > *allowed.end() {
+            Err(format!("this must be at most {}", humantime::format_duration(*allowed.end())))
+        } else {
+            Ok(duration)
+        }
+    }
+
+    /// Reads a number of bytes. Units are powers of 1024, as container engines have them.
+    pub fn size_of_at_least(&self, least: u64) -> Result<u64, Problem> {
+        const MOST: f64 = (1u64 << 40) as f64;
+        let malformed = || self.is_not("a size such as \"50 MiB\" or \"2 GiB\", up to 1024 GiB");
+        let text = self.required()?.to_lowercase().replace('_', "");
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let unit: u32 = match unit {
+            "" | "b" | "i" | "ib" => 1,
+            "k" | "kb" | "ki" | "kib" => 1 << 10,
+            "m" | "mb" | "mi" | "mib" => 1 << 20,
+            "g" | "gb" | "gi" | "gib" => 1 << 30,
+            _ => return Err(malformed()),
+        };
+        let bytes = number.trim().parse::<f64>().map_err(|_| malformed())? * f64::from(unit);
+        if !(0.0..=MOST).contains(&bytes) {
+            return Err(malformed());
+        }
+        let bytes = bytes as u64;
+        if bytes < least {
+            return Err(format!("{bytes} bytes is too little. Add a unit, as in \"512 MiB\"."));
+        }
+        Ok(bytes)
+    }
+
+    pub fn variable_name(&self) -> Result<String, Problem> {
+        let name = self.required()?;
+        if !is_variable_name(name) {
+            return Err(self.is_not("the name of a variable, such as GH_TOKEN"));
+        }
+        Ok(name.to_owned())
+    }
+
+    /// Splits the text at commas and spaces, and drops the quotes and brackets of a list that was written into it.
+    fn words(&self) -> impl Iterator<Item = Self> {
+        let words = self.0.split(|c: char| c.is_whitespace() || ",;[]".contains(c));
+        words.map(text::unquote).filter(|word| !word.is_empty()).map(Self::from)
+    }
+}
+
+/// Reads one text with `parse`.
+pub fn one<'de, D: Deserializer<'de>, T>(value: D, parse: impl Fn(&Text) -> Result<T, Problem>) -> Result<T, D::Error> {
+    TextVisitor(&parse).deserialize(value)
+}
+
+/// Reads each item of a list with `parse`. A lone text is a list of one.
+pub fn list<'de, D: Deserializer<'de>, T>(
+    value: D,
+    parse: impl Fn(&Text) -> Result<T, Problem>,
+) -> Result<Vec<T>, D::Error> {
+    match value.deserialize_any(ListVisitor(TextVisitor(&parse)))? {
+        OneOrMany::One(text) => Ok(vec![parse(&text).map_err(de::Error::custom)?]),
+        OneOrMany::Many(items) => Ok(items),
+    }
+}
+
+/// Reads a list of single words, which may also be one text with commas or spaces between them.
+pub fn words<'de, D: Deserializer<'de>, T>(
+    value: D,
+    parse: impl Fn(&Text) -> Result<T, Problem>,
+) -> Result<Vec<T>, D::Error> {
+    let items = list(value, |item| item.words().map(|word| parse(&word)).collect::<Result<Vec<_>, _>>())?;
+    Ok(items.into_iter().flatten().collect())
+}
+
+/// The words of a list, as [`words`] splits them, each with its place. This is for words that are checked later.
+pub fn spanned_words(list: &Spanned<OneOrMany<Spanned<Text>>>) -> Vec<Spanned<Text>> {
+    let items = match list.get_ref() {
+        OneOrMany::One(text) => &vec![Spanned::new(list.span(), text.clone())],
+        OneOrMany::Many(items) => items,
     };
-    Ok(path.components().filter(|part| *part != Component::CurDir).collect())
+    items.iter().flat_map(|item| item.get_ref().words().map(|word| Spanned::new(item.span(), word))).collect()
+}
+
+/// Reads one of the names in `choices`, in any case.
+pub fn choice<'de, D: Deserializer<'de>, T: Copy>(value: D, choices: &[(&str, T)]) -> Result<T, D::Error> {
+    one(value, |text| {
+        let written = text.required()?;
+        if let Some((_, choice)) = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(written)) {
+            return Ok(*choice);
+        }
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        Err(text.is_not(&format!("known here. {}", suggestion(written, &names))))
+    })
+}
+
+pub fn boolean<'de, D: Deserializer<'de>>(value: D) -> Result<bool, D::Error> {
+    one(value, |text| match text.required()?.to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(text.is_not("true or false")),
+    })
+}
+
+/// Reads a list of arguments, or one text that is split as a shell would.
+pub fn arguments<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    match OneOrMany::<Text>::deserialize(value)? {
+        OneOrMany::One(line) => shlex::split(&line.0).ok_or_else(|| de::Error::custom("a quote in this is not closed")),
+        OneOrMany::Many(arguments) => Ok(arguments.into_iter().map(|argument| argument.0).collect()),
+    }
+}
+
+/// Reads [`arguments`] that start with a program.
+pub fn command<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    let command = arguments(value)?;
+    if command.first().is_none_or(String::is_empty) {
+        return Err(de::Error::custom("expected a program and its arguments, such as [\"opencode\", \"acp\"]"));
+    }
+    Ok(command)
+}
+
+/// Reads the names of variables to pass on to agents.
+pub fn variables_to_pass<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    words(value, |word| {
+        let name = word.variable_name()?;
+        if TokenKind::is_a_variable_of_either(&name) { Err(format!("agents never get {name}")) } else { Ok(name) }
+    })
+}
+
+/// Copies a list of built-in words.
+pub fn owned(words: &[&str]) -> Vec<String> {
+    words.iter().map(|word| (*word).to_owned()).collect()
 }

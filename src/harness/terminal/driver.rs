@@ -16,7 +16,7 @@ use crate::conversation::Time;
 use crate::conversation::agent::AgentExit;
 use crate::harness::lines::{Line, Lines};
 use crate::harness::{Launch, Link};
-use crate::process::{self, Child, Site};
+use crate::process::{self, Child, Site, TerminalSize};
 
 /// The most that may wait for the program to read it, in MiB.
 const UNSENT_LIMIT_MIB: usize = 4;
@@ -83,7 +83,7 @@ impl Driver {
 
     async fn spawn(&mut self) -> Result<Child, AgentExit> {
         let mut program = self.profile.program(self.session.start()).ok_or(AgentExit::SessionLost)?;
-        program.terminal = Some((ROWS, COLUMNS));
+        program.terminal = Some(TerminalSize { rows: ROWS, columns: COLUMNS });
         program.environment.push(("TERM".into(), "xterm-256color".into()));
         let title = self.profile.title().to_owned();
         let not_started = |error| AgentExit::Failed(format!("{title} could not be started: {error}"));

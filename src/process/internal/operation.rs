@@ -1,6 +1,5 @@
-//! Single requests to the far side.
+//! Single operations on the files and the processes of a site.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -10,65 +9,59 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Leftovers, Marker, files, terminate};
+use crate::config::Environment;
 use crate::process::Error;
 
 /// The exit status for a file that does not exist.
-pub const NOTHING: u8 = 44;
+pub const NO_FILE_STATUS: u8 = 44;
 /// The exit status for a file that is over its limit.
-pub const TOO_LARGE: u8 = 45;
+pub const TOO_LARGE_STATUS: u8 = 45;
 
+/// One operation on the files or the processes of a site. Its JSON is the argument of [`SiteOp::SUBCOMMAND`].
 #[derive(Clone, Serialize, Deserialize)]
 pub enum SiteOp {
-    Open {
-        make: Vec<PathBuf>,
-        folder: PathBuf,
-    },
+    /// Makes the folders in `make`, and checks that the working folder can be opened.
+    Open { make: Vec<PathBuf>, folder: PathBuf },
+    /// Lists the variables that a process has at the site.
     Environment,
-    Read {
-        path: PathBuf,
-        limit: u64,
-    },
-    ReadInside {
-        folder: PathBuf,
-        path: PathBuf,
-        limit: u64,
-    },
-    Write {
-        path: PathBuf,
-    },
-    WriteInside {
-        folder: PathBuf,
-        path: PathBuf,
-    },
-    Erase {
-        folder: PathBuf,
-    },
+    /// Reads a file of up to `limit` bytes.
+    Read { path: PathBuf, limit: u64 },
+    /// Reads a file that must be inside `folder`.
+    ReadInside { folder: PathBuf, path: PathBuf, limit: u64 },
+    /// Writes the input to a file.
+    Write { path: PathBuf },
+    /// Writes the input to a file inside `folder`, and follows no link on the way.
+    WriteInside { folder: PathBuf, path: PathBuf },
+    /// Deletes a folder with all that it holds.
+    Erase { folder: PathBuf },
+    /// Ends what one program has left behind within the last `age`, and counts the process trees.
     #[serde(rename = "EndStrays")]
-    EndLeftovers {
-        marker: Marker,
-        which: Leftovers,
-        age: Duration,
-    },
-    Sweep {
-        marker: Marker,
-    },
+    EndLeftovers { marker: Marker, which: Leftovers, age: Duration },
+    /// Ends every process that `marker` covers.
+    Sweep { marker: Marker },
     /// Lists the parts that follow `marker` in the markers of running processes.
-    ListMarked {
-        marker: Marker,
-    },
+    ListMarked { marker: Marker },
 }
 
-pub enum Answer {
+/// What an operation gives back.
+pub enum OpReply {
     Json(Vec<u8>),
-    Content(File),
+    /// The file that was asked for, open for reading.
+    File(File),
+    /// The file that was asked for does not exist.
+    NoFile,
 }
 
 impl SiteOp {
-    /// These wait for processes to die, which is no work for the bot's few threads.
+    /// The subcommand that performs an operation.
+    pub const SUBCOMMAND: &str = "chore";
+
+    /// Whether the operation kills processes and waits for them. The bot never does that in its own process.
     pub fn ends_processes(&self) -> bool {
         matches!(self, Self::EndLeftovers { .. } | Self::Sweep { .. })
     }
 
+    /// The limit on the reply's size, if the operation has its own.
     pub fn reply_limit(&self) -> Option<u64> {
         match self {
             Self::Read { limit, .. } | Self::ReadInside { limit, .. } => Some(*limit),
@@ -76,50 +69,45 @@ impl SiteOp {
         }
     }
 
-    /// Gives nothing for a file that does not exist.
-    pub fn perform(self, input: &mut dyn Read) -> Result<Option<Answer>, Error> {
+    /// Performs the operation in this process. `input` is the content for one that writes.
+    pub fn perform(self, input: &mut dyn Read) -> Result<OpReply, Error> {
         match self {
             Self::Open { make, folder } => json(files::open(&make, &folder)?),
-            Self::Environment => json(environment()),
-            Self::Read { path, limit } => Ok(files::read(&path, limit)?.map(Answer::Content)),
+            Self::Environment => json(Environment::current().0),
+            Self::Read { path, limit } => Ok(files::read(&path, limit)?.map_or(OpReply::NoFile, OpReply::File)),
             Self::ReadInside { folder, path, limit } => {
-                Ok(files::read_inside(&folder, &path, limit)?.map(Answer::Content))
+                Ok(files::read_inside(&folder, &path, limit)?.map_or(OpReply::NoFile, OpReply::File))
             }
             Self::Write { path } => json(files::write(&path, input)?),
             Self::WriteInside { folder, path } => json(files::write_inside(&folder, &path, input)?),
             Self::Erase { folder } => json(files::erase(&folder)?),
             Self::EndLeftovers { marker, which, age } => {
-                json(terminate::end_leftovers(&marker, which, age).map_err(unended)?)
+                json(terminate::end_leftovers(&marker, which, age).map_err(cannot_end)?)
             }
-            Self::Sweep { marker } => json(terminate::sweep(&marker).map_err(unended)?),
-            Self::ListMarked { marker } => json(terminate::list_marked(&marker).map_err(unended)?),
+            Self::Sweep { marker } => json(terminate::sweep(&marker).map_err(cannot_end)?),
+            Self::ListMarked { marker } => json(terminate::list_marked(&marker).map_err(cannot_end)?),
         }
     }
 }
 
-fn json(value: impl Serialize) -> Result<Option<Answer>, Error> {
-    Ok(Some(Answer::Json(serde_json::to_vec(&value).expect("a reply is plain data"))))
+fn json(value: impl Serialize) -> Result<OpReply, Error> {
+    Ok(OpReply::Json(serde_json::to_vec(&value).expect("a reply is plain data")))
 }
 
-fn unended(error: io::Error) -> Error {
+fn cannot_end(error: io::Error) -> Error {
     Error::because("cannot end the agent's processes", error)
 }
 
-fn environment() -> BTreeMap<String, String> {
-    std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .collect()
-}
-
+/// Performs the operation that `json` holds, with stdin as its input and stdout for its reply.
 pub fn serve(json: &str) -> io::Result<ExitCode> {
     let operation: SiteOp = serde_json::from_str(json).map_err(|error| {
         io::Error::other(format!("the turnwatch where the agent runs is not of the bot's version: {error}"))
     })?;
     match operation.perform(&mut io::stdin()) {
-        Ok(Some(Answer::Json(reply))) => io::stdout().write_all(&reply)?,
-        Ok(Some(Answer::Content(mut file))) => _ = io::copy(&mut file, &mut io::stdout())?,
-        Ok(None) => return Ok(NOTHING.into()),
-        Err(Error::TooLarge(_)) => return Ok(TOO_LARGE.into()),
+        Ok(OpReply::Json(reply)) => io::stdout().write_all(&reply)?,
+        Ok(OpReply::File(mut file)) => _ = io::copy(&mut file, &mut io::stdout())?,
+        Ok(OpReply::NoFile) => return Ok(NO_FILE_STATUS.into()),
+        Err(Error::TooLarge(_)) => return Ok(TOO_LARGE_STATUS.into()),
         Err(error) => return Err(io::Error::other(error)),
     }
     io::stdout().flush()?;

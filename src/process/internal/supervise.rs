@@ -1,4 +1,4 @@
-//! The parent of every program. It adopts the program's orphans, so that nothing can leave the family.
+//! The supervisor: the parent of every program. It adopts the program's orphans, so that no descendant gets away.
 //!
 //! A program with pipes inherits them, and the supervisor only watches stdin for the bot hanging up.
 
@@ -6,34 +6,31 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 use serde::{Deserialize, Serialize};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::Marker;
-use super::table::Table;
-use super::terminal::{self, Relay};
+use super::signals::{SignalPipes, Wakeup};
+use super::table::{ProcessEntry, ProcessTable};
+use super::terminal::{self, TerminalRelay, TerminalSize};
 use super::terminate::{self, GRACE, SHORT_GRACE};
-use crate::process::exit::{Fate, Report};
+use crate::process::exit::{ExitCause, SupervisorReport};
+use crate::process::file_limit;
 
-#[cfg(target_os = "linux")]
-const HANG_UP: PollFlags = PollFlags::HUP.union(PollFlags::RDHUP);
-#[cfg(not(target_os = "linux"))]
-const HANG_UP: PollFlags = PollFlags::HUP;
-
-/// How to run the program. It comes first on stdin, after its length.
+/// How to run a program. It is sent ahead of the program's input, as its length and then JSON.
 #[derive(Serialize, Deserialize)]
 pub struct SpawnSpec {
     pub folder: PathBuf,
     pub environment: BTreeMap<String, String>,
-    pub terminal: Option<(u16, u16)>,
+    /// The terminal to run the program in. Without one, it gets pipes.
+    pub terminal: Option<TerminalSize>,
+    /// Whether a program with pipes may read the rest of stdin.
     pub takes_input: bool,
     /// The most that the program's soft limit on open files may be.
     #[serde(default)]
@@ -46,161 +43,173 @@ impl SpawnSpec {
         Ok([&(json.len() as u64).to_be_bytes()[..], &json].concat())
     }
 
-    /// Unbuffered, since the next byte is the program's.
+    /// Reads it from stdin with no buffer, since the next byte is the program's.
     fn receive() -> io::Result<Self> {
         let mut stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-        let (mut length, mut json) = ([0; 8], Vec::new());
+        let mut length = [0; 8];
         stdin.read_exact(&mut length)?;
+        let mut json = Vec::new();
         stdin.take(u64::from_be_bytes(length)).read_to_end(&mut json)?;
         Ok(serde_json::from_slice(&json)?)
     }
 }
 
+/// Runs `command`, ends all that it started, and then reports on stderr.
 pub fn supervise(marker: &Marker, command: &[String]) -> io::Result<ExitCode> {
-    // Leaves the bot's terminal, where a password prompt would hang. In a container it leads a session already.
+    // This leaves the bot's terminal, where a password prompt would hang. In a container it leads a session already.
     rustix::process::setsid().ok();
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let signals = Signals::catch()?;
-    let report = match start(&SpawnSpec::receive()?, marker, command) {
-        Ok((program, relay)) => {
-            let report = see_out(program, &signals);
-            relay.into_iter().for_each(Relay::finish);
-            report
-        }
-        Err(error) => Report { fate: Fate::NotStarted(error.to_string()), all_gone: true },
+    let signals = SignalPipes::register()?;
+    let report = match Supervised::start(SpawnSpec::receive()?, marker, command) {
+        Ok(program) => program.run_to_end(&signals),
+        Err(error) => SupervisorReport { cause: ExitCause::NotStarted(error.to_string()), all_gone: true },
     };
     io::stderr().write_all(&report.to_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn start(order: &SpawnSpec, marker: &Marker, words: &[String]) -> io::Result<(Pid, Option<Relay>)> {
-    let about = |subject: String| move |error| io::Error::other(format!("{subject}: {error}"));
-    let (mut command, relay) = match order.terminal {
-        Some(size) => terminal::command(words, size).map(|(command, relay)| (command, Some(relay)))?,
-        None => {
-            let mut command = Command::new(&words[0]);
-            // With a group of its own, the program cannot hit the supervisor by signalling its group.
-            command.args(&words[1..]).process_group(0);
-            command.stdin(if order.takes_input { Stdio::inherit() } else { Stdio::null() });
-            (command, None)
-        }
-    };
-    std::env::set_current_dir(&order.folder).map_err(about(order.folder.display().to_string()))?;
-    if let Some(most) = order.open_files {
-        crate::process::file_limit::lower_to(most)?;
-    }
-    command.envs(&order.environment).env(Marker::VARIABLE, marker.as_str());
-    let program = command.spawn().map_err(about(words[0].clone()))?;
-    // Nothing that looks for the processes in the working folder should find the supervisor.
-    std::env::set_current_dir("/").ok();
-    Ok((Pid::from_child(&program), relay))
-}
-
-/// Waits for the program's exit or the bot's hang-up, and then ends the whole family.
-fn see_out(program: Pid, signals: &Signals) -> Report {
-    let mut fate = None;
-    let mut reap = || {
-        let childless = reap_children(|pid, status| {
-            if pid == program {
-                fate = Some(fate_of(status));
-            }
-        });
-        (fate.is_some(), childless)
-    };
-    let grace = loop {
-        if let (true, _) = reap() {
-            break SHORT_GRACE;
-        } else if signals.wait(true) == Woken::ToEnd {
-            break GRACE;
-        }
-    };
-    let ended = terminate::end(grace, || {
-        // A listing can miss a process that forks and exits. Only having no child proves that all are gone.
-        while let (_, false) = reap() {
-            let table = Table::read()?;
-            let family = table.trees(table.children(std::process::id().cast_signed()));
-            if !family.is_empty() {
-                return Ok(family);
-            }
-        }
-        Ok(Vec::new())
-    });
-    if cfg!(not(target_os = "linux")) {
-        // Without adoption or a list of processes, the program's group is all that can be reached.
-        for signal in [Signal::TERM, Signal::KILL] {
-            if rustix::process::kill_process_group(program, signal).is_ok() {
-                std::thread::sleep(SHORT_GRACE);
-            }
-        }
-        reap();
-    }
-    Report { all_gone: ended.is_ok(), fate: fate.unwrap_or(Fate::Unknown) }
-}
-
-fn fate_of(status: WaitStatus) -> Fate {
-    match (status.exit_status(), status.terminating_signal()) {
-        (Some(code), _) => Fate::Exited(code),
-        (_, Some(signal)) => Fate::Killed(
-            signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned),
-        ),
-        _ => Fate::Unknown,
-    }
-}
-
-/// Says whether no child is left.
-fn reap_children(mut exited: impl FnMut(Pid, WaitStatus)) -> bool {
-    loop {
-        match rustix::process::wait(WaitOptions::NOHANG) {
-            Ok(Some((pid, status))) => exited(pid, status),
-            Err(Errno::INTR) => {}
-            other => return other.is_err(),
-        }
-    }
-}
-
 /// Keeps a container running, and reaps what a killed supervisor leaves in it.
 pub fn hold() -> io::Result<ExitCode> {
-    let signals = Signals::catch()?;
-    while signals.wait(false) == Woken::ToReap {
+    let signals = SignalPipes::register()?;
+    while signals.wait() == Wakeup::ChildChanged {
         reap_children(|_, _| {});
     }
     Ok(ExitCode::SUCCESS)
 }
 
-struct Signals {
-    child: UnixStream,
-    end: UnixStream,
+/// The program that this supervisor has started.
+struct Supervised {
+    pid: Pid,
+    relay: Option<TerminalRelay>,
+    /// How the program ended, once it has been reaped.
+    cause: Option<ExitCause>,
 }
 
-#[derive(PartialEq)]
-enum Woken {
-    ToReap,
-    ToEnd,
-}
-
-impl Signals {
-    fn catch() -> io::Result<Self> {
-        let stream = |signals: &[i32]| {
-            let (reader, writer) = UnixStream::pair()?;
-            for &signal in signals {
-                signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
-            }
-            io::Result::Ok(reader)
+impl Supervised {
+    fn start(spec: SpawnSpec, marker: &Marker, command: &[String]) -> io::Result<Self> {
+        let (program, arguments) = command.split_first().expect("the command line requires a program");
+        let mut environment = spec.environment;
+        environment.insert(Marker::VARIABLE.to_owned(), marker.as_str().to_owned());
+        std::env::set_current_dir(&spec.folder)
+            .map_err(|error| io::Error::other(format!("{}: {error}", spec.folder.display())))?;
+        if let Some(most) = spec.open_files {
+            file_limit::lower_to(most)?;
+        }
+        let spawned = if let Some(size) = spec.terminal {
+            let command = pty_process::blocking::Command::new(program).args(arguments).envs(environment);
+            terminal::spawn(command, size).map(|(child, relay)| (child, Some(relay)))
+        } else {
+            let stdin = if spec.takes_input { Stdio::inherit() } else { Stdio::null() };
+            // With a group of its own, the program cannot hit the supervisor by signalling its group.
+            let child = Command::new(program).args(arguments).envs(environment).stdin(stdin).process_group(0).spawn();
+            child.map(|child| (child, None))
         };
-        Ok(Self { child: stream(&[SIGCHLD])?, end: stream(&[SIGTERM, SIGINT, SIGHUP])? })
+        let (child, relay) = spawned.map_err(|error| io::Error::other(format!("{program}: {error}")))?;
+        // Nothing that looks for the processes in the working folder should find the supervisor.
+        std::env::set_current_dir("/").ok();
+        Ok(Self { pid: Pid::from_child(&child), relay, cause: None })
     }
 
-    fn wait(&self, watch_stdin: bool) -> Woken {
-        let stdin = io::stdin();
-        let mut all = [
-            PollFd::new(&self.child, PollFlags::IN),
-            PollFd::new(&self.end, PollFlags::IN),
-            PollFd::new(&stdin, HANG_UP),
-        ];
-        let watched = &mut all[..if watch_stdin { 3 } else { 2 }];
-        let polled = rustix::io::retry_on_intr(|| poll(watched, None));
-        let to_end = polled.is_err() || watched[1..].iter().any(|source| !source.revents().is_empty());
-        if to_end || (&self.child).read(&mut [0; 64]).is_err() { Woken::ToEnd } else { Woken::ToReap }
+    /// Waits for the program's exit or the bot's hang-up, and then ends every descendant.
+    fn run_to_end(mut self, signals: &SignalPipes) -> SupervisorReport {
+        let grace = self.wait(signals);
+        let ended = terminate::end_all(grace, || self.descendants());
+        if cfg!(not(target_os = "linux")) {
+            self.end_process_group();
+        }
+        if let Some(relay) = self.relay {
+            relay.finish();
+        }
+        SupervisorReport { cause: self.cause.unwrap_or(ExitCause::Unknown), all_gone: ended.is_ok() }
+    }
+
+    /// Waits until it is time to end, and gives the time that the remaining processes have to exit by themselves.
+    fn wait(&mut self, signals: &SignalPipes) -> Duration {
+        loop {
+            self.reap();
+            if self.cause.is_some() {
+                return SHORT_GRACE;
+            }
+            if signals.wait_watching_stdin() == Wakeup::MustEnd {
+                return GRACE;
+            }
+        }
+    }
+
+    /// The supervisor's living descendants.
+    fn descendants(&mut self) -> io::Result<Vec<ProcessEntry>> {
+        // A listing can miss a process that forks and exits. Only having no child proves that all are gone.
+        while self.reap() == Children::SomeLeft {
+            let table = ProcessTable::read()?;
+            let descendants = table.trees(table.children(std::process::id().cast_signed()));
+            if !descendants.is_empty() {
+                return Ok(descendants);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Without adoption or a list of processes, the program's group is all that can be reached.
+    fn end_process_group(&mut self) {
+        for signal in [Signal::TERM, Signal::KILL] {
+            if rustix::process::kill_process_group(self.pid, signal).is_ok() {
+                std::thread::sleep(SHORT_GRACE);
+            }
+        }
+        self.reap();
+    }
+
+    /// Reaps the children that have exited, and notes the program's end.
+    fn reap(&mut self) -> Children {
+        reap_children(|pid, status| {
+            if pid == self.pid {
+                self.cause = Some(exit_cause(status));
+            }
+        })
+    }
+}
+
+/// Whether this process still has children.
+#[derive(PartialEq)]
+enum Children {
+    SomeLeft,
+    NoneLeft,
+}
+
+/// Reaps each child that has exited, and tells `on_exit` of it.
+fn reap_children(mut on_exit: impl FnMut(Pid, WaitStatus)) -> Children {
+    loop {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, status))) => on_exit(pid, status),
+            Ok(None) => return Children::SomeLeft,
+            Err(Errno::INTR) => {}
+            Err(_) => return Children::NoneLeft,
+        }
+    }
+}
+
+fn exit_cause(status: WaitStatus) -> ExitCause {
+    if let Some(code) = status.exit_status() {
+        ExitCause::Exited(code)
+    } else if let Some(signal) = status.terminating_signal() {
+        let name = signal_hook::low_level::signal_name(signal);
+        ExitCause::Killed(name.map_or_else(|| format!("signal {signal}"), str::to_owned))
+    } else {
+        ExitCause::Unknown
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A container's image may hold another version of turnwatch than the bot's.
+    #[test]
+    fn a_spec_keeps_its_form_on_the_wire() {
+        let json = r#"{"folder":"/w","environment":{"A":"1"},"terminal":[30,100],"takes_input":true,"open_files":9}"#;
+        let spec: SpawnSpec = serde_json::from_str(json).unwrap();
+        assert!(matches!(spec.terminal, Some(TerminalSize { rows: 30, columns: 100 })));
+        assert_eq!(serde_json::to_string(&spec).unwrap(), json);
     }
 }

@@ -1,78 +1,87 @@
-//! A pseudo-terminal on the far side, so that plain pipes carry it through `sudo` or a container engine.
+//! Runs a program in a pseudo-terminal at the site, so that plain pipes carry it through `sudo` or a container engine.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
-use rustix::termios::{Winsize, tcsetwinsize};
+use pty_process::Size;
+use pty_process::blocking::{Command, Pty};
+use serde::{Deserialize, Serialize};
 
-use crate::process::own_binary;
+/// How long the bot has to take the last of the output.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// For the bot to take the last of the output.
-const FLUSH: Duration = Duration::from_secs(2);
-/// What a shell exits with when it cannot run a command.
-const NOT_RUN: u8 = 127;
-
-/// Copies between the terminal and the supervisor's own streams.
-pub struct Relay {
-    drained: mpsc::Receiver<()>,
+/// The size of a terminal, in characters. It is sent to a supervisor as `[rows, columns]`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(from = "[u16; 2]", into = "[u16; 2]")]
+pub struct TerminalSize {
+    pub rows: u16,
+    pub columns: u16,
 }
 
-impl Relay {
-    pub fn finish(self) {
-        self.drained.recv_timeout(FLUSH).ok();
+impl From<[u16; 2]> for TerminalSize {
+    fn from([rows, columns]: [u16; 2]) -> Self {
+        Self { rows, columns }
     }
 }
 
-/// The command that runs `words` in a new terminal.
-pub fn command(words: &[String], (rows, columns): (u16, u16)) -> io::Result<(Command, Relay)> {
-    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
-    rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
-    grantpt(&master)?;
-    unlockpt(&master)?;
-    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let slave = rustix::fs::open(ptsname(&master, Vec::new())?, flags, Mode::empty())?;
-    tcsetwinsize(&slave, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })?;
-
-    let mut command = Command::new(own_binary()?);
-    command.arg0("turnwatch").args(["in-terminal", "--"]).args(words).stdin(slave.try_clone()?).stdout(slave);
-
-    let (keyboard, screen) = (File::from(master.try_clone()?), File::from(master));
-    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (done, drained) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || copy(io::stdin(), keyboard))?;
-    std::thread::Builder::new().spawn(move || {
-        copy(screen, stdout);
-        drop(done);
-    })?;
-    Ok((command, Relay { drained }))
+impl From<TerminalSize> for [u16; 2] {
+    fn from(size: TerminalSize) -> Self {
+        [size.rows, size.columns]
+    }
 }
 
-/// Until either end closes, which a terminal reports as an error. `io::copy` would splice, and hold the pipe's lock
-/// while it waits.
+/// Starts `command` as the leader of a new terminal's session, and connects that terminal to this process's streams.
+pub fn spawn(command: Command, size: TerminalSize) -> io::Result<(std::process::Child, TerminalRelay)> {
+    let (terminal, program_end) = pty_process::blocking::open().map_err(io::Error::other)?;
+    terminal.resize(Size::new(size.rows, size.columns)).map_err(io::Error::other)?;
+    // The relay comes first, so that no program is left running if it fails.
+    let relay = TerminalRelay::start(terminal)?;
+    Ok((command.spawn(program_end).map_err(io::Error::other)?, relay))
+}
+
+/// Copies stdin to a terminal and the terminal to stdout, each on an OS thread of its own.
+pub struct TerminalRelay {
+    /// Disconnects once all of the terminal's output has been copied.
+    output_copied: mpsc::Receiver<()>,
+}
+
+impl TerminalRelay {
+    fn start(terminal: Pty) -> io::Result<Self> {
+        let screen = Arc::new(terminal);
+        let keyboard = screen.clone();
+        // Rust's own stdout would hold back a line that has no end yet.
+        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let (copying, output_copied) = mpsc::channel();
+        std::thread::Builder::new().spawn(move || copy(io::stdin(), &*keyboard))?;
+        std::thread::Builder::new().spawn(move || {
+            copy(&*screen, stdout);
+            drop(copying);
+        })?;
+        Ok(Self { output_copied })
+    }
+
+    /// Waits for the last of the output to be passed on.
+    pub fn finish(self) {
+        self.output_copied.recv_timeout(FLUSH_TIMEOUT).ok();
+    }
+}
+
+/// Copies until either end closes, which a terminal reports as an error.
+///
+/// `io::copy` would splice, and hold the pipe's lock while it waits.
 fn copy(mut from: impl Read, mut to: impl Write) {
     let mut buffer = [0; 8192];
     loop {
-        match from.read(&mut buffer) {
-            Ok(count @ 1..) if to.write_all(&buffer[..count]).is_ok() => {}
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            _ => return,
+        let count = match from.read(&mut buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Ok(0) | Err(_) => return,
+            Ok(count) => count,
+        };
+        if to.write_all(&buffer[..count]).is_err() {
+            return;
         }
     }
-}
-
-/// These steps belong between fork and exec, where safe Rust cannot run. So they get a process of their own.
-pub fn become_program(words: &[String]) -> io::Result<ExitCode> {
-    rustix::process::setsid()?;
-    rustix::process::ioctl_tiocsctty(io::stdin())?;
-    let mut stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-    let error = Command::new(&words[0]).args(&words[1..]).stderr(io::stdout()).exec();
-    writeln!(stderr, "{}: {error}", words[0])?;
-    Ok(NOT_RUN.into())
 }

@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::Marker;
-use super::table::{Process, Table, uptime};
+use super::table::{ProcessEntry, ProcessTable, uptime};
+use super::{Marker, SUPERVISE};
 
-/// For an agent to save its session.
+/// The time for an agent to save its session.
 pub const GRACE: Duration = Duration::from_secs(1);
-/// For a command to remove its lock files, while someone waits to hear that it has ended.
+/// The time for a command to remove its lock files, while someone waits to hear that it has ended.
 pub const SHORT_GRACE: Duration = Duration::from_millis(200);
-/// What outlasts this much SIGKILL is another user's, or stuck in the kernel.
-const PATIENCE: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(5);
+/// How long SIGKILL is repeated. A process that outlasts this is another user's, or stuck in the kernel.
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// Which of a program's descendants count as left behind.
+/// Which of a program's descendants count as left behind. The variants' names are part of an operation on the wire.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Leftovers {
     /// Those whose parent has gone, with their descendants.
@@ -29,34 +29,38 @@ pub enum Leftovers {
     All,
 }
 
-/// Ends what `find` lists, until it lists nothing: first by asking, and after `grace` by force.
-pub fn end(grace: Duration, mut find: impl FnMut() -> io::Result<Vec<Process>>) -> io::Result<()> {
+/// Ends what `find` lists, until it lists nothing: first with SIGTERM, and after `grace` with SIGKILL.
+pub fn end_all(grace: Duration, mut find: impl FnMut() -> io::Result<Vec<ProcessEntry>>) -> io::Result<()> {
     let began = Instant::now();
     loop {
         let found = find()?;
         let elapsed = began.elapsed();
         if found.is_empty() {
             return Ok(());
-        } else if elapsed > grace + PATIENCE {
+        } else if elapsed > grace + KILL_TIMEOUT {
             return Err(io::Error::other(format!("{} of them could not be killed", found.len())));
         }
-        // A stopped process handles no SIGTERM until it is continued.
-        let (signals, until) = match elapsed < grace {
-            true => (&[Signal::TERM, Signal::CONT][..], grace),
-            false => (&[Signal::KILL][..], elapsed + SHORT_GRACE),
-        };
+        let in_grace = elapsed < grace;
         for process in &found {
-            signals.iter().for_each(|&signal| process.signal(signal));
+            if in_grace {
+                // A stopped process handles no SIGTERM until it is continued.
+                process.signal(Signal::TERM);
+                process.signal(Signal::CONT);
+            } else {
+                process.signal(Signal::KILL);
+            }
         }
-        while began.elapsed() < until && found.iter().any(Process::is_alive) {
-            std::thread::sleep(PAUSE);
+        let until = if in_grace { grace } else { elapsed + SHORT_GRACE };
+        while began.elapsed() < until && found.iter().any(ProcessEntry::is_alive) {
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 }
 
-fn is_supervisor(process: &Process, marker: &Marker) -> bool {
+/// Whether the process is the supervisor of a program that `marker` covers.
+fn is_supervisor(process: &ProcessEntry, marker: &Marker) -> bool {
     let arguments = process.arguments();
-    matches!(&arguments[..], [_, errand, owner, ..] if errand == b"supervise" && marker.covers(owner))
+    matches!(&arguments[..], [_, subcommand, owner, ..] if subcommand == SUPERVISE.as_bytes() && marker.covers(owner))
 }
 
 /// Ends everything under a marker, whether or not its supervisor is still there.
@@ -65,14 +69,15 @@ pub fn sweep(marker: &Marker) -> io::Result<()> {
         return Ok(());
     }
     let mut known = Vec::new();
-    end(GRACE, || {
-        let table = Table::read()?;
+    end_all(GRACE, || {
+        let table = ProcessTable::read()?;
         // An agent may have restarted the bot, which then carries the marker itself.
-        let spared = table.lineage(std::process::id().cast_signed());
-        let mut roots: Vec<_> = std::mem::take(&mut known).into_iter().filter(Process::is_alive).collect();
+        let spared = table.ancestry(std::process::id().cast_signed());
+        let mut roots: Vec<_> = std::mem::take(&mut known).into_iter().filter(ProcessEntry::is_alive).collect();
         for process in table.0.iter().filter(|process| !spared.contains(&process.pid)) {
             if is_supervisor(process, marker) {
-                // It stays to adopt orphans, and exits once its program has. One with no program yet must start none.
+                // A supervisor stays to adopt orphans, and exits once its program has. One with no program yet must
+                // start none.
                 if table.children(process.pid).next().is_none() {
                     process.signal(Signal::TERM);
                 }
@@ -93,7 +98,7 @@ pub fn list_marked(marker: &Marker) -> io::Result<BTreeSet<String>> {
     if cfg!(not(target_os = "linux")) {
         return Ok(parts);
     }
-    for process in Table::read()?.0 {
+    for process in ProcessTable::read()?.0 {
         let owner = if is_supervisor(&process, marker) {
             process.arguments().into_iter().nth(2)
         } else {
@@ -104,9 +109,10 @@ pub fn list_marked(marker: &Marker) -> io::Result<BTreeSet<String>> {
     Ok(parts)
 }
 
+/// Ends what the program with `marker` has left behind within the last `age`, and counts the process trees.
 pub fn end_leftovers(marker: &Marker, which: Leftovers, age: Duration) -> io::Result<u32> {
     let since = uptime()?.saturating_sub(age);
-    let table = Table::read()?;
+    let table = ProcessTable::read()?;
     let supervisors = table.0.iter().filter(|process| is_supervisor(process, marker));
     // A supervisor's child has the same command line until it becomes the program.
     let supervisor = supervisors.min_by_key(|process| (process.started, process.pid));
@@ -118,10 +124,10 @@ pub fn end_leftovers(marker: &Marker, which: Leftovers, age: Duration) -> io::Re
     let pids: HashSet<_> = known.iter().map(|process| process.pid).collect();
     let trees = known.iter().filter(|process| !pids.contains(&process.parent)).count();
     if trees > 0 {
-        end(SHORT_GRACE, || {
-            let table = Table::read()?;
+        end_all(SHORT_GRACE, || {
+            let table = ProcessTable::read()?;
             // What a dying leftover starts is soon an orphan. What the program starts meanwhile is left to it.
-            known.retain(Process::is_alive);
+            known.retain(ProcessEntry::is_alive);
             known = table.trees(known.iter().copied().chain(leftovers(&table, program, Leftovers::Orphans, since)));
             Ok(known.clone())
         })?;
@@ -129,8 +135,10 @@ pub fn end_leftovers(marker: &Marker, which: Leftovers, age: Duration) -> io::Re
     Ok(trees.try_into().unwrap_or(u32::MAX))
 }
 
+/// The leftovers that started at `since` or later, with their descendants.
+///
 /// An orphan from before `since`, such as a server from an earlier turn, is spared with all that it starts.
-fn leftovers(table: &Table, program: Process, which: Leftovers, since: Duration) -> Vec<Process> {
+fn leftovers(table: &ProcessTable, program: ProcessEntry, which: Leftovers, since: Duration) -> Vec<ProcessEntry> {
     let mut roots: Vec<_> = table.children(program.parent).filter(|orphan| orphan.pid != program.pid).collect();
     let descendants = table.trees(table.children(program.pid));
     match which {

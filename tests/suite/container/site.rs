@@ -7,7 +7,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use turnwatch::config::{ContainerConfig, Environment, Folder, Repository, RunsIn};
-use turnwatch::process::{Leftovers, Program, Site, SiteSpec, sweep};
+use turnwatch::process::{Leftovers, Program, Site, SiteSpec, TerminalSize, sweep};
 use turnwatch::workspace::{self, CleanUp, FolderDiff, Mirrors, Unsaved, Workspace};
 
 use super::{AGENT_IMAGE, Tidy, podman};
@@ -19,7 +19,7 @@ fn settings(tidy: &Tidy) -> ContainerConfig {
         engine: vec!["podman".into()],
         image: AGENT_IMAGE.into(),
         memory: 256 << 20,
-        cpu: 500,
+        millicores: 500,
         processes: 64,
         options: vec![tidy.label(), "--network=none".into()],
     }
@@ -76,7 +76,9 @@ async fn strays_hang_ups_and_terminals_work_through_the_engine() {
     assert_eq!(child.handle.wait().await.to_string(), "was killed by SIGTERM");
     assert!(!tidy.runs("sleep 601"));
 
-    let child = site.spawn(Program { terminal: Some((30, 100)), ..shell("stty size; cat") }).unwrap();
+    let child = site
+        .spawn(Program { terminal: Some(TerminalSize { rows: 30, columns: 100 }), ..shell("stty size; cat") })
+        .unwrap();
     assert_eq!(BufReader::new(child.output).lines().next_line().await.unwrap().unwrap(), "30 100");
 }
 

@@ -2,8 +2,9 @@ use std::time::Duration;
 
 use secrecy::ExposeSecret;
 
+use super::load::bindings::{BINDINGS, Binding};
+use super::load::{keys, text};
 use super::*;
-use crate::config::{AgentKind, Folder, FollowUps, ProfileConfig, Repository, RunsIn};
 
 const LEAST: &str = "[access]\nusers = [\"U1\"]\n[agents.codex]\n";
 const BOT: &str = "xoxb-1-2-exampleBot";
@@ -29,13 +30,15 @@ fn dotenv(text: &str) -> Result<Variables> {
 
 #[test]
 fn the_example_loads_also_with_every_setting_uncommented() {
-    let example = include_str!("../../../config/turnwatch.example.toml");
+    let example = include_str!("../../config/turnwatch.example.toml");
     assert_eq!(load(example, &[]).unwrap().agents.len(), 1);
 
     let setting = regex::Regex::new(r"(?m)^# (\[|\w+ = )").unwrap();
     let config = load(&setting.replace_all(example, "$1"), &[]).unwrap();
     assert_eq!(config.agents.keys().collect::<Vec<_>>(), ["boxed", "claude", "main", "python"]);
-    assert!(matches!(&config.agents["boxed"].runs_in, RunsIn::Container(c) if (c.memory, c.cpu) == (4 << 30, 2000)));
+    assert!(
+        matches!(&config.agents["boxed"].runs_in, RunsIn::Container(c) if (c.memory, c.millicores) == (4 << 30, 2000))
+    );
     let AgentKind::Terminal(ProfileConfig::Generic(python)) = &config.agents["python"].kind else {
         panic!("not generic")
     };
@@ -62,7 +65,10 @@ fn variables_alone_are_enough() {
 
 #[test]
 fn the_file_overrules_a_variable_and_that_is_noticed() {
-    let file = Some(("/t.toml".into(), format!("{LEAST}[defaults]\nworkdir = '~/w'\n[log]\nlevel = 'warn'")));
+    let file = Some(ConfigFile {
+        path: "/t.toml".into(),
+        text: format!("{LEAST}[defaults]\nworkdir = '~/w'\n[log]\nlevel = 'warn'"),
+    });
     let pairs =
         [("TURNWATCH_REPO", "/r"), ("TURNWATCH_USER", "U2"), ("TURNWATCH_LOG", "debug"), ("TURNWATCH_PORT", "1")];
     let inputs = Inputs { file, variables: variables(&pairs) };
@@ -242,7 +248,7 @@ fn tokens_are_tidied_and_may_come_from_files() {
     std::fs::write(&file, format!("\u{feff}{APP}\r\n")).unwrap();
     let pairs =
         [("SLACK_BOT_TOKEN", &*format!(" '{BOT}' \r")), ("SLACK_APP_TOKEN_FILE", file.path().to_str().unwrap())];
-    let tokens = tokens::both(&variables(&pairs)).unwrap();
+    let tokens = SlackTokens::read(&variables(&pairs)).unwrap();
     assert_eq!((tokens.bot.expose_secret(), tokens.app.expose_secret()), (BOT, APP));
 }
 
@@ -257,23 +263,52 @@ fn a_wrong_token_is_named_but_not_shown() {
         ("", "", "SLACK_BOT_TOKEN and SLACK_APP_TOKEN: not set"),
         (BOT, "", "SLACK_APP_TOKEN: not set"),
     ] {
-        let error =
-            tokens::both(&variables(&[("SLACK_BOT_TOKEN", bot), ("SLACK_APP_TOKEN", app)])).unwrap_err().to_string();
+        let error = SlackTokens::read(&variables(&[("SLACK_BOT_TOKEN", bot), ("SLACK_APP_TOKEN", app)]))
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(expected) && !error.contains("example"), "{error}");
     }
 }
 
 #[test]
+fn every_section_has_keys_and_every_variable_stands_for_one() {
+    let sections = keys::sections();
+    assert!(sections.iter().all(|(_, keys)| !keys.is_empty()));
+    for Binding { variable, header, key } in BINDINGS {
+        assert!(sections.iter().any(|(known, keys)| known == header && keys.contains(key)), "{variable}");
+    }
+}
+
+/// A field that serde reads without one of our visitors would fail this, since serde's errors quote the value.
+#[test]
+fn no_key_repeats_a_secret_that_is_written_in_the_wrong_shape() {
+    for (header, keys) in keys::sections() {
+        let header = header.replace("ID", "C1").replace("NAME", "other");
+        for key in keys {
+            for shape in ["'@'", "['@']", "[['@']]", "{ a = '@' }", "{ a = ['@'] }", "[{ a = '@' }]"] {
+                let generic =
+                    if header == "agents.other" { "kind = 'terminal'\ncommand = 'sh'\nready = '>'" } else { "" };
+                let others = generic.lines().filter(|line| !line.starts_with(key)).collect::<Vec<_>>().join("\n");
+                let text = format!("[{header}]\n{others}\n{key} = {}", shape.replace('@', BOT));
+                if let Err(error) = load(&text, &[("TURNWATCH_USERS", "U1"), ("TURNWATCH_AGENT", "codex")]) {
+                    assert!(!error.to_string().contains(BOT), "{error}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn the_manual_has_every_key_and_variable() {
-    let manual = include_str!("../../../docs/configuration.md");
-    for (header, keys) in keys::SECTIONS {
+    let manual = include_str!("../../docs/configuration.md");
+    for (header, keys) in keys::sections() {
         let (_, part) = manual.split_once(&format!("## `[{header}]`")).unwrap_or_else(|| panic!("no [{header}]"));
         let part = part.split("\n## ").next().unwrap();
-        for key in keys.iter().filter(|_| *header != "channels.ID") {
+        for key in keys.iter().filter(|_| header != keys::CHANNEL) {
             assert!(part.contains(&format!("\n| `{key}` |")), "no {key} under [{header}]");
         }
     }
-    for (variable, _, key) in keys::VARIABLES {
+    for Binding { variable, key, .. } in BINDINGS {
         assert!(manual.contains(&format!("| `{key}` | `{variable}` |")), "no {variable}");
     }
 }

@@ -1,0 +1,128 @@
+//! The `[access]` section, and the same keys in a channel's section.
+
+use serde::{Deserialize, Deserializer};
+
+use super::load::values::{self, Problem, Text};
+use super::load::{Document, Result, entries};
+
+/// Who may use the bot in a channel.
+#[derive(Clone, Debug, Default)]
+pub struct Access {
+    pub users: Vec<String>,
+    /// User groups, whose full members of this organisation are let in.
+    pub groups: Vec<String>,
+    /// User and group ids of those who may answer an approval. Without a list, anyone who is let in may.
+    pub approvers: Option<Vec<String>>,
+}
+
+impl Access {
+    pub(super) fn lets_nobody_in(&self) -> bool {
+        self.users.is_empty() && self.groups.is_empty()
+    }
+
+    /// Every user and group id that is named, in any of the lists.
+    pub fn ids(&self) -> impl Iterator<Item = &String> {
+        self.users.iter().chain(&self.groups).chain(self.approvers.iter().flatten())
+    }
+}
+
+/// The keys that name people, under `[access]` or `[channels.ID]`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct AccessSection {
+    #[serde(deserialize_with = "user_ids")]
+    users: Option<Vec<String>>,
+    #[serde(deserialize_with = "group_ids")]
+    groups: Option<Vec<String>>,
+    #[serde(deserialize_with = "approver_ids")]
+    approvers: Option<Vec<String>>,
+}
+
+impl AccessSection {
+    /// Fills in what the section leaves out.
+    pub fn inheriting(self, inherited: &Access) -> Access {
+        let approvers = self.approvers.or_else(|| inherited.approvers.clone());
+        if self.users.is_none() && self.groups.is_none() {
+            return Access { approvers, ..inherited.clone() };
+        }
+        // A channel that names its users means those alone, so an inherited group must not let others in.
+        Access { users: self.users.unwrap_or_default(), groups: self.groups.unwrap_or_default(), approvers }
+    }
+}
+
+/// The one key of `[access]` that a channel's section does not have.
+#[derive(Deserialize)]
+pub(super) struct AllowedChannels {
+    #[serde(default, deserialize_with = "channel_ids")]
+    pub channels: Option<Vec<String>>,
+}
+
+/// Whether `[access]` or any channel names a user group.
+pub(super) fn names_a_group(document: &Document) -> Result<bool> {
+    let channels = document.section("channels");
+    let everywhere = document.section("access");
+    let mut found = false;
+    for section in entries(&channels).map(|(_, section)| section).chain([&everywhere]) {
+        let access = document.read::<AccessSection>(section)?.inheriting(&Access::default());
+        found |= access.ids().any(|id| id.starts_with(GROUP.initials));
+    }
+    Ok(found)
+}
+
+/// One kind of Slack id.
+pub(super) struct IdKind {
+    /// The letters that such an id can start with.
+    initials: &'static [char],
+    /// What such an id is and where to find one, for an error.
+    description: &'static str,
+}
+
+const USER: IdKind = IdKind {
+    initials: &['U', 'W'],
+    description: "a member id such as U0123456789. In Slack, open the profile, then ⋮ > Copy member ID.",
+};
+const GROUP: IdKind = IdKind {
+    initials: &['S'],
+    description: "a user group id such as S0123456789. In Slack, open the group, then … > Copy group ID.",
+};
+const APPROVER: IdKind = IdKind {
+    initials: &['U', 'W', 'S'],
+    description: "a member id such as U0123456789, or a user group id such as S0123456789",
+};
+pub(super) const CHANNEL: IdKind = IdKind {
+    initials: &['C', 'G', 'D'],
+    description: "a channel id such as C0123456789. Slack shows it at the foot of the channel's details.",
+};
+
+impl IdKind {
+    /// Reads an id, or a mention as Slack writes it, such as `<@U0123456789|ana>`.
+    pub fn parse(&self, text: &Text) -> Result<String, Problem> {
+        let id = text.required()?.trim_start_matches(['<', '@', '#']).split(['|', '>']).next().unwrap_or_default();
+        let is_well_formed = id.len() > 1 && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
+        if is_well_formed && id.starts_with(self.initials) {
+            Ok(id.to_owned())
+        } else {
+            Err(text.is_not(self.description))
+        }
+    }
+
+    fn list<'de, D: Deserializer<'de>>(&self, value: D) -> Result<Option<Vec<String>>, D::Error> {
+        values::words(value, |word| self.parse(word)).map(Some)
+    }
+}
+
+fn user_ids<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Vec<String>>, D::Error> {
+    USER.list(value)
+}
+
+fn group_ids<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Vec<String>>, D::Error> {
+    GROUP.list(value)
+}
+
+fn approver_ids<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Vec<String>>, D::Error> {
+    APPROVER.list(value)
+}
+
+fn channel_ids<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Vec<String>>, D::Error> {
+    CHANNEL.list(value)
+}

@@ -1,0 +1,84 @@
+//! The `[agents.NAME.container]` section.
+
+use serde::{Deserialize, Deserializer};
+
+use crate::config::load::{Document, Result, Value, values};
+
+/// The container that each thread gets.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct ContainerConfig {
+    #[serde(deserialize_with = "image")]
+    pub image: String,
+    /// The engine's command, with its global options: `["podman"]`.
+    #[serde(deserialize_with = "values::command")]
+    pub engine: Vec<String>,
+    /// The limit on memory, in bytes.
+    #[serde(deserialize_with = "memory")]
+    pub memory: u64,
+    /// The limit on CPU, in thousandths of a core.
+    #[serde(rename = "cpus", deserialize_with = "millicores")]
+    pub millicores: u32,
+    /// The limit on the number of processes.
+    #[serde(deserialize_with = "process_count")]
+    pub processes: u32,
+    /// Further options for the engine's `run`.
+    #[serde(deserialize_with = "values::arguments")]
+    pub options: Vec<String>,
+}
+
+/// The default limits. The image and the engine are still to be filled in.
+impl Default for ContainerConfig {
+    fn default() -> Self {
+        Self {
+            image: String::new(),
+            engine: Vec::new(),
+            memory: 4 << 30,
+            millicores: 2000,
+            processes: 1024,
+            options: Vec::new(),
+        }
+    }
+}
+
+impl ContainerConfig {
+    /// Reads the `container` subsection of an agent's section.
+    pub(super) fn read(agent: &Value, document: &Document) -> Result<Self> {
+        let section = agent.get_ref().get("container");
+        let mut container = match section {
+            Some(section) => document.read(section)?,
+            None => Self::default(),
+        };
+        if container.image.is_empty() {
+            let place = match section {
+                Some(section) => document.place(section).clone(),
+                None => document.place(agent).child("container"),
+            };
+            return Err(place.error(format!("add image = \"…\" under [{}]", place.key)));
+        }
+        if container.engine.is_empty() {
+            let engine = if document.variables.find_program("podman").is_some() { "podman" } else { "docker" };
+            container.engine.push(engine.to_owned());
+        }
+        Ok(container)
+    }
+}
+
+fn image<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
+    values::one(value, |text| text.operand("an image's name"))
+}
+
+fn memory<'de, D: Deserializer<'de>>(value: D) -> Result<u64, D::Error> {
+    values::one(value, |text| text.size_of_at_least(6 << 20))
+}
+
+fn millicores<'de, D: Deserializer<'de>>(value: D) -> Result<u32, D::Error> {
+    values::one(value, |text| match text.required()?.parse::<f64>() {
+        Ok(cores @ 0.01..=1024.0) => Ok((cores * 1000.0).round() as u32),
+        _ => Err(text.is_not("a number of cores from 0.01 to 1024")),
+    })
+}
+
+fn process_count<'de, D: Deserializer<'de>>(value: D) -> Result<u32, D::Error> {
+    values::one(value, |text| text.count_up_to(4_000_000))
+}

@@ -1,0 +1,147 @@
+//! The `[agents.NAME]` sections, and the built-in agents that need none.
+
+mod container;
+mod generic;
+mod section;
+
+use std::collections::BTreeMap;
+
+use toml::Spanned;
+
+pub use self::container::ContainerConfig;
+pub use self::generic::GenericConfig;
+pub(super) use self::section::AgentSection;
+use self::section::KindName;
+use super::load::error::suggestion;
+use super::load::values::Text;
+use super::load::{Document, Result, empty_section_at, entries};
+
+/// How to run one agent.
+#[derive(Clone, Debug)]
+pub struct AgentConfig {
+    /// The agent's key under `[agents]`.
+    pub name: String,
+    pub kind: AgentKind,
+    /// The program and its arguments. The list is never empty.
+    pub command: Vec<String>,
+    pub permissions: Permissions,
+    /// Whether commands inside the agent's own sandbox may use the network.
+    pub network: bool,
+    /// Variables to set for the agent.
+    pub env: BTreeMap<String, String>,
+    /// Variables of the bot's environment to pass on, beyond the allowlist.
+    pub pass_env: Vec<String>,
+    pub runs_in: RunsIn,
+}
+
+/// Which harness drives an agent.
+#[derive(Clone, Debug)]
+pub enum AgentKind {
+    Codex,
+    Claude,
+    Acp,
+    Terminal(ProfileConfig),
+}
+
+/// Which program the terminal harness drives.
+#[derive(Clone, Debug)]
+pub enum ProfileConfig {
+    Codex,
+    Claude,
+    Generic(Box<GenericConfig>),
+}
+
+/// What an agent may do without asking.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Permissions {
+    /// Every write asks.
+    Ask,
+    /// Writes inside the working folder don't ask.
+    #[default]
+    Edits,
+    /// Nothing asks.
+    Full,
+}
+
+/// Where an agent's process runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RunsIn {
+    /// On the bot's machine, and through `sudo` if a user is named.
+    Local { user: Option<String> },
+    /// In one container for each thread.
+    Container(ContainerConfig),
+}
+
+/// A built-in agent, which needs no section: naming it is enough.
+pub struct Preset {
+    pub name: &'static str,
+    kind: KindName,
+    pub command: &'static [&'static str],
+}
+
+/// The built-in agents, in the order in which `turnwatch init` looks for them.
+pub const PRESETS: &[Preset] = &[
+    Preset { name: "codex", kind: KindName::Codex, command: &["codex"] },
+    Preset { name: "claude", kind: KindName::Claude, command: &["claude"] },
+    Preset { name: "opencode", kind: KindName::Acp, command: &["opencode", "acp"] },
+    Preset { name: "gemini", kind: KindName::Acp, command: &["gemini", "--acp"] },
+];
+
+impl Preset {
+    /// The built-in agent of this name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        PRESETS.iter().find(|preset| preset.name == name)
+    }
+}
+
+/// The agents that have a section, and the presets that channels have named so far.
+pub(super) struct Agents<'a> {
+    pub by_name: BTreeMap<String, AgentConfig>,
+    document: &'a Document<'a>,
+}
+
+impl<'a> Agents<'a> {
+    pub fn read(document: &'a Document<'a>) -> Result<Self> {
+        let mut by_name = BTreeMap::new();
+        for (name, section) in entries(&document.section("agents")) {
+            by_name.insert(name.to_owned(), section::read(name, section, document)?);
+        }
+        Ok(Self { by_name, document })
+    }
+
+    /// Gives the name of the agent that `reference` means, and adds that agent if it is a preset.
+    pub fn resolve(&mut self, reference: &Spanned<Text>) -> Result<String> {
+        let name = self.document.required(reference)?;
+        if !self.by_name.contains_key(name) {
+            if Preset::named(name).is_none() {
+                let advice = suggestion(name, &self.known_names());
+                let what = format!("an agent that is built in or under [agents]. {advice}");
+                return Err(self.document.error(reference, reference.get_ref().is_not(&what)));
+            }
+            self.by_name.insert(name.to_owned(), section::read(name, &empty_section_at(reference), self.document)?);
+        }
+        Ok(name.to_owned())
+    }
+
+    fn known_names(&self) -> Vec<&str> {
+        let presets = PRESETS.iter().map(|preset| preset.name).filter(|name| !self.by_name.contains_key(*name));
+        self.by_name.keys().map(String::as_str).chain(presets).collect()
+    }
+
+    /// The default agent when `[defaults]` names none: the only one, or else `main`.
+    pub fn implied_default(&self) -> Result<String> {
+        let names: Vec<_> = self.by_name.keys().map(String::as_str).collect();
+        let problem = match names[..] {
+            [name] => return Ok(name.to_owned()),
+            _ if names.contains(&"main") => return Ok("main".to_owned()),
+            [] => "no agent is chosen. Add agent = \"codex\" under [defaults], or set TURNWATCH_AGENT. \
+                   claude, opencode and gemini are built in too."
+                .to_owned(),
+            [first, ..] => format!(
+                "there are several agents ({}). Choose one with agent = \"{first}\" under [defaults].",
+                names.join(", ")
+            ),
+        };
+        Err(self.document.error(&self.document.section("defaults"), problem))
+    }
+}

@@ -1,0 +1,212 @@
+//! The `[defaults]` section, and the `[channels.ID]` sections that override it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Deserializer};
+use toml::Spanned;
+
+use super::access::{Access, AccessSection, CHANNEL};
+use super::agent::Agents;
+use super::git::{is_branch_name, is_remote};
+use super::load::values::{self, OneOrMany, Text};
+use super::load::{Document, Result, entries};
+
+/// The settings of the threads in one channel.
+#[derive(Clone, Debug)]
+pub struct ChannelConfig {
+    pub access: Access,
+    /// The name of the agent that a new thread gets.
+    pub agent: String,
+    /// The agents that `!agent` may choose, among them `agent`.
+    pub agents: Vec<String>,
+    pub folder: Folder,
+    pub follow_ups: FollowUps,
+    /// The model to ask for. Without one, the agent chooses.
+    pub model: Option<String>,
+    /// Standing instructions for every thread.
+    pub instructions: Option<String>,
+}
+
+/// Where a thread's agent works.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Folder {
+    /// An empty folder for each thread.
+    Scratch,
+    /// One folder for all threads.
+    Shared(PathBuf),
+    /// A clone and a branch for each thread.
+    Clone(Repository),
+}
+
+/// A git repository of which each thread gets a clone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repository {
+    /// A URL or an absolute path.
+    pub source: String,
+    /// What a thread starts from. Without one, it starts from the repository's default branch.
+    pub base: Option<String>,
+    /// A shell command to run in a fresh clone.
+    pub setup: Option<String>,
+}
+
+/// What becomes of a request that arrives during a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FollowUps {
+    /// It joins the running turn, where the agent can do that.
+    Steer,
+    /// It waits for a turn of its own.
+    Queue,
+}
+
+/// The defaults, and the channels that override them.
+pub(super) struct Channels {
+    pub defaults: ChannelConfig,
+    pub by_id: BTreeMap<String, ChannelConfig>,
+}
+
+impl Channels {
+    pub fn read(document: &Document, agents: &mut Agents) -> Result<Self> {
+        let sections = document.section("channels");
+        let default_access = document.read_section::<AccessSection>("access")?.inheriting(&Access::default());
+        let mut accesses = Vec::new();
+        for (_, section) in entries(&sections) {
+            accesses.push(document.read::<AccessSection>(section)?.inheriting(&default_access));
+        }
+        if default_access.lets_nobody_in() && accesses.iter().all(Access::lets_nobody_in) {
+            let section = document.section("access");
+            return Err(document.error(
+                section.get_ref().get("users").unwrap_or(&section),
+                "nobody may use the bot. Add users = [\"U0123456789\"] with your Slack member id under [access], \
+                 or set TURNWATCH_USERS. `turnwatch init` writes a whole config.",
+            ));
+        }
+
+        let default_keys: ChannelSection = document.read_section("defaults")?;
+        let agent = match &default_keys.agent {
+            Some(name) => agents.resolve(name)?,
+            None => agents.implied_default()?,
+        };
+        let built_in = ChannelConfig {
+            access: default_access,
+            agent,
+            agents: Vec::new(),
+            folder: Folder::Scratch,
+            follow_ups: FollowUps::Steer,
+            model: None,
+            instructions: None,
+        };
+        let defaults = default_keys.inheriting(built_in, document, agents)?;
+
+        let mut by_id = BTreeMap::new();
+        for ((name, section), access) in entries(&sections).zip(accesses) {
+            let id = CHANNEL.parse(&Text::from(name)).map_err(|problem| document.error(section, problem))?;
+            let mut inherited = ChannelConfig { access, ..defaults.clone() };
+            // Unless the defaults list agents, a channel with an agent of its own offers no other.
+            if default_keys.agents.is_none() {
+                inherited.agents.clear();
+            }
+            by_id.insert(id, document.read::<ChannelSection>(section)?.inheriting(inherited, document, agents)?);
+        }
+        Ok(Self { defaults, by_id })
+    }
+}
+
+/// The keys of `[defaults]`, which a channel's section has too. An empty text turns off what would be inherited.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ChannelSection {
+    agent: Option<Spanned<Text>>,
+    agents: Option<Spanned<OneOrMany<Spanned<Text>>>>,
+    workdir: Option<Spanned<Text>>,
+    repo: Option<Spanned<Text>>,
+    base: Option<Spanned<Text>>,
+    setup: Option<Spanned<Text>>,
+    #[serde(deserialize_with = "follow_ups")]
+    follow_ups: Option<FollowUps>,
+    model: Option<Text>,
+    instructions: Option<Text>,
+}
+
+impl ChannelSection {
+    /// Fills in what the section leaves out.
+    fn inheriting(&self, inherited: ChannelConfig, document: &Document, agents: &mut Agents) -> Result<ChannelConfig> {
+        let agent = match &self.agent {
+            Some(name) => agents.resolve(name)?,
+            None => inherited.agent.clone(),
+        };
+        let mut offered = match &self.agents {
+            Some(names) => {
+                values::spanned_words(names).iter().map(|name| agents.resolve(name)).collect::<Result<_>>()?
+            }
+            None => inherited.agents,
+        };
+        if !offered.contains(&agent) {
+            offered.insert(0, agent.clone());
+        }
+        // One agent's model means nothing to another.
+        let inherited_model = if agent == inherited.agent { inherited.model } else { None };
+        Ok(ChannelConfig {
+            access: inherited.access,
+            agent,
+            agents: offered,
+            folder: self.folder(inherited.folder, document)?,
+            follow_ups: self.follow_ups.unwrap_or(inherited.follow_ups),
+            model: self.model.as_ref().map_or(inherited_model, Text::to_optional),
+            instructions: self.instructions.as_ref().map_or(inherited.instructions, Text::to_optional),
+        })
+    }
+
+    fn folder(&self, inherited: Folder, document: &Document) -> Result<Folder> {
+        let mut folder = match (unless_empty(&self.workdir), unless_empty(&self.repo)) {
+            (Some(_), Some(repo)) => {
+                let problem = "workdir is set too. Keep workdir for one shared folder, or repo for a clone per thread.";
+                return Err(document.error(repo, problem));
+            }
+            (Some(workdir), None) => Folder::Shared(document.path(workdir)?),
+            (None, Some(repo)) => {
+                Folder::Clone(Repository { source: source(repo, document)?, base: None, setup: None })
+            }
+            (None, None) if self.workdir.is_some() || self.repo.is_some() => Folder::Scratch,
+            (None, None) => inherited,
+        };
+        if let Folder::Clone(repository) = &mut folder {
+            if let Some(base) = &self.base {
+                repository.base = branch(base, document)?;
+            }
+            if let Some(setup) = &self.setup {
+                repository.setup = setup.get_ref().to_optional();
+            }
+        } else if let Some(misplaced) = unless_empty(&self.base).or(unless_empty(&self.setup)) {
+            return Err(document.error(misplaced, "this is about a thread's clone, so it needs repo"));
+        }
+        Ok(folder)
+    }
+}
+
+fn unless_empty(key: &Option<Spanned<Text>>) -> Option<&Spanned<Text>> {
+    key.as_ref().filter(|text| text.get_ref().optional().is_some())
+}
+
+/// Reads a repository's URL, or makes its path absolute.
+fn source(repo: &Spanned<Text>, document: &Document) -> Result<String> {
+    let source = document.required(repo)?;
+    if source.starts_with('-') {
+        Err(document.error(repo, repo.get_ref().is_not("a repository's URL or path")))
+    } else if is_remote(source) {
+        Ok(source.to_owned())
+    } else {
+        Ok(document.path(repo)?.to_string_lossy().into_owned())
+    }
+}
+
+fn branch(base: &Spanned<Text>, document: &Document) -> Result<Option<String>> {
+    match base.get_ref().to_optional() {
+        Some(name) if !is_branch_name(&name) => Err(document.error(base, base.get_ref().is_not("a branch's name"))),
+        name => Ok(name),
+    }
+}
+
+fn follow_ups<'de, D: Deserializer<'de>>(value: D) -> Result<Option<FollowUps>, D::Error> {
+    values::choice(value, &[("steer", FollowUps::Steer), ("queue", FollowUps::Queue)]).map(Some)
+}

@@ -1,0 +1,111 @@
+//! The `[redact]` section, and which values must never be shown.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use secrecy::SecretString;
+use serde::{Deserialize, Deserializer};
+use url::Url;
+
+use super::load::text;
+use super::load::values::{self, Text};
+use super::{Config, Environment, Folder, TokenKind, Variables};
+use crate::redact::SHORTEST_SECRET;
+
+/// A value that is only guessed to be a secret must be at least this long.
+const SHORTEST_GUESSED_SECRET: usize = 8;
+
+/// The keys of `[redact]`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RedactSection {
+    /// The names of variables whose values are secret.
+    #[serde(deserialize_with = "variable_names")]
+    variables: Vec<String>,
+    #[serde(deserialize_with = "secret_values")]
+    values: Vec<String>,
+}
+
+fn variable_names<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    values::words(value, Text::variable_name)
+}
+
+fn secret_values<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    values::list(value, |text| {
+        let secret = text.required()?;
+        if secret.len() < SHORTEST_SECRET {
+            return Err(format!("a secret has at least {SHORTEST_SECRET} characters"));
+        }
+        Ok(secret.to_owned())
+    })
+}
+
+/// Whatever is given as a token, well-formed or not. What can't be read is reported when the tokens are asked for.
+fn given_tokens(variables: &Variables) -> Vec<String> {
+    let given = TokenKind::BOTH.into_iter().filter_map(|kind| kind.given(variables).ok()?);
+    let tokens = given.map(|token| text::unquote(&token.text).to_owned());
+    tokens.filter(|token| token.len() >= SHORTEST_GUESSED_SECRET).collect()
+}
+
+/// The environment without the Slack tokens, under any name.
+pub fn environment_without_tokens(variables: &Variables) -> Environment {
+    let tokens = given_tokens(variables);
+    let mut environment = variables.environment.clone();
+    environment.0.retain(|name, value| {
+        !TokenKind::is_a_variable_of_either(name) && !tokens.iter().any(|token| value.contains(token))
+    });
+    environment
+}
+
+/// Gathers the tokens, what `[redact]` names, and whatever else in the settings looks like a secret.
+pub fn collect(config: &Config, redact: RedactSection, variables: &Variables) -> Vec<SecretString> {
+    let mut secrets = BTreeSet::from_iter(given_tokens(variables));
+    secrets.extend(redact.values);
+
+    // Each harness adds variables of its own to the allowlist, so the whole environment is looked at.
+    for (name, value) in config.environment.0.iter().chain(config.agents.values().flat_map(|agent| &agent.env)) {
+        let value = text::unquote(value);
+        let is_named = redact.variables.contains(name) && value.len() >= SHORTEST_SECRET;
+        let is_guessed = sounds_secret(name) && !is_harmless(value);
+        if is_named || is_guessed {
+            secrets.insert(value.to_owned());
+        }
+        secrets.extend(credential_in_url(value));
+    }
+    for channel in config.all_channels() {
+        if let Folder::Clone(repository) = &channel.folder {
+            secrets.extend(credential_in_url(&repository.source));
+        }
+    }
+    secrets.into_iter().map(SecretString::from).collect()
+}
+
+/// Whether a variable's name says that it holds a secret, like `API_KEY` and unlike `API_KEY_FILE`.
+fn sounds_secret(name: &str) -> bool {
+    const SECRET_ENDINGS: &[&str] =
+        &["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS"];
+    const SECRET_WORDS: &[&str] = &["AUTH", "AUTHORIZATION", "COOKIE", "DSN", "PASS", "PAT"];
+    const ABOUT_A_SECRET: &[&str] =
+        &["DIR", "ENV", "FILE", "HELPER", "METHOD", "MODE", "NAME", "PATH", "SOCK", "STORE", "TYPE", "URL", "USER"];
+    let name = name.to_uppercase();
+    let is_secret =
+        |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending));
+    name.split('_').any(is_secret)
+        && !name.rsplit('_').next().is_some_and(|last| ABOUT_A_SECRET.contains(&last))
+        && !name.starts_with("GIT_CONFIG_KEY_")
+}
+
+/// Whether a value is too short to be a secret, is a plain word or number, or is the path of a file.
+fn is_harmless(value: &str) -> bool {
+    let is_plain = value.chars().all(|c| c.is_ascii_lowercase()) || value.chars().all(|c| c.is_ascii_digit());
+    value.len() < SHORTEST_GUESSED_SECRET
+        || is_plain && value.len() < 12
+        || value.starts_with('/') && Path::new(value).exists()
+}
+
+/// A URL's password, or the token that stands in its user's place.
+fn credential_in_url(text: &str) -> Option<String> {
+    let url = Url::parse(text).ok()?;
+    let credential = url.password().or(Some(url.username()).filter(|user| user.len() >= 20))?;
+    if is_harmless(credential) { None } else { Some(credential.to_owned()) }
+}
