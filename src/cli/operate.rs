@@ -13,7 +13,7 @@ use crate::config::ConfigSource;
 use crate::conversation::{SavedState, ThreadId, ThreadOverview, Time};
 use crate::runtime::{DRAIN_SIGNAL, RESUME_SIGNAL};
 use crate::slack::work_state;
-use crate::store::{Database, Flag, Lock};
+use crate::store::{Database, Flag, Lock, LockHolder};
 
 const DRAIN_POLL: Duration = Duration::from_millis(200);
 
@@ -106,8 +106,12 @@ pub fn backup(args: &Backup) -> anyhow::Result<()> {
 
 pub fn drain(args: &Drain) -> anyhow::Result<()> {
     let dir = args.source.load()?.storage.dir;
-    let Some(pid) = Lock::holder(&dir)? else { return print("The bot is not running.\n") };
-    let pid = pid.and_then(Pid::from_raw).context("the bot runs in another container: run this command in there")?;
+    let pid = match Lock::holder(&dir)? {
+        None => return print("The bot is not running.\n"),
+        Some(LockHolder::Process(pid)) => Pid::from_raw(pid),
+        Some(LockHolder::Unreachable) => None,
+    };
+    let pid = pid.context("the bot runs in another container: run this command in there")?;
     kill_process(pid, if args.cancel { RESUME_SIGNAL } else { DRAIN_SIGNAL }).context("can't signal the bot")?;
     let (database, began) = (Database::read_only(&dir)?, Instant::now());
     let spinner = Spinner::new();

@@ -90,9 +90,8 @@ impl Change {
                 run(db, "UPDATE threads SET caught_up = ?3 WHERE channel = ?1 AND root = ?2", (channel, root, ts))?
             }
             Self::Retention(quiet, step) => step.apply(db, quiet)?,
-            Self::Flag(mark, Some(at)) => run(db, "INSERT OR REPLACE INTO marks VALUES (?, ?)", (Name(mark), at))?,
-            Self::SlackCheckpoint(marks) => marks.write(db)?,
-            Self::Flag(mark, None) => run(db, "DELETE FROM marks WHERE name = ?", [Name(mark)])?,
+            Self::Flag(flag, set_at) => flag.write(db, *set_at).map(|()| 0)?,
+            Self::SlackCheckpoint(checkpoint) => checkpoint.write(db).map(|()| 0)?,
         };
         Ok(Applied::default())
     }

@@ -7,22 +7,26 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
 use tokio::sync::watch;
 
+use super::health::{DatabaseHealth, classify};
 use super::lock::{self, private_file};
-use super::soundness::{DatabaseHealth, explain};
 use super::{Applied, Change, Durability, Error, Result};
 
+/// The database's name in `storage.dir`.
 const FILE: &str = "turnwatch.db";
 const FORMAT: usize = 2;
-/// Short enough that a Stop which can't be saved is refused within the 3 s that Slack waits.
+/// How long to wait for another program's lock. It is short enough that a Stop which
+/// can't be saved is refused within the 3 s that Slack waits.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
-/// In KiB. The system's own cache holds the rest.
-const CACHE: i64 = 256;
+/// The size of SQLite's page cache. The system's own cache holds the rest.
+const CACHE_KIB: i64 = 256;
 
+/// A connection to the database. Its queries are in the other files of this module, by subject.
 #[derive(Debug)]
 pub struct Database {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
-    pub(super) soundness: watch::Sender<DatabaseHealth>,
+    pub(super) health: watch::Sender<DatabaseHealth>,
+    /// What the connection is set to, once it has committed.
     durability: Option<Durability>,
     /// Holds the spool of a database that is in memory.
     #[cfg(test)]
@@ -42,7 +46,7 @@ impl Database {
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
              PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;",
             )
-            .map_err(|error| explain(&database.path, error))?;
+            .map_err(|error| classify(&database.path, error))?;
         if let Err(error) = database.migrate(dir) {
             // An upgrade that meets damage does not name it as the cause.
             database.verify()?;
@@ -51,6 +55,7 @@ impl Database {
         Ok(database)
     }
 
+    /// An empty database of the current format.
     #[cfg(test)]
     pub fn in_memory() -> Self {
         let mut database = Self::connect(":memory:".into(), OpenFlags::SQLITE_OPEN_READ_WRITE).unwrap();
@@ -74,11 +79,13 @@ impl Database {
         ))
     }
 
+    /// Where the spool of this database is.
     pub(super) fn spool_folder(&self) -> PathBuf {
         self.path.with_file_name("spool")
     }
 
-    /// Safe while the bot runs, also one of an earlier version: it is drained and backed up before an upgrade.
+    /// Opens the database for reading. That is safe while a bot runs, also one of an earlier version, which an operator
+    /// drains and backs up before an upgrade.
     pub fn read_only(dir: &Path) -> Result<Self> {
         let database = Self::read_any_format(dir)?;
         match database.format()? {
@@ -114,22 +121,23 @@ impl Database {
         let database = Self {
             connection,
             path,
-            soundness: watch::Sender::default(),
+            health: watch::Sender::default(),
             durability: None,
             #[cfg(test)]
             scratch: None,
         };
-        let (found, known) = (database.format()?, FORMAT);
-        if found > known {
-            return Err(Error::Newer { path: database.path, found, known });
+        let found = database.format()?;
+        if found > FORMAT {
+            return Err(Error::Newer { path: database.path, found, known: FORMAT });
         }
-        database.connection.pragma_update(None, "cache_size", -CACHE)?;
+        database.connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
         Ok(database)
     }
 
+    /// The number of the format that the file has. It is 0 for an empty file.
     fn format(&self) -> Result<usize> {
         let format = self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
-        Ok(format.map_err(|error| explain(&self.path, error))? as usize)
+        Ok(format.map_err(|error| classify(&self.path, error))? as usize)
     }
 
     fn migrate(&mut self, dir: &Path) -> Result<()> {
@@ -143,9 +151,10 @@ impl Database {
         Ok(migrations.to_latest(&mut self.connection).map_err(Box::new)?)
     }
 
+    /// Reads the whole file, and fails if it is damaged.
     pub(super) fn verify(&self) -> Result<()> {
         let verdict = self.connection.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0));
-        match verdict.map_err(|error| explain(&self.path, error))? {
+        match verdict.map_err(|error| classify(&self.path, error))? {
             verdict if verdict == "ok" => Ok(()),
             cause => Err(Error::Damaged { path: self.path.clone(), cause }),
         }
@@ -176,9 +185,12 @@ impl Database {
         }
         let partial = to.with_added_extension(format!("{}.partial", std::process::id()));
         let file = private_file(&partial)?;
-        let copied = self.connection.execute("VACUUM INTO ?", [partial.to_string_lossy()]).map_err(Error::from);
-        let placed =
-            copied.and_then(|_| file.sync_all().and_then(|()| std::fs::rename(&partial, to)).map_err(Error::file(to)));
+        let copy_and_rename = || {
+            self.connection.execute("VACUUM INTO ?", [partial.to_string_lossy()])?;
+            file.sync_all().map_err(Error::file(to))?;
+            std::fs::rename(&partial, to).map_err(Error::file(to))
+        };
+        let placed = copy_and_rename();
         if placed.is_err() {
             std::fs::remove_file(&partial).map_err(Error::file(partial))?;
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rusqlite::Connection;
 
-use super::{Database, Result};
+use super::{Database, Error, Result};
 use crate::conversation::{ThreadId, Ts};
 
 /// The ids by which a bot knows its own processes, containers and volumes.
@@ -39,14 +39,14 @@ impl BotIdentity {
 impl Database {
     /// The ids of the bot that this database belongs to.
     pub fn bot_identity(&self) -> Result<BotIdentity> {
-        let read = self.connection.query_one("SELECT id, former_id, former_newest_root FROM bot", [], |row| {
+        let identity = self.one("SELECT id, former_id, former_newest_root FROM bot", [], |row| {
             let former = match row.get("former_id")? {
                 Some(id) => Some(FormerIdentity { id, newest_root: row.get("former_newest_root")? }),
                 None => None,
             };
             Ok(BotIdentity { id: row.get("id")?, former })
-        });
-        read.map_err(|error| self.read_failed(error))
+        })?;
+        identity.ok_or_else(|| Error::Damaged { path: self.path.clone(), cause: "it has no bot id".into() })
     }
 }
 

@@ -1,37 +1,41 @@
-//! SQLite: threads, messages, turns, receipts and the outbox.
+//! What the bot keeps on disk: threads, their history and the outbox in SQLite, and the outbox's files in the spool.
+//!
+//! The running bot uses a [`Store`]. It writes by committing a [`Change`], and reads through the methods of
+//! [`Database`]. The operator's commands open a read-only [`Database`] of their own.
 
 mod change;
 mod columns;
 mod database;
+mod flags;
+mod health;
 mod history;
 mod identity;
 mod lock;
 mod outbox;
 mod queries;
 mod retention;
-mod slack_checkpoint;
-mod soundness;
 pub mod spool;
 mod state;
 #[cfg(test)]
 mod tests;
 mod writer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use change::{Applied, Change, Durability, ThreadChange};
 pub use database::Database;
+pub use flags::{Flag, SlackCheckpoint};
+pub use health::DatabaseHealth;
 pub use history::{HistoryEntry, HistoryItem};
 pub use identity::BotIdentity;
-pub use lock::Lock;
+pub use lock::{Lock, LockHolder};
 pub use outbox::{DeliveryProgress, Fallbacks, OutboxRow, UnreadableRow};
-pub use queries::{Flag, RecentThread};
+pub use queries::RecentThread;
 pub use retention::{QuietThread, RetentionAction};
-pub use slack_checkpoint::SlackCheckpoint;
-pub use soundness::DatabaseHealth;
 pub use state::StoredThread;
 pub use writer::Store;
 
+/// Why the store could not be opened, read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the database failed: {0}")]
@@ -50,21 +54,25 @@ pub enum Error {
     Migration(#[from] Box<rusqlite_migration::Error>),
     #[error("{} is damaged: {cause}. Restore a backup, or move it away to start afresh", path.display())]
     Damaged { path: PathBuf, cause: String },
-    /// One failure can end many commits.
+    /// A commit failed. The cause is text, since all the commits in one transaction get the same.
     #[error("{0}")]
     Commit(String),
 }
 
 impl Error {
+    /// Makes an I/O error name the file that it is about.
     fn file(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Self {
         |source| Self::File { path: path.into(), source }
     }
 }
 
+/// The result of an operation of the store.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Checks the database in `dir` without changing it. Gives nothing if there is none yet, else how many messages are parked.
-pub fn check(dir: &std::path::Path) -> Result<Option<usize>> {
+/// Reads the whole database in `dir` for damage, without changing it.
+///
+/// Gives the number of parked messages, or nothing if there is no database yet.
+pub fn check(dir: &Path) -> Result<Option<usize>> {
     let database = match Database::read_any_format(dir) {
         Err(Error::Missing(_)) => return Ok(None),
         opened => opened?,

@@ -1,38 +1,22 @@
 //! What the running bot looks up. Each is a few reads of an index.
 
 use rusqlite::{OptionalExtension, Params, Row};
-use serde::Serialize;
 
 use super::columns::{Name, thread};
 use super::{Database, Result};
 use crate::conversation::{ChannelId, MessageState, PostId, ReceiptKey, ThreadId, Time, Ts};
 
-/// How far apart the two timestamps of one send can be, in microseconds.
-const TWIN_SPAN: i64 = 60_000_000;
-
-/// A moment that the bot remembers.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Flag {
-    /// Nothing from before it is ever run.
-    FirstStart,
-    /// No new thread from before it was missed.
-    Heard,
-    /// Set until the bot has signed in to Slack. Nothing runs meanwhile, whatever an earlier run left unfinished.
-    Starting,
-    /// Not a moment, but how far Slack's clock was ahead of the bot's.
-    Offset,
-    /// Set while the bot begins no turns.
-    Draining,
-    /// Written only to see whether it can be.
-    Probe,
-}
+/// How far apart the timestamps of a message that a client sent twice can be.
+const DUPLICATE_SPAN_MICROS: i64 = 60_000_000;
 
 /// A thread, and its place in the order of activity.
 #[derive(Debug)]
 pub struct RecentThread {
     pub thread: ThreadId,
-    place: (Time, i64),
+    /// Its last activity.
+    at: Time,
+    /// SQLite's id of its row, which orders threads with the same `at`.
+    row: i64,
 }
 
 impl Database {
@@ -46,22 +30,23 @@ impl Database {
         self.any("SELECT 1 FROM threads WHERE channel = ? AND root = ?", (channel, root))
     }
 
+    /// The threads that a restart must come back to.
     pub fn unfinished_threads(&self) -> Result<Vec<ThreadId>> {
         self.all("SELECT channel, root FROM threads WHERE unfinished", [], thread)
     }
 
-    /// The next thread with a session that was active since then and has not been read for `gap`, newest first.
+    /// The next opened thread that was active since then and has not been read for `gap`, newest first.
     pub fn next_unread(&self, since: Time, gap: Ts, after: Option<&RecentThread>) -> Result<Option<RecentThread>> {
-        let (at, row) = after.map_or((Time(i64::MAX), 0), |recent| recent.place);
+        let (at, row) = after.map_or((Time(i64::MAX), 0), |recent| (recent.at, recent.row));
         let sql = "SELECT channel, root, at, rowid FROM threads
                    WHERE NOT tidied AND at >= ? AND (at, rowid) < (?, ?) AND opened AND caught_up != ?
                    ORDER BY at DESC, rowid DESC LIMIT 1";
         self.one(sql, (since, at, row, gap), |row| {
-            Ok(RecentThread { thread: thread(row)?, place: (row.get(2)?, row.get(3)?) })
+            Ok(RecentThread { thread: thread(row)?, at: row.get(2)?, row: row.get(3)? })
         })
     }
 
-    /// The channels that have a thread with a session that was active since then, the latest first.
+    /// The channels that have an opened thread that was active since then, the latest first.
     pub fn used_channels(&self, since: Time) -> Result<Vec<ChannelId>> {
         let sql = "SELECT channel FROM threads WHERE NOT tidied AND at >= ? AND opened
                    GROUP BY channel ORDER BY max(at) DESC, channel";
@@ -73,16 +58,17 @@ impl Database {
         self.one("SELECT channel, root FROM messages WHERE channel = ? AND ts = ?", (channel, ts), thread)
     }
 
-    /// Where a message that the bot has seen stands.
+    /// The state of a message that the bot has seen.
     pub fn message_state(&self, channel: &ChannelId, ts: Ts) -> Result<Option<MessageState>> {
         self.one("SELECT state FROM messages WHERE channel = ? AND ts = ?", (channel, ts), |row| {
             Ok(row.get::<_, Name<_>>(0)?.0)
         })
     }
 
+    /// Whether the bot has seen a message with this id from its client at about that time.
     pub fn has_duplicate_message(&self, channel: &ChannelId, ts: Ts, client_id: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM messages WHERE channel = ? AND ts BETWEEN ? AND ? AND client_id = ?";
-        self.any(sql, (channel, ts.0 - TWIN_SPAN, ts.0 + TWIN_SPAN, client_id))
+        self.any(sql, (channel, ts.0 - DUPLICATE_SPAN_MICROS, ts.0 + DUPLICATE_SPAN_MICROS, client_id))
     }
 
     /// The thread of a message that the bot has seen or posted, and which of its posts that is.
@@ -97,13 +83,14 @@ impl Database {
         Ok(self.locate(&link.channel, link.root)?.map_or_else(|| link.clone(), |(thread, _)| thread))
     }
 
+    /// The timestamp of a post's first message, if it has been posted.
     pub fn posted(&self, ThreadId { channel, root }: &ThreadId, post: PostId) -> Result<Option<Ts>> {
         self.one("SELECT ts FROM posts WHERE channel = ? AND root = ? AND id = ?", (channel, root, post), |row| {
             row.get(0)
         })
     }
 
-    /// Where the newest of the thread's posts with a lower number is.
+    /// The timestamp of the thread's newest post with a lower number.
     pub fn previous_post(&self, ThreadId { channel, root }: &ThreadId, post: PostId) -> Result<Option<Ts>> {
         let sql = "SELECT ts FROM posts WHERE channel = ? AND root = ? AND id < ? ORDER BY id DESC LIMIT 1";
         self.one(sql, (channel, root, post), |row| row.get(0))
@@ -114,6 +101,7 @@ impl Database {
         self.any("SELECT 1 FROM turns WHERE channel = ? AND root = ? AND id = ?", (channel, root, post))
     }
 
+    /// Whether this Stop has been saved in the thread.
     pub fn has_receipt(&self, key: &ReceiptKey, ThreadId { channel, root }: &ThreadId) -> Result<bool> {
         self.any("SELECT 1 FROM receipts WHERE key = ? AND channel = ? AND root = ?", (key, channel, root))
     }
@@ -123,16 +111,14 @@ impl Database {
         self.one("SELECT at FROM receipts WHERE key = ? ORDER BY at LIMIT 1", [key], |row| row.get(0))
     }
 
-    pub fn flag(&self, mark: Flag) -> Result<Option<Time>> {
-        self.one("SELECT at FROM marks WHERE name = ?", [Name(mark)], |row| row.get(0))
-    }
-
+    /// Whether a query gives any row.
     pub(super) fn any(&self, sql: &str, params: impl Params) -> Result<bool> {
         let found = self.connection.prepare_cached(sql).and_then(|mut statement| statement.exists(params));
         found.map_err(|error| self.read_failed(error))
     }
 
-    fn one<T>(
+    /// The first row of a query, if any.
+    pub(super) fn one<T>(
         &self,
         sql: &str,
         params: impl Params,
@@ -142,6 +128,7 @@ impl Database {
         row.optional().map_err(|error| self.read_failed(error))
     }
 
+    /// Every row of a query.
     pub(super) fn all<T>(
         &self,
         sql: &str,

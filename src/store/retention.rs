@@ -18,10 +18,11 @@ pub struct QuietThread {
     pub at: Time,
     /// Whether its folder has been removed, or kept for the work in it, since then.
     pub tidied: bool,
+    /// SQLite's id of its row, after which the next look-up goes on.
     row: i64,
 }
 
-/// One step in letting go of a quiet thread. None counts as activity, and none is made if there has been some since.
+/// What retention does to a quiet thread. It does not count as activity, and is skipped if there has been some since.
 #[derive(Clone, Debug)]
 pub enum RetentionAction {
     /// Replaces its state with one that holds no text.
@@ -33,7 +34,7 @@ pub enum RetentionAction {
 }
 
 impl Database {
-    /// The next few threads that have been quiet since before then. Tidied ones are among them only `with_tidied`.
+    /// The next few threads that have been quiet since before then. Tidied ones are left out unless `with_tidied`.
     pub fn quiet_threads(
         &self,
         before: Time,
@@ -41,13 +42,13 @@ impl Database {
         after: Option<&QuietThread>,
     ) -> Result<Vec<QuietThread>> {
         // Each order is that of an index, so no batch reads the rows of the one before it again.
-        let rest = if with_tidied {
+        let following = if with_tidied {
             "rowid > ?3 ORDER BY rowid"
         } else {
             "NOT tidied AND (at, rowid) > (?2, ?3) ORDER BY at, rowid"
         };
         let sql = format!(
-            "SELECT channel, root, at, tidied, rowid FROM threads WHERE at < ?1 AND NOT unfinished AND {rest} LIMIT {BATCH}"
+            "SELECT channel, root, at, tidied, rowid FROM threads WHERE at < ?1 AND NOT unfinished AND {following} LIMIT {BATCH}"
         );
         let (at, row) = after.map_or((Time(i64::MIN), 0), |last| (last.at, last.row));
         self.all(&sql, (before, at, row), |row| {
@@ -65,12 +66,13 @@ impl Database {
 impl RetentionAction {
     pub(super) fn apply(&self, db: &Connection, quiet: &QuietThread) -> rusqlite::Result<usize> {
         const UNCHANGED: &str = "channel = ?1 AND root = ?2 AND at = ?3";
-        let key = (&quiet.thread.channel, quiet.thread.root, quiet.at);
+        let ThreadId { channel, root } = &quiet.thread;
+        let key = (channel, root, quiet.at);
         match self {
             Self::Forget(saved) => {
                 let sql = format!("UPDATE threads SET state = ?4 WHERE {UNCHANGED}");
                 let (head, parts) = SavedState::clone(saved).split();
-                let updated = db.execute(&sql, (key.0, key.1, key.2, Json(head)))?;
+                let updated = db.execute(&sql, (channel, root, quiet.at, Json(head)))?;
                 if updated > 0 {
                     write_parts(db, &quiet.thread, &[], &parts)?;
                 }
@@ -102,8 +104,8 @@ mod tests {
         database
     }
 
-    fn age(database: &mut Database, quiet: &QuietThread, step: RetentionAction) {
-        database.commit([Change::Retention(quiet.clone(), step)].iter()).unwrap();
+    fn commit(database: &mut Database, quiet: &QuietThread, action: RetentionAction) {
+        database.commit([Change::Retention(quiet.clone(), action)].iter()).unwrap();
     }
 
     #[test]
@@ -122,8 +124,8 @@ mod tests {
         let quiet = database.quiet_threads(Time(2), false, None).unwrap().remove(0);
         database.connection.execute("UPDATE threads SET at = 5", []).unwrap();
         assert!(!database.is_still_quiet(&quiet).unwrap());
-        age(&mut database, &quiet, RetentionAction::Tidied);
-        age(&mut database, &quiet, RetentionAction::Delete);
+        commit(&mut database, &quiet, RetentionAction::Tidied);
+        commit(&mut database, &quiet, RetentionAction::Delete);
         assert_eq!(database.quiet_threads(Time(9), false, None).unwrap(), [QuietThread { at: Time(5), ..quiet }]);
     }
 
@@ -132,10 +134,10 @@ mod tests {
         let mut database = database(1);
         let quiet = database.quiet_threads(Time(2), false, None).unwrap().remove(0);
         database.connection.execute("INSERT INTO posts VALUES ('C1', 1, 1, 7, 1)", []).unwrap();
-        age(&mut database, &quiet, RetentionAction::Delete);
+        commit(&mut database, &quiet, RetentionAction::Delete);
         assert!(database.is_opened(&quiet.thread).unwrap());
         database.commit([Change::Prune(Time(2))].iter()).unwrap();
-        age(&mut database, &quiet, RetentionAction::Delete);
+        commit(&mut database, &quiet, RetentionAction::Delete);
         assert!(!database.is_opened(&quiet.thread).unwrap());
     }
 }

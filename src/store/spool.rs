@@ -3,6 +3,7 @@
 //! A file is redacted as it comes in, and is on disk before the commit that names it. Whatever no row names is removed
 //! at the next start.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -25,64 +26,67 @@ const RESERVED_BYTES: u64 = 32 << 20;
 /// How much is written between two syncs. A commit's own sync may have to wait for that much.
 const SYNC_EVERY_BYTES: usize = 1 << 20;
 
+/// The folder of files that wait to be sent to Slack.
 #[derive(Clone, Debug)]
 pub struct Spool {
     folder: PathBuf,
     offload: Offload,
-    /// One piece is written at a time, so that files take one core at most, and no two count on the same free space.
-    turn: Arc<Mutex<()>>,
+    /// Held while a piece is written, so that files take one core at most, and no two count on the same free space.
+    writing: Arc<Mutex<()>>,
 }
 
 /// A whole file in the spool that has no name yet. Dropping it removes it.
 pub struct UnnamedFile {
     file: NamedTempFile,
     bytes: u64,
+    /// How many secrets were taken out of it.
     redactions: usize,
 }
 
 /// A file that is being written.
-struct Incoming {
+struct PartialFile {
     file: NamedTempFile,
     unsynced_bytes: usize,
 }
 
 impl Spool {
+    /// The folder is made with the first file.
     pub fn new(folder: PathBuf, offload: Offload) -> Self {
-        Self { folder, offload, turn: Arc::default() }
+        Self { folder, offload, writing: Arc::default() }
     }
 
     /// Reads `source` to its end, and writes it redacted.
     pub async fn receive(&self, mut source: impl AsyncRead + Unpin, redactor: Redactor) -> io::Result<UnnamedFile> {
-        let mut incoming = self.begin().await?;
+        let mut partial = self.begin().await?;
         let mut redaction = redact::Stream::new(redactor);
         while let Some(piece) = next_piece(&mut source).await? {
             let write = move || {
-                incoming.write(piece.len(), |output| redaction.push(&piece, output))?;
-                Ok((incoming, redaction))
+                partial.write(piece.len(), |output| redaction.push(&piece, output))?;
+                Ok((partial, redaction))
             };
-            (incoming, redaction) = self.in_turn(write).await?;
+            (partial, redaction) = self.one_at_a_time(write).await?;
         }
         let finish = move || {
-            let redactions = incoming.write(0, |output| redaction.finish(output))?;
-            let bytes = incoming.file.stream_position()?;
-            Ok(UnnamedFile { file: incoming.file, bytes, redactions })
+            let redactions = partial.write(0, |output| redaction.finish(output))?;
+            let bytes = partial.file.stream_position()?;
+            Ok(UnnamedFile { file: partial.file, bytes, redactions })
         };
-        self.in_turn(finish).await
+        self.one_at_a_time(finish).await
     }
 
     /// Reads `source` to its end, and gives it unchanged as an open file, which is gone once it is closed.
     ///
     /// There must be room for a copy of it too, since a working folder may be on the same disk.
     pub async fn hold(&self, mut source: impl AsyncRead + Unpin) -> io::Result<File> {
-        let mut incoming = self.begin().await?;
+        let mut partial = self.begin().await?;
         while let Some(piece) = next_piece(&mut source).await? {
             let write = move || {
-                incoming.write(piece.len(), |output| output.write_all(&piece))?;
-                Ok(incoming)
+                partial.write(piece.len(), |output| output.write_all(&piece))?;
+                Ok(partial)
             };
-            incoming = self.in_turn(write).await?;
+            partial = self.one_at_a_time(write).await?;
         }
-        let mut file = incoming.file.into_file();
+        let mut file = partial.file.into_file();
         ensure_room(&file, file.metadata()?.len())?;
         file.rewind()?;
         Ok(file)
@@ -105,7 +109,7 @@ impl Spool {
 
     /// Removes a file, which for a large one takes too long to leave to its drop.
     pub async fn discard(&self, unnamed: UnnamedFile) {
-        // Without a thread it is dropped here.
+        // Without an OS thread to spare, it is dropped here.
         _ = self.offload.run(move || drop(unnamed)).await;
     }
 
@@ -140,7 +144,7 @@ impl Spool {
 
     /// Removes every file but these. Call it before any is received.
     pub(super) fn remove_all_but(&self, keys: &[String]) {
-        let kept: std::collections::BTreeSet<PathBuf> = keys.iter().map(|key| self.path(key)).collect();
+        let kept: BTreeSet<PathBuf> = keys.iter().map(|key| self.path(key)).collect();
         // The folder is made with the first file.
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             if !kept.contains(&entry.path()) {
@@ -149,34 +153,39 @@ impl Spool {
         }
     }
 
-    /// A key holds a channel's id, which comes from outside, so it is kept from naming another folder.
+    /// The file of a key. A key holds a channel's id, which comes from outside and must not name another folder.
     fn path(&self, key: &str) -> PathBuf {
         self.folder.join(key.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"))
     }
 
-    async fn begin(&self) -> io::Result<Incoming> {
+    /// Makes a new, empty file.
+    async fn begin(&self) -> io::Result<PartialFile> {
         let folder = self.folder.clone();
         let create = move || {
             DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-            Ok(Incoming { file: NamedTempFile::new_in(&folder)?, unsynced_bytes: 0 })
+            Ok(PartialFile { file: NamedTempFile::new_in(&folder)?, unsynced_bytes: 0 })
         };
-        self.in_turn(create).await
+        self.one_at_a_time(create).await
     }
 
-    async fn in_turn<T: Send + 'static>(&self, job: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-        let _turn = self.turn.lock().await;
+    /// Runs a blocking write once no other is under way.
+    async fn one_at_a_time<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let _writing = self.writing.lock().await;
         self.offload.io(job).await
     }
 }
 
-impl Incoming {
+impl PartialFile {
     /// Lets `write` add about that many bytes.
     fn write<T>(
         &mut self,
         bytes: usize,
-        write: impl FnOnce(&mut BufWriter<Thrifty>) -> io::Result<T>,
+        write: impl FnOnce(&mut BufWriter<ReserveKeepingFile>) -> io::Result<T>,
     ) -> io::Result<T> {
-        let mut output = BufWriter::with_capacity(64 << 10, Thrifty(self.file.as_file()));
+        let mut output = BufWriter::with_capacity(64 << 10, ReserveKeepingFile(self.file.as_file()));
         let result = write(&mut output)?;
         output.flush()?;
         self.unsynced_bytes += bytes;
@@ -189,9 +198,9 @@ impl Incoming {
 }
 
 /// A file that refuses to grow into the space that is reserved for the database.
-struct Thrifty<'a>(&'a File);
+struct ReserveKeepingFile<'a>(&'a File);
 
-impl Write for Thrifty<'_> {
+impl Write for ReserveKeepingFile<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         ensure_room(self.0, bytes.len() as u64)?;
         self.0.write(bytes)
@@ -213,11 +222,12 @@ fn ensure_room(file: &File, bytes: u64) -> io::Result<()> {
     Err(io::Error::new(io::ErrorKind::StorageFull, "the bot's disk has too little free space for it"))
 }
 
-/// A file system that gives no size, as some network ones do, is taken to have room.
+/// Whether `wanted` more bytes leave the database its reserve. A file system that gives no size, as some network ones do, is taken to have room.
 fn has_room(free: u64, total: u64, wanted: u64) -> bool {
     total == 0 || free >= RESERVED_BYTES.min(total / 2) + wanted
 }
 
+/// Reads the next piece of a stream, or nothing at its end.
 async fn next_piece(source: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<Vec<u8>>> {
     let mut piece = Vec::new();
     source.take(PIECE_BYTES as u64).read_to_end(&mut piece).await?;
@@ -231,6 +241,7 @@ pub fn read_piece(file: File) -> io::Result<Vec<u8>> {
     Ok(piece)
 }
 
+/// Removes a file if it is there, and logs a failure.
 fn remove(path: &Path) {
     match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => warn!("can't remove {}: {error}", path.display()),

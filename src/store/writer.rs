@@ -1,4 +1,4 @@
-//! The database as the running bot uses it: one thread that writes, so that commits which wait together share a sync.
+//! The store of the running bot. One OS thread does all writing, so that commits which wait together share a sync.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,15 +13,23 @@ use crate::offload::Offload;
 /// How many changes share one transaction at most.
 const MAX_GROUP: usize = 256;
 
-/// Each sender waits for its reply, so the queue is no longer than the bot has tasks.
-type Request = (Change, oneshot::Sender<Result<Applied>>);
-
-#[derive(Clone, Debug)]
-pub struct Store(Arc<Shared>);
-
+/// A change that waits for the writer.
 #[derive(Debug)]
-struct Shared {
-    requests: mpsc::UnboundedSender<Request>,
+pub struct CommitRequest {
+    change: Change,
+    reply: oneshot::Sender<Result<Applied>>,
+}
+
+/// A handle to the database and the spool, which is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Store(Arc<StoreState>);
+
+/// What the clones of a [`Store`] share.
+#[derive(Debug)]
+struct StoreState {
+    /// Nearly every sender waits for its reply, which bounds this queue.
+    requests: mpsc::UnboundedSender<CommitRequest>,
+    /// A connection of its own, so that no read waits for a commit.
     reader: Arc<Mutex<Database>>,
     writable: watch::Receiver<bool>,
     offload: Offload,
@@ -29,11 +37,12 @@ struct Shared {
 }
 
 impl Store {
+    /// Locks the folder, makes or upgrades its database, and starts the writer.
     pub fn open(dir: &Path) -> Result<Self> {
         let lock = Lock::take(dir)?;
         let mut database = Database::open(dir)?;
         let mut reader = Database::read_only(dir)?;
-        reader.share_soundness(&database);
+        reader.share_health(&database);
         let (store, mut writer) = Self::new(Arc::new(Mutex::new(reader)), Offload::Threads);
         let write = move || {
             while let Some(first) = writer.requests.blocking_recv() {
@@ -47,7 +56,7 @@ impl Store {
     }
 
     /// A store that reads from `reader`, and the writer that has to be driven for its commits to return.
-    /// It starts no thread, and neither do those who use it.
+    /// It starts no OS thread, and neither do those who use it.
     #[cfg(test)]
     pub fn with_writer(reader: Arc<Mutex<Database>>) -> (Self, Writer) {
         Self::new(reader, Offload::Inline)
@@ -56,15 +65,16 @@ impl Store {
     fn new(reader: Arc<Mutex<Database>>, offload: Offload) -> (Self, Writer) {
         let spool = Spool::new(reader.lock().unwrap_or_else(PoisonError::into_inner).spool_folder(), offload);
         let (sender, requests) = mpsc::unbounded_channel();
-        let (health, writable) = watch::channel(true);
-        (Self(Arc::new(Shared { requests: sender, reader, writable, offload, spool })), Writer { requests, health })
+        let (writable_sender, writable) = watch::channel(true);
+        let store = Self(Arc::new(StoreState { requests: sender, reader, writable, offload, spool }));
+        (store, Writer { requests, writable: writable_sender })
     }
 
-    /// An error means that nothing of the change was made.
+    /// Saves a change. An error means that nothing of the change was made.
     pub async fn commit(&self, change: Change) -> Result<Applied> {
         let gone = || Error::Commit("the database's writer has ended".into());
         let (reply, outcome) = oneshot::channel();
-        self.0.requests.send((change, reply)).map_err(|_| gone())?;
+        self.0.requests.send(CommitRequest { change, reply }).map_err(|_| gone())?;
         let mut applied = outcome.await.map_err(|_| gone())??;
         if !applied.released.is_empty() {
             self.0.spool.release(std::mem::take(&mut applied.released)).await;
@@ -74,9 +84,11 @@ impl Store {
 
     /// Queues a change that may as well fail. It is made before any that is committed after this call.
     pub fn commit_unawaited(&self, change: Change) {
-        _ = self.0.requests.send((change, oneshot::channel().0));
+        let (reply, _) = oneshot::channel();
+        _ = self.0.requests.send(CommitRequest { change, reply });
     }
 
+    /// The files that wait to be sent to Slack.
     pub fn spool(&self) -> &Spool {
         &self.0.spool
     }
@@ -92,7 +104,7 @@ impl Store {
         self.0.offload
     }
 
-    /// Sees every commit that has returned, and never waits for one that has not.
+    /// The database, for reading. It shows every commit that has returned, and never waits for one that has not.
     pub fn read(&self) -> MutexGuard<'_, Database> {
         self.0.reader.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -103,46 +115,64 @@ impl Store {
     }
 }
 
-/// Makes all of these changes in the database, or none.
-type Save<'a> = dyn FnMut(&[&Change]) -> Result<Vec<Applied>> + 'a;
+/// A function that makes all of these changes in the database, or none.
+type SaveChanges<'a> = dyn FnMut(&[&Change]) -> Result<Vec<Applied>> + 'a;
 
 /// The receiving end of a store's commits. It groups them and answers them, and leaves the writing to its caller.
 pub struct Writer {
-    pub requests: mpsc::UnboundedReceiver<Request>,
-    health: watch::Sender<bool>,
+    pub requests: mpsc::UnboundedReceiver<CommitRequest>,
+    writable: watch::Sender<bool>,
 }
 
 impl Writer {
     /// Commits `first` together with the requests that wait behind it.
-    pub fn commit_waiting(&mut self, first: Request, save: &mut Save) {
+    pub fn commit_waiting(&mut self, first: CommitRequest, save: &mut SaveChanges) {
         let waiting = std::iter::from_fn(|| self.requests.try_recv().ok());
         let group = std::iter::once(first).chain(waiting.take(MAX_GROUP - 1)).collect();
         self.commit(group, save);
     }
 
-    fn commit(&self, group: Vec<Request>, save: &mut Save) {
-        let outcome = save(&Vec::from_iter(group.iter().map(|(change, _)| change)));
-        let busy = matches!(&outcome, Err(Error::Sqlite(e)) if e.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy));
-        if outcome.is_err() && group.len() > 1 && !busy {
+    /// Commits a group in one transaction, and answers each of its requests.
+    fn commit(&self, group: Vec<CommitRequest>, save: &mut SaveChanges) {
+        let changes: Vec<&Change> = group.iter().map(|request| &request.change).collect();
+        match save(&changes) {
+            Ok(applied) => {
+                self.report(None);
+                for (request, applied) in group.into_iter().zip(applied) {
+                    // Nobody is waiting only if the commit is unawaited, or the bot is shutting down.
+                    _ = request.reply.send(Ok(applied));
+                }
+            }
             // One change that is too big for the disk must not take a Stop down with it.
-            return group.into_iter().for_each(|request| self.commit(vec![request], save));
-        }
-        self.report(outcome.as_ref().err());
-        let mut outcome = outcome.map(Vec::into_iter).map_err(|error| error.to_string());
-        for (_, reply) in group {
-            let applied = outcome.as_mut().map(|applied| applied.next().unwrap_or_default());
-            // Nobody is waiting only if the bot is shutting down.
-            _ = reply.send(applied.map_err(|cause| Error::Commit(cause.clone())));
-        }
-    }
-
-    fn report(&self, failure: Option<&Error>) {
-        if self.health.send_if_modified(|writable| std::mem::replace(writable, failure.is_none()) != failure.is_none())
-        {
-            match failure {
-                Some(failure) => error!("nothing can be saved, so no message or Stop is accepted: {failure}"),
-                None => info!("the database can be written again"),
+            Err(error) if group.len() > 1 && !is_busy(&error) => {
+                for request in group {
+                    self.commit(vec![request], save);
+                }
+            }
+            Err(error) => {
+                self.report(Some(&error));
+                for request in group {
+                    _ = request.reply.send(Err(Error::Commit(error.to_string())));
+                }
             }
         }
     }
+
+    /// Publishes whether the last commit worked, and logs when that changes.
+    fn report(&self, failure: Option<&Error>) {
+        let is_writable = failure.is_none();
+        if *self.writable.borrow() == is_writable {
+            return;
+        }
+        self.writable.send_replace(is_writable);
+        match failure {
+            Some(failure) => error!("nothing can be saved, so no message or Stop is accepted: {failure}"),
+            None => info!("the database can be written again"),
+        }
+    }
+}
+
+/// Whether another program holds the database's lock. Trying each change alone would then only wait again.
+fn is_busy(error: &Error) -> bool {
+    matches!(error, Error::Sqlite(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy))
 }

@@ -10,20 +10,22 @@ use super::{Database, Error};
 /// What reading the database has shown of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DatabaseHealth {
+    /// No read has failed.
     #[default]
     Sound,
     /// A read has failed for a cause that can pass. This lasts until the whole file has been read without a fault.
     Unreadable,
-    /// Its content is broken. This lasts until the bot is started again, on a mended file.
+    /// The content of the file is broken. This lasts until the bot is started again, on a mended file.
     Damaged,
 }
 
-pub(super) fn is_corruption(error: &rusqlite::Error) -> bool {
+/// Whether SQLite says that the file's content is broken.
+fn is_corruption(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
 }
 
 /// SQLite's own error, or [`Error::Damaged`] if that is what it means.
-pub(super) fn explain(path: &Path, error: rusqlite::Error) -> Error {
+pub(super) fn classify(path: &Path, error: rusqlite::Error) -> Error {
     if is_corruption(&error) {
         Error::Damaged { path: path.to_owned(), cause: error.to_string() }
     } else {
@@ -32,13 +34,14 @@ pub(super) fn explain(path: &Path, error: rusqlite::Error) -> Error {
 }
 
 impl Database {
+    /// Follows what reading has shown of the database.
     pub fn health(&self) -> tokio::sync::watch::Receiver<DatabaseHealth> {
-        self.soundness.subscribe()
+        self.health.subscribe()
     }
 
     /// Makes the faults that `other` meets count for this connection too.
-    pub(super) fn share_soundness(&mut self, other: &Self) {
-        self.soundness = other.soundness.clone();
+    pub(super) fn share_health(&mut self, other: &Self) {
+        self.health = other.health.clone();
     }
 
     /// Takes note of a read that failed, and gives its error.
@@ -49,14 +52,14 @@ impl Database {
         let is_garbled = matches!(error, FromSqlConversionFailure(..) | InvalidColumnType(..) | Utf8Error(..));
         let found =
             if is_garbled || is_corruption(&error) { DatabaseHealth::Damaged } else { DatabaseHealth::Unreadable };
-        let error = explain(&self.path, error);
+        let error = classify(&self.path, error);
         self.worsen(found, &error);
         error
     }
 
     /// Takes note of a write that failed, and gives its error. Only damage tells anything about reading.
     pub(super) fn write_failed(&self, error: rusqlite::Error) -> Error {
-        let error = explain(&self.path, error);
+        let error = classify(&self.path, error);
         if let Error::Damaged { .. } = error {
             self.worsen(DatabaseHealth::Damaged, &error);
         }
@@ -69,24 +72,25 @@ impl Database {
             Some(error @ Error::Damaged { .. }) => self.worsen(DatabaseHealth::Damaged, error),
             Some(error) => self.worsen(DatabaseHealth::Unreadable, error),
             None => {
-                self.soundness.send_if_modified(|soundness| {
-                    let has_passed = *soundness == DatabaseHealth::Unreadable;
-                    if has_passed {
-                        info!("the database can be read again");
-                        *soundness = DatabaseHealth::Sound;
+                self.health.send_if_modified(|health| {
+                    if *health != DatabaseHealth::Unreadable {
+                        return false;
                     }
-                    has_passed
+                    info!("the database can be read again");
+                    *health = DatabaseHealth::Sound;
+                    true
                 });
             }
         }
     }
 
+    /// Sets the health to `found` and logs the cause, unless it is at least that bad already.
     fn worsen(&self, found: DatabaseHealth, cause: &Error) {
-        self.soundness.send_if_modified(|soundness| {
-            let is_worse = found > *soundness;
+        self.health.send_if_modified(|health| {
+            let is_worse = found > *health;
             if is_worse {
                 error!("the database can't all be read, so some threads may get no answer: {cause}");
-                *soundness = found;
+                *health = found;
             }
             is_worse
         });
