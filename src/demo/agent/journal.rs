@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+/// One line of a session's file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JournalEntry {
     pub at: SystemTime,
@@ -16,6 +17,7 @@ pub struct JournalEntry {
     pub what: JournalItem,
 }
 
+/// What happened in a session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JournalItem {
     Started,
@@ -26,13 +28,16 @@ pub enum JournalItem {
     Command(u32),
 }
 
+/// The open file of one session.
 pub(super) struct Journal {
     pub session: String,
+    /// How many prompts the session has had.
     pub prompts: usize,
     file: File,
 }
 
 impl Journal {
+    /// Begins a new session in the folder.
     pub fn create(folder: &Path) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         let session = uuid::Uuid::new_v4().to_string();
@@ -42,6 +47,7 @@ impl Journal {
         Ok(journal)
     }
 
+    /// Opens a session that an earlier process began.
     pub fn resume(folder: &Path, session: &str) -> io::Result<Self> {
         let session = uuid::Uuid::parse_str(session).map_err(io::Error::other)?.to_string();
         let path = path(folder, &session);
@@ -51,8 +57,11 @@ impl Journal {
         Ok(journal)
     }
 
+    /// Adds a line to the file.
     pub fn record(&mut self, what: JournalItem) -> io::Result<()> {
-        self.prompts += usize::from(matches!(what, JournalItem::Prompt(_)));
+        if let JournalItem::Prompt(_) = what {
+            self.prompts += 1;
+        }
         let entry =
             JournalEntry { at: SystemTime::now(), session: self.session.clone(), pid: std::process::id(), what };
         self.file.write_all((serde_json::to_string(&entry)? + "\n").as_bytes())
@@ -73,7 +82,7 @@ fn path(folder: &Path, session: &str) -> PathBuf {
     folder.join(format!("{session}.jsonl"))
 }
 
-/// A last line that is still being written is left out.
+/// Reads a session's file. A last line that is still being written is left out.
 fn entries(path: &Path) -> io::Result<Vec<JournalEntry>> {
     let bytes = fs::read(path)?;
     let lines = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));

@@ -21,10 +21,12 @@ pub use script::ScriptAction;
 /// The hidden subcommand that runs it.
 pub const SUBCOMMAND: &str = "scripted-agent";
 
+/// The error codes of JSON-RPC and ACP.
 const NO_SUCH_METHOD: i32 = -32601;
 const INTERNAL_ERROR: i32 = -32603;
 const NOT_FOUND: i32 = -32002;
 
+/// Run the scripted agent
 #[derive(clap::Args)]
 pub struct ScriptedAgent {
     /// The folder that holds its sessions.
@@ -32,6 +34,7 @@ pub struct ScriptedAgent {
 }
 
 impl ScriptedAgent {
+    /// Serves ACP on stdin and stdout until stdin closes.
     pub fn run(self) -> ExitCode {
         match self.serve(&mut ClientFrames::on_stdio()) {
             Ok(()) => ExitCode::SUCCESS,
@@ -57,10 +60,13 @@ impl ScriptedAgent {
                 }
                 (Some("session/load"), _) => {
                     let resumed = Journal::resume(&self.sessions, params["sessionId"].as_str().unwrap_or_default());
-                    resumed.map_err(|error| failure(NOT_FOUND, &format!("Session not found: {error}"))).map(|journal| {
-                        session = Some(journal);
-                        json!({})
-                    })
+                    match resumed {
+                        Ok(journal) => {
+                            session = Some(journal);
+                            Ok(json!({}))
+                        }
+                        Err(error) => Err(failure(NOT_FOUND, &format!("Session not found: {error}"))),
+                    }
                 }
                 (Some("session/prompt"), Some(journal)) => turn::play(client, journal, &prompt_text(params))?,
                 (Some("session/cancel"), Some(journal)) => {
@@ -88,12 +94,14 @@ struct ClientFrames {
 }
 
 impl ClientFrames {
+    /// Reads stdin on an OS thread, so that a turn can wait for a frame with a timeout.
     fn on_stdio() -> Self {
         let (sender, lines) = mpsc::sync_channel(1);
         std::thread::spawn(move || io::stdin().lines().try_for_each(|line| sender.send(line)));
         Self { lines, postponed: VecDeque::new() }
     }
 
+    /// The next frame, or nothing once stdin has closed.
     fn next(&mut self) -> io::Result<Option<Value>> {
         match self.postponed.pop_front() {
             Some(frame) => Ok(Some(frame)),
@@ -115,7 +123,7 @@ fn failure(code: i32, message: &str) -> Value {
     json!({"code": code, "message": message})
 }
 
-/// Anything but text is named on a line of its own, ahead of the text.
+/// The text of a prompt. Any other block is named on a line of its own, ahead of the text.
 fn prompt_text(params: &Value) -> String {
     let blocks = || params["prompt"].as_array().into_iter().flatten();
     let others = blocks().filter_map(|block| block["type"].as_str().filter(|kind| *kind != "text"));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-/// The words of a prompt's last line are read from left to right, and each of these may follow another.
+/// One thing that a prompt tells the agent to do. Each is a word in the prompt's last line.
 #[derive(Debug, PartialEq, Eq)]
 pub enum ScriptAction {
     /// `long`: a plan, and a real command for each of its items.
@@ -27,12 +27,13 @@ pub enum ScriptAction {
     Crash,
 }
 
+/// The actions in a prompt's last line, from left to right. Other words are skipped.
 pub fn read(prompt: &str) -> Vec<ScriptAction> {
     let mut rest = prompt.trim_end().lines().next_back().unwrap_or_default();
-    let mut steps = Vec::new();
+    let mut actions = Vec::new();
     while !rest.is_empty() {
         let word = take_word(&mut rest).trim_matches(|c: char| c.is_ascii_punctuation()).to_ascii_lowercase();
-        steps.push(match word.as_str() {
+        actions.push(match word.as_str() {
             "long" => ScriptAction::Work,
             "approval" => ScriptAction::Ask,
             "stubborn" => ScriptAction::IgnoreCancel,
@@ -46,9 +47,10 @@ pub fn read(prompt: &str) -> Vec<ScriptAction> {
             _ => continue,
         });
     }
-    steps
+    actions
 }
 
+/// Takes the first word off `rest`.
 fn take_word<'a>(rest: &mut &'a str) -> &'a str {
     let (word, after) = rest.split_once(' ').unwrap_or((rest, ""));
     *rest = after.trim_start();
@@ -70,7 +72,7 @@ mod tests {
 
     #[test]
     fn a_path_and_a_text_are_not_read_for_words() {
-        let steps = [ScriptAction::Await("/tmp/fail".into()), ScriptAction::Say("a long\nsilence".into())];
-        assert_eq!(read(r"await /tmp/fail and say a long\nsilence"), steps);
+        let actions = [ScriptAction::Await("/tmp/fail".into()), ScriptAction::Say("a long\nsilence".into())];
+        assert_eq!(read(r"await /tmp/fail and say a long\nsilence"), actions);
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::script::{self, ScriptAction};
 use super::{ClientFrames, INTERNAL_ERROR, Journal, JournalItem, failure, parse, send};
 
-/// Together they last over a minute, so that the placeholder gets to count one.
+/// The items of the long job, each with its seconds. They add up to over a minute, so that the placeholder counts one.
 const PLAN: [(&str, u32); 4] =
     [("Read the failing test", 6), ("Look for the cause", 14), ("Try a fix", 20), ("Run the test suite", 35)];
 const RISKY_COMMAND: &str = "git push --force-with-lease origin fix-flaky-test";
@@ -31,10 +31,10 @@ impl From<io::Error> for EarlyEnd {
     }
 }
 
-/// Gives the result or the error with which to answer the prompt.
+/// Plays one turn. Gives the result or the error with which to answer the prompt.
 pub(super) fn play(client: &mut ClientFrames, journal: &mut Journal, prompt: &str) -> io::Result<Result<Value, Value>> {
     journal.record(JournalItem::Prompt(prompt.into()))?;
-    match (ScriptedTurn { client, journal, stubborn: false }).follow(prompt) {
+    match (ScriptedTurn { client, journal, ignores_cancel: false }).follow(prompt) {
         Ok(()) => Ok(Ok(json!({"stopReason": "end_turn"}))),
         Err(EarlyEnd::Cancelled) => Ok(Ok(json!({"stopReason": "cancelled"}))),
         Err(EarlyEnd::Failed) => Ok(Err(failure(INTERNAL_ERROR, FAILURE))),
@@ -42,24 +42,26 @@ pub(super) fn play(client: &mut ClientFrames, journal: &mut Journal, prompt: &st
     }
 }
 
+/// A turn that is under way.
 struct ScriptedTurn<'a> {
     client: &'a mut ClientFrames,
     journal: &'a mut Journal,
-    stubborn: bool,
+    ignores_cancel: bool,
 }
 
 impl ScriptedTurn<'_> {
+    /// Carries out the prompt's actions, and sends the answer.
     fn follow(&mut self, prompt: &str) -> Result<(), EarlyEnd> {
         let mut answer = format!(
             "I am the **scripted agent**, with no model behind me. This is message {} of our session. Ask me for:\n\n\
              - a `long` job, to watch and to stop\n- an `approval`\n- a turn that will `fail`",
             self.journal.prompts
         );
-        for step in script::read(prompt) {
-            match step {
+        for action in script::read(prompt) {
+            match action {
                 ScriptAction::Work => answer = self.work()?,
                 ScriptAction::Ask => answer = self.ask()?,
-                ScriptAction::IgnoreCancel => self.stubborn = true,
+                ScriptAction::IgnoreCancel => self.ignores_cancel = true,
                 ScriptAction::Await(path) => self.wait_until(|| path.try_exists())?,
                 ScriptAction::Say(text) => answer = text,
                 ScriptAction::Recite(path) => answer = std::fs::read_to_string(path)?,
@@ -72,6 +74,7 @@ impl ScriptedTurn<'_> {
         Ok(self.update(json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": answer}}))?)
     }
 
+    /// Runs the long job, and gives its answer.
     fn work(&mut self) -> Result<String, EarlyEnd> {
         for (current, (title, seconds)) in PLAN.into_iter().enumerate() {
             let entries = PLAN.iter().enumerate().map(|(index, (title, _))| {
@@ -94,6 +97,7 @@ impl ScriptedTurn<'_> {
         Ok(format!("The long job is done. Each of its {} steps was a real `sleep`, and nothing changed.", PLAN.len()))
     }
 
+    /// Runs a real `sleep`, which a cancel ends.
     fn sleep(&mut self, seconds: u32) -> Result<(), EarlyEnd> {
         let mut child = Command::new("sleep").arg(seconds.to_string()).stdin(Stdio::null()).spawn()?;
         let recorded = self.journal.record(JournalItem::Command(child.id())).map_err(EarlyEnd::from);
@@ -103,6 +107,7 @@ impl ScriptedTurn<'_> {
         waited
     }
 
+    /// Asks for an approval, and gives an answer that says how it was decided.
     fn ask(&mut self) -> Result<String, EarlyEnd> {
         let id = format!("ask-{}", self.journal.prompts);
         let option = |kind: &str| json!({"optionId": kind, "name": kind, "kind": kind});
@@ -115,7 +120,10 @@ impl ScriptedTurn<'_> {
             "options": [option("allow_once"), option("allow_always"), option("reject_once")],
         }}))?;
         loop {
-            let Some(response) = self.listen(Duration::MAX)?.filter(|response| response["id"] == *id) else { continue };
+            let Some(response) = self.listen(Duration::MAX)? else { continue };
+            if response["id"] != *id {
+                continue;
+            }
             return Ok(match response["result"]["outcome"]["optionId"].as_str() {
                 Some("allow_once" | "allow_always") => "Allowed. A real agent would push now; I only follow a script.",
                 _ => "Denied, so I did not push.",
@@ -124,7 +132,8 @@ impl ScriptedTurn<'_> {
         }
     }
 
-    /// A cancel is heard at once. Only `done` is polled, and ever more slowly, since a thousand agents may be waiting.
+    /// Waits until `done` says so or the turn is cancelled. It polls ever more slowly, since a thousand agents may
+    /// wait.
     fn wait_until(&mut self, mut done: impl FnMut() -> io::Result<bool>) -> Result<(), EarlyEnd> {
         let mut pause = FIRST_POLL;
         while !done()? {
@@ -135,8 +144,8 @@ impl ScriptedTurn<'_> {
     }
 
     /// Takes in at most one frame, and gives it if it is a response.
-    fn listen(&mut self, patience: Duration) -> Result<Option<Value>, EarlyEnd> {
-        let frame = match self.client.lines.recv_timeout(patience) {
+    fn listen(&mut self, timeout: Duration) -> Result<Option<Value>, EarlyEnd> {
+        let frame = match self.client.lines.recv_timeout(timeout) {
             Ok(line) => parse(line)?,
             Err(RecvTimeoutError::Timeout) => return Ok(None),
             Err(RecvTimeoutError::Disconnected) => return Err(EarlyEnd::Cancelled),
@@ -145,7 +154,7 @@ impl ScriptedTurn<'_> {
             None => return Ok(Some(frame)),
             Some("session/cancel") => {
                 self.journal.record(JournalItem::Cancel)?;
-                if !self.stubborn {
+                if !self.ignores_cancel {
                     return Err(EarlyEnd::Cancelled);
                 }
             }
@@ -154,6 +163,7 @@ impl ScriptedTurn<'_> {
         Ok(None)
     }
 
+    /// Sends a `session/update`.
     fn update(&self, update: Value) -> io::Result<()> {
         send(json!({"method": "session/update", "params": {"sessionId": self.journal.session, "update": update}}))
     }

@@ -7,37 +7,30 @@ use serde::Deserialize;
 use crate::conversation::{ChannelId, Ts};
 use crate::demo::slack::{ChatMessage, MessageDraft, MessageId, Person, SharedFile, StandIn};
 
-/// As in Slack.
-const MOST_TEXT_CHARS: usize = 40_000;
+/// Slack's limit on a message.
+const MAX_TEXT_CHARS: usize = 40_000;
 
+/// Something that the visitor does in a channel, as the page sends it.
 #[derive(Deserialize)]
 pub(super) struct VisitorAction {
     channel: ChannelId,
     #[serde(flatten)]
-    deed: VisitorActionKind,
+    kind: VisitorActionKind,
 }
 
+/// What the visitor does.
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
 enum VisitorActionKind {
-    Post {
-        root: Option<Ts>,
-        text: String,
-        files: Vec<EncodedFile>,
-    },
+    /// Sends a message or a slash command.
+    Post { root: Option<Ts>, text: String, files: Vec<EncodedFile> },
     /// Adds the reaction, or takes it back.
-    React {
-        ts: Ts,
-        emoji: String,
-    },
-    /// The label guards against a message that changed under the pointer.
-    Click {
-        ts: Ts,
-        index: usize,
-        label: String,
-    },
+    React { ts: Ts, emoji: String },
+    /// Presses a button. The label guards against a message that changed under the pointer.
+    Click { ts: Ts, index: usize, label: String },
 }
 
+/// A file that the visitor attaches.
 #[derive(Deserialize)]
 struct EncodedFile {
     name: String,
@@ -46,16 +39,18 @@ struct EncodedFile {
 }
 
 impl VisitorAction {
-    /// Gives the thread of a post, or a sentence that says why nothing was done.
-    pub fn take(self, slack: &StandIn, visitor: &Person) -> Result<Option<Ts>, &'static str> {
+    /// Does it in the workspace. Gives the thread of a new message, or a sentence that says why nothing was done.
+    pub fn perform(self, slack: &StandIn, visitor: &Person) -> Result<Option<Ts>, &'static str> {
         let channel = self.channel;
         let message = |ts| -> Result<ChatMessage, _> {
             let id = MessageId { channel: channel.clone(), ts };
             slack.read(|slack| slack.message(&id).filter(|it| !it.deleted).cloned()).ok_or("That message is gone.")
         };
-        match self.deed {
+        match self.kind {
             VisitorActionKind::Post { root, text, files } => {
-                root.map(message).transpose()?;
+                if let Some(root) = root {
+                    message(root)?;
+                }
                 let files = files.into_iter().map(EncodedFile::decode).collect::<Result<_, _>>()?;
                 return post(
                     visitor,
@@ -83,7 +78,7 @@ impl VisitorAction {
 fn post(visitor: &Person, channel: &ChannelId, draft: MessageDraft) -> Result<Option<Ts>, &'static str> {
     if draft.text.is_empty() && draft.files.is_empty() {
         Err("Type a message first.")
-    } else if draft.text.chars().count() > MOST_TEXT_CHARS {
+    } else if draft.text.chars().count() > MAX_TEXT_CHARS {
         Err("Slack takes at most 40,000 characters in a message.")
     } else if draft.root.is_none() && draft.text.split(' ').next() == Some("/stop") {
         visitor.command(channel, &draft.text);

@@ -10,8 +10,9 @@ use serde::Serialize;
 use crate::demo::slack::{TextPart, unescape};
 
 /// Anything nested deeper is shown without its markup.
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
+/// Finds Slack's markup. Each group is named after the kind that it finds.
 static MRKDWN: LazyLock<Regex> = LazyLock::new(|| {
     let kinds = [
         r"(?s:```\n?(?<pre>.+?)```\n?)",
@@ -25,6 +26,7 @@ static MRKDWN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&kinds.join("|")).expect("the pattern is valid")
 });
 
+/// Text, or an HTML element with its children.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 pub(super) enum MarkupNode {
@@ -32,11 +34,12 @@ pub(super) enum MarkupNode {
     Element(&'static str, Vec<MarkupNode>),
 }
 
+/// Parses one part of a message. `name` gives a person's name for their id.
 pub(super) fn read(part: &TextPart, name: &dyn Fn(&str) -> String) -> MarkupNode {
     match part {
-        TextPart::Plain(text) => around("p", text),
-        TextPart::Quote(text) => around("blockquote", text),
-        TextPart::Code(text) => around("pre", text),
+        TextPart::Plain(text) => wrap("p", text),
+        TextPart::Quote(text) => wrap("blockquote", text),
+        TextPart::Code(text) => wrap("pre", text),
         TextPart::Mrkdwn(text) => MarkupNode::Element("p", mrkdwn(text, name)),
         TextPart::Context(text) => MarkupNode::Element("small", mrkdwn(text, name)),
         TextPart::Markdown(text) => {
@@ -46,39 +49,44 @@ pub(super) fn read(part: &TextPart, name: &dyn Fn(&str) -> String) -> MarkupNode
     }
 }
 
-fn around(element: &'static str, text: &str) -> MarkupNode {
+/// An element that holds only this text.
+fn wrap(element: &'static str, text: &str) -> MarkupNode {
     MarkupNode::Element(element, vec![MarkupNode::Text(text.into())])
 }
 
 fn mrkdwn(text: &str, name: &dyn Fn(&str) -> String) -> Vec<MarkupNode> {
-    let plain = |text: &str| (!text.is_empty()).then(|| MarkupNode::Text(unescape(text)));
-    let (mut nodes, mut done) = (Vec::new(), 0);
+    let plain = |text: &str| if text.is_empty() { None } else { Some(MarkupNode::Text(unescape(text))) };
+    let mut nodes = Vec::new();
+    let mut done = 0;
     for found in MRKDWN.captures_iter(text) {
         nodes.extend(plain(&text[done..found.get_match().start()]));
-        nodes.extend(marked(&found, name));
+        nodes.extend(marked_up(&found, name));
         done = found.get_match().end();
     }
     nodes.extend(plain(&text[done..]));
     nodes
 }
 
-fn marked(found: &Captures, name: &dyn Fn(&str) -> String) -> Option<MarkupNode> {
+/// The element for a match of [`MRKDWN`].
+fn marked_up(found: &Captures, name: &dyn Fn(&str) -> String) -> Option<MarkupNode> {
     let (kind, inner) = MRKDWN.capture_names().flatten().find_map(|kind| Some((kind, found.name(kind)?.as_str())))?;
     Some(match kind {
-        "user" => around("mark", &format!("@{}", name(inner))),
-        "link" => around("u", &unescape(inner)),
-        "quote" => around("blockquote", &unescape(inner)),
+        "user" => wrap("mark", &format!("@{}", name(inner))),
+        "link" => wrap("u", &unescape(inner)),
+        "quote" => wrap("blockquote", &unescape(inner)),
         "strong" | "em" => MarkupNode::Element(kind, mrkdwn(inner, name)),
-        _ => around(kind, &unescape(inner)),
+        _ => wrap(kind, &unescape(inner)),
     })
 }
 
-/// Reads up to the end of the element that it is in.
+/// Parses Markdown up to the end of the element that the parser is in.
 fn markdown(events: &mut Parser, depth: usize) -> Vec<MarkupNode> {
-    let (mut nodes, mut flattened) = (Vec::new(), 0);
+    let mut nodes = Vec::new();
+    // How many open elements are too deep to be shown.
+    let mut flattened = 0;
     while let Some(event) = events.next() {
         match event {
-            Event::Start(_) if depth == DEEPEST => flattened += 1,
+            Event::Start(_) if depth == MAX_DEPTH => flattened += 1,
             Event::End(_) if flattened > 0 => flattened -= 1,
             Event::End(_) => break,
             Event::Start(tag) => {
@@ -92,7 +100,7 @@ fn markdown(events: &mut Parser, depth: usize) -> Vec<MarkupNode> {
                 nodes.push(MarkupNode::Element(element(&tag), children));
                 nodes.extend(address.map(|address| MarkupNode::Text(format!(" ({address})"))));
             }
-            Event::Code(text) => nodes.push(around("code", &text)),
+            Event::Code(text) => nodes.push(wrap("code", &text)),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
                 nodes.push(MarkupNode::Text(text.to_string()))
             }
@@ -103,6 +111,7 @@ fn markdown(events: &mut Parser, depth: usize) -> Vec<MarkupNode> {
     nodes
 }
 
+/// The HTML element for a Markdown tag.
 fn element(tag: &Tag) -> &'static str {
     match tag {
         Tag::Paragraph | Tag::HtmlBlock => "p",

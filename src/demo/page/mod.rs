@@ -1,7 +1,7 @@
-//! The demo's page, on loopback: a window on the stand-in, in which one person talks to the bot.
+//! The demo's page, on loopback: it shows the stand-in for Slack, and lets one person talk to the bot.
 
+mod access;
 mod actions;
-mod door;
 mod markup;
 mod view;
 
@@ -21,13 +21,14 @@ use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 
-use self::door::PageAccess;
+use self::access::PageAccess;
 use super::slack::{Person, StandIn};
 
+/// The one channel of the demo.
 const CHANNEL: &str = "C0DEMO00001";
 /// Room for a file of the bot's default limit, in Base64.
-const MOST_BODY_BYTES: usize = 80 << 20;
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+const MAX_BODY_BYTES: usize = 80 << 20;
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 /// How the page introduces the agent behind the bot.
@@ -39,19 +40,20 @@ pub struct Introduction {
     pub prompts: &'static [&'static str],
 }
 
+/// The page's server.
 pub struct DemoPage {
     slack: StandIn,
     visitor: Person,
     agent: Introduction,
     address: SocketAddr,
-    door: PageAccess,
+    access: PageAccess,
 }
 
 impl DemoPage {
-    /// Port 0 takes any that is free.
+    /// Starts serving on loopback. Port 0 takes any that is free.
     pub async fn serve(port: u16, slack: StandIn, visitor: Person, agent: Introduction) -> io::Result<Arc<Self>> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-        let page = Arc::new(Self { slack, visitor, agent, address: listener.local_addr()?, door: PageAccess::new() });
+        let page = Arc::new(Self { slack, visitor, agent, address: listener.local_addr()?, access: PageAccess::new() });
         let routes = Router::new()
             .route("/view", get(view))
             .route("/act", post(act))
@@ -60,8 +62,8 @@ impl DemoPage {
             .route("/", get(enter))
             .route("/page.js", get(([(header::CONTENT_TYPE, "text/javascript")], include_str!("page.js"))))
             .route("/page.css", get(([(header::CONTENT_TYPE, "text/css")], include_str!("page.css"))))
-            .layer(middleware::from_fn(confine))
-            .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+            .layer(middleware::from_fn(isolate))
+            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
             .with_state(page.clone());
         tokio::spawn(axum::serve(listener, routes).into_future());
         Ok(page)
@@ -69,22 +71,23 @@ impl DemoPage {
 
     /// A link that lets one browser in.
     pub fn link(&self) -> String {
-        format!("http://{}/?token={}", self.address, self.door.token())
+        format!("http://{}/?token={}", self.address, self.access.token())
     }
 
     /// Waits until the link has been used, after which there is a new one.
     pub async fn entered(&self) {
-        self.door.entered().await;
+        self.access.entered().await;
     }
 }
 
-async fn confine(request: Request, next: Next) -> Response {
-    if !door::is_from_this_page(request.headers()) {
+/// Refuses requests from other sites, and keeps the page from loading or leaking anything.
+async fn isolate(request: Request, next: Next) -> Response {
+    if !access::is_from_this_page(request.headers()) {
         return (StatusCode::FORBIDDEN, "The demo answers only its own page, on this machine.").into_response();
     }
     let mut response = next.run(request).await;
     let headers = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
         (header::CACHE_CONTROL, "no-store"),
         (header::REFERRER_POLICY, "same-origin"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -93,38 +96,45 @@ async fn confine(request: Request, next: Next) -> Response {
     response
 }
 
+/// Refuses a request without the key.
 async fn require_key(State(page): State<Arc<DemoPage>>, request: Request, next: Next) -> Response {
-    if page.door.admits(request.headers()) {
+    if page.access.admits(request.headers()) {
         next.run(request).await
     } else {
         (StatusCode::FORBIDDEN, "Open the latest link that turnwatch demo printed.").into_response()
     }
 }
 
+/// The query of the link that `turnwatch demo` prints.
 #[derive(Deserialize)]
 struct LinkQuery {
     token: Option<String>,
 }
 
-/// Without a token the page comes with no key, and works only in a browser that has kept one.
-async fn enter(State(page): State<Arc<DemoPage>>, Query(entry): Query<LinkQuery>) -> Response {
-    let key = entry.token.and_then(|token| page.door.redeem(&token));
+/// Serves the page. Without a valid token it comes with no key, and works only in a browser that has kept one.
+async fn enter(State(page): State<Arc<DemoPage>>, Query(query): Query<LinkQuery>) -> Response {
+    let key = query.token.and_then(|token| page.access.redeem(&token));
     let status = if key.is_some() { StatusCode::OK } else { StatusCode::FORBIDDEN };
     (status, Html(include_str!("index.html").replace("{key}", key.unwrap_or_default()))).into_response()
 }
 
+/// The query of `/view`.
 #[derive(Deserialize)]
 struct ViewQuery {
+    /// The revision that the page already shows.
     seen: Option<u64>,
 }
 
 /// Answers once there is something that the page has not seen.
 async fn view(State(page): State<Arc<DemoPage>>, Query(ViewQuery { seen }): Query<ViewQuery>) -> Json<view::View> {
-    Json(page.slack.until(|slack| (Some(slack.revision()) != seen).then(|| view::View::of(slack, &page))).await)
+    let next_view = page
+        .slack
+        .until(|slack| if seen == Some(slack.revision()) { None } else { Some(view::View::of(slack, &page)) });
+    Json(next_view.await)
 }
 
 async fn act(State(page): State<Arc<DemoPage>>, Json(action): Json<actions::VisitorAction>) -> Response {
-    match action.take(&page.slack, &page.visitor) {
+    match action.perform(&page.slack, &page.visitor) {
         Ok(thread) => Json(thread).into_response(),
         Err(reason) => (StatusCode::BAD_REQUEST, reason).into_response(),
     }

@@ -45,7 +45,7 @@ async fn nothing_is_done_or_shown_without_the_key_or_for_another_site() {
     let post = || act(&page, &client, posting("hello"));
     for request in [
         post(),
-        post().bearer_auth(page.door.token()),
+        post().bearer_auth(page.access.token()),
         post().bearer_auth(&key).header(header::ORIGIN, "http://localhost:1"),
         post().bearer_auth(&key).header(header::HOST, "rebound.example"),
         client.get(format!("http://{}/view", page.address)),

@@ -9,15 +9,18 @@ use super::{CHANNEL, DemoPage, Introduction};
 use crate::conversation::{ChannelId, Ts};
 use crate::demo::slack::{ChatMessage, SlackWorkspace, TextPart};
 
+/// All that the page shows.
 #[derive(Serialize)]
 pub(super) struct View {
     revision: u64,
     agent: Introduction,
     channel: &'static str,
+    /// The visitor's direct messages with the bot.
     direct: ChannelId,
     messages: Vec<MessageView>,
 }
 
+/// One message as the page shows it.
 #[derive(Serialize)]
 struct MessageView {
     channel: ChannelId,
@@ -27,10 +30,11 @@ struct MessageView {
     bot: bool,
     private: bool,
     body: Vec<MarkupNode>,
-    /// Each with its style.
+    /// The label and the style of each button.
     buttons: Vec<(String, Option<String>)>,
-    /// Each with its id and size.
+    /// The name, the id and the size of each file.
     files: Vec<(String, String, usize)>,
+    /// How many people have added each emoji.
     reactions: BTreeMap<String, usize>,
 }
 

@@ -8,15 +8,18 @@ use serde_json::Value;
 use super::methods::ErrorCode;
 use super::typing::{escape, unescape};
 
+/// How many blocks a message may have.
 pub(super) const MESSAGE_BLOCKS: usize = 50;
+/// How many blocks the App Home may have.
 pub(super) const VIEW_BLOCKS: usize = 100;
 const SECTION_CHARS: usize = 3_000;
 const MARKDOWN_CHARS: usize = 12_000;
 const ALL_BLOCKS_CHARS: usize = 13_000;
 
+/// What a message or the App Home holds.
 #[derive(Clone, Debug, Default)]
 pub struct ChatContent {
-    /// With `&`, `<` and `>` as Slack sends them. Beside blocks it only serves notifications.
+    /// With `&`, `<` and `>` escaped, as Slack sends them. If there are blocks, only notifications show it.
     pub text: String,
     pub blocks: Vec<Value>,
     pub attachments: Vec<Value>,
@@ -37,6 +40,7 @@ pub enum TextPart {
 }
 
 impl ChatContent {
+    /// What a reader sees, in order.
     pub fn parts(&self) -> Vec<TextPart> {
         if self.blocks.is_empty() {
             return vec![TextPart::Mrkdwn(self.text.clone())];
@@ -85,6 +89,7 @@ fn as_mrkdwn(text: &Value) -> String {
     }
 }
 
+/// The text in an element of a `rich_text` block.
 fn rich_text(element: &Value) -> String {
     let inner = || list(&element["elements"]).iter().map(rich_text);
     match string(&element["type"]) {
@@ -98,24 +103,28 @@ fn rich_text(element: &Value) -> String {
 }
 
 /// Refuses blocks that Slack would refuse.
-pub(super) fn check(blocks: &[Value], most: usize) -> Result<(), ErrorCode> {
+pub(super) fn check(blocks: &[Value], limit: usize) -> Result<(), ErrorCode> {
     let markdown = || blocks.iter().filter(|block| block["type"] == "markdown").map(|block| string(&block["text"]));
     let count = blocks.len() + markdown().map(|text| expanded_blocks(text).saturating_sub(1)).sum::<usize>();
-    if count > most || !blocks.iter().all(is_valid_block) || !are_unique(blocks, "block_id") {
+    if count > limit || !blocks.iter().all(is_valid_block) || !are_unique(blocks, "block_id") {
         return Err("invalid_blocks");
     }
     let too_long = markdown().map(|text| text.chars().count()).sum::<usize>() > MARKDOWN_CHARS
-        || (most == MESSAGE_BLOCKS && blocks.iter().map(text_chars).sum::<usize>() > ALL_BLOCKS_CHARS);
+        || (limit == MESSAGE_BLOCKS && blocks.iter().map(text_chars).sum::<usize>() > ALL_BLOCKS_CHARS);
     if too_long { Err("msg_blocks_too_long") } else { Ok(()) }
 }
 
-/// Slack makes a block of each heading, rule and table, and one of each stretch between them.
+/// How many blocks Slack makes of Markdown: one of each heading, rule and table, and one of each stretch between them.
 fn expanded_blocks(markdown: &str) -> usize {
-    let (mut blocks, mut depth, mut in_stretch) = (0, 0, false);
+    let mut blocks = 0;
+    let mut depth = 0;
+    let mut in_stretch = false;
     for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
         if depth == 0 {
             let alone = matches!(event, Event::Rule | Event::Start(Tag::Heading { .. } | Tag::Table(_)));
-            blocks += usize::from(alone || !in_stretch);
+            if alone || !in_stretch {
+                blocks += 1;
+            }
             in_stretch = !alone;
         }
         match event {
@@ -128,7 +137,8 @@ fn expanded_blocks(markdown: &str) -> usize {
 }
 
 fn is_valid_block(block: &Value) -> bool {
-    let (elements, fields) = (list(&block["elements"]), list(&block["fields"]));
+    let elements = list(&block["elements"]);
+    let fields = list(&block["fields"]);
     let shape = match string(&block["type"]) {
         "section" => {
             block.get("text").map_or(!fields.is_empty(), |text| is_text(text, SECTION_CHARS))
@@ -166,16 +176,18 @@ fn is_valid_element(element: &Value) -> bool {
             && element.get("style").is_none_or(|style| style == "primary" || style == "danger"))
 }
 
-fn is_text(text: &Value, most: usize) -> bool {
-    is_plain_text(text, most) || (text["type"] == "mrkdwn" && text.get("emoji").is_none() && fits(&text["text"], most))
+fn is_text(text: &Value, limit: usize) -> bool {
+    is_plain_text(text, limit)
+        || (text["type"] == "mrkdwn" && text.get("emoji").is_none() && fits(&text["text"], limit))
 }
 
-fn is_plain_text(text: &Value, most: usize) -> bool {
-    text["type"] == "plain_text" && text.get("verbatim").is_none() && fits(&text["text"], most)
+fn is_plain_text(text: &Value, limit: usize) -> bool {
+    text["type"] == "plain_text" && text.get("verbatim").is_none() && fits(&text["text"], limit)
 }
 
-fn fits(text: &Value, most: usize) -> bool {
-    (1..=most).contains(&string(text).chars().count())
+/// Whether the text is neither empty nor over the limit.
+fn fits(text: &Value, limit: usize) -> bool {
+    (1..=limit).contains(&string(text).chars().count())
 }
 
 fn are_unique(items: &[Value], key: &str) -> bool {
@@ -183,6 +195,7 @@ fn are_unique(items: &[Value], key: &str) -> bool {
     items.iter().filter_map(|item| item[key].as_str()).all(|id| seen.insert(id))
 }
 
+/// How many characters all the `text` fields in a value hold.
 fn text_chars(value: &Value) -> usize {
     match value {
         Value::Array(items) => items.iter().map(text_chars).sum(),

@@ -7,6 +7,7 @@ use super::{APP, BOT_USER, Membership, MessageId, OTHER_TEAM, SlackWorkspace, TE
 use crate::conversation::{ChannelId, UserId};
 
 impl SlackWorkspace {
+    /// Raises the events of a new message.
     pub(super) fn raise_posted(&mut self, id: &MessageId) {
         let mut event = self.message_json(id);
         event["event_ts"] = event["ts"].clone();
@@ -21,6 +22,7 @@ impl SlackWorkspace {
         }
     }
 
+    /// Raises the events of an edit.
     pub(super) fn raise_changed(&mut self, id: &MessageId, previous: Value) {
         self.raise_altered(id, previous);
         self.raise_mention(id);
@@ -50,6 +52,7 @@ impl SlackWorkspace {
         self.raise(&id.channel, event);
     }
 
+    /// Raises `app_mention`, if the message mentions the bot in a channel.
     fn raise_mention(&mut self, id: &MessageId) {
         let mentions = self.public(id).is_some_and(|message| message.content.text.contains(&format!("<@{BOT_USER}>")));
         if mentions && !id.channel.is_direct() {
@@ -65,6 +68,7 @@ impl SlackWorkspace {
         }
     }
 
+    /// Raises a `message` event that is about a message and is not one itself.
     fn raise_hidden(&mut self, id: &MessageId, mut event: Value) {
         event["hidden"] = true.into();
         event["ts"] = self.now().to_string().into();
@@ -81,8 +85,9 @@ impl SlackWorkspace {
         }
     }
 
+    /// Queues an event for the bot, if the bot is in the channel.
     pub(super) fn raise(&mut self, channel: &ChannelId, event: Value) {
-        if self.channels.get(channel).is_some_and(|channel| channel.standing != Membership::Member) {
+        if self.channels.get(channel).is_some_and(|channel| channel.membership != Membership::Member) {
             return;
         }
         let shared = event["user_team"] == OTHER_TEAM;

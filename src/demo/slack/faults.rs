@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{SlackWorkspace, StandIn, WebApiCall};
 
+/// How a call goes wrong.
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     /// An HTTP status such as 503. The call has no effect.
@@ -30,6 +31,7 @@ pub struct CallFilter {
 }
 
 impl CallFilter {
+    /// The next call to this method.
     pub fn to(method: &str) -> Self {
         Self { method: method.into(), containing: String::new(), times: 1 }
     }
@@ -39,20 +41,23 @@ impl CallFilter {
         Self { containing: text.into(), ..self }
     }
 
+    /// That many calls.
     pub fn times(self, times: usize) -> Self {
         Self { times, ..self }
     }
 
+    /// Every such call, until the fault is lifted.
     pub fn until_lifted(self) -> Self {
         self.times(usize::MAX)
     }
 
-    fn cover(&self, call: &WebApiCall) -> bool {
+    fn matches(&self, call: &WebApiCall) -> bool {
         call.method == self.method
             && (self.containing.is_empty() || call.arguments.values().any(|value| value.contains(&self.containing)))
     }
 }
 
+/// A fault, and the calls that it strikes.
 pub(super) struct FaultRule {
     calls: CallFilter,
     fault: Fault,
@@ -72,13 +77,14 @@ impl Injected {
         self.strikes.subscribe().wait_for(|strikes| *strikes > 0).await.expect("this holds the sender");
     }
 
-    /// It strikes no more, and the calls that it holds go ahead.
+    /// Ends the fault. The calls that it holds go ahead.
     pub fn lift(&self) {
         self.lifted.cancel();
     }
 }
 
 impl StandIn {
+    /// Makes these calls go wrong. Of two faults that match a call, the earlier strikes.
     pub fn inject(&self, calls: CallFilter, fault: Fault) -> Injected {
         let injected = Injected { strikes: Arc::new(watch::Sender::new(0)), lifted: CancellationToken::new() };
         self.change(|workspace| workspace.rules.push(FaultRule { calls, fault, injected: injected.clone() }));
@@ -87,9 +93,10 @@ impl StandIn {
 }
 
 impl SlackWorkspace {
+    /// The fault that strikes this call, if any. The strike is counted.
     pub(super) fn strike(&self, call: &WebApiCall) -> Option<(Fault, Injected)> {
         let rule = self.rules.iter().find(|FaultRule { calls, injected, .. }| {
-            !injected.lifted.is_cancelled() && *injected.strikes.borrow() < calls.times && calls.cover(call)
+            !injected.lifted.is_cancelled() && *injected.strikes.borrow() < calls.times && calls.matches(call)
         })?;
         rule.injected.strikes.send_modify(|strikes| *strikes += 1);
         Some((rule.fault, rule.injected.clone()))

@@ -9,6 +9,7 @@ const TRANSCRIPT_PREVIEW: usize = 100;
 /// What follows a clip's id in the address of its subtitles.
 pub(super) const SUBTITLES: &str = ".vtt";
 
+/// A file in the workspace.
 #[derive(Debug)]
 pub struct SharedFile {
     pub id: String,
@@ -18,6 +19,7 @@ pub struct SharedFile {
     pub(super) kind: SharedFileKind,
 }
 
+/// The kinds of file that Slack describes differently.
 #[derive(Debug)]
 pub(super) enum SharedFileKind {
     Plain,
@@ -31,6 +33,7 @@ impl SharedFile {
         Self { id, name: name.into(), mimetype: mimetype.into(), bytes: bytes.into(), kind: SharedFileKind::Plain }
     }
 
+    /// A canvas with this content.
     pub fn canvas(title: &str, html: &str) -> Self {
         let page = format!("<div class=\"quip-canvas-content\">{html}</div>");
         Self { kind: SharedFileKind::Canvas, ..Self::new(title, "application/vnd.slack-docs", page) }
@@ -49,11 +52,13 @@ impl SharedFile {
         if let SharedFileKind::Canvas = self.kind { "text/html".into() } else { self.mimetype.clone() }
     }
 
+    /// A clip's transcript as WebVTT.
     pub(super) fn subtitles(&self) -> Option<String> {
         let SharedFileKind::Clip { transcript: Some(transcript) } = &self.kind else { return None };
         Some(format!("WEBVTT\n\n00:00:00.000 --> 00:00:09.000\n- {transcript}\n"))
     }
 
+    /// The file as the Web API describes it.
     pub(super) fn json(&self, workspace: &SlackWorkspace) -> Value {
         let url = format!("http://{}/files/{}", workspace.address, self.id);
         let mut json = json!({

@@ -16,8 +16,9 @@ use super::file::SUBTITLES;
 use super::methods::{self, Arguments, ErrorCode, RequiredToken, WebApiMethod};
 use super::{Fault, SlackWorkspace, StandIn, WebApiCall};
 
-const MOST_BODY_BYTES: usize = 256 << 20;
+const MAX_BODY_BYTES: usize = 256 << 20;
 
+/// Everything that the stand-in serves.
 pub(super) fn routes(slack: StandIn) -> Router {
     Router::new()
         .route("/api/{method}", get(web_api).post(web_api))
@@ -25,24 +26,31 @@ pub(super) fn routes(slack: StandIn) -> Router {
         .route("/respond/{key}", post(respond))
         .route("/upload/{file}", post(upload))
         .route("/files/{file}", get(download))
-        .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(slack)
 }
 
 /// A response, and the refusal to record with its call.
-struct HttpReply(Response, Option<ErrorCode>);
+struct HttpReply {
+    response: Response,
+    refusal: Option<ErrorCode>,
+}
 
 impl HttpReply {
     fn ok(response: impl IntoResponse) -> Self {
-        Self(response.into_response(), None)
+        Self { response: response.into_response(), refusal: None }
+    }
+
+    fn refused_with(response: impl IntoResponse, refusal: ErrorCode) -> Self {
+        Self { response: response.into_response(), refusal: Some(refusal) }
     }
 
     fn refused(refusal: ErrorCode) -> Self {
-        Self(failure(refusal).into_response(), Some(refusal))
+        Self::refused_with(failure(refusal), refusal)
     }
 
     fn not_found(refusal: ErrorCode) -> Self {
-        Self((StatusCode::NOT_FOUND, failure(refusal)).into_response(), Some(refusal))
+        Self::refused_with((StatusCode::NOT_FOUND, failure(refusal)), refusal)
     }
 }
 
@@ -54,6 +62,7 @@ fn rate_limited(seconds: u64) -> Response {
     (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, seconds)], failure("ratelimited")).into_response()
 }
 
+/// Serves a method of the Web API.
 async fn web_api(
     State(slack): State<StandIn>,
     Path(name): Path<String>,
@@ -77,6 +86,7 @@ async fn web_api(
     .await
 }
 
+/// Checks a call's token, scope and rate, and then runs its method.
 fn call(
     workspace: &mut SlackWorkspace,
     method: &WebApiMethod,
@@ -98,14 +108,14 @@ fn call(
         && !workspace.options.scopes.contains(&scope)
     {
         let body = json!({"ok": false, "error": "missing_scope", "needed": scope, "provided": scopes});
-        return HttpReply(Json(body).into_response(), Some("missing_scope"));
+        return HttpReply::refused_with(Json(body), "missing_scope");
     }
     let channel = arguments.get("channel").unwrap_or_default();
     let now = workspace.instant();
     if workspace.options.rate_limits
         && let Err(seconds) = workspace.rates.admit(method.name, method.per_minute, channel, now)
     {
-        return HttpReply(rate_limited(seconds), Some("ratelimited"));
+        return HttpReply::refused_with(rate_limited(seconds), "ratelimited");
     }
     match (method.serve)(workspace, arguments) {
         Ok(mut body) => {
@@ -116,6 +126,7 @@ fn call(
     }
 }
 
+/// Serves a response URL.
 async fn respond(State(slack): State<StandIn>, Path(key): Path<String>, Json(body): Json<Value>) -> Response {
     serve(slack, "response_url".into(), Arguments::from_json(&body).0, move |workspace, arguments| {
         workspace
@@ -125,13 +136,14 @@ async fn respond(State(slack): State<StandIn>, Path(key): Path<String>, Json(bod
     .await
 }
 
+/// Takes the content of a file.
 async fn upload(State(slack): State<StandIn>, Path(file): Path<String>, headers: HeaderMap, body: Body) -> Response {
     // A large file is copied only as it comes, so that it holds up nothing else.
     let mut bytes = Vec::new();
     let mut chunks = body.into_data_stream();
     while let Some(chunk) = chunks.next().await {
         match chunk {
-            Ok(chunk) if bytes.len() + chunk.len() <= MOST_BODY_BYTES => bytes.extend_from_slice(&chunk),
+            Ok(chunk) if bytes.len() + chunk.len() <= MAX_BODY_BYTES => bytes.extend_from_slice(&chunk),
             Ok(_) => return StatusCode::PAYLOAD_TOO_LARGE.into_response(),
             Err(_) => return StatusCode::BAD_REQUEST.into_response(),
         }
@@ -151,11 +163,12 @@ fn only_part(form: &[u8]) -> Option<&[u8]> {
     form.get(start..form.windows(4).rposition(|bytes| bytes == b"\r\n--")?)
 }
 
+/// Serves a file. Without the right token, Slack answers with its sign-in page.
 async fn download(State(slack): State<StandIn>, Path(file): Path<String>, headers: HeaderMap) -> Response {
     serve(slack, "download".into(), BTreeMap::new(), move |workspace, _| {
         if bearer(&headers) != Some(&workspace.bot_token) || !workspace.options.scopes.contains(&"files:read") {
             let page = Html("<!DOCTYPE html><html><title>Slack</title><h1>Sign in to your workspace</h1></html>");
-            return HttpReply(page.into_response(), Some("not_authed"));
+            return HttpReply::refused_with(page, "not_authed");
         }
         if let Some(subtitles) = file.strip_suffix(SUBTITLES).and_then(|clip| workspace.file(clip)?.subtitles()) {
             return HttpReply::ok(([(header::CONTENT_TYPE, "text/vtt")], subtitles));
@@ -168,6 +181,7 @@ async fn download(State(slack): State<StandIn>, Path(file): Path<String>, header
     .await
 }
 
+/// Opens a socket for a ticket that has not been used.
 async fn socket(State(slack): State<StandIn>, Path(ticket): Path<String>, upgrade: WebSocketUpgrade) -> Response {
     if slack.change(|workspace| workspace.sockets.redeem(&ticket)) {
         upgrade.on_upgrade(|connection| slack.serve_socket(connection))
@@ -191,7 +205,7 @@ async fn serve(
     });
     let apply = move || {
         slack.change(|workspace| {
-            let HttpReply(response, refusal) = answer(workspace, &Arguments(arguments));
+            let HttpReply { response, refusal } = answer(workspace, &Arguments(arguments));
             workspace.calls[index].refusal = refusal;
             response
         })

@@ -9,13 +9,15 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::workspace::DrivenClock;
 use super::{Options, SlackWorkspace, StandIn, StandInState, http};
 use crate::conversation::Ts;
 
 impl StandIn {
+    /// A stand-in whose clock starts at `now`.
     pub fn in_process(options: Options, now: Ts) -> Self {
         let mut workspace = SlackWorkspace::new(options, SocketAddr::from((Ipv4Addr::LOCALHOST, 1)));
-        workspace.driven_clock = Some((now, Instant::now()));
+        workspace.driven_clock = Some(DrivenClock { ts: now, instant: Instant::now() });
         let workspace = Mutex::new(workspace);
         Self(Arc::new(StandInState { workspace, changed: Notify::new(), closed: CancellationToken::new() }))
     }
@@ -25,8 +27,9 @@ impl StandIn {
         http::routes(self.clone())
     }
 
+    /// Moves the stand-in's clock forward.
     pub fn advance_to(&self, now: Ts) {
-        if let Some((ts, instant)) = &mut self.lock().driven_clock {
+        if let Some(DrivenClock { ts, instant }) = &mut self.lock().driven_clock {
             *instant += Duration::from_micros((now.0 - ts.0).cast_unsigned());
             *ts = now;
         }

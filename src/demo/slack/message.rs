@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{APP, BOT, BOT_NAME, BOT_USER, ChatContent, OTHER_TEAM, Role, SharedFile, SlackWorkspace, TEAM};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
+/// Names a message in the workspace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId {
     pub channel: ChannelId,
@@ -21,10 +22,11 @@ impl From<&ThreadId> for MessageId {
     }
 }
 
+/// A message of a person or of the bot.
 #[derive(Clone, Debug)]
 pub struct ChatMessage {
     pub id: MessageId,
-    /// Only a reply has one.
+    /// The first message of its thread, if it is a reply.
     pub root: Option<Ts>,
     pub author: UserId,
     pub content: ChatContent,
@@ -37,6 +39,7 @@ pub struct ChatMessage {
     pub only_for: Option<UserId>,
     pub deleted: bool,
     pub posted_at: Instant,
+    /// When it was last edited, if Slack shows it as edited.
     pub(super) edited: Option<Ts>,
     /// Whether a reply was also sent to the channel.
     pub(super) broadcast: bool,
@@ -99,6 +102,7 @@ impl ChatMessage {
         })
     }
 
+    /// The message as events and the Web API give it.
     pub(super) fn json(&self, workspace: &SlackWorkspace) -> Value {
         let mut json = if workspace.is_tombstone(self) {
             json!({"subtype": "tombstone", "user": "USLACKBOT", "text": "This message was deleted.", "hidden": true})
@@ -178,8 +182,9 @@ pub struct ShownButton {
     pub label: String,
     /// `primary` or `danger`.
     pub style: Option<String>,
-    /// Without one, it is on the App Home.
+    /// The message that it is on. Without one, it is on the App Home.
     pub(super) message: Option<MessageId>,
+    /// Its element, as a click reports it.
     pub(super) action: Value,
 }
 

@@ -43,6 +43,7 @@ pub use workspace::{Membership, Role, SlackWorkspace, WebApiCall};
 
 use crate::conversation::{ChannelId, ThreadId, UserId};
 
+/// The bot's user id.
 pub const BOT_USER: &str = "U0TURNWATCH";
 /// What people type after an `@` to mention the bot.
 pub const BOT_NAME: &str = "turnwatch";
@@ -54,7 +55,7 @@ const OTHER_TEAM: &str = "T0PARTNER01";
 /// How the app is installed.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Those of the bot token.
+    /// The scopes of the bot token.
     pub scopes: Vec<&'static str>,
     /// Whether calls beyond Slack's published rates get a 429.
     pub rate_limits: bool,
@@ -85,6 +86,7 @@ impl Default for Options {
 #[derive(Clone)]
 pub struct StandIn(Arc<StandInState>);
 
+/// What the clones of a [`StandIn`] share.
 struct StandInState {
     workspace: Mutex<SlackWorkspace>,
     changed: Notify,
@@ -92,6 +94,7 @@ struct StandInState {
 }
 
 impl StandIn {
+    /// Starts serving on a free port of loopback.
     pub async fn start(options: Options) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let workspace = Mutex::new(SlackWorkspace::new(options, listener.local_addr()?));
@@ -130,13 +133,14 @@ impl StandIn {
         Person::new(self.clone(), id.into())
     }
 
+    /// Makes a user group, or replaces its members.
     pub fn set_group(&self, id: &str, members: &[&UserId]) {
         self.change(|workspace| workspace.groups.insert(id.into(), members.iter().copied().cloned().collect()));
     }
 
-    /// A channel also comes to be, with the bot in it, when someone first posts there.
-    pub fn set_channel(&self, id: &ChannelId, standing: Membership) {
-        self.change(|workspace| workspace.channels.entry(id.clone()).or_default().standing = standing);
+    /// Makes a channel, or changes whether the bot is in it. A first message also makes one, with the bot in it.
+    pub fn set_channel(&self, id: &ChannelId, membership: Membership) {
+        self.change(|workspace| workspace.channels.entry(id.clone()).or_default().membership = membership);
     }
 
     /// Adds a message that was posted before the stand-in started. No event tells of it.
@@ -159,6 +163,7 @@ impl StandIn {
         attachment
     }
 
+    /// Looks at the workspace as it is now.
     pub fn read<T>(&self, look: impl FnOnce(&SlackWorkspace) -> T) -> T {
         look(&self.lock())
     }

@@ -16,11 +16,13 @@ use super::{
 };
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
+/// Someone in the workspace. Each method does one thing that a person can do in Slack.
 #[derive(Clone)]
 pub struct Person {
     pub id: UserId,
     slack: StandIn,
     delivery: EventDelivery,
+    /// How far back their messages are dated.
     ago: Duration,
     through_tool: bool,
 }
@@ -51,7 +53,7 @@ pub struct MessageDraft {
 
 /// Something that a person did, and the envelopes that tell the bot of it.
 pub struct PersonAction<T = ()> {
-    /// For a post, its message.
+    /// What it made, such as a message.
     made: T,
     slack: StandIn,
     envelopes: Vec<Arc<SocketEnvelope>>,
@@ -84,7 +86,7 @@ impl<T> PersonAction<T> {
 
     /// Waits until the bot has acknowledged each of its envelopes.
     pub async fn acknowledged(&self) -> Vec<AckTimes> {
-        join_all(self.envelopes.iter().map(|envelope| envelope.receipt())).await
+        join_all(self.envelopes.iter().map(|envelope| envelope.ack_times())).await
     }
 
     pub fn is_acknowledged(&self) -> bool {
@@ -97,7 +99,7 @@ impl Person {
         Self { id, slack, delivery: EventDelivery::Now, ago: Duration::ZERO, through_tool: false }
     }
 
-    /// The same person, whose acts reach the bot in another way.
+    /// The same person, whose actions reach the bot in another way.
     pub fn via(&self, delivery: EventDelivery) -> Self {
         Self { delivery, ..self.clone() }
     }
@@ -158,7 +160,7 @@ impl Person {
         self.act(|workspace| workspace.delete(message))
     }
 
-    /// The emoji is named without colons: `octagonal_sign`.
+    /// Adds a reaction. The emoji is named without colons: `octagonal_sign`.
     pub fn react(&self, message: &MessageId, emoji: &str) -> PersonAction {
         self.act(|workspace| _ = workspace.react(message, &self.id, emoji))
     }
@@ -242,7 +244,7 @@ impl Person {
             "is_enterprise_install": false, "user": {"id": self.id, "name": workspace.name(&self.id), "team_id": team},
         });
         if let Some(id) = on {
-            let original = (kind == "block_actions").then(|| id.clone());
+            let original = if kind == "block_actions" { Some(id.clone()) } else { None };
             let responder = Responder::new(id.channel.clone(), self.id.clone(), original);
             payload["response_url"] = workspace.response_url(responder).into();
             payload["channel"] = json!({"id": id.channel});
@@ -254,6 +256,7 @@ impl Person {
         payload
     }
 
+    /// Makes a change, and delivers its envelopes as this person's `delivery` says.
     fn act<T>(&self, act: impl FnOnce(&mut SlackWorkspace) -> T) -> PersonAction<T> {
         self.slack.change(|workspace| {
             let made = act(workspace);

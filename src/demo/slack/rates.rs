@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 /// One post a second in a channel, of which Slack tolerates a short burst. It does not say how short.
 const CHANNEL_BURST: usize = 5;
 
+/// The recent calls that count against each limit.
 #[derive(Default)]
 pub(super) struct RateWindows {
     /// When recent calls were let in, by method or, for posts, also by channel.
@@ -19,10 +20,10 @@ impl RateWindows {
         if method == "chat.postMessage" {
             limits.push((channel, CHANNEL_BURST, Duration::from_secs(CHANNEL_BURST as u64)));
         }
-        for &(key, most, span) in &limits {
+        for &(key, limit, span) in &limits {
             let window = self.windows.entry(key.into()).or_default();
             while window.pop_front_if(|call| *call + span <= now).is_some() {}
-            if window.len() >= most {
+            if window.len() >= limit {
                 return Err((window[0] + span - now).as_secs() + 1);
             }
         }

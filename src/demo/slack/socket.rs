@@ -12,11 +12,12 @@ use tokio::time::{interval, timeout};
 use super::{APP, SlackWorkspace, StandIn, secret};
 use crate::conversation::{ChannelId, UserId};
 
-const MOST_SOCKETS: usize = 10;
+const MAX_SOCKETS: usize = 10;
 const PING_PERIOD: Duration = Duration::from_secs(10);
 /// How long Slack waits for an acknowledgement before each retry of an event.
 const RETRY_WAITS: [Duration; 3] = [Duration::from_secs(3), Duration::from_mins(1), Duration::from_mins(5)];
 
+/// An event, a click or a command on its way to the bot.
 pub(super) struct SocketEnvelope {
     kind: EnvelopeKind,
     pub(super) payload: Value,
@@ -24,11 +25,12 @@ pub(super) struct SocketEnvelope {
     acknowledged: SetOnce<Instant>,
 }
 
+/// What an envelope carries.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum EnvelopeKind {
     Event,
     Interactive,
-    /// Its acknowledgement may carry a private answer.
+    /// A slash command, whose acknowledgement may carry a private answer.
     Command(ChannelId, UserId),
 }
 
@@ -49,7 +51,7 @@ impl SocketEnvelope {
         Self::new(self.kind.clone(), self.payload.clone())
     }
 
-    /// One attempt at it, but for its `envelope_id`.
+    /// The frame of one attempt to deliver it, without its `envelope_id`.
     pub(super) fn frame(&self, retry: usize) -> Value {
         let mut frame = json!({"payload": self.payload, "accepts_response_payload": false});
         match self.kind {
@@ -71,31 +73,37 @@ impl SocketEnvelope {
         self.acknowledged.initialized()
     }
 
-    pub(super) async fn receipt(&self) -> AckTimes {
+    pub(super) async fn ack_times(&self) -> AckTimes {
         let acknowledged = *self.acknowledged.wait().await;
         AckTimes { sent: self.sent.get().copied().unwrap_or(acknowledged), acknowledged }
     }
 }
 
+/// Slack's side of Socket Mode.
 #[derive(Default)]
 pub(super) struct SocketServer {
+    /// The secrets in the socket URLs that have not been used yet.
     tickets: HashSet<String>,
+    /// By the order in which they were opened.
     open: BTreeMap<usize, OpenSocket>,
     opened: usize,
-    /// By envelope id, which is new for each attempt.
+    /// The attempts that wait for an acknowledgement, by their envelope ids.
     awaited: HashMap<String, Arc<SocketEnvelope>>,
     /// Events that are still to be acknowledged, oldest first.
     unacknowledged: BTreeMap<usize, Arc<SocketEnvelope>>,
     delivered: usize,
 }
 
+/// A connection of the bot.
 struct OpenSocket {
-    orders: mpsc::UnboundedSender<SocketCommand>,
-    /// It was asked to reconnect, and gets traffic only while there is no other.
+    commands: mpsc::UnboundedSender<SocketCommand>,
+    /// Whether it was asked to reconnect. It then gets traffic only while there is no other.
     leaving: bool,
+    /// Whether it carries nothing more, though it stays open.
     deaf: bool,
 }
 
+/// What a socket's task is told to do.
 enum SocketCommand {
     Send(String),
     Deafen,
@@ -112,7 +120,7 @@ impl SocketServer {
         self.tickets.remove(ticket)
     }
 
-    /// With no socket open the attempt is lost, as it is at Slack.
+    /// Sends an envelope once. With no socket open the attempt is lost, as it is at Slack.
     fn attempt(&mut self, envelope: &Arc<SocketEnvelope>, retry: usize) {
         let id = uuid::Uuid::new_v4().to_string();
         let mut frame = envelope.frame(retry);
@@ -123,19 +131,20 @@ impl SocketServer {
         self.send(frame);
     }
 
+    /// Sends a frame on one of the healthy sockets, by turns, or else on the newest.
     fn send(&self, frame: String) {
         let preferred: Vec<_> = self.open.values().filter(|socket| !socket.leaving && !socket.deaf).collect();
         let any = preferred.get(self.delivered % preferred.len().max(1)).copied();
         if let Some(socket) = any.or_else(|| self.open.values().next_back()) {
-            socket.order(SocketCommand::Send(frame));
+            socket.command(SocketCommand::Send(frame));
         }
     }
 }
 
 impl OpenSocket {
-    fn order(&self, order: SocketCommand) {
+    fn command(&self, command: SocketCommand) {
         // What is sent as a socket closes is lost, and an event is then retried.
-        self.orders.send(order).ok();
+        self.commands.send(command).ok();
     }
 }
 
@@ -189,7 +198,7 @@ impl StandIn {
     pub fn ask_to_reconnect(&self, reason: &str) {
         self.each_socket(|socket| {
             socket.leaving = true;
-            socket.order(SocketCommand::Send(json!({"type": "disconnect", "reason": reason}).to_string()));
+            socket.command(SocketCommand::Send(json!({"type": "disconnect", "reason": reason}).to_string()));
         });
     }
 
@@ -197,7 +206,7 @@ impl StandIn {
     pub fn deafen_sockets(&self) {
         self.each_socket(|socket| {
             socket.deaf = true;
-            socket.order(SocketCommand::Deafen);
+            socket.command(SocketCommand::Deafen);
         });
     }
 
@@ -220,6 +229,7 @@ impl StandIn {
         }
     }
 
+    /// Sends an event again, as Slack would, until it is acknowledged or the retries are used up.
     async fn retry(self, number: usize, envelope: Arc<SocketEnvelope>) {
         for (retries, wait) in RETRY_WAITS.into_iter().enumerate() {
             if timeout(wait, envelope.acknowledged.wait()).await.is_ok() {
@@ -230,29 +240,30 @@ impl StandIn {
         self.change(|workspace| workspace.sockets.unacknowledged.remove(&number));
     }
 
+    /// Greets a new connection, and serves it until it closes.
     pub(super) async fn serve_socket(self, connection: WebSocket) {
-        let (orders, inbox) = mpsc::unbounded_channel();
+        let (commands, inbox) = mpsc::unbounded_channel();
         let number = self.change(|SlackWorkspace { sockets, options, .. }| {
             let connections = 1 + sockets.open.values().filter(|socket| !socket.deaf).count();
-            let leaving = connections > MOST_SOCKETS;
+            let leaving = connections > MAX_SOCKETS;
             let greeting = if leaving {
                 json!({"type": "disconnect", "reason": "too_many_websockets"})
             } else {
                 json!({"type": "hello", "num_connections": connections, "connection_info": {"app_id": options.socket_app}})
             };
-            let socket = OpenSocket { orders, leaving, deaf: false };
-            socket.order(SocketCommand::Send(greeting.to_string()));
+            let socket = OpenSocket { commands, leaving, deaf: false };
+            socket.command(SocketCommand::Send(greeting.to_string()));
             sockets.opened += 1;
             sockets.open.insert(sockets.opened, socket);
             sockets.opened
         });
-        if let Some(Err(error)) = self.0.closed.run_until_cancelled(self.converse(connection, inbox)).await {
+        if let Some(Err(error)) = self.0.closed.run_until_cancelled(self.exchange_frames(connection, inbox)).await {
             tracing::debug!(%error, "a socket of the stand-in broke");
         }
         self.change(|workspace| workspace.sockets.open.remove(&number));
     }
 
-    async fn converse(
+    async fn exchange_frames(
         &self,
         mut connection: WebSocket,
         mut inbox: mpsc::UnboundedReceiver<SocketCommand>,
@@ -261,7 +272,7 @@ impl StandIn {
         pings.reset();
         loop {
             tokio::select! {
-                order = inbox.recv() => match order {
+                command = inbox.recv() => match command {
                     Some(SocketCommand::Send(frame)) => connection.send(Frame::text(frame)).await?,
                     Some(SocketCommand::Deafen) => while inbox.recv().await.is_some() {},
                     None => return Ok(()),

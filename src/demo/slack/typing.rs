@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{ChatContent, SlackWorkspace};
 
+/// Finds code, channels, names and links in typed text.
 static SPECIAL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?<code>(?s:```.+?```)|`[^`\n]+`)|\B#(?<channel>C[A-Z0-9]+)|\B@(?<name>[A-Za-z]+)|(?<link>https?://[!-;=?-{}~]*[A-Za-z0-9/])")
         .expect("the pattern is valid")
@@ -15,7 +16,8 @@ static SPECIAL: LazyLock<Regex> = LazyLock::new(|| {
 /// Turns `@name` or `#` and a channel's id into a mention, and an address into a link, except in code.
 pub(super) fn compose(typed: &str, workspace: &SlackWorkspace) -> ChatContent {
     let mut pieces: Vec<(String, Value)> = Vec::new();
-    let plain = |text: &str| (!text.is_empty()).then(|| (escape(text), json!({"type": "text", "text": text})));
+    let plain =
+        |text: &str| if text.is_empty() { None } else { Some((escape(text), json!({"type": "text", "text": text}))) };
     let mut done = 0;
     for found in SPECIAL.captures_iter(typed) {
         let whole = found.get_match();
@@ -42,10 +44,12 @@ pub(super) fn compose(typed: &str, workspace: &SlackWorkspace) -> ChatContent {
     ChatContent { blocks: if text.is_empty() { Vec::new() } else { vec![block] }, text, ..ChatContent::default() }
 }
 
+/// Writes the three characters that Slack escapes as entities.
 pub(super) fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
+/// Undoes [`escape`].
 pub(in crate::demo) fn unescape(text: &str) -> String {
     text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 }

@@ -15,6 +15,7 @@ use super::socket::{SocketEnvelope, SocketServer};
 use super::{BOT_NAME, BOT_USER, ChatContent, ChatMessage, MessageId, Options, SharedFile, ShownButton, secret};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
+/// The people, channels, messages and files of the stand-in, and its record of calls.
 pub struct SlackWorkspace {
     pub(super) options: Options,
     pub(super) address: SocketAddr,
@@ -25,6 +26,7 @@ pub struct SlackWorkspace {
     pub(super) channels: BTreeMap<ChannelId, ChannelState>,
     pub(super) files: HashMap<String, Arc<SharedFile>>,
     pub(super) uploads: HashMap<String, PendingUpload>,
+    /// By the key in their response URLs.
     pub(super) responders: HashMap<String, Responder>,
     pub(super) homes: HashMap<UserId, ChatContent>,
     pub(super) statuses: HashMap<ThreadId, String>,
@@ -32,20 +34,31 @@ pub struct SlackWorkspace {
     pub(super) rules: Vec<FaultRule>,
     pub(super) rates: RateWindows,
     pub(super) sockets: SocketServer,
-    /// What the change in progress has raised.
+    /// The envelopes that the change in progress has raised.
     pub(super) unsent: Vec<Arc<SocketEnvelope>>,
+    /// Wakes those who wait for a change in one thread.
     pub(super) watchers: HashMap<ThreadId, Arc<Notify>>,
     /// The time, if someone else drives the stand-in. They then deliver its envelopes too.
-    pub(super) driven_clock: Option<(Ts, Instant)>,
+    pub(super) driven_clock: Option<DrivenClock>,
+    /// The latest timestamp that was given out.
     clock: Ts,
     revision: u64,
 }
 
+/// The time of a stand-in that the simulation drives, on both of its clocks.
+#[derive(Clone, Copy)]
+pub(super) struct DrivenClock {
+    pub ts: Ts,
+    pub instant: Instant,
+}
+
+/// A person or an app in the workspace.
 pub(super) struct Account {
     pub name: String,
     pub role: Role,
 }
 
+/// What kind of account someone has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Member,
@@ -55,15 +68,16 @@ pub enum Role {
     Bot,
 }
 
+/// A channel and its messages.
 #[derive(Default)]
 pub(super) struct ChannelState {
-    pub standing: Membership,
+    pub membership: Membership,
     pub messages: BTreeMap<Ts, ChatMessage>,
-    /// By root.
+    /// The timestamps of each thread's replies, by its root.
     replies: HashMap<Ts, Vec<Ts>>,
 }
 
-/// Where the bot stands with a channel.
+/// Whether the bot is in a channel, and can write there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Membership {
     #[default]
@@ -150,26 +164,26 @@ impl SlackWorkspace {
         self.statuses.get(thread).map(String::as_str)
     }
 
-    /// Grows with each change to a message.
+    /// A number that grows with each change to a message.
     pub fn revision(&self) -> u64 {
         self.revision
     }
 
-    /// In the order of their arrival.
+    /// Every call so far, in the order of their arrival.
     pub fn calls(&self) -> &[WebApiCall] {
         &self.calls
     }
 
     /// Slack's clock, which never gives the same moment twice.
     pub(super) fn now(&mut self) -> Ts {
-        let micros = self.driven_clock.map_or_else(|| chrono::Utc::now().timestamp_micros(), |(ts, _)| ts.0);
+        let micros = self.driven_clock.map_or_else(|| chrono::Utc::now().timestamp_micros(), |clock| clock.ts.0);
         self.clock = Ts((micros + self.options.clock_skew * 1_000_000).max(self.clock.0 + 1));
         self.clock
     }
 
     /// The time by which rates are counted.
     pub(super) fn instant(&self) -> Instant {
-        self.driven_clock.map_or_else(Instant::now, |(_, instant)| instant)
+        self.driven_clock.map_or_else(Instant::now, |clock| clock.instant)
     }
 
     pub(super) fn role(&self, user: &UserId) -> Role {
@@ -186,8 +200,10 @@ impl SlackWorkspace {
         self.thread(thread).skip(1).filter(|reply| !reply.deleted && reply.only_for.is_none())
     }
 
+    /// Adds a new message, and raises its events.
     pub(super) fn add(&mut self, message: ChatMessage) {
-        let (id, thread) = (message.id.clone(), message.thread());
+        let id = message.id.clone();
+        let thread = message.thread();
         let channel = self.channels.entry(id.channel.clone()).or_default();
         if let Some(root) = message.root {
             let replies = channel.replies.entry(root).or_default();
@@ -198,6 +214,7 @@ impl SlackWorkspace {
         self.raise_posted(&id);
     }
 
+    /// Replaces a message's content. Slack shows it as edited if `edited`.
     pub(super) fn rewrite(&mut self, id: &MessageId, content: ChatContent, edited: bool) {
         let previous = self.message_json(id);
         let now = self.now();
@@ -224,12 +241,12 @@ impl SlackWorkspace {
         }
     }
 
-    /// A deleted root stays, emptied, while it has replies.
+    /// Whether the message is a deleted root that stays, emptied, because it has replies.
     pub(super) fn is_tombstone(&self, message: &ChatMessage) -> bool {
         message.deleted && message.root.is_none() && self.replies(&message.thread()).next().is_some()
     }
 
-    /// Whether the reaction is new.
+    /// Adds a reaction, and says whether it is new.
     pub(super) fn react(&mut self, id: &MessageId, user: &UserId, name: &str) -> bool {
         let reaction = (name.to_owned(), user.clone());
         let new = self.alter(id, |message| message.reactions.insert(reaction));
@@ -239,15 +256,17 @@ impl SlackWorkspace {
         new
     }
 
-    /// Whether the reaction was there.
+    /// Removes a reaction, and says whether it was there.
     pub(super) fn unreact(&mut self, id: &MessageId, user: &UserId, name: &str) -> bool {
         self.alter(id, |message| message.reactions.remove(&(name.to_owned(), user.clone())))
     }
 
+    /// Changes a message, and wakes those who wait for its thread.
     fn alter<T>(&mut self, id: &MessageId, change: impl FnOnce(&mut ChatMessage) -> T) -> T {
         let message = self.channels.get_mut(&id.channel).and_then(|channel| channel.messages.get_mut(&id.ts));
         let message = message.expect("an id names a message, since none is ever forgotten");
-        let (result, thread) = (change(message), message.thread());
+        let result = change(message);
+        let thread = message.thread();
         self.wake(&thread);
         result
     }

@@ -9,11 +9,13 @@ use crate::conversation::{ChannelId, Ts, UserId};
 use crate::demo::slack::content::{self, MESSAGE_BLOCKS};
 use crate::demo::slack::{BOT_USER, ChatContent, ChatMessage, MessageId, SlackWorkspace, secret};
 
+/// The limit on an edit's text.
 const UPDATE_TEXT_BYTES: usize = 4_000;
 /// Longer text with no blocks is split into several messages.
 const POST_TEXT_CHARS: usize = 4_000;
 /// Longer text is cut off.
-const MOST_TEXT_CHARS: usize = 40_000;
+const MAX_TEXT_CHARS: usize = 40_000;
+/// How often a response URL can be used.
 const RESPONSES: u8 = 5;
 const RESPONSE_WINDOW: Duration = Duration::from_mins(30);
 
@@ -42,7 +44,7 @@ pub(super) fn post(workspace: &mut SlackWorkspace, arguments: &Arguments) -> Met
 
 pub(super) fn post_ephemeral(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let channel = arguments.writable("channel", workspace)?;
-    let user = arguments.need("user")?.into();
+    let user = arguments.required("user")?.into();
     workspace.name(&user).ok_or("user_not_in_channel")?;
     let ts = workspace.post_answer(&channel, Some(&user), arguments)?;
     Ok(json!({"message_ts": ts.to_string()}))
@@ -50,7 +52,9 @@ pub(super) fn post_ephemeral(workspace: &mut SlackWorkspace, arguments: &Argumen
 
 pub(super) fn update(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.message("ts", workspace)?;
-    workspace.message(&id).filter(|message| message.is_from_bot()).ok_or("cant_update_message")?;
+    if !workspace.message(&id).is_some_and(ChatMessage::is_from_bot) {
+        return Err("cant_update_message");
+    }
     if arguments.get("text").is_some_and(|text| stored_size(text) > UPDATE_TEXT_BYTES) {
         return Err("msg_too_long");
     }
@@ -58,7 +62,7 @@ pub(super) fn update(workspace: &mut SlackWorkspace, arguments: &Arguments) -> M
     Ok(describe(workspace, &id))
 }
 
-/// Slack stores each emoji as its name, and measures an edit's text so. This knows a few common ones.
+/// The size of an edit's text as Slack measures it, with each emoji as its name. Only a few common ones are known here.
 fn stored_size(text: &str) -> usize {
     let size = |character: char| match character {
         '✅' => ":white_check_mark:".len(),
@@ -76,21 +80,23 @@ fn stored_size(text: &str) -> usize {
 
 pub(super) fn delete(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.message("ts", workspace)?;
-    workspace.message(&id).filter(|message| message.is_from_bot()).ok_or("cant_delete_message")?;
+    if !workspace.message(&id).is_some_and(ChatMessage::is_from_bot) {
+        return Err("cant_delete_message");
+    }
     workspace.delete(&id);
     Ok(json!({"channel": id.channel, "ts": id.ts.to_string()}))
 }
 
 pub(super) fn react(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.message("timestamp", workspace)?;
-    let added = workspace.react(&id, &BOT_USER.into(), arguments.need("name")?);
-    added.then(|| json!({})).ok_or("already_reacted")
+    let added = workspace.react(&id, &BOT_USER.into(), arguments.required("name")?);
+    if added { Ok(json!({})) } else { Err("already_reacted") }
 }
 
 pub(super) fn unreact(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.message("timestamp", workspace)?;
-    let removed = workspace.unreact(&id, &BOT_USER.into(), arguments.need("name")?);
-    removed.then(|| json!({})).ok_or("no_reaction")
+    let removed = workspace.unreact(&id, &BOT_USER.into(), arguments.required("name")?);
+    if removed { Ok(json!({})) } else { Err("no_reaction") }
 }
 
 fn describe(workspace: &SlackWorkspace, id: &MessageId) -> Value {
@@ -101,7 +107,7 @@ fn read_content(arguments: &Arguments) -> Result<ChatContent, ErrorCode> {
     let list = |key, refusal| arguments.get(key).map_or(Ok(Vec::new()), serde_json::from_str).map_err(|_| refusal);
     let mut blocks = list("blocks", "invalid_blocks_format")?;
     let attachments = list("attachments", "invalid_attachments")?;
-    let text: String = arguments.get("text").unwrap_or_default().chars().take(MOST_TEXT_CHARS).collect();
+    let text: String = arguments.get("text").unwrap_or_default().chars().take(MAX_TEXT_CHARS).collect();
     if let Some(markdown) = arguments.get("markdown_text") {
         if !text.is_empty() || !blocks.is_empty() {
             return Err("markdown_text_conflict");
@@ -119,10 +125,12 @@ fn read_metadata(arguments: &Arguments) -> Result<Option<Value>, ErrorCode> {
     let Some(metadata) = arguments.parse::<Value>("metadata").map_err(|_| "invalid_metadata_format")? else {
         return Ok(None);
     };
-    let name = metadata["event_type"].as_str().filter(|_| metadata["event_payload"].is_object());
+    let (Value::String(name), Value::Object(_)) = (&metadata["event_type"], &metadata["event_payload"]) else {
+        return Err("invalid_metadata_schema");
+    };
     // Slack drops metadata with any other name, and posts the message all the same.
-    let kept = name.ok_or("invalid_metadata_schema")?.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
-    Ok(kept.then_some(metadata))
+    let is_kept = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
+    Ok(if is_kept { Some(metadata) } else { None })
 }
 
 /// What a response URL answers.
@@ -156,7 +164,8 @@ impl SlackWorkspace {
             return Err("used_url");
         }
         responder.used += 1;
-        let (channel, user) = (responder.channel.clone(), responder.user.clone());
+        let channel = responder.channel.clone();
+        let user = responder.user.clone();
         match responder.original.clone() {
             Some(original) if arguments.flag("delete_original") => self.delete(&original),
             // An answer to a button takes the place of its message unless it says otherwise.
@@ -203,7 +212,7 @@ impl SlackWorkspace {
         Ok(())
     }
 
-    /// A reply to a message that is gone lands at the top of the channel.
+    /// A new message of the bot. A reply to a message that is gone lands at the top of the channel.
     pub(super) fn bot_message(&mut self, channel: &ChannelId, parent: Option<Ts>, content: ChatContent) -> ChatMessage {
         let parent = parent.and_then(|ts| self.public(&MessageId { channel: channel.clone(), ts }));
         let root = parent.map(|parent| parent.thread().root);
@@ -211,6 +220,7 @@ impl SlackWorkspace {
     }
 }
 
+/// Who alone sees an answer, unless it is for the channel.
 fn audience<'a>(user: &'a UserId, arguments: &Arguments) -> Option<&'a UserId> {
-    (arguments.get("response_type") != Some("in_channel")).then_some(user)
+    if arguments.get("response_type") == Some("in_channel") { None } else { Some(user) }
 }

@@ -7,14 +7,16 @@ use serde_json::{Value, json};
 use super::{Arguments, ErrorCode, MethodResult};
 use crate::demo::slack::{ChatContent, SharedFile, SlackWorkspace};
 
+/// A file whose upload has begun.
 pub(in crate::demo::slack) struct PendingUpload {
     file: SharedFile,
+    /// The length that was announced.
     length: usize,
 }
 
 pub(super) fn begin(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let length = arguments.parse("length")?.filter(|length| *length > 0).ok_or("invalid_arguments")?;
-    let file = SharedFile::new(arguments.need("filename")?, "application/octet-stream", []);
+    let file = SharedFile::new(arguments.required("filename")?, "application/octet-stream", []);
     let answer = json!({"file_id": file.id, "upload_url": format!("http://{}/upload/{}", workspace.address, file.id)});
     workspace.uploads.insert(file.id.clone(), PendingUpload { file, length });
     Ok(answer)
@@ -34,7 +36,7 @@ impl SlackWorkspace {
 pub(super) fn complete(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let channel = arguments.writable("channel_id", workspace)?;
     let root = arguments.parse("thread_ts")?;
-    let listed: Vec<Value> = serde_json::from_str(arguments.need("files")?).map_err(|_| "invalid_arguments")?;
+    let listed: Vec<Value> = serde_json::from_str(arguments.required("files")?).map_err(|_| "invalid_arguments")?;
     let mut files = Vec::new();
     for entry in &listed {
         let upload = entry["id"].as_str().and_then(|id| workspace.uploads.remove(id));
@@ -50,5 +52,5 @@ pub(super) fn complete(workspace: &mut SlackWorkspace, arguments: &Arguments) ->
 }
 
 pub(super) fn info(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
-    Ok(json!({"file": workspace.file(arguments.need("file")?).ok_or("file_not_found")?.json(workspace)}))
+    Ok(json!({"file": workspace.file(arguments.required("file")?).ok_or("file_not_found")?.json(workspace)}))
 }

@@ -20,18 +20,21 @@ pub(super) type ErrorCode = &'static str;
 type MethodResult = Result<Value, ErrorCode>;
 type MethodHandler = fn(&mut SlackWorkspace, &Arguments) -> MethodResult;
 
+/// A method that the stand-in serves.
 pub(super) struct WebApiMethod {
     pub name: &'static str,
     pub token: RequiredToken,
+    /// Its published rate limit.
     pub per_minute: usize,
     pub serve: MethodHandler,
 }
 
+/// The token that a method needs.
 #[derive(Clone, Copy)]
 pub(super) enum RequiredToken {
     App,
     AnyBot,
-    /// With this scope.
+    /// The bot token, with this scope.
     Bot(&'static str),
 }
 
@@ -66,6 +69,7 @@ pub(super) fn find(name: &str) -> Option<&'static WebApiMethod> {
     METHODS.iter().find(|method| method.name == name)
 }
 
+/// The arguments of a call.
 pub(super) struct Arguments(pub BTreeMap<String, String>);
 
 impl Arguments {
@@ -76,11 +80,12 @@ impl Arguments {
         Self(fields.map(|(key, value)| (key.clone(), text(value))).collect())
     }
 
+    /// An argument. An empty one counts as missing.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    fn need(&self, key: &str) -> Result<&str, ErrorCode> {
+    fn required(&self, key: &str) -> Result<&str, ErrorCode> {
         self.get(key).ok_or("invalid_arguments")
     }
 
@@ -98,16 +103,17 @@ impl Arguments {
 
     /// A channel that the bot is in.
     fn readable(&self, key: &str, workspace: &SlackWorkspace) -> Result<ChannelId, ErrorCode> {
-        let id = self.need(key)?.into();
-        match workspace.channels.get(&id).ok_or("channel_not_found")?.standing {
+        let id = self.required(key)?.into();
+        match workspace.channels.get(&id).ok_or("channel_not_found")?.membership {
             Membership::Outside => Err("not_in_channel"),
             Membership::Member | Membership::Archived => Ok(id),
         }
     }
 
+    /// A channel that the bot is in, and that is not archived.
     fn writable(&self, key: &str, workspace: &SlackWorkspace) -> Result<ChannelId, ErrorCode> {
         let id = self.readable(key, workspace)?;
-        if workspace.channels[&id].standing == Membership::Archived { Err("is_archived") } else { Ok(id) }
+        if workspace.channels[&id].membership == Membership::Archived { Err("is_archived") } else { Ok(id) }
     }
 
     /// The message that `channel` and this timestamp name.
@@ -135,7 +141,7 @@ fn set_status(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodRe
         return Err("not_authorized");
     }
     let thread = ThreadId { channel: arguments.writable("channel_id", workspace)?, root: arguments.ts("thread_ts")? };
-    let status = arguments.need("status")?;
+    let status = arguments.required("status")?;
     if !["processing", "active", "suspended", "closed"].contains(&status) {
         return Err("invalid_arguments");
     }
@@ -144,7 +150,7 @@ fn set_status(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodRe
 }
 
 fn publish_home(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
-    let user = arguments.need("user_id")?.into();
+    let user = arguments.required("user_id")?.into();
     workspace.name(&user).ok_or("user_not_found")?;
     let view: Value = arguments.parse("view")?.ok_or("invalid_arguments")?;
     let blocks = view["blocks"].as_array().filter(|_| view["type"] == "home").ok_or("invalid_arguments")?;

@@ -4,13 +4,14 @@ use serde_json::{Value, json};
 
 use super::{Arguments, ErrorCode, MethodResult};
 use crate::conversation::{ChannelId, Ts};
-use crate::demo::slack::{ChatMessage, Membership, MessageId, OTHER_TEAM, Role, SlackWorkspace, TEAM};
+use crate::demo::slack::{APP, BOT_USER, ChatMessage, Membership, MessageId, OTHER_TEAM, Role, SlackWorkspace, TEAM};
 
 const DEFAULT_PAGE: usize = 100;
 /// Slack may give fewer items than were asked for, and does so here.
 const LARGEST_PAGE: usize = 200;
 
-/// Without replies, and each page newest first. With `oldest` and no `latest`, the oldest page comes first.
+/// `conversations.history`: no replies, and each page newest first. With `oldest` and no `latest`, the oldest page
+/// comes first.
 pub(super) fn history(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let channel = &workspace.channels[&arguments.readable("channel", workspace)?];
     let wanted = span(arguments)?;
@@ -28,17 +29,20 @@ pub(super) fn history(workspace: &mut SlackWorkspace, arguments: &Arguments) -> 
     Ok(page)
 }
 
-/// Oldest first. The root leads every page, whatever span was asked for, unless that is empty.
+/// `conversations.replies`: oldest first. The root leads every page, whatever span was asked for, unless that is empty.
 pub(super) fn replies(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = MessageId { channel: arguments.readable("channel", workspace)?, ts: arguments.ts("ts")? };
     let asked = workspace.message(&id).filter(|message| is_listed(workspace, message)).ok_or("thread_not_found")?;
     let wanted = span(arguments)?;
     let cursor: Ts = arguments.parse("cursor").map_err(|_| "invalid_cursor")?.unwrap_or_default();
     // Asked for a reply, Slack gives that reply alone.
-    let replies = workspace.replies(&asked.thread()).filter(|_| asked.root.is_none());
+    let most_replies = if asked.root.is_none() { usize::MAX } else { 0 };
+    let replies = workspace.replies(&asked.thread()).take(most_replies);
     let mut page =
         message_page(workspace, arguments, replies.filter(|reply| reply.id.ts >= cursor && wanted(reply.id.ts)))?;
-    if let (Some(messages), false) = (page["messages"].as_array_mut(), is_empty_span(arguments)) {
+    if !is_empty_span(arguments)
+        && let Some(messages) = page["messages"].as_array_mut()
+    {
         messages.insert(0, listed_json(workspace, arguments, asked));
     }
     Ok(page)
@@ -49,32 +53,34 @@ pub(super) fn channels(workspace: &mut SlackWorkspace, arguments: &Arguments) ->
     let cursor = ChannelId::from(arguments.get("cursor").unwrap_or_default());
     let listed = workspace.channels.range(cursor..).filter(|(id, channel)| {
         types.contains(&conversation_type(id))
-            && match channel.standing {
+            && match channel.membership {
                 Membership::Member => true,
                 Membership::Outside => false,
                 Membership::Archived => !arguments.flag("exclude_archived"),
             }
     });
-    page("channels", arguments, listed.map(|(id, channel)| (id.to_string(), channel_json(id, channel.standing))))
+    page("channels", arguments, listed.map(|(id, channel)| (id.to_string(), channel_json(id, channel.membership))))
 }
 
 fn conversation_type(id: &ChannelId) -> &'static str {
-    match id.as_str().starts_with('G') {
-        true => "mpim",
-        false if id.is_direct() => "im",
-        false => "public_channel",
+    if id.as_str().starts_with('G') {
+        "mpim"
+    } else if id.is_direct() {
+        "im"
+    } else {
+        "public_channel"
     }
 }
 
 pub(super) fn channel(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
-    let id = arguments.need("channel")?.into();
-    Ok(json!({"channel": channel_json(&id, workspace.channels.get(&id).ok_or("channel_not_found")?.standing)}))
+    let id = arguments.required("channel")?.into();
+    Ok(json!({"channel": channel_json(&id, workspace.channels.get(&id).ok_or("channel_not_found")?.membership)}))
 }
 
 pub(super) fn user(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
-    let id = arguments.need("user")?.into();
+    let id = arguments.required("user")?.into();
     let user = workspace.users.get(&id).ok_or("user_not_found")?;
-    let app = (id.as_str() == crate::demo::slack::BOT_USER).then_some(crate::demo::slack::APP);
+    let app = if id.as_str() == BOT_USER { Some(APP) } else { None };
     Ok(json!({"user": {
         "id": id, "name": user.name.to_lowercase(), "real_name": user.name, "deleted": false,
         "team_id": if user.role == Role::Outsider { OTHER_TEAM } else { TEAM },
@@ -84,13 +90,13 @@ pub(super) fn user(workspace: &mut SlackWorkspace, arguments: &Arguments) -> Met
 }
 
 pub(super) fn group(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
-    Ok(json!({"users": workspace.groups.get(arguments.need("usergroup")?).ok_or("no_such_subteam")?}))
+    Ok(json!({"users": workspace.groups.get(arguments.required("usergroup")?).ok_or("no_such_subteam")?}))
 }
 
-fn channel_json(id: &ChannelId, standing: Membership) -> Value {
+fn channel_json(id: &ChannelId, membership: Membership) -> Value {
     json!({
         "id": id, "name": id.as_str().to_lowercase(), "is_im": id.is_direct(), "is_channel": !id.is_direct(),
-        "is_member": standing != Membership::Outside, "is_archived": standing == Membership::Archived,
+        "is_member": membership != Membership::Outside, "is_archived": membership == Membership::Archived,
     })
 }
 
@@ -99,6 +105,7 @@ fn is_empty_span(arguments: &Arguments) -> bool {
     arguments.get("oldest").is_some() && arguments.get("oldest") == arguments.get("latest")
 }
 
+/// Tells whether a timestamp is within `oldest` and `latest`.
 fn span(arguments: &Arguments) -> Result<impl Fn(Ts) -> bool, ErrorCode> {
     let oldest = arguments.parse("oldest").map_err(|_| "invalid_ts_oldest")?.unwrap_or(Ts(0));
     let latest = arguments.parse("latest").map_err(|_| "invalid_ts_latest")?.unwrap_or(Ts(i64::MAX));
@@ -112,7 +119,9 @@ fn is_listed(workspace: &SlackWorkspace, message: &ChatMessage) -> bool {
 
 fn listed_json(workspace: &SlackWorkspace, arguments: &Arguments, message: &ChatMessage) -> Value {
     let mut json = message.json(workspace);
-    if let (Some(fields), false) = (json.as_object_mut(), arguments.flag("include_all_metadata")) {
+    if !arguments.flag("include_all_metadata")
+        && let Some(fields) = json.as_object_mut()
+    {
         fields.remove("metadata");
     }
     json
@@ -131,7 +140,7 @@ fn message_page<'a>(
     )
 }
 
-/// Each item comes with the cursor of a page that would start at it.
+/// One page of a list. Each item comes with the cursor of a page that would start at it.
 fn page(key: &str, arguments: &Arguments, mut items: impl Iterator<Item = (String, Value)>) -> MethodResult {
     let limit = arguments.parse("limit")?.unwrap_or(DEFAULT_PAGE).clamp(1, LARGEST_PAGE);
     let page: Vec<_> = items.by_ref().take(limit).map(|(_, item)| item).collect();

@@ -9,8 +9,11 @@ use tokio::sync::watch;
 
 use crate::demo::slack::secret;
 
+/// The secrets that let a browser use the page.
 pub(super) struct PageAccess {
+    /// The secret in the link, which works once.
     token: watch::Sender<String>,
+    /// The secret that the page sends with each request.
     key: String,
 }
 
@@ -23,10 +26,10 @@ impl PageAccess {
         self.token.borrow().clone()
     }
 
-    /// Gives the key for the right token, which then makes way for a new one.
+    /// Gives the key for the right token, and replaces that token.
     pub fn redeem(&self, offered: &str) -> Option<&str> {
         let redeemed = self.token.send_if_modified(|token| {
-            let right = same(token.as_bytes(), offered.as_bytes());
+            let right = equal_in_constant_time(token.as_bytes(), offered.as_bytes());
             if right {
                 *token = secret();
             }
@@ -35,17 +38,19 @@ impl PageAccess {
         redeemed.then_some(&self.key)
     }
 
+    /// Waits until the token has been redeemed.
     pub async fn entered(&self) {
         self.token.subscribe().changed().await.expect("this holds the sender");
     }
 
+    /// Whether a request carries the key.
     pub fn admits(&self, headers: &HeaderMap) -> bool {
         let offered = headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-        offered.is_some_and(|offered| same(self.key.as_bytes(), offered))
+        offered.is_some_and(|offered| equal_in_constant_time(self.key.as_bytes(), offered))
     }
 }
 
-/// Keeps out other sites, and any name that merely resolves to this machine. The port may be a forwarded one.
+/// Whether a request names this machine, and comes from no other site. The port may be a forwarded one.
 pub(super) fn is_from_this_page(headers: &HeaderMap) -> bool {
     let Some(host) = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok()) else {
         return false;
@@ -54,7 +59,7 @@ pub(super) fn is_from_this_page(headers: &HeaderMap) -> bool {
         && headers.get(header::ORIGIN).is_none_or(|origin| *origin == format!("http://{host}"))
 }
 
-/// Takes as long wherever the two differ.
-fn same(secret: &[u8], offered: &[u8]) -> bool {
+/// Compares two secrets in a time that does not depend on where they differ.
+fn equal_in_constant_time(secret: &[u8], offered: &[u8]) -> bool {
     secret.len() == offered.len() && secret.iter().zip(offered).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
 }
