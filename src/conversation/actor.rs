@@ -9,10 +9,13 @@ use super::{RuleName, UserId};
 /// Who caused something: made a request, ordered a Stop or opened a thread.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Actor {
+    #[serde(rename = "person")]
     Person(UserId),
     /// Something that was set up to act by itself, such as a schedule.
+    #[serde(rename = "rule")]
     Rule(RuleName),
     /// The bot, of its own accord.
+    #[serde(rename = "system")]
     System,
 }
 
@@ -58,7 +61,9 @@ pub(super) fn people_among<'a>(actors: impl Iterator<Item = &'a Actor>) -> Vec<U
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AccessLoss {
     /// Nobody may use it in this channel.
+    #[serde(rename = "channel")]
     Channel,
+    #[serde(rename = "person")]
     Person(UserId),
 }
 

@@ -53,16 +53,28 @@ pub struct Prompt {
 /// An image file, by its absolute path where the agent runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
+    #[serde(rename = "path")]
     pub path: PathBuf,
+    #[serde(rename = "media_type")]
     pub media_type: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GoalCommand {
-    Set { objective: String, token_budget: Option<u64> },
+    #[serde(rename = "set")]
+    Set {
+        #[serde(rename = "objective")]
+        objective: String,
+        #[serde(rename = "token_budget")]
+        token_budget: Option<u64>,
+    },
+    #[serde(rename = "read")]
     Read,
+    #[serde(rename = "pause")]
     Pause,
+    #[serde(rename = "resume")]
     Resume,
+    #[serde(rename = "clear")]
     Clear,
 }
 
@@ -179,9 +191,12 @@ pub enum PromptFate {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
+    #[serde(rename = "model")]
     pub model: Option<String>,
+    #[serde(rename = "tokens")]
     pub tokens: Option<u64>,
     /// In millionths of a US dollar.
+    #[serde(rename = "cost")]
     pub cost: Option<u64>,
 }
 
@@ -200,84 +215,121 @@ pub struct Ask {
 /// What is asked for, exactly and whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AskSubject {
+    #[serde(rename = "command")]
     Command(String),
+    #[serde(rename = "diff")]
     Diff(String),
+    #[serde(rename = "tool")]
     Tool {
+        #[serde(rename = "name")]
         name: String,
+        #[serde(rename = "input")]
         input: String,
     },
     /// A terminal program's own prompt, as it stands on the screen.
+    #[serde(rename = "screen")]
     Screen(String),
     /// Never empty.
+    #[serde(rename = "questions")]
     Questions(Vec<Question>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
+    #[serde(rename = "text")]
     pub text: String,
+    #[serde(rename = "options")]
     pub options: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
+    #[serde(rename = "allow")]
     Allow,
     /// Allow, and let the agent remember it for this session only. It must never write to a settings file.
+    #[serde(rename = "allow_for_thread")]
     AllowForThread,
+    #[serde(rename = "deny")]
     Deny,
     /// One for each question: an option, or typed text.
+    #[serde(rename = "answers")]
     Answers(Vec<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Goal {
+    #[serde(rename = "objective")]
     pub objective: String,
+    #[serde(rename = "status")]
     pub status: GoalStatus,
+    #[serde(rename = "tokens_used")]
     pub tokens_used: u64,
+    #[serde(rename = "token_budget")]
     pub token_budget: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GoalStatus {
+    #[serde(rename = "active")]
     Active,
+    #[serde(rename = "paused")]
     Paused,
+    #[serde(rename = "complete")]
     Complete,
+    #[serde(rename = "blocked")]
     Blocked,
+    #[serde(rename = "budget_limited")]
     BudgetLimited,
+    #[serde(rename = "usage_limited")]
     UsageLimited,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PauseOutcome {
+    #[serde(rename = "paused")]
     Paused,
+    #[serde(rename = "no_active_goal")]
     NoActiveGoal,
     /// The installed agent has no goals.
+    #[serde(rename = "unsupported")]
     Unsupported,
+    #[serde(rename = "failed")]
     Failed(String),
     /// Neither the pause nor a read after it was answered.
+    #[serde(rename = "unknown")]
     Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
+    #[serde(rename = "id")]
     pub id: TaskId,
+    #[serde(rename = "kind")]
     pub kind: TaskKind,
     /// The helper's name, or the command line.
+    #[serde(rename = "title")]
     pub title: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TaskKind {
+    #[serde(rename = "helper")]
     Helper,
+    #[serde(rename = "command")]
     Command,
 }
 
 /// What a Stop ended besides the run. Work that had already ended is not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StopReport {
+    #[serde(rename = "commands")]
     pub commands: u32,
+    #[serde(rename = "helpers")]
     pub helpers: u32,
+    #[serde(rename = "remains")]
     pub remains: RemainingTasks,
     /// The installed agent cannot list its commands, so they were found among its processes instead.
+    #[serde(rename = "unlisted")]
     pub unlisted: bool,
 }
 
@@ -285,9 +337,12 @@ pub struct StopReport {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RemainingTasks {
     #[default]
+    #[serde(rename = "nothing")]
     Nothing,
+    #[serde(rename = "still_running")]
     StillRunning,
     /// The agent did not answer, or contact was lost.
+    #[serde(rename = "unknown")]
     Unknown,
 }
 

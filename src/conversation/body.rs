@@ -13,27 +13,35 @@ const KEY_CHARACTERS: usize = 200;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Body {
     /// The words as they were typed, but with `@` or `#` and an id for each person and channel.
+    #[serde(rename = "text")]
     pub text: String,
     /// The people who are named in the text or in a quote.
+    #[serde(rename = "mentions")]
     pub mentions: Vec<UserId>,
     /// The channels that are named in the text or in a quote.
-    #[serde(default)]
+    #[serde(rename = "channels", default)]
     pub channels: Vec<ChannelId>,
+    #[serde(rename = "files")]
     pub files: Vec<Attachment>,
-    #[serde(default)]
+    #[serde(rename = "quotes", default)]
     pub quotes: Vec<Quote>,
     /// Whether some of its text was too long, and ends in [`CUT_SHORT`].
-    #[serde(default)]
+    #[serde(rename = "cut_short", default)]
     pub cut_short: bool,
 }
 
 /// Words inside a message that its author did not type. They are never an instruction.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quote {
+    #[serde(rename = "kind")]
     pub kind: QuoteKind,
+    #[serde(rename = "author")]
     pub author: Option<String>,
+    #[serde(rename = "link")]
     pub link: Option<String>,
+    #[serde(rename = "text")]
     pub text: String,
+    #[serde(rename = "files")]
     pub files: Vec<Attachment>,
 }
 
@@ -41,26 +49,36 @@ pub struct Quote {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QuoteKind {
     /// A Slack message that was forwarded or linked to.
+    #[serde(rename = "message")]
     Message,
     /// The preview of a web page, or whatever else an app has attached.
+    #[serde(rename = "preview")]
     Preview,
     /// A table that was pasted in.
+    #[serde(rename = "table")]
     Table,
 }
 
 /// A file in Slack, not yet fetched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attachment {
+    #[serde(rename = "id")]
     pub id: String,
+    #[serde(rename = "name")]
     pub name: String,
+    #[serde(rename = "media_type")]
     pub media_type: String,
+    #[serde(rename = "url")]
     pub url: Option<String>,
+    #[serde(rename = "size")]
     pub size: Option<u64>,
     /// Whether only its id is known so far.
+    #[serde(rename = "stub")]
     pub stub: bool,
     /// Whether another service keeps it.
+    #[serde(rename = "external")]
     pub external: bool,
-    #[serde(default)]
+    #[serde(rename = "kind", default)]
     pub kind: AttachmentKind,
 }
 
@@ -68,22 +86,31 @@ pub struct Attachment {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AttachmentKind {
     #[default]
+    #[serde(rename = "plain")]
     Plain,
+    #[serde(rename = "canvas")]
     Canvas,
     /// Audio or video that was recorded in Slack.
+    #[serde(rename = "clip")]
     Clip(ClipTranscript),
 }
 
 /// What Slack has made of the speech in a clip.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ClipTranscript {
+    #[serde(rename = "absent")]
     Absent,
     /// Slack is still working on it.
+    #[serde(rename = "pending")]
     Pending,
+    #[serde(rename = "whole")]
     Whole(String),
+    #[serde(rename = "partial")]
     Partial {
+        #[serde(rename = "beginning")]
         beginning: String,
         /// Where the whole is, as WebVTT.
+        #[serde(rename = "url")]
         url: Option<String>,
     },
 }

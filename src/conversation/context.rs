@@ -15,8 +15,11 @@ const MAX_REMARK: usize = 12_000;
 /// Something that was said, which the agent reads but does not obey.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Remark {
+    #[serde(rename = "ts")]
     pub ts: Ts,
+    #[serde(rename = "author")]
     pub author: Author,
+    #[serde(rename = "body")]
     pub body: Arc<Body>,
     /// Its address in Slack. It is filled in when a prompt is composed.
     #[serde(skip)]
@@ -25,9 +28,10 @@ pub struct Remark {
     #[serde(skip)]
     pub outcome: Option<MessageState>,
     /// Whether it is only the files and quotes of a request, which went to the agent without them.
-    #[serde(default)]
+    #[serde(rename = "is_supplement", default)]
     pub(super) is_supplement: bool,
     /// The last prompt that carried it.
+    #[serde(rename = "carried_by")]
     pub(super) carried_by: Option<PromptId>,
 }
 

@@ -58,9 +58,12 @@ pub struct AgentStart {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FetchRequest {
     /// A file, by the path that a person or the agent wrote.
+    #[serde(rename = "file")]
     File(String),
     /// An image that the harness reported, which may lie outside the working folder.
+    #[serde(rename = "picture")]
     Picture(PathBuf),
+    #[serde(rename = "diff")]
     Diff,
 }
 
@@ -68,23 +71,37 @@ pub enum FetchRequest {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Write {
     /// Post the notice, or put it in the place of what that post shows.
+    #[serde(rename = "show")]
     Show {
+        #[serde(rename = "post")]
         post: PostId,
+        #[serde(rename = "notice")]
         notice: Notice,
     },
+    #[serde(rename = "remove")]
     Remove(PostId),
+    #[serde(rename = "upload")]
     Upload {
+        #[serde(rename = "post")]
         post: PostId,
+        #[serde(rename = "file")]
         file: OutgoingFile,
     },
+    #[serde(rename = "add_reaction")]
     AddReaction {
+        #[serde(rename = "message")]
         message: Ts,
+        #[serde(rename = "reaction")]
         reaction: StatusReaction,
     },
+    #[serde(rename = "remove_reaction")]
     RemoveReaction {
+        #[serde(rename = "message")]
         message: Ts,
+        #[serde(rename = "reaction")]
         reaction: StatusReaction,
     },
+    #[serde(rename = "status")]
     Status(SessionStatus),
 }
 
@@ -123,16 +140,19 @@ impl Write {
 /// A file to upload to Slack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutgoingFile {
+    #[serde(rename = "name")]
     pub name: String,
-    #[serde(default)]
+    #[serde(rename = "content", default)]
     pub content: FileContent,
 }
 
 /// Where the bytes of an outgoing file are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileContent {
+    #[serde(rename = "spooled")]
     Spooled(SpooledFile),
     /// Format 1 kept a file, not yet redacted, in a column of its row.
+    #[serde(rename = "in_row")]
     Blob(#[serde(skip)] std::sync::Arc<[u8]>),
 }
 
@@ -147,24 +167,32 @@ impl Default for FileContent {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SpooledFile {
     /// What the spool finds it by.
+    #[serde(rename = "key")]
     pub key: String,
+    #[serde(rename = "bytes")]
     pub bytes: u64,
     /// How many secrets were taken out of it.
+    #[serde(rename = "redactions")]
     pub redactions: usize,
 }
 
 /// A reaction with which the bot shows where a person's message stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StatusReaction {
+    #[serde(rename = "waiting")]
     Waiting,
+    #[serde(rename = "withdrawn")]
     Withdrawn,
 }
 
 /// What Slack's own display for agents shows of the thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SessionStatus {
+    #[serde(rename = "working")]
     Working,
+    #[serde(rename = "waiting_for_person")]
     WaitingForPerson,
+    #[serde(rename = "idle")]
     Idle,
 }
 
@@ -222,37 +250,54 @@ pub enum HistoryRecord {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StopCoverage {
     /// Requests up to this moment are covered.
+    #[serde(rename = "cut_off")]
     pub cut_off: Option<Ts>,
+    #[serde(rename = "turn")]
     pub turn: Option<TurnId>,
+    #[serde(rename = "tasks")]
     pub tasks: Vec<TaskId>,
     /// The requests that were withdrawn on the spot.
+    #[serde(rename = "withdrawn")]
     pub withdrawn: Vec<Ts>,
 }
 
 /// Where a message stands. The first four states lead to one of the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
 pub enum MessageState {
+    #[serde(rename = "queued")]
     Queued,
+    #[serde(rename = "sent")]
     Sent,
+    #[serde(rename = "received")]
     Received,
     /// The process that it was sent to is gone, and its outcome is not known yet.
+    #[serde(rename = "in_doubt")]
     InDoubt,
+    #[serde(rename = "answered")]
     Answered,
+    #[serde(rename = "failed")]
     Failed,
+    #[serde(rename = "stopped")]
     Stopped,
     /// A Stop or a deletion took it back before the agent had it.
+    #[serde(rename = "withdrawn")]
     Withdrawn,
     /// A restart cut off the work on it.
+    #[serde(rename = "interrupted")]
     Interrupted,
     /// Nobody can tell whether the agent got it.
+    #[serde(rename = "unconfirmed")]
     Unconfirmed,
     /// The message came too late to run unasked, so a button offers to run it.
+    #[serde(rename = "offered")]
     Offered,
     /// The message was a command, a Stop or the answer to a question.
+    #[serde(rename = "handled")]
     Handled,
     /// The message was kept for the agent to read, not to obey.
+    #[serde(rename = "context")]
     Context,
+    #[serde(rename = "refused")]
     Refused,
 }
 

@@ -149,7 +149,9 @@ impl IdCounter {
 /// A thread, named by its first message.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ThreadId {
+    #[serde(rename = "channel")]
     pub channel: ChannelId,
+    #[serde(rename = "root")]
     pub root: Ts,
 }
 

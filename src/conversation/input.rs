@@ -76,10 +76,13 @@ pub struct Message {
 /// Who wrote a message in Slack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Author {
+    #[serde(rename = "person")]
     Person(UserId),
     /// Another app, by its name.
+    #[serde(rename = "app")]
     App(String),
     /// The bot itself, in an answer that is read back from Slack.
+    #[serde(rename = "agent")]
     Agent,
 }
 
@@ -135,19 +138,26 @@ impl Stop {
 
 /// How a Stop was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
 pub enum StopSource {
     /// A Stop button on one of the bot's posts.
+    #[serde(rename = "button")]
     Button,
+    #[serde(rename = "reaction")]
     Reaction,
     /// A message that says only "stop".
+    #[serde(rename = "typed")]
     Typed,
+    #[serde(rename = "shortcut")]
     Shortcut,
+    #[serde(rename = "slash_command")]
     SlashCommand,
     /// Slack's own stop button for agents.
+    #[serde(rename = "slack_button")]
     SlackButton,
     /// The thread's first message was deleted.
+    #[serde(rename = "deletion")]
     Deletion,
+    #[serde(rename = "access_lost")]
     AccessLost,
 }
 
@@ -233,8 +243,10 @@ pub enum FetchedItem {
 /// Why a thread lost all that it had not saved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outage {
+    #[serde(rename = "restart")]
     Restart,
     /// A bug in the bot ended the thread's async task.
+    #[serde(rename = "panic")]
     Panic,
 }
 

@@ -11,118 +11,201 @@ use super::{AccessLoss, Actor, AgentLocation, FetchRequest, Outage, SpooledFile,
 /// What one post shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Notice {
+    #[serde(rename = "placeholder")]
     Placeholder(TurnProgress),
     /// The agent's Markdown. Only the last answer of a turn has a footer.
+    #[serde(rename = "answer")]
     Answer {
+        #[serde(rename = "text")]
         text: String,
+        #[serde(rename = "footer")]
         footer: Option<Footer>,
     },
     /// An answer that is too large for a commit.
+    #[serde(rename = "long_answer")]
     LongAnswer {
+        #[serde(rename = "text")]
         text: SpooledFile,
+        #[serde(rename = "footer")]
         footer: Option<Footer>,
     },
     /// Stands in for a notice that another version stored, and that this one can't read.
+    #[serde(rename = "unreadable")]
     Unreadable,
     /// A post with a button that starts work, until someone has accepted it.
+    #[serde(rename = "offer")]
     Offer {
+        #[serde(rename = "reason")]
         reason: OfferReason,
+        #[serde(rename = "acceptance")]
         acceptance: Option<Acceptance>,
     },
     /// Takes the place of a placeholder that may not be deleted.
+    #[serde(rename = "finished")]
     Finished,
+    #[serde(rename = "stopping")]
     Stopping,
+    #[serde(rename = "stopped")]
     Stopped(Receipt),
     /// A message that was sent before a Stop arrived after it, and is withdrawn.
+    #[serde(rename = "sent_before_stop")]
     SentBeforeStop {
+        #[serde(rename = "message")]
         message: Ts,
+        #[serde(rename = "stopped_by")]
         stopped_by: Actor,
     },
     /// Only format 1 has this. It stands for either `MessagesNotTaken` or `FilesNotTaken`.
+    #[serde(rename = "queue_full")]
     QueueFull(usize),
     /// `count` messages, from `first` to `last`, found the queue full.
+    #[serde(rename = "messages_not_taken")]
     MessagesNotTaken {
+        #[serde(rename = "limit")]
         limit: usize,
+        #[serde(rename = "count")]
         count: usize,
+        #[serde(rename = "first")]
         first: Ts,
+        #[serde(rename = "last")]
         last: Ts,
     },
     /// These files, and `more` others, were asked for while `limit` were on their way.
+    #[serde(rename = "files_not_taken")]
     FilesNotTaken {
+        #[serde(rename = "limit")]
         limit: usize,
+        #[serde(rename = "named")]
         named: Vec<FetchRequest>,
+        #[serde(rename = "more")]
         more: usize,
     },
     /// A card, which is open until it has an outcome.
+    #[serde(rename = "card")]
     Card {
+        #[serde(rename = "card")]
         card: Card,
+        #[serde(rename = "outcome")]
         outcome: Option<CardOutcome>,
     },
+    #[serde(rename = "tasks")]
     Tasks(Vec<TaskRow>),
     /// The thread's goal, or that it has none.
+    #[serde(rename = "goal")]
     Goal(Option<Goal>),
     /// Why a goal command failed, in the harness's words.
+    #[serde(rename = "goal_refused")]
     GoalRefused(String),
     /// The agent was ended, since only background work had run for this long.
+    #[serde(rename = "background_expired")]
     BackgroundExpired(Duration),
     /// The agent exited between turns, with background work running. This is the cause, if it gave one.
+    #[serde(rename = "background_lost")]
     BackgroundLost(Option<String>),
     /// Background work that an outage has ended.
+    #[serde(rename = "tasks_cut_off")]
     TasksCutOff {
+        #[serde(rename = "tasks")]
         tasks: Vec<Task>,
+        #[serde(rename = "outage")]
         outage: Outage,
     },
     /// The agent no longer has the thread's session.
+    #[serde(rename = "session_lost")]
     SessionLost,
+    #[serde(rename = "config_changed")]
     ConfigChanged(ConfigChange),
+    #[serde(rename = "warning")]
     Warning(String),
     /// What the agent was not given.
+    #[serde(rename = "omitted")]
     Omitted(Vec<Omission>),
     /// A terminal agent's screen.
+    #[serde(rename = "screen")]
     Screen(String),
+    #[serde(rename = "diff")]
     Diff(DiffOutcome),
     /// Why files could not be fetched, one cause on each line.
+    #[serde(rename = "not_fetched")]
     NotFetched(String),
+    #[serde(rename = "status")]
     Status(ThreadStatus),
+    #[serde(rename = "help")]
     Help,
+    #[serde(rename = "setting")]
     Setting(SettingChange),
 }
 
 /// A change of the config that takes from a thread something that it began with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ConfigChange {
-    AgentRenamed { old: String, new: String },
-    AgentRemoved { old: String, new: String },
-    FolderRemoved { old: PathBuf },
-    Relocated { old: AgentLocation, new: AgentLocation },
+    #[serde(rename = "agent_renamed")]
+    AgentRenamed {
+        #[serde(rename = "old")]
+        old: String,
+        #[serde(rename = "new")]
+        new: String,
+    },
+    #[serde(rename = "agent_removed")]
+    AgentRemoved {
+        #[serde(rename = "old")]
+        old: String,
+        #[serde(rename = "new")]
+        new: String,
+    },
+    #[serde(rename = "folder_removed")]
+    FolderRemoved {
+        #[serde(rename = "old")]
+        old: PathBuf,
+    },
+    #[serde(rename = "relocated")]
+    Relocated {
+        #[serde(rename = "old")]
+        old: AgentLocation,
+        #[serde(rename = "new")]
+        new: AgentLocation,
+    },
 }
 
 /// Something that people sent and that could not be passed on to the agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Omission {
+    #[serde(rename = "files")]
     Files {
+        #[serde(rename = "names")]
         names: Vec<String>,
+        #[serde(rename = "cause")]
         cause: String,
     },
     /// Clips of which Slack has no transcript, or only the beginning of one.
+    #[serde(rename = "transcripts")]
     Transcripts {
+        #[serde(rename = "names")]
         names: Vec<String>,
     },
     /// The earlier messages could not be read, or not all of them.
+    #[serde(rename = "earlier_messages")]
     EarlierMessages {
+        #[serde(rename = "cause")]
         cause: String,
     },
     /// The context was too long, and lost its middle.
+    #[serde(rename = "gap")]
     Gap,
     /// This many messages were too long, and lost their ends.
+    #[serde(rename = "ends")]
     Ends {
+        #[serde(rename = "messages")]
         messages: usize,
     },
     /// The agent reads no prose, so it gets nothing but the typed words.
+    #[serde(rename = "quotes")]
     Quotes,
     /// A goal is words alone, so its context, files and quotes were kept back.
+    #[serde(rename = "beside_goal")]
     BesideGoal,
     /// A file or preview of this message came after the agent had the message.
+    #[serde(rename = "came_late")]
     CameLate(Ts),
 }
 
@@ -130,10 +213,12 @@ pub enum Omission {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TurnProgress {
     /// How many whole minutes the turn has run.
+    #[serde(rename = "minutes")]
     pub minutes: u64,
+    #[serde(rename = "activity")]
     pub activity: TurnActivity,
     /// What the agent last said of its work.
-    #[serde(default)]
+    #[serde(rename = "narration", default)]
     pub narration: Option<String>,
 }
 
@@ -141,14 +226,21 @@ pub struct TurnProgress {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TurnActivity {
     /// The agent is at work, on this step if it has named one.
+    #[serde(rename = "working")]
     Working(Option<String>),
     /// The agent is trying its model again, for this cause.
+    #[serde(rename = "retrying")]
     Retrying(String),
     /// Nothing has been heard for this long.
+    #[serde(rename = "quiet")]
     Quiet(Duration),
+    #[serde(rename = "waiting_for_person")]
     WaitingForPerson,
+    #[serde(rename = "waiting_for_slot")]
     WaitingForSlot,
+    #[serde(rename = "recovering")]
     Recovering,
+    #[serde(rename = "stopping")]
     Stopping,
 }
 
@@ -156,27 +248,37 @@ pub enum TurnActivity {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Footer {
     /// How long the turn took. That is unknown if it ended while the bot was down.
+    #[serde(rename = "took")]
     pub took: Option<Duration>,
+    #[serde(rename = "usage")]
     pub usage: Usage,
 }
 
 /// Why the thread is offered a button that starts work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OfferReason {
+    #[serde(rename = "failure")]
     Failure(TurnFailure),
     /// A restart interrupted the work.
+    #[serde(rename = "restart")]
     Restart {
         /// The agent may never have got the message.
+        #[serde(rename = "unconfirmed")]
         unconfirmed: bool,
     },
     /// The agent may or may not have got this message.
+    #[serde(rename = "unconfirmed")]
     Unconfirmed(Ts),
     /// The message reached the bot `age` after it was sent.
+    #[serde(rename = "late")]
     Late {
+        #[serde(rename = "message")]
         message: Ts,
+        #[serde(rename = "age")]
         age: Duration,
     },
     /// The agent asked something without waiting for the answer.
+    #[serde(rename = "question")]
     Question(Question),
 }
 
@@ -184,69 +286,104 @@ pub enum OfferReason {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TurnFailure {
     /// An error, in the harness's words.
+    #[serde(rename = "error")]
     Error(String),
     /// The session no longer fits the model's context, in the harness's words.
+    #[serde(rename = "overflow")]
     Overflow(String),
     /// The run ended with no message and no error.
+    #[serde(rename = "empty")]
     Empty,
     /// Something other than a Stop interrupted the run.
+    #[serde(rename = "interrupted")]
     Interrupted,
     /// The agent gave up its turn when one of its asks was denied.
+    #[serde(rename = "denied")]
     Denied,
     /// The agent never got past this stage.
+    #[serde(rename = "hung")]
     Hung(AgentStage),
     /// The agent did nothing but retry for as long as `limit` allows.
-    OnlyRetried { limit: Duration, cause: String },
+    #[serde(rename = "only_retried")]
+    OnlyRetried {
+        #[serde(rename = "limit")]
+        limit: Duration,
+        #[serde(rename = "cause")]
+        cause: String,
+    },
     /// The agent exited and gave no cause.
+    #[serde(rename = "agent_exited")]
     AgentExited,
     /// The agent dropped the prompt each time that it was sent.
-    PromptDropped { times: u8 },
+    #[serde(rename = "prompt_dropped")]
+    PromptDropped {
+        #[serde(rename = "times")]
+        times: u8,
+    },
     /// The message was only files, and none of them could be fetched.
+    #[serde(rename = "nothing_to_pass_on")]
     NothingToPassOn(Vec<Omission>),
     /// Slack would not say whether the requester still has access.
+    #[serde(rename = "access_unknown")]
     AccessUnknown,
     /// The bot ran into a bug of its own.
+    #[serde(rename = "panic")]
     Panic,
 }
 
 /// What an agent has to get past before a run begins.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AgentStage {
+    #[serde(rename = "starting")]
     Starting,
+    #[serde(rename = "receiving_prompt")]
     ReceivingPrompt,
+    #[serde(rename = "continuing_goal")]
     ContinuingGoal,
     /// A stage of its start, in the harness's words.
+    #[serde(rename = "reported")]
     Reported(String),
 }
 
 /// A person's acceptance of an offer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Acceptance {
+    #[serde(rename = "by")]
     pub by: UserId,
     /// The option that they chose, if the offer was a question.
+    #[serde(rename = "option")]
     pub option: Option<String>,
     /// Whether the request that it made was withdrawn before the agent had it.
-    #[serde(default)]
+    #[serde(rename = "withdrawn", default)]
     pub withdrawn: bool,
 }
 
 /// What a Stop came to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
+    #[serde(rename = "cause")]
     pub cause: StopCause,
     /// How long the turn had run, if there was one.
+    #[serde(rename = "after")]
     pub after: Option<Duration>,
     /// Whether the turn reached its answer before the Stop reached the agent.
+    #[serde(rename = "finished_first")]
     pub finished_first: bool,
     /// The task, if the Stop was aimed at one row of the task list.
+    #[serde(rename = "task")]
     pub task: Option<Task>,
     /// How many requests were withdrawn.
+    #[serde(rename = "withdrawn")]
     pub withdrawn: usize,
+    #[serde(rename = "report")]
     pub report: StopReport,
     /// How pausing the goal went.
+    #[serde(rename = "pause")]
     pub pause: Option<PauseOutcome>,
     /// Whether the agent failed to confirm the Stop.
+    #[serde(rename = "unconfirmed")]
     pub unconfirmed: bool,
+    #[serde(rename = "remedy")]
     pub remedy: Option<StopRemedy>,
 }
 
@@ -284,9 +421,12 @@ impl Receipt {
 /// Why work was stopped.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StopCause {
+    #[serde(rename = "ordered_by")]
     OrderedBy(Actor),
+    #[serde(rename = "access_lost")]
     AccessLost(AccessLoss),
     /// The thread's first message was deleted.
+    #[serde(rename = "thread_deleted")]
     ThreadDeleted,
 }
 
@@ -294,10 +434,13 @@ pub enum StopCause {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StopRemedy {
     /// The agent's process was ended.
+    #[serde(rename = "agent_ended")]
     AgentEnded,
     /// Why it is not certain that the agent's process has ended.
+    #[serde(rename = "agent_unreachable")]
     AgentUnreachable(String),
     /// The bot went down, which ended the agent.
+    #[serde(rename = "restart")]
     Restart,
 }
 
@@ -305,56 +448,80 @@ pub enum StopRemedy {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Card {
     /// Whose work the ask came of. A person is notified.
+    #[serde(rename = "requester")]
     pub requester: Actor,
     /// The helper that asks, if it is not the main agent.
+    #[serde(rename = "helper")]
     pub helper: Option<String>,
     /// The agent's own explanation.
+    #[serde(rename = "reason")]
     pub reason: Option<String>,
+    #[serde(rename = "subject")]
     pub subject: AskSubject,
     /// The files that the action changes, if that is all that it does.
-    #[serde(default)]
+    #[serde(rename = "files", default)]
     pub files: Vec<PathBuf>,
     /// The answers to its questions so far.
+    #[serde(rename = "answers")]
     pub answers: Vec<String>,
 }
 
 /// Why a card is closed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CardOutcome {
+    #[serde(rename = "chosen")]
     Chosen {
+        #[serde(rename = "by")]
         by: UserId,
+        #[serde(rename = "reply")]
         reply: Reply,
     },
     /// Nobody answered for this long.
+    #[serde(rename = "expired")]
     Expired(Duration),
+    #[serde(rename = "stopped")]
     Stopped,
+    #[serde(rename = "turn_ended")]
     TurnEnded,
+    #[serde(rename = "restart")]
     Restart,
     /// The agent no longer asks.
+    #[serde(rename = "dropped")]
     Dropped,
 }
 
 /// One row of the task list.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskRow {
+    #[serde(rename = "id")]
     pub id: TaskRowId,
+    #[serde(rename = "task")]
     pub task: Task,
     /// Whether a Stop is ending the task.
+    #[serde(rename = "stopping")]
     pub stopping: bool,
 }
 
 /// What `!diff` found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DiffOutcome {
+    #[serde(rename = "no_repository")]
     NoRepository,
+    #[serde(rename = "unchanged")]
     Unchanged,
+    #[serde(rename = "patch")]
     Patch {
+        #[serde(rename = "summary")]
         summary: String,
+        #[serde(rename = "patch")]
         patch: SpooledFile,
     },
     /// The patch is over the size limit, or, in format 1, it is here.
+    #[serde(rename = "changed")]
     Changed {
+        #[serde(rename = "summary")]
         summary: String,
+        #[serde(rename = "patch")]
         patch: Option<String>,
     },
 }
@@ -362,33 +529,48 @@ pub enum DiffOutcome {
 /// What `!status` shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadStatus {
+    #[serde(rename = "turn")]
     pub turn: Option<TurnStatus>,
     /// How many requests wait.
+    #[serde(rename = "waiting")]
     pub waiting: usize,
+    #[serde(rename = "draining")]
     pub draining: bool,
     /// How many tasks run.
+    #[serde(rename = "tasks")]
     pub tasks: usize,
+    #[serde(rename = "goal")]
     pub goal: Option<Goal>,
+    #[serde(rename = "agent")]
     pub agent: String,
+    #[serde(rename = "agent_running")]
     pub agent_running: bool,
+    #[serde(rename = "model")]
     pub model: Option<String>,
+    #[serde(rename = "muted")]
     pub muted: bool,
 }
 
 /// What `!status` shows of the running turn.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TurnStatus {
+    #[serde(rename = "age")]
     pub age: Duration,
+    #[serde(rename = "activity")]
     pub activity: TurnActivity,
 }
 
 /// What a command has changed about the thread.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SettingChange {
+    #[serde(rename = "new_session")]
     NewSession,
+    #[serde(rename = "agent")]
     Agent(String),
     /// The new model, or nothing for the agent's own choice.
+    #[serde(rename = "model")]
     Model(Option<String>),
+    #[serde(rename = "muted")]
     Muted(bool),
 }
 

@@ -10,36 +10,51 @@ use crate::config::{ChannelConfig, Folder, Repository};
 /// Where a thread's work is. It is fixed at the first start of an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Placement {
+    #[serde(rename = "folder")]
     pub folder: PlacedFolder,
+    #[serde(rename = "agent")]
     pub agent: AgentSetup,
 }
 
 /// As much of a thread's [`Folder`] as identifies it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
 pub(super) enum PlacedFolder {
+    #[serde(rename = "scratch")]
     Scratch,
-    Shared { path: PathBuf },
-    Clone { source: String },
+    #[serde(rename = "shared")]
+    Shared {
+        #[serde(rename = "path")]
+        path: PathBuf,
+    },
+    #[serde(rename = "clone")]
+    Clone {
+        #[serde(rename = "source")]
+        source: String,
+    },
 }
 
 /// What a thread has to know of an agent in the config, to notice that it has changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AgentSetup {
     /// What identifies the program. It is the same for two agents of the same kind and command.
+    #[serde(rename = "program")]
     pub program: String,
+    #[serde(rename = "runs_in")]
     pub runs_in: AgentLocation,
 }
 
 /// Where an agent runs, as far as that decides which files it finds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
 pub enum AgentLocation {
     #[default]
+    #[serde(rename = "container")]
     Container,
+    #[serde(rename = "local")]
     Local {
+        #[serde(rename = "user")]
         user: Option<String>,
         /// The value of `storage.workspaces`.
+        #[serde(rename = "workspaces")]
         workspaces: PathBuf,
     },
 }

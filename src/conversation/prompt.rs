@@ -58,8 +58,10 @@ pub struct PromptDraft {
 /// How a prompt presents its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Framing {
+    #[serde(rename = "plain")]
     Plain,
     /// The agent was interrupted at the request, and is to go on with it.
+    #[serde(rename = "resumed")]
     Resumed,
 }
 

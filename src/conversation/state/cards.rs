@@ -14,10 +14,14 @@ pub struct Cards(Vec<OpenCard>);
 /// An ask that waits for a reply, and its card.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OpenCard {
+    #[serde(rename = "post")]
     pub post: PostId,
+    #[serde(rename = "ask")]
     pub ask: AskId,
+    #[serde(rename = "card")]
     pub card: Card,
     /// When the card was posted. An ask that comes during a Stop is posted only if it outlasts the Stop.
+    #[serde(rename = "shown_at")]
     pub shown_at: Option<Time>,
 }
 

@@ -14,7 +14,9 @@ const MAX_BYTES: usize = 256 << 10;
 /// A goal's answers that are waiting to be posted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GoalDigest {
+    #[serde(rename = "answers")]
     answers: Vec<String>,
+    #[serde(rename = "last_posted")]
     last_posted: Option<Time>,
 }
 

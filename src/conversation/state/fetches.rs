@@ -10,8 +10,10 @@ pub const MAX_FETCHES: usize = 20;
 /// The fetches that are under way, and the failures that have not been reported yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fetches {
+    #[serde(rename = "pending")]
     pending: Vec<PendingFetch>,
     /// Why fetches failed. These wait for the others, so that files that were asked for together make one notice.
+    #[serde(rename = "failures")]
     failures: Vec<String>,
 }
 
@@ -19,7 +21,9 @@ pub struct Fetches {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PendingFetch {
     /// The post that will show the result.
+    #[serde(rename = "post")]
     pub post: PostId,
+    #[serde(rename = "request")]
     pub request: FetchRequest,
 }
 

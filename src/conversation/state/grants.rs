@@ -24,11 +24,19 @@ pub struct Grants(Vec<Grant>);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Grant {
     /// This very command line.
+    #[serde(rename = "command")]
     Command(String),
     /// Any change to just these files.
+    #[serde(rename = "edit")]
     Edit(Vec<PathBuf>),
     /// This tool with this input.
-    Tool { name: String, input: String },
+    #[serde(rename = "tool")]
+    Tool {
+        #[serde(rename = "name")]
+        name: String,
+        #[serde(rename = "input")]
+        input: String,
+    },
 }
 
 impl Grants {

@@ -20,10 +20,13 @@ pub struct SeenMaterial(Vec<SeenMessage>);
 /// The material that the thread has had of one message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SeenMessage {
+    #[serde(rename = "ts")]
     pub ts: Ts,
     /// The keys of its files and quotes.
+    #[serde(rename = "keys")]
     pub keys: Vec<String>,
     /// Whether the message held nothing at all, and was answered with the help text.
+    #[serde(rename = "was_empty")]
     pub was_empty: bool,
 }
 

@@ -49,46 +49,74 @@ use crate::config::{ChannelConfig, Folder};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SavedState {
+    #[serde(rename = "ids")]
     pub(super) ids: IdCounter,
+    #[serde(rename = "opening")]
     pub(super) opening: Option<ThreadOpening>,
     /// Whether even the person who opened the thread has to mention the bot.
+    #[serde(rename = "muted")]
     pub(super) muted: bool,
     /// The agent's name in the config. It is fixed at the first start, since a session belongs to its agent.
+    #[serde(rename = "agent")]
     pub(super) agent: Option<String>,
     /// The model that `!model` has chosen.
+    #[serde(rename = "model")]
     pub(super) model: Option<String>,
+    #[serde(rename = "placement")]
     pub(super) placement: Option<Placement>,
+    #[serde(rename = "session")]
     pub(super) session: Session,
+    #[serde(rename = "goal")]
     pub(super) goal: Option<Goal>,
     /// When the newest request was made.
+    #[serde(rename = "newest_request")]
     pub(super) newest_request: Option<Ts>,
+    #[serde(rename = "cut_off")]
     pub(super) cut_off: Option<CutOff>,
+    #[serde(rename = "queue")]
     pub(super) queue: Queue,
+    #[serde(rename = "turn")]
     pub(super) turn: Option<Turn>,
+    #[serde(rename = "digest")]
     pub(super) digest: GoalDigest,
+    #[serde(rename = "passages")]
     pub(super) passages: Passages,
+    #[serde(rename = "stops")]
     pub(super) stops: Stops,
+    #[serde(rename = "cards")]
     pub(super) cards: Cards,
+    #[serde(rename = "grants")]
     pub(super) grants: Grants,
+    #[serde(rename = "task_list")]
     pub(super) task_list: Option<TaskList>,
     /// Tasks that have outlived their turn, in the moment before the task list shows them.
+    #[serde(rename = "unlisted_tasks")]
     pub(super) unlisted_tasks: Vec<Task>,
+    #[serde(rename = "fetches")]
     pub(super) fetches: Fetches,
+    #[serde(rename = "remarks")]
     pub(super) remarks: Remarks,
     /// The last `!new`. No later session is given what was said before it.
+    #[serde(rename = "context_cleared_at")]
     pub(super) context_cleared_at: Option<Ts>,
+    #[serde(rename = "seen_material")]
     pub(super) seen_material: SeenMaterial,
+    #[serde(rename = "offers")]
     pub(super) offers: Offers,
     /// What `!retry` runs.
+    #[serde(rename = "last_request")]
     pub(super) last_request: Option<Request>,
 }
 
 /// The message that called the bot into the thread.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct ThreadOpening {
+    #[serde(rename = "by")]
     pub by: Actor,
+    #[serde(rename = "ts")]
     pub ts: Ts,
     /// Whether the agent has still to be given what came before it.
+    #[serde(rename = "earlier_messages_due")]
     pub earlier_messages_due: bool,
 }
 

@@ -18,17 +18,23 @@ pub struct Offers(Vec<Offer>);
 /// A post with a button that starts work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offer {
+    #[serde(rename = "post")]
     pub post: PostId,
+    #[serde(rename = "reason")]
     pub reason: OfferReason,
     /// What the button runs. A question has none, since the chosen option makes its request.
+    #[serde(rename = "request")]
     pub request: Option<Request>,
 }
 
 /// An offer that someone has accepted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AcceptedOffer {
+    #[serde(rename = "post")]
     pub post: PostId,
+    #[serde(rename = "reason")]
     pub reason: OfferReason,
+    #[serde(rename = "acceptance")]
     pub acceptance: Acceptance,
 }
 

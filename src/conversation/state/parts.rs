@@ -21,15 +21,22 @@ use crate::conversation::context::Remark;
 pub struct StatePart(PartContent);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
 enum PartContent {
+    #[serde(rename = "request")]
     Request(QueueEntry),
+    #[serde(rename = "remark")]
     Remark(Remark),
+    #[serde(rename = "offer")]
     Offer(Offer),
+    #[serde(rename = "card")]
     Card(OpenCard),
+    #[serde(rename = "last_request")]
     LastRequest(Request),
+    #[serde(rename = "grants")]
     Grants(Grants),
+    #[serde(rename = "digest")]
     Digest(GoalDigest),
+    #[serde(rename = "unseen")]
     Unseen(Vec<String>),
 }
 

@@ -13,8 +13,10 @@ const FINGERPRINT_BYTES: usize = 1024;
 /// The passages that are kept to go ahead of the turn's outcome.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Passages {
+    #[serde(rename = "unseen")]
     unseen: Vec<String>,
     /// The fingerprint of the newest passage that was kept, whether or not it has been posted since.
+    #[serde(rename = "newest_fingerprint")]
     newest_fingerprint: Option<u64>,
 }
 

@@ -7,13 +7,16 @@ use crate::conversation::{Actor, Generation, SessionId, Time};
 /// What the thread knows of the agent's session.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
+    #[serde(rename = "id")]
     pub id: Option<SessionId>,
     /// Whether the agent has worked in the session, so that something is lost with it.
+    #[serde(rename = "used")]
     pub used: bool,
     /// Whether the agent has had the standing instructions.
+    #[serde(rename = "briefed")]
     pub briefed: bool,
     /// Whether the session replaces another, and has still to be given the conversation so far.
-    #[serde(default)]
+    #[serde(rename = "recap_due", default)]
     pub recap_due: bool,
 }
 

@@ -21,20 +21,28 @@ pub struct Queue(Vec<QueueEntry>);
 /// A request, with all that the thread has to know of it until it has an outcome.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueueEntry {
+    #[serde(rename = "source")]
     pub source: RequestSource,
     /// Who has it run: its author, or whoever pressed a button or typed `!retry`.
+    #[serde(rename = "requester")]
     pub requester: Actor,
+    #[serde(rename = "request")]
     pub request: Request,
     /// Whether it waits for a turn of its own, instead of joining one that is running.
+    #[serde(rename = "needs_own_turn")]
     pub needs_own_turn: bool,
     /// The offer that made the request, whose post says that it was accepted.
-    #[serde(default)]
+    #[serde(rename = "offer", default)]
     pub offer: Option<AcceptedOffer>,
+    #[serde(rename = "delivery")]
     delivery: Delivery,
     /// Whether a Stop covers it. Such an entry stays only while the agent may have it.
+    #[serde(rename = "stopped")]
     stopped: bool,
+    #[serde(rename = "has_waiting_reaction")]
     has_waiting_reaction: bool,
     /// How often the agent has dropped its prompt.
+    #[serde(rename = "drops")]
     drops: u8,
 }
 
@@ -42,15 +50,24 @@ pub struct QueueEntry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Delivery {
     /// The request is too old to run unasked. It is offered once it is clear that no Stop covers it.
+    #[serde(rename = "late")]
     Late,
+    #[serde(rename = "waiting")]
     Waiting,
+    #[serde(rename = "composing")]
     Composing(PromptId),
+    #[serde(rename = "sent")]
     Sent(PromptId),
+    #[serde(rename = "received")]
     Received(PromptId),
     /// The process that the prompt was sent to is gone.
+    #[serde(rename = "in_doubt")]
     InDoubt {
+        #[serde(rename = "prompt")]
         prompt: PromptId,
+        #[serde(rename = "received")]
         received: bool,
+        #[serde(rename = "loss")]
         loss: ProcessLoss,
     },
 }
@@ -58,8 +75,11 @@ pub enum Delivery {
 /// How an agent process was lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ProcessLoss {
+    #[serde(rename = "exit")]
     Exit,
+    #[serde(rename = "stop")]
     Stop,
+    #[serde(rename = "restart")]
     Restart,
 }
 

@@ -12,8 +12,10 @@ const MAX_REMARKS: usize = 100;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Remarks {
     /// The remarks, oldest first and at most one for each message.
+    #[serde(rename = "waiting")]
     waiting: Vec<Remark>,
     /// Whether there were more than are kept.
+    #[serde(rename = "overflowed")]
     overflowed: bool,
 }
 

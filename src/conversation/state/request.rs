@@ -12,8 +12,10 @@ use crate::conversation::{Actor, Body, Ts};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RequestId {
     /// See [`RequestSource::OwedPause`]. It comes before every other request.
+    #[serde(rename = "owed_pause")]
     OwedPause,
     /// The request that was made at this moment.
+    #[serde(rename = "at")]
     At(Ts),
 }
 
@@ -35,22 +37,38 @@ impl RequestId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RequestSource {
     /// A message, in the version that was written at `revised`.
-    Message { ts: Ts, revised: Ts },
+    #[serde(rename = "message")]
+    Message {
+        #[serde(rename = "ts")]
+        ts: Ts,
+        #[serde(rename = "revised")]
+        revised: Ts,
+    },
     /// A press of an offer's button.
-    Button { at: Ts },
+    #[serde(rename = "button")]
+    Button {
+        #[serde(rename = "at")]
+        at: Ts,
+    },
     /// A restart cut off a Stop before it had paused the goal, so the bot asks for the pause itself.
+    #[serde(rename = "owed_pause")]
     OwedPause,
 }
 
 /// What the agent is asked to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
+    #[serde(rename = "prompt")]
     Prompt {
+        #[serde(rename = "author")]
         author: Actor,
         /// The body is shared, since the whole state is copied and compared for each input.
+        #[serde(rename = "body")]
         body: Arc<Body>,
+        #[serde(rename = "framing")]
         framing: Framing,
     },
+    #[serde(rename = "goal")]
     Goal(GoalCommand),
 }
 

@@ -11,7 +11,9 @@ use crate::conversation::{Actor, PostId, RunId, StopId, TaskId, Time, Ts};
 /// The moment up to which requests stay stopped, whenever they are delivered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CutOff {
+    #[serde(rename = "ts")]
     pub ts: Ts,
+    #[serde(rename = "by")]
     pub by: Actor,
 }
 
@@ -23,12 +25,17 @@ pub struct Stops(VecDeque<PendingStop>);
 /// A saved Stop that has not been carried out yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PendingStop {
+    #[serde(rename = "id")]
     pub id: StopId,
+    #[serde(rename = "resolved")]
     pub resolved: ResolvedStop,
     /// The post that says "Stopping…".
+    #[serde(rename = "post")]
     pub post: Option<PostId>,
+    #[serde(rename = "stage")]
     stage: StopStage,
     /// What has become known so far.
+    #[serde(rename = "receipt")]
     receipt: Receipt,
 }
 
@@ -36,20 +43,34 @@ pub struct PendingStop {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ResolvedStop {
     /// The turn, with the run that was open, and every task but those in `spare`.
-    Turn { run: Option<RunId>, spare: Vec<TaskId> },
+    #[serde(rename = "turn")]
+    Turn {
+        #[serde(rename = "run")]
+        run: Option<RunId>,
+        #[serde(rename = "spare")]
+        spare: Vec<TaskId>,
+    },
     /// No turn was running, so whatever is left in the background ends, but for the tasks in `spare`.
-    Background { spare: Vec<TaskId> },
+    #[serde(rename = "background")]
+    Background {
+        #[serde(rename = "spare")]
+        spare: Vec<TaskId>,
+    },
     /// Other work goes on, so these tasks end by their ids and the agent is never killed.
+    #[serde(rename = "tasks")]
     Tasks(Vec<TaskId>),
 }
 
 /// How far a Stop has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StopStage {
+    #[serde(rename = "waiting")]
     Waiting,
     /// The agent was told to stop at this time.
+    #[serde(rename = "ordered")]
     Ordered(Time),
     /// The agent's process is being ended.
+    #[serde(rename = "ending_agent")]
     EndingAgent,
 }
 

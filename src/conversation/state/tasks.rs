@@ -10,9 +10,12 @@ use crate::conversation::{IdCounter, PostId, TaskId, TaskRowId};
 /// The list of tasks, as it stands in Slack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskList {
+    #[serde(rename = "post")]
     pub post: PostId,
+    #[serde(rename = "rows")]
     pub rows: Vec<TaskRow>,
     /// Whether someone asked for the list, so that it has the running turn's tasks too.
+    #[serde(rename = "lists_all")]
     pub lists_all: bool,
 }
 

@@ -9,18 +9,25 @@ use crate::conversation::{Actor, RunId, Time, TurnId};
 /// The work that one placeholder stands for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
+    #[serde(rename = "id")]
     pub id: TurnId,
     /// The oldest request that the turn serves. A Stop from before that is not aimed at it.
+    #[serde(rename = "oldest_request")]
     pub oldest_request: RequestId,
+    #[serde(rename = "began")]
     pub began: Time,
     /// Who made the request that it was given last.
+    #[serde(rename = "requester")]
     pub requester: Actor,
+    #[serde(rename = "phase")]
     pub phase: TurnPhase,
+    #[serde(rename = "has_placeholder")]
     pub has_placeholder: bool,
     /// Whether the turn is in line for an agent slot.
-    #[serde(default)]
+    #[serde(rename = "waits_for_slot", default)]
     pub waits_for_slot: bool,
     /// Whether the turn has posted something that will do as an answer, such as a question or a picture.
+    #[serde(rename = "has_responded")]
     pub has_responded: bool,
 }
 
@@ -28,12 +35,17 @@ pub struct Turn {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TurnPhase {
     /// The turn waits for the agent, or for the agent to take its first request.
+    #[serde(rename = "starting")]
     Starting,
+    #[serde(rename = "running")]
     Running(RunId),
     /// One run of a goal has ended, and the next has not begun.
+    #[serde(rename = "between_runs")]
     BetweenRuns,
     /// A restart cut the turn off, and the agent's history may tell how far it got.
+    #[serde(rename = "recovering")]
     Recovering,
+    #[serde(rename = "stopping")]
     Stopping,
 }
 
