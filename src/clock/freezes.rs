@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use crate::conversation::Time;
 
@@ -18,6 +18,8 @@ const FROZEN_AFTER: Duration = Duration::from_millis(2500);
 /// What is known of this bot's freezes.
 #[derive(Clone, Copy, Default)]
 struct Freezes {
+    /// How many [`Watcher`]s exist.
+    watchers: usize,
     /// When the bot was last seen running, while that is being watched.
     last_awake: Option<Instant>,
     /// How long all freezes have lasted together.
@@ -55,20 +57,32 @@ pub(super) fn thaw() {
     FREEZES.set(Freezes { thawed: super::now(), ..current() });
 }
 
+/// Freezes are noticed while any of these exists. Its holder wakes at least once in each [`PULSE`].
+struct Watcher;
+
+impl Watcher {
+    fn new() -> Self {
+        let freezes = current();
+        FREEZES.set(Freezes { watchers: freezes.watchers + 1, last_awake: Some(Instant::now()), ..freezes });
+        Self
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        let mut freezes = current();
+        freezes.watchers = freezes.watchers.saturating_sub(1);
+        if freezes.watchers == 0 {
+            freezes.last_awake = None;
+        }
+        FREEZES.set(freezes);
+    }
+}
+
 /// Notices freezes for as long as it is polled. It wakes once a second, so an idle bot does not run it.
 pub async fn watch_for_freezes() -> Infallible {
-    struct Watching;
-
-    impl Drop for Watching {
-        fn drop(&mut self) {
-            FREEZES.set(Freezes { last_awake: None, ..FREEZES.get() });
-        }
-    }
-
-    let _watching = Watching;
     loop {
-        FREEZES.set(Freezes { last_awake: Some(Instant::now()), ..current() });
-        sleep(PULSE).await;
+        awake_until(awake_now() + PULSE).await;
     }
 }
 
@@ -85,8 +99,9 @@ pub fn awake_now() -> Instant {
 
 /// Waits until [`awake_now`] reaches `deadline`. Cancel safe.
 pub async fn awake_until(deadline: Instant) {
+    let _watcher = Watcher::new();
     while awake_now() < deadline {
-        sleep_until(deadline + current().total).await;
+        sleep(PULSE.min(deadline - awake_now())).await;
     }
 }
 
@@ -117,7 +132,6 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_freeze_does_not_use_up_a_time_limit() {
         start_at(Time(0));
-        tokio::spawn(watch_for_freezes());
         let waiting = tokio::spawn(awake_timeout(Duration::from_secs(5), pending::<()>()));
         yield_now().await;
         advance(Duration::from_secs(62)).await;

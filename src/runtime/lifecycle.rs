@@ -175,13 +175,13 @@ async fn look_up_names(slack: Slack, settings: CurrentSettings) {
     }
 }
 
-/// Watches for freezes while any thread is in memory. An idle bot has no agent to blame, and is spared the waking.
+/// Watches for freezes while a turn or a Stop is under way, since only then can the core blame an agent for one.
 async fn watch_for_freezes(mut counts: watch::Receiver<ThreadCounts>) {
-    while counts.wait_for(|counts| counts.live > 0).await.is_ok() {
+    while counts.wait_for(|counts| counts.working > 0).await.is_ok() {
         tokio::select! {
             biased;
             never = clock::watch_for_freezes() => match never {},
-            _ = counts.wait_for(|counts| counts.live == 0) => {}
+            _ = counts.wait_for(|counts| counts.working == 0) => {}
         }
     }
 }
