@@ -107,12 +107,13 @@ impl ThreadCatchUp {
     /// Notes that a person has just written, so that from now on someone is waiting for any read.
     pub fn note_message(&mut self, message: &Message, saved: &SavedState) {
         self.priority = Priority::Urgent;
-        if saved.opened().is_some() {
-            if self.is_behind() {
-                self.require(ReadScope::Gaps);
-            }
-        } else if message.audience == Audience::Bot && message.revised + LATE < self.reader.slack.clock().now() {
+        let has_session = saved.opened().is_some();
+        let calls_bot = message.audience == Audience::Bot;
+        let is_late = message.revised + LATE < self.reader.slack.clock().now();
+        if !has_session && calls_bot && is_late {
             self.require(ReadScope::From(message.ts));
+        } else if (has_session || calls_bot) && self.is_behind() {
+            self.require(ReadScope::Gaps);
         }
     }
 

@@ -198,6 +198,23 @@ async fn a_remark_in_a_thread_that_is_still_unread_has_it_read_at_once() {
 }
 
 #[tokio::test]
+async fn a_command_in_a_thread_that_the_search_has_not_found_yet_has_it_read_at_once() {
+    let mut bot = Bot::running().await;
+    greeted(&bot).await;
+    bot.terminate().await;
+    let ana = bot.ana.via(EventDelivery::Withheld);
+    let thread = ana.post(&bot.channel, "The build is red.").thread();
+    ana.reply(&thread, "@turnwatch say found");
+    let held = bot.slack.inject(CallFilter::to("conversations.history").until_lifted(), Fault::Held);
+    bot.start().await;
+    bot.within("the search", held.struck()).await;
+    bot.ben.reply(&thread, "@turnwatch !mute");
+    bot.says(&thread, "Muted").await;
+    bot.says(&thread, "found").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_reaction_an_edit_or_a_deletion_that_was_missed_touches_only_its_own_message() {
     let mut bot = Bot::running_with(QUEUE).await;
     let busy = Busy::start(&bot, &bot.ana).await;
