@@ -251,10 +251,13 @@ impl Queue {
         self.0.extract_if(.., |entry| chosen(entry)).collect()
     }
 
-    /// Gives the entry of an edited message the reaction and the lateness of the entry that it replaces.
+    /// Gives the entry of an edited message the reaction, the lateness and the framing of the entry that it replaces.
     pub fn carry_over(&mut self, replaced: &QueueEntry) {
         if let Some(entry) = self.get_mut(replaced.id()) {
             entry.has_waiting_reaction = replaced.has_waiting_reaction;
+            if replaced.request.is_resumed() {
+                entry.request = entry.request.clone().resumed();
+            }
             entry.delivery = if replaced.delivery == Delivery::Late { Delivery::Late } else { Delivery::Waiting };
         }
     }

@@ -93,6 +93,11 @@ impl Request {
         !matches!(self, Self::Goal(GoalCommand::Read | GoalCommand::Pause | GoalCommand::Clear))
     }
 
+    /// Whether the agent had begun on the request, and was interrupted.
+    pub fn is_resumed(&self) -> bool {
+        matches!(self, Self::Prompt { framing: Framing::Resumed, .. })
+    }
+
     /// The same request, for an agent that had begun on it.
     pub fn resumed(mut self) -> Self {
         if let Self::Prompt { framing, .. } = &mut self {

@@ -160,6 +160,22 @@ fn a_newer_message_that_the_stopped_turn_had_got_is_quoted_to_go_on_with() {
 }
 
 #[test]
+fn an_edit_of_a_message_that_waits_to_go_on_does_not_make_it_start_afresh() {
+    let (mut thread, _) = Thread::working();
+    let stop = thread.written(ANA, Audience::Bot, "stop");
+    let newer = thread.say("newer");
+    let steered = thread.prompt();
+    thread.agent(Event::Received(steered.id));
+    thread.feed(Input::Message(stop));
+    thread.gate = Gate::Draining;
+    thread.confirm_stop();
+    let edit = Message { ts: newer, ..thread.written(ANA, Audience::Bot, "newest") };
+    thread.gate = Gate::Open;
+    thread.feed(Input::Edited(edit));
+    assert!(thread.take_prompt().text.ends_with("Go on with it:\n> newest"));
+}
+
+#[test]
 fn an_older_steered_message_that_the_interrupt_drops_is_counted_as_withdrawn() {
     let (mut thread, _) = Thread::working();
     thread.say("second");
