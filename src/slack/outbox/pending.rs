@@ -364,7 +364,11 @@ impl PendingWrite {
         if self.is_progress() {
             return self.park(cause);
         }
-        if self.row.form.raw_from.is_some() || matches!(*self.row.write, Write::Upload { .. }) {
+        if let Write::Upload { file, .. } = &*self.row.write {
+            self.undelivered.push(Undelivered::UnrenderableFile { name: file.name.clone(), cause: cause.clone() });
+            return self.park(cause);
+        }
+        if self.row.form.raw_from.is_some() {
             self.undelivered.push(Undelivered::Unrenderable { cause: cause.clone() });
             return self.park(cause);
         }

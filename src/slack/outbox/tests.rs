@@ -10,6 +10,7 @@ use crate::conversation::{
 };
 use crate::slack::api::ApiError;
 use crate::slack::rates::RateLimiter;
+use crate::slack::wording::Undelivered;
 use crate::store::{Change, Database, Durability, ThreadChange};
 
 const PLACEHOLDER: PostId = PostId(1);
@@ -586,4 +587,17 @@ fn a_freeze_during_a_call_is_not_waited_out_a_second_time() {
     rig.finish_attempt(&post, Err(ApiError::Uncertain("no reply".into())));
     rig.now = rig.now + Duration::from_secs(16);
     assert!(matches!(rig.calls()[..], [Attempt { call: OutboxCall::Find, .. }]));
+}
+
+#[test]
+fn a_file_that_cannot_be_rendered_is_reported_by_its_name() {
+    let mut rig = Rig::new();
+    rig.push(1, upload(2));
+    let attempt = rig.calls().remove(0);
+    rig.scheduler.finish_attempt(&attempt, Ok(CallOutcome::Unrenderable("a bug".into())), &mut rig.rates, rig.now);
+
+    let calls = rig.flush();
+
+    let expected = [Undelivered::UnrenderableFile { name: "2.txt".into(), cause: "a bug".into() }];
+    assert!(calls.iter().any(|attempt| matches!(&attempt.call, OutboxCall::Report(lost) if *lost == expected)));
 }

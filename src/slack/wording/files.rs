@@ -20,6 +20,7 @@ pub enum Undelivered {
     File { name: String, reason: String },
     Refused { reason: String },
     Unrenderable { cause: String },
+    UnrenderableFile { name: String, cause: String },
 }
 
 impl Words {
@@ -120,10 +121,11 @@ impl Words {
     pub fn undelivered(&self, all: &[Undelivered]) -> Vec<Piece> {
         let mut lines = Vec::new();
         let mut files: Vec<(&str, Vec<String>)> = Vec::new();
+        let listed = |name: &str| self.code(&render::clipped(&self.redactor.text(name), LISTED_NAME_BYTES));
         for undelivered in all {
             match undelivered {
                 Undelivered::File { name, reason } => {
-                    let name = self.code(&render::clipped(&self.redactor.text(name), LISTED_NAME_BYTES));
+                    let name = listed(name);
                     match files.iter_mut().find(|(other, _)| other == reason) {
                         Some((_, names)) => names.push(name),
                         None => files.push((reason, vec![name])),
@@ -132,6 +134,9 @@ impl Words {
                 Undelivered::Refused { reason } => {
                     let reason = self.inline(reason);
                     lines.push(format!("⚠️ Slack did not take a message of mine, even as plain text: {reason}."));
+                }
+                Undelivered::UnrenderableFile { name, cause } => {
+                    lines.push(format!("⚠️ I could not send {}: {}.", listed(name), self.inline(cause)));
                 }
                 Undelivered::Unrenderable { cause } => {
                     lines.push(format!("⚠️ I could not post a message, even as a plain file: {}.", self.inline(cause)));
