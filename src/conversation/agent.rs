@@ -144,7 +144,8 @@ pub enum Event {
     RunEnded(RunId, RunEnd),
     /// The goal after a [`GoalCommand`], or why the command failed.
     GoalAnswer(Result<Option<Goal>, String>),
-    /// The goal changed by itself, or was paused so that resuming the session would not restart it.
+    /// The goal changed by itself. It is also sent whenever a session is resumed, since the last change may never have
+    /// been saved. An active goal has been paused by then, so that resuming does not restart it.
     GoalChanged(Option<Goal>),
     /// How a Stop's pause of the goal went. It comes before [`Event::StopDone`], and only from a harness with goals.
     GoalPause(PauseOutcome),

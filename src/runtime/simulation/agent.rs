@@ -217,7 +217,10 @@ impl Agent {
             self.history.clear();
             self.goal = None;
         }
-        self.change_goal(GoalStatus::Paused, context);
+        self.set_active_goal(GoalStatus::Paused);
+        if start.session.is_some() && context.abilities.goals {
+            context.emit(Event::GoalChanged(self.goal.clone()));
+        }
         if start.model.as_deref() == Some("odd") {
             context.emit(Event::ModelDeclined("There is no such model.".into()));
         }
