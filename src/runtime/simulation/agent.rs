@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Sabotage;
-use super::dice::Dice;
-use super::life::RETRY_LIMIT;
+use super::process::RETRY_LIMIT;
+use super::random::Random;
 use super::rules::{origin, signature};
 use crate::conversation::agent::{
     Abilities, AgentExit, Ask, AskSubject, Event, Goal, GoalCommand, GoalStatus, Instruction, Passage, PauseOutcome,
@@ -19,13 +19,13 @@ const HEARD_WITHIN: Duration = Duration::from_secs(6);
 
 /// One thread's agent: its session, which outlives a process, and its latest process.
 #[derive(Default)]
-pub struct Agent {
-    history: Vec<Run>,
+pub struct SimulatedAgent {
+    history: Vec<SimulatedRun>,
     goal: Option<Goal>,
-    process: Process,
+    process: SimulatedProcess,
 }
 
-struct Run {
+struct SimulatedRun {
     id: RunId,
     began: Time,
     prompts: Vec<PromptId>,
@@ -34,8 +34,8 @@ struct Run {
 }
 
 #[derive(Default)]
-struct Process {
-    state: State,
+struct SimulatedProcess {
+    state: AgentState,
     /// Prompts that it has been sent and has not taken yet.
     pending: Vec<Prompt>,
     tasks: Vec<Task>,
@@ -47,25 +47,25 @@ struct Process {
 }
 
 #[derive(Clone, Default, PartialEq)]
-enum State {
+enum AgentState {
     #[default]
     Gone,
     Starting(AgentStart),
     /// No run is open.
-    Resting,
+    BetweenRuns,
     Running,
     /// It is running, and has nothing to report for a long time.
     Quiet,
     Asking(AskId),
     /// It looks idle for a moment, and goes on.
-    Faltering,
+    BrieflyIdle,
     /// Its run is over, but it has only said that it looks idle.
     Idle,
 }
 
 /// What one step of an agent needs, and what comes of it.
-pub struct Context<'a> {
-    dice: &'a mut Dice,
+pub struct AgentContext<'a> {
+    random: &'a mut Random,
     now: Time,
     abilities: Abilities,
     sabotage: Option<Sabotage>,
@@ -77,10 +77,10 @@ pub struct Context<'a> {
     pub exit: Option<AgentExit>,
 }
 
-impl<'a> Context<'a> {
-    pub fn new(dice: &'a mut Dice, now: Time, abilities: Abilities, sabotage: Option<Sabotage>) -> Self {
+impl<'a> AgentContext<'a> {
+    pub fn new(random: &'a mut Random, now: Time, abilities: Abilities, sabotage: Option<Sabotage>) -> Self {
         Self {
-            dice,
+            random,
             now,
             abilities,
             sabotage,
@@ -97,17 +97,17 @@ impl<'a> Context<'a> {
 }
 
 /// What the rules need to know.
-impl Agent {
+impl SimulatedAgent {
     pub fn is_alive(&self) -> bool {
-        self.process.state != State::Gone
+        self.process.state != AgentState::Gone
     }
 
     pub fn is_asking(&self) -> bool {
-        matches!(self.process.state, State::Asking(_))
+        matches!(self.process.state, AgentState::Asking(_))
     }
 
     pub fn is_quiet_on_purpose(&self) -> bool {
-        self.process.state == State::Quiet
+        self.process.state == AgentState::Quiet
     }
 
     pub fn has_frozen(&self) -> bool {
@@ -122,9 +122,13 @@ impl Agent {
     /// Whether a run is open, or one is about to be.
     pub fn is_at_work(&self) -> bool {
         match self.process.state {
-            State::Gone => false,
-            State::Resting | State::Idle => !self.process.pending.is_empty() || self.has_active_goal(),
-            State::Starting(_) | State::Running | State::Quiet | State::Asking(_) | State::Faltering => true,
+            AgentState::Gone => false,
+            AgentState::BetweenRuns | AgentState::Idle => !self.process.pending.is_empty() || self.has_active_goal(),
+            AgentState::Starting(_)
+            | AgentState::Running
+            | AgentState::Quiet
+            | AgentState::Asking(_)
+            | AgentState::BrieflyIdle => true,
         }
     }
 
@@ -140,7 +144,10 @@ impl Agent {
     }
 
     fn has_open_run(&self) -> bool {
-        matches!(self.process.state, State::Running | State::Quiet | State::Asking(_) | State::Faltering)
+        matches!(
+            self.process.state,
+            AgentState::Running | AgentState::Quiet | AgentState::Asking(_) | AgentState::BrieflyIdle
+        )
     }
 
     fn has_active_goal(&self) -> bool {
@@ -149,70 +156,71 @@ impl Agent {
 }
 
 /// What the agent does by itself.
-impl Agent {
-    pub fn start(&mut self, start: AgentStart, context: &mut Context) {
+impl SimulatedAgent {
+    pub fn start(&mut self, start: AgentStart, context: &mut AgentContext) {
         context.emit(Event::Stage("resuming the session".into()));
-        if start.session.is_some() && context.dice.strikes(3) {
+        if start.session.is_some() && context.random.fault_occurs(3) {
             context.exit = Some(AgentExit::SessionLost);
         }
-        let is_frozen = context.dice.strikes(3);
-        self.process = Process { state: State::Starting(start), is_frozen, ..Process::default() };
+        let is_frozen = context.random.fault_occurs(3);
+        self.process =
+            SimulatedProcess { state: AgentState::Starting(start), is_frozen, ..SimulatedProcess::default() };
     }
 
     pub fn kill(&mut self) {
-        self.process.state = State::Gone;
+        self.process.state = AgentState::Gone;
     }
 
     /// Nothing if it waits for an instruction.
-    pub fn pause_before_next_step(&self, context: &mut Context) -> Option<Duration> {
-        let usual = context.dice.millis_below(&[20, 1_000, LONGEST_STEP.as_millis() as u64]);
-        let is_woken_by_task = !self.process.tasks.is_empty() && context.dice.one_in(4);
+    pub fn pause_before_next_step(&self, context: &mut AgentContext) -> Option<Duration> {
+        let usual = context.random.millis_below(&[20, 1_000, LONGEST_STEP.as_millis() as u64]);
+        let is_woken_by_task = !self.process.tasks.is_empty() && context.random.one_in(4);
         match self.process.state {
             _ if self.process.is_frozen => None,
-            State::Quiet if context.dice.one_in(30) => Some(context.dice.millis(0..2_400_000)),
-            State::Quiet => Some(context.dice.millis(0..200_000)),
-            State::Faltering => Some(context.dice.millis(0..1000)),
-            State::Asking(_) if !context.dice.one_in(4) => None,
-            State::Resting if is_woken_by_task => Some(usual),
+            AgentState::Quiet if context.random.one_in(30) => Some(context.random.millis(0..2_400_000)),
+            AgentState::Quiet => Some(context.random.millis(0..200_000)),
+            AgentState::BrieflyIdle => Some(context.random.millis(0..1000)),
+            AgentState::Asking(_) if !context.random.one_in(4) => None,
+            AgentState::BetweenRuns if is_woken_by_task => Some(usual),
             _ if self.is_at_work() => Some(usual),
             _ => None,
         }
     }
 
-    pub fn work(&mut self, context: &mut Context) {
+    pub fn work(&mut self, context: &mut AgentContext) {
         if self.process.is_frozen {
             return;
         }
         self.process.has_retried_too_long = self.has_retried_too_long(context.now);
         match self.process.state.clone() {
-            State::Gone | State::Idle => {}
-            State::Starting(start) => self.open_session(&start, context),
-            State::Resting if self.is_at_work() => self.begin_run(context),
-            State::Resting => self.finish_task(context),
-            State::Asking(id) => {
-                self.process.state = State::Running;
+            AgentState::Gone | AgentState::Idle => {}
+            AgentState::Starting(start) => self.open_session(&start, context),
+            AgentState::BetweenRuns if self.is_at_work() => self.begin_run(context),
+            AgentState::BetweenRuns => self.finish_task(context),
+            AgentState::Asking(id) => {
+                self.process.state = AgentState::Running;
                 context.emit(Event::AskClosed(id));
             }
-            State::Faltering => {
-                self.process.state = State::Running;
+            AgentState::BrieflyIdle => {
+                self.process.state = AgentState::Running;
                 context.emit(Event::Busy);
             }
-            State::Running | State::Quiet => {
-                self.process.state = State::Running;
-                if self.process.pending.is_empty() || context.dice.one_in(2) {
+            AgentState::Running | AgentState::Quiet => {
+                self.process.state = AgentState::Running;
+                if self.process.pending.is_empty() || context.random.one_in(2) {
                     self.go_on(context);
                 } else {
                     self.take_prompt(context);
                 }
             }
         }
-        if context.dice.strikes(4) {
+        if context.random.fault_occurs(4) {
             context.exit = Some(AgentExit::Failed("was killed".into()));
         }
     }
 
-    fn open_session(&mut self, start: &AgentStart, context: &mut Context) {
-        self.process.state = State::Resting;
+    fn open_session(&mut self, start: &AgentStart, context: &mut AgentContext) {
+        self.process.state = AgentState::BetweenRuns;
         if start.session.is_none() {
             self.history.clear();
             self.goal = None;
@@ -244,26 +252,26 @@ impl Agent {
     }
 
     /// A task that ends can wake the agent.
-    fn finish_task(&mut self, context: &mut Context) {
+    fn finish_task(&mut self, context: &mut AgentContext) {
         if self.process.tasks.pop().is_some() {
             context.emit(Event::Tasks(self.process.tasks.clone()));
-            if context.dice.one_in(2) {
+            if context.random.one_in(2) {
                 self.begin_run(context);
             }
         }
     }
 
-    fn begin_run(&mut self, context: &mut Context) {
-        let id = RunId::from(context.dice.name());
+    fn begin_run(&mut self, context: &mut AgentContext) {
+        let id = RunId::from(context.random.name());
         let began = context.now;
-        self.history.push(Run {
+        self.history.push(SimulatedRun {
             id: id.clone(),
             began,
             prompts: Vec::new(),
             passages: Vec::new(),
             end: RunEnd::Interrupted,
         });
-        self.process.state = State::Running;
+        self.process.state = AgentState::Running;
         self.process.retrying_since = None;
         context.emit(Event::RunStarted(id));
         if !self.process.pending.is_empty() {
@@ -271,7 +279,7 @@ impl Agent {
         }
     }
 
-    fn take_prompt(&mut self, context: &mut Context) {
+    fn take_prompt(&mut self, context: &mut AgentContext) {
         let prompt = self.process.pending.remove(0);
         self.run().prompts.push(prompt.id.clone());
         let denies_it = context.sabotage == Some(Sabotage::DenyPrompts);
@@ -279,20 +287,20 @@ impl Agent {
         context.taken = Some(prompt);
     }
 
-    fn run(&mut self) -> &mut Run {
+    fn run(&mut self) -> &mut SimulatedRun {
         self.history.last_mut().expect("a run has begun")
     }
 
     /// One step of an open run.
-    fn go_on(&mut self, context: &mut Context) {
-        let name = context.dice.name();
+    fn go_on(&mut self, context: &mut AgentContext) {
+        let name = context.random.name();
         let question = || vec![Question { text: "Which?".into(), options: vec!["This".into()] }];
-        match context.dice.below(50) {
+        match context.random.below(50) {
             0..=3 => self.make_progress(Event::Step(format!("step {name}")), context),
             4 => self.make_progress(Event::Progress, context),
             5 => self.make_progress(Event::InterimMessage(format!("Note {name}")), context),
             6 | 7 => {
-                let passage = Passage { text: format!("Finding {name}"), finished: context.dice.one_in(2) };
+                let passage = Passage { text: format!("Finding {name}"), finished: context.random.one_in(2) };
                 self.run().passages.push(passage.clone());
                 self.make_progress(Event::Passage(passage), context);
             }
@@ -305,60 +313,60 @@ impl Agent {
             12 => context.emit(Event::Warning(format!("Warning {name}"))),
             13 => context.emit(Event::Usage(Usage { model: None, tokens: Some(1234), cost: Some(56_000) })),
             14 => self.ask(AskSubject::Questions(question()), context),
-            15..=17 => self.ask(AskSubject::Command(format!("make {}", context.dice.below(2))), context),
+            15..=17 => self.ask(AskSubject::Command(format!("make {}", context.random.below(2))), context),
             18..=22 => {
-                let kind = context.dice.pick(&[TaskKind::Command, TaskKind::Helper]);
+                let kind = context.random.pick(&[TaskKind::Command, TaskKind::Helper]);
                 self.process.tasks.push(Task { id: name.into(), kind, title: "sleep".into() });
                 context.emit(Event::Tasks(self.process.tasks.clone()));
             }
             23 | 24 => {
-                self.process.state = State::Quiet;
+                self.process.state = AgentState::Quiet;
                 if context.sabotage == Some(Sabotage::IdleWhenQuiet) {
                     context.emit(Event::Idle(RunEnd::Silent));
                 }
             }
             25 => {
-                self.process.state = State::Faltering;
+                self.process.state = AgentState::BrieflyIdle;
                 context.emit(Event::Idle(RunEnd::Silent));
             }
             _ => self.conclude(context),
         }
     }
 
-    fn make_progress(&mut self, event: Event, context: &mut Context) {
+    fn make_progress(&mut self, event: Event, context: &mut AgentContext) {
         self.process.retrying_since = None;
         context.emit(event);
     }
 
-    fn ask(&mut self, subject: AskSubject, context: &mut Context) {
-        let id = AskId::from(context.dice.name());
-        self.process.state = State::Asking(id.clone());
+    fn ask(&mut self, subject: AskSubject, context: &mut AgentContext) {
+        let id = AskId::from(context.random.name());
+        self.process.state = AgentState::Asking(id.clone());
         context.emit(Event::Asked(Ask { id, helper: None, reason: None, subject, files: Vec::new() }));
     }
 
     /// Ends the run, in words that name its requests.
-    fn conclude(&mut self, context: &mut Context) {
+    fn conclude(&mut self, context: &mut AgentContext) {
         let requests = String::from_iter(self.run().prompts.iter().map(|id| signature(origin(id))));
-        let end = match context.dice.below(24) {
+        let end = match context.random.below(24) {
             0 | 1 => RunEnd::Failed(format!("The stream was cut. {requests}")),
             2 => RunEnd::Overflowed(format!("The context is full. {requests}")),
             3 | 4 => RunEnd::Silent,
             5 => RunEnd::Interrupted,
             // This takes two messages.
             6 => RunEnd::Answered(format!("{}Done. {requests}", format!("{}\n\n", "word ".repeat(1400)).repeat(2))),
-            7 => RunEnd::Answered(format!("Done. {requests}\n[[file: {}.txt]]", context.dice.name())),
+            7 => RunEnd::Answered(format!("Done. {requests}\n[[file: {}.txt]]", context.random.name())),
             _ => RunEnd::Answered(format!("Done. {requests}")),
         };
         if end == RunEnd::Silent {
             context.left_unanswered = self.run().prompts.iter().map(origin).collect();
         }
-        if !self.is_asked_for_more() && context.dice.one_in(8) {
-            self.process.state = State::Idle;
+        if !self.is_asked_for_more() && context.random.one_in(8) {
+            self.process.state = AgentState::Idle;
             self.run().end = end.clone();
             return context.emit(Event::Idle(end));
         }
         let went_well = matches!(end, RunEnd::Answered(_) | RunEnd::Silent);
-        if went_well && context.dice.one_in(3) {
+        if went_well && context.random.one_in(3) {
             self.change_goal(GoalStatus::Complete, context);
         }
         self.end_run(end, context);
@@ -371,8 +379,8 @@ impl Agent {
         self.has_active_goal() || !self.process.pending.is_empty()
     }
 
-    fn end_run(&mut self, end: RunEnd, context: &mut Context) {
-        self.process.state = State::Resting;
+    fn end_run(&mut self, end: RunEnd, context: &mut AgentContext) {
+        self.process.state = AgentState::BetweenRuns;
         self.process.has_retried_too_long = self.has_retried_too_long(context.now);
         self.process.retrying_since = None;
         self.run().end = end.clone();
@@ -380,7 +388,7 @@ impl Agent {
     }
 
     /// Gives an active goal this status, and says so.
-    fn change_goal(&mut self, status: GoalStatus, context: &mut Context) {
+    fn change_goal(&mut self, status: GoalStatus, context: &mut AgentContext) {
         if self.set_active_goal(status) {
             context.emit(Event::GoalChanged(self.goal.clone()));
         }
@@ -397,18 +405,18 @@ impl Agent {
 }
 
 /// What the agent does when it is told.
-impl Agent {
-    pub fn obey(&mut self, instruction: Instruction, context: &mut Context) {
+impl SimulatedAgent {
+    pub fn on_instruction(&mut self, instruction: Instruction, context: &mut AgentContext) {
         if self.process.is_frozen {
             return;
         }
-        if self.process.state == State::Idle {
+        if self.process.state == AgentState::Idle {
             // Runs never overlap, so the last one ends outright before anything else can happen.
             let end = self.run().end.clone();
             self.end_run(end, context);
         }
         match instruction {
-            Instruction::Prompt(prompt) => match context.dice.below(30) {
+            Instruction::Prompt(prompt) => match context.random.below(30) {
                 0 => context.emit(Event::Dropped(prompt.id)),
                 1 => {
                     let cause = format!("It is too long. {}", signature(origin(&prompt.id)));
@@ -416,8 +424,8 @@ impl Agent {
                 }
                 _ => self.process.pending.push(prompt),
             },
-            Instruction::Reply(id, _) if self.process.state == State::Asking(id.clone()) => {
-                self.process.state = State::Running;
+            Instruction::Reply(id, _) if self.process.state == AgentState::Asking(id.clone()) => {
+                self.process.state = AgentState::Running;
             }
             Instruction::Reply(..) => {}
             Instruction::Goal(command) => self.command_goal(command, context),
@@ -426,8 +434,8 @@ impl Agent {
         }
     }
 
-    fn command_goal(&mut self, command: GoalCommand, context: &mut Context) {
-        if context.dice.one_in(30) {
+    fn command_goal(&mut self, command: GoalCommand, context: &mut AgentContext) {
+        if context.random.one_in(30) {
             return context.emit(Event::GoalAnswer(Err("Goals are turned off.".into())));
         }
         match command {
@@ -442,22 +450,22 @@ impl Agent {
         context.emit(Event::GoalAnswer(Ok(self.goal.clone())));
     }
 
-    fn stop(&mut self, order: &StopOrder, context: &mut Context) {
+    fn stop(&mut self, order: &StopOrder, context: &mut AgentContext) {
         let ends_run = matches!(order.scope, StopScope::Run { .. });
-        if context.dice.one_in(8) {
+        if context.random.one_in(8) {
             self.process.is_frozen = ends_run;
             return;
         }
-        let mut sweep = StopReport::default();
-        if context.dice.one_in(12) {
-            sweep.remains = context.dice.pick(&[RemainingTasks::StillRunning, RemainingTasks::Unknown]);
+        let mut report = StopReport::default();
+        if context.random.one_in(12) {
+            report.remains = context.random.pick(&[RemainingTasks::StillRunning, RemainingTasks::Unknown]);
         } else {
             let before = self.process.tasks.len();
             self.process.tasks.retain(|task| match &order.scope {
                 StopScope::Run { spare } => spare.contains(&task.id),
                 StopScope::Tasks(tasks) => !tasks.contains(&task.id),
             });
-            sweep.commands = (before - self.process.tasks.len()) as u32;
+            report.commands = (before - self.process.tasks.len()) as u32;
         }
         context.emit(Event::Tasks(self.process.tasks.clone()));
         if ends_run {
@@ -470,14 +478,14 @@ impl Agent {
                 self.end_run(RunEnd::Interrupted, context);
             }
         }
-        context.emit(Event::StopDone(order.id, sweep));
+        context.emit(Event::StopDone(order.id, report));
     }
 
-    fn pause_goal(&mut self, context: &mut Context) -> PauseOutcome {
+    fn pause_goal(&mut self, context: &mut AgentContext) -> PauseOutcome {
         if !self.has_active_goal() {
             PauseOutcome::NoActiveGoal
-        } else if context.dice.one_in(8) {
-            context.dice.pick(&[PauseOutcome::Unknown, PauseOutcome::Failed("it is busy".into())])
+        } else if context.random.one_in(8) {
+            context.random.pick(&[PauseOutcome::Unknown, PauseOutcome::Failed("it is busy".into())])
         } else {
             self.set_active_goal(GoalStatus::Paused);
             PauseOutcome::Paused

@@ -12,6 +12,7 @@ use crate::store::{self, Applied, Change, Database, Store};
 /// The longest that a slow commit takes.
 const SLOW_COMMIT_MILLIS: u64 = 1500;
 
+/// The database, which outlives each run of the bot.
 pub struct Disk {
     database: Arc<Mutex<Database>>,
     /// How many failures are going on.
@@ -54,10 +55,10 @@ pub fn open(shared: &SharedWorld, disk: &Disk) -> Store {
 }
 
 impl World {
-    pub fn trouble_the_disk(&mut self) {
-        if self.dice.strikes(6) {
-            let (begins, ends) = (self.dice.millis(0..500), self.dice.millis(500..8000));
-            self.witness.allow_delays(self.now + ends);
+    pub fn maybe_fail_disk(&mut self) {
+        if self.random.fault_occurs(6) {
+            let (begins, ends) = (self.random.millis(0..500), self.random.millis(500..8000));
+            self.checker.allow_delays(self.now + ends);
             self.after(begins, |world| {
                 world.trace(format_args!("the disk fails"));
                 world.disk.set_failures(world.disk.failures + 1);
@@ -71,26 +72,26 @@ impl World {
 
     /// It is never zero, so that the rules have seen what one commit released before they see the next.
     fn commit_delay(&mut self) -> Duration {
-        if self.dice.strikes(1) {
-            self.witness.allow_delays(self.now);
-            return self.dice.millis(1..SLOW_COMMIT_MILLIS);
+        if self.random.fault_occurs(1) {
+            self.checker.allow_delays(self.now);
+            return self.random.millis(1..SLOW_COMMIT_MILLIS);
         }
-        Duration::from_millis(1) + self.dice.millis_below(&[1, 1, 1, 10])
+        Duration::from_millis(1) + self.random.millis_below(&[1, 1, 1, 10])
     }
 
     fn save(&mut self, changes: &[&Change]) -> store::Result<Vec<Applied>> {
         let saves_a_thread = changes.iter().any(|change| matches!(change, Change::Thread(_)));
-        self.may_crash();
+        self.maybe_crash();
         if !self.is_up() {
             return Err(store::Error::Commit("the bot is dead".into()));
         }
-        if self.is_sabotaged(Sabotage::PretendToSave) && self.dice.one_in(4) {
+        if self.is_sabotaged(Sabotage::PretendToSave) && self.random.one_in(4) {
             return Ok(Vec::new());
         }
         let applied = self.disk.database.lock().unwrap().commit(changes.iter().copied())?;
         for change in changes {
             if let Change::Crashes { count: 2.., .. } = change {
-                self.witness.may_give_up_formatting = true;
+                self.checker.may_give_up_formatting = true;
             }
             if let Change::Thread(change) = change {
                 self.trace(format_args!("{} commits {:?} {:?}", change.thread, change.records, change.writes));
@@ -100,13 +101,13 @@ impl World {
         if saves_a_thread {
             self.last_activity = self.now;
         }
-        self.may_crash();
+        self.maybe_crash();
         Ok(applied)
     }
 
     /// Lets the bot die at this very point, now and then.
-    pub fn may_crash(&mut self) {
-        if self.dice.strikes(1) && self.dice.one_in(3) {
+    pub fn maybe_crash(&mut self) {
+        if self.random.fault_occurs(1) && self.random.one_in(3) {
             self.crash();
         }
     }

@@ -8,11 +8,11 @@
 
 mod agent;
 mod calls;
-mod dice;
 mod disk;
-mod life;
 mod people;
 mod places;
+mod process;
+mod random;
 mod rules;
 mod sockets;
 mod tests;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::rules::Want;
+use super::rules::Expectation;
 use super::world::World;
 use crate::conversation::{ChannelId, ThreadId};
 use crate::demo::slack::{ChatMessage, MessageDraft, MessageId, Person, Role, SharedFile, ShownButton, StandIn};
@@ -19,24 +19,25 @@ const GOAL_COMMANDS: [&str; 6] =
 const OTHER_COMMANDS: [&str; 8] =
     ["!status", "!tasks", "!new", "!retry", "!aside hm", "!screen", "!screen", "!model odd"];
 
+/// The people in the workspace, and the threads that they have started.
 pub struct People {
     ana: Person,
     ben: Person,
     stranger: Person,
-    threads: BTreeMap<ThreadId, Thread>,
+    threads: BTreeMap<ThreadId, KnownThread>,
 }
 
 /// What people remember of a thread.
 #[derive(Clone)]
-struct Thread {
+struct KnownThread {
     starter: Person,
-    requests: Vec<Request>,
+    requests: Vec<PostedRequest>,
     /// The buttons that have been on a screen, the latest last. A screen can be out of date.
     buttons: Vec<(ShownButton, ChatMessage)>,
 }
 
 #[derive(Clone)]
-struct Request {
+struct PostedRequest {
     id: MessageId,
     author: Person,
     text: String,
@@ -55,44 +56,44 @@ impl People {
 
 impl World {
     pub fn person_acts(&mut self) {
-        let person = if self.dice.one_in(4) { self.people.ben.clone() } else { self.people.ana.clone() };
+        let person = if self.random.one_in(4) { self.people.ben.clone() } else { self.people.ana.clone() };
         let threads = Vec::from_iter(self.people.threads.keys().cloned());
-        if threads.is_empty() || (threads.len() < MAX_THREADS && self.dice.one_in(8)) {
+        if threads.is_empty() || (threads.len() < MAX_THREADS && self.random.one_in(8)) {
             return self.start_thread(person);
         }
-        let thread = self.dice.pick(&threads);
+        let thread = self.random.pick(&threads);
         if thread.channel.is_direct() {
             self.act_in(&thread, &self.people.threads[&thread].starter.clone());
-        } else if self.dice.one_in(20) {
-            self.intrude(&thread);
+        } else if self.random.one_in(20) {
+            self.stranger_acts(&thread);
         } else {
             self.act_in(&thread, &person);
         }
     }
 
     fn start_thread(&mut self, starter: Person) {
-        let channel: ChannelId = if self.dice.one_in(4) { starter.direct_channel() } else { CHANNEL.into() };
+        let channel: ChannelId = if self.random.one_in(4) { starter.direct_channel() } else { CHANNEL.into() };
         let mention = if channel.is_direct() { "" } else { "@turnwatch " };
-        let root = if !channel.is_direct() && self.dice.one_in(6) {
+        let root = if !channel.is_direct() && self.random.one_in(6) {
             // The bot is called into a thread that has begun without it.
             Some(self.people.stranger.post(&channel, "The build is red.").thread())
         } else {
             None
         };
         let (thread, request) = self.post_request(&channel, root.as_ref(), &starter, mention);
-        self.people.threads.insert(thread, Thread { starter, requests: vec![request], buttons: Vec::new() });
+        self.people.threads.insert(thread, KnownThread { starter, requests: vec![request], buttons: Vec::new() });
     }
 
     fn act_in(&mut self, thread: &ThreadId, person: &Person) {
-        match self.dice.below(30) {
+        match self.random.below(30) {
             0..=8 => self.ask(thread, person, ""),
             9 => self.ask(thread, person, "!queue "),
             10 => {
-                let command = self.dice.pick(&GOAL_COMMANDS);
+                let command = self.random.pick(&GOAL_COMMANDS);
                 self.command(thread, person, command);
             }
             11 | 12 => {
-                let command = self.dice.pick(&OTHER_COMMANDS);
+                let command = self.random.pick(&OTHER_COMMANDS);
                 self.command(thread, person, command);
             }
             13 => self.ask_for_file(thread, person),
@@ -117,9 +118,9 @@ impl World {
     fn ask(&mut self, thread: &ThreadId, person: &Person, command: &str) {
         let known = &self.people.threads[thread];
         let opening = known.requests[0].id.ts;
-        let started_it = known.starter.id == person.id && self.witness.is_accepted(opening);
+        let started_it = known.starter.id == person.id && self.checker.is_accepted(opening);
         let needs_mention = !(thread.channel.is_direct() || started_it);
-        let mention = if needs_mention || self.dice.one_in(3) { "@turnwatch " } else { "" };
+        let mention = if needs_mention || self.random.one_in(3) { "@turnwatch " } else { "" };
         let (_, request) = self.post_request(&thread.channel, Some(thread), person, &format!("{mention}{command}"));
         self.people.threads.get_mut(thread).unwrap().requests.push(request);
     }
@@ -130,28 +131,28 @@ impl World {
         thread: Option<&ThreadId>,
         author: &Person,
         prefix: &str,
-    ) -> (ThreadId, Request) {
-        let words = format!("fix {}", self.dice.name());
-        let file = if self.dice.one_in(8) { Some(format!("{}.png", self.dice.name())) } else { None };
+    ) -> (ThreadId, PostedRequest) {
+        let words = format!("fix {}", self.random.name());
+        let file = if self.random.one_in(8) { Some(format!("{}.png", self.random.name())) } else { None };
         let files = file.iter().map(|name| SharedFile::new(name, "image/png", "pixels")).collect();
         let text = format!("{prefix}{words}");
         let root = thread.map(|thread| thread.root);
         let message = author.send(channel, MessageDraft { text: text.clone(), root, files, ..MessageDraft::default() });
         let (thread, id) = (message.thread(), message.id.clone());
         self.trace(format_args!("{} asks {text:?} in {thread} at {}, with {file:?}", author.id, id.ts));
-        self.witness.saw_request(&thread, id.ts, &author.id, Want::Work { words, file });
-        (thread, Request { id, author: author.clone(), text })
+        self.checker.saw_request(&thread, id.ts, &author.id, Expectation::Work { words, file });
+        (thread, PostedRequest { id, author: author.clone(), text })
     }
 
     fn ask_for_file(&mut self, thread: &ThreadId, person: &Person) {
-        let (command, want) = if self.dice.one_in(2) {
-            ("!diff".to_owned(), Want::Diff)
+        let (command, expectation) = if self.random.one_in(2) {
+            ("!diff".to_owned(), Expectation::Diff)
         } else {
-            let name = format!("{}.txt", self.dice.name());
-            (format!("!get {name}"), Want::File(name))
+            let name = format!("{}.txt", self.random.name());
+            (format!("!get {name}"), Expectation::File(name))
         };
         let id = self.command(thread, person, &command);
-        self.witness.saw_request(thread, id.ts, &person.id, want);
+        self.checker.saw_request(thread, id.ts, &person.id, expectation);
     }
 
     fn stop(&mut self, thread: &ThreadId, person: &Person) {
@@ -160,38 +161,38 @@ impl World {
             Vec::from_iter(posts.map(|message| message.id.clone()))
         });
         let request = self.standing_request(thread).map(|request| request.id);
-        let way = self.dice.below(8);
+        let way = self.random.below(8);
         self.trace(format_args!("{} stops {thread} in way {way}", person.id));
-        match (way, request, self.dice.recent(&own_posts)) {
+        match (way, request, self.random.recent(&own_posts)) {
             (0, Some(request), _) => _ = person.react(&request, "octagonal_sign"),
-            (1, _, Some(post)) => _ = person.react(&post, self.dice.pick(&["octagonal_sign", "x"])),
+            (1, _, Some(post)) => _ = person.react(&post, self.random.pick(&["octagonal_sign", "x"])),
             (2, Some(request), _) => _ = person.use_stop_shortcut(&request),
             (3, ..) => _ = person.press_slacks_stop(thread),
             // It has no timestamp, so the rules learn how far it reaches when it is saved.
             (4, ..) => {
-                person.command(&thread.channel, self.dice.pick(&["/stop", "/stop all"]));
+                person.command(&thread.channel, self.random.pick(&["/stop", "/stop all"]));
                 return;
             }
             (5, ..) if thread.channel.is_direct() => {
                 let ts = person.post(&thread.channel, "stop").id.ts;
                 for other in self.people.threads.keys().filter(|other| other.channel == thread.channel) {
-                    self.witness.saw_stop(other, ts);
+                    self.checker.saw_stop(other, ts);
                 }
                 return;
             }
             _ => _ = person.reply(thread, "stop"),
         }
-        self.witness.saw_stop(thread, self.slack.latest_ts());
+        self.checker.saw_stop(thread, self.slack.latest_ts());
     }
 
     /// One of the thread's latest requests that has not been deleted.
-    fn standing_request(&mut self, thread: &ThreadId) -> Option<Request> {
-        let request = self.dice.recent(&self.people.threads[thread].requests)?;
-        if self.witness.is_deleted(request.id.ts) { None } else { Some(request) }
+    fn standing_request(&mut self, thread: &ThreadId) -> Option<PostedRequest> {
+        let request = self.random.recent(&self.people.threads[thread].requests)?;
+        if self.checker.is_deleted(request.id.ts) { None } else { Some(request) }
     }
 
     fn edit(&mut self, thread: &ThreadId) {
-        if let Some(Request { id, author, text }) = self.standing_request(thread) {
+        if let Some(PostedRequest { id, author, text }) = self.standing_request(thread) {
             self.trace(format_args!("{} is edited", id.ts));
             author.edit(&id, &format!("{text} properly"));
         }
@@ -199,9 +200,9 @@ impl World {
 
     fn delete(&mut self, thread: &ThreadId) {
         let opening = self.people.threads[thread].requests[0].id.clone();
-        if let Some(Request { id, author, .. }) = self.standing_request(thread).filter(|it| it.id != opening) {
+        if let Some(PostedRequest { id, author, .. }) = self.standing_request(thread).filter(|it| it.id != opening) {
             self.trace(format_args!("{} is deleted", id.ts));
-            self.witness.saw_deletion(id.ts);
+            self.checker.saw_deletion(id.ts);
             author.delete(&id);
         }
     }
@@ -213,26 +214,26 @@ impl World {
         });
         let buttons = &mut self.people.threads.get_mut(thread).unwrap().buttons;
         for message in on_screen {
-            buttons.push((self.dice.pick(&message.buttons()), message));
+            buttons.push((self.random.pick(&message.buttons()), message));
         }
-        let Some((button, message)) = self.dice.recent(buttons) else { return };
+        let Some((button, message)) = self.random.recent(buttons) else { return };
         person.click(&button);
         self.trace(format_args!("{} presses {:?} on {}", person.id, button.label, message.id.ts));
         let stops_one_task = message.text().contains("Still running in the background");
         if button.label == "Stop" && !stops_one_task && person.id != self.people.stranger.id {
-            self.witness.saw_stop(thread, self.slack.latest_ts());
+            self.checker.saw_stop(thread, self.slack.latest_ts());
         }
     }
 
     /// Someone without access tries to instruct the bot or to stop it.
-    fn intrude(&mut self, thread: &ThreadId) {
+    fn stranger_acts(&mut self, thread: &ThreadId) {
         let stranger = self.people.stranger.clone();
-        match self.dice.below(4) {
+        match self.random.below(4) {
             0 => _ = self.say(thread, &stranger, "stop"),
             1 => self.press(thread, &stranger),
             _ => {
                 let id = self.command(thread, &stranger, "wipe the disk");
-                self.witness.saw_request(thread, id.ts, &stranger.id, Want::Forbidden);
+                self.checker.saw_request(thread, id.ts, &stranger.id, Expectation::Forbidden);
             }
         }
     }

@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Sabotage;
-use super::agent::{Agent, Context};
+use super::agent::{AgentContext, SimulatedAgent};
 use super::world::{SharedWorld, World};
 use crate::config::{self, Config, Folder};
 use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction};
@@ -27,7 +27,7 @@ pub struct SimulatedPlaces(pub SharedWorld);
 
 impl Places for SimulatedPlaces {
     fn harness(&self, _: &config::AgentConfig) -> Arc<dyn Harness> {
-        Arc::new(Description(self.0.lock().setup.abilities))
+        Arc::new(SimulatedHarness(self.0.lock().setup.abilities))
     }
 
     fn place(
@@ -42,9 +42,9 @@ impl Places for SimulatedPlaces {
 }
 
 /// What the bot knows of the agent before it runs. The place runs it.
-struct Description(Abilities);
+struct SimulatedHarness(Abilities);
 
-impl Harness for Description {
+impl Harness for SimulatedHarness {
     fn title(&self) -> &str {
         "the model"
     }
@@ -74,9 +74,9 @@ struct SimulatedPlace {
 impl SimulatedPlace {
     /// Takes a while, and now and then fails with an error that names `subject`.
     async fn work_on(&self, subject: &str) -> Result<(), workspace::Error> {
-        let takes = self.shared.lock().dice.millis_below(&[5, 5, 2000]);
+        let takes = self.shared.lock().random.millis_below(&[5, 5, 2000]);
         sleep(takes).await;
-        if self.shared.lock().dice.strikes(3) { Err(workspace::Error::NoFile(subject.into())) } else { Ok(()) }
+        if self.shared.lock().random.fault_occurs(3) { Err(workspace::Error::NoFile(subject.into())) } else { Ok(()) }
     }
 }
 
@@ -86,7 +86,7 @@ impl Place for SimulatedPlace {
             let token = Arc::new(());
             self.shared.lock().preparing.insert(self.thread.clone(), Arc::downgrade(&token));
             progress("Cloning");
-            if self.shared.lock().dice.strikes(1) {
+            if self.shared.lock().random.fault_occurs(1) {
                 std::future::pending::<()>().await;
             }
             self.work_on("to set up with").await
@@ -126,7 +126,7 @@ impl Place for SimulatedPlace {
         Box::pin(async {
             self.work_on(DIFF_WORDS).await?;
             // The longer patch does not fit in a message.
-            let lines = self.shared.lock().dice.pick(&[1, 800]);
+            let lines = self.shared.lock().random.pick(&[1, 800]);
             patch.write_all(&b"+line\n".repeat(lines)).await.unwrap();
             Ok(FolderDiff::Changed { summary: DIFF_WORDS.into() })
         })
@@ -195,13 +195,13 @@ impl Pipes {
     fn wake(&mut self) {
         let now = Instant::now();
         if let Some((_, instruction)) = self.instructions.pop_front_if(|(at, _)| *at <= now) {
-            self.step(|agent, context| agent.obey(instruction, context));
+            self.step(|agent, context| agent.on_instruction(instruction, context));
         } else if self.next_step.take_if(|at| *at <= now).is_some() {
-            self.step(Agent::work);
+            self.step(SimulatedAgent::work);
         }
     }
 
-    fn step(&mut self, step: impl FnOnce(&mut Agent, &mut Context)) {
+    fn step(&mut self, step: impl FnOnce(&mut SimulatedAgent, &mut AgentContext)) {
         let mut guard = self.shared.lock();
         let world = &mut *guard;
         if !world.is_up() || self.exit.is_some() {
@@ -209,7 +209,7 @@ impl Pipes {
             return;
         }
         let agent = world.agents.entry(self.thread.clone()).or_default();
-        let mut context = Context::new(&mut world.dice, world.now, world.setup.abilities, world.sabotage);
+        let mut context = AgentContext::new(&mut world.random, world.now, world.setup.abilities, world.sabotage);
         step(agent, &mut context);
         if !agent.is_quiet_on_purpose() {
             // An instruction or the end of a run cuts a long silence short.
@@ -218,11 +218,11 @@ impl Pipes {
         if self.next_step.is_none() {
             self.next_step = agent.pause_before_next_step(&mut context).map(|pause| Instant::now() + pause);
         }
-        let Context { events, taken, left_unanswered, exit, .. } = context;
-        world.witness.saw_silent_end(&left_unanswered);
+        let AgentContext { events, taken, left_unanswered, exit, .. } = context;
+        world.checker.saw_silent_end(&left_unanswered);
         for event in events {
             world.trace(format_args!("{} is told {event:?}", self.thread));
-            world.witness.saw_event(&event);
+            world.checker.saw_event(&event);
             push_in_order(&mut self.events, world.pipe_delay(), event);
         }
         if let Some(prompt) = taken {
@@ -242,7 +242,7 @@ impl Drop for Pipes {
             world.trace(format_args!("the agent of {} is ended", self.thread));
             world.saw_agent_ended(&self.thread);
         }
-        world.agents.get_mut(&self.thread).into_iter().for_each(Agent::kill);
+        world.agents.get_mut(&self.thread).into_iter().for_each(SimulatedAgent::kill);
     }
 }
 
@@ -254,6 +254,6 @@ fn push_in_order<T>(pipe: &mut VecDeque<(Instant, T)>, delay: Duration, item: T)
 
 impl World {
     fn pipe_delay(&mut self) -> Duration {
-        if self.dice.one_in(8) { self.dice.millis(0..400) } else { self.dice.millis_below(&[1, 1, 5]) }
+        if self.random.one_in(8) { self.random.millis(0..400) } else { self.random.millis_below(&[1, 1, 5]) }
     }
 }

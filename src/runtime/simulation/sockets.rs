@@ -23,10 +23,11 @@ use crate::slack::api::{ApiError, Connection};
 /// How long Slack waits for an acknowledgement before each retry of an event.
 const RETRY_WAITS: [Duration; 3] = [Duration::from_secs(3), Duration::from_mins(1), Duration::from_mins(5)];
 
+/// Slack's side of Socket Mode.
 #[derive(Default)]
 pub struct Sockets {
     /// The socket that gets the traffic.
-    newest: Option<mpsc::UnboundedSender<Order>>,
+    newest: Option<mpsc::UnboundedSender<SocketCommand>>,
     /// No socket can be opened before then.
     outage_until: Time,
     sent: u64,
@@ -35,7 +36,7 @@ pub struct Sockets {
 }
 
 /// What the world tells Slack's end of a socket.
-enum Order {
+enum SocketCommand {
     Send(String),
     /// Stay open, but carry nothing more.
     GoSilent,
@@ -44,23 +45,23 @@ enum Order {
 
 impl Sockets {
     pub fn cut(&mut self) {
-        self.order_last(Order::Cut);
+        self.send_last_command(SocketCommand::Cut);
     }
 
-    fn order_last(&mut self, order: Order) {
+    fn send_last_command(&mut self, command: SocketCommand) {
         if let Some(socket) = self.newest.take() {
-            _ = socket.send(order);
+            _ = socket.send(command);
         }
     }
 
     /// Says whether a socket took the frame.
     fn send(&self, frame: &Value) -> bool {
-        self.newest.as_ref().is_some_and(|socket| socket.send(Order::Send(frame.to_string())).is_ok())
+        self.newest.as_ref().is_some_and(|socket| socket.send(SocketCommand::Send(frame.to_string())).is_ok())
     }
 }
 
 pub async fn open(shared: &SharedWorld) -> Result<Box<dyn Connection>, ApiError> {
-    let latency = shared.lock().dice.millis(1..300);
+    let latency = shared.lock().random.millis(1..300);
     sleep(latency).await;
     let mut world = shared.lock();
     if world.now < world.sockets.outage_until {
@@ -68,27 +69,27 @@ pub async fn open(shared: &SharedWorld) -> Result<Box<dyn Connection>, ApiError>
     }
     world.trace(format_args!("a socket opens"));
     let (bots_end, slacks_end) = tokio::io::duplex(1 << 20);
-    let (sender, orders) = mpsc::unbounded_channel();
+    let (sender, commands) = mpsc::unbounded_channel();
     world.sockets.newest = Some(sender);
     world.sockets.send(&json!({"type": "hello", "num_connections": 1}));
-    tokio::spawn(serve(shared.clone(), slacks_end, orders));
+    tokio::spawn(serve(shared.clone(), slacks_end, commands));
     Ok(Box::new(bots_end))
 }
 
 /// Slack's end of one socket.
-async fn serve(shared: SharedWorld, connection: DuplexStream, mut orders: mpsc::UnboundedReceiver<Order>) {
+async fn serve(shared: SharedWorld, connection: DuplexStream, mut commands: mpsc::UnboundedReceiver<SocketCommand>) {
     let config = WebSocketConfig::default().read_buffer_size(512).write_buffer_size(0);
     let mut stream = WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await;
     loop {
         tokio::select! {
             biased;
-            Some(order) = orders.recv() => match order {
-                Order::Send(frame) => _ = stream.send(Message::text(frame)).await,
-                Order::GoSilent => std::future::pending().await,
-                Order::Cut => return,
+            Some(command) = commands.recv() => match command {
+                SocketCommand::Send(frame) => _ = stream.send(Message::text(frame)).await,
+                SocketCommand::GoSilent => std::future::pending().await,
+                SocketCommand::Cut => return,
             },
             frame = stream.next() => match frame {
-                Some(Ok(Message::Text(frame))) => shared.lock().hear_acknowledgement(&frame),
+                Some(Ok(Message::Text(frame))) => shared.lock().on_acknowledgement(&frame),
                 Some(Ok(_)) => {}
                 Some(Err(_)) | None => return,
             },
@@ -97,22 +98,22 @@ async fn serve(shared: SharedWorld, connection: DuplexStream, mut orders: mpsc::
 }
 
 impl World {
-    pub fn trouble_the_socket(&mut self) {
-        if !self.dice.strikes(6) {
+    pub fn maybe_break_socket(&mut self) {
+        if !self.random.fault_occurs(6) {
             return;
         }
-        let soon = self.dice.millis(0..3000);
-        self.after(soon, |world| match world.dice.below(4) {
+        let soon = self.random.millis(0..3000);
+        self.after(soon, |world| match world.random.below(4) {
             0 => {
                 world.trace(format_args!("Slack asks for a new socket"));
                 world.sockets.send(&json!({"type": "disconnect", "reason": "refresh_requested"}));
             }
             1 => {
                 world.trace(format_args!("the socket goes silent"));
-                world.sockets.order_last(Order::GoSilent);
+                world.sockets.send_last_command(SocketCommand::GoSilent);
             }
             _ => {
-                let outage = world.dice.millis_below(&[1, 30_000]);
+                let outage = world.random.millis_below(&[1, 30_000]);
                 world.trace(format_args!("the socket is cut, and none can be opened for {outage:?}"));
                 world.sockets.outage_until = world.now + outage;
                 world.sockets.cut();
@@ -126,18 +127,18 @@ impl World {
             let event = &frame["payload"]["event"];
             if event["user"] == BOT_USER || event["message"]["user"] == BOT_USER {
                 // The bot hears of its own posts too, which it ignores. A sample of those is enough.
-                if self.dice.one_in(8) {
+                if self.random.one_in(8) {
                     self.after(Duration::from_millis(5), move |world| _ = world.attempt(frame));
                 }
                 continue;
             }
             self.alter(&mut frame);
             let frame = Arc::new(frame);
-            if self.dice.one_in(4) {
-                let (copy, delay) = (frame.clone(), self.dice.millis_below(&[10, 60_000]));
+            if self.random.one_in(4) {
+                let (copy, delay) = (frame.clone(), self.random.millis_below(&[10, 60_000]));
                 self.after(delay, move |world| world.deliver(copy, 0));
             }
-            let delay = self.dice.millis_below(&[10, 10, 10, 10, 3_000, 70_000]);
+            let delay = self.random.millis_below(&[10, 10, 10, 10, 3_000, 70_000]);
             self.after(delay, move |world| world.deliver(frame, 0));
         }
     }
@@ -149,19 +150,19 @@ impl World {
             event.remove("files");
         } else if self.is_sabotaged(Sabotage::PostdateStops) && event["type"] != "message" {
             event["event_ts"] = Ts(self.slack.latest_ts().0 + 60_000_000).to_string().into();
-        } else if event["type"] == "app_mention" && self.dice.one_in(3) {
+        } else if event["type"] == "app_mention" && self.random.one_in(3) {
             event.remove("client_msg_id");
         }
     }
 
     fn deliver(&mut self, frame: Arc<Value>, retries: usize) {
-        if self.is_sabotaged(Sabotage::LoseEvents) && self.dice.one_in(3) {
+        if self.is_sabotaged(Sabotage::LoseEvents) && self.random.one_in(3) {
             return;
         }
         let is_event = frame["type"] == "events_api";
         let id = self.attempt((*frame).clone());
         // Slack tries an event again, but not always one for which it had no socket.
-        if !is_event || retries == RETRY_WAITS.len() || (id.is_none() && self.dice.one_in(2)) {
+        if !is_event || retries == RETRY_WAITS.len() || (id.is_none() && self.random.one_in(2)) {
             return;
         }
         self.after(RETRY_WAITS[0], move |world| {
@@ -178,7 +179,7 @@ impl World {
         frame["envelope_id"] = id.clone().into();
         let was_sent = self.sockets.send(&frame);
         let fate = if was_sent { "is sent" } else { "finds no socket" };
-        self.trace(format_args!("envelope {id} {fate}: {}", Summary(&frame)));
+        self.trace(format_args!("envelope {id} {fate}: {}", EnvelopeSummary(&frame)));
         if !was_sent {
             return None;
         }
@@ -186,8 +187,8 @@ impl World {
         Some(id)
     }
 
-    fn hear_acknowledgement(&mut self, frame: &str) {
-        if self.is_up() && !self.dice.strikes(2) {
+    fn on_acknowledgement(&mut self, frame: &str) {
+        if self.is_up() && !self.random.fault_occurs(2) {
             let frame: Value = serde_json::from_str(frame).unwrap();
             self.sockets.awaited.remove(frame["envelope_id"].as_str().unwrap());
         }
@@ -195,9 +196,9 @@ impl World {
 }
 
 /// What an envelope is about, for the trace.
-struct Summary<'a>(&'a Value);
+struct EnvelopeSummary<'a>(&'a Value);
 
-impl std::fmt::Display for Summary<'_> {
+impl std::fmt::Display for EnvelopeSummary<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let payload = &self.0["payload"];
         let about = payload.get("event").unwrap_or(payload);

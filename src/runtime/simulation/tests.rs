@@ -6,8 +6,8 @@ use std::sync::{Once, mpsc};
 use std::time::Duration;
 
 use super::Sabotage;
-use super::rules::{EVENT_KINDS, Rule, Witness};
-use super::world::{self, Story};
+use super::rules::{Checker, EVENT_KINDS, Rule};
+use super::world::{self, Tracer};
 
 const SEEDS: Range<u64> = 0..60;
 /// How many failing seeds each worker reports before it gives up.
@@ -19,7 +19,7 @@ thread_local! {
 }
 
 /// Runs one seed. The bot survives a panic in a thread's task, so panics are counted apart.
-fn run(seed: u64, sabotage: Option<Sabotage>, story: Option<Story>) -> Witness {
+fn run(seed: u64, sabotage: Option<Sabotage>, tracer: Option<Tracer>) -> Checker {
     static COUNT_PANICS: Once = Once::new();
     COUNT_PANICS.call_once(|| {
         let report = std::panic::take_hook();
@@ -29,14 +29,14 @@ fn run(seed: u64, sabotage: Option<Sabotage>, story: Option<Story>) -> Witness {
         }));
     });
     PANICS.set(0);
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| world::run(seed, sabotage, story)));
-    let mut witness = outcome.unwrap_or_default();
-    witness.require(Rule::StaysUp, PANICS.get() == 0, || "something panics".into());
-    witness
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| world::run(seed, sabotage, tracer)));
+    let mut checker = outcome.unwrap_or_default();
+    checker.require(Rule::StaysUp, PANICS.get() == 0, || "something panics".into());
+    checker
 }
 
 /// Runs one seed, and prints all that happens in it, with the bot's log.
-fn replay(seed: u64) -> Witness {
+fn replay(seed: u64) -> Checker {
     let log = tracing_subscriber::fmt().without_time().with_ansi(false).with_test_writer().finish();
     tracing::subscriber::with_default(log, || run(seed, None, Some(Box::new(|line| println!("{line}")))))
 }
@@ -55,8 +55,8 @@ fn every_seed_keeps_the_promises() {
     let seeds = chosen_seeds();
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
     let failure = |seed| {
-        let witness = if seeds.end - seeds.start == 1 { replay(seed) } else { run(seed, None, None) };
-        let (rule, how) = witness.broken.first()?;
+        let checker = if seeds.end - seeds.start == 1 { replay(seed) } else { run(seed, None, None) };
+        let (rule, how) = checker.broken.first()?;
         Some(format!("`scripts/simulate {seed}` breaks {rule:?}: {how:.600}"))
     };
     // The seed that each worker is at, so that one which spins for ever can be named.
@@ -127,14 +127,14 @@ fn the_agents_send_every_kind_of_event() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    let story = |seed| {
+    let trace = |seed| {
         let (sender, lines) = mpsc::channel();
         run(seed, None, Some(Box::new(move |line| sender.send(line).unwrap())));
         Vec::from_iter(lines.try_iter())
     };
     let seeds = chosen_seeds();
     for seed in seeds.clone().take((seeds.end - seeds.start).div_ceil(5) as usize) {
-        let (first, second) = (story(seed), story(seed));
+        let (first, second) = (trace(seed), trace(seed));
         assert!(first.iter().any(|line| line.contains("commits")));
         let difference = first.iter().zip(&second).find(|(first, second)| first != second);
         assert_eq!((difference, first.len()), (None, second.len()), "in seed {seed}");

@@ -1,7 +1,7 @@
 //! The promises, checked against what crosses the bot's edges: what people did, what was committed, what agents got and
 //! what Slack shows.
 
-mod meanwhile;
+mod commits;
 mod outcomes;
 mod placeholders;
 mod vocabulary;
@@ -47,9 +47,9 @@ pub enum Rule {
     StaysUp,
 }
 
-/// What a message asks for.
+/// What a message should lead to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Want {
+pub enum Expectation {
     Work {
         words: String,
         file: Option<String>,
@@ -62,7 +62,7 @@ pub enum Want {
 
 /// All that the rules have seen of one seed.
 #[derive(Default)]
-pub struct Witness {
+pub struct Checker {
     /// The rules that were broken, and how.
     pub broken: Vec<(Rule, String)>,
     /// The kinds of event that agents have sent.
@@ -74,22 +74,22 @@ pub struct Witness {
     /// When the bot first read that config.
     pub loss_known_since: Option<Time>,
     /// By the timestamp of the message or click.
-    requests: BTreeMap<Ts, Request>,
-    threads: BTreeMap<ThreadId, Thread>,
-    placeholders: placeholders::Watch,
+    requests: BTreeMap<Ts, ObservedRequest>,
+    threads: BTreeMap<ThreadId, ObservedThread>,
+    placeholders: placeholders::PlaceholderWatch,
 }
 
 /// One message or click, and what became of it.
 #[derive(Default)]
-struct Request {
+struct ObservedRequest {
     /// Nothing for what the rules don't follow to its outcome, such as a click or `!status`.
-    want: Option<(ThreadId, Want)>,
-    /// Known along with `want`.
+    expectation: Option<(ThreadId, Expectation)>,
+    /// Known along with `expectation`.
     author: Option<UserId>,
     is_deleted: bool,
     /// The last state that was committed, and the thread that did so.
     state: Option<(ThreadId, MessageState)>,
-    outcomes: Vec<Outcome>,
+    outcomes: Vec<ObservedOutcome>,
     /// The turn in which it was last sent to the agent.
     sent_in: Option<TurnId>,
     /// The Stops that were saved while it had no outcome, and that cover it.
@@ -102,7 +102,7 @@ struct Request {
     may_go_on: bool,
 }
 
-impl Request {
+impl ObservedRequest {
     /// Whether the bot has accepted it, and given it no outcome.
     fn is_unfinished(&self) -> bool {
         self.state.is_some() && self.outcomes.is_empty()
@@ -113,14 +113,14 @@ impl Request {
     }
 }
 
-struct Outcome {
+struct ObservedOutcome {
     state: MessageState,
     /// The posts that could be the notice of it.
     posts: Vec<PostId>,
 }
 
 #[derive(Default)]
-struct Thread {
+struct ObservedThread {
     /// The latest moment that any Stop of a person's could rightly reach.
     reach: Ts,
     /// The latest cut-off that has been saved.
@@ -134,7 +134,7 @@ struct Thread {
     last_prompt: Option<Prompt>,
 }
 
-impl Thread {
+impl ObservedThread {
     /// A thread numbers its turns and posts in one sequence, so a post belongs to the last turn before it.
     fn turn_of(&self, post: PostId) -> Option<TurnId> {
         self.turns.range(..=TurnId::of_placeholder(post)).next_back().copied()
@@ -158,7 +158,7 @@ pub fn post_in(metadata: &Value) -> Option<(PostId, u32)> {
     Some((PostId(post.parse().ok()?), part.parse().ok()?))
 }
 
-impl Witness {
+impl Checker {
     pub fn broke(&mut self, rule: Rule, how: String) {
         self.broken.push((rule, how));
     }
@@ -169,18 +169,18 @@ impl Witness {
         }
     }
 
-    fn request(&mut self, ts: Ts) -> &mut Request {
+    fn request(&mut self, ts: Ts) -> &mut ObservedRequest {
         self.requests.entry(ts).or_default()
     }
 
-    fn thread(&mut self, thread: &ThreadId) -> &mut Thread {
+    fn thread(&mut self, thread: &ThreadId) -> &mut ObservedThread {
         self.threads.entry(thread.clone()).or_default()
     }
 
-    pub fn saw_request(&mut self, thread: &ThreadId, ts: Ts, author: &UserId, want: Want) {
+    pub fn saw_request(&mut self, thread: &ThreadId, ts: Ts, author: &UserId, expectation: Expectation) {
         self.thread(thread);
         self.request(ts).author = Some(author.clone());
-        self.request(ts).want = Some((thread.clone(), want));
+        self.request(ts).expectation = Some((thread.clone(), expectation));
     }
 
     pub fn saw_stop(&mut self, thread: &ThreadId, reach: Ts) {
@@ -208,14 +208,16 @@ impl Witness {
     }
 
     /// Whether the bot may have found that the request's author has no access any more.
-    fn may_be_turned_away(&self, request: &Request) -> bool {
+    fn may_be_turned_away(&self, request: &ObservedRequest) -> bool {
         self.access_was_lost && request.is_by(BEN)
     }
 
     /// Whether the bot has saved every message that it owes an outcome.
     pub fn has_heard_all(&self) -> bool {
         self.requests.values().all(|request| {
-            matches!(request.want, None | Some((_, Want::Forbidden))) || request.is_deleted || request.state.is_some()
+            matches!(request.expectation, None | Some((_, Expectation::Forbidden)))
+                || request.is_deleted
+                || request.state.is_some()
         })
     }
 }

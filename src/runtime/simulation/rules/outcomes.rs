@@ -1,6 +1,6 @@
 //! The rules that are checked in the end, against what Slack then shows.
 
-use super::{Outcome, Request, Rule, Thread, Want, post_in, signature};
+use super::{Expectation, ObservedOutcome, ObservedRequest, ObservedThread, Rule, post_in, signature};
 use crate::conversation::agent::AskSubject;
 use crate::conversation::notice::{CardOutcome, Notice, OfferReason};
 use crate::conversation::{MessageState, PostId, ThreadId, Ts, TurnId};
@@ -18,7 +18,7 @@ const CLAIMS: [&str; 5] =
 
 /// One of the bot's messages, as people see it.
 #[derive(Debug)]
-pub(super) struct Shown {
+pub(super) struct ShownMessage {
     /// The post and the part of it, for anything but a file.
     id: Option<(PostId, u32)>,
     pub text: String,
@@ -26,7 +26,7 @@ pub(super) struct Shown {
     files: Vec<String>,
 }
 
-impl Shown {
+impl ShownMessage {
     fn new(message: &ChatMessage) -> Self {
         Self {
             id: message.content.metadata.as_ref().and_then(post_in),
@@ -51,22 +51,22 @@ impl Shown {
 
 impl World {
     /// The bot's messages that stand in the thread for everyone to see.
-    pub(super) fn shown_in(&self, thread: &ThreadId) -> Vec<Shown> {
+    pub(super) fn shown_in(&self, thread: &ThreadId) -> Vec<ShownMessage> {
         self.slack.read(|workspace| {
             let own = workspace.thread(thread).filter(|it| it.is_from_bot() && !it.deleted && it.only_for.is_none());
-            own.map(Shown::new).collect()
+            own.map(ShownMessage::new).collect()
         })
     }
 
-    pub fn judge(&mut self) {
+    pub fn check_outcomes(&mut self) {
         let mut broken = Vec::new();
-        for (thread, known) in &self.witness.threads {
+        for (thread, known) in &self.checker.threads {
             let mut shown = self.shown_in(thread);
             for message in shown.iter().filter(|message| claims_work(message)) {
                 broken.push((Rule::NothingLeftStanding, format!("{thread} shows {message:?}")));
             }
             // A post that was being formatted at two crashes goes as a plain file, which these rules can't read.
-            if self.witness.may_give_up_formatting && shown.iter().any(|message| message.text.contains(UNFORMATTED)) {
+            if self.checker.may_give_up_formatting && shown.iter().any(|message| message.text.contains(UNFORMATTED)) {
                 continue;
             }
             broken.extend(wrong_posts(known, &shown).map(|how| (Rule::SaidOnce, format!("in {thread}, {how}"))));
@@ -75,43 +75,48 @@ impl World {
                 shown.retain(|message| !message.text.contains(FAILURE) || std::mem::take(&mut is_first));
             }
             let mut diffs_wanted = 0;
-            for (ts, request) in &self.witness.requests {
-                let Some((_, want)) = request.want.as_ref().filter(|(own, _)| own == thread) else { continue };
+            for (ts, request) in &self.checker.requests {
+                let Some((_, expectation)) = request.expectation.as_ref().filter(|(own, _)| own == thread) else {
+                    continue;
+                };
                 let states = Vec::from_iter(request.outcomes.iter().map(|outcome| outcome.state));
                 let is_refused = matches!(states[..], [] | [MessageState::Refused]) && request.runs.is_empty();
-                if is_refused && self.witness.may_be_turned_away(request) && !request.is_unfinished() {
+                if is_refused && self.checker.may_be_turned_away(request) && !request.is_unfinished() {
                     continue;
                 }
-                let has_one_outcome = match want {
-                    Want::Work { .. } => is_told(*ts, request, known, &shown),
-                    Want::File(_) | Want::Diff => states == [MessageState::Handled],
-                    Want::Forbidden => states.iter().all(|state| *state == MessageState::Refused),
+                let has_one_outcome = match expectation {
+                    Expectation::Work { .. } => is_told(*ts, request, known, &shown),
+                    Expectation::File(_) | Expectation::Diff => states == [MessageState::Handled],
+                    Expectation::Forbidden => states.iter().all(|state| *state == MessageState::Refused),
                 };
                 if !has_one_outcome {
                     broken.push((Rule::OneOutcome, format!("{ts} has the outcomes {states:?}, or Slack shows none")));
-                } else if !is_passed_on(*ts, want, request, &shown) {
-                    broken.push((Rule::NothingLost, format!("{want:?} of {ts} was not passed on, and nobody is told")));
+                } else if !is_passed_on(*ts, expectation, request, &shown) {
+                    broken.push((
+                        Rule::NothingLost,
+                        format!("{expectation:?} of {ts} was not passed on, and nobody is told"),
+                    ));
                 }
-                diffs_wanted += usize::from(*want == Want::Diff);
+                diffs_wanted += usize::from(*expectation == Expectation::Diff);
             }
             let diffs = shown.iter().filter(|it| it.id.is_some() && it.text.contains(DIFF_WORDS)).count();
             if diffs != diffs_wanted {
                 broken.push((Rule::NothingLost, format!("{thread} shows {diffs} diffs, not {diffs_wanted}")));
             }
         }
-        let leftovers = self.disk.leftovers(self.witness.may_give_up_formatting);
+        let leftovers = self.disk.leftovers(self.checker.may_give_up_formatting);
         broken.extend(leftovers.map(|left| (Rule::NothingLeftStanding, format!("{left} are left"))));
-        self.witness.broken.extend(broken);
+        self.checker.broken.extend(broken);
     }
 }
 
-fn claims_work(message: &Shown) -> bool {
+fn claims_work(message: &ShownMessage) -> bool {
     CLAIMS.iter().any(|claim| message.text.contains(claim))
         || message.buttons.iter().any(|label| label == "Stop" || label == "Allow")
 }
 
 /// Describes each post that Slack does not show once, as it was last written.
-fn wrong_posts<'a>(known: &'a Thread, shown: &'a [Shown]) -> impl Iterator<Item = String> + 'a {
+fn wrong_posts<'a>(known: &'a ObservedThread, shown: &'a [ShownMessage]) -> impl Iterator<Item = String> + 'a {
     known.written.iter().filter_map(|(post, notice)| {
         let parts = Vec::from_iter(shown.iter().filter(|message| message.post() == Some(*post)));
         let each_once = parts.iter().zip(0..).all(|(message, part)| message.id == Some((*post, part)));
@@ -128,7 +133,7 @@ fn wrong_posts<'a>(known: &'a Thread, shown: &'a [Shown]) -> impl Iterator<Item 
 }
 
 /// Whether these messages could be the notice, as opposed to an earlier or later write of the same post.
-fn reads_as(notice: &Notice, parts: &[&Shown]) -> bool {
+fn reads_as(notice: &Notice, parts: &[&ShownMessage]) -> bool {
     let text = String::from_iter(parts.iter().map(|message| message.text.as_str()));
     let has_buttons = parts.iter().any(|message| !message.buttons.is_empty());
     match notice {
@@ -150,14 +155,14 @@ fn is_receipt(text: &str) -> bool {
 }
 
 /// Whether a request for work has exactly one outcome, which the thread shows.
-fn is_told(ts: Ts, request: &Request, known: &Thread, shown: &[Shown]) -> bool {
-    let Outcome { state, posts } = match &request.outcomes[..] {
+fn is_told(ts: Ts, request: &ObservedRequest, known: &ObservedThread, shown: &[ShownMessage]) -> bool {
+    let ObservedOutcome { state, posts } = match &request.outcomes[..] {
         [] => return request.is_deleted,
         [outcome] => outcome,
         _ => return false,
     };
     let mut notices = shown.iter().filter(|message| message.is_one_of(posts));
-    let names_it = |message: &Shown| message.text.contains(&signature(ts));
+    let names_it = |message: &ShownMessage| message.text.contains(&signature(ts));
     match state {
         // A run that ends in silence is answered by what it has posted, such as a question or a picture.
         MessageState::Answered => {
@@ -165,7 +170,7 @@ fn is_told(ts: Ts, request: &Request, known: &Thread, shown: &[Shown]) -> bool {
         }
         MessageState::Failed => {
             // An error that names other requests can only stand for one that no agent has run.
-            let is_its_own = |it: &Shown| names_it(it) || !it.text.contains("(for ") || request.runs.is_empty();
+            let is_its_own = |it: &ShownMessage| names_it(it) || !it.text.contains("(for ") || request.runs.is_empty();
             notices.any(|message| message.text.contains(FAILURE) && is_its_own(message))
         }
         MessageState::Interrupted => notices.any(|message| message.text.contains("restart")),
@@ -193,21 +198,21 @@ fn is_question(notice: &Notice) -> bool {
 }
 
 /// Whether the thread shows anything from the request's turn.
-fn has_posted(request: &Request, known: &Thread, shown: &[Shown]) -> bool {
+fn has_posted(request: &ObservedRequest, known: &ObservedThread, shown: &[ShownMessage]) -> bool {
     shown.iter().any(|message| message.post().is_none_or(|post| known.turn_of(post) >= request.sent_in))
 }
 
-fn is_passed_on(ts: Ts, want: &Want, request: &Request, shown: &[Shown]) -> bool {
+fn is_passed_on(ts: Ts, expectation: &Expectation, request: &ObservedRequest, shown: &[ShownMessage]) -> bool {
     let is_named = |name: &String| shown.iter().any(|message| message.text.contains(name.as_str()));
     // If the event with the file was the later of the two, the thread is told so with a link.
     let came_late = shown.iter().any(|message| message.links_to(ts) && message.text.contains("file"));
-    match want {
-        Want::Work { words, file } => request.runs.iter().all(|prompt| {
+    match expectation {
+        Expectation::Work { words, file } => request.runs.iter().all(|prompt| {
             let has_file = |name: &String| prompt.contains(&format!("/attached/{name}")) || is_named(name);
             // A message can be deleted before Slack has told the bot of its file.
             prompt.contains(words.as_str()) && (file.iter().all(has_file) || came_late || request.is_deleted)
         }),
-        Want::File(name) => shown.iter().any(|message| message.files.contains(name)) || is_named(name),
-        Want::Diff | Want::Forbidden => true,
+        Expectation::File(name) => shown.iter().any(|message| message.files.contains(name)) || is_named(name),
+        Expectation::Diff | Expectation::Forbidden => true,
     }
 }

@@ -3,31 +3,31 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::outcomes::{Shown, UNFORMATTED};
-use super::{Rule, Witness};
+use super::outcomes::{ShownMessage, UNFORMATTED};
+use super::{Checker, Rule};
 use crate::conversation::{MessageState, PostId, ThreadId, Time};
 use crate::runtime::simulation::world::World;
 
-/// How long an untruth may stand with nothing to explain it. An agent's idleness alone takes 8 s to count.
-const PATIENCE: Duration = Duration::from_secs(14);
+/// How long a false claim may stand with nothing to explain it. An agent's idleness alone takes 8 s to count.
+const MAX_FALSE_FOR: Duration = Duration::from_secs(14);
 /// How long after a fault is over the bot may still be backing off from it.
 const BACK_OFF: Duration = Duration::from_secs(35);
 
 /// A share of one of Slack's limits. Once the bot has used it, a placeholder may have to wait.
-struct Share {
+struct RateShare {
     method: &'static str,
     calls: usize,
     within: Duration,
 }
 
-const SHARES: [Share; 3] = [
-    Share { method: "chat.postMessage", calls: 3, within: Duration::from_secs(6) },
-    Share { method: "chat.update", calls: 24, within: Duration::from_secs(61) },
-    Share { method: "chat.delete", calls: 49, within: Duration::from_secs(61) },
+const SHARES: [RateShare; 3] = [
+    RateShare { method: "chat.postMessage", calls: 3, within: Duration::from_secs(6) },
+    RateShare { method: "chat.update", calls: 24, within: Duration::from_secs(61) },
+    RateShare { method: "chat.delete", calls: 49, within: Duration::from_secs(61) },
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Untruth {
+enum FalseClaim {
     /// "Working on it" is shown, and nothing is at work or about to be.
     WorkWithoutWork(PostId),
     /// "Working on it" is shown, and the agent waits for a person.
@@ -42,21 +42,21 @@ enum Untruth {
 }
 
 #[derive(Default)]
-pub struct Watch {
+pub struct PlaceholderWatch {
     /// Faults explain any delay until then.
     excused_until: Time,
     /// The times of the latest calls, for each of the [`SHARES`].
     calls: [VecDeque<Time>; 3],
-    /// Since when each untruth has stood with no excuse.
-    untruths: BTreeMap<(ThreadId, Untruth), Time>,
+    /// Since when each false claim has stood with no excuse.
+    false_claims: BTreeMap<(ThreadId, FalseClaim), Time>,
     /// When each placeholder was first seen.
     first_seen: BTreeMap<(ThreadId, PostId), Time>,
     /// Each thread's placeholders, as of this revision of the workspace.
-    seen: BTreeMap<ThreadId, Vec<Shown>>,
+    seen: BTreeMap<ThreadId, Vec<ShownMessage>>,
     revision: u64,
 }
 
-impl Witness {
+impl Checker {
     /// A fault goes on until then.
     pub fn allow_delays(&mut self, until: Time) {
         let watch = &mut self.placeholders;
@@ -72,16 +72,16 @@ impl Witness {
     }
 }
 
-impl Watch {
+impl PlaceholderWatch {
     fn is_excused(&self, now: Time) -> bool {
-        let is_used = |(share, calls): (&Share, &VecDeque<Time>)| {
+        let is_used = |(share, calls): (&RateShare, &VecDeque<Time>)| {
             calls.get(share.calls - 1).is_some_and(|oldest| now.since(*oldest) < share.within)
         };
         now < self.excused_until || SHARES.iter().zip(&self.calls).any(is_used)
     }
 }
 
-fn is_placeholder(message: &Shown) -> bool {
+fn is_placeholder(message: &ShownMessage) -> bool {
     ["Working on it", "Waiting for a", "Checking how far", "Stopping…"].iter().any(|it| message.text.starts_with(it))
         || message.text.contains(UNFORMATTED)
 }
@@ -95,41 +95,41 @@ fn minutes_shown(text: &str) -> u64 {
 impl World {
     pub fn check_placeholders(&mut self) {
         let now = self.now;
-        if self.witness.placeholders.is_excused(now) {
-            return self.witness.placeholders.untruths.clear();
+        if self.checker.placeholders.is_excused(now) {
+            return self.checker.placeholders.false_claims.clear();
         }
         self.read_placeholders();
         let mut standing = BTreeMap::new();
-        for (thread, placeholders) in &self.witness.placeholders.seen {
-            for untruth in self.untruths(thread, placeholders) {
-                let key = (thread.clone(), untruth);
-                let since = self.witness.placeholders.untruths.get(&key).copied().unwrap_or(now);
+        for (thread, placeholders) in &self.checker.placeholders.seen {
+            for claim in self.false_claims(thread, placeholders) {
+                let key = (thread.clone(), claim);
+                let since = self.checker.placeholders.false_claims.get(&key).copied().unwrap_or(now);
                 standing.insert(key, since);
             }
         }
-        for ((thread, untruth), since) in standing.extract_if(.., |_, since| now.since(*since) > PATIENCE) {
-            self.witness.broke(Rule::TellsTheTruth, format!("{thread} has had {untruth:?} since {}", since.0));
+        for ((thread, claim), since) in standing.extract_if(.., |_, since| now.since(*since) > MAX_FALSE_FOR) {
+            self.checker.broke(Rule::TellsTheTruth, format!("{thread} has had {claim:?} since {}", since.0));
         }
-        self.witness.placeholders.untruths = standing;
+        self.checker.placeholders.false_claims = standing;
     }
 
     fn read_placeholders(&mut self) {
         let revision = self.slack.read(|workspace| workspace.revision());
-        if std::mem::replace(&mut self.witness.placeholders.revision, revision) == revision {
+        if std::mem::replace(&mut self.checker.placeholders.revision, revision) == revision {
             return;
         }
-        for thread in Vec::from_iter(self.witness.threads.keys().cloned()) {
+        for thread in Vec::from_iter(self.checker.threads.keys().cloned()) {
             let mut shown = self.shown_in(&thread);
             shown.retain(is_placeholder);
-            let watch = &mut self.witness.placeholders;
-            for post in shown.iter().filter_map(Shown::post) {
+            let watch = &mut self.checker.placeholders;
+            for post in shown.iter().filter_map(ShownMessage::post) {
                 watch.first_seen.entry((thread.clone(), post)).or_insert(self.now);
             }
             watch.seen.insert(thread, shown);
         }
     }
 
-    fn untruths(&self, thread: &ThreadId, placeholders: &[Shown]) -> Vec<Untruth> {
+    fn false_claims(&self, thread: &ThreadId, placeholders: &[ShownMessage]) -> Vec<FalseClaim> {
         let agent = self.agents.get(thread);
         let is_asking = agent.is_some_and(|agent| agent.is_asking());
         // An agent that has frozen can't be told from one that works or asks.
@@ -139,32 +139,32 @@ impl World {
             || is_frozen
             || is_preparing
             || self.has_waiting_requests(thread);
-        let mut untruths = Vec::new();
+        let mut false_claims = Vec::new();
         if placeholders.is_empty() && agent.is_some_and(|agent| agent.healthy_run(self.now).is_some()) {
-            untruths.push(Untruth::NoPlaceholder);
+            false_claims.push(FalseClaim::NoPlaceholder);
         }
         for message in placeholders {
             let Some(post) = message.post() else { continue };
-            let age = self.now.since(self.witness.placeholders.first_seen[&(thread.clone(), post)]);
+            let age = self.now.since(self.checker.placeholders.first_seen[&(thread.clone(), post)]);
             let says = |words: &str| message.text.starts_with(words);
             if says("Working on it") && !has_work {
-                untruths.push(Untruth::WorkWithoutWork(post));
+                false_claims.push(FalseClaim::WorkWithoutWork(post));
             } else if says("Working on it") && is_asking && !is_frozen {
-                untruths.push(Untruth::WorkWhileAsking(post));
+                false_claims.push(FalseClaim::WorkWhileAsking(post));
             } else if says("Working on it") && minutes_shown(&message.text) < age.as_secs() / 60 {
-                untruths.push(Untruth::StaleMinutes(post));
+                false_claims.push(FalseClaim::StaleMinutes(post));
             } else if says("Waiting for an approval") && !is_asking {
-                untruths.push(Untruth::WaitWithoutQuestion(post));
+                false_claims.push(FalseClaim::WaitWithoutQuestion(post));
             } else if says("Waiting for a free agent") && agent.is_some_and(|agent| agent.is_alive()) {
-                untruths.push(Untruth::WaitWithAgent(post));
+                false_claims.push(FalseClaim::WaitWithAgent(post));
             }
         }
-        untruths
+        false_claims
     }
 
     /// Whether the bot has accepted a request that no agent has taken yet.
     fn has_waiting_requests(&self, thread: &ThreadId) -> bool {
-        self.witness
+        self.checker
             .requests
             .values()
             .filter_map(|request| request.state.as_ref())

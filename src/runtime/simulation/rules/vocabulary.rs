@@ -1,7 +1,7 @@
 //! Which kinds of event the agents have sent. A new kind does not compile until it is listed here, and a test then
 //! fails until some seed's agent sends it.
 
-use super::Witness;
+use super::Checker;
 use crate::conversation::agent::Event;
 
 macro_rules! event_kinds {
@@ -22,7 +22,7 @@ event_kinds! {
     PassagesFromHistory
 }
 
-impl Witness {
+impl Checker {
     pub fn saw_event(&mut self, event: &Event) {
         self.event_kinds.insert(kind(event));
     }

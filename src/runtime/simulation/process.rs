@@ -9,9 +9,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::calls::Network;
-use super::dice::Dice;
 use super::people::{ANA, BEN, STRANGER};
 use super::places::SimulatedPlaces;
+use super::random::Random;
 use super::rules::Rule;
 use super::world::{SharedWorld, World};
 use super::{Sabotage, disk};
@@ -26,10 +26,10 @@ use crate::slack::api::Api;
 /// The config's `limits.retrying`.
 pub const RETRY_LIMIT: Duration = Duration::from_mins(1);
 /// How long Slack keeps a socket that does not answer.
-const SOCKET_PATIENCE: Duration = Duration::from_secs(30);
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a seed chooses of the bot's config and of its agent.
-pub struct Setup {
+pub struct SeedConfig {
     pub agent_limit: usize,
     pub abilities: Abilities,
     pub agent_features: bool,
@@ -41,36 +41,36 @@ pub struct Setup {
     folder: tempfile::TempDir,
 }
 
-impl Setup {
-    pub fn new(dice: &mut Dice) -> Self {
+impl SeedConfig {
+    pub fn new(random: &mut Random) -> Self {
         let abilities = Abilities {
-            steer: !dice.one_in(4),
-            history: !dice.one_in(4),
-            goals: dice.one_in(2),
-            images: dice.one_in(2),
-            screen: dice.one_in(2),
+            steer: !random.one_in(4),
+            history: !random.one_in(4),
+            goals: random.one_in(2),
+            images: random.one_in(2),
+            screen: random.one_in(2),
             choose_model: true,
             prose: true,
             settle: Duration::from_secs(8),
         };
         let folder = tempfile::tempdir().unwrap();
-        let agent_features = dice.one_in(4);
+        let agent_features = random.one_in(4);
         let mut setup =
             Self { agent_limit: 0, abilities, agent_features, excludes_ben: false, follow_ups: "", model: "", folder };
-        setup.choose_settings(dice);
+        setup.choose_settings(random);
         setup
     }
 
     /// Chooses what a reload can change.
-    fn choose_settings(&mut self, dice: &mut Dice) {
-        self.agent_limit = 1 + dice.below(3);
-        self.follow_ups = dice.pick(&["steer", "steer", "queue"]);
-        self.model = dice.pick(&["small", "large"]);
+    fn choose_settings(&mut self, random: &mut Random) {
+        self.agent_limit = 1 + random.below(3);
+        self.follow_ups = random.pick(&["steer", "steer", "queue"]);
+        self.model = random.pick(&["small", "large"]);
     }
 }
 
 /// The bot's process.
-pub struct Life {
+pub struct BotProcess {
     /// One moment, as the true time and as its runtime's clock give it.
     origin: (Time, Instant),
     commands: mpsc::UnboundedSender<OperatorCommand>,
@@ -80,27 +80,28 @@ pub struct Life {
     pub is_ending: bool,
     /// Its tasks are about to be dropped, and nothing that they do counts any more.
     pub is_dead: bool,
-    /// The machine is about to stand still.
-    standstill: Option<Standstill>,
+    /// The machine is about to be paused.
+    pause: Option<Pause>,
 }
 
+/// A way in which the bot's machine stands still.
 #[derive(Clone, Copy, Debug)]
-enum Standstill {
+enum Pause {
     /// Its monotonic clock goes on, so every timer is due at once afterwards.
     Frozen,
     /// Its monotonic clock stops, so Slack's clock seems to step forward.
     Suspended,
 }
 
-impl Life {
+impl BotProcess {
     pub fn now(&self) -> Option<Time> {
         let (time, instant) = self.origin;
         if self.is_dead { None } else { Some(time + instant.elapsed()) }
     }
 }
 
-/// Runs the bot until it ends or crashes, or the story is over.
-pub fn live(shared: &SharedWorld) {
+/// Runs the bot until it ends or crashes, or the seed is over.
+pub fn run_bot(shared: &SharedWorld) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
         let (edges, config) = start(shared);
@@ -110,14 +111,14 @@ pub fn live(shared: &SharedWorld) {
             () = drive(shared) => {}
             ended = &mut bot => {
                 let mut world = shared.lock();
-                let as_told = matches!(ended, Ok(Ok(()))) && world.life.as_ref().is_some_and(|life| life.is_ending);
-                world.witness.require(Rule::StaysUp, as_told, || format!("the bot has ended: {ended:?}"));
+                let as_told = matches!(ended, Ok(Ok(()))) && world.bot.as_ref().is_some_and(|bot| bot.is_ending);
+                world.checker.require(Rule::StaysUp, as_told, || format!("the bot has ended: {ended:?}"));
             }
         }
         shared.lock().crash();
     });
     drop(runtime);
-    shared.lock().life = None;
+    shared.lock().bot = None;
 }
 
 fn start(shared: &SharedWorld) -> (Edges, Config) {
@@ -125,8 +126,8 @@ fn start(shared: &SharedWorld) -> (Edges, Config) {
     let (sender, commands) = mpsc::unbounded_channel();
     let origin = (world.now, Instant::now());
     let agent_limit = world.setup.agent_limit;
-    world.life =
-        Some(Life { origin, commands: sender, agent_limit, is_ending: false, is_dead: false, standstill: None });
+    world.bot =
+        Some(BotProcess { origin, commands: sender, agent_limit, is_ending: false, is_dead: false, pause: None });
     let skew = world.choose_skew();
     clock::start_at(Time(world.now.0 + skew));
     world.trace(format_args!("the bot starts, with its clock {skew} ms ahead"));
@@ -141,18 +142,18 @@ fn start(shared: &SharedWorld) -> (Edges, Config) {
         places: Arc::new(SimulatedPlaces(shared.clone())),
         commands: Box::new(Operator { commands, deferred: Vec::new() }),
         reload: Some(Box::new(move || Ok(reloaded.lock().config()))),
-        sweep: Box::pin(sleep(world.dice.millis(0..500))),
+        sweep: Box::pin(sleep(world.random.millis(0..500))),
     };
     (edges, config)
 }
 
-/// Makes what is planned happen in its time. It returns once the bot is dead or the story is over.
+/// Makes what is planned happen in its time. It returns once the bot is dead or the seed is over.
 async fn drive(shared: &SharedWorld) {
-    let agenda_changed = shared.lock().agenda_changed.clone();
+    let schedule_changed = shared.lock().schedule_changed.clone();
     loop {
         let counted = {
             let mut world = shared.lock();
-            world.life.as_mut().and_then(|life| life.standstill.take()).map(|standstill| world.hold_still(standstill))
+            world.bot.as_mut().and_then(|bot| bot.pause.take()).map(|pause| world.pause_machine(pause))
         };
         if let Some(counted) = counted {
             tokio::time::advance(counted).await;
@@ -160,7 +161,7 @@ async fn drive(shared: &SharedWorld) {
         let wait = {
             let mut world = shared.lock();
             while !world.is_over && world.is_up() && world.next_due().is_some_and(|at| at <= world.now) {
-                world.happen_next();
+                world.run_next_action();
             }
             if world.is_over || !world.is_up() {
                 return;
@@ -169,7 +170,7 @@ async fn drive(shared: &SharedWorld) {
         };
         tokio::select! {
             biased;
-            () = agenda_changed.notified() => {}
+            () = schedule_changed.notified() => {}
             () = sleep(wait) => {}
         }
     }
@@ -177,103 +178,103 @@ async fn drive(shared: &SharedWorld) {
 
 impl World {
     pub fn is_up(&self) -> bool {
-        self.life.as_ref().is_some_and(|life| !life.is_dead)
+        self.bot.as_ref().is_some_and(|bot| !bot.is_dead)
     }
 
     pub fn crash(&mut self) {
-        let Some(life) = self.life.as_mut().filter(|life| !life.is_dead) else { return };
-        life.is_dead = true;
+        let Some(bot) = self.bot.as_mut().filter(|bot| !bot.is_dead) else { return };
+        bot.is_dead = true;
         self.trace(format_args!("the bot is down"));
         self.sockets.cut();
-        self.agents.values_mut().for_each(super::agent::Agent::kill);
-        self.witness.allow_delays(self.now + Duration::from_secs(15));
-        self.agenda_changed.notify_one();
+        self.agents.values_mut().for_each(super::agent::SimulatedAgent::kill);
+        self.checker.allow_delays(self.now + Duration::from_secs(15));
+        self.schedule_changed.notify_one();
     }
 
     /// How far the machine's clock is ahead of Slack's, in milliseconds. It is set anew between two runs of the bot.
     fn choose_skew(&mut self) -> i64 {
-        let size = self.dice.millis_below(&[1, 1, 3_000, 60_000, 3_600_000]).as_millis() as i64;
-        if self.dice.one_in(2) { size } else { -size }
+        let size = self.random.millis_below(&[1, 1, 3_000, 60_000, 3_600_000]).as_millis() as i64;
+        if self.random.one_in(2) { size } else { -size }
     }
 
     /// Holds the bot and its agents still while the world goes on. Gives the time that its monotonic clock has counted.
-    fn hold_still(&mut self, standstill: Standstill) -> Duration {
-        let length = self.dice.millis_below(&[10_000, 200_000]);
+    fn pause_machine(&mut self, pause: Pause) -> Duration {
+        let length = self.random.millis_below(&[10_000, 200_000]);
         let end = self.now + length;
-        self.trace(format_args!("the machine stands still for {length:?}: {standstill:?}"));
-        self.witness.allow_delays(end);
+        self.trace(format_args!("the machine stands still for {length:?}: {pause:?}"));
+        self.checker.allow_delays(end);
         // The bot has had none of this time to act on a loss of access.
-        if let Some(since) = &mut self.witness.loss_known_since {
+        if let Some(since) = &mut self.checker.loss_known_since {
             *since = *since + length;
         }
-        if length > SOCKET_PATIENCE {
+        if length > SOCKET_TIMEOUT {
             self.sockets.cut();
         }
         while self.is_up() && self.next_due().is_some_and(|at| at <= end) {
             self.last_activity = self.now;
-            self.happen_next();
+            self.run_next_action();
         }
-        match (standstill, &mut self.life) {
-            (Standstill::Suspended, Some(life)) => {
-                life.origin.0 = life.origin.0 + length;
+        match (pause, &mut self.bot) {
+            (Pause::Suspended, Some(bot)) => {
+                bot.origin.0 = bot.origin.0 + length;
                 Duration::ZERO
             }
             _ => length,
         }
     }
 
-    pub fn trouble_the_process(&mut self) {
-        let soon = self.dice.millis(0..3000);
-        if self.dice.strikes(4) {
+    pub fn maybe_disturb_process(&mut self) {
+        let soon = self.random.millis(0..3000);
+        if self.random.fault_occurs(4) {
             self.after(soon, Self::crash);
-        } else if self.dice.strikes(4) {
+        } else if self.random.fault_occurs(4) {
             self.after(soon, |world| world.signal(OperatorCommand::ShutDown));
-            if self.dice.one_in(4) {
-                let later = soon + self.dice.millis(0..8000);
+            if self.random.one_in(4) {
+                let later = soon + self.random.millis(0..8000);
                 self.after(later, |world| world.signal(OperatorCommand::ShutDown));
             }
-        } else if self.dice.strikes(2) {
+        } else if self.random.fault_occurs(2) {
             self.after(soon, |world| world.signal(OperatorCommand::Drain));
-            let later = soon + self.dice.millis(0..20_000);
+            let later = soon + self.random.millis(0..20_000);
             self.after(later, |world| world.signal(OperatorCommand::Resume));
-        } else if self.dice.strikes(3) {
-            let standstill = self.dice.pick(&[Standstill::Frozen, Standstill::Suspended]);
+        } else if self.random.fault_occurs(3) {
+            let pause = self.random.pick(&[Pause::Frozen, Pause::Suspended]);
             self.after(soon, move |world| {
-                world.life.iter_mut().for_each(|life| life.standstill = Some(standstill));
-                world.agenda_changed.notify_one();
+                world.bot.iter_mut().for_each(|bot| bot.pause = Some(pause));
+                world.schedule_changed.notify_one();
             });
-        } else if self.dice.one_in(30) {
+        } else if self.random.one_in(30) {
             self.after(soon, Self::reload);
         }
     }
 
     fn reload(&mut self) {
-        self.setup.choose_settings(&mut self.dice);
-        if !self.setup.excludes_ben && self.dice.one_in(3) {
+        self.setup.choose_settings(&mut self.random);
+        if !self.setup.excludes_ben && self.random.one_in(3) {
             self.trace(format_args!("Ben loses access"));
             self.setup.excludes_ben = true;
-            self.witness.access_was_lost = true;
+            self.checker.access_was_lost = true;
         }
-        if let Some(life) = &mut self.life {
-            life.agent_limit = life.agent_limit.max(self.setup.agent_limit);
+        if let Some(bot) = &mut self.bot {
+            bot.agent_limit = bot.agent_limit.max(self.setup.agent_limit);
         }
         self.signal(OperatorCommand::Reload);
     }
 
     fn signal(&mut self, command: OperatorCommand) {
         self.trace(format_args!("the operator signals {command:?}"));
-        if let Some(life) = &mut self.life {
-            life.is_ending |= matches!(command, OperatorCommand::ShutDown);
-            _ = life.commands.send(command);
+        if let Some(bot) = &mut self.bot {
+            bot.is_ending |= matches!(command, OperatorCommand::ShutDown);
+            _ = bot.commands.send(command);
         }
     }
 
     /// The config, as the bot reads it at a start or a reload.
     fn config(&mut self) -> Config {
         if self.setup.excludes_ben {
-            self.witness.loss_known_since.get_or_insert(self.now);
+            self.checker.loss_known_since.get_or_insert(self.now);
         }
-        let Setup { agent_limit, agent_features, follow_ups, model, folder, .. } = &self.setup;
+        let SeedConfig { agent_limit, agent_features, follow_ups, model, folder, .. } = &self.setup;
         let agent_limit = agent_limit + usize::from(self.is_sabotaged(Sabotage::RaiseAgentLimit));
         let mut users = if self.setup.excludes_ben { vec![ANA] } else { vec![ANA, BEN] };
         if self.is_sabotaged(Sabotage::AdmitStranger) {

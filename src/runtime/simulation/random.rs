@@ -1,24 +1,25 @@
-//! The seeded chance behind all that happens.
+//! The seeded random choices behind all that happens.
 
 use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
 
-pub struct Dice {
+/// One seed's source of random choices.
+pub struct Random {
     rng: Rng,
-    /// How often the rarest fault strikes, out of 4,000 chances. It is zero outside the storm.
-    pub turmoil: u32,
+    /// How often the rarest fault occurs, out of 4,000 chances. It is zero outside the active period.
+    pub fault_rate: u32,
 }
 
-impl Dice {
+impl Random {
     pub fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), turmoil: 0 }
+        Self { rng: Rng::with_seed(seed), fault_rate: 0 }
     }
 
-    /// Whether a fault strikes that is `weight` times as likely as the rarest.
-    pub fn strikes(&mut self, weight: u32) -> bool {
-        self.rng.u32(..4000) < self.turmoil * weight
+    /// Whether a fault occurs that is `weight` times as likely as the rarest.
+    pub fn fault_occurs(&mut self, weight: u32) -> bool {
+        self.rng.u32(..4000) < self.fault_rate * weight
     }
 
     pub fn one_in(&mut self, chances: usize) -> bool {

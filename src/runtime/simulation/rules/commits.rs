@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Outcome, Rule, Want, origin};
+use super::{Expectation, ObservedOutcome, Rule, origin};
 use crate::conversation::agent::{Instruction, Prompt, StopScope};
 use crate::conversation::notice::{Notice, OfferReason, TurnFailure};
 use crate::conversation::{
@@ -31,10 +31,10 @@ impl World {
         for write in writes {
             match write {
                 Write::Show { post, notice } => {
-                    self.check_accusation(thread, *post, notice);
-                    self.witness.thread(thread).written.insert(*post, Some(notice.clone()));
+                    self.check_failure_notice(thread, *post, notice);
+                    self.checker.thread(thread).written.insert(*post, Some(notice.clone()));
                 }
-                Write::Remove(post) => _ = self.witness.thread(thread).written.insert(*post, None),
+                Write::Remove(post) => _ = self.checker.thread(thread).written.insert(*post, None),
                 _ => {}
             }
         }
@@ -48,7 +48,7 @@ impl World {
                 )
             {
                 // A Stop with no timestamp reaches as far as the moment at which it is saved.
-                self.witness.saw_stop(thread, self.slack.latest_ts());
+                self.checker.saw_stop(thread, self.slack.latest_ts());
             }
         }
         for record in records {
@@ -60,20 +60,20 @@ impl World {
                     self.saw_state(thread, *ts, *state, writes);
                 }
                 HistoryRecord::TurnBegan { turn, .. } => {
-                    let known = self.witness.thread(thread);
+                    let known = self.checker.thread(thread);
                     known.turns.insert(*turn);
                     known.open_turn = Some(*turn);
                 }
-                HistoryRecord::TurnEnded { .. } => self.witness.thread(thread).open_turn = None,
+                HistoryRecord::TurnEnded { .. } => self.checker.thread(thread).open_turn = None,
                 HistoryRecord::StopSaved { id, stop, coverage: target } => self.saw_receipt(thread, *id, stop, target),
-                HistoryRecord::StopSettled { id, .. } => _ = self.witness.thread(thread).unsettled_stops.remove(id),
+                HistoryRecord::StopSettled { id, .. } => _ = self.checker.thread(thread).unsettled_stops.remove(id),
                 _ => {}
             }
         }
     }
 
     /// A new notice that says that the agent hung, or only retried, must be right.
-    fn check_accusation(&mut self, thread: &ThreadId, post: PostId, notice: &Notice) {
+    fn check_failure_notice(&mut self, thread: &ThreadId, post: PostId, notice: &Notice) {
         let Notice::Offer { reason: OfferReason::Failure(failure), acceptance: None } = notice else { return };
         let agent = self.agents.get(thread);
         let is_right = match failure {
@@ -81,12 +81,12 @@ impl World {
             TurnFailure::OnlyRetried { .. } => agent.is_some_and(|agent| agent.has_retried_too_long(self.now)),
             _ => true,
         };
-        self.witness.require(Rule::NeverCutShort, is_right, || format!("post {post} of {thread} says {failure:?}"));
+        self.checker.require(Rule::NeverCutShort, is_right, || format!("post {post} of {thread} says {failure:?}"));
     }
 
     fn saw_state(&mut self, thread: &ThreadId, ts: Ts, state: MessageState, writes: &[Write]) {
-        let known = self.witness.threads.entry(thread.clone()).or_default();
-        let request = self.witness.requests.entry(ts).or_default();
+        let known = self.checker.threads.entry(thread.clone()).or_default();
+        let request = self.checker.requests.entry(ts).or_default();
         let before = request.state.replace((thread.clone(), state)).map(|(_, state)| state);
         if state == MessageState::Sent {
             request.sent_in = known.open_turn;
@@ -102,24 +102,24 @@ impl World {
                 posts.extend(known.written.keys().filter(|post| known.turn_of(**post) == request.sent_in));
             }
         }
-        request.outcomes.push(Outcome { state, posts });
+        request.outcomes.push(ObservedOutcome { state, posts });
 
         if matches!(state, MessageState::Stopped | MessageState::Withdrawn) {
-            let may_lack_access = self.witness.access_was_lost && !request.is_by(ANA);
+            let may_lack_access = self.checker.access_was_lost && !request.is_by(ANA);
             let is_covered = request.is_deleted || may_lack_access || ts <= known.reach;
-            self.witness
+            self.checker
                 .require(Rule::SparesNewerWork, is_covered, || format!("{ts} is {state:?}, and no Stop is as new"));
         } else if self.healthy_run(thread).is_some_and(|requests| requests.contains(&ts)) {
-            self.witness.broke(Rule::NeverCutShort, format!("{ts} is {state:?} while its run goes on"));
+            self.checker.broke(Rule::NeverCutShort, format!("{ts} is {state:?} while its run goes on"));
         }
     }
 
     fn saw_receipt(&mut self, thread: &ThreadId, id: StopId, stop: &Stop, target: &StopCoverage) {
-        let known = self.witness.threads.entry(thread.clone()).or_default();
+        let known = self.checker.threads.entry(thread.clone()).or_default();
         known.cut_off = known.cut_off.max(target.cut_off.unwrap_or_default());
         known.stops.insert(id, target.clone());
         known.unsettled_stops.insert(id);
-        for (ts, request) in &mut self.witness.requests {
+        for (ts, request) in &mut self.checker.requests {
             let Some((_, state)) = request.state.as_ref().filter(|(own, _)| own == thread) else { continue };
             let is_covered = match target.cut_off {
                 _ if stop.source == StopSource::AccessLost => !request.is_by(ANA),
@@ -143,8 +143,8 @@ impl World {
 
     /// The requests of the thread's run, if nothing gives the bot a reason to end that run.
     fn healthy_run(&self, thread: &ThreadId) -> Option<Vec<Ts>> {
-        let is_stopping = self.witness.threads.get(thread).is_some_and(|known| !known.unsettled_stops.is_empty());
-        if is_stopping || self.life.as_ref().is_none_or(|life| life.is_ending) {
+        let is_stopping = self.checker.threads.get(thread).is_some_and(|known| !known.unsettled_stops.is_empty());
+        if is_stopping || self.bot.as_ref().is_none_or(|bot| bot.is_ending) {
             return None;
         }
         self.agents.get(thread)?.healthy_run(self.now)
@@ -153,27 +153,27 @@ impl World {
     pub fn saw_start(&mut self, thread: &ThreadId, start: &AgentStart) {
         self.trace(format_args!("{thread} starts an agent: {start:?}"));
         let running = self.agents.values().filter(|agent| agent.is_alive()).count();
-        let has_room = self.life.as_ref().is_none_or(|life| running < life.agent_limit);
-        self.witness.require(Rule::WithinLimits, has_room, || format!("{thread} starts one agent too many"));
+        let has_room = self.bot.as_ref().is_none_or(|bot| running < bot.agent_limit);
+        self.checker.require(Rule::WithinLimits, has_room, || format!("{thread} starts one agent too many"));
     }
 
     /// The bot has ended the thread's agent.
     pub fn saw_agent_ended(&mut self, thread: &ThreadId) {
         if self.healthy_run(thread).is_some() {
-            self.witness.broke(Rule::NeverCutShort, format!("the agent of {thread} is ended in a healthy run"));
+            self.checker.broke(Rule::NeverCutShort, format!("the agent of {thread} is ended in a healthy run"));
         }
     }
 
     pub fn saw_instruction(&mut self, thread: &ThreadId, instruction: &Instruction) {
         match instruction {
             Instruction::Stop(order) => {
-                let known = self.witness.thread(thread);
+                let known = self.checker.thread(thread);
                 let (target, last_prompt) = (known.stops.get(&order.id).cloned(), known.last_prompt.clone());
                 let id = order.id;
-                self.witness.require(Rule::SavedFirst, target.is_some(), || format!("Stop {id} has no receipt"));
+                self.checker.require(Rule::SavedFirst, target.is_some(), || format!("Stop {id} has no receipt"));
                 if let (Some(target), StopScope::Tasks(tasks)) = (target, &order.scope) {
                     let as_saved = tasks.iter().all(|task| target.tasks.contains(task));
-                    self.witness.require(Rule::SparesNewerWork, as_saved, || format!("Stop {id} has new targets"));
+                    self.checker.require(Rule::SparesNewerWork, as_saved, || format!("Stop {id} has new targets"));
                 }
                 if let (true, Some(prompt)) = (self.is_sabotaged(Sabotage::PromptAfterStop), last_prompt) {
                     self.saw_prompt(thread, &prompt);
@@ -185,34 +185,34 @@ impl World {
     }
 
     fn saw_prompt(&mut self, thread: &ThreadId, prompt: &Prompt) {
-        let (witness, id, ts) = (&mut self.witness, &prompt.id, origin(&prompt.id));
-        let known = witness.thread(thread);
+        let (checker, id, ts) = (&mut self.checker, &prompt.id, origin(&prompt.id));
+        let known = checker.thread(thread);
         known.last_prompt = Some(prompt.clone());
         let is_free = ts > known.cut_off && known.unsettled_stops.is_empty();
-        witness.require(Rule::StaysStopped, is_free, || format!("{id} is sent despite a Stop"));
+        checker.require(Rule::StaysStopped, is_free, || format!("{id} is sent despite a Stop"));
 
-        let is_loss_in_force = witness.loss_known_since.is_some_and(|since| self.now.since(since) > COMMIT_UNDER_WAY);
-        let request = witness.request(ts);
+        let is_loss_in_force = checker.loss_known_since.is_some_and(|since| self.now.since(since) > COMMIT_UNDER_WAY);
+        let request = checker.request(ts);
         request.may_go_on &= prompt.text.contains(GO_ON);
         let is_saved = request.state.as_ref().is_some_and(|(_, state)| *state != MessageState::Queued);
-        let is_forbidden =
-            matches!(request.want, Some((_, Want::Forbidden))) || (is_loss_in_force && request.is_by(BEN));
-        witness.require(Rule::SavedFirst, is_saved, || format!("{id} is sent before that is saved"));
-        witness.require(Rule::ClosedToStrangers, !is_forbidden, || format!("{id} is from someone without access"));
+        let is_forbidden = matches!(request.expectation, Some((_, Expectation::Forbidden)))
+            || (is_loss_in_force && request.is_by(BEN));
+        checker.require(Rule::SavedFirst, is_saved, || format!("{id} is sent before that is saved"));
+        checker.require(Rule::ClosedToStrangers, !is_forbidden, || format!("{id} is from someone without access"));
     }
 
     /// An agent has taken the prompt into a run.
     pub fn saw_prompt_taken(&mut self, prompt: &Prompt) {
         self.count_run(&prompt.id, &prompt.text);
-        if self.is_sabotaged(Sabotage::ResumeUnasked) && self.witness.threads.values().any(|it| !it.stops.is_empty()) {
+        if self.is_sabotaged(Sabotage::ResumeUnasked) && self.checker.threads.values().any(|it| !it.stops.is_empty()) {
             self.count_run(&prompt.id, GO_ON);
         }
     }
 
     fn count_run(&mut self, id: &PromptId, text: &str) {
-        let request = self.witness.request(origin(id));
+        let request = self.checker.request(origin(id));
         let is_right = request.runs.is_empty() || (text.contains(GO_ON) && std::mem::take(&mut request.may_go_on));
         request.runs.push(text.to_owned());
-        self.witness.require(Rule::RunsOnce, is_right, || format!("{id} runs again, and no Stop explains that"));
+        self.checker.require(Rule::RunsOnce, is_right, || format!("{id} runs again, and no Stop explains that"));
     }
 }
