@@ -28,7 +28,7 @@ pub mod workspace;
 pub mod fuzzing {
     pub use crate::harness::lines::frames::{Frame, Frames};
     pub use crate::harness::terminal::screen::Screen;
-    pub use crate::redact::{MARK, Redactor};
+    pub use crate::redact::{REDACTED, Redactor};
     pub use crate::slack::inbound::{Inbound, decode, parse_permalink};
     pub use crate::slack::markdown;
 }

@@ -25,7 +25,7 @@ fuzz_target!(|bytes: &[u8]| {
             assert!(config.storage.dir.is_absolute() && config.storage.workspaces.is_absolute());
         }
         Err(error) => {
-            assert!(!error.place.is_empty() && !error.problem.is_empty());
+            assert!(!error.location.is_empty() && !error.problem.is_empty());
             let message = error.to_string();
             assert!(!message.contains("xoxb-0123456789"), "{message:?} repeats a token");
             assert!(!message.contains(char::is_control), "{message:?} could drive a terminal");

@@ -4,7 +4,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use secrecy::SecretString;
-use turnwatch::fuzzing::{MARK, Redactor};
+use turnwatch::fuzzing::{REDACTED, Redactor};
 
 const CONFIGURED: &str = "hunter2-Correct-Horse";
 /// The end of a made-up token, which only its prefix marks as one.
@@ -21,7 +21,7 @@ fuzz_target!(|bytes: &[u8]| {
 
     let text = String::from_utf8_lossy(bytes);
     let mut rest: &str = &text;
-    for kept in redactor.text(&text).split(MARK) {
+    for kept in redactor.text(&text).split(REDACTED) {
         (_, rest) = rest.split_once(kept).expect("what is not marked is from the text, in order");
     }
 

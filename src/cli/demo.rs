@@ -19,12 +19,13 @@ Examples:
   turnwatch demo --agent scripted             No model, no account and no cost
   turnwatch demo --agent claude --workdir .   Claude Code in this folder, asking before it writes";
 
+/// The arguments of `turnwatch demo`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct DemoArgs {
     /// The agent behind the bot [default: the first of these that is installed]
     #[arg(long)]
-    agent: Option<Choice>,
+    agent: Option<DemoAgent>,
     /// Where the agent works [default: an empty folder for each thread, removed at the end]
     #[arg(long, value_name = "FOLDER")]
     workdir: Option<PathBuf>,
@@ -33,15 +34,16 @@ pub struct Args {
     port: Option<u16>,
 }
 
+/// An agent that the demo can run.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Choice {
+enum DemoAgent {
     Codex,
     Claude,
     Scripted,
 }
 
-impl Choice {
-    /// Its program, which is also the name of its kind.
+impl DemoAgent {
+    /// The program to look for, whose name is also that of its kind. The scripted agent needs none.
     fn program(self) -> Option<&'static str> {
         match self {
             Self::Codex => Some("codex"),
@@ -50,6 +52,7 @@ impl Choice {
         }
     }
 
+    /// What the page says about the agent.
     fn introduction(self) -> Introduction {
         let real = |name| Introduction {
             name,
@@ -68,7 +71,7 @@ impl Choice {
     }
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
+pub fn run(args: &DemoArgs) -> anyhow::Result<()> {
     let mut environment = Environment::current();
     // Settings that are meant for a real bot must not reach this one.
     environment.0.retain(|name, _| !name.starts_with("TURNWATCH_") && !name.starts_with("SLACK_"));
@@ -94,20 +97,31 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     folder.close().context("can't remove the demo's temporary folder")
 }
 
-fn choose(asked: Option<Choice>, variables: &Variables) -> anyhow::Result<Choice> {
-    let installed = |agent: &Choice| agent.program().is_none_or(|program| variables.find_program(program).is_some());
-    let agent = asked.or_else(|| Choice::value_variants().iter().copied().find(installed)).unwrap_or(Choice::Scripted);
+/// The agent that was asked for, or else the first that is installed.
+fn choose(asked: Option<DemoAgent>, variables: &Variables) -> anyhow::Result<DemoAgent> {
+    let installed = |agent: &DemoAgent| agent.program().is_none_or(|program| variables.find_program(program).is_some());
+    let agent =
+        asked.or_else(|| DemoAgent::value_variants().iter().copied().find(installed)).unwrap_or(DemoAgent::Scripted);
     ensure!(installed(&agent), "{} is not on PATH; install it, or use --agent scripted", agent.introduction().name);
     Ok(agent)
 }
 
-fn settings(args: &Args, agent: Choice, slack: &StandIn, visitor: &Person, folder: &Path) -> anyhow::Result<String> {
+/// The text of the demo's config file, with all of its data in `folder`.
+fn settings(
+    args: &DemoArgs,
+    agent: DemoAgent,
+    slack: &StandIn,
+    visitor: &Person,
+    folder: &Path,
+) -> anyhow::Result<String> {
     let text = |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8"));
-    let (name, kind, command) = match agent.program() {
-        Some(program) => (program, program, vec![program.into()]),
+    let name = agent.program().unwrap_or("scripted");
+    let kind = agent.program().unwrap_or("acp");
+    let command = match agent.program() {
+        Some(program) => vec![program.into()],
         None => {
             let binary = std::env::current_exe().context("can't find this program")?;
-            ("scripted", "acp", vec![text(&binary)?, SUBCOMMAND.into(), text(&folder.join("sessions"))?])
+            vec![text(&binary)?, SUBCOMMAND.into(), text(&folder.join("sessions"))?]
         }
     };
     let mut settings = serde_json::json!({
@@ -126,18 +140,18 @@ fn settings(args: &Args, agent: Choice, slack: &StandIn, visitor: &Person, folde
     Ok(toml::to_string(&settings)?)
 }
 
-/// A real bot would reload. The demo must not outlive its terminal, so it asks itself to shut down.
+/// Shuts the bot down on SIGHUP. A real bot would reload, but the demo must not outlive its terminal.
 async fn end_on_hang_up() -> anyhow::Result<()> {
     signal(SignalKind::hangup())?.recv().await;
     kill_process(getpid(), Signal::TERM)?;
     std::future::pending().await
 }
 
-/// Prints a link once the bot listens, and a new one whenever a link has been used. It ends only if it can't print.
-async fn invite(slack: &StandIn, page: &DemoPage, agent: Choice) -> anyhow::Result<()> {
+/// Prints a link once the bot listens, and a new one whenever a link has been used. This ends only on an error.
+async fn invite(slack: &StandIn, page: &DemoPage, agent: DemoAgent) -> anyhow::Result<()> {
     slack.until(|slack| (slack.sockets_listening() > 0).then_some(())).await;
     let Introduction { name, note, .. } = agent.introduction();
-    let instead = if agent == Choice::Scripted { "" } else { " To use no model, add --agent scripted." };
+    let instead = if agent == DemoAgent::Scripted { "" } else { " To use no model, add --agent scripted." };
     super::print(format!(
         "The bot is running against a stand-in for Slack. Ctrl-C ends it.\n{name}. {note}{instead}\n"
     ))?;

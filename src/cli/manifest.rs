@@ -7,9 +7,10 @@ Examples:
   turnwatch manifest --link    A link that creates the app
   turnwatch manifest           To paste into Slack's dialog for a new app, or under App Manifest in an app's settings";
 
+/// The arguments of `turnwatch manifest`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct ManifestArgs {
     #[command(flatten)]
     source: ConfigSource,
     /// What the bot is called in Slack
@@ -20,14 +21,14 @@ pub struct Args {
     link: bool,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
-    let AppNeeds { slack, uses_groups } = args.source.read()?.app_needs()?;
-    check_command(&slack)?;
-    let app = App { name: &args.name, slack: &slack, uses_groups };
+pub fn run(args: &ManifestArgs) -> anyhow::Result<()> {
+    let needs = args.source.read()?.app_needs()?;
+    check_command(&needs.slack)?;
+    let app = App { name: &args.name, needs: &needs };
     super::print(if args.link { app.link() + "\n" } else { app.manifest() })
 }
 
-/// A name that Slack takes for both the app and its bot user.
+/// Reads a name that Slack takes for both the app and its bot user.
 pub fn app_name(text: &str) -> Result<String, &'static str> {
     let name = text.trim();
     if !(1..=35).contains(&name.chars().count()) {
@@ -54,31 +55,44 @@ pub fn check_command(slack: &SlackConfig) -> Result<(), config::Error> {
     if RESERVED_COMMANDS.split_whitespace().any(|reserved| reserved == command) {
         let problem =
             format!("{command} is one of Slack's own commands, which no app can have. Choose another, such as /stop.");
-        return Err(config::Error { place: "slack.stop_command".to_owned(), problem });
+        return Err(config::Error { location: "slack.stop_command".to_owned(), problem });
     }
     Ok(())
 }
 
-/// Each scope that the bot always needs, and what for.
-const SCOPES: &[(&str, &str)] = &[
-    ("app_mentions:read", "hear mentions"),
-    ("channels:history", "read threads in public channels"),
-    ("channels:read", "list its public channels, to catch up after an outage"),
-    ("chat:write", "answer"),
-    ("commands", "offer the slash command and the message shortcut"),
-    ("files:read", "pass attachments to the agent"),
-    ("files:write", "post files and diffs"),
-    ("groups:history", "read threads in private channels"),
-    ("groups:read", "list its private channels"),
-    ("im:history", "read direct messages"),
-    ("im:read", "list its direct messages"),
-    ("mpim:history", "read group messages"),
-    ("mpim:read", "list its group messages"),
-    ("reactions:read", "stop on a reaction"),
-    ("reactions:write", "mark a message that has to wait"),
-    ("users:read", "name people, and tell guests from members"),
+/// A scope of the bot token.
+#[derive(Clone, Copy)]
+pub struct BotScope {
+    pub name: &'static str,
+    /// What the bot can't do without it.
+    pub purpose: &'static str,
+}
+
+const fn scope(name: &'static str, purpose: &'static str) -> BotScope {
+    BotScope { name, purpose }
+}
+
+/// The scopes that the bot always needs.
+const SCOPES: &[BotScope] = &[
+    scope("app_mentions:read", "hear mentions"),
+    scope("channels:history", "read threads in public channels"),
+    scope("channels:read", "list its public channels, to catch up after an outage"),
+    scope("chat:write", "answer"),
+    scope("commands", "offer the slash command and the message shortcut"),
+    scope("files:read", "pass attachments to the agent"),
+    scope("files:write", "post files and diffs"),
+    scope("groups:history", "read threads in private channels"),
+    scope("groups:read", "list its private channels"),
+    scope("im:history", "read direct messages"),
+    scope("im:read", "list its direct messages"),
+    scope("mpim:history", "read group messages"),
+    scope("mpim:read", "list its group messages"),
+    scope("reactions:read", "stop on a reaction"),
+    scope("reactions:write", "mark a message that has to wait"),
+    scope("users:read", "name people, and tell guests from members"),
 ];
 
+/// The events that the bot always subscribes to.
 const EVENTS: &[&str] = &[
     "app_home_opened",
     "app_mention",
@@ -89,32 +103,40 @@ const EVENTS: &[&str] = &[
     "reaction_added",
 ];
 
+/// The Slack app for one config.
 pub struct App<'a> {
     pub name: &'a str,
-    pub slack: &'a SlackConfig,
-    pub uses_groups: bool,
+    pub needs: &'a AppNeeds,
 }
 
-/// The bot scopes that these settings need, each with what it is for.
-pub fn scopes(slack: &SlackConfig, uses_groups: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let groups = uses_groups.then_some(("usergroups:read", "see who is in the groups that have access"));
-    let agent = slack.agent_features.then_some(("assistant:write", "show Slack's own session status"));
-    SCOPES.iter().copied().chain(groups).chain(agent)
+/// The scopes that these settings need.
+pub fn scopes(needs: &AppNeeds) -> Vec<BotScope> {
+    let mut scopes = SCOPES.to_vec();
+    if needs.uses_groups {
+        scopes.push(scope("usergroups:read", "see who is in the groups that have access"));
+    }
+    if needs.slack.agent_features {
+        scopes.push(scope("assistant:write", "show Slack's own session status"));
+    }
+    scopes
 }
 
 impl App<'_> {
+    /// The app's manifest, in YAML.
     pub fn manifest(&self) -> String {
         // A JSON string is a YAML string too.
         let name = serde_json::Value::from(self.name);
-        let command = &self.slack.stop_command;
+        let command = &self.needs.slack.stop_command;
         let description = "Each thread is a session of a coding agent";
-        let (agent_view, agent_event) = match self.slack.agent_features {
-            true => (format!("  agent_view:\n    agent_description: {description}\n"), Some("agent_session_stopped")),
-            false => (String::new(), None),
-        };
+        let mut agent_view = String::new();
+        let mut events = EVENTS.to_vec();
+        if self.needs.slack.agent_features {
+            agent_view = format!("  agent_view:\n    agent_description: {description}\n");
+            events.push("agent_session_stopped");
+        }
         let item = |text: &str| format!("      - {text}\n");
-        let scopes: String = scopes(self.slack, self.uses_groups).map(|(scope, _)| item(scope)).collect();
-        let events: String = EVENTS.iter().copied().chain(agent_event).map(item).collect();
+        let scopes: String = scopes(self.needs).iter().map(|scope| item(scope.name)).collect();
+        let events: String = events.into_iter().map(item).collect();
         format!(
             r#"display_information:
   name: {name}
@@ -152,7 +174,7 @@ oauth_config:
         )
     }
 
-    /// Opens Slack's dialog for a new app, with the manifest filled in.
+    /// A link that opens Slack's dialog for a new app, with the manifest filled in.
     pub fn link(&self) -> String {
         let manifest: String = url::form_urlencoded::byte_serialize(self.manifest().as_bytes()).collect();
         format!("https://api.slack.com/apps?new_app=1&manifest_yaml={}", manifest.replace('+', "%20"))

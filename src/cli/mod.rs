@@ -38,37 +38,38 @@ Examples:
   turnwatch completions zsh > ~/.zfunc/_turnwatch
   turnwatch completions fish > ~/.config/fish/completions/turnwatch.fish";
 
-/// The same status that clap gives a bad command line: starting again won't help.
-const MISTAKE: u8 = 2;
+/// The exit status for a mistake in the config. Clap gives a bad command line the same: starting again won't help.
+const MISTAKE_STATUS: u8 = 2;
 
+// Clap would show a doc comment on these two types as help.
 #[derive(Parser)]
 #[command(name = "turnwatch", version, about, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Try the bot in a browser, with no Slack account
-    Demo(demo::Args),
+    Demo(demo::DemoArgs),
     /// Run the bot
     #[command(after_help = RUN_SIGNALS)]
     Run(config::ConfigSource),
     /// Create the Slack app and write a config
-    Init(Box<init::Args>),
+    Init(Box<init::InitArgs>),
     /// Check the config, Slack, the agents, the repositories and the database
-    Doctor(doctor::Args),
+    Doctor(doctor::DoctorArgs),
     /// List live threads and parked messages
     Status(operate::Status),
     /// Show a thread's messages, turns, approvals and Stop receipts
-    Log(log::Args),
+    Log(log::LogArgs),
     /// Copy the database, also while the bot runs
     Backup(operate::Backup),
     /// Wait for running turns and background work before a deploy, while new messages are saved for afterwards
     Drain(operate::Drain),
     /// Print the Slack app manifest that the config needs
-    Manifest(manifest::Args),
+    Manifest(manifest::ManifestArgs),
     /// Print a shell's completion script
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
@@ -81,27 +82,29 @@ enum Command {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::ScriptedAgent(agent) => return agent.run(),
-        Command::Internal(command) => return command.run(),
-        Command::Run(source) => run::run(source),
-        Command::Status(args) => operate::status(&args),
-        Command::Log(args) => log::run(&args),
-        Command::Backup(args) => operate::backup(&args),
-        Command::Drain(args) => operate::drain(&args),
-        Command::Init(args) => init::run(*args),
-        Command::Doctor(args) => doctor::run(&args),
-        Command::Demo(args) => demo::run(&args),
-        Command::Manifest(args) => manifest::run(&args),
-        Command::Completions { shell } => completions(shell),
+        CliCommand::ScriptedAgent(agent) => return agent.run(),
+        CliCommand::Internal(command) => return command.run(),
+        CliCommand::Run(source) => run::run(source),
+        CliCommand::Status(args) => operate::status(&args),
+        CliCommand::Log(args) => log::run(&args),
+        CliCommand::Backup(args) => operate::backup(&args),
+        CliCommand::Drain(args) => operate::drain(&args),
+        CliCommand::Init(args) => init::run(*args),
+        CliCommand::Doctor(args) => doctor::run(&args),
+        CliCommand::Demo(args) => demo::run(&args),
+        CliCommand::Manifest(args) => manifest::run(&args),
+        CliCommand::Completions { shell } => completions(shell),
     };
     outcome.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
 }
 
+/// Prints the error, and chooses the exit status for it.
 fn report(error: &anyhow::Error) -> ExitCode {
     eprintln!("error: {error:#}");
-    if error.is::<config::Error>() { ExitCode::from(MISTAKE) } else { ExitCode::FAILURE }
+    if error.is::<config::Error>() { ExitCode::from(MISTAKE_STATUS) } else { ExitCode::FAILURE }
 }
 
+/// An async runtime on the calling OS thread.
 fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().context("can't start the async runtime")
 }

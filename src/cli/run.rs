@@ -1,4 +1,4 @@
-//! `turnwatch run`
+//! `turnwatch run`: the bot itself.
 
 use std::io::IsTerminal;
 
@@ -11,7 +11,8 @@ use crate::redact::Redactor;
 
 pub fn run(source: ConfigSource) -> anyhow::Result<()> {
     let inputs = source.read()?;
-    let (config, tokens) = (inputs.config()?, inputs.tokens()?);
+    let config = inputs.config()?;
+    let tokens = inputs.tokens()?;
     start_logging(&config);
     let runtime = super::runtime()?;
     let outcome = runtime.block_on(crate::runtime::run(config, tokens, Some(source)));
@@ -20,6 +21,7 @@ pub fn run(source: ConfigSource) -> anyhow::Result<()> {
     outcome
 }
 
+/// Sends the log to standard error, redacted.
 pub fn start_logging(config: &Config) {
     // The libraries' own debug output would show frames and headers.
     let filter = Targets::new().with_target("turnwatch", config.log.level).with_default(Level::WARN);

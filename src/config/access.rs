@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Deserializer};
 
-use super::load::values::{self, Problem, Text};
-use super::load::{Document, Result, entries};
+use super::load::values::{self, Problem, Scalar};
+use super::load::{ConfigDocument, Result, entries};
 
 /// Who may use the bot in a channel.
 #[derive(Clone, Debug, Default)]
@@ -58,7 +58,7 @@ pub(super) struct AllowedChannels {
 }
 
 /// Whether `[access]` or any channel names a user group.
-pub(super) fn names_a_group(document: &Document) -> Result<bool> {
+pub(super) fn names_a_group(document: &ConfigDocument) -> Result<bool> {
     let channels = document.section("channels");
     let everywhere = document.section("access");
     let mut found = false;
@@ -96,7 +96,7 @@ pub(super) const CHANNEL: IdKind = IdKind {
 
 impl IdKind {
     /// Reads an id, or a mention as Slack writes it, such as `<@U0123456789|ana>`.
-    pub fn parse(&self, text: &Text) -> Result<String, Problem> {
+    pub fn parse(&self, text: &Scalar) -> Result<String, Problem> {
         let id = text.required()?.trim_start_matches(['<', '@', '#']).split(['|', '>']).next().unwrap_or_default();
         let is_well_formed = id.len() > 1 && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
         if is_well_formed && id.starts_with(self.initials) {

@@ -9,8 +9,8 @@ use toml::Spanned;
 use super::access::{Access, AccessSection, CHANNEL};
 use super::agent::Agents;
 use super::git::{is_branch_name, is_remote};
-use super::load::values::{self, OneOrMany, Text};
-use super::load::{Document, Result, entries};
+use super::load::values::{self, OneOrMany, Scalar};
+use super::load::{ConfigDocument, Result, entries};
 
 /// The settings of the threads in one channel.
 #[derive(Clone, Debug)]
@@ -66,7 +66,7 @@ pub(super) struct Channels {
 }
 
 impl Channels {
-    pub fn read(document: &Document, agents: &mut Agents) -> Result<Self> {
+    pub fn read(document: &ConfigDocument, agents: &mut Agents) -> Result<Self> {
         let sections = document.section("channels");
         let default_access = document.read_section::<AccessSection>("access")?.inheriting(&Access::default());
         let mut accesses = Vec::new();
@@ -100,7 +100,7 @@ impl Channels {
 
         let mut by_id = BTreeMap::new();
         for ((name, section), access) in entries(&sections).zip(accesses) {
-            let id = CHANNEL.parse(&Text::from(name)).map_err(|problem| document.error(section, problem))?;
+            let id = CHANNEL.parse(&Scalar::from(name)).map_err(|problem| document.error(section, problem))?;
             let mut inherited = ChannelConfig { access, ..defaults.clone() };
             // Unless the defaults list agents, a channel with an agent of its own offers no other.
             if default_keys.agents.is_none() {
@@ -116,21 +116,26 @@ impl Channels {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct ChannelSection {
-    agent: Option<Spanned<Text>>,
-    agents: Option<Spanned<OneOrMany<Spanned<Text>>>>,
-    workdir: Option<Spanned<Text>>,
-    repo: Option<Spanned<Text>>,
-    base: Option<Spanned<Text>>,
-    setup: Option<Spanned<Text>>,
+    agent: Option<Spanned<Scalar>>,
+    agents: Option<Spanned<OneOrMany<Spanned<Scalar>>>>,
+    workdir: Option<Spanned<Scalar>>,
+    repo: Option<Spanned<Scalar>>,
+    base: Option<Spanned<Scalar>>,
+    setup: Option<Spanned<Scalar>>,
     #[serde(deserialize_with = "follow_ups")]
     follow_ups: Option<FollowUps>,
-    model: Option<Text>,
-    instructions: Option<Text>,
+    model: Option<Scalar>,
+    instructions: Option<Scalar>,
 }
 
 impl ChannelSection {
     /// Fills in what the section leaves out.
-    fn inheriting(&self, inherited: ChannelConfig, document: &Document, agents: &mut Agents) -> Result<ChannelConfig> {
+    fn inheriting(
+        &self,
+        inherited: ChannelConfig,
+        document: &ConfigDocument,
+        agents: &mut Agents,
+    ) -> Result<ChannelConfig> {
         let agent = match &self.agent {
             Some(name) => agents.resolve(name)?,
             None => inherited.agent.clone(),
@@ -152,12 +157,12 @@ impl ChannelSection {
             agents: offered,
             folder: self.folder(inherited.folder, document)?,
             follow_ups: self.follow_ups.unwrap_or(inherited.follow_ups),
-            model: self.model.as_ref().map_or(inherited_model, Text::to_optional),
-            instructions: self.instructions.as_ref().map_or(inherited.instructions, Text::to_optional),
+            model: self.model.as_ref().map_or(inherited_model, Scalar::to_optional),
+            instructions: self.instructions.as_ref().map_or(inherited.instructions, Scalar::to_optional),
         })
     }
 
-    fn folder(&self, inherited: Folder, document: &Document) -> Result<Folder> {
+    fn folder(&self, inherited: Folder, document: &ConfigDocument) -> Result<Folder> {
         let mut folder = match (unless_empty(&self.workdir), unless_empty(&self.repo)) {
             (Some(_), Some(repo)) => {
                 let problem = "workdir is set too. Keep workdir for one shared folder, or repo for a clone per thread.";
@@ -184,12 +189,12 @@ impl ChannelSection {
     }
 }
 
-fn unless_empty(key: &Option<Spanned<Text>>) -> Option<&Spanned<Text>> {
+fn unless_empty(key: &Option<Spanned<Scalar>>) -> Option<&Spanned<Scalar>> {
     key.as_ref().filter(|text| text.get_ref().optional().is_some())
 }
 
 /// Reads a repository's URL, or makes its path absolute.
-fn source(repo: &Spanned<Text>, document: &Document) -> Result<String> {
+fn source(repo: &Spanned<Scalar>, document: &ConfigDocument) -> Result<String> {
     let source = document.required(repo)?;
     if source.starts_with('-') {
         Err(document.error(repo, repo.get_ref().is_not("a repository's URL or path")))
@@ -200,7 +205,7 @@ fn source(repo: &Spanned<Text>, document: &Document) -> Result<String> {
     }
 }
 
-fn branch(base: &Spanned<Text>, document: &Document) -> Result<Option<String>> {
+fn branch(base: &Spanned<Scalar>, document: &ConfigDocument) -> Result<Option<String>> {
     match base.get_ref().to_optional() {
         Some(name) if !is_branch_name(&name) => Err(document.error(base, base.get_ref().is_not("a branch's name"))),
         name => Ok(name),

@@ -38,8 +38,8 @@ pub use self::environment::Environment;
 pub use self::git::{GitConfig, is_remote};
 use self::health::HealthSection;
 pub use self::limits::Limits;
+use self::load::{ConfigDocument, Result};
 pub use self::load::{ConfigFile, ConfigSource, Error, Inputs, Variables, absolute, read_text};
-use self::load::{Document, Result};
 pub use self::log::LogConfig;
 pub(crate) use self::size::Size;
 pub use self::slack::{AppNeeds, SlackConfig, is_secure};
@@ -77,7 +77,7 @@ impl Config {
         Inputs { file: Some(file), variables: Variables::new(environment, folder) }.config()
     }
 
-    fn read(document: &Document) -> Result<Self> {
+    fn read(document: &ConfigDocument) -> Result<Self> {
         let mut agents = Agents::read(document)?;
         let channels = Channels::read(document, &mut agents)?;
         let mut config = Self {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use url::Url;
 
 use super::load::text;
-use super::load::values::{self, Text};
+use super::load::values::{self, Scalar};
 use super::{Config, Environment, Folder, TokenKind, Variables};
 use crate::redact::SHORTEST_SECRET;
 
@@ -27,7 +27,7 @@ pub struct RedactSection {
 }
 
 fn variable_names<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
-    values::words(value, Text::variable_name)
+    values::words(value, Scalar::variable_name)
 }
 
 fn secret_values<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {

@@ -2,15 +2,18 @@
 
 use std::fmt;
 
-/// Shown exactly, in the largest unit that allows it, as a config would have it: "50 MiB", "1500 bytes".
+/// A number of bytes that is shown exactly, in the largest unit that allows it: "50 MiB", "1500 bytes".
 pub struct Size(pub u64);
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
-        let whole = units.into_iter().find(|(shift, _)| self.0 > 0 && self.0.trailing_zeros() >= *shift);
-        let (shift, unit) = whole.unwrap_or((0, "bytes"));
-        write!(f, "{} {unit}", self.0 >> shift)
+        let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+        for (bytes, unit) in units {
+            if self.0 > 0 && self.0.is_multiple_of(bytes) {
+                return write!(f, "{} {unit}", self.0 / bytes);
+            }
+        }
+        write!(f, "{} bytes", self.0)
     }
 }
 

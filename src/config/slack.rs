@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer};
 use url::{Host, Url};
 
-use super::load::values::{self, Problem, Text};
+use super::load::values::{self, Problem, Scalar};
 
 /// How the bot reaches Slack, and what stops it there.
 #[derive(Clone, Debug, Deserialize)]
@@ -87,7 +87,7 @@ fn reactions<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Erro
 }
 
 /// All of Slack's names for one reaction.
-fn reaction_names(text: &Text) -> Result<Vec<String>, Problem> {
+fn reaction_names(text: &Scalar) -> Result<Vec<String>, Problem> {
     const EMOJI_PRESENTATION: char = '\u{fe0f}';
     let written = text.required()?.to_lowercase();
     let name = written.trim_matches([':', EMOJI_PRESENTATION]);

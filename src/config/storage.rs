@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::load::values::{self, Text, YEAR};
-use super::load::{Document, Result};
+use super::load::values::{self, Scalar, YEAR};
+use super::load::{ConfigDocument, Result};
 
 /// The least that `storage.retention` can be, which is as far back as catching up reads.
 pub const SHORTEST_RETENTION: Duration = Duration::from_hours(7 * 24);
@@ -27,8 +27,8 @@ pub struct StorageConfig {
 #[derive(Deserialize)]
 #[serde(default)]
 pub(super) struct StorageSection {
-    dir: Option<Spanned<Text>>,
-    workspaces: Option<Spanned<Text>>,
+    dir: Option<Spanned<Scalar>>,
+    workspaces: Option<Spanned<Scalar>>,
     #[serde(deserialize_with = "retention")]
     retention: Duration,
 }
@@ -40,7 +40,7 @@ impl Default for StorageSection {
 }
 
 impl StorageConfig {
-    pub(super) fn read(document: &Document) -> Result<Self> {
+    pub(super) fn read(document: &ConfigDocument) -> Result<Self> {
         let section = document.section("storage");
         let keys: StorageSection = document.read(&section)?;
         let dir = match &keys.dir {

@@ -191,7 +191,7 @@ fn no_message_repeats_a_secret() {
         }
         for mistake in ["@", "KEY=\"@", "KEY @", "@=1"] {
             let error = dotenv(&mistake.replace('@', secret)).err().unwrap();
-            assert!(error.place == "/etc/bot/.env:1" && !error.problem.contains(secret), "{error}");
+            assert!(error.location == "/etc/bot/.env:1" && !error.problem.contains(secret), "{error}");
         }
     }
 }
@@ -239,7 +239,7 @@ fn a_file_reads_the_same_in_any_unicode_encoding() {
         }
     }
     let error = read(b"# caf\xe9\na = 'caf\xe9'").unwrap_err();
-    assert!(error.place.ends_with(":2") && error.problem.contains("UTF-8"), "{error}");
+    assert!(error.location.ends_with(":2") && error.problem.contains("UTF-8"), "{error}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 
-use super::load::error::{Place, has_slack_token};
+use super::load::error::{Location, has_slack_token};
 use super::load::{Result, text};
 use super::{Error, Variables};
 
@@ -40,7 +40,7 @@ fn missing(kinds: &[TokenKind]) -> Error {
 
 /// What is given as a token, before it is checked.
 pub(super) struct GivenToken {
-    place: Place,
+    location: Location,
     pub text: String,
 }
 
@@ -126,13 +126,13 @@ impl TokenKind {
     /// The token that the variables give, if they give one.
     pub fn find(self, variables: &Variables) -> Result<Option<SecretString>> {
         let Some(given) = self.given(variables)? else { return Ok(None) };
-        self.parse(&given.text).map(Some).map_err(|problem| given.place.error(problem))
+        self.parse(&given.text).map(Some).map_err(|problem| given.location.error(problem))
     }
 
     /// The file that holds the token: one of its own, or the `.env` file.
     pub(super) fn file(self, variables: &Variables) -> Option<PathBuf> {
         if let Some(path) = variables.get(&self.file_variable()) {
-            variables.absolute(Path::new(path), &variables.place(&self.file_variable())).ok()
+            variables.absolute(Path::new(path), &variables.location(&self.file_variable())).ok()
         } else if variables.is_from_file(self.variable()) {
             variables.file.clone()
         } else {
@@ -143,24 +143,25 @@ impl TokenKind {
     /// Reads the token's variable, or the file that its other variable names.
     pub(super) fn given(self, variables: &Variables) -> Result<Option<GivenToken>> {
         let file_variable = self.file_variable();
-        let place = variables.place(self.variable());
+        let location = variables.location(self.variable());
         match (variables.get(self.variable()), variables.get(&file_variable)) {
             (None, None) => Ok(None),
-            (Some(token), None) => Ok(Some(GivenToken { place, text: token.to_owned() })),
+            (Some(token), None) => Ok(Some(GivenToken { location, text: token.to_owned() })),
             (None, Some(path)) => self.read_file(path, variables).map(Some),
-            (Some(_), Some(_)) => Err(place.error(format!("{file_variable} is set too. Keep one of the two."))),
+            (Some(_), Some(_)) => Err(location.error(format!("{file_variable} is set too. Keep one of the two."))),
         }
     }
 
     fn read_file(self, path: &str, variables: &Variables) -> Result<GivenToken> {
-        let place = variables.place(&self.file_variable());
+        let location = variables.location(&self.file_variable());
         if has_slack_token(path) && !path.contains('/') {
             return Err(
-                place.error(format!("expected the path of a file. A token itself goes in {}.", self.variable()))
+                location.error(format!("expected the path of a file. A token itself goes in {}.", self.variable()))
             );
         }
-        let text = text::read(&variables.absolute(Path::new(path), &place)?).map_err(|error| place.error(error))?;
-        Ok(GivenToken { place, text })
+        let text =
+            text::read(&variables.absolute(Path::new(path), &location)?).map_err(|error| location.error(error))?;
+        Ok(GivenToken { location, text })
     }
 
     /// Fails if each token is in the other's variable, a mistake that neither shows alone.

@@ -1,25 +1,25 @@
 //! Keeps secrets out of whatever leaves the bot.
 
+mod log;
 mod shapes;
 mod stream;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
-use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
 use memchr::memmem;
 use secrecy::{ExposeSecret, SecretString};
-use tracing_subscriber::fmt::MakeWriter;
 
-pub use self::stream::Stream;
+use self::log::RedactedLog;
+pub use self::stream::RedactingStream;
 
 /// What stands in a secret's place.
-pub const MARK: &str = "[redacted]";
+pub const REDACTED: &str = "[redacted]";
 
-/// A shorter value would be found all over ordinary text.
+/// The length of the shortest value that is redacted. A shorter one would be found all over ordinary text.
 pub const SHORTEST_SECRET: usize = 4;
 
 /// Removes the configured secrets, and anything shaped like a well-known credential. Cheap to clone.
@@ -27,6 +27,7 @@ pub const SHORTEST_SECRET: usize = 4;
 /// Redact a text before cutting it short: half a secret is not recognised.
 #[derive(Clone, Debug, Default)]
 pub struct Redactor {
+    /// Each spelling of each configured secret.
     secrets: Arc<[SecretString]>,
 }
 
@@ -39,24 +40,25 @@ impl Redactor {
         Self { secrets: spellings.into_iter().map(SecretString::from).collect() }
     }
 
+    /// Redacts a text, and copies it only if it has a secret.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match self.replace(text.as_bytes(), false) {
+        match self.replace(text.as_bytes(), Replacement::Word) {
             Cow::Borrowed(_) => Cow::Borrowed(text),
             Cow::Owned(bytes) => Cow::Owned(String::from_utf8_lossy(&bytes).into_owned()),
         }
     }
 
-    /// Redacts a file that is in memory, and says how many secrets it had. For a large one, see [`Stream`].
+    /// Redacts a file that is in memory, and says how many secrets it had. For a large one, see [`RedactingStream`].
     pub fn file(&self, bytes: &[u8]) -> (Vec<u8>, usize) {
         let mut clean = Vec::with_capacity(bytes.len());
-        let mut stream = Stream::new(self.clone());
+        let mut stream = RedactingStream::new(self.clone());
         let redactions = stream.push(bytes, &mut clean).and_then(|()| stream.finish(&mut clean));
         (clean, redactions.expect("writing to memory does not fail"))
     }
 
     /// Redacts bytes. Binary ones keep their length, so that the offsets in them still hold.
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.replace(bytes, bytes.contains(&0))
+        self.replace(bytes, Replacement::suited_to(bytes))
     }
 
     /// Wraps a log's destination: `fmt().with_writer(redactor.writer(std::io::stderr))`.
@@ -64,7 +66,7 @@ impl Redactor {
         RedactedLog { redactor: self.clone(), destination }
     }
 
-    fn replace<'a>(&self, bytes: &'a [u8], keep_length: bool) -> Cow<'a, [u8]> {
+    fn replace<'a>(&self, bytes: &'a [u8], replacement: Replacement) -> Cow<'a, [u8]> {
         let found = self.find(bytes);
         if found.is_empty() {
             return Cow::Borrowed(bytes);
@@ -73,11 +75,7 @@ impl Redactor {
         let mut done = 0;
         for secret in found {
             clean.extend_from_slice(&bytes[done..secret.start]);
-            if keep_length {
-                clean.resize(secret.end, b'*');
-            } else {
-                clean.extend_from_slice(MARK.as_bytes());
-            }
+            clean.extend_from_slice(&replacement.bytes(secret.len()));
             done = secret.end;
         }
         clean.extend_from_slice(&bytes[done..]);
@@ -102,50 +100,32 @@ impl Redactor {
     }
 }
 
-/// A value as it is, inside a JSON string, and inside a URL.
+/// What is written in a secret's place.
+#[derive(Clone, Copy, PartialEq)]
+enum Replacement {
+    /// [`REDACTED`], for text.
+    Word,
+    /// An asterisk for each byte, for binary data, in which the offsets must still hold.
+    Asterisks,
+}
+
+impl Replacement {
+    /// Takes data for binary if it has a zero byte.
+    fn suited_to(data: &[u8]) -> Self {
+        if data.contains(&0) { Self::Asterisks } else { Self::Word }
+    }
+
+    fn bytes(self, secret_length: usize) -> Cow<'static, [u8]> {
+        match self {
+            Self::Word => REDACTED.as_bytes().into(),
+            Self::Asterisks => b"*".repeat(secret_length).into(),
+        }
+    }
+}
+
+/// How a value is written: as it is, inside a JSON string, and inside a URL.
 fn spellings(value: &str) -> [String; 3] {
     let json = serde_json::Value::from(value).to_string();
     let in_url = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
     [value.to_owned(), json[1..json.len() - 1].to_owned(), in_url]
-}
-
-/// A destination for `tracing` that redacts each record.
-#[derive(Clone, Debug)]
-pub struct RedactedLog<M> {
-    redactor: Redactor,
-    destination: M,
-}
-
-impl<'a, M: MakeWriter<'a>> MakeWriter<'a> for RedactedLog<M> {
-    type Writer = Record<'a, M::Writer>;
-
-    fn make_writer(&'a self) -> Self::Writer {
-        Record { redactor: &self.redactor, destination: self.destination.make_writer(), held: Vec::new() }
-    }
-}
-
-/// One log record, held until it is whole so that a secret can't slip out between two writes.
-pub struct Record<'a, W: Write> {
-    redactor: &'a Redactor,
-    destination: W,
-    held: Vec<u8>,
-}
-
-impl<W: Write> Write for Record<'_, W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.held.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        let record = std::mem::take(&mut self.held);
-        self.destination.write_all(&self.redactor.bytes(&record))?;
-        self.destination.flush()
-    }
-}
-
-impl<W: Write> Drop for Record<'_, W> {
-    fn drop(&mut self) {
-        // A log that can't be written has nowhere to say so.
-        let _ = self.flush();
-    }
 }

@@ -4,36 +4,40 @@ use std::io::{self, Write};
 
 use secrecy::ExposeSecret;
 
-use super::{MARK, Redactor};
+use super::{Redactor, Replacement};
 
-/// How much of what has been written is searched again, since a label there can mark what follows as a secret.
+/// How much of what has been written is searched again, since a label there can show that what follows is a secret.
 const LOOK_BEHIND: usize = 16 << 10;
 /// How much is held back until more has come, so that a secret which begins before it is seen to its end.
 const LOOK_AHEAD: usize = 64 << 10;
 
 /// The redaction of one file. Each piece costs the time for 80 KiB more, so give it large ones.
-pub struct Stream {
+pub struct RedactingStream {
     redactor: Redactor,
+    /// [`LOOK_AHEAD`], or more if a configured secret is longer.
     look_ahead: usize,
     /// The end of the input so far.
     window: Vec<u8>,
     /// How much of the window has been written.
     written: usize,
-    /// A zero byte has been seen. Such a file keeps its length, so that the offsets in it still hold.
-    is_binary: bool,
+    /// This changes to asterisks once a piece shows that the file is binary.
+    replacement: Replacement,
+    /// How many secrets have been replaced.
     redactions: usize,
 }
 
-impl Stream {
+impl RedactingStream {
     pub fn new(redactor: Redactor) -> Self {
         let longest_secret = redactor.secrets.iter().map(|secret| secret.expose_secret().len()).max();
         let look_ahead = longest_secret.unwrap_or(0).max(LOOK_AHEAD);
-        Self { redactor, look_ahead, window: Vec::new(), written: 0, is_binary: false, redactions: 0 }
+        Self { redactor, look_ahead, window: Vec::new(), written: 0, replacement: Replacement::Word, redactions: 0 }
     }
 
     /// Takes the next piece, and writes as much as is known to be clean.
     pub fn push(&mut self, piece: &[u8], output: &mut impl Write) -> io::Result<()> {
-        self.is_binary |= memchr::memchr(0, piece).is_some();
+        if self.replacement == Replacement::Word {
+            self.replacement = Replacement::suited_to(piece);
+        }
         self.window.reserve_exact(piece.len());
         self.window.extend_from_slice(piece);
         self.write_up_to(self.window.len().saturating_sub(self.look_ahead), output)?;
@@ -60,11 +64,7 @@ impl Stream {
             }
             let start = secret.start.max(self.written);
             output.write_all(&self.window[self.written..start])?;
-            if self.is_binary {
-                output.write_all(&b"*".repeat(secret.end - start))?;
-            } else {
-                output.write_all(MARK.as_bytes())?;
-            }
+            output.write_all(&self.replacement.bytes(secret.end - start))?;
             self.written = secret.end;
             self.redactions += 1;
         }

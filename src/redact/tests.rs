@@ -1,7 +1,8 @@
-use std::io::{Read, Seek};
+use std::io::{Read, Seek, Write};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use tracing_subscriber::fmt::MakeWriter;
 
 use super::*;
 
@@ -10,18 +11,20 @@ fn redactor(secrets: &[&str]) -> Redactor {
 }
 
 /// Made up here, so that no scanner takes this file for a leak.
-fn noise(length: usize) -> String {
+fn token_body(length: usize) -> String {
     "aB3dE6gH9k".chars().cycle().take(length).collect()
 }
 
 fn key(lead: &str) -> String {
     let marker = |verb| format!("-----{verb} RSA PRIVATE KEY-----");
-    [marker("BEGIN"), noise(64), noise(64), "aB==".into(), marker("END")].join(lead)
+    [marker("BEGIN"), token_body(64), token_body(64), "aB==".into(), marker("END")].join(lead)
 }
 
 #[test]
 fn a_token_at_the_end_of_a_long_run_of_prefixes_is_still_found() {
-    for (filler, token) in [("sk-", noise(48)), ("AIza-", format!("AIza{}", noise(35))), ("xoxb-", noise(24))] {
+    for (filler, token) in
+        [("sk-", token_body(48)), ("AIza-", format!("AIza{}", token_body(35))), ("xoxb-", token_body(24))]
+    {
         for count in [30, 2000, 2731, 20_000] {
             let text = format!("{}{token} after", filler.repeat(count));
             assert!(redactor(&[]).text(&text).ends_with("[redacted] after"), "{count} times {filler}");
@@ -32,25 +35,25 @@ fn a_token_at_the_end_of_a_long_run_of_prefixes_is_still_found() {
 #[test]
 fn well_known_tokens_are_removed_whole() {
     let tokens = [
-        format!("xoxb-1234-5678-{}", noise(24)),
-        format!("xapp-1-A1-5678-{}", noise(64)),
-        format!("ghp_{}", noise(36)),
-        format!("github_pat_{}_{}", noise(22), noise(59)),
-        format!("glpat-{}", noise(20)),
-        format!("sk-{}", noise(48)),
-        format!("sk-proj-{}_{}-x", noise(30), noise(30)),
-        format!("sk-ant-api03-{}-AA", noise(90)),
-        format!("AKIA{}", noise(16).to_uppercase()),
-        format!("AIza{}", noise(35)),
-        format!("ya29.{}", noise(60)),
-        format!("eyJ{}.eyJ{}.{}", noise(17), noise(40), noise(43)),
+        format!("xoxb-1234-5678-{}", token_body(24)),
+        format!("xapp-1-A1-5678-{}", token_body(64)),
+        format!("ghp_{}", token_body(36)),
+        format!("github_pat_{}_{}", token_body(22), token_body(59)),
+        format!("glpat-{}", token_body(20)),
+        format!("sk-{}", token_body(48)),
+        format!("sk-proj-{}_{}-x", token_body(30), token_body(30)),
+        format!("sk-ant-api03-{}-AA", token_body(90)),
+        format!("AKIA{}", token_body(16).to_uppercase()),
+        format!("AIza{}", token_body(35)),
+        format!("ya29.{}", token_body(60)),
+        format!("eyJ{}.eyJ{}.{}", token_body(17), token_body(40), token_body(43)),
         key("\n"),
         key("\\n"),
         key("\n> "),
     ];
     for token in tokens {
         for (before, after) in [("", ""), ("It is ", "."), ("KEY=\"", "\"\n"), ("\\n", "\\n"), ("\x1b[32m", "é")] {
-            assert_eq!(redactor(&[]).text(&format!("{before}{token}{after}")), format!("{before}{MARK}{after}"));
+            assert_eq!(redactor(&[]).text(&format!("{before}{token}{after}")), format!("{before}{REDACTED}{after}"));
         }
     }
 }
@@ -61,13 +64,13 @@ fn a_secret_that_is_known_by_its_place_leaves_the_rest_readable() {
         ("postgres://app:", "hunter2".into(), "@db:5432/app"),
         ("https://ana:", "p@ss:w,rd".into(), "@git.example/app.git"),
         ("redis://:", "s3cret".into(), "@cache"),
-        ("-H 'Authorization: Bearer ", noise(30), "'"),
-        ("authorization: Basic ", noise(16), "\r\n"),
-        ("AWS_SECRET_ACCESS_KEY=", noise(40), ""),
-        ("\"SecretAccessKey\": \"", noise(40), "\","),
-        ("https://hooks.slack.com/services/", format!("T1/B1/{}", noise(24)), " "),
+        ("-H 'Authorization: Bearer ", token_body(30), "'"),
+        ("authorization: Basic ", token_body(16), "\r\n"),
+        ("AWS_SECRET_ACCESS_KEY=", token_body(40), ""),
+        ("\"SecretAccessKey\": \"", token_body(40), "\","),
+        ("https://hooks.slack.com/services/", format!("T1/B1/{}", token_body(24)), " "),
     ] {
-        assert_eq!(redactor(&[]).text(&format!("{before}{secret}{after}")), format!("{before}{MARK}{after}"));
+        assert_eq!(redactor(&[]).text(&format!("{before}{secret}{after}")), format!("{before}{REDACTED}{after}"));
     }
 }
 
@@ -97,7 +100,7 @@ fn code_and_documentation_pass_untouched() {
 #[test]
 fn a_configured_secret_is_found_in_json_and_urls_and_where_two_overlap() {
     let redactor = redactor(&[" a\"b/c-d\n", "abcdef", "defghi"]);
-    assert_eq!(redactor.text(r#"a"b/c-d a\"b/c-d a%22b%2Fc-d"#), [MARK; 3].join(" "));
+    assert_eq!(redactor.text(r#"a"b/c-d a\"b/c-d a%22b%2Fc-d"#), [REDACTED; 3].join(" "));
     assert_eq!(redactor.text("xabcdefghix"), "x[redacted]x");
     assert!(!format!("{redactor:?}").contains("abcdef"));
 }
@@ -144,13 +147,13 @@ fn the_shortest_secret_that_a_config_takes_is_redacted() {
 fn a_secret_that_lies_across_two_pieces_of_a_file_is_redacted_as_in_one() {
     let redactor = redactor(&["hunter2"]);
     let secrets =
-        [key("\n"), format!("Bearer {}", noise(30)), "https://ana:s3cret@host".into(), "hunter2".into()].join(" ");
-    let text = format!("{0}{secrets} task-{1}\n{0}", ".".repeat(70_000), noise(40));
+        [key("\n"), format!("Bearer {}", token_body(30)), "https://ana:s3cret@host".into(), "hunter2".into()].join(" ");
+    let text = format!("{0}{secrets} task-{1}\n{0}", ".".repeat(70_000), token_body(40));
     let expected = redactor.text(&text);
     // The first piece ends among the secrets, or what is held back of it begins there.
     for split in (0..secrets.len() + 50).step_by(11).flat_map(|offset| [70_000 + offset, 70_000 + (64 << 10) + offset])
     {
-        let mut stream = Stream::new(redactor.clone());
+        let mut stream = RedactingStream::new(redactor.clone());
         let mut clean = Vec::new();
         for piece in [&text[..split], &text[split..]] {
             stream.push(piece.as_bytes(), &mut clean).unwrap();

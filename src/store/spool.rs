@@ -58,7 +58,7 @@ impl Spool {
     /// Reads `source` to its end, and writes it redacted.
     pub async fn receive(&self, mut source: impl AsyncRead + Unpin, redactor: Redactor) -> io::Result<UnnamedFile> {
         let mut partial = self.begin().await?;
-        let mut redaction = redact::Stream::new(redactor);
+        let mut redaction = redact::RedactingStream::new(redactor);
         while let Some(piece) = next_piece(&mut source).await? {
             let write = move || {
                 partial.write(piece.len(), |output| redaction.push(&piece, output))?;

@@ -9,29 +9,33 @@ mod git;
 mod mirror;
 mod names;
 mod remote;
+mod tools;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use changes::RepositoryAt;
 pub use changes::{FolderDiff, Unsaved};
 pub use mirror::Mirrors;
 pub use remote::check;
 
-use crate::config::{self, Environment, Folder, Size};
+use crate::config::{Environment, Folder, GitConfig, Size};
 use crate::process::{self, FileSource, Sink, Site};
 
-/// The bot's corner of a working folder. Git ignores it.
-const OURS: &str = ".turnwatch";
-const RECORD: &str = "workspace.json";
-const RECORD_BYTES: u64 = 64 << 10;
+/// The folder for attachments, inside a working folder. Git ignores it.
+const BOT_FOLDER: &str = ".turnwatch";
+/// The file in the state folder that holds the [`Preparation`].
+const PREPARATION_FILE: &str = "workspace.json";
+const PREPARATION_BYTES: u64 = 64 << 10;
 
-/// Its text is fit to quote in a thread.
+/// Why work on a thread's folder failed. The text is fit to quote in a thread.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Site(#[from] process::Error),
+    /// The command that `what` names did not succeed.
     #[error("{what} {ending}")]
     Failed { what: String, ending: process::ProgramExit },
     #[error("the repository has no branch, tag or commit named {0}")]
@@ -43,35 +47,40 @@ pub enum Error {
     #[error("{path} is larger than the limit of {}", Size(*limit))]
     TooLarge { path: String, limit: u64 },
     #[error("the record of this thread's folder is damaged: {0}")]
-    Record(#[from] serde_json::Error),
+    DamagedRecord(#[from] serde_json::Error),
 }
 
+/// What a clean-up did with a thread's files.
 #[derive(Debug, PartialEq, Eq)]
 pub enum CleanUp {
     Removed,
+    /// They were kept, since they hold this work.
     Kept(Unsaved),
 }
 
-/// How far the folder has been prepared. It is kept in the state folder.
+/// How far the folder has been prepared. It is stored as JSON, so its names must stay.
 #[derive(Serialize, Deserialize)]
-enum Record {
+enum Preparation {
     /// No agent has worked in the folder yet, so what it holds may be thrown away.
     Cloning,
     /// `base` is the revision that the thread's changes are measured from.
     Ready { base: Option<String> },
 }
 
+/// One thread's working folder, and what the bot does in it.
 #[derive(Clone)]
 pub struct Workspace {
     site: Site,
     folder: Folder,
+    /// The name of the thread's site.
     thread: String,
+    /// The thread's own branch, if it gets a clone.
     branch: String,
     mirrors: Mirrors,
 }
 
 /// What to add to a site's environment so that git can commit and push, and never waits at a prompt.
-pub fn git_environment(git: &config::GitConfig, environment: &Environment) -> BTreeMap<String, String> {
+pub fn git_environment(git: &GitConfig, environment: &Environment) -> BTreeMap<String, String> {
     let fixed = [
         ("GIT_AUTHOR_NAME", git.name.as_str()),
         ("GIT_AUTHOR_EMAIL", &git.email),
@@ -87,8 +96,8 @@ pub fn git_environment(git: &config::GitConfig, environment: &Environment) -> BT
 }
 
 impl Workspace {
-    /// `thread` is the name in the site's plan. All of a bot's workspaces share one `mirrors`.
-    pub fn new(site: Site, folder: &Folder, git: &config::GitConfig, thread: &str, mirrors: &Mirrors) -> Self {
+    /// `thread` is the name in the site's spec. All of a bot's workspaces share one `mirrors`.
+    pub fn new(site: Site, folder: &Folder, git: &GitConfig, thread: &str, mirrors: &Mirrors) -> Self {
         let branch = format!("{}{thread}", git.branch_prefix);
         Self { site, folder: folder.clone(), thread: thread.to_owned(), branch, mirrors: mirrors.clone() }
     }
@@ -98,14 +107,14 @@ impl Workspace {
         matches!(self.folder, Folder::Clone(_)).then_some(&self.branch)
     }
 
-    /// Makes the folder ready for an agent, naming each slow step to `progress`. It is cheap once that is done.
+    /// Makes the folder ready for an agent, and tells `progress` of each slow stage. A later call is cheap.
     ///
     /// Dropping the future ends the work, and the next call starts it afresh.
     pub async fn prepare(&self, progress: impl Fn(&str) + Send + Sync) -> Result<(), Error> {
         self.site.open().await?;
         match &self.folder {
             Folder::Scratch => Ok(()),
-            Folder::Shared(_) => Box::pin(self.note_start()).await,
+            Folder::Shared(_) => Box::pin(self.remember_start_commit()).await,
             Folder::Clone(repository) => Box::pin(self.ensure_clone(repository, &progress)).await,
         }
     }
@@ -114,7 +123,7 @@ impl Workspace {
     pub async fn attach(&self, unique: &str, name: &str, content: FileSource) -> Result<PathBuf, Error> {
         self.site.open().await?;
         let path = self.attachments().join(names::attachment(unique, name));
-        self.site.write_inside(&Path::new(OURS).join(".gitignore"), b"*\n".to_vec().into()).await?;
+        self.site.write_inside(&Path::new(BOT_FOLDER).join(".gitignore"), b"*\n".to_vec().into()).await?;
         self.site.write_inside(&path, content).await?;
         Ok(self.site.folder().join(path))
     }
@@ -122,31 +131,34 @@ impl Workspace {
     /// Passes on a regular file inside the working folder, and gives its name. `path` may be relative to that folder.
     pub async fn fetch(&self, path: &str, sink: Sink<'_>, limit: u64) -> Result<String, Error> {
         self.site.open().await?;
-        named(Path::new(path), self.site.read_inside(Path::new(path), sink, limit).await)
+        file_name_if_read(Path::new(path), self.site.read_inside(Path::new(path), sink, limit).await)
     }
 
-    /// The same for what the agent calls an image, which it may keep outside the working folder.
+    /// Like [`Workspace::fetch`], for what the agent calls an image, which it may keep outside the working folder.
     pub async fn fetch_picture(&self, path: &Path, sink: Sink<'_>, limit: u64) -> Result<String, Error> {
         self.site.open().await?;
-        named(path, self.site.read_into(path, sink, limit).await)
+        file_name_if_read(path, self.site.read_into(path, sink, limit).await)
     }
 
-    /// The committed, uncommitted and untracked changes since the thread's base. It alters neither files nor index.
+    /// Passes on the committed, uncommitted and untracked changes since the thread's base, as a patch.
+    ///
+    /// Neither the files nor the index are altered.
     pub async fn diff(&self, patch: Sink<'_>, limit: u64) -> Result<FolderDiff, Error> {
         self.site.open().await?;
-        let base = match self.record().await? {
-            Some(Record::Cloning) => return Ok(FolderDiff::Unchanged),
-            Some(Record::Ready { base }) => base,
+        let base = match self.preparation().await? {
+            Some(Preparation::Cloning) => return Ok(FolderDiff::Unchanged),
+            Some(Preparation::Ready { base }) => base,
             None => Some("HEAD".to_owned()),
         };
-        Box::pin(changes::diff(&self.site.beside_the_agent(), self.is_shared(), base.as_deref(), patch, limit)).await
+        let repository_at = if self.is_shared() { RepositoryAt::FolderOrAbove } else { RepositoryAt::Folder };
+        Box::pin(changes::diff(&self.site.beside_the_agent(), repository_at, base.as_deref(), patch, limit)).await
     }
 
     /// Closes the site, and deletes the thread's files unless they hold work that exists nowhere else.
     ///
     /// A shared folder loses only this thread's attachments.
     pub async fn clean_up(&self) -> Result<CleanUp, Error> {
-        let unsaved = Box::pin(self.release()).await;
+        let unsaved = Box::pin(self.find_unsaved()).await;
         if let Ok(None) = unsaved {
             self.site.erase().await?;
         } else {
@@ -155,28 +167,29 @@ impl Workspace {
         Ok(unsaved?.map_or(CleanUp::Removed, CleanUp::Kept))
     }
 
-    async fn release(&self) -> Result<Option<Unsaved>, Error> {
+    /// Looks for work that only the thread's folder holds. This also removes its attachments from a shared folder.
+    async fn find_unsaved(&self) -> Result<Option<Unsaved>, Error> {
         self.site.open().await?;
         if self.is_shared() {
-            git::remove(&self.site, &[self.attachments()]).await?;
+            tools::remove(&self.site, &[self.attachments()]).await?;
             // The channel may have had another kind of folder when the thread began.
-            return Ok((!git::is_empty(&self.site, &self.site.own_folder()).await?).then_some(Unsaved::Files));
+            return changes::unsaved_files(&self.site, &self.site.own_folder()).await;
         }
-        match self.record().await? {
-            Some(Record::Cloning) if self.branch().is_some() => Ok(None),
+        match self.preparation().await? {
+            Some(Preparation::Cloning) if self.branch().is_some() => Ok(None),
             _ => changes::unsaved(&self.site).await,
         }
     }
 
     /// Remembers the commit that a shared repository was at when the thread began.
-    async fn note_start(&self) -> Result<(), Error> {
-        let is_plain = matches!(self.site.read(Path::new(".git"), 0).await, Ok(None));
-        if is_plain || self.record().await?.is_some() {
+    async fn remember_start_commit(&self) -> Result<(), Error> {
+        let has_no_repository = matches!(self.site.read(Path::new(".git"), 0).await, Ok(None));
+        if has_no_repository || self.preparation().await?.is_some() {
             return Ok(());
         }
         // An agent can work where git is missing or refuses the folder. `diff` then says why.
-        match git::Git::new(&self.site).commit("HEAD").await {
-            Ok(base) => self.save(&Record::Ready { base }).await,
+        match git::Git::new(&self.site).resolve_commit("HEAD").await {
+            Ok(base) => self.save_preparation(&Preparation::Ready { base }).await,
             Err(error) => {
                 tracing::warn!(%error, "cannot read the shared folder's commit");
                 Ok(())
@@ -188,22 +201,23 @@ impl Workspace {
         matches!(self.folder, Folder::Shared(_))
     }
 
+    /// The folder of this thread's attachments, relative to the working folder.
     fn attachments(&self) -> PathBuf {
-        Path::new(OURS).join(&self.thread)
+        Path::new(BOT_FOLDER).join(&self.thread)
     }
 
-    async fn record(&self) -> Result<Option<Record>, Error> {
-        let bytes = self.site.read(&self.site.state_folder().join(RECORD), RECORD_BYTES).await?;
+    async fn preparation(&self) -> Result<Option<Preparation>, Error> {
+        let bytes = self.site.read(&self.site.state_folder().join(PREPARATION_FILE), PREPARATION_BYTES).await?;
         Ok(bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
     }
 
-    async fn save(&self, record: &Record) -> Result<(), Error> {
-        Ok(self.site.write(&self.site.state_folder().join(RECORD), serde_json::to_vec(record)?).await?)
+    async fn save_preparation(&self, preparation: &Preparation) -> Result<(), Error> {
+        Ok(self.site.write(&self.site.state_folder().join(PREPARATION_FILE), serde_json::to_vec(preparation)?).await?)
     }
 }
 
 /// The name of the file that was read from `path`, or an error that names the path.
-fn named(path: &Path, read: Result<bool, process::Error>) -> Result<String, Error> {
+fn file_name_if_read(path: &Path, read: Result<bool, process::Error>) -> Result<String, Error> {
     let name = path.file_name().map_or("file".into(), |name| name.to_string_lossy());
     match read {
         Ok(true) => Ok(name.into_owned()),

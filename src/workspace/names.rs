@@ -2,11 +2,11 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-/// Each well under the 255 bytes that a file name may have.
+// The limits on the parts of a name. Together they stay under the 255 bytes that a file name may have.
 const STEM_BYTES: usize = 120;
 const PART_BYTES: usize = 40;
 
-/// Keeps letters of any script and the extension, by which agents tell a file's type.
+/// The name of an attachment. It keeps letters of any script and the extension, by which agents tell a file's type.
 pub fn attachment(unique: &str, name: &str) -> String {
     let name = name.rsplit(['/', '\\']).next().unwrap_or(name);
     let unique = plain(unique, PART_BYTES);
@@ -16,7 +16,7 @@ pub fn attachment(unique: &str, name: &str) -> String {
     }
 }
 
-/// Only a hash stands for most of the source, since a URL may hold a password.
+/// The name of a repository's mirror. Only a hash stands for most of the source, since a URL may hold a password.
 pub fn mirror(source: &str) -> String {
     let mut hasher = DefaultHasher::new();
     source.hash(&mut hasher);
@@ -24,6 +24,7 @@ pub fn mirror(source: &str) -> String {
     format!("{}-{:016x}.git", plain(last, PART_BYTES), hasher.finish())
 }
 
+/// Replaces what a shell or a file system could misread, and cuts the text to `bytes`.
 fn plain(text: &str, bytes: usize) -> String {
     let mut plain = text.replace(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '.'), "_");
     plain.truncate(plain.floor_char_boundary(bytes));

@@ -5,10 +5,11 @@ use super::git::Git;
 use crate::config::{Repository, is_remote};
 use crate::process::Site;
 
-// Each opens only the repository that it is given.
+// The commands that serve a local repository whoever owns it. Each opens only the repository that it is given.
 const UPLOAD_PACK: &str = "git -c 'safe.directory=*' upload-pack";
 const RECEIVE_PACK: &str = "git -c 'safe.directory=*' receive-pack";
 
+/// What a thread's branch starts from.
 #[derive(Debug, PartialEq)]
 pub enum Base {
     Branch(String),
@@ -27,6 +28,7 @@ pub async fn check(site: &Site, repository: &Repository) -> Result<String, Error
     })
 }
 
+/// Asks the repository for its branches and tags, and picks the base from them.
 pub async fn base(site: &Site, repository: &Repository) -> Result<Base, Error> {
     let mut command =
         [&["ls-remote", "--symref"], upload_pack(&repository.source), &["--", &repository.source]].concat();
@@ -55,6 +57,7 @@ pub async fn trust_origin(git: &Git<'_>, source: &str) -> Result<(), Error> {
     Ok(())
 }
 
+/// Picks the base from the output of `git ls-remote`. `named` is the config's `base`.
 fn choose(listing: &str, named: Option<&str>) -> Result<Base, Error> {
     let entries = || listing.lines().filter_map(|line| line.split_once('\t'));
     let branches: Vec<_> = entries().filter_map(|(_, name)| name.strip_prefix("refs/heads/")).collect();

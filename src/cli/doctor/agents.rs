@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::timeout;
 
-use super::{Finding, Report};
+use super::{Finding, FindingPrinter};
 use crate::cli::progress;
 use crate::config::{self, AgentConfig, Config, Folder, Repository, RunsIn};
 use crate::harness::{self, CheckUp, ModeProblem, SignIn};
@@ -15,44 +15,51 @@ use crate::runtime::site_spec;
 use crate::store::Database;
 use crate::workspace;
 
-const PATIENCE: Duration = Duration::from_mins(2);
+/// How long the checks at one site may take.
+const CHECK_TIMEOUT: Duration = Duration::from_mins(2);
 
-pub struct Examination<'a> {
+/// The checks of one agent.
+pub struct AgentCheck<'a> {
     pub config: &'a Config,
     pub agent: &'a AgentConfig,
     /// Files that no agent should be able to read.
     pub secrets: &'a [PathBuf],
 }
 
-impl Examination<'_> {
+impl AgentCheck<'_> {
     /// Checks the agent, then each folder that a channel gives it.
-    pub async fn run(&self, report: &mut Report) -> Result<()> {
+    pub async fn run(&self, printer: &mut FindingPrinter) -> Result<()> {
         let name = &self.agent.name;
         let subject = format!("agent {name}");
         let itself = async |site: &Site| {
             let mut check_up = harness::for_agent(self.agent).check_up(site.clone()).await;
-            let mode = check_up.mode_problem.take().map(|problem| self.mode(problem));
-            [Some(self.program(check_up)), mode, Some(self.isolation(site).await)].into_iter().flatten().collect()
+            let mode_problem = check_up.mode_problem.take();
+            let mut findings = vec![self.program(check_up)];
+            findings.extend(mode_problem.map(|problem| self.mode(problem)));
+            findings.push(self.isolation(site).await);
+            findings
         };
-        if !self.at_site(report, &subject, &Folder::Scratch, itself).await? {
+        if !self.at_site(printer, &subject, &Folder::Scratch, itself).await? {
             return Ok(());
         }
         for folder in self.folders() {
             match folder {
-                Folder::Scratch => true,
+                Folder::Scratch => {}
                 Folder::Shared(path) => {
                     let check = async |site: &Site| vec![self.shared(site, path).await];
-                    self.at_site(report, &format!("{subject}, folder {}", path.display()), folder, check).await?
+                    self.at_site(printer, &format!("{subject}, folder {}", path.display()), folder, check).await?;
                 }
                 Folder::Clone(repository) => {
                     let check = async |site: &Site| vec![reachable(site, repository).await];
-                    self.at_site(report, &format!("{subject}, repository {}", repository.source), folder, check).await?
+                    self.at_site(printer, &format!("{subject}, repository {}", repository.source), folder, check)
+                        .await?;
                 }
-            };
+            }
         }
         Ok(())
     }
 
+    /// The distinct folders of the channels that offer this agent.
     fn folders(&self) -> Vec<&Folder> {
         let mut folders = Vec::new();
         for channel in [&self.config.defaults].into_iter().chain(self.config.channels.values()) {
@@ -66,7 +73,7 @@ impl Examination<'_> {
     /// Runs `check` at a site like a thread's, which is gone afterwards. Says whether the site could be opened.
     async fn at_site(
         &self,
-        report: &mut Report,
+        printer: &mut FindingPrinter,
         subject: &str,
         folder: &Folder,
         check: impl AsyncFnOnce(&Site) -> Vec<Finding>,
@@ -76,24 +83,27 @@ impl Examination<'_> {
         let bot = identity.map_or_else(|_| "doctor".to_owned(), |identity| identity.id);
         let name = format!("doctor-{}", std::process::id());
         let site = Site::new(site_spec(self.config, self.agent, folder, &bot, &name)?);
-        let work = timeout(PATIENCE, async {
+        let work = timeout(CHECK_TIMEOUT, async {
             site.open().await?;
             Ok::<_, process::Error>(check(&site).await)
         });
-        let (opened, mut findings) = match progress::showing(&report.safe(&format!("Checking {subject}")), work).await {
-            Ok(Ok(findings)) => (true, findings),
-            Ok(Err(error)) => (false, vec![Finding::failure(error, self.how_to_open(folder))]),
-            Err(_) => {
-                (true, vec![Finding::failure("no answer in 2 minutes", "try it by hand, to see what it waits for")])
-            }
+        let outcome = progress::showing(&printer.sanitize(&format!("Checking {subject}")), work).await;
+        let opened = !matches!(outcome, Ok(Err(_)));
+        let mut findings = match outcome {
+            Ok(Ok(findings)) => findings,
+            Ok(Err(error)) => vec![Finding::failure(error, self.how_to_open(folder))],
+            Err(_) => vec![Finding::failure("no answer in 2 minutes", "try it by hand, to see what it waits for")],
         };
-        if let (Err(error), true) = (site.erase().await, opened) {
+        if let Err(error) = site.erase().await
+            && opened
+        {
             findings.push(Finding::warning(format!("can't clean up after this check: {error}"), "remove that by hand"));
         }
-        findings.into_iter().try_for_each(|finding| report.add(subject, finding))?;
+        findings.into_iter().try_for_each(|finding| printer.add(subject, finding))?;
         Ok(opened)
     }
 
+    /// The fix for a site that can't be opened.
     fn how_to_open(&self, folder: &Folder) -> String {
         let workspaces = self.config.storage.workspaces.display();
         match (folder, &self.agent.runs_in) {
@@ -113,6 +123,7 @@ impl Examination<'_> {
         }
     }
 
+    /// Says whether the agent is installed and signed in.
     fn program(&self, CheckUp { version, sign_in, .. }: CheckUp) -> Finding {
         let AgentConfig { name, command, .. } = self.agent;
         match (version, sign_in) {
@@ -125,27 +136,30 @@ impl Examination<'_> {
         }
     }
 
+    /// Says why the agent won't ask as `permissions` wants.
     fn mode(&self, problem: ModeProblem) -> Finding {
         let name = &self.agent.name;
         match problem {
-            ModeProblem::NoneAsks(seen) => Finding::warning(
-                seen,
+            ModeProblem::NoneAsks(observed) => Finding::warning(
+                observed,
                 format!("make it ask in its own settings, or run agents.{name} in a container (docs/deploy.md)"),
             ),
-            ModeProblem::Refused(seen) => Finding::failure(
-                seen,
+            ModeProblem::Refused(observed) => Finding::failure(
+                observed,
                 format!("allow that mode in its own settings, or set agents.{name}.permissions = \"full\""),
             ),
         }
     }
 
+    /// Checks that the agent can read neither the tokens nor the database.
     async fn isolation(&self, site: &Site) -> Finding {
-        let fix =
-            format!("give agents.{} a `user` of its own, or runs_in = \"container\" (docs/deploy.md)", self.agent.name);
-        let (mut exposed, fix) = match self.agent.runs_in {
-            // That goes for a database that is still to be made, too.
-            RunsIn::Local { user: None } => (vec!["the database".to_owned()], fix.as_str()),
-            _ => (Vec::new(), "make those readable by the bot's user alone"),
+        let mut exposed = Vec::new();
+        let fix = if self.agent.runs_in == (RunsIn::Local { user: None }) {
+            // The bot's own user can read even a database that is still to be made.
+            exposed.push("the database".to_owned());
+            format!("give agents.{} a `user` of its own, or runs_in = \"container\" (docs/deploy.md)", self.agent.name)
+        } else {
+            "make those readable by the bot's user alone".to_owned()
         };
         match self.readable_secrets(site).await {
             Ok(files) => exposed.extend(files),
@@ -157,6 +171,7 @@ impl Examination<'_> {
         }
     }
 
+    /// Those of the secret files that a program at `site` can read.
     async fn readable_secrets(&self, site: &Site) -> Result<Vec<String>, process::Error> {
         let script = ["sh", "-c", r#"for file; do test -r "$file" && echo "$file"; done"#, "sh"].map(str::to_owned);
         let files = self.secrets.iter().map(|file| file.to_string_lossy().into_owned());
@@ -167,6 +182,7 @@ impl Examination<'_> {
         }
     }
 
+    /// Checks that the agent can write to a shared folder, and that no secret is in it.
     async fn shared(&self, site: &Site, folder: &Path) -> Finding {
         let writable = site.run(Program::new(["test", "-w", "."]), 1024).await;
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
@@ -186,6 +202,7 @@ impl Examination<'_> {
     }
 }
 
+/// Checks that the agent can fetch the repository, and that its base exists.
 async fn reachable(site: &Site, repository: &Repository) -> Finding {
     match workspace::check(site, repository).await {
         Ok(base) => Finding::fine(format!("threads start from {base}")),

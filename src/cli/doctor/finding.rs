@@ -6,15 +6,17 @@ use crate::cli::print;
 use crate::redact::Redactor;
 use crate::slack::count;
 
+/// The result of one check.
 pub struct Finding {
-    verdict: Verdict,
-    seen: String,
-    /// Empty when all is well, or when `seen` says it.
-    fix: String,
+    severity: Severity,
+    observed: String,
+    /// What to do about it, unless all is well or `observed` says so itself.
+    fix: Option<String>,
 }
 
+/// How much a finding matters.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verdict {
+enum Severity {
     Fine,
     /// The bot would run, but not as it should.
     Warning,
@@ -22,61 +24,76 @@ enum Verdict {
 }
 
 impl Finding {
-    pub fn fine(seen: impl Display) -> Self {
-        Self { verdict: Verdict::Fine, seen: seen.to_string(), fix: String::new() }
+    pub fn fine(observed: impl Display) -> Self {
+        Self { severity: Severity::Fine, observed: observed.to_string(), fix: None }
     }
 
-    pub fn warning(seen: impl Display, fix: impl Display) -> Self {
-        Self { verdict: Verdict::Warning, seen: seen.to_string(), fix: fix.to_string() }
+    pub fn warning(observed: impl Display, fix: impl Display) -> Self {
+        Self { severity: Severity::Warning, observed: observed.to_string(), fix: Some(fix.to_string()) }
     }
 
-    pub fn failure(seen: impl Display, fix: impl Display) -> Self {
-        Self { verdict: Verdict::Failure, ..Self::warning(seen, fix) }
+    pub fn failure(observed: impl Display, fix: impl Display) -> Self {
+        Self { severity: Severity::Failure, ..Self::warning(observed, fix) }
     }
 
-    /// For a caller that can't go on after a failure.
-    pub fn passed(self) -> anyhow::Result<Self> {
-        if self.verdict == Verdict::Failure { Err(anyhow::anyhow!("{self}")) } else { Ok(self) }
+    /// A warning whose own text says what to do.
+    pub fn bare_warning(observed: impl Display) -> Self {
+        Self { severity: Severity::Warning, ..Self::fine(observed) }
+    }
+
+    /// A failure whose own text says what to do.
+    pub fn bare_failure(observed: impl Display) -> Self {
+        Self { severity: Severity::Failure, ..Self::fine(observed) }
+    }
+
+    /// Turns a failure into an error, for a caller that can't go on after one.
+    pub fn into_result(self) -> anyhow::Result<Self> {
+        if self.severity == Severity::Failure { Err(anyhow::anyhow!("{self}")) } else { Ok(self) }
     }
 }
 
 impl Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.seen.trim_end())?;
-        if self.fix.is_empty() { Ok(()) } else { write!(f, "\nfix: {}", self.fix) }
+        f.write_str(self.observed.trim_end())?;
+        if let Some(fix) = &self.fix {
+            write!(f, "\nfix: {fix}")?;
+        }
+        Ok(())
     }
 }
 
 /// Prints findings as they come, and counts them.
-pub struct Report {
+pub struct FindingPrinter {
     redactor: Redactor,
     failures: u32,
     warnings: u32,
 }
 
-impl Report {
+impl FindingPrinter {
     pub fn new(redactor: Redactor) -> Self {
         Self { redactor, failures: 0, warnings: 0 }
     }
 
+    /// Prints a finding about `subject`.
     pub fn add(&mut self, subject: &str, finding: Finding) -> anyhow::Result<()> {
-        let label = match finding.verdict {
-            Verdict::Fine => "ok",
-            Verdict::Warning => "warn",
-            Verdict::Failure => "FAIL",
+        let label = match finding.severity {
+            Severity::Fine => "ok",
+            Severity::Warning => "warn",
+            Severity::Failure => "FAIL",
         };
-        self.warnings += u32::from(finding.verdict == Verdict::Warning);
-        self.failures += u32::from(finding.verdict == Verdict::Failure);
-        let text = self.safe(&format!("{subject}: {finding}"));
+        self.warnings += u32::from(finding.severity == Severity::Warning);
+        self.failures += u32::from(finding.severity == Severity::Failure);
+        let text = self.sanitize(&format!("{subject}: {finding}"));
         print(format!("{label:<5} {}\n", text.replace('\n', "\n      ")))
     }
 
-    /// Other programs' words are quoted, and must neither show a secret nor drive the terminal.
-    pub fn safe(&self, text: &str) -> String {
+    /// Makes another program's words fit to print: they must neither show a secret nor drive the terminal.
+    pub fn sanitize(&self, text: &str) -> String {
         self.redactor.text(text).replace(|c: char| c.is_control() && c != '\n', " ")
     }
 
-    pub fn conclude(self) -> anyhow::Result<()> {
+    /// Prints the conclusion, or fails if any check has.
+    pub fn finish(self) -> anyhow::Result<()> {
         match (self.failures, self.warnings) {
             (0, 0) => print("\nReady to run.\n"),
             (0, warnings) => print(format!("\nReady to run, with {}.\n", count(warnings, "warning"))),

@@ -13,7 +13,7 @@ use anyhow::Result;
 use rustix::fs::Access;
 
 pub(super) use self::finding::Finding;
-use self::finding::Report;
+use self::finding::FindingPrinter;
 use super::progress::showing;
 use crate::config::{Config, ConfigSource, Folder, GitConfig, Inputs};
 use crate::redact::Redactor;
@@ -27,46 +27,49 @@ Examples:
 
 Run it as the bot's user. It posts nothing and spends no tokens. Warnings alone leave the exit status 0.";
 
+/// The arguments of `turnwatch doctor`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct DoctorArgs {
     #[command(flatten)]
     source: ConfigSource,
 }
 
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(args: &DoctorArgs) -> Result<()> {
     // Agents are started from here too, while this process holds the tokens.
     crate::process::protect_self()?;
     let inputs = args.source.read()?;
     let config = inputs.config()?;
-    let mut report = Report::new(Redactor::new(&config.secrets));
-    settings(&mut report, &inputs)?;
+    let mut printer = FindingPrinter::new(Redactor::new(&config.secrets));
+    check_settings(&mut printer, &inputs)?;
     if let Err(reserved) = super::manifest::check_command(&config.slack) {
-        report.add("config", Finding::warning(reserved, ""))?;
+        printer.add("config", Finding::bare_warning(reserved))?;
     }
     super::runtime()?.block_on(async {
-        connection(&mut report, &inputs, &config).await?;
-        machine(&mut report, &config).await?;
+        check_connection(&mut printer, &inputs, &config).await?;
+        check_machine(&mut printer, &config).await?;
         let secrets: Vec<_> = inputs.token_files().into_iter().chain(largest_file(&config.storage.dir)).collect();
         for agent in config.agents.values() {
-            agents::Examination { config: &config, agent, secrets: &secrets }.run(&mut report).await?;
+            agents::AgentCheck { config: &config, agent, secrets: &secrets }.run(&mut printer).await?;
         }
         anyhow::Ok(())
     })?;
-    report.conclude()
+    printer.finish()
 }
 
-fn settings(report: &mut Report, inputs: &Inputs) -> Result<()> {
+/// Checks where the settings come from, and who can read the tokens.
+fn check_settings(printer: &mut FindingPrinter, inputs: &Inputs) -> Result<()> {
     let files = inputs.file.iter().map(|file| &file.path).chain(&inputs.variables.file);
     let sources: Vec<_> = files.map(|path| path.display().to_string()).chain(["the environment".to_owned()]).collect();
-    report.add("config", Finding::fine(format!("from {}", sources.join(", "))))?;
+    printer.add("config", Finding::fine(format!("from {}", sources.join(", "))))?;
     for remark in inputs.idle_variables() {
-        report.add("config", Finding::warning(remark, "correct or unset it"))?;
+        printer.add("config", Finding::warning(remark, "correct or unset it"))?;
     }
     for file in inputs.token_files() {
-        if file.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o004 != 0) {
+        const READABLE_BY_ALL: u32 = 0o004;
+        if file.metadata().is_ok_and(|metadata| metadata.permissions().mode() & READABLE_BY_ALL != 0) {
             let file = file.display();
-            report.add(
+            printer.add(
                 "tokens",
                 Finding::warning(format!("{file} is readable by all users"), format!("chmod 600 {file}")),
             )?;
@@ -75,47 +78,50 @@ fn settings(report: &mut Report, inputs: &Inputs) -> Result<()> {
     Ok(())
 }
 
-async fn connection(report: &mut Report, inputs: &Inputs, config: &Config) -> Result<()> {
+/// Checks both tokens with Slack, and the people who have access.
+async fn check_connection(printer: &mut FindingPrinter, inputs: &Inputs, config: &Config) -> Result<()> {
     let tokens = inputs.tokens().map_err(anyhow::Error::from);
     let api = match tokens.and_then(|tokens| Ok(Api::new(&config.slack.api_url, &tokens, &config.environment)?)) {
         Ok(api) => api,
-        Err(error) => return report.add("Slack", Finding::failure(error, "")),
+        Err(error) => return printer.add("Slack", Finding::bare_failure(error)),
     };
     let mut bot_app = None;
     match showing("Checking the bot token", slack::identity(&api)).await {
         Ok(identity) => {
-            report.add("bot token", slack::describe(&identity))?;
-            report.add("scopes", slack::scopes(&identity, &config.slack, inputs.app_needs()?.uses_groups))?;
-            report.add("access", showing("Looking up who has access", slack::people(&api, config)).await)?;
+            printer.add("bot token", slack::describe(&identity))?;
+            printer.add("scopes", slack::scopes(&identity, &inputs.app_needs()?))?;
+            printer.add("access", showing("Looking up who has access", slack::people(&api, config)).await)?;
             bot_app = showing("Looking up the app", slack::bot_app(&api, &identity)).await;
         }
-        Err(finding) => report.add("bot token", finding)?,
+        Err(finding) => printer.add("bot token", finding)?,
     }
-    report.add("app token", showing("Opening a socket", slack::socket(&api, bot_app.as_deref())).await)
+    printer.add("app token", showing("Opening a socket", slack::socket(&api, bot_app.as_deref())).await)
 }
 
-async fn machine(report: &mut Report, config: &Config) -> Result<()> {
+/// Checks what the bot needs of its own machine.
+async fn check_machine(printer: &mut FindingPrinter, config: &Config) -> Result<()> {
     let dir = config.storage.dir.clone();
-    report.add(
+    printer.add(
         "database",
-        showing("Checking the database", tokio::task::spawn_blocking(move || database(&dir))).await?,
+        showing("Checking the database", tokio::task::spawn_blocking(move || check_database(&dir))).await?,
     )?;
-    report.add("open files", open_files(config.limits.agents))?;
+    printer.add("open files", check_open_files(config.limits.agents))?;
     if let Some(address) = config.listen {
-        report.add("health", listener(address))?;
+        printer.add("health", check_listener(address))?;
     }
-    if config.channels.values().chain([&config.defaults]).any(|channel| channel.folder != Folder::Scratch) {
-        report.add("git identity", identity(&config.git))?;
+    if config.all_channels().any(|channel| channel.folder != Folder::Scratch) {
+        printer.add("git identity", check_git_identity(&config.git))?;
     }
     for name in config.git.pass_env.iter().chain(config.agents.values().flat_map(|agent| &agent.pass_env)) {
         if !config.environment.0.contains_key(name) {
-            report.add("pass_env", Finding::warning(format!("{name} is not set"), "set it for the bot, or in .env"))?;
+            printer
+                .add("pass_env", Finding::warning(format!("{name} is not set"), "set it for the bot, or in .env"))?;
         }
     }
     Ok(())
 }
 
-fn database(dir: &Path) -> Finding {
+fn check_database(dir: &Path) -> Finding {
     let existing = dir.ancestors().find(|folder| folder.exists()).unwrap_or(dir);
     if !existing.is_dir() || rustix::fs::access(existing, Access::WRITE_OK | Access::EXEC_OK).is_err() {
         let problem = format!("{} is not a folder that this user can write to", existing.display());
@@ -131,13 +137,13 @@ fn database(dir: &Path) -> Finding {
         Ok(Some(parked)) => {
             Finding::warning(format!("messages that Slack refused: {parked}"), "`turnwatch status` says why")
         }
-        Err(error @ (store::Error::Newer { .. } | store::Error::Damaged { .. })) => Finding::failure(error, ""),
+        Err(error @ (store::Error::Newer { .. } | store::Error::Damaged { .. })) => Finding::bare_failure(error),
         Err(error) => Finding::failure(error, format!("check who owns the files in {folder}, or restore a backup")),
     }
 }
 
-/// The limit that the bot would get if it were started from here.
-fn open_files(agents: usize) -> Finding {
+/// Checks the limit that the bot would get if it were started from here.
+fn check_open_files(agents: usize) -> Finding {
     let raised = crate::process::raise_file_limit().map_err(|error| format!("the limit can't be raised: {error}"));
     match raised.and_then(|()| crate::process::check_file_limit(agents)) {
         Ok(limit) => Finding::fine(format!("the limit of {limit} is enough for limits.agents = {agents}")),
@@ -148,7 +154,7 @@ fn open_files(agents: usize) -> Finding {
     }
 }
 
-fn listener(address: SocketAddr) -> Finding {
+fn check_listener(address: SocketAddr) -> Finding {
     match TcpListener::bind(address) {
         Ok(_) => Finding::fine(format!("can listen on {address}")),
         Err(error) if error.kind() == ErrorKind::AddrInUse => Finding::warning(
@@ -159,15 +165,15 @@ fn listener(address: SocketAddr) -> Finding {
     }
 }
 
-fn identity(GitConfig { name, email, .. }: &GitConfig) -> Finding {
-    let seen = format!("commits are by {name} <{email}>");
+fn check_git_identity(GitConfig { name, email, .. }: &GitConfig) -> Finding {
+    let observed = format!("commits are by {name} <{email}>");
     match email.split_once('@') {
-        Some((_, host)) if host.contains('.') => Finding::fine(seen),
-        _ => Finding::warning(seen, "set git.email to a real address, since some hosts refuse a push without one"),
+        Some((_, domain)) if domain.contains('.') => Finding::fine(observed),
+        _ => Finding::warning(observed, "set git.email to a real address, since some hosts refuse a push without one"),
     }
 }
 
-/// Stands for the database, whose files all have the same owner and mode.
+/// The largest file in `dir`. It stands for the database, whose files all have the same owner and mode.
 fn largest_file(dir: &Path) -> Option<PathBuf> {
     let files = dir.read_dir().ok()?.flatten().filter(|entry| entry.path().is_file());
     files.max_by_key(|entry| entry.metadata().map_or(0, |metadata| metadata.len())).map(|entry| entry.path())

@@ -4,35 +4,42 @@ use std::collections::BTreeSet;
 
 use super::Finding;
 use crate::cli::manifest;
-use crate::config::{Config, SlackConfig};
+use crate::config::{AppNeeds, Config};
 use crate::slack::api::{Api, ApiError, Identity, Token, TokenRefused};
 use crate::slack::socket;
 
-/// Looking up more people than this would run into Slack's rate limit.
+/// How many people are looked up. More would run into Slack's rate limit.
 const MOST_LOOKED_UP: usize = 50;
+/// The fix for an app that lacks a scope.
 const UPDATE_APP: &str =
     "paste the output of `turnwatch manifest` under App Manifest in the app's settings, then reinstall the app";
 
+/// Asks Slack whose the bot token is.
 pub async fn identity(api: &Api) -> Result<Identity, Finding> {
     api.identity().await.map_err(|failure| explain(Token::Bot, &failure))
 }
 
+/// Says which bot and workspace the token is for.
 pub fn describe(identity: &Identity) -> Finding {
     Finding::fine(format!("@{} in {}", identity.name, identity.team_name))
 }
 
-pub fn scopes(identity: &Identity, slack: &SlackConfig, uses_groups: bool) -> Finding {
+/// Checks that the bot token has every scope that the config needs.
+pub fn scopes(identity: &Identity, needs: &AppNeeds) -> Finding {
     let Some(granted) = &identity.scopes else {
         let fix = "compare OAuth & Permissions in the app's settings with `turnwatch manifest`";
         return Finding::warning("Slack did not say which are granted", fix);
     };
-    let missing = manifest::scopes(slack, uses_groups).filter(|(scope, _)| !granted.iter().any(|name| name == scope));
-    let missing: Vec<_> =
-        missing.map(|(scope, purpose)| format!("{scope} is missing, so the bot can't {purpose}")).collect();
+    let mut missing = Vec::new();
+    for scope in manifest::scopes(needs) {
+        if !granted.iter().any(|name| name == scope.name) {
+            missing.push(format!("{} is missing, so the bot can't {}", scope.name, scope.purpose));
+        }
+    }
     if missing.is_empty() { Finding::fine("all granted") } else { Finding::failure(missing.join("\n"), UPDATE_APP) }
 }
 
-/// Whether the app-level token opens a socket, and one of `bot_app`, if that is known.
+/// Checks that the app-level token opens a socket, and one of `bot_app`, if that is known.
 pub async fn socket(api: &Api, bot_app: Option<&str>) -> Finding {
     let probe = match socket::probe(api).await {
         Ok(probe) => probe,
@@ -63,12 +70,11 @@ pub async fn bot_app(api: &Api, identity: &Identity) -> Option<String> {
     api.app_of(&identity.user).await.ok().flatten()
 }
 
-/// Whether the ids under `access` are anyone's.
+/// Checks that each id that has access is someone's.
 pub async fn people(api: &Api, config: &Config) -> Finding {
-    let accesses = config.channels.values().chain([&config.defaults]).map(|channel| &channel.access);
-    let ids =
-        accesses.flat_map(|access| access.users.iter().chain(&access.groups).chain(access.approvers.iter().flatten()));
-    let (mut known, mut unknown) = (Vec::new(), Vec::new());
+    let ids = config.all_channels().flat_map(|channel| channel.access.ids());
+    let mut known = Vec::new();
+    let mut unknown = Vec::new();
     for id in ids.collect::<BTreeSet<_>>().into_iter().take(MOST_LOOKED_UP) {
         match name(api, id).await {
             Ok(Some(name)) => known.push(name),
@@ -87,21 +93,24 @@ pub async fn people(api: &Api, config: &Config) -> Finding {
     }
 }
 
+/// The name of a person or a group, or `None` if no active one has this id.
 async fn name(api: &Api, id: &str) -> Result<Option<String>, ApiError> {
     let found = if id.starts_with('S') {
         api.group_members(id).await.map(|members| Some(format!("{id} (a group of {})", members.len())))
     } else {
         api.user(&id.into()).await.map(|user| (!user.bot && !user.deleted).then_some(user.name))
     };
-    found.or_else(
-        |failure| if failure.is("user_not_found") || failure.is("no_such_subteam") { Ok(None) } else { Err(failure) },
-    )
+    match found {
+        Err(failure) if failure.is("user_not_found") || failure.is("no_such_subteam") => Ok(None),
+        found => found,
+    }
 }
 
+/// The finding for a call with `token` that has failed.
 fn explain(token: Token, failure: &ApiError) -> Finding {
     match TokenRefused::of(token, failure) {
-        Some(refused) => Finding::failure(refused, ""),
-        None if failure.reason().starts_with("link_disabled") => Finding::failure(failure, ""),
+        Some(refused) => Finding::bare_failure(refused),
+        None if failure.reason().starts_with("link_disabled") => Finding::bare_failure(failure),
         None => Finding::failure(failure, "check the network, HTTPS_PROXY and slack.api_url, then try again"),
     }
 }

@@ -27,11 +27,19 @@ pub fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
     // A link stays a link.
     let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
-    let write = || -> io::Result<()> {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&partial)?;
-        let written = file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
-        written.and_then(|()| fs::rename(&partial, path)).or_else(|error| fs::remove_file(&partial).and(Err(error)))
-    };
-    write().with_context(|| format!("can't write {}", path.display()))
+    replace_through(&partial, path, text).with_context(|| format!("can't write {}", path.display()))
+}
+
+/// Writes `partial`, and then renames it to `path`.
+fn replace_through(partial: &Path, path: &Path, text: &str) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(partial)?;
+    let replaced =
+        file.write_all(text.as_bytes()).and_then(|()| file.sync_all()).and_then(|()| fs::rename(partial, path));
+    if replaced.is_err() {
+        fs::remove_file(partial)?;
+    }
+    replaced
 }

@@ -1,6 +1,6 @@
 //! `turnwatch init`: from nothing to a Slack app and a config.
 
-mod draft;
+mod answers;
 mod files;
 
 use std::io::IsTerminal;
@@ -11,12 +11,12 @@ use dialoguer::{Input, Password};
 use secrecy::SecretString;
 use tokio::runtime::Runtime;
 
-use self::draft::Draft;
+use self::answers::Answers;
 use super::doctor::slack as checks;
 use super::manifest::{App, app_name, check_command};
 use super::{print, progress};
 use crate::config::{
-    self, AppNeeds, Config, ConfigFile, ConfigSource, Inputs, PRESETS, SlackConfig, SlackTokens, TokenKind, Variables,
+    self, Config, ConfigFile, ConfigSource, Inputs, PRESETS, Preset, SlackConfig, SlackTokens, TokenKind, Variables,
 };
 use crate::slack::api::Api;
 
@@ -28,19 +28,20 @@ Examples:
 Without prompts, the tokens come from SLACK_BOT_TOKEN and SLACK_APP_TOKEN, or can be added later.
 A new config goes in your config folder, unless --config names a file.";
 
-/// For a group that was named after the manifest was shown.
-const GROUP_SCOPE: &str = "
+/// What is said when a group was named after the manifest was shown.
+const GROUP_SCOPE_NOTE: &str = "
 A user group needs the scope usergroups:read, which the manifest above lacks.
 Add it to the bot token's scopes under OAuth & Permissions, and reinstall the app. The tokens stay the same.
 ";
 
+/// The arguments of `turnwatch init`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct InitArgs {
     #[command(flatten)]
     source: ConfigSource,
     #[command(flatten)]
-    draft: Draft,
+    answers: Answers,
     /// What the bot is called in Slack
     #[arg(long, default_value = "turnwatch", value_parser = app_name)]
     name: String,
@@ -58,7 +59,7 @@ pub struct Args {
     force: bool,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(args: InitArgs) -> Result<()> {
     let path =
         args.source.path()?.or_else(ConfigSource::personal_file).context("name the file to write with --config")?;
     ensure!(args.force || !path.exists(), "{} exists. Edit it, or replace it with --force.", path.display());
@@ -72,17 +73,22 @@ pub fn run(args: Args) -> Result<()> {
     wizard.run()
 }
 
+/// One run of `turnwatch init`.
 struct Wizard {
-    args: Args,
+    args: InitArgs,
+    /// The config file to write.
     path: PathBuf,
     variables: Variables,
+    /// Whether questions may be asked.
     interactive: bool,
     runtime: Runtime,
 }
 
-struct Token {
+/// A token that was found in the variables or typed, and that has passed its checks.
+struct ObtainedToken {
     kind: TokenKind,
     secret: SecretString,
+    /// Whether it was typed at a prompt, and so is saved nowhere yet.
     typed: bool,
     /// The id of its app, if Slack has told it.
     app: Option<String>,
@@ -90,36 +96,40 @@ struct Token {
 
 impl Wizard {
     fn run(&self) -> Result<()> {
-        let mut draft = self.args.draft.clone();
-        draft.agent = Some(self.agent()?);
-        for (list, variable) in [(&mut draft.users, "TURNWATCH_USERS"), (&mut draft.groups, "TURNWATCH_GROUPS")] {
+        let mut answers = self.args.answers.clone();
+        answers.agent = Some(self.choose_agent()?);
+        for (list, variable) in [(&mut answers.users, "TURNWATCH_USERS"), (&mut answers.groups, "TURNWATCH_GROUPS")] {
             if list.is_empty() {
                 list.extend(self.variables.get(variable).map(str::to_owned));
             }
         }
-        draft.sort_ids();
+        answers.sort_ids();
 
-        let AppNeeds { slack, uses_groups } = self.inputs(&draft).app_needs().map_err(without_place)?;
-        check_command(&slack)?;
-        offer_app(&App { name: &self.args.name, slack: &slack, uses_groups })?;
+        let needs = self.inputs(&answers).app_needs().map_err(without_file_and_line)?;
+        check_command(&needs.slack)?;
+        offer_app(&App { name: &self.args.name, needs: &needs })?;
         let mut tokens = Vec::new();
         for kind in TokenKind::BOTH {
-            tokens.extend(self.token(kind, &slack, &tokens)?);
+            tokens.extend(self.obtain_token(kind, &needs.slack, &tokens)?);
         }
 
-        let bot = tokens.iter().find(|token| token.kind == TokenKind::Bot && !self.args.no_check);
-        let api = bot.map(|token| self.api(&slack, &token.secret)).transpose()?;
-        let draft = self.people(draft, api.as_ref())?;
-        let draft = self.place(draft)?;
-        self.config(&draft)?;
-        self.save(&draft, &tokens)?;
-        if !uses_groups && !draft.groups.is_empty() {
-            print(GROUP_SCOPE)?;
+        let api = match tokens.iter().find(|token| token.kind == TokenKind::Bot) {
+            Some(bot) if !self.args.no_check => Some(self.api(&needs.slack, &bot.secret)?),
+            _ => None,
+        };
+        let answers = self.choose_people(answers, api.as_ref())?;
+        let answers = self.choose_folder(answers)?;
+        self.config(&answers)?;
+        self.save(&answers, &tokens)?;
+        self.print_what_to_do_next(&tokens)?;
+        if !needs.uses_groups && !answers.groups.is_empty() {
+            print(GROUP_SCOPE_NOTE)?;
         }
         Ok(())
     }
 
-    fn agent(&self) -> Result<String> {
+    /// Takes the agent that was named, or one that is installed, or asks.
+    fn choose_agent(&self) -> Result<String> {
         let installed =
             PRESETS.iter().filter_map(|preset| Some((preset.name, self.variables.find_program(preset.command[0])?)));
         let installed: Vec<_> = installed.collect();
@@ -128,7 +138,7 @@ impl Wizard {
         }
         let names = PRESETS.iter().map(|preset| preset.name).collect::<Vec<_>>().join(", ");
         let accept = |name: &str| {
-            let known = PRESETS.iter().any(|preset| preset.name == name);
+            let known = Preset::named(name).is_some();
             ensure!(known, "choose one of {names}. Any other agent can be added to the config afterwards.");
             if !installed.iter().any(|(found, _)| *found == name) {
                 eprintln!("warning: {name} is not on PATH. Install it before running the bot.");
@@ -136,7 +146,7 @@ impl Wizard {
             Ok(name.to_owned())
         };
         let first = installed.first().map(|(name, _)| *name);
-        match (self.args.draft.agent.as_deref().or(self.variables.get("TURNWATCH_AGENT")), first) {
+        match (self.args.answers.agent.as_deref().or(self.variables.get("TURNWATCH_AGENT")), first) {
             (Some(name), _) => accept(name),
             (None, Some(name)) if !self.interactive || installed.len() == 1 => accept(name),
             (None, _) if self.interactive => ask(&format!("Which agent? ({names})"), first, accept),
@@ -144,18 +154,23 @@ impl Wizard {
         }
     }
 
-    /// A token that works. Without prompts it may be left for later.
-    fn token(&self, kind: TokenKind, slack: &SlackConfig, earlier: &[Token]) -> Result<Option<Token>> {
+    /// Finds or asks for a token that works. Without prompts, a missing one is left for later.
+    fn obtain_token(
+        &self,
+        kind: TokenKind,
+        slack: &SlackConfig,
+        earlier: &[ObtainedToken],
+    ) -> Result<Option<ObtainedToken>> {
         let bot_app = earlier.iter().find_map(|token| token.app.as_deref());
         let checked = |secret, typed| -> Result<_> {
             let app = if self.args.no_check { None } else { self.check_token(kind, &secret, slack, bot_app)? };
-            Ok(Token { kind, secret, typed, app })
+            Ok(ObtainedToken { kind, secret, typed, app })
         };
         let found = TokenKind::check_not_swapped(&self.variables).and_then(|()| kind.find(&self.variables));
         match found.map_err(Into::into).and_then(|found| found.map(|secret| checked(secret, false)).transpose()) {
             Err(error) if self.interactive => eprintln!("{error:#}"),
             Ok(None) if self.interactive => {}
-            settled => return settled,
+            outcome => return outcome,
         }
         eprintln!("The {} is in the app's settings under {}.", kind.title(), kind.where_to_find());
         loop {
@@ -167,7 +182,7 @@ impl Wizard {
         }
     }
 
-    /// Tries a token with Slack. Of a bot token it gives the app, which the app-level token must belong to as well.
+    /// Tries a token with Slack. For a bot token this gives the app, which the app-level token must belong to as well.
     fn check_token(
         &self,
         kind: TokenKind,
@@ -186,70 +201,78 @@ impl Wizard {
             }
         }));
         let finding =
-            finding.passed().map_err(|error| anyhow!("{error}\n(--no-check goes on without asking Slack)"))?;
+            finding.into_result().map_err(|error| anyhow!("{error}\n(--no-check goes on without asking Slack)"))?;
         print(format!("The {} works: {finding}\n", kind.title()))?;
         Ok(app)
     }
 
-    /// Each token is tried before the other is known, and only by the calls that are made with it.
+    /// A client that has one token in the place of both, since each is tried before the other is known.
     fn api(&self, slack: &SlackConfig, secret: &SecretString) -> Result<Api> {
         let tokens = SlackTokens { bot: secret.clone(), app: secret.clone() };
         Ok(Api::new(&slack.api_url, &tokens, &self.variables.environment)?)
     }
 
-    fn people(&self, draft: Draft, api: Option<&Api>) -> Result<Draft> {
-        let accept = |draft: Draft| {
-            let config = self.config(&draft)?;
+    /// Checks the people who were named, or asks for some. With `api`, they are looked up in Slack.
+    fn choose_people(&self, answers: Answers, api: Option<&Api>) -> Result<Answers> {
+        let accept = |answers: Answers| {
+            let config = self.config(&answers)?;
             if let Some(api) = api {
                 let names = self.runtime.block_on(progress::showing("Asking Slack", checks::people(api, &config)));
-                print(format!("Access: {}\n", names.passed()?))?;
+                print(format!("Access: {}\n", names.into_result()?))?;
             }
-            Ok(draft)
+            Ok(answers)
         };
-        if !draft.users.is_empty() || !draft.groups.is_empty() {
-            return accept(draft);
+        if !answers.users.is_empty() || !answers.groups.is_empty() {
+            return accept(answers);
         }
         ensure!(self.interactive, "say who may use the bot, with --users U0123456789");
         eprintln!("\nA member id is in a Slack profile, under ⋮ > Copy member ID. A user group's id starts with S.");
         ask("Who may use the bot? (member or group ids)", None, |ids| {
-            let mut draft = draft.clone();
-            draft.users.push(ids.to_owned());
-            draft.sort_ids();
-            accept(draft)
+            let mut answers = answers.clone();
+            answers.users.push(ids.to_owned());
+            answers.sort_ids();
+            accept(answers)
         })
     }
 
-    fn place(&self, draft: Draft) -> Result<Draft> {
-        if !self.interactive || draft.repo.is_some() || draft.workdir.is_some() {
-            return Ok(draft);
+    /// Asks where the agent is to work, unless that was given.
+    fn choose_folder(&self, answers: Answers) -> Result<Answers> {
+        if !self.interactive || answers.repo.is_some() || answers.workdir.is_some() {
+            return Ok(answers);
         }
         eprintln!("\nEach thread gets its own clone of a repository. Any other folder is shared by all threads.");
         ask("Which repository or folder? (URL or path)", Some("none"), |place| {
-            let mut draft = draft.clone();
+            let mut answers = answers.clone();
             if place != "none" {
-                draft.work_in(place)?;
+                answers.work_in(place)?;
             }
-            self.config(&draft).map(|_| draft)
+            self.config(&answers).map(|_| answers)
         })
     }
 
-    fn inputs(&self, draft: &Draft) -> Inputs {
+    fn inputs(&self, answers: &Answers) -> Inputs {
         Inputs {
-            file: Some(ConfigFile { path: self.path.clone(), text: draft.to_toml() }),
+            file: Some(ConfigFile { path: self.path.clone(), text: answers.to_toml() }),
             variables: self.variables.clone(),
         }
     }
 
-    /// Answers are judged by the loader, so that what is written is sure to load.
-    fn config(&self, draft: &Draft) -> Result<Config> {
-        Ok(self.inputs(draft).config().map_err(without_place)?)
+    /// Loads the answers as a config, so that what is written is sure to load.
+    fn config(&self, answers: &Answers) -> Result<Config> {
+        Ok(self.inputs(answers).config().map_err(without_file_and_line)?)
     }
 
-    fn save(&self, draft: &Draft, tokens: &[Token]) -> Result<()> {
-        let dotenv = self.path.with_file_name(".env");
+    /// The `.env` file beside the config file.
+    fn dotenv_path(&self) -> PathBuf {
+        self.path.with_file_name(".env")
+    }
+
+    /// Writes the config file, and the tokens that would otherwise be lost.
+    fn save(&self, answers: &Answers, tokens: &[ObtainedToken]) -> Result<()> {
+        let dotenv = self.dotenv_path();
         // A new .env beside the config would hide the one in the current folder, so tokens from there come along.
         let any_typed = tokens.iter().any(|token| token.typed);
-        let keep = |token: &&Token| {
+        let keep = |token: &&ObtainedToken| {
             let name = token.kind.variable();
             let is_set = self.variables.get(name).is_some();
             token.typed || self.args.save_tokens && is_set || any_typed && self.variables.is_from_file(name)
@@ -259,9 +282,12 @@ impl Wizard {
             files::save_tokens(&dotenv, &kept)?;
             print(format!("\nSaved the tokens in {}", dotenv.display()))?;
         }
-        files::write_private(&self.path, &draft.to_toml())?;
-        print(format!("\nWrote {}\n\nNext:\n", self.path.display()))?;
+        files::write_private(&self.path, &answers.to_toml())?;
+        print(format!("\nWrote {}\n", self.path.display()))
+    }
 
+    fn print_what_to_do_next(&self, tokens: &[ObtainedToken]) -> Result<()> {
+        print("\nNext:\n")?;
         for kind in TokenKind::BOTH {
             let name = kind.variable();
             let in_environment = self.variables.get(name).is_some() && !self.variables.is_from_file(name);
@@ -269,7 +295,7 @@ impl Wizard {
                 None => print(format!(
                     "  put {name}={}… in {} ({})\n",
                     kind.prefix(),
-                    dotenv.display(),
+                    self.dotenv_path().display(),
                     kind.where_to_find()
                 ))?,
                 Some(token) if token.typed && in_environment => {
@@ -313,7 +339,7 @@ fn ask<T>(question: &str, default: Option<&str>, accept: impl Fn(&str) -> Result
     }
 }
 
-/// Keeps the key, and drops the line of a file that is not written yet.
-fn without_place(error: config::Error) -> config::Error {
-    config::Error { place: error.place.rsplit(": ").next().unwrap_or_default().to_owned(), ..error }
+/// Keeps only the key of an error's location, since the file is not written yet.
+fn without_file_and_line(error: config::Error) -> config::Error {
+    config::Error { location: error.location.rsplit(": ").next().unwrap_or_default().to_owned(), ..error }
 }

@@ -15,8 +15,9 @@ use crate::redact::Redactor;
 use crate::slack::inbound::parse_permalink;
 use crate::store::{Database, HistoryEntry, HistoryItem};
 
+/// The arguments of `turnwatch log`.
 #[derive(clap::Args)]
-pub struct Args {
+pub struct LogArgs {
     /// A link to any message of the thread, or its id as `status` prints it
     #[arg(value_parser = thread)]
     thread: ThreadId,
@@ -33,7 +34,7 @@ fn thread(text: &str) -> Result<ThreadId, &'static str> {
         .ok_or("in Slack, choose \"Copy link\" on a message of the thread")
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
+pub fn run(args: &LogArgs) -> anyhow::Result<()> {
     let config = args.source.load()?;
     let database = Database::read_only(&config.storage.dir)?;
     let thread = database.linked_thread(&args.thread)?;

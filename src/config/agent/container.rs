@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-use crate::config::load::{Document, Result, Value, values};
+use crate::config::load::{ConfigDocument, Result, Value, values};
 
 /// The container that each thread gets.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -43,18 +43,18 @@ impl Default for ContainerConfig {
 
 impl ContainerConfig {
     /// Reads the `container` subsection of an agent's section.
-    pub(super) fn read(agent: &Value, document: &Document) -> Result<Self> {
+    pub(super) fn read(agent: &Value, document: &ConfigDocument) -> Result<Self> {
         let section = agent.get_ref().get("container");
         let mut container = match section {
             Some(section) => document.read(section)?,
             None => Self::default(),
         };
         if container.image.is_empty() {
-            let place = match section {
-                Some(section) => document.place(section).clone(),
-                None => document.place(agent).child("container"),
+            let location = match section {
+                Some(section) => document.location(section).clone(),
+                None => document.location(agent).child("container"),
             };
-            return Err(place.error(format!("add image = \"…\" under [{}]", place.key)));
+            return Err(location.error(format!("add image = \"…\" under [{}]", location.key)));
         }
         if container.engine.is_empty() {
             let engine = if document.variables.find_program("podman").is_some() { "podman" } else { "docker" };

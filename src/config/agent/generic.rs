@@ -3,8 +3,8 @@
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Deserializer};
 
-use crate::config::load::values::{self, Problem, Text};
-use crate::config::load::{Document, Result, Value};
+use crate::config::load::values::{self, Problem, Scalar};
+use crate::config::load::{ConfigDocument, Result, Value};
 
 /// How to read and drive a terminal program that has no profile of its own.
 ///
@@ -39,7 +39,7 @@ pub struct GenericConfig {
 
 impl GenericConfig {
     /// Reads these keys from an agent's section.
-    pub(super) fn read(agent: &Value, document: &Document) -> Result<Self> {
+    pub(super) fn read(agent: &Value, document: &ConfigDocument) -> Result<Self> {
         if agent.get_ref().get("ready").is_none() {
             return Err(document.error(
                 agent,
@@ -87,7 +87,7 @@ fn key_presses<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Er
 }
 
 /// The bytes that a named key sends. Any other text is typed as it is.
-fn key_press(text: &Text) -> Result<String, Problem> {
+fn key_press(text: &Scalar) -> Result<String, Problem> {
     let not_a_key = || text.is_not("a key such as \"Esc\", \"Ctrl-C\" or \"y\"");
     let name = text.verbatim().to_lowercase();
     let with_control = ["ctrl-", "ctrl+", "control-", "c-", "^"].iter().find_map(|prefix| name.strip_prefix(prefix));

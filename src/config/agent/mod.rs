@@ -13,8 +13,8 @@ pub use self::generic::GenericConfig;
 pub(super) use self::section::AgentSection;
 use self::section::KindName;
 use super::load::error::suggestion;
-use super::load::values::Text;
-use super::load::{Document, Result, empty_section_at, entries};
+use super::load::values::Scalar;
+use super::load::{ConfigDocument, Result, empty_section_at, entries};
 
 /// How to run one agent.
 #[derive(Clone, Debug)]
@@ -97,11 +97,11 @@ impl Preset {
 /// The agents that have a section, and the presets that channels have named so far.
 pub(super) struct Agents<'a> {
     pub by_name: BTreeMap<String, AgentConfig>,
-    document: &'a Document<'a>,
+    document: &'a ConfigDocument<'a>,
 }
 
 impl<'a> Agents<'a> {
-    pub fn read(document: &'a Document<'a>) -> Result<Self> {
+    pub fn read(document: &'a ConfigDocument<'a>) -> Result<Self> {
         let mut by_name = BTreeMap::new();
         for (name, section) in entries(&document.section("agents")) {
             by_name.insert(name.to_owned(), section::read(name, section, document)?);
@@ -110,7 +110,7 @@ impl<'a> Agents<'a> {
     }
 
     /// Gives the name of the agent that `reference` means, and adds that agent if it is a preset.
-    pub fn resolve(&mut self, reference: &Spanned<Text>) -> Result<String> {
+    pub fn resolve(&mut self, reference: &Spanned<Scalar>) -> Result<String> {
         let name = self.document.required(reference)?;
         if !self.by_name.contains_key(name) {
             if Preset::named(name).is_none() {

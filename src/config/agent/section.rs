@@ -1,7 +1,7 @@
 //! Reads one `[agents.NAME]` section.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
@@ -10,8 +10,8 @@ use toml::Spanned;
 use super::{AgentConfig, AgentKind, ContainerConfig, GenericConfig, Permissions, Preset, ProfileConfig, RunsIn};
 use crate::config::environment::is_variable_name;
 use crate::config::load::keys::keys_of;
-use crate::config::load::values::{self, Text};
-use crate::config::load::{Document, Result, Value};
+use crate::config::load::values::{self, Scalar};
+use crate::config::load::{ConfigDocument, Result, Value};
 
 /// The keys that every kind of agent has. [`GenericConfig`] has those of a generic terminal program.
 #[derive(Default, Deserialize)]
@@ -24,7 +24,7 @@ pub struct AgentSection {
     permissions: Permissions,
     #[serde(deserialize_with = "values::boolean")]
     network: bool,
-    env: BTreeMap<String, Spanned<Text>>,
+    env: BTreeMap<String, Spanned<Scalar>>,
     #[serde(deserialize_with = "values::variables_to_pass")]
     pass_env: Vec<String>,
     #[serde(rename = "runs_in", deserialize_with = "is_container")]
@@ -62,7 +62,7 @@ enum ProfileName {
 struct CommandLine(#[serde(deserialize_with = "values::command")] Vec<String>);
 
 /// Reads the section of the agent `name`, with the variables that apply to every agent.
-pub fn read(name: &str, section: &Value, document: &Document) -> Result<AgentConfig> {
+pub fn read(name: &str, section: &Value, document: &ConfigDocument) -> Result<AgentConfig> {
     if !(1..=32).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
         return Err(document.error(section, "an agent's name has 1 to 32 letters, digits, - and _"));
     }
@@ -92,7 +92,7 @@ struct AgentReader<'a> {
     name: &'a str,
     keys: AgentSection,
     section: Value,
-    document: &'a Document<'a>,
+    document: &'a ConfigDocument<'a>,
 }
 
 impl AgentReader<'_> {
@@ -146,7 +146,7 @@ impl AgentReader<'_> {
         let mut command = written.get_ref().0.clone();
         // A path in a container is not the bot's to work out.
         if command[0].contains('/') && !self.keys.in_container {
-            let program = self.document.variables.absolute(Path::new(&command[0]), self.document.place(written))?;
+            let program = self.document.variables.absolute(Path::new(&command[0]), self.document.location(written))?;
             command[0] = program.to_string_lossy().into_owned();
         }
         Ok(command)
@@ -164,7 +164,7 @@ impl AgentReader<'_> {
     /// The variables of `env`, with `~/` expanded at the start of a value.
     fn env(&self, runs_in: &RunsIn) -> Result<BTreeMap<String, String>> {
         // The bot knows neither another user's home nor a container's.
-        let home: Option<PathBuf> = match runs_in {
+        let home = match runs_in {
             RunsIn::Local { user: None } => self.document.variables.home(),
             _ => None,
         };

@@ -2,7 +2,7 @@
 
 use super::error::nearest;
 use super::keys::AGENT;
-use super::{Document, Value, text};
+use super::{ConfigDocument, Value, text};
 
 const PREFIX: &str = "TURNWATCH_";
 
@@ -18,6 +18,7 @@ const fn bind(variable: &'static str, header: &'static str, key: &'static str) -
     Binding { variable, header, key }
 }
 
+/// Every variable that stands for a key.
 pub const BINDINGS: &[Binding] = &[
     bind("TURNWATCH_SLACK_API_URL", "slack", "api_url"),
     bind("TURNWATCH_STOP_COMMAND", "slack", "stop_command"),
@@ -60,7 +61,7 @@ impl Binding {
             ("defaults", "workdir" | "repo") => has("workdir") || has("repo"),
             (AGENT, "user") => {
                 let runs_in = section.get("runs_in").and_then(|value| value.get_ref().as_str());
-                has("user") || runs_in.is_some_and(|place| text::trim(place).eq_ignore_ascii_case("container"))
+                has("user") || runs_in.is_some_and(|value| text::trim(value).eq_ignore_ascii_case("container"))
             }
             (_, key) => has(key),
         }
@@ -68,13 +69,13 @@ impl Binding {
 }
 
 /// A sentence for each variable that the file overrules, or that is a typo for a real one.
-pub fn idle_variables(document: &Document) -> Vec<String> {
+pub fn idle_variables(document: &ConfigDocument) -> Vec<String> {
     let variables = document.variables;
     let set = variables.environment.0.keys().filter(|name| variables.get(name).is_some());
     set.filter_map(|name| why_idle(name, document)).collect()
 }
 
-fn why_idle(name: &str, document: &Document) -> Option<String> {
+fn why_idle(name: &str, document: &ConfigDocument) -> Option<String> {
     let Some(binding) = BINDINGS.iter().find(|binding| binding.variable == name) else {
         let known = BINDINGS.iter().filter_map(|binding| binding.variable.strip_prefix(PREFIX));
         let meant = nearest(name.strip_prefix(PREFIX)?, known)?;

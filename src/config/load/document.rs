@@ -1,8 +1,8 @@
-//! The parsed config file and the variables that fill it in, with the place of every value.
+//! The parsed config file and the variables that fill it in, with the location of every value.
 //!
 //! Serde reads TOML's own values, and reports an error or a [`Spanned`] field with the value's span. A variable has no
-//! span in the file, so in a [`Document`] a span is not a range of bytes: it starts at the index of the value's
-//! [`Place`].
+//! span in the file, so in a [`ConfigDocument`] a span is not a range of bytes: it starts at the index of the value's
+//! [`Location`].
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -12,10 +12,10 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use super::bindings::{BINDINGS, Binding};
-use super::error::Place;
+use super::error::Location;
 use super::keys::{self, AGENT};
-use super::syntax::{self, Lines};
-use super::values::Text;
+use super::syntax::{self, LineIndex};
+use super::values::Scalar;
 use super::{ConfigFile, Error, Result, Variables};
 
 /// A section, a list or a text. Numbers and booleans are text too, since a variable has nothing else, and `"16"` means
@@ -23,41 +23,41 @@ use super::{ConfigFile, Error, Result, Variables};
 pub type Value = Spanned<DeValue<'static>>;
 
 /// The config file's values, and those of the variables that stand for keys.
-pub struct Document<'a> {
+pub struct ConfigDocument<'a> {
     pub variables: &'a Variables,
     /// The file's values alone. Each section that the file leaves out is there, empty.
     pub root: Value,
     /// The value of each bound variable that is set.
     bound: Vec<(&'static Binding, Value)>,
-    places: Places,
+    locations: Locations,
 }
 
-impl<'a> Document<'a> {
+impl<'a> ConfigDocument<'a> {
     pub fn parse(file: Option<&ConfigFile>, variables: &'a Variables) -> Result<Self> {
-        let mut places = Places::default();
+        let mut locations = Locations::default();
         let whole_file = match file {
-            Some(file) => Place::in_file(&file.path, None),
-            None => Place::new("no config file found", variables.current_folder()),
+            Some(file) => Location::in_file(&file.path, None),
+            None => Location::new("no config file found", variables.current_folder()),
         };
         let mut table = DeTable::new();
         if let Some(file) = file {
-            let lines = Lines::of(file);
-            table = places.add_table(&syntax::parse(file, &lines)?, &whole_file, &lines);
+            let lines = LineIndex::of(file);
+            table = locations.add_table(&syntax::parse(file, &lines)?, &whole_file, &lines);
         }
         for name in keys::section_names() {
             if !table.contains_key(name) {
-                insert(&mut table, name, places.add(whole_file.child(name), DeValue::Table(DeTable::new())));
+                insert(&mut table, name, locations.add(whole_file.child(name), DeValue::Table(DeTable::new())));
             }
         }
-        let root = places.add(whole_file, DeValue::Table(table));
+        let root = locations.add(whole_file, DeValue::Table(table));
 
         let mut bound = Vec::new();
         for binding in BINDINGS {
             if let Some(text) = variables.get(binding.variable) {
-                bound.push((binding, places.add(variables.place(binding.variable), text_value(text))));
+                bound.push((binding, locations.add(variables.location(binding.variable), text_value(text))));
             }
         }
-        Ok(Self { variables, root, bound, places })
+        Ok(Self { variables, root, bound, locations })
     }
 
     /// A top-level section, filled in from the variables.
@@ -80,7 +80,7 @@ impl<'a> Document<'a> {
         Spanned::new(section.span(), DeValue::Table(table))
     }
 
-    /// Reads a top-level section. See [`Document::read`].
+    /// Reads a top-level section. See [`ConfigDocument::read`].
     pub fn read_section<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         self.read(&self.section(name))
     }
@@ -89,28 +89,28 @@ impl<'a> Document<'a> {
     pub fn read<T: DeserializeOwned>(&self, section: &Value) -> Result<T> {
         T::deserialize(ValueDeserializer::from(section.clone())).map_err(|error| {
             let span = error.span().unwrap_or(section.span());
-            self.places.0[span.start].error(error.message())
+            self.locations.0[span.start].error(error.message())
         })
     }
 
     /// Where a value was written.
-    pub fn place<T>(&self, value: &Spanned<T>) -> &Place {
-        &self.places.0[value.span().start]
+    pub fn location<T>(&self, value: &Spanned<T>) -> &Location {
+        &self.locations.0[value.span().start]
     }
 
     /// An error that blames `value`.
     pub fn error<T>(&self, value: &Spanned<T>, problem: impl Display) -> Error {
-        self.place(value).error(problem)
+        self.location(value).error(problem)
     }
 
-    /// See [`Text::required`].
-    pub fn required<'t>(&self, text: &'t Spanned<Text>) -> Result<&'t str> {
+    /// See [`Scalar::required`].
+    pub fn required<'t>(&self, text: &'t Spanned<Scalar>) -> Result<&'t str> {
         text.get_ref().required().map_err(|problem| self.error(text, problem))
     }
 
     /// Reads a path. A relative one starts at the folder of the file that it is written in.
-    pub fn path(&self, text: &Spanned<Text>) -> Result<PathBuf> {
-        self.variables.absolute(Path::new(self.required(text)?), self.place(text))
+    pub fn path(&self, text: &Spanned<Scalar>) -> Result<PathBuf> {
+        self.variables.absolute(Path::new(self.required(text)?), self.location(text))
     }
 }
 
@@ -135,30 +135,30 @@ fn text_value(text: impl Display) -> DeValue<'static> {
     DeValue::String(text.to_string().into())
 }
 
-/// The place of each value of a document. Those of one section are in the order of the file.
+/// The location of each value of a document. Those of one section are in the order of the file.
 #[derive(Default)]
-struct Places(Vec<Place>);
+struct Locations(Vec<Location>);
 
-impl Places {
-    fn add(&mut self, place: Place, value: DeValue<'static>) -> Value {
+impl Locations {
+    fn add(&mut self, location: Location, value: DeValue<'static>) -> Value {
         let index = self.0.len();
-        self.0.push(place);
+        self.0.push(location);
         Spanned::new(index..index, value)
     }
 
-    /// Copies a table that the parser made, and records the place of each value in it.
-    fn add_table(&mut self, parsed: &DeTable, parent: &Place, lines: &Lines) -> DeTable<'static> {
+    /// Copies a table that the parser made, and records the location of each value in it.
+    fn add_table(&mut self, parsed: &DeTable, parent: &Location, lines: &LineIndex) -> DeTable<'static> {
         let mut entries: Vec<_> = parsed.iter().collect();
         entries.sort_by_key(|(name, _)| name.span().start);
         let mut table = DeTable::new();
         for (name, value) in entries {
-            let place = parent.child(name.get_ref()).on_line(lines.number_at(name.span().start));
-            insert(&mut table, name.get_ref(), self.add_parsed(value.get_ref(), place, lines));
+            let location = parent.child(name.get_ref()).on_line(lines.number_at(name.span().start));
+            insert(&mut table, name.get_ref(), self.add_parsed(value.get_ref(), location, lines));
         }
         table
     }
 
-    fn add_parsed(&mut self, parsed: &DeValue, place: Place, lines: &Lines) -> Value {
+    fn add_parsed(&mut self, parsed: &DeValue, location: Location, lines: &LineIndex) -> Value {
         let value = match parsed {
             DeValue::String(text) => text_value(text),
             DeValue::Integer(number) => text_value(number),
@@ -167,12 +167,12 @@ impl Places {
             DeValue::Datetime(moment) => text_value(moment),
             DeValue::Array(items) => {
                 let add_item = |item: &Spanned<DeValue>| {
-                    self.add_parsed(item.get_ref(), place.clone().on_line(lines.number_at(item.span().start)), lines)
+                    self.add_parsed(item.get_ref(), location.clone().on_line(lines.number_at(item.span().start)), lines)
                 };
                 DeValue::Array(items.iter().map(add_item).collect())
             }
-            DeValue::Table(table) => DeValue::Table(self.add_table(table, &place, lines)),
+            DeValue::Table(table) => DeValue::Table(self.add_table(table, &location, lines)),
         };
-        self.add(place, value)
+        self.add(location, value)
     }
 }

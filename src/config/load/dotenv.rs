@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use super::error::Place;
+use super::error::Location;
 use super::values::Problem;
 use super::{Result, text};
 use crate::config::environment::is_variable_name;
@@ -17,6 +17,7 @@ pub struct Assignment<'a> {
     pub line: usize,
 }
 
+/// Reads the assignments in the order of the file. `path` is only for errors.
 pub fn parse<'a>(text: &'a str, path: &Path) -> Result<Vec<Assignment<'a>>> {
     let mut assignments = Vec::new();
     let mut lines = text.lines().zip(1..);
@@ -25,11 +26,11 @@ pub fn parse<'a>(text: &'a str, path: &Path) -> Result<Vec<Assignment<'a>>> {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
-        let place = Place::in_file(path, Some(number));
-        let (name, written) =
-            split_at_name(line).ok_or_else(|| place.error("expected NAME=value, or a comment that starts with #"))?;
+        let location = Location::in_file(path, Some(number));
+        let (name, written) = split_at_name(line)
+            .ok_or_else(|| location.error("expected NAME=value, or a comment that starts with #"))?;
         let later_lines = lines.by_ref().map(|(line, _)| line);
-        let value = value(written, later_lines).map_err(|problem| place.error(format!("{name}: {problem}")))?;
+        let value = value(written, later_lines).map_err(|problem| location.error(format!("{name}: {problem}")))?;
         assignments.push(Assignment { name, value, line: number });
     }
     Ok(assignments)

@@ -5,22 +5,22 @@ use std::path::{Path, PathBuf};
 
 /// A mistake in the settings. Its text never holds a secret.
 #[derive(Debug, thiserror::Error)]
-#[error("{place}: {problem}")]
+#[error("{location}: {problem}")]
 pub struct Error {
     /// The file, line and key, or the variable.
-    pub place: String,
+    pub location: String,
     pub problem: String,
 }
 
 impl Error {
-    pub(in crate::config) fn new(place: impl Display, problem: impl Display) -> Self {
-        Self { place: place.to_string(), problem: problem.to_string() }
+    pub(in crate::config) fn new(location: impl Display, problem: impl Display) -> Self {
+        Self { location: location.to_string(), problem: problem.to_string() }
     }
 }
 
 /// Where a value was written. It is shown as `file:line: key`.
 #[derive(Clone)]
-pub struct Place {
+pub struct Location {
     /// The file's path, or a word for what else the value came from.
     source: String,
     line: Option<usize>,
@@ -30,7 +30,7 @@ pub struct Place {
     pub folder: PathBuf,
 }
 
-impl Place {
+impl Location {
     pub fn new(source: impl Display, folder: &Path) -> Self {
         Self { source: source.to_string(), line: None, key: String::new(), folder: folder.to_owned() }
     }
@@ -43,7 +43,7 @@ impl Place {
         Self { line: Some(line), ..self }
     }
 
-    /// The place of the key `name` in this section.
+    /// The location of the key `name` in this section.
     pub fn child(&self, name: &str) -> Self {
         let name = if is_safe_to_quote(name) { name } else { "…" };
         let key = if self.key.is_empty() { name.to_owned() } else { format!("{}.{name}", self.key) };
@@ -55,7 +55,7 @@ impl Place {
     }
 }
 
-impl Display for Place {
+impl Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source)?;
         if let Some(line) = self.line {

@@ -3,7 +3,7 @@
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
 use super::error::{has_slack_token, suggestion};
-use super::{Document, Result, Value, entries};
+use super::{ConfigDocument, Result, Value, entries};
 use crate::config::access::{AccessSection, AllowedChannels};
 use crate::config::agent::AgentSection;
 use crate::config::channel::ChannelSection;
@@ -12,6 +12,7 @@ use crate::config::secrets::RedactSection;
 use crate::config::storage::StorageSection;
 use crate::config::{ContainerConfig, GenericConfig, GitConfig, Limits, LogConfig, SlackConfig};
 
+// The headers of the sections that a file can have many of. `ID` and `NAME` stand for any name.
 pub const CHANNEL: &str = "channels.ID";
 pub const AGENT: &str = "agents.NAME";
 const CONTAINER: &str = "agents.NAME.container";
@@ -45,7 +46,7 @@ pub fn section_names() -> Vec<&'static str> {
 ///
 /// This comes before any value is read, since a typo makes other things look wrong. It also makes sure that each
 /// section is a table. Serde's own error for that would quote the value, which may be a secret.
-pub fn check(document: &Document) -> Result<()> {
+pub fn check(document: &ConfigDocument) -> Result<()> {
     let names = section_names();
     for (name, section) in entries(&document.root) {
         match name {
@@ -58,7 +59,7 @@ pub fn check(document: &Document) -> Result<()> {
     Ok(())
 }
 
-fn check_named_sections(parent: &Value, header: &str, document: &Document) -> Result<()> {
+fn check_named_sections(parent: &Value, header: &str, document: &ConfigDocument) -> Result<()> {
     expect_table(parent, document)?;
     for (_, section) in entries(parent) {
         if !section.get_ref().is_table() {
@@ -69,7 +70,7 @@ fn check_named_sections(parent: &Value, header: &str, document: &Document) -> Re
     Ok(())
 }
 
-fn check_section(section: &Value, header: &str, document: &Document) -> Result<()> {
+fn check_section(section: &Value, header: &str, document: &ConfigDocument) -> Result<()> {
     expect_table(section, document)?;
     let (_, keys) = sections().into_iter().find(|(known, _)| *known == header).expect("the header is a known one");
     for (name, value) in entries(section) {
@@ -83,12 +84,12 @@ fn check_section(section: &Value, header: &str, document: &Document) -> Result<(
     Ok(())
 }
 
-fn expect_table(section: &Value, document: &Document) -> Result<()> {
+fn expect_table(section: &Value, document: &ConfigDocument) -> Result<()> {
     if section.get_ref().is_table() {
         return Ok(());
     }
-    let place = document.place(section);
-    Err(place.error(format!("expected a section, which starts with the line [{}]", place.key)))
+    let location = document.location(section);
+    Err(location.error(format!("expected a section, which starts with the line [{}]", location.key)))
 }
 
 /// The problem with the key `name`, in a place that allows only `choices`.

@@ -1,6 +1,6 @@
 //! Finds and reads a config file, a `.env` file and the environment.
 //!
-//! [`Inputs`] holds them as text. A [`Document`] is the parsed file with the variables filled in, from which serde
+//! [`Inputs`] holds them as text. A [`ConfigDocument`] is the parsed file with the variables filled in, from which serde
 //! reads each section with the help of [`values`].
 
 pub(super) mod bindings;
@@ -16,7 +16,7 @@ mod visitors;
 
 use std::path::{Path, PathBuf};
 
-pub(super) use self::document::{Document, Value, empty_section_at, entries};
+pub(super) use self::document::{ConfigDocument, Value, empty_section_at, entries};
 pub use self::error::Error;
 pub use self::text::read as read_text;
 pub use self::variables::{Variables, absolute};
@@ -90,6 +90,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// Reads and checks every setting but the tokens.
     pub fn config(&self) -> Result<Config> {
         Config::read(&self.document()?)
     }
@@ -100,6 +101,7 @@ impl Inputs {
         Ok(AppNeeds { slack: document.read_section("slack")?, uses_groups: access::names_a_group(&document)? })
     }
 
+    /// Reads and checks the Slack tokens.
     pub fn tokens(&self) -> Result<SlackTokens> {
         SlackTokens::read(&self.variables)
     }
@@ -113,12 +115,12 @@ impl Inputs {
 
     /// A sentence for each variable that looks meant for the bot but has no effect.
     pub fn idle_variables(&self) -> Vec<String> {
-        let document = Document::parse(self.file.as_ref(), &self.variables);
+        let document = ConfigDocument::parse(self.file.as_ref(), &self.variables);
         document.map(|document| bindings::idle_variables(&document)).unwrap_or_default()
     }
 
-    fn document(&self) -> Result<Document<'_>> {
-        let document = Document::parse(self.file.as_ref(), &self.variables)?;
+    fn document(&self) -> Result<ConfigDocument<'_>> {
+        let document = ConfigDocument::parse(self.file.as_ref(), &self.variables)?;
         keys::check(&document)?;
         Ok(document)
     }

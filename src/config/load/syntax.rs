@@ -2,15 +2,15 @@
 
 use toml::de::DeTable;
 
-use super::error::{Place, is_safe_to_quote};
+use super::error::{Location, is_safe_to_quote};
 use super::{ConfigFile, Result};
 
 /// Finds the line of a byte in a file.
-pub struct Lines {
+pub struct LineIndex {
     ends: Vec<usize>,
 }
 
-impl Lines {
+impl LineIndex {
     pub fn of(file: &ConfigFile) -> Self {
         Self { ends: file.text.match_indices('\n').map(|(offset, _)| offset).collect() }
     }
@@ -22,7 +22,7 @@ impl Lines {
 }
 
 /// Parses the file. An error leaves out the line's text, which the parser would show with any secret in it.
-pub fn parse<'a>(file: &'a ConfigFile, lines: &Lines) -> Result<DeTable<'a>> {
+pub fn parse<'a>(file: &'a ConfigFile, lines: &LineIndex) -> Result<DeTable<'a>> {
     let error = match DeTable::parse(&file.text) {
         Ok(table) => return Ok(table.into_inner()),
         Err(error) => error,
@@ -30,15 +30,15 @@ pub fn parse<'a>(file: &'a ConfigFile, lines: &Lines) -> Result<DeTable<'a>> {
     let number = error.span().map(|span| lines.number_at(span.start));
     let line = number.and_then(|number| file.text.lines().nth(number - 1)).unwrap_or_default();
     let (key, value) = line.split_once('=').unwrap_or_default();
-    let mut place = Place::in_file(&file.path, number);
+    let mut location = Location::in_file(&file.path, number);
     if is_safe_to_quote(key.trim()) {
-        place.key = key.trim().to_owned();
+        location.key = key.trim().to_owned();
     }
     let mut problem = format!("{}.", error.message().trim_end().replace('\n', ", "));
     if let Some(hint) = hint(error.message(), line, key.trim(), value.trim()) {
         problem = format!("{problem} {hint}");
     }
-    Err(place.error(problem))
+    Err(location.error(problem))
 }
 
 /// How to mend the line, if it has one of the usual mistakes.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::error::Place;
+use super::error::Location;
 use super::{Error, Result};
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -36,7 +36,7 @@ fn decode(bytes: &[u8], path: &Path) -> Result<String> {
     let is_unreadable =
         |line: &str| line.contains('\0') || damaged && line.contains('\u{fffd}') && !line.trim_start().starts_with('#');
     match text.lines().position(is_unreadable) {
-        Some(index) => Err(Place::in_file(path, Some(index + 1))
+        Some(index) => Err(Location::in_file(path, Some(index + 1))
             .error("this line is in an encoding other than UTF-8 or UTF-16. Save the file as UTF-8.")),
         None => Ok(text),
     }

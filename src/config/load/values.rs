@@ -11,7 +11,7 @@ use toml::Spanned;
 use super::error::{is_safe_to_quote, suggestion};
 use super::text;
 pub use super::visitors::OneOrMany;
-use super::visitors::{ListVisitor, TextVisitor};
+use super::visitors::{ListVisitor, ScalarVisitor};
 use crate::config::TokenKind;
 use crate::config::environment::is_variable_name;
 
@@ -22,15 +22,15 @@ pub type Problem = String;
 
 /// One value as it was written: neither a list nor a section.
 #[derive(Clone)]
-pub struct Text(String);
+pub struct Scalar(String);
 
-impl From<&str> for Text {
+impl From<&str> for Scalar {
     fn from(text: &str) -> Self {
         Self(text.to_owned())
     }
 }
 
-impl Text {
+impl Scalar {
     /// The text with any spaces around it.
     pub fn verbatim(&self) -> &str {
         &self.0
@@ -41,7 +41,7 @@ impl Text {
         Some(text::trim(&self.0)).filter(|text| !text.is_empty())
     }
 
-    /// An owned copy of [`Text::optional`].
+    /// An owned copy of [`Scalar::optional`].
     pub fn to_optional(&self) -> Option<String> {
         self.optional().map(str::to_owned)
     }
@@ -124,6 +124,7 @@ impl Text {
         Ok(bytes)
     }
 
+    /// Reads the name of an environment variable.
     pub fn variable_name(&self) -> Result<String, Problem> {
         let name = self.required()?;
         if !is_variable_name(name) {
@@ -140,16 +141,19 @@ impl Text {
 }
 
 /// Reads one text with `parse`.
-pub fn one<'de, D: Deserializer<'de>, T>(value: D, parse: impl Fn(&Text) -> Result<T, Problem>) -> Result<T, D::Error> {
-    TextVisitor(&parse).deserialize(value)
+pub fn one<'de, D: Deserializer<'de>, T>(
+    value: D,
+    parse: impl Fn(&Scalar) -> Result<T, Problem>,
+) -> Result<T, D::Error> {
+    ScalarVisitor(&parse).deserialize(value)
 }
 
 /// Reads each item of a list with `parse`. A lone text is a list of one.
 pub fn list<'de, D: Deserializer<'de>, T>(
     value: D,
-    parse: impl Fn(&Text) -> Result<T, Problem>,
+    parse: impl Fn(&Scalar) -> Result<T, Problem>,
 ) -> Result<Vec<T>, D::Error> {
-    match value.deserialize_any(ListVisitor(TextVisitor(&parse)))? {
+    match value.deserialize_any(ListVisitor(ScalarVisitor(&parse)))? {
         OneOrMany::One(text) => Ok(vec![parse(&text).map_err(de::Error::custom)?]),
         OneOrMany::Many(items) => Ok(items),
     }
@@ -158,14 +162,14 @@ pub fn list<'de, D: Deserializer<'de>, T>(
 /// Reads a list of single words, which may also be one text with commas or spaces between them.
 pub fn words<'de, D: Deserializer<'de>, T>(
     value: D,
-    parse: impl Fn(&Text) -> Result<T, Problem>,
+    parse: impl Fn(&Scalar) -> Result<T, Problem>,
 ) -> Result<Vec<T>, D::Error> {
     let items = list(value, |item| item.words().map(|word| parse(&word)).collect::<Result<Vec<_>, _>>())?;
     Ok(items.into_iter().flatten().collect())
 }
 
-/// The words of a list, as [`words`] splits them, each with its place. This is for words that are checked later.
-pub fn spanned_words(list: &Spanned<OneOrMany<Spanned<Text>>>) -> Vec<Spanned<Text>> {
+/// The words of a list, as [`words`] splits them, each with its location. This is for words that are checked later.
+pub fn spanned_words(list: &Spanned<OneOrMany<Spanned<Scalar>>>) -> Vec<Spanned<Scalar>> {
     let items = match list.get_ref() {
         OneOrMany::One(text) => &vec![Spanned::new(list.span(), text.clone())],
         OneOrMany::Many(items) => items,
@@ -185,6 +189,7 @@ pub fn choice<'de, D: Deserializer<'de>, T: Copy>(value: D, choices: &[(&str, T)
     })
 }
 
+/// Reads `true`, `yes`, `on` or `1`, or one of their opposites.
 pub fn boolean<'de, D: Deserializer<'de>>(value: D) -> Result<bool, D::Error> {
     one(value, |text| match text.required()?.to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),
@@ -195,7 +200,7 @@ pub fn boolean<'de, D: Deserializer<'de>>(value: D) -> Result<bool, D::Error> {
 
 /// Reads a list of arguments, or one text that is split as a shell would.
 pub fn arguments<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
-    match OneOrMany::<Text>::deserialize(value)? {
+    match OneOrMany::<Scalar>::deserialize(value)? {
         OneOrMany::One(line) => shlex::split(&line.0).ok_or_else(|| de::Error::custom("a quote in this is not closed")),
         OneOrMany::Many(arguments) => Ok(arguments.into_iter().map(|argument| argument.0).collect()),
     }

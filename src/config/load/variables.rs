@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use super::error::Place;
+use super::error::Location;
 use super::{Error, Result, dotenv, text};
 use crate::config::Environment;
 
@@ -63,13 +63,13 @@ impl Variables {
     }
 
     /// Where the variable `name` was set.
-    pub(in crate::config) fn place(&self, name: &str) -> Place {
-        let mut place = match (&self.file, self.lines.get(name)) {
-            (Some(path), Some(line)) => Place::in_file(path, Some(*line)),
-            _ => Place::new("environment", &self.current_folder),
+    pub(in crate::config) fn location(&self, name: &str) -> Location {
+        let mut location = match (&self.file, self.lines.get(name)) {
+            (Some(path), Some(line)) => Location::in_file(path, Some(*line)),
+            _ => Location::new("environment", &self.current_folder),
         };
-        place.key = name.to_owned();
-        place
+        location.key = name.to_owned();
+        location
     }
 
     pub(super) fn current_folder(&self) -> &Path {
@@ -80,9 +80,9 @@ impl Variables {
         self.get("HOME").map(PathBuf::from).or_else(dirs::home_dir)
     }
 
-    /// Makes a path that was written at `place` absolute, with `~` expanded.
-    pub(in crate::config) fn absolute(&self, path: &Path, place: &Place) -> Result<PathBuf> {
-        resolve(path, &place.folder, self.home()).map_err(|problem| place.error(problem))
+    /// Makes a path that was written at `location` absolute, with `~` expanded.
+    pub(in crate::config) fn absolute(&self, path: &Path, location: &Location) -> Result<PathBuf> {
+        resolve(path, &location.folder, self.home()).map_err(|problem| location.error(problem))
     }
 }
 

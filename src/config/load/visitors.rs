@@ -5,26 +5,26 @@ use std::marker::PhantomData;
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::values::{Problem, Text};
+use super::values::{Problem, Scalar};
 
 const NOT_A_SECTION: &str = "expected a value, not a section";
 
-impl<'de> Deserialize<'de> for Text {
+impl<'de> Deserialize<'de> for Scalar {
     fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
-        TextVisitor(&|text| Ok(text.clone())).deserialize(value)
+        ScalarVisitor(&|text| Ok(text.clone())).deserialize(value)
     }
 }
 
 /// Reads one text with a function. The function runs inside the visitor, so that its error blames the right list item.
-pub struct TextVisitor<'a, T>(pub &'a dyn Fn(&Text) -> Result<T, Problem>);
+pub struct ScalarVisitor<'a, T>(pub &'a dyn Fn(&Scalar) -> Result<T, Problem>);
 
-impl<T> Clone for TextVisitor<'_, T> {
+impl<T> Clone for ScalarVisitor<'_, T> {
     fn clone(&self) -> Self {
         Self(self.0)
     }
 }
 
-impl<'de, T> DeserializeSeed<'de> for TextVisitor<'_, T> {
+impl<'de, T> DeserializeSeed<'de> for ScalarVisitor<'_, T> {
     type Value = T;
 
     fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<T, D::Error> {
@@ -32,7 +32,7 @@ impl<'de, T> DeserializeSeed<'de> for TextVisitor<'_, T> {
     }
 }
 
-impl<'de, T> Visitor<'de> for TextVisitor<'_, T> {
+impl<'de, T> Visitor<'de> for ScalarVisitor<'_, T> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -54,7 +54,7 @@ impl<'de, T> Visitor<'de> for TextVisitor<'_, T> {
 
 /// A lone text, or a list.
 pub enum OneOrMany<T> {
-    One(Text),
+    One(Scalar),
     Many(Vec<T>),
 }
 
@@ -92,6 +92,6 @@ impl<'de, S: DeserializeSeed<'de> + Clone> Visitor<'de> for ListVisitor<S> {
 }
 
 /// Refuses a NUL character, which no argument, variable or path can hold.
-fn without_nul<E: de::Error>(text: &str) -> Result<Text, E> {
-    if text.contains('\0') { Err(E::custom("this has a NUL character in it")) } else { Ok(Text::from(text)) }
+fn without_nul<E: de::Error>(text: &str) -> Result<Scalar, E> {
+    if text.contains('\0') { Err(E::custom("this has a NUL character in it")) } else { Ok(Scalar::from(text)) }
 }

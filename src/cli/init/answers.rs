@@ -3,12 +3,13 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 
 use crate::config;
 
+/// What the config file is to say, from the command line or from prompts.
 #[derive(Clone, Default, clap::Args)]
-pub struct Draft {
+pub struct Answers {
     /// Ids of the members or user groups that may use the bot
     #[arg(long, visible_alias = "user", value_name = "ID,…")]
     pub users: Vec<String>,
@@ -44,21 +45,22 @@ fn existing_folder(text: &str) -> anyhow::Result<PathBuf> {
     Ok(path)
 }
 
+/// Reads a repository's URL, or the path of one that exists.
 fn repository(text: &str) -> anyhow::Result<String> {
     if config::is_remote(text) {
         return Ok(text.to_owned());
     }
     let path = existing_folder(text)?;
-    is_repository(&path)
-        .then(|| path.display().to_string())
-        .ok_or_else(|| anyhow!("this folder is not a git repository"))
+    ensure!(is_repository(&path), "this folder is not a git repository");
+    Ok(path.display().to_string())
 }
 
+/// Whether the folder is a git repository, which may be bare.
 fn is_repository(folder: &Path) -> bool {
     folder.join(".git").exists() || folder.join("HEAD").is_file() && folder.join("objects").is_dir()
 }
 
-/// The ids in lists that are parted by commas or spaces.
+/// The ids in lists that are separated by commas or spaces.
 fn split_ids(lists: &[String]) -> impl Iterator<Item = &str> {
     lists.iter().flat_map(|list| list.split([',', ' '])).filter(|id| !id.is_empty())
 }
@@ -67,7 +69,7 @@ fn is_group_id(id: &str) -> bool {
     id.starts_with('S') && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit())
 }
 
-impl Draft {
+impl Answers {
     /// Moves the ids of user groups from among the members' to where they belong.
     pub fn sort_ids(&mut self) {
         let (groups, users): (Vec<_>, Vec<_>) =
@@ -85,12 +87,13 @@ impl Draft {
         Ok(())
     }
 
+    /// The text of the config file.
     pub fn to_toml(&self) -> String {
         let text = |text: &str| toml::Value::from(text);
         let path = |path: &Path| text(&path.to_string_lossy());
         let ids = |lists: &[String]| {
             let ids: Vec<_> = split_ids(lists).collect();
-            (!ids.is_empty()).then(|| toml::Value::from(ids))
+            if ids.is_empty() { None } else { Some(toml::Value::from(ids)) }
         };
         let mut file = "# docs/configuration.md has every key. `turnwatch doctor` checks this file.\n".to_owned();
         let mut section = |header: &str, entries: &[(&str, Option<toml::Value>)], notes: &str| {
