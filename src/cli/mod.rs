@@ -1,20 +1,23 @@
 //! The command line.
 
+mod backup;
 mod demo;
 mod doctor;
+mod drain;
 mod init;
 mod log;
 mod manifest;
-mod operate;
+mod output;
 mod progress;
 mod run;
+mod status;
 
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::output::print;
 use crate::config;
 use crate::process::InternalCommand;
 
@@ -61,13 +64,13 @@ enum CliCommand {
     /// Check the config, Slack, the agents, the repositories and the database
     Doctor(doctor::DoctorArgs),
     /// List live threads and parked messages
-    Status(operate::Status),
+    Status(status::StatusArgs),
     /// Show a thread's messages, turns, approvals and Stop receipts
     Log(log::LogArgs),
     /// Copy the database, also while the bot runs
-    Backup(operate::Backup),
+    Backup(backup::BackupArgs),
     /// Wait for running turns and background work before a deploy, while new messages are saved for afterwards
-    Drain(operate::Drain),
+    Drain(drain::DrainArgs),
     /// Print the Slack app manifest that the config needs
     Manifest(manifest::ManifestArgs),
     /// Print a shell's completion script
@@ -85,10 +88,10 @@ pub fn main() -> ExitCode {
         CliCommand::ScriptedAgent(agent) => return agent.run(),
         CliCommand::Internal(command) => return command.run(),
         CliCommand::Run(source) => run::run(source),
-        CliCommand::Status(args) => operate::status(&args),
+        CliCommand::Status(args) => status::run(&args),
         CliCommand::Log(args) => log::run(&args),
-        CliCommand::Backup(args) => operate::backup(&args),
-        CliCommand::Drain(args) => operate::drain(&args),
+        CliCommand::Backup(args) => backup::run(&args),
+        CliCommand::Drain(args) => drain::run(&args),
         CliCommand::Init(args) => init::run(*args),
         CliCommand::Doctor(args) => doctor::run(&args),
         CliCommand::Demo(args) => demo::run(&args),
@@ -109,15 +112,7 @@ fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().context("can't start the async runtime")
 }
 
-/// Writes to standard output. A reader that has had enough, such as `head`, is no failure.
-fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    let mut output = std::io::stdout().lock();
-    match output.write_all(text.as_ref()).and_then(|()| output.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("can't write to standard output"),
-    }
-}
-
+/// Prints the completion script for a shell.
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     // The generators would offer hidden subcommands too.
     let all = Cli::command();

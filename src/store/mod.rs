@@ -26,7 +26,7 @@ pub use change::{Applied, Change, Durability, ThreadChange};
 pub use database::Database;
 pub use flags::{Flag, SlackCheckpoint};
 pub use health::DatabaseHealth;
-pub use history::{HistoryEntry, HistoryItem};
+pub use history::{HistoryEntry, HistoryItem, Parked};
 pub use identity::BotIdentity;
 pub use lock::{Lock, LockHolder};
 pub use outbox::{DeliveryProgress, Fallbacks, OutboxRow, UnreadableRow};

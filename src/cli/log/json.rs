@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::cli::operate::moment;
+use crate::cli::output::moment;
 use crate::conversation::agent::{AskSubject, PauseOutcome, RemainingTasks, Reply, StopReport, Task, TaskKind};
 use crate::conversation::notice::{CardOutcome, Receipt, StopCause, StopRemedy};
 use crate::conversation::{AccessLoss, MessageState, StopCoverage};

@@ -5,7 +5,7 @@ mod json;
 use anyhow::bail;
 use serde_json::{Value, json};
 
-use super::operate::{moment, print_json};
+use super::output::{moment, print_json};
 use super::print;
 use crate::config::ConfigSource;
 use crate::conversation::agent::{AskSubject, Reply};
