@@ -24,34 +24,36 @@ struct Anchor {
 
 thread_local! {
     /// A bot runs on one OS thread, so each simulated bot in a process can have a clock of its own.
-    static ORIGIN: Cell<Option<Anchor>> = const { Cell::new(None) };
+    static ANCHOR: Cell<Option<Anchor>> = const { Cell::new(None) };
 }
 
 /// Starts this OS thread's clock afresh, as if the wall clock showed `wall`. Call it inside the runtime that will use it.
 #[cfg(test)]
 pub fn start_at(wall: Time) {
-    ORIGIN.set(Some(Anchor { wall, instant: Instant::now() }));
+    ANCHOR.set(Some(Anchor { wall, instant: Instant::now() }));
     freezes::forget();
 }
 
-/// Corrects the clock by Slack's. Once the bot has signed in, that is only ever forward, over time that it slept through.
+/// Corrects the clock by Slack's. Once the bot has signed in, that is only ever forward, over time in which the machine
+/// was suspended.
 fn set(wall: Time) {
-    ORIGIN.set(Some(Anchor { wall, instant: Instant::now() }));
+    ANCHOR.set(Some(Anchor { wall, instant: Instant::now() }));
     freezes::thaw();
 }
 
-fn origin() -> Anchor {
-    let origin = ORIGIN
+/// This OS thread's anchor. The first call reads the wall clock.
+fn anchor() -> Anchor {
+    let anchor = ANCHOR
         .get()
         .unwrap_or_else(|| Anchor { wall: Time(chrono::Utc::now().timestamp_millis()), instant: Instant::now() });
-    ORIGIN.set(Some(origin));
-    origin
+    ANCHOR.set(Some(anchor));
+    anchor
 }
 
 /// The present moment.
 pub fn now() -> Time {
-    let origin = origin();
-    origin.wall + origin.instant.elapsed()
+    let anchor = anchor();
+    anchor.wall + anchor.instant.elapsed()
 }
 
 /// Waits for that moment, or for ever.

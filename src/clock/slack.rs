@@ -1,7 +1,8 @@
 //! What time it is on Slack's clock.
 //!
-//! Two things tell. The `Date` header of each reply keeps the bot's own clock within seconds of Slack's from the first
-//! call on. Slack's timestamps then give the offset that remains, and overrule the header, which a gateway may have set.
+//! There are two sources. The `Date` header of each reply keeps the bot's own clock within seconds of Slack's from the
+//! first call on. Slack's timestamps then give the offset that remains, and overrule the header, which a gateway may
+//! have set.
 
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ pub struct SlackClock {
 }
 
 impl SlackClock {
+    /// How far Slack's clock is ahead of the bot's.
     pub fn offset(&self) -> ClockOffset {
         *self.offset.borrow()
     }
@@ -48,20 +50,20 @@ impl SlackClock {
     /// Takes in any timestamp that Slack has just sent.
     ///
     /// It proves only that Slack's clock has come that far, so a late or retried event changes nothing.
-    pub fn saw(&self, ts: Ts) {
+    pub fn observe(&self, ts: Ts) {
         self.set(self.offset().max(ClockOffset::between(now(), ts)));
     }
 
     /// Takes in the timestamp of a post whose call began at `sent` and has just returned.
-    pub fn saw_own_post(&self, ts: Ts, sent: Time) {
+    pub fn observe_own_post(&self, ts: Ts, sent: Time) {
         self.set(self.offset().min(ClockOffset::between(sent, ts)));
-        self.saw(ts);
+        self.observe(ts);
     }
 
     /// Moves the bot's clock forward if a reply is dated well after it.
     ///
     /// The machine's time was slow at the start, or the machine was suspended, which the monotonic clock does not count.
-    pub fn saw_reply(&self, date: Time) {
+    pub fn observe_reply_date(&self, date: Time) {
         let lag = date.since(now());
         if lag > TOLERANCE {
             warn!(seconds = lag.as_secs(), "the bot's clock is behind Slack's, and is moved forward");
@@ -74,7 +76,7 @@ impl SlackClock {
     /// Moves the bot's clock back if the reply to a call that began at `sent` is dated well before it.
     ///
     /// This is only for signing in, when nothing waits on the clock yet.
-    pub fn saw_sign_in(&self, date: Time, sent: Time) {
+    pub fn observe_sign_in_date(&self, date: Time, sent: Time) {
         let lead = sent.since(date);
         if lead > TOLERANCE {
             warn!(seconds = lead.as_secs(), "this machine's clock is ahead of Slack's, so the bot goes by Slack's");
@@ -110,8 +112,8 @@ mod tests {
         for wrong_by in [-86_400, -30, 30, 900] {
             let slack = started(wrong_by);
             let sent = now();
-            slack.saw_reply(Time(NOON));
-            slack.saw_sign_in(Time(NOON), sent);
+            slack.observe_reply_date(Time(NOON));
+            slack.observe_sign_in_date(Time(NOON), sent);
             assert_eq!((now(), slack.now()), (Time(NOON), ts(0)), "{wrong_by}");
         }
     }
@@ -121,17 +123,17 @@ mod tests {
         let slack = started(0);
         let sent = now();
         sleep(Duration::from_secs(14)).await;
-        slack.saw_reply(Time(NOON));
-        slack.saw_sign_in(Time(NOON), sent);
+        slack.observe_reply_date(Time(NOON));
+        slack.observe_sign_in_date(Time(NOON), sent);
         assert_eq!(slack.now(), ts(14));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_late_event_does_not_distort_the_offset() {
         let slack = started(0);
-        slack.saw(ts(30));
-        slack.saw(ts(-300));
-        slack.saw_reply(Time(NOON));
+        slack.observe(ts(30));
+        slack.observe(ts(-300));
+        slack.observe_reply_date(Time(NOON));
         assert_eq!(slack.now(), ts(30));
     }
 
@@ -139,7 +141,7 @@ mod tests {
     async fn a_post_gives_the_offset_in_either_direction() {
         for skew in [-900, 900] {
             let slack = started(0);
-            slack.saw_own_post(ts(skew), now());
+            slack.observe_own_post(ts(skew), now());
             assert_eq!(slack.now(), ts(skew));
         }
     }
@@ -149,7 +151,7 @@ mod tests {
         let slack = started(0);
         let sent = now();
         sleep(Duration::from_secs(14)).await;
-        slack.saw_own_post(ts(3), sent);
+        slack.observe_own_post(ts(3), sent);
         assert_eq!(slack.offset(), ClockOffset::default());
     }
 
@@ -157,8 +159,8 @@ mod tests {
     async fn a_suspension_is_counted_once_and_as_a_freeze() {
         let slack = started(-8 * 3600);
         let before = now();
-        slack.saw(ts(0));
-        slack.saw_reply(Time(NOON));
+        slack.observe(ts(0));
+        slack.observe_reply_date(Time(NOON));
         assert_eq!((slack.now(), clock::thawed()), (ts(0), Time(NOON)));
         assert_eq!(slack.offset().to_slack(before), ts(-8 * 3600));
     }

@@ -1,7 +1,7 @@
 //! Runs work that takes long, or might never end, away from the async thread.
 //!
-//! Each job gets a thread of its own. Tokio's pool would not do: it also looks up host names, and its runtime waits for
-//! every job before the process can exit.
+//! Each job gets an OS thread of its own. Tokio's pool would not do: it also looks up host names, and its runtime
+//! waits for every job before the process can exit.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,11 +11,13 @@ use tokio::sync::oneshot;
 /// Where such work is done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Offload {
+    /// On a new OS thread for each job.
     Threads,
-    /// On the caller's thread, for a bot that runs on virtual time.
+    /// On the caller's OS thread, for a bot that runs on virtual time.
     Inline,
 }
 
+/// Why a job gave no result.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("turnwatch ran into a bug of its own")]

@@ -25,7 +25,7 @@ const MAX_UNREAD_EVENTS: usize = 16;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A thread's handle on its agent process. Dropping it ends the process.
-pub struct AgentProcess {
+pub struct AgentHandle {
     pub generation: Generation,
     /// Where the agent runs. Without a place, the start fails.
     pub place: Option<Arc<dyn Place>>,
@@ -36,7 +36,7 @@ pub struct AgentProcess {
     cancel: DropGuard,
 }
 
-impl AgentProcess {
+impl AgentHandle {
     pub fn start(
         places: &ThreadPlaces,
         threads: &Threads,

@@ -249,7 +249,7 @@ impl MainLoop {
         match event {
             SocketEvent::Envelope(inbound, ack) => {
                 if let Some(at) = inbound.at() {
-                    self.slack.clock().saw(at);
+                    self.slack.clock().observe(at);
                 }
                 self.metrics.count_envelope();
                 let router = self.router.clone();

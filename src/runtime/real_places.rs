@@ -17,7 +17,9 @@ use crate::slack::causes;
 use crate::store::{BotIdentity, Store};
 use crate::workspace::{self, CleanUp, FolderDiff, Mirrors, Workspace};
 
+/// Gives each thread a real site and folder.
 pub struct RealPlaces {
+    /// Makes the harness of an agent. Tests pass their own.
     harness_for: fn(&AgentConfig) -> Arc<dyn Harness>,
     identity: BotIdentity,
     mirrors: Mirrors,
@@ -50,6 +52,7 @@ impl Places for RealPlaces {
     }
 }
 
+/// One thread's site, folder and harness.
 struct RealPlace {
     harness: Arc<dyn Harness>,
     site: Site,

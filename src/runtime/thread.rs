@@ -10,7 +10,7 @@ use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tracing::{Instrument, error, info, info_span, warn};
 
 use super::access::{AccessControl, AccessSchedule};
-use super::agent::AgentProcess;
+use super::agent::AgentHandle;
 use super::catch_up::{Gap, ThreadCatchUp, ThreadReader};
 use super::closings::Closings;
 use super::compose::PromptComposer;
@@ -90,7 +90,7 @@ struct ThreadTask {
     commit_timer: CommitTimer,
     catch_up: ThreadCatchUp,
     access_schedule: AccessSchedule,
-    agent: Option<AgentProcess>,
+    agent: Option<AgentHandle>,
     /// Work in the background whose result is an input: composing, fetching, checking access and closing the place.
     jobs: JoinSet<Input>,
     composing: Option<ComposeJob>,
@@ -173,7 +173,7 @@ impl ThreadTask {
                 () = self.catch_up.read_finished() => self.on_caught_up().await,
                 Some(outcome) = self.jobs.join_next() => self.on_job_ended(outcome),
                 () = until(wake) => self.apply(Input::Tick),
-                report = AgentProcess::next_report(self.agent.as_mut()) => self.on_agent_report(report),
+                report = AgentHandle::next_report(self.agent.as_mut()) => self.on_agent_report(report),
             }
             self.check_access();
             if self.is_commit_due() {
@@ -367,7 +367,7 @@ impl ThreadTask {
                 (RuntimeCommand::Start(start), _) => {
                     let places = &self.services.places;
                     self.agent =
-                        Some(AgentProcess::start(places, &self.threads, &self.state.thread, &self.closings, start));
+                        Some(AgentHandle::start(places, &self.threads, &self.state.thread, &self.closings, start));
                 }
                 (RuntimeCommand::Instruct(instruction), Some(agent)) => agent.instruct(instruction),
                 (RuntimeCommand::End, Some(agent)) => agent.end(),

@@ -1,11 +1,11 @@
-//! The bot's presence in one workspace.
+//! The bot's client for one workspace, once it has signed in.
 
 use std::ops::Deref;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use tracing::warn;
 
-use super::api::{Api, ApiError, Identity, PostContent, Token, TokenRefused};
+use super::api::{Api, Identity, PostContent, Token, TokenRefused};
 use super::inbound::SlackMessage;
 use super::people::DirectoryCache;
 use super::rates::{Pacer, backoff};
@@ -15,14 +15,16 @@ use crate::clock::SlackClock;
 use crate::conversation::PostId;
 use crate::redact::Redactor;
 
+/// The Web API, with who the bot is, its rate limits and what it knows of people. Clones share all that.
 #[derive(Clone)]
 pub struct Slack(Arc<SlackInner>);
 
+/// What the clones of a [`Slack`] share.
 pub struct SlackInner {
     pub api: Api,
     pub identity: Identity,
     pub pacer: Pacer,
-    pub(super) people: DirectoryCache,
+    pub(super) directory: DirectoryCache,
     redactor: RwLock<Redactor>,
 }
 
@@ -34,7 +36,7 @@ impl Deref for Slack {
     }
 }
 
-/// What one part of a post is found by in its thread.
+/// The id that one part of a post carries in its metadata, by which it is found in its thread.
 pub fn post_id(post: PostId, part: u32) -> String {
     format!("{post}-{part}")
 }
@@ -46,23 +48,29 @@ pub(super) fn part_of(message: &SlackMessage) -> Option<(PostId, u32)> {
 }
 
 impl Slack {
-    /// Waits for as long as Slack is out of reach.
+    /// Finds out who the bot is. This waits for as long as Slack is out of reach.
     pub async fn sign_in(api: Api, redactor: Redactor) -> Result<Self, TokenRefused> {
         let mut failures = 0;
         let identity = loop {
             match api.identity().await {
                 Ok(identity) => break identity,
-                Err(failure) => {
-                    TokenRefused::of(Token::Bot, &failure).map_or(Ok(()), Err)?;
+                Err(error) => {
+                    if let Some(refused) = TokenRefused::of(Token::Bot, &error) {
+                        return Err(refused);
+                    }
                     failures += 1;
-                    warn!("can't reach Slack yet: {failure}");
-                    let asked = if let ApiError::Retry { after, .. } = failure { after } else { None };
-                    tokio::time::sleep(backoff(failures).max(asked.unwrap_or_default())).await;
+                    warn!("can't reach Slack yet: {error}");
+                    tokio::time::sleep(backoff(failures).max(error.retry_after().unwrap_or_default())).await;
                 }
             }
         };
-        let (pacer, people, redactor) = (Pacer::default(), DirectoryCache::default(), RwLock::new(redactor));
-        Ok(Self(Arc::new(SlackInner { api, identity, pacer, people, redactor })))
+        Ok(Self(Arc::new(SlackInner {
+            api,
+            identity,
+            pacer: Pacer::default(),
+            directory: DirectoryCache::default(),
+            redactor: RwLock::new(redactor),
+        })))
     }
 
     pub fn set_redactor(&self, redactor: Redactor) {
@@ -85,7 +93,7 @@ impl Slack {
         render::message(&words.private(notice), &words.redactor)
     }
 
-    /// Keeps the secrets of the present config out of a text.
+    /// The redactor that keeps the secrets of the present config out of a text.
     pub fn redactor(&self) -> Redactor {
         self.redactor.read().unwrap_or_else(PoisonError::into_inner).clone()
     }

@@ -15,10 +15,12 @@ pub enum DocumentSource {
     File(FileContent),
 }
 
+/// A redacted text or file that is to be shown or uploaded.
 #[derive(Clone, Debug)]
 pub struct Document {
-    /// The whole content, unless `spooled` has more.
+    /// The whole content, or its beginning if it is `spooled`.
     pub bytes: Bytes,
+    /// The file in the spool, if it holds more than `bytes`.
     pub spooled: Option<SpooledFile>,
     /// How many secrets were taken out of it.
     pub redactions: usize,
@@ -34,7 +36,7 @@ impl Document {
                 let bytes = Bytes::from(read_piece(spool.open(&spooled)?)?);
                 let redactions = spooled.redactions;
                 let has_more = spooled.bytes > bytes.len() as u64;
-                return Ok(Self { bytes, spooled: has_more.then_some(spooled), redactions });
+                return Ok(Self { bytes, spooled: if has_more { Some(spooled) } else { None }, redactions });
             }
         };
         Ok(Self { bytes: bytes.into(), spooled: None, redactions })

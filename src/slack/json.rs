@@ -4,13 +4,17 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-/// Each reader gives nothing for a field that is not what it should be, so one odd field never loses a payload.
+/// Reads the fields of a JSON object. Each method gives nothing for a field that is not what it should be, so one odd
+/// field never loses a payload.
 pub(super) trait Fields {
     /// A string that is not empty.
     fn text(&self, key: &str) -> Option<&str>;
+    /// Whether the field is `true`.
     fn flag(&self, key: &str) -> bool;
+    /// An array, or an empty one.
     fn list(&self, key: &str) -> &[Value];
 
+    /// A string that is not empty, as an id or an owned string.
     fn id<T: for<'a> From<&'a str>>(&self, key: &str) -> Option<T> {
         self.text(key).map(T::from)
     }

@@ -19,22 +19,28 @@ use crate::conversation::{ChannelId, Time, UserId};
 
 /// How long a change in Slack can take to count here.
 const FRESH_FOR: Duration = Duration::from_mins(5);
-/// For what hardly ever changes: a name, and whether someone is a bot.
+/// How long the cache keeps what hardly ever changes: a name, and whether someone is a bot.
 const KEPT_FOR: Duration = Duration::from_hours(24);
-const FAILURE_FOR: Duration = Duration::from_secs(5);
+/// How long a failed lookup is not made again.
+const ERROR_KEPT_FOR: Duration = Duration::from_secs(5);
 /// How many people, groups or channels are remembered.
-const REMEMBERED: usize = 4096;
-/// A name is not worth a longer wait, and Slack's 3 s for an acknowledgement allow none for a decision.
-const PATIENCE: Duration = Duration::from_millis(1200);
+const MAX_REMEMBERED: usize = 4096;
+/// How long a caller waits for a lookup. A name is not worth more, and Slack's 3 s for an acknowledgement allow no more
+/// for a decision.
+const CALLER_WAIT: Duration = Duration::from_millis(1200);
+/// How long a lookup goes on after its callers have given up.
 const LONGEST_LOOKUP: Duration = Duration::from_secs(15);
 
+/// What the config can allow a person to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AccessRole {
     /// May prompt, stop and answer questions.
     User,
+    /// May allow or deny what an agent asks to do.
     Approver,
 }
 
+/// What Slack has lately said of users, user groups and channels.
 #[derive(Default)]
 pub(super) struct DirectoryCache {
     users: Cache<UserId, UserProfile>,
@@ -48,28 +54,29 @@ impl Slack {
         self.user(user, KEPT_FOR).await.map_or_else(|_| user.to_string(), |user| user.name)
     }
 
-    /// If Slack won't say, it is a person, whose Stop must work all the same.
+    /// Whether the user is a bot. If Slack won't say, it is a person, whose Stop must work all the same.
     pub async fn is_bot(&self, user: &UserId) -> bool {
         *user == self.identity.user || self.user(user, KEPT_FOR).await.is_ok_and(|user| user.bot)
     }
 
     /// Whether Slack says that the user is no bot. An error means that it can't be told just now.
     pub(super) async fn is_person(&self, user: &UserId) -> Result<bool, ApiError> {
-        unless_refused(self.user(user, KEPT_FOR).await.map(|user| !user.bot))
+        false_if_refused(self.user(user, KEPT_FOR).await.map(|user| !user.bot))
     }
 
-    /// Nothing if Slack won't say, as for a private channel that the bot is not in.
+    /// A channel's name. Gives nothing if Slack won't say, as for a private channel that the bot is not in.
     pub async fn channel_name(&self, channel: &ChannelId) -> Option<String> {
         let fetch = || {
-            let (slack, channel) = (self.clone(), channel.clone());
+            let slack = self.clone();
+            let channel = channel.clone();
             async move {
                 slack.pacer.call(ApiMethod::ChannelInfo, Priority::Urgent, || slack.api.channel_name(&channel)).await
             }
         };
-        self.people.channels.get(channel, KEPT_FOR, fetch).await.ok()
+        self.directory.channels.get(channel, KEPT_FOR, fetch).await.ok()
     }
 
-    /// An error means that it can't be told just now.
+    /// Whether the config gives the person this role in the channel. An error means that it can't be told just now.
     pub async fn has_role(
         &self,
         config: &Config,
@@ -89,14 +96,15 @@ impl Slack {
             return Ok(true);
         }
         for group in named.into_iter().filter(|name| name.starts_with('S')) {
-            if unless_refused(self.is_colleague_in(group, user).await)? {
+            if false_if_refused(self.is_colleague_in(group, user).await)? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Guests and people from other organisations are out unless they are named.
+    /// Whether the user is in the group, and a full member of the organisation. Guests and people from other
+    /// organisations have access only if they are named.
     async fn is_colleague_in(&self, group: &String, user: &UserId) -> Result<bool, ApiError> {
         if !self.members(group).await?.contains(user) {
             return Ok(false);
@@ -107,42 +115,55 @@ impl Slack {
 
     async fn members(&self, group: &String) -> Result<Arc<[UserId]>, ApiError> {
         let fetch = || {
-            let (slack, group) = (self.clone(), group.clone());
+            let slack = self.clone();
+            let group = group.clone();
             async move {
                 let members = || slack.api.group_members(&group);
                 slack.pacer.call(ApiMethod::Groups, Priority::Urgent, members).await.map(Arc::from)
             }
         };
-        self.people.groups.get(group, FRESH_FOR, fetch).await
+        self.directory.groups.get(group, FRESH_FOR, fetch).await
     }
 
     async fn user(&self, user: &UserId, fresh_for: Duration) -> Result<UserProfile, ApiError> {
         let fetch = || {
-            let (slack, user) = (self.clone(), user.clone());
+            let slack = self.clone();
+            let user = user.clone();
             async move { slack.pacer.call(ApiMethod::Users, Priority::Urgent, || slack.api.user(&user)).await }
         };
-        self.people.users.get(user, fresh_for, fetch).await
+        self.directory.users.get(user, fresh_for, fetch).await
     }
 }
 
 /// Whether the config lets the bot work in a channel at all.
 pub fn is_channel_allowed(config: &Config, channel: &ChannelId) -> bool {
     let id = channel.as_str();
-    let listed = config.allowed_channels.as_ref().is_none_or(|channels| channels.iter().any(|it| it == id));
+    let listed = config.allowed_channels.as_ref().is_none_or(|channels| channels.iter().any(|channel| channel == id));
     listed || channel.is_direct() || config.channels.contains_key(id)
 }
 
-/// What Slack will never tell lets nobody in.
-fn unless_refused(outcome: Result<bool, ApiError>) -> Result<bool, ApiError> {
+/// Takes a refusal for a no, so that what Slack will never tell lets nobody in.
+fn false_if_refused(outcome: Result<bool, ApiError>) -> Result<bool, ApiError> {
     match outcome {
-        Err(ApiError::Retry { .. } | ApiError::Uncertain(_)) => outcome,
-        outcome => Ok(outcome.unwrap_or(false)),
+        Err(error) if error.is_refusal() => Ok(false),
+        outcome => outcome,
     }
 }
 
-type Lookup<V> = Shared<BoxFuture<'static, (Time, Result<V, ApiError>)>>;
+/// A call for one key, under way or finished.
+type Lookup<V> = Shared<BoxFuture<'static, FinishedLookup<V>>>;
 
-/// Callers that ask at the same time share one call. It goes on when they give up, so that their next try finds it done.
+/// What a call gave, and when.
+#[derive(Clone)]
+struct FinishedLookup<V> {
+    at: Time,
+    outcome: Result<V, ApiError>,
+}
+
+/// Remembers lookups by their keys.
+///
+/// Callers that ask at the same time share one call. It goes on when they give up, so that their next try finds it
+/// done.
 struct Cache<K, V>(Mutex<HashMap<K, Lookup<V>>>);
 
 impl<K, V> Default for Cache<K, V> {
@@ -157,7 +178,7 @@ impl<K: Clone + Eq + Hash + Display, V: Clone + Send + Sync + 'static> Cache<K, 
         F: Future<Output = Result<V, ApiError>> + Send + 'static,
     {
         let lookup = self.lookup(key, fresh_for, fetch);
-        within(PATIENCE, lookup.map(|(_, outcome)| outcome)).await
+        within(CALLER_WAIT, lookup.map(|finished| finished.outcome)).await
     }
 
     fn lookup<F>(&self, key: &K, fresh_for: Duration, fetch: impl FnOnce() -> F) -> Lookup<V>
@@ -165,18 +186,19 @@ impl<K: Clone + Eq + Hash + Display, V: Clone + Send + Sync + 'static> Cache<K, 
         F: Future<Output = Result<V, ApiError>> + Send + 'static,
     {
         let mut lookups = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_fresh = |(at, outcome): &(Time, Result<V, ApiError>)| {
-            now().since(*at) <= if outcome.is_ok() { fresh_for } else { FAILURE_FOR }
+        let is_fresh = |FinishedLookup { at, outcome }: &FinishedLookup<V>| {
+            now().since(*at) <= if outcome.is_ok() { fresh_for } else { ERROR_KEPT_FOR }
         };
         if let Some(lookup) = lookups.get(key).filter(|lookup| lookup.peek().is_none_or(is_fresh)) {
             return lookup.clone();
         }
-        if lookups.len() >= REMEMBERED {
+        if lookups.len() >= MAX_REMEMBERED {
             lookups.clear();
         }
         let who = key.to_string();
-        let finish = move |outcome: Result<V, ApiError>| {
-            (now(), outcome.inspect_err(|failure| warn!("Slack did not describe {who}: {failure}")))
+        let finish = move |outcome: Result<V, ApiError>| FinishedLookup {
+            at: now(),
+            outcome: outcome.inspect_err(|error| warn!("Slack did not describe {who}: {error}")),
         };
         let lookup = within(LONGEST_LOOKUP, fetch()).map(finish).boxed().shared();
         tokio::spawn(lookup.clone());

@@ -150,7 +150,7 @@ async fn post(slack: Slack, recipient: Recipient, notice: PrivateNotice, priorit
     if outcome.is_err()
         && let Some(url) = response_url
     {
-        outcome = slack.api.respond(&url, root, &content, false).await;
+        outcome = slack.api.respond(&url, root, &content).await;
     }
     if let Err(error) = outcome {
         warn!(%channel, %user, "a private notice was not delivered: {error}");

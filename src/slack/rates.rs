@@ -9,10 +9,11 @@ use crate::clock::now;
 use crate::conversation::{ChannelId, Time};
 
 /// Calls reach Slack a little unevenly, so each window is counted as this much longer.
-const SLACK: Duration = Duration::from_millis(300);
+const WINDOW_MARGIN: Duration = Duration::from_millis(300);
 /// How many channels' windows are kept before the empty ones are dropped.
-const WINDOWS: usize = 512;
+const MAX_WINDOWS: usize = 512;
 
+/// A kind of call that has a rate limit of its own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ApiMethod {
     Post(ChannelId),
@@ -35,12 +36,18 @@ pub enum ApiMethod {
     Home,
 }
 
+/// Slack takes this many calls in this long.
+struct RateLimit {
+    calls: usize,
+    span: Duration,
+}
+
 impl ApiMethod {
-    fn limit(&self) -> (usize, Duration) {
-        let a_minute = |calls| (calls, Duration::from_mins(1));
+    fn limit(&self) -> RateLimit {
+        let a_minute = |calls| RateLimit { calls, span: Duration::from_mins(1) };
         match self {
             // One a second, in short bursts.
-            Self::Post(_) => (5, Duration::from_secs(5)),
+            Self::Post(_) => RateLimit { calls: 5, span: Duration::from_secs(5) },
             Self::PostAnywhere => a_minute(500),
             Self::Unreact | Self::Conversations | Self::Groups => a_minute(20),
             Self::Update
@@ -55,19 +62,25 @@ impl ApiMethod {
     }
 }
 
-/// Lesser calls get only part of each limit, so that there is always room for greater ones.
+/// How much a call matters. Lesser calls get only part of each limit, so that there is always room for greater ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
+    /// A person is waiting for it. It may use the whole limit.
     Urgent,
+    /// It may use 70% of the limit.
     Timely,
+    /// It may use half of the limit.
     Background,
 }
 
+/// Counts the calls of each kind, and says when there is room for another. It reads no clock.
 #[derive(Debug, Default)]
 pub struct RateLimiter(HashMap<ApiMethod, RecentCalls>);
 
+/// The latest calls of one kind.
 #[derive(Debug, Default)]
 struct RecentCalls {
+    /// When each was made, oldest first.
     calls: VecDeque<Time>,
     paused_until: Time,
 }
@@ -75,39 +88,42 @@ struct RecentCalls {
 impl RateLimiter {
     /// Counts a call, or says when there will be room for it.
     pub fn take(&mut self, method: &ApiMethod, priority: Priority, now: Time) -> Result<(), Time> {
-        let also = matches!(method, ApiMethod::Post(_)).then_some(&ApiMethod::PostAnywhere);
+        let also = if let ApiMethod::Post(_) = method { Some(&ApiMethod::PostAnywhere) } else { None };
         let methods = || std::iter::once(method).chain(also);
         if let Some(free) = methods().map(|method| self.free_at(method, priority)).max().filter(|free| *free > now) {
             return Err(free);
         }
-        if self.0.len() > WINDOWS {
+        if self.0.len() > MAX_WINDOWS {
             let recent = now.before(Duration::from_mins(2));
-            self.0.retain(|_, window| window.paused_until > now || window.calls.back().is_some_and(|at| *at > recent));
+            self.0.retain(|_, recent_calls| {
+                recent_calls.paused_until > now || recent_calls.calls.back().is_some_and(|at| *at > recent)
+            });
         }
         for method in methods() {
             let calls = &mut self.0.entry(method.clone()).or_default().calls;
             calls.push_back(now);
-            calls.drain(..calls.len().saturating_sub(method.limit().0));
+            calls.drain(..calls.len().saturating_sub(method.limit().calls));
         }
         Ok(())
     }
 
+    /// When there is room for such a call.
     fn free_at(&self, method: &ApiMethod, priority: Priority) -> Time {
         let Some(RecentCalls { calls, paused_until }) = self.0.get(method) else { return Time::default() };
-        let (limit, span) = method.limit();
+        let RateLimit { calls: limit, span } = method.limit();
         let share = match priority {
             Priority::Urgent => limit,
             Priority::Timely => limit * 7 / 10,
             Priority::Background => limit / 2,
         };
-        let blocking = calls.len().checked_sub(share).map(|index| calls[index] + span + SLACK);
+        let blocking = calls.len().checked_sub(share).map(|index| calls[index] + span + WINDOW_MARGIN);
         blocking.unwrap_or_default().max(*paused_until)
     }
 
     /// Honours a Retry-After.
     pub fn pause(&mut self, method: ApiMethod, until: Time) {
-        let window = self.0.entry(method).or_default();
-        window.paused_until = window.paused_until.max(until);
+        let recent_calls = self.0.entry(method).or_default();
+        recent_calls.paused_until = recent_calls.paused_until.max(until);
     }
 }
 
@@ -116,7 +132,7 @@ pub fn backoff(failures: u32) -> Duration {
     (Duration::from_millis(250) * 2u32.pow(failures.min(8))).min(Duration::from_secs(30))
 }
 
-/// The limits as everyone in the bot shares them.
+/// The bot's one [`RateLimiter`], which its clones share.
 #[derive(Clone, Debug, Default)]
 pub struct Pacer(Arc<Mutex<RateLimiter>>);
 

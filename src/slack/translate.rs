@@ -2,13 +2,14 @@
 
 use super::Slack;
 use super::api::ApiError;
-use super::inbound::{self, MessageContent, PostedVia, Quoted, SlackMessage};
+use super::inbound::{self, MessageContent, PostedVia, QuotedContent, SlackMessage};
 use crate::conversation::{self, Audience, Author, Body, Intent, Quote, QuoteKind, ThreadId, Ts, UserId};
 
 /// Whether a message is a Stop shows within this many bytes of its beginning.
 const STOP_BYTES: usize = 1000;
 
 impl Slack {
+    /// Whether the bot itself posted the message.
     pub fn is_own(&self, message: &SlackMessage) -> bool {
         message.user.as_ref() == Some(&self.identity.user)
     }
@@ -60,6 +61,7 @@ impl Slack {
         }
     }
 
+    /// Whom the message is addressed to.
     pub fn audience(&self, message: &SlackMessage) -> Audience {
         if message.direct || message.mentions.contains(&self.identity.user) {
             Audience::Bot
@@ -70,12 +72,12 @@ impl Slack {
         }
     }
 
-    /// Whether it is addressed to the bot, by someone who may be a person.
+    /// Whether the message is addressed to the bot, by someone who may be a person.
     pub fn is_for_bot(&self, message: &SlackMessage) -> bool {
         message.may_be_from_person() && !self.is_own(message) && self.audience(message) == Audience::Bot
     }
 
-    /// Whether it would be a Stop, if a person wrote it.
+    /// Whether the message would be a Stop, if a person wrote it.
     pub fn says_stop(&self, message: &SlackMessage) -> bool {
         message.may_be_from_person() && self.stop_in(message).is_some()
     }
@@ -85,7 +87,8 @@ impl Slack {
         if !message.is_reply() && self.says_stop(message) { message.user.as_ref() } else { None }
     }
 
-    /// The words of a Stop. They may name the bot even in code style, and a tool may have them in its text or its blocks.
+    /// The message's words, if they are a Stop. They may name the bot even in code style, and a tool may have them in
+    /// its text or its blocks.
     fn stop_in(&self, message: &SlackMessage) -> Option<String> {
         let names = [format!("@{}", self.identity.user), format!("@{}", self.identity.name)];
         let without_names = |text: &str| {
@@ -108,6 +111,7 @@ impl Slack {
     }
 }
 
+/// The app that posted a message, as its author.
 fn app(message: &SlackMessage) -> Author {
     let unnamed = if message.via == PostedVia::Slack { "Slack" } else { "Unnamed" };
     Author::App(message.app_name.clone().unwrap_or_else(|| unnamed.to_owned()))
@@ -125,7 +129,7 @@ fn body(content: &MessageContent) -> Body {
     }
 }
 
-fn quote(quoted: &Quoted) -> Quote {
+fn quote(quoted: &QuotedContent) -> Quote {
     Quote {
         kind: quoted.kind,
         author: quoted.author.as_deref().map(with_ids),

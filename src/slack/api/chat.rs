@@ -5,9 +5,9 @@ use serde_json::json;
 use slack_morphism::blocks::SlackBlock;
 use url::Url;
 
-use super::{Api, ApiError, FormFields, lacks};
+use super::{Api, ApiError, FormFields, missing_field};
 use crate::clock::now;
-use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
+use crate::conversation::{ChannelId, SessionStatus, ThreadId, Ts, UserId};
 use crate::slack::inbound::{POST_EVENT_TYPE, POST_ID_KEY};
 use crate::slack::json::Fields;
 
@@ -30,21 +30,12 @@ impl PostContent {
     }
 }
 
+/// Where a new message has landed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Posted {
     pub ts: Ts,
-    /// A reply to a deleted message succeeds, but lands at the top of the channel.
+    /// Whether it is in its thread. A reply to a deleted message succeeds, but lands at the top of the channel.
     pub in_thread: bool,
-}
-
-/// What Slack's own interface shows of an agent's session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum SessionStatus {
-    /// At work, with Slack's stop button.
-    Processing,
-    Active,
-    Suspended,
-    Closed,
 }
 
 impl Api {
@@ -60,10 +51,10 @@ impl Api {
         ]);
         let sent = now();
         let reply = self.call("chat.postMessage", form).await?;
-        let ts = reply.parsed("ts").ok_or_else(|| lacks("ts"))?;
-        self.clock().saw_own_post(ts, sent);
+        let ts = reply.parsed("ts").ok_or_else(|| missing_field("ts"))?;
+        self.clock().observe_own_post(ts, sent);
         let message = &reply["message"];
-        // Only a message that is shown to have no thread is astray.
+        // Only a message that is shown to have no thread counts as outside it.
         let in_thread = !message.is_object() || message.text("thread_ts").is_some();
         Ok(Posted { ts, in_thread })
     }
@@ -81,7 +72,7 @@ impl Api {
     /// `chat.delete`. A message that is gone already is a success.
     pub async fn delete(&self, channel: &ChannelId, ts: Ts) -> Result<(), ApiError> {
         let form = vec![("channel", channel.to_string()), ("ts", ts.to_string())];
-        self.ensure("chat.delete", form, "message_not_found").await
+        self.call_idempotent("chat.delete", form, "message_not_found").await
     }
 
     /// `chat.postEphemeral`, in the thread under `root` or at the top of the channel.
@@ -98,19 +89,12 @@ impl Api {
         self.call("chat.postEphemeral", form).await.map(drop)
     }
 
-    /// Answers a command, click or shortcut privately through its `response_url`. With `replace`, the answer takes
-    /// the place of the message that was clicked.
-    pub async fn respond(
-        &self,
-        url: &Url,
-        root: Option<Ts>,
-        content: &PostContent,
-        replace: bool,
-    ) -> Result<(), ApiError> {
-        self.reachable(url)?;
+    /// Answers a command, click or shortcut privately through its `response_url`.
+    pub async fn respond(&self, url: &Url, root: Option<Ts>, content: &PostContent) -> Result<(), ApiError> {
+        self.require_secure(url)?;
         let mut body = json!(content);
         body["response_type"] = "ephemeral".into();
-        body["replace_original"] = replace.into();
+        body["replace_original"] = false.into();
         if let Some(root) = root {
             body["thread_ts"] = root.to_string().into();
         }
@@ -119,12 +103,12 @@ impl Api {
 
     /// `reactions.add`. A reaction that is there already is a success.
     pub async fn add_reaction(&self, channel: &ChannelId, ts: Ts, name: &str) -> Result<(), ApiError> {
-        self.ensure("reactions.add", reaction(channel, ts, name), "already_reacted").await
+        self.call_idempotent("reactions.add", reaction_fields(channel, ts, name), "already_reacted").await
     }
 
     /// `reactions.remove`. A reaction that is gone already is a success.
     pub async fn remove_reaction(&self, channel: &ChannelId, ts: Ts, name: &str) -> Result<(), ApiError> {
-        self.ensure("reactions.remove", reaction(channel, ts, name), "no_reaction").await
+        self.call_idempotent("reactions.remove", reaction_fields(channel, ts, name), "no_reaction").await
     }
 
     /// `views.publish`: what `user` sees in the App Home.
@@ -136,23 +120,22 @@ impl Api {
     /// `agents.sessions.setStatus`. Only an app that is declared an agent may call it.
     pub async fn set_status(&self, thread: &ThreadId, status: SessionStatus) -> Result<(), ApiError> {
         let status = match status {
-            SessionStatus::Processing => "processing",
-            SessionStatus::Active => "active",
-            SessionStatus::Suspended => "suspended",
-            SessionStatus::Closed => "closed",
+            SessionStatus::Working => "processing",
+            SessionStatus::WaitingForPerson => "suspended",
+            SessionStatus::Idle => "active",
         };
-        let mut form = in_thread(thread);
+        let mut form = thread_fields(thread);
         form.push(("status", status.into()));
         self.call("agents.sessions.setStatus", form).await.map(drop)
     }
 }
 
-/// How the newer methods name a thread.
-pub(super) fn in_thread(thread: &ThreadId) -> FormFields<'static> {
+/// The fields by which the newer methods name a thread.
+pub(super) fn thread_fields(thread: &ThreadId) -> FormFields<'static> {
     vec![("channel_id", thread.channel.to_string()), ("thread_ts", thread.root.to_string())]
 }
 
-fn reaction(channel: &ChannelId, ts: Ts, name: &str) -> FormFields<'static> {
+fn reaction_fields(channel: &ChannelId, ts: Ts, name: &str) -> FormFields<'static> {
     vec![("channel", channel.to_string()), ("timestamp", ts.to_string()), ("name", name.into())]
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Api, ApiError, FormFields, Token, date, lacks};
+use super::{Api, ApiError, FormFields, Token, date, missing_field};
 use crate::clock::now;
 use crate::conversation::{ChannelId, Ts, UserId};
 use crate::slack::inbound::SlackMessage;
@@ -16,24 +16,29 @@ pub struct Identity {
     pub user: UserId,
     pub name: String,
     pub bot_id: Option<String>,
+    /// The id of the bot's workspace.
     pub team: String,
     pub team_name: String,
     /// The workspace's address, for links to its messages.
     pub url: Option<url::Url>,
+    /// The id of the bot's organisation, on Enterprise Grid.
     pub enterprise: Option<String>,
     /// The scopes that were granted, if Slack named them.
     pub scopes: Option<Vec<String>>,
 }
 
+/// What Slack says of a user.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UserProfile {
     pub id: UserId,
-    /// As colleagues see it. The person chose it, so it is text to escape.
+    /// The name that colleagues see. The person chose it, so it is text to escape.
     pub name: String,
     pub guest: bool,
     pub bot: bool,
     pub deleted: bool,
+    /// The id of the user's workspace.
     pub team: Option<String>,
+    /// The id of the user's organisation, on Enterprise Grid.
     pub enterprise: Option<String>,
 }
 
@@ -58,6 +63,7 @@ pub struct HistoryQuery {
     pub limit: Option<u16>,
 }
 
+/// One page of a list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ResultPage<T> {
     pub items: Vec<T>,
@@ -66,6 +72,7 @@ pub struct ResultPage<T> {
 }
 
 impl<T> ResultPage<T> {
+    /// Reads the list under `key` in the reply to a call that was made with `cursor`.
     fn of(
         reply: &Value,
         cursor: Option<&str>,
@@ -73,11 +80,11 @@ impl<T> ResultPage<T> {
         item: impl Fn(&Value) -> Option<T>,
     ) -> Result<Self, ApiError> {
         // A missing list must not pass for an empty one: "not found" makes the outbox post again.
-        let items = reply[key].as_array().ok_or_else(|| lacks(key))?;
+        let items = reply[key].as_array().ok_or_else(|| missing_field(key))?;
         let next: Option<String> = reply["response_metadata"].id("next_cursor");
         // Whoever reads on until the last page would never get there.
         if next.is_some() && next.as_deref() == cursor {
-            return Err(lacks("next_cursor"));
+            return Err(missing_field("next_cursor"));
         }
         Ok(Self { items: items.iter().filter_map(item).collect(), next })
     }
@@ -89,11 +96,11 @@ impl Api {
         let sent = now();
         let (headers, reply) = self.call_as(Token::Bot, "auth.test", FormFields::new()).await?;
         if let Some(date) = date(&headers) {
-            self.clock().saw_sign_in(date, sent);
+            self.clock().observe_sign_in_date(date, sent);
         }
         let scopes = headers.get("x-oauth-scopes").and_then(|scopes| scopes.to_str().ok());
         Ok(Identity {
-            user: reply.id("user_id").ok_or_else(|| lacks("user_id"))?,
+            user: reply.id("user_id").ok_or_else(|| missing_field("user_id"))?,
             name: reply.id("user").unwrap_or_default(),
             bot_id: reply.id("bot_id"),
             team: reply.id("team_id").unwrap_or_default(),
@@ -107,7 +114,7 @@ impl Api {
     /// `users.info`.
     pub async fn user(&self, id: &UserId) -> Result<UserProfile, ApiError> {
         let reply = self.call("users.info", vec![("user", id.to_string())]).await?;
-        let user = reply.get("user").filter(|user| user.is_object()).ok_or_else(|| lacks("user"))?;
+        let user = reply.get("user").filter(|user| user.is_object()).ok_or_else(|| missing_field("user"))?;
         let profile = &user["profile"];
         let names =
             [profile.text("display_name"), profile.text("real_name"), user.text("real_name"), user.text("name")];
@@ -115,10 +122,7 @@ impl Api {
             id: id.clone(),
             name: names.into_iter().flatten().next().unwrap_or(id.as_str()).to_owned(),
             guest: user.flag("is_restricted") || user.flag("is_ultra_restricted"),
-            bot: user.flag("is_bot")
-                || user.flag("is_workflow_bot")
-                || user.flag("is_workflow_bot")
-                || id.as_str() == "USLACKBOT",
+            bot: user.flag("is_bot") || user.flag("is_workflow_bot") || id.as_str() == "USLACKBOT",
             deleted: user.flag("deleted"),
             team: user.id("team_id"),
             enterprise: user["enterprise_user"].id("enterprise_id").or_else(|| user.id("enterprise_id")),
@@ -194,7 +198,7 @@ impl Api {
             SlackMessage::parse(channel, message)
         })?;
         if let Some(newest) = page.items.iter().map(|message| message.ts).max() {
-            self.clock().saw(newest);
+            self.clock().observe(newest);
         }
         Ok(page)
     }

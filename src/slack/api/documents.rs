@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use super::{Api, ApiError, DownloadError, read};
+use super::{Api, ApiError, DownloadError, read_body};
 use crate::slack::inbound::SlackFile;
 
 /// The most of a canvas's page or of a transcript that is read, in bytes.
@@ -36,7 +36,7 @@ impl Api {
         if !self.is_slack(&url) {
             return Err(DownloadError::Elsewhere);
         }
-        let bytes = read(self.follow(url).await?, MAX_DOCUMENT_BYTES).await?;
+        let bytes = read_body(self.get_with_redirects(url).await?, MAX_DOCUMENT_BYTES).await?;
         let bytes = bytes.ok_or(DownloadError::TooLarge { limit: MAX_DOCUMENT_BYTES })?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }

@@ -16,14 +16,14 @@ use serde_json::json;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use url::Url;
 
-use super::chat::in_thread;
-use super::{Api, ApiError, Token, lacks, successful};
+use super::chat::thread_fields;
+use super::{Api, ApiError, Token, missing_field, require_success};
 use crate::conversation::ThreadId;
 use crate::slack::inbound::SlackFile;
 use crate::slack::json::Fields;
 
 const TRANSFER_TIMEOUT: Duration = Duration::from_mins(5);
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 /// Our own error code for when Slack's API answers, but the host that takes the bytes of a file does not.
 pub const UPLOAD_FAILED: &str = "upload_failed";
@@ -54,9 +54,10 @@ impl http_body::Body for StreamedBody {
     }
 }
 
+/// A file that has been downloaded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Download {
-    /// As the person named it, so not yet safe in a path.
+    /// The name that the person gave it, which is not yet safe in a path.
     pub name: String,
     pub mimetype: String,
     pub size: u64,
@@ -78,13 +79,13 @@ pub enum DownloadError {
 }
 
 impl From<ApiError> for DownloadError {
-    fn from(failure: ApiError) -> Self {
-        if failure.is("missing_scope") {
+    fn from(error: ApiError) -> Self {
+        if error.is("missing_scope") {
             Self::MissingScope
-        } else if failure.is("file_not_found") || failure.is("file_deleted") {
+        } else if error.is("file_not_found") || error.is("file_deleted") {
             Self::Unavailable
         } else {
-            Self::Failed(failure)
+            Self::Failed(error)
         }
     }
 }
@@ -100,34 +101,35 @@ impl Api {
         content: Upload,
         comment: Option<&str>,
     ) -> Result<String, ApiError> {
-        let id = self.store(name, content).await.map_err(|failure| match failure {
+        let id = self.upload_content(name, content).await.map_err(|error| match error {
             ApiError::Uncertain(reason) => ApiError::Retry { reason, after: None },
-            failure => failure,
+            error => error,
         })?;
-        let mut form = in_thread(thread);
+        let mut form = thread_fields(thread);
         form.push(("files", json!([{ "id": id, "title": name }]).to_string()));
         form.extend(comment.map(|comment| ("initial_comment", comment.into())));
         self.call("files.completeUploadExternal", form).await?;
         Ok(id)
     }
 
-    async fn store(&self, name: &str, content: Upload) -> Result<String, ApiError> {
+    /// Sends a file's bytes to Slack, where nobody sees it yet, and gives its id.
+    async fn upload_content(&self, name: &str, content: Upload) -> Result<String, ApiError> {
         let (length, body) = match content {
             Upload::Whole(bytes) => (bytes.len() as u64, Body::from(bytes)),
             Upload::Streamed { length, pieces } => (length, Body::wrap(StreamedBody { length, pieces: pieces.into() })),
         };
         let form = vec![("filename", name.into()), ("length", length.to_string())];
         let slot = self.call("files.getUploadURLExternal", form).await?;
-        let url: Url = slot.parsed("upload_url").ok_or_else(|| lacks("upload_url"))?;
-        self.reachable(&url)?;
+        let url: Url = slot.parsed("upload_url").ok_or_else(|| missing_field("upload_url"))?;
+        self.require_secure(&url)?;
         let request = self.request(Method::POST, url).header(CONTENT_TYPE, "application/octet-stream");
-        self.send(request.timeout(TRANSFER_TIMEOUT).body(body)).await.map_err(|failure| match failure {
+        self.send(request.timeout(TRANSFER_TIMEOUT).body(body)).await.map_err(|error| match error {
             ApiError::Retry { reason, after: None } | ApiError::Uncertain(reason) => {
                 ApiError::Retry { reason: format!("{UPLOAD_FAILED} ({reason})"), after: None }
             }
-            failure => failure,
+            error => error,
         })?;
-        slot.id("file_id").ok_or_else(|| lacks("file_id"))
+        slot.id("file_id").ok_or_else(|| missing_field("file_id"))
     }
 
     /// Passes on an attachment of at most `limit` bytes as it comes. After an error, what `sink` has is not the file.
@@ -145,11 +147,11 @@ impl Api {
         if file.size.is_some_and(|size| size > limit) {
             return Err(DownloadError::TooLarge { limit });
         }
-        let response = self.follow(url).await?;
+        let response = self.get_with_redirects(url).await?;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let is_page =
             header(CONTENT_TYPE).starts_with("text/html") && !header(CONTENT_DISPOSITION).contains("attachment");
-        let size = pass_on(response, sink, limit).await?;
+        let size = copy_body(response, sink, limit).await?;
         if is_page && !is_this_file(&file, size) {
             return Err(DownloadError::MissingScope);
         }
@@ -159,30 +161,30 @@ impl Api {
     /// `files.info`.
     pub async fn file_info(&self, id: &str) -> Result<SlackFile, ApiError> {
         let reply = self.call("files.info", vec![("file", id.to_owned())]).await?;
-        SlackFile::parse(&reply["file"]).ok_or_else(|| lacks("file"))
+        SlackFile::parse(&reply["file"]).ok_or_else(|| missing_field("file"))
     }
 
     /// Follows redirects by hand, since another of Slack's hosts needs the token again and no other may have it.
-    pub(super) async fn follow(&self, mut url: Url) -> Result<Response, ApiError> {
-        for _ in 0..=MOST_REDIRECTS {
-            self.reachable(&url)?;
+    pub(super) async fn get_with_redirects(&self, mut url: Url) -> Result<Response, ApiError> {
+        for _ in 0..=MAX_REDIRECTS {
+            self.require_secure(&url)?;
             let mut request = self.request(Method::GET, url.clone()).timeout(TRANSFER_TIMEOUT);
             if self.is_slack(&url) {
                 request = self.authorized(Token::Bot, request);
             }
-            let response = self.attempt(request).await?;
+            let response = self.send_any_status(request).await?;
             let location = response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
             match location {
                 Some(next) if response.status().is_redirection() => url = next,
-                _ => return successful(response),
+                _ => return require_success(response),
             }
         }
-        Err(ApiError::Other(format!("more than {MOST_REDIRECTS} redirects")))
+        Err(ApiError::Other(format!("more than {MAX_REDIRECTS} redirects")))
     }
 }
 
 /// Writes the body to `sink`, and gives its size, or nothing if that is over `limit`.
-async fn pass_on(
+async fn copy_body(
     mut response: Response,
     mut sink: impl AsyncWrite + Unpin,
     limit: u64,
@@ -202,11 +204,13 @@ async fn pass_on(
 }
 
 /// Whether a web page is the file that was asked for, and not the sign-in page that Slack serves in its place.
+///
+/// A page that is over the size limit has no `page_size`.
 fn is_this_file(file: &SlackFile, page_size: Option<u64>) -> bool {
     let name = file.name.to_ascii_lowercase();
     let is_html = file.mimetype.contains("html") || name.ends_with(".html") || name.ends_with(".htm");
-    let Some(page_size) = page_size else { return is_html && file.size.is_none() };
-    let same_size = file.size.map(|size| size == page_size);
-    let is_text = file.mimetype.starts_with("text/");
-    same_size.map_or(is_html, |same| same && (is_html || is_text))
+    match file.size {
+        Some(size) => page_size == Some(size) && (is_html || file.mimetype.starts_with("text/")),
+        None => is_html,
+    }
 }

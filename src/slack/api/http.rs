@@ -7,7 +7,7 @@ use reqwest::{Certificate, Client, NoProxy, Proxy};
 use rustls::RootCertStore;
 use url::Url;
 
-use super::failure;
+use super::error::root_cause;
 use crate::config::{Environment, is_secure};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -16,6 +16,7 @@ const PROXY_SCHEMES: [&str; 4] = ["http", "https", "socks5", "socks5h"];
 const CERT_FILE: &str = "SSL_CERT_FILE";
 const CERT_DIR: &str = "SSL_CERT_DIR";
 
+/// Why no HTTP client could be made.
 #[derive(Debug, thiserror::Error)]
 pub enum SetupError {
     #[error("slack.api_url must start with https://, or with http:// for this machine only")]
@@ -51,9 +52,10 @@ pub(super) fn client(api_url: &Url, environment: &Environment) -> Result<Client,
     } else {
         http = http.tls_certs_merge(extra_certificates(environment)?);
     }
-    http.build().map_err(|error| SetupError::Tls(failure::root_cause(&error)))
+    http.build().map_err(|error| SetupError::Tls(root_cause(&error)))
 }
 
+/// Makes `ring` the process's provider for TLS.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and builds anywhere")]
 pub fn install_crypto() {
     // This fails only if a provider is there already.
@@ -66,8 +68,7 @@ fn extra_certificates(environment: &Environment) -> Result<Vec<Certificate>, Set
     if let Some(path) = environment.get(CERT_FILE) {
         let unreadable = |cause| SetupError::Tls(format!("{CERT_FILE} is {path}: {cause}"));
         let bundle = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
-        certificates =
-            Certificate::from_pem_bundle(&bundle).map_err(|error| unreadable(failure::root_cause(&error)))?;
+        certificates = Certificate::from_pem_bundle(&bundle).map_err(|error| unreadable(root_cause(&error)))?;
     }
 
     let process = Environment::current();

@@ -3,7 +3,7 @@
 mod chat;
 mod directory;
 mod documents;
-mod failure;
+mod error;
 mod files;
 pub(super) mod http;
 #[cfg(test)]
@@ -19,9 +19,9 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 use url::Url;
 
-pub use self::chat::{PostContent, SessionStatus};
+pub use self::chat::PostContent;
 pub use self::directory::{HistoryQuery, Identity, ResultPage, UserProfile};
-pub use self::failure::{ApiError, TokenRefused};
+pub use self::error::{ApiError, TokenRefused};
 pub use self::files::{DownloadError, UPLOAD_FAILED, Upload};
 pub use self::http::SetupError;
 pub use self::transport::{Connection, Transport};
@@ -31,14 +31,15 @@ pub use crate::config::TokenKind as Token;
 use crate::config::{Environment, SlackTokens, is_secure};
 use crate::conversation::Time;
 
-/// A full page of the longest messages fits.
-const REPLY_BYTES: u64 = 16 << 20;
+/// The most of a reply that is read. A full page of the longest messages fits.
+const MAX_REPLY_BYTES: u64 = 16 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 /// A client for one Slack app. Clones share their connections.
 #[derive(Clone, Debug)]
 pub struct Api(Arc<ApiInner>);
 
+/// What the clones of an [`Api`] share.
 #[derive(Debug)]
 struct ApiInner {
     /// Builds requests, which `transport` sends.
@@ -49,10 +50,11 @@ struct ApiInner {
     clock: SlackClock,
 }
 
+/// The arguments of a call, by name.
 type FormFields<'a> = Vec<(&'a str, String)>;
 
 impl Api {
-    /// `environment` gives `HTTPS_PROXY`, `NO_PROXY` and `SSL_CERT_FILE`.
+    /// A client for the Slack at `api_url`. `environment` gives `HTTPS_PROXY`, `NO_PROXY` and `SSL_CERT_FILE`.
     pub fn new(api_url: &Url, tokens: &SlackTokens, environment: &Environment) -> Result<Self, SetupError> {
         let http = http::client(api_url, environment)?;
         let transport = Arc::new(http.clone());
@@ -76,7 +78,7 @@ impl Api {
     /// `apps.connections.open`: where to open one socket. The URL holds a ticket, so keep it out of logs.
     pub async fn open_connection(&self) -> Result<Url, ApiError> {
         let (_, reply) = self.call_as(Token::App, "apps.connections.open", FormFields::new()).await?;
-        reply.parsed("url").ok_or_else(|| lacks("url"))
+        reply.parsed("url").ok_or_else(|| missing_field("url"))
     }
 
     /// Slack's clock, as its replies and events have shown it.
@@ -88,49 +90,51 @@ impl Api {
         &*self.0.transport
     }
 
-    /// Starts a request, which [`Self::send`] or [`Self::attempt`] then sends.
+    /// Starts a request, which [`Self::send`] or [`Self::send_any_status`] then sends.
     fn request(&self, method: Method, url: impl IntoUrl) -> RequestBuilder {
         self.0.http.request(method, url)
     }
 
     /// Sends a request, and takes any status but a success for a failure.
     async fn send(&self, request: RequestBuilder) -> Result<Response, ApiError> {
-        successful(self.attempt(request).await?)
+        require_success(self.send_any_status(request).await?)
     }
 
     /// Sends a request, and gives its reply whatever the status.
-    async fn attempt(&self, request: RequestBuilder) -> Result<Response, ApiError> {
+    async fn send_any_status(&self, request: RequestBuilder) -> Result<Response, ApiError> {
         self.transport().send(request.build()?).await
     }
 
+    /// Calls a method with the bot token, and gives its reply.
     async fn call(&self, method: &str, form: FormFields<'_>) -> Result<Value, ApiError> {
         Ok(self.call_as(Token::Bot, method, form).await?.1)
     }
 
     /// A call for which the error `already` means that there was nothing left to do.
-    async fn ensure(&self, method: &str, form: FormFields<'_>, already: &str) -> Result<(), ApiError> {
+    async fn call_idempotent(&self, method: &str, form: FormFields<'_>, already: &str) -> Result<(), ApiError> {
         match self.call(method, form).await {
-            Err(failure) if !failure.is(already) => Err(failure),
+            Err(error) if !error.is(already) => Err(error),
             _ => Ok(()),
         }
     }
 
+    /// Calls a method, and gives its reply's headers and JSON. A reply that is not `ok` is an error.
     async fn call_as(&self, token: Token, method: &str, form: FormFields<'_>) -> Result<(HeaderMap, Value), ApiError> {
         let url = format!("{}/{method}", self.0.url.as_str().trim_end_matches('/'));
         // Always a form: some methods misread a JSON body.
         let mut response = self.send(self.authorized(token, self.request(Method::POST, url)).form(&form)).await?;
         let headers = std::mem::take(response.headers_mut());
         if let Some(date) = date(&headers) {
-            self.clock().saw_reply(date);
+            self.clock().observe_reply_date(date);
         }
-        let body = read(response, REPLY_BYTES).await?;
-        let body = body.ok_or_else(|| ApiError::Uncertain(format!("the reply is over {REPLY_BYTES} bytes")))?;
+        let body = read_body(response, MAX_REPLY_BYTES).await?;
+        let body = body.ok_or_else(|| ApiError::Uncertain(format!("the reply is over {MAX_REPLY_BYTES} bytes")))?;
         let reply: Value =
             serde_json::from_slice(&body).map_err(|_| ApiError::Uncertain("the reply is not JSON".into()))?;
         match (reply.flag("ok"), reply.text("error")) {
             (true, _) => Ok((headers, reply)),
             (false, Some(code)) => Err(ApiError::from_code(code, reply.text("needed"), retry_after(&headers))),
-            (false, None) => Err(lacks("ok")),
+            (false, None) => Err(missing_field("ok")),
         }
     }
 
@@ -151,7 +155,7 @@ impl Api {
     }
 
     /// Checks a URL that Slack gave us. Plain HTTP is followed only when Slack itself is on this machine.
-    pub(super) fn reachable(&self, url: &Url) -> Result<(), ApiError> {
+    pub(super) fn require_secure(&self, url: &Url) -> Result<(), ApiError> {
         if url.scheme() == "https" || self.0.url.scheme() == "http" && is_secure(url) {
             return Ok(());
         }
@@ -159,7 +163,7 @@ impl Api {
     }
 }
 
-fn successful(response: Response) -> Result<Response, ApiError> {
+fn require_success(response: Response) -> Result<Response, ApiError> {
     match response.status() {
         status if status.is_success() => Ok(response),
         status => Err(ApiError::from_status(status, retry_after(response.headers()))),
@@ -167,7 +171,7 @@ fn successful(response: Response) -> Result<Response, ApiError> {
 }
 
 /// The body, or nothing if it is over `limit`.
-async fn read(mut response: Response, limit: u64) -> Result<Option<Vec<u8>>, ApiError> {
+async fn read_body(mut response: Response, limit: u64) -> Result<Option<Vec<u8>>, ApiError> {
     let announced = response.content_length().unwrap_or(0);
     if announced > limit {
         return Ok(None);
@@ -193,6 +197,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     Some(Duration::try_from_secs_f64(seconds).ok()?.min(LONGEST_RETRY_AFTER))
 }
 
-fn lacks(field: &str) -> ApiError {
+/// The error for a reply that lacks a field. The call may have worked all the same.
+fn missing_field(field: &str) -> ApiError {
     ApiError::Uncertain(format!("the reply has no valid `{field}`"))
 }

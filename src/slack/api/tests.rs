@@ -12,6 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::chat::Posted;
 use super::files::Download;
 use super::*;
+use crate::conversation::SessionStatus;
 use crate::conversation::{ThreadId, Ts};
 use crate::slack::inbound::SlackFile;
 use crate::slack::loopback::{self, BOT_TOKEN, Tls, client, environment, listen, serve, tokens};
@@ -136,7 +137,7 @@ async fn each_method_names_its_arguments_as_slack_does() {
     api.post_ephemeral(&channel, Some(root), &user, &words("hi")).await.unwrap();
     api.add_reaction(&channel, root, "eyes").await.unwrap();
     api.publish_home(&user, &[]).await.unwrap();
-    api.set_status(&thread(), SessionStatus::Processing).await.unwrap();
+    api.set_status(&thread(), SessionStatus::Working).await.unwrap();
     assert_eq!(api.group_members("S1").await.unwrap(), [user]);
     for call in [
         "chat.update blocks=[] channel=C1 parse=none text=hi ts=10.000200",
@@ -166,7 +167,7 @@ async fn what_is_done_already_is_a_success() {
 async fn a_private_response_goes_without_the_token() {
     let (server, api) = Server::start().await;
     server.reply("ok");
-    api.respond(&server.url("/respond").parse().unwrap(), None, &words("no"), false).await.unwrap();
+    api.respond(&server.url("/respond").parse().unwrap(), None, &words("no")).await.unwrap();
     let request = server.request();
     let body: Value = serde_json::from_slice(&request.body).unwrap();
     assert_eq!(body, json!({ "text": "no", "response_type": "ephemeral", "replace_original": false }));
@@ -427,7 +428,7 @@ async fn nothing_is_sent_to_an_untrusted_or_unencrypted_server() {
     let api = client(&tls.origin, &[another.trust()]);
     let failure = post(&api).await.unwrap_err();
     assert!(matches!(&failure, ApiError::Retry { reason, .. } if reason.contains("certificate")), "{failure:?}");
-    let downgrade = api.respond(&server.url("/respond").parse().unwrap(), None, &words("hi"), false).await;
+    let downgrade = api.respond(&server.url("/respond").parse().unwrap(), None, &words("hi")).await;
     assert!(downgrade.unwrap_err().reason().contains("unencrypted"));
     assert!(server.is_untouched());
 }

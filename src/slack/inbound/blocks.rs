@@ -6,7 +6,7 @@
 
 use serde_json::{Map, Value};
 
-use super::text::distinct;
+use super::text::{Mentions, distinct};
 use crate::conversation::UserId;
 use crate::slack::json::Fields;
 use crate::slack::markdown::escape;
@@ -34,22 +34,24 @@ const TECHNICAL_FIELDS: [&str; 17] = [
     "width",
 ];
 
-/// Who is mentioned, and whose mention comes before any word. Nothing if the message has no rich text.
-pub fn mentions(message: &Value) -> Option<(Vec<UserId>, Option<UserId>)> {
+/// The mentions in a message's rich text, if it has any rich text.
+pub fn mentions(message: &Value) -> Option<Mentions> {
     let leaves = rich_text_leaves(message.list("blocks"))?;
-    let mention = |leaf: &&Value| leaf.id("user_id").filter(|_| leaf["type"] == "user" && !leaf["style"].flag("code"));
-    let is_blank = |leaf: &&Value| leaf["type"] == "text" && leaf.text("text").is_none_or(|t| t.trim().is_empty());
-    let first = leaves.iter().find(|leaf| !is_blank(leaf));
-    Some((distinct(leaves.iter().filter_map(mention)), first.and_then(mention)))
+    let mention = |leaf: &&Value| -> Option<UserId> {
+        if leaf["type"] == "user" && !leaf["style"].flag("code") { leaf.id("user_id") } else { None }
+    };
+    let is_blank = |leaf: &&Value| leaf["type"] == "text" && leaf.text("text").unwrap_or_default().trim().is_empty();
+    let addressee = leaves.iter().find(|leaf| !is_blank(leaf)).and_then(mention);
+    Some(Mentions { users: distinct(leaves.iter().filter_map(mention)), addressee })
 }
 
-/// The inline elements of the rich text among these blocks, in which a block of code counts as one.
+/// The inline elements of the rich text among these blocks, if there is any. A block of code counts as one element.
 pub fn rich_text_leaves(blocks: &[Value]) -> Option<Vec<&Value>> {
-    let mut rich_text = blocks.iter().filter(|block| is_rich_text(block)).peekable();
-    rich_text.peek()?;
     let mut leaves = Vec::new();
-    rich_text.for_each(|block| collect_leaves(block, &mut leaves));
-    Some(leaves)
+    for block in blocks.iter().filter(|block| is_rich_text(block)) {
+        collect_leaves(block, &mut leaves);
+    }
+    if leaves.is_empty() { None } else { Some(leaves) }
 }
 
 pub fn is_rich_text(block: &Value) -> bool {
@@ -66,7 +68,7 @@ fn collect_leaves<'a>(node: &'a Value, leaves: &mut Vec<&'a Value>) {
 /// Collects what blocks say.
 #[derive(Default)]
 pub struct BlockReader {
-    /// Escaped, as a message's `text` is.
+    /// What has been read so far, escaped as a message's `text` is.
     text: String,
     /// The ids of the files in Slack that the blocks show as images.
     pub images: Vec<String>,
@@ -83,6 +85,7 @@ impl BlockReader {
         self.end_line();
     }
 
+    /// Adds what a block says, on lines of its own.
     pub fn block(&mut self, block: &Value) {
         self.node(block);
         self.end_line();
@@ -94,6 +97,7 @@ impl BlockReader {
         }
     }
 
+    /// Adds what any part of a block says.
     fn node(&mut self, node: &Value) {
         match node {
             Value::String(text) => self.text.push_str(&escape(text)),
@@ -150,6 +154,7 @@ impl BlockReader {
         }
     }
 
+    /// Adds inline elements between two pieces of markup.
     fn framed(&mut self, node: &Value, before: &str, after: &str) {
         self.text.push_str(before);
         self.inline(node);
@@ -173,6 +178,7 @@ impl BlockReader {
         self.link(image.text("image_url").or_else(|| image["slack_file"].text("url")), image.text("alt_text"));
     }
 
+    /// Adds a link, or whichever of its address and its label there is.
     pub fn link(&mut self, url: Option<&str>, label: Option<&str>) {
         match (url, label) {
             (Some(url), Some(label)) => self.text.push_str(&format!("<{}|{}>", escape(url), escape(label))),

@@ -21,7 +21,7 @@ const MAX_QUOTED_BYTES: usize = 100_000;
 /// Slack lets a message have no more attachments than this.
 const MAX_ATTACHMENTS: usize = 100;
 
-/// All texts are escaped, as a message's `text` is.
+/// What a message says and holds. All its texts are escaped, as a message's `text` is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct MessageContent {
     /// What its text and blocks say, each thing once. An app's attachments are its own words too.
@@ -29,14 +29,15 @@ pub struct MessageContent {
     /// Where in `words` an app's footer and attachments begin.
     addenda_at: usize,
     pub files: Vec<SlackFile>,
-    pub quotes: Vec<Quoted>,
+    pub quotes: Vec<QuotedContent>,
     /// Something was over a limit, and ends in [`CUT_SHORT`].
     pub cut_short: bool,
 }
 
-/// A forwarded or linked message, the preview of a page, a pasted table, or something else that is attached to a person's message.
+/// Something that is attached to a person's message, such as a forwarded or linked message, the preview of a page or a
+/// pasted table.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Quoted {
+pub struct QuotedContent {
     pub kind: QuoteKind,
     pub author: Option<String>,
     pub link: Option<String>,
@@ -69,14 +70,14 @@ impl MessageContent {
             if by_app && !is_unfurl(attachment) {
                 read_attachment(&mut reader, attachment);
             } else {
-                quotes.push(Quoted::read(attachment));
+                quotes.push(QuotedContent::read(attachment));
             }
         }
         let mut words = reader.text().to_owned();
-        let mut cut_short = cut(&mut words, MAX_OWN_BYTES) || attachments.len() > MAX_ATTACHMENTS;
+        let mut cut_short = truncate_with_notice(&mut words, MAX_OWN_BYTES) || attachments.len() > MAX_ATTACHMENTS;
         let mut room = MAX_QUOTED_BYTES;
         for quote in &mut quotes {
-            cut_short |= cut(&mut quote.words, room);
+            cut_short |= truncate_with_notice(&mut quote.words, room);
             room = room.saturating_sub(quote.words.len());
         }
         let addenda_at = words.floor_char_boundary(addenda_at);
@@ -96,7 +97,7 @@ impl MessageContent {
     }
 }
 
-impl Quoted {
+impl QuotedContent {
     fn read(attachment: &Value) -> Self {
         let mut reader = BlockReader::default();
         read_attachment_body(&mut reader, attachment);
@@ -126,6 +127,7 @@ fn is_message(attachment: &Value) -> bool {
     attachment.flag("is_share") || attachment.flag("is_msg_unfurl")
 }
 
+/// Whether Slack has added the attachment as the preview of a link.
 fn is_unfurl(attachment: &Value) -> bool {
     is_message(attachment)
         || ["from_url", "original_url", "app_unfurl_url"].iter().any(|key| attachment.text(key).is_some())
@@ -136,17 +138,19 @@ fn is_pasted_table(attachment: &Value) -> bool {
     !blocks.is_empty() && blocks.iter().all(|block| block["type"] == "table" || block["type"] == "data_table")
 }
 
-/// Reads a message's `text` and its blocks, of which one is often a copy of the other. An app chooses each of them.
+/// Reads a message's `text` and its blocks, of which one is often a copy of the other. An app writes each of them as it
+/// likes.
 fn read_text_and_blocks(reader: &mut BlockReader, text: Option<&str>, blocks: &[Value], by_app: bool) {
     let Some(text) = text else { return blocks.iter().for_each(|block| reader.block(block)) };
     let text_words = LazyCell::new(|| words_of(text));
-    let says = |blocks: &mut dyn Iterator<Item = &Value>| {
+    let words_in = |blocks: &mut dyn Iterator<Item = &Value>| {
         let mut reader = BlockReader::default();
         blocks.for_each(|block| reader.block(block));
         words_of(reader.text())
     };
     // Slack makes a person's `text` from their rich text, and the text keeps the styling as they typed it.
-    let text_covers_rich_text = !by_app || text_words.contains(&says(&mut blocks.iter().filter(|it| is_rich_text(it))));
+    let text_covers_rich_text =
+        !by_app || text_words.contains(&words_in(&mut blocks.iter().filter(|it| is_rich_text(it))));
     let has_rich_text = blocks.iter().any(is_rich_text);
     if has_rich_text && text_covers_rich_text {
         reader.line(Some(text));
@@ -154,13 +158,14 @@ fn read_text_and_blocks(reader: &mut BlockReader, text: Option<&str>, blocks: &[
         blocks.iter().filter(|block| !is_rich_text(block)).for_each(|block| reader.block(block));
         return;
     }
-    if text_words.trim().is_empty() || !says(&mut blocks.iter()).contains(&*text_words) {
+    if text_words.trim().is_empty() || !words_in(&mut blocks.iter()).contains(&*text_words) {
         reader.line(Some(text));
     }
     blocks.iter().for_each(|block| reader.block(block));
 }
 
-/// The newer inline elements, such as the mention of a canvas, can have their address in the rich text alone.
+/// Adds the links that only the rich text has. The newer inline elements, such as the mention of a canvas, can be left
+/// out of `text`.
 fn read_links_missing_from(reader: &mut BlockReader, text: &str, blocks: &[Value]) {
     for leaf in rich_text_leaves(blocks).unwrap_or_default() {
         if let Some(url) = leaf.text("url")
@@ -237,7 +242,7 @@ fn without_query(link: &str) -> &str {
 }
 
 /// Cuts a text to this many bytes and marks the cut. Says whether it had to.
-fn cut(text: &mut String, bytes: usize) -> bool {
+fn truncate_with_notice(text: &mut String, bytes: usize) -> bool {
     let is_too_long = text.len() > bytes;
     if is_too_long {
         text.replace_range(text.floor_char_boundary(bytes).., CUT_SHORT);

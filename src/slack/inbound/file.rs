@@ -8,17 +8,18 @@ use crate::slack::json::Fields;
 
 const CANVAS_TYPE: &str = "application/vnd.slack-docs";
 
+/// A file in Slack.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SlackFile {
     pub id: String,
-    /// As the person named it, so not yet safe in a path.
+    /// The name that the person gave it, which is not yet safe in a path.
     pub name: String,
     pub mimetype: String,
     pub size: Option<u64>,
     pub url: Option<Url>,
     /// Slack gave only its id, as it does in shared channels.
     pub stub: bool,
-    /// A link to a document in another service.
+    /// It is only a link to a document in another service.
     pub external: bool,
     pub kind: AttachmentKind,
 }
@@ -38,6 +39,7 @@ impl SlackFile {
         })
     }
 
+    /// A stub for a file of which a block gives only the id.
     pub(super) fn known_only_by(id: String) -> Self {
         let name = id.clone();
         Self {

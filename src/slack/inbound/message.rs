@@ -14,13 +14,14 @@ pub const POST_ID_KEY: &str = "post_id";
 /// The users in whose names Slack writes its own notices.
 const SLACK_ITSELF: [&str; 2] = ["USLACK", "USLACKBOT"];
 
+/// A message as Slack describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SlackMessage {
     pub channel: ChannelId,
     pub ts: Ts,
-    /// Equal to `ts` on a root that has replies.
+    /// The root of its thread. This equals `ts` on a root that has replies.
     pub thread_ts: Option<Ts>,
-    /// A webhook's message has none.
+    /// Its author. A webhook's message has none.
     pub user: Option<UserId>,
     pub via: PostedVia,
     /// The name of the app that posted it.
@@ -31,12 +32,8 @@ pub struct SlackMessage {
     pub tombstone: bool,
     /// When it was last edited.
     pub edited: Option<Ts>,
-    /// The same for two copies of one send, should they differ in `ts`.
+    /// Names the send. It is the same for two copies of one send, should they differ in `ts`.
     pub client_msg_id: Option<String>,
-    /// The author's workspace or organisation.
-    pub team: Option<String>,
-    /// The event shows that the author is from another organisation. False proves nothing: ask `users.info`.
-    pub external: bool,
     /// Its `text` field as Slack sent it, escaped.
     pub text: String,
     pub content: MessageContent,
@@ -44,8 +41,8 @@ pub struct SlackMessage {
     pub mentions: Vec<UserId>,
     /// Whose mention the message starts with.
     pub addressee: Option<UserId>,
-    pub reactions: Vec<Reacted>,
-    /// The id that a post of ours was given. Any app can write one, so check the author too.
+    pub reactions: Vec<ListedReaction>,
+    /// The id that one of the bot's posts was given. Any app can write one, so check the author too.
     pub post_id: Option<String>,
     /// Its first block is a section. All of the bot's notices begin so, and none of its answers.
     pub begins_with_section: bool,
@@ -68,31 +65,32 @@ pub enum PostedVia {
 
 /// A reaction as history shows it, with no time.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reacted {
-    /// Without colons or skin tone.
+pub struct ListedReaction {
+    /// The name of the emoji, without colons or skin tone.
     pub name: String,
     pub users: Vec<UserId>,
 }
 
-/// Whether somebody said this. A join, a new topic and the like are not messages.
-pub(super) fn is_said(message: &Value) -> bool {
+/// Whether somebody wrote this. A join, a new topic and the like are not messages.
+pub(super) fn is_written_message(message: &Value) -> bool {
     const SAID: [&str; 6] =
         ["thread_broadcast", "reply_broadcast", "file_share", "me_message", "bot_message", "tombstone"];
     message.text("subtype").is_none_or(|subtype| SAID.contains(&subtype))
 }
 
 impl SlackMessage {
-    /// Nothing for what nobody said, or what has no timestamp.
+    /// Reads a message. Gives nothing for what nobody wrote, or what has no timestamp.
     pub fn parse(channel: &ChannelId, json: &Value) -> Option<Self> {
-        if !is_said(json) {
+        if !is_written_message(json) {
             return None;
         }
         let text = json.text("text").unwrap_or_default();
         let via = PostedVia::of(json);
         let content = MessageContent::read(json, via);
-        let (mentions, addressee) =
-            blocks::mentions(json).unwrap_or_else(|| text::mentions(content.words_and_addenda().0));
+        let mentions = blocks::mentions(json).unwrap_or_else(|| text::mentions(content.words_and_addenda().0));
         let metadata = &json["metadata"];
+        let post_id =
+            if metadata["event_type"] == POST_EVENT_TYPE { metadata["event_payload"].id(POST_ID_KEY) } else { None };
         Some(Self {
             channel: channel.clone(),
             ts: json.parsed("ts")?,
@@ -104,14 +102,12 @@ impl SlackMessage {
             tombstone: json["subtype"] == "tombstone",
             edited: json["edited"].parsed("ts"),
             client_msg_id: json.id("client_msg_id"),
-            team: json.id("user_team").or_else(|| json.id("team")),
-            external: false,
             text: text.to_owned(),
             content,
-            mentions,
-            addressee,
-            reactions: json.list("reactions").iter().filter_map(Reacted::parse).collect(),
-            post_id: metadata["event_payload"].id(POST_ID_KEY).filter(|_| metadata["event_type"] == POST_EVENT_TYPE),
+            mentions: mentions.users,
+            addressee: mentions.addressee,
+            reactions: json.list("reactions").iter().filter_map(ListedReaction::parse).collect(),
+            post_id,
             begins_with_section: json["blocks"][0]["type"] == "section",
             reply_count: json["reply_count"].as_u64().unwrap_or(0),
             latest_reply: json.parsed("latest_reply"),
@@ -134,7 +130,8 @@ impl SlackMessage {
 
     /// Whether its author's words and files are those of `other`. Slack itself adds previews and transcripts.
     pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.content, &other.content);
+        let ours = &self.content;
+        let theirs = &other.content;
         ours.words == theirs.words
             && ours.files.iter().map(|file| &file.id).eq(theirs.files.iter().map(|file| &file.id))
     }
@@ -152,7 +149,7 @@ impl PostedVia {
     }
 }
 
-impl Reacted {
+impl ListedReaction {
     fn parse(json: &Value) -> Option<Self> {
         Some(Self { name: without_skin_tone(json.text("name")?), users: json.ids("users") })
     }

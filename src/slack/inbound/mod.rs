@@ -11,7 +11,7 @@ mod text;
 use serde_json::Value;
 use url::Url;
 
-pub use self::content::{MessageContent, Quoted};
+pub use self::content::{MessageContent, QuotedContent};
 pub use self::file::SlackFile;
 pub(super) use self::message::{POST_EVENT_TYPE, POST_ID_KEY};
 pub use self::message::{PostedVia, SlackMessage};
@@ -20,6 +20,7 @@ pub(super) use self::text::{distinct, named_users, permalink, unnamed_channels, 
 use super::json::Fields;
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
+/// What an envelope from Slack holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Inbound {
     /// A new message, or the same one again.
@@ -37,14 +38,14 @@ pub enum Inbound {
     Command(SlashCommand),
     SessionStopped(SessionStopped),
     HomeOpened(UserId),
-    /// Understood, and of no concern to the bot.
+    /// The envelope is understood, and of no concern to the bot.
     Ignored,
 }
 
 /// A message that has changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MessageChange {
-    /// As it is now.
+    /// The message as it is after the change.
     pub message: Box<SlackMessage>,
     pub at: Ts,
 }
@@ -54,7 +55,7 @@ pub struct MessageChange {
 pub struct Deletion {
     pub channel: ChannelId,
     pub ts: Ts,
-    /// Equal to `ts` for a root that had replies.
+    /// The root of its thread. This equals `ts` for a root that had replies.
     pub thread_ts: Option<Ts>,
     pub at: Ts,
 }
@@ -66,7 +67,7 @@ pub struct Reaction {
     /// The message that it is on.
     pub ts: Ts,
     pub user: UserId,
-    /// Without colons or skin tone.
+    /// The name of the emoji, without colons or skin tone.
     pub name: String,
     pub at: Ts,
 }
@@ -79,7 +80,7 @@ pub struct ButtonClick {
     pub value: String,
     /// Slack's `action_ts`.
     pub at: Ts,
-    /// Absent in the App Home, as are the next three.
+    /// Where the button is. A button in the App Home has no channel, and none of the next three.
     pub channel: Option<ChannelId>,
     pub message_ts: Option<Ts>,
     pub thread_ts: Option<Ts>,
@@ -105,9 +106,9 @@ pub struct Shortcut {
 pub struct SlashCommand {
     pub user: UserId,
     pub channel: ChannelId,
-    /// With its slash.
+    /// Its name, with the slash.
     pub name: String,
-    /// As Slack sent it: see [`decode`] and [`parse_permalink`].
+    /// What follows the name, in Slack's own spelling.
     pub text: String,
     pub trigger_id: String,
     pub response_url: Option<Url>,
@@ -174,9 +175,9 @@ impl Inbound {
     pub fn parse(envelope: &Value) -> Result<Self, Malformed> {
         let payload = &envelope["payload"];
         let parsed = match envelope.text("type") {
-            Some("events_api") => event(payload),
-            Some("interactive") => interaction(payload),
-            Some("slash_commands") => command(payload),
+            Some("events_api") => parse_event(payload),
+            Some("interactive") => parse_interaction(payload),
+            Some("slash_commands") => parse_command(payload),
             _ => None,
         };
         parsed.ok_or_else(|| {
@@ -186,10 +187,10 @@ impl Inbound {
     }
 }
 
-fn event(payload: &Value) -> Option<Inbound> {
+fn parse_event(payload: &Value) -> Option<Inbound> {
     let event = &payload["event"];
     Some(match event.text("type").or_else(|| payload.text("type").filter(|kind| *kind != "event_callback"))? {
-        "message" | "app_mention" => message_event(payload)?,
+        "message" | "app_mention" => parse_message_event(event)?,
         "reaction_added" if event["item"].text("type").is_none_or(|kind| kind == "message") => {
             Inbound::Reaction(Reaction {
                 channel: event["item"].id("channel")?,
@@ -211,8 +212,7 @@ fn event(payload: &Value) -> Option<Inbound> {
     })
 }
 
-fn message_event(payload: &Value) -> Option<Inbound> {
-    let event = &payload["event"];
+fn parse_message_event(event: &Value) -> Option<Inbound> {
     let channel: ChannelId = event.id("channel")?;
     let at = event.parsed("event_ts").or_else(|| event.parsed("ts"))?;
     let previous = &event["previous_message"];
@@ -223,42 +223,35 @@ fn message_event(payload: &Value) -> Option<Inbound> {
 
     let changed = event["subtype"] == "message_changed";
     let body = if changed { &event["message"] } else { event };
-    if !message::is_said(body) {
+    if !message::is_written_message(body) {
         return Some(Inbound::Ignored);
     }
     let mut message = Box::new(SlackMessage::parse(&channel, body)?);
     message.direct |= event["channel_type"] == "im";
-    message.external = is_external(payload, message.team.as_deref());
     let old = SlackMessage::parse(&channel, previous);
-    Some(if message.tombstone && old.as_ref().is_none_or(|old| !old.tombstone) {
-        deletion(message.ts, message.thread_ts)
-    } else if message.tombstone || message.via == PostedVia::Slack {
-        Inbound::Ignored
-    } else if event["type"] == "app_mention" {
-        Inbound::Mention(message)
-    } else if !changed {
-        Inbound::Message(message)
-    } else if let Some(old) = old.filter(|old| old.says_the_same_as(&message)) {
-        // Slack also reports a new reply as a change.
-        if old.content.quotes == message.content.quotes {
-            Inbound::Ignored
-        } else {
-            Inbound::Preview(MessageChange { message, at })
+    if message.tombstone {
+        let was_deleted_before = old.is_some_and(|old| old.tombstone);
+        return Some(if was_deleted_before { Inbound::Ignored } else { deletion(message.ts, message.thread_ts) });
+    }
+    Some(match old {
+        _ if message.via == PostedVia::Slack => Inbound::Ignored,
+        _ if event["type"] == "app_mention" => Inbound::Mention(message),
+        _ if !changed => Inbound::Message(message),
+        Some(old) if old.says_the_same_as(&message) => {
+            // Slack also reports a new reply as a change.
+            if old.content.quotes == message.content.quotes {
+                Inbound::Ignored
+            } else {
+                Inbound::Preview(MessageChange { message, at })
+            }
         }
-    } else {
-        Inbound::Edit(MessageChange { message, at })
+        _ => Inbound::Edit(MessageChange { message, at }),
     })
 }
 
-/// In a shared channel the payload's own `team_id` can be the other party's. Ours is in `authorizations`.
-fn is_external(payload: &Value, author_team: Option<&str>) -> bool {
-    let installation = &payload["authorizations"][0];
-    let ours = [installation.text("team_id"), installation.text("enterprise_id")];
-    payload.flag("is_ext_shared_channel") && author_team.is_some() && !ours.contains(&author_team)
-}
-
-fn interaction(payload: &Value) -> Option<Inbound> {
-    let (container, message) = (&payload["container"], &payload["message"]);
+fn parse_interaction(payload: &Value) -> Option<Inbound> {
+    let container = &payload["container"];
+    let message = &payload["message"];
     let channel = payload["channel"].id("id").or_else(|| container.id("channel_id"));
     let thread_ts = message.parsed("thread_ts").or_else(|| container.parsed("thread_ts"));
     let message_ts = [(container, "message_ts"), (payload, "message_ts"), (message, "ts")];
@@ -291,7 +284,7 @@ fn interaction(payload: &Value) -> Option<Inbound> {
     })
 }
 
-fn command(payload: &Value) -> Option<Inbound> {
+fn parse_command(payload: &Value) -> Option<Inbound> {
     Some(Inbound::Command(SlashCommand {
         user: payload.id("user_id")?,
         channel: payload.id("channel_id")?,

@@ -6,7 +6,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
-use super::message::Reacted;
+use super::message::ListedReaction;
 use super::*;
 use crate::conversation::QuoteKind;
 
@@ -98,18 +98,12 @@ fn broadcasts_files_and_direct_messages_are_messages_and_a_join_is_not() {
 }
 
 #[test]
-fn bots_and_outsiders_are_told_apart() {
+fn apps_and_people_are_told_apart() {
     let (hook, own, person) = (message("bot_message_other"), message("bot_own_placeholder"), message("thread_reply"));
     assert_eq!((hook.via, hook.user, hook.app_name.as_deref()), (PostedVia::App, None, Some("ci")));
     assert_eq!((own.via, own.post_id.as_deref()), (PostedVia::Token, Some("p-000017")));
-    assert!(person.via == PostedVia::Composer && !person.external);
-    assert!(message("external_user_mention").external);
-
-    let mut colleague = envelope("external_user_mention");
-    colleague["payload"]["event"]["user_team"] = "T08HOME0001".into();
-    assert!(
-        matches!(Inbound::parse(&colleague), Ok(Inbound::Message(message) | Inbound::Mention(message)) if !message.external)
-    );
+    assert_eq!(person.via, PostedVia::Composer);
+    assert_eq!(message("external_user_mention").via, PostedVia::Composer);
 }
 
 #[test]
@@ -154,7 +148,7 @@ fn a_reaction_loses_its_skin_tone() {
     let Inbound::Reaction(reaction) = parse("reaction_skin_tone") else { panic!() };
     assert_eq!((reaction.name.as_str(), reaction.ts, reaction.at), ("raised_hand", ROOT, Ts(1_797_930_246_000_700)));
     let read = from_history(json!({ "reactions": [{ "name": "hand::skin-tone-2", "users": [ANA] }] }));
-    assert_eq!(read.reactions, [Reacted { name: "hand".into(), users: vec![ANA.into()] }]);
+    assert_eq!(read.reactions, [ListedReaction { name: "hand".into(), users: vec![ANA.into()] }]);
 }
 
 #[test]

@@ -9,33 +9,32 @@ use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
 /// A stretch of Slack's text.
 struct TextSpan<'a> {
-    /// With its angle brackets, if it has them.
+    /// The text itself, with its angle brackets if it has them.
     raw: &'a str,
     in_code: bool,
 }
 
 impl<'a> TextSpan<'a> {
-    /// What is between angle brackets: a target and perhaps a label.
+    /// What is between its angle brackets: a target, and perhaps a label.
     fn tag(&self) -> Option<(&'a str, Option<&'a str>)> {
         let inner = self.raw.strip_prefix('<')?.strip_suffix('>')?;
-        Some(
-            inner
-                .split_once('|')
-                .map_or((inner, None), |(target, label)| (target, Some(label).filter(|l| !l.is_empty()))),
-        )
+        let (target, label) = inner.split_once('|').unwrap_or((inner, ""));
+        Some((target, if label.is_empty() { None } else { Some(label) }))
     }
 
+    /// The user whom it names, in code or not.
     fn user(&self) -> Option<UserId> {
         self.tag()?.0.strip_prefix('@').map(UserId::from)
     }
 
+    /// The user whom it mentions. A name inside code is no mention.
     fn mention(&self) -> Option<UserId> {
-        self.user().filter(|_| !self.in_code)
+        if self.in_code { None } else { self.user() }
     }
 }
 
 /// Cuts text into tags, runs of backticks and the words between.
-fn pieces(text: &str) -> impl Iterator<Item = TextSpan<'_>> {
+fn spans(text: &str) -> impl Iterator<Item = TextSpan<'_>> {
     let mut rest = text;
     let mut code_ends = 0;
     std::iter::from_fn(move || {
@@ -46,26 +45,26 @@ fn pieces(text: &str) -> impl Iterator<Item = TextSpan<'_>> {
                 _ => 1,
             },
             b'`' => {
-                let mark = if rest.starts_with("```") { "```" } else { "`" };
+                let fence = if rest.starts_with("```") { "```" } else { "`" };
                 if at >= code_ends {
-                    let code = rest[mark.len()..].find(mark).map(|end| &rest[..end + 2 * mark.len()]);
-                    code_ends = at + code.filter(|code| mark == "```" || !code.contains('\n')).map_or(0, str::len);
+                    let code = rest[fence.len()..].find(fence).map(|end| &rest[..end + 2 * fence.len()]);
+                    code_ends = at + code.filter(|code| fence == "```" || !code.contains('\n')).map_or(0, str::len);
                 }
-                mark.len()
+                fence.len()
             }
             _ => rest.find(['<', '`']).unwrap_or(rest.len()),
         };
-        let raw;
-        (raw, rest) = rest.split_at(length);
+        let raw = &rest[..length];
+        rest = &rest[length..];
         Some(TextSpan { raw, in_code: at < code_ends })
     })
 }
 
 /// Text as a person would type it. `name` gives a user's name, where it is known.
 pub fn decode(text: &str, name: impl Fn(&UserId) -> Option<String>) -> String {
-    let decode_piece = |piece: TextSpan| {
-        let Some((target, label)) = piece.tag() else { return unescape(piece.raw) };
-        if let Some(name) = piece.user().and_then(|user| name(&user)) {
+    let decode_span = |span: TextSpan| {
+        let Some((target, label)) = span.tag() else { return unescape(span.raw) };
+        if let Some(name) = span.user().and_then(|user| name(&user)) {
             return format!("@{name}");
         }
         unescape(&match (target.split_at_checked(1), label) {
@@ -73,16 +72,16 @@ pub fn decode(text: &str, name: impl Fn(&UserId) -> Option<String>) -> String {
             (Some(("!", everyone @ ("here" | "channel" | "everyone"))), _) => format!("@{everyone}"),
             (Some(("!", _)), Some(label)) => label.to_owned(),
             (Some(("!", group)), None) if group.starts_with("subteam^") => group.replacen("subteam^", "@", 1),
-            _ if !target.contains(':') => piece.raw.to_owned(),
+            _ if !target.contains(':') => span.raw.to_owned(),
             (_, None) => target.to_owned(),
             (_, Some(label)) if is_linked_by_slack(target, label) => label.to_owned(),
             (_, Some(label)) => format!("{label} ({target})"),
         })
     };
-    pieces(text).map(decode_piece).collect()
+    spans(text).map(decode_span).collect()
 }
 
-/// Slack makes a link of `main.rs` or `ana@example.com` unasked.
+/// Whether Slack made this link unasked, as it does of `main.rs` or `ana@example.com`.
 fn is_linked_by_slack(target: &str, label: &str) -> bool {
     target.strip_suffix(label).is_some_and(|scheme| ["", "http://", "https://", "mailto:", "tel:"].contains(&scheme))
 }
@@ -95,14 +94,14 @@ fn unescape(text: &str) -> String {
 pub fn without_mention(text: &str, user: &UserId) -> String {
     let mut kept = String::with_capacity(text.len());
     let mut after_mention = false;
-    for piece in pieces(text) {
-        let mut raw = piece.raw;
+    for span in spans(text) {
+        let mut raw = span.raw;
         if after_mention && kept.trim_start().is_empty() {
             raw = raw.strip_prefix([',', ':']).filter(|rest| rest.starts_with(char::is_whitespace)).unwrap_or(raw);
         } else if after_mention && kept.ends_with(char::is_whitespace) {
             raw = raw.strip_prefix([' ', '\u{a0}']).unwrap_or(raw);
         }
-        after_mention = piece.mention().as_ref() == Some(user);
+        after_mention = span.mention().as_ref() == Some(user);
         if !after_mention {
             kept.push_str(raw);
         }
@@ -110,19 +109,29 @@ pub fn without_mention(text: &str, user: &UserId) -> String {
     kept
 }
 
-/// Who is mentioned and who is addressed, for a message that has no rich text to say so.
-pub fn mentions(text: &str) -> (Vec<UserId>, Option<UserId>) {
-    let first = pieces(text.trim_start()).next();
-    (distinct(pieces(text).filter_map(|piece| piece.mention())), first.and_then(|piece| piece.mention()))
+/// Who a message mentions.
+pub struct Mentions {
+    /// In order and once each.
+    pub users: Vec<UserId>,
+    /// Whose mention comes before any word.
+    pub addressee: Option<UserId>,
 }
 
+/// The mentions of a message that has no rich text to list them.
+pub fn mentions(text: &str) -> Mentions {
+    let users = distinct(spans(text).filter_map(|span| span.mention()));
+    let addressee = spans(text.trim_start()).next().and_then(|span| span.mention());
+    Mentions { users, addressee }
+}
+
+/// Every user whom the text names, in code or not.
 pub fn named_users(text: &str) -> impl Iterator<Item = UserId> {
-    pieces(text).filter_map(|piece| piece.user())
+    spans(text).filter_map(|span| span.user())
 }
 
 /// The channels that are mentioned by their ids alone.
 pub fn unnamed_channels(text: &str) -> impl Iterator<Item = ChannelId> {
-    pieces(text).filter_map(|piece| match piece.tag()? {
+    spans(text).filter_map(|span| match span.tag()? {
         (target, None) => target.strip_prefix('#').map(ChannelId::from),
         (_, Some(_)) => None,
     })
@@ -130,12 +139,13 @@ pub fn unnamed_channels(text: &str) -> impl Iterator<Item = ChannelId> {
 
 /// The addresses that Slack has made links of, still escaped, or that stand bare. Slack previews none in code.
 pub fn links(text: &str) -> impl Iterator<Item = &str> {
-    let words = pieces(text)
-        .filter(|piece| !piece.in_code)
-        .flat_map(|piece| piece.tag().map_or(piece.raw, |(target, _)| target).split_whitespace());
+    let words = spans(text)
+        .filter(|span| !span.in_code)
+        .flat_map(|span| span.tag().map_or(span.raw, |(target, _)| target).split_whitespace());
     words.filter(|word| word.starts_with("https://"))
 }
 
+/// The ids in their order, once each.
 pub fn distinct<T: Clone + Eq + Hash>(ids: impl Iterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
     ids.filter(|id| seen.insert(id.clone())).collect()
@@ -173,5 +183,5 @@ pub fn parse_permalink(link: &str) -> Option<ThreadId> {
         None => ts,
     };
     let is_id = !channel.is_empty() && channel.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit());
-    is_id.then(|| ThreadId { channel: channel.into(), root })
+    if is_id { Some(ThreadId { channel: channel.into(), root }) } else { None }
 }

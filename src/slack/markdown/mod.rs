@@ -15,14 +15,15 @@ pub use self::split::{PartLimits, split};
 pub const PART_BYTES: usize = 11_900;
 /// Slack takes 50 blocks, after it has made a block of each heading, rule and table.
 pub const PART_BLOCKS: usize = 46;
-/// Fits a message's `text`, an update's, and a section block.
+/// The size that fits a message's `text`, an update's, and a section block.
 pub const PLAIN_BYTES: usize = 3000;
 const NOTIFICATION_BYTES: usize = 300;
 /// The parser fills a table's short rows with empty cells, and 3 KB of text can ask for 260,000 of them.
-const MOST_MISSING_CELLS: usize = 10_000;
+const MAX_MISSING_CELLS: usize = 10_000;
 
-/// Invisible, and enough to keep Slack from seeing a mention.
-const BREAK: char = '\u{200b}';
+/// An invisible character that keeps Slack from seeing a mention.
+const MENTION_BREAK: char = '\u{200b}';
+/// The words that notify a whole channel after an `@`.
 const EVERYONE: [&str; 3] = ["here", "channel", "everyone"];
 
 /// Makes Markdown [`safe`] and splits it into the texts of `markdown` blocks, one for each message. None is blank.
@@ -91,22 +92,26 @@ fn entity(c: char) -> Option<&'static str> {
     }
 }
 
+/// Puts [`MENTION_BREAK`] into each mention. A bare one such as `@here` is left alone at the offsets that are
+/// `in_code`.
 fn defuse(text: &str, in_code: impl Fn(usize) -> bool) -> String {
     let mut defused = String::with_capacity(text.len());
     let mut done = 0;
     for at in memchr::memchr2_iter(b'<', b'@', text.as_bytes()) {
         let sign = &text[at..=at];
-        let (before, after) = (&text[..at], &text[at + 1..]);
+        let before = &text[..at];
+        let after = &text[at + 1..];
         let is_live = if sign == "<" { opens_mention(after) } else { is_bare_mention(before, after) && !in_code(at) };
         if is_live {
             defused.push_str(&text[done..=at]);
-            defused.push(BREAK);
+            defused.push(MENTION_BREAK);
             done = at + 1;
         }
     }
     defused + &text[done..]
 }
 
+/// Whether the text after a `<` makes it one of Slack's own mentions.
 fn opens_mention(after: &str) -> bool {
     match after.as_bytes() {
         [b'@', b'U' | b'W' | b'B', next, ..] => next.is_ascii_uppercase() || next.is_ascii_digit(),
@@ -115,20 +120,23 @@ fn opens_mention(after: &str) -> bool {
     }
 }
 
-/// `@here`, but not `ana@here.example` or `example.com/@channel`.
+/// Whether an `@` between these texts notifies everyone, as in `@here` but not in `ana@here.example` or
+/// `example.com/@channel`.
 fn is_bare_mention(before: &str, after: &str) -> bool {
     let is_whole = |rest: &str| !rest.starts_with(|c: char| c.is_ascii_alphanumeric());
     !before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '/')
         && EVERYONE.iter().any(|word| strip_word(after, word).is_some_and(is_whole))
 }
 
+/// The rest of a text that begins with the word, in any case.
 fn strip_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
-    text.split_at_checked(word.len()).filter(|(start, _)| start.eq_ignore_ascii_case(word)).map(|(_, rest)| rest)
+    let (start, rest) = text.split_at_checked(word.len())?;
+    if start.eq_ignore_ascii_case(word) { Some(rest) } else { None }
 }
 
 fn parser(markdown: &str) -> Parser<'_> {
     let mut options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    if missing_cells(markdown) <= MOST_MISSING_CELLS {
+    if missing_cells(markdown) <= MAX_MISSING_CELLS {
         options |= Options::ENABLE_TABLES;
     }
     Parser::new_ext(markdown, options)

@@ -7,7 +7,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 /// A longer first line of a code block is not repeated.
 const LONGEST_FENCE: usize = 160;
 
-/// Byte offsets into one text, whose lines end with line feeds. Every list is in order.
+/// The structure of one text, as byte offsets into it. Its lines end with line feeds, and every list is in order.
 #[derive(Default)]
 pub struct Outline {
     /// Where each outermost block starts, unless a heading leads it.
@@ -16,12 +16,13 @@ pub struct Outline {
     pub items: Vec<usize>,
     /// Where Slack starts a block of its own: at a heading, rule or table, and at the text after one.
     pub slack_blocks: Vec<usize>,
+    /// The code blocks and tables, which are called frames here.
     pub frames: Vec<FramedBlock>,
 }
 
 /// A code block or a table: lines that mean something else without their head.
 pub struct FramedBlock {
-    /// From the start of its first line.
+    /// All of it, from the start of its first line.
     pub whole: Range<usize>,
     /// Its lines of code, or its rows.
     pub body: Range<usize>,
@@ -34,7 +35,9 @@ pub struct FramedBlock {
 impl Outline {
     pub fn of(text: &str) -> Self {
         let mut outline = Self::default();
-        let (mut depth, mut after_heading, mut text_starts_block) = (0, false, true);
+        let mut depth = 0;
+        let mut after_heading = false;
+        let mut text_starts_block = true;
         for (event, range) in super::parser(text).into_offset_iter() {
             if let Event::End(tag) = event {
                 depth -= 1;
@@ -62,10 +65,10 @@ impl Outline {
         outline
     }
 
-    /// The frame that a cut at `at` would part.
+    /// The frame that a cut at `at` would divide.
     pub fn frame_at(&self, at: usize) -> Option<&FramedBlock> {
         let frame = self.frames.get(self.frames_before(at))?;
-        (frame.whole.start < at).then_some(frame)
+        if frame.whole.start < at { Some(frame) } else { None }
     }
 
     /// How many frames have ended by `at`.

@@ -4,7 +4,7 @@
 //! linear even where the Markdown parser's is not, and a caller pays only for the parts that it takes.
 
 use super::outline::{FramedBlock, Outline};
-use super::{BREAK, defuse, safe};
+use super::{MENTION_BREAK, defuse, safe};
 
 /// How much text a window takes in, in parts of the largest size.
 const WINDOW_PARTS: usize = 8;
@@ -19,16 +19,18 @@ const TABLE_BYTES: usize = 10_000;
 #[derive(Clone, Copy)]
 pub struct PartLimits {
     pub bytes: usize,
-    /// Nothing for plain text, of which Slack makes neither blocks nor tables.
+    /// How many blocks Slack may make of it. Plain text has no such limit, since Slack makes neither blocks nor tables
+    /// of it.
     pub blocks: Option<usize>,
     /// How many bytes a character takes when it is sent. Never fewer than it has in UTF-8.
     pub size: fn(char) -> usize,
 }
 
 impl PartLimits {
-    /// Any `@` may need defusing, since a cut can take it out of its code or its word.
+    /// The most bytes that a character can take. Any `@` may need defusing, since a cut can take it out of its code or
+    /// its word.
     fn char_size(&self, c: char) -> usize {
-        if c == '@' { 1 + BREAK.len_utf8() } else { (self.size)(c) }
+        if c == '@' { 1 + MENTION_BREAK.len_utf8() } else { (self.size)(c) }
     }
 
     fn text_size(&self, text: &str) -> usize {
@@ -111,6 +113,8 @@ impl<'a> Splitter<'a> {
         (parts, format!("{}{}", self.head(start), &self.text[start..]))
     }
 
+    /// The text between two cuts, with the head and the foot of any frame that they divide. Gives nothing if it is
+    /// blank.
     fn part(&self, start: usize, end: usize) -> Option<String> {
         let mut part = format!("{}{}", self.head(start), &self.text[start..end]);
         if let Some(foot) = self.foot(end) {
@@ -120,9 +124,10 @@ impl<'a> Splitter<'a> {
             part.push_str(foot);
         }
         let part = part.trim_start_matches(['\r', '\n']).trim_end();
-        (!part.is_empty()).then(|| safe(part))
+        if part.is_empty() { None } else { Some(safe(part)) }
     }
 
+    /// The frame in whose body `at` lies.
     fn open_frame(&self, at: usize) -> Option<&FramedBlock> {
         self.outline.frame_at(at).filter(|frame| frame.body.start <= at && at <= frame.body.end)
     }
@@ -186,10 +191,10 @@ impl<'a> Splitter<'a> {
     fn reach(&self, start: usize) -> usize {
         let room = self.limits.bytes - self.head_size(start);
         let mut reach = self.text.floor_char_boundary(start + room);
-        if let Some(most_blocks) = self.limits.blocks {
+        if let Some(max_blocks) = self.limits.blocks {
             let blocks = &self.outline.slack_blocks;
             let later_blocks = &blocks[blocks.partition_point(|&at| at <= start)..];
-            reach = later_blocks.get(most_blocks - 1).map_or(reach, |&at| reach.min(at));
+            reach = later_blocks.get(max_blocks - 1).map_or(reach, |&at| reach.min(at));
             reach = self.within_table_limits(start, reach);
         }
         reach = self.within_room(start, reach, room);

@@ -14,12 +14,13 @@ use crate::slack::api::{Api, ApiError, Connection};
 use crate::slack::json::Fields;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// An edit of the longest message, which carries it four times over, is about 1 MiB.
+/// The largest frame that is read. An edit of the longest message, which carries it four times over, is about 1 MiB.
 const FRAME_BYTES: usize = 16 << 20;
 
 pub type WebSocket = WebSocketStream<Box<dyn Connection>>;
 
-pub struct Opened {
+/// A socket on which Slack has said hello.
+pub struct OpenedSocket {
     pub stream: WebSocket,
     /// How many sockets the app has open, this one included.
     pub connections: usize,
@@ -27,22 +28,23 @@ pub struct Opened {
     pub app: Option<String>,
 }
 
-pub async fn open(api: &Api) -> Result<Opened, ApiError> {
+pub async fn open(api: &Api) -> Result<OpenedSocket, ApiError> {
     let url = api.open_connection().await?;
-    let handshake = async { hello(upgrade(api, url).await?).await };
+    let handshake = async { wait_for_hello(upgrade(api, url).await?).await };
     timeout(HANDSHAKE_TIMEOUT, handshake)
         .await
         .map_err(|_| ApiError::Other("the socket said no hello in time".into()))?
 }
 
 async fn upgrade(api: &Api, mut url: Url) -> Result<WebSocket, ApiError> {
+    let not_a_socket = || ApiError::Other("not a WebSocket URL".into());
     let scheme = match url.scheme() {
-        "wss" => Some("https"),
-        "ws" => Some("http"),
-        _ => None,
+        "wss" => "https",
+        "ws" => "http",
+        _ => return Err(not_a_socket()),
     };
-    scheme.and_then(|scheme| url.set_scheme(scheme).ok()).ok_or(ApiError::Other("not a WebSocket URL".into()))?;
-    api.reachable(&url)?;
+    url.set_scheme(scheme).map_err(|()| not_a_socket())?;
+    api.require_secure(&url)?;
 
     let connection = api.transport().open_socket(url).await?;
     let config = WebSocketConfig::default()
@@ -53,7 +55,7 @@ async fn upgrade(api: &Api, mut url: Url) -> Result<WebSocket, ApiError> {
     Ok(WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await)
 }
 
-async fn hello(mut stream: WebSocket) -> Result<Opened, ApiError> {
+async fn wait_for_hello(mut stream: WebSocket) -> Result<OpenedSocket, ApiError> {
     while let Some(frame) = stream.next().await {
         let frame = frame.map_err(|error| ApiError::Other(format!("the socket broke before its hello: {error}")))?;
         let Message::Text(text) = frame else { continue };
@@ -61,7 +63,7 @@ async fn hello(mut stream: WebSocket) -> Result<Opened, ApiError> {
         match frame.text("type") {
             Some("hello") => {
                 let connections = frame["num_connections"].as_u64().and_then(|count| count.try_into().ok());
-                return Ok(Opened {
+                return Ok(OpenedSocket {
                     stream,
                     connections: connections.unwrap_or(1),
                     app: frame["connection_info"].id("app_id"),
@@ -74,6 +76,7 @@ async fn hello(mut stream: WebSocket) -> Result<Opened, ApiError> {
     Err(ApiError::Other("the socket closed before its hello".into()))
 }
 
+/// The reason in Slack's `disconnect` frame, with what the operator can do about it.
 pub fn explain_disconnect(frame: &Value) -> String {
     match frame.text("reason").unwrap_or("no reason given") {
         "link_disabled" => "link_disabled: turn Socket Mode on again in the app's settings".into(),

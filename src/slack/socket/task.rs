@@ -13,16 +13,19 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use super::ack::{Ack, AckQueue};
 use super::connect::{WebSocket, explain_disconnect};
-use super::{Ack, AckQueue, EventQueue, RESERVED, Reconnector, SocketEvent, SocketState};
+use super::reconnect::Reconnector;
+use super::{EventQueue, RESERVED_FOR_STATUS, SocketEvent, SocketState};
 use crate::slack::inbound::Inbound;
 use crate::slack::json::Fields;
 
-/// The silence after which we ping, and the wait for any sign of life. Their sum leaves time to reconnect within 20 s.
-const QUIET: Duration = Duration::from_secs(11);
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long the socket may be silent before it is pinged, and how long any sign of life may then take. Their sum leaves
+/// time to reconnect within 20 s.
+const PING_AFTER: Duration = Duration::from_secs(11);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a replaced socket stays open, for what is on its way in either direction.
-const LINGER: Duration = Duration::from_secs(3);
+const RETIRED_LIFETIME: Duration = Duration::from_secs(3);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why a socket ended.
@@ -36,32 +39,42 @@ pub enum SocketEnd {
     Broken(String),
 }
 
-/// The keeper's hold on a socket that runs in its own task.
+/// A handle on a socket that runs in its own task.
 pub struct SocketTask {
     task: JoinHandle<SocketEnd>,
-    asked: oneshot::Receiver<()>,
+    /// Completes when Slack asks for another socket, and fails when this one ends.
+    replacement_asked: oneshot::Receiver<()>,
     retired: CancellationToken,
 }
 
 impl SocketTask {
     pub(super) fn spawn(stream: WebSocket, reconnector: &Reconnector) -> Self {
         let (queue, acks) = mpsc::unbounded_channel();
-        let (ask, asked) = oneshot::channel();
+        let (ask_for_replacement, replacement_asked) = oneshot::channel();
         let retired = CancellationToken::new();
-        reconnector.shared.hear();
-        reconnector.shared.route_to(queue.clone());
-        let (events, shared) = (reconnector.events.clone(), reconnector.shared.clone());
-        let frames = FrameLoop { stream, acks, queue, events, shared, ask: Some(ask), overflowing: false };
+        reconnector.shared.note_heard();
+        reconnector.shared.ack_fallback.set_newest(queue.clone());
+        let events = reconnector.events.clone();
+        let shared = reconnector.shared.clone();
+        let frames = FrameLoop {
+            stream,
+            acks,
+            queue,
+            events,
+            shared,
+            ask_for_replacement: Some(ask_for_replacement),
+            is_overflowing: false,
+        };
         Self {
             task: reconnector.tasks.spawn(frames.run(retired.clone(), reconnector.shutdown.clone())),
-            asked,
+            replacement_asked,
             retired,
         }
     }
 
     /// Waits until the socket ends, or until Slack asks for another while this one still works.
     pub async fn needs_replacing(&mut self) -> Option<SocketEnd> {
-        match (&mut self.asked).await {
+        match (&mut self.replacement_asked).await {
             Ok(()) => None,
             Err(_) => Some(self.ended().await),
         }
@@ -71,33 +84,37 @@ impl SocketTask {
         (&mut self.task).await.unwrap_or_else(|panic| SocketEnd::Broken(panic.to_string()))
     }
 
+    /// Closes the socket after a few seconds, since another has replaced it.
     pub fn retire(self) {
         self.retired.cancel();
     }
 }
 
+/// Reads and writes one socket's frames.
 struct FrameLoop {
     stream: WebSocket,
     acks: mpsc::UnboundedReceiver<String>,
+    /// The sending end of `acks`, of which each [`Ack`] gets a clone.
     queue: AckQueue,
     events: EventQueue,
     shared: Arc<SocketState>,
-    ask: Option<oneshot::Sender<()>>,
-    overflowing: bool,
+    ask_for_replacement: Option<oneshot::Sender<()>>,
+    /// The last envelope found no room in the queue, and the log has said so.
+    is_overflowing: bool,
 }
 
 impl FrameLoop {
     async fn run(mut self, retired: CancellationToken, shutdown: CancellationToken) -> SocketEnd {
         let lingered = async {
             retired.cancelled().await;
-            sleep(LINGER).await;
+            sleep(RETIRED_LIFETIME).await;
         };
         tokio::select! {
             biased;
             Err(end) = self.serve() => {
                 self.acks.close();
                 while let Ok(ack) = self.acks.try_recv() {
-                    self.shared.reroute(ack);
+                    self.shared.ack_fallback.send(ack);
                 }
                 return end;
             }
@@ -111,7 +128,7 @@ impl FrameLoop {
     }
 
     async fn serve(&mut self) -> Result<std::convert::Infallible, SocketEnd> {
-        let mut deadline = Instant::now() + QUIET;
+        let mut deadline = Instant::now() + PING_AFTER;
         let mut pinged = false;
         loop {
             tokio::select! {
@@ -120,8 +137,9 @@ impl FrameLoop {
                 Some(ack) = self.acks.recv() => self.write(Message::text(ack)).await?,
                 frame = self.stream.next() => {
                     let frame = frame.ok_or(SocketEnd::Closed)?.map_err(|error| SocketEnd::Broken(error.to_string()))?;
-                    (deadline, pinged) = (Instant::now() + QUIET, false);
-                    self.shared.hear();
+                    deadline = Instant::now() + PING_AFTER;
+                    pinged = false;
+                    self.shared.note_heard();
                     match frame {
                         Message::Text(text) => self.read(&text)?,
                         Message::Binary(_) => warn!("skipped a binary frame from Slack"),
@@ -134,7 +152,8 @@ impl FrameLoop {
                     if pinged {
                         return Err(SocketEnd::Silent);
                     }
-                    (deadline, pinged) = (Instant::now() + PATIENCE, true);
+                    deadline = Instant::now() + REPLY_TIMEOUT;
+                    pinged = true;
                     self.write(Message::Ping(Default::default())).await?;
                 }
             }
@@ -142,7 +161,7 @@ impl FrameLoop {
     }
 
     async fn write(&mut self, frame: Message) -> Result<(), SocketEnd> {
-        let sent = timeout(PATIENCE, self.stream.send(frame)).await.map_err(|_| SocketEnd::Silent)?;
+        let sent = timeout(REPLY_TIMEOUT, self.stream.send(frame)).await.map_err(|_| SocketEnd::Silent)?;
         sent.map_err(|error| SocketEnd::Broken(error.to_string()))
     }
 
@@ -162,7 +181,7 @@ impl FrameLoop {
             Ok(frame) => frame,
             Err(error) => {
                 warn!(%error, "could not read a frame from Slack");
-                if let Ok(Addressed { envelope_id }) = serde_json::from_str(text) {
+                if let Ok(EnvelopeHeader { envelope_id }) = serde_json::from_str(text) {
                     self.ack(envelope_id).send();
                 }
                 return Ok(());
@@ -176,12 +195,13 @@ impl FrameLoop {
         Ok(())
     }
 
+    /// Acts on Slack's `disconnect` frame, which either ends the socket or asks for another.
     fn disconnect(&mut self, frame: &Value) -> Result<(), SocketEnd> {
         let reason = explain_disconnect(frame);
         if matches!(frame.text("reason"), Some("link_disabled" | "too_many_websockets")) {
             return Err(SocketEnd::Broken(reason));
         }
-        if self.ask.take().is_some_and(|ask| ask.send(()).is_ok()) {
+        if self.ask_for_replacement.take().is_some_and(|ask_for_replacement| ask_for_replacement.send(()).is_ok()) {
             info!(reason, "Slack asked for a new socket");
         }
         Ok(())
@@ -196,21 +216,21 @@ impl FrameLoop {
                 return ack.send();
             }
         };
-        let taken =
-            self.events.capacity() > RESERVED && self.events.try_send(Ok(SocketEvent::Envelope(inbound, ack))).is_ok();
-        if !taken && !self.overflowing {
+        let taken = self.events.capacity() > RESERVED_FOR_STATUS
+            && self.events.try_send(Ok(SocketEvent::Envelope(inbound, ack))).is_ok();
+        if !taken && !self.is_overflowing {
             warn!("too many envelopes are waiting; leaving new ones for Slack to send again");
         }
-        self.overflowing = !taken;
+        self.is_overflowing = !taken;
     }
 
     fn ack(&self, envelope_id: String) -> Ack {
-        Ack { envelope_id, queue: self.queue.clone(), shared: self.shared.clone() }
+        Ack { envelope_id, queue: self.queue.clone(), fallback: self.shared.ack_fallback.clone() }
     }
 }
 
 /// What can still be read from a frame that is nested too deeply or holds a broken character.
 #[derive(Deserialize)]
-struct Addressed {
+struct EnvelopeHeader {
     envelope_id: String,
 }

@@ -176,11 +176,11 @@ async fn what_cannot_be_understood_is_logged_and_acknowledged() {
 #[tokio::test]
 async fn a_caller_that_takes_nothing_holds_up_no_heartbeat() {
     let (slack, socket, mut peer) = Slack::connected().await;
-    for id in 0..BACKLOG + 10 {
+    for id in 0..MAX_WAITING_ENVELOPES + 10 {
         peer.event(&id.to_string(), "app_home_opened").await;
     }
     peer.ping().await;
-    assert_eq!(socket.events.len(), BACKLOG);
+    assert_eq!(socket.events.len(), MAX_WAITING_ENVELOPES);
     assert!(slack.log.has("too many envelopes"));
 }
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 use crate::conversation::Time;
 
 /// A minute, and a little more since calls reach Slack unevenly.
-const SPAN: Duration = Duration::from_secs(61);
+const WINDOW: Duration = Duration::from_secs(61);
 /// The most calls that the search makes in a minute. The other ten are left for live work.
-const MOST: usize = 40;
+const MAX_CALLS: usize = 40;
 /// After a quiet minute, this many calls go at once whatever their lane.
 const BURST: usize = 25;
 /// Beyond the burst, other channels are read this far apart. That keeps room for the favoured ones after another gap.
@@ -23,6 +23,7 @@ pub enum Lane {
     Other,
 }
 
+/// Counts the search's calls, and says when there is room for another.
 #[derive(Debug, Default)]
 pub struct Budget {
     /// The search's latest calls, oldest first.
@@ -31,18 +32,18 @@ pub struct Budget {
 
 impl Budget {
     pub fn spend(&mut self, lane: Lane, now: Time) {
-        if self.calls.back().is_some_and(|(last, _)| *last + SPAN <= now) {
+        if self.calls.back().is_some_and(|(last, _)| *last + WINDOW <= now) {
             self.calls.clear();
         }
         self.calls.push_back((now, lane));
-        if self.calls.len() > MOST {
+        if self.calls.len() > MAX_CALLS {
             self.calls.pop_front();
         }
     }
 
     /// When there is room for a call in that lane.
     pub fn free_at(&self, lane: Lane) -> Time {
-        let room = fewer_than(MOST, self.calls.iter().map(|(at, _)| *at));
+        let room = fewer_than(MAX_CALLS, self.calls.iter().map(|(at, _)| *at));
         match (lane, self.calls.back()) {
             (Lane::Other, Some((last, _))) if self.calls.len() >= BURST => room.max(*last + PACE),
             _ => room,
@@ -58,5 +59,5 @@ impl Budget {
 
 /// From when on the last minute holds fewer than `limit` of the calls.
 fn fewer_than(limit: usize, calls: impl DoubleEndedIterator<Item = Time>) -> Time {
-    calls.rev().nth(limit - 1).map_or(Time::default(), |at| at + SPAN)
+    calls.rev().nth(limit - 1).map_or(Time::default(), |at| at + WINDOW)
 }

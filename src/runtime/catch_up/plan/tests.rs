@@ -11,7 +11,7 @@ fn channel(number: usize) -> ChannelId {
 }
 
 /// A workspace of 300 channels, of which the last 20 in the list were used this week.
-struct Workspace {
+struct SearchRig {
     plan: SearchPlan,
     rates: RateLimiter,
     now: Time,
@@ -28,7 +28,7 @@ struct Workspace {
     reads: Vec<(Time, ChannelId)>,
 }
 
-impl Workspace {
+impl SearchRig {
     fn new() -> Self {
         Self {
             plan: SearchPlan::default(),
@@ -118,76 +118,76 @@ impl Workspace {
 #[test]
 fn a_missed_mention_in_any_of_the_used_channels_is_read_within_30_seconds() {
     for number in 280..300 {
-        let mut workspace = Workspace::new();
-        workspace.pages.insert(channel(280), 100);
-        workspace.failing = Some(channel(if number == 281 { 282 } else { 281 }));
-        workspace.mentions.push(channel(number));
-        workspace.gap();
-        workspace.wait(30);
-        assert_eq!(workspace.reads.len(), 1, "in channel {number}");
+        let mut rig = SearchRig::new();
+        rig.pages.insert(channel(280), 100);
+        rig.failing = Some(channel(if number == 281 { 282 } else { 281 }));
+        rig.mentions.push(channel(number));
+        rig.gap();
+        rig.wait(30);
+        assert_eq!(rig.reads.len(), 1, "in channel {number}");
     }
 }
 
 #[test]
 fn a_mention_that_is_missed_in_the_middle_of_a_search_is_read_within_30_seconds_too() {
     for seconds in (61..200).step_by(7) {
-        let mut workspace = Workspace::new();
-        workspace.gap();
-        workspace.wait(seconds);
-        workspace.mentions.push(channel(299));
-        workspace.gap();
-        workspace.wait(30);
-        assert_eq!(workspace.reads.len(), 1, "after {seconds} s");
+        let mut rig = SearchRig::new();
+        rig.gap();
+        rig.wait(seconds);
+        rig.mentions.push(channel(299));
+        rig.gap();
+        rig.wait(30);
+        assert_eq!(rig.reads.len(), 1, "after {seconds} s");
     }
 }
 
 #[test]
 fn each_channel_is_read_once_and_all_within_ten_minutes() {
-    let mut workspace = Workspace::new();
-    let since = workspace.gap();
-    workspace.wait(600);
-    assert_eq!((workspace.scans.len(), workspace.searched(since)), (300, 300));
-    assert_eq!((workspace.plan.unsearched_since(), workspace.quiet_threads), (None, 0));
-    assert_eq!(workspace.plan.due(workspace.now), (Vec::new(), None));
+    let mut rig = SearchRig::new();
+    let since = rig.gap();
+    rig.wait(600);
+    assert_eq!((rig.scans.len(), rig.searched(since)), (300, 300));
+    assert_eq!((rig.plan.unsearched_since(), rig.quiet_threads), (None, 0));
+    assert_eq!(rig.plan.due(rig.now), (Vec::new(), None));
 }
 
 #[test]
 fn a_socket_that_flaps_still_finishes_the_search() {
-    let mut workspace = Workspace::new();
-    workspace.mentions.push(channel(279));
-    let first = workspace.gap();
+    let mut rig = SearchRig::new();
+    rig.mentions.push(channel(279));
+    let first = rig.gap();
     for _ in 0..240 {
-        workspace.wait(5);
-        workspace.gap();
+        rig.wait(5);
+        rig.gap();
     }
-    assert_eq!((workspace.searched(first), workspace.reads.len(), workspace.quiet_threads), (300, 1, 0));
-    assert!(workspace.plan.unsearched_since() > Some(first));
+    assert_eq!((rig.searched(first), rig.reads.len(), rig.quiet_threads), (300, 1, 0));
+    assert!(rig.plan.unsearched_since() > Some(first));
 }
 
 #[test]
 fn the_search_always_leaves_ten_calls_a_minute_for_live_work() {
-    let mut workspace = Workspace::new();
-    workspace.pages.insert(channel(290), 100);
+    let mut rig = SearchRig::new();
+    rig.pages.insert(channel(290), 100);
     for _ in 0..100 {
-        workspace.gap();
-        workspace.wait(3);
+        rig.gap();
+        rig.wait(3);
     }
-    assert!(workspace.scans.len() > 150);
-    for calls in workspace.scans.windows(41) {
+    assert!(rig.scans.len() > 150);
+    for calls in rig.scans.windows(41) {
         assert!(calls[40].0.since(calls[0].0) > Duration::from_mins(1));
     }
 }
 
 #[test]
 fn a_channel_that_keeps_failing_stays_owed_and_hides_no_other() {
-    let mut workspace = Workspace::new();
-    workspace.failing = Some(channel(0));
-    let since = workspace.gap();
-    workspace.wait(900);
-    assert_eq!((workspace.searched(since), workspace.plan.unsearched_since()), (299, Some(since)));
-    workspace.failing = None;
-    workspace.wait(31);
-    assert_eq!(workspace.plan.unsearched_since(), None);
+    let mut rig = SearchRig::new();
+    rig.failing = Some(channel(0));
+    let since = rig.gap();
+    rig.wait(900);
+    assert_eq!((rig.searched(since), rig.plan.unsearched_since()), (299, Some(since)));
+    rig.failing = None;
+    rig.wait(31);
+    assert_eq!(rig.plan.unsearched_since(), None);
 }
 
 #[test]

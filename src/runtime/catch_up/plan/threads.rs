@@ -16,13 +16,16 @@ pub enum Urgency {
     Possible,
 }
 
+/// A thread that a scan has found.
 #[derive(Debug)]
 struct FoundThread {
     thread: ThreadId,
     urgency: Urgency,
+    /// Anything in it from this moment on may have been missed.
     since: Ts,
 }
 
+/// The found threads that wait to be read, and those that are being read.
 #[derive(Debug, Default)]
 pub struct ThreadQueue {
     waiting: BTreeMap<Urgency, VecDeque<FoundThread>>,
@@ -60,7 +63,7 @@ impl ThreadQueue {
     }
 
     /// Whether a thread waits that should be read before the week's quiet ones.
-    pub fn has_pressing(&self) -> bool {
+    pub fn has_urgent(&self) -> bool {
         self.waiting.range(..Urgency::Possible).any(|(_, queue)| !queue.is_empty())
     }
 

@@ -28,6 +28,7 @@ pub enum ApiError {
     /// A token, a scope or the workspace's plan is at fault.
     #[error("{0}")]
     Operator(String),
+    /// Slack refuses the call for a reason that the bot does not know, or the call could not be made.
     #[error("{0}")]
     Other(String),
 }
@@ -53,6 +54,11 @@ impl ApiError {
     /// Whether Slack has turned the call down, so that the same call would only fail again.
     pub fn is_refusal(&self) -> bool {
         !matches!(self, Self::Retry { .. } | Self::Uncertain(_))
+    }
+
+    /// How long Slack has asked the caller to wait, if it has.
+    pub fn retry_after(&self) -> Option<Duration> {
+        if let Self::Retry { after, .. } = self { *after } else { None }
     }
 
     /// Sorts one of Slack's error codes. `needed` is the scope that Slack says is missing.
@@ -92,7 +98,7 @@ impl ApiError {
             | "ekm_access_denied" => Self::Closed(reason),
             _ if code.starts_with("restricted_action") => Self::Closed(reason),
             "missing_scope" | "message_limit_exceeded" => Self::Operator(reason),
-            _ if DEAD_TOKEN.contains(&code) => Self::Operator(reason),
+            _ if TOKEN_REFUSALS.contains(&code) => Self::Operator(reason),
             _ => Self::Other(reason),
         }
     }
@@ -125,11 +131,13 @@ impl From<reqwest::Error> for ApiError {
     }
 }
 
+/// The innermost cause of an error, in words.
 pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
-const DEAD_TOKEN: [&str; 8] = [
+/// The error codes with which Slack refuses a token for good.
+const TOKEN_REFUSALS: [&str; 8] = [
     "invalid_auth",
     "not_authed",
     "token_revoked",
@@ -149,11 +157,11 @@ pub struct TokenRefused {
 
 impl TokenRefused {
     /// The refusal that `failure` amounts to, if any, for a call that was made with `token`.
-    pub fn of(token: Token, failure: &ApiError) -> Option<Self> {
-        // The app token has one use, so without its scope it is as good as dead.
+    pub fn of(token: Token, error: &ApiError) -> Option<Self> {
+        // The app token has one use, so without its scope it is useless.
         let refused =
-            DEAD_TOKEN.iter().any(|code| failure.is(code)) || token == Token::App && failure.is("missing_scope");
-        refused.then(|| Self { token, reason: failure.to_string() })
+            TOKEN_REFUSALS.iter().any(|code| error.is(code)) || (token == Token::App && error.is("missing_scope"));
+        if refused { Some(Self { token, reason: error.to_string() }) } else { None }
     }
 }
 
