@@ -10,7 +10,7 @@ use super::inbound::SlackMessage;
 use super::people::DirectoryCache;
 use super::rates::{Pacer, backoff};
 use super::render;
-use super::wording::{PrivateNotice, Words};
+use super::wording::{PrivateNotice, Wording};
 use crate::clock::SlackClock;
 use crate::conversation::PostId;
 use crate::redact::Redactor;
@@ -89,8 +89,8 @@ impl Slack {
 
     /// The message that shows a private notice.
     pub fn render_private(&self, notice: &PrivateNotice) -> PostContent {
-        let words = self.words();
-        render::message(&words.private(notice), &words.redactor)
+        let wording = self.wording();
+        render::message(&wording.private(notice), &wording.redactor)
     }
 
     /// The redactor that keeps the secrets of the present config out of a text.
@@ -98,7 +98,7 @@ impl Slack {
         self.redactor.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub(super) fn words(&self) -> Words {
-        Words { redactor: self.redactor(), workspace: self.identity.url.clone() }
+    pub(super) fn wording(&self) -> Wording {
+        Wording { redactor: self.redactor(), workspace: self.identity.url.clone() }
     }
 }

@@ -24,42 +24,46 @@ const FALLBACK_BYTES: usize = 1000;
 /// Slack stores an emoji as its name, of which `:black_right_pointing_double_triangle_with_vertical_bar:` is the longest.
 const EMOJI_BYTES: usize = 56;
 
-/// What is to be said, before it is known how many messages that takes.
-pub enum Speech {
-    Short(Vec<Piece>),
-    /// Code between other pieces. If it does not fit, it is also attached whole under that name.
-    Code {
-        before: Vec<Piece>,
-        name: &'static str,
-        code: DocumentSource,
-        after: Vec<Piece>,
-    },
-    /// A message, and a file after it.
-    Attached {
-        pieces: Vec<Piece>,
-        name: &'static str,
-        text: DocumentSource,
-    },
-    File(OutgoingFile),
-    Markdown {
-        text: DocumentSource,
-        footer: Option<String>,
-    },
+/// How a message looks once Slack has refused its usual blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlainStyle {
+    /// One section of text, with the buttons below it.
+    WithButtons,
+    /// No blocks at all, for when Slack has refused those too.
+    TextOnly,
 }
 
+/// What a post holds, before it is known how many messages that takes.
+pub enum PostLayout {
+    /// One message.
+    Short(Vec<Piece>),
+    /// Code between other pieces. If it does not fit, it is also attached whole under that name.
+    Code { before: Vec<Piece>, name: &'static str, code: DocumentSource, after: Vec<Piece> },
+    /// A message, and a file after it.
+    Attached { pieces: Vec<Piece>, name: &'static str, text: DocumentSource },
+    /// A file alone.
+    File(OutgoingFile),
+    /// An agent's answer.
+    Markdown { text: DocumentSource, footer: Option<String> },
+}
+
+/// One block of a message.
 #[derive(Clone, Debug)]
 pub enum Piece {
-    /// Our own words, as mrkdwn in which anyone else's are already escaped.
+    /// The bot's own words, as mrkdwn in which anyone else's are already escaped.
     Line(String),
-    /// The rest are anyone's text, shown as it is.
+    /// Anyone's text, shown as it is in a quotation.
     Quote(String),
+    /// Anyone's text, shown as it is in a block of code.
     Code(String),
+    /// Anyone's text, shown as it is on one small line.
     Note(String),
     Buttons(Vec<LabelledButton>),
     /// A line with a button beside it.
     Row(String, LabelledButton),
 }
 
+/// A button as people see it.
 #[derive(Clone, Debug)]
 pub struct LabelledButton {
     pub label: String,
@@ -67,9 +71,10 @@ pub struct LabelledButton {
     pub style: Option<SlackBlockButtonStyle>,
 }
 
+/// The pieces as one message, with a block for each that is not blank.
 pub fn message(pieces: &[Piece], redactor: &Redactor) -> PostContent {
     let text = |text: &str| {
-        let shown = SlackRichTextText::new(unpinging(&clipped(&redactor.text(text), SHOWN_BYTES)));
+        let shown = SlackRichTextText::new(without_mentions(&clipped(&redactor.text(text), SHOWN_BYTES)));
         vec![SlackRichTextInlineElement::Text(shown)]
     };
     let rich = |element| SlackRichTextBlock::new(vec![element]).into();
@@ -87,10 +92,10 @@ pub fn message(pieces: &[Piece], redactor: &Redactor) -> PostContent {
     }
 }
 
-/// The same for when Slack refuses those blocks: one section with the buttons, or, if `bare`, nothing but text.
-pub fn plain_message(pieces: &[Piece], redactor: &Redactor, bare: bool) -> PostContent {
+/// The pieces as one message, for when Slack refuses the blocks of [`message`].
+pub fn plain_message(pieces: &[Piece], redactor: &Redactor, style: PlainStyle) -> PostContent {
     let buttons = pieces.iter().find_map(|piece| match piece {
-        Piece::Buttons(buttons) if !bare && !buttons.is_empty() => Some(buttons),
+        Piece::Buttons(buttons) if style == PlainStyle::WithButtons && !buttons.is_empty() => Some(buttons),
         _ => None,
     });
     let whole = as_text(pieces, redactor, usize::MAX);
@@ -118,13 +123,13 @@ fn as_text(pieces: &[Piece], redactor: &Redactor, size: usize) -> String {
     let share = (size.saturating_sub(taken) / long_pieces.max(1)).saturating_sub(FENCES);
     let line = |piece: &&Piece| match piece {
         Piece::Quote(quote) => {
-            Some(format!("> {}", fitted(&escaped(quote, redactor, SHOWN_BYTES).replace('\n', "\n> "), share)))
+            Some(format!("> {}", fit_to(&escaped(quote, redactor, SHOWN_BYTES).replace('\n', "\n> "), share)))
         }
-        Piece::Code(code) => Some(format!("```\n{}\n```", fitted(&escaped(code, redactor, SHOWN_BYTES), share))),
+        Piece::Code(code) => Some(format!("```\n{}\n```", fit_to(&escaped(code, redactor, SHOWN_BYTES), share))),
         piece => short(piece),
     };
     let lines: Vec<String> = pieces.iter().filter_map(line).collect();
-    fitted(&lines.join("\n"), size)
+    fit_to(&lines.join("\n"), size)
 }
 
 /// The most that Slack may count for a text, since it measures the text as it stores it.
@@ -143,7 +148,7 @@ fn stored_size_of(character: char) -> usize {
 }
 
 /// Mrkdwn, cut to that [`stored_size`] if it is larger.
-fn fitted(mrkdwn: &str, size: usize) -> String {
+fn fit_to(mrkdwn: &str, size: usize) -> String {
     if stored_size(mrkdwn) <= size {
         return mrkdwn.to_owned();
     }
@@ -179,13 +184,16 @@ fn section(mrkdwn: &str) -> SlackSectionBlock {
     SlackSectionBlock::new().with_text(text.into())
 }
 
+/// A block with one small line.
 pub fn note(words: &str, redactor: &Redactor) -> SlackBlock {
     SlackContextBlock::new(vec![label(words, redactor, NOTE_BYTES).into()]).into()
 }
 
 fn actions(buttons: &[LabelledButton], redactor: &Redactor) -> SlackBlock {
-    SlackActionsBlock::new(buttons.iter().enumerate().map(|(index, it)| button(index, it, redactor).into()).collect())
-        .into()
+    SlackActionsBlock::new(
+        buttons.iter().enumerate().map(|(index, labelled)| button(index, labelled, redactor).into()).collect(),
+    )
+    .into()
 }
 
 fn button(index: usize, labelled: &LabelledButton, redactor: &Redactor) -> SlackBlockButtonElement {
@@ -196,7 +204,7 @@ fn button(index: usize, labelled: &LabelledButton, redactor: &Redactor) -> Slack
 }
 
 fn label(words: &str, redactor: &Redactor, bytes: usize) -> SlackBlockPlainText {
-    let line = unpinging(&redactor.text(words)).split_whitespace().collect::<Vec<_>>().join(" ");
+    let line = without_mentions(&redactor.text(words)).split_whitespace().collect::<Vec<_>>().join(" ");
     SlackBlockPlainText::new(if line.is_empty() { "…".to_owned() } else { clipped(&line, bytes) }).with_emoji(false)
 }
 
@@ -205,11 +213,12 @@ pub fn escaped(text: &str, redactor: &Redactor, bytes: usize) -> String {
     markdown::escape(&markdown::safe(&clipped(&redactor.text(text), bytes)))
 }
 
-/// These blocks take no markup, so this only matters if Slack ever reads them as if they did.
-fn unpinging(text: &str) -> String {
+/// Defuses the mentions in a text for a block that takes no markup, in case Slack ever reads it as if it did.
+fn without_mentions(text: &str) -> String {
     if text.contains("<!") || text.contains("<@") { markdown::safe(text) } else { text.to_owned() }
 }
 
+/// The text, cut to this many bytes with an ellipsis if it is longer.
 pub fn clipped(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
@@ -243,6 +252,7 @@ pub fn size_as_code(character: char) -> usize {
     }
 }
 
+/// Whether a character shows nothing, or changes how others are shown.
 fn is_hidden(character: char) -> bool {
     (character.is_control() && !matches!(character, '\n' | '\t'))
         || matches!(character, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -204,7 +204,7 @@ async fn a_reply_that_says_nothing_leaves_the_post_uncertain() {
     server.reply("<html>");
     server.reply("[]");
     server.ok(json!({}));
-    server.reply(vec![b' '; REPLY_BYTES as usize + 1]);
+    server.reply(vec![b' '; MAX_REPLY_BYTES as usize + 1]);
     for cause in ["502", "not JSON", "`ok`", "`ts`", "is over"] {
         let failure = post(&api).await.unwrap_err();
         assert!(matches!(&failure, ApiError::Uncertain(reason) if reason.contains(cause)), "{failure:?}");

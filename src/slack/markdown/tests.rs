@@ -71,7 +71,7 @@ fn mentions_are_defused_and_what_only_resembles_one_is_not() {
         ["<!channel>", "<!here|here>", "<!subteam^S1>", "<@U08ANA00001>", "`<!everyone>`", "hi @here", "_@channel_"]
     {
         let defused = safe(mention);
-        assert!(defused != mention && defused.replace(BREAK, "") == mention, "{mention}");
+        assert!(defused != mention && defused.replace(MENTION_BREAK, "") == mention, "{mention}");
         assert_eq!(safe(&defused), defused);
     }
     for text in ["ana@here.example", "https://a.example/@channel", "@channels", "`@channel`", "    @here = 1", "<@ x>"]

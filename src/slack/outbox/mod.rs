@@ -1,5 +1,10 @@
 //! Delivers what the threads have committed, in order for each thread and within Slack's rate limits.
+//!
+//! A row of the outbox says what one post, reaction or status should be. It is a [`pending`] write until Slack shows
+//! that, which can take several [`call`]s. The [`scheduler`] decides which calls begin, the [`sender`] makes them, and
+//! the [`Dispatcher`] runs the two in a loop.
 
+mod call;
 mod pending;
 mod refreshes;
 mod renderer;
@@ -8,48 +13,55 @@ mod sender;
 #[cfg(test)]
 mod tests;
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::{error, warn};
 
-use self::scheduler::{Attempt, CallOutcome, Incident, OutboxCall, Scheduler};
+use self::call::{Attempt, CallOutcome, Incident, OutboxCall};
+use self::scheduler::{PriorCalls, Scheduler};
 use self::sender::CallSender;
+use super::Slack;
 use super::api::{ApiError, Token, TokenRefused};
-use super::{Slack, causes};
+use super::rates::Pacer;
 use crate::clock::{now, until};
 use crate::conversation::ThreadId;
 use crate::store::{self, Change, OutboxRow, Store, UnreadableRow};
 
-/// The way in, for those who have committed rows.
+/// The handle through which threads hand over the rows that they have committed.
 #[derive(Clone, Debug)]
 pub struct Outbox {
-    /// Unbounded, but it holds only what is in the database, and is emptied without waiting for anything.
+    /// This is unbounded, but holds only what is in the database, and is emptied without waiting for anything.
     rows: mpsc::UnboundedSender<Vec<OutboxRow>>,
     load: watch::Sender<OutboxLoad>,
 }
 
+/// How much the outbox has to do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct OutboxLoad {
+    /// How many writes Slack does not have yet.
     pub pending: usize,
+    /// Whether any of them is about a post, and not only a reaction or a status.
     pub owes_messages: bool,
-    /// Calls that have failed since the start.
+    /// How many calls have failed since the start.
     pub failures: u64,
 }
 
-/// The sending end, which must be [run](Self::run).
+/// The sending end of the outbox, which must be [run](Self::run).
 pub struct Dispatcher {
     rows: mpsc::UnboundedReceiver<Vec<OutboxRow>>,
     load: watch::Sender<OutboxLoad>,
+    store: Store,
+    pacer: Pacer,
     sender: Arc<CallSender>,
     scheduler: Scheduler,
-    /// The rows that an earlier run left and that are still to be set aside.
+    /// The rows that an earlier run left, that can't be read, and that are still to be parked.
     unreadable: Vec<UnreadableRow>,
+    failures: u64,
 }
 
+/// Why nothing more can be delivered.
 #[derive(Debug, thiserror::Error)]
 pub enum OutboxError {
     #[error(transparent)]
@@ -61,21 +73,29 @@ pub enum OutboxError {
 }
 
 impl Outbox {
-    /// Whatever an earlier run left, parked rows included, may or may not have reached Slack.
+    /// Loads what an earlier run left, parked rows included. Any of it may have reached Slack.
     pub fn open(slack: Slack, store: Store) -> Result<(Self, Dispatcher), OutboxError> {
-        let ((queue, rows), load) = (mpsc::unbounded_channel(), watch::Sender::default());
         store.remove_orphans()?;
-        let left = store.read().outbox_rows()?;
-        let sender = Arc::new(CallSender::new(slack, store));
-        let mut dispatcher =
-            Dispatcher { rows, load: load.clone(), sender, scheduler: Scheduler::default(), unreadable: Vec::new() };
-        for row in left {
+        let stored_rows = store.read().outbox_rows()?;
+        let (row_sender, rows) = mpsc::unbounded_channel();
+        let load = watch::Sender::default();
+        let mut dispatcher = Dispatcher {
+            rows,
+            load: load.clone(),
+            store: store.clone(),
+            pacer: slack.pacer.clone(),
+            sender: Arc::new(CallSender::new(slack, store)),
+            scheduler: Scheduler::default(),
+            unreadable: Vec::new(),
+            failures: 0,
+        };
+        for row in stored_rows {
             match row {
-                Ok(row) => dispatcher.take(vec![row], true),
+                Ok(row) => dispatcher.schedule([row], PriorCalls::Unknown),
                 Err(unreadable) => dispatcher.unreadable.push(unreadable),
             }
         }
-        Ok((Self { rows: queue, load }, dispatcher))
+        Ok((Self { rows: row_sender, load }, dispatcher))
     }
 
     pub fn send(&self, rows: Vec<OutboxRow>) {
@@ -92,88 +112,91 @@ impl Outbox {
 }
 
 impl Dispatcher {
-    /// Returns only if nothing more can be delivered.
-    pub async fn run(mut self, root_gone: impl Fn(ThreadId)) -> OutboxError {
-        let (mut attempts, mut failures) = (JoinSet::new(), 0);
-        let pacer = self.sender.slack.pacer.clone();
-        self.set_aside_unreadable().await;
+    /// Delivers rows until nothing more can be delivered. `on_root_gone` hears of each thread that turns out to have
+    /// lost its first message.
+    pub async fn run(mut self, on_root_gone: impl Fn(ThreadId)) -> OutboxError {
+        let mut calls = JoinSet::new();
+        self.park_unreadable().await;
         loop {
             while let Ok(rows) = self.rows.try_recv() {
-                self.take(rows, false);
+                self.schedule(rows, PriorCalls::None);
             }
-            let (due, wake) = self.scheduler.due(&mut pacer.rates(), now());
+            let (due, wake) = self.scheduler.due(&mut self.pacer.rates(), now());
             for attempt in due {
                 let sender = self.sender.clone();
-                attempts.spawn(async move { (perform(&sender, &attempt).await, attempt) });
+                calls.spawn(async move { (sender.perform(&attempt).await, attempt) });
             }
             self.load.send_replace(OutboxLoad {
                 pending: self.scheduler.pending(),
                 owes_messages: self.scheduler.owes_messages(),
-                failures,
+                failures: self.failures,
             });
-            let finished = tokio::select! {
+
+            let mut first_ended = None;
+            tokio::select! {
                 biased;
-                Some(rows) = self.rows.recv() => {
-                    self.take(rows, false);
-                    None
-                }
-                Some(finished) = attempts.join_next() => Some(finished),
-                () = until(wake) => None,
-            };
-            for finished in finished.into_iter().chain(std::iter::from_fn(|| attempts.try_join_next())) {
-                let (outcome, attempt) = match finished {
-                    Ok(finished) => finished,
+                Some(rows) = self.rows.recv() => self.schedule(rows, PriorCalls::None),
+                Some(ended) = calls.join_next() => first_ended = Some(ended),
+                () = until(wake) => {}
+            }
+            while let Some(ended) = first_ended.take().or_else(|| calls.try_join_next()) {
+                let (outcome, attempt) = match ended {
+                    Ok(ended) => ended,
                     Err(panic) => return panic.into(),
                 };
-                let thread = &attempt.row.thread;
-                if let (
-                    Err(failure),
-                    OutboxCall::Find | OutboxCall::Post | OutboxCall::Update(_) | OutboxCall::Delete(_),
-                ) = (&outcome, &attempt.call)
-                {
-                    if let Some(refused) = TokenRefused::of(Token::Bot, failure) {
-                        return refused.into();
-                    }
-                    failures += 1;
-                    warn!(%thread, call = ?attempt.call, "a call to Slack failed: {failure}");
-                }
-                let incident = self.scheduler.finish_attempt(&attempt, outcome, &mut pacer.rates(), now());
-                match incident {
-                    Some(Incident::RootGone) => root_gone(thread.clone()),
-                    Some(Incident::Parked(reason)) => {
-                        error!(%thread, "a message is parked: {reason}")
-                    }
-                    Some(Incident::Unformatted(cause)) => error!(%thread, "a message goes as a plain file: {cause}"),
-                    None => {}
+                if let Err(refused) = self.finish_attempt(&attempt, outcome, &on_root_gone) {
+                    return refused.into();
                 }
             }
         }
     }
 
-    async fn set_aside_unreadable(&mut self) {
+    fn finish_attempt(
+        &mut self,
+        attempt: &Attempt,
+        outcome: Result<CallOutcome, ApiError>,
+        on_root_gone: impl Fn(ThreadId),
+    ) -> Result<(), TokenRefused> {
+        let thread = &attempt.row.thread;
+        if let Err(error) = &outcome
+            && let OutboxCall::Find | OutboxCall::Post | OutboxCall::Update(_) | OutboxCall::Delete(_) = attempt.call
+        {
+            if let Some(refused) = TokenRefused::of(Token::Bot, error) {
+                return Err(refused);
+            }
+            self.failures += 1;
+            warn!(%thread, call = ?attempt.call, "a call to Slack failed: {error}");
+        }
+        let incident = self.scheduler.finish_attempt(attempt, outcome, &mut self.pacer.rates(), now());
+        match incident {
+            Some(Incident::RootGone) => on_root_gone(thread.clone()),
+            Some(Incident::Parked(reason)) => error!(%thread, "a message is parked: {reason}"),
+            Some(Incident::Unformatted(cause)) => error!(%thread, "a message goes as a plain file: {cause}"),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Parks each row that can't be read, and schedules the notice that tells its thread.
+    async fn park_unreadable(&mut self) {
         for row in std::mem::take(&mut self.unreadable) {
             error!(row = row.id, "a message is parked, since it can't be read: {}", row.cause);
-            match self.sender.store.commit(Change::ParkUnreadable(row)).await {
-                Ok(applied) => self.take(applied.outgoing, true),
+            match self.store.commit(Change::ParkUnreadable(row)).await {
+                Ok(applied) => self.schedule(applied.outgoing, PriorCalls::Unknown),
                 Err(error) => warn!("its thread is told at the next start, since {error}"),
             }
         }
     }
 
-    fn take(&mut self, rows: Vec<OutboxRow>, in_doubt: bool) {
+    fn schedule(&mut self, rows: impl IntoIterator<Item = OutboxRow>, prior_calls: PriorCalls) {
         for row in rows {
-            let posted = self.sender.store.read().place_of(&row.thread, &row.write);
-            if let Err(error) = &posted {
-                warn!(thread = %row.thread, "asking Slack where a post is, since {error}");
+            match self.store.read().place_of(&row.thread, &row.write) {
+                Ok(posted) => self.scheduler.push(row, posted, prior_calls, now()),
+                Err(error) => {
+                    warn!(thread = %row.thread, "asking Slack where a post is, since {error}");
+                    self.scheduler.push(row, None, PriorCalls::Unknown, now());
+                }
             }
-            let in_doubt = in_doubt || posted.is_err();
-            self.scheduler.push(row, posted.unwrap_or_default(), in_doubt, now());
         }
     }
-}
-
-/// A panic counts as a refusal that we don't understand, so that it costs one row at most.
-async fn perform(sender: &CallSender, attempt: &Attempt) -> Result<CallOutcome, ApiError> {
-    let outcome = AssertUnwindSafe(sender.perform(attempt)).catch_unwind().await;
-    outcome.unwrap_or_else(|_| Err(ApiError::Other(causes::OWN_BUG.to_owned())))
 }

@@ -1,36 +1,39 @@
-//! Renders a row in such a way that no row can wedge the bot.
+//! Renders a row in such a way that no row can hang or keep crashing the bot.
 //!
-//! The work is done on a thread of its own, within a time limit. The row is marked in the database meanwhile, so that the
-//! next start knows which row was in hand if the whole process went down. The mark is gone before any call to Slack,
-//! so a kill during a call or an outage counts against no row. It is not synced, since it need only outlive the process.
+//! The work is done on an OS thread of its own, within a time limit. The row's count of crashes is raised in the
+//! database meanwhile, so that the next start knows which row was being rendered if the whole process went down. The
+//! count is reset before any call to Slack, so a kill during a call or an outage counts against no row. It is not
+//! synced, since it need only outlive the process.
 
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tracing::debug;
 
-use super::scheduler::Attempt;
+use super::call::Attempt;
 use crate::clock::awake_timeout;
 use crate::conversation::Write;
 use crate::offload;
 use crate::slack::Slack;
-use crate::slack::parts::{Divider, PostParts};
-use crate::slack::render::Speech;
+use crate::slack::parts::{PostParts, PostSplitter};
+use crate::slack::render::PostLayout;
 use crate::slack::wording::{self, causes};
 use crate::store::{Change, Store};
 
-/// A row that was in hand at this many crashes in a row is not rendered that way again.
+/// A row that was being rendered at this many crashes in a row is not rendered that way again.
 const MAX_CRASHES: u32 = 2;
-/// Many times what the largest row takes.
+/// How long rendering may take, which is many times what the largest row needs.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 
+/// Turns rows into the parts of their posts.
 pub struct Renderer {
     slack: Slack,
     store: Store,
-    /// Rows that were in hand at one crash take turns, so that the next crash counts only against the guilty one.
-    suspects: Mutex<()>,
+    /// Rows that were being rendered at a crash take turns, so that the next crash counts only against its cause.
+    after_crash: Mutex<()>,
 }
 
+/// Why a row was not rendered.
 pub enum RenderError {
     /// The row is at fault, in this way.
     Unrenderable(String),
@@ -40,10 +43,10 @@ pub enum RenderError {
 
 impl Renderer {
     pub fn new(slack: Slack, store: Store) -> Self {
-        Self { slack, store, suspects: Mutex::default() }
+        Self { slack, store, after_crash: Mutex::default() }
     }
 
-    /// The parts of the flight's row. They are made once, and kept for the row's later flights.
+    /// The parts of the attempt's row. They are made once, and kept for the row's later attempts.
     pub async fn parts<'a>(&self, attempt: &'a Attempt) -> Result<&'a PostParts, RenderError> {
         if let Some(parts) = attempt.parts.get() {
             return Ok(parts);
@@ -56,9 +59,9 @@ impl Renderer {
             Write::Show { notice, .. } if let Some(user) = wording::person_in(notice) => self.slack.name(user).await,
             _ => String::new(),
         };
-        let _turn = if row.crashes > 0 { Some(self.suspects.lock().await) } else { None };
+        let _guard = if row.crashes > 0 { Some(self.after_crash.lock().await) } else { None };
         if let Err(error) = self.store.commit(Change::Crashes { row: row.id, count: row.crashes + 1 }).await {
-            debug!("a row is rendered without its mark, since {error}");
+            debug!("a row is rendered without counting a crash, since {error}");
         }
         let rendered = awake_timeout(TIME_LIMIT, self.store.offload().run(self.job(attempt, name))).await;
         self.store.commit_unawaited(Change::Crashes { row: row.id, count: 0 });
@@ -70,20 +73,21 @@ impl Renderer {
         }
     }
 
-    /// `name` is that of the person whom the notice names.
+    /// The work of rendering. `name` is that of the person whom the notice names.
     fn job(&self, attempt: &Attempt, name: String) -> impl FnOnce() -> PostParts + use<> {
         let row = attempt.row.clone();
-        let bare = attempt.bare;
-        let words = self.slack.words();
+        let plain_style = attempt.plain_style;
+        let wording = self.slack.wording();
         let spool = self.store.spool().clone();
         move || {
-            let speech = match &*row.write {
-                Write::Show { notice, .. } if row.form.raw_from.is_some() => words.unformatted(notice),
-                Write::Show { post, notice } => words.notice(&row.thread, *post, notice, &name),
-                Write::Upload { file, .. } => Speech::File(file.clone()),
+            let layout = match &*row.write {
+                Write::Show { notice, .. } if row.form.raw_from.is_some() => wording.unformatted(notice),
+                Write::Show { post, notice } => wording.notice(&row.thread, *post, notice, &name),
+                Write::Upload { file, .. } => PostLayout::File(file.clone()),
                 _ => unreachable!("only a write that shows something is rendered"),
             };
-            Divider { words: &words, spool: &spool, form: &row.form, bare, posted: row.part }.divide(speech)
+            PostSplitter { wording: &wording, spool: &spool, form: &row.form, plain_style, posted_parts: row.part }
+                .split(layout)
         }
     }
 }

@@ -1,8 +1,9 @@
-//! What the plan sends first, on virtual time.
+//! What the scheduler sends first, on virtual time.
 
 use std::time::Duration;
 
-use super::scheduler::{Attempt, CallOutcome, Incident, OutboxCall, Placed, Scheduler};
+use super::call::{Attempt, CallOutcome, Incident, OutboxCall, Placed};
+use super::scheduler::{PriorCalls, Scheduler};
 use crate::conversation::agent::AskSubject;
 use crate::conversation::notice::{Card, CardOutcome, Notice, Receipt, StopCause, TurnActivity, TurnProgress};
 use crate::conversation::{
@@ -14,7 +15,7 @@ use crate::slack::wording::Undelivered;
 use crate::store::{Change, Database, Durability, ThreadChange};
 
 const PLACEHOLDER: PostId = PostId(1);
-const STANDING: Ts = Ts(7);
+const POSTED_AT: Ts = Ts(7);
 
 struct Rig {
     scheduler: Scheduler,
@@ -74,11 +75,11 @@ impl Rig {
             durability: Durability::Synced,
         }));
         let row = self.database.commit([change].iter()).unwrap().remove(0).outgoing.remove(0);
-        self.scheduler.push(row, posted, false, self.now);
+        self.scheduler.push(row, posted, PriorCalls::None, self.now);
     }
 
     fn place_of(&self, thread: &ThreadId, write: &Write) -> Option<Ts> {
-        if write.post() == Some(PLACEHOLDER) { Some(STANDING) } else { self.database.place_of(thread, write).unwrap() }
+        if write.post() == Some(PLACEHOLDER) { Some(POSTED_AT) } else { self.database.place_of(thread, write).unwrap() }
     }
 
     /// The calls to Slack that begin now. Commits succeed at once.
@@ -105,7 +106,7 @@ impl Rig {
     }
 
     fn succeed(&mut self, attempt: &Attempt) {
-        let placed = CallOutcome::Placed(Placed { ts: Some(STANDING), in_thread: true, is_last: true });
+        let placed = CallOutcome::Placed(Placed { ts: Some(POSTED_AT), in_thread: true, is_last: true });
         self.finish_attempt(
             attempt,
             Ok(if matches!(attempt.call, OutboxCall::Post | OutboxCall::Update(_)) {
@@ -147,7 +148,7 @@ impl Rig {
         self.scheduler = Scheduler::default();
         for row in self.database.outbox().unwrap() {
             let posted = self.place_of(&row.thread, &row.write);
-            self.scheduler.push(row, posted, true, self.now);
+            self.scheduler.push(row, posted, PriorCalls::Unknown, self.now);
         }
     }
 
@@ -238,7 +239,7 @@ fn a_placeholder_whose_refresh_may_still_land_is_replaced_and_not_edited() {
 
     let calls = Vec::from_iter(rig.flush().into_iter().map(|attempt| attempt.call));
 
-    assert!(matches!(calls[..], [OutboxCall::Delete(STANDING), OutboxCall::Post]), "{calls:?}");
+    assert!(matches!(calls[..], [OutboxCall::Delete(POSTED_AT), OutboxCall::Post]), "{calls:?}");
 }
 
 #[test]
@@ -318,7 +319,7 @@ fn a_refresh_from_two_crashes_ago_cannot_overwrite_the_receipt() {
 
     let calls = Vec::from_iter(rig.flush().into_iter().map(|attempt| attempt.call));
 
-    assert!(matches!(calls[..], [OutboxCall::Delete(STANDING), OutboxCall::Post]), "{calls:?}");
+    assert!(matches!(calls[..], [OutboxCall::Delete(POSTED_AT), OutboxCall::Post]), "{calls:?}");
 }
 
 fn card(post: u32, closing: Option<CardOutcome>) -> Write {
@@ -513,7 +514,7 @@ fn an_answered_card_that_takes_no_edit_is_deleted() {
             [
                 OutboxCall::Update(_),
                 OutboxCall::Update(_),
-                OutboxCall::Delete(STANDING),
+                OutboxCall::Delete(POSTED_AT),
                 OutboxCall::Post,
                 OutboxCall::Report(_)
             ]

@@ -8,8 +8,8 @@ use slack_morphism::blocks::SlackMarkdownBlock;
 use super::api::PostContent;
 use super::document::{Document, DocumentSource};
 use super::markdown;
-use super::render::{self, Piece, SHOWN_BYTES, Speech};
-use super::wording::Words;
+use super::render::{self, Piece, PlainStyle, PostLayout, SHOWN_BYTES};
+use super::wording::Wording;
 use crate::store::Fallbacks;
 use crate::store::spool::Spool;
 
@@ -17,12 +17,12 @@ use crate::store::spool::Spool;
 const MAX_MESSAGES: usize = 4;
 /// How many messages stand in for a file that Slack refuses.
 pub const MAX_INSTEAD_OF_FILE: usize = 20;
-/// Leaves a message's text room for the fences around its code.
+/// How much code one message holds, which leaves its text room for the fences.
 const CODE_BYTES: usize = SHOWN_BYTES;
 
 const ANSWER_FILE: &str = "answer.md";
 
-/// One call's worth of a post.
+/// One message or one file of a post.
 #[derive(Debug)]
 pub enum PostPart {
     Message(PostContent),
@@ -55,22 +55,24 @@ enum PartDraft {
     File(PostPart),
 }
 
-pub struct Divider<'a> {
-    pub words: &'a Words,
+/// Divides one post into its parts.
+pub struct PostSplitter<'a> {
+    pub wording: &'a Wording,
     pub spool: &'a Spool,
+    /// What Slack's refusals so far call for.
     pub form: &'a Fallbacks,
-    /// Slack has refused plain text with buttons too, so only the text is left.
-    pub bare: bool,
+    /// How a part looks that has to go as plain text.
+    pub plain_style: PlainStyle,
     /// How many of the post's parts are in Slack.
-    pub posted: u32,
+    pub posted_parts: u32,
 }
 
-impl Divider<'_> {
-    /// This blocks, and takes time in proportion to a text that is not in the spool.
-    pub fn divide(&self, speech: Speech) -> PostParts {
-        let (first, drafts) = match self.draft(speech) {
+impl PostSplitter<'_> {
+    /// Makes the parts. This blocks, and takes time in proportion to a text that is not in the spool.
+    pub fn split(&self, layout: PostLayout) -> PostParts {
+        let (first, drafts) = match self.draft(layout) {
             Ok(drafts) => (self.form.raw_from.unwrap_or(0), drafts),
-            Err(lost) => (self.posted, vec![PartDraft::Pieces(vec![lost])]),
+            Err(lost) => (self.posted_parts, vec![PartDraft::Pieces(vec![lost])]),
         };
         let mut parts = Vec::new();
         for draft in drafts {
@@ -80,40 +82,42 @@ impl Divider<'_> {
         PostParts { first, parts }
     }
 
-    /// The error says that the post's file is gone from the spool.
-    fn draft(&self, speech: Speech) -> Result<Vec<PartDraft>, Piece> {
+    /// The drafts of the parts. The error is a line which says that the post's file is gone from the spool.
+    fn draft(&self, layout: PostLayout) -> Result<Vec<PartDraft>, Piece> {
         let load = |name: &str, source: DocumentSource| {
-            Document::load(source, &self.words.redactor, self.spool).map_err(|error| self.words.file_lost(name, &error))
+            Document::load(source, &self.wording.redactor, self.spool)
+                .map_err(|error| self.wording.file_lost(name, &error))
         };
-        Ok(match speech {
-            Speech::Short(pieces) => vec![PartDraft::Pieces(pieces)],
-            Speech::Markdown { text, footer } => self.markdown(load(ANSWER_FILE, text)?, footer),
-            Speech::Code { before, name, code, after } => self.code(before, name, load(name, code)?, after),
-            Speech::Attached { pieces, name, text } => {
+        Ok(match layout {
+            PostLayout::Short(pieces) => vec![PartDraft::Pieces(pieces)],
+            PostLayout::Markdown { text, footer } => self.markdown(load(ANSWER_FILE, text)?, footer),
+            PostLayout::Code { before, name, code, after } => self.code(before, name, load(name, code)?, after),
+            PostLayout::Attached { pieces, name, text } => {
                 let mut drafts = vec![PartDraft::Pieces(pieces)];
                 drafts.extend(self.attachment(name, load(name, text)?));
                 drafts
             }
-            Speech::File(file) => {
+            PostLayout::File(file) => {
                 let document = load(&file.name, DocumentSource::File(file.content))?;
-                vec![self.file(&file.name, self.words.file_label(&file.name), document)]
+                vec![self.file(&file.name, self.wording.file_label(&file.name), document)]
             }
         })
     }
 
+    /// An answer as a few messages, or as its beginning and a file.
     fn markdown(&self, document: Document, footer: Option<String>) -> Vec<PartDraft> {
-        let most = if self.form.upload_refusal.is_some() { MAX_INSTEAD_OF_FILE } else { MAX_MESSAGES };
-        let mut texts: Vec<String> = markdown::parts(&document.beginning()).take(most + 1).collect();
-        let is_whole = texts.len() <= most && !document.has_more();
+        let max_messages = if self.form.upload_refusal.is_some() { MAX_INSTEAD_OF_FILE } else { MAX_MESSAGES };
+        let mut texts: Vec<String> = markdown::parts(&document.beginning()).take(max_messages + 1).collect();
+        let is_whole = texts.len() <= max_messages && !document.has_more();
         let ending = match &self.form.upload_refusal {
             _ if is_whole => None,
             Some(reason) => {
-                texts.truncate(most);
-                Some(PartDraft::Pieces(vec![self.words.rest_left_out(ANSWER_FILE, document.length(), reason)]))
+                texts.truncate(max_messages);
+                Some(PartDraft::Pieces(vec![self.wording.rest_left_out(ANSWER_FILE, document.length(), reason)]))
             }
             None => {
                 texts.truncate(1);
-                Some(self.file(ANSWER_FILE, self.words.whole_answer(), document))
+                Some(self.file(ANSWER_FILE, self.wording.whole_answer(), document))
             }
         };
         let mut drafts: Vec<PartDraft> =
@@ -125,15 +129,15 @@ impl Divider<'_> {
         drafts
     }
 
-    /// Code is never cut silently: what does not fit one message is attached whole.
+    /// Code between other pieces. It is never cut silently: what does not fit one message is attached whole.
     fn code(&self, mut pieces: Vec<Piece>, name: &str, document: Document, after: Vec<Piece>) -> Vec<PartDraft> {
         let shown = render::visible(&document.beginning());
         let fits = shown.len() <= SHOWN_BYTES;
         pieces.push(Piece::Code(shown));
         if fits {
-            pieces.extend(self.words.redaction_warning(document.redactions).map(Piece::Note));
+            pieces.extend(self.wording.redaction_warning(document.redactions).map(Piece::Note));
         } else {
-            pieces.push(self.words.only_the_beginning(name));
+            pieces.push(self.wording.only_the_beginning(name));
         }
         pieces.extend(after);
         let mut drafts = vec![PartDraft::Pieces(pieces)];
@@ -146,10 +150,10 @@ impl Divider<'_> {
     /// A text as a file, or from its beginning as messages if Slack has refused the file.
     fn attachment(&self, name: &str, document: Document) -> Vec<PartDraft> {
         let Some(reason) = &self.form.upload_refusal else {
-            return vec![self.file(name, self.words.file_label(name), document)];
+            return vec![self.file(name, self.wording.file_label(name), document)];
         };
-        let mut lead = vec![self.words.instead_of_file(name, reason)];
-        lead.extend(self.words.redaction_warning(document.redactions).map(Piece::Note));
+        let mut lead = vec![self.wording.instead_of_file(name, reason)];
+        lead.extend(self.wording.redaction_warning(document.redactions).map(Piece::Note));
         let mut drafts = vec![PartDraft::Pieces(lead)];
         let text = document.beginning();
         let mut rest = &*text;
@@ -161,24 +165,25 @@ impl Divider<'_> {
             }
         }
         if !rest.is_empty() || document.has_more() {
-            drafts.push(PartDraft::Pieces(vec![self.words.rest_left_out(name, document.length(), reason)]));
+            drafts.push(PartDraft::Pieces(vec![self.wording.rest_left_out(name, document.length(), reason)]));
         }
         drafts
     }
 
     fn file(&self, name: &str, mut comment: String, mut document: Document) -> PartDraft {
-        if let Some(warning) = self.words.redaction_warning(document.redactions) {
+        if let Some(warning) = self.wording.redaction_warning(document.redactions) {
             comment = format!("{comment}\n{warning}");
         }
         // Slack takes no empty file.
         if document.bytes.is_empty() {
             document.bytes = "\n".into();
         }
-        PartDraft::File(PostPart::File { name: self.words.redactor.text(name).into_owned(), comment, document })
+        PartDraft::File(PostPart::File { name: self.wording.redactor.text(name).into_owned(), comment, document })
     }
 
+    /// Renders a draft, with blocks or as plain text.
     fn finish(&self, draft: PartDraft, is_plain: bool) -> Vec<PostPart> {
-        let redactor = &self.words.redactor;
+        let redactor = &self.wording.redactor;
         let text_only = |text| PostContent { text, blocks: Vec::new() };
         let content = match draft {
             PartDraft::File(file) => return vec![file],
@@ -195,7 +200,7 @@ impl Divider<'_> {
                 text_only(format!("```\n{}\n```", render::escaped(&code, redactor, CODE_BYTES)))
             }
             PartDraft::Code(code) => render::message(&[Piece::Code(code)], redactor),
-            PartDraft::Pieces(pieces) if is_plain => render::plain_message(&pieces, redactor, self.bare),
+            PartDraft::Pieces(pieces) if is_plain => render::plain_message(&pieces, redactor, self.plain_style),
             PartDraft::Pieces(pieces) => render::message(&pieces, redactor),
         };
         vec![PostPart::Message(content)]

@@ -15,7 +15,7 @@ pub enum Refused {
     BlocksAndFiles,
 }
 
-pub fn divide(speech: Speech, words: &Words, refused: Refused) -> Vec<PostPart> {
+pub fn divide(layout: PostLayout, words: &Wording, refused: Refused) -> Vec<PostPart> {
     let is_plain = matches!(refused, Refused::Blocks | Refused::Buttons | Refused::BlocksAndFiles);
     let has_no_files = matches!(refused, Refused::Files | Refused::BlocksAndFiles);
     let form = Fallbacks {
@@ -23,24 +23,23 @@ pub fn divide(speech: Speech, words: &Words, refused: Refused) -> Vec<PostPart> 
         raw_from: None,
         upload_refusal: has_no_files.then(|| "blocked".to_owned()),
     };
+    let plain_style = if let Refused::Buttons = refused { PlainStyle::TextOnly } else { PlainStyle::WithButtons };
     let spool = Spool::new("/nonexistent".into(), Offload::Inline);
-    Divider { words, spool: &spool, form: &form, bare: matches!(refused, Refused::Buttons), posted: 0 }
-        .divide(speech)
-        .parts
+    PostSplitter { wording: words, spool: &spool, form: &form, plain_style, posted_parts: 0 }.split(layout).parts
 }
 
-fn words() -> Words {
-    Words { redactor: Redactor::new(&["hunter2".into()]), workspace: None }
+fn words() -> Wording {
+    Wording { redactor: Redactor::new(&["hunter2".into()]), workspace: None }
 }
 
 /// All that each part says: a message's text and blocks, or what stands above a file.
-fn said(speech: Speech, refused: Refused) -> Vec<String> {
+fn said(layout: PostLayout, refused: Refused) -> Vec<String> {
     let said = |part| match part {
         PostPart::Message(content) if content.blocks.is_empty() => content.text,
         PostPart::Message(content) => serde_json::to_string(&content.blocks).unwrap(),
         PostPart::File { comment, .. } => comment,
     };
-    divide(speech, &words(), refused).into_iter().map(said).collect()
+    divide(layout, &words(), refused).into_iter().map(said).collect()
 }
 
 fn numbered(lines: usize, filler: &str) -> String {
@@ -51,12 +50,12 @@ fn numbers_in(messages: &[String]) -> Vec<usize> {
     messages.concat().split('§').skip(1).step_by(2).map(|number| number.parse().unwrap()).collect()
 }
 
-fn answer(text: String) -> Speech {
-    Speech::Markdown { text: DocumentSource::Text(text), footer: None }
+fn answer(text: String) -> PostLayout {
+    PostLayout::Markdown { text: DocumentSource::Text(text), footer: None }
 }
 
-fn command(code: String) -> Speech {
-    Speech::Code { before: Vec::new(), name: "command.txt", code: DocumentSource::Text(code), after: Vec::new() }
+fn command(code: String) -> PostLayout {
+    PostLayout::Code { before: Vec::new(), name: "command.txt", code: DocumentSource::Text(code), after: Vec::new() }
 }
 
 #[test]
@@ -85,8 +84,8 @@ fn code_whose_file_is_refused_follows_whole_in_messages() {
 #[test]
 fn what_is_beyond_twenty_messages_is_said_once() {
     let text = numbered(1000, &"word ".repeat(200));
-    for (speech, lead) in [(answer(text.clone()), 0), (command(text), 2)] {
-        let messages = said(speech, Refused::Files);
+    for (layout, lead) in [(answer(text.clone()), 0), (command(text), 2)] {
+        let messages = said(layout, Refused::Files);
         let notices: Vec<bool> =
             messages[lead..].iter().map(|message| message.contains("The rest is left out")).collect();
         assert_eq!(notices, [&[false; 20][..], &[true]].concat());
@@ -96,13 +95,13 @@ fn what_is_beyond_twenty_messages_is_said_once() {
 #[test]
 fn a_file_or_patch_that_redaction_has_changed_says_so() {
     let file = |text: &str| {
-        Speech::File(OutgoingFile { name: "a".into(), content: FileContent::Blob(text.as_bytes().into()) })
+        PostLayout::File(OutgoingFile { name: "a".into(), content: FileContent::Blob(text.as_bytes().into()) })
     };
     let long = |text: &str| format!("{}{text}", "word ".repeat(20_000));
     let speeches = |text: &str| [file(text), command(text.into()), command(long(text)), answer(long(text))];
     for (text, notices) in [("hunter2 and hunter2", 1), ("nothing", 0)] {
-        for speech in speeches(text) {
-            assert_eq!(said(speech, Refused::Nothing).concat().matches("I redacted 2 secrets").count(), notices);
+        for layout in speeches(text) {
+            assert_eq!(said(layout, Refused::Nothing).concat().matches("I redacted 2 secrets").count(), notices);
         }
     }
 }
@@ -110,7 +109,7 @@ fn a_file_or_patch_that_redaction_has_changed_says_so() {
 #[test]
 fn a_file_that_is_gone_from_the_spool_is_named() {
     let content = FileContent::Spooled(SpooledFile { key: "gone".into(), bytes: 1, redactions: 0 });
-    let messages = said(Speech::File(OutgoingFile { name: "report.pdf".into(), content }), Refused::Nothing);
+    let messages = said(PostLayout::File(OutgoingFile { name: "report.pdf".into(), content }), Refused::Nothing);
     assert!(matches!(&messages[..], [notice] if notice.contains("can't post `report.pdf`")), "{messages:?}");
 }
 
@@ -118,7 +117,7 @@ fn a_file_that_is_gone_from_the_spool_is_named() {
 fn a_closed_card_full_of_emoji_fits_an_edit_and_keeps_its_last_line() {
     for refused in [Refused::Nothing, Refused::Blocks] {
         let pieces = vec![Piece::Code("⏯".repeat(900)), Piece::Line("Allowed by Ana.".into())];
-        let PostPart::Message(content) = divide(Speech::Short(pieces), &words(), refused).remove(0) else {
+        let PostPart::Message(content) = divide(PostLayout::Short(pieces), &words(), refused).remove(0) else {
             panic!("a file")
         };
         let stored = content.text.replace('⏯', ":black_right_pointing_double_triangle_with_vertical_bar:");

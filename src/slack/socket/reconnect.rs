@@ -13,8 +13,8 @@ use super::task::{SocketEnd, SocketTask};
 use super::{EventQueue, SocketEvent, SocketState};
 use crate::slack::api::{Api, Token, TokenRefused};
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+pub(super) const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+pub(super) const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// A socket that ends sooner counts as a failed attempt.
 const STEADY_AFTER: Duration = Duration::from_secs(10);
 /// How many sockets in a row may end that soon and still be replaced at once.
@@ -137,7 +137,7 @@ impl Reconnector {
 }
 
 /// Doubles with each failure. The jitter keeps bots that lost Slack together from coming back together.
-fn backoff(failures: u32) -> Duration {
+pub(super) fn backoff(failures: u32) -> Duration {
     let Some(doublings) = failures.checked_sub(1) else { return Duration::ZERO };
     let ceiling = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_BACKOFF);
     ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)

@@ -1,15 +1,19 @@
 use std::collections::VecDeque;
 use std::io::{Read, Seek};
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use serde_json::{Value, json};
+use tokio::time::Instant;
 use tracing::Dispatch;
 use tracing::subscriber::{DefaultGuard, NoSubscriber};
 
+use super::reconnect::{FIRST_BACKOFF, LONGEST_BACKOFF, backoff};
 use super::*;
 use crate::slack::loopback::{APP_TOKEN, Proxy, Tls, client, serve};
 

@@ -1,10 +1,10 @@
 //! What a thread reads when the config has changed under it.
 
-use super::Words;
+use super::Wording;
 use crate::conversation::AgentLocation;
 use crate::conversation::notice::ConfigChange;
 
-impl Words {
+impl Wording {
     pub(super) fn config_change(&self, change: &ConfigChange) -> String {
         match change {
             ConfigChange::AgentRenamed { old, new } => format!(

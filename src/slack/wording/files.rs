@@ -2,15 +2,14 @@
 
 use std::io;
 
-use super::{Words, count};
+use super::{Wording, count};
 use crate::conversation::FileContent;
 use crate::conversation::notice::{DiffOutcome, Notice};
 use crate::slack::document::DocumentSource;
 use crate::slack::parts::MAX_INSTEAD_OF_FILE;
 use crate::slack::render::Piece::{Line, Note};
-use crate::slack::render::{self, Piece, Speech};
+use crate::slack::render::{self, Piece, PostLayout};
 
-const KEPT: &str = "kept, and tried again when the bot restarts.";
 /// The most of a file's name that stands in a list of them, in bytes.
 const LISTED_NAME_BYTES: usize = 100;
 
@@ -23,9 +22,9 @@ pub enum Undelivered {
     UnrenderableFile { name: String, cause: String },
 }
 
-impl Words {
-    pub(super) fn diff(&self, diff: &DiffOutcome) -> Speech {
-        let patch = |summary: &str, code| Speech::Code {
+impl Wording {
+    pub(super) fn diff(&self, diff: &DiffOutcome) -> PostLayout {
+        let patch = |summary: &str, code| PostLayout::Code {
             before: vec![Line(self.inline(summary))],
             name: "changes.diff",
             code,
@@ -44,13 +43,21 @@ impl Words {
             DiffOutcome::Unchanged => "No changes so far.".to_owned(),
             DiffOutcome::NoRepository => "The working folder is not a git repository, so there is no diff.".to_owned(),
         };
-        Speech::Short(vec![Line(words)])
+        PostLayout::Short(vec![Line(words)])
     }
 
-    pub(super) fn code_or_file(&self, before: Vec<Piece>, name: &'static str, code: &str, after: Vec<Piece>) -> Speech {
-        Speech::Code { before, name, code: DocumentSource::Text(code.to_owned()), after }
+    /// Code between other pieces, which is attached as the file `name` if it is too long.
+    pub(super) fn code_or_file(
+        &self,
+        before: Vec<Piece>,
+        name: &'static str,
+        code: &str,
+        after: Vec<Piece>,
+    ) -> PostLayout {
+        PostLayout::Code { before, name, code: DocumentSource::Text(code.to_owned()), after }
     }
 
+    /// Stands in for a stored row that can't be read.
     pub(super) fn unreadable(&self) -> Vec<Piece> {
         let words = "⚠️ I owed this thread a message, but this version of the bot can't read how it was stored. \
                      It is parked, where `turnwatch status` shows it.";
@@ -58,7 +65,7 @@ impl Words {
     }
 
     /// A notice that can't be rendered, as a file with all that it holds.
-    pub fn unformatted(&self, notice: &Notice) -> Speech {
+    pub fn unformatted(&self, notice: &Notice) -> PostLayout {
         let text = match notice {
             Notice::Answer { text, .. }
             | Notice::Screen(text)
@@ -69,7 +76,7 @@ impl Words {
             notice => DocumentSource::Text(serde_json::to_string_pretty(notice).expect("a notice is plain data")),
         };
         let lead = Line("⚠️ I could not format this message, so it follows as a plain file.".to_owned());
-        Speech::Attached { pieces: vec![lead], name: "message.txt", text }
+        PostLayout::Attached { pieces: vec![lead], name: "message.txt", text }
     }
 
     /// Stands above a file.
@@ -94,6 +101,7 @@ impl Words {
         Some(format!("⚠️ This differs from the original: I redacted {}.", count(redactions as u64, "secret")))
     }
 
+    /// Stands above the messages that replace a file which Slack has refused.
     pub fn instead_of_file(&self, name: &str, reason: &str) -> Piece {
         Line(format!(
             "Slack did not take {} as a file ({}), so here is its text:",
@@ -102,6 +110,7 @@ impl Words {
         ))
     }
 
+    /// Ends such messages, if they hold only the beginning of the file.
     pub fn rest_left_out(&self, name: &str, bytes: u64, reason: &str) -> Piece {
         Line(format!(
             "⚠️ The rest is left out. Slack did not take {} ({}) as a file: {}. At most {MAX_INSTEAD_OF_FILE} messages \
@@ -117,7 +126,7 @@ impl Words {
         Line(format!("⚠️ I can't post {}, since my copy of it can't be read any more: {cause}.", self.code(name)))
     }
 
-    /// One notice for all of them, in which files that were refused for the same reason share a line.
+    /// One notice for all that is parked, in which files that were refused for the same reason share a line.
     pub fn undelivered(&self, all: &[Undelivered]) -> Vec<Piece> {
         let mut lines = Vec::new();
         let mut files: Vec<(&str, Vec<String>)> = Vec::new();
@@ -147,6 +156,6 @@ impl Words {
             lines.push(format!("⚠️ Slack did not take {}: {}.", names.join(", "), self.inline(reason)));
         }
         let subject = if all.len() == 1 { "It is" } else { "They are" };
-        vec![Line(format!("{} {subject} {KEPT}", lines.join("\n")))]
+        vec![Line(format!("{} {subject} kept, and tried again when the bot restarts.", lines.join("\n")))]
     }
 }

@@ -1,11 +1,16 @@
-//! Every word that the bot says in Slack.
+//! Every sentence that the bot says in Slack in its own words.
 
+mod cards;
 pub mod causes;
 mod config;
 mod files;
+mod offers;
 mod omissions;
 mod overflow;
 mod private;
+mod receipts;
+mod status;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -28,23 +33,27 @@ use crate::redact::Redactor;
 /// The most of a name, a title or a reason that stands inside a sentence, in bytes.
 const INLINE_BYTES: usize = 400;
 
-pub struct Words {
+/// Words notices, and redacts and escapes whatever they quote.
+pub struct Wording {
     pub redactor: Redactor,
+    /// The workspace's address, for links to its messages.
     pub workspace: Option<Url>,
 }
 
-impl Words {
-    /// Someone else's text, inside a sentence of ours.
+impl Wording {
+    /// Someone else's text, made fit to stand inside a sentence of the bot's.
     fn inline(&self, text: &str) -> String {
         let escaped = render::escaped(text, &self.redactor, INLINE_BYTES);
         // Escaping can make it five times as long.
         render::clipped(&escaped.split_whitespace().collect::<Vec<_>>().join(" "), INLINE_BYTES)
     }
 
+    /// The same in code style.
     fn code(&self, text: &str) -> String {
         format!("`{}`", self.inline(text).replace('`', "'"))
     }
 
+    /// A link to a message, or only its label if the workspace's address is unknown.
     fn link(&self, thread: &ThreadId, ts: Ts, label: &str) -> String {
         let Some(workspace) = &self.workspace else { return label.to_owned() };
         format!("<{}|{label}>", escape(&permalink(workspace, thread, ts)))
@@ -68,9 +77,10 @@ pub fn emoji(reaction: StatusReaction) -> &'static str {
     }
 }
 
-/// "12s", "4m", "1h 5m"
+/// A length of time, such as "12s", "4m" or "1h 5m".
 fn span(duration: Duration) -> String {
-    let (seconds, minutes) = (duration.as_secs(), duration.as_secs() / 60);
+    let seconds = duration.as_secs();
+    let minutes = seconds / 60;
     match (minutes / 60, minutes % 60) {
         (0, 0) => format!("{seconds}s"),
         (0, minutes) => format!("{minutes}m"),
@@ -79,12 +89,13 @@ fn span(duration: Duration) -> String {
     }
 }
 
-/// "1 helper", "2 helpers"
+/// A number with its noun, such as "1 helper" or "2 helpers".
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     let number = number.into();
     format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
 }
 
+/// A number with commas, such as "12,345".
 fn thousands(number: u64) -> String {
     if number < 1000 { number.to_string() } else { format!("{},{:03}", thousands(number / 1000), number % 1000) }
 }

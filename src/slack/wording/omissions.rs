@@ -1,6 +1,6 @@
 //! What a thread reads about the things that the agent was not given.
 
-use super::{Words, count};
+use super::{Wording, count};
 use crate::conversation::ThreadId;
 use crate::conversation::notice::Omission;
 use crate::slack::render::Piece::{self, Line};
@@ -8,7 +8,7 @@ use crate::slack::render::Piece::{self, Line};
 /// How many files one sentence names. It counts the others.
 const MAX_NAMED: usize = 5;
 
-impl Words {
+impl Wording {
     pub(super) fn omissions(&self, thread: &ThreadId, omissions: &[Omission]) -> Vec<Piece> {
         omissions.iter().map(|omission| Line(format!("⚠️ {}", self.omission(thread, omission)))).collect()
     }

@@ -1,13 +1,13 @@
 //! What a thread reads about requests that are past a limit.
 
-use super::Words;
+use super::Wording;
 use crate::conversation::{FetchRequest, ThreadId, Ts};
 use crate::slack::render::Piece::{self, Line, Note, Quote};
 
 /// How much of the end of a path is shown, so that all the names of one notice fit it.
 const PATH_BYTES: usize = 80;
 
-impl Words {
+impl Wording {
     pub(super) fn messages_not_taken(
         &self,
         thread: &ThreadId,

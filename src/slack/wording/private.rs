@@ -1,13 +1,14 @@
 //! What only one person reads.
 
-use super::{Words, button, count, span};
+use super::{Wording, button, count, span};
 use crate::conversation::notice::{CommandArgument, Feature, Hint};
 use crate::conversation::{ThreadId, ThreadOverview, Time, WorkState};
 use crate::slack::button::Action;
 use crate::slack::render::Piece::{self, Line, Note, Row};
 
-/// What fits one message.
+/// How many threads one message lists, and how many characters of each title.
 const MAX_THREADS: usize = 25;
+const TITLE_CHARACTERS: usize = 60;
 
 /// Something that the bot tells one person, and nobody else.
 #[derive(Clone, Debug)]
@@ -40,7 +41,7 @@ pub enum PrivateNotice {
     },
 }
 
-impl Words {
+impl Wording {
     pub fn private(&self, private: &PrivateNotice) -> Vec<Piece> {
         vec![Line(match private {
             PrivateNotice::ChooseThread { threads, now } => {
@@ -119,9 +120,10 @@ impl Words {
         }
     }
 
+    /// A list of threads below `lead`, with a Stop button for each.
     fn threads(&self, lead: &str, threads: &[(ThreadId, ThreadOverview)], now: Time) -> Vec<Piece> {
         let row = |(thread, overview): &(ThreadId, ThreadOverview)| {
-            let title: String = self.redactor.text(&overview.title).chars().take(60).collect();
+            let title: String = self.redactor.text(&overview.title).chars().take(TITLE_CHARACTERS).collect();
             let age = overview.turn.map(|turn| format!(", {}", span(now.since(turn.began)))).unwrap_or_default();
             let place = self.link(thread, thread.root, "Thread");
             let line = format!(
@@ -136,9 +138,12 @@ impl Words {
             };
             Row(line, button(thread, "Stop", action))
         };
-        let more = threads.len().saturating_sub(MAX_THREADS);
-        let more = (more > 0).then(|| Note(format!("Not shown: {}.", count(more as u64, "more thread"))));
-        std::iter::once(Line(lead.to_owned())).chain(threads.iter().take(MAX_THREADS).map(row)).chain(more).collect()
+        let mut pieces = vec![Line(lead.to_owned())];
+        pieces.extend(threads.iter().take(MAX_THREADS).map(row));
+        if threads.len() > MAX_THREADS {
+            pieces.push(Note(format!("Not shown: {}.", count((threads.len() - MAX_THREADS) as u64, "more thread"))));
+        }
+        pieces
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{PrivateNotice, Words};
+use super::{PrivateNotice, Wording};
 use crate::conversation::agent::{
     AskSubject, Goal, GoalStatus, PauseOutcome, Question, RemainingTasks, Reply, StopReport,
 };
@@ -27,8 +27,8 @@ use crate::slack::render;
 const SECRET: &str = "hunter2-hunter2";
 const MINUTES: Duration = Duration::from_mins(4);
 
-fn words() -> Words {
-    Words { redactor: Redactor::new(&[SECRET.into()]), workspace: "https://team.slack.example".parse().ok() }
+fn words() -> Wording {
+    Wording { redactor: Redactor::new(&[SECRET.into()]), workspace: "https://team.slack.example".parse().ok() }
 }
 
 fn thread() -> ThreadId {

@@ -1,0 +1,116 @@
+//! What a thread reads about how it stands: its placeholder, `!status`, its goal and its settings.
+
+use super::thread::Post;
+use super::{button, count, span, thousands};
+use crate::conversation::TurnId;
+use crate::conversation::agent::{Goal, GoalStatus};
+use crate::conversation::notice::{SettingChange, ThreadStatus, TurnActivity, TurnProgress, TurnStatus};
+use crate::slack::button::Action;
+use crate::slack::render::Piece::{self, Buttons, Line, Note, Quote};
+
+impl Post<'_> {
+    pub(super) fn placeholder(&self, TurnProgress { minutes, activity, narration }: &TurnProgress) -> Vec<Piece> {
+        let (lead, note) = match activity {
+            TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => {
+                ("Working on it…", activity_detail(activity))
+            }
+            TurnActivity::WaitingForPerson => ("Waiting for an approval or an answer…", None),
+            TurnActivity::WaitingForSlot => ("Waiting for a free agent…", activity_detail(activity)),
+            TurnActivity::Recovering => ("Checking how far this turn got…", None),
+            TurnActivity::Stopping => ("Stopping…", None),
+        };
+        let time = if *minutes > 0 { format!(" ({minutes}m)") } else { String::new() };
+        let stop = button(self.thread, "Stop", Action::StopTurn(TurnId::of_placeholder(self.id)));
+        vec![
+            Line(format!("{lead}{time}")),
+            Note(note.unwrap_or_default()),
+            Note(narration.clone().unwrap_or_default()),
+            Buttons(vec![stop]),
+        ]
+    }
+
+    pub(super) fn status(&self, status: &ThreadStatus) -> Vec<Piece> {
+        let turn = match &status.turn {
+            None if status.draining => {
+                "No turn is running, and none begins until the bot is back from a deploy.".into()
+            }
+            None => "Idle: no turn is running.".into(),
+            Some(TurnStatus { age, activity }) => {
+                let state = match activity {
+                    TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => "is running",
+                    TurnActivity::WaitingForPerson => "is waiting for an approval or an answer",
+                    TurnActivity::WaitingForSlot => "is waiting for a free agent",
+                    TurnActivity::Recovering => "was cut off, and the agent's history is being read",
+                    TurnActivity::Stopping => "is being stopped",
+                };
+                let detail = activity_detail(activity).map(|detail| format!(" {}", self.wording.inline(&detail)));
+                format!("A turn that began {} ago {state}.{}", span(*age), detail.unwrap_or_default())
+            }
+        };
+        let model =
+            status.model.as_ref().map(|model| format!(" with {}", self.wording.code(model))).unwrap_or_default();
+        let process = if status.agent_running { "its process is up" } else { "its process starts with the next turn" };
+        let mut lines = vec![turn];
+        if status.waiting > 0 {
+            lines.push(format!("{} waiting.", count(status.waiting as u64, "message")));
+        }
+        if status.tasks > 0 {
+            lines.push(format!("{} running: see `!tasks`.", count(status.tasks as u64, "task")));
+        }
+        lines.push(format!("Agent {}{model}; {process}.", self.wording.code(&status.agent)));
+        if status.muted {
+            lines.push("Muted: I answer mentions only.".into());
+        }
+        let mut pieces = vec![Line(lines.join("\n"))];
+        pieces.extend(status.goal.iter().flat_map(goal_pieces));
+        pieces
+    }
+
+    pub(super) fn setting(&self, setting: &SettingChange) -> String {
+        match setting {
+            SettingChange::NewSession => {
+                "The next message starts a new session. The working folder stays as it is.".into()
+            }
+            SettingChange::Agent(name) => format!(
+                "The next message starts a new session with {}, which is given the thread so far.",
+                self.wording.code(name)
+            ),
+            SettingChange::Model(Some(name)) => {
+                format!("The model is {} from the next turn on.", self.wording.code(name))
+            }
+            SettingChange::Model(None) => "The model is the agent's own choice from the next turn on.".into(),
+            SettingChange::Muted(true) => "Muted: I answer mentions only. `!unmute` undoes that.".into(),
+            SettingChange::Muted(false) => "Unmuted: whoever started this thread needs no mention.".into(),
+        }
+    }
+}
+
+/// What more there is to say of an activity, if anything.
+fn activity_detail(activity: &TurnActivity) -> Option<String> {
+    match activity {
+        TurnActivity::Working(step) => step.clone(),
+        TurnActivity::Retrying(cause) => Some(format!("Retrying: {cause}")),
+        TurnActivity::Quiet(silence) => Some(format!("Nothing heard from the agent for {}.", span(*silence))),
+        TurnActivity::WaitingForSlot => {
+            Some("As many agents are at work as are allowed. This thread is in line.".into())
+        }
+        TurnActivity::WaitingForPerson | TurnActivity::Recovering | TurnActivity::Stopping => None,
+    }
+}
+
+pub(super) fn goal_pieces(goal: &Goal) -> Vec<Piece> {
+    let lead = match goal.status {
+        GoalStatus::Active => "Goal active:",
+        GoalStatus::Paused => "Goal paused. `!goal resume` goes on with it:",
+        GoalStatus::Complete => "Goal complete:",
+        GoalStatus::Blocked => "Goal blocked. `!goal resume` tries again:",
+        GoalStatus::BudgetLimited => "The goal has reached its token budget:",
+        GoalStatus::UsageLimited => "The goal has run into the account's usage limit. `!goal resume` tries again:",
+    };
+    let budget = goal.token_budget.map(|budget| format!(" of {}", thousands(budget))).unwrap_or_default();
+    vec![
+        Line(lead.into()),
+        Quote(goal.objective.clone()),
+        Note(format!("{}{budget} tokens used", thousands(goal.tokens_used))),
+    ]
+}
