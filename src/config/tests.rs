@@ -304,7 +304,11 @@ fn the_manual_has_every_key_and_variable() {
     for (header, keys) in keys::sections() {
         let (_, part) = manual.split_once(&format!("## `[{header}]`")).unwrap_or_else(|| panic!("no [{header}]"));
         let part = part.split("\n## ").next().unwrap();
-        for key in keys.iter().filter(|_| header != keys::CHANNEL) {
+        // A channel's keys are those of other sections, and are described there.
+        if header == keys::CHANNEL {
+            continue;
+        }
+        for key in keys {
             assert!(part.contains(&format!("\n| `{key}` |")), "no {key} under [{header}]");
         }
     }

@@ -21,7 +21,7 @@ const STDERR_TIMEOUT: Duration = Duration::from_millis(500);
 /// A running program. Closing `input`, which dropping it does, ends the program and everything that it started.
 pub struct Child {
     pub input: ChildStdin,
-    /// Ends when the program exits, even if something that it started held the pipe.
+    /// The program's stdout. It ends when the program exits, even if something that it started held the pipe.
     pub output: ChildStdout,
     pub handle: Handle,
 }
@@ -71,8 +71,9 @@ impl Handle {
     }
 }
 
-/// Reads stderr and waits for the supervisor. This outlives the handle, so that
-/// the supervisor is always reaped and what it left is always ended.
+/// Reads stderr and waits for the supervisor.
+///
+/// This outlives the handle, so that the supervisor is always reaped and what it left is always ended.
 async fn follow(
     mut supervisor: tokio::process::Child,
     launcher: Arc<Launcher>,

@@ -48,16 +48,13 @@ impl ThreadContainer {
     pub async fn start(&self) -> Result<(), Error> {
         let settings = &self.settings;
         let lock = LOCKS.lock(self.name.clone()).await;
-        if !run_engine(settings, &["ps", "--quiet", "--filter", &self.filter()], ENGINE_TIMEOUT).await?.is_empty() {
+        if self.is_running().await? {
             return Ok(());
         }
-        if run_engine(settings, &["image", "inspect", "--format={{.Id}}", &settings.image], ENGINE_TIMEOUT)
-            .await
-            .is_err()
-        {
+        if !self.has_image().await {
             run_engine(settings, &["pull", "--quiet", &settings.image], PULL_TIMEOUT).await?;
         }
-        remove_all(settings, &self.filter()).await?;
+        remove_all(settings, &name_filter(&self.name)).await?;
         // An engine that is cut off here may still make the container, so this runs to its end and `remove` waits.
         let settings = settings.clone();
         let arguments = self.run_arguments();
@@ -68,6 +65,18 @@ impl ThreadContainer {
         started.await.map_err(|error| Error::because("the container's start was cut short", error))?
     }
 
+    async fn is_running(&self) -> Result<bool, Error> {
+        let ids = run_engine(&self.settings, &["ps", "--quiet", "--filter", &name_filter(&self.name)], ENGINE_TIMEOUT)
+            .await?;
+        Ok(!ids.is_empty())
+    }
+
+    async fn has_image(&self) -> bool {
+        let inspect = ["image", "inspect", "--format={{.Id}}", &self.settings.image];
+        run_engine(&self.settings, &inspect, ENGINE_TIMEOUT).await.is_ok()
+    }
+
+    /// The engine's arguments that make and start the container.
     fn run_arguments(&self) -> Vec<String> {
         let Self { settings, bot, name, .. } = self;
         let fixed = ["run", "--detach", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--no-healthcheck"];
@@ -91,17 +100,22 @@ impl ThreadContainer {
     /// Removes the container, and sees that it is gone. Its volume stays.
     pub async fn remove(&self) -> Result<(), Error> {
         let _lock = LOCKS.lock(self.name.clone()).await;
-        remove_all(&self.settings, &self.filter()).await
+        remove_all(&self.settings, &name_filter(&self.name)).await
     }
 
     pub async fn remove_volume(&self) -> Result<(), Error> {
         run_engine(&self.settings, &["volume", "rm", "--force", &self.name], ENGINE_TIMEOUT).await.map(drop)
     }
+}
 
-    /// The engine's filter that matches this container alone.
-    fn filter(&self) -> String {
-        format!("name=^{}$", self.name)
-    }
+/// The engine's filter that matches the container of exactly this name.
+fn name_filter(name: &str) -> String {
+    format!("name=^{name}$")
+}
+
+/// The engine's filter that matches every container of one bot.
+fn bot_filter(bot: &str) -> String {
+    format!("label={BOT_LABEL}={bot}")
 }
 
 /// The name of a site's container and volume.
@@ -121,13 +135,12 @@ pub(super) async fn sweep_sites(
     bot: &str,
     is_wanted: &(dyn Fn(&str) -> bool + Sync),
 ) -> Result<(), Error> {
-    let label = format!("label={BOT_LABEL}={bot}");
-    let names =
-        run_engine(settings, &["ps", "--all", "--format={{.Names}}", "--filter", &label], ENGINE_TIMEOUT).await?;
+    let listing = ["ps", "--all", "--format={{.Names}}", "--filter", &bot_filter(bot)];
+    let names = run_engine(settings, &listing, ENGINE_TIMEOUT).await?;
     let mut outcome = Ok(());
     for name in names.split_whitespace() {
         if thread_of(bot, name).is_some_and(|thread| is_wanted(&thread)) {
-            outcome = outcome.and(remove_all(settings, &format!("name=^{name}$")).await);
+            outcome = outcome.and(remove_all(settings, &name_filter(name)).await);
         }
     }
     outcome
@@ -135,7 +148,7 @@ pub(super) async fn sweep_sites(
 
 /// Removes every container of one bot.
 pub(super) async fn sweep(settings: &ContainerConfig, bot: &str) -> Result<(), Error> {
-    remove_all(settings, &format!("label={BOT_LABEL}={bot}")).await
+    remove_all(settings, &bot_filter(bot)).await
 }
 
 /// Removes the containers that `filter` matches.

@@ -64,7 +64,9 @@ pub fn protect_self() -> io::Result<()> {
     Ok(())
 }
 
-/// The running binary, for [`SiteSpec::binary`](super::SiteSpec::binary). On Linux this path outlives an upgrade of the file.
+/// The running binary, for [`SiteSpec::binary`](super::SiteSpec::binary).
+///
+/// On Linux this path outlives an upgrade of the file.
 pub fn own_binary() -> io::Result<PathBuf> {
     let link = PathBuf::from("/proc/self/exe");
     if link.exists() { Ok(link) } else { std::env::current_exe() }

@@ -57,7 +57,8 @@ mod tests {
 
     #[test]
     fn mirrors_of_different_sources_differ_and_show_no_password() {
-        let (one, other) = (mirror("https://u:secret@host/a/app.git"), mirror("https://u:secret@host/b/app.git"));
+        let one = mirror("https://u:secret@host/a/app.git");
+        let other = mirror("https://u:secret@host/b/app.git");
         assert!(one != other && one.starts_with("app-") && !one.contains("secret"), "{one}");
     }
 }

@@ -13,15 +13,15 @@ use turnwatch::process::{Child, Error, Leftovers, Program, Site, SiteSpec, Termi
 const BINARY: &str = env!("CARGO_BIN_EXE_turnwatch");
 const LOCAL: RunsIn = RunsIn::Local { user: None };
 const HOUR: Duration = Duration::from_hours(1);
-/// Leaves an orphan that has a session of its own, no environment and no ear for SIGTERM, and prints its id.
-pub const ESCAPE: &str = r#"echo $(setsid env -i sh -c 'trap "" TERM; echo $$; exec sleep 600 >/dev/null' &)"#;
+/// Leaves an orphan that has a session of its own and no environment, and ignores SIGTERM, and prints its id.
+pub const SPAWN_ORPHAN: &str = r#"echo $(setsid env -i sh -c 'trap "" TERM; echo $$; exec sleep 600 >/dev/null' &)"#;
 
 fn bot(folder: &Path) -> String {
     folder.file_name().unwrap().to_str().unwrap().trim_start_matches('.').to_owned()
 }
 
-/// The plan for one thread of the bot that keeps its workspaces in `folder`.
-pub fn plan(folder: &Path, thread: &str) -> SiteSpec {
+/// The spec for one thread of the bot that keeps its workspaces in `folder`.
+pub fn site_spec(folder: &Path, thread: &str) -> SiteSpec {
     SiteSpec {
         bot: bot(folder),
         volume_bot: None,
@@ -35,7 +35,7 @@ pub fn plan(folder: &Path, thread: &str) -> SiteSpec {
 }
 
 async fn open(folder: &Path, thread: &str) -> Site {
-    let site = Site::new(plan(folder, thread));
+    let site = Site::new(site_spec(folder, thread));
     site.open().await.unwrap();
     site
 }
@@ -81,7 +81,7 @@ async fn a_program_gets_its_folder_its_input_and_only_the_given_environment() {
 }
 
 #[tokio::test]
-async fn an_ending_names_its_cause() {
+async fn an_exit_names_its_cause() {
     let (_folder, site) = site().await;
     let killed = site.run(shell("kill -9 0"), 10).await.unwrap().ending;
     assert_eq!((killed.code, killed.to_string()), (None, "was killed by SIGKILL".to_owned()));
@@ -95,7 +95,7 @@ async fn an_ending_names_its_cause() {
 #[tokio::test]
 async fn hanging_up_ends_a_frozen_program_and_what_escaped_it() {
     let (_folder, site) = site().await;
-    let (mut child, pids) = start::<2>(&site, &format!("{ESCAPE}; echo $$; exec sleep 600")).await;
+    let (mut child, pids) = start::<2>(&site, &format!("{SPAWN_ORPHAN}; echo $$; exec sleep 600")).await;
     signal(pids[1], Signal::STOP);
     child.input.write_all(b"never read").await.unwrap();
     drop(child.input);
@@ -125,7 +125,7 @@ async fn what_a_killed_supervisor_left_is_ended() {
 async fn closing_spares_other_threads_and_a_sweep_spares_other_bots() {
     let (folder, (_other_folder, other_bot)) = (TempDir::new().unwrap(), site().await);
     let sites = [open(folder.path(), "1").await, open(folder.path(), "10").await, other_bot];
-    let script = format!("{ESCAPE}; exec sleep 600");
+    let script = format!("{SPAWN_ORPHAN}; exec sleep 600");
     let started = futures_util::future::join_all(sites.iter().map(|site| start::<1>(site, &script))).await;
     let living = || started.iter().map(|(_, [pid])| alive(*pid)).collect::<Vec<_>>();
 
@@ -136,10 +136,11 @@ async fn closing_spares_other_threads_and_a_sweep_spares_other_bots() {
 }
 
 #[tokio::test]
-async fn each_kind_of_stray_is_ended_and_the_program_lives_on() {
+async fn each_kind_of_leftover_is_ended_and_the_program_lives_on() {
     let (_folder, site) = site().await;
     let detached = "setsid sh -c 'echo $$; sleep 600; :'";
-    let (child, pids) = start::<4>(&site, &format!("echo $$; {ESCAPE}; sleep 600 & echo $!; {detached}; read _")).await;
+    let (child, pids) =
+        start::<4>(&site, &format!("echo $$; {SPAWN_ORPHAN}; sleep 600 & echo $!; {detached}; read _")).await;
     for (which, expected) in [
         (Leftovers::Orphans, [true, false, true, true]),
         (Leftovers::Detached, [true, false, true, false]),
@@ -151,7 +152,7 @@ async fn each_kind_of_stray_is_ended_and_the_program_lives_on() {
 }
 
 #[tokio::test]
-async fn a_stray_from_before_the_given_age_is_spared() {
+async fn a_leftover_from_before_the_given_age_is_spared() {
     let (_folder, site) = site().await;
     let (child, [old]) = start(&site, "(sh -c 'sleep 0.1; echo $$; exec sleep 600' &); read _").await;
     assert_eq!(child.handle.end_leftovers(Leftovers::All, Duration::ZERO).await.unwrap(), 0);

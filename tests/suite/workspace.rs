@@ -9,7 +9,7 @@ use turnwatch::config::{Environment, Folder, GitConfig, Repository};
 use turnwatch::process::Site;
 use turnwatch::workspace::{self, CleanUp, FolderDiff, Mirrors, Unsaved, Workspace};
 
-use crate::process::{plan, shell};
+use crate::process::{shell, site_spec};
 use crate::support::processes;
 
 const LIMIT: u64 = 1 << 20;
@@ -38,10 +38,10 @@ struct Team {
 }
 
 fn site(root: &Path, name: &str, folder: &Folder) -> Site {
-    let mut plan = plan(root, name);
-    plan.environment.extend(workspace::git_environment(&identity(), &Environment::default()));
-    plan.shared_folder = if let Folder::Shared(path) = folder { Some(path.clone()) } else { None };
-    Site::new(plan)
+    let mut spec = site_spec(root, name);
+    spec.environment.extend(workspace::git_environment(&identity(), &Environment::default()));
+    spec.shared_folder = if let Folder::Shared(path) = folder { Some(path.clone()) } else { None };
+    Site::new(spec)
 }
 
 impl Team {
@@ -150,11 +150,11 @@ async fn a_stopped_set_up_is_ended_and_then_redone_once() {
     processes::until(site.folder(), "the set-up's end", <[_]>::is_empty).await;
 
     sh(&site, ">../go").await;
-    let steps = Mutex::new(Vec::new());
+    let stages = Mutex::new(Vec::new());
     for _ in 0..2 {
-        workspace.prepare(|step| steps.lock().unwrap().push(step.to_owned())).await.unwrap();
+        workspace.prepare(|stage| stages.lock().unwrap().push(stage.to_owned())).await.unwrap();
     }
-    assert_eq!(steps.into_inner().unwrap().len(), 3);
+    assert_eq!(stages.into_inner().unwrap().len(), 3);
     assert_eq!(sh(&site, "cat log; git status --porcelain").await, "ran\n?? log");
     assert_eq!(std::fs::read(attached).unwrap(), b"png");
 }

@@ -149,7 +149,8 @@ fn check_open_files(agents: usize) -> Finding {
         Ok(limit) => Finding::fine(format!("the limit of {limit} is enough for limits.agents = {agents}")),
         Err(problem) => Finding::warning(
             problem,
-            "raise the hard limit (ulimit -Hn, LimitNOFILE for systemd, --ulimit nofile for a container), or lower limits.agents",
+            "raise the hard limit (ulimit -Hn, LimitNOFILE for systemd, --ulimit nofile for a container), \
+             or lower limits.agents",
         ),
     }
 }

@@ -1,7 +1,7 @@
 //! Finds and reads a config file, a `.env` file and the environment.
 //!
-//! [`Inputs`] holds them as text. A [`ConfigDocument`] is the parsed file with the variables filled in, from which serde
-//! reads each section with the help of [`values`].
+//! [`Inputs`] holds them as text. A [`ConfigDocument`] is the parsed file with the variables filled in, from which
+//! serde reads each section with the help of [`values`].
 
 pub(super) mod bindings;
 mod document;

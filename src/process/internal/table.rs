@@ -65,7 +65,7 @@ impl ProcessEntry {
         self.strings("environ").iter().find_map(value)
     }
 
-    /// The NUL-separated strings of a file in `/proc`. There are none for a process that has exited, or that is another user's.
+    /// The NUL-separated strings of a file in `/proc`. A process that has exited, or is another user's, has none.
     fn strings(&self, file: &str) -> Vec<Vec<u8>> {
         let bytes = fs::read(format!("/proc/{}/{file}", self.pid)).unwrap_or_default();
         bytes.split(|&byte| byte == 0).map(<[u8]>::to_vec).collect()

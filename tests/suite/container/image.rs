@@ -2,33 +2,33 @@
 
 use turnwatch::demo::slack::Options;
 
-use super::{BOT_IMAGE, Tidy, codex_settings, podman};
+use super::{BOT_IMAGE, ContainerCleanup, codex_settings, podman};
 use crate::support::bot::{Bot, button};
 use crate::support::model::{Model, Step};
 
 struct Deployment {
     bot: Bot,
     model: Model,
-    tidy: Tidy,
+    cleanup: ContainerCleanup,
     permissions: &'static str,
 }
 
 impl Deployment {
     async fn new(permissions: &'static str) -> Self {
         let bot = Bot::new(Options::default()).await;
-        let deployment = Self { bot, model: Model::start(), tidy: Tidy::new(), permissions };
+        let deployment = Self { bot, model: Model::start(), cleanup: ContainerCleanup::new(), permissions };
         deployment.start().await;
         deployment
     }
 
     /// A new container on the same volume.
     async fn start(&self) {
-        let Self { bot, model, tidy, permissions } = self;
+        let Self { bot, model, cleanup, permissions } = self;
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let options = [
-            tidy.label(),
-            format!("--name={}", tidy.0),
-            format!("--volume={}:/var/lib/turnwatch", tidy.0),
+            cleanup.label(),
+            format!("--name={}", cleanup.0),
+            format!("--volume={}:/var/lib/turnwatch", cleanup.0),
             codex_settings(bot, model),
             format!("--env=SLACK_BOT_TOKEN={}", bot.slack.bot_token()),
             format!("--env=SLACK_APP_TOKEN={}", bot.slack.app_token()),
@@ -45,8 +45,8 @@ impl Deployment {
     }
 
     async fn finish(self) {
-        podman(&["stop", "--time=60", &self.tidy.0]);
-        assert_eq!(podman(&["inspect", "--format={{.State.ExitCode}}", &self.tidy.0]), "0");
+        podman(&["stop", "--time=60", &self.cleanup.0]);
+        assert_eq!(podman(&["inspect", "--format={{.State.ExitCode}}", &self.cleanup.0]), "0");
         self.bot.finish().await;
     }
 
@@ -63,18 +63,18 @@ impl Deployment {
 #[ignore = "needs Podman"]
 async fn a_session_outlasts_a_stop_and_its_container() {
     let deployment = Deployment::new("full").await;
-    let Deployment { bot, model, tidy, .. } = &deployment;
-    podman(&["healthcheck", "run", &tidy.0]);
+    let Deployment { bot, model, cleanup, .. } = &deployment;
+    podman(&["healthcheck", "run", &cleanup.0]);
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", model.answer("First.").prompt())).thread();
     bot.says(&thread, "First.").await;
 
     bot.ana.reply(&thread, &model.script([Step::run("setsid sleep 601 & sleep 602")]).prompt());
-    bot.poll("the commands", || (tidy.runs("sleep 601") && tidy.runs("sleep 602")).then_some(())).await;
+    bot.poll("the commands", || (cleanup.runs("sleep 601") && cleanup.runs("sleep 602")).then_some(())).await;
     bot.ana.click(&button(&bot.placeholder(&thread).await, "Stop"));
     bot.says(&thread, "Stopped by Ana").await;
-    assert!(!tidy.runs("sleep 601") && !tidy.runs("sleep 602"));
+    assert!(!cleanup.runs("sleep 601") && !cleanup.runs("sleep 602"));
 
-    podman(&["stop", "--time=60", &tidy.0]);
+    podman(&["stop", "--time=60", &cleanup.0]);
     deployment.start().await;
     let second = model.answer("Second.");
     bot.ana.reply(&thread, &second.prompt());
@@ -88,7 +88,7 @@ async fn a_session_outlasts_a_stop_and_its_container() {
 async fn an_unconfined_command_can_read_neither_token_nor_database() {
     let deployment = Deployment::new("full").await;
     let database = "/var/lib/turnwatch/bot/turnwatch.db";
-    podman(&["exec", &deployment.tidy.0, "test", "-s", database]);
+    podman(&["exec", &deployment.cleanup.0, "test", "-s", database]);
     let command = format!(
         "echo user=$(id -un); cat {database};
          cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -E '^(SLACK|HOME)' | sort -u"

@@ -21,9 +21,9 @@ fn podman(arguments: &[&str]) -> String {
 }
 
 /// Labels one test's containers. Dropping it removes them, and their volumes.
-struct Tidy(String);
+struct ContainerCleanup(String);
 
-impl Tidy {
+impl ContainerCleanup {
     fn new() -> Self {
         Self(format!("test{}", uuid::Uuid::new_v4().simple()))
     }
@@ -46,7 +46,7 @@ impl Tidy {
     }
 }
 
-impl Drop for Tidy {
+impl Drop for ContainerCleanup {
     fn drop(&mut self) {
         for name in self.containers() {
             podman(&["rm", "--force", "--time=0", &name]);

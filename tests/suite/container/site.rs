@@ -10,30 +10,30 @@ use turnwatch::config::{ContainerConfig, Environment, Folder, Repository, RunsIn
 use turnwatch::process::{Leftovers, Program, Site, SiteSpec, TerminalSize, sweep};
 use turnwatch::workspace::{self, CleanUp, FolderDiff, Mirrors, Unsaved, Workspace};
 
-use super::{AGENT_IMAGE, Tidy, podman};
-use crate::process::{ESCAPE, plan, shell, start};
+use super::{AGENT_IMAGE, ContainerCleanup, podman};
+use crate::process::{SPAWN_ORPHAN, shell, site_spec, start};
 use crate::workspace::{identity, sh};
 
-fn settings(tidy: &Tidy) -> ContainerConfig {
+fn settings(cleanup: &ContainerCleanup) -> ContainerConfig {
     ContainerConfig {
         engine: vec!["podman".into()],
         image: AGENT_IMAGE.into(),
         memory: 256 << 20,
         millicores: 500,
         processes: 64,
-        options: vec![tidy.label(), "--network=none".into()],
+        options: vec![cleanup.label(), "--network=none".into()],
     }
 }
 
 fn site(bot: &str, thread: &str, settings: ContainerConfig) -> Site {
-    let mut plan =
-        SiteSpec { bot: bot.into(), runs_in: RunsIn::Container(settings), ..plan(Path::new("/none"), thread) };
-    plan.environment.extend(workspace::git_environment(&identity(), &Environment::default()));
-    Site::new(plan)
+    let mut spec =
+        SiteSpec { bot: bot.into(), runs_in: RunsIn::Container(settings), ..site_spec(Path::new("/none"), thread) };
+    spec.environment.extend(workspace::git_environment(&identity(), &Environment::default()));
+    Site::new(spec)
 }
 
-async fn open(tidy: &Tidy) -> Site {
-    let site = site(&tidy.0, "C1-1700000000.000100", settings(tidy));
+async fn open(cleanup: &ContainerCleanup) -> Site {
+    let site = site(&cleanup.0, "C1-1700000000.000100", settings(cleanup));
     site.open().await.unwrap();
     site
 }
@@ -41,8 +41,8 @@ async fn open(tidy: &Tidy) -> Site {
 #[tokio::test]
 #[ignore = "needs Podman"]
 async fn a_container_is_confined_and_its_files_outlast_it() {
-    let tidy = Tidy::new();
-    let site = open(&tidy).await;
+    let cleanup = ContainerCleanup::new();
+    let site = open(&cleanup).await;
     assert_eq!(sh(&site, "id -un; pwd; echo $HOME; echo kept >~/session").await, "agent\n/thread/work\n/thread/home");
     assert_eq!(sh(&site, "echo $PATH").await, site.variable("PATH").unwrap());
     let limits = "cd /sys/fs/cgroup; cat memory.max pids.max cpu.max 2>/dev/null ||
@@ -50,13 +50,13 @@ async fn a_container_is_confined_and_its_files_outlast_it() {
     assert_eq!(sh(&site, limits).await.replace('\n', " "), "268435456 64 50000 100000");
     assert_eq!(sh(&site, "grep CapBnd /proc/self/status").await, "CapBnd:\t0000000000000000");
     assert_eq!(
-        podman(&["inspect", "--format={{range .Mounts}}{{.Destination}} {{end}}", &tidy.containers()[0]]),
+        podman(&["inspect", "--format={{range .Mounts}}{{.Destination}} {{end}}", &cleanup.containers()[0]]),
         "/thread"
     );
 
     site.close().await.unwrap();
-    assert!(tidy.containers().is_empty());
-    tokio::join!(open(&tidy), open(&tidy));
+    assert!(cleanup.containers().is_empty());
+    tokio::join!(open(&cleanup), open(&cleanup));
     assert_eq!(sh(&site, "cat ~/session").await, "kept");
     site.erase().await.unwrap();
     site.open().await.unwrap();
@@ -65,16 +65,16 @@ async fn a_container_is_confined_and_its_files_outlast_it() {
 
 #[tokio::test]
 #[ignore = "needs Podman"]
-async fn strays_hang_ups_and_terminals_work_through_the_engine() {
-    let tidy = Tidy::new();
-    let site = open(&tidy).await;
-    let (mut child, [_, _]) = start(&site, &format!("{ESCAPE}; echo $$; exec sleep 601")).await;
+async fn leftovers_hang_ups_and_terminals_work_through_the_engine() {
+    let cleanup = ContainerCleanup::new();
+    let site = open(&cleanup).await;
+    let (mut child, [_, _]) = start(&site, &format!("{SPAWN_ORPHAN}; echo $$; exec sleep 601")).await;
     site.open().await.unwrap();
     assert_eq!(child.handle.end_leftovers(Leftovers::Orphans, Duration::from_hours(1)).await.unwrap(), 1);
-    assert!(!tidy.runs("sleep 600") && tidy.runs("sleep 601"));
+    assert!(!cleanup.runs("sleep 600") && cleanup.runs("sleep 601"));
     drop(child.input);
     assert_eq!(child.handle.wait().await.to_string(), "was killed by SIGTERM");
-    assert!(!tidy.runs("sleep 601"));
+    assert!(!cleanup.runs("sleep 601"));
 
     let child = site
         .spawn(Program { terminal: Some(TerminalSize { rows: 30, columns: 100 }), ..shell("stty size; cat") })
@@ -85,11 +85,11 @@ async fn strays_hang_ups_and_terminals_work_through_the_engine() {
 #[tokio::test]
 #[ignore = "needs Podman"]
 async fn lost_contact_is_not_taken_for_an_end() {
-    let (tidy, folder) = (Tidy::new(), TempDir::new().unwrap());
+    let (cleanup, folder) = (ContainerCleanup::new(), TempDir::new().unwrap());
     // An engine that is out of reach while a file exists, and that notes the id of each client.
     let script = r#"[ ! -e "$0/down" ] || { echo no daemon >&2; exit 125; }; echo $$ >"$0/client"; exec podman "$@""#;
     let engine = ["sh", "-c", script, folder.path().to_str().unwrap()].map(String::from).into();
-    let site = site(&tidy.0, "thread", ContainerConfig { engine, ..settings(&tidy) });
+    let site = site(&cleanup.0, "thread", ContainerConfig { engine, ..settings(&cleanup) });
     site.open().await.unwrap();
     let (mut child, [_]) = start(&site, "echo $$; exec sleep 600").await;
 
@@ -103,13 +103,13 @@ async fn lost_contact_is_not_taken_for_an_end() {
 
     std::fs::remove_file(folder.path().join("down")).unwrap();
     site.erase().await.unwrap();
-    assert!(tidy.containers().is_empty());
+    assert!(cleanup.containers().is_empty());
 }
 
 #[tokio::test]
 #[ignore = "needs Podman"]
 async fn a_sweep_removes_only_this_bots_containers() {
-    let (ours, theirs) = (Tidy::new(), Tidy::new());
+    let (ours, theirs) = (ContainerCleanup::new(), ContainerCleanup::new());
     let (site, _) = tokio::join!(open(&ours), open(&theirs));
     sweep(&ours.0, Path::new("/none"), [&RunsIn::Container(settings(&ours))]).await.unwrap();
     assert_eq!((ours.containers().len(), theirs.containers().len()), (0, 1));
@@ -119,11 +119,11 @@ async fn a_sweep_removes_only_this_bots_containers() {
 #[tokio::test]
 #[ignore = "needs Podman"]
 async fn a_clone_attachments_and_diffs_need_no_shared_folder() {
-    let (tidy, remote) = (Tidy::new(), TempDir::new().unwrap());
+    let (cleanup, remote) = (ContainerCleanup::new(), TempDir::new().unwrap());
     std::fs::set_permissions(remote.path(), PermissionsExt::from_mode(0o777)).unwrap();
-    let mut settings = settings(&tidy);
+    let mut settings = settings(&cleanup);
     settings.options.push(format!("--volume={}:/remote", remote.path().display()));
-    let site = site(&tidy.0, "thread", settings);
+    let site = site(&cleanup.0, "thread", settings);
     site.open().await.unwrap();
     sh(&site, "cd /remote; git init -qb main; echo one >a; git add a; git commit -qm one").await;
 
@@ -148,5 +148,5 @@ async fn a_clone_attachments_and_diffs_need_no_shared_folder() {
     site.open().await.unwrap();
     sh(&site, "git commit -qam two; git push -q").await;
     assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Removed);
-    assert!(tidy.containers().is_empty() && !podman(&["volume", "ls", "--quiet"]).contains(&tidy.0));
+    assert!(cleanup.containers().is_empty() && !podman(&["volume", "ls", "--quiet"]).contains(&cleanup.0));
 }

@@ -2,15 +2,15 @@
 
 use turnwatch::demo::slack::Options;
 
-use super::{AGENT_IMAGE, Tidy, codex_settings, podman};
+use super::{AGENT_IMAGE, ContainerCleanup, codex_settings, podman};
 use crate::support::bot::{Bot, button};
 use crate::support::model::{Model, Step};
 
 #[tokio::test]
 #[ignore = "needs Podman"]
 async fn a_thread_works_stops_and_recovers_in_its_container() {
-    let (mut bot, model, tidy) = (Bot::new(Options::default()).await, Model::start(), Tidy::new());
-    let options = [tidy.label(), "--network=host".to_owned(), codex_settings(&bot, &model)];
+    let (mut bot, model, cleanup) = (Bot::new(Options::default()).await, Model::start(), ContainerCleanup::new());
+    let options = [cleanup.label(), "--network=host".to_owned(), codex_settings(&bot, &model)];
     bot.unset("defaults", "workdir");
     bot.environment.extend(std::env::vars().filter(|(name, _)| name == "CONTAINERS_CONF"));
     bot.configure(&format!(
@@ -22,7 +22,7 @@ async fn a_thread_works_stops_and_recovers_in_its_container() {
     let first = model.script([Step::run("git init -q; echo hello >made.txt"), Step::answer("First.")]);
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", first.prompt())).thread();
     bot.says(&thread, "First.").await;
-    let container = tidy.containers().pop().unwrap();
+    let container = cleanup.containers().pop().unwrap();
     assert!(!podman(&["inspect", &container]).contains(&bot.slack.bot_token()));
     for (command, reply) in [("!get made.txt", "made.txt"), ("!diff", "1 file changed")] {
         bot.ana.reply(&thread, command);
@@ -30,10 +30,10 @@ async fn a_thread_works_stops_and_recovers_in_its_container() {
     }
 
     bot.ana.reply(&thread, &model.script([Step::run("setsid sleep 601 & sleep 602")]).prompt());
-    bot.poll("the commands", || (tidy.runs("sleep 601") && tidy.runs("sleep 602")).then_some(())).await;
+    bot.poll("the commands", || (cleanup.runs("sleep 601") && cleanup.runs("sleep 602")).then_some(())).await;
     bot.ana.click(&button(&bot.placeholder(&thread).await, "Stop"));
     bot.says(&thread, "Stopped by Ana").await;
-    assert!(!tidy.runs("sleep 601") && !tidy.runs("sleep 602"));
+    assert!(!cleanup.runs("sleep 601") && !cleanup.runs("sleep 602"));
 
     let before = podman(&["inspect", "--format={{.Id}}", &container]);
     bot.kill().await;
@@ -45,6 +45,6 @@ async fn a_thread_works_stops_and_recovers_in_its_container() {
     assert_ne!(podman(&["inspect", "--format={{.Id}}", &container]), before);
 
     bot.finish().await;
-    assert!(tidy.containers().is_empty(), "a container outlived the bot");
+    assert!(cleanup.containers().is_empty(), "a container outlived the bot");
     podman(&["volume", "rm", &container]);
 }

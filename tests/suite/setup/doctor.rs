@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use turnwatch::demo::slack::Options;
 
-use super::{bot, expect, set};
+use super::{assert_output, bot, set};
 use crate::support::agents::{Real, Setup};
 use crate::support::bot::Bot;
 use crate::support::model::Model;
@@ -21,7 +21,7 @@ async fn a_sound_set_up_passes_and_nothing_is_left_behind() {
         "warn  agent main: can read the bot's secrets: the database",
         "Ready to run",
     ];
-    expect(&bot, &bot.cli(&["doctor"]).await, 0, &lines);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &lines);
     assert_eq!(fs::read_dir(bot.path("workspaces")).unwrap().count(), 0);
     assert!(!bot.path("state").exists());
     bot.finish().await;
@@ -33,7 +33,12 @@ async fn swapped_tokens_are_named_and_the_other_checks_go_on() {
     let (bot_token, app_token) = (bot.slack.bot_token(), bot.slack.app_token());
     set(&mut bot, "SLACK_BOT_TOKEN", Some(&app_token));
     set(&mut bot, "SLACK_APP_TOKEN", Some(&bot_token));
-    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["the two tokens are swapped", "ok    agent main", "1 check failed"]);
+    assert_output(
+        &bot,
+        &bot.cli(&["doctor"]).await,
+        1,
+        &["the two tokens are swapped", "ok    agent main", "1 check failed"],
+    );
     bot.finish().await;
 }
 
@@ -42,7 +47,7 @@ async fn each_refused_token_is_named() {
     let mut bot = bot().await;
     set(&mut bot, "SLACK_BOT_TOKEN", Some("xoxb-1-revoked"));
     set(&mut bot, "SLACK_APP_TOKEN", Some("xapp-1-revoked"));
-    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["refused SLACK_BOT_TOKEN", "refused SLACK_APP_TOKEN"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 1, &["refused SLACK_BOT_TOKEN", "refused SLACK_APP_TOKEN"]);
     bot.finish().await;
 }
 
@@ -50,7 +55,7 @@ async fn each_refused_token_is_named() {
 async fn tokens_of_two_different_apps_fail() {
     let bot = Bot::new(Options { socket_app: "A0ANOTHER01", ..Options::default() }).await;
     let said = ["FAIL  app token: the tokens are of two different apps", "A0TURNWATCH", "A0ANOTHER01"];
-    expect(&bot, &bot.cli(&["doctor"]).await, 1, &said);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 1, &said);
     bot.finish().await;
 }
 
@@ -59,11 +64,11 @@ async fn empty_certificate_variables_count_as_not_set() {
     let mut bot = bot().await;
     // The stand-in speaks no TLS, so the call fails, but only after HTTPS has been set up.
     bot.configure(&format!("slack.api_url = '{}'", bot.slack.api_url().replace("http:", "https:")));
-    let unset = expect(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  bot token"]);
+    let unset = assert_output(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  bot token"]);
     for (file, folder) in [(Some(""), None), (Some(""), Some("")), (None, Some(" ")), (Some("\"\""), None)] {
         set(&mut bot, "SSL_CERT_FILE", file);
         set(&mut bot, "SSL_CERT_DIR", folder);
-        assert_eq!(expect(&bot, &bot.cli(&["doctor"]).await, 1, &[]), unset);
+        assert_eq!(assert_output(&bot, &bot.cli(&["doctor"]).await, 1, &[]), unset);
     }
     bot.finish().await;
 }
@@ -72,9 +77,9 @@ async fn empty_certificate_variables_count_as_not_set() {
 async fn the_hard_limit_on_open_files_is_compared_with_the_number_of_agents() {
     let mut bot = bot().await;
     bot.launcher = ["sh", "-c", "ulimit -Sn 100 && ulimit -Hn 300 && exec \"$@\"", "sh"].into();
-    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    open files: the limit of 300"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    open files: the limit of 300"]);
     bot.configure("limits.agents = 100");
-    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["warn  open files", "limits.agents = 100 needs up to 928"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &["warn  open files", "limits.agents = 100 needs up to 928"]);
     bot.finish().await;
 }
 
@@ -83,9 +88,14 @@ async fn a_missing_scope_fails_only_if_the_config_needs_it() {
     let mut options = Options::default();
     options.scopes.retain(|scope| *scope != "usergroups:read");
     let mut bot = Bot::new(options).await;
-    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    scopes"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    scopes"]);
     bot.configure("access.groups = ['S1']");
-    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  scopes: usergroups:read is missing", "turnwatch manifest"]);
+    assert_output(
+        &bot,
+        &bot.cli(&["doctor"]).await,
+        1,
+        &["FAIL  scopes: usergroups:read is missing", "turnwatch manifest"],
+    );
     bot.finish().await;
 }
 
@@ -93,9 +103,9 @@ async fn a_missing_scope_fails_only_if_the_config_needs_it() {
 async fn an_id_that_is_nobodys_fails_only_if_nobody_is_left() {
     let mut bot = bot().await;
     bot.configure(&format!("access.users = ['{}', 'U0GONE']", bot.ana.id));
-    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["warn  access", "U0GONE"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &["warn  access", "U0GONE"]);
     bot.configure("access.users = ['U0GONE']");
-    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  access"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  access"]);
     bot.finish().await;
 }
 
@@ -113,7 +123,12 @@ async fn tokens_in_a_dotenv_file_work_and_its_readers_are_named() {
     set(&mut bot, "SLACK_BOT_TOKEN", None);
     set(&mut bot, "SLACK_APP_TOKEN", None);
     let exposed = format!("can read the bot's secrets: the database, {}", file.display());
-    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    bot token", "ok    app token", "fix: chmod 600", &exposed]);
+    assert_output(
+        &bot,
+        &bot.cli(&["doctor"]).await,
+        0,
+        &["ok    bot token", "ok    app token", "fix: chmod 600", &exposed],
+    );
     bot.finish().await;
 }
 
@@ -140,21 +155,21 @@ async fn every_broken_thing_comes_with_its_fix() {
         "threads start from an empty repository",
         "5 checks failed",
     ];
-    expect(&bot, &bot.cli(&["doctor"]).await, 1, &fixes);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 1, &fixes);
     bot.finish().await;
 }
 
 #[tokio::test]
 async fn a_running_bot_is_noticed_and_a_broken_database_fails() {
     let mut bot = Bot::running().await;
-    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    database: sound", "the app has 1 more open"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    database: sound", "the app has 1 more open"]);
     bot.terminate().await;
 
     let file = bot.path("state/turnwatch.db");
     rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 9999).unwrap();
-    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  database", "newer version"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  database", "newer version"]);
     fs::write(&file, [7; 8192]).unwrap();
-    expect(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  database", "backup"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 1, &["FAIL  database", "backup"]);
     bot.finish().await;
 }
 
@@ -166,11 +181,11 @@ async fn real_agents_tell_their_version_and_sign_in() {
         let mut bot = bot().await;
         let mut setup = Setup::new(real, &bot.path("home"), &bot.workdir(), model.url());
         bot.configure(&setup.toml());
-        expect(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    agent main"]);
+        assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    agent main"]);
         setup.sign_out();
         bot.unset("agents", "main");
         bot.configure(&setup.toml());
-        expect(&bot, &bot.cli(&["doctor"]).await, 1, &["not signed in\n      fix: "]);
+        assert_output(&bot, &bot.cli(&["doctor"]).await, 1, &["not signed in\n      fix: "]);
         bot.finish().await;
     }
     assert_eq!(model.served(), 0);
@@ -192,7 +207,7 @@ async fn an_acp_agent_that_may_not_ask_is_named() {
         bot.unset("agents", "main");
         let command = toml::Value::from(vec!["sh", "-c", script, mode]);
         bot.configure(&format!("[agents.main]\nkind = 'acp'\ncommand = {command}"));
-        expect(&bot, &bot.cli(&["doctor"]).await, status, &[line]);
+        assert_output(&bot, &bot.cli(&["doctor"]).await, status, &[line]);
         bot.finish().await;
     }
 }

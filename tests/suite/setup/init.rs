@@ -10,15 +10,15 @@ use tokio::process::{Child, Command};
 use turnwatch::config::{Config, Environment, Folder};
 use turnwatch::demo::slack::Options;
 
-use super::{BINARY, expect, set};
+use super::{BINARY, assert_output, set};
 use crate::support::bot::Bot;
 
 /// With no config, and with only these agents on `PATH`. `init` runs none of them.
-async fn newcomer(agents: &[&str]) -> Bot {
-    newcomer_with(Options::default(), agents).await
+async fn unconfigured_bot(agents: &[&str]) -> Bot {
+    unconfigured_bot_with(Options::default(), agents).await
 }
 
-async fn newcomer_with(options: Options, agents: &[&str]) -> Bot {
+async fn unconfigured_bot_with(options: Options, agents: &[&str]) -> Bot {
     let mut bot = Bot::new(options).await;
     fs::remove_file(bot.path("turnwatch.toml")).unwrap();
     let programs = bot.path("bin");
@@ -36,19 +36,19 @@ fn written(bot: &Bot, file: &str) -> Config {
 
 #[tokio::test]
 async fn flags_are_enough_and_tokens_are_saved_only_if_asked() {
-    let bot = newcomer(&["claude"]).await;
+    let bot = unconfigured_bot(&["claude"]).await;
     let users = format!("{},{}", bot.ana.id, bot.ben.id);
     let init = ["init", "--users", &users, "--workdir", "work"];
     let said = ["Found claude", "new_app=1", "The bot token works", "The app-level token works", "Access: Ana, Ben"];
-    expect(&bot, &bot.cli(&init).await, 0, &said);
+    assert_output(&bot, &bot.cli(&init).await, 0, &said);
     let config = written(&bot, "turnwatch.toml");
     assert_eq!((&*config.defaults.agent, config.defaults.access.users.len()), ("claude", 2));
     assert_eq!(config.defaults.folder, Folder::Shared(bot.workdir().canonicalize().unwrap()));
     assert!(!bot.path(".env").exists());
 
-    expect(&bot, &bot.cli(&init).await, 1, &["--force"]);
+    assert_output(&bot, &bot.cli(&init).await, 1, &["--force"]);
     fs::write(bot.path(".env"), "OTHER=kept\nexport SLACK_BOT_TOKEN=xoxb-old").unwrap();
-    expect(&bot, &bot.cli(&[&init[..], &["--force", "--save-tokens"]].concat()).await, 0, &[]);
+    assert_output(&bot, &bot.cli(&[&init[..], &["--force", "--save-tokens"]].concat()).await, 0, &[]);
     let saved =
         format!("OTHER=kept\nSLACK_BOT_TOKEN={}\nSLACK_APP_TOKEN={}\n", bot.slack.bot_token(), bot.slack.app_token());
     assert_eq!(fs::read_to_string(bot.path(".env")).unwrap(), saved);
@@ -57,29 +57,29 @@ async fn flags_are_enough_and_tokens_are_saved_only_if_asked() {
 
 #[tokio::test]
 async fn tokens_may_be_left_for_later() {
-    let mut bot = newcomer(&[]).await;
+    let mut bot = unconfigured_bot(&[]).await;
     set(&mut bot, "SLACK_BOT_TOKEN", None);
     set(&mut bot, "SLACK_APP_TOKEN", None);
     let output = bot.cli(&["init", "--users", "U1", "--agent", "gemini"]).await;
-    expect(&bot, &output, 0, &["gemini is not on PATH", "put SLACK_BOT_TOKEN=", "put SLACK_APP_TOKEN="]);
+    assert_output(&bot, &output, 0, &["gemini is not on PATH", "put SLACK_BOT_TOKEN=", "put SLACK_APP_TOKEN="]);
     assert_eq!(written(&bot, "turnwatch.toml").defaults.agent, "gemini");
     bot.finish().await;
 }
 
 #[tokio::test]
 async fn the_manifest_is_given_to_paste_as_well_as_in_a_link() {
-    let bot = newcomer(&["codex"]).await;
+    let bot = unconfigured_bot(&["codex"]).await;
     let manifest = include_str!("../../../config/slack-app-manifest.yaml");
-    expect(&bot, &bot.cli(&["init", "--users", bot.ana.id.as_str()]).await, 0, &["new_app=1", manifest]);
+    assert_output(&bot, &bot.cli(&["init", "--users", bot.ana.id.as_str()]).await, 0, &["new_app=1", manifest]);
     bot.finish().await;
 }
 
 #[tokio::test]
 async fn a_group_id_is_taken_wherever_a_member_id_is() {
-    let bot = newcomer(&["codex"]).await;
+    let bot = unconfigured_bot(&["codex"]).await;
     bot.slack.set_group("S0TEAM00001", &[&bot.ben.id]);
     let ids = format!("S0TEAM00001, {}", bot.ana.id);
-    expect(&bot, &bot.cli(&["init", "--users", &ids]).await, 0, &["- usergroups:read\n", "(a group of 1)"]);
+    assert_output(&bot, &bot.cli(&["init", "--users", &ids]).await, 0, &["- usergroups:read\n", "(a group of 1)"]);
 
     let mut terminal = Terminal::run(&bot, &["init", "--config", "typed.toml", "--workdir", "work"]);
     terminal.answer(&["Who may use"], &ids).await;
@@ -95,32 +95,37 @@ async fn a_group_id_is_taken_wherever_a_member_id_is() {
 
 #[tokio::test]
 async fn tokens_of_two_apps_are_not_accepted() {
-    let bot = newcomer_with(Options { socket_app: "A0ANOTHER01", ..Options::default() }, &["codex"]).await;
-    expect(&bot, &bot.cli(&["init", "--users", bot.ana.id.as_str()]).await, 1, &["two different apps"]);
+    let bot = unconfigured_bot_with(Options { socket_app: "A0ANOTHER01", ..Options::default() }, &["codex"]).await;
+    assert_output(&bot, &bot.cli(&["init", "--users", bot.ana.id.as_str()]).await, 1, &["two different apps"]);
     assert!(!bot.path("turnwatch.toml").exists());
     bot.finish().await;
 }
 
 #[tokio::test]
 async fn a_bad_answer_writes_nothing() {
-    let mut bot = newcomer(&["codex"]).await;
-    expect(&bot, &bot.cli(&["init"]).await, 1, &["--users"]);
-    expect(&bot, &bot.cli(&["init", "--users", "U1", "--name", "ボット"]).await, 2, &["ASCII"]);
+    let mut bot = unconfigured_bot(&["codex"]).await;
+    assert_output(&bot, &bot.cli(&["init"]).await, 1, &["--users"]);
+    assert_output(&bot, &bot.cli(&["init", "--users", "U1", "--name", "ボット"]).await, 2, &["ASCII"]);
     set(&mut bot, "TURNWATCH_STOP_COMMAND", Some("/mute"));
-    expect(&bot, &bot.cli(&["init", "--users", "U1"]).await, 2, &["/mute is one of Slack's own"]);
+    assert_output(&bot, &bot.cli(&["init", "--users", "U1"]).await, 2, &["/mute is one of Slack's own"]);
     set(&mut bot, "TURNWATCH_STOP_COMMAND", None);
-    expect(&bot, &bot.cli(&["init", "--users", "ana"]).await, 2, &["error: access.users: \"ana\" is not a member id"]);
-    expect(&bot, &bot.cli(&["init", "--users", "U0GONE"]).await, 1, &["no active person"]);
-    expect(&bot, &bot.cli(&["init", "--users", "U1", "--repo", "work"]).await, 2, &["not a git repository"]);
+    assert_output(
+        &bot,
+        &bot.cli(&["init", "--users", "ana"]).await,
+        2,
+        &["error: access.users: \"ana\" is not a member id"],
+    );
+    assert_output(&bot, &bot.cli(&["init", "--users", "U0GONE"]).await, 1, &["no active person"]);
+    assert_output(&bot, &bot.cli(&["init", "--users", "U1", "--repo", "work"]).await, 2, &["not a git repository"]);
     set(&mut bot, "SLACK_APP_TOKEN", Some("xapp-1-revoked"));
-    expect(&bot, &bot.cli(&["init", "--users", "U1"]).await, 1, &["refused SLACK_APP_TOKEN"]);
+    assert_output(&bot, &bot.cli(&["init", "--users", "U1"]).await, 1, &["refused SLACK_APP_TOKEN"]);
     assert!(!bot.path("turnwatch.toml").exists());
     bot.finish().await;
 }
 
 #[tokio::test]
 async fn on_a_terminal_it_asks_until_each_answer_is_good() {
-    let mut bot = newcomer(&["codex", "claude"]).await;
+    let mut bot = unconfigured_bot(&["codex", "claude"]).await;
     set(&mut bot, "SLACK_BOT_TOKEN", None);
     set(&mut bot, "SLACK_APP_TOKEN", None);
     let (bot_token, app_token) = (bot.slack.bot_token(), bot.slack.app_token());

@@ -24,7 +24,7 @@ fn set(bot: &mut Bot, name: &str, value: Option<&str>) {
 
 /// Checks a command's status, that it said each of `phrases`, and that it showed no token. Gives all that it said.
 #[track_caller]
-fn expect(bot: &Bot, output: &Output, status: i32, phrases: &[&str]) -> String {
+fn assert_output(bot: &Bot, output: &Output, status: i32, phrases: &[&str]) -> String {
     let said = String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
     assert_eq!(output.status.code(), Some(status), "{said}");
     for phrase in phrases {
@@ -37,10 +37,10 @@ fn expect(bot: &Bot, output: &Output, status: i32, phrases: &[&str]) -> String {
 #[tokio::test]
 async fn the_shipped_manifest_is_the_default_configs() {
     let bot = bot().await;
-    let printed = expect(&bot, &bot.cli(&["manifest"]).await, 0, &[]);
+    let printed = assert_output(&bot, &bot.cli(&["manifest"]).await, 0, &[]);
     assert_eq!(printed, include_str!("../../../config/slack-app-manifest.yaml"));
 
-    let link: url::Url = expect(&bot, &bot.cli(&["manifest", "--link"]).await, 0, &[]).parse().unwrap();
+    let link: url::Url = assert_output(&bot, &bot.cli(&["manifest", "--link"]).await, 0, &[]).parse().unwrap();
     assert!(link.query_pairs().any(|(name, value)| name == "manifest_yaml" && value == printed));
     bot.finish().await;
 }
@@ -50,7 +50,7 @@ async fn the_manifest_follows_the_config() {
     let mut bot = bot().await;
     bot.configure("slack = { stop_command = '/halt', agent_features = true }\nchannels.C1.approvers = ['S1']");
     let wanted = ["command: /halt", "usergroups:read", "assistant:write", "agent_view:", "agent_session_stopped"];
-    expect(&bot, &bot.cli(&["manifest"]).await, 0, &wanted);
+    assert_output(&bot, &bot.cli(&["manifest"]).await, 0, &wanted);
     bot.finish().await;
 }
 
@@ -58,12 +58,12 @@ async fn the_manifest_follows_the_config() {
 async fn no_manifest_is_printed_with_a_name_that_slack_refuses() {
     let mut bot = bot().await;
     for name in ["ボット", "Türsteher", "🤖", "...", "a\nb", "Slackbot", " "] {
-        expect(&bot, &bot.cli(&["manifest", "--name", name]).await, 2, &["Slack"]);
+        assert_output(&bot, &bot.cli(&["manifest", "--name", name]).await, 2, &["Slack"]);
     }
-    expect(&bot, &bot.cli(&["manifest", "--name", "Ana's Bot (dev)"]).await, 0, &["name: \"Ana's Bot (dev)\""]);
+    assert_output(&bot, &bot.cli(&["manifest", "--name", "Ana's Bot (dev)"]).await, 0, &["name: \"Ana's Bot (dev)\""]);
     bot.configure("slack.stop_command = 'Status'");
-    expect(&bot, &bot.cli(&["manifest"]).await, 2, &["slack.stop_command: /status is one of Slack's own"]);
-    expect(&bot, &bot.cli(&["doctor"]).await, 0, &["warn  config: slack.stop_command"]);
+    assert_output(&bot, &bot.cli(&["manifest"]).await, 2, &["slack.stop_command: /status is one of Slack's own"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &["warn  config: slack.stop_command"]);
     bot.finish().await;
 }
 
@@ -72,16 +72,16 @@ async fn a_mistake_in_the_config_is_named_and_has_its_own_status() {
     let bot = bot().await;
     let file = bot.path("turnwatch.toml");
     fs::write(&file, "\u{feff}[access]\r\n\r\nuser = ['U1']\r\n").unwrap();
-    expect(
+    assert_output(
         &bot,
         &bot.cli(&["doctor"]).await,
         2,
         &["turnwatch.toml:3: access.user: unknown key. Did you mean `users`?"],
     );
     fs::write(&file, "[agents.codex]").unwrap();
-    expect(&bot, &bot.cli(&["run"]).await, 2, &["nobody may use the bot. Add users = ["]);
+    assert_output(&bot, &bot.cli(&["run"]).await, 2, &["nobody may use the bot. Add users = ["]);
     fs::remove_file(&file).unwrap();
-    expect(&bot, &bot.cli(&["doctor"]).await, 2, &["turnwatch.toml: there is no such file"]);
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 2, &["turnwatch.toml: there is no such file"]);
     bot.finish().await;
 }
 
