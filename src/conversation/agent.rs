@@ -51,11 +51,9 @@ pub struct Prompt {
 }
 
 /// An image file, by its absolute path where the agent runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image {
-    #[serde(rename = "path")]
     pub path: PathBuf,
-    #[serde(rename = "media_type")]
     pub media_type: String,
 }
 

@@ -142,7 +142,7 @@ impl Write {
 pub struct OutgoingFile {
     #[serde(rename = "name")]
     pub name: String,
-    #[serde(rename = "content", default)]
+    #[serde(rename = "content")]
     pub content: FileContent,
 }
 
@@ -154,13 +154,6 @@ pub enum FileContent {
     /// Format 1 kept a file, not yet redacted, in a column of its row.
     #[serde(rename = "in_row")]
     Blob(#[serde(skip)] std::sync::Arc<[u8]>),
-}
-
-/// What a file of format 1 reads as, until the store fills it in.
-impl Default for FileContent {
-    fn default() -> Self {
-        Self::Blob([].into())
-    }
 }
 
 /// A redacted file that waits on the bot's disk to be sent to Slack.

@@ -147,11 +147,9 @@ impl IdCounter {
 }
 
 /// A thread, named by its first message.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ThreadId {
-    #[serde(rename = "channel")]
     pub channel: ChannelId,
-    #[serde(rename = "root")]
     pub root: Ts,
 }
 

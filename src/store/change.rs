@@ -1,36 +1,33 @@
-//! Everything that is ever written.
+//! The changes that can be committed, which are all that is ever written.
 
-use rusqlite::{Connection, Params, Result};
+use rusqlite::{Connection, Result};
 
-use super::columns::{Json, Name};
+use super::columns::run;
 use super::outbox::{self, DeliveryProgress, OutboxRow, UnreadableRow};
-use super::retention::{QuietThread, RetentionAction};
-use super::state::write_parts;
-use super::{Flag, SlackCheckpoint};
-use crate::conversation::{
-    Author, ChannelId, HistoryRecord, MessageState, SavedState, Stop, StopCoverage, StopId, ThreadId, Time, Ts, Write,
-};
+use super::retention::{self, QuietThread, RetentionAction};
+use super::{Flag, SlackCheckpoint, history, state};
+use crate::conversation::{ChannelId, HistoryRecord, SavedState, Stop, ThreadId, Time, Ts, Write};
 
-/// How many rows of each table one pruning removes, so that it holds up no commit for long.
-const PRUNE_BATCH: u32 = 200;
-/// A message's text is stored apart from its state if it is longer than this.
-const SHORT_TEXT_BYTES: usize = 1000;
-
+/// A change to the database, which is made whole or not at all.
 #[derive(Clone, Debug)]
 pub enum Change {
+    /// Saves a thread's state, history and writes.
     Thread(Box<ThreadChange>),
+    /// Saves how far a row of the outbox has come.
     Delivery(DeliveryProgress),
     /// Sets how many crashes count against a row of the outbox if the bot goes down now.
-    Crashes {
-        row: i64,
-        count: u32,
-    },
+    Crashes { row: i64, count: u32 },
+    /// Parks a row of the outbox that can't be read.
     ParkUnreadable(UnreadableRow),
-    /// The receipt of a `/stop` that found nothing to stop.
+    /// Saves the receipt of a `/stop` that found nothing to stop.
     IdleStop(ChannelId, Stop, Time),
+    /// Notes that the thread has missed nothing before that moment.
     CaughtUp(ThreadId, Ts),
+    /// Lets go of something of a thread that has long been quiet.
     Retention(QuietThread, RetentionAction),
+    /// Sets a flag as of that moment, or clears it.
     Flag(Flag, Option<Time>),
+    /// Saves how far the bot has heard from Slack.
     SlackCheckpoint(SlackCheckpoint),
     /// Removes some of the history from before then.
     Prune(Time),
@@ -42,7 +39,9 @@ pub struct ThreadChange {
     pub thread: ThreadId,
     /// The state that is stored, from which only the differences are written.
     pub before: SavedState,
+    /// The new state.
     pub saved: SavedState,
+    /// The thread has missed nothing before this moment.
     pub caught_up: Ts,
     pub records: Vec<HistoryRecord>,
     pub writes: Vec<Write>,
@@ -50,16 +49,21 @@ pub struct ThreadChange {
     pub durability: Durability,
 }
 
+/// What a commit survives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Durability {
-    /// It survives a crash of the bot, and a power cut only once a later commit has been synced.
+    /// A crash of the bot. It survives a power cut only once a later commit has been synced.
     Relaxed,
+    /// A power cut too.
     Synced,
 }
 
+/// What came of a change.
 #[derive(Debug, Default)]
 pub struct Applied {
+    /// The rows that it added to the outbox.
     pub outgoing: Vec<OutboxRow>,
+    /// How many old rows it removed.
     pub pruned: usize,
     /// The files in the spool that no row names any more.
     pub(super) released: Vec<String>,
@@ -75,135 +79,36 @@ impl Change {
         }
     }
 
+    /// Makes the change within the caller's transaction.
     pub(super) fn apply(&self, db: &Connection) -> Result<Applied> {
+        let mut applied = Applied::default();
         match self {
-            Self::Thread(change) => return change.apply(db),
-            Self::Prune(before) => return prune(db, *before),
-            Self::Delivery(delivery) => return delivery.apply(db),
-            Self::ParkUnreadable(unreadable) => return unreadable.set_aside(db),
+            Self::Thread(change) => change.apply(db, &mut applied)?,
+            Self::Delivery(progress) => progress.apply(db, &mut applied)?,
             Self::Crashes { row, count } => run(db, "UPDATE outbox SET crashes = ? WHERE id = ?", (count, row))?,
-            Self::IdleStop(channel, stop, at) => {
-                let nowhere = ThreadId { channel: channel.clone(), root: Ts(0) };
-                write_record(db, &nowhere, &HistoryRecord::StopRefused(stop.clone()), *at)?
-            }
+            Self::ParkUnreadable(row) => row.park(db, &mut applied)?,
+            Self::IdleStop(channel, stop, at) => history::write_idle_stop(db, channel, stop, *at)?,
             Self::CaughtUp(ThreadId { channel, root }, ts) => {
                 run(db, "UPDATE threads SET caught_up = ?3 WHERE channel = ?1 AND root = ?2", (channel, root, ts))?
             }
-            Self::Retention(quiet, step) => step.apply(db, quiet)?,
-            Self::Flag(flag, set_at) => flag.write(db, *set_at).map(|()| 0)?,
-            Self::SlackCheckpoint(checkpoint) => checkpoint.write(db).map(|()| 0)?,
-        };
-        Ok(Applied::default())
-    }
-}
-
-impl ThreadChange {
-    fn apply(&self, db: &Connection) -> Result<Applied> {
-        let Self { thread, before, saved, caught_up, at, .. } = self;
-        let (head, parts) = saved.clone().split();
-        write_parts(db, thread, &before.clone().split().1, &parts)?;
-        run(
-            db,
-            "INSERT INTO threads (channel, root, state, opened, unfinished, caught_up, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
-             ON CONFLICT DO UPDATE SET state = ?3, opened = ?4, unfinished = ?5, caught_up = ?6, at = ?7, tidied = 0",
-            (&thread.channel, thread.root, Json(head), saved.opened().is_some(), saved.is_unfinished(), caught_up, at),
-        )?;
-        for record in &self.records {
-            write_record(db, thread, record, *at)?;
-        }
-        let mut applied = Applied::default();
-        for write in &self.writes {
-            outbox::enqueue(db, thread, write, *at, &mut applied)?;
+            Self::Retention(quiet, action) => action.apply(db, quiet)?,
+            Self::Flag(flag, set_at) => flag.write(db, *set_at)?,
+            Self::SlackCheckpoint(checkpoint) => checkpoint.write(db)?,
+            Self::Prune(before) => retention::prune(db, *before, &mut applied)?,
         }
         Ok(applied)
     }
 }
 
-fn write_record(
-    db: &Connection,
-    ThreadId { channel, root }: &ThreadId,
-    record: &HistoryRecord,
-    at: Time,
-) -> Result<usize> {
-    let write_receipt = |id: StopId, Stop { key, by, source, .. }: &Stop, coverage: &StopCoverage| {
-        let sql = "INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)";
-        run(db, sql, (channel, root, id, key, by.name_unless_system(), Name(source), Json(coverage), at))
-    };
-    match record {
-        HistoryRecord::Message { ts, client_id, author, text, state } => {
-            let author = author.as_ref().map(|author| match author {
-                Author::Person(user) => user.as_str(),
-                Author::App(name) => name,
-                Author::Agent => "agent",
-            });
-            // What the bot refused is not its to keep.
-            let text = if *state == MessageState::Refused { "" } else { text };
-            let sql = "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-            let inserted = run(db, sql, (channel, root, ts, client_id, author, short(text), Name(state), at))?;
-            if inserted > 0 { write_long_text(db, channel, *ts, text) } else { Ok(0) }
+impl ThreadChange {
+    fn apply(&self, db: &Connection, applied: &mut Applied) -> Result<()> {
+        state::write_state(db, self)?;
+        for record in &self.records {
+            history::write_record(db, &self.thread, record, self.at)?;
         }
-        HistoryRecord::MessageMoved { ts, state } => {
-            run(db, "UPDATE messages SET state = ? WHERE channel = ? AND ts = ?", (Name(state), channel, ts))
+        for write in &self.writes {
+            outbox::enqueue(db, &self.thread, write, self.at, applied)?;
         }
-        HistoryRecord::MessageEdited { ts, text } => {
-            run(db, "DELETE FROM long_texts WHERE channel = ? AND ts = ?", (channel, ts))?;
-            let updated =
-                run(db, "UPDATE messages SET text = ? WHERE channel = ? AND ts = ?", (short(text), channel, ts))?;
-            if updated > 0 { write_long_text(db, channel, *ts, text) } else { Ok(0) }
-        }
-        HistoryRecord::TurnBegan { turn: id, requester } => run(
-            db,
-            "INSERT INTO turns VALUES (?, ?, ?, ?, NULL, NULL, ?)",
-            (channel, root, id, requester.to_string(), at),
-        ),
-        HistoryRecord::TurnEnded { turn: id, outcome } => {
-            let sql = "UPDATE turns SET outcome = ?, ended_at = ? WHERE channel = ? AND root = ? AND id = ?";
-            run(db, sql, (Name(outcome), at, channel, root, id))
-        }
-        HistoryRecord::CardOpened { post: id, subject } => {
-            run(db, "INSERT INTO approvals VALUES (?, ?, ?, ?, NULL, NULL, ?)", (channel, root, id, Json(subject), at))
-        }
-        HistoryRecord::CardClosed { post: id, outcome: closing } => {
-            let sql = "UPDATE approvals SET closing = ?, closed_at = ? WHERE channel = ? AND root = ? AND id = ?";
-            run(db, sql, (Json(closing), at, channel, root, id))
-        }
-        HistoryRecord::StopSaved { id, stop, coverage } => write_receipt(*id, stop, coverage),
-        HistoryRecord::StopRefused(stop) => write_receipt(StopId(0), stop, &StopCoverage::default()),
-        HistoryRecord::StopSettled { id, receipt: result } => {
-            let sql = "UPDATE receipts SET result = ?, settled_at = ? WHERE channel = ? AND root = ? AND id = ?";
-            run(db, sql, (Json(result), at, channel, root, id))
-        }
+        Ok(())
     }
-}
-
-/// What a message's own row holds of its text.
-fn short(text: &str) -> &str {
-    if text.len() > SHORT_TEXT_BYTES { "" } else { text }
-}
-
-/// Stores a text that is too long for its message's row.
-fn write_long_text(db: &Connection, channel: &ChannelId, ts: Ts, text: &str) -> Result<usize> {
-    if text.len() <= SHORT_TEXT_BYTES {
-        return Ok(0);
-    }
-    run(db, "INSERT INTO long_texts VALUES (?, ?, ?)", (channel, ts, text))
-}
-
-fn prune(db: &Connection, before: Time) -> Result<Applied> {
-    let mut applied = outbox::prune(db, before)?;
-    for table in ["messages", "turns", "approvals", "receipts", "posts", "reactions"] {
-        let sql = format!(
-            "DELETE FROM {table} WHERE rowid IN (
-                SELECT rowid FROM {table} AS old
-                WHERE rowid < coalesce((SELECT rowid FROM {table} WHERE at >= ?1 ORDER BY rowid LIMIT 1), 1 << 62)
-                AND NOT EXISTS (SELECT 1 FROM threads WHERE channel = old.channel AND root = old.root AND unfinished)
-                LIMIT {PRUNE_BATCH})"
-        );
-        applied.pruned += db.execute(&sql, [before])?;
-    }
-    Ok(applied)
-}
-
-pub(super) fn run(db: &Connection, sql: &str, params: impl Params) -> Result<usize> {
-    db.prepare_cached(sql)?.execute(params)
 }

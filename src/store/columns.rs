@@ -1,12 +1,13 @@
-//! How the core's types sit in SQLite's columns.
+//! How the core's types are written to SQLite's columns, and read from them.
 
-use rusqlite::Row;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
+use rusqlite::{Connection, Params, Row};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
 use crate::conversation::{ChannelId, PostId, ReceiptKey, StopId, ThreadId, Time, Ts, TurnId, UserId};
 
+/// Stores each id as the number or the text that it wraps.
 macro_rules! columns {
     (numbers: $($number:ident),*; texts: $($text:ident),*) => {
         $(
@@ -40,6 +41,7 @@ macro_rules! columns {
 
 columns!(numbers: Ts, Time, PostId, StopId, TurnId; texts: ChannelId, UserId, ReceiptKey);
 
+/// A value that is stored as JSON.
 pub struct Json<T>(pub T);
 
 impl<T: Serialize> ToSql for Json<T> {
@@ -54,7 +56,7 @@ impl<T: DeserializeOwned> FromSql for Json<T> {
     }
 }
 
-/// A variant without fields, by its bare name.
+/// A variant without fields, which is stored as its bare name.
 pub struct Name<T>(pub T);
 
 impl<T: Serialize> ToSql for Name<T> {
@@ -74,6 +76,13 @@ fn unwritable(error: serde_json::Error) -> rusqlite::Error {
     rusqlite::Error::ToSqlConversionFailure(error.into())
 }
 
+/// Runs a statement that gives no rows, and keeps it prepared.
+pub fn run(db: &Connection, sql: &str, params: impl Params) -> rusqlite::Result<()> {
+    db.prepare_cached(sql)?.execute(params)?;
+    Ok(())
+}
+
+/// The thread that a row's `channel` and `root` name.
 pub fn thread(row: &Row) -> rusqlite::Result<ThreadId> {
     Ok(ThreadId { channel: row.get("channel")?, root: row.get("root")? })
 }

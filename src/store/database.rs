@@ -4,21 +4,22 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
-use rusqlite_migration::{M, Migrations};
 use tokio::sync::watch;
 
 use super::health::{DatabaseHealth, classify};
 use super::lock::{self, private_file};
+use super::migrations::{self, CURRENT_FORMAT};
 use super::{Applied, Change, Durability, Error, Result};
 
 /// The database's name in `storage.dir`.
 const FILE: &str = "turnwatch.db";
-const FORMAT: usize = 2;
-/// How long to wait for another program's lock. It is short enough that a Stop which
-/// can't be saved is refused within the 3 s that Slack waits.
+/// How long to wait for another program's lock. A Stop that can't be saved must be refused within the 3 s that Slack waits.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 /// The size of SQLite's page cache. The system's own cache holds the rest.
 const CACHE_KIB: i64 = 256;
+/// The settings of the connection that writes.
+const WRITER_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+                               PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;";
 
 /// A connection to the database. Its queries are in the other files of this module, by subject.
 #[derive(Debug)]
@@ -40,14 +41,11 @@ impl Database {
         // SQLite gives its side files the same mode.
         private_file(&path)?;
         let mut database = Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        database
-            .connection
-            .execute_batch(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-             PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;",
-            )
-            .map_err(|error| classify(&database.path, error))?;
-        if let Err(error) = database.migrate(dir) {
+        database.connection.execute_batch(WRITER_SETTINGS).map_err(|error| classify(&database.path, error))?;
+        if (1..CURRENT_FORMAT).contains(&database.format()?) {
+            tracing::info!("upgrading the database to format {CURRENT_FORMAT}");
+        }
+        if let Err(error) = migrations::upgrade(&mut database.connection, dir) {
             // An upgrade that meets damage does not name it as the cause.
             database.verify()?;
             return Err(error);
@@ -59,7 +57,7 @@ impl Database {
     #[cfg(test)]
     pub fn in_memory() -> Self {
         let mut database = Self::connect(":memory:".into(), OpenFlags::SQLITE_OPEN_READ_WRITE).unwrap();
-        database.migrate(Path::new("")).unwrap();
+        migrations::upgrade(&mut database.connection, Path::new("")).unwrap();
         database.path = database.scratch.insert(tempfile::tempdir().unwrap()).path().join(FILE);
         database
     }
@@ -88,20 +86,15 @@ impl Database {
     /// drains and backs up before an upgrade.
     pub fn read_only(dir: &Path) -> Result<Self> {
         let database = Self::read_any_format(dir)?;
-        match database.format()? {
-            0 => return Err(Error::Empty(database.path)),
-            // Format 1 keeps nothing apart from its rows. These empty tables last only as long as this connection.
-            1 => database.connection.execute_batch(
-                "PRAGMA temp_store = MEMORY;
-                 CREATE TEMP TABLE thread_parts (channel, root, kind, number, value);
-                 CREATE TEMP TABLE long_texts (channel, ts, text);",
-            )?,
-            _ => {}
+        let format = database.format()?;
+        if format == 0 {
+            return Err(Error::Empty(database.path));
         }
+        migrations::show_as_current(&database.connection, format)?;
         Ok(database)
     }
 
-    /// Opens the database for reading, also one that is still to be upgraded.
+    /// Opens the file for reading as it is, whatever its format.
     pub(super) fn read_any_format(dir: &Path) -> Result<Self> {
         let path = dir.join(FILE);
         if !path.try_exists().map_err(Error::file(&path))? {
@@ -110,8 +103,9 @@ impl Database {
         Self::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
     }
 
+    /// Whether the file is still to be upgraded.
     pub(super) fn is_older(&self) -> Result<bool> {
-        Ok(self.format()? < FORMAT)
+        Ok(self.format()? < CURRENT_FORMAT)
     }
 
     fn connect(path: PathBuf, flags: OpenFlags) -> Result<Self> {
@@ -127,8 +121,8 @@ impl Database {
             scratch: None,
         };
         let found = database.format()?;
-        if found > FORMAT {
-            return Err(Error::Newer { path: database.path, found, known: FORMAT });
+        if found > CURRENT_FORMAT {
+            return Err(Error::Newer { path: database.path, found, known: CURRENT_FORMAT });
         }
         database.connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
         Ok(database)
@@ -138,17 +132,6 @@ impl Database {
     fn format(&self) -> Result<usize> {
         let format = self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
         Ok(format.map_err(|error| classify(&self.path, error))? as usize)
-    }
-
-    fn migrate(&mut self, dir: &Path) -> Result<()> {
-        let dir = dir.to_owned();
-        let migrations = Migrations::new(vec![
-            M::up(include_str!("migrations/1.sql")),
-            M::up_with_hook(include_str!("migrations/2.sql"), move |db| {
-                Ok(super::identity::record_former_id(db, &dir)?)
-            }),
-        ]);
-        Ok(migrations.to_latest(&mut self.connection).map_err(Box::new)?)
     }
 
     /// Reads the whole file, and fails if it is damaged.
@@ -183,10 +166,12 @@ impl Database {
         if to.try_exists().map_err(Error::file(to))? {
             return Err(Error::file(to)(std::io::Error::other("it exists already, and is left as it is")));
         }
+        // This connection may have views in the place of an older format's tables, and those break a VACUUM.
+        let source = Self::connect(self.path.clone(), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         let partial = to.with_added_extension(format!("{}.partial", std::process::id()));
         let file = private_file(&partial)?;
         let copy_and_rename = || {
-            self.connection.execute("VACUUM INTO ?", [partial.to_string_lossy()])?;
+            source.connection.execute("VACUUM INTO ?", [partial.to_string_lossy()])?;
             file.sync_all().map_err(Error::file(to))?;
             std::fs::rename(&partial, to).map_err(Error::file(to))
         };

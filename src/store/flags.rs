@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 
-use super::change::run;
+use super::columns::run;
 use super::{Database, Result};
 use crate::conversation::{ClockOffset, Time, Ts};
 
@@ -34,7 +34,7 @@ impl Flag {
     pub(super) fn write(self, db: &Connection, set_at: Option<Time>) -> rusqlite::Result<()> {
         match set_at {
             Some(at) => write_value(db, self.stored_name(), at.0),
-            None => run(db, "DELETE FROM marks WHERE name = ?", [self.stored_name()]).map(drop),
+            None => run(db, "DELETE FROM marks WHERE name = ?", [self.stored_name()]),
         }
     }
 }
@@ -84,5 +84,5 @@ impl Database {
 }
 
 fn write_value(db: &Connection, name: &str, millis: i64) -> rusqlite::Result<()> {
-    run(db, "INSERT OR REPLACE INTO marks VALUES (?, ?)", (name, millis)).map(drop)
+    run(db, "INSERT OR REPLACE INTO marks VALUES (?, ?)", (name, millis))
 }

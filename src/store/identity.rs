@@ -1,9 +1,5 @@
 //! The id that tells this bot's processes, containers and volumes from those of other bots on the same machine.
 
-use std::path::Path;
-
-use rusqlite::Connection;
-
 use super::{Database, Error, Result};
 use crate::conversation::{ThreadId, Ts};
 
@@ -48,13 +44,4 @@ impl Database {
         })?;
         identity.ok_or_else(|| Error::Damaged { path: self.path.clone(), cause: "it has no bot id".into() })
     }
-}
-
-/// Records the id that format 1 derived from the folder `dir`, if there are threads that may have used it.
-pub(super) fn record_former_id(db: &Connection, dir: &Path) -> rusqlite::Result<()> {
-    let hash = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, dir.as_os_str().as_encoded_bytes()).simple().to_string();
-    let sql = "UPDATE bot SET former_id = ?, former_newest_root = (SELECT max(root) FROM threads)
-               WHERE EXISTS (SELECT 1 FROM threads)";
-    db.execute(sql, [&hash[..12]])?;
-    Ok(())
 }

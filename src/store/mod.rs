@@ -11,6 +11,7 @@ mod health;
 mod history;
 mod identity;
 mod lock;
+mod migrations;
 mod outbox;
 mod queries;
 mod retention;

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
-use super::change::run;
-use super::columns::{Json, thread};
+use super::columns::{Json, run, thread};
 use super::{Applied, Database};
 use crate::conversation::notice::Notice;
 use crate::conversation::{FileContent, PostId, StatusReaction, ThreadId, Time, Ts, Write};
 
-/// Begins the subject of a row that has been set aside, so that no newer write takes its place.
-const SET_ASIDE: &str = "unreadable";
+/// Begins the subject of a row that was parked as unreadable, so that no newer write takes its place.
+const UNREADABLE_PREFIX: &str = "unreadable";
 
 /// A row of the outbox.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OutboxRow {
+    /// A newer write about the same subject gets a new id.
     pub id: i64,
     pub thread: ThreadId,
     pub write: Arc<Write>,
@@ -24,6 +24,7 @@ pub struct OutboxRow {
     pub form: Fallbacks,
     /// How often in a row the bot has gone down while it was rendering this.
     pub crashes: u32,
+    /// When the first write about this subject was made.
     pub at: Time,
 }
 
@@ -55,6 +56,17 @@ pub struct UnreadableRow {
     pub cause: String,
 }
 
+/// A write that Slack refuses for good, or that can't be read.
+#[derive(Debug)]
+pub struct ParkedRow {
+    pub thread: ThreadId,
+    /// What [`Write::subject`] gave.
+    pub subject: String,
+    pub reason: String,
+    pub at: Time,
+}
+
+/// Adds a write to the outbox, in the place of any earlier one about the same subject.
 pub(super) fn enqueue(
     db: &Connection,
     thread: &ThreadId,
@@ -85,11 +97,13 @@ pub(super) fn enqueue(
 }
 
 impl DeliveryProgress {
-    /// A row that has been replaced meanwhile is left alone, but where its post landed still counts.
-    pub(super) fn apply(&self, db: &Connection) -> Result<Applied> {
-        self.note_place(db)?;
+    /// Saves the progress. A row that has been replaced meanwhile is left alone, but where its post landed still counts.
+    pub(super) fn apply(&self, db: &Connection, applied: &mut Applied) -> Result<()> {
+        self.save_place(db)?;
         let parked = match &self.end {
-            Some(Ok(())) => return delete(db, "DELETE FROM outbox WHERE id = ? RETURNING spooled", self.row.id),
+            Some(Ok(())) => {
+                return delete(db, "DELETE FROM outbox WHERE id = ? RETURNING spooled", self.row.id, applied);
+            }
             Some(Err(reason)) => Some(reason),
             None => None,
         };
@@ -97,11 +111,11 @@ impl DeliveryProgress {
         // The crashes of the usual rendering do not count against the raw one.
         let sql = "UPDATE outbox SET part = ?1, plain_from = ?2, raw_from = ?3, upload_refusal = ?4, parked = ?5,
                    crashes = CASE WHEN raw_from IS ?3 THEN crashes ELSE 0 END WHERE id = ?6";
-        run(db, sql, params![self.row.part, plain_from, raw_from, upload_refusal, parked, self.row.id])?;
-        Ok(Applied::default())
+        run(db, sql, params![self.row.part, plain_from, raw_from, upload_refusal, parked, self.row.id])
     }
 
-    fn note_place(&self, db: &Connection) -> Result<usize> {
+    /// Saves where the post is in Slack, or whether the reaction may be there.
+    fn save_place(&self, db: &Connection) -> Result<()> {
         let OutboxRow { thread: ThreadId { channel, root }, write, at, .. } = &self.row;
         match (write.post(), &**write, self.posted) {
             (Some(post), _, Some(ts)) => {
@@ -117,60 +131,79 @@ impl DeliveryProgress {
                 let sql = "DELETE FROM reactions WHERE channel = ? AND root = ? AND subject = ?";
                 run(db, sql, (channel, root, write.subject()))
             }
-            _ => Ok(0),
+            _ => Ok(()),
         }
     }
 }
 
 impl UnreadableRow {
     /// Parks the row for good, and tells its thread if it was about a post.
-    pub(super) fn set_aside(&self, db: &Connection) -> Result<Applied> {
-        let mut applied = Applied::default();
+    pub(super) fn park(&self, db: &Connection, applied: &mut Applied) -> Result<()> {
         let read = |row: &Row| Ok((thread(row)?, row.get("subject")?, row.get("part")?, row.get("at")?));
         let found: Result<(ThreadId, String, i64, Time)> =
             db.query_row("SELECT * FROM outbox WHERE id = ?", [self.id], read);
         let sql = "UPDATE outbox SET subject = ?1 || ' ' || id || ': ' || subject, parked = ?2 WHERE id = ?3";
-        run(db, sql, (SET_ASIDE, format!("this version of turnwatch can't read it: {:.200}", self.cause), self.id))?;
+        run(
+            db,
+            sql,
+            (UNREADABLE_PREFIX, format!("this version of turnwatch can't read it: {:.200}", self.cause), self.id),
+        )?;
         if let Ok((thread, subject, parts_posted, at)) = found
             && let Some(Ok(post)) = subject.strip_prefix("post ").map(str::parse)
         {
             // The notice takes the post's place, buttons and all, unless some of that has been delivered. Then it needs
             // a number of its own, and a thread counts its posts from the other end.
             let post = if parts_posted == 0 { post } else { u32::MAX - post };
-            enqueue(db, &thread, &Write::Show { post: PostId(post), notice: Notice::Unreadable }, at, &mut applied)?;
+            enqueue(db, &thread, &Write::Show { post: PostId(post), notice: Notice::Unreadable }, at, applied)?;
         }
-        Ok(applied)
+        Ok(())
     }
 }
 
 /// Removes the parked rows from before then.
-pub(super) fn prune(db: &Connection, before: Time) -> Result<Applied> {
-    let mut applied = delete(db, "DELETE FROM outbox WHERE parked IS NOT NULL AND at < ? RETURNING spooled", before.0)?;
-    applied.pruned = db.changes() as usize;
-    Ok(applied)
+pub(super) fn prune(db: &Connection, before: Time, applied: &mut Applied) -> Result<()> {
+    delete(db, "DELETE FROM outbox WHERE parked IS NOT NULL AND at < ? RETURNING spooled", before.0, applied)?;
+    applied.pruned += db.changes() as usize;
+    Ok(())
 }
 
-fn delete(db: &Connection, sql: &str, parameter: i64) -> Result<Applied> {
+/// Runs a statement that deletes rows and returns their `spooled`, and releases those files.
+fn delete(db: &Connection, sql: &str, parameter: i64, applied: &mut Applied) -> Result<()> {
     let mut statement = db.prepare_cached(sql)?;
-    // A name that is damaged can't be that of a file.
-    let keys: Vec<Option<String>> =
-        statement.query_map([parameter], |row| Ok(row.get(0).ok()))?.collect::<Result<_>>()?;
-    Ok(Applied { released: keys.into_iter().flatten().collect(), ..Applied::default() })
+    let mut deleted = statement.query([parameter])?;
+    while let Some(row) = deleted.next()? {
+        // NULL names no file, and neither does a damaged text.
+        applied.released.extend(row.get::<_, String>(0).ok());
+    }
+    Ok(())
 }
 
 impl Database {
-    /// Everything that is owed to Slack, parked or not, oldest first. A row that can't be read comes as that, until it
-    /// has been set aside.
+    /// Everything that is owed to Slack, parked or not, oldest first. A row that can't be read is an error, until
+    /// it has been parked for that.
     pub fn outbox_rows(&self) -> super::Result<Vec<std::result::Result<OutboxRow, UnreadableRow>>> {
         let rows = self.all("SELECT * FROM outbox ORDER BY id", [], |row| {
-            let is_set_aside = row.get_ref("subject")?.as_bytes()?.starts_with(SET_ASIDE.as_bytes());
-            Ok(match outgoing(row) {
-                Ok(outgoing) => Some(Ok(outgoing)),
-                Err(_) if is_set_aside => None,
+            let is_parked_as_unreadable = row.get_ref("subject")?.as_bytes()?.starts_with(UNREADABLE_PREFIX.as_bytes());
+            Ok(match read_row(row) {
+                Ok(readable) => Some(Ok(readable)),
+                Err(_) if is_parked_as_unreadable => None,
                 Err(error) => Some(Err(UnreadableRow { id: row.get("id")?, cause: cause(&error) })),
             })
         })?;
         Ok(rows.into_iter().flatten().collect())
+    }
+
+    /// The parked rows, oldest first.
+    pub fn parked(&self) -> super::Result<Vec<ParkedRow>> {
+        let sql = "SELECT channel, root, subject, parked, at FROM outbox WHERE parked IS NOT NULL ORDER BY id";
+        self.all(sql, [], |row| {
+            Ok(ParkedRow {
+                thread: thread(row)?,
+                subject: row.get("subject")?,
+                reason: row.get("parked")?,
+                at: row.get("at")?,
+            })
+        })
     }
 
     /// The rows that can be read.
@@ -185,7 +218,8 @@ impl Database {
             Write::Show { post, .. } | Write::Remove(post) | Write::Upload { post, .. } => self.posted(thread, *post),
             Write::AddReaction { message: ts, .. } | Write::RemoveReaction { message: ts, .. } => {
                 let sql = "SELECT 1 FROM reactions WHERE channel = ? AND root = ? AND subject = ?";
-                Ok(self.any(sql, (&thread.channel, thread.root, write.subject()))?.then_some(*ts))
+                let may_be_there = self.any(sql, (&thread.channel, thread.root, write.subject()))?;
+                Ok(if may_be_there { Some(*ts) } else { None })
             }
             Write::Status(_) => Ok(None),
         }
@@ -197,7 +231,7 @@ impl Database {
     }
 }
 
-fn outgoing(row: &Row) -> Result<OutboxRow> {
+fn read_row(row: &Row) -> Result<OutboxRow> {
     let Json(mut write) = row.get("write")?;
     if let Write::Upload { file, .. } = &mut write
         && let FileContent::Blob(bytes) = &mut file.content
@@ -219,7 +253,7 @@ fn outgoing(row: &Row) -> Result<OutboxRow> {
     })
 }
 
-/// Where the row went wrong. The parser's own words could quote a secret from it.
+/// Says where a row can't be read. The parser's own words could quote a secret from it.
 fn cause(error: &rusqlite::Error) -> String {
     if let rusqlite::Error::FromSqlConversionFailure(_, _, error) = error
         && let Some(error) = error.downcast_ref::<serde_json::Error>()

@@ -1,14 +1,16 @@
-//! The rows of threads that have long been quiet: finding them, taking their text out, and deleting them.
+//! Retention: removing old history, and letting go of threads that have long been quiet.
 
 use rusqlite::Connection;
 
-use super::columns::{Json, thread};
+use super::columns::{Json, run, thread};
 use super::state::write_parts;
-use super::{Database, Result};
+use super::{Applied, Database, Result, outbox};
 use crate::conversation::{SavedState, ThreadId, Time};
 
 /// How many threads one look-up gives.
-const BATCH: u32 = 100;
+const THREAD_BATCH: u32 = 100;
+/// How many rows of each table one pruning removes, so that it holds up no commit for long.
+const PRUNE_BATCH: u32 = 200;
 
 /// A thread with no unfinished work, as it was when it was looked up.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +50,7 @@ impl Database {
             "NOT tidied AND (at, rowid) > (?2, ?3) ORDER BY at, rowid"
         };
         let sql = format!(
-            "SELECT channel, root, at, tidied, rowid FROM threads WHERE at < ?1 AND NOT unfinished AND {following} LIMIT {BATCH}"
+            "SELECT channel, root, at, tidied, rowid FROM threads WHERE at < ?1 AND NOT unfinished AND {following} LIMIT {THREAD_BATCH}"
         );
         let (at, row) = after.map_or((Time(i64::MIN), 0), |last| (last.at, last.row));
         self.all(&sql, (before, at, row), |row| {
@@ -64,7 +66,7 @@ impl Database {
 }
 
 impl RetentionAction {
-    pub(super) fn apply(&self, db: &Connection, quiet: &QuietThread) -> rusqlite::Result<usize> {
+    pub(super) fn apply(&self, db: &Connection, quiet: &QuietThread) -> rusqlite::Result<()> {
         const UNCHANGED: &str = "channel = ?1 AND root = ?2 AND at = ?3";
         let ThreadId { channel, root } = &quiet.thread;
         let key = (channel, root, quiet.at);
@@ -72,21 +74,38 @@ impl RetentionAction {
             Self::Forget(saved) => {
                 let sql = format!("UPDATE threads SET state = ?4 WHERE {UNCHANGED}");
                 let (head, parts) = SavedState::clone(saved).split();
-                let updated = db.execute(&sql, (channel, root, quiet.at, Json(head)))?;
-                if updated > 0 {
+                run(db, &sql, (channel, root, quiet.at, Json(head)))?;
+                if db.changes() > 0 {
                     write_parts(db, &quiet.thread, &[], &parts)?;
                 }
-                Ok(updated)
+                Ok(())
             }
-            Self::Tidied => db.execute(&format!("UPDATE threads SET tidied = 1 WHERE {UNCHANGED}"), key),
+            Self::Tidied => run(db, &format!("UPDATE threads SET tidied = 1 WHERE {UNCHANGED}"), key),
             Self::Delete => {
                 // If the bot is called into the thread again, its ids start over, and must not meet the old ones.
                 let unreferenced = ["turns", "approvals", "receipts", "posts", "outbox"]
                     .map(|table| format!(" AND NOT EXISTS (SELECT 1 FROM {table} WHERE channel = ?1 AND root = ?2)"));
-                db.execute(&format!("DELETE FROM threads WHERE {UNCHANGED}{}", unreferenced.concat()), key)
+                run(db, &format!("DELETE FROM threads WHERE {UNCHANGED}{}", unreferenced.concat()), key)
             }
         }
     }
+}
+
+/// Removes the parked rows from before then, and a batch of the history, except that of unfinished threads.
+pub(super) fn prune(db: &Connection, before: Time, applied: &mut Applied) -> rusqlite::Result<()> {
+    outbox::prune(db, before, applied)?;
+    for table in ["messages", "turns", "approvals", "receipts", "posts", "reactions"] {
+        // Row ids follow `at`, so the old rows are those before the first one that is recent.
+        let sql = format!(
+            "DELETE FROM {table} WHERE rowid IN (
+                SELECT rowid FROM {table} AS old
+                WHERE rowid < coalesce((SELECT rowid FROM {table} WHERE at >= ?1 ORDER BY rowid LIMIT 1), 1 << 62)
+                AND NOT EXISTS (SELECT 1 FROM threads WHERE channel = old.channel AND root = old.root AND unfinished)
+                LIMIT {PRUNE_BATCH})"
+        );
+        applied.pruned += db.execute(&sql, [before])?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,22 +1,25 @@
 //! A thread's saved state in the database: a small head in the thread's row, and a row for each of its parts.
 //!
-//! Format 1 had the whole state in the head. Such a thread gets its rows with its next commit.
+//! A thread from format 1 still has its parts in its head, and gets their rows with its next commit.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::Connection;
 
-use super::columns::Json;
-use super::{Database, Result};
+use super::columns::{Json, run};
+use super::{Database, Result, ThreadChange};
 use crate::conversation::{SavedState, StatePart, StatePartKey, ThreadId, Ts};
 
+/// A thread as the database has it.
 #[derive(Debug)]
 pub struct StoredThread {
     pub saved: SavedState,
+    /// The thread has missed nothing before this moment.
     pub caught_up: Ts,
 }
 
 impl Database {
+    /// Loads a thread, if anything is stored for it.
     pub fn thread(&self, ThreadId { channel, root }: &ThreadId) -> Result<Option<StoredThread>> {
         // One statement sees one moment, also while another connection commits.
         let sql = "SELECT '' AS kind, 0 AS number, state, caught_up FROM threads WHERE channel = ?1 AND root = ?2
@@ -35,6 +38,18 @@ impl Database {
     }
 }
 
+/// Saves a thread's new state, which counts as activity.
+pub(super) fn write_state(db: &Connection, change: &ThreadChange) -> rusqlite::Result<()> {
+    let ThreadChange { thread, before, saved, caught_up, at, .. } = change;
+    let (_, parts_before) = before.clone().split();
+    let (head, parts) = saved.clone().split();
+    write_parts(db, thread, &parts_before, &parts)?;
+    let sql = "INSERT INTO threads (channel, root, state, opened, unfinished, caught_up, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+               ON CONFLICT DO UPDATE SET state = ?3, opened = ?4, unfinished = ?5, caught_up = ?6, at = ?7, tidied = 0";
+    let is_opened = saved.opened().is_some();
+    run(db, sql, (&thread.channel, thread.root, Json(head), is_opened, saved.is_unfinished(), caught_up, at))
+}
+
 /// Makes a thread's rows hold `parts`. A part that is stored and is the same as `before` is not written again.
 pub(super) fn write_parts(
     db: &Connection,
@@ -51,13 +66,13 @@ pub(super) fn write_parts(
         let key = part.key();
         let is_stored = outdated.remove(&key);
         if !is_stored || before.get(&key) != Some(&part) {
-            let mut write = db.prepare_cached("INSERT OR REPLACE INTO thread_parts VALUES (?, ?, ?, ?, ?)")?;
-            write.execute((channel, root, key.kind, key.number, Json(part)))?;
+            let sql = "INSERT OR REPLACE INTO thread_parts VALUES (?, ?, ?, ?, ?)";
+            run(db, sql, (channel, root, key.kind, key.number, Json(part)))?;
         }
     }
     for StatePartKey { kind, number } in outdated {
         let sql = "DELETE FROM thread_parts WHERE channel = ? AND root = ? AND kind = ? AND number = ?";
-        db.prepare_cached(sql)?.execute((channel, root, kind, number))?;
+        run(db, sql, (channel, root, kind, number))?;
     }
     Ok(())
 }
@@ -74,17 +89,17 @@ mod tests {
         ThreadId { channel: "C1".into(), root: Ts(1) }
     }
 
-    /// A state as format 1 wrote it, with a long message waiting at each of these moments.
+    /// A state that still has its parts in it, with a long message waiting at each of these moments.
     fn whole_state(moments: std::ops::Range<i64>) -> Value {
         let body = json!({"text": "x".repeat(40_000), "mentions": [], "files": []});
         let entry = |ts| {
             json!({
-                "ts": ts, "source": {"Message": ts}, "user": "U1", "delivery": "Waiting",
-                "request": {"Prompt": {"author": "U1", "body": body, "framing": "Plain"}},
-                "own_turn": false, "stopped": false, "marked": false, "drops": 0,
+                "source": {"message": {"ts": ts, "revised": ts}}, "requester": {"person": "U1"}, "delivery": "waiting",
+                "request": {"prompt": {"author": {"person": "U1"}, "body": body, "framing": "plain"}},
+                "needs_own_turn": false, "stopped": false, "has_waiting_reaction": false, "drops": 0,
             })
         };
-        json!({"queue": Vec::from_iter(moments.map(entry)), "unseen": ["findings"]})
+        json!({"queue": Vec::from_iter(moments.map(entry)), "passages": {"unseen": ["findings"]}})
     }
 
     fn state(moments: std::ops::Range<i64>) -> SavedState {

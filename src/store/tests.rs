@@ -7,8 +7,8 @@ use tempfile::tempdir;
 use super::*;
 use crate::conversation::notice::Notice;
 use crate::conversation::{
-    Actor, FileContent, HistoryRecord, MessageState, OutgoingFile, PostId, SavedState, SpooledFile, ThreadId, Time, Ts,
-    TurnId, Write,
+    Actor, FileContent, HistoryRecord, MessageState, OutgoingFile, PostId, SavedState, SpooledFile, Stop, StopSource,
+    StopTarget, ThreadId, Time, Ts, TurnId, Write,
 };
 
 fn thread() -> ThreadId {
@@ -152,4 +152,42 @@ fn format_1_may_have_a_reaction_on_each_message_without_an_outcome() {
         database.place_of(&thread(), &write).unwrap().is_some()
     };
     assert_eq!([1_800_000_000_000_007, 8, 9].map(may_have), [true, false, true]);
+}
+
+#[test]
+fn a_stop_that_format_1_saved_is_still_known_as_a_repeat() {
+    let dir = tempdir().unwrap();
+    std::fs::write(dir.path().join("turnwatch.db"), format_1_database()).unwrap();
+    let mut database = Database::open(dir.path()).unwrap();
+    let thread: ThreadId = "C0STOPPING-1748790007.743301".parse().unwrap();
+    let on = Ts(1_748_790_009_750_678);
+    let at = Ts(1_748_790_012_577_755);
+    let click = Stop::new(StopSource::Button, &"U0BEN000002".into(), on, Some(at), StopTarget::Newest);
+    assert!(database.has_receipt(&click.key, &thread).unwrap());
+
+    let command = Stop { key: "command:10877ce64eb34a32830612d5a18f7322".into(), ..click };
+    assert!(database.first_receipt(&command.key).unwrap().is_some());
+    database.commit([Change::IdleStop("C0IDLE".into(), command, Time(1))].iter()).unwrap();
+    let sql = "SELECT count(*) FROM receipts WHERE root IS NULL AND id IS NULL";
+    assert_eq!(database.connection.query_one(sql, [], |row| row.get(0)), Ok(1));
+}
+
+#[test]
+fn each_database_has_a_bot_id_of_its_own_and_older_threads_keep_their_volumes() {
+    let dir = tempdir().unwrap();
+    let fresh = Database::open(dir.path()).unwrap().bot_identity().unwrap();
+    assert!(fresh.former.is_none());
+    assert_eq!(Database::open(dir.path()).unwrap().bot_identity().unwrap().id, fresh.id);
+
+    std::fs::write(dir.path().join("turnwatch.db"), format_1_database()).unwrap();
+    let upgraded = Database::open(dir.path()).unwrap().bot_identity().unwrap();
+    assert_ne!(upgraded.id, fresh.id);
+    let volume_id = |thread: &str| upgraded.volume_id(&thread.parse().unwrap());
+    assert_eq!(volume_id("C0STOPPING-1748790007.743301"), upgraded.former.as_ref().unwrap().id);
+    assert_eq!(volume_id("C0STOPPING-1748799999.000001"), upgraded.id);
+}
+
+/// What the first release left when it was killed.
+fn format_1_database() -> Vec<u8> {
+    std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/formats/1/killed.db")).unwrap()
 }

@@ -21,19 +21,20 @@ pub fn entry(entry: &HistoryEntry) -> Value {
         HistoryItem::Turn { id, outcome, seconds } => {
             json!({"kind": "turn", "id": id.0, "outcome": outcome.map(MessageState::name), "seconds": seconds})
         }
-        HistoryItem::Approval { id, subject, closing, seconds } => json!({
+        HistoryItem::Card { post, subject, outcome, seconds } => json!({
             "kind": "approval",
-            "id": id.0,
+            "id": post.0,
             "subject": ask_subject(subject),
-            "closing": closing.as_ref().map(card_outcome),
+            "closing": outcome.as_ref().map(card_outcome),
             "seconds": seconds,
         }),
-        HistoryItem::Stop { id, way, target, result } => json!({
+        HistoryItem::Stop { id, source, coverage, receipt } => json!({
             "kind": "stop",
-            "id": id.0,
-            "way": way.name(),
-            "target": stop_coverage(target),
-            "result": result.as_ref().map(receipt),
+            // A refused Stop has no id, which this output gives as 0.
+            "id": id.map_or(0, |id| id.0),
+            "way": source.name(),
+            "target": stop_coverage(coverage),
+            "result": receipt.as_ref().map(stop_result),
         }),
     };
     value["at"] = json!(moment(entry.at));
@@ -84,7 +85,7 @@ fn stop_coverage(coverage: &StopCoverage) -> Value {
     })
 }
 
-fn receipt(receipt: &Receipt) -> Value {
+fn stop_result(receipt: &Receipt) -> Value {
     let by = match &receipt.cause {
         StopCause::OrderedBy(actor) => actor.name_unless_system(),
         StopCause::AccessLost(_) | StopCause::ThreadDeleted => None,

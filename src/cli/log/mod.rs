@@ -10,7 +10,7 @@ use super::print;
 use crate::config::ConfigSource;
 use crate::conversation::agent::{AskSubject, Reply};
 use crate::conversation::notice::CardOutcome;
-use crate::conversation::{MessageState, StopId, ThreadId};
+use crate::conversation::{MessageState, ThreadId};
 use crate::redact::Redactor;
 use crate::slack::inbound::parse_permalink;
 use crate::store::{Database, HistoryEntry, HistoryItem};
@@ -60,41 +60,41 @@ pub fn run(args: &LogArgs) -> anyhow::Result<()> {
 }
 
 /// People's and agents' text is quoted and escaped, so that none of it can drive the terminal.
-fn describe(happening: &HistoryItem, redactor: &Redactor) -> String {
+fn describe(item: &HistoryItem, redactor: &Redactor) -> String {
     let after = |seconds: &Option<u64>| seconds.map(|seconds| format!(" after {seconds}s")).unwrap_or_default();
-    match happening {
+    match item {
         HistoryItem::Message { state, text, .. } => {
             format!("message, {}: {:?}", state.name(), redactor.text(text))
         }
         HistoryItem::Turn { id, outcome, seconds } => {
             format!("turn {id}, {}{}", outcome.map_or("running", MessageState::name), after(seconds))
         }
-        HistoryItem::Approval { id, subject, closing, seconds } => {
+        HistoryItem::Card { post, subject, outcome, seconds } => {
             let subject = match subject {
                 AskSubject::Command(command) => format!("{:?}", redactor.text(command)),
                 other => redactor.text(&json::ask_subject(other).to_string()).replace(char::is_control, "?"),
             };
-            format!("approval {id}, {}{}: {subject}", closing.as_ref().map_or("open", closed), after(seconds))
+            format!("approval {post}, {}{}: {subject}", outcome.as_ref().map_or("open", closed), after(seconds))
         }
-        HistoryItem::Stop { id: StopId(0), way, .. } => {
-            format!("Stop ({}), refused since it could not be saved", way.name())
+        HistoryItem::Stop { id: None, source, .. } => {
+            format!("Stop ({}), refused since it could not be saved", source.name())
         }
-        HistoryItem::Stop { id, way, target, result } => {
-            let turn = target.turn.map_or("no turn".into(), |turn| format!("turn {turn}"));
-            let result = result.as_ref().map_or("under way".into(), |it| {
+        HistoryItem::Stop { id: Some(id), source, coverage, receipt } => {
+            let turn = coverage.turn.map_or("no turn".into(), |turn| format!("turn {turn}"));
+            let result = receipt.as_ref().map_or("under way".into(), |it| {
                 let verdict = if it.unconfirmed { "not confirmed" } else { "confirmed" };
                 format!(
                     "{verdict}, {} commands, {} helpers, {} withdrawn",
                     it.report.commands, it.report.helpers, it.withdrawn
                 )
             });
-            format!("Stop {id} ({}), aimed at {turn}: {result}", way.name())
+            format!("Stop {id} ({}), aimed at {turn}: {result}", source.name())
         }
     }
 }
 
-fn closed(closing: &CardOutcome) -> &'static str {
-    match closing {
+fn closed(outcome: &CardOutcome) -> &'static str {
+    match outcome {
         CardOutcome::Chosen { reply: Reply::Allow, .. } => "allowed",
         CardOutcome::Chosen { reply: Reply::AllowForThread, .. } => "allowed for the thread",
         CardOutcome::Chosen { reply: Reply::Deny, .. } => "denied",

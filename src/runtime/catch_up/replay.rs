@@ -94,7 +94,7 @@ impl ThreadReader {
     fn is_root_deletion_new(&self) -> store::Result<bool> {
         let database = self.store.read();
         let is_its_stop =
-            |entry: &HistoryEntry| matches!(entry.what, HistoryItem::Stop { way: StopSource::Deletion, .. });
+            |entry: &HistoryEntry| matches!(entry.what, HistoryItem::Stop { source: StopSource::Deletion, .. });
         let root_was_seen = database.thread_of_message(&self.thread.channel, self.thread.root)?.is_some();
         Ok(root_was_seen && !database.history(&self.thread)?.iter().any(is_its_stop))
     }

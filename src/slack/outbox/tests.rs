@@ -338,7 +338,7 @@ fn card(post: u32, closing: Option<CardOutcome>) -> Write {
 fn upload(post: u32) -> Write {
     Write::Upload {
         post: PostId(post),
-        file: OutgoingFile { name: format!("{post}.txt"), content: FileContent::default() },
+        file: OutgoingFile { name: format!("{post}.txt"), content: FileContent::Blob([].into()) },
     }
 }
 

@@ -1,3 +1,5 @@
+-- The module `format_1` converts the JSON in the rows, once this has run.
+
 -- The outbox names its files, which lie in the spool. Only rows of format 1 have a `file`.
 ALTER TABLE outbox ADD COLUMN spooled TEXT;
 -- The part from which it goes unformatted, since it could not be rendered.
@@ -23,7 +25,7 @@ INSERT OR IGNORE INTO reactions
     WHERE state IN ('queued', 'sent', 'received', 'in_doubt')
     ORDER BY at;
 
--- Whatever can hold much text of a thread's state, such as a waiting request, is a row here and no longer in
+-- Whatever can hold much text of a thread's state, such as a waiting request, is a row here and not in
 -- `threads.state`, so that a commit writes only what has changed.
 CREATE TABLE thread_parts (
     channel TEXT NOT NULL,
@@ -49,8 +51,29 @@ CREATE TRIGGER texts_go_with_their_message AFTER DELETE ON messages BEGIN
     DELETE FROM long_texts WHERE channel = old.channel AND ts = old.ts;
 END;
 
--- The key of a Stop on a message began with its way in CamelCase.
-UPDATE receipts SET key = way || substr(key, instr(key, ':')) WHERE key GLOB '[A-Z]*:*';
+-- `result` and `settled_at` are written once, beside the receipt.
+ALTER TABLE receipts RENAME TO old_receipts;
+CREATE TABLE receipts (
+    channel    TEXT NOT NULL,
+    root       INTEGER, -- NULL for a `/stop` that found no thread
+    id         INTEGER, -- NULL for that, and for a Stop that was refused
+    key        TEXT NOT NULL,
+    user       TEXT,
+    way        TEXT NOT NULL,
+    target     TEXT NOT NULL, -- JSON
+    result     TEXT,          -- JSON
+    settled_at INTEGER,
+    at         INTEGER NOT NULL,
+    UNIQUE (key, channel, root)
+) STRICT;
+-- In format 1, 0 stood for NULL, and the key of a Stop on a message began with its way in CamelCase.
+INSERT INTO receipts
+    SELECT channel, nullif(root, 0), nullif(id, 0), iif(key GLOB '[A-Z]*:*', way || substr(key, instr(key, ':')), key),
+        user, way, target, result, settled_at, at
+    FROM old_receipts ORDER BY rowid;
+DROP TABLE old_receipts;
+CREATE INDEX receipts_by_thread ON receipts (channel, root, id);
+CREATE UNIQUE INDEX receipts_without_thread ON receipts (key, channel) WHERE root IS NULL;
 
 -- One row, which says how this bot labels its processes, containers and volumes.
 CREATE TABLE bot (

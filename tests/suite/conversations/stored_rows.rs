@@ -30,13 +30,13 @@ fn leave(bot: &Bot, post: u32, write: &str, file: Option<&[u8]>) {
 }
 
 fn answer(post: u32, text: &str) -> String {
-    json!({"Show": [post, {"Answer": [text, null]}]}).to_string()
+    json!({"show": {"post": post, "notice": {"answer": {"text": text, "footer": null}}}}).to_string()
 }
 
 #[tokio::test]
 async fn a_row_that_cannot_be_read_is_parked_and_its_thread_is_told_once() {
     let (mut bot, thread) = resting().await;
-    leave(&bot, 900, r#"{"Show": [900, {"FromTheFuture": 1}]}"#, None);
+    leave(&bot, 900, r#"{"show": {"post": 900, "notice": {"from_the_future": 1}}}"#, None);
     leave(&bot, 901, &answer(901, "a healthy one"), None);
     bot.start().await;
     bot.says(&thread, "can't read how it was stored").await;
@@ -88,9 +88,14 @@ async fn kills_during_its_calls_do_not_count_against_a_row() {
 async fn a_file_and_a_patch_that_format_1_kept_in_their_rows_are_delivered_redacted() {
     let (mut bot, thread) = resting().await;
     let patch = format!("{}+{SECRET}\n", "+line\n".repeat(1000));
-    leave(&bot, 900, r#"{"Upload": [900, {"name": "old.txt"}]}"#, Some(SECRET.as_bytes()));
-    let diff = json!({"Show": [901, {"Diff": {"Changed": {"summary": "1 file changed", "patch": patch}}}]});
-    leave(&bot, 901, &diff.to_string(), None);
+    leave(
+        &bot,
+        900,
+        r#"{"upload": {"post": 900, "file": {"name": "old.txt", "content": "in_row"}}}"#,
+        Some(SECRET.as_bytes()),
+    );
+    let diff = json!({"diff": {"changed": {"summary": "1 file changed", "patch": patch}}});
+    leave(&bot, 901, &json!({"show": {"post": 901, "notice": diff}}).to_string(), None);
     bot.start().await;
     assert_eq!(bot.says(&thread, "old.txt").await.files[0].bytes, b"[redacted]");
     bot.says(&thread, "1 file changed").await;

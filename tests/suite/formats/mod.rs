@@ -1,5 +1,6 @@
 //! A database that a release has made opens whole in every later one.
 
+mod description;
 mod upgrade;
 
 use std::fs;
@@ -90,6 +91,11 @@ async fn what_this_version_stores_opens_whole() {
     assert!(bot.cli(&["backup", copy.to_str().unwrap()]).await.status.success());
     opens_whole(&copy).await;
     if let Ok(path) = std::env::var("TURNWATCH_WRITE_FORMAT") {
+        let database = rusqlite::Connection::open(&copy).unwrap();
+        let scratch = bot.path("");
+        database.execute("UPDATE threads SET state = replace(state, ?, '/scratch/')", [scratch.to_str()]).unwrap();
+        database.execute_batch("VACUUM").unwrap();
+        drop(database);
         fs::copy(copy, path).unwrap();
     }
     bot.abandon();
@@ -97,7 +103,7 @@ async fn what_this_version_stores_opens_whole() {
 
 #[tokio::test]
 async fn every_released_format_opens_whole() {
-    for name in ["1.db"] {
+    for name in ["1.db", "2.db"] {
         opens_whole(&fixture(name)).await;
     }
 }

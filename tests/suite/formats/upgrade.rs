@@ -219,10 +219,11 @@ async fn buttons_that_were_posted_before_the_upgrade_still_work() {
     // What these three were about ended with the restart.
     bot.ben.click(&upgrade.old_button("card", "Allow"));
     bot.tells(&bot.ben, "already closed").await;
-    for name in ["tasks", "running"] {
-        bot.ben.click(&upgrade.old_button(name, "Stop"));
-        bot.tells(&bot.ben, "Nothing to stop").await;
-    }
+    bot.ben.click(&upgrade.old_button("running", "Stop"));
+    bot.tells(&bot.ben, "Nothing to stop").await;
+    bot.hears(&bot.ben.click(&upgrade.old_button("tasks", "Stop"))).await;
+    let log = json(bot, &["log", &threads["tasks"].to_string(), "--json"]).await;
+    assert_eq!(log["entries"].as_array().unwrap().last().unwrap()["way"], "button", "{log}");
     upgrade.bot.abandon();
 }
 

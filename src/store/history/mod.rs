@@ -1,0 +1,108 @@
+//! A thread's history: its messages, turns, cards and Stops, as an operator looks them up.
+
+mod records;
+
+use rusqlite::Row;
+
+pub(super) use records::{write_idle_stop, write_record};
+
+use super::columns::{Json, Name};
+use super::{Database, Result};
+use crate::conversation::agent::AskSubject;
+use crate::conversation::notice::{CardOutcome, Receipt};
+use crate::conversation::{MessageState, PostId, StopCoverage, StopId, StopSource, ThreadId, Time, Ts, TurnId};
+
+/// The table of messages, with the long texts put back.
+const MESSAGES: &str = "(SELECT messages.rowid AS rowid, channel, root, ts, author, state, at,
+    coalesce(long_texts.text, messages.text) AS text FROM messages LEFT JOIN long_texts USING (channel, ts))";
+
+/// One thing that happened in a thread, with when and by whom.
+#[derive(Debug)]
+pub struct HistoryEntry {
+    pub at: Time,
+    /// A user's id, or the name of an app or a rule.
+    pub who: Option<String>,
+    pub what: HistoryItem,
+}
+
+/// What happened. An outcome and its `seconds` are missing while the item is under way.
+#[derive(Debug)]
+pub enum HistoryItem {
+    Message {
+        ts: Ts,
+        state: MessageState,
+        text: String,
+    },
+    Turn {
+        id: TurnId,
+        outcome: Option<MessageState>,
+        seconds: Option<u64>,
+    },
+    Card {
+        post: PostId,
+        subject: AskSubject,
+        outcome: Option<CardOutcome>,
+        seconds: Option<u64>,
+    },
+    Stop {
+        /// A Stop that was refused has none.
+        id: Option<StopId>,
+        source: StopSource,
+        coverage: StopCoverage,
+        receipt: Option<Receipt>,
+    },
+}
+
+impl Database {
+    /// A thread's history, oldest first.
+    pub fn history(&self, ThreadId { channel, root }: &ThreadId) -> Result<Vec<HistoryEntry>> {
+        let read = |table: &str, entry: fn(&Row) -> rusqlite::Result<HistoryEntry>| {
+            let sql = format!("SELECT * FROM {table} WHERE channel = ? AND root = ? ORDER BY rowid");
+            self.all(&sql, (channel, root), entry)
+        };
+        // Entries of the same moment stay in this order.
+        let mut entries = read(MESSAGES, message)?;
+        entries.extend(read("receipts", stop)?);
+        entries.extend(read("turns", turn)?);
+        entries.extend(read("approvals", card)?);
+        entries.sort_by_key(|entry| entry.at);
+        Ok(entries)
+    }
+}
+
+fn message(row: &Row) -> rusqlite::Result<HistoryEntry> {
+    let Name(state) = row.get("state")?;
+    let what = HistoryItem::Message { ts: row.get("ts")?, state, text: row.get("text")? };
+    Ok(HistoryEntry { at: row.get("at")?, who: row.get("author")?, what })
+}
+
+fn turn(row: &Row) -> rusqlite::Result<HistoryEntry> {
+    let outcome = row.get::<_, Option<Name<_>>>("outcome")?.map(|Name(outcome)| outcome);
+    let what = HistoryItem::Turn { id: row.get("id")?, outcome, seconds: seconds_until(row, "ended_at")? };
+    Ok(HistoryEntry { at: row.get("at")?, who: row.get("asker")?, what })
+}
+
+fn card(row: &Row) -> rusqlite::Result<HistoryEntry> {
+    let Json(subject) = row.get("subject")?;
+    let outcome = row.get::<_, Option<Json<_>>>("closing")?.map(|Json(outcome)| outcome);
+    let who = match &outcome {
+        Some(CardOutcome::Chosen { by, .. }) => Some(by.to_string()),
+        _ => None,
+    };
+    let what = HistoryItem::Card { post: row.get("id")?, subject, outcome, seconds: seconds_until(row, "closed_at")? };
+    Ok(HistoryEntry { at: row.get("at")?, who, what })
+}
+
+fn stop(row: &Row) -> rusqlite::Result<HistoryEntry> {
+    let Name(source) = row.get("way")?;
+    let Json(coverage) = row.get("target")?;
+    let receipt = row.get::<_, Option<Json<_>>>("result")?.map(|Json(receipt)| receipt);
+    let what = HistoryItem::Stop { id: row.get("id")?, source, coverage, receipt };
+    Ok(HistoryEntry { at: row.get("at")?, who: row.get("user")?, what })
+}
+
+/// The time from the row's beginning to the moment in that column, if that is set.
+fn seconds_until(row: &Row, column: &str) -> rusqlite::Result<Option<u64>> {
+    let began = row.get("at")?;
+    Ok(row.get::<_, Option<Time>>(column)?.map(|ended| ended.since(began).as_secs()))
+}
