@@ -7,7 +7,7 @@ use super::output::{moment, print, print_json};
 use crate::config::ConfigSource;
 use crate::conversation::{SavedState, ThreadId, ThreadOverview};
 use crate::slack::work_state;
-use crate::store::{Database, Flag, Lock, Parked};
+use crate::store::{Database, Flag, Lock, ParkedRow};
 
 /// The arguments of `turnwatch status`.
 #[derive(clap::Args)]
@@ -89,7 +89,7 @@ fn people(overview: &ThreadOverview) -> Vec<&str> {
     overview.people.iter().map(|user| user.as_str()).collect()
 }
 
-fn parked_json(parked: &Parked) -> Value {
+fn parked_json(parked: &ParkedRow) -> Value {
     json!({
         "thread": parked.thread.to_string(),
         "what": parked.subject,
@@ -98,6 +98,6 @@ fn parked_json(parked: &Parked) -> Value {
     })
 }
 
-fn parked_line(parked: &Parked) -> String {
+fn parked_line(parked: &ParkedRow) -> String {
     format!("  {}  {} since {}: {}", parked.thread, parked.subject, moment(parked.at), parked.reason.escape_debug())
 }

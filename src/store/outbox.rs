@@ -45,8 +45,18 @@ pub struct DeliveryProgress {
     pub row: OutboxRow,
     /// Where its first message is, or the message that may carry its reaction.
     pub posted: Option<Ts>,
-    /// Delivered or given up, with the reason if it is to be parked.
-    pub end: Option<std::result::Result<(), String>>,
+    pub status: RowStatus,
+}
+
+/// What becomes of a row of the outbox.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RowStatus {
+    /// It stays, since more is to be done.
+    Pending,
+    /// It is removed.
+    Finished,
+    /// It stays, and is not tried again for this reason.
+    Parked(String),
 }
 
 /// A row that this version can't read.
@@ -100,12 +110,12 @@ impl DeliveryProgress {
     /// Saves the progress. A row that has been replaced meanwhile is left alone, but where its post landed still counts.
     pub(super) fn apply(&self, db: &Connection, applied: &mut Applied) -> Result<()> {
         self.save_place(db)?;
-        let parked = match &self.end {
-            Some(Ok(())) => {
+        let parked = match &self.status {
+            RowStatus::Finished => {
                 return delete(db, "DELETE FROM outbox WHERE id = ? RETURNING spooled", self.row.id, applied);
             }
-            Some(Err(reason)) => Some(reason),
-            None => None,
+            RowStatus::Parked(reason) => Some(reason),
+            RowStatus::Pending => None,
         };
         let Fallbacks { plain_from, raw_from, upload_refusal } = &self.row.form;
         // The crashes of the usual rendering do not count against the raw one.

@@ -87,7 +87,8 @@ fn a_newer_write_takes_the_row_and_the_older_one_cannot_settle_it() {
         .commit([change(1, vec![], vec![Write::Show { post: PostId(1), notice: Notice::Stopping }])].iter())
         .unwrap();
     database.commit([change(2, vec![], vec![Write::Remove(PostId(1)), file.clone()])].iter()).unwrap();
-    let delivery = DeliveryProgress { row: older[0].outgoing[0].clone(), posted: Some(Ts(9)), end: Some(Ok(())) };
+    let delivery =
+        DeliveryProgress { row: older[0].outgoing[0].clone(), posted: Some(Ts(9)), status: RowStatus::Finished };
     database.commit([Change::Delivery(delivery)].iter()).unwrap();
     let rows = Vec::from_iter(database.outbox().unwrap().into_iter().map(|row| (row.at, (*row.write).clone())));
     assert_eq!(rows, [(Time(1), Write::Remove(PostId(1))), (Time(2), file)]);
@@ -121,13 +122,12 @@ async fn a_spooled_file_goes_with_its_row_and_an_orphan_at_the_start() {
     }
     writes.pop();
     let rows = store.commit(change(1, vec![], writes)).await.unwrap().outgoing;
-    let end =
-        |row: usize, end| Change::Delivery(DeliveryProgress { row: rows[row].clone(), posted: None, end: Some(end) });
+    let end = |row: usize, status| Change::Delivery(DeliveryProgress { row: rows[row].clone(), posted: None, status });
 
     store.remove_orphans().unwrap();
     assert_eq!(files(), 3);
-    store.commit(end(0, Ok(()))).await.unwrap();
-    store.commit(end(1, Err("refused".into()))).await.unwrap();
+    store.commit(end(0, RowStatus::Finished)).await.unwrap();
+    store.commit(end(1, RowStatus::Parked("refused".into()))).await.unwrap();
     assert_eq!(files(), 2);
     store.commit(Change::Prune(Time(5))).await.unwrap();
     assert_eq!(files(), 1);

@@ -96,7 +96,7 @@ pub(super) struct SocketServer {
 
 /// A connection of the bot.
 struct OpenSocket {
-    commands: mpsc::UnboundedSender<SocketCommand>,
+    commands: mpsc::UnboundedSender<SocketTaskCommand>,
     /// Whether it was asked to reconnect. It then gets traffic only while there is no other.
     leaving: bool,
     /// Whether it carries nothing more, though it stays open.
@@ -104,7 +104,7 @@ struct OpenSocket {
 }
 
 /// What a socket's task is told to do.
-enum SocketCommand {
+enum SocketTaskCommand {
     Send(String),
     Deafen,
 }
@@ -136,13 +136,13 @@ impl SocketServer {
         let preferred: Vec<_> = self.open.values().filter(|socket| !socket.leaving && !socket.deaf).collect();
         let any = preferred.get(self.delivered % preferred.len().max(1)).copied();
         if let Some(socket) = any.or_else(|| self.open.values().next_back()) {
-            socket.command(SocketCommand::Send(frame));
+            socket.command(SocketTaskCommand::Send(frame));
         }
     }
 }
 
 impl OpenSocket {
-    fn command(&self, command: SocketCommand) {
+    fn command(&self, command: SocketTaskCommand) {
         // What is sent as a socket closes is lost, and an event is then retried.
         self.commands.send(command).ok();
     }
@@ -198,7 +198,7 @@ impl StandIn {
     pub fn ask_to_reconnect(&self, reason: &str) {
         self.each_socket(|socket| {
             socket.leaving = true;
-            socket.command(SocketCommand::Send(json!({"type": "disconnect", "reason": reason}).to_string()));
+            socket.command(SocketTaskCommand::Send(json!({"type": "disconnect", "reason": reason}).to_string()));
         });
     }
 
@@ -206,7 +206,7 @@ impl StandIn {
     pub fn deafen_sockets(&self) {
         self.each_socket(|socket| {
             socket.deaf = true;
-            socket.command(SocketCommand::Deafen);
+            socket.command(SocketTaskCommand::Deafen);
         });
     }
 
@@ -252,7 +252,7 @@ impl StandIn {
                 json!({"type": "hello", "num_connections": connections, "connection_info": {"app_id": options.socket_app}})
             };
             let socket = OpenSocket { commands, leaving, deaf: false };
-            socket.command(SocketCommand::Send(greeting.to_string()));
+            socket.command(SocketTaskCommand::Send(greeting.to_string()));
             sockets.opened += 1;
             sockets.open.insert(sockets.opened, socket);
             sockets.opened
@@ -266,15 +266,15 @@ impl StandIn {
     async fn exchange_frames(
         &self,
         mut connection: WebSocket,
-        mut inbox: mpsc::UnboundedReceiver<SocketCommand>,
+        mut inbox: mpsc::UnboundedReceiver<SocketTaskCommand>,
     ) -> Result<(), axum::Error> {
         let mut pings = interval(PING_PERIOD);
         pings.reset();
         loop {
             tokio::select! {
                 command = inbox.recv() => match command {
-                    Some(SocketCommand::Send(frame)) => connection.send(Frame::text(frame)).await?,
-                    Some(SocketCommand::Deafen) => while inbox.recv().await.is_some() {},
+                    Some(SocketTaskCommand::Send(frame)) => connection.send(Frame::text(frame)).await?,
+                    Some(SocketTaskCommand::Deafen) => while inbox.recv().await.is_some() {},
                     None => return Ok(()),
                 },
                 frame = connection.recv() => match frame.transpose()? {

@@ -18,7 +18,7 @@ use crate::slack::parts::PostPart;
 use crate::slack::render::{self, PlainStyle};
 use crate::slack::wording::{Undelivered, causes, emoji};
 use crate::slack::{Slack, part_of, post_id};
-use crate::store::{Change, DeliveryProgress, OutboxRow, Store};
+use crate::store::{Change, DeliveryProgress, OutboxRow, RowStatus, Store};
 
 /// How far the offset to Slack's clock may be wrong, when looking for a post.
 const CLOCK_SKEW: Duration = Duration::from_mins(10);
@@ -199,7 +199,8 @@ impl CallSender {
             Write::AddReaction { message, reaction } => {
                 // It is on record before it is in Slack, so that it is taken off even after a crash during the call.
                 if reaction == StatusReaction::Waiting {
-                    self.save(DeliveryProgress { row: row.clone(), posted: Some(message), end: None }).await?;
+                    self.save(DeliveryProgress { row: row.clone(), posted: Some(message), status: RowStatus::Pending })
+                        .await?;
                 }
                 ("a reaction", api.add_reaction(&thread.channel, message, emoji(reaction)).await)
             }

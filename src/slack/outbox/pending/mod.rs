@@ -12,7 +12,7 @@ use crate::slack::parts::{PostPart, PostParts};
 use crate::slack::rates::{ApiMethod, Priority};
 use crate::slack::render::PlainStyle;
 use crate::slack::wording::Undelivered;
-use crate::store::{DeliveryProgress, Fallbacks, OutboxRow};
+use crate::store::{DeliveryProgress, Fallbacks, OutboxRow, RowStatus};
 
 /// A reaction that could not be added in this time is no longer worth a call.
 const REACTION_EXPIRES_AFTER: Duration = Duration::from_secs(30);
@@ -334,13 +334,13 @@ impl PendingWrite {
 
     /// How far the row has come, as the database keeps it.
     fn progress(&self) -> DeliveryProgress {
-        let end = match &self.stage {
-            WriteStage::Finished if self.doubts.recheck_at.is_none() => Some(Ok(())),
+        let status = match &self.stage {
+            WriteStage::Finished if self.doubts.recheck_at.is_none() => RowStatus::Finished,
             // A finished row stays stored until its recheck, so that a restart does not skip that.
-            WriteStage::Sending | WriteStage::Finished => None,
-            WriteStage::Parked(reason) => Some(Err(reason.clone())),
+            WriteStage::Sending | WriteStage::Finished => RowStatus::Pending,
+            WriteStage::Parked(reason) => RowStatus::Parked(reason.clone()),
         };
-        DeliveryProgress { row: self.row.clone(), posted: self.posted, end }
+        DeliveryProgress { row: self.row.clone(), posted: self.posted, status }
     }
 
     /// Begins the call that [`Self::next_call`] gave.
