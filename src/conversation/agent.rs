@@ -13,14 +13,17 @@ use super::{AskId, PromptId, RunId, SessionId, StopId, TaskId};
 /// What a harness can do. The core never asks which harness it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Abilities {
-    /// It takes a prompt while a run is open. Without this it gets one prompt at a time.
+    /// The agent takes a prompt while a run is open. Without this it gets one prompt at a time.
     pub steer: bool,
-    /// It can tell from the agent's history what became of a prompt: see [`Event::Ready`].
+    /// The harness can tell from the agent's history what became of a prompt: see [`Event::Ready`].
     pub history: bool,
+    /// The agent can pursue a [`Goal`].
     pub goals: bool,
-    /// It shows the agent images as images. Without this the prompt only names their paths.
+    /// The harness shows the agent images as images. Without this the prompt only names their paths.
     pub images: bool,
+    /// The agent runs in a terminal, whose screen can be shown.
     pub screen: bool,
+    /// The agent can be told which model to use.
     pub choose_model: bool,
     /// The program reads natural language, so a prompt may carry names, context and instructions. A REPL does not.
     pub prose: bool,
@@ -31,18 +34,19 @@ pub struct Abilities {
 /// What the core tells a harness, after [`Event::Ready`] and in order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Instruction {
-    /// Leads to one of [`Event::Received`], [`Event::Dropped`] and [`Event::Refused`].
+    /// Give the agent a prompt. This leads to one of [`Event::Received`], [`Event::Dropped`] and [`Event::Refused`].
     Prompt(Prompt),
-    /// Leads to one [`Event::GoalAnswer`].
+    /// Read or change the goal. This leads to one [`Event::GoalAnswer`].
     Goal(GoalCommand),
-    /// Does nothing if the request has closed meanwhile.
+    /// Answer an ask. This does nothing if the ask has closed meanwhile.
     Reply(AskId, Reply),
-    /// Leads to one [`Event::StopDone`]. Until then, nothing follows a Stop that ends the run.
+    /// Carry out a Stop. This leads to one [`Event::StopDone`]. Until then, nothing follows a Stop that ends the run.
     Stop(StopOrder),
-    /// Leads to one [`Event::Screen`].
+    /// Read the terminal's screen. This leads to one [`Event::Screen`].
     ShowScreen,
 }
 
+/// One attempt to give a request to the agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Prompt {
     pub id: PromptId,
@@ -57,6 +61,7 @@ pub struct Image {
     pub media_type: String,
 }
 
+/// What the agent is told to do about its goal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GoalCommand {
     #[serde(rename = "set")]
@@ -76,15 +81,17 @@ pub enum GoalCommand {
     Clear,
 }
 
+/// A Stop, as the harness is told to carry it out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StopOrder {
     pub id: StopId,
     pub scope: StopScope,
 }
 
+/// What a harness has to end for a Stop.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StopScope {
-    /// In this order: pause the goal, end the run, drop every prompt that is not yet received, close open requests,
+    /// In this order: pause the goal, end the run, drop every prompt that is not yet received, close open asks,
     /// and end every task but those in `spare` and their descendants. Nothing may start a new run afterwards.
     Run { spare: Vec<TaskId> },
     /// End these tasks, their descendants and their commands, each by its id. The run and the goal go on.
@@ -94,20 +101,23 @@ pub enum StopScope {
 /// What a harness tells the core.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
-    /// What the start is waiting for, to follow "while": "resuming the session". A start that hangs is reported by it.
+    /// What the start is waiting for, such as "resuming the session". If the start hangs, the thread reads these words
+    /// after "while".
     Stage(String),
     /// The session to resume next time. It may come at any time, and again if it changes.
     Session(SessionId),
-    /// Instructions are welcome. `fates` answers the launch's inquiry; a prompt that history cannot settle is left out.
+    /// The harness takes instructions from here on.
     Ready {
+        /// What became of the prompts that the launch asked about. A prompt that history cannot settle is left out.
         fates: Vec<(PromptId, PromptFate)>,
     },
+    /// The agent has begun a run, with or without a prompt.
     RunStarted(RunId),
     /// The prompt is now part of the open run, whose end is its outcome. [`Event::RunStarted`] comes first.
     Received(PromptId),
     /// The agent never got the prompt and never will, so it is safe to send again.
     Dropped(PromptId),
-    /// The prompt cannot be delivered, in the harness's words.
+    /// The prompt cannot be delivered. The cause is in the harness's words.
     Refused(PromptId, String),
     /// The run got somewhere: a token, a tool's output. Redraws and heartbeats are not progress.
     Progress,
@@ -129,7 +139,7 @@ pub enum Event {
     AskedWithoutBlocking(Vec<Question>),
     /// The agent or a helper waits for an [`Instruction::Reply`].
     Asked(Ask),
-    /// The request went away without our reply.
+    /// The ask went away without a reply.
     AskClosed(AskId),
     /// What the open run has used so far. It comes before the run's end.
     Usage(Usage),
@@ -152,6 +162,7 @@ pub enum Event {
     /// A Stop has been carried out. After [`StopScope::Run`], the run has ended and every prompt is accounted for; if
     /// the agent never confirms that, this never comes, and the core ends the process.
     StopDone(StopId, StopReport),
+    /// The text on the terminal's screen.
     Screen(String),
     /// The agent does not use the model that it was started with. This is why, as a sentence for the thread.
     ModelDeclined(String),
@@ -159,24 +170,27 @@ pub enum Event {
     Warning(String),
 }
 
+/// Text that the agent wrote before a run's last message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Passage {
-    /// Markdown.
+    /// The text, as Markdown.
     pub text: String,
-    /// The agent meant it as its answer, but a hook, the output limit or a new prompt made the run go on.
+    /// Whether the agent meant it as its answer, but a hook, the output limit or a new prompt made the run go on.
     pub finished: bool,
 }
 
+/// How a run has ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RunEnd {
     /// The run's last message, as Markdown. It is never blank.
     Answered(String),
-    /// It ended as if all were well, with nothing to say.
+    /// The run ended as if all were well, with nothing to say.
     Silent,
-    /// The error in the harness's own words.
+    /// The run failed, with this error in the harness's own words.
     Failed(String),
-    /// It failed because the session no longer fits the model's context, so trying again would fail too.
+    /// The run failed because the session no longer fits the model's context, so trying again would fail too.
     Overflowed(String),
+    /// The run was cut off, by a Stop or by anything else.
     Interrupted,
 }
 
@@ -184,21 +198,23 @@ pub enum RunEnd {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PromptFate {
     NeverReceived,
-    /// The run that held it. One that was cut off is [`RunEnd::Interrupted`].
+    /// The prompt was part of this run. A run that was cut off ends in [`RunEnd::Interrupted`].
     Ran(RunId, RunEnd),
 }
 
+/// What a run has used, as far as the agent tells.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     #[serde(rename = "model")]
     pub model: Option<String>,
     #[serde(rename = "tokens")]
     pub tokens: Option<u64>,
-    /// In millionths of a US dollar.
+    /// The cost, in millionths of a US dollar.
     #[serde(rename = "cost")]
     pub cost: Option<u64>,
 }
 
+/// The agent's need for an approval or an answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ask {
     pub id: AskId,
@@ -207,7 +223,7 @@ pub struct Ask {
     /// The agent's own explanation.
     pub reason: Option<String>,
     pub subject: AskSubject,
-    /// The files that it changes, if that is all that it does.
+    /// The files that the action changes, if that is all that it does.
     pub files: Vec<PathBuf>,
 }
 
@@ -228,11 +244,12 @@ pub enum AskSubject {
     /// A terminal program's own prompt, as it stands on the screen.
     #[serde(rename = "screen")]
     Screen(String),
-    /// Never empty.
+    /// At least one question.
     #[serde(rename = "questions")]
     Questions(Vec<Question>),
 }
 
+/// One question for a person, who may also type an answer that is none of the options.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
     #[serde(rename = "text")]
@@ -241,6 +258,7 @@ pub struct Question {
     pub options: Vec<String>,
 }
 
+/// The answer to an ask.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
     #[serde(rename = "allow")]
@@ -250,11 +268,12 @@ pub enum Reply {
     AllowForThread,
     #[serde(rename = "deny")]
     Deny,
-    /// One for each question: an option, or typed text.
+    /// One answer for each question: an option, or typed text.
     #[serde(rename = "answers")]
     Answers(Vec<String>),
 }
 
+/// An objective that the agent works on by itself, run after run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Goal {
     #[serde(rename = "objective")]
@@ -267,6 +286,7 @@ pub struct Goal {
     pub token_budget: Option<u64>,
 }
 
+/// Where a goal stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GoalStatus {
     #[serde(rename = "active")]
@@ -283,6 +303,7 @@ pub enum GoalStatus {
     UsageLimited,
 }
 
+/// What came of a Stop's attempt to pause the goal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PauseOutcome {
     #[serde(rename = "paused")]
@@ -299,6 +320,7 @@ pub enum PauseOutcome {
     Unknown,
 }
 
+/// A helper or a background command that is running.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     #[serde(rename = "id")]
@@ -310,6 +332,7 @@ pub struct Task {
     pub title: String,
 }
 
+/// Whether a task is a helper (a sub-agent) or a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TaskKind {
     #[serde(rename = "helper")]
@@ -327,7 +350,7 @@ pub struct StopReport {
     pub helpers: u32,
     #[serde(rename = "remains")]
     pub remains: RemainingTasks,
-    /// The installed agent cannot list its commands, so they were found among its processes instead.
+    /// Whether the installed agent cannot list its commands, so they were found among its processes instead.
     #[serde(rename = "unlisted")]
     pub unlisted: bool,
 }
@@ -348,9 +371,10 @@ pub enum RemainingTasks {
 /// Why an agent's process is gone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AgentExit {
-    /// It was told to end.
+    /// The process was told to end.
     Ended,
-    /// It could not start, broke the protocol or exited: the cause, with its exit status and the end of its stderr.
+    /// The process could not start, broke the protocol or exited. The cause has its exit status and the end of its
+    /// stderr.
     Failed(String),
     /// The agent no longer has the session that it was to resume. No prompt was sent.
     SessionLost,

@@ -124,7 +124,9 @@ impl Write {
         }
     }
 
-    /// Names the thing that the write is about, within its thread. The name is stored, and `turnwatch status` prints it.
+    /// Names the thing that the write is about, within its thread.
+    ///
+    /// The name is stored, and `turnwatch status` prints it.
     pub fn subject(&self) -> String {
         match self {
             Self::Show { post, .. } | Self::Remove(post) | Self::Upload { post, .. } => format!("post {post}"),

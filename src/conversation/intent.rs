@@ -8,13 +8,15 @@ use regex::Regex;
 const STYLE_MARKS: [char; 4] = ['*', '_', '~', '`'];
 /// What may follow a command's name, in its usual and its full-width form.
 const PUNCTUATION: [char; 10] = ['.', ':', ',', '!', '…', '。', '．', '：', '，', '！'];
-/// Nothing longer is only a Stop or only thanks, in bytes.
+/// The most bytes of a text that is only a Stop or only a courtesy.
 const SHORT_BYTES: usize = 300;
 
-/// The pieces that the patterns below share.
+/// Matches one character that adds nothing to the words: space, a style mark or punctuation.
 const FILLER: &str = r"[\s*_~`\x{200b}-\x{200d}\x{2060}\x{feff}!！¡.。．…,，、:：;；～〜]";
+/// Matches one emoji, by its name or as a character.
 const EMOJI: &str = r"(?::[a-z0-9_+-]+:|\p{Extended_Pictographic}|\p{Emoji_Modifier}|\x{fe0f})";
 
+/// Matches a text that is only the word "stop", however often and however loudly.
 static STOP: LazyLock<Regex> = LazyLock::new(|| {
     // A question mark alone makes it a question.
     let shouting = "[?？]*[!！][!！?？1]*";
@@ -23,7 +25,7 @@ static STOP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"^(?:{EMOJI}|[\s*_~`\x{{200b}}\x{{feff}}!！¡,，、：/／–—-])*{word}+$"))
 });
 
-/// Words of approval, such as "yes" and "ok", are not among these: they can be the answer to the agent's question.
+/// Matches a text that is only thanks. "Yes" and "ok" don't count, since they can answer the agent's question.
 static THANKS: LazyLock<Regex> = LazyLock::new(|| {
     let praise = "great|perfect|awesome|nice|cool|excellent|brilliant|lovely|amazing|many|big|much";
     let thanks = "thanks?|thank[ -]?(?:you|u)|thx|thnx|ty|tyvm|tysm|cheers|appreciated|danke|merci|gracias|obrigad[oa]\
@@ -33,26 +35,31 @@ static THANKS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!("^{gap}*(?:(?:{praise}){gap}+)*(?:{thanks})(?:{gap}+(?:{thanks}|{praise}|{more}))*{gap}*$"))
 });
 
+/// Matches a text that only copies people in, such as "cc @ana".
 static COPYING_IN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"^[\s*_~(/]*(?:cc|fyi)(?:{FILLER}*(?:and\s+|&\s*)?@[\w.-]+)+(?:fyi|{EMOJI}|{FILLER}|\))*$"))
 });
 
+/// Compiles a pattern that ignores case.
 fn pattern(text: &str) -> Regex {
     Regex::new(&format!("(?i){text}")).expect("the pattern is valid")
 }
 
+/// What a person's words ask for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Intent {
     Stop,
+    /// Words for the agent.
     Prompt,
     /// Only thanks, or `cc @someone`.
     Courtesy,
-    /// `!name rest`
+    /// `!name`, and the rest of the text.
     Command(CommandName, String),
     /// `!name`, where no command has that name.
     UnknownCommand(String),
 }
 
+/// The name of a `!` command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CommandName {
     Agent,
@@ -87,6 +94,7 @@ impl Intent {
     }
 }
 
+/// Reads a text that begins with `!`, unless it only talks about a command or looks like one.
 fn parse_command(text: &str) -> Option<Intent> {
     let unstyled = text.trim_start_matches(STYLE_MARKS);
     let opening_marks = &text[..text.len() - unstyled.len()];
@@ -101,15 +109,16 @@ fn parse_command(text: &str) -> Option<Intent> {
     let word = word.trim_end_matches(PUNCTUATION).to_lowercase();
     // Whatever follows a plain `!stop`, the person wants it to stop. A sentence after a styled one is about it.
     if word == "stop" {
-        return (after_style.split_whitespace().count() <= 2).then_some(Intent::Stop);
+        let is_talked_about = after_style.split_whitespace().count() > 2;
+        return if is_talked_about { None } else { Some(Intent::Stop) };
     }
     let Some(name) = CommandName::parse(&word) else {
         // In code style, such a word is most likely code: `!important`.
-        return opening_marks.is_empty().then_some(Intent::UnknownCommand(word));
+        return if opening_marks.is_empty() { Some(Intent::UnknownCommand(word)) } else { None };
     };
     // "`!diff` shows nothing" talks about the command.
     let is_talked_about = !name.takes_text() && after_style.contains(char::is_alphanumeric);
-    (!is_talked_about).then(|| Intent::Command(name, rest.trim().to_owned()))
+    if is_talked_about { None } else { Some(Intent::Command(name, rest.trim().to_owned())) }
 }
 
 /// The text before and after the marks that close its style. Marks inside a word, as in `a_b`, close nothing.
@@ -148,6 +157,7 @@ impl CommandName {
         matches!(self, Self::Aside | Self::Goal | Self::Queue)
     }
 
+    /// Whether the command has a use for the text that follows it.
     pub(super) fn takes_text(self) -> bool {
         self.carries_words() || matches!(self, Self::Agent | Self::Get | Self::Model)
     }

@@ -530,7 +530,7 @@ pub enum DiffOutcome {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadStatus {
     #[serde(rename = "turn")]
-    pub turn: Option<TurnStatus>,
+    pub turn: Option<RunningTurnStatus>,
     /// How many requests wait.
     #[serde(rename = "waiting")]
     pub waiting: usize,
@@ -553,7 +553,7 @@ pub struct ThreadStatus {
 
 /// What `!status` shows of the running turn.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TurnStatus {
+pub struct RunningTurnStatus {
     #[serde(rename = "age")]
     pub age: Duration,
     #[serde(rename = "activity")]

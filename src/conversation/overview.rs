@@ -100,15 +100,28 @@ pub enum SlashStopScope {
     All,
 }
 
-/// Which of a channel's running threads a `/stop` is aimed at. An error holds those that the caller must choose from.
+/// Which of a channel's running threads a `/stop` is aimed at.
+#[derive(Debug)]
+pub enum SlashStopTargets {
+    /// The caller has no work running.
+    Nothing,
+    Threads(Vec<ThreadId>),
+    /// The caller has to choose one of these.
+    Ambiguous(Vec<(ThreadId, ThreadOverview)>),
+}
+
+/// Chooses the targets of a `/stop` among the `running` threads of its channel.
 pub fn choose_targets(
     caller: &UserId,
     scope: SlashStopScope,
     mut running: Vec<(ThreadId, ThreadOverview)>,
-) -> Result<Vec<ThreadId>, Vec<(ThreadId, ThreadOverview)>> {
+) -> SlashStopTargets {
     running.retain(|(_, overview)| overview.people.contains(caller));
-    if scope == SlashStopScope::One && running.len() > 1 {
-        return Err(running);
+    if running.is_empty() {
+        SlashStopTargets::Nothing
+    } else if scope == SlashStopScope::One && running.len() > 1 {
+        SlashStopTargets::Ambiguous(running)
+    } else {
+        SlashStopTargets::Threads(running.into_iter().map(|(thread, _)| thread).collect())
     }
-    Ok(running.into_iter().map(|(thread, _)| thread).collect())
 }

@@ -39,6 +39,13 @@ pub struct Pool {
     updates: u64,
 }
 
+/// How many threads have a slot, and how many wait for one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SlotCounts {
+    pub held: usize,
+    pub awaited: usize,
+}
+
 /// A thread that has a slot.
 #[derive(Debug)]
 struct SlotHolder {
@@ -120,9 +127,8 @@ impl Pool {
         self.holders.values().filter(|holder| holder.requester == *requester).count()
     }
 
-    /// How many threads have a slot, and how many wait for one.
-    pub fn counts(&self) -> (usize, usize) {
-        (self.holders.len(), self.line.len())
+    pub fn counts(&self) -> SlotCounts {
+        SlotCounts { held: self.holders.len(), awaited: self.line.len() }
     }
 }
 

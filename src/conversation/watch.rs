@@ -56,6 +56,7 @@ pub struct ModelRetry {
     pub cause: String,
 }
 
+/// What the agent was last seen to be doing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 enum WatchState {
     #[default]

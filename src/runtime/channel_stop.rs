@@ -9,7 +9,8 @@ use super::threads::{Reception, Threads};
 use crate::clock::now;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
-    Actor, ChannelId, Input, SlashStopScope, Stop, StopSource, StopTarget, ThreadId, Ts, UserId, choose_targets,
+    Actor, ChannelId, Input, SlashStopScope, SlashStopTargets, Stop, StopSource, StopTarget, ThreadId, Ts, UserId,
+    choose_targets,
 };
 use crate::slack::inbound::{SlashCommand, StopArgument};
 use crate::slack::{AccessRole, LookupError, PrivateNotice};
@@ -90,9 +91,9 @@ impl ChannelStopper {
         let began_after_stop = |thread: &ThreadId| matches!(stop.target, StopTarget::Thread(ts) if ts < thread.root);
         let running = self.threads.running(|thread| thread.channel == *channel && !began_after_stop(thread)).await;
         let notice = match choose_targets(user, scope, running) {
-            Ok(threads) if threads.is_empty() => PrivateNotice::NothingRunsHere,
-            Ok(threads) => return self.stop_each(&threads, &stop).await,
-            Err(threads) => PrivateNotice::ChooseThread { threads, now: now() },
+            SlashStopTargets::Nothing => PrivateNotice::NothingRunsHere,
+            SlashStopTargets::Threads(threads) => return self.stop_each(&threads, &stop).await,
+            SlashStopTargets::Ambiguous(threads) => PrivateNotice::ChooseThread { threads, now: now() },
         };
         self.save_receipt_only(channel, stop, notice).await
     }

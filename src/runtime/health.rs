@@ -23,6 +23,7 @@ use super::metrics::Metrics;
 use super::settings::BotMode;
 use super::threads::Threads;
 use crate::clock::now;
+use crate::conversation::pool::SlotCounts;
 use crate::slack::outbox::OutboxLoad;
 use crate::store::{self, Change, DatabaseHealth, Flag, Store};
 
@@ -80,7 +81,7 @@ impl Monitor {
     fn registry(&self) -> Registry {
         let counts = *self.threads.counts().borrow();
         let load = *self.outbox_load.borrow();
-        let (agents, waiting) = self.threads.slots();
+        let SlotCounts { held: agents, awaited: waiting } = self.threads.slots();
         // This comes first, since a read that fails changes the database's health.
         let parked = self.store.read().parked();
         let is_sound = self.database_health() == DatabaseHealth::Sound;

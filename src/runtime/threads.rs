@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::uncommitted::OnCommitFailure;
 use crate::config::Limits;
 use crate::conversation::notice::Hint;
-use crate::conversation::pool::{Pool, SlotDemand, SlotUpdate};
+use crate::conversation::pool::{Pool, SlotCounts, SlotDemand, SlotUpdate};
 use crate::conversation::{Input, ThreadId, ThreadOverview};
 use crate::slack::rates::Priority;
 use crate::store::{self, Store};
@@ -195,7 +195,7 @@ impl Threads {
     }
 
     /// How many threads have an agent, and how many wait for one.
-    pub fn slots(&self) -> (usize, usize) {
+    pub fn slots(&self) -> SlotCounts {
         self.pool().counts()
     }
 

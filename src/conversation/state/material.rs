@@ -53,6 +53,7 @@ impl SeenMaterial {
 #[derive(Clone, Debug, Default)]
 pub struct AwaitedPreviews(Vec<AwaitedPreview>);
 
+/// A message that waits for its preview, and until when.
 #[derive(Clone, Debug)]
 struct AwaitedPreview {
     message: Ts,

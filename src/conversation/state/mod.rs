@@ -30,12 +30,12 @@ use self::grants::Grants;
 use self::material::{AwaitedPreviews, SeenMaterial};
 use self::offers::Offers;
 use self::passages::Passages;
-use self::process::{AgentProcess, Session};
+use self::process::{ProcessState, Session};
 use self::queue::Queue;
-use self::refusals::Refusals;
+use self::refusals::RefusalNotices;
 use self::remarks::Remarks;
 use self::request::{Request, RequestId};
-use self::stops::{CutOff, Stops};
+use self::stops::{CutOff, PendingStops};
 use self::tasks::{RunningTasks, TaskList};
 use self::turn::{ShownPlaceholder, Turn, TurnOrigin, TurnPhase};
 use super::agent::{Goal, GoalStatus, Task, Usage};
@@ -82,7 +82,7 @@ pub struct SavedState {
     #[serde(rename = "passages")]
     pub(super) passages: Passages,
     #[serde(rename = "stops")]
-    pub(super) stops: Stops,
+    pub(super) stops: PendingStops,
     #[serde(rename = "cards")]
     pub(super) cards: Cards,
     #[serde(rename = "grants")]
@@ -217,7 +217,7 @@ impl SavedState {
 /// What is not saved, since it ends with the bot's process as the agent's process does.
 #[derive(Clone, Debug, Default)]
 pub(super) struct LiveState {
-    pub process: AgentProcess,
+    pub process: ProcessState,
     pub watch: TurnWatch,
     /// What the open run has used so far.
     pub usage: Usage,
@@ -231,7 +231,7 @@ pub(super) struct LiveState {
     pub model_declined: bool,
     pub awaited_previews: AwaitedPreviews,
     pub placeholder: Option<ShownPlaceholder>,
-    pub refusals: Refusals,
+    pub refusals: RefusalNotices,
     pub tasks: RunningTasks,
     /// Whether the running agent has had a task, whose end can begin a run with no prompt.
     pub may_run_unprompted: bool,
@@ -245,11 +245,11 @@ pub(super) struct LiveState {
 pub(super) fn slot_demand(saved: &SavedState, live: &LiveState) -> SlotDemand {
     let has_work = saved.is_working() || saved.is_fetching() || has_background_work(saved, live);
     match &live.process {
-        AgentProcess::Absent => SlotDemand::Nothing,
-        AgentProcess::AwaitingSlot { generation, requester, .. } => SlotDemand::Wants(*generation, requester.clone()),
-        AgentProcess::Ready { .. } if !has_work => SlotDemand::Idle,
-        AgentProcess::Starting { .. } | AgentProcess::Ready { .. } => SlotDemand::Busy,
-        AgentProcess::Ending { .. } => SlotDemand::Leaving,
+        ProcessState::Absent => SlotDemand::Nothing,
+        ProcessState::AwaitingSlot { generation, requester, .. } => SlotDemand::Wants(*generation, requester.clone()),
+        ProcessState::Ready { .. } if !has_work => SlotDemand::Idle,
+        ProcessState::Starting { .. } | ProcessState::Ready { .. } => SlotDemand::Busy,
+        ProcessState::Ending { .. } => SlotDemand::Leaving,
     }
 }
 

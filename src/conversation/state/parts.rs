@@ -20,6 +20,7 @@ use crate::conversation::context::Remark;
 #[serde(transparent)]
 pub struct StatePart(PartContent);
 
+/// What a part holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum PartContent {
     #[serde(rename = "request")]

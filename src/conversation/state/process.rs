@@ -29,7 +29,7 @@ impl Session {
 
 /// Where the thread's agent process stands.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum AgentProcess {
+pub enum ProcessState {
     #[default]
     Absent,
     AwaitingSlot {
@@ -55,7 +55,7 @@ pub enum AgentProcess {
     },
 }
 
-impl AgentProcess {
+impl ProcessState {
     pub fn exists(&self) -> bool {
         self.generation().is_some()
     }

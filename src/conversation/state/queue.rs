@@ -162,7 +162,11 @@ impl QueueEntry {
         Some(HistoryRecord::MessageMoved { ts, state })
     }
 
-    fn is_sent_as(&self, prompt: &PromptId) -> bool {
+    pub fn is_composing_as(&self, prompt: &PromptId) -> bool {
+        matches!(&self.delivery, Delivery::Composing(composing) if composing == prompt)
+    }
+
+    pub fn is_sent_as(&self, prompt: &PromptId) -> bool {
         matches!(&self.delivery, Delivery::Sent(sent) if sent == prompt)
     }
 
@@ -204,9 +208,14 @@ impl Queue {
         self.0.iter().find(|entry| entry.is_at(ts))
     }
 
+    /// The entry for the request that was made at that moment, if the agent has not been sent it.
+    pub fn unsent_at(&self, ts: Ts) -> Option<&QueueEntry> {
+        self.0.iter().find(|entry| entry.is_at(ts) && entry.is_unsent())
+    }
+
     /// The entry for which this prompt is being composed.
     pub fn composing(&self, prompt: &PromptId) -> Option<&QueueEntry> {
-        self.0.iter().find(|entry| matches!(&entry.delivery, Delivery::Composing(composing) if composing == prompt))
+        self.0.iter().find(|entry| entry.is_composing_as(prompt))
     }
 
     /// The entry whose prompt this is, while the prompt is on its way to the agent.
@@ -253,7 +262,7 @@ impl Queue {
 
     /// Gives the entry of an edited message the reaction, the lateness and the framing of the entry that it replaces.
     pub fn carry_over(&mut self, replaced: &QueueEntry) {
-        if let Some(entry) = self.get_mut(replaced.id()) {
+        if let Some(entry) = self.find_mut(|entry| entry.id() == replaced.id()) {
             entry.has_waiting_reaction = replaced.has_waiting_reaction;
             if replaced.request.is_resumed() {
                 entry.request = entry.request.clone().resumed();
@@ -263,30 +272,32 @@ impl Queue {
     }
 
     /// Adds files and quotes to an unsent request. If its prompt was being composed, that begins again.
-    pub fn add_material(&mut self, id: RequestId, more: Body) {
-        if let Some(QueueEntry { request: Request::Prompt { body, .. }, .. }) = self.get_mut(id) {
+    pub fn add_material(&mut self, ts: Ts, more: Body) {
+        let Some(entry) = self.find_mut(|entry| entry.is_at(ts) && entry.is_unsent()) else { return };
+        if let Request::Prompt { body, .. } = &mut entry.request {
             Arc::make_mut(body).add_material(more);
         }
-        self.cancel_composing(id);
-    }
-
-    pub fn begin_composing(&mut self, id: RequestId, prompt: PromptId) {
-        if let Some(entry) = self.get_mut(id) {
-            entry.delivery = Delivery::Composing(prompt);
-        }
-    }
-
-    pub fn cancel_composing(&mut self, id: RequestId) {
-        if let Some(entry) = self.get_mut(id)
-            && matches!(entry.delivery, Delivery::Composing(_))
-        {
+        if let Delivery::Composing(_) = entry.delivery {
             entry.delivery = Delivery::Waiting;
         }
     }
 
-    pub fn note_sent(&mut self, id: RequestId, prompt: PromptId, history: &mut Vec<HistoryRecord>) {
-        if let Some(entry) = self.get_mut(id) {
-            entry.set_delivery(Delivery::Sent(prompt), history);
+    /// Gives a waiting request its prompt. From then on the prompt's id names the entry.
+    pub fn begin_composing(&mut self, id: RequestId, prompt: PromptId) {
+        if let Some(entry) = self.find_mut(|entry| entry.id() == id && entry.is_waiting()) {
+            entry.delivery = Delivery::Composing(prompt);
+        }
+    }
+
+    pub fn cancel_composing(&mut self, prompt: &PromptId) {
+        if let Some(entry) = self.find_mut(|entry| entry.is_composing_as(prompt)) {
+            entry.delivery = Delivery::Waiting;
+        }
+    }
+
+    pub fn note_sent(&mut self, prompt: &PromptId, history: &mut Vec<HistoryRecord>) {
+        if let Some(entry) = self.find_mut(|entry| entry.is_composing_as(prompt)) {
+            entry.set_delivery(Delivery::Sent(prompt.clone()), history);
         }
     }
 
@@ -364,11 +375,11 @@ impl Queue {
         messages
     }
 
-    fn get_mut(&mut self, id: RequestId) -> Option<&mut QueueEntry> {
-        self.0.iter_mut().find(|entry| entry.id() == id)
+    fn find_mut(&mut self, test: impl Fn(&QueueEntry) -> bool) -> Option<&mut QueueEntry> {
+        self.0.iter_mut().find(|entry| test(entry))
     }
 
     fn in_transit_mut(&mut self, prompt: &PromptId) -> Option<&mut QueueEntry> {
-        self.0.iter_mut().find(|entry| entry.is_sent_as(prompt))
+        self.find_mut(|entry| entry.is_sent_as(prompt))
     }
 }

@@ -1,6 +1,6 @@
 //! The notices about messages and files that were refused for being past a limit.
 //!
-//! Refusals that come close together share one notice, which is edited to cover them all.
+//! RefusalNotices that come close together share one notice, which is edited to cover them all.
 
 use std::time::Duration;
 
@@ -16,11 +16,12 @@ const MAX_NAMED: usize = 30;
 
 /// The latest notice of each kind.
 #[derive(Clone, Debug, Default)]
-pub struct Refusals {
+pub struct RefusalNotices {
     messages: Option<SharedNotice>,
     files: Option<SharedNotice>,
 }
 
+/// A notice that later refusals are added to.
 #[derive(Clone, Debug)]
 struct SharedNotice {
     post: PostId,
@@ -28,7 +29,7 @@ struct SharedNotice {
     last_refusal: Time,
 }
 
-impl Refusals {
+impl RefusalNotices {
     /// Counts a message that found the queue full, and gives the write that tells the thread.
     pub fn refuse_message(&mut self, ts: Ts, ids: &mut IdCounter, now: Time) -> Write {
         let empty = Notice::MessagesNotTaken { limit: MAX_QUEUE, count: 0, first: ts, last: ts };

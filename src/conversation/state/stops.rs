@@ -20,7 +20,7 @@ pub struct CutOff {
 /// The pending Stops. The first is under way, and the others wait for it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Stops(VecDeque<PendingStop>);
+pub struct PendingStops(VecDeque<PendingStop>);
 
 /// A saved Stop that has not been carried out yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -163,7 +163,7 @@ impl PendingStop {
     }
 }
 
-impl Stops {
+impl PendingStops {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,8 +1,8 @@
 use super::*;
 
 fn ask(thread: &mut Thread, id: &str, subject: AskSubject) -> PostId {
-    thread.agent(Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject, files: Vec::new() }));
-    thread.last().0
+    thread.agent_event(Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject, files: Vec::new() }));
+    thread.last_post().0
 }
 
 fn asking() -> (Thread, PostId) {
@@ -35,13 +35,13 @@ fn an_agent_that_gives_up_at_a_denial_is_not_said_to_have_broken() {
     let (mut thread, card) = asking();
     thread.click(card, Choice::Deny);
     thread.end_run(RunEnd::Interrupted);
-    assert_eq!(thread.last().1, failure(TurnFailure::Denied));
+    assert_eq!(thread.last_post().1, failure(TurnFailure::Denied));
 }
 
 #[test]
 fn a_parked_turn_waits_until_its_card_is_denied_by_time() {
     let (mut thread, _) = asking();
-    thread.agent(Event::Idle(RunEnd::Silent));
+    thread.agent_event(Event::Idle(RunEnd::Silent));
     thread.wait(thread.limits.approval.as_secs() - 1);
     assert_eq!(thread.progress().unwrap().activity, TurnActivity::WaitingForPerson);
     thread.wait(1);
@@ -52,7 +52,7 @@ fn a_parked_turn_waits_until_its_card_is_denied_by_time() {
 fn allowing_for_the_thread_covers_that_very_command_only() {
     let (mut thread, card) = asking();
     thread.click(card, Choice::AllowForThread);
-    thread.next();
+    thread.next_command();
     ask(&mut thread, "2", AskSubject::Command("rm -r build".into()));
     ask(&mut thread, "3", AskSubject::Command("rm -r build /".into()));
     assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("2".into(), Reply::Allow))]);
@@ -66,11 +66,11 @@ fn allowing_an_edit_for_the_thread_covers_any_change_to_those_files_only() {
         let (subject, files) = (AskSubject::Diff(format!("+{id}")), files.iter().map(Into::into).collect());
         Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject, files })
     };
-    thread.agent(edit("2", &["a"]));
-    thread.click(thread.last().0, Choice::AllowForThread);
+    thread.agent_event(edit("2", &["a"]));
+    thread.click(thread.last_post().0, Choice::AllowForThread);
     thread.commands.clear();
     for event in [edit("3", &["a"]), edit("4", &["b"]), edit("5", &["a", "b"]), edit("2", &[])] {
-        thread.agent(event);
+        thread.agent_event(event);
     }
     assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("3".into(), Reply::Allow))]);
 }
@@ -81,10 +81,10 @@ fn a_screen_or_a_huge_command_is_asked_about_each_time() {
         let (mut thread, card) = asking();
         thread.click(card, Choice::Deny);
         ask(&mut thread, "2", subject.clone());
-        thread.click(thread.last().0, Choice::AllowForThread);
+        thread.click(thread.last_post().0, Choice::AllowForThread);
         thread.commands.clear();
         ask(&mut thread, "3", subject);
-        assert!(thread.commands.is_empty() && matches!(thread.last().1, Notice::Card { outcome: None, .. }));
+        assert!(thread.commands.is_empty() && matches!(thread.last_post().1, Notice::Card { outcome: None, .. }));
     }
 }
 
@@ -122,7 +122,7 @@ fn a_request_that_crosses_the_stop_of_its_run_makes_no_card() {
     let (mut thread, _) = Thread::working();
     thread.press_stop(thread.turn());
     let subject = AskSubject::Command("make".into());
-    thread.agent(Event::Asked(Ask { id: "late".into(), helper: None, reason: None, subject, files: Vec::new() }));
+    thread.agent_event(Event::Asked(Ask { id: "late".into(), helper: None, reason: None, subject, files: Vec::new() }));
     thread.confirm_stop();
     assert!(matches!(thread.shown()[..], [Notice::Stopped(_)]), "{:?}", thread.posts);
 }

@@ -24,7 +24,7 @@ fn a_message_is_late_by_its_true_age_however_the_clocks_differ() {
         assert_eq!(thread.states[&fresh], MessageState::Queued, "{skew}");
 
         let mut thread = skewed(skew);
-        let old = thread.written(ANA, Audience::Bot, "old");
+        let old = thread.write_message(ANA, Audience::Bot, "old");
         thread.wait(5400);
         thread.feed(Input::Message(old.clone()));
         assert_eq!(
@@ -44,10 +44,16 @@ fn only_words_typed_after_a_question_answer_it_however_the_clocks_differ() {
         thread.say("paint it");
         thread.ready();
         thread.take_prompt();
-        let earlier = thread.written(ANA, Audience::Bot, "and hurry");
+        let earlier = thread.write_message(ANA, Audience::Bot, "and hurry");
         thread.wait(5);
         let subject = AskSubject::Questions(vec![Question { text: "Which colour?".into(), options: Vec::new() }]);
-        thread.agent(Event::Asked(Ask { id: "1".into(), helper: None, reason: None, subject, files: Vec::new() }));
+        thread.agent_event(Event::Asked(Ask {
+            id: "1".into(),
+            helper: None,
+            reason: None,
+            subject,
+            files: Vec::new(),
+        }));
         thread.feed(Input::Message(earlier));
         thread.say("green");
         let answer = RuntimeCommand::Instruct(Instruction::Reply("1".into(), Reply::Answers(vec!["green".into()])));
@@ -71,7 +77,7 @@ fn an_agent_that_started_during_a_freeze_is_not_called_hung() {
 fn an_agent_that_stays_silent_after_a_freeze_is_called_hung() {
     let mut thread = Thread::new();
     thread.say("hello");
-    thread.agent(Event::Stage("resuming the session".into()));
+    thread.agent_event(Event::Stage("resuming the session".into()));
     freeze(&mut thread, Duration::from_hours(1));
     thread.wait(60);
     assert_eq!(thread.shown(), [&failure(TurnFailure::Hung(AgentStage::Reported("resuming the session".into())))]);
@@ -89,7 +95,7 @@ fn a_stop_that_was_confirmed_during_a_freeze_counts_as_confirmed() {
 #[test]
 fn a_retry_that_succeeded_during_a_freeze_is_not_given_up() {
     let (mut thread, _) = Thread::working();
-    thread.agent(Event::Retrying("no route".into()));
+    thread.agent_event(Event::Retrying("no route".into()));
     freeze(&mut thread, Duration::from_hours(1));
     thread.answer("Done");
     assert_eq!(thread.answers(), ["Done"]);

@@ -60,7 +60,7 @@ fn a_colleagues_message_in_the_stopped_turn_is_still_answered() {
     let (mut thread, first) = Thread::working();
     let steered = thread.say_as(BEN, Audience::Bot, "and this");
     let prompt = thread.prompt();
-    thread.agent(Event::Received(prompt.id));
+    thread.agent_event(Event::Received(prompt.id));
     lose(&mut thread, ana());
     thread.confirm_stop();
     assert!(thread.take_prompt().text.contains("and this"));
@@ -74,7 +74,7 @@ fn a_message_in_doubt_is_withdrawn_with_its_senders_access_although_no_turn_runs
     let steered = thread.say_as(BEN, Audience::Bot, "and this");
     thread.prompt();
     thread.gate = Gate::CatchingUp;
-    thread.gone(AgentExit::Failed("it crashed".into()));
+    thread.process_gone(AgentExit::Failed("it crashed".into()));
     lose(&mut thread, AccessLoss::Person(BEN.into()));
     assert_eq!((thread.states[&steered], thread.receipts()[0].withdrawn), (MessageState::Withdrawn, 1));
 }
@@ -82,7 +82,7 @@ fn a_message_in_doubt_is_withdrawn_with_its_senders_access_although_no_turn_runs
 #[test]
 fn background_work_ends_with_its_askers_access() {
     let (mut thread, _) = Thread::working();
-    thread.agent(Event::Tasks(vec![task("server")]));
+    thread.agent_event(Event::Tasks(vec![task("server")]));
     thread.answer("Done");
     assert_eq!(thread.core.requesters(), [ANA.into()]);
     lose(&mut thread, ana());

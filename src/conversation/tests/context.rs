@@ -15,14 +15,14 @@ fn awaiting_preview() -> (Thread, Message) {
     let (mut thread, _) = Thread::working();
     thread.answer("Done");
     let message =
-        Message { lacking: Some(MissingContent::Preview), ..thread.written(ANA, Audience::Bot, "see the link") };
+        Message { lacking: Some(MissingContent::Preview), ..thread.write_message(ANA, Audience::Bot, "see the link") };
     thread.feed(Input::Message(message.clone()));
     (thread, message)
 }
 
 #[track_caller]
 fn next_draft(thread: &mut Thread) -> prompt::PromptDraft {
-    match thread.next() {
+    match thread.next_command() {
         RuntimeCommand::Compose(draft) => draft,
         other => panic!("{other:?} composes nothing"),
     }
@@ -58,8 +58,8 @@ fn a_request_waits_two_seconds_for_a_preview_and_a_later_one_is_told_of_once() {
 #[test]
 fn a_prompt_that_is_being_composed_is_composed_again_with_what_a_copy_brings() {
     let (mut thread, _) = Thread::working();
-    thread.holding = true;
-    let message = thread.written(ANA, Audience::Bot, "look");
+    thread.is_manual = true;
+    let message = thread.write_message(ANA, Audience::Bot, "look");
     thread.feed(Input::Message(message.clone()));
     let outdated = next_draft(&mut thread);
     thread.feed(Input::Copy(with_quote(&message, QuoteKind::Preview, "page")));
@@ -70,9 +70,9 @@ fn a_prompt_that_is_being_composed_is_composed_again_with_what_a_copy_brings() {
 #[test]
 fn the_poorer_event_of_an_edit_keeps_what_the_message_had() {
     let mut thread = Thread::new();
-    let message = thread.written(ANA, Audience::Bot, "look");
+    let message = thread.write_message(ANA, Audience::Bot, "look");
     thread.feed(Input::Message(with_quote(&message, QuoteKind::Message, "disk")));
-    let (revised, body) = (thread.stamp(), Body { text: "look again".into(), ..Body::default() });
+    let (revised, body) = (thread.next_ts(), Body { text: "look again".into(), ..Body::default() });
     thread.feed(Input::Edited(Message { revised, body, lacking: Some(MissingContent::Material), ..message }));
     thread.ready();
     assert!(thread.prompt().text.ends_with("> disk\n\nFrom ana: look again"));
@@ -92,8 +92,8 @@ fn a_lost_session_is_followed_by_a_recap() {
     thread.answer("Done");
     thread.crash();
     let request = thread.say("more");
-    thread.gone(AgentExit::SessionLost);
-    thread.holding = true;
+    thread.process_gone(AgentExit::SessionLost);
+    thread.is_manual = true;
     thread.ready();
     assert_eq!(next_draft(&mut thread).earlier_messages.unwrap().recap, Some(Recap { after: None, before: request }));
 }
@@ -102,14 +102,14 @@ fn a_lost_session_is_followed_by_a_recap() {
 fn an_overflow_offers_a_new_session_which_is_given_the_thread_and_the_request() {
     let (mut thread, _) = Thread::working();
     thread.end_run(RunEnd::Overflowed("prompt is too long".into()));
-    let (post, notice) = thread.last();
+    let (post, notice) = thread.last_post();
     assert_eq!(notice, failure(TurnFailure::Overflow("prompt is too long".into())));
 
     thread.click(post, Choice::Accept);
-    assert_eq!(thread.next(), RuntimeCommand::End);
-    thread.gone(AgentExit::Ended);
+    assert_eq!(thread.next_command(), RuntimeCommand::End);
+    thread.process_gone(AgentExit::Ended);
     assert_eq!(thread.start.as_ref().unwrap().session, None);
-    thread.holding = true;
+    thread.is_manual = true;
     thread.ready();
     let draft = next_draft(&mut thread);
     assert!(draft.body.text == "first" && draft.earlier_messages.unwrap().recap.is_some());
@@ -119,7 +119,7 @@ fn an_overflow_offers_a_new_session_which_is_given_the_thread_and_the_request() 
 fn a_retry_that_a_stop_withdraws_no_longer_says_that_it_ran() {
     let (mut thread, _) = Thread::working();
     thread.end_run(RunEnd::Failed("overloaded".into()));
-    let (post, _) = thread.last();
+    let (post, _) = thread.last_post();
     thread.say("second");
     thread.take_prompt();
     thread.click(post, Choice::Accept);
@@ -137,12 +137,12 @@ fn a_retry_that_a_stop_withdraws_no_longer_says_that_it_ran() {
 #[test]
 fn a_thread_that_is_in_line_for_an_agent_is_not_said_to_be_starting() {
     let mut thread = Thread::new();
-    thread.holding = true;
+    thread.is_manual = true;
     thread.say("first");
     thread.feed(Input::Slot(SlotUpdate::Queued));
     assert_eq!(ThreadOverview::of_saved(thread.core.saved()).unwrap().state, WorkState::WaitingForSlot);
-    let SlotDemand::Wants(ticket, _) = thread.core.demand() else { panic!() };
-    thread.feed(Input::Slot(SlotUpdate::Granted(ticket)));
+    let SlotDemand::Wants(generation, _) = thread.core.demand() else { panic!() };
+    thread.feed(Input::Slot(SlotUpdate::Granted(generation)));
     assert_eq!(thread.core.overview().unwrap().state, WorkState::Starting);
 }
 
@@ -151,12 +151,12 @@ fn an_answer_names_no_model_that_the_agent_has_declined() {
     let mut thread = Thread::new();
     thread.channel.model = Some("gigantic".into());
     thread.say("first");
-    thread.agent(Event::ModelDeclined("It has no such model.".into()));
+    thread.agent_event(Event::ModelDeclined("It has no such model.".into()));
     thread.ready();
     thread.take_prompt();
     thread.answer("Done");
     assert!(matches!(
-        thread.last().1,
+        thread.last_post().1,
         Notice::Answer { footer: Some(Footer { usage: Usage { model: None, .. }, .. }), .. }
     ));
 }
@@ -164,7 +164,7 @@ fn an_answer_names_no_model_that_the_agent_has_declined() {
 #[test]
 fn a_bare_mention_runs_when_a_later_copy_brings_what_it_was_about() {
     let mut thread = Thread::new();
-    let mention = thread.written(ANA, Audience::Bot, "");
+    let mention = thread.write_message(ANA, Audience::Bot, "");
     thread.feed(Input::Message(mention.clone()));
     assert_eq!(thread.shown(), [&Notice::Help]);
     for _ in 0..2 {
@@ -184,7 +184,7 @@ fn what_a_command_or_a_goal_cannot_take_along_is_told_of() {
     assert_eq!(thread.hint, Some(Hint::RestNotPassedOn));
     thread.say_as(BEN, Audience::Unstated, "the disk is full");
     thread.say("!goal fix this");
-    assert_eq!(thread.last().1, Notice::Omitted(vec![Omission::BesideGoal]));
+    assert_eq!(thread.last_post().1, Notice::Omitted(vec![Omission::BesideGoal]));
 }
 
 #[test]
@@ -192,7 +192,7 @@ fn a_retry_of_two_peoples_messages_says_who_wrote_which() {
     let (mut thread, _) = Thread::working();
     thread.say_as(BEN, Audience::Bot, "second");
     let steered = thread.prompt();
-    thread.agent(Event::Received(steered.id));
+    thread.agent_event(Event::Received(steered.id));
     thread.end_run(RunEnd::Failed("overloaded".into()));
     thread.say("!retry");
     assert!(thread.prompt().text.ends_with("From ana: first\n\nFrom @ben: second"));

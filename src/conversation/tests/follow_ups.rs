@@ -9,10 +9,24 @@ fn one_run_can_answer_several_messages() {
         (thread.states[&second], &thread.reactions[..]),
         (MessageState::Sent, &[(second, StatusReaction::Waiting)][..])
     );
-    thread.agent(Event::Received(steered.id));
+    thread.agent_event(Event::Received(steered.id));
     thread.answer("Both");
     assert_eq!([thread.states[&first], thread.states[&second]], [MessageState::Answered; 2]);
     assert_eq!((thread.posts.len(), &thread.reactions[..]), (1, &[][..]));
+}
+
+#[test]
+fn two_requests_with_one_timestamp_are_each_sent_once() {
+    let (mut thread, _) = Thread::working();
+    let message = thread.write_message(ANA, Audience::Bot, "again");
+    for _ in 0..2 {
+        thread.feed(Input::Message(message.clone()));
+        let steered = thread.prompt();
+        thread.agent_event(Event::Received(steered.id));
+    }
+    thread.feed(Input::Message(message));
+    thread.prompt();
+    assert_eq!(thread.commands, []);
 }
 
 #[test]
@@ -23,7 +37,7 @@ fn a_late_echo_settles_its_message_late() {
     thread.answer("One");
     assert_eq!(thread.states[&second], MessageState::Sent);
     thread.begin_run();
-    thread.agent(Event::Received(steered.id));
+    thread.agent_event(Event::Received(steered.id));
     thread.answer("Two");
     assert_eq!((thread.answers(), thread.states[&second]), (vec!["One", "Two"], MessageState::Answered));
     assert_eq!(thread.commands, []);
@@ -36,8 +50,8 @@ fn a_repeated_or_unknown_echo_takes_no_other_place() {
     thread.ready();
     let first = thread.take_prompt();
     let second = thread.say("second");
-    thread.agent(Event::Received(first.id));
-    thread.agent(Event::Received("".into()));
+    thread.agent_event(Event::Received(first.id));
+    thread.agent_event(Event::Received("".into()));
     assert_eq!(thread.states[&second], MessageState::Sent);
 }
 
@@ -54,7 +68,7 @@ fn a_harness_that_cannot_steer_queues() {
 #[test]
 fn waiting_messages_run_in_the_order_in_which_they_were_written() {
     let (mut thread, _) = Thread::working();
-    let earlier = thread.written(ANA, Audience::Bot, "!queue earlier");
+    let earlier = thread.write_message(ANA, Audience::Bot, "!queue earlier");
     thread.say("!queue later");
     thread.feed(Input::Message(earlier));
     thread.answer("One");
@@ -65,8 +79,8 @@ fn waiting_messages_run_in_the_order_in_which_they_were_written() {
 fn a_waiting_message_can_be_edited_or_deleted() {
     let (mut thread, _) = Thread::working();
     let (deleted, edited) = (thread.say("!queue one"), thread.say("!queue two"));
-    let [older, newer] =
-        ["!queue stale", "!queue fresh"].map(|text| Message { ts: edited, ..thread.written(ANA, Audience::Bot, text) });
+    let [older, newer] = ["!queue stale", "!queue fresh"]
+        .map(|text| Message { ts: edited, ..thread.write_message(ANA, Audience::Bot, text) });
     thread.wait(2 * 3600);
     thread.feed(Input::Deleted { message: deleted, at: None });
     thread.feed(Input::Edited(newer));
@@ -79,7 +93,7 @@ fn steered_when_the_agent_died() -> (Thread, Ts, PromptId) {
     let (mut thread, _) = Thread::working();
     let second = thread.say("second");
     let steered = thread.prompt();
-    thread.gone(AgentExit::Failed("was killed".into()));
+    thread.process_gone(AgentExit::Failed("was killed".into()));
     assert_eq!(thread.start.as_ref().unwrap().inquire, std::slice::from_ref(&steered.id));
     (thread, second, steered.id)
 }
@@ -103,7 +117,7 @@ fn where_history_cannot_tell_delivery_is_unconfirmed() {
     let (mut thread, second, _) = steered_when_the_agent_died();
     thread.ready();
     assert_eq!(
-        (&thread.commands[..], thread.last().1),
+        (&thread.commands[..], thread.last_post().1),
         (&[][..], Notice::Offer { reason: OfferReason::Unconfirmed(second), acceptance: None })
     );
 }
@@ -111,6 +125,6 @@ fn where_history_cannot_tell_delivery_is_unconfirmed() {
 #[test]
 fn a_mid_turn_message_is_posted_and_the_turn_stays_open() {
     let (mut thread, _) = Thread::working();
-    thread.agent(Event::InterimMessage("Halfway".into()));
+    thread.agent_event(Event::InterimMessage("Halfway".into()));
     assert!(thread.answers() == ["Halfway"] && thread.progress().is_some());
 }

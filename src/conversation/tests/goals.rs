@@ -6,7 +6,7 @@ fn pursuing() -> Thread {
     thread.ready();
     let token_budget = Some(thread.limits.goal_tokens);
     assert_eq!(thread.instruction(), Instruction::Goal(GoalCommand::Set { objective: "tidy up".into(), token_budget }));
-    thread.agent(Event::GoalAnswer(Ok(goal(GoalStatus::Active))));
+    thread.agent_event(Event::GoalAnswer(Ok(goal(GoalStatus::Active))));
     thread.begin_run();
     thread.wait(3);
     thread
@@ -22,7 +22,7 @@ fn one_placeholder_spans_a_goal_and_its_answers_do_not_flood() {
         thread.begin_run();
     }
     assert_eq!((thread.turn(), thread.answers()), (turn, vec!["Step 0."]));
-    thread.agent(Event::GoalChanged(goal(GoalStatus::Complete)));
+    thread.agent_event(Event::GoalChanged(goal(GoalStatus::Complete)));
     thread.answer("All done.");
     assert!((0..20).all(|step| thread.answers().concat().contains(&format!("Step {step}."))));
     assert_eq!((thread.answers().len(), thread.progress()), (3, None));
@@ -35,8 +35,8 @@ fn a_stop_between_two_runs_pauses_the_goal() {
     thread.answer("Step");
     thread.say("stop");
     thread.begin_run();
-    thread.agent(Event::GoalChanged(goal(GoalStatus::Paused)));
-    thread.agent(Event::GoalPause(PauseOutcome::Paused));
+    thread.agent_event(Event::GoalChanged(goal(GoalStatus::Paused)));
+    thread.agent_event(Event::GoalPause(PauseOutcome::Paused));
     assert_eq!(thread.confirm_stop(), StopScope::Run { spare: vec![] });
     assert_eq!((&thread.receipts()[0].pause, thread.core.demand()), (&Some(PauseOutcome::Paused), SlotDemand::Idle));
     assert!(!thread.shown().contains(&&Notice::Goal(goal(GoalStatus::Paused))), "the receipt has said so");
@@ -46,10 +46,10 @@ fn a_stop_between_two_runs_pauses_the_goal() {
 fn a_goal_that_could_not_be_paused_ends_with_its_agent_and_is_not_called_paused() {
     let mut thread = pursuing();
     thread.say("stop");
-    thread.agent(Event::GoalPause(PauseOutcome::Failed("locked".into())));
+    thread.agent_event(Event::GoalPause(PauseOutcome::Failed("locked".into())));
     thread.confirm_stop();
-    assert_eq!(thread.next(), RuntimeCommand::End);
-    thread.gone(AgentExit::Ended);
+    assert_eq!(thread.next_command(), RuntimeCommand::End);
+    thread.process_gone(AgentExit::Ended);
     let receipt = thread.receipts()[0];
     assert_eq!((&receipt.pause, receipt.unconfirmed), (&Some(PauseOutcome::Failed("locked".into())), false));
 }
@@ -69,8 +69,8 @@ fn continuing_after_a_restart_resumes_the_goal() {
     let mut thread = pursuing();
     thread.crash();
     assert_eq!(thread.start, None);
-    thread.click(thread.last().0, Choice::Accept);
-    thread.agent(Event::GoalChanged(goal(GoalStatus::Paused)));
+    thread.click(thread.last_post().0, Choice::Accept);
+    thread.agent_event(Event::GoalChanged(goal(GoalStatus::Paused)));
     thread.ready();
     assert_eq!(thread.instruction(), Instruction::Goal(GoalCommand::Resume));
 }
@@ -91,7 +91,7 @@ fn pausing_does_not_wait_for_the_run() {
     let mut thread = pursuing();
     thread.say("!goal pause");
     assert_eq!(thread.instruction(), Instruction::Goal(GoalCommand::Pause));
-    thread.agent(Event::GoalAnswer(Ok(goal(GoalStatus::Paused))));
+    thread.agent_event(Event::GoalAnswer(Ok(goal(GoalStatus::Paused))));
     thread.answer("Last step");
     assert_eq!((thread.answers(), thread.progress()), (vec!["Last step"], None));
 }

@@ -32,7 +32,7 @@ fn nothing_of_a_stranger_reaches_the_agent() {
         (Audience::Unstated, "stop", Some(Hint::NotAllowed)),
         (Audience::Bot, "do it", Some(Hint::NotAllowed)),
     ] {
-        let message = Message { allowed: false, ..thread.written("eve", audience, text) };
+        let message = Message { allowed: false, ..thread.write_message("eve", audience, text) };
         thread.feed(Input::Message(message));
         assert_eq!(thread.hint.take(), hint);
     }
@@ -54,7 +54,7 @@ fn a_muted_thread_answers_mentions_only() {
 fn an_edit_that_adds_the_mention_makes_a_request_of_a_remark() {
     let mut thread = idle();
     let ts = thread.say_as(BEN, Audience::Unstated, "do it");
-    let edit = Message { ts, ..thread.written(BEN, Audience::Bot, "do it") };
+    let edit = Message { ts, ..thread.write_message(BEN, Audience::Bot, "do it") };
     thread.feed(Input::Edited(edit.clone()));
     assert_eq!(thread.take_prompt().text, "From ben: do it");
     thread.feed(Input::Edited(edit));
@@ -78,7 +78,7 @@ fn another_agent_gets_a_session_of_its_own_but_not_while_work_runs() {
     assert!(matches!(thread.hint, Some(Hint::Agents { .. })));
     thread.say("!agent other");
     thread.say("go");
-    thread.gone(AgentExit::Ended);
+    thread.process_gone(AgentExit::Ended);
     assert!(matches!(thread.start, Some(AgentStart { agent, session: None, .. }) if agent == "other"));
 }
 
@@ -91,6 +91,6 @@ fn a_new_model_takes_over_the_session_after_the_running_turn() {
     assert_eq!(thread.commands, []);
     thread.answer("One");
     assert_eq!(thread.commands, [RuntimeCommand::End]);
-    thread.gone(AgentExit::Ended);
+    thread.process_gone(AgentExit::Ended);
     assert!(matches!(thread.start, Some(AgentStart { model: Some(model), session: Some(_), .. }) if model == "large"));
 }

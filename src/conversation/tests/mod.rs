@@ -21,7 +21,7 @@ use super::agent::*;
 use super::notice::*;
 use super::pool::{SlotDemand, SlotUpdate};
 use super::*;
-use crate::config::{Access, ChannelConfig, Folder, Limits};
+use crate::config::{Access, ChannelConfig, Folder, FollowUps, Limits};
 
 const START: Time = Time(1_800_000_000_000);
 const ANA: &str = "ana";
@@ -43,20 +43,19 @@ struct Thread {
     reactions: Vec<(Ts, StatusReaction)>,
     states: BTreeMap<Ts, MessageState>,
     hint: Option<Hint>,
-    /// What the test has not looked at yet.
+    /// The commands that the test has not looked at yet.
     commands: Vec<RuntimeCommand>,
     start: Option<AgentStart>,
     /// Whether slots and compositions are left to the test.
-    holding: bool,
+    is_manual: bool,
     runs: u32,
 }
 
 impl Thread {
     fn new() -> Self {
-        let (agent, agents) = ("main".to_owned(), vec!["main".to_owned(), "other".to_owned()]);
+        let agents = vec!["main".to_owned(), "other".to_owned()];
         let setup = |name: &String| (name.clone(), AgentSetup { program: name.clone(), ..AgentSetup::default() });
         let configured = ConfigSummary { agents: agents.iter().map(setup).collect(), folders: Vec::new() };
-        let (folder, follow_ups) = (Folder::Scratch, crate::config::FollowUps::Steer);
         Self {
             core: Conversation::new(
                 ClockOffset::default().to_slack(START + Duration::from_millis(1)),
@@ -64,10 +63,10 @@ impl Thread {
             ),
             channel: ChannelConfig {
                 access: Access::default(),
-                agent,
+                agent: "main".to_owned(),
                 agents,
-                folder,
-                follow_ups,
+                folder: Folder::Scratch,
+                follow_ups: FollowUps::Steer,
                 model: None,
                 instructions: None,
             },
@@ -92,12 +91,12 @@ impl Thread {
             hint: None,
             commands: Vec::new(),
             start: None,
-            holding: false,
+            is_manual: false,
             runs: 0,
         }
     }
 
-    /// With a turn running for one message, and its placeholder up.
+    /// A thread with a turn running for one message and its placeholder up, and that message.
     fn working() -> (Self, Ts) {
         let mut thread = Self::new();
         let first = thread.say("first");
@@ -107,6 +106,7 @@ impl Thread {
         (thread, first)
     }
 
+    /// Gives the core an input, and carries out its effects.
     fn feed(&mut self, input: Input) {
         let abilities = self.channel.agents.iter().map(|name| (name.clone(), self.abilities)).collect();
         let policy = Policy {
@@ -119,7 +119,8 @@ impl Thread {
             clocks: self.clocks,
         };
         let effects = self.core.handle(input, &policy, self.now);
-        (self.wake, self.hint) = (effects.wake, effects.hint.or(self.hint.take()));
+        self.wake = effects.wake;
+        self.hint = effects.hint.or(self.hint.take());
         effects.writes.into_iter().for_each(|write| self.write(write));
         for record in effects.records {
             match record {
@@ -130,7 +131,7 @@ impl Thread {
         }
         for command in effects.commands {
             match command {
-                RuntimeCommand::Compose(draft) if !self.holding => self.compose(&draft),
+                RuntimeCommand::Compose(draft) if !self.is_manual => self.compose(&draft),
                 RuntimeCommand::Start(start) => {
                     self.start = Some(start);
                     self.report(AgentReport::Launched);
@@ -138,8 +139,10 @@ impl Thread {
                 command => self.commands.push(command),
             }
         }
-        if let (SlotDemand::Wants(ticket, _), false) = (self.core.demand(), self.holding) {
-            self.feed(Input::Slot(SlotUpdate::Granted(ticket)));
+        if !self.is_manual
+            && let SlotDemand::Wants(generation, _) = self.core.demand()
+        {
+            self.feed(Input::Slot(SlotUpdate::Granted(generation)));
         }
     }
 
@@ -170,19 +173,20 @@ impl Thread {
         self.now = until;
     }
 
-    fn stamp(&mut self) -> Ts {
+    /// Lets a moment pass, and gives Slack's timestamp for it.
+    fn next_ts(&mut self) -> Ts {
         self.now = self.now + Duration::from_millis(1);
         self.clocks.offset.to_slack(self.now)
     }
 
-    /// Written now, and delivered when the test says.
-    fn written(&mut self, user: &str, audience: Audience, text: &str) -> Message {
-        let (ts, author) = (self.stamp(), Author::Person(user.into()));
+    /// A message that is written now, and delivered when the test says.
+    fn write_message(&mut self, user: &str, audience: Audience, text: &str) -> Message {
+        let ts = self.next_ts();
         Message {
             ts,
             revised: ts,
             client_id: None,
-            author,
+            author: Author::Person(user.into()),
             allowed: true,
             audience,
             direct: false,
@@ -193,7 +197,7 @@ impl Thread {
     }
 
     fn say_as(&mut self, user: &str, audience: Audience, text: &str) -> Ts {
-        let message = self.written(user, audience, text);
+        let message = self.write_message(user, audience, text);
         self.feed(Input::Message(message.clone()));
         message.ts
     }
@@ -203,17 +207,17 @@ impl Thread {
     }
 
     fn stop(&mut self, target: StopTarget) {
-        let at = self.stamp();
+        let at = self.next_ts();
         self.feed(Input::Stop(Stop::new(StopSource::Button, &BEN.into(), at, Some(at), target)));
     }
 
     fn press_stop(&mut self, turn: TurnId) {
-        let at = self.stamp();
+        let at = self.next_ts();
         self.stop(StopTarget::Turn { turn, at: Some(at) });
     }
 
     fn click(&mut self, post: PostId, choice: Choice) {
-        let at = self.stamp();
+        let at = self.next_ts();
         self.feed(Input::Click(Click { by: BEN.into(), at, post, choice }));
     }
 
@@ -221,7 +225,7 @@ impl Thread {
         self.feed(Input::Agent(self.start.as_ref().expect("no agent has started").generation, report));
     }
 
-    fn agent(&mut self, event: Event) {
+    fn agent_event(&mut self, event: Event) {
         self.report(AgentReport::Event(event));
     }
 
@@ -230,23 +234,23 @@ impl Thread {
     }
 
     fn ready_with(&mut self, fates: Vec<(PromptId, PromptFate)>) {
-        self.agent(Event::Session("session".into()));
-        self.agent(Event::Ready { fates });
+        self.agent_event(Event::Session("session".into()));
+        self.agent_event(Event::Ready { fates });
     }
 
-    fn gone(&mut self, exit: AgentExit) {
+    fn process_gone(&mut self, exit: AgentExit) {
         self.report(AgentReport::Gone(exit, Ok(())));
     }
 
     #[track_caller]
-    fn next(&mut self) -> RuntimeCommand {
+    fn next_command(&mut self) -> RuntimeCommand {
         assert!(!self.commands.is_empty(), "nothing was sent; the thread shows {:#?}", self.posts);
         self.commands.remove(0)
     }
 
     #[track_caller]
     fn instruction(&mut self) -> Instruction {
-        match self.next() {
+        match self.next_command() {
             RuntimeCommand::Instruct(instruction) => instruction,
             other => panic!("{other:?} is no instruction"),
         }
@@ -261,7 +265,7 @@ impl Thread {
     }
 
     #[track_caller]
-    fn order(&mut self) -> StopOrder {
+    fn stop_order(&mut self) -> StopOrder {
         match self.instruction() {
             Instruction::Stop(order) => order,
             other => panic!("{other:?} is no Stop"),
@@ -270,7 +274,7 @@ impl Thread {
 
     fn begin_run(&mut self) {
         self.runs += 1;
-        self.agent(Event::RunStarted(self.runs.to_string().into()));
+        self.agent_event(Event::RunStarted(self.runs.to_string().into()));
     }
 
     /// The agent begins a run with the prompt that it was sent.
@@ -278,12 +282,12 @@ impl Thread {
     fn take_prompt(&mut self) -> Prompt {
         let prompt = self.prompt();
         self.begin_run();
-        self.agent(Event::Received(prompt.id.clone()));
+        self.agent_event(Event::Received(prompt.id.clone()));
         prompt
     }
 
     fn end_run(&mut self, end: RunEnd) {
-        self.agent(Event::RunEnded(self.runs.to_string().into(), end));
+        self.agent_event(Event::RunEnded(self.runs.to_string().into(), end));
     }
 
     fn answer(&mut self, text: &str) {
@@ -293,17 +297,20 @@ impl Thread {
     /// The agent carries out the Stop that it was sent.
     #[track_caller]
     fn confirm_stop(&mut self) -> StopScope {
-        let order = self.order();
+        let order = self.stop_order();
         if let StopScope::Run { .. } = order.scope {
             self.end_run(RunEnd::Interrupted);
         }
-        self.agent(Event::StopDone(order.id, StopReport::default()));
+        self.agent_event(Event::StopDone(order.id, StopReport::default()));
         order.scope
     }
 
+    /// Restarts the bot, with nothing but what was saved.
     fn crash(&mut self) {
         let saved = serde_json::from_str(&serde_json::to_string(self.core.saved()).unwrap()).unwrap();
-        (self.core, self.commands, self.start) = (Conversation::new(self.core.root, saved), Vec::new(), None);
+        self.core = Conversation::new(self.core.root, saved);
+        self.commands.clear();
+        self.start = None;
         self.feed(Input::Restored(Outage::Restart));
     }
 
@@ -316,7 +323,7 @@ impl Thread {
     }
 
     #[track_caller]
-    fn last(&self) -> (PostId, Notice) {
+    fn last_post(&self) -> (PostId, Notice) {
         self.posts.last().expect("the thread shows nothing").clone()
     }
 

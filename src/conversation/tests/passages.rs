@@ -9,7 +9,7 @@ fn passage(text: &str) -> Event {
 #[test]
 fn findings_before_a_tool_call_go_ahead_of_the_answer() {
     let (mut thread, _) = Thread::working();
-    thread.agent(passage(FINDINGS));
+    thread.agent_event(passage(FINDINGS));
     assert_eq!(thread.answers(), [""; 0]);
     thread.answer("See the findings above.");
     assert_eq!(thread.answers(), [format!("{FINDINGS}\n\nSee the findings above.")]);
@@ -18,7 +18,7 @@ fn findings_before_a_tool_call_go_ahead_of_the_answer() {
 #[test]
 fn findings_are_the_answer_of_a_run_that_ends_with_no_message() {
     let (mut thread, first) = Thread::working();
-    thread.agent(passage(FINDINGS));
+    thread.agent_event(passage(FINDINGS));
     thread.end_run(RunEnd::Silent);
     assert_eq!((thread.answers(), thread.states[&first]), (vec![FINDINGS], MessageState::Answered));
     assert_eq!(thread.posts.len(), 1);
@@ -27,8 +27,8 @@ fn findings_are_the_answer_of_a_run_that_ends_with_no_message() {
 #[test]
 fn narration_shows_in_the_placeholder_only() {
     let (mut thread, _) = Thread::working();
-    thread.agent(passage("Let me check the tests.\n"));
-    thread.agent(Event::Step("cargo test".into()));
+    thread.agent_event(passage("Let me check the tests.\n"));
+    thread.agent_event(Event::Step("cargo test".into()));
     thread.wait(3);
     let TurnProgress { activity, narration, .. } = thread.progress().unwrap();
     assert_eq!(narration.as_deref(), Some("Let me check the tests."));
@@ -40,8 +40,8 @@ fn narration_shows_in_the_placeholder_only() {
 #[test]
 fn a_short_passage_is_kept_if_it_was_finished_or_hands_over_a_file() {
     let (mut thread, _) = Thread::working();
-    thread.agent(Event::Passage(Passage { text: "It is 42.".into(), finished: true }));
-    thread.agent(passage("[[file: sum.txt]]"));
+    thread.agent_event(Event::Passage(Passage { text: "It is 42.".into(), finished: true }));
+    thread.agent_event(passage("[[file: sum.txt]]"));
     thread.answer("The hook is content.");
     assert_eq!(thread.answers(), ["It is 42.\n\n📎 `sum.txt`\n\nThe hook is content."]);
 }
@@ -49,7 +49,7 @@ fn a_short_passage_is_kept_if_it_was_finished_or_hands_over_a_file() {
 #[test]
 fn a_passage_that_the_answer_repeats_is_shown_once() {
     let (mut thread, _) = Thread::working();
-    thread.agent(passage(FINDINGS));
+    thread.agent_event(passage(FINDINGS));
     thread.answer(&format!("Done.\n\n{FINDINGS}"));
     assert_eq!(thread.answers(), [format!("Done.\n\n{FINDINGS}")]);
 }
@@ -59,10 +59,10 @@ fn the_reply_to_a_steered_message_is_posted_at_once_and_later_narration_is_not()
     let (mut thread, _) = Thread::working();
     thread.say("how far are you?");
     let steered = thread.prompt();
-    thread.agent(passage("Reading the code."));
-    thread.agent(Event::Received(steered.id));
-    thread.agent(passage("About half way."));
-    thread.agent(passage("Now the tests."));
+    thread.agent_event(passage("Reading the code."));
+    thread.agent_event(Event::Received(steered.id));
+    thread.agent_event(passage("About half way."));
+    thread.agent_event(passage("Now the tests."));
     assert_eq!(thread.answers(), ["About half way."]);
     thread.answer("Done.");
     assert_eq!(thread.answers(), ["About half way.", "Done."]);
@@ -83,7 +83,7 @@ fn findings_outlast_a_failure_a_stop_and_a_crash() {
     ];
     for end in endings {
         let (mut thread, _) = Thread::working();
-        thread.agent(passage(FINDINGS));
+        thread.agent_event(passage(FINDINGS));
         end(&mut thread);
         assert_eq!((thread.answers(), thread.posts.len()), (vec![FINDINGS], 2));
     }
@@ -93,7 +93,7 @@ fn findings_outlast_a_failure_a_stop_and_a_crash() {
 fn a_great_deal_of_text_is_not_held_back() {
     let (mut thread, first) = Thread::working();
     let long = "word ".repeat(10_000);
-    thread.agent(passage(&long));
+    thread.agent_event(passage(&long));
     assert_eq!(thread.answers(), [&long]);
     thread.end_run(RunEnd::Silent);
     assert_eq!((thread.posts.len(), thread.states[&first]), (1, MessageState::Answered));
@@ -105,13 +105,13 @@ fn history_adds_only_the_passages_that_the_thread_has_not_had() {
     let (mut thread, _) = Thread::working();
     thread.say("how far are you?");
     let steered = thread.prompt();
-    thread.agent(Event::Passage(finished("First.")));
-    thread.agent(Event::Received(steered.id));
-    thread.agent(Event::Passage(finished("Half way.")));
+    thread.agent_event(Event::Passage(finished("First.")));
+    thread.agent_event(Event::Received(steered.id));
+    thread.agent_event(Event::Passage(finished("Half way.")));
     thread.crash();
 
     let narration = Passage { text: "Let me look.".into(), finished: false };
-    thread.agent(Event::PassagesFromHistory(vec![
+    thread.agent_event(Event::PassagesFromHistory(vec![
         finished("First."),
         finished("Half way."),
         narration,
@@ -128,7 +128,7 @@ fn a_short_finding_is_the_answer_of_a_run_that_says_no_more() {
     let cases = announcements.map(|text| (text, false)).into_iter().chain([("The bug is in auth.rs, line 40.", true)]);
     for (text, is_answer) in cases {
         let (mut thread, _) = Thread::working();
-        thread.agent(passage(text));
+        thread.agent_event(passage(text));
         thread.end_run(RunEnd::Silent);
         assert_eq!((thread.answers() == [text], thread.posts.len()), (is_answer, 1), "{text}");
     }

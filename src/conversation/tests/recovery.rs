@@ -23,7 +23,7 @@ fn a_prompt_that_was_received_is_never_rerun_unasked() {
         [&Notice::Offer { reason: OfferReason::Restart { unconfirmed: false }, acceptance: None }]
     );
     assert_eq!(thread.commands, []);
-    thread.click(thread.last().0, Choice::Accept);
+    thread.click(thread.last_post().0, Choice::Accept);
     assert!(thread.prompt().text.ends_with("Go on with it:\n> first"));
 }
 
@@ -46,11 +46,11 @@ fn a_lost_session_starts_afresh_once_and_says_so() {
     thread.answer("One");
     thread.crash();
     thread.say("second");
-    thread.gone(AgentExit::SessionLost);
-    assert_eq!((thread.last().1, &thread.start.as_ref().unwrap().session), (Notice::SessionLost, &None));
-    thread.gone(AgentExit::SessionLost);
+    thread.process_gone(AgentExit::SessionLost);
+    assert_eq!((thread.last_post().1, &thread.start.as_ref().unwrap().session), (Notice::SessionLost, &None));
+    thread.process_gone(AgentExit::SessionLost);
     assert!(
-        matches!(thread.last().1, Notice::Offer { reason: OfferReason::Failure(_), acceptance: None })
+        matches!(thread.last_post().1, Notice::Offer { reason: OfferReason::Failure(_), acceptance: None })
             && thread.core.is_dormant()
     );
 }
@@ -75,15 +75,15 @@ fn a_shutdown_leaves_no_placeholder_and_waiting_messages_run_afterwards() {
 #[test]
 fn an_old_message_is_offered_instead_of_run_even_if_it_was_just_edited() {
     let mut thread = Thread::new();
-    let message = thread.written(ANA, Audience::Bot, "first");
+    let message = thread.write_message(ANA, Audience::Bot, "first");
     thread.wait(3601);
-    let revised = thread.stamp();
+    let revised = thread.next_ts();
     thread.feed(Input::Message(Message { revised, ..message }));
     assert!(
-        matches!(thread.last().1, Notice::Offer { reason: OfferReason::Late { .. }, acceptance: None })
+        matches!(thread.last_post().1, Notice::Offer { reason: OfferReason::Late { .. }, acceptance: None })
             && thread.start.is_none()
     );
-    thread.click(thread.last().0, Choice::Accept);
+    thread.click(thread.last_post().0, Choice::Accept);
     thread.ready();
     assert!(thread.prompt().text.ends_with("From ana: first"));
 }
@@ -114,7 +114,7 @@ fn a_drain_does_not_wait_for_a_turn_that_only_a_new_agent_could_recover() {
 #[test]
 fn retention_takes_a_goals_text_and_leaves_the_session() {
     let (mut thread, _) = Thread::working();
-    thread.agent(Event::GoalChanged(goal(GoalStatus::Paused)));
+    thread.agent_event(Event::GoalChanged(goal(GoalStatus::Paused)));
     thread.answer("Done");
     let mut saved = thread.core.saved().clone();
     assert!(saved.goal.is_some());

@@ -32,9 +32,9 @@ fn waiting_messages_are_withdrawn_with_the_stop_and_are_not_context() {
 #[test]
 fn a_message_taken_from_the_queue_but_not_yet_sent_is_held_back() {
     let (mut thread, _) = Thread::working();
-    thread.holding = true;
+    thread.is_manual = true;
     let second = thread.say("second");
-    let RuntimeCommand::Compose(draft) = thread.next() else { panic!() };
+    let RuntimeCommand::Compose(draft) = thread.next_command() else { panic!() };
     thread.say("stop");
     thread.confirm_stop();
     thread.compose(&draft);
@@ -46,7 +46,7 @@ fn a_prompt_that_a_failing_disk_held_up_is_withdrawn_like_any_other() {
     let (mut thread, _) = Thread::working();
     let second = thread.say("second");
     let held = thread.prompt();
-    thread.holding = true;
+    thread.is_manual = true;
     thread.feed(Input::PromptWithheld(held.id));
     thread.say("stop");
     assert_eq!(thread.states[&second], MessageState::Withdrawn);
@@ -57,9 +57,9 @@ fn a_start_is_abandoned_at_once_and_its_prompt_never_runs() {
     let mut thread = Thread::new();
     let first = thread.say("first");
     thread.say("stop");
-    assert_eq!(thread.next(), RuntimeCommand::End);
+    assert_eq!(thread.next_command(), RuntimeCommand::End);
     thread.ready();
-    thread.gone(AgentExit::Ended);
+    thread.process_gone(AgentExit::Ended);
     assert_eq!((&thread.commands[..], thread.states[&first]), (&[][..], MessageState::Stopped));
     assert!(!thread.receipts()[0].has_more());
 }
@@ -68,13 +68,13 @@ fn a_start_is_abandoned_at_once_and_its_prompt_never_runs() {
 fn an_agent_that_does_not_answer_in_five_seconds_is_ended() {
     let (mut thread, _) = Thread::working();
     thread.say("stop");
-    thread.order();
+    thread.stop_order();
     thread.say("next");
     thread.wait(4);
     assert_eq!(thread.commands, []);
     thread.wait(1);
-    assert_eq!(thread.next(), RuntimeCommand::End);
-    thread.gone(AgentExit::Ended);
+    assert_eq!(thread.next_command(), RuntimeCommand::End);
+    thread.process_gone(AgentExit::Ended);
     assert_eq!((thread.receipts()[0].unconfirmed, &thread.receipts()[0].remedy), (true, &Some(StopRemedy::AgentEnded)));
     thread.ready();
     assert_eq!(thread.prompt().text, "From ana: next");
@@ -109,7 +109,7 @@ fn a_late_press_on_an_old_placeholder_withdraws_nothing() {
 #[test]
 fn a_stop_delivered_after_newer_work_began_spares_it() {
     let (mut thread, _) = Thread::working();
-    let stop = thread.written(ANA, Audience::Unstated, "stop");
+    let stop = thread.write_message(ANA, Audience::Unstated, "stop");
     thread.answer("One");
     thread.say("second");
     thread.take_prompt();
@@ -121,7 +121,7 @@ fn a_stop_delivered_after_newer_work_began_spares_it() {
 #[test]
 fn a_message_delivered_after_the_stop_that_followed_it_stays_stopped() {
     let mut thread = Thread::new();
-    let message = thread.written(ANA, Audience::Bot, "first");
+    let message = thread.write_message(ANA, Audience::Bot, "first");
     thread.say_as(ANA, Audience::Unstated, "stop");
     assert_eq!((thread.shown(), &thread.hint), (vec![], &None));
     thread.crash();
@@ -135,11 +135,11 @@ fn a_message_delivered_after_the_stop_that_followed_it_stays_stopped() {
 #[test]
 fn a_newer_message_that_the_stopped_turn_never_got_is_sent_again() {
     let (mut thread, _) = Thread::working();
-    let stop = thread.written(ANA, Audience::Bot, "stop");
+    let stop = thread.write_message(ANA, Audience::Bot, "stop");
     thread.say("newer");
     let steered = thread.prompt();
     thread.feed(Input::Message(stop));
-    thread.agent(Event::Dropped(steered.id.clone()));
+    thread.agent_event(Event::Dropped(steered.id.clone()));
     thread.confirm_stop();
     let again = thread.prompt();
     assert!(again.text == "From ana: newer" && again.id != steered.id);
@@ -148,10 +148,10 @@ fn a_newer_message_that_the_stopped_turn_never_got_is_sent_again() {
 #[test]
 fn a_newer_message_that_the_stopped_turn_had_got_is_quoted_to_go_on_with() {
     let (mut thread, _) = Thread::working();
-    let stop = thread.written(ANA, Audience::Bot, "stop");
+    let stop = thread.write_message(ANA, Audience::Bot, "stop");
     let newer = thread.say("newer");
     let steered = thread.prompt();
-    thread.agent(Event::Received(steered.id));
+    thread.agent_event(Event::Received(steered.id));
     thread.feed(Input::Message(stop));
     thread.confirm_stop();
     assert!(thread.take_prompt().text.ends_with("Go on with it:\n> newer"));
@@ -162,14 +162,14 @@ fn a_newer_message_that_the_stopped_turn_had_got_is_quoted_to_go_on_with() {
 #[test]
 fn an_edit_of_a_message_that_waits_to_go_on_does_not_make_it_start_afresh() {
     let (mut thread, _) = Thread::working();
-    let stop = thread.written(ANA, Audience::Bot, "stop");
+    let stop = thread.write_message(ANA, Audience::Bot, "stop");
     let newer = thread.say("newer");
     let steered = thread.prompt();
-    thread.agent(Event::Received(steered.id));
+    thread.agent_event(Event::Received(steered.id));
     thread.feed(Input::Message(stop));
     thread.gate = Gate::Draining;
     thread.confirm_stop();
-    let edit = Message { ts: newer, ..thread.written(ANA, Audience::Bot, "newest") };
+    let edit = Message { ts: newer, ..thread.write_message(ANA, Audience::Bot, "newest") };
     thread.gate = Gate::Open;
     thread.feed(Input::Edited(edit));
     assert!(thread.take_prompt().text.ends_with("Go on with it:\n> newest"));
@@ -181,7 +181,7 @@ fn an_older_steered_message_that_the_interrupt_drops_is_counted_as_withdrawn() {
     thread.say("second");
     let steered = thread.prompt();
     thread.say("stop");
-    thread.agent(Event::Dropped(steered.id));
+    thread.agent_event(Event::Dropped(steered.id));
     thread.confirm_stop();
     assert_eq!((thread.receipts()[0].withdrawn, &thread.commands[..]), (1, &[][..]));
 }
@@ -232,7 +232,7 @@ fn a_reaction_from_history_covers_only_its_message() {
 fn a_deletion_of_the_root_that_comes_late_or_twice_spares_what_was_asked_after_it() {
     let (mut thread, root) = Thread::working();
     thread.answer("Done.");
-    let deleted = thread.stamp();
+    let deleted = thread.next_ts();
     let later = thread.say("second");
     thread.prompt();
     for _ in 0..2 {

@@ -36,7 +36,7 @@ fn a_quiet_turn_counts_its_minutes_and_is_never_cut_short() {
 fn a_streamed_token_changes_nothing_that_is_saved() {
     let (mut thread, _) = Thread::working();
     let before = (thread.core.saved().clone(), thread.posts.clone());
-    thread.agent(Event::Progress);
+    thread.agent_event(Event::Progress);
     assert_eq!((thread.core.saved().clone(), thread.posts), before);
 }
 
@@ -44,7 +44,7 @@ fn a_streamed_token_changes_nothing_that_is_saved() {
 fn an_agent_that_goes_idle_without_a_word_is_reported_in_its_own() {
     let (mut thread, _) = Thread::working();
     thread.wait(600);
-    thread.agent(Event::Idle(RunEnd::Failed("stream disconnected".into())));
+    thread.agent_event(Event::Idle(RunEnd::Failed("stream disconnected".into())));
     thread.wait(1);
     assert!(thread.progress().is_some());
     thread.wait(1);
@@ -55,12 +55,12 @@ fn an_agent_that_goes_idle_without_a_word_is_reported_in_its_own() {
 fn a_start_that_hangs_names_its_stage_and_the_next_message_works() {
     let mut thread = Thread::new();
     thread.say("hello");
-    thread.agent(Event::Stage("resuming the session".into()));
+    thread.agent_event(Event::Stage("resuming the session".into()));
     thread.wait(60);
     assert_eq!(thread.shown(), [&failure(TurnFailure::Hung(AgentStage::Reported("resuming the session".into())))]);
-    assert_eq!(thread.next(), RuntimeCommand::End);
+    assert_eq!(thread.next_command(), RuntimeCommand::End);
     thread.say("again");
-    thread.gone(AgentExit::Ended);
+    thread.process_gone(AgentExit::Ended);
     thread.ready();
     assert!(thread.prompt().text.ends_with("again"));
 }
@@ -78,7 +78,7 @@ fn a_slow_clone_is_not_a_hung_agent() {
 fn a_turn_that_only_retries_says_why_and_is_ended_at_the_limit() {
     let (mut thread, _) = Thread::working();
     for _ in 0..30 {
-        thread.agent(Event::Retrying("no route".into()));
+        thread.agent_event(Event::Retrying("no route".into()));
         assert_eq!(thread.progress().unwrap().activity, TurnActivity::Retrying("no route".into()));
         thread.wait(60);
     }
@@ -93,7 +93,7 @@ fn a_turn_that_only_retries_says_why_and_is_ended_at_the_limit() {
 fn an_empty_turn_can_be_retried_once() {
     let (mut thread, _) = Thread::working();
     thread.end_run(RunEnd::Silent);
-    let (post, notice) = thread.last();
+    let (post, notice) = thread.last_post();
     assert_eq!(notice, failure(TurnFailure::Empty));
     thread.click(post, Choice::Accept);
     thread.click(post, Choice::Accept);
@@ -106,12 +106,12 @@ fn an_empty_turn_can_be_retried_once() {
 fn an_event_of_an_earlier_process_or_run_changes_nothing() {
     let (mut thread, _) = Thread::working();
     let old = thread.start.clone().unwrap().generation;
-    thread.gone(AgentExit::Failed("was killed".into()));
+    thread.process_gone(AgentExit::Failed("was killed".into()));
     thread.say("again");
     thread.ready();
     thread.take_prompt();
     thread.feed(Input::Agent(old, AgentReport::Event(Event::RunEnded("2".into(), RunEnd::Answered("Stale".into())))));
-    thread.agent(Event::RunEnded("1".into(), RunEnd::Answered("Stale".into())));
+    thread.agent_event(Event::RunEnded("1".into(), RunEnd::Answered("Stale".into())));
     assert_eq!(thread.shown(), [&failure(TurnFailure::Error("was killed".into()))]);
     assert!(thread.core.saved().is_working());
 }
@@ -122,8 +122,8 @@ fn an_idle_agent_is_ended_and_its_session_resumed() {
     thread.answer("Done");
     assert_eq!(thread.core.demand(), SlotDemand::Idle);
     thread.wait(thread.limits.idle.as_secs());
-    assert_eq!(thread.next(), RuntimeCommand::End);
-    thread.gone(AgentExit::Ended);
+    assert_eq!(thread.next_command(), RuntimeCommand::End);
+    thread.process_gone(AgentExit::Ended);
     assert!(thread.core.is_dormant());
     thread.say("again");
     assert_eq!(thread.start.unwrap().session, Some("session".into()));
@@ -131,7 +131,7 @@ fn an_idle_agent_is_ended_and_its_session_resumed() {
 
 #[test]
 fn a_thread_without_a_slot_is_told_and_waits_without_a_deadline() {
-    let mut thread = Thread { holding: true, ..Thread::new() };
+    let mut thread = Thread { is_manual: true, ..Thread::new() };
     let message = thread.say("hello");
     thread.feed(Input::Slot(SlotUpdate::Queued));
     thread.wait(3600);

@@ -5,7 +5,7 @@ use super::intake::entry_for;
 use crate::conversation::agent::{GoalCommand, Instruction};
 use crate::conversation::intent::unstyled;
 use crate::conversation::notice::{
-    CommandArgument, Feature, Hint, Notice, Omission, SettingChange, ThreadStatus, TurnStatus,
+    CommandArgument, Feature, Hint, Notice, Omission, RunningTurnStatus, SettingChange, ThreadStatus,
 };
 use crate::conversation::state::request::Request;
 use crate::conversation::state::turn::Turn;
@@ -86,7 +86,8 @@ impl Transition<'_> {
     }
 
     fn status(&self) -> ThreadStatus {
-        let of_turn = |turn: &Turn| TurnStatus { age: self.now.since(turn.began), activity: self.activity(turn) };
+        let of_turn =
+            |turn: &Turn| RunningTurnStatus { age: self.now.since(turn.began), activity: self.activity(turn) };
         ThreadStatus {
             turn: self.saved.turn.as_ref().map(of_turn),
             waiting: self.saved.queue.iter().filter(|entry| entry.is_unsent() && !self.starts_turn(entry)).count(),

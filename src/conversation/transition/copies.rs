@@ -39,8 +39,8 @@ impl Transition<'_> {
         self.saved.seen_material.add_keys(ts, more.material_keys());
         if let Some(remark) = self.saved.remarks.at_mut(ts) {
             remark.add_material(more);
-        } else if self.saved.queue.at(ts).is_some_and(|entry| entry.is_unsent()) {
-            self.saved.queue.add_material(RequestId::At(ts), more);
+        } else if self.saved.queue.unsent_at(ts).is_some() {
+            self.saved.queue.add_material(ts, more);
         } else {
             // The agent has the address of a web page, and previews of those nearly always come late.
             more.quotes.retain(|quote| quote.kind != QuoteKind::Preview);

@@ -69,14 +69,15 @@ impl Transition<'_> {
             && !self.awaits_preview(entry.id())
         {
             let prompt = self.saved.ids.allocate_prompt(self.ts_of(&entry));
+            self.saved.queue.begin_composing(entry.id(), prompt.clone());
             match entry.request.clone() {
                 Request::Prompt { author, body, framing } => {
-                    self.saved.queue.begin_composing(entry.id(), prompt.clone());
                     let draft = self.draft(prompt, &entry, author, Body::clone(&body), framing);
                     self.command(RuntimeCommand::Compose(draft));
                 }
                 Request::Goal(command) => {
-                    self.note_sent(&entry, prompt);
+                    // A goal command has nothing to compose.
+                    self.note_sent(&entry, &prompt);
                     self.live.unanswered_goal_commands.push_back(entry.id());
                     self.instruct(Instruction::Goal(command));
                 }
@@ -122,24 +123,24 @@ impl Transition<'_> {
         let joins_goal = self.pursues_goal() && self.policy.gate == Gate::Open;
         let may_send = self.saved.stops.is_empty() && (joins_goal || self.turn_accepts(&entry));
         if !may_send {
-            return self.saved.queue.cancel_composing(entry.id());
+            return self.saved.queue.cancel_composing(&prompt.id);
         }
         if !omissions.is_empty() {
             self.post(Notice::Omitted(omissions));
         }
-        self.note_sent(&entry, prompt.id.clone());
+        self.note_sent(&entry, &prompt.id);
         self.instruct(Instruction::Prompt(prompt));
     }
 
-    fn note_sent(&mut self, entry: &QueueEntry, prompt: PromptId) {
-        self.saved.queue.note_sent(entry.id(), prompt, &mut self.effects.records);
+    fn note_sent(&mut self, entry: &QueueEntry, prompt: &PromptId) {
+        self.saved.queue.note_sent(prompt, &mut self.effects.records);
         if let Some(turn) = &mut self.saved.turn
             && entry.request.starts_work()
         {
             turn.oldest_request = turn.oldest_request.min(entry.id());
             turn.requester = entry.requester.clone();
             if turn.phase != TurnPhase::Starting {
-                self.react_waiting(|other| other.id() == entry.id());
+                self.react_waiting(|entry| entry.is_sent_as(prompt));
             }
         }
         self.observe(Observation::Awaiting(AgentStage::ReceivingPrompt));
@@ -167,12 +168,12 @@ impl Transition<'_> {
 
     /// Gives its outcome to the request whose prompt could not be composed or delivered.
     pub(super) fn fail_prompt(&mut self, prompt: &PromptId, failure: TurnFailure) {
-        let queue = &self.saved.queue;
-        let Some(failed) = queue.composing(prompt).or_else(|| queue.in_transit(prompt)).cloned() else { return };
+        let has_failed = |entry: &QueueEntry| entry.is_composing_as(prompt) || entry.is_sent_as(prompt);
+        let Some(failed) = self.saved.queue.iter().find(|entry| has_failed(entry)).cloned() else { return };
         if !failed.is_stopped() && self.starts_turn(&failed) {
             return self.end_turn(TurnEnding::Failed(failure));
         }
-        let entries = self.saved.queue.take(|entry| entry.id() == failed.id());
+        let entries = self.saved.queue.take(has_failed);
         if failed.is_stopped() {
             self.close_requests(&entries, MessageState::Withdrawn);
         } else {

@@ -100,15 +100,15 @@ impl Transition<'_> {
         {
             message.body.merge(known);
         }
-        let is_replaced = |entry: &&QueueEntry| {
-            entry.is_unsent()
-                && matches!(entry.source, RequestSource::Message { revised, .. } if revised < message.revised)
+        let is_replaced = |entry: &&QueueEntry| match entry.source {
+            RequestSource::Message { revised, .. } => revised < message.revised,
+            RequestSource::Button { .. } | RequestSource::OwedPause => false,
         };
         if self.saved.remarks.at(ts).is_some_and(|remark| !remark.is_supplement) {
             // The edit may have added the mention that was forgotten.
             self.saved.remarks.remove(ts);
             self.take_message_again(message);
-        } else if let Some(replaced) = self.saved.queue.at(ts).filter(is_replaced).cloned() {
+        } else if let Some(replaced) = self.saved.queue.unsent_at(ts).filter(is_replaced).cloned() {
             self.replace_request(&replaced, message);
         } else if message.body.has_material() {
             self.on_copy(message);

@@ -1,4 +1,4 @@
-//! Buttons that start work: Retry, Continue, Run it now, New session, and the options of a question that blocks nothing.
+//! Buttons that start work: Retry, Continue, Run it now, New session, and the options of a question.
 
 use super::Transition;
 use crate::conversation::agent::{GoalCommand, Question};

@@ -4,7 +4,7 @@ use super::Transition;
 use crate::conversation::agent::{AgentExit, PromptFate};
 use crate::conversation::notice::{AgentStage, CardOutcome, Hint, Notice, TurnFailure};
 use crate::conversation::pool::{SlotDemand, SlotUpdate};
-use crate::conversation::state::process::AgentProcess;
+use crate::conversation::state::process::ProcessState;
 use crate::conversation::state::queue::{ProcessLoss, QueueEntry};
 use crate::conversation::state::{has_background_work, slot_demand};
 use crate::conversation::watch::Observation;
@@ -36,17 +36,17 @@ impl Transition<'_> {
         let needed_by = self.saved.active_turn().map(|turn| turn.requester.clone());
         let no_stop_pending = self.saved.stops.is_empty();
         match (&self.live.process, needed_by) {
-            (AgentProcess::Absent, Some(requester)) if self.policy.gate == Gate::Open && no_stop_pending => {
+            (ProcessState::Absent, Some(requester)) if self.policy.gate == Gate::Open && no_stop_pending => {
                 let generation = self.saved.ids.allocate();
-                self.live.process = AgentProcess::AwaitingSlot { generation, requester, queued: false };
+                self.live.process = ProcessState::AwaitingSlot { generation, requester, queued: false };
             }
-            (AgentProcess::AwaitingSlot { .. } | AgentProcess::Starting { .. }, None) => self.end_process(),
-            (AgentProcess::Ready { model, .. }, _)
+            (ProcessState::AwaitingSlot { .. } | ProcessState::Starting { .. }, None) => self.end_process(),
+            (ProcessState::Ready { model, .. }, _)
                 if self.is_outdated(model.as_deref()) && self.can_restart_unnoticed() =>
             {
                 self.end_process();
             }
-            (&AgentProcess::Ready { idle_since, .. }, None) if no_stop_pending => self.apply_idle_limits(idle_since),
+            (&ProcessState::Ready { idle_since, .. }, None) if no_stop_pending => self.apply_idle_limits(idle_since),
             _ => {}
         }
         // This is saved for those who see only the saved state.
@@ -82,10 +82,10 @@ impl Transition<'_> {
     pub(super) fn on_slot_update(&mut self, update: SlotUpdate) {
         let is_idle = slot_demand(self.saved, self.live) == SlotDemand::Idle;
         match (update, &mut self.live.process) {
-            (SlotUpdate::Granted(granted), AgentProcess::AwaitingSlot { generation, .. }) if granted == *generation => {
+            (SlotUpdate::Granted(granted), ProcessState::AwaitingSlot { generation, .. }) if granted == *generation => {
                 self.start_process(granted);
             }
-            (SlotUpdate::Queued, AgentProcess::AwaitingSlot { queued, .. }) => *queued = true,
+            (SlotUpdate::Queued, ProcessState::AwaitingSlot { queued, .. }) => *queued = true,
             (SlotUpdate::Reclaimed, _) if is_idle => self.end_process(),
             _ => {}
         }
@@ -102,7 +102,7 @@ impl Transition<'_> {
             session: self.saved.session.id.clone(),
             inquire: self.saved.queue.prompts_in_doubt(),
         }));
-        self.live.process = AgentProcess::Starting { generation, model };
+        self.live.process = ProcessState::Starting { generation, model };
         self.live.model_declined = false;
         self.live.may_run_unprompted = false;
     }
@@ -124,8 +124,8 @@ impl Transition<'_> {
     }
 
     pub(super) fn on_ready(&mut self, fates: &[(PromptId, PromptFate)]) {
-        if let AgentProcess::Starting { generation, model } = self.live.process.clone() {
-            self.live.process = AgentProcess::Ready { generation, model, idle_since: self.now };
+        if let ProcessState::Starting { generation, model } = self.live.process.clone() {
+            self.live.process = ProcessState::Ready { generation, model, idle_since: self.now };
             self.live.watch.reset(self.now);
             self.resolve_doubts(fates);
         }
@@ -134,11 +134,11 @@ impl Transition<'_> {
     /// Ends the process, or gives up waiting for a slot.
     pub(super) fn end_process(&mut self) {
         match self.live.process {
-            AgentProcess::Absent | AgentProcess::Ending { .. } => {}
-            AgentProcess::AwaitingSlot { .. } => self.live.process = AgentProcess::Absent,
-            AgentProcess::Starting { generation, .. } | AgentProcess::Ready { generation, .. } => {
+            ProcessState::Absent | ProcessState::Ending { .. } => {}
+            ProcessState::AwaitingSlot { .. } => self.live.process = ProcessState::Absent,
+            ProcessState::Starting { generation, .. } | ProcessState::Ready { generation, .. } => {
                 self.command(RuntimeCommand::End);
-                self.live.process = AgentProcess::Ending { generation };
+                self.live.process = ProcessState::Ending { generation };
                 self.account_for_lost_process(self.cause_of_loss());
             }
         }
@@ -147,7 +147,7 @@ impl Transition<'_> {
     fn on_process_gone(&mut self, exit: AgentExit, cleanup: Result<(), String>) {
         let had_background_work = self.has_background_work();
         let was_told_to_end = self.live.process.is_ending();
-        self.live.process = AgentProcess::Absent;
+        self.live.process = ProcessState::Absent;
         if !was_told_to_end {
             match exit {
                 AgentExit::SessionLost if self.saved.session.id.is_some() => self.lose_session(),

@@ -6,7 +6,7 @@ use super::Transition;
 use super::outcome::TurnEnding;
 use crate::conversation::agent::{GoalStatus, Instruction, PauseOutcome, RunEnd, StopOrder, StopReport, StopScope};
 use crate::conversation::notice::{CardOutcome, Hint, Notice, Receipt, StopCause};
-use crate::conversation::state::process::AgentProcess;
+use crate::conversation::state::process::ProcessState;
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::state::stops::{CutOff, PendingStop, ResolvedStop, StopStage};
 use crate::conversation::state::tasks::TrackedTask;
@@ -65,7 +65,8 @@ impl Transition<'_> {
             StopTarget::Newest => true,
             StopTarget::Turn { turn: targeted, .. } => targeted == turn.id,
             StopTarget::Message(ts) => {
-                turn.oldest_request.ts() == Some(ts) || self.saved.queue.at(ts).is_some_and(|entry| !entry.is_unsent())
+                turn.oldest_request.ts() == Some(ts)
+                    || self.saved.queue.any(|entry| entry.is_at(ts) && !entry.is_unsent())
             }
             StopTarget::Task(_) => false,
         }
@@ -202,7 +203,7 @@ impl Transition<'_> {
 
     fn begin_stop(&mut self, stop: &PendingStop) {
         match self.live.process {
-            AgentProcess::Ready { .. } => match self.scope_of(&stop.resolved) {
+            ProcessState::Ready { .. } => match self.scope_of(&stop.resolved) {
                 Some(scope) => {
                     let now = self.now;
                     self.instruct(Instruction::Stop(StopOrder { id: stop.id, scope }));
@@ -210,7 +211,7 @@ impl Transition<'_> {
                 }
                 None => self.finish_stop(),
             },
-            AgentProcess::Starting { .. } | AgentProcess::Ending { .. } if stop.resolved.ends_run() => {
+            ProcessState::Starting { .. } | ProcessState::Ending { .. } if stop.resolved.ends_run() => {
                 self.end_agent_for_stop();
             }
             _ => self.finish_stop(),

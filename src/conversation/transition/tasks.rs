@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Transition;
 use crate::conversation::agent::Task;
 use crate::conversation::notice::{Notice, TaskRow};
-use crate::conversation::state::process::AgentProcess;
+use crate::conversation::state::process::ProcessState;
 use crate::conversation::state::tasks::{TaskList, TrackedTask};
 use crate::conversation::{Outage, TurnId, Write};
 
@@ -72,7 +72,7 @@ impl Transition<'_> {
 
     /// Gives a row to each task that is due to be listed.
     fn assign_task_rows(&mut self) {
-        let AgentProcess::Ready { idle_since, .. } = self.live.process else { return };
+        let ProcessState::Ready { idle_since, .. } = self.live.process else { return };
         let turn = self.saved.turn_id();
         if self.saved.task_list.as_ref().is_some_and(|list| list.lists_all) {
             self.live.tasks.assign_rows(&mut self.saved.ids, |_| true);

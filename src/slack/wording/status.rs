@@ -4,7 +4,7 @@ use super::thread::Post;
 use super::{button, count, span, thousands};
 use crate::conversation::TurnId;
 use crate::conversation::agent::{Goal, GoalStatus};
-use crate::conversation::notice::{SettingChange, ThreadStatus, TurnActivity, TurnProgress, TurnStatus};
+use crate::conversation::notice::{RunningTurnStatus, SettingChange, ThreadStatus, TurnActivity, TurnProgress};
 use crate::slack::button::Action;
 use crate::slack::render::Piece::{self, Buttons, Line, Note, Quote};
 
@@ -35,7 +35,7 @@ impl Post<'_> {
                 "No turn is running, and none begins until the bot is back from a deploy.".into()
             }
             None => "Idle: no turn is running.".into(),
-            Some(TurnStatus { age, activity }) => {
+            Some(RunningTurnStatus { age, activity }) => {
                 let state = match activity {
                     TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => "is running",
                     TurnActivity::WaitingForPerson => "is waiting for an approval or an answer",

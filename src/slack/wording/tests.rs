@@ -10,7 +10,8 @@ use crate::conversation::agent::{
 };
 use crate::conversation::agent::{Task, TaskKind, Usage};
 use crate::conversation::notice::{
-    Acceptance, AgentStage, Omission, Receipt, SettingChange, StopCause, StopRemedy, TaskRow, ThreadStatus, TurnStatus,
+    Acceptance, AgentStage, Omission, Receipt, RunningTurnStatus, SettingChange, StopCause, StopRemedy, TaskRow,
+    ThreadStatus,
 };
 use crate::conversation::notice::{
     Card, CardOutcome, DiffOutcome, Footer, Hint, Notice, OfferReason, TurnActivity, TurnFailure, TurnProgress,
@@ -145,7 +146,7 @@ fn notices(text: &str) -> Vec<Notice> {
     let footer = Footer { took: None, usage: Usage { model: Some(text()), tokens: Some(1), cost: Some(1) } };
     let (pause, remedy) = (Some(PauseOutcome::Failed(text())), Some(StopRemedy::AgentUnreachable(text())));
     let (turn, agent, model) =
-        (Some(TurnStatus { age: MINUTES, activity: TurnActivity::Retrying(text()) }), text(), Some(text()));
+        (Some(RunningTurnStatus { age: MINUTES, activity: TurnActivity::Retrying(text()) }), text(), Some(text()));
     let (waiting, tasks, draining, agent_running, muted) = (1, 1, true, true, true);
     let status =
         ThreadStatus { turn, waiting, draining, tasks, goal: Some(goal.clone()), agent, agent_running, model, muted };
