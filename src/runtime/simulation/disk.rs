@@ -86,7 +86,7 @@ impl World {
             return Err(store::Error::Commit("the bot is dead".into()));
         }
         if self.is_sabotaged(Sabotage::PretendToSave) && self.random.one_in(4) {
-            return Ok(Vec::new());
+            return Ok(changes.iter().map(|_| Applied::default()).collect());
         }
         let applied = self.disk.database.lock().unwrap().commit(changes.iter().copied())?;
         for change in changes {
