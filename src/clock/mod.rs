@@ -27,7 +27,8 @@ thread_local! {
     static ANCHOR: Cell<Option<Anchor>> = const { Cell::new(None) };
 }
 
-/// Starts this OS thread's clock afresh, as if the wall clock showed `wall`. Call it inside the runtime that will use it.
+/// Starts this OS thread's clock afresh, as if the wall clock showed `wall`. Call it inside the runtime that will use
+/// it.
 #[cfg(test)]
 pub fn start_at(wall: Time) {
     ANCHOR.set(Some(Anchor { wall, instant: Instant::now() }));

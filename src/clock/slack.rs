@@ -62,7 +62,8 @@ impl SlackClock {
 
     /// Moves the bot's clock forward if a reply is dated well after it.
     ///
-    /// The machine's time was slow at the start, or the machine was suspended, which the monotonic clock does not count.
+    /// The machine's time was slow at the start, or the machine was suspended, which the monotonic clock does not
+    /// count.
     pub fn observe_reply_date(&self, date: Time) {
         let lag = date.since(now());
         if lag > TOLERANCE {

@@ -35,6 +35,7 @@ const STOP_WAIT: Duration = Duration::from_millis(600);
 /// A preview that comes this soon after its message may have overtaken it.
 const PREVIEW_MAY_OVERTAKE: Duration = Duration::from_mins(1);
 
+/// What becomes of an envelope, or why that could not be decided.
 type RouteResult = Result<EnvelopeOutcome, LookupError>;
 
 /// Finds each envelope's thread, and checks the access of whoever caused it.

@@ -89,7 +89,8 @@ impl ThreadPlaces {
         self.cleaning.borrow().as_ref() == Some(thread)
     }
 
-    /// Waits until the thread's folder is free. No clean-up begins while the thread is in memory, so it then stays free.
+    /// Waits until the thread's folder is free. No clean-up begins while the thread is in memory, so it then stays
+    /// free.
     pub async fn clean_up_finished(&self, thread: &ThreadId) {
         _ = self.cleaning.subscribe().wait_for(|cleaned| cleaned.as_ref() != Some(thread)).await;
     }

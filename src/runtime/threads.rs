@@ -48,12 +48,14 @@ pub enum Reception {
 /// A thread's mail. It is unbounded, since each sender waits for its reply or sends a few things per process. Each
 /// piece is boxed, to keep an empty mailbox small.
 pub type Mailbox = mpsc::UnboundedReceiver<Box<Mail>>;
+/// The sending end of a [`Mailbox`].
 type MailSender = mpsc::UnboundedSender<Box<Mail>>;
 
 /// A handle on all threads. Clones share them.
 #[derive(Clone)]
 pub struct Threads(Arc<ThreadTable>);
 
+/// What the clones of [`Threads`] share.
 struct ThreadTable {
     store: Store,
     spawn_task: Box<dyn Fn(Threads, ThreadId, Mailbox) + Send + Sync>,

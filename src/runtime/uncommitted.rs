@@ -79,11 +79,11 @@ impl Uncommitted {
     }
 
     fn has_receipt(&self, stop: &Stop, database: &Database) -> store::Result<bool> {
-        Ok(self
-            .records
-            .iter()
-            .any(|record| matches!(record, HistoryRecord::StopSaved { stop: it, .. } | HistoryRecord::StopRefused(it) if it.key == stop.key))
-            || database.has_receipt(&stop.key, &self.thread)?)
+        let is_its_record = |record: &HistoryRecord| match record {
+            HistoryRecord::StopSaved { stop: other, .. } | HistoryRecord::StopRefused(other) => other.key == stop.key,
+            _ => false,
+        };
+        Ok(self.records.iter().any(is_its_record) || database.has_receipt(&stop.key, &self.thread)?)
     }
 
     fn has_seen(&self, message: &Message, database: &Database) -> store::Result<bool> {
@@ -242,8 +242,8 @@ pub fn new_part_of_repeat(input: Input) -> Option<Input> {
 fn shows_an_answer(write: &Write) -> bool {
     match write {
         Write::Show { notice: Notice::Card { card, outcome: None }, .. } => !card.answers.is_empty(),
-        Write::Show { notice: Notice::Card { outcome: Some(closing), .. }, .. } => {
-            matches!(closing, CardOutcome::Chosen { .. })
+        Write::Show { notice: Notice::Card { outcome: Some(outcome), .. }, .. } => {
+            matches!(outcome, CardOutcome::Chosen { .. })
         }
         _ => false,
     }

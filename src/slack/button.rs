@@ -46,12 +46,14 @@ struct WireButton {
     action: WireAction,
 }
 
+/// A [`ThreadId`] in a button's value.
 #[derive(Serialize, Deserialize)]
 struct WireThread {
     channel: String,
     root: i64,
 }
 
+/// An [`Action`] in a button's value.
 #[derive(Serialize, Deserialize)]
 enum WireAction {
     StopTurn(u32),
@@ -60,6 +62,7 @@ enum WireAction {
     Choose(u32, WireChoice),
 }
 
+/// A [`Choice`] in a button's value.
 #[derive(Serialize, Deserialize)]
 enum WireChoice {
     Allow,

@@ -70,7 +70,7 @@ impl Recipient {
 pub struct PrivateNotices {
     slack: Slack,
     pending: Mutex<JoinSet<()>>,
-    refusals: Mutex<Refusals>,
+    refusals: Mutex<RefusedPeople>,
 }
 
 impl PrivateNotices {
@@ -137,7 +137,7 @@ impl PrivateNotices {
         self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn refusals(&self) -> MutexGuard<'_, Refusals> {
+    fn refusals(&self) -> MutexGuard<'_, RefusedPeople> {
         self.refusals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -159,7 +159,7 @@ async fn post(slack: Slack, recipient: Recipient, notice: PrivateNotice, priorit
 
 /// The people who have lately been refused.
 #[derive(Default)]
-struct Refusals(BTreeMap<UserId, RefusalCount>);
+struct RefusedPeople(BTreeMap<UserId, RefusalCount>);
 
 /// How often one person has been refused since some moment.
 struct RefusalCount {
@@ -167,7 +167,7 @@ struct RefusalCount {
     count: u32,
 }
 
-impl Refusals {
+impl RefusedPeople {
     fn is_exhausted(&self, user: &UserId, now: Time) -> bool {
         self.0.get(user).is_some_and(|refused| refused.count >= MAX_REFUSALS && now.since(refused.since) < REFUSAL_SPAN)
     }
@@ -190,7 +190,7 @@ mod tests {
 
     #[test]
     fn a_person_is_refused_a_few_times_and_again_after_a_while() {
-        let mut refusals = Refusals::default();
+        let mut refusals = RefusedPeople::default();
         let mut told = |user: &str, at| (0..1300).filter(|_| refusals.admit(&user.into(), Time(at))).count();
         assert_eq!([told("eve", 0), told("eve", 299_000), told("mal", 299_000), told("eve", 300_000)], [5, 0, 5, 5]);
         let is_exhausted = |at| refusals.is_exhausted(&"eve".into(), Time(at));

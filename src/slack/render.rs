@@ -21,7 +21,8 @@ const LABEL_BYTES: usize = 75;
 const TEXT_BYTES: usize = 3900;
 /// The same for the `text` beside blocks, which only notifications show.
 const FALLBACK_BYTES: usize = 1000;
-/// Slack stores an emoji as its name, of which `:black_right_pointing_double_triangle_with_vertical_bar:` is the longest.
+/// Slack stores an emoji as its name, of which `:black_right_pointing_double_triangle_with_vertical_bar:` is the
+/// longest.
 const EMOJI_BYTES: usize = 56;
 
 /// How a message looks once Slack has refused its usual blocks.

@@ -93,7 +93,8 @@ impl CatchUp {
         })
     }
 
-    /// Notes that a socket is open after there was none. `last_heard` is when an earlier one of this run was last heard.
+    /// Notes that a socket is open after there was none. `last_heard` is when an earlier one of this run was last
+    /// heard.
     pub async fn connected(&mut self, last_heard: Option<Time>) {
         if let FirstStart::NotYet = self.first_start {
             self.first_start = FirstStart::ThisRun(now());
@@ -180,7 +181,8 @@ impl CatchUp {
         }
     }
 
-    /// Tells the threads and the search of a gap that ends now. At the very first start it has no `since`, and is empty.
+    /// Tells the threads and the search of a gap that ends now. At the very first start it has no `since`, and is
+    /// empty.
     fn announce_gap(&self, since: Option<Ts>) {
         let ended = now();
         let mut until = self.clock.to_slack(ended);

@@ -25,7 +25,7 @@ use crate::slack::json::Fields;
 const TRANSFER_TIMEOUT: Duration = Duration::from_mins(5);
 const MAX_REDIRECTS: usize = 5;
 
-/// Our own error code for when Slack's API answers, but the host that takes the bytes of a file does not.
+/// The bot's own error code for when Slack's API answers, but the server that takes the bytes of a file does not.
 pub const UPLOAD_FAILED: &str = "upload_failed";
 
 /// The content of a file on its way to Slack.

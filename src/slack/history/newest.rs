@@ -94,7 +94,7 @@ impl NewestReplies {
         let root = self.first.as_ref()?;
         let end = before.or(root.latest_reply)?;
         let middle = Ts(after.0.midpoint(end.0));
-        (root.reply_count > LONG_THREAD && middle > after).then_some(middle)
+        if root.reply_count > LONG_THREAD && middle > after { Some(middle) } else { None }
     }
 
     pub fn finish(self) -> ThreadExcerpt {

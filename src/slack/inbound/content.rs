@@ -150,7 +150,7 @@ fn read_text_and_blocks(reader: &mut BlockReader, text: Option<&str>, blocks: &[
     };
     // Slack makes a person's `text` from their rich text, and the text keeps the styling as they typed it.
     let text_covers_rich_text =
-        !by_app || text_words.contains(&words_in(&mut blocks.iter().filter(|it| is_rich_text(it))));
+        !by_app || text_words.contains(&words_in(&mut blocks.iter().filter(|block| is_rich_text(block))));
     let has_rich_text = blocks.iter().any(is_rich_text);
     if has_rich_text && text_covers_rich_text {
         reader.line(Some(text));

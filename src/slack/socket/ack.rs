@@ -41,6 +41,7 @@ impl Ack {
 #[derive(Clone, Debug, Default)]
 pub(super) struct AckFallback(Arc<Mutex<FallbackState>>);
 
+/// What the clones of an [`AckFallback`] share.
 #[derive(Debug, Default)]
 struct FallbackState {
     /// The queue of the socket that was opened last.

@@ -17,6 +17,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The largest frame that is read. An edit of the longest message, which carries it four times over, is about 1 MiB.
 const FRAME_BYTES: usize = 16 << 20;
 
+/// A stream of WebSocket frames in both directions.
 pub type WebSocket = WebSocketStream<Box<dyn Connection>>;
 
 /// A socket on which Slack has said hello.

@@ -74,6 +74,7 @@ impl SocketState {
     }
 }
 
+/// The sending end of the events that [`SlackSocket::next`] gives.
 type EventQueue = mpsc::Sender<Result<SocketEvent, TokenRefused>>;
 
 impl SlackSocket {
