@@ -276,6 +276,12 @@ async fn rows_that_cannot_be_read_are_kept_and_reported_and_hold_up_no_others() 
     upgrade.bot.abandon();
 }
 
+/// The id that the first release gave a bot with this `storage.dir`.
+fn former_id(bot: &Bot) -> String {
+    let hash = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, bot.path("state").to_str().unwrap().as_bytes());
+    hash.simple().to_string()[..12].to_owned()
+}
+
 /// Starts a process that looks like one which a bot with that id has left for the thread.
 fn leftover(bot: &Bot, id: &str, thread: &str, seconds: &str) -> Child {
     let owner = format!("/{id}/{thread}/agent/");
@@ -283,17 +289,15 @@ fn leftover(bot: &Bot, id: &str, thread: &str, seconds: &str) -> Child {
 }
 
 #[tokio::test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux can sweep by a marker")]
 async fn a_start_sweeps_this_bots_work_under_both_ids_and_no_other_bots() {
     let mut upgrade = Upgrade::of("killed").await;
     upgrade.keep_only(&["running"]);
-    let path = upgrade.bot.path("state");
-    let hash = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, path.to_str().unwrap().as_bytes()).simple().to_string();
-    let former_id = &hash[..12];
+    let former_id = former_id(&upgrade.bot);
     let thread = upgrade.threads["running"].to_string();
-    let mut ours = leftover(&upgrade.bot, former_id, &thread, "601");
+    let mut ours = leftover(&upgrade.bot, &former_id, &thread, "601");
     // A bot in another container can have the same path.
-    let mut theirs = leftover(&upgrade.bot, former_id, "C0OTHERBOT-1748779200.000001", "602");
+    let mut theirs = leftover(&upgrade.bot, &former_id, "C0OTHERBOT-1748779200.000001", "602");
     upgrade.bot.start().await;
     assert!(ours.try_wait().unwrap().is_some());
 
@@ -307,6 +311,49 @@ async fn a_start_sweeps_this_bots_work_under_both_ids_and_no_other_bots() {
     theirs.kill().unwrap();
     for mut child in [ours, theirs, newer] {
         child.wait().unwrap();
+    }
+    upgrade.bot.abandon();
+}
+
+#[tokio::test]
+async fn an_upgraded_bot_removes_only_its_own_threads_containers_and_goes_on_with_their_volumes() {
+    let mut upgrade = Upgrade::of("killed").await;
+    upgrade.keep_only(&["grant"]);
+    let former_id = former_id(&upgrade.bot);
+    let ours = format!("turnwatch-{former_id}-{}", upgrade.threads["grant"]).replace('.', "-");
+    // This engine has two containers with the former label, each a file in `containers`. It can run none.
+    let containers = upgrade.bot.path("containers");
+    fs::create_dir(&containers).unwrap();
+    let theirs = format!("turnwatch-{former_id}-C0OTHERBOT-1748779200-000001");
+    for name in [&ours, &theirs] {
+        fs::write(containers.join(name), "").unwrap();
+    }
+    let engine = format!(
+        r#"cd {containers:?}; for last; do :; done
+        case "$1 $last" in
+            "ps label=turnwatch.bot={former_id}") ls ;;
+            "ps name="*) ls | grep "${{last#name=}}" || true ;;
+            rm*) rm "./$last" ;;
+            run*) echo "$@" >> ../runs; exit 1 ;;
+        esac"#
+    );
+    upgrade.bot.configure(&format!(
+        "[agents.main]\nruns_in = 'container'\ncontainer = {{ image = 'none', engine = ['sh', '-c', {engine:?}, 'sh'] }}"
+    ));
+    upgrade.bot.start().await;
+    assert!(!containers.join(&ours).exists() && containers.join(&theirs).exists());
+
+    let id: String = upgrade.database().query_one("SELECT id FROM bot", [], |row| row.get(0)).unwrap();
+    let Upgrade { bot, threads, .. } = &upgrade;
+    bot.ana.reply(&threads["grant"], "say again");
+    let newer = bot.ana.post(&bot.channel, "@turnwatch say hello").thread();
+    for volume in [ours, format!("turnwatch-{id}-{newer}").replace('.', "-")] {
+        let find_run = || {
+            let runs = fs::read_to_string(bot.path("runs")).ok()?;
+            runs.lines().find(|run| run.contains(&format!("--volume={volume}:"))).map(str::to_owned)
+        };
+        let run = bot.poll(&volume, find_run).await;
+        assert!(run.contains(&format!("--label=turnwatch.bot={id} ")), "{run}");
     }
     upgrade.bot.abandon();
 }
