@@ -13,7 +13,8 @@ use super::{Applied, Change, Durability, Error, Result};
 
 /// The database's name in `storage.dir`.
 const FILE: &str = "turnwatch.db";
-/// How long to wait for another program's lock. A Stop that can't be saved must be refused within the 3 s that Slack waits.
+/// How long to wait for another program's lock. A Stop that can't be saved must be refused within the 3 s that Slack
+/// waits.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 /// The size of SQLite's page cache. The system's own cache holds the rest.
 const CACHE_KIB: i64 = 256;

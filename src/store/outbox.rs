@@ -107,7 +107,8 @@ pub(super) fn enqueue(
 }
 
 impl DeliveryProgress {
-    /// Saves the progress. A row that has been replaced meanwhile is left alone, but where its post landed still counts.
+    /// Saves the progress. A row that has been replaced meanwhile is left alone, but where its post landed still
+    /// counts.
     pub(super) fn apply(&self, db: &Connection, applied: &mut Applied) -> Result<()> {
         self.save_place(db)?;
         let parked = match &self.status {

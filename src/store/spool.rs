@@ -222,7 +222,8 @@ fn ensure_room(file: &File, bytes: u64) -> io::Result<()> {
     Err(io::Error::new(io::ErrorKind::StorageFull, "the bot's disk has too little free space for it"))
 }
 
-/// Whether `wanted` more bytes leave the database its reserve. A file system that gives no size, as some network ones do, is taken to have room.
+/// Whether `wanted` more bytes leave the database its reserve. A file system that gives no size, as some network ones
+/// do, is taken to have room.
 fn has_room(free: u64, total: u64, wanted: u64) -> bool {
     total == 0 || free >= RESERVED_BYTES.min(total / 2) + wanted
 }

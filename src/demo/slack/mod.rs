@@ -1,8 +1,8 @@
 //! A strict stand-in for Slack, with its Web API and Socket Mode on loopback. The demo, the tests and the benchmarks
 //! all run the real bot against it.
 //!
-//! A [`Person`] acts in the workspace, [`StandIn::inject`] makes it misbehave, and [`StandIn::until`] waits for what the
-//! bot does. It keeps its whole history in memory.
+//! A [`Person`] acts in the workspace, [`StandIn::inject`] makes it misbehave, and [`StandIn::until`] waits for what
+//! the bot does. It keeps its whole history in memory.
 
 mod content;
 mod events;

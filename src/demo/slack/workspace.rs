@@ -86,7 +86,8 @@ pub enum Membership {
     Archived,
 }
 
-/// One request to the Web API. A response URL counts as the method `response_url`, and files as `upload` and `download`.
+/// One request to the Web API. A response URL counts as the method `response_url`, and files as `upload` and
+/// `download`.
 #[derive(Clone, Debug)]
 pub struct WebApiCall {
     pub method: String,

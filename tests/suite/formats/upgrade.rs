@@ -65,7 +65,8 @@ impl Upgrade {
         Self { bot, threads, records, messages }
     }
 
-    /// Takes all other threads out of the database. The bot reads each thread from Slack, and would wait for its rate limit.
+    /// Takes all other threads out of the database. The bot reads each thread from Slack, and would wait for its rate
+    /// limit.
     fn keep_only(&mut self, names: &[&str]) {
         let database = self.database();
         for (_, thread) in self.threads.extract_if(.., |name, _| !names.contains(&name.as_str())) {

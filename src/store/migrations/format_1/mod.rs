@@ -23,8 +23,8 @@ use state::V1State;
 
 /// For each table that holds JSON of format 1, the assignments that convert a row.
 ///
-/// What can't be read stays in its row, and is reported when it is next read. A state gets a prefix then, since format 2
-/// would ignore its unknown fields and take it for an empty one.
+/// What can't be read stays in its row, and is reported when it is next read. A state gets a prefix then, since format
+/// 2 would ignore its unknown fields and take it for an empty one.
 const CONVERSIONS: [(&str, &str); 4] = [
     ("threads", "state = coalesce(upgrade_state(state, root), 'format 1: ' || state)"),
     ("outbox", "write = coalesce(upgrade_write(write), write)"),

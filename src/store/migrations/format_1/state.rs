@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::notices::{V1Actor, V1Card, V1Goal, V1OfferReason, V1Receipt, V1TaskRow};
 
-/// All that a thread had saved. Format 2 reads a state whose parts are still in it, and gives them rows at its next commit.
+/// All that a thread had saved. Format 2 reads a state whose parts are still in it, and gives them rows at its next
+/// commit.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct V1State {
