@@ -22,7 +22,7 @@ pub fn print_json(value: &Value) -> anyhow::Result<()> {
 }
 
 /// A time in RFC 3339's form, in UTC and to the second.
-pub fn moment(time: Time) -> String {
+pub fn format_time(time: Time) -> String {
     let time = chrono::DateTime::from_timestamp_millis(time.0).unwrap_or_default();
     time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
 }

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use super::output::{moment, print, print_json};
+use super::output::{format_time, print, print_json};
 use crate::config::ConfigSource;
 use crate::conversation::{SavedState, ThreadId, ThreadOverview};
 use crate::slack::work_state;
@@ -67,7 +67,7 @@ fn thread_json(id: &ThreadId, overview: &ThreadOverview) -> Value {
         "thread": id.to_string(),
         "state": work_state(overview.state),
         "turn": overview.turn.map(|turn| turn.id.0),
-        "since": overview.turn.map(|turn| moment(turn.began)),
+        "since": overview.turn.map(|turn| format_time(turn.began)),
         "people": people(overview),
         "unanswered": overview.unanswered,
         "tasks": overview.tasks,
@@ -75,7 +75,7 @@ fn thread_json(id: &ThreadId, overview: &ThreadOverview) -> Value {
 }
 
 fn thread_line(id: &ThreadId, overview: &ThreadOverview) -> String {
-    let since = overview.turn.map(|turn| format!(" since {}", moment(turn.began))).unwrap_or_default();
+    let since = overview.turn.map(|turn| format!(" since {}", format_time(turn.began))).unwrap_or_default();
     format!(
         "  {id}  {}{since}, {} unanswered, {} in the background  {}",
         work_state(overview.state),
@@ -94,10 +94,16 @@ fn parked_json(parked: &ParkedRow) -> Value {
         "thread": parked.thread.to_string(),
         "what": parked.subject,
         "reason": parked.reason,
-        "since": moment(parked.at),
+        "since": format_time(parked.at),
     })
 }
 
 fn parked_line(parked: &ParkedRow) -> String {
-    format!("  {}  {} since {}: {}", parked.thread, parked.subject, moment(parked.at), parked.reason.escape_debug())
+    format!(
+        "  {}  {} since {}: {}",
+        parked.thread,
+        parked.subject,
+        format_time(parked.at),
+        parked.reason.escape_debug()
+    )
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::cli::output::moment;
+use crate::cli::output::format_time;
 use crate::conversation::agent::{AskSubject, PauseOutcome, RemainingTasks, Reply, StopReport, Task, TaskKind};
 use crate::conversation::notice::{CardOutcome, Receipt, StopCause, StopRemedy};
 use crate::conversation::{AccessLoss, MessageState, StopCoverage};
@@ -37,7 +37,7 @@ pub fn entry(entry: &HistoryEntry) -> Value {
             "result": receipt.as_ref().map(stop_result),
         }),
     };
-    value["at"] = json!(moment(entry.at));
+    value["at"] = json!(format_time(entry.at));
     value["who"] = json!(entry.who);
     value
 }

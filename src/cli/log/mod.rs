@@ -5,11 +5,11 @@ mod json;
 use anyhow::bail;
 use serde_json::{Value, json};
 
-use super::output::{moment, print_json};
+use super::output::{format_time, print_json};
 use super::print;
 use crate::config::ConfigSource;
 use crate::conversation::agent::{AskSubject, Reply};
-use crate::conversation::notice::CardOutcome;
+use crate::conversation::notice::{CardOutcome, Receipt};
 use crate::conversation::{MessageState, ThreadId};
 use crate::redact::Redactor;
 use crate::slack::inbound::parse_permalink;
@@ -19,7 +19,7 @@ use crate::store::{Database, HistoryEntry, HistoryItem};
 #[derive(clap::Args)]
 pub struct LogArgs {
     /// A link to any message of the thread, or its id as `status` prints it
-    #[arg(value_parser = thread)]
+    #[arg(value_parser = parse_thread)]
     thread: ThreadId,
     #[command(flatten)]
     source: ConfigSource,
@@ -28,7 +28,8 @@ pub struct LogArgs {
     json: bool,
 }
 
-fn thread(text: &str) -> Result<ThreadId, &'static str> {
+/// Reads a link to a message, or a thread's id.
+fn parse_thread(text: &str) -> Result<ThreadId, &'static str> {
     parse_permalink(text)
         .or_else(|| text.parse().ok())
         .ok_or("in Slack, choose \"Copy link\" on a message of the thread")
@@ -41,25 +42,21 @@ pub fn run(args: &LogArgs) -> anyhow::Result<()> {
     if database.thread(&thread)?.is_none() {
         bail!("the bot knows no thread {thread}");
     }
-    let (history, redactor) = (database.history(&thread)?, Redactor::new(&config.secrets));
+    let history = database.history(&thread)?;
+    let redactor = Redactor::new(&config.secrets);
     if args.json {
-        let entry = |entry: &HistoryEntry| {
-            let mut value = json::entry(entry);
-            redact(&mut value, &redactor);
-            value
-        };
-        return print_json(
-            &json!({ "thread": thread.to_string(), "entries": Vec::from_iter(history.iter().map(entry)) }),
-        );
+        let mut entries = Value::from_iter(history.iter().map(json::entry));
+        redact(&mut entries, &redactor);
+        return print_json(&json!({ "thread": thread.to_string(), "entries": entries }));
     }
     let line = |entry: &HistoryEntry| {
         let who = entry.who.as_deref().unwrap_or("-").escape_debug();
-        format!("{}  {who:<11}  {}\n", moment(entry.at), describe(&entry.what, &redactor))
+        format!("{}  {who:<11}  {}\n", format_time(entry.at), describe(&entry.what, &redactor))
     };
     print(history.iter().map(line).collect::<String>())
 }
 
-/// People's and agents' text is quoted and escaped, so that none of it can drive the terminal.
+/// One entry in words. People's and agents' text is quoted and escaped, so that none of it can drive the terminal.
 fn describe(item: &HistoryItem, redactor: &Redactor) -> String {
     let after = |seconds: &Option<u64>| seconds.map(|seconds| format!(" after {seconds}s")).unwrap_or_default();
     match item {
@@ -74,26 +71,34 @@ fn describe(item: &HistoryItem, redactor: &Redactor) -> String {
                 AskSubject::Command(command) => format!("{:?}", redactor.text(command)),
                 other => redactor.text(&json::ask_subject(other).to_string()).replace(char::is_control, "?"),
             };
-            format!("approval {post}, {}{}: {subject}", outcome.as_ref().map_or("open", closed), after(seconds))
+            format!(
+                "approval {post}, {}{}: {subject}",
+                outcome.as_ref().map_or("open", describe_card_outcome),
+                after(seconds)
+            )
         }
         HistoryItem::Stop { id: None, source, .. } => {
             format!("Stop ({}), refused since it could not be saved", source.name())
         }
         HistoryItem::Stop { id: Some(id), source, coverage, receipt } => {
             let turn = coverage.turn.map_or("no turn".into(), |turn| format!("turn {turn}"));
-            let result = receipt.as_ref().map_or("under way".into(), |it| {
-                let verdict = if it.unconfirmed { "not confirmed" } else { "confirmed" };
-                format!(
-                    "{verdict}, {} commands, {} helpers, {} withdrawn",
-                    it.report.commands, it.report.helpers, it.withdrawn
-                )
-            });
+            let result = receipt.as_ref().map_or("under way".into(), describe_receipt);
             format!("Stop {id} ({}), aimed at {turn}: {result}", source.name())
         }
     }
 }
 
-fn closed(outcome: &CardOutcome) -> &'static str {
+fn describe_receipt(receipt: &Receipt) -> String {
+    format!(
+        "{}, {} commands, {} helpers, {} withdrawn",
+        if receipt.unconfirmed { "not confirmed" } else { "confirmed" },
+        receipt.report.commands,
+        receipt.report.helpers,
+        receipt.withdrawn
+    )
+}
+
+fn describe_card_outcome(outcome: &CardOutcome) -> &'static str {
     match outcome {
         CardOutcome::Chosen { reply: Reply::Allow, .. } => "allowed",
         CardOutcome::Chosen { reply: Reply::AllowForThread, .. } => "allowed for the thread",
@@ -107,6 +112,7 @@ fn closed(outcome: &CardOutcome) -> &'static str {
     }
 }
 
+/// Redacts every string in a JSON value.
 fn redact(value: &mut Value, redactor: &Redactor) {
     match value {
         Value::String(text) => *text = redactor.text(text).into_owned(),
