@@ -26,7 +26,7 @@ pub mod workspace;
 /// The private parsers that the targets in `fuzz/` drive.
 #[doc(hidden)]
 pub mod fuzzing {
-    pub use crate::harness::lines::frames::{Frame, Frames};
+    pub use crate::harness::lines::codec::{DecodedLine, JsonLinesCodec};
     pub use crate::harness::terminal::screen::Screen;
     pub use crate::redact::{REDACTED, Redactor};
     pub use crate::slack::inbound::{Inbound, decode, parse_permalink};

@@ -4,7 +4,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use serde_json::json;
-use turnwatch::fuzzing::{Frame, Frames};
+use turnwatch::fuzzing::{DecodedLine, JsonLinesCodec};
 
 const LINE_LIMIT: usize = 512;
 
@@ -14,20 +14,15 @@ fuzz_target!(|bytes: &[u8]| {
     assert_eq!(read(&output, 1 + bytes.len() % 13), frames);
 
     let has_long_line = bytes.split(|byte| *byte == b'\n').any(|line| line.len() >= LINE_LIMIT);
-    let last = if has_long_line { Frame::TooLarge } else { Frame::Object(json!({"last": true})) };
+    let last = if has_long_line { DecodedLine::TooLarge } else { DecodedLine::Object(json!({"last": true})) };
     assert_eq!(frames.last(), Some(&last));
     for frame in &frames {
-        if let Frame::Text(excerpt) = frame {
+        if let DecodedLine::Text(excerpt) = frame {
             assert!(!excerpt.contains(char::is_control), "{excerpt:?} could drive a terminal");
         }
     }
 });
 
-fn read(output: &[u8], piece_size: usize) -> Vec<Frame> {
-    let mut frames = Frames::new(LINE_LIMIT);
-    for piece in output.chunks(piece_size) {
-        frames.feed(piece);
-    }
-    frames.finish();
-    std::iter::from_fn(|| frames.pop()).collect()
+fn read(output: &[u8], piece_size: usize) -> Vec<DecodedLine> {
+    JsonLinesCodec::new(LINE_LIMIT).decode_in_pieces(output, piece_size).expect("there is no I/O")
 }

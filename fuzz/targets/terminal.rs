@@ -15,7 +15,7 @@ fuzz_target!(|bytes: &[u8]| {
     assert!(whole.feed(bytes).len() <= MOST_REPLIES);
     let text = whole.text();
     assert!(text.len() <= MOST_TEXT);
-    assert!(whole.picture().lines().count() <= ROWS.into());
+    assert!(whole.visible_text().lines().count() <= ROWS.into());
     assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?} has a control character");
 
     let mut in_pieces = Screen::new(ROWS);

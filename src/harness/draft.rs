@@ -8,8 +8,8 @@ const MAX_BYTES: usize = 4 << 20;
 /// Something that the main agent did, as far as it decides what becomes of its text.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Activity {
-    /// A block of text. Blocks with the same `message` id are one text.
-    Wrote { message: Option<String>, text: String },
+    /// A block of text. Blocks with the same `message_id` are one text.
+    Wrote { message_id: Option<String>, text: String },
     /// The model meant its newest text as the answer.
     Finished,
     /// The output limit cut the newest text off, so the next text continues it.
@@ -22,42 +22,45 @@ pub enum Activity {
 
 /// The main agent's newest text, which is held until it is known whether it is the run's last message.
 #[derive(Default)]
-pub struct Draft {
+pub struct AnswerDraft {
     text: String,
-    message: Option<String>,
-    state: State,
+    message_id: Option<String>,
+    state: DraftState,
 }
 
+/// What is known of the end of the held text.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum State {
+enum DraftState {
     #[default]
+    /// More may be added to it.
     Open,
     Finished,
+    /// The output limit cut it off, so the next text continues it.
     CutOff,
 }
 
-impl Draft {
+impl AnswerDraft {
     /// The run's answer, if the run ended now.
     pub fn text(&self) -> Option<&str> {
         if self.text.trim().is_empty() { None } else { Some(&self.text) }
     }
 
-    /// Returns the text that this activity shows not to be the last message.
+    /// Takes in an activity. Returns the text that this activity shows not to be the last message.
     pub fn follow(&mut self, activity: Activity) -> Option<Passage> {
         match activity {
-            Activity::Wrote { message, text } => return self.write(message, &text),
+            Activity::Wrote { message_id, text } => return self.write(message_id, &text),
             Activity::WentOn => return self.take(),
-            Activity::SentBack if self.state == State::CutOff => {}
+            Activity::SentBack if self.state == DraftState::CutOff => {}
             Activity::SentBack => return self.take_as_finished(),
-            Activity::Finished => self.state = State::Finished,
-            Activity::HitOutputLimit => self.state = State::CutOff,
+            Activity::Finished => self.state = DraftState::Finished,
+            Activity::HitOutputLimit => self.state = DraftState::CutOff,
         }
         None
     }
 
     /// Gives up the text because something other than the agent's own work came after it, such as a prompt.
     pub fn take_as_finished(&mut self) -> Option<Passage> {
-        self.state = State::Finished;
+        self.state = DraftState::Finished;
         self.take()
     }
 
@@ -72,18 +75,18 @@ impl Draft {
         }
     }
 
-    fn write(&mut self, message: Option<String>, text: &str) -> Option<Passage> {
-        let is_same_message = message.is_some() && message == self.message;
-        let continues = is_same_message || self.state == State::CutOff;
+    fn write(&mut self, message_id: Option<String>, text: &str) -> Option<Passage> {
+        let is_same_message = message_id.is_some() && message_id == self.message_id;
+        let continues = is_same_message || self.state == DraftState::CutOff;
         let earlier = if continues && self.text.len() < MAX_BYTES { None } else { self.take() };
         self.text.push_str(text);
-        self.message = message;
-        self.state = State::Open;
+        self.message_id = message_id;
+        self.state = DraftState::Open;
         earlier
     }
 
     fn take(&mut self) -> Option<Passage> {
         let Self { text, state, .. } = std::mem::take(self);
-        if text.trim().is_empty() { None } else { Some(Passage { text, finished: state != State::Open }) }
+        if text.trim().is_empty() { None } else { Some(Passage { text, finished: state != DraftState::Open }) }
     }
 }

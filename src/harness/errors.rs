@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::machine::words;
 use crate::conversation::agent::RunEnd;
 
 /// A longer error is quoted as it is.
@@ -15,7 +14,7 @@ const MAX_DEPTH: usize = 4;
 /// How many opening brackets of an error are tried as the start of a JSON body.
 const MAX_ATTEMPTS: usize = 8;
 
-/// How agents and the models' APIs say that a request is larger than the context.
+/// How agents and the models' APIs say that their input is larger than the context.
 static OVERFLOW: LazyLock<Regex> = LazyLock::new(|| {
     let signs = [
         "(prompt|input) is too long",
@@ -41,6 +40,8 @@ pub fn explained(end: RunEnd) -> RunEnd {
     }
 }
 
+/// Whether an error says that the context is full.
+///
 /// Ask this before [`without_json`], since the sign may be a code in the body.
 pub fn is_overflow(error: &str) -> bool {
     OVERFLOW.is_match(&error[..error.floor_char_boundary(MAX_BYTES)])
@@ -56,6 +57,7 @@ pub fn without_json(error: &str) -> String {
     error
 }
 
+/// Replaces the first JSON body in `error` that has a message.
 fn unwrap_once(error: &str) -> Option<String> {
     if error.len() > MAX_BYTES {
         return None;
@@ -68,11 +70,12 @@ fn unwrap_once(error: &str) -> Option<String> {
     })
 }
 
+/// The message in an error body, wherever one API or another puts it.
 fn message_of(body: &Value) -> Option<&str> {
     // Google's API sends a list of one.
     let body = body.get(0).unwrap_or(body);
     let places = ["/error/message", "/message", "/data/message", "/detail", "/errors/0/message", "/error"];
-    places.iter().find_map(|place| words(body.pointer(place)?))
+    places.iter().find_map(|place| body.pointer(place)?.as_str().filter(|text| !text.trim().is_empty()))
 }
 
 #[cfg(test)]

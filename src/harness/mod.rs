@@ -1,12 +1,17 @@
 //! Drives an agent's program, and translates between it and [`crate::conversation::agent`].
+//!
+//! Each kind of agent has a folder, in which a `client` is its protocol as a state machine. `machine` has what they
+//! share: the driver, the clock and the open asks.
 
 mod acp;
 mod claude;
 mod codex;
 mod draft;
 mod errors;
+mod json;
 pub(crate) mod lines;
 mod machine;
+mod open_calls;
 mod probe;
 mod readable;
 mod rpc;
@@ -16,7 +21,6 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
 
 use self::readable::Readable;
 use crate::config::{AgentConfig, AgentKind};
@@ -29,6 +33,7 @@ pub trait Harness: Send + Sync {
     /// What people call the agent, as in "Couldn't stop Codex."
     fn title(&self) -> &str;
 
+    /// What the core may ask of this harness.
     fn abilities(&self) -> Abilities;
 
     /// The variables of the bot's environment that this agent needs, such as its own key.
@@ -45,8 +50,9 @@ pub trait Harness: Send + Sync {
 
 /// What one agent process starts with.
 pub struct Launch {
-    /// Open already, with the agent's whole environment.
+    /// Where the agent runs. It is open already, and has the agent's whole environment.
     pub site: Site,
+    /// The session to resume.
     pub session: Option<SessionId>,
     /// Prompts that an earlier process was given, whose fate is wanted in [`Event::Ready`].
     pub inquire: Vec<PromptId>,
@@ -55,14 +61,14 @@ pub struct Launch {
     pub own_clone: bool,
 }
 
-/// A harness's line to its thread.
+/// The channels between a harness and its thread.
 pub struct Link {
     pub instructions: mpsc::UnboundedReceiver<Instruction>,
     pub events: mpsc::Sender<Event>,
 }
 
 impl Link {
-    /// Waits while the thread is behind, which holds back a flooding agent.
+    /// Sends an event. This waits while the thread is behind, which holds back a flooding agent.
     async fn emit(&self, event: Event) {
         if self.events.send(event).await.is_err() {
             tracing::debug!("an agent's event came after its thread had let go of it");
@@ -72,7 +78,7 @@ impl Link {
 
 /// What `turnwatch doctor` learns of an agent.
 pub struct CheckUp {
-    /// Its version, or why it could not be run.
+    /// The version, or why it could not be run.
     pub version: Result<String, String>,
     pub sign_in: SignIn,
     pub mode_problem: Option<ModeProblem>,
@@ -81,20 +87,22 @@ pub struct CheckUp {
 /// Why an agent may not ask as `permissions` wants it to, as a sentence.
 #[derive(Debug, PartialEq, Eq)]
 pub enum ModeProblem {
-    /// It has modes, and none is known to ask. It runs, with a warning in the thread.
+    /// The agent has modes, and none is known to ask. It runs, with a warning in the thread.
     NoneAsks(String),
-    /// It did not take the mode that asks, so it is given no work.
+    /// The agent did not take the mode that asks, so it is given no work.
     Refused(String),
 }
 
+/// Whether an agent is signed in.
 pub enum SignIn {
     Yes,
-    /// How to sign in.
+    /// With how to sign in.
     No(String),
     /// The agent has no way to tell.
     Unknown,
 }
 
+/// The harness for a configured agent.
 pub fn for_agent(agent: &AgentConfig) -> Arc<dyn Harness> {
     let harness = match &agent.kind {
         AgentKind::Codex => codex::harness(agent),
@@ -105,9 +113,9 @@ pub fn for_agent(agent: &AgentConfig) -> Arc<dyn Harness> {
     Arc::new(Readable(harness))
 }
 
-/// Waits for work that was moved off the async thread, and passes its panic on.
-async fn finished<T>(work: JoinHandle<T>) -> T {
-    match work.await.map_err(|error| error.try_into_panic()) {
+/// Runs slow work away from the async OS thread, and passes its panic on.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and drops this task next.

@@ -1,28 +1,34 @@
-//! Short questions to an agent's program, for a check-up.
+//! Short commands and calls where an agent runs, as for a check-up.
 
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::lines::{Line, Lines};
-use super::rpc::{Incoming, Refusal, Rpc};
+use super::lines::{JsonLines, Line};
+use super::rpc::{Rpc, RpcMessage, RpcResult};
 use crate::process::{Program, ProgramOutput, Site};
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const OUTPUT_LIMIT: u64 = 1 << 20;
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
-/// `command` with `arguments` after it, on pipes.
+/// The program that runs `command` with `arguments` after it, on pipes.
 pub fn program(command: &[String], arguments: &[&str]) -> Program {
-    let arguments = arguments.iter().map(|&argument| argument.to_owned());
-    Program { command: command.iter().cloned().chain(arguments).collect(), environment: Vec::new(), terminal: None }
+    Program::new(command.iter().map(String::as_str).chain(arguments.iter().copied()))
 }
 
 /// Runs `command` with `arguments` to its end, whatever its exit status.
 pub async fn run(site: &Site, command: &[String], arguments: &[&str]) -> Result<ProgramOutput, String> {
-    match tokio::time::timeout(PATIENCE, site.run(program(command, arguments), OUTPUT_LIMIT)).await {
+    match tokio::time::timeout(TIMEOUT, site.run(program(command, arguments), MAX_OUTPUT_BYTES)).await {
         Ok(output) => output.map_err(|error| error.to_string()),
-        Err(_) => Err(format!("`{}` got no answer within {} s", arguments.join(" "), PATIENCE.as_secs())),
+        Err(_) => Err(format!("`{}` got no answer within {} s", arguments.join(" "), TIMEOUT.as_secs())),
     }
+}
+
+/// Runs a shell script with `arguments` to its end, whatever its exit status.
+pub async fn run_script(site: &Site, script: &str, arguments: Vec<String>) -> Result<ProgramOutput, String> {
+    let mut command = Vec::from(["sh", "-c", script, "sh"].map(String::from));
+    command.extend(arguments);
+    run(site, &command, &[]).await
 }
 
 /// The first line that `command --version` prints, or why there is none.
@@ -37,21 +43,18 @@ pub async fn version(site: &Site, command: &[String]) -> Result<String, String> 
     first.map(str::to_owned).ok_or_else(|| format!("{name} printed no version"))
 }
 
-/// Makes one call and waits for its reply. The outer error is why the agent is of no further use.
-pub async fn call(
-    rpc: &mut Rpc<()>,
-    lines: &mut Lines,
-    method: &str,
-    params: Value,
-) -> Result<Result<Value, Refusal>, String> {
+/// Makes one call and waits for its reply. The outer error says why the agent is of no further use.
+pub async fn call(rpc: &mut Rpc<()>, lines: &mut JsonLines, method: &str, params: Value) -> Result<RpcResult, String> {
     rpc.call(method, params, ());
     loop {
-        rpc.take_outgoing().iter().for_each(|frame| lines.send(frame));
+        for frame in rpc.take_outgoing() {
+            lines.send(&frame);
+        }
         let Line::Frame(frame) = lines.next().await? else { continue };
         match rpc.receive(frame) {
-            Some(Incoming::Reply((), reply)) => return Ok(reply),
-            Some(Incoming::Request { id, method, .. }) => rpc.refuse(id, &method),
-            Some(Incoming::Notification { .. }) | None => {}
+            Some(RpcMessage::Reply((), reply)) => return Ok(reply),
+            Some(RpcMessage::Request(request)) => rpc.refuse(request.id, &request.method),
+            Some(RpcMessage::Notification { .. }) | None => {}
         }
     }
 }

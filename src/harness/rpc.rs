@@ -1,111 +1,135 @@
 //! The bookkeeping of JSON-RPC in both directions. It does no I/O: frames go in, and frames come out.
 
-use std::collections::BTreeMap;
-
+use serde::Deserialize;
 use serde_json::{Value, json};
+use serde_with::apply;
+use tokio::time::Instant;
+
+use super::json::{self, or_default};
+use super::open_calls::OpenCalls;
 
 const METHOD_NOT_FOUND: i64 = -32601;
 
-/// One end of a connection. Each call carries a `Purpose`, which comes back with its reply.
+/// Our end of a JSON-RPC connection. Each call carries a `Purpose`, which comes back with its reply.
 pub struct Rpc<Purpose> {
-    versioned: bool,
-    last_id: u64,
-    pending: BTreeMap<u64, Purpose>,
+    pub calls: OpenCalls<Purpose>,
+    /// The value of each frame's `jsonrpc` field, if the agent expects one.
+    version: Option<&'static str>,
     outgoing: Vec<Value>,
 }
 
+/// A frame from the agent.
 #[derive(Debug, PartialEq)]
-pub enum Incoming<Purpose> {
-    Reply(Purpose, Result<Value, Refusal>),
-    /// The agent waits until it gets [`Rpc::reply`] or [`Rpc::refuse`].
-    Request {
-        id: RequestId,
-        method: String,
-        params: Value,
-    },
-    Notification {
-        method: String,
-        params: Value,
-    },
+pub enum RpcMessage<Purpose> {
+    Reply(Purpose, RpcResult),
+    Request(RpcRequest),
+    Notification { method: String, params: Value },
 }
 
-/// The agent's number or name for a request. It has nothing to do with our own, which it may equal.
+/// The reply to a call.
+pub type RpcResult = Result<Value, RpcError>;
+
+/// A call from the agent, which waits until it gets [`Rpc::reply`] or [`Rpc::refuse`].
+#[derive(Debug, PartialEq)]
+pub struct RpcRequest {
+    pub id: RpcRequestId,
+    pub method: String,
+    pub params: Value,
+}
+
+/// The agent's number or name for an [`RpcRequest`]. It has nothing to do with our own ids, which it may equal.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RequestId(pub Value);
+pub struct RpcRequestId(pub Value);
 
 /// An error in reply to a call.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Refusal {
+pub struct RpcError {
     pub code: i64,
     pub message: String,
     pub data: Value,
 }
 
-impl Refusal {
+/// An [`RpcError`] as it comes, with any of its fields missing.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct RawRpcError {
+    code: i64,
+    message: Option<String>,
+    data: Value,
+}
+
+impl RpcError {
+    /// Reads an error of any shape. One without a message is quoted whole.
+    fn read(error: &Value) -> Self {
+        let RawRpcError { code, message, data } = json::read(error);
+        Self { code, message: message.unwrap_or_else(|| error.to_string()), data }
+    }
+
     pub fn is_unknown_method(&self) -> bool {
         self.code == METHOD_NOT_FOUND
     }
 }
 
 impl<Purpose> Rpc<Purpose> {
-    /// Its frames say `"jsonrpc": "2.0"`.
+    /// A connection whose frames say `"jsonrpc": "2.0"`.
     pub fn standard() -> Self {
-        Self { versioned: true, ..Self::bare() }
+        Self { version: Some("2.0"), ..Self::unversioned() }
     }
 
-    /// Its frames have no `jsonrpc` field.
-    pub fn bare() -> Self {
-        Self { versioned: false, last_id: 0, pending: BTreeMap::new(), outgoing: Vec::new() }
+    /// A connection whose frames have no `jsonrpc` field.
+    pub fn unversioned() -> Self {
+        Self { calls: OpenCalls::default(), version: None, outgoing: Vec::new() }
     }
 
+    /// Makes a call that waits for its reply without limit.
     pub fn call(&mut self, method: &str, params: Value, purpose: Purpose) {
-        self.last_id += 1;
-        self.pending.insert(self.last_id, purpose);
-        self.send(json!({"id": self.last_id, "method": method}), "params", params);
+        self.call_until(method, params, purpose, None);
+    }
+
+    /// Makes a call that [`OpenCalls::take_expired`] gives up on at `deadline`.
+    pub fn call_until(&mut self, method: &str, params: Value, purpose: Purpose, deadline: Option<Instant>) {
+        let id = self.calls.open(purpose, deadline);
+        self.send(json!({"id": id, "method": method, "params": params}));
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {
-        self.send(json!({"method": method}), "params", params);
+        self.send(json!({"method": method, "params": params}));
     }
 
-    pub fn reply(&mut self, id: RequestId, result: Value) {
-        self.send(json!({"id": id.0}), "result", result);
+    pub fn reply(&mut self, id: RpcRequestId, result: Value) {
+        self.send(json!({"id": id.0, "result": result}));
     }
 
-    /// Answers a request that we do not serve, so that the agent does not wait for ever.
-    pub fn refuse(&mut self, id: RequestId, method: &str) {
+    /// Answers a call of a method that we do not serve, so that the agent does not wait for ever.
+    pub fn refuse(&mut self, id: RpcRequestId, method: &str) {
         let error = json!({"code": METHOD_NOT_FOUND, "message": format!("turnwatch does not support {method}")});
-        self.send(json!({"id": id.0}), "error", error);
+        self.send(json!({"id": id.0, "error": error}));
     }
 
-    /// The frames to write, in order.
+    /// Takes the frames to write, in order.
     pub fn take_outgoing(&mut self) -> Vec<Value> {
         std::mem::take(&mut self.outgoing)
     }
 
-    /// The calls that have had no reply, oldest first.
-    pub fn pending(&self) -> impl Iterator<Item = &Purpose> {
-        self.pending.values()
-    }
-
-    /// Gives up on some calls, oldest first. A late reply to one of them is ignored.
-    pub fn abandon(&mut self, mut which: impl FnMut(&Purpose) -> bool) -> Vec<Purpose> {
-        self.pending.extract_if(.., |_, purpose| which(purpose)).map(|(_, purpose)| purpose).collect()
-    }
-
-    /// `None` for a frame that is not JSON-RPC, or that replies to no pending call.
-    pub fn receive(&mut self, frame: Value) -> Option<Incoming<Purpose>> {
+    /// Reads a frame. Returns `None` if it is not JSON-RPC, or if it replies to no open call.
+    pub fn receive(&mut self, frame: Value) -> Option<RpcMessage<Purpose>> {
         let Value::Object(mut frame) = frame else { return None };
+        // The fields are moved out and not deserialized, since a frame can hold many megabytes.
         let mut take = |key| frame.remove(key).filter(|value| !value.is_null());
         let params = take("params").unwrap_or_default();
         match (take("id"), take("method")) {
-            (Some(id), Some(Value::String(method))) => Some(Incoming::Request { id: RequestId(id), method, params }),
-            (None, Some(Value::String(method))) => Some(Incoming::Notification { method, params }),
+            (Some(id), Some(Value::String(method))) => {
+                Some(RpcMessage::Request(RpcRequest { id: RpcRequestId(id), method, params }))
+            }
+            (None, Some(Value::String(method))) => Some(RpcMessage::Notification { method, params }),
             (Some(id), None) => {
-                let purpose = self.pending.remove(&id.as_u64()?)?;
-                let result = take("result").unwrap_or_default();
-                Some(Incoming::Reply(purpose, take("error").map_or(Ok(result), |error| Err(refusal(&error)))))
+                let purpose = self.calls.close(id.as_u64()?)?;
+                let result = match take("error") {
+                    Some(error) => Err(RpcError::read(&error)),
+                    None => Ok(take("result").unwrap_or_default()),
+                };
+                Some(RpcMessage::Reply(purpose, result))
             }
             _ => {
                 tracing::debug!("an agent sent a frame that is not JSON-RPC");
@@ -114,20 +138,11 @@ impl<Purpose> Rpc<Purpose> {
         }
     }
 
-    fn send(&mut self, mut frame: Value, key: &str, body: Value) {
-        frame[key] = body;
-        if self.versioned {
-            frame["jsonrpc"] = "2.0".into();
+    fn send(&mut self, mut frame: Value) {
+        if let Some(version) = self.version {
+            frame["jsonrpc"] = version.into();
         }
         self.outgoing.push(frame);
-    }
-}
-
-fn refusal(error: &Value) -> Refusal {
-    Refusal {
-        code: error["code"].as_i64().unwrap_or_default(),
-        message: error["message"].as_str().map_or_else(|| error.to_string(), str::to_owned),
-        data: error["data"].clone(),
     }
 }
 
@@ -137,37 +152,37 @@ mod tests {
 
     #[test]
     fn a_request_with_the_id_of_our_call_is_not_its_reply() {
-        let mut rpc = Rpc::bare();
+        let mut rpc = Rpc::unversioned();
         rpc.call("ours", json!({}), "purpose");
         assert_eq!(rpc.take_outgoing(), [json!({"id": 1, "method": "ours", "params": {}})]);
         let request = rpc.receive(json!({"id": 1, "method": "theirs"}));
-        assert!(matches!(request, Some(Incoming::Request { .. })));
-        assert_eq!(rpc.receive(json!({"id": 1, "result": 7})), Some(Incoming::Reply("purpose", Ok(json!(7)))));
+        assert!(matches!(request, Some(RpcMessage::Request(_))));
+        assert_eq!(rpc.receive(json!({"id": 1, "result": 7})), Some(RpcMessage::Reply("purpose", Ok(json!(7)))));
     }
 
     #[test]
     fn a_repeated_or_abandoned_reply_is_ignored() {
-        let mut rpc = Rpc::bare();
+        let mut rpc = Rpc::unversioned();
         rpc.call("a", json!({}), 'a');
         rpc.call("b", json!({}), 'b');
-        assert_eq!(rpc.abandon(|&purpose| purpose == 'a'), ['a']);
+        rpc.calls.abandon(|&purpose| purpose == 'a');
         assert_eq!(rpc.receive(json!({"id": 1, "result": null})), None);
-        assert_eq!(rpc.receive(json!({"id": 2, "result": null})), Some(Incoming::Reply('b', Ok(Value::Null))));
+        assert_eq!(rpc.receive(json!({"id": 2, "result": null})), Some(RpcMessage::Reply('b', Ok(Value::Null))));
         assert_eq!(rpc.receive(json!({"id": 2, "result": null})), None);
     }
 
     #[test]
-    fn an_error_of_any_shape_is_a_refusal_with_words() {
-        let mut rpc = Rpc::bare();
+    fn an_error_of_any_shape_has_a_message() {
+        let mut rpc = Rpc::unversioned();
         rpc.call("a", json!({}), ());
-        let Some(Incoming::Reply((), Err(refusal))) = rpc.receive(json!({"id": 1, "error": "no"})) else { panic!() };
-        assert_eq!(refusal.to_string(), "\"no\"");
+        let Some(RpcMessage::Reply((), Err(error))) = rpc.receive(json!({"id": 1, "error": "no"})) else { panic!() };
+        assert_eq!(error.to_string(), "\"no\"");
     }
 
     #[test]
     fn an_unknown_request_is_refused_under_its_own_id() {
         let mut rpc = Rpc::<()>::standard();
-        rpc.refuse(RequestId(json!("x")), "fs/read");
+        rpc.refuse(RpcRequestId(json!("x")), "fs/read");
         let error = json!({"code": -32601, "message": "turnwatch does not support fs/read"});
         assert_eq!(rpc.take_outgoing(), [json!({"jsonrpc": "2.0", "id": "x", "error": error})]);
     }

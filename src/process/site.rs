@@ -251,6 +251,12 @@ impl Site {
         self.0.launcher.perform(operation, content).await.map(drop)
     }
 
+    /// Waits for the processes whose output goes to a path that has one of `path_parts` in it, and kills those that
+    /// stay. Returns whether they are gone.
+    pub async fn end_writers(&self, path_parts: Vec<String>) -> Result<bool, Error> {
+        self.0.launcher.call(SiteOp::EndWriters { path_parts }).await
+    }
+
     /// Ends every process of this site, and its container, and confirms it. Its files stay.
     pub async fn close(&self) -> Result<(), Error> {
         let swept = self.0.launcher.call(SiteOp::Sweep { marker: self.0.marker.clone() }).await;

@@ -3,74 +3,78 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::failure::{SIGN_IN_NEEDED, how_to_sign_in, quote};
-use super::mode::{self, Plan};
-use super::start::{Start, greeting, is_opencode, mismatch};
+use super::mode::{self, ModePlan};
+use super::session::{AcpSession, check_version, initialize_params};
+use super::wire::{InitializeResponse, SessionConfig};
 use crate::config::Permissions;
-use crate::harness::lines::Lines;
-use crate::harness::machine::words;
+use crate::conversation::SessionId;
+use crate::harness::lines::JsonLines;
 use crate::harness::rpc::Rpc;
-use crate::harness::{CheckUp, ModeProblem, SignIn, probe};
+use crate::harness::{CheckUp, ModeProblem, SignIn, json, probe};
 use crate::process::{Program, Site};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn check_up(title: Arc<str>, permissions: Permissions, program: Program, site: Site) -> CheckUp {
-    let found = match Lines::spawn(&title, &site, program) {
-        Ok(mut lines) => {
-            let start = Start::new(title.clone(), site.folder().to_owned(), None, None, permissions);
-            let found = tokio::time::timeout(PATIENCE, examine(&start, &mut lines)).await;
-            lines.close().await;
-            let late = || format!("{title} did not answer in {} s. Does `command` turn on ACP?", PATIENCE.as_secs());
-            found.unwrap_or_else(|_| Err(late()))
-        }
-        Err(cause) => Err(cause),
-    };
-    found.unwrap_or_else(|cause| CheckUp { version: Err(cause), sign_in: SignIn::Unknown, mode_problem: None })
+    let session = AcpSession::new(title, site.folder().to_owned(), None, None, permissions);
+    match start_and_examine(&session, program, &site).await {
+        Ok(check_up) => check_up,
+        Err(cause) => CheckUp { version: Err(cause), sign_in: SignIn::Unknown, mode_problem: None },
+    }
 }
 
-async fn examine(start: &Start, lines: &mut Lines) -> Result<CheckUp, String> {
-    let title = &start.title;
+async fn start_and_examine(session: &AcpSession, program: Program, site: &Site) -> Result<CheckUp, String> {
+    let title = &session.title;
+    let mut lines = JsonLines::spawn(title, site, program)?;
+    let found = tokio::time::timeout(TIMEOUT, examine(session, &mut lines)).await;
+    lines.close().await;
+    found.map_err(|_| format!("{title} did not answer in {} s. Does `command` turn on ACP?", TIMEOUT.as_secs()))?
+}
+
+async fn examine(session: &AcpSession, lines: &mut JsonLines) -> Result<CheckUp, String> {
+    let title = &session.title;
     let mut rpc = Rpc::standard();
-    let hello = probe::call(&mut rpc, lines, "initialize", greeting()).await?;
-    let hello = hello.map_err(|refusal| format!("{title} refused to start: {}", quote(&refusal)))?;
-    mismatch(title, &hello).map_or(Ok(()), Err)?;
-    let about = &hello["agentInfo"];
-    let name = words(&about["title"]).or(words(&about["name"])).unwrap_or(title);
-    let version = format!("{name} {}", words(&about["version"]).unwrap_or("(it gives no version)"));
+    let greeting: InitializeResponse = match probe::call(&mut rpc, lines, "initialize", initialize_params()).await? {
+        Ok(reply) => json::read(&reply),
+        Err(error) => return Err(format!("{title} refused to start: {}", quote(&error))),
+    };
+    check_version(title, &greeting)?;
+    let agent = &greeting.agent_info;
+    let name = agent.title.as_deref().or(agent.name.as_deref()).unwrap_or(title);
+    let version = format!("{name} {}", agent.version.as_deref().unwrap_or("(it gives no version)"));
 
     let mut mode_problem = None;
-    let sign_in = match probe::call(&mut rpc, lines, "session/new", start.place()).await? {
+    let sign_in = match probe::call(&mut rpc, lines, "session/new", session.new_params()).await? {
         // Some agents open a session with no key, and fail at the first prompt.
         Ok(opened) => {
-            if !is_opencode(&hello) {
-                mode_problem = try_mode(start, &opened, &mut rpc, lines).await?;
+            if !agent.is_opencode() {
+                mode_problem = try_mode(session, &json::read(&opened), &mut rpc, lines).await?;
             }
             SignIn::Unknown
         }
-        Err(refusal) if refusal.code == SIGN_IN_NEEDED => {
-            SignIn::No(format!("{} {}", quote(&refusal), how_to_sign_in(title)))
+        Err(error) if error.code == SIGN_IN_NEEDED => {
+            SignIn::No(format!("{} {}", quote(&error), how_to_sign_in(title)))
         }
-        Err(refusal) => return Err(format!("{version} could not open a session: {}", quote(&refusal))),
+        Err(error) => return Err(format!("{version} could not open a session: {}", quote(&error))),
     };
     Ok(CheckUp { version: Ok(version), sign_in, mode_problem })
 }
 
+/// Sets the mode as a real start would, and says what went wrong.
 async fn try_mode(
-    start: &Start,
-    opened: &Value,
+    session: &AcpSession,
+    opened: &SessionConfig,
     rpc: &mut Rpc<()>,
-    lines: &mut Lines,
+    lines: &mut JsonLines,
 ) -> Result<Option<ModeProblem>, String> {
-    match mode::plan(&start.title, opened, start.permissions) {
-        Plan::Warn(warning) => Ok(Some(ModeProblem::NoneAsks(warning))),
-        Plan::Set(mode) if start.permissions != Permissions::Full => {
-            let (method, params) = mode.request(words(&opened["sessionId"]).map(Into::into).as_ref());
-            let reply = probe::call(rpc, lines, method, params).await?;
-            Ok(mode.confirm(&start.title, &reply).err().map(ModeProblem::Refused))
+    match mode::plan(&session.title, opened, session.permissions) {
+        ModePlan::Warn(warning) => Ok(Some(ModeProblem::NoneAsks(warning))),
+        ModePlan::Set(mode) if session.permissions != Permissions::Full => {
+            let call = mode.set_call(opened.session_id.as_deref().map(SessionId::from).as_ref());
+            let reply = probe::call(rpc, lines, call.method, call.params).await?;
+            Ok(mode.confirm(&session.title, &reply).err().map(ModeProblem::Refused))
         }
-        Plan::Leave | Plan::Keep(_) | Plan::Set(_) => Ok(None),
+        ModePlan::Leave | ModePlan::Keep(_) | ModePlan::Set(_) => Ok(None),
     }
 }

@@ -4,30 +4,28 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::conversation::agent::Passage;
-
+/// The most text that one message keeps.
 pub const ANSWER_LIMIT_MIB: usize = 4;
 pub const ANSWER_LIMIT: usize = ANSWER_LIMIT_MIB << 20;
 
-/// Less than the shortest wait before a retry.
+/// A gap between chunks that may hide a retry. It is less than the shortest wait before one.
 const PAUSE: Duration = Duration::from_millis(1500);
 
 /// The text since the last tool call. It is the answer unless something follows it.
 #[derive(Default)]
 pub struct StreamedMessage {
     text: String,
-    /// When the newest chunk came.
-    heard: Option<Instant>,
+    pub last_chunk_at: Option<Instant>,
     /// The text stood still for long enough that its stream may have been cut and begun again.
-    pub paused: bool,
+    pub has_paused: bool,
     /// Chunks were left out at [`ANSWER_LIMIT`].
     pub is_truncated: bool,
 }
 
 impl StreamedMessage {
     pub fn push(&mut self, chunk: &str, now: Instant) {
-        self.paused |= self.has_stood_still(now);
-        self.heard = Some(now);
+        self.has_paused |= self.is_paused(now);
+        self.last_chunk_at = Some(now);
         if !self.is_truncated {
             let end = chunk.floor_char_boundary(ANSWER_LIMIT - self.text.len());
             self.is_truncated = end < chunk.len();
@@ -35,8 +33,9 @@ impl StreamedMessage {
         }
     }
 
-    pub fn has_stood_still(&self, now: Instant) -> bool {
-        self.heard.is_some_and(|last| now >= last + PAUSE)
+    /// Whether the text has stood still for a while now.
+    pub fn is_paused(&self, now: Instant) -> bool {
+        self.last_chunk_at.is_some_and(|last| now >= last + PAUSE)
     }
 
     /// Whether a new message that begins with `chunk` picks this one up in mid-sentence. The protocol has no other sign
@@ -54,12 +53,9 @@ impl StreamedMessage {
         self.text.trim_start().starts_with("## Objective\n") && has_its_sections
     }
 
+    /// Takes the text, unless it is blank.
     pub fn take_text(&mut self) -> Option<String> {
         let text = std::mem::take(&mut self.text);
         if text.trim().is_empty() { None } else { Some(text) }
-    }
-
-    pub fn into_passage(mut self, finished: bool) -> Option<Passage> {
-        Some(Passage { text: self.take_text()?, finished })
     }
 }

@@ -1,24 +1,26 @@
 //! Chooses the session mode in which an agent asks as `permissions` wants it to.
 //!
-//! Several agents start in a mode in which a model approves their writes, and no request ever reaches us.
+//! Several agents start in a mode in which a model approves their writes, and no ask ever reaches us.
 
 use serde_json::{Value, json};
 
 use super::failure::quote;
-use super::start::config_option;
+use super::session::AcpCall;
+use super::wire::SessionConfig;
 use crate::config::Permissions;
 use crate::conversation::SessionId;
-use crate::harness::machine::{items, label, words};
-use crate::harness::rpc::Refusal;
+use crate::harness::json;
+use crate::harness::machine::label;
+use crate::harness::rpc::RpcResult;
 
 /// A mode that an agent enters by itself to plan, in which it writes nothing unasked.
 const PLANNING: &str = "plan";
 
 /// The modes that suit `permissions`, best first.
 ///
-/// `default` asks in Gemini CLI, claude-agent-acp and Qwen Code, and we allow what `permissions` allows. Their own modes
-/// for edits would let a write reach `.git` or follow a link. `ask` is the protocol's example of a mode that asks. The
-/// others are the sandboxes of codex-acp.
+/// `default` asks in Gemini CLI, claude-agent-acp and Qwen Code, and we allow what `permissions` allows. Their own
+/// modes for edits would let a write reach `.git` or follow a symbolic link. `ask` is the protocol's example of a mode
+/// that asks. The others are the sandboxes of codex-acp.
 fn suitable(permissions: Permissions) -> &'static [&'static str] {
     match permissions {
         Permissions::Ask => &["default", "read-only", "ask"],
@@ -28,77 +30,70 @@ fn suitable(permissions: Permissions) -> &'static [&'static str] {
 }
 
 /// What to do about the mode of a session that has just been opened.
-pub enum Plan {
+pub enum ModePlan {
     /// The agent has no modes, or any of them will do.
     Leave,
     /// The session is in the right mode.
-    Keep(Mode),
-    Set(Mode),
+    Keep(RequiredMode),
+    Set(RequiredMode),
     /// None of the agent's modes is known to ask. This says so, as a sentence.
     Warn(String),
 }
 
 /// A mode that the session is to be in.
-pub struct Mode {
+pub struct RequiredMode {
     name: &'static str,
     /// Newer agents have a configuration option for the mode, and older ones a method.
     option_id: Option<Value>,
 }
 
-/// `opened` is the reply that opened the session. opencode's modes don't decide what asks, so never pass its reply.
-pub fn plan(title: &str, opened: &Value, permissions: Permissions) -> Plan {
-    let option = config_option(opened, "mode");
-    let offered: Vec<_> = match option {
-        Some(option) => {
-            let groups = items(&option["options"]).iter().flat_map(|group| items(&group["options"]));
-            items(&option["options"]).iter().chain(groups).filter_map(|mode| words(&mode["value"])).collect()
-        }
-        None => items(&opened["modes"]["availableModes"]).iter().filter_map(|mode| words(&mode["id"])).collect(),
-    };
+/// Decides from the reply that opened the session. This is not for opencode, whose modes don't decide what asks.
+pub fn plan(title: &str, opened: &SessionConfig, permissions: Permissions) -> ModePlan {
+    let offered = offered_modes(opened);
     let Some(&name) = suitable(permissions).iter().find(|name| offered.contains(name)) else {
         if offered.is_empty() || permissions == Permissions::Full {
-            return Plan::Leave;
+            return ModePlan::Leave;
         }
-        return Plan::Warn(format!(
+        return ModePlan::Warn(format!(
             "{title} may write files and run commands without asking: none of its modes ({}) is known to ask first.",
             label(&offered.join(", "))
         ));
     };
-    let mode = Mode { name, option_id: option.map(|option| option["id"].clone()) };
-    if current(opened) == Some(name) { Plan::Keep(mode) } else { Plan::Set(mode) }
+    let mode = RequiredMode { name, option_id: opened.mode_option().map(|option| option.id.clone()) };
+    if opened.current_mode() == Some(name) { ModePlan::Keep(mode) } else { ModePlan::Set(mode) }
 }
 
-impl Mode {
-    /// The method and the parameters that set it.
-    pub fn request(&self, session: Option<&SessionId>) -> (&'static str, Value) {
+fn offered_modes(opened: &SessionConfig) -> Vec<&str> {
+    let Some(option) = opened.mode_option() else {
+        return opened.modes.available_modes.iter().filter_map(|mode| mode.id.as_deref()).collect();
+    };
+    let grouped = option.options.iter().flat_map(|group| group.options.iter());
+    option.options.iter().chain(grouped).filter_map(|choice| choice.value.as_deref()).collect()
+}
+
+impl RequiredMode {
+    /// The call that puts `session` in this mode.
+    pub fn set_call(&self, session: Option<&SessionId>) -> AcpCall {
         match &self.option_id {
-            Some(id) => {
-                ("session/set_config_option", json!({"sessionId": session, "configId": id, "value": self.name}))
-            }
-            None => ("session/set_mode", json!({"sessionId": session, "modeId": self.name})),
+            Some(id) => AcpCall::set_config_option(session, id, self.name),
+            None => AcpCall { method: "session/set_mode", params: json!({"sessionId": session, "modeId": self.name}) },
         }
     }
 
-    /// Reads the reply to [`Self::request`]. The error is a sentence.
-    pub fn confirm(&self, title: &str, reply: &Result<Value, Refusal>) -> Result<(), String> {
-        let cause = match reply.as_ref().map(current) {
-            Err(refusal) => quote(refusal),
-            Ok(Some(other)) if other != self.name => format!("it stayed in the mode {}.", label(other)),
-            Ok(_) => return Ok(()),
+    /// Reads the reply to [`Self::set_call`]. The error is a sentence.
+    pub fn confirm(&self, title: &str, reply: &RpcResult) -> Result<(), String> {
+        let cause = match reply {
+            Err(error) => quote(error),
+            Ok(reply) => match json::read::<SessionConfig>(reply).current_mode() {
+                Some(other) if other != self.name => format!("it stayed in the mode {}.", label(other)),
+                _ => return Ok(()),
+            },
         };
         Err(format!("{title} could not be put in its mode {}, which `permissions` calls for: {cause}", self.name))
     }
 
     /// Whether an update says that the agent has gone over to a mode that may not ask.
-    pub fn is_left_by(&self, update: &Value) -> bool {
-        current(update).is_some_and(|current| current != self.name && current != PLANNING)
-    }
-}
-
-/// The session's mode, if a reply or an update names it.
-fn current(news: &Value) -> Option<&str> {
-    match config_option(news, "mode") {
-        Some(option) => words(&option["currentValue"]),
-        None => words(&news["modes"]["currentModeId"]).or(words(&news["currentModeId"])),
+    pub fn is_left_by(&self, update: &SessionConfig) -> bool {
+        update.current_mode().is_some_and(|current| current != self.name && current != PLANNING)
     }
 }

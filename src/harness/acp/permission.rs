@@ -2,125 +2,128 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::turn::text_of;
+use super::wire::{PermissionKind, PermissionOption, RawCommand, RawToolInput, ToolCallUpdate, ToolKind};
 use crate::conversation::agent::AskSubject;
-use crate::harness::machine::consent;
-use crate::harness::machine::{items, words};
+use crate::harness::machine::subjects;
 
 /// A write to one of these can run a command later or change what asks, so it is never a mere edit.
-const GUARDED: [&str; 8] =
+const GUARDED_NAMES: [&str; 8] =
     [".git", ".claude", ".codex", ".gemini", ".opencode", ".qwen", "opencode.json", "opencode.jsonc"];
 
-pub struct Request {
+/// An agent's request for leave to make a tool call.
+pub struct PermissionRequest {
     pub subject: AskSubject,
     pub reason: Option<String>,
-    /// The files that it writes, if that is all that it does.
+    /// The files that the call writes, if that is all that it does.
     pub writes: Vec<PathBuf>,
-    allow: Option<Value>,
-    reject: Option<Value>,
+    /// The id of the option that allows the call once.
+    allow_option: Option<Value>,
+    /// The id of the option that rejects the call once.
+    reject_option: Option<Value>,
 }
 
-impl Request {
-    /// `known` is what earlier updates said of the tool call.
-    pub fn read(params: &Value, mut known: Map<String, Value>) -> Self {
-        let stated = params["toolCall"].as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        known.extend(stated.map(|(key, value)| (key.clone(), value.clone())));
-        let call = Value::Object(known);
-        let option = |kind: &str| {
-            items(&params["options"]).iter().find(|option| option["kind"] == kind).map(|o| o["optionId"].clone())
-        };
+impl PermissionRequest {
+    /// `call` is all that is known of the tool call, from the request and from earlier updates.
+    pub fn new(call: &ToolCallUpdate, options: &[PermissionOption]) -> Self {
+        let option_id = |kind| options.iter().find(|option| option.kind == kind).map(|option| option.option_id.clone());
+        let input = call.input();
         Self {
-            subject: subject(&call),
-            reason: reason(&call),
-            writes: if call["kind"] == "edit" { paths(&call) } else { Vec::new() },
-            // Never the options that say "always": an agent may keep those in a settings file.
-            allow: option("allow_once"),
-            reject: option("reject_once"),
+            subject: subject(call, &input),
+            reason: reason(call, &input),
+            writes: if call.kind == Some(ToolKind::Edit) { touched_paths(call) } else { Vec::new() },
+            allow_option: option_id(PermissionKind::AllowOnce),
+            reject_option: option_id(PermissionKind::RejectOnce),
         }
     }
 
     pub fn can_be_allowed(&self) -> bool {
-        self.allow.is_some()
+        self.allow_option.is_some()
     }
 
-    pub fn answer(&self, allow: bool) -> Value {
-        match if allow { &self.allow } else { &self.reject } {
-            Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option}}),
-            None => cancelled(),
-        }
+    pub fn allow(&self) -> Value {
+        selected(self.allow_option.as_ref())
     }
 
-    /// If it only edits ordinary files in `folder`: each path on the way to them, none of which may be a link.
-    pub fn edits_within(&self, folder: &Path) -> Option<Vec<String>> {
-        let mut way = Vec::new();
+    pub fn reject(&self) -> Value {
+        selected(self.reject_option.as_ref())
+    }
+
+    /// Every path between `folder` and the edited files, if the call only edits ordinary files inside it.
+    ///
+    /// The edits stay inside only if none of these paths is a symbolic link.
+    pub fn paths_to_edits_in(&self, folder: &Path) -> Option<Vec<String>> {
+        let mut paths = Vec::new();
         for file in &self.writes {
             let mut path = folder.to_owned();
             for part in file.strip_prefix(folder).ok()?.components() {
                 let Component::Normal(name) = part else { return None };
-                if GUARDED.iter().any(|guarded| name.eq_ignore_ascii_case(guarded)) {
+                if GUARDED_NAMES.iter().any(|guarded| name.eq_ignore_ascii_case(guarded)) {
                     return None;
                 }
                 path.push(name);
-                way.push(path.to_str()?.to_owned());
+                paths.push(path.to_str()?.to_owned());
             }
         }
-        (!way.is_empty()).then_some(way)
+        if paths.is_empty() { None } else { Some(paths) }
     }
 }
 
+/// The answer to a request that nobody decided.
 pub fn cancelled() -> Value {
     json!({"outcome": {"outcome": "cancelled"}})
 }
 
-fn subject(call: &Value) -> AskSubject {
-    let (title, input) = (words(&call["title"]), &call["rawInput"]);
-    // Gemini CLI sends no input, and has the whole command as the title.
-    let command = || command(&input["command"]).or(title.filter(|_| input.is_null()).map(str::to_owned));
+fn selected(option_id: Option<&Value>) -> Value {
+    match option_id {
+        Some(id) => json!({"outcome": {"outcome": "selected", "optionId": id}}),
+        None => cancelled(),
+    }
+}
+
+fn subject(call: &ToolCallUpdate, input: &RawToolInput) -> AskSubject {
     // opencode asks first about the folders outside its own that a command names.
-    if (call["kind"] == "execute" || input["directories"].is_array())
-        && let Some(command) = command()
+    if (call.kind == Some(ToolKind::Execute) || input.directories.is_some())
+        && let Some(command) = command_line(call, input)
     {
         return AskSubject::Command(command);
     }
-    let diff: String = diffs(call)
-        .map(|part| {
-            let path = Path::new(part["path"].as_str().unwrap_or_default());
-            consent::diff(path, part["oldText"].as_str(), part["newText"].as_str().unwrap_or_default())
-        })
-        .collect();
-    match words(&input["diff"]).filter(|_| call["kind"] == "edit") {
-        _ if !diff.is_empty() => AskSubject::Diff(diff),
-        Some(patch) => AskSubject::Diff(patch.to_owned()),
-        None => consent::tool(title.unwrap_or("a tool"), input),
+    let changes = call.content().iter().filter(|part| part.is_diff());
+    let diff: String =
+        changes.map(|part| subjects::diff(Path::new(&part.path), part.old_text.as_deref(), &part.new_text)).collect();
+    if !diff.is_empty() {
+        return AskSubject::Diff(diff);
+    }
+    match input.diff.as_deref() {
+        Some(patch) if call.kind == Some(ToolKind::Edit) => AskSubject::Diff(patch.to_owned()),
+        _ => subjects::tool(call.title().unwrap_or("a tool"), call.raw_input.as_ref().unwrap_or(&Value::Null)),
     }
 }
 
-fn reason(call: &Value) -> Option<String> {
-    let input = &call["rawInput"];
-    let folders: Vec<_> = items(&input["directories"]).iter().filter_map(words).collect();
-    let outside =
-        (!folders.is_empty()).then(|| format!("It reaches outside the working folder: {}", folders.join(", ")));
-    outside.or_else(|| text_of(call)).or(words(&input["description"]).map(str::to_owned))
-}
-
-fn command(command: &Value) -> Option<String> {
-    match command {
-        Value::Array(arguments) => {
-            shlex::try_join(arguments.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?).ok()
-        }
-        line => words(line).map(str::to_owned),
+fn command_line(call: &ToolCallUpdate, input: &RawToolInput) -> Option<String> {
+    match &input.command {
+        Some(RawCommand::Line(line)) => Some(line.clone().into()),
+        Some(RawCommand::Arguments(arguments)) => shlex::try_join(arguments.iter().map(String::as_str)).ok(),
+        // Gemini CLI sends no input, and has the whole command as the title.
+        None if call.raw_input.is_none() => call.title().map(str::to_owned),
+        None => None,
     }
 }
 
-fn diffs(call: &Value) -> impl Iterator<Item = &Value> {
-    items(&call["content"]).iter().filter(|part| part["type"] == "diff")
+fn reason(call: &ToolCallUpdate, input: &RawToolInput) -> Option<String> {
+    let folders: Vec<_> = input.directories.iter().flat_map(|folders| folders.texts()).collect();
+    if !folders.is_empty() {
+        return Some(format!("It reaches outside the working folder: {}", folders.join(", ")));
+    }
+    call.text().or_else(|| input.description.clone().map(String::from))
 }
 
-fn paths(call: &Value) -> Vec<PathBuf> {
-    let named = diffs(call).chain(items(&call["locations"]));
-    let mut paths: Vec<_> = named.map(|part| PathBuf::from(part["path"].as_str().unwrap_or_default())).collect();
+/// The paths that a call names. One that can't be read is empty, and so is inside no folder.
+fn touched_paths(call: &ToolCallUpdate) -> Vec<PathBuf> {
+    let changed = call.content().iter().filter(|part| part.is_diff()).map(|part| &part.path);
+    let located = call.locations.as_deref().unwrap_or_default().iter().map(|location| &location.path);
+    let mut paths: Vec<_> = changed.chain(located).map(PathBuf::from).collect();
     paths.sort();
     paths.dedup();
     paths

@@ -4,24 +4,29 @@ use std::time::Duration;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::client::Client;
-use super::known;
+use super::client::AcpClient;
+use super::known_agent;
 use super::message::ANSWER_LIMIT;
-use super::start::Start;
-use super::turn::CALL_LIMIT;
+use super::run::MAX_OPEN_CALLS;
+use super::session::AcpSession;
 use crate::config::Permissions;
 use crate::conversation::StopId;
 use crate::conversation::agent::{AgentExit, AskSubject, Event, RemainingTasks, Reply, RunEnd, StopReport, Usage};
-use crate::harness::machine::consent::OPEN_LIMIT;
+use crate::harness::machine::asks::MAX_OPEN_ASKS;
 use crate::harness::machine::testing::{self, answered, failed, finished, moves, seeded, unfinished};
-use crate::harness::machine::{Effect, Input};
+use crate::harness::machine::{MachineEffect, MachineInput};
 
-type Bench = testing::Bench<Client>;
+type Bench = testing::Bench<AcpClient>;
 
 fn launch(session: Option<&str>, model: Option<&str>, permissions: Permissions) -> Bench {
-    let start =
-        Start::new("Agent".into(), "/workspace".into(), session.map(Into::into), model.map(Into::into), permissions);
-    Bench::new(Client::new(start))
+    let session = AcpSession::new(
+        "Agent".into(),
+        "/workspace".into(),
+        session.map(Into::into),
+        model.map(Into::into),
+        permissions,
+    );
+    Bench::new(AcpClient::new(session))
 }
 
 impl Bench {
@@ -32,11 +37,11 @@ impl Bench {
     /// Answers our newest call of `method`. `key` is `result` or `error`.
     fn answer(&mut self, method: &str, key: &str, body: Value) {
         let id = self.called(method).last().unwrap_or_else(|| panic!("{method} was not called"))["id"].clone();
-        self.hear(json!({"id": id, key: body}));
+        self.receive(json!({"id": id, key: body}));
     }
 
     fn update(&mut self, update: Value) {
-        self.hear(json!({"method": "session/update", "params": {"sessionId": "s", "update": update}}));
+        self.receive(json!({"method": "session/update", "params": {"sessionId": "s", "update": update}}));
     }
 
     fn say(&mut self, text: &str) {
@@ -50,11 +55,11 @@ impl Bench {
     fn ask(&mut self, call: Value) {
         let options = ["allow_always", "allow_once", "reject_once"].map(|kind| json!({"optionId": kind, "kind": kind}));
         let params = json!({"sessionId": "s", "toolCall": call, "options": options});
-        self.hear(json!({"id": 0, "method": "session/request_permission", "params": params}));
+        self.receive(json!({"id": 0, "method": "session/request_permission", "params": params}));
     }
 
     fn reply(&mut self, reply: Reply) {
-        self.feed(Input::Reply(self.asks().pop().unwrap().id, reply));
+        self.feed(MachineInput::Reply(self.asks().pop().unwrap().id, reply));
     }
 
     /// How we answered each request for approval.
@@ -73,18 +78,18 @@ fn working(permissions: Permissions) -> Bench {
     bench
 }
 
-/// Does what the recorded host did, and hears what the agent said.
+/// Does what the recorded client did, and receives what the agent said.
 fn replay(recording: &str, process: usize, session: Option<&str>) -> Bench {
     let mut bench = launch(session, None, Permissions::Ask);
     let mut methods = HashMap::new();
-    bench.replay(&format!("acp/{recording}"), process, |bench, mut frame, from_host| {
+    bench.replay(&format!("acp/{recording}"), process, |bench, mut frame, is_ours| {
         let (id, method) = (frame["id"].to_string(), frame["method"].as_str().map(str::to_owned));
-        match (from_host, method.as_deref()) {
+        match (is_ours, method.as_deref()) {
             (true, _) if frame["params"]["sessionId"] == "nope" || frame["method"] == "nope/nope" => {}
             (true, Some("session/cancel")) => bench.stop_everything(),
             (true, Some(method)) => {
                 if method == "session/prompt" {
-                    // The recorded host never loaded the session after a pause in an answer.
+                    // The recorded client never loaded the session after a pause in an answer.
                     if bench.sent.last().is_some_and(|frame| frame["method"] == "session/load") {
                         bench.answer("session/load", "error", json!({}));
                     }
@@ -100,7 +105,7 @@ fn replay(recording: &str, process: usize, session: Option<&str>) -> Bench {
                 if session.is_some() {
                     frame["params"]["sessionId"] = json!(session);
                 }
-                bench.hear(frame);
+                bench.receive(frame);
             }
             (false, None) => {
                 let key = if frame["error"].is_object() { "error" } else { "result" };
@@ -137,14 +142,14 @@ fn a_stop_answers_the_open_request_and_a_late_allow_is_not_sent() {
     assert_eq!(bench.asks()[0].subject, AskSubject::Command("touch probe.txt".into()));
     assert_eq!(bench.outcomes(), ["proceed_once", "cancel", "cancelled", "cancelled"]);
     assert!(bench.events.contains(&Event::AskClosed(bench.asks()[2].id.clone())));
-    assert_eq!(bench.sweeps(), [StopReport::default(); 2], "a command that waited for approval never ran");
+    assert_eq!(bench.stop_reports(), [StopReport::default(); 2], "a command that waited for approval never ran");
 }
 
 #[test]
 fn a_stopped_turn_is_interrupted_whatever_its_stop_reason() {
     let bench = replay("opencode-cancel-ignored", 0, None);
     assert_eq!(bench.ends(), [RunEnd::Interrupted]);
-    assert_eq!(bench.sweeps(), [StopReport { helpers: 1, ..StopReport::default() }]);
+    assert_eq!(bench.stop_reports(), [StopReport { helpers: 1, ..StopReport::default() }]);
     assert_eq!(replay("opencode-cancel-at-start", 0, None).ends()[0], RunEnd::Interrupted);
 }
 
@@ -197,7 +202,7 @@ fn the_history_that_a_load_replays_is_not_posted() {
 #[test]
 fn a_signed_out_agent_says_how_to_sign_in() {
     let bench = replay("gemini-no-key", 0, None);
-    let Some(AgentExit::Failed(cause)) = bench.exit() else { panic!("{:?}", bench.chores) };
+    let Some(AgentExit::Failed(cause)) = bench.exit() else { panic!("{:?}", bench.jobs) };
     assert!(cause.contains("Gemini API key is missing") && cause.contains("Sign in"), "{cause}");
 }
 
@@ -245,7 +250,7 @@ fn a_second_prompt_waits_for_the_first_and_a_stop_drops_it() {
     bench.finish("end_turn");
     bench.stop_everything();
     bench.finish("cancelled");
-    bench.do_chores();
+    bench.finish_jobs();
     assert_eq!(bench.called("session/prompt").len(), 2);
     assert!(bench.events.contains(&Event::Dropped("third".into())));
 }
@@ -255,24 +260,24 @@ fn a_stop_is_repeated_and_never_confirmed_while_the_prompt_is_open() {
     let mut bench = working(Permissions::Ask);
     bench.stop_everything();
     bench.wait(Duration::from_millis(2500));
-    bench.do_chores();
-    assert_eq!((bench.called("session/cancel").len(), bench.sweeps()), (3, vec![]));
+    bench.finish_jobs();
+    assert_eq!((bench.called("session/cancel").len(), bench.stop_reports()), (3, vec![]));
 
     bench.finish("cancelled");
     bench.wait(Duration::from_secs(5));
-    bench.feed(Input::StraysEnded(StopId(1), None));
+    bench.feed(MachineInput::LeftoversEnded(StopId(1), None));
     assert_eq!(bench.called("session/cancel").len(), 3);
-    assert_eq!(bench.sweeps(), [StopReport { remains: RemainingTasks::Unknown, ..StopReport::default() }]);
+    assert_eq!(bench.stop_reports(), [StopReport { remains: RemainingTasks::Unknown, ..StopReport::default() }]);
 }
 
 #[test]
 fn stderr_is_quoted_when_the_agent_leaves_nothing_better() {
     let mut bench = working(Permissions::Ask);
     bench.finish("end_turn");
-    bench.feed(Input::Stderr("out of credit".into()));
+    bench.feed(MachineInput::Stderr("out of credit".into()));
     bench.prompt("second", "Hello");
     bench.answer("session/prompt", "error", json!({"code": -32603, "message": "Internal error"}));
-    bench.feed(Input::Stderr("disk full".into()));
+    bench.feed(MachineInput::Stderr("disk full".into()));
     assert_eq!(bench.ends(), [failed("out of credit"), failed("Internal error\ndisk full")]);
 }
 
@@ -281,7 +286,7 @@ fn unknown_updates_are_ignored_and_unknown_requests_refused() {
     let mut bench = working(Permissions::Ask);
     bench.say("Still ");
     bench.update(json!({"sessionUpdate": "weather", "content": {"text": "rain"}}));
-    bench.hear(json!({"id": "r", "method": "fs/read_text_file", "params": {}}));
+    bench.receive(json!({"id": "r", "method": "fs/read_text_file", "params": {}}));
     bench.say("here.");
     bench.finish("a_new_reason");
     assert_eq!(bench.ends(), [answered("Still here.")]);
@@ -342,11 +347,31 @@ fn under_edits_only_ordinary_files_in_the_folder_do_not_ask() {
     for plain in [true, false] {
         let mut bench = working(Permissions::Edits);
         bench.ask(edit("/workspace/src/x"));
-        let Some(Effect::Check(ticket, _, way)) = bench.chores.pop() else { panic!("{:?}", bench.events) };
-        assert_eq!(way, ["/workspace/src", "/workspace/src/x"]);
-        bench.feed(Input::Checked(ticket, Some(plain)));
+        let Some(MachineEffect::CheckSymlinks(ask, paths)) = bench.jobs.pop() else { panic!("{:?}", bench.events) };
+        assert_eq!(paths, ["/workspace/src", "/workspace/src/x"]);
+        bench.feed(MachineInput::SymlinksChecked { ask, found_any: !plain });
         assert_eq!((bench.outcomes() == ["allow_once"], bench.asks().is_empty()), (plain, plain));
     }
+}
+
+#[test]
+fn an_edit_with_a_location_that_cannot_be_read_asks() {
+    let mut bench = working(Permissions::Edits);
+    let mut call = edit("/workspace/x");
+    call["locations"] = json!(["/etc/hosts"]);
+    bench.ask(call);
+    assert_eq!((bench.asks().len(), bench.jobs.len()), (1, 0));
+}
+
+#[test]
+fn a_request_or_a_result_of_another_shape_is_still_acted_on() {
+    let mut bench = working(Permissions::Ask);
+    bench.receive(json!({"id": 0, "method": "session/request_permission", "params": "?"}));
+    assert_eq!(bench.outcomes(), ["cancelled"]);
+
+    bench.say("Done.");
+    bench.answer("session/prompt", "result", json!({"stopReason": 7, "usage": "none"}));
+    assert_eq!(bench.ends(), [answered("Done.")]);
 }
 
 #[test]
@@ -377,7 +402,7 @@ fn a_command_that_reaches_outside_takes_one_card_and_its_repeat_another() {
 
 #[test]
 fn a_program_is_known_by_its_file_or_package_name() {
-    let title = |argument| known(argument).map(|(title, _)| title);
+    let title = |argument| known_agent(argument).map(|agent| agent.title);
     assert_eq!(title("/opt/bin/opencode"), Some("opencode"));
     assert_eq!(title("@google/gemini-cli@0.72.0"), Some("Gemini CLI"));
     assert_eq!(title("gemini-2.5-pro"), None);
@@ -386,15 +411,15 @@ fn a_program_is_known_by_its_file_or_package_name() {
 #[test]
 fn a_flood_costs_bounded_memory() {
     let mut bench = working(Permissions::Ask);
-    for call in 0..CALL_LIMIT * 2 {
+    for call in 0..MAX_OPEN_CALLS * 2 {
         bench.update(json!({"sessionUpdate": "tool_call", "toolCallId": call.to_string(), "kind": "execute"}));
     }
-    (0..OPEN_LIMIT * 2).for_each(|_| bench.ask(command("true")));
-    assert_eq!(bench.asks().len(), OPEN_LIMIT);
+    (0..MAX_OPEN_ASKS * 2).for_each(|_| bench.ask(command("true")));
+    assert_eq!(bench.asks().len(), MAX_OPEN_ASKS);
     bench.stop_everything();
     bench.finish("cancelled");
-    bench.do_chores();
-    assert_eq!(bench.sweeps()[0].commands as usize, CALL_LIMIT);
+    bench.finish_jobs();
+    assert_eq!(bench.stop_reports()[0].commands as usize, MAX_OPEN_CALLS);
 
     bench.prompt("second", "Hello");
     bench.events.clear();
@@ -427,7 +452,7 @@ fn text_outlasts_a_failure_and_a_stop_unless_it_was_still_streaming() {
         bench.wait(Duration::from_secs(seconds));
         bench.stop_everything();
         bench.finish("cancelled");
-        bench.do_chores();
+        bench.finish_jobs();
     }
     assert_eq!(bench.passages(), [unfinished("Before the failure."), unfinished("Before the Stop.")]);
 }
@@ -450,8 +475,9 @@ fn pictures_in_a_message_or_from_a_generator_are_shown_and_those_that_a_tool_rea
     }
     bench.finish("end_turn");
 
-    let data = |chore: &Effect| if let Effect::SavePicture(it) = chore { it.base64.clone() } else { String::new() };
-    assert_eq!(Vec::from_iter(bench.chores.iter().map(data)), [vec!["Image generation"], vec!["inline"; 19]].concat());
+    let data =
+        |job: &MachineEffect| if let MachineEffect::SavePicture(it) = job { it.base64.clone() } else { String::new() };
+    assert_eq!(Vec::from_iter(bench.jobs.iter().map(data)), [vec!["Image generation"], vec!["inline"; 19]].concat());
     let warnings =
         ["Only the first 20 images of a turn are shown.", "The agent sent content that can't be shown here: audio/wav"];
     assert_eq!(bench.warnings(), warnings);
@@ -523,7 +549,7 @@ fn a_message_between_turns_is_posted_unless_a_stop_came_before_it() {
     bench.say("passed.");
     bench.wait(Duration::from_secs(5));
     bench.stop_everything();
-    bench.do_chores();
+    bench.finish_jobs();
     bench.say("The command was killed.");
     bench.wait(Duration::from_secs(5));
 
@@ -541,9 +567,9 @@ proptest! {
     ) {
         let mut bench = working(Permissions::Edits);
         let ours = |next| match next {
-            testing::Move::Hear(mut frame) => {
+            testing::Move::Receive(mut frame) => {
                 frame.pointer_mut("/params/sessionId").into_iter().for_each(|id| *id = "s".into());
-                testing::Move::Hear(frame)
+                testing::Move::Receive(frame)
             }
             other => other,
         };

@@ -1,21 +1,20 @@
-//! What became of earlier prompts, by the session's transcript.
+//! Reads what became of earlier prompts from the session's transcript.
 
 use serde_json::Value;
 
-use super::activity::{MADE_UP, activities, is_api_error};
-use super::report::text_of;
+use super::activity::activities;
+use super::wire::{ClaudeFrame, ModelStopReason, TranscriptRow};
 use crate::conversation::agent::{Passage, PromptFate, RunEnd};
 use crate::conversation::{PromptId, RunId, SessionId};
-use crate::harness::draft::Draft;
-use crate::harness::machine::{items, words};
-use crate::harness::{finished, probe};
-use crate::process::Site;
+use crate::harness::draft::AnswerDraft;
+use crate::harness::{json, off_thread};
+use crate::process::{Program, Site};
 
-/// For the part of a transcript that follows the prompts in question. A longer one settles nothing.
-const LIMIT: u64 = 32 << 20;
+/// The limit for the part of a transcript that follows the prompts in question. A longer one settles nothing.
+const MAX_BYTES: u64 = 32 << 20;
 
 /// Prints the transcript of session `$1` from the first row that has one of the lines of `$2`.
-const SCRIPT: &str = r#"
+const PRINT_TRANSCRIPT: &str = r#"
 for file in "${CLAUDE_CONFIG_DIR:-$HOME/.claude}"/projects/*/"$1".jsonl; do
     hit=$(grep -a -n -F -m 1 -e "$2" "$file")
     case $? in
@@ -25,39 +24,57 @@ for file in "${CLAUDE_CONFIG_DIR:-$HOME/.claude}"/projects/*/"$1".jsonl; do
 done
 exit 1"#;
 
+/// What a transcript says of the prompts in question.
 #[derive(Default)]
-pub struct History {
+pub struct TranscriptFindings {
     pub fates: Vec<(PromptId, PromptFate)>,
-    /// Those of the turns that hold the prompts, oldest first.
+    /// The passages of the runs that hold the prompts, oldest first.
     pub passages: Vec<Passage>,
 }
 
-pub async fn inquire(site: &Site, session: &SessionId, prompts: Vec<PromptId>) -> History {
-    let quoted: Vec<_> = prompts.iter().map(|prompt| Value::from(prompt.as_str()).to_string()).collect();
-    let program = probe::program(&[], &["sh", "-c", SCRIPT, "sh", session.as_str(), &quoted.join("\n")]);
-    match site.run(program, LIMIT).await {
-        Ok(output) if output.ending.code == Some(0) => {
-            return finished(tokio::task::spawn_blocking(move || read(&output.stdout, &prompts))).await;
-        }
+/// Looks `prompts` up in the transcript of `session`. A transcript that can't be read settles none of them.
+pub async fn look_up(site: &Site, session: &SessionId, prompts: Vec<PromptId>) -> TranscriptFindings {
+    let patterns = prompts.iter().map(quoted).collect::<Vec<_>>().join("\n");
+    let program = Program::new(["sh", "-c", PRINT_TRANSCRIPT, "sh", session.as_str(), &patterns]);
+    match site.run(program, MAX_BYTES).await {
+        Ok(output) if output.ending.code == Some(0) => return off_thread(move || read(&output.stdout, &prompts)).await,
         Ok(_) => tracing::warn!("Claude Code's transcript was not found"),
         Err(error) => tracing::warn!(%error, "Claude Code's transcript could not be read"),
     }
-    History::default()
+    TranscriptFindings::default()
 }
 
-struct Turn {
+/// Looks `prompts` up in `transcript`, which must reach from before the first of them to the end.
+pub fn read(transcript: &[u8], prompts: &[PromptId]) -> TranscriptFindings {
+    let runs = runs_holding(prompts, transcript);
+    let text = String::from_utf8_lossy(transcript);
+    let mut fates = Vec::new();
+    for prompt in prompts {
+        match runs.iter().find(|run| run.prompts.contains(prompt)) {
+            Some(run) => fates.push((prompt.clone(), run.fate())),
+            // The prompt is named in a row that is torn, or of a kind that we do not know.
+            None if text.contains(&quoted(prompt)) => {}
+            None => fates.push((prompt.clone(), PromptFate::NeverReceived)),
+        }
+    }
+    TranscriptFindings { fates, passages: runs.into_iter().flat_map(|run| run.passages).collect() }
+}
+
+/// A run as the transcript has it.
+struct RecordedRun {
     /// The prompts in question that it holds.
     prompts: Vec<PromptId>,
-    /// Its first prompt names it, as it did while it ran.
+    /// The id of its first prompt, which named it while it ran.
     id: Option<RunId>,
+    /// How it ended, if no further row belongs to it.
     end: RunEnd,
-    draft: Draft,
+    draft: AnswerDraft,
     passages: Vec<Passage>,
 }
 
-impl Turn {
+impl RecordedRun {
     fn new(id: Option<RunId>) -> Self {
-        Self { prompts: Vec::new(), id, end: RunEnd::Interrupted, draft: Draft::default(), passages: Vec::new() }
+        Self { prompts: Vec::new(), id, end: RunEnd::Interrupted, draft: AnswerDraft::default(), passages: Vec::new() }
     }
 
     fn closed(mut self) -> Self {
@@ -65,77 +82,77 @@ impl Turn {
         self.passages.extend(passage);
         Self { end, ..self }
     }
+
+    /// The fate of each of its prompts, of which it must have one.
+    fn fate(&self) -> PromptFate {
+        let id = self.id.clone().unwrap_or_else(|| self.prompts[0].as_str().into());
+        PromptFate::Ran(id, self.end.clone())
+    }
 }
 
-/// `transcript` must reach from before the first of `prompts` to the end.
-pub fn read(transcript: &[u8], prompts: &[PromptId]) -> History {
-    let mut turns = Vec::new();
-    let mut turn = Turn::new(None);
-    for row in transcript.split(|&byte| byte == b'\n').filter_map(|row| serde_json::from_slice::<Value>(row).ok()) {
-        if row["isSidechain"] == true {
+/// The runs in `transcript` that hold any of `prompts`, oldest first.
+fn runs_holding(prompts: &[PromptId], transcript: &[u8]) -> Vec<RecordedRun> {
+    let mut runs = Vec::new();
+    let mut run = RecordedRun::new(None);
+    for line in transcript.split(|&byte| byte == b'\n') {
+        let Ok(value) = serde_json::from_slice::<Value>(line) else { continue };
+        let row: TranscriptRow = json::read(&value);
+        if row.is_sidechain {
             continue;
         }
-        let ids = prompt_ids(&row);
+        let frame: ClaudeFrame = json::read(&value);
+        let ids = prompt_ids(&row, &frame);
         let ours: Vec<_> = prompts.iter().filter(|prompt| ids.contains(&prompt.as_str())).cloned().collect();
-        if row["type"] == "user" && (!ours.is_empty() || row["promptSource"].is_string()) {
-            let next = Turn::new(ids.first().map(|&id| id.into()));
-            turns.push(std::mem::replace(&mut turn, next).closed());
+        if matches!(frame, ClaudeFrame::User(_)) && (!ours.is_empty() || row.prompt_source.is_some()) {
+            runs.push(run.closed());
+            run = RecordedRun::new(ids.first().map(|&id| id.into()));
         }
-        turn.passages.extend(activities(&row).into_iter().filter_map(|activity| turn.draft.follow(activity)));
+        for activity in activities(&frame) {
+            run.passages.extend(run.draft.follow(activity));
+        }
         if !ours.is_empty() {
-            turn.end = RunEnd::Interrupted;
-            turn.passages.extend(turn.draft.take_as_finished());
-            turn.prompts.extend(ours);
-        } else if let Some(end) = ending(&row) {
-            turn.end = end;
+            run.end = RunEnd::Interrupted;
+            run.passages.extend(run.draft.take_as_finished());
+            run.prompts.extend(ours);
+        } else if let Some(end) = end_if_last(&row, &frame) {
+            run.end = end;
         }
     }
-    turns.push(turn.closed());
-    turns.retain(|turn| !turn.prompts.is_empty());
-
-    let text = String::from_utf8_lossy(transcript);
-    let fate = |prompt: &PromptId| match turns.iter().find(|turn| turn.prompts.contains(prompt)) {
-        Some(turn) => {
-            let id = turn.id.clone().unwrap_or_else(|| turn.prompts[0].as_str().into());
-            Some(PromptFate::Ran(id, turn.end.clone()))
-        }
-        // Named in a row that is torn, or of a kind that we do not know.
-        None if text.contains(&Value::from(prompt.as_str()).to_string()) => None,
-        None => Some(PromptFate::NeverReceived),
-    };
-    let fates = prompts.iter().filter_map(|prompt| Some((prompt.clone(), fate(prompt)?))).collect();
-    History { fates, passages: turns.into_iter().flat_map(|turn| turn.passages).collect() }
+    runs.push(run.closed());
+    runs.retain(|run| !run.prompts.is_empty());
+    runs
 }
 
-/// The messages that a row gives to the model, oldest first.
-fn prompt_ids(row: &Value) -> Vec<&str> {
-    match row["type"].as_str() {
-        Some("user") => items(&row["mergedSendUuids"]).iter().chain([&row["uuid"]]).filter_map(words).collect(),
-        Some("attachment") if row["attachment"]["type"] == "queued_command" => {
-            words(&row["attachment"]["source_uuid"]).into_iter().collect()
-        }
-        _ => Vec::new(),
+/// The prompts that a row gives to the model, oldest first.
+fn prompt_ids<'a>(row: &'a TranscriptRow, frame: &ClaudeFrame) -> Vec<&'a str> {
+    match frame {
+        ClaudeFrame::User(_) => row.merged_send_uuids.texts().chain(row.uuid.as_deref()).collect(),
+        _ => Vec::from_iter(row.attachment.joined_prompt()),
     }
 }
 
-/// How the turn stands if this row is its last, for a row that tells.
-fn ending(row: &Value) -> Option<RunEnd> {
-    let message = &row["message"];
-    // A hook has sent the model back to work.
-    if row["hookFeedback"].is_object() {
+/// How the run ended if this row is its last. Returns `None` for a row that does not tell.
+fn end_if_last(row: &TranscriptRow, frame: &ClaudeFrame) -> Option<RunEnd> {
+    if row.hook_feedback.is_some() {
         return Some(RunEnd::Interrupted);
     }
-    if row["type"] != "assistant" {
-        return None;
+    let ClaudeFrame::Assistant(frame) = frame else { return None };
+    let message = &frame.message;
+    if frame.is_api_error() {
+        return Some(RunEnd::Failed(message.last_text().unwrap_or_default().to_owned()));
     }
-    if is_api_error(row) {
-        return Some(RunEnd::Failed(text_of(message).unwrap_or_default().to_owned()));
-    }
-    // A resume closes a turn that was cut off with a made-up message.
-    if message["model"] == MADE_UP {
+    // A resume closes a run that was cut off with a message of Claude Code's own.
+    if message.is_synthetic() {
         return None;
     }
     // A row has one block, so one without text may be the thinking before an answer that was never written.
-    let answer = text_of(message).filter(|_| message["stop_reason"] == "end_turn");
-    Some(answer.map_or(RunEnd::Interrupted, |text| RunEnd::Answered(text.to_owned())))
+    match message.last_text() {
+        Some(text) if message.stop_reason == ModelStopReason::EndTurn => Some(RunEnd::Answered(text.to_owned())),
+        _ => Some(RunEnd::Interrupted),
+    }
+}
+
+/// A prompt's id as the transcript spells it.
+fn quoted(prompt: &PromptId) -> String {
+    Value::from(prompt.as_str()).to_string()
 }

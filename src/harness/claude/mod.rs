@@ -1,29 +1,30 @@
 //! Claude Code, in stream-json over stdio.
 
 pub(super) mod activity;
+mod client;
 mod history;
 mod report;
-mod request;
-mod session;
+mod tasks;
 #[cfg(test)]
 mod tests;
-mod work;
+mod tool_request;
+pub(super) mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde_json::Value;
 
-use self::session::Session;
-use super::machine::drive;
-use super::{CheckUp, Harness, Launch, Link, SignIn, probe};
+use self::client::ClaudeClient;
+use self::wire::AuthStatus;
+use super::machine::{ImageDelivery, drive_over_pipes};
+use super::{CheckUp, Harness, Launch, Link, SignIn, json, probe};
 use crate::config::{AgentConfig, Permissions};
 use crate::conversation::agent::{Abilities, AgentExit, Event};
 use crate::process::{Program, Site};
 
 pub const TITLE: &str = "Claude Code";
-/// The variables of the bot's environment that it needs.
+/// The variables of the bot's environment that Claude Code needs.
 pub const VARIABLES: &[&str] = &[
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
@@ -35,19 +36,20 @@ pub const VARIABLES: &[&str] = &[
 const HOW_TO_SIGN_IN: &str = "Run `claude auth login` as the user that the agent runs as, or set ANTHROPIC_API_KEY.";
 
 pub fn harness(agent: &AgentConfig) -> Arc<dyn Harness> {
-    Arc::new(Claude { command: agent.command.clone(), permissions: agent.permissions })
+    Arc::new(ClaudeHarness { command: agent.command.clone(), permissions: agent.permissions })
 }
 
-struct Claude {
+/// The harness for one configured Claude Code.
+struct ClaudeHarness {
     command: Vec<String>,
     permissions: Permissions,
 }
 
-impl Claude {
+impl ClaudeHarness {
     fn program(&self, launch: &Launch) -> Program {
         let mode = match self.permissions {
             Permissions::Ask => "default",
-            // Claude Code refuses `bypassPermissions` as root, so under `full` we allow each request ourselves.
+            // Claude Code refuses `bypassPermissions` as root, so under `full` we allow each ask ourselves.
             Permissions::Edits | Permissions::Full => "acceptEdits",
         };
         let arguments = [
@@ -61,17 +63,17 @@ impl Claude {
         ];
         let mut program = probe::program(&self.command, arguments.as_flattened());
         program.command.push("--include-partial-messages".into());
-        // Joined to their flags, so that no value can be read as a flag of its own.
+        // Each value is joined to its flag, so that none can be read as a flag of its own.
         program.command.extend(launch.session.iter().map(|session| format!("--resume={session}")));
         program.command.extend(launch.model.iter().map(|model| format!("--model={model}")));
-        // The second writes a prompt to the transcript before the model sees it, which `history` relies on.
-        let switches = ["CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS", "CLAUDE_CODE_EAGER_FLUSH"];
-        program.environment.extend(switches.map(|name| (name.to_owned(), "1".to_owned())));
+        program.environment.push(("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS".into(), "1".into()));
+        // This writes a prompt to the transcript before the model sees it, which `history` relies on.
+        program.environment.push(("CLAUDE_CODE_EAGER_FLUSH".into(), "1".into()));
         program
     }
 }
 
-impl Harness for Claude {
+impl Harness for ClaudeHarness {
     fn title(&self) -> &str {
         TITLE
     }
@@ -93,18 +95,22 @@ impl Harness for Claude {
     }
 
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
-        let (program, permissions) = (self.program(&launch), self.permissions);
+        let program = self.program(&launch);
+        let permissions = self.permissions;
         let Launch { site, session, inquire, .. } = launch;
         Box::pin(async move {
             let mut fates = Vec::new();
-            // Before the agent starts, because a resume adds to the transcript.
-            if let Some(session) = session.as_ref().filter(|_| !inquire.is_empty()) {
+            // The transcript is read before the agent starts, because a resume adds to it.
+            if let Some(session) = &session
+                && !inquire.is_empty()
+            {
                 link.emit(Event::Stage("reading the session's history".into())).await;
-                let history = Box::pin(history::inquire(&site, session, inquire)).await;
-                fates = history.fates;
-                link.emit(Event::PassagesFromHistory(history.passages)).await;
+                let findings = Box::pin(history::look_up(&site, session, inquire)).await;
+                fates = findings.fates;
+                link.emit(Event::PassagesFromHistory(findings.passages)).await;
             }
-            drive(TITLE, program, site, link, Session::new(session, fates, permissions)).await
+            let client = ClaudeClient::new(session, fates, permissions);
+            drive_over_pipes(TITLE, program, ImageDelivery::Inline, site, link, client).await
         })
     }
 
@@ -120,9 +126,9 @@ impl Harness for Claude {
 
 async fn sign_in(site: &Site, command: &[String]) -> SignIn {
     // With the flag, a version that lacks the subcommand fails instead of taking it for a prompt.
-    let status = probe::run(site, command, &["auth", "status", "--json"]).await.ok();
-    let status = status.and_then(|output| serde_json::from_slice::<Value>(&output.stdout).ok());
-    match status.and_then(|status| status["loggedIn"].as_bool()) {
+    let Ok(output) = probe::run(site, command, &["auth", "status", "--json"]).await else { return SignIn::Unknown };
+    let status: AuthStatus = json::parse(&output.stdout);
+    match status.logged_in {
         Some(true) => SignIn::Yes,
         Some(false) => SignIn::No(HOW_TO_SIGN_IN.into()),
         None => SignIn::Unknown,

@@ -1,93 +1,90 @@
-//! Reads single frames: a result's verdict and usage, a retry's cause, a tool call's name.
+//! Puts single frames in the thread's terms: a run's end and usage, a retry's cause, a tool call's step.
 
-use serde_json::Value;
-
+use super::wire::{ApiRetry, MessageBlock, ResultFrame, ToolInput};
 use super::{HOW_TO_SIGN_IN, TITLE};
 use crate::conversation::agent::{RunEnd, Usage};
-use crate::harness::machine::{items, label, microdollars, words};
+use crate::harness::json::Text;
+use crate::harness::machine::{label, microdollars, nonzero};
 
-/// `subtype` misleads: an API failure is a `success`, and so is a stream that was cut short on request.
-pub fn verdict(result: &Value) -> RunEnd {
-    let reason = words(&result["terminal_reason"]);
-    if reason.is_some_and(|reason| reason.starts_with("aborted_")) {
-        return RunEnd::Interrupted;
-    }
-    if reason == Some("prompt_too_long") {
-        return RunEnd::Overflowed(failure(result));
-    }
-    let text = words(&result["result"]);
-    if result["is_error"] == true || words(&result["subtype"]).is_some_and(|subtype| subtype.starts_with("error")) {
-        return RunEnd::Failed(failure(result));
-    }
-    match (text, reason) {
-        (Some(text), _) => RunEnd::Answered(text.to_owned()),
-        (None, None | Some("completed")) => RunEnd::Silent,
-        (None, Some(_)) => RunEnd::Failed(failure(result)),
+/// How a run ended. `subtype` misleads: an API failure is a `success`, and so is a stream that was cut short.
+pub fn run_end(result: &ResultFrame) -> RunEnd {
+    let has_error_subtype = result.subtype.as_ref().is_some_and(|subtype| subtype.starts_with("error"));
+    match (result.terminal_reason.as_deref(), result.result.as_deref()) {
+        (Some(reason), _) if reason.starts_with("aborted_") => RunEnd::Interrupted,
+        (Some("prompt_too_long"), _) => RunEnd::Overflowed(failure(result)),
+        _ if result.is_error || has_error_subtype => RunEnd::Failed(failure(result)),
+        (_, Some(text)) => RunEnd::Answered(text.to_owned()),
+        (None | Some("completed"), None) => RunEnd::Silent,
+        (Some(_), None) => RunEnd::Failed(failure(result)),
     }
 }
 
-pub fn failure(result: &Value) -> String {
-    if let Some(text) = words(&result["result"]) {
-        // It says to run `/login`, which nobody can do from a thread.
+/// The best words that a result has for why it failed.
+pub fn failure(result: &ResultFrame) -> String {
+    if let Some(text) = result.result.as_deref() {
+        // Claude Code says to run `/login`, which nobody can do from a thread.
         return if text.contains("/login") { format!("{text}\n{HOW_TO_SIGN_IN}") } else { text.to_owned() };
     }
-    let errors = items(&result["errors"]).iter().filter_map(words);
-    let errors: Vec<_> = errors.filter(|error| !error.starts_with("[ede_diagnostic]")).collect();
+    let errors: Vec<_> = result.errors.texts().filter(|error| !error.starts_with("[ede_diagnostic]")).collect();
     if !errors.is_empty() {
         return errors.join("\n");
     }
-    let reason = words(&result["terminal_reason"]).or(words(&result["subtype"])).unwrap_or("an error");
+    let reason = first_text([&result.terminal_reason, &result.subtype]).unwrap_or("an error");
     format!("{TITLE} ended the turn with: {}", reason.replace('_', " "))
 }
 
-/// The turn's own share. `total_cost_usd` and `modelUsage` are running totals, and `usage` leaves out helpers.
-pub fn usage(result: &Value, model: Option<String>) -> Usage {
-    let sum =
-        |of: &Value, keys: [&str; 4]| keys.iter().filter_map(|&key| of[key].as_u64()).fold(0, u64::saturating_add);
-    let (tokens, cost) = match result["model_usage_since_last_result"].as_object() {
-        Some(models) => {
-            let keys = ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
-            let tokens = models.values().map(|model| sum(model, keys)).fold(0, u64::saturating_add);
-            (tokens, microdollars(models.values().filter_map(|model| model["costUSD"].as_f64()).sum()))
-        }
-        None => {
-            let keys = ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-            (sum(&result["usage"], keys), None)
-        }
+/// What one run used. The result's `total_cost_usd` and `modelUsage` are running totals, and so are not read.
+pub fn usage(result: &ResultFrame, model: Option<String>) -> Usage {
+    let Some(models) = &result.model_usage_since_last_result else {
+        return Usage { model, tokens: nonzero(result.usage.total()), cost: None };
     };
-    Usage { model, tokens: (tokens > 0).then_some(tokens), cost }
+    let tokens = models.values().map(|used| used.total()).fold(0, u64::saturating_add);
+    let dollars = models.values().map(|used| used.cost_usd).sum();
+    Usage { model, tokens: nonzero(tokens), cost: microdollars(dollars) }
 }
 
-/// "overloaded (HTTP 529), attempt 1 of 10"
-pub fn retry(frame: &Value) -> String {
-    let status = frame["error_status"].as_u64();
-    let kind = words(&frame["error"]).filter(|&kind| kind != "unknown").map(|kind| label(kind).replace('_', " "));
-    let mut cause = kind.unwrap_or_else(|| if status.is_some() { "API error" } else { "connection error" }.into());
-    if let Some(status) = status {
+/// The cause of a retry, as in "overloaded (HTTP 529), attempt 1 of 10".
+pub fn retry_cause(retry: &ApiRetry) -> String {
+    let mut cause = match retry.error.as_deref() {
+        Some(kind) if kind != "unknown" => label(kind).replace('_', " "),
+        _ if retry.error_status.is_some() => "API error".to_owned(),
+        _ => "connection error".to_owned(),
+    };
+    if let Some(status) = retry.error_status {
         cause += &format!(" (HTTP {status})");
     }
-    if let (Some(attempt), Some(most)) = (frame["attempt"].as_u64(), frame["max_retries"].as_u64()) {
+    if let (Some(attempt), Some(most)) = (retry.attempt, retry.max_retries) {
         cause += &format!(", attempt {attempt} of {most}");
     }
     cause
 }
 
-/// The command, the plan item, or the tool and what it works on.
-pub fn step(call: &Value) -> String {
-    let (tool, input) = (words(&call["name"]).unwrap_or("A tool"), &call["input"]);
-    let mut plan = items(&input["todos"]).iter().chain([input]).filter(|item| item["status"] == "in_progress");
-    let item = plan.find_map(|item| ["activeForm", "content", "subject"].iter().find_map(|&key| words(&item[key])));
-    if let Some(step) = item.or(words(&input["command"])) {
+/// The step for a tool call: the plan item, the command, or the tool and what it works on.
+pub fn step(call: &MessageBlock) -> String {
+    let input = &call.input;
+    if let Some(step) = current_plan_item(input).or(input.command.as_deref()) {
         return label(step);
     }
-    let keys = ["file_path", "notebook_path", "pattern", "url", "query", "subject", "description"];
-    match keys.iter().find_map(|&key| words(&input[key])) {
+    let tool = call.name.as_deref().unwrap_or("A tool");
+    let ToolInput { file_path, notebook_path, pattern, url, query, subject, description, .. } = input;
+    match first_text([file_path, notebook_path, pattern, url, query, subject, description]) {
         Some(object) => label(&format!("{tool}: {}", label(object))),
         None => label(tool),
     }
 }
 
-/// The last text in a message.
-pub fn text_of(message: &Value) -> Option<&str> {
-    items(&message["content"]).iter().rev().find_map(|block| words(&block["text"]))
+/// The item of the plan that a tool call says is under way.
+fn current_plan_item(input: &ToolInput) -> Option<&str> {
+    const UNDER_WAY: &str = "in_progress";
+    let mut under_way = input.todos.iter().filter(|item| item.status == UNDER_WAY);
+    let listed = under_way.find_map(|item| first_text([&item.active_form, &item.content, &item.subject]));
+    if listed.is_some() || input.status != UNDER_WAY {
+        return listed;
+    }
+    let content = input.content.as_deref().filter(|content| !content.trim().is_empty());
+    input.active_form.as_deref().or(content).or(input.subject.as_deref())
+}
+
+fn first_text<const N: usize>(candidates: [&Option<Text>; N]) -> Option<&str> {
+    candidates.into_iter().find_map(Option::as_deref)
 }

@@ -6,22 +6,39 @@ use serde_json::{Value, json};
 
 use crate::config::Permissions;
 
-pub struct Settings {
+/// Codex's names for what `permissions` means.
+pub struct CodexPolicy {
+    /// When Codex asks.
+    pub approval: &'static str,
+    /// What a command may do without asking.
+    pub sandbox: &'static str,
+}
+
+impl CodexPolicy {
+    pub fn for_permissions(permissions: Permissions) -> Self {
+        match permissions {
+            Permissions::Ask => Self { approval: "on-request", sandbox: "read-only" },
+            Permissions::Edits => Self { approval: "on-request", sandbox: "workspace-write" },
+            Permissions::Full => Self { approval: "never", sandbox: "danger-full-access" },
+        }
+    }
+}
+
+/// What a session of Codex is started or resumed with.
+pub struct CodexSettings {
     pub folder: PathBuf,
     pub permissions: Permissions,
     pub network: bool,
+    /// The folder is this thread's own clone, so Codex may write to its `.git`.
     pub own_clone: bool,
     pub model: Option<String>,
 }
 
-impl Settings {
-    /// For `thread/start`, and for `thread/resume` too, so that a changed setting reaches an old session.
+impl CodexSettings {
+    /// The parameters for `thread/start`. `thread/resume` gets them too, so that a changed setting reaches an old
+    /// session.
     pub fn for_thread(&self) -> Value {
-        let (approval, sandbox) = match self.permissions {
-            Permissions::Ask => ("on-request", "read-only"),
-            Permissions::Edits => ("on-request", "workspace-write"),
-            Permissions::Full => ("never", "danger-full-access"),
-        };
+        let CodexPolicy { approval, sandbox } = CodexPolicy::for_permissions(self.permissions);
         let mut params = json!({
             "cwd": self.folder.to_string_lossy(),
             "approvalPolicy": approval,
@@ -40,7 +57,7 @@ impl Settings {
         params
     }
 
-    /// For `turn/start`, the only place where a read-only sandbox can be given the network.
+    /// The parameters for `turn/start`, the only place where a read-only sandbox can be given the network.
     pub fn for_turn(&self) -> Value {
         match self.permissions {
             Permissions::Ask if self.network => json!({"sandboxPolicy": {"type": "readOnly", "networkAccess": true}}),

@@ -1,15 +1,20 @@
 //! What the app-server sends, as far as we read it. Unknown fields and kinds are ignored.
+//!
+//! Codex has its own words. Its *thread* is a session, of the main agent or of a helper, and its *turn* is a run.
 
 use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use serde_with::apply;
 
 use crate::conversation::agent::{self, Passage, Question, RunEnd};
 use crate::conversation::{PromptId, RunId, SessionId};
-use crate::harness::draft::{Activity, Draft};
+use crate::harness::draft::{Activity, AnswerDraft};
+use crate::harness::json::{self, or_default};
 
-pub fn initialize() -> Value {
+/// The parameters of `initialize`.
+pub fn initialize_params() -> Value {
     json!({
         "clientInfo": {"name": "turnwatch", "version": env!("CARGO_PKG_VERSION")},
         // Background terminals are behind this.
@@ -17,32 +22,33 @@ pub fn initialize() -> Value {
     })
 }
 
-/// A notification about one of Codex's threads: the main one, or a sub-agent's.
-pub struct Notification {
+/// A notification about one of Codex's threads: the main one, or a helper's.
+pub struct CodexNotification {
     pub thread: SessionId,
     pub turn: Option<RunId>,
-    pub news: News,
+    pub event: CodexEvent,
 }
 
+/// What a notification says.
 #[derive(Deserialize)]
 #[serde(rename_all_fields = "camelCase")]
-pub enum News {
+pub enum CodexEvent {
     #[serde(rename = "turn/started")]
-    TurnStarted { turn: Turn },
+    TurnStarted { turn: CodexTurn },
     #[serde(rename = "turn/completed")]
-    TurnCompleted { turn: Turn },
+    TurnCompleted { turn: CodexTurn },
     #[serde(rename = "thread/status/changed")]
-    Status { status: ThreadStatus },
+    Status { status: CodexThreadStatus },
     #[serde(rename = "thread/closed")]
     Closed {},
     #[serde(rename = "item/started")]
-    ItemStarted { item: Item },
+    ItemStarted { item: CodexItem },
     #[serde(rename = "item/completed")]
-    ItemCompleted { item: Item },
+    ItemCompleted { item: CodexItem },
     #[serde(rename = "item/fileChange/patchUpdated")]
-    PatchUpdated { item_id: String, changes: Vec<Change> },
+    PatchUpdated { item_id: String, changes: Vec<CodexFileChange> },
     #[serde(rename = "turn/plan/updated")]
-    Plan { plan: Vec<PlanStep> },
+    Plan { plan: Vec<CodexPlanItem> },
     #[serde(rename = "thread/tokenUsage/updated")]
     Usage { token_usage: TokenUsage },
     #[serde(rename = "model/rerouted")]
@@ -54,7 +60,7 @@ pub enum News {
         will_retry: bool,
     },
     #[serde(rename = "thread/goal/updated")]
-    GoalUpdated { goal: Goal },
+    GoalUpdated { goal: CodexGoal },
     #[serde(rename = "thread/goal/cleared")]
     GoalCleared {},
     #[serde(rename = "serverRequest/resolved")]
@@ -64,24 +70,35 @@ pub enum News {
     Delta,
 }
 
-impl Notification {
+/// The fields that say what a notification is about.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NotificationAddress {
+    thread_id: Option<SessionId>,
+    turn_id: Option<RunId>,
+}
+
+impl CodexNotification {
+    /// Returns `None` for a notification that is about no thread, or is of a kind that we don't read.
     pub fn parse(method: String, params: Value) -> Option<Self> {
-        let thread = params["threadId"].as_str()?.into();
-        let turn = params["turnId"].as_str().map(RunId::from);
-        let streamed = method.starts_with("item/") && ["elta", "/progress"].iter().any(|end| method.ends_with(end));
-        let news = if streamed {
-            News::Delta
+        let NotificationAddress { thread_id, turn_id: turn } = json::read(&params);
+        let thread = thread_id?;
+        let is_delta = ["/delta", "Delta", "/progress"].iter().any(|end| method.ends_with(end));
+        let event = if is_delta && method.starts_with("item/") {
+            CodexEvent::Delta
         } else {
             // Most notifications are of no use to us, so one that does not parse is no fault.
             serde_json::from_value(Value::from_iter([(method, params)])).ok()?
         };
-        Some(Self { thread, turn, news })
+        Some(Self { thread, turn, event })
     }
 }
 
+/// Whether a thread is at work.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
-pub enum ThreadStatus {
+pub enum CodexThreadStatus {
     Idle,
     SystemError,
     NotLoaded,
@@ -89,19 +106,21 @@ pub enum ThreadStatus {
     Active,
 }
 
+/// A turn, as a notification or the history gives it.
 #[derive(Deserialize)]
-pub struct Turn {
+pub struct CodexTurn {
     pub id: RunId,
     #[serde(default)]
-    pub status: TurnStatus,
+    pub status: CodexTurnStatus,
     #[serde(default)]
-    pub items: Vec<Item>,
+    pub items: Vec<CodexItem>,
     pub error: Option<TurnError>,
 }
 
+/// How far a turn has got. An unknown status counts as a normal end.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum TurnStatus {
+pub enum CodexTurnStatus {
     InProgress,
     Interrupted,
     Failed,
@@ -110,18 +129,19 @@ pub enum TurnStatus {
     Completed,
 }
 
-impl Turn {
+impl CodexTurn {
+    /// The last message among the turn's items that can be an answer.
     pub fn last_answer(&self) -> Option<&str> {
         self.items.iter().rev().find_map(|item| match item {
-            Item::AgentMessage(message) if message.is_answer() => Some(message.text.as_str()),
+            CodexItem::AgentMessage(message) if message.is_answer() => Some(message.text.as_str()),
             _ => None,
         })
     }
 
     /// The passages and the end of a turn from the history, which has all of its items.
-    pub fn recall(&self) -> (Vec<Passage>, RunEnd) {
-        let mut draft = Draft::default();
-        let activities = self.items.iter().flat_map(Item::activities);
+    pub fn passages_and_end(&self) -> (Vec<Passage>, RunEnd) {
+        let mut draft = AnswerDraft::default();
+        let activities = self.items.iter().flat_map(CodexItem::activities);
         let mut passages: Vec<_> = activities.filter_map(|activity| draft.follow(activity)).collect();
         let (last, end) = draft.end(self.end(draft.text()));
         passages.extend(last);
@@ -131,23 +151,26 @@ impl Turn {
     /// How it ended, given its answer. One that history shows in progress was cut off with its process.
     pub fn end(&self, answer: Option<&str>) -> RunEnd {
         match (self.status, &self.error, answer) {
-            (TurnStatus::Interrupted | TurnStatus::InProgress, ..) => RunEnd::Interrupted,
-            (TurnStatus::Failed, Some(error), _) | (_, Some(error), None) => RunEnd::Failed(error.in_full()),
-            (TurnStatus::Failed, None, _) => RunEnd::Failed("Codex said that the turn failed, but not why.".to_owned()),
+            (CodexTurnStatus::Interrupted | CodexTurnStatus::InProgress, ..) => RunEnd::Interrupted,
+            (CodexTurnStatus::Failed, Some(error), _) | (_, Some(error), None) => RunEnd::Failed(error.in_full()),
+            (CodexTurnStatus::Failed, None, _) => {
+                RunEnd::Failed("Codex said that the turn failed, but not why.".to_owned())
+            }
             (_, _, Some(answer)) => RunEnd::Answered(answer.to_owned()),
             (_, None, None) => RunEnd::Silent,
         }
     }
 
-    /// The client id of each of its user messages.
+    /// The id of each prompt in the turn. One that came without an id is `None`.
     pub fn echoes(&self) -> impl Iterator<Item = Option<&PromptId>> {
         self.items.iter().filter_map(|item| match item {
-            Item::UserMessage { client_id } => Some(client_id.as_ref()),
+            CodexItem::UserMessage { client_id } => Some(client_id.as_ref()),
             _ => None,
         })
     }
 }
 
+/// Why a turn failed, or is being retried.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TurnError {
@@ -156,11 +179,12 @@ pub struct TurnError {
 }
 
 impl TurnError {
-    /// While Codex retries, the message is only a count, and the details hold the cause.
+    /// The cause alone. While Codex retries, the message is only a count, and the details hold the cause.
     pub fn cause(&self) -> &str {
         self.additional_details.as_deref().filter(|details| !details.trim().is_empty()).unwrap_or(&self.message)
     }
 
+    /// The message, and the cause if the message lacks it.
     pub fn in_full(&self) -> String {
         if self.message.contains(self.cause()) {
             self.message.clone()
@@ -170,13 +194,14 @@ impl TurnError {
     }
 }
 
+/// One part of a turn: a message or a tool call.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Item {
+pub enum CodexItem {
     UserMessage {
         client_id: Option<PromptId>,
     },
-    AgentMessage(Message),
+    AgentMessage(CodexMessage),
     CommandExecution {
         id: String,
         command: String,
@@ -184,13 +209,13 @@ pub enum Item {
     },
     FileChange {
         id: String,
-        changes: Vec<Change>,
+        changes: Vec<CodexFileChange>,
     },
     McpToolCall {
         server: String,
         tool: String,
     },
-    /// What the first generation of sub-agents is started and awaited with.
+    /// What the first generation of helpers is started and awaited with.
     CollabAgentToolCall {
         tool: String,
         #[serde(default)]
@@ -218,7 +243,7 @@ pub enum Item {
     Other,
 }
 
-impl Item {
+impl CodexItem {
     /// What this item means for the text before it.
     pub fn activities(&self) -> Vec<Activity> {
         match self {
@@ -249,12 +274,14 @@ impl Item {
     }
 }
 
+/// What a message means for the run's text.
+///
 /// Commentary is never the answer. A message with no phase is narration if a tool call follows it.
 pub fn message_activities(text: &str, phase: Option<&str>) -> Vec<Activity> {
     if text.trim().is_empty() {
         return Vec::new();
     }
-    let wrote = Activity::Wrote { message: None, text: text.to_owned() };
+    let wrote = Activity::Wrote { message_id: None, text: text.to_owned() };
     match phase {
         None => vec![wrote],
         Some("commentary") => vec![wrote, Activity::WentOn],
@@ -262,7 +289,7 @@ pub fn message_activities(text: &str, phase: Option<&str>) -> Vec<Activity> {
     }
 }
 
-/// `sleep 1` for `/bin/bash -lc 'sleep 1'`.
+/// Takes off the shell that Codex wraps a command in: `/bin/bash -lc 'sleep 1'` becomes `sleep 1`.
 pub fn without_shell(command: &str) -> String {
     match shlex::split(command).as_deref() {
         Some([shell, flag, script]) if shell.ends_with("sh") && matches!(flag.as_str(), "-c" | "-lc") => script.clone(),
@@ -270,8 +297,9 @@ pub fn without_shell(command: &str) -> String {
     }
 }
 
+/// A message of the agent.
 #[derive(Deserialize)]
-pub struct Message {
+pub struct CodexMessage {
     #[serde(default)]
     pub text: String,
     /// Missing when the model does not tell narration from answers.
@@ -280,14 +308,15 @@ pub struct Message {
     questions: Option<Vec<AsyncQuestion>>,
 }
 
+/// A question that the agent asks without waiting for the answer.
 #[derive(Deserialize)]
 struct AsyncQuestion {
     title: String,
     options: Option<Vec<String>>,
 }
 
-impl Message {
-    /// Sent in the middle of a turn, whatever its phase says.
+impl CodexMessage {
+    /// Whether the message was sent in the middle of a turn, whatever its phase says.
     pub fn is_async(&self) -> bool {
         self.delivery.as_deref() == Some("async")
     }
@@ -305,14 +334,16 @@ impl Message {
     }
 }
 
+/// The change to one file.
 #[derive(Deserialize)]
-pub struct Change {
+pub struct CodexFileChange {
     pub path: String,
     pub kind: ChangeKind,
     /// Hunks for an update, and otherwise the whole file.
     pub diff: String,
 }
 
+/// What a change does to its file.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ChangeKind {
@@ -325,29 +356,33 @@ pub enum ChangeKind {
     Other,
 }
 
+/// An item of the agent's plan.
 #[derive(Deserialize)]
-pub struct PlanStep {
+pub struct CodexPlanItem {
     pub step: String,
     pub status: String,
 }
 
+/// The tokens of the whole thread, and of its last call to the model.
 #[derive(Deserialize)]
 pub struct TokenUsage {
-    pub total: Tokens,
-    pub last: Tokens,
+    pub total: TokenCount,
+    pub last: TokenCount,
 }
 
+/// A number of tokens.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Tokens {
+pub struct TokenCount {
     pub total_tokens: u64,
 }
 
+/// The goal of a thread.
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Goal {
+pub struct CodexGoal {
     objective: String,
-    #[serde(with = "GoalStatus")]
+    #[serde(with = "CodexGoalStatus")]
     pub status: agent::GoalStatus,
     #[serde(default)]
     tokens_used: u64,
@@ -356,9 +391,10 @@ pub struct Goal {
     updated_at: i64,
 }
 
+/// Codex's spelling of a goal's status.
 #[derive(Deserialize)]
 #[serde(remote = "agent::GoalStatus", rename_all = "camelCase")]
-enum GoalStatus {
+enum CodexGoalStatus {
     Active,
     Paused,
     Complete,
@@ -368,7 +404,8 @@ enum GoalStatus {
     Blocked,
 }
 
-impl Goal {
+impl CodexGoal {
+    /// Whether this is an earlier state of the same goal.
     pub fn is_older_than(&self, other: &Self) -> bool {
         self.objective == other.objective
             && self.updated_at <= other.updated_at
@@ -376,49 +413,77 @@ impl Goal {
     }
 }
 
-impl From<&Goal> for agent::Goal {
-    fn from(goal: &Goal) -> Self {
-        let &Goal { ref objective, status, tokens_used, token_budget, .. } = goal;
-        Self { objective: objective.clone(), status, tokens_used, token_budget }
+impl From<&CodexGoal> for agent::Goal {
+    fn from(goal: &CodexGoal) -> Self {
+        Self {
+            objective: goal.objective.clone(),
+            status: goal.status,
+            tokens_used: goal.tokens_used,
+            token_budget: goal.token_budget,
+        }
     }
 }
 
+/// The reply to any call about the goal.
 #[derive(Deserialize)]
 pub struct GoalReply {
-    pub goal: Option<Goal>,
+    pub goal: Option<CodexGoal>,
 }
 
+/// The reply to `turn/start`.
 #[derive(Deserialize)]
 pub struct TurnReply {
-    pub turn: Turn,
+    pub turn: CodexTurn,
 }
 
+/// The reply to a call that starts, resumes or reads a thread.
 #[derive(Deserialize)]
 pub struct ThreadReply {
-    pub thread: Thread,
+    pub thread: CodexThread,
     pub model: Option<String>,
 }
 
+/// A thread, with its parent and its name if it is a helper.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Thread {
+pub struct CodexThread {
     pub id: SessionId,
     pub parent_thread_id: Option<SessionId>,
     pub agent_nickname: Option<String>,
 }
 
+/// One page of a list.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Page<T> {
+pub struct CodexPage<T> {
     pub data: Vec<T>,
     pub next_cursor: Option<String>,
 }
 
+/// A command that is running.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Terminal {
+pub struct BackgroundTerminal {
     pub item_id: String,
     pub process_id: String,
     #[serde(default)]
     pub command: String,
+}
+
+/// The reply to a call that terminates a command.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct TerminateReply {
+    /// `Some(false)` if the command had ended by itself.
+    pub terminated: Option<bool>,
+}
+
+/// The reply to `account/read`.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccountReply {
+    pub requires_openai_auth: Option<bool>,
+    /// Null if nobody is signed in.
+    pub account: Value,
 }

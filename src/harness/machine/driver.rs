@@ -1,187 +1,229 @@
 //! Feeds a [`Machine`] from an agent's program and its thread, and carries out the effects.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::{BoxFuture, OptionFuture, try_join_all};
 use futures_util::stream::{FuturesOrdered, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep};
 
-use super::consent::FILE_LIMIT;
-use super::{Effect, FileContent, Input, Machine, Out, images, pictures};
+use super::subjects::MAX_DIFFED_BYTES;
+use super::{
+    AgentConnection, FileToEdit, LeftoverSearch, Machine, MachineEffect, MachineInput, Out, Received, pictures,
+};
 use crate::clock::{awake_now, awake_until};
-use crate::conversation::StopId;
 use crate::conversation::agent::{AgentExit, Event, Instruction};
-use crate::harness::lines::{Attachment, Line, Lines};
 use crate::harness::{Link, probe};
-use crate::process::{Leftovers, Program, Site};
+use crate::process::{Handle, Site};
 
-/// Stderr has a pipe of its own, so it can trail the frame that it explains.
+/// How long to wait for stderr, which has a pipe of its own and so can trail the frame that it explains.
 const STDERR_LAG: Duration = Duration::from_millis(150);
-/// A process is this much older by the time that it is looked for.
-const AGE_SLACK: Duration = Duration::from_millis(100);
-/// How many images of earlier prompts are remembered. Those of a prompt that is dropped are never sent.
-const MAX_UNSENT_IMAGES: usize = 100;
+/// Succeeds if none of its arguments is a symbolic link.
+const NONE_IS_A_SYMLINK: &str = r#"for path do [ ! -L "$path" ] || exit 1; done"#;
 
-/// Runs `program` until it exits or the instructions end. `title` is what the thread calls it.
-pub async fn drive(title: &str, program: Program, site: Site, link: Link, mut machine: impl Machine) -> AgentExit {
-    let lines = match Lines::spawn(title, &site, program) {
-        Ok(lines) => lines,
-        Err(cause) => return AgentExit::Failed(cause),
-    };
-    let mut driver = Driver {
-        title,
+/// Runs `machine` until its agent exits or the instructions end.
+pub async fn drive<C, M>(connection: C, site: Site, link: Link, mut machine: M) -> AgentExit
+where
+    C: AgentConnection<Incoming: 'static>,
+    M: Machine<Incoming = C::Incoming, Outgoing = C::Outgoing>,
+{
+    let mut driver = MachineDriver {
+        connection,
         site,
         link,
-        lines,
-        chores: FuturesUnordered::new(),
-        old_stderr: String::new(),
+        ready_inputs: VecDeque::from([MachineInput::Start]),
+        jobs: FuturesUnordered::new(),
+        stderr_before_run: String::new(),
         pictures: FuturesOrdered::new(),
         pictures_so_far: 0,
-        attachments: Vec::new(),
     };
-    let exit = driver.run(&mut machine).await;
-    driver.lines.close().await;
+    let mut out = Out::new(awake_now());
+    let exit = loop {
+        if let Err(exit) = driver.handle_next_input(&mut machine, &mut out).await {
+            break exit;
+        }
+    };
+    driver.connection.close().await;
     exit
 }
 
-struct Driver<'a> {
-    title: &'a str,
+/// All the I/O around one machine.
+struct MachineDriver<C: AgentConnection> {
+    connection: C,
     site: Site,
     link: Link,
-    lines: Lines,
+    /// Inputs that go to the machine before anything is awaited.
+    ready_inputs: VecDeque<MachineInput<C::Incoming>>,
     /// Effects under way, each of which ends in an input.
-    chores: FuturesUnordered<BoxFuture<'static, Input>>,
-    /// The end of stderr when the run started.
-    old_stderr: String,
+    jobs: FuturesUnordered<BoxFuture<'static, MachineInput<C::Incoming>>>,
+    /// The end of stderr when the newest run started.
+    stderr_before_run: String,
     /// Pictures that are being saved. No frame is read meanwhile, so that they come before the run's end.
     pictures: FuturesOrdered<BoxFuture<'static, Event>>,
     pictures_so_far: usize,
-    /// The images of prompts that the machine has not sent yet.
-    attachments: Vec<Attachment>,
 }
 
-impl Driver<'_> {
-    async fn run<M: Machine>(&mut self, machine: &mut M) -> AgentExit {
-        let mut out = Out::new(awake_now());
-        let mut input = Input::Start;
-        loop {
-            out.now = awake_now();
-            machine.handle(input, &mut out);
-            for effect in std::mem::take(&mut out.effects) {
-                if let Err(exit) = self.carry_out(effect).await {
-                    return exit;
-                }
-            }
-            input = match self.next::<M>(machine.deadline()).await {
-                Ok(input) => input,
-                Err(exit) => return exit,
-            };
-        }
-    }
-
-    async fn next<M: Machine>(&mut self, deadline: Option<Instant>) -> Result<Input, AgentExit> {
-        loop {
-            let is_saving = !self.pictures.is_empty();
-            let aside = tokio::select! {
-                // The agent comes last, so that one that floods cannot hold back a Stop.
-                biased;
-                instruction = self.link.instructions.recv() => match instruction.ok_or(AgentExit::Ended)? {
-                    Instruction::Prompt(prompt) if M::OPENS_IMAGES => return Ok(Input::Prompt(images::unread(prompt))),
-                    Instruction::Prompt(prompt) => {
-                        // Boxed, since few prompts have images and every live thread holds this future.
-                        let (message, attachments) = Box::pin(images::attach(prompt, &self.site, &self.link)).await;
-                        self.attachments.drain(..self.attachments.len().saturating_sub(MAX_UNSENT_IMAGES));
-                        self.attachments.extend(attachments);
-                        return Ok(Input::Prompt(message));
-                    }
-                    Instruction::Reply(id, reply) => return Ok(Input::Reply(id, reply)),
-                    Instruction::Stop(order) => return Ok(Input::Stop(order)),
-                    Instruction::Goal(command) => return Ok(Input::Goal(command)),
-                    Instruction::ShowScreen => Event::Screen(format!("{} has no screen.", self.title)),
-                },
-                Some(input) = self.chores.next() => return Ok(input),
-                () = awake_until(deadline.unwrap_or_else(awake_now)), if deadline.is_some() => return Ok(Input::Tick),
-                Some(saved) = self.pictures.next() => saved,
-                line = next_line(&mut self.lines, is_saving) => match line.map_err(AgentExit::Failed)? {
-                    Line::Frame(frame) => return Ok(Input::Frame(frame)),
-                    Line::Noise(warning) => Event::Warning(warning),
-                },
-            };
-            self.link.emit(aside).await;
-        }
-    }
-
-    async fn carry_out(&mut self, effect: Effect) -> Result<(), AgentExit> {
-        match effect {
-            Effect::Send(frame) => self.lines.send_with(&frame, &mut self.attachments),
-            Effect::Emit(event) => {
-                if matches!(event, Event::RunStarted(_)) {
-                    self.old_stderr = self.lines.handle().stderr();
-                }
-                self.link.emit(event).await;
-            }
-            Effect::EndStrays(stop, passes) => self.end_strays(stop, passes),
-            Effect::Check(ticket, script, arguments) => {
-                let passed = check(self.site.clone(), script, arguments);
-                self.chores.push(passed.map(|passed| Input::Checked(ticket, passed)).boxed());
-            }
-            Effect::ReadFile(id, path) => {
-                self.chores.push(read(self.site.clone(), path).map(|content| Input::FileRead(id, content)).boxed());
-            }
-            Effect::ReadStderr => {
-                sleep(STDERR_LAG).await;
-                let news = added(&self.old_stderr, &self.lines.handle().stderr()).trim().to_owned();
-                self.chores.push(std::future::ready(Input::Stderr(news)).boxed());
-            }
-            Effect::SavePicture(picture) => {
-                self.pictures.push_back(pictures::save(self.site.clone(), picture, self.pictures_so_far).boxed());
-                self.pictures_so_far += 1;
-            }
-            Effect::Exit(exit) => return Err(exit),
+impl<C: AgentConnection<Incoming: 'static>> MachineDriver<C> {
+    async fn handle_next_input<M>(&mut self, machine: &mut M, out: &mut Out<C::Outgoing>) -> Result<(), AgentExit>
+    where
+        M: Machine<Incoming = C::Incoming, Outgoing = C::Outgoing>,
+    {
+        let input = self.next_input(out.clock.alarm()).await?;
+        for effect in out.feed(machine, input, awake_now()) {
+            self.carry_out(effect).await?;
         }
         Ok(())
     }
 
-    fn end_strays(&mut self, stop: StopId, passes: Vec<(Leftovers, Duration)>) {
-        let passes = passes.into_iter().map(|(which, age)| self.lines.handle().end_leftovers(which, age + AGE_SLACK));
-        self.chores.push(Box::pin(try_join_all(passes).map(move |ended| {
-            let ended = ended.inspect_err(|error| tracing::warn!(%error, "stray processes may be left"));
-            // The passes overlap, so their counts do not add up.
-            Input::StraysEnded(stop, ended.ok().map(|counts| counts.into_iter().max().unwrap_or(0)))
-        })));
+    /// Waits for the machine's next input, and meanwhile passes on the events that need no machine.
+    async fn next_input(&mut self, alarm: Option<Instant>) -> Result<MachineInput<C::Incoming>, AgentExit> {
+        if let Some(input) = self.ready_inputs.pop_front() {
+            return Ok(input);
+        }
+        loop {
+            let is_saving = !self.pictures.is_empty();
+            let event = tokio::select! {
+                // The agent comes last, so that one that floods cannot hold back a Stop.
+                biased;
+                instruction = self.link.instructions.recv() => {
+                    return Ok(self.input_for(instruction.ok_or(AgentExit::Ended)?).await);
+                }
+                Some(input) = self.jobs.next() => return Ok(input),
+                Some(()) = OptionFuture::from(alarm.map(awake_until)) => return Ok(MachineInput::Tick),
+                Some(saved) = self.pictures.next() => saved,
+                received = receive(&mut self.connection, is_saving) => match received? {
+                    Received::Incoming(incoming) => return Ok(MachineInput::FromAgent(incoming)),
+                    Received::Warning(warning) => Event::Warning(warning),
+                },
+            };
+            self.link.emit(event).await;
+        }
+    }
+
+    async fn input_for(&mut self, instruction: Instruction) -> MachineInput<C::Incoming> {
+        match instruction {
+            Instruction::Prompt(prompt) => MachineInput::Prompt(self.connection.prepare(prompt, &self.link).await),
+            Instruction::Reply(id, reply) => MachineInput::Reply(id, reply),
+            Instruction::Stop(order) => MachineInput::Stop(order),
+            Instruction::Goal(command) => MachineInput::Goal(command),
+            Instruction::ShowScreen => MachineInput::ShowScreen,
+        }
+    }
+
+    async fn carry_out(&mut self, effect: MachineEffect<C::Outgoing>) -> Result<(), AgentExit> {
+        match effect {
+            MachineEffect::Send(outgoing) => {
+                let result = self.connection.send(outgoing).await?;
+                self.ready_inputs.extend(result.map(MachineInput::FromAgent));
+            }
+            MachineEffect::Emit(event) => {
+                if matches!(event, Event::RunStarted(_)) {
+                    self.stderr_before_run = self.stderr();
+                }
+                self.link.emit(event).await;
+            }
+            MachineEffect::EndLeftovers(stop, searches) => match self.connection.process() {
+                Some(process) => {
+                    let ended = end_leftovers(process, searches, C::PROCESS_AGE_SLACK);
+                    self.jobs.push(ended.map(move |count| MachineInput::LeftoversEnded(stop, count)).boxed());
+                }
+                None => self.ready_inputs.push_back(MachineInput::LeftoversEnded(stop, None)),
+            },
+            MachineEffect::EndWriters(stop, path_parts) => {
+                let ended = end_writers(self.site.clone(), path_parts);
+                self.jobs.push(ended.map(move |gone| MachineInput::WritersEnded(stop, gone)).boxed());
+            }
+            MachineEffect::CheckSymlinks(ask, paths) => {
+                let checked = has_symlink(self.site.clone(), paths);
+                self.jobs.push(checked.map(|found_any| MachineInput::SymlinksChecked { ask, found_any }).boxed());
+            }
+            MachineEffect::ReadFile(ask, path) => {
+                let read = read_file(self.site.clone(), path);
+                self.jobs.push(read.map(|content| MachineInput::FileRead(ask, content)).boxed());
+            }
+            MachineEffect::ReadStderr => {
+                sleep(STDERR_LAG).await;
+                let new_stderr = added(&self.stderr_before_run, &self.stderr()).trim().to_owned();
+                self.jobs.push(std::future::ready(MachineInput::Stderr(new_stderr)).boxed());
+            }
+            MachineEffect::SavePicture(picture) => {
+                self.pictures.push_back(pictures::save(self.site.clone(), picture, self.pictures_so_far).boxed());
+                self.pictures_so_far += 1;
+            }
+            MachineEffect::Exit(exit) => return Err(exit),
+        }
+        Ok(())
+    }
+
+    /// The end of what the program has written to stderr.
+    fn stderr(&self) -> String {
+        self.connection.process().map(Handle::stderr).unwrap_or_default()
     }
 }
 
-/// While a picture is being saved, this only writes, so that a Stop still reaches the agent.
-async fn next_line(lines: &mut Lines, is_saving: bool) -> Result<Line, String> {
-    if is_saving { lines.write_only().await } else { lines.next().await }
+/// Waits for the agent. While a picture is being saved this only writes, so that a Stop still reaches the agent.
+async fn receive<C: AgentConnection>(connection: &mut C, is_saving: bool) -> Result<Received<C::Incoming>, AgentExit> {
+    if is_saving {
+        match connection.write_only().await {}
+    }
+    connection.receive().await
 }
 
-async fn read(site: Site, path: PathBuf) -> FileContent {
-    match site.read(&site.folder().join(path), FILE_LIMIT).await {
-        Ok(Some(bytes)) => String::from_utf8(bytes).map_or(FileContent::Unreadable, FileContent::Text),
-        Ok(None) => FileContent::Absent,
+/// Ends what the searches find. Gives how many process trees that was, if it is known.
+fn end_leftovers(
+    process: &Handle,
+    searches: Vec<LeftoverSearch>,
+    age_slack: Duration,
+) -> impl Future<Output = Option<u32>> + use<> {
+    let endings = searches.into_iter().map(|search| process.end_leftovers(search.which, search.max_age + age_slack));
+    try_join_all(endings).map(|counts| match counts {
+        // The searches overlap, so their counts do not add up.
+        Ok(counts) => Some(counts.into_iter().max().unwrap_or(0)),
         Err(error) => {
-            tracing::debug!(%error, "an edit is shown without a diff");
-            FileContent::Unreadable
+            tracing::warn!(%error, "an agent's leftover processes may still run");
+            None
+        }
+    })
+}
+
+/// Ends the processes that write to these files. Gives whether they are gone, if it is known.
+async fn end_writers(site: Site, path_parts: Vec<String>) -> Option<bool> {
+    let ended = site.end_writers(path_parts).await;
+    ended.inspect_err(|error| tracing::warn!(%error, "a stopped command's processes may still run")).ok()
+}
+
+/// Whether any of these paths is a symbolic link, or may be one.
+async fn has_symlink(site: Site, paths: Vec<String>) -> bool {
+    match probe::run_script(&site, NONE_IS_A_SYMLINK, paths).await {
+        Ok(output) => output.ending.code != Some(0),
+        Err(error) => {
+            tracing::warn!(%error, "an edit's paths could not be checked");
+            true
         }
     }
 }
 
-async fn check(site: Site, script: &str, arguments: Vec<String>) -> Option<bool> {
-    let command: Vec<_> = ["sh", "-c", script, "sh"].map(str::to_owned).into_iter().chain(arguments).collect();
-    let output = probe::run(&site, &command, &[]).await;
-    let code = output.inspect_err(|error| tracing::warn!(%error, "a check could not be run")).ok()?.ending.code?;
-    Some(code == 0)
+async fn read_file(site: Site, path: PathBuf) -> FileToEdit {
+    match site.read(&site.folder().join(path), MAX_DIFFED_BYTES).await {
+        Ok(Some(bytes)) => String::from_utf8(bytes).map_or(FileToEdit::Unreadable, FileToEdit::Text),
+        Ok(None) => FileToEdit::Absent,
+        Err(error) => {
+            tracing::debug!(%error, "an edit is shown without a diff");
+            FileToEdit::Unreadable
+        }
+    }
 }
 
 /// What `new` has after `old`. Both are the end of one text, so `new` may lack the start of `old`.
 fn added<'a>(old: &str, new: &'a str) -> &'a str {
-    let (old, new) = (old.trim(), new.trim());
-    let rest = old.char_indices().find_map(|(start, _)| new.strip_prefix(&old[start..]));
-    rest.filter(|rest| rest.is_empty() || rest.starts_with('\n') || new.len() - rest.len() == old.len()).unwrap_or(new)
+    let old = old.trim();
+    let new = new.trim();
+    let Some(rest) = old.char_indices().find_map(|(start, _)| new.strip_prefix(&old[start..])) else { return new };
+    // An overlap of a few letters can be chance, unless it ends with its line.
+    let overlap_is_all_of_old = new.len() - rest.len() == old.len();
+    if overlap_is_all_of_old || rest.is_empty() || rest.starts_with('\n') { rest } else { new }
 }
 
 #[cfg(test)]

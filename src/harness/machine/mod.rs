@@ -1,9 +1,16 @@
-//! A protocol as a pure state machine, and the driver that connects one to an agent's program.
+//! A harness as a pure state machine, and the one driver that runs it.
+//!
+//! A [`Machine`] makes every decision, and owns no process and no timer. [`drive`] feeds it inputs and carries out its
+//! effects. A [`AgentConnection`] is how the driver reaches the agent's program: over pipes, or through a terminal.
 
-pub mod consent;
+pub mod asks;
+mod clock;
+mod connection;
 mod driver;
 mod images;
 mod pictures;
+mod pipes;
+pub mod subjects;
 #[cfg(test)]
 pub mod testing;
 
@@ -13,105 +20,141 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
+pub use self::clock::MachineClock;
+pub use self::connection::{AgentConnection, Received};
 pub use self::driver::drive;
-pub use self::images::Message;
-pub use self::pictures::{InlinePicture, MAX_PER_RUN as MAX_INLINE_PICTURES};
+pub use self::images::PreparedPrompt;
+pub use self::pictures::{InlinePicture, MAX_INLINE_PICTURES};
+pub use self::pipes::{ImageDelivery, drive_over_pipes};
 use crate::conversation::agent::{AgentExit, Event, GoalCommand, Passage, Reply, StopOrder};
 use crate::conversation::{AskId, StopId};
 use crate::process::Leftovers;
 
-/// Tokens come by the hundred each second, and the thread only needs to know that they come.
-const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+/// The least time between two reports of progress. Tokens come by the hundred each second.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// The most characters of a step or a task's title.
-const LABEL_LIMIT: usize = 500;
+const MAX_LABEL_CHARS: usize = 500;
 
-/// It owns no process and no clock.
+/// Our end of one agent's protocol, as a state machine.
 pub trait Machine: Send {
-    /// Whether the agent opens a prompt's images itself, so that they come without their content.
-    const OPENS_IMAGES: bool = false;
+    /// What comes from the agent's program.
+    type Incoming: Send;
+    /// What goes to the agent's program.
+    type Outgoing: Send;
 
-    fn handle(&mut self, input: Input, out: &mut Out);
-
-    /// When it next wants an [`Input::Tick`].
-    fn deadline(&self) -> Option<Instant>;
+    /// Takes one input, and puts its effects in `out`.
+    fn handle(&mut self, input: MachineInput<Self::Incoming>, out: &mut Out<Self::Outgoing>);
 }
 
+/// Something that has happened, for a [`Machine`] to handle.
 #[derive(Debug)]
-pub enum Input {
-    /// The program has been spawned.
+pub enum MachineInput<Incoming = Value> {
+    /// The first input.
     Start,
-    Frame(Value),
-    Prompt(Message),
+    FromAgent(Incoming),
+    Prompt(PreparedPrompt),
     Goal(GoalCommand),
     Reply(AskId, Reply),
     Stop(StopOrder),
+    ShowScreen,
+    /// The time that the machine asked its clock for has come.
     Tick,
-    /// How many process trees [`Effect::EndStrays`] ended, if that is known.
-    StraysEnded(StopId, Option<u32>),
-    /// Whether the script of an [`Effect::Check`] succeeded, if it could be run.
-    Checked(Ticket, Option<bool>),
-    FileRead(AskId, FileContent),
+    /// How many process trees [`MachineEffect::EndLeftovers`] ended, if that is known.
+    LeftoversEnded(StopId, Option<u32>),
+    /// Whether the processes of a [`MachineEffect::EndWriters`] are gone, if that is known.
+    WritersEnded(StopId, Option<bool>),
+    /// The result of a [`MachineEffect::CheckSymlinks`]. A check that failed counts as having found one.
+    SymlinksChecked {
+        ask: AskId,
+        found_any: bool,
+    },
+    /// The result of a [`MachineEffect::ReadFile`].
+    FileRead(AskId, FileToEdit),
+    /// The result of a [`MachineEffect::ReadStderr`].
     Stderr(String),
 }
 
-/// What waits for a check.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Ticket {
-    Ask(AskId),
-    Stop(StopId),
-}
-
+/// What is in a file that an ask would change.
 #[derive(Clone, Debug)]
-pub enum FileContent {
+pub enum FileToEdit {
     Text(String),
     Absent,
-    /// Or not text, or larger than [`consent::FILE_LIMIT`].
+    /// The file can't be read, is not text, or is larger than [`subjects::MAX_DIFFED_BYTES`].
     Unreadable,
 }
 
+/// Something that a [`Machine`] wants done.
 #[derive(Debug)]
-pub enum Effect {
-    Send(Value),
+pub enum MachineEffect<Outgoing = Value> {
+    Send(Outgoing),
     Emit(Event),
-    /// For the Stop with this number. Each pass is over the processes that are no older than its age.
-    EndStrays(StopId, Vec<(Leftovers, Duration)>),
-    /// Runs a shell script with these arguments, where the agent runs.
-    Check(Ticket, &'static str, Vec<String>),
-    /// Asks for the file that a request would change.
+    /// Ends the processes that any of these searches finds.
+    EndLeftovers(StopId, Vec<LeftoverSearch>),
+    /// Waits for the processes whose output goes to a path with one of these in it, and kills those that stay.
+    EndWriters(StopId, Vec<String>),
+    /// Finds out whether any of these paths is a symbolic link, where the agent runs.
+    CheckSymlinks(AskId, Vec<String>),
+    /// Reads the file that an ask would change.
     ReadFile(AskId, PathBuf),
-    /// Asks for what the program wrote to stderr since the run started.
+    /// Reads what the program has written to stderr since the run started.
     ReadStderr,
     /// Leads to an [`Event::Picture`] or a warning, before the next frame is read.
     SavePicture(InlinePicture),
+    /// Ends the program and the machine.
     Exit(AgentExit),
 }
 
-/// The time of an input, and the effects that it has.
-pub struct Out {
-    pub now: Instant,
-    effects: Vec<Effect>,
-    progressed: Option<Instant>,
+/// Which of the processes that an agent has left running a Stop is to end.
+#[derive(Debug)]
+pub struct LeftoverSearch {
+    pub which: Leftovers,
+    /// Older processes are spared.
+    pub max_age: Duration,
 }
 
-impl Out {
-    fn new(now: Instant) -> Self {
-        Self { now, effects: Vec::new(), progressed: None }
+/// What a [`Machine`] gets with each input: the clock, and the place for its effects.
+pub struct Out<Outgoing = Value> {
+    pub clock: MachineClock,
+    effects: Vec<MachineEffect<Outgoing>>,
+    /// When [`Self::progress`] last reported.
+    last_progress: Option<Instant>,
+}
+
+impl<Outgoing> Out<Outgoing> {
+    pub fn new(now: Instant) -> Self {
+        Self { clock: MachineClock::at(now), effects: Vec::new(), last_progress: None }
     }
 
-    pub fn push(&mut self, effect: Effect) {
+    /// Has `machine` handle an input at the time `now`, and returns the effects.
+    pub fn feed<M: Machine<Outgoing = Outgoing>>(
+        &mut self,
+        machine: &mut M,
+        input: MachineInput<M::Incoming>,
+        now: Instant,
+    ) -> Vec<MachineEffect<Outgoing>> {
+        self.clock = MachineClock::at(now);
+        machine.handle(input, self);
+        std::mem::take(&mut self.effects)
+    }
+
+    pub fn now(&self) -> Instant {
+        self.clock.now
+    }
+
+    pub fn push(&mut self, effect: MachineEffect<Outgoing>) {
         self.effects.push(effect);
     }
 
-    pub fn send(&mut self, frame: Value) {
-        self.push(Effect::Send(frame));
+    pub fn send(&mut self, outgoing: Outgoing) {
+        self.push(MachineEffect::Send(outgoing));
     }
 
     pub fn emit(&mut self, event: Event) {
-        // The progress that ends a retry, or begins a run, is news however soon it comes.
+        // The progress that ends a retry, or begins a run, is reported however soon it comes.
         if matches!(event, Event::Retrying(_) | Event::RunStarted(_)) {
-            self.progressed = None;
+            self.last_progress = None;
         }
-        self.push(Effect::Emit(event));
+        self.push(MachineEffect::Emit(event));
     }
 
     /// Reports the text that turned out not to be the run's last message, if there is any.
@@ -121,44 +164,50 @@ impl Out {
         }
     }
 
-    /// [`Event::Progress`], unless that was said a moment ago.
+    /// Emits [`Event::Progress`], unless this did so a moment ago.
     pub fn progress(&mut self) {
-        if self.progressed.is_none_or(|last| self.now >= last + PROGRESS_EVERY) {
-            self.progressed = Some(self.now);
+        if self.last_progress.is_none_or(|last| self.now() >= last + PROGRESS_INTERVAL) {
+            self.last_progress = Some(self.now());
             self.emit(Event::Progress);
         }
     }
+
+    /// Gives up on the agent. `cause` is a sentence for the thread.
+    pub fn fail(&mut self, cause: String) {
+        self.push(MachineEffect::Exit(AgentExit::Failed(cause)));
+    }
 }
 
-/// The answer to an [`Input::Goal`] from an agent that has none.
+/// The answer to a [`MachineInput::Goal`] from an agent that has no goals.
 pub fn no_goals(title: &str) -> Event {
     Event::GoalAnswer(Err(format!("{title} has no goals.")))
 }
 
-/// A string that is there and is not blank.
-pub fn words(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.trim().is_empty())
+/// The answer to a [`MachineInput::ShowScreen`] from an agent that has no screen.
+pub fn no_screen(title: &str) -> Event {
+    Event::Screen(format!("{title} has no screen."))
 }
 
-/// An array's items. Anything else has none.
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// Text that is short enough to keep and show as a name.
+/// Trims a text, and cuts it short enough to keep and show as a name.
 pub fn label(text: &str) -> String {
     let text = text.trim();
-    match text.char_indices().nth(LABEL_LIMIT) {
+    match text.char_indices().nth(MAX_LABEL_CHARS) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
 }
 
-/// In the unit of [`crate::conversation::agent::Usage::cost`]. Agents say zero when they know no price.
+/// Converts a cost to the unit of [`crate::conversation::agent::Usage::cost`].
 pub fn microdollars(dollars: f64) -> Option<u64> {
-    Some((dollars * 1e6).round() as u64).filter(|&cost| cost > 0)
+    nonzero((dollars * 1e6).round() as u64)
 }
 
+/// An amount of tokens or money, unless it is zero, which is what agents say when they don't know it.
+pub fn nonzero(amount: u64) -> Option<u64> {
+    if amount == 0 { None } else { Some(amount) }
+}
+
+/// Counts in the type that a Stop's report has.
 pub fn count<T>(things: impl Iterator<Item = T>) -> u32 {
     things.count().try_into().unwrap_or(u32::MAX)
 }

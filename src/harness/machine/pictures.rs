@@ -5,21 +5,24 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::conversation::agent::Event;
-use crate::harness::finished;
+use crate::harness::off_thread;
 use crate::process::Site;
 
 const MAX_MIB: usize = 20;
 /// How many pictures one run may send inline. The files' names go round after as many, which bounds the disk too.
-pub const MAX_PER_RUN: usize = 20;
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const MAX_INLINE_PICTURES: usize = 20;
+const SAVE_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// An image that the agent sent inside a frame.
 #[derive(Debug, PartialEq)]
 pub struct InlinePicture {
     pub media_type: String,
     pub base64: String,
 }
 
-/// Gives the [`Event::Picture`], or a warning that says why there is none. `number` counts the process's pictures.
+/// Saves a picture. Gives the [`Event::Picture`], or a warning that says why there is none.
+///
+/// `number` counts the process's pictures.
 pub async fn save(site: Site, picture: InlinePicture, number: usize) -> Event {
     let extension = match picture.media_type.as_str() {
         "image/jpeg" => "jpg",
@@ -28,15 +31,15 @@ pub async fn save(site: Site, picture: InlinePicture, number: usize) -> Event {
         "image/svg+xml" => "svg",
         _ => "png",
     };
-    let path = site.state_folder().join(format!("pictures/image-{}.{extension}", number % MAX_PER_RUN + 1));
+    let path = site.state_folder().join(format!("pictures/image-{}.{extension}", number % MAX_INLINE_PICTURES + 1));
     let saving = async {
         if picture.base64.len() / 4 * 3 > MAX_MIB << 20 {
             return Err(format!("it is larger than {MAX_MIB} MiB"));
         }
-        let bytes = finished(tokio::task::spawn_blocking(move || decode(picture.base64))).await?;
+        let bytes = off_thread(move || decode(picture.base64)).await?;
         site.write(&path, bytes).await.map_err(|error| error.to_string())
     };
-    match tokio::time::timeout(PATIENCE, saving).await.unwrap_or_else(|_| Err("saving it took too long".into())) {
+    match tokio::time::timeout(SAVE_TIMEOUT, saving).await.unwrap_or_else(|_| Err("saving it took too long".into())) {
         Ok(()) => Event::Picture(path),
         Err(cause) => Event::Warning(format!("An image from the agent can't be shown: {cause}.")),
     }

@@ -7,51 +7,58 @@ use proptest::test_runner::RngSeed;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Effect, Input, Machine, Message, Out};
+use super::{Machine, MachineEffect, MachineInput, Out, PreparedPrompt};
 use crate::conversation::StopId;
 use crate::conversation::agent::{AgentExit, Ask, Event, Passage, RunEnd, StopOrder, StopReport, StopScope};
 
+/// A machine, with all that it has done so far.
 pub struct Bench<M> {
-    pub machine: M,
+    machine: M,
     out: Out,
+    now: Instant,
     pub events: Vec<Event>,
     pub sent: Vec<Value>,
     /// The effects that are neither events nor frames.
-    pub chores: Vec<Effect>,
+    pub jobs: Vec<MachineEffect>,
     stops: u32,
 }
 
-impl<M: Machine> Bench<M> {
+impl<M: Machine<Incoming = Value, Outgoing = Value>> Bench<M> {
     pub fn new(machine: M) -> Self {
-        let (events, sent, chores) = Default::default();
-        let mut bench = Self { machine, out: Out::new(Instant::now()), events, sent, chores, stops: 0 };
-        bench.feed(Input::Start);
+        let now = Instant::now();
+        let mut bench =
+            Self { machine, out: Out::new(now), now, events: Vec::new(), sent: Vec::new(), jobs: Vec::new(), stops: 0 };
+        bench.feed(MachineInput::Start);
         bench
     }
 
-    pub fn feed(&mut self, input: Input) {
-        self.machine.handle(input, &mut self.out);
-        for effect in self.out.effects.drain(..) {
+    pub fn feed(&mut self, input: MachineInput) {
+        for effect in self.out.feed(&mut self.machine, input, self.now) {
             match effect {
-                Effect::Emit(event) => self.events.push(event),
-                Effect::Send(frame) => self.sent.push(frame),
-                chore => self.chores.push(chore),
+                MachineEffect::Emit(event) => self.events.push(event),
+                MachineEffect::Send(frame) => self.sent.push(frame),
+                job => self.jobs.push(job),
             }
         }
-        assert!(self.machine.deadline().is_none_or(|at| at > self.out.now), "a deadline that has passed would spin");
+        assert!(self.alarm().is_none_or(|at| at > self.now), "an alarm that has passed would spin");
     }
 
-    pub fn hear(&mut self, frame: Value) {
-        self.feed(Input::Frame(frame));
+    /// When the machine wants its next tick.
+    pub fn alarm(&self) -> Option<Instant> {
+        self.out.clock.alarm()
+    }
+
+    pub fn receive(&mut self, frame: Value) {
+        self.feed(MachineInput::FromAgent(frame));
     }
 
     pub fn prompt(&mut self, id: &str, text: &str) {
-        self.feed(Input::Prompt(Message { id: id.into(), text: text.into(), pictures: Vec::new() }));
+        self.feed(MachineInput::Prompt(PreparedPrompt { id: id.into(), text: text.into(), images: Vec::new() }));
     }
 
     pub fn stop(&mut self, scope: StopScope) {
         self.stops += 1;
-        self.feed(Input::Stop(StopOrder { id: StopId(self.stops), scope }));
+        self.feed(MachineInput::Stop(StopOrder { id: StopId(self.stops), scope }));
     }
 
     pub fn stop_everything(&mut self) {
@@ -59,28 +66,30 @@ impl<M: Machine> Bench<M> {
     }
 
     pub fn wait(&mut self, span: Duration) {
-        let end = self.out.now + span;
-        while let Some(due) = self.machine.deadline().filter(|&due| due <= end) {
-            self.out.now = due;
-            self.feed(Input::Tick);
+        let end = self.now + span;
+        while let Some(due) = self.alarm().filter(|&due| due <= end) {
+            self.now = due;
+            self.feed(MachineInput::Tick);
         }
-        self.out.now = end;
+        self.now = end;
     }
 
-    /// Does the chores as in a place with no stray process and nothing on stderr.
-    pub fn do_chores(&mut self) {
-        let quick = |chore: &mut Effect| matches!(chore, Effect::EndStrays(..) | Effect::ReadStderr);
-        while let Some(chore) = { self.chores.extract_if(.., quick).next() } {
-            self.feed(match chore {
-                Effect::EndStrays(stop, _) => Input::StraysEnded(stop, Some(0)),
-                _ => Input::Stderr(String::new()),
+    /// Finishes the jobs as in a place with no leftover process and nothing on stderr.
+    pub fn finish_jobs(&mut self) {
+        let quick =
+            |job: &mut MachineEffect| matches!(job, MachineEffect::EndLeftovers(..) | MachineEffect::ReadStderr);
+        while let Some(job) = { self.jobs.extract_if(.., quick).next() } {
+            self.feed(match job {
+                MachineEffect::EndLeftovers(stop, _) => MachineInput::LeftoversEnded(stop, Some(0)),
+                _ => MachineInput::Stderr(String::new()),
             });
         }
     }
 
-    /// Plays one process of a recording. `play` gets each frame, and whether it was the host that sent it.
+    /// Plays one process of a recording. `play` gets each frame, and whether it was the client that sent it.
     pub fn replay(&mut self, recording: &str, process: usize, mut play: impl FnMut(&mut Self, Value, bool)) {
-        let (mut spawns, mut clock) = (0, 0.0);
+        let mut spawns = 0;
+        let mut clock = 0.0;
         let path = format!("{}/fixtures/{recording}.jsonl", env!("CARGO_MANIFEST_DIR"));
         for row in std::fs::read_to_string(path).unwrap().lines() {
             let mut row: Value = serde_json::from_str(row).unwrap();
@@ -89,7 +98,7 @@ impl<M: Machine> Bench<M> {
                 let at = row["t"].as_f64().unwrap().max(clock);
                 self.wait(Duration::from_secs_f64(at - std::mem::replace(&mut clock, at)));
                 play(self, row["frame"].take(), row["dir"] == "in");
-                self.do_chores();
+                self.finish_jobs();
             }
         }
     }
@@ -110,8 +119,8 @@ impl<M: Machine> Bench<M> {
         self.pick(|event| if let Event::Asked(ask) = event { Some(ask.clone()) } else { None })
     }
 
-    pub fn sweeps(&self) -> Vec<StopReport> {
-        self.pick(|event| if let Event::StopDone(_, sweep) = event { Some(*sweep) } else { None })
+    pub fn stop_reports(&self) -> Vec<StopReport> {
+        self.pick(|event| if let Event::StopDone(_, stop_report) = event { Some(*stop_report) } else { None })
     }
 
     pub fn retries(&self) -> Vec<String> {
@@ -123,12 +132,13 @@ impl<M: Machine> Bench<M> {
     }
 
     pub fn exit(&self) -> Option<&AgentExit> {
-        self.chores.iter().find_map(|chore| if let Effect::Exit(exit) = chore { Some(exit) } else { None })
+        self.jobs.iter().find_map(|job| if let MachineEffect::Exit(exit) = job { Some(exit) } else { None })
     }
 
     /// Checks the order of events that the core relies on.
     pub fn check_contract(&self) {
-        let (mut open, mut accounted) = (None, Vec::new());
+        let mut open = None;
+        let mut accounted = Vec::new();
         for event in &self.events {
             match event {
                 Event::RunStarted(run) => assert_eq!(open.replace(run), None, "runs overlap"),
@@ -170,7 +180,7 @@ pub fn seeded() -> ProptestConfig {
 /// One thing that can happen to a machine.
 #[derive(Clone, Debug)]
 pub enum Move {
-    Hear(Value),
+    Receive(Value),
     Prompt,
     Stop,
     Reply,
@@ -193,7 +203,7 @@ pub fn moves(recordings: &[&str]) -> impl Strategy<Value = Vec<Move>> + use<> {
         if let Some((way, odd)) = damage {
             *way.into_iter().fold(&mut frame, descend) = odd;
         }
-        Move::Hear(frame)
+        Move::Receive(frame)
     });
     let others = prop::sample::select(vec![Move::Prompt, Move::Stop, Move::Reply, Move::Wait]);
     prop::collection::vec(prop_oneof![5 => frame, 1 => others], 0..120)
@@ -208,14 +218,14 @@ fn descend(value: &mut Value, choice: usize) -> &mut Value {
     }
 }
 
-impl<M: Machine> Bench<M> {
-    /// Makes the moves as the core would: nothing follows a Stop until it is swept.
+impl<M: Machine<Incoming = Value, Outgoing = Value>> Bench<M> {
+    /// Makes the moves as the core would: nothing follows a Stop until it is done.
     pub fn make(&mut self, moves: Vec<Move>) {
         let mut prompts = 0;
         for next in moves {
-            let stopping = self.sweeps().len() < self.stops as usize;
+            let stopping = self.stop_reports().len() < self.stops as usize;
             match next {
-                Move::Hear(frame) => self.hear(frame),
+                Move::Receive(frame) => self.receive(frame),
                 Move::Wait => self.wait(Duration::from_secs(2)),
                 _ if stopping => {}
                 Move::Prompt => {
@@ -226,11 +236,11 @@ impl<M: Machine> Bench<M> {
                 Move::Stop => self.stop_everything(),
                 Move::Reply => {
                     if let Some(ask) = self.asks().pop() {
-                        self.feed(Input::Reply(ask.id, crate::conversation::agent::Reply::AllowForThread));
+                        self.feed(MachineInput::Reply(ask.id, crate::conversation::agent::Reply::AllowForThread));
                     }
                 }
             }
-            self.do_chores();
+            self.finish_jobs();
         }
         self.check_contract();
     }

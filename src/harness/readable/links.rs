@@ -21,14 +21,14 @@ const SECTION_BYTES: usize = 64 << 10;
 const MAX_SECTION_BYTES: usize = 256 << 10;
 
 /// `:12`, `:12:5`, `:12-20`, `#L12` or `#L12-L20`, at the end of a path.
-static LINES: LazyLock<Regex> = LazyLock::new(|| {
+static LINE_SUFFIX: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("(:[0-9]+([:-][0-9]+)?|#L[0-9]+(C[0-9]+)?(-L?[0-9]+(C[0-9]+)?)?)$").expect("the pattern is valid")
 });
 
-/// `uploaded` has the absolute paths of images that people have been given already.
+/// Rewrites the links in `text`. `uploaded` has the absolute paths of images that people have been given already.
 pub fn rewrite(text: &str, folder: &Path, uploaded: &[PathBuf]) -> String {
-    let handed_back = uploaded.iter().filter_map(|path| inside(path, folder)).collect();
-    let mut rewriter = Rewriter { folder, handed_back, uploads: 0 };
+    let uploaded = uploaded.iter().filter_map(|path| inside(path, folder)).collect();
+    let mut rewriter = LinkRewriter { folder, uploaded, uploads: 0 };
     let mut rewritten = String::with_capacity(text.len());
     for section in sections(text) {
         let may_have_links = ["](", "]:", "<file:", FILE_LINE_PREFIX].iter().any(|sign| section.contains(sign));
@@ -64,15 +64,17 @@ fn sections(text: &str) -> Vec<&str> {
     sections
 }
 
-struct Edit {
+/// A replacement for one stretch of a text.
+struct TextEdit {
     replaced: Range<usize>,
     text: String,
 }
 
-fn apply(source: &str, mut edits: Vec<Edit>, rewritten: &mut String) {
+/// Appends `source` to `rewritten` with the edits made. An edit that overlaps an earlier one is skipped.
+fn apply(source: &str, mut edits: Vec<TextEdit>, rewritten: &mut String) {
     edits.sort_by_key(|edit| (edit.replaced.start, edit.replaced.end));
     let mut copied = 0;
-    for Edit { replaced, text } in edits {
+    for TextEdit { replaced, text } in edits {
         if replaced.start >= copied {
             rewritten.extend([&source[copied..replaced.start], &text]);
             copied = replaced.end;
@@ -82,7 +84,7 @@ fn apply(source: &str, mut edits: Vec<Edit>, rewritten: &mut String) {
 }
 
 /// The file that a link leads to.
-struct Target {
+struct LinkedFile {
     /// Relative to the working folder, if the file is inside it.
     path: String,
     is_inside: bool,
@@ -90,9 +92,10 @@ struct Target {
     lines: String,
 }
 
-impl Target {
+impl LinkedFile {
+    /// Returns `None` for a link that leads to no local file.
     fn read(url: &str, folder: &Path) -> Option<Self> {
-        let (address, lines) = url.split_at(LINES.find(url).map_or(url.len(), |lines| lines.start()));
+        let (address, lines) = url.split_at(LINE_SUFFIX.find(url).map_or(url.len(), |lines| lines.start()));
         let path = match address.strip_prefix("file://").or(address.strip_prefix("file:")) {
             Some(path) => path.strip_prefix("localhost").unwrap_or(path),
             None if is_remote(address) => return None,
@@ -129,8 +132,8 @@ fn is_remote(address: &str) -> bool {
 }
 
 /// A link to a local file whose label is still being read.
-struct OpenLink {
-    target: Target,
+struct OpenMarkdownLink {
+    target: LinkedFile,
     source: Range<usize>,
     /// How many blocks and spans are open around it.
     depth: usize,
@@ -140,30 +143,32 @@ struct OpenLink {
     label: Range<usize>,
 }
 
-struct Rewriter<'a> {
+/// Finds the edits for one text, section by section.
+struct LinkRewriter<'a> {
     folder: &'a Path,
     /// The relative paths of the files that are uploaded, so that none is uploaded twice.
-    handed_back: HashSet<String>,
+    uploaded: HashSet<String>,
+    /// How many uploads this text has caused.
     uploads: usize,
 }
 
-impl Rewriter<'_> {
-    fn edits(&mut self, source: &str) -> Vec<Edit> {
-        let mut edits = self.shorten_hand_backs(source);
+impl LinkRewriter<'_> {
+    fn edits(&mut self, source: &str) -> Vec<TextEdit> {
+        let mut edits = self.shorten_file_lines(source);
         let mut events = Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES).into_offset_iter();
         let mut depth = 0;
-        let mut open: Option<OpenLink> = None;
-        // The images of the outermost block, which are handed back after it.
+        let mut open: Option<OpenMarkdownLink> = None;
+        // The images of the outermost block, which are named for upload after it.
         let mut images = Vec::new();
         for (event, range) in events.by_ref() {
             match &event {
                 Event::Start(Tag::Link { link_type: LinkType::Email, .. }) => {}
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
-                    if let Some(target) = Target::read(dest_url, self.folder) {
+                    if let Some(target) = LinkedFile::read(dest_url, self.folder) {
                         images.extend(self.upload(&target));
                         let start = range.start + if source[range.start..].starts_with('!') { 2 } else { 1 };
                         let label = start..start;
-                        open.get_or_insert(OpenLink {
+                        open.get_or_insert(OpenMarkdownLink {
                             target,
                             source: range.clone(),
                             depth,
@@ -188,19 +193,19 @@ impl Rewriter<'_> {
                 link.label.end = link.label.end.max(range.end);
             }
             if depth == 0 && !images.is_empty() {
-                hand_back(source, range, std::mem::take(&mut images), &mut edits);
+                add_file_lines(source, range, std::mem::take(&mut images), &mut edits);
             }
         }
         for (_, definition) in events.reference_definitions().iter() {
-            if Target::read(&definition.dest, self.folder).is_some_and(|target| target.path.contains(['/', '.'])) {
-                edits.push(Edit { replaced: definition.span.clone(), text: String::new() });
+            if LinkedFile::read(&definition.dest, self.folder).is_some_and(|target| target.path.contains(['/', '.'])) {
+                edits.push(TextEdit { replaced: definition.span.clone(), text: String::new() });
             }
         }
         edits
     }
 
     /// Gives each `[[file: path]]` line its relative path, by which the core knows two mentions of one file.
-    fn shorten_hand_backs(&mut self, source: &str) -> Vec<Edit> {
+    fn shorten_file_lines(&mut self, source: &str) -> Vec<TextEdit> {
         let mut edits = Vec::new();
         if !source.contains(FILE_LINE_PREFIX) {
             return edits;
@@ -219,23 +224,24 @@ impl Rewriter<'_> {
                 && path.trim().starts_with(|first| first != ']')
                 && let Some(relative) = inside(Path::new(path.trim()), self.folder)
             {
-                edits.push(Edit { replaced: start..start + line.trim().len(), text: hand_back_line(&relative) });
-                self.handed_back.insert(relative);
+                edits.push(TextEdit { replaced: start..start + line.trim().len(), text: file_line(&relative) });
+                self.uploaded.insert(relative);
             }
         }
         edits
     }
 
-    /// The path to hand back, if the target is an image that is still to be uploaded.
-    fn upload(&mut self, target: &Target) -> Option<String> {
-        if !target.can_be_uploaded() || self.uploads == MAX_UPLOADS || !self.handed_back.insert(target.path.clone()) {
+    /// The path to upload, if the target is an image that is still to be uploaded.
+    fn upload(&mut self, target: &LinkedFile) -> Option<String> {
+        if !target.can_be_uploaded() || self.uploads == MAX_UPLOADS || !self.uploaded.insert(target.path.clone()) {
             return None;
         }
         self.uploads += 1;
         Some(target.path.clone())
     }
 
-    fn replace(&self, source: &str, link: OpenLink) -> Edit {
+    /// The edit that turns a link into its label and its path as code.
+    fn replace(&self, source: &str, link: OpenMarkdownLink) -> TextEdit {
         let written = source.get(link.label).unwrap_or_default();
         let label = if written.contains("](") { &link.words } else { written };
         let text = if link.target.is_named_by(&link.words, self.folder) {
@@ -245,14 +251,14 @@ impl Rewriter<'_> {
         };
         // The range of `[label][]` leaves out the empty brackets.
         let brackets = if source[link.source.end..].starts_with("[]") { 2 } else { 0 };
-        Edit { replaced: link.source.start..link.source.end + brackets, text }
+        TextEdit { replaced: link.source.start..link.source.end + brackets, text }
     }
 }
 
 /// Names the images after their block. A block that is only one image has its path once, in that line.
-fn hand_back(source: &str, block: Range<usize>, images: Vec<String>, edits: &mut Vec<Edit>) {
+fn add_file_lines(source: &str, block: Range<usize>, images: Vec<String>, edits: &mut Vec<TextEdit>) {
     let end = block.start + source[block.clone()].trim_end().len();
-    let lines: Vec<_> = images.iter().map(|path| hand_back_line(path)).collect();
+    let lines: Vec<_> = images.iter().map(|path| file_line(path)).collect();
     let mut text = format!("\n\n{}", lines.join("\n"));
     if let Some(alone) = edits.last_mut().filter(|edit| edit.replaced == (block.start..end)) {
         let caption = alone.text.strip_suffix(&format!(" (`{}`)", images[0])).unwrap_or_default();
@@ -263,9 +269,10 @@ fn hand_back(source: &str, block: Range<usize>, images: Vec<String>, edits: &mut
     if !rest.trim().is_empty() && !rest.starts_with("\n\n") {
         text.push('\n');
     }
-    edits.push(Edit { replaced: end..end, text });
+    edits.push(TextEdit { replaced: end..end, text });
 }
 
-fn hand_back_line(path: &str) -> String {
+/// The line that has a file uploaded.
+fn file_line(path: &str) -> String {
     format!("{FILE_LINE_PREFIX} {path}]]")
 }

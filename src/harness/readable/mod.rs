@@ -16,12 +16,12 @@ use super::{CheckUp, Harness, Launch, Link};
 use crate::conversation::agent::{Abilities, AgentExit, Event, PromptFate, RunEnd};
 use crate::process::Site;
 
-/// Markdown of more bytes than this is parsed off the async thread.
-const SMALL_TEXT: usize = 8 << 10;
+/// Markdown of more bytes than this is parsed off the async OS thread.
+const MAX_INLINE_BYTES: usize = 8 << 10;
 /// How many of a run's pictures are remembered, so that a link to one does not upload it again.
 const MAX_PICTURES: usize = 64;
 
-/// A harness whose events pass through an [`Editor`].
+/// A harness whose events pass through an [`EventEditor`].
 pub struct Readable(pub Arc<dyn Harness>);
 
 impl Harness for Readable {
@@ -38,7 +38,7 @@ impl Harness for Readable {
     }
 
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
-        let mut editor = Editor { folder: launch.site.folder().to_owned(), pictures: Vec::new() };
+        let mut editor = EventEditor { folder: launch.site.folder().to_owned(), pictures: Vec::new() };
         let Link { instructions, events: thread } = link;
         let (events, mut unedited) = mpsc::channel(1);
         let running = self.0.run(launch, Link { instructions, events });
@@ -64,13 +64,13 @@ impl Harness for Readable {
 }
 
 /// Rewrites the links, paths and errors in one agent's events.
-struct Editor {
+struct EventEditor {
     folder: PathBuf,
     /// The pictures that the open run has produced, which are uploaded already.
     pictures: Vec<PathBuf>,
 }
 
-impl Editor {
+impl EventEditor {
     async fn edit(&mut self, event: &mut Event) {
         match event {
             Event::RunStarted(_) => self.pictures.clear(),
@@ -105,14 +105,13 @@ impl Editor {
     }
 
     async fn edit_markdown(&self, text: &mut String) {
-        if text.len() <= SMALL_TEXT {
+        if text.len() <= MAX_INLINE_BYTES {
             *text = links::rewrite(text, &self.folder, &self.pictures);
             return;
         }
         let large = std::mem::take(text);
         let folder = self.folder.clone();
         let pictures = self.pictures.clone();
-        let rewriting = tokio::task::spawn_blocking(move || links::rewrite(&large, &folder, &pictures));
-        *text = super::finished(rewriting).await;
+        *text = super::off_thread(move || links::rewrite(&large, &folder, &pictures)).await;
     }
 }

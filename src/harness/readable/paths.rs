@@ -52,7 +52,7 @@ pub fn shorten_step(step: &mut String, folder: &Path) {
 pub fn shorten_ask(ask: &mut Ask, folder: &Path) {
     let AskSubject::Diff(diff) = &mut ask.subject else { return };
     let mut shortened = String::with_capacity(diff.len());
-    // A line of content can look like a header, so each header counts only once, and only for a file of this request.
+    // A line of content can look like a header, so each header counts only once, and only for a file of this ask.
     let mut seen = Vec::new();
     for line in diff.split_inclusive('\n') {
         let header = line.trim_end_matches('\n');

@@ -56,7 +56,7 @@ fn an_image_in_the_folder_is_handed_back_once() {
 
 #[tokio::test]
 async fn a_picture_of_the_run_is_not_uploaded_again_and_a_large_text_is_rewritten_whole() {
-    let mut editor = Editor { folder: "/work".into(), pictures: Vec::new() };
+    let mut editor = EventEditor { folder: "/work".into(), pictures: Vec::new() };
     editor.edit(&mut Event::Picture("/work/a.png".into())).await;
     let code = format!("```\n{}```\n\n", "[b](/work/b)\n\n".repeat(10_000));
     let passage = |link: &str| Event::Passage(Passage { text: code.clone() + &link.repeat(20_000), finished: true });

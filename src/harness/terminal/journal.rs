@@ -6,18 +6,19 @@ use crate::conversation::SessionId;
 use crate::conversation::agent::{AskSubject, RunEnd, Task};
 use crate::harness::draft::Activity;
 
+/// One fact from a journal or a transcript, in terms that are the same for every program.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Note {
+pub enum JournalNote {
     Session(SessionId),
-    Began,
-    Ended(RunEnd),
+    RunBegan,
+    RunEnded(RunEnd),
     /// Something that decides what becomes of the main agent's text.
-    Did(Activity),
+    Activity(Activity),
     /// A message that the agent sent to people on purpose while it goes on working.
-    Said(String),
+    InterimMessage(String),
     Picture(PathBuf),
     /// The agent's text is in a second file, which this command follows.
-    Transcript(Vec<String>),
+    FollowTranscript(Vec<String>),
     /// The transcript has reached a run's beginning.
     TranscriptBegan,
     /// The transcript has all of the run.
@@ -25,49 +26,50 @@ pub enum Note {
     Progress,
     Step(String),
     Model(String),
-    /// Spent on one request to the model.
+    /// The tokens of one call to the model.
     Tokens(u64),
-    /// Something that the program may be about to ask for.
-    Wants(Request),
-    /// The request with this key needs no answer any more.
-    Settled(String),
+    /// The program may be about to show this dialog.
+    DialogExpected(DialogDetails),
+    /// The tool call with this key is over, so its dialog will not come.
+    CallEnded(String),
     Tasks(Vec<Task>),
     /// A helper has started, whose end the program will not mention.
-    Delegated,
+    HelperStarted,
 }
 
-impl Note {
+impl JournalNote {
     /// Whether it is news of the agent's text, which a run's end may be waiting for.
     pub fn is_about_text(&self) -> bool {
-        matches!(self, Self::Did(_) | Self::TranscriptBegan | Self::TranscriptEnded)
+        matches!(self, Self::Activity(_) | Self::TranscriptBegan | Self::TranscriptEnded)
     }
 }
 
 /// The whole of what a dialog asks for, which the dialog itself may cut short.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Request {
-    pub key: String,
-    /// What a dialog must show, white space aside, to be about this request.
-    pub shown: String,
+pub struct DialogDetails {
+    /// Names the tool call, for [`JournalNote::CallEnded`]. It is `None` for a dialog known only from the screen.
+    pub call_key: Option<String>,
+    /// What a dialog must show, apart from white space, to be this one.
+    pub must_show: String,
     pub subject: AskSubject,
-    /// The files that it changes, if that is all that it does.
+    /// The files that the tool changes, if that is all that it does.
     pub files: Vec<PathBuf>,
     pub helper: Option<String>,
     pub reason: Option<String>,
-    /// Which of its questions have boxes to tick, rather than one choice.
-    pub ticked: Vec<usize>,
+    /// The indices of the questions that have boxes to tick, rather than one choice.
+    pub multi_select: Vec<usize>,
 }
 
-impl Request {
+impl DialogDetails {
     pub fn new(subject: AskSubject) -> Self {
         Self {
-            key: String::new(),
-            shown: String::new(),
+            call_key: None,
+            must_show: String::new(),
             subject,
             files: Vec::new(),
             helper: None,
             reason: None,
-            ticked: Vec::new(),
+            multi_select: Vec::new(),
         }
     }
 }

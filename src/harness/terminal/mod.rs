@@ -1,56 +1,73 @@
 //! An interactive program in a pseudo-terminal, read and typed into as a person would.
 //!
-//! [`session`] makes every decision, from bytes and time alone, and [`driver`] does its I/O. A [`profile`] holds what
-//! is particular to one program. Three sources say what the program is doing, and each covers for the one before it:
-//! its [`journal`], the [`status`] that it reports to its terminal, and the text on its [`screen`].
+//! [`client`] makes every decision, from bytes and time alone, and [`connection`] does its I/O. A [`profile`] holds
+//! what is particular to one program. Three sources say what the program is doing, and each covers for the one before
+//! it: its [`journal`], the [`status`] that it reports to its terminal, and the text on its [`screen`].
 
-mod clock;
-mod driver;
+mod client;
+mod connection;
 mod journal;
 mod keyboard;
 mod patterns;
 mod profile;
+mod run_output;
 pub(crate) mod screen;
-mod session;
 mod status;
-mod turn;
 mod typing;
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use self::profile::Profile;
+use self::client::TerminalClient;
+use self::connection::TerminalConnection;
+use self::profile::{Profile, TerminalLaunch};
+use super::machine::drive;
 use super::{CheckUp, Harness, Launch, Link};
-use crate::config::{self, AgentConfig};
+use crate::clock::awake_now;
+use crate::config::{AgentConfig, ProfileConfig};
 use crate::conversation::agent::{Abilities, AgentExit};
 use crate::process::Site;
 
-pub fn harness(agent: &AgentConfig, profile: &config::ProfileConfig) -> Arc<dyn Harness> {
-    Arc::new(Terminal(profile::new(agent, profile)))
+pub fn harness(agent: &AgentConfig, profile: &ProfileConfig) -> Arc<dyn Harness> {
+    Arc::new(TerminalHarness { profile: profile::new(agent, profile) })
 }
 
-struct Terminal(Arc<dyn Profile>);
+/// The harness for one configured terminal program.
+struct TerminalHarness {
+    profile: Arc<dyn Profile>,
+}
 
-impl Harness for Terminal {
+impl Harness for TerminalHarness {
     fn title(&self) -> &str {
-        self.0.title()
+        self.profile.title()
     }
 
     fn abilities(&self) -> Abilities {
-        self.0.abilities()
+        self.profile.abilities()
     }
 
     fn variables(&self) -> &'static [&'static str] {
-        self.0.variables()
+        self.profile.variables()
     }
 
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
-        driver::run(self.0.clone(), launch, link).boxed()
+        let Launch { site, session, model, own_clone, .. } = launch;
+        let launch = TerminalLaunch {
+            name: uuid::Uuid::new_v4().simple().to_string(),
+            folder: site.folder().to_owned(),
+            state_folder: site.state_folder().to_owned(),
+            own_folder: site.folder().parent() == site.state_folder().parent(),
+            own_clone,
+            session,
+            model,
+        };
+        let connection = TerminalConnection::new(self.profile.title(), site.clone());
+        let client = TerminalClient::new(self.profile.clone(), launch, screen::ROWS, awake_now());
+        Box::pin(drive(connection, site, link, client))
     }
 
     fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp> {
-        self.0.check_up(site)
+        self.profile.check_up(site)
     }
 }

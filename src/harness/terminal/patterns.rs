@@ -3,56 +3,70 @@
 use std::ops::Range;
 
 use regex::Regex;
+use tokio::time::Instant;
 
-use super::status::{State, Status};
+use super::status::{ReportedState, ReportedStatus};
 use crate::config::GenericConfig;
-use crate::conversation::Time;
 
-/// A program says that it is busy near its composer. Further up, the same words are part of the conversation.
+/// How near its composer a program says that it is busy. Further up, the same words are part of the conversation.
 const STATUS_LINES: usize = 12;
 
 /// How to read one program's screen.
-pub struct Patterns {
+pub struct ScreenPatterns {
     /// What any program can be given in the config.
     pub basic: GenericConfig,
-    /// Whether the program's own [`Status`] is believed.
-    pub signals: bool,
-    /// Its groups say why the program is trying its model again.
+    /// The program reports its own state, and that is believed.
+    pub reports_status: bool,
+    /// Matches a retry. Its groups say why the program is trying its model again.
     pub retry: Option<Regex>,
-    /// The line that ends an interrupted turn.
+    /// Matches the line that ends an interrupted run.
     pub interrupted: Option<Regex>,
-    /// Its group counts the commands that run in the background.
+    /// Matches the count of the commands that run in the background, in its first group.
     pub background: Option<Regex>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Look {
-    #[default]
+/// What a program seems to be doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Appearance {
     Busy,
     Asking,
     Ready,
 }
 
 /// The screen as last read.
-#[derive(Default)]
-pub struct Sight {
+pub struct ScreenReading {
     pub text: String,
-    pub changed: Time,
-    pub look: Look,
-    /// When it came to look that way.
-    pub since: Time,
-    /// Where in the text the composer begins, if it is shown. All that follows is footer.
+    /// When the text last changed.
+    pub changed_at: Instant,
+    pub appearance: Appearance,
+    /// When the appearance last changed.
+    pub appearance_since: Instant,
+    /// Where in the text the composer begins, if it is shown. That is the box into which a person types, and all that
+    /// follows it is footer.
     pub composer: Option<usize>,
-    /// Where in the text a request for approval begins, if one is shown.
+    /// Where in the text a dialog begins that asks for approval, if one is shown.
     pub dialog: Option<usize>,
 }
 
-impl Sight {
+impl ScreenReading {
+    /// The screen of a program that has just been started.
+    pub fn blank(now: Instant) -> Self {
+        Self {
+            text: String::new(),
+            changed_at: now,
+            appearance: Appearance::Busy,
+            appearance_since: now,
+            composer: None,
+            dialog: None,
+        }
+    }
+
     /// The text above the composer.
     pub fn conversation(&self) -> &str {
         &self.text[..self.composer.unwrap_or(self.text.len())]
     }
 
+    /// The dialog or, if no pattern has found one, the whole text.
     pub fn dialog_text(&self) -> &str {
         &self.text[self.dialog.unwrap_or(0)..]
     }
@@ -61,38 +75,64 @@ impl Sight {
     pub fn status_lines(&self) -> &str {
         last_lines(&self.text, STATUS_LINES)
     }
+
+    /// Whether a prompt could be typed now.
+    pub fn is_at_composer(&self) -> bool {
+        self.appearance == Appearance::Ready && self.composer.is_some()
+    }
 }
 
-impl Patterns {
+impl ScreenPatterns {
+    /// Brings `reading` up to date with the screen's `text`.
+    ///
     /// `answered` is the dialog that was answered last. A program that scrolls leaves it on the screen.
-    pub fn read(&self, sight: &mut Sight, text: String, status: &Status, answered: Option<&str>, now: Time) {
-        if text != sight.text {
-            (sight.text, sight.changed) = (text, now);
+    pub fn read(
+        &self,
+        reading: &mut ScreenReading,
+        text: String,
+        status: &ReportedStatus,
+        answered: Option<&str>,
+        now: Instant,
+    ) {
+        if text != reading.text {
+            reading.text = text;
+            reading.changed_at = now;
         }
-        let text = &sight.text;
-        let composer = self.composer(text);
-        let is_past = |dialog: &str| answered.is_some_and(|old| dialog.len() > old.len() && dialog.starts_with(old));
-        sight.dialog = (self.basic.approval.as_ref())
-            .and_then(|approval| last_match(approval, text))
-            .map(|found| line_start(text, found.start))
-            .filter(|&start| composer.is_none_or(|composer| composer <= start) && !is_past(&text[start..]));
-        sight.composer = composer.filter(|_| sight.dialog.is_none());
+        let composer = self.find_composer(&reading.text);
+        reading.dialog = self.find_dialog(&reading.text, composer, answered);
+        reading.composer = if reading.dialog.is_none() { composer } else { None };
 
-        let look = match status.state.filter(|_| self.signals) {
-            Some(State::Blocked) => Look::Asking,
-            Some(State::Idle | State::Done | State::Error) => Look::Ready,
+        let appearance = match self.trusted_state(status) {
+            Some(ReportedState::Blocked) => Appearance::Asking,
+            Some(ReportedState::Idle | ReportedState::Done | ReportedState::Error) => Appearance::Ready,
             // With tasks in the background, "working" may be about them alone.
-            Some(State::Working) if status.tasks.is_empty() => Look::Busy,
-            None if sight.dialog.is_some() => Look::Asking,
-            _ if sight.composer.is_some() && !is_match(&self.basic.busy, sight.status_lines()) => Look::Ready,
-            _ => Look::Busy,
+            Some(ReportedState::Working) if status.tasks.is_empty() => Appearance::Busy,
+            None if reading.dialog.is_some() => Appearance::Asking,
+            _ if reading.composer.is_some() && !self.shows_busy(reading) => Appearance::Ready,
+            _ => Appearance::Busy,
         };
-        if look != sight.look {
-            (sight.look, sight.since) = (look, now);
+        if appearance != reading.appearance {
+            reading.appearance = appearance;
+            reading.appearance_since = now;
         }
     }
 
-    fn composer(&self, text: &str) -> Option<usize> {
+    /// The state that the program reports, if it is one whose reports are believed.
+    pub fn trusted_state(&self, status: &ReportedStatus) -> Option<ReportedState> {
+        if self.reports_status { status.state } else { None }
+    }
+
+    /// Whether the status lines say that the program is busy.
+    pub fn shows_busy(&self, reading: &ScreenReading) -> bool {
+        is_match(&self.basic.busy, reading.status_lines())
+    }
+
+    /// Whether the line belongs to the program's interface rather than to the conversation.
+    pub fn is_ignored(&self, line: &str) -> bool {
+        is_match(&self.basic.ignore, line)
+    }
+
+    fn find_composer(&self, text: &str) -> Option<usize> {
         if self.basic.prose {
             return last_match(&self.basic.ready, text).map(|found| line_start(text, found.start));
         }
@@ -101,17 +141,22 @@ impl Patterns {
         last_match(&self.basic.ready, &text[line..]).map(|found| line + found.start)
     }
 
-    /// Whether the line belongs to the program rather than to the conversation.
-    pub fn is_furniture(&self, line: &str) -> bool {
-        is_match(&self.basic.ignore, line)
+    fn find_dialog(&self, text: &str, composer: Option<usize>, answered: Option<&str>) -> Option<usize> {
+        let start = line_start(text, last_match(self.basic.approval.as_ref()?, text)?.start);
+        let dialog = &text[start..];
+        let is_above_composer = composer.is_some_and(|composer| composer > start);
+        let is_answered = answered.is_some_and(|old| dialog.len() > old.len() && dialog.starts_with(old));
+        if is_above_composer || is_answered { None } else { Some(start) }
     }
 }
 
+/// Whether there is a pattern, and it matches.
 pub fn is_match(pattern: &Option<Regex>, text: &str) -> bool {
     pattern.as_ref().is_some_and(|pattern| last_match(pattern, text).is_some())
 }
 
-/// The screen's lines have lost their trailing spaces, but a pattern such as `^> $` may count on one.
+/// Finds the last match. The screen's lines have lost their trailing spaces, but a pattern such as `^> $` may count on
+/// one, so the text is also tried with a space after it.
 fn last_match(pattern: &Regex, text: &str) -> Option<Range<usize>> {
     let last = |text: &str| pattern.find_iter(text).last().map(|found| found.range());
     let padded = last(&format!("{text} ")).map(|found| found.start.min(text.len())..found.end.min(text.len()));
@@ -132,4 +177,10 @@ pub fn last_lines(text: &str, count: usize) -> &str {
 pub fn gist(text: &str) -> String {
     let words = text.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
     words.flat_map(str::chars).filter(|c| c.is_alphabetic()).collect()
+}
+
+/// The [`gist`] of what is on the screen, and since when it has been that.
+pub struct StandingText {
+    pub gist: String,
+    pub since: Instant,
 }

@@ -4,9 +4,9 @@ use std::num::NonZeroU16;
 
 use vt100::capture::{BasicFormattedCaptureRange, BasicFormattedCaptureState, RowContents, basic_formatted_to_plain};
 
-use super::status::Status;
+use super::status::ReportedStatus;
 
-/// Tall, because a full-screen program forgets whatever does not fit.
+/// The screen is tall, because a full-screen program forgets whatever does not fit.
 pub const ROWS: u16 = 100;
 pub const COLUMNS: u16 = 120;
 /// How many bytes are kept of what has scrolled off the top. The oldest half goes when it is full.
@@ -14,12 +14,13 @@ const SCROLLED_LIMIT: usize = 256 << 10;
 /// How many bytes of replies may wait. A program that asks faster than that goes without.
 const REPLY_LIMIT: usize = 256;
 
+/// An emulated terminal's screen.
 pub struct Screen {
-    parser: vt100::Parser<Listener>,
+    parser: vt100::Parser<ScreenListener>,
     /// The start of a character. The parser can lose the character that follows one that it got in two pieces.
     partial: Vec<u8>,
     /// Reads ahead of `parser`, to find each [`LongRepeat`].
-    scout: vte::Parser,
+    look_ahead: vte::Parser,
 }
 
 /// Stops at an order to repeat a character for more than a line. Eight bytes can ask for 65,535 of them.
@@ -41,10 +42,12 @@ impl vte::Perform for LongRepeat {
 
 /// Takes what is not drawn on the screen.
 #[derive(Default)]
-struct Listener {
-    status: Status,
+struct ScreenListener {
+    status: ReportedStatus,
     title: String,
+    /// The replies to the program's queries that have not been typed yet.
     replies: String,
+    /// The text that has scrolled off the top.
     scrolled: String,
     capture: BasicFormattedCaptureState,
     overflowed: bool,
@@ -53,8 +56,8 @@ struct Listener {
 impl Screen {
     pub fn new(rows: u16) -> Self {
         let size = |count| NonZeroU16::new(count).expect("a screen has rows and columns");
-        let parser = vt100::Parser::new_with_callbacks(size(rows), size(COLUMNS), 0, Listener::default());
-        Self { parser, partial: Vec::new(), scout: vte::Parser::new() }
+        let parser = vt100::Parser::new_with_callbacks(size(rows), size(COLUMNS), 0, ScreenListener::default());
+        Self { parser, partial: Vec::new(), look_ahead: vte::Parser::new() }
     }
 
     /// Takes output that may be split anywhere, and returns the replies to the program's queries.
@@ -70,7 +73,7 @@ impl Screen {
     fn draw(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             let mut repeat = LongRepeat::default();
-            let length = self.scout.advance_until_terminated(&mut repeat, bytes).max(1);
+            let length = self.look_ahead.advance_until_terminated(&mut repeat, bytes).max(1);
             let (read, rest) = bytes.split_at(length);
             if repeat.found {
                 // Without its last byte, the order is dropped when the next one begins.
@@ -83,7 +86,7 @@ impl Screen {
         }
     }
 
-    pub fn status(&self) -> &Status {
+    pub fn status(&self) -> &ReportedStatus {
         &self.parser.callbacks().status
     }
 
@@ -97,15 +100,17 @@ impl Screen {
     }
 
     /// What a person would see now, with no more than one blank line in a row.
-    pub fn picture(&self) -> String {
+    pub fn visible_text(&self) -> String {
         tidy(self.parser.screen().contents().lines())
     }
 
     /// What has scrolled off since [`Self::forget_scrolled`], then the screen. Lines that the terminal wrapped are
     /// whole, and none ends in a space. It ends in a line break if the cursor is below it.
     pub fn text(&self) -> String {
-        let (screen, listener) = (self.parser.screen(), self.parser.callbacks());
-        let (mut formatted, mut capture) = (listener.scrolled.clone(), listener.capture.clone());
+        let screen = self.parser.screen();
+        let listener = self.parser.callbacks();
+        let mut formatted = listener.scrolled.clone();
+        let mut capture = listener.capture.clone();
         screen
             .write_contents_formatted_basic(&mut formatted, BasicFormattedCaptureRange::Full(&mut capture))
             .expect("a string takes any text");
@@ -123,9 +128,12 @@ impl Screen {
         self.parser.callbacks().overflowed
     }
 
+    /// Drops what has scrolled off, so that [`Self::text`] begins with the screen.
     pub fn forget_scrolled(&mut self) {
         let listener = self.parser.callbacks_mut();
-        (listener.scrolled, listener.capture, listener.overflowed) = Default::default();
+        listener.scrolled = String::new();
+        listener.capture = BasicFormattedCaptureState::default();
+        listener.overflowed = false;
     }
 }
 
@@ -136,7 +144,7 @@ pub fn tidy<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
     lines.join("\n").trim_matches('\n').to_owned()
 }
 
-impl Listener {
+impl ScreenListener {
     fn reply(&mut self, reply: &str) {
         if self.replies.len() < REPLY_LIMIT {
             self.replies.push_str(reply);
@@ -144,7 +152,7 @@ impl Listener {
     }
 }
 
-impl vt100::Callbacks for Listener {
+impl vt100::Callbacks for ScreenListener {
     fn set_window_title(&mut self, _: &mut vt100::Screen, title: &[u8]) {
         self.title = String::from_utf8_lossy(title).into_owned();
     }
@@ -158,7 +166,7 @@ impl vt100::Callbacks for Listener {
         }
     }
 
-    /// Programs wait for these two replies as they start.
+    /// Answers the queries for the cursor's position and the terminal's kind, for which programs wait as they start.
     fn unhandled_csi(&mut self, screen: &mut vt100::Screen, prefix: Option<u8>, _: Option<u8>, of: &[&[u16]], c: char) {
         match (prefix, of, c) {
             (None, [[6]], 'n') => {

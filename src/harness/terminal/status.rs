@@ -3,39 +3,43 @@
 /// The most background tasks that are followed at once.
 const TASK_LIMIT: usize = 256;
 
+/// What a program says that it is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum ReportedState {
     Idle,
     Working,
+    /// The program waits for a person.
     Blocked,
-    /// The turn completed, with or without an answer.
+    /// The run completed, with or without an answer.
     Done,
     Error,
 }
 
+/// All that a program has reported of itself so far.
 #[derive(Debug, Default)]
-pub struct Status {
+pub struct ReportedStatus {
     /// `None` until the program first reports one.
-    pub state: Option<State>,
-    /// How often it has set to work. A quick turn can begin and end between two looks at the state.
+    pub state: Option<ReportedState>,
+    /// How often it has set to work. A quick run can begin and end between two looks at the state.
     pub starts: u64,
     /// The ids of the things that it reports on apart from itself, such as background tasks.
     pub tasks: Vec<String>,
 }
 
-impl Status {
+impl ReportedStatus {
+    /// Takes in one report, such as `state=working:app=codex`.
     pub fn update(&mut self, report: &str) {
         let field = |name| report.split(':').find_map(|field| field.strip_prefix(name));
         let state = match field("state=") {
-            Some("idle") => Some(State::Idle),
-            Some("working") => Some(State::Working),
-            Some("blocked") => Some(State::Blocked),
-            Some("done") => Some(State::Done),
-            Some("error") => Some(State::Error),
+            Some("idle") => Some(ReportedState::Idle),
+            Some("working") => Some(ReportedState::Working),
+            Some("blocked") => Some(ReportedState::Blocked),
+            Some("done") => Some(ReportedState::Done),
+            Some("error") => Some(ReportedState::Error),
             Some("clear") => None,
             _ => return,
         };
-        let at_work = |state| matches!(state, Some(State::Working | State::Blocked));
+        let at_work = |state| matches!(state, Some(ReportedState::Working | ReportedState::Blocked));
         match field("id=") {
             Some(id) => {
                 self.tasks.retain(|task| task != id);
@@ -55,8 +59,8 @@ impl Status {
 mod tests {
     use super::*;
 
-    fn after(reports: &[&str]) -> Status {
-        let mut status = Status::default();
+    fn after(reports: &[&str]) -> ReportedStatus {
+        let mut status = ReportedStatus::default();
         reports.iter().for_each(|report| status.update(report));
         status
     }
@@ -64,12 +68,12 @@ mod tests {
     #[test]
     fn an_approval_within_a_turn_is_not_a_second_start() {
         let status = after(&["state=working", "state=blocked:kind=permission", "state=working", "state=done:app=x"]);
-        assert_eq!((status.state, status.starts), (Some(State::Done), 1));
+        assert_eq!((status.state, status.starts), (Some(ReportedState::Done), 1));
     }
 
     #[test]
     fn a_report_about_a_task_or_an_unknown_state_leaves_the_state_alone() {
         let status = after(&["state=idle", "state=working:id=a", "state=working:id=b", "state=clear:id=a", "state=x"]);
-        assert_eq!((status.state, status.tasks), (Some(State::Idle), vec!["b".to_owned()]));
+        assert_eq!((status.state, status.tasks), (Some(ReportedState::Idle), vec!["b".to_owned()]));
     }
 }

@@ -37,6 +37,8 @@ pub enum SiteOp {
     /// Ends what one program has left behind within the last `age`, and counts the process trees.
     #[serde(rename = "EndStrays")]
     EndLeftovers { marker: Marker, which: Leftovers, age: Duration },
+    /// Ends the processes whose output goes to a path that has one of `path_parts` in it, and says if they are gone.
+    EndWriters { path_parts: Vec<String> },
     /// Ends every process that `marker` covers.
     Sweep { marker: Marker },
     /// Lists the parts that follow `marker` in the markers of running processes.
@@ -58,7 +60,7 @@ impl SiteOp {
 
     /// Whether the operation kills processes and waits for them. The bot never does that in its own process.
     pub fn ends_processes(&self) -> bool {
-        matches!(self, Self::EndLeftovers { .. } | Self::Sweep { .. })
+        matches!(self, Self::EndLeftovers { .. } | Self::EndWriters { .. } | Self::Sweep { .. })
     }
 
     /// The limit on the reply's size, if the operation has its own.
@@ -84,6 +86,7 @@ impl SiteOp {
             Self::EndLeftovers { marker, which, age } => {
                 json(terminate::end_leftovers(&marker, which, age).map_err(cannot_end)?)
             }
+            Self::EndWriters { path_parts } => json(terminate::end_writers(&path_parts).map_err(cannot_end)?),
             Self::Sweep { marker } => json(terminate::sweep(&marker).map_err(cannot_end)?),
             Self::ListMarked { marker } => json(terminate::list_marked(&marker).map_err(cannot_end)?),
         }

@@ -1,6 +1,7 @@
 //! The machine's processes, from Linux's `/proc`.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -63,6 +64,11 @@ impl ProcessEntry {
     pub fn variable(&self, name: &str) -> Option<Vec<u8>> {
         let value = |entry: &Vec<u8>| Some(entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec());
         self.strings("environ").iter().find_map(value)
+    }
+
+    /// The files that its stdout and stderr go to. There are none for a process that is another user's.
+    pub fn output_paths(&self) -> impl Iterator<Item = PathBuf> {
+        [1, 2].into_iter().filter_map(|descriptor| fs::read_link(format!("/proc/{}/fd/{descriptor}", self.pid)).ok())
     }
 
     /// The NUL-separated strings of a file in `/proc`. A process that has exited, or is another user's, has none.

@@ -17,6 +17,10 @@ pub const SHORT_GRACE: Duration = Duration::from_millis(200);
 /// How long SIGKILL is repeated. A process that outlasts this is another user's, or stuck in the kernel.
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// The time for a command that its agent has stopped to exit by itself. It then gets as long again to die of SIGKILL.
+const WRITER_GRACE: Duration = Duration::from_millis(800);
+/// How often [`end_writers`] looks, which takes a pass over every process.
+const WRITER_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Which of a program's descendants count as left behind. The variants' names are part of an operation on the wire.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -92,6 +96,36 @@ pub fn sweep(marker: &Marker) -> io::Result<()> {
     })
 }
 
+/// Waits for the processes whose output goes to a path that has one of `path_parts` in it, and kills those that stay.
+///
+/// Returns whether they are gone.
+pub fn end_writers(path_parts: &[String]) -> io::Result<bool> {
+    if cfg!(not(target_os = "linux")) {
+        return Ok(true);
+    }
+    let is_writer = |process: &ProcessEntry| {
+        process.output_paths().any(|path| path_parts.iter().any(|part| path.to_string_lossy().contains(part)))
+    };
+    let began = Instant::now();
+    let mut has_killed = false;
+    loop {
+        let writers: Vec<_> = ProcessTable::read()?.0.into_iter().filter(is_writer).collect();
+        if writers.is_empty() {
+            return Ok(true);
+        }
+        if has_killed && began.elapsed() >= 2 * WRITER_GRACE {
+            return Ok(false);
+        }
+        if began.elapsed() >= WRITER_GRACE {
+            for writer in &writers {
+                writer.signal(Signal::KILL);
+            }
+            has_killed = true;
+        }
+        std::thread::sleep(WRITER_POLL_INTERVAL);
+    }
+}
+
 /// The parts that follow `marker` in the markers of running processes. For a bot's marker, they name its sites.
 pub fn list_marked(marker: &Marker) -> io::Result<BTreeSet<String>> {
     let mut parts = BTreeSet::new();
@@ -147,4 +181,35 @@ fn leftovers(table: &ProcessTable, program: ProcessEntry, which: Leftovers, sinc
         Leftovers::All => roots.extend(descendants),
     }
     table.trees(roots.into_iter().filter(|root| root.started >= since))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::fs::File;
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn only_the_process_that_writes_to_a_named_file_is_killed() {
+        let folder = tempfile::tempdir().unwrap();
+        let writer_of = |name: &str| {
+            let output = File::create(folder.path().join(name)).unwrap();
+            Command::new("sleep").arg("600").stdout(output).spawn().unwrap()
+        };
+        let mut stopped = writer_of("stopped.output");
+        let mut spared = writer_of("spared.output");
+        // An agent may delete the file while its command still runs.
+        let path = folder.path().join("stopped.output");
+        std::fs::remove_file(&path).unwrap();
+
+        let are_gone = end_writers(&[path.to_string_lossy().into_owned()]).unwrap();
+        let spared_status = spared.try_wait().unwrap();
+        spared.kill().unwrap();
+        spared.wait().unwrap();
+        assert!(are_gone);
+        assert_eq!(spared_status, None);
+        assert_eq!(stopped.wait().unwrap().signal(), Some(Signal::KILL.as_raw()));
+    }
 }

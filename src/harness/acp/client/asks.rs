@@ -1,109 +1,115 @@
-//! Requests for approval: which ones we answer ourselves, and which go to a person.
+//! The agent's asks: which ones we answer ourselves, and which go to a person.
 
-use serde_json::Value;
-
-use super::Client;
-use super::unprompted::Unprompted;
+use super::AcpClient;
+use super::between_runs::BetweenRuns;
 use crate::config::Permissions;
 use crate::conversation::AskId;
 use crate::conversation::agent::{Ask, Event, Reply};
-use crate::harness::acp::permission::{Request, cancelled};
-use crate::harness::machine::consent::OPEN_LIMIT;
-use crate::harness::machine::{Effect, Out, Ticket, label};
-use crate::harness::rpc::RequestId;
+use crate::harness::acp::permission::{PermissionRequest, cancelled};
+use crate::harness::acp::tool_call::CallApproval;
+use crate::harness::acp::wire::PermissionParams;
+use crate::harness::machine::{MachineEffect, Out, label};
+use crate::harness::rpc::RpcRequestId;
 
-const NONE_IS_A_LINK: &str = r#"for path do [ ! -L "$path" ] || exit 1; done"#;
-
-pub struct OpenAsk {
-    id: AskId,
-    request_id: RequestId,
+/// What is kept of an open ask.
+pub struct AcpAsk {
+    request_id: RpcRequestId,
     call_id: String,
-    request: Request,
-    from_helper: bool,
-    /// The thread has been told of it.
-    shown: bool,
+    request: PermissionRequest,
+    /// What to call the helper that asks, if one does.
+    helper: Option<String>,
 }
 
-impl OpenAsk {
-    fn show(&mut self, out: &mut Out) {
-        self.shown = true;
-        out.emit(Event::Asked(Ask {
-            id: self.id.clone(),
-            helper: self.from_helper.then(|| "a helper".to_owned()),
+impl AcpAsk {
+    fn for_thread(&self, id: AskId) -> Ask {
+        Ask {
+            id,
+            helper: self.helper.clone(),
             reason: self.request.reason.clone(),
             subject: self.request.subject.clone(),
             files: self.request.writes.clone(),
-        }));
+        }
     }
 }
 
-impl Client {
-    pub(super) fn asked(&mut self, request_id: RequestId, params: &Value, out: &mut Out) {
-        let from_helper = self.is_foreign(params);
-        if self.turn.is_none() && matches!(self.unprompted, Unprompted::Welcome { .. }) {
-            let title = &self.agent.title;
+impl AcpClient {
+    pub(super) fn on_permission_request(&mut self, request_id: RpcRequestId, params: PermissionParams, out: &mut Out) {
+        let title = self.session.title.clone();
+        if self.run.is_none() && matches!(self.between_runs, BetweenRuns::Reported(_)) {
             self.warn_once(
                 format!("{title} asked for approval between turns, which was denied. Tell it to go on."),
                 out,
             );
         }
-        let welcome = self.stopping.is_none() && self.epilogue.is_none() && self.asks.len() < OPEN_LIMIT;
-        let Some(turn) = self.turn.as_mut().filter(|_| welcome) else { return self.rpc.reply(request_id, cancelled()) };
-        let call_id = label(params["toolCall"]["toolCallId"].as_str().unwrap_or_default());
-        if turn.call(&call_id).is_none() && !from_helper {
-            // The request is the first news of this call, so what came before it is not the last message.
-            turn.pass_text_on(false, out);
+        let takes_asks = self.stop.is_none() && self.final_check.is_none() && !self.asks.is_full();
+        let run = match &mut self.run {
+            Some(run) if takes_asks => run,
+            _ => return self.rpc.reply(request_id, cancelled()),
+        };
+
+        let is_from_helper = self.session.is_other(params.session_id.as_deref());
+        let mut stated = params.tool_call;
+        let call_id = label(&stated.tool_call_id);
+        match run.call(&call_id) {
+            Some(call) => call.fill_in(&mut stated),
+            None if is_from_helper => {}
+            // The ask is the first news of this call, so what came before it is not the last message.
+            None => run.report_unfinished_passage(out),
         }
-        let request = Request::read(params, turn.call(&call_id).map(|call| call.fields.clone()).unwrap_or_default());
+        let request = PermissionRequest::new(&stated, &params.options);
         if !request.can_be_allowed() {
-            let title = &self.agent.title;
-            out.emit(Event::Warning(format!(
-                "{title} asked for an approval that it could not give once, so it was denied."
-            )));
-            return self.rpc.reply(request_id, request.answer(false));
+            let warning = format!("{title} asked for an approval that it could not give once, so it was denied.");
+            out.emit(Event::Warning(warning));
+            return self.rpc.reply(request_id, request.reject());
         }
-        let again = turn.call(&call_id).is_some_and(|call| call.allowed.as_ref() == Some(&request.subject));
-        if again || self.agent.permissions == Permissions::Full {
-            return self.rpc.reply(request_id, request.answer(true));
+        let approval = run.call(&call_id).map(|call| &call.approval);
+        let is_repeat = matches!(approval, Some(CallApproval::Allowed(subject)) if *subject == request.subject);
+        if is_repeat || self.session.permissions == Permissions::Full {
+            return self.rpc.reply(request_id, request.allow());
         }
-        if let Some(call) = turn.call(&call_id) {
-            call.asking = true;
+
+        if let Some(call) = run.call(&call_id) {
+            call.approval = CallApproval::Blocked;
         }
         self.asks_so_far += 1;
-        let id = format!("{}/{}", turn.id, self.asks_so_far).into();
-        let mut ask = OpenAsk { id, request_id, call_id, request, from_helper, shown: false };
-        match ask.request.edits_within(&self.agent.folder).filter(|_| self.agent.permissions == Permissions::Edits) {
-            Some(way) => out.push(Effect::Check(Ticket::Ask(ask.id.clone()), NONE_IS_A_LINK, way)),
-            None => ask.show(out),
-        }
-        self.asks.push(ask);
+        let id = format!("{}/{}", run.id, self.asks_so_far).into();
+        let helper = if is_from_helper { Some("a helper".to_owned()) } else { None };
+        self.open_ask(id, AcpAsk { request_id, call_id, request, helper }, out);
     }
 
-    pub(super) fn links_checked(&mut self, id: &AskId, plain: bool, out: &mut Out) {
-        if plain {
-            self.reply(id, &Reply::Allow);
-        } else if let Some(ask) = self.asks.iter_mut().find(|ask| ask.id == *id) {
-            ask.show(out);
+    /// Shows an ask, unless it is an edit that `permissions` may allow once its paths have been checked.
+    fn open_ask(&mut self, id: AskId, ask: AcpAsk, out: &mut Out) {
+        if self.session.permissions == Permissions::Edits
+            && let Some(paths) = ask.request.paths_to_edits_in(&self.session.folder)
+        {
+            out.push(MachineEffect::CheckSymlinks(id.clone(), paths));
+            self.asks.open_hidden(id, ask);
+        } else {
+            self.asks.open(ask.for_thread(id), ask, out);
         }
     }
 
-    pub(super) fn reply(&mut self, id: &AskId, reply: &Reply) {
-        let Some(ask) = self.asks.extract_if(.., |ask| ask.id == *id).next() else { return };
-        let allow = matches!(reply, Reply::Allow | Reply::AllowForThread);
-        if let Some(call) = self.turn.as_mut().and_then(|turn| turn.call(&ask.call_id)) {
-            call.asking = !allow;
-            call.allowed = allow.then(|| ask.request.subject.clone());
+    pub(super) fn on_symlinks_checked(&mut self, id: AskId, found_any: bool, out: &mut Out) {
+        if !found_any {
+            self.on_reply(&id, &Reply::Allow);
+        } else if let Some(ask) = self.asks.hidden(&id) {
+            self.asks.show(ask.for_thread(id), out);
         }
-        self.rpc.reply(ask.request_id, ask.request.answer(allow));
     }
 
-    /// Gemini CLI does not end a cancelled prompt while one of its requests is unanswered.
-    pub(super) fn close_asks(&mut self, out: &mut Out) {
-        for ask in std::mem::take(&mut self.asks) {
+    pub(super) fn on_reply(&mut self, id: &AskId, reply: &Reply) {
+        let Some(ask) = self.asks.take(id) else { return };
+        let is_allowed = matches!(reply, Reply::Allow | Reply::AllowForThread);
+        self.rpc.reply(ask.request_id, if is_allowed { ask.request.allow() } else { ask.request.reject() });
+        if let Some(call) = self.run.as_mut().and_then(|run| run.call(&ask.call_id)) {
+            call.approval = if is_allowed { CallApproval::Allowed(ask.request.subject) } else { CallApproval::Blocked };
+        }
+    }
+
+    /// Closes and answers every ask. Gemini CLI does not end a cancelled prompt while one is unanswered.
+    pub(super) fn cancel_asks(&mut self, out: &mut Out) {
+        for ask in self.asks.close(|_| true, out) {
             self.rpc.reply(ask.request_id, cancelled());
-            if ask.shown {
-                out.emit(Event::AskClosed(ask.id));
-            }
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Our end of the protocol, for one session.
+//! Our end of the protocol for one session, as a state machine.
 
 mod asks;
+mod between_runs;
 mod stop;
-mod unprompted;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,186 +10,206 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use self::asks::OpenAsk;
-use self::stop::Stopping;
-use self::unprompted::Unprompted;
-use super::failure::{failed_turn, is_vague};
-use super::start::{Next, Start, Step};
-use super::turn::Turn;
-use crate::conversation::agent::{AgentExit, Event, RunEnd, Usage};
+use self::asks::AcpAsk;
+use self::between_runs::BetweenRuns;
+use self::stop::AcpStop;
+use super::failure::{failed_run, is_vague};
+use super::message::StreamedMessage;
+use super::run::AcpRun;
+use super::session::{AcpSession, SetupAction, SetupPurpose};
+use super::wire::{AgentNotice, ConfigNotification, PromptResponse, SessionConfig, SessionNotification, SessionUpdate};
+use crate::conversation::agent::{Event, RunEnd, Usage};
 use crate::harness::errors::without_json;
+use crate::harness::json;
+use crate::harness::machine::asks::OpenAsks;
 use crate::harness::machine::{
-    Effect, Input, Machine, Message, Out, Ticket, items, label, microdollars, no_goals, words,
+    Machine, MachineEffect, MachineInput, Out, PreparedPrompt, label, microdollars, no_goals, no_screen, nonzero,
 };
-use crate::harness::rpc::{Incoming, Refusal, Rpc};
+use crate::harness::rpc::{Rpc, RpcMessage, RpcResult};
 
 /// How long one of opencode's helpers runs before the thread hears that it may be stuck.
-const HELPER_PATIENCE: Duration = Duration::from_mins(3);
+const HELPER_WARNING_DELAY: Duration = Duration::from_mins(3);
 /// How many different warnings of one process are passed on.
 const MAX_WARNINGS: usize = 10;
 
-enum Purpose {
-    Start(Step),
+/// Why we made a call.
+enum AcpPurpose {
+    Setup(SetupPurpose),
     Prompt,
-    Reread,
+    /// See [`FinalCheck::History`].
+    Replay,
     RestoreMode,
 }
 
-/// The prompt has returned, and the turn ends like this unless one more look finds better.
-enum Epilogue {
-    /// It ended for no stated cause.
+/// One more look after a prompt has returned, which may find a better end for the run.
+enum FinalCheck {
+    /// The run ended like this, for no stated cause. Stderr may have one.
     Stderr(RunEnd),
-    /// When opencode retries, it streams the new answer after the fragment of the old, as one message. Its history has
-    /// only the new one.
-    Reread(String),
+    /// The answer as it was streamed. When opencode retries, it streams the new answer after the fragment of the old,
+    /// as one message. Its history has only the new one.
+    History(String),
 }
 
-pub struct Client {
-    rpc: Rpc<Purpose>,
-    agent: Start,
-    /// Prompts that wait for the turn to end, since agents differ on what a second one does.
-    waiting: VecDeque<Message>,
-    turn: Option<Turn>,
-    epilogue: Option<Epilogue>,
-    unprompted: Unprompted,
-    asks: Vec<OpenAsk>,
+/// What a session has cost, in dollars. The cost of a resumed session is unknown at first.
+struct SessionCost {
+    before_run: Option<f64>,
+    latest: Option<f64>,
+}
+
+/// The state of our conversation with one ACP agent's process.
+pub struct AcpClient {
+    rpc: Rpc<AcpPurpose>,
+    session: AcpSession,
+    /// Prompts that wait for the run to end, since agents differ on what a second one does.
+    waiting: VecDeque<PreparedPrompt>,
+    run: Option<AcpRun>,
+    final_check: Option<FinalCheck>,
+    between_runs: BetweenRuns,
+    asks: OpenAsks<AcpAsk>,
     asks_so_far: u64,
-    stopping: Option<Stopping>,
-    /// What the agent started before this is its own, and no Stop ends it.
-    first_prompt: Option<Instant>,
-    /// The session's cost in dollars: when the turn began, and now. A resumed session's is unknown at first.
-    cost: (Option<f64>, Option<f64>),
-    warned_of_helper: bool,
-    /// The warnings that the thread has had.
+    stop: Option<AcpStop>,
+    /// The processes that the agent started before this are its own, and no Stop ends them.
+    first_prompt_at: Option<Instant>,
+    cost: SessionCost,
+    has_warned_of_helper: bool,
+    /// The warnings that the thread has had from [`Self::warn_once`].
     warnings: Vec<String>,
 }
 
-impl Machine for Client {
-    fn handle(&mut self, input: Input, out: &mut Out) {
-        match input {
-            Input::Start => self.follow(self.agent.begin(out), out),
-            Input::Frame(frame) => self.receive(frame, out),
-            Input::Prompt(message) => self.waiting.push_back(message),
-            Input::Goal(_) => out.emit(no_goals(&self.agent.title)),
-            Input::Reply(id, reply) => self.reply(&id, &reply),
-            Input::Checked(Ticket::Ask(id), passed) => self.links_checked(&id, passed == Some(true), out),
-            Input::Stop(order) => self.stop(order, out),
-            Input::StraysEnded(_, strays) => self.strays_ended(strays, out),
-            Input::Stderr(stderr) => self.explain(stderr, out),
-            Input::Tick => self.warn_of_helper(out),
-            Input::FileRead(..) | Input::Checked(Ticket::Stop(_), _) => {}
-        }
-        if self.unprompted.deadline().is_some_and(|due| due <= out.now) {
-            self.unprompted.post(out);
-        }
-        self.advance_stop(out);
-        if self.turn.is_none()
-            && self.stopping.is_none()
-            && let Some(message) = self.waiting.pop_front()
-        {
-            self.prompt(message, out);
-        }
-        self.rpc.take_outgoing().into_iter().for_each(|frame| out.send(frame));
-    }
+impl Machine for AcpClient {
+    type Incoming = Value;
+    type Outgoing = Value;
 
-    fn deadline(&self) -> Option<Instant> {
-        let stop = self.stopping.as_ref().and_then(Stopping::deadline);
-        [stop, self.helper_overdue(), self.unprompted.deadline()].into_iter().flatten().min()
+    fn handle(&mut self, input: MachineInput, out: &mut Out) {
+        match input {
+            MachineInput::Start => self.take_setup_action(self.session.begin_setup(out), out),
+            MachineInput::FromAgent(frame) => self.on_frame(frame, out),
+            MachineInput::Prompt(prompt) => self.waiting.push_back(prompt),
+            MachineInput::Goal(_) => out.emit(no_goals(&self.session.title)),
+            MachineInput::ShowScreen => out.emit(no_screen(&self.session.title)),
+            MachineInput::Reply(id, reply) => self.on_reply(&id, &reply),
+            MachineInput::SymlinksChecked { ask, found_any } => self.on_symlinks_checked(ask, found_any, out),
+            MachineInput::Stop(order) => self.begin_stop(order, out),
+            MachineInput::LeftoversEnded(_, count) => self.on_leftovers_ended(count, out),
+            MachineInput::Stderr(stderr) => self.on_stderr(stderr, out),
+            MachineInput::Tick | MachineInput::FileRead(..) | MachineInput::WritersEnded(..) => {}
+        }
+        self.warn_of_slow_helper(out);
+        self.between_runs.flush_if_whole(out);
+        self.advance_stop(out);
+        if self.run.is_none()
+            && self.stop.is_none()
+            && let Some(prompt) = self.waiting.pop_front()
+        {
+            self.send_prompt(prompt, out);
+        }
+        for frame in self.rpc.take_outgoing() {
+            out.send(frame);
+        }
     }
 }
 
-impl Client {
-    pub fn new(agent: Start) -> Self {
+impl AcpClient {
+    pub fn new(session: AcpSession) -> Self {
+        let before_run = if session.id.is_none() { Some(0.0) } else { None };
         Self {
             rpc: Rpc::standard(),
-            cost: (agent.session.is_none().then_some(0.0), None),
-            agent,
+            session,
             waiting: VecDeque::new(),
-            turn: None,
-            epilogue: None,
-            unprompted: Unprompted::default(),
-            asks: Vec::new(),
+            run: None,
+            final_check: None,
+            between_runs: BetweenRuns::Ignored,
+            asks: OpenAsks::default(),
             asks_so_far: 0,
-            stopping: None,
-            first_prompt: None,
-            warned_of_helper: false,
+            stop: None,
+            first_prompt_at: None,
+            cost: SessionCost { before_run, latest: None },
+            has_warned_of_helper: false,
             warnings: Vec::new(),
         }
     }
 
-    fn follow(&mut self, next: Next, out: &mut Out) {
-        match next {
-            Next::Call(method, params, step) => self.rpc.call(method, params, Purpose::Start(step)),
-            Next::Ready => out.emit(Event::Ready { fates: Vec::new() }),
-            Next::Exit(exit) => out.push(Effect::Exit(exit)),
+    fn take_setup_action(&mut self, action: SetupAction, out: &mut Out) {
+        match action {
+            SetupAction::Call(call, purpose) => self.rpc.call(call.method, call.params, AcpPurpose::Setup(purpose)),
+            SetupAction::Ready => out.emit(Event::Ready { fates: Vec::new() }),
+            SetupAction::Exit(exit) => out.push(MachineEffect::Exit(exit)),
         }
     }
 
-    fn receive(&mut self, frame: Value, out: &mut Out) {
+    fn on_frame(&mut self, frame: Value, out: &mut Out) {
         match self.rpc.receive(frame) {
-            Some(Incoming::Reply(Purpose::Start(step), reply)) => {
-                let next = self.agent.advance(step, reply, out);
-                self.follow(next, out);
+            Some(RpcMessage::Reply(purpose, reply)) => self.on_rpc_reply(purpose, reply, out),
+            Some(RpcMessage::Request(request)) if request.method == "session/request_permission" => {
+                self.on_permission_request(request.id, json::read(&request.params), out);
             }
-            Some(Incoming::Reply(Purpose::Prompt, reply)) => self.prompt_returned(reply, out),
-            Some(Incoming::Reply(Purpose::Reread, reply)) => self.reread(reply.is_ok(), out),
-            Some(Incoming::Reply(Purpose::RestoreMode, reply)) => {
-                if let Err(cause) = self.agent.confirm_mode(&reply, out) {
-                    out.push(Effect::Exit(AgentExit::Failed(cause)));
+            Some(RpcMessage::Request(request)) => self.rpc.refuse(request.id, &request.method),
+            Some(RpcMessage::Notification { method, params }) if method == "session/update" => {
+                self.on_update(&params, out);
+            }
+            Some(RpcMessage::Notification { .. }) | None => {}
+        }
+    }
+
+    fn on_rpc_reply(&mut self, purpose: AcpPurpose, reply: RpcResult, out: &mut Out) {
+        match purpose {
+            AcpPurpose::Setup(purpose) => {
+                let action = self.session.continue_setup(purpose, reply, out);
+                self.take_setup_action(action, out);
+            }
+            AcpPurpose::Prompt => self.on_prompt_returned(reply, out),
+            AcpPurpose::Replay => self.on_replay_done(&reply, out),
+            AcpPurpose::RestoreMode => {
+                if let Err(cause) = self.session.confirm_mode(&reply, out) {
+                    out.fail(cause);
                 }
             }
-            Some(Incoming::Request { id, method, params }) => match method.as_str() {
-                "session/request_permission" => self.asked(id, &params, out),
-                _ => self.rpc.refuse(id, &method),
-            },
-            Some(Incoming::Notification { method, params }) if method == "session/update" => self.update(&params, out),
-            Some(Incoming::Notification { .. }) | None => {}
         }
     }
 
-    /// Updates outside a turn, such as the history that a load replays, are no part of any answer.
-    fn update(&mut self, params: &Value, out: &mut Out) {
-        let update = &params["update"];
-        let foreign = self.is_foreign(params);
-        if update["sessionUpdate"] == "usage_update" && update["cost"]["currency"] == "USD" && !foreign {
-            self.cost.1 = update["cost"]["amount"].as_f64();
+    fn on_update(&mut self, params: &Value, out: &mut Out) {
+        let SessionNotification { session_id, update } = json::read(params);
+        if let SessionUpdate::Notice(notice) = &update {
+            self.on_notice(notice, out);
         }
-        if update["sessionUpdate"] == "config_option_update" && !foreign {
-            self.agent.note_model(update);
+        if self.session.is_other(session_id.as_deref()) {
+            if self.run.is_some() {
+                out.progress();
+            }
+            return;
         }
-        if !foreign {
-            self.restore_mode(update);
+        let ConfigNotification { update: config } = json::read(params);
+        match &update {
+            SessionUpdate::UsageUpdate(usage) if usage.cost.currency == "USD" => self.cost.latest = usage.cost.amount,
+            SessionUpdate::ConfigOptionUpdate => self.session.note_model(&config),
+            _ => {}
         }
-        if update["sessionUpdate"] == "notice" {
-            self.notice(update, out);
-        }
-        match &mut self.turn {
-            Some(_) if foreign => out.progress(),
-            Some(turn) if matches!(self.epilogue, Some(Epilogue::Reread(_))) => turn.reread(update, out),
-            Some(turn) => turn.update(update, out),
-            None if foreign => {}
-            None => self.update_between_turns(update, out),
+        self.restore_mode(&config);
+        match (&mut self.run, &self.final_check) {
+            (Some(run), Some(FinalCheck::History(_))) => run.on_replayed_update(&update, out),
+            (Some(run), _) => run.on_update(&update, out),
+            (None, _) => self.on_update_between_runs(&update, out),
         }
     }
 
-    /// An agent can change its own mode, as when it leaves planning.
-    fn restore_mode(&mut self, update: &Value) {
-        let is_setting = |purpose: &Purpose| matches!(purpose, Purpose::Start(_) | Purpose::RestoreMode);
-        if let Some(mode) = &self.agent.mode
+    /// Sets the mode again if the agent has changed it, as it can when it leaves planning.
+    fn restore_mode(&mut self, update: &SessionConfig) {
+        let may_set_mode = |purpose: &AcpPurpose| matches!(purpose, AcpPurpose::Setup(_) | AcpPurpose::RestoreMode);
+        if let Some(mode) = &self.session.mode
             && mode.is_left_by(update)
-            && !self.rpc.pending().any(is_setting)
+            && !self.rpc.calls.any(may_set_mode)
         {
-            let (method, params) = mode.request(self.agent.session.as_ref());
-            self.rpc.call(method, params, Purpose::RestoreMode);
+            let call = mode.set_call(self.session.id.as_ref());
+            self.rpc.call(call.method, call.params, AcpPurpose::RestoreMode);
         }
     }
 
-    /// Passes on each warning once. codex-acp repeats its warnings in every turn.
-    fn notice(&mut self, notice: &Value, out: &mut Out) {
-        let parts: Vec<_> = ["title", "description"].iter().filter_map(|&key| words(&notice[key])).collect();
+    /// Passes on each of the agent's warnings once. codex-acp repeats its warnings in every run.
+    fn on_notice(&mut self, notice: &AgentNotice, out: &mut Out) {
+        let parts: Vec<_> = [&notice.title, &notice.description].into_iter().filter_map(Option::as_deref).collect();
         let text = label(&without_json(&parts.join(": ")));
-        if notice["severity"] != "info" && !text.is_empty() {
-            self.warn_once(format!("{}: {text}", self.agent.title), out);
+        if notice.severity != "info" && !text.is_empty() {
+            self.warn_once(format!("{}: {text}", self.session.title), out);
         }
     }
 
@@ -200,115 +220,113 @@ impl Client {
         }
     }
 
-    /// Whether a frame is about a session other than ours, which can only be a helper's.
-    fn is_foreign(&self, params: &Value) -> bool {
-        let ours = self.agent.session.as_ref().map(|session| session.as_str());
-        words(&params["sessionId"]).is_some_and(|session| Some(session) != ours)
-    }
-
-    fn prompt(&mut self, mut message: Message, out: &mut Out) {
-        // Not before: a session that never had a prompt may not be saved, and would then be reported as lost.
-        if self.first_prompt.is_none() {
-            self.first_prompt = Some(out.now);
-            self.agent.session.iter().for_each(|session| out.emit(Event::Session(session.clone())));
-        }
-        self.unprompted.post(out);
-        self.unprompted = Unprompted::welcome();
-        let mut blocks = Vec::new();
-        for picture in std::mem::take(&mut message.pictures) {
-            if self.agent.takes_images {
-                blocks.push(json!({"type": "image", "mimeType": picture.media_type, "data": picture.base64}));
-            } else {
-                let title = &self.agent.title;
-                out.emit(Event::Warning(format!("{title} takes no images, so it got only the path of one.")));
-                message.name_instead(&picture.path);
+    fn send_prompt(&mut self, mut prompt: PreparedPrompt, out: &mut Out) {
+        // The session is reported no earlier: one that never had a prompt may not be saved, and would seem lost.
+        if self.first_prompt_at.is_none() {
+            self.first_prompt_at = Some(out.now());
+            if let Some(session) = &self.session.id {
+                out.emit(Event::Session(session.clone()));
             }
         }
-        blocks.insert(0, json!({"type": "text", "text": disarm(message.text)}));
-        let mut params = json!({"sessionId": self.agent.session});
-        params["prompt"] = blocks.into();
-        self.rpc.call("session/prompt", params, Purpose::Prompt);
+        self.between_runs.flush(out);
+        self.between_runs = BetweenRuns::Reported(StreamedMessage::default());
+        let mut blocks = Vec::new();
+        for image in std::mem::take(&mut prompt.images) {
+            if self.session.takes_images {
+                blocks.push(json!({"type": "image", "mimeType": image.file.media_type, "data": image.content_token}));
+            } else {
+                let title = &self.session.title;
+                out.emit(Event::Warning(format!("{title} takes no images, so it got only the path of one.")));
+                prompt.mention_image(&image.file.path);
+            }
+        }
+        blocks.insert(0, json!({"type": "text", "text": escape_command(prompt.text)}));
+        self.rpc.call("session/prompt", json!({"sessionId": self.session.id, "prompt": blocks}), AcpPurpose::Prompt);
 
         // Nothing acknowledges a prompt, so one that was sent must count as received.
-        let turn = Turn::new(message.id.as_str().into());
-        out.emit(Event::RunStarted(turn.id.clone()));
-        out.emit(Event::Received(message.id));
-        self.turn = Some(turn);
-        self.cost.0 = self.cost.1.or(self.cost.0);
+        let run = AcpRun::new(prompt.id.as_str().into());
+        out.emit(Event::RunStarted(run.id.clone()));
+        out.emit(Event::Received(prompt.id));
+        self.run = Some(run);
+        self.cost.before_run = self.cost.latest.or(self.cost.before_run);
     }
 
-    fn prompt_returned(&mut self, reply: Result<Value, Refusal>, out: &mut Out) {
-        self.close_asks(out);
-        self.report_usage(reply.as_ref().unwrap_or(&Value::Null), out);
-        let Some(turn) = &mut self.turn else { return };
-        let title = &self.agent.title;
-        let end = match reply {
-            // A cancelled prompt can return as an error, or as if it had ended by itself.
-            _ if self.stopping.is_some() => RunEnd::Interrupted,
-            Ok(result) => turn.verdict(result["stopReason"].as_str().unwrap_or_default(), title, out),
-            Err(refusal) => failed_turn(title, &refusal),
+    fn on_prompt_returned(&mut self, reply: RpcResult, out: &mut Out) {
+        let response: PromptResponse = reply.as_ref().map(json::read).unwrap_or_default();
+        self.cancel_asks(out);
+        self.report_usage(&response, out);
+        // A cancelled prompt can return as an error, or as if it had ended by itself.
+        if self.stop.is_some() {
+            return self.end_run(RunEnd::Interrupted, out);
+        }
+        let Some(run) = &mut self.run else { return };
+        let end = match &reply {
+            Ok(_) => run.end(response.stop_reason, &self.session.title, out),
+            Err(error) => failed_run(&self.session.title, error),
         };
-        if self.stopping.is_none() && !matches!(end, RunEnd::Answered(_)) {
-            turn.pass_text_on(false, out);
+        if !matches!(end, RunEnd::Answered(_)) {
+            run.report_unfinished_passage(out);
         }
         match end {
-            RunEnd::Answered(streamed) if turn.message.paused && self.agent.is_opencode => {
-                self.epilogue = Some(Epilogue::Reread(streamed));
-                self.rpc.call("session/load", self.agent.place_of_session(), Purpose::Reread);
+            RunEnd::Answered(streamed) if run.message.has_paused && self.session.is_opencode => {
+                self.final_check = Some(FinalCheck::History(streamed));
+                self.rpc.call("session/load", self.session.load_params(), AcpPurpose::Replay);
             }
-            RunEnd::Failed(ref error) if !is_vague(error) => self.end_turn(end, out),
+            RunEnd::Failed(ref error) if !is_vague(error) => self.end_run(end, out),
             RunEnd::Failed(_) | RunEnd::Silent => {
-                self.epilogue = Some(Epilogue::Stderr(end));
-                out.push(Effect::ReadStderr);
+                self.final_check = Some(FinalCheck::Stderr(end));
+                out.push(MachineEffect::ReadStderr);
             }
-            RunEnd::Answered(_) | RunEnd::Overflowed(_) | RunEnd::Interrupted => self.end_turn(end, out),
+            RunEnd::Answered(_) | RunEnd::Overflowed(_) | RunEnd::Interrupted => self.end_run(end, out),
         }
     }
 
-    fn reread(&mut self, whole: bool, out: &mut Out) {
-        let Some(Epilogue::Reread(streamed)) = self.epilogue.take() else { return };
-        let saved = self.turn.as_mut().and_then(|turn| turn.message.take_text()).filter(|_| whole);
-        self.end_turn(RunEnd::Answered(saved.unwrap_or(streamed)), out);
+    /// Ends the run with the answer from the history or, if that was not replayed whole, with the streamed one.
+    fn on_replay_done(&mut self, reply: &RpcResult, out: &mut Out) {
+        let Some(FinalCheck::History(streamed)) = self.final_check.take() else { return };
+        let replayed = match &mut self.run {
+            Some(run) if reply.is_ok() => run.message.take_text(),
+            _ => None,
+        };
+        self.end_run(RunEnd::Answered(replayed.unwrap_or(streamed)), out);
     }
 
-    fn explain(&mut self, stderr: String, out: &mut Out) {
-        let Some(Epilogue::Stderr(end)) = self.epilogue.take() else { return };
+    fn on_stderr(&mut self, stderr: String, out: &mut Out) {
+        let Some(FinalCheck::Stderr(end)) = self.final_check.take() else { return };
         let end = match end {
             end if stderr.is_empty() => end,
             RunEnd::Failed(error) => RunEnd::Failed(format!("{error}\n{stderr}")),
             _ => RunEnd::Failed(stderr),
         };
-        self.end_turn(end, out);
+        self.end_run(end, out);
     }
 
-    fn end_turn(&mut self, end: RunEnd, out: &mut Out) {
-        if let Some(turn) = self.turn.take() {
-            out.emit(Event::RunEnded(turn.id, end));
+    fn end_run(&mut self, end: RunEnd, out: &mut Out) {
+        if let Some(run) = self.run.take() {
+            out.emit(Event::RunEnded(run.id, end));
         }
     }
 
-    fn report_usage(&self, result: &Value, out: &mut Out) {
-        // Gemini CLI names the model that its "auto" came to.
-        let used = items(&result["_meta"]["quota"]["model_usage"]).last().and_then(|usage| words(&usage["model"]));
-        let usage = Usage {
-            model: used.map(label).or_else(|| self.agent.model.clone()),
-            tokens: result["usage"]["totalTokens"].as_u64().filter(|&tokens| tokens > 0),
-            cost: self.cost.0.zip(self.cost.1).and_then(|(before, after)| microdollars(after - before)),
+    fn report_usage(&self, response: &PromptResponse, out: &mut Out) {
+        let cost = match self.cost {
+            SessionCost { before_run: Some(before), latest: Some(after) } => microdollars(after - before),
+            _ => None,
         };
+        let model = response.model_used().map(label).or_else(|| self.session.model.clone());
+        let usage = Usage { model, tokens: nonzero(response.usage.total_tokens), cost };
         if usage != Usage::default() {
             out.emit(Event::Usage(usage));
         }
     }
 
-    /// opencode keeps a helper's request for approval to itself, and the helper then waits for ever.
-    fn helper_overdue(&self) -> Option<Instant> {
-        let turn = self.turn.as_ref().filter(|_| self.agent.is_opencode && !self.warned_of_helper)?;
-        turn.calls.iter().find(|call| call.runs_helper()).map(|call| call.since + HELPER_PATIENCE)
-    }
-
-    fn warn_of_helper(&mut self, out: &mut Out) {
-        if self.helper_overdue().is_some_and(|due| due <= out.now) {
-            self.warned_of_helper = true;
+    /// Warns once of a helper that runs long. opencode keeps a helper's ask to itself, and the helper waits for ever.
+    fn warn_of_slow_helper(&mut self, out: &mut Out) {
+        if !self.session.is_opencode || self.has_warned_of_helper {
+            return;
+        }
+        let oldest_helper = self.run.iter().flat_map(|run| &run.calls).find(|call| call.runs_helper());
+        if oldest_helper.is_some_and(|call| out.clock.passed(HELPER_WARNING_DELAY, call.began)) {
+            self.has_warned_of_helper = true;
             let warning = "A helper has been at work for a while. opencode does not pass on a helper's requests for \
                            approval, so if this one needs one, it waits until you stop the turn.";
             out.emit(Event::Warning(warning.into()));
@@ -316,8 +334,9 @@ impl Client {
     }
 }
 
-/// Agents run a prompt that starts with `/`, `$` or `!` as a command, and skip more than white space to find one.
-fn disarm(text: String) -> String {
+/// Puts a word before a text that starts with `/`, `$` or `!`, which agents would run as a command.
+fn escape_command(text: String) -> String {
+    // Agents skip more than white space to find one.
     let start = text.trim_start_matches(|c: char| !c.is_alphanumeric() && !c.is_ascii_graphic());
     if start.starts_with(['/', '$', '!']) { format!("Message: {text}") } else { text }
 }

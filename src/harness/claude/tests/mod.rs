@@ -10,23 +10,23 @@ use std::time::Duration;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::session::Session;
-use super::{history, work};
+use super::client::ClaudeClient;
+use super::{history, tasks};
 use crate::config::Permissions;
 use crate::conversation::PromptId;
 use crate::conversation::agent::{
     AgentExit, AskSubject, Event, PromptFate, Question, RemainingTasks, Reply, RunEnd, StopReport, StopScope, Task,
     TaskKind, Usage,
 };
-use crate::harness::machine::consent::OPEN_LIMIT;
+use crate::harness::machine::asks::MAX_OPEN_ASKS;
 use crate::harness::machine::testing::{self, Move, answered, failed, finished, moves, seeded, unfinished};
-use crate::harness::machine::{Effect, FileContent, Input};
+use crate::harness::machine::{FileToEdit, LeftoverSearch, MachineEffect, MachineInput};
 use crate::process::Leftovers;
 
-type Bench = testing::Bench<Session>;
+type Bench = testing::Bench<ClaudeClient>;
 
 fn launch(permissions: Permissions) -> Bench {
-    Bench::new(Session::new(None, Vec::new(), permissions))
+    Bench::new(ClaudeClient::new(None, Vec::new(), permissions))
 }
 
 impl Bench {
@@ -38,16 +38,16 @@ impl Bench {
     fn confirm(&mut self, subtype: &str, response: Value) {
         let id = self.requested(subtype).last().map(|frame| frame["request_id"].clone());
         let response = json!({"subtype": "success", "request_id": id, "response": response});
-        self.hear(json!({"type": "control_response", "response": response}));
+        self.receive(json!({"type": "control_response", "response": response}));
     }
 
     fn system(&mut self, subtype: &str, mut frame: Value) {
         (frame["type"], frame["subtype"]) = ("system".into(), subtype.into());
-        self.hear(frame);
+        self.receive(frame);
     }
 
     fn lifecycle(&mut self, id: &str, state: &str) {
-        self.hear(json!({"type": "command_lifecycle", "command_uuid": id, "state": state}));
+        self.receive(json!({"type": "command_lifecycle", "command_uuid": id, "state": state}));
     }
 
     fn init(&mut self) {
@@ -59,7 +59,7 @@ impl Bench {
     }
 
     fn abort(&mut self) {
-        self.hear(json!({"type": "result", "is_error": true, "terminal_reason": "aborted_tools"}));
+        self.receive(json!({"type": "result", "is_error": true, "terminal_reason": "aborted_tools"}));
     }
 
     fn task(&mut self, name: &str, kind: &str, parent: Option<&str>) {
@@ -78,12 +78,12 @@ impl Bench {
 
     fn ask(&mut self, tool: &str, input: Value) {
         let request = json!({"subtype": "can_use_tool", "tool_name": tool, "input": input});
-        let id = format!("ask-{}", self.events.len() + self.sent.len() + self.chores.len());
-        self.hear(json!({"type": "control_request", "request_id": id, "request": request}));
+        let id = format!("ask-{}", self.events.len() + self.sent.len() + self.jobs.len());
+        self.receive(json!({"type": "control_request", "request_id": id, "request": request}));
     }
 
     fn reply(&mut self, reply: Reply) {
-        self.feed(Input::Reply(self.asks().pop().unwrap().id, reply));
+        self.feed(MachineInput::Reply(self.asks().pop().unwrap().id, reply));
     }
 
     /// How we answered each request.
@@ -120,13 +120,13 @@ fn working(permissions: Permissions) -> Bench {
     bench
 }
 
-/// Does what the recorded host did, and hears what the agent said.
+/// Does what the recorded client did, and receives what the agent said.
 fn replay(recording: &str, process: usize) -> Bench {
     let mut bench = launch(Permissions::Ask);
     let mut subtypes = HashMap::new();
-    bench.replay(&format!("claude/{recording}"), process, |bench, frame, from_host| {
+    bench.replay(&format!("claude/{recording}"), process, |bench, frame, is_ours| {
         let response = &frame["response"];
-        match (from_host, frame["type"].as_str().unwrap()) {
+        match (is_ours, frame["type"].as_str().unwrap()) {
             (true, "user") => bench.prompt(frame["uuid"].as_str().unwrap(), "Hello"),
             (true, "control_request") => {
                 let subtype = frame["request"]["subtype"].as_str().unwrap();
@@ -143,7 +143,7 @@ fn replay(recording: &str, process: usize) -> Bench {
                 let subtype = subtypes.get(&response["request_id"].to_string());
                 subtype.into_iter().for_each(|subtype| bench.confirm(subtype, response["response"].clone()));
             }
-            (false, _) => bench.hear(frame),
+            (false, _) => bench.receive(frame),
         }
     });
     bench.check_contract();

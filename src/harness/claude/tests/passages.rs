@@ -20,8 +20,8 @@ fn the_blocks_of_one_message_are_one_text_and_a_helpers_text_is_not_among_them()
     let mut bench = working(Permissions::Ask);
     let mut helpers = says("m2", "I am the helper.");
     helpers["parent_tool_use_id"] = "call".into();
-    [says("m1", "One, "), helpers, says("m1", "two.")].into_iter().for_each(|frame| bench.hear(frame));
-    bench.hear(json!({"type": "stream_event", "event": {"content_block": {"type": "tool_use"}}}));
+    [says("m1", "One, "), helpers, says("m1", "two.")].into_iter().for_each(|frame| bench.receive(frame));
+    bench.receive(json!({"type": "stream_event", "event": {"content_block": {"type": "tool_use"}}}));
     assert_eq!(bench.passages(), [unfinished("One, two.")]);
 }
 
@@ -30,7 +30,7 @@ fn a_whole_text_outlasts_an_interrupt_and_half_a_sentence_does_not() {
     let mut bench = working(Permissions::Ask);
     let mut half = says("m1", " And th");
     half["aborted"] = true.into();
-    [says("m1", "It is 42."), half].into_iter().for_each(|frame| bench.hear(frame));
+    [says("m1", "It is 42."), half].into_iter().for_each(|frame| bench.receive(frame));
     bench.abort();
     assert_eq!((bench.passages(), bench.ends()), (vec![finished("It is 42.")], vec![RunEnd::Interrupted]));
 }
@@ -42,8 +42,8 @@ fn after_a_fallback_the_model_that_answered_is_named() {
     for _ in 0..2 {
         bench.system("model_fallback", json!({"trigger": "model_not_found", "content": "Switched to Big"}));
     }
-    bench.hear(says("m1", "Done."));
-    bench.hear(json!({"type": "result", "result": "Done."}));
+    bench.receive(says("m1", "Done."));
+    bench.receive(json!({"type": "result", "result": "Done."}));
     let told = bench.pick(|event| match event {
         Event::ModelDeclined(cause) => Some(cause.clone()),
         Event::Usage(usage) => usage.model.clone(),

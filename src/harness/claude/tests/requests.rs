@@ -13,7 +13,7 @@ fn a_stop_closes_the_request_and_a_late_allow_is_not_sent() {
     let bench = replay("permission-interrupt", 0);
     assert!(bench.events.contains(&Event::AskClosed(bench.asks()[0].id.clone())));
     assert!(bench.answers().iter().all(|answer| answer["behavior"] == "deny"));
-    assert_eq!(bench.sweeps(), [StopReport::default()], "a command that waited for approval never ran");
+    assert_eq!(bench.stop_reports(), [StopReport::default()], "a command that waited for approval never ran");
 }
 
 #[test]
@@ -42,31 +42,41 @@ fn allowing_for_the_thread_changes_no_rule() {
     assert_eq!(bench.answers(), [&json!({"behavior": "allow", "updatedInput": {"command": "make test"}})]);
 }
 
-fn shown(tool: &str, input: Value, content: FileContent) -> AskSubject {
+fn shown(tool: &str, input: Value, content: FileToEdit) -> AskSubject {
     let mut bench = working(Permissions::Ask);
     bench.ask(tool, input);
-    let Some(Effect::ReadFile(id, _)) = bench.chores.pop() else { panic!("{:?}", bench.events) };
-    bench.feed(Input::FileRead(id, content));
+    let Some(MachineEffect::ReadFile(id, _)) = bench.jobs.pop() else { panic!("{:?}", bench.events) };
+    bench.feed(MachineInput::FileRead(id, content));
     bench.asks().remove(0).subject
 }
 
 #[test]
 fn an_edit_shows_the_change_to_the_file_as_it_is() {
     let diff = |text: &str| AskSubject::Diff(text.into());
-    let old = || FileContent::Text("a\nb\na\n".into());
+    let old = || FileToEdit::Text("a\nb\na\n".into());
     let edit = |all| json!({"file_path": "f", "old_string": "a", "new_string": "c", "replace_all": all});
     assert_eq!(shown("Edit", edit(true), old()), diff("--- f\n+++ f\n@@ -1,3 +1,3 @@\n-a\n+c\n b\n-a\n+c\n"));
     let write = || json!({"file_path": "f", "content": "b\n"});
     assert_eq!(shown("Write", write(), old()), diff("--- f\n+++ f\n@@ -1,3 +1 @@\n-a\n b\n-a\n"));
-    assert_eq!(shown("Write", write(), FileContent::Absent), diff("--- /dev/null\n+++ f\n@@ -0,0 +1 @@\n+b\n"));
+    assert_eq!(shown("Write", write(), FileToEdit::Absent), diff("--- /dev/null\n+++ f\n@@ -0,0 +1 @@\n+b\n"));
 
     assert!(matches!(shown("Edit", edit(false), old()), AskSubject::Tool { .. }), "which of the two is a guess");
-    assert!(matches!(shown("Write", write(), FileContent::Unreadable), AskSubject::Tool { .. }));
+    assert!(matches!(shown("Write", write(), FileToEdit::Unreadable), AskSubject::Tool { .. }));
 }
 
 #[test]
 fn a_request_of_an_unknown_kind_is_refused() {
     let mut bench = working(Permissions::Ask);
-    bench.hear(json!({"type": "control_request", "request_id": "r", "request": {"subtype": "elicitation"}}));
+    bench.receive(json!({"type": "control_request", "request_id": "r", "request": {"subtype": "elicitation"}}));
     assert_eq!(bench.sent.last().unwrap()["response"]["subtype"], "error");
+}
+
+#[test]
+fn a_request_that_cannot_be_read_is_still_answered_or_shown() {
+    let mut bench = working(Permissions::Ask);
+    bench.receive(json!({"type": "control_request", "request_id": "r", "request": null}));
+    assert_eq!(bench.sent.last().unwrap()["response"]["subtype"], "error");
+
+    bench.ask("Bash", json!({"command": ["make"], "questions": 1}));
+    assert!(matches!(&bench.asks()[0].subject, AskSubject::Tool { input, .. } if input.contains("make")));
 }

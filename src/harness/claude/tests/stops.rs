@@ -7,7 +7,7 @@ fn a_stop_ends_the_run_the_queue_the_helper_and_every_command() {
     assert_eq!(bench.stopped_tasks(), ["bpyqw84d3"], "stopping the helper by its id would wake the agent");
     assert_eq!(bench.ends().last(), Some(&RunEnd::Interrupted));
     assert_eq!(bench.pick(|event| matches!(event, Event::Dropped(_)).then_some(())).len(), 1);
-    assert_eq!(bench.sweeps(), [StopReport { commands: 3, helpers: 1, ..StopReport::default() }]);
+    assert_eq!(bench.stop_reports(), [StopReport { commands: 3, helpers: 1, ..StopReport::default() }]);
     assert!(matches!(bench.events.last(), Some(Event::StopDone(..))));
 }
 
@@ -24,8 +24,8 @@ fn the_interrupts_reply_confirms_nothing() {
     bench.stop_everything();
     bench.confirm("interrupt", json!({"still_queued": []}));
     bench.wait(Duration::from_secs(60));
-    bench.do_chores();
-    assert_eq!(bench.sweeps(), []);
+    bench.finish_jobs();
+    assert_eq!(bench.stop_reports(), []);
 }
 
 #[test]
@@ -39,13 +39,13 @@ fn a_message_that_the_interrupt_missed_is_withdrawn_or_interrupted_again() {
 
     bench.lifecycle("p2", "started");
     bench.init();
-    bench.do_chores();
-    assert_eq!((bench.requested("interrupt").len(), bench.sweeps()), (2, vec![]));
+    bench.finish_jobs();
+    assert_eq!((bench.requested("interrupt").len(), bench.stop_reports()), (2, vec![]));
     bench.confirm("interrupt", json!({}));
     bench.abort();
     bench.state("idle");
-    bench.do_chores();
-    assert_eq!((bench.ends(), bench.sweeps()), (vec![RunEnd::Interrupted; 2], vec![StopReport::default()]));
+    bench.finish_jobs();
+    assert_eq!((bench.ends(), bench.stop_reports()), (vec![RunEnd::Interrupted; 2], vec![StopReport::default()]));
 }
 
 #[test]
@@ -67,10 +67,10 @@ fn a_stop_spares_a_helper_with_its_commands_and_waits_out_the_wake_up_of_another
     assert!(bench.requested("interrupt").iter().all(|frame| frame["request"]["spare_background_tasks"] == true));
     assert_eq!((bench.stopped_tasks(), bench.runs()), (vec![&json!("other")], vec!["1".to_owned()]));
     assert!(
-        matches!(&bench.chores[..], [Effect::EndStrays(_, passes)] if matches!(passes[..], [(Leftovers::Orphans, _)]))
+        matches!(&bench.jobs[..], [MachineEffect::EndLeftovers(_, searches)] if matches!(searches[..], [LeftoverSearch { which: Leftovers::Orphans, .. }]))
     );
-    bench.do_chores();
-    assert_eq!(bench.sweeps(), [StopReport { helpers: 1, ..StopReport::default() }]);
+    bench.finish_jobs();
+    assert_eq!(bench.stop_reports(), [StopReport { helpers: 1, ..StopReport::default() }]);
 
     bench.task_ends("spared");
     bench.init();
@@ -87,12 +87,12 @@ fn a_tasks_stop_reaches_its_descendants_and_interrupts_nothing() {
     bench.stop(StopScope::Tasks(vec!["helper-run".into()]));
     assert_eq!(bench.stopped_tasks(), ["helper", "child", "grandchild"]);
     ["helper", "child", "grandchild"].into_iter().for_each(|name| bench.task_ends(name));
-    assert_eq!(bench.sweeps(), [], "a task is reported as stopped before its process has ended");
-    let Some(Effect::Check(ticket, _, outputs)) = bench.chores.pop() else { panic!("{:?}", bench.events) };
+    assert_eq!(bench.stop_reports(), [], "a task is reported as stopped before its process has ended");
+    let Some(MachineEffect::EndWriters(stop, outputs)) = bench.jobs.pop() else { panic!("{:?}", bench.events) };
     assert_eq!(outputs, ["/tasks/grandchild.output"]);
-    bench.feed(Input::Checked(ticket, Some(true)));
-    assert_eq!(bench.sweeps(), [StopReport { commands: 1, helpers: 2, ..StopReport::default() }]);
-    assert!(bench.requested("interrupt").is_empty() && bench.chores.is_empty());
+    bench.feed(MachineInput::WritersEnded(stop, Some(true)));
+    assert_eq!(bench.stop_reports(), [StopReport { commands: 1, helpers: 2, ..StopReport::default() }]);
+    assert!(bench.requested("interrupt").is_empty() && bench.jobs.is_empty());
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn the_stop_of_an_earlier_run_of_a_helper_does_nothing() {
     bench.task("helper", "local_agent", None);
     bench.system("background_tasks_changed", json!({"tasks": [{"task_id": "helper", "run_id": "again"}]}));
     bench.stop(StopScope::Tasks(vec!["helper-run".into()]));
-    assert_eq!((bench.stopped_tasks().len(), bench.sweeps()), (0, vec![StopReport::default()]));
+    assert_eq!((bench.stopped_tasks().len(), bench.stop_reports()), (0, vec![StopReport::default()]));
     assert_eq!(bench.lists().pop().unwrap()[0].id, "again".into());
 }
 
@@ -114,9 +114,9 @@ fn a_task_that_stays_is_still_running_if_the_agent_answered_and_else_unknown() {
         if answers {
             bench.confirm("stop_task", json!({}));
         }
-        assert_eq!(bench.sweeps(), []);
+        assert_eq!(bench.stop_reports(), []);
         bench.wait(Duration::from_secs(4));
-        assert!(bench.chores.is_empty());
-        assert_eq!(bench.sweeps(), [StopReport { remains, ..StopReport::default() }]);
+        assert!(bench.jobs.is_empty());
+        assert_eq!(bench.stop_reports(), [StopReport { remains, ..StopReport::default() }]);
     }
 }

@@ -67,8 +67,8 @@ fn usage_is_the_turns_own_and_not_the_running_total() {
 fn a_heartbeat_is_not_progress() {
     let mut bench = working(Permissions::Ask);
     bench.events.clear();
-    bench.hear(json!({"type": "tool_progress", "elapsed_time_seconds": 30}));
-    bench.hear(json!({"type": "keep_alive"}));
+    bench.receive(json!({"type": "tool_progress", "elapsed_time_seconds": 30}));
+    bench.receive(json!({"type": "keep_alive"}));
     assert_eq!(bench.events, []);
 }
 
@@ -82,8 +82,16 @@ fn the_empty_result_after_a_resume_is_no_run_and_a_repeated_id_is_refused() {
 #[test]
 fn an_empty_result_of_the_agents_own_does_not_end_a_prompts_run() {
     let mut bench = working(Permissions::Ask);
-    bench.hear(json!({"type": "result", "result": "", "origin": {"kind": "task-notification"}}));
+    bench.receive(json!({"type": "result", "result": "", "origin": {"kind": "task-notification"}}));
     assert_eq!(bench.ends(), []);
+}
+
+#[test]
+fn a_result_whose_other_fields_have_changed_shape_still_ends_the_run() {
+    let mut bench = working(Permissions::Ask);
+    let result = json!({"type": "result", "result": "Done.", "subtype": 1, "errors": {}, "usage": "", "origin": 2});
+    bench.receive(result);
+    assert_eq!(bench.ends(), [answered("Done.")]);
 }
 
 #[test]
@@ -94,7 +102,7 @@ fn an_unknown_session_is_lost() {
 #[test]
 fn going_idle_without_a_result_is_a_verdict_and_the_next_prompt_gets_a_new_run() {
     let mut bench = working(Permissions::Ask);
-    bench.hear(json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "Done."}]}}));
+    bench.receive(json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "Done."}]}}));
     bench.state("idle");
     assert_eq!(bench.events.last(), Some(&Event::Idle(answered("Done."))));
     bench.prompt("p2", "Hello");
@@ -109,27 +117,27 @@ fn the_plan_item_under_way_is_the_step() {
     let todos =
         json!([{"status": "completed", "activeForm": "Reading"}, {"status": "in_progress", "activeForm": "Fixing"}]);
     let call = json!({"type": "tool_use", "name": "TodoWrite", "input": {"todos": todos}});
-    bench.hear(json!({"type": "assistant", "message": {"content": [call]}}));
+    bench.receive(json!({"type": "assistant", "message": {"content": [call]}}));
     assert_eq!(bench.events.last(), Some(&Event::Step("Fixing".into())));
 }
 
 #[test]
 fn a_flood_costs_bounded_memory() {
     let mut bench = working(Permissions::Ask);
-    for n in 0..work::LIMIT + 10 {
+    for n in 0..tasks::MAX_TRACKED + 10 {
         let call = json!({"type": "tool_use", "id": n.to_string(), "name": "Bash", "input": {"command": "true"}});
-        bench.hear(json!({"type": "assistant", "message": {"content": [call]}}));
+        bench.receive(json!({"type": "assistant", "message": {"content": [call]}}));
         bench.system("task_started", json!({"task_id": n.to_string(), "task_type": "local_agent"}));
         bench.ask("Bash", json!({"command": "true"}));
     }
-    assert_eq!(bench.asks().len(), OPEN_LIMIT);
+    assert_eq!(bench.asks().len(), MAX_OPEN_ASKS);
     bench.stop_everything();
     bench.abort();
     bench.state("idle");
     bench.confirm("interrupt", json!({}));
-    bench.do_chores();
-    let most = work::LIMIT as u32;
-    assert_eq!(bench.sweeps(), [StopReport { commands: most, helpers: most, ..StopReport::default() }]);
+    bench.finish_jobs();
+    let most = tasks::MAX_TRACKED as u32;
+    assert_eq!(bench.stop_reports(), [StopReport { commands: most, helpers: most, ..StopReport::default() }]);
 }
 
 proptest! {
@@ -145,7 +153,7 @@ proptest! {
 
     #[test]
     fn no_transcript_makes_a_prompt_that_it_names_safe_to_send_again(moves in moves(&["claude/stop-everything"])) {
-        let rows = moves.iter().filter_map(|next| if let Move::Hear(row) = next { Some(format!("{row}\n")) } else { None });
+        let rows = moves.iter().filter_map(|next| if let Move::Receive(row) = next { Some(format!("{row}\n")) } else { None });
         let (transcript, prompt) = (rows.collect::<String>(), "00000000-0000-4000-8000-000000000001");
         let never = history::read(transcript.as_bytes(), &[prompt.into()]).fates == [(prompt.into(), PromptFate::NeverReceived)];
         prop_assert_eq!(never, !transcript.contains(prompt));

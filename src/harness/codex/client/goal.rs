@@ -4,181 +4,198 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::port::{Failure, Outcome, Port, Purpose, parse};
+use super::context::{CallFailure, CodexContext, CodexPurpose, CodexResult, parse};
 use crate::conversation::agent::{self, Event, GoalCommand, GoalStatus, PauseOutcome};
-use crate::harness::codex::wire::{Goal, GoalReply};
+use crate::harness::codex::wire::{CodexGoal, GoalReply};
 
-const COMMAND_PATIENCE: Duration = Duration::from_secs(10);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Who wants the goal paused.
+/// Why the goal is paused.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pauser {
+pub enum PauseReason {
     /// A Stop, which reports the outcome itself, and has seconds for everything.
     Stop,
     /// Anything else that must keep the goal from going on by itself.
-    Resume,
+    Background,
 }
 
-pub enum Call {
+/// Why a call about the goal was made.
+pub enum GoalCall {
+    /// Carries out a person's command.
     Command,
     /// Clears the old goal, whose usage a new one would otherwise inherit.
-    MakeRoom,
+    ClearOld,
     /// The read after a command that got no answer.
-    Settle,
-    Pause(Pauser, Step),
+    ReadBack,
+    Pause(PauseReason, PauseCall),
 }
 
+/// The calls that a pause may take, in their order.
 #[derive(Clone, Copy)]
-pub enum Step {
-    /// Pausing a goal that is complete or blocked would hide that, so one not known to be active is read first.
+pub enum PauseCall {
+    /// Reads a goal that is not known to be active. Pausing one that is complete or blocked would hide that.
     Check,
     Set,
     /// The read after a pause that got no answer.
     Confirm,
 }
 
-pub struct Goals {
-    known: Option<Goal>,
-    /// Whether `known` is Codex's word, or the session is new. Otherwise there may be a goal that we have not seen.
-    heard: bool,
+/// What is known of the session's goal.
+pub struct GoalTracker {
+    goal: Option<CodexGoal>,
+    /// Whether `goal` is Codex's word, or the session is new. Otherwise there may be a goal that we have not seen.
+    is_known: bool,
     pause_outcome: Option<PauseOutcome>,
 }
 
-impl Goals {
-    pub fn new(resuming: bool) -> Self {
-        Self { known: None, heard: !resuming, pause_outcome: None }
+impl GoalTracker {
+    pub fn new(is_resuming: bool) -> Self {
+        Self { goal: None, is_known: !is_resuming, pause_outcome: None }
     }
 
     pub fn is_active(&self) -> bool {
         self.status() == Some(GoalStatus::Active)
     }
 
-    /// Whether it is active, or a command under way may make it so.
-    pub fn may_be_active(&self, port: &Port) -> bool {
-        self.is_active() || port.awaits(|purpose| matches!(purpose, Purpose::Goal(Call::Command | Call::Settle)))
+    /// Whether the goal is active, or a command under way may make it so.
+    pub fn may_be_active(&self, cx: &CodexContext<'_>) -> bool {
+        self.is_active()
+            || cx.awaits(|purpose| matches!(purpose, CodexPurpose::Goal(GoalCall::Command | GoalCall::ReadBack)))
     }
 
-    pub fn command(&mut self, port: &mut Port, command: GoalCommand) {
+    pub fn command(&mut self, cx: &mut CodexContext<'_>, command: GoalCommand) {
         let (method, params) = match command {
             GoalCommand::Set { objective, token_budget } => {
-                forget_pause(port);
-                if self.known.is_some() {
-                    call(port, "clear", json!({}), Call::MakeRoom);
+                abandon_pause(cx);
+                if self.goal.is_some() {
+                    call(cx, "clear", json!({}), GoalCall::ClearOld);
                 }
                 ("set", json!({"objective": objective, "tokenBudget": token_budget, "status": "active"}))
             }
             GoalCommand::Resume => {
-                forget_pause(port);
+                abandon_pause(cx);
                 ("set", json!({"status": "active"}))
             }
-            GoalCommand::Pause if self.known.is_some() && !self.may_be_active(port) => ("get", json!({})),
+            GoalCommand::Pause if self.goal.is_some() && !self.may_be_active(cx) => ("get", json!({})),
             GoalCommand::Pause => ("set", json!({"status": "paused"})),
             GoalCommand::Read => ("get", json!({})),
             GoalCommand::Clear => ("clear", json!({})),
         };
-        call(port, method, params, Call::Command);
+        call(cx, method, params, GoalCall::Command);
     }
 
-    /// Leads to one outcome in [`Self::take_pause_outcome`].
-    pub fn pause(&mut self, port: &mut Port, pauser: Pauser) {
-        forget_pause(port);
+    /// Begins a pause, which leads to one outcome in [`Self::take_pause_outcome`].
+    pub fn pause(&mut self, cx: &mut CodexContext<'_>, reason: PauseReason) {
+        abandon_pause(cx);
         self.pause_outcome = None;
-        take_step(port, pauser, if self.may_be_active(port) { Step::Set } else { Step::Check });
+        make_pause_call(cx, reason, if self.may_be_active(cx) { PauseCall::Set } else { PauseCall::Check });
     }
 
     pub fn take_pause_outcome(&mut self) -> Option<PauseOutcome> {
         self.pause_outcome.take()
     }
 
-    /// Codex repeats the goal after each command and each resume. Only a difference is news.
-    pub fn changed(&mut self, port: &mut Port, goal: Option<Goal>) {
+    /// Takes the goal from a notification. Codex repeats it after each command and each resume, so only a difference is
+    /// reported.
+    pub fn on_changed(&mut self, cx: &mut CodexContext<'_>, goal: Option<CodexGoal>) {
         let before = self.current();
-        self.known = goal;
-        self.heard = true;
-        let replacing = port.awaits(|purpose| matches!(purpose, Purpose::Goal(Call::MakeRoom)));
-        if self.current() != before && !replacing {
-            port.emit(Event::GoalChanged(self.current()));
+        self.goal = goal;
+        self.is_known = true;
+        let is_replacing = cx.awaits(|purpose| matches!(purpose, CodexPurpose::Goal(GoalCall::ClearOld)));
+        if self.current() != before && !is_replacing {
+            cx.emit(Event::GoalChanged(self.current()));
         }
     }
 
-    pub fn replied(&mut self, port: &mut Port, purpose: Call, outcome: Outcome) {
-        let outcome = match parse::<GoalReply>(outcome) {
+    pub fn on_reply(&mut self, cx: &mut CodexContext<'_>, purpose: GoalCall, result: CodexResult) {
+        let result = match parse::<GoalReply>(result) {
             Ok(reply) => Ok(reply.goal),
             Err(failure) if failure.says("no goal exists") => Ok(None),
             Err(failure) => Err(failure),
         };
-        let outcome = outcome.map(|goal| self.learn(goal));
-        match (purpose, outcome) {
-            (Call::MakeRoom, _) => {}
-            (Call::Pause(pauser, step), outcome) => self.pause_replied(port, pauser, step, outcome),
-            (Call::Command, Err(Failure::Silence | Failure::Garbled)) => call(port, "get", json!({}), Call::Settle),
-            (_, Ok(())) => port.emit(Event::GoalAnswer(Ok(self.current()))),
-            (_, Err(Failure::Unsupported)) => {
-                port.emit(Event::GoalAnswer(Err("The installed Codex does not support goals.".to_owned())));
+        let result = result.map(|goal| self.learn(goal));
+        match (purpose, result) {
+            (GoalCall::ClearOld, _) => {}
+            (GoalCall::Pause(reason, which), result) => self.on_pause_reply(cx, reason, which, result),
+            (GoalCall::Command, Err(CallFailure::TimedOut | CallFailure::Unreadable)) => {
+                call(cx, "get", json!({}), GoalCall::ReadBack)
             }
-            (_, Err(failure)) => port.emit(Event::GoalAnswer(Err(failure.to_string()))),
+            (_, Ok(())) => cx.emit(Event::GoalAnswer(Ok(self.current()))),
+            (_, Err(CallFailure::Unsupported)) => {
+                cx.emit(Event::GoalAnswer(Err("The installed Codex does not support goals.".to_owned())));
+            }
+            (_, Err(failure)) => cx.emit(Event::GoalAnswer(Err(failure.to_string()))),
         }
     }
 
-    fn pause_replied(&mut self, port: &mut Port, pauser: Pauser, step: Step, outcome: Outcome<()>) {
-        let outcome = match (step, outcome, self.status()) {
-            (_, Err(Failure::Unsupported), _) => PauseOutcome::Unsupported,
-            (Step::Check, Err(_), None) | (Step::Check, _, Some(GoalStatus::Active)) => {
-                return take_step(port, pauser, Step::Set);
+    fn on_pause_reply(
+        &mut self,
+        cx: &mut CodexContext<'_>,
+        reason: PauseReason,
+        which: PauseCall,
+        result: CodexResult<()>,
+    ) {
+        let outcome = match (which, result, self.status()) {
+            (_, Err(CallFailure::Unsupported), _) => PauseOutcome::Unsupported,
+            (PauseCall::Check, Err(_), None) | (PauseCall::Check, _, Some(GoalStatus::Active)) => {
+                return make_pause_call(cx, reason, PauseCall::Set);
             }
-            (Step::Check, ..) => PauseOutcome::NoActiveGoal,
-            (Step::Set, Err(Failure::Silence | Failure::Garbled), _) => return take_step(port, pauser, Step::Confirm),
-            (_, Err(_), None) if self.heard && !self.may_be_active(port) => PauseOutcome::NoActiveGoal,
-            (Step::Set, Err(failure), _) => PauseOutcome::Failed(failure.to_string()),
+            (PauseCall::Check, ..) => PauseOutcome::NoActiveGoal,
+            (PauseCall::Set, Err(CallFailure::TimedOut | CallFailure::Unreadable), _) => {
+                return make_pause_call(cx, reason, PauseCall::Confirm);
+            }
+            (_, Err(_), None) if self.is_known && !self.may_be_active(cx) => PauseOutcome::NoActiveGoal,
+            (PauseCall::Set, Err(failure), _) => PauseOutcome::Failed(failure.to_string()),
             (_, _, Some(GoalStatus::Paused)) => PauseOutcome::Paused,
-            (Step::Confirm, Err(_), _) => PauseOutcome::Unknown,
+            (PauseCall::Confirm, Err(_), _) => PauseOutcome::Unknown,
             (_, Ok(()), Some(GoalStatus::Active)) => PauseOutcome::Failed("Codex still shows it as active".to_owned()),
             (_, Ok(()), _) => PauseOutcome::NoActiveGoal,
         };
         // Even with nothing to pause: the goal may have ended just before the last process did.
-        if pauser == Pauser::Resume && self.heard {
-            port.emit(Event::GoalChanged(self.current()));
+        if reason == PauseReason::Background && self.is_known {
+            cx.emit(Event::GoalChanged(self.current()));
         }
         self.pause_outcome = Some(outcome);
     }
 
-    /// A reply can be overtaken by a notification, which it must not undo.
-    fn learn(&mut self, goal: Option<Goal>) {
-        self.heard = true;
-        if !goal.as_ref().zip(self.known.as_ref()).is_some_and(|(goal, known)| goal.is_older_than(known)) {
-            self.known = goal;
+    /// Takes the goal from a reply. A reply can be overtaken by a notification, which it must not undo.
+    fn learn(&mut self, goal: Option<CodexGoal>) {
+        self.is_known = true;
+        let is_outdated = matches!((&goal, &self.goal), (Some(replied), Some(known)) if replied.is_older_than(known));
+        if !is_outdated {
+            self.goal = goal;
         }
     }
 
     fn status(&self) -> Option<GoalStatus> {
-        self.known.as_ref().map(|goal| goal.status)
+        self.goal.as_ref().map(|goal| goal.status)
     }
 
     fn current(&self) -> Option<agent::Goal> {
-        self.known.as_ref().map(Into::into)
+        self.goal.as_ref().map(Into::into)
     }
 }
 
-fn take_step(port: &mut Port, pauser: Pauser, step: Step) {
-    match step {
-        Step::Set => call(port, "set", json!({"status": "paused"}), Call::Pause(pauser, step)),
-        Step::Check | Step::Confirm => call(port, "get", json!({}), Call::Pause(pauser, step)),
+fn make_pause_call(cx: &mut CodexContext<'_>, reason: PauseReason, which: PauseCall) {
+    match which {
+        PauseCall::Set => call(cx, "set", json!({"status": "paused"}), GoalCall::Pause(reason, which)),
+        PauseCall::Check | PauseCall::Confirm => call(cx, "get", json!({}), GoalCall::Pause(reason, which)),
     }
 }
 
-/// An earlier pause must not take its next step against a goal that is wanted now.
-fn forget_pause(port: &mut Port) {
-    port.rpc.abandon(|call| matches!(call.purpose, Purpose::Goal(Call::Pause(..))));
+/// Gives up on a pause under way, which must not make its next call against a goal that is wanted now.
+fn abandon_pause(cx: &mut CodexContext<'_>) {
+    cx.rpc.calls.abandon(|purpose| matches!(purpose, CodexPurpose::Goal(GoalCall::Pause(..))));
 }
 
-fn call(port: &mut Port, verb: &str, mut params: Value, purpose: Call) {
-    let patience = match purpose {
-        // All three steps fit in a Stop's time.
-        Call::Pause(Pauser::Stop, Step::Set) => Duration::from_secs(2),
-        Call::Pause(Pauser::Stop, _) => Duration::from_secs(1),
-        Call::Pause(Pauser::Resume, _) => Duration::from_secs(5),
-        _ => COMMAND_PATIENCE,
+fn call(cx: &mut CodexContext<'_>, verb: &str, mut params: Value, purpose: GoalCall) {
+    let timeout = match purpose {
+        // All three calls fit in a Stop's time.
+        GoalCall::Pause(PauseReason::Stop, PauseCall::Set) => Duration::from_secs(2),
+        GoalCall::Pause(PauseReason::Stop, _) => Duration::from_secs(1),
+        GoalCall::Pause(PauseReason::Background, _) => Duration::from_secs(5),
+        _ => COMMAND_TIMEOUT,
     };
-    params["threadId"] = json!(port.main);
-    port.call(&format!("thread/goal/{verb}"), params, Purpose::Goal(purpose), patience);
+    params["threadId"] = json!(cx.main);
+    cx.call(&format!("thread/goal/{verb}"), params, CodexPurpose::Goal(purpose), Some(timeout));
 }

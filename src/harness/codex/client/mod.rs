@@ -1,185 +1,212 @@
-//! The app-server's client as a state machine: frames and instructions go in, frames and events come out.
+//! Our end of the app-server's protocol, as a state machine.
 //!
-//! Each part takes in what it hears. Then its `advance` looks at the whole state and does whatever is due, so no
+//! Each part first notes what it is told. Then its `advance` looks at the whole state and does whatever is due, so no
 //! part depends on the order in which replies and notifications arrive.
 
 mod asks;
+mod context;
 mod goal;
 mod history;
-mod opening;
-mod port;
 mod prompts;
 mod run;
+mod startup;
 mod stop;
+mod tasks;
 #[cfg(test)]
 mod tests;
-mod work;
 
 use std::collections::VecDeque;
 
 use serde_json::Value;
 use tokio::time::Instant;
 
-use self::asks::Asks;
-use self::goal::Goals;
-use self::opening::Opening;
-use self::port::{Failure, Outcome, Port, Purpose, parse};
-use self::run::Runs;
+use self::asks::CodexAsks;
+use self::context::{CallFailure, CodexContext, CodexPurpose, CodexResult, parse};
+use self::goal::GoalTracker;
+use self::run::CodexRuns;
 pub use self::run::SETTLE;
-use self::stop::{Parts, Stops};
-use self::work::Work;
-use super::settings::Settings;
-use super::wire::{News, Notification};
+use self::startup::CodexStartup;
+use self::stop::{CodexStops, StopContext};
+use self::tasks::CodexTasks;
+use super::TITLE;
+use super::settings::CodexSettings;
+use super::wire::{CodexEvent, CodexNotification};
 use crate::conversation::agent::{Event, GoalCommand};
 use crate::conversation::{PromptId, SessionId};
-use crate::harness::machine::{Input, Machine, Out};
-use crate::harness::rpc::Incoming;
+use crate::harness::machine::{Machine, MachineInput, Out, no_screen};
+use crate::harness::rpc::{Rpc, RpcMessage};
 
-pub struct Client {
-    settings: Settings,
-    port: Port,
-    opening: Opening,
-    /// Codex saves a new thread at its first turn or goal. Until then there is nothing to resume.
-    session_saved: bool,
-    runs: Runs,
-    goals: Goals,
-    work: Work,
-    asks: Asks,
-    stops: Stops,
+/// The state of our conversation with one app-server.
+pub struct CodexClient {
+    rpc: Rpc<CodexPurpose>,
+    /// See [`CodexContext::main`].
+    main: SessionId,
+    parts: CodexParts,
 }
 
-impl Machine for Client {
-    const OPENS_IMAGES: bool = true;
-
-    fn handle(&mut self, input: Input, out: &mut Out) {
-        self.port.now = out.now;
-        match input {
-            Input::Frame(frame) => self.receive(frame),
-            Input::Prompt(message) => {
-                self.welcome_work();
-                self.runs.send(&mut self.port, &self.settings, message);
-            }
-            Input::Goal(command) => {
-                if matches!(command, GoalCommand::Set { .. } | GoalCommand::Resume) {
-                    self.welcome_work();
-                }
-                self.goals.command(&mut self.port, command);
-            }
-            Input::Reply(id, reply) => self.asks.reply(&mut self.port, &id, reply),
-            Input::Stop(order) => self.stops.order(&mut self.port, &mut self.goals, &self.work, order),
-            Input::StraysEnded(stop, count) => self.stops.strays_ended(stop, count),
-            Input::Start | Input::Tick | Input::Checked(..) | Input::FileRead(..) | Input::Stderr(_) => {}
-        }
-        for call in self.port.advance(out.now) {
-            self.replied(call.purpose, Err(Failure::Silence));
-        }
-        let Self { settings, port, opening, runs, goals, work, asks, stops, .. } = self;
-        opening.advance(port, settings, goals);
-        runs.advance(port, stops.is_ending_the_run());
-        work.follow_main(port, runs.live());
-        asks.close_ended(port, work);
-        work.publish(port);
-        stops.advance(&mut Parts { port, runs, goals, work, asks });
-        port.flush(out);
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        self.port.wake()
-    }
+/// The parts of the client, each of which has one concern.
+struct CodexParts {
+    settings: CodexSettings,
+    startup: CodexStartup,
+    /// Codex saves a new session at its first turn or goal. Until then there is nothing to resume.
+    is_session_saved: bool,
+    runs: CodexRuns,
+    goals: GoalTracker,
+    tasks: CodexTasks,
+    asks: CodexAsks,
+    stops: CodexStops,
 }
 
-impl Client {
-    pub fn new(settings: Settings, session: Option<SessionId>, inquire: Vec<PromptId>, now: Instant) -> Self {
-        let resuming = session.is_some();
-        let mut port = Port::new(session, now);
-        Self {
+impl CodexClient {
+    /// `inquire` has the prompts whose fate is wanted, and `now` is a moment before the process starts.
+    pub fn new(settings: CodexSettings, session: Option<SessionId>, inquire: Vec<PromptId>, now: Instant) -> Self {
+        let is_resuming = session.is_some();
+        let parts = CodexParts {
             settings,
-            opening: Opening::begin(&mut port, resuming, inquire),
-            port,
-            session_saved: resuming,
-            runs: Runs::default(),
-            goals: Goals::new(resuming),
-            work: Work::default(),
-            asks: Asks::default(),
-            stops: Stops::new(now),
+            startup: CodexStartup::new(is_resuming, inquire),
+            is_session_saved: is_resuming,
+            runs: CodexRuns::default(),
+            goals: GoalTracker::new(is_resuming),
+            tasks: CodexTasks::default(),
+            asks: CodexAsks::default(),
+            stops: CodexStops::new(now),
+        };
+        Self { rpc: Rpc::unversioned(), main: session.unwrap_or_else(|| "".into()), parts }
+    }
+}
+
+impl Machine for CodexClient {
+    type Incoming = Value;
+    type Outgoing = Value;
+
+    fn handle(&mut self, input: MachineInput, out: &mut Out) {
+        let mut cx = CodexContext { rpc: &mut self.rpc, main: &mut self.main, out };
+        self.parts.on_input(&mut cx, input);
+        self.parts.advance(cx);
+        for frame in self.rpc.take_outgoing() {
+            out.send(frame);
+        }
+        if let Some(deadline) = self.rpc.calls.next_deadline() {
+            out.clock.wake_at(deadline);
         }
     }
+}
 
-    fn welcome_work(&mut self) {
-        self.stops.stand_down();
-        if !std::mem::replace(&mut self.session_saved, true) {
-            self.port.emit(Event::Session(self.port.main.clone()));
-        }
-    }
-
-    fn receive(&mut self, frame: Value) {
-        match self.port.rpc.receive(frame) {
-            Some(Incoming::Reply(call, result)) => self.replied(call.purpose, result.map_err(Failure::from)),
-            Some(Incoming::Request { id, method, params }) => {
-                self.asks.open(&mut self.port, &self.work, &self.settings.folder, id, &method, &params);
+impl CodexParts {
+    fn on_input(&mut self, cx: &mut CodexContext<'_>, input: MachineInput) {
+        match input {
+            MachineInput::Start => self.startup.begin(cx),
+            MachineInput::FromAgent(frame) => self.on_frame(cx, frame),
+            MachineInput::Prompt(prompt) => {
+                self.expect_work(cx);
+                self.runs.send(cx, &self.settings, prompt);
             }
-            Some(Incoming::Notification { method, params }) => {
-                if let Some(notification) = Notification::parse(method, params) {
-                    self.notified(&notification);
+            MachineInput::Goal(command) => {
+                if matches!(command, GoalCommand::Set { .. } | GoalCommand::Resume) {
+                    self.expect_work(cx);
+                }
+                self.goals.command(cx, command);
+            }
+            MachineInput::Reply(id, reply) => self.asks.on_reply(cx, &id, reply),
+            MachineInput::Stop(order) => self.stops.on_order(cx, &mut self.goals, &self.tasks, order),
+            MachineInput::ShowScreen => cx.emit(no_screen(TITLE)),
+            MachineInput::LeftoversEnded(stop, count) => self.stops.on_leftovers_ended(stop, count),
+            MachineInput::Tick
+            | MachineInput::WritersEnded(..)
+            | MachineInput::SymlinksChecked { .. }
+            | MachineInput::FileRead(..)
+            | MachineInput::Stderr(_) => {}
+        }
+    }
+
+    /// Does whatever the state and the time call for.
+    fn advance(&mut self, mut cx: CodexContext<'_>) {
+        for purpose in cx.rpc.calls.take_expired(cx.out.now()) {
+            self.on_result(&mut cx, purpose, Err(CallFailure::TimedOut));
+        }
+        let Self { settings, startup, runs, goals, tasks, asks, stops, .. } = self;
+        startup.advance(&mut cx, settings, goals);
+        runs.advance(&mut cx, stops.is_ending_the_run());
+        tasks.follow_main(&mut cx, runs.live());
+        asks.close_ended(&mut cx, tasks);
+        tasks.report(&mut cx);
+        stops.advance(&mut StopContext { cx: &mut cx, runs, goals, tasks, asks });
+    }
+
+    /// Notes that a person has asked for work, which no earlier Stop may end and with which Codex saves the session.
+    fn expect_work(&mut self, cx: &mut CodexContext<'_>) {
+        self.stops.stop_guarding();
+        if !self.is_session_saved {
+            self.is_session_saved = true;
+            cx.emit(Event::Session(cx.main.clone()));
+        }
+    }
+
+    fn on_frame(&mut self, cx: &mut CodexContext<'_>, frame: Value) {
+        match cx.rpc.receive(frame) {
+            Some(RpcMessage::Reply(purpose, result)) => self.on_result(cx, purpose, result.map_err(CallFailure::from)),
+            Some(RpcMessage::Request(request)) => self.asks.on_request(cx, &self.tasks, &self.settings.folder, request),
+            Some(RpcMessage::Notification { method, params }) => {
+                if let Some(notification) = CodexNotification::parse(method, params) {
+                    self.on_notification(cx, &notification);
                 }
             }
             None => {}
         }
     }
 
-    fn replied(&mut self, purpose: Purpose, outcome: Outcome) {
-        let port = &mut self.port;
+    /// Gives the result of a call to the part that made it.
+    fn on_result(&mut self, cx: &mut CodexContext<'_>, purpose: CodexPurpose, result: CodexResult) {
         match purpose {
-            Purpose::Opening(call) => {
-                if let Some(model) = self.opening.replied(port, &self.settings, &mut self.goals, call, outcome) {
+            CodexPurpose::Startup(call) => {
+                if let Some(model) = self.startup.on_reply(cx, &self.settings, &mut self.goals, call, result) {
                     self.runs.model = Some(model);
                 }
             }
-            Purpose::Prompt(id) => self.runs.acknowledged(port, &id, parse(outcome)),
-            Purpose::History(search) => match search.read_page(port, parse(outcome)) {
-                Some(findings) if self.opening.is_ready() => self.runs.looked_up(port, findings),
-                Some(findings) => self.opening.finish(port, findings),
+            CodexPurpose::Prompt(id) => self.runs.on_acknowledged(cx, &id, parse(result)),
+            CodexPurpose::History(search) => match search.read_page(cx, parse(result)) {
+                Some(findings) if self.startup.is_ready() => self.runs.on_looked_up(cx, findings),
+                Some(findings) => self.startup.finish(cx, findings),
                 None => {}
             },
-            Purpose::Goal(call) => self.goals.replied(port, call, outcome),
-            Purpose::Describe(thread) => self.work.described(&thread, parse(outcome)),
-            Purpose::List(listing) => {
+            CodexPurpose::Goal(call) => self.goals.on_reply(cx, call, result),
+            CodexPurpose::Describe(thread) => self.tasks.on_described(&thread, parse(result)),
+            CodexPurpose::List(listing) => {
                 let stop = listing.stop;
-                if let Some(listed) = self.work.read_page(port, listing, parse(outcome)).transpose()
+                if let Some(Err(failure)) = self.tasks.read_page(cx, listing, parse(result))
                     && let Some(stop) = stop
                 {
-                    self.stops.listed(stop, listed);
+                    self.stops.on_listing_failed(stop, failure);
                 }
             }
-            Purpose::Stop(stop, call) => self.stops.replied(port, stop, call, outcome),
+            CodexPurpose::Stop(stop, call) => self.stops.on_reply(stop, call, result, cx.now()),
         }
     }
 
-    fn notified(&mut self, notification: &Notification) {
-        let port = &mut self.port;
-        self.asks.hear(port, notification);
-        self.work.hear(port, notification);
-        if notification.thread != port.main {
-            return self.runs.hear_helper(port, &notification.news);
+    fn on_notification(&mut self, cx: &mut CodexContext<'_>, notification: &CodexNotification) {
+        self.asks.on_notification(cx, notification);
+        self.tasks.on_notification(cx, notification);
+        if !cx.is_main(&notification.thread) {
+            return self.runs.on_helper_event(cx, &notification.event);
         }
-        match &notification.news {
-            News::GoalUpdated { goal } => self.goals.changed(port, Some(goal.clone())),
-            News::GoalCleared {} => self.goals.changed(port, None),
-            news => self.runs.hear(port, notification.turn.as_ref(), news),
+        match &notification.event {
+            CodexEvent::GoalUpdated { goal } => self.goals.on_changed(cx, Some(goal.clone())),
+            CodexEvent::GoalCleared {} => self.goals.on_changed(cx, None),
+            event => self.runs.on_event(cx, notification.turn.as_ref(), event),
         }
     }
 }
 
-/// The last few things that ended, so that late word of one does not bring it back.
-struct Recent<T>(VecDeque<T>);
+/// The last few things that ended, so that a late report of one does not bring it back.
+struct RecentlyEnded<T>(VecDeque<T>);
 
-impl<T> Default for Recent<T> {
+impl<T> Default for RecentlyEnded<T> {
     fn default() -> Self {
         Self(VecDeque::new())
     }
 }
 
-impl<T: PartialEq> Recent<T> {
+impl<T: PartialEq> RecentlyEnded<T> {
     const LIMIT: usize = 32;
 
     fn add(&mut self, item: T) {
@@ -193,5 +220,9 @@ impl<T: PartialEq> Recent<T> {
 
     fn contains(&self, item: &T) -> bool {
         self.0.contains(item)
+    }
+
+    fn oldest_first(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().rev()
     }
 }

@@ -5,68 +5,87 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::Instant;
 
-use super::history::Search;
-use super::port::{Port, Purpose};
+use super::context::{CodexContext, CodexPurpose};
+use super::history::HistorySearch;
 use crate::conversation::agent::Event;
 use crate::conversation::{PromptId, RunId};
-use crate::harness::codex::settings::Settings;
-use crate::harness::machine::Message;
+use crate::harness::codex::settings::CodexSettings;
+use crate::harness::machine::PreparedPrompt;
 
 /// How long after its turn's end an echo may still come.
 const LATE_ECHO: Duration = Duration::from_millis(2500);
 /// How long Codex has to acknowledge a prompt that joins a running turn.
-const STEER_PATIENCE: Duration = Duration::from_secs(30);
+const STEER_TIMEOUT: Duration = Duration::from_secs(30);
 
 const UNCONFIRMED: &str = "Delivery is unconfirmed: Codex did not echo this message, and its history does not tell \
                            whether it arrived. It was not sent again.";
 
+/// The prompts that have been sent and not accounted for, oldest first.
 #[derive(Default)]
-pub struct Prompts(Vec<Sent>);
+pub struct SentPrompts(Vec<SentPrompt>);
 
-struct Sent {
+/// One of [`SentPrompts`].
+struct SentPrompt {
     id: PromptId,
-    state: State,
+    state: SentState,
 }
 
-enum State {
-    /// With the turn that was running when it was sent.
+/// What is known of a prompt that has had no echo.
+enum SentState {
+    /// Codex has not answered the call. This has the turn that was running when it was sent.
     Unacknowledged(Option<RunId>),
+    /// It waits for its echo in this turn.
+    ///
     /// Without an acknowledgement, the call may still be on its way, so absence from the history proves nothing.
     InTurn { turn: RunId, acknowledged: bool },
-    /// Its turn is over.
-    Overdue { until: Instant, acknowledged: bool, interrupted: bool },
+    /// Its turn is over, and an echo may come `until` then.
+    Overdue { until: Instant, acknowledged: bool, closure: TurnClosure },
     /// The history lacks it, but Codex may yet start a turn for it.
     Absent { until: Instant },
 }
 
 /// How a turn ended, as far as it bears on prompts that had no echo.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Closure {
-    /// It was interrupted, and every echo in it had an id.
-    Cut,
+pub enum TurnClosure {
+    /// The turn was interrupted, and every echo in it had an id.
+    Interrupted,
     Other,
 }
 
-impl Prompts {
-    pub fn send(&mut self, port: &mut Port, settings: &Settings, prompt: Message, running: Option<RunId>) {
-        let text = (!prompt.text.is_empty()).then(|| json!({"type": "text", "text": prompt.text}));
-        let images =
-            prompt.pictures.iter().map(|image| json!({"type": "localImage", "path": image.path.to_string_lossy()}));
+/// How sure it is that the history lacks a prompt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Absence {
+    Certain,
+    /// The history could not be read, or has a prompt with no id.
+    Uncertain,
+}
+
+impl SentPrompts {
+    pub fn send(
+        &mut self,
+        cx: &mut CodexContext<'_>,
+        settings: &CodexSettings,
+        prompt: PreparedPrompt,
+        running: Option<RunId>,
+    ) {
+        let mut input = Vec::new();
+        if !prompt.text.is_empty() {
+            input.push(json!({"type": "text", "text": prompt.text}));
+        }
+        for image in &prompt.images {
+            input.push(json!({"type": "localImage", "path": image.file.path.to_string_lossy()}));
+        }
         let mut params = settings.for_turn();
-        params["threadId"] = json!(port.main);
+        params["threadId"] = json!(cx.main);
         params["clientUserMessageId"] = json!(prompt.id);
-        params["input"] = text.into_iter().chain(images).collect::<Value>();
+        params["input"] = json!(input);
+        let timeout = if running.is_some() { Some(STEER_TIMEOUT) } else { None };
         // Unlike `turn/steer`, this joins the running turn or starts one, so it cannot lose a race with a turn's end.
-        port.call(
-            "turn/start",
-            params,
-            Purpose::Prompt(prompt.id.clone()),
-            running.is_some().then_some(STEER_PATIENCE),
-        );
-        self.0.push(Sent { id: prompt.id, state: State::Unacknowledged(running) });
+        cx.call("turn/start", params, CodexPurpose::Prompt(prompt.id.clone()), timeout);
+        self.0.push(SentPrompt { id: prompt.id, state: SentState::Unacknowledged(running) });
     }
 
     /// Forgets the prompt, and says whether it was still to be accounted for.
@@ -74,54 +93,57 @@ impl Prompts {
         self.0.extract_if(.., |sent| sent.id == *id).count() > 0
     }
 
-    /// `turn` is the one that Codex named, or `None` if it did not answer.
-    pub fn acknowledged(&mut self, id: &PromptId, turn: Option<RunId>) {
+    /// Takes the reply to a prompt. `turn` is the one that Codex named, or `None` if it did not answer.
+    pub fn on_acknowledged(&mut self, id: &PromptId, turn: Option<RunId>) {
         if let Some(state) = self.state(id)
-            && let State::Unacknowledged(running) = state
+            && let SentState::Unacknowledged(running) = state
         {
             let acknowledged = turn.is_some();
             if let Some(turn) = turn.or_else(|| running.clone()) {
-                *state = State::InTurn { turn, acknowledged };
+                *state = SentState::InTurn { turn, acknowledged };
             }
         }
     }
 
-    /// The history lacks this prompt or, if not `certain`, could not tell.
-    pub fn not_found(&mut self, port: &mut Port, id: &PromptId, certain: bool) {
+    /// Takes the result of looking a prompt up that the history has not shown.
+    pub fn on_not_found(&mut self, cx: &mut CodexContext<'_>, id: &PromptId, absence: Absence) {
         if let Some(state) = self.state(id)
-            && let State::Overdue { until, acknowledged: true, interrupted } = *state
+            && let SentState::Overdue { until, acknowledged: true, closure } = *state
         {
-            if interrupted {
+            if closure == TurnClosure::Interrupted {
                 self.settle(id);
-                port.emit(Event::Dropped(id.clone()));
-            } else if certain {
-                *state = State::Absent { until };
+                cx.emit(Event::Dropped(id.clone()));
+            } else if absence == Absence::Certain {
+                *state = SentState::Absent { until };
             }
         }
     }
 
-    /// `closure` tells of a turn that is over.
-    pub fn advance(&mut self, port: &mut Port, running: Option<&RunId>, closure: impl Fn(&RunId) -> Option<Closure>) {
-        self.0.retain_mut(|Sent { id, state }| {
-            if let State::InTurn { turn, acknowledged } = state
-                && let Some(closure) = closure(turn)
+    /// Looks up the prompts whose turn is over, and gives up on those whose time is.
+    ///
+    /// `closure_of` says how a turn ended, if it has.
+    pub fn advance(
+        &mut self,
+        cx: &mut CodexContext<'_>,
+        running: Option<&RunId>,
+        closure_of: impl Fn(&RunId) -> Option<TurnClosure>,
+    ) {
+        self.0.retain_mut(|SentPrompt { id, state }| {
+            if let SentState::InTurn { turn, acknowledged } = state
+                && let Some(closure) = closure_of(turn)
             {
-                Search::within(port, turn.clone(), vec![id.clone()]);
-                let (acknowledged, interrupted) = (*acknowledged, closure == Closure::Cut);
-                *state = State::Overdue { until: port.now + LATE_ECHO, acknowledged, interrupted };
+                HistorySearch::within(cx, turn.clone(), vec![id.clone()]);
+                *state = SentState::Overdue { until: cx.now() + LATE_ECHO, acknowledged: *acknowledged, closure };
             }
-            let verdict = match (&*state, running) {
-                (State::Absent { .. }, Some(turn)) => {
-                    *state = State::InTurn { turn: turn.clone(), acknowledged: true };
-                    return true;
-                }
-                (&State::Absent { until }, None) if port.reached(until) => Event::Dropped(id.clone()),
-                (&State::Overdue { until, .. }, _) if port.reached(until) => {
-                    Event::Refused(id.clone(), UNCONFIRMED.into())
-                }
+            if let (SentState::Absent { .. }, Some(turn)) = (&*state, running) {
+                *state = SentState::InTurn { turn: turn.clone(), acknowledged: true };
+            }
+            let fate = match *state {
+                SentState::Absent { until } if cx.reached(until) => Event::Dropped(id.clone()),
+                SentState::Overdue { until, .. } if cx.reached(until) => Event::Refused(id.clone(), UNCONFIRMED.into()),
                 _ => return true,
             };
-            port.emit(verdict);
+            cx.emit(fate);
             false
         });
     }
@@ -132,18 +154,18 @@ impl Prompts {
 
     /// Whether a prompt may yet turn out to belong to a turn that is over.
     pub fn any_overdue(&self) -> bool {
-        self.0.iter().any(|sent| matches!(sent.state, State::Overdue { .. }))
+        self.0.iter().any(|sent| matches!(sent.state, SentState::Overdue { .. }))
     }
 
     /// The turn that Codex has promised a prompt to.
     pub fn promised_turn(&self) -> Option<&RunId> {
         self.0.iter().rev().find_map(|sent| match &sent.state {
-            State::InTurn { turn, .. } => Some(turn),
+            SentState::InTurn { turn, .. } => Some(turn),
             _ => None,
         })
     }
 
-    fn state(&mut self, id: &PromptId) -> Option<&mut State> {
+    fn state(&mut self, id: &PromptId) -> Option<&mut SentState> {
         self.0.iter_mut().find(|sent| sent.id == *id).map(|sent| &mut sent.state)
     }
 }

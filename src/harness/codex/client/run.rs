@@ -4,57 +4,70 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Recent;
-use super::history::Findings;
-use super::port::{Failure, Outcome, Port};
-use super::prompts::{Closure, Prompts};
+use super::RecentlyEnded;
+use super::context::{CallFailure, CodexContext, CodexResult};
+use super::history::HistoryFindings;
+use super::prompts::{Absence, SentPrompts, TurnClosure};
 use crate::conversation::agent::{Event, PromptFate, RunEnd, Usage};
 use crate::conversation::{PromptId, RunId};
-use crate::harness::codex::settings::Settings;
-use crate::harness::codex::wire::{Item, Message, News, ThreadStatus, TokenUsage, Turn, TurnReply, TurnStatus};
-use crate::harness::draft::Draft;
-use crate::harness::machine::{self, Effect, InlinePicture};
+use crate::harness::codex::settings::CodexSettings;
+use crate::harness::codex::wire::{
+    CodexEvent, CodexItem, CodexMessage, CodexThreadStatus, CodexTurn, CodexTurnStatus, TokenUsage, TurnReply,
+};
+use crate::harness::draft::AnswerDraft;
+use crate::harness::machine::{InlinePicture, MachineEffect, PreparedPrompt, nonzero};
 
 /// How long a thread may be idle without `turn/completed`, which normally follows within milliseconds.
 pub const SETTLE: Duration = Duration::from_secs(3);
 
 const TAKEN_EARLIER: &str = "Codex took this message into a turn that has already ended. It was not sent again.";
 
+/// The main agent's runs, and the prompts that wait for one.
 #[derive(Default)]
-pub struct Runs {
+pub struct CodexRuns {
     pub model: Option<String>,
-    open: Option<Run>,
-    prompts: Prompts,
-    finished: Recent<(RunId, Closure)>,
+    open: Option<CodexRun>,
+    prompts: SentPrompts,
+    finished: RecentlyEnded<FinishedTurn>,
     /// The session's tokens at the last report, by which a repeated report is known.
     total_tokens: u64,
 }
 
-struct Run {
+/// The open run.
+struct CodexRun {
     id: RunId,
-    phase: Phase,
-    draft: Draft,
-    /// A message of it was heard, so the answer that comes with its end is no news.
+    phase: CodexRunPhase,
+    draft: AnswerDraft,
+    /// One of its messages could be the answer, so the answer that comes with its end is not needed.
     has_written: bool,
     /// The model that Codex rerouted this turn to, or else the session's.
     model: Option<String>,
+    /// The last error that Codex did not retry, unless an answer has followed it.
     error: Option<String>,
     tokens: u64,
     /// An echo had no id, so a prompt that seems to have had none may have arrived.
-    anonymous_echo: bool,
+    has_anonymous_echo: bool,
 }
 
-enum Phase {
+/// A turn that has ended.
+#[derive(PartialEq)]
+struct FinishedTurn {
+    id: RunId,
+    closure: TurnClosure,
+}
+
+/// How far a run has got.
+enum CodexRunPhase {
     Working,
     IdleSince(Instant),
     /// The end is held back while a prompt may still prove to be part of this run.
     Over(RunEnd),
 }
 
-impl Runs {
+impl CodexRuns {
     /// The turn that has started and not ended.
     pub fn live(&self) -> Option<&RunId> {
-        self.open.as_ref().filter(|run| !matches!(run.phase, Phase::Over(_))).map(|run| &run.id)
+        self.open.as_ref().filter(|run| !matches!(run.phase, CodexRunPhase::Over(_))).map(|run| &run.id)
     }
 
     /// The turn that a prompt is about to start.
@@ -62,244 +75,260 @@ impl Runs {
         self.prompts.promised_turn()
     }
 
-    /// No run is open, and every prompt is accounted for.
+    /// Whether no run is open, and every prompt is accounted for.
     pub fn is_at_rest(&self) -> bool {
         self.open.is_none() && self.prompts.is_empty()
     }
 
-    pub fn send(&mut self, port: &mut Port, settings: &Settings, prompt: machine::Message) {
+    pub fn send(&mut self, cx: &mut CodexContext<'_>, settings: &CodexSettings, prompt: PreparedPrompt) {
         let running = self.live().cloned();
-        self.prompts.send(port, settings, prompt, running);
+        self.prompts.send(cx, settings, prompt, running);
     }
 
-    pub fn acknowledged(&mut self, port: &mut Port, id: &PromptId, reply: Outcome<TurnReply>) {
+    pub fn on_acknowledged(&mut self, cx: &mut CodexContext<'_>, id: &PromptId, reply: CodexResult<TurnReply>) {
         match reply {
-            Ok(reply) => self.prompts.acknowledged(id, Some(reply.turn.id)),
-            Err(Failure::Silence | Failure::Garbled) => self.prompts.acknowledged(id, None),
-            Err(refusal) if self.prompts.settle(id) => port.emit(Event::Refused(id.clone(), refusal.to_string())),
+            Ok(reply) => self.prompts.on_acknowledged(id, Some(reply.turn.id)),
+            Err(CallFailure::TimedOut | CallFailure::Unreadable) => self.prompts.on_acknowledged(id, None),
+            Err(refusal) if self.prompts.settle(id) => cx.emit(Event::Refused(id.clone(), refusal.to_string())),
             Err(_) => {}
         }
     }
 
-    pub fn looked_up(&mut self, port: &mut Port, findings: Findings) {
+    pub fn on_looked_up(&mut self, cx: &mut CodexContext<'_>, findings: HistoryFindings) {
         for (id, fate) in findings.fates {
             match fate {
-                PromptFate::NeverReceived => self.prompts.not_found(port, &id, true),
-                PromptFate::Ran(..) => self.receive(port, &id),
+                PromptFate::NeverReceived => self.prompts.on_not_found(cx, &id, Absence::Certain),
+                PromptFate::Ran(..) => self.on_received(cx, &id),
             }
         }
         for id in findings.unsettled {
-            self.prompts.not_found(port, &id, false);
+            self.prompts.on_not_found(cx, &id, Absence::Uncertain);
         }
     }
 
-    pub fn hear(&mut self, port: &mut Port, turn: Option<&RunId>, news: &News) {
-        match news {
-            News::TurnStarted { turn } => self.start(port, &turn.id),
-            News::TurnCompleted { turn } => self.complete(port, turn),
-            News::ItemStarted { item: Item::UserMessage { client_id } }
-            | News::ItemCompleted { item: Item::UserMessage { client_id } } => {
-                self.echo(port, turn, client_id.as_ref())
+    /// Takes a notification about the main thread.
+    pub fn on_event(&mut self, cx: &mut CodexContext<'_>, turn: Option<&RunId>, event: &CodexEvent) {
+        match event {
+            CodexEvent::TurnStarted { turn } => self.start(cx, &turn.id),
+            CodexEvent::TurnCompleted { turn } => self.on_completed(cx, turn),
+            CodexEvent::ItemStarted { item: CodexItem::UserMessage { client_id } }
+            | CodexEvent::ItemCompleted { item: CodexItem::UserMessage { client_id } } => {
+                self.on_echo(cx, turn, client_id.as_ref())
             }
-            News::Rerouted { to_model } => {
+            CodexEvent::Rerouted { to_model } => {
                 if let Some(run) = self.live_run(turn) {
                     run.model = Some(to_model.clone());
-                    run.report_usage(port);
+                    run.report_usage(cx);
                 }
             }
-            News::Usage { token_usage } => self.count(port, turn, token_usage),
-            news => {
+            CodexEvent::Usage { token_usage } => self.on_usage(cx, turn, token_usage),
+            event => {
                 // A command that outlives its turn goes on reporting under that turn's id.
                 if let Some(run) = self.live_run(turn) {
-                    run.hear(port, news);
+                    run.on_event(cx, event);
                 }
             }
         }
     }
 
-    /// A run that waits for its helpers gets somewhere when they do.
-    pub fn hear_helper(&mut self, port: &mut Port, news: &News) {
-        if self.open.as_ref().is_some_and(|run| matches!(run.phase, Phase::Working))
-            && let Some(event) = activity(news)
+    /// Counts a helper's progress as the run's, which may be waiting for it.
+    pub fn on_helper_event(&mut self, cx: &mut CodexContext<'_>, event: &CodexEvent) {
+        if self.open.as_ref().is_some_and(|run| matches!(run.phase, CodexRunPhase::Working))
+            && let Some(event) = progress_event(event)
         {
-            port.emit(event);
+            cx.emit(event);
         }
     }
 
-    pub fn advance(&mut self, port: &mut Port, stopping: bool) {
+    /// Ends a run that has stayed idle, and reports the end of one once its prompts are accounted for.
+    pub fn advance(&mut self, cx: &mut CodexContext<'_>, is_stopping: bool) {
         if let Some(run) = &self.open
-            && let Phase::IdleSince(since) = run.phase
-            && port.reached(since + SETTLE)
+            && let CodexRunPhase::IdleSince(since) = run.phase
+            && cx.reached(since + SETTLE)
         {
-            self.end(port, if stopping { RunEnd::Interrupted } else { run.verdict() }, Closure::Other);
+            self.end(cx, if is_stopping { RunEnd::Interrupted } else { run.end_so_far() }, TurnClosure::Other);
         }
         let running = self.live().cloned();
-        self.prompts.advance(port, running.as_ref(), |turn| closure(&self.finished, turn));
+        self.prompts.advance(cx, running.as_ref(), |turn| closure_of(&self.finished, turn));
         if !self.prompts.any_overdue() {
-            self.announce_end(port);
+            self.announce_end(cx);
         }
     }
 
-    fn live_run(&mut self, turn: Option<&RunId>) -> Option<&mut Run> {
-        self.open.as_mut().filter(|run| !matches!(run.phase, Phase::Over(_)) && turn.is_none_or(|turn| *turn == run.id))
+    /// The run that has not ended, if it is `turn` or no turn is named.
+    fn live_run(&mut self, turn: Option<&RunId>) -> Option<&mut CodexRun> {
+        self.open
+            .as_mut()
+            .filter(|run| !matches!(run.phase, CodexRunPhase::Over(_)) && turn.is_none_or(|turn| *turn == run.id))
     }
 
-    fn start(&mut self, port: &mut Port, turn: &RunId) {
-        if self.live() == Some(turn) || closure(&self.finished, turn).is_some() {
+    /// Opens a run for `turn`, unless that is open or over already.
+    fn start(&mut self, cx: &mut CodexContext<'_>, turn: &RunId) {
+        if self.live() == Some(turn) || closure_of(&self.finished, turn).is_some() {
             return;
         }
         if let Some(unfinished) = self.live_run(None) {
-            let end = unfinished.verdict();
-            self.end(port, end, Closure::Other);
+            let end = unfinished.end_so_far();
+            self.end(cx, end, TurnClosure::Other);
         }
-        self.announce_end(port);
-        port.emit(Event::RunStarted(turn.clone()));
-        self.open = Some(Run {
+        self.announce_end(cx);
+        cx.emit(Event::RunStarted(turn.clone()));
+        self.open = Some(CodexRun {
             id: turn.clone(),
-            phase: Phase::Working,
-            draft: Draft::default(),
+            phase: CodexRunPhase::Working,
+            draft: AnswerDraft::default(),
             has_written: false,
             model: self.model.clone(),
             error: None,
             tokens: 0,
-            anonymous_echo: false,
+            has_anonymous_echo: false,
         });
     }
 
-    fn echo(&mut self, port: &mut Port, turn: Option<&RunId>, id: Option<&PromptId>) {
+    /// Takes the echo of a prompt, which shows that its turn has it.
+    fn on_echo(&mut self, cx: &mut CodexContext<'_>, turn: Option<&RunId>, id: Option<&PromptId>) {
         if let Some(turn) = turn {
-            self.start(port, turn);
+            self.start(cx, turn);
         }
         match (id, &mut self.open) {
-            (Some(id), _) => self.receive(port, id),
-            (None, Some(run)) => run.anonymous_echo = true,
+            (Some(id), _) => self.on_received(cx, id),
+            (None, Some(run)) => run.has_anonymous_echo = true,
             (None, None) => {}
         }
     }
 
-    fn receive(&mut self, port: &mut Port, id: &PromptId) {
+    fn on_received(&mut self, cx: &mut CodexContext<'_>, id: &PromptId) {
         if !self.prompts.settle(id) {
             return;
         }
         let Some(run) = &mut self.open else {
-            return port.emit(Event::Refused(id.clone(), TAKEN_EARLIER.to_owned()));
+            return cx.emit(Event::Refused(id.clone(), TAKEN_EARLIER.to_owned()));
         };
-        port.passage(run.draft.take_as_finished());
-        port.emit(Event::Received(id.clone()));
+        cx.out.passage(run.draft.take_as_finished());
+        cx.emit(Event::Received(id.clone()));
     }
 
-    fn count(&mut self, port: &mut Port, turn: Option<&RunId>, usage: &TokenUsage) {
-        let repeated = std::mem::replace(&mut self.total_tokens, usage.total.total_tokens) == usage.total.total_tokens;
-        if let Some(run) = self.live_run(turn).filter(|_| !repeated) {
+    fn on_usage(&mut self, cx: &mut CodexContext<'_>, turn: Option<&RunId>, usage: &TokenUsage) {
+        if usage.total.total_tokens == self.total_tokens {
+            return;
+        }
+        self.total_tokens = usage.total.total_tokens;
+        if let Some(run) = self.live_run(turn) {
             run.tokens = run.tokens.saturating_add(usage.last.total_tokens);
-            run.report_usage(port);
+            run.report_usage(cx);
         }
     }
 
-    fn complete(&mut self, port: &mut Port, turn: &Turn) {
+    fn on_completed(&mut self, cx: &mut CodexContext<'_>, turn: &CodexTurn) {
         // A turn that is interrupted at once can end without having been seen to start.
         if self.live().is_none() {
-            self.start(port, &turn.id);
+            self.start(cx, &turn.id);
         }
         let Some(run) = self.live_run(Some(&turn.id)) else {
-            return self.finished.add((turn.id.clone(), Closure::Other));
+            return self.finished.add(FinishedTurn { id: turn.id.clone(), closure: TurnClosure::Other });
         };
         if run.tokens == 0 && run.model.is_some() {
-            run.report_usage(port);
+            run.report_usage(cx);
         }
         let answer = if run.has_written { run.draft.text() } else { turn.last_answer() };
         let end = match (turn.end(answer), &turn.error, run.error.take()) {
             (RunEnd::Failed(_) | RunEnd::Silent, None, Some(error)) => RunEnd::Failed(error),
             (end, ..) => end,
         };
-        let cut = turn.status == TurnStatus::Interrupted && !run.anonymous_echo;
-        self.end(port, end, if cut { Closure::Cut } else { Closure::Other });
+        let is_interrupted = turn.status == CodexTurnStatus::Interrupted && !run.has_anonymous_echo;
+        self.end(cx, end, if is_interrupted { TurnClosure::Interrupted } else { TurnClosure::Other });
     }
 
-    fn end(&mut self, port: &mut Port, end: RunEnd, closure: Closure) {
+    /// Ends the open run, without telling the thread yet.
+    fn end(&mut self, cx: &mut CodexContext<'_>, end: RunEnd, closure: TurnClosure) {
         let Some(run) = &mut self.open else { return };
         let (passage, end) = run.draft.end(end);
-        port.passage(passage);
-        run.phase = Phase::Over(end);
-        self.finished.add((run.id.clone(), closure));
+        cx.out.passage(passage);
+        run.phase = CodexRunPhase::Over(end);
+        self.finished.add(FinishedTurn { id: run.id.clone(), closure });
     }
 
-    fn announce_end(&mut self, port: &mut Port) {
-        let over = self.open.take_if(|run| matches!(run.phase, Phase::Over(_)));
-        if let Some(Run { id, phase: Phase::Over(end), .. }) = over {
-            port.emit(Event::RunEnded(id, end));
+    /// Tells the thread of a run that has ended.
+    fn announce_end(&mut self, cx: &mut CodexContext<'_>) {
+        let over = self.open.take_if(|run| matches!(run.phase, CodexRunPhase::Over(_)));
+        if let Some(CodexRun { id, phase: CodexRunPhase::Over(end), .. }) = over {
+            cx.emit(Event::RunEnded(id, end));
         }
     }
 }
 
-impl Run {
-    fn hear(&mut self, port: &mut Port, news: &News) {
-        match news {
-            News::Status { status: ThreadStatus::Active } => self.resume(port),
-            News::Status { .. } | News::Closed {} => {
-                if matches!(self.phase, Phase::Working) {
-                    self.phase = Phase::IdleSince(port.now);
+impl CodexRun {
+    fn on_event(&mut self, cx: &mut CodexContext<'_>, event: &CodexEvent) {
+        match event {
+            CodexEvent::Status { status: CodexThreadStatus::Active } => self.resume(cx),
+            CodexEvent::Status { .. } | CodexEvent::Closed {} => {
+                if matches!(self.phase, CodexRunPhase::Working) {
+                    self.phase = CodexRunPhase::IdleSince(cx.now());
                 }
             }
-            News::Error { error, will_retry: false } => self.error = Some(error.in_full()),
-            News::ItemStarted { item: Item::SubAgentActivity { .. } } => {}
-            News::ItemStarted { item: Item::AgentMessage(_) } => self.resume(port),
-            News::ItemStarted { item } => {
-                self.resume(port);
-                self.follow(port, item);
+            CodexEvent::Error { error, will_retry: false } => self.error = Some(error.in_full()),
+            CodexEvent::ItemStarted { item: CodexItem::SubAgentActivity { .. } } => {}
+            CodexEvent::ItemStarted { item: CodexItem::AgentMessage(_) } => self.resume(cx),
+            CodexEvent::ItemStarted { item } => {
+                self.resume(cx);
+                self.follow(cx, item);
             }
-            News::ItemCompleted { item: item @ Item::AgentMessage(message) } => {
-                self.follow(port, item);
-                self.message(port, message);
+            CodexEvent::ItemCompleted { item: item @ CodexItem::AgentMessage(message) } => {
+                self.follow(cx, item);
+                self.on_message(cx, message);
             }
-            News::ItemCompleted { item: Item::ImageGeneration { saved_path: Some(path), .. } } => {
-                port.emit(Event::Picture(path.clone()));
+            CodexEvent::ItemCompleted { item: CodexItem::ImageGeneration { saved_path: Some(path), .. } } => {
+                cx.emit(Event::Picture(path.clone()));
             }
-            News::ItemCompleted { item: Item::ImageGeneration { result: Some(base64), .. } } if !base64.is_empty() => {
+            CodexEvent::ItemCompleted { item: CodexItem::ImageGeneration { result: Some(base64), .. } }
+                if !base64.is_empty() =>
+            {
                 let picture = InlinePicture { media_type: "image/png".into(), base64: base64.clone() };
-                port.effects.push(Effect::SavePicture(picture));
+                cx.out.push(MachineEffect::SavePicture(picture));
             }
             _ => {}
         }
-        let event = match (&self.phase, news) {
-            (Phase::Working, _) => activity(news),
-            (_, News::Delta) => None,
-            _ => Some(Event::Idle(self.verdict())),
+        let event = match (&self.phase, event) {
+            (CodexRunPhase::Working, _) => progress_event(event),
+            (_, CodexEvent::Delta) => None,
+            _ => Some(Event::Idle(self.end_so_far())),
         };
         if let Some(event) = event {
-            port.emit(event);
+            cx.emit(event);
         }
     }
 
-    fn resume(&mut self, port: &mut Port) {
-        if matches!(std::mem::replace(&mut self.phase, Phase::Working), Phase::IdleSince(_)) {
-            port.emit(Event::Busy);
+    /// Takes back an idleness that has turned out not to be the end.
+    fn resume(&mut self, cx: &mut CodexContext<'_>) {
+        if matches!(std::mem::replace(&mut self.phase, CodexRunPhase::Working), CodexRunPhase::IdleSince(_)) {
+            cx.emit(Event::Busy);
         }
     }
 
-    fn follow(&mut self, port: &mut Port, item: &Item) {
-        item.activities().into_iter().for_each(|activity| port.passage(self.draft.follow(activity)));
+    fn follow(&mut self, cx: &mut CodexContext<'_>, item: &CodexItem) {
+        for activity in item.activities() {
+            cx.out.passage(self.draft.follow(activity));
+        }
     }
 
-    fn report_usage(&self, port: &mut Port) {
-        let tokens = if self.tokens == 0 { None } else { Some(self.tokens) };
-        port.emit(Event::Usage(Usage { model: self.model.clone(), tokens, cost: None }));
+    fn report_usage(&self, cx: &mut CodexContext<'_>) {
+        cx.emit(Event::Usage(Usage { model: self.model.clone(), tokens: nonzero(self.tokens), cost: None }));
     }
 
-    fn message(&mut self, port: &mut Port, message: &Message) {
+    fn on_message(&mut self, cx: &mut CodexContext<'_>, message: &CodexMessage) {
         let questions = message.questions();
         if message.is_answer() {
             self.has_written = true;
             self.error = None;
         } else if !questions.is_empty() {
-            port.emit(Event::AskedWithoutBlocking(questions));
+            cx.emit(Event::AskedWithoutBlocking(questions));
         } else if message.is_async() && !message.text.trim().is_empty() {
-            port.emit(Event::InterimMessage(message.text.clone()));
+            cx.emit(Event::InterimMessage(message.text.clone()));
         }
     }
 
-    /// Its end, should Codex never announce one.
-    fn verdict(&self) -> RunEnd {
+    /// How the run ended, should Codex never announce it.
+    fn end_so_far(&self) -> RunEnd {
         match (&self.error, self.draft.text()) {
             (Some(error), _) => RunEnd::Failed(error.clone()),
             (None, Some(answer)) => RunEnd::Answered(answer.to_owned()),
@@ -308,17 +337,17 @@ impl Run {
     }
 }
 
-fn closure(finished: &Recent<(RunId, Closure)>, turn: &RunId) -> Option<Closure> {
-    finished.0.iter().rev().find(|(id, _)| id == turn).map(|&(_, closure)| closure)
+fn closure_of(finished: &RecentlyEnded<FinishedTurn>, turn: &RunId) -> Option<TurnClosure> {
+    finished.oldest_first().find(|finished| finished.id == *turn).map(|finished| finished.closure)
 }
 
-/// What the placeholder should know of this news.
-fn activity(news: &News) -> Option<Event> {
-    let step = match news {
-        News::Error { error, will_retry: true } => return Some(Event::Retrying(error.cause().to_owned())),
-        News::ItemStarted { item } => item.step(),
-        News::Plan { plan } => plan.iter().find(|item| item.status == "inProgress").map(|item| item.step.clone()),
-        News::ItemCompleted { .. } | News::PatchUpdated { .. } | News::Delta => None,
+/// What the placeholder should know of this event.
+fn progress_event(event: &CodexEvent) -> Option<Event> {
+    let step = match event {
+        CodexEvent::Error { error, will_retry: true } => return Some(Event::Retrying(error.cause().to_owned())),
+        CodexEvent::ItemStarted { item } => item.step(),
+        CodexEvent::Plan { plan } => plan.iter().find(|item| item.status == "inProgress").map(|item| item.step.clone()),
+        CodexEvent::ItemCompleted { .. } | CodexEvent::PatchUpdated { .. } | CodexEvent::Delta => None,
         _ => return None,
     };
     Some(step.map_or(Event::Progress, Event::Step))

@@ -9,387 +9,480 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::asks::Asks;
-use super::goal::{Goals, Pauser};
-use super::port::{Failure, Listing, Outcome, Port, Purpose};
-use super::run::Runs;
-use super::work::{Scope, Work};
+use super::asks::CodexAsks;
+use super::context::{CallFailure, CodexContext, CodexPurpose, CodexResult};
+use super::goal::{GoalTracker, PauseReason};
+use super::run::CodexRuns;
+use super::tasks::{CodexTasks, TaskScope};
 use crate::conversation::agent::{Event, PauseOutcome, RemainingTasks, StopOrder, StopReport, StopScope};
 use crate::conversation::{RunId, SessionId, StopId, TaskId};
-use crate::harness::machine::{Effect, count};
+use crate::harness::codex::wire::TerminateReply;
+use crate::harness::json;
+use crate::harness::machine::{LeftoverSearch, MachineEffect, count};
 use crate::process::Leftovers;
 
 /// How long the interrupts wait for the goal's pause.
 const PAUSE_HEAD_START: Duration = Duration::from_millis(750);
 /// A goal's next turn can start this long after it was paused.
-const GOAL_GAP: Duration = Duration::from_millis(300);
-/// Ending a command wakes the turn that waits for it, so commands wait this long for helpers to end.
-const HELPER_PATIENCE: Duration = Duration::from_secs(3);
-/// The core ends the process when a Stop has taken five seconds.
+const LATE_GOAL_TURN: Duration = Duration::from_millis(300);
+/// How long the commands wait for the helpers to end. Ending a command wakes the turn that waits for it.
+const HELPER_TIMEOUT: Duration = Duration::from_secs(3);
+/// The time for a whole Stop. The core ends the process when one has taken five seconds.
 const BUDGET: Duration = Duration::from_millis(4500);
-const LEAST_PATIENCE: Duration = Duration::from_millis(200);
-const RETRY_GAP: Duration = Duration::from_millis(400);
-/// Enough to end what a first listing shows, and what began in the meantime.
-const MOST_LISTINGS: u8 = 4;
+/// The least time that a call gets, however little of the budget is left.
+const MIN_CALL_TIMEOUT: Duration = Duration::from_millis(200);
+/// How soon an interrupt that was refused is sent again.
+const RETRY_DELAY: Duration = Duration::from_millis(400);
+/// Enough listings to end what the first one shows, and what began in the meantime.
+const MAX_LISTINGS: u8 = 4;
+/// How much older a command's process can be than Codex's notification of it.
+const NOTIFICATION_LAG: Duration = Duration::from_millis(900);
 
-/// Our own number for a Stop, since those of the guard have no order.
-pub type Key = StopId;
+/// Our own number for a Stop. The core's would not do, since a [`StopGuard`] begins Stops without an order.
+pub type StopKey = StopId;
 
-pub enum Call {
-    Interrupt(Aim),
+/// The calls that a Stop makes to end something.
+pub enum StopCall {
+    Interrupt(TurnToInterrupt),
     Terminate(TaskId),
 }
 
+/// A turn that a Stop is to end.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Aim {
+pub struct TurnToInterrupt {
     thread: SessionId,
     turn: RunId,
     /// Until `turn/started`, Codex refuses to interrupt a turn by its id.
-    started: bool,
+    has_started: bool,
 }
 
-/// What Codex said to an interrupt or a termination.
+/// What Codex has said to a [`StopCall`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Said {
-    Nothing,
-    Yes,
-    No(Instant),
+enum StopCallStatus {
+    Unanswered,
+    Accepted,
+    /// For a turn or a command that is gone, this means that it had ended by itself.
+    Refused {
+        at: Instant,
+    },
 }
 
-pub struct Parts<'a> {
-    pub port: &'a mut Port,
-    pub runs: &'a Runs,
-    pub goals: &'a mut Goals,
-    pub work: &'a mut Work,
-    pub asks: &'a mut Asks,
+impl StopCallStatus {
+    fn is_refused(self) -> bool {
+        matches!(self, Self::Refused { .. })
+    }
 }
 
-pub struct Stops {
+/// The other parts of the client, which a Stop works on.
+pub struct StopContext<'a, 'cx> {
+    pub cx: &'a mut CodexContext<'cx>,
+    pub runs: &'a CodexRuns,
+    pub goals: &'a mut GoalTracker,
+    pub tasks: &'a mut CodexTasks,
+    pub asks: &'a mut CodexAsks,
+}
+
+/// The Stops that are under way.
+pub struct CodexStops {
+    /// When Codex was started.
     launched: Instant,
     last_key: u32,
-    active: BTreeMap<Key, Stop>,
-    /// What the last Stop of a run was aimed at. Until new work is asked for, whatever starts there is ended too.
-    guarded: Option<Guard>,
+    active: BTreeMap<StopKey, CodexStop>,
+    guard: Option<StopGuard>,
 }
 
-struct Guard {
-    scope: Scope,
-    /// What was last found there, and so has had its Stop.
-    known: BTreeSet<String>,
+/// Watches over what the last Stop of a run has ended. Until new work is asked for, whatever starts there is ended too.
+struct StopGuard {
+    scope: TaskScope,
+    /// The ids of the turns and commands that were last found there, and so have had their Stop.
+    already_stopped: BTreeSet<String>,
 }
 
-struct Stop {
-    /// `None` for one of the guard's, of which nobody waits to hear.
+/// One Stop that is under way.
+struct CodexStop {
+    /// The core's id for it. That is `None` for a Stop that the guard began, of which nobody waits to hear.
     order: Option<StopId>,
-    scope: Scope,
+    key: StopKey,
+    scope: TaskScope,
     began: Instant,
-    pause: Pause,
-    interrupts: BTreeMap<Aim, Said>,
-    terminations: BTreeMap<TaskId, Said>,
+    pause: GoalPausePhase,
+    interrupts: BTreeMap<TurnToInterrupt, StopCallStatus>,
+    terminations: BTreeMap<TaskId, StopCallStatus>,
     /// The threads in which a command was terminated.
-    touched: BTreeSet<SessionId>,
+    terminated_in: BTreeSet<SessionId>,
     /// Something has happened since the last listing.
-    stale: bool,
-    listings: u8,
+    needs_listing: bool,
+    listings_so_far: u8,
     /// Why the last listing was incomplete.
-    blind: Option<Failure>,
-    strays: Hunt,
+    listing_failure: Option<CallFailure>,
+    leftovers: LeftoverPhase,
 }
 
-enum Pause {
+/// How far a Stop has got with the goal.
+enum GoalPausePhase {
     Pending,
-    /// With the time until which a turn of the goal may still start.
-    Done(Instant),
+    /// A turn of the goal may still start until `quiet_at`.
+    Done {
+        quiet_at: Instant,
+    },
 }
 
-enum Hunt {
-    NotYet,
-    Until(Instant),
+/// How far a Stop has got with the processes that Codex has lost track of.
+enum LeftoverPhase {
+    NotBegun,
+    Ending {
+        deadline: Instant,
+    },
+    /// With how many process trees were ended.
     Ended(u32),
-    /// Stray processes cannot be told from those of other work.
-    Unsafe,
+    /// The leftovers cannot be told from the processes of other work.
+    Skipped,
     Failed,
 }
 
-impl Stops {
+impl CodexStops {
     pub fn new(launched: Instant) -> Self {
-        Self { launched, last_key: 0, active: BTreeMap::new(), guarded: None }
+        Self { launched, last_key: 0, active: BTreeMap::new(), guard: None }
     }
 
-    pub fn order(&mut self, port: &mut Port, goals: &mut Goals, work: &Work, order: StopOrder) {
+    pub fn on_order(
+        &mut self,
+        cx: &mut CodexContext<'_>,
+        goals: &mut GoalTracker,
+        tasks: &CodexTasks,
+        order: StopOrder,
+    ) {
         let scope = match order.scope {
-            StopScope::Tasks(tasks) => Scope::Only(work.select(&tasks, false)),
+            StopScope::Tasks(chosen) => tasks.only(&chosen),
             StopScope::Run { spare } => {
-                self.stand_down();
-                Scope::AllBut(work.select(&spare, true))
+                self.stop_guarding();
+                tasks.all_but(&spare)
             }
         };
-        self.begin(port, goals, Some(order.id), scope);
+        self.begin(cx, goals, Some(order.id), scope);
     }
 
-    pub fn stand_down(&mut self) {
-        self.guarded = None;
+    /// Drops the guard, and the Stops that it began.
+    pub fn stop_guarding(&mut self) {
+        self.guard = None;
         self.active.retain(|_, stop| stop.order.is_some());
     }
 
     pub fn is_ending_the_run(&self) -> bool {
-        self.active.values().any(Stop::ends_the_run)
+        self.active.values().any(CodexStop::ends_the_run)
     }
 
-    pub fn replied(&mut self, port: &Port, key: Key, call: Call, outcome: Outcome) {
+    pub fn on_reply(&mut self, key: StopKey, call: StopCall, result: CodexResult, now: Instant) {
         let Some(stop) = self.active.get_mut(&key) else { return };
-        let said = match outcome {
-            Err(Failure::Silence) => Said::Nothing,
-            Ok(reply) if reply["terminated"] != false => Said::Yes,
-            _ => Said::No(port.now),
+        let status = match result {
+            Err(CallFailure::TimedOut) => StopCallStatus::Unanswered,
+            Ok(reply) if json::read::<TerminateReply>(&reply).terminated != Some(false) => StopCallStatus::Accepted,
+            _ => StopCallStatus::Refused { at: now },
         };
         match call {
-            Call::Interrupt(aim) => stop.interrupts.insert(aim, said),
-            Call::Terminate(task) => stop.terminations.insert(task, said),
+            StopCall::Interrupt(turn) => stop.interrupts.insert(turn, status),
+            StopCall::Terminate(task) => stop.terminations.insert(task, status),
         };
     }
 
-    pub fn listed(&mut self, key: Key, outcome: Outcome<()>) {
-        if let (Some(stop), Err(failure)) = (self.active.get_mut(&key), outcome) {
-            stop.blind = Some(failure);
-        }
-    }
-
-    pub fn strays_ended(&mut self, key: Key, count: Option<u32>) {
+    pub fn on_listing_failed(&mut self, key: StopKey, failure: CallFailure) {
         if let Some(stop) = self.active.get_mut(&key) {
-            stop.strays = count.map_or(Hunt::Failed, Hunt::Ended);
+            stop.listing_failure = Some(failure);
         }
     }
 
-    pub fn advance(&mut self, parts: &mut Parts<'_>) {
-        if let Some(guard) = self.guarded.take_if(|guard| !alive(parts.work, &guard.scope).is_subset(&guard.known)) {
-            self.begin(parts.port, parts.goals, None, guard.scope);
+    pub fn on_leftovers_ended(&mut self, key: StopKey, count: Option<u32>) {
+        if let Some(stop) = self.active.get_mut(&key) {
+            stop.leftovers = count.map_or(LeftoverPhase::Failed, LeftoverPhase::Ended);
         }
-        self.active.retain(|&key, stop| {
-            let Some(sweep) = stop.advance(key, parts, self.launched) else { return true };
-            parts.work.publish(parts.port);
+    }
+
+    /// Takes each Stop as far as it can go now, and begins one if the guard finds new work.
+    pub fn advance(&mut self, parts: &mut StopContext<'_, '_>) {
+        let finds_new_work =
+            |guard: &mut StopGuard| !alive(parts.tasks, &guard.scope).is_subset(&guard.already_stopped);
+        if let Some(guard) = self.guard.take_if(finds_new_work) {
+            self.begin(parts.cx, parts.goals, None, guard.scope);
+        }
+        self.active.retain(|_, stop| {
+            let Some(report) = stop.advance(parts, self.launched) else { return true };
+            parts.tasks.report(parts.cx);
             if let Some(order) = stop.order {
-                parts.port.emit(Event::StopDone(order, sweep));
+                parts.cx.emit(Event::StopDone(order, report));
             }
             if stop.ends_the_run() {
-                self.guarded = Some(Guard { scope: stop.scope.clone(), known: alive(parts.work, &stop.scope) });
+                let already_stopped = alive(parts.tasks, &stop.scope);
+                self.guard = Some(StopGuard { scope: stop.scope.clone(), already_stopped });
             }
             false
         });
     }
 
-    fn begin(&mut self, port: &mut Port, goals: &mut Goals, order: Option<StopId>, scope: Scope) {
+    fn begin(&mut self, cx: &mut CodexContext<'_>, goals: &mut GoalTracker, order: Option<StopId>, scope: TaskScope) {
         let pause = match scope {
-            Scope::AllBut(_) => {
-                goals.pause(port, if order.is_some() { Pauser::Stop } else { Pauser::Resume });
-                Pause::Pending
+            TaskScope::AllBut(_) => {
+                goals.pause(cx, if order.is_some() { PauseReason::Stop } else { PauseReason::Background });
+                GoalPausePhase::Pending
             }
-            Scope::Only(_) => Pause::Done(port.now),
+            TaskScope::Only(_) => GoalPausePhase::Done { quiet_at: cx.now() },
         };
         self.last_key += 1;
-        let stop = Stop {
+        let stop = CodexStop {
             order,
+            key: StopId(self.last_key),
             scope,
-            began: port.now,
+            began: cx.now(),
             pause,
             interrupts: BTreeMap::new(),
             terminations: BTreeMap::new(),
-            touched: BTreeSet::new(),
-            stale: true,
-            listings: 0,
-            blind: None,
-            strays: Hunt::NotYet,
+            terminated_in: BTreeSet::new(),
+            needs_listing: true,
+            listings_so_far: 0,
+            listing_failure: None,
+            leftovers: LeftoverPhase::NotBegun,
         };
-        self.active.insert(StopId(self.last_key), stop);
+        self.active.insert(stop.key, stop);
     }
 }
 
-fn alive(work: &Work, scope: &Scope) -> BTreeSet<String> {
-    let turns = work.running().filter(|(thread, _)| work.covers(scope, thread)).map(|(_, turn)| turn.to_string());
-    turns.chain(work.commands_in(scope).map(|command| command.id.to_string())).collect()
+/// The ids of the turns and commands that run in `scope`.
+fn alive(tasks: &CodexTasks, scope: &TaskScope) -> BTreeSet<String> {
+    let turns = tasks.running().filter(|(thread, _)| tasks.covers(scope, thread)).map(|(_, turn)| turn.to_string());
+    turns.chain(tasks.commands_in(scope).map(|command| command.id.to_string())).collect()
 }
 
-impl Stop {
+impl CodexStop {
     fn ends_the_run(&self) -> bool {
-        matches!(self.scope, Scope::AllBut(_))
+        matches!(self.scope, TaskScope::AllBut(_))
     }
 
-    /// Returns what was ended, once there is no more to do.
-    fn advance(&mut self, key: Key, parts: &mut Parts<'_>, launched: Instant) -> Option<StopReport> {
-        self.hear_of_pause(parts);
-        if matches!(self.pause, Pause::Pending) && !parts.port.reached(self.began + PAUSE_HEAD_START) {
+    fn is_pausing(&self) -> bool {
+        matches!(self.pause, GoalPausePhase::Pending)
+    }
+
+    /// Does what is due. Returns what was ended, once there is no more to do.
+    fn advance(&mut self, parts: &mut StopContext<'_, '_>, launched: Instant) -> Option<StopReport> {
+        self.take_pause_outcome(parts.cx, parts.goals);
+        if self.is_pausing() && !parts.cx.reached(self.began + PAUSE_HEAD_START) {
             return None;
         }
-        self.interrupt(key, parts);
-        parts.asks.cancel(parts.port, |thread| parts.work.covers(&self.scope, thread));
-        let done = self.turns_are_over(parts)
-            && self.end_commands(key, parts)
-            && self.end_strays(key, parts, launched)
-            && matches!(self.pause, Pause::Done(_));
-        done.then(|| self.sweep(parts))
+        self.interrupt_turns(parts);
+        parts.asks.cancel(parts.cx, |thread| parts.tasks.covers(&self.scope, thread));
+        let is_done = self.turns_are_over(parts)
+            && self.end_commands(parts.cx, parts.tasks)
+            && self.end_leftovers(parts.cx, parts.tasks, launched)
+            && !self.is_pausing();
+        if is_done { Some(self.report(parts)) } else { None }
     }
 
-    fn hear_of_pause(&mut self, Parts { port, goals, .. }: &mut Parts<'_>) {
-        if matches!(self.pause, Pause::Pending)
-            && let Some(outcome) = goals.take_pause_outcome()
-        {
-            let had_goal = !matches!(outcome, PauseOutcome::NoActiveGoal | PauseOutcome::Unsupported);
-            self.pause = Pause::Done(if had_goal { (port.now + GOAL_GAP).min(self.began + BUDGET) } else { port.now });
-            if self.order.is_some() {
-                port.emit(Event::GoalPause(outcome));
-            }
+    fn take_pause_outcome(&mut self, cx: &mut CodexContext<'_>, goals: &mut GoalTracker) {
+        if !self.is_pausing() {
+            return;
+        }
+        let Some(outcome) = goals.take_pause_outcome() else { return };
+        let had_goal = !matches!(outcome, PauseOutcome::NoActiveGoal | PauseOutcome::Unsupported);
+        let quiet_at = if had_goal { (cx.now() + LATE_GOAL_TURN).min(self.began + BUDGET) } else { cx.now() };
+        self.pause = GoalPausePhase::Done { quiet_at };
+        if self.order.is_some() {
+            cx.emit(Event::GoalPause(outcome));
         }
     }
 
-    fn aims(&self, Parts { port, runs, work, .. }: &Parts<'_>) -> Vec<Aim> {
-        let running = work.running().filter(|(thread, _)| work.covers(&self.scope, thread));
-        let promised = runs.promised().filter(|_| self.ends_the_run() && runs.live().is_none());
-        let promised = promised.map(|turn| Aim { thread: port.main.clone(), turn: turn.clone(), started: false });
-        let running = running.map(|(thread, turn)| Aim { thread: thread.clone(), turn: turn.clone(), started: true });
-        let mut aims: Vec<_> = running.chain(promised).collect();
+    /// The turns in the Stop's scope that run or are about to.
+    fn turns_left(&self, StopContext { cx, runs, tasks, .. }: &StopContext<'_, '_>) -> Vec<TurnToInterrupt> {
+        let mut turns = Vec::new();
+        for (thread, turn) in tasks.running().filter(|(thread, _)| tasks.covers(&self.scope, thread)) {
+            turns.push(TurnToInterrupt { thread: thread.clone(), turn: turn.clone(), has_started: true });
+        }
+        if self.ends_the_run()
+            && runs.live().is_none()
+            && let Some(turn) = runs.promised()
+        {
+            turns.push(TurnToInterrupt { thread: cx.main.clone(), turn: turn.clone(), has_started: false });
+        }
         // A parent goes first, or it would act on its helper's end.
-        aims.sort_by_key(|aim| work.depth(&aim.thread));
-        aims
+        turns.sort_by_key(|turn| tasks.depth(&turn.thread));
+        turns
     }
 
-    fn interrupt(&mut self, key: Key, parts: &mut Parts<'_>) {
-        for aim in self.aims(parts) {
-            let due = match self.interrupts.get(&aim) {
+    fn interrupt_turns(&mut self, parts: &mut StopContext<'_, '_>) {
+        for target in self.turns_left(parts) {
+            let is_due = match self.interrupts.get(&target) {
                 None => true,
-                Some(&Said::No(at)) => {
-                    at + RETRY_GAP < self.began + HELPER_PATIENCE && parts.port.reached(at + RETRY_GAP)
+                Some(&StopCallStatus::Refused { at }) => {
+                    let retry_at = at + RETRY_DELAY;
+                    retry_at < self.began + HELPER_TIMEOUT && parts.cx.reached(retry_at)
                 }
                 Some(_) => false,
             };
-            if due {
+            if is_due {
                 // A blank id means whatever runs, and nothing newer can: no prompt follows a Stop that is under way.
-                let params =
-                    json!({"threadId": aim.thread, "turnId": if aim.started { aim.turn.as_str() } else { "" }});
-                self.interrupts.insert(aim.clone(), Said::Nothing);
-                self.stale = true;
-                parts.port.call("turn/interrupt", params, Purpose::Stop(key, Call::Interrupt(aim)), BUDGET);
+                let turn = if target.has_started { target.turn.as_str() } else { "" };
+                let params = json!({"threadId": target.thread, "turnId": turn});
+                self.interrupts.insert(target.clone(), StopCallStatus::Unanswered);
+                self.needs_listing = true;
+                let purpose = CodexPurpose::Stop(self.key, StopCall::Interrupt(target));
+                parts.cx.call("turn/interrupt", params, purpose, Some(BUDGET));
             }
         }
     }
 
-    /// The run and its prompts are awaited without limit: if they never end, the core ends the process.
-    fn turns_are_over(&self, parts: &mut Parts<'_>) -> bool {
-        let aims = self.aims(parts);
-        let Parts { port, runs, work, .. } = parts;
-        let main_was_running = self.interrupts.keys().any(|aim| aim.thread == port.main);
-        let helpers_due = self.began + HELPER_PATIENCE;
-        (!self.ends_the_run() || runs.is_at_rest())
-            && (aims.is_empty() || port.reached(helpers_due))
-            && work.starting_until(&self.scope).is_none_or(|until| port.reached(until.min(helpers_due)))
-            && match self.pause {
-                Pause::Done(until) => main_was_running || port.reached(until),
-                Pause::Pending => true,
-            }
-    }
-
-    fn end_commands(&mut self, key: Key, Parts { port, work, .. }: &mut Parts<'_>) -> bool {
-        let waiting = port.awaits(|purpose| match *purpose {
-            Purpose::List(Listing { stop, .. }) => stop == Some(key),
-            Purpose::Stop(stop, Call::Terminate(_)) => stop == key,
-            _ => false,
-        });
-        if waiting {
+    /// Whether the turns have ended, or have been waited for long enough.
+    fn turns_are_over(&self, parts: &mut StopContext<'_, '_>) -> bool {
+        // The run and its prompts are awaited without limit: if they never end, the core ends the process.
+        if self.ends_the_run() && !parts.runs.is_at_rest() {
             return false;
         }
-        // Half of what is left, so that the calls after a silent one still get their turn.
-        let patience = (self.time_left(port) / 2).max(LEAST_PATIENCE);
-        let was_stale = std::mem::take(&mut self.stale);
-        if was_stale && self.listings < MOST_LISTINGS && !self.is_unlisted() {
-            let threads = self.threads(port, work);
+        let helper_deadline = self.began + HELPER_TIMEOUT;
+        if !self.turns_left(parts).is_empty() && !parts.cx.reached(helper_deadline) {
+            return false;
+        }
+        if let Some(until) = parts.tasks.starting_until(&self.scope)
+            && !parts.cx.reached(until.min(helper_deadline))
+        {
+            return false;
+        }
+        // An interrupt of the main thread halts the goal, so that no late turn of it can start.
+        let main_was_running = self.interrupts.keys().any(|turn| parts.cx.is_main(&turn.thread));
+        match self.pause {
+            GoalPausePhase::Done { quiet_at } => main_was_running || parts.cx.reached(quiet_at),
+            GoalPausePhase::Pending => true,
+        }
+    }
+
+    /// Lists and terminates commands in turn. Returns whether there is no more to do about them.
+    fn end_commands(&mut self, cx: &mut CodexContext<'_>, tasks: &CodexTasks) -> bool {
+        let is_waiting = cx.awaits(|purpose| match purpose {
+            CodexPurpose::List(listing) => listing.stop == Some(self.key),
+            CodexPurpose::Stop(key, StopCall::Terminate(_)) => *key == self.key,
+            _ => false,
+        });
+        if is_waiting {
+            return false;
+        }
+        if self.cannot_list_commands() {
+            return true;
+        }
+        // Each call gets half of what is left, so that there is time for those after one that is never answered.
+        let timeout = (self.time_left(cx) / 2).max(MIN_CALL_TIMEOUT);
+        if std::mem::take(&mut self.needs_listing) && self.listings_so_far < MAX_LISTINGS {
+            let threads = self.threads_to_list(cx, tasks);
             if !threads.is_empty() {
-                self.listings += 1;
-                self.blind = None;
-                threads.into_iter().for_each(|thread| Work::list(port, thread, Some(key), patience));
+                self.listings_so_far += 1;
+                self.listing_failure = None;
+                for thread in threads {
+                    CodexTasks::list(cx, thread, Some(self.key), timeout);
+                }
                 return false;
             }
         }
-        for command in work.commands_in(&self.scope) {
-            if let Some(process) = command.process.as_ref().filter(|_| !self.is_unlisted())
+        for command in tasks.commands_in(&self.scope) {
+            if let Some(process) = &command.process
                 && !self.terminations.contains_key(&command.id)
             {
-                self.terminations.insert(command.id.clone(), Said::Nothing);
-                self.touched.insert(command.thread.clone());
-                self.stale = true;
+                self.terminations.insert(command.id.clone(), StopCallStatus::Unanswered);
+                self.terminated_in.insert(command.thread.clone());
+                self.needs_listing = true;
                 let params = json!({"threadId": command.thread, "processId": process});
-                let purpose = Purpose::Stop(key, Call::Terminate(command.id.clone()));
-                port.call("thread/backgroundTerminals/terminate", params, purpose, patience);
+                let purpose = CodexPurpose::Stop(self.key, StopCall::Terminate(command.id.clone()));
+                cx.call("thread/backgroundTerminals/terminate", params, purpose, Some(timeout));
             }
         }
-        !self.stale
+        !self.needs_listing
     }
 
     /// The threads that may have commands to end.
-    fn threads(&self, port: &Port, work: &Work) -> BTreeSet<SessionId> {
-        let interrupted = self.interrupts.keys().map(|aim| &aim.thread);
-        let owners = work.commands_in(&self.scope).map(|command| &command.thread);
-        let main = self.ends_the_run().then_some(&port.main);
-        interrupted.chain(owners).chain(&self.touched).chain(main).cloned().collect()
+    fn threads_to_list(&self, cx: &CodexContext<'_>, tasks: &CodexTasks) -> BTreeSet<SessionId> {
+        let mut threads = self.terminated_in.clone();
+        threads.extend(self.interrupts.keys().map(|turn| turn.thread.clone()));
+        threads.extend(tasks.commands_in(&self.scope).map(|command| command.thread.clone()));
+        if self.ends_the_run() {
+            threads.insert(cx.main.clone());
+        }
+        threads
     }
 
-    /// Outside its sandbox, Codex loses track of a command's children that start a session of their own.
-    fn end_strays(&mut self, key: Key, Parts { port, work, .. }: &mut Parts<'_>, launched: Instant) -> bool {
-        if matches!(self.strays, Hunt::NotYet) {
-            // Nothing says whose a stray is, so it is taken only if no other work can have left it.
-            let since = match &self.scope {
-                _ if work.has_more_than(&self.scope) => None,
-                Scope::AllBut(spared) if spared.since.is_none() => Some(launched),
-                Scope::AllBut(_) => None,
-                Scope::Only(aimed) => {
-                    aimed.since.filter(|&since| work.since(&port.main).is_none_or(|turn| turn <= since))
+    /// Ends the processes that Codex has lost track of. Returns whether there is no more to do about them.
+    ///
+    /// Outside its sandbox, Codex loses a command's children that start a process session of their own.
+    fn end_leftovers(&mut self, cx: &mut CodexContext<'_>, tasks: &CodexTasks, launched: Instant) -> bool {
+        if matches!(self.leftovers, LeftoverPhase::NotBegun) {
+            self.leftovers = match self.leftovers_since(cx, tasks, launched) {
+                Some(since) => {
+                    let which = if self.cannot_list_commands() { Leftovers::Detached } else { Leftovers::Orphans };
+                    let search = LeftoverSearch { which, max_age: cx.now() - since + NOTIFICATION_LAG };
+                    cx.out.push(MachineEffect::EndLeftovers(self.key, vec![search]));
+                    LeftoverPhase::Ending { deadline: cx.now() + self.time_left(cx).max(MIN_CALL_TIMEOUT) }
                 }
+                None => LeftoverPhase::Skipped,
             };
-            self.strays = since.map_or(Hunt::Unsafe, |since| {
-                let which = if self.is_unlisted() { Leftovers::Detached } else { Leftovers::Orphans };
-                // A command's process is a little older than our news of it.
-                let age = port.now - since + Duration::from_millis(900);
-                port.effects.push(Effect::EndStrays(key, vec![(which, age)]));
-                Hunt::Until(port.now + self.time_left(port).max(LEAST_PATIENCE))
-            });
         }
-        !matches!(self.strays, Hunt::Until(until) if !port.reached(until))
+        match self.leftovers {
+            LeftoverPhase::Ending { deadline } => cx.reached(deadline),
+            _ => true,
+        }
     }
 
-    fn sweep(&self, parts: &mut Parts<'_>) -> StopReport {
-        let turns = self.aims(parts);
-        let Parts { port, work, .. } = parts;
-        let strays = if let Hunt::Ended(count) = self.strays { Some(count) } else { None };
-        if self.is_unlisted() && strays.is_some() {
-            work.forget_commands(&self.scope);
+    /// The moment since which every leftover must be this Stop's to end, if there is one.
+    ///
+    /// Nothing says whose a leftover is, so it is ended only if no other work can have left it.
+    fn leftovers_since(&self, cx: &CodexContext<'_>, tasks: &CodexTasks, launched: Instant) -> Option<Instant> {
+        if tasks.has_more_than(&self.scope) {
+            return None;
         }
-        let commands: Vec<_> = work.commands_in(&self.scope).map(|command| &command.id).collect();
-        let unanswered = turns.iter().any(|aim| self.interrupts.get(aim) == Some(&Said::Nothing))
-            || commands.iter().any(|&id| self.terminations.get(id) == Some(&Said::Nothing));
-        let unseen =
-            (self.blind.is_some() && !self.is_unlisted()) || matches!(self.strays, Hunt::Failed | Hunt::Until(_));
-        let remains = match (unanswered || unseen, turns.is_empty() && commands.is_empty()) {
-            (true, _) => RemainingTasks::Unknown,
-            (false, false) => RemainingTasks::StillRunning,
-            (false, true) => RemainingTasks::Nothing,
+        match &self.scope {
+            TaskScope::AllBut(spared) if spared.since.is_none() => Some(launched),
+            TaskScope::AllBut(_) => None,
+            TaskScope::Only(chosen) => {
+                chosen.since.filter(|&since| tasks.since(cx.main).is_none_or(|last_run| last_run <= since))
+            }
+        }
+    }
+
+    /// Counts what was ended, and says what remains.
+    fn report(&self, parts: &mut StopContext<'_, '_>) -> StopReport {
+        let turns_left = self.turns_left(parts);
+        let StopContext { cx, tasks, .. } = parts;
+        let leftovers = if let LeftoverPhase::Ended(count) = self.leftovers { Some(count) } else { None };
+        if self.cannot_list_commands() && leftovers.is_some() {
+            tasks.forget_commands(&self.scope);
+        }
+        let commands_left: Vec<_> = tasks.commands_in(&self.scope).map(|command| &command.id).collect();
+
+        let unanswered = Some(&StopCallStatus::Unanswered);
+        let has_unanswered_call = turns_left.iter().any(|turn| self.interrupts.get(turn) == unanswered)
+            || commands_left.iter().any(|&id| self.terminations.get(id) == unanswered);
+        let has_failed_check = (self.listing_failure.is_some() && !self.cannot_list_commands())
+            || matches!(self.leftovers, LeftoverPhase::Failed | LeftoverPhase::Ending { .. });
+        let remains = if has_unanswered_call || has_failed_check {
+            RemainingTasks::Unknown
+        } else if turns_left.is_empty() && commands_left.is_empty() {
+            RemainingTasks::Nothing
+        } else {
+            RemainingTasks::StillRunning
         };
-        // A "no" means that it had ended by itself.
-        let by_us = |said: &Said| !matches!(said, Said::No(_));
-        let helpers =
-            self.interrupts.iter().filter(|(aim, said)| aim.thread != port.main && !turns.contains(aim) && by_us(said));
-        let terminated = self.terminations.iter().filter(|(id, said)| !commands.contains(id) && by_us(said));
+
+        let helpers = self
+            .interrupts
+            .iter()
+            .filter(|(turn, status)| !cx.is_main(&turn.thread) && !turns_left.contains(turn) && !status.is_refused());
+        let terminated =
+            self.terminations.iter().filter(|(id, status)| !commands_left.contains(id) && !status.is_refused());
         StopReport {
-            // A stray is most likely what is left of a command that was counted.
-            commands: count(terminated).max(strays.unwrap_or(0)),
+            // A leftover is most likely what remains of a command that was counted.
+            commands: count(terminated).max(leftovers.unwrap_or(0)),
             helpers: count(helpers),
             remains,
-            unlisted: self.is_unlisted(),
+            unlisted: self.cannot_list_commands(),
         }
     }
 
-    fn is_unlisted(&self) -> bool {
-        matches!(self.blind, Some(Failure::Unsupported))
+    /// Whether the installed Codex has turned out to have no way to list or terminate commands.
+    fn cannot_list_commands(&self) -> bool {
+        matches!(self.listing_failure, Some(CallFailure::Unsupported))
     }
 
-    fn time_left(&self, port: &Port) -> Duration {
-        (self.began + BUDGET).saturating_duration_since(port.now)
+    fn time_left(&self, cx: &CodexContext<'_>) -> Duration {
+        (self.began + BUDGET).saturating_duration_since(cx.now())
     }
 }

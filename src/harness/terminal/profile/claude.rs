@@ -7,36 +7,19 @@ use std::sync::LazyLock;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::{Note, Patterns, Press, Profile, Request, SIGNALLING, Start, answered, pattern, text};
+use super::claude_hooks::{self, HOOKS};
+use super::{
+    DialogDetails, JournalNote, KNOWN_AGENT_ABILITIES, KeyPress, Profile, ScreenPatterns, TerminalLaunch, pattern,
+};
 use crate::config::{AgentConfig, GenericConfig, Permissions};
-use crate::conversation::agent::{Abilities, AskSubject, Question, RunEnd, Task, TaskKind};
-use crate::harness::claude::activity::{activities, is_api_error};
-use crate::harness::machine::items;
+use crate::conversation::agent::{Abilities, AskSubject};
 use crate::harness::terminal::typing::paste;
 use crate::harness::{CheckUp, claude};
 use crate::process::{Program, Site};
 
-const HOOKS: [&str; 8] = [
-    "UserPromptSubmit",
-    "PreToolUse",
-    "PermissionRequest",
-    "PostToolUse",
-    "PostToolUseFailure",
-    "Stop",
-    "StopFailure",
-    "Interrupt",
-];
+const ARROW_DOWN: &str = "\x1b[B";
 
-/// Follows the transcript `$1` from the first row of the prompt `$2`, which is written just after the prompt's hook.
-const FOLLOW_TRANSCRIPT: &str = r#"
-for _ in $(seq 100); do
-    hit=$(grep -a -s -n -o -F -m 1 -e "$2" "$1") && exec tail -n "+${hit%%:*}" -f "$1"
-    sleep 0.1
-done
-exit 1
-"#;
-
-static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
+static PATTERNS: LazyLock<ScreenPatterns> = LazyLock::new(|| ScreenPatterns {
     basic: GenericConfig {
         ready: pattern(r"^─{20}.*\n❯"),
         busy: Some(pattern(r"· esc to interrupt|^[·✢✳✶✻✽*] \S+…( \(|$)")),
@@ -48,15 +31,16 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
         deny_keys: vec!["\x1b".into()],
         prose: true,
     },
-    signals: true,
+    reports_status: true,
     retry: Some(pattern(r"^\W+(.*) · [Rr]etrying in .*(attempt \d+/\d+)")),
     interrupted: Some(pattern("Interrupted · What should Claude do")),
     background: None,
 });
 
-pub struct Claude(pub AgentConfig);
+/// The profile of Claude Code's terminal interface.
+pub struct ClaudeProfile(pub AgentConfig);
 
-impl Profile for Claude {
+impl Profile for ClaudeProfile {
     fn agent(&self) -> &AgentConfig {
         &self.0
     }
@@ -66,22 +50,22 @@ impl Profile for Claude {
     }
 
     fn abilities(&self) -> Abilities {
-        SIGNALLING
+        KNOWN_AGENT_ABILITIES
     }
 
     fn variables(&self) -> &'static [&'static str] {
-        claude::harness(&self.0).variables()
+        claude::VARIABLES
     }
 
     fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp> {
         claude::harness(&self.0).check_up(site)
     }
 
-    fn patterns(&self) -> &Patterns {
+    fn patterns(&self) -> &ScreenPatterns {
         &PATTERNS
     }
 
-    fn program(&self, start: &Start) -> Option<Program> {
+    fn program(&self, launch: &TerminalLaunch) -> Option<Program> {
         let hook = json!([{"hooks": [{"type": "command", "command": r#"cat >> "$TURNWATCH_HOOKS""#}]}]);
         let hooks: serde_json::Map<_, _> = HOOKS.iter().map(|&name| (name.to_owned(), hook.clone())).collect();
         // Claude Code refuses to bypass permissions as root. What `full` does not allow here is allowed by key.
@@ -94,163 +78,70 @@ impl Profile for Claude {
         let settings = json!({"hooks": hooks, "permissions": {"allow": allow, "deny": ["EnterPlanMode"]}});
         let mut program = Program::new(&self.0.command);
         program.command.extend(["--permission-mode", mode, "--settings", &settings.to_string()].map(String::from));
-        program.command.extend(start.session.iter().map(|session| format!("--resume={session}")));
-        program.command.extend(start.model.iter().map(|model| format!("--model={model}")));
-        program.environment.push(("TURNWATCH_HOOKS".into(), journal(start).to_string_lossy().into()));
+        program.command.extend(launch.session.iter().map(|session| format!("--resume={session}")));
+        program.command.extend(launch.model.iter().map(|model| format!("--model={model}")));
+        program.environment.push(("TURNWATCH_HOOKS".into(), journal(launch).to_string_lossy().into()));
         // A Stop may end it just after an answer, which the resumed session must still have.
         program.environment.push(("CLAUDE_CODE_EAGER_FLUSH".into(), "1".into()));
-        if start.own_folder {
-            // It then does not ask whether to trust the folder.
+        if launch.own_folder {
+            // Claude Code then does not ask whether to trust the folder.
             program.environment.push(("CLAUDE_CODE_SANDBOXED".into(), "1".into()));
         }
         Some(program)
     }
 
-    fn lost_session(&self, screen: &str) -> bool {
+    fn shows_lost_session(&self, screen: &str) -> bool {
         screen.contains("No conversation found")
     }
 
-    fn scratch_file(&self, start: &Start) -> Option<PathBuf> {
-        Some(journal(start))
+    fn scratch_file(&self, launch: &TerminalLaunch) -> Option<PathBuf> {
+        Some(journal(launch))
     }
 
-    fn follower(&self, start: &Start, _: &str) -> Option<Program> {
-        Some(Program::new(["tail", "-n", "+1", "-f", &journal(start).to_string_lossy()]))
+    fn journal_follower(&self, launch: &TerminalLaunch, _: &str) -> Option<Program> {
+        Some(Program::new(["tail", "-n", "+1", "-f", &journal(launch).to_string_lossy()]))
     }
 
-    fn notes(&self, hook: &Value) -> Vec<Note> {
-        let message = &hook["last_assistant_message"];
-        let from_helper = hook["agent_id"].is_string();
-        match hook["hook_event_name"].as_str().unwrap_or_default() {
-            "" => transcript_notes(hook),
-            "PermissionRequest" => vec![Note::Wants(request(hook))],
-            "PostToolUse" | "PostToolUseFailure" => vec![Note::Settled(key(hook))],
-            "PreToolUse" => {
-                let step = text(&hook["tool_input"]["command"]).or_else(|| text(&hook["tool_name"]));
-                step.map(Note::Step).into_iter().chain(text(&hook["model"]).map(Note::Model)).collect()
-            }
-            _ if from_helper => Vec::new(),
-            "UserPromptSubmit" => {
-                let session = text(&hook["session_id"]).map(|id| Note::Session(id.into()));
-                session.into_iter().chain([Note::Began]).chain(transcript(hook)).collect()
-            }
-            "Stop" => {
-                let tasks = items(&hook["background_tasks"]).iter().filter_map(task).collect();
-                let model = text(&hook["model"]).map(Note::Model);
-                // A Stop hook of the user's has sent it back to work since the last Stop.
-                let resumed = (hook["stop_hook_active"] == true).then_some(Note::Began);
-                resumed.into_iter().chain(model).chain([Note::Tasks(tasks), Note::Ended(answered(message))]).collect()
-            }
-            "StopFailure" => {
-                let error = text(message).or_else(|| text(&hook["error"]));
-                vec![Note::Ended(error.map_or(RunEnd::Silent, RunEnd::Failed))]
-            }
-            "Interrupt" => vec![Note::Ended(RunEnd::Interrupted)],
-            _ => Vec::new(),
-        }
+    fn notes(&self, record: &Value) -> Vec<JournalNote> {
+        claude_hooks::notes(record)
     }
 
     fn restores_prompt(&self) -> bool {
         true
     }
 
-    fn wakes(&self) -> bool {
+    fn wakes_when_task_ends(&self) -> bool {
         true
     }
 
-    fn answer(&self, request: &Request, answers: &[String]) -> Vec<Press> {
-        let AskSubject::Questions(questions) = &request.subject else { return Vec::new() };
+    fn answer_presses(&self, dialog: &DialogDetails, answers: &[String]) -> Vec<KeyPress> {
+        let AskSubject::Questions(questions) = &dialog.subject else { return Vec::new() };
+        let number = |index: usize| KeyPress::key((index + 1).to_string());
         let mut presses = Vec::new();
         for (index, (question, answer)) in questions.iter().zip(answers).enumerate() {
-            let (typed, ticks) = (question.options.len(), request.ticked.contains(&index));
-            let chosen = question.options.iter().position(|option| option == answer);
-            let number = |index: usize| Press::key((index + 1).to_string());
-            let text = Press::key(paste(&answer.replace('\n', " ")));
-            match (chosen, ticks) {
-                (Some(chosen), false) => presses.push(number(chosen)),
-                (Some(chosen), true) => presses.extend([number(chosen), Press::key("\t")]),
-                (None, false) => presses.extend([number(typed), text, Press::key("\r")]),
-                (None, true) => {
-                    presses.extend(std::iter::repeat_n(Press::key("\x1b[B"), typed));
-                    presses.extend([text, Press::key("\x1b[B"), Press::key("\r")]);
+            let is_multi_select = dialog.multi_select.contains(&index);
+            // The field for free text comes after the options.
+            let text_field = question.options.len();
+            let text = KeyPress::key(paste(&answer.replace('\n', " ")));
+            match question.options.iter().position(|option| option == answer) {
+                Some(chosen) if is_multi_select => presses.extend([number(chosen), KeyPress::key("\t")]),
+                Some(chosen) => presses.push(number(chosen)),
+                None if is_multi_select => {
+                    presses.extend(std::iter::repeat_n(KeyPress::key(ARROW_DOWN), text_field));
+                    presses.extend([text, KeyPress::key(ARROW_DOWN), KeyPress::key("\r")]);
                 }
+                None => presses.extend([number(text_field), text, KeyPress::key("\r")]),
             }
         }
         // Anything but one single choice ends in a page to confirm.
-        if questions.len() > 1 || !request.ticked.is_empty() {
-            presses.push(Press::key("\r"));
+        if questions.len() > 1 || !dialog.multi_select.is_empty() {
+            presses.push(KeyPress::key("\r"));
         }
         presses
     }
 }
 
-fn journal(start: &Start) -> PathBuf {
-    start.state_folder.join("hooks.jsonl")
-}
-
-fn transcript(hook: &Value) -> Option<Note> {
-    let script = ["sh", "-c", FOLLOW_TRANSCRIPT, "sh"].map(String::from);
-    let arguments = [text(&hook["transcript_path"])?, text(&hook["prompt_id"])?];
-    Some(Note::Transcript(script.into_iter().chain(arguments).collect()))
-}
-
-fn transcript_notes(row: &Value) -> Vec<Note> {
-    if row["isSidechain"] == true {
-        Vec::new()
-    } else if row["promptSource"].is_string() {
-        vec![Note::TranscriptBegan]
-    } else if is_api_error(row) || row["subtype"] == "turn_duration" {
-        vec![Note::TranscriptEnded]
-    } else {
-        activities(row).into_iter().map(Note::Did).collect()
-    }
-}
-
-/// A request carries no id of its own. The answers are added to a question's input once it is answered.
-fn key(hook: &Value) -> String {
-    let input = hook["tool_input"].get("questions").unwrap_or(&hook["tool_input"]);
-    format!("{} {input}", hook["agent_id"])
-}
-
-fn request(hook: &Value) -> Request {
-    let (name, input) = (hook["tool_name"].as_str().unwrap_or_default(), &hook["tool_input"]);
-    let field = |name: &str| input[name].as_str().unwrap_or_default();
-    let marked = |mark: char, name| field(name).lines().map(|line| format!("{mark}{line}\n")).collect::<String>();
-    let asked = items(&input["questions"]);
-    let subject = match name {
-        "Bash" => AskSubject::Command(field("command").to_owned()),
-        "Write" => AskSubject::Diff(format!("+++ {}\n{}", field("file_path"), marked('+', "content"))),
-        "Edit" if input["replace_all"] != true => {
-            let (path, old, new) = (field("file_path"), marked('-', "old_string"), marked('+', "new_string"));
-            AskSubject::Diff(format!("--- {path}\n+++ {path}\n{old}{new}"))
-        }
-        "AskUserQuestion" if !asked.is_empty() => AskSubject::Questions(asked.iter().map(question).collect()),
-        _ => AskSubject::Tool { name: name.to_owned(), input: format!("{input:#}") },
-    };
-    Request {
-        key: key(hook),
-        // Every dialog has its hook.
-        shown: String::new(),
-        subject,
-        files: Vec::from_iter(matches!(name, "Write" | "Edit").then(|| field("file_path").into())),
-        helper: text(&hook["agent_id"]).map(|id| text(&hook["agent_type"]).unwrap_or(id)),
-        reason: text(&input["description"]),
-        ticked: (0..asked.len()).filter(|&index| asked[index]["multiSelect"] == true).collect(),
-    }
-}
-
-fn question(asked: &Value) -> Question {
-    let options = items(&asked["options"]).iter();
-    Question {
-        text: text(&asked["question"]).unwrap_or_default(),
-        options: options.map(|option| text(&option["label"]).unwrap_or_default()).collect(),
-    }
-}
-
-fn task(listed: &Value) -> Option<Task> {
-    Some(Task {
-        id: text(&listed["id"])?.into(),
-        kind: if listed["type"] == "subagent" { TaskKind::Helper } else { TaskKind::Command },
-        title: text(&listed["command"]).or_else(|| text(&listed["description"]))?,
-    })
+/// The file that our hooks append their payloads to.
+fn journal(launch: &TerminalLaunch) -> PathBuf {
+    launch.state_folder.join("hooks.jsonl")
 }

@@ -5,26 +5,28 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::{Patterns, Profile, Start};
+use super::{Profile, ScreenPatterns, TerminalLaunch};
 use crate::config::{self, AgentConfig};
 use crate::conversation::agent::Abilities;
 use crate::harness::{CheckUp, SignIn, probe};
 use crate::process::{Program, Site};
 
-pub struct Generic {
+/// The profile of a program that has no journal and reports no status.
+pub struct GenericProfile {
     agent: AgentConfig,
-    patterns: Patterns,
+    patterns: ScreenPatterns,
 }
 
-impl Generic {
+impl GenericProfile {
     pub fn new(agent: &AgentConfig, settings: &config::GenericConfig) -> Self {
         let basic = settings.clone();
-        let patterns = Patterns { basic, signals: false, retry: None, interrupted: None, background: None };
+        let patterns =
+            ScreenPatterns { basic, reports_status: false, retry: None, interrupted: None, background: None };
         Self { agent: agent.clone(), patterns }
     }
 }
 
-impl Profile for Generic {
+impl Profile for GenericProfile {
     fn agent(&self) -> &AgentConfig {
         &self.agent
     }
@@ -36,7 +38,7 @@ impl Profile for Generic {
 
     fn abilities(&self) -> Abilities {
         let prose = self.patterns.basic.prose;
-        // An agent may show its composer for a moment between two steps. A REPL's prompt means what it says.
+        // An agent may show its composer for a moment in the middle of its work. A REPL's prompt means what it says.
         let settle = Duration::from_secs(if prose { 4 } else { 1 });
         Abilities { screen: true, prose, settle, ..Abilities::default() }
     }
@@ -60,11 +62,11 @@ impl Profile for Generic {
         .boxed()
     }
 
-    fn patterns(&self) -> &Patterns {
+    fn patterns(&self) -> &ScreenPatterns {
         &self.patterns
     }
 
-    fn program(&self, start: &Start) -> Option<Program> {
-        start.session.is_none().then(|| Program::new(&self.agent.command))
+    fn program(&self, launch: &TerminalLaunch) -> Option<Program> {
+        if launch.session.is_none() { Some(Program::new(&self.agent.command)) } else { None }
     }
 }

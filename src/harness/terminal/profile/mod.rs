@@ -1,7 +1,9 @@
 //! What is particular to one program.
 
 mod claude;
+mod claude_hooks;
 mod codex;
+mod codex_rollout;
 mod generic;
 
 use std::path::PathBuf;
@@ -12,18 +14,18 @@ use futures_util::future::BoxFuture;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::journal::{Note, Request};
-use super::keyboard::Press;
-use super::patterns::Patterns;
+use super::journal::{DialogDetails, JournalNote};
+use super::keyboard::KeyPress;
+use super::patterns::ScreenPatterns;
 use crate::config::{self, AgentConfig};
 use crate::conversation::SessionId;
 use crate::conversation::agent::{Abilities, RunEnd};
 use crate::harness::CheckUp;
-use crate::harness::machine::words;
+use crate::harness::json::Text;
 use crate::process::{Program, Site};
 
-/// Of Codex and Claude Code. They take no prompt in mid-run, because Esc would submit it and go on working.
-const SIGNALLING: Abilities = Abilities {
+/// The abilities of Codex and Claude Code. They take no prompt in mid-run, since Esc would submit it and go on working.
+const KNOWN_AGENT_ABILITIES: Abilities = Abilities {
     steer: false,
     history: false,
     goals: false,
@@ -36,18 +38,21 @@ const SIGNALLING: Abilities = Abilities {
 
 /// What a program is started with, beyond its settings.
 #[derive(Clone, Default)]
-pub struct Start {
+pub struct TerminalLaunch {
     /// Tells the ids of this launch from those of any other.
     pub name: String,
     pub folder: PathBuf,
     pub state_folder: PathBuf,
     /// The working folder was made for this thread, so nobody can have told the program to trust it.
     pub own_folder: bool,
+    /// The working folder is this thread's own clone, so the agent may write to its `.git`.
     pub own_clone: bool,
+    /// The session to resume.
     pub session: Option<SessionId>,
     pub model: Option<String>,
 }
 
+/// How to start, read and answer one program. The first methods are those of [`crate::harness::Harness`].
 pub trait Profile: Send + Sync {
     fn agent(&self) -> &AgentConfig;
 
@@ -59,28 +64,29 @@ pub trait Profile: Send + Sync {
 
     fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp>;
 
-    fn patterns(&self) -> &Patterns;
+    fn patterns(&self) -> &ScreenPatterns;
 
-    /// `None` if the program cannot resume the session.
-    fn program(&self, start: &Start) -> Option<Program>;
+    /// The command that starts the program. Returns `None` if it cannot resume the session.
+    fn program(&self, launch: &TerminalLaunch) -> Option<Program>;
 
     /// Whether its last screen says that it does not have the session.
-    fn lost_session(&self, _screen: &str) -> bool {
+    fn shows_lost_session(&self, _screen: &str) -> bool {
         false
     }
 
     /// A file to empty before the program starts.
-    fn scratch_file(&self, _: &Start) -> Option<PathBuf> {
+    fn scratch_file(&self, _: &TerminalLaunch) -> Option<PathBuf> {
         None
     }
 
     /// A program that prints the journal as it grows, once it can be known where that is. This is asked before the
     /// start, with no title, and then as each run opens.
-    fn follower(&self, _: &Start, _title: &str) -> Option<Program> {
+    fn journal_follower(&self, _: &TerminalLaunch, _title: &str) -> Option<Program> {
         None
     }
 
-    fn notes(&self, _entry: &Value) -> Vec<Note> {
+    /// What a line of the journal or the transcript says.
+    fn notes(&self, _record: &Value) -> Vec<JournalNote> {
         Vec::new()
     }
 
@@ -95,24 +101,26 @@ pub trait Profile: Send + Sync {
     }
 
     /// Whether a background task that ends, or is killed, starts a run.
-    fn wakes(&self) -> bool {
+    fn wakes_when_task_ends(&self) -> bool {
         false
     }
 
-    /// The presses that answer the questions of one of its [`Note::Wants`].
-    fn answer(&self, _: &Request, _answers: &[String]) -> Vec<Press> {
+    /// The presses that answer the questions of a dialog.
+    fn answer_presses(&self, _: &DialogDetails, _answers: &[String]) -> Vec<KeyPress> {
         Vec::new()
     }
 }
 
+/// The profile that an agent is configured with.
 pub fn new(agent: &AgentConfig, profile: &config::ProfileConfig) -> Arc<dyn Profile> {
     match profile {
-        config::ProfileConfig::Codex => Arc::new(codex::Codex(agent.clone())),
-        config::ProfileConfig::Claude => Arc::new(claude::Claude(agent.clone())),
-        config::ProfileConfig::Generic(settings) => Arc::new(generic::Generic::new(agent, settings)),
+        config::ProfileConfig::Codex => Arc::new(codex::CodexProfile(agent.clone())),
+        config::ProfileConfig::Claude => Arc::new(claude::ClaudeProfile(agent.clone())),
+        config::ProfileConfig::Generic(settings) => Arc::new(generic::GenericProfile::new(agent, settings)),
     }
 }
 
+/// Compiles a built-in pattern, in which `^` and `$` match at each line.
 pub fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source).multi_line(true).build().expect("the pattern is valid")
 }
@@ -131,10 +139,7 @@ pub fn example(name: &str) -> Arc<dyn Profile> {
     new(agent, profile)
 }
 
-fn text(value: &Value) -> Option<String> {
-    words(value).map(str::to_owned)
-}
-
-fn answered(message: &Value) -> RunEnd {
-    text(message).map_or(RunEnd::Silent, RunEnd::Answered)
+/// The end of a run that went well, given its last message.
+fn answer_or_silence(message: Option<Text>) -> RunEnd {
+    message.map_or(RunEnd::Silent, |text| RunEnd::Answered(text.into()))
 }

@@ -102,7 +102,7 @@ proptest! {
             bytes.insert(at % (bytes.len() + 1), byte);
         }
         let screen = shown(&bytes);
-        let text = screen.text() + &screen.picture();
+        let text = screen.text() + &screen.visible_text();
         prop_assert!(text.chars().all(|c| !c.is_control() || c == '\n'), "{text:?}");
     }
 }

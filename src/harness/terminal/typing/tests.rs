@@ -3,15 +3,15 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-const AGENT: Manner = Manner { prose: true, takes_pastes: true, reads_mentions: true };
-const REPL: Manner = Manner { prose: false, takes_pastes: false, reads_mentions: false };
+const AGENT: InputStyle = InputStyle { prose: true, takes_pastes: true, reads_mentions: true };
+const REPL: InputStyle = InputStyle { prose: false, takes_pastes: false, reads_mentions: false };
 
-fn keys(text: &str, manner: Manner) -> Vec<String> {
-    message(text, &[], manner).unwrap().1.into_iter().map(|press| press.keys).collect()
+fn keys(text: &str, style: InputStyle) -> Vec<String> {
+    message(text, &[], style).unwrap().presses.into_iter().map(|press| press.keys).collect()
 }
 
 fn typed(text: &str) -> String {
-    message(text, &[], AGENT).unwrap().0
+    message(text, &[], AGENT).unwrap().text
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn a_path_is_not_a_mention_but_a_name_is_left_alone() {
 
 #[test]
 fn an_agent_that_takes_no_pastes_gets_one_line() {
-    assert_eq!(keys("look\n!ls", Manner { takes_pastes: false, ..AGENT }), ["look !ls ", "\r"]);
+    assert_eq!(keys("look\n!ls", InputStyle { takes_pastes: false, ..AGENT }), ["look !ls ", "\r"]);
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 mod asks;
 mod goals;
-mod opening;
 mod prompts;
 mod recordings;
+mod startup;
 mod stops;
 mod tasks;
 
@@ -13,12 +13,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Client;
+use super::CodexClient;
 use crate::config::Permissions;
 use crate::conversation::agent::{AgentExit, Event, RunEnd, StopReport, StopScope, Task};
-use crate::harness::codex::settings::Settings;
+use crate::harness::codex::settings::CodexSettings;
 use crate::harness::machine::testing::Bench;
-use crate::harness::machine::{Effect, Input, Machine};
+use crate::harness::machine::{LeftoverSearch, MachineEffect, MachineInput};
 use crate::process::Leftovers;
 
 const MAIN: &str = "main";
@@ -29,10 +29,10 @@ const HISTORY: &str = "thread/turns/list";
 const GET_GOAL: &str = "thread/goal/get";
 const SET_GOAL: &str = "thread/goal/set";
 
-type Talk = Bench<Client>;
+type CodexBench = Bench<CodexClient>;
 
-fn settings() -> Settings {
-    Settings {
+fn settings() -> CodexSettings {
+    CodexSettings {
         folder: "/workspace".into(),
         permissions: Permissions::Edits,
         network: false,
@@ -41,13 +41,13 @@ fn settings() -> Settings {
     }
 }
 
-impl Talk {
+impl CodexBench {
     fn launch(session: Option<&str>, inquire: &[&str]) -> Self {
         let inquire = inquire.iter().map(|&id| id.into()).collect();
-        let mut talk = Self::new(Client::new(settings(), session.map(Into::into), inquire, Instant::now()));
-        talk.answer("initialize", json!({}));
-        talk.take("initialized");
-        talk
+        let mut bench = Self::new(CodexClient::new(settings(), session.map(Into::into), inquire, Instant::now()));
+        bench.answer("initialize", json!({}));
+        bench.take("initialized");
+        bench
     }
 
     fn ready() -> Self {
@@ -55,20 +55,20 @@ impl Talk {
     }
 
     fn ready_as(thread: &str) -> Self {
-        let mut talk = Self::launch(None, &[]);
-        talk.answer("thread/start", json!({"thread": {"id": thread}}));
-        talk.events.clear();
-        talk
+        let mut bench = Self::launch(None, &[]);
+        bench.answer("thread/start", json!({"thread": {"id": thread}}));
+        bench.events.clear();
+        bench
     }
 
     /// Turn `t1` runs, and has received prompt `p1`.
     fn running() -> Self {
-        let mut talk = Self::ready();
-        talk.prompt_into("p1", "t1");
-        talk.start(MAIN, "t1");
-        talk.echo("t1", json!("p1"));
-        talk.events.clear();
-        talk
+        let mut bench = Self::ready();
+        bench.prompt_into("p1", "t1");
+        bench.start(MAIN, "t1");
+        bench.echo("t1", json!("p1"));
+        bench.events.clear();
+        bench
     }
 
     fn wait_ms(&mut self, millis: u64) {
@@ -98,7 +98,7 @@ impl Talk {
     }
 
     fn reply(&mut self, call: &Value, result: Value) {
-        self.hear(json!({"id": call["id"], "result": result}));
+        self.receive(json!({"id": call["id"], "result": result}));
     }
 
     /// Returns the call's parameters.
@@ -112,7 +112,7 @@ impl Talk {
     #[track_caller]
     fn refuse(&mut self, method: &str, message: &str) {
         let call = self.take(method);
-        self.hear(json!({"id": call["id"], "error": {"code": -32600, "message": message}}));
+        self.receive(json!({"id": call["id"], "error": {"code": -32600, "message": message}}));
     }
 
     #[track_caller]
@@ -133,16 +133,18 @@ impl Talk {
     }
 
     #[track_caller]
-    fn strays(&mut self, count: u32) -> Leftovers {
-        let Some(Effect::EndStrays(stop, passes)) = self.chores.pop() else { panic!("no search for strays") };
-        let [(which, _)] = passes[..] else { panic!("not one pass: {passes:?}") };
-        self.feed(Input::StraysEnded(stop, Some(count)));
+    fn leftovers(&mut self, count: u32) -> Leftovers {
+        let Some(MachineEffect::EndLeftovers(stop, searches)) = self.jobs.pop() else {
+            panic!("no search for leftovers")
+        };
+        let [LeftoverSearch { which, .. }] = searches[..] else { panic!("not one pass: {searches:?}") };
+        self.feed(MachineInput::LeftoversEnded(stop, Some(count)));
         which
     }
 
     fn notify(&mut self, method: &str, thread: &str, mut params: Value) {
         params["threadId"] = json!(thread);
-        self.hear(json!({"method": method, "params": params}));
+        self.receive(json!({"method": method, "params": params}));
     }
 
     fn start(&mut self, thread: &str, turn: &str) {
@@ -206,8 +208,8 @@ impl Talk {
         self.events.iter().rev().find_map(pick)
     }
 
-    fn sweep(&self) -> Option<StopReport> {
-        self.sweeps().pop()
+    fn stop_report(&self) -> Option<StopReport> {
+        self.stop_reports().pop()
     }
 
     fn tasks(&self) -> Vec<Task> {

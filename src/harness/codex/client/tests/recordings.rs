@@ -4,20 +4,20 @@ use super::*;
 use crate::conversation::agent::{AskSubject, Question, Usage};
 
 /// Sends each recorded prompt, and passes on every notification and request.
-fn replay(name: &str) -> Talk {
+fn replay(name: &str) -> CodexBench {
     let text = std::fs::read_to_string(format!("{}/fixtures/codex/{name}.jsonl", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let thread = lines.iter().find_map(|line| line["frame"]["result"]["thread"]["id"].as_str()).unwrap();
-    let mut talk = Talk::ready_as(thread);
+    let mut bench = CodexBench::ready_as(thread);
     for line in &lines {
         let frame = &line["frame"];
         if frame["method"] == "turn/start" {
-            talk.prompt(frame["params"]["clientUserMessageId"].as_str().unwrap_or("unnamed"), "Hello");
+            bench.prompt(frame["params"]["clientUserMessageId"].as_str().unwrap_or("unnamed"), "Hello");
         } else if line["dir"] == "recv" && frame["method"].is_string() {
-            talk.hear(frame.clone());
+            bench.receive(frame.clone());
         }
     }
-    talk
+    bench
 }
 
 /// The outcomes in short, without the runs' ids.
@@ -84,16 +84,16 @@ fn async_messages_are_posted_and_are_never_the_answer() {
 
 #[test]
 fn a_file_change_is_asked_for_with_the_diff_from_its_item() {
-    let talk = replay("approval_file_change_and_diff");
-    let subject = talk.last(|event| if let Event::Asked(ask) = event { Some(ask.subject.clone()) } else { None });
+    let bench = replay("approval_file_change_and_diff");
+    let subject = bench.last(|event| if let Event::Asked(ask) = event { Some(ask.subject.clone()) } else { None });
     assert_eq!(subject, Some(AskSubject::Diff("--- /dev/null\n+++ /workspace/hello.txt\n+hello\n".into())));
 }
 
 #[test]
 fn nested_helpers_of_both_generations_are_listed_until_they_end() {
     for name in ["subagents_v1_nested", "subagents_v2_nested"] {
-        let talk = replay(name);
-        let most = talk.events.iter().map(|event| if let Event::Tasks(tasks) = event { tasks.len() } else { 0 }).max();
-        assert_eq!((most, talk.tasks()), (Some(2), Vec::new()), "{name}");
+        let bench = replay(name);
+        let most = bench.events.iter().map(|event| if let Event::Tasks(tasks) = event { tasks.len() } else { 0 }).max();
+        assert_eq!((most, bench.tasks()), (Some(2), Vec::new()), "{name}");
     }
 }
