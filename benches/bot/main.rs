@@ -5,6 +5,7 @@ mod commits;
 mod crowd;
 mod idle;
 mod kernel;
+mod memory;
 mod neighbour;
 mod quick;
 mod real_agents;
@@ -36,6 +37,7 @@ struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Subject {
+    Memory,
     Quick,
     Acknowledgement,
     Stop,
@@ -70,6 +72,7 @@ async fn main() {
     let scale = Scale(scale);
     for subject in Subject::value_variants().iter().filter(|it| subjects.is_empty() || subjects.contains(it)) {
         match subject {
+            Subject::Memory => memory::measure(scale).await,
             Subject::Quick => quick::measure(scale).await,
             Subject::Acknowledgement => acknowledgement::measure(scale).await,
             Subject::Stop => stop::measure(scale).await,

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use crate::kernel::Process;
 use crate::report::{self, MEDIAN};
 use crate::support::bot::Bot;
 use crate::{Scale, stage};
@@ -23,8 +22,6 @@ pub async fn measure(scale: Scale) {
     let (turns, count) = (scale.of(TURNS), scale.of(THREADS));
     report::heading(format!("Quick turns, in {count} threads with live agents"));
     let bot = Bot::running_with(&format!("limits.agents = {count}")).await;
-    sleep(PAUSE).await;
-    memory("memory before any turn", Process::bot().memory(), 10);
     let threads = stage::warm_threads(&bot, count).await;
 
     let calls = || bot.slack.read(|slack| slack.calls().len());
@@ -42,18 +39,8 @@ pub async fn measure(scale: Scale) {
         join_all(threads.iter().map(|thread| stage::round_trip(&bot, thread))).await;
         bursts.push(began.elapsed());
     }
-    memory("peak memory", Process::bot().peak_memory(), 16);
     stage::finish(bot).await;
     report::goal("calls to Slack for a turn", each, 1, each == 1);
     report::latency("mention to answer", &singles, MEDIAN, ANSWER_GOAL);
     report::latency("all at once, to the last answer", &bursts, MEDIAN, BURST_GOAL);
-}
-
-fn memory(name: &str, kibibytes: u64, most_mebibytes: u64) {
-    report::goal(
-        name,
-        report::mebibytes(kibibytes),
-        format!("{most_mebibytes} MiB"),
-        kibibytes <= most_mebibytes << 10,
-    );
 }

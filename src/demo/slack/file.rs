@@ -60,7 +60,7 @@ impl SharedFile {
 
     /// The file as the Web API describes it.
     pub(super) fn json(&self, workspace: &SlackWorkspace) -> Value {
-        let url = format!("http://{}/files/{}", workspace.address, self.id);
+        let url = format!("{}/files/{}", workspace.origin(), self.id);
         let mut json = json!({
             "id": self.id, "name": self.name, "title": self.name, "mimetype": self.mimetype, "size": self.bytes.len(),
             "mode": "hosted", "file_access": "visible", "url_private": url, "url_private_download": url,

@@ -23,7 +23,7 @@ mod workspace;
 mod tests;
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::serve::ListenerExt;
@@ -65,6 +65,8 @@ pub struct Options {
     pub socket_app: &'static str,
     /// How many seconds its timestamps are ahead of this machine's clock. The `Date` of its replies is not.
     pub clock_skew: i64,
+    /// The port of `localhost` on which another server speaks TLS for it. Every URL that it gives out then leads there.
+    pub tls_port: Option<u16>,
 }
 
 impl Default for Options {
@@ -78,6 +80,7 @@ impl Default for Options {
             agent_features: false,
             socket_app: APP,
             clock_skew: 0,
+            tls_port: None,
         }
     }
 }
@@ -116,7 +119,12 @@ impl StandIn {
 
     /// The value for `slack.api_url`.
     pub fn api_url(&self) -> String {
-        format!("http://{}/api", self.lock().address)
+        format!("{}/api", self.lock().origin())
+    }
+
+    /// Where it serves plain HTTP.
+    pub fn address(&self) -> SocketAddr {
+        self.lock().address
     }
 
     pub fn bot_token(&self) -> String {

@@ -125,6 +125,14 @@ impl SlackWorkspace {
         }
     }
 
+    /// The scheme, host and port of every URL that the stand-in gives out.
+    pub(super) fn origin(&self) -> String {
+        match self.options.tls_port {
+            Some(port) => format!("https://localhost:{port}"),
+            None => format!("http://{}", self.address),
+        }
+    }
+
     /// Every message there has been, deleted and private ones too, by channel and then by time.
     pub fn messages(&self) -> impl Iterator<Item = &ChatMessage> {
         self.channels.values().flat_map(|channel| channel.messages.values())

@@ -152,7 +152,7 @@ impl Responder {
 impl SlackWorkspace {
     pub(in crate::demo::slack) fn response_url(&mut self, responder: Responder) -> String {
         let key = secret();
-        let url = format!("http://{}/respond/{key}", self.address);
+        let url = format!("{}/respond/{key}", self.origin());
         self.responders.insert(key, responder);
         url
     }

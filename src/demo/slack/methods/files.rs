@@ -17,7 +17,7 @@ pub(in crate::demo::slack) struct PendingUpload {
 pub(super) fn begin(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let length = arguments.parse("length")?.filter(|length| *length > 0).ok_or("invalid_arguments")?;
     let file = SharedFile::new(arguments.required("filename")?, "application/octet-stream", []);
-    let answer = json!({"file_id": file.id, "upload_url": format!("http://{}/upload/{}", workspace.address, file.id)});
+    let answer = json!({"file_id": file.id, "upload_url": format!("{}/upload/{}", workspace.origin(), file.id)});
     workspace.uploads.insert(file.id.clone(), PendingUpload { file, length });
     Ok(answer)
 }

@@ -133,7 +133,8 @@ fn identify(_: &mut SlackWorkspace, _: &Arguments) -> MethodResult {
 
 fn open_connection(workspace: &mut SlackWorkspace, _: &Arguments) -> MethodResult {
     let ticket = workspace.sockets.issue_ticket();
-    Ok(json!({"url": format!("ws://{}/socket/{ticket}/?app_id={}", workspace.address, workspace.options.socket_app)}))
+    let origin = workspace.origin().replacen("http", "ws", 1);
+    Ok(json!({"url": format!("{origin}/socket/{ticket}/?app_id={}", workspace.options.socket_app)}))
 }
 
 fn set_status(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
