@@ -28,7 +28,7 @@ pub async fn measure(scale: Scale) {
     let streamed = cost(&bot, turn(&bot, &thread, "streamed", tokens)).await;
     let chatter = async {
         for _ in 0..messages {
-            bot.hears(&bot.ben.post(&thread.channel, "Lunch, anyone?")).await;
+            bot.until_acknowledged(&bot.ben.post(&thread.channel, "Lunch, anyone?")).await;
         }
     };
     let chatter = cost(&bot, chatter).await;

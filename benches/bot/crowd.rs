@@ -33,7 +33,7 @@ pub async fn measure(scale: Scale) {
         let (gate, group) =
             if number % STRAGGLER == 0 { (&last_gate, &mut stragglers) } else { (&first_gate, &mut most) };
         let request = bot.ana.post(&stage::channel(number / IN_A_CHANNEL), &format!("@turnwatch {gate} say {ANSWER}"));
-        bot.hears(&request).await;
+        bot.until_acknowledged(&request).await;
         group.push(request);
     }
     bot.poll("every turn to be live", || (bot.prompts().len() >= turns).then_some(())).await;

@@ -24,7 +24,7 @@ mod tools;
 use clap::{Parser, ValueEnum};
 
 #[derive(Parser)]
-struct Arguments {
+struct BenchArgs {
     /// What to measure. Without any, everything.
     subjects: Vec<Subject>,
     /// Shrinks every size to this percentage, to try the benchmark out.
@@ -61,7 +61,7 @@ impl Scale {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let Arguments { subjects, scale, bench } = Arguments::parse();
+    let BenchArgs { subjects, scale, bench } = BenchArgs::parse();
     if !bench {
         return;
     }

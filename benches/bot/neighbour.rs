@@ -12,7 +12,7 @@ use turnwatch::demo::slack::{ChatMessage, MessageDraft, Options, PersonAction, S
 
 use crate::kernel::Process;
 use crate::report::{self, P99};
-use crate::support::bot::{Bot, Gate};
+use crate::support::bot::{Bot, TurnGate};
 use crate::{Scale, stage, stop};
 
 /// The threads that are watched. Each is stopped in its turn, and gets new work half a round later.
@@ -133,7 +133,7 @@ fn file_content(scale: Scale) -> String {
 }
 
 /// Has the neighbour do its worst once, and waits until all has come of it that should.
-async fn apply(bot: &Bot, thread: &ThreadId, gate: &Gate, load: Load, scale: Scale) {
+async fn apply(bot: &Bot, thread: &ThreadId, gate: &TurnGate, load: Load, scale: Scale) {
     match load {
         Load::Diff => until_files(bot, &bot.ana.reply(thread, "!diff"), 1, scale.of(DIFF_BYTES)).await,
         Load::Answer => until_files(bot, &bot.ana.reply(thread, "recite answer.md"), 1, scale.of(ANSWER_BYTES)).await,
@@ -156,10 +156,10 @@ async fn apply(bot: &Bot, thread: &ThreadId, gate: &Gate, load: Load, scale: Sca
             bot.ana.reply(thread, &gate.to_string());
             let text = format!("!queue {}", "word ".repeat(MESSAGE_BYTES / 5));
             for _ in 0..scale.of(MESSAGES) {
-                bot.hears(&bot.ana.reply(thread, &text)).await;
+                bot.until_acknowledged(&bot.ana.reply(thread, &text)).await;
             }
             stage::response(bot, &bot.ana.reply(thread, "!status"), "waiting").await;
-            bot.hears(&bot.ana.reply(thread, "stop")).await;
+            bot.until_acknowledged(&bot.ana.reply(thread, "stop")).await;
         }
         Load::Refusals => {
             let mut pace = interval(BETWEEN_REFUSALS);
@@ -168,7 +168,7 @@ async fn apply(bot: &Bot, thread: &ThreadId, gate: &Gate, load: Load, scale: Sca
                 pace.tick().await;
                 mentions.push(bot.eve.post(&thread.channel, "@turnwatch let me in"));
             }
-            bot.hears(mentions.last().unwrap()).await;
+            bot.until_acknowledged(mentions.last().unwrap()).await;
         }
     }
 }
@@ -186,7 +186,7 @@ async fn until_files(bot: &Bot, request: &ChatMessage, count: usize, bytes: usiz
 /// Busy threads that are stopped and given new work by the clock, however the bot keeps up.
 struct Bystanders<'a> {
     bot: &'a Bot,
-    gate: &'a Gate,
+    gate: &'a TurnGate,
     threads: Vec<ThreadId>,
     sessions: Vec<String>,
     /// Each Stop, as the number of its thread and when it was sent.
@@ -195,7 +195,7 @@ struct Bystanders<'a> {
 }
 
 impl<'a> Bystanders<'a> {
-    async fn start(bot: &'a Bot, threads: Vec<ThreadId>, gate: &'a Gate) -> Self {
+    async fn start(bot: &'a Bot, threads: Vec<ThreadId>, gate: &'a TurnGate) -> Self {
         let mut sessions = Vec::new();
         for (number, thread) in threads.iter().enumerate() {
             let job = format!("job {number}: {gate}");

@@ -8,9 +8,9 @@ use tokio::time::sleep;
 
 use crate::kernel::Process;
 use crate::report::{self, WORST};
-use crate::support::agents::{Real, node_modules};
+use crate::support::agents::{RealAgent, node_modules};
 use crate::support::bot::{Bot, button};
-use crate::support::model::{Model, Step};
+use crate::support::model::{ModelStep, ScriptedModel};
 use crate::support::processes;
 use crate::{Scale, stage, tools};
 
@@ -25,12 +25,12 @@ const NOTICE_GOAL: Duration = Duration::from_millis(100);
 
 pub async fn measure_stop(scale: Scale) {
     report::heading("Real Codex, stopped in a command");
-    let Some((mut bot, model)) = set_up(Real::Codex, "codex").await else { return };
+    let Some((mut bot, model)) = set_up(RealAgent::Codex, "codex").await else { return };
     bot.start().await;
     let (mut deaths, mut receipts) = (Vec::new(), Vec::new());
     for number in 0..scale.of(SAMPLES) {
-        let cue = model.script([Step::run(COMMAND)]);
-        let request = bot.ana.post(&stage::channel(number), &format!("@turnwatch {}", cue.prompt()));
+        let script = model.script([ModelStep::run(COMMAND)]);
+        let request = bot.ana.post(&stage::channel(number), &format!("@turnwatch {}", script.prompt()));
         let command = bot.poll("the command", || processes::running(&bot.workdir(), COMMAND).pop()).await;
         let stop = button(&stage::response(&bot, &request, "Working on it").await, "Stop");
         let command = Process::with_id(command.pid);
@@ -57,23 +57,23 @@ pub async fn measure_stop(scale: Scale) {
 
 pub async fn measure_failure(scale: Scale) {
     // The last is in the frame with which the agent gives up. Earlier ones can quote the error while it tries on.
-    for (real, name, program, verdict) in [
-        (Real::Codex, "Codex", "codex", "turn/completed"),
-        (Real::Claude, "Claude Code", "claude", r#""type":"result""#),
+    for (real_agent, name, program, verdict) in [
+        (RealAgent::Codex, "Codex", "codex", "turn/completed"),
+        (RealAgent::Claude, "Claude Code", "claude", r#""type":"result""#),
     ] {
         report::heading(format!("Real {name}, whose model fails"));
-        let Some((mut bot, model)) = set_up(real, program).await else { continue };
+        let Some((mut bot, model)) = set_up(real_agent, program).await else { continue };
         let frames = copy_output(&mut bot, program);
         bot.start().await;
         let (mut wholes, mut shares) = (Vec::new(), Vec::new());
         for number in 0..scale.of(SAMPLES) {
             let cause = format!("{CAUSE} ({number})");
-            let cue = model.script([Step::Pause, Step::Fail(400, cause.clone())]);
-            let request = bot.ana.post(&stage::channel(number), &format!("@turnwatch {}", cue.prompt()));
-            cue.asked().await;
+            let script = model.script([ModelStep::Pause, ModelStep::Fail(400, cause.clone())]);
+            let request = bot.ana.post(&stage::channel(number), &format!("@turnwatch {}", script.prompt()));
+            script.asked().await;
             sleep(SETTLE).await;
             let failed = Instant::now();
-            cue.release();
+            script.release();
             let unreported = bot.within("the agent's report", last_seen_without(&frames, [verdict, &cause])).await;
             let noticed = stage::response(&bot, &request, &cause).await.posted_at;
             wholes.push(noticed - failed);
@@ -104,10 +104,10 @@ async fn last_seen_without(file: &Path, texts: [&str; 2]) -> Instant {
     without
 }
 
-async fn set_up(real: Real, program: &str) -> Option<(Bot, Model)> {
+async fn set_up(real_agent: RealAgent, program: &str) -> Option<(Bot, ScriptedModel)> {
     if !node_modules().join(".bin").join(program).exists() {
         println!("  skipped: {program} is not installed. Run scripts/test, or set TURNWATCH_AGENTS.");
         return None;
     }
-    Some(tools::with_real(real).await)
+    Some(tools::with_real_agent(real_agent).await)
 }

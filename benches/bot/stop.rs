@@ -35,7 +35,7 @@ pub async fn measure(scale: Scale) {
         }
         for (number, stop) in buttons.iter().enumerate() {
             presses.push((&sessions[number], SystemTime::now()));
-            bot.hears(&bot.ben.click(stop)).await;
+            bot.until_acknowledged(&bot.ben.click(stop)).await;
             tokio::time::sleep(BETWEEN_STOPS).await;
             requests[number] = bot.ana.reply(&requests[number].thread(), &job(number));
         }

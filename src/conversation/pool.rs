@@ -137,9 +137,9 @@ mod tests {
     use super::*;
     use crate::conversation::Ts;
 
-    struct Bench(Pool, Limits);
+    struct PoolRig(Pool, Limits);
 
-    impl Bench {
+    impl PoolRig {
         fn new(agents: usize, agents_per_person: Option<usize>) -> Self {
             Self(Pool::default(), Limits { agents, agents_per_person, ..Limits::default() })
         }
@@ -158,33 +158,33 @@ mod tests {
 
     #[test]
     fn the_longest_idle_makes_room_and_the_slot_passes_on_once_it_is_gone() {
-        let mut bench = Bench::new(2, None);
-        bench.update(1, wants("ana"));
-        bench.update(2, wants("ana"));
-        bench.update(2, SlotDemand::Idle);
-        bench.update(1, SlotDemand::Idle);
-        assert_eq!(bench.update(3, wants("ana")), [(2, SlotUpdate::Reclaimed)]);
-        assert_eq!(bench.update(2, SlotDemand::Leaving), []);
-        assert_eq!(bench.update(2, SlotDemand::Nothing), [(3, GRANTED)]);
+        let mut rig = PoolRig::new(2, None);
+        rig.update(1, wants("ana"));
+        rig.update(2, wants("ana"));
+        rig.update(2, SlotDemand::Idle);
+        rig.update(1, SlotDemand::Idle);
+        assert_eq!(rig.update(3, wants("ana")), [(2, SlotUpdate::Reclaimed)]);
+        assert_eq!(rig.update(2, SlotDemand::Leaving), []);
+        assert_eq!(rig.update(2, SlotDemand::Nothing), [(3, GRANTED)]);
     }
 
     #[test]
     fn a_thread_that_got_busy_meanwhile_keeps_its_slot() {
-        let mut bench = Bench::new(1, None);
-        bench.update(1, wants("ana"));
-        bench.update(1, SlotDemand::Idle);
-        bench.update(2, wants("ben"));
-        assert_eq!(bench.update(1, SlotDemand::Busy), [(2, SlotUpdate::Queued)]);
-        assert_eq!(bench.update(1, SlotDemand::Idle), [(1, SlotUpdate::Reclaimed)]);
+        let mut rig = PoolRig::new(1, None);
+        rig.update(1, wants("ana"));
+        rig.update(1, SlotDemand::Idle);
+        rig.update(2, wants("ben"));
+        assert_eq!(rig.update(1, SlotDemand::Busy), [(2, SlotUpdate::Queued)]);
+        assert_eq!(rig.update(1, SlotDemand::Idle), [(1, SlotUpdate::Reclaimed)]);
     }
 
     #[test]
     fn one_person_at_their_limit_holds_nobody_else_up() {
-        let mut bench = Bench::new(3, Some(1));
-        bench.update(1, wants("ana"));
-        assert_eq!(bench.update(2, wants("ana")), [(2, SlotUpdate::Queued)]);
-        assert_eq!(bench.update(3, wants("ben")), [(3, GRANTED)]);
-        assert_eq!(bench.update(3, SlotDemand::Idle), []);
-        assert_eq!(bench.update(1, SlotDemand::Nothing), [(2, GRANTED)]);
+        let mut rig = PoolRig::new(3, Some(1));
+        rig.update(1, wants("ana"));
+        assert_eq!(rig.update(2, wants("ana")), [(2, SlotUpdate::Queued)]);
+        assert_eq!(rig.update(3, wants("ben")), [(3, GRANTED)]);
+        assert_eq!(rig.update(3, SlotDemand::Idle), []);
+        assert_eq!(rig.update(1, SlotDemand::Nothing), [(2, GRANTED)]);
     }
 }

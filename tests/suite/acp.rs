@@ -11,10 +11,10 @@ use turnwatch::conversation::agent::{Event, Image, Instruction, RemainingTasks, 
 use turnwatch::harness::{self, Launch, SignIn};
 use turnwatch::process::{Site, SiteSpec};
 
-use crate::support::agents::Real;
-use crate::support::driver::Driver;
-use crate::support::driver::Stage;
-use crate::support::model::Step;
+use crate::support::agents::RealAgent;
+use crate::support::driver::AgentFixture;
+use crate::support::driver::HarnessDriver;
+use crate::support::model::ModelStep;
 use crate::support::processes;
 
 const LONG: &str = "sleep 280";
@@ -22,19 +22,22 @@ const LONG: &str = "sleep 280";
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn opencode_asks_though_its_own_settings_would_not_and_a_link_leads_no_edit_outside() {
-    let mut stage = Stage::new(Real::Opencode);
-    let file = stage.setup.home.join(".config/opencode/opencode.json");
+    let mut fixture = AgentFixture::new(RealAgent::Opencode);
+    let file = fixture.setup.home.join(".config/opencode/opencode.json");
     let mut settings: Value = fs::read_to_string(&file).unwrap().parse().unwrap();
     settings["permission"]["bash"] = "allow".into();
     fs::write(file, settings.to_string()).unwrap();
-    stage.setup.agent.permissions = Permissions::Edits;
-    let outside = stage.workdir.with_file_name("outside");
+    fixture.setup.agent.permissions = Permissions::Edits;
+    let outside = fixture.workdir.with_file_name("outside");
     fs::create_dir(&outside).unwrap();
-    symlink(&outside, stage.workdir.join("link")).unwrap();
-    let mut agent = stage.start().await;
+    symlink(&outside, fixture.workdir.join("link")).unwrap();
+    let mut agent = fixture.start().await;
 
-    for step in [Step::run("touch link/made.txt"), Step::Write(stage.workdir.join("link/made.txt"), "text\n".into())] {
-        agent.prompt(stage.model.script([step, Step::answer("Over.")]).prompt());
+    for step in [
+        ModelStep::run("touch link/made.txt"),
+        ModelStep::Write(fixture.workdir.join("link/made.txt"), "text\n".into()),
+    ] {
+        agent.prompt(fixture.model.script([step, ModelStep::answer("Over.")]).prompt());
         let ask = agent.asked().await;
         agent.send(Instruction::Reply(ask.id, Reply::Deny));
         agent.run_end().await;
@@ -46,45 +49,45 @@ async fn opencode_asks_though_its_own_settings_would_not_and_a_link_leads_no_edi
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn the_fragment_before_a_retry_of_opencode_is_no_part_of_the_answer() {
-    let stage = Stage::new(Real::Opencode);
-    let mut agent = stage.start().await;
+    let fixture = AgentFixture::new(RealAgent::Opencode);
+    let mut agent = fixture.start().await;
 
-    let end = agent.turn(stage.model.script([Step::CutOnce, Step::answer("Whole.")]).prompt()).await;
+    let end = agent.turn(fixture.model.script([ModelStep::CutOnce, ModelStep::answer("Whole.")]).prompt()).await;
 
     assert_eq!(end, RunEnd::Answered("Whole.".into()));
-    assert_eq!(agent.turn(stage.model.answer("Next.").prompt()).await, RunEnd::Answered("Next.".into()));
+    assert_eq!(agent.turn(fixture.model.answer("Next.").prompt()).await, RunEnd::Answered("Next.".into()));
 }
 
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn a_stop_ends_a_command_that_gemini_left_behind_and_neither_of_its_own_processes() {
-    let mut stage = Stage::new(Real::Gemini);
-    stage.setup.agent.env.remove("GEMINI_CLI_NO_RELAUNCH");
-    let mut agent = stage.start().await;
-    agent.turn(stage.model.script([Step::Background(LONG.into()), Step::answer("Left.")]).prompt()).await;
-    processes::until_running(&stage.workdir, LONG).await;
+    let mut fixture = AgentFixture::new(RealAgent::Gemini);
+    fixture.setup.agent.env.remove("GEMINI_CLI_NO_RELAUNCH");
+    let mut agent = fixture.start().await;
+    agent.turn(fixture.model.script([ModelStep::Background(LONG.into()), ModelStep::answer("Left.")]).prompt()).await;
+    processes::until_running(&fixture.workdir, LONG).await;
 
     let sweep = agent.stop_everything().await;
 
     assert_eq!((sweep.commands, sweep.unlisted, sweep.remains), (1, true, RemainingTasks::Nothing));
-    assert!(processes::running(&stage.workdir, LONG).is_empty());
-    assert_eq!(agent.turn(stage.model.answer("Next.").prompt()).await, RunEnd::Answered("Next.".into()));
+    assert!(processes::running(&fixture.workdir, LONG).is_empty());
+    assert_eq!(agent.turn(fixture.model.answer("Next.").prompt()).await, RunEnd::Answered("Next.".into()));
 }
 
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn a_check_up_finds_that_gemini_is_signed_out() {
-    let mut stage = Stage::new(Real::Gemini);
-    stage.setup.sign_out();
+    let mut fixture = AgentFixture::new(RealAgent::Gemini);
+    fixture.setup.sign_out();
 
-    let found = stage.harness().check_up(stage.site().await).await;
+    let found = fixture.harness().check_up(fixture.site().await).await;
 
     assert!(found.version.unwrap().starts_with("Gemini CLI "));
     assert!(matches!(found.sign_in, SignIn::No(how) if how.contains("API key")));
 }
 
 /// An agent that saves its one prompt in `prompt.json`, and answers with the updates in `updates.jsonl`.
-async fn shell_agent(folder: &TempDir) -> Driver {
+async fn shell_agent(folder: &TempDir) -> HarnessDriver {
     let script = r#"
         read -r _; echo '{"id":1,"result":{"agentCapabilities":{"promptCapabilities":{"image":true}}}}'
         read -r _; echo '{"id":2,"result":{"sessionId":"s"}}'
@@ -113,12 +116,12 @@ async fn shell_agent(folder: &TempDir) -> Driver {
         runs_in,
     };
     let launch = Launch { site, session: None, inquire: Vec::new(), model: None, own_clone: false };
-    let mut driver = Driver::new(&*harness::for_agent(&agent), launch);
+    let mut driver = HarnessDriver::new(&*harness::for_agent(&agent), launch);
     driver.ready().await;
     driver
 }
 
-fn warnings(agent: &Driver) -> Vec<&str> {
+fn warnings(agent: &HarnessDriver) -> Vec<&str> {
     agent
         .seen
         .iter()

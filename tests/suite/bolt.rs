@@ -7,7 +7,7 @@ use turnwatch::demo::slack::{CallFilter, ChatMessage, Fault, MessageDraft, Optio
 
 use crate::support::agents::node_modules;
 use crate::support::bot::button;
-use crate::support::model::PATIENCE;
+use crate::support::model::WAIT_TIMEOUT;
 
 #[tokio::test]
 #[ignore = "needs Node and @slack/bolt"]
@@ -27,7 +27,7 @@ async fn bolt_holds_a_conversation_with_the_stand_in() {
         .unwrap();
     tokio::select! {
         status = app.wait() => panic!("Bolt ended with {status:?}"),
-        ended = tokio::time::timeout(PATIENCE, converse(&slack)) => {
+        ended = tokio::time::timeout(WAIT_TIMEOUT, converse(&slack)) => {
             let methods = slack.read(|workspace| workspace.calls().iter().map(|call| call.method.clone()).collect::<Vec<_>>());
             assert!(ended.is_ok(), "it stalled after {methods:?}");
         }

@@ -11,10 +11,11 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
 
-use crate::support::agents::{Real, Setup, node_modules};
-use crate::support::model::{Model, PATIENCE};
+use crate::support::agents::{RealAgent, RealAgentSetup, node_modules};
+use crate::support::model::{ScriptedModel, WAIT_TIMEOUT};
 
-struct Demo {
+/// A running `turnwatch demo`.
+struct DemoProcess {
     process: Child,
     lines: Lines<BufReader<ChildStdout>>,
     folder: TempDir,
@@ -27,7 +28,7 @@ fn command(folder: &Path, path: &str) -> Command {
     command
 }
 
-impl Demo {
+impl DemoProcess {
     fn start(path: &str, arguments: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut process = command(folder.path(), path).args(arguments).stdout(Stdio::piped()).spawn().unwrap();
@@ -36,7 +37,7 @@ impl Demo {
 
     async fn prints(&mut self, text: &str) -> String {
         loop {
-            let line = timeout(PATIENCE, self.lines.next_line()).await.unwrap().unwrap();
+            let line = timeout(WAIT_TIMEOUT, self.lines.next_line()).await.unwrap().unwrap();
             let line = line.unwrap_or_else(|| panic!("the demo ended before it printed {text:?}"));
             if line.contains(text) {
                 return line.trim().into();
@@ -46,14 +47,14 @@ impl Demo {
 
     async fn end(mut self, signal: Signal) {
         kill_process(Pid::from_raw(self.process.id().unwrap().cast_signed()).unwrap(), signal).unwrap();
-        assert!(timeout(PATIENCE, self.process.wait()).await.unwrap().unwrap().success());
+        assert!(timeout(WAIT_TIMEOUT, self.process.wait()).await.unwrap().unwrap().success());
         assert_eq!(fs::read_dir(self.folder.path()).unwrap().count(), 0, "the demo left files behind");
     }
 }
 
 #[tokio::test]
 async fn with_no_agent_installed_it_takes_the_scripted_one_and_says_so() {
-    let mut demo = Demo::start("", &[]);
+    let mut demo = DemoProcess::start("", &[]);
     demo.prints("Scripted agent").await;
     demo.prints("http://127.0.0.1:").await;
     demo.end(Signal::INT).await;
@@ -61,7 +62,7 @@ async fn with_no_agent_installed_it_takes_the_scripted_one_and_says_so() {
 
 #[tokio::test]
 async fn it_ends_with_its_terminal() {
-    let mut demo = Demo::start("", &[]);
+    let mut demo = DemoProcess::start("", &[]);
     demo.prints("http://").await;
     demo.end(Signal::HUP).await;
 }
@@ -69,18 +70,18 @@ async fn it_ends_with_its_terminal() {
 #[tokio::test]
 #[ignore = "needs Codex and Chromium"]
 async fn it_finds_and_drives_codex() {
-    finds_and_drives(Real::Codex, "codex", &[]).await;
+    finds_and_drives(RealAgent::Codex, "codex", &[]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs Claude Code and Chromium"]
 async fn it_drives_claude_code_when_asked() {
-    finds_and_drives(Real::Claude, "claude", &["--agent", "claude"]).await;
+    finds_and_drives(RealAgent::Claude, "claude", &["--agent", "claude"]).await;
 }
 
-async fn finds_and_drives(real: Real, program: &str, arguments: &[&str]) {
-    let (model, scratch) = (Model::start(), tempfile::tempdir().unwrap());
-    let setup = Setup::new(real, &scratch.path().join("home"), scratch.path(), model.url());
+async fn finds_and_drives(real_agent: RealAgent, program: &str, arguments: &[&str]) {
+    let (model, scratch) = (ScriptedModel::start(), tempfile::tempdir().unwrap());
+    let setup = RealAgentSetup::new(real_agent, &scratch.path().join("home"), scratch.path(), model.url());
     // The demo has no settings for an agent, so a wrapper points this one at the scripted model.
     let variables = setup.environment().into_iter().map(|(name, value)| format!("{name}={value}"));
     let words: Vec<_> = variables.chain(setup.agent.command).collect();
@@ -89,7 +90,8 @@ async fn finds_and_drives(real: Real, program: &str, arguments: &[&str]) {
     fs::write(scratch.path().join(program), wrapper).unwrap();
     fs::set_permissions(scratch.path().join(program), fs::Permissions::from_mode(0o755)).unwrap();
 
-    let mut demo = Demo::start(&format!("{}:{}", scratch.path().display(), std::env::var("PATH").unwrap()), arguments);
+    let mut demo =
+        DemoProcess::start(&format!("{}:{}", scratch.path().display(), std::env::var("PATH").unwrap()), arguments);
     let link = demo.prints("http://").await;
     visit(&[&link, "ask", &model.answer("Said the model.").prompt(), "Said the model."]).await;
     demo.end(Signal::INT).await;
@@ -117,7 +119,7 @@ async fn what_it_cannot_have_is_named() {
         (["--workdir", "absent"], "absent is not a folder"),
         (["--port", &port], "choose another with --port"),
     ] {
-        let output = timeout(PATIENCE, command(folder.path(), "").args(arguments).output()).await.unwrap().unwrap();
+        let output = timeout(WAIT_TIMEOUT, command(folder.path(), "").args(arguments).output()).await.unwrap().unwrap();
         let error = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && error.contains(cause), "{error}");
     }
@@ -127,7 +129,7 @@ async fn what_it_cannot_have_is_named() {
 #[tokio::test]
 #[ignore = "needs Chromium and playwright-core"]
 async fn a_visitor_can_try_everything_in_a_browser() {
-    let mut demo = Demo::start(&std::env::var("PATH").unwrap(), &["--agent", "scripted"]);
+    let mut demo = DemoProcess::start(&std::env::var("PATH").unwrap(), &["--agent", "scripted"]);
     visit(&[&demo.prints("http://").await, "tour", concat!(env!("CARGO_TARGET_TMPDIR"), "/demo")]).await;
     demo.prints("For another browser").await;
     demo.end(Signal::INT).await;

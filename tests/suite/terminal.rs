@@ -5,32 +5,32 @@ use std::fs;
 use turnwatch::config::{Config, Environment, Permissions};
 use turnwatch::conversation::agent::{AgentExit, AskSubject, Event, Instruction, Reply, RunEnd, StopScope};
 
-use crate::support::agents::Real;
-use crate::support::driver::{Driver, Stage};
-use crate::support::model::Step;
+use crate::support::agents::RealAgent;
+use crate::support::driver::{AgentFixture, HarnessDriver};
+use crate::support::model::ModelStep;
 use crate::support::processes;
 
 const LONG: &str = "sleep 280";
 
-/// A stage whose agent has the settings that the example file gives `name`.
-fn generic(real: Real, name: &str, adjust: impl FnOnce(&mut toml::Table)) -> Stage {
-    let mut stage = Stage::new(real);
+/// A fixture whose agent has the settings that the example file gives `name`.
+fn generic(real_agent: RealAgent, name: &str, adjust: impl FnOnce(&mut toml::Table)) -> AgentFixture {
+    let mut fixture = AgentFixture::new(real_agent);
     let mut file: toml::Table = include_str!("../../config/terminal-agents.example.toml").parse().unwrap();
     adjust(file["agents"][name].as_table_mut().unwrap());
     let file = format!("access.users = ['U0123456789']\ndefaults.agent = '{name}'\n{file}");
-    let config = Config::from_toml(&file, &stage.workdir, Environment(stage.setup.environment())).unwrap();
-    let (example, agent) = (&config.agents[name], &mut stage.setup.agent);
+    let config = Config::from_toml(&file, &fixture.workdir, Environment(fixture.setup.environment())).unwrap();
+    let (example, agent) = (&config.agents[name], &mut fixture.setup.agent);
     agent.kind = example.kind.clone();
     agent.command.retain(|word| word != "--acp");
     agent.command.extend(example.command[1..].iter().cloned());
     if name == "python" {
         agent.command = example.command.clone();
     }
-    stage
+    fixture
 }
 
-fn python() -> Stage {
-    generic(Real::CodexTui, "python", |_| {})
+fn python() -> AgentFixture {
+    generic(RealAgent::CodexTui, "python", |_| {})
 }
 
 fn answered(text: &str) -> RunEnd {
@@ -41,64 +41,66 @@ fn printed(text: &str) -> RunEnd {
     answered(&format!("```\n{text}\n```"))
 }
 
-async fn stop_a_long_command(stage: &Stage, agent: &mut Driver, prompt: String) {
+async fn stop_a_long_command(fixture: &AgentFixture, agent: &mut HarnessDriver, prompt: String) {
     agent.prompt(prompt);
-    processes::until_running(&stage.workdir, LONG).await;
+    processes::until_running(&fixture.workdir, LONG).await;
     agent.stop_everything().await;
     assert!(
         agent.seen.iter().any(|event| matches!(event, Event::RunEnded(_, RunEnd::Interrupted))),
         "{:#?}",
         agent.seen
     );
-    assert_eq!(processes::running(&stage.workdir, LONG), []);
+    assert_eq!(processes::running(&fixture.workdir, LONG), []);
 }
 
 /// An answer, a failure, an approval each way and a Stop, in one session.
-async fn holds_a_conversation(mut stage: Stage) {
-    stage.setup.agent.permissions = Permissions::Ask;
-    let mut agent = stage.start().await;
+async fn holds_a_conversation(mut fixture: AgentFixture) {
+    fixture.setup.agent.permissions = Permissions::Ask;
+    let mut agent = fixture.start().await;
 
-    let cue = stage.model.answer("First line.\n\nSecond line.");
-    let end = agent.turn(format!("!touch ran.txt\n/quit {}", cue.prompt())).await;
+    let script = fixture.model.answer("First line.\n\nSecond line.");
+    let end = agent.turn(format!("!touch ran.txt\n/quit {}", script.prompt())).await;
     assert_eq!(end, answered("First line.\n\nSecond line."));
-    assert!(cue.asked().await.mentions("!touch ran.txt\n/quit") && !stage.workdir.join("ran.txt").exists());
+    assert!(script.asked().await.mentions("!touch ran.txt\n/quit") && !fixture.workdir.join("ran.txt").exists());
 
-    let end = agent.turn(stage.model.script([Step::Fail(400, "the kettle is empty".into())]).prompt()).await;
+    let end = agent.turn(fixture.model.script([ModelStep::Fail(400, "the kettle is empty".into())]).prompt()).await;
     assert!(matches!(&end, RunEnd::Failed(error) if error.contains("the kettle is empty")), "{end:?}");
 
     for (file, reply) in [("denied.txt", Reply::Deny), ("allowed.txt", Reply::Allow)] {
         let command = format!("touch {file}");
-        agent.prompt(stage.model.script([Step::RunWithApproval(command.clone()), Step::answer("Over.")]).prompt());
+        agent.prompt(
+            fixture.model.script([ModelStep::RunWithApproval(command.clone()), ModelStep::answer("Over.")]).prompt(),
+        );
         let ask = agent.asked().await;
         assert!(matches!(&ask.subject, AskSubject::Screen(shown) if shown.contains(&command)), "{ask:?}");
         agent.send(Instruction::Reply(ask.id, reply.clone()));
         let over = matches!(agent.run_end().await, RunEnd::Answered(text) if text.ends_with("Over."));
-        assert_eq!((over, stage.workdir.join(file).exists()), (reply == Reply::Allow, reply == Reply::Allow));
+        assert_eq!((over, fixture.workdir.join(file).exists()), (reply == Reply::Allow, reply == Reply::Allow));
     }
 
-    stop_a_long_command(&stage, &mut agent, stage.model.script([Step::run(LONG)]).prompt()).await;
-    assert_eq!(agent.turn(stage.model.answer("Still here.").prompt()).await, answered("Still here."));
+    stop_a_long_command(&fixture, &mut agent, fixture.model.script([ModelStep::run(LONG)]).prompt()).await;
+    assert_eq!(agent.turn(fixture.model.answer("Still here.").prompt()).await, answered("Still here."));
     drop(agent);
-    stage.finish().await;
+    fixture.finish().await;
 }
 
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn gemini_works_with_no_profile() {
-    holds_a_conversation(generic(Real::Gemini, "gemini", |_| {})).await;
+    holds_a_conversation(generic(RealAgent::Gemini, "gemini", |_| {})).await;
 }
 
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn codex_works_with_its_signals_ignored() {
-    holds_a_conversation(generic(Real::CodexTui, "codex-screen", |_| {})).await;
+    holds_a_conversation(generic(RealAgent::CodexTui, "codex-screen", |_| {})).await;
 }
 
 #[tokio::test]
 #[ignore = "needs python3, and the real agents for its set-up"]
 async fn python_runs_lines_and_blocks_and_quotes_its_errors() {
-    let stage = python();
-    let mut agent = stage.start().await;
+    let fixture = python();
+    let mut agent = fixture.start().await;
 
     assert_eq!(agent.turn("x = 6").await, RunEnd::Silent);
     assert_eq!(agent.turn("x * 7").await, printed("42"));
@@ -118,7 +120,7 @@ async fn python_runs_lines_and_blocks_and_quotes_its_errors() {
         "{exit:?}"
     );
     assert_eq!(
-        stage.launch(|launch| launch.session = Some(agent.session())).await.exit().await,
+        fixture.launch(|launch| launch.session = Some(agent.session())).await.exit().await,
         AgentExit::SessionLost
     );
 }
@@ -126,10 +128,10 @@ async fn python_runs_lines_and_blocks_and_quotes_its_errors() {
 #[tokio::test]
 #[ignore = "needs python3, and the real agents for its set-up"]
 async fn python_is_stopped_with_its_commands_and_in_mid_flood() {
-    let stage = python();
-    let mut agent = stage.start().await;
+    let fixture = python();
+    let mut agent = fixture.start().await;
     let detached = format!("import subprocess; subprocess.Popen('{LONG}'.split(), start_new_session=True).wait()");
-    stop_a_long_command(&stage, &mut agent, detached).await;
+    stop_a_long_command(&fixture, &mut agent, detached).await;
 
     let flood = agent.prompt("while True:\n  print('flood ' * 9)");
     agent.received(&flood).await;
@@ -143,8 +145,9 @@ async fn python_is_stopped_with_its_commands_and_in_mid_flood() {
 #[tokio::test]
 #[ignore = "needs python3, and the real agents for its set-up"]
 async fn a_question_that_stays_on_the_screen_is_asked_once() {
-    let stage = generic(Real::CodexTui, "python", |it| drop(it.insert("approval".into(), r"^Sure\? \[y/n\]".into())));
-    let mut agent = stage.start().await;
+    let fixture =
+        generic(RealAgent::CodexTui, "python", |it| drop(it.insert("approval".into(), r"^Sure\? \[y/n\]".into())));
+    let mut agent = fixture.start().await;
 
     agent.prompt("import time; [(input('Sure? [y/n] '), time.sleep(7))[0], input('Sure? [y/n] ')]");
     for reply in [Reply::Allow, Reply::Deny] {
@@ -158,11 +161,13 @@ async fn a_question_that_stays_on_the_screen_is_asked_once() {
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn a_trust_dialog_is_reported_in_a_shared_folder_and_spared_in_the_threads_own() {
-    for (real, file) in [(Real::CodexTui, ".codex/config.toml"), (Real::ClaudeTui, ".claude/.claude.json")] {
-        let stage = Stage::new(real);
-        stage.setup.edit(file, stage.workdir.to_str().unwrap(), "/elsewhere");
+    for (real_agent, file) in
+        [(RealAgent::CodexTui, ".codex/config.toml"), (RealAgent::ClaudeTui, ".claude/.claude.json")]
+    {
+        let fixture = AgentFixture::new(real_agent);
+        fixture.setup.edit(file, fixture.workdir.to_str().unwrap(), "/elsewhere");
 
-        let exit = stage.launch(|_| {}).await.exit().await;
+        let exit = fixture.launch(|_| {}).await.exit().await;
         assert!(
             matches!(&exit, AgentExit::Failed(cause) if cause.contains("dialog") && cause.contains("rust")),
             "{exit:?}"
@@ -173,13 +178,13 @@ async fn a_trust_dialog_is_reported_in_a_shared_folder_and_spared_in_the_threads
             volume_bot: None,
             name: "own".into(),
             binary: env!("CARGO_BIN_EXE_turnwatch").into(),
-            runs_in: stage.setup.agent.runs_in.clone(),
-            workspaces: stage.workdir.clone(),
+            runs_in: fixture.setup.agent.runs_in.clone(),
+            workspaces: fixture.workdir.clone(),
             shared_folder: None,
-            environment: stage.setup.environment(),
+            environment: fixture.setup.environment(),
         });
         site.open().await.unwrap();
-        let mut agent = stage.launch(|launch| launch.site = site).await;
+        let mut agent = fixture.launch(|launch| launch.site = site).await;
         agent.ready().await;
         agent.end().await;
     }
@@ -188,16 +193,18 @@ async fn a_trust_dialog_is_reported_in_a_shared_folder_and_spared_in_the_threads
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn allowing_for_the_thread_leaves_the_users_settings_alone() {
-    let files = [(Real::CodexTui, ".codex/rules/default.rules"), (Real::ClaudeTui, ".claude/settings.json")];
-    for (real, file) in files {
-        let mut stage = Stage::new(real);
-        stage.setup.agent.permissions = Permissions::Ask;
-        let settings = || [file, ".codex/config.toml"].map(|file| fs::read_to_string(stage.setup.home.join(file)).ok());
+    let files = [(RealAgent::CodexTui, ".codex/rules/default.rules"), (RealAgent::ClaudeTui, ".claude/settings.json")];
+    for (real_agent, file) in files {
+        let mut fixture = AgentFixture::new(real_agent);
+        fixture.setup.agent.permissions = Permissions::Ask;
+        let settings =
+            || [file, ".codex/config.toml"].map(|file| fs::read_to_string(fixture.setup.home.join(file)).ok());
         let before = settings();
-        let cue = stage.model.script([Step::RunWithApproval("touch made.txt".into()), Step::answer("Made.")]);
-        let mut agent = stage.start().await;
+        let script =
+            fixture.model.script([ModelStep::RunWithApproval("touch made.txt".into()), ModelStep::answer("Made.")]);
+        let mut agent = fixture.start().await;
 
-        agent.prompt(cue.prompt());
+        agent.prompt(script.prompt());
         let ask = agent.asked().await;
         assert_eq!(ask.subject, AskSubject::Command("touch made.txt".into()));
         agent.send(Instruction::Reply(ask.id, Reply::AllowForThread));
@@ -205,26 +212,28 @@ async fn allowing_for_the_thread_leaves_the_users_settings_alone() {
         agent.end().await;
 
         assert_eq!(settings(), before);
-        assert!(!stage.workdir.join(".claude").exists());
+        assert!(!fixture.workdir.join(".claude").exists());
     }
 }
 
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn a_command_that_outlives_its_run_is_listed_and_can_be_stopped() {
-    for real in [Real::CodexTui, Real::ClaudeTui] {
-        let stage = Stage::new(real);
-        let mut agent = stage.start().await;
-        agent.turn(stage.model.script([Step::Background(LONG.into()), Step::answer("Started.")]).prompt()).await;
+    for real_agent in [RealAgent::CodexTui, RealAgent::ClaudeTui] {
+        let fixture = AgentFixture::new(real_agent);
+        let mut agent = fixture.start().await;
+        agent
+            .turn(fixture.model.script([ModelStep::Background(LONG.into()), ModelStep::answer("Started.")]).prompt())
+            .await;
         let task = agent.tasks(|tasks| tasks.len() == 1).await.remove(0);
 
         assert_eq!(agent.stop(StopScope::Tasks(vec![task.id])).await.commands, 1);
 
-        assert_eq!(processes::running(&stage.workdir, LONG), []);
+        assert_eq!(processes::running(&fixture.workdir, LONG), []);
         agent.tasks(<[_]>::is_empty).await;
-        let cue = stage.model.answer("Next.");
-        assert_eq!(agent.turn(cue.prompt()).await, answered("Next."));
-        assert!(cue.asked().await.mentions("Started."));
+        let script = fixture.model.answer("Next.");
+        assert_eq!(agent.turn(script.prompt()).await, answered("Next."));
+        assert!(script.asked().await.mentions("Started."));
     }
 }
 
@@ -232,11 +241,11 @@ async fn a_command_that_outlives_its_run_is_listed_and_can_be_stopped() {
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn a_long_message_and_a_long_answer_arrive_whole() {
     let long = (0..1500).map(|n| format!("line {n} of a log, with é in it")).collect::<Vec<_>>().join("\n");
-    for real in [Real::CodexTui, Real::ClaudeTui] {
-        let stage = Stage::new(real);
-        let (mut agent, cue) = (stage.start().await, stage.model.answer(&long));
-        assert_eq!(agent.turn(format!("{long}\n{}", cue.prompt())).await, answered(&long));
-        assert!(cue.asked().await.mentions(&long), "{real:?}");
+    for real_agent in [RealAgent::CodexTui, RealAgent::ClaudeTui] {
+        let fixture = AgentFixture::new(real_agent);
+        let (mut agent, script) = (fixture.start().await, fixture.model.answer(&long));
+        assert_eq!(agent.turn(format!("{long}\n{}", script.prompt())).await, answered(&long));
+        assert!(script.asked().await.mentions(&long), "{real_agent:?}");
     }
 }
 
@@ -248,16 +257,16 @@ async fn claude_takes_answers_to_several_questions() {
         serde_json::json!({"question": text, "header": text, "options": options, "multiSelect": ticks})
     };
     let questions = [question("Walls?", false), question("Doors?", true), question("Roof?", true)];
-    let stage = Stage::new(Real::ClaudeTui);
-    let ask = Step::Tool("AskUserQuestion".into(), serde_json::json!({"questions": questions}));
-    let (mut agent, cue) = (stage.start().await, stage.model.script([ask, Step::answer("Good.")]));
+    let fixture = AgentFixture::new(RealAgent::ClaudeTui);
+    let ask = ModelStep::Tool("AskUserQuestion".into(), serde_json::json!({"questions": questions}));
+    let (mut agent, script) = (fixture.start().await, fixture.model.script([ask, ModelStep::answer("Good.")]));
 
-    agent.prompt(cue.prompt());
+    agent.prompt(script.prompt());
     let ask = agent.asked().await;
     agent.send(Instruction::Reply(ask.id, Reply::Answers(["Blue", "Red", "Slate"].map(String::from).into())));
 
     assert_eq!(agent.run_end().await, answered("Good."));
     for answer in [r#""Walls?"="Blue""#, r#""Doors?"="Red""#, r#""Roof?"="Slate""#] {
-        assert!(cue.requests()[1].mentions(answer), "{answer}");
+        assert!(script.requests()[1].mentions(answer), "{answer}");
     }
 }

@@ -31,7 +31,7 @@ pub async fn sh(site: &Site, script: &str) -> String {
 }
 
 /// A bot's workspaces, and a remote that a colleague pushes to.
-struct Team {
+struct WorkspaceFixture {
     root: TempDir,
     colleague: Site,
     mirrors: Mirrors,
@@ -44,7 +44,7 @@ fn site(root: &Path, name: &str, folder: &Folder) -> Site {
     Site::new(spec)
 }
 
-impl Team {
+impl WorkspaceFixture {
     async fn new() -> Self {
         let root = TempDir::new().unwrap();
         let colleague = site(root.path(), "colleague", &Folder::Scratch);
@@ -86,7 +86,7 @@ async fn patch(workspace: &Workspace) -> String {
 
 #[tokio::test]
 async fn each_thread_gets_its_own_branch_from_a_fresh_fetch_and_can_push() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     let ((_, one), _) = tokio::join!(team.cloned("one"), team.cloned("two"));
     sh(&one, "echo mine >a; git commit -qam mine; git push -q").await;
     sh(&team.colleague, "echo newer >a; git commit -qam newer; git push -q").await;
@@ -104,7 +104,7 @@ async fn a_local_repository_of_another_user_is_cloned_fetched_and_pushed_to() {
     if !rustix::process::geteuid().is_root() {
         return eprintln!("skipped: only root can give a repository away");
     }
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     sh(&team.colleague, "chown -R 65534 ../../remote.git").await;
     let (_, one) = team.cloned("one").await;
     sh(&one, "echo mine >a; git commit -qam mine; git push -q; git fetch -q").await;
@@ -117,7 +117,7 @@ async fn a_local_repository_of_another_user_is_cloned_fetched_and_pushed_to() {
 
 #[tokio::test]
 async fn what_one_thread_plants_in_the_mirror_reaches_no_other() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     let (_, one) = team.cloned("one").await;
     let plant = r#"echo planted >a; git commit -qam planted; git push -q ../../common/*.git +HEAD:main
         git init -q --bare ../fake.git; git push -q ../fake.git HEAD:main
@@ -128,7 +128,7 @@ async fn what_one_thread_plants_in_the_mirror_reaches_no_other() {
 
 #[tokio::test]
 async fn a_mirror_that_a_crash_left_locked_is_replaced() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     team.cloned("one").await;
     sh(&team.colleague, "git commit -qm two --allow-empty; git push -q; cd ../../common/*; >refs/heads/main.lock")
         .await;
@@ -140,7 +140,7 @@ async fn a_mirror_that_a_crash_left_locked_is_replaced() {
 
 #[tokio::test]
 async fn a_stopped_set_up_is_ended_and_then_redone_once() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     let (workspace, site) = team.with_setup("one", "echo ran >>log; [ -e ../go ] || sleep 612");
     let attached = workspace.attach("F1", "shot.png", b"png".to_vec().into()).await.unwrap();
     tokio::select! {
@@ -152,7 +152,7 @@ async fn a_stopped_set_up_is_ended_and_then_redone_once() {
     sh(&site, ">../go").await;
     let stages = Mutex::new(Vec::new());
     for _ in 0..2 {
-        workspace.prepare(|stage| stages.lock().unwrap().push(stage.to_owned())).await.unwrap();
+        workspace.prepare(|fixture| stages.lock().unwrap().push(fixture.to_owned())).await.unwrap();
     }
     assert_eq!(stages.into_inner().unwrap().len(), 3);
     assert_eq!(sh(&site, "cat log; git status --porcelain").await, "ran\n?? log");
@@ -161,7 +161,7 @@ async fn a_stopped_set_up_is_ended_and_then_redone_once() {
 
 #[tokio::test]
 async fn a_failure_is_quoted() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     let failed = team.with_setup("one", "echo no compiler; exit 2").0.prepare(|_| {}).await.unwrap_err();
     assert_eq!(failed.to_string(), "the set-up command exited with status 2:\nno compiler");
 
@@ -178,7 +178,7 @@ async fn a_failure_is_quoted() {
 
 #[tokio::test]
 async fn a_tag_or_an_empty_repository_can_be_the_base() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     sh(&team.colleague, "git init -q --bare ../../empty.git").await;
     let source = team.root.path().join("empty.git").display().to_string();
     let tagged = Repository { base: Some("on-no-branch".into()), ..team.repository() };
@@ -193,7 +193,7 @@ async fn a_tag_or_an_empty_repository_can_be_the_base() {
 
 #[tokio::test]
 async fn the_diff_has_every_kind_of_change_and_leaves_the_index_alone() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     let (workspace, site) = team.cloned("one").await;
     workspace.attach("F1", "notes.txt", b"attached".to_vec().into()).await.unwrap();
     assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), FolderDiff::Unchanged);
@@ -212,7 +212,7 @@ async fn the_diff_has_every_kind_of_change_and_leaves_the_index_alone() {
 
 #[tokio::test]
 async fn looking_at_a_clone_runs_nothing_that_its_agent_configured() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     let (workspace, site) = team.cloned("one").await;
     let plant = "for key in core.fsmonitor diff.external diff.x.textconv filter.x.clean; do
             git config $key 'touch ../ran; cat'
@@ -226,7 +226,7 @@ async fn looking_at_a_clone_runs_nothing_that_its_agent_configured() {
 
 #[tokio::test]
 async fn clean_up_waits_until_all_work_is_pushed() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     let (workspace, site) = team.cloned("one").await;
     for (work, why) in [
         ("echo two >b", Unsaved::Uncommitted),
@@ -248,7 +248,7 @@ async fn clean_up_waits_until_all_work_is_pushed() {
 
 #[tokio::test]
 async fn a_shared_folder_shows_changes_since_the_thread_began_and_is_never_removed() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     let (workspace, site) = team.thread("one", Folder::Shared(team.colleague.folder().to_owned()));
     workspace.prepare(|_| {}).await.unwrap();
     let attached = workspace.attach("F1", "log.txt", Vec::new().into()).await.unwrap();
@@ -260,7 +260,7 @@ async fn a_shared_folder_shows_changes_since_the_thread_began_and_is_never_remov
 
 #[tokio::test]
 async fn files_in_a_scratch_folder_outlast_clean_up_and_a_new_repository() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     let (workspace, site) = team.thread("one", Folder::Scratch);
     assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), FolderDiff::NoRepository);
     sh(&site, "echo mine >a").await;
@@ -270,7 +270,7 @@ async fn files_in_a_scratch_folder_outlast_clean_up_and_a_new_repository() {
 
 #[tokio::test]
 async fn no_file_is_read_or_written_outside_the_working_folder() {
-    let team = Team::new().await;
+    let team = WorkspaceFixture::new().await;
     let (workspace, site) = team.thread("one", Folder::Scratch);
     workspace.prepare(|_| {}).await.unwrap();
     let links = "ln -s ../secret out; ln -s .. up; ln -s $PWD/d/f in; ln -s ../state .turnwatch";

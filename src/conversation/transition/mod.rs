@@ -32,7 +32,7 @@ use super::watch::Observation;
 use super::{Conversation, Effects, HistoryRecord, Input, Policy, PostId, RuntimeCommand, Time, Ts, Write};
 
 /// The most time that an agent gets anew after the bot was frozen.
-const MAX_PATIENCE_AFTER_FREEZE: Duration = Duration::from_mins(1);
+const MAX_TIMEOUT_AFTER_FREEZE: Duration = Duration::from_mins(1);
 
 /// All that the decisions about one input may look at or change.
 pub(super) struct Transition<'a> {
@@ -158,12 +158,12 @@ impl<'a> Transition<'a> {
         }
     }
 
-    /// Whether the agent has used up the `patience` that began at `since`. If not, the thread is woken when it has.
+    /// Whether the agent has used up the `timeout` that began at `since`. If not, the thread is woken when it has.
     ///
     /// A frozen bot hears nothing, so after a freeze the agent gets its time again, up to a limit.
-    fn agent_is_overdue(&mut self, since: Time, patience: Duration) -> bool {
-        let after_freeze = self.policy.clocks.thawed + patience.min(MAX_PATIENCE_AFTER_FREEZE);
-        self.is_due((since + patience).max(after_freeze))
+    fn agent_is_overdue(&mut self, since: Time, timeout: Duration) -> bool {
+        let after_freeze = self.policy.clocks.thawed + timeout.min(MAX_TIMEOUT_AFTER_FREEZE);
+        self.is_due((since + timeout).max(after_freeze))
     }
 
     /// How long ago Slack gave out that timestamp.

@@ -6,14 +6,14 @@ use tokio_tungstenite::{WebSocketStream, client_async, tungstenite};
 use super::*;
 
 /// A bare client, in a workspace where Ana has started a thread.
-struct App {
+struct TestApp {
     slack: StandIn,
     http: reqwest::Client,
     ana: Person,
     thread: ThreadId,
 }
 
-impl App {
+impl TestApp {
     async fn new() -> Self {
         Self::with(Options::default()).await
     }
@@ -41,10 +41,10 @@ impl App {
         self.call("chat.postMessage", arguments).await
     }
 
-    async fn connect(&self) -> OpenSocket {
+    async fn connect(&self) -> TestSocket {
         let url = self.call("apps.connections.open", json!({})).await["url"].as_str().unwrap().to_owned();
         let stream = TcpStream::connect(self.slack.read(|workspace| workspace.address)).await.unwrap();
-        let mut socket = OpenSocket(client_async(url, stream).await.unwrap().0);
+        let mut socket = TestSocket(client_async(url, stream).await.unwrap().0);
         assert_eq!(socket.next().await["type"], "hello");
         socket
     }
@@ -58,9 +58,9 @@ async fn answer(request: reqwest::RequestBuilder) -> Value {
     request.send().await.unwrap().json().await.unwrap()
 }
 
-struct OpenSocket(WebSocketStream<TcpStream>);
+struct TestSocket(WebSocketStream<TcpStream>);
 
-impl OpenSocket {
+impl TestSocket {
     async fn next(&mut self) -> Value {
         loop {
             if let tungstenite::Message::Text(text) = self.0.next().await.unwrap().unwrap() {
@@ -87,7 +87,7 @@ fn section(text: &str) -> Value {
 
 #[tokio::test]
 async fn content_is_taken_up_to_each_limit_and_refused_beyond_it() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     let markdown = |text: String| json!([{"type": "markdown", "text": text}]);
     for (over, refused) in [(0, false), (1, true)] {
         for (blocks, refusal) in [
@@ -107,7 +107,7 @@ async fn content_is_taken_up_to_each_limit_and_refused_beyond_it() {
 
 #[tokio::test]
 async fn a_call_needs_a_form_the_right_token_and_its_scope() {
-    let app = App::with(Options { scopes: vec!["chat:write", "commands"], ..Options::default() }).await;
+    let app = TestApp::with(Options { scopes: vec!["chat:write", "commands"], ..Options::default() }).await;
     let bare = || app.http.post(format!("{}/auth.test", app.slack.api_url()));
     assert_eq!(answer(bare()).await["error"], "not_authed");
     assert_eq!(answer(bare().bearer_auth("xoxb-other")).await["error"], "invalid_auth");
@@ -121,7 +121,7 @@ async fn a_call_needs_a_form_the_right_token_and_its_scope() {
 
 #[tokio::test]
 async fn a_burst_of_posts_in_one_channel_is_told_to_wait() {
-    let app = App::with(Options { rate_limits: true, ..Options::default() }).await;
+    let app = TestApp::with(Options { rate_limits: true, ..Options::default() }).await;
     let post = || app.request("chat.postMessage", json!({"text": "a"})).send();
     let responses = futures_util::future::try_join_all((0..20).map(|_| post())).await.unwrap();
     let limited = responses.iter().find(|response| response.status() == 429).unwrap();
@@ -137,7 +137,7 @@ fn a_rate_window_slides() {
 
 #[tokio::test]
 async fn a_mention_comes_as_twins_and_again_when_it_is_edited() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     let mut socket = app.connect().await;
     let mention = app.ana.reply(&app.thread, "@turnwatch is a < b? https://ci.example/?a&b `@Ana`");
     let mut twins = [socket.payload().await["event"].clone(), socket.payload().await["event"].clone()];
@@ -158,7 +158,7 @@ async fn a_mention_comes_as_twins_and_again_when_it_is_edited() {
 
 #[tokio::test]
 async fn an_event_is_retried_until_it_is_acknowledged() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     let mut socket = app.connect().await;
     app.ana.reply(&app.thread, "one");
     let first = socket.next().await;
@@ -171,7 +171,7 @@ async fn an_event_is_retried_until_it_is_acknowledged() {
 
 #[tokio::test]
 async fn what_a_deaf_socket_missed_reaches_the_next_one() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     let _deaf = app.connect().await;
     app.slack.deafen_sockets();
     let withheld = app.ana.via(EventDelivery::Withheld).reply(&app.thread, "late");
@@ -185,7 +185,7 @@ async fn what_a_deaf_socket_missed_reaches_the_next_one() {
 
 #[tokio::test]
 async fn a_deleted_root_leaves_a_tombstone_and_a_reply_to_it_lands_in_the_channel() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     assert!(app.reply(json!({"text": "first"})).await["message"]["thread_ts"].is_string());
     let mut socket = app.connect().await;
     app.ana.delete(&(&app.thread).into());
@@ -196,7 +196,7 @@ async fn a_deleted_root_leaves_a_tombstone_and_a_reply_to_it_lands_in_the_channe
 
 #[tokio::test]
 async fn replies_come_in_pages_and_with_metadata_only_if_asked() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     for text in ["a", "b", "c"] {
         app.reply(json!({"text": text, "metadata": {"event_type": "post", "event_payload": {"id": text}}})).await;
     }
@@ -214,7 +214,7 @@ async fn replies_come_in_pages_and_with_metadata_only_if_asked() {
 
 #[tokio::test]
 async fn a_lost_reply_has_posted_and_a_held_call_outlives_its_caller() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     app.slack.inject(CallFilter::to("chat.postMessage").containing("lost"), Fault::ReplyLost);
     let lost = async { app.request("chat.postMessage", json!({"text": "lost"})).send().await?.text().await };
     assert!(lost.await.is_err());
@@ -233,7 +233,7 @@ async fn a_lost_reply_has_posted_and_a_held_call_outlives_its_caller() {
 
 #[tokio::test]
 async fn a_command_is_answered_privately_and_a_response_replaces_the_pressed_message() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     let mut socket = app.connect().await;
     let command = app.ana.command(&app.thread.channel, "/stop all");
     let envelope = socket.next().await;
@@ -256,7 +256,7 @@ async fn a_command_is_answered_privately_and_a_response_replaces_the_pressed_mes
 
 #[tokio::test]
 async fn an_uploaded_file_comes_back_only_with_the_token() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     let upload = app.call("files.getUploadURLExternal", json!({"filename": "a.txt", "length": 3})).await;
     app.http.post(upload["upload_url"].as_str().unwrap()).body("abc").send().await.unwrap();
     let arguments = json!({"channel_id": "C1", "files": [{"id": upload["file_id"]}]});
@@ -268,7 +268,7 @@ async fn an_uploaded_file_comes_back_only_with_the_token() {
 
 #[tokio::test]
 async fn a_thousand_waiters_are_each_woken_by_their_own_thread_alone() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     let ana = app.ana.via(EventDelivery::Withheld);
     let threads: Vec<_> = (0..1_000).map(|_| ana.post(&app.thread.channel, "hello").thread()).collect();
     let wait = |thread: &ThreadId| {
@@ -290,7 +290,7 @@ async fn a_thousand_waiters_are_each_woken_by_their_own_thread_alone() {
 
 #[tokio::test]
 async fn history_pages_forward_only_when_it_is_given_no_end() {
-    let app = App::new().await;
+    let app = TestApp::new().await;
     for text in ["two", "three"] {
         app.ana.via(EventDelivery::Withheld).post(&"C1".into(), text);
     }

@@ -12,7 +12,7 @@ use crate::conversation::StopId;
 use crate::conversation::agent::{AgentExit, Ask, Event, Passage, RunEnd, StopOrder, StopReport, StopScope};
 
 /// A machine, with all that it has done so far.
-pub struct Bench<M> {
+pub struct MachineRig<M> {
     machine: M,
     out: Out,
     now: Instant,
@@ -23,13 +23,13 @@ pub struct Bench<M> {
     stops: u32,
 }
 
-impl<M: Machine<Incoming = Value, Outgoing = Value>> Bench<M> {
+impl<M: Machine<Incoming = Value, Outgoing = Value>> MachineRig<M> {
     pub fn new(machine: M) -> Self {
         let now = Instant::now();
-        let mut bench =
+        let mut rig =
             Self { machine, out: Out::new(now), now, events: Vec::new(), sent: Vec::new(), jobs: Vec::new(), stops: 0 };
-        bench.feed(MachineInput::Start);
-        bench
+        rig.feed(MachineInput::Start);
+        rig
     }
 
     pub fn feed(&mut self, input: MachineInput) {
@@ -218,7 +218,7 @@ fn descend(value: &mut Value, choice: usize) -> &mut Value {
     }
 }
 
-impl<M: Machine<Incoming = Value, Outgoing = Value>> Bench<M> {
+impl<M: Machine<Incoming = Value, Outgoing = Value>> MachineRig<M> {
     /// Makes the moves as the core would: nothing follows a Stop until it is done.
     pub fn make(&mut self, moves: Vec<Move>) {
         let mut prompts = 0;

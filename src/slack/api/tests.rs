@@ -18,19 +18,20 @@ use crate::slack::inbound::SlackFile;
 use crate::slack::loopback::{self, BOT_TOKEN, Tls, client, environment, listen, serve, tokens};
 
 /// Gives the replies that it was told to, in order, and keeps the requests.
-struct Server {
+struct CannedServer {
     address: SocketAddr,
     replies: Arc<Mutex<VecDeque<Response>>>,
-    requests: Arc<Mutex<VecDeque<Request>>>,
+    requests: Arc<Mutex<VecDeque<SeenRequest>>>,
 }
 
-struct Request {
+/// A request that the server has received.
+struct SeenRequest {
     path: String,
     token: Option<String>,
     body: Bytes,
 }
 
-impl Request {
+impl SeenRequest {
     fn form(&self) -> BTreeMap<String, String> {
         url::form_urlencoded::parse(&self.body).into_owned().collect()
     }
@@ -41,14 +42,14 @@ impl Request {
     }
 }
 
-impl Server {
+impl CannedServer {
     async fn start() -> (Self, Api) {
         let replies = Arc::<Mutex<VecDeque<Response>>>::default();
-        let requests = Arc::<Mutex<VecDeque<Request>>>::default();
+        let requests = Arc::<Mutex<VecDeque<SeenRequest>>>::default();
         let (script, seen) = (replies.clone(), requests.clone());
         let handle = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let token = headers.get("authorization").map(|value| value.to_str().unwrap().replace("Bearer ", ""));
-            seen.lock().unwrap().push_back(Request { path: uri.path().into(), token, body });
+            seen.lock().unwrap().push_back(SeenRequest { path: uri.path().into(), token, body });
             script.lock().unwrap().pop_front().expect("an unexpected request")
         };
         let server = Self { address: serve(Router::new().fallback(handle)).await, replies, requests };
@@ -73,7 +74,7 @@ impl Server {
         self.reply(Json(json!({ "ok": false, "error": code })));
     }
 
-    fn request(&self) -> Request {
+    fn request(&self) -> SeenRequest {
         self.requests.lock().unwrap().pop_front().expect("a request")
     }
 
@@ -102,7 +103,7 @@ async fn post(api: &Api) -> Result<Posted, ApiError> {
 
 #[tokio::test]
 async fn a_post_is_a_form_with_its_id_and_without_previews() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     server.ok(json!({ "ts": "11.000001", "message": { "thread_ts": "10.000200" } }));
     let blocks = json!([{ "type": "markdown", "text": "a & b = 100% ✓" }]);
     let content = PostContent { text: "a+b".into(), blocks: serde_json::from_value(blocks.clone()).unwrap() };
@@ -120,14 +121,14 @@ async fn a_post_is_a_form_with_its_id_and_without_previews() {
 
 #[tokio::test]
 async fn a_reply_to_a_deleted_root_is_reported_astray() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     server.ok(json!({ "ts": "11.000001", "message": { "text": "hi" } }));
     assert!(!post(&api).await.unwrap().in_thread);
 }
 
 #[tokio::test]
 async fn each_method_names_its_arguments_as_slack_does() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     let (ThreadId { channel, root }, user) = (thread(), "U1".into());
     for _ in 0..7 {
         server.ok(json!({ "users": ["U1"] }));
@@ -154,7 +155,7 @@ async fn each_method_names_its_arguments_as_slack_does() {
 
 #[tokio::test]
 async fn what_is_done_already_is_a_success() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     let ThreadId { channel, root } = thread();
     ["message_not_found", "already_reacted", "no_reaction", "is_archived"].into_iter().for_each(|c| server.refuse(c));
     assert_eq!(api.delete(&channel, root).await, Ok(()));
@@ -165,7 +166,7 @@ async fn what_is_done_already_is_a_success() {
 
 #[tokio::test]
 async fn a_private_response_goes_without_the_token() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     server.reply("ok");
     api.respond(&server.url("/respond").parse().unwrap(), None, &words("no")).await.unwrap();
     let request = server.request();
@@ -176,7 +177,7 @@ async fn a_private_response_goes_without_the_token() {
 
 #[tokio::test]
 async fn errors_are_sorted_by_what_to_do_next() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     for expected in [
         ApiError::Retry { reason: "service_unavailable".into(), after: None },
         ApiError::Uncertain("internal_error".into()),
@@ -199,7 +200,7 @@ async fn errors_are_sorted_by_what_to_do_next() {
 
 #[tokio::test]
 async fn a_reply_that_says_nothing_leaves_the_post_uncertain() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     server.reply(StatusCode::BAD_GATEWAY);
     server.reply("<html>");
     server.reply("[]");
@@ -244,7 +245,7 @@ async fn a_reply_that_is_lost_cut_or_late_leaves_the_post_uncertain() {
 
 #[tokio::test]
 async fn a_refused_token_is_named_with_its_remedy() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     server.refuse("invalid_auth");
     let refused = TokenRefused::of(Token::Bot, &api.identity().await.unwrap_err()).unwrap().to_string();
     assert!(refused.contains("SLACK_BOT_TOKEN: invalid_auth") && refused.contains("xoxb-"), "{refused}");
@@ -253,7 +254,7 @@ async fn a_refused_token_is_named_with_its_remedy() {
 
 #[tokio::test]
 async fn the_bot_learns_its_scopes_and_who_belongs_to_its_organisation() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     let identity = json!({ "ok": true, "user_id": "UBOT", "team_id": "T1", "enterprise_id": "E1" });
     server.reply(([("x-oauth-scopes", "chat:write, files:read")], Json(identity)));
     let home = api.identity().await.unwrap();
@@ -271,7 +272,7 @@ async fn the_bot_learns_its_scopes_and_who_belongs_to_its_organisation() {
 
 #[tokio::test]
 async fn one_odd_message_does_not_spoil_a_page() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     let metadata = json!({ "event_type": "agent_post", "event_payload": { "post_id": "p1", "count": 1 } });
     let messages = json!([7, { "ts": "11.0", "subtype": "channel_join" }, { "ts": "12.0", "metadata": metadata }]);
     server.ok(json!({ "messages": messages, "response_metadata": { "next_cursor": "c2" } }));
@@ -294,7 +295,7 @@ async fn one_odd_message_does_not_spoil_a_page() {
 
 #[tokio::test]
 async fn an_upload_takes_three_steps_and_is_uncertain_only_in_the_last() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     let slot = json!({ "file_id": "F1", "upload_url": server.url("/upload") });
     server.ok(slot.clone());
     server.reply("OK");
@@ -319,7 +320,7 @@ async fn download(api: &Api, file: &SlackFile, limit: u64) -> Result<(Download, 
 
 #[tokio::test]
 async fn the_token_follows_a_redirect_within_slack_and_no_further() {
-    let ((slack, api), (elsewhere, _)) = (Server::start().await, Server::start().await);
+    let ((slack, api), (elsewhere, _)) = (CannedServer::start().await, CannedServer::start().await);
     slack.reply(Redirect::to("/moved"));
     slack.reply(Redirect::to(&elsewhere.url("/signed")));
     elsewhere.reply("data");
@@ -350,7 +351,7 @@ fn lookalikes_are_not_slack() {
 
 #[tokio::test]
 async fn a_stub_is_completed_before_it_is_fetched() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     let stub = SlackFile::parse(&json!({ "id": "F1", "file_access": "check_file_info" })).unwrap();
     server.ok(
         json!({ "file": { "id": "F1", "name": "a.png", "mimetype": "image/png", "url_private": server.url("/f") } }),
@@ -367,7 +368,7 @@ async fn a_stub_is_completed_before_it_is_fetched() {
 #[tokio::test]
 async fn a_sign_in_page_is_a_missing_scope_but_an_html_file_is_a_file() {
     const PAGE: &str = "<!DOCTYPE html><title>Sign in</title>";
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     for (name, mimetype, size, expected) in [
         ("shot.png", "image/png", PAGE.len(), Err(DownloadError::MissingScope)),
         ("report.html", "text/html", 900, Err(DownloadError::MissingScope)),
@@ -380,7 +381,7 @@ async fn a_sign_in_page_is_a_missing_scope_but_an_html_file_is_a_file() {
 
 #[tokio::test]
 async fn the_size_limit_holds_whatever_the_file_claims() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     let too_large = Err(DownloadError::TooLarge { limit: 5 });
     assert_eq!(download(&api, &server.file("a", "", 6), 5).await, too_large);
     assert!(server.is_untouched());
@@ -392,14 +393,14 @@ async fn the_size_limit_holds_whatever_the_file_claims() {
 
 #[tokio::test]
 async fn a_page_that_leads_to_itself_is_a_failure() {
-    let (server, api) = Server::start().await;
+    let (server, api) = CannedServer::start().await;
     server.ok(json!({ "channels": [], "response_metadata": { "next_cursor": "c1" } }));
     assert!(api.conversations(Some("c1")).await.unwrap_err().reason().contains("next_cursor"));
 }
 
 #[tokio::test]
 async fn https_takes_the_proxy_unless_the_host_is_excepted() {
-    let (server, _) = Server::start().await;
+    let (server, _) = CannedServer::start().await;
     let (tls, proxy) = (Tls::before(server.address).await, loopback::Proxy::start().await);
     let proxied = ("https_proxy", proxy.url.as_str());
     for (origin, exception, tunnels) in [(&tls.origin, "localhost", 0), (&server.url(""), "", 0), (&tls.origin, "", 1)]
@@ -412,7 +413,7 @@ async fn https_takes_the_proxy_unless_the_host_is_excepted() {
 
 #[tokio::test]
 async fn a_folder_of_certificates_is_trusted_beside_an_empty_file_variable() {
-    let (server, _) = Server::start().await;
+    let (server, _) = CannedServer::start().await;
     let tls = Tls::before(server.address).await;
     let folder = tempfile::tempdir().unwrap();
     std::fs::copy(tls.trust().1, folder.path().join("ours.pem")).unwrap();
@@ -423,7 +424,7 @@ async fn a_folder_of_certificates_is_trusted_beside_an_empty_file_variable() {
 
 #[tokio::test]
 async fn nothing_is_sent_to_an_untrusted_or_unencrypted_server() {
-    let (server, _) = Server::start().await;
+    let (server, _) = CannedServer::start().await;
     let (tls, another) = (Tls::before(server.address).await, Tls::before(server.address).await);
     let api = client(&tls.origin, &[another.trust()]);
     let failure = post(&api).await.unwrap_err();

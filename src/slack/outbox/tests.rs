@@ -17,7 +17,8 @@ use crate::store::{Change, Database, Durability, ThreadChange};
 const PLACEHOLDER: PostId = PostId(1);
 const POSTED_AT: Ts = Ts(7);
 
-struct Rig {
+/// The scheduler with its rate limiter and a database, on virtual time.
+struct OutboxRig {
     scheduler: Scheduler,
     rates: RateLimiter,
     now: Time,
@@ -51,7 +52,7 @@ fn writes(attempts: &[Attempt]) -> Vec<Write> {
     attempts.iter().map(|attempt| Write::clone(&attempt.row.write)).collect()
 }
 
-impl Rig {
+impl OutboxRig {
     fn new() -> Self {
         Self {
             scheduler: Scheduler::default(),
@@ -161,7 +162,7 @@ impl Rig {
 fn with_200_live_turns_no_answer_or_receipt_waits_behind_a_refresh() {
     // The refreshes have either used up their share of the limit, or hang.
     for slack_answers in [true, false] {
-        let mut rig = Rig::new();
+        let mut rig = OutboxRig::new();
         (0..200).for_each(|number| rig.push(number, refresh(1)));
         let refreshed = if slack_answers { rig.flush() } else { rig.calls() };
         assert!((1..=25).contains(&refreshed.len()), "{}", refreshed.len());
@@ -176,7 +177,7 @@ fn with_200_live_turns_no_answer_or_receipt_waits_behind_a_refresh() {
 
 #[test]
 fn refreshes_that_wait_merge_and_every_thread_gets_its_turn() {
-    let (mut rig, mut refreshed) = (Rig::new(), Vec::new());
+    let (mut rig, mut refreshed) = (OutboxRig::new(), Vec::new());
     for minutes in 1..=8 {
         (0..200).for_each(|number| rig.push(number, refresh(minutes)));
         for _ in 0..60 {
@@ -194,7 +195,7 @@ fn refreshes_that_wait_merge_and_every_thread_gets_its_turn() {
 fn with_up_to_16_busy_threads_no_placeholder_stands_still_for_over_30_s() {
     const TICK: Duration = Duration::from_millis(50);
     for (threads, longest_allowed) in [(1, 3), (3, 8), (10, 30), (12, 30), (16, 30)] {
-        let mut rig = Rig::new();
+        let mut rig = OutboxRig::new();
         let mut moved = vec![rig.now; threads];
         for tick in 0..6000 {
             // Each thread has a new step every 3 s, and they are out of step with each other.
@@ -218,7 +219,7 @@ fn with_up_to_16_busy_threads_no_placeholder_stands_still_for_over_30_s() {
 
 #[test]
 fn a_receipt_waits_for_the_refresh_in_flight_that_could_overwrite_it() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, refresh(1));
     let slow = rig.calls().remove(0);
     rig.push(1, receipt());
@@ -231,7 +232,7 @@ fn a_receipt_waits_for_the_refresh_in_flight_that_could_overwrite_it() {
 
 #[test]
 fn a_placeholder_whose_refresh_may_still_land_is_replaced_and_not_edited() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, refresh(1));
     let lost = rig.calls().remove(0);
     rig.finish_attempt(&lost, Err(ApiError::Uncertain("no reply".into())));
@@ -244,7 +245,7 @@ fn a_placeholder_whose_refresh_may_still_land_is_replaced_and_not_edited() {
 
 #[test]
 fn a_429_holds_its_channel_for_as_long_as_slack_says_and_keeps_the_order() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, answer(2));
     rig.push(1, answer(3));
     let refused = rig.calls().remove(0);
@@ -262,7 +263,7 @@ fn a_429_holds_its_channel_for_as_long_as_slack_says_and_keeps_the_order() {
 
 #[test]
 fn reactions_that_find_no_room_are_dropped() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     (0..40).for_each(|number| {
         rig.push(number, Write::AddReaction { message: Ts(number), reaction: StatusReaction::Waiting })
     });
@@ -276,7 +277,7 @@ fn reactions_that_find_no_room_are_dropped() {
 #[test]
 fn a_receipt_does_not_sit_out_the_back_off_of_a_refresh() {
     for comes_in_flight in [false, true] {
-        let mut rig = Rig::new();
+        let mut rig = OutboxRig::new();
         rig.push(1, refresh(1));
         for number in 1..=6 {
             rig.wait(60);
@@ -295,7 +296,7 @@ fn a_receipt_does_not_sit_out_the_back_off_of_a_refresh() {
 
 #[test]
 fn an_outage_does_not_use_up_the_attempts_for_an_unknown_refusal() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, answer(2));
     let unknown = || ApiError::Other("some_new_error".into());
     for failure in [unavailable(), unavailable(), unknown(), unknown()] {
@@ -308,7 +309,7 @@ fn an_outage_does_not_use_up_the_attempts_for_an_unknown_refusal() {
 
 #[test]
 fn a_refresh_from_two_crashes_ago_cannot_overwrite_the_receipt() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, refresh(1));
     assert_eq!(writes(&rig.calls()), [refresh(1)]);
     rig.crash();
@@ -344,7 +345,7 @@ fn upload(post: u32) -> Write {
 
 #[test]
 fn a_receipt_waits_for_no_card_that_its_stop_closed_and_unseen_ones_are_never_posted() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     (10..100).for_each(|post| rig.push(1, card(post, None)));
     let mut shown = 0;
     while shown < 60 {
@@ -374,7 +375,7 @@ fn a_receipt_waits_for_no_card_that_its_stop_closed_and_unseen_ones_are_never_po
 
 #[test]
 fn only_files_wait_for_an_upload() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     for write in [upload(2), upload(3), answer(4)] {
         rig.push(1, write);
     }
@@ -391,7 +392,7 @@ fn only_files_wait_for_an_upload() {
 
 #[test]
 fn the_refresh_of_a_new_thread_does_not_overtake_those_that_wait() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, refresh(1));
     rig.flush();
     rig.push(1, refresh(2));
@@ -404,7 +405,7 @@ fn the_refresh_of_a_new_thread_does_not_overtake_those_that_wait() {
 
 #[test]
 fn a_receipt_with_no_placeholder_waits_for_the_answer_before_it_but_not_for_files() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     let receipt =
         Write::Show { post: PostId(5), notice: Notice::Stopped(Receipt::new(StopCause::OrderedBy(Actor::System))) };
     for write in [answer(2), upload(3), upload(4), receipt.clone()] {
@@ -418,7 +419,7 @@ fn a_receipt_with_no_placeholder_waits_for_the_answer_before_it_but_not_for_file
 
 #[test]
 fn slow_uploads_leave_room_for_other_calls() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     (0..20).for_each(|number| rig.push(number, upload(2)));
     assert_eq!(rig.calls().len(), 8);
     rig.push(30, answer(2));
@@ -427,7 +428,7 @@ fn slow_uploads_leave_room_for_other_calls() {
 
 #[test]
 fn a_thread_with_many_posts_takes_turns_with_the_others_of_its_channel() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     (2..30).for_each(|post| rig.push(1, answer(post)));
     rig.flush();
     rig.wait(1);
@@ -440,7 +441,7 @@ fn a_thread_with_many_posts_takes_turns_with_the_others_of_its_channel() {
 #[test]
 fn only_reactions_that_were_added_are_removed_also_after_a_restart() {
     for restarts in [false, true] {
-        let mut rig = Rig::new();
+        let mut rig = OutboxRig::new();
         (0..40).for_each(|ts| rig.push(1, Write::AddReaction { message: Ts(ts), reaction: StatusReaction::Waiting }));
         assert_eq!(rig.flush().len(), 25);
         if restarts {
@@ -470,7 +471,7 @@ fn a_reaction_is_removed_if_its_call_had_no_reply_and_not_if_it_was_refused() {
     for (failure, removals) in
         [(ApiError::Uncertain("no reply".into()), 1), (ApiError::Other("too_many_emoji".into()), 0)]
     {
-        let mut rig = Rig::new();
+        let mut rig = OutboxRig::new();
         rig.push(1, Write::AddReaction { message: Ts(5), reaction: StatusReaction::Waiting });
         let attempt = rig.calls().remove(0);
         rig.finish_attempt(&attempt, Err(failure));
@@ -484,7 +485,7 @@ fn a_reaction_is_removed_if_its_call_had_no_reply_and_not_if_it_was_refused() {
 #[test]
 fn plain_text_is_tried_after_any_refusal_and_a_parked_row_keeps_its_usual_form() {
     for code in ["invalid_blocks", "some_new_error", "restricted_action", "message_limit_exceeded", "block_mismatch"] {
-        let mut rig = Rig::new();
+        let mut rig = OutboxRig::new();
         rig.push(1, answer(2));
 
         let calls = rig.refuse_all(&ApiError::from_code(code, None, None));
@@ -502,7 +503,7 @@ fn plain_text_is_tried_after_any_refusal_and_a_parked_row_keeps_its_usual_form()
 
 #[test]
 fn an_answered_card_that_takes_no_edit_is_deleted() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, card(2, None));
     rig.flush();
     rig.push(1, card(2, Some(CardOutcome::Expired(Duration::ZERO))));
@@ -525,7 +526,7 @@ fn an_answered_card_that_takes_no_edit_is_deleted() {
 
 #[test]
 fn files_that_slack_refuses_together_are_reported_once() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     (2..7).for_each(|post| rig.push(1, upload(post)));
     let calls = rig.refuse_all(&ApiError::Operator("missing_scope".into()));
     let reports = calls
@@ -537,7 +538,7 @@ fn files_that_slack_refuses_together_are_reported_once() {
 
 #[test]
 fn a_host_for_files_that_never_answers_counts_as_a_refusal() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, upload(2));
     let calls = rig.refuse_all(&ApiError::Retry { reason: "upload_failed (could not connect)".into(), after: None });
     assert!(matches!(&calls[8..], [Attempt { call: OutboxCall::Report(_), .. }]), "{calls:?}");
@@ -545,7 +546,7 @@ fn a_host_for_files_that_never_answers_counts_as_a_refusal() {
 
 #[test]
 fn a_row_that_cannot_be_rendered_goes_as_a_plain_file_or_else_is_parked_and_reported() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, answer(2));
     rig.push(1, answer(3));
     let mut fail_to_render = |raw_from| {
@@ -564,7 +565,7 @@ fn a_row_that_cannot_be_rendered_goes_as_a_plain_file_or_else_is_parked_and_repo
 
 #[test]
 fn a_notice_that_grows_with_each_refusal_is_edited_no_faster_than_a_placeholder() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     let notice = |count| Write::Show {
         post: PostId(2),
         notice: Notice::MessagesNotTaken { limit: 1, count, first: Ts(1), last: Ts(2) },
@@ -581,7 +582,7 @@ fn a_notice_that_grows_with_each_refusal_is_edited_no_faster_than_a_placeholder(
 
 #[test]
 fn a_freeze_during_a_call_is_not_waited_out_a_second_time() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, answer(2));
     let post = rig.calls().remove(0);
     rig.now = rig.now + Duration::from_hours(1);
@@ -592,7 +593,7 @@ fn a_freeze_during_a_call_is_not_waited_out_a_second_time() {
 
 #[test]
 fn a_file_that_cannot_be_rendered_is_reported_by_its_name() {
-    let mut rig = Rig::new();
+    let mut rig = OutboxRig::new();
     rig.push(1, upload(2));
     let attempt = rig.calls().remove(0);
     rig.scheduler.finish_attempt(&attempt, Ok(CallOutcome::Unrenderable("a bug".into())), &mut rig.rates, rig.now);

@@ -20,15 +20,15 @@ use crate::slack::loopback::{APP_TOKEN, Proxy, Tls, client, serve};
 const TICKET: &str = "ticket-4711";
 
 /// Hands each socket that is opened to the test, which plays Slack on it.
-struct Slack {
+struct FakeSlack {
     address: SocketAddr,
     sockets: mpsc::UnboundedReceiver<WebSocket>,
     /// Given in place of the next tickets.
     scripted: Arc<Mutex<VecDeque<Response>>>,
-    log: Log,
+    log: CapturedLog,
 }
 
-impl Slack {
+impl FakeSlack {
     async fn start() -> Self {
         let (opened, sockets) = mpsc::unbounded_channel();
         let scripted = Arc::<Mutex<VecDeque<Response>>>::default();
@@ -40,14 +40,14 @@ impl Slack {
         };
         let link = |upgrade: WebSocketUpgrade| async { upgrade.on_upgrade(async move |ws| drop(opened.send(ws))) };
         let router = Router::new().route("/api/apps.connections.open", post(ticket)).route("/link", get(link));
-        Self { address: serve(router).await, sockets, scripted, log: Log::capture() }
+        Self { address: serve(router).await, sockets, scripted, log: CapturedLog::capture() }
     }
 
     fn socket(&self) -> SlackSocket {
         SlackSocket::open(client(&format!("http://{}", self.address), &[]))
     }
 
-    async fn connected() -> (Self, SlackSocket, Peer) {
+    async fn connected() -> (Self, SlackSocket, SlackEnd) {
         let mut slack = Self::start().await;
         let mut socket = slack.socket();
         let peer = slack.greet(1).await;
@@ -55,11 +55,11 @@ impl Slack {
         (slack, socket, peer)
     }
 
-    async fn accept(&mut self) -> Peer {
-        Peer(soon(self.sockets.recv()).await.unwrap())
+    async fn accept(&mut self) -> SlackEnd {
+        SlackEnd(soon(self.sockets.recv()).await.unwrap())
     }
 
-    async fn greet(&mut self, connections: usize) -> Peer {
+    async fn greet(&mut self, connections: usize) -> SlackEnd {
         let mut peer = self.accept().await;
         peer.send(json!({ "type": "hello", "num_connections": connections })).await;
         peer
@@ -70,9 +70,10 @@ impl Slack {
     }
 }
 
-struct Peer(WebSocket);
+/// Slack's end of one socket.
+struct SlackEnd(WebSocket);
 
-impl Peer {
+impl SlackEnd {
     async fn send(&mut self, frame: impl ToString) {
         self.0.send(Message::text(frame.to_string())).await.unwrap();
     }
@@ -110,12 +111,13 @@ impl Peer {
     }
 }
 
-struct Log {
+/// What is logged on this OS thread while the value lives.
+struct CapturedLog {
     file: Arc<std::fs::File>,
     _subscribed: (Dispatch, DefaultGuard),
 }
 
-impl Log {
+impl CapturedLog {
     fn capture() -> Self {
         // With only one subscriber, `tracing` lets a test on another thread switch a log line off for all.
         let second = Dispatch::new(NoSubscriber::new());
@@ -149,7 +151,7 @@ async fn skip(span: Duration) {
 
 #[tokio::test]
 async fn an_envelope_is_acknowledged_only_when_the_caller_says_so() {
-    let (_slack, mut socket, mut peer) = Slack::connected().await;
+    let (_slack, mut socket, mut peer) = FakeSlack::connected().await;
     let first = peer.deliver("first", &mut socket).await;
     drop(peer.deliver("unsaved", &mut socket).await);
     peer.deliver("last", &mut socket).await.send_with(&json!({ "text": "Stopped" }));
@@ -162,7 +164,7 @@ async fn an_envelope_is_acknowledged_only_when_the_caller_says_so() {
 
 #[tokio::test]
 async fn what_cannot_be_understood_is_logged_and_acknowledged() {
-    let (slack, mut socket, mut peer) = Slack::connected().await;
+    let (slack, mut socket, mut peer) = FakeSlack::connected().await;
     peer.send("private words").await;
     peer.send("[]").await;
     peer.0.send(Message::binary(vec![0xff])).await.unwrap();
@@ -179,7 +181,7 @@ async fn what_cannot_be_understood_is_logged_and_acknowledged() {
 
 #[tokio::test]
 async fn a_caller_that_takes_nothing_holds_up_no_heartbeat() {
-    let (slack, socket, mut peer) = Slack::connected().await;
+    let (slack, socket, mut peer) = FakeSlack::connected().await;
     for id in 0..MAX_WAITING_ENVELOPES + 10 {
         peer.event(&id.to_string(), "app_home_opened").await;
     }
@@ -190,7 +192,7 @@ async fn a_caller_that_takes_nothing_holds_up_no_heartbeat() {
 
 #[tokio::test]
 async fn the_old_socket_serves_until_after_the_new_one_is_open() {
-    let (mut slack, mut socket, mut old) = Slack::connected().await;
+    let (mut slack, mut socket, mut old) = FakeSlack::connected().await;
     old.ask_for_another().await;
     let mut new = slack.accept().await;
     let in_flight = old.deliver("in flight", &mut socket).await;
@@ -210,7 +212,7 @@ async fn the_old_socket_serves_until_after_the_new_one_is_open() {
 
 #[tokio::test]
 async fn a_gap_is_reported_and_an_acknowledgement_outlives_it() {
-    let (mut slack, mut socket, mut peer) = Slack::connected().await;
+    let (mut slack, mut socket, mut peer) = FakeSlack::connected().await;
     let ack = peer.deliver("before", &mut socket).await;
     let heard = socket.last_heard().unwrap();
     drop(peer);
@@ -224,7 +226,7 @@ async fn a_gap_is_reported_and_an_acknowledgement_outlives_it() {
 
 #[tokio::test]
 async fn losing_the_old_socket_during_a_handover_is_a_gap() {
-    let (mut slack, mut socket, mut old) = Slack::connected().await;
+    let (mut slack, mut socket, mut old) = FakeSlack::connected().await;
     old.ask_for_another().await;
     drop(old);
     assert!(matches!(next(&mut socket).await, SocketEvent::Disconnected));
@@ -234,7 +236,7 @@ async fn losing_the_old_socket_during_a_handover_is_a_gap() {
 
 #[tokio::test]
 async fn a_handover_that_needs_another_attempt_is_a_gap() {
-    let (mut slack, mut socket, mut old) = Slack::connected().await;
+    let (mut slack, mut socket, mut old) = FakeSlack::connected().await;
     slack.answer(StatusCode::INTERNAL_SERVER_ERROR);
     old.ask_for_another().await;
     let _new = slack.greet(2).await;
@@ -243,7 +245,7 @@ async fn a_handover_that_needs_another_attempt_is_a_gap() {
 
 #[tokio::test]
 async fn a_silent_socket_is_replaced_within_twenty_seconds() {
-    let (mut slack, mut socket, _deaf) = Slack::connected().await;
+    let (mut slack, mut socket, _deaf) = FakeSlack::connected().await;
     tokio::time::pause();
     let start = Instant::now();
     assert!(matches!(next(&mut socket).await, SocketEvent::Disconnected));
@@ -257,7 +259,7 @@ async fn a_silent_socket_is_replaced_within_twenty_seconds() {
 
 #[tokio::test]
 async fn a_quiet_socket_that_answers_pings_is_kept() {
-    let (_slack, mut socket, mut peer) = Slack::connected().await;
+    let (_slack, mut socket, mut peer) = FakeSlack::connected().await;
     for _ in 0..10 {
         peer.ping().await;
         skip(Duration::from_secs(12)).await;
@@ -268,7 +270,7 @@ async fn a_quiet_socket_that_answers_pings_is_kept() {
 
 #[tokio::test]
 async fn another_process_on_the_token_is_warned_of() {
-    let mut slack = Slack::start().await;
+    let mut slack = FakeSlack::start().await;
     let mut socket = slack.socket();
     let _peer = slack.greet(2).await;
     next(&mut socket).await;
@@ -277,7 +279,7 @@ async fn another_process_on_the_token_is_warned_of() {
 
 #[tokio::test]
 async fn failed_attempts_are_repeated_without_logging_the_ticket() {
-    let mut slack = Slack::start().await;
+    let mut slack = FakeSlack::start().await;
     slack.answer((StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1")]));
     slack.answer(Json(json!({ "ok": true, "url": format!("ws://{}/gone?ticket={TICKET}", slack.address) })));
     let mut socket = slack.socket();
@@ -300,7 +302,7 @@ fn the_wait_grows_to_a_ceiling() {
 
 #[tokio::test]
 async fn a_token_that_is_revoked_later_ends_the_loop_with_its_remedy() {
-    let (slack, mut socket, mut peer) = Slack::connected().await;
+    let (slack, mut socket, mut peer) = FakeSlack::connected().await;
     slack.answer(Json(json!({ "ok": false, "error": "token_revoked" })));
     peer.ask_for_another().await;
     let error = soon(socket.next()).await.unwrap_err().to_string();
@@ -309,7 +311,7 @@ async fn a_token_that_is_revoked_later_ends_the_loop_with_its_remedy() {
 
 #[tokio::test]
 async fn closing_sends_the_last_acknowledgements_first() {
-    let (_slack, mut socket, mut peer) = Slack::connected().await;
+    let (_slack, mut socket, mut peer) = FakeSlack::connected().await;
     peer.deliver("last", &mut socket).await.send();
     let hang_up = async move {
         assert_eq!(peer.ack().await["envelope_id"], "last");
@@ -329,7 +331,7 @@ async fn a_socks_proxy_carries_the_web_api_and_the_socket() {
 }
 
 async fn connects_through(proxy: Proxy) {
-    let mut slack = Slack::start().await;
+    let mut slack = FakeSlack::start().await;
     let tls = Tls::before(slack.address).await;
     // Closed, so that the socket needs a tunnel of its own.
     let ticket = json!({ "ok": true, "url": format!("{}/link", tls.origin.replace("https", "wss")) });

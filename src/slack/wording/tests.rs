@@ -81,7 +81,7 @@ fn the_fixed_words_of_a_turn() {
         reads(Notice::Card { card: card(AskSubject::Command("make".into())), outcome: None }),
         "<@UANA> The agent asks to run:\n```\nmake\n``` [Allow] [Allow for this thread] [Deny]"
     );
-    let offer = |occasion| reads(Notice::Offer { reason: occasion, acceptance: None });
+    let offer = |reason| reads(Notice::Offer { reason, acceptance: None });
     assert_eq!(
         offer(OfferReason::Failure(TurnFailure::Error("out of\ncredit".into()))),
         "The turn ended without an answer:\n> out of\n> credit [Retry]"
@@ -186,9 +186,9 @@ fn notices(text: &str) -> Vec<Notice> {
         TurnFailure::Hung(AgentStage::Reported(text())),
         TurnFailure::OnlyRetried { limit: MINUTES, cause: text() },
     ];
-    for occasion in failures.map(OfferReason::Failure).into_iter().chain([OfferReason::Question(question.clone())]) {
+    for reason in failures.map(OfferReason::Failure).into_iter().chain([OfferReason::Question(question.clone())]) {
         let taken = Acceptance { by: "UANA".into(), option: Some(text()), withdrawn: true };
-        notices.extend([None, Some(taken)].map(|taken| Notice::Offer { reason: occasion.clone(), acceptance: taken }));
+        notices.extend([None, Some(taken)].map(|taken| Notice::Offer { reason: reason.clone(), acceptance: taken }));
     }
     let tool = AskSubject::Tool { name: text(), input: text() };
     for subject in

@@ -19,9 +19,9 @@ use turnwatch::conversation::PromptId;
 use turnwatch::conversation::agent::{Event, RunEnd};
 use turnwatch::harness;
 
-use crate::support::agents::Real;
-use crate::support::driver::{Driver, Stage};
-use crate::support::model::Step;
+use crate::support::agents::RealAgent;
+use crate::support::driver::{AgentFixture, HarnessDriver};
+use crate::support::model::ModelStep;
 use crate::support::processes;
 
 /// The checks for one thing that an agent can do, each as a test of its own.
@@ -106,19 +106,19 @@ macro_rules! checks {
         #[tokio::test]
         #[ignore = "needs the real agents, which scripts/test installs"]
         async fn $check() {
-            let mut stage = Stage::new(REAL);
-            super::$module::$check(&mut stage).await;
-            stage.finish().await;
+            let mut fixture = AgentFixture::new(REAL_AGENT);
+            super::$module::$check(&mut fixture).await;
+            fixture.finish().await;
         }
     )+};
 }
 
 macro_rules! agents {
-    ($($name:ident: $real:ident [$($list:ident),*],)*) => {$(
+    ($($name:ident: $real_agent:ident [$($list:ident),*],)*) => {$(
         mod $name {
-            use super::{Real, Stage};
+            use super::{RealAgent, AgentFixture};
 
-            const REAL: Real = Real::$real;
+            const REAL_AGENT: RealAgent = RealAgent::$real_agent;
 
             checks!(essentials);
             $(checks!($list);)*
@@ -126,7 +126,7 @@ macro_rules! agents {
             #[test]
             #[ignore = "needs the real agents, which scripts/test installs"]
             fn its_abilities_are_the_ones_checked() {
-                super::compare_abilities(REAL, &[$(stringify!($list)),*]);
+                super::compare_abilities(REAL_AGENT, &[$(stringify!($list)),*]);
             }
         }
     )*};
@@ -156,10 +156,10 @@ agents! {
     ],
 }
 
-fn compare_abilities(real: Real, lists: &[&str]) {
-    let stage = Stage::new(real);
-    let file = format!("access.users = ['U0123456789']\n{}", stage.setup.toml());
-    let config = Config::from_toml(&file, &stage.workdir, Environment(stage.setup.environment())).unwrap();
+fn compare_abilities(real_agent: RealAgent, lists: &[&str]) {
+    let fixture = AgentFixture::new(real_agent);
+    let file = format!("access.users = ['U0123456789']\n{}", fixture.setup.toml());
+    let config = Config::from_toml(&file, &fixture.workdir, Environment(fixture.setup.environment())).unwrap();
     let can = harness::for_agent(&config.agents["main"]).abilities();
     let declared = [
         ("steer", can.steer),
@@ -184,22 +184,26 @@ fn answered(text: &str) -> RunEnd {
 }
 
 /// Whatever went before, the session still answers.
-async fn goes_on(stage: &Stage, agent: &mut Driver) {
-    assert_eq!(agent.turn(stage.model.answer("Still here.").prompt()).await, answered("Still here."));
+async fn goes_on(fixture: &AgentFixture, agent: &mut HarnessDriver) {
+    assert_eq!(agent.turn(fixture.model.answer("Still here.").prompt()).await, answered("Still here."));
 }
 
 /// Plays steps that lead to [`LONG`], and waits until the run has received its prompt and the command runs.
-async fn keep_busy(stage: &Stage, agent: &mut Driver, steps: impl IntoIterator<Item = Step>) -> PromptId {
-    let prompt = agent.prompt(stage.model.script(steps).prompt());
+async fn keep_busy(
+    fixture: &AgentFixture,
+    agent: &mut HarnessDriver,
+    steps: impl IntoIterator<Item = ModelStep>,
+) -> PromptId {
+    let prompt = agent.prompt(fixture.model.script(steps).prompt());
     let stuck = |event: &Event| matches!(event, Event::Asked(_) | Event::RunEnded(..)).then(|| event.clone());
     agent.received(&prompt).await;
     tokio::select! {
-        () = processes::until_running(&stage.workdir, LONG) => prompt,
+        () = processes::until_running(&fixture.workdir, LONG) => prompt,
         event = agent.until("the command", stuck) => panic!("the command never ran: {event:?}"),
     }
 }
 
-async fn starts_no_run(agent: &mut Driver) {
+async fn starts_no_run(agent: &mut HarnessDriver) {
     let events = agent.watch_for(AFTERMATH).await;
     assert!(
         !events.iter().any(|event| matches!(event, Event::RunStarted(_) | Event::InterimMessage(_))),

@@ -4,16 +4,16 @@ use turnwatch::conversation::agent::{AgentExit, Event, Passage, PromptFate, RunE
 use turnwatch::conversation::{PromptId, SessionId};
 
 use super::{LONG, answered, keep_busy, starts_no_run};
-use crate::support::driver::Stage;
-use crate::support::model::Step;
+use crate::support::driver::AgentFixture;
+use crate::support::model::ModelStep;
 
-pub async fn a_session_resumes_without_replaying_itself(stage: &mut Stage) {
-    let (first, second) = (stage.model.answer("Before the break."), stage.model.answer("After the break."));
-    let mut earlier = stage.start().await;
+pub async fn a_session_resumes_without_replaying_itself(fixture: &mut AgentFixture) {
+    let (first, second) = (fixture.model.answer("Before the break."), fixture.model.answer("After the break."));
+    let mut earlier = fixture.start().await;
     earlier.turn(first.prompt()).await;
     assert_eq!(earlier.end().await, AgentExit::Ended);
 
-    let mut agent = stage.resume(earlier.session()).await;
+    let mut agent = fixture.resume(earlier.session()).await;
 
     assert_eq!(agent.turn(second.prompt()).await, answered("After the break."));
     assert!(second.asked().await.mentions("Before the break."));
@@ -21,27 +21,29 @@ pub async fn a_session_resumes_without_replaying_itself(stage: &mut Stage) {
     assert!(!format!("{:?}", agent.seen).contains("Before the break."), "{:#?}", agent.seen);
 }
 
-pub async fn a_lost_session_is_reported_as_lost(stage: &mut Stage) {
+pub async fn a_lost_session_is_reported_as_lost(fixture: &mut AgentFixture) {
     let unknown = SessionId::from(uuid::Uuid::new_v4().to_string());
 
-    let mut agent = stage.launch(|launch| launch.session = Some(unknown)).await;
+    let mut agent = fixture.launch(|launch| launch.session = Some(unknown)).await;
 
     assert_eq!(agent.exit().await, AgentExit::SessionLost);
 }
 
-pub async fn history_tells_the_fate_of_each_prompt(stage: &mut Stage) {
-    let mut earlier = stage.start().await;
-    let steps = [Step::Narrate("The findings.".into()), Step::run("echo seen"), Step::answer("Finished.")];
-    let finished = earlier.prompt(stage.model.script(steps).prompt());
+pub async fn history_tells_the_fate_of_each_prompt(fixture: &mut AgentFixture) {
+    let mut earlier = fixture.start().await;
+    let steps =
+        [ModelStep::Narrate("The findings.".into()), ModelStep::run("echo seen"), ModelStep::answer("Finished.")];
+    let finished = earlier.prompt(fixture.model.script(steps).prompt());
     earlier.run_end().await;
-    let failed = earlier.prompt(stage.model.script([Step::Fail(400, "the kettle is empty".into())]).prompt());
+    let failed = earlier.prompt(fixture.model.script([ModelStep::Fail(400, "the kettle is empty".into())]).prompt());
     earlier.run_end().await;
-    let cut_off = keep_busy(stage, &mut earlier, [Step::run(LONG)]).await;
+    let cut_off = keep_busy(fixture, &mut earlier, [ModelStep::run(LONG)]).await;
     earlier.end().await;
     let unsent = PromptId::from(uuid::Uuid::new_v4().to_string());
 
     let inquire = vec![finished.clone(), failed.clone(), cut_off.clone(), unsent.clone()];
-    let mut agent = stage.launch(|launch| (launch.session, launch.inquire) = (Some(earlier.session()), inquire)).await;
+    let mut agent =
+        fixture.launch(|launch| (launch.session, launch.inquire) = (Some(earlier.session()), inquire)).await;
 
     let fates = agent.ready().await;
     let end = |prompt| match fates.iter().find(|(id, _)| *id == prompt) {
@@ -57,14 +59,14 @@ pub async fn history_tells_the_fate_of_each_prompt(stage: &mut Stage) {
     starts_no_run(&mut agent).await;
 }
 
-pub async fn the_chosen_model_is_used(stage: &mut Stage) {
-    let (model, cue) = (stage.setup.other_model(), stage.model.answer("From the other model."));
-    let mut agent = stage.launch(|launch| launch.model = Some(model.into())).await;
+pub async fn the_chosen_model_is_used(fixture: &mut AgentFixture) {
+    let (model, script) = (fixture.setup.other_model(), fixture.model.answer("From the other model."));
+    let mut agent = fixture.launch(|launch| launch.model = Some(model.into())).await;
     agent.ready().await;
 
-    assert_eq!(agent.turn(cue.prompt()).await, answered("From the other model."));
+    assert_eq!(agent.turn(script.prompt()).await, answered("From the other model."));
 
     // An agent may know a model by a short name, or with its provider beside it.
-    let asked = cue.asked().await.model;
+    let asked = script.asked().await.model;
     assert!(model.contains(&asked) || asked.contains(model), "{asked}");
 }

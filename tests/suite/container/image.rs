@@ -4,11 +4,12 @@ use turnwatch::demo::slack::Options;
 
 use super::{BOT_IMAGE, ContainerCleanup, codex_settings, podman};
 use crate::support::bot::{Bot, button};
-use crate::support::model::{Model, Step};
+use crate::support::model::{ModelStep, ScriptedModel};
 
+/// The bot's image, with the Slack stand-in and the model that it talks to.
 struct Deployment {
     bot: Bot,
-    model: Model,
+    model: ScriptedModel,
     cleanup: ContainerCleanup,
     permissions: &'static str,
 }
@@ -16,7 +17,7 @@ struct Deployment {
 impl Deployment {
     async fn new(permissions: &'static str) -> Self {
         let bot = Bot::new(Options::default()).await;
-        let deployment = Self { bot, model: Model::start(), cleanup: ContainerCleanup::new(), permissions };
+        let deployment = Self { bot, model: ScriptedModel::start(), cleanup: ContainerCleanup::new(), permissions };
         deployment.start().await;
         deployment
     }
@@ -51,11 +52,11 @@ impl Deployment {
     }
 
     /// Has the agent run a command, and gives the request that carried its output to the model.
-    async fn output_of(&self, command: &str) -> crate::support::model::Request {
-        let cue = self.model.script([Step::run(command), Step::answer("Ran it.")]);
-        let thread = self.bot.ana.post(&self.bot.channel, &format!("@turnwatch {}", cue.prompt())).thread();
+    async fn output_of(&self, command: &str) -> crate::support::model::ModelRequest {
+        let script = self.model.script([ModelStep::run(command), ModelStep::answer("Ran it.")]);
+        let thread = self.bot.ana.post(&self.bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
         self.bot.says(&thread, "Ran it.").await;
-        cue.requests().pop().unwrap()
+        script.requests().pop().unwrap()
     }
 }
 
@@ -68,7 +69,7 @@ async fn a_session_outlasts_a_stop_and_its_container() {
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", model.answer("First.").prompt())).thread();
     bot.says(&thread, "First.").await;
 
-    bot.ana.reply(&thread, &model.script([Step::run("setsid sleep 601 & sleep 602")]).prompt());
+    bot.ana.reply(&thread, &model.script([ModelStep::run("setsid sleep 601 & sleep 602")]).prompt());
     bot.poll("the commands", || (cleanup.runs("sleep 601") && cleanup.runs("sleep 602")).then_some(())).await;
     bot.ana.click(&button(&bot.placeholder(&thread).await, "Stop"));
     bot.says(&thread, "Stopped by Ana").await;

@@ -8,7 +8,7 @@ mod threads;
 use std::process::Command;
 
 use crate::support::bot::Bot;
-use crate::support::model::Model;
+use crate::support::model::ScriptedModel;
 
 const AGENT_IMAGE: &str = "localhost/turnwatch-test-agent";
 const BOT_IMAGE: &str = "localhost/turnwatch-test-bot";
@@ -56,7 +56,7 @@ impl Drop for ContainerCleanup {
 }
 
 /// The option that mounts Codex's system-wide settings, which point it at the scripted model.
-fn codex_settings(bot: &Bot, model: &Model) -> String {
+fn codex_settings(bot: &Bot, model: &ScriptedModel) -> String {
     let settings = format!(
         "model = 'scripted'\nmodel_provider = 'scripted'\nanalytics.enabled = false\nfeatures.plugins = false\n\
          check_for_update_on_startup = false\n\

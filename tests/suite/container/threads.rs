@@ -4,12 +4,13 @@ use turnwatch::demo::slack::Options;
 
 use super::{AGENT_IMAGE, ContainerCleanup, codex_settings, podman};
 use crate::support::bot::{Bot, button};
-use crate::support::model::{Model, Step};
+use crate::support::model::{ModelStep, ScriptedModel};
 
 #[tokio::test]
 #[ignore = "needs Podman"]
 async fn a_thread_works_stops_and_recovers_in_its_container() {
-    let (mut bot, model, cleanup) = (Bot::new(Options::default()).await, Model::start(), ContainerCleanup::new());
+    let (mut bot, model, cleanup) =
+        (Bot::new(Options::default()).await, ScriptedModel::start(), ContainerCleanup::new());
     let options = [cleanup.label(), "--network=host".to_owned(), codex_settings(&bot, &model)];
     bot.unset("defaults", "workdir");
     bot.environment.extend(std::env::vars().filter(|(name, _)| name == "CONTAINERS_CONF"));
@@ -19,7 +20,7 @@ async fn a_thread_works_stops_and_recovers_in_its_container() {
     ));
     bot.start().await;
 
-    let first = model.script([Step::run("git init -q; echo hello >made.txt"), Step::answer("First.")]);
+    let first = model.script([ModelStep::run("git init -q; echo hello >made.txt"), ModelStep::answer("First.")]);
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", first.prompt())).thread();
     bot.says(&thread, "First.").await;
     let container = cleanup.containers().pop().unwrap();
@@ -29,7 +30,7 @@ async fn a_thread_works_stops_and_recovers_in_its_container() {
         bot.says(&thread, reply).await;
     }
 
-    bot.ana.reply(&thread, &model.script([Step::run("setsid sleep 601 & sleep 602")]).prompt());
+    bot.ana.reply(&thread, &model.script([ModelStep::run("setsid sleep 601 & sleep 602")]).prompt());
     bot.poll("the commands", || (cleanup.runs("sleep 601") && cleanup.runs("sleep 602")).then_some(())).await;
     bot.ana.click(&button(&bot.placeholder(&thread).await, "Stop"));
     bot.says(&thread, "Stopped by Ana").await;

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use turnwatch::conversation::ChannelId;
 use turnwatch::demo::slack::{CallFilter, Fault, Options, Person, Role};
 
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::{Bot, button};
 
 const GROUP: &str = "S0ONCALL001";
@@ -41,7 +41,7 @@ async fn a_reply_is_not_lost_while_slack_is_asked_about_the_mention_before_it() 
     let slow = bot.slack.inject(CallFilter::to("usergroups.users.list"), Fault::Held);
     let thread = bot.eve.post(&bot.channel, "@turnwatch say first").thread();
     bot.eve.reply(&thread, "say second");
-    bot.hears(&bot.ana.post(&bot.channel, "this shows that the bot has got both")).await;
+    bot.until_acknowledged(&bot.ana.post(&bot.channel, "this shows that the bot has got both")).await;
     slow.lift();
     bot.says(&thread, "first").await;
     bot.says(&thread, "second").await;
@@ -53,7 +53,7 @@ async fn a_look_up_that_is_too_slow_for_one_click_serves_the_next() {
     let bot = Bot::running_with(&format!("access.groups = ['{GROUP}']")).await;
     bot.slack.set_group(GROUP, &[&bot.eve.id]);
     let slow = bot.slack.inject(CallFilter::to("usergroups.users.list"), Fault::Held);
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.eve.click(&button(&busy.placeholder, "Stop"));
     bot.tells(&bot.eve, "Couldn't check your access").await;
     slow.lift();
@@ -94,9 +94,9 @@ async fn commands_and_buttons_are_checked_too() {
 async fn a_person_who_posts_through_a_tool_is_that_person_but_needs_a_mention_unless_they_stop() {
     let bot = Bot::running().await;
     let launcher = bot.ana.through_tool();
-    let busy = Busy::start(&bot, &launcher).await;
+    let busy = BusyTurn::start(&bot, &launcher).await;
     for text in ["say not a prompt", "!new"] {
-        bot.hears(&launcher.reply(&busy.thread, text)).await;
+        bot.until_acknowledged(&launcher.reply(&busy.thread, text)).await;
     }
     launcher.reply(&busy.thread, "STOP!!!");
     bot.says(&busy.thread, "Stopped by Ana").await;
@@ -114,8 +114,8 @@ async fn neither_a_listed_bot_nor_slack_itself_is_obeyed_or_refused() {
     let slack = bot.slack.add_person("USLACK", "Slack", Role::Member);
     bot.configure(&format!("access.users = ['{}', '{}']", bot.ana.id, pager.id));
     bot.start().await;
-    bot.hears(&pager.post(&bot.channel, "@turnwatch say obeyed")).await;
-    bot.hears(&slack.post(&bot.ana.direct_channel(), "You were added to #builds")).await;
+    bot.until_acknowledged(&pager.post(&bot.channel, "@turnwatch say obeyed")).await;
+    bot.until_acknowledged(&slack.post(&bot.ana.direct_channel(), "You were added to #builds")).await;
     greeted(&bot).await;
     assert_eq!(bot.prompts().len(), 1);
     bot.finish().await;
@@ -124,7 +124,7 @@ async fn neither_a_listed_bot_nor_slack_itself_is_obeyed_or_refused() {
 #[tokio::test]
 async fn a_reload_stops_the_work_of_a_person_and_then_of_a_channel_that_has_lost_access() {
     let mut bot = Bot::running().await;
-    let (anas, bens) = (Busy::start(&bot, &bot.ana).await, Busy::start(&bot, &bot.ben).await);
+    let (anas, bens) = (BusyTurn::start(&bot, &bot.ana).await, BusyTurn::start(&bot, &bot.ben).await);
     bot.configure(&format!("access.users = ['{}']", bot.ana.id));
     bot.signal(Signal::HUP);
     bot.says(&bens.thread, "since Ben no longer has access here").await;
@@ -153,12 +153,12 @@ async fn a_message_that_waited_through_a_restart_does_not_run_once_its_author_ha
 #[tokio::test]
 async fn a_flood_of_refusals_that_slack_does_not_take_holds_up_no_stop() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     let stuck = bot.slack.inject(CallFilter::to("chat.postEphemeral").until_lifted(), Fault::Held);
     for _ in 0..11 {
         let batch: Vec<_> = (0..50).map(|_| bot.eve.post(&bot.channel, "@turnwatch hi")).collect();
         for mention in &batch {
-            bot.hears(mention).await;
+            bot.until_acknowledged(mention).await;
         }
     }
     bot.ana.click(&button(&busy.placeholder, "Stop"));

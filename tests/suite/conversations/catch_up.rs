@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, Options, Role};
 
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::{Bot, button};
 
 const QUEUE: &str = "defaults.follow_ups = 'queue'";
@@ -39,7 +39,7 @@ async fn every_kind_of_missed_call_is_answered_once_even_if_slack_delivers_it_af
     bot.start().await;
     for message in &missed {
         bot.says(&message.thread(), "found").await;
-        bot.hears(&message.deliver()).await;
+        bot.until_acknowledged(&message.deliver()).await;
     }
     goes_on(&bot, &known).await;
     assert_eq!(bot.prompts().len(), 7);
@@ -49,7 +49,7 @@ async fn every_kind_of_missed_call_is_answered_once_even_if_slack_delivers_it_af
 #[tokio::test]
 async fn a_gap_in_the_socket_is_read_too() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     let ben = bot.ben.via(EventDelivery::Withheld);
     ben.react(&busy.placeholder.id, "x");
     let missed = ben.post(&bot.channel, "@turnwatch say found").thread();
@@ -62,8 +62,8 @@ async fn a_gap_in_the_socket_is_read_too() {
 #[tokio::test]
 async fn a_root_that_was_deleted_in_a_gap_stops_the_work() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
-    bot.hears(&bot.ben.reply(&busy.thread, "this keeps the thread in Slack")).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
+    bot.until_acknowledged(&bot.ben.reply(&busy.thread, "this keeps the thread in Slack")).await;
     bot.ana.via(EventDelivery::Withheld).delete(&(&busy.thread).into());
     bot.slack.cut_sockets();
     bot.until_message(&busy.placeholder.id, "the placeholder to go", |placeholder| placeholder.deleted).await;
@@ -74,8 +74,8 @@ async fn a_root_that_was_deleted_in_a_gap_stops_the_work() {
 #[tokio::test]
 async fn a_missed_stop_applies_before_anything_in_its_thread_runs() {
     let mut bot = Bot::running_with(QUEUE).await;
-    let busy = Busy::start(&bot, &bot.ana).await;
-    bot.hears(&bot.ana.reply(&busy.thread, "say was waiting")).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
+    bot.until_acknowledged(&bot.ana.reply(&busy.thread, "say was waiting")).await;
     bot.kill().await;
     for text in ["say sent before", "stop", "say sent after"] {
         bot.ana.via(EventDelivery::Withheld).reply(&busy.thread, text);
@@ -107,8 +107,8 @@ async fn a_missed_stop_at_the_top_of_a_direct_message_applies_before_its_threads
     let quiet = bot.ana.post(&direct, "say hello").thread();
     bot.says(&quiet, "hello").await;
     let gate = bot.gate();
-    let busy = Busy::watch(&bot, bot.ana.post(&direct, &format!("{gate} say finished")).thread(), gate).await;
-    bot.hears(&bot.ana.reply(&busy.thread, "say was waiting")).await;
+    let busy = BusyTurn::watch(&bot, bot.ana.post(&direct, &format!("{gate} say finished")).thread(), gate).await;
+    bot.until_acknowledged(&bot.ana.reply(&busy.thread, "say was waiting")).await;
     bot.kill().await;
     let ana = bot.ana.via(EventDelivery::Withheld);
     ana.reply(&quiet, "say sent before");
@@ -152,8 +152,8 @@ async fn a_waiting_direct_message_does_not_wait_for_the_search_of_many_channels(
     bot.start().await;
     let gate = bot.gate();
     let thread = bot.ana.post(&bot.ana.direct_channel(), &format!("{gate} say finished")).thread();
-    let busy = Busy::watch(&bot, thread, gate).await;
-    bot.hears(&bot.ana.reply(&busy.thread, "say was waiting")).await;
+    let busy = BusyTurn::watch(&bot, thread, gate).await;
+    bot.until_acknowledged(&bot.ana.reply(&busy.thread, "say was waiting")).await;
     bot.slack.cut_sockets();
     bot.poll("the search's first burst", || (bot.calls("conversations.history") >= 25).then_some(())).await;
     bot.slack.cut_sockets();
@@ -217,11 +217,11 @@ async fn a_command_in_a_thread_that_the_search_has_not_found_yet_has_it_read_at_
 #[tokio::test]
 async fn a_reaction_an_edit_or_a_deletion_that_was_missed_touches_only_its_own_message() {
     let mut bot = Bot::running_with(QUEUE).await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     let [kept, stopped, edited, deleted] =
         ["kept", "stopped", "a draft", "deleted"].map(|text| bot.ana.reply(&busy.thread, &format!("say {text}")));
     for message in [&kept, &stopped, &edited, &deleted] {
-        bot.hears(message).await;
+        bot.until_acknowledged(message).await;
     }
     bot.kill().await;
     let ana = bot.ana.via(EventDelivery::Withheld);

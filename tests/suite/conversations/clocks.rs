@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, Options};
 
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::Bot;
 
 /// A running bot, with a Slack whose timestamps are that many seconds ahead.
@@ -20,8 +20,8 @@ async fn skewed(clock_skew: i64) -> Bot {
 async fn half_a_minute_of_skew_does_not_run_a_stopped_message() {
     for skew in [30, -30] {
         let mut bot = skewed(skew).await;
-        let busy = Busy::start(&bot, &bot.ana).await;
-        bot.hears(&bot.ana.reply(&busy.thread, "say was waiting")).await;
+        let busy = BusyTurn::start(&bot, &bot.ana).await;
+        bot.until_acknowledged(&bot.ana.reply(&busy.thread, "say was waiting")).await;
         bot.kill().await;
         bot.ana.via(EventDelivery::Withheld).reply(&busy.thread, "stop");
         bot.start().await;
@@ -69,7 +69,7 @@ async fn an_agent_that_confirmed_a_stop_while_the_bot_was_frozen_is_heard() {
     let bot = Bot::running().await;
     let gate = bot.gate();
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch stubborn {gate} say finished")).thread();
-    let busy = Busy::watch(&bot, thread, gate).await;
+    let busy = BusyTurn::watch(&bot, thread, gate).await;
     bot.ana.reply(&busy.thread, "stop");
     bot.poll("the agent to be asked to stop", || (bot.cancels() > 0).then_some(())).await;
     bot.signal(Signal::STOP);

@@ -4,7 +4,7 @@ use turnwatch::conversation::ThreadId;
 use turnwatch::demo::agent::SUBCOMMAND;
 use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, Options};
 
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::{Bot, button};
 
 /// Ana types each command, and the thread reads the words beside it.
@@ -49,7 +49,7 @@ async fn commands_that_only_tell_or_cannot_work_run_nothing() {
 #[tokio::test]
 async fn during_a_turn_status_says_what_waits_and_a_new_session_has_to() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.ana.reply(&busy.thread, "!queue say afterwards");
     answers(&bot, &busy.thread, &[("!status", "1 message waiting")]).await;
     hints(&bot, &busy.thread, &[("!new", "still running")]).await;
@@ -110,7 +110,7 @@ async fn a_failure_is_retried_once_for_each_time_that_is_asked() {
 #[tokio::test]
 async fn a_stop_with_nothing_to_stop_is_answered_once_though_it_comes_as_twins() {
     let bot = Bot::running().await;
-    bot.hears(&bot.ana.via(EventDelivery::Twice).post(&bot.channel, "@turnwatch stop")).await;
+    bot.until_acknowledged(&bot.ana.via(EventDelivery::Twice).post(&bot.channel, "@turnwatch stop")).await;
     bot.tells(&bot.ana, "nothing running").await;
     bot.finish().await;
 }
@@ -118,7 +118,7 @@ async fn a_stop_with_nothing_to_stop_is_answered_once_though_it_comes_as_twins()
 #[tokio::test]
 async fn the_app_home_lists_the_viewers_running_threads_each_with_a_stop() {
     let bot = Bot::running().await;
-    let (anas, bens) = (Busy::start(&bot, &bot.ana).await, Busy::start(&bot, &bot.ben).await);
+    let (anas, bens) = (BusyTurn::start(&bot, &bot.ana).await, BusyTurn::start(&bot, &bot.ben).await);
     bot.ana.open_home();
     let home = bot.until("the App Home", |slack| slack.home(&bot.ana.id).map(|_| slack.home_buttons(&bot.ana.id)));
     let [stop] = &home.await[..] else { panic!("the App Home has not exactly one button") };
@@ -133,7 +133,7 @@ async fn slacks_session_status_follows_the_turn() {
     let mut bot = Bot::new(Options { agent_features: true, ..Options::default() }).await;
     bot.configure("slack.agent_features = true");
     bot.start().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.until("`processing`", |slack| slack.status(&busy.thread).filter(|it| *it == "processing").map(drop)).await;
     busy.ends_well(&bot).await;
     bot.until("`active`", |slack| slack.status(&busy.thread).filter(|it| *it == "active").map(drop)).await;
@@ -147,7 +147,7 @@ async fn a_refused_session_status_is_logged_once_and_leaves_other_threads_theirs
     bot.start().await;
     let method = "agents.sessions.setStatus";
     let refusing = bot.slack.inject(CallFilter::to(method).until_lifted(), Fault::Error("not_authorized"));
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.logs("not_authorized").await;
     busy.ends_well(&bot).await;
     bot.until("the status to be cleared", |slack| {
@@ -155,7 +155,7 @@ async fn a_refused_session_status_is_logged_once_and_leaves_other_threads_theirs
     })
     .await;
     refusing.lift();
-    let other = Busy::start(&bot, &bot.ben).await;
+    let other = BusyTurn::start(&bot, &bot.ben).await;
     bot.until("`processing`", |slack| slack.status(&other.thread).filter(|it| *it == "processing").map(drop)).await;
     other.ends_well(&bot).await;
     assert_eq!(bot.log().matches("carrying on without").count(), 1);

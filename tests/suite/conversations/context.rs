@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, MessageDraft, Options, Role, SharedFile};
 
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::Bot;
 
 #[tokio::test]
@@ -16,7 +16,7 @@ async fn what_came_before_the_mention_is_passed_on_once_as_material() {
     let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
     let thread = pager.send(&bot.channel, MessageDraft { blocks, attachments, ..MessageDraft::default() }).thread();
     let remark = bot.ben.reply(&thread, "since the deploy");
-    bot.hears(&remark).await;
+    bot.until_acknowledged(&remark).await;
     bot.ana.reply(&thread, "@turnwatch say looking");
     bot.says(&thread, "looking").await;
     goes_on(&bot, &thread).await;
@@ -33,7 +33,7 @@ async fn talk_among_people_goes_once_with_the_next_message_also_across_a_restart
     let mut bot = Bot::running().await;
     let thread = greeted(&bot).await;
     for (person, text) in [(&bot.ana, "@ben over to you"), (&bot.ana, "!aside lunch?"), (&bot.ben, "try the cache")] {
-        bot.hears(&person.reply(&thread, text)).await;
+        bot.until_acknowledged(&person.reply(&thread, text)).await;
     }
     bot.restart().await;
     goes_on(&bot, &thread).await;
@@ -69,8 +69,8 @@ async fn another_agent_is_given_the_thread_less_what_a_stop_withdrew() {
     let thread = bot.ben.post(&bot.channel, "disk full on db-3").thread();
     bot.ana.reply(&thread, r"@turnwatch why? say log\nrotation");
     bot.says(&thread, "rotation").await;
-    let busy = Busy::again(&bot, &thread).await;
-    bot.hears(&bot.ana.reply(&thread, "drop the tables")).await;
+    let busy = BusyTurn::again(&bot, &thread).await;
+    bot.until_acknowledged(&bot.ana.reply(&thread, "drop the tables")).await;
     bot.ana.reply(&thread, "stop");
     bot.says(&thread, "1 message withdrawn").await;
     bot.ana.reply(&thread, "!agent other");
@@ -92,7 +92,7 @@ async fn another_agent_is_given_the_thread_less_what_a_stop_withdrew() {
 async fn a_new_session_is_blank_and_no_later_one_looks_behind_it() {
     let bot = with_two_agents().await;
     let thread = greeted(&bot).await;
-    bot.hears(&bot.ben.reply(&thread, "an old remark")).await;
+    bot.until_acknowledged(&bot.ben.reply(&thread, "an old remark")).await;
     bot.ana.reply(&thread, "!new");
     bot.says(&thread, "new session").await;
     bot.ana.reply(&thread, "say second");
@@ -154,7 +154,7 @@ async fn thanks_and_a_cc_start_no_turn_and_go_with_the_next_message() {
     let bot = Bot::running().await;
     let thread = greeted(&bot).await;
     for text in ["Thanks!", "@turnwatch thank you :pray:", "cc @ben"] {
-        bot.hears(&bot.ana.reply(&thread, text)).await;
+        bot.until_acknowledged(&bot.ana.reply(&thread, text)).await;
     }
     goes_on(&bot, &thread).await;
     let [_, next] = &bot.prompts()[..] else { panic!("{:#?}", bot.prompts()) };

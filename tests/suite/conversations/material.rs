@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, MessageDraft, Role, SharedFile};
 
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::Bot;
 
 fn draft(text: &str) -> MessageDraft {
@@ -40,7 +40,10 @@ async fn files_of_the_root_a_remark_an_alert_and_a_forward_reach_the_agent() {
     bot.says(&thread, "looking").await;
     assert_eq!(files_in(&last_prompt(&bot)), ["content of root", "content of graph", "content of forwarded"]);
 
-    bot.hears(&bot.ben.send(&bot.channel, MessageDraft { root, files: vec![log("remark")], ..draft("also") })).await;
+    bot.until_acknowledged(
+        &bot.ben.send(&bot.channel, MessageDraft { root, files: vec![log("remark")], ..draft("also") }),
+    )
+    .await;
     goes_on(&bot, &thread).await;
     assert_eq!(files_in(&last_prompt(&bot)), ["content of remark"]);
     bot.finish().await;
@@ -127,8 +130,8 @@ async fn a_file_that_comes_after_the_agent_had_its_message_is_told_of_once_and_g
     bot.slack.inject(CallFilter::to("conversations.replies").until_lifted(), Fault::Error("missing_scope"));
     mention.deliver_events("app_mention");
     bot.says(&mention.thread(), "without").await;
-    bot.hears(&mention.deliver_events("message")).await;
-    bot.hears(&mention.deliver()).await;
+    bot.until_acknowledged(&mention.deliver_events("message")).await;
+    bot.until_acknowledged(&mention.deliver()).await;
     bot.says(&mention.thread(), "It goes with the next one").await;
     goes_on(&bot, &mention.thread()).await;
     assert_eq!(files_in(&last_prompt(&bot)), ["content of late"]);
@@ -139,10 +142,10 @@ async fn a_file_that_comes_after_the_agent_had_its_message_is_told_of_once_and_g
 async fn a_message_that_waits_takes_the_preview_that_comes_later() {
     let bot = Bot::running().await;
     let alert = bot.ben.post(&"C0OTHER0001".into(), "disk full on db-2");
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     let waiting = bot.ana.reply(&busy.thread, &format!("{} say seen", alert.permalink()));
-    bot.hears(&waiting).await;
-    bot.hears(&bot.ana.get_preview(&waiting.id, bot.slack.preview_of(&alert.id))).await;
+    bot.until_acknowledged(&waiting).await;
+    bot.until_acknowledged(&bot.ana.get_preview(&waiting.id, bot.slack.preview_of(&alert.id))).await;
     busy.ends_well(&bot).await;
     bot.says(&busy.thread, "seen").await;
     let quote = format!("A Slack message by Ben ({}):\n> disk full on db-2", alert.permalink());

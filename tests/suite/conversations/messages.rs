@@ -2,7 +2,7 @@
 
 use turnwatch::demo::slack::{EventDelivery, MessageDraft, Options, Role, SharedFile, TextPart};
 
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::Bot;
 
 #[tokio::test]
@@ -29,9 +29,9 @@ async fn twins_repeats_and_an_edit_are_one_turn() {
     let mut bot = Bot::running().await;
     let mention = bot.ana.via(EventDelivery::Twice).post(&bot.channel, "@turnwatch say once");
     bot.says(&mention.thread(), "once").await;
-    bot.hears(&bot.ana.edit(&mention.id, "@turnwatch say edited")).await;
+    bot.until_acknowledged(&bot.ana.edit(&mention.id, "@turnwatch say edited")).await;
     bot.restart().await;
-    bot.hears(&mention.deliver()).await;
+    bot.until_acknowledged(&mention.deliver()).await;
     goes_on(&bot, &mention.thread()).await;
     assert_eq!(bot.prompts().len(), 2);
     bot.finish().await;
@@ -69,9 +69,9 @@ async fn a_broadcast_reply_and_a_bare_file_are_messages_too() {
 async fn talk_that_is_not_for_the_bot_starts_nothing() {
     let bot = Bot::running().await;
     let chat = bot.ana.post(&bot.channel, "lunch?");
-    bot.hears(&bot.ben.reply(&chat.thread(), "type `@turnwatch` to call it")).await;
+    bot.until_acknowledged(&bot.ben.reply(&chat.thread(), "type `@turnwatch` to call it")).await;
     let thread = greeted(&bot).await;
-    bot.hears(&bot.ben.reply(&thread, "it may be the cache")).await;
+    bot.until_acknowledged(&bot.ben.reply(&thread, "it may be the cache")).await;
     goes_on(&bot, &thread).await;
     let prompts = bot.prompts();
     assert!(prompts.len() == 2 && prompts[1].contains("> it may be the cache"), "{prompts:?}");
@@ -84,10 +84,10 @@ async fn another_bot_starts_and_stops_nothing_even_if_it_is_listed() {
     let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
     bot.configure(&format!("access.users = ['{}', '{}']", bot.ana.id, pager.id));
     bot.start().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
-    bot.hears(&pager.post(&bot.channel, "@turnwatch say paged")).await;
-    bot.hears(&pager.reply(&busy.thread, "stop")).await;
-    bot.hears(&pager.react(&busy.placeholder.id, "octagonal_sign")).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
+    bot.until_acknowledged(&pager.post(&bot.channel, "@turnwatch say paged")).await;
+    bot.until_acknowledged(&pager.reply(&busy.thread, "stop")).await;
+    bot.until_acknowledged(&pager.react(&busy.placeholder.id, "octagonal_sign")).await;
     busy.gate.open();
     let outcome = bot.says(&busy.thread, "").await.text();
     assert!(outcome.contains("finished"), "{outcome}");
@@ -130,7 +130,7 @@ async fn a_token_in_an_answer_is_redacted() {
 #[tokio::test]
 async fn a_message_that_has_to_wait_has_eyes_on_it_until_its_outcome() {
     let bot = Bot::running_with("defaults.follow_ups = 'queue'").await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     let next = bot.ana.reply(&busy.thread, "say second");
     bot.until_eyes(&next.id, true).await;
     busy.gate.open();
@@ -143,7 +143,7 @@ async fn a_message_that_has_to_wait_has_eyes_on_it_until_its_outcome() {
 #[tokio::test]
 async fn with_every_slot_busy_a_thread_waits_and_is_told_so() {
     let bot = Bot::running_with("limits.agents = 1").await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     let waiting = bot.ben.post(&bot.channel, "@turnwatch say my turn").thread();
     bot.shows(&waiting, "Waiting").await;
     assert_eq!(bot.prompts().len(), 1);

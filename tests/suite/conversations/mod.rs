@@ -26,16 +26,16 @@ mod tools;
 use turnwatch::conversation::ThreadId;
 use turnwatch::demo::slack::{ChatMessage, Person};
 
-use crate::support::bot::{Bot, Gate};
+use crate::support::bot::{Bot, TurnGate};
 
 /// A turn that goes on until its gate is opened, and then answers "finished".
-struct Busy {
+struct BusyTurn {
     thread: ThreadId,
     placeholder: ChatMessage,
-    gate: Gate,
+    gate: TurnGate,
 }
 
-impl Busy {
+impl BusyTurn {
     async fn start(bot: &Bot, person: &Person) -> Self {
         let gate = bot.gate();
         let thread = person.post(&bot.channel, &format!("@turnwatch {gate} say finished")).thread();
@@ -49,7 +49,7 @@ impl Busy {
         Self::watch(bot, thread.clone(), gate).await
     }
 
-    async fn watch(bot: &Bot, thread: ThreadId, gate: Gate) -> Self {
+    async fn watch(bot: &Bot, thread: ThreadId, gate: TurnGate) -> Self {
         bot.prompted(&gate.to_string()).await;
         Self { placeholder: bot.placeholder(&thread).await, thread, gate }
     }

@@ -9,7 +9,7 @@ use turnwatch::demo::agent::SUBCOMMAND;
 use turnwatch::demo::slack::{CallFilter, Fault, Options};
 
 use super::tools::{LISTEN, get, json, printed, until_readiness};
-use super::{Busy, greeted};
+use super::{BusyTurn, greeted};
 use crate::support::bot::{Bot, button};
 
 #[tokio::test]
@@ -52,7 +52,7 @@ async fn status_and_log_tell_who_did_what() {
     let status = json(&bot, &["status"]).await;
     assert_eq!([&status["bot"], &status["threads"][0]["state"]], ["running", "waiting for a person"]);
     assert!(printed(&bot, &["status"]).await.contains(&thread.to_string()));
-    bot.hears(&bot.ben.click(&button(&card, "Allow"))).await;
+    bot.until_acknowledged(&bot.ben.click(&button(&card, "Allow"))).await;
     bot.ana.reply(&thread, "stop");
     bot.says(&thread, "Stopped by Ana").await;
     bot.terminate().await;
@@ -90,7 +90,7 @@ async fn a_backup_of_a_running_bot_can_take_the_databases_place() {
 #[tokio::test]
 async fn drain_waits_for_running_turns_and_keeps_new_messages_for_afterwards() {
     let bot = Bot::running_with(LISTEN).await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     assert!(!bot.cli(&["drain", "--timeout", "1s"]).await.status.success());
     until_readiness(&bot, "503", "draining").await;
     let later = bot.ben.post(&bot.channel, "@turnwatch say afterwards").thread();
@@ -106,7 +106,7 @@ async fn drain_waits_for_running_turns_and_keeps_new_messages_for_afterwards() {
 #[tokio::test]
 async fn a_reload_applies_limits_and_secrets_at_once_and_says_what_has_to_wait() {
     let mut bot = Bot::running_with("limits.agents = 1").await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     let waiting = bot.ben.post(&bot.channel, "@turnwatch say open sesame").thread();
     bot.shows(&waiting, "Waiting for a free agent").await;
     bot.configure("limits.agents = 2\nredact.values = ['sesame']\nlog.level = 'debug'");
@@ -120,7 +120,7 @@ async fn a_reload_applies_limits_and_secrets_at_once_and_says_what_has_to_wait()
 #[tokio::test]
 async fn a_bot_that_has_not_signed_in_is_drained_at_once_and_stays_so() {
     let mut bot = Bot::running_with(LISTEN).await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.kill().await;
     let outage = bot.slack.inject(CallFilter::to("auth.test").until_lifted(), Fault::Status(503));
     let calls = bot.calls("auth.test");

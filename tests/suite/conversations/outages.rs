@@ -4,7 +4,7 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit};
 use turnwatch::demo::slack::{CallFilter, Fault};
 
 use super::tools::{LISTEN, until_readiness};
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::{Bot, button};
 use crate::support::processes;
 
@@ -25,7 +25,7 @@ async fn a_turn_that_outlasts_sigterm_is_ended_with_its_command_and_can_be_conti
 #[tokio::test]
 async fn after_sigterm_a_message_is_saved_for_the_next_start_and_the_outbox_is_flushed() {
     let mut bot = Bot::running_with("limits.shutdown = '2m'").await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.signal(Signal::TERM);
     bot.logs("Draining").await;
     let later = bot.ben.post(&bot.channel, "@turnwatch say after the deploy").thread();
@@ -64,8 +64,8 @@ async fn a_saved_stop_that_a_crash_cut_short_is_finished_by_the_next_start() {
     let mut bot = Bot::running().await;
     let gate = bot.gate();
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch be stubborn and {gate}")).thread();
-    let busy = Busy::watch(&bot, thread, gate).await;
-    bot.hears(&bot.ben.click(&button(&busy.placeholder, "Stop"))).await;
+    let busy = BusyTurn::watch(&bot, thread, gate).await;
+    bot.until_acknowledged(&bot.ben.click(&button(&busy.placeholder, "Stop"))).await;
     bot.kill().await;
     bot.start().await;
     bot.says(&busy.thread, "Stopped by Ben").await;
@@ -81,7 +81,7 @@ fn limit_file_size(bot: &Bot, bytes: Option<u64>) {
 #[tokio::test]
 async fn while_the_disk_is_full_nothing_is_accepted_and_afterwards_nothing_is_lost() {
     let bot = Bot::running_with(LISTEN).await;
-    let (quiet, busy) = (greeted(&bot).await, Busy::start(&bot, &bot.ana).await);
+    let (quiet, busy) = (greeted(&bot).await, BusyTurn::start(&bot, &bot.ana).await);
     limit_file_size(&bot, Some(0));
     let unsaved = [bot.ana.reply(&quiet, "say kept"), bot.ben.post(&bot.channel, "@turnwatch say kept")];
     bot.ana.reply(&busy.thread, "stop");

@@ -2,13 +2,13 @@
 
 use turnwatch::demo::slack::{CallFilter, Fault};
 
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::{Bot, button};
 
 #[tokio::test]
 async fn an_answer_is_a_new_message_and_its_placeholder_goes() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     busy.ends_well(&bot).await;
     bot.until_message(&busy.placeholder.id, "the placeholder to go", |message| message.deleted).await;
     bot.finish().await;
@@ -42,7 +42,7 @@ async fn the_first_answer_to_a_card_wins_and_a_strangers_is_none() {
     let card = bot.says(&thread, "git push").await;
     bot.eve.click(&button(&card, "Allow"));
     bot.tells(&bot.eve, "").await;
-    bot.hears(&bot.ben.click(&button(&card, "Deny"))).await;
+    bot.until_acknowledged(&bot.ben.click(&button(&card, "Deny"))).await;
     bot.ana.click(&button(&card, "Allow"));
     bot.says(&thread, "I did not push").await;
     bot.tells(&bot.ana, "").await;
@@ -87,7 +87,7 @@ async fn a_placeholder_that_lands_after_its_turn_has_ended_still_goes() {
 #[tokio::test]
 async fn deleting_the_root_stops_the_work_and_leaves_nothing_in_the_channel() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.ana.delete(&(&busy.thread).into());
     bot.poll("the work to be cancelled", || (bot.cancels() == 1).then_some(())).await;
     bot.finish().await;

@@ -8,16 +8,16 @@ use rustix::process::Signal;
 use serde_json::json;
 use turnwatch::demo::slack::{MessageDraft, Role, SharedFile};
 
-use super::tools::{shell, use_repository, with_real};
-use crate::support::agents::Real;
+use super::tools::{shell, use_repository, with_real_agent};
+use crate::support::agents::RealAgent;
 use crate::support::bot::{Bot, button};
-use crate::support::model::{Model, Step};
+use crate::support::model::{ModelStep, ScriptedModel};
 use crate::support::processes;
 
 const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
 
-async fn running(real: Real) -> (Bot, Model) {
-    let (mut bot, model) = with_real(real).await;
+async fn running(real_agent: RealAgent) -> (Bot, ScriptedModel) {
+    let (mut bot, model) = with_real_agent(real_agent).await;
     bot.start().await;
     (bot, model)
 }
@@ -25,13 +25,13 @@ async fn running(real: Real) -> (Bot, Model) {
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn from_an_alert_to_a_pushed_branch() {
-    let (mut bot, model) = with_real(Real::Codex).await;
+    let (mut bot, model) = with_real_agent(RealAgent::Codex).await;
     use_repository(&mut bot);
     bot.start().await;
-    let cue = model.script([
-        Step::run("sed -i s/1/30/ app.conf && git commit -qam 'Raise the timeout'"),
-        Step::RunWithApproval("git push origin HEAD".into()),
-        Step::answer("## Cause\n\nThe timeout was **one second**. The fix is pushed."),
+    let script = model.script([
+        ModelStep::run("sed -i s/1/30/ app.conf && git commit -qam 'Raise the timeout'"),
+        ModelStep::RunWithApproval("git push origin HEAD".into()),
+        ModelStep::answer("## Cause\n\nThe timeout was **one second**. The fix is pushed."),
     ]);
 
     let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
@@ -39,10 +39,10 @@ async fn from_an_alert_to_a_pushed_branch() {
     let thread = pager.send(&bot.channel, MessageDraft { attachments, ..MessageDraft::default() }).thread();
     let files =
         vec![SharedFile::new("graph.png", "image/png", base64::prelude::BASE64_STANDARD.decode(PIXEL).unwrap())];
-    let text = format!("@turnwatch find the cause and fix it {}", cue.prompt());
+    let text = format!("@turnwatch find the cause and fix it {}", script.prompt());
     bot.ana.send(&bot.channel, MessageDraft { text, root: Some(thread.root), files, ..MessageDraft::default() });
     let card = bot.says(&thread, "git push origin HEAD").await;
-    let first = cue.asked().await;
+    let first = script.asked().await;
     assert!(first.images == 1 && first.mentions("Checkout times out"), "{:#?}", first.prompts);
     assert_eq!(shell(&bot.path("app.git"), "git branch"), "* main\n");
 
@@ -51,7 +51,7 @@ async fn from_an_alert_to_a_pushed_branch() {
     bot.ana.click(&button(&card, "Allow"));
     let answer = bot.says(&thread, "## Cause").await;
     assert!(answer.content.blocks[0]["type"] == "markdown" && answer.text().contains(" tokens"), "{answer:?}");
-    assert!(cue.requests().last().unwrap().mentions("From Ben: it began with the last deploy"));
+    assert!(script.requests().last().unwrap().mentions("From Ben: it began with the last deploy"));
     let pushed = shell(&bot.path("app.git"), &format!("git show main:app.conf turnwatch/{thread}:app.conf"));
     assert_eq!(pushed, "timeout = 1\ntimeout = 30\n");
 
@@ -63,10 +63,11 @@ async fn from_an_alert_to_a_pushed_branch() {
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn a_goal_is_paused_by_a_stop_and_resumed_to_its_end() {
-    let (bot, model) = running(Real::Codex).await;
-    let complete = Step::Tool("update_goal".into(), json!({"status": "complete"}));
-    let cue = model.script([Step::answer("Half way."), Step::Pause, complete, Step::answer("All the way.")]);
-    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch !goal {}", cue.prompt())).thread();
+    let (bot, model) = running(RealAgent::Codex).await;
+    let complete = ModelStep::Tool("update_goal".into(), json!({"status": "complete"}));
+    let script =
+        model.script([ModelStep::answer("Half way."), ModelStep::Pause, complete, ModelStep::answer("All the way.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch !goal {}", script.prompt())).thread();
     bot.says(&thread, "Goal active").await;
     bot.says(&thread, "Half way.").await;
     bot.ben.click(&button(&bot.placeholder(&thread).await, "Stop"));
@@ -74,7 +75,7 @@ async fn a_goal_is_paused_by_a_stop_and_resumed_to_its_end() {
     bot.ana.reply(&thread, "!goal");
     bot.says(&thread, "of 2,000,000 tokens").await;
 
-    cue.release();
+    script.release();
     bot.ana.reply(&thread, "!goal resume");
     for words in ["Goal active", "Goal complete", "All the way."] {
         bot.says(&thread, words).await;
@@ -87,11 +88,14 @@ async fn a_goal_is_paused_by_a_stop_and_resumed_to_its_end() {
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn a_rows_stop_ends_that_task_alone() {
-    let (bot, model) = running(Real::Codex).await;
+    let (bot, model) = running(RealAgent::Codex).await;
     let [first, second] = ["sleep 280", "sleep 290"];
-    let cue =
-        model.script([Step::Background(first.into()), Step::Background(second.into()), Step::answer("Both run.")]);
-    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", cue.prompt())).thread();
+    let script = model.script([
+        ModelStep::Background(first.into()),
+        ModelStep::Background(second.into()),
+        ModelStep::answer("Both run."),
+    ]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
     bot.says(&thread, "Both run.").await;
     let list = bot.says(&thread, second).await;
     let row = list.text().lines().skip(1).position(|line| line.contains(first)).unwrap();
@@ -101,7 +105,7 @@ async fn a_rows_stop_ends_that_task_alone() {
     assert_eq!(processes::running(&bot.workdir(), second).len(), 1);
     bot.until_message(&list.id, "the row to go", |list| !list.text().contains(first)).await;
 
-    bot.hears(&bot.ben.click(&list.buttons()[row])).await;
+    bot.until_acknowledged(&bot.ben.click(&list.buttons()[row])).await;
     bot.ana.reply(&thread, "stop");
     bot.says(&thread, "1 command ended").await;
     assert_eq!(processes::running(&bot.workdir(), second), []);
@@ -112,9 +116,9 @@ async fn a_rows_stop_ends_that_task_alone() {
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn drain_waits_for_background_work_and_a_restart_says_that_it_cut_it_off() {
-    let (mut bot, model) = running(Real::Codex).await;
-    let cue = model.script([Step::Background("sleep 270".into()), Step::answer("It runs.")]);
-    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", cue.prompt())).thread();
+    let (mut bot, model) = running(RealAgent::Codex).await;
+    let script = model.script([ModelStep::Background("sleep 270".into()), ModelStep::answer("It runs.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
     bot.says(&thread, "It runs.").await;
     let drain = bot.cli(&["drain", "--timeout", "1s"]).await;
     assert!(String::from_utf8_lossy(&drain.stderr).contains("background tasks: 1"), "{drain:?}");
@@ -129,15 +133,15 @@ async fn drain_waits_for_background_work_and_a_restart_says_that_it_cut_it_off()
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn a_question_takes_a_button_or_a_typed_reply_and_the_model_can_be_changed() {
-    let (bot, model) = running(Real::Claude).await;
-    let question = |text: &str| Step::Question(text.into(), vec!["Red".into(), "Blue".into()]);
-    let cue = model.script([question("Which roof?"), question("Which door?"), Step::answer("Painted.")]);
-    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", cue.prompt())).thread();
+    let (bot, model) = running(RealAgent::Claude).await;
+    let question = |text: &str| ModelStep::Question(text.into(), vec!["Red".into(), "Blue".into()]);
+    let script = model.script([question("Which roof?"), question("Which door?"), ModelStep::answer("Painted.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
     bot.ben.click(&button(&bot.says(&thread, "Which roof?").await, "Blue"));
     bot.says(&thread, "Which door?").await;
     bot.ana.reply(&thread, "Teal, please");
     bot.says(&thread, "Painted.").await;
-    let results = cue.requests().pop().unwrap().results;
+    let results = script.requests().pop().unwrap().results;
     assert!(results[0].contains("Blue") && results[1].contains("Teal, please"), "{results:#?}");
 
     bot.ana.reply(&thread, "!model other");
@@ -152,19 +156,19 @@ async fn a_question_takes_a_button_or_a_typed_reply_and_the_model_can_be_changed
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn a_turn_that_finished_unheard_before_a_crash_is_answered_from_the_agents_history() {
-    for (real, sign_of_the_end) in [(Real::Codex, "task_complete"), (Real::Claude, "Done unheard.")] {
-        let (mut bot, model) = running(real).await;
-        let cue = model.script([Step::Pause, Step::answer("Done unheard.")]);
-        let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", cue.prompt())).thread();
-        cue.asked().await;
+    for (real_agent, sign_of_the_end) in [(RealAgent::Codex, "task_complete"), (RealAgent::Claude, "Done unheard.")] {
+        let (mut bot, model) = running(real_agent).await;
+        let script = model.script([ModelStep::Pause, ModelStep::answer("Done unheard.")]);
+        let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
+        script.asked().await;
         bot.placeholder(&thread).await;
         bot.signal(Signal::STOP);
-        cue.release();
+        script.release();
         bot.poll("the agent's history", || history_holds(&bot.path("home"), sign_of_the_end).then_some(())).await;
         bot.kill().await;
         bot.start().await;
         assert!(bot.says(&thread, "Done unheard.").await.text().contains("while the bot was down"));
-        assert_eq!(cue.requests().len(), 1);
+        assert_eq!(script.requests().len(), 1);
         bot.finish().await;
     }
 }
@@ -182,12 +186,14 @@ fn history_holds(path: &Path, text: &str) -> bool {
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn what_a_thread_has_allowed_outlasts_a_restart_and_asks_no_more() {
-    for real in [Real::Claude, Real::ClaudeTui, Real::Codex] {
-        let (mut bot, model) = with_real(real).await;
+    for real_agent in [RealAgent::Claude, RealAgent::ClaudeTui, RealAgent::Codex] {
+        let (mut bot, model) = with_real_agent(real_agent).await;
         bot.configure("agents.main.permissions = 'ask'");
         bot.start().await;
         let file = bot.workdir().join("made.txt");
-        let write = |text: &str| model.script([Step::Write(file.clone(), text.into()), Step::answer("Made.")]).prompt();
+        let write = |text: &str| {
+            model.script([ModelStep::Write(file.clone(), text.into()), ModelStep::answer("Made.")]).prompt()
+        };
         let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", write("one\n"))).thread();
         bot.ana.click(&button(&bot.says(&thread, "+one").await, "Allow for this thread"));
         bot.says(&thread, "Made.").await;

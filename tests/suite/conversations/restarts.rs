@@ -5,13 +5,13 @@ use std::time::Duration;
 use rustix::process::Signal;
 use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault};
 
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::{Bot, button};
 
 #[tokio::test]
 async fn a_reload_costs_no_turn_and_a_bad_one_changes_nothing() {
     let mut bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.configure(&format!("access.users = ['{}', '{}']", bot.ana.id, bot.eve.id));
     bot.signal(Signal::HUP);
     bot.logs("reloaded").await;
@@ -49,7 +49,7 @@ async fn a_session_that_the_agent_has_lost_starts_afresh_and_the_thread_is_told(
 #[tokio::test]
 async fn a_turn_that_a_crash_cut_off_runs_again_only_when_asked() {
     let mut bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.kill().await;
     bot.start().await;
     let notice = bot.says(&busy.thread, "Interrupted by a restart").await;
@@ -65,8 +65,8 @@ async fn a_turn_that_a_crash_cut_off_runs_again_only_when_asked() {
 #[tokio::test]
 async fn a_message_that_was_waiting_at_a_crash_runs_after_it() {
     let mut bot = Bot::running_with("defaults.follow_ups = 'queue'").await;
-    let busy = Busy::start(&bot, &bot.ana).await;
-    bot.hears(&bot.ana.reply(&busy.thread, "say second")).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
+    bot.until_acknowledged(&bot.ana.reply(&busy.thread, "say second")).await;
     bot.kill().await;
     bot.start().await;
     bot.says(&busy.thread, "Interrupted by a restart").await;
@@ -91,7 +91,7 @@ async fn an_answer_that_was_in_flight_at_a_crash_is_not_posted_twice() {
 #[tokio::test]
 async fn a_running_turn_may_finish_after_sigterm() {
     let mut bot = Bot::running_with("limits.shutdown = '2m'").await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.signal(Signal::TERM);
     busy.ends_well(&bot).await;
     assert!(bot.exited().await.success());

@@ -8,7 +8,7 @@ use turnwatch::conversation::ThreadId;
 use turnwatch::demo::slack::Options;
 
 use super::tools::{printed, shell, use_repository};
-use super::{Busy, goes_on};
+use super::{BusyTurn, goes_on};
 use crate::support::bot::Bot;
 
 const DAY: i64 = 24 * 60 * 60 * 1000;
@@ -92,7 +92,7 @@ async fn a_slow_clean_up_holds_up_no_stop_and_a_new_turn_waits_for_it() {
     age(&bot, &old, 11);
     before_git(&mut bot, &old, "touch began; until [ -e go ]; do sleep 0.05; done");
     bot.start().await;
-    let busy = Busy::start(&bot, &bot.ben).await;
+    let busy = BusyTurn::start(&bot, &bot.ben).await;
     bot.poll("the clean-up to begin", || bot.path("began").exists().then_some(())).await;
 
     bot.ben.command(&bot.channel, "/stop");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use turnwatch::demo::slack::{CallFilter, EventDelivery, Fault, Membership, Options};
 
 use super::tools::json;
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::{Bot, button};
 
 #[tokio::test]
@@ -48,7 +48,7 @@ async fn refused_content_is_sent_again_more_plainly_and_a_card_keeps_its_buttons
 #[tokio::test]
 async fn an_answer_for_a_closed_channel_is_parked_with_its_reason_and_sent_by_the_next_start() {
     let mut bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.slack.set_channel(&bot.channel, Membership::Archived);
     busy.gate.open();
     bot.logs("parked").await;
@@ -67,7 +67,7 @@ async fn an_answer_for_a_closed_channel_is_parked_with_its_reason_and_sent_by_th
 #[tokio::test]
 async fn a_slow_edit_never_lands_after_the_receipt() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     let slow = bot.slack.inject(CallFilter::to("chat.update").containing("Stopping"), Fault::Held);
     bot.ana.reply(&busy.thread, "stop");
     bot.within("the edit to be sent", slow.struck()).await;
@@ -81,7 +81,7 @@ async fn a_slow_edit_never_lands_after_the_receipt() {
 #[tokio::test]
 async fn a_receipt_is_posted_afresh_if_the_placeholder_takes_no_more_edits() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.slack.inject(CallFilter::to("chat.update").containing("Stopped by"), Fault::Error("edit_window_closed"));
     bot.ana.reply(&busy.thread, "stop");
     assert_ne!(bot.says(&busy.thread, "Stopped by Ana").await.id, busy.placeholder.id);
@@ -92,7 +92,7 @@ async fn a_receipt_is_posted_afresh_if_the_placeholder_takes_no_more_edits() {
 async fn a_placeholder_that_may_not_be_deleted_says_that_it_is_over() {
     let bot = Bot::running().await;
     bot.slack.inject(CallFilter::to("chat.delete").until_lifted(), Fault::Error("cant_delete_message"));
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     busy.ends_well(&bot).await;
     assert_eq!(bot.says(&busy.thread, "Finished.").await.id, busy.placeholder.id);
     bot.finish().await;

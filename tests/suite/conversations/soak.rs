@@ -7,27 +7,29 @@ use std::time::Duration;
 use turnwatch::conversation::ThreadId;
 use turnwatch::demo::slack::{ChatMessage, SlackWorkspace};
 
-use super::tools::{json, with_real};
-use crate::support::agents::Real;
+use super::tools::{json, with_real_agent};
+use crate::support::agents::RealAgent;
 use crate::support::bot::Bot;
-use crate::support::model::{Cue, Model, Step};
+use crate::support::model::{ModelStep, ScriptHandle, ScriptedModel};
 use crate::support::processes;
 
 const INTERRUPTED: &str = "Interrupted by a restart";
 /// Codex has no session yet if it dies in the first moments of one.
 const SESSION_LOST: &str = "The earlier context is lost";
 
-struct Request {
+/// A message that was sent, with the answer that its script gives.
+struct SoakRequest {
     thread: ThreadId,
-    cue: Cue,
+    script: ScriptHandle,
     answer: String,
 }
 
+/// One run of the soak test.
 struct Soak {
     bot: Bot,
-    model: Model,
+    model: ScriptedModel,
     random: fastrand::Rng,
-    requests: Vec<Request>,
+    requests: Vec<SoakRequest>,
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -38,7 +40,7 @@ fn setting(name: &str, default: u64) -> u64 {
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn sigkills_at_random_moments_lose_nothing_double_nothing_and_leave_no_process() {
     let (kills, seed) = (setting("TURNWATCH_SOAK_KILLS", 6), setting("TURNWATCH_SOAK_SEED", 1));
-    let (mut bot, model) = with_real(Real::Codex).await;
+    let (mut bot, model) = with_real_agent(RealAgent::Codex).await;
     // Each message then has an outcome to itself, so that they can be counted.
     bot.configure("defaults.follow_ups = 'queue'");
     bot.start().await;
@@ -57,26 +59,26 @@ async fn sigkills_at_random_moments_lose_nothing_double_nothing_and_leave_no_pro
 }
 
 impl Soak {
-    /// In a new thread, or in that of a recent message.
+    /// Sends a request, in a new thread or in that of a recent message.
     fn ask(&mut self) {
         let answer = format!("Answer {}.", self.requests.len());
-        let work = self.random.bool().then(|| Step::run("sleep 0.3"));
-        let cue = self.model.script(work.into_iter().chain([Step::answer(&answer)]));
-        let text = format!("@turnwatch {}", cue.prompt());
-        let message = match self.requests.iter().rev().nth(self.random.usize(..4)).filter(|_| self.random.u8(..4) > 0) {
-            Some(recent) => self.bot.ana.reply(&recent.thread, &text),
-            None => self.bot.ana.post(&format!("C0SOAK{:05}", self.random.u8(..4)).into(), &text),
+        let work = self.random.bool().then(|| ModelStep::run("sleep 0.3"));
+        let script = self.model.script(work.into_iter().chain([ModelStep::answer(&answer)]));
+        let text = format!("@turnwatch {}", script.prompt());
+        let message = match self.requests.iter().rev().nth(self.random.usize(..4)) {
+            Some(recent) if self.random.u8(..4) > 0 => self.bot.ana.reply(&recent.thread, &text),
+            _ => self.bot.ana.post(&format!("C0SOAK{:05}", self.random.u8(..4)).into(), &text),
         };
-        self.requests.push(Request { thread: message.thread(), cue, answer });
+        self.requests.push(SoakRequest { thread: message.thread(), script, answer });
     }
 
-    /// Counted from a stage of the newest request, so that every stage is hit however fast the machine is.
+    /// Waits a random time from one phase of the newest request, so that every phase is hit however fast the machine is.
     async fn reach_a_random_moment(&mut self) {
         // From a quarter of a millisecond to a second, with as many short waits as long ones.
-        let (stage, wait) = (self.random.usize(..4), 0.5_f64.powf(self.random.f64() * 12.0));
-        let Request { thread, cue, .. } = self.requests.last().unwrap();
+        let (phase, wait) = (self.random.usize(..4), 0.5_f64.powf(self.random.f64() * 12.0));
+        let SoakRequest { thread, script, .. } = self.requests.last().unwrap();
         let is_settled = || self.bot.slack.read(|slack| outcomes(slack, thread).count() >= self.asked_in(thread));
-        let is_reached = || is_settled() || stage == 0 || (stage < 3 && cue.requests().len() >= stage);
+        let is_reached = || is_settled() || phase == 0 || (phase < 3 && script.requests().len() >= phase);
         self.bot.poll("the request to get on", || is_reached().then_some(())).await;
         tokio::time::sleep(Duration::from_secs_f64(wait)).await;
     }
@@ -98,7 +100,7 @@ impl Soak {
 
     /// Expects one outcome for each request, which leaves any other for `finish` to find. Says how many are answers.
     async fn account(&mut self) -> usize {
-        for Request { thread, .. } in &self.requests {
+        for SoakRequest { thread, .. } in &self.requests {
             let asked = self.asked_in(thread);
             self.bot.until("every outcome", |slack| (outcomes(slack, thread).count() >= asked).then_some(())).await;
         }
@@ -108,7 +110,7 @@ impl Soak {
         assert!(status["threads"][0].is_null() && status["parked"][0].is_null(), "{status}");
 
         let (bot, mut answered) = (&self.bot, 0);
-        for Request { thread, cue, answer } in &self.requests {
+        for SoakRequest { thread, script, answer } in &self.requests {
             let is_answered = bot.slack.read(|slack| outcomes(slack, thread).any(|it| it.text().contains(answer)));
             if bot.slack.read(|slack| slack.thread(thread).any(|it| it.text().contains(answer))) {
                 bot.says(thread, answer).await;
@@ -117,9 +119,9 @@ impl Soak {
                 bot.says(thread, INTERRUPTED).await;
             }
             answered += usize::from(is_answered);
-            for request in self.requests.iter().flat_map(|other| other.cue.requests()) {
-                let copies = request.prompts.iter().filter(|prompt| prompt.contains(&cue.prompt())).count();
-                assert!(copies <= 1, "{} was given to the agent {copies} times\n{}", cue.prompt(), bot.report());
+            for request in self.requests.iter().flat_map(|other| other.script.requests()) {
+                let copies = request.prompts.iter().filter(|prompt| prompt.contains(&script.prompt())).count();
+                assert!(copies <= 1, "{} was given to the agent {copies} times\n{}", script.prompt(), bot.report());
             }
         }
         let lost = bot.slack.read(|slack| slack.messages().filter(|it| it.text().contains(SESSION_LOST)).count());

@@ -2,13 +2,13 @@
 
 use turnwatch::demo::slack::{EventDelivery, Options};
 
-use super::{Busy, goes_on, greeted};
+use super::{BusyTurn, goes_on, greeted};
 use crate::support::bot::{Bot, button};
 use crate::support::processes;
 
 /// Ben stops a turn of Ana's. The receipt takes the placeholder's place, and the thread goes on.
-async fn stops(bot: &Bot, stop: impl FnOnce(&Busy)) {
-    let (busy, cancels) = (Busy::start(bot, &bot.ana).await, bot.cancels());
+async fn stops(bot: &Bot, stop: impl FnOnce(&BusyTurn)) {
+    let (busy, cancels) = (BusyTurn::start(bot, &bot.ana).await, bot.cancels());
     stop(&busy);
     let receipt = bot.says(&busy.thread, "Stopped by Ben").await;
     assert!(receipt.id == busy.placeholder.id && receipt.buttons().is_empty(), "{receipt:?}");
@@ -63,10 +63,10 @@ async fn a_typed_stop_may_have_any_case_spaces_and_a_full_stop() {
 #[tokio::test]
 async fn what_only_looks_like_a_stop_is_none() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
-    bot.hears(&bot.ana.react(&(&busy.thread).into(), "x")).await;
-    bot.hears(&bot.ana.react(&busy.placeholder.id, "+1")).await;
-    bot.hears(&bot.ana.reply(&busy.thread, "stop the deploy, and say halted")).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
+    bot.until_acknowledged(&bot.ana.react(&(&busy.thread).into(), "x")).await;
+    bot.until_acknowledged(&bot.ana.react(&busy.placeholder.id, "+1")).await;
+    bot.until_acknowledged(&bot.ana.reply(&busy.thread, "stop the deploy, and say halted")).await;
     busy.ends_well(&bot).await;
     bot.says(&busy.thread, "halted").await;
     assert_eq!(bot.cancels(), 0);
@@ -76,7 +76,7 @@ async fn what_only_looks_like_a_stop_is_none() {
 #[tokio::test]
 async fn a_stranger_stops_nothing() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.eve.click(&button(&busy.placeholder, "Stop"));
     bot.tells(&bot.eve, "").await;
     bot.eve.command(&bot.channel, "/stop all");
@@ -94,7 +94,7 @@ async fn a_stranger_stops_nothing() {
 async fn the_command_stops_the_callers_own_thread_or_offers_a_choice() {
     let bot = Bot::running_with("slack.stop_command = '/halt'").await;
     let (first, second, bens) =
-        tokio::join!(Busy::start(&bot, &bot.ana), Busy::start(&bot, &bot.ana), Busy::start(&bot, &bot.ben));
+        tokio::join!(BusyTurn::start(&bot, &bot.ana), BusyTurn::start(&bot, &bot.ana), BusyTurn::start(&bot, &bot.ben));
     bot.ana.command(&bot.channel, "/halt");
     let choice = bot.tells(&bot.ana, "").await.buttons();
     assert_eq!((choice.len(), bot.cancels()), (2, 0));
@@ -111,7 +111,7 @@ async fn the_command_stops_the_callers_own_thread_or_offers_a_choice() {
 #[tokio::test]
 async fn stop_all_stops_each_of_the_callers_threads() {
     let bot = Bot::running().await;
-    let (first, second) = tokio::join!(Busy::start(&bot, &bot.ana), Busy::start(&bot, &bot.ana));
+    let (first, second) = tokio::join!(BusyTurn::start(&bot, &bot.ana), BusyTurn::start(&bot, &bot.ana));
     bot.ana.command(&bot.channel, "/stop all");
     bot.tells(&bot.ana, "").await;
     bot.says(&first.thread, "Stopped by Ana").await;
@@ -123,7 +123,7 @@ async fn stop_all_stops_each_of_the_callers_threads() {
 async fn a_stop_at_the_top_of_a_direct_message_acts_like_the_command() {
     let bot = Bot::running().await;
     let (direct, gate) = (bot.ana.direct_channel(), bot.gate());
-    let busy = Busy::watch(&bot, bot.ana.post(&direct, &gate.to_string()).thread(), gate).await;
+    let busy = BusyTurn::watch(&bot, bot.ana.post(&direct, &gate.to_string()).thread(), gate).await;
     bot.ana.post(&direct, "stop");
     bot.tells(&bot.ana, "Stopping your thread").await;
     bot.says(&busy.thread, "Stopped by Ana").await;
@@ -135,10 +135,10 @@ async fn a_stop_at_the_top_of_a_direct_message_acts_like_the_command() {
 async fn a_stop_ends_the_command_and_withdraws_what_waits() {
     let bot = Bot::running_with("defaults.follow_ups = 'queue'").await;
     let thread = bot.ana.post(&bot.channel, "@turnwatch a long job").thread();
-    let sleeps = |all: &[processes::Process]| all.iter().any(|process| process.command.starts_with("sleep"));
+    let sleeps = |all: &[processes::LiveProcess]| all.iter().any(|process| process.command.starts_with("sleep"));
     processes::until(&bot.workdir(), "the command", sleeps).await;
     for text in ["say second", "say third"] {
-        bot.hears(&bot.ana.reply(&thread, text)).await;
+        bot.until_acknowledged(&bot.ana.reply(&thread, text)).await;
     }
     bot.ana.reply(&thread, "stop");
     let receipt = bot.says(&thread, "Stopped by Ana").await.text();
@@ -152,12 +152,12 @@ async fn a_stop_ends_the_command_and_withdraws_what_waits() {
 #[tokio::test]
 async fn a_repeat_spares_newer_work_also_after_a_restart() {
     let mut bot = Bot::running().await;
-    let first = Busy::start(&bot, &bot.ana).await;
+    let first = BusyTurn::start(&bot, &bot.ana).await;
     let stop = bot.ana.command(&bot.channel, "/stop");
     bot.tells(&bot.ana, "").await;
     bot.says(&first.thread, "Stopped by Ana").await;
     bot.restart().await;
-    let second = Busy::again(&bot, &first.thread).await;
+    let second = BusyTurn::again(&bot, &first.thread).await;
     stop.deliver();
     bot.tells(&bot.ana, "").await;
     second.ends_well(&bot).await;
@@ -168,13 +168,13 @@ async fn a_repeat_spares_newer_work_also_after_a_restart() {
 #[tokio::test]
 async fn a_stop_that_comes_late_spares_newer_work() {
     let bot = Bot::running().await;
-    let first = Busy::start(&bot, &bot.ana).await;
+    let first = BusyTurn::start(&bot, &bot.ana).await;
     let late = bot.ben.via(EventDelivery::Withheld);
     let typed = late.reply(&first.thread, "stop");
     let pressed = late.click(&button(&first.placeholder, "Stop"));
     first.ends_well(&bot).await;
     bot.until_message(&first.placeholder.id, "the placeholder to go", |message| message.deleted).await;
-    let second = Busy::again(&bot, &first.thread).await;
+    let second = BusyTurn::again(&bot, &first.thread).await;
     typed.deliver();
     bot.tells(&bot.ben, "").await;
     pressed.deliver();
@@ -203,7 +203,7 @@ async fn an_agent_that_ignores_a_stop_is_ended_and_the_receipt_says_so() {
     let bot = Bot::running().await;
     let gate = bot.gate();
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch stubborn {gate}")).thread();
-    let busy = Busy::watch(&bot, thread, gate).await;
+    let busy = BusyTurn::watch(&bot, thread, gate).await;
     bot.ana.click(&button(&busy.placeholder, "Stop"));
     assert!(bot.shows(&busy.thread, "Stopping…").await.buttons().is_empty());
     bot.says(&busy.thread, "Cancellation was not confirmed.").await;
@@ -215,10 +215,10 @@ async fn an_agent_that_ignores_a_stop_is_ended_and_the_receipt_says_so() {
 #[tokio::test]
 async fn a_stop_that_cannot_be_saved_does_nothing_then_or_later() {
     let bot = Bot::running().await;
-    let busy = Busy::start(&bot, &bot.ana).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     let other_writer = rusqlite::Connection::open(bot.path("state/turnwatch.db")).unwrap();
     other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
-    bot.hears(&bot.ana.click(&button(&busy.placeholder, "Stop"))).await;
+    bot.until_acknowledged(&bot.ana.click(&button(&busy.placeholder, "Stop"))).await;
     let refusal = bot.tells(&bot.ana, "Couldn't stop").await.text();
     assert!(refusal.ends_with("Try again."), "{refusal}");
     drop(other_writer);
@@ -233,7 +233,7 @@ async fn a_stop_that_cannot_be_saved_does_nothing_then_or_later() {
 async fn a_stop_is_taken_as_people_type_it_in_a_hurry() {
     let bot = Bot::running().await;
     for text in ["@turnwatch stop!", "`@turnwatch stop`", "*@turnwatch STOP*", "@turnwatch - stop！"] {
-        let busy = Busy::start(&bot, &bot.ana).await;
+        let busy = BusyTurn::start(&bot, &bot.ana).await;
         bot.ben.reply(&busy.thread, text);
         bot.says(&busy.thread, "Stopped by Ben").await;
     }

@@ -8,16 +8,16 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use turnwatch::demo::slack::Options;
 
-use crate::support::agents::{Real, Setup};
+use crate::support::agents::{RealAgent, RealAgentSetup};
 use crate::support::bot::Bot;
-use crate::support::model::Model;
+use crate::support::model::ScriptedModel;
 
 pub const LISTEN: &str = "health.listen = '127.0.0.1:0'";
 
 /// Not yet started.
-pub async fn with_real(real: Real) -> (Bot, Model) {
-    let (mut bot, model) = (Bot::new(Options::default()).await, Model::start());
-    bot.configure(&Setup::new(real, &bot.path("home"), &bot.workdir(), model.url()).toml());
+pub async fn with_real_agent(real_agent: RealAgent) -> (Bot, ScriptedModel) {
+    let (mut bot, model) = (Bot::new(Options::default()).await, ScriptedModel::start());
+    bot.configure(&RealAgentSetup::new(real_agent, &bot.path("home"), &bot.workdir(), model.url()).toml());
     (bot, model)
 }
 

@@ -43,8 +43,8 @@ async fn make(bot: &mut Bot) {
     bot.logs("parked").await;
     bot.ana.reply(&thread, "long");
     bot.placeholder(&thread).await;
-    bot.hears(&bot.ana.reply(&thread, "say waiting")).await;
-    bot.hears(&bot.ben.reply(&thread, "a remark")).await;
+    bot.until_acknowledged(&bot.ana.reply(&thread, "say waiting")).await;
+    bot.until_acknowledged(&bot.ben.reply(&thread, "a remark")).await;
     bot.kill().await;
 }
 

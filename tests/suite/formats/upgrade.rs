@@ -222,7 +222,7 @@ async fn buttons_that_were_posted_before_the_upgrade_still_work() {
     bot.tells(&bot.ben, "already closed").await;
     bot.ben.click(&upgrade.old_button("running", "Stop"));
     bot.tells(&bot.ben, "Nothing to stop").await;
-    bot.hears(&bot.ben.click(&upgrade.old_button("tasks", "Stop"))).await;
+    bot.until_acknowledged(&bot.ben.click(&upgrade.old_button("tasks", "Stop"))).await;
     let log = json(bot, &["log", &threads["tasks"].to_string(), "--json"]).await;
     assert_eq!(log["entries"].as_array().unwrap().last().unwrap()["way"], "button", "{log}");
     upgrade.bot.abandon();
@@ -243,7 +243,7 @@ async fn a_thread_keeps_its_session_grants_remarks_and_settings() {
     assert!(Regex::new(r"^\d+-0$").unwrap().is_match(metadata["event_payload"]["post_id"].as_str().unwrap()));
 
     // The thread was muted, so only the mention gets an answer.
-    bot.hears(&bot.ana.reply(&threads["remark"], "say unmuted")).await;
+    bot.until_acknowledged(&bot.ana.reply(&threads["remark"], "say unmuted")).await;
     bot.ana.reply(&threads["remark"], "@turnwatch echo");
     let prompt = bot.prompted("the roof is blue").await;
     bot.says(&threads["remark"], "the roof is blue").await;

@@ -4,9 +4,9 @@ use std::os::unix::fs::PermissionsExt;
 use turnwatch::demo::slack::Options;
 
 use super::{assert_output, bot, set};
-use crate::support::agents::{Real, Setup};
+use crate::support::agents::{RealAgent, RealAgentSetup};
 use crate::support::bot::Bot;
-use crate::support::model::Model;
+use crate::support::model::ScriptedModel;
 
 #[tokio::test]
 async fn a_sound_set_up_passes_and_nothing_is_left_behind() {
@@ -176,10 +176,10 @@ async fn a_running_bot_is_noticed_and_a_broken_database_fails() {
 #[tokio::test]
 #[ignore = "needs the real agents"]
 async fn real_agents_tell_their_version_and_sign_in() {
-    let model = Model::start();
-    for real in [Real::Codex, Real::Claude] {
+    let model = ScriptedModel::start();
+    for real_agent in [RealAgent::Codex, RealAgent::Claude] {
         let mut bot = bot().await;
-        let mut setup = Setup::new(real, &bot.path("home"), &bot.workdir(), model.url());
+        let mut setup = RealAgentSetup::new(real_agent, &bot.path("home"), &bot.workdir(), model.url());
         bot.configure(&setup.toml());
         assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &["ok    agent main"]);
         setup.sign_out();

@@ -9,11 +9,12 @@ use turnwatch::config::{AgentConfig, AgentKind, Permissions, ProfileConfig, Runs
 
 const KEY: &str = "dummy-key";
 
+/// An installed agent program, and the way in which it is driven.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Real {
-    /// With a model name that it does not know, which gets plain tools and the first generation of helpers.
+pub enum RealAgent {
+    /// Codex with a model name that it does not know, which gets plain tools and the first generation of helpers.
     Codex,
-    /// With a model from its catalog, which gets tools inside scripts and the second generation of helpers.
+    /// Codex with a model from its catalog, which gets tools inside scripts and the second generation of helpers.
     CodexCatalog,
     Claude,
     Opencode,
@@ -27,28 +28,28 @@ pub enum Real {
 
 /// An agent's settings, to adjust before use. It starts with `permissions = "edits"`, and never asks about `sleep`
 /// or `echo`. Where it can be told to, it does not retry a failed request.
-pub struct Setup {
-    pub real: Real,
+pub struct RealAgentSetup {
+    pub real_agent: RealAgent,
     pub agent: AgentConfig,
     pub home: PathBuf,
 }
 
-impl Setup {
+impl RealAgentSetup {
     /// Fills the scratch folder `home`. The agent is to work in `workdir` and talk to the model at `url`.
-    pub fn new(real: Real, home: &Path, workdir: &Path, url: &str) -> Self {
-        let (kind, program, arguments): (_, _, &[&str]) = match real {
-            Real::Codex | Real::CodexCatalog => (AgentKind::Codex, "codex", &[]),
-            Real::Claude => (AgentKind::Claude, "claude", &[]),
-            Real::Opencode => (AgentKind::Acp, "opencode", &["acp"]),
-            Real::Gemini => (AgentKind::Acp, "gemini", &["--acp", "--model", "gemini-2.5-pro"]),
-            Real::ClaudeAcp => (AgentKind::Acp, "claude-agent-acp", &[]),
-            Real::CodexAcp => (AgentKind::Acp, "codex-acp", &[]),
-            Real::Qwen => (AgentKind::Acp, "qwen", &["--acp"]),
-            Real::CodexTui => (AgentKind::Terminal(ProfileConfig::Codex), "codex", &[]),
-            Real::ClaudeTui => (AgentKind::Terminal(ProfileConfig::Claude), "claude", &[]),
+    pub fn new(real_agent: RealAgent, home: &Path, workdir: &Path, url: &str) -> Self {
+        let (kind, program, arguments): (_, _, &[&str]) = match real_agent {
+            RealAgent::Codex | RealAgent::CodexCatalog => (AgentKind::Codex, "codex", &[]),
+            RealAgent::Claude => (AgentKind::Claude, "claude", &[]),
+            RealAgent::Opencode => (AgentKind::Acp, "opencode", &["acp"]),
+            RealAgent::Gemini => (AgentKind::Acp, "gemini", &["--acp", "--model", "gemini-2.5-pro"]),
+            RealAgent::ClaudeAcp => (AgentKind::Acp, "claude-agent-acp", &[]),
+            RealAgent::CodexAcp => (AgentKind::Acp, "codex-acp", &[]),
+            RealAgent::Qwen => (AgentKind::Acp, "qwen", &["--acp"]),
+            RealAgent::CodexTui => (AgentKind::Terminal(ProfileConfig::Codex), "codex", &[]),
+            RealAgent::ClaudeTui => (AgentKind::Terminal(ProfileConfig::Claude), "claude", &[]),
         };
-        let mut command = match real {
-            Real::ClaudeAcp | Real::CodexAcp | Real::Qwen => {
+        let mut command = match real_agent {
+            RealAgent::ClaudeAcp | RealAgent::CodexAcp | RealAgent::Qwen => {
                 vec![installed(&newer_node_modules(), "node"), installed(&newer_node_modules(), program)]
             }
             _ => vec![installed(&node_modules(), program)],
@@ -64,19 +65,19 @@ impl Setup {
             pass_env: Vec::new(),
             runs_in: RunsIn::Local { user: None },
         };
-        let mut setup = Self { real, agent, home: home.into() };
+        let mut setup = Self { real_agent, agent, home: home.into() };
         setup.set_folder("HOME", "");
         setup.set_folder("TMPDIR", "tmp");
         setup.set("DO_NOT_TRACK", "1");
         setup.set("AWS_EC2_METADATA_DISABLED", "true");
         setup.set("METADATA_SERVER_DETECTION", "none");
-        match real {
-            Real::Codex | Real::CodexTui | Real::CodexAcp => setup.codex("scripted", workdir, url),
-            Real::CodexCatalog => setup.codex("gpt-6.3-astra", workdir, url),
-            Real::Claude | Real::ClaudeTui | Real::ClaudeAcp => setup.claude(workdir, url),
-            Real::Opencode => setup.opencode(url),
-            Real::Gemini => setup.gemini(url),
-            Real::Qwen => setup.qwen(url),
+        match real_agent {
+            RealAgent::Codex | RealAgent::CodexTui | RealAgent::CodexAcp => setup.codex("scripted", workdir, url),
+            RealAgent::CodexCatalog => setup.codex("gpt-6.3-astra", workdir, url),
+            RealAgent::Claude | RealAgent::ClaudeTui | RealAgent::ClaudeAcp => setup.claude(workdir, url),
+            RealAgent::Opencode => setup.opencode(url),
+            RealAgent::Gemini => setup.gemini(url),
+            RealAgent::Qwen => setup.qwen(url),
         }
         setup
     }
@@ -108,12 +109,12 @@ impl Setup {
 
     /// A model that this agent accepts, other than its default.
     pub fn other_model(&self) -> &'static str {
-        match self.real {
-            Real::Opencode => "scripted/other",
-            Real::Gemini => "gemini-2.5-flash",
-            Real::ClaudeAcp => "haiku",
-            Real::CodexAcp => "gpt-5.5",
-            Real::Qwen => "other(anthropic)",
+        match self.real_agent {
+            RealAgent::Opencode => "scripted/other",
+            RealAgent::Gemini => "gemini-2.5-flash",
+            RealAgent::ClaudeAcp => "haiku",
+            RealAgent::CodexAcp => "gpt-5.5",
+            RealAgent::Qwen => "other(anthropic)",
             _ => "other",
         }
     }

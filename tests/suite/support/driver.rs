@@ -19,28 +19,28 @@ use turnwatch::conversation::{PromptId, RunId, SessionId, StopId};
 use turnwatch::harness::{self, Harness, Launch, Link};
 use turnwatch::process::{Site, SiteSpec};
 
-use super::agents::{Real, Setup, newer_node_modules, node_modules};
-use super::model::{Model, PATIENCE};
+use super::agents::{RealAgent, RealAgentSetup, newer_node_modules, node_modules};
+use super::model::{ScriptedModel, WAIT_TIMEOUT};
 use super::processes;
 
 /// A real agent with its scripted model and its scratch folders.
-pub struct Stage {
-    pub model: Model,
-    pub setup: Setup,
+pub struct AgentFixture {
+    pub model: ScriptedModel,
+    pub setup: RealAgentSetup,
     pub workdir: PathBuf,
     root: TempDir,
 }
 
-impl Stage {
-    pub fn new(real: Real) -> Self {
+impl AgentFixture {
+    pub fn new(real_agent: RealAgent) -> Self {
         let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let workdir = root.path().canonicalize().unwrap().join("work");
         fs::create_dir(&workdir).unwrap();
         // Agents look upwards for a repository and its settings, and must not find this project's.
         let git = std::process::Command::new("git").args(["init", "--quiet"]).current_dir(&workdir).status();
         assert!(git.unwrap().success());
-        let model = Model::start();
-        let setup = Setup::new(real, &workdir.with_file_name("home"), &workdir, model.url());
+        let model = ScriptedModel::start();
+        let setup = RealAgentSetup::new(real_agent, &workdir.with_file_name("home"), &workdir, model.url());
         Self { model, setup, workdir, root }
     }
 
@@ -64,19 +64,19 @@ impl Stage {
     }
 
     /// Starts an agent process, with a launch that `adjust` may change first.
-    pub async fn launch(&self, adjust: impl FnOnce(&mut Launch)) -> Driver {
+    pub async fn launch(&self, adjust: impl FnOnce(&mut Launch)) -> HarnessDriver {
         let mut launch =
             Launch { site: self.site().await, session: None, inquire: Vec::new(), model: None, own_clone: false };
         adjust(&mut launch);
-        Driver::new(&*self.harness(), launch)
+        HarnessDriver::new(&*self.harness(), launch)
     }
 
     /// Starts a new session and waits until it is ready.
-    pub async fn start(&self) -> Driver {
+    pub async fn start(&self) -> HarnessDriver {
         self.resume(None).await
     }
 
-    pub async fn resume(&self, session: impl Into<Option<SessionId>>) -> Driver {
+    pub async fn resume(&self, session: impl Into<Option<SessionId>>) -> HarnessDriver {
         let mut driver = self.launch(|launch| launch.session = session.into()).await;
         driver.ready().await;
         driver
@@ -102,7 +102,7 @@ impl Stage {
 }
 
 /// One agent process. Each wait goes on from the event that the last one stopped at. Dropping it ends the process.
-pub struct Driver {
+pub struct HarnessDriver {
     pub abilities: Abilities,
     /// Every event so far. A run that ended by settling has an [`Event::RunEnded`] added, as if the harness had said so.
     pub seen: Vec<Event>,
@@ -117,7 +117,7 @@ pub struct Driver {
     stops: u32,
 }
 
-impl Driver {
+impl HarnessDriver {
     pub fn new(harness: &dyn Harness, launch: Launch) -> Self {
         let (instructions, inbox) = mpsc::unbounded_channel();
         let (outbox, events) = mpsc::channel(4096);
@@ -164,16 +164,16 @@ impl Driver {
         self.stops += 1;
         let (id, ends_run) = (StopId(self.stops), matches!(scope, StopScope::Run { .. }));
         self.send(Instruction::Stop(StopOrder { id, scope }));
-        let swept = |event: &Event| match event {
-            Event::StopDone(serial, sweep) if *serial == id => Some(*sweep),
+        let done = |event: &Event| match event {
+            Event::StopDone(stop, report) if *stop == id => Some(*report),
             _ => None,
         };
-        let sweep = self.until("the Stop's sweep", swept).await;
+        let report = self.until("the Stop's report", done).await;
         if ends_run {
-            self.require(self.open_run.is_none(), "a Stop is swept only after the run's end");
-            self.require(self.unaccounted.is_empty(), "a Stop is swept only once every prompt is accounted for");
+            self.require(self.open_run.is_none(), "a Stop is done only after the run's end");
+            self.require(self.unaccounted.is_empty(), "a Stop is done only once every prompt is accounted for");
         }
-        sweep
+        report
     }
 
     pub async fn stop_everything(&mut self) -> StopReport {
@@ -234,7 +234,7 @@ impl Driver {
     }
 
     pub async fn until_or_exit<T>(&mut self, what: &str, pick: impl Fn(&Event) -> Option<T>) -> Result<T, AgentExit> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         loop {
             match timeout_at(deadline, self.next()).await {
                 Ok(Some(event)) => match pick(&event) {
@@ -291,12 +291,14 @@ impl Driver {
         match event {
             Event::RunStarted(run) => {
                 self.require(self.open_run.is_none(), "runs never overlap");
-                (self.open_run, self.settling) = (Some(run.clone()), None);
+                self.open_run = Some(run.clone());
+                self.settling = None;
             }
             Event::RunEnded(run, end) => {
                 self.require(self.open_run.as_ref() == Some(run), "only the open run can end");
                 self.require(!matches!(end, RunEnd::Answered(text) if text.trim().is_empty()), "no answer is blank");
-                (self.open_run, self.settling) = (None, None);
+                self.open_run = None;
+                self.settling = None;
             }
             Event::Received(prompt) | Event::Dropped(prompt) | Event::Refused(prompt, _) => {
                 let first = self.unaccounted.remove(prompt);

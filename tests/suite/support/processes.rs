@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::model::PATIENCE;
+use super::model::WAIT_TIMEOUT;
 
+/// A process that was running when it was looked up.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Process {
+pub struct LiveProcess {
     pub pid: Pid,
     pub program: PathBuf,
     /// Its arguments, joined by spaces.
     pub command: String,
 }
 
-impl Process {
+impl LiveProcess {
     pub fn signal(&self, signal: Signal) {
         match kill_process(self.pid, signal) {
             Ok(()) | Err(rustix::io::Errno::SRCH) => {}
@@ -26,14 +27,14 @@ impl Process {
 }
 
 /// The live processes that work in `folder` or below it. A zombie has no working folder, so it is not among them.
-pub fn working_in(folder: &Path) -> Vec<Process> {
+pub fn working_in(folder: &Path) -> Vec<LiveProcess> {
     let folder = folder.canonicalize().unwrap();
     let inspect = |entry: fs::DirEntry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         fs::read_link(entry.path().join("cwd")).ok().filter(|cwd| cwd.starts_with(&folder))?;
         let arguments = fs::read(entry.path().join("cmdline")).ok()?;
         let program = fs::read_link(entry.path().join("exe")).ok()?;
-        Some(Process {
+        Some(LiveProcess {
             pid,
             program,
             command: String::from_utf8_lossy(&arguments).replace('\0', " ").trim_end().into(),
@@ -42,14 +43,14 @@ pub fn working_in(folder: &Path) -> Vec<Process> {
     fs::read_dir("/proc").unwrap().flatten().filter_map(inspect).collect()
 }
 
-/// Those whose command line is exactly `command`, which leaves out the shells around them.
-pub fn running(folder: &Path, command: &str) -> Vec<Process> {
+/// The processes whose command line is exactly `command`, which leaves out the shells around them.
+pub fn running(folder: &Path, command: &str) -> Vec<LiveProcess> {
     working_in(folder).into_iter().filter(|process| process.command == command).collect()
 }
 
 /// Waits until the processes that work in `folder` are as `wanted` says.
-pub async fn until(folder: &Path, what: &str, wanted: impl Fn(&[Process]) -> bool) {
-    let deadline = tokio::time::Instant::now() + PATIENCE;
+pub async fn until(folder: &Path, what: &str, wanted: impl Fn(&[LiveProcess]) -> bool) {
+    let deadline = tokio::time::Instant::now() + WAIT_TIMEOUT;
     loop {
         let processes = working_in(folder);
         if wanted(&processes) {
@@ -64,7 +65,7 @@ pub async fn until_running(folder: &Path, command: &str) {
     until(folder, command, |processes| processes.iter().any(|process| process.command == command)).await;
 }
 
-/// For a command that its agent ends, whose word can come a moment before the process goes.
+/// Waits until a command is gone. Its agent can report its end a moment before that.
 pub async fn until_gone(folder: &Path, command: &str) {
     until(folder, "a command's end", |processes| processes.iter().all(|process| process.command != command)).await;
 }

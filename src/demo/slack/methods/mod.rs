@@ -17,7 +17,9 @@ use crate::conversation::{ChannelId, ThreadId, Ts};
 
 /// Slack's name for an error.
 pub(super) type ErrorCode = &'static str;
+/// A method's reply, or its refusal.
 type MethodResult = Result<Value, ErrorCode>;
+/// Carries out one method.
 type MethodHandler = fn(&mut SlackWorkspace, &Arguments) -> MethodResult;
 
 /// A method that the stand-in serves.
@@ -154,7 +156,10 @@ fn publish_home(workspace: &mut SlackWorkspace, arguments: &Arguments) -> Method
     let user = arguments.required("user_id")?.into();
     workspace.name(&user).ok_or("user_not_found")?;
     let view: Value = arguments.parse("view")?.ok_or("invalid_arguments")?;
-    let blocks = view["blocks"].as_array().filter(|_| view["type"] == "home").ok_or("invalid_arguments")?;
+    if view["type"] != "home" {
+        return Err("invalid_arguments");
+    }
+    let blocks = view["blocks"].as_array().ok_or("invalid_arguments")?;
     content::check(blocks, VIEW_BLOCKS).map_err(|_| "invalid_arguments")?;
     workspace.homes.insert(user, ChatContent { blocks: blocks.clone(), ..ChatContent::default() });
     Ok(json!({"view": view}))

@@ -23,13 +23,13 @@ use crate::harness::machine::testing::{self, Move, answered, failed, finished, m
 use crate::harness::machine::{FileToEdit, LeftoverSearch, MachineEffect, MachineInput};
 use crate::process::Leftovers;
 
-type Bench = testing::Bench<ClaudeClient>;
+type ClaudeRig = testing::MachineRig<ClaudeClient>;
 
-fn launch(permissions: Permissions) -> Bench {
-    Bench::new(ClaudeClient::new(None, Vec::new(), permissions))
+fn launch(permissions: Permissions) -> ClaudeRig {
+    ClaudeRig::new(ClaudeClient::new(None, Vec::new(), permissions))
 }
 
-impl Bench {
+impl ClaudeRig {
     fn requested(&self, subtype: &str) -> Vec<&Value> {
         self.sent.iter().filter(|frame| frame["request"]["subtype"] == subtype).collect()
     }
@@ -110,42 +110,42 @@ impl Bench {
 }
 
 /// In its first turn.
-fn working(permissions: Permissions) -> Bench {
-    let mut bench = launch(permissions);
-    bench.confirm("initialize", json!({}));
-    bench.prompt("p1", "Hello");
-    bench.state("running");
-    bench.lifecycle("p1", "started");
-    bench.init();
-    bench
+fn working(permissions: Permissions) -> ClaudeRig {
+    let mut rig = launch(permissions);
+    rig.confirm("initialize", json!({}));
+    rig.prompt("p1", "Hello");
+    rig.state("running");
+    rig.lifecycle("p1", "started");
+    rig.init();
+    rig
 }
 
 /// Does what the recorded client did, and receives what the agent said.
-fn replay(recording: &str, process: usize) -> Bench {
-    let mut bench = launch(Permissions::Ask);
+fn replay(recording: &str, process: usize) -> ClaudeRig {
+    let mut rig = launch(Permissions::Ask);
     let mut subtypes = HashMap::new();
-    bench.replay(&format!("claude/{recording}"), process, |bench, frame, is_ours| {
+    rig.replay(&format!("claude/{recording}"), process, |rig, frame, is_ours| {
         let response = &frame["response"];
         match (is_ours, frame["type"].as_str().unwrap()) {
-            (true, "user") => bench.prompt(frame["uuid"].as_str().unwrap(), "Hello"),
+            (true, "user") => rig.prompt(frame["uuid"].as_str().unwrap(), "Hello"),
             (true, "control_request") => {
                 let subtype = frame["request"]["subtype"].as_str().unwrap();
                 subtypes.insert(frame["request_id"].to_string(), subtype.to_owned());
                 if subtype == "interrupt" {
-                    bench.stop_everything();
+                    rig.stop_everything();
                 }
             }
-            (true, _) => bench.reply(match response["response"]["updatedInput"]["answers"].as_object() {
+            (true, _) => rig.reply(match response["response"]["updatedInput"]["answers"].as_object() {
                 Some(answers) => Reply::Answers(answers.values().map(|text| text.as_str().unwrap().into()).collect()),
                 None => Reply::Allow,
             }),
             (false, "control_response") => {
                 let subtype = subtypes.get(&response["request_id"].to_string());
-                subtype.into_iter().for_each(|subtype| bench.confirm(subtype, response["response"].clone()));
+                subtype.into_iter().for_each(|subtype| rig.confirm(subtype, response["response"].clone()));
             }
-            (false, _) => bench.receive(frame),
+            (false, _) => rig.receive(frame),
         }
     });
-    bench.check_contract();
-    bench
+    rig.check_contract();
+    rig
 }

@@ -6,8 +6,8 @@ fn says(id: &str, text: &str) -> Value {
 
 #[test]
 fn text_before_a_tool_call_comes_before_the_prompt_that_joins_the_run() {
-    let bench = replay("second-message-tool", 0);
-    let order = bench.pick(|event| match event {
+    let rig = replay("second-message-tool", 0);
+    let order = rig.pick(|event| match event {
         Event::Received(_) => Some("received".to_owned()),
         Event::Passage(passage) => Some(passage.text.clone()),
         _ => None,
@@ -17,34 +17,34 @@ fn text_before_a_tool_call_comes_before_the_prompt_that_joins_the_run() {
 
 #[test]
 fn the_blocks_of_one_message_are_one_text_and_a_helpers_text_is_not_among_them() {
-    let mut bench = working(Permissions::Ask);
+    let mut rig = working(Permissions::Ask);
     let mut helpers = says("m2", "I am the helper.");
     helpers["parent_tool_use_id"] = "call".into();
-    [says("m1", "One, "), helpers, says("m1", "two.")].into_iter().for_each(|frame| bench.receive(frame));
-    bench.receive(json!({"type": "stream_event", "event": {"content_block": {"type": "tool_use"}}}));
-    assert_eq!(bench.passages(), [unfinished("One, two.")]);
+    [says("m1", "One, "), helpers, says("m1", "two.")].into_iter().for_each(|frame| rig.receive(frame));
+    rig.receive(json!({"type": "stream_event", "event": {"content_block": {"type": "tool_use"}}}));
+    assert_eq!(rig.passages(), [unfinished("One, two.")]);
 }
 
 #[test]
 fn a_whole_text_outlasts_an_interrupt_and_half_a_sentence_does_not() {
-    let mut bench = working(Permissions::Ask);
+    let mut rig = working(Permissions::Ask);
     let mut half = says("m1", " And th");
     half["aborted"] = true.into();
-    [says("m1", "It is 42."), half].into_iter().for_each(|frame| bench.receive(frame));
-    bench.abort();
-    assert_eq!((bench.passages(), bench.ends()), (vec![finished("It is 42.")], vec![RunEnd::Interrupted]));
+    [says("m1", "It is 42."), half].into_iter().for_each(|frame| rig.receive(frame));
+    rig.abort();
+    assert_eq!((rig.passages(), rig.ends()), (vec![finished("It is 42.")], vec![RunEnd::Interrupted]));
 }
 
 #[test]
 fn after_a_fallback_the_model_that_answered_is_named() {
-    let mut bench = working(Permissions::Ask);
-    bench.system("init", json!({"model": "missing", "capabilities": ["msg_lifecycle_v1"]}));
+    let mut rig = working(Permissions::Ask);
+    rig.system("init", json!({"model": "missing", "capabilities": ["msg_lifecycle_v1"]}));
     for _ in 0..2 {
-        bench.system("model_fallback", json!({"trigger": "model_not_found", "content": "Switched to Big"}));
+        rig.system("model_fallback", json!({"trigger": "model_not_found", "content": "Switched to Big"}));
     }
-    bench.receive(says("m1", "Done."));
-    bench.receive(json!({"type": "result", "result": "Done."}));
-    let told = bench.pick(|event| match event {
+    rig.receive(says("m1", "Done."));
+    rig.receive(json!({"type": "result", "result": "Done."}));
+    let told = rig.pick(|event| match event {
         Event::ModelDeclined(cause) => Some(cause.clone()),
         Event::Usage(usage) => usage.model.clone(),
         _ => None,

@@ -2,12 +2,12 @@ use super::*;
 
 #[test]
 fn an_api_failure_that_calls_itself_a_success_is_a_failure_after_its_retries() {
-    let bench = replay("error-529", 0);
-    assert_eq!(bench.retries(), ["overloaded (HTTP 529), attempt 1 of 2", "overloaded (HTTP 529), attempt 2 of 2"]);
-    let ends = bench.ends();
+    let rig = replay("error-529", 0);
+    assert_eq!(rig.retries(), ["overloaded (HTTP 529), attempt 1 of 2", "overloaded (HTTP 529), attempt 2 of 2"]);
+    let ends = rig.ends();
     assert!(matches!(&ends[0], RunEnd::Failed(error) if error.starts_with("API Error: Repeated 529")), "{ends:?}");
     assert_eq!(ends[1], answered("Echo: after"));
-    assert!(!bench.events.iter().any(|event| matches!(event, Event::Dropped(_))), "its lifecycle says cancelled");
+    assert!(!rig.events.iter().any(|event| matches!(event, Event::Dropped(_))), "its lifecycle says cancelled");
 }
 
 #[test]
@@ -28,10 +28,10 @@ fn the_text_before_a_retry_is_no_part_of_the_answer() {
 
 #[test]
 fn a_message_joins_the_run_when_a_tool_returns() {
-    let bench = replay("second-message-tool", 0);
-    assert_eq!(bench.runs(), ["12", "3"]);
-    assert_eq!(bench.ends(), [answered("Echo: second"), answered("Echo: third")]);
-    assert!(bench.lists().is_empty(), "a foreground command is no background task");
+    let rig = replay("second-message-tool", 0);
+    assert_eq!(rig.runs(), ["12", "3"]);
+    assert_eq!(rig.ends(), [answered("Echo: second"), answered("Echo: third")]);
+    assert!(rig.lists().is_empty(), "a foreground command is no background task");
 }
 
 #[test]
@@ -46,11 +46,11 @@ fn a_stream_that_was_cut_short_is_no_answer_though_it_is_a_success() {
 
 #[test]
 fn the_end_of_a_background_task_starts_a_run_of_its_own() {
-    let bench = replay("background-wakeup", 0);
-    assert_eq!(bench.runs(), ["1", "", "2", ""]);
-    assert_eq!(bench.ends()[1], answered("The background task ended."));
+    let rig = replay("background-wakeup", 0);
+    assert_eq!(rig.runs(), ["1", "", "2", ""]);
+    assert_eq!(rig.ends()[1], answered("The background task ended."));
     let titles = |tasks: &Vec<Task>| tasks.iter().map(|task| (task.kind, task.title.clone())).collect::<Vec<_>>();
-    let lists: Vec<_> = bench.lists().iter().map(titles).collect();
+    let lists: Vec<_> = rig.lists().iter().map(titles).collect();
     assert!(lists.contains(&vec![(TaskKind::Command, "sleep 3".into())]), "{lists:?}");
     assert!(lists.contains(&vec![(TaskKind::Helper, "Mock helper".into())]), "{lists:?}");
     assert_eq!(lists.last(), Some(&vec![]));
@@ -65,33 +65,33 @@ fn usage_is_the_turns_own_and_not_the_running_total() {
 
 #[test]
 fn a_heartbeat_is_not_progress() {
-    let mut bench = working(Permissions::Ask);
-    bench.events.clear();
-    bench.receive(json!({"type": "tool_progress", "elapsed_time_seconds": 30}));
-    bench.receive(json!({"type": "keep_alive"}));
-    assert_eq!(bench.events, []);
+    let mut rig = working(Permissions::Ask);
+    rig.events.clear();
+    rig.receive(json!({"type": "tool_progress", "elapsed_time_seconds": 30}));
+    rig.receive(json!({"type": "keep_alive"}));
+    assert_eq!(rig.events, []);
 }
 
 #[test]
 fn the_empty_result_after_a_resume_is_no_run_and_a_repeated_id_is_refused() {
-    let bench = replay("resume-after-kill", 1);
-    assert_eq!(bench.ends(), [answered("History: first | BG=241 | SLEEP"), answered("Echo: queued")]);
-    assert_eq!(bench.pick(|event| matches!(event, Event::Refused(..)).then_some(())).len(), 1);
+    let rig = replay("resume-after-kill", 1);
+    assert_eq!(rig.ends(), [answered("History: first | BG=241 | SLEEP"), answered("Echo: queued")]);
+    assert_eq!(rig.pick(|event| matches!(event, Event::Refused(..)).then_some(())).len(), 1);
 }
 
 #[test]
 fn an_empty_result_of_the_agents_own_does_not_end_a_prompts_run() {
-    let mut bench = working(Permissions::Ask);
-    bench.receive(json!({"type": "result", "result": "", "origin": {"kind": "task-notification"}}));
-    assert_eq!(bench.ends(), []);
+    let mut rig = working(Permissions::Ask);
+    rig.receive(json!({"type": "result", "result": "", "origin": {"kind": "task-notification"}}));
+    assert_eq!(rig.ends(), []);
 }
 
 #[test]
 fn a_result_whose_other_fields_have_changed_shape_still_ends_the_run() {
-    let mut bench = working(Permissions::Ask);
+    let mut rig = working(Permissions::Ask);
     let result = json!({"type": "result", "result": "Done.", "subtype": 1, "errors": {}, "usage": "", "origin": 2});
-    bench.receive(result);
-    assert_eq!(bench.ends(), [answered("Done.")]);
+    rig.receive(result);
+    assert_eq!(rig.ends(), [answered("Done.")]);
 }
 
 #[test]
@@ -101,43 +101,43 @@ fn an_unknown_session_is_lost() {
 
 #[test]
 fn going_idle_without_a_result_is_a_verdict_and_the_next_prompt_gets_a_new_run() {
-    let mut bench = working(Permissions::Ask);
-    bench.receive(json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "Done."}]}}));
-    bench.state("idle");
-    assert_eq!(bench.events.last(), Some(&Event::Idle(answered("Done."))));
-    bench.prompt("p2", "Hello");
-    bench.lifecycle("p2", "started");
-    assert_eq!(bench.runs(), ["1", "2"]);
-    bench.check_contract();
+    let mut rig = working(Permissions::Ask);
+    rig.receive(json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "Done."}]}}));
+    rig.state("idle");
+    assert_eq!(rig.events.last(), Some(&Event::Idle(answered("Done."))));
+    rig.prompt("p2", "Hello");
+    rig.lifecycle("p2", "started");
+    assert_eq!(rig.runs(), ["1", "2"]);
+    rig.check_contract();
 }
 
 #[test]
 fn the_plan_item_under_way_is_the_step() {
-    let mut bench = working(Permissions::Ask);
+    let mut rig = working(Permissions::Ask);
     let todos =
         json!([{"status": "completed", "activeForm": "Reading"}, {"status": "in_progress", "activeForm": "Fixing"}]);
     let call = json!({"type": "tool_use", "name": "TodoWrite", "input": {"todos": todos}});
-    bench.receive(json!({"type": "assistant", "message": {"content": [call]}}));
-    assert_eq!(bench.events.last(), Some(&Event::Step("Fixing".into())));
+    rig.receive(json!({"type": "assistant", "message": {"content": [call]}}));
+    assert_eq!(rig.events.last(), Some(&Event::Step("Fixing".into())));
 }
 
 #[test]
 fn a_flood_costs_bounded_memory() {
-    let mut bench = working(Permissions::Ask);
+    let mut rig = working(Permissions::Ask);
     for n in 0..tasks::MAX_TRACKED + 10 {
         let call = json!({"type": "tool_use", "id": n.to_string(), "name": "Bash", "input": {"command": "true"}});
-        bench.receive(json!({"type": "assistant", "message": {"content": [call]}}));
-        bench.system("task_started", json!({"task_id": n.to_string(), "task_type": "local_agent"}));
-        bench.ask("Bash", json!({"command": "true"}));
+        rig.receive(json!({"type": "assistant", "message": {"content": [call]}}));
+        rig.system("task_started", json!({"task_id": n.to_string(), "task_type": "local_agent"}));
+        rig.ask("Bash", json!({"command": "true"}));
     }
-    assert_eq!(bench.asks().len(), MAX_OPEN_ASKS);
-    bench.stop_everything();
-    bench.abort();
-    bench.state("idle");
-    bench.confirm("interrupt", json!({}));
-    bench.finish_jobs();
+    assert_eq!(rig.asks().len(), MAX_OPEN_ASKS);
+    rig.stop_everything();
+    rig.abort();
+    rig.state("idle");
+    rig.confirm("interrupt", json!({}));
+    rig.finish_jobs();
     let most = tasks::MAX_TRACKED as u32;
-    assert_eq!(bench.stop_reports(), [StopReport { commands: most, helpers: most, ..StopReport::default() }]);
+    assert_eq!(rig.stop_reports(), [StopReport { commands: most, helpers: most, ..StopReport::default() }]);
 }
 
 proptest! {
@@ -147,8 +147,8 @@ proptest! {
     fn damaged_frames_in_any_order_keep_the_contract(
         moves in moves(&["claude/stop-everything", "claude/question", "claude/subagent-permission", "claude/error-529"]),
     ) {
-        let mut bench = working(Permissions::Ask);
-        bench.make(moves);
+        let mut rig = working(Permissions::Ask);
+        rig.make(moves);
     }
 
     #[test]

@@ -7,24 +7,24 @@ use turnwatch::demo::agent::{JournalEntry, JournalItem, history};
 
 use super::Bot;
 
-/// In a prompt it reads `await PATH`, which holds the turn until the gate is opened.
-pub struct Gate(PathBuf);
+/// Holds a turn of the scripted agent until it is opened. In a prompt it reads `await PATH`.
+pub struct TurnGate(PathBuf);
 
-impl Gate {
+impl TurnGate {
     pub fn open(&self) {
         fs::write(&self.0, "").unwrap();
     }
 }
 
-impl std::fmt::Display for Gate {
+impl std::fmt::Display for TurnGate {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "await {}", self.0.display())
     }
 }
 
 impl Bot {
-    pub fn gate(&self) -> Gate {
-        Gate(self.path(format!("gate-{}", uuid::Uuid::new_v4())))
+    pub fn gate(&self) -> TurnGate {
+        TurnGate(self.path(format!("gate-{}", uuid::Uuid::new_v4())))
     }
 
     pub fn agent_history(&self) -> Vec<JournalEntry> {

@@ -25,10 +25,10 @@ use turnwatch::conversation::ChannelId;
 use turnwatch::demo::agent::SUBCOMMAND;
 use turnwatch::demo::slack::{MessageId, Options, Person, Role, StandIn};
 
-pub use agent::Gate;
+pub use agent::TurnGate;
 pub use reading::button;
 
-use super::model::PATIENCE;
+use super::model::WAIT_TIMEOUT;
 use super::processes;
 
 /// The binary that cargo has built, unless another is named.
@@ -38,6 +38,7 @@ fn binary() -> String {
 
 const CONFIG_FILE: &str = "turnwatch.toml";
 
+/// The bot under test, with its Slack, its people and its scratch folder.
 pub struct Bot {
     pub slack: StandIn,
     pub channel: ChannelId,
@@ -58,7 +59,7 @@ pub struct Bot {
 }
 
 impl Bot {
-    /// Connected, with the scripted agent.
+    /// A bot with the scripted agent, which has connected.
     pub async fn running() -> Self {
         Self::running_with("").await
     }
@@ -70,7 +71,7 @@ impl Bot {
         bot
     }
 
-    /// Set up with the scripted agent, and not yet started.
+    /// A bot with the scripted agent, which has not been started.
     pub async fn new(options: Options) -> Self {
         let slack = StandIn::start(options).await.unwrap();
         let folder = tempfile::tempdir().unwrap();
@@ -116,7 +117,7 @@ impl Bot {
         bot
     }
 
-    /// Inside the scratch folder, where `home`, `work` and `state` are.
+    /// A path inside the scratch folder, where `home`, `work` and `state` are.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -151,7 +152,7 @@ impl Bot {
         let connected = self.slack.until(|workspace| (workspace.sockets_opened() > before).then_some(()));
         let exited = self.process.as_mut().unwrap().wait();
         let connected = tokio::select! {
-            connected = tokio::time::timeout(PATIENCE, connected) => connected.is_ok(),
+            connected = tokio::time::timeout(WAIT_TIMEOUT, connected) => connected.is_ok(),
             _ = exited => false,
         };
         assert!(connected, "the bot did not connect\n{}", self.report());
@@ -241,7 +242,7 @@ impl Bot {
 
     /// Fails the test, with all that is known, if the future takes too long.
     pub async fn within<T>(&self, what: &str, future: impl Future<Output = T>) -> T {
-        let finished = tokio::time::timeout(PATIENCE, future).await;
+        let finished = tokio::time::timeout(WAIT_TIMEOUT, future).await;
         finished.unwrap_or_else(|_| panic!("waited in vain for {what}\n{}", self.report()))
     }
 

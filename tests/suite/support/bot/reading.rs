@@ -81,9 +81,9 @@ impl Bot {
         self.within(what, self.slack.until(look)).await
     }
 
-    /// Waits until the bot has acknowledged an act, and so has saved what comes of it.
-    pub async fn hears<T>(&self, act: &turnwatch::demo::slack::PersonAction<T>) {
-        self.within("an acknowledgement", act.acknowledged()).await;
+    /// Waits until the bot has acknowledged a person's action, and so has saved what comes of it.
+    pub async fn until_acknowledged<T>(&self, action: &turnwatch::demo::slack::PersonAction<T>) {
+        self.within("an acknowledgement", action.acknowledged()).await;
     }
 
     /// How often a method of the Web API was called.

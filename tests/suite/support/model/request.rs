@@ -2,14 +2,15 @@
 
 use serde_json::Value;
 
+/// The API that a request came in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Api {
+pub(super) enum ModelApi {
     Responses,
     Messages,
     Gemini,
 }
 
-impl Api {
+impl ModelApi {
     pub(super) fn at(path: &str) -> Option<Self> {
         match path.rsplit(['/', ':']).next()? {
             "responses" => Some(Self::Responses),
@@ -22,7 +23,7 @@ impl Api {
 
 /// The conversation as an agent sent it. Each list is oldest first.
 #[derive(Clone, Debug)]
-pub struct Request {
+pub struct ModelRequest {
     pub model: String,
     /// Everything in the user's voice, with the context that the agent adds.
     pub prompts: Vec<String>,
@@ -31,19 +32,20 @@ pub struct Request {
     /// What the tools returned.
     pub results: Vec<String>,
     pub images: usize,
-    pub(super) tools: Vec<Tool>,
-    pub(super) api: Api,
+    pub(super) tools: Vec<OfferedTool>,
+    pub(super) api: ModelApi,
     pub(super) streams: bool,
     wants_json: bool,
 }
 
+/// A tool that the agent offers the model.
 #[derive(Clone, Debug)]
-pub(super) struct Tool {
+pub(super) struct OfferedTool {
     pub name: String,
     pub namespace: Option<String>,
 }
 
-impl Request {
+impl ModelRequest {
     /// Whether any prompt, earlier answer or tool result contains the text.
     pub fn mentions(&self, text: &str) -> bool {
         [&self.prompts, &self.answers, &self.results].into_iter().flatten().any(|part| part.contains(text))
@@ -55,11 +57,11 @@ impl Request {
         self.tools.is_empty() || self.wants_json || wants_a_suggestion
     }
 
-    pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
+    pub(super) fn tool(&self, name: &str) -> Option<&OfferedTool> {
         self.tools.iter().find(|tool| tool.name == name)
     }
 
-    pub(super) fn read(api: Api, path: &str, body: Value) -> Self {
+    pub(super) fn read(api: ModelApi, path: &str, body: Value) -> Self {
         let named_in_path = || path.rsplit(['/', ':']).nth(1).unwrap_or_default();
         let mut request = Self {
             model: body["model"].as_str().unwrap_or_else(named_in_path).to_owned(),
@@ -74,9 +76,9 @@ impl Request {
         };
         request.read_tools(&body["tools"], None);
         match api {
-            Api::Responses => request.read_items(&body["input"]),
-            Api::Messages => list(&body["messages"]).iter().for_each(|one| request.read_message(one, "content")),
-            Api::Gemini => list(&body["contents"]).iter().for_each(|one| request.read_message(one, "parts")),
+            ModelApi::Responses => request.read_items(&body["input"]),
+            ModelApi::Messages => list(&body["messages"]).iter().for_each(|one| request.read_message(one, "content")),
+            ModelApi::Gemini => list(&body["contents"]).iter().for_each(|one| request.read_message(one, "parts")),
         }
         request
     }
@@ -86,7 +88,9 @@ impl Request {
             let name = tool["name"].as_str();
             match (tool.get("tools").or(tool.get("functionDeclarations")), name) {
                 (Some(group), _) => self.read_tools(group, name),
-                (None, Some(name)) => self.tools.push(Tool { name: name.into(), namespace: namespace.map(Into::into) }),
+                (None, Some(name)) => {
+                    self.tools.push(OfferedTool { name: name.into(), namespace: namespace.map(Into::into) })
+                }
                 (None, None) => {}
             }
         }

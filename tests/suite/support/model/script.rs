@@ -4,19 +4,19 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::tools::{self, Call};
-use super::{Request, UNSCRIPTED};
+use super::tools::{self, ToolCall};
+use super::{ModelRequest, UNSCRIPTED};
 
 /// One thing for the model to do, in the same words for every agent.
 #[derive(Clone, Debug)]
-pub enum Step {
+pub enum ModelStep {
     /// Ends the run. Later steps are played if the agent asks again, as a goal or a wake-up makes it.
     Answer(String),
     /// Writes this much, and then reaches the output limit. Only the Messages API has it.
     OutputLimit(String),
-    /// Streams half of the answer, and the rest once the cue is released.
+    /// Streams half of the answer, and the rest once the script is released.
     AnswerOnRelease(String),
-    /// Opens the stream, and holds the next step back until the cue is released.
+    /// Opens the stream, and holds the next step back until the script is released.
     Pause,
     /// Says this on the way to the next step, which calls a tool.
     Narrate(String),
@@ -30,7 +30,7 @@ pub enum Step {
     Write(PathBuf, String),
     /// Asks a question with these options. It blocks the run, except with a Codex catalog model.
     Question(String, Vec<String>),
-    /// Starts a helper with this prompt, which is another script's cue, and waits for it.
+    /// Starts a helper with this prompt, which is another script's word, and waits for it.
     Helper(String),
     /// Starts a helper and goes on.
     BackgroundHelper(String),
@@ -46,7 +46,7 @@ pub enum Step {
     CutOnce,
 }
 
-impl Step {
+impl ModelStep {
     pub fn answer(text: &str) -> Self {
         Self::Answer(text.into())
     }
@@ -56,95 +56,106 @@ impl Step {
     }
 }
 
+/// What a reply ends with.
 #[derive(Clone, Debug)]
-pub(super) enum Output {
+pub(super) enum ModelOutput {
     Text(String),
-    Call(Call),
+    Call(ToolCall),
     Nothing,
     Failure(u16, String),
     Cut,
 }
 
+/// The reply to one request.
 #[derive(Clone, Debug)]
-pub(super) struct Reply {
+pub(super) struct ModelReply {
     pub narration: Option<String>,
-    /// The reply stops until the cue is released: after `lead` bytes of a text, or before any other output.
+    /// The reply stops until the script is released: after `lead` bytes of a text, or before any other output.
     pub held: bool,
     pub lead: usize,
     pub hits_output_limit: bool,
-    pub output: Output,
+    pub output: ModelOutput,
     /// Where the script stands once this is delivered.
-    pub then: Place,
+    pub then: ScriptPosition,
 }
 
-impl Reply {
+impl ModelReply {
     pub fn text(text: &str) -> Self {
         Self {
             narration: None,
             held: false,
             lead: 0,
             hits_output_limit: false,
-            output: Output::Text(text.into()),
-            then: Place::default(),
+            output: ModelOutput::Text(text.into()),
+            then: ScriptPosition::default(),
         }
     }
 }
 
+/// How far a script has been played.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Place {
+pub(super) struct ScriptPosition {
     next: usize,
     /// How many calls the step before `next` has made so far.
     calls: usize,
 }
 
+/// A script's steps, how far they have been played, and the requests that played them.
 #[derive(Default)]
-pub(super) struct Script {
-    steps: Vec<Step>,
-    pub place: Place,
+pub(super) struct ScriptState {
+    steps: Vec<ModelStep>,
+    pub position: ScriptPosition,
     pub released: bool,
-    pub requests: Vec<Request>,
+    pub requests: Vec<ModelRequest>,
 }
 
-impl Script {
-    pub fn new(steps: Vec<Step>) -> Self {
+impl ScriptState {
+    pub fn new(steps: Vec<ModelStep>) -> Self {
         Self { steps, ..Self::default() }
     }
 
-    pub fn reply_to(&self, request: &Request) -> Reply {
-        let Place { next, calls } = self.place;
-        let mut reply = Reply { then: self.place, ..Reply::text(UNSCRIPTED) };
+    pub fn reply_to(&self, request: &ModelRequest) -> ModelReply {
+        let ScriptPosition { next, calls } = self.position;
+        let mut reply = ModelReply { then: self.position, ..ModelReply::text(UNSCRIPTED) };
         if let Some(call) = self.steps[..next].last().and_then(|step| tools::keep_waiting(step, calls, request)) {
-            return Reply { output: Output::Call(call), then: Place { next, calls: calls + 1 }, ..reply };
+            return ModelReply {
+                output: ModelOutput::Call(call),
+                then: ScriptPosition { next, calls: calls + 1 },
+                ..reply
+            };
         }
         for (index, step) in self.steps.iter().enumerate().skip(next) {
             let output = match step {
-                Step::Pause => {
+                ModelStep::Pause => {
                     reply.held = true;
                     continue;
                 }
-                Step::Narrate(text) => {
+                ModelStep::Narrate(text) => {
                     reply.narration = Some(text.clone());
                     continue;
                 }
-                Step::Empty => return Reply { output: Output::Nothing, ..reply },
-                Step::Cut => return Reply { output: Output::Cut, ..reply },
-                Step::Fail(status, text) => return Reply { output: Output::Failure(*status, text.clone()), ..reply },
-                Step::CutOnce => Output::Cut,
-                Step::Answer(text) => Output::Text(text.clone()),
-                Step::OutputLimit(text) => {
-                    reply.hits_output_limit = true;
-                    Output::Text(text.clone())
+                ModelStep::Empty => return ModelReply { output: ModelOutput::Nothing, ..reply },
+                ModelStep::Cut => return ModelReply { output: ModelOutput::Cut, ..reply },
+                ModelStep::Fail(status, text) => {
+                    return ModelReply { output: ModelOutput::Failure(*status, text.clone()), ..reply };
                 }
-                Step::AnswerOnRelease(text) => {
-                    (reply.held, reply.lead) = (true, text.floor_char_boundary(text.len() / 2));
-                    Output::Text(text.clone())
+                ModelStep::CutOnce => ModelOutput::Cut,
+                ModelStep::Answer(text) => ModelOutput::Text(text.clone()),
+                ModelStep::OutputLimit(text) => {
+                    reply.hits_output_limit = true;
+                    ModelOutput::Text(text.clone())
+                }
+                ModelStep::AnswerOnRelease(text) => {
+                    reply.held = true;
+                    reply.lead = text.floor_char_boundary(text.len() / 2);
+                    ModelOutput::Text(text.clone())
                 }
                 _ => match tools::call(step, request) {
-                    Some(call) => Output::Call(call),
-                    None => Output::Text(format!("This agent offers no tool for {step:?}.")),
+                    Some(call) => ModelOutput::Call(call),
+                    None => ModelOutput::Text(format!("This agent offers no tool for {step:?}.")),
                 },
             };
-            return Reply { output, then: Place { next: index + 1, calls: 1 }, ..reply };
+            return ModelReply { output, then: ScriptPosition { next: index + 1, calls: 1 }, ..reply };
         }
         reply
     }

@@ -5,50 +5,54 @@ use std::path::Path;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::request::Api;
-use super::{Request, Step};
+use super::request::ModelApi;
+use super::{ModelRequest, ModelStep};
 
 /// Longer than any test, so that no tool gives up by itself.
 const LONG_MS: u64 = 300_000;
 
+/// The model's call of one of the agent's tools.
 #[derive(Clone, Debug)]
-pub(super) struct Call {
+pub(super) struct ToolCall {
     pub name: String,
     pub namespace: Option<String>,
     /// An object, or a string of JavaScript for the `exec` tool of Codex's catalog models.
     pub input: Value,
 }
 
-pub(super) fn call(step: &Step, request: &Request) -> Option<Call> {
+pub(super) fn call(step: &ModelStep, request: &ModelRequest) -> Option<ToolCall> {
     let choices = match step {
-        Step::Run(command) => shell(command, json!({"yield_time_ms": 30_000}), false),
-        Step::Background(command) => shell(command, json!({"yield_time_ms": 500}), true),
-        Step::RunWithApproval(command) => {
+        ModelStep::Run(command) => shell(command, json!({"yield_time_ms": 30_000}), false),
+        ModelStep::Background(command) => shell(command, json!({"yield_time_ms": 500}), true),
+        ModelStep::RunWithApproval(command) => {
             shell(command, json!({"sandbox_permissions": "require_escalated", "justification": "May I?"}), false)
         }
-        Step::Write(path, text) => write(path, text),
-        Step::Question(text, options) => question(text, options),
-        Step::Helper(prompt) => helper(prompt, false, request),
-        Step::BackgroundHelper(prompt) => helper(prompt, true, request),
-        Step::Tool(name, input) => vec![(name.as_str(), input.clone())],
+        ModelStep::Write(path, text) => write(path, text),
+        ModelStep::Question(text, options) => question(text, options),
+        ModelStep::Helper(prompt) => helper(prompt, false, request),
+        ModelStep::BackgroundHelper(prompt) => helper(prompt, true, request),
+        ModelStep::Tool(name, input) => vec![(name.as_str(), input.clone())],
         _ => Vec::new(),
     };
     choices.into_iter().find_map(|(name, input)| offered(name, input, request))
 }
 
-/// Codex's tools return while a command or helper still runs, so waiting takes further calls.
-pub(super) fn keep_waiting(step: &Step, calls: usize, request: &Request) -> Option<Call> {
-    let result = request.results.last().filter(|_| request.api == Api::Responses)?;
+/// The next call that waits for a step's command or helper. Codex's tools return while those still run.
+pub(super) fn keep_waiting(step: &ModelStep, calls: usize, request: &ModelRequest) -> Option<ToolCall> {
+    if request.api != ModelApi::Responses {
+        return None;
+    }
+    let result = request.results.last()?;
     let find = |pattern| Some(Regex::new(pattern).unwrap().captures(result)?[1].to_owned());
     match step {
-        Step::Run(_) | Step::RunWithApproval(_) | Step::Write(..) => {
+        ModelStep::Run(_) | ModelStep::RunWithApproval(_) | ModelStep::Write(..) => {
             if let Some(cell) = find(r"cell ID (\w+)") {
                 return offered("wait", json!({"cell_id": cell, "yield_time_ms": LONG_MS}), request);
             }
             let session: u64 = find(r#"(?:session ID |"session_id":\s*)(\d+)"#)?.parse().ok()?;
             offered("write_stdin", json!({"session_id": session, "chars": "", "yield_time_ms": LONG_MS}), request)
         }
-        Step::Helper(_) if calls == 1 => {
+        ModelStep::Helper(_) if calls == 1 => {
             let input = match find(r#""agent_id":\s*"([^"]+)""#) {
                 Some(helper) => json!({"timeout_ms": LONG_MS, "targets": [helper]}),
                 None => json!({"timeout_ms": LONG_MS}),
@@ -59,7 +63,7 @@ pub(super) fn keep_waiting(step: &Step, calls: usize, request: &Request) -> Opti
     }
 }
 
-fn offered(name: &str, input: Value, request: &Request) -> Option<Call> {
+fn offered(name: &str, input: Value, request: &ModelRequest) -> Option<ToolCall> {
     // Codex gives its catalog models these tools only inside a script.
     let in_script = match name {
         "exec_command" | "write_stdin" => Some(name),
@@ -70,13 +74,13 @@ fn offered(name: &str, input: Value, request: &Request) -> Option<Call> {
         (Some(tool), _) => (tool, input),
         (None, name) => (request.tool("exec")?, format!("text(await tools.{}({input}));", name?).into()),
     };
-    Some(Call { name: tool.name.clone(), namespace: tool.namespace.clone(), input })
+    Some(ToolCall { name: tool.name.clone(), namespace: tool.namespace.clone(), input })
 }
 
-/// The same act as Codex, Claude Code, opencode and Gemini CLI would each be told it.
-type Choices = Vec<(&'static str, Value)>;
+/// The tool and the input with which each agent would do the same thing.
+type ToolChoices = Vec<(&'static str, Value)>;
 
-fn shell(command: &str, mut codex: Value, background: bool) -> Choices {
+fn shell(command: &str, mut codex: Value, background: bool) -> ToolChoices {
     codex["cmd"] = command.into();
     let description = "A scripted command";
     let in_shell = if background { format!("{command} >/dev/null 2>&1 &") } else { command.into() };
@@ -88,7 +92,7 @@ fn shell(command: &str, mut codex: Value, background: bool) -> Choices {
     ]
 }
 
-fn write(path: &Path, text: &str) -> Choices {
+fn write(path: &Path, text: &str) -> ToolChoices {
     let added: String = text.lines().map(|line| format!("+{line}\n")).collect();
     let patch = format!("*** Begin Patch\n*** Add File: {}\n{added}*** End Patch", path.display());
     vec![
@@ -99,7 +103,7 @@ fn write(path: &Path, text: &str) -> Choices {
     ]
 }
 
-fn question(text: &str, options: &[String]) -> Choices {
+fn question(text: &str, options: &[String]) -> ToolChoices {
     let described: Vec<_> = options.iter().map(|label| json!({"label": label, "description": label})).collect();
     let with = |key: &str, value: Value| json!({"questions": [{"question": text, "header": "Choice", "options": described, key: value}]});
     vec![
@@ -111,7 +115,7 @@ fn question(text: &str, options: &[String]) -> Choices {
     ]
 }
 
-fn helper(prompt: &str, background: bool, request: &Request) -> Choices {
+fn helper(prompt: &str, background: bool, request: &ModelRequest) -> ToolChoices {
     // Codex's second generation of helpers comes with the catalog models, as `exec` does. Their names must differ.
     let codex = match request.tool("exec") {
         Some(_) => {

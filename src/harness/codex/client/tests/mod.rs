@@ -17,7 +17,7 @@ use super::CodexClient;
 use crate::config::Permissions;
 use crate::conversation::agent::{AgentExit, Event, RunEnd, StopReport, StopScope, Task};
 use crate::harness::codex::settings::CodexSettings;
-use crate::harness::machine::testing::Bench;
+use crate::harness::machine::testing::MachineRig;
 use crate::harness::machine::{LeftoverSearch, MachineEffect, MachineInput};
 use crate::process::Leftovers;
 
@@ -29,7 +29,7 @@ const HISTORY: &str = "thread/turns/list";
 const GET_GOAL: &str = "thread/goal/get";
 const SET_GOAL: &str = "thread/goal/set";
 
-type CodexBench = Bench<CodexClient>;
+type CodexRig = MachineRig<CodexClient>;
 
 fn settings() -> CodexSettings {
     CodexSettings {
@@ -41,13 +41,13 @@ fn settings() -> CodexSettings {
     }
 }
 
-impl CodexBench {
+impl CodexRig {
     fn launch(session: Option<&str>, inquire: &[&str]) -> Self {
         let inquire = inquire.iter().map(|&id| id.into()).collect();
-        let mut bench = Self::new(CodexClient::new(settings(), session.map(Into::into), inquire, Instant::now()));
-        bench.answer("initialize", json!({}));
-        bench.take("initialized");
-        bench
+        let mut rig = Self::new(CodexClient::new(settings(), session.map(Into::into), inquire, Instant::now()));
+        rig.answer("initialize", json!({}));
+        rig.take("initialized");
+        rig
     }
 
     fn ready() -> Self {
@@ -55,20 +55,20 @@ impl CodexBench {
     }
 
     fn ready_as(thread: &str) -> Self {
-        let mut bench = Self::launch(None, &[]);
-        bench.answer("thread/start", json!({"thread": {"id": thread}}));
-        bench.events.clear();
-        bench
+        let mut rig = Self::launch(None, &[]);
+        rig.answer("thread/start", json!({"thread": {"id": thread}}));
+        rig.events.clear();
+        rig
     }
 
     /// Turn `t1` runs, and has received prompt `p1`.
     fn running() -> Self {
-        let mut bench = Self::ready();
-        bench.prompt_into("p1", "t1");
-        bench.start(MAIN, "t1");
-        bench.echo("t1", json!("p1"));
-        bench.events.clear();
-        bench
+        let mut rig = Self::ready();
+        rig.prompt_into("p1", "t1");
+        rig.start(MAIN, "t1");
+        rig.echo("t1", json!("p1"));
+        rig.events.clear();
+        rig
     }
 
     fn wait_ms(&mut self, millis: u64) {

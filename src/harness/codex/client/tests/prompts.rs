@@ -6,214 +6,207 @@ fn is_unconfirmed(event: &Event) -> bool {
 }
 
 /// Turn `t1` has answered and ended, with no echo of `p2`.
-fn unechoed(status: &str) -> CodexBench {
-    let mut bench = CodexBench::running();
-    bench.prompt_into("p2", "t1");
+fn unechoed(status: &str) -> CodexRig {
+    let mut rig = CodexRig::running();
+    rig.prompt_into("p2", "t1");
     if status == "completed" {
-        bench.say("t1", "Done.");
+        rig.say("t1", "Done.");
     }
-    bench.end(MAIN, "t1", status);
-    assert_eq!(bench.outcomes(), []);
-    bench
+    rig.end(MAIN, "t1", status);
+    assert_eq!(rig.outcomes(), []);
+    rig
 }
 
 #[test]
 fn echoes_are_matched_by_id_and_never_by_position() {
-    let mut bench = CodexBench::running();
-    bench.prompt_into("p2", "t1");
-    bench.prompt_into("p3", "t1");
+    let mut rig = CodexRig::running();
+    rig.prompt_into("p2", "t1");
+    rig.prompt_into("p3", "t1");
     for id in [Value::Null, json!("p1"), json!("p3"), json!("p3")] {
-        bench.echo("t1", id);
+        rig.echo("t1", id);
     }
-    assert_eq!(bench.outcomes(), [Event::Received("p3".into())]);
+    assert_eq!(rig.outcomes(), [Event::Received("p3".into())]);
 }
 
 #[test]
 fn a_late_reply_revives_no_finished_turn() {
-    let mut bench = CodexBench::ready();
-    bench.prompt("p1", "Hello");
-    bench.echo("t1", json!("p1"));
-    bench.say("t1", "Done.");
-    bench.end(MAIN, "t1", "completed");
-    assert_eq!(
-        bench.outcomes(),
-        [Event::RunStarted("t1".into()), Event::Received("p1".into()), answered("t1", "Done.")]
-    );
-    bench.answer("turn/start", json!({"turn": {"id": "t1", "status": "inProgress"}}));
-    bench.start(MAIN, "t1");
-    bench.end(MAIN, "t1", "completed");
-    assert_eq!(bench.outcomes(), []);
+    let mut rig = CodexRig::ready();
+    rig.prompt("p1", "Hello");
+    rig.echo("t1", json!("p1"));
+    rig.say("t1", "Done.");
+    rig.end(MAIN, "t1", "completed");
+    assert_eq!(rig.outcomes(), [Event::RunStarted("t1".into()), Event::Received("p1".into()), answered("t1", "Done.")]);
+    rig.answer("turn/start", json!({"turn": {"id": "t1", "status": "inProgress"}}));
+    rig.start(MAIN, "t1");
+    rig.end(MAIN, "t1", "completed");
+    assert_eq!(rig.outcomes(), []);
 }
 
 #[test]
 fn an_echo_just_after_the_turns_end_still_shares_its_outcome() {
-    let mut bench = unechoed("completed");
-    bench.wait_ms(2000);
-    bench.echo("t1", json!("p2"));
-    assert_eq!(bench.outcomes(), [Event::Received("p2".into()), answered("t1", "Done.")]);
+    let mut rig = unechoed("completed");
+    rig.wait_ms(2000);
+    rig.echo("t1", json!("p2"));
+    assert_eq!(rig.outcomes(), [Event::Received("p2".into()), answered("t1", "Done.")]);
 }
 
 #[test]
 fn history_stands_in_for_a_lost_echo() {
-    let mut bench = unechoed("interrupted");
-    bench.answer(HISTORY, json!({"data": [past_turn("t1", "interrupted", &[Some("p1"), Some("p2")])]}));
-    assert_eq!(bench.outcomes(), [Event::Received("p2".into()), interrupted("t1")]);
+    let mut rig = unechoed("interrupted");
+    rig.answer(HISTORY, json!({"data": [past_turn("t1", "interrupted", &[Some("p1"), Some("p2")])]}));
+    assert_eq!(rig.outcomes(), [Event::Received("p2".into()), interrupted("t1")]);
 }
 
 #[test]
 fn an_interrupt_drops_a_prompt_that_was_not_yet_echoed() {
-    let mut bench = unechoed("interrupted");
-    bench.answer(HISTORY, json!({"data": [past_turn("t1", "interrupted", &[Some("p1")])]}));
-    assert_eq!(bench.outcomes(), [Event::Dropped("p2".into()), interrupted("t1")]);
+    let mut rig = unechoed("interrupted");
+    rig.answer(HISTORY, json!({"data": [past_turn("t1", "interrupted", &[Some("p1")])]}));
+    assert_eq!(rig.outcomes(), [Event::Dropped("p2".into()), interrupted("t1")]);
 }
 
 #[test]
 fn an_echo_with_no_id_leaves_delivery_unconfirmed() {
-    let mut bench = CodexBench::running();
-    bench.prompt_into("p2", "t1");
-    bench.echo("t1", Value::Null);
-    bench.end(MAIN, "t1", "interrupted");
-    bench.answer(HISTORY, json!({"data": [past_turn("t1", "interrupted", &[Some("p1"), None])]}));
-    bench.wait_ms(2500);
-    let outcomes = bench.outcomes();
+    let mut rig = CodexRig::running();
+    rig.prompt_into("p2", "t1");
+    rig.echo("t1", Value::Null);
+    rig.end(MAIN, "t1", "interrupted");
+    rig.answer(HISTORY, json!({"data": [past_turn("t1", "interrupted", &[Some("p1"), None])]}));
+    rig.wait_ms(2500);
+    let outcomes = rig.outcomes();
     assert!(is_unconfirmed(&outcomes[0]) && outcomes[1..] == [interrupted("t1")], "{outcomes:?}");
 }
 
 #[test]
 fn history_without_the_turn_proves_nothing() {
-    let mut bench = unechoed("completed");
-    bench.answer(HISTORY, json!({"data": []}));
-    bench.wait_ms(2500);
-    assert!(is_unconfirmed(&bench.outcomes()[0]));
+    let mut rig = unechoed("completed");
+    rig.answer(HISTORY, json!({"data": []}));
+    rig.wait_ms(2500);
+    assert!(is_unconfirmed(&rig.outcomes()[0]));
 }
 
 #[test]
 fn a_prompt_that_missed_its_turn_is_dropped_unless_the_next_turn_takes_it() {
     for next_turn in [false, true] {
-        let mut bench = unechoed("completed");
-        bench.answer(HISTORY, json!({"data": [past_turn("t1", "completed", &[Some("p1")])]}));
-        assert_eq!(bench.outcomes(), [answered("t1", "Done.")]);
+        let mut rig = unechoed("completed");
+        rig.answer(HISTORY, json!({"data": [past_turn("t1", "completed", &[Some("p1")])]}));
+        assert_eq!(rig.outcomes(), [answered("t1", "Done.")]);
         if next_turn {
-            bench.start(MAIN, "t2");
-            bench.wait_ms(9000);
-            bench.echo("t2", json!("p2"));
-            assert_eq!(bench.outcomes(), [Event::RunStarted("t2".into()), Event::Received("p2".into())]);
+            rig.start(MAIN, "t2");
+            rig.wait_ms(9000);
+            rig.echo("t2", json!("p2"));
+            assert_eq!(rig.outcomes(), [Event::RunStarted("t2".into()), Event::Received("p2".into())]);
         } else {
-            bench.wait_ms(2500);
-            assert_eq!(bench.outcomes(), [Event::Dropped("p2".into())]);
+            rig.wait_ms(2500);
+            assert_eq!(rig.outcomes(), [Event::Dropped("p2".into())]);
         }
     }
 }
 
 #[test]
 fn a_prompt_that_races_the_turns_end_gets_a_turn_of_its_own() {
-    let mut bench = CodexBench::running();
-    bench.prompt("p2", "Hello");
-    bench.end(MAIN, "t1", "completed");
-    assert_eq!(bench.outcomes(), [Event::RunEnded("t1".into(), RunEnd::Silent)]);
-    bench.answer("turn/start", json!({"turn": {"id": "t2"}}));
-    bench.start(MAIN, "t2");
-    bench.echo("t2", json!("p2"));
-    assert_eq!(bench.outcomes(), [Event::RunStarted("t2".into()), Event::Received("p2".into())]);
+    let mut rig = CodexRig::running();
+    rig.prompt("p2", "Hello");
+    rig.end(MAIN, "t1", "completed");
+    assert_eq!(rig.outcomes(), [Event::RunEnded("t1".into(), RunEnd::Silent)]);
+    rig.answer("turn/start", json!({"turn": {"id": "t2"}}));
+    rig.start(MAIN, "t2");
+    rig.echo("t2", json!("p2"));
+    assert_eq!(rig.outcomes(), [Event::RunStarted("t2".into()), Event::Received("p2".into())]);
 }
 
 #[test]
 fn a_follow_up_that_is_never_acknowledged_is_not_called_safe_to_repeat() {
-    let mut bench = CodexBench::running();
-    bench.prompt("p2", "Hello");
-    bench.wait_ms(30_000);
-    bench.end(MAIN, "t1", "interrupted");
-    bench.answer(HISTORY, json!({"data": [past_turn("t1", "interrupted", &[Some("p1")])]}));
-    bench.wait_ms(2500);
-    assert!(is_unconfirmed(&bench.outcomes()[0]));
+    let mut rig = CodexRig::running();
+    rig.prompt("p2", "Hello");
+    rig.wait_ms(30_000);
+    rig.end(MAIN, "t1", "interrupted");
+    rig.answer(HISTORY, json!({"data": [past_turn("t1", "interrupted", &[Some("p1")])]}));
+    rig.wait_ms(2500);
+    assert!(is_unconfirmed(&rig.outcomes()[0]));
 }
 
 #[test]
 fn a_refused_prompt_is_quoted() {
-    let mut bench = CodexBench::ready();
-    bench.prompt("p1", "Hello");
-    bench.refuse("turn/start", "Input is too long");
-    assert_eq!(bench.outcomes(), [Event::Refused("p1".into(), "Input is too long".into())]);
+    let mut rig = CodexRig::ready();
+    rig.prompt("p1", "Hello");
+    rig.refuse("turn/start", "Input is too long");
+    assert_eq!(rig.outcomes(), [Event::Refused("p1".into(), "Input is too long".into())]);
 }
 
 #[test]
 fn a_thread_that_goes_idle_without_a_word_ends_its_run() {
-    let mut bench = CodexBench::running();
-    bench.say("t1", "Done.");
-    bench.notify("thread/status/changed", MAIN, json!({"status": {"type": "idle"}}));
-    assert_eq!(bench.events.last(), Some(&Event::Idle(RunEnd::Answered("Done.".into()))));
-    bench.notify("thread/status/changed", MAIN, json!({"status": {"type": "active"}}));
-    bench.wait_ms(60_000);
-    assert_eq!(bench.events.last(), Some(&Event::Busy));
-    bench.notify("thread/status/changed", MAIN, json!({"status": {"type": "systemError"}}));
-    bench.notify("error", MAIN, json!({"turnId": "t1", "willRetry": false, "error": {"message": "Cut off"}}));
-    bench.wait_ms(3000);
+    let mut rig = CodexRig::running();
+    rig.say("t1", "Done.");
+    rig.notify("thread/status/changed", MAIN, json!({"status": {"type": "idle"}}));
+    assert_eq!(rig.events.last(), Some(&Event::Idle(RunEnd::Answered("Done.".into()))));
+    rig.notify("thread/status/changed", MAIN, json!({"status": {"type": "active"}}));
+    rig.wait_ms(60_000);
+    assert_eq!(rig.events.last(), Some(&Event::Busy));
+    rig.notify("thread/status/changed", MAIN, json!({"status": {"type": "systemError"}}));
+    rig.notify("error", MAIN, json!({"turnId": "t1", "willRetry": false, "error": {"message": "Cut off"}}));
+    rig.wait_ms(3000);
     let failed = Event::RunEnded("t1".into(), RunEnd::Failed("Cut off".into()));
-    assert_eq!(bench.outcomes(), [Event::Passage(finished("Done.")), failed]);
+    assert_eq!(rig.outcomes(), [Event::Passage(finished("Done.")), failed]);
 }
 
 #[test]
 fn narration_with_no_phase_is_not_an_answer() {
-    let mut bench = CodexBench::running();
+    let mut rig = CodexRig::running();
     for text in ["Let me look.", "Found it."] {
-        bench.notify("item/completed", MAIN, json!({"turnId": "t1", "item": {"type": "agentMessage", "text": text}}));
+        rig.notify("item/completed", MAIN, json!({"turnId": "t1", "item": {"type": "agentMessage", "text": text}}));
     }
-    bench.end(MAIN, "t1", "completed");
-    assert_eq!(bench.outcomes(), [Event::Passage(unfinished("Let me look.")), answered("t1", "Found it.")]);
+    rig.end(MAIN, "t1", "completed");
+    assert_eq!(rig.outcomes(), [Event::Passage(unfinished("Let me look.")), answered("t1", "Found it.")]);
 }
 
 #[test]
 fn an_answer_that_was_finished_survives_an_interrupt() {
-    let mut bench = CodexBench::running();
-    bench.say("t1", "Done.");
-    bench.end(MAIN, "t1", "interrupted");
-    assert_eq!(bench.outcomes(), [Event::Passage(finished("Done.")), interrupted("t1")]);
+    let mut rig = CodexRig::running();
+    rig.say("t1", "Done.");
+    rig.end(MAIN, "t1", "interrupted");
+    assert_eq!(rig.outcomes(), [Event::Passage(finished("Done.")), interrupted("t1")]);
 }
 
 #[test]
 fn only_the_runs_own_work_is_progress() {
-    let mut bench = CodexBench::running();
-    bench.notify("item/commandExecution/outputDelta", MAIN, json!({"turnId": "earlier"}));
-    bench.notify("thread/readState/changed", MAIN, json!({}));
-    bench.notify("item/agentMessage/delta", MAIN, json!({"turnId": "t1", "delta": "a"}));
+    let mut rig = CodexRig::running();
+    rig.notify("item/commandExecution/outputDelta", MAIN, json!({"turnId": "earlier"}));
+    rig.notify("thread/readState/changed", MAIN, json!({}));
+    rig.notify("item/agentMessage/delta", MAIN, json!({"turnId": "t1", "delta": "a"}));
     let plan = json!([{"step": "Read", "status": "completed"}, {"step": "Fix", "status": "inProgress"}]);
-    bench.notify("turn/plan/updated", MAIN, json!({"turnId": "t1", "plan": plan}));
-    assert_eq!(bench.events, [Event::Progress, Event::Step("Fix".into())]);
+    rig.notify("turn/plan/updated", MAIN, json!({"turnId": "t1", "plan": plan}));
+    assert_eq!(rig.events, [Event::Progress, Event::Step("Fix".into())]);
 }
 
 #[test]
 fn a_message_with_no_phase_is_finished_if_a_hook_sends_the_model_back() {
-    let mut bench = CodexBench::running();
-    bench.notify(
-        "item/completed",
-        MAIN,
-        json!({"turnId": "t1", "item": {"type": "agentMessage", "text": "It is 42."}}),
-    );
-    bench.notify("item/started", MAIN, json!({"turnId": "t1", "item": {"type": "hookPrompt", "fragments": []}}));
-    bench.end(MAIN, "t1", "completed");
-    assert_eq!(bench.outcomes(), [Event::Passage(finished("It is 42.")), Event::RunEnded("t1".into(), RunEnd::Silent)]);
+    let mut rig = CodexRig::running();
+    rig.notify("item/completed", MAIN, json!({"turnId": "t1", "item": {"type": "agentMessage", "text": "It is 42."}}));
+    rig.notify("item/started", MAIN, json!({"turnId": "t1", "item": {"type": "hookPrompt", "fragments": []}}));
+    rig.end(MAIN, "t1", "completed");
+    assert_eq!(rig.outcomes(), [Event::Passage(finished("It is 42.")), Event::RunEnded("t1".into(), RunEnd::Silent)]);
 }
 
 #[test]
 fn a_generated_image_is_a_picture_and_one_that_was_viewed_is_not() {
-    let mut bench = CodexBench::running();
+    let mut rig = CodexRig::running();
     let generated = json!({"type": "imageGeneration", "savedPath": "/home/a.png", "result": "AAAA"});
     for item in [json!({"type": "imageView", "path": "/workspace/b.png"}), generated] {
-        bench.notify("item/completed", MAIN, json!({"turnId": "t1", "item": item}));
+        rig.notify("item/completed", MAIN, json!({"turnId": "t1", "item": item}));
     }
-    assert_eq!(bench.outcomes(), [Event::Picture("/home/a.png".into())]);
+    assert_eq!(rig.outcomes(), [Event::Picture("/home/a.png".into())]);
 }
 
 #[test]
 fn a_rerouted_turn_names_its_model_and_the_next_turn_does_not() {
-    let mut bench = CodexBench::running();
+    let mut rig = CodexRig::running();
     let model = |event: &Event| if let Event::Usage(usage) = event { Some(usage.model.clone()) } else { None };
-    bench.notify("model/rerouted", MAIN, json!({"turnId": "t1", "toModel": "spare"}));
-    bench.end(MAIN, "t1", "completed");
-    assert_eq!(bench.last(model), Some(Some("spare".into())));
+    rig.notify("model/rerouted", MAIN, json!({"turnId": "t1", "toModel": "spare"}));
+    rig.end(MAIN, "t1", "completed");
+    assert_eq!(rig.last(model), Some(Some("spare".into())));
 
     let tokens = json!({"total": {"totalTokens": 9}, "last": {"totalTokens": 9}});
-    bench.notify("turn/started", MAIN, json!({"turn": {"id": "t2"}}));
-    bench.notify("thread/tokenUsage/updated", MAIN, json!({"turnId": "t2", "tokenUsage": tokens}));
-    assert_eq!(bench.last(model), Some(None));
+    rig.notify("turn/started", MAIN, json!({"turn": {"id": "t2"}}));
+    rig.notify("thread/tokenUsage/updated", MAIN, json!({"turnId": "t2", "tokenUsage": tokens}));
+    assert_eq!(rig.last(model), Some(None));
 }

@@ -4,20 +4,20 @@ use super::*;
 use crate::conversation::agent::{AskSubject, Question, Usage};
 
 /// Sends each recorded prompt, and passes on every notification and request.
-fn replay(name: &str) -> CodexBench {
+fn replay(name: &str) -> CodexRig {
     let text = std::fs::read_to_string(format!("{}/fixtures/codex/{name}.jsonl", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let thread = lines.iter().find_map(|line| line["frame"]["result"]["thread"]["id"].as_str()).unwrap();
-    let mut bench = CodexBench::ready_as(thread);
+    let mut rig = CodexRig::ready_as(thread);
     for line in &lines {
         let frame = &line["frame"];
         if frame["method"] == "turn/start" {
-            bench.prompt(frame["params"]["clientUserMessageId"].as_str().unwrap_or("unnamed"), "Hello");
+            rig.prompt(frame["params"]["clientUserMessageId"].as_str().unwrap_or("unnamed"), "Hello");
         } else if line["dir"] == "recv" && frame["method"].is_string() {
-            bench.receive(frame.clone());
+            rig.receive(frame.clone());
         }
     }
-    bench
+    rig
 }
 
 /// The outcomes in short, without the runs' ids.
@@ -77,23 +77,23 @@ fn a_cut_fragment_is_forgotten_when_the_retry_answers() {
 fn async_messages_are_posted_and_are_never_the_answer() {
     let question = Question { text: "Which colour?".into(), options: vec!["Red".into(), "Blue".into()] };
     let story = story("async_question_and_message");
-    let wondered = format!("{:?}", Event::AskedWithoutBlocking(vec![question]));
-    assert_eq!(story[1..5], [&wondered, "Silent", "c2", r#"InterimMessage("Heads up: still working.")"#]);
+    let asked = format!("{:?}", Event::AskedWithoutBlocking(vec![question]));
+    assert_eq!(story[1..5], [&asked, "Silent", "c2", r#"InterimMessage("Heads up: still working.")"#]);
     assert!(story[5].starts_with("Answered"), "{story:?}");
 }
 
 #[test]
 fn a_file_change_is_asked_for_with_the_diff_from_its_item() {
-    let bench = replay("approval_file_change_and_diff");
-    let subject = bench.last(|event| if let Event::Asked(ask) = event { Some(ask.subject.clone()) } else { None });
+    let rig = replay("approval_file_change_and_diff");
+    let subject = rig.last(|event| if let Event::Asked(ask) = event { Some(ask.subject.clone()) } else { None });
     assert_eq!(subject, Some(AskSubject::Diff("--- /dev/null\n+++ /workspace/hello.txt\n+hello\n".into())));
 }
 
 #[test]
 fn nested_helpers_of_both_generations_are_listed_until_they_end() {
     for name in ["subagents_v1_nested", "subagents_v2_nested"] {
-        let bench = replay(name);
-        let most = bench.events.iter().map(|event| if let Event::Tasks(tasks) = event { tasks.len() } else { 0 }).max();
-        assert_eq!((most, bench.tasks()), (Some(2), Vec::new()), "{name}");
+        let rig = replay(name);
+        let most = rig.events.iter().map(|event| if let Event::Tasks(tasks) = event { tasks.len() } else { 0 }).max();
+        assert_eq!((most, rig.tasks()), (Some(2), Vec::new()), "{name}");
     }
 }

@@ -10,7 +10,8 @@ use crate::conversation::{StopId, Time};
 use crate::harness::machine::PreparedPrompt;
 use crate::harness::terminal::profile::example;
 
-struct Bench {
+/// A terminal client on virtual time, with the core's watch over its runs.
+struct TerminalRig {
     client: TerminalClient,
     out: TerminalOut,
     /// The moment that `now` counts from.
@@ -29,10 +30,10 @@ struct Bench {
     has_transcript: bool,
 }
 
-impl Bench {
+impl TerminalRig {
     fn new(agent: &str) -> Self {
         let epoch = Instant::now();
-        let mut bench = Self {
+        let mut rig = Self {
             client: TerminalClient::new(example(agent), TerminalLaunch::default(), 40, epoch),
             out: Out::new(epoch),
             epoch,
@@ -47,8 +48,8 @@ impl Bench {
             restarts: 0,
             has_transcript: false,
         };
-        bench.feed(MachineInput::Start);
-        bench
+        rig.feed(MachineInput::Start);
+        rig
     }
 
     fn output(&mut self, bytes: impl AsRef<[u8]>) {
@@ -81,7 +82,7 @@ impl Bench {
     fn wait(&mut self, millis: i64) {
         let until = Time(self.now.0 + millis);
         while self.failure.is_none() {
-            let verdict = self.watch.verdict(self.client.profile.abilities().settle).filter(|_| self.running);
+            let verdict = if self.running { self.watch.verdict(self.client.profile.abilities().settle) } else { None };
             let next = self.alarm().into_iter().chain(verdict.as_ref().map(|(at, _)| *at)).min();
             let Some(next) = next.filter(|next| *next <= until) else { break };
             self.now = self.now.max(next);

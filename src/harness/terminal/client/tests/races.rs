@@ -9,7 +9,7 @@ const CODEX: &str = "› Ask Codex to do anything";
 const CLAUDE: &str = "──────────────────────────────\n❯";
 const WORKING: &str = "Working (1s • esc to interrupt)";
 
-impl Bench {
+impl TerminalRig {
     /// Redraws the whole screen, reports a state, and lets the client take it in.
     fn draw(&mut self, state: &str, screen: &str) {
         self.output(format!("\x1b[?2004h\x1b[2J\x1b[H{}\x1b]7501;state={state}\x07", screen.replace('\n', "\r\n")));
@@ -18,21 +18,21 @@ impl Bench {
 
     /// A program that has been given the prompt "go", and has not yet reacted to Enter.
     fn prompted(agent: &str, composer: &str) -> Self {
-        let mut bench = Self::new(agent);
-        bench.output("\x1b]0;01a2aceb-5c85-7022-9a2e-69117...\x07");
-        bench.draw("idle", composer);
-        bench.wait_until(|bench| bench.client.has_reported_ready);
-        bench.prompt("go");
-        bench.wait(1);
-        bench.draw("idle", &format!("{composer} go"));
-        assert_eq!(bench.typed.last().unwrap(), "\r");
-        bench
+        let mut rig = Self::new(agent);
+        rig.output("\x1b]0;01a2aceb-5c85-7022-9a2e-69117...\x07");
+        rig.draw("idle", composer);
+        rig.wait_until(|rig| rig.client.has_reported_ready);
+        rig.prompt("go");
+        rig.wait(1);
+        rig.draw("idle", &format!("{composer} go"));
+        assert_eq!(rig.typed.last().unwrap(), "\r");
+        rig
     }
 
     fn working(agent: &str, composer: &str) -> Self {
-        let mut bench = Self::prompted(agent, composer);
-        bench.draw("working", &format!("› go\n\n{WORKING}\n{composer}"));
-        bench
+        let mut rig = Self::prompted(agent, composer);
+        rig.draw("working", &format!("› go\n\n{WORKING}\n{composer}"));
+        rig
     }
 
     fn rollout(&mut self, payload: Value) {
@@ -56,186 +56,186 @@ impl Bench {
 
 #[test]
 fn a_journal_that_lags_still_gives_the_exact_answer() {
-    let mut bench = Bench::working("codex", CODEX);
-    bench.draw("done", &format!("› go\n\n• bold\n{CODEX}"));
-    bench.wait(3000);
-    bench.rollout(json!({"type": "task_started"}));
-    bench.rollout(json!({"type": "task_complete", "last_agent_message": "**bold**"}));
-    assert_eq!(bench.outcomes(), [answered("**bold**")]);
+    let mut rig = TerminalRig::working("codex", CODEX);
+    rig.draw("done", &format!("› go\n\n• bold\n{CODEX}"));
+    rig.wait(3000);
+    rig.rollout(json!({"type": "task_started"}));
+    rig.rollout(json!({"type": "task_complete", "last_agent_message": "**bold**"}));
+    assert_eq!(rig.outcomes(), [answered("**bold**")]);
 }
 
 #[test]
 fn a_journal_that_comes_after_the_screens_answer_does_not_repeat_it() {
-    let mut bench = Bench::working("codex", CODEX);
-    bench.draw("done", &format!("› go\n\n• bold\n{CODEX}"));
-    bench.wait(9000);
-    bench.rollout(json!({"type": "task_started"}));
-    bench.rollout(json!({"type": "task_complete", "last_agent_message": "**bold**"}));
-    assert_eq!(bench.outcomes(), [answered("bold")]);
+    let mut rig = TerminalRig::working("codex", CODEX);
+    rig.draw("done", &format!("› go\n\n• bold\n{CODEX}"));
+    rig.wait(9000);
+    rig.rollout(json!({"type": "task_started"}));
+    rig.rollout(json!({"type": "task_complete", "last_agent_message": "**bold**"}));
+    assert_eq!(rig.outcomes(), [answered("bold")]);
 }
 
 #[test]
 fn a_composer_shown_between_two_steps_does_not_end_the_run() {
-    let mut bench = Bench::working("codex-screen", CODEX);
-    bench.draw("", &format!("› go\n\n• One.\n{CODEX}"));
-    bench.wait(2000);
-    bench.draw("", &format!("› go\n\n• One.\n{WORKING}\n{CODEX}"));
-    bench.wait(1_800_000);
-    assert_eq!((bench.outcomes(), bench.running), (vec![], true));
+    let mut rig = TerminalRig::working("codex-screen", CODEX);
+    rig.draw("", &format!("› go\n\n• One.\n{CODEX}"));
+    rig.wait(2000);
+    rig.draw("", &format!("› go\n\n• One.\n{WORKING}\n{CODEX}"));
+    rig.wait(1_800_000);
+    assert_eq!((rig.outcomes(), rig.running), (vec![], true));
 }
 
 #[test]
 fn work_that_resumes_after_settling_is_a_new_run() {
-    let mut bench = Bench::working("codex-screen", CODEX);
-    bench.draw("", &format!("› go\n\n• One.\n{CODEX}"));
-    bench.wait(9000);
-    bench.draw("", &format!("› go\n\n• One.\n{WORKING}\n{CODEX}"));
-    bench.draw("", &format!("› go\n\n• One.\n• Two.\n{CODEX}"));
-    bench.wait(9000);
-    assert_eq!(bench.outcomes(), [answered("One."), answered("Two.")]);
+    let mut rig = TerminalRig::working("codex-screen", CODEX);
+    rig.draw("", &format!("› go\n\n• One.\n{CODEX}"));
+    rig.wait(9000);
+    rig.draw("", &format!("› go\n\n• One.\n{WORKING}\n{CODEX}"));
+    rig.draw("", &format!("› go\n\n• One.\n• Two.\n{CODEX}"));
+    rig.wait(9000);
+    assert_eq!(rig.outcomes(), [answered("One."), answered("Two.")]);
 }
 
 #[test]
 fn a_lost_enter_is_pressed_again_and_then_reported() {
-    let mut bench = Bench::prompted("codex", CODEX);
-    bench.wait(3000);
-    assert_eq!(bench.typed[1..], ["\r", "\r"]);
-    bench.wait(40_000);
-    assert!(bench.failure.unwrap().contains("did not take the message"));
+    let mut rig = TerminalRig::prompted("codex", CODEX);
+    rig.wait(3000);
+    assert_eq!(rig.typed[1..], ["\r", "\r"]);
+    rig.wait(40_000);
+    assert!(rig.failure.unwrap().contains("did not take the message"));
 }
 
 #[test]
 fn an_enter_that_became_a_line_break_is_pressed_again() {
-    let mut bench = Bench::prompted("gemini", " > Type your message");
-    bench.draw("", " > go\n\n\n workspace");
-    bench.wait(2000);
-    assert_eq!((bench.typed.len(), bench.running), (3, false));
-    bench.draw("", " > go\n\n Thinking... (esc to cancel, 0s)\n > Type your message");
-    assert!(bench.running);
+    let mut rig = TerminalRig::prompted("gemini", " > Type your message");
+    rig.draw("", " > go\n\n\n workspace");
+    rig.wait(2000);
+    assert_eq!((rig.typed.len(), rig.running), (3, false));
+    rig.draw("", " > go\n\n Thinking... (esc to cancel, 0s)\n > Type your message");
+    assert!(rig.running);
 }
 
 #[test]
 fn enter_does_not_answer_a_dialog_that_comes_while_the_first_prompt_is_typed() {
-    let mut bench = Bench::new("codex-screen");
-    bench.draw("", CODEX);
-    bench.wait_until(|bench| bench.client.has_reported_ready);
-    bench.prompt("go");
-    bench.draw("", "  Trust this folder?\n\n› 1. Trust and continue");
-    assert!(bench.typed.len() == 1 && bench.failure.unwrap().contains("Trust this folder?"));
+    let mut rig = TerminalRig::new("codex-screen");
+    rig.draw("", CODEX);
+    rig.wait_until(|rig| rig.client.has_reported_ready);
+    rig.prompt("go");
+    rig.draw("", "  Trust this folder?\n\n› 1. Trust and continue");
+    assert!(rig.typed.len() == 1 && rig.failure.unwrap().contains("Trust this folder?"));
 }
 
 #[test]
 fn a_prompt_is_never_typed_into_a_dialog() {
-    let mut bench = Bench::new("codex");
-    bench.draw("idle", CODEX);
-    bench.draw("idle", "› earlier\n\n  Switch to a cheaper model?\n\n› 1. Yes\n  2. No");
-    bench.prompt("go");
-    bench.wait(20_000);
-    assert!(bench.typed.is_empty() && bench.failure.unwrap().contains("cheaper model"));
+    let mut rig = TerminalRig::new("codex");
+    rig.draw("idle", CODEX);
+    rig.draw("idle", "› earlier\n\n  Switch to a cheaper model?\n\n› 1. Yes\n  2. No");
+    rig.prompt("go");
+    rig.wait(20_000);
+    assert!(rig.typed.is_empty() && rig.failure.unwrap().contains("cheaper model"));
 }
 
 #[test]
 fn a_stop_before_enter_clears_the_composer_and_drops_the_prompt() {
-    let mut bench = Bench::new("codex");
-    bench.draw("idle", CODEX);
-    bench.prompt("go");
-    bench.stop();
-    bench.wait(9000);
-    assert_eq!(bench.typed[1..], ["\x03"]);
-    assert!(bench.events.contains(&Event::Dropped("go".into())) && bench.is_stop_done());
+    let mut rig = TerminalRig::new("codex");
+    rig.draw("idle", CODEX);
+    rig.prompt("go");
+    rig.stop();
+    rig.wait(9000);
+    assert_eq!(rig.typed[1..], ["\x03"]);
+    assert!(rig.events.contains(&Event::Dropped("go".into())) && rig.is_stop_done());
 }
 
 #[test]
 fn a_stop_just_after_enter_waits_for_the_run_and_interrupts_it() {
-    let mut bench = Bench::prompted("codex", CODEX);
-    bench.stop();
-    assert!(!bench.is_stop_done());
-    bench.draw("working", &format!("› go\n\n{WORKING}\n{CODEX}"));
-    assert_eq!(bench.typed.last().unwrap(), "\x1b");
-    bench.draw("idle", &format!("› go\n{CODEX}"));
-    bench.wait_until(Bench::is_stop_done);
-    assert_eq!(bench.outcomes(), [RunEnd::Interrupted]);
+    let mut rig = TerminalRig::prompted("codex", CODEX);
+    rig.stop();
+    assert!(!rig.is_stop_done());
+    rig.draw("working", &format!("› go\n\n{WORKING}\n{CODEX}"));
+    assert_eq!(rig.typed.last().unwrap(), "\x1b");
+    rig.draw("idle", &format!("› go\n{CODEX}"));
+    rig.wait_until(TerminalRig::is_stop_done);
+    assert_eq!(rig.outcomes(), [RunEnd::Interrupted]);
 }
 
 #[test]
 fn a_stop_that_comes_while_the_run_settles_presses_nothing_and_keeps_the_answer() {
-    let mut bench = Bench::working("codex-screen", CODEX);
-    bench.draw("", &format!("› go\n\n• Done.\n{CODEX}"));
-    bench.stop();
-    bench.wait_until(Bench::is_stop_done);
-    assert_eq!((bench.typed.len(), bench.outcomes()), (2, vec![answered("Done.")]));
+    let mut rig = TerminalRig::working("codex-screen", CODEX);
+    rig.draw("", &format!("› go\n\n• Done.\n{CODEX}"));
+    rig.stop();
+    rig.wait_until(TerminalRig::is_stop_done);
+    assert_eq!((rig.typed.len(), rig.outcomes()), (2, vec![answered("Done.")]));
 }
 
 #[test]
 fn a_longer_command_is_not_mistaken_for_the_one_in_the_journal() {
-    let mut bench = Bench::working("codex", CODEX);
-    bench.wants("ls");
-    bench.dialog("ls; rm -r src");
-    bench.wait(2000);
-    assert!(matches!(&bench.ask.unwrap().subject, AskSubject::Screen(shown) if shown.contains("rm -r src")));
+    let mut rig = TerminalRig::working("codex", CODEX);
+    rig.wants("ls");
+    rig.dialog("ls; rm -r src");
+    rig.wait(2000);
+    assert!(matches!(&rig.ask.unwrap().subject, AskSubject::Screen(shown) if shown.contains("rm -r src")));
 }
 
 #[test]
 fn an_answer_does_not_reach_the_dialog_that_took_its_place() {
-    let mut bench = Bench::working("codex", CODEX);
-    bench.wants("ls");
-    bench.dialog("ls");
-    bench.output("\x1b[5;5Hrm");
-    bench.reply(Reply::Allow);
-    bench.wait(2000);
-    assert_eq!(bench.typed.len(), 2);
-    assert!(matches!(&bench.ask.unwrap().subject, AskSubject::Screen(shown) if shown.contains("$ rm")));
+    let mut rig = TerminalRig::working("codex", CODEX);
+    rig.wants("ls");
+    rig.dialog("ls");
+    rig.output("\x1b[5;5Hrm");
+    rig.reply(Reply::Allow);
+    rig.wait(2000);
+    assert_eq!(rig.typed.len(), 2);
+    assert!(matches!(&rig.ask.unwrap().subject, AskSubject::Screen(shown) if shown.contains("$ rm")));
 }
 
 #[test]
 fn a_dialog_that_is_reported_before_it_is_drawn_is_not_answered_into_the_composer() {
-    let mut bench = Bench::working("claude", CLAUDE);
-    bench.hook("PermissionRequest", json!({"tool_name": "Bash", "tool_input": {"command": "make"}}));
-    bench.draw("blocked", &format!("❯ go\n  Waiting for permission…\n{CLAUDE}"));
-    bench.wait(2000);
-    assert_eq!(bench.ask, None);
+    let mut rig = TerminalRig::working("claude", CLAUDE);
+    rig.hook("PermissionRequest", json!({"tool_name": "Bash", "tool_input": {"command": "make"}}));
+    rig.draw("blocked", &format!("❯ go\n  Waiting for permission…\n{CLAUDE}"));
+    rig.wait(2000);
+    assert_eq!(rig.ask, None);
 
-    bench.draw("blocked", &format!("❯ go\n{}\n make\n Do you want to proceed?\n ❯ 1. Yes", "─".repeat(30)));
-    assert_eq!(bench.ask.unwrap().subject, AskSubject::Command("make".into()));
+    rig.draw("blocked", &format!("❯ go\n{}\n make\n Do you want to proceed?\n ❯ 1. Yes", "─".repeat(30)));
+    assert_eq!(rig.ask.unwrap().subject, AskSubject::Command("make".into()));
 }
 
 #[test]
 fn the_same_dialog_twice_is_two_requests_and_each_is_allowed_once() {
-    let mut bench = Bench::working("codex", CODEX);
+    let mut rig = TerminalRig::working("codex", CODEX);
     for _ in 0..2 {
-        bench.wants("make");
-        bench.dialog("make");
-        bench.reply(Reply::AllowForThread);
-        bench.draw("working", &format!("› go\n\n{WORKING}\n{CODEX}"));
+        rig.wants("make");
+        rig.dialog("make");
+        rig.reply(Reply::AllowForThread);
+        rig.draw("working", &format!("› go\n\n{WORKING}\n{CODEX}"));
     }
-    assert_eq!(bench.typed[2..], ["y", "y"]);
+    assert_eq!(rig.typed[2..], ["y", "y"]);
 }
 
 #[test]
 fn background_work_is_ended_by_a_restart_and_never_in_part() {
-    let mut bench = Bench::working("claude", CLAUDE);
-    bench.hook("UserPromptSubmit", json!({"session_id": "s"}));
+    let mut rig = TerminalRig::working("claude", CLAUDE);
+    rig.hook("UserPromptSubmit", json!({"session_id": "s"}));
     let tasks = json!([{"id": "a", "type": "shell", "command": "make"}, {"id": "b", "type": "subagent", "description": "Review"}]);
-    bench.hook("Stop", json!({"last_assistant_message": "Started.", "background_tasks": tasks}));
+    rig.hook("Stop", json!({"last_assistant_message": "Started.", "background_tasks": tasks}));
 
-    bench.feed(MachineInput::Stop(StopOrder { id: StopId(7), scope: StopScope::Tasks(vec!["a".into()]) }));
+    rig.feed(MachineInput::Stop(StopOrder { id: StopId(7), scope: StopScope::Tasks(vec!["a".into()]) }));
     let refused =
         Event::StopDone(StopId(7), StopReport { remains: RemainingTasks::StillRunning, ..StopReport::default() });
-    assert_eq!((bench.events.last(), bench.restarts), (Some(&refused), 0));
+    assert_eq!((rig.events.last(), rig.restarts), (Some(&refused), 0));
 
-    bench.stop();
+    rig.stop();
     let done = Event::StopDone(StopId(1), StopReport { commands: 1, helpers: 1, ..StopReport::default() });
-    assert!(bench.events.ends_with(&[Event::Tasks(Vec::new()), done]));
-    assert_eq!((bench.restarts, &bench.client.launch.session), (1, &Some("s".into())));
+    assert!(rig.events.ends_with(&[Event::Tasks(Vec::new()), done]));
+    assert_eq!((rig.restarts, &rig.client.launch.session), (1, &Some("s".into())));
 }
 
 #[test]
 fn the_answer_after_a_users_own_stop_hook_is_not_lost() {
-    let mut bench = Bench::working("claude", CLAUDE);
-    bench.hook("UserPromptSubmit", json!({}));
-    bench.hook("Stop", json!({"last_assistant_message": "Done.", "stop_hook_active": false}));
-    bench.hook("Stop", json!({"last_assistant_message": "Now with tests.", "stop_hook_active": true}));
-    assert_eq!(bench.outcomes(), [answered("Done."), answered("Now with tests.")]);
+    let mut rig = TerminalRig::working("claude", CLAUDE);
+    rig.hook("UserPromptSubmit", json!({}));
+    rig.hook("Stop", json!({"last_assistant_message": "Done.", "stop_hook_active": false}));
+    rig.hook("Stop", json!({"last_assistant_message": "Now with tests.", "stop_hook_active": true}));
+    assert_eq!(rig.outcomes(), [answered("Done."), answered("Now with tests.")]);
 }
 
 #[test]
@@ -255,23 +255,23 @@ fn an_answer_that_a_hook_refuses_is_kept_whole_and_once_however_the_hooks_and_th
     ];
     for rows_before_first_stop in 0..=rows.len() {
         for rows_before_second_stop in rows_before_first_stop..=rows.len() {
-            let mut bench = Bench::working("claude", CLAUDE);
-            bench.has_transcript = true;
-            bench.hook("UserPromptSubmit", json!({"transcript_path": "/t.jsonl", "prompt_id": "p"}));
-            rows[..rows_before_first_stop].iter().for_each(|row| bench.journal(row));
-            bench.hook("Stop", json!({"last_assistant_message": "lf and the rest."}));
-            rows[rows_before_first_stop..rows_before_second_stop].iter().for_each(|row| bench.journal(row));
-            bench.hook("Stop", json!({"last_assistant_message": "They pass.", "stop_hook_active": true}));
-            rows[rows_before_second_stop..].iter().for_each(|row| bench.journal(row));
+            let mut rig = TerminalRig::working("claude", CLAUDE);
+            rig.has_transcript = true;
+            rig.hook("UserPromptSubmit", json!({"transcript_path": "/t.jsonl", "prompt_id": "p"}));
+            rows[..rows_before_first_stop].iter().for_each(|row| rig.journal(row));
+            rig.hook("Stop", json!({"last_assistant_message": "lf and the rest."}));
+            rows[rows_before_first_stop..rows_before_second_stop].iter().for_each(|row| rig.journal(row));
+            rig.hook("Stop", json!({"last_assistant_message": "They pass.", "stop_hook_active": true}));
+            rows[rows_before_second_stop..].iter().for_each(|row| rig.journal(row));
 
-            let texts = Vec::from_iter(bench.events.iter().filter_map(|event| match event {
+            let texts = Vec::from_iter(rig.events.iter().filter_map(|event| match event {
                 Event::Passage(passage) => Some(passage.text.as_str()),
                 Event::RunEnded(_, RunEnd::Answered(text)) => Some(text.as_str()),
                 _ => None,
             }));
             let order = (rows_before_first_stop, rows_before_second_stop);
             assert_eq!(texts, ["The first half and the rest.", "They pass."], "{order:?}");
-            assert!(!bench.running, "{order:?}");
+            assert!(!rig.running, "{order:?}");
         }
     }
 }

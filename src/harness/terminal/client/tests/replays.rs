@@ -7,38 +7,39 @@ const CUT: &str = "stream disconnected before completion: stream closed before r
 
 /// The same recording is read with everything that its program offers, and with less.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Reader {
+enum ReplaySource {
     Codex,
     CodexScreen,
     ClaudeHooks,
     ClaudeScreen,
 }
 
-const CODEX: [Reader; 2] = [Reader::Codex, Reader::CodexScreen];
-const CLAUDE: [Reader; 2] = [Reader::ClaudeHooks, Reader::ClaudeScreen];
+const CODEX: [ReplaySource; 2] = [ReplaySource::Codex, ReplaySource::CodexScreen];
+const CLAUDE: [ReplaySource; 2] = [ReplaySource::ClaudeHooks, ReplaySource::ClaudeScreen];
 
-enum Recorded {
+/// One entry of a recording.
+enum RecordedEntry {
     Output(String),
     Keys(String),
     Hook(Value),
 }
 
-fn recording(reader: Reader, name: &str) -> Vec<(i64, Recorded)> {
-    let program = if CODEX.contains(&reader) { "codex" } else { "claude" };
+fn recording(source: ReplaySource, name: &str) -> Vec<(i64, RecordedEntry)> {
+    let program = if CODEX.contains(&source) { "codex" } else { "claude" };
     let lines = |extension| {
         let path = format!("{}/fixtures/terminal/{program}/{name}.{extension}", env!("CARGO_MANIFEST_DIR"));
         std::fs::read_to_string(path).unwrap().lines().map(|line| line.parse().unwrap()).collect::<Vec<Value>>()
     };
     let millis = |seconds: &Value| (seconds.as_f64().unwrap() * 1000.0) as i64;
     let cast = lines("cast").into_iter().filter_map(|event| match (event[1].as_str()?, event[2].as_str()?) {
-        ("o", text) => Some((millis(&event[0]), Recorded::Output(text.into()))),
-        ("i", keys) => Some((millis(&event[0]), Recorded::Keys(keys.into()))),
+        ("o", text) => Some((millis(&event[0]), RecordedEntry::Output(text.into()))),
+        ("i", keys) => Some((millis(&event[0]), RecordedEntry::Keys(keys.into()))),
         _ => None,
     });
     let mut events: Vec<_> = cast.collect();
-    if reader == Reader::ClaudeHooks {
+    if source == ReplaySource::ClaudeHooks {
         events.extend(
-            lines("hooks.jsonl").iter().map(|hook| (millis(&hook["t"]), Recorded::Hook(hook["frame"].clone()))),
+            lines("hooks.jsonl").iter().map(|hook| (millis(&hook["t"]), RecordedEntry::Hook(hook["frame"].clone()))),
         );
     }
     events.sort_by_key(|(at, _)| *at);
@@ -49,82 +50,85 @@ fn recording(reader: Reader, name: &str) -> Vec<(i64, Recorded)> {
 /// that leads to them, and the recording waits for the client to press them.
 ///
 /// No run may end while the program says that it is working, nor later than promised after it says otherwise.
-fn play(reader: Reader, name: &str, until: Option<&str>) -> Bench {
-    let (mut bench, promised) = match reader {
-        Reader::Codex => (Bench::new("codex"), 3),
-        Reader::CodexScreen => (Bench::new("codex-screen"), 10),
-        Reader::ClaudeHooks => (Bench::new("claude"), 1),
-        Reader::ClaudeScreen => (Bench::new("claude"), 10),
+fn play(source: ReplaySource, name: &str, until: Option<&str>) -> TerminalRig {
+    let (mut rig, promised) = match source {
+        ReplaySource::Codex => (TerminalRig::new("codex"), 3),
+        ReplaySource::CodexScreen => (TerminalRig::new("codex-screen"), 10),
+        ReplaySource::ClaudeHooks => (TerminalRig::new("claude"), 1),
+        ReplaySource::ClaudeScreen => (TerminalRig::new("claude"), 10),
     };
-    let mut random = fastrand::Rng::with_seed(name.len() as u64 + reader as u64);
+    let mut random = fastrand::Rng::with_seed(name.len() as u64 + source as u64);
     let (mut played, mut pasted, mut working) = (0, false, Vec::<(Time, Option<Time>)>::new());
-    for (at, event) in recording(reader, name) {
-        bench.wait(at - std::mem::replace(&mut played, at));
+    for (at, event) in recording(source, name) {
+        rig.wait(at - std::mem::replace(&mut played, at));
         match event {
-            Recorded::Output(text) => {
+            RecordedEntry::Output(text) => {
                 let last = |signs: &[&str]| signs.iter().filter_map(|sign| text.rfind(sign)).max();
                 let (begins, ends) =
                     (["state=working", "]0;◐", "]0;◑"], ["state=done", "state=error", "state=idle", "]0;✳"]);
                 let open = working.last_mut().filter(|(_, end)| end.is_none());
                 match (open, last(&begins).cmp(&last(&ends))) {
-                    (None, std::cmp::Ordering::Greater) => working.push((bench.now, None)),
-                    (Some((_, end)), std::cmp::Ordering::Less) => *end = Some(bench.now),
+                    (None, std::cmp::Ordering::Greater) => working.push((rig.now, None)),
+                    (Some((_, end)), std::cmp::Ordering::Less) => *end = Some(rig.now),
                     _ => {}
                 }
                 let mut rest = text.as_bytes();
                 while !rest.is_empty() {
                     let (piece, after) = rest.split_at(random.usize(1..=rest.len().min(40)));
-                    bench.output(piece);
+                    rig.output(piece);
                     rest = after;
                 }
             }
-            Recorded::Hook(hook) => bench.journal(&hook),
-            Recorded::Keys(keys)
+            RecordedEntry::Hook(hook) => rig.journal(&hook),
+            RecordedEntry::Keys(keys)
                 if until.is_some_and(|until| keys.trim_start_matches("\x1b[200~").starts_with(until)) =>
             {
                 break;
             }
             // The client types nothing but Esc into a program that is at work.
-            Recorded::Keys(keys)
-                if keys != "\x1b" && bench.ask.is_none() && matches!(working.last(), Some((_, None))) => {}
-            Recorded::Keys(keys) => press(&mut bench, &keys, &mut pasted),
+            RecordedEntry::Keys(keys)
+                if keys != "\x1b" && rig.ask.is_none() && matches!(working.last(), Some((_, None))) => {}
+            RecordedEntry::Keys(keys) => press(&mut rig, &keys, &mut pasted),
         }
     }
-    bench.wait(60_000);
-    for (at, end) in &bench.ends {
+    rig.wait(60_000);
+    for (at, end) in &rig.ends {
         let Some((_, Some(stopped))) = working.iter().rfind(|(began, _)| began < at) else {
-            assert!(reader == Reader::ClaudeHooks, "{reader:?} {name}: a false alarm at {at:?}: {end:?}");
+            assert!(source == ReplaySource::ClaudeHooks, "{source:?} {name}: a false alarm at {at:?}: {end:?}");
             continue;
         };
         let denied = *end == RunEnd::Interrupted;
-        assert!(stopped <= at || reader == Reader::ClaudeHooks, "{reader:?} {name}: a false alarm at {at:?}: {end:?}");
-        assert!(denied || at.since(*stopped).as_secs() < promised, "{reader:?} {name}: late at {at:?}: {end:?}");
+        assert!(
+            stopped <= at || source == ReplaySource::ClaudeHooks,
+            "{source:?} {name}: a false alarm at {at:?}: {end:?}"
+        );
+        assert!(denied || at.since(*stopped).as_secs() < promised, "{source:?} {name}: late at {at:?}: {end:?}");
     }
-    bench
+    rig
 }
 
-fn press(bench: &mut Bench, keys: &str, pasted: &mut bool) {
+fn press(rig: &mut TerminalRig, keys: &str, pasted: &mut bool) {
     if let Some(text) = keys.strip_prefix("\x1b[200~").or(keys.contains(' ').then_some(keys)) {
-        bench.wait_until(|bench| !bench.running && bench.client.has_reported_ready);
-        bench.prompt(text.trim_end_matches("\x1b[201~"));
-        bench.wait_until(|bench| bench.typed.last().is_some_and(|keys| keys.starts_with("\x1b[200~")));
+        rig.wait_until(|rig| !rig.running && rig.client.has_reported_ready);
+        rig.prompt(text.trim_end_matches("\x1b[201~"));
+        rig.wait_until(|rig| rig.typed.last().is_some_and(|keys| keys.starts_with("\x1b[200~")));
         *pasted = true;
         if keys.ends_with('\r') {
-            press(bench, "\r", pasted);
+            press(rig, "\r", pasted);
         }
     } else if std::mem::take(pasted) {
-        bench.wait_until(|bench| bench.typed.last().unwrap() == "\r");
-    } else if bench.ask.is_some() {
-        bench.reply(if keys == "\x1b" { Reply::Deny } else { Reply::Allow });
+        rig.wait_until(|rig| rig.typed.last().unwrap() == "\r");
+    } else if rig.ask.is_some() {
+        rig.reply(if keys == "\x1b" { Reply::Deny } else { Reply::Allow });
     } else if keys == "\x1b" {
-        bench.stop();
-        bench.wait_until(|bench| bench.typed.last().unwrap() == "\x1b");
+        rig.stop();
+        rig.wait_until(|rig| rig.typed.last().unwrap() == "\x1b");
     }
 }
 
 /// An expected answer or error need only be how the real one begins.
 #[track_caller]
-fn expect(readers: &[Reader], name: &str, until: Option<&str>, expected: &[RunEnd]) -> Vec<Bench> {
+fn expect(readers: &[ReplaySource], name: &str, until: Option<&str>, expected: &[RunEnd]) -> Vec<TerminalRig> {
     let agrees = |pair: (&RunEnd, &RunEnd)| match pair {
         (RunEnd::Answered(text), RunEnd::Answered(start)) | (RunEnd::Failed(text), RunEnd::Failed(start)) => {
             text.starts_with(start)
@@ -132,27 +136,25 @@ fn expect(readers: &[Reader], name: &str, until: Option<&str>, expected: &[RunEn
         }
         (end, expected) => end == expected,
     };
-    let benches: Vec<_> = readers.iter().map(|&reader| play(reader, name, until)).collect();
-    for (reader, bench) in readers.iter().zip(&benches) {
-        let ends = bench.outcomes();
-        assert!(ends.len() == expected.len() && ends.iter().zip(expected).all(agrees), "{reader:?} {name}: {ends:#?}");
-        assert_eq!(bench.failure, None, "{reader:?} {name}");
-        assert_eq!(bench.alarm(), None, "{reader:?} {name} goes on polling");
+    let benches: Vec<_> = readers.iter().map(|&source| play(source, name, until)).collect();
+    for (source, rig) in readers.iter().zip(&benches) {
+        let ends = rig.outcomes();
+        assert!(ends.len() == expected.len() && ends.iter().zip(expected).all(agrees), "{source:?} {name}: {ends:#?}");
+        assert_eq!(rig.failure, None, "{source:?} {name}");
+        assert_eq!(rig.alarm(), None, "{source:?} {name} goes on polling");
     }
     benches
 }
 
-fn retries(bench: &Bench) -> Vec<&str> {
-    bench
-        .events
+fn retries(rig: &TerminalRig) -> Vec<&str> {
+    rig.events
         .iter()
         .filter_map(|event| if let Event::Retrying(cause) = event { Some(&**cause) } else { None })
         .collect()
 }
 
-fn subjects(bench: &Bench) -> Vec<&AskSubject> {
-    bench
-        .events
+fn subjects(rig: &TerminalRig) -> Vec<&AskSubject> {
+    rig.events
         .iter()
         .filter_map(|event| if let Event::Asked(ask) = event { Some(&ask.subject) } else { None })
         .collect()
@@ -194,27 +196,27 @@ fn a_retry_gives_its_cause_and_is_not_an_end() {
     let benches = expect(&CODEX, "model_unreachable", None, &[]);
     assert_eq!(retries(&benches[0]), ["Reconnecting... waiting for network: Connection failed: error sending request"]);
 
-    for bench in expect(&CLAUDE, "retry", None, &[failed("API Error: Request rejected (429)")]) {
-        assert!(retries(&bench).len() == 3 && retries(&bench)[0] == "API error: attempt 1/3", "{:?}", retries(&bench));
+    for rig in expect(&CLAUDE, "retry", None, &[failed("API Error: Request rejected (429)")]) {
+        assert!(retries(&rig).len() == 3 && retries(&rig)[0] == "API error: attempt 1/3", "{:?}", retries(&rig));
     }
 }
 
 #[test]
 fn a_silent_tool_is_neither_an_end_nor_progress() {
     let mut benches = expect(&CODEX, "silent_tool", None, &[answered("Tool result: ")]);
-    benches.extend(expect(&[Reader::ClaudeHooks], "long_tool", None, &[answered("The tool returned.")]));
-    benches.extend(expect(&[Reader::ClaudeScreen], "long_tool", None, &[answered("Running it.")]));
-    for bench in benches {
-        let progress = bench.count(|event| *event == Event::Progress);
+    benches.extend(expect(&[ReplaySource::ClaudeHooks], "long_tool", None, &[answered("The tool returned.")]));
+    benches.extend(expect(&[ReplaySource::ClaudeScreen], "long_tool", None, &[answered("Running it.")]));
+    for rig in benches {
+        let progress = rig.count(|event| *event == Event::Progress);
         assert!((1..10).contains(&progress), "{progress} in hundreds of redraws");
     }
 }
 
 #[test]
 fn an_approval_reads_as_waiting() {
-    for bench in expect(&CODEX, "approval", None, &[answered("")]) {
-        assert!(matches!(subjects(&bench)[..], [AskSubject::Screen(shown)] if shown.contains("$ touch approved.txt")));
-        assert_eq!(bench.typed.last().unwrap(), "y");
+    for rig in expect(&CODEX, "approval", None, &[answered("")]) {
+        assert!(matches!(subjects(&rig)[..], [AskSubject::Screen(shown)] if shown.contains("$ touch approved.txt")));
+        assert_eq!(rig.typed.last().unwrap(), "y");
     }
     let benches = expect(&CLAUDE, "permission", None, &[answered(""), RunEnd::Interrupted]);
     assert_eq!(subjects(&benches[0]), [&AskSubject::Command("touch probe.txt".into()); 2]);
@@ -225,37 +227,37 @@ fn an_approval_reads_as_waiting() {
 fn an_interrupt_is_confirmed() {
     let mut benches = expect(&CODEX, "esc_interrupt", Some("/stop"), &[RunEnd::Interrupted]);
     benches.extend(expect(&CLAUDE, "interrupt", None, &[const { RunEnd::Interrupted }; 3]));
-    for bench in benches {
-        assert_eq!(bench.count(|event| matches!(event, Event::StopDone(..))), bench.ends.len());
+    for rig in benches {
+        assert_eq!(rig.count(|event| matches!(event, Event::StopDone(..))), rig.ends.len());
     }
 }
 
 #[test]
 fn a_dialog_at_the_start_is_reported_with_its_text() {
-    for (reader, name, until, words) in [
-        (Reader::Codex, "first_run_dialogs", "\r", "rust"),
-        (Reader::Codex, "first_run_dialogs", "2", "Try new model"),
-        (Reader::CodexScreen, "first_run_dialogs", "2", "Try new model"),
-        (Reader::ClaudeScreen, "first_run_dialogs", "\x1b[B", "Trust this folder?"),
-        (Reader::ClaudeScreen, "first_run_offline", "\r", "Unable to connect"),
+    for (source, name, until, words) in [
+        (ReplaySource::Codex, "first_run_dialogs", "\r", "rust"),
+        (ReplaySource::Codex, "first_run_dialogs", "2", "Try new model"),
+        (ReplaySource::CodexScreen, "first_run_dialogs", "2", "Try new model"),
+        (ReplaySource::ClaudeScreen, "first_run_dialogs", "\x1b[B", "Trust this folder?"),
+        (ReplaySource::ClaudeScreen, "first_run_offline", "\r", "Unable to connect"),
     ] {
-        let bench = play(reader, name, Some(until));
+        let rig = play(source, name, Some(until));
         assert!(
-            bench.failure.as_ref().is_some_and(|it| it.contains("dialog") && it.contains(words)),
-            "{reader:?} {words}: {:?}",
-            bench.failure
+            rig.failure.as_ref().is_some_and(|it| it.contains("dialog") && it.contains(words)),
+            "{source:?} {words}: {:?}",
+            rig.failure
         );
-        assert!(!bench.client.has_reported_ready);
+        assert!(!rig.client.has_reported_ready);
     }
 }
 
 #[test]
 fn a_message_that_someone_else_queued_keeps_a_stop_unconfirmed_until_it_has_run() {
-    expect(&[Reader::ClaudeScreen], "interrupt_queued", None, &[RunEnd::Interrupted]);
+    expect(&[ReplaySource::ClaudeScreen], "interrupt_queued", None, &[RunEnd::Interrupted]);
 }
 
 #[test]
 fn a_prompt_is_found_however_it_is_echoed() {
     let ends = ["Echo: short", "Echo: long", "Echo: "].map(answered);
-    expect(&[Reader::ClaudeScreen], "typing", Some("!touch"), &ends);
+    expect(&[ReplaySource::ClaudeScreen], "typing", Some("!touch"), &ends);
 }
