@@ -36,7 +36,8 @@ async fn bolt_holds_a_conversation_with_the_stand_in() {
 }
 
 async fn converse(slack: &StandIn) {
-    let (ana, channel) = (slack.add_person("U0ANA", "Ana", Role::Member), "C0BUILDS".into());
+    let ana = slack.add_person("U0ANA", "Ana", Role::Member);
+    let channel = "C0BUILDS".into();
     slack.until(|workspace| (workspace.sockets_listening() == 1).then_some(())).await;
 
     let limited = slack.inject(CallFilter::to("chat.postMessage"), Fault::RateLimited(1));

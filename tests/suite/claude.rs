@@ -109,7 +109,8 @@ async fn a_prompt_that_reached_the_model_is_in_the_history_at_once() {
     fixture.signal_agent(Signal::KILL);
     agent.exit().await;
 
-    let (session, inquire) = (Some(agent.session()), vec![prompt.clone()]);
+    let session = Some(agent.session());
+    let inquire = vec![prompt.clone()];
     let mut agent = fixture.launch(|launch| (launch.session, launch.inquire) = (session, inquire)).await;
 
     assert_eq!(agent.ready().await, [(prompt.clone(), PromptFate::Ran(prompt.as_str().into(), RunEnd::Interrupted))]);

@@ -259,7 +259,8 @@ async fn commands_reach_the_network_only_if_allowed(fixture: &mut AgentFixture) 
     for (permissions, network) in
         [(Permissions::Edits, false), (Permissions::Edits, true), (Permissions::Ask, false), (Permissions::Ask, true)]
     {
-        (fixture.setup.agent.permissions, fixture.setup.agent.network) = (permissions, network);
+        fixture.setup.agent.permissions = permissions;
+        fixture.setup.agent.network = network;
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let port = listener.local_addr().unwrap().port();

@@ -80,7 +80,8 @@ async fn it_drives_claude_code_when_asked() {
 }
 
 async fn finds_and_drives(real_agent: RealAgent, program: &str, arguments: &[&str]) {
-    let (model, scratch) = (ScriptedModel::start(), tempfile::tempdir().unwrap());
+    let model = ScriptedModel::start();
+    let scratch = tempfile::tempdir().unwrap();
     let setup = RealAgentSetup::new(real_agent, &scratch.path().join("home"), scratch.path(), model.url());
     // The demo has no settings for an agent, so a wrapper points this one at the scripted model.
     let variables = setup.environment().into_iter().map(|(name, value)| format!("{name}={value}"));

@@ -53,7 +53,8 @@ pub fn shell(script: &str) -> Program {
 /// Starts a script, and reads the process ids that it prints, one on each line.
 pub async fn start<const N: usize>(site: &Site, script: &str) -> (Child, [i32; N]) {
     let mut child = site.spawn(shell(script)).unwrap();
-    let (mut lines, mut pids) = (BufReader::new(&mut child.output).lines(), [0; N]);
+    let mut lines = BufReader::new(&mut child.output).lines();
+    let mut pids = [0; N];
     for pid in &mut pids {
         *pid = lines.next_line().await.unwrap().unwrap().parse().unwrap();
     }

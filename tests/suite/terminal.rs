@@ -19,7 +19,8 @@ fn generic(real_agent: RealAgent, name: &str, adjust: impl FnOnce(&mut toml::Tab
     adjust(file["agents"][name].as_table_mut().unwrap());
     let file = format!("access.users = ['U0123456789']\ndefaults.agent = '{name}'\n{file}");
     let config = Config::from_toml(&file, &fixture.workdir, Environment(fixture.setup.environment())).unwrap();
-    let (example, agent) = (&config.agents[name], &mut fixture.setup.agent);
+    let example = &config.agents[name];
+    let agent = &mut fixture.setup.agent;
     agent.kind = example.kind.clone();
     agent.command.retain(|word| word != "--acp");
     agent.command.extend(example.command[1..].iter().cloned());
@@ -243,7 +244,8 @@ async fn a_long_message_and_a_long_answer_arrive_whole() {
     let long = (0..1500).map(|n| format!("line {n} of a log, with é in it")).collect::<Vec<_>>().join("\n");
     for real_agent in [RealAgent::CodexTui, RealAgent::ClaudeTui] {
         let fixture = AgentFixture::new(real_agent);
-        let (mut agent, script) = (fixture.start().await, fixture.model.answer(&long));
+        let mut agent = fixture.start().await;
+        let script = fixture.model.answer(&long);
         assert_eq!(agent.turn(format!("{long}\n{}", script.prompt())).await, answered(&long));
         assert!(script.asked().await.mentions(&long), "{real_agent:?}");
     }
@@ -259,7 +261,8 @@ async fn claude_takes_answers_to_several_questions() {
     let questions = [question("Walls?", false), question("Doors?", true), question("Roof?", true)];
     let fixture = AgentFixture::new(RealAgent::ClaudeTui);
     let ask = ModelStep::Tool("AskUserQuestion".into(), serde_json::json!({"questions": questions}));
-    let (mut agent, script) = (fixture.start().await, fixture.model.script([ask, ModelStep::answer("Good.")]));
+    let mut agent = fixture.start().await;
+    let script = fixture.model.script([ask, ModelStep::answer("Good.")]);
 
     agent.prompt(script.prompt());
     let ask = agent.asked().await;

@@ -165,7 +165,8 @@ async fn a_failure_is_quoted() {
     let failed = team.with_setup("one", "echo no compiler; exit 2").0.prepare(|_| {}).await.unwrap_err();
     assert_eq!(failed.to_string(), "the set-up command exited with status 2:\nno compiler");
 
-    let (source, base) = ("/no/such.git".to_owned(), Some("mian".to_owned()));
+    let source = "/no/such.git".to_owned();
+    let base = Some("mian".to_owned());
     for (repository, words) in [
         (Repository { source, ..team.repository() }, "/no/such.git"),
         (Repository { base, ..team.repository() }, "no branch, tag or commit named mian"),

@@ -13,7 +13,8 @@ async fn page() -> (Arc<DemoPage>, Client) {
 
 async fn enter(client: &Client, link: &str) -> (StatusCode, String) {
     let response = client.get(link).send().await.unwrap();
-    let (status, html) = (response.status(), response.text().await.unwrap());
+    let status = response.status();
+    let html = response.text().await.unwrap();
     (status, html.split("data-key=\"").nth(1).unwrap().split('"').next().unwrap().into())
 }
 

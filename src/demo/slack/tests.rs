@@ -130,7 +130,8 @@ async fn a_burst_of_posts_in_one_channel_is_told_to_wait() {
 
 #[test]
 fn a_rate_window_slides() {
-    let (mut rates, start) = (rates::RateWindows::default(), std::time::Instant::now());
+    let mut rates = rates::RateWindows::default();
+    let start = std::time::Instant::now();
     let mut admit = |seconds| rates.admit("chat.update", 2, "C1", start + std::time::Duration::from_secs(seconds));
     assert_eq!([admit(0), admit(30), admit(40), admit(60), admit(61)], [Ok(()), Ok(()), Err(21), Ok(()), Err(30)]);
 }
@@ -272,7 +273,9 @@ async fn a_thousand_waiters_are_each_woken_by_their_own_thread_alone() {
     let ana = app.ana.via(EventDelivery::Withheld);
     let threads: Vec<_> = (0..1_000).map(|_| ana.post(&app.thread.channel, "hello").thread()).collect();
     let wait = |thread: &ThreadId| {
-        let (slack, thread, mut looks) = (app.slack.clone(), thread.clone(), 0);
+        let slack = app.slack.clone();
+        let thread = thread.clone();
+        let mut looks = 0;
         tokio::spawn(async move {
             let look = |workspace: &SlackWorkspace| {
                 looks += 1;

@@ -83,7 +83,8 @@ fn replay(recording: &str, process: usize, session: Option<&str>) -> AcpRig {
     let mut rig = launch(session, None, Permissions::Ask);
     let mut methods = HashMap::new();
     rig.replay(&format!("acp/{recording}"), process, |rig, mut frame, is_ours| {
-        let (id, method) = (frame["id"].to_string(), frame["method"].as_str().map(str::to_owned));
+        let id = frame["id"].to_string();
+        let method = frame["method"].as_str().map(str::to_owned);
         match (is_ours, method.as_deref()) {
             (true, _) if frame["params"]["sessionId"] == "nope" || frame["method"] == "nope/nope" => {}
             (true, Some("session/cancel")) => rig.stop_everything(),

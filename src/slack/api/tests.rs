@@ -46,7 +46,8 @@ impl CannedServer {
     async fn start() -> (Self, Api) {
         let replies = Arc::<Mutex<VecDeque<Response>>>::default();
         let requests = Arc::<Mutex<VecDeque<SeenRequest>>>::default();
-        let (script, seen) = (replies.clone(), requests.clone());
+        let script = replies.clone();
+        let seen = requests.clone();
         let handle = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let token = headers.get("authorization").map(|value| value.to_str().unwrap().replace("Bearer ", ""));
             seen.lock().unwrap().push_back(SeenRequest { path: uri.path().into(), token, body });
@@ -401,7 +402,8 @@ async fn a_page_that_leads_to_itself_is_a_failure() {
 #[tokio::test]
 async fn https_takes_the_proxy_unless_the_host_is_excepted() {
     let (server, _) = CannedServer::start().await;
-    let (tls, proxy) = (Tls::before(server.address).await, loopback::Proxy::start().await);
+    let tls = Tls::before(server.address).await;
+    let proxy = loopback::Proxy::start().await;
     let proxied = ("https_proxy", proxy.url.as_str());
     for (origin, exception, tunnels) in [(&tls.origin, "localhost", 0), (&server.url(""), "", 0), (&tls.origin, "", 1)]
     {
@@ -425,7 +427,8 @@ async fn a_folder_of_certificates_is_trusted_beside_an_empty_file_variable() {
 #[tokio::test]
 async fn nothing_is_sent_to_an_untrusted_or_unencrypted_server() {
     let (server, _) = CannedServer::start().await;
-    let (tls, another) = (Tls::before(server.address).await, Tls::before(server.address).await);
+    let tls = Tls::before(server.address).await;
+    let another = Tls::before(server.address).await;
     let api = client(&tls.origin, &[another.trust()]);
     let failure = post(&api).await.unwrap_err();
     assert!(matches!(&failure, ApiError::Retry { reason, .. } if reason.contains("certificate")), "{failure:?}");

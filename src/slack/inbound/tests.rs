@@ -99,7 +99,9 @@ fn broadcasts_files_and_direct_messages_are_messages_and_a_join_is_not() {
 
 #[test]
 fn apps_and_people_are_told_apart() {
-    let (hook, own, person) = (message("bot_message_other"), message("bot_own_placeholder"), message("thread_reply"));
+    let hook = message("bot_message_other");
+    let own = message("bot_own_placeholder");
+    let person = message("thread_reply");
     assert_eq!((hook.via, hook.user, hook.app_name.as_deref()), (PostedVia::App, None, Some("ci")));
     assert_eq!((own.via, own.post_id.as_deref()), (PostedVia::Token, Some("p-000017")));
     assert_eq!(person.via, PostedVia::Composer);

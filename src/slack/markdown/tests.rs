@@ -21,7 +21,9 @@ fn numbered(count: usize, line: impl Fn(usize) -> String) -> String {
 
 /// What a Markdown reader finds inside code blocks, and outside any code.
 fn code_and_prose(markdown: &str) -> (String, String) {
-    let (mut code, mut prose, mut in_code) = (String::new(), String::new(), false);
+    let mut code = String::new();
+    let mut prose = String::new();
+    let mut in_code = false;
     for event in parser(markdown) {
         match event {
             Event::Start(Tag::CodeBlock(_)) => in_code = true,
@@ -40,7 +42,8 @@ fn code_in(parts: &[String]) -> String {
 
 /// Each heading, rule and table, and each stretch of other blocks between them.
 fn slack_blocks(part: &str) -> usize {
-    let (mut depth, mut kinds) = (0, Vec::new());
+    let mut depth = 0;
+    let mut kinds = Vec::new();
     for event in parser(part) {
         if depth == 0 {
             kinds.push(matches!(event, Event::Rule | Event::Start(Tag::Heading { .. } | Tag::Table(_))));

@@ -177,7 +177,8 @@ fn with_200_live_turns_no_answer_or_receipt_waits_behind_a_refresh() {
 
 #[test]
 fn refreshes_that_wait_merge_and_every_thread_gets_its_turn() {
-    let (mut rig, mut refreshed) = (OutboxRig::new(), Vec::new());
+    let mut rig = OutboxRig::new();
+    let mut refreshed = Vec::new();
     for minutes in 1..=8 {
         (0..200).for_each(|number| rig.push(number, refresh(minutes)));
         for _ in 0..60 {

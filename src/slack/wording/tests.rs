@@ -144,10 +144,16 @@ fn notices(text: &str) -> Vec<Notice> {
     let task = Task { id: "t".into(), kind: TaskKind::Helper, title: text() };
     let goal = Goal { objective: text(), status: GoalStatus::Blocked, tokens_used: u64::MAX, token_budget: Some(1) };
     let footer = Footer { took: None, usage: Usage { model: Some(text()), tokens: Some(1), cost: Some(1) } };
-    let (pause, remedy) = (Some(PauseOutcome::Failed(text())), Some(StopRemedy::AgentUnreachable(text())));
-    let (turn, agent, model) =
-        (Some(RunningTurnStatus { age: MINUTES, activity: TurnActivity::Retrying(text()) }), text(), Some(text()));
-    let (waiting, tasks, draining, agent_running, muted) = (1, 1, true, true, true);
+    let pause = Some(PauseOutcome::Failed(text()));
+    let remedy = Some(StopRemedy::AgentUnreachable(text()));
+    let turn = Some(RunningTurnStatus { age: MINUTES, activity: TurnActivity::Retrying(text()) });
+    let agent = text();
+    let model = Some(text());
+    let waiting = 1;
+    let tasks = 1;
+    let draining = true;
+    let agent_running = true;
+    let muted = true;
     let status =
         ThreadStatus { turn, waiting, draining, tasks, goal: Some(goal.clone()), agent, agent_running, model, muted };
     let mut notices = vec![
@@ -202,7 +208,8 @@ fn notices(text: &str) -> Vec<Notice> {
 }
 
 fn privates(text: &str) -> Vec<PrivateNotice> {
-    let (title, turn) = (text.to_owned(), Some(TurnOverview { id: TurnId(1), began: Time(0) }));
+    let title = text.to_owned();
+    let turn = Some(TurnOverview { id: TurnId(1), began: Time(0) });
     let overview = ThreadOverview {
         people: vec![],
         title,

@@ -8,7 +8,8 @@ use crate::support::driver::AgentFixture;
 use crate::support::model::ModelStep;
 
 pub async fn a_session_resumes_without_replaying_itself(fixture: &mut AgentFixture) {
-    let (first, second) = (fixture.model.answer("Before the break."), fixture.model.answer("After the break."));
+    let first = fixture.model.answer("Before the break.");
+    let second = fixture.model.answer("After the break.");
     let mut earlier = fixture.start().await;
     earlier.turn(first.prompt()).await;
     assert_eq!(earlier.end().await, AgentExit::Ended);
@@ -60,7 +61,8 @@ pub async fn history_tells_the_fate_of_each_prompt(fixture: &mut AgentFixture) {
 }
 
 pub async fn the_chosen_model_is_used(fixture: &mut AgentFixture) {
-    let (model, script) = (fixture.setup.other_model(), fixture.model.answer("From the other model."));
+    let model = fixture.setup.other_model();
+    let script = fixture.model.answer("From the other model.");
     let mut agent = fixture.launch(|launch| launch.model = Some(model.into())).await;
     agent.ready().await;
 

@@ -13,7 +13,8 @@ use crate::support::processes;
 
 pub async fn answers_keep_their_text_and_their_context(fixture: &mut AgentFixture) {
     let answer = "## Größe 日本語 🦀\n\n- `a < b && c`\n\n```rust\nfn main() {}\n```\n\nThe end.";
-    let (first, second) = (fixture.model.answer(answer), fixture.model.answer("Second."));
+    let first = fixture.model.answer(answer);
+    let second = fixture.model.answer("Second.");
     let mut agent = fixture.start().await;
 
     assert_eq!(agent.turn(format!("{} Grüße 🦀\n\nand a \"third\" line", first.prompt())).await, answered(answer));

@@ -85,7 +85,8 @@ async fn leftovers_hang_ups_and_terminals_work_through_the_engine() {
 #[tokio::test]
 #[ignore = "needs Podman"]
 async fn lost_contact_is_not_taken_for_an_end() {
-    let (cleanup, folder) = (ContainerCleanup::new(), TempDir::new().unwrap());
+    let cleanup = ContainerCleanup::new();
+    let folder = TempDir::new().unwrap();
     // An engine that is out of reach while a file exists, and that notes the id of each client.
     let script = r#"[ ! -e "$0/down" ] || { echo no daemon >&2; exit 125; }; echo $$ >"$0/client"; exec podman "$@""#;
     let engine = ["sh", "-c", script, folder.path().to_str().unwrap()].map(String::from).into();
@@ -109,7 +110,8 @@ async fn lost_contact_is_not_taken_for_an_end() {
 #[tokio::test]
 #[ignore = "needs Podman"]
 async fn a_sweep_removes_only_this_bots_containers() {
-    let (ours, theirs) = (ContainerCleanup::new(), ContainerCleanup::new());
+    let ours = ContainerCleanup::new();
+    let theirs = ContainerCleanup::new();
     let (site, _) = tokio::join!(open(&ours), open(&theirs));
     sweep(&ours.0, Path::new("/none"), [&RunsIn::Container(settings(&ours))]).await.unwrap();
     assert_eq!((ours.containers().len(), theirs.containers().len()), (0, 1));
@@ -119,7 +121,8 @@ async fn a_sweep_removes_only_this_bots_containers() {
 #[tokio::test]
 #[ignore = "needs Podman"]
 async fn a_clone_attachments_and_diffs_need_no_shared_folder() {
-    let (cleanup, remote) = (ContainerCleanup::new(), TempDir::new().unwrap());
+    let cleanup = ContainerCleanup::new();
+    let remote = TempDir::new().unwrap();
     std::fs::set_permissions(remote.path(), PermissionsExt::from_mode(0o777)).unwrap();
     let mut settings = settings(&cleanup);
     settings.options.push(format!("--volume={}:/remote", remote.path().display()));

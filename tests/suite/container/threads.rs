@@ -9,8 +9,9 @@ use crate::support::model::{ModelStep, ScriptedModel};
 #[tokio::test]
 #[ignore = "needs Podman"]
 async fn a_thread_works_stops_and_recovers_in_its_container() {
-    let (mut bot, model, cleanup) =
-        (Bot::new(Options::default()).await, ScriptedModel::start(), ContainerCleanup::new());
+    let mut bot = Bot::new(Options::default()).await;
+    let model = ScriptedModel::start();
+    let cleanup = ContainerCleanup::new();
     let options = [cleanup.label(), "--network=host".to_owned(), codex_settings(&bot, &model)];
     bot.unset("defaults", "workdir");
     bot.environment.extend(std::env::vars().filter(|(name, _)| name == "CONTAINERS_CONF"));

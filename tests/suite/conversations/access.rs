@@ -66,7 +66,8 @@ async fn a_look_up_that_is_too_slow_for_one_click_serves_the_next() {
 #[tokio::test]
 async fn a_channel_must_be_listed_and_may_have_users_of_its_own() {
     let settings = "access.channels = ['C0BUILDS001']\nchannels.C0SECRET001.users = ['U0EVE000003']";
-    let (bot, secret) = (Bot::running_with(settings).await, "C0SECRET001".into());
+    let bot = Bot::running_with(settings).await;
+    let secret = "C0SECRET001".into();
     is_kept_out(&bot, &bot.ana, &"C0RANDOM001".into()).await;
     is_kept_out(&bot, &bot.ana, &secret).await;
     is_kept_out(&bot, &bot.eve, &bot.channel).await;
@@ -124,7 +125,8 @@ async fn neither_a_listed_bot_nor_slack_itself_is_obeyed_or_refused() {
 #[tokio::test]
 async fn a_reload_stops_the_work_of_a_person_and_then_of_a_channel_that_has_lost_access() {
     let mut bot = Bot::running().await;
-    let (anas, bens) = (BusyTurn::start(&bot, &bot.ana).await, BusyTurn::start(&bot, &bot.ben).await);
+    let anas = BusyTurn::start(&bot, &bot.ana).await;
+    let bens = BusyTurn::start(&bot, &bot.ben).await;
     bot.configure(&format!("access.users = ['{}']", bot.ana.id));
     bot.signal(Signal::HUP);
     bot.says(&bens.thread, "since Ben no longer has access here").await;

@@ -130,7 +130,8 @@ async fn a_missed_stop_at_the_top_of_a_channel_covers_a_request_on_an_older_page
     let mut bot = Bot::running().await;
     greeted(&bot).await;
     bot.terminate().await;
-    let (ana, eve) = (bot.ana.via(EventDelivery::Withheld), bot.eve.via(EventDelivery::Withheld));
+    let ana = bot.ana.via(EventDelivery::Withheld);
+    let eve = bot.eve.via(EventDelivery::Withheld);
     let request = ana.post(&bot.channel, "@turnwatch say stopped").thread();
     for _ in 0..110 {
         eve.post(&bot.channel, "chatter");
@@ -182,7 +183,8 @@ async fn a_waiting_message_whose_whole_thread_vanished_in_a_gap_does_not_run() {
 #[tokio::test]
 async fn a_remark_in_a_thread_that_is_still_unread_has_it_read_at_once() {
     let mut bot = Bot::running().await;
-    let (older, newer) = (greeted(&bot).await, greeted(&bot).await);
+    let older = greeted(&bot).await;
+    let newer = greeted(&bot).await;
     bot.terminate().await;
     bot.ana.via(EventDelivery::Withheld).reply(&older, "say found");
     let held = [
@@ -242,7 +244,8 @@ async fn every_page_of_a_channel_and_of_a_thread_is_read() {
     let mut bot = Bot::running().await;
     let known = greeted(&bot).await;
     bot.terminate().await;
-    let (ana, eve) = (bot.ana.via(EventDelivery::Withheld), bot.eve.via(EventDelivery::Withheld));
+    let ana = bot.ana.via(EventDelivery::Withheld);
+    let eve = bot.eve.via(EventDelivery::Withheld);
     let buried = ana.post(&bot.channel, "@turnwatch say buried").thread();
     for _ in 0..250 {
         eve.post(&bot.channel, "chatter");

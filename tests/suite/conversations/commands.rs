@@ -74,7 +74,8 @@ async fn a_muted_thread_answers_mentions_only() {
 #[tokio::test]
 async fn only_an_agent_that_is_listed_for_the_channel_can_be_chosen() {
     let mut bot = Bot::new(Options::default()).await;
-    let (binary, sessions) = (env!("CARGO_BIN_EXE_turnwatch"), bot.path("other-sessions"));
+    let binary = env!("CARGO_BIN_EXE_turnwatch");
+    let sessions = bot.path("other-sessions");
     std::fs::create_dir(&sessions).unwrap();
     for name in ["other", "unlisted"] {
         bot.configure(&format!(
@@ -118,7 +119,8 @@ async fn a_stop_with_nothing_to_stop_is_answered_once_though_it_comes_as_twins()
 #[tokio::test]
 async fn the_app_home_lists_the_viewers_running_threads_each_with_a_stop() {
     let bot = Bot::running().await;
-    let (anas, bens) = (BusyTurn::start(&bot, &bot.ana).await, BusyTurn::start(&bot, &bot.ben).await);
+    let anas = BusyTurn::start(&bot, &bot.ana).await;
+    let bens = BusyTurn::start(&bot, &bot.ben).await;
     bot.ana.open_home();
     let home = bot.until("the App Home", |slack| slack.home(&bot.ana.id).map(|_| slack.home_buttons(&bot.ana.id)));
     let [stop] = &home.await[..] else { panic!("the App Home has not exactly one button") };

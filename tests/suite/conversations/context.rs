@@ -135,7 +135,8 @@ async fn earlier_messages_that_slack_refuses_are_owned_up_to() {
 #[tokio::test]
 async fn a_new_direct_message_is_given_the_last_ten_of_the_past_hour() {
     let bot = Bot::running().await;
-    let (direct, unheard) = (bot.ana.direct_channel(), bot.ana.via(EventDelivery::Withheld));
+    let direct = bot.ana.direct_channel();
+    let unheard = bot.ana.via(EventDelivery::Withheld);
     let old = unheard.ago(Duration::from_hours(2)).post(&direct, "two hours old").thread();
     unheard.reply(&old, "a fresh reply");
     bot.says(&bot.ana.post(&direct, "say first").thread(), "first").await;

@@ -49,7 +49,8 @@ async fn an_answer_of_more_than_four_messages_is_its_first_part_and_a_file() {
 
 #[tokio::test]
 async fn secrets_are_redacted_from_answers_and_files() {
-    let (configured, shaped) = ("correct-horse-battery", format!("ghp_{}", "a1B2".repeat(9)));
+    let configured = "correct-horse-battery";
+    let shaped = format!("ghp_{}", "a1B2".repeat(9));
     let bot = Bot::running_with(&format!("redact.values = ['{configured}']")).await;
     fs::write(bot.workdir().join("keys.txt"), format!("keys: {configured} {shaped}")).unwrap();
     let thread = greeted(&bot).await;
@@ -215,7 +216,8 @@ async fn the_end_of_an_agent_leaves_a_diff_in_progress_alone() {
     );
     fs::write(bot.workdir().join("new.txt"), "a new line\n").unwrap();
     // This git notes each time that it is asked for the patch, and waits to be let go on.
-    let (asked, go_on) = (bot.path("asked"), bot.path("go-on"));
+    let asked = bot.path("asked");
+    let go_on = bot.path("go-on");
     let path = std::env::var("PATH").unwrap();
     let git = format!(
         "#!/bin/sh\ncase \"$*\" in *--patch*) echo >> {asked:?}; until [ -e {go_on:?} ]; do sleep 0.05; done ;; esac\n\

@@ -134,7 +134,8 @@ async fn a_message_that_has_to_wait_has_eyes_on_it_until_its_outcome() {
     let next = bot.ana.reply(&busy.thread, "say second");
     bot.until_eyes(&next.id, true).await;
     busy.gate.open();
-    let (first, second) = (bot.says(&busy.thread, "finished").await, bot.says(&busy.thread, "second").await);
+    let first = bot.says(&busy.thread, "finished").await;
+    let second = bot.says(&busy.thread, "second").await;
     assert!(first.id < second.id);
     bot.until_eyes(&next.id, false).await;
     bot.finish().await;

@@ -58,7 +58,8 @@ async fn status_and_log_tell_who_did_what() {
     bot.terminate().await;
 
     let log = printed(&bot, &["log", &card.permalink()]).await;
-    let (ana, ben) = (bot.ana.id.as_str(), bot.ben.id.as_str());
+    let ana = bot.ana.id.as_str();
+    let ben = bot.ben.id.as_str();
     for (who, what) in [(ana, "message, stopped"), (ana, "turn 1, stopped"), (ben, "allowed"), (ana, "(typed)")] {
         assert!(log.lines().any(|line| line.contains(who) && line.contains(what)), "{what} in {log}");
     }

@@ -81,7 +81,8 @@ fn limit_file_size(bot: &Bot, bytes: Option<u64>) {
 #[tokio::test]
 async fn while_the_disk_is_full_nothing_is_accepted_and_afterwards_nothing_is_lost() {
     let bot = Bot::running_with(LISTEN).await;
-    let (quiet, busy) = (greeted(&bot).await, BusyTurn::start(&bot, &bot.ana).await);
+    let quiet = greeted(&bot).await;
+    let busy = BusyTurn::start(&bot, &bot.ana).await;
     limit_file_size(&bot, Some(0));
     let unsaved = [bot.ana.reply(&quiet, "say kept"), bot.ben.post(&bot.channel, "@turnwatch say kept")];
     bot.ana.reply(&busy.thread, "stop");

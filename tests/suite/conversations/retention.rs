@@ -66,7 +66,9 @@ fn before_git(bot: &mut Bot, thread: &ThreadId, script: &str) {
 #[tokio::test]
 async fn old_text_and_folders_go_but_not_unsaved_work_or_a_session() {
     let mut bot = keeping_ten_days().await;
-    let (old, dirty, recent) = (saying(&bot, "old").await, saying(&bot, "dirty").await, saying(&bot, "recent").await);
+    let old = saying(&bot, "old").await;
+    let dirty = saying(&bot, "dirty").await;
+    let recent = saying(&bot, "recent").await;
     bot.terminate().await;
     fs::write(folder(&bot, &dirty).join("app.conf"), "timeout = 30\n").unwrap();
     for (thread, days) in [(&old, 11), (&dirty, 11), (&recent, 9)] {

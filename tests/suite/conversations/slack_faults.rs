@@ -103,7 +103,8 @@ async fn an_answer_whose_root_was_deleted_unheard_is_taken_out_of_the_channel() 
     let bot = Bot::running().await;
     let placeholders = CallFilter::to("chat.postMessage").containing("Working on it").until_lifted();
     bot.slack.inject(placeholders, Fault::Error("service_unavailable"));
-    let (gate, deleting) = (bot.gate(), bot.slack.inject(CallFilter::to("chat.delete"), Fault::Held));
+    let gate = bot.gate();
+    let deleting = bot.slack.inject(CallFilter::to("chat.delete"), Fault::Held);
     let root = bot.ana.post(&bot.channel, &format!("@turnwatch {gate} say orphan"));
     bot.prompted("orphan").await;
     bot.ana.via(EventDelivery::Withheld).delete(&root.id);

@@ -39,7 +39,8 @@ fn setting(name: &str, default: u64) -> u64 {
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn sigkills_at_random_moments_lose_nothing_double_nothing_and_leave_no_process() {
-    let (kills, seed) = (setting("TURNWATCH_SOAK_KILLS", 6), setting("TURNWATCH_SOAK_SEED", 1));
+    let kills = setting("TURNWATCH_SOAK_KILLS", 6);
+    let seed = setting("TURNWATCH_SOAK_SEED", 1);
     let (mut bot, model) = with_real_agent(RealAgent::Codex).await;
     // Each message then has an outcome to itself, so that they can be counted.
     bot.configure("defaults.follow_ups = 'queue'");
@@ -50,7 +51,8 @@ async fn sigkills_at_random_moments_lose_nothing_double_nothing_and_leave_no_pro
         soak.reach_a_random_moment().await;
         soak.crash().await;
     }
-    let (messages, answered) = (soak.requests.len(), soak.account().await);
+    let messages = soak.requests.len();
+    let answered = soak.account().await;
     println!(
         "seed {seed}, {kills} kills, {messages} messages: {answered} answered, {} interrupted",
         messages - answered
@@ -72,10 +74,11 @@ impl Soak {
         self.requests.push(SoakRequest { thread: message.thread(), script, answer });
     }
 
-    /// Waits a random time from one phase of the newest request, so that every phase is hit however fast the machine is.
+    /// Waits a random time from one phase of the newest request, so that each is hit however fast the machine is.
     async fn reach_a_random_moment(&mut self) {
         // From a quarter of a millisecond to a second, with as many short waits as long ones.
-        let (phase, wait) = (self.random.usize(..4), 0.5_f64.powf(self.random.f64() * 12.0));
+        let phase = self.random.usize(..4);
+        let wait = 0.5_f64.powf(self.random.f64() * 12.0);
         let SoakRequest { thread, script, .. } = self.requests.last().unwrap();
         let is_settled = || self.bot.slack.read(|slack| outcomes(slack, thread).count() >= self.asked_in(thread));
         let is_reached = || is_settled() || phase == 0 || (phase < 3 && script.requests().len() >= phase);
@@ -109,7 +112,8 @@ impl Soak {
         let status = json(&self.bot, &["status"]).await;
         assert!(status["threads"][0].is_null() && status["parked"][0].is_null(), "{status}");
 
-        let (bot, mut answered) = (&self.bot, 0);
+        let bot = &self.bot;
+        let mut answered = 0;
         for SoakRequest { thread, script, answer } in &self.requests {
             let is_answered = bot.slack.read(|slack| outcomes(slack, thread).any(|it| it.text().contains(answer)));
             if bot.slack.read(|slack| slack.thread(thread).any(|it| it.text().contains(answer))) {

@@ -8,7 +8,8 @@ use crate::support::processes;
 
 /// Ben stops a turn of Ana's. The receipt takes the placeholder's place, and the thread goes on.
 async fn stops(bot: &Bot, stop: impl FnOnce(&BusyTurn)) {
-    let (busy, cancels) = (BusyTurn::start(bot, &bot.ana).await, bot.cancels());
+    let busy = BusyTurn::start(bot, &bot.ana).await;
+    let cancels = bot.cancels();
     stop(&busy);
     let receipt = bot.says(&busy.thread, "Stopped by Ben").await;
     assert!(receipt.id == busy.placeholder.id && receipt.buttons().is_empty(), "{receipt:?}");
@@ -122,7 +123,8 @@ async fn stop_all_stops_each_of_the_callers_threads() {
 #[tokio::test]
 async fn a_stop_at_the_top_of_a_direct_message_acts_like_the_command() {
     let bot = Bot::running().await;
-    let (direct, gate) = (bot.ana.direct_channel(), bot.gate());
+    let direct = bot.ana.direct_channel();
+    let gate = bot.gate();
     let busy = BusyTurn::watch(&bot, bot.ana.post(&direct, &gate.to_string()).thread(), gate).await;
     bot.ana.post(&direct, "stop");
     bot.tells(&bot.ana, "Stopping your thread").await;

@@ -16,7 +16,8 @@ pub const LISTEN: &str = "health.listen = '127.0.0.1:0'";
 
 /// Not yet started.
 pub async fn with_real_agent(real_agent: RealAgent) -> (Bot, ScriptedModel) {
-    let (mut bot, model) = (Bot::new(Options::default()).await, ScriptedModel::start());
+    let mut bot = Bot::new(Options::default()).await;
+    let model = ScriptedModel::start();
     bot.configure(&RealAgentSetup::new(real_agent, &bot.path("home"), &bot.workdir(), model.url()).toml());
     (bot, model)
 }
@@ -55,7 +56,8 @@ pub async fn json(bot: &Bot, arguments: &[&str]) -> serde_json::Value {
 pub async fn get(bot: &Bot, path: &str) -> String {
     let log = bot.log();
     let address = log.split_whitespace().rev().find_map(|word| word.strip_prefix("address=")).unwrap();
-    let (mut stream, mut response) = (TcpStream::connect(address).await.unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).await.unwrap();
+    let mut response = String::new();
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
     stream.read_to_string(&mut response).await.unwrap();
     response

@@ -30,7 +30,8 @@ async fn a_sound_set_up_passes_and_nothing_is_left_behind() {
 #[tokio::test]
 async fn swapped_tokens_are_named_and_the_other_checks_go_on() {
     let mut bot = bot().await;
-    let (bot_token, app_token) = (bot.slack.bot_token(), bot.slack.app_token());
+    let bot_token = bot.slack.bot_token();
+    let app_token = bot.slack.app_token();
     set(&mut bot, "SLACK_BOT_TOKEN", Some(&app_token));
     set(&mut bot, "SLACK_APP_TOKEN", Some(&bot_token));
     assert_output(

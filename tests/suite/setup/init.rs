@@ -128,7 +128,8 @@ async fn on_a_terminal_it_asks_until_each_answer_is_good() {
     let mut bot = unconfigured_bot(&["codex", "claude"]).await;
     set(&mut bot, "SLACK_BOT_TOKEN", None);
     set(&mut bot, "SLACK_APP_TOKEN", None);
-    let (bot_token, app_token) = (bot.slack.bot_token(), bot.slack.app_token());
+    let bot_token = bot.slack.bot_token();
+    let app_token = bot.slack.app_token();
     let mut terminal = Terminal::run(&bot, &["init", "--config", "new/turnwatch.toml"]);
 
     terminal.answer(&["Which agent?"], "claude").await;
@@ -178,7 +179,8 @@ impl<'a> Terminal<'a> {
         command.stdin(far_end.try_clone().unwrap()).stdout(far_end.try_clone().unwrap()).stderr(far_end);
 
         let output = Arc::<Mutex<Vec<u8>>>::default();
-        let (mut screen, kept) = (keyboard.try_clone().unwrap(), output.clone());
+        let mut screen = keyboard.try_clone().unwrap();
+        let kept = output.clone();
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(size @ 1..) = screen.read(&mut buffer) {

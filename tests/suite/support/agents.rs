@@ -103,7 +103,8 @@ impl RealAgentSetup {
             }
         };
         let permissions = format!("{permissions:?}").to_lowercase();
-        let (command, env) = (toml::Value::from(command.clone()), toml::Value::from(env.clone()));
+        let command = toml::Value::from(command.clone());
+        let env = toml::Value::from(env.clone());
         format!("[agents.{name}]\n{kind}\ncommand = {command}\npermissions = '{permissions}'\nenv = {env}\n")
     }
 

@@ -162,7 +162,8 @@ impl HarnessDriver {
     /// Orders a Stop and waits until it has been carried out.
     pub async fn stop(&mut self, scope: StopScope) -> StopReport {
         self.stops += 1;
-        let (id, ends_run) = (StopId(self.stops), matches!(scope, StopScope::Run { .. }));
+        let id = StopId(self.stops);
+        let ends_run = matches!(scope, StopScope::Run { .. });
         self.send(Instruction::Stop(StopOrder { id, scope }));
         let done = |event: &Event| match event {
             Event::StopDone(stop, report) if *stop == id => Some(*report),
@@ -249,7 +250,8 @@ impl HarnessDriver {
 
     /// Takes in events for a while, to show that something does not happen.
     pub async fn watch_for(&mut self, span: Duration) -> &[Event] {
-        let (start, deadline) = (self.seen.len(), Instant::now() + span);
+        let start = self.seen.len();
+        let deadline = Instant::now() + span;
         while let Ok(event) = timeout_at(deadline, self.next()).await {
             self.require(event.is_some(), "the agent stays up");
         }

@@ -154,7 +154,8 @@ proptest! {
     #[test]
     fn no_transcript_makes_a_prompt_that_it_names_safe_to_send_again(moves in moves(&["claude/stop-everything"])) {
         let rows = moves.iter().filter_map(|next| if let Move::Receive(row) = next { Some(format!("{row}\n")) } else { None });
-        let (transcript, prompt) = (rows.collect::<String>(), "00000000-0000-4000-8000-000000000001");
+        let transcript = rows.collect::<String>();
+        let prompt = "00000000-0000-4000-8000-000000000001";
         let never = history::read(transcript.as_bytes(), &[prompt.into()]).fates == [(prompt.into(), PromptFate::NeverReceived)];
         prop_assert_eq!(never, !transcript.contains(prompt));
     }

@@ -45,7 +45,8 @@ fn an_earlier_error_is_never_quoted_even_for_the_same_prompt() {
 
 #[test]
 fn an_earlier_error_is_not_quoted_when_the_prompt_has_no_echo() {
-    let (before, screen) = ("› one\n\n■ an old error\n", format!("■ an old error\n\n• Fine.{COMPOSER}"));
+    let before = "› one\n\n■ an old error\n";
+    let screen = format!("■ an old error\n\n• Fine.{COMPOSER}");
     assert_eq!(read("codex", (before, "two"), &screen, |it| it.verdict(None).end), RunEnd::Answered("Fine.".into()));
 }
 

@@ -85,8 +85,10 @@ proptest! {
 
     #[test]
     fn where_output_is_split_makes_no_difference(bytes in output(), sizes in prop::collection::vec(1..9usize, 1..9)) {
-        let (whole, mut split) = (shown(&bytes), Screen::new(5));
-        let (mut rest, mut sizes) = (&bytes[..], sizes.iter().cycle());
+        let whole = shown(&bytes);
+        let mut split = Screen::new(5);
+        let mut rest = &bytes[..];
+        let mut sizes = sizes.iter().cycle();
         while !rest.is_empty() {
             let (piece, after) = rest.split_at(rest.len().min(*sizes.next().unwrap()));
             split.feed(piece);

@@ -58,14 +58,16 @@ fn play(source: ReplaySource, name: &str, until: Option<&str>) -> TerminalRig {
         ReplaySource::ClaudeScreen => (TerminalRig::new("claude"), 10),
     };
     let mut random = fastrand::Rng::with_seed(name.len() as u64 + source as u64);
-    let (mut played, mut pasted, mut working) = (0, false, Vec::<(Time, Option<Time>)>::new());
+    let mut played = 0;
+    let mut pasted = false;
+    let mut working = Vec::<(Time, Option<Time>)>::new();
     for (at, event) in recording(source, name) {
         rig.wait(at - std::mem::replace(&mut played, at));
         match event {
             RecordedEntry::Output(text) => {
                 let last = |signs: &[&str]| signs.iter().filter_map(|sign| text.rfind(sign)).max();
-                let (begins, ends) =
-                    (["state=working", "]0;◐", "]0;◑"], ["state=done", "state=error", "state=idle", "]0;✳"]);
+                let begins = ["state=working", "]0;◐", "]0;◑"];
+                let ends = ["state=done", "state=error", "state=idle", "]0;✳"];
                 let open = working.last_mut().filter(|(_, end)| end.is_none());
                 match (open, last(&begins).cmp(&last(&ends))) {
                     (None, std::cmp::Ordering::Greater) => working.push((rig.now, None)),
