@@ -14,8 +14,12 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-/// Reads `value` as a `T`, or gives the default if it has another shape.
+/// Reads `value` as a `T`, which is not a list, or gives the default if it has another shape.
 pub fn read<T: DeserializeOwned + Default>(value: &Value) -> T {
+    // Serde would take an array's items for a struct's fields, in their order.
+    if value.is_array() {
+        return T::default();
+    }
     T::deserialize(value).unwrap_or_default()
 }
 

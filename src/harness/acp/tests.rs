@@ -127,6 +127,14 @@ fn edit(path: &str) -> Value {
 }
 
 #[test]
+fn an_input_that_is_an_array_is_shown_whole() {
+    let input = json!(["git", "push", "--force"]);
+    let mut rig = working(Permissions::Ask);
+    rig.ask(json!({"toolCallId": "call", "kind": "execute", "title": "Shell", "rawInput": input}));
+    assert_eq!(rig.asks()[0].subject, AskSubject::Tool { name: "Shell".into(), input: format!("{input:#}") });
+}
+
+#[test]
 fn narration_is_not_the_answer_and_a_denial_that_ends_the_turn_is_no_failure() {
     let rig = replay("opencode-permission", 0, None);
     let ends = [answered("The tool returned."), RunEnd::Silent, RunEnd::Interrupted, RunEnd::Interrupted];

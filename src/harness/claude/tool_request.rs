@@ -107,8 +107,7 @@ impl ToolRequest {
     }
 
     fn questions(&self) -> &[ToolQuestion] {
-        // The answers are added to the input, which must therefore be an object.
-        if self.tool == "AskUserQuestion" && self.raw_input.is_object() { &self.input.questions } else { &[] }
+        if self.tool == "AskUserQuestion" { &self.input.questions } else { &[] }
     }
 }
 

@@ -42,6 +42,14 @@ fn allowing_for_the_thread_changes_no_rule() {
     assert_eq!(rig.answers(), [&json!({"behavior": "allow", "updatedInput": {"command": "make test"}})]);
 }
 
+#[test]
+fn an_input_that_is_an_array_is_shown_whole() {
+    let input = json!(["git", "push", "--force"]);
+    let mut rig = working(Permissions::Ask);
+    rig.ask("Bash", input.clone());
+    assert_eq!(rig.asks()[0].subject, AskSubject::Tool { name: "Bash".into(), input: format!("{input:#}") });
+}
+
 fn shown(tool: &str, input: Value, content: FileToEdit) -> AskSubject {
     let mut rig = working(Permissions::Ask);
     rig.ask(tool, input);
