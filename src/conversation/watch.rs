@@ -1,4 +1,4 @@
-//! Tells whether a turn is over or hangs, from what can be seen of the agent.
+//! Tells when to end a turn whose agent hangs, only retries, or went idle without saying so.
 
 use std::time::Duration;
 

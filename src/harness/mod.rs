@@ -96,7 +96,7 @@ pub enum ModeProblem {
 /// Whether an agent is signed in.
 pub enum SignIn {
     Yes,
-    /// With how to sign in.
+    /// It is not, and this says how to sign in.
     No(String),
     /// The agent has no way to tell.
     Unknown,

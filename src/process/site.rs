@@ -46,6 +46,7 @@ pub struct SiteSpec {
 #[derive(Clone)]
 pub struct Site(Arc<SiteInner>);
 
+/// What the clones of a [`Site`] share.
 #[derive(Clone)]
 struct SiteInner {
     launcher: Arc<Launcher>,

@@ -20,7 +20,7 @@ pub struct RedactingStream {
     window: Vec<u8>,
     /// How much of the window has been written.
     written: usize,
-    /// This changes to asterisks once a piece shows that the file is binary.
+    /// What stands for a secret. It changes to asterisks once a piece shows that the file is binary.
     replacement: Replacement,
     /// How many secrets have been replaced.
     redactions: usize,

@@ -54,7 +54,7 @@ pub struct Edges {
     pub store: Store,
     pub places: Arc<dyn Places>,
     pub commands: Box<dyn OperatorCommands>,
-    /// Without it, the command to reload does nothing.
+    /// Reads the config again. Without it, the command to reload does nothing.
     pub reload: Option<LoadConfig>,
     /// Ends what an earlier run left. No thread starts before it has finished.
     pub sweep: BoxFuture<'static, ()>,

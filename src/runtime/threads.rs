@@ -68,9 +68,9 @@ struct ThreadTable {
 /// How many threads are in each state.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ThreadCounts {
-    /// In memory.
+    /// The threads that are in memory.
     pub live: usize,
-    /// With a turn or a Stop under way.
+    /// The threads with a turn or a Stop under way.
     pub working: usize,
 }
 

@@ -36,7 +36,7 @@ pub struct Committed {
 pub enum OnCommitFailure {
     /// A Stop is refused on the spot, so that it can't act later.
     RefuseStop,
-    /// So is the answer to a card or an offer.
+    /// The answer to a card or an offer is refused in the same way.
     RefuseAnswer,
     /// Anything else is left unacknowledged, so that Slack delivers it again.
     Redeliver,

@@ -19,7 +19,7 @@ const ALL_BLOCKS_CHARS: usize = 13_000;
 /// What a message or the App Home holds.
 #[derive(Clone, Debug, Default)]
 pub struct ChatContent {
-    /// With `&`, `<` and `>` escaped, as Slack sends them. If there are blocks, only notifications show it.
+    /// The text, escaped as Slack sends it. If there are blocks, only notifications show it.
     pub text: String,
     pub blocks: Vec<Value>,
     pub attachments: Vec<Value>,

@@ -36,12 +36,12 @@ impl CallFilter {
         Self { method: method.into(), containing: String::new(), times: 1 }
     }
 
-    /// Only those with this text in an argument.
+    /// Strikes only the calls with this text in an argument.
     pub fn containing(self, text: &str) -> Self {
         Self { containing: text.into(), ..self }
     }
 
-    /// That many calls.
+    /// Strikes this many calls.
     pub fn times(self, times: usize) -> Self {
         Self { times, ..self }
     }

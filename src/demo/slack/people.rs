@@ -39,7 +39,7 @@ pub enum EventDelivery {
 /// A message that is about to be sent.
 #[derive(Debug, Default)]
 pub struct MessageDraft {
-    /// As it is typed: `@turnwatch is a < b?`
+    /// The text as it is typed: `@turnwatch is a < b?`
     pub text: String,
     /// The thread to reply in.
     pub root: Option<Ts>,

@@ -84,7 +84,7 @@ impl SocketEnvelope {
 pub(super) struct SocketServer {
     /// The secrets in the socket URLs that have not been used yet.
     tickets: HashSet<String>,
-    /// By the order in which they were opened.
+    /// The open sockets, by the order in which they were opened.
     open: BTreeMap<usize, OpenSocket>,
     opened: usize,
     /// The attempts that wait for an acknowledgement, by their envelope ids.

@@ -26,7 +26,7 @@ pub struct SlackWorkspace {
     pub(super) channels: BTreeMap<ChannelId, ChannelState>,
     pub(super) files: HashMap<String, Arc<SharedFile>>,
     pub(super) uploads: HashMap<String, PendingUpload>,
-    /// By the key in their response URLs.
+    /// What each response URL answers, by the key in it.
     pub(super) responders: HashMap<String, Responder>,
     pub(super) homes: HashMap<UserId, ChatContent>,
     pub(super) statuses: HashMap<ThreadId, String>,

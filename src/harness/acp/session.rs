@@ -40,9 +40,9 @@ pub enum SetupPurpose {
     /// Opens a new session after a failed resume, only to see whether that works. Agents use one error for a lost
     /// session and for being broken, and a broken agent must not cost the thread its session.
     CheckHealth,
-    /// With the reply that opened the session, from which the model is chosen next.
+    /// Sets the mode. This holds the reply that opened the session, from which the model is chosen next.
     SetMode(Box<SessionConfig>),
-    /// With a sentence that lists the agent's models, for the warning if this fails.
+    /// Sets the model. This holds a sentence that lists the agent's models, for the warning if that fails.
     SetModel(String),
 }
 

@@ -69,7 +69,7 @@ impl AcpRig {
     }
 }
 
-/// In its first turn.
+/// A client in its first run.
 fn working(permissions: Permissions) -> AcpRig {
     let mut rig = launch(None, None, permissions);
     rig.answer("initialize", "result", json!({"protocolVersion": 1}));

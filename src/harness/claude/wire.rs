@@ -219,9 +219,9 @@ pub struct BackgroundTasks {
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 pub struct TaskReport {
-    /// A helper keeps this id when it starts again.
+    /// The id of the task, which a helper keeps when it starts again.
     pub task_id: Option<Text>,
-    /// This id is new each time that a helper starts.
+    /// The id of this one start of the task.
     pub run_id: Option<Text>,
     task_type: String,
     pub description: Option<Text>,

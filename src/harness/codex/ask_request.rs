@@ -80,10 +80,10 @@ struct ElicitationMeta {
 /// The shape of the reply that a request wants.
 pub enum ReplyShape {
     Decision,
-    /// With the permissions that were asked for.
+    /// A grant of these permissions, which were asked for.
     Grant(Value),
     Action,
-    /// With the id of each question.
+    /// An answer to each of the questions with these ids.
     Answers(Vec<String>),
 }
 

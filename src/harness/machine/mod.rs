@@ -1,7 +1,7 @@
 //! A harness as a pure state machine, and the one driver that runs it.
 //!
 //! A [`Machine`] makes every decision, and owns no process and no timer. [`drive`] feeds it inputs and carries out its
-//! effects. A [`AgentConnection`] is how the driver reaches the agent's program: over pipes, or through a terminal.
+//! effects. An [`AgentConnection`] is how the driver reaches the agent's program: over pipes, or through a terminal.
 
 pub mod asks;
 mod clock;

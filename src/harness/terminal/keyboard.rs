@@ -41,7 +41,7 @@ pub enum PressEffect {
 }
 
 impl PressEffect {
-    /// After this long, the next press goes ahead anyway.
+    /// How long the sign is waited for before the next press goes ahead anyway.
     fn timeout(self) -> Duration {
         Duration::from_secs(match self {
             Self::Reaction | Self::Pause => 1,

@@ -11,7 +11,7 @@ use crate::conversation::agent::Image;
 const MESSAGE_LIMIT: usize = 1 << 20;
 /// The most bytes in a typed line. The kernel silently cuts one at 4,095.
 const LINE_LIMIT: usize = 4000;
-/// At the start of a message these run a command or switch a mode, in one program or another.
+/// The characters that run a command or switch a mode at the start of a message, in one program or another.
 const COMMAND_PREFIXES: [char; 6] = ['!', '/', '#', '&', '$', '?'];
 
 /// How a program reads its input.

@@ -55,7 +55,8 @@ pub enum OpReply {
 }
 
 impl SiteOp {
-    /// The subcommand that performs an operation.
+    /// The subcommand that performs an operation. The name must stay, since an agent's image has its own copy of the
+    /// binary, which may be older.
     pub const SUBCOMMAND: &str = "chore";
 
     /// Whether the operation kills processes and waits for them. The bot never does that in its own process.

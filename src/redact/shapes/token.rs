@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 
 use super::compile;
 
-/// No token is longer. This bounds the work at each place where one might start.
+/// The most bytes in the body of a token. This bounds the work at each place where one might start.
 const LONGEST_BODY: usize = 8192;
 /// A shape that limits the length of its body has a limit below this.
 const LONGEST_LIMITED_BODY: usize = 64;

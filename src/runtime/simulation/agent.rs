@@ -25,6 +25,7 @@ pub struct SimulatedAgent {
     process: SimulatedProcess,
 }
 
+/// One run of the agent, with the prompts that it holds and the text that it writes.
 struct SimulatedRun {
     id: RunId,
     began: Time,
@@ -33,6 +34,7 @@ struct SimulatedRun {
     end: RunEnd,
 }
 
+/// One process of the agent.
 #[derive(Default)]
 struct SimulatedProcess {
     state: AgentState,
@@ -46,6 +48,7 @@ struct SimulatedProcess {
     has_retried_too_long: bool,
 }
 
+/// What the agent's process is doing.
 #[derive(Clone, Default, PartialEq)]
 enum AgentState {
     #[default]

@@ -36,6 +36,7 @@ struct KnownThread {
     buttons: Vec<(ShownButton, ChatMessage)>,
 }
 
+/// A message with which someone has asked for work.
 #[derive(Clone)]
 struct PostedRequest {
     id: MessageId,

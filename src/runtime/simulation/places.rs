@@ -23,6 +23,7 @@ use crate::workspace::{self, CleanUp, FolderDiff};
 /// Every diff, and every failure to make one, has these words.
 pub const DIFF_WORDS: &str = "the simulated changes";
 
+/// Gives each thread a [`SimulatedPlace`].
 pub struct SimulatedPlaces(pub SharedWorld);
 
 impl Places for SimulatedPlaces {
@@ -66,6 +67,7 @@ impl Harness for SimulatedHarness {
     }
 }
 
+/// One thread's simulated folder and agent.
 struct SimulatedPlace {
     shared: SharedWorld,
     thread: ThreadId,

@@ -111,7 +111,7 @@ pub fn without_mention(text: &str, user: &UserId) -> String {
 
 /// Who a message mentions.
 pub struct Mentions {
-    /// In order and once each.
+    /// The mentioned users, in order and once each.
     pub users: Vec<UserId>,
     /// Whose mention comes before any word.
     pub addressee: Option<UserId>,

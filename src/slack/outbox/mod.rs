@@ -32,7 +32,8 @@ use crate::store::{self, Change, OutboxRow, Store, UnreadableRow};
 /// The handle through which threads hand over the rows that they have committed.
 #[derive(Clone, Debug)]
 pub struct Outbox {
-    /// This is unbounded, but holds only what is in the database, and is emptied without waiting for anything.
+    /// The rows on their way to the dispatcher. The channel is unbounded, but holds only what is in the database, and
+    /// is emptied without waiting for anything.
     rows: mpsc::UnboundedSender<Vec<OutboxRow>>,
     load: watch::Sender<OutboxLoad>,
 }

@@ -9,7 +9,7 @@ use crate::redact::Redactor;
 pub enum Refused {
     Nothing,
     Blocks,
-    /// And all other blocks.
+    /// Buttons, and all other blocks.
     Buttons,
     Files,
     BlocksAndFiles,

@@ -22,7 +22,7 @@ const SILENCE: Duration = Duration::from_secs(3);
 pub enum BetweenRuns {
     /// There has been no prompt yet, so updates can only be replayed history.
     Ignored,
-    /// With the message so far.
+    /// Its messages are reported. This holds the message so far.
     Reported(StreamedMessage),
     /// Nothing has been asked of the agent since a Stop, so whatever it starts is cancelled.
     Cancelled { last_cancel: Option<Instant> },

@@ -33,13 +33,13 @@ enum ControlPurpose {
     Initialize,
     Interrupt,
     WithdrawPrompt,
-    /// With the task's name.
+    /// Stops the task with this name.
     StopTask(String),
 }
 
 /// Whether Claude Code has answered `initialize`.
 enum ClaudeReadiness {
-    /// With the fates to report once it has.
+    /// It has not answered yet. This holds the fates to report once it has.
     Starting(Vec<(PromptId, PromptFate)>),
     Ready,
 }

@@ -109,7 +109,7 @@ impl ClaudeRig {
     }
 }
 
-/// In its first turn.
+/// A client in its first run.
 fn working(permissions: Permissions) -> ClaudeRig {
     let mut rig = launch(permissions);
     rig.confirm("initialize", json!({}));

@@ -80,8 +80,8 @@ pub fn parse<T: DeserializeOwned>(result: CodexResult) -> CodexResult<T> {
 /// What the parts of the client share while it handles one input.
 pub struct CodexContext<'a> {
     pub rpc: &'a mut Rpc<CodexPurpose>,
-    /// The id of Codex's main thread. It is empty until a new one has been started.
-    /// Nothing is sent about it before.
+    /// The id of Codex's main thread. It is empty until a new one has been started, and nothing is sent about it
+    /// before then.
     pub main: &'a mut SessionId,
     pub out: &'a mut Out,
 }

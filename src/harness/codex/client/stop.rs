@@ -52,7 +52,7 @@ pub enum StopCall {
 pub struct TurnToInterrupt {
     thread: SessionId,
     turn: RunId,
-    /// Until `turn/started`, Codex refuses to interrupt a turn by its id.
+    /// Whether `turn/started` has come. Until then, Codex refuses to interrupt a turn by its id.
     has_started: bool,
 }
 
@@ -61,7 +61,7 @@ pub struct TurnToInterrupt {
 enum StopCallStatus {
     Unanswered,
     Accepted,
-    /// For a turn or a command that is gone, this means that it had ended by itself.
+    /// Codex said no. For a turn or a command that is gone, this means that it had ended by itself.
     Refused {
         at: Instant,
     },
@@ -133,7 +133,7 @@ enum LeftoverPhase {
     Ending {
         deadline: Instant,
     },
-    /// With how many process trees were ended.
+    /// This many process trees were ended.
     Ended(u32),
     /// The leftovers cannot be told from the processes of other work.
     Skipped,

@@ -56,7 +56,7 @@ pub struct TerminalClient {
     prompt: Option<PendingPrompt>,
     run: Option<TerminalRun>,
     dialogs: Dialogs,
-    /// At most one is open, for the dialog on the screen.
+    /// The ask for the dialog on the screen, if one is open.
     asks: OpenAsks<DialogDetails>,
     /// Stops are carried out one at a time, oldest first.
     stops: VecDeque<TerminalStop>,

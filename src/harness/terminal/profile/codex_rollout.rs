@@ -105,7 +105,7 @@ struct RolloutItem {
     content: List<RolloutText>,
     phase: Option<String>,
     delivery: String,
-    /// Only a generated image has such a path.
+    /// Where a generated image was saved.
     #[serde(alias = "savedPath")]
     saved_path: Option<Text>,
 }

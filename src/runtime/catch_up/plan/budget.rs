@@ -9,7 +9,7 @@ use crate::conversation::Time;
 const WINDOW: Duration = Duration::from_secs(61);
 /// The most calls that the search makes in a minute. The other ten are left for live work.
 const MAX_CALLS: usize = 40;
-/// After a quiet minute, this many calls go at once whatever their lane.
+/// How many calls go at once after a quiet minute, whatever their lane.
 const BURST: usize = 25;
 /// Beyond the burst, other channels are read this far apart. That keeps room for the favoured ones after another gap.
 const PACE: Duration = Duration::from_secs(2);

@@ -16,6 +16,7 @@ use crate::conversation::agent::Prompt;
 use crate::conversation::notice::Notice;
 use crate::conversation::{MessageState, PostId, PromptId, StopCoverage, StopId, ThreadId, Time, Ts, TurnId, UserId};
 
+/// One promise that the simulation checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
     /// Every request has exactly one outcome, and the thread shows it. A notice counts only for the requests of its own
@@ -113,12 +114,14 @@ impl ObservedRequest {
     }
 }
 
+/// The outcome that was committed for a request.
 struct ObservedOutcome {
     state: MessageState,
     /// The posts that could be the notice of it.
     posts: Vec<PostId>,
 }
 
+/// What the rules have seen of one thread.
 #[derive(Default)]
 struct ObservedThread {
     /// The latest moment that any Stop of a person's could rightly reach.

@@ -26,6 +26,7 @@ const SHARES: [RateShare; 3] = [
     RateShare { method: "chat.delete", calls: 49, within: Duration::from_secs(61) },
 ];
 
+/// Something untrue that a thread shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum FalseClaim {
     /// "Working on it" is shown, and nothing is at work or about to be.
@@ -41,6 +42,7 @@ enum FalseClaim {
     NoPlaceholder,
 }
 
+/// What the rules remember of the placeholders from one look to the next.
 #[derive(Default)]
 pub struct PlaceholderWatch {
     /// Faults explain any delay until then.
