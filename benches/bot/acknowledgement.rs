@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::report::{self, P99};
 use crate::support::bot::Bot;
-use crate::{Scale, stage};
+use crate::{Scale, actions};
 
 const THREADS: usize = 50;
 const EVENTS: usize = 2000;
@@ -15,7 +15,7 @@ pub async fn measure(scale: Scale) {
     let (threads, events) = (scale.of(THREADS), scale.of(EVENTS));
     report::heading(format!("{events} requests in {threads} threads, at {A_SECOND} a second"));
     let bot = Bot::running_with(&format!("limits.agents = {threads}")).await;
-    let threads = stage::warm_threads(&bot, threads).await;
+    let threads = actions::warm_threads(&bot, threads).await;
 
     // The clock sets the pace, so a slow bot is sent no less.
     let (mut pace, mut requests) = (tokio::time::interval(Duration::from_secs(1) / A_SECOND), Vec::new());
@@ -30,6 +30,6 @@ pub async fn measure(scale: Scale) {
     }
     // A bot that ignored them would be quick too.
     bot.prompted(&format!("number {}.", events - 1)).await;
-    stage::finish(bot).await;
+    actions::finish(bot).await;
     report::latency("envelope to acknowledgement", &samples, P99, GOAL);
 }

@@ -7,7 +7,7 @@ use turnwatch::demo::agent::SUBCOMMAND;
 use turnwatch::demo::slack::Options;
 
 use crate::support::bot::Bot;
-use crate::{Scale, report, stage, tools};
+use crate::{Scale, actions, report, tools};
 
 /// Few enough that the turn ends before it gets a placeholder, which has commits of its own.
 const TOKENS: usize = 200;
@@ -22,7 +22,7 @@ pub async fn measure(scale: Scale) {
     bot.configure(tools::LISTEN);
     bot.configure(&streaming_agent(&bot, tokens));
     bot.start().await;
-    let thread = stage::warm_threads(&bot, 1).await.remove(0);
+    let thread = actions::warm_threads(&bot, 1).await.remove(0);
 
     let whole = cost(&bot, turn(&bot, &thread, "whole", 1)).await;
     let streamed = cost(&bot, turn(&bot, &thread, "streamed", tokens)).await;
@@ -32,7 +32,7 @@ pub async fn measure(scale: Scale) {
         }
     };
     let chatter = cost(&bot, chatter).await;
-    stage::finish(bot).await;
+    actions::finish(bot).await;
 
     assert!(whole > 0, "a turn is saved, so the count is broken");
     report::note("a turn that answers in one piece", whole);
@@ -59,7 +59,7 @@ fn streaming_agent(bot: &Bot, tokens: usize) -> String {
 
 async fn turn(bot: &Bot, thread: &ThreadId, word: &str, times: usize) {
     let request = bot.ana.reply(thread, &format!("say {word}"));
-    stage::response(bot, &request, &word.repeat(times)).await;
+    actions::response(bot, &request, &word.repeat(times)).await;
 }
 
 async fn cost(bot: &Bot, work: impl Future<Output = ()>) -> u32 {
@@ -71,7 +71,7 @@ async fn cost(bot: &Bot, work: impl Future<Output = ()>) -> u32 {
 /// SQLite counts every transaction that writes, synced or not, in the third word of its WAL index. The bot's own
 /// `commit_seconds` counts only those of threads.
 async fn transactions(bot: &Bot) -> u32 {
-    stage::until_metric(bot, "outbox_pending", 0).await;
+    actions::until_metric(bot, "outbox_pending", 0).await;
     tokio::time::sleep(SETTLE).await;
     let index = std::fs::read(bot.path("state/turnwatch.db-shm")).unwrap();
     u32::from_ne_bytes(index[8..12].try_into().unwrap())

@@ -7,7 +7,7 @@ use turnwatch::demo::slack::{ChatMessage, Options, PersonAction, SlackWorkspace}
 
 use crate::kernel::Process;
 use crate::support::bot::Bot;
-use crate::{Scale, report, stage, tools};
+use crate::{Scale, actions, report, tools};
 
 const TURNS: usize = 1000;
 const IN_A_CHANNEL: usize = 20;
@@ -32,16 +32,17 @@ pub async fn measure(scale: Scale) {
     for number in 0..turns {
         let (gate, group) =
             if number % STRAGGLER == 0 { (&last_gate, &mut stragglers) } else { (&first_gate, &mut most) };
-        let request = bot.ana.post(&stage::channel(number / IN_A_CHANNEL), &format!("@turnwatch {gate} say {ANSWER}"));
+        let request =
+            bot.ana.post(&actions::channel(number / IN_A_CHANNEL), &format!("@turnwatch {gate} say {ANSWER}"));
         bot.until_acknowledged(&request).await;
         group.push(request);
     }
     bot.poll("every turn to be live", || (bot.prompts().len() >= turns).then_some(())).await;
-    stage::response(&bot, &stragglers[0], "").await;
+    actions::response(&bot, &stragglers[0], "").await;
 
     let released = Instant::now();
     first_gate.open();
-    stage::until_metric(&bot, "threads_working", stragglers.len()).await;
+    actions::until_metric(&bot, "threads_working", stragglers.len()).await;
     let owed_since = Instant::now() + IN_FLIGHT;
     await_answers(&bot, &most).await;
     let overtakers = bot.slack.read(|slack| overtakers(slack, &most, owed_since));
@@ -51,7 +52,7 @@ pub async fn measure(scale: Scale) {
 
     bot.terminate().await;
     bot.slack.read(|slack| {
-        let answers = || most.iter().chain(&stragglers).map(|it| stage::responses(slack, it, ANSWER).count());
+        let answers = || most.iter().chain(&stragglers).map(|it| actions::responses(slack, it, ANSWER).count());
         report::none("answers lost", answers().filter(|count| *count == 0).count());
         report::none("answers doubled", answers().filter(|count| *count > 1).count());
         let refused = slack.calls().iter().filter(|call| call.refusal == Some("ratelimited"));
@@ -61,7 +62,7 @@ pub async fn measure(scale: Scale) {
     report::goal("peak memory", report::mebibytes(peak), "under 64 MiB", peak < MEMORY_GOAL);
     report::note("until the last answer", format!("{took:.0?}"));
     report::note("refreshes, which have a limit of their own", bot.calls("chat.update"));
-    stage::clear_away(bot).await;
+    actions::clear_away(bot).await;
 }
 
 async fn await_answers(bot: &Bot, requests: &[PersonAction<ChatMessage>]) {
@@ -69,7 +70,7 @@ async fn await_answers(bot: &Bot, requests: &[PersonAction<ChatMessage>]) {
     while !waiting.is_empty() && progressed.elapsed() < SILENCE {
         sleep(Duration::from_millis(250)).await;
         let before = waiting.len();
-        bot.slack.read(|slack| waiting.retain(|request| stage::responses(slack, request, ANSWER).next().is_none()));
+        bot.slack.read(|slack| waiting.retain(|request| actions::responses(slack, request, ANSWER).next().is_none()));
         if waiting.len() < before {
             progressed = Instant::now();
         }
@@ -78,7 +79,7 @@ async fn await_answers(bot: &Bot, requests: &[PersonAction<ChatMessage>]) {
 
 /// Other posts that took an answer's place: they came once it was owed, and before it, in its channel.
 fn overtakers(slack: &SlackWorkspace, requests: &[PersonAction<ChatMessage>], owed_since: Instant) -> usize {
-    let answers: Vec<_> = requests.iter().flat_map(|request| stage::responses(slack, request, ANSWER)).collect();
+    let answers: Vec<_> = requests.iter().flat_map(|request| actions::responses(slack, request, ANSWER)).collect();
     let overtook = |post: &&ChatMessage| {
         answers.iter().any(|answer| answer.id.channel == post.id.channel && answer.posted_at > post.posted_at)
     };

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::kernel::Process;
 use crate::support::bot::Bot;
-use crate::{report, stage};
+use crate::{actions, report};
 
 /// From the socket's opening: past the first housekeeping, and such that no ping falls on the edge of a slice.
 const SETTLE: Duration = Duration::from_millis(12_250);
@@ -19,7 +19,7 @@ pub async fn measure() {
     report::heading(format!("An idle bot with one idle agent, for {:?}", SLICE * SLICES));
     let bot = Bot::running().await;
     let began = Instant::now() + SETTLE;
-    stage::warm_threads(&bot, 1).await;
+    actions::warm_threads(&bot, 1).await;
     let process = Process::bot();
     let supervisor = process.supervisor();
 
@@ -41,6 +41,6 @@ pub async fn measure() {
     report::note("its context switches", last.saturating_sub(first));
     report::none("the supervisor's context switches", (supervisor.context_switches() - supervisors_first) as usize);
     report::note("its memory", report::mebibytes(process.memory()));
-    stage::report_supervisor(1);
-    stage::finish(bot).await;
+    actions::report_supervisor(1);
+    actions::finish(bot).await;
 }

@@ -1,6 +1,7 @@
 //! Measures the real binary from outside, against the Slack stand-in. docs/performance.md describes each figure.
 
 mod acknowledgement;
+mod actions;
 mod commits;
 mod crowd;
 mod idle;
@@ -10,7 +11,6 @@ mod neighbour;
 mod quick;
 mod real_agents;
 mod report;
-mod stage;
 mod stop;
 mod stored;
 

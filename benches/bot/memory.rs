@@ -16,7 +16,7 @@ use turnwatch::demo::slack::Options;
 
 use crate::kernel::Process;
 use crate::support::bot::Bot;
-use crate::{Scale, report, stage};
+use crate::{Scale, actions, report};
 
 const THREADS: usize = 100;
 /// With the first turns, one more would wait for the workspace's limit on posts.
@@ -39,13 +39,13 @@ pub async fn measure(scale: Scale) {
     sleep(PAUSE).await;
     report_memory("before any turn", Process::bot().memory(), IDLE_GOAL_MEBIBYTES);
 
-    let threads = stage::warm_threads(&bot, count).await;
+    let threads = actions::warm_threads(&bot, count).await;
     for _ in 0..BURSTS {
         sleep(PAUSE).await;
-        join_all(threads.iter().map(|thread| stage::round_trip(&bot, thread))).await;
+        join_all(threads.iter().map(|thread| actions::round_trip(&bot, thread))).await;
     }
     report_memory("at its peak", Process::bot().peak_memory(), PEAK_GOAL_MEBIBYTES);
-    stage::finish(bot).await;
+    actions::finish(bot).await;
 }
 
 /// Makes a certificate for `localhost`, and has the bot trust it.

@@ -13,7 +13,7 @@ use turnwatch::demo::slack::{ChatMessage, MessageDraft, Options, PersonAction, S
 use crate::kernel::Process;
 use crate::report::{self, P99};
 use crate::support::bot::{Bot, TurnGate};
-use crate::{Scale, stage, stop};
+use crate::{Scale, actions, stop};
 
 /// The threads that are watched. Each is stopped in its turn, and gets new work half a round later.
 const BYSTANDERS: usize = 20;
@@ -74,7 +74,7 @@ async fn measure_beside(load: Load, scale: Scale) {
     bot.configure(&format!("limits.agents = {}", BYSTANDERS + 1));
     prepare(&bot, load, scale);
     bot.start().await;
-    let mut threads = stage::warm_threads(&bot, BYSTANDERS + 1).await;
+    let mut threads = actions::warm_threads(&bot, BYSTANDERS + 1).await;
     let neighbour = threads.pop().unwrap();
     let gate = bot.gate();
     let mut bystanders = Bystanders::start(&bot, threads, &gate).await;
@@ -97,7 +97,7 @@ async fn measure_beside(load: Load, scale: Scale) {
     let interrupts = bystanders.interrupts();
     let acknowledgements = bystanders.acknowledgements().await;
     gate.open();
-    stage::finish(bot).await;
+    actions::finish(bot).await;
 
     report::note(
         &format!("the load, median of {}", durations.len()),
@@ -148,7 +148,7 @@ async fn apply(bot: &Bot, thread: &ThreadId, gate: &TurnGate, load: Load, scale:
                 let files = vec![SharedFile::new("trace.log", "text/plain", content)];
                 let draft =
                     MessageDraft { text: "echo".into(), root: Some(thread.root), files, ..MessageDraft::default() };
-                let answer = stage::response(bot, &bot.ana.send(&thread.channel, draft), "trace.log").await;
+                let answer = actions::response(bot, &bot.ana.send(&thread.channel, draft), "trace.log").await;
                 assert!(!answer.text().contains("did not get"), "{}", answer.text());
             }
         }
@@ -158,7 +158,7 @@ async fn apply(bot: &Bot, thread: &ThreadId, gate: &TurnGate, load: Load, scale:
             for _ in 0..scale.of(MESSAGES) {
                 bot.until_acknowledged(&bot.ana.reply(thread, &text)).await;
             }
-            stage::response(bot, &bot.ana.reply(thread, "!status"), "waiting").await;
+            actions::response(bot, &bot.ana.reply(thread, "!status"), "waiting").await;
             bot.until_acknowledged(&bot.ana.reply(thread, "stop")).await;
         }
         Load::Refusals => {

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::report::{self, MEDIAN};
 use crate::support::bot::Bot;
-use crate::{Scale, stage};
+use crate::{Scale, actions};
 
 const TURNS: usize = 20;
 const THREADS: usize = 100;
@@ -22,13 +22,13 @@ pub async fn measure(scale: Scale) {
     let (turns, count) = (scale.of(TURNS), scale.of(THREADS));
     report::heading(format!("Quick turns, in {count} threads with live agents"));
     let bot = Bot::running_with(&format!("limits.agents = {count}")).await;
-    let threads = stage::warm_threads(&bot, count).await;
+    let threads = actions::warm_threads(&bot, count).await;
 
     let calls = || bot.slack.read(|slack| slack.calls().len());
     let (mut singles, before) = (Vec::new(), calls());
     for _ in 0..turns {
         sleep(PAUSE).await;
-        singles.push(stage::round_trip(&bot, &threads[0]).await);
+        singles.push(actions::round_trip(&bot, &threads[0]).await);
     }
     let each = (calls() - before).div_ceil(turns);
 
@@ -36,10 +36,10 @@ pub async fn measure(scale: Scale) {
     for _ in 0..BURSTS {
         sleep(PAUSE).await;
         let began = Instant::now();
-        join_all(threads.iter().map(|thread| stage::round_trip(&bot, thread))).await;
+        join_all(threads.iter().map(|thread| actions::round_trip(&bot, thread))).await;
         bursts.push(began.elapsed());
     }
-    stage::finish(bot).await;
+    actions::finish(bot).await;
     report::goal("calls to Slack for a turn", each, 1, each == 1);
     report::latency("mention to answer", &singles, MEDIAN, ANSWER_GOAL);
     report::latency("all at once, to the last answer", &bursts, MEDIAN, BURST_GOAL);

@@ -12,7 +12,7 @@ use crate::support::agents::{RealAgent, node_modules};
 use crate::support::bot::{Bot, button};
 use crate::support::model::{ModelStep, ScriptedModel};
 use crate::support::processes;
-use crate::{Scale, stage, tools};
+use crate::{Scale, actions, tools};
 
 const SAMPLES: usize = 5;
 const COMMAND: &str = "sleep 300";
@@ -30,9 +30,9 @@ pub async fn measure_stop(scale: Scale) {
     let (mut deaths, mut receipts) = (Vec::new(), Vec::new());
     for number in 0..scale.of(SAMPLES) {
         let script = model.script([ModelStep::run(COMMAND)]);
-        let request = bot.ana.post(&stage::channel(number), &format!("@turnwatch {}", script.prompt()));
+        let request = bot.ana.post(&actions::channel(number), &format!("@turnwatch {}", script.prompt()));
         let command = bot.poll("the command", || processes::running(&bot.workdir(), COMMAND).pop()).await;
-        let stop = button(&stage::response(&bot, &request, "Working on it").await, "Stop");
+        let stop = button(&actions::response(&bot, &request, "Working on it").await, "Stop");
         let command = Process::with_id(command.pid);
         assert!(command.is_alive(), "the command ended by itself\n{}", bot.report());
 
@@ -45,12 +45,12 @@ pub async fn measure_stop(scale: Scale) {
             deaths.push(pressed.elapsed());
         };
         let receipt = async {
-            stage::response(&bot, &request, "Stopped by Ben").await;
+            actions::response(&bot, &request, "Stopped by Ben").await;
             receipts.push(pressed.elapsed());
         };
         tokio::join!(bot.within("the command to die", death), receipt);
     }
-    stage::finish(bot).await;
+    actions::finish(bot).await;
     report::latency("Stop to the command's death", &deaths, WORST, DEATH_GOAL);
     report::latency("Stop to the receipt", &receipts, WORST, RECEIPT_GOAL);
 }
@@ -69,17 +69,17 @@ pub async fn measure_failure(scale: Scale) {
         for number in 0..scale.of(SAMPLES) {
             let cause = format!("{CAUSE} ({number})");
             let script = model.script([ModelStep::Pause, ModelStep::Fail(400, cause.clone())]);
-            let request = bot.ana.post(&stage::channel(number), &format!("@turnwatch {}", script.prompt()));
+            let request = bot.ana.post(&actions::channel(number), &format!("@turnwatch {}", script.prompt()));
             script.asked().await;
             sleep(SETTLE).await;
             let failed = Instant::now();
             script.release();
             let unreported = bot.within("the agent's report", last_seen_without(&frames, [verdict, &cause])).await;
-            let noticed = stage::response(&bot, &request, &cause).await.posted_at;
+            let noticed = actions::response(&bot, &request, &cause).await.posted_at;
             wholes.push(noticed - failed);
             shares.push(noticed - unreported);
         }
-        stage::finish(bot).await;
+        actions::finish(bot).await;
         report::latency("the model's failure to the notice", &wholes, WORST, NOTICE_GOAL);
         report::latency("the agent's report of it to the notice", &shares, WORST, NOTICE_GOAL);
     }

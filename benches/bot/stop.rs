@@ -6,7 +6,7 @@ use turnwatch::demo::agent::{JournalEntry, JournalItem};
 
 use crate::report::{self, P99};
 use crate::support::bot::{Bot, button};
-use crate::{Scale, stage};
+use crate::{Scale, actions};
 
 const THREADS: usize = 100;
 /// One more, and placeholders would wait for the workspace's limit on posts.
@@ -22,7 +22,7 @@ pub async fn measure(scale: Scale) {
     let job = |number: usize| format!("job {number}: {gate}");
     let (mut requests, mut sessions) = (Vec::new(), Vec::new());
     for number in 0..threads {
-        requests.push(bot.ana.post(&stage::channel(number), &format!("@turnwatch {}", job(number))));
+        requests.push(bot.ana.post(&actions::channel(number), &format!("@turnwatch {}", job(number))));
         sessions.push(bot.prompted(&job(number)).await.session);
     }
 
@@ -31,7 +31,7 @@ pub async fn measure(scale: Scale) {
         bot.poll("every agent to be busy", || (bot.prompts().len() >= threads * round).then_some(())).await;
         let mut buttons = Vec::new();
         for request in &requests {
-            buttons.push(button(&stage::response(&bot, request, "Working on it").await, "Stop"));
+            buttons.push(button(&actions::response(&bot, request, "Working on it").await, "Stop"));
         }
         for (number, stop) in buttons.iter().enumerate() {
             presses.push((&sessions[number], SystemTime::now()));
@@ -45,9 +45,9 @@ pub async fn measure(scale: Scale) {
         presses.iter().map(|(session, pressed)| delay(&history, session, *pressed)).collect::<Option<Vec<_>>>()
     };
     let samples = bot.poll("every interrupt", delays).await;
-    stage::report_supervisor(threads);
+    actions::report_supervisor(threads);
     gate.open();
-    stage::finish(bot).await;
+    actions::finish(bot).await;
     report::latency("Stop to the agent's interrupt", &samples, P99, GOAL);
 }
 

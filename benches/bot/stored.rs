@@ -9,7 +9,7 @@ use turnwatch::conversation::ThreadId;
 use crate::kernel::Process;
 use crate::report::{self, MEDIAN, mebibytes, millis, percentile};
 use crate::support::bot::Bot;
-use crate::{Scale, stage};
+use crate::{Scale, actions};
 
 const SIZES: [usize; 2] = [10_000, 100_000];
 /// The threads that the bot really had. The rest are copies.
@@ -45,7 +45,7 @@ pub async fn measure(scale: Scale) {
     compare("mention to answer", both.each_ref().map(|it| &*it.round_trips), seconds, millis);
     report::bare_commit();
     for installation in both {
-        stage::clear_away(installation.bot).await;
+        actions::clear_away(installation.bot).await;
     }
 }
 
@@ -59,7 +59,7 @@ fn compare<T: Copy + Ord>(name: &str, samples: [&[T]; 2], number: impl Fn(T) -> 
 impl Installation {
     async fn with(size: usize) -> Self {
         let mut bot = Bot::running().await;
-        let threads = stage::warm_threads(&bot, ORIGINALS).await;
+        let threads = actions::warm_threads(&bot, ORIGINALS).await;
         bot.terminate().await;
         multiply(&bot.path("state/turnwatch.db"), size / ORIGINALS).unwrap();
         Self { bot, threads, starts: Vec::new(), peaks: Vec::new(), round_trips: Vec::new() }
@@ -71,9 +71,9 @@ impl Installation {
         self.starts.push(began.elapsed());
         for thread in &self.threads {
             // The first starts the agent.
-            stage::round_trip(&self.bot, thread).await;
+            actions::round_trip(&self.bot, thread).await;
             for _ in 0..ROUND_TRIPS {
-                self.round_trips.push(stage::round_trip(&self.bot, thread).await);
+                self.round_trips.push(actions::round_trip(&self.bot, thread).await);
             }
         }
         self.peaks.push(Process::bot().peak_memory());
