@@ -61,6 +61,7 @@ COPY --from=build /out/bin/turnwatch /usr/local/bin/turnwatch
 ENV TURNWATCH_STORAGE_DIR=/var/lib/turnwatch/bot \
     TURNWATCH_WORKSPACES=/var/lib/turnwatch/workspaces \
     TURNWATCH_AGENT_USER=agent \
+    TURNWATCH_SINGLE_CONTAINER=true \
     TURNWATCH_LISTEN=:8080
 USER 10001:10001
 VOLUME /var/lib/turnwatch

@@ -13,6 +13,8 @@ pub mod conversation;
 pub mod demo;
 #[doc(hidden)]
 pub mod harness;
+#[doc(hidden)]
+pub mod host;
 mod offload;
 #[doc(hidden)]
 pub mod process;

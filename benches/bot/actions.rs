@@ -64,10 +64,13 @@ pub async fn until_metric(bot: &Bot, name: &str, wanted: usize) {
     bot.within(&format!("{name} to be {wanted}"), reached).await;
 }
 
-pub fn report_supervisor(among: usize) {
-    let memory = Process::bot().supervisor().proportional_memory();
-    let figure = memory.map_or("only root may read it".into(), report::mebibytes);
-    report::note(&format!("PSS of one supervisor among {among}"), figure);
+/// Notes the memory of the processes that stand between the bot and this thread's agent.
+pub fn report_host_and_supervisor(thread: &ThreadId, among: usize) {
+    for (subcommand, name) in [("host", "host"), ("supervise", "supervisor")] {
+        let memory = Process::of_thread(subcommand, thread).proportional_memory();
+        let figure = memory.map_or("only root may read it".into(), report::mebibytes);
+        report::note(&format!("PSS of one {name} among {among}"), figure);
+    }
 }
 
 /// Ends a bot that no longer runs. The rig still looks for a panic, a malformed call and a process left behind, but the

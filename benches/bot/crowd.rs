@@ -1,5 +1,6 @@
 //! A thousand turns at once, under Slack's rate limits.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
@@ -56,7 +57,10 @@ pub async fn measure(scale: Scale) {
         report::none("answers lost", answers().filter(|count| *count == 0).count());
         report::none("answers doubled", answers().filter(|count| *count > 1).count());
         let refused = slack.calls().iter().filter(|call| call.refusal == Some("ratelimited"));
-        report::none("calls refused with a 429", refused.count());
+        report::none("calls refused with a 429", refused.clone().count());
+        for method in refused.map(|call| &call.method).collect::<BTreeSet<_>>() {
+            report::note("  among them", method);
+        }
     });
     report::none("progress posted ahead of a waiting answer", overtakers);
     report::goal("peak memory", report::mebibytes(peak), "under 64 MiB", peak < MEMORY_GOAL);

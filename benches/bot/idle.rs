@@ -19,13 +19,16 @@ pub async fn measure() {
     report::heading(format!("An idle bot with one idle agent, for {:?}", SLICE * SLICES));
     let bot = Bot::running().await;
     let began = Instant::now() + SETTLE;
-    actions::warm_threads(&bot, 1).await;
+    let thread = actions::warm_threads(&bot, 1).await.remove(0);
     let process = Process::bot();
-    let supervisor = process.supervisor();
+    let others = ["host", "supervise"].map(|subcommand| Process::of_thread(subcommand, &thread));
+    let switches_of_others = || others.iter().map(Process::context_switches).sum::<u64>();
 
     sleep_until(began).await;
-    let (first, supervisors_first) = (process.context_switches(), supervisor.context_switches());
-    let (mut last, mut wake_ups) = (first, 0);
+    let first = process.context_switches();
+    let first_of_others = switches_of_others();
+    let mut last = first;
+    let mut wake_ups = 0;
     for slice in 1..=SLICES {
         sleep_until(began + SLICE * slice).await;
         let switches = process.context_switches();
@@ -39,8 +42,8 @@ pub async fn measure() {
         wake_ups <= HEARTBEAT,
     );
     report::note("its context switches", last.saturating_sub(first));
-    report::none("the supervisor's context switches", (supervisor.context_switches() - supervisors_first) as usize);
+    report::none("context switches of its host and supervisor", (switches_of_others() - first_of_others) as usize);
     report::note("its memory", report::mebibytes(process.memory()));
-    actions::report_supervisor(1);
+    actions::report_host_and_supervisor(&thread, 1);
     actions::finish(bot).await;
 }

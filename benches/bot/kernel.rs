@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rustix::process::Pid;
+use turnwatch::conversation::ThreadId;
 
 pub struct Process(PathBuf);
 
@@ -19,16 +20,22 @@ impl Process {
         children.remove(0)
     }
 
-    /// One of the bot's `turnwatch supervise` processes.
-    pub fn supervisor(&self) -> Self {
-        let supervises = |child: &Self| text(&child.0.join("cmdline")).split('\0').any(|word| word == "supervise");
-        self.children().into_iter().find(supervises).expect("the bot has an agent")
+    /// The `turnwatch host` or `turnwatch supervise` process of a thread, which has the thread in its marker.
+    pub fn of_thread(subcommand: &str, thread: &ThreadId) -> Self {
+        let is_wanted = |process: &Self| match Vec::from_iter(text(&process.0.join("cmdline")).split('\0'))[..] {
+            [_, own, marker, ..] => own == subcommand && marker.contains(&format!("/{thread}/")),
+            _ => false,
+        };
+        Self::all().find(is_wanted).expect("the thread has an agent")
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        fs::read_dir("/proc").unwrap().flatten().map(|entry| Self(entry.path()))
     }
 
     fn children(&self) -> Vec<Self> {
         let pid = self.status("Pid");
-        let all = fs::read_dir("/proc").unwrap().flatten().map(|entry| Self(entry.path()));
-        all.filter(|process| field(&process.0.join("status"), "PPid") == Some(pid)).collect()
+        Self::all().filter(|process| field(&process.0.join("status"), "PPid") == Some(pid)).collect()
     }
 
     /// A zombie has no memory, so it counts as dead.

@@ -2,6 +2,7 @@
 
 mod acknowledgement;
 mod actions;
+mod baseline;
 mod commits;
 mod crowd;
 mod idle;
@@ -10,6 +11,7 @@ mod memory;
 mod neighbour;
 mod quick;
 mod real_agents;
+mod reattach;
 mod report;
 mod stop;
 mod stored;
@@ -48,6 +50,8 @@ enum Subject {
     Idle,
     Crowd,
     Neighbour,
+    Reattach,
+    Baseline,
 }
 
 #[derive(Clone, Copy)]
@@ -83,6 +87,8 @@ async fn main() {
             Subject::Idle => idle::measure().await,
             Subject::Crowd => crowd::measure(scale).await,
             Subject::Neighbour => neighbour::measure(scale).await,
+            Subject::Reattach => reattach::measure(scale).await,
+            Subject::Baseline => baseline::measure(scale).await,
         }
     }
 }

@@ -9,12 +9,12 @@ use crate::report::{self, MEDIAN};
 use crate::support::bot::Bot;
 use crate::{Scale, actions};
 
-const TURNS: usize = 20;
+pub const TURNS: usize = 20;
 const THREADS: usize = 100;
 /// With the first turns, one more would wait for the workspace's limit on posts.
 const BURSTS: usize = 3;
 /// Within a channel's limit on posts, and long enough for the machine to fall idle as it does between messages.
-const PAUSE: Duration = Duration::from_millis(1100);
+pub const PAUSE: Duration = Duration::from_millis(1100);
 const ANSWER_GOAL: Duration = Duration::from_millis(4);
 const BURST_GOAL: Duration = Duration::from_millis(95);
 

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, SystemTime};
 
+use rustix::process::Signal;
 use turnwatch::demo::agent::{JournalEntry, JournalItem};
 
 use crate::report::{self, P99};
 use crate::support::bot::{Bot, button};
 use crate::{Scale, actions};
 
-const THREADS: usize = 100;
+pub const THREADS: usize = 100;
 /// One more, and placeholders would wait for the workspace's limit on posts.
 const ROUNDS: usize = 3;
 const BETWEEN_STOPS: Duration = Duration::from_millis(20);
@@ -18,9 +19,15 @@ pub async fn measure(scale: Scale) {
     let threads = scale.of(THREADS);
     report::heading(format!("Stop, with {threads} busy threads"));
     let bot = Bot::running_with(&format!("limits.agents = {threads}")).await;
+    report::latency("Stop to the agent's interrupt", &stop_each(bot, threads).await, P99, GOAL);
+}
+
+/// Keeps that many threads busy, stops each a few times, and gives how long each Stop took. Then it ends the bot.
+pub async fn stop_each(mut bot: Bot, threads: usize) -> Vec<Duration> {
     let gate = bot.gate();
     let job = |number: usize| format!("job {number}: {gate}");
-    let (mut requests, mut sessions) = (Vec::new(), Vec::new());
+    let mut requests = Vec::new();
+    let mut sessions = Vec::new();
     for number in 0..threads {
         requests.push(bot.ana.post(&actions::channel(number), &format!("@turnwatch {}", job(number))));
         sessions.push(bot.prompted(&job(number)).await.session);
@@ -45,10 +52,12 @@ pub async fn measure(scale: Scale) {
         presses.iter().map(|(session, pressed)| delay(&history, session, *pressed)).collect::<Option<Vec<_>>>()
     };
     let samples = bot.poll("every interrupt", delays).await;
-    actions::report_supervisor(threads);
     gate.open();
-    actions::finish(bot).await;
-    report::latency("Stop to the agent's interrupt", &samples, P99, GOAL);
+    // With reattaching on, a turn that was still running would outlive the bot.
+    bot.signal(Signal::INT);
+    bot.exited().await;
+    actions::clear_away(bot).await;
+    samples
 }
 
 /// Until the first cancel that this session's agent noted from then on.

@@ -1,4 +1,4 @@
-//! `turnwatch drain`: tells the running bot to begin no more turns, and watches its database until its work is done.
+//! `turnwatch drain`: tells the running bot to begin no more turns, and watches its database until a restart would cut nothing off.
 
 use std::fmt;
 use std::path::Path;
@@ -66,7 +66,7 @@ fn wait(args: &DrainArgs, dir: &Path) -> anyhow::Result<&'static str> {
     }
 }
 
-/// What a drain still has to wait for.
+/// What a drain still has to wait for: the work that would not outlive the bot.
 #[derive(Default)]
 struct RunningWork {
     turns: usize,
@@ -81,8 +81,12 @@ impl RunningWork {
         }
         let threads = unfinished_threads(database)?;
         Ok(Self {
-            turns: threads.iter().filter(|(_, saved)| saved.is_working()).count(),
-            tasks: threads.iter().map(|(_, saved)| saved.background_tasks()).sum(),
+            turns: threads.iter().filter(|(_, saved)| saved.delays_restart()).count(),
+            tasks: threads
+                .iter()
+                .filter(|(_, saved)| !saved.outlives_bot())
+                .map(|(_, saved)| saved.background_tasks())
+                .sum(),
         })
     }
 

@@ -19,6 +19,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::output::print;
 use crate::config;
+use crate::host::HostCommand;
 use crate::process::InternalCommand;
 
 const EXAMPLES: &str = "\
@@ -32,7 +33,9 @@ Exit status: 0 for success, 1 for a failure, 2 for a mistake in the command line
 
 const RUN_SIGNALS: &str = "\
 Signals:
-  SIGTERM, SIGINT   Let running turns finish for limits.shutdown, then exit. A second one does not wait
+  SIGTERM           Leave working agents to the next start if limits.reattach is set, let other turns finish for
+                    limits.shutdown, then exit. A second one does not wait
+  SIGINT            The same, but end every agent
   SIGHUP            Read the config again, and keep the old one if it is bad";
 
 const COMPLETION_EXAMPLES: &str = "\
@@ -69,7 +72,7 @@ enum CliCommand {
     Log(log::LogArgs),
     /// Copy the database, also while the bot runs
     Backup(backup::BackupArgs),
-    /// Wait for running turns and background work before a deploy, while new messages are saved for afterwards
+    /// Wait for the work that a restart would cut off, while new messages are saved for afterwards
     Drain(drain::DrainArgs),
     /// Print the Slack app manifest that the config needs
     Manifest(manifest::ManifestArgs),
@@ -80,6 +83,8 @@ enum CliCommand {
     ScriptedAgent(crate::demo::agent::ScriptedAgent),
     #[command(flatten)]
     Internal(InternalCommand),
+    #[command(flatten)]
+    Host(HostCommand),
 }
 
 /// Runs the command that the process was started with.
@@ -87,6 +92,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         CliCommand::ScriptedAgent(agent) => return agent.run(),
         CliCommand::Internal(command) => return command.run(),
+        CliCommand::Host(command) => return command.run(),
         CliCommand::Run(source) => run::run(source),
         CliCommand::Status(args) => status::run(&args),
         CliCommand::Log(args) => log::run(&args),

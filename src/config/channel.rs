@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use toml::Spanned;
 
 use super::access::{Access, AccessSection, CHANNEL};
@@ -22,6 +22,7 @@ pub struct ChannelConfig {
     pub agents: Vec<String>,
     pub folder: Folder,
     pub follow_ups: FollowUps,
+    pub after_restart: AfterRestart,
     /// The model to ask for. Without one, the agent chooses.
     pub model: Option<String>,
     /// Standing instructions for every thread.
@@ -29,7 +30,7 @@ pub struct ChannelConfig {
 }
 
 /// Where a thread's agent works.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Folder {
     /// An empty folder for each thread.
     Scratch,
@@ -40,7 +41,7 @@ pub enum Folder {
 }
 
 /// A git repository of which each thread gets a clone.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Repository {
     /// A URL or an absolute path.
     pub source: String,
@@ -57,6 +58,15 @@ pub enum FollowUps {
     Steer,
     /// It waits for a turn of its own.
     Queue,
+}
+
+/// What becomes of work that a restart has cut off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AfterRestart {
+    /// It waits for a person to press Continue.
+    Ask,
+    /// The bot presses Continue itself, once for each turn.
+    Continue,
 }
 
 /// The defaults, and the channels that override them.
@@ -93,6 +103,7 @@ impl Channels {
             agents: Vec::new(),
             folder: Folder::Scratch,
             follow_ups: FollowUps::Steer,
+            after_restart: AfterRestart::Ask,
             model: None,
             instructions: None,
         };
@@ -124,6 +135,8 @@ pub(super) struct ChannelSection {
     setup: Option<Spanned<Scalar>>,
     #[serde(deserialize_with = "follow_ups")]
     follow_ups: Option<FollowUps>,
+    #[serde(deserialize_with = "after_restart")]
+    after_restart: Option<AfterRestart>,
     model: Option<Scalar>,
     instructions: Option<Scalar>,
 }
@@ -157,6 +170,7 @@ impl ChannelSection {
             agents: offered,
             folder: self.folder(inherited.folder, document)?,
             follow_ups: self.follow_ups.unwrap_or(inherited.follow_ups),
+            after_restart: self.after_restart.unwrap_or(inherited.after_restart),
             model: self.model.as_ref().map_or(inherited_model, Scalar::to_optional),
             instructions: self.instructions.as_ref().map_or(inherited.instructions, Scalar::to_optional),
         })
@@ -214,4 +228,8 @@ fn branch(base: &Spanned<Scalar>, document: &ConfigDocument) -> Result<Option<St
 
 fn follow_ups<'de, D: Deserializer<'de>>(value: D) -> Result<Option<FollowUps>, D::Error> {
     values::choice(value, &[("steer", FollowUps::Steer), ("queue", FollowUps::Queue)]).map(Some)
+}
+
+fn after_restart<'de, D: Deserializer<'de>>(value: D) -> Result<Option<AfterRestart>, D::Error> {
+    values::choice(value, &[("ask", AfterRestart::Ask), ("continue", AfterRestart::Continue)]).map(Some)
 }

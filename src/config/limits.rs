@@ -40,6 +40,12 @@ pub struct Limits {
     /// The time for running turns to finish after SIGTERM.
     #[serde(deserialize_with = "duration_or_zero")]
     pub shutdown: Duration,
+    /// How long a working agent outlives the bot. With zero, it ends with the bot.
+    #[serde(deserialize_with = "duration_or_zero")]
+    pub reattach: Duration,
+    /// Whether the bot is a container's main process, so that the agents beside it end with it whatever `reattach` says.
+    #[serde(deserialize_with = "values::boolean")]
+    pub single_container: bool,
     /// How many tokens a goal may spend.
     #[serde(deserialize_with = "token_count")]
     pub goal_tokens: u64,
@@ -61,6 +67,8 @@ impl Default for Limits {
             stale_message: Duration::from_hours(1),
             setup: Duration::from_mins(30),
             shutdown: Duration::from_secs(8),
+            reattach: Duration::ZERO,
+            single_container: false,
             goal_tokens: 2_000_000,
             file_bytes: 50 << 20,
         }

@@ -33,7 +33,7 @@ pub use self::agent::{
     AgentConfig, AgentKind, ContainerConfig, GenericConfig, PRESETS, Permissions, Preset, ProfileConfig, RunsIn,
 };
 use self::channel::Channels;
-pub use self::channel::{ChannelConfig, Folder, FollowUps, Repository};
+pub use self::channel::{AfterRestart, ChannelConfig, Folder, FollowUps, Repository};
 pub use self::environment::Environment;
 pub use self::git::{GitConfig, is_remote};
 use self::health::HealthSection;

@@ -2,6 +2,9 @@
 //!
 //! A *run* is one stretch of the main agent's work. Runs never overlap. A run can hold several prompts, or none, as
 //! when a goal goes on or a background task wakes the agent. A *task* is a helper (sub-agent) or a command.
+//!
+//! Instructions and events cross the link to a host, which may be of an earlier version. So their names in JSON stay
+//! as `fixtures/link` has recorded them.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -32,7 +35,8 @@ pub struct Abilities {
 }
 
 /// What the core tells a harness, after [`Event::Ready`] and in order.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Instruction {
     /// Give the agent a prompt. This leads to one of [`Event::Received`], [`Event::Dropped`] and [`Event::Refused`].
     Prompt(Prompt),
@@ -47,7 +51,8 @@ pub enum Instruction {
 }
 
 /// One attempt to give a request to the agent.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub struct Prompt {
     pub id: PromptId,
     pub text: String,
@@ -55,7 +60,8 @@ pub struct Prompt {
 }
 
 /// An image file, by its absolute path where the agent runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub struct Image {
     pub path: PathBuf,
     pub media_type: String,
@@ -82,24 +88,32 @@ pub enum GoalCommand {
 }
 
 /// A Stop, as the harness is told to carry it out.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StopOrder {
+    #[serde(rename = "id")]
     pub id: StopId,
+    #[serde(rename = "scope")]
     pub scope: StopScope,
 }
 
 /// What a harness has to end for a Stop.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StopScope {
     /// In this order: pause the goal, end the run, drop every prompt that is not yet received, close open asks,
     /// and end every task but those in `spare` and their descendants. Nothing may start a new run afterwards.
-    Run { spare: Vec<TaskId> },
+    #[serde(rename = "run")]
+    Run {
+        #[serde(rename = "spare")]
+        spare: Vec<TaskId>,
+    },
     /// End these tasks, their descendants and their commands, each by its id. The run and the goal go on.
+    #[serde(rename = "tasks")]
     Tasks(Vec<TaskId>),
 }
 
 /// What a harness tells the core.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Event {
     /// What the start is waiting for, such as "resuming the session". If the start hangs, the thread reads these words
     /// after "while".
@@ -171,7 +185,8 @@ pub enum Event {
 }
 
 /// Text that the agent wrote before a run's last message.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub struct Passage {
     /// The text, as Markdown.
     pub text: String,
@@ -180,22 +195,28 @@ pub struct Passage {
 }
 
 /// How a run has ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RunEnd {
     /// The run's last message, as Markdown. It is never blank.
+    #[serde(rename = "answered")]
     Answered(String),
     /// The run ended as if all were well, with nothing to say.
+    #[serde(rename = "silent")]
     Silent,
     /// The run failed, with this error in the harness's own words.
+    #[serde(rename = "failed")]
     Failed(String),
     /// The run failed because the session no longer fits the model's context, so trying again would fail too.
+    #[serde(rename = "overflowed")]
     Overflowed(String),
     /// The run was cut off, by a Stop or by anything else.
+    #[serde(rename = "interrupted")]
     Interrupted,
 }
 
 /// What the agent's history says of a prompt that an earlier process was given.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum PromptFate {
     NeverReceived,
     /// The prompt was part of this run. A run that was cut off ends in [`RunEnd::Interrupted`].
@@ -215,7 +236,8 @@ pub struct Usage {
 }
 
 /// The agent's need for an approval or an answer.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub struct Ask {
     pub id: AskId,
     /// The helper that asks, if it is not the main agent.
@@ -369,7 +391,8 @@ pub enum RemainingTasks {
 }
 
 /// Why an agent's process is gone.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum AgentExit {
     /// The process was told to end.
     Ended,
@@ -378,4 +401,6 @@ pub enum AgentExit {
     Failed(String),
     /// The agent no longer has the session that it was to resume. No prompt was sent.
     SessionLost,
+    /// Its host is gone or can't be attached to, for this cause. No harness gives this.
+    HostLost(String),
 }

@@ -1,13 +1,17 @@
 //! What a thread asks of the world.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::agent::{AskSubject, Instruction};
 use super::notice::{CardOutcome, DiffOutcome, Hint, Notice, Receipt};
 use super::prompt::PromptDraft;
-use super::{Actor, Author, Generation, PostId, PromptId, SessionId, Stop, StopId, TaskId, Time, Ts, TurnId};
+use super::{
+    Actor, Author, Generation, InstructionNumber, PostId, PromptId, Reattachment, SessionId, Stop, StopId, TaskId,
+    Time, Ts, TurnId,
+};
 use crate::config::Folder;
 
 /// All that comes of one input, besides the new state.
@@ -30,8 +34,12 @@ pub struct Effects {
 pub enum RuntimeCommand {
     /// Start an agent process.
     Start(AgentStart),
+    /// Attach to the host of an agent process that an earlier run of the bot has left.
+    Reattach(Reattachment),
     /// Pass an instruction to the agent process that is running.
-    Instruct(Instruction),
+    Instruct(InstructionNumber, Instruction),
+    /// Let go of that process, which works on for the next run of the bot.
+    Detach,
     /// End that process and all that it started.
     End,
     /// Look up names, fetch files and earlier messages, and make the prompt. This only reads.
@@ -52,6 +60,8 @@ pub struct AgentStart {
     pub session: Option<SessionId>,
     /// The prompts to look up in the agent's history, since an earlier process was lost with them.
     pub inquire: Vec<PromptId>,
+    /// How long the process outlives the bot.
+    pub lease: Duration,
 }
 
 /// Something to fetch from the working folder.

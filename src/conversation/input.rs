@@ -8,8 +8,8 @@ use super::agent::{Abilities, AgentExit, Event, Prompt};
 use super::notice::{DiffOutcome, Omission, TurnFailure};
 use super::pool::SlotUpdate;
 use super::{
-    AccessLoss, Actor, Body, Clocks, ConfigSummary, Generation, OutgoingFile, PostId, PromptId, ReceiptKey, TaskRowId,
-    Ts, TurnId, UserId,
+    AccessLoss, Actor, Body, Clocks, ConfigSummary, Generation, InstructionNumber, LinkPosition, OutgoingFile, PostId,
+    PromptId, ReceiptKey, TaskRowId, Ts, TurnId, UserId,
 };
 use crate::config::{ChannelConfig, Limits};
 
@@ -33,6 +33,8 @@ pub enum Input {
     Click(Click),
     /// News of the agent process of that generation.
     Agent(Generation, AgentReport),
+    /// The same, for news that its host keeps until the thread has saved that it got this far.
+    Numbered(Generation, LinkPosition, AgentReport),
     /// The result of [`super::RuntimeCommand::Compose`], with what could not be passed on.
     Composed(Prompt, Vec<Omission>),
     /// Why a prompt could not be composed.
@@ -47,7 +49,7 @@ pub enum Input {
     /// The saved state is all that is left of the thread.
     Restored(Outage),
     /// The bot is going down, and the time for running turns is up.
-    Shutdown,
+    Shutdown(ShutdownKind),
     /// A deadline has come, or the policy has changed.
     Tick,
 }
@@ -229,8 +231,29 @@ pub enum AgentReport {
     /// The folder is ready, and the agent is starting.
     Launched,
     Event(Event),
+    /// A new connection to the host is open. The host has had the instructions up to `received`, and no later one that
+    /// was given before this report will reach it.
+    Attached {
+        received: InstructionNumber,
+    },
+    /// The connection to the host is lost, and a new one is being made.
+    Detached,
+    /// Why the last attempt to make one has failed.
+    Unreachable(String),
+    /// The host says that the process has exited by itself. [`Self::Gone`] follows once that is saved.
+    Exited(AgentExit),
+    /// The process is of no more use, and this is why its end can't be confirmed. The attempts go on until [`Self::Gone`].
+    NotGone(AgentExit, String),
     /// The last report. An error says why it is not certain that all it started has ended too.
     Gone(AgentExit, Result<(), String>),
+}
+
+/// What the bot's own end means for the agents that are at work. The later kind overrules the earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ShutdownKind {
+    /// Those that can outlive the bot work on.
+    LeaveWorkingAgents,
+    EndEverything,
 }
 
 /// What was fetched from the working folder.
@@ -269,6 +292,15 @@ pub enum Gate {
     Open,
     /// The thread's history may hold a Stop that the bot has missed.
     CatchingUp,
-    /// The bot is about to go down.
+    /// The bot waits for its running turns, which still take messages.
     Draining,
+    /// The bot is about to go down, so a message is better kept for its next run.
+    ShuttingDown,
+}
+
+impl Gate {
+    /// Whether no turn begins until the bot is back, or its drain is cancelled.
+    pub fn awaits_restart(self) -> bool {
+        matches!(self, Self::Draining | Self::ShuttingDown)
+    }
 }

@@ -15,6 +15,7 @@ mod effects;
 mod ids;
 mod input;
 mod intent;
+mod link;
 pub(crate) mod notice;
 mod overview;
 mod placement;
@@ -33,6 +34,7 @@ pub(crate) use effects::*;
 pub use ids::*;
 pub(crate) use input::*;
 pub(crate) use intent::{CommandName, Intent};
+pub(crate) use link::{InstructionNumber, LinkPosition, Reattachment, ReportNumber};
 pub(crate) use overview::*;
 pub(crate) use placement::{AgentLocation, AgentSetup, ConfigSummary};
 pub use prompt::FILE_LINE_PREFIX;
@@ -40,6 +42,7 @@ pub(crate) use state::SavedState;
 pub(crate) use state::parts::{StatePart, StatePartKey};
 
 use state::LiveState;
+use state::host::HostLink;
 use transition::Transition;
 
 /// One thread's state, and the way to change it.
@@ -74,6 +77,16 @@ impl Conversation {
     /// Whether the thread still wants the prompt that it asked to have composed.
     pub fn is_composing(&self, prompt: &PromptId) -> bool {
         self.saved.queue.composing(prompt).is_some()
+    }
+
+    /// The thread's agent process, and the last of its host's reports that has been applied.
+    pub fn applied_report(&self) -> Option<(Generation, ReportNumber)> {
+        self.live.process.generation().zip(self.live.link.as_ref().map(HostLink::applied))
+    }
+
+    /// Whether the thread is ending whatever its agent does, so that no missed Stop could add to that.
+    pub fn is_ending_run(&self) -> bool {
+        self.saved.stops.end_run() || self.live.process.is_ending()
     }
 
     /// The people for whom work waits or runs in the thread, once each.

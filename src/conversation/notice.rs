@@ -102,14 +102,12 @@ pub enum Notice {
     /// The agent exited between turns, with background work running. This is the cause, if it gave one.
     #[serde(rename = "background_lost")]
     BackgroundLost(Option<String>),
-    /// Background work that an outage has ended.
-    #[serde(rename = "tasks_cut_off")]
-    TasksCutOff {
-        #[serde(rename = "tasks")]
-        tasks: Vec<Task>,
-        #[serde(rename = "outage")]
-        outage: Outage,
-    },
+    /// Why the end of the agent's process could not be confirmed. The bot goes on trying.
+    #[serde(rename = "end_unconfirmed")]
+    EndUnconfirmed(String),
+    /// That end has now been confirmed.
+    #[serde(rename = "end_confirmed")]
+    EndConfirmed,
     /// The agent no longer has the thread's session.
     #[serde(rename = "session_lost")]
     SessionLost,
@@ -238,6 +236,9 @@ pub enum TurnActivity {
     WaitingForPerson,
     #[serde(rename = "waiting_for_slot")]
     WaitingForSlot,
+    /// The agent's host can't be reached, for this cause.
+    #[serde(rename = "out_of_contact")]
+    OutOfContact(String),
     #[serde(rename = "recovering")]
     Recovering,
     #[serde(rename = "stopping")]
@@ -265,6 +266,14 @@ pub enum OfferReason {
         /// The agent may never have got the message.
         #[serde(rename = "unconfirmed")]
         unconfirmed: bool,
+    },
+    /// An outage has ended this background work.
+    #[serde(rename = "tasks_cut_off")]
+    TasksCutOff {
+        #[serde(rename = "tasks")]
+        tasks: Vec<Task>,
+        #[serde(rename = "outage")]
+        outage: Outage,
     },
     /// The agent may or may not have got this message.
     #[serde(rename = "unconfirmed")]
@@ -345,11 +354,12 @@ pub enum AgentStage {
     Reported(String),
 }
 
-/// A person's acceptance of an offer.
+/// The acceptance of an offer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Acceptance {
+    /// Who accepted it, unless the bot did so itself.
     #[serde(rename = "by")]
-    pub by: UserId,
+    pub by: Option<UserId>,
     /// The option that they chose, if the offer was a question.
     #[serde(rename = "option")]
     pub option: Option<String>,
@@ -439,6 +449,9 @@ pub enum StopRemedy {
     /// Why it is not certain that the agent's process has ended.
     #[serde(rename = "agent_unreachable")]
     AgentUnreachable(String),
+    /// The agent's host is out of reach, for this cause if one is known. The bot goes on trying.
+    #[serde(rename = "still_trying")]
+    StillTrying(Option<String>),
     /// The bot went down, which ended the agent.
     #[serde(rename = "restart")]
     Restart,

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{ChannelConfig, Folder, Repository};
+use crate::config::{ChannelConfig, Folder, Limits, Repository};
 
 /// Where a thread's work is. It is fixed at the first start of an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,8 +65,29 @@ pub enum AgentLocation {
 pub struct ConfigSummary {
     /// Every agent, by its name.
     pub agents: BTreeMap<String, AgentSetup>,
+    /// The container engine's command for each agent that has one, by the agent's name.
+    pub engines: BTreeMap<String, Vec<String>>,
     /// The folder of every channel.
     pub folders: Vec<Folder>,
+}
+
+impl AgentLocation {
+    /// How long an agent that runs here outlives the bot.
+    pub fn lease(&self, limits: &Limits) -> Duration {
+        match self {
+            Self::Local { .. } if limits.single_container => Duration::ZERO,
+            Self::Local { .. } | Self::Container => limits.reattach,
+        }
+    }
+}
+
+impl Placement {
+    /// The name under which the config has the thread's agent, if that still runs in the same place.
+    pub fn find_agent<'a>(&self, name: &str, configured: &'a ConfigSummary) -> Option<&'a str> {
+        let renamed = || configured.agents.iter().find(|(_, setup)| **setup == self.agent);
+        let (name, setup) = configured.agents.get_key_value(name).or_else(renamed)?;
+        if setup.runs_in == self.agent.runs_in { Some(name) } else { None }
+    }
 }
 
 impl PlacedFolder {

@@ -66,6 +66,11 @@ struct SlotWaiter {
 }
 
 impl Pool {
+    /// Gives a slot to a thread whose agent has outlived an earlier run of the bot, even if that is one too many.
+    pub fn adopt(&mut self, thread: &ThreadId, requester: Actor) {
+        self.holders.insert(thread.clone(), SlotHolder { requester, demand: SlotDemand::Busy, since: self.updates });
+    }
+
     /// Takes a change in one thread's demand, and says whom to tell what.
     pub fn update(&mut self, thread: &ThreadId, demand: SlotDemand, limits: &Limits) -> Vec<(ThreadId, SlotUpdate)> {
         self.updates += 1;
@@ -176,6 +181,17 @@ mod tests {
         rig.update(2, wants("ben"));
         assert_eq!(rig.update(1, SlotDemand::Busy), [(2, SlotUpdate::Queued)]);
         assert_eq!(rig.update(1, SlotDemand::Idle), [(1, SlotUpdate::Reclaimed)]);
+    }
+
+    #[test]
+    fn agents_that_outlived_the_bot_hold_their_slots_also_beyond_a_lowered_limit() {
+        let mut rig = PoolRig::new(1, None);
+        for root in [1, 2] {
+            rig.0.adopt(&ThreadId { channel: "C".into(), root: Ts(root) }, Actor::Person("ana".into()));
+        }
+        assert_eq!(rig.update(3, wants("ben")), [(3, SlotUpdate::Queued)]);
+        assert_eq!(rig.update(1, SlotDemand::Nothing), []);
+        assert_eq!(rig.update(2, SlotDemand::Nothing), [(3, GRANTED)]);
     }
 
     #[test]

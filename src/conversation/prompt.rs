@@ -63,6 +63,9 @@ pub enum Framing {
     /// The agent was interrupted at the request, and is to go on with it.
     #[serde(rename = "resumed")]
     Resumed,
+    /// The words name the agent's background work that an outage has ended.
+    #[serde(rename = "tasks_cut_off")]
+    TasksCutOff,
 }
 
 /// What has been looked up for a draft. Whoever or whatever is missing here appears by its id or its name alone.
@@ -170,6 +173,12 @@ impl PromptDraft {
             (Framing::Plain, true) => format!("From {author}: (no words; see what is above)"),
             (Framing::Resumed, false) => {
                 format!("You were interrupted at this message from {author}. Go on with it:\n{}", quoted(&words))
+            }
+            (Framing::TasksCutOff, _) => {
+                format!(
+                    "This background work of yours was interrupted. Start again what is still needed:\n{}",
+                    quoted(&words)
+                )
             }
             (Framing::Resumed, true) => "You were interrupted. Go on with what you were doing.".to_owned(),
         });

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::Time;
 use super::agent::RunEnd;
 use super::notice::AgentStage;
@@ -37,32 +39,44 @@ pub enum WatchVerdict {
 }
 
 /// What the observations of a turn add up to. Silence alone never ends a turn.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TurnWatch {
+    #[serde(rename = "state")]
     state: WatchState,
     /// When something last changed. Every wait is measured from then.
+    #[serde(skip)]
     last_change: Time,
+    #[serde(rename = "waits_for_person")]
     waits_for_person: bool,
+    #[serde(rename = "prompt_in_transit")]
     prompt_in_transit: bool,
+    #[serde(skip)]
     step: Option<String>,
+    #[serde(rename = "retry")]
     retry: Option<ModelRetry>,
 }
 
 /// A stretch in which the agent has done nothing but try its model again.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelRetry {
+    #[serde(rename = "since")]
     pub since: Time,
     /// The cause of the latest attempt.
+    #[serde(rename = "cause")]
     pub cause: String,
 }
 
 /// What the agent was last seen to be doing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 enum WatchState {
     #[default]
+    #[serde(rename = "preparing")]
     Preparing,
+    #[serde(rename = "awaiting")]
     Awaiting(AgentStage),
+    #[serde(rename = "busy")]
     Busy,
+    #[serde(rename = "idle")]
     Idle(RunEnd),
 }
 
@@ -70,6 +84,17 @@ impl TurnWatch {
     /// Forgets the run so far, and expects nothing of the agent until more is observed.
     pub fn reset(&mut self, now: Time) {
         self.observe(Observation::Preparing(None), now);
+    }
+
+    /// The watch as it is saved: without what each token changes, so that a token costs no commit.
+    pub fn to_save(&self) -> Self {
+        Self { last_change: Time::default(), step: None, ..self.clone() }
+    }
+
+    /// Takes up a saved watch, at the step that the placeholder shows.
+    pub fn restore(&mut self, step: Option<String>, now: Time) {
+        self.step = step;
+        self.last_change = now;
     }
 
     pub fn observe(&mut self, observation: Observation, now: Time) {

@@ -20,6 +20,7 @@ pub(crate) mod terminal;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use self::readable::Readable;
@@ -77,6 +78,7 @@ impl Link {
 }
 
 /// What `turnwatch doctor` learns of an agent.
+#[derive(Serialize, Deserialize)]
 pub struct CheckUp {
     /// The version, or why it could not be run.
     pub version: Result<String, String>,
@@ -85,7 +87,7 @@ pub struct CheckUp {
 }
 
 /// Why an agent may not ask as `permissions` wants it to, as a sentence.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ModeProblem {
     /// The agent has modes, and none is known to ask. It runs, with a warning in the thread.
     NoneAsks(String),
@@ -94,6 +96,7 @@ pub enum ModeProblem {
 }
 
 /// Whether an agent is signed in.
+#[derive(Serialize, Deserialize)]
 pub enum SignIn {
     Yes,
     /// It is not, and this says how to sign in.

@@ -1,6 +1,5 @@
-//! One supervised program, as the bot sees it.
+//! One supervised program, as the process that started it sees it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -11,7 +10,6 @@ use tokio::sync::watch;
 
 use super::exit::{ExitCause, SupervisorReport};
 use super::internal::{Marker, SiteOp};
-use super::launcher::Launcher;
 use super::stderr::StderrTail;
 use super::{Error, Leftovers, ProgramExit};
 
@@ -28,7 +26,6 @@ pub struct Child {
 
 /// Tells how a running program ends, and ends processes that it has left behind.
 pub struct Handle {
-    launcher: Arc<Launcher>,
     marker: Marker,
     observed: watch::Receiver<Observed>,
 }
@@ -41,10 +38,10 @@ struct Observed {
 }
 
 impl Handle {
-    pub(super) fn new(supervisor: tokio::process::Child, launcher: Arc<Launcher>, marker: Marker) -> Self {
+    pub(super) fn new(supervisor: tokio::process::Child, marker: Marker) -> Self {
         let (sender, observed) = watch::channel(Observed::default());
-        tokio::spawn(follow(supervisor, launcher.clone(), marker.clone(), sender));
-        Self { launcher, marker, observed }
+        tokio::spawn(follow(supervisor, marker.clone(), sender));
+        Self { marker, observed }
     }
 
     /// Waits until the program and everything that it started are gone, or contact is lost. Cancel safe.
@@ -65,21 +62,14 @@ impl Handle {
     /// Kills the leftovers that started within the last `age`, checks that they are gone, and says how many process
     /// trees that was. An error means that nothing is known.
     pub fn end_leftovers(&self, which: Leftovers, age: Duration) -> BoxFuture<'static, Result<u32, Error>> {
-        let launcher = self.launcher.clone();
-        let operation = SiteOp::EndLeftovers { marker: self.marker.clone(), which, age };
-        async move { launcher.call(operation).await }.boxed()
+        SiteOp::EndLeftovers { marker: self.marker.clone(), which, age }.call().boxed()
     }
 }
 
 /// Reads stderr and waits for the supervisor.
 ///
 /// This outlives the handle, so that the supervisor is always reaped and what it left is always ended.
-async fn follow(
-    mut supervisor: tokio::process::Child,
-    launcher: Arc<Launcher>,
-    marker: Marker,
-    observed: watch::Sender<Observed>,
-) {
+async fn follow(mut supervisor: tokio::process::Child, marker: Marker, observed: watch::Sender<Observed>) {
     let mut stderr = supervisor.stderr.take().expect("stderr is piped");
     let status = tokio::select! {
         status = supervisor.wait() => status,
@@ -93,7 +83,7 @@ async fn follow(
     let report = match report {
         Some(report) if exited_cleanly => report,
         _ => {
-            let swept = Box::pin(launcher.call::<()>(SiteOp::Sweep { marker })).await;
+            let swept = Box::pin(SiteOp::Sweep { marker }.call::<()>()).await;
             let swept = swept.inspect_err(|error| tracing::warn!(%error, "lost contact with a program"));
             SupervisorReport { cause: ExitCause::Unknown, all_gone: swept.is_ok() }
         }

@@ -26,7 +26,7 @@ pub(super) enum ExitCause {
     Unknown,
 }
 
-/// The supervisor's last line on stderr. Only this tells a program's end from a broken `sudo` or container engine.
+/// The supervisor's last line on stderr.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SupervisorReport {
     #[serde(rename = "fate")]
@@ -36,14 +36,8 @@ pub(super) struct SupervisorReport {
 }
 
 impl SupervisorReport {
-    /// The byte that starts the line.
-    pub const SEPARATOR: u8 = 0x1e;
-
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut line = vec![Self::SEPARATOR];
-        serde_json::to_writer(&mut line, self).expect("a report is plain data");
-        line.push(b'\n');
-        line
+        super::last_message(self).expect("a report is plain data")
     }
 }
 

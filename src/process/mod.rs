@@ -1,31 +1,33 @@
 //! Runs a program where a thread's agent runs, and ends every process that it made.
 //!
-//! A [`Site`] is where one thread's programs run: as the bot's user, as another user, or in a container. The bot starts
-//! this same binary there to run an [`InternalCommand`]. The two share only standard streams, so they need no common
-//! file system.
+//! A [`Site`] is one thread's folders and environment, as seen from where its agent runs. The thread's host starts
+//! programs and reads files through it. The bot reaches that place through a [`Backend`], which starts this same binary
+//! there. The two share only streams, so they need no common file system.
 
+mod backend;
 mod child;
-mod command;
-mod container;
 mod exit;
 mod file_limit;
 mod internal;
 mod keyed_mutex;
-mod launcher;
+mod message;
 mod own_process;
 mod site;
 mod stderr;
-mod sweep;
 mod transfer;
 
+pub use backend::{
+    ATTACH, Backend, CommandExit, CommandInput, ConnectError, Connection, HOST, NO_HOST_STATUS, RemoveError,
+    SiteFilter, SiteId, backend_for, socket_address,
+};
 pub use child::{Child, Handle};
 pub use exit::ProgramExit;
 pub use file_limit::{check_file_limit, raise_file_limit};
-pub use internal::{InternalCommand, Leftovers, TerminalSize};
+pub use internal::{InternalCommand, Leftovers, Marker, TerminalSize};
 pub(crate) use keyed_mutex::KeyedMutex;
-pub use own_process::{base_environment, own_binary, protect_self};
+pub use message::{first_message, last_message, read_first_message};
+pub use own_process::{base_environment, name_self, own_binary, protect_self};
 pub use site::{Program, ProgramOutput, Site, SiteSpec};
-pub use sweep::{sweep, sweep_sites};
 pub use transfer::{FileSource, Sink};
 
 use crate::config::Size;

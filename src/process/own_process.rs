@@ -64,7 +64,13 @@ pub fn protect_self() -> io::Result<()> {
     Ok(())
 }
 
-/// The running binary, for [`SiteSpec::binary`](super::SiteSpec::binary).
+/// Gives this process the binary's name. Started through `/proc/self/exe`, it would be listed as "exe".
+pub fn name_self() {
+    // The name is only cosmetic.
+    std::fs::write("/proc/self/comm", "turnwatch").ok();
+}
+
+/// The running binary.
 ///
 /// On Linux this path outlives an upgrade of the file.
 pub fn own_binary() -> io::Result<PathBuf> {

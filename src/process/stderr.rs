@@ -1,6 +1,7 @@
 //! The end of a program's stderr, as plain text.
 
 use super::exit::SupervisorReport;
+use super::message::split_last_message;
 
 const TAIL_BYTES: usize = 4096;
 
@@ -28,12 +29,7 @@ impl StderrTail {
 
     /// Separates what the program wrote from the report.
     fn split(&self) -> (&[u8], Option<SupervisorReport>) {
-        if let Some(start) = self.0.iter().rposition(|&byte| byte == SupervisorReport::SEPARATOR)
-            && let Ok(report) = serde_json::from_slice(&self.0[start + 1..])
-        {
-            return (&self.0[..start], Some(report));
-        }
-        (&self.0, None)
+        split_last_message(&self.0)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Moves a file or a program's output between the bot and a site, a piece at a time and up to a limit.
+//! Moves a file or a program's output from one process to another, a piece at a time and up to a limit.
 
 use std::fs::File;
 use std::io::Read;
@@ -19,7 +19,7 @@ pub type Sink<'a> = &'a mut (dyn AsyncWrite + Send + Unpin);
 pub enum FileSource {
     /// Bytes that are in memory.
     Bytes(Vec<u8>),
-    /// The rest of a file of the bot's, which is copied away from the async thread.
+    /// The rest of an open file, which is copied away from the async thread.
     File(File),
 }
 

@@ -52,10 +52,10 @@ impl PromptComposer {
 
 impl AttachmentFolder for Arc<dyn Place> {
     fn save_file<'a>(&'a self, id: &'a str, name: &'a str, file: File) -> BoxFuture<'a, Result<PathBuf, String>> {
-        self.attach(id, name, FileSource::File(file)).map_err(|error| error.to_string()).boxed()
+        self.save_attachment(id, name, FileSource::File(file)).map_err(|error| error.to_string()).boxed()
     }
 
     fn save_text<'a>(&'a self, id: &'a str, name: &'a str, text: String) -> BoxFuture<'a, Result<PathBuf, String>> {
-        self.attach(id, name, FileSource::Bytes(text.into_bytes())).map_err(|error| error.to_string()).boxed()
+        self.save_attachment(id, name, FileSource::Bytes(text.into_bytes())).map_err(|error| error.to_string()).boxed()
     }
 }

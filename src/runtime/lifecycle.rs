@@ -1,32 +1,31 @@
 //! The bot from its start to its end: the socket, signals, reloading and shutting down.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
 use super::catch_up::CatchUp;
+use super::earlier_hosts::EarlierHosts;
 use super::health::{self, MonitorSlot};
 use super::metrics::Metrics;
-use super::place::Places;
-use super::real_places::{self, RealPlaces};
+use super::place::{Places, SweepScope};
+use super::real_places::RealPlaces;
 use super::router::Router;
-use super::settings::{BotMode, CurrentSettings};
+use super::settings::{BotMode, BotSettings, CurrentSettings};
 use super::signals::{OperatorCommand, OperatorCommands, OsSignals};
 use super::starting::{EarlyCommands, save_flag};
 use super::threads::{Mail, ThreadCounts, Threads};
 use super::wiring::Wiring;
 use crate::clock::{self, now, until};
 use crate::config::{Config, ConfigSource, SlackTokens};
-use crate::conversation::{Input, ThreadId, Time};
-use crate::harness;
+use crate::conversation::{Input, ShutdownKind, ThreadId, Time};
 use crate::process;
 use crate::redact::Redactor;
 use crate::slack::Slack;
@@ -56,8 +55,6 @@ pub struct Edges {
     pub commands: Box<dyn OperatorCommands>,
     /// Reads the config again. Without it, the command to reload does nothing.
     pub reload: Option<LoadConfig>,
-    /// Ends what an earlier run left. No thread starts before it has finished.
-    pub sweep: BoxFuture<'static, ()>,
 }
 
 /// Runs the bot until SIGTERM or SIGINT. With `reload`, SIGHUP reads the config from there again.
@@ -84,20 +81,13 @@ pub async fn run(config: Config, tokens: SlackTokens, reload: Option<ConfigSourc
         services.spawn(async { health::serve(listener, monitor).await.context("the health server failed") });
     }
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment)?;
-    let identity = store.read().bot_identity()?;
-    let places = Arc::new(RealPlaces::new(harness::for_agent, identity.clone()));
-    let sweep = {
-        let config = config.clone();
-        let store = store.clone();
-        async move { real_places::sweep(&config, &identity, &store).await }
-    };
+    let places = Arc::new(RealPlaces::new(store.clone())?);
     let edges = Edges {
         api,
         store,
         places,
         commands: Box::new(signals),
         reload: reload.map(|source| -> LoadConfig { Box::new(move || Ok(source.load()?)) }),
-        sweep: Box::pin(sweep),
     };
     run_on(edges, config, monitor, services).await
 }
@@ -109,17 +99,26 @@ pub async fn run_on(
     monitor_slot: MonitorSlot,
     mut services: Services,
 ) -> anyhow::Result<()> {
-    let Edges { api, store, places, mut commands, reload, sweep } = edges;
+    let Edges { api, store, places, mut commands, reload } = edges;
     let signing_in = Slack::sign_in(api.clone(), Redactor::new(&config.secrets));
     let mut early = EarlyCommands::default();
+    let unfinished = store.read().unfinished_threads()?;
+    let EarlierHosts { slots, scope } =
+        EarlierHosts::read(&store, &unfinished, &BotSettings::new(config.clone(), |agent| places.harness(agent)));
+    // No thread starts before what an earlier run left, and no thread claims, has been swept away.
     let slack = tokio::select! {
         biased;
-        () = early.gather_until_shutdown(&mut *commands, &store) => return Ok(()),
-        (slack, ()) = async { tokio::join!(signing_in, sweep) } => slack?,
+        kind = early.gather_until_shutdown(&mut *commands, &store) => {
+            if kind == ShutdownKind::EndEverything {
+                places.sweep(&config, &SweepScope { claimed: BTreeSet::new(), ..scope }).await;
+            }
+            return Ok(());
+        }
+        (slack, ()) = async { tokio::join!(signing_in, places.sweep(&config, &scope)) } => slack?,
     };
 
     let Wiring { settings, mode, threads, router, catch_up, outbox_load, dispatcher, retention, metrics, monitor } =
-        Wiring::new(&slack, &store, places, config)?;
+        Wiring::new(&slack, &store, places.clone(), config)?;
     if early.drain {
         mode.send_replace(BotMode::Draining);
     }
@@ -135,7 +134,9 @@ pub async fn run_on(
         spawn_until_dropped(look_up_names(slack.clone(), settings.clone())),
         spawn_until_dropped(watch_for_freezes(threads.counts())),
     ];
-    let unfinished = store.read().unfinished_threads()?;
+    for (thread, requester) in slots {
+        threads.adopt(&thread, requester);
+    }
     for thread in unfinished {
         threads.send(&thread, Mail::Input(Input::Tick));
     }
@@ -143,7 +144,7 @@ pub async fn run_on(
     let mut main_loop = MainLoop {
         slack,
         store: store.clone(),
-        settings,
+        settings: settings.clone(),
         load_config: reload,
         mode,
         threads,
@@ -154,13 +155,16 @@ pub async fn run_on(
         socket: SlackSocket::open(api),
         envelopes: JoinSet::new(),
         shutdown_at: None,
+        shutdown_kind: ShutdownKind::LeaveWorkingAgents,
     };
     if early.reload {
         main_loop.reload();
     }
     tokio::join!(save_flag(&store, Flag::Draining, early.drain), save_flag(&store, Flag::Starting, false));
     let outcome = main_loop.serve(&mut *commands, &mut services).await;
-    main_loop.shut_down(&mut *commands).await;
+    if main_loop.shut_down(&mut *commands).await {
+        places.sweep(&settings.get().config, &SweepScope::default()).await;
+    }
     outcome
 }
 
@@ -203,6 +207,8 @@ struct MainLoop {
     envelopes: JoinSet<()>,
     /// When the time for running turns is up, once the bot has been told to shut down.
     shutdown_at: Option<Time>,
+    /// What the bot's end means for its agents. After a failure it is the same as after a crash.
+    shutdown_kind: ShutdownKind,
 }
 
 impl MainLoop {
@@ -211,7 +217,11 @@ impl MainLoop {
         let mut counts = self.threads.counts();
         loop {
             let is_shutting_down = self.shutdown_at.is_some();
-            let turns_finished = async { counts.wait_for(|counts| counts.working == 0).await.is_ok() };
+            let has_no_work_to_lose = match self.shutdown_kind {
+                ShutdownKind::LeaveWorkingAgents => |counts: &ThreadCounts| counts.delaying_restart == 0,
+                ShutdownKind::EndEverything => |counts: &ThreadCounts| counts.working == 0,
+            };
+            let turns_finished = async { counts.wait_for(has_no_work_to_lose).await.is_ok() };
             tokio::select! {
                 // The socket comes last, so that a flood of envelopes can't hold up a signal.
                 biased;
@@ -225,13 +235,15 @@ impl MainLoop {
                 _ = turns_finished, if is_shutting_down => return Ok(()),
                 () = until(self.shutdown_at) => return Ok(()),
                 command = commands.next() => match command {
-                    OperatorCommand::ShutDown if is_shutting_down => {
+                    OperatorCommand::ShutDown(kind) if is_shutting_down => {
+                        self.shutdown_kind = self.shutdown_kind.max(kind);
                         self.shutdown_at = Some(now());
                         return Ok(());
                     }
-                    OperatorCommand::ShutDown => {
+                    OperatorCommand::ShutDown(kind) => {
+                        self.shutdown_kind = kind;
                         self.shutdown_at = Some(now() + self.settings.get().config.limits.shutdown);
-                        self.set_mode(BotMode::Draining).await;
+                        self.set_mode(BotMode::ShuttingDown).await;
                     }
                     OperatorCommand::Drain | OperatorCommand::Resume if is_shutting_down => {}
                     OperatorCommand::Drain => self.set_mode(BotMode::Draining).await,
@@ -272,7 +284,7 @@ impl MainLoop {
         info!(?mode, "the bot's mode has changed");
         self.mode.send_replace(mode);
         self.threads.notify_all(&Input::Tick);
-        save_flag(&self.store, Flag::Draining, mode == BotMode::Draining).await;
+        save_flag(&self.store, Flag::Draining, mode != BotMode::Running).await;
     }
 
     fn reload(&self) {
@@ -288,13 +300,17 @@ impl MainLoop {
     }
 
     /// Ends the threads and flushes the outbox, which also gets whatever time the turns have left.
-    async fn shut_down(self, commands: &mut dyn OperatorCommands) {
+    ///
+    /// Says whether every agent is to end although the threads may have left some running.
+    async fn shut_down(self, commands: &mut dyn OperatorCommands) -> bool {
         let last_heard = self.last_heard();
+        let kind = self.shutdown_kind;
+        let mut later_kind = None;
         let Self { mode, threads, router, mut catch_up, mut outbox_load, socket, mut envelopes, shutdown_at, .. } =
             self;
         catch_up.stop_search();
-        mode.send_replace(BotMode::Closing);
-        threads.notify_all(&Input::Shutdown);
+        mode.send_replace(BotMode::Closing(kind));
+        threads.notify_all(&Input::Shutdown(kind));
         let acknowledge = async {
             while envelopes.join_next().await.is_some() {}
             socket.close().await;
@@ -305,12 +321,17 @@ impl MainLoop {
             _ = outbox_load.wait_for(|load| !load.owes_messages).await;
         };
         let out_of_time = async {
-            tokio::select! {
-                biased;
-                () = until(Some(shutdown_at.unwrap_or_else(now))) => {}
-                () = commands.next_shutdown() => {}
+            let mut deadline = shutdown_at.unwrap_or_else(now).max(now()) + FLUSH_TIMEOUT;
+            loop {
+                tokio::select! {
+                    biased;
+                    () = until(Some(deadline)) => return,
+                    kind = commands.next_shutdown() => {
+                        later_kind = later_kind.max(Some(kind));
+                        deadline = deadline.min(now() + FLUSH_TIMEOUT);
+                    }
+                }
             }
-            sleep(FLUSH_TIMEOUT).await;
         };
         tokio::select! {
             biased;
@@ -319,5 +340,9 @@ impl MainLoop {
         }
         // This comes last, since each post that the outbox has confirmed can correct the offset to Slack's clock.
         catch_up.save_checkpoint(last_heard).await;
+        match kind {
+            ShutdownKind::LeaveWorkingAgents => later_kind == Some(ShutdownKind::EndEverything),
+            ShutdownKind::EndEverything => threads.counts().borrow().live > 0,
+        }
     }
 }

@@ -10,6 +10,7 @@ mod catch_up;
 mod channel_stop;
 mod closings;
 mod compose;
+mod earlier_hosts;
 mod fetch;
 mod health;
 mod lifecycle;
@@ -34,5 +35,4 @@ mod uncommitted;
 mod wiring;
 
 pub use lifecycle::run;
-pub use real_places::site_spec;
 pub use signals::{DRAIN_SIGNAL, RESUME_SIGNAL};

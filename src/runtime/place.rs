@@ -1,45 +1,55 @@
 //! The edge between the bot and the places where agents run and their folders are.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use crate::config::{AgentConfig, Config, Folder};
-use crate::conversation::agent::AgentExit;
-use crate::conversation::{AgentStart, ThreadId};
-use crate::harness::{Harness, Link};
-use crate::process::{FileSource, Sink};
-use crate::workspace::{self, CleanUp, FolderDiff};
+use crate::config::{AgentConfig, Config, Folder, RunsIn};
+use crate::conversation::{AgentStart, Generation, ThreadId};
+use crate::harness::Harness;
+use crate::host::{CleanUp, HostChannel};
+use crate::process::{self, ConnectError, FileSource, RemoveError, Sink};
+use crate::workspace::FolderDiff;
 
 /// Gives each thread its [`Place`].
 pub trait Places: Send + Sync {
-    /// The harness that drives an agent of the config.
+    /// The harness that drives an agent of the config. The bot only asks it what it can do.
     fn harness(&self, agent: &AgentConfig) -> Arc<dyn Harness>;
 
-    /// Describes a thread's place, without touching it. The error is a sentence for the thread.
-    fn place(
-        &self,
-        config: &Config,
-        agent: &AgentConfig,
-        folder: &Folder,
-        thread: &ThreadId,
-    ) -> Result<Arc<dyn Place>, String>;
+    /// Describes a thread's place, without touching it.
+    fn place(&self, config: &Config, agent: &AgentConfig, folder: &Folder, thread: &ThreadId) -> Arc<dyn Place>;
+
+    /// Ends the bot's hosts, agents and containers.
+    fn sweep<'a>(&'a self, config: &'a Config, scope: &'a SweepScope) -> BoxFuture<'a, ()>;
+}
+
+/// How a sweep differs from ending everything in the places of the config.
+#[derive(Default)]
+pub struct SweepScope {
+    /// The threads whose hosts stay.
+    pub claimed: BTreeSet<ThreadId>,
+    /// Places in which hosts have been started, and which the config may have lost since.
+    pub former_places: Vec<RunsIn>,
 }
 
 /// The work of a [`Place`]. Dropping it ends that work.
-pub type PlaceFuture<'a, T> = BoxFuture<'a, Result<T, workspace::Error>>;
+pub type PlaceFuture<'a, T, E = process::Error> = BoxFuture<'a, Result<T, E>>;
 
-/// Where one thread's agent runs and its folder is. Each method opens the place if need be.
+/// Where one thread's host and agent run, and its folder is. Each method but `connect` opens the place if need be.
 pub trait Place: Send + Sync {
-    /// Makes the folder ready for an agent, naming each slow step to `progress`.
-    fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> PlaceFuture<'a, ()>;
+    /// Starts the host for an agent process. Once it is attached to, it makes the folder ready and starts the agent.
+    fn start_host<'a>(&'a self, start: &'a AgentStart) -> PlaceFuture<'a, ()>;
 
-    /// Runs one agent process until it exits or the instructions end. Dropping the future ends the process.
-    fn run(&self, start: AgentStart, link: Link) -> BoxFuture<'static, AgentExit>;
+    /// Opens a connection to the host of that agent process.
+    fn connect(&self, generation: Generation) -> PlaceFuture<'_, HostChannel, ConnectError>;
+
+    /// Ends the host and every process of its agent, and confirms that they have ended.
+    fn close(&self) -> PlaceFuture<'_, (), RemoveError>;
 
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
-    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: FileSource) -> PlaceFuture<'a, PathBuf>;
+    fn save_attachment<'a>(&'a self, unique: &'a str, name: &'a str, content: FileSource) -> PlaceFuture<'a, PathBuf>;
 
     /// Passes on a file inside the working folder, and gives its name.
     fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> PlaceFuture<'a, String>;
@@ -49,9 +59,6 @@ pub trait Place: Send + Sync {
 
     /// Sums up the changes in the working folder, and passes on their patch.
     fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> PlaceFuture<'a, FolderDiff>;
-
-    /// Ends every process in the place, and confirms that they have ended.
-    fn close(&self) -> PlaceFuture<'_, ()>;
 
     /// Removes the folder, unless it holds unsaved work.
     fn clean_up(&self) -> PlaceFuture<'_, CleanUp>;

@@ -1,133 +1,131 @@
-//! The places that `turnwatch run` uses: real processes and folders, on this machine or wherever `runs_in` says.
+//! The places that `turnwatch run` uses: real hosts and folders, on this machine or wherever `runs_in` says.
 
-use std::io;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use anyhow::Context;
+use futures_util::future::{BoxFuture, join_all};
+use secrecy::SecretSlice;
 use tracing::warn;
 
-use super::place::{Place, PlaceFuture, Places};
-use crate::config::{AgentConfig, Config, Folder};
-use crate::conversation::agent::AgentExit;
-use crate::conversation::{AgentStart, ThreadId};
-use crate::harness::{self, Harness, Launch, Link};
-use crate::process::{self, FileSource, Sink, Site, SiteSpec};
-use crate::slack::causes;
+use super::place::{Place, PlaceFuture, Places, SweepScope};
+use crate::config::{AgentConfig, Config, Folder, RunsIn};
+use crate::conversation::{AgentStart, Generation, ThreadId};
+use crate::harness::{self, Harness};
+use crate::host::{CleanUp, HostAddress, HostChannel, HostClient};
+use crate::process::{self, ConnectError, FileSource, RemoveError, Sink, SiteId};
 use crate::store::{BotIdentity, Store};
-use crate::workspace::{self, CleanUp, FolderDiff, Mirrors, Workspace};
+use crate::workspace::FolderDiff;
 
-/// Gives each thread a real site and folder.
+/// Gives each thread a real host and folder.
 pub struct RealPlaces {
-    /// Makes the harness of an agent. Tests pass their own.
-    harness_for: fn(&AgentConfig) -> Arc<dyn Harness>,
+    store: Store,
     identity: BotIdentity,
-    mirrors: Mirrors,
+    /// What the key of each host is made from.
+    secret: Arc<SecretSlice<u8>>,
+    /// The bot's own binary.
+    binary: PathBuf,
 }
 
 impl RealPlaces {
-    pub fn new(harness_for: fn(&AgentConfig) -> Arc<dyn Harness>, identity: BotIdentity) -> Self {
-        Self { harness_for, identity, mirrors: Mirrors::default() }
+    pub fn new(store: Store) -> anyhow::Result<Self> {
+        let identity = store.read().bot_identity()?;
+        let secret = Arc::new(store.read().host_secret()?);
+        let binary = process::own_binary().context("can't find turnwatch's own binary")?;
+        Ok(Self { store, identity, secret, binary })
+    }
+
+    async fn sweep_in(
+        &self,
+        config: &Config,
+        runs_in: &RunsIn,
+        claimed: &BTreeSet<ThreadId>,
+    ) -> Result<(), process::Error> {
+        let backend = process::backend_for(runs_in, &self.binary, &config.storage.workspaces);
+        let is_unclaimed = |name: &str| !name.parse().is_ok_and(|thread| claimed.contains(&thread));
+        let swept = backend.sweep(&self.identity.id, &is_unclaimed).await;
+        let Some(former) = &self.identity.former else { return swept };
+        // Another bot may have had the same id, so only this database's threads count.
+        let is_ours =
+            |name: &str| name.parse().is_ok_and(|thread| self.store.read().has_thread(&thread).unwrap_or(false));
+        swept.and(backend.sweep(&former.id, &is_ours).await)
     }
 }
 
 impl Places for RealPlaces {
     fn harness(&self, agent: &AgentConfig) -> Arc<dyn Harness> {
-        (self.harness_for)(agent)
+        harness::for_agent(agent)
     }
 
-    fn place(
-        &self,
-        config: &Config,
-        agent: &AgentConfig,
-        folder: &Folder,
-        thread: &ThreadId,
-    ) -> Result<Arc<dyn Place>, String> {
+    fn place(&self, config: &Config, agent: &AgentConfig, folder: &Folder, thread: &ThreadId) -> Arc<dyn Place> {
         let name = thread.to_string();
-        let spec = site_spec(config, agent, folder, &self.identity.id, &name).map_err(causes::own_binary_not_found)?;
-        let site = Site::new(SiteSpec { volume_bot: Some(self.identity.volume_id(thread).to_owned()), ..spec });
-        let workspace = Workspace::new(site.clone(), folder, &config.git, &name, &self.mirrors);
-        let own_clone = matches!(folder, Folder::Clone(_));
-        Ok(Arc::new(RealPlace { harness: self.harness(agent), site, workspace, own_clone }))
+        let volume_bot = self.identity.volume_id(thread).to_owned();
+        let site = SiteId { volume_bot, ..SiteId::new(&self.identity.id, &name) };
+        let client = HostClient::new(config, agent, folder, site, &self.binary);
+        Arc::new(RealPlace { client, name, secret: self.secret.clone() })
+    }
+
+    fn sweep<'a>(&'a self, config: &'a Config, scope: &'a SweepScope) -> BoxFuture<'a, ()> {
+        let mut places = Vec::new();
+        for runs_in in config.agents.values().map(|agent| &agent.runs_in).chain(&scope.former_places) {
+            if !places.contains(&runs_in) {
+                places.push(runs_in);
+            }
+        }
+        Box::pin(async move {
+            let sweeps = places.into_iter().map(|runs_in| self.sweep_in(config, runs_in, &scope.claimed));
+            for error in join_all(sweeps).await.into_iter().filter_map(Result::err) {
+                warn!("processes of an earlier run may be left: {error}");
+            }
+        })
     }
 }
 
-/// One thread's site, folder and harness.
+/// One thread's hosts and folder.
 struct RealPlace {
-    harness: Arc<dyn Harness>,
-    site: Site,
-    workspace: Workspace,
-    /// The folder is this thread's own clone.
-    own_clone: bool,
+    client: HostClient,
+    /// The name of the thread's site.
+    name: String,
+    secret: Arc<SecretSlice<u8>>,
+}
+
+impl RealPlace {
+    fn address(&self, generation: Generation) -> HostAddress {
+        HostAddress::derive(&self.secret, &self.name, generation)
+    }
 }
 
 impl Place for RealPlace {
-    fn prepare<'a>(&'a self, progress: &'a (dyn Fn(&str) + Send + Sync)) -> PlaceFuture<'a, ()> {
-        Box::pin(self.workspace.prepare(progress))
+    fn start_host<'a>(&'a self, start: &'a AgentStart) -> PlaceFuture<'a, ()> {
+        Box::pin(self.client.start(self.address(start.generation), start))
     }
 
-    fn run(&self, start: AgentStart, link: Link) -> BoxFuture<'static, AgentExit> {
-        let AgentStart { model, session, inquire, .. } = start;
-        self.harness.run(Launch { site: self.site.clone(), session, inquire, model, own_clone: self.own_clone }, link)
+    fn connect(&self, generation: Generation) -> PlaceFuture<'_, HostChannel, ConnectError> {
+        Box::pin(async move { self.client.connect(&self.address(generation)).await })
     }
 
-    fn attach<'a>(&'a self, unique: &'a str, name: &'a str, content: FileSource) -> PlaceFuture<'a, PathBuf> {
-        Box::pin(self.workspace.attach(unique, name, content))
+    fn close(&self) -> PlaceFuture<'_, (), RemoveError> {
+        Box::pin(self.client.remove())
+    }
+
+    fn save_attachment<'a>(&'a self, unique: &'a str, name: &'a str, content: FileSource) -> PlaceFuture<'a, PathBuf> {
+        Box::pin(self.client.save_attachment(unique, name, content))
     }
 
     fn fetch<'a>(&'a self, path: &'a str, sink: Sink<'a>, limit: u64) -> PlaceFuture<'a, String> {
-        Box::pin(self.workspace.fetch(path, sink, limit))
+        Box::pin(self.client.fetch(path, sink, limit))
     }
 
     fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, limit: u64) -> PlaceFuture<'a, String> {
-        Box::pin(self.workspace.fetch_picture(path, sink, limit))
+        Box::pin(self.client.fetch_picture(path, sink, limit))
     }
 
     fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> PlaceFuture<'a, FolderDiff> {
-        Box::pin(self.workspace.diff(patch, limit))
-    }
-
-    fn close(&self) -> PlaceFuture<'_, ()> {
-        Box::pin(async { Ok(self.site.close().await?) })
+        Box::pin(self.client.diff(patch, limit))
     }
 
     fn clean_up(&self) -> PlaceFuture<'_, CleanUp> {
-        Box::pin(self.workspace.clean_up())
-    }
-}
-
-/// Describes a site of the bot with the id `bot`. `name` is the thread's, and safe as a file name.
-pub fn site_spec(config: &Config, agent: &AgentConfig, folder: &Folder, bot: &str, name: &str) -> io::Result<SiteSpec> {
-    let passed = harness::for_agent(agent).variables().iter().copied().chain(agent.pass_env.iter().map(String::as_str));
-    let mut environment = process::base_environment(&config.environment, passed);
-    environment.extend(workspace::git_environment(&config.git, &config.environment));
-    environment.extend(agent.env.clone());
-    Ok(SiteSpec {
-        bot: bot.to_owned(),
-        volume_bot: None,
-        name: name.to_owned(),
-        binary: process::own_binary()?,
-        runs_in: agent.runs_in.clone(),
-        workspaces: config.storage.workspaces.clone(),
-        shared_folder: if let Folder::Shared(path) = folder { Some(path.clone()) } else { None },
-        environment,
-    })
-}
-
-/// Ends the processes and containers that an earlier run left. Call it before anything new starts.
-pub async fn sweep(config: &Config, identity: &BotIdentity, store: &Store) {
-    let binary = match process::own_binary() {
-        Ok(binary) => binary,
-        Err(error) => return warn!("processes of an earlier run may be left: {error}"),
-    };
-    let places = config.agents.values().map(|agent| &agent.runs_in);
-    let mut swept = process::sweep(&identity.id, &binary, places.clone()).await;
-    if let Some(former) = &identity.former {
-        // Another bot may have had the same id, so only this database's threads count.
-        let is_ours = |name: &str| name.parse().is_ok_and(|thread| store.read().has_thread(&thread).unwrap_or(false));
-        swept = swept.and(process::sweep_sites(&former.id, &binary, places, &is_ours).await);
-    }
-    if let Err(error) = swept {
-        warn!("processes of an earlier run may be left: {error}");
+        Box::pin(self.client.clean_up())
     }
 }

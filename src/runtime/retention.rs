@@ -13,8 +13,8 @@ use super::thread_places::ThreadPlaces;
 use super::threads::Threads;
 use crate::clock::now;
 use crate::conversation::Time;
+use crate::host::CleanUp;
 use crate::store::{self, Change, QuietThread, RetentionAction, Store};
-use crate::workspace::CleanUp;
 
 const PRUNE_EVERY: Duration = Duration::from_hours(1);
 /// How long the first round waits, so that it does not slow a start.

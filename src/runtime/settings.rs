@@ -10,7 +10,9 @@ use tracing::warn;
 use super::place::Places;
 use crate::config::{AgentConfig, AgentKind, Config, Folder, RunsIn, StorageConfig};
 use crate::conversation::agent::Abilities;
-use crate::conversation::{AgentLocation, AgentSetup, ChannelId, Clocks, ConfigSummary, Gate, Policy, SavedState};
+use crate::conversation::{
+    Actor, AgentLocation, AgentSetup, ChannelId, Clocks, ConfigSummary, Gate, Policy, SavedState, ShutdownKind,
+};
 use crate::harness::Harness;
 
 /// Whether the bot begins new turns.
@@ -19,8 +21,10 @@ pub enum BotMode {
     Running,
     /// Running turns finish, and no others begin.
     Draining,
+    /// The same, for a short while, after which the bot exits.
+    ShuttingDown,
     /// The bot is shutting down, and the time for running turns is up.
-    Closing,
+    Closing(ShutdownKind),
 }
 
 /// A handle on the settings that are in force. Clones see each reload.
@@ -33,7 +37,7 @@ pub struct CurrentSettings {
 
 impl CurrentSettings {
     pub fn new(config: Config, places: Arc<dyn Places>) -> Self {
-        Self { settings: watch::Sender::new(Arc::new(BotSettings::new(config, &*places))), places }
+        Self { settings: watch::Sender::new(Arc::new(BotSettings::new(config, |agent| places.harness(agent)))), places }
     }
 
     pub fn get(&self) -> Arc<BotSettings> {
@@ -43,7 +47,7 @@ impl CurrentSettings {
     /// Puts a new config in force, as far as that needs no restart, and gives the new settings.
     pub fn reload(&self, new: Config) -> Arc<BotSettings> {
         let config = reloaded(&self.get().config, new);
-        self.settings.send_replace(Arc::new(BotSettings::new(config, &*self.places)));
+        self.settings.send_replace(Arc::new(BotSettings::new(config, |agent| self.places.harness(agent))));
         self.get()
     }
 }
@@ -81,17 +85,27 @@ pub struct BotSettings {
 }
 
 impl BotSettings {
-    pub fn new(config: Config, places: &dyn Places) -> Self {
+    pub fn new(config: Config, harness_for: impl Fn(&AgentConfig) -> Arc<dyn Harness>) -> Self {
         let harnesses: BTreeMap<_, _> =
-            config.agents.iter().map(|(name, agent)| (name.clone(), places.harness(agent))).collect();
+            config.agents.iter().map(|(name, agent)| (name.clone(), harness_for(agent))).collect();
         let abilities = harnesses.iter().map(|(name, harness)| (name.clone(), harness.abilities())).collect();
         let setup = |(name, agent): (&String, &AgentConfig)| (name.clone(), agent_setup(agent, &config));
+        let engine = |(name, agent): (&String, &AgentConfig)| match &agent.runs_in {
+            RunsIn::Container(container) => Some((name.clone(), container.engine.clone())),
+            RunsIn::Local { .. } => None,
+        };
         let channels = std::iter::once(&config.defaults).chain(config.channels.values());
         let configured = ConfigSummary {
             agents: config.agents.iter().map(setup).collect(),
+            engines: config.agents.iter().filter_map(engine).collect(),
             folders: channels.map(|channel| channel.folder.clone()).collect(),
         };
         Self { config, harnesses, abilities, configured }
+    }
+
+    /// For whom a thread's host holds its slot, if the thread has one from an earlier run that this config leads to.
+    pub fn claimed_slot(&self, saved: &SavedState) -> Option<Actor> {
+        saved.claimed_host(&self.configured).map(|host| host.requester.clone())
     }
 
     /// What the core needs to know of the settings and the circumstances, for a thread in this channel.

@@ -4,6 +4,8 @@ use futures_util::future::BoxFuture;
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
+use crate::conversation::ShutdownKind;
+
 pub const DRAIN_SIGNAL: Signal = Signal::USR1;
 pub const RESUME_SIGNAL: Signal = Signal::USR2;
 
@@ -11,7 +13,7 @@ pub const RESUME_SIGNAL: Signal = Signal::USR2;
 #[derive(Clone, Copy, Debug)]
 pub enum OperatorCommand {
     /// Let the running turns finish, and exit. A second one does not wait for them.
-    ShutDown,
+    ShutDown(ShutdownKind),
     /// Read the config again.
     Reload,
     /// Begin no more turns.
@@ -25,7 +27,7 @@ pub trait OperatorCommands: Send {
     fn next(&mut self) -> BoxFuture<'_, OperatorCommand>;
 
     /// Waits for [`OperatorCommand::ShutDown`]. Other commands are left for [`Self::next`].
-    fn next_shutdown(&mut self) -> BoxFuture<'_, ()>;
+    fn next_shutdown(&mut self) -> BoxFuture<'_, ShutdownKind>;
 }
 
 /// The commands that reach this process as signals.
@@ -56,8 +58,8 @@ impl OperatorCommands for OsSignals {
     fn next(&mut self) -> BoxFuture<'_, OperatorCommand> {
         Box::pin(async {
             tokio::select! {
-                _ = self.terminate.recv() => OperatorCommand::ShutDown,
-                _ = self.interrupt.recv() => OperatorCommand::ShutDown,
+                _ = self.terminate.recv() => OperatorCommand::ShutDown(ShutdownKind::LeaveWorkingAgents),
+                _ = self.interrupt.recv() => OperatorCommand::ShutDown(ShutdownKind::EndEverything),
                 _ = self.hang_up.recv() => OperatorCommand::Reload,
                 _ = self.drain.recv() => OperatorCommand::Drain,
                 _ = self.resume.recv() => OperatorCommand::Resume,
@@ -65,11 +67,11 @@ impl OperatorCommands for OsSignals {
         })
     }
 
-    fn next_shutdown(&mut self) -> BoxFuture<'_, ()> {
+    fn next_shutdown(&mut self) -> BoxFuture<'_, ShutdownKind> {
         Box::pin(async {
             tokio::select! {
-                _ = self.terminate.recv() => {}
-                _ = self.interrupt.recv() => {}
+                _ = self.terminate.recv() => ShutdownKind::LeaveWorkingAgents,
+                _ = self.interrupt.recv() => ShutdownKind::EndEverything,
             }
         })
     }

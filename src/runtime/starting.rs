@@ -4,6 +4,7 @@ use tracing::warn;
 
 use super::signals::{OperatorCommand, OperatorCommands};
 use crate::clock::now;
+use crate::conversation::ShutdownKind;
 use crate::store::{Change, Flag, Store};
 
 /// The commands that take effect once the bot has signed in.
@@ -15,12 +16,12 @@ pub struct EarlyCommands {
 
 impl EarlyCommands {
     /// Notes commands until the bot is told to shut down, and keeps the stored flags up to date. Cancel safe.
-    pub async fn gather_until_shutdown(&mut self, commands: &mut dyn OperatorCommands, store: &Store) {
+    pub async fn gather_until_shutdown(&mut self, commands: &mut dyn OperatorCommands, store: &Store) -> ShutdownKind {
         save_flag(store, Flag::Starting, true).await;
         loop {
             save_flag(store, Flag::Draining, self.drain).await;
             match commands.next().await {
-                OperatorCommand::ShutDown => return,
+                OperatorCommand::ShutDown(kind) => return kind,
                 OperatorCommand::Reload => self.reload = true,
                 OperatorCommand::Drain => self.drain = true,
                 OperatorCommand::Resume => self.drain = false,

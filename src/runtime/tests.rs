@@ -1,24 +1,109 @@
 //! What no input to the binary can bring about: a bug of our own.
 
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use futures_util::stream;
 use tempfile::TempDir;
+use tokio::sync::mpsc;
 
-use super::real_places::RealPlaces;
+use super::place::{Place, PlaceFuture, Places, SweepScope};
 use super::wiring::Wiring;
-use crate::config::{Config, Environment, SlackTokens};
+use crate::config::{AgentConfig, Config, Environment, Folder, RunsIn, SlackTokens};
 use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction, RunEnd};
-use crate::conversation::{RunId, ThreadId};
+use crate::conversation::{AgentStart, Generation, ReportNumber, RunId, ThreadId};
 use crate::demo::slack::{Options, Person, Role, StandIn};
 use crate::harness::{CheckUp, Harness, Launch, Link};
-use crate::process::Site;
+use crate::host::{self, AgentJob, Channel, CleanUp, HostChannel};
+use crate::process::{self, ConnectError, FileSource, RemoveError, Sink, Site, SiteId};
 use crate::redact::Redactor;
 use crate::slack::Slack;
 use crate::slack::api::Api;
 use crate::slack::socket::{self, SlackSocket};
 use crate::store::Store;
+use crate::workspace::{FolderDiff, Workspace};
+
+/// Runs each host as a task of the test, with the buggy harness.
+struct BuggyPlaces;
+
+/// One thread's place. The first diff of any place panics.
+struct BuggyPlace {
+    site: Site,
+    workspace: Workspace,
+    /// The bot's end of the one connection that the host takes.
+    channel: Mutex<Option<HostChannel>>,
+}
+
+impl Places for BuggyPlaces {
+    fn harness(&self, _: &AgentConfig) -> Arc<dyn Harness> {
+        Arc::new(Buggy)
+    }
+
+    fn place(&self, config: &Config, _: &AgentConfig, folder: &Folder, thread: &ThreadId) -> Arc<dyn Place> {
+        let name = thread.to_string();
+        let backend = process::backend_for(&RunsIn::Local { user: None }, Path::new(""), &config.storage.workspaces);
+        let site = Site::new(backend.describe(&SiteId::new("buggy", &name), Default::default()), PathBuf::new());
+        let workspace = Workspace::new(site.clone(), folder, "", &name);
+        Arc::new(BuggyPlace { site, workspace, channel: Mutex::default() })
+    }
+
+    fn sweep<'a>(&'a self, _: &'a Config, _: &'a SweepScope) -> BoxFuture<'a, ()> {
+        unreachable!("the test does not run the bot's whole life")
+    }
+}
+
+impl Place for BuggyPlace {
+    fn start_host<'a>(&'a self, start: &'a AgentStart) -> PlaceFuture<'a, ()> {
+        let (of_bot, of_host) = Channel::pair();
+        *self.channel.lock().unwrap() = Some(of_bot);
+        let launch =
+            Launch { site: self.site.clone(), session: None, inquire: Vec::new(), model: None, own_clone: false };
+        let job = AgentJob {
+            harness: Arc::new(Buggy),
+            workspace: self.workspace.clone(),
+            launch,
+            setup_limit: Duration::from_mins(1),
+        };
+        let attachments = stream::iter([(of_host, ReportNumber::default())]);
+        tokio::spawn(host::serve(job, start.lease, attachments, mpsc::channel(1).1));
+        Box::pin(async { Ok(()) })
+    }
+
+    fn connect(&self, _: Generation) -> PlaceFuture<'_, HostChannel, ConnectError> {
+        Box::pin(async { self.channel.lock().unwrap().take().ok_or(ConnectError::Gone) })
+    }
+
+    fn close(&self) -> PlaceFuture<'_, (), RemoveError> {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn fetch_picture<'a>(&'a self, path: &'a Path, sink: Sink<'a>, limit: u64) -> PlaceFuture<'a, String> {
+        Box::pin(async move { Ok(self.workspace.fetch_picture(path, sink, limit).await.unwrap()) })
+    }
+
+    fn diff<'a>(&'a self, _: Sink<'a>, _: u64) -> PlaceFuture<'a, FolderDiff> {
+        static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
+        Box::pin(async {
+            assert!(HAS_PANICKED.swap(true, Ordering::Relaxed), "a bug");
+            Ok(FolderDiff::Unchanged)
+        })
+    }
+
+    fn save_attachment<'a>(&'a self, _: &'a str, _: &'a str, _: FileSource) -> PlaceFuture<'a, PathBuf> {
+        unreachable!("nobody posts a file")
+    }
+
+    fn fetch<'a>(&'a self, _: &'a str, _: Sink<'a>, _: u64) -> PlaceFuture<'a, String> {
+        unreachable!("nobody asks for a file")
+    }
+
+    fn clean_up(&self) -> PlaceFuture<'_, CleanUp> {
+        unreachable!("no thread gets old")
+    }
+}
 
 /// Answers each prompt with its last word, but panics at "panic" and waits for a follow-up at "hold".
 /// It reports the path of a PNG as a picture.
@@ -80,7 +165,7 @@ async fn start(stand_in: &StandIn, folder: &TempDir) -> Person {
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
     let slack = Slack::sign_in(api.clone(), Redactor::new(&[])).await.unwrap();
     let store = Store::open(&config.storage.dir).unwrap();
-    let places = Arc::new(RealPlaces::new(|_| Arc::new(Buggy), Default::default()));
+    let places = Arc::new(BuggyPlaces);
 
     let Wiring { router, mut catch_up, dispatcher, .. } = Wiring::new(&slack, &store, places, config).unwrap();
     catch_up.connected(None).await;
@@ -112,7 +197,21 @@ async fn shows(stand_in: &StandIn, thread: &ThreadId, expected: &[&str]) {
 }
 
 #[tokio::test]
-async fn a_panic_fails_its_own_turn_and_nothing_else() {
+async fn a_panic_in_a_threads_task_fails_its_turn_and_ends_its_agent() {
+    let stand_in = StandIn::start(Options::default()).await.unwrap();
+    let folder = TempDir::new().unwrap();
+    let ana = start(&stand_in, &folder).await;
+    let thread = ana.post(&"C0BUILDS001".into(), "@turnwatch hold").thread();
+    shows(&stand_in, &thread, &["Working on it"]).await;
+
+    ana.reply(&thread, "!diff");
+    shows(&stand_in, &thread, &["a bug of its own", "No changes"]).await;
+    ana.reply(&thread, "recovered");
+    shows(&stand_in, &thread, &["a bug of its own", "No changes", "recovered"]).await;
+}
+
+#[tokio::test]
+async fn a_panic_in_a_harness_fails_its_own_turn_and_nothing_else() {
     let (stand_in, folder) = (StandIn::start(Options::default()).await.unwrap(), TempDir::new().unwrap());
     let (ana, channel) = (start(&stand_in, &folder).await, "C0BUILDS001".into());
     let bystander = ana.post(&channel, "@turnwatch hold").thread();

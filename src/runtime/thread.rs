@@ -10,7 +10,7 @@ use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tracing::{Instrument, error, info, info_span, warn};
 
 use super::access::{AccessControl, AccessSchedule};
-use super::agent::AgentHandle;
+use super::agent::{AgentHandle, AgentOwner};
 use super::catch_up::{Gap, ThreadCatchUp, ThreadReader};
 use super::closings::Closings;
 use super::compose::PromptComposer;
@@ -19,7 +19,7 @@ use super::long_answers::spool_long_answers;
 use super::metrics::Metrics;
 use super::settings::{BotMode, BotSettings, CurrentSettings};
 use super::thread_places::ThreadPlaces;
-use super::threads::{Arrival, Mail, Mailbox, Reception, Threads};
+use super::threads::{Arrival, Mail, Mailbox, Reception, ThreadLoad, Threads};
 use super::uncommitted::{Savepoint, Uncommitted, new_part_of_repeat};
 use crate::clock::{self, now, until};
 use crate::conversation::pool::SlotDemand;
@@ -35,8 +35,8 @@ use crate::store::{Change, Store, StoredThread};
 const RETRY_COMMIT_AFTER: Duration = Duration::from_secs(1);
 /// How long a change that nobody waits for is held, so that it can share the next commit.
 const HOLD_COMMIT_FOR: Duration = Duration::from_millis(50);
-/// How many of an agent's events share one commit at most.
-const EVENT_BATCH: usize = 64;
+/// How many of an agent's reports share one commit at most.
+const REPORT_BATCH: usize = 64;
 
 /// What every thread's task works with. Only this file reads it, and passes on to each part what that needs.
 pub struct ThreadServices {
@@ -56,11 +56,14 @@ pub struct ThreadServices {
 pub async fn run(services: Arc<ThreadServices>, threads: Threads, id: ThreadId, mut mailbox: Mailbox) {
     // Why the thread was cut off, if it turns out to have unfinished work.
     let mut outage = Outage::Restart;
+    // This outlasts a panic, after which the last agent's place may still be closing.
+    let closings = Closings::default();
     while !threads.retire(&id, &mailbox) {
         let stored = services.store.read().thread(&id);
         let work = match stored {
             Ok(stored) => {
-                ThreadTask::new(services.clone(), threads.clone(), id.clone(), stored).run(&mut mailbox, outage)
+                let task = ThreadTask::new(services.clone(), threads.clone(), id.clone(), closings.clone(), stored);
+                Box::new(task).run(&mut mailbox, outage)
             }
             Err(error) => {
                 error!(thread = %id, "the thread can't be loaded: {error}");
@@ -91,6 +94,8 @@ struct ThreadTask {
     catch_up: ThreadCatchUp,
     access_schedule: AccessSchedule,
     agent: Option<AgentHandle>,
+    /// The agent is from an earlier run. What it has reported waits until the thread has read the Stops that it missed.
+    holds_reports: bool,
     /// Work in the background whose result is an input: composing, fetching, checking access and closing the place.
     jobs: JoinSet<Input>,
     composing: Option<ComposeJob>,
@@ -99,8 +104,8 @@ struct ThreadTask {
     closings: Closings,
     /// What the pool was last told that the thread needs.
     published_demand: SlotDemand,
-    /// Whether the thread is counted among those that work.
-    counted_as_working: bool,
+    /// How the thread is counted among the bot's.
+    published_load: ThreadLoad,
 }
 
 /// Why the next commit waits.
@@ -129,7 +134,13 @@ struct ComposeJob {
 }
 
 impl ThreadTask {
-    fn new(services: Arc<ThreadServices>, threads: Threads, id: ThreadId, stored: Option<StoredThread>) -> Self {
+    fn new(
+        services: Arc<ThreadServices>,
+        threads: Threads,
+        id: ThreadId,
+        closings: Closings,
+        stored: Option<StoredThread>,
+    ) -> Self {
         let reader = ThreadReader {
             slack: services.slack.clone(),
             store: services.store.clone(),
@@ -139,26 +150,33 @@ impl ThreadTask {
             thread: id.clone(),
         };
         let catch_up = ThreadCatchUp::new(reader, services.gap.clone(), stored.as_ref());
+        let saved = stored.map(|stored| stored.saved).unwrap_or_default();
         Self {
+            // The start has given a slot to each thread that claims a host.
+            published_demand: if saved.has_host() { SlotDemand::Busy } else { SlotDemand::Nothing },
             services,
             threads,
-            state: Uncommitted::new(id, stored.map(|stored| stored.saved).unwrap_or_default()),
+            state: Uncommitted::new(id, saved),
             commit_timer: CommitTimer::Unset,
             catch_up,
             access_schedule: AccessSchedule::default(),
             agent: None,
+            holds_reports: false,
             jobs: JoinSet::new(),
             composing: None,
             place_left_open: false,
-            closings: Closings::default(),
-            published_demand: SlotDemand::Nothing,
-            counted_as_working: false,
+            closings,
+            published_load: ThreadLoad::default(),
         }
     }
 
-    async fn run(mut self, mailbox: &mut Mailbox, outage: Outage) {
+    /// The task comes boxed, since an `async fn` keeps room for two copies of each argument.
+    async fn run(mut self: Box<Self>, mailbox: &mut Mailbox, outage: Outage) {
         if self.saved().is_unfinished() {
             self.apply(Input::Restored(outage));
+            if let BotMode::Closing(kind) = self.mode() {
+                self.apply(Input::Shutdown(kind));
+            }
             self.check_access();
             self.commit_or_end_work().await;
         }
@@ -166,6 +184,7 @@ impl ThreadTask {
             self.catch_up.reconcile(self.state.conversation.saved());
             let deadlines = [self.state.wake, self.commit_timer.deadline(), self.next_access_check()];
             let wake = deadlines.into_iter().flatten().min();
+            self.holds_reports &= self.catch_up.is_behind() && !self.state.conversation.is_ending_run();
             tokio::select! {
                 // People come first, so that a flooding agent can't hold up a Stop.
                 biased;
@@ -173,7 +192,7 @@ impl ThreadTask {
                 () = self.catch_up.read_finished() => self.on_caught_up().await,
                 Some(outcome) = self.jobs.join_next() => self.on_job_ended(outcome),
                 () = until(wake) => self.apply(Input::Tick),
-                report = AgentHandle::next_report(self.agent.as_mut()) => self.on_agent_report(report),
+                input = AgentHandle::next_input(self.agent.as_mut(), self.holds_reports) => self.on_agent_input(input),
             }
             self.check_access();
             if self.is_commit_due() {
@@ -183,7 +202,8 @@ impl ThreadTask {
             }
             self.close_unused_place();
         }
-        if self.place_left_open {
+        // Closing the place would end a host that has been left to the next run of the bot.
+        if self.place_left_open && !self.saved().has_host() {
             Box::pin(self.services.places.close(&self.state.thread, self.state.conversation.saved())).await;
         }
     }
@@ -197,9 +217,13 @@ impl ThreadTask {
         *self.services.mode.borrow()
     }
 
+    fn is_closing(&self) -> bool {
+        matches!(self.mode(), BotMode::Closing(_))
+    }
+
     /// Whether the thread may leave memory.
     fn is_quiet(&self) -> bool {
-        if self.mode() == BotMode::Closing {
+        if self.is_closing() {
             return self.agent.is_none();
         }
         self.state.conversation.is_dormant()
@@ -255,19 +279,20 @@ impl ThreadTask {
         Reception::Unsaved { on_failure, agent_title }
     }
 
-    /// Applies the report, and the events that are waiting behind it.
-    fn on_agent_report(&mut self, first: AgentReport) {
+    /// Applies the agent's report, and those that are waiting behind it.
+    fn on_agent_input(&mut self, first: Input) {
         let Some(agent) = &mut self.agent else { return };
-        let generation = agent.generation;
-        let mut reports = vec![first];
-        reports.extend(std::iter::from_fn(|| agent.waiting_event()).take(EVENT_BATCH).map(AgentReport::Event));
-        for report in reports {
-            if let AgentReport::Gone(..) = report {
+        let mut inputs = vec![first];
+        if !self.holds_reports {
+            inputs.extend(std::iter::from_fn(|| agent.waiting_input()).take(REPORT_BATCH));
+        }
+        for input in inputs {
+            if let Input::Agent(_, AgentReport::Gone(..)) = input {
                 self.agent = None;
                 // A fetch that the closing has ended opens the place again.
                 self.place_left_open = self.saved().is_fetching();
             }
-            self.apply(Input::Agent(generation, report));
+            self.apply(input);
         }
     }
 
@@ -297,9 +322,12 @@ impl ThreadTask {
 
     fn policy<'a>(&self, settings: &'a BotSettings) -> Policy<'a> {
         let gate = match self.mode() {
-            BotMode::Running | BotMode::Draining if self.catch_up.is_behind() => Gate::CatchingUp,
+            BotMode::Running | BotMode::Draining | BotMode::ShuttingDown if self.catch_up.is_behind() => {
+                Gate::CatchingUp
+            }
             BotMode::Running => Gate::Open,
-            BotMode::Draining | BotMode::Closing => Gate::Draining,
+            BotMode::Draining => Gate::Draining,
+            BotMode::ShuttingDown | BotMode::Closing(_) => Gate::ShuttingDown,
         };
         let clocks = Clocks { offset: self.services.slack.clock().offset(), thawed: clock::thawed() };
         settings.policy(&self.state.thread.channel, gate, clocks)
@@ -345,7 +373,13 @@ impl ThreadTask {
             unwanted.job.abort();
         }
         let committed = self.state.mark_committed();
+        let applied = self.state.conversation.applied_report();
         self.act(committed.commands);
+        if let (Some(agent), Some((generation, report))) = (&mut self.agent, applied)
+            && agent.generation == generation
+        {
+            agent.acknowledge(report);
+        }
         for record in &committed.records {
             self.services.metrics.count(record);
             log(record);
@@ -355,41 +389,44 @@ impl ThreadTask {
 
     // Acting.
 
-    /// Carries out the commands that need no commit, which are those that end work.
+    /// Carries out the commands that need no commit, such as those that end work.
     fn act_without_commit(&mut self) {
-        let commands = self.state.take_commands_that_end_work();
+        let commands = self.state.take_commands_that_need_no_commit();
         self.act(commands);
     }
 
     fn act(&mut self, commands: Vec<RuntimeCommand>) {
         for command in commands {
-            match (command, &self.agent) {
-                (RuntimeCommand::Start(start), _) => {
-                    let places = &self.services.places;
-                    self.agent =
-                        Some(AgentHandle::start(places, &self.threads, &self.state.thread, &self.closings, start));
+            let owner =
+                AgentOwner { thread: &self.state.thread, places: &self.services.places, closings: &self.closings };
+            match (command, &mut self.agent) {
+                (RuntimeCommand::Start(start), _) => self.agent = Some(AgentHandle::start(&owner, &start)),
+                (RuntimeCommand::Reattach(host), _) => {
+                    self.agent = Some(AgentHandle::reattach(&owner, &host));
+                    self.holds_reports = true;
                 }
-                (RuntimeCommand::Instruct(instruction), Some(agent)) => agent.instruct(instruction),
+                (RuntimeCommand::Instruct(number, instruction), Some(agent)) => agent.instruct(number, instruction),
                 (RuntimeCommand::End, Some(agent)) => agent.end(),
                 // The process is gone, and the core has heard or is about to.
-                (RuntimeCommand::Instruct(_) | RuntimeCommand::End, None) => {}
+                (RuntimeCommand::Instruct(..) | RuntimeCommand::End, None) => {}
+                (RuntimeCommand::Detach, agent) => agent.take().into_iter().for_each(AgentHandle::detach),
                 (RuntimeCommand::Fetch(post, request), _) => self.start_fetching(post, request),
                 // Composing has begun before the commit.
                 (RuntimeCommand::Compose(_), _) => {}
             }
         }
-        self.publish(self.state.conversation.demand(), self.saved().is_working());
+        let load = ThreadLoad { is_working: self.saved().is_working(), delays_restart: self.saved().delays_restart() };
+        self.publish(self.state.conversation.demand(), load);
     }
 
-    /// Tells the rest of the bot what the thread needs and whether it works, if that has changed.
-    fn publish(&mut self, demand: SlotDemand, is_working: bool) {
+    /// Tells the rest of the bot what the thread needs and how it is to be counted, if that has changed.
+    fn publish(&mut self, demand: SlotDemand, load: ThreadLoad) {
         if self.published_demand != demand {
             self.published_demand = demand.clone();
             self.threads.update_demand(&self.state.thread, demand, &self.services.settings.get().config.limits);
         }
-        if self.counted_as_working != is_working {
-            self.counted_as_working = is_working;
-            self.threads.count_working(is_working);
+        if self.published_load != load {
+            self.threads.count_load(std::mem::replace(&mut self.published_load, load), load);
         }
     }
 
@@ -445,7 +482,7 @@ impl ThreadTask {
 
     /// Closes the place that a fetch has opened. This is a job, since a Stop must never wait for a container to end.
     fn close_unused_place(&mut self) {
-        if !self.place_left_open || !self.is_quiet() || self.mode() == BotMode::Closing {
+        if !self.place_left_open || !self.is_quiet() || self.is_closing() {
             return;
         }
         self.place_left_open = false;
@@ -478,7 +515,7 @@ impl ThreadTask {
 /// Gives up the thread's agent slot, also after a panic.
 impl Drop for ThreadTask {
     fn drop(&mut self) {
-        self.publish(SlotDemand::Nothing, false);
+        self.publish(SlotDemand::Nothing, ThreadLoad::default());
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds a thread's place by the present config, and prepares, closes and cleans it up.
+//! Finds a thread's place by the present config, and closes and cleans it up.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +9,10 @@ use tracing::warn;
 
 use super::place::{Place, Places};
 use super::settings::CurrentSettings;
-use crate::clock::awake_timeout;
 use crate::config::Folder;
 use crate::conversation::{SavedState, ThreadId};
+use crate::host::CleanUp;
 use crate::slack::causes;
-use crate::workspace::CleanUp;
 
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_mins(5);
 /// How long the place may take to close after a clean-up that ran out of time.
@@ -37,22 +36,13 @@ impl ThreadPlaces {
     pub fn for_agent(&self, thread: &ThreadId, agent: &str, folder: &Folder) -> Result<Arc<dyn Place>, String> {
         let config = &self.settings.get().config;
         let agent = config.agents.get(agent).ok_or_else(|| causes::agent_not_configured(agent))?;
-        self.places.place(config, agent, folder, thread)
+        Ok(self.places.place(config, agent, folder, thread))
     }
 
     /// The place of the agent and the folder that the thread has.
     pub fn of_thread(&self, thread: &ThreadId, saved: &SavedState) -> Result<Arc<dyn Place>, String> {
         let settings = self.settings.get();
         self.for_agent(thread, settings.agent_name(&thread.channel, saved), &settings.folder(&thread.channel, saved))
-    }
-
-    /// Makes a place's folder ready for an agent, within the config's `limits.setup`.
-    pub async fn prepare(&self, place: &dyn Place, progress: &(dyn Fn(&str) + Send + Sync)) -> Result<(), String> {
-        let limit = self.settings.get().config.limits.setup;
-        match awake_timeout(limit, place.prepare(progress)).await {
-            Ok(prepared) => prepared.map_err(causes::setup_failed),
-            Err(_) => Err(causes::setup_timed_out(limit)),
-        }
     }
 
     /// Closes the place of a thread that has no agent.

@@ -9,7 +9,7 @@ use super::uncommitted::OnCommitFailure;
 use crate::config::Limits;
 use crate::conversation::notice::Hint;
 use crate::conversation::pool::{Pool, SlotCounts, SlotDemand, SlotUpdate};
-use crate::conversation::{Input, ThreadId, ThreadOverview};
+use crate::conversation::{Actor, Input, ThreadId, ThreadOverview};
 use crate::slack::rates::Priority;
 use crate::store::{self, Store};
 
@@ -72,6 +72,15 @@ pub struct ThreadCounts {
     pub live: usize,
     /// The threads with a turn or a Stop under way.
     pub working: usize,
+    /// Those among them whose work a restart would cut off.
+    pub delaying_restart: usize,
+}
+
+/// What one thread adds to the [`ThreadCounts`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ThreadLoad {
+    pub is_working: bool,
+    pub delays_restart: bool,
 }
 
 impl Threads {
@@ -179,9 +188,18 @@ impl Threads {
         is_retired
     }
 
-    /// Counts that one thread has begun or ceased to work.
-    pub fn count_working(&self, is_working: bool) {
-        self.0.counts.send_modify(|counts| if is_working { counts.working += 1 } else { counts.working -= 1 });
+    /// Counts a change in one thread's load.
+    pub fn count_load(&self, before: ThreadLoad, after: ThreadLoad) {
+        let recount = |count: usize, before: bool, after: bool| count + usize::from(after) - usize::from(before);
+        self.0.counts.send_modify(|counts| {
+            counts.working = recount(counts.working, before.is_working, after.is_working);
+            counts.delaying_restart = recount(counts.delaying_restart, before.delays_restart, after.delays_restart);
+        });
+    }
+
+    /// Gives a slot to a thread whose host an earlier run has left.
+    pub fn adopt(&self, thread: &ThreadId, requester: Actor) {
+        self.pool().adopt(thread, requester);
     }
 
     /// Tells the pool what a thread needs, and the threads what that means for them.

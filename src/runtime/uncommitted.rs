@@ -4,8 +4,8 @@ use crate::conversation::agent::Instruction;
 use crate::conversation::notice::{CardOutcome, Hint, Notice};
 use crate::conversation::prompt::PromptDraft;
 use crate::conversation::{
-    Conversation, HistoryRecord, Input, Message, MessageState, Policy, RuntimeCommand, SavedState, Stop, ThreadId,
-    Time, Ts, Write,
+    AgentReport, Conversation, HistoryRecord, Input, Message, MessageState, Policy, RuntimeCommand, SavedState, Stop,
+    ThreadId, Time, Ts, Write,
 };
 use crate::store::{self, Database, Durability, ThreadChange};
 
@@ -108,6 +108,10 @@ impl Uncommitted {
         if may_stop_work {
             self.withhold_prompts(policy, now);
         }
+        if let Input::Agent(_, AgentReport::Attached { .. }) = input {
+            // These were meant for the last connection. The core is about to give again whatever is still wanted.
+            self.commands.retain(|command| !matches!(command, RuntimeCommand::Instruct(..)));
+        }
         let effects = self.conversation.handle(input, policy, now);
         self.wake = effects.wake;
         self.records.extend(effects.records);
@@ -126,9 +130,10 @@ impl Uncommitted {
     /// Takes back the prompts that wait for a commit. The next one would release them, and it may hold the Stop that
     /// covers them.
     fn withhold_prompts(&mut self, policy: &Policy, now: Time) {
-        let unsent = |command: &mut RuntimeCommand| matches!(command, RuntimeCommand::Instruct(Instruction::Prompt(_)));
+        let unsent =
+            |command: &mut RuntimeCommand| matches!(command, RuntimeCommand::Instruct(_, Instruction::Prompt(_)));
         for command in Vec::from_iter(self.commands.extract_if(.., unsent)) {
-            if let RuntimeCommand::Instruct(Instruction::Prompt(prompt)) = command {
+            if let RuntimeCommand::Instruct(_, Instruction::Prompt(prompt)) = command {
                 self.apply(Input::PromptWithheld(prompt.id), policy, now);
             }
         }
@@ -215,17 +220,20 @@ impl Uncommitted {
         Committed { records: std::mem::take(&mut self.records), commands: std::mem::take(&mut self.commands) }
     }
 
-    /// Takes what may be done although nothing can be saved: whatever ends work, unless a Stop is still to be saved.
-    pub fn take_commands_that_end_work(&mut self) -> Vec<RuntimeCommand> {
+    /// Takes what may be done although nothing can be saved: attaching, detaching, and whatever ends work.
+    /// Nothing may be done while a Stop is still to be saved.
+    pub fn take_commands_that_need_no_commit(&mut self) -> Vec<RuntimeCommand> {
         // The bot's own Stops, as for lost access, are not taken back when their commit fails.
         if self.records.iter().any(|record| matches!(record, HistoryRecord::StopSaved { .. })) {
             return Vec::new();
         }
         let running = self.commands.iter().take_while(|command| !matches!(command, RuntimeCommand::Start(_))).count();
-        let ends = |command: &mut RuntimeCommand| {
-            matches!(command, RuntimeCommand::End | RuntimeCommand::Instruct(Instruction::Stop(_)))
+        let needs_no_commit = |command: &mut RuntimeCommand| match command {
+            RuntimeCommand::Reattach(_) | RuntimeCommand::Detach | RuntimeCommand::End => true,
+            RuntimeCommand::Instruct(_, instruction) => matches!(instruction, Instruction::Stop(_)),
+            RuntimeCommand::Start(_) | RuntimeCommand::Compose(_) | RuntimeCommand::Fetch(..) => false,
         };
-        self.commands.extract_if(..running, ends).collect()
+        self.commands.extract_if(..running, needs_no_commit).collect()
     }
 }
 
@@ -277,9 +285,8 @@ mod tests {
     use crate::config::{Config, Environment};
     use crate::conversation::agent::{Ask, AskSubject, Event, Prompt, Question};
     use crate::conversation::pool::{SlotDemand, SlotUpdate};
-    use crate::conversation::{AccessLoss, AgentReport, Audience, Author, Body, Clocks, Gate, Generation};
+    use crate::conversation::{AccessLoss, Audience, Author, Body, Clocks, Gate, Generation};
     use crate::harness;
-    use crate::runtime::real_places::RealPlaces;
     use crate::runtime::settings::BotSettings;
 
     const NOW: Time = Time(1_800_000_000_000);
@@ -291,7 +298,7 @@ mod tests {
         let config = format!("access.users = ['{BEN}']\nagents.main = {{ kind = 'acp', command = ['unused'] }}\n");
         let config = config + "storage = { dir = 'state', workspaces = 'work' }";
         let config = Config::from_toml(&config, Path::new("/unused"), Environment::default()).unwrap();
-        BotSettings::new(config, &RealPlaces::new(harness::for_agent, Default::default()))
+        BotSettings::new(config, harness::for_agent)
     }
 
     fn message_from_ben(ts: Ts, text: &str) -> Input {
@@ -344,8 +351,8 @@ mod tests {
         state.apply(Input::Agent(generation, AgentReport::Event(Event::RunStarted("run".into()))), &policy, NOW);
         state.mark_committed();
         state.apply(Input::AccessLost(vec![AccessLoss::Channel]), &policy, NOW);
-        assert_eq!(state.take_commands_that_end_work(), []);
-        assert!(matches!(state.mark_committed().commands[..], [RuntimeCommand::Instruct(Instruction::Stop(_))]));
+        assert_eq!(state.take_commands_that_need_no_commit(), []);
+        assert!(matches!(state.mark_committed().commands[..], [RuntimeCommand::Instruct(_, Instruction::Stop(_))]));
     }
 
     /// Whether Ben's prompt, which a failing disk has held up, is released by the commit that follows `input`.
@@ -357,7 +364,7 @@ mod tests {
         state.apply(Input::Composed(prompt, Vec::new()), &policy, NOW);
         state.apply(input, &policy, NOW);
         let commands = state.mark_committed().commands;
-        commands.iter().any(|command| matches!(command, RuntimeCommand::Instruct(Instruction::Prompt(_))))
+        commands.iter().any(|command| matches!(command, RuntimeCommand::Instruct(_, Instruction::Prompt(_))))
     }
 
     #[test]

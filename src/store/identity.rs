@@ -1,11 +1,12 @@
 //! The id that tells this bot's processes, containers and volumes from those of other bots on the same machine.
 
+use secrecy::SecretSlice;
+
 use super::{Database, Error, Result};
 use crate::conversation::{ThreadId, Ts};
 
 /// The ids by which a bot knows its own processes, containers and volumes.
 #[derive(Clone, Debug)]
-#[cfg_attr(test, derive(Default))]
 pub struct BotIdentity {
     /// A random id, made with the database.
     pub id: String,
@@ -43,5 +44,12 @@ impl Database {
             Ok(BotIdentity { id: row.get("id")?, former })
         })?;
         identity.ok_or_else(|| Error::Damaged { path: self.path.clone(), cause: "it has no bot id".into() })
+    }
+
+    /// The random secret from which the key of each of the bot's hosts is made.
+    pub fn host_secret(&self) -> Result<SecretSlice<u8>> {
+        let secret = self.one("SELECT secret FROM bot", [], |row| row.get::<_, Vec<u8>>("secret"))?;
+        let missing = || Error::Damaged { path: self.path.clone(), cause: "it has no secret".into() };
+        secret.map(SecretSlice::from).ok_or_else(missing)
     }
 }

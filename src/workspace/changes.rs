@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use super::git::Git;
 use super::tools::{self, path_argument};
 use super::{BOT_FOLDER, Error};
@@ -12,7 +14,7 @@ use crate::process::{self, Sink, Site};
 pub const CLONED_TAGS: &str = "refs/cloned-tags";
 
 /// What a diff of a thread's folder found.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FolderDiff {
     NoRepository,
     Unchanged,
@@ -27,7 +29,7 @@ pub enum FolderDiff {
 }
 
 /// Work that exists only in a thread's folder.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Unsaved {
     Files,
     Uncommitted,

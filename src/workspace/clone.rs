@@ -6,7 +6,7 @@ use super::changes::CLONED_TAGS;
 use super::git::Git;
 use super::remote::{self, Base};
 use super::tools::{self, path_argument};
-use super::{BOT_FOLDER, Error, Preparation, Workspace};
+use super::{BOT_FOLDER, Error, Preparation, Workspace, mirror};
 use crate::config::Repository;
 use crate::process::Program;
 
@@ -35,7 +35,7 @@ impl Workspace {
         // Git clones only into an empty folder, and attachments may have come first.
         let temporary = site.state_folder().join("clone");
         tools::remove(site, std::slice::from_ref(&temporary)).await?;
-        self.mirrors.fetch_into(site, &repository.source, &base, &temporary).await?;
+        mirror::fetch_into(site, &repository.source, &base, &temporary).await?;
         tools::run(site, &["mv", &path_argument(&temporary.join(".git")), "."]).await?;
         remote::trust_origin(&Git::new(site), &repository.source).await?;
 

@@ -3,34 +3,49 @@
 //! Agents can write where mirrors are, so a mirror is only a cache. Its settings and hooks are dropped before each
 //! use, its branches are forced to the source's, and a clone takes copies of its objects.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
 
 use super::git::Git;
 use super::remote::{Base, upload_pack};
 use super::tools::{self, path_argument};
 use super::{Error, names};
-use crate::process::{KeyedMutex, Site};
+use crate::offload::Offload;
+use crate::process::Site;
 
-/// Lets one thread at a time use each mirror.
-#[derive(Clone, Default)]
-pub struct Mirrors(Arc<KeyedMutex<PathBuf>>);
-
-impl Mirrors {
-    /// Clones `source` as it is now into `target`, with no checkout.
-    pub(super) async fn fetch_into(&self, site: &Site, source: &str, base: &Base, target: &Path) -> Result<(), Error> {
-        if let Some(common) = site.common_folder() {
-            let mirror = common.join(names::mirror(source));
-            let _lock = self.0.lock(mirror.clone()).await;
-            match through_mirror(site, &mirror, source, base, target).await {
-                Ok(()) => return Ok(()),
-                Err(error) => tracing::warn!(%error, "dropping a mirror that could not be used"),
+/// Clones `source` as it is now into `target`, with no checkout.
+pub(super) async fn fetch_into(site: &Site, source: &str, base: &Base, target: &Path) -> Result<(), Error> {
+    if let Some(common) = site.common_folder() {
+        let name = names::mirror(source);
+        let mirror = common.join(&name);
+        match lock(common, &name).await {
+            Ok(_lock) => {
+                match through_mirror(site, &mirror, source, base, target).await {
+                    Ok(()) => return Ok(()),
+                    Err(error) => tracing::warn!(%error, "dropping a mirror that could not be used"),
+                }
+                tools::remove(site, &[mirror, target.to_owned()]).await?;
             }
-            tools::remove(site, &[mirror, target.to_owned()]).await?;
+            Err(error) => tracing::warn!(%error, "cloning without a mirror, which could not be locked"),
         }
-        // A direct copy of the files is refused if they are someone else's.
-        clone_without_checkout(site, &[&["--no-local"], upload_pack(source)].concat(), source, target).await
     }
+    // A direct copy of the files is refused if they are someone else's.
+    clone_without_checkout(site, &[&["--no-local"], upload_pack(source)].concat(), source, target).await
+}
+
+/// Waits until no other thread's host uses the mirror of that name. Dropping the file lets the next one in.
+async fn lock(common: &Path, mirror: &str) -> io::Result<File> {
+    let common = common.to_owned();
+    let path = common.join(format!("{mirror}.lock"));
+    let lock = move || {
+        DirBuilder::new().recursive(true).mode(0o700).create(common)?;
+        let file = File::options().create(true).append(true).open(path)?;
+        file.lock()?;
+        Ok(file)
+    };
+    Offload::Threads.io(lock).await
 }
 
 /// Brings the mirror up to date, and clones from it.

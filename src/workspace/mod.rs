@@ -1,7 +1,7 @@
 //! A thread's folder: its clone, attachments and diffs.
 //!
-//! Everything goes through the thread's [`Site`], so git runs as the agent does and the folder may be anywhere.
-//! Each method opens the site. Only [`Workspace::clean_up`] closes it.
+//! This runs in the thread's host and goes through its [`Site`], so git runs as the agent does. Each method opens the
+//! site.
 
 mod changes;
 mod clone;
@@ -18,7 +18,6 @@ use serde::{Deserialize, Serialize};
 
 use changes::RepositoryAt;
 pub use changes::{FolderDiff, Unsaved};
-pub use mirror::Mirrors;
 pub use remote::check;
 
 use crate::config::{Environment, Folder, GitConfig, Size};
@@ -50,14 +49,6 @@ pub enum Error {
     DamagedRecord(#[from] serde_json::Error),
 }
 
-/// What a clean-up did with a thread's files.
-#[derive(Debug, PartialEq, Eq)]
-pub enum CleanUp {
-    Removed,
-    /// They were kept, since they hold this work.
-    Kept(Unsaved),
-}
-
 /// How far the folder has been prepared. It is stored as JSON, so its names must stay.
 #[derive(Serialize, Deserialize)]
 enum Preparation {
@@ -76,7 +67,6 @@ pub struct Workspace {
     thread: String,
     /// The thread's own branch, if it gets a clone.
     branch: String,
-    mirrors: Mirrors,
 }
 
 /// What to add to a site's environment so that git can commit and push, and never waits at a prompt.
@@ -96,10 +86,9 @@ pub fn git_environment(git: &GitConfig, environment: &Environment) -> BTreeMap<S
 }
 
 impl Workspace {
-    /// `thread` is the name in the site's spec. All of a bot's workspaces share one `mirrors`.
-    pub fn new(site: Site, folder: &Folder, git: &GitConfig, thread: &str, mirrors: &Mirrors) -> Self {
-        let branch = format!("{}{thread}", git.branch_prefix);
-        Self { site, folder: folder.clone(), thread: thread.to_owned(), branch, mirrors: mirrors.clone() }
+    /// `thread` is the name of the site, and the thread's branch is that name after `branch_prefix`.
+    pub fn new(site: Site, folder: &Folder, branch_prefix: &str, thread: &str) -> Self {
+        Self { site, folder: folder.clone(), thread: thread.to_owned(), branch: format!("{branch_prefix}{thread}") }
     }
 
     /// The thread's own branch, if it has a clone.
@@ -120,7 +109,7 @@ impl Workspace {
     }
 
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
-    pub async fn attach(&self, unique: &str, name: &str, content: FileSource) -> Result<PathBuf, Error> {
+    pub async fn save_attachment(&self, unique: &str, name: &str, content: FileSource) -> Result<PathBuf, Error> {
         self.site.open().await?;
         let path = self.attachments().join(names::attachment(unique, name));
         self.site.write_inside(&Path::new(BOT_FOLDER).join(".gitignore"), b"*\n".to_vec().into()).await?;
@@ -151,24 +140,13 @@ impl Workspace {
             None => Some("HEAD".to_owned()),
         };
         let repository_at = if self.is_shared() { RepositoryAt::FolderOrAbove } else { RepositoryAt::Folder };
-        Box::pin(changes::diff(&self.site.beside_the_agent(), repository_at, base.as_deref(), patch, limit)).await
+        Box::pin(changes::diff(&self.site, repository_at, base.as_deref(), patch, limit)).await
     }
 
-    /// Closes the site, and deletes the thread's files unless they hold work that exists nowhere else.
+    /// Looks for work that exists nowhere but in the thread's own files, before those are deleted.
     ///
-    /// A shared folder loses only this thread's attachments.
-    pub async fn clean_up(&self) -> Result<CleanUp, Error> {
-        let unsaved = Box::pin(self.find_unsaved()).await;
-        if let Ok(None) = unsaved {
-            self.site.erase().await?;
-        } else {
-            self.site.close().await?;
-        }
-        Ok(unsaved?.map_or(CleanUp::Removed, CleanUp::Kept))
-    }
-
-    /// Looks for work that only the thread's folder holds. This also removes its attachments from a shared folder.
-    async fn find_unsaved(&self) -> Result<Option<Unsaved>, Error> {
+    /// This also removes the thread's attachments from a shared folder.
+    pub async fn find_unsaved(&self) -> Result<Option<Unsaved>, Error> {
         self.site.open().await?;
         if self.is_shared() {
             tools::remove(&self.site, &[self.attachments()]).await?;

@@ -9,7 +9,8 @@ use tempfile::TempDir;
 use turnwatch::config::{AgentConfig, AgentKind, Permissions, RunsIn};
 use turnwatch::conversation::agent::{Event, Image, Instruction, RemainingTasks, Reply, RunEnd};
 use turnwatch::harness::{self, Launch, SignIn};
-use turnwatch::process::{Site, SiteSpec};
+
+use crate::support::sites::{local_site, only_path};
 
 use crate::support::agents::RealAgent;
 use crate::support::driver::AgentFixture;
@@ -94,16 +95,7 @@ async fn shell_agent(folder: &TempDir) -> HarnessDriver {
         head -n 1 >prompt.json; cat updates.jsonl; echo '{"id":3,"result":{"stopReason":"end_turn"}}'
         read -r _"#;
     let runs_in = RunsIn::Local { user: None };
-    let site = Site::new(SiteSpec {
-        bot: uuid::Uuid::new_v4().simple().to_string(),
-        volume_bot: None,
-        name: "thread".into(),
-        binary: env!("CARGO_BIN_EXE_turnwatch").into(),
-        runs_in: runs_in.clone(),
-        workspaces: folder.path().join("workspaces"),
-        shared_folder: Some(folder.path().into()),
-        environment: [("PATH".into(), std::env::var("PATH").unwrap())].into(),
-    });
+    let site = local_site(folder.path(), "thread", Some(folder.path()), only_path());
     site.open().await.unwrap();
     let agent = AgentConfig {
         name: "main".into(),

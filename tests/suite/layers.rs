@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 const FOR_ANYONE: [&str; 4] = ["clock", "config", "offload", "redact"];
-const LAYERS: [(&str, &[&str]); 13] = [
+const LAYERS: [(&str, &[&str]); 14] = [
     ("clock", &["conversation"]),
     ("config", &[]),
     ("offload", &[]),
@@ -18,9 +18,10 @@ const LAYERS: [(&str, &[&str]); 13] = [
     ("slack", &["conversation", "store"]),
     ("harness", &["conversation", "process"]),
     ("workspace", &["process"]),
-    ("runtime", &["conversation", "store", "slack", "harness", "process", "workspace"]),
-    ("demo", &["conversation", "store", "slack", "harness", "process", "workspace", "runtime", "cli"]),
-    ("cli", &["conversation", "store", "slack", "harness", "process", "workspace", "runtime", "demo"]),
+    ("host", &["conversation", "harness", "process", "workspace"]),
+    ("runtime", &["conversation", "store", "slack", "harness", "process", "workspace", "host"]),
+    ("demo", &["conversation", "store", "slack", "harness", "process", "workspace", "host", "runtime", "cli"]),
+    ("cli", &["conversation", "store", "slack", "harness", "process", "workspace", "host", "runtime", "demo"]),
 ];
 /// I/O, clocks, JSON and Slack.
 const IMPURE: &str = r"\b(crate::(clock|offload)|tokio|rusqlite|reqwest|serde_json|slack_morphism|chrono|fastrand|tracing|Instant|SystemTime|std::(fs|io|net|env|process|thread))\b";

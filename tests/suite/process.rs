@@ -7,35 +7,16 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use turnwatch::config::RunsIn;
-use turnwatch::process::{Child, Error, Leftovers, Program, Site, SiteSpec, TerminalSize, sweep};
+use turnwatch::process::{Child, Error, Leftovers, Program, Site, TerminalSize};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_turnwatch");
-const LOCAL: RunsIn = RunsIn::Local { user: None };
+use crate::support::sites::{backend, bot, local_site, only_path};
+
 const HOUR: Duration = Duration::from_hours(1);
 /// Leaves an orphan that has a session of its own and no environment, and ignores SIGTERM, and prints its id.
-pub const SPAWN_ORPHAN: &str = r#"echo $(setsid env -i sh -c 'trap "" TERM; echo $$; exec sleep 600 >/dev/null' &)"#;
-
-fn bot(folder: &Path) -> String {
-    folder.file_name().unwrap().to_str().unwrap().trim_start_matches('.').to_owned()
-}
-
-/// The spec for one thread of the bot that keeps its workspaces in `folder`.
-pub fn site_spec(folder: &Path, thread: &str) -> SiteSpec {
-    SiteSpec {
-        bot: bot(folder),
-        volume_bot: None,
-        name: thread.to_owned(),
-        binary: BINARY.into(),
-        runs_in: LOCAL,
-        workspaces: folder.to_owned(),
-        shared_folder: None,
-        environment: [("PATH".to_owned(), std::env::var("PATH").unwrap())].into(),
-    }
-}
+const SPAWN_ORPHAN: &str = r#"echo $(setsid env -i sh -c 'trap "" TERM; echo $$; exec sleep 600 >/dev/null' &)"#;
 
 async fn open(folder: &Path, thread: &str) -> Site {
-    let site = Site::new(site_spec(folder, thread));
+    let site = local_site(folder, thread, None, only_path());
     site.open().await.unwrap();
     site
 }
@@ -51,7 +32,7 @@ pub fn shell(script: &str) -> Program {
 }
 
 /// Starts a script, and reads the process ids that it prints, one on each line.
-pub async fn start<const N: usize>(site: &Site, script: &str) -> (Child, [i32; N]) {
+async fn start<const N: usize>(site: &Site, script: &str) -> (Child, [i32; N]) {
     let mut child = site.spawn(shell(script)).unwrap();
     let mut lines = BufReader::new(&mut child.output).lines();
     let mut pids = [0; N];
@@ -61,11 +42,11 @@ pub async fn start<const N: usize>(site: &Site, script: &str) -> (Child, [i32; N
     (child, pids)
 }
 
-pub fn alive(pid: i32) -> bool {
+fn alive(pid: i32) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
-pub fn signal(pid: i32, signal: Signal) {
+fn signal(pid: i32, signal: Signal) {
     kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
 }
 
@@ -123,7 +104,7 @@ async fn what_a_killed_supervisor_left_is_ended() {
 }
 
 #[tokio::test]
-async fn closing_spares_other_threads_and_a_sweep_spares_other_bots() {
+async fn closing_spares_other_threads_and_a_sweep_spares_claimed_threads_and_other_bots() {
     let (folder, (_other_folder, other_bot)) = (TempDir::new().unwrap(), site().await);
     let sites = [open(folder.path(), "1").await, open(folder.path(), "10").await, other_bot];
     let script = format!("{SPAWN_ORPHAN}; exec sleep 600");
@@ -132,7 +113,9 @@ async fn closing_spares_other_threads_and_a_sweep_spares_other_bots() {
 
     sites[0].close().await.unwrap();
     assert_eq!(living(), [false, true, true]);
-    sweep(&bot(folder.path()), Path::new(BINARY), [&LOCAL]).await.unwrap();
+    backend(folder.path()).sweep(&bot(folder.path()), &|name| name != "10").await.unwrap();
+    assert_eq!(living(), [false, true, true]);
+    backend(folder.path()).sweep(&bot(folder.path()), &|_| true).await.unwrap();
     assert_eq!(living(), [false, false, true]);
 }
 

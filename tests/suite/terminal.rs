@@ -174,16 +174,7 @@ async fn a_trust_dialog_is_reported_in_a_shared_folder_and_spared_in_the_threads
             "{exit:?}"
         );
 
-        let site = turnwatch::process::Site::new(turnwatch::process::SiteSpec {
-            bot: uuid::Uuid::new_v4().simple().to_string(),
-            volume_bot: None,
-            name: "own".into(),
-            binary: env!("CARGO_BIN_EXE_turnwatch").into(),
-            runs_in: fixture.setup.agent.runs_in.clone(),
-            workspaces: fixture.workdir.clone(),
-            shared_folder: None,
-            environment: fixture.setup.environment(),
-        });
+        let site = crate::support::sites::local_site(&fixture.workdir, "own", None, fixture.setup.environment());
         site.open().await.unwrap();
         let mut agent = fixture.launch(|launch| launch.site = site).await;
         agent.ready().await;

@@ -5,12 +5,14 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use tempfile::TempDir;
-use turnwatch::config::{Environment, Folder, GitConfig, Repository};
-use turnwatch::process::Site;
-use turnwatch::workspace::{self, CleanUp, FolderDiff, Mirrors, Unsaved, Workspace};
+use turnwatch::config::{Config, Environment, Folder, GitConfig, Repository};
+use turnwatch::host::{CleanUp, HostClient};
+use turnwatch::process::{Site, SiteId};
+use turnwatch::workspace::{self, FolderDiff, Unsaved, Workspace};
 
-use crate::process::{shell, site_spec};
+use crate::process::shell;
 use crate::support::processes;
+use crate::support::sites::{BINARY, bot, local_site, only_path};
 
 const LIMIT: u64 = 1 << 20;
 
@@ -34,14 +36,22 @@ pub async fn sh(site: &Site, script: &str) -> String {
 struct WorkspaceFixture {
     root: TempDir,
     colleague: Site,
-    mirrors: Mirrors,
 }
 
 fn site(root: &Path, name: &str, folder: &Folder) -> Site {
-    let mut spec = site_spec(root, name);
-    spec.environment.extend(workspace::git_environment(&identity(), &Environment::default()));
-    spec.shared_folder = if let Folder::Shared(path) = folder { Some(path.clone()) } else { None };
-    Site::new(spec)
+    let mut environment = only_path();
+    environment.extend(workspace::git_environment(&identity(), &Environment::default()));
+    local_site(root, name, if let Folder::Shared(path) = folder { Some(path) } else { None }, environment)
+}
+
+/// The bot's way to a thread of the bot with that id. `settings` go into the config, after its agent's.
+pub fn client(root: &Path, site: SiteId, folder: &Folder, settings: &str) -> HostClient {
+    let config = format!(
+        "access.users = ['U0ANA000001']\nstorage = {{ dir = '/unused', workspaces = '.' }}\n\
+         [agents.main]\nkind = 'acp'\ncommand = ['unused']\n{settings}"
+    );
+    let config = Config::from_toml(&config, root, Environment(only_path())).unwrap();
+    HostClient::new(&config, &config.agents["main"], folder, site, Path::new(BINARY))
 }
 
 impl WorkspaceFixture {
@@ -53,7 +63,7 @@ impl WorkspaceFixture {
             echo one >a; echo build >.gitignore; git add .; git commit -qm one; git push -qu origin main
             git push -q origin $(git commit-tree -m old HEAD^{tree}):refs/tags/on-no-branch";
         sh(&colleague, script).await;
-        Self { root, colleague, mirrors: Mirrors::default() }
+        Self { root, colleague }
     }
 
     fn repository(&self) -> Repository {
@@ -62,7 +72,13 @@ impl WorkspaceFixture {
 
     fn thread(&self, name: &str, folder: Folder) -> (Workspace, Site) {
         let site = site(self.root.path(), name, &folder);
-        (Workspace::new(site.clone(), &folder, &identity(), name, &self.mirrors), site)
+        (Workspace::new(site.clone(), &folder, &identity().branch_prefix, name), site)
+    }
+
+    /// Cleans up the thread "one", as the bot does through a host.
+    async fn clean_up(&self, folder: Folder) -> CleanUp {
+        let root = self.root.path();
+        client(root, SiteId::new(&bot(root), "one"), &folder, "").clean_up().await.unwrap()
     }
 
     fn with_setup(&self, name: &str, setup: &str) -> (Workspace, Site) {
@@ -112,7 +128,7 @@ async fn a_local_repository_of_another_user_is_cloned_fetched_and_pushed_to() {
     // With its mirror locked, a thread clones from the repository itself.
     sh(&one, "cd ../../common/*.git; mkdir -p refs/heads/bot; touch refs/heads/bot/one.lock").await;
     let (_, two) = team.cloned("two").await;
-    assert_eq!(sh(&two, "ls ../../common; git log -1 --format=%s origin/bot/one").await, "mine");
+    assert_eq!(sh(&two, "ls ../../common | grep -v lock$ || :; git log -1 --format=%s origin/bot/one").await, "mine");
 }
 
 #[tokio::test]
@@ -142,7 +158,7 @@ async fn a_mirror_that_a_crash_left_locked_is_replaced() {
 async fn a_stopped_set_up_is_ended_and_then_redone_once() {
     let team = WorkspaceFixture::new().await;
     let (workspace, site) = team.with_setup("one", "echo ran >>log; [ -e ../go ] || sleep 612");
-    let attached = workspace.attach("F1", "shot.png", b"png".to_vec().into()).await.unwrap();
+    let attached = workspace.save_attachment("F1", "shot.png", b"png".to_vec().into()).await.unwrap();
     tokio::select! {
         outcome = workspace.prepare(|_| {}) => panic!("it ended with {outcome:?}"),
         () = processes::until_running(site.folder(), "sleep 612") => {}
@@ -196,7 +212,7 @@ async fn a_tag_or_an_empty_repository_can_be_the_base() {
 async fn the_diff_has_every_kind_of_change_and_leaves_the_index_alone() {
     let team = WorkspaceFixture::new().await;
     let (workspace, site) = team.cloned("one").await;
-    workspace.attach("F1", "notes.txt", b"attached".to_vec().into()).await.unwrap();
+    workspace.save_attachment("F1", "notes.txt", b"attached".to_vec().into()).await.unwrap();
     assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), FolderDiff::Unchanged);
     sh(&team.colleague, "echo theirs >c; git add c; git commit -qm theirs; git push -q").await;
     let work = "echo committed >b; git add b; git commit -qm b; git pull -q --rebase origin main
@@ -221,7 +237,7 @@ async fn looking_at_a_clone_runs_nothing_that_its_agent_configured() {
         git config filter.x.required true; echo '* diff=x filter=x' >.gitattributes; echo two >a";
     sh(&site, plant).await;
     assert!(patch(&workspace).await.contains("+two"));
-    assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Kept(Unsaved::Uncommitted));
+    assert_eq!(team.clean_up(Folder::Clone(team.repository())).await, CleanUp::Kept(Unsaved::Uncommitted));
     assert!(!site.folder().join("../ran").exists());
 }
 
@@ -237,10 +253,10 @@ async fn clean_up_waits_until_all_work_is_pushed() {
         ("git tag -d mine; git init -q build; git -C build commit -qm nested --allow-empty", Unsaved::Unpushed),
     ] {
         sh(&site, work).await;
-        assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Kept(why), "{work}");
+        assert_eq!(team.clean_up(Folder::Clone(team.repository())).await, CleanUp::Kept(why), "{work}");
     }
     sh(&site, "rm -rf build/.git").await;
-    assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Removed);
+    assert_eq!(team.clean_up(Folder::Clone(team.repository())).await, CleanUp::Removed);
     assert!(!team.root.path().join("one").exists());
 
     workspace.prepare(|_| {}).await.unwrap();
@@ -252,10 +268,10 @@ async fn a_shared_folder_shows_changes_since_the_thread_began_and_is_never_remov
     let team = WorkspaceFixture::new().await;
     let (workspace, site) = team.thread("one", Folder::Shared(team.colleague.folder().to_owned()));
     workspace.prepare(|_| {}).await.unwrap();
-    let attached = workspace.attach("F1", "log.txt", Vec::new().into()).await.unwrap();
+    let attached = workspace.save_attachment("F1", "log.txt", Vec::new().into()).await.unwrap();
     assert_eq!(sh(&site, "echo two >a; git add -A; git commit -qm two; git ls-files").await, ".gitignore\na");
     assert!(patch(&workspace).await.contains("+two"));
-    assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Removed);
+    assert_eq!(team.clean_up(Folder::Shared(site.folder().to_owned())).await, CleanUp::Removed);
     assert!(site.folder().join("a").exists() && !attached.exists());
 }
 
@@ -265,7 +281,7 @@ async fn files_in_a_scratch_folder_outlast_clean_up_and_a_new_repository() {
     let (workspace, site) = team.thread("one", Folder::Scratch);
     assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), FolderDiff::NoRepository);
     sh(&site, "echo mine >a").await;
-    assert_eq!(workspace.clean_up().await.unwrap(), CleanUp::Kept(Unsaved::Files));
+    assert_eq!(team.clean_up(Folder::Scratch).await, CleanUp::Kept(Unsaved::Files));
     assert_eq!(sh(&team.cloned("one").await.1, "cat a").await, "mine");
 }
 
@@ -288,6 +304,6 @@ async fn no_file_is_read_or_written_outside_the_working_folder() {
         let error = workspace.fetch(path, &mut Vec::new(), 3).await.unwrap_err().to_string();
         assert!(error.contains(words), "{path}: {error}");
     }
-    workspace.attach("F1", "x", Vec::new().into()).await.unwrap_err();
+    workspace.save_attachment("F1", "x", Vec::new().into()).await.unwrap_err();
     assert_eq!(sh(&site, "ls -A ../state").await, "");
 }

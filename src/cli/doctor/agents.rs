@@ -9,11 +9,10 @@ use tokio::time::timeout;
 use super::{Finding, FindingPrinter};
 use crate::cli::progress;
 use crate::config::{self, AgentConfig, Config, Folder, Repository, RunsIn};
-use crate::harness::{self, CheckUp, ModeProblem, SignIn};
-use crate::process::{self, Program, Site};
-use crate::runtime::site_spec;
+use crate::harness::{CheckUp, ModeProblem, SignIn};
+use crate::host::{HostClient, RepositoryProblem};
+use crate::process::{self, SiteId};
 use crate::store::Database;
-use crate::workspace;
 
 /// How long the checks at one site may take.
 const CHECK_TIMEOUT: Duration = Duration::from_mins(2);
@@ -31,12 +30,15 @@ impl AgentCheck<'_> {
     pub async fn run(&self, printer: &mut FindingPrinter) -> Result<()> {
         let name = &self.agent.name;
         let subject = format!("agent {name}");
-        let itself = async |site: &Site| {
-            let mut check_up = harness::for_agent(self.agent).check_up(site.clone()).await;
+        let itself = async |place: &HostClient| {
+            let mut check_up = match place.check_agent().await {
+                Ok(check_up) => check_up,
+                Err(error) => return vec![Finding::failure(error, self.how_to_open(&Folder::Scratch))],
+            };
             let mode_problem = check_up.mode_problem.take();
             let mut findings = vec![self.program(check_up)];
             findings.extend(mode_problem.map(|problem| self.mode(problem)));
-            findings.push(self.isolation(site).await);
+            findings.push(self.isolation(place).await);
             findings
         };
         if !self.at_site(printer, &subject, &Folder::Scratch, itself).await? {
@@ -46,11 +48,11 @@ impl AgentCheck<'_> {
             match folder {
                 Folder::Scratch => {}
                 Folder::Shared(path) => {
-                    let check = async |site: &Site| vec![self.shared(site, path).await];
+                    let check = async |place: &HostClient| vec![self.shared(place, path).await];
                     self.at_site(printer, &format!("{subject}, folder {}", path.display()), folder, check).await?;
                 }
                 Folder::Clone(repository) => {
-                    let check = async |site: &Site| vec![reachable(site, repository).await];
+                    let check = async |place: &HostClient| vec![reachable(place, repository).await];
                     self.at_site(printer, &format!("{subject}, repository {}", repository.source), folder, check)
                         .await?;
                 }
@@ -76,16 +78,16 @@ impl AgentCheck<'_> {
         printer: &mut FindingPrinter,
         subject: &str,
         folder: &Folder,
-        check: impl AsyncFnOnce(&Site) -> Vec<Finding>,
+        check: impl AsyncFnOnce(&HostClient) -> Vec<Finding>,
     ) -> Result<bool> {
         // With the bot's id, its next start ends whatever an interrupted check has left.
         let identity = Database::read_only(&self.config.storage.dir).and_then(|database| database.bot_identity());
         let bot = identity.map_or_else(|_| "doctor".to_owned(), |identity| identity.id);
         let name = format!("doctor-{}", std::process::id());
-        let site = Site::new(site_spec(self.config, self.agent, folder, &bot, &name)?);
+        let place = HostClient::new(self.config, self.agent, folder, SiteId::new(&bot, &name), &process::own_binary()?);
         let work = timeout(CHECK_TIMEOUT, async {
-            site.open().await?;
-            Ok::<_, process::Error>(check(&site).await)
+            place.open().await?;
+            Ok::<_, process::Error>(check(&place).await)
         });
         let outcome = progress::showing(&printer.sanitize(&format!("Checking {subject}")), work).await;
         let opened = !matches!(outcome, Ok(Err(_)));
@@ -94,7 +96,7 @@ impl AgentCheck<'_> {
             Ok(Err(error)) => vec![Finding::failure(error, self.how_to_open(folder))],
             Err(_) => vec![Finding::failure("no answer in 2 minutes", "try it by hand, to see what it waits for")],
         };
-        if let Err(error) = site.erase().await
+        if let Err(error) = place.erase().await
             && opened
         {
             findings.push(Finding::warning(format!("can't clean up after this check: {error}"), "remove that by hand"));
@@ -152,7 +154,7 @@ impl AgentCheck<'_> {
     }
 
     /// Checks that the agent can read neither the tokens nor the database.
-    async fn isolation(&self, site: &Site) -> Finding {
+    async fn isolation(&self, place: &HostClient) -> Finding {
         let mut exposed = Vec::new();
         let fix = if self.agent.runs_in == (RunsIn::Local { user: None }) {
             // The bot's own user can read even a database that is still to be made.
@@ -161,9 +163,9 @@ impl AgentCheck<'_> {
         } else {
             "make those readable by the bot's user alone".to_owned()
         };
-        match self.readable_secrets(site).await {
-            Ok(files) => exposed.extend(files),
-            Err(error) => return Finding::warning(format!("can't tell what it may read: {error}"), "install sh there"),
+        match place.find_readable(self.secrets).await {
+            Ok(files) => exposed.extend(files.iter().map(|file| file.display().to_string())),
+            Err(error) => return Finding::warning(format!("can't tell what it may read: {error}"), "run doctor again"),
         }
         match &exposed[..] {
             [] => Finding::fine("can read neither the tokens nor the database"),
@@ -171,48 +173,33 @@ impl AgentCheck<'_> {
         }
     }
 
-    /// Those of the secret files that a program at `site` can read.
-    async fn readable_secrets(&self, site: &Site) -> Result<Vec<String>, process::Error> {
-        let script = ["sh", "-c", r#"for file; do test -r "$file" && echo "$file"; done"#, "sh"].map(str::to_owned);
-        let files = self.secrets.iter().map(|file| file.to_string_lossy().into_owned());
-        let output = site.run(Program::new(script.into_iter().chain(files)), 1 << 20).await?;
-        match output.ending.code {
-            Some(0 | 1) => Ok(String::from_utf8_lossy(&output.stdout).lines().map(str::to_owned).collect()),
-            _ => Err(process::Error::Other(format!("sh {}", output.ending))),
-        }
-    }
-
     /// Checks that the agent can write to a shared folder, and that no secret is in it.
-    async fn shared(&self, site: &Site, folder: &Path) -> Finding {
-        let writable = site.run(Program::new(["test", "-w", "."]), 1024).await;
+    async fn shared(&self, place: &HostClient, folder: &Path) -> Finding {
+        let writable = place.check_writable().await;
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let inside =
             self.secrets.iter().chain([&self.config.storage.dir]).find(|path| real(path).starts_with(real(folder)));
         match (writable, inside) {
             (Err(error), _) => Finding::failure(error, "check the folder's owner and mode"),
-            (Ok(output), _) if !output.ending.success() => {
-                Finding::failure("the agent can't write to it", "change the folder's owner or mode")
-            }
-            (Ok(_), Some(path)) => Finding::warning(
+            (Ok(false), _) => Finding::failure("the agent can't write to it", "change the folder's owner or mode"),
+            (Ok(true), Some(path)) => Finding::warning(
                 format!("it holds the bot's secrets in {}, which !get could fetch", path.display()),
                 "keep them outside every working folder",
             ),
-            (Ok(_), None) => Finding::fine("writable"),
+            (Ok(true), None) => Finding::fine("writable"),
         }
     }
 }
 
 /// Checks that the agent can fetch the repository, and that its base exists.
-async fn reachable(site: &Site, repository: &Repository) -> Finding {
-    match workspace::check(site, repository).await {
+async fn reachable(place: &HostClient, repository: &Repository) -> Finding {
+    match place.check_repository(repository).await {
         Ok(base) => Finding::fine(format!("threads start from {base}")),
-        Err(error @ (workspace::Error::NoBase(_) | workspace::Error::NoDefaultBranch)) => {
-            Finding::failure(error, "set base to one of its branches")
-        }
-        Err(error) if !config::is_remote(&repository.source) => {
+        Err(RepositoryProblem::NoBase(error)) => Finding::failure(error, "set base to one of its branches"),
+        Err(RepositoryProblem::Unreachable(error)) if !config::is_remote(&repository.source) => {
             Finding::failure(error, "check repo, and that git is installed and may read that path where the agent runs")
         }
-        Err(error) => Finding::failure(
+        Err(RepositoryProblem::Unreachable(error)) => Finding::failure(
             error,
             "check repo, and that git is installed. Git runs as the agent does, so name the variables that hold its \
              credentials in git.pass_env, such as SSH_AUTH_SOCK.",

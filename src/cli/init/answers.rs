@@ -119,6 +119,7 @@ impl Answers {
                 "# network = true  # lets commands in the agent's sandbox use the network, as git push does\n";
             section(&format!("agents.{agent}"), &[("permissions", Some(text(&self.permissions)))], network);
         }
+        section("limits", &[], "reattach = \"10m\"  # how long a working agent outlives the bot, as during a deploy\n");
         if self.repo.is_some() {
             let notes = "# name = \"turnwatch\"  # the author of the agent's commits\n\
                          # email = \"turnwatch@example.com\"\n\

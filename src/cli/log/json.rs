@@ -141,6 +141,7 @@ fn stop_remedy(remedy: &StopRemedy) -> Value {
     match remedy {
         StopRemedy::AgentEnded => json!("AgentEnded"),
         StopRemedy::AgentUnreachable(cause) => json!({"AgentUnreachable": cause}),
+        StopRemedy::StillTrying(cause) => json!({"StillTrying": cause}),
         StopRemedy::Restart => json!("Restart"),
     }
 }

@@ -38,6 +38,11 @@ pub struct GenericConfig {
 }
 
 impl GenericConfig {
+    /// Compiles one of the patterns. In it, `^` and `$` match at each line of the screen.
+    pub fn pattern(text: &str) -> std::result::Result<Regex, regex::Error> {
+        RegexBuilder::new(text).multi_line(true).build()
+    }
+
     /// Reads these keys from an agent's section.
     pub(super) fn read(agent: &Value, document: &ConfigDocument) -> Result<Self> {
         if agent.get_ref().get("ready").is_none() {
@@ -69,7 +74,7 @@ fn yes() -> bool {
 fn pattern<'de, D: Deserializer<'de>>(value: D) -> Result<Regex, D::Error> {
     values::one(value, |text| {
         text.required()?;
-        RegexBuilder::new(text.verbatim()).multi_line(true).build().map_err(|error| {
+        GenericConfig::pattern(text.verbatim()).map_err(|error| {
             // The lines before the last one repeat the pattern.
             let error = error.to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");

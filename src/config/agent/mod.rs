@@ -6,6 +6,7 @@ mod section;
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 pub use self::container::ContainerConfig;
@@ -52,7 +53,7 @@ pub enum ProfileConfig {
 }
 
 /// What an agent may do without asking.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Permissions {
     /// Every write asks.
     Ask,

@@ -50,11 +50,11 @@ impl SeenMaterial {
 }
 
 /// The requests that wait for the preview of a link.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AwaitedPreviews(Vec<AwaitedPreview>);
 
 /// A message that waits for its preview, and until when.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct AwaitedPreview {
     message: Ts,
     until: Time,

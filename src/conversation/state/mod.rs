@@ -3,9 +3,11 @@
 //! Each part keeps its own rules behind private fields. None of them decides what the thread does next.
 
 pub(super) mod cards;
+pub(super) mod continuation;
 pub(super) mod digest;
 pub(super) mod fetches;
 pub(super) mod grants;
+pub(super) mod host;
 pub(super) mod material;
 pub(super) mod offers;
 pub(super) mod parts;
@@ -24,9 +26,11 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use self::cards::Cards;
+use self::continuation::Continuation;
 use self::digest::GoalDigest;
 use self::fetches::Fetches;
 use self::grants::Grants;
+use self::host::HostLink;
 use self::material::{AwaitedPreviews, SeenMaterial};
 use self::offers::Offers;
 use self::passages::Passages;
@@ -42,8 +46,8 @@ use super::agent::{Goal, GoalStatus, Task, Usage};
 use super::placement::Placement;
 use super::pool::SlotDemand;
 use super::watch::TurnWatch;
-use super::{Actor, ConfigSummary, IdCounter, Ts, TurnId};
-use crate::config::{ChannelConfig, Folder};
+use super::{Actor, AgentLocation, ConfigSummary, IdCounter, Ts, TurnId};
+use crate::config::{ChannelConfig, ContainerConfig, Folder, RunsIn};
 
 /// What survives a crash: the thread's settings and its unfinished work. Finished work is only in its history.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +110,11 @@ pub struct SavedState {
     /// What `!retry` runs.
     #[serde(rename = "last_request")]
     pub(super) last_request: Option<Request>,
+    #[serde(rename = "continuation")]
+    pub(super) continuation: Continuation,
+    /// What is known of the agent's process, while the next run of the bot would have to attach to its host.
+    #[serde(rename = "host")]
+    pub(super) host: Option<Box<LiveState>>,
 }
 
 /// The message that called the bot into the thread.
@@ -120,6 +129,14 @@ pub(super) struct ThreadOpening {
     pub earlier_messages_due: bool,
 }
 
+/// A thread's claim on a host that an earlier run of the bot has started.
+pub struct ClaimedHost<'a> {
+    /// The agent's name in the config.
+    pub agent: &'a str,
+    /// For whom it holds its agent slot.
+    pub requester: &'a Actor,
+}
+
 impl SavedState {
     /// Whether a restart must come back to this thread.
     pub fn is_unfinished(&self) -> bool {
@@ -129,6 +146,42 @@ impl SavedState {
             || self.is_fetching()
             || self.task_list.is_some()
             || !self.unlisted_tasks.is_empty()
+            || self.continuation.is_due()
+            || self.has_host()
+    }
+
+    /// Whether the next run of the bot has a host to come back to.
+    pub fn has_host(&self) -> bool {
+        self.host.is_some()
+    }
+
+    /// Whether the agent's work would go on if the bot went down now.
+    pub fn outlives_bot(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| !host.process.is_ending())
+    }
+
+    /// Whether the bot should wait before it goes down: for a Stop, or for a turn that would end with it.
+    pub fn delays_restart(&self) -> bool {
+        !self.stops.is_empty() || (self.turn.is_some() && !self.outlives_bot())
+    }
+
+    /// The host that a start of the bot leaves running and attaches to, if the config still leads to it.
+    pub fn claimed_host<'a>(&'a self, configured: &'a ConfigSummary) -> Option<ClaimedHost<'a>> {
+        let link = self.host.as_ref()?.link.as_ref()?;
+        let agent = self.placement.as_ref()?.find_agent(self.agent.as_ref()?, configured)?;
+        let has_same_engine = configured.engines.get(agent) == link.engine.as_ref();
+        has_same_engine.then_some(ClaimedHost { agent, requester: &link.requester })
+    }
+
+    /// Where the saved host runs, as far as it takes to end it there.
+    pub fn host_location(&self) -> Option<RunsIn> {
+        let link = self.host.as_ref()?.link.as_ref()?;
+        Some(match &self.placement.as_ref()?.agent.runs_in {
+            AgentLocation::Local { user, .. } => RunsIn::Local { user: user.clone() },
+            AgentLocation::Container => {
+                RunsIn::Container(ContainerConfig { engine: link.engine.clone()?, ..ContainerConfig::default() })
+            }
+        })
     }
 
     /// Whether a turn or a Stop is under way.
@@ -149,7 +202,9 @@ impl SavedState {
     /// The oldest message on which a missed Stop would still matter.
     pub fn oldest_unfinished(&self) -> Option<Ts> {
         let of_turn = self.turn.as_ref().map(|turn| turn.oldest_request);
-        let oldest = self.queue.iter().map(|entry| entry.id()).chain(of_turn).min()?;
+        let of_tasks = self.host.iter().flat_map(|host| host.tasks.iter()).map(|tracked| &tracked.origin);
+        let of_earlier_turns = of_tasks.chain(self.continuation.due_origin()).map(|origin| origin.oldest_request);
+        let oldest = self.queue.iter().map(|entry| entry.id()).chain(of_turn).chain(of_earlier_turns).min()?;
         oldest.ts().or(self.opened())
     }
 
@@ -214,31 +269,73 @@ impl SavedState {
     }
 }
 
-/// What is not saved, since it ends with the bot's process as the agent's process does.
-#[derive(Clone, Debug, Default)]
+/// What lasts no longer than the agent's process. It is saved only while that process can outlive the bot.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct LiveState {
+    #[serde(rename = "process")]
     pub process: ProcessState,
+    /// The link to the process's host, while there is a process.
+    #[serde(rename = "link")]
+    pub link: Option<HostLink>,
+    #[serde(rename = "watch")]
     pub watch: TurnWatch,
     /// What the open run has used so far.
+    #[serde(rename = "usage")]
     pub usage: Usage,
     /// Whether the last ask of the open run was denied.
+    #[serde(rename = "last_ask_denied")]
     pub last_ask_denied: bool,
     /// Whether the agent has taken a steered message, so that what it writes next is its reply.
+    #[serde(rename = "owes_reply")]
     pub owes_reply: bool,
     /// What the agent last said of its work in the running turn, for the placeholder.
+    #[serde(rename = "narration")]
     pub narration: Option<String>,
     /// Whether the running agent has declined the model that it was asked to use.
+    #[serde(rename = "model_declined")]
     pub model_declined: bool,
+    #[serde(skip)]
     pub awaited_previews: AwaitedPreviews,
+    #[serde(rename = "placeholder")]
     pub placeholder: Option<ShownPlaceholder>,
+    #[serde(skip)]
     pub refusals: RefusalNotices,
+    #[serde(rename = "tasks")]
     pub tasks: RunningTasks,
     /// Whether the running agent has had a task, whose end can begin a run with no prompt.
+    #[serde(rename = "may_run_unprompted")]
     pub may_run_unprompted: bool,
     /// The turn of the latest run, to which new tasks belong.
+    #[serde(rename = "latest_origin")]
     pub latest_origin: Option<TurnOrigin>,
     /// The goal commands that the agent has still to answer, oldest first.
+    #[serde(rename = "unanswered_goal_commands")]
     pub unanswered_goal_commands: VecDeque<RequestId>,
+}
+
+impl LiveState {
+    /// The state as it is saved, if the next run of the bot would have to come back to the host.
+    ///
+    /// An idle host is not saved, so the next start sweeps it away.
+    pub fn to_save(&self, saved: &SavedState) -> Option<Box<Self>> {
+        let link = self.link.as_ref()?;
+        let is_idle = self.process.is_ready() && !saved.is_working() && !has_background_work(saved, self);
+        if link.unconfirmed_end.is_none() && (link.lease.is_zero() || is_idle) {
+            return None;
+        }
+        Some(Box::new(Self {
+            link: Some(link.to_save()),
+            watch: self.watch.to_save(),
+            awaited_previews: AwaitedPreviews::default(),
+            refusals: RefusalNotices::default(),
+            ..self.clone()
+        }))
+    }
+
+    /// Whether the thread has a process that it can neither hear nor instruct.
+    pub fn is_detached(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| !link.is_attached())
+    }
 }
 
 /// What a thread needs of the pool of agent slots.

@@ -28,29 +28,43 @@ impl Session {
 }
 
 /// Where the thread's agent process stands.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ProcessState {
     #[default]
+    #[serde(rename = "absent")]
     Absent,
+    #[serde(rename = "awaiting_slot")]
     AwaitingSlot {
+        #[serde(rename = "generation")]
         generation: Generation,
+        #[serde(rename = "requester")]
         requester: Actor,
         /// Whether the pool has said that the thread must wait for other work to end.
+        #[serde(rename = "queued")]
         queued: bool,
     },
+    #[serde(rename = "starting")]
     Starting {
+        #[serde(rename = "generation")]
         generation: Generation,
+        #[serde(rename = "model")]
         model: Option<String>,
     },
+    #[serde(rename = "ready")]
     Ready {
+        #[serde(rename = "generation")]
         generation: Generation,
         /// The model that the process was started with.
+        #[serde(rename = "model")]
         model: Option<String>,
-        /// When the process became ready, or its last turn ended.
+        /// When the process became ready, or its last turn or task ended.
+        #[serde(rename = "idle_since")]
         idle_since: Time,
     },
     /// The process has been told to end, and is not gone yet.
+    #[serde(rename = "ending")]
     Ending {
+        #[serde(rename = "generation")]
         generation: Generation,
     },
 }
@@ -82,7 +96,7 @@ impl ProcessState {
         }
     }
 
-    pub fn note_turn_ended(&mut self, now: Time) {
+    pub fn note_work_ended(&mut self, now: Time) {
         if let Self::Ready { idle_since, .. } = self {
             *idle_since = now;
         }

@@ -295,6 +295,13 @@ impl Queue {
         }
     }
 
+    /// Makes each request whose prompt was being composed wait again.
+    pub fn cancel_all_composing(&mut self) {
+        for entry in self.0.iter_mut().filter(|entry| matches!(entry.delivery, Delivery::Composing(_))) {
+            entry.delivery = Delivery::Waiting;
+        }
+    }
+
     pub fn note_sent(&mut self, prompt: &PromptId, history: &mut Vec<HistoryRecord>) {
         if let Some(entry) = self.find_mut(|entry| entry.is_composing_as(prompt)) {
             entry.set_delivery(Delivery::Sent(prompt.clone()), history);

@@ -1,6 +1,6 @@
 //! The notices about messages and files that were refused for being past a limit.
 //!
-//! RefusalNotices that come close together share one notice, which is edited to cover them all.
+//! Refusals that come close together share one notice, which is edited to cover them all.
 
 use std::time::Duration;
 
@@ -15,14 +15,14 @@ const SHARED_FOR: Duration = Duration::from_mins(1);
 const MAX_NAMED: usize = 30;
 
 /// The latest notice of each kind.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RefusalNotices {
     messages: Option<SharedNotice>,
     files: Option<SharedNotice>,
 }
 
 /// A notice that later refusals are added to.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct SharedNotice {
     post: PostId,
     notice: Notice,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::agent::GoalCommand;
+use crate::conversation::agent::{GoalCommand, Task};
 use crate::conversation::prompt::{self, Framing};
 use crate::conversation::{Actor, Body, Ts};
 
@@ -77,6 +77,12 @@ impl Request {
         Self::Prompt { author, body: Arc::new(body), framing: Framing::Plain }
     }
 
+    /// The request to start again the tasks that an outage has ended.
+    pub fn restart_tasks(author: Actor, tasks: &[Task]) -> Self {
+        let text = Vec::from_iter(tasks.iter().map(|task| task.title.as_str())).join("\n");
+        Self::Prompt { author, body: Arc::new(Body { text, ..Body::default() }), framing: Framing::TasksCutOff }
+    }
+
     pub fn body(&self) -> Option<&Body> {
         match self {
             Self::Prompt { body, .. } => Some(body),
@@ -100,7 +106,7 @@ impl Request {
 
     /// The same request, for an agent that had begun on it.
     pub fn resumed(mut self) -> Self {
-        if let Self::Prompt { framing, .. } = &mut self {
+        if let Self::Prompt { framing: framing @ Framing::Plain, .. } = &mut self {
             *framing = Framing::Resumed;
         }
         self

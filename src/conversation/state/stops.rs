@@ -118,6 +118,12 @@ impl PendingStop {
         self.receipt.pause = Some(outcome);
     }
 
+    /// Notes that the Stop has not reached the agent's host, and that the bot goes on trying.
+    pub fn note_still_trying(&mut self, cause: Option<String>) {
+        self.receipt.unconfirmed = true;
+        self.receipt.remedy = Some(StopRemedy::StillTrying(cause));
+    }
+
     pub fn note_report(&mut self, report: StopReport) {
         self.receipt.report = report;
     }
@@ -150,8 +156,10 @@ impl PendingStop {
         };
     }
 
-    pub fn note_restart(&mut self) {
-        self.receipt.remedy = Some(StopRemedy::Restart);
+    /// Notes that the agent has ended while the bot was down. An error says why that is not certain.
+    pub fn note_restart(&mut self, cleanup: Result<(), String>) {
+        self.receipt.unconfirmed |= cleanup.is_err();
+        self.receipt.remedy = Some(cleanup.map_or_else(StopRemedy::AgentUnreachable, |()| StopRemedy::Restart));
     }
 
     fn goal_may_go_on(&self) -> bool {

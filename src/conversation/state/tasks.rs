@@ -20,15 +20,19 @@ pub struct TaskList {
 }
 
 /// The tasks that the running agent last reported.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct RunningTasks(Vec<TrackedTask>);
 
 /// A running task, and what the thread knows of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TrackedTask {
+    #[serde(rename = "task")]
     pub task: Task,
+    #[serde(rename = "origin")]
     pub origin: TurnOrigin,
     /// Its row, once it is listed. The row's Stop button is tied to this one run of the task.
+    #[serde(rename = "row")]
     pub row: Option<TaskRowId>,
 }
 

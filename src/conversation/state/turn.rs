@@ -50,17 +50,22 @@ pub enum TurnPhase {
 }
 
 /// The turn that a run or a task came of. This outlives the turn.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TurnOrigin {
+    #[serde(rename = "turn")]
     pub turn: TurnId,
+    #[serde(rename = "oldest_request")]
     pub oldest_request: RequestId,
+    #[serde(rename = "requester")]
     pub requester: Actor,
 }
 
 /// What the placeholder was last made to show, and when.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ShownPlaceholder {
+    #[serde(rename = "progress")]
     pub progress: TurnProgress,
+    #[serde(rename = "at")]
     pub at: Time,
 }
 

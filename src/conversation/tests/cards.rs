@@ -23,7 +23,7 @@ fn the_first_answer_wins() {
     let (mut thread, card) = asking();
     thread.click(card, Choice::Deny);
     thread.click(card, Choice::Allow);
-    assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("1".into(), Reply::Deny))]);
+    assert_eq!(thread.instructions(), [Instruction::Reply("1".into(), Reply::Deny)]);
     assert_eq!(
         (closing(&thread), thread.hint),
         (Some(CardOutcome::Chosen { by: BEN.into(), reply: Reply::Deny }), Some(Hint::CardClosed))
@@ -55,7 +55,7 @@ fn allowing_for_the_thread_covers_that_very_command_only() {
     thread.next_command();
     ask(&mut thread, "2", AskSubject::Command("rm -r build".into()));
     ask(&mut thread, "3", AskSubject::Command("rm -r build /".into()));
-    assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("2".into(), Reply::Allow))]);
+    assert_eq!(thread.instructions(), [Instruction::Reply("2".into(), Reply::Allow)]);
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn allowing_an_edit_for_the_thread_covers_any_change_to_those_files_only() {
     for event in [edit("3", &["a"]), edit("4", &["b"]), edit("5", &["a", "b"]), edit("2", &[])] {
         thread.agent_event(event);
     }
-    assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("3".into(), Reply::Allow))]);
+    assert_eq!(thread.instructions(), [Instruction::Reply("3".into(), Reply::Allow)]);
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn questions_take_a_button_or_typed_words_one_at_a_time() {
     thread.click(card, Choice::Option { question: 0, option: 0 });
     thread.say_as(ANA, Audience::Unstated, "green");
     let answers = Reply::Answers(vec!["Blue".into(), "green".into()]);
-    assert_eq!(thread.commands, [RuntimeCommand::Instruct(Instruction::Reply("1".into(), answers))]);
+    assert_eq!(thread.instructions(), [Instruction::Reply("1".into(), answers)]);
 }
 
 #[test]

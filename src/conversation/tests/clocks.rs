@@ -56,8 +56,9 @@ fn only_words_typed_after_a_question_answer_it_however_the_clocks_differ() {
         }));
         thread.feed(Input::Message(earlier));
         thread.say("green");
-        let answer = RuntimeCommand::Instruct(Instruction::Reply("1".into(), Reply::Answers(vec!["green".into()])));
-        assert!(thread.commands.contains(&answer), "{skew}: {:?}", thread.commands);
+        let answer = Instruction::Reply("1".into(), Reply::Answers(vec!["green".into()]));
+        let instructions = thread.instructions();
+        assert!(instructions.contains(&answer), "{skew}: {instructions:?}");
     }
 }
 

@@ -124,7 +124,7 @@ fn a_retry_that_a_stop_withdraws_no_longer_says_that_it_ran() {
     thread.take_prompt();
     thread.click(post, Choice::Accept);
     thread.say("stop");
-    let taken = Acceptance { by: BEN.into(), option: None, withdrawn: true };
+    let taken = Acceptance { by: Some(BEN.into()), option: None, withdrawn: true };
     assert_eq!(
         *thread.shown()[0],
         Notice::Offer {

@@ -4,9 +4,11 @@ mod cards;
 mod clocks;
 mod config_changes;
 mod context;
+mod continuing;
 mod files;
 mod follow_ups;
 mod goals;
+mod hosts;
 mod intake;
 mod passages;
 mod recovery;
@@ -21,7 +23,7 @@ use super::agent::*;
 use super::notice::*;
 use super::pool::{SlotDemand, SlotUpdate};
 use super::*;
-use crate::config::{Access, ChannelConfig, Folder, FollowUps, Limits};
+use crate::config::{Access, AfterRestart, ChannelConfig, Folder, FollowUps, Limits};
 
 const START: Time = Time(1_800_000_000_000);
 const ANA: &str = "ana";
@@ -55,7 +57,7 @@ impl Thread {
     fn new() -> Self {
         let agents = vec!["main".to_owned(), "other".to_owned()];
         let setup = |name: &String| (name.clone(), AgentSetup { program: name.clone(), ..AgentSetup::default() });
-        let configured = ConfigSummary { agents: agents.iter().map(setup).collect(), folders: Vec::new() };
+        let configured = ConfigSummary { agents: agents.iter().map(setup).collect(), ..ConfigSummary::default() };
         Self {
             core: Conversation::new(
                 ClockOffset::default().to_slack(START + Duration::from_millis(1)),
@@ -67,6 +69,7 @@ impl Thread {
                 agents,
                 folder: Folder::Scratch,
                 follow_ups: FollowUps::Steer,
+                after_restart: AfterRestart::Ask,
                 model: None,
                 instructions: None,
             },
@@ -251,9 +254,15 @@ impl Thread {
     #[track_caller]
     fn instruction(&mut self) -> Instruction {
         match self.next_command() {
-            RuntimeCommand::Instruct(instruction) => instruction,
+            RuntimeCommand::Instruct(_, instruction) => instruction,
             other => panic!("{other:?} is no instruction"),
         }
+    }
+
+    /// Takes the commands that the test has not looked at yet, which must all be instructions.
+    #[track_caller]
+    fn instructions(&mut self) -> Vec<Instruction> {
+        (0..self.commands.len()).map(|_| self.instruction()).collect()
     }
 
     #[track_caller]

@@ -58,9 +58,9 @@ fn a_lost_session_starts_afresh_once_and_says_so() {
 #[test]
 fn a_shutdown_leaves_no_placeholder_and_waiting_messages_run_afterwards() {
     let (mut thread, _) = Thread::working();
-    thread.gate = Gate::Draining;
+    thread.gate = Gate::ShuttingDown;
     thread.say("second");
-    thread.feed(Input::Shutdown);
+    thread.feed(Input::Shutdown(ShutdownKind::LeaveWorkingAgents));
     assert_eq!(
         thread.shown(),
         [&Notice::Offer { reason: OfferReason::Restart { unconfirmed: false }, acceptance: None }]

@@ -108,7 +108,8 @@ fn a_run_that_the_agent_starts_by_itself_is_answered() {
 }
 
 fn cut_off(ids: &[&str]) -> Notice {
-    Notice::TasksCutOff { tasks: ids.iter().map(|id| task(id)).collect(), outage: Outage::Restart }
+    let reason = OfferReason::TasksCutOff { tasks: ids.iter().map(|id| task(id)).collect(), outage: Outage::Restart };
+    Notice::Offer { reason, acceptance: None }
 }
 
 #[test]
@@ -116,7 +117,7 @@ fn background_work_that_a_restart_ends_is_said_to_be_cut_off_once() {
     for is_orderly in [false, true] {
         let (mut thread, _) = with_helpers();
         if is_orderly {
-            thread.feed(Input::Shutdown);
+            thread.feed(Input::Shutdown(ShutdownKind::LeaveWorkingAgents));
         }
         thread.crash();
         thread.crash();

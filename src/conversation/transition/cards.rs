@@ -6,7 +6,8 @@ use super::Transition;
 use crate::conversation::agent::{Ask, Instruction, Reply};
 use crate::conversation::notice::{Card, CardOutcome, Hint, Notice};
 use crate::conversation::state::cards::OpenCard;
-use crate::conversation::{Actor, Choice, Click, HistoryRecord, Message, PostId, UserId};
+use crate::conversation::state::host::SavedInstruction;
+use crate::conversation::{Actor, AskId, Choice, Click, HistoryRecord, Message, PostId, UserId};
 
 /// How far the offset to Slack's clock may be wrong.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
@@ -20,10 +21,15 @@ impl Transition<'_> {
         let Some(requester) = self.latest_requester().cloned() else { return };
         let card = Card { requester, helper, reason, subject, files, answers: Vec::new() };
         if self.saved.stops.is_empty() && self.saved.grants.cover(&card) {
-            return self.instruct(Instruction::Reply(id, Reply::Allow));
+            return self.reply(id, Reply::Allow);
         }
         let post = self.saved.ids.allocate();
         self.saved.cards.add(OpenCard { post, ask: id, card, shown_at: None });
+    }
+
+    fn reply(&mut self, ask: AskId, reply: Reply) {
+        let saved = SavedInstruction::Reply { ask: ask.clone(), reply: reply.clone() };
+        self.instruct(saved, Instruction::Reply(ask, reply));
     }
 
     /// For whom the agent works, or last worked.
@@ -119,7 +125,7 @@ impl Transition<'_> {
                 && let Some(reply) = reply_for(outcome)
             {
                 self.live.last_ask_denied = reply == Reply::Deny;
-                self.instruct(Instruction::Reply(ask, reply));
+                self.reply(ask, reply);
             }
             if shown_at.is_some() {
                 self.record(HistoryRecord::CardClosed { post, outcome: outcome.clone() });

@@ -7,9 +7,10 @@ use crate::conversation::intent::unstyled;
 use crate::conversation::notice::{
     CommandArgument, Feature, Hint, Notice, Omission, RunningTurnStatus, SettingChange, ThreadStatus,
 };
+use crate::conversation::state::host::SavedInstruction;
 use crate::conversation::state::request::Request;
 use crate::conversation::state::turn::Turn;
-use crate::conversation::{Actor, Body, CommandName, FetchRequest, Gate, Message, MessageState, UserId};
+use crate::conversation::{Actor, Body, CommandName, FetchRequest, Message, MessageState, UserId};
 
 /// The longest name of a model, in bytes.
 const MAX_MODEL_NAME: usize = 200;
@@ -91,7 +92,7 @@ impl Transition<'_> {
         ThreadStatus {
             turn: self.saved.turn.as_ref().map(of_turn),
             waiting: self.saved.queue.iter().filter(|entry| entry.is_unsent() && !self.starts_turn(entry)).count(),
-            draining: self.policy.gate == Gate::Draining,
+            draining: self.policy.gate.awaits_restart(),
             tasks: self.live.tasks.len(),
             goal: self.goal_to_show(),
             agent: self.agent_name().to_owned(),
@@ -105,7 +106,7 @@ impl Transition<'_> {
         if !self.abilities().screen {
             self.hint(Hint::Unable(Feature::Screen));
         } else if self.live.process.is_ready() && self.saved.stops.is_empty() {
-            self.instruct(Instruction::ShowScreen);
+            self.instruct(SavedInstruction::ShowScreen, Instruction::ShowScreen);
         } else {
             self.hint(Hint::NoScreen);
         }

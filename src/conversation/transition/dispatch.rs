@@ -5,6 +5,7 @@ use super::outcome::TurnEnding;
 use crate::config::FollowUps;
 use crate::conversation::agent::{Instruction, Prompt};
 use crate::conversation::notice::{AgentStage, Hint, Notice, Omission, TurnFailure};
+use crate::conversation::state::host::SavedInstruction;
 use crate::conversation::state::queue::{Delivery, QueueEntry};
 use crate::conversation::state::request::Request;
 use crate::conversation::state::turn::TurnPhase;
@@ -32,7 +33,7 @@ impl Transition<'_> {
             self.write(write);
             return MessageState::Refused;
         }
-        if self.policy.gate == Gate::Draining {
+        if self.policy.gate.awaits_restart() && !self.turn_accepts(&entry) {
             self.hint(Hint::Draining);
         }
         self.saved.newest_request = self.saved.newest_request.max(Some(ts));
@@ -79,7 +80,7 @@ impl Transition<'_> {
                     // A goal command has nothing to compose.
                     self.note_sent(&entry, &prompt);
                     self.live.unanswered_goal_commands.push_back(entry.id());
-                    self.instruct(Instruction::Goal(command));
+                    self.instruct(SavedInstruction::Request(prompt), Instruction::Goal(command));
                 }
             }
         }
@@ -88,7 +89,8 @@ impl Transition<'_> {
     fn next_to_dispatch(&self) -> Option<&QueueEntry> {
         let holds_up_others =
             |entry: &QueueEntry| matches!(entry.delivery(), Delivery::Composing(_) | Delivery::InDoubt { .. });
-        if !self.live.process.is_ready() || !self.saved.stops.is_empty() || self.saved.queue.any(holds_up_others) {
+        let agent_listens = self.live.process.is_ready() && !self.live.is_detached();
+        if !agent_listens || !self.saved.stops.is_empty() || self.saved.queue.any(holds_up_others) {
             return None;
         }
         self.saved.queue.iter().find(|entry| entry.is_waiting() && self.turn_accepts(entry))
@@ -101,7 +103,7 @@ impl Transition<'_> {
         let is_first_goal_command =
             self.saved.queue.iter().find(|other| other.request.is_goal_command()).is_some_and(is_this);
         match (phase, self.policy.gate) {
-            (TurnPhase::Starting, Gate::Open | Gate::Draining) => self.starts_turn(entry),
+            (TurnPhase::Starting, Gate::Open | Gate::Draining | Gate::ShuttingDown) => self.starts_turn(entry),
             (TurnPhase::Running(_) | TurnPhase::BetweenRuns, _) if !entry.request.starts_work() => {
                 is_first_goal_command
             }
@@ -109,11 +111,16 @@ impl Transition<'_> {
             (TurnPhase::Running(_), Gate::Open) if entry.request.is_goal_command() => {
                 is_first_goal_command && self.pursues_goal()
             }
-            (TurnPhase::Running(_), Gate::Open) => {
-                self.abilities().steer && self.policy.channel.follow_ups == FollowUps::Steer && !entry.needs_own_turn
-            }
+            (TurnPhase::Running(_), Gate::Open | Gate::Draining) => self.can_be_steered(entry),
             _ => false,
         }
+    }
+
+    fn can_be_steered(&self, entry: &QueueEntry) -> bool {
+        self.abilities().steer
+            && self.policy.channel.follow_ups == FollowUps::Steer
+            && !entry.needs_own_turn
+            && !entry.request.is_goal_command()
     }
 
     /// Sends a prompt, unless something has come between since its composing began.
@@ -121,7 +128,8 @@ impl Transition<'_> {
         let Some(entry) = self.saved.queue.composing(&prompt.id).cloned() else { return };
         // A goal's next run may have begun meanwhile, and waiting for a long enough break could take for ever.
         let joins_goal = self.pursues_goal() && self.policy.gate == Gate::Open;
-        let may_send = self.saved.stops.is_empty() && (joins_goal || self.turn_accepts(&entry));
+        let may_send =
+            self.saved.stops.is_empty() && !self.live.is_detached() && (joins_goal || self.turn_accepts(&entry));
         if !may_send {
             return self.saved.queue.cancel_composing(&prompt.id);
         }
@@ -129,7 +137,7 @@ impl Transition<'_> {
             self.post(Notice::Omitted(omissions));
         }
         self.note_sent(&entry, &prompt.id);
-        self.instruct(Instruction::Prompt(prompt));
+        self.instruct(SavedInstruction::Request(prompt.id.clone()), Instruction::Prompt(prompt));
     }
 
     fn note_sent(&mut self, entry: &QueueEntry, prompt: &PromptId) {
@@ -183,7 +191,7 @@ impl Transition<'_> {
 
     /// Puts the "waiting" reaction on each message that waits behind other work.
     pub(super) fn present_waiting_reactions(&mut self) {
-        if !self.saved.is_working() && self.policy.gate != Gate::Draining {
+        if !self.saved.is_working() && !self.policy.gate.awaits_restart() {
             return;
         }
         // The request that a turn is starting for waits only while the turn is in line for a slot.

@@ -10,6 +10,7 @@ mod copies;
 mod dispatch;
 mod files;
 mod goal;
+mod host;
 mod intake;
 mod offers;
 mod outcome;
@@ -24,15 +25,16 @@ mod turn;
 
 use std::time::Duration;
 
-use super::agent::{Abilities, Event, Instruction};
+use super::agent::{Abilities, Event};
 use super::notice::{AgentStage, CardOutcome, Hint, Notice, TurnFailure};
+use super::state::host::HostLink;
 use super::state::turn::Turn;
 use super::state::{LiveState, SavedState};
 use super::watch::Observation;
 use super::{Conversation, Effects, HistoryRecord, Input, Policy, PostId, RuntimeCommand, Time, Ts, Write};
 
-/// The most time that an agent gets anew after the bot was frozen.
-const MAX_TIMEOUT_AFTER_FREEZE: Duration = Duration::from_mins(1);
+/// The most time that an agent gets anew after the bot was frozen or detached.
+const MAX_RENEWED_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// All that the decisions about one input may look at or change.
 pub(super) struct Transition<'a> {
@@ -55,6 +57,7 @@ impl<'a> Transition<'a> {
         self.apply(input);
         self.advance();
         self.present();
+        self.saved.host = self.live.to_save(self.saved);
         self.effects
     }
 
@@ -67,6 +70,7 @@ impl<'a> Transition<'a> {
             Input::Stop(stop) => self.on_stop(stop),
             Input::Click(click) => self.on_click(click),
             Input::Agent(generation, report) => self.on_agent_report(generation, report),
+            Input::Numbered(generation, position, report) => self.on_numbered_report(generation, position, report),
             Input::Composed(prompt, omissions) => self.on_composed(prompt, omissions),
             Input::ComposeFailed(prompt, failure) => self.fail_prompt(&prompt, failure),
             Input::AccessLost(losses) => losses.into_iter().for_each(|loss| self.on_access_lost(loss)),
@@ -74,7 +78,7 @@ impl<'a> Transition<'a> {
             Input::Fetched(post, result) => self.on_fetched(post, result),
             Input::Slot(update) => self.on_slot_update(update),
             Input::Restored(outage) => self.on_restored(outage),
-            Input::Shutdown => self.on_shutdown(),
+            Input::Shutdown(kind) => self.on_shutdown(kind),
             Input::Tick => {}
         }
     }
@@ -128,6 +132,7 @@ impl<'a> Transition<'a> {
         self.carry_out_stops();
         self.offer_late_requests();
         self.resolve_doubts_without_history();
+        self.continue_after_restart();
         self.reconcile_turn();
         self.follow_renamed_agent();
         self.reconcile_process();
@@ -160,10 +165,11 @@ impl<'a> Transition<'a> {
 
     /// Whether the agent has used up the `timeout` that began at `since`. If not, the thread is woken when it has.
     ///
-    /// A frozen bot hears nothing, so after a freeze the agent gets its time again, up to a limit.
+    /// A bot that is frozen or detached hears nothing, so afterwards the agent gets its time again, up to a limit.
     fn agent_is_overdue(&mut self, since: Time, timeout: Duration) -> bool {
-        let after_freeze = self.policy.clocks.thawed + timeout.min(MAX_TIMEOUT_AFTER_FREEZE);
-        self.is_due((since + timeout).max(after_freeze))
+        let attached = self.live.link.as_ref().map(HostLink::listens_since).unwrap_or_default();
+        let renewed = self.policy.clocks.thawed.max(attached) + timeout.min(MAX_RENEWED_TIMEOUT);
+        self.is_due((since + timeout).max(renewed))
     }
 
     /// How long ago Slack gave out that timestamp.
@@ -208,9 +214,5 @@ impl<'a> Transition<'a> {
 
     fn command(&mut self, command: RuntimeCommand) {
         self.effects.commands.push(command);
-    }
-
-    fn instruct(&mut self, instruction: Instruction) {
-        self.command(RuntimeCommand::Instruct(instruction));
     }
 }

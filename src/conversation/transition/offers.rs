@@ -1,20 +1,50 @@
 //! Buttons that start work: Retry, Continue, Run it now, New session, and the options of a question.
 
 use super::Transition;
+use crate::config::AfterRestart;
 use crate::conversation::agent::{GoalCommand, Question};
 use crate::conversation::notice::{Acceptance, Hint, Notice, OfferReason};
 use crate::conversation::prompt::answer_to_question;
+use crate::conversation::state::continuation::DueOffer;
 use crate::conversation::state::offers::{AcceptedOffer, Offer};
 use crate::conversation::state::queue::{Delivery, QueueEntry};
 use crate::conversation::state::request::{Request, RequestSource};
-use crate::conversation::{Actor, Choice, Click, Gate, MessageState, UserId};
+use crate::conversation::state::turn::Turn;
+use crate::conversation::{Actor, Choice, Click, Gate, MessageState, PostId, UserId};
 
 impl Transition<'_> {
     /// Posts an offer whose button runs `request`.
-    pub(super) fn offer(&mut self, reason: OfferReason, request: Option<Request>) {
+    pub(super) fn offer(&mut self, reason: OfferReason, request: Option<Request>) -> PostId {
         let post = self.saved.ids.allocate();
         self.show(post, Notice::Offer { reason: reason.clone(), acceptance: None });
         self.saved.offers.add(Offer { post, reason, request });
+        post
+    }
+
+    /// Plans to accept the offer for the latest turn's work, if the channel's config asks for that.
+    pub(super) fn plan_to_continue(&mut self, post: PostId) {
+        let origin = self.saved.turn.as_ref().map(Turn::origin).or_else(|| self.saved.continuation.last_turn.clone());
+        if self.policy.channel.after_restart == AfterRestart::Continue
+            && let Some(origin) = origin
+        {
+            self.saved.continuation.plan(DueOffer { post, origin });
+        }
+    }
+
+    /// Accepts the offer that is due, once the bot is back and no missed Stop can cover its work.
+    pub(super) fn continue_after_restart(&mut self) {
+        if self.policy.gate != Gate::Open {
+            return;
+        }
+        let Some(DueOffer { post, origin }) = self.saved.continuation.take_due() else { return };
+        let Some(offer) = self.saved.offers.get(post).cloned() else { return };
+        // The request keeps the turn's date, so that every Stop since then covers it, however late that arrives.
+        let (Some(at), Some(request)) = (origin.oldest_request.ts(), offer.request.clone()) else { return };
+        let is_stopped = self.saved.cut_off.as_ref().is_some_and(|cut_off| at <= cut_off.ts);
+        if !is_stopped && self.saved.queue.at(at).is_none() {
+            let entry = QueueEntry::new(RequestSource::Button { at }, origin.requester, request).in_own_turn();
+            self.enqueue_accepted(entry, &offer, None, None);
+        }
     }
 
     pub(super) fn offer_questions(&mut self, questions: Vec<Question>) {
@@ -49,14 +79,14 @@ impl Transition<'_> {
                         return;
                     }
                 }
-                self.enqueue_accepted(QueueEntry::new(source, requester, request).in_own_turn(), offer, by, None);
+                self.enqueue_accepted(QueueEntry::new(source, requester, request).in_own_turn(), offer, Some(by), None);
             }
             (Some(offer @ Offer { reason: OfferReason::Question(question), .. }), Choice::Option { option, .. })
                 if option < question.options.len() =>
             {
                 let option = question.options[option].clone();
                 let request = Request::prompt(requester.clone(), answer_to_question(&question.text, &option));
-                self.enqueue_accepted(QueueEntry::new(source, requester, request), offer, by, Some(option));
+                self.enqueue_accepted(QueueEntry::new(source, requester, request), offer, Some(by), Some(option));
             }
             (_, Choice::Accept) => self.hint(Hint::OfferGone),
             _ => self.hint(Hint::CardClosed),
@@ -77,7 +107,7 @@ impl Transition<'_> {
     pub(super) fn retry(&mut self, entry: QueueEntry, by: &UserId) -> MessageState {
         let entry = entry.in_own_turn();
         match self.saved.offers.newest_for(&entry.request).cloned() {
-            Some(offer) => self.enqueue_accepted(entry, &offer, by.clone(), None),
+            Some(offer) => self.enqueue_accepted(entry, &offer, Some(by.clone()), None),
             None => self.enqueue(entry),
         }
     }
@@ -87,7 +117,7 @@ impl Transition<'_> {
         &mut self,
         mut entry: QueueEntry,
         offer: &Offer,
-        by: UserId,
+        by: Option<UserId>,
         option: Option<String>,
     ) -> MessageState {
         let acceptance = Acceptance { by, option, withdrawn: false };

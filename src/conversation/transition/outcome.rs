@@ -48,7 +48,8 @@ impl Transition<'_> {
             }
             TurnEnding::Interrupted { unconfirmed } => {
                 let request = request.map(Request::resumed).or_else(|| self.request_to_go_on());
-                self.offer(OfferReason::Restart { unconfirmed }, request);
+                let post = self.offer(OfferReason::Restart { unconfirmed }, request);
+                self.plan_to_continue(post);
                 MessageState::Interrupted
             }
             TurnEnding::Stopped => MessageState::Stopped,

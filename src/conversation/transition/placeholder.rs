@@ -62,6 +62,8 @@ impl Transition<'_> {
         let quiet_limit = self.policy.limits.quiet;
         if turn.phase == TurnPhase::Stopping {
             TurnActivity::Stopping
+        } else if let Some(cause) = self.contact_failure() {
+            TurnActivity::OutOfContact(cause.to_owned())
         } else if !self.saved.cards.is_empty() {
             TurnActivity::WaitingForPerson
         } else if turn.phase == TurnPhase::Recovering {

@@ -1,14 +1,21 @@
 //! When the thread's agent process starts and ends, and when its session does.
 
+use std::time::Duration;
+
 use super::Transition;
 use crate::conversation::agent::{AgentExit, PromptFate};
 use crate::conversation::notice::{AgentStage, CardOutcome, Hint, Notice, TurnFailure};
 use crate::conversation::pool::{SlotDemand, SlotUpdate};
+use crate::conversation::state::host::HostLink;
 use crate::conversation::state::process::ProcessState;
 use crate::conversation::state::queue::{ProcessLoss, QueueEntry};
+use crate::conversation::state::stops::StopStage;
 use crate::conversation::state::{has_background_work, slot_demand};
 use crate::conversation::watch::Observation;
-use crate::conversation::{AgentReport, AgentStart, Gate, Generation, PromptId, RuntimeCommand, Time};
+use crate::conversation::{Actor, AgentReport, AgentStart, Gate, Generation, Outage, PromptId, RuntimeCommand, Time};
+
+/// How long a host from before a restart may be idle. The next one has this version of the bot and of its config.
+const REPLACE_INHERITED_AFTER: Duration = Duration::from_secs(3);
 
 impl Transition<'_> {
     fn has_background_work(&self) -> bool {
@@ -69,8 +76,13 @@ impl Transition<'_> {
     /// Ends a process that has had no turn for too long.
     fn apply_idle_limits(&mut self, idle_since: Time) {
         let limits = self.policy.limits;
+        if self.live.is_detached() {
+            return;
+        }
         if !self.has_background_work() {
-            if self.agent_is_overdue(idle_since, limits.idle) {
+            let is_inherited = self.live.link.as_ref().is_some_and(HostLink::is_inherited);
+            let limit = if is_inherited { limits.idle.min(REPLACE_INHERITED_AFTER) } else { limits.idle };
+            if self.agent_is_overdue(idle_since, limit) {
                 self.end_process();
             }
         } else if self.agent_is_overdue(idle_since, limits.background) {
@@ -82,8 +94,11 @@ impl Transition<'_> {
     pub(super) fn on_slot_update(&mut self, update: SlotUpdate) {
         let is_idle = slot_demand(self.saved, self.live) == SlotDemand::Idle;
         match (update, &mut self.live.process) {
-            (SlotUpdate::Granted(granted), ProcessState::AwaitingSlot { generation, .. }) if granted == *generation => {
-                self.start_process(granted);
+            (SlotUpdate::Granted(granted), ProcessState::AwaitingSlot { generation, requester, .. })
+                if granted == *generation =>
+            {
+                let requester = requester.clone();
+                self.start_process(granted, requester);
             }
             (SlotUpdate::Queued, ProcessState::AwaitingSlot { queued, .. }) => *queued = true,
             (SlotUpdate::Reclaimed, _) if is_idle => self.end_process(),
@@ -91,9 +106,11 @@ impl Transition<'_> {
         }
     }
 
-    fn start_process(&mut self, generation: Generation) {
+    fn start_process(&mut self, generation: Generation, requester: Actor) {
         self.fix_placement();
         let model = self.wanted_model().map(str::to_owned);
+        let location = self.saved.placement.as_ref().map(|placement| &placement.agent.runs_in);
+        let lease = location.map(|location| location.lease(self.policy.limits)).unwrap_or_default();
         self.command(RuntimeCommand::Start(AgentStart {
             generation,
             agent: self.agent_name().to_owned(),
@@ -101,7 +118,10 @@ impl Transition<'_> {
             model: model.clone(),
             session: self.saved.session.id.clone(),
             inquire: self.saved.queue.prompts_in_doubt(),
+            lease,
         }));
+        let engine = self.policy.configured.engines.get(self.agent_name()).cloned();
+        self.live.link = Some(HostLink::new(requester, lease, engine, self.now));
         self.live.process = ProcessState::Starting { generation, model };
         self.live.model_declined = false;
         self.live.may_run_unprompted = false;
@@ -113,7 +133,12 @@ impl Transition<'_> {
         }
         match report {
             AgentReport::Gone(exit, cleanup) => self.on_process_gone(exit, cleanup),
+            AgentReport::NotGone(exit, cause) => self.on_process_not_gone(generation, exit, cause),
             _ if self.live.process.is_ending() => {}
+            AgentReport::Attached { received } => self.on_attached(received),
+            AgentReport::Detached => self.note_detached(None),
+            AgentReport::Unreachable(cause) => self.note_detached(Some(cause)),
+            AgentReport::Exited(exit) => self.on_process_exit(ProcessState::Ending { generation }, exit, &Ok(())),
             AgentReport::Preparing(step) => self.observe(Observation::Preparing(Some(step))),
             AgentReport::Launched => {
                 self.live.watch.reset(self.now);
@@ -145,18 +170,43 @@ impl Transition<'_> {
     }
 
     fn on_process_gone(&mut self, exit: AgentExit, cleanup: Result<(), String>) {
-        let had_background_work = self.has_background_work();
-        let was_told_to_end = self.live.process.is_ending();
-        self.live.process = ProcessState::Absent;
-        if !was_told_to_end {
-            match exit {
-                AgentExit::SessionLost if self.saved.session.id.is_some() => self.lose_session(),
-                AgentExit::Failed(cause) => self.report_exit(Some(cause), had_background_work),
-                AgentExit::SessionLost | AgentExit::Ended => self.report_exit(None, had_background_work),
-            }
-            self.account_for_lost_process(self.cause_of_loss());
+        self.on_process_exit(ProcessState::Absent, exit, &cleanup);
+        let was_unconfirmed = self.live.link.take().is_some_and(|link| link.unconfirmed_end.is_some());
+        if was_unconfirmed && cleanup.is_ok() {
+            self.post(Notice::EndConfirmed);
         }
         self.finish_stop_without_agent(cleanup);
+    }
+
+    /// Tells the thread, once, that the agent may still run. No other process starts until this one is gone.
+    fn on_process_not_gone(&mut self, generation: Generation, exit: AgentExit, cause: String) {
+        let Some(link) = &mut self.live.link else { return };
+        let is_news = link.unconfirmed_end.replace(cause.clone()).is_none();
+        let receipt_will_tell = self.saved.stops.end_run();
+        self.on_process_exit(ProcessState::Ending { generation }, exit, &Err(cause.clone()));
+        if self.saved.stops.current().is_some_and(|stop| stop.stage() != StopStage::Waiting) {
+            self.finish_stop_still_trying();
+        }
+        if is_news && !receipt_will_tell {
+            self.post(Notice::EndUnconfirmed(cause));
+        }
+    }
+
+    /// Moves the process to its `next` state, and accounts for its work unless that was done when it was told to end.
+    fn on_process_exit(&mut self, next: ProcessState, exit: AgentExit, cleanup: &Result<(), String>) {
+        let had_background_work = self.has_background_work();
+        if std::mem::replace(&mut self.live.process, next).is_ending() {
+            return;
+        }
+        match exit {
+            AgentExit::HostLost(_) if self.live.link.as_ref().is_some_and(HostLink::is_unheard_since_restart) => {
+                return self.recover_without_agent(Outage::Restart, cleanup);
+            }
+            AgentExit::SessionLost if self.saved.session.id.is_some() => self.lose_session(),
+            AgentExit::Failed(cause) | AgentExit::HostLost(cause) => self.report_exit(Some(cause), had_background_work),
+            AgentExit::SessionLost | AgentExit::Ended => self.report_exit(None, had_background_work),
+        }
+        self.account_for_lost_process(self.cause_of_loss());
     }
 
     /// Tells the thread that the agent has exited by itself, if any work ended with it.
@@ -193,6 +243,7 @@ impl Transition<'_> {
         self.end_process();
         self.replace_session();
         self.saved.grants.clear();
+        self.saved.continuation.cancel();
         true
     }
 

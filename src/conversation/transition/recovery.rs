@@ -7,7 +7,7 @@ use crate::conversation::notice::{CardOutcome, Footer, OfferReason, TurnFailure}
 use crate::conversation::state::queue::{Delivery, ProcessLoss, QueueEntry};
 use crate::conversation::state::request::{Request, RequestId, RequestSource};
 use crate::conversation::state::turn::TurnPhase;
-use crate::conversation::{Gate, MessageState, Outage, PromptId, RuntimeCommand};
+use crate::conversation::{Gate, MessageState, Outage, PromptId, RuntimeCommand, ShutdownKind};
 
 /// What to do about a request whose prompt was lost with its process.
 enum Resolution {
@@ -40,10 +40,17 @@ impl Transition<'_> {
             // Running the turn again could only bring the same panic.
             self.fail_turn(TurnFailure::Panic);
         }
+        if outage == Outage::Panic || !self.reattach() {
+            self.recover_without_agent(outage, &Ok(()));
+        }
+    }
+
+    /// Accounts for the work of an agent that has not outlived an outage. An error says why its end is not certain.
+    pub(super) fn recover_without_agent(&mut self, outage: Outage, cleanup: &Result<(), String>) {
         let owes_pause = self.saved.stops.end_run() && self.saved.has_active_goal();
         self.report_tasks_cut_off(outage);
         self.account_for_lost_process(ProcessLoss::Restart);
-        self.finish_stops_after_restart();
+        self.finish_stops_after_restart(cleanup);
         if owes_pause {
             self.enqueue_owed_pause();
         }
@@ -64,8 +71,11 @@ impl Transition<'_> {
         self.enqueue(QueueEntry::new(RequestSource::OwedPause, opener, Request::Goal(GoalCommand::Pause)));
     }
 
-    /// Leaves no placeholder standing while the bot is down. What has not been sent runs after the restart.
-    pub(super) fn on_shutdown(&mut self) {
+    /// Leaves no placeholder standing, unless its work goes on. What has not been sent runs after the restart.
+    pub(super) fn on_shutdown(&mut self, kind: ShutdownKind) {
+        if kind == ShutdownKind::LeaveWorkingAgents && self.saved.outlives_bot() {
+            return self.detach();
+        }
         match self.saved.turn_phase() {
             Some(TurnPhase::Running(_) | TurnPhase::BetweenRuns) => {
                 self.close_all_cards(&CardOutcome::Restart);
@@ -79,6 +89,10 @@ impl Transition<'_> {
             self.account_for_lost_process(ProcessLoss::Restart);
         }
         self.end_process();
+        if self.live.link.as_ref().is_some_and(|link| link.unconfirmed_end.is_some()) {
+            // The next run goes on trying.
+            self.detach();
+        }
     }
 
     /// Resolves the requests in doubt at once if the agent has no history that could tell what became of them.

@@ -6,6 +6,7 @@ use super::Transition;
 use super::outcome::TurnEnding;
 use crate::conversation::agent::{GoalStatus, Instruction, PauseOutcome, RunEnd, StopOrder, StopReport, StopScope};
 use crate::conversation::notice::{CardOutcome, Hint, Notice, Receipt, StopCause};
+use crate::conversation::state::host::SavedInstruction;
 use crate::conversation::state::process::ProcessState;
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::state::stops::{CutOff, PendingStop, ResolvedStop, StopStage};
@@ -134,6 +135,8 @@ impl Transition<'_> {
     /// Writes a Stop's receipt, shows that it has begun, and lines it up to be carried out.
     pub(super) fn save_stop(&mut self, StopToSave { stop, resolved, mut receipt, cut_off, withdrawn }: StopToSave) {
         let id: StopId = self.saved.ids.allocate();
+        // Whoever stops anything here has not asked for more work. The offer's button stays.
+        self.saved.continuation.cancel();
         let mut stopped_turn = None;
         if resolved.ends_turn()
             && let Some(turn) = &mut self.saved.turn
@@ -192,9 +195,17 @@ impl Transition<'_> {
                     self.update_stop(PendingStop::note_unconfirmed);
                     if stop.resolved.ends_run() {
                         self.end_agent_for_stop();
+                    } else if self.live.is_detached() {
+                        // The order stays saved, and goes to the host at the next attach.
+                        self.finish_stop_still_trying();
                     } else {
                         self.finish_stop();
                     }
+                }
+                StopStage::EndingAgent
+                    if self.live.link.as_ref().is_some_and(|link| link.unconfirmed_end.is_some()) =>
+                {
+                    self.finish_stop_still_trying();
                 }
                 StopStage::EndingAgent => return,
             }
@@ -206,7 +217,8 @@ impl Transition<'_> {
             ProcessState::Ready { .. } => match self.scope_of(&stop.resolved) {
                 Some(scope) => {
                     let now = self.now;
-                    self.instruct(Instruction::Stop(StopOrder { id: stop.id, scope }));
+                    let order = StopOrder { id: stop.id, scope };
+                    self.instruct(SavedInstruction::Stop(order.clone()), Instruction::Stop(order));
                     self.update_stop(|stop| stop.note_ordered(now));
                 }
                 None => self.finish_stop(),
@@ -281,10 +293,17 @@ impl Transition<'_> {
         }
     }
 
-    /// Finishes every Stop. A restart has ended every process, which is more than any of them asked for.
-    pub(super) fn finish_stops_after_restart(&mut self) {
+    /// Finishes the Stop that is under way, with a receipt which says that it has not reached the agent's host yet.
+    pub(super) fn finish_stop_still_trying(&mut self) {
+        let cause = self.contact_failure().map(str::to_owned);
+        self.update_stop(|stop| stop.note_still_trying(cause));
+        self.finish_stop();
+    }
+
+    /// Finishes every Stop. The agent has ended while the bot was down, which is more than any of them asked for.
+    pub(super) fn finish_stops_after_restart(&mut self, cleanup: &Result<(), String>) {
         while let Some(stop) = self.saved.stops.current_mut() {
-            stop.note_restart();
+            stop.note_restart(cleanup.clone());
             self.finish_stop();
         }
     }

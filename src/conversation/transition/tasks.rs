@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::Transition;
 use crate::conversation::agent::Task;
-use crate::conversation::notice::{Notice, TaskRow};
+use crate::conversation::notice::{Notice, OfferReason, TaskRow};
 use crate::conversation::state::process::ProcessState;
+use crate::conversation::state::request::Request;
 use crate::conversation::state::tasks::{TaskList, TrackedTask};
 use crate::conversation::{Outage, TurnId, Write};
 
@@ -16,7 +17,12 @@ impl Transition<'_> {
     pub(super) fn on_tasks(&mut self, tasks: Vec<Task>) {
         let Some(origin) = &self.live.latest_origin else { return };
         self.live.may_run_unprompted |= !tasks.is_empty();
+        let last_has_ended = tasks.is_empty() && !self.live.tasks.is_empty();
         self.live.tasks.update(tasks, origin);
+        if last_has_ended {
+            // A task's end can wake the agent, so it has not been idle for long yet.
+            self.live.process.note_work_ended(self.now);
+        }
     }
 
     /// Says which background work an outage has ended. An empty list alone would read as if the work had finished.
@@ -28,7 +34,15 @@ impl Transition<'_> {
         }
         if !tasks.is_empty() {
             self.remove_task_list();
-            self.post(Notice::TasksCutOff { tasks, outage });
+            let opener = self.saved.opening.as_ref().map(|opening| opening.by.clone());
+            let request = opener.map(|opener| Request::restart_tasks(opener, &tasks));
+            let post = self.offer(OfferReason::TasksCutOff { tasks, outage }, request);
+            // An agent that has other work coming is not given this too, unless a person asks for it.
+            let has_other_work =
+                self.saved.turn.is_some() || !self.saved.queue.is_empty() || self.saved.continuation.is_due();
+            if outage == Outage::Restart && !has_other_work {
+                self.plan_to_continue(post);
+            }
         }
     }
 

@@ -38,7 +38,7 @@ impl Transition<'_> {
 
     /// The outcome with which the turn ends, if it has nothing left to do before the next restart.
     fn outcome_of_needless_turn(&self) -> Option<MessageState> {
-        let can_get_no_agent = self.policy.gate == Gate::Draining && !self.live.process.exists();
+        let can_get_no_agent = self.policy.gate.awaits_restart() && !self.live.process.exists();
         match self.saved.turn_phase()? {
             TurnPhase::Starting | TurnPhase::Recovering if can_get_no_agent => Some(MessageState::Queued),
             TurnPhase::Starting if self.starting_request().is_none() => Some(MessageState::Handled),
@@ -138,7 +138,7 @@ impl Transition<'_> {
 
     /// Ends a turn whose agent hangs, only retries, or went idle without saying so.
     pub(super) fn watch_turn(&mut self) {
-        if self.saved.active_turn().is_none() {
+        if self.saved.active_turn().is_none() || self.live.is_detached() {
             return;
         }
         self.observe(Observation::PromptInTransit(self.saved.queue.any(QueueEntry::is_in_transit)));
@@ -181,6 +181,7 @@ impl Transition<'_> {
     pub(super) fn end_turn(&mut self, ending: TurnEnding) {
         let unserved = if matches!(ending, TurnEnding::Failed(_)) { self.unserved_request() } else { None };
         let Some(turn) = self.saved.turn.take() else { return };
+        self.saved.continuation.last_turn = Some(turn.origin());
         let entries = self.saved.queue.take(|entry| entry.is_received() || Some(entry.id()) == unserved);
         if ending != TurnEnding::Stopped {
             self.close_cards_of_turn();
@@ -190,7 +191,7 @@ impl Transition<'_> {
         self.retire_placeholder(&turn, &ending);
         let outcome = self.post_outcome(&entries, ending);
         self.record(HistoryRecord::TurnEnded { turn: turn.id, outcome });
-        self.live.process.note_turn_ended(self.now);
+        self.live.process.note_work_ended(self.now);
     }
 
     /// The request that the turn was begun for, if the agent has received none. The turn's failure is its outcome.

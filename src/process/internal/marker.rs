@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Says whose a process is: `/bot/`, `/bot/thread/` or `/bot/thread/program/`. Each covers the longer ones.
+/// Says whose a process is: `/bot/`, `/bot/thread/`, `/bot/thread/host/` or `/bot/thread/host/program/`. Each covers
+/// the longer ones.
 ///
-/// A supervisor has it on its command line, and the program and its descendants inherit it in the environment.
+/// A host or a supervisor has it on its command line, and the program and its descendants inherit it in the environment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Marker(pub(super) String);
 

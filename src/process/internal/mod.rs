@@ -1,7 +1,7 @@
 //! What the `turnwatch` binary does for the bot at a site. Each command is a blocking program with no async runtime.
 //!
-//! A container's image may hold another version of the binary than the bot's, so the commands' names, their arguments
-//! and their JSON must stay as they are.
+//! During an upgrade the installed binary is newer than the bot that runs it, so the commands' names, their arguments
+//! and their JSON must stay as they are. That includes the operations which only the first release's bot asks for.
 
 mod files;
 mod marker;
@@ -14,8 +14,8 @@ mod terminate;
 
 use std::process::ExitCode;
 
-pub(super) use marker::Marker;
-pub(super) use operation::{NO_FILE_STATUS, OpReply, SiteOp, TOO_LARGE_STATUS};
+pub use marker::Marker;
+pub(super) use operation::SiteOp;
 pub(super) use supervise::SpawnSpec;
 pub use terminal::TerminalSize;
 pub use terminate::Leftovers;
@@ -43,8 +43,7 @@ pub enum InternalCommand {
 
 impl InternalCommand {
     pub fn run(self) -> ExitCode {
-        // Started through /proc/self/exe, it would be listed as "exe". The name is only cosmetic.
-        std::fs::write("/proc/self/comm", "turnwatch").ok();
+        super::name_self();
         let outcome = match self {
             Self::Supervise { marker, command } => supervise::supervise(&Marker(marker), &command),
             Self::SiteOp { json } => operation::serve(&json),

@@ -6,23 +6,25 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Leftovers, Marker, files, terminate};
 use crate::config::Environment;
 use crate::process::Error;
+use crate::process::transfer::{FileSource, REPLY_BYTES, Sink, blocking, copy_at_most, copy_file};
 
-/// The exit status for a file that does not exist.
-pub const NO_FILE_STATUS: u8 = 44;
+/// The exit status for a file that does not exist. Only the first release's bot reads these two.
+const NO_FILE_STATUS: u8 = 44;
 /// The exit status for a file that is over its limit.
-pub const TOO_LARGE_STATUS: u8 = 45;
+const TOO_LARGE_STATUS: u8 = 45;
 
 /// One operation on the files or the processes of a site. Its JSON is the argument of [`SiteOp::SUBCOMMAND`].
 #[derive(Clone, Serialize, Deserialize)]
 pub enum SiteOp {
     /// Makes the folders in `make`, and checks that the working folder can be opened.
     Open { make: Vec<PathBuf>, folder: PathBuf },
-    /// Lists the variables that a process has at the site.
+    /// Lists the variables that a process has at the site. Only the first release's bot asks for it.
     Environment,
     /// Reads a file of up to `limit` bytes.
     Read { path: PathBuf, limit: u64 },
@@ -41,12 +43,14 @@ pub enum SiteOp {
     EndWriters { path_parts: Vec<String> },
     /// Ends every process that `marker` covers.
     Sweep { marker: Marker },
+    /// Ends every process that one of the markers covers, and says why if some are left.
+    SweepAll { markers: Vec<Marker> },
     /// Lists the parts that follow `marker` in the markers of running processes.
     ListMarked { marker: Marker },
 }
 
 /// What an operation gives back.
-pub enum OpReply {
+enum OpReply {
     Json(Vec<u8>),
     /// The file that was asked for, open for reading.
     File(File),
@@ -59,13 +63,8 @@ impl SiteOp {
     /// binary, which may be older.
     pub const SUBCOMMAND: &str = "chore";
 
-    /// Whether the operation kills processes and waits for them. The bot never does that in its own process.
-    pub fn ends_processes(&self) -> bool {
-        matches!(self, Self::EndLeftovers { .. } | Self::EndWriters { .. } | Self::Sweep { .. })
-    }
-
     /// The limit on the reply's size, if the operation has its own.
-    pub fn reply_limit(&self) -> Option<u64> {
+    fn reply_limit(&self) -> Option<u64> {
         match self {
             Self::Read { limit, .. } | Self::ReadInside { limit, .. } => Some(*limit),
             _ => None,
@@ -73,7 +72,7 @@ impl SiteOp {
     }
 
     /// Performs the operation in this process. `input` is the content for one that writes.
-    pub fn perform(self, input: &mut dyn Read) -> Result<OpReply, Error> {
+    fn perform(self, input: &mut dyn Read) -> Result<OpReply, Error> {
         match self {
             Self::Open { make, folder } => json(files::open(&make, &folder)?),
             Self::Environment => json(Environment::current().0),
@@ -88,9 +87,34 @@ impl SiteOp {
                 json(terminate::end_leftovers(&marker, which, age).map_err(cannot_end)?)
             }
             Self::EndWriters { path_parts } => json(terminate::end_writers(&path_parts).map_err(cannot_end)?),
-            Self::Sweep { marker } => json(terminate::sweep(&marker).map_err(cannot_end)?),
+            Self::Sweep { marker } => json(terminate::sweep(&[marker]).map_err(cannot_end)?),
+            Self::SweepAll { markers } => {
+                json(terminate::sweep(&markers).map_err(|error| cannot_end(error).to_string()))
+            }
             Self::ListMarked { marker } => json(terminate::list_marked(&marker).map_err(cannot_end)?),
         }
+    }
+
+    /// Performs the operation in this process but away from the async thread, and reads its JSON reply.
+    pub async fn call<T: DeserializeOwned>(self) -> Result<T, Error> {
+        let mut reply = Vec::new();
+        self.perform_into(FileSource::NONE, &mut reply).await?;
+        serde_json::from_slice(&reply).map_err(|error| Error::because("a reply was not understood", error))
+    }
+
+    /// Like [`Self::call`], but passes the reply on as it comes. Gives false for a file that does not exist.
+    pub async fn perform_into(self, input: FileSource, sink: Sink<'_>) -> Result<bool, Error> {
+        let limit = self.reply_limit().unwrap_or(REPLY_BYTES);
+        let perform = move || match input {
+            FileSource::Bytes(bytes) => self.perform(&mut bytes.as_slice()),
+            FileSource::File(mut file) => self.perform(&mut file),
+        };
+        match blocking(perform).await? {
+            OpReply::Json(reply) => copy_at_most(reply.as_slice(), sink, limit).await?,
+            OpReply::File(file) => copy_file(file, sink, limit).await?,
+            OpReply::NoFile => return Ok(false),
+        }
+        Ok(true)
     }
 }
 

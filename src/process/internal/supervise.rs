@@ -1,11 +1,9 @@
 //! The supervisor: the parent of every program. It adopts the program's orphans, so that no descendant gets away.
 //!
-//! A program with pipes inherits them, and the supervisor only watches stdin for the bot hanging up.
+//! A program with pipes inherits them, and the supervisor only watches stdin for the host hanging up.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
@@ -21,9 +19,9 @@ use super::table::{ProcessEntry, ProcessTable};
 use super::terminal::{self, TerminalRelay, TerminalSize};
 use super::terminate::{self, GRACE, SHORT_GRACE};
 use crate::process::exit::{ExitCause, SupervisorReport};
-use crate::process::file_limit;
+use crate::process::{file_limit, read_first_message};
 
-/// How to run a program. It is sent ahead of the program's input, as its length and then JSON.
+/// How to run a program. It is sent ahead of the program's input.
 #[derive(Serialize, Deserialize)]
 pub struct SpawnSpec {
     pub folder: PathBuf,
@@ -37,23 +35,6 @@ pub struct SpawnSpec {
     pub open_files: Option<u64>,
 }
 
-impl SpawnSpec {
-    pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
-        let json = serde_json::to_vec(self)?;
-        Ok([&(json.len() as u64).to_be_bytes()[..], &json].concat())
-    }
-
-    /// Reads it from stdin with no buffer, since the next byte is the program's.
-    fn receive() -> io::Result<Self> {
-        let mut stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-        let mut length = [0; 8];
-        stdin.read_exact(&mut length)?;
-        let mut json = Vec::new();
-        stdin.take(u64::from_be_bytes(length)).read_to_end(&mut json)?;
-        Ok(serde_json::from_slice(&json)?)
-    }
-}
-
 /// Runs `command`, ends all that it started, and then reports on stderr.
 pub fn supervise(marker: &Marker, command: &[String]) -> io::Result<ExitCode> {
     // This leaves the bot's terminal, where a password prompt would hang. In a container it leads a session already.
@@ -61,7 +42,7 @@ pub fn supervise(marker: &Marker, command: &[String]) -> io::Result<ExitCode> {
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let signals = SignalPipes::register()?;
-    let report = match Supervised::start(SpawnSpec::receive()?, marker, command) {
+    let report = match Supervised::start(read_first_message()?, marker, command) {
         Ok(program) => program.run_to_end(&signals),
         Err(error) => SupervisorReport { cause: ExitCause::NotStarted(error.to_string()), all_gone: true },
     };
@@ -111,7 +92,7 @@ impl Supervised {
         Ok(Self { pid: Pid::from_child(&child), relay, cause: None })
     }
 
-    /// Waits for the program's exit or the bot's hang-up, and then ends every descendant.
+    /// Waits for the program's exit or the host's hang-up, and then ends every descendant.
     fn run_to_end(mut self, signals: &SignalPipes) -> SupervisorReport {
         let grace = self.wait(signals);
         let ended = terminate::end_all(grace, || self.descendants());

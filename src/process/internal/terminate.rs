@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::table::{ProcessEntry, ProcessTable, uptime};
 use super::{Marker, SUPERVISE};
+use crate::process::HOST;
 
 /// The time for an agent to save its session.
 pub const GRACE: Duration = Duration::from_secs(1);
@@ -61,25 +62,36 @@ pub fn end_all(grace: Duration, mut find: impl FnMut() -> io::Result<Vec<Process
     }
 }
 
-/// Whether the process is the supervisor of a program that `marker` covers.
-fn is_supervisor(process: &ProcessEntry, marker: &Marker) -> bool {
-    let arguments = process.arguments();
-    matches!(&arguments[..], [_, subcommand, owner, ..] if subcommand == SUPERVISE.as_bytes() && marker.covers(owner))
+/// The marker on the command line of a process that runs this subcommand of turnwatch.
+fn marker_argument(process: &ProcessEntry, subcommand: &str) -> Option<Vec<u8>> {
+    let mut arguments = process.arguments().into_iter().skip(1);
+    if arguments.next()? == subcommand.as_bytes() { arguments.next() } else { None }
 }
 
-/// Ends everything under a marker, whether or not its supervisor is still there.
-pub fn sweep(marker: &Marker) -> io::Result<()> {
+/// Whether the process is the supervisor of a program that `marker` covers.
+fn is_supervisor(process: &ProcessEntry, marker: &Marker) -> bool {
+    marker_argument(process, SUPERVISE).is_some_and(|owner| marker.covers(&owner))
+}
+
+/// Ends everything under these markers, whether or not its host and its supervisor are still there.
+pub fn sweep(markers: &[Marker]) -> io::Result<()> {
     if cfg!(not(target_os = "linux")) {
         return Ok(());
     }
+    let is_covered =
+        |owner: Option<Vec<u8>>| owner.is_some_and(|owner| markers.iter().any(|marker| marker.covers(&owner)));
     let mut known = Vec::new();
     end_all(GRACE, || {
         let table = ProcessTable::read()?;
         // An agent may have restarted the bot, which then carries the marker itself.
         let spared = table.ancestry(std::process::id().cast_signed());
         let mut roots: Vec<_> = std::mem::take(&mut known).into_iter().filter(ProcessEntry::is_alive).collect();
+        let mut hosts = Vec::new();
         for process in table.0.iter().filter(|process| !spared.contains(&process.pid)) {
-            if is_supervisor(process, marker) {
+            if is_covered(marker_argument(process, HOST)) {
+                // Its children are supervisors, which have to outlast it.
+                hosts.push(*process);
+            } else if is_covered(marker_argument(process, SUPERVISE)) {
                 // A supervisor stays to adopt orphans, and exits once its program has. One with no program yet must
                 // start none.
                 if table.children(process.pid).next().is_none() {
@@ -87,12 +99,12 @@ pub fn sweep(marker: &Marker) -> io::Result<()> {
                 }
                 process.signal(Signal::CONT);
                 roots.extend(table.children(process.pid));
-            } else if process.variable(Marker::VARIABLE).is_some_and(|owner| marker.covers(&owner)) {
+            } else if is_covered(process.variable(Marker::VARIABLE)) {
                 roots.push(*process);
             }
         }
         known = table.trees(roots.into_iter().filter(|root| !spared.contains(&root.pid)));
-        Ok(known.clone())
+        Ok([hosts, known.clone()].concat())
     })
 }
 
@@ -133,11 +145,8 @@ pub fn list_marked(marker: &Marker) -> io::Result<BTreeSet<String>> {
         return Ok(parts);
     }
     for process in ProcessTable::read()?.0 {
-        let owner = if is_supervisor(&process, marker) {
-            process.arguments().into_iter().nth(2)
-        } else {
-            process.variable(Marker::VARIABLE)
-        };
+        let on_command_line = marker_argument(&process, SUPERVISE).or_else(|| marker_argument(&process, HOST));
+        let owner = on_command_line.or_else(|| process.variable(Marker::VARIABLE));
         parts.extend(owner.and_then(|owner| marker.next_part(&owner)));
     }
     Ok(parts)

@@ -9,7 +9,6 @@ use super::CatchUp;
 use crate::clock::now;
 use crate::config::{Config, Environment, SlackTokens};
 use crate::demo::slack::{CallFilter, Fault, Options, StandIn};
-use crate::harness;
 use crate::redact::Redactor;
 use crate::runtime::real_places::RealPlaces;
 use crate::runtime::wiring::Wiring;
@@ -31,7 +30,7 @@ async fn connected(folder: &TempDir) -> (Store, CatchUp) {
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
     let slack = Slack::sign_in(api, Redactor::new(&[])).await.unwrap();
     let store = Store::open(&config.storage.dir).unwrap();
-    let places = Arc::new(RealPlaces::new(harness::for_agent, Default::default()));
+    let places = Arc::new(RealPlaces::new(store.clone()).unwrap());
     let mut catch_up = Wiring::new(&slack, &store, places, config).unwrap().catch_up;
     catch_up.connected(None).await;
     (store, catch_up)

@@ -113,6 +113,10 @@ impl SimulatedAgent {
         self.process.state == AgentState::Quiet
     }
 
+    pub fn is_briefly_idle(&self) -> bool {
+        self.process.state == AgentState::BrieflyIdle
+    }
+
     pub fn has_frozen(&self) -> bool {
         self.process.is_frozen
     }
@@ -136,9 +140,12 @@ impl SimulatedAgent {
     }
 
     /// The requests of the open run, if the run is healthy and the bot must know of it.
-    pub fn healthy_run(&self, now: Time) -> Option<Vec<Ts>> {
+    ///
+    /// `heard_since` is when its reports began to reach the bot, if they do.
+    pub fn healthy_run(&self, now: Time, heard_since: Option<Time>) -> Option<Vec<Ts>> {
         let run = self.history.last()?;
-        let is_known = !run.prompts.is_empty() || now.since(run.began) > HEARD_WITHIN;
+        let was_heard = heard_since.is_some_and(|since| now.since(run.began.max(since)) > HEARD_WITHIN);
+        let is_known = !run.prompts.is_empty() || was_heard;
         if self.has_open_run() && is_known && !self.has_frozen() && !self.has_retried_too_long(now) {
             Some(run.prompts.iter().map(origin).collect())
         } else {

@@ -2,13 +2,14 @@
 //!
 //! Each seed runs [`super::lifecycle::run_on`], which is all that `turnwatch run` does but for I/O. Only its edges are
 //! filled differently: the network leads to the stand-in for Slack, the database is in memory, and agents are models.
-//! A crash drops the bot's whole runtime. The [rules](rules::Rule) watch what crosses those edges.
+//! A crash drops the bot's whole runtime, and the hosts live on. The [rules](rules::Rule) watch what crosses those edges.
 //!
 //! `cargo test` tries a few seeds. `scripts/simulate` tries many, or replays one.
 
 mod agent;
 mod calls;
 mod disk;
+mod hosts;
 mod people;
 mod places;
 mod process;
@@ -47,6 +48,10 @@ enum Sabotage {
     AdmitStranger,
     /// Slack's events and the folder each lose a message's files.
     LoseFiles,
+    /// A host reports its agent's warnings again at each attach.
+    RepeatReports,
+    /// A host takes its lease for a hundred times as long.
+    StretchLease,
     /// Slack refuses the bot's token when it first deletes a message.
     RevokeToken,
 }

@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::calls::Network;
+use super::hosts::SETUP_LIMIT;
 use super::people::{ANA, BEN, STRANGER};
 use super::places::SimulatedPlaces;
 use super::random::Random;
@@ -17,8 +18,8 @@ use super::world::{SharedWorld, World};
 use super::{Sabotage, disk};
 use crate::clock;
 use crate::config::{Config, Environment, SlackTokens};
-use crate::conversation::Time;
 use crate::conversation::agent::Abilities;
+use crate::conversation::{ShutdownKind, Time};
 use crate::runtime::lifecycle::{Edges, run_on};
 use crate::runtime::signals::{OperatorCommand, OperatorCommands};
 use crate::slack::api::Api;
@@ -33,6 +34,8 @@ pub struct SeedConfig {
     pub agent_limit: usize,
     pub abilities: Abilities,
     pub agent_features: bool,
+    /// The config's `limits.reattach`.
+    lease: Duration,
     /// The config no longer lists Ben.
     excludes_ben: bool,
     follow_ups: &'static str,
@@ -55,8 +58,18 @@ impl SeedConfig {
         };
         let folder = tempfile::tempdir().unwrap();
         let agent_features = random.one_in(4);
-        let mut setup =
-            Self { agent_limit: 0, abilities, agent_features, excludes_ben: false, follow_ups: "", model: "", folder };
+        // The shortest lease often runs out before the bot is back.
+        let lease = Duration::from_secs(random.pick(&[0, 0, 8, 60, 60]));
+        let mut setup = Self {
+            agent_limit: 0,
+            abilities,
+            agent_features,
+            lease,
+            excludes_ben: false,
+            follow_ups: "",
+            model: "",
+            folder,
+        };
         setup.choose_settings(random);
         setup
     }
@@ -76,8 +89,10 @@ pub struct BotProcess {
     commands: mpsc::UnboundedSender<OperatorCommand>,
     /// The highest limit that any of its configs has set.
     pub agent_limit: usize,
-    /// It has been told to end, so its turns may be interrupted.
+    /// It has been told to end.
     pub is_ending: bool,
+    /// It has been told to end in a way that its agents can't outlive, so their turns may be interrupted.
+    pub may_end_agents: bool,
     /// Its tasks are about to be dropped, and nothing that they do counts any more.
     pub is_dead: bool,
     /// The machine is about to be paused.
@@ -126,8 +141,15 @@ fn start(shared: &SharedWorld) -> (Edges, Config) {
     let (sender, commands) = mpsc::unbounded_channel();
     let origin = (world.now, Instant::now());
     let agent_limit = world.setup.agent_limit;
-    world.bot =
-        Some(BotProcess { origin, commands: sender, agent_limit, is_ending: false, is_dead: false, pause: None });
+    world.bot = Some(BotProcess {
+        origin,
+        commands: sender,
+        agent_limit,
+        is_ending: false,
+        may_end_agents: false,
+        is_dead: false,
+        pause: None,
+    });
     let skew = world.choose_skew();
     clock::start_at(Time(world.now.0 + skew));
     world.trace(format_args!("the bot starts, with its clock {skew} ms ahead"));
@@ -142,7 +164,6 @@ fn start(shared: &SharedWorld) -> (Edges, Config) {
         places: Arc::new(SimulatedPlaces(shared.clone())),
         commands: Box::new(Operator { commands, deferred: Vec::new() }),
         reload: Some(Box::new(move || Ok(reloaded.lock().config()))),
-        sweep: Box::pin(sleep(world.random.millis(0..500))),
     };
     (edges, config)
 }
@@ -186,7 +207,7 @@ impl World {
         bot.is_dead = true;
         self.trace(format_args!("the bot is down"));
         self.sockets.cut();
-        self.agents.values_mut().for_each(super::agent::SimulatedAgent::kill);
+        self.cut_links();
         self.checker.allow_delays(self.now + Duration::from_secs(15));
         self.schedule_changed.notify_one();
     }
@@ -210,10 +231,14 @@ impl World {
         if length > SOCKET_TIMEOUT {
             self.sockets.cut();
         }
+        self.hosts.are_paused = true;
         while self.is_up() && self.next_due().is_some_and(|at| at <= end) {
             self.last_activity = self.now;
             self.run_next_action();
         }
+        self.hosts.are_paused = false;
+        // A host that has stood still may wait for the bot once more.
+        self.hosts.records_mut().for_each(|record| record.thawed = end);
         match (pause, &mut self.bot) {
             (Pause::Suspended, Some(bot)) => {
                 bot.origin.0 = bot.origin.0 + length;
@@ -228,10 +253,10 @@ impl World {
         if self.random.fault_occurs(4) {
             self.after(soon, Self::crash);
         } else if self.random.fault_occurs(4) {
-            self.after(soon, |world| world.signal(OperatorCommand::ShutDown));
+            self.after(soon, Self::shut_down);
             if self.random.one_in(4) {
                 let later = soon + self.random.millis(0..8000);
-                self.after(later, |world| world.signal(OperatorCommand::ShutDown));
+                self.after(later, Self::shut_down);
             }
         } else if self.random.fault_occurs(2) {
             self.after(soon, |world| world.signal(OperatorCommand::Drain));
@@ -246,6 +271,15 @@ impl World {
         } else if self.random.one_in(30) {
             self.after(soon, Self::reload);
         }
+    }
+
+    fn shut_down(&mut self) {
+        let kind = if self.random.one_in(4) { ShutdownKind::EndEverything } else { ShutdownKind::LeaveWorkingAgents };
+        if let Some(bot) = &mut self.bot {
+            bot.is_ending = true;
+            bot.may_end_agents |= kind == ShutdownKind::EndEverything || self.setup.lease.is_zero();
+        }
+        self.signal(OperatorCommand::ShutDown(kind));
     }
 
     fn reload(&mut self) {
@@ -264,7 +298,6 @@ impl World {
     fn signal(&mut self, command: OperatorCommand) {
         self.trace(format_args!("the operator signals {command:?}"));
         if let Some(bot) = &mut self.bot {
-            bot.is_ending |= matches!(command, OperatorCommand::ShutDown);
             _ = bot.commands.send(command);
         }
     }
@@ -292,10 +325,13 @@ impl World {
              background = '1m'
              approval = '1m'
              quiet = '1m'
-             setup = '1m'
+             setup = '{setup_limit}s'
+             reattach = '{lease}s'
              stale_message = '1m'
              retrying = '{retry_limit}s'",
             api_url = self.slack.api_url(),
+            setup_limit = SETUP_LIMIT.as_secs(),
+            lease = self.setup.lease.as_secs(),
             retry_limit = RETRY_LIMIT.as_secs(),
         );
         Config::from_toml(&text, folder.path(), Environment::default()).unwrap()
@@ -320,11 +356,11 @@ impl OperatorCommands for Operator {
         Box::pin(async { if self.deferred.is_empty() { self.receive().await } else { self.deferred.remove(0) } })
     }
 
-    fn next_shutdown(&mut self) -> BoxFuture<'_, ()> {
+    fn next_shutdown(&mut self) -> BoxFuture<'_, ShutdownKind> {
         Box::pin(async {
             loop {
                 match self.receive().await {
-                    OperatorCommand::ShutDown => return,
+                    OperatorCommand::ShutDown(kind) => return kind,
                     command => self.deferred.push(command),
                 }
             }

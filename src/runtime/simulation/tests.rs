@@ -104,6 +104,8 @@ fn each_rule_catches_the_mistake_that_breaks_it() {
         (Sabotage::LoseFiles, Rule::NothingLost),
         (Sabotage::AdmitStranger, Rule::ClosedToStrangers),
         (Sabotage::RaiseAgentLimit, Rule::WithinLimits),
+        (Sabotage::RepeatReports, Rule::AppliedOnce),
+        (Sabotage::StretchLease, Rule::WithinLease),
         (Sabotage::RevokeToken, Rule::StaysUp),
     ] {
         let caught = |seed| run(seed, Some(sabotage), None).broken.iter().any(|(broken, _)| *broken == rule);

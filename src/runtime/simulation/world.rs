@@ -11,6 +11,7 @@ use super::Sabotage;
 use super::agent::SimulatedAgent;
 use super::calls::Calls;
 use super::disk::Disk;
+use super::hosts::Hosts;
 use super::people::People;
 use super::process::{self, BotProcess, SeedConfig};
 use super::random::Random;
@@ -33,7 +34,7 @@ const SILENCE: Duration = Duration::from_mins(10);
 /// Something that is planned to happen.
 type PlannedAction = Box<dyn FnOnce(&mut World) + Send>;
 
-/// Everything around the bot in one seed: Slack, people, agents, the disk, and the rules that watch them.
+/// Everything around the bot in one seed: Slack, people, hosts, agents, the disk, and the rules that watch them.
 pub struct World {
     pub random: Random,
     /// The true time, which is also Slack's.
@@ -48,8 +49,7 @@ pub struct World {
     pub disk: Disk,
     pub people: People,
     pub agents: BTreeMap<ThreadId, SimulatedAgent>,
-    /// For each thread, a token that lives for as long as its folder is being prepared.
-    pub preparing: BTreeMap<ThreadId, std::sync::Weak<()>>,
+    pub hosts: Hosts,
     pub checker: Checker,
     /// When the bot last called Slack or saved a thread.
     pub last_activity: Time,
@@ -123,7 +123,7 @@ impl World {
             people: People::new(&slack),
             slack,
             agents: BTreeMap::new(),
-            preparing: BTreeMap::new(),
+            hosts: Hosts::default(),
             checker: Checker::default(),
             last_activity: START,
             is_over: false,
@@ -150,6 +150,7 @@ impl World {
         }
         self.person_acts();
         self.maybe_disturb_process();
+        self.maybe_disturb_hosts();
         self.maybe_fail_disk();
         self.maybe_break_socket();
         let pause = self.random.millis_below(&[50, 3_000, 20_000]);
@@ -158,6 +159,7 @@ impl World {
 
     fn check(&mut self) {
         self.check_placeholders();
+        self.check_leases();
         let silence = self.now.since(self.last_activity);
         let is_still =
             self.schedule.is_empty() && self.bot.is_some() && silence >= CHECK_EVERY && !self.has_processes();
@@ -174,7 +176,7 @@ impl World {
     }
 
     pub fn has_processes(&self) -> bool {
-        self.agents.values().any(SimulatedAgent::is_alive)
+        self.hosts.iter().next().is_some()
     }
 
     pub fn is_sabotaged(&self, sabotage: Sabotage) -> bool {
@@ -192,10 +194,16 @@ impl World {
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        self.schedule.first_key_value().map(|((at, _), _)| *at)
+        let planned = self.schedule.first_key_value().map(|((at, _), _)| *at);
+        planned.into_iter().chain(self.hosts.next_due().map(|(at, _)| at)).min()
     }
 
     pub fn run_next_action(&mut self) {
+        if let Some((at, thread)) = self.hosts.next_due().filter(|(at, _)| Some(*at) == self.next_due()) {
+            let thread = thread.clone();
+            self.now = self.now.max(at);
+            return self.run_host(&thread);
+        }
         let Some(((at, _), action)) = self.schedule.pop_first() else { return };
         self.now = self.now.max(at);
         self.slack.advance_to(ClockOffset::default().to_slack(self.now));

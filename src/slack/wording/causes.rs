@@ -14,13 +14,25 @@ use crate::slack::api::DownloadError;
 
 pub const WAITING_FOR_CLEAN_UP: &str = "Waiting for the clean-up of the thread's old folder";
 pub const PROCESSES_DID_NOT_END: &str = "its processes did not end in time";
+pub const HOST_ENDED: &str = "The agent's host process ended, and the agent with it.";
+pub const HOST_DID_NOT_ANSWER: &str = "its host did not answer in time";
+pub const HOST_OUT_OF_STEP: &str = "it has not reported what the database says that it has";
+pub const HOST_PANICKED: &str = "turnwatch ran into a bug of its own. Its log has the details.";
+
+pub fn host_not_started(error: impl Display) -> String {
+    format!("Couldn't start the agent: {error}")
+}
+
+pub fn host_unusable(error: impl Display) -> String {
+    format!("The link to the agent's host has failed: {error}")
+}
+
+pub fn host_unreachable(limit: Duration, error: impl Display) -> String {
+    format!("The agent could not be reached for {}: {error}", humantime::format_duration(limit))
+}
 
 pub fn agent_not_configured(agent: &str) -> String {
     format!("The config no longer has the agent {agent}.")
-}
-
-pub fn own_binary_not_found(error: impl Display) -> String {
-    format!("Can't find turnwatch's own binary: {error}")
 }
 
 pub fn setup_failed(error: impl Display) -> String {

@@ -19,6 +19,7 @@ impl Post<'_> {
                 let doubt = if *unconfirmed { " Delivery of the message to the agent is unconfirmed." } else { "" };
                 (vec![Line(format!("Interrupted by a restart.{doubt}"))], "Continue", "Continued")
             }
+            OfferReason::TasksCutOff { tasks, outage } => (self.tasks_cut_off(tasks, *outage), "Continue", "Continued"),
             OfferReason::Unconfirmed(ts) => {
                 let doubt = format!(
                     "Delivery of {} is unconfirmed: the agent may or may not have got it.",
@@ -49,6 +50,8 @@ impl Post<'_> {
             }
         };
         pieces.push(match acceptance {
+            Some(Acceptance { by: None, withdrawn: false, .. }) => Line(format!("{accepted} automatically.")),
+            Some(Acceptance { by: None, .. }) => Line("It was to go on automatically, but that was withdrawn.".into()),
             None => Buttons(vec![self.choice(label, Choice::Accept)]),
             Some(Acceptance { withdrawn: true, .. }) => {
                 Line(format!("{} chose *{label}*, but that was withdrawn before it ran.", self.name))

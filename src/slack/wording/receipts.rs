@@ -79,6 +79,10 @@ impl Post<'_> {
             Some(StopRemedy::AgentUnreachable(cause)) => {
                 format!("I could not make sure that the agent has ended: {}.", self.wording.inline(cause))
             }
+            Some(StopRemedy::StillTrying(cause)) => {
+                let cause = cause.as_ref().map(|cause| format!(": {}", self.wording.inline(cause))).unwrap_or_default();
+                format!("I can't reach the agent, and keep trying to stop it{cause}.")
+            }
             Some(StopRemedy::Restart) => {
                 "The bot went down meanwhile, and the agent and all that it started were ended.".into()
             }

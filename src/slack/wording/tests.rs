@@ -193,7 +193,7 @@ fn notices(text: &str) -> Vec<Notice> {
         TurnFailure::OnlyRetried { limit: MINUTES, cause: text() },
     ];
     for reason in failures.map(OfferReason::Failure).into_iter().chain([OfferReason::Question(question.clone())]) {
-        let taken = Acceptance { by: "UANA".into(), option: Some(text()), withdrawn: true };
+        let taken = Acceptance { by: Some("UANA".into()), option: Some(text()), withdrawn: true };
         notices.extend([None, Some(taken)].map(|taken| Notice::Offer { reason: reason.clone(), acceptance: taken }));
     }
     let tool = AskSubject::Tool { name: text(), input: text() };

@@ -27,7 +27,7 @@ pub fn person_in(notice: &Notice) -> Option<&UserId> {
         Notice::Stopped(Receipt { cause: StopCause::AccessLost(AccessLoss::Person(user)), .. }) => Some(user),
         Notice::Stopped(Receipt { cause: StopCause::OrderedBy(by), .. })
         | Notice::SentBeforeStop { stopped_by: by, .. } => by.person(),
-        Notice::Offer { acceptance: Some(Acceptance { by, .. }), .. }
+        Notice::Offer { acceptance: Some(Acceptance { by: Some(by), .. }), .. }
         | Notice::Card { outcome: Some(CardOutcome::Chosen { by, .. }), .. } => Some(by),
         _ => None,
     }
@@ -83,7 +83,12 @@ impl Wording {
             }
             Notice::FilesNotTaken { limit, named, more } => self.files_not_taken(*limit, named, *more),
             Notice::Tasks(rows) => post.tasks(rows),
-            Notice::TasksCutOff { tasks, outage } => post.tasks_cut_off(tasks, *outage),
+            Notice::EndUnconfirmed(cause) => {
+                let lead =
+                    "I could not make sure that the agent has ended, and keep trying. New work here waits for that.";
+                vec![Line(lead.into()), Quote(cause.clone())]
+            }
+            Notice::EndConfirmed => vec![Line("The agent and all that it started have now ended.".into())],
             Notice::Goal(None) => line("This thread has no goal."),
             Notice::Goal(Some(goal)) => goal_pieces(goal),
             Notice::GoalRefused(cause) => quoting("The goal command failed:", cause),

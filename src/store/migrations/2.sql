@@ -78,7 +78,8 @@ CREATE UNIQUE INDEX receipts_without_thread ON receipts (key, channel) WHERE roo
 -- One row, which says how this bot labels its processes, containers and volumes.
 CREATE TABLE bot (
     id                 TEXT NOT NULL,
+    secret             BLOB NOT NULL, -- what it takes to attach to its hosts
     former_id          TEXT,   -- the hash of `storage.dir` that served as the id in format 1
     former_newest_root INTEGER -- the newest thread whose volume may be named by `former_id`
 ) STRICT;
-INSERT INTO bot (id) VALUES (lower(hex(randomblob(6))));
+INSERT INTO bot (id, secret) VALUES (lower(hex(randomblob(6))), randomblob(32));

@@ -16,14 +16,23 @@ struct Deployment {
 
 impl Deployment {
     async fn new(permissions: &'static str) -> Self {
-        let bot = Bot::new(Options::default()).await;
-        let deployment = Self { bot, model: ScriptedModel::start(), cleanup: ContainerCleanup::new(), permissions };
+        let deployment = Self::unstarted(permissions).await;
         deployment.start().await;
         deployment
     }
 
+    async fn unstarted(permissions: &'static str) -> Self {
+        let bot = Bot::new(Options::default()).await;
+        Self { bot, model: ScriptedModel::start(), cleanup: ContainerCleanup::new(), permissions }
+    }
+
     /// A new container on the same volume.
     async fn start(&self) {
+        self.start_as(&[BOT_IMAGE]).await;
+    }
+
+    /// The same, with these last arguments for `podman run`.
+    async fn start_as(&self, image_and_command: &[&str]) {
         let Self { bot, model, cleanup, permissions } = self;
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let options = [
@@ -41,7 +50,7 @@ impl Deployment {
         let before = bot.slack.read(|workspace| workspace.sockets_opened());
         let run = ["run", "--detach", "--replace", "--network=host", "--env=TURNWATCH_AGENT=codex"];
         let confinement = ["--cap-drop=ALL", "--cap-add=SETUID,SETGID"];
-        podman(&[&run[..], &confinement, &options.each_ref().map(String::as_str), &[BOT_IMAGE]].concat());
+        podman(&[&run[..], &confinement, &options.each_ref().map(String::as_str), image_and_command].concat());
         bot.until("the bot to connect", |workspace| (workspace.sockets_opened() > before).then_some(())).await;
     }
 
@@ -107,5 +116,44 @@ async fn codexs_own_sandbox_works_inside() {
     let deployment = Deployment::new("edits").await;
     let output = deployment.output_of("touch inside && echo made-$((1 + 1)); touch ~/outside").await;
     assert!(output.mentions("made-2") && output.mentions("Read-only file system"));
+    deployment.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs Podman"]
+async fn an_agent_of_another_user_outlives_a_killed_bot_that_a_service_manager_restarts() {
+    let deployment = Deployment::unstarted("full").await;
+    let Deployment { bot, model, cleanup, .. } = &deployment;
+    let survives = ["--env=TURNWATCH_REATTACH=5m", "--env=TURNWATCH_SINGLE_CONTAINER=false", "--entrypoint=tini"];
+    deployment
+        .start_as(&[&survives[..], &[BOT_IMAGE, "--", "sh", "-c", "turnwatch run; exec turnwatch run"]].concat())
+        .await;
+    let script =
+        model.script([ModelStep::Pause, ModelStep::run("echo user=$(id -un)"), ModelStep::answer("Came through.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
+    script.asked().await;
+    let placeholder = bot.placeholder(&thread).await;
+
+    let sockets = bot.slack.read(|workspace| workspace.sockets_opened());
+    podman(&["exec", &cleanup.0, "pkill", "-KILL", "-fx", "turnwatch run"]);
+    bot.until("the next bot", |workspace| (workspace.sockets_opened() > sockets).then_some(())).await;
+    assert_eq!(bot.placeholder(&thread).await.id, placeholder.id);
+    script.release();
+    bot.says(&thread, "Came through.").await;
+    assert!(script.requests().pop().unwrap().mentions("user=agent"));
+    deployment.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs Podman"]
+async fn the_image_reports_a_turn_that_it_cuts_off_even_if_reattaching_is_on() {
+    let deployment = Deployment::unstarted("full").await;
+    let Deployment { bot, model, cleanup, .. } = &deployment;
+    deployment.start_as(&["--env=TURNWATCH_REATTACH=5m", BOT_IMAGE]).await;
+    let script = model.script([ModelStep::Pause, ModelStep::answer("Never.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
+    script.asked().await;
+    podman(&["stop", "--time=60", &cleanup.0]);
+    bot.says(&thread, "Interrupted by a restart").await;
     deployment.finish().await;
 }

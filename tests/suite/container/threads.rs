@@ -6,9 +6,8 @@ use super::{AGENT_IMAGE, ContainerCleanup, codex_settings, podman};
 use crate::support::bot::{Bot, button};
 use crate::support::model::{ModelStep, ScriptedModel};
 
-#[tokio::test]
-#[ignore = "needs Podman"]
-async fn a_thread_works_stops_and_recovers_in_its_container() {
+/// A bot whose threads each get a container, not yet started.
+async fn in_containers() -> (Bot, ScriptedModel, ContainerCleanup) {
     let mut bot = Bot::new(Options::default()).await;
     let model = ScriptedModel::start();
     let cleanup = ContainerCleanup::new();
@@ -19,6 +18,13 @@ async fn a_thread_works_stops_and_recovers_in_its_container() {
         "[agents.main]\nkind = 'codex'\ncommand = ['codex']\npermissions = 'full'\nruns_in = 'container'\n\
          container = {{ image = '{AGENT_IMAGE}', engine = 'podman', options = {options:?} }}"
     ));
+    (bot, model, cleanup)
+}
+
+#[tokio::test]
+#[ignore = "needs Podman"]
+async fn a_thread_works_stops_and_recovers_in_its_container() {
+    let (mut bot, model, cleanup) = in_containers().await;
     bot.start().await;
 
     let first = model.script([ModelStep::run("git init -q; echo hello >made.txt"), ModelStep::answer("First.")]);
@@ -48,5 +54,50 @@ async fn a_thread_works_stops_and_recovers_in_its_container() {
 
     bot.finish().await;
     assert!(cleanup.containers().is_empty(), "a container outlived the bot");
+    podman(&["volume", "rm", &container]);
+}
+
+#[tokio::test]
+#[ignore = "needs Podman"]
+async fn a_turn_in_a_container_outlives_a_killed_bot_and_a_stop_outlasts_an_engine_that_is_down() {
+    let (mut bot, model, cleanup) = in_containers().await;
+    // An engine that is out of reach while a file exists.
+    let down = bot.path("down");
+    let engine =
+        ["sh", "-c", r#"[ ! -e "$0" ] || { echo no daemon >&2; exit 125; }; exec podman "$@""#, down.to_str().unwrap()];
+    bot.configure(&format!("limits.reattach = '5m'\nagents.main.container.engine = {engine:?}"));
+    bot.start().await;
+    let script =
+        model.script([ModelStep::Pause, ModelStep::Background("sleep 603".into()), ModelStep::answer("Came through.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
+    script.asked().await;
+    let placeholder = bot.placeholder(&thread).await;
+    let container = cleanup.containers().pop().unwrap();
+    let id = || podman(&["inspect", "--format={{.Id}}", &container]);
+    let before = id();
+
+    bot.kill().await;
+    bot.start().await;
+    assert_eq!(bot.placeholder(&thread).await.id, placeholder.id);
+    script.release();
+    bot.says(&thread, "Came through.").await;
+    bot.says(&thread, "Still running").await;
+    assert_eq!(id(), before);
+
+    // The agent runs as the host's user, and can still read nothing of it.
+    let look = "for pid in $(pgrep -f '^turnwatch (host|attach)'); do cat /proc/$pid/environ; ls /proc/$pid/fd; done 2>&1 || :";
+    assert_eq!(podman(&["exec", &container, "sh", "-c", look]).matches("Permission denied").count(), 4);
+
+    bot.kill().await;
+    std::fs::write(&down, "").unwrap();
+    bot.start().await;
+    bot.ana.reply(&thread, "stop");
+    let receipt = bot.says(&thread, "Stopped by Ana").await.text();
+    assert!(receipt.contains("keep trying") && receipt.contains("no daemon"), "{receipt}");
+    assert!(cleanup.runs("sleep 603"));
+    std::fs::remove_file(down).unwrap();
+    bot.says(&thread, "have now ended").await;
+    assert!(cleanup.containers().is_empty());
+    bot.finish().await;
     podman(&["volume", "rm", &container]);
 }

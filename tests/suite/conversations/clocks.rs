@@ -53,7 +53,7 @@ async fn hours_of_skew_neither_hide_a_missed_mention_nor_make_it_old() {
         let thread = bot.ana.post(&bot.channel, "@turnwatch !mute").thread();
         bot.within("the first post to be sent", first_post.struck()).await;
         bot.signal(Signal::TERM);
-        bot.logs("mode=Draining").await;
+        bot.logs("mode=ShuttingDown").await;
         first_post.lift();
         bot.says(&thread, "Muted").await;
         assert!(bot.exited().await.success(), "{}", bot.report());

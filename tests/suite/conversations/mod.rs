@@ -9,6 +9,7 @@ mod connection;
 mod context;
 mod files;
 mod folders;
+mod hosts;
 mod material;
 mod messages;
 mod operating;

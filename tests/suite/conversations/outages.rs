@@ -27,7 +27,7 @@ async fn after_sigterm_a_message_is_saved_for_the_next_start_and_the_outbox_is_f
     let mut bot = Bot::running_with("limits.shutdown = '2m'").await;
     let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.signal(Signal::TERM);
-    bot.logs("Draining").await;
+    bot.logs("ShuttingDown").await;
     let later = bot.ben.post(&bot.channel, "@turnwatch say after the deploy").thread();
     bot.tells(&bot.ben, "is saved").await;
     bot.slack.inject(CallFilter::to("chat.postMessage").containing("finished"), Fault::RateLimited(3));

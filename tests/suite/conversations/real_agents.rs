@@ -125,8 +125,26 @@ async fn drain_waits_for_background_work_and_a_restart_says_that_it_cut_it_off()
     bot.says(&thread, "Still running").await;
 
     bot.restart().await;
-    assert!(bot.says(&thread, "interrupted by a restart").await.text().contains("sleep 270"));
+    let notice = bot.says(&thread, "interrupted by a restart").await;
+    assert!(notice.text().contains("sleep 270") && notice.buttons()[0].label == "Continue", "{notice:?}");
     assert!(bot.cli(&["drain"]).await.status.success());
+    bot.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn a_message_is_steered_into_a_running_turn_during_a_drain() {
+    let (bot, model) = running(RealAgent::Codex).await;
+    let script = model.script([ModelStep::Pause, ModelStep::run("echo"), ModelStep::answer("Both done.")]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
+    script.asked().await;
+    bot.placeholder(&thread).await;
+    assert!(!bot.cli(&["drain", "--timeout", "1s"]).await.status.success());
+    let more = bot.ana.reply(&thread, "and the docs too");
+    bot.until_eyes(&more.id, true).await;
+    script.release();
+    bot.says(&thread, "Both done.").await;
+    assert!(script.requests().last().unwrap().mentions("and the docs too"));
     bot.finish().await;
 }
 

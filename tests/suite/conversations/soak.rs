@@ -24,10 +24,18 @@ struct SoakRequest {
     answer: String,
 }
 
+/// What a kill of the bot means for a working agent.
+#[derive(Clone, Copy, PartialEq)]
+enum AgentLifetime {
+    EndsWithBot,
+    OutlivesBot,
+}
+
 /// One run of the soak test.
 struct Soak {
     bot: Bot,
     model: ScriptedModel,
+    lifetime: AgentLifetime,
     random: fastrand::Rng,
     requests: Vec<SoakRequest>,
 }
@@ -39,13 +47,26 @@ fn setting(name: &str, default: u64) -> u64 {
 #[tokio::test]
 #[ignore = "needs the real agents, which scripts/test installs"]
 async fn sigkills_at_random_moments_lose_nothing_double_nothing_and_leave_no_process() {
+    soak(AgentLifetime::EndsWithBot).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn with_reattaching_sigkills_at_random_moments_interrupt_nothing() {
+    soak(AgentLifetime::OutlivesBot).await;
+}
+
+async fn soak(lifetime: AgentLifetime) {
     let kills = setting("TURNWATCH_SOAK_KILLS", 6);
     let seed = setting("TURNWATCH_SOAK_SEED", 1);
     let (mut bot, model) = with_real_agent(RealAgent::Codex).await;
     // Each message then has an outcome to itself, so that they can be counted.
     bot.configure("defaults.follow_ups = 'queue'");
+    if lifetime == AgentLifetime::OutlivesBot {
+        bot.configure("limits.reattach = '2m'");
+    }
     bot.start().await;
-    let mut soak = Soak { bot, model, random: fastrand::Rng::with_seed(seed), requests: Vec::new() };
+    let mut soak = Soak { bot, model, lifetime, random: fastrand::Rng::with_seed(seed), requests: Vec::new() };
     for _ in 0..kills {
         soak.ask();
         soak.reach_a_random_moment().await;
@@ -57,6 +78,9 @@ async fn sigkills_at_random_moments_lose_nothing_double_nothing_and_leave_no_pro
         "seed {seed}, {kills} kills, {messages} messages: {answered} answered, {} interrupted",
         messages - answered
     );
+    if lifetime == AgentLifetime::OutlivesBot {
+        assert_eq!(answered, messages, "{}", soak.bot.report());
+    }
     soak.bot.finish().await;
 }
 
@@ -94,7 +118,9 @@ impl Soak {
             self.ask();
         }
         self.bot.start().await;
-        processes::until(&scratch, "the orphans to end", |now| !now.iter().any(|it| earlier.contains(it))).await;
+        if self.lifetime == AgentLifetime::EndsWithBot {
+            processes::until(&scratch, "the orphans to end", |now| !now.iter().any(|it| earlier.contains(it))).await;
+        }
     }
 
     fn asked_in(&self, thread: &ThreadId) -> usize {

@@ -67,7 +67,9 @@ impl Describer {
             }
             _ => return,
         };
-        if arguments(attributes, "derive").iter().any(|derived| derived == "Deserialize") {
+        // Such a type only crosses the link to a host, and `fixtures/link` holds its names.
+        let is_never_stored = arguments(attributes, "serde").iter().any(|option| option.starts_with("rename_all"));
+        if arguments(attributes, "derive").iter().any(|derived| derived == "Deserialize") && !is_never_stored {
             assert!(self.items.insert(name.clone(), item).is_none(), "two stored types are called {name}");
         }
     }

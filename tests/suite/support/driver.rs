@@ -17,11 +17,12 @@ use turnwatch::conversation::agent::{
 };
 use turnwatch::conversation::{PromptId, RunId, SessionId, StopId};
 use turnwatch::harness::{self, Harness, Launch, Link};
-use turnwatch::process::{Site, SiteSpec};
+use turnwatch::process::Site;
 
 use super::agents::{RealAgent, RealAgentSetup, newer_node_modules, node_modules};
 use super::model::{ScriptedModel, WAIT_TIMEOUT};
 use super::processes;
+use super::sites::local_site;
 
 /// A real agent with its scripted model and its scratch folders.
 pub struct AgentFixture {
@@ -49,16 +50,7 @@ impl AgentFixture {
     }
 
     pub async fn site(&self) -> Site {
-        let site = Site::new(SiteSpec {
-            bot: self.root.path().file_name().unwrap().to_str().unwrap().trim_start_matches('.').into(),
-            volume_bot: None,
-            name: "thread".into(),
-            binary: env!("CARGO_BIN_EXE_turnwatch").into(),
-            runs_in: self.setup.agent.runs_in.clone(),
-            workspaces: self.root.path().join("workspaces"),
-            shared_folder: Some(self.workdir.clone()),
-            environment: self.setup.environment(),
-        });
+        let site = local_site(self.root.path(), "thread", Some(&self.workdir), self.setup.environment());
         site.open().await.unwrap();
         site
     }

@@ -5,3 +5,4 @@ pub mod bot;
 pub mod driver;
 pub mod model;
 pub mod processes;
+pub mod sites;

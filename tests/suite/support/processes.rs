@@ -69,3 +69,13 @@ pub async fn until_running(folder: &Path, command: &str) {
 pub async fn until_gone(folder: &Path, command: &str) {
     until(folder, "a command's end", |processes| processes.iter().all(|process| process.command != command)).await;
 }
+
+/// The hosts that run an agent for this thread. They work in no folder, and are known by their marker.
+pub fn hosts_of(thread: &impl std::fmt::Display) -> Vec<Pid> {
+    let inspect = |entry: fs::DirEntry| {
+        let arguments = fs::read_to_string(entry.path().join("cmdline")).ok()?;
+        let is_host = arguments.starts_with("turnwatch\0host\0") && arguments.contains(&format!("/{thread}/"));
+        if is_host { Pid::from_raw(entry.file_name().to_str()?.parse().ok()?) } else { None }
+    };
+    fs::read_dir("/proc").unwrap().flatten().filter_map(inspect).collect()
+}

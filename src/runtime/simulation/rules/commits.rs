@@ -32,6 +32,7 @@ impl World {
             match write {
                 Write::Show { post, notice } => {
                     self.check_failure_notice(thread, *post, notice);
+                    self.checker.saw_notice(thread, *post, notice);
                     self.checker.thread(thread).written.insert(*post, Some(notice.clone()));
                 }
                 Write::Remove(post) => _ = self.checker.thread(thread).written.insert(*post, None),
@@ -76,7 +77,9 @@ impl World {
     fn check_failure_notice(&mut self, thread: &ThreadId, post: PostId, notice: &Notice) {
         let Notice::Offer { reason: OfferReason::Failure(failure), acceptance: None } = notice else { return };
         let agent = self.agents.get(thread);
+        let link_was_dead = self.now < self.checker.thread(thread).dead_link_until;
         let is_right = match failure {
+            TurnFailure::Hung(_) | TurnFailure::OnlyRetried { .. } if link_was_dead => true,
             TurnFailure::Hung(_) => agent.is_some_and(|agent| agent.has_frozen()),
             TurnFailure::OnlyRetried { .. } => agent.is_some_and(|agent| agent.has_retried_too_long(self.now)),
             _ => true,
@@ -142,17 +145,24 @@ impl World {
     }
 
     /// The requests of the thread's run, if nothing gives the bot a reason to end that run.
-    fn healthy_run(&self, thread: &ThreadId) -> Option<Vec<Ts>> {
+    pub(super) fn healthy_run(&self, thread: &ThreadId) -> Option<Vec<Ts>> {
         let is_stopping = self.checker.threads.get(thread).is_some_and(|known| !known.unsettled_stops.is_empty());
-        if is_stopping || self.bot.as_ref().is_none_or(|bot| bot.is_ending) {
+        if is_stopping || self.bot.as_ref().is_some_and(|bot| bot.may_end_agents) {
             return None;
         }
-        self.agents.get(thread)?.healthy_run(self.now)
+        self.known_healthy_run(thread)
+    }
+
+    /// The requests of the thread's run, if the run is healthy and the bot must know of it.
+    pub(super) fn known_healthy_run(&self, thread: &ThreadId) -> Option<Vec<Ts>> {
+        self.agents.get(thread)?.healthy_run(self.now, self.hosts.get(thread)?.heard_since())
     }
 
     pub fn saw_start(&mut self, thread: &ThreadId, start: &AgentStart) {
         self.trace(format_args!("{thread} starts an agent: {start:?}"));
         let running = self.agents.values().filter(|agent| agent.is_alive()).count();
+        let has_agent = self.agents.get(thread).is_some_and(|agent| agent.is_alive());
+        self.checker.require(Rule::WithinLimits, !has_agent, || format!("{thread} starts a second agent"));
         let has_room = self.bot.as_ref().is_none_or(|bot| running < bot.agent_limit);
         self.checker.require(Rule::WithinLimits, has_room, || format!("{thread} starts one agent too many"));
     }

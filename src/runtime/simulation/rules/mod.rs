@@ -2,6 +2,7 @@
 //! what Slack shows.
 
 mod commits;
+mod hosts;
 mod outcomes;
 mod placeholders;
 mod vocabulary;
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+pub use self::hosts::HostRecord;
 pub use self::vocabulary::EVENT_KINDS;
 use super::people::BEN;
 use crate::conversation::agent::Prompt;
@@ -44,6 +46,10 @@ pub enum Rule {
     NothingLeftStanding,
     /// No more agents run than the config allows.
     WithinLimits,
+    /// Each event of an agent and each instruction to it is applied once, whichever side dies and when.
+    AppliedOnce,
+    /// No agent runs for longer than its lease with no bot attached.
+    WithinLease,
     /// The bot ends only when it is told to, and never panics.
     StaysUp,
 }
@@ -135,6 +141,10 @@ struct ObservedThread {
     /// What each post was last written to show. Nothing if it was removed.
     written: BTreeMap<PostId, Option<Notice>>,
     last_prompt: Option<Prompt>,
+    /// The post of each warning that an agent has sent.
+    warnings: BTreeMap<String, PostId>,
+    /// Until then the bot may be missing what the agent says, and not know it.
+    dead_link_until: Time,
 }
 
 impl ObservedThread {

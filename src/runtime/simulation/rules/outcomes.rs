@@ -13,8 +13,14 @@ use crate::runtime::simulation::world::World;
 pub(super) const UNFORMATTED: &str = "I could not format this message";
 const FAILURE: &str = "without an answer";
 /// The words with which a message says that something is still going on.
-const CLAIMS: [&str; 5] =
-    ["Working on it", "Waiting for a", "Checking how far", "Stopping…", "Still running in the background"];
+const CLAIMS: [&str; 6] = [
+    "Working on it",
+    "Waiting for a",
+    "Checking how far",
+    "Trying to reach",
+    "Stopping…",
+    "Still running in the background",
+];
 
 /// One of the bot's messages, as people see it.
 #[derive(Debug)]

@@ -36,6 +36,8 @@ enum FalseClaim {
     WaitWithoutQuestion(PostId),
     /// It says that it waits for a free agent, and has one.
     WaitWithAgent(PostId),
+    /// It says that the agent can't be reached, and it can.
+    OutOfContactInReach(PostId),
     /// Its count of minutes has fallen behind.
     StaleMinutes(PostId),
     /// A run is open, and no placeholder shows it.
@@ -65,6 +67,10 @@ impl Checker {
         watch.excused_until = watch.excused_until.max(until + BACK_OFF);
     }
 
+    pub(super) fn had_fault_since(&self, since: Time) -> bool {
+        since < self.placeholders.excused_until
+    }
+
     pub fn saw_call(&mut self, method: &str, now: Time) {
         if let Some(index) = SHARES.iter().position(|share| share.method == method) {
             let calls = &mut self.placeholders.calls[index];
@@ -84,7 +90,9 @@ impl PlaceholderWatch {
 }
 
 fn is_placeholder(message: &ShownMessage) -> bool {
-    ["Working on it", "Waiting for a", "Checking how far", "Stopping…"].iter().any(|it| message.text.starts_with(it))
+    ["Working on it", "Waiting for a", "Checking how far", "Trying to reach", "Stopping…"]
+        .iter()
+        .any(|it| message.text.starts_with(it))
         || message.text.contains(UNFORMATTED)
 }
 
@@ -136,13 +144,13 @@ impl World {
         let is_asking = agent.is_some_and(|agent| agent.is_asking());
         // An agent that has frozen can't be told from one that works or asks.
         let is_frozen = agent.is_some_and(|agent| agent.is_alive() && agent.has_frozen());
-        let is_preparing = self.preparing.get(thread).is_some_and(|token| token.strong_count() > 0);
+        let is_preparing = self.hosts.get(thread).is_some_and(|host| host.is_preparing());
         let has_work = agent.is_some_and(|agent| agent.is_at_work())
             || is_frozen
             || is_preparing
             || self.has_waiting_requests(thread);
         let mut false_claims = Vec::new();
-        if placeholders.is_empty() && agent.is_some_and(|agent| agent.healthy_run(self.now).is_some()) {
+        if placeholders.is_empty() && self.known_healthy_run(thread).is_some() {
             false_claims.push(FalseClaim::NoPlaceholder);
         }
         for message in placeholders {
@@ -157,6 +165,8 @@ impl World {
                 false_claims.push(FalseClaim::StaleMinutes(post));
             } else if says("Waiting for an approval") && !is_asking {
                 false_claims.push(FalseClaim::WaitWithoutQuestion(post));
+            } else if says("Trying to reach") && self.can_reach_hosts() {
+                false_claims.push(FalseClaim::OutOfContactInReach(post));
             } else if says("Waiting for a free agent") && agent.is_some_and(|agent| agent.is_alive()) {
                 false_claims.push(FalseClaim::WaitWithAgent(post));
             }

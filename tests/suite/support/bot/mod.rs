@@ -49,6 +49,8 @@ pub struct Bot {
     pub eve: Person,
     /// The variables that the binary gets, and no others.
     pub environment: Vec<(String, String)>,
+    /// The bot's binary. The scripted agent stays this version's if another is put here.
+    pub binary: String,
     /// A command that the binary is run by, as its last arguments. Usually there is none.
     pub launcher: Vec<&'static str>,
     config: toml::Table,
@@ -90,6 +92,7 @@ impl Bot {
             eve: slack.add_person("U0EVE000003", "Eve", Role::Member),
             environment: environment.map(|(name, value)| (name.into(), value)).into(),
             slack,
+            binary: binary(),
             launcher: Vec::new(),
             config: toml::Table::new(),
             folder,
@@ -205,8 +208,7 @@ impl Bot {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let binary = binary();
-        let words = [&self.launcher[..], &[&binary]].concat();
+        let words = [&self.launcher[..], &[&self.binary]].concat();
         let mut command = Command::new(words[0]);
         command.args(&words[1..]);
         command.args(arguments).arg("--config").arg(self.path(CONFIG_FILE)).current_dir(self.folder.path());

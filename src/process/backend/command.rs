@@ -1,0 +1,114 @@
+//! Runs a short command of the bot's own, such as `turnwatch` at a site or a container engine, with no supervisor.
+
+use std::os::fd::OwnedFd;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use serde::de::DeserializeOwned;
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::process::Command;
+
+use crate::process::message::split_last_message;
+use crate::process::stderr::StderrTail;
+use crate::process::transfer::{REPLY_BYTES, copy_at_most, copy_file};
+use crate::process::{Error, FileSource, Sink};
+
+/// What a command is given.
+pub struct CommandInput {
+    pub arguments: Vec<String>,
+    /// What comes first on its stdin.
+    pub message: Vec<u8>,
+    /// The rest of its stdin. Without this, stdin stays open, so that the command can tell when the bot has let go.
+    pub content: Option<FileSource>,
+    pub timeout: Duration,
+}
+
+impl CommandInput {
+    /// Only arguments, and a stdin that ends at once.
+    pub fn new(arguments: impl IntoIterator<Item = impl Into<String>>, timeout: Duration) -> Self {
+        let arguments = arguments.into_iter().map(Into::into).collect();
+        Self { arguments, message: Vec::new(), content: Some(FileSource::NONE), timeout }
+    }
+}
+
+/// How a command ended.
+pub struct CommandExit {
+    pub(super) status: ExitStatus,
+    pub(super) stderr: Vec<u8>,
+}
+
+impl CommandExit {
+    /// Turns a failure into an error with the command's own explanation.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.status.success() { Ok(()) } else { Err(self.explanation()) }
+    }
+
+    /// The message that the command wrote last on stderr, or else its own explanation.
+    pub fn last_message<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        split_last_message(&self.stderr).1.ok_or_else(|| self.explanation())
+    }
+
+    /// Whether a command line was refused, which is how an earlier version of `turnwatch` answers a new subcommand.
+    pub fn is_usage_error(&self) -> bool {
+        self.status.code() == Some(2)
+    }
+
+    pub(super) fn explanation(&self) -> Error {
+        let mut tail = StderrTail::default();
+        tail.push(&self.stderr);
+        let text = tail.text();
+        if text.is_empty() { Error::because("contact was lost", self.status) } else { Error::Other(text) }
+    }
+}
+
+/// Runs a command to its end, and passes up to `limit` bytes of its output to `sink`.
+pub(super) async fn run_command(
+    mut command: Command,
+    CommandInput { arguments, message, content, timeout }: CommandInput,
+    sink: Sink<'_>,
+    limit: u64,
+) -> Result<CommandExit, Error> {
+    let name = command.as_std().get_program().display().to_string();
+    let cannot_run = |error| Error::because(format_args!("cannot run {name}"), error);
+    // Unlike a pipe, a socket can't be opened through `/proc` by another process of the command's user.
+    let (mut stdin, theirs) = UnixStream::pair().map_err(cannot_run)?;
+    let theirs = theirs.into_std().map_err(cannot_run)?;
+    theirs.set_nonblocking(false).map_err(cannot_run)?;
+    command.args(arguments).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.kill_on_drop(true).spawn().map_err(cannot_run)?;
+    // The command still holds the other end of stdin, which would keep a write from failing once the child has gone.
+    drop(command);
+    let stdout = child.stdout.take().expect("stdout is piped");
+    let stderr = child.stderr.take().expect("stderr is piped");
+
+    let mut explanation = Vec::new();
+    let all = async {
+        tokio::try_join!(
+            send_input(&mut stdin, &message, content).map(Ok),
+            copy_at_most(stdout, sink, limit),
+            copy_at_most(stderr, &mut explanation, REPLY_BYTES),
+            async { child.wait().await.map_err(|error| Error::because("cannot wait for it", error)) },
+        )
+    };
+    let too_late = |_| Error::Other(format!("{name} did not answer within {}", humantime::format_duration(timeout)));
+    let (sent, .., status) = crate::clock::awake_timeout(timeout, all).await.map_err(too_late)??;
+    let exit = CommandExit { status, stderr: explanation };
+    // A command that has failed stops reading, and its stderr says why.
+    if status.success() { sent.map(|()| exit) } else { Ok(exit) }
+}
+
+/// Writes the input, and ends it if there is content.
+async fn send_input(stdin: &mut UnixStream, message: &[u8], content: Option<FileSource>) -> Result<(), Error> {
+    let unsent = |error| Error::because("cannot send its input", error);
+    stdin.write_all(message).await.map_err(unsent)?;
+    let copied = match content {
+        None => return Ok(()),
+        Some(FileSource::Bytes(bytes)) => stdin.write_all(&bytes).await.map_err(unsent),
+        Some(FileSource::File(file)) => copy_file(file, stdin, u64::MAX).await,
+    };
+    // A command that needs no input may have ended already.
+    stdin.shutdown().await.ok();
+    copied
+}

@@ -1,0 +1,263 @@
+//! Hosts in a container for each thread, through the command line of Docker or Podman.
+
+use std::collections::BTreeMap;
+use std::process::Stdio;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, stream};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Command;
+
+use super::command::{CommandExit, CommandInput, run_command};
+use super::{
+    ATTACH, Backend, ConnectError, Connection, NO_HOST_STATUS, READ_BUFFER_BYTES, RemoveError, SiteFilter, SiteId, call,
+};
+use crate::config::{ContainerConfig, TokenKind};
+use crate::process::internal::SiteOp;
+use crate::process::own_process::{MACHINE_VARIABLES, USER_VARIABLES};
+use crate::process::transfer::REPLY_BYTES;
+use crate::process::{Error, KeyedMutex, Sink, SiteSpec};
+
+/// Where the thread's volume is mounted. The image makes this folder, for its own user.
+const VOLUME: &str = "/thread";
+/// The label that says which bot a container belongs to.
+const BOT_LABEL: &str = "turnwatch.bot";
+const PULL_TIMEOUT: Duration = Duration::from_mins(15);
+const ENGINE_TIMEOUT: Duration = Duration::from_mins(1);
+/// The time for ending the processes in a container. An exec that hangs must leave time for the removal.
+const SWEEP_TIMEOUT: Duration = Duration::from_secs(5);
+/// How many containers a sweep removes at once.
+const REMOVALS_AT_ONCE: usize = 8;
+
+/// Keeps the starts and removals of one container apart.
+static LOCKS: KeyedMutex<String> = KeyedMutex::new();
+
+/// The sites that each have a container, which need not be running, and a volume.
+pub(super) struct ContainerBackend {
+    settings: ContainerConfig,
+}
+
+impl Backend for ContainerBackend {
+    fn describe(&self, site: &SiteId, environment: BTreeMap<String, String>) -> SiteSpec {
+        let mut spec = site.spec(VOLUME.into(), environment, &[USER_VARIABLES, MACHINE_VARIABLES].concat());
+        // An agent keeps its sessions in its home, which must outlive the container.
+        spec.environment.entry("HOME".to_owned()).or_insert_with(|| format!("{VOLUME}/home"));
+        spec
+    }
+
+    fn ensure<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(self.start(site))
+    }
+
+    fn run<'a>(
+        &'a self,
+        site: &'a SiteId,
+        input: CommandInput,
+        sink: Sink<'a>,
+        limit: u64,
+    ) -> BoxFuture<'a, Result<CommandExit, Error>> {
+        Box::pin(run_command(self.turnwatch(site), input, sink, limit))
+    }
+
+    fn connect<'a>(&'a self, site: &'a SiteId, socket: &'a str) -> BoxFuture<'a, Result<Connection, ConnectError>> {
+        Box::pin(self.attach(site, socket))
+    }
+
+    fn remove<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), RemoveError>> {
+        Box::pin(async {
+            // The sweep only lets the agent save its session. The removal is what confirms its end.
+            call::<()>(self.turnwatch(site), SiteOp::Sweep { marker: site.marker() }, SWEEP_TIMEOUT).await.ok();
+            let name = name(site);
+            let _lock = LOCKS.lock(name.clone()).await;
+            Ok(remove_all(&self.settings, &name_filter(&name)).await?)
+        })
+    }
+
+    fn erase<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async {
+            run_engine(&self.settings, &["volume", "rm", "--force", &name(site)], ENGINE_TIMEOUT).await.map(drop)
+        })
+    }
+
+    fn sweep<'a>(&'a self, bot: &'a str, is_unwanted: SiteFilter<'a>) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            let listing = ["ps", "--all", "--format={{.Names}}", "--filter", &bot_filter(bot)];
+            let names = run_engine(&self.settings, &listing, ENGINE_TIMEOUT).await?;
+            let unwanted = names.split_whitespace().filter(|name| is_unwanted(&site_name(name)));
+            let remove = async |name| remove_all(&self.settings, &name_filter(name)).await;
+            let removals = Vec::from_iter(unwanted.map(remove));
+            let outcomes: Vec<_> = stream::iter(removals).buffer_unordered(REMOVALS_AT_ONCE).collect().await;
+            outcomes.into_iter().collect()
+        })
+    }
+}
+
+impl ContainerBackend {
+    pub fn new(settings: ContainerConfig) -> Self {
+        Self { settings }
+    }
+
+    /// The command that runs `turnwatch` in the site's container.
+    fn turnwatch(&self, site: &SiteId) -> Command {
+        let mut command = engine(&self.settings);
+        command.args(["exec", "--interactive", &name(site), "turnwatch"]);
+        command
+    }
+
+    /// Starts the site's container, unless it is running.
+    async fn start(&self, site: &SiteId) -> Result<(), Error> {
+        let settings = &self.settings;
+        let lock = LOCKS.lock(name(site)).await;
+        if self.is_running(site).await? {
+            return Ok(());
+        }
+        if !self.has_image().await {
+            run_engine(settings, &["pull", "--quiet", &settings.image], PULL_TIMEOUT).await?;
+        }
+        remove_all(settings, &name_filter(&name(site))).await?;
+        // An engine that is cut off here may still make the container, so this runs to its end and `remove` waits.
+        let settings = settings.clone();
+        let arguments = self.run_arguments(site);
+        let started = tokio::spawn(async move {
+            let _lock = lock;
+            run_engine(&settings, &arguments, ENGINE_TIMEOUT).await.map(drop)
+        });
+        started.await.map_err(|error| Error::because("the container's start was cut short", error))?
+    }
+
+    /// Runs `turnwatch attach` in the container, and waits for the host to speak.
+    async fn attach(&self, site: &SiteId, socket: &str) -> Result<Connection, ConnectError> {
+        let unreachable = |error| ConnectError::Unreachable(format!("the container engine failed: {error}"));
+        let mut command = self.turnwatch(site);
+        command.args([ATTACH, socket]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut carrier = command.kill_on_drop(true).spawn().map_err(unreachable)?;
+        let writer = Box::new(carrier.stdin.take().expect("stdin is piped"));
+        let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, carrier.stdout.take().expect("stdout is piped"));
+        if !reader.fill_buf().await.map_err(unreachable)?.is_empty() {
+            return Ok(Connection { reader: Box::new(reader), writer, carrier: Some(carrier) });
+        }
+        drop(writer);
+        let output = carrier.wait_with_output().await.map_err(unreachable)?;
+        // An engine that can't be asked proves nothing.
+        if output.status.code() == Some(NO_HOST_STATUS.into()) || matches!(self.is_running(site).await, Ok(false)) {
+            return Err(ConnectError::Gone);
+        }
+        let exit = CommandExit { status: output.status, stderr: output.stderr };
+        Err(ConnectError::Unreachable(format!("the container engine failed: {}", exit.explanation())))
+    }
+
+    async fn is_running(&self, site: &SiteId) -> Result<bool, Error> {
+        let listing = ["ps", "--quiet", "--filter", &name_filter(&name(site))];
+        Ok(!run_engine(&self.settings, &listing, ENGINE_TIMEOUT).await?.is_empty())
+    }
+
+    async fn has_image(&self) -> bool {
+        let inspect = ["image", "inspect", "--format={{.Id}}", &self.settings.image];
+        run_engine(&self.settings, &inspect, ENGINE_TIMEOUT).await.is_ok()
+    }
+
+    /// The engine's arguments that make and start the site's container.
+    fn run_arguments(&self, site: &SiteId) -> Vec<String> {
+        let settings = &self.settings;
+        let name = name(site);
+        let fixed = ["run", "--detach", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--no-healthcheck"];
+        let mut arguments = Vec::from(fixed.map(String::from));
+        arguments.extend([
+            format!("--name={name}"),
+            format!("--label={BOT_LABEL}={}", site.bot),
+            format!("--memory={}", settings.memory),
+            format!("--memory-swap={}", settings.memory),
+            format!("--cpus={}.{:03}", settings.millicores / 1000, settings.millicores % 1000),
+            format!("--pids-limit={}", settings.processes),
+            format!("--volume={name}:{VOLUME}"),
+            "--entrypoint=turnwatch".to_owned(),
+        ]);
+        // A shared folder is mounted at the path that it has on the bot's machine.
+        arguments.extend(site.shared_folder.iter().map(|path| format!("--volume={0}:{0}", path.display())));
+        arguments.extend(settings.options.iter().cloned());
+        arguments.extend([settings.image.clone(), "hold".to_owned()]);
+        arguments
+    }
+}
+
+/// The engine's filter that matches the container of exactly this name.
+fn name_filter(name: &str) -> String {
+    format!("name=^{name}$")
+}
+
+/// The engine's filter that matches every container of one bot.
+fn bot_filter(bot: &str) -> String {
+    format!("label={BOT_LABEL}={bot}")
+}
+
+/// The name of a site's container and volume.
+fn name(site: &SiteId) -> String {
+    format!("turnwatch-{}-{}", site.volume_bot, site.name).replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+}
+
+/// The name of the site whose container has that name. The last dash in it stands for the dot of a timestamp.
+fn site_name(container: &str) -> String {
+    match Vec::from_iter(container.rsplitn(4, '-'))[..] {
+        [fraction, seconds, channel, _] => format!("{channel}-{seconds}.{fraction}"),
+        _ => container.to_owned(),
+    }
+}
+
+/// Removes the containers that `filter` matches.
+///
+/// Only an empty listing counts as success, since an engine that cannot be reached also finds nothing to remove.
+async fn remove_all(settings: &ContainerConfig, filter: &str) -> Result<(), Error> {
+    let listing = ["ps", "--all", "--quiet", "--filter", filter];
+    let found = run_engine(settings, &listing, ENGINE_TIMEOUT).await?;
+    if found.is_empty() {
+        return Ok(());
+    }
+    // `--volumes` takes only the unnamed ones that an image may declare.
+    let removal: Vec<_> = ["rm", "--force", "--volumes"].into_iter().chain(found.split_whitespace()).collect();
+    let removed = run_engine(settings, &removal, ENGINE_TIMEOUT).await;
+    if run_engine(settings, &listing, ENGINE_TIMEOUT).await?.is_empty() {
+        return Ok(());
+    }
+    removed?;
+    Err(Error::Other("the agent's container is still there".to_owned()))
+}
+
+/// Runs one command of the engine, and gives its output.
+async fn run_engine(
+    settings: &ContainerConfig,
+    arguments: &[impl AsRef<str>],
+    timeout: Duration,
+) -> Result<String, Error> {
+    let input = CommandInput::new(arguments.iter().map(AsRef::as_ref), timeout);
+    let mut output = Vec::new();
+    let outcome = run_command(engine(settings), input, &mut output, REPLY_BYTES).await.and_then(|exit| exit.check());
+    outcome.map_err(|error| Error::because("the container engine failed", error))?;
+    Ok(String::from_utf8_lossy(&output).trim().to_owned())
+}
+
+/// The engine's command. It keeps the bot's environment, which tells it where its daemon is, but not the tokens.
+fn engine(settings: &ContainerConfig) -> Command {
+    let (program, options) = settings.engine.split_first().expect("the config has checked the engine's command");
+    let mut command = Command::new(program);
+    command.args(options).process_group(0);
+    for kind in TokenKind::BOTH {
+        command.env_remove(kind.variable());
+    }
+    command
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_is_known_by_its_container_whichever_id_named_that() {
+        for volume_bot in ["0a1b2c3d4e5f", "an-id-with-dashes"] {
+            let thread = "C0BUILDS001-1700000000.000100";
+            let site =
+                SiteId { bot: "new".into(), volume_bot: volume_bot.into(), name: thread.into(), shared_folder: None };
+            assert_eq!(site_name(&name(&site)), thread);
+        }
+    }
+}
