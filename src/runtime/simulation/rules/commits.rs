@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Expectation, ObservedOutcome, Rule, origin};
 use crate::conversation::agent::{Instruction, Prompt, StopScope};
-use crate::conversation::notice::{Notice, OfferReason, TurnFailure};
+use crate::conversation::notice::{Notice, OfferReason, StopRemedy, TurnFailure};
 use crate::conversation::{
     AgentStart, HistoryRecord, MessageState, PostId, PromptId, Stop, StopCoverage, StopId, StopSource, StopTarget,
     ThreadId, Ts, Write,
@@ -67,7 +67,11 @@ impl World {
                 }
                 HistoryRecord::TurnEnded { .. } => self.checker.thread(thread).open_turn = None,
                 HistoryRecord::StopSaved { id, stop, coverage: target } => self.saw_receipt(thread, *id, stop, target),
-                HistoryRecord::StopSettled { id, .. } => _ = self.checker.thread(thread).unsettled_stops.remove(id),
+                HistoryRecord::StopSettled { id, receipt } => {
+                    let known = self.checker.thread(thread);
+                    known.unsettled_stops.remove(id);
+                    known.is_being_ended |= matches!(receipt.remedy, Some(StopRemedy::StillTrying(Some(_))));
+                }
                 _ => {}
             }
         }
@@ -146,7 +150,11 @@ impl World {
 
     /// The requests of the thread's run, if nothing gives the bot a reason to end that run.
     pub(super) fn healthy_run(&self, thread: &ThreadId) -> Option<Vec<Ts>> {
-        let is_stopping = self.checker.threads.get(thread).is_some_and(|known| !known.unsettled_stops.is_empty());
+        let is_stopping = self
+            .checker
+            .threads
+            .get(thread)
+            .is_some_and(|known| known.is_being_ended || !known.unsettled_stops.is_empty());
         if is_stopping || self.bot.as_ref().is_some_and(|bot| bot.may_end_agents) {
             return None;
         }
@@ -161,6 +169,7 @@ impl World {
     pub fn saw_start(&mut self, thread: &ThreadId, start: &AgentStart) {
         self.trace(format_args!("{thread} starts an agent: {start:?}"));
         let running = self.agents.values().filter(|agent| agent.is_alive()).count();
+        self.checker.thread(thread).is_being_ended = false;
         let has_agent = self.agents.get(thread).is_some_and(|agent| agent.is_alive());
         self.checker.require(Rule::WithinLimits, !has_agent, || format!("{thread} starts a second agent"));
         let has_room = self.bot.as_ref().is_none_or(|bot| running < bot.agent_limit);

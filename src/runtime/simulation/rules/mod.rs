@@ -141,6 +141,8 @@ struct ObservedThread {
     /// What each post was last written to show. Nothing if it was removed.
     written: BTreeMap<PostId, Option<Notice>>,
     last_prompt: Option<Prompt>,
+    /// A Stop of the run has not reached the agent, so the bot goes on trying to end it.
+    is_being_ended: bool,
     /// The post of each warning that an agent has sent.
     warnings: BTreeMap<String, PostId>,
     /// Until then the bot may be missing what the agent says, and not know it.
