@@ -2,11 +2,12 @@
 //!
 //! After a freeze every timer fires at once, while what the agent wrote meanwhile still lies unread in its pipe.
 
-use std::cell::Cell;
-use std::convert::Infallible;
+use std::cell::{Cell, RefCell};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::conversation::Time;
 
@@ -30,6 +31,7 @@ struct Freezes {
 
 thread_local! {
     static FREEZES: Cell<Freezes> = Cell::default();
+    static SHARED_WATCH: RefCell<Weak<FreezeWatch>> = RefCell::default();
 }
 
 /// The freezes up to this moment. Whichever task runs first after a freeze notices it here.
@@ -50,6 +52,7 @@ fn current() -> Freezes {
 #[cfg(test)]
 pub(super) fn forget() {
     FREEZES.set(Freezes::default());
+    SHARED_WATCH.take();
 }
 
 /// Records the end of a freeze that the monotonic clock did not count, such as a suspended machine.
@@ -79,11 +82,25 @@ impl Drop for Watcher {
     }
 }
 
-/// Notices freezes for as long as it is polled. It wakes once a second, so an idle bot does not run it.
-pub async fn watch_for_freezes() -> Infallible {
-    loop {
-        awake_until(awake_now() + PULSE).await;
+/// Notices freezes for as long as it exists. It wakes the bot once a second, so an idle bot holds none.
+pub struct FreezeWatch {
+    _watcher: Watcher,
+    _pulse: AbortOnDropHandle<()>,
+}
+
+/// Notices freezes from this very moment, before any other task has run. All callers share one watch.
+pub fn watch_for_freezes() -> Arc<FreezeWatch> {
+    if let Some(watch) = SHARED_WATCH.with_borrow(Weak::upgrade) {
+        return watch;
     }
+    let pulse = tokio::spawn(async {
+        loop {
+            awake_until(awake_now() + PULSE).await;
+        }
+    });
+    let watch = Arc::new(FreezeWatch { _watcher: Watcher::new(), _pulse: AbortOnDropHandle::new(pulse) });
+    SHARED_WATCH.set(Arc::downgrade(&watch));
+    watch
 }
 
 /// When the latest freeze ended, or the epoch if there was none.
@@ -141,9 +158,19 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn a_freeze_is_noticed_before_the_first_pulse() {
+        start_at(Time(0));
+        let _watch = watch_for_freezes();
+        advance(Duration::from_secs(8)).await;
+        assert_eq!(thawed(), Time(8_000));
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn a_long_wait_is_no_freeze_whether_or_not_it_is_watched() {
         start_at(Time(0));
-        assert!(awake_timeout(Duration::from_hours(1), watch_for_freezes()).await.is_err());
+        let watch = watch_for_freezes();
+        sleep(Duration::from_hours(1)).await;
+        drop(watch);
         sleep(Duration::from_hours(1)).await;
         assert_eq!((thawed(), now()), (Time(0), Time(7_200_000)));
     }

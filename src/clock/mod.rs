@@ -11,7 +11,7 @@ use std::cell::Cell;
 
 use tokio::time::Instant;
 
-pub use self::freezes::{awake_now, awake_timeout, awake_until, thawed, watch_for_freezes};
+pub use self::freezes::{FreezeWatch, awake_now, awake_timeout, awake_until, thawed, watch_for_freezes};
 pub use self::slack::SlackClock;
 use crate::conversation::Time;
 

@@ -23,7 +23,7 @@ use super::signals::{OperatorCommand, OperatorCommands, OsSignals};
 use super::starting::{EarlyCommands, save_flag};
 use super::threads::{Mail, ThreadCounts, Threads};
 use super::wiring::Wiring;
-use crate::clock::{self, now, until};
+use crate::clock::{now, until};
 use crate::config::{Config, ConfigSource, SlackTokens};
 use crate::conversation::{Input, ShutdownKind, ThreadId, Time};
 use crate::process;
@@ -132,7 +132,6 @@ pub async fn run_on(
         spawn_until_dropped(retention.run()),
         spawn_until_dropped(health::probe_failed_disk(store.clone())),
         spawn_until_dropped(look_up_names(slack.clone(), settings.clone())),
-        spawn_until_dropped(watch_for_freezes(threads.counts())),
     ];
     for (thread, requester) in slots {
         threads.adopt(&thread, requester);
@@ -176,17 +175,6 @@ fn spawn_until_dropped(work: impl Future<Output = ()> + Send + 'static) -> Abort
 async fn look_up_names(slack: Slack, settings: CurrentSettings) {
     for user in settings.get().config.defaults.access.users.iter().take(NAMES_AHEAD) {
         slack.name(&user.as_str().into()).await;
-    }
-}
-
-/// Watches for freezes while a turn or a Stop is under way, since only then can the core blame an agent for one.
-async fn watch_for_freezes(mut counts: watch::Receiver<ThreadCounts>) {
-    while counts.wait_for(|counts| counts.working > 0).await.is_ok() {
-        tokio::select! {
-            biased;
-            never = clock::watch_for_freezes() => match never {},
-            _ = counts.wait_for(|counts| counts.working == 0) => {}
-        }
     }
 }
 

@@ -21,7 +21,7 @@ use super::settings::{BotMode, BotSettings, CurrentSettings};
 use super::thread_places::ThreadPlaces;
 use super::threads::{Arrival, Mail, Mailbox, Reception, ThreadLoad, Threads};
 use super::uncommitted::{Savepoint, Uncommitted, new_part_of_repeat};
-use crate::clock::{self, now, until};
+use crate::clock::{self, FreezeWatch, now, until};
 use crate::conversation::pool::SlotDemand;
 use crate::conversation::{
     AgentReport, Clocks, FetchRequest, Gate, HistoryRecord, Input, Outage, Policy, PostId, PromptId, RuntimeCommand,
@@ -106,6 +106,8 @@ struct ThreadTask {
     published_demand: SlotDemand,
     /// How the thread is counted among the bot's.
     published_load: ThreadLoad,
+    /// Held while a turn or a Stop is under way, since only then can the core blame the agent for a freeze.
+    freeze_watch: Option<Arc<FreezeWatch>>,
 }
 
 /// Why the next commit waits.
@@ -167,6 +169,7 @@ impl ThreadTask {
             place_left_open: false,
             closings,
             published_load: ThreadLoad::default(),
+            freeze_watch: None,
         }
     }
 
@@ -262,6 +265,7 @@ impl ThreadTask {
         }
         let settings = self.services.settings.get();
         let savepoint = self.state.apply_with_savepoint(input, &self.policy(&settings), now());
+        self.update_freeze_watch();
         // An input that may be a repeat is never committed. It is applied only to learn how to refuse it.
         if is_repeat.is_ok() && self.commit().await {
             return Reception::Saved(savepoint.hint);
@@ -275,6 +279,7 @@ impl ThreadTask {
             Arrival::Live => self.state.refuse(savepoint),
             Arrival::Missed => self.state.roll_back(savepoint),
         }
+        self.update_freeze_watch();
         let agent_title = self.services.settings.get().agent_title(&self.state.thread.channel, self.saved());
         Reception::Unsaved { on_failure, agent_title }
     }
@@ -318,6 +323,12 @@ impl ThreadTask {
     fn apply(&mut self, input: Input) {
         let settings = self.services.settings.get();
         self.state.apply(input, &self.policy(&settings), now());
+        self.update_freeze_watch();
+    }
+
+    /// Follows each change of the state at once, since the core starts timing the agent before the commit.
+    fn update_freeze_watch(&mut self) {
+        self.freeze_watch = self.saved().is_working().then(clock::watch_for_freezes);
     }
 
     fn policy<'a>(&self, settings: &'a BotSettings) -> Policy<'a> {
