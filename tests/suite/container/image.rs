@@ -153,7 +153,8 @@ async fn the_image_reports_a_turn_that_it_cuts_off_even_if_reattaching_is_on() {
     let script = model.script([ModelStep::Pause, ModelStep::answer("Never.")]);
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
     script.asked().await;
-    podman(&["stop", "--time=60", &cleanup.0]);
+    // `podman stop` would block the stand-in for Slack, which has to answer meanwhile.
+    podman(&["kill", "--signal=TERM", &cleanup.0]);
     bot.says(&thread, "Interrupted by a restart").await;
     deployment.finish().await;
 }

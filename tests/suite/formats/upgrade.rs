@@ -85,8 +85,10 @@ impl Upgrade {
         self.bot.start().await;
         let database = self.database();
         // A row whose messages are all posted stays for a while, to look for a duplicate. Only one has two messages.
+        // The row that Slack had refused counts as parked until the new attempt has worked.
         let sql = "SELECT (SELECT count(*) FROM threads WHERE unfinished)
-                        + (SELECT count(*) FROM outbox WHERE parked IS NULL AND part < iif(channel = 'C0HALFPOSTED', 2, 1))";
+                        + (SELECT count(*) FROM outbox WHERE (parked IS NULL OR channel = 'C0PARKED')
+                           AND part < iif(channel = 'C0HALFPOSTED', 2, 1))";
         let is_settled = || database.query_one(sql, [], |row| row.get::<_, i64>(0)).unwrap() == 0;
         self.bot.poll("all work to end", || is_settled().then_some(())).await;
     }
