@@ -37,7 +37,7 @@ fn the_example_loads_also_with_every_setting_uncommented() {
     let config = load(&setting.replace_all(example, "$1"), &[]).unwrap();
     assert_eq!(config.agents.keys().collect::<Vec<_>>(), ["boxed", "claude", "main", "python"]);
     assert!(
-        matches!(&config.agents["boxed"].runs_in, RunsIn::Container(c) if (c.memory, c.millicores) == (4 << 30, 2000))
+        matches!(&config.agents["boxed"].runs_in, RunsIn::Container(c) if (c.memory, c.millicores) == (Some(4 << 30), Some(2000)))
     );
     let AgentKind::Terminal(ProfileConfig::Generic(python)) = &config.agents["python"].kind else {
         panic!("not generic")
@@ -135,6 +135,19 @@ fn each_bot_has_workspaces_of_its_own_outside_its_database_folder() {
 }
 
 #[test]
+fn each_limit_of_a_container_can_be_turned_off() {
+    let limits = |settings: &str| {
+        let config = with(&format!("runs_in = 'container'\ncontainer = {{ image = 'agent', {settings} }}"));
+        let RunsIn::Container(container) = &config.agents["codex"].runs_in else { panic!("not in a container") };
+        (container.memory, container.millicores, container.processes)
+    };
+    for off in ["'off'", "'Off'", "false", "'no'", "'none'", "'unlimited'", "0", "0.0"] {
+        assert_eq!(limits(&format!("cpus = {off}")), (Some(4 << 30), None, Some(1024)));
+        assert_eq!(limits(&format!("memory = {off}, cpus = 0.5, processes = {off}")), (None, Some(500), None));
+    }
+}
+
+#[test]
 fn a_mistake_is_named_with_its_file_line_and_key() {
     for (more, expected) in [
         ("permisions = 'ask'", "4: agents.codex.permisions: unknown key. Did you mean `permissions`?"),
@@ -154,6 +167,10 @@ fn a_mistake_is_named_with_its_file_line_and_key() {
         ("[channels.C1]\nusers = [\n'U1',\n'@ana']", "7: channels.C1.users: \"@ana\" is not a member id"),
         ("pass_env = ['SLACK_BOT_TOKEN']", "4: agents.codex.pass_env: agents never get SLACK_BOT_TOKEN"),
         ("runs_in = 'container'", "3: agents.codex.container: add image"),
+        (
+            "runs_in = 'container'\ncontainer = { image = 'agent', cpus = -1 }",
+            "5: agents.codex.container.cpus: \"-1\" is not a number of cores from 0.01 to 1024. For no limit, write \"off\".",
+        ),
         (
             "kind = 'terminal'\ncommand = 'sh'\nready = '('",
             "6: agents.codex.ready: this is not a regular expression: unclosed group",

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::config::load::{ConfigDocument, Result, Value, values};
 
-/// The container that each thread gets.
+/// The container that each thread gets. A limit that is `None` is left to the engine.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct ContainerConfig {
@@ -15,13 +15,13 @@ pub struct ContainerConfig {
     pub engine: Vec<String>,
     /// The limit on memory, in bytes.
     #[serde(deserialize_with = "memory")]
-    pub memory: u64,
+    pub memory: Option<u64>,
     /// The limit on CPU, in thousandths of a core.
     #[serde(rename = "cpus", deserialize_with = "millicores")]
-    pub millicores: u32,
+    pub millicores: Option<u32>,
     /// The limit on the number of processes.
     #[serde(deserialize_with = "process_count")]
-    pub processes: u32,
+    pub processes: Option<u32>,
     /// Further options for the engine's `run`.
     #[serde(deserialize_with = "values::arguments")]
     pub options: Vec<String>,
@@ -33,9 +33,9 @@ impl Default for ContainerConfig {
         Self {
             image: String::new(),
             engine: Vec::new(),
-            memory: 4 << 30,
-            millicores: 2000,
-            processes: 1024,
+            memory: Some(4 << 30),
+            millicores: Some(2000),
+            processes: Some(1024),
             options: Vec::new(),
         }
     }
@@ -68,17 +68,17 @@ fn image<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
     values::one(value, |text| text.operand("an image's name"))
 }
 
-fn memory<'de, D: Deserializer<'de>>(value: D) -> Result<u64, D::Error> {
-    values::one(value, |text| text.size_of_at_least(6 << 20))
+fn memory<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
+    values::limit(value, |text| text.size_of_at_least(6 << 20))
 }
 
-fn millicores<'de, D: Deserializer<'de>>(value: D) -> Result<u32, D::Error> {
-    values::one(value, |text| match text.required()?.parse::<f64>() {
+fn millicores<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u32>, D::Error> {
+    values::limit(value, |text| match text.required()?.parse::<f64>() {
         Ok(cores @ 0.01..=1024.0) => Ok((cores * 1000.0).round() as u32),
         _ => Err(text.is_not("a number of cores from 0.01 to 1024")),
     })
 }
 
-fn process_count<'de, D: Deserializer<'de>>(value: D) -> Result<u32, D::Error> {
-    values::one(value, |text| text.count_up_to(4_000_000))
+fn process_count<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u32>, D::Error> {
+    values::limit(value, |text| text.count_up_to(4_000_000))
 }

@@ -148,6 +148,19 @@ pub fn one<'de, D: Deserializer<'de>, T>(
     ScalarVisitor(&parse).deserialize(value)
 }
 
+/// Reads a limit with `parse`, or gives `None` for a word that turns it off. Container engines take 0 for that.
+pub fn limit<'de, D: Deserializer<'de>, T>(
+    value: D,
+    parse: impl Fn(&Scalar) -> Result<T, Problem>,
+) -> Result<Option<T>, D::Error> {
+    one(value, |text| match text.required()?.to_lowercase().as_str() {
+        "off" | "false" | "no" | "none" | "unlimited" | "0" | "0.0" => Ok(None),
+        _ => parse(text)
+            .map(Some)
+            .map_err(|problem| format!("{}. For no limit, write \"off\".", problem.trim_end_matches('.'))),
+    })
+}
+
 /// Reads each item of a list with `parse`. A lone text is a list of one.
 pub fn list<'de, D: Deserializer<'de>, T>(
     value: D,

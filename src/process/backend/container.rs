@@ -166,19 +166,28 @@ impl ContainerBackend {
         arguments.extend([
             format!("--name={name}"),
             format!("--label={BOT_LABEL}={}", site.bot),
-            format!("--memory={}", settings.memory),
-            format!("--memory-swap={}", settings.memory),
-            format!("--cpus={}.{:03}", settings.millicores / 1000, settings.millicores % 1000),
-            format!("--pids-limit={}", settings.processes),
             format!("--volume={name}:{VOLUME}"),
             "--entrypoint=turnwatch".to_owned(),
         ]);
+        arguments.extend(limit_options(settings));
         // A shared folder is mounted at the path that it has on the bot's machine.
         arguments.extend(site.shared_folder.iter().map(|path| format!("--volume={0}:{0}", path.display())));
         arguments.extend(settings.options.iter().cloned());
         arguments.extend([settings.image.clone(), "hold".to_owned()]);
         arguments
     }
+}
+
+/// The engine's options for the limits. One that is off gets none, since a machine without its cgroup controller may
+/// refuse the option itself.
+fn limit_options(settings: &ContainerConfig) -> impl Iterator<Item = String> {
+    let options = [
+        settings.memory.map(|bytes| format!("--memory={bytes}")),
+        settings.memory.map(|bytes| format!("--memory-swap={bytes}")),
+        settings.millicores.map(|millicores| format!("--cpus={}.{:03}", millicores / 1000, millicores % 1000)),
+        settings.processes.map(|count| format!("--pids-limit={count}")),
+    ];
+    options.into_iter().flatten()
 }
 
 /// The engine's filter that matches the container of exactly this name.
@@ -250,6 +259,15 @@ fn engine(settings: &ContainerConfig) -> Command {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_limit_that_is_off_gets_no_option() {
+        let no_cpus = ContainerConfig { millicores: None, ..ContainerConfig::default() };
+        let others = ["--memory=4294967296", "--memory-swap=4294967296", "--pids-limit=1024"];
+        assert_eq!(Vec::from_iter(limit_options(&no_cpus)), others);
+        let only_cpus = ContainerConfig { memory: None, millicores: Some(1050), processes: None, ..no_cpus };
+        assert_eq!(Vec::from_iter(limit_options(&only_cpus)), ["--cpus=1.050"]);
+    }
 
     #[test]
     fn a_thread_is_known_by_its_container_whichever_id_named_that() {
