@@ -84,6 +84,18 @@ pub struct CheckUp {
     pub version: Result<String, String>,
     pub sign_in: SignIn,
     pub mode_problem: Option<ModeProblem>,
+    /// A host of an earlier version leaves this out.
+    #[serde(default)]
+    pub sandbox_problem: Option<SandboxProblem>,
+}
+
+/// Why the agent's own sandbox, which `permissions` needs, is not known to work.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SandboxProblem {
+    /// A command failed in it, with these words.
+    Fails(String),
+    /// No command could be tried, for this reason.
+    Untried(String),
 }
 
 /// Why an agent may not ask as `permissions` wants it to, as a sentence.

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::{Finding, FindingPrinter};
 use crate::cli::progress;
 use crate::config::{self, AgentConfig, Config, Folder, Repository, RunsIn};
-use crate::harness::{CheckUp, ModeProblem, SignIn};
+use crate::harness::{CheckUp, ModeProblem, SandboxProblem, SignIn};
 use crate::host::{HostClient, RepositoryProblem};
 use crate::process::{self, SiteId};
 use crate::store::Database;
@@ -36,8 +36,10 @@ impl AgentCheck<'_> {
                 Err(error) => return vec![Finding::failure(error, self.how_to_open(&Folder::Scratch))],
             };
             let mode_problem = check_up.mode_problem.take();
+            let sandbox_problem = check_up.sandbox_problem.take();
             let mut findings = vec![self.program(check_up)];
             findings.extend(mode_problem.map(|problem| self.mode(problem)));
+            findings.extend(sandbox_problem.map(|problem| self.sandbox(problem)));
             findings.push(self.isolation(place).await);
             findings
         };
@@ -149,6 +151,27 @@ impl AgentCheck<'_> {
             ModeProblem::Refused(observed) => Finding::failure(
                 observed,
                 format!("allow that mode in its own settings, or set agents.{name}.permissions = \"full\""),
+            ),
+        }
+    }
+
+    /// Says why the agent's commands may fail in its own sandbox.
+    fn sandbox(&self, problem: SandboxProblem) -> Finding {
+        match problem {
+            SandboxProblem::Fails(cause) => Finding::failure(
+                format!("its sandbox can't start, so its commands would fail: {cause}"),
+                format!(
+                    "let it make user namespaces (docs/deploy.md).\n\
+                     Docker: add --security-opt seccomp=unconfined --security-opt apparmor=unconfined.\n\
+                     Kubernetes: give the pod a Localhost seccomp profile that allows them.\n\
+                     A plain machine: raise the sysctl user.max_user_namespaces, or allow bwrap in AppArmor.\n\
+                     Or, if a container is confinement enough, set agents.{}.permissions = \"full\", which never asks.",
+                    self.agent.name
+                ),
+            ),
+            SandboxProblem::Untried(cause) => Finding::warning(
+                format!("can't tell if its sandbox starts: {cause}"),
+                "check that it starts by hand, and that its version is a tested one (docs/agents.md)",
             ),
         }
     }

@@ -20,7 +20,9 @@ pub async fn check_up(title: Arc<str>, permissions: Permissions, program: Progra
     let session = AcpSession::new(title, site.folder().to_owned(), None, None, permissions);
     match start_and_examine(&session, program, &site).await {
         Ok(check_up) => check_up,
-        Err(cause) => CheckUp { version: Err(cause), sign_in: SignIn::Unknown, mode_problem: None },
+        Err(cause) => {
+            CheckUp { version: Err(cause), sign_in: SignIn::Unknown, mode_problem: None, sandbox_problem: None }
+        }
     }
 }
 
@@ -58,7 +60,7 @@ async fn examine(session: &AcpSession, lines: &mut JsonLines) -> Result<CheckUp,
         }
         Err(error) => return Err(format!("{version} could not open a session: {}", quote(&error))),
     };
-    Ok(CheckUp { version: Ok(version), sign_in, mode_problem })
+    Ok(CheckUp { version: Ok(version), sign_in, mode_problem, sandbox_problem: None })
 }
 
 /// Sets the mode as a real start would, and says what went wrong.

@@ -119,7 +119,7 @@ impl Harness for ClaudeHarness {
         Box::pin(async move {
             let version = probe::version(&site, &command).await;
             let sign_in = if version.is_ok() { sign_in(&site, &command).await } else { SignIn::Unknown };
-            CheckUp { version, sign_in, mode_problem: None }
+            CheckUp { version, sign_in, mode_problem: None, sandbox_problem: None }
         })
     }
 }

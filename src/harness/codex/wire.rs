@@ -487,3 +487,12 @@ pub struct AccountReply {
     /// Null if nobody is signed in.
     pub account: Value,
 }
+
+/// The reply to `command/exec`.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandReply {
+    pub exit_code: Option<i32>,
+    pub stderr: Option<json::Text>,
+}

@@ -91,6 +91,7 @@ pub async fn a_check_up_finds_the_version_and_spends_nothing(fixture: &mut Agent
     assert!(regex::Regex::new(r"\d+\.\d+\.\d+").unwrap().is_match(&version), "{version}");
     assert!(!matches!(check_up.sign_in, SignIn::No(_)));
     assert_eq!(check_up.mode_problem, None);
+    assert_eq!(check_up.sandbox_problem, None);
     assert_eq!(fixture.model.served(), 0);
 }
 

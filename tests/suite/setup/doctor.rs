@@ -192,6 +192,32 @@ async fn real_agents_tell_their_version_and_sign_in() {
     assert_eq!(model.served(), 0);
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+#[ignore = "needs the real agents"]
+async fn a_sandbox_that_cannot_start_fails_unless_permissions_needs_none() {
+    // The limit is that of the new user namespace, so the machine's own stays as it is.
+    let forbid = r#"echo 0 >/proc/sys/user/max_user_namespaces && exec "$@""#;
+    let failure =
+        ["FAIL  agent main: its sandbox can't start", "bwrap: ", "Docker: ", "Kubernetes: ", "1 check failed"];
+    let model = ScriptedModel::start();
+    for real_agent in [RealAgent::Codex, RealAgent::CodexTui] {
+        let mut bot = bot().await;
+        bot.configure(&RealAgentSetup::new(real_agent, &bot.path("home"), &bot.workdir(), model.url()).toml());
+        for permissions in ["ask", "edits"] {
+            bot.configure(&format!("agents.main.permissions = '{permissions}'"));
+            bot.launcher.clear();
+            assert!(!assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &[]).contains("sandbox"));
+            bot.launcher = ["unshare", "--map-root-user", "sh", "-c", forbid, "sh"].into();
+            assert_output(&bot, &bot.cli(&["doctor"]).await, 1, &failure);
+        }
+        bot.configure("agents.main.permissions = 'full'");
+        assert!(!assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &[]).contains("sandbox"));
+        bot.finish().await;
+    }
+    assert_eq!(model.served(), 0);
+}
+
 #[tokio::test]
 async fn an_acp_agent_that_may_not_ask_is_named() {
     // It answers the greeting, opens a session with the modes `turbo` and `$0`, and refuses to change the mode.

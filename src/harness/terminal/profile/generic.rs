@@ -57,7 +57,7 @@ impl Profile for GenericProfile {
                     version = Ok(format!("{}, which does not tell its version", command[0]));
                 }
             }
-            CheckUp { version, sign_in: SignIn::Unknown, mode_problem: None }
+            CheckUp { version, sign_in: SignIn::Unknown, mode_problem: None, sandbox_problem: None }
         }
         .boxed()
     }
