@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use prometheus_client::encoding::text::encode;
+use prometheus_client::encoding::{prometheus_text, text as open_metrics};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
@@ -31,6 +31,7 @@ use crate::store::{self, Change, DatabaseHealth, Flag, Store};
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
 /// How often a database that can't be written is tried again.
 const PROBE_EVERY: Duration = Duration::from_secs(2);
+const OPEN_METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// The parts of the bot that its readiness and its metrics are read from.
 pub struct Monitor {
@@ -59,11 +60,19 @@ async fn ready(State(monitor): State<MonitorSlot>) -> (StatusCode, &'static str)
     }
 }
 
-async fn metrics(State(monitor): State<MonitorSlot>) -> impl IntoResponse {
+/// Gives OpenMetrics only to a client that asks for it. It describes a counter under a name without `_total`, so a
+/// reader of Prometheus's text format would find no help and no type for that counter.
+async fn metrics(State(monitor): State<MonitorSlot>, headers: HeaderMap) -> impl IntoResponse {
     let mut text = String::new();
     let registry = monitor.get().map(Monitor::registry).unwrap_or_default();
-    encode(&mut text, &registry).expect("a string takes any text");
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|types| types.to_str().ok());
+    let (content_type, encoded) = if accepted.any(|types| types.contains("application/openmetrics-text")) {
+        (OPEN_METRICS_TYPE, open_metrics::encode(&mut text, &registry))
+    } else {
+        (prometheus_text::CONTENT_TYPE, prometheus_text::encode(&mut text, &registry))
+    };
+    encoded.expect("a string takes any text");
+    ([(CONTENT_TYPE, content_type)], text)
 }
 
 impl Monitor {

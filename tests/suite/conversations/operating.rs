@@ -3,12 +3,13 @@
 use std::fs;
 use std::os::unix::fs::FileExt;
 
+use regex::Regex;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use turnwatch::demo::agent::SUBCOMMAND;
 use turnwatch::demo::slack::{CallFilter, Fault, Options};
 
-use super::tools::{LISTEN, get, json, printed, until_readiness};
+use super::tools::{LISTEN, get, get_accepting, json, printed, until_readiness};
 use super::{BusyTurn, greeted};
 use crate::support::bot::{Bot, button};
 
@@ -27,6 +28,32 @@ async fn readiness_follows_the_socket_and_metrics_count_turns() {
     assert!(get(&bot, "/healthz").await.contains(" 200 "));
     outage.lift();
     until_readiness(&bot, "200", "ready").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn every_metric_has_its_help_and_type_in_either_format() {
+    let bot = Bot::running_with(LISTEN).await;
+    let thread = greeted(&bot).await;
+    let turn = BusyTurn::again(&bot, &thread).await;
+    bot.ana.click(&button(&turn.placeholder, "Stop"));
+    bot.says(&thread, "Stopped by Ana").await;
+
+    let plain = get(&bot, "/metrics").await;
+    let open = get_accepting(&bot, "/metrics", "application/openmetrics-text;version=1.0.0,*/*;q=0.1").await;
+    assert!(plain.contains("content-type: text/plain; version=0.0.4"), "{plain}");
+    assert!(open.contains("content-type: application/openmetrics-text") && open.ends_with("# EOF\n"), "{open}");
+    // A sample is described under its name without one of these endings.
+    for (response, endings) in [(plain, "_bucket|_sum|_count"), (open, "_bucket|_sum|_count|_total")] {
+        for counter in ["envelopes", "slack_failures", "turns", "stops"] {
+            assert!(response.contains(&format!("\nturnwatch_{counter}_total")), "{counter} in {response}");
+        }
+        let sample = Regex::new(&format!(r"(?m)^(turnwatch_\w+?)(?:{endings})?[ {{]")).unwrap();
+        for (_, [name]) in sample.captures_iter(&response).map(|found| found.extract()) {
+            let described = Regex::new(&format!(r"# HELP {name} \w.*\n# TYPE {name} \w+\n")).unwrap();
+            assert!(described.is_match(&response), "{name} in {response}");
+        }
+    }
     bot.finish().await;
 }
 

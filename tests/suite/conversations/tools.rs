@@ -54,11 +54,16 @@ pub async fn json(bot: &Bot, arguments: &[&str]) -> serde_json::Value {
 
 /// The whole response, from a bot that was configured with [`LISTEN`].
 pub async fn get(bot: &Bot, path: &str) -> String {
+    get_accepting(bot, path, "*/*").await
+}
+
+/// Like [`get`], for a client that takes these media types.
+pub async fn get_accepting(bot: &Bot, path: &str, types: &str) -> String {
     let log = bot.log();
     let address = log.split_whitespace().rev().find_map(|word| word.strip_prefix("address=")).unwrap();
     let mut stream = TcpStream::connect(address).await.unwrap();
     let mut response = String::new();
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+    stream.write_all(format!("GET {path} HTTP/1.0\r\nAccept: {types}\r\n\r\n").as_bytes()).await.unwrap();
     stream.read_to_string(&mut response).await.unwrap();
     response
 }
