@@ -4,6 +4,7 @@ mod backup;
 mod demo;
 mod doctor;
 mod drain;
+mod exec;
 mod init;
 mod log;
 mod manifest;
@@ -37,6 +38,10 @@ Signals:
                     limits.shutdown, then exit. A second one does not wait
   SIGINT            The same, but end every agent
   SIGHUP            Read the config again, and keep the old one if it is bad";
+
+const EXEC_EXAMPLE: &str = "\
+Example:
+  sudo -Hu agent turnwatch exec codex login --device-auth";
 
 const COMPLETION_EXAMPLES: &str = "\
 Examples:
@@ -74,6 +79,9 @@ enum CliCommand {
     Backup(backup::BackupArgs),
     /// Wait for the work that a restart would cut off, while new messages are saved for afterwards
     Drain(drain::DrainArgs),
+    /// Run a program, for signing an agent in where sudo allows only turnwatch
+    #[command(after_help = EXEC_EXAMPLE)]
+    Exec(exec::ExecArgs),
     /// Print the Slack app manifest that the config needs
     Manifest(manifest::ManifestArgs),
     /// Print a shell's completion script
@@ -98,6 +106,7 @@ pub fn main() -> ExitCode {
         CliCommand::Log(args) => log::run(&args),
         CliCommand::Backup(args) => backup::run(&args),
         CliCommand::Drain(args) => drain::run(&args),
+        CliCommand::Exec(args) => exec::run(&args),
         CliCommand::Init(args) => init::run(*args),
         CliCommand::Doctor(args) => doctor::run(&args),
         CliCommand::Demo(args) => demo::run(&args),

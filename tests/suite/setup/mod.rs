@@ -86,6 +86,16 @@ async fn a_mistake_in_the_config_is_named_and_has_its_own_status() {
 }
 
 #[test]
+fn exec_passes_on_options_and_the_exit_status() {
+    let exec = |command: &[&str]| std::process::Command::new(BINARY).arg("exec").args(command).output().unwrap();
+    let ran = exec(&["sh", "-c", r#"echo "$@"; exit 7"#, "sh", "--help", "--", "-x"]);
+    assert_eq!((ran.status.code(), &ran.stdout[..]), (Some(7), &b"--help -- -x\n"[..]));
+    let missing = exec(&["no-such-program"]);
+    assert_eq!(missing.status.code(), Some(1));
+    assert!(missing.stderr.starts_with(b"error: can't run no-such-program"), "{missing:?}");
+}
+
+#[test]
 fn help_and_completions_offer_only_what_is_for_people() {
     for arguments in [&["--help"][..], &["completions", "bash"], &["completions", "zsh"], &["completions", "fish"]] {
         let output = std::process::Command::new(BINARY).args(arguments).output().unwrap();
