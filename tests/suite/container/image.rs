@@ -2,7 +2,7 @@
 
 use turnwatch::demo::slack::Options;
 
-use super::{BOT_IMAGE, ContainerCleanup, codex_settings, podman};
+use super::{BOT_IMAGE, ContainerCleanup, Engine, bot_variables, codex_settings, engine};
 use crate::support::bot::{Bot, button};
 use crate::support::model::{ModelStep, ScriptedModel};
 
@@ -31,32 +31,27 @@ impl Deployment {
         self.start_as(&[BOT_IMAGE]).await;
     }
 
-    /// The same, with these last arguments for `podman run`.
+    /// The same, with these last arguments for the engine's `run`.
     async fn start_as(&self, image_and_command: &[&str]) {
         let Self { bot, model, cleanup, permissions } = self;
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let options = [
+        let mut options = vec![
             cleanup.label(),
             format!("--name={}", cleanup.0),
             format!("--volume={}:/var/lib/turnwatch", cleanup.0),
-            codex_settings(bot, model),
-            format!("--env=SLACK_BOT_TOKEN={}", bot.slack.bot_token()),
-            format!("--env=SLACK_APP_TOKEN={}", bot.slack.app_token()),
-            format!("--env=TURNWATCH_SLACK_API_URL={}", bot.slack.api_url()),
-            format!("--env=TURNWATCH_USERS={}", bot.ana.id),
-            format!("--env=TURNWATCH_PERMISSIONS={permissions}"),
-            format!("--env=TURNWATCH_LISTEN={port}"),
+            format!("--volume={}", codex_settings(bot, model)),
         ];
+        options.extend(bot_variables(bot, permissions).map(|variable| format!("--env={variable}")));
+        let options = Vec::from_iter(options.iter().map(String::as_str));
+        cleanup.remove_containers();
         let before = bot.slack.read(|workspace| workspace.sockets_opened());
-        let run = ["run", "--detach", "--replace", "--network=host", "--env=TURNWATCH_AGENT=codex"];
-        let confinement = ["--cap-drop=ALL", "--cap-add=SETUID,SETGID"];
-        podman(&[&run[..], &confinement, &options.each_ref().map(String::as_str), image_and_command].concat());
+        let run = ["run", "--detach", "--network=host", "--cap-drop=ALL", "--cap-add=SETUID", "--cap-add=SETGID"];
+        engine(&[&run[..], &options, image_and_command].concat());
         bot.until("the bot to connect", |workspace| (workspace.sockets_opened() > before).then_some(())).await;
     }
 
     async fn finish(self) {
-        podman(&["stop", "--time=60", &self.cleanup.0]);
-        assert_eq!(podman(&["inspect", "--format={{.State.ExitCode}}", &self.cleanup.0]), "0");
+        engine(&["stop", "--time=60", &self.cleanup.0]);
+        assert_eq!(engine(&["inspect", "--format={{.State.ExitCode}}", &self.cleanup.0]), "0");
         self.bot.finish().await;
     }
 
@@ -70,11 +65,16 @@ impl Deployment {
 }
 
 #[tokio::test]
-#[ignore = "needs Podman"]
+#[ignore = "needs a container engine"]
 async fn a_session_outlasts_a_stop_and_its_container() {
     let deployment = Deployment::new("full").await;
     let Deployment { bot, model, cleanup, .. } = &deployment;
-    podman(&["healthcheck", "run", &cleanup.0]);
+    // Docker runs the health check by itself, and Podman only under systemd.
+    if Engine::chosen() == Engine::Podman {
+        engine(&["healthcheck", "run", &cleanup.0]);
+    }
+    let health = || engine(&["inspect", "--format={{.State.Health.Status}}", &cleanup.0]);
+    bot.poll("a healthy container", || (health() == "healthy").then_some(())).await;
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", model.answer("First.").prompt())).thread();
     bot.says(&thread, "First.").await;
 
@@ -84,7 +84,7 @@ async fn a_session_outlasts_a_stop_and_its_container() {
     bot.says(&thread, "Stopped by Ana").await;
     assert!(!cleanup.runs("sleep 601") && !cleanup.runs("sleep 602"));
 
-    podman(&["stop", "--time=60", &cleanup.0]);
+    engine(&["stop", "--time=60", &cleanup.0]);
     deployment.start().await;
     let second = model.answer("Second.");
     bot.ana.reply(&thread, &second.prompt());
@@ -94,11 +94,11 @@ async fn a_session_outlasts_a_stop_and_its_container() {
 }
 
 #[tokio::test]
-#[ignore = "needs Podman"]
+#[ignore = "needs a container engine"]
 async fn an_unconfined_command_can_read_neither_token_nor_database() {
     let deployment = Deployment::new("full").await;
     let database = "/var/lib/turnwatch/bot/turnwatch.db";
-    podman(&["exec", &deployment.cleanup.0, "test", "-s", database]);
+    engine(&["exec", &deployment.cleanup.0, "test", "-s", database]);
     let command = format!(
         "echo user=$(id -un); cat {database};
          cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -E '^(SLACK|HOME)' | sort -u"
@@ -111,16 +111,17 @@ async fn an_unconfined_command_can_read_neither_token_nor_database() {
 }
 
 #[tokio::test]
-#[ignore = "needs Podman"]
+#[ignore = "needs a container engine"]
 async fn codexs_own_sandbox_works_inside() {
-    let deployment = Deployment::new("edits").await;
+    let deployment = Deployment::unstarted("edits").await;
+    deployment.start_as(&[Engine::chosen().sandbox_options(), &[BOT_IMAGE]].concat()).await;
     let output = deployment.output_of("touch inside && echo made-$((1 + 1)); touch ~/outside").await;
     assert!(output.mentions("made-2") && output.mentions("Read-only file system"));
     deployment.finish().await;
 }
 
 #[tokio::test]
-#[ignore = "needs Podman"]
+#[ignore = "needs a container engine"]
 async fn an_agent_of_another_user_outlives_a_killed_bot_that_a_service_manager_restarts() {
     let deployment = Deployment::unstarted("full").await;
     let Deployment { bot, model, cleanup, .. } = &deployment;
@@ -135,7 +136,7 @@ async fn an_agent_of_another_user_outlives_a_killed_bot_that_a_service_manager_r
     let placeholder = bot.placeholder(&thread).await;
 
     let sockets = bot.slack.read(|workspace| workspace.sockets_opened());
-    podman(&["exec", &cleanup.0, "pkill", "-KILL", "-fx", "turnwatch run"]);
+    engine(&["exec", &cleanup.0, "pkill", "-KILL", "-fx", "turnwatch run"]);
     bot.until("the next bot", |workspace| (workspace.sockets_opened() > sockets).then_some(())).await;
     assert_eq!(bot.placeholder(&thread).await.id, placeholder.id);
     script.release();
@@ -145,7 +146,7 @@ async fn an_agent_of_another_user_outlives_a_killed_bot_that_a_service_manager_r
 }
 
 #[tokio::test]
-#[ignore = "needs Podman"]
+#[ignore = "needs a container engine"]
 async fn the_image_reports_a_turn_that_it_cuts_off_even_if_reattaching_is_on() {
     let deployment = Deployment::unstarted("full").await;
     let Deployment { bot, model, cleanup, .. } = &deployment;
@@ -153,8 +154,8 @@ async fn the_image_reports_a_turn_that_it_cuts_off_even_if_reattaching_is_on() {
     let script = model.script([ModelStep::Pause, ModelStep::answer("Never.")]);
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {}", script.prompt())).thread();
     script.asked().await;
-    // `podman stop` would block the stand-in for Slack, which has to answer meanwhile.
-    podman(&["kill", "--signal=TERM", &cleanup.0]);
+    // The engine's `stop` would block the stand-in for Slack, which has to answer meanwhile.
+    engine(&["kill", "--signal=TERM", &cleanup.0]);
     bot.says(&thread, "Interrupted by a restart").await;
     deployment.finish().await;
 }

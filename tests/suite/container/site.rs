@@ -9,17 +9,21 @@ use turnwatch::host::{CleanUp, HostClient};
 use turnwatch::process::{ConnectError, RemoveError, SiteId, backend_for};
 use turnwatch::workspace::{FolderDiff, Unsaved};
 
-use super::{AGENT_IMAGE, ContainerCleanup, podman};
+use super::{AGENT_IMAGE, ContainerCleanup, Engine, engine};
 use crate::workspace::client;
 
 const THREAD: &str = "C1-1700000000.000100";
 
 /// The way to the thread's container, which also gets these options.
 fn place(cleanup: &ContainerCleanup, folder: &Folder, more_options: &[String]) -> HostClient {
+    place_with_limits(cleanup, folder, more_options, "memory = '256 MiB', cpus = 0.5, processes = 64")
+}
+
+fn place_with_limits(cleanup: &ContainerCleanup, folder: &Folder, more_options: &[String], limits: &str) -> HostClient {
+    let program = Engine::chosen().program();
     let options = [&[cleanup.label(), "--network=none".into()], more_options].concat();
     let settings = format!(
-        "runs_in = 'container'\ncontainer = {{ image = '{AGENT_IMAGE}', engine = 'podman', memory = '256 MiB', \
-         cpus = 0.5, processes = 64, options = {options:?} }}"
+        "runs_in = 'container'\ncontainer = {{ image = '{AGENT_IMAGE}', engine = '{program}', {limits}, options = {options:?} }}"
     );
     client(Path::new("/none"), SiteId::new(&cleanup.0, THREAD), folder, &settings)
 }
@@ -35,7 +39,7 @@ fn sh(cleanup: &ContainerCleanup, script: &str) -> String {
     let script = format!(
         "set -e; cd /thread/work; git() {{ command git -c user.name=T -c user.email=t@example.com \"$@\"; }}; {script}"
     );
-    podman(&["exec", &cleanup.containers()[0], "sh", "-c", &script])
+    engine(&["exec", &cleanup.containers()[0], "sh", "-c", &script])
 }
 
 fn runs_in(engine: &[&str]) -> RunsIn {
@@ -44,7 +48,7 @@ fn runs_in(engine: &[&str]) -> RunsIn {
 }
 
 #[tokio::test]
-#[ignore = "needs Podman"]
+#[ignore = "needs a container engine"]
 async fn a_container_is_confined_and_its_files_outlast_it() {
     let cleanup = ContainerCleanup::new();
     let place = open(&cleanup).await;
@@ -54,7 +58,7 @@ async fn a_container_is_confined_and_its_files_outlast_it() {
     assert_eq!(sh(&cleanup, limits).replace('\n', " "), "268435456 64 50000 100000");
     assert_eq!(sh(&cleanup, "grep CapBnd /proc/self/status"), "CapBnd:\t0000000000000000");
     assert_eq!(
-        podman(&["inspect", "--format={{range .Mounts}}{{.Destination}} {{end}}", &cleanup.containers()[0]]),
+        engine(&["inspect", "--format={{range .Mounts}}{{.Destination}} {{end}}", &cleanup.containers()[0]]),
         "/thread"
     );
 
@@ -68,14 +72,27 @@ async fn a_container_is_confined_and_its_files_outlast_it() {
 }
 
 #[tokio::test]
-#[ignore = "needs Podman"]
+#[ignore = "needs a container engine"]
+async fn a_container_runs_with_its_limits_turned_off() {
+    let cleanup = ContainerCleanup::new();
+    let place = place_with_limits(&cleanup, &Folder::Scratch, &[], "memory = 'off', cpus = 'off', processes = 'off'");
+    place.open().await.unwrap();
+    let limits = "--format={{.HostConfig.Memory}} {{.HostConfig.NanoCpus}} {{.HostConfig.CpuQuota}}";
+    assert_eq!(engine(&["inspect", limits, &cleanup.containers()[0]]), "0 0 0");
+    assert_ne!(sh(&cleanup, "cd /sys/fs/cgroup; cat pids.max 2>/dev/null || cat pids/pids.max"), "1024");
+    place.erase().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs a container engine"]
 async fn an_engine_that_is_out_of_reach_is_not_taken_for_an_end() {
     let cleanup = ContainerCleanup::new();
     let place = open(&cleanup).await;
     let site = SiteId::new(&cleanup.0, THREAD);
     let backend = |engine| backend_for(&runs_in(engine), Path::new("/none"), Path::new("/none"));
     let down = backend(&["sh", "-c", "echo no daemon >&2; exit 125"]);
-    let up = backend(&["podman"]);
+    let program = [Engine::chosen().program()];
+    let up = backend(&program);
 
     assert!(
         matches!(down.connect(&site, "host").await, Err(ConnectError::Unreachable(cause)) if cause.contains("no daemon"))
@@ -87,12 +104,12 @@ async fn an_engine_that_is_out_of_reach_is_not_taken_for_an_end() {
 }
 
 #[tokio::test]
-#[ignore = "needs Podman"]
+#[ignore = "needs a container engine"]
 async fn a_sweep_removes_only_this_bots_unclaimed_containers() {
     let ours = ContainerCleanup::new();
     let theirs = ContainerCleanup::new();
     let (place, _) = tokio::join!(open(&ours), open(&theirs));
-    let backend = backend_for(&runs_in(&["podman"]), Path::new("/none"), Path::new("/none"));
+    let backend = backend_for(&runs_in(&[Engine::chosen().program()]), Path::new("/none"), Path::new("/none"));
     backend.sweep(&ours.0, &|name| name != THREAD).await.unwrap();
     assert_eq!(ours.containers().len(), 1);
     backend.sweep(&ours.0, &|_| true).await.unwrap();
@@ -101,7 +118,7 @@ async fn a_sweep_removes_only_this_bots_unclaimed_containers() {
 }
 
 #[tokio::test]
-#[ignore = "needs Podman"]
+#[ignore = "needs a container engine"]
 async fn attachments_diffs_and_clean_ups_need_no_shared_folder() {
     let cleanup = ContainerCleanup::new();
     let remote = TempDir::new().unwrap();
@@ -135,5 +152,5 @@ async fn attachments_diffs_and_clean_ups_need_no_shared_folder() {
     place.open().await.unwrap();
     sh(&cleanup, "git commit -qam two; git push -q");
     assert_eq!(place.clean_up().await.unwrap(), CleanUp::Removed);
-    assert!(cleanup.containers().is_empty() && !podman(&["volume", "ls", "--quiet"]).contains(&cleanup.0));
+    assert!(cleanup.containers().is_empty() && !engine(&["volume", "ls", "--quiet"]).contains(&cleanup.0));
 }
