@@ -46,7 +46,7 @@ use super::agent::{Goal, GoalStatus, Task, Usage};
 use super::placement::Placement;
 use super::pool::SlotDemand;
 use super::watch::TurnWatch;
-use super::{Actor, AgentLocation, ConfigSummary, IdCounter, Ts, TurnId};
+use super::{Actor, AgentLocation, ConfigSummary, IdCounter, RunId, Ts, TurnId};
 use crate::config::{ChannelConfig, ContainerConfig, Folder, RunsIn};
 
 /// What survives a crash: the thread's settings and its unfinished work. Finished work is only in its history.
@@ -81,6 +81,9 @@ pub struct SavedState {
     pub(super) queue: Queue,
     #[serde(rename = "turn")]
     pub(super) turn: Option<Turn>,
+    /// The run that the agent was last lost in. Its failure has been posted.
+    #[serde(rename = "lost_run", default)]
+    pub(super) lost_run: Option<RunId>,
     #[serde(rename = "digest")]
     pub(super) digest: GoalDigest,
     #[serde(rename = "passages")]

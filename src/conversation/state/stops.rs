@@ -37,6 +37,9 @@ pub struct PendingStop {
     /// What has become known so far.
     #[serde(rename = "receipt")]
     receipt: Receipt,
+    /// Whether a request has been closed as stopped, so that the turn has not simply finished first.
+    #[serde(rename = "has_stopped_request", default)]
+    has_stopped_request: bool,
 }
 
 /// The work that a Stop's target turned out to mean.
@@ -94,14 +97,15 @@ impl ResolvedStop {
 
 impl PendingStop {
     pub fn new(id: StopId, resolved: ResolvedStop, post: Option<PostId>, receipt: Receipt) -> Self {
-        Self { id, resolved, post, stage: StopStage::Waiting, receipt }
+        Self { id, resolved, post, stage: StopStage::Waiting, receipt, has_stopped_request: false }
     }
 
     pub fn stage(&self) -> StopStage {
         self.stage
     }
 
-    pub fn into_receipt(self) -> Receipt {
+    pub fn into_receipt(mut self) -> Receipt {
+        self.receipt.finished_first &= !self.has_stopped_request;
         self.receipt
     }
 
@@ -210,14 +214,22 @@ impl PendingStops {
         }
     }
 
-    /// Notes that a run has answered during a Stop. Says whether that is the first answer of the stopped run.
-    pub fn note_answered(&mut self, run: &RunId) -> bool {
+    /// Notes that a run has answered during a Stop, and says whether to post that answer. That is so if the run has
+    /// served requests, or if this is the first answer of the stopped run.
+    pub fn note_answered(&mut self, run: &RunId, has_requests: bool) -> bool {
         let Some(stop) = self.0.iter_mut().find(|stop| stop.resolved.ends_turn()) else { return false };
         let is_another_run = matches!(&stop.resolved, ResolvedStop::Turn { run: Some(stopped), .. } if stopped != run);
-        if is_another_run || stop.receipt.finished_first {
+        if !has_requests && (is_another_run || stop.receipt.finished_first) {
             return false;
         }
         stop.receipt.finished_first = true;
         true
+    }
+
+    /// Notes that the receipt of the turn's Stop is the outcome of some request.
+    pub fn note_request_stopped(&mut self) {
+        if let Some(stop) = self.0.iter_mut().find(|stop| stop.resolved.ends_turn()) {
+            stop.has_stopped_request = true;
+        }
     }
 }

@@ -113,6 +113,19 @@ fn a_message_that_history_shows_as_run_is_not_run_twice() {
 }
 
 #[test]
+fn a_message_that_failed_in_a_run_of_which_the_bot_never_heard_gets_a_notice_of_its_own() {
+    for (end, failure) in [
+        (RunEnd::Interrupted, TurnFailure::AgentExited),
+        (RunEnd::Failed("cut".into()), TurnFailure::Error("cut".into())),
+    ] {
+        let (mut thread, second, id) = steered_when_the_agent_died();
+        thread.ready_with(vec![(id, PromptFate::Ran("unheard".into(), end))]);
+        assert_eq!((thread.states[&second], thread.posts.len()), (MessageState::Failed, 2));
+        assert_eq!(thread.last_post().1, Notice::Offer { reason: OfferReason::Failure(failure), acceptance: None });
+    }
+}
+
+#[test]
 fn where_history_cannot_tell_delivery_is_unconfirmed() {
     let (mut thread, second, _) = steered_when_the_agent_died();
     thread.ready();

@@ -209,6 +209,27 @@ fn an_answer_that_beats_the_interrupt_is_the_outcome() {
 }
 
 #[test]
+fn each_of_two_runs_that_ended_before_the_stop_arrived_keeps_its_own_outcome() {
+    for (first_end, first_state, answers) in [
+        (RunEnd::Answered("One".into()), MessageState::Answered, &["One", "Two"][..]),
+        (RunEnd::Failed("cut".into()), MessageState::Stopped, &["Two"]),
+    ] {
+        let (mut thread, first) = Thread::working();
+        let second = thread.say("second");
+        let steered = thread.prompt();
+        thread.say("stop");
+        thread.end_run(first_end);
+        thread.begin_run();
+        thread.agent_event(Event::Received(steered.id));
+        thread.answer("Two");
+        thread.confirm_stop();
+        assert_eq!(thread.answers(), answers);
+        assert_eq!((thread.states[&first], thread.states[&second]), (first_state, MessageState::Answered));
+        assert_eq!(thread.receipts()[0].finished_first, first_state == MessageState::Answered);
+    }
+}
+
+#[test]
 fn a_failure_during_a_stop_is_not_reported_as_one() {
     let (mut thread, _) = Thread::working();
     thread.say("stop");

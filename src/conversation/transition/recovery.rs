@@ -147,20 +147,21 @@ impl Transition<'_> {
             Some(PromptFate::Ran(_, end)) => Some(end.clone()),
             Some(PromptFate::NeverReceived) | None => None,
         };
+        let was_in_lost_run =
+            matches!(fate, Some(PromptFate::Ran(run, _)) if self.saved.lost_run.as_ref() == Some(run));
         let ending = match (run_end, loss) {
             (Some(RunEnd::Answered(text)), _) => {
                 TurnEnding::Answered { text, footer: Some(Footer { took: None, usage: Usage::default() }) }
             }
             (_, ProcessLoss::Stop) => return Resolution::Resume,
             (None, ProcessLoss::Exit) => return Resolution::OfferAsUnconfirmed,
-            // The thread has been told of that turn's failure.
-            (Some(_), ProcessLoss::Exit) => TurnEnding::Quiet(MessageState::Failed),
-            (Some(RunEnd::Failed(error)), ProcessLoss::Restart) => TurnEnding::Failed(TurnFailure::Error(error)),
-            (Some(RunEnd::Overflowed(error)), ProcessLoss::Restart) => TurnEnding::Failed(TurnFailure::Overflow(error)),
-            (Some(RunEnd::Silent), ProcessLoss::Restart) if self.saved.passages.has_unseen() => {
-                TurnEnding::Quiet(MessageState::Answered)
-            }
-            (Some(RunEnd::Silent), ProcessLoss::Restart) => TurnEnding::Failed(TurnFailure::Empty),
+            // The thread has been told of that run's failure.
+            (Some(_), ProcessLoss::Exit) if was_in_lost_run => TurnEnding::Quiet(MessageState::Failed),
+            (Some(RunEnd::Failed(error)), _) => TurnEnding::Failed(TurnFailure::Error(error)),
+            (Some(RunEnd::Overflowed(error)), _) => TurnEnding::Failed(TurnFailure::Overflow(error)),
+            (Some(RunEnd::Silent), _) if self.saved.passages.has_unseen() => TurnEnding::Quiet(MessageState::Answered),
+            (Some(RunEnd::Silent), _) => TurnEnding::Failed(TurnFailure::Empty),
+            (Some(RunEnd::Interrupted), ProcessLoss::Exit) => TurnEnding::Failed(TurnFailure::AgentExited),
             (Some(RunEnd::Interrupted) | None, ProcessLoss::Restart) => {
                 TurnEnding::Interrupted { unconfirmed: fate.is_none() && !received }
             }

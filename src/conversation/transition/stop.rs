@@ -266,10 +266,18 @@ impl Transition<'_> {
     /// Posts an answer that was finished before the Stop reached the agent. It is still the outcome of its requests.
     pub(super) fn on_run_ended_while_stopping(&mut self, run: &RunId, end: RunEnd) {
         if let RunEnd::Answered(text) = end
-            && self.saved.stops.note_answered(run)
+            && self.saved.stops.note_answered(run, self.saved.queue.any(QueueEntry::is_received))
         {
             let text = self.saved.passages.take_text_before(&text);
             self.answer_within_turn(TurnEnding::Answered { text, footer: self.footer() });
+        }
+    }
+
+    /// Closes what an earlier run has left unanswered, for which this run's answer must not pass. A host that was
+    /// detached can report several runs that had ended before the Stop came.
+    pub(super) fn on_run_started_while_stopping(&mut self) {
+        if !self.take_and_close(|entry| entry.is_received() && entry.is_stopped(), MessageState::Stopped).is_empty() {
+            self.saved.stops.note_request_stopped();
         }
     }
 

@@ -67,7 +67,10 @@ impl Transition<'_> {
         if self.saved.turn.is_none() && !self.saved.stops.end_run() {
             self.begin_unprompted_turn();
         }
-        let Some(turn) = self.saved.turn.as_mut().filter(|turn| turn.phase != TurnPhase::Stopping) else { return };
+        let Some(turn) = &mut self.saved.turn else { return };
+        if turn.phase == TurnPhase::Stopping {
+            return self.on_run_started_while_stopping();
+        }
         turn.phase = TurnPhase::Running(run);
         self.saved.session.used = true;
         self.live.latest_origin = Some(turn.origin());
@@ -167,12 +170,11 @@ impl Transition<'_> {
 
     /// Ends the turn because its agent is of no more use.
     pub(super) fn fail_turn(&mut self, failure: TurnFailure) {
-        if self.saved.active_turn().is_none() {
-            return;
-        }
+        let Some(turn) = self.saved.active_turn() else { return };
         if self.saved.queue.any(QueueEntry::is_in_doubt) {
             self.resolve_doubts(&[]);
         } else {
+            self.saved.lost_run = turn.run().cloned();
             self.end_turn(TurnEnding::Failed(failure));
         }
     }

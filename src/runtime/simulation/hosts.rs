@@ -174,6 +174,10 @@ impl World {
             self.trace(format_args!("{thread} instructs {instruction:?}"));
             self.saw_instruction(thread, instruction);
         }
+        // This is judged as it is sent, since the bot may be gone by the time that it arrives.
+        if frame == Some(BotFrame::End) {
+            self.saw_agent_ended(thread);
+        }
         let at = self.now + self.pipe_delay();
         let host = self.hosts.by_thread.get_mut(thread);
         if let Some(link) = host.and_then(|host| host.link.as_mut()).filter(|it| it.id == link && !it.is_dead) {
@@ -192,6 +196,10 @@ impl World {
     pub fn sweep_hosts(&mut self, claimed: &BTreeSet<ThreadId>) {
         let unclaimed = self.hosts.by_thread.keys().filter(|thread| !claimed.contains(thread));
         for thread in Vec::from_iter(unclaimed.cloned()) {
+            // One with no lease was to end with its bot, and only a dead link has kept that from it.
+            if self.is_up() && self.hosts.by_thread[&thread].start.lease.is_zero() {
+                self.end_host(&thread, "is swept away");
+            }
             self.end_host_for_bot(&thread);
         }
     }
@@ -304,10 +312,7 @@ impl World {
                 let faults = host.record.saw_instruction(&instruction);
                 self.saw_instruction_applied(thread, faults);
             }
-            Some(HostAction::Exit) => {
-                self.saw_agent_ended(thread);
-                self.end_host(thread, "exits");
-            }
+            Some(HostAction::Exit) => self.end_host(thread, "exits"),
             None => {}
         }
     }
