@@ -25,6 +25,8 @@ pub fn run(source: ConfigSource) -> anyhow::Result<()> {
 pub fn start_logging(config: &Config) {
     // The libraries' own debug output would show frames and headers.
     let filter = Targets::new().with_target("turnwatch", config.log.level).with_default(Level::WARN);
+    // This one warns at each attempt of a watch that keeps failing, of which the bot itself warns once.
+    let filter = filter.with_target("kube_runtime", Level::ERROR);
     let writer = Redactor::new(&config.secrets).writer(std::io::stderr);
     let format = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
     let format = if config.log.json {

@@ -164,11 +164,13 @@ impl ChannelSection {
         }
         // One agent's model means nothing to another.
         let inherited_model = if agent == inherited.agent { inherited.model } else { None };
+        let folder = self.folder(inherited.folder, document)?;
+        agents.check_can_share(&offered, &folder)?;
         Ok(ChannelConfig {
             access: inherited.access,
             agent,
             agents: offered,
-            folder: self.folder(inherited.folder, document)?,
+            folder,
             follow_ups: self.follow_ups.unwrap_or(inherited.follow_ups),
             after_restart: self.after_restart.unwrap_or(inherited.after_restart),
             model: self.model.as_ref().map_or(inherited_model, Scalar::to_optional),

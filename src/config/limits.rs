@@ -16,6 +16,9 @@ pub struct Limits {
     /// How many of them may work for one person.
     #[serde(deserialize_with = "some_agent_count")]
     pub agents_per_person: Option<usize>,
+    /// How many pods may be starting at once.
+    #[serde(deserialize_with = "agent_count")]
+    pub pod_starts: usize,
     /// The time until an idle agent's process is ended.
     #[serde(deserialize_with = "duration")]
     pub idle: Duration,
@@ -40,9 +43,9 @@ pub struct Limits {
     /// The time for running turns to finish after SIGTERM.
     #[serde(deserialize_with = "duration_or_zero")]
     pub shutdown: Duration,
-    /// How long a working agent outlives the bot. With zero, it ends with the bot.
-    #[serde(deserialize_with = "duration_or_zero")]
-    pub reattach: Duration,
+    /// How long a working agent outlives the bot. With zero, it ends with the bot. The default depends on where it runs.
+    #[serde(deserialize_with = "some_duration_or_zero")]
+    pub reattach: Option<Duration>,
     /// Whether the bot is a container's main process, so that the agents beside it end with it whatever `reattach` says.
     #[serde(deserialize_with = "values::boolean")]
     pub single_container: bool,
@@ -59,6 +62,7 @@ impl Default for Limits {
         Self {
             agents: 16,
             agents_per_person: None,
+            pod_starts: 8,
             idle: Duration::from_mins(15),
             background: Duration::from_hours(2),
             retrying: Duration::from_mins(30),
@@ -67,7 +71,7 @@ impl Default for Limits {
             stale_message: Duration::from_hours(1),
             setup: Duration::from_mins(30),
             shutdown: Duration::from_secs(8),
-            reattach: Duration::ZERO,
+            reattach: None,
             single_container: false,
             goal_tokens: 2_000_000,
             file_bytes: 50 << 20,
@@ -89,6 +93,10 @@ fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
 
 fn duration_or_zero<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
     values::one(value, |text| text.duration(Duration::ZERO..=YEAR))
+}
+
+fn some_duration_or_zero<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
+    duration_or_zero(value).map(Some)
 }
 
 fn token_count<'de, D: Deserializer<'de>>(value: D) -> Result<u64, D::Error> {

@@ -30,7 +30,8 @@ pub use self::access::Access;
 use self::access::AllowedChannels;
 use self::agent::Agents;
 pub use self::agent::{
-    AgentConfig, AgentKind, ContainerConfig, GenericConfig, PRESETS, Permissions, Preset, ProfileConfig, RunsIn,
+    AGENT_CONTAINER, AgentConfig, AgentKind, ClusterAddress, ContainerConfig, GenericConfig, KubernetesConfig, PRESETS,
+    Permissions, Preset, ProfileConfig, RunsIn, THREAD_VOLUME,
 };
 use self::channel::Channels;
 pub use self::channel::{AfterRestart, ChannelConfig, Folder, FollowUps, Repository};
@@ -80,6 +81,7 @@ impl Config {
     fn read(document: &ConfigDocument) -> Result<Self> {
         let mut agents = Agents::read(document)?;
         let channels = Channels::read(document, &mut agents)?;
+        agents.check_none_shares_the_bots_pod()?;
         let mut config = Self {
             slack: document.read_section("slack")?,
             storage: StorageConfig::read(document)?,

@@ -35,7 +35,7 @@ fn the_example_loads_also_with_every_setting_uncommented() {
 
     let setting = regex::Regex::new(r"(?m)^# (\[|\w+ = )").unwrap();
     let config = load(&setting.replace_all(example, "$1"), &[]).unwrap();
-    assert_eq!(config.agents.keys().collect::<Vec<_>>(), ["boxed", "claude", "main", "python"]);
+    assert_eq!(config.agents.keys().collect::<Vec<_>>(), ["boxed", "claude", "clustered", "main", "python"]);
     assert!(
         matches!(&config.agents["boxed"].runs_in, RunsIn::Container(c) if (c.memory, c.millicores) == (Some(4 << 30), Some(2000)))
     );
@@ -167,6 +167,21 @@ fn a_mistake_is_named_with_its_file_line_and_key() {
         ("[channels.C1]\nusers = [\n'U1',\n'@ana']", "7: channels.C1.users: \"@ana\" is not a member id"),
         ("pass_env = ['SLACK_BOT_TOKEN']", "4: agents.codex.pass_env: agents never get SLACK_BOT_TOKEN"),
         ("runs_in = 'container'", "3: agents.codex.container: add image"),
+        ("runs_in = 'kubernetes'", "3: agents.codex.kubernetes: add image"),
+        ("kubernetes.image = 'a'", "4: agents.codex.kubernetes: this is only for runs_in = \"kubernetes\""),
+        ("kubernetes.namespce = 'a'", "4: agents.codex.kubernetes.namespce: unknown key. Did you mean `namespace`?"),
+        (
+            "runs_in = 'kubernetes'\nkubernetes.namespace = 'A b'",
+            "5: agents.codex.kubernetes.namespace: \"A b\" is not",
+        ),
+        (
+            "runs_in = 'kubernetes'\nkubernetes.cpu_limit = '2Gi'",
+            "5: agents.codex.kubernetes.cpu_limit: \"2Gi\" is not",
+        ),
+        (
+            "runs_in = 'kubernetes'\nkubernetes = { image = 'a', memory_request = '2Gi', memory_limit = '1Gi' }",
+            "5: agents.codex.kubernetes: memory_request is more than memory_limit",
+        ),
         (
             "runs_in = 'container'\ncontainer = { image = 'agent', cpus = -1 }",
             "5: agents.codex.container.cpus: \"-1\" is not a number of cores from 0.01 to 1024. For no limit, write \"off\".",
@@ -178,6 +193,49 @@ fn a_mistake_is_named_with_its_file_line_and_key() {
     ] {
         let error = load(&format!("{LEAST}{more}"), &[]).unwrap_err().to_string();
         assert!(error.starts_with(&format!("/etc/bot/turnwatch.toml:{expected}")), "{error}");
+    }
+}
+
+#[test]
+fn a_pods_defaults_give_way_to_what_is_written() {
+    for (keys, expected) in [
+        ("", (500, None, 1 << 30, 4 << 30)),
+        ("cpu_limit = '250m'\nmemory_limit = '512Mi'", (250, Some(250), 512 << 20, 512 << 20)),
+        ("cpu_request = 1.5\nmemory_request = '8 GiB'", (1500, None, 8 << 30, 8 << 30)),
+    ] {
+        let text = format!("{LEAST}runs_in = 'Kubernetes'\n[agents.codex.kubernetes]\nimage = 'a'\n{keys}");
+        // The image sets this variable for agents beside the bot.
+        let config = load(&text, &[("TURNWATCH_AGENT_USER", "agent")]).unwrap();
+        let RunsIn::Kubernetes(pod) = &config.agents["codex"].runs_in else { panic!("it runs elsewhere") };
+        assert_eq!((pod.cpu_request, pod.cpu_limit, pod.memory_request, pod.memory_limit), expected);
+    }
+}
+
+#[test]
+fn a_pods_workdir_is_not_on_the_threads_own_claim() {
+    for (workdir, is_refused) in [("/thread/app", true), ("/threads", false)] {
+        let text = format!("defaults.workdir = '{workdir}'\n{LEAST}runs_in = 'kubernetes'\nkubernetes.image = 'a'");
+        let problem = load(&text, &[]).err().map(|error| error.problem);
+        assert_eq!(problem.is_some(), is_refused, "{problem:?}");
+        assert!(problem.is_none_or(|problem| problem.contains("would be on each thread's own claim")));
+    }
+}
+
+#[test]
+fn no_agent_runs_beside_a_bot_that_has_its_pods_token() {
+    let in_pod = &[("KUBERNETES_SERVICE_HOST", "10.0.0.1")][..];
+    for (more, variables, is_refused) in [
+        ("[agents.claude]", &[][..], true),
+        ("[agents.claude]\nuser = 'agent'", in_pod, true),
+        ("[channels.C1]\nagent = 'claude'", in_pod, true),
+        ("kubernetes.kubeconfig = '/k'\n[agents.claude]", in_pod, true),
+        ("kubernetes.kubeconfig = '/k'\n[agents.claude]", &[], false),
+        ("", in_pod, false),
+    ] {
+        let text = format!("defaults.agent = 'codex'\n{LEAST}runs_in = 'kubernetes'\nkubernetes.image = 'a'\n{more}");
+        let problem = load(&text, variables).err().map(|error| error.problem);
+        assert_eq!(problem.is_some(), is_refused, "{more}: {problem:?}");
+        assert!(problem.is_none_or(|problem| problem.starts_with("claude would run beside the bot")));
     }
 }
 

@@ -30,7 +30,7 @@ pub struct Effects {
 }
 
 /// Work that the runtime does for a thread. Its result comes back as an input.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum RuntimeCommand {
     /// Start an agent process.
     Start(AgentStart),

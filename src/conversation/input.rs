@@ -228,6 +228,8 @@ pub enum Choice {
 pub enum AgentReport {
     /// What is being done to make its folder ready.
     Preparing(String),
+    /// What keeps its place from starting, for now.
+    Blocked(String),
     /// The folder is ready, and the agent is starting.
     Launched,
     Event(Event),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Generation;
-use crate::config::Folder;
+use crate::config::{Folder, RunsIn};
 
 /// The number of a report from a host. The first is 1, so the default stands before all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -27,14 +27,21 @@ pub struct LinkPosition {
 }
 
 /// How to attach to a host that an earlier run of the bot has started.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Reattachment {
     pub generation: Generation,
-    /// The agent's name in the config.
-    pub agent: String,
-    pub folder: Folder,
+    pub place: HostPlace,
     /// The last report whose effects are saved.
     pub applied: ReportNumber,
     /// How long the host outlives the bot.
     pub lease: Duration,
+}
+
+/// Where a host from an earlier run of the bot is.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HostPlace {
+    /// Where the config has the agent of this name.
+    Configured { agent: String, folder: Folder },
+    /// In a place that the config has left. Such a host is only ended.
+    Former(RunsIn),
 }

@@ -236,6 +236,9 @@ pub enum TurnActivity {
     WaitingForPerson,
     #[serde(rename = "waiting_for_slot")]
     WaitingForSlot,
+    /// This keeps the agent's place from starting.
+    #[serde(rename = "waiting_for_place")]
+    WaitingForPlace(String),
     /// The agent's host can't be reached, for this cause.
     #[serde(rename = "out_of_contact")]
     OutOfContact(String),

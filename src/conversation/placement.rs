@@ -6,7 +6,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{ChannelConfig, Folder, Limits, Repository};
+use crate::config::{
+    ChannelConfig, ClusterAddress, ContainerConfig, Folder, KubernetesConfig, Limits, Repository, RunsIn,
+};
+
+/// How long an agent in a pod outlives the bot, unless the config says otherwise.
+const POD_LEASE: Duration = Duration::from_mins(10);
 
 /// Where a thread's work is. It is fixed at the first start of an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +63,23 @@ pub enum AgentLocation {
         #[serde(rename = "workspaces")]
         workspaces: PathBuf,
     },
+    #[serde(rename = "kubernetes")]
+    Kubernetes {
+        #[serde(rename = "context")]
+        context: Option<String>,
+        #[serde(rename = "namespace")]
+        namespace: Option<String>,
+    },
+}
+
+/// How the bot gets to an agent's location. Unlike the location, it does not decide which files the agent finds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HostRoute {
+    /// The command of a container engine.
+    #[serde(rename = "engine")]
+    Engine(Vec<String>),
+    #[serde(rename = "kubeconfig")]
+    Kubeconfig(PathBuf),
 }
 
 /// The agents and folders of the whole config.
@@ -65,8 +87,8 @@ pub enum AgentLocation {
 pub struct ConfigSummary {
     /// Every agent, by its name.
     pub agents: BTreeMap<String, AgentSetup>,
-    /// The container engine's command for each agent that has one, by the agent's name.
-    pub engines: BTreeMap<String, Vec<String>>,
+    /// The route to each agent that needs one, by the agent's name.
+    pub routes: BTreeMap<String, HostRoute>,
     /// The folder of every channel.
     pub folders: Vec<Folder>,
 }
@@ -76,8 +98,24 @@ impl AgentLocation {
     pub fn lease(&self, limits: &Limits) -> Duration {
         match self {
             Self::Local { .. } if limits.single_container => Duration::ZERO,
-            Self::Local { .. } | Self::Container => limits.reattach,
+            Self::Local { .. } | Self::Container => limits.reattach.unwrap_or_default(),
+            Self::Kubernetes { .. } => limits.reattach.unwrap_or(POD_LEASE),
         }
+    }
+
+    /// As much of a place's config as it takes to end a host there.
+    pub(super) fn reached_by(&self, route: Option<&HostRoute>) -> Option<RunsIn> {
+        Some(match (self.clone(), route.cloned()) {
+            (Self::Local { user, .. }, _) => RunsIn::Local { user },
+            (Self::Container, Some(HostRoute::Engine(engine))) => {
+                RunsIn::Container(ContainerConfig { engine, ..ContainerConfig::default() })
+            }
+            (Self::Container, _) => return None,
+            (Self::Kubernetes { context, namespace }, route) => {
+                let kubeconfig = if let Some(HostRoute::Kubeconfig(path)) = route { Some(path) } else { None };
+                RunsIn::Kubernetes(KubernetesConfig::at(ClusterAddress { kubeconfig, context, namespace }).into())
+            }
+        })
     }
 }
 

@@ -16,6 +16,8 @@ pub const GRACE: Duration = Duration::from_secs(60);
 pub enum Observation {
     /// The bot is making something ready, under a time limit of its own. This is the step to show meanwhile.
     Preparing(Option<String>),
+    /// This keeps the agent's place from starting. That wait has a time limit of its own too.
+    Blocked(String),
     /// The agent should get past this stage.
     Awaiting(AgentStage),
     Busy,
@@ -72,6 +74,8 @@ enum WatchState {
     #[default]
     #[serde(rename = "preparing")]
     Preparing,
+    #[serde(rename = "blocked")]
+    Blocked(String),
     #[serde(rename = "awaiting")]
     Awaiting(AgentStage),
     #[serde(rename = "busy")]
@@ -103,6 +107,7 @@ impl TurnWatch {
             Observation::Preparing(step) => {
                 *self = Self { step, waits_for_person: self.waits_for_person, ..Self::default() };
             }
+            Observation::Blocked(obstacle) => self.state = WatchState::Blocked(obstacle),
             Observation::Awaiting(_) if self.is_in_run() => return,
             Observation::Awaiting(stage) => self.state = WatchState::Awaiting(stage),
             Observation::Busy => self.state = WatchState::Busy,
@@ -145,7 +150,7 @@ impl TurnWatch {
     pub fn verdict(&self, settle: Duration) -> Option<(Time, WatchVerdict)> {
         match &self.state {
             _ if self.waits_for_person => None,
-            WatchState::Preparing | WatchState::Busy => None,
+            WatchState::Preparing | WatchState::Blocked(_) | WatchState::Busy => None,
             WatchState::Awaiting(stage) => Some((self.last_change + GRACE, WatchVerdict::Hung(stage.clone()))),
             WatchState::Idle(end) => {
                 let wait = if self.prompt_in_transit { GRACE } else { settle };
@@ -161,6 +166,11 @@ impl TurnWatch {
 
     pub fn step(&self) -> Option<&str> {
         self.step.as_deref()
+    }
+
+    /// What keeps the agent's place from starting, if anything.
+    pub fn obstacle(&self) -> Option<&str> {
+        if let WatchState::Blocked(obstacle) = &self.state { Some(obstacle) } else { None }
     }
 
     pub fn retry(&self) -> Option<&ModelRetry> {

@@ -15,7 +15,8 @@ use crate::config::{AgentConfig, Config, Folder, Repository};
 use crate::conversation::AgentStart;
 use crate::harness::{self, CheckUp};
 use crate::process::{
-    self, Backend, CommandExit, CommandInput, ConnectError, Error, FileSource, HOST, Marker, RemoveError, Sink, SiteId,
+    self, Backend, Backends, CommandInput, ConnectError, Error, FileSource, HOST, Marker, RemoveError, Sink, SiteId,
+    StartReporter,
 };
 use crate::workspace::{self, FolderDiff, Unsaved};
 
@@ -46,8 +47,8 @@ pub struct HostClient {
 }
 
 impl HostClient {
-    /// Describes a thread's place, without touching it. `binary` is the bot's own.
-    pub fn new(config: &Config, agent: &AgentConfig, folder: &Folder, mut site: SiteId, binary: &Path) -> Self {
+    /// Describes a thread's place, without touching it.
+    pub fn new(config: &Config, agent: &AgentConfig, folder: &Folder, mut site: SiteId, backends: &Backends) -> Self {
         let passed = harness::for_agent(agent).variables().iter().copied();
         let passed = passed.chain(agent.pass_env.iter().map(String::as_str));
         let mut environment = process::base_environment(&config.environment, passed);
@@ -56,7 +57,7 @@ impl HostClient {
         if let Folder::Shared(path) = folder {
             site.shared_folder = Some(path.clone());
         }
-        let backend = process::backend_for(&agent.runs_in, binary, &config.storage.workspaces);
+        let backend = backends.get(&agent.runs_in);
         let thread = ThreadSpec {
             site: backend.describe(&site, environment),
             name: site.name.clone(),
@@ -68,15 +69,19 @@ impl HostClient {
     }
 
     /// Starts a host at that address. It starts its agent when it is first attached to.
-    pub(crate) async fn start(&self, address: HostAddress, start: &AgentStart) -> Result<(), Error> {
+    pub(crate) async fn start(
+        &self,
+        address: HostAddress,
+        start: &AgentStart,
+        report: StartReporter<'_>,
+    ) -> Result<(), Error> {
         let AgentStart { lease, session, inquire, model, .. } = start.clone();
         let is_verbose = tracing::enabled!(tracing::Level::DEBUG);
         let launch = LaunchSpec { address, lease, setup_limit: self.setup_limit, is_verbose, session, inquire, model };
         // When it ends, a host sweeps its own marker. That must spare any later host of the thread.
         let marker = self.site.marker().join(&start.generation.to_string());
         let input = self.input(marker, HostTask::Start(launch))?;
-        let input = CommandInput { timeout: START_TIMEOUT, ..input };
-        self.run(input, &mut tokio::io::sink(), u64::MAX).await?.check()
+        self.backend.launch(&self.site, CommandInput { timeout: START_TIMEOUT, ..input }, report).await
     }
 
     /// Connects to the host at that address. Its first frame shows whether it holds the key.
@@ -98,6 +103,10 @@ impl HostClient {
 
     /// Removes the host, and deletes the thread's files unless they hold work that exists nowhere else.
     pub async fn clean_up(&self) -> Result<CleanUp, Error> {
+        if !self.backend.has_files(&self.site).await? {
+            self.remove().await?;
+            return Ok(CleanUp::Removed);
+        }
         // With the host's own marker, removing the host also ends a look that takes too long.
         let input = self.input(self.site.marker(), HostTask::Request(FolderRequest::FindUnsaved))?;
         let unsaved: Result<Option<Unsaved>, _> = self.reply_to(input, &mut tokio::io::sink(), u64::MAX).await;
@@ -173,7 +182,9 @@ impl HostClient {
     }
 
     async fn reply_to<T: DeserializeOwned>(&self, input: CommandInput, sink: Sink<'_>, limit: u64) -> Result<T, Error> {
-        let reply: Result<T, String> = self.run(input, sink, limit).await?.last_message()?;
+        self.backend.ensure(&self.site).await?;
+        let exit = self.backend.run(&self.site, input, sink, limit).await?;
+        let reply: Result<T, String> = exit.refuse_older_version()?.last_message()?;
         reply.map_err(Error::Other)
     }
 
@@ -185,15 +196,6 @@ impl HostClient {
         let message = process::first_message(&HostSpec { thread, task })
             .map_err(|error| Error::Other(format!("a path is not usable: {error}")))?;
         Ok(CommandInput { arguments, message, content: None, timeout: REQUEST_TIMEOUT })
-    }
-
-    async fn run(&self, input: CommandInput, sink: Sink<'_>, limit: u64) -> Result<CommandExit, Error> {
-        self.backend.ensure(&self.site).await?;
-        let exit = self.backend.run(&self.site, input, sink, limit).await?;
-        if exit.is_usage_error() {
-            return Err(Error::Other("the turnwatch where the agent runs is older than the bot".to_owned()));
-        }
-        Ok(exit)
     }
 }
 

@@ -1,5 +1,6 @@
 //! `turnwatch host` and `turnwatch attach`, which the bot runs where a thread's agent runs.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
@@ -14,7 +15,7 @@ use super::serve::{AgentJob, serve};
 use super::spec::{HostSpec, HostTask, LaunchSpec, ThreadSpec};
 use crate::config::Folder;
 use crate::harness::{self, Launch};
-use crate::process::{self, ATTACH, HOST, NO_HOST_STATUS, socket_address};
+use crate::process::{self, ATTACH, HOST, NO_HOST_STATUS, POD_HOST, Site, socket_address};
 
 /// The hidden subcommands for hosts.
 #[derive(clap::Subcommand)]
@@ -25,6 +26,9 @@ pub enum HostCommand {
         /// Says whose process this is, to a sweep.
         marker: String,
     },
+    /// Be a pod's main process, and run the agent that the bot asks for.
+    #[command(hide = true, name = POD_HOST)]
+    PodHost,
     /// Pipe stdin and stdout to a host's socket.
     #[command(hide = true, name = ATTACH)]
     Attach { socket: String },
@@ -45,6 +49,7 @@ impl HostCommand {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = match self {
             Self::Host { marker } => runtime.block_on(host(&marker)).map(|()| ExitCode::SUCCESS),
+            Self::PodHost => runtime.block_on(super::pod::run()),
             Self::Attach { socket } => runtime.block_on(attach(&socket)),
         };
         // A read of stdin can't be cancelled.
@@ -54,9 +59,7 @@ impl HostCommand {
 }
 
 async fn host(marker: &str) -> io::Result<()> {
-    let HostSpec { thread, task } = process::read_first_message().map_err(|error| {
-        io::Error::other(format!("the turnwatch where the agent runs is not of the bot's version: {error}"))
-    })?;
+    let HostSpec { thread, task } = process::read_first_message().map_err(other_version)?;
     match task {
         HostTask::Start(launch) => start(marker, thread, launch),
         HostTask::Serve(launch) => run_agent(thread, launch).await,
@@ -67,6 +70,11 @@ async fn host(marker: &str) -> io::Result<()> {
             _ = async { tokio::io::stdin().read_u8().await } => Ok(()),
         },
     }
+}
+
+/// Explains a message from the bot that can't be read.
+pub(super) fn other_version(error: impl Display) -> io::Error {
+    io::Error::other(format!("the turnwatch where the agent runs is not of the bot's version: {error}"))
 }
 
 /// Starts the host that runs the agent. It is no child of `sudo`, of an exec or of the bot, and holds no stream of theirs.
@@ -82,27 +90,40 @@ fn start(marker: &str, thread: ThreadSpec, launch: LaunchSpec) -> io::Result<()>
 }
 
 async fn run_agent(thread: ThreadSpec, launch: LaunchSpec) -> io::Result<()> {
-    let LaunchSpec { address, lease, setup_limit, is_verbose, session, inquire, model } = launch;
     // Signals from the bot's terminal are for the bot.
     rustix::process::setsid()?;
-    let log = super::log::start(is_verbose);
     let listener = UnixListener::from_std(io::stdout().as_fd().try_clone_to_owned()?.into())?;
     rustix::stdio::dup2_stdout(io::stderr())?;
 
     let site = thread.site()?;
-    let own_clone = matches!(thread.folder, Folder::Clone(_));
-    let job = AgentJob {
-        harness: harness::for_agent(&thread.agent.config()),
-        workspace: thread.workspace(&site),
-        launch: Launch { site: site.clone(), session, inquire, model, own_clone },
-        setup_limit,
-    };
-    serve(job, lease, Box::pin(attachments(listener, &address)), log).await;
+    let socket = socket_address(&launch.address.socket);
+    serve_agent(&thread, &site, launch, listener, || None).await;
     if cfg!(not(target_os = "linux")) {
-        std::fs::remove_file(socket_address(&address.socket))?;
+        std::fs::remove_file(socket)?;
     }
     // The supervisor ends what the agent started. This catches whatever has escaped it, also if no bot is there to look.
     site.close().await.map_err(io::Error::other)
+}
+
+/// Runs the launch's agent for whichever bot attaches. See [`AgentJob`] for `explain_failure`.
+pub(super) async fn serve_agent(
+    thread: &ThreadSpec,
+    site: &Site,
+    launch: LaunchSpec,
+    listener: UnixListener,
+    explain_failure: fn() -> Option<String>,
+) {
+    let LaunchSpec { address, lease, setup_limit, is_verbose, session, inquire, model } = launch;
+    let log = super::log::start(is_verbose);
+    let own_clone = matches!(thread.folder, Folder::Clone(_));
+    let job = AgentJob {
+        harness: harness::for_agent(&thread.agent.config()),
+        workspace: thread.workspace(site),
+        launch: Launch { site: site.clone(), session, inquire, model, own_clone },
+        setup_limit,
+        explain_failure,
+    };
+    serve(job, lease, Box::pin(attachments(listener, &address)), log).await;
 }
 
 /// Carries bytes between the standard streams and the socket, until either side hangs up.

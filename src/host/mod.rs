@@ -14,6 +14,7 @@ mod command;
 mod handshake;
 mod listener;
 mod log;
+mod pod;
 mod request;
 mod serve;
 mod spec;

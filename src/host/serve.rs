@@ -14,7 +14,7 @@ use super::state::{HostAction, HostState};
 use super::wire::{BotFrame, HostExit, HostFrame, HostReport};
 use crate::clock::{awake_timeout, now, until};
 use crate::conversation::ReportNumber;
-use crate::conversation::agent::Instruction;
+use crate::conversation::agent::{AgentExit, Instruction};
 use crate::harness::{Harness, Launch, Link};
 use crate::workspace::Workspace;
 
@@ -31,6 +31,8 @@ pub struct AgentJob {
     pub launch: Launch,
     /// The time for making the folder ready.
     pub setup_limit: Duration,
+    /// Gives what only the place knows of why the agent or its set-up may have failed.
+    pub explain_failure: fn() -> Option<String>,
 }
 
 /// Runs the agent until its end is acknowledged, the bot says so, or the lease has run out.
@@ -109,8 +111,14 @@ async fn turn_away(mut channel: BotChannel) {
 impl AgentJob {
     /// Prepares the folder and runs the agent. The last report is of its exit.
     async fn run(self, instructions: mpsc::UnboundedReceiver<Instruction>, reports: mpsc::Sender<HostReport>) {
+        let explain_failure = self.explain_failure;
         let running = AssertUnwindSafe(self.prepare_and_run(instructions, &reports));
-        let exit = running.catch_unwind().await.unwrap_or(HostExit::Panicked);
+        let mut exit = running.catch_unwind().await.unwrap_or(HostExit::Panicked);
+        if let HostExit::Agent(AgentExit::Failed(cause)) | HostExit::SetupFailed(cause) = &mut exit
+            && let Some(explanation) = explain_failure()
+        {
+            *cause = format!("{explanation}\n{cause}");
+        }
         _ = reports.send(HostReport::Exited(exit)).await;
     }
 

@@ -17,8 +17,9 @@ mod stderr;
 mod transfer;
 
 pub use backend::{
-    ATTACH, Backend, CommandExit, CommandInput, ConnectError, Connection, HOST, NO_HOST_STATUS, RemoveError,
-    SiteFilter, SiteId, backend_for, socket_address,
+    ATTACH, Backend, Backends, ClusterCheck, CommandExit, CommandInput, ConnectError, Connection, HOST, LAUNCH_SOCKET,
+    ListedSite, NO_HOST_STATUS, POD_HOST, RemoveError, SiteFilter, SiteId, StartReporter, StartStage, check_cluster,
+    socket_address,
 };
 pub use child::{Child, Handle};
 pub use exit::ProgramExit;

@@ -8,7 +8,7 @@ use crate::store::Store;
 /// Which hosts a start keeps, and where it looks for the others.
 #[derive(Default)]
 pub struct EarlierHosts {
-    /// The threads that claim a host, each with the actor for whom it holds its agent slot.
+    /// The threads that have a host, each with the actor for whom it holds its agent slot.
     pub slots: Vec<(ThreadId, Actor)>,
     pub scope: SweepScope,
 }
@@ -19,8 +19,9 @@ impl EarlierHosts {
         for thread in unfinished {
             // A thread that can't be read claims nothing, and is reported when it is loaded.
             let Ok(Some(stored)) = store.read().thread(thread) else { continue };
-            if let Some(requester) = settings.claimed_slot(&stored.saved) {
-                hosts.slots.push((thread.clone(), requester));
+            let Some(requester) = stored.saved.host_requester() else { continue };
+            hosts.slots.push((thread.clone(), requester.clone()));
+            if settings.leads_to_host(&stored.saved) {
                 hosts.scope.claimed.insert(thread.clone());
             } else {
                 hosts.scope.former_places.extend(stored.saved.host_location());

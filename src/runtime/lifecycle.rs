@@ -81,7 +81,7 @@ pub async fn run(config: Config, tokens: SlackTokens, reload: Option<ConfigSourc
         services.spawn(async { health::serve(listener, monitor).await.context("the health server failed") });
     }
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment)?;
-    let places = Arc::new(RealPlaces::new(store.clone())?);
+    let places = Arc::new(RealPlaces::new(store.clone(), &config)?);
     let edges = Edges {
         api,
         store,

@@ -10,7 +10,7 @@ use crate::config::{AgentConfig, Config, Folder, RunsIn};
 use crate::conversation::{AgentStart, Generation, ThreadId};
 use crate::harness::Harness;
 use crate::host::{CleanUp, HostChannel};
-use crate::process::{self, ConnectError, FileSource, RemoveError, Sink};
+use crate::process::{self, ConnectError, FileSource, RemoveError, Sink, StartReporter};
 use crate::workspace::FolderDiff;
 
 /// Gives each thread its [`Place`].
@@ -23,6 +23,20 @@ pub trait Places: Send + Sync {
 
     /// Ends the bot's hosts, agents and containers.
     fn sweep<'a>(&'a self, config: &'a Config, scope: &'a SweepScope) -> BoxFuture<'a, ()>;
+
+    /// Lists the threads that have something in a cluster, whether or not the database knows of it.
+    fn list<'a>(&'a self, _config: &'a Config) -> BoxFuture<'a, Vec<FoundPlace>> {
+        Box::pin(async { Vec::new() })
+    }
+}
+
+/// A thread's place, as a listing has found it.
+pub struct FoundPlace {
+    pub thread: ThreadId,
+    /// An agent of the config that runs there.
+    pub agent: String,
+    /// Whether it has more than files, so that closing it would end something.
+    pub is_open: bool,
 }
 
 /// How a sweep differs from ending everything in the places of the config.
@@ -40,7 +54,7 @@ pub type PlaceFuture<'a, T, E = process::Error> = BoxFuture<'a, Result<T, E>>;
 /// Where one thread's host and agent run, and its folder is. Each method but `connect` opens the place if need be.
 pub trait Place: Send + Sync {
     /// Starts the host for an agent process. Once it is attached to, it makes the folder ready and starts the agent.
-    fn start_host<'a>(&'a self, start: &'a AgentStart) -> PlaceFuture<'a, ()>;
+    fn start_host<'a>(&'a self, start: &'a AgentStart, report: StartReporter<'a>) -> PlaceFuture<'a, ()>;
 
     /// Opens a connection to the host of that agent process.
     fn connect(&self, generation: Generation) -> PlaceFuture<'_, HostChannel, ConnectError>;

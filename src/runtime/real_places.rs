@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use futures_util::future::{BoxFuture, join_all};
 use secrecy::SecretSlice;
 use tracing::warn;
 
-use super::place::{Place, PlaceFuture, Places, SweepScope};
+use super::place::{FoundPlace, Place, PlaceFuture, Places, SweepScope};
 use crate::config::{AgentConfig, Config, Folder, RunsIn};
 use crate::conversation::{AgentStart, Generation, ThreadId};
 use crate::harness::{self, Harness};
 use crate::host::{CleanUp, HostAddress, HostChannel, HostClient};
-use crate::process::{self, ConnectError, FileSource, RemoveError, Sink, SiteId};
+use crate::process::{self, Backends, ConnectError, FileSource, ListedSite, RemoveError, Sink, SiteId, StartReporter};
 use crate::store::{BotIdentity, Store};
 use crate::workspace::FolderDiff;
 
@@ -24,25 +24,21 @@ pub struct RealPlaces {
     identity: BotIdentity,
     /// What the key of each host is made from.
     secret: Arc<SecretSlice<u8>>,
-    /// The bot's own binary.
-    binary: PathBuf,
+    backends: Backends,
+    /// The sites of `doctor` that have been seen once.
+    seen_checks: Mutex<BTreeSet<String>>,
 }
 
 impl RealPlaces {
-    pub fn new(store: Store) -> anyhow::Result<Self> {
+    pub fn new(store: Store, config: &Config) -> anyhow::Result<Self> {
         let identity = store.read().bot_identity()?;
         let secret = Arc::new(store.read().host_secret()?);
         let binary = process::own_binary().context("can't find turnwatch's own binary")?;
-        Ok(Self { store, identity, secret, binary })
+        Ok(Self { store, identity, secret, backends: Backends::new(binary, config), seen_checks: Mutex::default() })
     }
 
-    async fn sweep_in(
-        &self,
-        config: &Config,
-        runs_in: &RunsIn,
-        claimed: &BTreeSet<ThreadId>,
-    ) -> Result<(), process::Error> {
-        let backend = process::backend_for(runs_in, &self.binary, &config.storage.workspaces);
+    async fn sweep_in(&self, runs_in: &RunsIn, claimed: &BTreeSet<ThreadId>) -> Result<(), process::Error> {
+        let backend = self.backends.get(runs_in);
         let is_unclaimed = |name: &str| !name.parse().is_ok_and(|thread| claimed.contains(&thread));
         let swept = backend.sweep(&self.identity.id, &is_unclaimed).await;
         let Some(former) = &self.identity.former else { return swept };
@@ -50,6 +46,33 @@ impl RealPlaces {
         let is_ours =
             |name: &str| name.parse().is_ok_and(|thread| self.store.read().has_thread(&thread).unwrap_or(false));
         swept.and(backend.sweep(&former.id, &is_ours).await)
+    }
+
+    /// Lists the threads' places where an agent runs, and removes any check that `doctor` did not finish.
+    async fn list_in(&self, agent: &AgentConfig) -> Result<Vec<FoundPlace>, process::Error> {
+        let backend = self.backends.get(&agent.runs_in);
+        let mut found = Vec::new();
+        for ListedSite { name, is_open } in backend.list(&self.identity.id).await? {
+            match name.parse() {
+                Ok(thread) => found.push(FoundPlace { thread, agent: agent.name.clone(), is_open }),
+                Err(_) if is_open && !self.has_seen_check_before(&name) => {}
+                Err(_) => {
+                    let site = SiteId::new(&self.identity.id, &name);
+                    let removal = async {
+                        backend.remove(&site).await?;
+                        backend.erase(&site).await
+                    };
+                    removal.await.unwrap_or_else(|error| warn!("what `doctor` has left as {name} stays: {error}"));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// No check takes as long as the pause between two listings.
+    fn has_seen_check_before(&self, name: &str) -> bool {
+        let mut seen = self.seen_checks.lock().expect("nothing panics with the lock");
+        seen.remove(name) || !seen.insert(name.to_owned())
     }
 }
 
@@ -62,7 +85,7 @@ impl Places for RealPlaces {
         let name = thread.to_string();
         let volume_bot = self.identity.volume_id(thread).to_owned();
         let site = SiteId { volume_bot, ..SiteId::new(&self.identity.id, &name) };
-        let client = HostClient::new(config, agent, folder, site, &self.binary);
+        let client = HostClient::new(config, agent, folder, site, &self.backends);
         Arc::new(RealPlace { client, name, secret: self.secret.clone() })
     }
 
@@ -74,10 +97,29 @@ impl Places for RealPlaces {
             }
         }
         Box::pin(async move {
-            let sweeps = places.into_iter().map(|runs_in| self.sweep_in(config, runs_in, &scope.claimed));
+            let sweeps = places.into_iter().map(|runs_in| self.sweep_in(runs_in, &scope.claimed));
             for error in join_all(sweeps).await.into_iter().filter_map(Result::err) {
                 warn!("processes of an earlier run may be left: {error}");
             }
+        })
+    }
+
+    fn list<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, Vec<FoundPlace>> {
+        let mut clusters = BTreeSet::new();
+        let is_first_in_its_cluster = |agent: &&AgentConfig| match &agent.runs_in {
+            RunsIn::Kubernetes(settings) => clusters.insert(settings.cluster.clone()),
+            RunsIn::Local { .. } | RunsIn::Container(_) => false,
+        };
+        let agents = Vec::from_iter(config.agents.values().filter(is_first_in_its_cluster));
+        Box::pin(async move {
+            let mut found = Vec::new();
+            for agent in agents {
+                match self.list_in(agent).await {
+                    Ok(places) => found.extend(places),
+                    Err(error) => warn!("pods or claims that no thread uses may be left: {error}"),
+                }
+            }
+            found
         })
     }
 }
@@ -97,8 +139,8 @@ impl RealPlace {
 }
 
 impl Place for RealPlace {
-    fn start_host<'a>(&'a self, start: &'a AgentStart) -> PlaceFuture<'a, ()> {
-        Box::pin(self.client.start(self.address(start.generation), start))
+    fn start_host<'a>(&'a self, start: &'a AgentStart, report: StartReporter<'a>) -> PlaceFuture<'a, ()> {
+        Box::pin(self.client.start(self.address(start.generation), start, report))
     }
 
     fn connect(&self, generation: Generation) -> PlaceFuture<'_, HostChannel, ConnectError> {

@@ -3,16 +3,19 @@
 //! A quiet thread is removed in two stages. After `storage.retention` it loses its text and its folder, and after twice
 //! that its row, and so its session. Both happen here and not in the thread's own task, which stays free for its mail.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::sleep;
 use tracing::{Instrument, info, info_span, warn};
 
+use super::place::FoundPlace;
 use super::settings::CurrentSettings;
 use super::thread_places::ThreadPlaces;
 use super::threads::Threads;
 use crate::clock::now;
-use crate::conversation::Time;
+use crate::config::Folder;
+use crate::conversation::{AgentLocation, ThreadId, Time};
 use crate::host::CleanUp;
 use crate::store::{self, Change, QuietThread, RetentionAction, Store};
 
@@ -28,25 +31,35 @@ pub struct Retention {
     settings: CurrentSettings,
     threads: Threads,
     places: ThreadPlaces,
+    /// The claims that were found to hold unsaved work, each with its thread's last activity if the database has that.
+    /// A claim only changes with its thread, and each look costs a pod, so this run does not look again until then.
+    kept_claims: BTreeMap<ThreadId, Option<Time>>,
 }
 
 impl Retention {
     pub fn new(store: Store, settings: CurrentSettings, threads: Threads, places: ThreadPlaces) -> Self {
-        Self { store, settings, threads, places }
+        Self { store, settings, threads, places, kept_claims: BTreeMap::new() }
     }
 
     /// Prunes once an hour, for ever.
-    pub async fn run(self) {
+    pub async fn run(mut self) {
         sleep(FIRST_PRUNE_AFTER).await;
         for round in 0.. {
-            if let Err(error) = self.prune(round % ROUNDS_PER_DAY == 0).await {
+            let is_daily = round % ROUNDS_PER_DAY == 0;
+            for found in self.places.list().await {
+                let span = info_span!("thread", thread = %found.thread);
+                if let Err(cause) = self.remove_if_stray(&found, is_daily).instrument(span).await {
+                    warn!(thread = %found.thread, "its pod or its claim will be looked at again, since {cause}");
+                }
+            }
+            if let Err(error) = self.prune(is_daily).await {
                 warn!("old history is kept for now: {error}");
             }
             sleep(PRUNE_EVERY).await;
         }
     }
 
-    async fn prune(&self, with_tidied: bool) -> store::Result<()> {
+    async fn prune(&mut self, with_tidied: bool) -> store::Result<()> {
         let settings = self.settings.get();
         let retention = settings.config.storage.retention;
         let before = now().before(retention);
@@ -71,8 +84,37 @@ impl Retention {
         }
     }
 
+    /// Closes a place that its thread does not use. If the database has no such thread, as after a backup was restored,
+    /// `with_folder` cleans its folder up too.
+    async fn remove_if_stray(&mut self, found: &FoundPlace, with_folder: bool) -> Result<(), String> {
+        let FoundPlace { thread, agent, is_open } = found;
+        let is_known = self.store.read().has_thread(thread).map_err(|error| error.to_string())?;
+        let cleans_up = with_folder && !is_known && !self.kept_claims.contains_key(thread);
+        if !(*is_open || cleans_up) || self.threads.is_live(thread) {
+            return Ok(());
+        }
+        // While the bot shuts down, a thread that is no longer in memory can still have a host.
+        let stored = self.store.read().thread(thread).map_err(|error| error.to_string())?;
+        if stored.is_some_and(|stored| stored.saved.has_host()) {
+            return Ok(());
+        }
+        let _guard = self.places.begin_clean_up(thread);
+        let place = self.places.for_agent(thread, agent, &Folder::Scratch);
+        if !cleans_up {
+            return place?.close().await.map_err(|error| error.to_string());
+        }
+        match self.places.clean_up(place).await? {
+            CleanUp::Removed => info!("removed the folder of a thread that the database does not have"),
+            CleanUp::Kept(unsaved) => {
+                warn!("kept the folder of a thread that the database does not have: {unsaved}");
+                self.kept_claims.insert(thread.clone(), None);
+            }
+        }
+        Ok(())
+    }
+
     /// Does whatever is due for one thread. What fails is due again in a later round.
-    async fn prune_thread(&self, quiet: &QuietThread, delete_before: Time) -> store::Result<()> {
+    async fn prune_thread(&mut self, quiet: &QuietThread, delete_before: Time) -> store::Result<()> {
         let thread = &quiet.thread;
         if self.threads.is_live(thread) || !self.store.read().is_still_quiet(quiet)? {
             return Ok(());
@@ -88,17 +130,24 @@ impl Retention {
         }
 
         let is_expired = quiet.at < delete_before;
-        if quiet.tidied && !is_expired {
+        let is_known_to_be_kept = self.kept_claims.get(thread) == Some(&Some(quiet.at));
+        if quiet.tidied && (!is_expired || is_known_to_be_kept) {
             return Ok(());
         }
         let mut has_folder = saved.has_had_an_agent();
         if has_folder {
-            match self.places.clean_up(thread, &saved).await {
+            match self.places.clean_up(self.places.of_thread(thread, &saved)).await {
                 Ok(CleanUp::Removed) => {
                     info!("removed the thread's folder");
+                    self.kept_claims.remove(thread);
                     has_folder = false;
                 }
-                Ok(CleanUp::Kept(unsaved)) => info!("kept the thread's folder: {unsaved}"),
+                Ok(CleanUp::Kept(unsaved)) => {
+                    info!("kept the thread's folder: {unsaved}");
+                    if let Some(AgentLocation::Kubernetes { .. }) = saved.location() {
+                        self.kept_claims.insert(thread.clone(), Some(quiet.at));
+                    }
+                }
                 Err(cause) => {
                     warn!("the thread's folder could not be cleaned up, which will be tried again: {cause}");
                     return Ok(());

@@ -8,10 +8,10 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::place::Places;
-use crate::config::{AgentConfig, AgentKind, Config, Folder, RunsIn, StorageConfig};
+use crate::config::{AgentConfig, AgentKind, ClusterAddress, Config, Folder, RunsIn, StorageConfig};
 use crate::conversation::agent::Abilities;
 use crate::conversation::{
-    Actor, AgentLocation, AgentSetup, ChannelId, Clocks, ConfigSummary, Gate, Policy, SavedState, ShutdownKind,
+    AgentLocation, AgentSetup, ChannelId, Clocks, ConfigSummary, Gate, HostRoute, Policy, SavedState, ShutdownKind,
 };
 use crate::harness::Harness;
 
@@ -57,14 +57,18 @@ fn reloaded(old: &Config, mut new: Config) -> Config {
     let needs_restart = new.slack.api_url != old.slack.api_url
         || new.storage.dir != old.storage.dir
         || new.storage.workspaces != old.storage.workspaces
+        || new.limits.pod_starts != old.limits.pod_starts
         || new.listen != old.listen
         || new.log.level != old.log.level
         || new.log.json != old.log.json;
     if needs_restart {
-        warn!("changes to `slack.api_url`, `[health]`, `[log]` and the storage folders need a restart");
+        warn!(
+            "changes to `slack.api_url`, `limits.pod_starts`, `[health]`, `[log]` and the storage folders need a restart"
+        );
     }
     new.slack.api_url = old.slack.api_url.clone();
     new.storage = StorageConfig { retention: new.storage.retention, ..old.storage.clone() };
+    new.limits.pod_starts = old.limits.pod_starts;
     new.listen = old.listen;
     new.log.clone_from(&old.log);
 
@@ -90,22 +94,19 @@ impl BotSettings {
             config.agents.iter().map(|(name, agent)| (name.clone(), harness_for(agent))).collect();
         let abilities = harnesses.iter().map(|(name, harness)| (name.clone(), harness.abilities())).collect();
         let setup = |(name, agent): (&String, &AgentConfig)| (name.clone(), agent_setup(agent, &config));
-        let engine = |(name, agent): (&String, &AgentConfig)| match &agent.runs_in {
-            RunsIn::Container(container) => Some((name.clone(), container.engine.clone())),
-            RunsIn::Local { .. } => None,
-        };
+        let route = |(name, agent): (&String, &AgentConfig)| Some((name.clone(), host_route(&agent.runs_in)?));
         let channels = std::iter::once(&config.defaults).chain(config.channels.values());
         let configured = ConfigSummary {
             agents: config.agents.iter().map(setup).collect(),
-            engines: config.agents.iter().filter_map(engine).collect(),
+            routes: config.agents.iter().filter_map(route).collect(),
             folders: channels.map(|channel| channel.folder.clone()).collect(),
         };
         Self { config, harnesses, abilities, configured }
     }
 
-    /// For whom a thread's host holds its slot, if the thread has one from an earlier run that this config leads to.
-    pub fn claimed_slot(&self, saved: &SavedState) -> Option<Actor> {
-        saved.claimed_host(&self.configured).map(|host| host.requester.clone())
+    /// Whether a thread has a host from an earlier run that this config leads to.
+    pub fn leads_to_host(&self, saved: &SavedState) -> bool {
+        saved.agent_of_host(&self.configured).is_some()
     }
 
     /// What the core needs to know of the settings and the circumstances, for a thread in this channel.
@@ -152,6 +153,18 @@ fn agent_setup(agent: &AgentConfig, config: &Config) -> AgentSetup {
             AgentLocation::Local { user: user.clone(), workspaces: config.storage.workspaces.clone() }
         }
         RunsIn::Container(_) => AgentLocation::Container,
+        RunsIn::Kubernetes(settings) => {
+            let ClusterAddress { context, namespace, .. } = settings.cluster.clone();
+            AgentLocation::Kubernetes { context, namespace }
+        }
     };
     AgentSetup { program: uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, program.as_bytes()).to_string(), runs_in }
+}
+
+fn host_route(runs_in: &RunsIn) -> Option<HostRoute> {
+    match runs_in {
+        RunsIn::Local { .. } => None,
+        RunsIn::Container(settings) => Some(HostRoute::Engine(settings.engine.clone())),
+        RunsIn::Kubernetes(settings) => settings.cluster.kubeconfig.clone().map(HostRoute::Kubeconfig),
+    }
 }

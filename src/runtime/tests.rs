@@ -44,7 +44,7 @@ impl Places for BuggyPlaces {
 
     fn place(&self, config: &Config, _: &AgentConfig, folder: &Folder, thread: &ThreadId) -> Arc<dyn Place> {
         let name = thread.to_string();
-        let backend = process::backend_for(&RunsIn::Local { user: None }, Path::new(""), &config.storage.workspaces);
+        let backend = process::Backends::new(PathBuf::new(), config).get(&RunsIn::Local { user: None });
         let site = Site::new(backend.describe(&SiteId::new("buggy", &name), Default::default()), PathBuf::new());
         let workspace = Workspace::new(site.clone(), folder, "", &name);
         Arc::new(BuggyPlace { site, workspace, channel: Mutex::default() })
@@ -56,7 +56,7 @@ impl Places for BuggyPlaces {
 }
 
 impl Place for BuggyPlace {
-    fn start_host<'a>(&'a self, start: &'a AgentStart) -> PlaceFuture<'a, ()> {
+    fn start_host<'a>(&'a self, start: &'a AgentStart, _: process::StartReporter<'a>) -> PlaceFuture<'a, ()> {
         let (of_bot, of_host) = Channel::pair();
         *self.channel.lock().unwrap() = Some(of_bot);
         let launch =
@@ -66,6 +66,7 @@ impl Place for BuggyPlace {
             workspace: self.workspace.clone(),
             launch,
             setup_limit: Duration::from_mins(1),
+            explain_failure: || None,
         };
         let attachments = stream::iter([(of_host, ReportNumber::default())]);
         tokio::spawn(host::serve(job, start.lease, attachments, mpsc::channel(1).1));

@@ -154,7 +154,7 @@ impl ThreadTask {
         let catch_up = ThreadCatchUp::new(reader, services.gap.clone(), stored.as_ref());
         let saved = stored.map(|stored| stored.saved).unwrap_or_default();
         Self {
-            // The start has given a slot to each thread that claims a host.
+            // The start has given a slot to each thread that has a host.
             published_demand: if saved.has_host() { SlotDemand::Busy } else { SlotDemand::Nothing },
             services,
             threads,
@@ -350,7 +350,8 @@ impl ThreadTask {
     fn is_commit_due(&mut self) -> bool {
         match self.commit_timer {
             CommitTimer::RetryAt(at) => at <= now(),
-            _ if self.state.is_awaited() || self.state.is_saved() => true,
+            // While the bot shuts down, no later commit may come.
+            _ if self.state.is_awaited() || self.state.is_saved() || self.is_closing() => true,
             CommitTimer::HoldUntil(at) => at <= now(),
             CommitTimer::Unset => {
                 self.commit_timer = CommitTimer::HoldUntil(now() + HOLD_COMMIT_FOR);
@@ -413,7 +414,7 @@ impl ThreadTask {
             match (command, &mut self.agent) {
                 (RuntimeCommand::Start(start), _) => self.agent = Some(AgentHandle::start(&owner, &start)),
                 (RuntimeCommand::Reattach(host), _) => {
-                    self.agent = Some(AgentHandle::reattach(&owner, &host));
+                    self.agent = Some(AgentHandle::reattach(&owner, host));
                     self.holds_reports = true;
                 }
                 (RuntimeCommand::Instruct(number, instruction), Some(agent)) => agent.instruct(number, instruction),
@@ -481,7 +482,9 @@ impl ThreadTask {
             request,
             limit: settings.get().config.limits.file_bytes,
         };
-        let place = places.of_thread(&self.state.thread, self.saved());
+        // A reload may have moved the agent's place, while this process goes on in the old one.
+        let place_of_agent = self.agent.as_ref().and_then(|agent| agent.place.clone());
+        let place = place_of_agent.map_or_else(|| places.of_thread(&self.state.thread, self.saved()), Ok);
         let places = places.clone();
         let closings = self.closings.clone();
         let fetching = async move {

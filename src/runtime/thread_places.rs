@@ -7,10 +7,10 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::place::{Place, Places};
+use super::place::{FoundPlace, Place, Places};
 use super::settings::CurrentSettings;
-use crate::config::Folder;
-use crate::conversation::{SavedState, ThreadId};
+use crate::config::{AgentConfig, Folder, RunsIn};
+use crate::conversation::{AgentLocation, SavedState, ThreadId};
 use crate::host::CleanUp;
 use crate::slack::causes;
 
@@ -34,15 +34,48 @@ impl ThreadPlaces {
 
     /// The place in which this agent works on this folder for the thread.
     pub fn for_agent(&self, thread: &ThreadId, agent: &str, folder: &Folder) -> Result<Arc<dyn Place>, String> {
-        let config = &self.settings.get().config;
-        let agent = config.agents.get(agent).ok_or_else(|| causes::agent_not_configured(agent))?;
-        Ok(self.places.place(config, agent, folder, thread))
+        self.adjusted(thread, agent, folder, |_| {})
     }
 
-    /// The place of the agent and the folder that the thread has.
+    /// The place of the agent and the folder that the thread has. Its claim stays in the namespace where it was made.
     pub fn of_thread(&self, thread: &ThreadId, saved: &SavedState) -> Result<Arc<dyn Place>, String> {
         let settings = self.settings.get();
-        self.for_agent(thread, settings.agent_name(&thread.channel, saved), &settings.folder(&thread.channel, saved))
+        let (agent, folder) = (settings.agent_name(&thread.channel, saved), settings.folder(&thread.channel, saved));
+        self.adjusted(thread, agent, &folder, |runs_in| {
+            if let (RunsIn::Kubernetes(pod), Some(AgentLocation::Kubernetes { context, namespace })) =
+                (runs_in, saved.location())
+            {
+                let cluster = &mut Arc::make_mut(pod).cluster;
+                cluster.context.clone_from(context);
+                cluster.namespace.clone_from(namespace);
+            }
+        })
+    }
+
+    /// A place that the config has left. It is only good for closing, for which the agent does not matter.
+    pub fn former(&self, thread: &ThreadId, former: RunsIn) -> Result<Arc<dyn Place>, String> {
+        let any_agent = &self.settings.get().config.defaults.agent;
+        self.adjusted(thread, any_agent, &Folder::Scratch, |runs_in| *runs_in = former)
+    }
+
+    /// An agent's place, after `adjust` has changed where that agent runs.
+    fn adjusted(
+        &self,
+        thread: &ThreadId,
+        agent: &str,
+        folder: &Folder,
+        adjust: impl FnOnce(&mut RunsIn),
+    ) -> Result<Arc<dyn Place>, String> {
+        let config = &self.settings.get().config;
+        let mut agent: AgentConfig =
+            config.agents.get(agent).ok_or_else(|| causes::agent_not_configured(agent))?.clone();
+        adjust(&mut agent.runs_in);
+        Ok(self.places.place(config, &agent, folder, thread))
+    }
+
+    /// The threads that have something in a cluster, whether or not the database knows of it.
+    pub async fn list(&self) -> Vec<FoundPlace> {
+        self.places.list(&self.settings.get().config).await
     }
 
     /// Closes the place of a thread that has no agent.
@@ -63,9 +96,9 @@ impl ThreadPlaces {
         CleanUpGuard { cleaning: &self.cleaning }
     }
 
-    /// Removes the thread's folder unless it holds unsaved work. Call [`Self::begin_clean_up`] first.
-    pub async fn clean_up(&self, thread: &ThreadId, saved: &SavedState) -> Result<CleanUp, String> {
-        let place = self.of_thread(thread, saved)?;
+    /// Removes a thread's folder unless it holds unsaved work. Call [`Self::begin_clean_up`] first.
+    pub async fn clean_up(&self, place: Result<Arc<dyn Place>, String>) -> Result<CleanUp, String> {
+        let place = place?;
         let Ok(outcome) = timeout(CLEAN_UP_TIMEOUT, place.clean_up()).await else {
             // Nothing of the clean-up may still be at work when the folder is next used.
             let closed = timeout(CLOSE_TIMEOUT, place.close()).await;

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use tempfile::TempDir;
 use turnwatch::config::{Config, Environment, Folder, GitConfig, Repository};
 use turnwatch::host::{CleanUp, HostClient};
-use turnwatch::process::{Site, SiteId};
+use turnwatch::process::{Backends, Site, SiteId};
 use turnwatch::workspace::{self, FolderDiff, Unsaved, Workspace};
 
 use crate::process::shell;
@@ -51,7 +51,7 @@ pub fn client(root: &Path, site: SiteId, folder: &Folder, settings: &str) -> Hos
          [agents.main]\nkind = 'acp'\ncommand = ['unused']\n{settings}"
     );
     let config = Config::from_toml(&config, root, Environment(only_path())).unwrap();
-    HostClient::new(&config, &config.agents["main"], folder, site, Path::new(BINARY))
+    HostClient::new(&config, &config.agents["main"], folder, site, &Backends::new(BINARY.into(), &config))
 }
 
 impl WorkspaceFixture {

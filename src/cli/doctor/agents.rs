@@ -11,7 +11,7 @@ use crate::cli::progress;
 use crate::config::{self, AgentConfig, Config, Folder, Repository, RunsIn};
 use crate::harness::{CheckUp, ModeProblem, SandboxProblem, SignIn};
 use crate::host::{HostClient, RepositoryProblem};
-use crate::process::{self, SiteId};
+use crate::process::{self, Backends, SiteId};
 use crate::store::Database;
 
 /// How long the checks at one site may take.
@@ -85,8 +85,10 @@ impl AgentCheck<'_> {
         // With the bot's id, its next start ends whatever an interrupted check has left.
         let identity = Database::read_only(&self.config.storage.dir).and_then(|database| database.bot_identity());
         let bot = identity.map_or_else(|_| "doctor".to_owned(), |identity| identity.id);
-        let name = format!("doctor-{}", std::process::id());
-        let place = HostClient::new(self.config, self.agent, folder, SiteId::new(&bot, &name), &process::own_binary()?);
+        // With a dash, the name would read as a thread's.
+        let name = format!("doctor{}", std::process::id());
+        let backends = Backends::new(process::own_binary()?, self.config);
+        let place = HostClient::new(self.config, self.agent, folder, SiteId::new(&bot, &name), &backends);
         let work = timeout(CHECK_TIMEOUT, async {
             place.open().await?;
             Ok::<_, process::Error>(check(&place).await)
@@ -117,6 +119,9 @@ impl AgentCheck<'_> {
                 "let the bot run turnwatch as {user} through sudo with no password, and let {user} write to \
                  {workspaces} (docs/deploy.md)"
             ),
+            (_, RunsIn::Kubernetes(_)) => {
+                format!("correct [agents.{}.kubernetes], or make room in the cluster (docs/deploy.md)", self.agent.name)
+            }
             (_, RunsIn::Container(container)) => {
                 format!(
                     "check that `{} run {}` works for this user (docs/deploy.md)",

@@ -1,6 +1,7 @@
 //! `turnwatch doctor`: tries everything that the bot depends on, and says how to mend what fails.
 
 mod agents;
+mod cluster;
 mod finding;
 pub(super) mod slack;
 
@@ -48,8 +49,12 @@ pub fn run(args: &DoctorArgs) -> Result<()> {
     super::runtime()?.block_on(async {
         check_connection(&mut printer, &inputs, &config).await?;
         check_machine(&mut printer, &config).await?;
-        let secrets: Vec<_> = inputs.token_files().into_iter().chain(largest_file(&config.storage.dir)).collect();
+        let mut secrets: Vec<_> = inputs.token_files().into_iter().chain(largest_file(&config.storage.dir)).collect();
+        secrets.extend(cluster::kubeconfigs(&config));
         for agent in config.agents.values() {
+            if !cluster::check(&mut printer, agent).await? {
+                continue;
+            }
             agents::AgentCheck { config: &config, agent, secrets: &secrets }.run(&mut printer).await?;
         }
         anyhow::Ok(())

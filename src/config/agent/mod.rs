@@ -2,17 +2,24 @@
 
 mod container;
 mod generic;
+mod kubernetes;
+mod pod_template;
 mod section;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 pub use self::container::ContainerConfig;
 pub use self::generic::GenericConfig;
+pub(super) use self::kubernetes::KubernetesSection;
+pub use self::kubernetes::{ClusterAddress, KubernetesConfig, THREAD_VOLUME};
+pub use self::pod_template::AGENT_CONTAINER;
 pub(super) use self::section::AgentSection;
 use self::section::KindName;
+use super::Folder;
 use super::load::error::suggestion;
 use super::load::values::Scalar;
 use super::load::{ConfigDocument, Result, empty_section_at, entries};
@@ -65,12 +72,14 @@ pub enum Permissions {
 }
 
 /// Where an agent's process runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum RunsIn {
     /// On the bot's machine, and through `sudo` if a user is named.
     Local { user: Option<String> },
     /// In one container for each thread.
     Container(ContainerConfig),
+    /// In one pod for each thread.
+    Kubernetes(Arc<KubernetesConfig>),
 }
 
 /// A built-in agent, which needs no section: naming it is enough.
@@ -122,6 +131,42 @@ impl<'a> Agents<'a> {
             self.by_name.insert(name.to_owned(), section::read(name, &empty_section_at(reference), self.document)?);
         }
         Ok(name.to_owned())
+    }
+
+    /// Refuses an agent beside the bot while the bot has a cluster's credentials, which that agent could read.
+    pub fn check_none_shares_the_bots_pod(&self) -> Result<()> {
+        let is_in_pod = self.document.variables.get("KUBERNETES_SERVICE_HOST").is_some();
+        let uses_own_credentials = |agent: &&AgentConfig| match &agent.runs_in {
+            RunsIn::Kubernetes(settings) => is_in_pod || settings.cluster.kubeconfig.is_none(),
+            RunsIn::Local { .. } | RunsIn::Container(_) => false,
+        };
+        let in_pods = self.by_name.values().find(uses_own_credentials);
+        let beside = self.by_name.values().find(|agent| matches!(agent.runs_in, RunsIn::Local { .. }));
+        let (Some(in_pods), Some(beside)) = (in_pods, beside) else { return Ok(()) };
+        let mut problem = format!(
+            "{0} would run beside the bot, where it could read the token with which the bot starts pods for {1}. \
+             Give [agents.{0}] runs_in = \"kubernetes\" too.",
+            beside.name, in_pods.name
+        );
+        if !is_in_pod {
+            problem += " If the bot runs outside the cluster, set kubeconfig instead, to a file that only it can read.";
+        }
+        Err(self.document.error(&self.document.section("agents"), problem))
+    }
+
+    /// Refuses a `workdir` that would lie on each thread's own claim, which is deleted without a look at a `workdir`.
+    pub fn check_can_share(&self, names: &[String], folder: &Folder) -> Result<()> {
+        let in_pods = names.iter().find(|name| matches!(self.by_name[*name].runs_in, RunsIn::Kubernetes(_)));
+        let (Some(name), Folder::Shared(path)) = (in_pods, folder) else { return Ok(()) };
+        if !path.starts_with(THREAD_VOLUME) {
+            return Ok(());
+        }
+        let problem = format!(
+            "{name} runs in pods, where the workdir {} would be on each thread's own claim. \
+             Leave workdir out, or mount it outside {THREAD_VOLUME} with the pod's template.",
+            path.display()
+        );
+        Err(self.document.error(&self.document.section("agents"), problem))
     }
 
     fn known_names(&self) -> Vec<&str> {

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::{AgentConfig, AgentKind, ContainerConfig, GenericConfig, Permissions, Preset, ProfileConfig, RunsIn};
+use super::{
+    AgentConfig, AgentKind, ContainerConfig, GenericConfig, KubernetesConfig, Permissions, Preset, ProfileConfig,
+    RunsIn,
+};
 use crate::config::environment::is_variable_name;
 use crate::config::load::keys::keys_of;
 use crate::config::load::values::{self, Scalar};
@@ -27,13 +31,16 @@ pub struct AgentSection {
     env: BTreeMap<String, Spanned<Scalar>>,
     #[serde(deserialize_with = "values::variables_to_pass")]
     pass_env: Vec<String>,
-    #[serde(rename = "runs_in", deserialize_with = "is_container")]
-    in_container: bool,
+    #[serde(deserialize_with = "place")]
+    runs_in: PlaceName,
     #[serde(deserialize_with = "user_name")]
     user: Option<String>,
     /// [`ContainerConfig`] reads this subsection.
     #[serde(rename = "container")]
     _container: IgnoredAny,
+    /// [`KubernetesConfig`] reads this one.
+    #[serde(rename = "kubernetes")]
+    _kubernetes: IgnoredAny,
     #[serde(deserialize_with = "profile")]
     profile: ProfileName,
 }
@@ -54,6 +61,15 @@ enum ProfileName {
     Claude,
     #[default]
     Generic,
+}
+
+/// A value of `runs_in`.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum PlaceName {
+    #[default]
+    Local,
+    Container,
+    Kubernetes,
 }
 
 /// A value of `command`.
@@ -128,13 +144,22 @@ impl AgentReader<'_> {
     }
 
     fn runs_in(&self) -> Result<RunsIn> {
-        if self.keys.in_container {
-            self.refuse(&["user"], "runs_in = \"local\"")?;
-            Ok(RunsIn::Container(ContainerConfig::read(&self.section, self.document)?))
-        } else {
-            self.refuse(&["container"], "runs_in = \"container\"")?;
-            Ok(RunsIn::Local { user: self.keys.user.clone() })
+        for (place, key, condition) in [
+            (PlaceName::Local, "user", "runs_in = \"local\""),
+            (PlaceName::Container, "container", "runs_in = \"container\""),
+            (PlaceName::Kubernetes, "kubernetes", "runs_in = \"kubernetes\""),
+        ] {
+            if self.keys.runs_in != place {
+                self.refuse(&[key], condition)?;
+            }
         }
+        Ok(match self.keys.runs_in {
+            PlaceName::Local => RunsIn::Local { user: self.keys.user.clone() },
+            PlaceName::Container => RunsIn::Container(ContainerConfig::read(&self.section, self.document)?),
+            PlaceName::Kubernetes => {
+                RunsIn::Kubernetes(Arc::new(KubernetesConfig::read(&self.section, self.document)?))
+            }
+        })
     }
 
     fn command(&self, kind: KindName) -> Result<Vec<String>> {
@@ -145,7 +170,7 @@ impl AgentReader<'_> {
         };
         let mut command = written.get_ref().0.clone();
         // A path in a container is not the bot's to work out.
-        if command[0].contains('/') && !self.keys.in_container {
+        if command[0].contains('/') && self.keys.runs_in == PlaceName::Local {
             let program = self.document.variables.absolute(Path::new(&command[0]), self.document.location(written))?;
             command[0] = program.to_string_lossy().into_owned();
         }
@@ -207,8 +232,9 @@ fn permissions<'de, D: Deserializer<'de>>(value: D) -> Result<Permissions, D::Er
     values::choice(value, &[("ask", Permissions::Ask), ("edits", Permissions::Edits), ("full", Permissions::Full)])
 }
 
-fn is_container<'de, D: Deserializer<'de>>(value: D) -> Result<bool, D::Error> {
-    values::choice(value, &[("local", false), ("container", true)])
+fn place<'de, D: Deserializer<'de>>(value: D) -> Result<PlaceName, D::Error> {
+    use PlaceName::{Container, Kubernetes, Local};
+    values::choice(value, &[("local", Local), ("container", Container), ("kubernetes", Kubernetes)])
 }
 
 fn user_name<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {

@@ -64,7 +64,7 @@ impl Binding {
             ("defaults", "workdir" | "repo") => has("workdir") || has("repo"),
             (AGENT, "user") => {
                 let runs_in = section.get("runs_in").and_then(|value| value.get_ref().as_str());
-                has("user") || runs_in.is_some_and(|value| text::trim(value).eq_ignore_ascii_case("container"))
+                has("user") || runs_in.is_some_and(|value| !text::trim(value).eq_ignore_ascii_case("local"))
             }
             (_, key) => has(key),
         }

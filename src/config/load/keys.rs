@@ -5,7 +5,7 @@ use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use super::error::{has_slack_token, suggestion};
 use super::{ConfigDocument, Result, Value, entries};
 use crate::config::access::{AccessSection, AllowedChannels};
-use crate::config::agent::AgentSection;
+use crate::config::agent::{AgentSection, KubernetesSection};
 use crate::config::channel::ChannelSection;
 use crate::config::health::HealthSection;
 use crate::config::secrets::RedactSection;
@@ -16,9 +16,10 @@ use crate::config::{ContainerConfig, GenericConfig, GitConfig, Limits, LogConfig
 pub const CHANNEL: &str = "channels.ID";
 pub const AGENT: &str = "agents.NAME";
 const CONTAINER: &str = "agents.NAME.container";
+const KUBERNETES: &str = "agents.NAME.kubernetes";
 
 /// Each section's header with its keys, which are the fields of the structs that read it.
-pub fn sections() -> [(&'static str, Vec<&'static str>); 12] {
+pub fn sections() -> [(&'static str, Vec<&'static str>); 13] {
     [
         ("slack", keys_of::<SlackConfig>().to_vec()),
         ("access", [keys_of::<AccessSection>(), keys_of::<AllowedChannels>()].concat()),
@@ -32,6 +33,7 @@ pub fn sections() -> [(&'static str, Vec<&'static str>); 12] {
         (CHANNEL, [keys_of::<ChannelSection>(), keys_of::<AccessSection>()].concat()),
         (AGENT, [keys_of::<AgentSection>(), keys_of::<GenericConfig>()].concat()),
         (CONTAINER, keys_of::<ContainerConfig>().to_vec()),
+        (KUBERNETES, keys_of::<KubernetesSection>().to_vec()),
     ]
 }
 
@@ -77,8 +79,10 @@ fn check_section(section: &Value, header: &str, document: &ConfigDocument) -> Re
         if !keys.contains(&name) {
             return Err(document.error(value, explain_unknown(name, value, &keys)));
         }
-        if name == "container" {
-            check_section(value, CONTAINER, document)?;
+        match name {
+            "container" => check_section(value, CONTAINER, document)?,
+            "kubernetes" => check_section(value, KUBERNETES, document)?,
+            _ => {}
         }
     }
     Ok(())

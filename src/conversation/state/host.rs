@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::agent::{Reply, StopOrder};
-use crate::conversation::{Actor, AskId, InstructionNumber, LinkPosition, PromptId, ReportNumber, Time};
+use crate::conversation::{Actor, AskId, HostRoute, InstructionNumber, LinkPosition, PromptId, ReportNumber, Time};
 
 /// The thread's end of the link to one host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,9 +16,9 @@ pub struct HostLink {
     /// How long the host outlives the bot.
     #[serde(rename = "lease")]
     pub lease: Duration,
-    /// The command of the container engine that runs the host, if one does. The config may lose it before the host ends.
-    #[serde(rename = "engine")]
-    pub engine: Option<Vec<String>>,
+    /// How the host is reached. The config may lose that before the host ends.
+    #[serde(rename = "route")]
+    pub route: Option<HostRoute>,
     /// Why the host's end could not be confirmed, once the thread has been told of that.
     #[serde(rename = "unconfirmed_end")]
     pub unconfirmed_end: Option<String>,
@@ -85,11 +85,11 @@ enum ContactState {
 
 impl HostLink {
     /// The link to a host that is about to start.
-    pub fn new(requester: Actor, lease: Duration, engine: Option<Vec<String>>, now: Time) -> Self {
+    pub fn new(requester: Actor, lease: Duration, route: Option<HostRoute>, now: Time) -> Self {
         Self {
             requester,
             lease,
-            engine,
+            route,
             unconfirmed_end: None,
             applied: ReportNumber::default(),
             instructed: InstructionNumber::default(),

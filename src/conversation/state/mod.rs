@@ -47,7 +47,7 @@ use super::placement::Placement;
 use super::pool::SlotDemand;
 use super::watch::TurnWatch;
 use super::{Actor, AgentLocation, ConfigSummary, IdCounter, RunId, Ts, TurnId};
-use crate::config::{ChannelConfig, ContainerConfig, Folder, RunsIn};
+use crate::config::{ChannelConfig, Folder, RunsIn};
 
 /// What survives a crash: the thread's settings and its unfinished work. Finished work is only in its history.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,14 +132,6 @@ pub(super) struct ThreadOpening {
     pub earlier_messages_due: bool,
 }
 
-/// A thread's claim on a host that an earlier run of the bot has started.
-pub struct ClaimedHost<'a> {
-    /// The agent's name in the config.
-    pub agent: &'a str,
-    /// For whom it holds its agent slot.
-    pub requester: &'a Actor,
-}
-
 impl SavedState {
     /// Whether a restart must come back to this thread.
     pub fn is_unfinished(&self) -> bool {
@@ -168,23 +160,27 @@ impl SavedState {
         !self.stops.is_empty() || (self.turn.is_some() && !self.outlives_bot())
     }
 
-    /// The host that a start of the bot leaves running and attaches to, if the config still leads to it.
-    pub fn claimed_host<'a>(&'a self, configured: &'a ConfigSummary) -> Option<ClaimedHost<'a>> {
+    /// For whom the saved host holds its agent slot.
+    pub fn host_requester(&self) -> Option<&Actor> {
+        Some(&self.host.as_ref()?.link.as_ref()?.requester)
+    }
+
+    /// The agent of the config that leads to the saved host. A start of the bot leaves only such a host running.
+    pub fn agent_of_host<'a>(&self, configured: &'a ConfigSummary) -> Option<&'a str> {
         let link = self.host.as_ref()?.link.as_ref()?;
         let agent = self.placement.as_ref()?.find_agent(self.agent.as_ref()?, configured)?;
-        let has_same_engine = configured.engines.get(agent) == link.engine.as_ref();
-        has_same_engine.then_some(ClaimedHost { agent, requester: &link.requester })
+        (configured.routes.get(agent) == link.route.as_ref()).then_some(agent)
+    }
+
+    /// Where the thread's files are, once it has had an agent.
+    pub fn location(&self) -> Option<&AgentLocation> {
+        Some(&self.placement.as_ref()?.agent.runs_in)
     }
 
     /// Where the saved host runs, as far as it takes to end it there.
     pub fn host_location(&self) -> Option<RunsIn> {
         let link = self.host.as_ref()?.link.as_ref()?;
-        Some(match &self.placement.as_ref()?.agent.runs_in {
-            AgentLocation::Local { user, .. } => RunsIn::Local { user: user.clone() },
-            AgentLocation::Container => {
-                RunsIn::Container(ContainerConfig { engine: link.engine.clone()?, ..ContainerConfig::default() })
-            }
-        })
+        self.location()?.reached_by(link.route.as_ref())
     }
 
     /// Whether a turn or a Stop is under way.

@@ -2,14 +2,15 @@
 
 use super::*;
 use crate::config::RunsIn;
+use crate::conversation::{HostPlace, HostRoute};
 
 const LEASE: Duration = Duration::from_mins(10);
 
 /// A thread whose agent outlives the bot, with a turn running and its placeholder up, and that turn's message.
 fn working() -> (Thread, Ts) {
     let mut thread = Thread::new();
-    thread.limits.reattach = LEASE;
-    thread.configured.engines.insert("main".into(), vec!["podman".into()]);
+    thread.limits.reattach = Some(LEASE);
+    thread.configured.routes.insert("main".into(), HostRoute::Engine(vec!["podman".into()]));
     let first = thread.say("first");
     thread.ready();
     thread.take_prompt();
@@ -91,13 +92,21 @@ fn a_token_or_a_step_changes_nothing_that_is_saved() {
 }
 
 #[test]
+fn only_an_agent_in_a_pod_outlives_the_bot_by_default() {
+    let in_pod = AgentLocation::Kubernetes { context: None, namespace: None };
+    assert_eq!(in_pod.lease(&Limits { single_container: true, ..Limits::default() }), Duration::from_mins(10));
+    assert_eq!(in_pod.lease(&Limits { reattach: Some(Duration::ZERO), ..Limits::default() }), Duration::ZERO);
+    assert_eq!(AgentLocation::Container.lease(&Limits::default()), Duration::ZERO);
+}
+
+#[test]
 fn only_a_working_agent_with_a_lease_is_claimed_or_left_running() {
     let (mut with_lease, _) = working();
     let (mut without_lease, _) = Thread::working();
     let (mut idle, _) = working();
     idle.answer("Done");
     let mut in_the_image = Thread::new();
-    in_the_image.limits = Limits { reattach: LEASE, single_container: true, ..Limits::default() };
+    in_the_image.limits = Limits { reattach: Some(LEASE), single_container: true, ..Limits::default() };
     in_the_image.configured.agents.get_mut("main").unwrap().runs_in =
         AgentLocation::Local { user: None, workspaces: "/".into() };
     in_the_image.say("first");
@@ -266,20 +275,29 @@ fn an_agent_that_exited_while_the_bot_was_down_fails_in_its_own_words() {
 }
 
 #[test]
-fn a_host_is_found_under_a_new_name_but_not_claimed_in_another_place() {
+fn a_host_is_found_under_a_new_name() {
     let (mut thread, _) = working();
     let setup = thread.configured.agents.remove("main").unwrap();
     thread.configured.agents.insert("renamed".into(), setup);
-    thread.configured.engines.insert("renamed".into(), vec!["podman".into()]);
-    assert_eq!(thread.core.saved().claimed_host(&thread.configured).unwrap().agent, "renamed");
+    thread.configured.routes.insert("renamed".into(), HostRoute::Engine(vec!["podman".into()]));
+    assert_eq!(thread.core.saved().agent_of_host(&thread.configured), Some("renamed"));
+}
 
+#[test]
+fn no_agent_starts_in_a_new_place_while_the_one_in_the_old_place_may_run() {
     let (mut thread, _) = working();
     thread.configured.agents.get_mut("main").unwrap().runs_in =
         AgentLocation::Local { user: None, workspaces: "/".into() };
-    assert!(thread.core.saved().claimed_host(&thread.configured).is_none());
-    assert!(matches!(thread.core.saved().host_location(), Some(RunsIn::Container(it)) if it.engine == ["podman"]));
-    thread.crash();
+    let host = thread.crash_and_reattach();
+    assert!(matches!(host.place, HostPlace::Former(RunsIn::Container(it)) if it.engine == ["podman"]));
+
+    let exit = AgentExit::HostLost("moved".into());
+    thread.report(AgentReport::NotGone(exit.clone(), "forbidden".into()));
+    assert!(thread.shown().contains(&&Notice::EndUnconfirmed("forbidden".into())));
+    assert!(thread.commands.is_empty());
+    thread.report(AgentReport::Gone(exit, Ok(())));
     assert_eq!(thread.progress().unwrap().activity, TurnActivity::Recovering);
+    assert_ne!(thread.start.as_ref().unwrap().generation, host.generation);
 }
 
 #[test]

@@ -66,6 +66,18 @@ fn a_start_that_hangs_names_its_stage_and_the_next_message_works() {
 }
 
 #[test]
+fn a_turn_whose_pod_can_not_start_claims_no_work_and_is_not_hung() {
+    let mut thread = Thread::new();
+    thread.say("hello");
+    thread.wait(3);
+    thread.report(AgentReport::Blocked("Unschedulable".into()));
+    assert_eq!(thread.progress().unwrap().activity, TurnActivity::WaitingForPlace("Unschedulable".into()));
+    thread.wait(600);
+    thread.report(AgentReport::Preparing("Starting".into()));
+    assert_eq!(thread.progress().unwrap().activity, TurnActivity::Working(Some("Starting".into())));
+}
+
+#[test]
 fn a_slow_clone_is_not_a_hung_agent() {
     let mut thread = Thread::new();
     thread.say("hello");

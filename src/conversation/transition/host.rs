@@ -5,23 +5,20 @@ use crate::conversation::agent::Instruction;
 use crate::conversation::notice::TurnActivity;
 use crate::conversation::state::host::{HostLink, InstructionInTransit, SavedInstruction};
 use crate::conversation::{
-    AgentReport, Generation, InstructionNumber, LinkPosition, PromptId, Reattachment, RuntimeCommand,
+    AgentReport, Generation, HostPlace, InstructionNumber, LinkPosition, PromptId, Reattachment, RuntimeCommand,
 };
 
 impl Transition<'_> {
     /// Takes up the saved state of a host that may have outlived the bot, and says whether there is one to attach to.
     pub(super) fn reattach(&mut self) -> bool {
-        let Some(agent) = self.saved.claimed_host(self.policy.configured).map(|host| host.agent.to_owned()) else {
-            return false;
-        };
+        let Some(place) = self.host_place() else { return false };
         let Some(host) = self.saved.host.take() else { return false };
         *self.live = *host;
         let (Some(generation), Some(link)) = (self.live.process.generation(), &mut self.live.link) else {
             return false;
         };
         link.note_restart(self.now);
-        let folder = self.saved.folder(self.policy.channel, self.policy.configured);
-        let reattachment = Reattachment { generation, agent, folder, applied: link.applied(), lease: link.lease };
+        let reattachment = Reattachment { generation, place, applied: link.applied(), lease: link.lease };
         self.command(RuntimeCommand::Reattach(reattachment));
         if self.live.process.is_ending() {
             self.command(RuntimeCommand::End);
@@ -33,6 +30,14 @@ impl Transition<'_> {
         self.live.watch.restore(step, self.now);
         self.saved.queue.cancel_all_composing();
         true
+    }
+
+    fn host_place(&self) -> Option<HostPlace> {
+        let Some(agent) = self.saved.agent_of_host(self.policy.configured) else {
+            return self.saved.host_location().map(HostPlace::Former);
+        };
+        let folder = self.saved.folder(self.policy.channel, self.policy.configured);
+        Some(HostPlace::Configured { agent: agent.to_owned(), folder })
     }
 
     /// Lets go of a host that the next run of the bot will come back to.

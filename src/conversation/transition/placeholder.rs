@@ -70,6 +70,8 @@ impl Transition<'_> {
             TurnActivity::Recovering
         } else if self.live.process.is_queued() {
             TurnActivity::WaitingForSlot
+        } else if let Some(obstacle) = watch.obstacle() {
+            TurnActivity::WaitingForPlace(obstacle.to_owned())
         } else if let Some(retry) = watch.retry() {
             TurnActivity::Retrying(retry.cause.clone())
         } else if let Some(heard) = watch.last_heard_busy()

@@ -120,8 +120,8 @@ impl Transition<'_> {
             inquire: self.saved.queue.prompts_in_doubt(),
             lease,
         }));
-        let engine = self.policy.configured.engines.get(self.agent_name()).cloned();
-        self.live.link = Some(HostLink::new(requester, lease, engine, self.now));
+        let route = self.policy.configured.routes.get(self.agent_name()).cloned();
+        self.live.link = Some(HostLink::new(requester, lease, route, self.now));
         self.live.process = ProcessState::Starting { generation, model };
         self.live.model_declined = false;
         self.live.may_run_unprompted = false;
@@ -140,6 +140,7 @@ impl Transition<'_> {
             AgentReport::Unreachable(cause) => self.note_detached(Some(cause)),
             AgentReport::Exited(exit) => self.on_process_exit(ProcessState::Ending { generation }, exit, &Ok(())),
             AgentReport::Preparing(step) => self.observe(Observation::Preparing(Some(step))),
+            AgentReport::Blocked(obstacle) => self.observe(Observation::Blocked(obstacle)),
             AgentReport::Launched => {
                 self.live.watch.reset(self.now);
                 self.observe(Observation::Awaiting(AgentStage::Starting));

@@ -4,9 +4,8 @@ use std::os::fd::OwnedFd;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use serde::de::DeserializeOwned;
-use tokio::io::AsyncWriteExt;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
@@ -50,9 +49,17 @@ impl CommandExit {
         split_last_message(&self.stderr).1.ok_or_else(|| self.explanation())
     }
 
-    /// Whether a command line was refused, which is how an earlier version of `turnwatch` answers a new subcommand.
-    pub fn is_usage_error(&self) -> bool {
-        self.status.code() == Some(2)
+    /// Fails if the command line was refused, which is how an earlier version of `turnwatch` answers a new subcommand.
+    pub fn refuse_older_version(self) -> Result<Self, Error> {
+        if self.status.code() == Some(2) {
+            return Err(Error::Other("the turnwatch where the agent runs is older than the bot".to_owned()));
+        }
+        Ok(self)
+    }
+
+    /// Whether `turnwatch attach` has found no host.
+    pub(super) fn found_no_host(&self) -> bool {
+        self.status.code() == Some(super::NO_HOST_STATUS.into())
     }
 
     pub(super) fn explanation(&self) -> Error {
@@ -66,41 +73,84 @@ impl CommandExit {
 /// Runs a command to its end, and passes up to `limit` bytes of its output to `sink`.
 pub(super) async fn run_command(
     mut command: Command,
-    CommandInput { arguments, message, content, timeout }: CommandInput,
+    input: CommandInput,
     sink: Sink<'_>,
     limit: u64,
 ) -> Result<CommandExit, Error> {
     let name = command.as_std().get_program().display().to_string();
     let cannot_run = |error| Error::because(format_args!("cannot run {name}"), error);
     // Unlike a pipe, a socket can't be opened through `/proc` by another process of the command's user.
-    let (mut stdin, theirs) = UnixStream::pair().map_err(cannot_run)?;
+    let (stdin, theirs) = UnixStream::pair().map_err(cannot_run)?;
     let theirs = theirs.into_std().map_err(cannot_run)?;
     theirs.set_nonblocking(false).map_err(cannot_run)?;
-    command.args(arguments).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.args(&input.arguments).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.kill_on_drop(true).spawn().map_err(cannot_run)?;
     // The command still holds the other end of stdin, which would keep a write from failing once the child has gone.
     drop(command);
     let stdout = child.stdout.take().expect("stdout is piped");
     let stderr = child.stderr.take().expect("stderr is piped");
+    let exit = async { child.wait().await.map_err(|error| Error::because("cannot wait for it", error)) };
+    CommandStreams { stdin, stdout, stderr, exit }.exchange(&name, input, sink, limit).await
+}
 
-    let mut explanation = Vec::new();
-    let all = async {
-        tokio::try_join!(
-            send_input(&mut stdin, &message, content).map(Ok),
-            copy_at_most(stdout, sink, limit),
-            copy_at_most(stderr, &mut explanation, REPLY_BYTES),
-            async { child.wait().await.map_err(|error| Error::because("cannot wait for it", error)) },
-        )
-    };
-    let too_late = |_| Error::Other(format!("{name} did not answer within {}", humantime::format_duration(timeout)));
-    let (sent, .., status) = crate::clock::awake_timeout(timeout, all).await.map_err(too_late)??;
-    let exit = CommandExit { status, stderr: explanation };
-    // A command that has failed stops reading, and its stderr says why.
-    if status.success() { sent.map(|()| exit) } else { Ok(exit) }
+/// The streams of a command that has been started, and the wait for its end.
+pub(super) struct CommandStreams<I, O, E, X> {
+    pub stdin: I,
+    pub stdout: O,
+    pub stderr: E,
+    pub exit: X,
+}
+
+impl<I, O, E, X> CommandStreams<I, O, E, X>
+where
+    I: AsyncWrite + Send + Unpin,
+    O: AsyncRead + Unpin,
+    E: AsyncRead + Unpin,
+    X: Future<Output = Result<ExitStatus, Error>>,
+{
+    /// Sends the input, and passes up to `limit` bytes of output to `sink`. `name` is who may fail to answer.
+    pub async fn exchange(
+        self,
+        name: &str,
+        input: CommandInput,
+        sink: Sink<'_>,
+        limit: u64,
+    ) -> Result<CommandExit, Error> {
+        let Self { mut stdin, stdout, stderr, exit } = self;
+        let CommandInput { message, content, timeout, .. } = input;
+        let mut explanation = Vec::new();
+        let mut sent = Err(Error::Other("it ended before it had all of its input".to_owned()));
+        let sending = async {
+            sent = send_input(&mut stdin, &message, content).await;
+            std::future::pending().await
+        };
+        let receiving = async {
+            tokio::try_join!(
+                copy_at_most(stdout, sink, limit),
+                copy_at_most(stderr, &mut explanation, REPLY_BYTES),
+                exit
+            )
+        };
+        // A write to an exec that has ended never returns, so the command's end does not wait for its input.
+        let all = async {
+            tokio::select! {
+                biased;
+                never = sending => never,
+                received = receiving => received,
+            }
+        };
+        let too_late =
+            |_| Error::Other(format!("{name} did not answer within {}", humantime::format_duration(timeout)));
+        let (.., status) = crate::clock::awake_timeout(timeout, all).await.map_err(too_late)??;
+        let exit = CommandExit { status, stderr: explanation };
+        // A command that has failed stops reading, and its stderr says why.
+        let has_failed = !status.success() || matches!(exit.last_message(), Ok(Err::<IgnoredAny, String>(_)));
+        if has_failed { Ok(exit) } else { sent.map(|()| exit) }
+    }
 }
 
 /// Writes the input, and ends it if there is content.
-async fn send_input(stdin: &mut UnixStream, message: &[u8], content: Option<FileSource>) -> Result<(), Error> {
+async fn send_input(stdin: Sink<'_>, message: &[u8], content: Option<FileSource>) -> Result<(), Error> {
     let unsent = |error| Error::because("cannot send its input", error);
     stdin.write_all(message).await.map_err(unsent)?;
     let copied = match content {

@@ -10,17 +10,12 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 use super::command::{CommandExit, CommandInput, run_command};
-use super::{
-    ATTACH, Backend, ConnectError, Connection, NO_HOST_STATUS, READ_BUFFER_BYTES, RemoveError, SiteFilter, SiteId, call,
-};
-use crate::config::{ContainerConfig, TokenKind};
+use super::{ATTACH, Backend, ConnectError, Connection, READ_BUFFER_BYTES, RemoveError, SiteFilter, SiteId, call};
+use crate::config::{ContainerConfig, THREAD_VOLUME, TokenKind};
 use crate::process::internal::SiteOp;
-use crate::process::own_process::{MACHINE_VARIABLES, USER_VARIABLES};
 use crate::process::transfer::REPLY_BYTES;
 use crate::process::{Error, KeyedMutex, Sink, SiteSpec};
 
-/// Where the thread's volume is mounted. The image makes this folder, for its own user.
-const VOLUME: &str = "/thread";
 /// The label that says which bot a container belongs to.
 const BOT_LABEL: &str = "turnwatch.bot";
 const PULL_TIMEOUT: Duration = Duration::from_mins(15);
@@ -40,10 +35,7 @@ pub(super) struct ContainerBackend {
 
 impl Backend for ContainerBackend {
     fn describe(&self, site: &SiteId, environment: BTreeMap<String, String>) -> SiteSpec {
-        let mut spec = site.spec(VOLUME.into(), environment, &[USER_VARIABLES, MACHINE_VARIABLES].concat());
-        // An agent keeps its sessions in its home, which must outlive the container.
-        spec.environment.entry("HOME".to_owned()).or_insert_with(|| format!("{VOLUME}/home"));
-        spec
+        site.spec_on_volume(environment)
     }
 
     fn ensure<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>> {
@@ -135,15 +127,15 @@ impl ContainerBackend {
         let writer = Box::new(carrier.stdin.take().expect("stdin is piped"));
         let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, carrier.stdout.take().expect("stdout is piped"));
         if !reader.fill_buf().await.map_err(unreachable)?.is_empty() {
-            return Ok(Connection { reader: Box::new(reader), writer, carrier: Some(carrier) });
+            return Ok(Connection { reader: Box::new(reader), writer, carrier: Some(Box::new(carrier)) });
         }
         drop(writer);
         let output = carrier.wait_with_output().await.map_err(unreachable)?;
+        let exit = CommandExit { status: output.status, stderr: output.stderr };
         // An engine that can't be asked proves nothing.
-        if output.status.code() == Some(NO_HOST_STATUS.into()) || matches!(self.is_running(site).await, Ok(false)) {
+        if exit.found_no_host() || matches!(self.is_running(site).await, Ok(false)) {
             return Err(ConnectError::Gone);
         }
-        let exit = CommandExit { status: output.status, stderr: output.stderr };
         Err(ConnectError::Unreachable(format!("the container engine failed: {}", exit.explanation())))
     }
 
@@ -166,7 +158,7 @@ impl ContainerBackend {
         arguments.extend([
             format!("--name={name}"),
             format!("--label={BOT_LABEL}={}", site.bot),
-            format!("--volume={name}:{VOLUME}"),
+            format!("--volume={name}:{THREAD_VOLUME}"),
             "--entrypoint=turnwatch".to_owned(),
         ]);
         arguments.extend(limit_options(settings));

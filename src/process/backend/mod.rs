@@ -1,12 +1,13 @@
-//! The places where a thread's host can run: as the bot's user, as another user, or in a container.
+//! The places where a thread's host can run: as the bot's user, as another user, in a container or in a pod.
 
+mod backends;
 mod command;
 mod container;
+mod kubernetes;
 mod local;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -14,16 +15,21 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufRead, AsyncWrite, BufReader};
 use tokio::net::UnixStream;
 
+pub use self::backends::Backends;
 pub use self::command::{CommandExit, CommandInput};
-use self::container::ContainerBackend;
-use self::local::LocalBackend;
+pub use self::kubernetes::{ClusterCheck, check_cluster};
 use super::internal::SiteOp;
+use super::own_process::{MACHINE_VARIABLES, USER_VARIABLES};
 use super::transfer::REPLY_BYTES;
 use super::{Error, Marker, Sink, SiteSpec};
-use crate::config::RunsIn;
+use crate::config::THREAD_VOLUME;
 
 /// The subcommand that a host runs. Its first argument is its marker.
 pub const HOST: &str = "host";
+/// The subcommand that a pod's main process runs.
+pub const POD_HOST: &str = "pod-host";
+/// The socket on which that process waits for its launch.
+pub const LAUNCH_SOCKET: &str = "turnwatch-launch";
 /// The subcommand that pipes its standard streams to a host's socket.
 pub const ATTACH: &str = "attach";
 /// The exit status of [`ATTACH`] when no host listens.
@@ -41,6 +47,19 @@ pub trait Backend: Send + Sync {
     /// Makes sure that `turnwatch` can be run at the site. This is cheap if it can already.
     fn ensure<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>>;
 
+    /// Starts the site's host. `input` is what `turnwatch host` takes to do that.
+    fn launch<'a>(
+        &'a self,
+        site: &'a SiteId,
+        input: CommandInput,
+        _report: StartReporter<'a>,
+    ) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async {
+            self.ensure(site).await?;
+            self.run(site, input, &mut tokio::io::sink(), u64::MAX).await?.refuse_older_version()?.check()
+        })
+    }
+
     /// Runs `turnwatch` at the site to its end, and passes up to `limit` bytes of its output to `sink`.
     fn run<'a>(
         &'a self,
@@ -56,11 +75,39 @@ pub trait Backend: Send + Sync {
     /// Ends the site's host, its agent and all that they started, and confirms it. The site's files stay.
     fn remove<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), RemoveError>>;
 
+    /// Whether the site may have files. A backend says no only where a look would be costly.
+    fn has_files<'a>(&'a self, _site: &'a SiteId) -> BoxFuture<'a, Result<bool, Error>> {
+        Box::pin(async { Ok(true) })
+    }
+
     /// Deletes the files of a site that has been removed. A shared folder stays.
     fn erase<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>>;
 
     /// Lists the sites of the bot with that id, and removes those whose names `is_unwanted` accepts.
     fn sweep<'a>(&'a self, bot: &'a str, is_unwanted: SiteFilter<'a>) -> BoxFuture<'a, Result<(), Error>>;
+
+    /// Lists the bot's sites, in a place where a call that was given up can still make one, and each is paid for.
+    fn list<'a>(&'a self, _bot: &'a str) -> BoxFuture<'a, Result<Vec<ListedSite>, Error>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+}
+
+/// How far the start of a site has come.
+pub enum StartStage {
+    /// This step is under way.
+    Underway(String),
+    /// This keeps it from starting, for now.
+    Blocked(String),
+}
+
+/// Hears each stage of a start that takes a while.
+pub type StartReporter<'a> = &'a (dyn Fn(StartStage) + Sync);
+
+/// A site that a backend has found.
+pub struct ListedSite {
+    pub name: String,
+    /// Whether it has more than files, so that removing it would end something.
+    pub is_open: bool,
 }
 
 /// Chooses among sites by their names.
@@ -83,8 +130,8 @@ pub struct SiteId {
 pub struct Connection {
     pub reader: Box<dyn AsyncBufRead + Send + Unpin>,
     pub writer: Box<dyn AsyncWrite + Send + Unpin>,
-    /// The process that carries the stream, if one does. Dropping it ends the process.
-    pub carrier: Option<tokio::process::Child>,
+    /// The process or the exec that carries the stream, if one does. Dropping it ends that.
+    pub carrier: Option<Box<dyn Send>>,
 }
 
 /// Why there is no connection to a host.
@@ -92,6 +139,8 @@ pub struct Connection {
 pub enum ConnectError {
     /// The host is known not to run.
     Gone,
+    /// The same, because its place has ended it. This sentence says why.
+    Killed(String),
     /// Nothing is known of the host, for this cause.
     Unreachable(String),
     /// Something answers, but it will never serve as this host.
@@ -107,14 +156,6 @@ pub enum RemoveError {
     /// All that could be ended has been, and something is left.
     #[error("{0}")]
     Incomplete(String),
-}
-
-/// The backend for a place of the config. `binary` is the bot's own, and `workspaces` holds the folders of local sites.
-pub fn backend_for(runs_in: &RunsIn, binary: &Path, workspaces: &Path) -> Arc<dyn Backend> {
-    match runs_in {
-        RunsIn::Local { user } => Arc::new(LocalBackend::new(binary, user.clone(), workspaces)),
-        RunsIn::Container(settings) => Arc::new(ContainerBackend::new(settings.clone())),
-    }
 }
 
 /// The address of a host's socket. On Linux it is no file, so nothing can take its place while the host lives.
@@ -136,6 +177,14 @@ impl SiteId {
     /// Marks work on the site's files. Removing the site does not end that, except in a container.
     pub fn side_marker(&self) -> Marker {
         Marker::of_bot(&self.bot).join(&format!("{}{SIDE_SUFFIX}", self.name))
+    }
+
+    /// The spec of a site that runs in an image, with a volume of its own.
+    fn spec_on_volume(&self, environment: BTreeMap<String, String>) -> SiteSpec {
+        let mut spec = self.spec(THREAD_VOLUME.into(), environment, &[USER_VARIABLES, MACHINE_VARIABLES].concat());
+        // An agent keeps its sessions in its home, which must outlive the container.
+        spec.environment.entry("HOME".to_owned()).or_insert_with(|| format!("{THREAD_VOLUME}/home"));
+        spec
     }
 
     /// The site's spec, without the variables that only repeat the bot's own and that are `misleading` there.

@@ -13,7 +13,7 @@ use super::link::LinkKeeper;
 use crate::clock::awake_timeout;
 use crate::conversation::agent::AgentExit;
 use crate::conversation::{AgentReport, AgentStart, ThreadId};
-use crate::process::RemoveError;
+use crate::process::{RemoveError, StartStage};
 use crate::runtime::closings::Closings;
 use crate::runtime::place::Place;
 use crate::runtime::thread_places::ThreadPlaces;
@@ -30,6 +30,10 @@ pub enum Beginning {
     Start(AgentStart),
     /// An earlier run of the bot has started it.
     Reattach,
+    /// The same, in a place that the config has left since.
+    LeftBehind {
+        lease: Duration,
+    },
 }
 
 /// The tokio task that starts a host, follows it, and closes its place.
@@ -53,14 +57,25 @@ impl AgentLife {
 
     /// Gives the last report.
     async fn run_in(&mut self, place: &dyn Place, beginning: Beginning) -> AgentReport {
-        if let Beginning::Start(start) = beginning
-            && let Err(gone) = self.start_host(place, &start).await
-        {
-            return gone;
+        match beginning {
+            Beginning::Start(start) => {
+                if let Err(gone) = self.start_host(place, &start).await {
+                    return gone;
+                }
+            }
+            Beginning::Reattach => {}
+            Beginning::LeftBehind { lease } => return self.close_former_place(place, lease).await,
         }
         let exit = self.cancel.run_until_cancelled(self.link.follow(place)).await;
         self.link.ask_host_to_end();
         self.close_until_gone(place, exit.unwrap_or(AgentExit::Ended)).await
+    }
+
+    /// The bot may have lost its rights there for good, so this tries only until the lease must have ended the agent.
+    async fn close_former_place(&self, place: &dyn Place, lease: Duration) -> AgentReport {
+        let exit = AgentExit::HostLost(causes::HOST_LEFT_BEHIND.to_owned());
+        let closed = awake_timeout(lease + CLOSE_TIMEOUT, self.close_until_gone(place, exit.clone())).await;
+        closed.unwrap_or_else(|_| AgentReport::Gone(exit, Err(causes::HOST_LEFT_BEHIND.to_owned())))
     }
 
     /// The error is the last report, for a host that has run no agent.
@@ -76,7 +91,15 @@ impl AgentLife {
             // Nothing of this agent exists yet, and closing the place would cut a clean-up short.
             return Err(AgentReport::Gone(AgentExit::Ended, Ok(())));
         }
-        let exit = match self.cancel.run_until_cancelled(place.start_host(start)).await {
+        // A stage that finds the queue full is dropped, since the thread is about to hear of a later one.
+        let report = |stage| {
+            let report = match stage {
+                StartStage::Underway(step) => AgentReport::Preparing(step),
+                StartStage::Blocked(obstacle) => AgentReport::Blocked(obstacle),
+            };
+            _ = self.news.try_send(AgentNews::Report(None, Box::new(report)));
+        };
+        let exit = match self.cancel.run_until_cancelled(place.start_host(start, &report)).await {
             Some(Ok(())) => return Ok(()),
             Some(Err(error)) => AgentExit::Failed(causes::host_not_started(error)),
             None => AgentExit::Ended,

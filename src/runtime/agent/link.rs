@@ -63,7 +63,7 @@ impl LinkKeeper {
         loop {
             let (channel, received) = match self.attach_with_retries(place).await {
                 Ok(attached) => attached,
-                Err(cause) => return AgentExit::HostLost(cause),
+                Err(exit) => return exit,
             };
             info!(generation = %self.generation, "attached to the agent's host");
             let given_up = CancellationToken::new();
@@ -95,8 +95,8 @@ impl LinkKeeper {
         }
     }
 
-    /// Tries to attach until the host's lease must have run out. The error is the cause for the thread.
-    async fn attach_with_retries(&self, place: &dyn Place) -> Result<(HostChannel, InstructionNumber), String> {
+    /// Tries to attach until the host's lease must have run out. The error is how the agent has ended.
+    async fn attach_with_retries(&self, place: &dyn Place) -> Result<(HostChannel, InstructionNumber), AgentExit> {
         let limit = self.lease.max(SILENCE);
         let began = awake_now();
         let mut pause = FIRST_PAUSE;
@@ -104,16 +104,17 @@ impl LinkKeeper {
             let attempt = awake_timeout(ATTACH_TIMEOUT, self.attach(place)).await;
             let cause = match attempt {
                 Ok(Ok(attached)) => return Ok(attached),
-                Ok(Err(ConnectError::Gone)) => return Err(causes::HOST_ENDED.to_owned()),
+                Ok(Err(ConnectError::Gone)) => return Err(AgentExit::HostLost(causes::HOST_ENDED.to_owned())),
+                Ok(Err(ConnectError::Killed(cause))) => return Err(AgentExit::Failed(cause)),
                 Ok(Err(ConnectError::Unusable(cause))) => {
                     warn!("the thread's host can't be attached to: {cause}");
-                    return Err(causes::host_unusable(cause));
+                    return Err(AgentExit::HostLost(causes::host_unusable(cause)));
                 }
                 Ok(Err(ConnectError::Unreachable(cause))) => cause,
                 Err(_) => causes::HOST_DID_NOT_ANSWER.to_owned(),
             };
             if awake_now() >= began + limit {
-                return Err(causes::host_unreachable(limit, cause));
+                return Err(AgentExit::HostLost(causes::host_unreachable(limit, cause)));
             }
             // One failure can be a host that is just exiting.
             if pause > FIRST_PAUSE {

@@ -19,10 +19,10 @@ use self::link::LinkKeeper;
 use super::closings::Closings;
 use super::place::Place;
 use super::thread_places::ThreadPlaces;
-use crate::config::Folder;
 use crate::conversation::agent::Instruction;
 use crate::conversation::{
-    AgentReport, AgentStart, Generation, Input, InstructionNumber, LinkPosition, Reattachment, ReportNumber, ThreadId,
+    AgentReport, AgentStart, Generation, HostPlace, Input, InstructionNumber, LinkPosition, Reattachment, ReportNumber,
+    ThreadId,
 };
 use crate::host::wire::BotFrame;
 
@@ -68,10 +68,9 @@ pub struct AgentOwner<'a> {
 }
 
 /// Which agent process a handle is for, and how far its reports have been applied.
-struct AgentProcess<'a> {
+struct AgentProcess {
     generation: Generation,
-    agent: &'a str,
-    folder: &'a Folder,
+    place: Result<Arc<dyn Place>, String>,
     lease: Duration,
     applied: ReportNumber,
 }
@@ -79,24 +78,29 @@ struct AgentProcess<'a> {
 impl AgentHandle {
     /// Starts a host and its agent.
     pub fn start(owner: &AgentOwner, start: &AgentStart) -> Self {
-        let AgentStart { generation, agent, folder, lease, .. } = start;
+        let place = owner.places.for_agent(owner.thread, &start.agent, &start.folder);
         let process =
-            AgentProcess { generation: *generation, agent, folder, lease: *lease, applied: ReportNumber::default() };
-        Self::spawn(owner, &process, Beginning::Start(start.clone()))
+            AgentProcess { generation: start.generation, place, lease: start.lease, applied: ReportNumber::default() };
+        Self::spawn(owner, process, Beginning::Start(start.clone()))
     }
 
-    /// Attaches to a host that an earlier run of the bot has started.
-    pub fn reattach(owner: &AgentOwner, host: &Reattachment) -> Self {
-        let Reattachment { generation, agent, folder, lease, applied } = host;
-        let process = AgentProcess { generation: *generation, agent, folder, lease: *lease, applied: *applied };
-        Self::spawn(owner, &process, Beginning::Reattach)
+    /// Attaches to a host that an earlier run of the bot has started, or ends one that the config has left behind.
+    pub fn reattach(owner: &AgentOwner, host: Reattachment) -> Self {
+        let Reattachment { generation, place, lease, applied } = host;
+        let (place, beginning) = match place {
+            HostPlace::Configured { agent, folder } => {
+                (owner.places.for_agent(owner.thread, &agent, &folder), Beginning::Reattach)
+            }
+            HostPlace::Former(runs_in) => (owner.places.former(owner.thread, runs_in), Beginning::LeftBehind { lease }),
+        };
+        Self::spawn(owner, AgentProcess { generation, place, lease, applied }, beginning)
     }
 
-    fn spawn(owner: &AgentOwner, process: &AgentProcess, beginning: Beginning) -> Self {
+    fn spawn(owner: &AgentOwner, process: AgentProcess, beginning: Beginning) -> Self {
         let (news_sender, news) = mpsc::channel(MAX_UNREAD_REPORTS);
         let acknowledged = watch::Sender::new(process.applied);
         let cancel = CancellationToken::new();
-        let place = owner.places.for_agent(owner.thread, process.agent, process.folder);
+        let place = process.place;
         let life = AgentLife {
             thread: owner.thread.clone(),
             places: owner.places.clone(),

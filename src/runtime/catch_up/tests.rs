@@ -30,7 +30,7 @@ async fn connected(folder: &TempDir) -> (Store, CatchUp) {
     let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
     let slack = Slack::sign_in(api, Redactor::new(&[])).await.unwrap();
     let store = Store::open(&config.storage.dir).unwrap();
-    let places = Arc::new(RealPlaces::new(store.clone()).unwrap());
+    let places = Arc::new(RealPlaces::new(store.clone(), &config).unwrap());
     let mut catch_up = Wiring::new(&slack, &store, places, config).unwrap().catch_up;
     catch_up.connected(None).await;
     (store, catch_up)

@@ -92,7 +92,7 @@ impl SimulatedPlace {
 }
 
 impl Place for SimulatedPlace {
-    fn start_host<'a>(&'a self, start: &'a AgentStart) -> PlaceFuture<'a, ()> {
+    fn start_host<'a>(&'a self, start: &'a AgentStart, _: process::StartReporter<'a>) -> PlaceFuture<'a, ()> {
         Box::pin(async {
             self.work_on("to start a host with").await?;
             self.shared.lock().start_host(&self.thread, start);

@@ -14,6 +14,8 @@ use crate::slack::api::DownloadError;
 
 pub const WAITING_FOR_CLEAN_UP: &str = "Waiting for the clean-up of the thread's old folder";
 pub const PROCESSES_DID_NOT_END: &str = "its processes did not end in time";
+pub const HOST_LEFT_BEHIND: &str = "The config has moved the agent, and its old place is out of reach. I have stopped \
+    trying: with no bot attached, its host there should have ended it by now.";
 pub const HOST_ENDED: &str = "The agent's host process ended, and the agent with it.";
 pub const HOST_DID_NOT_ANSWER: &str = "its host did not answer in time";
 pub const HOST_OUT_OF_STEP: &str = "it has not reported what the database says that it has";

@@ -34,6 +34,11 @@ impl Wording {
     fn location(&self, location: &AgentLocation) -> String {
         match location {
             AgentLocation::Container => "in a container".to_owned(),
+            AgentLocation::Kubernetes { context, namespace } => {
+                let namespace = namespace.as_ref().map(|name| format!(" in the namespace {}", self.code(name)));
+                let context = context.as_ref().map(|name| format!(" of {}", self.code(name)));
+                format!("in a pod{}{}", namespace.unwrap_or_default(), context.unwrap_or_default())
+            }
             AgentLocation::Local { user, workspaces } => {
                 let user = user.as_ref().map_or("the bot's user".to_owned(), |user| self.code(user));
                 format!("as {user} under {}", self.code(&workspaces.to_string_lossy()))

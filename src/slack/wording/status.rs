@@ -16,6 +16,7 @@ impl Post<'_> {
             }
             TurnActivity::WaitingForPerson => ("Waiting for an approval or an answer…", None),
             TurnActivity::WaitingForSlot => ("Waiting for a free agent…", activity_detail(activity)),
+            TurnActivity::WaitingForPlace(_) => ("Waiting for the cluster…", activity_detail(activity)),
             TurnActivity::OutOfContact(_) => ("Trying to reach the agent…", activity_detail(activity)),
             TurnActivity::Recovering => ("Checking how far this turn got…", None),
             TurnActivity::Stopping => ("Stopping…", None),
@@ -41,6 +42,7 @@ impl Post<'_> {
                     TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => "is running",
                     TurnActivity::WaitingForPerson => "is waiting for an approval or an answer",
                     TurnActivity::WaitingForSlot => "is waiting for a free agent",
+                    TurnActivity::WaitingForPlace(_) => "is waiting for the cluster",
                     TurnActivity::OutOfContact(_) => "has an agent that can't be reached",
                     TurnActivity::Recovering => "was cut off, and the agent's history is being read",
                     TurnActivity::Stopping => "is being stopped",
@@ -91,7 +93,7 @@ impl Post<'_> {
 fn activity_detail(activity: &TurnActivity) -> Option<String> {
     match activity {
         TurnActivity::Working(step) => step.clone(),
-        TurnActivity::OutOfContact(cause) => Some(cause.clone()),
+        TurnActivity::WaitingForPlace(cause) | TurnActivity::OutOfContact(cause) => Some(cause.clone()),
         TurnActivity::Retrying(cause) => Some(format!("Retrying: {cause}")),
         TurnActivity::Quiet(silence) => Some(format!("Nothing heard from the agent for {}.", span(*silence))),
         TurnActivity::WaitingForSlot => {

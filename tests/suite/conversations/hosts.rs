@@ -112,6 +112,9 @@ async fn sigterm_ends_idle_agents_and_sigint_ends_all() {
     let busy = BusyTurn::start(&bot, &bot.ana).await;
     bot.terminate().await;
     assert_eq!((processes::hosts_of(&idle).len(), processes::hosts_of(&busy.thread).len()), (0, 1));
+    let database = rusqlite::Connection::open(bot.path("state/turnwatch.db")).unwrap();
+    let unfinished: i64 = database.query_row("SELECT sum(unfinished) FROM threads", [], |row| row.get(0)).unwrap();
+    assert_eq!(unfinished, 1, "the idle agent's end was not saved");
 
     bot.start().await;
     bot.signal(Signal::INT);

@@ -17,7 +17,7 @@ mod outages;
 mod outcomes;
 mod real_agents;
 mod restarts;
-mod retention;
+pub mod retention;
 mod slack_faults;
 mod soak;
 mod stop;

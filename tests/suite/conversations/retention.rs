@@ -20,7 +20,7 @@ async fn saying(bot: &Bot, words: &str) -> ThreadId {
 }
 
 /// Makes all that is stored of a thread older.
-fn age(bot: &Bot, thread: &ThreadId, days: i64) {
+pub fn age(bot: &Bot, thread: &ThreadId, days: i64) {
     let database = rusqlite::Connection::open(bot.path("state/turnwatch.db")).unwrap();
     for table in ["threads", "messages", "turns", "posts"] {
         let sql = format!("UPDATE {table} SET at = at - ? WHERE root = ?");
