@@ -39,6 +39,13 @@ impl Process {
     }
 
     /// A zombie has no memory, so it counts as dead.
+    /// Looks about every millisecond.
+    pub async fn exited(&self) {
+        while self.is_alive() {
+            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+        }
+    }
+
     pub fn is_alive(&self) -> bool {
         field(&self.0.join("status"), "VmRSS").is_some()
     }

@@ -9,6 +9,7 @@ mod idle;
 mod kernel;
 mod memory;
 mod neighbour;
+mod pod;
 mod quick;
 mod real_agents;
 mod reattach;
@@ -52,6 +53,7 @@ enum Subject {
     Neighbour,
     Reattach,
     Baseline,
+    Pod,
 }
 
 #[derive(Clone, Copy)]
@@ -88,6 +90,7 @@ async fn main() {
             Subject::Crowd => crowd::measure(scale).await,
             Subject::Neighbour => neighbour::measure(scale).await,
             Subject::Reattach => reattach::measure(scale).await,
+            Subject::Pod => pod::measure(scale).await,
             Subject::Baseline => baseline::measure(scale).await,
         }
     }

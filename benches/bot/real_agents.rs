@@ -39,9 +39,7 @@ pub async fn measure_stop(scale: Scale) {
         let pressed = Instant::now();
         bot.ben.click(&stop);
         let death = async {
-            while command.is_alive() {
-                sleep(Duration::from_millis(1)).await;
-            }
+            command.exited().await;
             deaths.push(pressed.elapsed());
         };
         let receipt = async {
@@ -104,7 +102,7 @@ async fn last_seen_without(file: &Path, texts: [&str; 2]) -> Instant {
     without
 }
 
-async fn set_up(real_agent: RealAgent, program: &str) -> Option<(Bot, ScriptedModel)> {
+pub async fn set_up(real_agent: RealAgent, program: &str) -> Option<(Bot, ScriptedModel)> {
     if !node_modules().join(".bin").join(program).exists() {
         println!("  skipped: {program} is not installed. Run scripts/test, or set TURNWATCH_AGENTS.");
         return None;

@@ -3,6 +3,7 @@
 mod acp;
 mod bolt;
 mod claude;
+mod cluster;
 mod codex;
 mod conformance;
 mod container;

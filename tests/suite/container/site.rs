@@ -6,10 +6,11 @@ use std::path::Path;
 use tempfile::TempDir;
 use turnwatch::config::{ContainerConfig, Folder, Repository, RunsIn};
 use turnwatch::host::{CleanUp, HostClient};
-use turnwatch::process::{ConnectError, RemoveError, SiteId, backend_for};
+use turnwatch::process::{ConnectError, RemoveError, SiteId};
 use turnwatch::workspace::{FolderDiff, Unsaved};
 
 use super::{AGENT_IMAGE, ContainerCleanup, Engine, engine};
+use crate::support::sites::backend_for;
 use crate::workspace::client;
 
 const THREAD: &str = "C1-1700000000.000100";
@@ -89,7 +90,7 @@ async fn an_engine_that_is_out_of_reach_is_not_taken_for_an_end() {
     let cleanup = ContainerCleanup::new();
     let place = open(&cleanup).await;
     let site = SiteId::new(&cleanup.0, THREAD);
-    let backend = |engine| backend_for(&runs_in(engine), Path::new("/none"), Path::new("/none"));
+    let backend = |engine| backend_for(&runs_in(engine), Path::new("/none"));
     let down = backend(&["sh", "-c", "echo no daemon >&2; exit 125"]);
     let program = [Engine::chosen().program()];
     let up = backend(&program);
@@ -109,7 +110,7 @@ async fn a_sweep_removes_only_this_bots_unclaimed_containers() {
     let ours = ContainerCleanup::new();
     let theirs = ContainerCleanup::new();
     let (place, _) = tokio::join!(open(&ours), open(&theirs));
-    let backend = backend_for(&runs_in(&[Engine::chosen().program()]), Path::new("/none"), Path::new("/none"));
+    let backend = backend_for(&runs_in(&[Engine::chosen().program()]), Path::new("/none"));
     backend.sweep(&ours.0, &|name| name != THREAD).await.unwrap();
     assert_eq!(ours.containers().len(), 1);
     backend.sweep(&ours.0, &|_| true).await.unwrap();

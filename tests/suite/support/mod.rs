@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod bot;
+pub mod cluster;
 pub mod driver;
 pub mod model;
 pub mod processes;

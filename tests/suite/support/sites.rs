@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use turnwatch::config::RunsIn;
-use turnwatch::process::{Backend, Site, SiteId, backend_for};
+use turnwatch::config::{Config, Environment, RunsIn};
+use turnwatch::process::{Backend, Backends, Site, SiteId};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_turnwatch");
 
@@ -21,7 +21,15 @@ pub fn local_site(folder: &Path, thread: &str, shared: Option<&Path>, environmen
 }
 
 pub fn backend(folder: &Path) -> Arc<dyn Backend> {
-    backend_for(&RunsIn::Local { user: None }, Path::new(BINARY), folder)
+    backend_for(&RunsIn::Local { user: None }, folder)
+}
+
+/// The backend for a place, of a bot that keeps its workspaces in `folder`.
+pub fn backend_for(runs_in: &RunsIn, folder: &Path) -> Arc<dyn Backend> {
+    let settings = "access.users = ['U0ANA000001']\nstorage.dir = '/unused'\n[agents.codex]";
+    let mut config = Config::from_toml(settings, folder, Environment(only_path())).unwrap();
+    config.storage.workspaces = folder.to_owned();
+    Backends::new(BINARY.into(), &config).get(runs_in)
 }
 
 /// An environment with nothing but `PATH`.
