@@ -4,6 +4,7 @@
 //! first call on. Slack's timestamps then give the offset that remains, and overrule the header, which a gateway may
 //! have set.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -19,6 +20,8 @@ const TOLERANCE: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, Default)]
 pub struct SlackClock {
     offset: watch::Sender<ClockOffset>,
+    /// The offset after the first of Slack's timestamps in this run.
+    first_offset: Arc<OnceLock<ClockOffset>>,
 }
 
 impl SlackClock {
@@ -37,6 +40,11 @@ impl SlackClock {
         self.offset().to_slack(time)
     }
 
+    /// The same for a moment at the start of this run. An offset that has grown since may only show a suspend.
+    pub fn start_to_slack(&self, time: Time) -> Ts {
+        self.first_offset.get().map_or(self.offset(), |first| self.offset().min(*first)).to_slack(time)
+    }
+
     /// Tells of each change of the offset.
     pub fn subscribe(&self) -> watch::Receiver<ClockOffset> {
         self.offset.subscribe()
@@ -52,6 +60,7 @@ impl SlackClock {
     /// It proves only that Slack's clock has come that far, so a late or retried event changes nothing.
     pub fn observe(&self, ts: Ts) {
         self.set(self.offset().max(ClockOffset::between(now(), ts)));
+        self.first_offset.get_or_init(|| self.offset());
     }
 
     /// Takes in the timestamp of a post whose call began at `sent` and has just returned.
@@ -117,6 +126,15 @@ mod tests {
             slack.observe_sign_in_date(Time(NOON), sent);
             assert_eq!((now(), slack.now()), (Time(NOON), ts(0)), "{wrong_by}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_suspend_does_not_move_the_start() {
+        let slack = started(0);
+        let start = now();
+        slack.observe(ts(0));
+        slack.observe(ts(3600));
+        assert_eq!((slack.now(), slack.start_to_slack(start)), (ts(3600), ts(0)));
     }
 
     #[tokio::test(start_paused = true)]

@@ -203,7 +203,7 @@ impl CatchUp {
     fn first_start(&self) -> Option<Ts> {
         match self.first_start {
             FirstStart::NotYet => None,
-            FirstStart::ThisRun(at) => Some(self.clock.to_slack(at)),
+            FirstStart::ThisRun(at) => Some(self.clock.start_to_slack(at)),
             FirstStart::EarlierRun(ts) => Some(ts),
         }
     }
