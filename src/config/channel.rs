@@ -27,6 +27,8 @@ pub struct ChannelConfig {
     pub model: Option<String>,
     /// Standing instructions for every thread.
     pub instructions: Option<String>,
+    /// Whether the agent settings in the working folder apply in full.
+    pub trust_repo: bool,
 }
 
 /// Where a thread's agent works.
@@ -106,6 +108,7 @@ impl Channels {
             after_restart: AfterRestart::Ask,
             model: None,
             instructions: None,
+            trust_repo: false,
         };
         let defaults = default_keys.inheriting(built_in, document, agents)?;
 
@@ -139,6 +142,8 @@ pub(super) struct ChannelSection {
     after_restart: Option<AfterRestart>,
     model: Option<Scalar>,
     instructions: Option<Scalar>,
+    #[serde(deserialize_with = "optional_boolean")]
+    trust_repo: Option<bool>,
 }
 
 impl ChannelSection {
@@ -175,6 +180,10 @@ impl ChannelSection {
             after_restart: self.after_restart.unwrap_or(inherited.after_restart),
             model: self.model.as_ref().map_or(inherited_model, Scalar::to_optional),
             instructions: self.instructions.as_ref().map_or(inherited.instructions, Scalar::to_optional),
+            // Trust in one folder is none in another.
+            trust_repo: self
+                .trust_repo
+                .unwrap_or(inherited.trust_repo && self.workdir.is_none() && self.repo.is_none()),
         })
     }
 
@@ -234,4 +243,8 @@ fn follow_ups<'de, D: Deserializer<'de>>(value: D) -> Result<Option<FollowUps>, 
 
 fn after_restart<'de, D: Deserializer<'de>>(value: D) -> Result<Option<AfterRestart>, D::Error> {
     values::choice(value, &[("ask", AfterRestart::Ask), ("continue", AfterRestart::Continue)]).map(Some)
+}
+
+fn optional_boolean<'de, D: Deserializer<'de>>(value: D) -> Result<Option<bool>, D::Error> {
+    values::boolean(value).map(Some)
 }

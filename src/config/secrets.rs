@@ -71,6 +71,9 @@ pub fn collect(config: &Config, redact: RedactSection, variables: &Variables) ->
             secrets.insert(value.to_owned());
         }
         secrets.extend(credential_in_url(value));
+        if name.ends_with("_HEADERS") {
+            secrets.extend(secret_headers(value));
+        }
     }
     for channel in config.all_channels() {
         if let Folder::Clone(repository) = &channel.folder {
@@ -78,6 +81,13 @@ pub fn collect(config: &Config, redact: RedactSection, variables: &Variables) ->
         }
     }
     secrets.into_iter().map(SecretString::from).collect()
+}
+
+/// The values of those HTTP headers whose names sound secret, each without a scheme such as `Bearer`.
+fn secret_headers(headers: &str) -> impl Iterator<Item = String> {
+    let secret = headers.lines().filter_map(|line| line.split_once(':'));
+    let secret = secret.filter(|(name, _)| sounds_secret(&name.trim().replace('-', "_")));
+    secret.filter_map(|(_, value)| value.split_whitespace().last()).filter(|it| !is_harmless(it)).map(str::to_owned)
 }
 
 /// Whether a variable's name says that it holds a secret, like `API_KEY` and unlike `API_KEY_FILE`.

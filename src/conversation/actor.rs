@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{RuleName, UserId};
 
 /// Who caused something: made a request, ordered a Stop or opened a thread.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Actor {
     #[serde(rename = "person")]
     Person(UserId),
@@ -15,6 +15,7 @@ pub enum Actor {
     #[serde(rename = "rule")]
     Rule(RuleName),
     /// The bot, of its own accord.
+    #[default]
     #[serde(rename = "system")]
     System,
 }

@@ -3,11 +3,13 @@
 //! Remarks that come while the bot is in a thread wait in the thread's state for the next prompt. What was said
 //! earlier is read from Slack when a session needs it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audience, Author, Body, Intent, Message, MessageState, PromptId, Ts};
+use super::prompt::MAX_CONTEXT_MESSAGES;
+use super::{Attachment, Audience, Author, Body, ChannelId, Intent, Message, MessageState, PromptId, Ts, UserId};
 
 /// How much of one remark is passed on, in characters. A message of the bot's own fits.
 const MAX_REMARK: usize = 12_000;
@@ -52,6 +54,53 @@ impl Remark {
         Arc::make_mut(&mut self.body).add_material(more);
         // A prompt that carries the remark does not carry these.
         self.carried_by = None;
+    }
+}
+
+/// Leaves out the oldest remarks but the first, until they are within the limits. Says whether it had to.
+pub fn fit(remarks: &mut Vec<Remark>, max_bytes: usize) -> bool {
+    let Some((first, rest)) = remarks.split_first() else { return false };
+    let mut bytes = first.prompt_bytes();
+    let fits = |remark: &&Remark| {
+        bytes += remark.prompt_bytes();
+        bytes <= max_bytes
+    };
+    let latest = rest.iter().rev().take(MAX_CONTEXT_MESSAGES - 1).take_while(fits).count();
+    let left_out = rest.len().saturating_sub(latest.max(1));
+    remarks.drain(1..=left_out);
+    left_out > 0
+}
+
+/// Messages from another thread or from a channel, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Excerpt {
+    pub remarks: Vec<Remark>,
+    /// Whether messages are missing after the first.
+    pub has_gap: bool,
+}
+
+/// The files, people and channels that some messages speak of, in the order in which they were added and once each.
+#[derive(Default)]
+pub struct References<'a> {
+    pub files: Vec<&'a Attachment>,
+    pub people: Vec<&'a UserId>,
+    pub channels: Vec<&'a ChannelId>,
+    /// The ids of them all.
+    seen: BTreeSet<&'a str>,
+}
+
+impl<'a> References<'a> {
+    pub fn add(&mut self, author: Option<&'a UserId>, body: &'a Body) {
+        self.files.extend(body.all_files().filter(|file| self.seen.insert(&file.id)));
+        self.people.extend(author.into_iter().chain(&body.mentions).filter(|user| self.seen.insert(user.as_str())));
+        self.channels.extend(body.channels.iter().filter(|channel| self.seen.insert(channel.as_str())));
+    }
+
+    pub fn add_remarks(&mut self, remarks: impl Iterator<Item = &'a Remark>) {
+        for remark in remarks {
+            let author = if let Author::Person(user) = &remark.author { Some(user) } else { None };
+            self.add(author, &remark.body);
+        }
     }
 }
 

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{AskSubject, Instruction};
-use super::notice::{CardOutcome, DiffOutcome, Hint, Notice, Receipt};
+use super::agent::{AskSubject, FinishedStep, Instruction, SessionSettings};
+use super::notice::{Advice, CardOutcome, DiffOutcome, Hint, Notice, Receipt};
 use super::prompt::PromptDraft;
+use super::reading::AgentRead;
 use super::{
     Actor, Author, Generation, InstructionNumber, PostId, PromptId, Reattachment, SessionId, Stop, StopId, TaskId,
-    Time, Ts, TurnId,
+    Time, Ts, TurnId, UserId,
 };
 use crate::config::Folder;
 
@@ -44,8 +45,14 @@ pub enum RuntimeCommand {
     End,
     /// Look up names, fetch files and earlier messages, and make the prompt. This only reads.
     Compose(PromptDraft),
-    /// Fetch something from the working folder, for that post.
+    /// Fetch something for that post.
     Fetch(PostId, FetchRequest),
+    /// Read from Slack for the agent.
+    Read(AgentRead),
+    /// Tell a person something in private. It has no result.
+    Advise(UserId, Advice),
+    /// Tell a person in private how to take up this session at a terminal. It has no result.
+    HandOff(UserId, SessionId),
 }
 
 /// How to start an agent process.
@@ -56,6 +63,7 @@ pub struct AgentStart {
     pub agent: String,
     pub folder: Folder,
     pub model: Option<String>,
+    pub settings: SessionSettings,
     /// The session to resume.
     pub session: Option<SessionId>,
     /// The prompts to look up in the agent's history, since an earlier process was lost with them.
@@ -64,7 +72,7 @@ pub struct AgentStart {
     pub lease: Duration,
 }
 
-/// Something to fetch from the working folder.
+/// Something to fetch from the working folder, or from the history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FetchRequest {
     /// A file, by the path that a person or the agent wrote.
@@ -75,10 +83,14 @@ pub enum FetchRequest {
     Picture(PathBuf),
     #[serde(rename = "diff")]
     Diff,
+    /// The steps of a turn.
+    #[serde(rename = "log")]
+    Log(TurnId),
 }
 
 /// How one thing in Slack should be. A later write about the same thing replaces an earlier one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly every write is the large one")]
 pub enum Write {
     /// Post the notice, or put it in the place of what that post shows.
     #[serde(rename = "show")]
@@ -228,6 +240,11 @@ pub enum HistoryRecord {
         turn: TurnId,
         outcome: MessageState,
     },
+    /// The step is not redacted yet.
+    StepFinished {
+        turn: TurnId,
+        step: FinishedStep,
+    },
     CardOpened {
         post: PostId,
         subject: AskSubject,
@@ -287,7 +304,7 @@ pub enum MessageState {
     /// A Stop or a deletion took it back before the agent had it.
     #[serde(rename = "withdrawn")]
     Withdrawn,
-    /// A restart cut off the work on it.
+    /// A restart, or the need for its agent slot, cut off the work on it.
     #[serde(rename = "interrupted")]
     Interrupted,
     /// Nobody can tell whether the agent got it.

@@ -58,6 +58,8 @@ text_ids! {
     TaskId,
     /// One ask: the agent's need for an approval or an answer.
     AskId,
+    /// One call of a tool that gives the agent Slack.
+    ToolCallId,
     /// What makes two deliveries of a Stop the same Stop.
     ReceiptKey,
 }

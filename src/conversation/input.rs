@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Abilities, AgentExit, Event, Prompt};
-use super::notice::{DiffOutcome, Omission, TurnFailure};
+use super::notice::{DiffOutcome, Omission, StepLog, TurnFailure};
 use super::pool::SlotUpdate;
 use super::{
     AccessLoss, Actor, Body, Clocks, ConfigSummary, Generation, InstructionNumber, LinkPosition, OutgoingFile, PostId,
-    PromptId, ReceiptKey, TaskRowId, Ts, TurnId, UserId,
+    PromptId, ReceiptKey, TaskRowId, ToolCallId, Ts, TurnId, UserId,
 };
 use crate::config::{ChannelConfig, Limits};
 
@@ -45,6 +45,8 @@ pub enum Input {
     PromptWithheld(PromptId),
     /// The result of [`super::RuntimeCommand::Fetch`].
     Fetched(PostId, Result<FetchedItem, String>),
+    /// The result of [`super::RuntimeCommand::Read`]: the text for the agent, or why there is none.
+    Read(ToolCallId, Result<String, String>),
     Slot(SlotUpdate),
     /// The saved state is all that is left of the thread.
     Restored(Outage),
@@ -65,6 +67,8 @@ pub struct Message {
     pub author: Author,
     /// Whether its author may instruct the bot here.
     pub allowed: bool,
+    /// Whether its author may answer approvals here. That is looked up only for `!allow`.
+    pub by_approver: bool,
     pub audience: Audience,
     /// Whether it is a direct message to the bot.
     pub direct: bool,
@@ -213,7 +217,11 @@ pub struct Click {
 pub enum Choice {
     Allow,
     AllowForThread,
+    /// Allow the ask's whole class for this thread.
+    AllowClass,
     Deny,
+    /// One of an ask's own options, by its index.
+    AskOption(usize),
     /// An option of a question, each by its index.
     Option {
         question: usize,
@@ -258,11 +266,12 @@ pub enum ShutdownKind {
     EndEverything,
 }
 
-/// What was fetched from the working folder.
+/// What was fetched for a post.
 #[derive(Clone, Debug)]
 pub enum FetchedItem {
     File(OutgoingFile),
     Diff(DiffOutcome),
+    Log(StepLog),
 }
 
 /// Why a thread lost all that it had not saved.

@@ -63,17 +63,25 @@ pub enum Intent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CommandName {
     Agent,
+    Allow,
     Aside,
+    Compact,
     Diff,
+    Effort,
     Get,
     Goal,
+    Handoff,
     Help,
+    Log,
     Model,
     Mute,
     New,
+    Plan,
     Queue,
     Retry,
     Screen,
+    Skill,
+    Skills,
     Status,
     Tasks,
     Unmute,
@@ -131,20 +139,28 @@ fn split_where_style_ends<'a>(text: &'a str, marks: &str) -> (&'a str, &'a str) 
 }
 
 impl CommandName {
-    fn parse(word: &str) -> Option<Self> {
+    pub(super) fn parse(word: &str) -> Option<Self> {
         Some(match word {
             "agent" => Self::Agent,
+            "allow" => Self::Allow,
             "aside" => Self::Aside,
+            "compact" => Self::Compact,
             "diff" => Self::Diff,
+            "effort" => Self::Effort,
             "get" => Self::Get,
             "goal" => Self::Goal,
+            "handoff" => Self::Handoff,
             "help" => Self::Help,
+            "log" => Self::Log,
             "model" => Self::Model,
             "mute" => Self::Mute,
             "new" => Self::New,
+            "plan" => Self::Plan,
             "queue" => Self::Queue,
             "retry" => Self::Retry,
             "screen" => Self::Screen,
+            "skill" => Self::Skill,
+            "skills" => Self::Skills,
             "status" => Self::Status,
             "tasks" => Self::Tasks,
             "unmute" => Self::Unmute,
@@ -154,13 +170,26 @@ impl CommandName {
 
     /// Whether what follows it is meant for the agent to read.
     pub fn carries_words(self) -> bool {
-        matches!(self, Self::Aside | Self::Goal | Self::Queue)
+        matches!(self, Self::Aside | Self::Goal | Self::Plan | Self::Queue | Self::Skill)
     }
 
     /// Whether the command has a use for the text that follows it.
     pub(super) fn takes_text(self) -> bool {
-        self.carries_words() || matches!(self, Self::Agent | Self::Get | Self::Model)
+        self.carries_words()
+            || matches!(self, Self::Agent | Self::Allow | Self::Compact | Self::Effort | Self::Get | Self::Model)
     }
+}
+
+/// The name in a text that begins as a slash command does. A path is none.
+pub(super) fn slash_command(text: &str) -> Option<&str> {
+    let name = unstyled(text.split_whitespace().next()?).strip_prefix('/')?;
+    is_skill_name(name).then_some(name)
+}
+
+/// Whether the text will do as the name of a skill or of a slash command.
+pub(super) fn is_skill_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_:.".contains(c);
+    name.starts_with(char::is_alphanumeric) && name.len() <= SHORT_BYTES && name.chars().all(is_plain)
 }
 
 /// A command's argument without the style marks around it: a name or a path in `code` or in *bold*.

@@ -21,6 +21,7 @@ mod overview;
 mod placement;
 pub(crate) mod pool;
 pub(crate) mod prompt;
+pub(crate) mod reading;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -77,6 +78,11 @@ impl Conversation {
     /// Whether the thread still wants the prompt that it asked to have composed.
     pub fn is_composing(&self, prompt: &PromptId) -> bool {
         self.saved.queue.composing(prompt).is_some()
+    }
+
+    /// Whether the agent still waits for the read that it has asked for.
+    pub fn is_reading(&self, call: &ToolCallId) -> bool {
+        self.live.tool_calls.iter().any(|open| open.id == *call)
     }
 
     /// The thread's agent process, and the last of its host's reports that has been applied.

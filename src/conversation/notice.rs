@@ -5,8 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{AskSubject, Goal, PauseOutcome, Question, RemainingTasks, Reply, StopReport, Task, Usage};
-use super::{AccessLoss, Actor, AgentLocation, FetchRequest, Outage, SpooledFile, TaskRowId, Ts, UserId};
+use super::agent::{
+    AskClass, AskOption, AskSubject, ChecklistItem, FinishedStep, Goal, PauseOutcome, Question, RemainingTasks, Reply,
+    Skill, StopReport, Task, Usage,
+};
+use super::{
+    AccessLoss, Actor, AgentLocation, FetchRequest, Outage, PostId, SessionId, SpooledFile, TaskRowId, Ts, UserId,
+};
 
 /// What one post shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +93,34 @@ pub enum Notice {
         #[serde(rename = "outcome")]
         outcome: Option<CardOutcome>,
     },
+    /// Several cards of one turn that people have answered, oldest first.
+    #[serde(rename = "answered_cards")]
+    AnsweredCards(Vec<AnsweredCard>),
+    /// This person has allowed whatever the running turn asks to do.
+    #[serde(rename = "turn_allowed")]
+    TurnAllowed(UserId),
+    #[serde(rename = "log")]
+    Log(StepLog),
+    #[serde(rename = "compacted")]
+    Compacted,
+    /// The agent's first skills, and how many more it has.
+    #[serde(rename = "skills")]
+    Skills {
+        #[serde(rename = "skills")]
+        skills: Vec<Skill>,
+        #[serde(rename = "more")]
+        more: usize,
+    },
+    /// What the agent lists for a setting, in answer to a name that is not among them, or to none.
+    #[serde(rename = "choices")]
+    Choices {
+        #[serde(rename = "setting")]
+        setting: ListedSetting,
+        #[serde(rename = "refused")]
+        refused: Option<String>,
+        #[serde(rename = "choices")]
+        choices: Vec<String>,
+    },
     #[serde(rename = "tasks")]
     Tasks(Vec<TaskRow>),
     /// The thread's goal, or that it has none.
@@ -128,10 +161,34 @@ pub enum Notice {
     NotFetched(String),
     #[serde(rename = "status")]
     Status(ThreadStatus),
+    /// Only format 1 has this. It stands for `Commands`.
     #[serde(rename = "help")]
     Help,
+    /// The commands of a thread whose agent has these features.
+    #[serde(rename = "commands")]
+    Commands(Vec<Feature>),
     #[serde(rename = "setting")]
     Setting(SettingChange),
+}
+
+/// A setting whose values the agent lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ListedSetting {
+    #[serde(rename = "model")]
+    Model,
+    #[serde(rename = "effort")]
+    Effort,
+}
+
+/// What `!log` shows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepLog {
+    /// The turn's latest steps, oldest first.
+    #[serde(rename = "steps")]
+    pub steps: Vec<FinishedStep>,
+    /// How many came before them, and are no longer stored.
+    #[serde(rename = "earlier")]
+    pub earlier: u32,
 }
 
 /// A change of the config that takes from a thread something that it began with.
@@ -187,6 +244,15 @@ pub enum Omission {
         #[serde(rename = "cause")]
         cause: String,
     },
+    /// A thread that the message links to was not read.
+    #[serde(rename = "linked_thread")]
+    LinkedThread {
+        #[serde(rename = "cause")]
+        cause: String,
+    },
+    /// A thread that the message links to was too long, and lost its middle.
+    #[serde(rename = "linked_gap")]
+    LinkedGap,
     /// The context was too long, and lost its middle.
     #[serde(rename = "gap")]
     Gap,
@@ -218,6 +284,23 @@ pub struct TurnProgress {
     /// What the agent last said of its work.
     #[serde(rename = "narration", default)]
     pub narration: Option<String>,
+    #[serde(rename = "checklist", default)]
+    pub checklist: Option<ShownChecklist>,
+}
+
+/// As much of the agent's checklist as a placeholder has room for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ShownChecklist {
+    /// How many of all its items are done.
+    #[serde(rename = "done")]
+    pub done: usize,
+    #[serde(rename = "total")]
+    pub total: usize,
+    /// How many items come before those that are shown.
+    #[serde(rename = "skipped")]
+    pub skipped: usize,
+    #[serde(rename = "items")]
+    pub items: Vec<ChecklistItem>,
 }
 
 /// What a turn is doing or waiting for.
@@ -249,13 +332,27 @@ pub enum TurnActivity {
 }
 
 /// The figures under a turn's answer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Footer {
     /// How long the turn took. That is unknown if it ended while the bot was down.
     #[serde(rename = "took")]
     pub took: Option<Duration>,
     #[serde(rename = "usage")]
     pub usage: Usage,
+    #[serde(rename = "steps", default)]
+    pub steps: StepCounts,
+}
+
+/// How many commands a run has run, and how many files it has edited.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepCounts {
+    #[serde(rename = "commands")]
+    pub commands: u32,
+    #[serde(rename = "files")]
+    pub files: u32,
+    /// Whether the count of files has reached its limit.
+    #[serde(rename = "has_more_files")]
+    pub has_more_files: bool,
 }
 
 /// Why the thread is offered a button that starts work.
@@ -292,6 +389,12 @@ pub enum OfferReason {
     /// The agent asked something without waiting for the answer.
     #[serde(rename = "question")]
     Question(Question),
+    /// The agent has ended its turn with a plan. This is the card for it, with no ask behind it.
+    #[serde(rename = "plan")]
+    Plan(Box<Card>),
+    /// The turn had waited this long for a person, and another thread needed its agent slot.
+    #[serde(rename = "slot_given_up")]
+    SlotGivenUp(Duration),
 }
 
 /// Why a turn ended without an answer.
@@ -463,9 +566,12 @@ pub enum StopRemedy {
 /// An ask, as the thread sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Card {
-    /// Whose work the ask came of. A person is notified.
+    /// Whose work the ask came of.
     #[serde(rename = "requester")]
     pub requester: Actor,
+    /// The ids of the people and user groups to notify in the requester's place, who may not answer it.
+    #[serde(rename = "approvers", default)]
+    pub approvers: Vec<String>,
     /// The helper that asks, if it is not the main agent.
     #[serde(rename = "helper")]
     pub helper: Option<String>,
@@ -477,9 +583,23 @@ pub struct Card {
     /// The files that the action changes, if that is all that it does.
     #[serde(rename = "files", default)]
     pub files: Vec<PathBuf>,
+    #[serde(rename = "class", default)]
+    pub class: Option<AskClass>,
+    #[serde(rename = "options", default)]
+    pub options: Vec<AskOption>,
     /// The answers to its questions so far.
     #[serde(rename = "answers")]
     pub answers: Vec<String>,
+}
+
+/// One line of a message into which answered cards are folded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AnsweredCard {
+    /// The beginning of the command, the files' names, or the tool.
+    #[serde(rename = "summary")]
+    pub summary: String,
+    #[serde(rename = "outcome")]
+    pub outcome: CardOutcome,
 }
 
 /// Why a card is closed.
@@ -492,6 +612,22 @@ pub enum CardOutcome {
         #[serde(rename = "reply")]
         reply: Reply,
     },
+    /// This person allowed the ask's whole class.
+    #[serde(rename = "class_allowed")]
+    ClassAllowed {
+        #[serde(rename = "by")]
+        by: UserId,
+        #[serde(rename = "class")]
+        class: AskClass,
+    },
+    /// This person's reply asks for another plan.
+    #[serde(rename = "revised")]
+    Revised(UserId),
+    /// A later message has taken the plan's place.
+    #[serde(rename = "replaced")]
+    Replaced,
+    #[serde(rename = "slot_given_up")]
+    SlotGivenUp,
     /// Nobody answered for this long.
     #[serde(rename = "expired")]
     Expired(Duration),
@@ -504,6 +640,16 @@ pub enum CardOutcome {
     /// The agent no longer asks.
     #[serde(rename = "dropped")]
     Dropped,
+}
+
+impl CardOutcome {
+    /// Who closed the card, if a person did.
+    pub fn person(&self) -> Option<&UserId> {
+        match self {
+            Self::Chosen { by, .. } | Self::ClassAllowed { by, .. } | Self::Revised(by) => Some(by),
+            _ => None,
+        }
+    }
 }
 
 /// One row of the task list.
@@ -563,6 +709,10 @@ pub struct ThreadStatus {
     pub agent_running: bool,
     #[serde(rename = "model")]
     pub model: Option<String>,
+    #[serde(rename = "effort", default)]
+    pub effort: Option<String>,
+    #[serde(rename = "planning", default)]
+    pub planning: bool,
     #[serde(rename = "muted")]
     pub muted: bool,
 }
@@ -586,6 +736,11 @@ pub enum SettingChange {
     /// The new model, or nothing for the agent's own choice.
     #[serde(rename = "model")]
     Model(Option<String>),
+    #[serde(rename = "effort")]
+    Effort(String),
+    /// The agent no longer has to plan first.
+    #[serde(rename = "planning_off")]
+    PlanningOff,
     #[serde(rename = "muted")]
     Muted(bool),
 }
@@ -607,6 +762,12 @@ pub enum Hint {
     /// The command must wait until nothing runs.
     Busy,
     NothingToRetry,
+    /// The agent has not worked in the session yet.
+    NoSession,
+    /// `!allow` came when no turn ran, or was written before this one began.
+    NoTurnToAllow,
+    /// The command would let the agent write, and its plan has not been allowed.
+    Planning,
     /// A command ran, and the words or files beside it were of no use to it.
     RestNotPassedOn,
     NoScreen,
@@ -625,12 +786,60 @@ pub enum CommandArgument {
     QueueText,
     GetPath,
     ModelName,
+    PlanTask,
+    SkillName,
+    AllowScope,
 }
 
 /// Something that not every agent can do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Feature {
+    #[serde(rename = "goals")]
     Goals,
+    #[serde(rename = "screen")]
     Screen,
+    #[serde(rename = "models")]
     Models,
+    #[serde(rename = "effort")]
+    Effort,
+    #[serde(rename = "skills")]
+    Skills,
+    #[serde(rename = "compact")]
+    Compact,
+    #[serde(rename = "plans")]
+    Plans,
+    #[serde(rename = "steps")]
+    Steps,
+}
+
+/// What one person is told in private about a thread, apart from the reply to an envelope.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Advice {
+    /// Their words do not answer the card in this post, which they may answer here.
+    AnswerCard {
+        post: PostId,
+        summary: String,
+        options: Vec<AskOption>,
+    },
+    /// Their words wait behind a card that only someone else may answer.
+    AwaitsApprover,
+    /// Their message begins with this command of the agent's, and went to it as text.
+    SlashCommand {
+        name: String,
+        instead: Option<Feature>,
+    },
+    Handoff(Handoff),
+    /// The thread has gone on since they asked for `!handoff`.
+    HandoffOvertaken,
+}
+
+/// What it takes to go on with a session at a terminal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Handoff {
+    /// The thread's own branch, if it has a clone.
+    pub branch: Option<String>,
+    pub session: SessionId,
+    /// What to type on the bot's machine. Unless `resumes`, it only opens a shell in the working folder.
+    pub command: String,
+    pub resumes: bool,
 }

@@ -15,6 +15,8 @@ pub enum SlotDemand {
     Busy,
     /// The thread's process has no work, and could make room.
     Idle,
+    /// The thread's process has long been waiting for a person, and makes room if no idle one can.
+    Stalled,
     /// The thread's process is ending.
     Leaving,
 }
@@ -26,7 +28,7 @@ pub enum SlotUpdate {
     Granted(Generation),
     /// The thread must wait until someone else's work ends.
     Queued,
-    /// The thread's idle process should make room.
+    /// The thread's idle or stalled process should make room.
     Reclaimed,
 }
 
@@ -83,7 +85,7 @@ impl Pool {
                 self.holders.remove(thread);
                 self.line.push(SlotWaiter { thread: thread.clone(), generation, requester, knows_it_is_queued: false });
             }
-            SlotDemand::Busy | SlotDemand::Idle | SlotDemand::Leaving => {
+            SlotDemand::Busy | SlotDemand::Idle | SlotDemand::Stalled | SlotDemand::Leaving => {
                 if let Some(holder) = self.holders.get_mut(thread) {
                     holder.demand = demand;
                     holder.since = self.updates;
@@ -111,11 +113,13 @@ impl Pool {
                 let would_help = !is_at_own_limit || holder.requester == waiter.requester;
                 holder.demand != SlotDemand::Busy && !promised.contains(*thread) && would_help
             });
-            // A process that is leaving anyway comes before an idle one.
-            let vacating = candidates.min_by_key(|(_, holder)| (holder.demand == SlotDemand::Idle, holder.since));
+            // A process that is leaving anyway comes before an idle one, and that before a stalled one.
+            let vacating = candidates.min_by_key(|(_, SlotHolder { demand, since, .. })| {
+                (*demand != SlotDemand::Leaving, *demand == SlotDemand::Stalled, *since)
+            });
             if let Some((thread, holder)) = vacating {
                 promised.push(thread.clone());
-                if holder.demand == SlotDemand::Idle {
+                if holder.demand != SlotDemand::Leaving {
                     holder.demand = SlotDemand::Leaving;
                     updates.push((thread.clone(), SlotUpdate::Reclaimed));
                 }

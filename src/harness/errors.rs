@@ -36,6 +36,7 @@ pub fn explained(end: RunEnd) -> RunEnd {
         RunEnd::Failed(error) if is_overflow(&error) => RunEnd::Overflowed(without_json(&error)),
         RunEnd::Failed(error) => RunEnd::Failed(without_json(&error)),
         RunEnd::Overflowed(error) => RunEnd::Overflowed(without_json(&error)),
+        RunEnd::FailedToBegin(error) => RunEnd::FailedToBegin(without_json(&error)),
         other => other,
     }
 }

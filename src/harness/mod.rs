@@ -15,7 +15,9 @@ mod open_calls;
 mod probe;
 mod readable;
 mod rpc;
+mod slack_tools;
 pub(crate) mod terminal;
+mod variables;
 
 use std::sync::Arc;
 
@@ -24,8 +26,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use self::readable::Readable;
-use crate::config::{AgentConfig, AgentKind};
-use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction};
+use crate::config::{AgentConfig, AgentKind, Environment};
+use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction, SessionSettings};
 use crate::conversation::{PromptId, SessionId};
 use crate::process::Site;
 
@@ -37,8 +39,13 @@ pub trait Harness: Send + Sync {
     /// What the core may ask of this harness.
     fn abilities(&self) -> Abilities;
 
-    /// The variables of the bot's environment that this agent needs, such as its own key.
+    /// The variables of the bot's environment that this agent needs, such as its own key. See [`own_variables`].
     fn variables(&self) -> &'static [&'static str];
+
+    /// The words that resume a session at a terminal when its id follows them, if they are known.
+    fn resume_command(&self) -> Option<&'static str> {
+        None
+    }
 
     /// Runs one agent process until it exits or the instructions end.
     ///
@@ -58,6 +65,7 @@ pub struct Launch {
     /// Prompts that an earlier process was given, whose fate is wanted in [`Event::Ready`].
     pub inquire: Vec<PromptId>,
     pub model: Option<String>,
+    pub settings: SessionSettings,
     /// The folder is this thread's own clone, so the agent may write to its `.git`.
     pub own_clone: bool,
 }
@@ -126,6 +134,11 @@ pub fn for_agent(agent: &AgentConfig) -> Arc<dyn Harness> {
         AgentKind::Terminal(profile) => terminal::harness(agent, profile),
     };
     Arc::new(Readable(harness))
+}
+
+/// The names of the variables in the bot's `environment` that this agent needs.
+pub fn own_variables<'a>(agent: &AgentConfig, environment: &'a Environment) -> Vec<&'a str> {
+    variables::matching(for_agent(agent).variables(), agent, environment)
 }
 
 /// Runs slow work away from the async OS thread, and passes its panic on.

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::json::{self, or_default};
 use super::open_calls::OpenCalls;
 
-const METHOD_NOT_FOUND: i64 = -32601;
+pub const METHOD_NOT_FOUND: i64 = -32601;
 
 /// Our end of a JSON-RPC connection. Each call carries a `Purpose`, which comes back with its reply.
 pub struct Rpc<Purpose> {

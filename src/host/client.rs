@@ -12,11 +12,12 @@ use super::request::{FolderRequest, RepositoryProblem};
 use super::spec::{AgentSpec, HostSpec, HostTask, LaunchSpec, ThreadSpec};
 use super::wire::{BotFrame, HostFrame};
 use crate::config::{AgentConfig, Config, Folder, Repository};
-use crate::conversation::AgentStart;
+use crate::conversation::notice::Handoff;
+use crate::conversation::{AgentStart, SessionId};
 use crate::harness::{self, CheckUp};
 use crate::process::{
-    self, Backend, Backends, CommandInput, ConnectError, Error, FileSource, HOST, Marker, RemoveError, Sink, SiteId,
-    StartReporter,
+    self, Backend, Backends, CommandInput, ConnectError, Error, FileSource, HOST, Marker, RemoveError, Sink, Site,
+    SiteId, StartReporter, shell_words,
 };
 use crate::workspace::{self, FolderDiff, Unsaved};
 
@@ -25,6 +26,8 @@ const START_TIMEOUT: Duration = Duration::from_mins(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(10);
 /// How many frames can wait for a host that reads none. That is more than a full queue and its cards make.
 const MAX_UNSENT_FRAMES: usize = 4096;
+/// The variables that say where agents keep their sessions.
+const SESSION_HOMES: [&str; 5] = ["HOME", "XDG_DATA_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "GEMINI_CLI_HOME"];
 
 /// The bot's end of a connection.
 pub type HostChannel = Channel<BotFrame, HostFrame>;
@@ -49,7 +52,7 @@ pub struct HostClient {
 impl HostClient {
     /// Describes a thread's place, without touching it.
     pub fn new(config: &Config, agent: &AgentConfig, folder: &Folder, mut site: SiteId, backends: &Backends) -> Self {
-        let passed = harness::for_agent(agent).variables().iter().copied();
+        let passed = harness::own_variables(agent, &config.environment).into_iter();
         let passed = passed.chain(agent.pass_env.iter().map(String::as_str));
         let mut environment = process::base_environment(&config.environment, passed);
         environment.extend(workspace::git_environment(&config.git, &config.environment));
@@ -75,9 +78,10 @@ impl HostClient {
         start: &AgentStart,
         report: StartReporter<'_>,
     ) -> Result<(), Error> {
-        let AgentStart { lease, session, inquire, model, .. } = start.clone();
+        let AgentStart { lease, session, inquire, model, settings, .. } = start.clone();
         let is_verbose = tracing::enabled!(tracing::Level::DEBUG);
-        let launch = LaunchSpec { address, lease, setup_limit: self.setup_limit, is_verbose, session, inquire, model };
+        let launch =
+            LaunchSpec { address, lease, setup_limit: self.setup_limit, is_verbose, session, inquire, model, settings };
         // When it ends, a host sweeps its own marker. That must spare any later host of the thread.
         let marker = self.site.marker().join(&start.generation.to_string());
         let input = self.input(marker, HostTask::Start(launch))?;
@@ -88,6 +92,23 @@ impl HostClient {
     pub(crate) async fn connect(&self, address: &HostAddress) -> Result<HostChannel, ConnectError> {
         let connection = self.backend.connect(&self.site, &address.socket).await?;
         Ok(Channel::open(connection, address, LinkEnd::Bot, Greeting::new(), MAX_UNSENT_FRAMES).await?)
+    }
+
+    /// What a person needs to take up a session at a terminal.
+    pub fn handoff(&self, session: SessionId) -> Handoff {
+        let site = Site::new(self.thread.site.clone(), PathBuf::new());
+        let resume = harness::for_agent(&self.thread.agent.config()).resume_command();
+        let mut script = format!("cd {} &&", shell_words([&*site.folder().to_string_lossy()]));
+        for (name, value) in SESSION_HOMES.iter().filter_map(|name| Some((name, site.variable(name)?))) {
+            script += &format!(" {name}={}", shell_words([value]));
+        }
+        script += &resume.map_or(" bash".to_owned(), |resume| format!(" {resume} {}", shell_words([session.as_str()])));
+        Handoff {
+            branch: self.thread.workspace(&site).branch().map(str::to_owned),
+            session,
+            command: self.backend.command_for_person(&self.site, &script),
+            resumes: resume.is_some(),
+        }
     }
 
     /// Ends the host, its agent and all that they started, and confirms it.

@@ -113,13 +113,13 @@ pub(super) async fn serve_agent(
     listener: UnixListener,
     explain_failure: fn() -> Option<String>,
 ) {
-    let LaunchSpec { address, lease, setup_limit, is_verbose, session, inquire, model } = launch;
+    let LaunchSpec { address, lease, setup_limit, is_verbose, session, inquire, model, settings } = launch;
     let log = super::log::start(is_verbose);
     let own_clone = matches!(thread.folder, Folder::Clone(_));
     let job = AgentJob {
         harness: harness::for_agent(&thread.agent.config()),
         workspace: thread.workspace(site),
-        launch: Launch { site: site.clone(), session, inquire, model, own_clone },
+        launch: Launch { site: site.clone(), session, inquire, model, settings, own_clone },
         setup_limit,
         explain_failure,
     };

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::handshake::HostAddress;
 use super::request::FolderRequest;
 use crate::config::{AgentConfig, AgentKind, Environment, Folder, GenericConfig, Permissions, ProfileConfig, RunsIn};
+use crate::conversation::agent::SessionSettings;
 use crate::conversation::{PromptId, SessionId};
 use crate::process::{self, Site, SiteSpec};
 use crate::workspace::Workspace;
@@ -55,6 +56,7 @@ pub struct LaunchSpec {
     pub session: Option<SessionId>,
     pub inquire: Vec<PromptId>,
     pub model: Option<String>,
+    pub settings: SessionSettings,
 }
 
 /// What a harness needs of an agent's config.

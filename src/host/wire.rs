@@ -84,6 +84,6 @@ pub enum HostExit {
 impl HostReport {
     /// Whether only the latest report of this kind matters. It gets no number, and so costs no commit.
     pub fn is_fleeting(&self) -> bool {
-        matches!(self, Self::Event(Event::Progress | Event::Step(_)))
+        matches!(self, Self::Event(Event::Progress | Event::Step(_) | Event::Checklist(_)))
     }
 }

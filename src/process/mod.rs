@@ -19,7 +19,7 @@ mod transfer;
 pub use backend::{
     ATTACH, Backend, Backends, ClusterCheck, CommandExit, CommandInput, ConnectError, Connection, HOST, LAUNCH_SOCKET,
     ListedSite, NO_HOST_STATUS, POD_HOST, RemoveError, SiteFilter, SiteId, StartReporter, StartStage, check_cluster,
-    socket_address,
+    shell_words, socket_address,
 };
 pub use child::{Child, Handle};
 pub use exit::ProgramExit;
@@ -48,3 +48,6 @@ impl Error {
         Self::Other(format!("{what}: {why}"))
     }
 }
+
+/// Begins the name of the socket on which a host serves the tools for Slack.
+pub const TOOL_SOCKET_PREFIX: &str = "turnwatch-tools-";

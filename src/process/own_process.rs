@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::config::Environment;
 
@@ -76,6 +76,21 @@ pub fn name_self() {
 pub fn own_binary() -> io::Result<PathBuf> {
     let link = PathBuf::from("/proc/self/exe");
     if link.exists() { Ok(link) } else { std::env::current_exe() }
+}
+
+/// The binary's path as other programs and `sudo`'s rules know it, which a link in `/proc` is not.
+pub(super) fn installed_path(binary: &Path) -> PathBuf {
+    let mut path = binary.to_owned();
+    if binary.starts_with("/proc")
+        && let Ok(target) = binary.read_link()
+    {
+        path = target;
+    }
+    // Linux adds this to the link once an upgrade has replaced the file.
+    match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
+        Some(replaced) => PathBuf::from(replaced),
+        None => path,
+    }
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::process::{ChildStdin, Command};
 
 use super::internal::{Marker, SUPERVISE, SiteOp, SpawnSpec};
+use super::own_process::installed_path;
 use super::transfer::{FileSource, Sink, copy_at_most};
 use super::{Child, Error, Handle, ProgramExit, TerminalSize, first_message};
 
@@ -63,6 +64,13 @@ impl Program {
     pub fn new(command: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { command: command.into_iter().map(Into::into).collect(), environment: Vec::new(), terminal: None }
     }
+
+    /// Sets a variable, unless the operator has set it for the site.
+    pub fn set_default(&mut self, site: &Site, name: &str, value: &str) {
+        if site.variable(name).is_none() {
+            self.environment.push((name.to_owned(), value.to_owned()));
+        }
+    }
 }
 
 /// What a program wrote, and how it ended.
@@ -105,6 +113,11 @@ impl Site {
     /// A folder that other threads' sites reach too. A container has none.
     pub fn common_folder(&self) -> Option<&Path> {
         self.0.spec.common_folder.as_deref()
+    }
+
+    /// The path by which a program can start `turnwatch`.
+    pub fn installed_binary(&self) -> PathBuf {
+        installed_path(&self.0.binary)
     }
 
     /// The value of a variable, as programs see it.

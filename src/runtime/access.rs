@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::settings::{BotSettings, CurrentSettings};
 use crate::clock::now;
-use crate::conversation::{AccessLoss, Actor, Author, ChannelId, Message, Time, UserId};
+use crate::conversation::{AccessLoss, Actor, Author, ChannelId, CommandName, Intent, Message, Time, UserId};
 use crate::slack::api::ApiError;
 use crate::slack::inbound::SlackMessage;
 use crate::slack::{AccessRole, Slack, is_channel_allowed};
@@ -48,6 +48,9 @@ impl AccessControl {
         let mut translated = self.slack.translate(message, author);
         if let Author::Person(user) = &translated.author {
             translated.allowed = self.allows(&message.channel, user, AccessRole::User).await?;
+            if let Intent::Command(CommandName::Allow, _) = Intent::parse(&translated.body.text) {
+                translated.by_approver = self.allows(&message.channel, user, AccessRole::Approver).await?;
+            }
         }
         Ok(translated)
     }
@@ -83,7 +86,7 @@ impl AccessControl {
         timeout(ADMISSION_TIMEOUT, asking).await.unwrap_or(AccessStatus::Unknown)
     }
 
-    async fn status(&self, channel: &ChannelId, actor: &Actor) -> AccessStatus {
+    pub async fn status(&self, channel: &ChannelId, actor: &Actor) -> AccessStatus {
         if !is_channel_allowed(&self.settings.get().config, channel) {
             return AccessStatus::Lost(AccessLoss::Channel);
         }

@@ -1,4 +1,4 @@
-//! Carries out the command to compose a prompt: checks its sender's access, then gathers the rest from Slack.
+//! Carries out the commands to compose a prompt and to read for the agent: checks the person's access, then asks Slack.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -12,10 +12,11 @@ use super::place::Place;
 use super::settings::CurrentSettings;
 use crate::conversation::notice::TurnFailure;
 use crate::conversation::prompt::PromptDraft;
+use crate::conversation::reading::AgentRead;
 use crate::conversation::{Input, ThreadId};
 use crate::process::FileSource;
-use crate::slack::Slack;
 use crate::slack::compose::{AttachmentFolder, Composer};
+use crate::slack::{Slack, causes};
 use crate::store::Store;
 
 /// Composes the prompts of all threads.
@@ -39,14 +40,27 @@ impl PromptComposer {
             AccessStatus::Lost(loss) => return Input::AccessLost(vec![loss]),
             AccessStatus::Unknown => return Input::ComposeFailed(draft.id, TurnFailure::AccessUnknown),
         }
-        let composer = Composer {
+        let place = place.filter(|_| draft.prose);
+        self.composer(&thread, place.as_ref()).compose(draft).await
+    }
+
+    /// Gives the input that tells the thread what its agent has asked to read. A thread's files go to `place`.
+    pub async fn read(self, thread: ThreadId, place: Option<Arc<dyn Place>>, read: AgentRead) -> Input {
+        let result = match self.access.status(&thread.channel, &read.reader).await {
+            AccessStatus::Kept => self.composer(&thread, place.as_ref()).read_for_agent(&read).await,
+            AccessStatus::Lost(_) | AccessStatus::Unknown => Err(causes::READER_NOT_CONFIRMED.to_owned()),
+        };
+        Input::Read(read.call, result.map_err(|cause| format!("Nothing was read: {cause}.")))
+    }
+
+    fn composer<'a>(&'a self, thread: &'a ThreadId, place: Option<&'a Arc<dyn Place>>) -> Composer<'a> {
+        Composer {
             slack: &self.slack,
             store: &self.store,
-            thread: &thread,
-            folder: place.as_ref().map(|place| place as &dyn AttachmentFolder),
+            thread,
+            folder: place.map(|place| place as &dyn AttachmentFolder),
             file_limit: self.settings.get().config.limits.file_bytes,
-        };
-        composer.compose(draft).await
+        }
     }
 }
 

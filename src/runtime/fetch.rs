@@ -57,6 +57,7 @@ impl Fetch {
                 FetchRequest::File(path) => place.fetch(path, &mut writer, self.limit).await.map(file),
                 FetchRequest::Picture(path) => place.fetch_picture(path, &mut writer, self.limit).await.map(file),
                 FetchRequest::Diff => place.diff(&mut writer, self.limit).await.map(PlaceReply::Diff),
+                FetchRequest::Log(_) => unreachable!("a log is read from the database"),
             }
         };
         // If either side fails, the pipe closes, and the other side ends in good order and cleans up after itself.

@@ -5,6 +5,7 @@
 //! act" with [`uncommitted`] and has at most one [`agent`] process. [`catch_up`] reads what the socket missed.
 
 mod access;
+mod advisor;
 mod agent;
 mod catch_up;
 mod channel_stop;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use crate::config::{AgentConfig, Config, Folder, RunsIn};
-use crate::conversation::{AgentStart, Generation, ThreadId};
+use crate::conversation::notice::Handoff;
+use crate::conversation::{AgentStart, Generation, SessionId, ThreadId};
 use crate::harness::Harness;
 use crate::host::{CleanUp, HostChannel};
 use crate::process::{self, ConnectError, FileSource, RemoveError, Sink, StartReporter};
@@ -73,6 +74,9 @@ pub trait Place: Send + Sync {
 
     /// Sums up the changes in the working folder, and passes on their patch.
     fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> PlaceFuture<'a, FolderDiff>;
+
+    /// What a person needs to go on with a session at a terminal. This does not open the place.
+    fn handoff(&self, session: SessionId) -> Handoff;
 
     /// Removes the folder, unless it holds unsaved work.
     fn clean_up(&self) -> PlaceFuture<'_, CleanUp>;

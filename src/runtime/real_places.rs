@@ -11,7 +11,8 @@ use tracing::warn;
 
 use super::place::{FoundPlace, Place, PlaceFuture, Places, SweepScope};
 use crate::config::{AgentConfig, Config, Folder, RunsIn};
-use crate::conversation::{AgentStart, Generation, ThreadId};
+use crate::conversation::notice::Handoff;
+use crate::conversation::{AgentStart, Generation, SessionId, ThreadId};
 use crate::harness::{self, Harness};
 use crate::host::{CleanUp, HostAddress, HostChannel, HostClient};
 use crate::process::{self, Backends, ConnectError, FileSource, ListedSite, RemoveError, Sink, SiteId, StartReporter};
@@ -165,6 +166,10 @@ impl Place for RealPlace {
 
     fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> PlaceFuture<'a, FolderDiff> {
         Box::pin(self.client.diff(patch, limit))
+    }
+
+    fn handoff(&self, session: SessionId) -> Handoff {
+        self.client.handoff(session)
     }
 
     fn clean_up(&self) -> PlaceFuture<'_, CleanUp> {

@@ -1,5 +1,6 @@
 //! Takes each envelope to its thread, and acknowledges it once that has committed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -47,7 +48,7 @@ pub struct Router {
     threads: Threads,
     channel_stopper: ChannelStopper,
     outbox_load: watch::Receiver<OutboxLoad>,
-    private_notices: PrivateNotices,
+    private_notices: Arc<PrivateNotices>,
     mentions: MentionPairs,
     recent_sends: RecentSends,
     /// Keeps a thread's messages in order while Slack is asked who wrote them.
@@ -59,20 +60,20 @@ impl Router {
         slack: Slack,
         store: Store,
         settings: CurrentSettings,
-        access: AccessControl,
         threads: Threads,
         channel_stopper: ChannelStopper,
         outbox_load: watch::Receiver<OutboxLoad>,
+        private_notices: Arc<PrivateNotices>,
     ) -> Self {
         Self {
-            private_notices: PrivateNotices::new(slack.clone()),
+            private_notices,
             mentions: MentionPairs::new(slack.clone()),
             recent_sends: RecentSends::default(),
             message_order: KeyedMutex::default(),
+            access: AccessControl::new(slack.clone(), settings.clone()),
             slack,
             store,
             settings,
-            access,
             threads,
             channel_stopper,
             outbox_load,
@@ -281,7 +282,9 @@ impl Router {
             return Ok(Hint::OfferGone.into());
         }
         let (role, refusal) = match choice {
-            Choice::Allow | Choice::AllowForThread | Choice::Deny => (AccessRole::Approver, Hint::NotAnApprover),
+            Choice::Allow | Choice::AllowForThread | Choice::AllowClass | Choice::AskOption(_) | Choice::Deny => {
+                (AccessRole::Approver, Hint::NotAnApprover)
+            }
             Choice::Option { .. } | Choice::Accept => (AccessRole::User, Hint::NotAllowed),
         };
         if !self.access.allows(&thread.channel, &click.user, role).await? {

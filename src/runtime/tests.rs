@@ -14,7 +14,8 @@ use super::place::{Place, PlaceFuture, Places, SweepScope};
 use super::wiring::Wiring;
 use crate::config::{AgentConfig, Config, Environment, Folder, RunsIn, SlackTokens};
 use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction, RunEnd};
-use crate::conversation::{AgentStart, Generation, ReportNumber, RunId, ThreadId};
+use crate::conversation::notice::Handoff;
+use crate::conversation::{AgentStart, Generation, ReportNumber, RunId, SessionId, ThreadId};
 use crate::demo::slack::{Options, Person, Role, StandIn};
 use crate::harness::{CheckUp, Harness, Launch, Link};
 use crate::host::{self, AgentJob, Channel, CleanUp, HostChannel};
@@ -59,8 +60,14 @@ impl Place for BuggyPlace {
     fn start_host<'a>(&'a self, start: &'a AgentStart, _: process::StartReporter<'a>) -> PlaceFuture<'a, ()> {
         let (of_bot, of_host) = Channel::pair();
         *self.channel.lock().unwrap() = Some(of_bot);
-        let launch =
-            Launch { site: self.site.clone(), session: None, inquire: Vec::new(), model: None, own_clone: false };
+        let launch = Launch {
+            site: self.site.clone(),
+            session: None,
+            inquire: Vec::new(),
+            model: None,
+            settings: start.settings.clone(),
+            own_clone: false,
+        };
         let job = AgentJob {
             harness: Arc::new(Buggy),
             workspace: self.workspace.clone(),
@@ -99,6 +106,10 @@ impl Place for BuggyPlace {
 
     fn fetch<'a>(&'a self, _: &'a str, _: Sink<'a>, _: u64) -> PlaceFuture<'a, String> {
         unreachable!("nobody asks for a file")
+    }
+
+    fn handoff(&self, _: SessionId) -> Handoff {
+        unreachable!("nobody asks for the session")
     }
 
     fn clean_up(&self) -> PlaceFuture<'_, CleanUp> {

@@ -10,6 +10,7 @@ use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tracing::{Instrument, error, info, info_span, warn};
 
 use super::access::{AccessControl, AccessSchedule};
+use super::advisor::Advisor;
 use super::agent::{AgentHandle, AgentOwner};
 use super::catch_up::{Gap, ThreadCatchUp, ThreadReader};
 use super::closings::Closings;
@@ -23,12 +24,13 @@ use super::threads::{Arrival, Mail, Mailbox, Reception, ThreadLoad, Threads};
 use super::uncommitted::{Savepoint, Uncommitted, new_part_of_repeat};
 use crate::clock::{self, FreezeWatch, now, until};
 use crate::conversation::pool::SlotDemand;
+use crate::conversation::reading::AgentRead;
 use crate::conversation::{
-    AgentReport, Clocks, FetchRequest, Gate, HistoryRecord, Input, Outage, Policy, PostId, PromptId, RuntimeCommand,
-    SavedState, ThreadId, Time,
+    AgentReport, Clocks, FetchRequest, FetchedItem, Gate, HistoryRecord, Input, Outage, Policy, PostId, PromptId,
+    RuntimeCommand, SavedState, ThreadId, Time, ToolCallId,
 };
-use crate::slack::Slack;
 use crate::slack::outbox::Outbox;
+use crate::slack::{Slack, causes};
 use crate::store::{Change, Store, StoredThread};
 
 /// How soon a commit that failed is tried again.
@@ -49,6 +51,7 @@ pub struct ThreadServices {
     pub access: AccessControl,
     pub places: ThreadPlaces,
     pub composer: PromptComposer,
+    pub advisor: Advisor,
     pub metrics: Arc<Metrics>,
 }
 
@@ -96,9 +99,11 @@ struct ThreadTask {
     agent: Option<AgentHandle>,
     /// The agent is from an earlier run. What it has reported waits until the thread has read the Stops that it missed.
     holds_reports: bool,
-    /// Work in the background whose result is an input: composing, fetching, checking access and closing the place.
+    /// Work whose result is an input: composing, reading, fetching, checking access and closing the place.
     jobs: JoinSet<Input>,
     composing: Option<ComposeJob>,
+    /// The jobs that read Slack for the agent.
+    reading: Vec<(ToolCallId, AbortHandle)>,
     /// A fetch has opened the thread's place while no agent was there to close it.
     place_left_open: bool,
     closings: Closings,
@@ -166,6 +171,7 @@ impl ThreadTask {
             holds_reports: false,
             jobs: JoinSet::new(),
             composing: None,
+            reading: Vec::new(),
             place_left_open: false,
             closings,
             published_load: ThreadLoad::default(),
@@ -371,6 +377,7 @@ impl ThreadTask {
         self.start_composing();
         let ThreadServices { slack, store, outbox, metrics, .. } = &*self.services;
         spool_long_answers(store.spool(), slack, &self.state.thread, &mut self.state.writes).await;
+        self.state.redact_steps(&slack.redactor());
         if let Some(change) = self.state.change(self.catch_up.caught_up_to(), now()) {
             let began = tokio::time::Instant::now();
             let Ok(applied) = store.commit(Change::Thread(Box::new(change))).await else {
@@ -381,9 +388,7 @@ impl ThreadTask {
             outbox.send(applied.outgoing);
         }
         self.commit_timer = CommitTimer::Unset;
-        if let Some(unwanted) = self.composing.take_if(|job| !self.state.conversation.is_composing(&job.prompt)) {
-            unwanted.job.abort();
-        }
+        self.end_unwanted_jobs();
         let committed = self.state.mark_committed();
         let applied = self.state.conversation.applied_report();
         self.act(committed.commands);
@@ -423,6 +428,11 @@ impl ThreadTask {
                 (RuntimeCommand::Instruct(..) | RuntimeCommand::End, None) => {}
                 (RuntimeCommand::Detach, agent) => agent.take().into_iter().for_each(AgentHandle::detach),
                 (RuntimeCommand::Fetch(post, request), _) => self.start_fetching(post, request),
+                (RuntimeCommand::Read(read), _) => self.start_reading(read),
+                (RuntimeCommand::Advise(user, advice), _) => self.services.advisor.advise(owner.thread, user, advice),
+                (RuntimeCommand::HandOff(user, session), _) => {
+                    self.services.advisor.hand_off(owner.thread, self.saved(), user, session);
+                }
                 // Composing has begun before the commit.
                 (RuntimeCommand::Compose(_), _) => {}
             }
@@ -471,7 +481,28 @@ impl ThreadTask {
         }
     }
 
+    fn start_reading(&mut self, read: AgentRead) {
+        let call = read.call.clone();
+        let place = self.agent.as_ref().and_then(|agent| agent.place.clone());
+        let reading = self.services.composer.clone().read(self.state.thread.clone(), place, read);
+        self.reading.push((call, self.jobs.spawn(reading.in_current_span())));
+    }
+
+    /// Ends the jobs whose results nobody waits for any more.
+    fn end_unwanted_jobs(&mut self) {
+        let conversation = &self.state.conversation;
+        let composing = self.composing.take_if(|job| !conversation.is_composing(&job.prompt)).map(|it| it.job);
+        let reading = self.reading.extract_if(.., |(call, _)| !conversation.is_reading(call)).map(|(_, job)| job);
+        reading.chain(composing).for_each(|job| job.abort());
+    }
+
     fn start_fetching(&mut self, post: PostId, request: FetchRequest) {
+        if let FetchRequest::Log(turn) = request {
+            let log = self.services.store.read().steps(&self.state.thread, turn);
+            let fetched = log.map(FetchedItem::Log).map_err(|error| causes::fetch_not_stored(&request, error));
+            self.jobs.spawn(std::future::ready(Input::Fetched(post, fetched)));
+            return;
+        }
         self.place_left_open |= self.agent.is_none();
         let ThreadServices { slack, store, settings, places, .. } = &*self.services;
         let fetch = Fetch {
@@ -548,6 +579,9 @@ fn log(record: &HistoryRecord) {
         HistoryRecord::StopRefused(stop) => info!(user = %stop.by, way = ?stop.source, "Stop refused"),
         HistoryRecord::CardOpened { post: card, .. } => info!(%card, "card opened"),
         HistoryRecord::CardClosed { post: card, .. } => info!(%card, "card closed"),
-        HistoryRecord::Message { .. } | HistoryRecord::MessageMoved { .. } | HistoryRecord::MessageEdited { .. } => {}
+        HistoryRecord::Message { .. }
+        | HistoryRecord::MessageMoved { .. }
+        | HistoryRecord::MessageEdited { .. }
+        | HistoryRecord::StepFinished { .. } => {}
     }
 }

@@ -5,9 +5,13 @@ use crate::conversation::notice::{CardOutcome, Hint, Notice};
 use crate::conversation::prompt::PromptDraft;
 use crate::conversation::{
     AgentReport, Conversation, HistoryRecord, Input, Message, MessageState, Policy, RuntimeCommand, SavedState, Stop,
-    ThreadId, Time, Ts, Write,
+    ThreadId, Time, Ts, Write, shorten,
 };
+use crate::redact::Redactor;
 use crate::store::{self, Database, Durability, ThreadChange};
+
+/// How much of a step's title is stored, in characters.
+const MAX_STEP_TITLE: usize = 300;
 
 /// A thread's conversation, with the effects of its inputs since the last commit.
 #[derive(Clone, Debug)]
@@ -180,6 +184,16 @@ impl Uncommitted {
         if let RuntimeCommand::Compose(draft) = self.commands.remove(index) { Some(draft) } else { None }
     }
 
+    /// Makes the steps fit to be stored. Each is redacted before it is cut, since half a secret is not recognised.
+    pub fn redact_steps(&mut self, redactor: &Redactor) {
+        for record in &mut self.records {
+            if let HistoryRecord::StepFinished { step, .. } = record {
+                step.title = redactor.text(&step.title).into_owned();
+                shorten(&mut step.title, MAX_STEP_TITLE);
+            }
+        }
+    }
+
     pub fn is_saved(&self) -> bool {
         self.records.is_empty() && self.writes.is_empty() && *self.conversation.saved() == self.committed
     }
@@ -189,6 +203,7 @@ impl Uncommitted {
         let is_awaited = |record: &HistoryRecord| match record {
             HistoryRecord::Message { state, .. } => !matches!(state, MessageState::Context | MessageState::Refused),
             HistoryRecord::MessageMoved { state, .. } => *state != MessageState::Received,
+            HistoryRecord::StepFinished { .. } => false,
             _ => true,
         };
         !self.commands.is_empty() || !self.writes.is_empty() || self.records.iter().any(is_awaited)
@@ -231,7 +246,12 @@ impl Uncommitted {
         let needs_no_commit = |command: &mut RuntimeCommand| match command {
             RuntimeCommand::Reattach(_) | RuntimeCommand::Detach | RuntimeCommand::End => true,
             RuntimeCommand::Instruct(_, instruction) => matches!(instruction, Instruction::Stop(_)),
-            RuntimeCommand::Start(_) | RuntimeCommand::Compose(_) | RuntimeCommand::Fetch(..) => false,
+            RuntimeCommand::Start(_)
+            | RuntimeCommand::Compose(_)
+            | RuntimeCommand::Fetch(..)
+            | RuntimeCommand::Read(_)
+            | RuntimeCommand::Advise(..)
+            | RuntimeCommand::HandOff(..) => false,
         };
         self.commands.extract_if(..running, needs_no_commit).collect()
     }
@@ -253,6 +273,7 @@ fn shows_an_answer(write: &Write) -> bool {
         Write::Show { notice: Notice::Card { outcome: Some(outcome), .. }, .. } => {
             matches!(outcome, CardOutcome::Chosen { .. })
         }
+        Write::Show { notice: Notice::TurnAllowed(_), .. } => true,
         _ => false,
     }
 }
@@ -308,6 +329,7 @@ mod tests {
             client_id: None,
             author: Author::Person(BEN.into()),
             allowed: true,
+            by_approver: false,
             audience: Audience::Bot,
             direct: false,
             through_tool: false,
@@ -333,7 +355,7 @@ mod tests {
         let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
         let (mut state, generation) = with_ready_agent(&policy);
         let subject = AskSubject::Questions(vec![Question { text: "Where?".into(), options: Vec::new() }]);
-        let ask = Ask { id: "ask".into(), helper: None, reason: None, subject, files: Vec::new() };
+        let ask = Ask::new("ask".into(), subject);
         state.apply(Input::Agent(generation, AgentReport::Event(Event::Asked(ask))), &policy, NOW);
 
         let on_failure = |text| {
@@ -360,7 +382,12 @@ mod tests {
         let settings = settings();
         let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
         let (mut state, _) = with_ready_agent(&policy);
-        let prompt = Prompt { id: state.take_draft().unwrap().id, text: "deploy".into(), images: Vec::new() };
+        let prompt = Prompt {
+            id: state.take_draft().unwrap().id,
+            text: "deploy".into(),
+            images: Vec::new(),
+            mode: Default::default(),
+        };
         state.apply(Input::Composed(prompt, Vec::new()), &policy, NOW);
         state.apply(input, &policy, NOW);
         let commands = state.mark_committed().commands;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::access::AccessControl;
+use super::advisor::Advisor;
 use super::catch_up::{CatchUp, ChannelScanner, GapSearch};
 use super::channel_stop::ChannelStopper;
 use super::compose::PromptComposer;
@@ -20,6 +21,7 @@ use super::threads::Threads;
 use crate::config::Config;
 use crate::slack::Slack;
 use crate::slack::outbox::{Dispatcher, Outbox, OutboxLoad};
+use crate::slack::private::PrivateNotices;
 use crate::store::Store;
 
 /// The parts of a bot that has signed in to Slack. The lifecycle takes them apart, and runs each.
@@ -45,6 +47,7 @@ impl Wiring {
         let metrics = Arc::new(Metrics::default());
         let access = AccessControl::new(slack.clone(), settings.clone());
         let places = ThreadPlaces::new(places, settings.clone());
+        let notices = Arc::new(PrivateNotices::new(slack.clone()));
 
         let services = Arc::new(ThreadServices {
             slack: slack.clone(),
@@ -56,6 +59,7 @@ impl Wiring {
             access: access.clone(),
             places: places.clone(),
             composer: PromptComposer::new(slack.clone(), store.clone(), access.clone(), settings.clone()),
+            advisor: Advisor { notices: notices.clone(), store: store.clone(), places: places.clone() },
             metrics: metrics.clone(),
         });
         let threads = Threads::new(store.clone(), move |threads, id, mailbox| {
@@ -71,10 +75,10 @@ impl Wiring {
             slack.clone(),
             store.clone(),
             settings.clone(),
-            access,
             threads.clone(),
             stopper,
             outbox.load(),
+            notices,
         );
         let retention = Retention::new(store.clone(), settings.clone(), threads.clone(), places);
         let monitor = Monitor {

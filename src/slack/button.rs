@@ -70,6 +70,8 @@ enum WireChoice {
     Deny,
     Option { question: usize, option: usize },
     Accept,
+    AllowClass,
+    AskOption(usize),
 }
 
 impl From<Action> for WireAction {
@@ -102,6 +104,8 @@ impl From<Choice> for WireChoice {
             Choice::Deny => Self::Deny,
             Choice::Option { question, option } => Self::Option { question, option },
             Choice::Accept => Self::Accept,
+            Choice::AllowClass => Self::AllowClass,
+            Choice::AskOption(index) => Self::AskOption(index),
         }
     }
 }
@@ -114,6 +118,8 @@ impl From<WireChoice> for Choice {
             WireChoice::Deny => Self::Deny,
             WireChoice::Option { question, option } => Self::Option { question, option },
             WireChoice::Accept => Self::Accept,
+            WireChoice::AllowClass => Self::AllowClass,
+            WireChoice::AskOption(index) => Self::AskOption(index),
         }
     }
 }

@@ -32,4 +32,4 @@ pub use client::Slack;
 use client::{part_of, post_id};
 pub use lookup_error::LookupError;
 pub use people::{AccessRole, is_channel_allowed};
-pub use wording::{PrivateNotice, causes, count, work_state};
+pub use wording::{PrivateNotice, causes, count, step_result, work_state};

@@ -11,7 +11,7 @@ use futures_util::future::{BoxFuture, Shared};
 use tracing::warn;
 
 use super::Slack;
-use super::api::{ApiError, UserProfile};
+use super::api::{ApiError, ChannelInfo, UserProfile};
 use super::rates::{ApiMethod, Priority};
 use crate::clock::now;
 use crate::config::Config;
@@ -45,7 +45,7 @@ pub enum AccessRole {
 pub(super) struct DirectoryCache {
     users: Cache<UserId, UserProfile>,
     groups: Cache<String, Arc<[UserId]>>,
-    channels: Cache<ChannelId, String>,
+    channels: Cache<ChannelId, Option<String>>,
 }
 
 impl Slack {
@@ -69,11 +69,20 @@ impl Slack {
         let fetch = || {
             let slack = self.clone();
             let channel = channel.clone();
-            async move {
-                slack.pacer.call(ApiMethod::ChannelInfo, Priority::Urgent, || slack.api.channel_name(&channel)).await
-            }
+            async move { Ok(slack.channel_info(&channel, Priority::Urgent).await?.name) }
         };
-        self.directory.channels.get(channel, KEPT_FOR, fetch).await.ok()
+        self.directory.channels.get(channel, KEPT_FOR, fetch).await.ok()?
+    }
+
+    /// What Slack says of a channel now. It is not remembered, since a channel can be made private at any time.
+    pub(super) async fn channel_info(&self, channel: &ChannelId, priority: Priority) -> Result<ChannelInfo, ApiError> {
+        self.pacer.call(ApiMethod::ChannelInfo, priority, || self.api.channel(channel)).await
+    }
+
+    /// Whether the person can open any public channel of the bot's workspace.
+    pub(super) async fn is_full_member(&self, user: &UserId) -> Result<bool, ApiError> {
+        let user = self.user(user, FRESH_FOR).await?;
+        Ok(user.team.as_ref() == Some(&self.identity.team) && !user.guest && !user.deleted)
     }
 
     /// Whether the config gives the person this role in the channel. An error means that it can't be told just now.

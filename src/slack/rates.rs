@@ -30,6 +30,7 @@ pub enum ApiMethod {
     History,
     Conversations,
     ChannelInfo,
+    Members,
     Groups,
     Users,
     Ephemeral,
@@ -57,7 +58,7 @@ impl ApiMethod {
             | Self::Replies
             | Self::History
             | Self::ChannelInfo => a_minute(50),
-            Self::Upload | Self::Users | Self::Ephemeral | Self::Home => a_minute(100),
+            Self::Upload | Self::Members | Self::Users | Self::Ephemeral | Self::Home => a_minute(100),
         }
     }
 }

@@ -53,6 +53,7 @@ impl Slack {
             client_id: message.client_msg_id.clone(),
             author,
             allowed: false,
+            by_approver: false,
             audience: self.audience(message),
             direct: message.direct,
             through_tool: message.via == PostedVia::Token,

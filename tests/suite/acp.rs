@@ -107,7 +107,14 @@ async fn shell_agent(folder: &TempDir) -> HarnessDriver {
         pass_env: Vec::new(),
         runs_in,
     };
-    let launch = Launch { site, session: None, inquire: Vec::new(), model: None, own_clone: false };
+    let launch = Launch {
+        site,
+        session: None,
+        inquire: Vec::new(),
+        model: None,
+        settings: Default::default(),
+        own_clone: false,
+    };
     let mut driver = HarnessDriver::new(&*harness::for_agent(&agent), launch);
     driver.ready().await;
     driver

@@ -7,7 +7,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::cli::output::format_time;
-use crate::conversation::agent::{AskSubject, PauseOutcome, RemainingTasks, Reply, StopReport, Task, TaskKind};
+use crate::conversation::agent::{
+    AskClass, AskSubject, FinishedStep, PauseOutcome, RemainingTasks, Reply, StepKind, StepOutcome, StopReport, Task,
+    TaskKind,
+};
 use crate::conversation::notice::{CardOutcome, Receipt, StopCause, StopRemedy};
 use crate::conversation::{AccessLoss, MessageState, StopCoverage};
 use crate::store::{HistoryEntry, HistoryItem};
@@ -18,8 +21,14 @@ pub fn entry(entry: &HistoryEntry) -> Value {
         HistoryItem::Message { ts, state, text } => {
             json!({"kind": "message", "ts": ts.to_string(), "state": state.name(), "text": text})
         }
-        HistoryItem::Turn { id, outcome, seconds } => {
-            json!({"kind": "turn", "id": id.0, "outcome": outcome.map(MessageState::name), "seconds": seconds})
+        HistoryItem::Turn { id, outcome, seconds, log } => {
+            let outcome = outcome.map(MessageState::name);
+            let mut turn = json!({"kind": "turn", "id": id.0, "outcome": outcome, "seconds": seconds});
+            if !log.steps.is_empty() {
+                turn["steps"] = Value::from_iter(log.steps.iter().map(step));
+                turn["earlier_steps"] = json!(log.earlier);
+            }
+            turn
         }
         HistoryItem::Card { post, subject, outcome, seconds } => json!({
             "kind": "approval",
@@ -42,6 +51,21 @@ pub fn entry(entry: &HistoryEntry) -> Value {
     value
 }
 
+fn step(step: &FinishedStep) -> Value {
+    let kind = match step.kind {
+        StepKind::Command => "command",
+        StepKind::Edit => "edit",
+        StepKind::Tool => "tool",
+    };
+    let (outcome, exit_code) = match step.outcome {
+        StepOutcome::Exited(code) => (if code == 0 { "done" } else { "failed" }, Some(code)),
+        StepOutcome::Done => ("done", None),
+        StepOutcome::Failed => ("failed", None),
+        StepOutcome::Denied => ("denied", None),
+    };
+    json!({"kind": kind, "title": step.title, "outcome": outcome, "exit_code": exit_code})
+}
+
 /// What an approval or a question was about.
 pub fn ask_subject(subject: &AskSubject) -> Value {
     match subject {
@@ -49,6 +73,8 @@ pub fn ask_subject(subject: &AskSubject) -> Value {
         AskSubject::Diff(diff) => json!({"Diff": diff}),
         AskSubject::Tool { name, input } => json!({"Tool": {"name": name, "input": input}}),
         AskSubject::Screen(screen) => json!({"Screen": screen}),
+        AskSubject::Plan(plan) => json!({"Plan": plan}),
+        AskSubject::Confirmation { server, message } => json!({"Confirmation": {"server": server, "message": message}}),
         AskSubject::Questions(questions) => {
             let questions = questions.iter().map(|it| json!({"text": it.text, "options": it.options}));
             json!({"Questions": Value::from_iter(questions)})
@@ -59,6 +85,16 @@ pub fn ask_subject(subject: &AskSubject) -> Value {
 fn card_outcome(outcome: &CardOutcome) -> Value {
     match outcome {
         CardOutcome::Chosen { by, reply: chosen } => json!({"Chosen": [by.as_str(), reply(chosen)]}),
+        CardOutcome::ClassAllowed { by, class } => {
+            let class = match class {
+                AskClass::CommandPrefix(prefix) => json!({"AllowCommandPrefix": prefix}),
+                AskClass::Tool(tool) => json!({"AllowTool": tool}),
+            };
+            json!({"Chosen": [by.as_str(), class]})
+        }
+        CardOutcome::Revised(by) => json!({"Revised": by.as_str()}),
+        CardOutcome::Replaced => json!("Replaced"),
+        CardOutcome::SlotGivenUp => json!("SlotGivenUp"),
         CardOutcome::Expired(after) => json!({"Expired": duration(*after)}),
         CardOutcome::Stopped => json!("Stopped"),
         CardOutcome::TurnEnded => json!("TurnEnded"),
@@ -73,6 +109,7 @@ fn reply(reply: &Reply) -> Value {
         Reply::AllowForThread => json!("AllowForThread"),
         Reply::Deny => json!("Deny"),
         Reply::Answers(answers) => json!({"Answers": answers}),
+        Reply::Option(index) => json!({"Option": index}),
     }
 }
 

@@ -13,6 +13,7 @@ use crate::conversation::notice::{CardOutcome, Receipt};
 use crate::conversation::{MessageState, ThreadId};
 use crate::redact::Redactor;
 use crate::slack::inbound::parse_permalink;
+use crate::slack::{count, step_result};
 use crate::store::{Database, HistoryEntry, HistoryItem};
 
 /// The arguments of `turnwatch log`.
@@ -63,8 +64,14 @@ fn describe(item: &HistoryItem, redactor: &Redactor) -> String {
         HistoryItem::Message { state, text, .. } => {
             format!("message, {}: {:?}", state.name(), redactor.text(text))
         }
-        HistoryItem::Turn { id, outcome, seconds } => {
-            format!("turn {id}, {}{}", outcome.map_or("running", MessageState::name), after(seconds))
+        HistoryItem::Turn { id, outcome, seconds, log } => {
+            let mut lines =
+                vec![format!("turn {id}, {}{}", outcome.map_or("running", MessageState::name), after(seconds))];
+            if log.earlier > 0 {
+                lines.push(format!("({} no longer stored)", count(log.earlier, "earlier step")));
+            }
+            lines.extend(log.steps.iter().map(|it| format!("{:<8} {:?}", step_result(it), redactor.text(&it.title))));
+            lines.join("\n    ")
         }
         HistoryItem::Card { post, subject, outcome, seconds } => {
             let subject = match subject {
@@ -103,7 +110,11 @@ fn describe_card_outcome(outcome: &CardOutcome) -> &'static str {
         CardOutcome::Chosen { reply: Reply::Allow, .. } => "allowed",
         CardOutcome::Chosen { reply: Reply::AllowForThread, .. } => "allowed for the thread",
         CardOutcome::Chosen { reply: Reply::Deny, .. } => "denied",
-        CardOutcome::Chosen { reply: Reply::Answers(_), .. } => "answered",
+        CardOutcome::Chosen { reply: Reply::Answers(_) | Reply::Option(_), .. } => "answered",
+        CardOutcome::ClassAllowed { .. } => "allowed with its like for the thread",
+        CardOutcome::Revised(_) => "sent back for revision",
+        CardOutcome::Replaced => "replaced",
+        CardOutcome::SlotGivenUp => "closed to free its agent",
         CardOutcome::Expired(_) => "denied for want of an answer",
         CardOutcome::Stopped => "closed by a Stop",
         CardOutcome::TurnEnded => "closed by the turn's end",

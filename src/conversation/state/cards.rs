@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::agent::{AskSubject, Question};
-use crate::conversation::notice::Card;
-use crate::conversation::{AskId, PostId, Time};
+use crate::conversation::notice::{AnsweredCard, Card};
+use crate::conversation::{AskId, PostId, Time, Ts, UserId, shorten};
+
+/// How much of its subject stands for a card, in characters. Less is shown, so that no secret is cut before it is redacted.
+const MAX_SUMMARY: usize = 600;
 
 /// The open cards, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +26,61 @@ pub struct OpenCard {
     /// When the card was posted. An ask that comes during a Stop is posted only if it outlasts the Stop.
     #[serde(rename = "shown_at")]
     pub shown_at: Option<Time>,
+    /// The reply that asks for another plan. The card stays open until the agent has it, if the agent can take it now.
+    #[serde(rename = "revision", default)]
+    pub revision: Option<PlanRevision>,
+}
+
+/// A person's reply to a plan.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlanRevision {
+    #[serde(rename = "by")]
+    pub by: UserId,
+    #[serde(rename = "message")]
+    pub message: Ts,
+}
+
+/// The post that the running turn's answered cards are folded into.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FoldedCards {
+    #[serde(rename = "post")]
+    pub post: PostId,
+    #[serde(rename = "cards")]
+    pub cards: Vec<AnsweredCard>,
+}
+
+impl Card {
+    pub fn is_plan(&self) -> bool {
+        matches!(self.subject, AskSubject::Plan(_))
+    }
+
+    /// Whether it only asks for leave to act. A question, a plan, a confirmation or a choice is for a person each time.
+    pub fn is_plain_approval(&self) -> bool {
+        use AskSubject::{Command, Diff, Screen, Tool};
+        self.options.is_empty() && matches!(self.subject, Command(_) | Diff(_) | Tool { .. } | Screen(_))
+    }
+
+    /// Whether the card notifies this person.
+    pub fn names(&self, user: &UserId) -> bool {
+        self.requester.is_person(user) || self.approvers.iter().any(|id| id == user.as_str())
+    }
+
+    /// A short text by which people know which card is meant.
+    pub fn summary(&self) -> String {
+        let names = || Vec::from_iter(self.files.iter().filter_map(|file| file.file_name()?.to_str())).join(", ");
+        let mut summary = match &self.subject {
+            _ if !self.files.is_empty() => format!("edit {}", names()),
+            AskSubject::Questions(questions) => questions.first().map(|first| first.text.clone()).unwrap_or_default(),
+            AskSubject::Tool { name: text, .. }
+            | AskSubject::Confirmation { message: text, .. }
+            | AskSubject::Command(text)
+            | AskSubject::Diff(text)
+            | AskSubject::Screen(text)
+            | AskSubject::Plan(text) => text.chars().take(MAX_SUMMARY + 1).collect(),
+        };
+        shorten(&mut summary, MAX_SUMMARY);
+        summary
+    }
 }
 
 impl OpenCard {
@@ -65,6 +123,12 @@ impl Cards {
             newly_shown.push(open.clone());
         }
         newly_shown
+    }
+
+    pub fn note_revision(&mut self, post: PostId, revision: PlanRevision) {
+        if let Some(open) = self.0.iter_mut().find(|open| open.post == post) {
+            open.revision = Some(revision);
+        }
     }
 
     /// Answers the current question of a card, and gives the card as it then is.

@@ -1,4 +1,4 @@
-//! What "Allow for this thread" covers: no more than the card showed.
+//! What people have allowed for the thread: no more than the card or its button showed.
 //!
 //! The thread remembers it, because an agent's own "always" may write to settings that other threads read.
 
@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::push_bounded;
-use crate::conversation::agent::AskSubject;
+use crate::conversation::agent::{AskClass, AskSubject};
 use crate::conversation::notice::Card;
 
 /// How many grants a thread remembers. The oldest are asked for again.
@@ -37,12 +37,15 @@ pub enum Grant {
         #[serde(rename = "input")]
         input: String,
     },
+    #[serde(rename = "class")]
+    Class(AskClass),
 }
 
 impl Grants {
     /// Whether what the card asks for has been allowed.
     pub fn cover(&self, card: &Card) -> bool {
-        card.grant().is_some_and(|grant| self.0.contains(&grant))
+        let class = card.class.clone().map(Grant::Class);
+        card.is_plain_approval() && card.grant().into_iter().chain(class).any(|grant| self.0.contains(&grant))
     }
 
     /// Allows what the card asks for, if that can be recognised again.
@@ -50,6 +53,10 @@ impl Grants {
         if let Some(grant) = card.grant() {
             push_bounded(&mut self.0, grant, MAX_GRANTS);
         }
+    }
+
+    pub fn allow_class(&mut self, class: AskClass) {
+        push_bounded(&mut self.0, Grant::Class(class), MAX_GRANTS);
     }
 
     pub fn clear(&mut self) {
@@ -60,7 +67,7 @@ impl Grants {
 impl Grant {
     fn bytes(&self) -> usize {
         match self {
-            Self::Command(command) => command.len(),
+            Self::Command(text) | Self::Class(AskClass::CommandPrefix(text) | AskClass::Tool(text)) => text.len(),
             Self::Edit(files) => files.iter().map(|file| file.as_os_str().len()).sum(),
             Self::Tool { name, input } => name.len() + input.len(),
         }
@@ -71,11 +78,12 @@ impl Card {
     /// What "Allow for this thread" would grant, unless the ask could not be recognised again.
     pub fn grant(&self) -> Option<Grant> {
         let grant = match &self.subject {
+            _ if !self.is_plain_approval() => return None,
             _ if !self.files.is_empty() => Grant::Edit(self.files.clone()),
             AskSubject::Command(command) => Grant::Command(command.clone()),
             AskSubject::Tool { name, input } => Grant::Tool { name: name.clone(), input: input.clone() },
             // The same screen need not mean the same thing next time.
-            AskSubject::Diff(_) | AskSubject::Screen(_) | AskSubject::Questions(_) => return None,
+            _ => return None,
         };
         if grant.bytes() <= MAX_GRANT_BYTES { Some(grant) } else { None }
     }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::agent::{Reply, StopOrder};
-use crate::conversation::{Actor, AskId, HostRoute, InstructionNumber, LinkPosition, PromptId, ReportNumber, Time};
+use crate::conversation::{
+    Actor, AskId, HostRoute, InstructionNumber, LinkPosition, PromptId, ReportNumber, Time, ToolCallId,
+};
 
 /// The thread's end of the link to one host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +47,7 @@ pub struct InstructionInTransit {
 /// As much of an instruction as it takes to give it again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SavedInstruction {
-    /// The prompt or the goal command of a request, which is still in the queue.
+    /// The prompt or the command of a request, which is still in the queue.
     #[serde(rename = "request")]
     Request(PromptId),
     #[serde(rename = "reply")]
@@ -59,6 +61,17 @@ pub enum SavedInstruction {
     Stop(StopOrder),
     #[serde(rename = "show_screen")]
     ShowScreen,
+    #[serde(rename = "list_catalog")]
+    ListCatalog,
+    #[serde(rename = "tool_result")]
+    ToolResult {
+        #[serde(rename = "call")]
+        call: ToolCallId,
+        #[serde(rename = "text")]
+        text: String,
+        #[serde(rename = "is_error")]
+        is_error: bool,
+    },
 }
 
 /// How this run of the bot stands with the host. None of it is saved.

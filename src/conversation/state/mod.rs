@@ -18,14 +18,16 @@ pub(super) mod refusals;
 pub(super) mod remarks;
 pub(super) mod request;
 pub(super) mod stops;
+pub(super) mod tally;
 pub(super) mod tasks;
+pub(super) mod tool_calls;
 pub(super) mod turn;
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use self::cards::Cards;
+use self::cards::{Cards, FoldedCards};
 use self::continuation::Continuation;
 use self::digest::GoalDigest;
 use self::fetches::Fetches;
@@ -40,13 +42,16 @@ use self::refusals::RefusalNotices;
 use self::remarks::Remarks;
 use self::request::{Request, RequestId};
 use self::stops::{CutOff, PendingStops};
+use self::tally::StepTally;
 use self::tasks::{RunningTasks, TaskList};
+use self::tool_calls::OpenToolCall;
 use self::turn::{ShownPlaceholder, Turn, TurnOrigin, TurnPhase};
 use super::agent::{Goal, GoalStatus, Task, Usage};
+use super::notice::ShownChecklist;
 use super::placement::Placement;
 use super::pool::SlotDemand;
 use super::watch::TurnWatch;
-use super::{Actor, AgentLocation, ConfigSummary, IdCounter, RunId, Ts, TurnId};
+use super::{Actor, AgentLocation, ConfigSummary, IdCounter, RunId, Ts, TurnId, UserId};
 use crate::config::{ChannelConfig, Folder, RunsIn};
 
 /// What survives a crash: the thread's settings and its unfinished work. Finished work is only in its history.
@@ -66,6 +71,9 @@ pub struct SavedState {
     /// The model that `!model` has chosen.
     #[serde(rename = "model")]
     pub(super) model: Option<String>,
+    /// The level that `!effort` has chosen.
+    #[serde(rename = "effort")]
+    pub(super) effort: Option<String>,
     #[serde(rename = "placement")]
     pub(super) placement: Option<Placement>,
     #[serde(rename = "session")]
@@ -81,6 +89,9 @@ pub struct SavedState {
     pub(super) queue: Queue,
     #[serde(rename = "turn")]
     pub(super) turn: Option<Turn>,
+    /// The latest turn in which the agent has run, whose steps `!log` shows.
+    #[serde(rename = "logged_turn")]
+    pub(super) logged_turn: Option<TurnId>,
     /// The run that the agent was last lost in. Its failure has been posted.
     #[serde(rename = "lost_run", default)]
     pub(super) lost_run: Option<RunId>,
@@ -281,6 +292,30 @@ pub(super) struct LiveState {
     /// What the open run has used so far.
     #[serde(rename = "usage")]
     pub usage: Usage,
+    #[serde(rename = "tally")]
+    pub tally: StepTally,
+    /// The agent's checklist in the running turn. After a restart it is taken from the placeholder.
+    #[serde(skip)]
+    pub checklist: Option<ShownChecklist>,
+    /// The plan that the open run has proposed, which is posted when the run ends.
+    #[serde(rename = "proposed_plan")]
+    pub proposed_plan: Option<String>,
+    #[serde(rename = "folded_cards")]
+    pub folded_cards: Option<FoldedCards>,
+    /// Whether a card has been open for so long that the process should make room for another thread.
+    #[serde(skip)]
+    pub is_stalled: bool,
+    #[serde(rename = "tool_calls")]
+    pub tool_calls: Vec<OpenToolCall>,
+    /// The level of effort that the process was started with.
+    #[serde(rename = "effort")]
+    pub effort: Option<String>,
+    /// Who began a message with which `/word`, until the agent has said whether that is a command of its own.
+    #[serde(skip)]
+    pub slash_words: Vec<(UserId, String)>,
+    /// Who has asked for `!handoff`, until the process is gone.
+    #[serde(skip)]
+    pub handoffs: Vec<UserId>,
     /// Whether the last ask of the open run was denied.
     #[serde(rename = "last_ask_denied")]
     pub last_ask_denied: bool,
@@ -327,6 +362,10 @@ impl LiveState {
             watch: self.watch.to_save(),
             awaited_previews: AwaitedPreviews::default(),
             refusals: RefusalNotices::default(),
+            checklist: None,
+            is_stalled: false,
+            slash_words: Vec::new(),
+            handoffs: Vec::new(),
             ..self.clone()
         }))
     }
@@ -344,6 +383,7 @@ pub(super) fn slot_demand(saved: &SavedState, live: &LiveState) -> SlotDemand {
         ProcessState::Absent => SlotDemand::Nothing,
         ProcessState::AwaitingSlot { generation, requester, .. } => SlotDemand::Wants(*generation, requester.clone()),
         ProcessState::Ready { .. } if !has_work => SlotDemand::Idle,
+        ProcessState::Ready { .. } if live.is_stalled => SlotDemand::Stalled,
         ProcessState::Starting { .. } | ProcessState::Ready { .. } => SlotDemand::Busy,
         ProcessState::Ending { .. } => SlotDemand::Leaving,
     }

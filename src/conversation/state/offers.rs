@@ -58,7 +58,13 @@ impl Offers {
 
     /// The newest offer that would run this request in the same session.
     pub fn newest_for(&self, request: &Request) -> Option<&Offer> {
-        self.0.iter().rfind(|offer| offer.request.as_ref() == Some(request) && !offer.starts_new_session())
+        let is_plain = |offer: &&Offer| !offer.starts_new_session() && !matches!(offer.reason, OfferReason::Plan(_));
+        self.0.iter().filter(is_plain).rfind(|offer| offer.request.as_ref() == Some(request))
+    }
+
+    /// Takes out the offer of a plan. There is at most one, since each closes the one before it.
+    pub fn take_plan(&mut self) -> Option<Offer> {
+        self.0.extract_if(.., |offer| matches!(offer.reason, OfferReason::Plan(_))).next()
     }
 
     pub fn add(&mut self, offer: Offer) {

@@ -18,12 +18,15 @@ pub struct Session {
     /// Whether the session replaces another, and has still to be given the conversation so far.
     #[serde(rename = "recap_due", default)]
     pub recap_due: bool,
+    /// Whether the agent is to write nothing until a person has allowed its plan.
+    #[serde(rename = "planning", default)]
+    pub is_planning: bool,
 }
 
 impl Session {
     /// The session that replaces this one. It is given whatever this one had been told, or was still to be told.
     pub fn successor(&self) -> Self {
-        Self { recap_due: self.used || self.recap_due, ..Self::default() }
+        Self { recap_due: self.used || self.recap_due, is_planning: self.is_planning, ..Self::default() }
     }
 }
 

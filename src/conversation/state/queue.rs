@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::offers::AcceptedOffer;
 use super::request::{Request, RequestId, RequestSource};
+use crate::conversation::prompt::Framing;
 use crate::conversation::{Actor, Body, HistoryRecord, MessageState, PromptId, Ts};
 
 /// How many requests a thread can hold without an outcome.
@@ -41,7 +42,7 @@ pub struct QueueEntry {
     stopped: bool,
     #[serde(rename = "has_waiting_reaction")]
     has_waiting_reaction: bool,
-    /// How often the agent has dropped its prompt.
+    /// How often the agent has dropped its prompt, or failed to begin on it.
     #[serde(rename = "drops")]
     drops: u8,
 }
@@ -332,12 +333,34 @@ impl Queue {
         entry.drops
     }
 
+    /// Lines up again the requests of a run that could not begin, and says whether it has. That is done only once.
+    pub fn retry_received(&mut self, history: &mut Vec<HistoryRecord>) -> bool {
+        if !self.any(QueueEntry::is_received) || self.any(|entry| entry.is_received() && entry.drops > 0) {
+            return false;
+        }
+        for entry in self.0.iter_mut().filter(|entry| entry.is_received()) {
+            entry.drops += 1;
+            entry.request = entry.request.clone().resumed();
+            entry.set_delivery(Delivery::Waiting, history);
+        }
+        true
+    }
+
+    /// Makes ordinary requests of those that have asked for the plan which is now allowed, in case they run again.
+    pub fn note_plan_allowed(&mut self) {
+        for entry in self.0.iter_mut().filter(|entry| entry.is_received()) {
+            if let Request::Prompt { framing: framing @ Framing::Plan, .. } = &mut entry.request {
+                *framing = Framing::Plain;
+            }
+        }
+    }
+
     /// Accounts for every request that was with an agent process, or on its way to one, when the process was lost.
     pub fn note_process_lost(&mut self, loss: ProcessLoss, history: &mut Vec<HistoryRecord>) {
         for entry in &mut self.0 {
             // A goal command runs nothing by itself, since every start pauses the goal.
             let is_safe_to_repeat =
-                entry.request.is_goal_command() && (loss != ProcessLoss::Restart || !entry.request.starts_work());
+                !entry.request.starts_work() || (entry.request.is_goal_command() && loss != ProcessLoss::Restart);
             let delivery = match entry.delivery.clone() {
                 Delivery::Composing(_) => Delivery::Waiting,
                 Delivery::Sent(_) if is_safe_to_repeat => Delivery::Waiting,

@@ -70,23 +70,41 @@ pub enum Request {
     },
     #[serde(rename = "goal")]
     Goal(GoalCommand),
+    #[serde(rename = "lookup")]
+    Lookup(CatalogLookup),
+}
+
+/// A command that the thread carries out itself, once the agent has listed what there is to choose from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CatalogLookup {
+    #[serde(rename = "skills")]
+    Skills,
+    #[serde(rename = "model")]
+    Model(String),
+    /// Without a level, it only shows the levels.
+    #[serde(rename = "effort")]
+    Effort(Option<String>),
 }
 
 impl Request {
     pub fn prompt(author: Actor, body: Body) -> Self {
-        Self::Prompt { author, body: Arc::new(body), framing: Framing::Plain }
+        Self::framed(author, body, Framing::Plain)
+    }
+
+    pub fn framed(author: Actor, body: Body, framing: Framing) -> Self {
+        Self::Prompt { author, body: Arc::new(body), framing }
     }
 
     /// The request to start again the tasks that an outage has ended.
     pub fn restart_tasks(author: Actor, tasks: &[Task]) -> Self {
         let text = Vec::from_iter(tasks.iter().map(|task| task.title.as_str())).join("\n");
-        Self::Prompt { author, body: Arc::new(Body { text, ..Body::default() }), framing: Framing::TasksCutOff }
+        Self::framed(author, Body { text, ..Body::default() }, Framing::TasksCutOff)
     }
 
     pub fn body(&self) -> Option<&Body> {
         match self {
             Self::Prompt { body, .. } => Some(body),
-            Self::Goal(_) => None,
+            Self::Goal(_) | Self::Lookup(_) => None,
         }
     }
 
@@ -94,14 +112,22 @@ impl Request {
         matches!(self, Self::Goal(_))
     }
 
+    pub fn is_lookup(&self) -> bool {
+        matches!(self, Self::Lookup(_))
+    }
+
+    pub fn is_framed_as(&self, wanted: Framing) -> bool {
+        matches!(self, Self::Prompt { framing, .. } if *framing == wanted)
+    }
+
     /// Whether the request sets the agent to work. A Stop covers only those that do.
     pub fn starts_work(&self) -> bool {
-        !matches!(self, Self::Goal(GoalCommand::Read | GoalCommand::Pause | GoalCommand::Clear))
+        !matches!(self, Self::Goal(GoalCommand::Read | GoalCommand::Pause | GoalCommand::Clear) | Self::Lookup(_))
     }
 
     /// Whether the agent had begun on the request, and was interrupted.
     pub fn is_resumed(&self) -> bool {
-        matches!(self, Self::Prompt { framing: Framing::Resumed, .. })
+        self.is_framed_as(Framing::Resumed)
     }
 
     /// The same request, for an agent that had begun on it.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::request::RequestId;
+use super::tool_calls::ToolCallCounts;
 use crate::conversation::notice::TurnProgress;
 use crate::conversation::{Actor, RunId, Time, TurnId};
 
@@ -19,6 +20,9 @@ pub struct Turn {
     /// Who made the request that it was given last.
     #[serde(rename = "requester")]
     pub requester: Actor,
+    /// Who made the request that it began with. The agent reads Slack for them, whoever speaks later.
+    #[serde(rename = "authority", default)]
+    pub authority: Actor,
     #[serde(rename = "phase")]
     pub phase: TurnPhase,
     #[serde(rename = "has_placeholder")]
@@ -29,6 +33,11 @@ pub struct Turn {
     /// Whether the turn has posted something that will do as an answer, such as a question or a picture.
     #[serde(rename = "has_responded")]
     pub has_responded: bool,
+    /// Whether an approver has allowed whatever it asks to do.
+    #[serde(rename = "is_allowed", default)]
+    pub is_allowed: bool,
+    #[serde(rename = "tool_calls", default)]
+    pub tool_calls: ToolCallCounts,
 }
 
 /// How far a turn has come.
@@ -58,6 +67,8 @@ pub struct TurnOrigin {
     pub oldest_request: RequestId,
     #[serde(rename = "requester")]
     pub requester: Actor,
+    #[serde(rename = "authority", default)]
+    pub authority: Actor,
 }
 
 /// What the placeholder was last made to show, and when.
@@ -75,11 +86,14 @@ impl Turn {
             id,
             oldest_request,
             began: now,
+            authority: requester.clone(),
             requester,
             phase: TurnPhase::Starting,
             has_placeholder: false,
             waits_for_slot: false,
             has_responded: false,
+            is_allowed: false,
+            tool_calls: ToolCallCounts::default(),
         }
     }
 
@@ -92,6 +106,7 @@ impl Turn {
     }
 
     pub fn origin(&self) -> TurnOrigin {
-        TurnOrigin { turn: self.id, oldest_request: self.oldest_request, requester: self.requester.clone() }
+        let Self { id, oldest_request, requester, authority, .. } = self.clone();
+        TurnOrigin { turn: id, oldest_request, requester, authority }
     }
 }

@@ -1,8 +1,16 @@
 use super::*;
 
 fn ask(thread: &mut Thread, id: &str, subject: AskSubject) -> PostId {
-    thread.agent_event(Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject, files: Vec::new() }));
-    thread.last_post().0
+    thread.ask(Ask::new(id.into(), subject))
+}
+
+fn command(id: &str, line: &str, prefix: Option<&str>) -> Ask {
+    let class = prefix.map(|prefix| AskClass::CommandPrefix(prefix.into()));
+    Ask { class, ..Ask::new(id.into(), AskSubject::Command(line.into())) }
+}
+
+fn allowed(id: &str) -> Instruction {
+    Instruction::Reply(id.into(), Reply::Allow)
 }
 
 fn asking() -> (Thread, PostId) {
@@ -64,7 +72,7 @@ fn allowing_an_edit_for_the_thread_covers_any_change_to_those_files_only() {
     thread.click(card, Choice::Deny);
     let edit = |id: &str, files: &[&str]| {
         let (subject, files) = (AskSubject::Diff(format!("+{id}")), files.iter().map(Into::into).collect());
-        Event::Asked(Ask { id: id.into(), helper: None, reason: None, subject, files })
+        Event::Asked(Ask { files, ..Ask::new(id.into(), subject) })
     };
     thread.agent_event(edit("2", &["a"]));
     thread.click(thread.last_post().0, Choice::AllowForThread);
@@ -122,7 +130,116 @@ fn a_request_that_crosses_the_stop_of_its_run_makes_no_card() {
     let (mut thread, _) = Thread::working();
     thread.press_stop(thread.turn());
     let subject = AskSubject::Command("make".into());
-    thread.agent_event(Event::Asked(Ask { id: "late".into(), helper: None, reason: None, subject, files: Vec::new() }));
+    thread.agent_event(Event::Asked(Ask::new("late".into(), subject)));
     thread.confirm_stop();
     assert!(matches!(thread.shown()[..], [Notice::Stopped(_)]), "{:?}", thread.posts);
+}
+
+#[test]
+fn a_class_covers_open_and_later_asks_of_that_class_only() {
+    let (mut thread, _) = Thread::working();
+    let card = thread.ask(command("1", "cargo test a", Some("cargo test")));
+    thread.ask(command("2", "cargo test b", Some("cargo test")));
+    thread.click(card, Choice::AllowClass);
+    thread.ask(command("3", "cargo test c", Some("cargo test")));
+    thread.ask(command("4", "cargo test c; rm -r ~", None));
+    thread.ask(command("5", "cargo publish", Some("cargo publish")));
+    assert_eq!(thread.instructions(), ["1", "2", "3"].map(allowed));
+}
+
+#[test]
+fn allow_turn_covers_the_approvals_of_that_turn_and_nothing_else() {
+    let (mut thread, _) = asking();
+    thread.say("!allow turn");
+    thread.ask(command("2", "make", None));
+    ask(&mut thread, "3", AskSubject::Confirmation { server: "deploys".into(), message: "Go on?".into() });
+    assert_eq!(thread.instructions(), ["1", "2"].map(allowed));
+    thread.answer("Done");
+    thread.commands.clear();
+    thread.say("next");
+    thread.take_prompt();
+    thread.ask(command("4", "make", None));
+    assert_eq!(thread.instructions(), []);
+}
+
+#[test]
+fn allow_turn_takes_an_approver_and_a_turn_that_ran_when_it_was_written() {
+    let (mut thread, _) = asking();
+    let from_user = Message { by_approver: false, ..thread.write_message(ANA, Audience::Bot, "!allow turn") };
+    thread.feed(Input::Message(from_user));
+    assert_eq!((thread.hint.take(), thread.instructions()), (Some(Hint::NotAnApprover), vec![]));
+
+    let late = thread.write_message(ANA, Audience::Bot, "!allow turn");
+    thread.answer("Done");
+    thread.commands.clear();
+    thread.say("next");
+    thread.take_prompt();
+    thread.ask(command("2", "make", None));
+    thread.feed(Input::Message(late));
+    assert_eq!((thread.hint.take(), thread.instructions()), (Some(Hint::NoTurnToAllow), vec![]));
+}
+
+#[test]
+fn an_ask_with_options_takes_one_of_them_and_no_plain_yes() {
+    let (mut thread, _) = Thread::working();
+    let options = ["Overwrite", "Keep both"].map(|label| AskOption { label: label.into(), allows: true }).into();
+    let card = thread.ask(Ask { options, ..command("1", "cp a b", None) });
+    thread.say("!allow turn");
+    for choice in [Choice::Allow, Choice::AllowForThread, Choice::AskOption(2), Choice::AskOption(1)] {
+        thread.click(card, choice);
+    }
+    assert_eq!(thread.instructions(), [Instruction::Reply("1".into(), Reply::Option(1))]);
+}
+
+#[test]
+fn words_under_a_card_approve_nothing_and_their_author_is_offered_the_buttons() {
+    let (mut thread, card) = asking();
+    thread.say_as(ANA, Audience::Unstated, "yes, go ahead");
+    let advice = Advice::AnswerCard { post: card, summary: "rm -r build".into(), options: Vec::new() };
+    assert_eq!(thread.next_command(), RuntimeCommand::Advise(ANA.into(), advice));
+    assert!(matches!(thread.instructions()[..], [Instruction::Prompt(_)]));
+    assert_eq!(closing(&thread), None);
+}
+
+#[test]
+fn a_card_is_for_the_approvers_if_its_requester_is_none() {
+    let (mut thread, _) = Thread::working();
+    thread.channel.access.approvers = Some(vec![BEN.into()]);
+    thread.ask(command("1", "make", None));
+    assert!(matches!(thread.last_post().1, Notice::Card { card, .. } if card.approvers == [BEN]));
+    thread.say("do it");
+    assert_eq!(thread.next_command(), RuntimeCommand::Advise(ANA.into(), Advice::AwaitsApprover));
+}
+
+#[test]
+fn the_answered_cards_of_a_turn_share_one_message() {
+    let (mut thread, first) = asking();
+    thread.click(first, Choice::Allow);
+    for id in ["2", "3"] {
+        let card = thread.ask(command(id, id, None));
+        thread.click(card, Choice::Deny);
+    }
+    let [Notice::Placeholder(_), Notice::AnsweredCards(cards)] = &thread.shown()[..] else {
+        panic!("{:?}", thread.posts)
+    };
+    assert_eq!(Vec::from_iter(cards.iter().map(|card| &*card.summary)), ["rm -r build", "2", "3"]);
+}
+
+#[test]
+fn a_card_that_has_been_open_ten_minutes_gives_up_its_slot_only_to_a_thread_that_waits() {
+    let (mut thread, _) = asking();
+    thread.wait(599);
+    thread.feed(Input::Slot(SlotUpdate::Reclaimed));
+    assert_eq!((thread.core.demand(), closing(&thread)), (SlotDemand::Busy, None));
+    thread.wait(1);
+    assert_eq!((thread.core.demand(), closing(&thread)), (SlotDemand::Stalled, None));
+
+    thread.feed(Input::Slot(SlotUpdate::Reclaimed));
+    assert_eq!((thread.next_command(), closing(&thread)), (RuntimeCommand::End, Some(CardOutcome::SlotGivenUp)));
+    thread.process_gone(AgentExit::Ended);
+    let (offer, notice) = thread.last_post();
+    assert!(matches!(notice, Notice::Offer { reason: OfferReason::SlotGivenUp(_), acceptance: None }));
+    thread.click(offer, Choice::Accept);
+    thread.ready();
+    assert!(thread.prompt().text.contains("> first"));
 }

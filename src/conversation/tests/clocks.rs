@@ -47,13 +47,7 @@ fn only_words_typed_after_a_question_answer_it_however_the_clocks_differ() {
         let earlier = thread.write_message(ANA, Audience::Bot, "and hurry");
         thread.wait(5);
         let subject = AskSubject::Questions(vec![Question { text: "Which colour?".into(), options: Vec::new() }]);
-        thread.agent_event(Event::Asked(Ask {
-            id: "1".into(),
-            helper: None,
-            reason: None,
-            subject,
-            files: Vec::new(),
-        }));
+        thread.agent_event(Event::Asked(Ask::new("1".into(), subject)));
         thread.feed(Input::Message(earlier));
         thread.say("green");
         let answer = Instruction::Reply("1".into(), Reply::Answers(vec!["green".into()]));

@@ -166,7 +166,7 @@ fn a_bare_mention_runs_when_a_later_copy_brings_what_it_was_about() {
     let mut thread = Thread::new();
     let mention = thread.write_message(ANA, Audience::Bot, "");
     thread.feed(Input::Message(mention.clone()));
-    assert_eq!(thread.shown(), [&Notice::Help]);
+    assert!(matches!(thread.shown()[..], [Notice::Commands(_)]));
     for _ in 0..2 {
         thread.feed(Input::Copy(with_quote(&mention, QuoteKind::Message, "disk")));
     }

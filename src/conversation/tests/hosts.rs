@@ -44,13 +44,7 @@ impl Thread {
     /// The agent asks before a command, and this gives the card.
     fn ask_to_deploy(&mut self) -> PostId {
         let subject = AskSubject::Command("make deploy".into());
-        self.agent_event(Event::Asked(Ask {
-            id: "ask".into(),
-            helper: None,
-            reason: None,
-            subject,
-            files: Vec::new(),
-        }));
+        self.agent_event(Event::Asked(Ask::new("ask".into(), subject)));
         self.last_post().0
     }
 }

@@ -5,16 +5,20 @@ mod clocks;
 mod config_changes;
 mod context;
 mod continuing;
+mod controls;
 mod files;
 mod follow_ups;
 mod goals;
 mod hosts;
 mod intake;
 mod passages;
+mod plans;
 mod recovery;
 mod stop;
 mod tasks;
+mod tools;
 mod turns;
+mod work;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -72,6 +76,7 @@ impl Thread {
                 after_restart: AfterRestart::Ask,
                 model: None,
                 instructions: None,
+                trust_repo: false,
             },
             configured,
             limits: Limits::default(),
@@ -81,6 +86,11 @@ impl Thread {
                 goals: true,
                 prose: true,
                 choose_model: true,
+                effort: true,
+                skills: true,
+                compact: true,
+                plans: true,
+                steps: true,
                 settle: Duration::from_secs(2),
                 ..Abilities::default()
             },
@@ -163,8 +173,9 @@ impl Thread {
     }
 
     fn compose(&mut self, draft: &prompt::PromptDraft) {
-        let text = draft.text(&prompt::Lookups::default());
-        self.feed(Input::Composed(Prompt { id: draft.id.clone(), text, images: Vec::new() }, Vec::new()));
+        let lookups = prompt::Lookups::default();
+        let (text, mode) = (draft.text(&lookups), draft.mode(&lookups));
+        self.feed(Input::Composed(Prompt { id: draft.id.clone(), text, images: Vec::new(), mode }, Vec::new()));
     }
 
     fn wait(&mut self, seconds: u64) {
@@ -191,6 +202,7 @@ impl Thread {
             client_id: None,
             author: Author::Person(user.into()),
             allowed: true,
+            by_approver: true,
             audience,
             direct: false,
             through_tool: false,
@@ -293,6 +305,12 @@ impl Thread {
         self.begin_run();
         self.agent_event(Event::Received(prompt.id.clone()));
         prompt
+    }
+
+    /// The agent asks, and this gives the thread's last post, which is the card if there is one.
+    fn ask(&mut self, ask: Ask) -> PostId {
+        self.agent_event(Event::Asked(ask));
+        self.last_post().0
     }
 
     fn end_run(&mut self, end: RunEnd) {

@@ -17,12 +17,12 @@ fn a_quiet_turn_counts_its_minutes_and_is_never_cut_short() {
     let (mut thread, _) = Thread::working();
     assert_eq!(
         thread.progress(),
-        Some(&TurnProgress { minutes: 0, activity: TurnActivity::Working(None), narration: None })
+        Some(&TurnProgress { minutes: 0, activity: TurnActivity::Working(None), narration: None, checklist: None })
     );
     thread.wait(4 * 60);
     assert_eq!(
         thread.progress(),
-        Some(&TurnProgress { minutes: 4, activity: TurnActivity::Working(None), narration: None })
+        Some(&TurnProgress { minutes: 4, activity: TurnActivity::Working(None), narration: None, checklist: None })
     );
     thread.wait(10 * 3600);
     assert!(

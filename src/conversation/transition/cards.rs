@@ -3,28 +3,55 @@
 use std::time::Duration;
 
 use super::Transition;
-use crate::conversation::agent::{Ask, Instruction, Reply};
-use crate::conversation::notice::{Card, CardOutcome, Hint, Notice};
-use crate::conversation::state::cards::OpenCard;
+use crate::conversation::agent::{Ask, AskSubject, Instruction, Reply};
+use crate::conversation::notice::{Advice, AnsweredCard, Card, CardOutcome, CommandArgument, Hint, Notice};
+use crate::conversation::state::cards::{FoldedCards, OpenCard, PlanRevision};
 use crate::conversation::state::host::SavedInstruction;
-use crate::conversation::{Actor, AskId, Choice, Click, HistoryRecord, Message, PostId, UserId};
+use crate::conversation::{
+    Actor, AskId, Choice, Click, HistoryRecord, Message, PostId, RuntimeCommand, Time, Ts, UserId, Write,
+};
 
 /// How far the offset to Slack's clock may be wrong.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
+/// How long a card is open before its agent makes room for a thread that waits.
+pub(super) const STALLED_AFTER: Duration = Duration::from_mins(10);
+/// How many approvers one card notifies.
+const MAX_NOTIFIED: usize = 10;
+/// How many answered cards one message holds.
+const MAX_FOLDED: usize = 10;
 
 impl Transition<'_> {
-    /// Opens a card for an ask, unless the thread has allowed the same before.
-    pub(super) fn on_ask(&mut self, Ask { id, helper, reason, subject, files }: Ask) {
+    /// Opens a card for an ask, unless people have allowed it beforehand.
+    pub(super) fn on_ask(&mut self, ask: Ask) {
+        let id = ask.id.clone();
         if self.saved.cards.iter().any(|open| open.ask == id) {
             return;
         }
         let Some(requester) = self.latest_requester().cloned() else { return };
-        let card = Card { requester, helper, reason, subject, files, answers: Vec::new() };
-        if self.saved.stops.is_empty() && self.saved.grants.cover(&card) {
+        let card = self.card_for(ask, requester);
+        let is_turn_allowed = self.saved.turn.as_ref().is_some_and(|turn| turn.is_allowed) && card.is_plain_approval();
+        let is_allowed = is_turn_allowed || self.saved.grants.cover(&card);
+        if is_allowed && self.saved.stops.is_empty() && !self.saved.session.is_planning {
             return self.reply(id, Reply::Allow);
         }
+        if let AskSubject::Plan(plan) = &card.subject
+            && !self.saved.stops.end_run()
+        {
+            self.post_unseen_passages();
+            self.post_plan(plan.clone());
+        }
         let post = self.saved.ids.allocate();
-        self.saved.cards.add(OpenCard { post, ask: id, card, shown_at: None });
+        self.saved.cards.add(OpenCard { post, ask: id, card, shown_at: None, revision: None });
+    }
+
+    /// The card for an ask. It notifies the requester if they may answer it, and otherwise the approvers.
+    pub(super) fn card_for(&self, ask: Ask, requester: Actor) -> Card {
+        let Ask { helper, reason, subject, files, class, options, .. } = ask;
+        let listed = self.policy.channel.access.approvers.as_deref().unwrap_or_default();
+        let requester_may_answer = matches!(subject, AskSubject::Questions(_))
+            || requester.person().is_some_and(|user| listed.iter().any(|id| id == user.as_str()));
+        let approvers = if requester_may_answer { &[] } else { &listed[..listed.len().min(MAX_NOTIFIED)] }.to_vec();
+        Card { requester, approvers, helper, reason, subject, files, class, options, answers: Vec::new() }
     }
 
     fn reply(&mut self, ask: AskId, reply: Reply) {
@@ -56,11 +83,17 @@ impl Transition<'_> {
             return self.accept_offer(click);
         };
         let reply = match (click.choice, open.question()) {
-            (Choice::Allow, None) => Reply::Allow,
-            (Choice::AllowForThread, None) => {
+            (Choice::Allow, None) if open.card.options.is_empty() => Reply::Allow,
+            (Choice::AllowForThread, None) if open.card.is_plain_approval() => {
                 self.saved.grants.allow(&open.card);
                 Reply::AllowForThread
             }
+            (Choice::AllowClass, None) if let Some(class) = open.card.class.clone() => {
+                self.saved.grants.allow_class(class.clone());
+                let outcome = CardOutcome::ClassAllowed { by: click.by, class: class.clone() };
+                return self.close_cards(|open| open.card.class.as_ref() == Some(&class), &outcome);
+            }
+            (Choice::AskOption(index), None) if index < open.card.options.len() => Reply::Option(index),
             (Choice::Deny, _) => Reply::Deny,
             (Choice::Option { question, option }, Some(asked))
                 if question == open.card.answers.len() && option < asked.options.len() =>
@@ -72,8 +105,55 @@ impl Transition<'_> {
         self.close_cards(|open| open.post == click.post, &CardOutcome::Chosen { by: click.by, reply });
     }
 
-    pub(super) fn is_asked_a_question(&self, user: &UserId) -> bool {
-        self.saved.cards.iter().any(|open| open.question().is_some() && open.card.requester.is_person(user))
+    /// Runs `!allow`, which allows what the running turn asks now and later.
+    pub(super) fn allow_turn(&mut self, message: &Message, user: &UserId, scope: &str) {
+        let scope = scope.trim_end_matches(['.', '!']).to_lowercase();
+        let written = self.written_at(message.ts);
+        let turn = self.saved.active_turn();
+        let is_its_turn =
+            turn.is_some_and(|turn| turn.oldest_request.is_no_later_than(message.ts) && turn.began <= written);
+        if !message.by_approver {
+            self.hint(Hint::NotAnApprover);
+        } else if !matches!(scope.as_str(), "turn" | "this turn") {
+            self.hint(Hint::Usage(CommandArgument::AllowScope));
+        } else if !is_its_turn {
+            self.hint(Hint::NoTurnToAllow);
+        } else if self.saved.session.is_planning {
+            self.hint(Hint::Planning);
+        } else {
+            self.saved.turn.iter_mut().for_each(|turn| turn.is_allowed = true);
+            let outcome = CardOutcome::Chosen { by: user.clone(), reply: Reply::Allow };
+            self.close_cards(|open| open.card.is_plain_approval(), &outcome);
+            self.post(Notice::TurnAllowed(user.clone()));
+        }
+    }
+
+    /// Whether an open card is addressed to this person, whose reply then needs no mention.
+    pub(super) fn is_asked(&self, user: &UserId) -> bool {
+        self.saved.cards.iter().any(|open| open.card.names(user) && (open.question().is_some() || !self.saved.muted))
+    }
+
+    /// The latest moment at which a message may have been written.
+    fn written_at(&self, ts: Ts) -> Time {
+        self.policy.clocks.offset.to_ours(ts) + CLOCK_SKEW
+    }
+
+    /// Takes note of a request that was written under an open card. It revises a plan, and approves nothing.
+    pub(super) fn on_words_under_card(&mut self, user: &UserId, message: Ts) {
+        let written = self.written_at(message);
+        let was_shown = |open: &&OpenCard| open.question().is_none() && open.shown_at.is_some_and(|at| at <= written);
+        let Some(OpenCard { post, card, .. }) = self.saved.cards.iter().filter(was_shown).last() else { return };
+        if card.is_plan() {
+            return self.saved.cards.note_revision(*post, PlanRevision { by: user.clone(), message });
+        }
+        // Who is in a group is found out when they press a button.
+        let may_be_theirs = |id: &String| id == user.as_str() || id.starts_with('S');
+        let advice = if self.policy.channel.access.approvers.as_ref().is_none_or(|ids| ids.iter().any(may_be_theirs)) {
+            Advice::AnswerCard { post: *post, summary: card.summary(), options: card.options.clone() }
+        } else {
+            Advice::AwaitsApprover
+        };
+        self.command(RuntimeCommand::Advise(user.clone(), advice));
     }
 
     /// Takes a message as the answer to a question that was shown before it was written, and says whether it was one.
@@ -81,7 +161,7 @@ impl Transition<'_> {
         if message.body.has_material() || message.body.text.trim().is_empty() {
             return false;
         }
-        let written = self.policy.clocks.offset.to_ours(message.ts) + CLOCK_SKEW;
+        let written = self.written_at(message.ts);
         let asked_before =
             |open: &&OpenCard| open.question().is_some() && open.shown_at.is_some_and(|at| at <= written);
         let Some(post) = self.saved.cards.iter().find(asked_before).map(|open| open.post) else { return false };
@@ -109,6 +189,17 @@ impl Transition<'_> {
         }
     }
 
+    /// Notes whether the turn has long done nothing but wait for a person, so that ending its agent would lose no work.
+    pub(super) fn note_stalling(&mut self) {
+        let only_waits = self.saved.active_turn().is_some()
+            && self.saved.stops.is_empty()
+            && self.live.tasks.is_empty()
+            && !self.saved.is_fetching()
+            && !self.live.is_detached();
+        let since = self.saved.cards.longest_shown().filter(|_| only_waits);
+        self.live.is_stalled = since.is_some_and(|(shown_at, _)| self.is_due(shown_at + STALLED_AFTER));
+    }
+
     /// Closes the main agent's cards. A helper that outlives the turn keeps its card.
     pub(super) fn close_cards_of_turn(&mut self) {
         self.close_cards(|open| open.card.helper.is_none(), &CardOutcome::TurnEnded);
@@ -120,18 +211,44 @@ impl Transition<'_> {
 
     /// Closes the chosen cards, and replies to the agent if it still waits.
     pub(super) fn close_cards(&mut self, chosen: impl Fn(&OpenCard) -> bool, outcome: &CardOutcome) {
-        for OpenCard { post, ask, card, shown_at } in self.saved.cards.take(chosen) {
+        for OpenCard { post, ask, card, shown_at, .. } in self.saved.cards.take(chosen) {
+            let reply = reply_for(outcome);
+            let allows = reply.as_ref().is_some_and(|reply| allows(reply, &card));
+            if card.is_plan() && matches!(outcome, CardOutcome::Chosen { .. }) {
+                self.saved.session.is_planning = false;
+                if allows {
+                    self.saved.queue.note_plan_allowed();
+                }
+            }
             if self.live.process.is_ready()
-                && let Some(reply) = reply_for(outcome)
+                && let Some(reply) = reply
             {
-                self.live.last_ask_denied = reply == Reply::Deny;
+                self.live.last_ask_denied = !allows;
                 self.reply(ask, reply);
             }
             if shown_at.is_some() {
                 self.record(HistoryRecord::CardClosed { post, outcome: outcome.clone() });
-                self.show(post, Notice::Card { card, outcome: Some(outcome.clone()) });
+                self.show_closed_card(post, card, outcome.clone());
             }
         }
+    }
+
+    /// Shows a card's outcome. From a turn's second answered approval on, they share the first one's message.
+    fn show_closed_card(&mut self, post: PostId, card: Card, outcome: CardOutcome) {
+        let is_answered = matches!(outcome, CardOutcome::Chosen { .. } | CardOutcome::ClassAllowed { .. });
+        if is_answered && card.is_plain_approval() && self.saved.turn.is_some() {
+            let answered = AnsweredCard { summary: card.summary(), outcome: outcome.clone() };
+            match &mut self.live.folded_cards {
+                Some(folded) if folded.cards.len() < MAX_FOLDED => {
+                    folded.cards.push(answered);
+                    let FoldedCards { post: shared, cards } = folded.clone();
+                    self.show(shared, Notice::AnsweredCards(cards));
+                    return self.write(Write::Remove(post));
+                }
+                unusable => *unusable = Some(FoldedCards { post, cards: vec![answered] }),
+            }
+        }
+        self.show(post, Notice::Card { card, outcome: Some(outcome) });
     }
 }
 
@@ -139,7 +256,21 @@ impl Transition<'_> {
 fn reply_for(outcome: &CardOutcome) -> Option<Reply> {
     match outcome {
         CardOutcome::Chosen { reply, .. } => Some(reply.clone()),
-        CardOutcome::Expired(_) | CardOutcome::TurnEnded => Some(Reply::Deny),
-        CardOutcome::Stopped | CardOutcome::Restart | CardOutcome::Dropped => None,
+        CardOutcome::ClassAllowed { .. } => Some(Reply::Allow),
+        CardOutcome::Expired(_) | CardOutcome::TurnEnded | CardOutcome::Revised(_) => Some(Reply::Deny),
+        CardOutcome::Stopped
+        | CardOutcome::Restart
+        | CardOutcome::Dropped
+        | CardOutcome::Replaced
+        | CardOutcome::SlotGivenUp => None,
+    }
+}
+
+/// Whether the agent goes ahead after this reply to the card.
+fn allows(reply: &Reply, card: &Card) -> bool {
+    match reply {
+        Reply::Allow | Reply::AllowForThread | Reply::Answers(_) => true,
+        Reply::Option(index) => card.options.get(*index).is_some_and(|option| option.allows),
+        Reply::Deny => false,
     }
 }

@@ -5,15 +5,13 @@ use super::intake::entry_for;
 use crate::conversation::agent::{GoalCommand, Instruction};
 use crate::conversation::intent::unstyled;
 use crate::conversation::notice::{
-    CommandArgument, Feature, Hint, Notice, Omission, RunningTurnStatus, SettingChange, ThreadStatus,
+    CommandArgument, Feature, Hint, Notice, Omission, RunningTurnStatus, SettingChange, StepLog, ThreadStatus,
 };
+use crate::conversation::prompt::Framing;
 use crate::conversation::state::host::SavedInstruction;
-use crate::conversation::state::request::Request;
+use crate::conversation::state::request::{CatalogLookup, Request};
 use crate::conversation::state::turn::Turn;
 use crate::conversation::{Actor, Body, CommandName, FetchRequest, Message, MessageState, UserId};
-
-/// The longest name of a model, in bytes.
-const MAX_MODEL_NAME: usize = 200;
 
 impl Transition<'_> {
     /// Runs a command, given the `rest` of its message, and says where the message then stands.
@@ -30,14 +28,25 @@ impl Transition<'_> {
         if has_unused_words || has_unused_material {
             self.hint(Hint::RestNotPassedOn);
         }
+        if let Some(feature) = feature_of(name).filter(|feature| !self.has(*feature)) {
+            self.hint(Hint::Unable(feature));
+            return MessageState::Handled;
+        }
         match name {
             CommandName::Aside => return self.keep_as_context(Message { body, ..message }),
             CommandName::Queue if body.is_empty() => self.hint(Hint::Usage(CommandArgument::QueueText)),
-            CommandName::Queue => {
-                self.remember_material(&message, false);
-                let request = Request::prompt(Actor::Person(user.clone()), body);
-                return self.enqueue(entry_for(&message, user, request).in_own_turn());
+            CommandName::Queue => return self.enqueue_framed(&message, user, body, Framing::Plain),
+            CommandName::Plan => return self.ask_for_plan(&message, user, body),
+            CommandName::Skill => return self.run_skill(&message, user, body),
+            CommandName::Compact => return self.compact(&message, user, rest),
+            CommandName::Skills => return self.look_up(&message, user, CatalogLookup::Skills),
+            CommandName::Effort => {
+                let level = Some(unstyled(&rest).trim_end_matches('.').to_lowercase()).filter(|it| !it.is_empty());
+                return self.look_up(&message, user, CatalogLookup::Effort(level));
             }
+            CommandName::Model => return self.choose_model(&message, user, unstyled(&rest)),
+            CommandName::Handoff => self.ask_for_handoff(user),
+            CommandName::Allow => self.allow_turn(&message, user, unstyled(&rest)),
             CommandName::Retry => match self.saved.last_request.clone() {
                 Some(request) => return self.retry(entry_for(&message, user, request), user),
                 None => self.hint(Hint::NothingToRetry),
@@ -47,13 +56,17 @@ impl Transition<'_> {
                     return self.enqueue_goal_command(command, user, &message);
                 }
             }
-            CommandName::Help => self.post(Notice::Help),
+            CommandName::Help => self.post_help(),
             CommandName::Status => self.post(Notice::Status(self.status())),
             CommandName::Tasks => self.list_tasks(),
             CommandName::Screen => self.ask_for_screen(),
-            CommandName::Diff => self.fetch(FetchRequest::Diff),
+            CommandName::Log => match self.saved.logged_turn {
+                Some(turn) => _ = self.fetch(FetchRequest::Log(turn)),
+                None => self.post(Notice::Log(StepLog::default())),
+            },
+            CommandName::Diff => _ = self.fetch(FetchRequest::Diff),
             CommandName::Get if rest.is_empty() => self.hint(Hint::Usage(CommandArgument::GetPath)),
-            CommandName::Get => self.fetch(FetchRequest::File(unstyled(&rest).to_owned())),
+            CommandName::Get => _ = self.fetch(FetchRequest::File(unstyled(&rest).to_owned())),
             CommandName::Mute | CommandName::Unmute => {
                 self.saved.muted = name == CommandName::Mute;
                 self.post(Notice::Setting(SettingChange::Muted(self.saved.muted)));
@@ -65,9 +78,41 @@ impl Transition<'_> {
                 }
             }
             CommandName::Agent => self.choose_agent(unstyled(&rest)),
-            CommandName::Model => self.choose_model(unstyled(&rest)),
         }
         MessageState::Handled
+    }
+
+    /// Queues a command's words as a prompt, in a turn of its own.
+    pub(super) fn enqueue_framed(
+        &mut self,
+        message: &Message,
+        user: &UserId,
+        body: Body,
+        framing: Framing,
+    ) -> MessageState {
+        self.remember_material(message, false);
+        let request = Request::framed(Actor::Person(user.clone()), body, framing);
+        self.enqueue(entry_for(message, user, request).in_own_turn())
+    }
+
+    pub(super) fn has(&self, feature: Feature) -> bool {
+        let can = self.abilities();
+        match feature {
+            Feature::Goals => can.goals,
+            Feature::Screen => can.screen,
+            Feature::Models => can.choose_model,
+            Feature::Effort => can.effort,
+            Feature::Skills => can.skills,
+            Feature::Compact => can.compact,
+            Feature::Plans => can.plans,
+            Feature::Steps => can.steps,
+        }
+    }
+
+    pub(super) fn post_help(&mut self) {
+        use Feature::{Compact, Effort, Goals, Models, Plans, Screen, Skills, Steps};
+        let features = [Goals, Screen, Models, Effort, Skills, Compact, Plans, Steps];
+        self.post(Notice::Commands(features.into_iter().filter(|feature| self.has(*feature)).collect()));
     }
 
     /// Queues a goal command. A goal is words alone, so its context, files and quotes wait for the next prompt.
@@ -98,14 +143,14 @@ impl Transition<'_> {
             agent: self.agent_name().to_owned(),
             agent_running: self.live.process.is_ready(),
             model: self.model_in_use().map(str::to_owned),
+            effort: self.saved.effort.clone(),
+            planning: self.saved.session.is_planning,
             muted: self.saved.muted,
         }
     }
 
     fn ask_for_screen(&mut self) {
-        if !self.abilities().screen {
-            self.hint(Hint::Unable(Feature::Screen));
-        } else if self.live.process.is_ready() && self.saved.stops.is_empty() {
+        if self.live.process.is_ready() && self.saved.stops.is_empty() {
             self.instruct(SavedInstruction::ShowScreen, Instruction::ShowScreen);
         } else {
             self.hint(Hint::NoScreen);
@@ -120,29 +165,25 @@ impl Transition<'_> {
                     self.post(Notice::Setting(SettingChange::Agent(choice.clone())));
                     self.saved.agent = Some(choice.clone());
                     self.saved.model = None;
+                    self.saved.effort = None;
                 }
             }
             _ => self.hint(Hint::Agents { current: self.agent_name().to_owned(), choices: choices.clone() }),
         }
     }
-
-    fn choose_model(&mut self, name: &str) {
-        if !self.abilities().choose_model {
-            return self.hint(Hint::Unable(Feature::Models));
-        }
-        if !is_model_name(name) {
-            return self.hint(Hint::Usage(CommandArgument::ModelName));
-        }
-        if self.wanted_model() != Some(name) {
-            self.live.model_declined = false;
-        }
-        self.saved.model = if name == "default" { None } else { Some(name.to_owned()) };
-        self.post(Notice::Setting(SettingChange::Model(self.wanted_model().map(str::to_owned))));
-    }
 }
 
-/// Whether the text will do as a model's name. It goes on the agent's command line, so it must not read as an option.
-fn is_model_name(name: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-:/@[]".contains(c);
-    name.starts_with(char::is_alphanumeric) && name.len() <= MAX_MODEL_NAME && name.chars().all(is_plain)
+/// What the thread's agent must be able to do for a command, if anything.
+pub(super) fn feature_of(name: CommandName) -> Option<Feature> {
+    Some(match name {
+        CommandName::Compact => Feature::Compact,
+        CommandName::Effort => Feature::Effort,
+        CommandName::Goal => Feature::Goals,
+        CommandName::Log => Feature::Steps,
+        CommandName::Model => Feature::Models,
+        CommandName::Plan => Feature::Plans,
+        CommandName::Screen => Feature::Screen,
+        CommandName::Skill | CommandName::Skills => Feature::Skills,
+        _ => return None,
+    })
 }

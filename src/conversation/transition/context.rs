@@ -2,7 +2,7 @@
 
 use super::Transition;
 use crate::conversation::context::{EarlierMessages, Recap, Remark};
-use crate::conversation::prompt::{Framing, PromptDraft};
+use crate::conversation::prompt::{Framing, PromptDraft, briefing};
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::{Actor, Author, Body, Message, MessageState, PromptId, Ts};
 
@@ -41,26 +41,33 @@ impl Transition<'_> {
         body: Body,
         framing: Framing,
     ) -> PromptDraft {
-        let remarks = self.saved.remarks.assign_to(&id, |prompt| self.saved.queue.in_transit(prompt).is_some());
-        let briefing = if self.saved.session.briefed {
-            None
-        } else {
-            Some(self.policy.channel.instructions.clone().unwrap_or_default())
-        };
         let abilities = self.abilities();
-        PromptDraft {
+        let mut draft = PromptDraft {
             id,
             requester: entry.requester.clone(),
             author,
             body,
             framing,
-            remarks,
-            has_gap: self.saved.remarks.overflowed(),
-            earlier_messages: self.earlier_messages(self.ts_of(entry)),
-            briefing,
-            prose: abilities.prose,
+            is_planning: self.saved.session.is_planning,
+            remarks: Vec::new(),
+            has_gap: false,
+            earlier_messages: None,
+            linked: Vec::new(),
+            briefing: None,
+            prose: false,
             images: abilities.images,
+        };
+        // A compaction takes only its own words, so the context waits for the next prompt.
+        if framing != Framing::Compact {
+            let is_in_transit = |prompt: &PromptId| self.saved.queue.in_transit(prompt).is_some();
+            let owes_briefing = !self.saved.session.briefed && !abilities.system_prompt;
+            draft.remarks = self.saved.remarks.assign_to(&draft.id, is_in_transit);
+            draft.has_gap = self.saved.remarks.overflowed();
+            draft.earlier_messages = self.earlier_messages(self.ts_of(entry));
+            draft.briefing = owes_briefing.then(|| briefing(self.policy.channel.instructions.as_deref()));
+            draft.prose = abilities.prose;
         }
+        draft
     }
 
     /// Which earlier messages go with the request that was made at `request`.

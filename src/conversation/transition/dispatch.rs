@@ -3,8 +3,10 @@
 use super::Transition;
 use super::outcome::TurnEnding;
 use crate::config::FollowUps;
-use crate::conversation::agent::{Instruction, Prompt};
-use crate::conversation::notice::{AgentStage, Hint, Notice, Omission, TurnFailure};
+use crate::conversation::agent::{AgentCommand, Instruction, Prompt};
+use crate::conversation::notice::{AgentStage, CardOutcome, Hint, Notice, Omission, TurnFailure};
+use crate::conversation::prompt::Framing;
+use crate::conversation::state::cards::OpenCard;
 use crate::conversation::state::host::SavedInstruction;
 use crate::conversation::state::queue::{Delivery, QueueEntry};
 use crate::conversation::state::request::Request;
@@ -64,7 +66,7 @@ impl Transition<'_> {
         self.starting_request().is_some_and(|starting| starting.id() == entry.id())
     }
 
-    /// Sends the goal commands that the agent may have now, and begins to compose the next prompt that it may have.
+    /// Sends the commands that the agent may have now, and begins to compose the next prompt that it may have.
     pub(super) fn dispatch(&mut self) {
         while let Some(entry) = self.next_to_dispatch().cloned()
             && !self.awaits_preview(entry.id())
@@ -73,6 +75,7 @@ impl Transition<'_> {
             self.saved.queue.begin_composing(entry.id(), prompt.clone());
             match entry.request.clone() {
                 Request::Prompt { author, body, framing } => {
+                    self.saved.session.is_planning |= framing == Framing::Plan;
                     let draft = self.draft(prompt, &entry, author, Body::clone(&body), framing);
                     self.command(RuntimeCommand::Compose(draft));
                 }
@@ -81,6 +84,10 @@ impl Transition<'_> {
                     self.note_sent(&entry, &prompt);
                     self.live.unanswered_goal_commands.push_back(entry.id());
                     self.instruct(SavedInstruction::Request(prompt), Instruction::Goal(command));
+                }
+                Request::Lookup(_) => {
+                    self.note_sent(&entry, &prompt);
+                    self.instruct(SavedInstruction::Request(prompt), Instruction::ListCatalog);
                 }
             }
         }
@@ -97,7 +104,7 @@ impl Transition<'_> {
     }
 
     /// Whether the turn, in its present phase, can take this request.
-    fn turn_accepts(&self, entry: &QueueEntry) -> bool {
+    pub(super) fn turn_accepts(&self, entry: &QueueEntry) -> bool {
         let Some(phase) = self.saved.turn_phase() else { return false };
         let is_this = |other: &QueueEntry| other.id() == entry.id();
         let is_first_goal_command =
@@ -105,7 +112,7 @@ impl Transition<'_> {
         match (phase, self.policy.gate) {
             (TurnPhase::Starting, Gate::Open | Gate::Draining | Gate::ShuttingDown) => self.starts_turn(entry),
             (TurnPhase::Running(_) | TurnPhase::BetweenRuns, _) if !entry.request.starts_work() => {
-                is_first_goal_command
+                is_first_goal_command || entry.request.is_lookup()
             }
             (TurnPhase::BetweenRuns, Gate::Open) => self.saved.queue.next_in_line().is_some_and(is_this),
             (TurnPhase::Running(_), Gate::Open) if entry.request.is_goal_command() => {
@@ -117,8 +124,10 @@ impl Transition<'_> {
     }
 
     fn can_be_steered(&self, entry: &QueueEntry) -> bool {
+        let revises_plan = |open: &OpenCard| open.revision.as_ref().is_some_and(|it| entry.is_at(it.message));
         self.abilities().steer
-            && self.policy.channel.follow_ups == FollowUps::Steer
+            && (self.policy.channel.follow_ups == FollowUps::Steer || self.saved.cards.iter().any(revises_plan))
+            && !self.is_compacting()
             && !entry.needs_own_turn
             && !entry.request.is_goal_command()
     }
@@ -136,8 +145,12 @@ impl Transition<'_> {
         if !omissions.is_empty() {
             self.post(Notice::Omitted(omissions));
         }
+        if prompt.mode.command != Some(AgentCommand::Compact) {
+            self.close_offered_plan(&CardOutcome::Replaced);
+        }
         self.note_sent(&entry, &prompt.id);
         self.instruct(SavedInstruction::Request(prompt.id.clone()), Instruction::Prompt(prompt));
+        self.check_for_slash_command(&entry);
     }
 
     fn note_sent(&mut self, entry: &QueueEntry, prompt: &PromptId) {
@@ -159,7 +172,9 @@ impl Transition<'_> {
         let joins_others = self.saved.queue.any(|entry| entry.is_received() && entry.id() != id);
         let joins_turn = self.saved.turn.as_ref().is_some_and(|turn| turn.oldest_request != id);
         self.live.owes_reply = joins_others || joins_turn;
-        self.note_context_received(prompt);
+        if !self.is_compacting() {
+            self.note_context_received(prompt);
+        }
     }
 
     pub(super) fn on_prompt_dropped(&mut self, prompt: &PromptId) {

@@ -3,7 +3,7 @@
 use super::Transition;
 use crate::conversation::MessageState;
 use crate::conversation::agent::{Goal, GoalCommand, GoalStatus};
-use crate::conversation::notice::{AgentStage, Feature, Hint, Notice};
+use crate::conversation::notice::{AgentStage, Hint, Notice};
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::state::turn::TurnPhase;
 use crate::conversation::watch::Observation;
@@ -29,18 +29,21 @@ impl Transition<'_> {
 
     /// What `!goal` with these words asks of the agent. If the thread can answer by itself, it does so instead.
     pub(super) fn goal_command(&mut self, words: &str) -> Option<GoalCommand> {
-        if !self.abilities().goals {
-            self.hint(Hint::Unable(Feature::Goals));
-            return None;
-        }
         let token_budget = Some(self.policy.limits.goal_tokens).filter(|tokens| *tokens > 0);
         let command = match words.trim_end_matches('.').to_lowercase().as_str() {
             "" => GoalCommand::Read,
             "pause" => GoalCommand::Pause,
             "resume" => GoalCommand::Resume,
             "clear" => GoalCommand::Clear,
-            _ => return Some(GoalCommand::Set { objective: words.to_owned(), token_budget }),
+            _ => GoalCommand::Set { objective: words.to_owned(), token_budget },
         };
+        if self.saved.session.is_planning && matches!(command, GoalCommand::Set { .. } | GoalCommand::Resume) {
+            self.hint(Hint::Planning);
+            return None;
+        }
+        if let GoalCommand::Set { .. } = command {
+            return Some(command);
+        }
         let no_goal_can_exist = self.saved.session.id.is_none() && self.saved.queue.is_empty();
         if no_goal_can_exist || (command == GoalCommand::Read && !self.live.process.is_ready()) {
             self.post(Notice::Goal(self.goal_to_show()));

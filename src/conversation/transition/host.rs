@@ -28,7 +28,9 @@ impl Transition<'_> {
             _ => None,
         };
         self.live.watch.restore(step, self.now);
+        self.live.checklist = self.live.placeholder.as_ref().and_then(|shown| shown.progress.checklist.clone());
         self.saved.queue.cancel_all_composing();
+        self.fail_interrupted_reads();
         true
     }
 
@@ -71,6 +73,11 @@ impl Transition<'_> {
                 SavedInstruction::Reply { ask, reply } => self.instruct_again(missed, Instruction::Reply(ask, reply)),
                 SavedInstruction::Stop(order) => self.instruct_again(missed, Instruction::Stop(order)),
                 SavedInstruction::ShowScreen => self.instruct_again(missed, Instruction::ShowScreen),
+                SavedInstruction::ListCatalog => self.instruct_again(missed, Instruction::ListCatalog),
+                SavedInstruction::ToolResult { call, text, is_error } => {
+                    let result = if is_error { Err(text) } else { Ok(text) };
+                    self.instruct_again(missed, Instruction::ToolResult(call, result));
+                }
             }
         }
         self.withdraw_stopped();

@@ -1,13 +1,13 @@
 //! What a message is to the thread: a request, a command, a Stop, an answer or context.
 
 use super::Transition;
-use crate::conversation::notice::{Hint, Notice};
+use crate::conversation::notice::Hint;
 use crate::conversation::state::ThreadOpening;
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::state::request::{Request, RequestSource};
 use crate::conversation::{
-    Actor, Audience, Author, Body, HistoryRecord, Intent, Message, MessageState, MissingContent, StatusReaction, Stop,
-    StopSource, StopTarget, Ts, UserId, Write,
+    Actor, Audience, Author, Body, CommandName, HistoryRecord, Intent, Message, MessageState, MissingContent,
+    StatusReaction, Stop, StopSource, StopTarget, Ts, UserId, Write,
 };
 
 impl Transition<'_> {
@@ -30,13 +30,15 @@ impl Transition<'_> {
         let addresses_bot = message.audience == Audience::Bot;
         let concerns_bot = addresses_bot || follows_opening;
         let intent = intent_of(&message);
-        if !message.allowed {
+        // An approver need not be allowed to instruct the bot.
+        let is_approval = message.by_approver && matches!(intent, Intent::Command(CommandName::Allow, _));
+        if !message.allowed && !is_approval {
             if addresses_bot || (follows_opening && !matches!(intent, Intent::Prompt | Intent::Courtesy)) {
                 self.hint(Hint::NotAllowed);
             }
             return if concerns_bot { Some(MessageState::Refused) } else { None };
         }
-        if addresses_bot {
+        if addresses_bot && message.allowed {
             self.open_thread(&user, &message);
         }
         match intent {
@@ -75,7 +77,7 @@ impl Transition<'_> {
             return false;
         }
         let opened_thread = self.saved.opening.as_ref().is_some_and(|opening| opening.by.is_person(user));
-        (opened_thread && !self.saved.muted) || self.is_asked_a_question(user)
+        (opened_thread && !self.saved.muted) || self.is_asked(user)
     }
 
     /// Takes words that are meant for the agent: the answer to its question, or else a new request.
@@ -86,11 +88,15 @@ impl Transition<'_> {
         let is_empty = message.body.is_empty() && !self.has_context();
         self.remember_material(&message, is_empty);
         if is_empty {
-            self.post(Notice::Help);
+            self.post_help();
             return MessageState::Handled;
         }
         let request = Request::prompt(Actor::Person(user.clone()), message.body.clone());
-        self.enqueue(entry_for(&message, user, request))
+        let state = self.enqueue(entry_for(&message, user, request));
+        if state == MessageState::Queued {
+            self.on_words_under_card(user, message.ts);
+        }
+        state
     }
 
     pub(super) fn on_edit(&mut self, mut message: Message) {

@@ -6,6 +6,7 @@ mod access;
 mod cards;
 mod commands;
 mod context;
+mod controls;
 mod copies;
 mod dispatch;
 mod files;
@@ -17,10 +18,12 @@ mod outcome;
 mod passages;
 mod placeholder;
 mod placement;
+mod plans;
 mod process;
 mod recovery;
 mod stop;
 mod tasks;
+mod tools;
 mod turn;
 
 use std::time::Duration;
@@ -76,6 +79,7 @@ impl<'a> Transition<'a> {
             Input::AccessLost(losses) => losses.into_iter().for_each(|loss| self.on_access_lost(loss)),
             Input::PromptWithheld(prompt) => self.saved.queue.note_not_received(&prompt, &mut self.effects.records),
             Input::Fetched(post, result) => self.on_fetched(post, result),
+            Input::Read(call, result) => self.on_read(call, result),
             Input::Slot(update) => self.on_slot_update(update),
             Input::Restored(outage) => self.on_restored(outage),
             Input::Shutdown(kind) => self.on_shutdown(kind),
@@ -96,6 +100,11 @@ impl<'a> Transition<'a> {
             Event::Refused(prompt, cause) => self.fail_prompt(&prompt, TurnFailure::Error(cause)),
             Event::Progress => self.observe(Observation::Progress),
             Event::Step(step) => self.observe(Observation::Step(step)),
+            Event::Checklist(items) => self.on_checklist(items),
+            Event::StepFinished(step) => self.on_step_finished(step),
+            Event::PlanProposed(plan) => self.live.proposed_plan = Some(plan),
+            Event::ToolCalled(id, call) => self.on_tool_call(id, call),
+            Event::Catalog(catalog) => self.on_catalog(&catalog),
             Event::Retrying(cause) => self.observe(Observation::Retrying(cause)),
             Event::Idle(end) => self.observe(Observation::Idle(end)),
             Event::Busy => {
@@ -130,13 +139,16 @@ impl<'a> Transition<'a> {
         self.expire_cards();
         self.watch_turn();
         self.carry_out_stops();
+        self.fail_needless_reads();
         self.offer_late_requests();
         self.resolve_doubts_without_history();
         self.continue_after_restart();
         self.reconcile_turn();
         self.follow_renamed_agent();
         self.reconcile_process();
+        self.hand_off();
         self.dispatch();
+        self.close_revised_plans();
         // What was just sent has started a wait of its own.
         self.watch_turn();
     }
@@ -145,6 +157,7 @@ impl<'a> Transition<'a> {
     fn present(&mut self) {
         self.present_digest();
         self.present_cards();
+        self.note_stalling();
         self.present_placeholder();
         self.present_tasks();
         self.present_waiting_reactions();

@@ -42,7 +42,7 @@ impl Transition<'_> {
         let (Some(at), Some(request)) = (origin.oldest_request.ts(), offer.request.clone()) else { return };
         let is_stopped = self.saved.cut_off.as_ref().is_some_and(|cut_off| at <= cut_off.ts);
         if !is_stopped && self.saved.queue.at(at).is_none() {
-            let entry = QueueEntry::new(RequestSource::Button { at }, origin.requester, request).in_own_turn();
+            let entry = QueueEntry::new(RequestSource::Button { at }, origin.authority, request).in_own_turn();
             self.enqueue_accepted(entry, &offer, None, None);
         }
     }
@@ -71,6 +71,9 @@ impl Transition<'_> {
         let source = RequestSource::Button { at };
         let offer = self.saved.offers.get(post).cloned();
         match (&offer, choice) {
+            (Some(offer @ Offer { reason: OfferReason::Plan(card), .. }), _) => {
+                self.decide_offered_plan(offer, card, &Click { by, at, post, choice });
+            }
             (Some(offer @ Offer { request: Some(request), .. }), Choice::Accept) => {
                 let mut request = request.clone();
                 if offer.starts_new_session() {
@@ -113,7 +116,7 @@ impl Transition<'_> {
     }
 
     /// Queues the request of an offer. Only if that works does the offer say that it was accepted.
-    fn enqueue_accepted(
+    pub(super) fn enqueue_accepted(
         &mut self,
         mut entry: QueueEntry,
         offer: &Offer,

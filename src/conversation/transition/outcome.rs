@@ -1,6 +1,7 @@
 //! Gives each request that has left the queue its one outcome.
 
 use super::Transition;
+use super::cards::STALLED_AFTER;
 use crate::conversation::agent::GoalCommand;
 use crate::conversation::notice::{Footer, Notice, OfferReason, TurnFailure};
 use crate::conversation::prompt::extract_file_lines;
@@ -24,6 +25,8 @@ pub(super) enum TurnEnding {
         /// The agent may never have got the request.
         unconfirmed: bool,
     },
+    /// The turn waited for a person while another thread needed its agent slot.
+    SlotGivenUp,
     Stopped,
     /// There is nothing to add to what the thread has been told. This is the outcome for its history.
     Quiet(MessageState),
@@ -50,6 +53,11 @@ impl Transition<'_> {
                 let request = request.map(Request::resumed).or_else(|| self.request_to_go_on());
                 let post = self.offer(OfferReason::Restart { unconfirmed }, request);
                 self.plan_to_continue(post);
+                MessageState::Interrupted
+            }
+            TurnEnding::SlotGivenUp => {
+                let request = request.map(Request::resumed).or_else(|| self.request_to_go_on());
+                self.offer(OfferReason::SlotGivenUp(STALLED_AFTER), request);
                 MessageState::Interrupted
             }
             TurnEnding::Stopped => MessageState::Stopped,

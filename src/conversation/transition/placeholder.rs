@@ -5,18 +5,38 @@ use std::time::Duration;
 
 use super::Transition;
 use super::outcome::TurnEnding;
-use crate::conversation::notice::{Notice, TurnActivity, TurnProgress};
+use crate::conversation::agent::{ChecklistItem, ItemStatus};
+use crate::conversation::notice::{Notice, ShownChecklist, TurnActivity, TurnProgress};
 use crate::conversation::state::turn::{ShownPlaceholder, Turn, TurnPhase};
+use crate::conversation::watch::Observation;
 use crate::conversation::{SessionStatus, Write};
 
 /// How long a turn runs before it gets a placeholder. One that ends sooner shows nothing but its outcome.
 const APPEARS_AFTER: Duration = Duration::from_secs(2);
-/// The least time between two refreshes that only change the step or the narration.
+/// The least time between two refreshes that only change the step, the narration or the checklist.
 const STEP_INTERVAL: Duration = Duration::from_secs(3);
 /// How often the status of a working session is set again, since Slack forgets it after an hour.
 const STATUS_INTERVAL_MINUTES: u64 = 30;
+/// How many items of a checklist are shown, and how many of those are behind the one that is next.
+const SHOWN_ITEMS: usize = 12;
+const ITEMS_BEHIND: usize = 3;
 
 impl Transition<'_> {
+    /// Keeps the part of the agent's checklist around its first open item.
+    pub(super) fn on_checklist(&mut self, mut items: Vec<ChecklistItem>) {
+        self.observe(Observation::Progress);
+        if self.saved.turn.is_none() {
+            return;
+        }
+        let total = items.len();
+        let done = items.iter().filter(|item| item.status == ItemStatus::Done).count();
+        let first = |status| items.iter().position(|item| item.status == status);
+        let next = first(ItemStatus::UnderWay).or(first(ItemStatus::Pending)).unwrap_or(total);
+        let skipped = next.saturating_sub(ITEMS_BEHIND).min(total.saturating_sub(SHOWN_ITEMS));
+        let items = items.drain(skipped..).take(SHOWN_ITEMS).collect();
+        self.live.checklist = (total > 0).then_some(ShownChecklist { done, total, skipped, items });
+    }
+
     pub(super) fn present_placeholder(&mut self) {
         let Some(turn) = self.saved.active_turn().cloned() else { return };
         if !self.is_due(turn.began + APPEARS_AFTER) {
@@ -26,6 +46,7 @@ impl Transition<'_> {
             minutes: self.whole_minutes(&turn),
             activity: self.activity(&turn),
             narration: self.live.narration.clone(),
+            checklist: self.live.checklist.clone(),
         };
         self.wake_at(turn.began + Duration::from_mins(progress.minutes + 1));
         if let Some(heard) = self.live.watch.last_heard_busy() {
@@ -89,6 +110,7 @@ impl Transition<'_> {
     pub(super) fn retire_placeholder(&mut self, turn: &Turn, ending: &TurnEnding) {
         self.live.placeholder = None;
         self.live.narration = None;
+        self.live.checklist = None;
         if turn.has_placeholder {
             self.set_session_status(SessionStatus::Idle);
             if *ending != TurnEnding::Stopped {

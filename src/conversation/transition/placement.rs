@@ -27,6 +27,7 @@ impl Transition<'_> {
         {
             self.post(Notice::ConfigChanged(ConfigChange::AgentRemoved { old, new: agent.clone() }));
             self.saved.model = None;
+            self.saved.effort = None;
             self.replace_session();
         }
         let setup = self.policy.configured.agents.get(&agent).cloned().unwrap_or_default();

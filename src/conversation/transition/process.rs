@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use super::Transition;
-use crate::conversation::agent::{AgentExit, PromptFate};
+use super::outcome::TurnEnding;
+use crate::conversation::agent::{AgentExit, PromptFate, SessionSettings};
 use crate::conversation::notice::{AgentStage, CardOutcome, Hint, Notice, TurnFailure};
 use crate::conversation::pool::{SlotDemand, SlotUpdate};
+use crate::conversation::prompt::briefing;
 use crate::conversation::state::host::HostLink;
 use crate::conversation::state::process::ProcessState;
 use crate::conversation::state::queue::{ProcessLoss, QueueEntry};
@@ -65,7 +67,8 @@ impl Transition<'_> {
     /// Whether a process that was started with this model is not the one that the thread needs.
     fn is_outdated(&self, model: Option<&str>) -> bool {
         let agent_was_removed = self.saved.agent.as_deref() != Some(self.agent_name());
-        model != self.wanted_model() || (agent_was_removed && self.saved.turn.is_some())
+        let has_other_settings = model != self.wanted_model() || self.live.effort != self.saved.effort;
+        has_other_settings || (agent_was_removed && self.saved.turn.is_some())
     }
 
     fn can_restart_unnoticed(&self) -> bool {
@@ -92,7 +95,7 @@ impl Transition<'_> {
     }
 
     pub(super) fn on_slot_update(&mut self, update: SlotUpdate) {
-        let is_idle = slot_demand(self.saved, self.live) == SlotDemand::Idle;
+        let demand = slot_demand(self.saved, self.live);
         match (update, &mut self.live.process) {
             (SlotUpdate::Granted(granted), ProcessState::AwaitingSlot { generation, requester, .. })
                 if granted == *generation =>
@@ -101,7 +104,12 @@ impl Transition<'_> {
                 self.start_process(granted, requester);
             }
             (SlotUpdate::Queued, ProcessState::AwaitingSlot { queued, .. }) => *queued = true,
-            (SlotUpdate::Reclaimed, _) if is_idle => self.end_process(),
+            (SlotUpdate::Reclaimed, _) if demand == SlotDemand::Idle => self.end_process(),
+            (SlotUpdate::Reclaimed, _) if demand == SlotDemand::Stalled => {
+                self.close_all_cards(&CardOutcome::SlotGivenUp);
+                self.end_turn(TurnEnding::SlotGivenUp);
+                self.end_process();
+            }
             _ => {}
         }
     }
@@ -111,11 +119,19 @@ impl Transition<'_> {
         let model = self.wanted_model().map(str::to_owned);
         let location = self.saved.placement.as_ref().map(|placement| &placement.agent.runs_in);
         let lease = location.map(|location| location.lease(self.policy.limits)).unwrap_or_default();
+        let channel = self.policy.channel;
+        let settings = SessionSettings {
+            effort: self.saved.effort.clone(),
+            briefing: self.abilities().system_prompt.then(|| briefing(channel.instructions.as_deref())),
+            trusts_repo: channel.trust_repo,
+        };
+        self.live.effort.clone_from(&settings.effort);
         self.command(RuntimeCommand::Start(AgentStart {
             generation,
             agent: self.agent_name().to_owned(),
             folder: self.saved.folder(self.policy.channel, self.policy.configured),
             model: model.clone(),
+            settings,
             session: self.saved.session.id.clone(),
             inquire: self.saved.queue.prompts_in_doubt(),
             lease,
@@ -230,18 +246,29 @@ impl Transition<'_> {
         self.close_all_cards(&outcome);
         self.live.tasks.clear();
         self.live.unanswered_goal_commands.clear();
+        self.live.tool_calls.clear();
+        self.live.slash_words.clear();
         self.live.watch.reset(self.now);
         self.saved.queue.note_process_lost(loss, &mut self.effects.records);
         self.withdraw_stopped();
     }
 
-    /// Ends the session, and says whether it could. Only a Stop ends work, so a busy session goes on.
-    pub(super) fn try_end_session(&mut self) -> bool {
+    /// Ends the process, and says whether it could. Only a Stop ends work, so a busy one goes on.
+    pub(super) fn try_end_process(&mut self) -> bool {
         if self.saved.is_working() || self.has_background_work() {
             self.hint(Hint::Busy);
             return false;
         }
         self.end_process();
+        true
+    }
+
+    /// Ends the session unless it is busy, and says whether it has.
+    pub(super) fn try_end_session(&mut self) -> bool {
+        if !self.try_end_process() {
+            return false;
+        }
+        self.end_planning(&CardOutcome::Replaced);
         self.replace_session();
         self.saved.grants.clear();
         self.saved.continuation.cancel();

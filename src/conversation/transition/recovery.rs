@@ -2,7 +2,7 @@
 
 use super::Transition;
 use super::outcome::TurnEnding;
-use crate::conversation::agent::{GoalCommand, PromptFate, RunEnd, Usage};
+use crate::conversation::agent::{GoalCommand, PromptFate, RunEnd};
 use crate::conversation::notice::{CardOutcome, Footer, OfferReason, TurnFailure};
 use crate::conversation::state::queue::{Delivery, ProcessLoss, QueueEntry};
 use crate::conversation::state::request::{Request, RequestId, RequestSource};
@@ -150,14 +150,14 @@ impl Transition<'_> {
         let was_in_lost_run =
             matches!(fate, Some(PromptFate::Ran(run, _)) if self.saved.lost_run.as_ref() == Some(run));
         let ending = match (run_end, loss) {
-            (Some(RunEnd::Answered(text)), _) => {
-                TurnEnding::Answered { text, footer: Some(Footer { took: None, usage: Usage::default() }) }
-            }
+            (Some(RunEnd::Answered(text)), _) => TurnEnding::Answered { text, footer: Some(Footer::default()) },
             (_, ProcessLoss::Stop) => return Resolution::Resume,
             (None, ProcessLoss::Exit) => return Resolution::OfferAsUnconfirmed,
             // The thread has been told of that run's failure.
             (Some(_), ProcessLoss::Exit) if was_in_lost_run => TurnEnding::Quiet(MessageState::Failed),
-            (Some(RunEnd::Failed(error)), _) => TurnEnding::Failed(TurnFailure::Error(error)),
+            (Some(RunEnd::Failed(error) | RunEnd::FailedToBegin(error)), _) => {
+                TurnEnding::Failed(TurnFailure::Error(error))
+            }
             (Some(RunEnd::Overflowed(error)), _) => TurnEnding::Failed(TurnFailure::Overflow(error)),
             (Some(RunEnd::Silent), _) if self.saved.passages.has_unseen() => TurnEnding::Quiet(MessageState::Answered),
             (Some(RunEnd::Silent), _) => TurnEnding::Failed(TurnFailure::Empty),

@@ -2,10 +2,12 @@
 
 use super::Transition;
 use super::outcome::TurnEnding;
-use crate::conversation::agent::{RunEnd, Usage};
-use crate::conversation::notice::{AgentStage, Footer, TurnFailure};
+use crate::conversation::agent::{FinishedStep, RunEnd, Usage};
+use crate::conversation::notice::{AgentStage, Footer, Notice, TurnFailure};
+use crate::conversation::prompt::Framing;
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::state::request::RequestId;
+use crate::conversation::state::tally::StepTally;
 use crate::conversation::state::turn::{Turn, TurnPhase};
 use crate::conversation::watch::{Observation, WatchVerdict};
 use crate::conversation::{Actor, Gate, HistoryRecord, MessageState, RunId};
@@ -24,6 +26,7 @@ impl Transition<'_> {
             // The turn's first request may have been deleted, or an older one delivered.
             Some(turn) if turn.phase == TurnPhase::Starting => {
                 turn.oldest_request = id;
+                turn.authority = requester.clone();
                 turn.requester = requester;
             }
             None if self.saved.stops.is_empty() && (self.policy.gate == Gate::Open || is_in_transit) => {
@@ -47,17 +50,17 @@ impl Transition<'_> {
         }
     }
 
-    fn begin_turn(&mut self, oldest_request: RequestId, requester: Actor) {
+    fn begin_turn(&mut self, oldest_request: RequestId, requester: Actor) -> &mut Turn {
         let id = self.saved.ids.allocate();
         self.record(HistoryRecord::TurnBegan { turn: id, requester: requester.clone() });
-        self.saved.turn = Some(Turn::new(id, oldest_request, requester, self.now));
         self.live.watch.reset(self.now);
+        self.saved.turn.insert(Turn::new(id, oldest_request, requester, self.now))
     }
 
     /// Begins a turn for a run that the agent began by itself. Such a run is the work of whatever it did last.
     fn begin_unprompted_turn(&mut self) {
         if let Some(origin) = self.live.latest_origin.clone() {
-            self.begin_turn(origin.oldest_request, origin.requester);
+            self.begin_turn(origin.oldest_request, origin.requester).authority = origin.authority;
         } else if let Some(opening) = self.saved.opening.clone() {
             self.begin_turn(RequestId::At(opening.ts), opening.by);
         }
@@ -74,12 +77,22 @@ impl Transition<'_> {
         turn.phase = TurnPhase::Running(run);
         self.saved.session.used = true;
         self.live.latest_origin = Some(turn.origin());
+        self.saved.logged_turn = Some(turn.id);
         self.live.usage = Usage::default();
+        self.live.tally = StepTally::default();
+        self.live.proposed_plan = None;
         self.live.last_ask_denied = false;
         self.live.owes_reply = false;
         self.live.narration = None;
         self.live.watch.reset(self.now);
         self.observe(Observation::Busy);
+    }
+
+    pub(super) fn on_step_finished(&mut self, step: FinishedStep) {
+        self.live.tally.add(&step);
+        if let Some(turn) = self.saved.logged_turn {
+            self.record(HistoryRecord::StepFinished { turn, step });
+        }
     }
 
     pub(super) fn on_run_ended(&mut self, run: &RunId, end: RunEnd) {
@@ -92,8 +105,17 @@ impl Transition<'_> {
 
     /// Gives the run's requests their outcome. The turn ends with the run, unless a goal goes on.
     fn finish_run(&mut self, end: RunEnd) {
+        if matches!(end, RunEnd::FailedToBegin(_)) && self.try_run_again() {
+            return;
+        }
         let end = self.with_unseen_passages(end);
+        let plan = self.live.proposed_plan.take();
+        if self.is_compacting() {
+            self.note_compaction_ended(&end);
+        }
         let Some(turn) = &self.saved.turn else { return };
+        let origin = turn.origin();
+        let has_responded = turn.has_responded || plan.is_some();
         let has_requests = self.saved.queue.any(QueueEntry::is_received);
         let goal_goes_on = self.pursues_goal() && matches!(end, RunEnd::Answered(_) | RunEnd::Silent);
         let ending = match end {
@@ -102,20 +124,48 @@ impl Transition<'_> {
                 TurnEnding::Quiet(MessageState::Answered)
             }
             RunEnd::Answered(text) => TurnEnding::Answered { text, footer: self.footer() },
-            RunEnd::Silent if turn.has_responded || !has_requests => TurnEnding::Quiet(MessageState::Answered),
+            RunEnd::Silent if has_responded || !has_requests => TurnEnding::Quiet(MessageState::Answered),
             RunEnd::Silent => TurnEnding::Failed(TurnFailure::Empty),
             RunEnd::Interrupted if self.live.last_ask_denied => TurnEnding::Failed(TurnFailure::Denied),
             RunEnd::Interrupted => TurnEnding::Failed(TurnFailure::Interrupted),
-            RunEnd::Failed(error) => TurnEnding::Failed(TurnFailure::Error(error)),
+            RunEnd::Failed(error) | RunEnd::FailedToBegin(error) => TurnEnding::Failed(TurnFailure::Error(error)),
             RunEnd::Overflowed(error) => TurnEnding::Failed(TurnFailure::Overflow(error)),
         };
-        if !goal_goes_on {
-            return self.end_turn(ending);
+        if goal_goes_on {
+            if has_requests {
+                self.answer_within_turn(ending);
+            }
+            self.await_goal_run();
+        } else {
+            self.end_turn(ending);
         }
-        if has_requests {
-            self.answer_within_turn(ending);
+        if let Some(plan) = plan {
+            self.offer_plan(plan, origin.authority);
         }
-        self.await_goal_run();
+    }
+
+    /// Starts the turn over, and says whether it has. Its requests get one more try.
+    fn try_run_again(&mut self) -> bool {
+        let is_retried = self.saved.queue.retry_received(&mut self.effects.records);
+        if is_retried && let Some(turn) = &mut self.saved.turn {
+            turn.phase = TurnPhase::Starting;
+            self.live.watch.reset(self.now);
+        }
+        is_retried
+    }
+
+    /// Whether the agent has been sent `!compact`, and has not finished that.
+    pub(super) fn is_compacting(&self) -> bool {
+        self.saved.queue.any(|entry| !entry.is_unsent() && entry.request.is_framed_as(Framing::Compact))
+    }
+
+    fn note_compaction_ended(&mut self, end: &RunEnd) {
+        // A briefing that was part of the history may be gone with it.
+        self.saved.session.briefed = false;
+        if *end == RunEnd::Silent {
+            self.note_responded();
+            self.post(Notice::Compacted);
+        }
     }
 
     /// Gives the requests that the agent has received their outcome, in a turn that does not end with that.
@@ -129,7 +179,8 @@ impl Transition<'_> {
     pub(super) fn footer(&self) -> Option<Footer> {
         let turn = self.saved.turn.as_ref()?;
         let model = self.live.usage.model.as_deref().or(self.model_in_use()).map(str::to_owned);
-        Some(Footer { took: Some(self.now.since(turn.began)), usage: Usage { model, ..self.live.usage.clone() } })
+        let usage = Usage { model, ..self.live.usage.clone() };
+        Some(Footer { took: Some(self.now.since(turn.began)), usage, steps: self.live.tally.counts() })
     }
 
     /// Notes that the turn has posted something that will do as the answer of a run that says nothing else.
@@ -188,6 +239,7 @@ impl Transition<'_> {
         if ending != TurnEnding::Stopped {
             self.close_cards_of_turn();
         }
+        self.live.folded_cards = None;
         self.post_digest();
         self.post_unseen_passages();
         self.retire_placeholder(&turn, &ending);

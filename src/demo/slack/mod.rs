@@ -39,7 +39,7 @@ pub use message::{ChatMessage, MessageId, ShownButton};
 pub use people::{EventDelivery, MessageDraft, Person, PersonAction};
 pub use socket::AckTimes;
 pub(super) use typing::unescape;
-pub use workspace::{Membership, Role, SlackWorkspace, WebApiCall};
+pub use workspace::{Membership, Openness, Role, SlackWorkspace, WebApiCall};
 
 use crate::conversation::{ChannelId, ThreadId, UserId};
 
@@ -149,6 +149,10 @@ impl StandIn {
     /// Makes a channel, or changes whether the bot is in it. A first message also makes one, with the bot in it.
     pub fn set_channel(&self, id: &ChannelId, membership: Membership) {
         self.change(|workspace| workspace.channels.entry(id.clone()).or_default().membership = membership);
+    }
+
+    pub fn set_openness(&self, id: &ChannelId, openness: Openness) {
+        self.change(|workspace| workspace.channels.entry(id.clone()).or_default().openness = openness);
     }
 
     /// Adds a message that was posted before the stand-in started. No event tells of it.

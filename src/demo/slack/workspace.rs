@@ -72,9 +72,18 @@ pub enum Role {
 #[derive(Default)]
 pub(super) struct ChannelState {
     pub membership: Membership,
+    pub openness: Openness,
     pub messages: BTreeMap<Ts, ChatMessage>,
     /// The timestamps of each thread's replies, by its root.
     replies: HashMap<Ts, Vec<Ts>>,
+}
+
+/// Who can read a channel, and who is in it.
+#[derive(Clone, Debug, Default)]
+pub struct Openness {
+    pub is_private: bool,
+    pub is_shared_outside: bool,
+    pub members: Vec<UserId>,
 }
 
 /// Whether the bot is in a channel, and can write there.

@@ -1,5 +1,6 @@
 //! Any agent that speaks the Agent Client Protocol over stdio.
 
+mod catalog;
 mod check_up;
 mod client;
 mod content;
@@ -18,32 +19,34 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use serde_json::json;
 
 use self::client::AcpClient;
 use self::session::AcpSession;
 use super::machine::{ImageDelivery, drive_over_pipes};
+use super::slack_tools::socket::ToolSocket;
 use super::{CheckUp, Harness, Launch, Link, claude, codex};
 use crate::config::{AgentConfig, Permissions};
-use crate::conversation::agent::{Abilities, AgentExit};
+use crate::conversation::agent::{Abilities, AgentExit, Event};
 use crate::process::{Program, Site};
 
 pub fn harness(agent: &AgentConfig) -> Arc<dyn Harness> {
     let known = agent.command.iter().find_map(|argument| known_agent(argument));
-    let title = known.as_ref().map_or(agent.name.as_str(), |known| known.title);
-    let variables = known.map(|known| known.variables).unwrap_or_default();
     Arc::new(AcpHarness {
-        title: title.into(),
-        variables,
+        title: known.as_ref().map_or(agent.name.as_str(), |known| known.title).into(),
+        known: known.unwrap_or_default(),
         command: agent.command.clone(),
         permissions: agent.permissions,
     })
 }
 
 /// An agent that we know by name. Others name their variables in `pass_env`.
+#[derive(Default)]
 struct KnownAgent {
     title: &'static str,
     /// The variables of the bot's environment that it needs.
     variables: &'static [&'static str],
+    resume_command: Option<&'static str>,
 }
 
 /// The agent whose file or package an argument of `command` names.
@@ -60,16 +63,25 @@ fn known_agent(argument: &str) -> Option<KnownAgent> {
                 "GOOGLE_GEMINI_BASE_URL",
                 "GOOGLE_GENAI_USE_VERTEXAI",
             ],
+            resume_command: Some("gemini --resume"),
         },
-        "claude-agent-acp" => KnownAgent { title: claude::TITLE, variables: claude::VARIABLES },
-        "codex-acp" => KnownAgent { title: codex::TITLE, variables: codex::VARIABLES },
+        "claude-agent-acp" => KnownAgent {
+            title: claude::TITLE,
+            variables: claude::VARIABLES,
+            resume_command: Some(claude::RESUME_COMMAND),
+        },
+        "codex-acp" => {
+            KnownAgent { title: codex::TITLE, variables: codex::VARIABLES, resume_command: Some(codex::RESUME_COMMAND) }
+        }
         "qwen" | "qwen-code" => KnownAgent {
             title: "Qwen Code",
             variables: &["DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"],
+            resume_command: Some("qwen --resume"),
         },
         "opencode" | "opencode-ai" => KnownAgent {
             title: "opencode",
             variables: &["OPENCODE_API_KEY", "OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR"],
+            resume_command: Some("opencode --session"),
         },
         _ => return None,
     })
@@ -78,7 +90,7 @@ fn known_agent(argument: &str) -> Option<KnownAgent> {
 /// The harness for one configured ACP agent.
 struct AcpHarness {
     title: Arc<str>,
-    variables: &'static [&'static str],
+    known: KnownAgent,
     command: Vec<String>,
     permissions: Permissions,
 }
@@ -88,7 +100,6 @@ impl AcpHarness {
     ///
     /// The protocol has no way to make an agent ask, and opencode asks for next to nothing unless it is told to.
     fn program(&self, site: &Site) -> Program {
-        const VARIABLE: &str = "OPENCODE_PERMISSION";
         // Each is merged into the operator's own rules, whose narrower patterns stay.
         let rules = match self.permissions {
             Permissions::Ask => r#"{"bash":{"*":"ask"},"edit":{"*":"ask"}}"#,
@@ -96,10 +107,16 @@ impl AcpHarness {
             Permissions::Full => r#"{"external_directory":{"*":"allow"}}"#,
         };
         let mut program = Program::new(&self.command);
-        if site.variable(VARIABLE).is_none() {
-            program.environment.push((VARIABLE.to_owned(), rules.to_owned()));
+        program.set_default(site, "OPENCODE_PERMISSION", rules);
+        if self.is_claude() {
+            program.set_default(site, claude::CHECKLIST_SWITCH, "1");
         }
         program
+    }
+
+    /// Whether this is claude-agent-acp, which takes Claude Code's options in an extension.
+    fn is_claude(&self) -> bool {
+        self.known.title == claude::TITLE
     }
 }
 
@@ -109,22 +126,55 @@ impl Harness for AcpHarness {
     }
 
     // No steering: a second prompt joins the first in one agent, and cancels it in another. No history: a replayed
-    // session names no prompt, and does not say whether its last run finished.
+    // session names no prompt, and does not say whether its last run finished. No plans on request: an agent's plan
+    // mode need not keep it from writing.
     fn abilities(&self) -> Abilities {
-        Abilities { images: true, choose_model: true, prose: true, ..Abilities::default() }
+        Abilities {
+            images: true,
+            choose_model: true,
+            lists_models: true,
+            effort: true,
+            skills: true,
+            compact: true,
+            steps: true,
+            system_prompt: self.is_claude(),
+            prose: true,
+            ..Abilities::default()
+        }
     }
 
     fn variables(&self) -> &'static [&'static str] {
-        self.variables
+        self.known.variables
+    }
+
+    fn resume_command(&self) -> Option<&'static str> {
+        self.known.resume_command
     }
 
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
-        let Launch { site, session, model, .. } = launch;
+        let Launch { site, session, model, settings, .. } = launch;
         let title = self.title.clone();
         let program = self.program(&site);
-        let session = AcpSession::new(title.clone(), site.folder().to_owned(), session, model, self.permissions);
-        let client = AcpClient::new(session);
-        Box::pin(async move { drive_over_pipes(&title, program, ImageDelivery::Inline, site, link, client).await })
+        let mut session = AcpSession::new(title.clone(), site.folder().to_owned(), session, model, self.permissions);
+        session.wanted_effort = settings.effort;
+        if self.is_claude() {
+            let options = json!({"disallowedTools": [claude::WORKTREE_TOOL]});
+            let briefing = settings.briefing.map(|text| json!({"append": text}));
+            session.extension = Some(json!({"systemPrompt": briefing, "claudeCode": {"options": options}}));
+        }
+        Box::pin(async move {
+            let tools = ToolSocket::open();
+            session.mcp_servers.extend(tools.iter().map(|tools| tools.description(&site)));
+            let drive =
+                |link| drive_over_pipes(&title, program, ImageDelivery::Inline, site, link, AcpClient::new(session));
+            match tools {
+                Ok(tools) => tools.serve_beside(link, drive).await,
+                Err(error) => {
+                    link.emit(Event::Warning(format!("The agent works without its tools for Slack: {error}"))).await;
+                    drive(link).await
+                }
+            }
+        })
     }
 
     fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp> {

@@ -67,8 +67,7 @@ fn offered_modes(opened: &SessionConfig) -> Vec<&str> {
     let Some(option) = opened.mode_option() else {
         return opened.modes.available_modes.iter().filter_map(|mode| mode.id.as_deref()).collect();
     };
-    let grouped = option.options.iter().flat_map(|group| group.options.iter());
-    option.options.iter().chain(grouped).filter_map(|choice| choice.value.as_deref()).collect()
+    option.values()
 }
 
 impl RequiredMode {

@@ -5,12 +5,16 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::wire::{PermissionKind, PermissionOption, RawCommand, RawToolInput, ToolCallUpdate, ToolKind};
-use crate::conversation::agent::AskSubject;
-use crate::harness::machine::subjects;
+use crate::conversation::agent::{AskClass, AskOption, AskSubject, Reply};
+use crate::harness::machine::prefix::command_class;
+use crate::harness::machine::{label, subjects};
+use crate::harness::slack_tools::is_own_tool;
 
 /// A write to one of these can run a command later or change what asks, so it is never a mere edit.
 const GUARDED_NAMES: [&str; 8] =
     [".git", ".claude", ".codex", ".gemini", ".opencode", ".qwen", "opencode.json", "opencode.jsonc"];
+/// How many of a request's options are offered. A row of buttons has room for 25.
+const MAX_OPTIONS: usize = 24;
 
 /// An agent's request for leave to make a tool call.
 pub struct PermissionRequest {
@@ -18,36 +22,75 @@ pub struct PermissionRequest {
     pub reason: Option<String>,
     /// The files that the call writes, if that is all that it does.
     pub writes: Vec<PathBuf>,
-    /// The id of the option that allows the call once.
-    allow_option: Option<Value>,
-    /// The id of the option that rejects the call once.
-    reject_option: Option<Value>,
+    pub class: Option<AskClass>,
+    /// The options that decide this call alone, each with its id.
+    options: Vec<(AskOption, Value)>,
 }
 
 impl PermissionRequest {
     /// `call` is all that is known of the tool call, from the request and from earlier updates.
     pub fn new(call: &ToolCallUpdate, options: &[PermissionOption]) -> Self {
-        let option_id = |kind| options.iter().find(|option| option.kind == kind).map(|option| option.option_id.clone());
+        let for_once = options.iter().filter(|option| option.kind != PermissionKind::Other).take(MAX_OPTIONS);
+        let options = for_once.map(|PermissionOption { option_id, name, kind }| {
+            let label = label(name.as_deref().or(option_id.as_str()).unwrap_or_default());
+            (AskOption { label, allows: *kind == PermissionKind::AllowOnce }, option_id.clone())
+        });
         let input = call.input();
+        let subject = subject(call, &input);
         Self {
-            subject: subject(call, &input),
-            reason: reason(call, &input),
+            reason: if let AskSubject::Plan(_) = subject { None } else { reason(call, &input) },
             writes: if call.kind == Some(ToolKind::Edit) { touched_paths(call) } else { Vec::new() },
-            allow_option: option_id(PermissionKind::AllowOnce),
-            reject_option: option_id(PermissionKind::RejectOnce),
+            class: match &subject {
+                AskSubject::Command(command) if input.directories.is_none() => command_class(command),
+                AskSubject::Tool { name, .. } if name.starts_with("mcp__") => Some(AskClass::Tool(name.clone())),
+                _ => call.meta.mcp_tool().map(AskClass::Tool),
+            },
+            subject,
+            options: options.collect(),
         }
     }
 
     pub fn can_be_allowed(&self) -> bool {
-        self.allow_option.is_some()
+        self.count(true) > 0
     }
 
-    pub fn allow(&self) -> Value {
-        selected(self.allow_option.as_ref())
+    /// Whether only a person can answer it, whatever is permitted: it is a plan, or there are several ways to go ahead.
+    pub fn needs_person(&self) -> bool {
+        matches!(self.subject, AskSubject::Plan(_)) || self.count(true) > 1
     }
 
-    pub fn reject(&self) -> Value {
-        selected(self.reject_option.as_ref())
+    /// Whether it calls one of the tools that give the agent Slack, about which the bot decides.
+    pub fn is_own_tool(&self) -> bool {
+        match (&self.class, &self.subject) {
+            (Some(AskClass::Tool(name)), _) | (_, AskSubject::Tool { name, .. }) => {
+                is_own_tool(name) && self.writes.is_empty()
+            }
+            _ => false,
+        }
+    }
+
+    /// The options to show, unless Allow and Deny say it all.
+    pub fn choices(&self) -> Vec<AskOption> {
+        let is_ambiguous = self.count(true) > 1 || self.count(false) > 1;
+        self.options.iter().filter(|_| is_ambiguous).map(|(option, _)| option.clone()).collect()
+    }
+
+    fn count(&self, allows: bool) -> usize {
+        self.options.iter().filter(|(option, _)| option.allows == allows).count()
+    }
+
+    /// The answer that gives the agent this reply, and whether the call then goes ahead.
+    pub fn answer(&self, reply: &Reply) -> (Value, bool) {
+        let first = |allows| self.options.iter().find(|(option, _)| option.allows == allows);
+        let chosen = match reply {
+            Reply::Allow | Reply::AllowForThread => first(true),
+            Reply::Option(index) => self.options.get(*index),
+            Reply::Deny | Reply::Answers(_) => first(false),
+        };
+        match chosen {
+            Some((option, id)) => (json!({"outcome": {"outcome": "selected", "optionId": id}}), option.allows),
+            None => (cancelled(), false),
+        }
     }
 
     /// Every path between `folder` and the edited files, if the call only edits ordinary files inside it.
@@ -75,14 +118,12 @@ pub fn cancelled() -> Value {
     json!({"outcome": {"outcome": "cancelled"}})
 }
 
-fn selected(option_id: Option<&Value>) -> Value {
-    match option_id {
-        Some(id) => json!({"outcome": {"outcome": "selected", "optionId": id}}),
-        None => cancelled(),
-    }
-}
-
 fn subject(call: &ToolCallUpdate, input: &RawToolInput) -> AskSubject {
+    if call.kind == Some(ToolKind::SwitchMode)
+        && let Some(plan) = input.plan.clone().map(String::from).or_else(|| call.text())
+    {
+        return AskSubject::Plan(plan);
+    }
     // opencode asks first about the folders outside its own that a command names.
     if (call.kind == Some(ToolKind::Execute) || input.directories.is_some())
         && let Some(command) = command_line(call, input)
@@ -101,7 +142,7 @@ fn subject(call: &ToolCallUpdate, input: &RawToolInput) -> AskSubject {
     }
 }
 
-fn command_line(call: &ToolCallUpdate, input: &RawToolInput) -> Option<String> {
+pub fn command_line(call: &ToolCallUpdate, input: &RawToolInput) -> Option<String> {
     match &input.command {
         Some(RawCommand::Line(line)) => Some(line.clone().into()),
         Some(RawCommand::Arguments(arguments)) => shlex::try_join(arguments.iter().map(String::as_str)).ok(),
@@ -120,7 +161,7 @@ fn reason(call: &ToolCallUpdate, input: &RawToolInput) -> Option<String> {
 }
 
 /// The paths that a call names. One that can't be read is empty, and so is inside no folder.
-fn touched_paths(call: &ToolCallUpdate) -> Vec<PathBuf> {
+pub fn touched_paths(call: &ToolCallUpdate) -> Vec<PathBuf> {
     let changed = call.content().iter().filter(|part| part.is_diff()).map(|part| &part.path);
     let located = call.locations.as_deref().unwrap_or_default().iter().map(|location| &location.path);
     let mut paths: Vec<_> = changed.chain(located).map(PathBuf::from).collect();

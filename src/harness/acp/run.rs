@@ -29,6 +29,10 @@ pub struct AcpRun {
     pub calls: Vec<OpenToolCall>,
     /// Why the newest tool call to finish failed, if it did.
     tool_failure: Option<String>,
+    /// Whether the model has called a tool, and so been asked more than once.
+    pub has_called_tool: bool,
+    /// Whether the prompt was a compaction.
+    pub is_compaction: bool,
     /// The step that the thread was last told of.
     step: Option<String>,
 }
@@ -44,6 +48,8 @@ impl AcpRun {
             unsupported_types: Vec::new(),
             calls: Vec::new(),
             tool_failure: None,
+            has_called_tool: false,
+            is_compaction: false,
             step: None,
         }
     }
@@ -61,12 +67,13 @@ impl AcpRun {
                 if call.meta.is_from_main_agent() {
                     self.report_unfinished_passage(out);
                 }
+                self.has_called_tool = true;
                 self.open_call(call, out);
                 self.on_call_update(call, out);
             }
             // A late update of a call that has finished does not open it again.
             SessionUpdate::ToolCallUpdate(update) => self.on_call_update(update, out),
-            SessionUpdate::Plan(plan) => self.show_step(plan.entries.current(), out),
+            SessionUpdate::Plan(plan) => out.emit(plan.entries.checklist()),
             SessionUpdate::SessionInfoUpdate(info) if info.reports_failure() && !self.has_failed => {
                 self.has_failed = true;
                 self.report_finished_passage(out);
@@ -161,10 +168,10 @@ impl AcpRun {
         }
     }
 
-    /// Begins to track a call, unless it is tracked already or is over at once.
+    /// Begins to track a call, unless it is tracked already.
     fn open_call(&mut self, call: &ToolCallUpdate, out: &Out) {
         let id = label(&call.tool_call_id);
-        if call.status != ToolCallStatus::Unfinished || self.call(&id).is_some() {
+        if self.call(&id).is_some() {
             return;
         }
         if self.calls.len() == MAX_OPEN_CALLS {
@@ -181,7 +188,10 @@ impl AcpRun {
         if let Some(call) = self.call(&id) {
             call.remember(update);
         }
-        self.show_step(update.input().todos.current().or(update.title()), out);
+        match update.input().todos {
+            Some(todos) if update.meta.is_from_main_agent() => out.emit(todos.checklist()),
+            _ => self.show_step(update.title(), out),
+        }
     }
 
     fn on_call_finished(&mut self, id: &str, update: &ToolCallUpdate, out: &mut Out) {
@@ -198,9 +208,10 @@ impl AcpRun {
             }
         }
         // A denial is no failure, though it ends opencode's run.
-        let was_denied = call.is_some_and(|call| call.approval == CallApproval::Blocked);
+        let was_denied = call.as_ref().is_some_and(|call| call.approval == CallApproval::Blocked);
         let has_failed = update.status == ToolCallStatus::Failed && !was_denied;
         self.tool_failure = if has_failed { update.text().as_deref().map(label) } else { None };
+        call.into_iter().flat_map(|call| call.into_steps(update)).for_each(|step| out.emit(Event::StepFinished(step)));
         out.progress();
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::catalog::AcpCatalog;
 use super::failure::{SIGN_IN_NEEDED, quote, signed_out};
 use super::mode::{self, ModePlan, RequiredMode};
 use super::wire::{InitializeResponse, SessionConfig};
@@ -36,7 +37,10 @@ impl AcpCall {
 pub enum SetupPurpose {
     Initialize,
     OpenNew,
-    Resume,
+    /// `can_load` says whether `session/load` is left to try. Some agents offer a resume that they don't have.
+    Resume {
+        can_load: bool,
+    },
     /// Opens a new session after a failed resume, only to see whether that works. Agents use one error for a lost
     /// session and for being broken, and a broken agent must not cost the thread its session.
     CheckHealth,
@@ -44,6 +48,7 @@ pub enum SetupPurpose {
     SetMode(Box<SessionConfig>),
     /// Sets the model. This holds a sentence that lists the agent's models, for the warning if that fails.
     SetModel(String),
+    SetEffort,
 }
 
 /// What the set-up of a session needs next.
@@ -65,6 +70,14 @@ pub struct AcpSession {
     wanted_model: Option<String>,
     /// The model in use, if the agent has named it.
     pub model: Option<String>,
+    pub wanted_effort: Option<String>,
+    /// The id of the configuration option for the effort, which can come and go with the model.
+    effort_option: Option<Value>,
+    pub catalog: AcpCatalog,
+    /// The MCP servers that we add to the agent's own.
+    pub mcp_servers: Vec<Value>,
+    /// The `_meta` with which the session is opened.
+    pub extension: Option<Value>,
     /// opencode has faults of its own that the client makes up for.
     pub is_opencode: bool,
     pub takes_images: bool,
@@ -86,6 +99,11 @@ impl AcpSession {
             mode: None,
             wanted_model,
             model: None,
+            wanted_effort: None,
+            effort_option: None,
+            catalog: AcpCatalog::default(),
+            mcp_servers: Vec::new(),
+            extension: None,
             is_opencode: false,
             takes_images: false,
         }
@@ -105,6 +123,8 @@ impl AcpSession {
                 Err(cause) => failed(cause),
             },
             (SetupPurpose::SetModel(offered), reply) => self.confirm_model(&reply, &offered, out),
+            (SetupPurpose::SetEffort, Ok(_)) => SetupAction::Ready,
+            (SetupPurpose::SetEffort, Err(error)) => self.keep_effort(&quote(&error), out),
             (_, Err(error)) if error.code == SIGN_IN_NEEDED => failed(signed_out(title, &error)),
             (SetupPurpose::Initialize, Ok(reply)) => self.open(&json::read(&reply), out),
             (SetupPurpose::Initialize, Err(error)) => failed(format!("{title} refused to start: {}", quote(&error))),
@@ -116,8 +136,11 @@ impl AcpSession {
                 }
                 self.choose_mode(opened, out)
             }
-            (SetupPurpose::Resume, Ok(reply)) => self.choose_mode(json::read(&reply), out),
-            (SetupPurpose::Resume, Err(_)) => call("session/new", self.new_params(), SetupPurpose::CheckHealth),
+            (SetupPurpose::Resume { .. }, Ok(reply)) => self.choose_mode(json::read(&reply), out),
+            (SetupPurpose::Resume { can_load: true }, Err(_)) => self.load(),
+            (SetupPurpose::Resume { can_load: false }, Err(_)) => {
+                call("session/new", self.new_params(), SetupPurpose::CheckHealth)
+            }
             (SetupPurpose::CheckHealth, Ok(_)) => SetupAction::Exit(AgentExit::SessionLost),
             (SetupPurpose::OpenNew | SetupPurpose::CheckHealth, Err(error)) => {
                 failed(format!("{title} could not open a session: {}", quote(&error)))
@@ -127,12 +150,22 @@ impl AcpSession {
 
     /// The parameters of `session/new`.
     pub fn new_params(&self) -> Value {
-        json!({"cwd": self.folder.to_string_lossy(), "mcpServers": []})
+        let mut params = json!({"cwd": self.folder.to_string_lossy(), "mcpServers": self.mcp_servers});
+        if let Some(extension) = &self.extension {
+            params["_meta"] = extension.clone();
+        }
+        params
     }
 
     /// The parameters of `session/load` and `session/resume`.
     pub fn load_params(&self) -> Value {
-        json!({"sessionId": self.id, "cwd": self.folder.to_string_lossy(), "mcpServers": []})
+        let mut params = self.new_params();
+        params["sessionId"] = json!(self.id);
+        params
+    }
+
+    fn load(&self) -> SetupAction {
+        call("session/load", self.load_params(), SetupPurpose::Resume { can_load: false })
     }
 
     /// Whether a frame that names the session `named` is about another one, which can only be a helper's.
@@ -155,9 +188,9 @@ impl AcpSession {
         out.emit(Event::Stage("resuming the session".into()));
         // A load replays the whole history, which a resume spares us.
         if capabilities.session_capabilities.resume.is_some() {
-            call("session/resume", self.load_params(), SetupPurpose::Resume)
+            call("session/resume", self.load_params(), SetupPurpose::Resume { can_load: capabilities.load_session })
         } else if capabilities.load_session {
-            call("session/load", self.load_params(), SetupPurpose::Resume)
+            self.load()
         } else {
             SetupAction::Exit(AgentExit::SessionLost)
         }
@@ -195,17 +228,16 @@ impl AcpSession {
 
     /// Sets the model if need be. It is a configuration option in newer agents, and has its own method in older ones.
     fn choose_model(&mut self, opened: &SessionConfig, out: &mut Out) -> SetupAction {
-        self.note_model(opened);
+        self.note_config(opened);
         let wanted = match &self.wanted_model {
             Some(wanted) if self.model.as_ref() != Some(wanted) => wanted,
-            _ => return SetupAction::Ready,
+            _ => return self.choose_effort(out),
         };
+        let offered = list_models(opened.offered_models());
         let action = if let Some(option) = opened.model_option() {
-            let offered = list_models(option.options.iter().filter_map(|choice| choice.value.as_deref()));
             let call = AcpCall::set_config_option(self.id.as_ref(), &option.id, wanted);
             SetupAction::Call(call, SetupPurpose::SetModel(offered))
-        } else if let Some(models) = &opened.models {
-            let offered = list_models(models.available_models.iter().filter_map(|model| model.model_id.as_deref()));
+        } else if opened.models.is_some() {
             call("session/set_model", json!({"sessionId": self.id, "modelId": wanted}), SetupPurpose::SetModel(offered))
         } else {
             return self.keep_model("it offers no choice of model.", out);
@@ -221,15 +253,36 @@ impl AcpSession {
             Err(error) => return self.keep_model(&format!("{}{offered}", quote(error)), out),
         };
         let before = std::mem::replace(&mut self.model, self.wanted_model.clone());
-        self.note_model(&json::read(reply));
-        if self.model == before {
+        self.note_config(&json::read(reply));
+        if self.model == before && before != self.wanted_model {
             return self.keep_model(&format!("it did not switch.{offered}"), out);
         }
+        self.choose_effort(out)
+    }
+
+    fn choose_effort(&self, out: &mut Out) -> SetupAction {
+        match (&self.wanted_effort, &self.effort_option) {
+            (None, _) => SetupAction::Ready,
+            (Some(_), None) => self.keep_effort("this model has no such setting.", out),
+            (Some(effort), Some(option)) => {
+                SetupAction::Call(AcpCall::set_config_option(self.id.as_ref(), option, effort), SetupPurpose::SetEffort)
+            }
+        }
+    }
+
+    /// Gives up on the wanted effort, and tells the thread why.
+    fn keep_effort(&self, cause: &str, out: &mut Out) -> SetupAction {
+        let wanted = self.wanted_effort.as_deref().unwrap_or_default();
+        out.emit(Event::Warning(format!("{} goes on without the effort {wanted}: {cause}", self.title)));
         SetupAction::Ready
     }
 
-    /// Takes the model in use from a reply or an update, if that names it.
-    pub fn note_model(&mut self, config: &SessionConfig) {
+    /// Takes from a reply or an update what it says of the model in use and of the choices.
+    pub fn note_config(&mut self, config: &SessionConfig) {
+        self.catalog.note_config(config);
+        if config.effort_option().is_some() || config.model_option().is_some() {
+            self.effort_option = config.effort_option().map(|option| option.id.clone());
+        }
         if let Some(current) = config.current_model() {
             self.model = Some(label(current));
         }
@@ -240,7 +293,7 @@ impl AcpSession {
         let wanted = self.wanted_model.take().unwrap_or_default();
         let kept = self.model.as_deref().unwrap_or("its own model");
         out.emit(Event::ModelDeclined(format!("{} goes on with {kept} instead of {wanted}: {cause}", self.title)));
-        SetupAction::Ready
+        self.choose_effort(out)
     }
 }
 
@@ -271,8 +324,8 @@ pub fn check_version(title: &str, greeting: &InitializeResponse) -> Result<(), S
 }
 
 /// A sentence on a new line that names some of `models`, or nothing if there are none.
-fn list_models<'a>(models: impl Iterator<Item = &'a str>) -> String {
-    let names: Vec<_> = models.take(MODELS_LISTED).collect();
+fn list_models(mut names: Vec<&str>) -> String {
+    names.truncate(MODELS_LISTED);
     if names.is_empty() { String::new() } else { format!("\nIts models include {}.", label(&names.join(", "))) }
 }
 

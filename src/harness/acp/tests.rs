@@ -312,11 +312,11 @@ fn an_answer_that_ran_out_of_tokens_says_so() {
 }
 
 #[test]
-fn the_plan_item_under_way_is_the_step_and_each_turn_has_its_own_cost() {
+fn the_plan_is_the_checklist_and_each_turn_has_its_own_cost() {
     let mut rig = working(Permissions::Ask);
     let entries = json!([{"content": "Read", "status": "completed"}, {"content": "Fix", "status": "in_progress"}]);
     rig.update(json!({"sessionUpdate": "plan", "entries": entries}));
-    assert_eq!(rig.events.last(), Some(&Event::Step("Fix".into())));
+    assert_eq!(rig.events.last(), Some(&crate::harness::machine::testing::half_done_checklist()));
     for total in [0.5, 0.75] {
         rig.update(json!({"sessionUpdate": "usage_update", "cost": {"amount": total, "currency": "USD"}}));
         rig.say("Done.");

@@ -3,8 +3,10 @@
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::wire::{ToolCallUpdate, ToolKind};
-use crate::conversation::agent::AskSubject;
+use super::permission::{command_line, touched_paths};
+use super::wire::{ToolCallStatus, ToolCallUpdate, ToolKind};
+use crate::conversation::agent::{AskSubject, FinishedStep, StepKind, StepOutcome};
+use crate::harness::machine::work::{exit_code_in, finished_step};
 
 /// The most bytes of JSON in a remembered field. An ask usually repeats the fields anyway.
 const MAX_FIELD_BYTES: usize = 256 << 10;
@@ -52,6 +54,34 @@ impl OpenToolCall {
         remember_field(&mut self.known.raw_input, &update.raw_input);
         remember_field(&mut self.known.locations, &update.locations);
         remember_field(&mut self.known.content, &update.content);
+    }
+
+    /// The steps that the call was, given the update that ends it.
+    pub fn into_steps(mut self, last: &ToolCallUpdate) -> Vec<FinishedStep> {
+        // The last update can have the output in the place of the title or of the diff.
+        let files_before = touched_paths(&self.known);
+        let title_before = self.known.title().map(str::to_owned);
+        self.remember(last);
+        let (call, input) = (&self.known, self.known.input());
+        let outcome = match last.status {
+            _ if self.approval == CallApproval::Blocked => StepOutcome::Denied,
+            ToolCallStatus::Failed => StepOutcome::Failed,
+            _ => StepOutcome::Done,
+        };
+        let files = if files_before.is_empty() { touched_paths(call) } else { files_before };
+        let title = title_before.as_deref().or(call.title()).unwrap_or("A tool");
+        match call.kind {
+            _ if input.todos.is_some() => Vec::new(),
+            Some(ToolKind::Execute) if let Some(command) = command_line(call, &input) => {
+                let stated = last.raw_output.exit_code().or(last.meta.terminal_exit.exit_code());
+                let code = stated.or_else(|| exit_code_in(&last.text().filter(|_| outcome == StepOutcome::Failed)?));
+                vec![finished_step(StepKind::Command, &command, code.map_or(outcome, StepOutcome::Exited))]
+            }
+            Some(ToolKind::Edit) if !files.is_empty() => {
+                files.iter().map(|file| finished_step(StepKind::Edit, &file.to_string_lossy(), outcome)).collect()
+            }
+            _ => vec![finished_step(StepKind::Tool, title, outcome)],
+        }
     }
 
     /// Gives `stated` the remembered value of each field that it lacks.

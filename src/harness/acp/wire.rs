@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::apply;
 
+use crate::conversation::agent::Event;
 use crate::harness::json::{self, AnyObject, List, Text, TextList, or_default};
+use crate::harness::machine::work::{checklist, checklist_item};
 
 /// The reply to `initialize`.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -84,6 +86,18 @@ impl SessionConfig {
         self.option("model")
     }
 
+    pub fn effort_option(&self) -> Option<&ConfigOption> {
+        self.option("thought_level")
+    }
+
+    pub fn offered_models(&self) -> Vec<&str> {
+        let Some(option) = self.model_option() else {
+            let models = self.models.iter().flat_map(|models| models.available_models.iter());
+            return models.filter_map(|model| model.model_id.as_deref()).collect();
+        };
+        option.values()
+    }
+
     pub fn current_mode(&self) -> Option<&str> {
         match self.mode_option() {
             Some(option) => option.current_value.as_deref(),
@@ -112,7 +126,15 @@ pub struct ConfigOption {
     pub id: Value,
     category: String,
     current_value: Option<Text>,
-    pub options: List<ConfigChoice>,
+    options: List<ConfigChoice>,
+}
+
+impl ConfigOption {
+    /// The values that it can take, also those in groups.
+    pub fn values(&self) -> Vec<&str> {
+        let grouped = self.options.iter().flat_map(|group| group.options.iter());
+        self.options.iter().chain(grouped).filter_map(|choice| choice.value.as_deref()).collect()
+    }
 }
 
 /// A value that a [`ConfigOption`] can take, or a group of such values.
@@ -255,9 +277,42 @@ pub enum SessionUpdate {
     ConfigOptionUpdate,
     SessionInfoUpdate(SessionInfoUpdate),
     Notice(AgentNotice),
+    AvailableCommandsUpdate(CommandsUpdate),
     #[default]
     #[serde(other)]
     Other,
+}
+
+/// Every command that a prompt can run.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandsUpdate {
+    pub available_commands: List<AvailableCommand>,
+}
+
+/// One of [`CommandsUpdate`].
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Clone, Default, Deserialize)]
+pub struct AvailableCommand {
+    pub name: String,
+    pub description: String,
+    #[serde(rename = "_meta")]
+    meta: CommandMeta,
+}
+
+/// Qwen Code's extension of an [`AvailableCommand`].
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Clone, Default, Deserialize)]
+struct CommandMeta {
+    source: String,
+}
+
+impl AvailableCommand {
+    /// Whether the agent says that it is part of its program.
+    pub fn is_built_in(&self) -> bool {
+        self.meta.source == "builtin-command"
+    }
 }
 
 /// A piece of a message or of a thought.
@@ -312,9 +367,34 @@ pub struct UpdateMeta {
     parent_tool_call_id: Option<String>,
     source: String,
     codex: CodexMeta,
+    /// How a command of codex-acp has ended.
+    #[serde(rename = "terminal_exit")]
+    pub terminal_exit: RawToolOutput,
+    #[serde(rename = "gemini-cli")]
+    gemini: GeminiMeta,
+}
+
+/// The extension of Gemini CLI.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct GeminiMeta {
+    mcp: Option<McpToolName>,
+}
+
+/// Which tool of which MCP server a call is for.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct McpToolName {
+    server_name: String,
+    tool_name: String,
 }
 
 impl UpdateMeta {
+    /// The MCP tool that is called, as Claude Code would name it, if the agent says so here.
+    pub fn mcp_tool(&self) -> Option<String> {
+        self.gemini.mcp.as_ref().map(|mcp| format!("mcp__{}__{}", mcp.server_name, mcp.tool_name))
+    }
+
     /// Whether the update is neither a helper's nor a note from the agent's program.
     ///
     /// claude-agent-acp and Qwen Code send a helper's updates in the main session, and name the call that runs it.
@@ -374,6 +454,7 @@ pub struct ToolCallUpdate {
     pub title: Option<String>,
     /// Kept whole, since it is shown. [`RawToolInput`] reads it.
     pub raw_input: Option<Value>,
+    pub raw_output: RawToolOutput,
     pub locations: Option<List<ToolLocation>>,
     pub content: Option<List<ToolContent>>,
     #[serde(rename = "_meta")]
@@ -422,6 +503,8 @@ pub enum ToolKind {
     Execute,
     /// The protocol has no helpers, so agents show theirs as calls of this kind.
     Think,
+    /// The agent wants to go from planning to working.
+    SwitchMode,
     #[serde(other)]
     Other,
 }
@@ -462,8 +545,32 @@ pub struct RawToolInput {
     pub diff: Option<Text>,
     /// In opencode, the folders outside its own that a command names.
     pub directories: Option<TextList>,
-    /// opencode keeps its plan in a tool.
-    pub todos: List<PlanEntry>,
+    /// opencode keeps its checklist in a tool.
+    pub todos: Option<List<PlanEntry>>,
+    /// What the agent proposes as it leaves its plan mode.
+    pub plan: Option<Text>,
+}
+
+/// The result of a command, in the forms that we know.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct RawToolOutput {
+    #[serde(alias = "exitCode")]
+    exit_code: Option<i32>,
+    metadata: OutputMetadata,
+}
+
+/// What opencode tells of a command.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct OutputMetadata {
+    exit: Option<i32>,
+}
+
+impl RawToolOutput {
+    pub fn exit_code(&self) -> Option<i32> {
+        self.exit_code.or(self.metadata.exit)
+    }
 }
 
 /// A command, in either of the forms that agents give it.
@@ -474,14 +581,14 @@ pub enum RawCommand {
     Arguments(Vec<String>),
 }
 
-/// The agent's whole plan.
+/// The agent's whole checklist.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
 pub struct PlanUpdate {
     pub entries: List<PlanEntry>,
 }
 
-/// An item of the agent's plan.
+/// An item of the agent's checklist.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 pub struct PlanEntry {
@@ -490,9 +597,10 @@ pub struct PlanEntry {
 }
 
 impl List<PlanEntry> {
-    /// The item that is under way.
-    pub fn current(&self) -> Option<&str> {
-        self.iter().find(|entry| entry.status == "in_progress")?.content.as_deref()
+    /// The checklist, less the items that the agent has given up.
+    pub fn checklist(&self) -> Event {
+        let kept = self.iter().filter(|entry| entry.status != "cancelled");
+        checklist(kept.filter_map(|entry| Some(checklist_item(entry.content.as_deref()?, &entry.status))))
     }
 }
 
@@ -537,6 +645,7 @@ pub struct PermissionParams {
 pub struct PermissionOption {
     /// Kept as it came, since it is sent back.
     pub option_id: Value,
+    pub name: Option<Text>,
     pub kind: PermissionKind,
 }
 

@@ -1,6 +1,7 @@
 //! Claude Code, in stream-json over stdio.
 
 pub(super) mod activity;
+mod catalog;
 mod client;
 mod history;
 mod report;
@@ -8,14 +9,16 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod tool_request;
+mod trust;
 pub(super) mod wire;
+mod work;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use self::client::ClaudeClient;
+use self::client::{ClaudeClient, ClaudeSettings};
 use self::wire::AuthStatus;
 use super::machine::{ImageDelivery, drive_over_pipes};
 use super::{CheckUp, Harness, Launch, Link, SignIn, json, probe};
@@ -29,10 +32,36 @@ pub const VARIABLES: &[&str] = &[
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_BEDROCK_*",
+    "ANTHROPIC_BETAS",
+    "ANTHROPIC_CUSTOM_*",
+    "ANTHROPIC_DEFAULT_*",
+    "ANTHROPIC_FOUNDRY_*",
     "ANTHROPIC_MODEL",
+    "ANTHROPIC_SMALL_FAST_*",
+    "ANTHROPIC_VERTEX_*",
+    "CLAUDE_CODE_API_KEY_HELPER_TTL_MS",
+    "CLAUDE_CODE_CLIENT_*",
+    "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_SKIP_BEDROCK_AUTH",
+    "CLAUDE_CODE_SKIP_FOUNDRY_AUTH",
+    "CLAUDE_CODE_SKIP_VERTEX_AUTH",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_VERTEX",
     "CLAUDE_CONFIG_DIR",
 ];
+pub const RESUME_COMMAND: &str = "claude --resume";
+/// Claude Code's well-known slash commands, for where it lists none.
+pub const COMMANDS: [&str; 12] =
+    ["clear", "compact", "config", "context", "effort", "goal", "init", "mcp", "model", "plan", "resume", "usage"];
+/// The variable that gives the model its tools for a checklist, which most models lack otherwise.
+pub const CHECKLIST_SWITCH: &str = "CLAUDE_CODE_ENABLE_TODO_TOOLS";
+/// The tool that would take the work off the thread's folder and branch.
+pub const WORKTREE_TOOL: &str = "EnterWorktree";
 const HOW_TO_SIGN_IN: &str = "Run `claude auth login` as the user that the agent runs as, or set ANTHROPIC_API_KEY.";
 
 pub fn harness(agent: &AgentConfig) -> Arc<dyn Harness> {
@@ -47,29 +76,36 @@ struct ClaudeHarness {
 
 impl ClaudeHarness {
     fn program(&self, launch: &Launch) -> Program {
-        let mode = match self.permissions {
-            Permissions::Ask => "default",
-            // Claude Code refuses `bypassPermissions` as root, so under `full` we allow each ask ourselves.
-            Permissions::Edits | Permissions::Full => "acceptEdits",
-        };
         let arguments = [
             ["-p", "--verbose"],
             ["--input-format", "stream-json"],
             ["--output-format", "stream-json"],
             ["--permission-prompt-tool", "stdio"],
-            ["--permission-mode", mode],
+            ["--permission-mode", permission_mode(self.permissions)],
             // A wake-up for later is work that can be neither listed nor stopped.
             ["--disallowedTools", "CronCreate,ScheduleWakeup"],
+            ["--disallowedTools", WORKTREE_TOOL],
         ];
         let mut program = probe::program(&self.command, arguments.as_flattened());
         program.command.push("--include-partial-messages".into());
         // Each value is joined to its flag, so that none can be read as a flag of its own.
         program.command.extend(launch.session.iter().map(|session| format!("--resume={session}")));
         program.command.extend(launch.model.iter().map(|model| format!("--model={model}")));
+        program.command.extend(launch.settings.effort.iter().map(|effort| format!("--effort={effort}")));
+        program.set_default(&launch.site, CHECKLIST_SWITCH, "1");
         program.environment.push(("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS".into(), "1".into()));
         // This writes a prompt to the transcript before the model sees it, which `history` relies on.
         program.environment.push(("CLAUDE_CODE_EAGER_FLUSH".into(), "1".into()));
         program
+    }
+}
+
+/// The mode that Claude Code works in when it is not planning.
+fn permission_mode(permissions: Permissions) -> &'static str {
+    match permissions {
+        Permissions::Ask => "default",
+        // Claude Code refuses `bypassPermissions` as root, so under `full` we allow each ask ourselves.
+        Permissions::Edits | Permissions::Full => "acceptEdits",
     }
 }
 
@@ -84,6 +120,13 @@ impl Harness for ClaudeHarness {
             history: true,
             images: true,
             choose_model: true,
+            lists_models: true,
+            effort: true,
+            skills: true,
+            compact: true,
+            plans: true,
+            steps: true,
+            system_prompt: true,
             prose: true,
             settle: Duration::from_secs(2),
             ..Abilities::default()
@@ -94,11 +137,21 @@ impl Harness for ClaudeHarness {
         VARIABLES
     }
 
+    fn resume_command(&self) -> Option<&'static str> {
+        Some(RESUME_COMMAND)
+    }
+
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
-        let program = self.program(&launch);
+        let mut program = self.program(&launch);
         let permissions = self.permissions;
-        let Launch { site, session, inquire, .. } = launch;
+        let Launch { site, session, inquire, model, settings, .. } = launch;
         Box::pin(async move {
+            if settings.trusts_repo {
+                match trust::arguments(&site).await {
+                    Ok(arguments) => program.command.extend(arguments),
+                    Err(warning) => link.emit(Event::Warning(warning)).await,
+                }
+            }
             let mut fates = Vec::new();
             // The transcript is read before the agent starts, because a resume adds to it.
             if let Some(session) = &session
@@ -109,7 +162,8 @@ impl Harness for ClaudeHarness {
                 fates = findings.fates;
                 link.emit(Event::PassagesFromHistory(findings.passages)).await;
             }
-            let client = ClaudeClient::new(session, fates, permissions);
+            let client =
+                ClaudeClient::new(session, fates, ClaudeSettings { permissions, model, briefing: settings.briefing });
             drive_over_pipes(TITLE, program, ImageDelivery::Inline, site, link, client).await
         })
     }

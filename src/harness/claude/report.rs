@@ -4,13 +4,18 @@ use super::wire::{ApiRetry, MessageBlock, ResultFrame, ToolInput};
 use super::{HOW_TO_SIGN_IN, TITLE};
 use crate::conversation::agent::{RunEnd, Usage};
 use crate::harness::json::Text;
-use crate::harness::machine::{label, microdollars, nonzero};
+use crate::harness::machine::{blocked_by_hook, label, microdollars, nonzero};
 
 /// How a run ended. `subtype` misleads: an API failure is a `success`, and so is a stream that was cut short.
 pub fn run_end(result: &ResultFrame) -> RunEnd {
     let has_error_subtype = result.subtype.as_ref().is_some_and(|subtype| subtype.starts_with("error"));
     match (result.terminal_reason.as_deref(), result.result.as_deref()) {
         (Some(reason), _) if reason.starts_with("aborted_") => RunEnd::Interrupted,
+        (_, Some(text)) if result.prompt_ending.kind == "blocked_by_hook" => {
+            // After the hook's words comes the whole prompt, context and all.
+            let said = text.split_once("\n\nOriginal prompt:").map_or(text, |(said, _)| said);
+            RunEnd::Failed(blocked_by_hook(said.split_once("]: ").map_or(said, |(_command, said)| said)))
+        }
         (Some("prompt_too_long"), _) => RunEnd::Overflowed(failure(result)),
         _ if result.is_error || has_error_subtype => RunEnd::Failed(failure(result)),
         (_, Some(text)) => RunEnd::Answered(text.to_owned()),
@@ -59,10 +64,10 @@ pub fn retry_cause(retry: &ApiRetry) -> String {
     cause
 }
 
-/// The step for a tool call: the plan item, the command, or the tool and what it works on.
+/// The step for a tool call: the command, or the tool and what it works on.
 pub fn step(call: &MessageBlock) -> String {
     let input = &call.input;
-    if let Some(step) = current_plan_item(input).or(input.command.as_deref()) {
+    if let Some(step) = input.command.as_deref() {
         return label(step);
     }
     let tool = call.name.as_deref().unwrap_or("A tool");
@@ -71,18 +76,6 @@ pub fn step(call: &MessageBlock) -> String {
         Some(object) => label(&format!("{tool}: {}", label(object))),
         None => label(tool),
     }
-}
-
-/// The item of the plan that a tool call says is under way.
-fn current_plan_item(input: &ToolInput) -> Option<&str> {
-    const UNDER_WAY: &str = "in_progress";
-    let mut under_way = input.todos.iter().filter(|item| item.status == UNDER_WAY);
-    let listed = under_way.find_map(|item| first_text([&item.active_form, &item.content, &item.subject]));
-    if listed.is_some() || input.status != UNDER_WAY {
-        return listed;
-    }
-    let content = input.content.as_deref().filter(|content| !content.trim().is_empty());
-    input.active_form.as_deref().or(content).or(input.subject.as_deref())
 }
 
 fn first_text<const N: usize>(candidates: [&Option<Text>; N]) -> Option<&str> {

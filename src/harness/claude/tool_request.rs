@@ -5,9 +5,17 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::wire::{ControlRequest, ToolInput, ToolQuestion};
-use crate::conversation::agent::{AskSubject, Question, Reply};
+use crate::conversation::agent::{AskClass, AskSubject, Question, Reply};
 use crate::harness::json;
+use crate::harness::machine::prefix::command_class;
 use crate::harness::machine::subjects::{self, MAX_DIFFED_BYTES};
+use crate::harness::slack_tools::is_own_tool;
+
+/// The tools that change nothing, and those that only change files or run commands.
+const READING_TOOLS: [&str; 5] = ["Glob", "Grep", "Read", "WebFetch", "WebSearch"];
+const WRITING_TOOLS: [&str; 5] = ["Bash", "Edit", "Monitor", "NotebookEdit", "Write"];
+const PLAN_DENIED: &str = "The user did not allow this plan. If a message from them follows, revise the plan as it \
+                           says. Otherwise end your turn, and wait for their word.";
 
 /// Claude Code's request to use a tool. A question to a person is one too.
 pub struct ToolRequest {
@@ -17,6 +25,9 @@ pub struct ToolRequest {
     input: ToolInput,
     /// Why Claude Code's rules call for an approval.
     decision_reason: Option<String>,
+    /// Whether a hook or a rule has picked out this very call.
+    is_singled_out: bool,
+    blocked_path: Option<String>,
 }
 
 impl ToolRequest {
@@ -26,12 +37,41 @@ impl ToolRequest {
             input: json::read(&request.input),
             raw_input: request.input,
             decision_reason: request.decision_reason.map(String::from),
+            is_singled_out: matches!(request.decision_reason_type.as_str(), "hook" | "rule" | "safetyCheck"),
+            blocked_path: request.blocked_path.map(String::from),
         }
     }
 
     /// Whether this asks questions, which only a person can answer, whatever is permitted.
     pub fn is_question(&self) -> bool {
         !self.questions().is_empty()
+    }
+
+    pub fn is_plan(&self) -> bool {
+        self.tool == "ExitPlanMode"
+    }
+
+    /// Whether it calls one of the tools that give the agent Slack, about which the bot decides.
+    pub fn is_own_tool(&self) -> bool {
+        is_own_tool(&self.tool) && !self.is_singled_out
+    }
+
+    pub fn only_reads(&self) -> bool {
+        READING_TOOLS.contains(&self.tool.as_str())
+    }
+
+    /// Whether it is an edit or a command. Claude Code does not ask about a command that it knows only to read.
+    pub fn may_write(&self) -> bool {
+        WRITING_TOOLS.contains(&self.tool.as_str())
+    }
+
+    /// The class of what is asked for, unless there is more to this call than its class says.
+    pub fn class(&self) -> Option<AskClass> {
+        match self.input.command.as_deref() {
+            _ if self.is_singled_out || self.input.leaves_sandbox => None,
+            Some(command) if self.tool == "Bash" => command_class(command),
+            _ => self.tool.starts_with("mcp__").then(|| AskClass::Tool(self.tool.clone())),
+        }
     }
 
     /// The file that the tool would change.
@@ -46,6 +86,9 @@ impl ToolRequest {
     pub fn subject(&self) -> AskSubject {
         match self.input.command.as_deref() {
             Some(command) if self.tool == "Bash" => AskSubject::Command(command.to_owned()),
+            _ if self.is_plan() => AskSubject::Plan(
+                self.input.plan.as_deref().unwrap_or("The agent has not written its plan down.").into(),
+            ),
             _ if self.is_question() => AskSubject::Questions(self.questions().iter().map(question).collect()),
             _ => subjects::tool(&self.tool, &self.raw_input),
         }
@@ -82,10 +125,16 @@ impl ToolRequest {
         if self.questions().iter().any(|question| question.multi_select) {
             lines.push("To choose several, type them with commas between.".into());
         }
-        if lines.is_empty() {
-            return self.input.description.as_deref().or(self.decision_reason.as_deref()).map(str::to_owned);
+        lines.extend(self.decision_reason.clone());
+        if self.input.leaves_sandbox {
+            lines.push("It runs outside the sandbox.".into());
         }
-        Some(lines.join("\n"))
+        if let Some(path) = &self.blocked_path {
+            lines.push(format!("It touches {path}."));
+        }
+        // The model's own words come last, so that they can't push the others out of the card.
+        lines.extend(self.input.description.clone().map(String::from));
+        if lines.is_empty() { None } else { Some(lines.join("\n")) }
     }
 
     /// The answer to send for a person's reply.
@@ -101,7 +150,8 @@ impl ToolRequest {
                 input["answers"] = questions.zip(answers.iter().cloned()).collect();
             }
             Reply::Deny if self.is_question() => return deny("The user gave no answer."),
-            Reply::Answers(_) | Reply::Deny => return deny("The user denied this."),
+            Reply::Deny if self.is_plan() => return deny(PLAN_DENIED),
+            Reply::Answers(_) | Reply::Option(_) | Reply::Deny => return deny("The user denied this."),
         }
         json!({"behavior": "allow", "updatedInput": input})
     }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use serde_with::apply;
 
 use crate::harness::json::{AnyObject, List, Text, TextList, or_default};
+use crate::harness::machine::mcp_servers::ElicitationForm;
 
 /// The model that Claude Code names in a message that it wrote itself.
 const SYNTHETIC_MODEL: &str = "<synthetic>";
@@ -65,9 +66,8 @@ pub struct ControlResponse {
     pub request_id: String,
     subtype: String,
     pub error: Option<Text>,
-    /// Empty unless the control request was an interrupt.
     #[serde(rename = "response")]
-    pub interrupt: InterruptResponse,
+    pub reply: ControlReply,
 }
 
 impl ControlResponse {
@@ -76,12 +76,42 @@ impl ControlResponse {
     }
 }
 
-/// What an interrupt did to the prompts that were queued.
+/// The content of a [`ControlResponse`]: what an interrupt did to the queued prompts, or what `initialize` lists.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
-pub struct InterruptResponse {
+pub struct ControlReply {
     pub cancelled: TextList,
     pub still_queued: TextList,
+    pub commands: List<ClaudeCommand>,
+    pub models: List<ClaudeModel>,
+}
+
+/// A slash command.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct ClaudeCommand {
+    pub name: String,
+    pub description: String,
+    /// Whose files define it, such as `project`.
+    pub source: Option<Text>,
+    pub builtin: bool,
+}
+
+/// A model that can be chosen.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaudeModel {
+    value: Option<Text>,
+    resolved_model: Option<Text>,
+    pub supported_effort_levels: TextList,
+}
+
+impl ClaudeModel {
+    /// Its short name and its full one.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.value.as_deref().into_iter().chain(self.resolved_model.as_deref())
+    }
 }
 
 /// The frame around a [`ControlRequest`].
@@ -89,10 +119,10 @@ pub struct InterruptResponse {
 #[derive(Deserialize)]
 pub struct ControlRequestFrame {
     pub request_id: Option<Text>,
-    pub request: ControlRequest,
+    pub request: Box<ControlRequest>,
 }
 
-/// A control request from Claude Code, which waits for our response. The only kind that we serve is `can_use_tool`.
+/// A control request from Claude Code, which waits for our response. Each kind has only some of the fields.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 pub struct ControlRequest {
@@ -103,6 +133,13 @@ pub struct ControlRequest {
     /// Kept whole, since it is shown and sent back. [`ToolInput`] reads it.
     pub input: Value,
     pub decision_reason: Option<Text>,
+    pub decision_reason_type: String,
+    /// The path outside the working folder that a command names.
+    pub blocked_path: Option<Text>,
+    /// The text of an `elicitation`, or the JSON-RPC of an `mcp_message`.
+    pub message: Value,
+    pub mcp_server_name: String,
+    pub requested_schema: Option<ElicitationForm>,
     /// The helper that asks.
     pub agent_id: Option<Text>,
 }
@@ -154,7 +191,18 @@ pub enum SystemFrame {
 pub struct InitFrame {
     pub session_id: Option<Text>,
     pub model: Option<Text>,
+    #[serde(rename = "permissionMode")]
+    pub permission_mode: Option<Text>,
+    pub mcp_servers: List<ServerStatus>,
     capabilities: TextList,
+}
+
+/// How the start of an MCP server has gone.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct ServerStatus {
+    pub name: String,
+    pub status: String,
 }
 
 impl InitFrame {
@@ -206,6 +254,9 @@ pub struct ApiRetry {
 #[derive(Deserialize)]
 pub struct StatusFrame {
     pub status: String,
+    /// Present when the mode has changed.
+    #[serde(rename = "permissionMode")]
+    pub permission_mode: Option<Text>,
 }
 
 /// Every live background task.
@@ -284,6 +335,8 @@ pub struct StreamDelta {
 #[derive(Deserialize)]
 pub struct MessageFrame {
     pub message: ModelMessage,
+    pub tool_use_result: Box<ToolOutput>,
+    pub tool_result_meta: List<ToolResultMeta>,
     /// The message was cut off by an interrupt.
     pub aborted: bool,
     #[serde(rename = "is_api_error_message")]
@@ -294,6 +347,49 @@ pub struct MessageFrame {
     is_synthetic: bool,
     #[serde(rename = "isMeta")]
     is_meta: bool,
+}
+
+/// A tool's result as data. Each tool has only some of the fields.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolOutput {
+    /// One item of the checklist.
+    pub task: Option<TodoItem>,
+    /// The whole checklist.
+    pub tasks: Option<List<TodoItem>>,
+    background_task_id: Option<Text>,
+    /// Present if a command's exit code was not 0 and still no failure, as when `grep` finds nothing.
+    return_code_interpretation: Option<Text>,
+    interrupted: bool,
+}
+
+impl ToolOutput {
+    /// Whether a command that did not fail may not have exited with 0.
+    pub fn has_unknown_exit_code(&self) -> bool {
+        self.background_task_id.is_some() || self.return_code_interpretation.is_some() || self.interrupted
+    }
+}
+
+/// How a tool call was decided.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct ToolResultMeta {
+    pub id: String,
+    permission_decision: PermissionDecision,
+}
+
+/// The decision in a [`ToolResultMeta`].
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct PermissionDecision {
+    decision: String,
+}
+
+impl ToolResultMeta {
+    pub fn was_denied(&self) -> bool {
+        self.permission_decision.decision == "reject"
+    }
 }
 
 impl MessageFrame {
@@ -355,6 +451,9 @@ pub struct MessageBlock {
     pub input: ToolInput,
     /// The tool call that a result belongs to.
     pub tool_use_id: Option<Text>,
+    pub is_error: bool,
+    /// A result's content, if that is a plain text.
+    pub content: Option<String>,
 }
 
 /// The kinds of [`MessageBlock`] that matter apart from their text.
@@ -385,23 +484,26 @@ pub struct ToolInput {
     pub new_string: Option<String>,
     pub replace_all: bool,
     pub questions: List<ToolQuestion>,
-    /// The whole plan, from `TodoWrite`.
+    pub run_in_background: bool,
+    #[serde(rename = "dangerouslyDisableSandbox")]
+    pub leaves_sandbox: bool,
+    /// What `ExitPlanMode` proposes, as Markdown.
+    pub plan: Option<Text>,
+    /// The whole checklist, from `TodoWrite`.
     pub todos: List<TodoItem>,
-    /// The status of the one item of the plan that a tool updates.
+    /// The item of the checklist that `TaskUpdate` changes, and its new status and text.
+    #[serde(rename = "taskId")]
+    pub task_id: String,
     pub status: String,
-    #[serde(rename = "activeForm")]
-    pub active_form: Option<Text>,
     pub subject: Option<Text>,
 }
 
-/// An item of the agent's plan.
+/// An item of the agent's checklist.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 pub struct TodoItem {
+    pub id: String,
     pub status: String,
-    /// The wording for while the item is under way.
-    #[serde(rename = "activeForm")]
-    pub active_form: Option<Text>,
     pub content: Option<Text>,
     pub subject: Option<Text>,
 }
@@ -436,11 +538,19 @@ pub struct ResultFrame {
     pub errors: TextList,
     /// What started the run, unless a prompt did.
     pub origin: Option<RunOrigin>,
+    pub prompt_ending: PromptEnding,
     pub startup_failure_reason: String,
     /// The run's usage without its helpers'.
     pub usage: ModelUsage,
     /// The run's whole usage, by model. Older versions lack it.
     pub model_usage_since_last_result: Option<BTreeMap<String, ModelUsage>>,
+}
+
+/// Why a prompt never reached the model, if it did not.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct PromptEnding {
+    pub kind: String,
 }
 
 /// What made the agent start a run by itself.

@@ -3,11 +3,17 @@
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use serde_with::apply;
 
-use crate::conversation::agent::{AskSubject, Question, Reply};
+use super::wire::without_shell;
+use crate::conversation::agent::{AskClass, AskSubject, Question, Reply};
 use crate::harness::json::{self, List, Text, or_default};
+use crate::harness::machine::mcp_servers::{Confirmation, ElicitationForm};
+use crate::harness::machine::prefix::command_class;
+
+/// The method with which an MCP server asks something, or Codex asks about one of its tools.
+pub const ELICITATION: &str = "mcpServer/elicitation/request";
 
 /// The parameters of any such request. Each method has only some of the fields.
 ///
@@ -31,7 +37,7 @@ pub struct AskParams {
     /// What an MCP server asks.
     message: Value,
     server_name: Option<String>,
-    requested_schema: Option<ElicitationSchema>,
+    requested_schema: Option<ElicitationForm>,
     #[serde(rename = "_meta")]
     meta: ElicitationMeta,
 }
@@ -61,17 +67,11 @@ struct UserInputOption {
     label: Option<Text>,
 }
 
-/// The form that an MCP server wants filled in.
-#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
-#[derive(Deserialize)]
-struct ElicitationSchema {
-    properties: Map<String, Value>,
-}
-
 /// The MCP tool that Codex asks about.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 struct ElicitationMeta {
+    codex_approval_kind: Option<Text>,
     tool_name: Option<Text>,
     tool_title: Option<Text>,
     tool_params: Option<Value>,
@@ -83,6 +83,7 @@ pub enum ReplyShape {
     /// A grant of these permissions, which were asked for.
     Grant(Value),
     Action,
+    Confirmation(Confirmation),
     /// An answer to each of the questions with these ids.
     Answers(Vec<String>),
 }
@@ -106,7 +107,10 @@ impl AskRequest {
                 subject: Some(tool("more permissions", &params.permissions)),
                 shape: ReplyShape::Grant(params.permissions.clone()),
             },
-            "mcpServer/elicitation/request" => Self { subject: params.mcp_tool(), shape: ReplyShape::Action },
+            ELICITATION => match (params.mcp_tool(), params.confirmation()) {
+                (None, Some(it)) => Self { subject: Some(it.subject.clone()), shape: ReplyShape::Confirmation(it) },
+                (subject, _) => Self { subject, shape: ReplyShape::Action },
+            },
             "item/tool/requestUserInput" => Self::questions(&params.questions)
                 .unwrap_or(Self { subject: None, shape: ReplyShape::Answers(Vec::new()) }),
             _ => return None,
@@ -133,7 +137,11 @@ impl AskParams {
     /// Codex's explanation, then whatever else an approval would grant. `folder` is the working folder.
     pub fn reason(&self, folder: &Path) -> Option<String> {
         let mut lines = Vec::new();
-        lines.extend(self.reason.clone().or_else(|| json::read(&self.message)).map(String::from));
+        let about_tool = || self.mcp_tool().and(json::read(&self.message));
+        lines.extend(self.reason.clone().or_else(about_tool).map(String::from));
+        if self.command.is_some() && !self.asks_for_more() {
+            lines.push("If allowed, it may run outside the sandbox.".to_owned());
+        }
         if let Some(cwd) = self.cwd.as_deref()
             && Path::new(cwd) != folder
         {
@@ -151,6 +159,30 @@ impl AskParams {
         if lines.is_empty() { None } else { Some(lines.join("\n")) }
     }
 
+    /// Whether a command asks for a connection or for permissions, which it then gets inside the sandbox.
+    fn asks_for_more(&self) -> bool {
+        self.network_approval_context.is_object() || self.additional_permissions.is_object()
+    }
+
+    /// The class of what is asked for. A command has one only in the working `folder`, and with nothing on top.
+    pub fn class(&self, folder: &Path) -> Option<AskClass> {
+        if let Some(AskSubject::Tool { name, .. }) = self.mcp_tool() {
+            return self.meta.tool_name.as_ref().or(self.meta.tool_title.as_ref()).map(|_| AskClass::Tool(name));
+        }
+        let is_in_folder = self.cwd.as_deref().is_none_or(|cwd| Path::new(cwd) == folder);
+        command_class(&without_shell(self.command.as_deref().filter(|_| is_in_folder && !self.asks_for_more())?))
+    }
+
+    /// The MCP server that asks, and its words.
+    pub fn server_and_message(&self) -> (&str, &str) {
+        (self.server_name.as_deref().unwrap_or("MCP"), self.message.as_str().unwrap_or_default())
+    }
+
+    fn confirmation(&self) -> Option<Confirmation> {
+        let (server, message) = self.server_and_message();
+        Confirmation::read(server, message, self.requested_schema.as_ref()?)
+    }
+
     fn command(&self) -> Option<AskSubject> {
         let network = &self.network_approval_context;
         match self.command.as_deref() {
@@ -160,12 +192,13 @@ impl AskParams {
         }
     }
 
-    /// The MCP tool that Codex asks about, which it does with a form that has no fields.
+    /// The MCP tool that Codex asks about, unless it is the server that asks.
     fn mcp_tool(&self) -> Option<AskSubject> {
-        if !self.requested_schema.as_ref()?.properties.is_empty() {
+        let ElicitationMeta { codex_approval_kind, tool_name, tool_title, tool_params } = &self.meta;
+        if codex_approval_kind.is_none() && tool_name.is_none() && tool_title.is_none() && tool_params.is_none() {
             return None;
         }
-        let server = self.server_name.as_deref().unwrap_or("MCP");
+        let (server, _) = self.server_and_message();
         // The request's message names the tool too, but a closed card does not show that.
         let name = match self.meta.tool_name.as_deref().or(self.meta.tool_title.as_deref()) {
             Some(name) => format!("{server}: {name}"),
@@ -189,6 +222,7 @@ impl ReplyShape {
             (Self::Action, Reply::AllowForThread) => {
                 json!({"action": "accept", "content": {}, "_meta": {"persist": "session"}})
             }
+            (Self::Confirmation(confirmation), reply) => confirmation.result_for(&reply),
             (Self::Action, _) => json!({"action": "decline"}),
             (Self::Answers(ids), Reply::Answers(answers)) => {
                 let answers = ids.into_iter().zip(answers).map(|(id, answer)| (id, json!({"answers": [answer]})));
@@ -202,7 +236,7 @@ impl ReplyShape {
     pub fn cancellation(self) -> Value {
         match self {
             Self::Decision => json!({"decision": "cancel"}),
-            Self::Action => json!({"action": "cancel"}),
+            Self::Action | Self::Confirmation(_) => json!({"action": "cancel"}),
             Self::Grant(_) | Self::Answers(_) => self.result_for(Reply::Deny),
         }
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::wire::{self, AccountReply, CommandReply};
-use super::{TITLE, program};
+use super::{TITLE, program, sign_in};
 use crate::config::{AgentConfig, Permissions};
 use crate::harness::lines::JsonLines;
 use crate::harness::rpc::{Rpc, RpcResult};
@@ -28,13 +28,15 @@ pub async fn check_up(agent: Arc<AgentConfig>, site: Site) -> CheckUp {
 }
 
 async fn read_sign_in(agent: &AgentConfig, site: &Site) -> SignIn {
+    if sign_in::api_key(site).await.is_some() {
+        return SignIn::Yes;
+    }
     let Ok(Ok(reply)) = call_once(agent, site, "account/read", json!({})).await else { return SignIn::Unknown };
     let AccountReply { requires_openai_auth, account } = json::read(&reply);
     match requires_openai_auth {
-        Some(true) if account.is_null() => SignIn::No(
-            "Run `codex login` (or pipe a key to `codex login --with-api-key`) as the agent's user, with its CODEX_HOME."
-                .to_owned(),
-        ),
+        Some(true) if account.is_null() => {
+            SignIn::No("Run `codex login` as the agent's user, with its CODEX_HOME, or set CODEX_API_KEY.".to_owned())
+        }
         Some(_) => SignIn::Yes,
         None => SignIn::Unknown,
     }

@@ -4,6 +4,7 @@ mod ask_request;
 mod check_up;
 mod client;
 pub(super) mod settings;
+mod sign_in;
 pub(super) mod wire;
 
 use std::sync::Arc;
@@ -23,6 +24,26 @@ pub const TITLE: &str = "Codex";
 /// The variables of the bot's environment that Codex needs.
 pub const VARIABLES: &[&str] =
     &["CODEX_HOME", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "OPENAI_API_KEY", "OPENAI_BASE_URL"];
+pub const RESUME_COMMAND: &str = "codex resume";
+/// The well-known slash commands of Codex's terminal. The app-server has none.
+pub const COMMANDS: [&str; 16] = [
+    "approvals",
+    "clear",
+    "compact",
+    "diff",
+    "fork",
+    "goal",
+    "init",
+    "mcp",
+    "model",
+    "new",
+    "permissions",
+    "plan",
+    "resume",
+    "review",
+    "skills",
+    "status",
+];
 
 pub fn harness(agent: &AgentConfig) -> Arc<dyn Harness> {
     Arc::new(CodexHarness { agent: Arc::new(agent.clone()) })
@@ -46,6 +67,13 @@ impl Harness for CodexHarness {
             images: true,
             screen: false,
             choose_model: true,
+            lists_models: true,
+            effort: true,
+            skills: true,
+            compact: true,
+            plans: true,
+            steps: true,
+            system_prompt: true,
             prose: true,
             settle: client::SETTLE,
         }
@@ -55,12 +83,34 @@ impl Harness for CodexHarness {
         VARIABLES
     }
 
+    fn resume_command(&self) -> Option<&'static str> {
+        Some(RESUME_COMMAND)
+    }
+
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
-        let Launch { site, session, inquire, model, own_clone } = launch;
-        let AgentConfig { permissions, network, .. } = *self.agent;
-        let settings = CodexSettings { folder: site.folder().to_owned(), permissions, network, own_clone, model };
-        let client = CodexClient::new(settings, session, inquire, awake_now());
-        Box::pin(drive_over_pipes(TITLE, program(&self.agent), ImageDelivery::ByPath, site, link, client))
+        let Launch { site, session, inquire, model, settings, own_clone } = launch;
+        let agent = self.agent.clone();
+        Box::pin(async move {
+            let api_key = sign_in::api_key(&site).await;
+            let mut overrides = if api_key.is_some() { sign_in::settings_for_key(&site) } else { Vec::new() };
+            overrides.extend(settings.trusts_repo.then(|| settings::trust(site.folder())));
+            let mut program = program(&agent);
+            program.command.extend(overrides.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
+            let AgentConfig { permissions, network, .. } = *agent;
+            let folder = site.folder().to_owned();
+            let settings = CodexSettings {
+                folder,
+                permissions,
+                network,
+                own_clone,
+                model,
+                session: settings,
+                api_key,
+                ..CodexSettings::default()
+            };
+            let client = CodexClient::new(settings, session, inquire, awake_now());
+            drive_over_pipes(TITLE, program, ImageDelivery::ByPath, site, link, client).await
+        })
     }
 
     fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp> {

@@ -8,10 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use serde_with::apply;
 
-use crate::conversation::agent::{self, Passage, Question, RunEnd};
+use crate::conversation::agent::{self, FinishedStep, Passage, Question, RunEnd, StepKind, StepOutcome};
 use crate::conversation::{PromptId, RunId, SessionId};
 use crate::harness::draft::{Activity, AnswerDraft};
-use crate::harness::json::{self, or_default};
+use crate::harness::json::{self, TextList, or_default};
+use crate::harness::machine::work::finished_step;
 
 /// The parameters of `initialize`.
 pub fn initialize_params() -> Value {
@@ -65,6 +66,10 @@ pub enum CodexEvent {
     GoalCleared {},
     #[serde(rename = "serverRequest/resolved")]
     Resolved { request_id: Value },
+    #[serde(rename = "hook/completed")]
+    HookCompleted { run: HookRun },
+    #[serde(rename = "mcpServer/startupStatus/updated")]
+    ServerStatus { name: String, status: String, error: Option<String> },
     /// More of an item: a token, a thought, a command's output.
     #[serde(skip)]
     Delta,
@@ -92,6 +97,30 @@ impl CodexNotification {
             serde_json::from_value(Value::from_iter([(method, params)])).ok()?
         };
         Some(Self { thread, turn, event })
+    }
+}
+
+/// One run of a hook.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HookRun {
+    event_name: String,
+    status: String,
+    #[serde(default)]
+    entries: Vec<HookOutput>,
+}
+
+/// Something that a hook has said.
+#[derive(Deserialize)]
+struct HookOutput {
+    text: String,
+}
+
+impl HookRun {
+    /// What the hook has said, if it has kept a prompt from the model.
+    pub fn prompt_refusal(&self) -> Option<String> {
+        let is_refusal = self.event_name == "userPromptSubmit" && matches!(self.status.as_str(), "blocked" | "stopped");
+        is_refusal.then(|| Vec::from_iter(self.entries.iter().map(|entry| entry.text.trim())).join("\n"))
     }
 }
 
@@ -141,7 +170,10 @@ impl CodexTurn {
     /// The passages and the end of a turn from the history, which has all of its items.
     pub fn passages_and_end(&self) -> (Vec<Passage>, RunEnd) {
         let mut draft = AnswerDraft::default();
-        let activities = self.items.iter().flat_map(CodexItem::activities);
+        let activities = self.items.iter().flat_map(|item| match item {
+            CodexItem::Plan { text } => message_activities(text, Some("final_answer")),
+            item => item.activities(),
+        });
         let mut passages: Vec<_> = activities.filter_map(|activity| draft.follow(activity)).collect();
         let (last, end) = draft.end(self.end(draft.text()));
         passages.extend(last);
@@ -206,14 +238,26 @@ pub enum CodexItem {
         id: String,
         command: String,
         process_id: Option<String>,
+        #[serde(default)]
+        status: CallStatus,
+        exit_code: Option<i32>,
     },
     FileChange {
         id: String,
         changes: Vec<CodexFileChange>,
+        #[serde(default)]
+        status: CallStatus,
     },
     McpToolCall {
         server: String,
         tool: String,
+        #[serde(default)]
+        status: CallStatus,
+    },
+    /// What the model has proposed in plan mode. It is cut out of the answer.
+    Plan {
+        #[serde(default)]
+        text: String,
     },
     /// What the first generation of helpers is started and awaited with.
     CollabAgentToolCall {
@@ -236,14 +280,57 @@ pub enum CodexItem {
         /// The image in base64. It may be empty.
         result: Option<String>,
     },
-    DynamicToolCall,
+    DynamicToolCall {
+        #[serde(default)]
+        tool: String,
+        #[serde(default)]
+        status: CallStatus,
+    },
     ImageView,
     Sleep,
     #[serde(other)]
     Other,
 }
 
+/// How a tool call has ended.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CallStatus {
+    Failed,
+    Declined,
+    #[default]
+    #[serde(other)]
+    Completed,
+}
+
+impl From<CallStatus> for StepOutcome {
+    fn from(status: CallStatus) -> Self {
+        match status {
+            CallStatus::Failed => Self::Failed,
+            CallStatus::Declined => Self::Denied,
+            CallStatus::Completed => Self::Done,
+        }
+    }
+}
+
 impl CodexItem {
+    /// The steps that this item was, once it is complete.
+    pub fn finished_steps(&self) -> Vec<FinishedStep> {
+        let tool = |outcome| Vec::from_iter(self.step().map(|title| finished_step(StepKind::Tool, &title, outcome)));
+        match self {
+            Self::CommandExecution { command, status, exit_code, .. } => {
+                let outcome = exit_code.map_or((*status).into(), StepOutcome::Exited);
+                vec![finished_step(StepKind::Command, &without_shell(command), outcome)]
+            }
+            Self::FileChange { changes, status, .. } => {
+                changes.iter().map(|change| finished_step(StepKind::Edit, &change.path, (*status).into())).collect()
+            }
+            Self::McpToolCall { status, .. } | Self::DynamicToolCall { status, .. } => tool((*status).into()),
+            Self::WebSearch | Self::ImageGeneration { .. } => tool(StepOutcome::Done),
+            _ => Vec::new(),
+        }
+    }
+
     /// What this item means for the text before it.
     pub fn activities(&self) -> Vec<Activity> {
         match self {
@@ -251,7 +338,7 @@ impl CodexItem {
             Self::AgentMessage(message) => message_activities(&message.text, message.phase.as_deref()),
             Self::UserMessage { .. } | Self::HookPrompt => vec![Activity::SentBack],
             // These can follow a run's last message.
-            Self::SubAgentActivity { .. } | Self::ContextCompaction | Self::Other => Vec::new(),
+            Self::SubAgentActivity { .. } | Self::ContextCompaction | Self::Plan { .. } | Self::Other => Vec::new(),
             _ => vec![Activity::WentOn],
         }
     }
@@ -264,7 +351,8 @@ impl CodexItem {
                 let names = changes.iter().filter_map(|change| change.path.rsplit('/').next());
                 format!("Editing {}", names.collect::<Vec<_>>().join(", "))
             }
-            Self::McpToolCall { server, tool } => format!("{server}: {tool}"),
+            Self::McpToolCall { server, tool, .. } => format!("{server}: {tool}"),
+            Self::DynamicToolCall { tool, .. } => tool.clone(),
             Self::CollabAgentToolCall { tool, .. } if tool == "wait" => "Waiting for a helper".to_owned(),
             Self::ImageGeneration { .. } => "Generating an image".to_owned(),
             Self::WebSearch => "Searching the web".to_owned(),
@@ -356,7 +444,7 @@ pub enum ChangeKind {
     Other,
 }
 
-/// An item of the agent's plan.
+/// An item of the agent's checklist.
 #[derive(Deserialize)]
 pub struct CodexPlanItem {
     pub step: String,
@@ -440,7 +528,101 @@ pub struct TurnReply {
 #[derive(Deserialize)]
 pub struct ThreadReply {
     pub thread: CodexThread,
+    #[serde(flatten)]
+    pub opened: OpenedThread,
+}
+
+/// The settings with which Codex has opened a thread.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenedThread {
     pub model: Option<String>,
+    pub model_provider: Option<String>,
+    pub reasoning_effort: Option<String>,
+    /// Kept as it came, since it is sent back after a plan.
+    pub sandbox: Value,
+    collaboration_mode: CollaborationMode,
+}
+
+/// Whether a thread plans or works.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct CollaborationMode {
+    mode: String,
+}
+
+impl OpenedThread {
+    pub fn is_planning(&self) -> bool {
+        self.collaboration_mode.mode == "plan"
+    }
+}
+
+/// The reply to `config/read`.
+#[derive(Deserialize)]
+pub struct ConfigReply {
+    pub config: CodexConfig,
+}
+
+/// The operator's settings that ours add to.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct CodexConfig {
+    pub developer_instructions: Option<json::Text>,
+    pub sandbox_workspace_write: WorkspaceWriteConfig,
+}
+
+/// The operator's settings for the sandbox that can write.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct WorkspaceWriteConfig {
+    pub writable_roots: TextList,
+}
+
+/// An entry in the reply to `hooks/list`.
+#[derive(Deserialize)]
+pub struct HooksOfFolder {
+    pub hooks: Vec<CodexHook>,
+}
+
+/// A hook that is configured.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CodexHook {
+    pub key: String,
+    pub source: String,
+    pub current_hash: String,
+}
+
+/// An entry in the reply to `skills/list`.
+#[derive(Deserialize)]
+pub struct SkillsOfFolder {
+    pub skills: Vec<CodexSkill>,
+}
+
+/// A skill that is installed.
+#[derive(Deserialize)]
+pub struct CodexSkill {
+    pub name: String,
+    pub description: String,
+    pub path: String,
+    pub enabled: bool,
+}
+
+/// A model of Codex's catalog.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CodexModel {
+    pub model: String,
+    #[serde(default)]
+    pub supported_reasoning_efforts: Vec<EffortOption>,
+}
+
+/// A level of effort that a model has.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EffortOption {
+    pub reasoning_effort: String,
 }
 
 /// A thread, with its parent and its name if it is a helper.

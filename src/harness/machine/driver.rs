@@ -109,6 +109,8 @@ impl<C: AgentConnection<Incoming: 'static>> MachineDriver<C> {
             Instruction::Stop(order) => MachineInput::Stop(order),
             Instruction::Goal(command) => MachineInput::Goal(command),
             Instruction::ShowScreen => MachineInput::ShowScreen,
+            Instruction::ListCatalog => MachineInput::ListCatalog,
+            Instruction::ToolResult(id, result) => MachineInput::ToolResult(id, result),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::conversation::PromptId;
-use crate::conversation::agent::{Event, Image, Prompt};
+use crate::conversation::agent::{Event, Image, Prompt, PromptMode};
 use crate::harness::lines::StreamedFile;
 use crate::harness::{Link, probe};
 use crate::process::Site;
@@ -21,6 +21,7 @@ pub struct PreparedPrompt {
     pub id: PromptId,
     pub text: String,
     pub images: Vec<PreparedImage>,
+    pub mode: PromptMode,
 }
 
 /// An image of a [`PreparedPrompt`].
@@ -34,9 +35,9 @@ pub struct PreparedImage {
 
 impl PreparedPrompt {
     /// Prepares a prompt for an agent that opens the images itself.
-    pub fn with_paths(Prompt { id, text, images }: Prompt) -> Self {
+    pub fn with_paths(Prompt { id, text, images, mode }: Prompt) -> Self {
         let images = images.into_iter().map(|file| PreparedImage { file, content_token: None }).collect();
-        Self { id, text, images }
+        Self { id, text, images, mode }
     }
 
     /// Tells the agent where to find an image that it is not shown.
@@ -52,7 +53,7 @@ impl PreparedPrompt {
 ///
 /// An image that cannot be sent does not hold back its prompt, and the thread is told.
 pub async fn inline(prompt: Prompt, site: &Site, link: &Link, files: &mut Vec<StreamedFile>) -> PreparedPrompt {
-    let mut prepared = PreparedPrompt { id: prompt.id, text: prompt.text, images: Vec::new() };
+    let mut prepared = PreparedPrompt { id: prompt.id, text: prompt.text, images: Vec::new(), mode: prompt.mode };
     let mut room = LIMIT_MIB << 20;
     let sizes = sizes(site, &prompt.images).await;
     for (index, file) in prompt.images.into_iter().enumerate() {

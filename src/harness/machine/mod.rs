@@ -8,11 +8,14 @@ mod clock;
 mod connection;
 mod driver;
 mod images;
+pub mod mcp_servers;
 mod pictures;
 mod pipes;
+pub mod prefix;
 pub mod subjects;
 #[cfg(test)]
 pub mod testing;
+pub mod work;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -27,7 +30,7 @@ pub use self::images::PreparedPrompt;
 pub use self::pictures::{InlinePicture, MAX_INLINE_PICTURES};
 pub use self::pipes::{ImageDelivery, drive_over_pipes};
 use crate::conversation::agent::{AgentExit, Event, GoalCommand, Passage, Reply, StopOrder};
-use crate::conversation::{AskId, StopId};
+use crate::conversation::{AskId, StopId, ToolCallId};
 use crate::process::Leftovers;
 
 /// The least time between two reports of progress. Tokens come by the hundred each second.
@@ -57,6 +60,8 @@ pub enum MachineInput<Incoming = Value> {
     Reply(AskId, Reply),
     Stop(StopOrder),
     ShowScreen,
+    ListCatalog,
+    ToolResult(ToolCallId, Result<String, String>),
     /// The time that the machine asked its clock for has come.
     Tick,
     /// How many process trees [`MachineEffect::EndLeftovers`] ended, if that is known.
@@ -186,6 +191,19 @@ pub fn no_goals(title: &str) -> Event {
 /// The answer to a [`MachineInput::ShowScreen`] from an agent that has no screen.
 pub fn no_screen(title: &str) -> Event {
     Event::Screen(format!("{title} has no screen."))
+}
+
+/// Why a prompt that names an unknown skill is refused.
+pub fn no_such_skill(title: &str, name: &str) -> String {
+    format!("{title} has no skill named {name}. `!skills` lists those that it has.")
+}
+
+/// Why a prompt never reached the model, given what the hook has said.
+pub fn blocked_by_hook(said: &str) -> String {
+    match said.trim() {
+        "" => "A hook blocked the message, and gave no reason.".to_owned(),
+        said => format!("A hook blocked the message: {said}"),
+    }
 }
 
 /// Trims a text, and cuts it short enough to keep and show as a name.

@@ -53,7 +53,12 @@ impl<M: Machine<Incoming = Value, Outgoing = Value>> MachineRig<M> {
     }
 
     pub fn prompt(&mut self, id: &str, text: &str) {
-        self.feed(MachineInput::Prompt(PreparedPrompt { id: id.into(), text: text.into(), images: Vec::new() }));
+        self.feed(MachineInput::Prompt(PreparedPrompt {
+            id: id.into(),
+            text: text.into(),
+            images: Vec::new(),
+            mode: Default::default(),
+        }));
     }
 
     pub fn stop(&mut self, scope: StopScope) {
@@ -244,4 +249,13 @@ impl<M: Machine<Incoming = Value, Outgoing = Value>> MachineRig<M> {
         }
         self.check_contract();
     }
+}
+
+/// The checklist whose first item, "Read", is done, and whose second, "Fix", is under way.
+pub fn half_done_checklist() -> Event {
+    super::work::checklist(
+        [("Read", "completed"), ("Fix", "in_progress")]
+            .map(|(text, status)| super::work::checklist_item(text, status))
+            .into_iter(),
+    )
 }

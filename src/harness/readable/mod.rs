@@ -13,7 +13,9 @@ use tokio::sync::mpsc;
 
 use super::errors::{explained, without_json};
 use super::{CheckUp, Harness, Launch, Link};
-use crate::conversation::agent::{Abilities, AgentExit, Event, PromptFate, RunEnd};
+use crate::conversation::agent::{
+    Abilities, AgentExit, Ask, AskSubject, Event, FinishedStep, PromptFate, RunEnd, StepKind,
+};
 use crate::process::Site;
 
 /// Markdown of more bytes than this is parsed off the async OS thread.
@@ -35,6 +37,10 @@ impl Harness for Readable {
 
     fn variables(&self) -> &'static [&'static str] {
         self.0.variables()
+    }
+
+    fn resume_command(&self) -> Option<&'static str> {
+        self.0.resume_command()
     }
 
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
@@ -75,7 +81,9 @@ impl EventEditor {
         match event {
             Event::RunStarted(_) => self.pictures.clear(),
             Event::Picture(path) if self.pictures.len() < MAX_PICTURES => self.pictures.push(path.clone()),
-            Event::InterimMessage(text) => self.edit_markdown(text).await,
+            Event::InterimMessage(text)
+            | Event::PlanProposed(text)
+            | Event::Asked(Ask { subject: AskSubject::Plan(text), .. }) => self.edit_markdown(text).await,
             Event::Passage(passage) => self.edit_markdown(&mut passage.text).await,
             Event::PassagesFromHistory(passages) => {
                 for passage in passages {
@@ -92,6 +100,14 @@ impl EventEditor {
             }
             Event::Retrying(cause) | Event::Refused(_, cause) => *cause = without_json(cause),
             Event::Step(step) => paths::shorten_step(step, &self.folder),
+            Event::StepFinished(FinishedStep { kind: StepKind::Edit, title, .. }) => {
+                if let Some(relative) = paths::inside(title.as_ref(), &self.folder) {
+                    *title = relative;
+                }
+            }
+            Event::StepFinished(FinishedStep { kind: StepKind::Tool, title, .. }) => {
+                paths::shorten_step(title, &self.folder)
+            }
             Event::Asked(ask) => paths::shorten_ask(ask, &self.folder),
             _ => {}
         }

@@ -85,7 +85,7 @@ fn a_step_has_relative_paths_unless_they_could_mean_something_else() {
 #[test]
 fn a_card_has_relative_paths_in_the_headers_of_a_diff_and_its_command_exactly() {
     let shortened = |subject| {
-        let mut ask = Ask { id: "a".into(), helper: None, reason: None, subject, files: vec!["/work/a".into()] };
+        let mut ask = Ask { files: vec!["/work/a".into()], ..Ask::new("a".into(), subject) };
         paths::shorten_ask(&mut ask, Path::new("/work"));
         ask.subject
     };

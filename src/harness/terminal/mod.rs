@@ -51,8 +51,12 @@ impl Harness for TerminalHarness {
         self.profile.variables()
     }
 
+    fn resume_command(&self) -> Option<&'static str> {
+        self.profile.resume_command()
+    }
+
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
-        let Launch { site, session, model, own_clone, .. } = launch;
+        let Launch { site, session, model, settings, own_clone, .. } = launch;
         let launch = TerminalLaunch {
             name: uuid::Uuid::new_v4().simple().to_string(),
             folder: site.folder().to_owned(),
@@ -61,6 +65,7 @@ impl Harness for TerminalHarness {
             own_clone,
             session,
             model,
+            briefing: settings.briefing,
         };
         let connection = TerminalConnection::new(self.profile.title(), site.clone());
         let client = TerminalClient::new(self.profile.clone(), launch, screen::ROWS, awake_now());

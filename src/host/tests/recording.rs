@@ -31,8 +31,18 @@ fn greeting(nonce: &str) -> Greeting {
 
 fn bot_frames() -> Vec<BotFrame> {
     let image = Image { path: "/work/graph.png".into(), media_type: "image/png".into() };
+    let text = "Mend it.\n✓";
+    let prompt = |mode| {
+        Instruction::Prompt(Prompt { id: "prompt".into(), text: text.into(), images: vec![image.clone()], mode })
+    };
+    let skill = AgentCommand::Skill { name: "review".into(), arguments: "main".into() };
     let mut instructions = vec![
-        Instruction::Prompt(Prompt { id: "prompt".into(), text: "Mend it.\n✓".into(), images: vec![image] }),
+        prompt(PromptMode::default()),
+        prompt(PromptMode { command: Some(AgentCommand::Compact), is_planning: false }),
+        prompt(PromptMode { command: Some(skill), is_planning: true }),
+        Instruction::ListCatalog,
+        Instruction::ToolResult("call".into(), Ok("The note is posted.".into())),
+        Instruction::ToolResult("call".into(), Err("Nothing was read.".into())),
         Instruction::Stop(StopOrder { id: StopId(4), scope: StopScope::Run { spare: vec!["server".into()] } }),
         Instruction::Stop(StopOrder { id: StopId(5), scope: StopScope::Tasks(vec!["server".into()]) }),
         Instruction::ShowScreen,
@@ -41,7 +51,8 @@ fn bot_frames() -> Vec<BotFrame> {
     instructions.extend(
         [set, GoalCommand::Read, GoalCommand::Pause, GoalCommand::Resume, GoalCommand::Clear].map(Instruction::Goal),
     );
-    let replies = [Reply::Allow, Reply::AllowForThread, Reply::Deny, Reply::Answers(vec!["Blue".into()])];
+    let replies =
+        [Reply::Allow, Reply::AllowForThread, Reply::Deny, Reply::Answers(vec!["Blue".into()]), Reply::Option(1)];
     instructions.extend(replies.map(|reply| Instruction::Reply("ask".into(), reply)));
 
     let numbered = |(instruction, number)| BotFrame::Instruct {
@@ -94,16 +105,24 @@ fn events() -> Vec<Event> {
         AskSubject::Tool { name: "fetch".into(), input: "{}".into() },
         AskSubject::Screen("Go on? (y/n)".into()),
         AskSubject::Questions(questions()),
+        AskSubject::Plan("1. Mend it.".into()),
+        AskSubject::Confirmation { server: "deploys".into(), message: "Go on?".into() },
     ];
     events.extend(subjects.map(|subject| {
         let helper = Some("tester".into());
         let reason = Some("It writes.".into());
-        Event::Asked(Ask { id: "ask".into(), helper, reason, subject, files: vec!["/work/a".into()] })
+        Event::Asked(Ask { helper, reason, files: vec!["/work/a".into()], ..Ask::new("ask".into(), subject) })
     }));
+    events.extend([AskClass::CommandPrefix("make".into()), AskClass::Tool("fetch".into())].map(|class| {
+        let options = vec![AskOption { label: "Overwrite".into(), allows: true }];
+        Event::Asked(Ask { class: Some(class), options, ..Ask::new("ask".into(), AskSubject::Command("make".into())) })
+    }));
+    events.extend(events_of_work());
     let ends = [
         RunEnd::Answered("Done.".into()),
         RunEnd::Failed("Cut.".into()),
         RunEnd::Overflowed("Full.".into()),
+        RunEnd::FailedToBegin("Signed out.".into()),
         RunEnd::Interrupted,
     ];
     events.extend(ends.map(|end| Event::RunEnded("run".into(), end)));
@@ -124,6 +143,32 @@ fn events() -> Vec<Event> {
         .extend(remains.map(|remains| {
             Event::StopDone(StopId(4), StopReport { commands: 2, helpers: 1, remains, unlisted: true })
         }));
+    events
+}
+
+fn events_of_work() -> Vec<Event> {
+    let statuses = [ItemStatus::Done, ItemStatus::UnderWay, ItemStatus::Pending];
+    let names = || vec!["small".to_owned()];
+    let skills = vec![Skill { name: "review".into(), description: "Reviews.".into() }];
+    let mut events = vec![
+        Event::Checklist(statuses.map(|status| ChecklistItem { text: "Mend it".into(), status }).into()),
+        Event::PlanProposed("1. Mend it.".into()),
+        Event::Catalog(Catalog { models: names(), efforts: names(), skills, commands: names() }),
+    ];
+    let steps = [
+        (StepKind::Command, StepOutcome::Exited(2)),
+        (StepKind::Edit, StepOutcome::Done),
+        (StepKind::Edit, StepOutcome::Denied),
+        (StepKind::Tool, StepOutcome::Failed),
+    ];
+    events.extend(steps.map(|(kind, outcome)| Event::StepFinished(FinishedStep { kind, title: "a".into(), outcome })));
+    let calls = [
+        SlackToolCall::Read(ReadTarget::Thread(None)),
+        SlackToolCall::Read(ReadTarget::Channel(Some("#builds".into()))),
+        SlackToolCall::PostNote("Half way.".into()),
+        SlackToolCall::SendFile("plot.png".into()),
+    ];
+    events.extend(calls.map(|call| Event::ToolCalled("call".into(), call)));
     events
 }
 

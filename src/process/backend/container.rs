@@ -10,7 +10,9 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 use super::command::{CommandExit, CommandInput, run_command};
-use super::{ATTACH, Backend, ConnectError, Connection, READ_BUFFER_BYTES, RemoveError, SiteFilter, SiteId, call};
+use super::{
+    ATTACH, Backend, ConnectError, Connection, READ_BUFFER_BYTES, RemoveError, SiteFilter, SiteId, call, shell_words,
+};
 use crate::config::{ContainerConfig, THREAD_VOLUME, TokenKind};
 use crate::process::internal::SiteOp;
 use crate::process::transfer::REPLY_BYTES;
@@ -36,6 +38,15 @@ pub(super) struct ContainerBackend {
 impl Backend for ContainerBackend {
     fn describe(&self, site: &SiteId, environment: BTreeMap<String, String>) -> SiteSpec {
         site.spec_on_volume(environment)
+    }
+
+    // The settings' own options are left out, since they can hold secrets.
+    fn command_for_person(&self, site: &SiteId, script: &str) -> String {
+        let mut words = self.settings.engine.clone();
+        words.extend(["run", "--rm", "-it", "--entrypoint=sh"].map(String::from));
+        words.extend(volume_options(site));
+        words.extend([&self.settings.image, "-c", script].map(String::from));
+        shell_words(words.iter().map(String::as_str))
     }
 
     fn ensure<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>> {
@@ -158,16 +169,20 @@ impl ContainerBackend {
         arguments.extend([
             format!("--name={name}"),
             format!("--label={BOT_LABEL}={}", site.bot),
-            format!("--volume={name}:{THREAD_VOLUME}"),
             "--entrypoint=turnwatch".to_owned(),
         ]);
         arguments.extend(limit_options(settings));
-        // A shared folder is mounted at the path that it has on the bot's machine.
-        arguments.extend(site.shared_folder.iter().map(|path| format!("--volume={0}:{0}", path.display())));
+        arguments.extend(volume_options(site));
         arguments.extend(settings.options.iter().cloned());
         arguments.extend([settings.image.clone(), "hold".to_owned()]);
         arguments
     }
+}
+
+/// The engine's options that mount the site's files. A shared folder keeps the path that it has on the bot's machine.
+fn volume_options(site: &SiteId) -> impl Iterator<Item = String> {
+    let shared = site.shared_folder.iter().map(|path| format!("--volume={0}:{0}", path.display()));
+    std::iter::once(format!("--volume={}:{THREAD_VOLUME}", name(site))).chain(shared)
 }
 
 /// The engine's options for the limits. One that is off gets none, since a machine without its cgroup controller may

@@ -10,9 +10,11 @@ use tokio::net::UnixStream;
 use tokio::process::Command;
 
 use super::command::{CommandExit, CommandInput, run_command};
-use super::{Backend, ConnectError, Connection, RemoveError, SIDE_SUFFIX, SiteFilter, SiteId, call, socket_address};
+use super::{
+    Backend, ConnectError, Connection, RemoveError, SIDE_SUFFIX, SiteFilter, SiteId, call, shell_words, socket_address,
+};
 use crate::process::internal::SiteOp;
-use crate::process::own_process::USER_VARIABLES;
+use crate::process::own_process::{USER_VARIABLES, installed_path};
 use crate::process::{Error, Marker, Sink, SiteSpec};
 
 /// The time for ending processes. It is short because someone is waiting to hear.
@@ -66,6 +68,12 @@ impl Backend for LocalBackend {
         SiteSpec { common_folder: Some(self.workspaces.join(common)), ..spec }
     }
 
+    fn command_for_person(&self, _: &SiteId, script: &str) -> String {
+        let Some(user) = &self.user else { return script.to_owned() };
+        // The rule that lets the bot become this user allows only its own binary.
+        shell_words(["sudo", "-H", "-u", user, &self.binary.to_string_lossy(), "exec", "sh", "-c", script])
+    }
+
     fn ensure<'a>(&'a self, _: &'a SiteId) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async { Ok(()) })
     }
@@ -111,20 +119,5 @@ impl Backend for LocalBackend {
             }
             Ok(())
         })
-    }
-}
-
-/// The binary's path as `sudo`'s rules know it, which a link in `/proc` is not.
-fn installed_path(binary: &Path) -> PathBuf {
-    let mut path = binary.to_owned();
-    if binary.starts_with("/proc")
-        && let Ok(target) = binary.read_link()
-    {
-        path = target;
-    }
-    // Linux adds this to the link once an upgrade has replaced the file.
-    match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
-        Some(replaced) => PathBuf::from(replaced),
-        None => path,
     }
 }

@@ -44,6 +44,9 @@ pub trait Backend: Send + Sync {
     /// The site as its host will see it. `environment` is what the config gives the agent.
     fn describe(&self, site: &SiteId, environment: BTreeMap<String, String>) -> SiteSpec;
 
+    /// What a person types on the bot's machine to run a shell script among the site's files, while it has no host.
+    fn command_for_person(&self, site: &SiteId, script: &str) -> String;
+
     /// Makes sure that `turnwatch` can be run at the site. This is cheap if it can already.
     fn ensure<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>>;
 
@@ -161,6 +164,11 @@ pub enum RemoveError {
 /// The address of a host's socket. On Linux it is no file, so nothing can take its place while the host lives.
 pub fn socket_address(socket: &str) -> PathBuf {
     if cfg!(target_os = "linux") { format!("\0{socket}").into() } else { Path::new("/tmp").join(socket) }
+}
+
+/// The words as a shell command, each quoted if it has to be.
+pub fn shell_words<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    shlex::Quoter::new().allow_nul(true).join(words).expect("only a NUL can't be quoted")
 }
 
 impl SiteId {

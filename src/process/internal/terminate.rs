@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::table::{ProcessEntry, ProcessTable, uptime};
 use super::{Marker, SUPERVISE};
 use crate::process::HOST;
+use crate::process::{ATTACH, TOOL_SOCKET_PREFIX};
 
 /// The time for an agent to save its session.
 pub const GRACE: Duration = Duration::from_secs(1);
@@ -183,13 +184,20 @@ pub fn end_leftovers(marker: &Marker, which: Leftovers, age: Duration) -> io::Re
 /// An orphan from before `since`, such as a server from an earlier turn, is spared with all that it starts.
 fn leftovers(table: &ProcessTable, program: ProcessEntry, which: Leftovers, since: Duration) -> Vec<ProcessEntry> {
     let mut roots: Vec<_> = table.children(program.parent).filter(|orphan| orphan.pid != program.pid).collect();
-    let descendants = table.trees(table.children(program.pid));
+    let mut descendants = table.trees(table.children(program.pid));
+    descendants.retain(|process| process.started >= since && !is_tool_server(process));
     match which {
         Leftovers::Orphans => {}
         Leftovers::Detached => roots.extend(descendants.iter().filter(|process| process.session != program.session)),
         Leftovers::All => roots.extend(descendants),
     }
     table.trees(roots.into_iter().filter(|root| root.started >= since))
+}
+
+/// Whether this is the pipe by which an agent reaches its tools for Slack. Some start it only with their first prompt.
+fn is_tool_server(process: &ProcessEntry) -> bool {
+    matches!(&process.arguments()[..], [_, command, socket, ..]
+        if command == ATTACH.as_bytes() && socket.starts_with(TOOL_SOCKET_PREFIX.as_bytes()))
 }
 
 #[cfg(all(test, target_os = "linux"))]

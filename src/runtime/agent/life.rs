@@ -27,7 +27,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 /// Where an agent process comes from.
 pub enum Beginning {
-    Start(AgentStart),
+    Start(Box<AgentStart>),
     /// An earlier run of the bot has started it.
     Reattach,
     /// The same, in a place that the config has left since.

@@ -81,7 +81,7 @@ impl AgentHandle {
         let place = owner.places.for_agent(owner.thread, &start.agent, &start.folder);
         let process =
             AgentProcess { generation: start.generation, place, lease: start.lease, applied: ReportNumber::default() };
-        Self::spawn(owner, process, Beginning::Start(start.clone()))
+        Self::spawn(owner, process, Beginning::Start(Box::new(start.clone())))
     }
 
     /// Attaches to a host that an earlier run of the bot has started, or ends one that the config has left behind.

@@ -129,6 +129,7 @@ impl SearchWorker {
                     Ok(()) => ReadOutcome::Done,
                     Err(error) => outcome_of_error("the list of channels", &error.into()),
                 };
+                let channels = channels.into_iter().map(|channel| channel.id).collect();
                 self.state().plan.finish_list(channels, outcome, now());
             }
             Job::Scan { channel, since } => self.scan(channel, since).await,

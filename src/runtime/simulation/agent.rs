@@ -7,10 +7,12 @@ use super::process::RETRY_LIMIT;
 use super::random::Random;
 use super::rules::{origin, signature};
 use crate::conversation::agent::{
-    Abilities, AgentExit, Ask, AskSubject, Event, Goal, GoalCommand, GoalStatus, Instruction, Passage, PauseOutcome,
-    Prompt, PromptFate, Question, RemainingTasks, RunEnd, StopOrder, StopReport, StopScope, Task, TaskKind, Usage,
+    Abilities, AgentExit, Ask, AskClass, AskSubject, Catalog, ChecklistItem, Event, FinishedStep, Goal, GoalCommand,
+    GoalStatus, Instruction, ItemStatus, Passage, PauseOutcome, Prompt, PromptFate, Question, ReadTarget,
+    RemainingTasks, RunEnd, SlackToolCall, StepKind, StepOutcome, StopOrder, StopReport, StopScope, Task, TaskKind,
+    Usage,
 };
-use crate::conversation::{AgentStart, AskId, PromptId, RunId, Time, Ts};
+use crate::conversation::{AgentStart, AskId, PromptId, RunId, Time, ToolCallId, Ts};
 
 /// The longest pause between two steps, unless the agent is quiet on purpose.
 pub const LONGEST_STEP: Duration = Duration::from_secs(12);
@@ -53,13 +55,15 @@ struct SimulatedProcess {
 enum AgentState {
     #[default]
     Gone,
-    Starting(AgentStart),
+    Starting(Box<AgentStart>),
     /// No run is open.
     BetweenRuns,
     Running,
     /// It is running, and has nothing to report for a long time.
     Quiet,
     Asking(AskId),
+    /// It waits for the result of a call, for however long that takes.
+    Calling(ToolCallId),
     /// It looks idle for a moment, and goes on.
     BrieflyIdle,
     /// Its run is over, but it has only said that it looks idle.
@@ -110,7 +114,7 @@ impl SimulatedAgent {
     }
 
     pub fn is_quiet_on_purpose(&self) -> bool {
-        self.process.state == AgentState::Quiet
+        matches!(self.process.state, AgentState::Quiet | AgentState::Calling(_))
     }
 
     pub fn is_briefly_idle(&self) -> bool {
@@ -135,6 +139,7 @@ impl SimulatedAgent {
             | AgentState::Running
             | AgentState::Quiet
             | AgentState::Asking(_)
+            | AgentState::Calling(_)
             | AgentState::BrieflyIdle => true,
         }
     }
@@ -156,7 +161,11 @@ impl SimulatedAgent {
     fn has_open_run(&self) -> bool {
         matches!(
             self.process.state,
-            AgentState::Running | AgentState::Quiet | AgentState::Asking(_) | AgentState::BrieflyIdle
+            AgentState::Running
+                | AgentState::Quiet
+                | AgentState::Asking(_)
+                | AgentState::Calling(_)
+                | AgentState::BrieflyIdle
         )
     }
 
@@ -174,7 +183,7 @@ impl SimulatedAgent {
         }
         let is_frozen = context.random.fault_occurs(3);
         self.process =
-            SimulatedProcess { state: AgentState::Starting(start), is_frozen, ..SimulatedProcess::default() };
+            SimulatedProcess { state: AgentState::Starting(Box::new(start)), is_frozen, ..SimulatedProcess::default() };
     }
 
     pub fn kill(&mut self) {
@@ -191,6 +200,7 @@ impl SimulatedAgent {
             AgentState::Quiet => Some(context.random.millis(0..200_000)),
             AgentState::BrieflyIdle => Some(context.random.millis(0..1000)),
             AgentState::Asking(_) if !context.random.one_in(4) => None,
+            AgentState::Calling(_) => None,
             AgentState::BetweenRuns if is_woken_by_task => Some(usual),
             _ if self.is_at_work() => Some(usual),
             _ => None,
@@ -203,7 +213,7 @@ impl SimulatedAgent {
         }
         self.process.has_retried_too_long = self.has_retried_too_long(context.now);
         match self.process.state.clone() {
-            AgentState::Gone | AgentState::Idle => {}
+            AgentState::Gone | AgentState::Idle | AgentState::Calling(_) => {}
             AgentState::Starting(start) => self.open_session(&start, context),
             AgentState::BetweenRuns if self.is_at_work() => self.begin_run(context),
             AgentState::BetweenRuns => self.finish_task(context),
@@ -305,7 +315,7 @@ impl SimulatedAgent {
     fn go_on(&mut self, context: &mut AgentContext) {
         let name = context.random.name();
         let question = || vec![Question { text: "Which?".into(), options: vec!["This".into()] }];
-        match context.random.below(50) {
+        match context.random.below(62) {
             0..=3 => self.make_progress(Event::Step(format!("step {name}")), context),
             4 => self.make_progress(Event::Progress, context),
             5 => self.make_progress(Event::InterimMessage(format!("Note {name}")), context),
@@ -339,6 +349,26 @@ impl SimulatedAgent {
                 self.process.state = AgentState::BrieflyIdle;
                 context.emit(Event::Idle(RunEnd::Silent));
             }
+            26 => {
+                let item = ChecklistItem { text: format!("Item {name}"), status: ItemStatus::UnderWay };
+                self.make_progress(Event::Checklist(vec![item]), context);
+            }
+            27 | 28 => {
+                let step = FinishedStep { kind: StepKind::Command, title: name, outcome: StepOutcome::Exited(0) };
+                context.emit(Event::StepFinished(step));
+            }
+            29 => context.emit(Event::PlanProposed(format!("Plan {name}"))),
+            30 => self.ask(AskSubject::Plan(format!("Plan {name}")), context),
+            31 | 32 => {
+                let call = context.random.pick(&[
+                    SlackToolCall::Read(ReadTarget::Thread(None)),
+                    SlackToolCall::Read(ReadTarget::Channel(None)),
+                    SlackToolCall::PostNote(format!("Note {name}")),
+                    SlackToolCall::SendFile(format!("{name}.txt")),
+                ]);
+                self.process.state = AgentState::Calling(name.as_str().into());
+                context.emit(Event::ToolCalled(name.into(), call));
+            }
             _ => self.conclude(context),
         }
     }
@@ -351,7 +381,8 @@ impl SimulatedAgent {
     fn ask(&mut self, subject: AskSubject, context: &mut AgentContext) {
         let id = AskId::from(context.random.name());
         self.process.state = AgentState::Asking(id.clone());
-        context.emit(Event::Asked(Ask { id, helper: None, reason: None, subject, files: Vec::new() }));
+        let class = matches!(subject, AskSubject::Command(_)).then(|| AskClass::CommandPrefix("make".into()));
+        context.emit(Event::Asked(Ask { class, ..Ask::new(id, subject) }));
     }
 
     /// Ends the run, in words that name its requests.
@@ -437,7 +468,13 @@ impl SimulatedAgent {
             Instruction::Reply(id, _) if self.process.state == AgentState::Asking(id.clone()) => {
                 self.process.state = AgentState::Running;
             }
-            Instruction::Reply(..) => {}
+            Instruction::ToolResult(id, _) if self.process.state == AgentState::Calling(id.clone()) => {
+                self.process.state = AgentState::Running;
+            }
+            Instruction::Reply(..) | Instruction::ToolResult(..) => {}
+            Instruction::ListCatalog => {
+                context.emit(Event::Catalog(Catalog { efforts: vec!["high".into()], ..Catalog::default() }));
+            }
             Instruction::Goal(command) => self.command_goal(command, context),
             Instruction::Stop(order) => self.stop(&order, context),
             Instruction::ShowScreen => context.emit(Event::Screen("$ make".into())),

@@ -18,6 +18,8 @@ const GOAL_COMMANDS: [&str; 6] =
     ["!goal tidy up", "!goal tidy up", "!goal resume", "!goal pause", "!goal clear", "!goal"];
 const OTHER_COMMANDS: [&str; 8] =
     ["!status", "!tasks", "!new", "!retry", "!aside hm", "!screen", "!screen", "!model odd"];
+const CONTROLS: [&str; 8] =
+    ["!log", "!allow turn", "!plan tidy up", "!plan off", "!compact", "!effort high", "!skills", "!handoff"];
 
 /// The people in the workspace, and the threads that they have started.
 pub struct People {
@@ -86,7 +88,7 @@ impl World {
     }
 
     fn act_in(&mut self, thread: &ThreadId, person: &Person) {
-        match self.random.below(30) {
+        match self.random.below(32) {
             0..=8 => self.ask(thread, person, ""),
             9 => self.ask(thread, person, "!queue "),
             10 => {
@@ -102,6 +104,10 @@ impl World {
             18 => self.edit(thread),
             19 => self.delete(thread),
             20 if !thread.channel.is_direct() => _ = self.say(thread, person, "@Eve have a look at this"),
+            21 | 22 => {
+                let command = self.random.pick(&CONTROLS);
+                self.command(thread, person, command);
+            }
             _ => self.press(thread, person),
         }
     }

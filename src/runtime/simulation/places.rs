@@ -12,7 +12,8 @@ use super::Sabotage;
 use super::world::SharedWorld;
 use crate::config::{self, Config, Folder};
 use crate::conversation::agent::{Abilities, AgentExit};
-use crate::conversation::{AgentStart, Generation, ThreadId};
+use crate::conversation::notice::Handoff;
+use crate::conversation::{AgentStart, Generation, SessionId, ThreadId};
 use crate::harness::{CheckUp, Harness, Launch, Link};
 use crate::host::{Channel, CleanUp, HostChannel};
 use crate::process::{self, ConnectError, FileSource, RemoveError, Sink, Site};
@@ -180,6 +181,10 @@ impl Place for SimulatedPlace {
             patch.write_all(&b"+line\n".repeat(lines)).await.unwrap();
             Ok(FolderDiff::Changed { summary: DIFF_WORDS.into() })
         })
+    }
+
+    fn handoff(&self, session: SessionId) -> Handoff {
+        Handoff { branch: None, session, command: "agent --resume".into(), resumes: true }
     }
 
     fn clean_up(&self) -> PlaceFuture<'_, CleanUp> {

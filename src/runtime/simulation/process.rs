@@ -53,6 +53,13 @@ impl SeedConfig {
             images: random.one_in(2),
             screen: random.one_in(2),
             choose_model: true,
+            lists_models: random.one_in(2),
+            effort: true,
+            skills: true,
+            compact: true,
+            plans: !random.one_in(4),
+            steps: true,
+            system_prompt: random.one_in(2),
             prose: true,
             settle: Duration::from_secs(8),
         };

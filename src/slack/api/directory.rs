@@ -9,6 +9,8 @@ use crate::slack::inbound::SlackMessage;
 use crate::slack::json::Fields;
 
 const PAGE_SIZE: u16 = 100;
+/// The size of a page of a channel's members. Slack takes less than 1,000.
+const MEMBERS_PAGE_SIZE: u16 = 500;
 
 /// Who the bot is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +49,29 @@ impl UserProfile {
     pub fn belongs_to(&self, home: &Identity) -> bool {
         let ours = |id: &String| *id == home.team || Some(id) == home.enterprise.as_ref();
         self.team.iter().chain(&self.enterprise).any(ours)
+    }
+}
+
+/// What Slack says of a channel, or of the messages between a few people.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ChannelInfo {
+    pub id: ChannelId,
+    /// Its name without the `#`. Direct messages have none.
+    pub name: Option<String>,
+    /// Whether Slack says in so many words that it is a public channel.
+    pub is_public: bool,
+    /// Whether it is shared with another organisation, or is about to be.
+    pub is_shared_outside: bool,
+}
+
+impl ChannelInfo {
+    fn parse(channel: &Value) -> Option<Self> {
+        Some(Self {
+            id: channel.id("id")?,
+            name: channel.id("name"),
+            is_public: channel["is_private"] == false && !channel.flag("is_im") && !channel.flag("is_mpim"),
+            is_shared_outside: channel.flag("is_ext_shared") || channel.flag("is_pending_ext_shared"),
+        })
     }
 }
 
@@ -135,10 +160,18 @@ impl Api {
         Ok(reply["user"]["profile"].id("api_app_id"))
     }
 
-    /// `conversations.info`: the name of a channel, without its `#`.
-    pub async fn channel_name(&self, id: &ChannelId) -> Result<String, ApiError> {
+    /// `conversations.info`.
+    pub async fn channel(&self, id: &ChannelId) -> Result<ChannelInfo, ApiError> {
         let reply = self.call("conversations.info", vec![("channel", id.to_string())]).await?;
-        reply["channel"].id("name").ok_or_else(|| ApiError::Other("it has no name".into()))
+        ChannelInfo::parse(&reply["channel"]).ok_or_else(|| missing_field("channel"))
+    }
+
+    /// `conversations.members`.
+    pub async fn channel_members(&self, id: &ChannelId, cursor: Option<&str>) -> Result<ResultPage<UserId>, ApiError> {
+        let mut form = vec![("channel", id.to_string()), ("limit", MEMBERS_PAGE_SIZE.to_string())];
+        form.extend(cursor.map(|cursor| ("cursor", cursor.into())));
+        let reply = self.call("conversations.members", form).await?;
+        ResultPage::of(&reply, cursor, "members", |member| member.as_str().map(UserId::from))
     }
 
     /// `usergroups.users.list`.
@@ -147,14 +180,14 @@ impl Api {
     }
 
     /// `users.conversations`: the channels and direct messages that the bot is in.
-    pub async fn conversations(&self, cursor: Option<&str>) -> Result<ResultPage<ChannelId>, ApiError> {
+    pub async fn conversations(&self, cursor: Option<&str>) -> Result<ResultPage<ChannelInfo>, ApiError> {
         let mut form = vec![
             ("types", "public_channel,private_channel,mpim,im".into()),
             ("exclude_archived", "true".into()),
             ("limit", PAGE_SIZE.to_string()),
         ];
         form.extend(cursor.map(|cursor| ("cursor", cursor.into())));
-        ResultPage::of(&self.call("users.conversations", form).await?, cursor, "channels", |channel| channel.id("id"))
+        ResultPage::of(&self.call("users.conversations", form).await?, cursor, "channels", ChannelInfo::parse)
     }
 
     /// `conversations.replies`: the thread that `ts` is in, oldest first. Slack may add the root whatever the window.

@@ -20,7 +20,7 @@ use serde_json::Value;
 use url::Url;
 
 pub use self::chat::PostContent;
-pub use self::directory::{HistoryQuery, Identity, ResultPage, UserProfile};
+pub use self::directory::{ChannelInfo, HistoryQuery, Identity, ResultPage, UserProfile};
 pub use self::error::{ApiError, TokenRefused};
 pub use self::files::{DownloadError, UPLOAD_FAILED, Upload};
 pub use self::http::SetupError;

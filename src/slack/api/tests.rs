@@ -289,7 +289,8 @@ async fn one_odd_message_does_not_spoil_a_page() {
     );
 
     server.ok(json!({ "channels": [{ "id": "D1" }], "response_metadata": { "next_cursor": "" } }));
-    assert_eq!(api.conversations(None).await, Ok(ResultPage { items: vec!["D1".into()], next: None }));
+    let direct = super::ChannelInfo { id: "D1".into(), name: None, is_public: false, is_shared_outside: false };
+    assert_eq!(api.conversations(None).await, Ok(ResultPage { items: vec![direct], next: None }));
     server.ok(json!({}));
     assert!(api.history(&thread().channel, &window).await.is_err(), "no list is not an empty list");
 }

@@ -69,7 +69,7 @@ impl Composer<'_> {
     }
 
     /// Reads the pages that `replies` asks for. `priority` is that of the first page.
-    async fn read_replies(
+    pub(super) async fn read_replies(
         &self,
         thread: &ThreadId,
         replies: &mut NewestReplies,
@@ -121,7 +121,7 @@ impl Composer<'_> {
     }
 
     /// The remark that `select` makes of a message, unless the message is a notice of Slack's or of the bot's.
-    async fn remark(
+    pub(super) async fn remark(
         &self,
         message: &SlackMessage,
         select: impl FnOnce(PastMessage) -> Option<Remark>,

@@ -1,6 +1,6 @@
 //! Brings the files of a prompt into the agent's folder, newest first and within the prompt's limits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::Composer;
 use crate::conversation::agent::Image;
 use crate::conversation::notice::Omission;
-use crate::conversation::prompt::{PromptDraft, PromptFile};
-use crate::conversation::{Attachment, AttachmentKind, Body, CUT_SHORT, ClipTranscript, shorten};
+use crate::conversation::prompt::PromptFile;
+use crate::conversation::{Attachment, AttachmentKind, CUT_SHORT, ClipTranscript, shorten};
 use crate::slack::api::{Api, DownloadError};
 use crate::slack::inbound::SlackFile;
 use crate::slack::wording::causes;
@@ -23,8 +23,6 @@ const MAX_FILES: usize = 10;
 const MAX_ATTEMPTS: usize = 20;
 /// How much one prompt's files may come to, in bytes, unless `limits.file_bytes` allows more for a single one.
 const MAX_BYTES: u64 = 50 << 20;
-/// How long one prompt's files may take together.
-const DEADLINE: Duration = Duration::from_mins(5);
 /// How far a download can be ahead of the spool.
 const PIPE_BYTES: usize = 64 << 10;
 /// The formats that the models take as images, and the most that they take of one, in bytes.
@@ -81,28 +79,30 @@ impl PromptFiles {
 }
 
 impl Composer<'_> {
-    pub(super) async fn save_files(&self, draft: &PromptDraft) -> PromptFiles {
-        match self.folder {
-            Some(folder) if draft.prose => {
-                let saver = FileSaver {
-                    api: &self.slack.api,
-                    spool: self.store.spool(),
-                    folder,
-                    file_limit: self.file_limit,
-                    began: Instant::now(),
-                    saved_bytes: 0,
-                    files: PromptFiles::default(),
-                };
-                saver.save_all(draft).await
+    /// Saves these files in their order, within `deadline`. Only one that `is_reported` can make an omission.
+    pub(super) async fn save_files(
+        &self,
+        files: &[&Attachment],
+        is_reported: impl Fn(&Attachment) -> bool,
+        deadline: Duration,
+    ) -> PromptFiles {
+        let Some(folder) = self.folder else {
+            let mut unsaved = PromptFiles::default();
+            for file in files {
+                unsaved.omit(&file.name, causes::AGENT_TAKES_NO_FILES.to_owned());
             }
-            _ => {
-                let mut files = PromptFiles::default();
-                for file in draft.files() {
-                    files.omit(&file.name, causes::AGENT_TAKES_NO_FILES.to_owned());
-                }
-                files
-            }
-        }
+            return unsaved;
+        };
+        let saver = FileSaver {
+            api: &self.slack.api,
+            spool: self.store.spool(),
+            folder,
+            file_limit: self.file_limit,
+            began: Instant::now(),
+            saved_bytes: 0,
+            files: PromptFiles::default(),
+        };
+        saver.save_all(files, is_reported, deadline).await
     }
 }
 
@@ -119,26 +119,26 @@ struct FileSaver<'a> {
 }
 
 impl FileSaver<'_> {
-    async fn save_all(mut self, draft: &PromptDraft) -> PromptFiles {
-        let new_files: BTreeSet<_> = draft.new_bodies().flat_map(Body::all_files).map(|file| &file.id).collect();
-        for (attempts, file) in draft.files().into_iter().enumerate() {
+    async fn save_all(
+        mut self,
+        files: &[&Attachment],
+        is_reported: impl Fn(&Attachment) -> bool,
+        deadline: Duration,
+    ) -> PromptFiles {
+        for (attempts, file) in files.iter().enumerate() {
             let omissions_before = self.files.omissions.clone();
             let outcome = if self.files.saved.len() >= MAX_FILES || attempts >= MAX_ATTEMPTS {
                 Err(causes::too_many_files(MAX_FILES))
             } else {
-                let saving = timeout_at(self.began + DEADLINE, self.save(file)).await;
-                saving.unwrap_or_else(|_| Err(causes::files_timed_out(DEADLINE)))
+                let saving = timeout_at(self.began + deadline, self.save(file)).await;
+                saving.unwrap_or_else(|_| Err(causes::files_timed_out(deadline)))
             };
             if let Err(cause) = outcome {
                 self.files.omit(&file.name, cause);
             }
-            // What is wrong with the file of an earlier request was said then.
-            if !new_files.contains(&file.id) {
+            if !is_reported(file) {
                 self.files.omissions = omissions_before;
             }
-        }
-        if !draft.images {
-            self.files.images.clear();
         }
         self.files
     }

@@ -8,10 +8,10 @@ use tracing::{debug, warn};
 pub(super) use self::newest::{NewestReplies, ThreadExcerpt};
 pub use self::pages::Pages;
 use super::Slack;
-use super::api::{ApiError, HistoryQuery, ResultPage};
+use super::api::{ApiError, ChannelInfo, HistoryQuery, ResultPage};
 use super::inbound::SlackMessage;
 use super::rates::{ApiMethod, Priority};
-use crate::conversation::{ChannelId, Ts};
+use crate::conversation::{ChannelId, Ts, UserId};
 
 /// How many pages of one thread, channel or list are read.
 const MAX_PAGES: usize = 100;
@@ -64,7 +64,7 @@ impl Slack {
     }
 
     /// Adds the channels that the bot is in to `channels`. After an error, those of the earlier pages are there.
-    pub async fn list_channels(&self, channels: &mut Vec<ChannelId>) -> Result<(), ApiError> {
+    pub async fn list_channels(&self, channels: &mut Vec<ChannelInfo>) -> Result<(), ApiError> {
         let mut cursor = None;
         for _ in 0..MAX_PAGES {
             let read = || self.api.conversations(cursor.as_deref());
@@ -77,5 +77,19 @@ impl Slack {
         }
         warn!("the bot is in more than {} channels, and the rest is not searched", channels.len());
         Ok(())
+    }
+
+    /// Whether Slack lists the person among the channel's members.
+    pub(super) async fn is_in_channel(&self, channel: &ChannelId, user: &UserId) -> Result<bool, ApiError> {
+        let mut cursor = None;
+        for _ in 0..MAX_PAGES {
+            let read = || self.api.channel_members(channel, cursor.as_deref());
+            let page = self.pacer.call(ApiMethod::Members, Priority::Timely, read).await?;
+            if page.items.contains(user) || page.next.is_none() {
+                return Ok(page.items.contains(user));
+            }
+            cursor = page.next;
+        }
+        Ok(false)
     }
 }

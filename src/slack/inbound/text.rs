@@ -182,6 +182,25 @@ pub fn parse_permalink(link: &str) -> Option<ThreadId> {
         Some((_, root)) => root.parse().ok()?,
         None => ts,
     };
-    let is_id = !channel.is_empty() && channel.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit());
-    if is_id { Some(ThreadId { channel: channel.into(), root }) } else { None }
+    if is_id(channel) { Some(ThreadId { channel: channel.into(), root }) } else { None }
+}
+
+/// The threads that a decoded text links to, in order and once each.
+pub fn linked_threads(text: &str) -> Vec<ThreadId> {
+    let words = text.split(|c: char| c.is_whitespace() || "()<>[]|,;\"'`".contains(c));
+    let links = words.filter_map(|word| Some(&word[word.find("https://")?..]));
+    distinct(links.filter_map(|link| parse_permalink(link.trim_end_matches(|c: char| !c.is_ascii_alphanumeric()))))
+}
+
+/// The channel that a text names by its id, by Slack's mention of it, or by a link into it.
+pub fn parse_channel(text: &str) -> Option<ChannelId> {
+    let text = text.trim();
+    let text = TextSpan { raw: text, in_code: false }.tag().map_or(text, |(target, _)| target);
+    let is_channel = |word: &&str| word.starts_with(['C', 'D', 'G']) && is_id(word) && word.contains(char::is_numeric);
+    let path = Url::parse(text).map_or_else(|_| text.to_owned(), |url| url.path().to_owned());
+    path.split(['/', '#']).find(is_channel).map(ChannelId::from)
+}
+
+fn is_id(word: &str) -> bool {
+    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
 }

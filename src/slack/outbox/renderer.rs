@@ -7,6 +7,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::sync::Mutex;
 use tracing::debug;
 
@@ -55,15 +56,13 @@ impl Renderer {
         if row.crashes >= MAX_CRASHES {
             return Err(RenderError::Unrenderable(causes::RENDERING_CRASHED.to_owned()));
         }
-        let name = match &*row.write {
-            Write::Show { notice, .. } if let Some(user) = wording::person_in(notice) => self.slack.name(user).await,
-            _ => String::new(),
-        };
+        let people = if let Write::Show { notice, .. } = &*row.write { wording::people_in(notice) } else { Vec::new() };
+        let names = join_all(people.into_iter().map(|user| self.slack.name(user))).await;
         let _guard = if row.crashes > 0 { Some(self.after_crash.lock().await) } else { None };
         if let Err(error) = self.store.commit(Change::Crashes { row: row.id, count: row.crashes + 1 }).await {
             debug!("a row is rendered without counting a crash, since {error}");
         }
-        let rendered = awake_timeout(TIME_LIMIT, self.store.offload().run(self.job(attempt, name))).await;
+        let rendered = awake_timeout(TIME_LIMIT, self.store.offload().run(self.job(attempt, names))).await;
         self.store.commit_unawaited(Change::Crashes { row: row.id, count: 0 });
         match rendered {
             Ok(Ok(parts)) => Ok(attempt.parts.get_or_init(|| parts)),
@@ -73,8 +72,8 @@ impl Renderer {
         }
     }
 
-    /// The work of rendering. `name` is that of the person whom the notice names.
-    fn job(&self, attempt: &Attempt, name: String) -> impl FnOnce() -> PostParts + use<> {
+    /// The work of rendering. `names` are those of the people whom the notice names.
+    fn job(&self, attempt: &Attempt, names: Vec<String>) -> impl FnOnce() -> PostParts + use<> {
         let row = attempt.row.clone();
         let plain_style = attempt.plain_style;
         let wording = self.slack.wording();
@@ -82,7 +81,7 @@ impl Renderer {
         move || {
             let layout = match &*row.write {
                 Write::Show { notice, .. } if row.form.raw_from.is_some() => wording.unformatted(notice),
-                Write::Show { post, notice } => wording.notice(&row.thread, *post, notice, &name),
+                Write::Show { post, notice } => wording.notice(&row.thread, *post, notice, &names),
                 Write::Upload { file, .. } => PostLayout::File(file.clone()),
                 _ => unreachable!("only a write that shows something is rendered"),
             };

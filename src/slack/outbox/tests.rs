@@ -32,7 +32,12 @@ fn thread(number: i64) -> ThreadId {
 fn refresh(minutes: u64) -> Write {
     Write::Show {
         post: PLACEHOLDER,
-        notice: Notice::Placeholder(TurnProgress { minutes, activity: TurnActivity::Working(None), narration: None }),
+        notice: Notice::Placeholder(TurnProgress {
+            minutes,
+            activity: TurnActivity::Working(None),
+            narration: None,
+            checklist: None,
+        }),
     }
 }
 
@@ -332,6 +337,9 @@ fn card(post: u32, closing: Option<CardOutcome>) -> Write {
         reason: None,
         subject,
         files: Vec::new(),
+        approvers: Vec::new(),
+        class: None,
+        options: Vec::new(),
         answers: Vec::new(),
     };
     Write::Show { post: PostId(post), notice: Notice::Card { card, outcome: closing } }

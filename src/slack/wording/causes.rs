@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::config::Size;
 use crate::conversation::FetchRequest;
+use crate::conversation::reading::ReadRefusal;
 use crate::slack::api::DownloadError;
 
 // Starting and ending an agent.
@@ -54,12 +55,13 @@ pub fn fetch_not_stored(request: &FetchRequest, error: impl Display) -> String {
     format!("{}: {error}", fetch_name(request))
 }
 
-/// What a fetch asks for: a path, or "the diff".
+/// What a fetch asks for: a path, the diff or the log.
 pub(super) fn fetch_name(request: &FetchRequest) -> String {
     match request {
         FetchRequest::File(path) => path.clone(),
         FetchRequest::Picture(path) => path.display().to_string(),
         FetchRequest::Diff => "the diff".to_owned(),
+        FetchRequest::Log(_) => "the log".to_owned(),
     }
 }
 
@@ -94,6 +96,27 @@ pub fn download_failed(error: DownloadError) -> String {
 
 pub fn earlier_messages_timed_out(limit: Duration) -> String {
     format!("Slack did not hand them over within {} s", limit.as_secs())
+}
+
+// Reading another thread or a channel.
+
+pub const NOT_A_LINK: &str = "that is not a link to a Slack message";
+pub const READER_NOT_CONFIRMED: &str = "the access of the person who began this turn could not be confirmed";
+
+pub fn too_many_links(limit: usize) -> String {
+    format!("only a message's first {limit} links are followed")
+}
+
+pub fn read_refused(refusal: ReadRefusal) -> &'static str {
+    match refusal {
+        ReadRefusal::NotVisible => "it is gone, or the bot is not in its channel, or whoever asked can't see it",
+        ReadRefusal::Private => "it is private, and others read this thread. Ask in a direct message to the bot",
+        ReadRefusal::Outsiders => "it is in another channel, and another organisation reads this one",
+    }
+}
+
+pub fn read_timed_out(limit: Duration) -> String {
+    format!("Slack did not hand it over within {} s", limit.as_secs())
 }
 
 // Rendering and delivering a post.

@@ -1,9 +1,12 @@
 //! Every sentence that the bot says in Slack in its own words.
 
+mod advice;
 mod cards;
 pub mod causes;
 mod config;
+mod controls;
 mod files;
+mod help;
 mod offers;
 mod omissions;
 mod overflow;
@@ -14,6 +17,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod work;
 
 use std::time::Duration;
 
@@ -22,7 +26,8 @@ use url::Url;
 
 pub use self::files::Undelivered;
 pub use self::private::{PrivateNotice, work_state};
-pub use self::thread::person_in;
+pub use self::thread::people_in;
+pub use self::work::step_result;
 use super::button::{Action, Button};
 use super::inbound::permalink;
 use super::markdown::escape;

@@ -3,7 +3,8 @@
 use super::span;
 use super::thread::{AGENT_EXITED, Post};
 use crate::conversation::Choice;
-use crate::conversation::notice::{Acceptance, AgentStage, OfferReason, TurnFailure};
+use crate::conversation::agent::Reply;
+use crate::conversation::notice::{Acceptance, AgentStage, CardOutcome, OfferReason, TurnFailure};
 use crate::conversation::watch::GRACE;
 use crate::slack::render::Piece::{self, Buttons, Line, Quote};
 
@@ -34,6 +35,22 @@ impl Post<'_> {
                     span(*age)
                 );
                 (vec![Line(late)], "Run it now", "Started")
+            }
+            OfferReason::SlotGivenUp(waited) => {
+                let words = format!(
+                    "Nobody answered for {}, and another thread was waiting for an agent, so I ended this turn.",
+                    span(*waited)
+                );
+                (vec![Line(words)], "Continue", "Continued")
+            }
+            OfferReason::Plan(card) => {
+                let by = acceptance.and_then(|acceptance| acceptance.by.clone());
+                let outcome = by.map(|by| CardOutcome::Chosen { by, reply: Reply::Allow });
+                let mut pieces = self.plan_card(card, outcome.as_ref());
+                if acceptance.is_some_and(|acceptance| acceptance.withdrawn) {
+                    pieces.push(Line("That was withdrawn before the agent had it.".into()));
+                }
+                return pieces;
             }
             OfferReason::Question(question) => {
                 let mut pieces = vec![Line("The agent asks:".into())];

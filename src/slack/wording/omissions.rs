@@ -27,6 +27,12 @@ impl Wording {
             Omission::EarlierMessages { cause } => {
                 format!("The agent has not seen all the earlier messages: {}.", self.inline(cause))
             }
+            Omission::LinkedThread { cause } => {
+                format!("The agent has not seen a thread that the message links to: {}.", self.inline(cause))
+            }
+            Omission::LinkedGap => {
+                "A linked thread is too long, so the agent got its first message and the latest ones.".into()
+            }
             Omission::Gap => {
                 "There is more here than a prompt can hold, so the agent got the first message and the latest ones."
                     .into()

@@ -1,7 +1,7 @@
 //! What only one person reads.
 
 use super::{Wording, button, count, span};
-use crate::conversation::notice::{CommandArgument, Feature, Hint};
+use crate::conversation::notice::{Advice, CommandArgument, Feature, Hint};
 use crate::conversation::{ThreadId, ThreadOverview, Time, WorkState};
 use crate::slack::button::Action;
 use crate::slack::render::Piece::{self, Line, Note, Row};
@@ -14,6 +14,7 @@ const TITLE_CHARACTERS: usize = 60;
 #[derive(Clone, Debug)]
 pub enum PrivateNotice {
     Hint(Hint),
+    Advice(ThreadId, Advice),
     StopNotSaved {
         agent_title: Option<String>,
     },
@@ -54,6 +55,7 @@ impl Wording {
                 "You have no running threads. Mention me in a channel, or send me a message.".into()
             }
             PrivateNotice::Hint(hint) => self.hint(hint),
+            PrivateNotice::Advice(thread, advice) => return self.advice(thread, advice),
             PrivateNotice::StopNotSaved { agent_title } => {
                 format!("Couldn't stop {}. Try again.", self.inline(agent_title.as_deref().unwrap_or("the agent")))
             }
@@ -91,6 +93,9 @@ impl Wording {
                     CommandArgument::QueueText => "!queue <text>",
                     CommandArgument::GetPath => "!get <path>",
                     CommandArgument::ModelName => "!model <name>",
+                    CommandArgument::PlanTask => "!plan <task>",
+                    CommandArgument::SkillName => "!skill <name> <text>",
+                    CommandArgument::AllowScope => "!allow turn",
                 };
                 format!("Write it as {}.", self.code(usage))
             }
@@ -99,6 +104,16 @@ impl Wording {
                 "This thread's agent does not run in a terminal, so it has no screen.".into()
             }
             Hint::Unable(Feature::Models) => "This thread's agent can't be told which model to use.".into(),
+            Hint::Unable(Feature::Effort) => "This thread's agent can't be told how hard to think.".into(),
+            Hint::Unable(Feature::Skills) => "This thread's agent can't list or run skills from here.".into(),
+            Hint::Unable(Feature::Compact) => "This thread's agent can't be told to compact its session.".into(),
+            Hint::Unable(Feature::Plans) => {
+                "This thread's agent can't be kept from writing while it plans, so nothing ran.".into()
+            }
+            Hint::Unable(Feature::Steps) => "This thread's agent does not report its steps.".into(),
+            Hint::NoSession => "The agent has not worked in this session yet.".into(),
+            Hint::NoTurnToAllow => "No turn was running when you wrote that, so nothing is allowed.".into(),
+            Hint::Planning => "The agent is to write nothing until its plan is allowed. `!plan off` ends that.".into(),
             Hint::Busy => "Work is still running here. Wait for it or `!stop` it, then try again.".into(),
             Hint::RestNotPassedOn => {
                 "The agent does not get the words or files beside that command. Send them as a message of their own."

@@ -103,7 +103,7 @@ impl Post<'_> {
         }
     }
 
-    /// What an actor is called. A person must be the one that [`super::person_in`] names.
+    /// What an actor is called. A person must be the one that [`super::people_in`] names.
     fn actor(&self, actor: &Actor) -> String {
         match actor {
             Actor::Person(_) => self.name.clone(),

@@ -9,7 +9,8 @@ use crate::slack::button::Action;
 use crate::slack::render::Piece::{self, Buttons, Line, Note, Quote};
 
 impl Post<'_> {
-    pub(super) fn placeholder(&self, TurnProgress { minutes, activity, narration }: &TurnProgress) -> Vec<Piece> {
+    pub(super) fn placeholder(&self, progress: &TurnProgress) -> Vec<Piece> {
+        let TurnProgress { minutes, activity, narration, checklist } = progress;
         let (lead, note) = match activity {
             TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => {
                 ("Working on it…", activity_detail(activity))
@@ -23,12 +24,14 @@ impl Post<'_> {
         };
         let time = if *minutes > 0 { format!(" ({minutes}m)") } else { String::new() };
         let stop = button(self.thread, "Stop", Action::StopTurn(TurnId::of_placeholder(self.id)));
-        vec![
-            Line(format!("{lead}{time}")),
+        let mut pieces = vec![Line(format!("{lead}{time}"))];
+        pieces.extend(checklist.as_ref().map(|checklist| self.wording.checklist(checklist)));
+        pieces.extend([
             Note(note.unwrap_or_default()),
             Note(narration.clone().unwrap_or_default()),
             Buttons(vec![stop]),
-        ]
+        ]);
+        pieces
     }
 
     pub(super) fn status(&self, status: &ThreadStatus) -> Vec<Piece> {
@@ -61,7 +64,12 @@ impl Post<'_> {
         if status.tasks > 0 {
             lines.push(format!("{} running: see `!tasks`.", count(status.tasks as u64, "task")));
         }
-        lines.push(format!("Agent {}{model}; {process}.", self.wording.code(&status.agent)));
+        let effort = status.effort.as_ref().map(|level| format!(" at effort {}", self.wording.code(level)));
+        let agent = self.wording.code(&status.agent);
+        lines.push(format!("Agent {agent}{model}{}; {process}.", effort.unwrap_or_default()));
+        if status.planning {
+            lines.push("Planning: the agent writes nothing until a plan is allowed, or `!plan off`.".into());
+        }
         if status.muted {
             lines.push("Muted: I answer mentions only.".into());
         }
@@ -83,6 +91,10 @@ impl Post<'_> {
                 format!("The model is {} from the next turn on.", self.wording.code(name))
             }
             SettingChange::Model(None) => "The model is the agent's own choice from the next turn on.".into(),
+            SettingChange::Effort(level) => {
+                format!("The effort is {} from the next turn on.", self.wording.code(level))
+            }
+            SettingChange::PlanningOff => "Planning is off: the agent may write again.".into(),
             SettingChange::Muted(true) => "Muted: I answer mentions only. `!unmute` undoes that.".into(),
             SettingChange::Muted(false) => "Unmuted: whoever started this thread needs no mention.".into(),
         }

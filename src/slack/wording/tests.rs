@@ -5,17 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{PrivateNotice, Wording};
-use crate::conversation::agent::{
-    AskSubject, Goal, GoalStatus, PauseOutcome, Question, RemainingTasks, Reply, StopReport,
-};
-use crate::conversation::agent::{Task, TaskKind, Usage};
-use crate::conversation::notice::{
-    Acceptance, AgentStage, Omission, Receipt, RunningTurnStatus, SettingChange, StopCause, StopRemedy, TaskRow,
-    ThreadStatus,
-};
-use crate::conversation::notice::{
-    Card, CardOutcome, DiffOutcome, Footer, Hint, Notice, OfferReason, TurnActivity, TurnFailure, TurnProgress,
-};
+use crate::conversation::agent::*;
+use crate::conversation::notice::*;
 use crate::conversation::{
     Actor, PostId, TaskRowId, ThreadId, ThreadOverview, Time, Ts, TurnId, TurnOverview, WorkState,
 };
@@ -38,7 +29,7 @@ fn thread() -> ThreadId {
 
 fn parts(notice: &Notice, name: &str, refused: Refused) -> Vec<PostPart> {
     let words = words();
-    divide(words.notice(&thread(), PostId(1), notice, name), &words, refused)
+    divide(words.notice(&thread(), PostId(1), notice, &vec![name.to_owned(); 20]), &words, refused)
 }
 
 /// Its first message, with each button's label after it.
@@ -64,13 +55,24 @@ fn ana() -> Actor {
 }
 
 fn card(subject: AskSubject) -> Card {
-    Card { requester: ana(), helper: None, reason: None, subject, files: Vec::new(), answers: Vec::new() }
+    Card {
+        requester: ana(),
+        approvers: Vec::new(),
+        helper: None,
+        reason: None,
+        subject,
+        files: Vec::new(),
+        class: None,
+        options: Vec::new(),
+        answers: Vec::new(),
+    }
 }
 
 #[test]
 fn the_fixed_words_of_a_turn() {
-    let placeholder =
-        |minutes, activity| reads(Notice::Placeholder(TurnProgress { minutes, activity, narration: None }));
+    let placeholder = |minutes, activity| {
+        reads(Notice::Placeholder(TurnProgress { minutes, activity, narration: None, checklist: None }))
+    };
     assert_eq!(placeholder(0, TurnActivity::Working(None)), "Working on it… [Stop]");
     assert_eq!(
         placeholder(4, TurnActivity::Working(Some("cargo test".into()))),
@@ -87,6 +89,45 @@ fn the_fixed_words_of_a_turn() {
         "The turn ended without an answer:\n> out of\n> credit [Retry]"
     );
     assert_eq!(offer(OfferReason::Restart { unconfirmed: false }), "Interrupted by a restart. [Continue]");
+}
+
+#[test]
+fn a_placeholder_shows_the_checklist_the_step_and_the_narration() {
+    let statuses = [("Read", ItemStatus::Done), ("Mend\n○ Fake", ItemStatus::UnderWay), ("Test", ItemStatus::Pending)];
+    let items = statuses.map(|(text, status)| ChecklistItem { text: text.into(), status }).into();
+    let progress = TurnProgress {
+        minutes: 4,
+        activity: TurnActivity::Working(Some("cargo test".into())),
+        narration: Some("The parser is at fault.".into()),
+        checklist: Some(ShownChecklist { done: 4, total: 10, skipped: 3, items }),
+    };
+    assert_eq!(
+        reads(Notice::Placeholder(progress)),
+        "Working on it… (4m)\n> 4 of 10 done\n> … 3 above\n> ✓ Read\n> → Mend ↵ ○ Fake\n> ○ Test\n> … 4 more\n\
+         cargo test\nThe parser is at fault. [Stop]"
+    );
+}
+
+#[test]
+fn a_card_names_who_may_answer_and_each_grant_whole() {
+    let open = |card| reads(Notice::Card { card, outcome: None });
+    let command = || card(AskSubject::Command("cargo test -q".into()));
+    let for_approvers = Card { approvers: vec!["UBEN".into(), "SOPS".into()], ..command() };
+    assert!(open(for_approvers).starts_with("<@UBEN> <!subteam^SOPS> The agent asks"));
+
+    let with_prefix = |prefix: &str| open(Card { class: Some(AskClass::CommandPrefix(prefix.into())), ..command() });
+    assert!(with_prefix("cargo test").ends_with("[Allow for this thread] [Allow any “cargo test …” here] [Deny]"));
+    assert!(with_prefix(&"x".repeat(70)).ends_with("[Allow for this thread] [Deny]"));
+
+    let options = ["Overwrite", "Keep both"].map(|label| AskOption { label: label.into(), allows: true }).into();
+    assert!(open(Card { options, ..command() }).ends_with("``` [Overwrite] [Keep both] [Deny]"));
+}
+
+#[test]
+fn help_has_only_the_commands_that_the_agent_has() {
+    let (bare, able) = (reads(Notice::Commands(Vec::new())), reads(Notice::Commands(vec![Feature::Plans])));
+    assert!(bare.contains("!status") && !bare.contains("!plan") && !bare.contains("Goals"), "{bare}");
+    assert!(able.contains("!plan") && !able.contains("!compact"), "{able}");
 }
 
 #[test]
@@ -143,7 +184,11 @@ fn notices(text: &str) -> Vec<Notice> {
     let question = Question { text: text(), options: vec![text(); 22] };
     let task = Task { id: "t".into(), kind: TaskKind::Helper, title: text() };
     let goal = Goal { objective: text(), status: GoalStatus::Blocked, tokens_used: u64::MAX, token_budget: Some(1) };
-    let footer = Footer { took: None, usage: Usage { model: Some(text()), tokens: Some(1), cost: Some(1) } };
+    let footer = Footer { usage: Usage { model: Some(text()), tokens: Some(1), cost: Some(1) }, ..Footer::default() };
+    let items = vec![ChecklistItem { text: text(), status: ItemStatus::Done }; 12];
+    let step = FinishedStep { kind: StepKind::Command, title: text(), outcome: StepOutcome::Failed };
+    let class = AskClass::CommandPrefix(text());
+    let outcome = CardOutcome::ClassAllowed { by: "UANA".into(), class: class.clone() };
     let pause = Some(PauseOutcome::Failed(text()));
     let remedy = Some(StopRemedy::AgentUnreachable(text()));
     let turn = Some(RunningTurnStatus { age: MINUTES, activity: TurnActivity::Retrying(text()) });
@@ -154,13 +199,25 @@ fn notices(text: &str) -> Vec<Notice> {
     let draining = true;
     let agent_running = true;
     let muted = true;
-    let status =
-        ThreadStatus { turn, waiting, draining, tasks, goal: Some(goal.clone()), agent, agent_running, model, muted };
+    let status = ThreadStatus {
+        turn,
+        waiting,
+        draining,
+        tasks,
+        goal: Some(goal.clone()),
+        agent,
+        agent_running,
+        effort: model.clone(),
+        model,
+        planning: true,
+        muted,
+    };
     let mut notices = vec![
         Notice::Placeholder(TurnProgress {
             minutes: 1,
             activity: TurnActivity::Working(Some(text())),
             narration: Some(text()),
+            checklist: Some(ShownChecklist { done: 20, total: 40, skipped: 17, items }),
         }),
         Notice::Answer { text: format!("Answer: {}", text()), footer: Some(footer) },
         Notice::Stopped(Receipt {
@@ -179,6 +236,11 @@ fn notices(text: &str) -> Vec<Notice> {
         Notice::Status(status),
         Notice::Setting(SettingChange::Model(Some(text()))),
         Notice::Help,
+        Notice::AnsweredCards(vec![AnsweredCard { summary: text(), outcome }; 10]),
+        Notice::TurnAllowed("UANA".into()),
+        Notice::Log(StepLog { steps: vec![step; 3], earlier: 1 }),
+        Notice::Skills { skills: vec![Skill { name: text(), description: text() }; 3], more: 1 },
+        Notice::Choices { setting: ListedSetting::Model, refused: Some(text()), choices: vec![text(); 3] },
     ];
     let quoting = [Notice::GoalRefused, Notice::Warning, Notice::Screen, Notice::NotFetched];
     notices.extend(quoting.map(|notice| notice(text())));
@@ -186,6 +248,7 @@ fn notices(text: &str) -> Vec<Notice> {
         Omission::Files { names: vec![text(); 30], cause: text() },
         Omission::Transcripts { names: vec![text()] },
         Omission::EarlierMessages { cause: text() },
+        Omission::LinkedThread { cause: text() },
     ]));
     let failures = [
         TurnFailure::Error(text()),
@@ -197,10 +260,14 @@ fn notices(text: &str) -> Vec<Notice> {
         notices.extend([None, Some(taken)].map(|taken| Notice::Offer { reason: reason.clone(), acceptance: taken }));
     }
     let tool = AskSubject::Tool { name: text(), input: text() };
+    let confirmation = AskSubject::Confirmation { server: text(), message: text() };
+    let options = vec![AskOption { label: text(), allows: true }; 22];
+    notices.push(Notice::Card { card: Card { options, ..card(tool.clone()) }, outcome: None });
+    let questions = AskSubject::Questions(vec![question; 2]);
     for subject in
-        [AskSubject::Command(text()), AskSubject::Diff(text()), tool, AskSubject::Questions(vec![question; 2])]
+        [AskSubject::Command(text()), AskSubject::Diff(text()), AskSubject::Plan(text()), tool, confirmation, questions]
     {
-        let card = Card { helper: Some(text()), reason: Some(text()), ..card(subject) };
+        let card = Card { helper: Some(text()), reason: Some(text()), class: Some(class.clone()), ..card(subject) };
         let chosen = CardOutcome::Chosen { by: "UANA".into(), reply: Reply::Answers(vec![text()]) };
         notices.extend([None, Some(chosen)].map(|closing| Notice::Card { card: card.clone(), outcome: closing }));
     }
@@ -219,7 +286,12 @@ fn privates(text: &str) -> Vec<PrivateNotice> {
         tasks: 0,
         newest: Some(Ts(1)),
     };
+    let options = vec![AskOption { label: text.into(), allows: true }; 22];
+    let handoff = Handoff { branch: Some(text.into()), session: text.into(), command: text.into(), resumes: true };
     vec![
+        PrivateNotice::Advice(thread(), Advice::AnswerCard { post: PostId(1), summary: text.into(), options }),
+        PrivateNotice::Advice(thread(), Advice::SlashCommand { name: text.into(), instead: Some(Feature::Skills) }),
+        PrivateNotice::Advice(thread(), Advice::Handoff(handoff)),
         PrivateNotice::Hint(Hint::UnknownCommand(text.into())),
         PrivateNotice::Hint(Hint::Agents { current: text.into(), choices: vec![text.into(); 20] }),
         PrivateNotice::StopUsage { command: text.into() },

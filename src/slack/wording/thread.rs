@@ -1,36 +1,29 @@
 //! What everyone in a thread reads. Each notice has its words here, or in the file that this one hands it to.
 
+use super::help::help;
 use super::status::goal_pieces;
-use super::{Wording, count, span};
-use crate::conversation::notice::{Acceptance, CardOutcome, Footer, Notice, Receipt, StopCause};
+use super::work::footer;
+use super::{Wording, span};
+use crate::conversation::notice::{Acceptance, Feature, Notice, Receipt, StopCause};
 use crate::conversation::{AccessLoss, FileContent, PostId, ThreadId, UserId};
 use crate::slack::document::DocumentSource;
-use crate::slack::markdown::escape;
 use crate::slack::render::Piece::{Line, Quote};
 use crate::slack::render::{PostLayout, SHOWN_BYTES, escaped};
 
 /// Stands in for the cause of an exit that gave none.
 pub(super) const AGENT_EXITED: &str = "The agent exited.";
 
-const HELP: &str = "*Mention me* with what you want done. Whoever started the thread needs no mention after that.
-*To stop:* press Stop, react with 🛑, or reply `stop`.
-`!status` what the thread is doing · `!tasks` background work · `!screen` a terminal agent's screen
-`!queue <text>` wait for a turn of its own · `!retry` run the last message again
-`!goal <objective>` work until it is met · `!goal`, `!goal pause`, `!goal resume`, `!goal clear`
-`!diff` the thread's changes · `!get <path>` a file from the working folder
-`!aside <text>` context, not an instruction · `!mute`, `!unmute` answer mentions only
-`!new` a fresh session · `!agent <name>` · `!model <name>`";
-
-/// The person whom the notice names, if any. Their name is looked up before it is worded.
-pub fn person_in(notice: &Notice) -> Option<&UserId> {
-    match notice {
+/// The people whom the notice names. Their names are looked up before it is worded.
+pub fn people_in(notice: &Notice) -> Vec<&UserId> {
+    Vec::from_iter(match notice {
+        Notice::AnsweredCards(cards) => return cards.iter().filter_map(|card| card.outcome.person()).collect(),
         Notice::Stopped(Receipt { cause: StopCause::AccessLost(AccessLoss::Person(user)), .. }) => Some(user),
         Notice::Stopped(Receipt { cause: StopCause::OrderedBy(by), .. })
         | Notice::SentBeforeStop { stopped_by: by, .. } => by.person(),
-        Notice::Offer { acceptance: Some(Acceptance { by: Some(by), .. }), .. }
-        | Notice::Card { outcome: Some(CardOutcome::Chosen { by, .. }), .. } => Some(by),
+        Notice::Offer { acceptance: Some(Acceptance { by: Some(by), .. }), .. } | Notice::TurnAllowed(by) => Some(by),
+        Notice::Card { outcome: Some(outcome), .. } => outcome.person(),
         _ => None,
-    }
+    })
 }
 
 /// The post that is being worded.
@@ -38,14 +31,15 @@ pub(super) struct Post<'a> {
     pub wording: &'a Wording,
     pub thread: &'a ThreadId,
     pub id: PostId,
-    /// The name of the person whom the notice names, escaped.
+    /// The name of the first person whom the notice names, escaped.
     pub name: String,
 }
 
 impl Wording {
-    /// The words of a notice in the post `id`. `name` is that of the [`person_in`] it.
-    pub fn notice(&self, thread: &ThreadId, id: PostId, notice: &Notice, name: &str) -> PostLayout {
-        let post = Post { wording: self, thread, id, name: self.inline(name) };
+    /// The words of a notice in the post `id`. `names` are those of the [`people_in`] it.
+    pub fn notice(&self, thread: &ThreadId, id: PostId, notice: &Notice, names: &[String]) -> PostLayout {
+        let name = names.first().map(|name| self.inline(name)).unwrap_or_default();
+        let post = Post { wording: self, thread, id, name };
         let line = |text: &str| vec![Line(text.to_owned())];
         let quoting = |lead: &str, quote: &str| vec![Line(lead.to_owned()), Quote(quote.to_owned())];
         PostLayout::Short(match notice {
@@ -61,6 +55,15 @@ impl Wording {
             }
             Notice::Unreadable => self.unreadable(),
             Notice::Card { card, outcome } => return post.card(card, outcome.as_ref()),
+            Notice::AnsweredCards(cards) => post.answered_cards(cards, names),
+            Notice::TurnAllowed(_) => line(&format!(
+                "✅ {} has allowed whatever the agent asks to do in this turn. Plans and questions still wait.",
+                post.name
+            )),
+            Notice::Log(log) => return self.log(log),
+            Notice::Compacted => line("The session is compacted."),
+            Notice::Skills { skills, more } => return self.skills(skills, *more),
+            Notice::Choices { setting, refused, choices } => self.choices(*setting, refused.as_deref(), choices),
             Notice::Screen(screen) if screen.trim().is_empty() => line("The screen is empty."),
             Notice::Screen(screen) => {
                 return self.code_or_file(line("The screen now:"), "screen.txt", screen, Vec::new());
@@ -107,19 +110,9 @@ impl Wording {
             Notice::ConfigChanged(change) => line(&self.config_change(change)),
             Notice::Omitted(omissions) => self.omissions(thread, omissions),
             Notice::Status(status) => post.status(status),
-            Notice::Help => line(&escape(HELP)),
+            Notice::Help => line(&help(&[Feature::Goals, Feature::Screen, Feature::Models])),
+            Notice::Commands(features) => line(&help(features)),
             Notice::Setting(setting) => line(&post.setting(setting)),
         })
     }
-}
-
-/// The small line below an answer: its time, model, tokens and cost.
-fn footer(Footer { took, usage }: &Footer) -> String {
-    let cost = usage.cost.filter(|micros| *micros > 0).map(|micros| match micros {
-        ..10_000 => "under $0.01".to_owned(),
-        _ => format!("${:.2}", micros as f64 / 1e6),
-    });
-    let took = took.map_or_else(|| "finished while the bot was down".to_owned(), span);
-    let parts = [Some(took), usage.model.clone(), usage.tokens.map(|tokens| count(tokens, "token")), cost];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }

@@ -1,6 +1,7 @@
 //! A thread's history: its messages, turns, cards and Stops, as an operator looks them up.
 
 mod records;
+mod steps;
 
 use rusqlite::Row;
 
@@ -9,7 +10,7 @@ pub(super) use records::{write_idle_stop, write_record};
 use super::columns::{Json, Name};
 use super::{Database, Result};
 use crate::conversation::agent::AskSubject;
-use crate::conversation::notice::{CardOutcome, Receipt};
+use crate::conversation::notice::{CardOutcome, Receipt, StepLog};
 use crate::conversation::{MessageState, PostId, StopCoverage, StopId, StopSource, ThreadId, Time, Ts, TurnId};
 
 /// The table of messages, with the long texts put back.
@@ -37,6 +38,7 @@ pub enum HistoryItem {
         id: TurnId,
         outcome: Option<MessageState>,
         seconds: Option<u64>,
+        log: StepLog,
     },
     Card {
         post: PostId,
@@ -55,10 +57,10 @@ pub enum HistoryItem {
 
 impl Database {
     /// A thread's history, oldest first.
-    pub fn history(&self, ThreadId { channel, root }: &ThreadId) -> Result<Vec<HistoryEntry>> {
+    pub fn history(&self, thread: &ThreadId) -> Result<Vec<HistoryEntry>> {
         let read = |table: &str, entry: fn(&Row) -> rusqlite::Result<HistoryEntry>| {
             let sql = format!("SELECT * FROM {table} WHERE channel = ? AND root = ? ORDER BY rowid");
-            self.all(&sql, (channel, root), entry)
+            self.all(&sql, (&thread.channel, thread.root), entry)
         };
         // Entries of the same moment stay in this order.
         let mut entries = read(MESSAGES, message)?;
@@ -66,6 +68,11 @@ impl Database {
         entries.extend(read("turns", turn)?);
         entries.extend(read("approvals", card)?);
         entries.sort_by_key(|entry| entry.at);
+        for entry in &mut entries {
+            if let HistoryItem::Turn { id, log, .. } = &mut entry.what {
+                *log = self.steps(thread, *id)?;
+            }
+        }
         Ok(entries)
     }
 }
@@ -78,17 +85,15 @@ fn message(row: &Row) -> rusqlite::Result<HistoryEntry> {
 
 fn turn(row: &Row) -> rusqlite::Result<HistoryEntry> {
     let outcome = row.get::<_, Option<Name<_>>>("outcome")?.map(|Name(outcome)| outcome);
-    let what = HistoryItem::Turn { id: row.get("id")?, outcome, seconds: seconds_until(row, "ended_at")? };
+    let seconds = seconds_until(row, "ended_at")?;
+    let what = HistoryItem::Turn { id: row.get("id")?, outcome, seconds, log: StepLog::default() };
     Ok(HistoryEntry { at: row.get("at")?, who: row.get("asker")?, what })
 }
 
 fn card(row: &Row) -> rusqlite::Result<HistoryEntry> {
     let Json(subject) = row.get("subject")?;
     let outcome = row.get::<_, Option<Json<_>>>("closing")?.map(|Json(outcome)| outcome);
-    let who = match &outcome {
-        Some(CardOutcome::Chosen { by, .. }) => Some(by.to_string()),
-        _ => None,
-    };
+    let who = outcome.as_ref().and_then(CardOutcome::person).map(ToString::to_string);
     let what = HistoryItem::Card { post: row.get("id")?, subject, outcome, seconds: seconds_until(row, "closed_at")? };
     Ok(HistoryEntry { at: row.get("at")?, who, what })
 }

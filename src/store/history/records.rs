@@ -2,6 +2,7 @@
 
 use rusqlite::{Connection, Result};
 
+use super::steps::write_step;
 use crate::conversation::{
     Author, ChannelId, HistoryRecord, MessageState, Stop, StopCoverage, StopId, ThreadId, Time, Ts,
 };
@@ -38,6 +39,7 @@ pub fn write_record(db: &Connection, thread: &ThreadId, record: &HistoryRecord, 
             let sql = "UPDATE turns SET outcome = ?, ended_at = ? WHERE channel = ? AND root = ? AND id = ?";
             run(db, sql, (Name(outcome), at, channel, root, turn))
         }
+        HistoryRecord::StepFinished { turn, step } => write_step(db, thread, *turn, step, at),
         HistoryRecord::CardOpened { post, subject } => {
             let sql = "INSERT INTO approvals VALUES (?, ?, ?, ?, NULL, NULL, ?)";
             run(db, sql, (channel, root, post, Json(subject), at))

@@ -51,6 +51,17 @@ CREATE TRIGGER texts_go_with_their_message AFTER DELETE ON messages BEGIN
     DELETE FROM long_texts WHERE channel = old.channel AND ts = old.ts;
 END;
 
+-- The latest steps of each turn.
+CREATE TABLE steps (
+    channel TEXT NOT NULL,
+    root    INTEGER NOT NULL,
+    turn    INTEGER NOT NULL,
+    number  INTEGER NOT NULL, -- counts the turn's steps from 1
+    step    TEXT NOT NULL,    -- JSON
+    at      INTEGER NOT NULL,
+    UNIQUE (channel, root, turn, number)
+) STRICT;
+
 -- `result` and `settled_at` are written once, beside the receipt.
 ALTER TABLE receipts RENAME TO old_receipts;
 CREATE TABLE receipts (

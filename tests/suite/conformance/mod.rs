@@ -5,12 +5,14 @@
 //! for the first agents of each harness: a further agent on the same protocol would only repeat it.
 
 mod approvals;
+mod controls;
 mod faults;
 mod goals;
 mod passages;
 mod sessions;
 mod stop;
 mod turns;
+mod work;
 
 use std::time::Duration;
 
@@ -90,6 +92,15 @@ macro_rules! checks {
     (images) => { checks!(turns: an_image_reaches_the_model); };
     (screen) => { checks!(turns: the_screen_is_shown_as_text); };
     (choose_model) => { checks!(sessions: the_chosen_model_is_used); };
+    (lists_models) => { checks!(controls: a_listed_model_is_taken); };
+    (effort) => { checks!(controls: an_effort_is_used_or_the_thread_is_told); };
+    (skills) => { checks!(controls: a_skill_runs_if_it_is_listed_and_is_refused_if_not); };
+    (compact) => { checks!(controls: a_compaction_is_no_answer_and_the_session_goes_on); };
+    (system_prompt) => { checks!(controls: the_briefing_is_in_the_system_prompt); };
+    (plans) => { checks!(controls: nothing_is_written_before_a_plan_is_allowed); };
+    (steps) => { checks!(work: commands_and_edits_are_reported_with_their_outcomes); };
+    (checklist) => { checks!(work: the_checklist_is_reported); };
+    (slack_tools) => { checks!(work: a_tool_for_slack_asks_nobody_and_outlasts_a_stop); };
     (tasks) => {
         checks!(stop:
             a_task_is_stopped_by_its_id_alone,
@@ -135,24 +146,36 @@ macro_rules! agents {
 agents! {
     codex: Codex [
         thorough, json_lines, gives_up, retries, usage, steer, history, goals, images, choose_model, tasks,
-        nested_helpers, overflows, helper_text
+        nested_helpers, overflows, helper_text, lists_models, effort, skills, compact, system_prompt, plans, steps,
+        checklist, slack_tools
     ],
     codex_catalog: CodexCatalog [
-        thorough, steer, history, goals, images, choose_model, tasks, nested_helpers, questions
+        thorough, steer, history, goals, images, choose_model, tasks, nested_helpers, questions, lists_models, effort,
+        skills, compact, system_prompt, plans, steps, checklist, slack_tools
     ],
     claude: Claude [
         thorough, json_lines, gives_up, retries, usage, steer, history, images, choose_model, tasks, helpers, questions,
-        wakes, sent_back, overflows, helper_text
+        wakes, sent_back, overflows, helper_text, lists_models, effort, skills, compact, system_prompt, plans, steps,
+        checklist, slack_tools
     ],
-    opencode: Opencode [thorough, json_lines, images, choose_model, helpers],
-    gemini: Gemini [thorough, json_lines, gives_up, images, choose_model, overflows],
-    claude_acp: ClaudeAcp [modes, images, choose_model, sent_back, helper_text],
-    codex_acp: CodexAcp [modes, images, choose_model, overflows],
-    qwen: Qwen [modes, images, choose_model, helper_text],
+    opencode: Opencode [
+        thorough, json_lines, images, choose_model, helpers, lists_models, effort, skills, compact, steps, checklist,
+        slack_tools
+    ],
+    gemini: Gemini [
+        thorough, json_lines, gives_up, images, choose_model, overflows, lists_models, effort, skills, compact, steps,
+        slack_tools
+    ],
+    claude_acp: ClaudeAcp [
+        modes, images, choose_model, sent_back, helper_text, lists_models, effort, skills, compact, system_prompt, steps,
+        checklist, slack_tools
+    ],
+    codex_acp: CodexAcp [modes, images, choose_model, overflows, lists_models, effort, skills, compact, steps, slack_tools],
+    qwen: Qwen [modes, images, choose_model, helper_text, lists_models, effort, skills, compact, steps],
     // Codex can hide its notice of a retry while it still draws the cut answer, so recordings check that instead.
     codex_tui: CodexTui [thorough, gives_up, usage, images, screen, choose_model, helpers],
     claude_tui: ClaudeTui [
-        thorough, gives_up, retries, images, screen, choose_model, helpers, questions, wakes, sent_back
+        thorough, gives_up, retries, images, screen, choose_model, helpers, questions, wakes, sent_back, system_prompt
     ],
 }
 
@@ -168,6 +191,13 @@ fn compare_abilities(real_agent: RealAgent, lists: &[&str]) {
         ("images", can.images),
         ("screen", can.screen),
         ("choose_model", can.choose_model),
+        ("lists_models", can.lists_models),
+        ("effort", can.effort),
+        ("skills", can.skills),
+        ("compact", can.compact),
+        ("system_prompt", can.system_prompt),
+        ("plans", can.plans),
+        ("steps", can.steps),
     ];
     assert_eq!(declared, declared.map(|(ability, _)| (ability, lists.contains(&ability))), "declared, and checked");
 }

@@ -7,6 +7,8 @@ mod clocks;
 mod commands;
 mod connection;
 mod context;
+mod controls;
+mod elsewhere;
 mod files;
 mod folders;
 mod hosts;

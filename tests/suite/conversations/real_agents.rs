@@ -162,12 +162,14 @@ async fn a_question_takes_a_button_or_a_typed_reply_and_the_model_can_be_changed
     let results = script.requests().pop().unwrap().results;
     assert!(results[0].contains("Blue") && results[1].contains("Teal, please"), "{results:#?}");
 
-    bot.ana.reply(&thread, "!model other");
-    bot.says(&thread, "The model is `other`").await;
+    bot.ana.reply(&thread, "!model hiaku");
+    assert!(bot.says(&thread, "lists no model `hiaku`").await.text().contains("haiku"));
+    bot.ana.reply(&thread, "!model haiku");
+    bot.says(&thread, "The model is `haiku`").await;
     let next = model.answer("Changed.");
     bot.ana.reply(&thread, &next.prompt());
     bot.says(&thread, "Changed.").await;
-    assert_eq!(next.asked().await.model, "other");
+    assert!(next.asked().await.model.contains("haiku"));
     bot.finish().await;
 }
 

@@ -84,7 +84,7 @@ impl Describer {
         };
         self.text += match name.as_str() {
             "Option" => " optional",
-            "Vec" | "VecDeque" => " list of",
+            "Vec" | "BTreeSet" | "VecDeque" => " list of",
             "Arc" | "Box" => "",
             _ => panic!("this test does not know how the {name} at {place} is stored"),
         };

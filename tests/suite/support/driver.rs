@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use turnwatch::conversation::agent::{
-    Abilities, AgentExit, Ask, Event, Image, Instruction, Prompt, PromptFate, RunEnd, StopOrder, StopReport, StopScope,
-    Task,
+    Abilities, AgentExit, Ask, Event, Image, Instruction, Prompt, PromptFate, PromptMode, RunEnd, SessionSettings,
+    StopOrder, StopReport, StopScope, Task,
 };
 use turnwatch::conversation::{PromptId, RunId, SessionId, StopId};
 use turnwatch::harness::{self, Harness, Launch, Link};
@@ -57,8 +57,14 @@ impl AgentFixture {
 
     /// Starts an agent process, with a launch that `adjust` may change first.
     pub async fn launch(&self, adjust: impl FnOnce(&mut Launch)) -> HarnessDriver {
-        let mut launch =
-            Launch { site: self.site().await, session: None, inquire: Vec::new(), model: None, own_clone: false };
+        let mut launch = Launch {
+            site: self.site().await,
+            session: None,
+            inquire: Vec::new(),
+            model: None,
+            settings: SessionSettings::default(),
+            own_clone: false,
+        };
         adjust(&mut launch);
         HarnessDriver::new(&*self.harness(), launch)
     }
@@ -138,9 +144,17 @@ impl HarnessDriver {
     }
 
     pub fn prompt_with(&mut self, text: impl Into<String>, images: Vec<Image>) -> PromptId {
+        self.send_prompt(text.into(), images, PromptMode::default())
+    }
+
+    pub fn prompt_in(&mut self, mode: PromptMode, text: impl Into<String>) -> PromptId {
+        self.send_prompt(text.into(), Vec::new(), mode)
+    }
+
+    fn send_prompt(&mut self, text: String, images: Vec<Image>, mode: PromptMode) -> PromptId {
         let id = PromptId::from(uuid::Uuid::new_v4().to_string());
         self.unaccounted.insert(id.clone());
-        self.send(Instruction::Prompt(Prompt { id: id.clone(), text: text.into(), images }));
+        self.send(Instruction::Prompt(Prompt { id: id.clone(), text, images, mode }));
         id
     }
 

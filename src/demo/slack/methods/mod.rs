@@ -55,6 +55,7 @@ const METHODS: &[WebApiMethod] = &[
     method("chat.update", RequiredToken::Bot("chat:write"), 50, chat::update),
     method("conversations.history", RequiredToken::Bot("channels:history"), 50, reading::history),
     method("conversations.info", RequiredToken::Bot("channels:read"), 50, reading::channel),
+    method("conversations.members", RequiredToken::Bot("channels:read"), 100, reading::members),
     method("conversations.replies", RequiredToken::Bot("channels:history"), 50, reading::replies),
     method("files.completeUploadExternal", RequiredToken::Bot("files:write"), 100, files::complete),
     method("files.getUploadURLExternal", RequiredToken::Bot("files:write"), 100, files::begin),

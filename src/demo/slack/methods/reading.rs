@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Arguments, ErrorCode, MethodResult};
-use crate::conversation::{ChannelId, Ts};
+use crate::conversation::{ChannelId, Ts, UserId};
+use crate::demo::slack::workspace::{ChannelState, direct_channel};
 use crate::demo::slack::{APP, BOT_USER, ChatMessage, Membership, MessageId, OTHER_TEAM, Role, SlackWorkspace, TEAM};
 
 const DEFAULT_PAGE: usize = 100;
@@ -52,21 +53,23 @@ pub(super) fn channels(workspace: &mut SlackWorkspace, arguments: &Arguments) ->
     let types: Vec<_> = arguments.get("types").unwrap_or("public_channel").split(',').collect();
     let cursor = ChannelId::from(arguments.get("cursor").unwrap_or_default());
     let listed = workspace.channels.range(cursor..).filter(|(id, channel)| {
-        types.contains(&conversation_type(id))
+        types.contains(&conversation_type(id, channel))
             && match channel.membership {
                 Membership::Member => true,
                 Membership::Outside => false,
                 Membership::Archived => !arguments.flag("exclude_archived"),
             }
     });
-    page("channels", arguments, listed.map(|(id, channel)| (id.to_string(), channel_json(id, channel.membership))))
+    page("channels", arguments, listed.map(|(id, channel)| (id.to_string(), channel_json(id, channel))))
 }
 
-fn conversation_type(id: &ChannelId) -> &'static str {
+fn conversation_type(id: &ChannelId, channel: &ChannelState) -> &'static str {
     if id.as_str().starts_with('G') {
         "mpim"
     } else if id.is_direct() {
         "im"
+    } else if channel.openness.is_private {
+        "private_channel"
     } else {
         "public_channel"
     }
@@ -74,7 +77,20 @@ fn conversation_type(id: &ChannelId) -> &'static str {
 
 pub(super) fn channel(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = arguments.required("channel")?.into();
-    Ok(json!({"channel": channel_json(&id, workspace.channels.get(&id).ok_or("channel_not_found")?.membership)}))
+    Ok(json!({"channel": channel_json(&id, workspace.channels.get(&id).ok_or("channel_not_found")?)}))
+}
+
+/// `conversations.members`. A direct message has its person, and the bot.
+pub(super) fn members(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
+    let id = arguments.required("channel")?.into();
+    let channel = workspace.channels.get(&id).ok_or("channel_not_found")?;
+    let is_member = |user: &&UserId| {
+        let is_bot = user.as_str() == BOT_USER && channel.membership != Membership::Outside;
+        is_bot || channel.openness.members.contains(user) || direct_channel(user) == id
+    };
+    let cursor = UserId::from(arguments.get("cursor").unwrap_or_default());
+    let members = workspace.users.range(cursor..).map(|(user, _)| user).filter(is_member);
+    page("members", arguments, members.map(|user| (user.to_string(), json!(user))))
 }
 
 pub(super) fn user(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
@@ -93,10 +109,14 @@ pub(super) fn group(workspace: &mut SlackWorkspace, arguments: &Arguments) -> Me
     Ok(json!({"users": workspace.groups.get(arguments.required("usergroup")?).ok_or("no_such_subteam")?}))
 }
 
-fn channel_json(id: &ChannelId, membership: Membership) -> Value {
+fn channel_json(id: &ChannelId, channel: &ChannelState) -> Value {
+    let kind = conversation_type(id, channel);
     json!({
         "id": id, "name": id.as_str().to_lowercase(), "is_im": id.is_direct(), "is_channel": !id.is_direct(),
-        "is_member": membership != Membership::Outside, "is_archived": membership == Membership::Archived,
+        "is_mpim": kind == "mpim", "is_private": (!id.is_direct()).then_some(kind != "public_channel"),
+        "is_ext_shared": channel.openness.is_shared_outside,
+        "is_member": channel.membership != Membership::Outside,
+        "is_archived": channel.membership == Membership::Archived,
     })
 }
 

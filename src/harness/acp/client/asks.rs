@@ -28,6 +28,8 @@ impl AcpAsk {
             reason: self.request.reason.clone(),
             subject: self.request.subject.clone(),
             files: self.request.writes.clone(),
+            class: self.request.class.clone(),
+            options: self.request.choices(),
         }
     }
 }
@@ -51,7 +53,10 @@ impl AcpClient {
         let mut stated = params.tool_call;
         let call_id = label(&stated.tool_call_id);
         match run.call(&call_id) {
-            Some(call) => call.fill_in(&mut stated),
+            Some(call) => {
+                call.remember(&stated);
+                call.fill_in(&mut stated);
+            }
             None if is_from_helper => {}
             // The ask is the first news of this call, so what came before it is not the last message.
             None => run.report_unfinished_passage(out),
@@ -60,12 +65,13 @@ impl AcpClient {
         if !request.can_be_allowed() {
             let warning = format!("{title} asked for an approval that it could not give once, so it was denied.");
             out.emit(Event::Warning(warning));
-            return self.rpc.reply(request_id, request.reject());
+            return self.rpc.reply(request_id, request.answer(&Reply::Deny).0);
         }
         let approval = run.call(&call_id).map(|call| &call.approval);
         let is_repeat = matches!(approval, Some(CallApproval::Allowed(subject)) if *subject == request.subject);
-        if is_repeat || self.session.permissions == Permissions::Full {
-            return self.rpc.reply(request_id, request.allow());
+        let is_permitted = is_repeat || request.is_own_tool() || self.session.permissions == Permissions::Full;
+        if is_permitted && !request.needs_person() {
+            return self.rpc.reply(request_id, request.answer(&Reply::Allow).0);
         }
 
         if let Some(call) = run.call(&call_id) {
@@ -80,6 +86,7 @@ impl AcpClient {
     /// Shows an ask, unless it is an edit that `permissions` may allow once its paths have been checked.
     fn open_ask(&mut self, id: AskId, ask: AcpAsk, out: &mut Out) {
         if self.session.permissions == Permissions::Edits
+            && !ask.request.needs_person()
             && let Some(paths) = ask.request.paths_to_edits_in(&self.session.folder)
         {
             out.push(MachineEffect::CheckSymlinks(id.clone(), paths));
@@ -99,8 +106,8 @@ impl AcpClient {
 
     pub(super) fn on_reply(&mut self, id: &AskId, reply: &Reply) {
         let Some(ask) = self.asks.take(id) else { return };
-        let is_allowed = matches!(reply, Reply::Allow | Reply::AllowForThread);
-        self.rpc.reply(ask.request_id, if is_allowed { ask.request.allow() } else { ask.request.reject() });
+        let (answer, is_allowed) = ask.request.answer(reply);
+        self.rpc.reply(ask.request_id, answer);
         if let Some(call) = self.run.as_mut().and_then(|run| run.call(&ask.call_id)) {
             call.approval = if is_allowed { CallApproval::Allowed(ask.request.subject) } else { CallApproval::Blocked };
         }

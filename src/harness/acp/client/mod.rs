@@ -18,7 +18,7 @@ use super::message::StreamedMessage;
 use super::run::AcpRun;
 use super::session::{AcpSession, SetupAction, SetupPurpose};
 use super::wire::{AgentNotice, ConfigNotification, PromptResponse, SessionConfig, SessionNotification, SessionUpdate};
-use crate::conversation::agent::{Event, RunEnd, Usage};
+use crate::conversation::agent::{AgentCommand, Event, RunEnd, Usage};
 use crate::harness::errors::without_json;
 use crate::harness::json;
 use crate::harness::machine::asks::OpenAsks;
@@ -29,6 +29,8 @@ use crate::harness::rpc::{Rpc, RpcMessage, RpcResult};
 
 /// How long one of opencode's helpers runs before the thread hears that it may be stuck.
 const HELPER_WARNING_DELAY: Duration = Duration::from_mins(3);
+/// How long after its start an agent may take to list its commands.
+const COMMANDS_WAIT: Duration = Duration::from_secs(3);
 /// How many different warnings of one process are passed on.
 const MAX_WARNINGS: usize = 10;
 
@@ -60,6 +62,9 @@ struct SessionCost {
 pub struct AcpClient {
     rpc: Rpc<AcpPurpose>,
     session: AcpSession,
+    ready_at: Option<Instant>,
+    /// Whether the thread waits for the catalog.
+    owes_catalog: bool,
     /// Prompts that wait for the run to end, since agents differ on what a second one does.
     waiting: VecDeque<PreparedPrompt>,
     run: Option<AcpRun>,
@@ -87,18 +92,28 @@ impl Machine for AcpClient {
             MachineInput::Prompt(prompt) => self.waiting.push_back(prompt),
             MachineInput::Goal(_) => out.emit(no_goals(&self.session.title)),
             MachineInput::ShowScreen => out.emit(no_screen(&self.session.title)),
+            MachineInput::ListCatalog => self.owes_catalog = true,
             MachineInput::Reply(id, reply) => self.on_reply(&id, &reply),
             MachineInput::SymlinksChecked { ask, found_any } => self.on_symlinks_checked(ask, found_any, out),
             MachineInput::Stop(order) => self.begin_stop(order, out),
             MachineInput::LeftoversEnded(_, count) => self.on_leftovers_ended(count, out),
             MachineInput::Stderr(stderr) => self.on_stderr(stderr, out),
-            MachineInput::Tick | MachineInput::FileRead(..) | MachineInput::WritersEnded(..) => {}
+            // A tool's result goes to the tools' own socket.
+            MachineInput::Tick
+            | MachineInput::ToolResult(..)
+            | MachineInput::FileRead(..)
+            | MachineInput::WritersEnded(..) => {}
         }
         self.warn_of_slow_helper(out);
         self.between_runs.flush_if_whole(out);
         self.advance_stop(out);
-        if self.run.is_none()
+        if self.owes_catalog && self.knows_commands(out) {
+            self.owes_catalog = false;
+            out.emit(Event::Catalog(self.session.catalog.for_thread()));
+        }
+        while self.run.is_none()
             && self.stop.is_none()
+            && self.waiting.front().is_some_and(|next| next.mode.command.is_none() || self.knows_commands(out))
             && let Some(prompt) = self.waiting.pop_front()
         {
             self.send_prompt(prompt, out);
@@ -115,6 +130,8 @@ impl AcpClient {
         Self {
             rpc: Rpc::standard(),
             session,
+            ready_at: None,
+            owes_catalog: false,
             waiting: VecDeque::new(),
             run: None,
             final_check: None,
@@ -132,9 +149,17 @@ impl AcpClient {
     fn take_setup_action(&mut self, action: SetupAction, out: &mut Out) {
         match action {
             SetupAction::Call(call, purpose) => self.rpc.call(call.method, call.params, AcpPurpose::Setup(purpose)),
-            SetupAction::Ready => out.emit(Event::Ready { fates: Vec::new() }),
+            SetupAction::Ready => {
+                self.ready_at = Some(out.now());
+                out.emit(Event::Ready { fates: Vec::new() });
+            }
             SetupAction::Exit(exit) => out.push(MachineEffect::Exit(exit)),
         }
+    }
+
+    /// Whether the agent has listed its commands, or has had its time for that.
+    fn knows_commands(&self, out: &mut Out) -> bool {
+        self.session.catalog.has_commands() || self.ready_at.is_some_and(|at| out.clock.passed(COMMANDS_WAIT, at))
     }
 
     fn on_frame(&mut self, frame: Value, out: &mut Out) {
@@ -172,6 +197,12 @@ impl AcpClient {
         if let SessionUpdate::Notice(notice) = &update {
             self.on_notice(notice, out);
         }
+        // The list can come before the reply that names a new session.
+        if let SessionUpdate::AvailableCommandsUpdate(listed) = &update
+            && (self.session.id.is_none() || !self.session.is_other(session_id.as_deref()))
+        {
+            self.session.catalog.note_commands(&listed.available_commands);
+        }
         if self.session.is_other(session_id.as_deref()) {
             if self.run.is_some() {
                 out.progress();
@@ -181,7 +212,7 @@ impl AcpClient {
         let ConfigNotification { update: config } = json::read(params);
         match &update {
             SessionUpdate::UsageUpdate(usage) if usage.cost.currency == "USD" => self.cost.latest = usage.cost.amount,
-            SessionUpdate::ConfigOptionUpdate => self.session.note_model(&config),
+            SessionUpdate::ConfigOptionUpdate => self.session.note_config(&config),
             _ => {}
         }
         self.restore_mode(&config);
@@ -221,6 +252,14 @@ impl AcpClient {
     }
 
     fn send_prompt(&mut self, mut prompt: PreparedPrompt, out: &mut Out) {
+        let AcpSession { catalog, title, is_opencode, .. } = &self.session;
+        prompt.text = match &prompt.mode.command {
+            None => escape_command(prompt.text),
+            Some(command) => match catalog.prompt_for(command, &prompt.text, title, *is_opencode) {
+                Ok(text) => text,
+                Err(refusal) => return out.emit(Event::Refused(prompt.id, refusal)),
+            },
+        };
         // The session is reported no earlier: one that never had a prompt may not be saved, and would seem lost.
         if self.first_prompt_at.is_none() {
             self.first_prompt_at = Some(out.now());
@@ -240,11 +279,12 @@ impl AcpClient {
                 prompt.mention_image(&image.file.path);
             }
         }
-        blocks.insert(0, json!({"type": "text", "text": escape_command(prompt.text)}));
+        blocks.insert(0, json!({"type": "text", "text": prompt.text}));
         self.rpc.call("session/prompt", json!({"sessionId": self.session.id, "prompt": blocks}), AcpPurpose::Prompt);
 
         // Nothing acknowledges a prompt, so one that was sent must count as received.
-        let run = AcpRun::new(prompt.id.as_str().into());
+        let mut run = AcpRun::new(prompt.id.as_str().into());
+        run.is_compaction = prompt.mode.command == Some(AgentCommand::Compact);
         out.emit(Event::RunStarted(run.id.clone()));
         out.emit(Event::Received(prompt.id));
         self.run = Some(run);
@@ -268,12 +308,15 @@ impl AcpClient {
             run.report_unfinished_passage(out);
         }
         match end {
+            RunEnd::Silent if run.is_compaction => self.end_run(end, out),
+            // opencode streams its summary like an answer.
+            RunEnd::Answered(_) if run.is_compaction && self.session.is_opencode => self.end_run(RunEnd::Silent, out),
             RunEnd::Answered(streamed) if run.message.has_paused && self.session.is_opencode => {
                 self.final_check = Some(FinalCheck::History(streamed));
                 self.rpc.call("session/load", self.session.load_params(), AcpPurpose::Replay);
             }
             RunEnd::Failed(ref error) if !is_vague(error) => self.end_run(end, out),
-            RunEnd::Failed(_) | RunEnd::Silent => {
+            RunEnd::Failed(_) | RunEnd::FailedToBegin(_) | RunEnd::Silent => {
                 self.final_check = Some(FinalCheck::Stderr(end));
                 out.push(MachineEffect::ReadStderr);
             }
@@ -313,7 +356,9 @@ impl AcpClient {
             _ => None,
         };
         let model = response.model_used().map(label).or_else(|| self.session.model.clone());
-        let usage = Usage { model, tokens: nonzero(response.usage.total_tokens), cost };
+        // opencode counts only its last request to the model.
+        let is_partial = self.session.is_opencode && self.run.as_ref().is_some_and(|run| run.has_called_tool);
+        let usage = Usage { model, tokens: nonzero(response.usage.total_tokens).filter(|_| !is_partial), cost };
         if usage != Usage::default() {
             out.emit(Event::Usage(usage));
         }

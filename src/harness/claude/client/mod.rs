@@ -1,28 +1,36 @@
 //! Our end of Claude Code's protocol, as a state machine.
 
 mod asks;
+mod prompts;
 mod run;
+mod servers;
 mod stop;
+
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use self::asks::ClaudeAsk;
+use self::prompts::Planning;
 use self::run::{CurrentRun, NextRun, UnpromptedRuns};
+use self::servers::ToolCaller;
 use self::stop::ClaudeStop;
 use super::tasks::ClaudeTasks;
 use super::wire::{
     ClaudeFrame, ControlResponse, FrameHeader, InitFrame, LifecycleState, ModelFallback, PromptLifecycle, ResultFrame,
     SessionState, SystemFrame,
 };
-use super::{TITLE, report};
+use super::work::ClaudeWork;
+use super::{TITLE, catalog, report};
 use crate::config::Permissions;
-use crate::conversation::agent::{AgentExit, Event, PromptFate, Task};
+use crate::conversation::agent::{AgentExit, Catalog, Event, PromptFate, Task};
 use crate::conversation::{PromptId, SessionId};
 use crate::harness::json;
 use crate::harness::machine::asks::OpenAsks;
-use crate::harness::machine::{Machine, MachineEffect, MachineInput, Out, PreparedPrompt, label, no_goals, no_screen};
+use crate::harness::machine::{Machine, MachineEffect, MachineInput, Out, label, no_goals, no_screen};
 use crate::harness::open_calls::OpenCalls;
+use crate::harness::slack_tools::{OpenToolCalls, SERVER};
 
 /// What the id of each of our control requests begins with. A number follows.
 const CONTROL_ID_PREFIX: &str = "req-";
@@ -31,6 +39,8 @@ const CONTROL_ID_PREFIX: &str = "req-";
 #[derive(Debug, PartialEq)]
 enum ControlPurpose {
     Initialize,
+    ApplySettings,
+    SetMode,
     Interrupt,
     WithdrawPrompt,
     /// Stops the task with this name.
@@ -44,11 +54,23 @@ enum ClaudeReadiness {
     Ready,
 }
 
+/// What the client needs to know of how its process was started.
+#[derive(Default)]
+pub struct ClaudeSettings {
+    pub permissions: Permissions,
+    pub model: Option<String>,
+    /// Text to add to the system prompt.
+    pub briefing: Option<String>,
+}
+
 /// The state of our conversation with one Claude Code process.
 pub struct ClaudeClient {
     session: Option<SessionId>,
     readiness: ClaudeReadiness,
-    permissions: Permissions,
+    settings: ClaudeSettings,
+    catalog: Catalog,
+    planning: Planning,
+    /// The model in use.
     model: Option<String>,
     /// The thread has been told that the model does not exist, which each run finds anew.
     has_reported_unknown_model: bool,
@@ -65,7 +87,11 @@ pub struct ClaudeClient {
     tasks: ClaudeTasks,
     /// The tasks that the thread was last told of.
     reported_tasks: Vec<Task>,
+    work: ClaudeWork,
     asks: OpenAsks<ClaudeAsk>,
+    tool_calls: OpenToolCalls<ToolCaller>,
+    /// The MCP servers whose failure has been reported.
+    failed_servers: BTreeSet<String>,
     stops: Vec<ClaudeStop>,
 }
 
@@ -80,6 +106,8 @@ impl Machine for ClaudeClient {
             MachineInput::Prompt(prompt) => self.send_prompt(prompt, out),
             MachineInput::Goal(_) => out.emit(no_goals(TITLE)),
             MachineInput::ShowScreen => out.emit(no_screen(TITLE)),
+            MachineInput::ListCatalog => out.emit(Event::Catalog(self.catalog.clone())),
+            MachineInput::ToolResult(id, result) => self.on_tool_result(&id, result, out),
             MachineInput::Reply(id, reply) => self.on_reply(&id, &reply, out),
             MachineInput::FileRead(id, file) => self.on_file_read(&id, file, out),
             MachineInput::Stop(order) => self.begin_stop(order, out),
@@ -93,11 +121,13 @@ impl Machine for ClaudeClient {
 }
 
 impl ClaudeClient {
-    pub fn new(session: Option<SessionId>, fates: Vec<(PromptId, PromptFate)>, permissions: Permissions) -> Self {
+    pub fn new(session: Option<SessionId>, fates: Vec<(PromptId, PromptFate)>, settings: ClaudeSettings) -> Self {
         Self {
             session,
             readiness: ClaudeReadiness::Starting(fates),
-            permissions,
+            settings,
+            catalog: Catalog::default(),
+            planning: Planning::Off,
             model: None,
             has_reported_unknown_model: false,
             controls: OpenCalls::default(),
@@ -109,7 +139,10 @@ impl ClaudeClient {
             last_run_began: None,
             tasks: ClaudeTasks::default(),
             reported_tasks: Vec::new(),
+            work: ClaudeWork::default(),
             asks: OpenAsks::default(),
+            tool_calls: OpenToolCalls::default(),
+            failed_servers: BTreeSet::new(),
             stops: Vec::new(),
         }
     }
@@ -117,7 +150,14 @@ impl ClaudeClient {
     fn start(&mut self, out: &mut Out) {
         let stage = if self.session.is_some() { "resuming the session" } else { "waiting for Claude Code to start" };
         out.emit(Event::Stage(stage.into()));
-        self.send_control(json!({"subtype": "initialize"}), ControlPurpose::Initialize, out);
+        let mut initialize = json!({"subtype": "initialize", "sdkMcpServers": [SERVER]});
+        if let Some(briefing) = &self.settings.briefing {
+            initialize["appendSystemPrompt"] = json!(briefing);
+        }
+        self.send_control(initialize, ControlPurpose::Initialize, out);
+        // Otherwise a model decides which commands may run during a plan, and nothing asks.
+        let settings = json!({"subtype": "apply_flag_settings", "settings": {"useAutoModeDuringPlan": false}});
+        self.send_control(settings, ControlPurpose::ApplySettings, out);
     }
 
     fn is_starting(&self) -> bool {
@@ -129,27 +169,6 @@ impl ClaudeClient {
         self.controls.abandon(|earlier| *earlier == purpose);
         let id = format!("{CONTROL_ID_PREFIX}{}", self.controls.open(purpose, None));
         out.send(json!({"type": "control_request", "request_id": id, "request": request}));
-    }
-
-    fn send_prompt(&mut self, prompt: PreparedPrompt, out: &mut Out) {
-        let mut content = Vec::new();
-        for image in prompt.images {
-            let source = json!({"type": "base64", "media_type": image.file.media_type, "data": image.content_token});
-            content.push(json!({"type": "image", "source": source}));
-        }
-        if !prompt.text.trim().is_empty() {
-            content.push(json!({"type": "text", "text": prompt.text}));
-        }
-        out.send(json!({
-            "type": "user",
-            "uuid": prompt.id,
-            "parent_tool_use_id": null,
-            // Without this, `/clear` would run, and `@/path` would read a file with nobody asked.
-            "client_composed": true,
-            "message": {"role": "user", "content": content},
-        }));
-        self.unreceived.push(prompt.id);
-        self.unprompted_runs = UnpromptedRuns::Shown;
     }
 
     fn report_tasks(&mut self, out: &mut Out) {
@@ -179,19 +198,24 @@ impl ClaudeClient {
 
     fn on_control_response(&mut self, response: &ControlResponse, out: &mut Out) {
         let Some(Ok(id)) = response.request_id.strip_prefix(CONTROL_ID_PREFIX).map(str::parse) else { return };
+        let cause = response.error.as_deref().unwrap_or("it gave no reason");
         match self.controls.close(id) {
             Some(ControlPurpose::Initialize) if response.is_error() => {
-                let cause = response.error.as_deref().unwrap_or("it gave no reason");
                 out.fail(format!("{TITLE} refused to start: {cause}"));
             }
+            // The prompt that follows might write where it must not.
+            Some(ControlPurpose::SetMode) if response.is_error() => {
+                out.fail(format!("{TITLE} refused to enter or leave its plan mode: {cause}"));
+            }
             Some(ControlPurpose::Initialize) => {
+                self.catalog = catalog::read(&response.reply, self.settings.model.as_deref());
                 if let ClaudeReadiness::Starting(fates) = std::mem::replace(&mut self.readiness, ClaudeReadiness::Ready)
                 {
                     out.emit(Event::Ready { fates });
                 }
             }
-            Some(ControlPurpose::Interrupt) => self.on_interrupt_answered(&response.interrupt, out),
-            Some(ControlPurpose::WithdrawPrompt | ControlPurpose::StopTask(_)) | None => {}
+            Some(ControlPurpose::Interrupt) => self.on_interrupt_answered(&response.reply, out),
+            Some(_) | None => {}
         }
     }
 
@@ -238,6 +262,7 @@ impl ClaudeClient {
                 }
             }
             SystemFrame::Status(frame) => {
+                self.note_mode(frame.permission_mode.as_deref());
                 if frame.status == "compacting" && self.join_run(header, out) {
                     out.emit(Event::Step("Compacting the conversation".into()));
                 }
@@ -264,6 +289,8 @@ impl ClaudeClient {
             out.emit(Event::Session(session));
         }
         self.model = init.model.as_deref().map(label);
+        self.note_mode(init.permission_mode.as_deref());
+        self.report_failed_servers(init, out);
         // A version without lifecycles starts a run for each prompt, in order.
         if !init.has_lifecycles()
             && !self.run.is_shown()

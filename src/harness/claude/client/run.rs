@@ -1,6 +1,7 @@
 //! Where runs begin and end. Claude Code calls them turns.
 
 use super::ClaudeClient;
+use super::prompts::Planning;
 use crate::conversation::RunId;
 use crate::conversation::agent::{Event, RunEnd};
 use crate::harness::claude::activity::activities;
@@ -8,6 +9,7 @@ use crate::harness::claude::report;
 use crate::harness::claude::wire::{
     ClaudeFrame, FrameHeader, MessageBlockKind, MessageFrame, ModelMessage, ResultFrame, SessionState,
 };
+use crate::harness::claude::work::is_checklist_call;
 use crate::harness::draft::AnswerDraft;
 use crate::harness::machine::{Out, label};
 
@@ -138,7 +140,10 @@ impl ClaudeClient {
             None => self.join_run(header, out),
         };
         let step = match frame {
-            ClaudeFrame::Assistant(frame) | ClaudeFrame::User(frame) => self.track_tool_calls(&frame.message, helper),
+            ClaudeFrame::Assistant(frame) | ClaudeFrame::User(frame) => {
+                self.work.follow(frame, helper.is_none(), out);
+                self.track_tool_calls(&frame.message, helper)
+            }
             _ => None,
         };
         if helper.is_none() {
@@ -157,7 +162,7 @@ impl ClaudeClient {
         let mut step = None;
         for block in message.content.iter() {
             match (&block.kind, &block.tool_use_id) {
-                (MessageBlockKind::ToolUse, _) => {
+                (MessageBlockKind::ToolUse, _) if !is_checklist_call(block) => {
                     self.tasks.call_began(block, helper);
                     step = Some(report::step(block));
                 }
@@ -251,6 +256,10 @@ impl ClaudeClient {
         out.passage(passage);
         self.deny_asks(|ask| !ask.is_from_helper(), out);
         self.tasks.run_ended();
+        self.work.run_ended();
+        if self.planning == Planning::JustAllowed {
+            self.planning = Planning::Off;
+        }
         out.emit(Event::RunEnded(run.id, end));
     }
 }

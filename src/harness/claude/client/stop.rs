@@ -10,7 +10,7 @@ use super::{ClaudeClient, ControlPurpose};
 use crate::conversation::StopId;
 use crate::conversation::agent::{Event, RemainingTasks, StopOrder, StopReport, StopScope, TaskKind};
 use crate::harness::claude::tasks::{ClaudeTasks, MAX_TRACKED};
-use crate::harness::claude::wire::{InterruptResponse, SessionState};
+use crate::harness::claude::wire::{ControlReply, SessionState};
 use crate::harness::machine::{LeftoverSearch, MachineEffect, Out};
 use crate::process::Leftovers;
 
@@ -149,7 +149,7 @@ impl ClaudeClient {
         self.send_control(request, ControlPurpose::Interrupt, out);
     }
 
-    pub(super) fn on_interrupt_answered(&mut self, response: &InterruptResponse, out: &mut Out) {
+    pub(super) fn on_interrupt_answered(&mut self, response: &ControlReply, out: &mut Out) {
         for id in response.cancelled.texts() {
             self.on_prompt_dropped(id, out);
         }

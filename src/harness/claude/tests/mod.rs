@@ -10,7 +10,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::client::ClaudeClient;
+use super::client::{ClaudeClient, ClaudeSettings};
 use super::{history, tasks};
 use crate::config::Permissions;
 use crate::conversation::PromptId;
@@ -26,7 +26,7 @@ use crate::process::Leftovers;
 type ClaudeRig = testing::MachineRig<ClaudeClient>;
 
 fn launch(permissions: Permissions) -> ClaudeRig {
-    ClaudeRig::new(ClaudeClient::new(None, Vec::new(), permissions))
+    ClaudeRig::new(ClaudeClient::new(None, Vec::new(), ClaudeSettings { permissions, model: None, briefing: None }))
 }
 
 impl ClaudeRig {

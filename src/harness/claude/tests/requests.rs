@@ -75,7 +75,7 @@ fn an_edit_shows_the_change_to_the_file_as_it_is() {
 #[test]
 fn a_request_of_an_unknown_kind_is_refused() {
     let mut rig = working(Permissions::Ask);
-    rig.receive(json!({"type": "control_request", "request_id": "r", "request": {"subtype": "elicitation"}}));
+    rig.receive(json!({"type": "control_request", "request_id": "r", "request": {"subtype": "novelty"}}));
     assert_eq!(rig.sent.last().unwrap()["response"]["subtype"], "error");
 }
 

@@ -112,13 +112,12 @@ fn going_idle_without_a_result_is_a_verdict_and_the_next_prompt_gets_a_new_run()
 }
 
 #[test]
-fn the_plan_item_under_way_is_the_step() {
+fn the_to_do_list_is_the_checklist() {
     let mut rig = working(Permissions::Ask);
-    let todos =
-        json!([{"status": "completed", "activeForm": "Reading"}, {"status": "in_progress", "activeForm": "Fixing"}]);
+    let todos = json!([{"status": "completed", "content": "Read"}, {"status": "in_progress", "content": "Fix"}]);
     let call = json!({"type": "tool_use", "name": "TodoWrite", "input": {"todos": todos}});
     rig.receive(json!({"type": "assistant", "message": {"content": [call]}}));
-    assert_eq!(rig.events.last(), Some(&Event::Step("Fixing".into())));
+    assert!(rig.events.contains(&testing::half_done_checklist()), "{:?}", rig.events);
 }
 
 #[test]

@@ -7,10 +7,11 @@ use super::context::CodexContext;
 use super::tasks::CodexTasks;
 use crate::conversation::agent::{Ask, Event, Reply};
 use crate::conversation::{AskId, RunId, SessionId};
-use crate::harness::codex::ask_request::{AskParams, AskRequest, ReplyShape};
+use crate::harness::codex::ask_request::{AskParams, AskRequest, ELICITATION, ReplyShape};
 use crate::harness::codex::wire::{ChangeKind, CodexEvent, CodexFileChange, CodexItem, CodexNotification};
 use crate::harness::json;
 use crate::harness::machine::asks::OpenAsks;
+use crate::harness::machine::mcp_servers::form_declined;
 use crate::harness::rpc::{RpcRequest, RpcRequestId};
 
 /// The open asks, and what is needed to show the next ones.
@@ -39,7 +40,7 @@ impl CodexAsks {
     pub fn on_notification(&mut self, cx: &mut CodexContext<'_>, notification: &CodexNotification) {
         let thread = &notification.thread;
         match &notification.event {
-            CodexEvent::ItemStarted { item: CodexItem::FileChange { id, changes } }
+            CodexEvent::ItemStarted { item: CodexItem::FileChange { id, changes, .. } }
             | CodexEvent::PatchUpdated { item_id: id, changes } => {
                 let diff = changes.iter().map(unified_diff).collect();
                 let files = changes.iter().flat_map(touched_files).collect();
@@ -72,7 +73,12 @@ impl CodexAsks {
         };
         let Some(subject) = subject else {
             cx.rpc.reply(request_id, shape.result_for(Reply::Deny));
-            return warn_of_declined(cx, &method);
+            let (server, message) = params.server_and_message();
+            return if method == ELICITATION {
+                cx.emit(form_declined(server, message))
+            } else {
+                warn_of_declined(cx, &method)
+            };
         };
         let ask = Ask {
             id: format!("{}#{}", params.item_id, request_id.0).into(),
@@ -84,6 +90,8 @@ impl CodexAsks {
                 Some(patch) if params.grant_root.is_null() => patch.files.clone(),
                 _ => Vec::new(),
             },
+            class: params.class(folder),
+            options: Vec::new(),
         };
         let turn = params.turn_id.as_deref().map(RunId::from);
         self.open.open(ask, CodexAsk { request_id, thread, turn, shape }, cx.out);

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::catalog::CatalogCall;
 use super::goal::GoalCall;
 use super::history::HistorySearch;
 use super::startup::StartupCall;
@@ -29,6 +30,11 @@ const UNSUPPORTED: [&str; 5] = [
 pub enum CodexPurpose {
     Startup(StartupCall),
     Prompt(PromptId),
+    /// Lists the skills, to find the one that a prompt runs.
+    FindSkill(PromptId),
+    Catalog(CatalogCall),
+    /// Takes the session out of plan mode.
+    LeavePlanning,
     History(HistorySearch),
     Goal(GoalCall),
     /// Asks for a helper's parent and name.

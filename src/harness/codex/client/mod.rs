@@ -4,6 +4,7 @@
 //! part depends on the order in which replies and notifications arrive.
 
 mod asks;
+mod catalog;
 mod context;
 mod goal;
 mod history;
@@ -14,10 +15,11 @@ mod stop;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod tools;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use self::asks::CodexAsks;
@@ -28,11 +30,13 @@ pub use self::run::SETTLE;
 use self::startup::CodexStartup;
 use self::stop::{CodexStops, StopContext};
 use self::tasks::CodexTasks;
+use self::tools::{CodexTools, TOOL_CALL};
 use super::TITLE;
 use super::settings::CodexSettings;
 use super::wire::{CodexEvent, CodexNotification};
 use crate::conversation::agent::{Event, GoalCommand};
 use crate::conversation::{PromptId, SessionId};
+use crate::harness::machine::mcp_servers::server_failed;
 use crate::harness::machine::{Machine, MachineInput, Out, no_screen};
 use crate::harness::rpc::{Rpc, RpcMessage};
 
@@ -54,7 +58,10 @@ struct CodexParts {
     goals: GoalTracker,
     tasks: CodexTasks,
     asks: CodexAsks,
+    tools: CodexTools,
     stops: CodexStops,
+    /// The MCP servers whose failure has been reported. Each helper starts them anew.
+    failed_servers: BTreeSet<String>,
 }
 
 impl CodexClient {
@@ -69,7 +76,9 @@ impl CodexClient {
             goals: GoalTracker::new(is_resuming),
             tasks: CodexTasks::default(),
             asks: CodexAsks::default(),
+            tools: CodexTools::default(),
             stops: CodexStops::new(now),
+            failed_servers: BTreeSet::new(),
         };
         Self { rpc: Rpc::unversioned(), main: session.unwrap_or_else(|| "".into()), parts }
     }
@@ -99,17 +108,20 @@ impl CodexParts {
             MachineInput::FromAgent(frame) => self.on_frame(cx, frame),
             MachineInput::Prompt(prompt) => {
                 self.expect_work(cx);
-                self.runs.send(cx, &self.settings, prompt);
+                self.runs.send(cx, &mut self.settings, prompt);
             }
             MachineInput::Goal(command) => {
                 if matches!(command, GoalCommand::Set { .. } | GoalCommand::Resume) {
                     self.expect_work(cx);
+                    self.leave_planning(cx);
                 }
                 self.goals.command(cx, command);
             }
             MachineInput::Reply(id, reply) => self.asks.on_reply(cx, &id, reply),
             MachineInput::Stop(order) => self.stops.on_order(cx, &mut self.goals, &self.tasks, order),
             MachineInput::ShowScreen => cx.emit(no_screen(TITLE)),
+            MachineInput::ListCatalog => catalog::begin(cx),
+            MachineInput::ToolResult(id, result) => self.tools.on_result(cx, &id, result),
             MachineInput::LeftoversEnded(stop, count) => self.stops.on_leftovers_ended(stop, count),
             MachineInput::Tick
             | MachineInput::WritersEnded(..)
@@ -142,9 +154,19 @@ impl CodexParts {
         }
     }
 
+    /// Undoes plan mode for a goal, whose turns Codex starts with the settings of the last one.
+    fn leave_planning(&mut self, cx: &mut CodexContext<'_>) {
+        if self.settings.has_planned {
+            let mut params = self.settings.for_turn(false);
+            params["threadId"] = json!(cx.main);
+            cx.call("thread/settings/update", params, CodexPurpose::LeavePlanning, None);
+        }
+    }
+
     fn on_frame(&mut self, cx: &mut CodexContext<'_>, frame: Value) {
         match cx.rpc.receive(frame) {
             Some(RpcMessage::Reply(purpose, result)) => self.on_result(cx, purpose, result.map_err(CallFailure::from)),
+            Some(RpcMessage::Request(request)) if request.method == TOOL_CALL => self.tools.on_request(cx, request),
             Some(RpcMessage::Request(request)) => self.asks.on_request(cx, &self.tasks, &self.settings.folder, request),
             Some(RpcMessage::Notification { method, params }) => {
                 if let Some(notification) = CodexNotification::parse(method, params) {
@@ -159,8 +181,16 @@ impl CodexParts {
     fn on_result(&mut self, cx: &mut CodexContext<'_>, purpose: CodexPurpose, result: CodexResult) {
         match purpose {
             CodexPurpose::Startup(call) => {
-                if let Some(model) = self.startup.on_reply(cx, &self.settings, &mut self.goals, call, result) {
-                    self.runs.model = Some(model);
+                self.startup.on_reply(cx, &mut self.settings, &mut self.goals, call, result);
+                self.runs.model.clone_from(&self.settings.opened.model);
+            }
+            CodexPurpose::FindSkill(id) => {
+                self.runs.on_skills(cx, &mut self.settings, &id, catalog::read_skills(result))
+            }
+            CodexPurpose::Catalog(call) => catalog::on_reply(cx, &self.settings, call, result),
+            CodexPurpose::LeavePlanning => {
+                if let Err(failure) = result {
+                    cx.emit(Event::Warning(format!("Codex is still in plan mode, where it can't write: {failure}")));
                 }
             }
             CodexPurpose::Prompt(id) => self.runs.on_acknowledged(cx, &id, parse(result)),
@@ -186,8 +216,20 @@ impl CodexParts {
     fn on_notification(&mut self, cx: &mut CodexContext<'_>, notification: &CodexNotification) {
         self.asks.on_notification(cx, notification);
         self.tasks.on_notification(cx, notification);
+        match &notification.event {
+            CodexEvent::ItemCompleted { item } => {
+                item.finished_steps().into_iter().for_each(|step| cx.emit(Event::StepFinished(step)));
+            }
+            CodexEvent::ServerStatus { name, status, error } => {
+                if status == "failed" && self.failed_servers.insert(name.clone()) {
+                    cx.emit(server_failed(name, error.as_deref()));
+                }
+                return;
+            }
+            _ => {}
+        }
         if !cx.is_main(&notification.thread) {
-            return self.runs.on_helper_event(cx, &notification.event);
+            return self.runs.on_helper_event(cx, &notification.thread, &notification.event);
         }
         match &notification.event {
             CodexEvent::GoalUpdated { goal } => self.goals.on_changed(cx, Some(goal.clone())),

@@ -5,15 +5,18 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::context::{CodexContext, CodexPurpose};
+use super::catalog;
+use super::context::{CodexContext, CodexPurpose, CodexResult};
 use super::history::HistorySearch;
-use crate::conversation::agent::Event;
+use crate::conversation::agent::{AgentCommand, Event};
 use crate::conversation::{PromptId, RunId};
+use crate::harness::codex::TITLE;
 use crate::harness::codex::settings::CodexSettings;
-use crate::harness::machine::PreparedPrompt;
+use crate::harness::codex::wire::CodexSkill;
+use crate::harness::machine::{PreparedPrompt, no_such_skill};
 
 /// How long after its turn's end an echo may still come.
 const LATE_ECHO: Duration = Duration::from_millis(2500);
@@ -35,6 +38,10 @@ struct SentPrompt {
 
 /// What is known of a prompt that has had no echo.
 enum SentState {
+    /// It runs a skill, and is sent once Codex has said where that is.
+    FindingSkill(Box<PreparedPrompt>),
+    /// It is a compaction, which gets a turn of its own and no echo.
+    Compacting,
     /// Codex has not answered the call. This has the turn that was running when it was sent.
     Unacknowledged(Option<RunId>),
     /// It waits for its echo in this turn.
@@ -67,18 +74,91 @@ impl SentPrompts {
     pub fn send(
         &mut self,
         cx: &mut CodexContext<'_>,
-        settings: &CodexSettings,
+        settings: &mut CodexSettings,
         prompt: PreparedPrompt,
         running: Option<RunId>,
     ) {
-        let mut input = Vec::new();
+        let id = prompt.id.clone();
+        let state = match prompt.mode.command {
+            None => return self.start_turn(cx, settings, prompt, Vec::new(), running),
+            Some(AgentCommand::Compact) => {
+                if !prompt.text.trim().is_empty() {
+                    cx.emit(Event::Warning("Codex can't be told what a compaction is to keep.".to_owned()));
+                }
+                cx.call("thread/compact/start", json!({"threadId": cx.main}), CodexPurpose::Prompt(id.clone()), None);
+                SentState::Compacting
+            }
+            Some(AgentCommand::Skill { .. }) => {
+                catalog::list_skills(cx, settings, CodexPurpose::FindSkill(id.clone()));
+                SentState::FindingSkill(Box::new(prompt))
+            }
+        };
+        self.0.push(SentPrompt { id, state });
+    }
+
+    /// Sends or refuses the prompt that has waited for this list, unless a Stop has dropped it.
+    pub fn on_skills(
+        &mut self,
+        cx: &mut CodexContext<'_>,
+        settings: &mut CodexSettings,
+        id: &PromptId,
+        listed: CodexResult<Vec<CodexSkill>>,
+        running: Option<RunId>,
+    ) {
+        let waiting = self.0.extract_if(.., |sent| sent.id == *id).next();
+        let Some(SentPrompt { state: SentState::FindingSkill(mut prompt), .. }) = waiting else { return };
+        let Some(AgentCommand::Skill { name, arguments }) = prompt.mode.command.take() else { return };
+        let found = listed.map(|skills| skills.into_iter().find(|skill| skill.name == name));
+        let refusal = match found {
+            Ok(Some(skill)) => {
+                prompt.text = format!("{}\n\n${name} {arguments}", prompt.text);
+                let input = vec![json!({"type": "skill", "name": skill.name, "path": skill.path})];
+                return self.start_turn(cx, settings, *prompt, input, running);
+            }
+            Ok(None) => no_such_skill(TITLE, &name),
+            Err(failure) => format!("Codex could not list its skills: {failure}"),
+        };
+        cx.emit(Event::Refused(prompt.id, refusal));
+    }
+
+    /// Drops the prompts that Codex has not been sent yet.
+    pub fn drop_unsent(&mut self, cx: &mut CodexContext<'_>) {
+        for unsent in self.0.extract_if(.., |sent| matches!(sent.state, SentState::FindingSkill(_))) {
+            cx.emit(Event::Dropped(unsent.id));
+        }
+    }
+
+    /// The compaction that waits for its turn.
+    pub fn compaction(&self) -> Option<PromptId> {
+        self.0.iter().find(|sent| matches!(sent.state, SentState::Compacting)).map(|sent| sent.id.clone())
+    }
+
+    /// The prompt that Codex looks at next in this turn. It takes them in order.
+    pub fn next_in(&self, turn: Option<&RunId>) -> Option<PromptId> {
+        let is_due = |sent: &&SentPrompt| match &sent.state {
+            SentState::Unacknowledged(_) => true,
+            SentState::InTurn { turn: promised, .. } => turn.is_none_or(|turn| turn == promised),
+            _ => false,
+        };
+        self.0.iter().find(is_due).map(|sent| sent.id.clone())
+    }
+
+    /// Sends a prompt, after the items that are in `input` already.
+    fn start_turn(
+        &mut self,
+        cx: &mut CodexContext<'_>,
+        settings: &mut CodexSettings,
+        prompt: PreparedPrompt,
+        mut input: Vec<Value>,
+        running: Option<RunId>,
+    ) {
         if !prompt.text.is_empty() {
             input.push(json!({"type": "text", "text": prompt.text}));
         }
         for image in &prompt.images {
             input.push(json!({"type": "localImage", "path": image.file.path.to_string_lossy()}));
         }
-        let mut params = settings.for_turn();
+        let mut params = settings.for_turn(prompt.mode.is_planning);
         params["threadId"] = json!(cx.main);
         params["clientUserMessageId"] = json!(prompt.id);
         params["input"] = json!(input);

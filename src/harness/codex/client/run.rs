@@ -1,5 +1,6 @@
 //! The main thread's turns. Each is one run.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -9,18 +10,24 @@ use super::context::{CallFailure, CodexContext, CodexResult};
 use super::history::HistoryFindings;
 use super::prompts::{Absence, SentPrompts, TurnClosure};
 use crate::conversation::agent::{Event, PromptFate, RunEnd, Usage};
-use crate::conversation::{PromptId, RunId};
+use crate::conversation::{PromptId, RunId, SessionId};
 use crate::harness::codex::settings::CodexSettings;
 use crate::harness::codex::wire::{
-    CodexEvent, CodexItem, CodexMessage, CodexThreadStatus, CodexTurn, CodexTurnStatus, TokenUsage, TurnReply,
+    CodexEvent, CodexItem, CodexMessage, CodexSkill, CodexThreadStatus, CodexTurn, CodexTurnStatus, TokenUsage,
+    TurnReply,
 };
 use crate::harness::draft::AnswerDraft;
-use crate::harness::machine::{InlinePicture, MachineEffect, PreparedPrompt, nonzero};
+use crate::harness::machine::work::{checklist, checklist_item};
+use crate::harness::machine::{InlinePicture, MachineEffect, PreparedPrompt, blocked_by_hook, nonzero};
 
 /// How long a thread may be idle without `turn/completed`, which normally follows within milliseconds.
 pub const SETTLE: Duration = Duration::from_secs(3);
 
 const TAKEN_EARLIER: &str = "Codex took this message into a turn that has already ended. It was not sent again.";
+/// How Codex says that another process has renewed their shared sign-in first. It then picks up the new one.
+const LOST_REFRESH: &str = "refresh token was already used";
+/// How many helpers' tokens are followed at once.
+const MAX_HELPERS: usize = 1000;
 
 /// The main agent's runs, and the prompts that wait for one.
 #[derive(Default)]
@@ -31,6 +38,8 @@ pub struct CodexRuns {
     finished: RecentlyEnded<FinishedTurn>,
     /// The session's tokens at the last report, by which a repeated report is known.
     total_tokens: u64,
+    /// The same for each helper that is in a turn. A helper's tokens are not among its parent's.
+    helper_tokens: HashMap<SessionId, u64>,
 }
 
 /// The open run.
@@ -45,6 +54,8 @@ struct CodexRun {
     /// The last error that Codex did not retry, unless an answer has followed it.
     error: Option<String>,
     tokens: u64,
+    /// The model has said or done something.
+    has_worked: bool,
     /// An echo had no id, so a prompt that seems to have had none may have arrived.
     has_anonymous_echo: bool,
 }
@@ -80,9 +91,20 @@ impl CodexRuns {
         self.open.is_none() && self.prompts.is_empty()
     }
 
-    pub fn send(&mut self, cx: &mut CodexContext<'_>, settings: &CodexSettings, prompt: PreparedPrompt) {
+    pub fn send(&mut self, cx: &mut CodexContext<'_>, settings: &mut CodexSettings, prompt: PreparedPrompt) {
         let running = self.live().cloned();
         self.prompts.send(cx, settings, prompt, running);
+    }
+
+    pub fn on_skills(
+        &mut self,
+        cx: &mut CodexContext<'_>,
+        settings: &mut CodexSettings,
+        id: &PromptId,
+        listed: CodexResult<Vec<CodexSkill>>,
+    ) {
+        let running = self.live().cloned();
+        self.prompts.on_skills(cx, settings, id, listed, running);
     }
 
     pub fn on_acknowledged(&mut self, cx: &mut CodexContext<'_>, id: &PromptId, reply: CodexResult<TurnReply>) {
@@ -110,6 +132,14 @@ impl CodexRuns {
     pub fn on_event(&mut self, cx: &mut CodexContext<'_>, turn: Option<&RunId>, event: &CodexEvent) {
         match event {
             CodexEvent::TurnStarted { turn } => self.start(cx, &turn.id),
+            CodexEvent::HookCompleted { run } => {
+                if let Some(said) = run.prompt_refusal()
+                    && let Some(id) = self.prompts.next_in(turn)
+                {
+                    self.prompts.settle(&id);
+                    cx.emit(Event::Refused(id, blocked_by_hook(&said)));
+                }
+            }
             CodexEvent::TurnCompleted { turn } => self.on_completed(cx, turn),
             CodexEvent::ItemStarted { item: CodexItem::UserMessage { client_id } }
             | CodexEvent::ItemCompleted { item: CodexItem::UserMessage { client_id } } => {
@@ -131,8 +161,23 @@ impl CodexRuns {
         }
     }
 
-    /// Counts a helper's progress as the run's, which may be waiting for it.
-    pub fn on_helper_event(&mut self, cx: &mut CodexContext<'_>, event: &CodexEvent) {
+    /// Counts a helper's progress and tokens as the run's, which may be waiting for it.
+    pub fn on_helper_event(&mut self, cx: &mut CodexContext<'_>, helper: &SessionId, event: &CodexEvent) {
+        match event {
+            CodexEvent::TurnStarted { .. } if self.helper_tokens.len() < MAX_HELPERS => {
+                self.helper_tokens.insert(helper.clone(), 0);
+            }
+            CodexEvent::TurnCompleted { .. } => _ = self.helper_tokens.remove(helper),
+            CodexEvent::Usage { token_usage: TokenUsage { total, last } } => {
+                let known = self.helper_tokens.get_mut(helper);
+                let is_new =
+                    known.is_some_and(|known| std::mem::replace(known, total.total_tokens) != total.total_tokens);
+                if is_new && let Some(run) = self.live_run(None) {
+                    run.add_tokens(cx, last.total_tokens);
+                }
+            }
+            _ => {}
+        }
         if self.open.as_ref().is_some_and(|run| matches!(run.phase, CodexRunPhase::Working))
             && let Some(event) = progress_event(event)
         {
@@ -142,6 +187,9 @@ impl CodexRuns {
 
     /// Ends a run that has stayed idle, and reports the end of one once its prompts are accounted for.
     pub fn advance(&mut self, cx: &mut CodexContext<'_>, is_stopping: bool) {
+        if is_stopping {
+            self.prompts.drop_unsent(cx);
+        }
         if let Some(run) = &self.open
             && let CodexRunPhase::IdleSince(since) = run.phase
             && cx.reached(since + SETTLE)
@@ -181,8 +229,12 @@ impl CodexRuns {
             model: self.model.clone(),
             error: None,
             tokens: 0,
+            has_worked: false,
             has_anonymous_echo: false,
         });
+        if let Some(compaction) = self.prompts.compaction() {
+            self.on_received(cx, &compaction);
+        }
     }
 
     /// Takes the echo of a prompt, which shows that its turn has it.
@@ -214,8 +266,7 @@ impl CodexRuns {
         }
         self.total_tokens = usage.total.total_tokens;
         if let Some(run) = self.live_run(turn) {
-            run.tokens = run.tokens.saturating_add(usage.last.total_tokens);
-            run.report_usage(cx);
+            run.add_tokens(cx, usage.last.total_tokens);
         }
     }
 
@@ -234,6 +285,10 @@ impl CodexRuns {
         let end = match (turn.end(answer), &turn.error, run.error.take()) {
             (RunEnd::Failed(_) | RunEnd::Silent, None, Some(error)) => RunEnd::Failed(error),
             (end, ..) => end,
+        };
+        let end = match end {
+            RunEnd::Failed(error) if !run.has_worked && error.contains(LOST_REFRESH) => RunEnd::FailedToBegin(error),
+            end => end,
         };
         let is_interrupted = turn.status == CodexTurnStatus::Interrupted && !run.has_anonymous_echo;
         self.end(cx, end, if is_interrupted { TurnClosure::Interrupted } else { TurnClosure::Other });
@@ -259,7 +314,12 @@ impl CodexRuns {
 
 impl CodexRun {
     fn on_event(&mut self, cx: &mut CodexContext<'_>, event: &CodexEvent) {
+        self.has_worked |= matches!(event, CodexEvent::ItemStarted { .. } | CodexEvent::ItemCompleted { .. });
         match event {
+            CodexEvent::Plan { plan } => cx.emit(checklist(plan.iter().map(|it| checklist_item(&it.step, &it.status)))),
+            CodexEvent::ItemCompleted { item: CodexItem::Plan { text } } if !text.trim().is_empty() => {
+                cx.emit(Event::PlanProposed(text.clone()));
+            }
             CodexEvent::Status { status: CodexThreadStatus::Active } => self.resume(cx),
             CodexEvent::Status { .. } | CodexEvent::Closed {} => {
                 if matches!(self.phase, CodexRunPhase::Working) {
@@ -311,6 +371,11 @@ impl CodexRun {
         }
     }
 
+    fn add_tokens(&mut self, cx: &mut CodexContext<'_>, tokens: u64) {
+        self.tokens = self.tokens.saturating_add(tokens);
+        self.report_usage(cx);
+    }
+
     fn report_usage(&self, cx: &mut CodexContext<'_>) {
         cx.emit(Event::Usage(Usage { model: self.model.clone(), tokens: nonzero(self.tokens), cost: None }));
     }
@@ -346,7 +411,6 @@ fn progress_event(event: &CodexEvent) -> Option<Event> {
     let step = match event {
         CodexEvent::Error { error, will_retry: true } => return Some(Event::Retrying(error.cause().to_owned())),
         CodexEvent::ItemStarted { item } => item.step(),
-        CodexEvent::Plan { plan } => plan.iter().find(|item| item.status == "inProgress").map(|item| item.step.clone()),
         CodexEvent::ItemCompleted { .. } | CodexEvent::PatchUpdated { .. } | CodexEvent::Delta => None,
         _ => return None,
     };

@@ -11,7 +11,7 @@ use super::history::{HistoryFindings, HistorySearch};
 use crate::conversation::PromptId;
 use crate::conversation::agent::{AgentExit, Event, PauseOutcome};
 use crate::harness::codex::settings::CodexSettings;
-use crate::harness::codex::wire::{self, ThreadReply};
+use crate::harness::codex::wire::{self, CodexPage, ConfigReply, HooksOfFolder, ThreadReply};
 use crate::harness::machine::MachineEffect;
 
 /// How soon a resume is tried again. The last process may need a moment to let go of the session.
@@ -24,6 +24,9 @@ const SESSION_LOST: [&str; 4] = ["no rollout found", "thread not found", "invali
 /// The calls that the start makes.
 pub enum StartupCall {
     Initialize,
+    SignIn,
+    ReadConfig,
+    ListHooks,
     Start,
     Resume,
 }
@@ -60,17 +63,27 @@ impl CodexStartup {
         matches!(self.phase, StartupPhase::Ready)
     }
 
-    /// Takes the reply to one of its calls. Returns the session's model, once Codex names it.
+    /// Takes the reply to one of its calls.
     pub fn on_reply(
         &mut self,
         cx: &mut CodexContext<'_>,
-        settings: &CodexSettings,
+        settings: &mut CodexSettings,
         goals: &mut GoalTracker,
         call: StartupCall,
         result: CodexResult,
-    ) -> Option<String> {
+    ) {
         match (call, result) {
-            (StartupCall::Initialize, Ok(_)) => self.open_session(cx, settings, goals),
+            (StartupCall::Initialize, Ok(_)) => {
+                cx.rpc.notify("initialized", json!({}));
+                prepare(cx, settings);
+                self.open_session(cx, settings, goals);
+            }
+            (call @ (StartupCall::SignIn | StartupCall::ReadConfig | StartupCall::ListHooks), result) => {
+                match take_in(settings, &call, result) {
+                    Ok(()) => self.open_session(cx, settings, goals),
+                    Err(failure) => fail(cx, &call, &failure),
+                }
+            }
             (StartupCall::Resume, Err(failure)) if SESSION_LOST.iter().any(|sign| failure.says(sign)) => {
                 cx.out.push(MachineEffect::Exit(AgentExit::SessionLost));
             }
@@ -83,13 +96,13 @@ impl CodexStartup {
             (call, result) => match parse::<ThreadReply>(result) {
                 Ok(reply) => {
                     *cx.main = reply.thread.id;
+                    settings.has_planned = reply.opened.is_planning();
+                    settings.opened = reply.opened;
                     self.read_history(cx);
-                    return reply.model;
                 }
                 Err(failure) => fail(cx, &call, &failure),
             },
         }
-        None
     }
 
     /// Resumes the session once its goal has been paused, or when it is time to try again.
@@ -106,7 +119,7 @@ impl CodexStartup {
             _ => return,
         }
         self.phase = StartupPhase::Calling;
-        let mut params = settings.for_thread();
+        let mut params = settings.for_resume();
         params["threadId"] = json!(cx.main);
         params["excludeTurns"] = json!(true);
         cx.call("thread/resume", params, CodexPurpose::Startup(StartupCall::Resume), None);
@@ -121,8 +134,11 @@ impl CodexStartup {
         cx.emit(Event::Ready { fates: findings.fates });
     }
 
+    /// Starts or resumes the session, once every call that prepares for it has been answered.
     fn open_session(&mut self, cx: &mut CodexContext<'_>, settings: &CodexSettings, goals: &mut GoalTracker) {
-        cx.rpc.notify("initialized", json!({}));
+        if cx.awaits(|purpose| matches!(purpose, CodexPurpose::Startup(_))) {
+            return;
+        }
         if self.is_resuming {
             // Resuming a session restarts its goal at once.
             cx.emit(Event::Stage("resuming the session".to_owned()));
@@ -130,7 +146,7 @@ impl CodexStartup {
             goals.pause(cx, PauseReason::Background);
         } else {
             cx.emit(Event::Stage("starting a session".to_owned()));
-            cx.call("thread/start", settings.for_thread(), CodexPurpose::Startup(StartupCall::Start), None);
+            cx.call("thread/start", settings.for_start(), CodexPurpose::Startup(StartupCall::Start), None);
         }
     }
 
@@ -147,9 +163,41 @@ impl CodexStartup {
     }
 }
 
+/// Makes the calls whose results the session's settings depend on.
+fn prepare(cx: &mut CodexContext<'_>, settings: &CodexSettings) {
+    let folder = settings.folder.to_string_lossy();
+    let mut call = |method, params, call| cx.call(method, params, CodexPurpose::Startup(call), None);
+    if let Some(key) = &settings.api_key {
+        call("account/login/start", json!({"type": "apiKey", "apiKey": key}), StartupCall::SignIn);
+    }
+    if settings.extends_config() {
+        call("config/read", json!({"cwd": folder}), StartupCall::ReadConfig);
+    }
+    if settings.session.trusts_repo {
+        call("hooks/list", json!({"cwds": [folder]}), StartupCall::ListHooks);
+    }
+}
+
+/// Takes the result of one of those calls into the settings. A version that lacks the call has nothing to add.
+fn take_in(settings: &mut CodexSettings, call: &StartupCall, result: CodexResult) -> CodexResult<()> {
+    match (call, result) {
+        (StartupCall::ReadConfig | StartupCall::ListHooks, Err(CallFailure::Unsupported)) => {}
+        (StartupCall::ReadConfig, result) => settings.configured = parse::<ConfigReply>(result)?.config,
+        (StartupCall::ListHooks, result) => {
+            let hooks = parse::<CodexPage<HooksOfFolder>>(result)?.data.into_iter().flat_map(|folder| folder.hooks);
+            settings.repo_hooks = hooks.filter(|hook| hook.source == "project").collect();
+        }
+        (_, result) => _ = result?,
+    }
+    Ok(())
+}
+
 fn fail(cx: &mut CodexContext<'_>, call: &StartupCall, failure: &CallFailure) {
     let what = match call {
         StartupCall::Initialize => "start",
+        StartupCall::SignIn => "sign in with the key in its environment",
+        StartupCall::ReadConfig => "read its settings",
+        StartupCall::ListHooks => "list the repository's hooks",
         StartupCall::Start => "start a session",
         StartupCall::Resume => "resume the session",
     };

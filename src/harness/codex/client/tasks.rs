@@ -100,7 +100,7 @@ impl CodexTasks {
             }
             CodexEvent::Status { status: CodexThreadStatus::Active } => {}
             CodexEvent::Status { .. } | CodexEvent::Closed {} if is_helper => self.end_turn(cx, thread),
-            CodexEvent::ItemStarted { item: CodexItem::CommandExecution { id, command, process_id } } => {
+            CodexEvent::ItemStarted { item: CodexItem::CommandExecution { id, command, process_id, .. } } => {
                 self.thread_mut(cx, thread);
                 self.begin_command(TrackedCommand {
                     id: task_id(thread, id),

@@ -130,7 +130,7 @@ impl TerminalClient {
             return self.answer_dialog(&details, Reply::Allow, out.now());
         }
         let DialogDetails { subject, files, helper, reason, .. } = details.clone();
-        let ask = Ask { id: self.next_id().into(), helper, reason, subject, files };
+        let ask = Ask { helper, reason, files, ..Ask::new(self.next_id().into(), subject) };
         self.asks.open(ask, details, out);
     }
 
@@ -149,7 +149,7 @@ impl TerminalClient {
         let keys = &self.profile.patterns().basic;
         let presses = match (&reply, &details.subject) {
             (Reply::Answers(answers), AskSubject::Questions(_)) => self.profile.answer_presses(details, answers),
-            (Reply::Deny | Reply::Answers(_), _) | (_, AskSubject::Questions(_)) => {
+            (Reply::Deny | Reply::Answers(_) | Reply::Option(_), _) | (_, AskSubject::Questions(_)) => {
                 keys.deny_keys.iter().map(KeyPress::key).collect()
             }
             // The programs' own "don't ask again" writes to the user's settings.

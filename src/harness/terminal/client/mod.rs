@@ -32,7 +32,7 @@ use super::keyboard::Keyboard;
 use super::patterns::{ScreenReading, last_lines};
 use super::profile::{Profile, TerminalLaunch};
 use super::screen::Screen;
-use crate::conversation::agent::{AgentExit, Event};
+use crate::conversation::agent::{AgentExit, Catalog, Event};
 use crate::harness::machine::asks::OpenAsks;
 use crate::harness::machine::{Machine, MachineEffect, MachineInput, Out, no_goals};
 
@@ -138,8 +138,13 @@ impl Machine for TerminalClient {
                 self.begin_stop(order, out);
             }
             MachineInput::ShowScreen => out.emit(Event::Screen(self.program.screen.visible_text())),
+            MachineInput::ListCatalog => {
+                let commands = self.profile.commands().iter().map(ToString::to_string).collect();
+                out.emit(Event::Catalog(Catalog { commands, ..Catalog::default() }));
+            }
             MachineInput::LeftoversEnded(_, count) => self.on_leftovers_ended(count, out),
             MachineInput::Tick
+            | MachineInput::ToolResult(..)
             | MachineInput::WritersEnded(..)
             | MachineInput::SymlinksChecked { .. }
             | MachineInput::FileRead(..)
@@ -233,6 +238,10 @@ impl TerminalClient {
             JournalNote::Progress => self.report_progress(Event::Progress, out),
             JournalNote::Step(step) => self.report_progress(Event::Step(step), out),
             JournalNote::Model(model) => self.update_usage(|usage| usage.model = Some(model), out),
+            // A helper's tokens are in a journal of its own, so the figure would be too low.
+            JournalNote::Tokens(_) if self.program.tasks.has_started_helper => {
+                self.update_usage(|usage| usage.tokens = None, out);
+            }
             JournalNote::Tokens(tokens) => {
                 self.update_usage(|usage| usage.tokens = Some(usage.tokens.unwrap_or(0).saturating_add(tokens)), out);
             }

@@ -92,7 +92,7 @@ impl RunText {
         match end {
             RunEnd::Answered(last) => self.draft.text().is_some_and(|text| text.trim_end().ends_with(last.trim())),
             RunEnd::Interrupted => true,
-            RunEnd::Silent | RunEnd::Failed(_) | RunEnd::Overflowed(_) => false,
+            RunEnd::Silent | RunEnd::Failed(_) | RunEnd::FailedToBegin(_) | RunEnd::Overflowed(_) => false,
         }
     }
 }

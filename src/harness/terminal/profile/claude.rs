@@ -50,11 +50,19 @@ impl Profile for ClaudeProfile {
     }
 
     fn abilities(&self) -> Abilities {
-        KNOWN_AGENT_ABILITIES
+        Abilities { system_prompt: true, ..KNOWN_AGENT_ABILITIES }
     }
 
     fn variables(&self) -> &'static [&'static str] {
         claude::VARIABLES
+    }
+
+    fn resume_command(&self) -> Option<&'static str> {
+        Some(claude::RESUME_COMMAND)
+    }
+
+    fn commands(&self) -> &'static [&'static str] {
+        &claude::COMMANDS
     }
 
     fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp> {
@@ -74,12 +82,14 @@ impl Profile for ClaudeProfile {
             Permissions::Edits => ("acceptEdits", &[]),
             Permissions::Full => ("acceptEdits", &["Bash", "Edit", "Read", "WebFetch", "WebSearch"]),
         };
-        // Accepting a plan would change the permission mode.
-        let settings = json!({"hooks": hooks, "permissions": {"allow": allow, "deny": ["EnterPlanMode"]}});
+        // Accepting a plan would change the permission mode, and a worktree would take the work off the thread's branch.
+        let settings =
+            json!({"hooks": hooks, "permissions": {"allow": allow, "deny": ["EnterPlanMode", "EnterWorktree"]}});
         let mut program = Program::new(&self.0.command);
         program.command.extend(["--permission-mode", mode, "--settings", &settings.to_string()].map(String::from));
         program.command.extend(launch.session.iter().map(|session| format!("--resume={session}")));
         program.command.extend(launch.model.iter().map(|model| format!("--model={model}")));
+        program.command.extend(launch.briefing.iter().map(|text| format!("--append-system-prompt={text}")));
         program.environment.push(("TURNWATCH_HOOKS".into(), journal(launch).to_string_lossy().into()));
         // A Stop may end it just after an answer, which the resumed session must still have.
         program.environment.push(("CLAUDE_CODE_EAGER_FLUSH".into(), "1".into()));

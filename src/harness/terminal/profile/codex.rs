@@ -62,6 +62,14 @@ impl Profile for CodexProfile {
         codex::VARIABLES
     }
 
+    fn resume_command(&self) -> Option<&'static str> {
+        Some(codex::RESUME_COMMAND)
+    }
+
+    fn commands(&self) -> &'static [&'static str] {
+        &codex::COMMANDS
+    }
+
     fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp> {
         codex::harness(&self.0).check_up(site)
     }
@@ -94,8 +102,7 @@ impl Profile for CodexProfile {
             format!("sandbox_workspace_write.network_access={}", self.0.network),
         ];
         if launch.own_folder {
-            let folder = toml::Value::from(&*launch.folder.to_string_lossy());
-            settings.push(format!(r#"projects={{{folder}={{trust_level="trusted"}}}}"#));
+            settings.push(codex::settings::trust(&launch.folder));
         }
         command.extend(settings.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
         Some(Program::new(command))

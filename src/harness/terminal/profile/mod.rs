@@ -32,6 +32,13 @@ const KNOWN_AGENT_ABILITIES: Abilities = Abilities {
     images: true,
     screen: true,
     choose_model: true,
+    lists_models: false,
+    effort: false,
+    skills: false,
+    compact: false,
+    plans: false,
+    steps: false,
+    system_prompt: false,
     prose: true,
     settle: Duration::from_secs(2),
 };
@@ -50,6 +57,8 @@ pub struct TerminalLaunch {
     /// The session to resume.
     pub session: Option<SessionId>,
     pub model: Option<String>,
+    /// Text for the system prompt.
+    pub briefing: Option<String>,
 }
 
 /// How to start, read and answer one program. The first methods are those of [`crate::harness::Harness`].
@@ -62,7 +71,16 @@ pub trait Profile: Send + Sync {
 
     fn variables(&self) -> &'static [&'static str];
 
+    fn resume_command(&self) -> Option<&'static str> {
+        None
+    }
+
     fn check_up(&self, site: Site) -> BoxFuture<'static, CheckUp>;
+
+    /// The program's well-known slash commands.
+    fn commands(&self) -> &'static [&'static str] {
+        &[]
+    }
 
     fn patterns(&self) -> &ScreenPatterns;
 

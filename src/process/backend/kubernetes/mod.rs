@@ -37,7 +37,7 @@ use super::{
     ATTACH, Backend, ConnectError, Connection, LAUNCH_SOCKET, ListedSite, RemoveError, SiteFilter, SiteId,
     StartReporter,
 };
-use crate::config::KubernetesConfig;
+use crate::config::{KubernetesConfig, THREAD_VOLUME};
 use crate::process::transfer::REPLY_BYTES;
 use crate::process::{Error, Sink, SiteSpec};
 
@@ -62,6 +62,12 @@ pub(super) struct KubernetesBackend {
 impl Backend for KubernetesBackend {
     fn describe(&self, site: &SiteId, environment: BTreeMap<String, String>) -> SiteSpec {
         site.spec_on_volume(environment)
+    }
+
+    // A pod is more than fits on a command line, and its template can hold secrets.
+    fn command_for_person(&self, site: &SiteId, script: &str) -> String {
+        let (image, claim) = (&self.settings.image, object_name(site));
+        format!("# In a pod of {image} that mounts the claim {claim} at {THREAD_VOLUME}:\n{script}")
     }
 
     fn ensure<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>> {

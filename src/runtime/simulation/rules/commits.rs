@@ -32,6 +32,11 @@ impl World {
             match write {
                 Write::Show { post, notice } => {
                     self.check_failure_notice(thread, *post, notice);
+                    if let Notice::Offer { reason: OfferReason::SlotGivenUp(_), acceptance: None } = notice {
+                        let known = self.checker.thread(thread);
+                        let is_new = !known.written.contains_key(post) || known.open_turn.is_some();
+                        known.is_being_ended |= is_new;
+                    }
                     self.checker.saw_notice(thread, *post, notice);
                     self.checker.thread(thread).written.insert(*post, Some(notice.clone()));
                 }
@@ -65,7 +70,12 @@ impl World {
                     known.turns.insert(*turn);
                     known.open_turn = Some(*turn);
                 }
-                HistoryRecord::TurnEnded { .. } => self.checker.thread(thread).open_turn = None,
+                HistoryRecord::TurnEnded { outcome, .. } => {
+                    let known = self.checker.thread(thread);
+                    known.open_turn = None;
+                    // If the order to end does not reach the host, the next run of the bot carries it out.
+                    known.is_being_ended |= *outcome == MessageState::Interrupted;
+                }
                 HistoryRecord::StopSaved { id, stop, coverage: target } => self.saw_receipt(thread, *id, stop, target),
                 HistoryRecord::StopSettled { id, receipt } => {
                     let known = self.checker.thread(thread);
@@ -112,6 +122,8 @@ impl World {
         request.outcomes.push(ObservedOutcome { state, posts });
 
         if matches!(state, MessageState::Stopped | MessageState::Withdrawn) {
+            // Whatever is stopped while a Stop is under way shares that one's receipt.
+            request.stops.extend(&known.unsettled_stops);
             let may_lack_access = self.checker.access_was_lost && !request.is_by(ANA);
             let is_covered = request.is_deleted || may_lack_access || ts <= known.reach;
             self.checker
@@ -199,7 +211,11 @@ impl World {
                 }
             }
             Instruction::Prompt(prompt) => self.saw_prompt(thread, prompt),
-            Instruction::Goal(_) | Instruction::Reply(..) | Instruction::ShowScreen => {}
+            Instruction::Goal(_)
+            | Instruction::Reply(..)
+            | Instruction::ShowScreen
+            | Instruction::ListCatalog
+            | Instruction::ToolResult(..) => {}
         }
     }
 

@@ -141,7 +141,7 @@ struct ObservedThread {
     /// What each post was last written to show. Nothing if it was removed.
     written: BTreeMap<PostId, Option<Notice>>,
     last_prompt: Option<Prompt>,
-    /// A Stop of the run has not reached the agent, so the bot goes on trying to end it.
+    /// The bot is ending the agent, since a Stop has not reached it or its turn has been interrupted.
     is_being_ended: bool,
     /// The post of each warning that an agent has sent.
     warnings: BTreeMap<String, PostId>,

@@ -68,7 +68,10 @@ impl World {
         let mut broken = Vec::new();
         for (thread, known) in &self.checker.threads {
             let mut shown = self.shown_in(thread);
-            for message in shown.iter().filter(|message| claims_work(message)) {
+            // The offer of a plan has an Allow button, which is good at any time.
+            let is_offer = |post| matches!(known.written.get(&post), Some(Some(Notice::Offer { .. })));
+            let is_plan = |it: &ShownMessage| it.text.contains("the plan above") && it.post().is_some_and(is_offer);
+            for message in shown.iter().filter(|message| claims_work(message) && !is_plan(message)) {
                 broken.push((Rule::NothingLeftStanding, format!("{thread} shows {message:?}")));
             }
             // A post that was being formatted at two crashes goes as a plain file, which these rules can't read.
@@ -179,7 +182,9 @@ fn is_told(ts: Ts, request: &ObservedRequest, known: &ObservedThread, shown: &[S
             let is_its_own = |it: &ShownMessage| names_it(it) || !it.text.contains("(for ") || request.runs.is_empty();
             notices.any(|message| message.text.contains(FAILURE) && is_its_own(message))
         }
-        MessageState::Interrupted => notices.any(|message| message.text.contains("restart")),
+        MessageState::Interrupted => {
+            notices.any(|it| it.text.contains("restart") || it.text.contains("another thread"))
+        }
         MessageState::Unconfirmed => notices.any(|it| it.text.contains("unconfirmed") && it.links_to(ts)),
         MessageState::Offered => notices.any(|it| it.text.contains("Run it now") && it.links_to(ts)),
         // It was typed while the agent asked a question, and is the answer to that.

@@ -17,9 +17,9 @@ macro_rules! event_kinds {
 }
 
 event_kinds! {
-    Stage Session Ready RunStarted Received Dropped Refused Progress Step Retrying InterimMessage Passage Picture AskedWithoutBlocking Asked
-    AskClosed Usage Idle Busy RunEnded GoalAnswer GoalChanged GoalPause Tasks StopDone Screen ModelDeclined Warning
-    PassagesFromHistory
+    Stage Session Ready RunStarted Received Dropped Refused Progress Step Retrying InterimMessage Passage Picture
+    AskedWithoutBlocking Asked AskClosed Usage Idle Busy RunEnded GoalAnswer GoalChanged GoalPause Tasks StopDone Screen
+    ModelDeclined Warning PassagesFromHistory Checklist StepFinished PlanProposed ToolCalled Catalog
 }
 
 impl Checker {

@@ -178,6 +178,7 @@ impl PendingWrite {
                 | Notice::Stopping
                 | Notice::Stopped(_)
                 | Notice::Card { .. }
+                | Notice::AnsweredCards(_)
                 | Notice::Tasks(_)
                 | Notice::MessagesNotTaken { .. }
                 | Notice::FilesNotTaken { .. },

@@ -133,6 +133,7 @@ impl V1Turn {
             "oldest_request": oldest_request,
             "began": self.began,
             "requester": self.asker,
+            "authority": self.asker,
             "phase": self.phase,
             "has_placeholder": self.has_placeholder,
             "has_responded": self.wondered,

@@ -52,6 +52,8 @@ fn assert_converted<T: Serialize + DeserializeOwned>(old: &Connection, new: &Con
         let mut old_data = data(old);
         // This was the date of an owed pause, which has a variant of its own in format 2.
         old_data.retain(|datum| **datum != root - 1);
+        // Whoever asked last is also taken for whoever began the turn.
+        old_data.extend(data(&old["turn"]["asker"]));
         assert_eq!(sorted(old_data), sorted(data(new)), "{old} became {new}");
         let read: T = serde_json::from_value(new.clone()).unwrap_or_else(|error| panic!("{error}: {new}"));
         assert!(includes(&json!(read), new), "{new} is read as {}", json!(read));

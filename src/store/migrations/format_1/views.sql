@@ -4,6 +4,7 @@ PRAGMA temp_store = MEMORY;
 
 CREATE TEMP TABLE thread_parts (channel, root, kind, number, value);
 CREATE TEMP TABLE long_texts (channel, ts, text);
+CREATE TEMP TABLE steps (channel, root, turn, number, step);
 
 CREATE TEMP VIEW threads AS
     SELECT channel, root, coalesce(upgrade_state(state, root), 'format 1: ' || state) AS state, unfinished, caught_up

@@ -25,6 +25,9 @@ impl ModelApi {
 #[derive(Clone, Debug)]
 pub struct ModelRequest {
     pub model: String,
+    pub effort: Option<String>,
+    /// The system prompt, and everything in the developer's voice.
+    pub system: String,
     /// Everything in the user's voice, with the context that the agent adds.
     pub prompts: Vec<String>,
     /// What the model said earlier.
@@ -65,6 +68,8 @@ impl ModelRequest {
         let named_in_path = || path.rsplit(['/', ':']).nth(1).unwrap_or_default();
         let mut request = Self {
             model: body["model"].as_str().unwrap_or_else(named_in_path).to_owned(),
+            effort: body["reasoning"]["effort"].as_str().or(body["output_config"]["effort"].as_str()).map(Into::into),
+            system: text(&body["system"]),
             prompts: Vec::new(),
             answers: Vec::new(),
             results: Vec::new(),
@@ -100,6 +105,9 @@ impl ModelRequest {
         let mut objective = None;
         for item in list(items) {
             self.read_tools(&item["tools"], None);
+            if item["role"] == "developer" {
+                self.system += &text(&item["content"]);
+            }
             match item.get("output") {
                 Some(output) if item["name"] == "goal_objective" => objective = Some(text(output)),
                 Some(output) => self.results.push(text(output)),

@@ -34,6 +34,12 @@ pub enum ModelStep {
     Helper(String),
     /// Starts a helper and goes on.
     BackgroundHelper(String),
+    /// Writes a plan to the file that Claude Code has named for it.
+    WritePlan(String),
+    /// Puts one item on the agent's checklist.
+    ToDo(String),
+    /// Calls one of the tools that give the agent Slack, under whatever name the agent has given it.
+    SlackTool(&'static str, Value),
     /// Calls a tool that only some agent has, by its name.
     Tool(String, Value),
     /// Ends the response with no output, however often the agent asks.

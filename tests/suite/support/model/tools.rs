@@ -31,6 +31,15 @@ pub(super) fn call(step: &ModelStep, request: &ModelRequest) -> Option<ToolCall>
         ModelStep::Question(text, options) => question(text, options),
         ModelStep::Helper(prompt) => helper(prompt, false, request),
         ModelStep::BackgroundHelper(prompt) => helper(prompt, true, request),
+        ModelStep::WritePlan(text) => {
+            let plan_file = Regex::new(r"/\S+/plans/[\w-]+\.md").unwrap();
+            write(Path::new(request.prompts.iter().find_map(|prompt| plan_file.find(prompt))?.as_str()), text)
+        }
+        ModelStep::ToDo(text) => to_do(text),
+        ModelStep::SlackTool(name, input) => {
+            let prefixed = request.tools.iter().find(|tool| tool.name.ends_with(name));
+            vec![(prefixed.map_or(*name, |tool| &tool.name), input.clone())]
+        }
         ModelStep::Tool(name, input) => vec![(name.as_str(), input.clone())],
         _ => Vec::new(),
     };
@@ -64,9 +73,14 @@ pub(super) fn keep_waiting(step: &ModelStep, calls: usize, request: &ModelReques
 }
 
 fn offered(name: &str, input: Value, request: &ModelRequest) -> Option<ToolCall> {
+    // Claude Code lists these only once the model has searched for them, and runs them all the same.
+    if ["ExitPlanMode", "TaskCreate"].contains(&name) && request.tool("ToolSearch").is_some() {
+        return Some(ToolCall { name: name.into(), namespace: None, input });
+    }
     // Codex gives its catalog models these tools only inside a script.
     let in_script = match name {
-        "exec_command" | "write_stdin" => Some(name),
+        "exec_command" | "write_stdin" | "update_plan" => Some(name),
+        _ if name.starts_with("slack_") => Some(name),
         "update_goal" => Some("goals__update_goal"),
         _ => None,
     };
@@ -100,6 +114,14 @@ fn write(path: &Path, text: &str) -> ToolChoices {
         ("Write", json!({"file_path": path, "content": text})),
         ("write", json!({"filePath": path, "content": text})),
         ("write_file", json!({"file_path": path, "content": text})),
+    ]
+}
+
+fn to_do(text: &str) -> ToolChoices {
+    vec![
+        ("update_plan", json!({"plan": [{"step": text, "status": "pending"}]})),
+        ("TaskCreate", json!({"subject": text, "description": text})),
+        ("todowrite", json!({"todos": [{"content": text, "status": "pending", "priority": "high"}]})),
     ]
 }
 

@@ -24,7 +24,8 @@ fn a_request_names_its_helper_and_all_that_it_would_grant_and_is_answered_once()
     rig.spawn(MAIN, "reviewer");
     let params = json!({"threadId": "reviewer", "turnId": "run", "command": "rm x", "reason": "May I?", "cwd": "/etc"});
     let ask = request(&mut rig, COMMAND, params.clone()).unwrap();
-    assert_eq!((ask.helper.as_deref(), ask.reason.as_deref()), (Some("reviewer"), Some("May I?\nIt runs in /etc.")));
+    let reason = "May I?\nIf allowed, it may run outside the sandbox.\nIt runs in /etc.";
+    assert_eq!((ask.helper.as_deref(), ask.reason.as_deref()), (Some("reviewer"), Some(reason)));
     assert_eq!(ask.subject, AskSubject::Command("rm x".into()));
     assert_eq!(request(&mut rig, COMMAND, params), None);
     rig.feed(MachineInput::Reply(ask.id.clone(), Reply::AllowForThread));
@@ -64,14 +65,17 @@ fn each_answer_goes_to_its_question() {
 #[test]
 fn what_cannot_be_shown_or_answered_is_declined_with_a_warning() {
     for (method, params) in [
-        ("item/tool/call", json!({})),
+        ("item/novelty", json!({})),
         ("item/fileChange/requestApproval", json!({})),
         ("item/tool/requestUserInput", json!({"questions": [{"id": "a", "question": "Key?", "isSecret": true}]})),
         ("mcpServer/elicitation/request", json!({"requestedSchema": {"properties": {"name": {}}}})),
     ] {
         let mut rig = CodexRig::running();
         assert_eq!(request(&mut rig, method, params), None);
-        assert!(matches!(&rig.events[..], [Event::Warning(text)] if text.contains(method)));
+        assert!(
+            matches!(&rig.events[..], [Event::Warning(text)] if text.contains(method) || text.contains("MCP")),
+            "{method}"
+        );
         assert_eq!(replies(&rig).len(), 1);
     }
 }

@@ -32,13 +32,7 @@ const SET_GOAL: &str = "thread/goal/set";
 type CodexRig = MachineRig<CodexClient>;
 
 fn settings() -> CodexSettings {
-    CodexSettings {
-        folder: "/workspace".into(),
-        permissions: Permissions::Edits,
-        network: false,
-        own_clone: false,
-        model: None,
-    }
+    CodexSettings { folder: "/workspace".into(), permissions: Permissions::Edits, ..CodexSettings::default() }
 }
 
 impl CodexRig {

@@ -175,7 +175,7 @@ fn only_the_runs_own_work_is_progress() {
     rig.notify("item/agentMessage/delta", MAIN, json!({"turnId": "t1", "delta": "a"}));
     let plan = json!([{"step": "Read", "status": "completed"}, {"step": "Fix", "status": "inProgress"}]);
     rig.notify("turn/plan/updated", MAIN, json!({"turnId": "t1", "plan": plan}));
-    assert_eq!(rig.events, [Event::Progress, Event::Step("Fix".into())]);
+    assert_eq!(rig.events, [Event::Progress, crate::harness::machine::testing::half_done_checklist()]);
 }
 
 #[test]

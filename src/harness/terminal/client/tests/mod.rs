@@ -66,7 +66,12 @@ impl TerminalRig {
     }
 
     fn prompt(&mut self, text: &str) {
-        self.feed(MachineInput::Prompt(PreparedPrompt { id: text.into(), text: text.into(), images: Vec::new() }));
+        self.feed(MachineInput::Prompt(PreparedPrompt {
+            id: text.into(),
+            text: text.into(),
+            images: Vec::new(),
+            mode: Default::default(),
+        }));
     }
 
     fn stop(&mut self) {

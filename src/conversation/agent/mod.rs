@@ -6,12 +6,17 @@
 //! Instructions and events cross the link to a host, which may be of an earlier version. So their names in JSON stay
 //! as `fixtures/link` has recorded them.
 
+mod controls;
+mod work;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, PromptId, RunId, SessionId, StopId, TaskId};
+pub use self::controls::*;
+pub use self::work::*;
+use super::{AskId, PromptId, RunId, SessionId, StopId, TaskId, ToolCallId};
 
 /// What a harness can do. The core never asks which harness it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +33,20 @@ pub struct Abilities {
     pub screen: bool,
     /// The agent can be told which model to use.
     pub choose_model: bool,
+    /// The agent's [`Catalog`] can have models, against which a name is then checked.
+    pub lists_models: bool,
+    /// The agent can be told how hard to think.
+    pub effort: bool,
+    /// The agent can run [`AgentCommand::Skill`].
+    pub skills: bool,
+    /// The agent can run [`AgentCommand::Compact`].
+    pub compact: bool,
+    /// The agent can be kept from writing until its plan is allowed: see [`PromptMode::is_planning`].
+    pub plans: bool,
+    /// The harness reports each [`FinishedStep`].
+    pub steps: bool,
+    /// The harness puts the briefing in the system prompt. Without this it opens the session's first prompt.
+    pub system_prompt: bool,
     /// The program reads natural language, so a prompt may carry names, context and instructions. A REPL does not.
     pub prose: bool,
     /// How long [`Event::Idle`] must hold before the run counts as over.
@@ -44,10 +63,14 @@ pub enum Instruction {
     Goal(GoalCommand),
     /// Answer an ask. This does nothing if the ask has closed meanwhile.
     Reply(AskId, Reply),
-    /// Carry out a Stop. This leads to one [`Event::StopDone`]. Until then, nothing follows a Stop that ends the run.
+    /// Carry out a Stop. This leads to one [`Event::StopDone`]. Until then, no work follows a Stop that ends the run.
     Stop(StopOrder),
     /// Read the terminal's screen. This leads to one [`Event::Screen`].
     ShowScreen,
+    /// List what there is to choose from. This leads to an [`Event::Catalog`], which may answer several of these.
+    ListCatalog,
+    /// Give the model the text or the error that its call has come to.
+    ToolResult(ToolCallId, Result<String, String>),
 }
 
 /// One attempt to give a request to the agent.
@@ -57,6 +80,7 @@ pub struct Prompt {
     pub id: PromptId,
     pub text: String,
     pub images: Vec<Image>,
+    pub mode: PromptMode,
 }
 
 /// An image file, by its absolute path where the agent runs.
@@ -135,8 +159,17 @@ pub enum Event {
     Refused(PromptId, String),
     /// The run got somewhere: a token, a tool's output. Redraws and heartbeats are not progress.
     Progress,
-    /// Progress with a name: the command, tool or plan item under way.
+    /// Progress with a name: the command or tool under way.
     Step(String),
+    /// The main agent's whole checklist, whenever it has changed.
+    Checklist(Vec<ChecklistItem>),
+    /// A step of the main agent or of a helper has ended. That may be after its run.
+    StepFinished(FinishedStep),
+    /// The run's work is this plan, in Markdown. The agent does not wait: a person's word comes as a new prompt.
+    PlanProposed(String),
+    /// The model waits for an [`Instruction::ToolResult`].
+    ToolCalled(ToolCallId, SlackToolCall),
+    Catalog(Catalog),
     /// Why the agent is trying its model again. The next progress ends the retry.
     Retrying(String),
     /// A message that the agent sent to people on purpose while it goes on working, to post now.
@@ -209,6 +242,9 @@ pub enum RunEnd {
     /// The run failed because the session no longer fits the model's context, so trying again would fail too.
     #[serde(rename = "overflowed")]
     Overflowed(String),
+    /// The run failed before it did anything, for a cause that has most likely passed.
+    #[serde(rename = "failed_to_begin")]
+    FailedToBegin(String),
     /// The run was cut off, by a Stop or by anything else.
     #[serde(rename = "interrupted")]
     Interrupted,
@@ -247,6 +283,38 @@ pub struct Ask {
     pub subject: AskSubject,
     /// The files that the action changes, if that is all that it does.
     pub files: Vec<PathBuf>,
+    /// The wider kind of action that this is one of, if that can be stated exactly.
+    pub class: Option<AskClass>,
+    /// The agent's own choices, if a plain yes or no would leave it open which is meant.
+    pub options: Vec<AskOption>,
+}
+
+impl Ask {
+    /// An ask of the main agent, with nothing more to it.
+    pub fn new(id: AskId, subject: AskSubject) -> Self {
+        Self { id, helper: None, reason: None, subject, files: Vec::new(), class: None, options: Vec::new() }
+    }
+}
+
+/// A kind of action that a person can allow as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AskClass {
+    /// Any single command that begins with these words, and has nothing in it that a shell would act on.
+    #[serde(rename = "command_prefix")]
+    CommandPrefix(String),
+    /// This MCP tool, with any input.
+    #[serde(rename = "tool")]
+    Tool(String),
+}
+
+/// One of the choices that an agent offers for its ask.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AskOption {
+    #[serde(rename = "label")]
+    pub label: String,
+    /// Whether the action then goes ahead.
+    #[serde(rename = "allows")]
+    pub allows: bool,
 }
 
 /// What is asked for, exactly and whole.
@@ -269,6 +337,17 @@ pub enum AskSubject {
     /// At least one question.
     #[serde(rename = "questions")]
     Questions(Vec<Question>),
+    /// A plan in Markdown, which the agent wants to carry out.
+    #[serde(rename = "plan")]
+    Plan(String),
+    /// What an MCP server wants a person to confirm, in its own words.
+    #[serde(rename = "confirmation")]
+    Confirmation {
+        #[serde(rename = "server")]
+        server: String,
+        #[serde(rename = "message")]
+        message: String,
+    },
 }
 
 /// One question for a person, who may also type an answer that is none of the options.
@@ -293,6 +372,9 @@ pub enum Reply {
     /// One answer for each question: an option, or typed text.
     #[serde(rename = "answers")]
     Answers(Vec<String>),
+    /// One of the ask's own options, by its index.
+    #[serde(rename = "option")]
+    Option(usize),
 }
 
 /// An objective that the agent works on by itself, run after run.

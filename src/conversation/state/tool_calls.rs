@@ -1,0 +1,48 @@
+//! The agent's calls of the tools that give it Slack.
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::agent::SlackToolCall;
+use crate::conversation::{PostId, ToolCallId};
+
+/// How many calls of each kind one turn may make.
+const MAX_READS: u8 = 20;
+const MAX_NOTES: u8 = 10;
+const MAX_FILES: u8 = 10;
+
+/// How many calls a turn has made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCallCounts {
+    #[serde(rename = "reads")]
+    reads: u8,
+    #[serde(rename = "notes")]
+    notes: u8,
+    #[serde(rename = "files")]
+    files: u8,
+}
+
+impl ToolCallCounts {
+    /// Counts a call. The error is the limit that it would go over.
+    pub fn admit(&mut self, call: &SlackToolCall) -> Result<(), u8> {
+        let (count, limit) = match call {
+            SlackToolCall::Read(_) => (&mut self.reads, MAX_READS),
+            SlackToolCall::PostNote(_) => (&mut self.notes, MAX_NOTES),
+            SlackToolCall::SendFile(_) => (&mut self.files, MAX_FILES),
+        };
+        if *count == limit {
+            return Err(limit);
+        }
+        *count += 1;
+        Ok(())
+    }
+}
+
+/// A call whose result the agent waits for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OpenToolCall {
+    #[serde(rename = "id")]
+    pub id: ToolCallId,
+    /// The post that will show the file, if the call sends one. Any other open call reads.
+    #[serde(rename = "file_post")]
+    pub file_post: Option<PostId>,
+}

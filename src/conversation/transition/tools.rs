@@ -1,0 +1,102 @@
+//! The tools that give the agent Slack. Each result is a sentence for the model.
+
+use super::Transition;
+use crate::conversation::agent::{Instruction, SlackToolCall, TaskKind};
+use crate::conversation::notice::Notice;
+use crate::conversation::reading::AgentRead;
+use crate::conversation::state::host::SavedInstruction;
+use crate::conversation::state::tasks::TrackedTask;
+use crate::conversation::state::tool_calls::OpenToolCall;
+use crate::conversation::{FetchRequest, PostId, RuntimeCommand, ToolCallId};
+
+/// The most characters of a note.
+const MAX_NOTE: usize = 2000;
+const NO_TURN: &str = "This works only while a turn is running.";
+const CUT_OFF: &str = "The connection to the Slack bot was lost during this call. Call it again.";
+
+impl Transition<'_> {
+    pub(super) fn on_tool_call(&mut self, id: ToolCallId, call: SlackToolCall) {
+        if let Err(cause) = self.begin_tool_call(&id, call) {
+            self.answer_tool_call(id, Err(cause));
+        }
+    }
+
+    fn begin_tool_call(&mut self, id: &ToolCallId, call: SlackToolCall) -> Result<(), String> {
+        let turn = self.saved.turn.as_mut().filter(|turn| turn.run().is_some()).ok_or(NO_TURN)?;
+        // A helper that outlives its turn must not read with the authority of the next.
+        let is_foreign =
+            |tracked: &TrackedTask| tracked.task.kind == TaskKind::Helper && tracked.origin.authority != turn.authority;
+        let has_foreign_helper = self.live.tasks.iter().any(is_foreign);
+        let reader = turn.authority.clone();
+        let over_limit = |limit| format!("A turn may make {limit} such calls, and this one has made them all.");
+        turn.tool_calls.admit(&call).map_err(over_limit)?;
+        let file_post = match call {
+            SlackToolCall::PostNote(text) if text.chars().nth(MAX_NOTE).is_some() => {
+                return Err(format!("A note may have {MAX_NOTE} characters. Keep the rest for your answer."));
+            }
+            SlackToolCall::PostNote(text) => {
+                self.post(Notice::Answer { text, footer: None });
+                self.answer_tool_call(id.clone(), Ok("The note is posted.".to_owned()));
+                return Ok(());
+            }
+            SlackToolCall::Read(_) if has_foreign_helper => {
+                return Err("Nothing is read while a helper that someone else asked for is running.".to_owned());
+            }
+            SlackToolCall::Read(target) => {
+                self.command(RuntimeCommand::Read(AgentRead { call: id.clone(), reader, target }));
+                None
+            }
+            SlackToolCall::SendFile(_) if self.saved.fetches.is_full() => {
+                return Err("Too many files are on their way. Try again in a moment.".to_owned());
+            }
+            SlackToolCall::SendFile(path) => self.fetch(FetchRequest::File(path)),
+        };
+        self.live.tool_calls.push(OpenToolCall { id: id.clone(), file_post });
+        Ok(())
+    }
+
+    /// Gives the agent what was read for it, unless it no longer waits for that.
+    pub(super) fn on_read(&mut self, id: ToolCallId, result: Result<String, String>) {
+        if self.live.tool_calls.extract_if(.., |open| open.id == id).count() > 0 {
+            // What was read is not saved. If it gets lost on the link, the agent is told to ask again.
+            let saved = SavedInstruction::ToolResult { call: id.clone(), text: CUT_OFF.to_owned(), is_error: true };
+            self.instruct(saved, Instruction::ToolResult(id, result));
+        }
+    }
+
+    /// Tells the agent how the fetch for that post went, and says whether the agent was waiting for that.
+    pub(super) fn answer_call_for_file(&mut self, post: PostId, failure: Option<&String>) -> bool {
+        let Some(open) = self.live.tool_calls.extract_if(.., |open| open.file_post == Some(post)).next() else {
+            return false;
+        };
+        if failure.is_none() {
+            self.note_responded();
+        }
+        self.answer_tool_call(open.id, failure.cloned().map_or(Ok("The file is being posted.".to_owned()), Err));
+        true
+    }
+
+    /// Fails the reads that an earlier run of the bot had begun. A file's fetch is taken up again.
+    pub(super) fn fail_interrupted_reads(&mut self) {
+        self.fail_reads(CUT_OFF);
+    }
+
+    /// Fails the reads of a run that has ended or is being stopped.
+    pub(super) fn fail_needless_reads(&mut self) {
+        if self.saved.active_turn().is_none() {
+            self.fail_reads(NO_TURN);
+        }
+    }
+
+    fn fail_reads(&mut self, cause: &str) {
+        for open in Vec::from_iter(self.live.tool_calls.extract_if(.., |open| open.file_post.is_none())) {
+            self.answer_tool_call(open.id, Err(cause.to_owned()));
+        }
+    }
+
+    fn answer_tool_call(&mut self, call: ToolCallId, result: Result<String, String>) {
+        let (Ok(text) | Err(text)) = result.clone();
+        let saved = SavedInstruction::ToolResult { call: call.clone(), text, is_error: result.is_err() };
+        self.instruct(saved, Instruction::ToolResult(call, result));
+    }
+}

@@ -1,0 +1,156 @@
+//! The tools that give an agent Slack: what the model is told of them, and how its calls are read.
+//!
+//! A harness only passes a call on. The bot decides and does the rest, so no agent ever holds a Slack token.
+
+pub mod mcp;
+pub mod socket;
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value, json};
+
+use crate::conversation::ToolCallId;
+use crate::conversation::agent::{Event, ReadTarget, SlackToolCall};
+
+/// The name under which an agent knows the tools' MCP server.
+pub const SERVER: &str = "turnwatch";
+/// The longest argument that crosses the link, in bytes.
+const MAX_ARGUMENT_BYTES: usize = 16 << 10;
+
+/// One tool. Each has a single argument, which is a text.
+pub struct SlackTool {
+    pub name: &'static str,
+    pub description: &'static str,
+    argument: &'static str,
+    argument_description: &'static str,
+    call: CallBuilder,
+}
+
+/// Makes a tool's call from its argument.
+enum CallBuilder {
+    Reads(fn(Option<String>) -> ReadTarget),
+    /// The argument is required.
+    Posts(fn(String) -> SlackToolCall),
+}
+
+pub const TOOLS: [SlackTool; 4] = [
+    SlackTool {
+        name: "slack_read_thread",
+        description: "Read a Slack thread, and save its files in the working folder.",
+        argument: "link",
+        argument_description: "A link to any message of the thread. Leave it out for the thread that you are in.",
+        call: CallBuilder::Reads(ReadTarget::Thread),
+    },
+    SlackTool {
+        name: "slack_read_channel",
+        description: "Read a Slack channel's recent messages, without their replies.",
+        argument: "channel",
+        argument_description: "The channel's name, id or link. Leave it out for the channel that you are in.",
+        call: CallBuilder::Reads(ReadTarget::Channel),
+    },
+    SlackTool {
+        name: "slack_post_note",
+        description: "Post a short note on your progress in your Slack thread, while you go on working. It notifies \
+                      people, so keep it for news in a long task. Your answer is posted without this.",
+        argument: "text",
+        argument_description: "The note, as Markdown.",
+        call: CallBuilder::Posts(SlackToolCall::PostNote),
+    },
+    SlackTool {
+        name: "slack_send_file",
+        description: "Post a file from the working folder in your Slack thread.",
+        argument: "path",
+        argument_description: "The file's path, relative to the working folder.",
+        call: CallBuilder::Posts(SlackToolCall::SendFile),
+    },
+];
+
+impl SlackTool {
+    pub fn only_reads(&self) -> bool {
+        matches!(self.call, CallBuilder::Reads(_))
+    }
+
+    /// The JSON Schema of its input.
+    pub fn schema(&self) -> Value {
+        let required = if self.only_reads() { Vec::new() } else { vec![self.argument] };
+        let property = json!({"type": "string", "description": self.argument_description});
+        json!({"type": "object", "properties": {self.argument: property}, "required": required})
+    }
+}
+
+/// Reads a call of the tool with this name. The error is a sentence for the model.
+pub fn parse_call(name: &str, input: &Map<String, Value>) -> Result<SlackToolCall, String> {
+    let tool = TOOLS.iter().find(|tool| tool.name == name).ok_or("There is no such tool.")?;
+    let argument = tool.argument;
+    // A misspelt argument must not pass for one that was left out.
+    if input.keys().any(|key| key != argument) {
+        return Err(format!("This tool takes only `{argument}`."));
+    }
+    let text = match input.get(argument) {
+        Some(Value::String(text)) if text.len() > MAX_ARGUMENT_BYTES => {
+            return Err(format!("`{argument}` is too long."));
+        }
+        Some(Value::String(text)) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
+        None | Some(Value::Null) => None,
+        Some(_) => return Err(format!("`{argument}` must be a string.")),
+    };
+    match tool.call {
+        CallBuilder::Reads(target) => Ok(SlackToolCall::Read(target(text))),
+        CallBuilder::Posts(call) => text.map(call).ok_or_else(|| format!("`{argument}` is missing.")),
+    }
+}
+
+/// Whether this is how some agent names one of the tools. Each joins the server's name and the tool's in its own way.
+pub fn is_own_tool(title: &str) -> bool {
+    TOOLS.iter().any(|SlackTool { name, .. }| {
+        let names = [format!("mcp__{SERVER}__{name}"), format!("mcp.{SERVER}.{name}"), format!("{SERVER}_{name}")];
+        names.iter().any(|known| known == title)
+    })
+}
+
+/// The calls that the bot has not answered yet, each with what it takes to pass its result on.
+pub struct OpenToolCalls<Caller>(HashMap<ToolCallId, Caller>);
+
+impl<Caller> Default for OpenToolCalls<Caller> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<Caller> OpenToolCalls<Caller> {
+    /// Gives the event that passes the call on.
+    pub fn open(&mut self, call: SlackToolCall, caller: Caller) -> Event {
+        let id = ToolCallId::from(uuid::Uuid::new_v4().to_string());
+        self.0.insert(id.clone(), caller);
+        Event::ToolCalled(id, call)
+    }
+
+    pub fn close(&mut self, id: &ToolCallId) -> Option<Caller> {
+        self.0.remove(id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(name: &str, input: Value) -> Result<SlackToolCall, String> {
+        parse_call(name, input.as_object().unwrap())
+    }
+
+    #[test]
+    fn a_read_needs_no_argument_and_a_post_does() {
+        let own_thread = Ok(SlackToolCall::Read(ReadTarget::Thread(None)));
+        assert_eq!(parse("slack_read_thread", json!({})), own_thread);
+        assert_eq!(parse("slack_read_thread", json!({"link": " "})), own_thread);
+        assert_eq!(parse("slack_send_file", json!({"path": "a.txt"})), Ok(SlackToolCall::SendFile("a.txt".into())));
+        assert_eq!(parse("slack_post_note", json!({"text": ""})), Err("`text` is missing.".into()));
+    }
+
+    #[test]
+    fn a_wrong_argument_is_named_and_not_taken_for_none() {
+        assert_eq!(parse("slack_read_thread", json!({"url": "x"})), Err("This tool takes only `link`.".into()));
+        assert_eq!(parse("slack_read_channel", json!({"channel": 7})), Err("`channel` must be a string.".into()));
+        assert_eq!(parse("slack_post_note", json!({"text": "x".repeat(20_000)})), Err("`text` is too long.".into()));
+    }
+}
