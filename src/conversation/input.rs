@@ -219,7 +219,11 @@ pub enum Choice {
     AllowForThread,
     /// Allow the ask's whole class for this thread.
     AllowClass,
+    /// Allow, and drop this message of the person's unless the agent has it.
+    AllowInsteadOf(Ts),
     Deny,
+    /// Deny, with this message of the person's as the reason.
+    DenyAndSend(Ts),
     /// One of an ask's own options, by its index.
     AskOption(usize),
     /// An option of a question, each by its index.

@@ -623,7 +623,7 @@ pub enum CardOutcome {
     /// This person's reply asks for another plan.
     #[serde(rename = "revised")]
     Revised(UserId),
-    /// A later message has taken the plan's place.
+    /// Another plan has taken its place, or planning has ended.
     #[serde(rename = "replaced")]
     Replaced,
     #[serde(rename = "slot_given_up")]
@@ -737,7 +737,7 @@ pub enum SettingChange {
     #[serde(rename = "model")]
     Model(Option<String>),
     #[serde(rename = "effort")]
-    Effort(String),
+    Effort(Option<String>),
     /// The agent no longer has to plan first.
     #[serde(rename = "planning_off")]
     PlanningOff,
@@ -818,8 +818,11 @@ pub enum Advice {
     /// Their words do not answer the card in this post, which they may answer here.
     AnswerCard {
         post: PostId,
-        summary: String,
+        /// A plan has none.
+        summary: Option<String>,
         options: Vec<AskOption>,
+        /// Their message, if it was taken as a request.
+        request: Option<Ts>,
     },
     /// Their words wait behind a card that only someone else may answer.
     AwaitsApprover,

@@ -282,10 +282,14 @@ impl Router {
             return Ok(Hint::OfferGone.into());
         }
         let (role, refusal) = match choice {
-            Choice::Allow | Choice::AllowForThread | Choice::AllowClass | Choice::AskOption(_) | Choice::Deny => {
-                (AccessRole::Approver, Hint::NotAnApprover)
-            }
             Choice::Option { .. } | Choice::Accept => (AccessRole::User, Hint::NotAllowed),
+            Choice::Allow
+            | Choice::AllowForThread
+            | Choice::AllowClass
+            | Choice::AllowInsteadOf(_)
+            | Choice::AskOption(_)
+            | Choice::Deny
+            | Choice::DenyAndSend(_) => (AccessRole::Approver, Hint::NotAnApprover),
         };
         if !self.access.allows(&thread.channel, &click.user, role).await? {
             return Ok(refusal.into());

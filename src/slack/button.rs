@@ -72,6 +72,8 @@ enum WireChoice {
     Accept,
     AllowClass,
     AskOption(usize),
+    AllowInsteadOf(i64),
+    DenyAndSend(i64),
 }
 
 impl From<Action> for WireAction {
@@ -104,6 +106,8 @@ impl From<Choice> for WireChoice {
             Choice::Deny => Self::Deny,
             Choice::Option { question, option } => Self::Option { question, option },
             Choice::Accept => Self::Accept,
+            Choice::AllowInsteadOf(ts) => Self::AllowInsteadOf(ts.0),
+            Choice::DenyAndSend(ts) => Self::DenyAndSend(ts.0),
             Choice::AllowClass => Self::AllowClass,
             Choice::AskOption(index) => Self::AskOption(index),
         }
@@ -118,6 +122,8 @@ impl From<WireChoice> for Choice {
             WireChoice::Deny => Self::Deny,
             WireChoice::Option { question, option } => Self::Option { question, option },
             WireChoice::Accept => Self::Accept,
+            WireChoice::AllowInsteadOf(ts) => Self::AllowInsteadOf(Ts(ts)),
+            WireChoice::DenyAndSend(ts) => Self::DenyAndSend(Ts(ts)),
             WireChoice::AllowClass => Self::AllowClass,
             WireChoice::AskOption(index) => Self::AskOption(index),
         }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// What an agent process starts with, besides its model.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub struct SessionSettings {
     /// How hard the model is to think, in the agent's word for it.
     pub effort: Option<String>,
@@ -15,6 +16,7 @@ pub struct SessionSettings {
 
 /// How the agent is to take a prompt.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub struct PromptMode {
     /// One of the agent's own commands to run. Without one, the prompt is only ever text.
     pub command: Option<AgentCommand>,
@@ -34,6 +36,7 @@ pub enum AgentCommand {
 
 /// What a running agent has to choose from. A list is empty where the agent has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub struct Catalog {
     pub models: Vec<String>,
     /// The levels of effort of the model in use.

@@ -26,14 +26,14 @@ pub struct OpenCard {
     /// When the card was posted. An ask that comes during a Stop is posted only if it outlasts the Stop.
     #[serde(rename = "shown_at")]
     pub shown_at: Option<Time>,
-    /// The reply that asks for another plan. The card stays open until the agent has it, if the agent can take it now.
-    #[serde(rename = "revision", default)]
-    pub revision: Option<PlanRevision>,
+    /// The card is to be denied. It stays open until the agent has this message, if the agent can take it now.
+    #[serde(rename = "objection", default)]
+    pub objection: Option<Objection>,
 }
 
-/// A person's reply to a plan.
+/// A person's message that the agent is to get in place of what it asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PlanRevision {
+pub struct Objection {
     #[serde(rename = "by")]
     pub by: UserId,
     #[serde(rename = "message")]
@@ -125,9 +125,9 @@ impl Cards {
         newly_shown
     }
 
-    pub fn note_revision(&mut self, post: PostId, revision: PlanRevision) {
+    pub fn note_objection(&mut self, post: PostId, objection: Objection) {
         if let Some(open) = self.0.iter_mut().find(|open| open.post == post) {
-            open.revision = Some(revision);
+            open.objection = Some(objection);
         }
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::push_bounded;
 use super::request::Request;
 use crate::conversation::PostId;
-use crate::conversation::notice::{Acceptance, Notice, OfferReason, TurnFailure};
+use crate::conversation::notice::{Acceptance, Card, Notice, OfferReason, TurnFailure};
 
 /// How many offers a thread remembers. The button of an older one says that it has expired.
 const MAX_OFFERS: usize = 50;
@@ -60,6 +60,11 @@ impl Offers {
     pub fn newest_for(&self, request: &Request) -> Option<&Offer> {
         let is_plain = |offer: &&Offer| !offer.starts_new_session() && !matches!(offer.reason, OfferReason::Plan(_));
         self.0.iter().filter(is_plain).rfind(|offer| offer.request.as_ref() == Some(request))
+    }
+
+    /// The card of the plan that is on offer, if one is.
+    pub fn plan(&self) -> Option<&Card> {
+        self.0.iter().find_map(|offer| if let OfferReason::Plan(card) = &offer.reason { Some(&**card) } else { None })
     }
 
     /// Takes out the offer of a plan. There is at most one, since each closes the one before it.

@@ -140,6 +140,8 @@ fn a_class_covers_open_and_later_asks_of_that_class_only() {
     let (mut thread, _) = Thread::working();
     let card = thread.ask(command("1", "cargo test a", Some("cargo test")));
     thread.ask(command("2", "cargo test b", Some("cargo test")));
+    let options = ["Overwrite", "Keep both"].map(|label| AskOption { label: label.into(), allows: true }).into();
+    thread.ask(Ask { options, ..command("choice", "cargo test z", Some("cargo test")) });
     thread.click(card, Choice::AllowClass);
     thread.ask(command("3", "cargo test c", Some("cargo test")));
     thread.ask(command("4", "cargo test c; rm -r ~", None));
@@ -194,11 +196,44 @@ fn an_ask_with_options_takes_one_of_them_and_no_plain_yes() {
 #[test]
 fn words_under_a_card_approve_nothing_and_their_author_is_offered_the_buttons() {
     let (mut thread, card) = asking();
-    thread.say_as(ANA, Audience::Unstated, "yes, go ahead");
-    let advice = Advice::AnswerCard { post: card, summary: "rm -r build".into(), options: Vec::new() };
-    assert_eq!(thread.next_command(), RuntimeCommand::Advise(ANA.into(), advice));
+    let advice =
+        |request| Advice::AnswerCard { post: card, summary: Some("rm -r build".into()), options: Vec::new(), request };
+    let words = thread.say_as(ANA, Audience::Unstated, "yes, go ahead");
+    assert_eq!(thread.next_command(), RuntimeCommand::Advise(ANA.into(), advice(Some(words))));
     assert!(matches!(thread.instructions()[..], [Instruction::Prompt(_)]));
+    thread.say_as(BEN, Audience::SomeoneElse, "@ana is that wise?");
+    thread.say_as(BEN, Audience::Unstated, "approved");
+    assert_eq!(thread.commands, [RuntimeCommand::Advise(BEN.into(), advice(None))]);
     assert_eq!(closing(&thread), None);
+}
+
+#[test]
+fn the_private_buttons_drop_the_words_or_send_them_ahead_of_the_denial() {
+    let typed = |choice: fn(Ts) -> Choice| {
+        let (mut thread, card) = asking();
+        thread.channel.follow_ups = FollowUps::Queue;
+        let words = thread.say("yes");
+        thread.commands.clear();
+        thread.click(card, choice(words));
+        (thread.instructions(), thread.states[&words])
+    };
+    assert_eq!(typed(Choice::AllowInsteadOf), (vec![allowed("1")], MessageState::Handled));
+    assert!(matches!(typed(Choice::DenyAndSend).0[..], [Instruction::Prompt(_), Instruction::Reply(_, Reply::Deny)]));
+}
+
+#[test]
+fn allow_turn_does_not_cover_a_helper_of_an_earlier_turn() {
+    let (mut thread, _) = Thread::working();
+    thread.agent_event(Event::Tasks(vec![task("helper")]));
+    thread.answer("It is under way");
+    let of_helper = |id| Ask { helper: Some("helper".into()), ..command(id, "make deploy", None) };
+    thread.ask(of_helper("1"));
+    thread.say("!queue next");
+    thread.take_prompt();
+    thread.say("!allow turn");
+    thread.ask(of_helper("2"));
+    thread.ask(command("3", "make", None));
+    assert_eq!(thread.instructions(), [allowed("3")]);
 }
 
 #[test]

@@ -39,11 +39,13 @@ fn a_model_or_an_effort_that_the_agent_does_not_list_is_refused() {
 #[test]
 fn a_new_effort_restarts_the_agent_for_the_next_turn() {
     let mut thread = idle();
-    assert_eq!(look_up(&mut thread, "!effort High"), Notice::Setting(SettingChange::Effort("high".into())));
+    assert_eq!(look_up(&mut thread, "!effort High"), Notice::Setting(SettingChange::Effort(Some("high".into()))));
     thread.say("next");
     assert_eq!(thread.next_command(), RuntimeCommand::End);
     thread.process_gone(AgentExit::Ended);
-    assert_eq!(thread.start.unwrap().settings.effort.as_deref(), Some("high"));
+    assert_eq!(thread.start.as_ref().unwrap().settings.effort.as_deref(), Some("high"));
+    thread.say("!effort default");
+    assert_eq!(thread.last_post().1, Notice::Setting(SettingChange::Effort(None)));
 }
 
 #[test]

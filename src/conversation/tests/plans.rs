@@ -44,23 +44,60 @@ fn a_reply_revises_a_proposed_plan_and_the_old_one_can_no_longer_be_allowed() {
 }
 
 #[test]
-fn planning_outlasts_a_restart_and_ends_with_a_denial_or_plan_off() {
+fn a_plan_can_still_be_allowed_after_a_question_about_it() {
+    let mut thread = planning();
+    let card = propose(&mut thread, "1. Drop it");
+    thread.say("why?");
+    thread.take_prompt();
+    thread.answer("It is unused.");
+    thread.click(card, Choice::Allow);
+    assert!(!thread.prompt().mode.is_planning);
+}
+
+#[test]
+fn whoever_asked_for_a_plan_needs_no_mention_to_reply_to_it() {
+    let (mut thread, _) = Thread::working();
+    thread.answer("Done");
+    thread.say_as(BEN, Audience::Bot, "!plan drop the column");
+    thread.take_prompt();
+    propose(&mut thread, "1. Drop it");
+    thread.say_as(BEN, Audience::Unstated, "back it up first");
+    assert!(thread.prompt().text.ends_with("From ben: back it up first"));
+}
+
+#[test]
+fn planning_outlasts_a_restart_and_a_denial_and_ends_with_plan_off() {
     for turns_it_off in [false, true] {
         let mut thread = planning();
         let card = propose(&mut thread, "1. Drop it");
         thread.crash();
-        thread.say("!status");
-        assert!(matches!(thread.last_post().1, Notice::Status(ThreadStatus { planning: true, .. })));
+        thread.click(card, Choice::Deny);
+        assert_eq!(thread.hint, Some(Hint::Planning));
         if turns_it_off {
             thread.say("!plan off");
-        } else {
-            thread.click(card, Choice::Deny);
         }
         thread.commands.clear();
-        thread.say("something else");
+        thread.say("no, back it up first");
         thread.ready();
-        assert!(!thread.prompt().mode.is_planning);
+        assert_eq!(thread.prompt().mode.is_planning, !turns_it_off);
     }
+}
+
+#[test]
+fn nothing_that_follows_a_waiting_plan_gets_to_write() {
+    let (mut thread, _) = Thread::working();
+    thread.say("!plan migrate the table");
+    thread.say("and drop the old column");
+    assert_eq!(thread.instructions(), []);
+
+    let mut thread = Thread::new();
+    thread.say("!plan migrate the table");
+    thread.say("!goal drop the old column");
+    thread.ready();
+    thread.take_prompt();
+    propose(&mut thread, "1. Migrate it");
+    assert_eq!(thread.instructions(), []);
+    assert!(thread.shown().iter().any(|notice| matches!(notice, Notice::GoalRefused(_))));
 }
 
 #[test]

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use super::Transition;
-use crate::conversation::agent::{Ask, AskSubject, Instruction, Reply};
+use crate::conversation::agent::{Ask, AskSubject, Instruction, Reply, TaskKind};
 use crate::conversation::notice::{Advice, AnsweredCard, Card, CardOutcome, CommandArgument, Hint, Notice};
-use crate::conversation::state::cards::{FoldedCards, OpenCard, PlanRevision};
+use crate::conversation::state::cards::{FoldedCards, Objection, OpenCard};
 use crate::conversation::state::host::SavedInstruction;
+use crate::conversation::state::tasks::TrackedTask;
 use crate::conversation::{
-    Actor, AskId, Choice, Click, HistoryRecord, Message, PostId, RuntimeCommand, Time, Ts, UserId, Write,
+    Actor, AskId, Audience, Choice, Click, HistoryRecord, Message, MessageState, PostId, RuntimeCommand, Time, Ts,
+    UserId, Write,
 };
 
 /// How far the offset to Slack's clock may be wrong.
@@ -29,7 +31,8 @@ impl Transition<'_> {
         }
         let Some(requester) = self.latest_requester().cloned() else { return };
         let card = self.card_for(ask, requester);
-        let is_turn_allowed = self.saved.turn.as_ref().is_some_and(|turn| turn.is_allowed) && card.is_plain_approval();
+        let is_turn_allowed =
+            self.saved.turn.as_ref().is_some_and(|turn| turn.is_allowed) && self.turn_can_cover(&card);
         let is_allowed = is_turn_allowed || self.saved.grants.cover(&card);
         if is_allowed && self.saved.stops.is_empty() && !self.saved.session.is_planning {
             return self.reply(id, Reply::Allow);
@@ -41,7 +44,14 @@ impl Transition<'_> {
             self.post_plan(plan.clone());
         }
         let post = self.saved.ids.allocate();
-        self.saved.cards.add(OpenCard { post, ask: id, card, shown_at: None, revision: None });
+        self.saved.cards.add(OpenCard { post, ask: id, card, shown_at: None, objection: None });
+    }
+
+    /// Whether `!allow turn` is about this card. A helper's ask does not say from which turn that helper is.
+    fn turn_can_cover(&self, card: &Card) -> bool {
+        let is_from_earlier_turn =
+            |it: &TrackedTask| it.task.kind == TaskKind::Helper && Some(it.origin.turn) != self.saved.turn_id();
+        card.is_plain_approval() && (card.helper.is_none() || !self.live.tasks.iter().any(is_from_earlier_turn))
     }
 
     /// The card for an ask. It notifies the requester if they may answer it, and otherwise the approvers.
@@ -88,12 +98,22 @@ impl Transition<'_> {
                 self.saved.grants.allow(&open.card);
                 Reply::AllowForThread
             }
-            (Choice::AllowClass, None) if let Some(class) = open.card.class.clone() => {
+            (Choice::AllowClass, None)
+                if let Some(class) = open.card.class.clone().filter(|_| open.card.is_plain_approval()) =>
+            {
                 self.saved.grants.allow_class(class.clone());
                 let outcome = CardOutcome::ClassAllowed { by: click.by, class: class.clone() };
-                return self.close_cards(|open| open.card.class.as_ref() == Some(&class), &outcome);
+                let is_covered = |card: &Card| card.is_plain_approval() && card.class.as_ref() == Some(&class);
+                return self.close_cards(|open| is_covered(&open.card), &outcome);
             }
             (Choice::AskOption(index), None) if index < open.card.options.len() => Reply::Option(index),
+            (Choice::AllowInsteadOf(message), None) if open.card.options.is_empty() => {
+                self.take_and_close(|entry| entry.is_at(message) && entry.is_unsent(), MessageState::Handled);
+                Reply::Allow
+            }
+            (Choice::DenyAndSend(message), None) => {
+                return self.saved.cards.note_objection(click.post, Objection { by: click.by, message });
+            }
             (Choice::Deny, _) => Reply::Deny,
             (Choice::Option { question, option }, Some(asked))
                 if question == open.card.answers.len() && option < asked.options.len() =>
@@ -123,14 +143,18 @@ impl Transition<'_> {
         } else {
             self.saved.turn.iter_mut().for_each(|turn| turn.is_allowed = true);
             let outcome = CardOutcome::Chosen { by: user.clone(), reply: Reply::Allow };
-            self.close_cards(|open| open.card.is_plain_approval(), &outcome);
+            let covered =
+                Vec::from_iter(self.saved.cards.iter().filter(|it| self.turn_can_cover(&it.card)).map(|it| it.post));
+            self.close_cards(|open| covered.contains(&open.post), &outcome);
             self.post(Notice::TurnAllowed(user.clone()));
         }
     }
 
     /// Whether an open card is addressed to this person, whose reply then needs no mention.
     pub(super) fn is_asked(&self, user: &UserId) -> bool {
-        self.saved.cards.iter().any(|open| open.card.names(user) && (open.question().is_some() || !self.saved.muted))
+        let is_on_card = |open: &OpenCard| open.card.names(user) && (open.question().is_some() || !self.saved.muted);
+        let is_on_plan = self.saved.offers.plan().is_some_and(|card| card.names(user)) && !self.saved.muted;
+        is_on_plan || self.saved.cards.iter().any(is_on_card)
     }
 
     /// The latest moment at which a message may have been written.
@@ -138,22 +162,51 @@ impl Transition<'_> {
         self.policy.clocks.offset.to_ours(ts) + CLOCK_SKEW
     }
 
-    /// Takes note of a request that was written under an open card. It revises a plan, and approves nothing.
-    pub(super) fn on_words_under_card(&mut self, user: &UserId, message: Ts) {
+    /// The newest card for an approval that was shown when a message was written.
+    fn card_above(&self, message: Ts) -> Option<&OpenCard> {
         let written = self.written_at(message);
         let was_shown = |open: &&OpenCard| open.question().is_none() && open.shown_at.is_some_and(|at| at <= written);
-        let Some(OpenCard { post, card, .. }) = self.saved.cards.iter().filter(was_shown).last() else { return };
-        if card.is_plan() {
-            return self.saved.cards.note_revision(*post, PlanRevision { by: user.clone(), message });
+        self.saved.cards.iter().filter(was_shown).last()
+    }
+
+    /// Takes note of a request that was written under an open card. It revises a plan, and approves nothing.
+    pub(super) fn on_request_under_card(&mut self, user: &UserId, message: Ts) {
+        let Some(open) = self.card_above(message) else { return };
+        if open.card.is_plan() {
+            return self.saved.cards.note_objection(open.post, Objection { by: user.clone(), message });
         }
-        // Who is in a group is found out when they press a button.
-        let may_be_theirs = |id: &String| id == user.as_str() || id.starts_with('S');
-        let advice = if self.policy.channel.access.approvers.as_ref().is_none_or(|ids| ids.iter().any(may_be_theirs)) {
-            Advice::AnswerCard { post: *post, summary: card.summary(), options: card.options.clone() }
-        } else {
-            Advice::AwaitsApprover
-        };
+        let advice =
+            if self.may_be_approver(user, true) { advice_for(open, Some(message)) } else { Advice::AwaitsApprover };
         self.command(RuntimeCommand::Advise(user.clone(), advice));
+    }
+
+    /// Offers a card's buttons to someone who may have meant to answer it with words that are no request.
+    pub(super) fn on_remark_under_card(&mut self, user: &UserId, message: &Message) {
+        let may_be_an_answer = message.audience != Audience::SomeoneElse && !message.through_tool && !self.saved.muted;
+        if let Some(open) = self.card_above(message.ts)
+            && may_be_an_answer
+            && self.may_be_approver(user, message.allowed)
+        {
+            self.command(RuntimeCommand::Advise(user.clone(), advice_for(open, None)));
+        }
+    }
+
+    /// Who is in a group is found out when they press a button, so any user may be.
+    fn may_be_approver(&self, person: &UserId, is_user: bool) -> bool {
+        let may_be_theirs = |id: &String| id == person.as_str() || (is_user && id.starts_with('S'));
+        self.policy.channel.access.approvers.as_ref().map_or(is_user, |ids| ids.iter().any(may_be_theirs))
+    }
+
+    /// Denies each card that someone has objected to. Where the agent can take their message now, it gets that first.
+    pub(super) fn deny_objected_cards(&mut self) {
+        let objected = |open: &OpenCard| Some((open.post, open.card.is_plan(), open.objection.clone()?));
+        for (post, is_plan, Objection { by, message }) in Vec::from_iter(self.saved.cards.iter().filter_map(objected)) {
+            if !self.saved.queue.unsent_at(message).is_some_and(|entry| self.turn_accepts(entry)) {
+                let outcome =
+                    if is_plan { CardOutcome::Revised(by) } else { CardOutcome::Chosen { by, reply: Reply::Deny } };
+                self.close_cards(|open| open.post == post, &outcome);
+            }
+        }
     }
 
     /// Takes a message as the answer to a question that was shown before it was written, and says whether it was one.
@@ -214,11 +267,12 @@ impl Transition<'_> {
         for OpenCard { post, ask, card, shown_at, .. } in self.saved.cards.take(chosen) {
             let reply = reply_for(outcome);
             let allows = reply.as_ref().is_some_and(|reply| allows(reply, &card));
-            if card.is_plan() && matches!(outcome, CardOutcome::Chosen { .. }) {
+            if card.is_plan() && allows {
                 self.saved.session.is_planning = false;
-                if allows {
-                    self.saved.queue.note_plan_allowed();
-                }
+                self.saved.queue.note_plan_allowed();
+            } else if card.is_plan() && self.saved.session.is_planning && matches!(outcome, CardOutcome::Chosen { .. })
+            {
+                self.hint(Hint::Planning);
             }
             if self.live.process.is_ready()
                 && let Some(reply) = reply
@@ -273,4 +327,9 @@ fn allows(reply: &Reply, card: &Card) -> bool {
         Reply::Option(index) => card.options.get(*index).is_some_and(|option| option.allows),
         Reply::Deny => false,
     }
+}
+
+fn advice_for(OpenCard { post, card, .. }: &OpenCard, request: Option<Ts>) -> Advice {
+    let summary = if card.is_plan() { None } else { Some(card.summary()) };
+    Advice::AnswerCard { post: *post, summary, options: card.options.clone(), request }
 }

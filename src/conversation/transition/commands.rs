@@ -40,10 +40,7 @@ impl Transition<'_> {
             CommandName::Skill => return self.run_skill(&message, user, body),
             CommandName::Compact => return self.compact(&message, user, rest),
             CommandName::Skills => return self.look_up(&message, user, CatalogLookup::Skills),
-            CommandName::Effort => {
-                let level = Some(unstyled(&rest).trim_end_matches('.').to_lowercase()).filter(|it| !it.is_empty());
-                return self.look_up(&message, user, CatalogLookup::Effort(level));
-            }
+            CommandName::Effort => return self.choose_effort(&message, user, unstyled(&rest)),
             CommandName::Model => return self.choose_model(&message, user, unstyled(&rest)),
             CommandName::Handoff => self.ask_for_handoff(user),
             CommandName::Allow => self.allow_turn(&message, user, unstyled(&rest)),

@@ -31,6 +31,16 @@ impl Transition<'_> {
         MessageState::Handled
     }
 
+    pub(super) fn choose_effort(&mut self, message: &Message, user: &UserId, level: &str) -> MessageState {
+        let level = level.trim_end_matches('.').to_lowercase();
+        if level != "default" {
+            return self.look_up(message, user, CatalogLookup::Effort(Some(level).filter(|level| !level.is_empty())));
+        }
+        self.saved.effort = None;
+        self.post(Notice::Setting(SettingChange::Effort(None)));
+        MessageState::Handled
+    }
+
     fn set_model(&mut self, name: &str) {
         if self.wanted_model() != Some(name) {
             self.live.model_declined = false;
@@ -62,7 +72,7 @@ impl Transition<'_> {
                     match level.as_ref().and_then(|level| find(&catalog.efforts, level)) {
                         Some(listed) => {
                             self.saved.effort = Some(listed.to_owned());
-                            self.post(Notice::Setting(SettingChange::Effort(listed.to_owned())));
+                            self.post(Notice::Setting(SettingChange::Effort(self.saved.effort.clone())));
                         }
                         None => self.post_choices(ListedSetting::Effort, level, &catalog.efforts),
                     }

@@ -3,8 +3,8 @@
 use super::Transition;
 use super::outcome::TurnEnding;
 use crate::config::FollowUps;
-use crate::conversation::agent::{AgentCommand, Instruction, Prompt};
-use crate::conversation::notice::{AgentStage, CardOutcome, Hint, Notice, Omission, TurnFailure};
+use crate::conversation::agent::{Instruction, Prompt};
+use crate::conversation::notice::{AgentStage, Hint, Notice, Omission, TurnFailure};
 use crate::conversation::prompt::Framing;
 use crate::conversation::state::cards::OpenCard;
 use crate::conversation::state::host::SavedInstruction;
@@ -124,9 +124,13 @@ impl Transition<'_> {
     }
 
     fn can_be_steered(&self, entry: &QueueEntry) -> bool {
-        let revises_plan = |open: &OpenCard| open.revision.as_ref().is_some_and(|it| entry.is_at(it.message));
+        let objects_to_card = |open: &OpenCard| open.objection.as_ref().is_some_and(|it| entry.is_at(it.message));
+        // What follows `!plan` may be about that task, which the running turn must not begin.
+        let is_earlier_plan =
+            |it: &QueueEntry| it.is_unsent() && it.request.is_framed_as(Framing::Plan) && it.id() < entry.id();
         self.abilities().steer
-            && (self.policy.channel.follow_ups == FollowUps::Steer || self.saved.cards.iter().any(revises_plan))
+            && !self.saved.queue.any(is_earlier_plan)
+            && (self.policy.channel.follow_ups == FollowUps::Steer || self.saved.cards.iter().any(objects_to_card))
             && !self.is_compacting()
             && !entry.needs_own_turn
             && !entry.request.is_goal_command()
@@ -144,9 +148,6 @@ impl Transition<'_> {
         }
         if !omissions.is_empty() {
             self.post(Notice::Omitted(omissions));
-        }
-        if prompt.mode.command != Some(AgentCommand::Compact) {
-            self.close_offered_plan(&CardOutcome::Replaced);
         }
         self.note_sent(&entry, &prompt.id);
         self.instruct(SavedInstruction::Request(prompt.id.clone()), Instruction::Prompt(prompt));

@@ -35,6 +35,8 @@ impl Transition<'_> {
         if !message.allowed && !is_approval {
             if addresses_bot || (follows_opening && !matches!(intent, Intent::Prompt | Intent::Courtesy)) {
                 self.hint(Hint::NotAllowed);
+            } else if intent == Intent::Prompt {
+                self.on_remark_under_card(&user, &message);
             }
             return if concerns_bot { Some(MessageState::Refused) } else { None };
         }
@@ -58,7 +60,10 @@ impl Transition<'_> {
             Intent::Prompt | Intent::Courtesy if addresses_bot || self.needs_no_mention(&user, &message) => {
                 Some(self.take_request(&user, message))
             }
-            Intent::Prompt | Intent::Courtesy => Some(self.keep_as_context(message)),
+            Intent::Prompt | Intent::Courtesy => {
+                self.on_remark_under_card(&user, &message);
+                Some(self.keep_as_context(message))
+            }
         }
     }
 
@@ -94,7 +99,7 @@ impl Transition<'_> {
         let request = Request::prompt(Actor::Person(user.clone()), message.body.clone());
         let state = self.enqueue(entry_for(&message, user, request));
         if state == MessageState::Queued {
-            self.on_words_under_card(user, message.ts);
+            self.on_request_under_card(user, message.ts);
         }
         state
     }

@@ -143,12 +143,13 @@ impl<'a> Transition<'a> {
         self.offer_late_requests();
         self.resolve_doubts_without_history();
         self.continue_after_restart();
+        self.refuse_goals_while_planning();
         self.reconcile_turn();
         self.follow_renamed_agent();
         self.reconcile_process();
         self.hand_off();
         self.dispatch();
-        self.close_revised_plans();
+        self.deny_objected_cards();
         // What was just sent has started a wait of its own.
         self.watch_turn();
     }

@@ -8,11 +8,12 @@ use crate::conversation::agent::{Ask, AskSubject, Reply};
 use crate::conversation::intent::unstyled;
 use crate::conversation::notice::{Card, CardOutcome, CommandArgument, Hint, Notice, OfferReason, SettingChange};
 use crate::conversation::prompt::{Framing, plan_allowed};
-use crate::conversation::state::cards::OpenCard;
 use crate::conversation::state::offers::Offer;
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::state::request::{Request, RequestSource};
 use crate::conversation::{Actor, Body, Choice, Click, HistoryRecord, Message, MessageState, UserId};
+
+const STILL_PLANNING: &str = "The agent is to write nothing until its plan is allowed.";
 
 impl Transition<'_> {
     /// Runs `!plan`, whose words are a task or `off`.
@@ -67,26 +68,27 @@ impl Transition<'_> {
                     self.record(HistoryRecord::CardClosed { post: offer.post, outcome: chosen(Reply::Allow) });
                 }
             }
-            (Choice::Deny, _) => self.end_planning(&chosen(Reply::Deny)),
+            (Choice::Deny, _) => {
+                self.close_offered_plan(&chosen(Reply::Deny));
+                self.hint(Hint::Planning);
+            }
             _ => self.hint(Hint::CardClosed),
         }
     }
 
-    pub(super) fn close_offered_plan(&mut self, outcome: &CardOutcome) {
+    fn close_offered_plan(&mut self, outcome: &CardOutcome) {
         if let Some(Offer { post, reason: OfferReason::Plan(card), .. }) = self.saved.offers.take_plan() {
             self.record(HistoryRecord::CardClosed { post, outcome: outcome.clone() });
             self.show(post, Notice::Card { card: *card, outcome: Some(outcome.clone()) });
         }
     }
 
-    /// Turns down each plan that someone has replied to. Where the agent can take that reply now, it gets it first.
-    pub(super) fn close_revised_plans(&mut self) {
-        let revised = |open: &OpenCard| Some((open.post, open.revision.clone()?));
-        for (post, revision) in Vec::from_iter(self.saved.cards.iter().filter_map(revised)) {
-            let is_on_its_way = self.saved.queue.unsent_at(revision.message).is_some_and(|it| self.turn_accepts(it));
-            if !is_on_its_way {
-                self.close_cards(|open| open.post == post, &CardOutcome::Revised(revision.by));
-            }
+    /// Refuses the goal commands that would let the agent write while it plans.
+    pub(super) fn refuse_goals_while_planning(&mut self) {
+        let is_planning = self.saved.session.is_planning;
+        let would_write = |it: &QueueEntry| it.is_unsent() && it.request.is_goal_command() && it.request.starts_work();
+        if !self.take_and_close(|entry| is_planning && would_write(entry), MessageState::Handled).is_empty() {
+            self.post(Notice::GoalRefused(STILL_PLANNING.to_owned()));
         }
     }
 }

@@ -10,22 +10,27 @@ use crate::slack::render::Piece::{self, Buttons, Code, Line};
 impl Wording {
     pub(super) fn advice(&self, thread: &ThreadId, advice: &Advice) -> Vec<Piece> {
         vec![Line(match advice {
-            Advice::AnswerCard { post, summary, options } => {
+            Advice::AnswerCard { post, summary, options, request } => {
                 let mut choices = option_choices(options);
                 if options.is_empty() {
-                    choices.push(("Allow", Choice::Allow));
+                    choices.push(("Allow", request.map_or(Choice::Allow, Choice::AllowInsteadOf)));
                 }
-                choices.push(("Deny and send my message", Choice::Deny));
+                choices.push(
+                    request.map_or(("Deny", Choice::Deny), |ts| ("Deny and send my message", Choice::DenyAndSend(ts))),
+                );
                 let buttons =
                     choices.iter().map(|(label, choice)| button(thread, label, Action::Choose(*post, *choice)));
-                let lead = format!(
-                    "Typed words don't answer a card, so the agent still waits for a decision on {}. It reads your message after that.",
-                    self.code(summary)
-                );
+                let subject = summary.as_ref().map_or("its plan".to_owned(), |summary| self.code(summary));
+                let mut lead =
+                    format!("Typed words don't answer a card, so the agent still waits to hear about {subject}.");
+                if request.is_some() && options.is_empty() {
+                    lead += " This *Allow* takes the place of your message, unless that has gone to the agent already.";
+                }
                 return vec![Line(lead), Buttons(buttons.collect())];
             }
             Advice::AwaitsApprover => {
-                "The agent is waiting for an approver to answer its card. It reads your message after that.".into()
+                "The agent is waiting for an approver to answer its card. It gets your message when it can take one."
+                    .into()
             }
             Advice::SlashCommand { name, instead } => {
                 let command = |name: &str| format!("To run it, write {}.", self.code(&format!("!{name}")));

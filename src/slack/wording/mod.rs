@@ -67,7 +67,7 @@ impl Wording {
 
 fn button(thread: &ThreadId, label: &str, action: Action) -> LabelledButton {
     let style = match action {
-        Action::Choose(_, Choice::Allow) => Some(SlackBlockButtonStyle::Primary),
+        Action::Choose(_, Choice::Allow | Choice::AllowInsteadOf(_)) => Some(SlackBlockButtonStyle::Primary),
         Action::Choose(..) => None,
         Action::StopTurn(_) | Action::StopUpTo(_) | Action::StopTask(_) => Some(SlackBlockButtonStyle::Danger),
     };

@@ -91,7 +91,10 @@ impl Post<'_> {
                 format!("The model is {} from the next turn on.", self.wording.code(name))
             }
             SettingChange::Model(None) => "The model is the agent's own choice from the next turn on.".into(),
-            SettingChange::Effort(level) => {
+            SettingChange::Effort(None) => {
+                "I no longer set the effort. An agent that remembers its last level keeps that until `!new`.".into()
+            }
+            SettingChange::Effort(Some(level)) => {
                 format!("The effort is {} from the next turn on.", self.wording.code(level))
             }
             SettingChange::PlanningOff => "Planning is off: the agent may write again.".into(),

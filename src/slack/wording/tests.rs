@@ -289,7 +289,10 @@ fn privates(text: &str) -> Vec<PrivateNotice> {
     let options = vec![AskOption { label: text.into(), allows: true }; 22];
     let handoff = Handoff { branch: Some(text.into()), session: text.into(), command: text.into(), resumes: true };
     vec![
-        PrivateNotice::Advice(thread(), Advice::AnswerCard { post: PostId(1), summary: text.into(), options }),
+        PrivateNotice::Advice(
+            thread(),
+            Advice::AnswerCard { post: PostId(1), summary: Some(text.into()), options, request: Some(Ts(2)) },
+        ),
         PrivateNotice::Advice(thread(), Advice::SlashCommand { name: text.into(), instead: Some(Feature::Skills) }),
         PrivateNotice::Advice(thread(), Advice::Handoff(handoff)),
         PrivateNotice::Hint(Hint::UnknownCommand(text.into())),

@@ -127,6 +127,7 @@ async fn a_reply_under_claudes_plan_reaches_it_while_it_still_plans() {
     assert!(script.requests()[2].mentions("back it up first"));
     bot.until_message(&old.id, "the old plan to close", |card| card.text().contains("Ana has asked for changes")).await;
     bot.ana.click(&button(&bot.says(&thread, "the plan above").await, "Deny"));
+    bot.tells(&bot.ana, "`!plan off`").await;
     bot.says(&thread, "Left alone.").await;
     assert!(!bot.workdir().join("early.txt").exists());
     bot.finish().await;

@@ -14,12 +14,13 @@ use syn::{Attribute, Fields, GenericArgument, Item, PathArguments, Type};
 use super::assert_matches_fixture;
 
 /// Each column that holds a type of the core, and that type.
-const COLUMNS: [(&str, &str); 10] = [
+const COLUMNS: [(&str, &str); 11] = [
     ("thread_parts.value", "StatePart"),
     ("threads.state", "SavedState"),
     ("outbox.write", "Write"),
     ("messages.state", "MessageState"),
     ("turns.outcome", "MessageState"),
+    ("steps.step", "FinishedStep"),
     ("approvals.subject", "AskSubject"),
     ("approvals.closing", "CardOutcome"),
     ("receipts.way", "StopSource"),
@@ -96,7 +97,7 @@ impl Describer {
         let plain = match name {
             "String" | "PathBuf" => Some("text"),
             "Duration" => Some("{secs, nanos}"),
-            "bool" | "u8" | "u32" | "u64" | "i64" | "usize" => Some(name),
+            "bool" | "u8" | "u32" | "u64" | "i32" | "i64" | "usize" => Some(name),
             _ => self.ids.get(name).copied(),
         };
         if let Some(plain) = plain {

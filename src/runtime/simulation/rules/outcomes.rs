@@ -187,8 +187,8 @@ fn is_told(ts: Ts, request: &ObservedRequest, known: &ObservedThread, shown: &[S
         }
         MessageState::Unconfirmed => notices.any(|it| it.text.contains("unconfirmed") && it.links_to(ts)),
         MessageState::Offered => notices.any(|it| it.text.contains("Run it now") && it.links_to(ts)),
-        // It was typed while the agent asked a question, and is the answer to that.
-        MessageState::Handled => notices.any(|message| message.text.contains("answered: ")),
+        // It was typed while the agent asked a question and is the answer to that, or an Allow has taken its place.
+        MessageState::Handled => notices.any(|it| it.text.contains("answered: ") || it.text.contains("Allowed by")),
         // The same, while the disk failed. Its sender is told privately, which may fail too.
         MessageState::Refused => known.written.values().flatten().any(is_question),
         MessageState::Stopped | MessageState::Withdrawn => {
