@@ -119,3 +119,12 @@ fn credential_in_url(text: &str) -> Option<String> {
     let credential = url.password().or(Some(url.username()).filter(|user| user.len() >= 20))?;
     if is_harmless(credential) { None } else { Some(credential.to_owned()) }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_secret_ones_of_a_gateways_headers_are_redacted() {
+        let headers = "X-Team: platform-team\nAuthorization: Bearer s3cret-token\nX-Api-Key: another-s3cret";
+        assert_eq!(Vec::from_iter(super::secret_headers(headers)), ["s3cret-token", "another-s3cret"]);
+    }
+}

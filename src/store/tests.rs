@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use tempfile::tempdir;
 
 use super::*;
+use crate::conversation::agent::{FinishedStep, StepKind, StepOutcome};
 use crate::conversation::notice::Notice;
 use crate::conversation::{
     Actor, FileContent, HistoryRecord, MessageState, OutgoingFile, PostId, SavedState, SpooledFile, Stop, StopSource,
@@ -190,4 +191,19 @@ fn each_database_has_a_bot_id_of_its_own_and_older_threads_keep_their_volumes() 
 /// What the first release left when it was killed.
 fn format_1_database() -> Vec<u8> {
     std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/formats/1/killed.db")).unwrap()
+}
+
+#[tokio::test]
+async fn a_turn_keeps_its_latest_steps_and_counts_the_others() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    let step = |turn, number: u32| HistoryRecord::StepFinished {
+        turn: TurnId(turn),
+        step: FinishedStep { kind: StepKind::Command, title: number.to_string(), outcome: StepOutcome::Exited(0) },
+    };
+    let records = std::iter::once(step(1, 1)).chain((1..=305).map(|number| step(2, number)));
+    store.commit(change(1, records.collect(), vec![])).await.unwrap();
+    let log = store.read().steps(&thread(), TurnId(2)).unwrap();
+    assert_eq!((log.earlier, log.steps.len(), &*log.steps[0].title), (5, 300, "6"));
+    assert_eq!(store.read().steps(&thread(), TurnId(1)).unwrap().steps.len(), 1);
 }

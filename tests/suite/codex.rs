@@ -45,6 +45,8 @@ with_both_models! {
     the_agent_commits_only_in_a_clone_of_its_own,
     commands_reach_the_network_only_if_allowed,
     a_changed_permission_reaches_a_resumed_session,
+    the_operators_config_is_left_alone_and_a_trusted_hook_says_why_it_blocks,
+    tokens_include_the_helpers,
 }
 
 const FIRST: &str = "sleep 281";
@@ -281,4 +283,40 @@ async fn a_changed_permission_reaches_a_resumed_session(fixture: &mut AgentFixtu
     run_command(fixture, &mut fixture.resume(earlier.session()).await, "touch after").await;
 
     assert_eq!(["before", "after"].map(|name| fs::exists(fixture.workdir.join(name)).unwrap()), [true, false]);
+}
+
+async fn the_operators_config_is_left_alone_and_a_trusted_hook_says_why_it_blocks(fixture: &mut AgentFixture) {
+    let trust = format!("[projects.{:?}]\ntrust_level = \"trusted\"", fixture.workdir);
+    fixture.setup.edit(".codex/config.toml", &trust, "");
+    let config = || fs::read_to_string(fixture.setup.home.join(".codex/config.toml")).unwrap();
+    let before = config();
+    let hook = serde_json::json!({"type": "command", "command": "echo Not on a Friday. >&2; exit 2"});
+    fs::create_dir(fixture.workdir.join(".codex")).unwrap();
+    let hooks = serde_json::json!({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}});
+    fs::write(fixture.workdir.join(".codex/hooks.json"), hooks.to_string()).unwrap();
+
+    for trusts_repo in [false, true] {
+        let mut agent = fixture.launch(|launch| launch.settings.trusts_repo = trusts_repo).await;
+        agent.ready().await;
+        agent.prompt(fixture.model.answer("Done.").prompt());
+        let outcome = |event: &Event| match event {
+            Event::Refused(_, text) | Event::RunEnded(_, RunEnd::Answered(text) | RunEnd::Failed(text)) => {
+                Some(text.clone())
+            }
+            _ => None,
+        };
+        let outcome = agent.until("the prompt's outcome", outcome).await;
+        assert!(outcome.contains(if trusts_repo { "Not on a Friday." } else { "Done." }), "{outcome}");
+        assert_eq!(config(), before);
+    }
+}
+
+async fn tokens_include_the_helpers(fixture: &mut AgentFixture) {
+    let mut agent = fixture.start().await;
+    let helper = fixture.model.answer("Helped.");
+    let script = fixture.model.script([ModelStep::Helper(helper.prompt()), ModelStep::answer("Done.")]);
+    agent.turn(script.prompt()).await;
+    let tokens = agent.seen.iter().rev().find_map(|event| if let Event::Usage(it) = event { it.tokens } else { None });
+    // The scripted model reports 120 tokens for each request.
+    assert_eq!(tokens, Some(120 * (script.requests().len() + helper.requests().len()) as u64));
 }

@@ -25,6 +25,7 @@ mod stop;
 mod tasks;
 mod tools;
 mod turn;
+mod under_cards;
 
 use std::time::Duration;
 

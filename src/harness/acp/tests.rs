@@ -231,6 +231,32 @@ fn a_session_is_lost_only_if_the_agent_is_otherwise_well() {
 }
 
 #[test]
+fn a_refused_resume_is_tried_as_a_load() {
+    let mut rig = launch(Some("s"), None, Permissions::Ask);
+    let capabilities = json!({"loadSession": true, "sessionCapabilities": {"resume": {}}});
+    rig.answer("initialize", "result", json!({"agentCapabilities": capabilities}));
+    rig.answer("session/resume", "error", json!({"code": -32601, "message": "Method not found"}));
+    rig.answer("session/load", "result", json!({}));
+    assert_eq!(rig.events.last(), Some(&Event::Ready { fates: Vec::new() }));
+}
+
+#[test]
+fn a_plan_or_a_real_choice_waits_for_a_person_even_with_full_permissions() {
+    let mut rig = working(Permissions::Full);
+    rig.ask(json!({"toolCallId": "plan", "kind": "switch_mode", "rawInput": {"plan": "1. Drop it"}}));
+    assert!(
+        matches!(rig.events.last(), Some(Event::Asked(ask)) if ask.subject == AskSubject::Plan("1. Drop it".into()))
+    );
+
+    let options = ["Overwrite", "Keep both"].map(|name| json!({"optionId": name, "name": name, "kind": "allow_once"}));
+    let params = json!({"sessionId": "s", "toolCall": {"toolCallId": "copy", "title": "Copy"}, "options": options});
+    rig.receive(json!({"id": 1, "method": "session/request_permission", "params": params}));
+    let Some(Event::Asked(ask)) = rig.events.last().cloned() else { panic!("{:?}", rig.events) };
+    rig.feed(MachineInput::Reply(ask.id, Reply::Option(1)));
+    assert_eq!(rig.sent.last().unwrap()["result"]["outcome"]["optionId"], "Keep both");
+}
+
+#[test]
 fn an_agent_that_cannot_resume_has_lost_the_session() {
     let mut rig = launch(Some("s"), None, Permissions::Ask);
     rig.answer("initialize", "result", json!({"protocolVersion": 1}));

@@ -454,3 +454,22 @@ proptest! {
         prop_assert_eq!(decode(&crate::slack::markdown::escape(&text), name), text);
     }
 }
+
+#[test]
+fn links_and_channels_are_found_as_people_and_models_write_them() {
+    const LINK: &str = "https://team.slack.example/archives/C0123/p1700000000000100";
+    let in_thread = format!("{LINK}?thread_ts=1700000000.000100&cid=C0123");
+    for text in [
+        format!("see {LINK}."),
+        format!("this ({in_thread}), or *{LINK}*"),
+        format!("<{LINK}|here>"),
+        format!("see:{LINK}?"),
+    ] {
+        let found = Vec::from_iter(super::linked_threads(&text).iter().map(ToString::to_string));
+        assert_eq!(found, ["C0123-1700000000.000100"], "{text}");
+    }
+    for text in ["C0123", "#C0123", "<#C0123|builds>", "https://team.slack.example/archives/C0123", LINK] {
+        assert_eq!(super::parse_channel(text), Some("C0123".into()), "{text}");
+    }
+    assert_eq!(["#builds", "DEV"].map(super::parse_channel), [None, None]);
+}

@@ -73,6 +73,19 @@ fn an_edit_shows_the_change_to_the_file_as_it_is() {
 }
 
 #[test]
+fn an_mcp_servers_confirmation_waits_for_a_person_even_with_full_permissions() {
+    let mut rig = working(Permissions::Full);
+    let form = json!({"type": "object", "properties": {"ok": {"type": "boolean"}}});
+    let request =
+        json!({"subtype": "elicitation", "mcp_server_name": "deploys", "message": "Go on?", "requested_schema": form});
+    rig.receive(json!({"type": "control_request", "request_id": "r", "request": request}));
+    let Some(Event::Asked(ask)) = rig.events.last().cloned() else { panic!("{:?}", rig.events) };
+    assert_eq!(ask.subject, AskSubject::Confirmation { server: "deploys".into(), message: "Go on?\n☑ ok".into() });
+    rig.feed(MachineInput::Reply(ask.id, Reply::Allow));
+    assert_eq!(rig.sent.last().unwrap()["response"]["response"], json!({"action": "accept", "content": {"ok": true}}));
+}
+
+#[test]
 fn a_request_of_an_unknown_kind_is_refused() {
     let mut rig = working(Permissions::Ask);
     rig.receive(json!({"type": "control_request", "request_id": "r", "request": {"subtype": "novelty"}}));

@@ -70,7 +70,7 @@ impl HostRecord {
     pub fn saw_instruction(&mut self, instruction: &Instruction) -> AppliedInstruction {
         let is_repeat = match instruction {
             // These can be the same twice.
-            Instruction::Goal(_) | Instruction::ShowScreen => false,
+            Instruction::Goal(_) | Instruction::ShowScreen | Instruction::ListCatalog => false,
             _ => !self.instructions.insert(format!("{instruction:?}")),
         };
         let acknowledged = self.warnings.iter().filter(|(number, _)| *number <= self.acknowledged);

@@ -210,3 +210,19 @@ fn a_rerouted_turn_names_its_model_and_the_next_turn_does_not() {
     rig.notify("thread/tokenUsage/updated", MAIN, json!({"turnId": "t2", "tokenUsage": tokens}));
     assert_eq!(rig.last(model), Some(None));
 }
+
+#[test]
+fn a_lost_race_for_the_sign_in_may_be_tried_again_only_if_nothing_was_done() {
+    const ERROR: &str = "Your refresh token was already used. Please sign in again.";
+    for has_worked in [false, true] {
+        let mut rig = CodexRig::running();
+        if has_worked {
+            let item = json!({"type": "commandExecution", "id": "c", "command": "make"});
+            rig.notify("item/started", MAIN, json!({"turnId": "t1", "item": item}));
+        }
+        let turn = json!({"id": "t1", "status": "failed", "items": [], "error": {"message": ERROR}});
+        rig.notify("turn/completed", MAIN, json!({"turn": turn}));
+        let expected = if has_worked { RunEnd::Failed(ERROR.into()) } else { RunEnd::FailedToBegin(ERROR.into()) };
+        assert!(rig.events.contains(&Event::RunEnded("t1".into(), expected)), "{:?}", rig.events);
+    }
+}

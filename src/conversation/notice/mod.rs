@@ -1,17 +1,19 @@
 //! What a thread is told, as data. The words are in `slack::wording`.
 
+mod card;
+mod private;
+mod receipt;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{
-    AskClass, AskOption, AskSubject, ChecklistItem, FinishedStep, Goal, PauseOutcome, Question, RemainingTasks, Reply,
-    Skill, StopReport, Task, Usage,
-};
-use super::{
-    AccessLoss, Actor, AgentLocation, FetchRequest, Outage, PostId, SessionId, SpooledFile, TaskRowId, Ts, UserId,
-};
+pub use self::card::*;
+pub use self::private::*;
+pub use self::receipt::*;
+use super::agent::{ChecklistItem, FinishedStep, Goal, Question, Skill, Task, Usage};
+use super::{Actor, AgentLocation, FetchRequest, Outage, SpooledFile, TaskRowId, Ts, UserId};
 
 /// What one post shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -474,184 +476,6 @@ pub struct Acceptance {
     pub withdrawn: bool,
 }
 
-/// What a Stop came to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Receipt {
-    #[serde(rename = "cause")]
-    pub cause: StopCause,
-    /// How long the turn had run, if there was one.
-    #[serde(rename = "after")]
-    pub after: Option<Duration>,
-    /// Whether the turn reached its answer before the Stop reached the agent.
-    #[serde(rename = "finished_first")]
-    pub finished_first: bool,
-    /// The task, if the Stop was aimed at one row of the task list.
-    #[serde(rename = "task")]
-    pub task: Option<Task>,
-    /// How many requests were withdrawn.
-    #[serde(rename = "withdrawn")]
-    pub withdrawn: usize,
-    #[serde(rename = "report")]
-    pub report: StopReport,
-    /// How pausing the goal went.
-    #[serde(rename = "pause")]
-    pub pause: Option<PauseOutcome>,
-    /// Whether the agent failed to confirm the Stop.
-    #[serde(rename = "unconfirmed")]
-    pub unconfirmed: bool,
-    #[serde(rename = "remedy")]
-    pub remedy: Option<StopRemedy>,
-}
-
-impl Receipt {
-    /// The receipt of a Stop that has done nothing yet.
-    pub fn new(cause: StopCause) -> Self {
-        Self {
-            cause,
-            after: None,
-            finished_first: false,
-            task: None,
-            withdrawn: 0,
-            report: StopReport::default(),
-            pause: None,
-            unconfirmed: false,
-            remedy: None,
-        }
-    }
-
-    /// Whether the thread is told of the Stop. A thread whose first message was deleted is not.
-    pub fn is_announced(&self) -> bool {
-        self.cause != StopCause::ThreadDeleted
-    }
-
-    /// Whether there is anything to tell besides what became of the turn.
-    pub fn has_more(&self) -> bool {
-        self.withdrawn > 0
-            || self.report.commands + self.report.helpers > 0
-            || self.report.remains != RemainingTasks::Nothing
-            || self.unconfirmed
-            || !matches!(self.pause, None | Some(PauseOutcome::NoActiveGoal | PauseOutcome::Unsupported))
-    }
-}
-
-/// Why work was stopped.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum StopCause {
-    #[serde(rename = "ordered_by")]
-    OrderedBy(Actor),
-    #[serde(rename = "access_lost")]
-    AccessLost(AccessLoss),
-    /// The thread's first message was deleted.
-    #[serde(rename = "thread_deleted")]
-    ThreadDeleted,
-}
-
-/// What was done when asking the agent to stop was not enough.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum StopRemedy {
-    /// The agent's process was ended.
-    #[serde(rename = "agent_ended")]
-    AgentEnded,
-    /// Why it is not certain that the agent's process has ended.
-    #[serde(rename = "agent_unreachable")]
-    AgentUnreachable(String),
-    /// The agent's host is out of reach, for this cause if one is known. The bot goes on trying.
-    #[serde(rename = "still_trying")]
-    StillTrying(Option<String>),
-    /// The bot went down, which ended the agent.
-    #[serde(rename = "restart")]
-    Restart,
-}
-
-/// An ask, as the thread sees it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Card {
-    /// Whose work the ask came of.
-    #[serde(rename = "requester")]
-    pub requester: Actor,
-    /// The ids of the people and user groups to notify in the requester's place, who may not answer it.
-    #[serde(rename = "approvers", default)]
-    pub approvers: Vec<String>,
-    /// The helper that asks, if it is not the main agent.
-    #[serde(rename = "helper")]
-    pub helper: Option<String>,
-    /// The agent's own explanation.
-    #[serde(rename = "reason")]
-    pub reason: Option<String>,
-    #[serde(rename = "subject")]
-    pub subject: AskSubject,
-    /// The files that the action changes, if that is all that it does.
-    #[serde(rename = "files", default)]
-    pub files: Vec<PathBuf>,
-    #[serde(rename = "class", default)]
-    pub class: Option<AskClass>,
-    #[serde(rename = "options", default)]
-    pub options: Vec<AskOption>,
-    /// The answers to its questions so far.
-    #[serde(rename = "answers")]
-    pub answers: Vec<String>,
-}
-
-/// One line of a message into which answered cards are folded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct AnsweredCard {
-    /// The beginning of the command, the files' names, or the tool.
-    #[serde(rename = "summary")]
-    pub summary: String,
-    #[serde(rename = "outcome")]
-    pub outcome: CardOutcome,
-}
-
-/// Why a card is closed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum CardOutcome {
-    #[serde(rename = "chosen")]
-    Chosen {
-        #[serde(rename = "by")]
-        by: UserId,
-        #[serde(rename = "reply")]
-        reply: Reply,
-    },
-    /// This person allowed the ask's whole class.
-    #[serde(rename = "class_allowed")]
-    ClassAllowed {
-        #[serde(rename = "by")]
-        by: UserId,
-        #[serde(rename = "class")]
-        class: AskClass,
-    },
-    /// This person's reply asks for another plan.
-    #[serde(rename = "revised")]
-    Revised(UserId),
-    /// Another plan has taken its place, or planning has ended.
-    #[serde(rename = "replaced")]
-    Replaced,
-    #[serde(rename = "slot_given_up")]
-    SlotGivenUp,
-    /// Nobody answered for this long.
-    #[serde(rename = "expired")]
-    Expired(Duration),
-    #[serde(rename = "stopped")]
-    Stopped,
-    #[serde(rename = "turn_ended")]
-    TurnEnded,
-    #[serde(rename = "restart")]
-    Restart,
-    /// The agent no longer asks.
-    #[serde(rename = "dropped")]
-    Dropped,
-}
-
-impl CardOutcome {
-    /// Who closed the card, if a person did.
-    pub fn person(&self) -> Option<&UserId> {
-        match self {
-            Self::Chosen { by, .. } | Self::ClassAllowed { by, .. } | Self::Revised(by) => Some(by),
-            _ => None,
-        }
-    }
-}
-
 /// One row of the task list.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskRow {
@@ -745,52 +569,6 @@ pub enum SettingChange {
     Muted(bool),
 }
 
-/// What only one person is told, in reply to something that they did.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Hint {
-    NotAllowed,
-    NotAnApprover,
-    NothingToStop,
-    AlreadyStopped,
-    CardClosed,
-    OfferGone,
-    UnknownCommand(String),
-    /// The command needs this argument, and had none that will do.
-    Usage(CommandArgument),
-    /// The thread's agent lacks this feature.
-    Unable(Feature),
-    /// The command must wait until nothing runs.
-    Busy,
-    NothingToRetry,
-    /// The agent has not worked in the session yet.
-    NoSession,
-    /// `!allow` came when no turn ran, or was written before this one began.
-    NoTurnToAllow,
-    /// The command would let the agent write, and its plan has not been allowed.
-    Planning,
-    /// A command ran, and the words or files beside it were of no use to it.
-    RestNotPassedOn,
-    NoScreen,
-    /// The agent in use, and those to choose from.
-    Agents {
-        current: String,
-        choices: Vec<String>,
-    },
-    /// The request is saved, and runs after the restart.
-    Draining,
-}
-
-/// An argument that a command can't do without.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CommandArgument {
-    QueueText,
-    GetPath,
-    ModelName,
-    PlanTask,
-    SkillName,
-    AllowScope,
-}
-
 /// Something that not every agent can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Feature {
@@ -810,39 +588,4 @@ pub enum Feature {
     Plans,
     #[serde(rename = "steps")]
     Steps,
-}
-
-/// What one person is told in private about a thread, apart from the reply to an envelope.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Advice {
-    /// Their words do not answer the card in this post, which they may answer here.
-    AnswerCard {
-        post: PostId,
-        /// A plan has none.
-        summary: Option<String>,
-        options: Vec<AskOption>,
-        /// Their message, if it was taken as a request.
-        request: Option<Ts>,
-    },
-    /// Their words wait behind a card that only someone else may answer.
-    AwaitsApprover,
-    /// Their message begins with this command of the agent's, and went to it as text.
-    SlashCommand {
-        name: String,
-        instead: Option<Feature>,
-    },
-    Handoff(Handoff),
-    /// The thread has gone on since they asked for `!handoff`.
-    HandoffOvertaken,
-}
-
-/// What it takes to go on with a session at a terminal.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Handoff {
-    /// The thread's own branch, if it has a clone.
-    pub branch: Option<String>,
-    pub session: SessionId,
-    /// What to type on the bot's machine. Unless `resumes`, it only opens a shell in the working folder.
-    pub command: String,
-    pub resumes: bool,
 }
