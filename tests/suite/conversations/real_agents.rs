@@ -48,6 +48,7 @@ async fn from_an_alert_to_a_pushed_branch() {
 
     let hint = bot.ben.reply(&thread, "@turnwatch it began with the last deploy");
     bot.until_eyes(&hint.id, true).await;
+    bot.tells(&bot.ben, "Typed words don't answer a card").await;
     bot.ana.click(&button(&card, "Allow"));
     let answer = bot.says(&thread, "## Cause").await;
     assert!(answer.content.blocks[0]["type"] == "markdown" && answer.text().contains(" tokens"), "{answer:?}");
