@@ -19,7 +19,7 @@ FROM ${RUNTIME_IMAGE} AS tools
 ARG EXTRA_PACKAGES=
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
-        bubblewrap ca-certificates curl git openssh-client procps ripgrep sudo tini ${EXTRA_PACKAGES} \
+        bubblewrap ca-certificates curl git git-lfs openssh-client procps ripgrep sudo tini ${EXTRA_PACKAGES} \
     && rm -rf /var/lib/apt/lists/*
 
 # An empty version leaves that agent out.

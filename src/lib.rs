@@ -11,10 +11,12 @@ pub mod config;
 pub mod conversation;
 #[doc(hidden)]
 pub mod demo;
+mod forge;
 #[doc(hidden)]
 pub mod harness;
 #[doc(hidden)]
 pub mod host;
+mod http;
 mod offload;
 #[doc(hidden)]
 pub mod process;

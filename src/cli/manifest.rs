@@ -115,6 +115,9 @@ pub fn scopes(needs: &AppNeeds) -> Vec<BotScope> {
     if needs.uses_groups {
         scopes.push(scope("usergroups:read", "see who is in the groups that have access"));
     }
+    if needs.uses_profiles {
+        scopes.push(scope("users:read.email", "credit commits to the people who ask for them"));
+    }
     if needs.slack.agent_features {
         scopes.push(scope("assistant:write", "show Slack's own session status"));
     }

@@ -77,7 +77,7 @@ pub(super) struct IdKind {
     description: &'static str,
 }
 
-const USER: IdKind = IdKind {
+pub(super) const USER: IdKind = IdKind {
     initials: &['U', 'W'],
     description: "a member id such as U0123456789. In Slack, open the profile, then ⋮ > Copy member ID.",
 };

@@ -8,9 +8,9 @@ use toml::Spanned;
 
 use super::access::{Access, AccessSection, CHANNEL};
 use super::agent::Agents;
-use super::git::{is_branch_name, is_remote};
 use super::load::values::{self, OneOrMany, Scalar};
 use super::load::{ConfigDocument, Result, entries};
+use super::repos::{ListedRepository, Repositories, Repository, branch};
 
 /// The settings of the threads in one channel.
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub struct ChannelConfig {
     /// The agents that `!agent` may choose, among them `agent`.
     pub agents: Vec<String>,
     pub folder: Folder,
+    /// The repositories that its `repos` names. See [`Self::choices`].
+    pub repos: Vec<ListedRepository>,
     pub follow_ups: FollowUps,
     pub after_restart: AfterRestart,
     /// The model to ask for. Without one, the agent chooses.
@@ -29,6 +31,25 @@ pub struct ChannelConfig {
     pub instructions: Option<String>,
     /// Whether the agent settings in the working folder apply in full.
     pub trust_repo: bool,
+}
+
+impl ChannelConfig {
+    /// What `!repo` can choose: the listed repositories, and then the channel's own by the last part of its address.
+    pub fn choices(&self) -> Vec<ListedRepository> {
+        let mut choices = self.repos.clone();
+        if let Folder::Clone(own) = &self.folder {
+            let name = own.short_name();
+            if !choices.iter().any(|listed| listed.is_named(&name) || listed.repository == *own) {
+                choices.push(ListedRepository { name, repository: own.clone(), trust_repo: self.trust_repo });
+            }
+        }
+        choices
+    }
+
+    /// The channel's own repository, and the listed ones.
+    pub fn repositories(&self) -> impl Iterator<Item = &Repository> {
+        self.folder.repository().into_iter().chain(self.repos.iter().map(|listed| &listed.repository))
+    }
 }
 
 /// Where a thread's agent works.
@@ -42,15 +63,10 @@ pub enum Folder {
     Clone(Repository),
 }
 
-/// A git repository of which each thread gets a clone.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Repository {
-    /// A URL or an absolute path.
-    pub source: String,
-    /// What a thread starts from. Without one, it starts from the repository's default branch.
-    pub base: Option<String>,
-    /// A shell command to run in a fresh clone.
-    pub setup: Option<String>,
+impl Folder {
+    pub fn repository(&self) -> Option<&Repository> {
+        if let Self::Clone(repository) = self { Some(repository) } else { None }
+    }
 }
 
 /// What becomes of a request that arrives during a turn.
@@ -78,7 +94,7 @@ pub(super) struct Channels {
 }
 
 impl Channels {
-    pub fn read(document: &ConfigDocument, agents: &mut Agents) -> Result<Self> {
+    pub fn read(document: &ConfigDocument, agents: &mut Agents, repositories: &Repositories) -> Result<Self> {
         let sections = document.section("channels");
         let default_access = document.read_section::<AccessSection>("access")?.inheriting(&Access::default());
         let mut accesses = Vec::new();
@@ -104,13 +120,14 @@ impl Channels {
             agent,
             agents: Vec::new(),
             folder: Folder::Scratch,
+            repos: Vec::new(),
             follow_ups: FollowUps::Steer,
             after_restart: AfterRestart::Ask,
             model: None,
             instructions: None,
             trust_repo: false,
         };
-        let defaults = default_keys.inheriting(built_in, document, agents)?;
+        let defaults = default_keys.inheriting(built_in, document, agents, repositories)?;
 
         let mut by_id = BTreeMap::new();
         for ((name, section), access) in entries(&sections).zip(accesses) {
@@ -120,7 +137,8 @@ impl Channels {
             if default_keys.agents.is_none() {
                 inherited.agents.clear();
             }
-            by_id.insert(id, document.read::<ChannelSection>(section)?.inheriting(inherited, document, agents)?);
+            let keys: ChannelSection = document.read(section)?;
+            by_id.insert(id, keys.inheriting(inherited, document, agents, repositories)?);
         }
         Ok(Self { defaults, by_id })
     }
@@ -134,6 +152,7 @@ pub(super) struct ChannelSection {
     agents: Option<Spanned<OneOrMany<Spanned<Scalar>>>>,
     workdir: Option<Spanned<Scalar>>,
     repo: Option<Spanned<Scalar>>,
+    repos: Option<Spanned<OneOrMany<Spanned<Scalar>>>>,
     base: Option<Spanned<Scalar>>,
     setup: Option<Spanned<Scalar>>,
     #[serde(deserialize_with = "follow_ups")]
@@ -153,6 +172,7 @@ impl ChannelSection {
         inherited: ChannelConfig,
         document: &ConfigDocument,
         agents: &mut Agents,
+        repositories: &Repositories,
     ) -> Result<ChannelConfig> {
         let agent = match &self.agent {
             Some(name) => agents.resolve(name)?,
@@ -169,13 +189,21 @@ impl ChannelSection {
         }
         // One agent's model means nothing to another.
         let inherited_model = if agent == inherited.agent { inherited.model } else { None };
-        let folder = self.folder(inherited.folder, document)?;
+        let folder = self.folder(inherited.folder, document, repositories)?;
+        let repos = match &self.repos {
+            Some(names) => {
+                let named = |name| repositories.named(&name, document);
+                values::spanned_words(names).into_iter().map(named).collect::<Result<_>>()?
+            }
+            None => inherited.repos,
+        };
         agents.check_can_share(&offered, &folder)?;
         Ok(ChannelConfig {
             access: inherited.access,
             agent,
             agents: offered,
             folder,
+            repos,
             follow_ups: self.follow_ups.unwrap_or(inherited.follow_ups),
             after_restart: self.after_restart.unwrap_or(inherited.after_restart),
             model: self.model.as_ref().map_or(inherited_model, Scalar::to_optional),
@@ -187,16 +215,14 @@ impl ChannelSection {
         })
     }
 
-    fn folder(&self, inherited: Folder, document: &ConfigDocument) -> Result<Folder> {
+    fn folder(&self, inherited: Folder, document: &ConfigDocument, repositories: &Repositories) -> Result<Folder> {
         let mut folder = match (unless_empty(&self.workdir), unless_empty(&self.repo)) {
             (Some(_), Some(repo)) => {
                 let problem = "workdir is set too. Keep workdir for one shared folder, or repo for a clone per thread.";
                 return Err(document.error(repo, problem));
             }
             (Some(workdir), None) => Folder::Shared(document.path(workdir)?),
-            (None, Some(repo)) => {
-                Folder::Clone(Repository { source: source(repo, document)?, base: None, setup: None })
-            }
+            (None, Some(repo)) => Folder::Clone(repositories.at(repo, document)?),
             (None, None) if self.workdir.is_some() || self.repo.is_some() => Folder::Scratch,
             (None, None) => inherited,
         };
@@ -216,25 +242,6 @@ impl ChannelSection {
 
 fn unless_empty(key: &Option<Spanned<Scalar>>) -> Option<&Spanned<Scalar>> {
     key.as_ref().filter(|text| text.get_ref().optional().is_some())
-}
-
-/// Reads a repository's URL, or makes its path absolute.
-fn source(repo: &Spanned<Scalar>, document: &ConfigDocument) -> Result<String> {
-    let source = document.required(repo)?;
-    if source.starts_with('-') {
-        Err(document.error(repo, repo.get_ref().is_not("a repository's URL or path")))
-    } else if is_remote(source) {
-        Ok(source.to_owned())
-    } else {
-        Ok(document.path(repo)?.to_string_lossy().into_owned())
-    }
-}
-
-fn branch(base: &Spanned<Scalar>, document: &ConfigDocument) -> Result<Option<String>> {
-    match base.get_ref().to_optional() {
-        Some(name) if !is_branch_name(&name) => Err(document.error(base, base.get_ref().is_not("a branch's name"))),
-        name => Ok(name),
-    }
 }
 
 fn follow_ups<'de, D: Deserializer<'de>>(value: D) -> Result<Option<FollowUps>, D::Error> {

@@ -8,7 +8,7 @@ use super::load::values;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
 pub struct GitConfig {
-    /// The author of an agent's commits.
+    /// The committer of an agent's commits, and their author unless the person who asked is known.
     #[serde(deserialize_with = "identity")]
     pub name: String,
     #[serde(deserialize_with = "identity")]
@@ -19,6 +19,9 @@ pub struct GitConfig {
     /// What the name of each thread's branch starts with.
     #[serde(deserialize_with = "branch_prefix")]
     pub branch_prefix: String,
+    /// Whether a person without a `[people]` section is known by their Slack profile, which takes one more scope.
+    #[serde(deserialize_with = "values::boolean")]
+    pub slack_profiles: bool,
 }
 
 impl Default for GitConfig {
@@ -28,11 +31,12 @@ impl Default for GitConfig {
             email: "turnwatch@localhost".to_owned(),
             pass_env: Vec::new(),
             branch_prefix: "turnwatch/".to_owned(),
+            slack_profiles: false,
         }
     }
 }
 
-fn identity<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
+pub(super) fn identity<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
     values::one(value, |text| {
         let identity = text.required()?;
         if identity.contains(['<', '>', '\n']) {
@@ -58,7 +62,7 @@ pub fn is_remote(source: &str) -> bool {
 }
 
 /// Whether `git check-ref-format --branch` would accept the name.
-pub(super) fn is_branch_name(name: &str) -> bool {
+pub fn is_branch_name(name: &str) -> bool {
     let is_bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
     !(name.starts_with('-')
         || name.ends_with('.')

@@ -7,11 +7,14 @@ mod access;
 mod agent;
 mod channel;
 mod environment;
+mod forges;
 mod git;
 mod health;
 mod limits;
 mod load;
 mod log;
+mod people;
+mod repos;
 mod secrets;
 mod size;
 mod slack;
@@ -34,14 +37,18 @@ pub use self::agent::{
     Permissions, Preset, ProfileConfig, RunsIn, THREAD_VOLUME,
 };
 use self::channel::Channels;
-pub use self::channel::{AfterRestart, ChannelConfig, Folder, FollowUps, Repository};
+pub use self::channel::{AfterRestart, ChannelConfig, Folder, FollowUps};
 pub use self::environment::Environment;
-pub use self::git::{GitConfig, is_remote};
+pub use self::forges::{ForgeConfig, ForgeCredentials, ForgeKind};
+pub use self::git::{GitConfig, is_branch_name, is_remote};
 use self::health::HealthSection;
 pub use self::limits::Limits;
 use self::load::{ConfigDocument, Result};
 pub use self::load::{ConfigFile, ConfigSource, Error, Inputs, Variables, absolute, read_text};
 pub use self::log::LogConfig;
+pub use self::people::GitIdentity;
+use self::repos::Repositories;
+pub use self::repos::{ListedRepository, Repository, ThreadBranch};
 pub(crate) use self::size::Size;
 pub use self::slack::{AppNeeds, SlackConfig, is_secure};
 pub use self::storage::{SHORTEST_RETENTION, StorageConfig};
@@ -65,9 +72,12 @@ pub struct Config {
     pub channels: BTreeMap<String, ChannelConfig>,
     /// The agents by name, among them every agent that a channel names.
     pub agents: BTreeMap<String, AgentConfig>,
+    pub forges: BTreeMap<String, ForgeConfig>,
+    /// The authors of commits, by member id.
+    pub people: BTreeMap<String, GitIdentity>,
     /// Values to redact wherever they appear.
     pub secrets: Vec<SecretString>,
-    /// The bot's environment with its `.env` file, less the Slack tokens. Agents get only what is allowlisted.
+    /// The bot's environment with its `.env` file, less the tokens. Agents get only what is allowlisted.
     pub environment: Environment,
 }
 
@@ -80,7 +90,8 @@ impl Config {
 
     fn read(document: &ConfigDocument) -> Result<Self> {
         let mut agents = Agents::read(document)?;
-        let channels = Channels::read(document, &mut agents)?;
+        let forges = ForgeConfig::read_all(document)?;
+        let channels = Channels::read(document, &mut agents, &Repositories::read(document, &forges)?)?;
         agents.check_none_shares_the_bots_pod()?;
         let mut config = Self {
             slack: document.read_section("slack")?,
@@ -94,8 +105,11 @@ impl Config {
             channels: channels.by_id,
             agents: agents.by_name,
             secrets: Vec::new(),
-            environment: secrets::environment_without_tokens(document.variables),
+            environment: secrets::environment_without_tokens(document.variables, &forges),
+            forges,
+            people: people::read(document)?,
         };
+        ForgeConfig::check_no_agent_gets_a_token(&config, document)?;
         config.secrets = secrets::collect(&config, document.read_section("redact")?, document.variables);
         Ok(config)
     }
@@ -108,5 +122,16 @@ impl Config {
     /// The settings of each channel that has a section, and then the defaults.
     pub fn all_channels(&self) -> impl Iterator<Item = &ChannelConfig> {
         self.channels.values().chain([&self.defaults])
+    }
+
+    /// Every repository that a thread can get, once each.
+    pub fn repositories(&self) -> Vec<&Repository> {
+        let mut repositories = Vec::new();
+        for repository in self.all_channels().flat_map(ChannelConfig::repositories) {
+            if !repositories.contains(&repository) {
+                repositories.push(repository);
+            }
+        }
+        repositories
     }
 }

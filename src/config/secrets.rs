@@ -1,15 +1,15 @@
 //! The `[redact]` section, and which values must never be shown.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
 use super::load::text;
 use super::load::values::{self, Scalar};
-use super::{Config, Environment, Folder, TokenKind, Variables};
+use super::{Config, Environment, ForgeConfig, ForgeCredentials, TokenKind, Variables};
 use crate::redact::SHORTEST_SECRET;
 
 /// A value that is only guessed to be a secret must be at least this long.
@@ -41,15 +41,19 @@ fn secret_values<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::
 }
 
 /// Whatever is given as a token, well-formed or not. What can't be read is reported when the tokens are asked for.
-fn given_tokens(variables: &Variables) -> Vec<String> {
+fn given_tokens(variables: &Variables, forges: &BTreeMap<String, ForgeConfig>) -> Vec<String> {
     let given = TokenKind::BOTH.into_iter().filter_map(|kind| kind.given(variables).ok()?);
     let tokens = given.map(|token| text::unquote(&token.text).to_owned());
-    tokens.filter(|token| token.len() >= SHORTEST_GUESSED_SECRET).collect()
+    let of_forges = forges.values().filter_map(|forge| match &forge.credentials {
+        ForgeCredentials::Token { value, .. } => Some(value.as_ref()?.expose_secret().to_owned()),
+        ForgeCredentials::GitHubApp { .. } => None,
+    });
+    tokens.chain(of_forges).filter(|token| token.len() >= SHORTEST_GUESSED_SECRET).collect()
 }
 
-/// The environment without the Slack tokens, under any name.
-pub fn environment_without_tokens(variables: &Variables) -> Environment {
-    let tokens = given_tokens(variables);
+/// The environment without the tokens for Slack and the forges, under any name.
+pub fn environment_without_tokens(variables: &Variables, forges: &BTreeMap<String, ForgeConfig>) -> Environment {
+    let tokens = given_tokens(variables, forges);
     let mut environment = variables.environment.clone();
     environment.0.retain(|name, value| {
         !TokenKind::is_a_variable_of_either(name) && !tokens.iter().any(|token| value.contains(token))
@@ -59,7 +63,7 @@ pub fn environment_without_tokens(variables: &Variables) -> Environment {
 
 /// Gathers the tokens, what `[redact]` names, and whatever else in the settings looks like a secret.
 pub fn collect(config: &Config, redact: RedactSection, variables: &Variables) -> Vec<SecretString> {
-    let mut secrets = BTreeSet::from_iter(given_tokens(variables));
+    let mut secrets = BTreeSet::from_iter(given_tokens(variables, &config.forges));
     secrets.extend(redact.values);
 
     // Each harness adds variables of its own to the allowlist, so the whole environment is looked at.
@@ -75,11 +79,7 @@ pub fn collect(config: &Config, redact: RedactSection, variables: &Variables) ->
             secrets.extend(secret_headers(value));
         }
     }
-    for channel in config.all_channels() {
-        if let Folder::Clone(repository) = &channel.folder {
-            secrets.extend(credential_in_url(&repository.source));
-        }
-    }
+    secrets.extend(config.repositories().into_iter().filter_map(|repository| credential_in_url(&repository.source)));
     secrets.into_iter().map(SecretString::from).collect()
 }
 

@@ -43,6 +43,8 @@ pub struct AppNeeds {
     pub slack: SlackConfig,
     /// Whether any user group is named, which takes one more scope.
     pub uses_groups: bool,
+    /// Whether commits are credited by people's Slack profiles, which takes another.
+    pub uses_profiles: bool,
 }
 
 /// Whether a token may be sent to `url`: over HTTPS, or without leaving this machine.
@@ -55,20 +57,23 @@ pub fn is_secure(url: &Url) -> bool {
     url.scheme() == "https" || url.scheme() == "http" && is_loopback
 }
 
+/// Reads a URL that a token may be sent to. An error shows `example`.
+pub(super) fn secure_url(text: &Scalar, example: &str) -> Result<Url, Problem> {
+    let malformed = || text.is_not(&format!("a URL such as \"{example}\""));
+    let url = Url::parse(text.required()?.trim_end_matches('/')).map_err(|_| malformed())?;
+    if url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
+        Err(malformed())
+    } else if is_secure(&url) {
+        Ok(url)
+    } else if url.scheme() == "http" {
+        Err("http:// would send the tokens in the clear, so it is for loopback only. Use https://.".into())
+    } else {
+        Err(malformed())
+    }
+}
+
 fn api_url<'de, D: Deserializer<'de>>(value: D) -> Result<Url, D::Error> {
-    values::one(value, |text| {
-        let malformed = || text.is_not("a URL such as \"https://slack.com/api\"");
-        let url = Url::parse(text.required()?.trim_end_matches('/')).map_err(|_| malformed())?;
-        if url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
-            Err(malformed())
-        } else if is_secure(&url) {
-            Ok(url)
-        } else if url.scheme() == "http" {
-            Err("http:// would send the tokens in the clear, so it is for loopback only. Use https://.".into())
-        } else {
-            Err(malformed())
-        }
-    })
+    values::one(value, |text| secure_url(text, "https://slack.com/api"))
 }
 
 fn slash_command<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {

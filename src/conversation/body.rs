@@ -57,6 +57,11 @@ pub enum QuoteKind {
     /// A table that was pasted in.
     #[serde(rename = "table")]
     Table,
+    /// The name and the output of a check that has failed on a pull request.
+    #[serde(rename = "failed_check")]
+    FailedCheck,
+    #[serde(rename = "review")]
+    Review,
 }
 
 /// A file in Slack, not yet fetched.

@@ -9,9 +9,10 @@ use super::agent::{AskSubject, FinishedStep, Instruction, SessionSettings};
 use super::notice::{Advice, CardOutcome, DiffOutcome, Hint, Notice, Receipt};
 use super::prompt::PromptDraft;
 use super::reading::AgentRead;
+use super::repo::RepoJob;
 use super::{
-    Actor, Author, Generation, InstructionNumber, PostId, PromptId, Reattachment, SessionId, Stop, StopId, TaskId,
-    Time, Ts, TurnId, UserId,
+    Actor, Author, Generation, InstructionNumber, PostId, PromptId, Reattachment, RepoJobId, SessionId, Stop, StopId,
+    TaskId, Time, Ts, TurnId, UserId,
 };
 use crate::config::Folder;
 
@@ -49,6 +50,8 @@ pub enum RuntimeCommand {
     Fetch(PostId, FetchRequest),
     /// Read from Slack for the agent.
     Read(AgentRead),
+    /// Work on the thread's clone, or at its forge.
+    Repo(RepoJobId, Box<RepoJob>),
     /// Tell a person something in private. It has no result.
     Advise(UserId, Advice),
     /// Tell a person in private how to take up this session at a terminal. It has no result.
@@ -62,6 +65,8 @@ pub struct AgentStart {
     /// The agent's name in the config.
     pub agent: String,
     pub folder: Folder,
+    /// The thread's address in Slack, for the trailer of its commits.
+    pub thread_link: Option<String>,
     pub model: Option<String>,
     pub settings: SessionSettings,
     /// The session to resume.

@@ -103,6 +103,8 @@ numbered_ids! {
     Generation,
     /// One row of a thread's task list.
     TaskRowId,
+    /// One job for a thread's repository. These are counted apart from the others, and anew in each run of the bot.
+    RepoJobId,
 }
 
 impl TurnId {

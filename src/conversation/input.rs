@@ -1,15 +1,17 @@
 //! What can happen to a thread.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Abilities, AgentExit, Event, Prompt};
 use super::notice::{DiffOutcome, Omission, StepLog, TurnFailure};
 use super::pool::SlotUpdate;
+use super::repo::RepoOutcome;
 use super::{
     AccessLoss, Actor, Body, Clocks, ConfigSummary, Generation, InstructionNumber, LinkPosition, OutgoingFile, PostId,
-    PromptId, ReceiptKey, TaskRowId, ToolCallId, Ts, TurnId, UserId,
+    PromptId, ReceiptKey, RepoJobId, TaskRowId, ToolCallId, Ts, TurnId, UserId,
 };
 use crate::config::{ChannelConfig, Limits};
 
@@ -47,6 +49,8 @@ pub enum Input {
     Fetched(PostId, Result<FetchedItem, String>),
     /// The result of [`super::RuntimeCommand::Read`]: the text for the agent, or why there is none.
     Read(ToolCallId, Result<String, String>),
+    /// The result of [`super::RuntimeCommand::Repo`].
+    Repo(RepoJobId, Box<RepoOutcome>),
     Slot(SlotUpdate),
     /// The saved state is all that is left of the thread.
     Restored(Outage),
@@ -297,6 +301,8 @@ pub struct Policy<'a> {
     pub configured: &'a ConfigSummary,
     /// Whether Slack is told when the session is at work.
     pub session_status: bool,
+    /// The thread's address in Slack, if the workspace's is known.
+    pub thread_link: Option<Arc<str>>,
     pub gate: Gate,
     pub clocks: Clocks,
 }

@@ -77,7 +77,9 @@ pub enum CommandName {
     Mute,
     New,
     Plan,
+    PullRequest,
     Queue,
+    Repo,
     Retry,
     Screen,
     Skill,
@@ -156,7 +158,9 @@ impl CommandName {
             "mute" => Self::Mute,
             "new" => Self::New,
             "plan" => Self::Plan,
+            "pr" | "mr" => Self::PullRequest,
             "queue" => Self::Queue,
+            "repo" => Self::Repo,
             "retry" => Self::Retry,
             "screen" => Self::Screen,
             "skill" => Self::Skill,
@@ -170,13 +174,16 @@ impl CommandName {
 
     /// Whether what follows it is meant for the agent to read.
     pub fn carries_words(self) -> bool {
-        matches!(self, Self::Aside | Self::Goal | Self::Plan | Self::Queue | Self::Skill)
+        matches!(self, Self::Aside | Self::Goal | Self::Plan | Self::Queue | Self::Repo | Self::Skill)
     }
 
     /// Whether the command has a use for the text that follows it.
     pub(super) fn takes_text(self) -> bool {
         self.carries_words()
-            || matches!(self, Self::Agent | Self::Allow | Self::Compact | Self::Effort | Self::Get | Self::Model)
+            || matches!(
+                self,
+                Self::Agent | Self::Allow | Self::Compact | Self::Effort | Self::Get | Self::Model | Self::PullRequest
+            )
     }
 }
 

@@ -22,6 +22,7 @@ mod placement;
 pub(crate) mod pool;
 pub(crate) mod prompt;
 pub(crate) mod reading;
+pub mod repo;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -85,6 +86,21 @@ impl Conversation {
         self.live.tool_calls.iter().any(|open| open.id == *call)
     }
 
+    /// Whether the thread still wants the outcome of that job.
+    pub fn is_waiting_for(&self, job: RepoJobId) -> bool {
+        self.live.repo_jobs.has(job)
+    }
+
+    /// Whether anything that the thread waits for needs its place.
+    pub fn needs_place(&self) -> bool {
+        state::needs_place(&self.saved, &self.live)
+    }
+
+    /// Whether the thread has no work for its place, and none that waits. It may still follow a pull request.
+    pub fn is_place_unused(&self) -> bool {
+        !self.saved.has_work() && !self.needs_place() && self.demand() == pool::SlotDemand::Nothing
+    }
+
     /// The thread's agent process, and the last of its host's reports that has been applied.
     pub fn applied_report(&self) -> Option<(Generation, ReportNumber)> {
         self.live.process.generation().zip(self.live.link.as_ref().map(HostLink::applied))
@@ -103,7 +119,7 @@ impl Conversation {
 
     /// Whether only a person can make anything happen here, so that the thread need not stay in memory.
     pub fn is_dormant(&self) -> bool {
-        !self.saved.is_unfinished() && self.demand() == pool::SlotDemand::Nothing
+        !self.saved.is_unfinished() && !self.needs_place() && self.demand() == pool::SlotDemand::Nothing
     }
 
     /// The work that a Stop would end, if there is any.

@@ -1,6 +1,6 @@
 //! What a thread began with: its folder, its agent and where that runs. The config can change all three later.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub(super) struct Placement {
 
 /// As much of a thread's [`Folder`] as identifies it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum PlacedFolder {
+pub enum PlacedFolder {
     #[serde(rename = "scratch")]
     Scratch,
     #[serde(rename = "shared")]
@@ -89,8 +89,14 @@ pub struct ConfigSummary {
     pub agents: BTreeMap<String, AgentSetup>,
     /// The route to each agent that needs one, by the agent's name.
     pub routes: BTreeMap<String, HostRoute>,
-    /// The folder of every channel.
+    /// The folder of every channel, and a clone of every listed repository.
     pub folders: Vec<Folder>,
+    /// The names of the agents that may do anything without asking.
+    pub unrestricted: BTreeSet<String>,
+    /// The time between two looks at a pull request, by the name of its forge.
+    pub polls: BTreeMap<String, Duration>,
+    /// Whether any commit can have a person as its author.
+    pub credits_people: bool,
 }
 
 impl AgentLocation {
@@ -133,8 +139,12 @@ impl PlacedFolder {
         match folder {
             Folder::Scratch => Self::Scratch,
             Folder::Shared(path) => Self::Shared { path: path.clone() },
-            Folder::Clone(repository) => Self::Clone { source: without_credentials(&repository.source) },
+            Folder::Clone(repository) => Self::Clone { source: repository.address() },
         }
+    }
+
+    pub fn is_clone_of(&self, repository: &Repository) -> bool {
+        matches!(self, Self::Clone { source } if *source == repository.address())
     }
 
     /// This folder as the config has it, if the config still does.
@@ -150,7 +160,7 @@ impl PlacedFolder {
         match self {
             Self::Scratch => Folder::Scratch,
             Self::Shared { path } => Folder::Shared(path.clone()),
-            Self::Clone { source } => Folder::Clone(Repository { source: source.clone(), base: None, setup: None }),
+            Self::Clone { source } => Folder::Clone(Repository::new(source)),
         }
     }
 
@@ -163,17 +173,5 @@ impl PlacedFolder {
             }
             _ => old != new,
         }
-    }
-}
-
-/// A repository's address without its password, which must not be stored and which can change.
-fn without_credentials(source: &str) -> String {
-    match url::Url::parse(source) {
-        Ok(mut url) if url.scheme().starts_with("http") => {
-            _ = url.set_username("");
-            _ = url.set_password(None);
-            url.into()
-        }
-        _ => source.to_owned(),
     }
 }

@@ -55,6 +55,8 @@ pub struct PromptDraft {
     pub linked: Vec<Excerpt>,
     /// The [`briefing`], if the agent is to get it with this prompt.
     pub briefing: Option<String>,
+    /// What the agent has yet to be told of its clone, in sentences.
+    pub news: Vec<String>,
     /// Whether the agent reads natural language. One that does not gets only the typed words.
     pub prose: bool,
     /// Whether the agent can be shown images.
@@ -81,6 +83,12 @@ pub enum Framing {
     /// The words are a skill's name, a space and its arguments.
     #[serde(rename = "skill")]
     Skill,
+    /// The words ask for a commit. The branch is pushed when the agent has answered.
+    #[serde(rename = "commit")]
+    Commit,
+    /// The words ask to act on the findings in a pull request. The same holds.
+    #[serde(rename = "fix")]
+    Fix,
 }
 
 /// What has been looked up for a draft. Whoever or whatever is missing here appears by its id or its name alone.
@@ -140,7 +148,12 @@ impl PromptDraft {
                 let (name, arguments) = words.split_once(' ').unwrap_or((&words, ""));
                 Some(AgentCommand::Skill { name: name.to_owned(), arguments: arguments.to_owned() })
             }
-            Framing::Plain | Framing::Resumed | Framing::TasksCutOff | Framing::Plan => None,
+            Framing::Plain
+            | Framing::Resumed
+            | Framing::TasksCutOff
+            | Framing::Plan
+            | Framing::Commit
+            | Framing::Fix => None,
         };
         PromptMode { command, is_planning: self.is_planning }
     }
@@ -152,6 +165,9 @@ impl PromptDraft {
             return words;
         }
         let mut parts = Vec::from_iter(self.briefing.clone());
+        if !self.news.is_empty() {
+            parts.push(self.news.join(" "));
+        }
         if !self.remarks.is_empty() {
             parts.push(format!("{CONTEXT}\n{}", lookups.remarks(&self.remarks, self.has_gap)));
         }
@@ -165,7 +181,9 @@ impl PromptDraft {
         let author = actor_name(&self.author, |user| lookups.person(user));
         parts.push(match (self.framing, words.trim().is_empty()) {
             (Framing::Skill | Framing::Compact, _) => format!("{author} runs this command of yours from Slack."),
-            (Framing::Plain | Framing::Plan, false) => format!("From {author}: {words}"),
+            (Framing::Plain | Framing::Plan, false) | (Framing::Commit | Framing::Fix, _) => {
+                format!("From {author}: {words}")
+            }
             (Framing::Plain | Framing::Plan, true) => format!("From {author}: (no words; see what is above)"),
             (Framing::Resumed, false) => {
                 format!("You were interrupted at this message from {author}. Go on with it:\n{}", quoted(&words))
@@ -239,6 +257,8 @@ impl Lookups {
             (QuoteKind::Preview, Some(author)) => format!("A preview by {author}"),
             (QuoteKind::Preview, None) => "A preview".to_owned(),
             (QuoteKind::Table, _) => "A pasted table".to_owned(),
+            (QuoteKind::FailedCheck, _) => "A failed check, with the end of its output".to_owned(),
+            (QuoteKind::Review, author) => format!("A review by {}", author.as_deref().unwrap_or("someone")),
         };
         let mut lines = vec![self.attributed(&what, quote.link.as_deref(), &quote.text)];
         lines.extend(quote.files.iter().map(|file| self.file("That quotation", file)));
@@ -282,9 +302,9 @@ fn label(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(MAX_LABEL).collect()
 }
 
-/// What the agent is to know for its whole session, with the channel's standing instructions.
-pub(super) fn briefing(instructions: Option<&str>) -> String {
-    format!("{BRIEFING}\n{}", instructions.unwrap_or_default()).trim_end().to_owned()
+/// What the agent is to know for its whole session: of its repository, and the channel's standing instructions.
+pub(super) fn briefing(repository: Option<&str>, instructions: Option<&str>) -> String {
+    Vec::from_iter([Some(BRIEFING), repository, instructions].into_iter().flatten()).join("\n").trim_end().to_owned()
 }
 
 /// What the agent is told when the plan with which it ended its run is allowed.
@@ -370,6 +390,7 @@ mod tests {
             has_gap: false,
             earlier_messages: None,
             briefing: None,
+            news: Vec::new(),
             prose: true,
             images: true,
         }

@@ -1,5 +1,6 @@
 //! The bot's way to one thread's hosts.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,15 +12,16 @@ use super::handshake::{Greeting, HostAddress, LinkEnd};
 use super::request::{FolderRequest, RepositoryProblem};
 use super::spec::{AgentSpec, HostSpec, HostTask, LaunchSpec, ThreadSpec};
 use super::wire::{BotFrame, HostFrame};
-use crate::config::{AgentConfig, Config, Folder, Repository};
+use crate::config::{AgentConfig, Config, Folder, GitIdentity, Repository, ThreadBranch};
 use crate::conversation::notice::Handoff;
+use crate::conversation::repo::LocalWork;
 use crate::conversation::{AgentStart, SessionId};
 use crate::harness::{self, CheckUp};
 use crate::process::{
     self, Backend, Backends, CommandInput, ConnectError, Error, FileSource, HOST, Marker, RemoveError, Sink, Site,
     SiteId, StartReporter, shell_words,
 };
-use crate::workspace::{self, FolderDiff, Unsaved};
+use crate::workspace::{self, FolderDiff, Holdings, SyncRequest, Synced, Unsaved};
 
 const START_TIMEOUT: Duration = Duration::from_mins(1);
 /// The longest that any request may take. Most callers allow less.
@@ -78,10 +80,19 @@ impl HostClient {
         start: &AgentStart,
         report: StartReporter<'_>,
     ) -> Result<(), Error> {
-        let AgentStart { lease, session, inquire, model, settings, .. } = start.clone();
+        let AgentStart { lease, session, inquire, model, settings, thread_link, .. } = start.clone();
         let is_verbose = tracing::enabled!(tracing::Level::DEBUG);
-        let launch =
-            LaunchSpec { address, lease, setup_limit: self.setup_limit, is_verbose, session, inquire, model, settings };
+        let launch = LaunchSpec {
+            address,
+            lease,
+            setup_limit: self.setup_limit,
+            is_verbose,
+            session,
+            inquire,
+            model,
+            settings,
+            thread_link,
+        };
         // When it ends, a host sweeps its own marker. That must spare any later host of the thread.
         let marker = self.site.marker().join(&start.generation.to_string());
         let input = self.input(marker, HostTask::Start(launch))?;
@@ -104,7 +115,7 @@ impl HostClient {
         }
         script += &resume.map_or(" bash".to_owned(), |resume| format!(" {resume} {}", shell_words([session.as_str()])));
         Handoff {
-            branch: self.thread.workspace(&site).branch().map(str::to_owned),
+            branch: self.thread.workspace(&site).branch(),
             session,
             command: self.backend.command_for_person(&self.site, &script),
             resumes: resume.is_some(),
@@ -142,8 +153,7 @@ impl HostClient {
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
     pub async fn save_attachment(&self, unique: &str, name: &str, content: FileSource) -> Result<PathBuf, Error> {
         let request = FolderRequest::SaveAttachment { unique: unique.to_owned(), name: name.to_owned() };
-        let input = self.input(self.site.side_marker(), HostTask::Request(request))?;
-        self.reply_to(CommandInput { content: Some(content), ..input }, &mut tokio::io::sink(), u64::MAX).await
+        self.send(request, Some(content)).await
     }
 
     /// Passes on a file inside the working folder, and gives its name.
@@ -159,6 +169,50 @@ impl HostClient {
     /// Sums up the changes in the working folder, and passes on their patch.
     pub async fn diff(&self, patch: Sink<'_>, limit: u64) -> Result<FolderDiff, Error> {
         self.ask_for_content(FolderRequest::Diff { limit }, patch, limit).await
+    }
+
+    /// Makes sure that requests can be served before a launch, and reports meanwhile as that would.
+    pub async fn open_for_launch(&self, report: StartReporter<'_>) -> Result<(), Error> {
+        self.backend.ensure_for_launch(&self.site, report).await
+    }
+
+    /// The name of one of the thread's branches.
+    pub fn branch_name(&self, branch: &ThreadBranch) -> String {
+        branch.name(&format!("{}{}", self.thread.branch_prefix, self.thread.name))
+    }
+
+    /// Empties the thread's own folder, unless it holds work that exists nowhere else.
+    pub async fn clear(&self) -> Result<Option<Unsaved>, Error> {
+        if self.backend.has_files(&self.site).await? { self.ask(FolderRequest::Clear).await } else { Ok(None) }
+    }
+
+    /// Makes this person the author of the agent's commits, or else the bot.
+    pub async fn credit(&self, author: Option<GitIdentity>) -> Result<(), Error> {
+        self.ask(FolderRequest::Credit(author)).await
+    }
+
+    /// What the thread has of its repository.
+    pub async fn holdings(&self) -> Result<Holdings, Error> {
+        self.ask(FolderRequest::ListHoldings).await
+    }
+
+    /// Hands over the parcel from which the thread's clone is to be made.
+    pub async fn deliver(&self, parcel: File) -> Result<(), Error> {
+        self.send(FolderRequest::Receive, Some(FileSource::File(parcel))).await
+    }
+
+    /// Brings the clone up to date, and says how it stands if there is one.
+    pub async fn sync(&self, request: SyncRequest, parcel: Option<File>) -> Result<Option<Synced>, Error> {
+        self.send(FolderRequest::Sync(request), parcel.map(FileSource::File)).await
+    }
+
+    pub async fn local_work(&self) -> Result<Option<LocalWork>, Error> {
+        self.ask(FolderRequest::FindLocalWork).await
+    }
+
+    /// Passes on a parcel of the clone's new commits.
+    pub async fn pack(&self, sink: Sink<'_>) -> Result<(), Error> {
+        self.ask_for_content(FolderRequest::Pack, sink, workspace::MAX_PUSH_BYTES).await
     }
 
     /// Checks that a host can be run in the place, and can make its folders.
@@ -189,6 +243,11 @@ impl HostClient {
 
     async fn ask<T: DeserializeOwned>(&self, request: FolderRequest) -> Result<T, Error> {
         self.ask_for_content(request, &mut tokio::io::sink(), 0).await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: FolderRequest, content: Option<FileSource>) -> Result<T, Error> {
+        let input = self.input(self.site.side_marker(), HostTask::Request(request))?;
+        self.reply_to(CommandInput { content, ..input }, &mut tokio::io::sink(), u64::MAX).await
     }
 
     async fn ask_for_content<T: DeserializeOwned>(

@@ -10,7 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
 use super::listener::attachments;
-use super::request::{self, FolderRequest};
+use super::request;
 use super::serve::{AgentJob, serve};
 use super::spec::{HostSpec, HostTask, LaunchSpec, ThreadSpec};
 use crate::config::Folder;
@@ -63,7 +63,7 @@ async fn host(marker: &str) -> io::Result<()> {
     match task {
         HostTask::Start(launch) => start(marker, thread, launch),
         HostTask::Serve(launch) => run_agent(thread, launch).await,
-        HostTask::Request(request @ FolderRequest::SaveAttachment { .. }) => request::serve(&thread, request).await,
+        HostTask::Request(request) if request.has_content() => request::serve(&thread, request).await,
         HostTask::Request(request) => tokio::select! {
             served = request::serve(&thread, request) => served,
             // The bot has let go of the request.
@@ -113,13 +113,14 @@ pub(super) async fn serve_agent(
     listener: UnixListener,
     explain_failure: fn() -> Option<String>,
 ) {
-    let LaunchSpec { address, lease, setup_limit, is_verbose, session, inquire, model, settings } = launch;
+    let LaunchSpec { address, lease, setup_limit, is_verbose, session, inquire, model, settings, thread_link } = launch;
     let log = super::log::start(is_verbose);
     let own_clone = matches!(thread.folder, Folder::Clone(_));
     let job = AgentJob {
         harness: harness::for_agent(&thread.agent.config()),
         workspace: thread.workspace(site),
         launch: Launch { site: site.clone(), session, inquire, model, settings, own_clone },
+        thread_link,
         setup_limit,
         explain_failure,
     };

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
 use super::spec::ThreadSpec;
-use crate::config::Repository;
+use crate::config::{GitIdentity, Repository};
 use crate::harness;
 use crate::process::{FileSource, Sink, Site, last_message};
-use crate::workspace;
+use crate::workspace::{self, OriginNews, SyncRequest};
 
 /// One thing to do where the agent runs. Its content is on stdin or stdout, and its reply comes last on stderr.
 #[derive(Serialize, Deserialize)]
@@ -35,6 +35,17 @@ pub enum FolderRequest {
         limit: u64,
     },
     FindUnsaved,
+    /// Empty the thread's own folder, unless it holds unsaved work.
+    Clear,
+    /// Make this person the author of the agent's commits, or else the bot.
+    Credit(Option<GitIdentity>),
+    ListHoldings,
+    /// Take the parcel on stdin, for the first clone.
+    Receive,
+    Sync(SyncRequest),
+    FindLocalWork,
+    /// Write a parcel of the clone's new commits.
+    Pack,
     /// Only make the folders.
     Open,
     CheckAgent,
@@ -43,6 +54,16 @@ pub enum FolderRequest {
     /// Say whether that user can write to the working folder.
     CheckWritable,
     CheckRepository(Repository),
+}
+
+impl FolderRequest {
+    /// Whether the rest of stdin belongs to it.
+    pub fn has_content(&self) -> bool {
+        matches!(
+            self,
+            Self::SaveAttachment { .. } | Self::Receive | Self::Sync(SyncRequest { news: OriginNews::Parcel, .. })
+        )
+    }
 }
 
 /// Why a repository can't be worked on, in words.
@@ -67,15 +88,26 @@ pub async fn serve(thread: &ThreadSpec, request: FolderRequest) -> io::Result<()
 
 async fn answer(thread: &ThreadSpec, site: &Site, request: FolderRequest, sink: Sink<'_>) -> io::Result<Vec<u8>> {
     let workspace = thread.workspace(site);
+    let stdin = || io::stdin().as_fd().try_clone_to_owned().map(File::from);
+    let has_content = request.has_content();
     match request {
         FolderRequest::SaveAttachment { unique, name } => {
-            let content = FileSource::File(File::from(io::stdin().as_fd().try_clone_to_owned()?));
-            reply(workspace.save_attachment(&unique, &name, content).await)
+            reply(workspace.save_attachment(&unique, &name, FileSource::File(stdin()?)).await)
         }
         FolderRequest::Fetch { path, limit } => reply(workspace.fetch(&path, sink, limit).await),
         FolderRequest::FetchPicture { path, limit } => reply(workspace.fetch_picture(&path, sink, limit).await),
         FolderRequest::Diff { limit } => reply(workspace.diff(sink, limit).await),
         FolderRequest::FindUnsaved => reply(workspace.find_unsaved().await),
+        FolderRequest::Clear => reply(workspace.clear().await),
+        FolderRequest::Credit(author) => reply(workspace.credit(author.as_ref()).await),
+        FolderRequest::ListHoldings => reply(workspace.holdings().await),
+        FolderRequest::Receive => reply(workspace.receive(stdin()?).await),
+        FolderRequest::Sync(request) => reply(workspace.sync(request, has_content.then(stdin).transpose()?).await),
+        FolderRequest::FindLocalWork => reply(workspace.local_work().await),
+        FolderRequest::Pack => match workspace.pack().await {
+            Ok(parcel) => reply(tokio::io::copy(&mut tokio::fs::File::from_std(parcel), sink).await.map(drop)),
+            Err(error) => reply(Err::<(), _>(error)),
+        },
         FolderRequest::Open => success(()),
         FolderRequest::CheckAgent => success(harness::for_agent(&thread.agent.config()).check_up(site.clone()).await),
         FolderRequest::FindReadable(mut files) => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, Stream, StreamExt};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::channel::{Channel, LinkError};
@@ -20,6 +20,8 @@ use crate::workspace::Workspace;
 
 /// How many reports an agent can be ahead of its host.
 const MAX_UNREAD_REPORTS: usize = 16;
+/// What a host does before its workspace names a step.
+const FIRST_STEP: &str = "Looking at the folder";
 
 /// A host's end of a connection.
 pub type BotChannel = Channel<HostFrame, BotFrame>;
@@ -29,6 +31,8 @@ pub struct AgentJob {
     pub harness: Arc<dyn Harness>,
     pub workspace: Workspace,
     pub launch: Launch,
+    /// The thread's address in Slack, for the trailer of its commits.
+    pub thread_link: Option<String>,
     /// The time for making the folder ready.
     pub setup_limit: Duration,
     /// Gives what only the place knows of why the agent or its set-up may have failed.
@@ -127,12 +131,20 @@ impl AgentJob {
         instructions: mpsc::UnboundedReceiver<Instruction>,
         reports: &mpsc::Sender<HostReport>,
     ) -> HostExit {
-        let progress = |step: &str| _ = reports.try_send(HostReport::Preparing(step.to_owned()));
+        let latest_step = watch::Sender::new(FIRST_STEP.to_owned());
+        let progress = |step: &str| {
+            latest_step.send_replace(step.to_owned());
+            _ = reports.try_send(HostReport::Preparing(step.to_owned()));
+        };
         match awake_timeout(self.setup_limit, self.workspace.prepare(progress)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => return HostExit::SetupFailed(error.to_string()),
-            Err(_) => return HostExit::SetupTimedOut(self.setup_limit),
+            Err(_) => {
+                let (step, output) = (latest_step.borrow().clone(), self.workspace.site().latest_output());
+                return HostExit::SetupTimedOut { limit: self.setup_limit, step, output };
+            }
         }
+        let launch = Launch { site: self.workspace.agent_site(self.thread_link.as_deref()).await, ..self.launch };
         _ = reports.send(HostReport::Launched).await;
         let (events, mut unread) = mpsc::channel(MAX_UNREAD_REPORTS);
         let pass_events_on = async {
@@ -141,7 +153,7 @@ impl AgentJob {
             }
         };
         // A panic must not cost the events that came before it.
-        let running = AssertUnwindSafe(self.harness.run(self.launch, Link { instructions, events })).catch_unwind();
+        let running = AssertUnwindSafe(self.harness.run(launch, Link { instructions, events })).catch_unwind();
         let (exit, ()) = tokio::join!(running, pass_events_on);
         exit.map_or(HostExit::Panicked, HostExit::Agent)
     }

@@ -57,6 +57,8 @@ pub struct LaunchSpec {
     pub inquire: Vec<PromptId>,
     pub model: Option<String>,
     pub settings: SessionSettings,
+    /// The thread's address in Slack, for the trailer of its commits.
+    pub thread_link: Option<String>,
 }
 
 /// What a harness needs of an agent's config.

@@ -75,8 +75,12 @@ pub enum HostExit {
     Agent(AgentExit),
     /// Why the folder could not be made ready.
     SetupFailed(String),
-    /// Making the folder ready took longer than this.
-    SetupTimedOut(Duration),
+    /// Making the folder ready took longer than `limit`. It had come to this step, which had written this last.
+    SetupTimedOut {
+        limit: Duration,
+        step: String,
+        output: String,
+    },
     /// The host ran into a bug of its own.
     Panicked,
 }

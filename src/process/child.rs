@@ -30,6 +30,15 @@ pub struct Handle {
     observed: watch::Receiver<Observed>,
 }
 
+/// A view of a program's stderr, which outlasts the program.
+pub(super) struct StderrView(watch::Receiver<Observed>);
+
+impl StderrView {
+    pub fn text(&self) -> String {
+        self.0.borrow().stderr.text()
+    }
+}
+
 /// What [`follow`] has seen of the program so far.
 #[derive(Default)]
 struct Observed {
@@ -57,6 +66,10 @@ impl Handle {
     /// The end of the program's stderr so far, without escape sequences.
     pub fn stderr(&self) -> String {
         self.observed.borrow().stderr.text()
+    }
+
+    pub(super) fn stderr_view(&self) -> StderrView {
+        StderrView(self.observed.clone())
     }
 
     /// Kills the leftovers that started within the last `age`, checks that they are gone, and says how many process

@@ -29,6 +29,7 @@ pub(crate) use keyed_mutex::KeyedMutex;
 pub use message::{first_message, last_message, read_first_message};
 pub use own_process::{base_environment, name_self, own_binary, protect_self};
 pub use site::{Program, ProgramOutput, Site, SiteSpec};
+pub use stderr::plain_text;
 pub use transfer::{FileSource, Sink};
 
 use crate::config::Size;

@@ -5,11 +5,12 @@ use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use tokio::process::{ChildStdin, Command};
 
+use super::child::StderrView;
 use super::internal::{Marker, SUPERVISE, SiteOp, SpawnSpec};
 use super::own_process::installed_path;
 use super::transfer::{FileSource, Sink, copy_at_most};
@@ -47,6 +48,8 @@ struct SiteInner {
     /// The working folder.
     folder: PathBuf,
     state_folder: PathBuf,
+    /// The stderr of the program that was last run to its end, or that is on its way there.
+    latest_stderr: Mutex<Option<StderrView>>,
 }
 
 /// A program to run at a site.
@@ -83,7 +86,14 @@ impl Site {
     pub fn new(spec: SiteSpec, binary: PathBuf) -> Self {
         let folder = spec.shared_folder.clone().unwrap_or_else(|| spec.root.join(OWN_FOLDER));
         let state_folder = spec.root.join("state");
-        Self(Arc::new(SiteInner { spec, binary, folder, state_folder }))
+        Self(Arc::new(SiteInner { spec, binary, folder, state_folder, latest_stderr: Mutex::default() }))
+    }
+
+    /// The same site, with these changes to its programs' environment.
+    pub fn with_environment(&self, change: impl FnOnce(&mut BTreeMap<String, String>)) -> Self {
+        let mut spec = self.0.spec.clone();
+        change(&mut spec.environment);
+        Self::new(spec, self.0.binary.clone())
     }
 
     /// Makes the folders. This is cheap when they exist.
@@ -141,8 +151,15 @@ impl Site {
     pub async fn run_into(&self, program: Program, sink: Sink<'_>, limit: u64) -> Result<ProgramExit, Error> {
         // The input stays open to the end, since closing it would end the program.
         let Child { input: _input, output, mut handle } = self.start(program, false)?;
+        *self.0.latest_stderr.lock().unwrap_or_else(PoisonError::into_inner) = Some(handle.stderr_view());
         copy_at_most(output, sink, limit).await?;
         Ok(handle.wait().await)
+    }
+
+    /// The end of what the latest program has written to stderr, to show where work that ran out of time had got to.
+    pub fn latest_output(&self) -> String {
+        let latest = self.0.latest_stderr.lock().unwrap_or_else(PoisonError::into_inner);
+        latest.as_ref().map(StderrView::text).unwrap_or_default()
     }
 
     fn start(&self, program: Program, takes_input: bool) -> Result<Child, Error> {

@@ -20,17 +20,22 @@ impl StderrTail {
         self.split().1
     }
 
-    /// The text before the report, without escape sequences, and with only the last state of a line that was redrawn.
+    /// The [`plain_text`] before the report.
     pub fn text(&self) -> String {
-        let mut plain = PlainText::default();
-        vte::Parser::new().advance(&mut plain, self.split().0);
-        plain.text.trim().to_owned()
+        plain_text(self.split().0)
     }
 
     /// Separates what the program wrote from the report.
     fn split(&self) -> (&[u8], Option<SupervisorReport>) {
         split_last_message(&self.0)
     }
+}
+
+/// A program's output without escape sequences, and with only the last state of a line that was redrawn.
+pub fn plain_text(output: &[u8]) -> String {
+    let mut plain = PlainText::default();
+    vte::Parser::new().advance(&mut plain, output);
+    plain.text.trim().to_owned()
 }
 
 /// Collects the text of a terminal's output.

@@ -20,6 +20,7 @@ mod metrics;
 mod outcome;
 mod place;
 mod real_places;
+mod repo;
 mod retention;
 mod router;
 mod settings;
@@ -36,4 +37,5 @@ mod uncommitted;
 mod wiring;
 
 pub use lifecycle::run;
+pub use repo::Transfers;
 pub use signals::{DRAIN_SIGNAL, RESUME_SIGNAL};

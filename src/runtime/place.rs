@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use super::repo::Transfers;
 use crate::config::{AgentConfig, Config, Folder, RunsIn};
 use crate::conversation::notice::Handoff;
 use crate::conversation::{AgentStart, Generation, SessionId, ThreadId};
 use crate::harness::Harness;
-use crate::host::{CleanUp, HostChannel};
+use crate::host::{CleanUp, HostChannel, HostClient};
 use crate::process::{self, ConnectError, FileSource, RemoveError, Sink, StartReporter};
 use crate::workspace::FolderDiff;
 
@@ -21,6 +22,11 @@ pub trait Places: Send + Sync {
 
     /// Describes a thread's place, without touching it.
     fn place(&self, config: &Config, agent: &AgentConfig, folder: &Folder, thread: &ThreadId) -> Arc<dyn Place>;
+
+    /// The ways to the forges, which a place uses for its first clone.
+    fn transfers(&self) -> Transfers {
+        Transfers::default()
+    }
 
     /// Ends the bot's hosts, agents and containers.
     fn sweep<'a>(&'a self, config: &'a Config, scope: &'a SweepScope) -> BoxFuture<'a, ()>;
@@ -74,6 +80,11 @@ pub trait Place: Send + Sync {
 
     /// Sums up the changes in the working folder, and passes on their patch.
     fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> PlaceFuture<'a, FolderDiff>;
+
+    /// The way to ask for work on the thread's clone, in a place that can have one.
+    fn host(&self) -> Option<&HostClient> {
+        None
+    }
 
     /// What a person needs to go on with a session at a terminal. This does not open the place.
     fn handoff(&self, session: SessionId) -> Handoff;

@@ -10,9 +10,12 @@ use secrecy::SecretSlice;
 use tracing::warn;
 
 use super::place::{FoundPlace, Place, PlaceFuture, Places, SweepScope};
+use super::repo::{Transfer, Transfers};
 use crate::config::{AgentConfig, Config, Folder, RunsIn};
 use crate::conversation::notice::Handoff;
+use crate::conversation::repo::RepoFailure;
 use crate::conversation::{AgentStart, Generation, SessionId, ThreadId};
+use crate::forge::Forges;
 use crate::harness::{self, Harness};
 use crate::host::{CleanUp, HostAddress, HostChannel, HostClient};
 use crate::process::{self, Backends, ConnectError, FileSource, ListedSite, RemoveError, Sink, SiteId, StartReporter};
@@ -26,6 +29,7 @@ pub struct RealPlaces {
     /// What the key of each host is made from.
     secret: Arc<SecretSlice<u8>>,
     backends: Backends,
+    transfers: Transfers,
     /// The sites of `doctor` that have been seen once.
     seen_checks: Mutex<BTreeSet<String>>,
 }
@@ -35,7 +39,15 @@ impl RealPlaces {
         let identity = store.read().bot_identity()?;
         let secret = Arc::new(store.read().host_secret()?);
         let binary = process::own_binary().context("can't find turnwatch's own binary")?;
-        Ok(Self { store, identity, secret, backends: Backends::new(binary, config), seen_checks: Mutex::default() })
+        let transfers = Transfers { forges: Forges::default(), bot: identity.id.clone() };
+        Ok(Self {
+            store,
+            identity,
+            secret,
+            transfers,
+            backends: Backends::new(binary, config),
+            seen_checks: Mutex::default(),
+        })
     }
 
     async fn sweep_in(&self, runs_in: &RunsIn, claimed: &BTreeSet<ThreadId>) -> Result<(), process::Error> {
@@ -87,7 +99,13 @@ impl Places for RealPlaces {
         let volume_bot = self.identity.volume_id(thread).to_owned();
         let site = SiteId { volume_bot, ..SiteId::new(&self.identity.id, &name) };
         let client = HostClient::new(config, agent, folder, site, &self.backends);
-        Arc::new(RealPlace { client, name, secret: self.secret.clone() })
+        let on_forge = folder.repository().filter(|repository| repository.forge.is_some());
+        let transfer = on_forge.map(|repository| self.transfers.of(config, repository));
+        Arc::new(RealPlace { client, transfer, name, secret: self.secret.clone() })
+    }
+
+    fn transfers(&self) -> Transfers {
+        self.transfers.clone()
     }
 
     fn sweep<'a>(&'a self, config: &'a Config, scope: &'a SweepScope) -> BoxFuture<'a, ()> {
@@ -128,6 +146,8 @@ impl Places for RealPlaces {
 /// One thread's hosts and folder.
 struct RealPlace {
     client: HostClient,
+    /// The way to the forge, if one serves the thread's repository.
+    transfer: Option<Result<Transfer, RepoFailure>>,
     /// The name of the thread's site.
     name: String,
     secret: Arc<SecretSlice<u8>>,
@@ -141,7 +161,13 @@ impl RealPlace {
 
 impl Place for RealPlace {
     fn start_host<'a>(&'a self, start: &'a AgentStart, report: StartReporter<'a>) -> PlaceFuture<'a, ()> {
-        Box::pin(self.client.start(self.address(start.generation), start, report))
+        Box::pin(async move {
+            if let Some(transfer) = &self.transfer {
+                let transfer = transfer.as_ref().map_err(|failure| process::Error::Other(failure.to_string()))?;
+                Box::pin(transfer.deliver_first(&self.client, report)).await.map_err(process::Error::Other)?;
+            }
+            self.client.start(self.address(start.generation), start, report).await
+        })
     }
 
     fn connect(&self, generation: Generation) -> PlaceFuture<'_, HostChannel, ConnectError> {
@@ -166,6 +192,10 @@ impl Place for RealPlace {
 
     fn diff<'a>(&'a self, patch: Sink<'a>, limit: u64) -> PlaceFuture<'a, FolderDiff> {
         Box::pin(self.client.diff(patch, limit))
+    }
+
+    fn host(&self) -> Option<&HostClient> {
+        Some(&self.client)
     }
 
     fn handoff(&self, session: SessionId) -> Handoff {

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::place::Places;
-use crate::config::{AgentConfig, AgentKind, ClusterAddress, Config, Folder, RunsIn, StorageConfig};
+use crate::config::{AgentConfig, AgentKind, ClusterAddress, Config, Folder, Permissions, RunsIn, StorageConfig};
 use crate::conversation::agent::Abilities;
 use crate::conversation::{
     AgentLocation, AgentSetup, ChannelId, Clocks, ConfigSummary, Gate, HostRoute, Policy, SavedState, ShutdownKind,
@@ -96,10 +96,15 @@ impl BotSettings {
         let setup = |(name, agent): (&String, &AgentConfig)| (name.clone(), agent_setup(agent, &config));
         let route = |(name, agent): (&String, &AgentConfig)| Some((name.clone(), host_route(&agent.runs_in)?));
         let channels = std::iter::once(&config.defaults).chain(config.channels.values());
+        let clones = config.repositories().into_iter().cloned().map(Folder::Clone);
+        let unrestricted = config.agents.values().filter(|agent| agent.permissions == Permissions::Full);
         let configured = ConfigSummary {
             agents: config.agents.iter().map(setup).collect(),
             routes: config.agents.iter().filter_map(route).collect(),
-            folders: channels.map(|channel| channel.folder.clone()).collect(),
+            folders: channels.map(|channel| channel.folder.clone()).chain(clones).collect(),
+            unrestricted: unrestricted.map(|agent| agent.name.clone()).collect(),
+            polls: config.forges.values().map(|forge| (forge.name.clone(), forge.poll)).collect(),
+            credits_people: config.git.slack_profiles || !config.people.is_empty(),
         };
         Self { config, harnesses, abilities, configured }
     }
@@ -117,9 +122,15 @@ impl BotSettings {
             abilities: &self.abilities,
             configured: &self.configured,
             session_status: self.config.slack.agent_features,
+            thread_link: None,
             gate,
             clocks,
         }
+    }
+
+    /// Whether any commit can have a person as its author.
+    pub fn credits_people(&self) -> bool {
+        self.configured.credits_people
     }
 
     /// The name of a thread's agent.

@@ -18,6 +18,8 @@ use super::compose::PromptComposer;
 use super::fetch::Fetch;
 use super::long_answers::spool_long_answers;
 use super::metrics::Metrics;
+use super::place::Place;
+use super::repo::{RepoWorker, Transfers};
 use super::settings::{BotMode, BotSettings, CurrentSettings};
 use super::thread_places::ThreadPlaces;
 use super::threads::{Arrival, Mail, Mailbox, Reception, ThreadLoad, Threads};
@@ -25,9 +27,10 @@ use super::uncommitted::{Savepoint, Uncommitted, new_part_of_repeat};
 use crate::clock::{self, FreezeWatch, now, until};
 use crate::conversation::pool::SlotDemand;
 use crate::conversation::reading::AgentRead;
+use crate::conversation::repo::RepoJob;
 use crate::conversation::{
     AgentReport, Clocks, FetchRequest, FetchedItem, Gate, HistoryRecord, Input, Outage, Policy, PostId, PromptId,
-    RuntimeCommand, SavedState, ThreadId, Time, ToolCallId,
+    RepoJobId, RuntimeCommand, SavedState, ThreadId, Time, ToolCallId,
 };
 use crate::slack::outbox::Outbox;
 use crate::slack::{Slack, causes};
@@ -52,6 +55,7 @@ pub struct ThreadServices {
     pub places: ThreadPlaces,
     pub composer: PromptComposer,
     pub advisor: Advisor,
+    pub transfers: Transfers,
     pub metrics: Arc<Metrics>,
 }
 
@@ -104,7 +108,11 @@ struct ThreadTask {
     composing: Option<ComposeJob>,
     /// The jobs that read Slack for the agent.
     reading: Vec<(ToolCallId, AbortHandle)>,
-    /// A fetch has opened the thread's place while no agent was there to close it.
+    /// The jobs for the thread's repository.
+    repo_jobs: Vec<(RepoJobId, AbortHandle)>,
+    /// The thread's address in Slack.
+    link: Option<Arc<str>>,
+    /// A fetch or a job has opened the thread's place while no agent was there to close it.
     place_left_open: bool,
     closings: Closings,
     /// What the pool was last told that the thread needs.
@@ -161,6 +169,7 @@ impl ThreadTask {
         Self {
             // The start has given a slot to each thread that has a host.
             published_demand: if saved.has_host() { SlotDemand::Busy } else { SlotDemand::Nothing },
+            link: services.slack.permalink(&id, id.root).map(Arc::from),
             services,
             threads,
             state: Uncommitted::new(id, saved),
@@ -172,6 +181,7 @@ impl ThreadTask {
             jobs: JoinSet::new(),
             composing: None,
             reading: Vec::new(),
+            repo_jobs: Vec::new(),
             place_left_open: false,
             closings,
             published_load: ThreadLoad::default(),
@@ -301,7 +311,7 @@ impl ThreadTask {
             if let Input::Agent(_, AgentReport::Gone(..)) = input {
                 self.agent = None;
                 // A fetch that the closing has ended opens the place again.
-                self.place_left_open = self.saved().is_fetching();
+                self.place_left_open = self.state.conversation.needs_place();
             }
             self.apply(input);
         }
@@ -347,7 +357,7 @@ impl ThreadTask {
             BotMode::ShuttingDown | BotMode::Closing(_) => Gate::ShuttingDown,
         };
         let clocks = Clocks { offset: self.services.slack.clock().offset(), thawed: clock::thawed() };
-        settings.policy(&self.state.thread.channel, gate, clocks)
+        Policy { thread_link: self.link.clone(), ..settings.policy(&self.state.thread.channel, gate, clocks) }
     }
 
     // Committing.
@@ -429,6 +439,7 @@ impl ThreadTask {
                 (RuntimeCommand::Detach, agent) => agent.take().into_iter().for_each(AgentHandle::detach),
                 (RuntimeCommand::Fetch(post, request), _) => self.start_fetching(post, request),
                 (RuntimeCommand::Read(read), _) => self.start_reading(read),
+                (RuntimeCommand::Repo(id, job), _) => self.start_repo_job(id, *job),
                 (RuntimeCommand::Advise(user, advice), _) => self.services.advisor.advise(owner.thread, user, advice),
                 (RuntimeCommand::HandOff(user, session), _) => {
                     self.services.advisor.hand_off(owner.thread, self.saved(), user, session);
@@ -493,7 +504,8 @@ impl ThreadTask {
         let conversation = &self.state.conversation;
         let composing = self.composing.take_if(|job| !conversation.is_composing(&job.prompt)).map(|it| it.job);
         let reading = self.reading.extract_if(.., |(call, _)| !conversation.is_reading(call)).map(|(_, job)| job);
-        reading.chain(composing).for_each(|job| job.abort());
+        let of_repo = self.repo_jobs.extract_if(.., |(id, _)| !conversation.is_waiting_for(*id)).map(|(_, job)| job);
+        reading.chain(composing).chain(of_repo).for_each(|job| job.abort());
     }
 
     fn start_fetching(&mut self, post: PostId, request: FetchRequest) {
@@ -513,9 +525,7 @@ impl ThreadTask {
             request,
             limit: settings.get().config.limits.file_bytes,
         };
-        // A reload may have moved the agent's place, while this process goes on in the old one.
-        let place_of_agent = self.agent.as_ref().and_then(|agent| agent.place.clone());
-        let place = place_of_agent.map_or_else(|| places.of_thread(&self.state.thread, self.saved()), Ok);
+        let place = self.place();
         let places = places.clone();
         let closings = self.closings.clone();
         let fetching = async move {
@@ -525,9 +535,37 @@ impl ThreadTask {
         self.jobs.spawn(fetching.map(move |outcome| Input::Fetched(post, outcome)).in_current_span());
     }
 
+    fn start_repo_job(&mut self, id: RepoJobId, job: RepoJob) {
+        // A Stop can be in the same commit as the job that it ends.
+        if !self.state.conversation.is_waiting_for(id) {
+            return;
+        }
+        self.place_left_open |= job.needs_place() && self.agent.is_none();
+        let ThreadServices { slack, store, settings, places, transfers, .. } = &*self.services;
+        let worker = RepoWorker {
+            thread: self.state.thread.clone(),
+            place: self.place(),
+            places: places.clone(),
+            closings: self.closings.clone(),
+            slack: slack.clone(),
+            spool: store.spool().clone(),
+            settings: settings.get(),
+            transfers: transfers.clone(),
+        };
+        let working = worker.run(job).map(move |outcome| Input::Repo(id, Box::new(outcome)));
+        self.repo_jobs.push((id, self.jobs.spawn(working.in_current_span())));
+    }
+
+    /// Where the thread's folder is. A reload may have moved its agent's place, while this process goes on in the old one.
+    fn place(&self) -> Result<Arc<dyn Place>, String> {
+        let place_of_agent = self.agent.as_ref().and_then(|agent| agent.place.clone());
+        place_of_agent.map_or_else(|| self.services.places.of_thread(&self.state.thread, self.saved()), Ok)
+    }
+
     /// Closes the place that a fetch has opened. This is a job, since a Stop must never wait for a container to end.
     fn close_unused_place(&mut self) {
-        if !self.place_left_open || !self.is_quiet() || self.is_closing() {
+        let is_unused = self.state.conversation.is_place_unused() && self.state.is_saved() && !self.catch_up.is_busy();
+        if !self.place_left_open || !is_unused || self.is_closing() {
             return;
         }
         self.place_left_open = false;

@@ -250,6 +250,7 @@ impl Uncommitted {
             | RuntimeCommand::Compose(_)
             | RuntimeCommand::Fetch(..)
             | RuntimeCommand::Read(_)
+            | RuntimeCommand::Repo(..)
             | RuntimeCommand::Advise(..)
             | RuntimeCommand::HandOff(..) => false,
         };

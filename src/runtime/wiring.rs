@@ -46,6 +46,7 @@ impl Wiring {
         let gap = watch::Sender::new(None);
         let metrics = Arc::new(Metrics::default());
         let access = AccessControl::new(slack.clone(), settings.clone());
+        let transfers = places.transfers();
         let places = ThreadPlaces::new(places, settings.clone());
         let notices = Arc::new(PrivateNotices::new(slack.clone()));
 
@@ -60,6 +61,7 @@ impl Wiring {
             places: places.clone(),
             composer: PromptComposer::new(slack.clone(), store.clone(), access.clone(), settings.clone()),
             advisor: Advisor { notices: notices.clone(), store: store.clone(), places: places.clone() },
+            transfers,
             metrics: metrics.clone(),
         });
         let threads = Threads::new(store.clone(), move |threads, id, mailbox| {

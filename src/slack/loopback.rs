@@ -45,7 +45,7 @@ pub struct Tls {
 
 impl Tls {
     pub async fn before(server: SocketAddr) -> Self {
-        super::api::http::install_crypto();
+        crate::http::install_crypto();
         let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
         let certificate = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&certificate, made.cert.pem()).unwrap();

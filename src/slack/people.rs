@@ -14,7 +14,7 @@ use super::Slack;
 use super::api::{ApiError, ChannelInfo, UserProfile};
 use super::rates::{ApiMethod, Priority};
 use crate::clock::now;
-use crate::config::Config;
+use crate::config::{Config, GitIdentity};
 use crate::conversation::{ChannelId, Time, UserId};
 
 /// How long a change in Slack can take to count here.
@@ -52,6 +52,11 @@ impl Slack {
     /// What colleagues call the person, or their id if Slack won't say. An old name will do.
     pub async fn name(&self, user: &UserId) -> String {
         self.user(user, KEPT_FOR).await.map_or_else(|_| user.to_string(), |user| user.name)
+    }
+
+    /// The person's name and address, if their profile shows both.
+    pub async fn git_identity(&self, user: &UserId) -> Option<GitIdentity> {
+        self.user(user, KEPT_FOR).await.ok()?.identity
     }
 
     /// Whether the user is a bot. If Slack won't say, it is a person, whose Stop must work all the same.

@@ -1,75 +1,53 @@
-//! A local copy of each repository, so that a thread's clone needs only a short fetch.
+//! A local copy of each repository, so that a new thread needs only a short fetch and next to no disk space.
 //!
-//! Agents can write where mirrors are, so a mirror is only a cache. Its settings and hooks are dropped before each
-//! use, its branches are forced to the source's, and a clone takes copies of its objects.
+//! Agents can write where mirrors are, so a mirror is only a cache. Its settings and hooks are dropped before each use,
+//! and its branches are forced to the source's. A thread takes hard links to its objects, and so needs it no longer.
 
-use std::fs::{DirBuilder, File};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::File;
 use std::path::Path;
 
+use super::bare::{BareCopy, Update};
 use super::git::Git;
-use super::remote::{Base, upload_pack};
 use super::tools::{self, path_argument};
 use super::{Error, names};
-use crate::offload::Offload;
 use crate::process::Site;
 
-/// Clones `source` as it is now into `target`, with no checkout.
-pub(super) async fn fetch_into(site: &Site, source: &str, base: &Base, target: &Path) -> Result<(), Error> {
-    if let Some(common) = site.common_folder() {
+/// A repository's mirror, which no other thread's host uses meanwhile.
+pub struct Mirror<'a> {
+    copy: BareCopy<'a>,
+    _lock: File,
+}
+
+impl<'a> Mirror<'a> {
+    /// Waits for the mirror. A site without a common folder has none.
+    pub async fn lock(site: &'a Site, source: &str) -> Option<Self> {
+        let common = site.common_folder()?;
         let name = names::mirror(source);
-        let mirror = common.join(&name);
-        match lock(common, &name).await {
-            Ok(_lock) => {
-                match through_mirror(site, &mirror, source, base, target).await {
-                    Ok(()) => return Ok(()),
-                    Err(error) => tracing::warn!(%error, "dropping a mirror that could not be used"),
-                }
-                tools::remove(site, &[mirror, target.to_owned()]).await?;
-            }
-            Err(error) => tracing::warn!(%error, "cloning without a mirror, which could not be locked"),
-        }
+        let lock = tools::lock(common.join(format!("{name}.lock"))).await;
+        let lock = lock.inspect_err(|error| tracing::warn!(%error, "doing without a mirror, which can't be locked"));
+        Some(Self { copy: BareCopy::new(Git::new(site), common.join(name)), _lock: lock.ok()? })
     }
-    // A direct copy of the files is refused if they are someone else's.
-    clone_without_checkout(site, &[&["--no-local"], upload_pack(source)].concat(), source, target).await
-}
 
-/// Waits until no other thread's host uses the mirror of that name. Dropping the file lets the next one in.
-async fn lock(common: &Path, mirror: &str) -> io::Result<File> {
-    let common = common.to_owned();
-    let path = common.join(format!("{mirror}.lock"));
-    let lock = move || {
-        DirBuilder::new().recursive(true).mode(0o700).create(common)?;
-        let file = File::options().create(true).append(true).open(path)?;
-        file.lock()?;
-        Ok(file)
-    };
-    Offload::Threads.io(lock).await
-}
-
-/// Brings the mirror up to date, and clones from it.
-async fn through_mirror(site: &Site, mirror: &Path, source: &str, base: &Base, target: &Path) -> Result<(), Error> {
-    let untrusted = ["config", "hooks", "commondir", "objects/info/alternates"];
-    tools::remove(site, &untrusted.map(|name| mirror.join(name))).await?;
-    tools::run(site, &["mkdir", "-p", "-m", "700", &path_argument(mirror)]).await?;
-    Git::new(site).run(&["init", "--quiet", "--bare", "--template=", &path_argument(mirror)]).await?;
-
-    // Packing in the background would be cut short when the fetch ends.
-    let git = Git::new(site).env("GIT_DIR", &path_argument(mirror)).config("gc.autoDetach", "false");
-    let git = git.config("maintenance.autoDetach", "false");
-    let branches = "+refs/heads/*:refs/heads/*";
-    let tags = "+refs/tags/*:refs/tags/*";
-    let fetch = ["fetch", "--quiet", "--prune", "--update-shallow", "--no-write-fetch-head"];
-    git.run(&[&fetch[..], upload_pack(source), &["--", source, branches, tags]].concat()).await?;
-    if let Base::Branch(name) = base {
-        git.run(&["symbolic-ref", "HEAD", &format!("refs/heads/{name}")]).await?;
+    /// The objects of its newest refs, as far as they can be read.
+    pub async fn tips(&self) -> Vec<String> {
+        if self.copy.exists() { self.copy.tips().await.unwrap_or_default() } else { Vec::new() }
     }
-    clone_without_checkout(site, &["--no-hardlinks"], &path_argument(mirror), target).await?;
-    Git::new(site).in_folder(target).run(&["remote", "set-url", "--", "origin", source]).await.map(drop)
-}
 
-async fn clone_without_checkout(site: &Site, options: &[&str], source: &str, target: &Path) -> Result<(), Error> {
-    let clone = ["clone", "--quiet", "--no-checkout", "--origin=origin"];
-    Git::new(site).run(&[&clone[..], options, &["--", source, &path_argument(target)]].concat()).await.map(drop)
+    /// Brings the mirror up to date, and makes a bare copy of it at `target`. A mirror that fails at this is removed.
+    pub async fn copy_to(&self, update: &Update<'_>, target: &Path) -> Result<(), Error> {
+        let site = self.copy.git.site();
+        let mirror = &self.copy.path;
+        let copying = async {
+            let untrusted = ["config", "hooks", "commondir", "objects/info/alternates"];
+            tools::remove(site, &untrusted.map(|name| mirror.join(name))).await?;
+            tools::run(site, &["mkdir", "-p", "-m", "700", &path_argument(mirror)]).await?;
+            self.copy.update(update).await?;
+            let clone =
+                ["clone", "--quiet", "--bare", "--template=", "--", &path_argument(mirror), &path_argument(target)];
+            Git::new(site).run(&clone).await
+        };
+        let Err(error) = copying.await else { return Ok(()) };
+        tools::remove(site, &[mirror.clone(), target.to_owned()]).await?;
+        Err(error)
+    }
 }

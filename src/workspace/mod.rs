@@ -1,42 +1,66 @@
 //! A thread's folder: its clone, attachments and diffs.
 //!
-//! This runs in the thread's host and goes through its [`Site`], so git runs as the agent does. Each method opens the
-//! site.
+//! A [`Workspace`] runs in the thread's host and goes through its [`Site`], so git runs as the agent does. The one part
+//! that runs in the bot is the [`Relay`], which holds a forge's token.
 
-mod changes;
+mod bare;
 mod clone;
+mod credit;
+mod diff;
 mod git;
+mod inspect;
+mod lfs;
 mod mirror;
 mod names;
+mod origin;
+mod parcel;
+mod record;
+mod relay;
 mod remote;
+mod start;
+mod sync;
 mod tools;
+mod unsaved;
+mod work;
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use changes::RepositoryAt;
-pub use changes::{FolderDiff, Unsaved};
-pub use remote::check;
-
-use crate::config::{Environment, Folder, GitConfig, Size};
+pub use self::diff::FolderDiff;
+use self::inspect::{RepositoryAt, inspect};
+pub use self::origin::Holdings;
+pub use self::parcel::MAX_PUSH_BYTES;
+use self::record::{CloneRecord, Preparation};
+pub use self::relay::{GitCredentials, PushTarget, Pushed, Relay};
+pub use self::remote::check;
+use self::start::{OwnMark, starting_point};
+pub use self::sync::{FETCH_TIMEOUT, OriginNews, SyncRequest, Synced};
+pub use self::unsaved::Unsaved;
+use crate::config::{Environment, Folder, GitConfig, Repository, Size};
 use crate::process::{self, FileSource, Sink, Site};
 
 /// The folder for attachments, inside a working folder. Git ignores it.
 const BOT_FOLDER: &str = ".turnwatch";
-/// The file in the state folder that holds the [`Preparation`].
-const PREPARATION_FILE: &str = "workspace.json";
-const PREPARATION_BYTES: u64 = 64 << 10;
 
 /// Why work on a thread's folder failed. The text is fit to quote in a thread.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Site(#[from] process::Error),
+    #[error(transparent)]
+    File(#[from] io::Error),
     /// The command that `what` names did not succeed.
     #[error("{what} {ending}")]
     Failed { what: String, ending: process::ProgramExit },
+    #[error("{what} took longer than {}{output}", humantime::format_duration(*limit))]
+    TimedOut { what: String, limit: Duration, output: String },
+    #[error("{0}")]
+    Refused(String),
+    #[error("the working folder holds no clone with a commit")]
+    NoClone,
     #[error("the repository has no branch, tag or commit named {0}")]
     NoBase(String),
     #[error("the repository has no default branch, so `base` must name one")]
@@ -49,13 +73,13 @@ pub enum Error {
     DamagedRecord(#[from] serde_json::Error),
 }
 
-/// How far the folder has been prepared. It is stored as JSON, so its names must stay.
-#[derive(Serialize, Deserialize)]
-enum Preparation {
-    /// No agent has worked in the folder yet, so what it holds may be thrown away.
-    Cloning,
-    /// `base` is the revision that the thread's changes are measured from.
-    Ready { base: Option<String> },
+impl Error {
+    /// Says that `what` has run out of time at a site, and quotes its last output.
+    pub fn timed_out(what: &str, limit: Duration, site: &Site) -> Self {
+        let output = Some(site.latest_output()).filter(|output| !output.is_empty());
+        let output = output.map(|output| format!(". Its last output was:\n{output}")).unwrap_or_default();
+        Self::TimedOut { what: what.to_owned(), limit, output }
+    }
 }
 
 /// One thread's working folder, and what the bot does in it.
@@ -65,8 +89,8 @@ pub struct Workspace {
     folder: Folder,
     /// The name of the thread's site.
     thread: String,
-    /// The thread's own branch, if it gets a clone.
-    branch: String,
+    /// The name of the thread's first branch, if it gets a clone.
+    first_branch: String,
 }
 
 /// What to add to a site's environment so that git can commit and push, and never waits at a prompt.
@@ -86,14 +110,19 @@ pub fn git_environment(git: &GitConfig, environment: &Environment) -> BTreeMap<S
 }
 
 impl Workspace {
-    /// `thread` is the name of the site, and the thread's branch is that name after `branch_prefix`.
+    /// `thread` is the name of the site, and the thread's first branch is that name after `branch_prefix`.
     pub fn new(site: Site, folder: &Folder, branch_prefix: &str, thread: &str) -> Self {
-        Self { site, folder: folder.clone(), thread: thread.to_owned(), branch: format!("{branch_prefix}{thread}") }
+        let first_branch = format!("{branch_prefix}{thread}");
+        Self { site, folder: folder.clone(), thread: thread.to_owned(), first_branch }
     }
 
-    /// The thread's own branch, if it has a clone.
-    pub fn branch(&self) -> Option<&str> {
-        matches!(self.folder, Folder::Clone(_)).then_some(&self.branch)
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    /// The thread's branch, if it has a clone.
+    pub fn branch(&self) -> Option<String> {
+        Some(self.folder.repository()?.branch.name(&self.first_branch))
     }
 
     /// Makes the folder ready for an agent, and tells `progress` of each slow stage. A later call is cheap.
@@ -129,18 +158,25 @@ impl Workspace {
         file_name_if_read(path, self.site.read_into(path, sink, limit).await)
     }
 
-    /// Passes on the committed, uncommitted and untracked changes since the thread's base, as a patch.
+    /// Passes on the committed, uncommitted and untracked changes since the thread began, as a patch.
     ///
     /// Neither the files nor the index are altered.
     pub async fn diff(&self, patch: Sink<'_>, limit: u64) -> Result<FolderDiff, Error> {
         self.site.open().await?;
         let base = match self.preparation().await? {
             Some(Preparation::Cloning) => return Ok(FolderDiff::Unchanged),
-            Some(Preparation::Ready { base }) => base,
+            Some(Preparation::Ready(record)) => record.base,
             None => Some("HEAD".to_owned()),
         };
         let repository_at = if self.is_shared() { RepositoryAt::FolderOrAbove } else { RepositoryAt::Folder };
-        Box::pin(changes::diff(&self.site, repository_at, base.as_deref(), patch, limit)).await
+        let Some(git) = inspect(&self.site, self.site.folder(), repository_at).await? else {
+            return Ok(FolderDiff::NoRepository);
+        };
+        let thread_link = self.thread_link();
+        let committer = self.site.variable("GIT_COMMITTER_EMAIL").unwrap_or_default();
+        let mark = OwnMark { committer, thread_link: thread_link.as_deref() };
+        let start = Box::pin(starting_point(&git, base.as_deref(), &mark)).await?;
+        Box::pin(diff::diff(git, start, patch, limit)).await
     }
 
     /// Looks for work that exists nowhere but in the thread's own files, before those are deleted.
@@ -151,11 +187,11 @@ impl Workspace {
         if self.is_shared() {
             tools::remove(&self.site, &[self.attachments()]).await?;
             // The channel may have had another kind of folder when the thread began.
-            return changes::unsaved_files(&self.site, &self.site.own_folder()).await;
+            return unsaved::in_plain_folder(&self.site, &self.site.own_folder()).await;
         }
         match self.preparation().await? {
             Some(Preparation::Cloning) if self.branch().is_some() => Ok(None),
-            _ => changes::unsaved(&self.site).await,
+            _ => unsaved::in_own_folder(&self.site).await,
         }
     }
 
@@ -167,7 +203,9 @@ impl Workspace {
         }
         // An agent can work where git is missing or refuses the folder. `diff` then says why.
         match git::Git::new(&self.site).resolve_commit("HEAD").await {
-            Ok(base) => self.save_preparation(&Preparation::Ready { base }).await,
+            Ok(base) => {
+                self.save_preparation(&Preparation::Ready(CloneRecord { base, ..CloneRecord::default() })).await
+            }
             Err(error) => {
                 tracing::warn!(%error, "cannot read the shared folder's commit");
                 Ok(())
@@ -184,13 +222,17 @@ impl Workspace {
         Path::new(BOT_FOLDER).join(&self.thread)
     }
 
-    async fn preparation(&self) -> Result<Option<Preparation>, Error> {
-        let bytes = self.site.read(&self.site.state_folder().join(PREPARATION_FILE), PREPARATION_BYTES).await?;
-        Ok(bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
+    fn repository(&self) -> Result<&Repository, Error> {
+        self.folder.repository().ok_or(Error::NoClone)
     }
 
-    async fn save_preparation(&self, preparation: &Preparation) -> Result<(), Error> {
-        Ok(self.site.write(&self.site.state_folder().join(PREPARATION_FILE), serde_json::to_vec(preparation)?).await?)
+    fn state_file(&self, name: &str) -> PathBuf {
+        self.site.state_folder().join(name)
+    }
+
+    /// Waits until no other host changes the thread's clone. A request that the bot has given up may still be at it.
+    async fn lock(&self) -> Result<File, Error> {
+        Ok(tools::lock(self.state_file("clone.lock")).await?)
     }
 }
 

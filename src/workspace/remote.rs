@@ -1,9 +1,16 @@
 //! What a repository offers, before anything is cloned.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
 use super::Error;
 use super::git::Git;
 use crate::config::{Repository, is_remote};
 use crate::process::Site;
+
+pub const BRANCHES: &str = "refs/heads/";
+pub const TAGS: &str = "refs/tags/";
 
 // The commands that serve a local repository whoever owns it. Each opens only the repository that it is given.
 const UPLOAD_PACK: &str = "git -c 'safe.directory=*' upload-pack";
@@ -19,22 +26,80 @@ pub enum Base {
     Nothing,
 }
 
+/// A repository's branches and tags.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    /// The branch that its `HEAD` names, which need not exist.
+    pub head: Option<String>,
+    /// Each ref's object, by the ref's full name.
+    pub refs: BTreeMap<String, String>,
+}
+
 /// Checks that an agent at this site can reach the repository, and names what its threads would start from.
 pub async fn check(site: &Site, repository: &Repository) -> Result<String, Error> {
     site.open().await?;
-    Ok(match base(site, repository).await? {
-        Base::Branch(name) | Base::Fixed(name) => name,
-        Base::Nothing => "an empty repository".to_owned(),
-    })
+    Listing::ask(&Git::new(site), &repository.source).await?.name_base(repository)
 }
 
-/// Asks the repository for its branches and tags, and picks the base from them.
-pub async fn base(site: &Site, repository: &Repository) -> Result<Base, Error> {
-    let mut command =
-        [&["ls-remote", "--symref"], upload_pack(&repository.source), &["--", &repository.source]].concat();
-    let named = repository.base.as_deref();
-    command.extend(named.map_or(vec!["HEAD", "refs/heads/*"], |name| vec![name, name.trim_start_matches("origin/")]));
-    choose(&Git::new(site).run(&command).await?, named)
+impl Listing {
+    pub async fn ask(git: &Git<'_>, source: &str) -> Result<Self, Error> {
+        let patterns = ["--", source, "HEAD", "refs/heads/*", "refs/tags/*"];
+        Ok(Self::parse(&git.run(&[&["ls-remote", "--symref"], upload_pack(source), &patterns].concat()).await?))
+    }
+
+    /// Reads the output of `git ls-remote --symref`.
+    fn parse(output: &str) -> Self {
+        let mut listing = Self::default();
+        for (target, name) in output.lines().filter_map(|line| line.split_once('\t')) {
+            if let Some(target) = target.strip_prefix("ref: ") {
+                listing.head =
+                    listing.head.or(target.strip_prefix(BRANCHES).filter(|_| name == "HEAD").map(Into::into));
+            } else if (name.starts_with(BRANCHES) || name.starts_with(TAGS)) && !name.ends_with("^{}") {
+                listing.refs.insert(name.to_owned(), target.to_owned());
+            }
+        }
+        listing
+    }
+
+    /// The commit that a branch is at, if it exists.
+    pub fn branch(&self, name: &str) -> Option<&str> {
+        self.refs.get(&format!("{BRANCHES}{name}")).map(String::as_str)
+    }
+
+    /// Picks the base. `named` is the config's or the person's choice.
+    pub fn base(&self, named: Option<&str>) -> Result<Base, Error> {
+        let first_of = |names: &[&str]| names.iter().find(|name| self.branch(name).is_some()).map(ToString::to_string);
+        let Some(named) = named else {
+            let branches = Vec::from_iter(self.refs.keys().filter_map(|name| name.strip_prefix(BRANCHES)));
+            // A bare repository's HEAD often names a branch that was never pushed.
+            return match (first_of(&[self.head.as_deref().unwrap_or_default(), "main", "master"]), &branches[..]) {
+                (Some(branch), _) => Ok(Base::Branch(branch)),
+                (None, []) => Ok(Base::Nothing),
+                (None, [only]) => Ok(Base::Branch((*only).to_owned())),
+                (None, _) => Err(Error::NoDefaultBranch),
+            };
+        };
+        let is_tag = self.refs.contains_key(&format!("{TAGS}{named}"));
+        let is_id = named.len() >= 7 && named.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match first_of(&[named, named.trim_start_matches("origin/")]) {
+            Some(branch) => Ok(Base::Branch(branch)),
+            None if is_tag || is_id => Ok(Base::Fixed(named.to_owned())),
+            None => Err(Error::NoBase(named.to_owned())),
+        }
+    }
+
+    /// The default branch, if one can be told.
+    pub fn default_branch(&self) -> Option<String> {
+        if let Ok(Base::Branch(name)) = self.base(None) { Some(name) } else { None }
+    }
+
+    /// What the repository's threads would start from, in words.
+    pub fn name_base(&self, repository: &Repository) -> Result<String, Error> {
+        Ok(match self.base(repository.base.as_deref())? {
+            Base::Branch(name) | Base::Fixed(name) => name,
+            Base::Nothing => "an empty repository".to_owned(),
+        })
+    }
 }
 
 fn is_local(source: &str) -> bool {
@@ -57,34 +122,13 @@ pub async fn trust_origin(git: &Git<'_>, source: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// Picks the base from the output of `git ls-remote`. `named` is the config's `base`.
-fn choose(listing: &str, named: Option<&str>) -> Result<Base, Error> {
-    let entries = || listing.lines().filter_map(|line| line.split_once('\t'));
-    let branches: Vec<_> = entries().filter_map(|(_, name)| name.strip_prefix("refs/heads/")).collect();
-    let first_of = |names: &[&str]| names.iter().find(|name| branches.contains(name)).map(|name| (*name).to_owned());
-    let Some(named) = named else {
-        let head = entries().find(|(_, name)| *name == "HEAD");
-        let head = head.and_then(|(target, _)| target.strip_prefix("ref: refs/heads/")).unwrap_or_default();
-        // A bare repository's HEAD often names a branch that was never pushed.
-        return match (first_of(&[head, "main", "master"]), &branches[..]) {
-            (Some(branch), _) => Ok(Base::Branch(branch)),
-            (None, []) => Ok(Base::Nothing),
-            (None, [only]) => Ok(Base::Branch((*only).to_owned())),
-            (None, _) => Err(Error::NoDefaultBranch),
-        };
-    };
-    let is_tag = entries().any(|(_, name)| name.strip_prefix("refs/tags/") == Some(named));
-    let is_id = named.len() >= 7 && named.bytes().all(|byte| byte.is_ascii_hexdigit());
-    match first_of(&[named, named.trim_start_matches("origin/")]) {
-        Some(branch) => Ok(Base::Branch(branch)),
-        None if is_tag || is_id => Ok(Base::Fixed(named.to_owned())),
-        None => Err(Error::NoBase(named.to_owned())),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn choose(listing: &str, named: Option<&str>) -> Result<Base, Error> {
+        Listing::parse(listing).base(named)
+    }
 
     fn branch(name: &str) -> Base {
         Base::Branch(name.to_owned())

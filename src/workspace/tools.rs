@@ -1,8 +1,12 @@
 //! A few POSIX tools, run at a site.
 
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::{BOT_FOLDER, Error};
+use crate::offload::Offload;
 use crate::process::{Program, ProgramOutput, Site};
 
 /// The limit on a command's output. It is enough for the branches of a very large repository.
@@ -33,6 +37,23 @@ pub async fn remove(site: &Site, paths: &[PathBuf]) -> Result<(), Error> {
     let paths: Vec<_> = paths.iter().map(|path| path_argument(path)).collect();
     let command: Vec<_> = ["rm", "-rf", "--"].into_iter().chain(paths.iter().map(String::as_str)).collect();
     run(site, &command).await.map(drop)
+}
+
+/// Deletes all that a folder holds but its attachments.
+pub async fn empty(site: &Site, folder: &Path) -> Result<(), Error> {
+    let script = r#"[ ! -e "$0" ] || find "$0" -mindepth 1 -maxdepth 1 ! -name "$1" -exec rm -rf {} +"#;
+    run(site, &["sh", "-c", script, &path_argument(folder), BOT_FOLDER]).await.map(drop)
+}
+
+/// Waits until nobody else has the lock in this file. Dropping the result lets the next one in.
+pub async fn lock(path: PathBuf) -> io::Result<File> {
+    let lock = move || {
+        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
+        let file = File::options().create(true).append(true).open(path)?;
+        file.lock()?;
+        Ok(file)
+    };
+    Offload::Threads.io(lock).await
 }
 
 /// Whether a folder is missing, or holds nothing but attachments.

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-const FOR_ANYONE: [&str; 4] = ["clock", "config", "offload", "redact"];
-const LAYERS: [(&str, &[&str]); 14] = [
+const FOR_ANYONE: [&str; 5] = ["clock", "config", "http", "offload", "redact"];
+const LAYERS: [(&str, &[&str]); 16] = [
     ("clock", &["conversation"]),
     ("config", &[]),
+    ("http", &[]),
     ("offload", &[]),
     ("redact", &[]),
     ("conversation", &[]),
@@ -17,14 +18,15 @@ const LAYERS: [(&str, &[&str]); 14] = [
     ("store", &["conversation"]),
     ("slack", &["conversation", "store"]),
     ("harness", &["conversation", "process"]),
-    ("workspace", &["process"]),
+    ("forge", &["conversation", "process"]),
+    ("workspace", &["conversation", "process"]),
     ("host", &["conversation", "harness", "process", "workspace"]),
-    ("runtime", &["conversation", "store", "slack", "harness", "process", "workspace", "host"]),
-    ("demo", &["conversation", "store", "slack", "harness", "process", "workspace", "host", "runtime", "cli"]),
-    ("cli", &["conversation", "store", "slack", "harness", "process", "workspace", "host", "runtime", "demo"]),
+    ("runtime", &["conversation", "store", "slack", "forge", "harness", "process", "workspace", "host"]),
+    ("demo", &["conversation", "store", "slack", "forge", "harness", "process", "workspace", "host", "runtime", "cli"]),
+    ("cli", &["conversation", "store", "slack", "forge", "harness", "process", "workspace", "host", "runtime", "demo"]),
 ];
 /// I/O, clocks, JSON and Slack.
-const IMPURE: &str = r"\b(crate::(clock|offload)|tokio|rusqlite|reqwest|serde_json|slack_morphism|chrono|fastrand|tracing|Instant|SystemTime|std::(fs|io|net|env|process|thread))\b";
+const IMPURE: &str = r"\b(crate::(clock|http|offload)|tokio|rusqlite|reqwest|serde_json|slack_morphism|chrono|fastrand|tracing|Instant|SystemTime|std::(fs|io|net|env|process|thread))\b";
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -46,9 +46,10 @@ impl AgentCheck<'_> {
         if !self.at_site(printer, &subject, &Folder::Scratch, itself).await? {
             return Ok(());
         }
-        for folder in self.folders() {
+        for folder in &self.folders() {
             match folder {
-                Folder::Scratch => {}
+                // The bot itself fetches from a forge.
+                Folder::Scratch | Folder::Clone(Repository { forge: Some(_), .. }) => {}
                 Folder::Shared(path) => {
                     let check = async |place: &HostClient| vec![self.shared(place, path).await];
                     self.at_site(printer, &format!("{subject}, folder {}", path.display()), folder, check).await?;
@@ -64,11 +65,15 @@ impl AgentCheck<'_> {
     }
 
     /// The distinct folders of the channels that offer this agent.
-    fn folders(&self) -> Vec<&Folder> {
+    fn folders(&self) -> Vec<Folder> {
         let mut folders = Vec::new();
-        for channel in [&self.config.defaults].into_iter().chain(self.config.channels.values()) {
-            if channel.agents.contains(&self.agent.name) && !folders.contains(&&channel.folder) {
-                folders.push(&channel.folder);
+        let channels = [&self.config.defaults].into_iter().chain(self.config.channels.values());
+        for channel in channels.filter(|channel| channel.agents.contains(&self.agent.name)) {
+            let listed = channel.repos.iter().map(|listed| Folder::Clone(listed.repository.clone()));
+            for folder in std::iter::once(channel.folder.clone()).chain(listed) {
+                if !folders.contains(&folder) {
+                    folders.push(folder);
+                }
             }
         }
         folders

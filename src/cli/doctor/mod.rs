@@ -3,6 +3,7 @@
 mod agents;
 mod cluster;
 mod finding;
+mod forges;
 pub(super) mod slack;
 
 use std::io::ErrorKind;
@@ -49,8 +50,10 @@ pub fn run(args: &DoctorArgs) -> Result<()> {
     super::runtime()?.block_on(async {
         check_connection(&mut printer, &inputs, &config).await?;
         check_machine(&mut printer, &config).await?;
+        forges::check(&mut printer, &config).await?;
         let mut secrets: Vec<_> = inputs.token_files().into_iter().chain(largest_file(&config.storage.dir)).collect();
         secrets.extend(cluster::kubeconfigs(&config));
+        secrets.extend(forges::key_files(&config));
         for agent in config.agents.values() {
             if !cluster::check(&mut printer, agent).await? {
                 continue;
@@ -114,7 +117,7 @@ async fn check_machine(printer: &mut FindingPrinter, config: &Config) -> Result<
     if let Some(address) = config.listen {
         printer.add("health", check_listener(address))?;
     }
-    if config.all_channels().any(|channel| channel.folder != Folder::Scratch) {
+    if config.all_channels().any(|channel| channel.folder != Folder::Scratch || !channel.repos.is_empty()) {
         printer.add("git identity", check_git_identity(&config.git))?;
     }
     for name in config.git.pass_env.iter().chain(config.agents.values().flat_map(|agent| &agent.pass_env)) {

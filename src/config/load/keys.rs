@@ -7,7 +7,10 @@ use super::{ConfigDocument, Result, Value, entries};
 use crate::config::access::{AccessSection, AllowedChannels};
 use crate::config::agent::{AgentSection, KubernetesSection};
 use crate::config::channel::ChannelSection;
+use crate::config::forges::ForgeSection;
 use crate::config::health::HealthSection;
+use crate::config::people::PersonSection;
+use crate::config::repos::RepoSection;
 use crate::config::secrets::RedactSection;
 use crate::config::storage::StorageSection;
 use crate::config::{ContainerConfig, GenericConfig, GitConfig, Limits, LogConfig, SlackConfig};
@@ -17,9 +20,12 @@ pub const CHANNEL: &str = "channels.ID";
 pub const AGENT: &str = "agents.NAME";
 const CONTAINER: &str = "agents.NAME.container";
 const KUBERNETES: &str = "agents.NAME.kubernetes";
+const REPO: &str = "repos.NAME";
+const FORGE: &str = "forges.NAME";
+const PERSON: &str = "people.ID";
 
 /// Each section's header with its keys, which are the fields of the structs that read it.
-pub fn sections() -> [(&'static str, Vec<&'static str>); 13] {
+pub fn sections() -> [(&'static str, Vec<&'static str>); 16] {
     [
         ("slack", keys_of::<SlackConfig>().to_vec()),
         ("access", [keys_of::<AccessSection>(), keys_of::<AllowedChannels>()].concat()),
@@ -34,6 +40,9 @@ pub fn sections() -> [(&'static str, Vec<&'static str>); 13] {
         (AGENT, [keys_of::<AgentSection>(), keys_of::<GenericConfig>()].concat()),
         (CONTAINER, keys_of::<ContainerConfig>().to_vec()),
         (KUBERNETES, keys_of::<KubernetesSection>().to_vec()),
+        (REPO, keys_of::<RepoSection>().to_vec()),
+        (FORGE, keys_of::<ForgeSection>().to_vec()),
+        (PERSON, keys_of::<PersonSection>().to_vec()),
     ]
 }
 
@@ -54,6 +63,9 @@ pub fn check(document: &ConfigDocument) -> Result<()> {
         match name {
             "channels" => check_named_sections(section, CHANNEL, document)?,
             "agents" => check_named_sections(section, AGENT, document)?,
+            "repos" => check_named_sections(section, REPO, document)?,
+            "forges" => check_named_sections(section, FORGE, document)?,
+            "people" => check_named_sections(section, PERSON, document)?,
             _ if names.contains(&name) => check_section(section, name, document)?,
             _ => return Err(document.error(section, explain_unknown(name, section, &names))),
         }
@@ -102,7 +114,9 @@ fn explain_unknown(name: &str, value: &Value, choices: &[&str]) -> String {
     let is_typo = choices.iter().any(|choice| strsim::damerau_levenshtein(name, choice) == 1);
     let is_named_like_a_token = !is_typo && name.to_lowercase().ends_with("token");
     let right_section = sections().into_iter().find(|(_, keys)| keys.contains(&name));
-    let advice = if is_named_like_a_token || value.get_ref().as_str().is_some_and(has_slack_token) {
+    let advice = if is_named_like_a_token && choices.contains(&"token_env") {
+        "Put the token in a variable, and give that variable's name as token_env.".to_owned()
+    } else if is_named_like_a_token || value.get_ref().as_str().is_some_and(has_slack_token) {
         "Slack's tokens go in SLACK_BOT_TOKEN and SLACK_APP_TOKEN, in the environment or a .env file.".to_owned()
     } else if let Some((header, _)) = right_section
         && !is_section

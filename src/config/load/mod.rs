@@ -20,7 +20,7 @@ pub(super) use self::document::{ConfigDocument, Value, empty_section_at, entries
 pub use self::error::Error;
 pub use self::text::read as read_text;
 pub use self::variables::{Variables, absolute};
-use super::{AppNeeds, Config, SlackTokens, TokenKind, access};
+use super::{AppNeeds, Config, GitConfig, SlackTokens, TokenKind, access};
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -98,7 +98,11 @@ impl Inputs {
     /// Reads only what the app's manifest depends on, which can be had before anyone is given access.
     pub fn app_needs(&self) -> Result<AppNeeds> {
         let document = self.document()?;
-        Ok(AppNeeds { slack: document.read_section("slack")?, uses_groups: access::names_a_group(&document)? })
+        Ok(AppNeeds {
+            slack: document.read_section("slack")?,
+            uses_groups: access::names_a_group(&document)?,
+            uses_profiles: document.read_section::<GitConfig>("git")?.slack_profiles,
+        })
     }
 
     /// Reads and checks the Slack tokens.

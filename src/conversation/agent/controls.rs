@@ -2,6 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::conversation::repo::PullRequestText;
+
+/// The name of the tool that makes a [`SlackToolCall::OpenPullRequest`].
+pub const PULL_REQUEST_TOOL: &str = "open_pull_request";
+
 /// What an agent process starts with, besides its model.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,6 +69,8 @@ pub enum SlackToolCall {
     PostNote(String),
     /// Post the file at this path in the working folder.
     SendFile(String),
+    /// Push the thread's branch, and open or update its pull request.
+    OpenPullRequest(Option<PullRequestText>),
 }
 
 /// What the agent wants to read, in its own words. Without any, it means its own thread or channel.

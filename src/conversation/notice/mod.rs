@@ -3,6 +3,7 @@
 mod card;
 mod private;
 mod receipt;
+mod repo;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::card::*;
 pub use self::private::*;
 pub use self::receipt::*;
+pub use self::repo::*;
 use super::agent::{ChecklistItem, FinishedStep, Goal, Question, Skill, Task, Usage};
 use super::{Actor, AgentLocation, FetchRequest, Outage, SpooledFile, TaskRowId, Ts, UserId};
 
@@ -171,6 +173,8 @@ pub enum Notice {
     Commands(Vec<Feature>),
     #[serde(rename = "setting")]
     Setting(SettingChange),
+    #[serde(rename = "repo")]
+    Repo(RepoNotice),
 }
 
 /// A setting whose values the agent lists.
@@ -539,6 +543,8 @@ pub struct ThreadStatus {
     pub planning: bool,
     #[serde(rename = "muted")]
     pub muted: bool,
+    #[serde(rename = "repo", default)]
+    pub repo: Option<Box<RepoStatus>>,
 }
 
 /// What `!status` shows of the running turn.
@@ -569,7 +575,7 @@ pub enum SettingChange {
     Muted(bool),
 }
 
-/// Something that not every agent can do.
+/// Something that not every agent can do, or that not every channel is set up for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Feature {
     #[serde(rename = "goals")]
@@ -588,4 +594,8 @@ pub enum Feature {
     Plans,
     #[serde(rename = "steps")]
     Steps,
+    #[serde(rename = "repos")]
+    Repos,
+    #[serde(rename = "pull_requests")]
+    PullRequests,
 }

@@ -35,6 +35,14 @@ pub enum Hint {
         current: String,
         choices: Vec<String>,
     },
+    /// The thread's repository and those to choose from, after a name that is not among them or after none.
+    Repos {
+        unlisted: Option<String>,
+        current: Option<String>,
+        choices: Vec<String>,
+    },
+    HandoverUnderWay,
+    NotFollowing,
     /// The request is saved, and runs after the restart.
     Draining,
 }
@@ -48,6 +56,8 @@ pub enum CommandArgument {
     PlanTask,
     SkillName,
     AllowScope,
+    RepoName,
+    PullRequest,
 }
 
 /// What one person is told in private about a thread, apart from the reply to an envelope.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::StoppedHandover;
 use crate::conversation::agent::{PauseOutcome, RemainingTasks, StopReport, Task};
 use crate::conversation::{AccessLoss, Actor};
 
@@ -34,6 +35,12 @@ pub struct Receipt {
     pub unconfirmed: bool,
     #[serde(rename = "remedy")]
     pub remedy: Option<StopRemedy>,
+    /// The handover that the Stop has ended.
+    #[serde(rename = "handover", default)]
+    pub handover: Option<StoppedHandover>,
+    /// The pull request that is no longer followed.
+    #[serde(rename = "unfollowed", default)]
+    pub unfollowed: Option<u64>,
 }
 
 impl Receipt {
@@ -49,6 +56,8 @@ impl Receipt {
             pause: None,
             unconfirmed: false,
             remedy: None,
+            handover: None,
+            unfollowed: None,
         }
     }
 
@@ -63,6 +72,8 @@ impl Receipt {
             || self.report.commands + self.report.helpers > 0
             || self.report.remains != RemainingTasks::Nothing
             || self.unconfirmed
+            || self.handover.is_some()
+            || self.unfollowed.is_some()
             || !matches!(self.pause, None | Some(PauseOutcome::NoActiveGoal | PauseOutcome::Unsupported))
     }
 }

@@ -16,6 +16,8 @@ pub(super) mod process;
 pub(super) mod queue;
 pub(super) mod refusals;
 pub(super) mod remarks;
+pub(super) mod repo;
+pub(super) mod repo_jobs;
 pub(super) mod request;
 pub(super) mod stops;
 pub(super) mod tally;
@@ -40,6 +42,8 @@ use self::process::{ProcessState, Session};
 use self::queue::Queue;
 use self::refusals::RefusalNotices;
 use self::remarks::Remarks;
+use self::repo::RepoState;
+use self::repo_jobs::{JobKind, RepoJobs};
 use self::request::{Request, RequestId};
 use self::stops::{CutOff, PendingStops};
 use self::tally::StepTally;
@@ -76,6 +80,8 @@ pub struct SavedState {
     pub(super) effort: Option<String>,
     #[serde(rename = "placement")]
     pub(super) placement: Option<Placement>,
+    #[serde(rename = "repo")]
+    pub(super) repo: Box<RepoState>,
     #[serde(rename = "session")]
     pub(super) session: Session,
     #[serde(rename = "goal")]
@@ -146,6 +152,11 @@ pub(super) struct ThreadOpening {
 impl SavedState {
     /// Whether a restart must come back to this thread.
     pub fn is_unfinished(&self) -> bool {
+        self.has_work() || self.repo.following().is_some()
+    }
+
+    /// Whether anything runs or waits.
+    pub(super) fn has_work(&self) -> bool {
         self.is_working()
             || !self.queue.is_empty()
             || !self.cards.is_empty()
@@ -153,6 +164,8 @@ impl SavedState {
             || self.task_list.is_some()
             || !self.unlisted_tasks.is_empty()
             || self.continuation.is_due()
+            || self.repo.pending_choice.is_some()
+            || self.repo.handover.is_some()
             || self.has_host()
     }
 
@@ -214,7 +227,9 @@ impl SavedState {
         let of_turn = self.turn.as_ref().map(|turn| turn.oldest_request);
         let of_tasks = self.host.iter().flat_map(|host| host.tasks.iter()).map(|tracked| &tracked.origin);
         let of_earlier_turns = of_tasks.chain(self.continuation.due_origin()).map(|origin| origin.oldest_request);
-        let oldest = self.queue.iter().map(|entry| entry.id()).chain(of_turn).chain(of_earlier_turns).min()?;
+        let of_repo = self.repo.oldest_unfinished().map(RequestId::At);
+        let of_queue = self.queue.iter().map(|entry| entry.id());
+        let oldest = of_queue.chain(of_turn).chain(of_earlier_turns).chain(of_repo).min()?;
         oldest.ts().or(self.opened())
     }
 
@@ -236,12 +251,14 @@ impl SavedState {
         self.agent.as_deref().filter(|name| exists(name)).unwrap_or(usual)
     }
 
-    /// The thread's folder: the one that it began with, or the channel's if it has not begun.
+    /// The thread's folder: the one that it has begun with or has chosen, or else the channel's.
     pub fn folder(&self, channel: &ChannelConfig, configured: &ConfigSummary) -> Folder {
-        match &self.placement {
-            Some(placement) => placement.folder.resolve(channel, configured),
+        let placed = self.placement.as_ref().map(|placement| &placement.folder);
+        let folder = match placed.or(self.repo.choice.as_ref().map(|choice| &choice.folder)) {
+            Some(folder) => folder.resolve(channel, configured),
             None => channel.folder.clone(),
-        }
+        };
+        self.repo.adjust(folder, channel)
     }
 
     /// How many tasks are known to run beside any turn.
@@ -307,6 +324,8 @@ pub(super) struct LiveState {
     pub is_stalled: bool,
     #[serde(rename = "tool_calls")]
     pub tool_calls: Vec<OpenToolCall>,
+    #[serde(skip)]
+    pub repo_jobs: Box<RepoJobs>,
     /// The level of effort that the process was started with.
     #[serde(rename = "effort")]
     pub effort: Option<String>,
@@ -366,6 +385,7 @@ impl LiveState {
             is_stalled: false,
             slash_words: Vec::new(),
             handoffs: Vec::new(),
+            repo_jobs: Box::default(),
             ..self.clone()
         }))
     }
@@ -378,7 +398,7 @@ impl LiveState {
 
 /// What a thread needs of the pool of agent slots.
 pub(super) fn slot_demand(saved: &SavedState, live: &LiveState) -> SlotDemand {
-    let has_work = saved.is_working() || saved.is_fetching() || has_background_work(saved, live);
+    let has_work = saved.is_working() || needs_place(saved, live) || has_background_work(saved, live);
     match &live.process {
         ProcessState::Absent => SlotDemand::Nothing,
         ProcessState::AwaitingSlot { generation, requester, .. } => SlotDemand::Wants(*generation, requester.clone()),
@@ -387,6 +407,11 @@ pub(super) fn slot_demand(saved: &SavedState, live: &LiveState) -> SlotDemand {
         ProcessState::Starting { .. } | ProcessState::Ready { .. } => SlotDemand::Busy,
         ProcessState::Ending { .. } => SlotDemand::Leaving,
     }
+}
+
+/// Whether a fetch or a job is at work in the thread's folder.
+pub(super) fn needs_place(saved: &SavedState, live: &LiveState) -> bool {
+    saved.is_fetching() || live.repo_jobs.any(JobKind::needs_place)
 }
 
 /// Whether ending the agent's process would end anything besides a turn.

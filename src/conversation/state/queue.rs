@@ -106,7 +106,9 @@ impl QueueEntry {
 
     pub fn id(&self) -> RequestId {
         match self.source {
-            RequestSource::Message { ts, .. } | RequestSource::Button { at: ts } => RequestId::At(ts),
+            RequestSource::Message { ts, .. } | RequestSource::Button { at: ts } | RequestSource::Repo { at: ts } => {
+                RequestId::At(ts)
+            }
             RequestSource::OwedPause => RequestId::OwedPause,
         }
     }
@@ -120,7 +122,7 @@ impl QueueEntry {
     pub fn message(&self) -> Option<Ts> {
         match self.source {
             RequestSource::Message { ts, .. } => Some(ts),
-            RequestSource::Button { .. } | RequestSource::OwedPause => None,
+            RequestSource::Button { .. } | RequestSource::Repo { .. } | RequestSource::OwedPause => None,
         }
     }
 

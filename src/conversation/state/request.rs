@@ -50,9 +50,24 @@ pub enum RequestSource {
         #[serde(rename = "at")]
         at: Ts,
     },
+    /// The bot asks for this on the way to a pull request.
+    #[serde(rename = "repo")]
+    Repo {
+        #[serde(rename = "at")]
+        at: Ts,
+    },
     /// A restart cut off a Stop before it had paused the goal, so the bot asks for the pause itself.
     #[serde(rename = "owed_pause")]
     OwedPause,
+}
+
+impl RequestSource {
+    /// The source of a request that comes of what was asked for at that moment.
+    ///
+    /// It dates from just after, so that every Stop since then covers it, however late that arrives.
+    pub fn following_from(asked: Ts) -> Self {
+        Self::Repo { at: Ts(asked.0 + 1) }
+    }
 }
 
 /// What the agent is asked to do.

@@ -3,12 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::agent::SlackToolCall;
+use crate::conversation::repo::PullRequestText;
 use crate::conversation::{PostId, ToolCallId};
 
 /// How many calls of each kind one turn may make.
 const MAX_READS: u8 = 20;
 const MAX_NOTES: u8 = 10;
 const MAX_FILES: u8 = 10;
+const MAX_PUSHES: u8 = 10;
 
 /// How many calls a turn has made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +21,8 @@ pub struct ToolCallCounts {
     notes: u8,
     #[serde(rename = "files")]
     files: u8,
+    #[serde(rename = "pushes")]
+    pushes: u8,
 }
 
 impl ToolCallCounts {
@@ -28,6 +32,7 @@ impl ToolCallCounts {
             SlackToolCall::Read(_) => (&mut self.reads, MAX_READS),
             SlackToolCall::PostNote(_) => (&mut self.notes, MAX_NOTES),
             SlackToolCall::SendFile(_) => (&mut self.files, MAX_FILES),
+            SlackToolCall::OpenPullRequest(_) => (&mut self.pushes, MAX_PUSHES),
         };
         if *count == limit {
             return Err(limit);
@@ -42,7 +47,19 @@ impl ToolCallCounts {
 pub struct OpenToolCall {
     #[serde(rename = "id")]
     pub id: ToolCallId,
-    /// The post that will show the file, if the call sends one. Any other open call reads.
-    #[serde(rename = "file_post")]
-    pub file_post: Option<PostId>,
+    #[serde(rename = "awaits")]
+    pub awaits: PendingCall,
+}
+
+/// What an open call waits for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PendingCall {
+    #[serde(rename = "read")]
+    Read,
+    /// The fetch of the file that this post will show.
+    #[serde(rename = "file")]
+    File(PostId),
+    /// Its card, and then its handover.
+    #[serde(rename = "pull_request")]
+    PullRequest(Option<PullRequestText>),
 }

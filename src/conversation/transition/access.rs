@@ -20,13 +20,16 @@ impl Transition<'_> {
             MessageState::Withdrawn,
         );
 
+        let mut receipt = Receipt::new(StopCause::AccessLost(loss.clone()));
+        self.stop_repo_work(&mut receipt, |requester, _| loss.affects(requester));
+
         let stopped_turn = if covers_turn { self.saved.turn.as_ref() } else { None };
         let covered = self.live.tasks.ids(|tracked| {
             let is_of_stopped_turn = stopped_turn.is_some_and(|turn| turn.id == tracked.origin.turn);
             let is_covered = is_of_stopped_turn || loss.affects(&tracked.origin.requester);
             is_covered && !self.saved.stops.cover_task(&tracked.task.id)
         });
-        if !covers_turn && withdrawn.is_empty() && covered.is_empty() {
+        if !covers_turn && withdrawn.is_empty() && covered.is_empty() && !receipt.has_more() {
             return;
         }
         let spare = self.live.tasks.ids(|tracked| !covered.contains(&tracked.task.id));
@@ -39,7 +42,6 @@ impl Transition<'_> {
         };
         let key = format!("access:{}", self.saved.ids.last()).into();
         let stop = Stop { key, by: Actor::System, source: StopSource::AccessLost, target: StopTarget::Newest };
-        let receipt = Receipt::new(StopCause::AccessLost(loss));
         self.save_stop(StopToSave { stop, resolved, receipt, cut_off: None, withdrawn });
     }
 

@@ -60,6 +60,9 @@ impl Transition<'_> {
     }
 
     fn reply(&mut self, ask: AskId, reply: Reply) {
+        if self.decide_pull_request_call(&ask, &reply) {
+            return;
+        }
         let saved = SavedInstruction::Reply { ask: ask.clone(), reply: reply.clone() };
         self.instruct(saved, Instruction::Reply(ask, reply));
     }
@@ -84,6 +87,10 @@ impl Transition<'_> {
     }
 
     pub(super) fn on_click(&mut self, click: Click) {
+        if self.saved.repo.offer == Some(click.post) {
+            self.ask_for_handover(&click.by, click.at);
+            return;
+        }
         let Some(open) = self.saved.cards.get(click.post) else {
             return self.accept_offer(click);
         };

@@ -8,6 +8,7 @@ use crate::conversation::notice::{
     CommandArgument, Feature, Hint, Notice, Omission, RunningTurnStatus, SettingChange, StepLog, ThreadStatus,
 };
 use crate::conversation::prompt::Framing;
+use crate::conversation::repo::LocalWork;
 use crate::conversation::state::host::SavedInstruction;
 use crate::conversation::state::request::{CatalogLookup, Request};
 use crate::conversation::state::turn::Turn;
@@ -36,6 +37,8 @@ impl Transition<'_> {
             CommandName::Aside => return self.keep_as_context(Message { body, ..message }),
             CommandName::Queue if body.is_empty() => self.hint(Hint::Usage(CommandArgument::QueueText)),
             CommandName::Queue => return self.enqueue_framed(&message, user, body, Framing::Plain),
+            CommandName::Repo => return self.choose_repo(message, user, &rest),
+            CommandName::PullRequest => return self.run_pr_command(&message, user, &rest),
             CommandName::Plan => return self.ask_for_plan(&message, user, body),
             CommandName::Skill => return self.run_skill(&message, user, body),
             CommandName::Compact => return self.compact(&message, user, rest),
@@ -54,7 +57,7 @@ impl Transition<'_> {
                 }
             }
             CommandName::Help => self.post_help(),
-            CommandName::Status => self.post(Notice::Status(self.status())),
+            CommandName::Status => self.post_status(),
             CommandName::Tasks => self.list_tasks(),
             CommandName::Screen => self.ask_for_screen(),
             CommandName::Log => match self.saved.logged_turn {
@@ -103,12 +106,14 @@ impl Transition<'_> {
             Feature::Compact => can.compact,
             Feature::Plans => can.plans,
             Feature::Steps => can.steps,
+            Feature::Repos => !self.policy.channel.choices().is_empty(),
+            Feature::PullRequests => self.repository_on_forge().is_some(),
         }
     }
 
     pub(super) fn post_help(&mut self) {
-        use Feature::{Compact, Effort, Goals, Models, Plans, Screen, Skills, Steps};
-        let features = [Goals, Screen, Models, Effort, Skills, Compact, Plans, Steps];
+        use Feature::{Compact, Effort, Goals, Models, Plans, PullRequests, Repos, Screen, Skills, Steps};
+        let features = [Goals, Screen, Models, Effort, Skills, Compact, Plans, Steps, Repos, PullRequests];
         self.post(Notice::Commands(features.into_iter().filter(|feature| self.has(*feature)).collect()));
     }
 
@@ -128,7 +133,8 @@ impl Transition<'_> {
         state
     }
 
-    fn status(&self) -> ThreadStatus {
+    /// What `!status` shows. `work` is what a look at the clone has found.
+    pub(super) fn status(&self, work: Option<Result<LocalWork, String>>) -> ThreadStatus {
         let of_turn =
             |turn: &Turn| RunningTurnStatus { age: self.now.since(turn.began), activity: self.activity(turn) };
         ThreadStatus {
@@ -143,6 +149,7 @@ impl Transition<'_> {
             effort: self.saved.effort.clone(),
             planning: self.saved.session.is_planning,
             muted: self.saved.muted,
+            repo: self.repo_status(work),
         }
     }
 
@@ -179,6 +186,7 @@ pub(super) fn feature_of(name: CommandName) -> Option<Feature> {
         CommandName::Log => Feature::Steps,
         CommandName::Model => Feature::Models,
         CommandName::Plan => Feature::Plans,
+        CommandName::Repo => Feature::Repos,
         CommandName::Screen => Feature::Screen,
         CommandName::Skill | CommandName::Skills => Feature::Skills,
         _ => return None,

@@ -3,6 +3,7 @@
 use super::Transition;
 use crate::conversation::context::{EarlierMessages, Recap, Remark};
 use crate::conversation::prompt::{Framing, PromptDraft, briefing};
+use crate::conversation::repo::{checkout_news, repository_briefing};
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::{Actor, Author, Body, Message, MessageState, PromptId, Ts};
 
@@ -54,6 +55,7 @@ impl Transition<'_> {
             earlier_messages: None,
             linked: Vec::new(),
             briefing: None,
+            news: Vec::new(),
             prose: false,
             images: abilities.images,
         };
@@ -64,10 +66,19 @@ impl Transition<'_> {
             draft.remarks = self.saved.remarks.assign_to(&draft.id, is_in_transit);
             draft.has_gap = self.saved.remarks.overflowed();
             draft.earlier_messages = self.earlier_messages(self.ts_of(entry));
-            draft.briefing = owes_briefing.then(|| briefing(self.policy.channel.instructions.as_deref()));
+            draft.briefing = owes_briefing.then(|| self.briefing());
+            let told = if self.saved.session.briefed { self.saved.repo.told.as_ref() } else { None };
+            draft.news = self.saved.repo.checkout.as_ref().map(|now| checkout_news(told, now)).unwrap_or_default();
             draft.prose = abilities.prose;
         }
         draft
+    }
+
+    /// What the agent is to know for its whole session.
+    pub(super) fn briefing(&self) -> String {
+        let link = self.policy.thread_link.as_deref();
+        let repository = self.repository().map(|repository| repository_briefing(&repository, link));
+        briefing(repository.as_deref(), self.policy.channel.instructions.as_deref())
     }
 
     /// Which earlier messages go with the request that was made at `request`.
@@ -88,6 +99,7 @@ impl Transition<'_> {
     pub(super) fn note_context_received(&mut self, prompt: &PromptId) {
         self.saved.remarks.note_received(prompt);
         self.saved.session.briefed = true;
+        self.saved.repo.told = self.saved.repo.checkout.clone();
         self.owe_no_earlier_messages();
     }
 

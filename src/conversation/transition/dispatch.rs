@@ -9,7 +9,7 @@ use crate::conversation::prompt::Framing;
 use crate::conversation::state::cards::OpenCard;
 use crate::conversation::state::host::SavedInstruction;
 use crate::conversation::state::queue::{Delivery, QueueEntry};
-use crate::conversation::state::request::Request;
+use crate::conversation::state::request::{Request, RequestSource};
 use crate::conversation::state::turn::TurnPhase;
 use crate::conversation::watch::Observation;
 use crate::conversation::{Body, Gate, MessageState, PromptId, RuntimeCommand, StatusReaction, Ts, Write};
@@ -39,6 +39,9 @@ impl Transition<'_> {
             self.hint(Hint::Draining);
         }
         self.saved.newest_request = self.saved.newest_request.max(Some(ts));
+        if starts_work && !matches!(entry.source, RequestSource::Repo { .. }) {
+            self.saved.repo.note_person();
+        }
         // Editing a message does not make it new: it may have run once, longer ago than is remembered.
         if starts_work && entry.message().is_some() && self.age(ts) > self.policy.limits.stale_message {
             self.saved.queue.add_late(entry);
@@ -70,6 +73,7 @@ impl Transition<'_> {
     pub(super) fn dispatch(&mut self) {
         while let Some(entry) = self.next_to_dispatch().cloned()
             && !self.awaits_preview(entry.id())
+            && self.turn_to_prepare().is_none()
         {
             let prompt = self.saved.ids.allocate_prompt(self.ts_of(&entry));
             self.saved.queue.begin_composing(entry.id(), prompt.clone());
@@ -207,7 +211,8 @@ impl Transition<'_> {
 
     /// Puts the "waiting" reaction on each message that waits behind other work.
     pub(super) fn present_waiting_reactions(&mut self) {
-        if !self.saved.is_working() && !self.policy.gate.awaits_restart() {
+        let waits_for_push = self.saved.repo.handover.is_some();
+        if !self.saved.is_working() && !waits_for_push && !self.policy.gate.awaits_restart() {
             return;
         }
         // The request that a turn is starting for waits only while the turn is in line for a slot.

@@ -97,8 +97,10 @@ impl Transition<'_> {
             return MessageState::Handled;
         }
         let request = Request::prompt(Actor::Person(user.clone()), message.body.clone());
+        let implied_choice = self.implied_choice(&message);
         let state = self.enqueue(entry_for(&message, user, request));
         if state == MessageState::Queued {
+            implied_choice.into_iter().for_each(|choice| self.begin_choice(choice));
             self.on_request_under_card(user, message.ts);
         }
         state
@@ -113,7 +115,7 @@ impl Transition<'_> {
         }
         let is_replaced = |entry: &&QueueEntry| match entry.source {
             RequestSource::Message { revised, .. } => revised < message.revised,
-            RequestSource::Button { .. } | RequestSource::OwedPause => false,
+            RequestSource::Button { .. } | RequestSource::Repo { .. } | RequestSource::OwedPause => false,
         };
         if self.saved.remarks.at(ts).is_some_and(|remark| !remark.is_supplement) {
             // The edit may have added the mention that was forgotten.

@@ -21,6 +21,7 @@ mod placement;
 mod plans;
 mod process;
 mod recovery;
+mod repo;
 mod stop;
 mod tasks;
 mod tools;
@@ -81,6 +82,7 @@ impl<'a> Transition<'a> {
             Input::PromptWithheld(prompt) => self.saved.queue.note_not_received(&prompt, &mut self.effects.records),
             Input::Fetched(post, result) => self.on_fetched(post, result),
             Input::Read(call, result) => self.on_read(call, result),
+            Input::Repo(job, outcome) => self.on_repo_outcome(job, *outcome),
             Input::Slot(update) => self.on_slot_update(update),
             Input::Restored(outage) => self.on_restored(outage),
             Input::Shutdown(kind) => self.on_shutdown(kind),
@@ -140,15 +142,17 @@ impl<'a> Transition<'a> {
         self.expire_cards();
         self.watch_turn();
         self.carry_out_stops();
-        self.fail_needless_reads();
+        self.fail_needless_calls();
         self.offer_late_requests();
         self.resolve_doubts_without_history();
         self.continue_after_restart();
         self.refuse_goals_while_planning();
+        self.drop_impossible_repo_work();
         self.reconcile_turn();
         self.follow_renamed_agent();
         self.reconcile_process();
         self.hand_off();
+        self.start_repo_jobs();
         self.dispatch();
         self.deny_objected_cards();
         // What was just sent has started a wait of its own.

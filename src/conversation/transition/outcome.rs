@@ -97,6 +97,9 @@ impl Transition<'_> {
             if entry.is_unsent() && matches!(outcome, MessageState::Withdrawn | MessageState::Stopped) {
                 self.withdraw_acceptance(entry);
             }
+            if outcome == MessageState::Answered {
+                self.on_request_answered(entry);
+            }
             if outcome == MessageState::Withdrawn {
                 self.react_withdrawn(entry);
             }

@@ -32,7 +32,7 @@ impl Transition<'_> {
         }
         let setup = self.policy.configured.agents.get(&agent).cloned().unwrap_or_default();
         let Some(old) = self.saved.placement.take() else {
-            let folder = PlacedFolder::of(&self.policy.channel.folder);
+            let folder = PlacedFolder::of(&self.saved.folder(self.policy.channel, self.policy.configured));
             self.saved.placement = Some(Placement { folder, agent: setup });
             return;
         };

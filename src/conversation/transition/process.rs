@@ -7,7 +7,6 @@ use super::outcome::TurnEnding;
 use crate::conversation::agent::{AgentExit, PromptFate, SessionSettings};
 use crate::conversation::notice::{AgentStage, CardOutcome, Hint, Notice, TurnFailure};
 use crate::conversation::pool::{SlotDemand, SlotUpdate};
-use crate::conversation::prompt::briefing;
 use crate::conversation::state::host::HostLink;
 use crate::conversation::state::process::ProcessState;
 use crate::conversation::state::queue::{ProcessLoss, QueueEntry};
@@ -119,17 +118,17 @@ impl Transition<'_> {
         let model = self.wanted_model().map(str::to_owned);
         let location = self.saved.placement.as_ref().map(|placement| &placement.agent.runs_in);
         let lease = location.map(|location| location.lease(self.policy.limits)).unwrap_or_default();
-        let channel = self.policy.channel;
         let settings = SessionSettings {
             effort: self.saved.effort.clone(),
-            briefing: self.abilities().system_prompt.then(|| briefing(channel.instructions.as_deref())),
-            trusts_repo: channel.trust_repo,
+            briefing: self.abilities().system_prompt.then(|| self.briefing()),
+            trusts_repo: self.saved.repo.is_trusted(self.policy.channel),
         };
         self.live.effort.clone_from(&settings.effort);
         self.command(RuntimeCommand::Start(AgentStart {
             generation,
             agent: self.agent_name().to_owned(),
             folder: self.saved.folder(self.policy.channel, self.policy.configured),
+            thread_link: self.policy.thread_link.as_deref().map(str::to_owned),
             model: model.clone(),
             settings,
             session: self.saved.session.id.clone(),

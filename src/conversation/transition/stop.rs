@@ -45,7 +45,8 @@ impl Transition<'_> {
             _ => StopCause::OrderedBy(stop.by.clone()),
         };
         let task = self.targeted_task(stop.target).map(|tracked| tracked.task.clone());
-        let receipt = Receipt { task, ..Receipt::new(cause) };
+        let mut receipt = Receipt { task, ..Receipt::new(cause) };
+        self.stop_repo_work(&mut receipt, |_, asked| cut_off.map_or(covers_turn, |ts| asked <= ts));
         self.save_stop(StopToSave { stop, resolved, receipt, cut_off, withdrawn });
     }
 
@@ -156,7 +157,7 @@ impl Transition<'_> {
             None if pauses_goal || needs_post_for_tasks => Some(id.post()),
             None => None,
         };
-        if post.is_none() && withdrawn.is_empty() && tasks.is_empty() {
+        if post.is_none() && !receipt.has_more() && tasks.is_empty() {
             self.hint_that_nothing_was_stopped(stop.target);
         }
         if resolved.ends_run() {

@@ -6,12 +6,13 @@ use crate::conversation::notice::Notice;
 use crate::conversation::reading::AgentRead;
 use crate::conversation::state::host::SavedInstruction;
 use crate::conversation::state::tasks::TrackedTask;
-use crate::conversation::state::tool_calls::OpenToolCall;
+use crate::conversation::state::tool_calls::{OpenToolCall, PendingCall};
 use crate::conversation::{FetchRequest, PostId, RuntimeCommand, ToolCallId};
 
 /// The most characters of a note.
 const MAX_NOTE: usize = 2000;
 const NO_TURN: &str = "This works only while a turn is running.";
+const TOO_MANY_FILES: &str = "Too many files are on their way. Try again in a moment.";
 const CUT_OFF: &str = "The connection to the Slack bot was lost during this call. Call it again.";
 
 impl Transition<'_> {
@@ -30,7 +31,8 @@ impl Transition<'_> {
         let reader = turn.authority.clone();
         let over_limit = |limit| format!("A turn may make {limit} such calls, and this one has made them all.");
         turn.tool_calls.admit(&call).map_err(over_limit)?;
-        let file_post = match call {
+        let awaits = match call {
+            SlackToolCall::OpenPullRequest(text) => return self.on_pull_request_call(id, text),
             SlackToolCall::PostNote(text) if text.chars().nth(MAX_NOTE).is_some() => {
                 return Err(format!("A note may have {MAX_NOTE} characters. Keep the rest for your answer."));
             }
@@ -44,14 +46,14 @@ impl Transition<'_> {
             }
             SlackToolCall::Read(target) => {
                 self.command(RuntimeCommand::Read(AgentRead { call: id.clone(), reader, target }));
-                None
+                PendingCall::Read
             }
-            SlackToolCall::SendFile(_) if self.saved.fetches.is_full() => {
-                return Err("Too many files are on their way. Try again in a moment.".to_owned());
+            SlackToolCall::SendFile(_) if self.saved.fetches.is_full() => return Err(TOO_MANY_FILES.to_owned()),
+            SlackToolCall::SendFile(path) => {
+                PendingCall::File(self.fetch(FetchRequest::File(path)).ok_or(TOO_MANY_FILES)?)
             }
-            SlackToolCall::SendFile(path) => self.fetch(FetchRequest::File(path)),
         };
-        self.live.tool_calls.push(OpenToolCall { id: id.clone(), file_post });
+        self.live.tool_calls.push(OpenToolCall { id: id.clone(), awaits });
         Ok(())
     }
 
@@ -66,7 +68,8 @@ impl Transition<'_> {
 
     /// Tells the agent how the fetch for that post went, and says whether the agent was waiting for that.
     pub(super) fn answer_call_for_file(&mut self, post: PostId, failure: Option<&String>) -> bool {
-        let Some(open) = self.live.tool_calls.extract_if(.., |open| open.file_post == Some(post)).next() else {
+        let Some(open) = self.live.tool_calls.extract_if(.., |open| open.awaits == PendingCall::File(post)).next()
+        else {
             return false;
         };
         if failure.is_none() {
@@ -76,20 +79,29 @@ impl Transition<'_> {
         true
     }
 
-    /// Fails the reads that an earlier run of the bot had begun. A file's fetch is taken up again.
-    pub(super) fn fail_interrupted_reads(&mut self) {
-        self.fail_reads(CUT_OFF);
+    /// Gives the agent the result of a call, and says whether it was still waiting for that.
+    pub(super) fn finish_tool_call(&mut self, id: &ToolCallId, result: Result<String, String>) -> bool {
+        let was_open = self.live.tool_calls.extract_if(.., |open| open.id == *id).count() > 0;
+        if was_open {
+            self.answer_tool_call(id.clone(), result);
+        }
+        was_open
     }
 
-    /// Fails the reads of a run that has ended or is being stopped.
-    pub(super) fn fail_needless_reads(&mut self) {
+    /// Fails the reads that an earlier run of the bot had begun. All other calls are taken up again.
+    pub(super) fn fail_interrupted_reads(&mut self) {
+        self.fail_calls(|call| *call == PendingCall::Read, CUT_OFF);
+    }
+
+    /// Fails the calls of a run that has ended or is being stopped. A file is still posted.
+    pub(super) fn fail_needless_calls(&mut self) {
         if self.saved.active_turn().is_none() {
-            self.fail_reads(NO_TURN);
+            self.fail_calls(|call| !matches!(call, PendingCall::File(_)), NO_TURN);
         }
     }
 
-    fn fail_reads(&mut self, cause: &str) {
-        for open in Vec::from_iter(self.live.tool_calls.extract_if(.., |open| open.file_post.is_none())) {
+    fn fail_calls(&mut self, chosen: impl Fn(&PendingCall) -> bool, cause: &str) {
+        for open in Vec::from_iter(self.live.tool_calls.extract_if(.., |open| chosen(&open.awaits))) {
             self.answer_tool_call(open.id, Err(cause.to_owned()));
         }
     }

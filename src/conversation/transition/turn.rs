@@ -22,6 +22,7 @@ impl Transition<'_> {
         let id = next.id();
         let requester = next.requester.clone();
         let is_in_transit = next.is_in_transit();
+        let may_begin = self.policy.gate == Gate::Open && !self.repo_holds_up(next);
         match &mut self.saved.turn {
             // The turn's first request may have been deleted, or an older one delivered.
             Some(turn) if turn.phase == TurnPhase::Starting => {
@@ -29,7 +30,7 @@ impl Transition<'_> {
                 turn.authority = requester.clone();
                 turn.requester = requester;
             }
-            None if self.saved.stops.is_empty() && (self.policy.gate == Gate::Open || is_in_transit) => {
+            None if self.saved.stops.is_empty() && (may_begin || is_in_transit) => {
                 self.begin_turn(id, requester);
                 if is_in_transit {
                     self.observe(Observation::Awaiting(AgentStage::ReceivingPrompt));

@@ -12,7 +12,8 @@ use crate::harness::rpc::METHOD_NOT_FOUND;
 /// The version that is named to a client which names none. Listing and calling tools is the same in every version.
 const PROTOCOL_VERSION: &str = "2025-06-18";
 /// Some models are shown this, and not the tools' descriptions.
-const INSTRUCTIONS: &str = "These tools read Slack threads and channels, and post a note or a file in your own thread.";
+const INSTRUCTIONS: &str =
+    "These tools read Slack threads and channels, post a note or a file in your own thread, and open its pull request.";
 
 /// A message from the client.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]

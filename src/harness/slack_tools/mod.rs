@@ -1,6 +1,6 @@
-//! The tools that give an agent Slack: what the model is told of them, and how its calls are read.
+//! The tools that give an agent Slack and its pull request: what the model is told of them, and how its calls are read.
 //!
-//! A harness only passes a call on. The bot decides and does the rest, so no agent ever holds a Slack token.
+//! A harness only passes a call on. The bot decides and does the rest, so no agent ever holds a token.
 
 pub mod mcp;
 pub mod socket;
@@ -10,58 +10,68 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use crate::conversation::ToolCallId;
-use crate::conversation::agent::{Event, ReadTarget, SlackToolCall};
+use crate::conversation::agent::{Event, PULL_REQUEST_TOOL, ReadTarget, SlackToolCall};
+use crate::conversation::repo::PullRequestText;
 
 /// The name under which an agent knows the tools' MCP server.
 pub const SERVER: &str = "turnwatch";
 /// The longest argument that crosses the link, in bytes.
 const MAX_ARGUMENT_BYTES: usize = 16 << 10;
+/// The most characters of a pull request's title. Forges take about 250, with the mark of a draft.
+const MAX_TITLE: usize = 200;
 
-/// One tool. Each has a single argument, which is a text.
+/// One tool. Its arguments are texts.
 pub struct SlackTool {
     pub name: &'static str,
     pub description: &'static str,
-    argument: &'static str,
-    argument_description: &'static str,
+    /// The name and the description of each argument.
+    arguments: &'static [(&'static str, &'static str)],
     call: CallBuilder,
 }
 
-/// Makes a tool's call from its argument.
+/// Makes a tool's call from its arguments.
 enum CallBuilder {
     Reads(fn(Option<String>) -> ReadTarget),
     /// The argument is required.
     Posts(fn(String) -> SlackToolCall),
+    OpensPullRequest,
 }
 
-pub const TOOLS: [SlackTool; 4] = [
+pub const TOOLS: [SlackTool; 5] = [
     SlackTool {
         name: "slack_read_thread",
         description: "Read a Slack thread, and save its files in the working folder.",
-        argument: "link",
-        argument_description: "A link to any message of the thread. Leave it out for the thread that you are in.",
+        arguments: &[("link", "A link to any message of the thread. Leave it out for the thread that you are in.")],
         call: CallBuilder::Reads(ReadTarget::Thread),
     },
     SlackTool {
         name: "slack_read_channel",
         description: "Read a Slack channel's recent messages, without their replies.",
-        argument: "channel",
-        argument_description: "The channel's name, id or link. Leave it out for the channel that you are in.",
+        arguments: &[("channel", "The channel's name, id or link. Leave it out for the channel that you are in.")],
         call: CallBuilder::Reads(ReadTarget::Channel),
     },
     SlackTool {
         name: "slack_post_note",
         description: "Post a short note on your progress in your Slack thread, while you go on working. It notifies \
                       people, so keep it for news in a long task. Your answer is posted without this.",
-        argument: "text",
-        argument_description: "The note, as Markdown.",
+        arguments: &[("text", "The note, as Markdown.")],
         call: CallBuilder::Posts(SlackToolCall::PostNote),
     },
     SlackTool {
         name: "slack_send_file",
         description: "Post a file from the working folder in your Slack thread.",
-        argument: "path",
-        argument_description: "The file's path, relative to the working folder.",
+        arguments: &[("path", "The file's path, relative to the working folder.")],
         call: CallBuilder::Posts(SlackToolCall::SendFile),
+    },
+    SlackTool {
+        name: PULL_REQUEST_TOOL,
+        description: "Push your commits to this thread's branch, and open a draft pull request or update the one that \
+                      is open. Commit first. Use it only if your instructions name it.",
+        arguments: &[
+            ("title", "The pull request's title. Leave it and the body out to keep those of an open one."),
+            ("body", "Its description, as Markdown: what has changed, why, and how it was tested."),
+        ],
+        call: CallBuilder::OpensPullRequest,
     },
 ];
 
@@ -72,31 +82,48 @@ impl SlackTool {
 
     /// The JSON Schema of its input.
     pub fn schema(&self) -> Value {
-        let required = if self.only_reads() { Vec::new() } else { vec![self.argument] };
-        let property = json!({"type": "string", "description": self.argument_description});
-        json!({"type": "object", "properties": {self.argument: property}, "required": required})
+        let required = if let CallBuilder::Posts(_) = self.call { vec![self.arguments[0].0] } else { Vec::new() };
+        let property = |&(name, text): &(&str, &str)| (name.to_owned(), json!({"type": "string", "description": text}));
+        json!({"type": "object", "properties": Map::from_iter(self.arguments.iter().map(property)), "required": required})
     }
 }
 
 /// Reads a call of the tool with this name. The error is a sentence for the model.
 pub fn parse_call(name: &str, input: &Map<String, Value>) -> Result<SlackToolCall, String> {
     let tool = TOOLS.iter().find(|tool| tool.name == name).ok_or("There is no such tool.")?;
-    let argument = tool.argument;
+    let names = Vec::from_iter(tool.arguments.iter().map(|(name, _)| *name));
     // A misspelt argument must not pass for one that was left out.
-    if input.keys().any(|key| key != argument) {
-        return Err(format!("This tool takes only `{argument}`."));
+    if input.keys().any(|key| !names.contains(&key.as_str())) {
+        return Err(format!("This tool takes only `{}`.", names.join("` and `")));
     }
-    let text = match input.get(argument) {
-        Some(Value::String(text)) if text.len() > MAX_ARGUMENT_BYTES => {
-            return Err(format!("`{argument}` is too long."));
-        }
-        Some(Value::String(text)) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
-        None | Some(Value::Null) => None,
-        Some(_) => return Err(format!("`{argument}` must be a string.")),
-    };
+    let first = argument(input, names[0])?;
     match tool.call {
-        CallBuilder::Reads(target) => Ok(SlackToolCall::Read(target(text))),
-        CallBuilder::Posts(call) => text.map(call).ok_or_else(|| format!("`{argument}` is missing.")),
+        CallBuilder::Reads(target) => Ok(SlackToolCall::Read(target(first))),
+        CallBuilder::Posts(call) => first.map(call).ok_or_else(|| format!("`{}` is missing.", names[0])),
+        CallBuilder::OpensPullRequest => {
+            pull_request_text(first, argument(input, names[1])?).map(SlackToolCall::OpenPullRequest)
+        }
+    }
+}
+
+/// An argument's text, unless it is left out or blank.
+fn argument(input: &Map<String, Value>, name: &str) -> Result<Option<String>, String> {
+    match input.get(name) {
+        Some(Value::String(text)) if text.len() > MAX_ARGUMENT_BYTES => Err(format!("`{name}` is too long.")),
+        Some(Value::String(text)) => Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty())),
+        None | Some(Value::Null) => Ok(None),
+        Some(_) => Err(format!("`{name}` must be a string.")),
+    }
+}
+
+fn pull_request_text(title: Option<String>, body: Option<String>) -> Result<Option<PullRequestText>, String> {
+    match (title, body) {
+        (None, None) => Ok(None),
+        (None, Some(_)) => Err("`title` is missing.".to_owned()),
+        (Some(title), _) if title.contains('\n') || title.chars().count() > MAX_TITLE => {
+            Err(format!("`title` must be one line of at most {MAX_TITLE} characters."))
+        }
+        (Some(title), body) => Ok(Some(PullRequestText { title, body: body.unwrap_or_default() })),
     }
 }
 

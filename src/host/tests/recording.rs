@@ -11,6 +11,7 @@ use tokio::net::UnixStream;
 
 use super::address_of;
 use crate::conversation::agent::*;
+use crate::conversation::repo::PullRequestText;
 use crate::conversation::{InstructionNumber, LinkPosition, ReportNumber, StopId};
 use crate::host::handshake::{Greeting, LinkEnd};
 use crate::host::spec::HostSpec;
@@ -167,6 +168,10 @@ fn events_of_work() -> Vec<Event> {
         SlackToolCall::Read(ReadTarget::Channel(Some("#builds".into()))),
         SlackToolCall::PostNote("Half way.".into()),
         SlackToolCall::SendFile("plot.png".into()),
+        SlackToolCall::OpenPullRequest(Some(PullRequestText {
+            title: "Mend it".into(),
+            body: "It was broken.".into(),
+        })),
     ];
     events.extend(calls.map(|call| Event::ToolCalled("call".into(), call)));
     events
@@ -178,7 +183,7 @@ fn host_frames() -> Vec<HostFrame> {
     let exits = [AgentExit::Ended, AgentExit::Failed("It exited.".into()), AgentExit::SessionLost].map(HostExit::Agent);
     let failures = [
         HostExit::SetupFailed("No space.".into()),
-        HostExit::SetupTimedOut(Duration::from_mins(30)),
+        HostExit::SetupTimedOut { limit: Duration::from_mins(30), step: "Fetching".into(), output: "9%".into() },
         HostExit::Panicked,
     ];
     reports.extend(exits.into_iter().chain(failures).map(HostReport::Exited));

@@ -50,6 +50,11 @@ pub trait Backend: Send + Sync {
     /// Makes sure that `turnwatch` can be run at the site. This is cheap if it can already.
     fn ensure<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>>;
 
+    /// Like [`Self::ensure`], for requests that come before a launch. It waits and reports as that launch would.
+    fn ensure_for_launch<'a>(&'a self, site: &'a SiteId, _: StartReporter<'a>) -> BoxFuture<'a, Result<(), Error>> {
+        self.ensure(site)
+    }
+
     /// Starts the site's host. `input` is what `turnwatch host` takes to do that.
     fn launch<'a>(
         &'a self,

@@ -198,7 +198,9 @@ fn agent_report(report: HostReport) -> AgentReport {
         HostReport::Exited(exit) => AgentReport::Exited(match exit {
             HostExit::Agent(exit) => exit,
             HostExit::SetupFailed(error) => AgentExit::Failed(causes::setup_failed(error)),
-            HostExit::SetupTimedOut(limit) => AgentExit::Failed(causes::setup_timed_out(limit)),
+            HostExit::SetupTimedOut { limit, step, output } => {
+                AgentExit::Failed(causes::setup_timed_out(limit, &step, &output))
+            }
             HostExit::Panicked => AgentExit::Failed(causes::HOST_PANICKED.to_owned()),
         }),
     }

@@ -340,7 +340,11 @@ impl World {
     fn take_next_step(&mut self, thread: &ThreadId) {
         let setup_fails = self.host(thread).stage == HostStage::Preparing && self.random.fault_occurs(3);
         match self.host(thread).stage {
-            HostStage::StuckPreparing => self.report_exit(thread, HostExit::SetupTimedOut(SETUP_LIMIT)),
+            HostStage::StuckPreparing => {
+                let exit =
+                    HostExit::SetupTimedOut { limit: SETUP_LIMIT, step: "Fetching".into(), output: String::new() };
+                self.report_exit(thread, exit)
+            }
             HostStage::Preparing if setup_fails => self.report_exit(thread, HostExit::SetupFailed("no space".into())),
             HostStage::Preparing => {
                 let start = self.host(thread).start.clone();

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Api, ApiError, FormFields, Token, date, missing_field};
 use crate::clock::now;
+use crate::config::GitIdentity;
 use crate::conversation::{ChannelId, Ts, UserId};
 use crate::slack::inbound::SlackMessage;
 use crate::slack::json::Fields;
@@ -35,6 +36,8 @@ pub struct UserProfile {
     pub id: UserId,
     /// The name that colleagues see. The person chose it, so it is text to escape.
     pub name: String,
+    /// Their full name and address. Slack gives the address only to an app with the scope for it.
+    pub identity: Option<GitIdentity>,
     pub guest: bool,
     pub bot: bool,
     pub deleted: bool,
@@ -143,8 +146,11 @@ impl Api {
         let profile = &user["profile"];
         let names =
             [profile.text("display_name"), profile.text("real_name"), user.text("real_name"), user.text("name")];
+        let full_name = profile.text("real_name").or(user.text("real_name")).or(user.text("name"));
+        let identity = full_name.zip(profile.text("email"));
         Ok(UserProfile {
             id: id.clone(),
+            identity: identity.map(|(name, email)| GitIdentity { name: name.to_owned(), email: email.to_owned() }),
             name: names.into_iter().flatten().next().unwrap_or(id.as_str()).to_owned(),
             guest: user.flag("is_restricted") || user.flag("is_ultra_restricted"),
             bot: user.flag("is_bot") || user.flag("is_workflow_bot") || id.as_str() == "USLACKBOT",

@@ -1,6 +1,5 @@
 //! What a failed call means for whoever made it.
 
-use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
@@ -120,7 +119,7 @@ impl From<reqwest::Error> for ApiError {
     fn from(error: reqwest::Error) -> Self {
         // A URL can hold a ticket.
         let error = error.without_url();
-        let cause = root_cause(&error);
+        let cause = crate::http::root_cause(&error);
         if error.is_connect() {
             Self::Retry { reason: format!("could not connect: {cause}"), after: None }
         } else if error.is_builder() {
@@ -129,11 +128,6 @@ impl From<reqwest::Error> for ApiError {
             Self::Uncertain(format!("no reply: {cause}"))
         }
     }
-}
-
-/// The innermost cause of an error, in words.
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
 /// The error codes with which Slack refuses a token for good.
@@ -180,4 +174,4 @@ impl fmt::Display for TokenRefused {
     }
 }
 
-impl Error for TokenRefused {}
+impl std::error::Error for TokenRefused {}

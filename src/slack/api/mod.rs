@@ -5,7 +5,6 @@ mod directory;
 mod documents;
 mod error;
 mod files;
-pub(super) mod http;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -23,13 +22,13 @@ pub use self::chat::PostContent;
 pub use self::directory::{ChannelInfo, HistoryQuery, Identity, ResultPage, UserProfile};
 pub use self::error::{ApiError, TokenRefused};
 pub use self::files::{DownloadError, UPLOAD_FAILED, Upload};
-pub use self::http::SetupError;
 pub use self::transport::{Connection, Transport};
 use super::json::Fields;
 use crate::clock::SlackClock;
 pub use crate::config::TokenKind as Token;
 use crate::config::{Environment, SlackTokens, is_secure};
 use crate::conversation::Time;
+use crate::http::{self, SetupError};
 
 /// The most of a reply that is read. A full page of the longest messages fits.
 const MAX_REPLY_BYTES: u64 = 16 << 20;
@@ -56,7 +55,7 @@ type FormFields<'a> = Vec<(&'a str, String)>;
 impl Api {
     /// A client for the Slack at `api_url`. `environment` gives `HTTPS_PROXY`, `NO_PROXY` and `SSL_CERT_FILE`.
     pub fn new(api_url: &Url, tokens: &SlackTokens, environment: &Environment) -> Result<Self, SetupError> {
-        let http = http::client(api_url, environment)?;
+        let http = http::client(api_url, reqwest::redirect::Policy::none(), environment)?;
         let transport = Arc::new(http.clone());
         Ok(Self(Arc::new(ApiInner {
             http,

@@ -42,8 +42,33 @@ pub fn setup_failed(error: impl Display) -> String {
     format!("Couldn't prepare the working folder: {error}")
 }
 
-pub fn setup_timed_out(limit: Duration) -> String {
-    format!("Preparing the working folder took longer than `limits.setup` ({}).", humantime::format_duration(limit))
+pub fn setup_timed_out(limit: Duration, step: &str, output: &str) -> String {
+    let limit = humantime::format_duration(limit);
+    let output =
+        if output.is_empty() { "It wrote nothing.".to_owned() } else { format!("Its last output was:\n{output}") };
+    format!("Preparing the working folder took longer than `limits.setup` ({limit}), at the step “{step}”. {output}")
+}
+
+// A thread's repository.
+
+pub const FETCHING_REPOSITORY: &str = "Fetching the repository";
+pub const NO_CLONE: &str = "the thread has no clone yet";
+pub const PULL_REQUEST_FROM_FORK: &str = "its branch is in a fork, to which the bot can't push";
+
+pub fn pull_request_has_ended(number: u64) -> String {
+    format!("#{number} is no longer open")
+}
+
+pub fn folder_has_unsaved_work(unsaved: impl Display) -> String {
+    format!("this thread's folder would be emptied for it, and {unsaved}. Hand that work over, or start a new thread")
+}
+
+pub fn work_not_moved(error: impl Display) -> String {
+    format!("The work since the last pull request could not be moved onto the base. Have the agent rebase it. {error}")
+}
+
+pub fn took_too_long(limit: Duration) -> String {
+    format!("it took longer than {}", humantime::format_duration(limit))
 }
 
 // Fetching from the working folder.

@@ -1,6 +1,8 @@
 //! `!help`: the commands that a thread's agent has, the common ones first.
 
-use crate::conversation::notice::Feature::{self, Compact, Effort, Goals, Models, Plans, Screen, Skills, Steps};
+use crate::conversation::notice::Feature::{
+    self, Compact, Effort, Goals, Models, Plans, PullRequests, Repos, Screen, Skills, Steps,
+};
 use crate::slack::markdown::escape;
 
 const LEAD: &str = "*Mention me* with what you want done. Whoever started the thread needs no mention after that.
@@ -30,6 +32,14 @@ const LINES: &[(&str, &[Entry])] = &[
             ("`!queue <text>` in a turn of its own", None),
             ("`!allow turn` no more cards in this turn", None),
             ("`!skill <name> <text>` one of its `!skills`", Some(Skills)),
+        ],
+    ),
+    (
+        "Code",
+        &[
+            ("`!pr` open or update the pull request", Some(PullRequests)),
+            ("`!pr unwatch` stop following it", Some(PullRequests)),
+            ("`!repo <name>` other code, also `name@branch` or `name#123`", Some(Repos)),
         ],
     ),
     (

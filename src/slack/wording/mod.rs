@@ -12,6 +12,7 @@ mod omissions;
 mod overflow;
 mod private;
 mod receipts;
+mod repo;
 mod status;
 mod tasks;
 #[cfg(test)]

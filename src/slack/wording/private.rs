@@ -96,6 +96,8 @@ impl Wording {
                     CommandArgument::PlanTask => "!plan <task>",
                     CommandArgument::SkillName => "!skill <name> <text>",
                     CommandArgument::AllowScope => "!allow turn",
+                    CommandArgument::RepoName => "!repo <name>, !repo <name>@<branch> or !repo <name>#<number>",
+                    CommandArgument::PullRequest => "!pr, or !pr unwatch",
                 };
                 format!("Write it as {}.", self.code(usage))
             }
@@ -111,6 +113,19 @@ impl Wording {
                 "This thread's agent can't be kept from writing while it plans, so nothing ran.".into()
             }
             Hint::Unable(Feature::Steps) => "This thread's agent does not report its steps.".into(),
+            Hint::Unable(Feature::Repos) => "This channel lists no repositories to choose from.".into(),
+            Hint::Unable(Feature::PullRequests) => {
+                "No forge is set up for that repository, so I can't open or read its pull requests.".into()
+            }
+            Hint::Repos { unlisted, current, choices } => {
+                let unlisted =
+                    unlisted.as_ref().map(|name| format!("{} is not listed here, so nothing ran. ", self.code(name)));
+                let current = current.as_ref().map(|address| format!("This thread works on {}. ", self.code(address)));
+                let (unlisted, current) = (unlisted.unwrap_or_default(), current.unwrap_or_default());
+                format!("{unlisted}{current}The repositories of this channel are {}.", self.listed(choices))
+            }
+            Hint::HandoverUnderWay => "The branch is about to be pushed already.".into(),
+            Hint::NotFollowing => "I follow no pull request here.".into(),
             Hint::NoSession => "The agent has not worked in this session yet.".into(),
             Hint::NoTurnToAllow => "No turn was running when you wrote that, so nothing is allowed.".into(),
             Hint::Planning => "The agent is to write nothing until its plan is allowed. `!plan off` ends that.".into(),

@@ -3,7 +3,7 @@
 use super::thread::Post;
 use super::{count, span};
 use crate::conversation::agent::{PauseOutcome, RemainingTasks, TaskKind};
-use crate::conversation::notice::{Receipt, StopCause, StopRemedy};
+use crate::conversation::notice::{Receipt, StopCause, StopRemedy, StoppedHandover};
 use crate::conversation::{AccessLoss, Actor};
 use crate::slack::render::Piece::{self, Line};
 
@@ -17,6 +17,10 @@ impl Post<'_> {
         }
         let mut lines = vec![self.receipt_headline(receipt)];
         lines.extend(what_ended(receipt));
+        lines.extend(receipt.handover.map(|stage| stopped_handover(stage).to_owned()));
+        lines.extend(
+            receipt.unfollowed.map(|number| format!("I no longer follow #{number}; `!pr` takes that up again.")),
+        );
         if receipt.finished_first {
             lines.push("The turn had just reached its answer.".to_owned());
         }
@@ -110,6 +114,15 @@ impl Post<'_> {
             Actor::Rule(rule) => format!("the rule {}", self.wording.code(rule.as_str())),
             Actor::System => "the bot".to_owned(),
         }
+    }
+}
+
+/// What a Stop could not take back of a push.
+fn stopped_handover(stage: StoppedHandover) -> &'static str {
+    match stage {
+        StoppedHandover::Waiting => "The branch was not pushed.",
+        StoppedHandover::Pushing => "The push may have gone through, but no pull request was opened for it.",
+        StoppedHandover::Opening => "The branch was pushed, and a pull request may have been opened for it.",
     }
 }
 

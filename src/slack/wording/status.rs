@@ -74,6 +74,7 @@ impl Post<'_> {
             lines.push("Muted: I answer mentions only.".into());
         }
         let mut pieces = vec![Line(lines.join("\n"))];
+        pieces.extend(status.repo.iter().flat_map(|repo| self.wording.repo_status(repo)));
         pieces.extend(status.goal.iter().flat_map(goal_pieces));
         pieces
     }

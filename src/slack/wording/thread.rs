@@ -112,6 +112,7 @@ impl Wording {
             Notice::Status(status) => post.status(status),
             Notice::Help => line(&help(&[Feature::Goals, Feature::Screen, Feature::Models])),
             Notice::Commands(features) => line(&help(features)),
+            Notice::Repo(notice) => post.repo(notice),
             Notice::Setting(setting) => line(&post.setting(setting)),
         })
     }

@@ -77,6 +77,17 @@ impl Backend for KubernetesBackend {
         })
     }
 
+    fn ensure_for_launch<'a>(
+        &'a self,
+        site: &'a SiteId,
+        report: StartReporter<'a>,
+    ) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            let start = PodStart::new(self.namespace().await?, &self.settings, site, Purpose::Host, report);
+            start.run(&self.pod_starts, || async { Ok(()) }).await
+        })
+    }
+
     fn launch<'a>(
         &'a self,
         site: &'a SiteId,
@@ -84,8 +95,10 @@ impl Backend for KubernetesBackend {
         report: StartReporter<'a>,
     ) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async move {
-            let start = PodStart::new(self.namespace().await?, &self.settings, site, Purpose::Host, report);
+            let namespace = self.namespace().await?;
+            let start = PodStart::new(namespace, &self.settings, site, Purpose::Host, report);
             let exec = start.run(&self.pod_starts, || self.open_launch(site)).await?;
+            namespace.mark_used(site);
             self.hand_over(site, exec, &input).await
         })
     }

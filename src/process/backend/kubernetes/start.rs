@@ -101,9 +101,6 @@ impl<'a> PodStart<'a> {
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(2 * pause);
         };
-        if self.purpose == Purpose::Host {
-            self.namespace.mark_used(self.site);
-        }
         self.set_underway("Starting the agent");
         Ok(outcome)
     }

@@ -1,13 +1,14 @@
-//! Sets up the HTTP client that the Web API and the socket share: its time-outs, proxy and certificates.
+//! Sets up the HTTP clients for Slack and the forges: their time-outs, proxy and certificates.
 
+use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, NoProxy, Proxy};
 use rustls::RootCertStore;
 use url::Url;
 
-use super::error::root_cause;
 use crate::config::{Environment, is_secure};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,15 +28,15 @@ pub enum SetupError {
     Tls(String),
 }
 
-/// A client for the Slack at `api_url`.
-pub(super) fn client(api_url: &Url, environment: &Environment) -> Result<Client, SetupError> {
+/// A client for the API at `api_url`.
+pub fn client(api_url: &Url, redirects: Policy, environment: &Environment) -> Result<Client, SetupError> {
     if !is_secure(api_url) {
         return Err(SetupError::InsecureUrl);
     }
     install_crypto();
     let mut http = Client::builder()
         .user_agent(concat!("turnwatch/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
+        .redirect(redirects)
         .retry(reqwest::retry::never())
         .connect_timeout(CONNECT_TIMEOUT)
         .timeout(CALL_TIMEOUT)
@@ -53,6 +54,11 @@ pub(super) fn client(api_url: &Url, environment: &Environment) -> Result<Client,
         http = http.tls_certs_merge(extra_certificates(environment)?);
     }
     http.build().map_err(|error| SetupError::Tls(root_cause(&error)))
+}
+
+/// The innermost cause of an error, in words.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
 /// Makes `ring` the process's provider for TLS.

@@ -1,0 +1,270 @@
+//! GitHub's paths and shapes, which GitHub Enterprise has too.
+
+use std::convert::identity;
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::client::{Client, encoded};
+use super::{Described, ForgeApi, MAX_REVIEWS, MissingAccess, Result, is_write_access, line_comment};
+use crate::conversation::repo::{
+    Check, CheckState, PullRequest, PullRequestState, PullRequestText, Review, SeenFindings, Standing, Verdict,
+};
+
+/// The app whose check runs are jobs with a log.
+const ACTIONS: &str = "github-actions";
+
+/// One repository on GitHub.
+pub struct GitHub<'a>(pub &'a Client);
+
+/// A pull request. Gitea gives it the same shape.
+#[derive(Deserialize)]
+pub struct WirePullRequest {
+    number: u64,
+    html_url: String,
+    title: String,
+    body: Option<String>,
+    state: String,
+    #[serde(default)]
+    draft: bool,
+    merged_at: Option<String>,
+    pub head: WireBranch,
+    base: WireBranch,
+}
+
+/// One side of a pull request.
+#[derive(Deserialize)]
+pub struct WireBranch {
+    pub label: String,
+    #[serde(rename = "ref")]
+    pub name: String,
+    sha: String,
+    /// A fork that has been deleted has none.
+    repo: Option<WireRepository>,
+}
+
+/// A repository.
+#[derive(Deserialize, PartialEq)]
+struct WireRepository {
+    id: u64,
+}
+
+/// An account. Gitea gives it the same shape.
+#[derive(Deserialize)]
+pub struct WireUser {
+    pub login: String,
+}
+
+/// Somebody's right to a repository. Gitea gives it the same shape.
+#[derive(Deserialize)]
+pub struct WirePermission {
+    pub permission: String,
+}
+
+/// One page of check runs.
+#[derive(Deserialize)]
+struct CheckRuns {
+    check_runs: Vec<CheckRun>,
+}
+
+/// A check that an app runs.
+#[derive(Deserialize)]
+struct CheckRun {
+    id: u64,
+    name: String,
+    conclusion: Option<String>,
+    html_url: Option<String>,
+    output: CheckOutput,
+    app: Value,
+}
+
+/// What a check run says of itself.
+#[derive(Deserialize)]
+struct CheckOutput {
+    title: Option<String>,
+    summary: Option<String>,
+    text: Option<String>,
+}
+
+/// One page of a commit's statuses.
+#[derive(Deserialize)]
+struct Statuses {
+    statuses: Vec<Status>,
+}
+
+/// A check that an outside service reports.
+#[derive(Deserialize)]
+struct Status {
+    context: String,
+    state: String,
+    description: Option<String>,
+    target_url: Option<String>,
+}
+
+/// A review.
+#[derive(Deserialize)]
+struct WireReview {
+    id: u64,
+    user: Option<WireUser>,
+    state: String,
+    body: String,
+    html_url: String,
+}
+
+/// A review's comment on a line.
+#[derive(Deserialize)]
+struct ReviewComment {
+    path: String,
+    line: Option<u64>,
+    original_line: Option<u64>,
+    body: String,
+}
+
+impl GitHub<'_> {
+    fn path(&self, rest: &str) -> String {
+        format!("/repos/{}{rest}", self.0.path)
+    }
+
+    async fn standing(&self, login: &str) -> Result<Standing> {
+        if self.0.account("login").await?.is_some_and(|own| own == login) {
+            return Ok(Standing::Bot);
+        }
+        let path = self.path(&format!("/collaborators/{}/permission", encoded(login)));
+        let right: Option<WirePermission> = self.0.get_if_visible(&path).await?;
+        Ok(if right.is_some_and(|right| is_write_access(&right.permission)) {
+            Standing::Writer
+        } else {
+            Standing::Outsider
+        })
+    }
+}
+
+impl ForgeApi for GitHub<'_> {
+    async fn pull_request(&self, number: u64) -> Result<Described> {
+        self.0.get::<WirePullRequest>(&self.path(&format!("/pulls/{number}"))).await.map(Into::into)
+    }
+
+    async fn pull_requests_from(&self, branch: &str) -> Result<Vec<Described>> {
+        let owner = self.0.path.split('/').next().unwrap_or_default();
+        let path = self.path(&format!("/pulls?state=all&head={}&per_page=100", encoded(&format!("{owner}:{branch}"))));
+        let mut found: Vec<WirePullRequest> = self.0.list(&path, identity).await?;
+        found.retain(|it| it.head.name == branch);
+        Ok(found.into_iter().map(Into::into).collect())
+    }
+
+    async fn create_draft(&self, branch: &str, base: &str, text: &PullRequestText) -> Result<Described> {
+        let draft = json!({"head": branch, "base": base, "title": text.title, "body": text.body, "draft": true});
+        self.0.write::<WirePullRequest>(Method::POST, &self.path("/pulls"), draft).await.map(Into::into)
+    }
+
+    async fn edit(&self, pull_request: &PullRequest, text: &PullRequestText) -> Result<Described> {
+        let path = self.path(&format!("/pulls/{}", pull_request.number));
+        let change = json!({"title": text.title, "body": text.body});
+        self.0.write::<WirePullRequest>(Method::PATCH, &path, change).await.map(Into::into)
+    }
+
+    async fn checks(&self, described: &Described) -> Result<Vec<(Check, Option<u64>)>> {
+        let commit = self.path(&format!("/commits/{}", encoded(&described.pull_request.head)));
+        let runs = self.0.list(&format!("{commit}/check-runs?per_page=100"), |page: CheckRuns| page.check_runs).await?;
+        let statuses = self.0.list(&format!("{commit}/status?per_page=100"), |page: Statuses| page.statuses).await?;
+        let of_run = |CheckRun { id, name, conclusion, html_url, output, app }| {
+            let state = match conclusion.as_deref() {
+                None => CheckState::Pending,
+                Some("success") => CheckState::Passed,
+                Some("failure" | "timed_out" | "startup_failure") => CheckState::Failed,
+                Some(_) => CheckState::Neutral,
+            };
+            let output = Vec::from_iter([output.title, output.summary, output.text].into_iter().flatten()).join("\n");
+            (Check { name, state, link: html_url, output }, (app["slug"] == ACTIONS).then_some(id))
+        };
+        let of_status = |Status { context, state, description, target_url }| {
+            let state = status_state(&state);
+            (Check { name: context, state, link: target_url, output: description.unwrap_or_default() }, None)
+        };
+        Ok(runs.into_iter().map(of_run).chain(statuses.into_iter().map(of_status)).collect())
+    }
+
+    async fn log(&self, _: &str, _: &Check, job: Option<u64>) -> Result<Option<String>> {
+        let Some(job) = job else { return Ok(None) };
+        self.0.log(&self.path(&format!("/actions/jobs/{job}/logs"))).await
+    }
+
+    async fn reviews(&self, pull_request: &PullRequest, seen: &SeenFindings) -> Result<Vec<Review>> {
+        let path = self.path(&format!("/pulls/{}/reviews", pull_request.number));
+        let mut listed: Vec<WireReview> = self.0.list(&format!("{path}?per_page=100"), identity).await?;
+        listed.retain(|review| !seen.has_review(review.id));
+        let mut reviews = Vec::new();
+        for WireReview { id, user, state, body, html_url } in listed {
+            let (Some(verdict), Some(WireUser { login })) = (verdict(&state), user) else { continue };
+            let standing = self.standing(&login).await?;
+            let mut comments: Vec<ReviewComment> = Vec::new();
+            if standing == Standing::Writer {
+                comments = self.0.list(&format!("{path}/{id}/comments?per_page=100"), identity).await?;
+            }
+            let comments =
+                comments.iter().map(|it| line_comment(&it.path, it.line.or(it.original_line), &it.body)).collect();
+            reviews.push(Review {
+                id,
+                author: login,
+                standing,
+                verdict,
+                link: Some(html_url),
+                summary: body,
+                comments,
+            });
+            if reviews.len() == MAX_REVIEWS {
+                break;
+            }
+        }
+        Ok(reviews)
+    }
+
+    async fn missing_access(&self) -> Result<Option<MissingAccess>> {
+        let repository: Value = self.0.get(&self.path("")).await?;
+        // These permissions are a person's, and say nothing of an App's.
+        Ok((!self.0.is_app() && repository["permissions"]["push"] != true).then_some(MissingAccess::Push))
+    }
+}
+
+/// The state of a commit's status, in GitHub's or Gitea's word for it.
+pub fn status_state(word: &str) -> CheckState {
+    match word {
+        "pending" => CheckState::Pending,
+        "success" => CheckState::Passed,
+        "failure" | "error" => CheckState::Failed,
+        _ => CheckState::Neutral,
+    }
+}
+
+/// What a review concludes, in GitHub's or Gitea's word for it. One that is pending or dismissed concludes nothing.
+pub fn verdict(state: &str) -> Option<Verdict> {
+    match state {
+        "APPROVED" => Some(Verdict::Approves),
+        "CHANGES_REQUESTED" | "REQUEST_CHANGES" => Some(Verdict::RequestsChanges),
+        "COMMENTED" | "COMMENT" => Some(Verdict::Comments),
+        _ => None,
+    }
+}
+
+impl From<WirePullRequest> for Described {
+    fn from(wire: WirePullRequest) -> Self {
+        let state = match (wire.state.as_str(), wire.merged_at) {
+            ("open", _) => PullRequestState::Open,
+            (_, Some(_)) => PullRequestState::Merged,
+            (_, None) => PullRequestState::Closed,
+        };
+        let pull_request = PullRequest {
+            number: wire.number,
+            link: wire.html_url,
+            title: wire.title,
+            state,
+            is_draft: wire.draft,
+            is_from_fork: wire.head.repo != wire.base.repo,
+            branch: wire.head.name,
+            base: wire.base.name,
+            head: wire.head.sha,
+        };
+        Self { pull_request, body: wire.body.unwrap_or_default(), tested_commit: None }
+    }
+}

@@ -1,0 +1,186 @@
+//! Each thread's own copy of its repository, from which its clone borrows objects.
+//!
+//! It lies outside the working folder. So nothing that an agent does to its clone touches the files that are shared with
+//! the mirror, and a fetch reads no setting that an agent has made.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::bare::{BareCopy, ObjectSource, Update, change_refs, refs_under};
+use super::git::Git;
+use super::mirror::Mirror;
+use super::parcel::Parcel;
+use super::remote::{BRANCHES, Listing, TAGS};
+use super::{Error, Workspace, lfs, tools};
+use crate::config::Repository;
+
+/// Where a clone has the repository's branches.
+pub const REMOTE_BRANCHES: &str = "refs/remotes/origin/";
+/// Where it notes the repository's tags, to tell them from any that the agent makes.
+pub const CLONED_TAGS: &str = "refs/cloned-tags/";
+/// Where it notes each commit that its base has been at, and any other that the thread has started from.
+pub const EARLIER_BASES: &str = "refs/turnwatch/bases/";
+/// Where it notes each commit that a branch of its own has been pushed to.
+const EARLIER_PUSHES: &str = "refs/turnwatch/pushed/";
+/// The revisions that stand for all that the repository has, or once had.
+pub const PUBLISHED: [&str; 3] = ["--remotes", "--glob=refs/cloned-tags", "--glob=refs/turnwatch"];
+
+const ORIGIN: &str = "origin.git";
+/// The way from the clone's objects to the copy's.
+const ALTERNATE: &str = "../../../state/origin.git/objects\n";
+/// Where delivered large files wait for the clone, and why some are missing.
+const DELIVERED_LARGE_FILES: &str = "lfs";
+const LARGE_FILES_PROBLEM: &str = "lfs-problem";
+
+/// What a host has already, so that the bot sends only the rest.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Holdings {
+    pub tips: Vec<String>,
+    pub needs_clone: bool,
+    /// The commits whose large files it has.
+    pub checked_out: Vec<String>,
+}
+
+/// The label of a parcel from the bot.
+#[derive(Serialize, Deserialize)]
+pub struct Delivery {
+    pub listing: Listing,
+    /// Why large files are missing from it.
+    pub large_files_problem: Option<String>,
+}
+
+impl Workspace {
+    pub(super) fn origin(&self) -> BareCopy<'_> {
+        // The clone may need objects that no branch has any more.
+        let git = Git::new(&self.site).config("gc.auto", "0").config("maintenance.auto", "false");
+        BareCopy::new(git, self.state_file(ORIGIN))
+    }
+
+    /// The files that belong to the copy.
+    pub(super) fn origin_files(&self) -> [PathBuf; 3] {
+        [ORIGIN, DELIVERED_LARGE_FILES, LARGE_FILES_PROBLEM].map(|name| self.state_file(name))
+    }
+
+    /// Says what the thread has of its repository.
+    pub async fn holdings(&self) -> Result<Holdings, Error> {
+        let repository = self.repository()?;
+        let origin = self.origin();
+        let needs_clone = self.needs_clone().await?;
+        if !origin.exists() {
+            let Some(mirror) = Mirror::lock(&self.site, &repository.source).await else {
+                return Ok(Holdings { needs_clone, ..Holdings::default() });
+            };
+            return Ok(Holdings { tips: mirror.tips().await, needs_clone, checked_out: Vec::new() });
+        }
+        let mut checked_out = Vec::new();
+        if let Some(record) = self.record().await? {
+            let listing = origin.listing().await?;
+            let branches = [record.base_branch(), record.branch.as_deref()].into_iter().flatten();
+            checked_out.extend(branches.filter_map(|name| listing.branch(name)).map(str::to_owned));
+        }
+        Ok(Holdings { tips: origin.tips().await?, needs_clone, checked_out })
+    }
+
+    /// Takes a parcel from the bot, before the thread's first clone.
+    pub async fn receive(&self, parcel: File) -> Result<(), Error> {
+        let _lock = self.lock().await?;
+        self.unpack_into_origin(self.repository()?, parcel).await
+    }
+
+    pub(super) async fn unpack_into_origin(&self, repository: &Repository, file: File) -> Result<(), Error> {
+        let parcel = Parcel::new(self.state_file("parcel")).await?;
+        let (delivery, _) = parcel.unwrap::<Delivery>(file, self.state_file(DELIVERED_LARGE_FILES)).await?;
+        let problem = delivery.large_files_problem.unwrap_or_default();
+        self.site.write(&self.state_file(LARGE_FILES_PROBLEM), problem.into()).await?;
+        let update = Update { listing: &delivery.listing, objects: ObjectSource::Pack(parcel.pack()) };
+        let updated = self.update_origin(repository, &update).await;
+        parcel.remove().await;
+        updated
+    }
+
+    pub(super) async fn fetch_into_origin(&self, repository: &Repository) -> Result<(), Error> {
+        // In the working folder, git would read the clone's settings.
+        let git = Git::new(&self.site).env("GIT_DIR", "/dev/null");
+        let listing = Listing::ask(&git, &repository.source).await?;
+        self.update_origin(repository, &Update { listing: &listing, objects: ObjectSource::Fetch(&repository.source) })
+            .await
+    }
+
+    async fn update_origin(&self, repository: &Repository, update: &Update<'_>) -> Result<(), Error> {
+        let origin = self.origin();
+        if origin.exists() {
+            return origin.update(update).await;
+        }
+        // The copy has its name only once it is whole.
+        let draft = self.state_file("origin-draft.git");
+        tools::remove(&self.site, &[draft.clone(), origin.path.clone()]).await?;
+        let through_mirror = match Mirror::lock(&self.site, &repository.source).await {
+            Some(mirror) => Some(mirror.copy_to(update, &draft).await),
+            None => None,
+        };
+        if let Some(Err(error)) = &through_mirror {
+            tracing::warn!(%error, "dropped a mirror that could not be used");
+        }
+        if !matches!(through_mirror, Some(Ok(()))) {
+            BareCopy::new(Git::new(&self.site), draft.clone()).update(update).await?;
+        }
+        Ok(std::fs::rename(draft, origin.path)?)
+    }
+
+    /// Lets the clone use the copy's objects. A clone from before there were copies has its own, and gets the newer ones so.
+    pub(super) async fn lend_objects(&self) -> Result<(), Error> {
+        let path = Path::new(".git/objects/info/alternates");
+        let mut lines = self.site.read(path, 1 << 20).await?.unwrap_or_default();
+        if !String::from_utf8_lossy(&lines).contains(ALTERNATE) {
+            lines.splice(..0, ALTERNATE.bytes());
+            self.site.write_inside(path, lines.into()).await?;
+        }
+        Ok(())
+    }
+
+    /// Moves the delivered large files into the clone, and says why any are missing.
+    pub(super) async fn take_large_files(&self) -> Result<Option<String>, Error> {
+        lfs::move_all(&self.state_file(DELIVERED_LARGE_FILES), &self.site.folder().join(".git").join(lfs::STORE))?;
+        let problem = self.site.read(&self.state_file(LARGE_FILES_PROBLEM), 1 << 20).await?.unwrap_or_default();
+        Ok(Some(String::from_utf8_lossy(&problem).into_owned()).filter(|problem| !problem.is_empty()))
+    }
+}
+
+/// Gives the clone the listed branches and tags, as a fetch would. `base` is the name of its base's branch.
+pub async fn copy_refs(git: &Git<'_>, listing: &Listing, base: Option<&str>) -> Result<(), Error> {
+    let before = refs_under(git, &[BRANCHES, TAGS, REMOTE_BRANCHES, CLONED_TAGS, "refs/turnwatch/"]).await?;
+    change_refs(git, &before, &refs_after_fetch(&before, listing, base)).await
+}
+
+fn refs_after_fetch(
+    before: &BTreeMap<String, String>,
+    listing: &Listing,
+    base: Option<&str>,
+) -> BTreeMap<String, String> {
+    let mut after = before.clone();
+    after.retain(|name, _| !name.starts_with(REMOTE_BRANCHES));
+    for (name, object) in &listing.refs {
+        if let Some(branch) = name.strip_prefix(BRANCHES) {
+            after.insert(format!("{REMOTE_BRANCHES}{branch}"), object.clone());
+        } else if let Some(tag) = name.strip_prefix(TAGS)
+            && after.insert(format!("{CLONED_TAGS}{tag}"), object.clone()).is_none()
+        {
+            after.entry(name.clone()).or_insert_with(|| object.clone());
+        }
+    }
+    // A branch that is rewritten or deleted must not make what was pushed to it pass for the thread's unsaved work.
+    for (name, object) in before {
+        let Some(branch) = name.strip_prefix(REMOTE_BRANCHES).filter(|_| after.get(name) != Some(object)) else {
+            continue;
+        };
+        if Some(branch) == base {
+            after.insert(format!("{EARLIER_BASES}{object}"), object.clone());
+        } else if before.contains_key(&format!("{BRANCHES}{branch}")) {
+            after.insert(format!("{EARLIER_PUSHES}{object}"), object.clone());
+        }
+    }
+    after
+}

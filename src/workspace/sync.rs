@@ -1,0 +1,161 @@
+//! Brings a clone's view of its repository up to date, and moves it to a new branch after a pull request has ended.
+
+use std::fs::File;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::git::{Git, is_object_id};
+use super::inspect::{RepositoryAt, inspect};
+use super::origin::{PUBLISHED, REMOTE_BRANCHES, copy_refs};
+use super::record::{CloneRecord, Preparation};
+use super::remote::Listing;
+use super::{Error, Workspace, lfs};
+use crate::clock::awake_timeout;
+use crate::config::{Repository, ThreadBranch};
+use crate::conversation::repo::{Checkout, CheckoutProblem, LocalWork};
+
+/// How long a turn waits for its fetch.
+pub const FETCH_TIMEOUT: Duration = Duration::from_mins(1);
+
+/// What the bot asks of a clone before a turn or a push.
+#[derive(Serialize, Deserialize)]
+pub struct SyncRequest {
+    pub branch: ThreadBranch,
+    /// The last commit of the pull request that has ended, if one has.
+    pub finished_head: Option<String>,
+    pub news: OriginNews,
+}
+
+/// Where the repository's new commits come from.
+#[derive(Serialize, Deserialize)]
+pub enum OriginNews {
+    /// The host fetches them itself.
+    Fetch,
+    /// They are in the parcel that comes with the request.
+    Parcel,
+    /// The bot could not fetch them, for this cause.
+    Unreachable(String),
+}
+
+/// How a clone stands. Its work is only looked at if a forge could take it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Synced {
+    pub checkout: Checkout,
+    pub work: Option<LocalWork>,
+}
+
+impl Workspace {
+    /// Gives nothing for a folder that is no clone of the bot's. A fetch that fails is one of the checkout's problems.
+    pub async fn sync(&self, request: SyncRequest, parcel: Option<File>) -> Result<Option<Synced>, Error> {
+        let repository = self.repository()?;
+        let _lock = self.lock().await?;
+        let fetched = self.take_news(repository, request.news, parcel).await;
+        let Some(mut record) = self.record().await? else { return Ok(None) };
+        let Some(git) = inspect(&self.site, self.site.folder(), RepositoryAt::Folder).await? else { return Ok(None) };
+        let recorded = record.clone();
+        let mut problems = record.problems.clone();
+        match fetched {
+            Ok(listing) => {
+                self.lend_objects().await?;
+                copy_refs(&git, &listing, record.base_branch()).await?;
+                problems.extend(self.take_large_files().await?.map(CheckoutProblem::LargeFiles));
+                let wanted = request.branch.name(&self.first_branch);
+                follow_default_branch(&mut record, &listing, &wanted);
+                if record.branch.replace(wanted.clone()).as_ref().unwrap_or(&self.first_branch) != &wanted {
+                    let moved = self.start_branch(&git, &wanted, &record, request.finished_head.as_deref()).await;
+                    problems.extend(moved.err().map(|error| CheckoutProblem::Rebase(error.to_string())));
+                }
+            }
+            Err(error) => problems.push(CheckoutProblem::Fetch(error.to_string())),
+        }
+        if record != recorded {
+            self.save_preparation(&Preparation::Ready(record.clone())).await?;
+        }
+        let checkout = Checkout { problems, ..self.describe(&git, repository, &record).await? };
+        let work = if repository.forge.is_some() { Some(self.work_in(&git).await?) } else { None };
+        Ok(Some(Synced { checkout, work }))
+    }
+
+    async fn take_news(
+        &self,
+        repository: &Repository,
+        news: OriginNews,
+        parcel: Option<File>,
+    ) -> Result<Listing, Error> {
+        match (news, parcel) {
+            (OriginNews::Unreachable(cause), _) => return Err(Error::Refused(cause)),
+            (_, Some(parcel)) => self.unpack_into_origin(repository, parcel).await?,
+            (_, None) => {
+                let fetching = awake_timeout(FETCH_TIMEOUT, self.fetch_into_origin(repository)).await;
+                fetching.map_err(|_| Error::timed_out("git fetch", FETCH_TIMEOUT, &self.site))??;
+            }
+        }
+        self.origin().listing().await
+    }
+
+    /// Starts a branch at the base, with the work that came after the last pull request. If that fails, the new branch
+    /// is where the old one was.
+    async fn start_branch(
+        &self,
+        git: &Git<'_>,
+        branch: &str,
+        record: &CloneRecord,
+        finished_head: Option<&str>,
+    ) -> Result<(), Error> {
+        git.run(&["checkout", "--quiet", "--no-track", "-B", branch]).await?;
+        let Some(base) = &record.base else { return Ok(()) };
+        match end_of_finished_work(git, finished_head).await? {
+            None => _ = git.run(&["checkout", "--quiet", "--no-track", "-B", branch, base]).await?,
+            Some(end) => {
+                if let Err(error) = git.run(&["rebase", "--quiet", "--no-autostash", "--onto", base, &end]).await {
+                    _ = git.run(&["rebase", "--abort"]).await;
+                    return Err(error);
+                }
+            }
+        }
+        if lfs::is_used(git, "HEAD").await? {
+            // A clone without git-lfs has said so from the start.
+            _ = git.run(&["lfs", "checkout"]).await;
+        }
+        Ok(())
+    }
+
+    async fn describe(&self, git: &Git<'_>, repository: &Repository, record: &CloneRecord) -> Result<Checkout, Error> {
+        let branch = record.branch.clone().unwrap_or_else(|| self.first_branch.clone());
+        let base_commit = match &record.base {
+            Some(base) => git.resolve_commit(base).await?,
+            None => None,
+        };
+        // A branch that has not been pushed, or that has no commit yet, counts as empty.
+        let missing_from_head = async |tip: &str| git.count(&["--ignore-missing", tip, "--not", "HEAD"]).await;
+        Ok(Checkout {
+            base: record.base_branch().map(str::to_owned).or(record.base.as_ref().and(repository.base.clone())),
+            behind_base: if let Some(commit) = &base_commit { missing_from_head(commit).await? } else { 0 },
+            behind_branch: missing_from_head(&format!("{REMOTE_BRANCHES}{branch}")).await?,
+            base_commit,
+            branch,
+            problems: Vec::new(),
+        })
+    }
+}
+
+/// Takes the default branch as the base when that is gone, as after a renaming, or when there was none yet.
+fn follow_default_branch(record: &mut CloneRecord, listing: &Listing, own_branch: &str) {
+    let is_gone = record.base.is_none() || record.base_branch().is_some_and(|name| listing.branch(name).is_none());
+    if is_gone && let Some(default) = listing.default_branch().filter(|default| default != own_branch) {
+        record.base = Some(format!("{REMOTE_BRANCHES}{default}"));
+    }
+}
+
+/// The commit after which `HEAD` has work that was in no pull request, if it has any.
+async fn end_of_finished_work(git: &Git<'_>, finished_head: Option<&str>) -> Result<Option<String>, Error> {
+    let known = match finished_head.filter(|head| is_object_id(head)) {
+        Some(head) => git.resolve_commit(head).await?,
+        None => None,
+    };
+    // Somebody else may have pushed the last commit to a branch that is gone by now.
+    let finished = known.as_deref().map_or(PUBLISHED.to_vec(), |head| vec![head]);
+    let later = git.run(&[&["rev-list", "--first-parent", "HEAD", "--not"], &finished[..], &["--"]].concat()).await?;
+    Ok(later.lines().next_back().map(|oldest| format!("{oldest}^")))
+}
