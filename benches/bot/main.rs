@@ -7,6 +7,7 @@ mod commits;
 mod crowd;
 mod idle;
 mod kernel;
+mod large_repository;
 mod memory;
 mod neighbour;
 mod pod;
@@ -54,6 +55,7 @@ enum Subject {
     Reattach,
     Baseline,
     Pod,
+    LargeRepository,
 }
 
 #[derive(Clone, Copy)]
@@ -91,6 +93,7 @@ async fn main() {
             Subject::Neighbour => neighbour::measure(scale).await,
             Subject::Reattach => reattach::measure(scale).await,
             Subject::Pod => pod::measure(scale).await,
+            Subject::LargeRepository => large_repository::measure(scale).await,
             Subject::Baseline => baseline::measure(scale).await,
         }
     }

@@ -93,7 +93,11 @@ fn a_channel_overrides_only_what_it_names() {
         channels.C2 = { agent = 'claude', repo = 'https://h/b', users = ['U2'] }";
     let config = load(text, &[]).unwrap();
     let repository = |source: &str, base: Option<&str>, setup: Option<&str>| {
-        Folder::Clone(Repository { source: source.into(), base: base.map(Into::into), setup: setup.map(Into::into) })
+        Folder::Clone(Repository {
+            base: base.map(Into::into),
+            setup: setup.map(Into::into),
+            ..Repository::new(source)
+        })
     };
 
     let first = config.channel("C1");
@@ -166,6 +170,23 @@ fn a_mistake_is_named_with_its_file_line_and_key() {
         ("[channels.general]", "4: channels.general: \"general\" is not a channel id"),
         ("[channels.C1]\nusers = [\n'U1',\n'@ana']", "7: channels.C1.users: \"@ana\" is not a member id"),
         ("pass_env = ['SLACK_BOT_TOKEN']", "4: agents.codex.pass_env: agents never get SLACK_BOT_TOKEN"),
+        ("[repos.app]\nbase = 'main'", "4: repos.app: a repository needs a url"),
+        (
+            "[defaults]\nrepos = ['ap']\n[repos.app]\nurl = '/r'",
+            "5: defaults.repos: \"ap\" is not the name of a [repos",
+        ),
+        ("[people.ana]\nname = 'Ana'", "4: people.ana: \"ana\" is not a member id"),
+        ("[people.U1]\nname = 'Ana'", "4: people.U1: a person needs both"),
+        ("[forges.a]\nkind = 'gitlab'\nurl = 'https://h'", "4: forges.a: give token_env"),
+        ("[forges.a]\nurl = 'http://git.example'", "5: forges.a.url: http:// would send"),
+        (
+            "[forges.a]\ntoken_env = 'ghp_aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa'",
+            "5: forges.a.token_env: this takes the name",
+        ),
+        (
+            "pass_env = ['GH_TOKEN']\n[forges.a]\nkind = 'github'\nurl = 'https://h'\ntoken_env = 'GH_TOKEN'",
+            "5: forges.a: agents never get a forge's token",
+        ),
         ("runs_in = 'container'", "3: agents.codex.container: add image"),
         ("runs_in = 'kubernetes'", "3: agents.codex.kubernetes: add image"),
         ("kubernetes.image = 'a'", "4: agents.codex.kubernetes: this is only for runs_in = \"kubernetes\""),
@@ -193,6 +214,21 @@ fn a_mistake_is_named_with_its_file_line_and_key() {
     ] {
         let error = load(&format!("{LEAST}{more}"), &[]).unwrap_err().to_string();
         assert!(error.starts_with(&format!("/etc/bot/turnwatch.toml:{expected}")), "{error}");
+    }
+}
+
+#[test]
+fn a_repository_is_served_by_the_forge_whose_url_begins_its_own() {
+    let forge = |name, url| format!("forges.{name} = {{ kind = 'github', url = '{url}', token_env = 'T' }}\n");
+    let forges = forge("all", "https://git.example") + &forge("team", "https://git.example/Team/");
+    for (url, expected) in [
+        ("https://git.example/team/app.git", Some("team")),
+        ("https://git.example/teammate/app", Some("all")),
+        ("https://git.example.evil.example/team/app", None),
+        ("git@git.example:team/app.git", None),
+    ] {
+        let config = load(&format!("{forges}defaults.repo = '{url}'\n{LEAST}"), &[]).unwrap();
+        assert_eq!(config.defaults.folder.repository().unwrap().forge.as_deref(), expected, "{url}");
     }
 }
 

@@ -118,7 +118,17 @@ struct ReviewComment {
     path: String,
     line: Option<u64>,
     original_line: Option<u64>,
+    /// The diff up to that line.
+    diff_hunk: String,
     body: String,
+}
+
+impl ReviewComment {
+    /// GitHub can leave the line's number out, so the line itself is given too.
+    fn text(&self) -> String {
+        let code = self.diff_hunk.lines().next_back().map(|line| format!("\n(on the line `{line}`)"));
+        line_comment(&self.path, self.line.or(self.original_line), &self.body) + &code.unwrap_or_default()
+    }
 }
 
 impl GitHub<'_> {
@@ -202,8 +212,7 @@ impl ForgeApi for GitHub<'_> {
             if standing == Standing::Writer {
                 comments = self.0.list(&format!("{path}/{id}/comments?per_page=100"), identity).await?;
             }
-            let comments =
-                comments.iter().map(|it| line_comment(&it.path, it.line.or(it.original_line), &it.body)).collect();
+            let comments = comments.iter().map(ReviewComment::text).collect();
             reviews.push(Review {
                 id,
                 author: login,

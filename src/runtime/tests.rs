@@ -72,6 +72,7 @@ impl Place for BuggyPlace {
             harness: Arc::new(Buggy),
             workspace: self.workspace.clone(),
             launch,
+            thread_link: None,
             setup_limit: Duration::from_mins(1),
             explain_failure: || None,
         };

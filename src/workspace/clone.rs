@@ -85,8 +85,6 @@ impl Workspace {
         tools::remove(site, std::slice::from_ref(&draft)).await?;
         let clone = ["clone", "--quiet", "--shared", "--no-checkout", "--origin=origin", "--"];
         git.run(&[&clone[..], &[&path_argument(&self.origin().path), &path_argument(&draft)]].concat()).await?;
-        // Its own way to the objects is an absolute path, which would tie the thread's folders to their place.
-        tools::remove(site, &[draft.join(".git/objects/info/alternates")]).await?;
         std::fs::rename(draft.join(".git"), site.folder().join(".git"))?;
         self.lend_objects().await?;
 
@@ -155,6 +153,8 @@ impl Workspace {
         git.run(&["lfs", "install", "--local", "--skip-repo"]).await?;
         _ = tools::run(&self.site, &["git", "lfs", "update"]).await;
         let command = if repository.forge.is_some() { "checkout" } else { "pull" };
-        Ok(undelivered.or(git.run(&["lfs", command]).await.err().map(|error| error.to_string())))
+        // Git LFS can fail at this and still exit with status 0.
+        let checked_out = git.run(&["lfs", command]).await.and(lfs::check_no_pointer_is_left(&git).await);
+        Ok(undelivered.or(checked_out.err().map(|error| error.to_string())))
     }
 }

@@ -19,6 +19,15 @@ pub async fn is_used(git: &Git<'_>, commit: &str) -> Result<bool, Error> {
     Ok(git.try_run(&search).await?.is_some())
 }
 
+/// Names a large file whose pointer is in its place in the working folder, if there is one.
+pub async fn check_no_pointer_is_left(git: &Git<'_>) -> Result<(), Error> {
+    let files = git.run(&["lfs", "ls-files"]).await?;
+    match files.lines().find_map(|line| line.split_once(' ')?.1.strip_prefix("- ")) {
+        Some(path) => Err(Error::Refused(format!("git-lfs has not checked out {path}"))),
+        None => Ok(()),
+    }
+}
+
 /// The ids of the large files that these revisions point to. Without a revision to leave out, no history counts.
 pub async fn ids_in(git: &Git<'_>, revisions: &[String], parcel: &Parcel) -> Result<Vec<String>, Error> {
     let (names, contents) = (parcel.scratch("small-objects"), parcel.scratch("small-contents"));

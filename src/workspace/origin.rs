@@ -29,8 +29,9 @@ const EARLIER_PUSHES: &str = "refs/turnwatch/pushed/";
 pub const PUBLISHED: [&str; 3] = ["--remotes", "--glob=refs/cloned-tags", "--glob=refs/turnwatch"];
 
 const ORIGIN: &str = "origin.git";
-/// The way from the clone's objects to the copy's.
-const ALTERNATE: &str = "../../../state/origin.git/objects\n";
+/// The copy's objects, as seen from the thread's own folder, and the way there from the clone's objects.
+const OBJECTS: &str = "state/origin.git/objects";
+const UP_FROM_CLONE: &str = "../../../";
 /// Where delivered large files wait for the clone, and why some are missing.
 const DELIVERED_LARGE_FILES: &str = "lfs";
 const LARGE_FILES_PROBLEM: &str = "lfs-problem";
@@ -133,10 +134,13 @@ impl Workspace {
     /// Lets the clone use the copy's objects. A clone from before there were copies has its own, and gets the newer ones so.
     pub(super) async fn lend_objects(&self) -> Result<(), Error> {
         let path = Path::new(".git/objects/info/alternates");
-        let mut lines = self.site.read(path, 1 << 20).await?.unwrap_or_default();
-        if !String::from_utf8_lossy(&lines).contains(ALTERNATE) {
-            lines.splice(..0, ALTERNATE.bytes());
-            self.site.write_inside(path, lines.into()).await?;
+        let before = self.site.read(path, 1 << 20).await?.unwrap_or_default();
+        let before = String::from_utf8_lossy(&before);
+        // The relative path holds if the thread's folders are moved, and Git LFS follows only the absolute one.
+        let mut after = format!("{UP_FROM_CLONE}{OBJECTS}\n{}\n", self.origin().path.join("objects").display());
+        after.extend(before.lines().filter(|line| !line.ends_with(OBJECTS)).map(|line| format!("{line}\n")));
+        if after != before {
+            self.site.write_inside(path, after.into_bytes().into()).await?;
         }
         Ok(())
     }

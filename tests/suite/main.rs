@@ -12,6 +12,7 @@ mod demo;
 mod formats;
 mod layers;
 mod process;
+mod pull_requests;
 mod setup;
 mod support;
 mod terminal;

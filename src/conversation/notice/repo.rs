@@ -123,11 +123,21 @@ pub struct RepoStatus {
     pub branch: Option<String>,
     #[serde(rename = "base")]
     pub base: Option<String>,
-    /// It is added once the clone has been looked at. The error says why it could not be.
+    /// It is added once the clone has been looked at.
     #[serde(rename = "work")]
-    pub work: Option<Result<LocalWork, String>>,
+    pub work: Option<Inspection>,
     #[serde(rename = "pull_request")]
     pub pull_request: Option<PullRequestStatus>,
+}
+
+/// What a look at the clone has found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Inspection {
+    #[serde(rename = "found")]
+    Found(LocalWork),
+    /// It has failed, for this cause.
+    #[serde(rename = "failed")]
+    Failed(String),
 }
 
 /// How far a handover had come when a Stop ended it.

@@ -21,7 +21,7 @@ pub struct ToolCallCounts {
     notes: u8,
     #[serde(rename = "files")]
     files: u8,
-    #[serde(rename = "pushes")]
+    #[serde(rename = "pushes", default)]
     pushes: u8,
 }
 

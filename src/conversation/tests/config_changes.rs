@@ -22,7 +22,7 @@ fn begun_in(folder: Folder) -> Thread {
 }
 
 fn repository(source: &str) -> Folder {
-    Folder::Clone(Repository { source: source.into(), base: None, setup: None })
+    Folder::Clone(Repository::new(source))
 }
 
 /// What the agent is started with for the next message, and what the thread is told.

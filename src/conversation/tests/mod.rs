@@ -13,6 +13,7 @@ mod hosts;
 mod intake;
 mod passages;
 mod plans;
+mod pull_requests;
 mod recovery;
 mod stop;
 mod tasks;
@@ -26,6 +27,7 @@ use std::time::Duration;
 use super::agent::*;
 use super::notice::*;
 use super::pool::{SlotDemand, SlotUpdate};
+use super::repo::{Checkout, RepoJob, RepoOutcome};
 use super::*;
 use crate::config::{Access, AfterRestart, ChannelConfig, Folder, FollowUps, Limits};
 
@@ -33,7 +35,7 @@ const START: Time = Time(1_800_000_000_000);
 const ANA: &str = "ana";
 const BEN: &str = "ben";
 
-/// One thread. Slots are granted, processes launched and prompts composed at once; the test plays the agent.
+/// One thread. Slots are granted, processes launched, clones fetched and prompts composed at once; the test plays the agent.
 struct Thread {
     core: Conversation,
     channel: ChannelConfig,
@@ -52,7 +54,9 @@ struct Thread {
     /// The commands that the test has not looked at yet.
     commands: Vec<RuntimeCommand>,
     start: Option<AgentStart>,
-    /// Whether slots and compositions are left to the test.
+    /// How a clone stands before each turn.
+    checkout: Option<Checkout>,
+    /// Whether slots, fetches and compositions are left to the test.
     is_manual: bool,
     runs: u32,
 }
@@ -77,6 +81,7 @@ impl Thread {
                 model: None,
                 instructions: None,
                 trust_repo: false,
+                repos: Vec::new(),
             },
             configured,
             limits: Limits::default(),
@@ -104,6 +109,7 @@ impl Thread {
             hint: None,
             commands: Vec::new(),
             start: None,
+            checkout: None,
             is_manual: false,
             runs: 0,
         }
@@ -128,6 +134,7 @@ impl Thread {
             abilities: &abilities,
             configured: &self.configured,
             session_status: false,
+            thread_link: Some("https://slack.example/thread".into()),
             gate: self.gate,
             clocks: self.clocks,
         };
@@ -145,6 +152,9 @@ impl Thread {
         for command in effects.commands {
             match command {
                 RuntimeCommand::Compose(draft) if !self.is_manual => self.compose(&draft),
+                RuntimeCommand::Repo(id, job) if !self.is_manual && matches!(*job, RepoJob::PrepareTurn { .. }) => {
+                    self.feed(Input::Repo(id, Box::new(RepoOutcome::Prepared(self.checkout.clone(), None))));
+                }
                 RuntimeCommand::Start(start) => {
                     self.start = Some(start);
                     self.report(AgentReport::Launched);

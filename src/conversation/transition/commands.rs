@@ -5,10 +5,10 @@ use super::intake::entry_for;
 use crate::conversation::agent::{GoalCommand, Instruction};
 use crate::conversation::intent::unstyled;
 use crate::conversation::notice::{
-    CommandArgument, Feature, Hint, Notice, Omission, RunningTurnStatus, SettingChange, StepLog, ThreadStatus,
+    CommandArgument, Feature, Hint, Inspection, Notice, Omission, RunningTurnStatus, SettingChange, StepLog,
+    ThreadStatus,
 };
 use crate::conversation::prompt::Framing;
-use crate::conversation::repo::LocalWork;
 use crate::conversation::state::host::SavedInstruction;
 use crate::conversation::state::request::{CatalogLookup, Request};
 use crate::conversation::state::turn::Turn;
@@ -134,7 +134,7 @@ impl Transition<'_> {
     }
 
     /// What `!status` shows. `work` is what a look at the clone has found.
-    pub(super) fn status(&self, work: Option<Result<LocalWork, String>>) -> ThreadStatus {
+    pub(super) fn status(&self, work: Option<Inspection>) -> ThreadStatus {
         let of_turn =
             |turn: &Turn| RunningTurnStatus { age: self.now.since(turn.began), activity: self.activity(turn) };
         ThreadStatus {

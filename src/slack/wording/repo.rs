@@ -3,7 +3,7 @@
 use super::thread::Post;
 use super::{Wording, count};
 use crate::conversation::Choice;
-use crate::conversation::notice::{PullRequestStatus, RepoNotice, RepoStatus};
+use crate::conversation::notice::{Inspection, PullRequestStatus, RepoNotice, RepoStatus};
 use crate::conversation::repo::{
     CheckSummary, CheckoutProblem, LocalWork, PullRequest, PullRequestState, UncommittedFiles,
 };
@@ -13,6 +13,8 @@ use crate::slack::render::clipped;
 
 /// The most of one name in a list, in bytes.
 const NAME_BYTES: usize = 80;
+/// The longest address that a number is linked to.
+const LINK_BYTES: usize = 500;
 
 impl Post<'_> {
     pub(super) fn repo(&self, notice: &RepoNotice) -> Vec<Piece> {
@@ -117,17 +119,20 @@ impl Post<'_> {
 impl Wording {
     /// The lines that `!status` has for a clone.
     pub(super) fn repo_status(&self, status: &RepoStatus) -> Vec<Piece> {
-        let checked_out = status.work.as_ref().and_then(|work| work.as_ref().ok()?.branch.as_ref());
         let mut line = format!("Repository {}", self.code(&status.address));
         line.extend(status.branch.iter().map(|branch| format!(", branch {}", self.code(branch))));
         line.extend(status.base.iter().map(|base| format!(", from {}", self.code(base))));
         line.push('.');
-        if let Some(other) = checked_out.filter(|name| Some(*name) != status.branch.as_ref()) {
-            line += &format!(" The agent has checked out {}.", self.code(other));
-        }
         match &status.work {
-            Some(Ok(work)) => line += &format!(" {}", local_work(work)),
-            Some(Err(cause)) => line += &format!(" I can't tell what is unpushed: {}", self.inline(cause)),
+            Some(Inspection::Found(work)) => {
+                if let Some(other) = work.branch.as_ref().filter(|_| work.branch != status.branch) {
+                    line += &format!(" The agent has checked out {}.", self.code(other));
+                }
+                line += &format!(" {}", local_work(work));
+            }
+            Some(Inspection::Failed(cause)) => {
+                line += &format!(" I can't tell what is unpushed: {}", self.inline(cause))
+            }
             None => {}
         }
         let mut pieces = vec![Line(line)];
@@ -147,8 +152,8 @@ impl Wording {
         };
         let (number, title) = (self.numbered(pull_request), self.inline(&pull_request.title));
         let base = self.code(&pull_request.base);
-        let mut pieces =
-            vec![Line(format!("Pull request {number}: {title}\n{state}, for {base} · {}", self.checks(checks)))];
+        let checks = if pull_request.is_open() { format!(" · {}", self.checks(checks)) } else { String::new() };
+        let mut pieces = vec![Line(format!("Pull request {number}: {title}\n{state}, for {base}{checks}"))];
         pieces.push(Note(match (problem, is_followed) {
             _ if !pull_request.is_open() => String::new(),
             (Some(problem), _) => format!("This may be out of date. {problem}"),
@@ -171,8 +176,8 @@ impl Wording {
 
     /// A pull request's number, as a link if its address is a plain one.
     fn numbered(&self, PullRequest { number, link, .. }: &PullRequest) -> String {
-        match url::Url::parse(link) {
-            Ok(url) if url.scheme().starts_with("http") => {
+        match url::Url::parse(&self.redactor.text(link)) {
+            Ok(url) if url.scheme().starts_with("http") && url.as_str().len() <= LINK_BYTES => {
                 format!("<{}|#{number}>", escape(url.as_str()).replace('|', "%7C"))
             }
             _ => format!("#{number}"),

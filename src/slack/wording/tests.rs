@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{PrivateNotice, Wording};
 use crate::conversation::agent::*;
 use crate::conversation::notice::*;
+use crate::conversation::repo::*;
 use crate::conversation::{
     Actor, PostId, TaskRowId, ThreadId, ThreadOverview, Time, Ts, TurnId, TurnOverview, WorkState,
 };
@@ -211,6 +212,13 @@ fn notices(text: &str) -> Vec<Notice> {
         model,
         planning: true,
         muted,
+        repo: Some(Box::new(RepoStatus {
+            address: text(),
+            branch: Some(text()),
+            base: Some(text()),
+            work: Some(Inspection::Failed(text())),
+            pull_request: Some(pull_request_status(&text())),
+        })),
     };
     let mut notices = vec![
         Notice::Placeholder(TurnProgress {
@@ -242,6 +250,7 @@ fn notices(text: &str) -> Vec<Notice> {
         Notice::Skills { skills: vec![Skill { name: text(), description: text() }; 3], more: 1 },
         Notice::Choices { setting: ListedSetting::Model, refused: Some(text()), choices: vec![text(); 3] },
     ];
+    notices.extend(repo_notices(&text()).into_iter().map(Notice::Repo));
     let quoting = [Notice::GoalRefused, Notice::Warning, Notice::Screen, Notice::NotFetched];
     notices.extend(quoting.map(|notice| notice(text())));
     notices.push(Notice::Omitted(vec![
@@ -274,6 +283,39 @@ fn notices(text: &str) -> Vec<Notice> {
     notices
 }
 
+fn pull_request_status(text: &str) -> PullRequestStatus {
+    let pull_request = PullRequest {
+        number: 1,
+        link: format!("https://git.example/|>{text}"),
+        title: text.into(),
+        state: PullRequestState::Open,
+        is_draft: true,
+        branch: text.into(),
+        is_from_fork: false,
+        base: text.into(),
+        head: text.into(),
+    };
+    let checks = CheckSummary { passed: 1, pending: 1, failed: 9, failed_names: vec![text.into(); 5] };
+    PullRequestStatus { pull_request, checks, is_followed: true, problem: Some(text.into()) }
+}
+
+fn repo_notices(text: &str) -> Vec<RepoNotice> {
+    let status = pull_request_status(text);
+    let merged = PullRequest { state: PullRequestState::Merged, ..status.pull_request.clone() };
+    let names = vec![text.to_owned(); 10];
+    vec![
+        RepoNotice::Chosen { name: text.into(), base: Some(text.into()), pull_request: None },
+        RepoNotice::Chosen { name: text.into(), base: None, pull_request: Some(merged.clone()) },
+        RepoNotice::NotChosen { name: text.into(), cause: text.into(), refused: 1 },
+        RepoNotice::Problem(CheckoutProblem::Fetch(text.into())),
+        RepoNotice::LeftOut(UncommittedFiles { names: names.clone(), count: 11 }),
+        RepoNotice::NotOpened { branch: text.into(), cause: text.into() },
+        RepoNotice::Status(status),
+        RepoNotice::Woken { checks: names.clone(), reviewers: names, round: 1, limit: 3 },
+        RepoNotice::Ended(merged),
+    ]
+}
+
 fn privates(text: &str) -> Vec<PrivateNotice> {
     let title = text.to_owned();
     let turn = Some(TurnOverview { id: TurnId(1), began: Time(0) });
@@ -297,6 +339,11 @@ fn privates(text: &str) -> Vec<PrivateNotice> {
         PrivateNotice::Advice(thread(), Advice::Handoff(handoff)),
         PrivateNotice::Hint(Hint::UnknownCommand(text.into())),
         PrivateNotice::Hint(Hint::Agents { current: text.into(), choices: vec![text.into(); 20] }),
+        PrivateNotice::Hint(Hint::Repos {
+            unlisted: Some(text.into()),
+            current: Some(text.into()),
+            choices: vec![text.into(); 20],
+        }),
         PrivateNotice::StopUsage { command: text.into() },
         PrivateNotice::ChooseThread { threads: vec![(thread(), overview); 51], now: Time(0) },
     ]

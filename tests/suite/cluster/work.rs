@@ -1,11 +1,12 @@
 //! A thread's everyday work in its pod.
 
 use serde_json::json;
-use turnwatch::demo::slack::{MessageDraft, SharedFile};
+use turnwatch::demo::slack::{MessageDraft, Options, SharedFile};
 
 use super::{AGENT_KEY, Release};
-use crate::support::bot::button;
+use crate::support::bot::{Bot, button};
 use crate::support::cluster::{OF_THREADS, TestNamespace, node_runs};
+use crate::support::forge::{Forge, Gitea};
 use crate::support::model::ModelStep;
 
 #[tokio::test]
@@ -90,4 +91,42 @@ async fn an_agent_gets_its_key_and_no_other_secret_and_the_cluster_sees_none() {
     assert!(processes.contains(" 1 turnwatch pod-host\n") && processes.contains("turnwatch attach turnwatch-"));
     assert!(!processes.contains(AGENT_KEY), "{processes}");
     release.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster"]
+async fn a_pod_that_cannot_reach_the_forge_opens_a_pull_request_and_mends_it() {
+    let namespace = TestNamespace::new("restricted").await;
+    // Gitea and the bot are on the node's loopback.
+    let forge = Gitea::start().await;
+    let mut bot = Bot::new(Options::default()).await;
+    namespace.configure(&mut bot);
+    forge.configure(&mut bot);
+    bot.configure("people.U0ANA000001 = { name = 'Ana Alves', email = 'ana@example.com' }\nlimits.idle = '5s'");
+    bot.start().await;
+
+    let first = namespace.model.script([
+        ModelStep::run("sed -i s/1/30/ app.conf; git commit -qam Raise; env; git fetch || echo out-of-$((1+1))-reach"),
+        ModelStep::SlackTool("open_pull_request", json!({"title": "Wait longer", "body": "From a pod."})),
+        ModelStep::answer("It is open."),
+    ]);
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch !repo app {}", first.prompt())).thread();
+    for words in ["This thread now works on", "Pull request", "It is open."] {
+        bot.says(&thread, words).await;
+    }
+    let seen = first.requests().pop().unwrap();
+    assert!(seen.mentions("out-of-2-reach") && !seen.mentions(forge.token()));
+    let branch = forge.pull_requests().await.remove(0).branch;
+
+    // Following takes no pod, and a finding brings a new one.
+    namespace.until_no_pod_is_left().await;
+    let fix =
+        namespace.model.script([ModelStep::run("echo >>app.conf; git commit -qam Mend"), ModelStep::answer("Fixed.")]);
+    forge.fail_check(&branch, &fix.prompt()).await;
+    for words in ["round 1 of 3", "Fixed.", "Pushed to"] {
+        bot.says(&thread, words).await;
+    }
+    let log = forge.as_cleo(&format!("git log --format='%s by %an' main..origin/{branch}")).await;
+    assert_eq!(log, "Mend by Ana Alves\nRaise by Ana Alves");
+    bot.finish().await;
 }

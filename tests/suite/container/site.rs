@@ -124,7 +124,7 @@ async fn attachments_diffs_and_clean_ups_need_no_shared_folder() {
     let cleanup = ContainerCleanup::new();
     let remote = TempDir::new().unwrap();
     std::fs::set_permissions(remote.path(), PermissionsExt::from_mode(0o777)).unwrap();
-    let repository = Repository { source: "/remote".into(), base: None, setup: None };
+    let repository = Repository::new("/remote");
     let mount = format!("--volume={}:/remote", remote.path().display());
     let place = place(&cleanup, &Folder::Clone(repository.clone()), &[mount]);
     place.open().await.unwrap();

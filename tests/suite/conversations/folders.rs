@@ -41,6 +41,18 @@ async fn a_stop_ends_the_set_up_and_the_prompt_never_runs() {
 }
 
 #[tokio::test]
+async fn a_set_up_that_times_out_names_its_step_and_its_last_output() {
+    let mut bot = Bot::new(Options::default()).await;
+    use_repository(&mut bot);
+    bot.configure("defaults.setup = 'echo Resolving packages; sleep 281'\nlimits.setup = '10s'");
+    bot.start().await;
+    let thread = bot.ana.post(&bot.channel, "@turnwatch say too late").thread();
+    let failure = bot.says(&thread, "limits.setup").await.text();
+    assert!(failure.contains("Running the set-up command") && failure.contains("Resolving packages"), "{failure}");
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_failed_set_up_is_quoted_and_can_be_retried() {
     let bot = cloning("cat ~/lockfile").await;
     let thread = bot.ana.post(&bot.channel, "@turnwatch say at last").thread();

@@ -24,7 +24,7 @@ mod slack_faults;
 mod soak;
 mod stop;
 mod stored_rows;
-mod tools;
+pub mod tools;
 
 use turnwatch::conversation::ThreadId;
 use turnwatch::demo::slack::{ChatMessage, Person};

@@ -4,6 +4,7 @@ pub mod agents;
 pub mod bot;
 pub mod cluster;
 pub mod driver;
+pub mod forge;
 pub mod model;
 pub mod processes;
 pub mod sites;

@@ -1,6 +1,6 @@
 //! Readies the folder before a turn, and looks at the clone afterwards.
 
-use crate::conversation::notice::{Notice, RepoNotice, RepoStatus};
+use crate::conversation::notice::{Inspection, Notice, RepoNotice, RepoStatus};
 use crate::conversation::repo::{Checkout, LocalWork, RepoJob, RepoOutcome};
 use crate::conversation::state::repo::TrackedPullRequest;
 use crate::conversation::state::repo_jobs::{JobKind, TurnToPrepare};
@@ -80,7 +80,7 @@ impl Transition<'_> {
         }
     }
 
-    pub fn repo_status(&self, work: Option<Result<LocalWork, String>>) -> Option<Box<RepoStatus>> {
+    pub fn repo_status(&self, work: Option<Inspection>) -> Option<Box<RepoStatus>> {
         let repository = self.repository()?;
         let checkout = self.saved.repo.checkout.as_ref();
         Some(Box::new(RepoStatus {
@@ -112,8 +112,8 @@ impl Transition<'_> {
 
     pub(super) fn on_inspected(&mut self, outcome: RepoOutcome) {
         let work = match outcome {
-            RepoOutcome::Inspected(work) => work.map(Ok),
-            RepoOutcome::Failed(failure) => Some(Err(failure.cause)),
+            RepoOutcome::Inspected(work) => work.map(Inspection::Found),
+            RepoOutcome::Failed(failure) => Some(Inspection::Failed(failure.cause)),
             _ => unreachable!("a look at the clone has no other outcome"),
         };
         if let Some(post) = self.live.repo_jobs.status_post.take() {
@@ -121,7 +121,7 @@ impl Transition<'_> {
         }
         if self.is_at_rest()
             && std::mem::take(&mut self.live.repo_jobs.is_offer_due)
-            && let Some(Ok(work)) = work
+            && let Some(Inspection::Found(work)) = work
             && self.live.repo_jobs.work_before_turn.as_ref() != Some(&work)
         {
             self.offer_handover(work);

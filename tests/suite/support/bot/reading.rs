@@ -155,7 +155,7 @@ fn standing(workspace: &SlackWorkspace) -> impl Iterator<Item = &ChatMessage> {
 fn is_placeholder(content: &ChatContent) -> bool {
     let text = content.shown();
     let text = text.trim_start_matches(|c: char| !c.is_alphabetic());
-    ["Working on it", "Waiting for", "Checking how far", "Trying to reach", "Stopping…"]
+    ["Working on it", "Waiting for", "Checking how far", "Trying to reach", "Stopping…", "Pushing the branch…"]
         .iter()
         .any(|opening| text.starts_with(opening))
 }

@@ -1,6 +1,8 @@
 //! Threads' folders, with real git and a local bare remote.
 #![cfg(target_os = "linux")]
 
+mod diff;
+
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -22,6 +24,7 @@ pub fn identity() -> GitConfig {
         email: "bot@example.com".into(),
         pass_env: Vec::new(),
         branch_prefix: "bot/".into(),
+        slack_profiles: false,
     }
 }
 
@@ -67,7 +70,7 @@ impl WorkspaceFixture {
     }
 
     fn repository(&self) -> Repository {
-        Repository { source: self.root.path().join("remote.git").display().to_string(), base: None, setup: None }
+        Repository::new(self.root.path().join("remote.git").display().to_string())
     }
 
     fn thread(&self, name: &str, folder: Folder) -> (Workspace, Site) {
@@ -110,8 +113,7 @@ async fn each_thread_gets_its_own_branch_from_a_fresh_fetch_and_can_push() {
     let (_, three) = team.cloned("three").await;
     assert_eq!(sh(&three, "git branch --show-current; cat a").await, "bot/three\nnewer");
     assert_eq!(sh(&three, "git log -1 --format='%an %s' origin/bot/one").await, "Bot mine");
-    assert_eq!(sh(&three, "find .git -type f -links +1 -o -name alternates").await, "");
-    assert_eq!(sh(&three, "git -C ../../common/*.git log -1 --format=%s").await, "newer");
+    assert_eq!(sh(&three, "git -C ../../common/*.git log -1 --format=%s main").await, "newer");
 }
 
 #[tokio::test]
@@ -125,8 +127,8 @@ async fn a_local_repository_of_another_user_is_cloned_fetched_and_pushed_to() {
     let (_, one) = team.cloned("one").await;
     sh(&one, "echo mine >a; git commit -qam mine; git push -q; git fetch -q").await;
 
-    // With its mirror locked, a thread clones from the repository itself.
-    sh(&one, "cd ../../common/*.git; mkdir -p refs/heads/bot; touch refs/heads/bot/one.lock").await;
+    // With its mirror broken, a thread clones from the repository itself.
+    sh(&one, "cd ../../common/*.git; rm -r refs; touch refs").await;
     let (_, two) = team.cloned("two").await;
     assert_eq!(sh(&two, "ls ../../common | grep -v lock$ || :; git log -1 --format=%s origin/bot/one").await, "mine");
 }
@@ -143,7 +145,31 @@ async fn what_one_thread_plants_in_the_mirror_reaches_no_other() {
 }
 
 #[tokio::test]
-async fn a_mirror_that_a_crash_left_locked_is_replaced() {
+async fn clones_share_their_disk_blocks_and_none_needs_another_or_the_mirror() {
+    let team = WorkspaceFixture::new().await;
+    let ((_, one), (_, two)) = (team.cloned("one").await, team.cloned("two").await);
+    let unshared = "find .git/objects ../state/origin.git/objects -type f -links 1 ! -path '*/info/*'";
+    assert_eq!(sh(&two, unshared).await, "");
+    sh(
+        &one,
+        "git gc -q --prune=now; chmod -R u+w .git; find .git -type f -exec truncate -s 0 {} +; rm -r ../../common",
+    )
+    .await;
+    assert_eq!(sh(&two, "git fsck --no-dangling; git show HEAD:a").await, "one");
+}
+
+#[tokio::test]
+async fn a_clone_outlasts_a_move_of_its_threads_folders() {
+    let team = WorkspaceFixture::new().await;
+    team.cloned("one").await;
+    std::fs::rename(team.root.path().join("one"), team.root.path().join("moved")).unwrap();
+    let (workspace, site) = team.cloned("moved").await;
+    sh(&site, "echo two >a").await;
+    assert!(patch(&workspace).await.contains("-one\n+two"));
+}
+
+#[tokio::test]
+async fn a_mirror_that_a_crash_left_locked_goes_on() {
     let team = WorkspaceFixture::new().await;
     team.cloned("one").await;
     sh(&team.colleague, "git commit -qm two --allow-empty; git push -q; cd ../../common/*; >refs/heads/main.lock")
@@ -151,7 +177,7 @@ async fn a_mirror_that_a_crash_left_locked_is_replaced() {
     for name in ["two", "three"] {
         assert_eq!(sh(&team.cloned(name).await.1, "git log -1 --format=%s").await, "two");
     }
-    assert_eq!(sh(&team.colleague, "git -C ../../common/*.git log -1 --format=%s").await, "two");
+    assert_eq!(sh(&team.colleague, "git -C ../../common/*.git log -1 --format=%s main").await, "two");
 }
 
 #[tokio::test]
@@ -206,39 +232,6 @@ async fn a_tag_or_an_empty_repository_can_be_the_base() {
         sh(&site, "echo new >b; git add b; git commit -qm new; git push -q").await;
         assert!(patch(&workspace).await.contains("+new"));
     }
-}
-
-#[tokio::test]
-async fn the_diff_has_every_kind_of_change_and_leaves_the_index_alone() {
-    let team = WorkspaceFixture::new().await;
-    let (workspace, site) = team.cloned("one").await;
-    workspace.save_attachment("F1", "notes.txt", b"attached".to_vec().into()).await.unwrap();
-    assert_eq!(workspace.diff(&mut Vec::new(), LIMIT).await.unwrap(), FolderDiff::Unchanged);
-    sh(&team.colleague, "echo theirs >c; git add c; git commit -qm theirs; git push -q").await;
-    let work = "echo committed >b; git add b; git commit -qm b; git pull -q --rebase origin main
-        echo edited >a; echo untracked >':(new) é*'; echo ignored >build; git init -q nested; git status --porcelain";
-    let status = sh(&site, work).await;
-
-    let patch = patch(&workspace).await;
-    let added: Vec<_> = patch.lines().filter(|line| line.starts_with('+') && !line.starts_with("+++")).collect();
-    assert_eq!(added, ["+untracked", "+edited", "+committed"]);
-    assert_eq!(sh(&site, "git status --porcelain").await, status);
-    let summary = "3 files changed, 3 insertions(+), 1 deletion(-)".to_owned();
-    assert_eq!(workspace.diff(&mut Vec::new(), 10).await.unwrap(), FolderDiff::TooLarge { summary });
-}
-
-#[tokio::test]
-async fn looking_at_a_clone_runs_nothing_that_its_agent_configured() {
-    let team = WorkspaceFixture::new().await;
-    let (workspace, site) = team.cloned("one").await;
-    let plant = "for key in core.fsmonitor diff.external diff.x.textconv filter.x.clean; do
-            git config $key 'touch ../ran; cat'
-        done
-        git config filter.x.required true; echo '* diff=x filter=x' >.gitattributes; echo two >a";
-    sh(&site, plant).await;
-    assert!(patch(&workspace).await.contains("+two"));
-    assert_eq!(team.clean_up(Folder::Clone(team.repository())).await, CleanUp::Kept(Unsaved::Uncommitted));
-    assert!(!site.folder().join("../ran").exists());
 }
 
 #[tokio::test]
