@@ -42,6 +42,8 @@ pub enum WorkState {
     Recovering,
     /// Requests wait, and no turn has begun for them.
     Waiting,
+    /// The branch is being pushed, or its pull request opened.
+    Pushing,
     /// Only tasks are running.
     Background,
 }
@@ -55,8 +57,9 @@ impl ThreadOverview {
     pub(super) fn of(saved: &SavedState, tasks: usize) -> Option<Self> {
         let state = work_state(saved, tasks)?;
         let opener = saved.opening.as_ref().map(|opening| &opening.by);
+        let pusher = saved.repo.handover.as_ref().map(|handover| &handover.requester);
         Some(Self {
-            people: people_among(saved.requesters().chain(opener)),
+            people: people_among(saved.requesters().chain(opener).chain(pusher)),
             title: title(saved),
             state,
             turn: saved.turn.as_ref().map(|turn| TurnOverview { id: turn.id, began: turn.began }),
@@ -76,6 +79,7 @@ fn work_state(saved: &SavedState, tasks: usize) -> Option<WorkState> {
         Some(TurnPhase::Running(_) | TurnPhase::BetweenRuns) => WorkState::Working,
         Some(TurnPhase::Recovering) => WorkState::Recovering,
         None if !saved.queue.is_empty() => WorkState::Waiting,
+        None if saved.repo.handover.is_some() => WorkState::Pushing,
         None if tasks > 0 => WorkState::Background,
         None => return None,
     })

@@ -118,7 +118,7 @@ impl Workspace {
             Some(_) if is_taken_up && pushed.is_none() => return Err(Error::NoBase(branch)),
             Some(start) => git.run(&["checkout", "--quiet", "--force", "--no-track", "-B", &branch, start]).await?,
         };
-        Ok(CloneRecord { base, branch: Some(branch), problems: Vec::new() })
+        Ok(CloneRecord { base, branch: Some(branch), ..CloneRecord::default() })
     }
 
     /// Submodules are fetched with the agent's own credentials, since they can name any repository.
@@ -129,8 +129,12 @@ impl Workspace {
         progress("Checking out the submodules");
         let git = Git::new(&self.site);
         let updated = git.run(&["submodule", "update", "--init", "--recursive"]).await;
-        let note_tags = format!("git fetch --quiet --no-write-fetch-head . 'refs/tags/*:{CLONED_TAGS}*'");
-        let noted = git.run(&["submodule", "foreach", "--quiet", "--recursive", &note_tags]).await;
+        // In a shallow submodule, no branch or tag leads to the commit that is checked out.
+        let note_what_is_published = format!(
+            "git fetch --quiet --no-write-fetch-head . 'refs/tags/*:{CLONED_TAGS}*' && \
+             git update-ref {EARLIER_BASES}$sha1 $sha1"
+        );
+        let noted = git.run(&["submodule", "foreach", "--quiet", "--recursive", &note_what_is_published]).await;
         updated.and(noted).map(drop)
     }
 

@@ -12,6 +12,7 @@ mod inspect;
 mod lfs;
 mod mirror;
 mod names;
+mod next_branch;
 mod origin;
 mod parcel;
 mod record;

@@ -126,9 +126,20 @@ impl Workspace {
             tracing::warn!(%error, "dropped a mirror that could not be used");
         }
         if !matches!(through_mirror, Some(Ok(()))) {
+            self.seed_from_old_clone(&draft).await;
             BareCopy::new(Git::new(&self.site), draft.clone()).update(update).await?;
         }
         Ok(std::fs::rename(draft, origin.path)?)
+    }
+
+    /// Begins the copy with the objects of a clone that has its own, so that a turn's fetch need not bring them all.
+    async fn seed_from_old_clone(&self, draft: &Path) {
+        let clone = self.site.folder().join(".git");
+        if clone.exists() && !clone.join("objects/info/alternates").exists() {
+            let (from, to) = (tools::path_argument(&clone), tools::path_argument(draft));
+            // Git removes what it has begun if this fails, and the fetch then brings everything.
+            _ = Git::new(&self.site).run(&["clone", "--quiet", "--bare", "--template=", "--", &from, &to]).await;
+        }
     }
 
     /// Lets the clone use the copy's objects. A clone from before there were copies has its own, and gets the newer ones so.

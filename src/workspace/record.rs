@@ -25,6 +25,9 @@ pub struct CloneRecord {
     /// The thread's branch. Without a name, that is its first.
     #[serde(default)]
     pub branch: Option<String>,
+    /// Whether that branch has yet to leave the commits of the last pull request for the fresh base.
+    #[serde(default)]
+    pub must_move: bool,
     /// What the clone has lacked from the start.
     #[serde(default)]
     pub problems: Vec<CheckoutProblem>,

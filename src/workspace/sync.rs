@@ -1,16 +1,17 @@
-//! Brings a clone's view of its repository up to date, and moves it to a new branch after a pull request has ended.
+//! Brings a clone's view of its repository up to date, before a turn or a push.
 
 use std::fs::File;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::git::{Git, is_object_id};
+use super::git::Git;
 use super::inspect::{RepositoryAt, inspect};
-use super::origin::{PUBLISHED, REMOTE_BRANCHES, copy_refs};
+use super::next_branch::move_to_base;
+use super::origin::{REMOTE_BRANCHES, copy_refs};
 use super::record::{CloneRecord, Preparation};
 use super::remote::Listing;
-use super::{Error, Workspace, lfs};
+use super::{Error, Workspace};
 use crate::clock::awake_timeout;
 use crate::config::{Repository, ThreadBranch};
 use crate::conversation::repo::{Checkout, CheckoutProblem, LocalWork};
@@ -63,8 +64,13 @@ impl Workspace {
                 let wanted = request.branch.name(&self.first_branch);
                 follow_default_branch(&mut record, &listing, &wanted);
                 if record.branch.replace(wanted.clone()).as_ref().unwrap_or(&self.first_branch) != &wanted {
-                    let moved = self.start_branch(&git, &wanted, &record, request.finished_head.as_deref()).await;
-                    problems.extend(moved.err().map(|error| CheckoutProblem::Rebase(error.to_string())));
+                    git.run(&["checkout", "--quiet", "--no-track", "-B", &wanted]).await?;
+                    record.must_move = true;
+                }
+                if let Some(base) = record.base.as_deref().filter(|_| record.must_move) {
+                    let moved = move_to_base(&git, &wanted, base, request.finished_head.as_deref()).await;
+                    record.must_move = moved.is_err();
+                    problems.extend(moved.unwrap_or_else(|error| Some(CheckoutProblem::Rebase(error.to_string()))));
                 }
             }
             Err(error) => problems.push(CheckoutProblem::Fetch(error.to_string())),
@@ -94,33 +100,6 @@ impl Workspace {
         self.origin().listing().await
     }
 
-    /// Starts a branch at the base, with the work that came after the last pull request. If that fails, the new branch
-    /// is where the old one was.
-    async fn start_branch(
-        &self,
-        git: &Git<'_>,
-        branch: &str,
-        record: &CloneRecord,
-        finished_head: Option<&str>,
-    ) -> Result<(), Error> {
-        git.run(&["checkout", "--quiet", "--no-track", "-B", branch]).await?;
-        let Some(base) = &record.base else { return Ok(()) };
-        match end_of_finished_work(git, finished_head).await? {
-            None => _ = git.run(&["checkout", "--quiet", "--no-track", "-B", branch, base]).await?,
-            Some(end) => {
-                if let Err(error) = git.run(&["rebase", "--quiet", "--no-autostash", "--onto", base, &end]).await {
-                    _ = git.run(&["rebase", "--abort"]).await;
-                    return Err(error);
-                }
-            }
-        }
-        if lfs::is_used(git, "HEAD").await? {
-            // A clone without git-lfs has said so from the start.
-            _ = git.run(&["lfs", "checkout"]).await;
-        }
-        Ok(())
-    }
-
     async fn describe(&self, git: &Git<'_>, repository: &Repository, record: &CloneRecord) -> Result<Checkout, Error> {
         let branch = record.branch.clone().unwrap_or_else(|| self.first_branch.clone());
         let base_commit = match &record.base {
@@ -146,16 +125,4 @@ fn follow_default_branch(record: &mut CloneRecord, listing: &Listing, own_branch
     if is_gone && let Some(default) = listing.default_branch().filter(|default| default != own_branch) {
         record.base = Some(format!("{REMOTE_BRANCHES}{default}"));
     }
-}
-
-/// The commit after which `HEAD` has work that was in no pull request, if it has any.
-async fn end_of_finished_work(git: &Git<'_>, finished_head: Option<&str>) -> Result<Option<String>, Error> {
-    let known = match finished_head.filter(|head| is_object_id(head)) {
-        Some(head) => git.resolve_commit(head).await?,
-        None => None,
-    };
-    // Somebody else may have pushed the last commit to a branch that is gone by now.
-    let finished = known.as_deref().map_or(PUBLISHED.to_vec(), |head| vec![head]);
-    let later = git.run(&[&["rev-list", "--first-parent", "HEAD", "--not"], &finished[..], &["--"]].concat()).await?;
-    Ok(later.lines().next_back().map(|oldest| format!("{oldest}^")))
 }

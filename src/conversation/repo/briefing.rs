@@ -50,11 +50,11 @@ pub fn checkout_news(told: Option<&Checkout>, now: &Checkout) -> Vec<String> {
 /// Git's own words are left to the thread, since a server can put anything in them.
 fn problem(problem: &CheckoutProblem) -> String {
     match problem {
-        CheckoutProblem::Submodules(_) => "Some submodules could not be checked out.",
+        CheckoutProblem::Submodules(_) => "Some submodules are not checked out as they should be. Try git submodule update before you commit.",
         CheckoutProblem::LargeFiles(_) => "Git LFS files could not be fetched, so they hold only pointers.",
         CheckoutProblem::Fetch(_) => "Origin could not be fetched, so its branches here may be out of date.",
         CheckoutProblem::Rebase(_) => {
-            "The last pull request has ended, and the work since could not be moved onto the base. Rebase it there."
+            "The last pull request has ended, and the work since could not be moved onto the base. Rebase it there, without that pull request's commits."
         }
     }
     .to_owned()

@@ -187,8 +187,8 @@ impl RepoState {
     }
 
     /// Begins anew with other code. The next branch has a new name, since the last may have been pushed.
-    pub fn take_up(&mut self, choice: RepoChoice, base: Option<String>) {
-        let earlier_branches = self.earlier_branches + u32::from(self.checkout.is_some());
+    pub fn take_up(&mut self, choice: RepoChoice, base: Option<String>, had_clone: bool) {
+        let earlier_branches = self.earlier_branches + u32::from(had_clone);
         *self =
             Self { choice: Some(choice), base, earlier_branches, handover: self.handover.take(), ..Self::default() };
     }

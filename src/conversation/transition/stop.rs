@@ -46,7 +46,12 @@ impl Transition<'_> {
         };
         let task = self.targeted_task(stop.target).map(|tracked| tracked.task.clone());
         let mut receipt = Receipt { task, ..Receipt::new(cause) };
-        self.stop_repo_work(&mut receipt, |_, asked| cut_off.map_or(covers_turn, |ts| asked <= ts));
+        // A Stop with no time covers the message that it is on, and nothing that came after its turn's own.
+        let turn_asked = self.saved.turn.as_ref().filter(|_| covers_turn).and_then(|turn| turn.oldest_request.ts());
+        let covered_until = cut_off.or(turn_asked).or(covers_turn.then_some(self.root));
+        self.stop_repo_work(&mut receipt, |_, asked| {
+            Some(asked) <= covered_until || stop.target == StopTarget::Message(asked)
+        });
         self.save_stop(StopToSave { stop, resolved, receipt, cut_off, withdrawn });
     }
 

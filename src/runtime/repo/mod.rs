@@ -143,7 +143,8 @@ impl RepoWorker {
         let thread_link = self.slack.permalink(&self.thread, self.thread.root);
         let target = PushTarget {
             branch: &branch,
-            base: clone.repository.base.as_deref().or(checkout.base.as_deref()),
+            base: checkout.base.as_deref(),
+            is_checked_out: work.branch.as_ref() == Some(&branch),
             committer: &self.settings.config.git.email,
             thread_link: thread_link.as_deref(),
         };

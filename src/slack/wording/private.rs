@@ -187,6 +187,7 @@ pub fn work_state(state: WorkState) -> &'static str {
         WorkState::Working => "working",
         WorkState::Recovering => "recovering",
         WorkState::Waiting => "waiting",
+        WorkState::Pushing => "pushing",
         WorkState::Background => "background work",
     }
 }

@@ -47,6 +47,8 @@ impl Relay {
         if let Some(file) = environment.get("SSL_CERT_FILE").cloned() {
             environment.entry("GIT_SSL_CAINFO".to_owned()).or_insert(file);
         }
+        // An agent of the bot's own user can write to that file, and could have git log its variables.
+        environment.insert("GIT_CONFIG_GLOBAL".to_owned(), "/dev/null".to_owned());
         let spec = SiteSpec {
             marker: Marker::of_bot(bot).join(FOLDER),
             root: config.storage.dir.join(FOLDER).join(names::mirror(&repository.source)),
@@ -143,7 +145,7 @@ impl Relay {
             git = git.env("FORGE_USER", user).env("FORGE_PASSWORD", password.expose_secret());
         }
         let git = git
-            // An empty helper drops those of the bot's user, which would store the token.
+            // An empty helper drops those of the system, which would store the token.
             .config("credential.helper", "")
             .config(&format!("credential.{forge}.helper"), CREDENTIAL_HELPER)
             .config("remote.origin.url", source)

@@ -24,9 +24,18 @@ pub struct PushTarget<'a> {
     pub branch: &'a str,
     /// What the thread began from. If that is no branch, its work is for the default branch.
     pub base: Option<&'a str>,
+    /// Whether the agent has that branch checked out. Only then is a commit that it lacks meant to go.
+    pub is_checked_out: bool,
     /// The bot's address.
     pub committer: &'a str,
     pub thread_link: Option<&'a str>,
+}
+
+/// A commit that a push would take off the branch.
+struct LostCommit {
+    id: String,
+    author: String,
+    is_own: bool,
 }
 
 /// What a push has come to.
@@ -63,19 +72,27 @@ impl Relay {
         }
 
         let remote = listing.branch(branch);
-        let (head, is_new) = match remote {
-            Some(remote) if git.is_ancestor(&head, remote).await? => (remote.to_owned(), false),
-            _ => (head, true),
+        let changes_nothing = async |head: &str| {
+            let changes = ["diff", "--quiet", "--no-ext-diff", &format!("{base_commit}...{head}"), "--"];
+            git.try_run(&changes).await.map(|answer| answer.is_some())
         };
-        let changes = ["diff", "--quiet", "--no-ext-diff", &format!("{base_commit}...{head}"), "--"];
-        let changes_nothing = git.try_run(&changes).await?.is_some();
-        if changes_nothing && remote.is_none() {
-            return Ok(Pushed::Nothing);
-        }
-        if is_new {
-            if let Some(remote) = remote {
-                check_nothing_foreign_is_lost(&git, &[remote, "--not", &head, base_commit], target).await?;
+        let is_empty = changes_nothing(&head).await?;
+        let head = match remote {
+            None if is_empty => return Ok(Pushed::Nothing),
+            None => head,
+            Some(remote) => {
+                let lost = lost_commits(&git, &[remote, "--not", &head, base_commit], target).await?;
+                let refusal = refusal_to_replace(&lost, is_empty, target);
+                // A clone that is only behind has nothing to push.
+                if (lost.is_empty() || refusal.is_some()) && git.is_ancestor(&head, remote).await? {
+                    remote.to_owned()
+                } else {
+                    refusal.map_or(Ok(head), |words| Err(Error::Refused(words)))?
+                }
             }
+        };
+        let is_new = remote != Some(&head);
+        if is_new {
             for ids in large_files.chunks(UPLOAD_BATCH) {
                 let upload = ["lfs", "push", "--object-id", "origin"].into_iter().chain(ids.iter().map(String::as_str));
                 git.run(&Vec::from_iter(upload)).await?;
@@ -92,7 +109,7 @@ impl Relay {
             branch: branch.to_owned(),
             base,
             is_new,
-            has_change: !changes_nothing,
+            has_change: !changes_nothing(&head).await?,
             has_stand_in: commits.iter().any(|[author, ..]| author == target.committer),
             text: text_of(&commits, branch),
             head,
@@ -115,20 +132,28 @@ fn base_for<'a>(listing: &'a Listing, target: &PushTarget<'_>) -> Result<(String
     }
 }
 
-/// Lets an amend or a rebase replace the thread's own commits, and no others.
-async fn check_nothing_foreign_is_lost(git: &Git<'_>, lost: &[&str], target: &PushTarget<'_>) -> Result<(), Error> {
+async fn lost_commits(git: &Git<'_>, range: &[&str], target: &PushTarget<'_>) -> Result<Vec<LostCommit>, Error> {
     let trailer = format!("%(trailers:key={TRAILER},valueonly)");
-    let lost = git.list_commits(["%h", "%an", "%ce", &trailer], lost).await?;
-    let is_own = |[.., committer, links]: &&[String; 4]| {
-        committer == target.committer && target.thread_link.is_none_or(|own| links.lines().any(|link| link == own))
+    let read = |[id, author, committer, links]: [String; 4]| {
+        let is_of_thread = target.thread_link.is_none_or(|own| links.lines().any(|link| link == own));
+        LostCommit { id, author, is_own: committer == target.committer && is_of_thread }
     };
-    match lost.iter().find(|commit| !is_own(commit)) {
-        Some([id, author, ..]) => Err(Error::Refused(format!(
-            "origin/{} has the commit {id} by {author}, which this would overwrite. Have the agent merge it first.",
-            target.branch
-        ))),
-        None => Ok(()),
-    }
+    Ok(git.list_commits(["%h", "%an", "%ce", &trailer], range).await?.into_iter().map(read).collect())
+}
+
+/// Lets an amend, a rebase or a reset of the thread's branch replace its own commits, and refuses all else.
+fn refusal_to_replace(lost: &[LostCommit], changes_nothing: bool, target: &PushTarget<'_>) -> Option<String> {
+    let LostCommit { id, author, is_own } = lost.iter().min_by_key(|commit| commit.is_own)?;
+    let advice = if !is_own {
+        "Have the agent merge it first."
+    } else if !target.is_checked_out {
+        "The agent has another branch checked out."
+    } else if changes_nothing {
+        "No change from the base would be left."
+    } else {
+        return None;
+    };
+    Some(format!("origin/{} has the commit {id} by {author}, which this would overwrite. {advice}", target.branch))
 }
 
 /// A title and a description, from each commit's author, subject and body.

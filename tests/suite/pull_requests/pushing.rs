@@ -31,6 +31,31 @@ async fn nothing_is_pushed_without_a_change_and_only_ever_to_the_threads_branch(
 }
 
 #[tokio::test]
+async fn the_thread_can_drop_a_commit_of_its_own_but_not_by_looking_at_other_code() {
+    let forge = StandInForge::start(Imitated::GitHub).await;
+    forge.as_cleo("git push -q origin main:release").await;
+    let bot = running(&forge).await;
+    let thread = thread_on(&bot, "app@origin/release").await;
+    let commit = |name: &str| {
+        format!("echo >{name}; git add .; git commit -qm {name} --trailer \"$(cat ../state/git/trailer)\"")
+    };
+    let push = async |script: &str, outcome: &str| {
+        work(&bot, &thread, script);
+        bot.ana.reply(&thread, "!pr");
+        bot.says(&thread, outcome).await;
+        forge.as_cleo(&format!("git log --format=%s main..origin/{}", branch(&thread))).await
+    };
+
+    assert_eq!(push(&[commit("one"), commit("two")].join("; "), "Pull request").await, "two\none");
+    assert_eq!(forge.pull_requests().await[0].base, "release");
+    assert_eq!(push("git reset -q --hard HEAD^", "Pushed to").await, "one");
+    let elsewhere = format!("git checkout -q --detach origin/release; {}", commit("trial"));
+    assert_eq!(push(&elsewhere, "has another branch checked out").await, "one");
+    assert_eq!(push("git checkout -q -; git reset -q --hard HEAD^", "has all of this thread's commits").await, "one");
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn uncommitted_work_is_asked_for_and_then_named() {
     let forge = StandInForge::start(Imitated::GitHub).await;
     let bot = running(&forge).await;

@@ -1,36 +1,11 @@
 //! A diff shows the thread's own changes, all of them and no others.
 
-use turnwatch::config::ThreadBranch;
-use turnwatch::conversation::repo::{Checkout, CheckoutProblem};
-use turnwatch::workspace::{OriginNews, SyncRequest};
-
 use super::*;
 
 /// The lines that the thread's diff adds.
 async fn added(workspace: &Workspace) -> Vec<String> {
     let is_added = |line: &&str| line.starts_with('+') && !line.starts_with("+++");
     patch(workspace).await.lines().filter(is_added).map(|line| line[1..].to_owned()).collect()
-}
-
-/// Fetches, as the bot does before a turn.
-async fn sync(workspace: &Workspace) -> Checkout {
-    let request = SyncRequest { branch: ThreadBranch::default(), finished_head: None, news: OriginNews::Fetch };
-    workspace.sync(request, None).await.unwrap().unwrap().checkout
-}
-
-fn commit(name: &str) -> String {
-    format!("echo {name} >{name}; git add .; git commit -qm {name}")
-}
-
-impl WorkspaceFixture {
-    /// The colleague pushes a commit, under a name of their own.
-    async fn push(&self, script: &str, target: &str) {
-        sh(
-            &self.colleague,
-            &format!("export GIT_COMMITTER_EMAIL=cleo@example.com; {script}; git push -qf origin HEAD:{target}"),
-        )
-        .await;
-    }
 }
 
 #[tokio::test]
@@ -132,8 +107,11 @@ async fn large_files_are_checked_out_and_only_a_changed_one_shows() {
 #[tokio::test]
 async fn a_submodule_is_checked_out_with_its_edits_in_the_diff_or_the_thread_hears_why_not() {
     let team = WorkspaceFixture::new().await;
-    let add = "git clone -q --bare . ../../library.git; git -c protocol.file.allow=always submodule add -q \"$PWD/../../library.git\" lib";
-    team.push(&format!("{add}; git commit -qm lib"), "main").await;
+    // The submodule is shallow, and pinned behind its tip.
+    let pin = "git config -f .gitmodules submodule.lib.shallow true; git add .
+        git -C lib push -q origin $(git -C lib commit-tree -p HEAD -m newer HEAD^{tree}):main";
+    let add = "git clone -q --bare . ../../library.git; git -c protocol.file.allow=always submodule add -q \"file://$PWD/../../library.git\" lib";
+    team.push(&format!("{add}; {pin}; git commit -qm lib"), "main").await;
 
     // Git takes a submodule from a path only where that is allowed.
     let (refused, _) = team.cloned("refused").await;

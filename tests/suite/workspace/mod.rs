@@ -2,15 +2,17 @@
 #![cfg(target_os = "linux")]
 
 mod diff;
+mod next_branch;
 
 use std::path::Path;
 use std::sync::Mutex;
 
 use tempfile::TempDir;
-use turnwatch::config::{Config, Environment, Folder, GitConfig, Repository};
+use turnwatch::config::{Config, Environment, Folder, GitConfig, Repository, ThreadBranch};
+use turnwatch::conversation::repo::{Checkout, CheckoutProblem};
 use turnwatch::host::{CleanUp, HostClient};
 use turnwatch::process::{Backends, Site, SiteId};
-use turnwatch::workspace::{self, FolderDiff, Unsaved, Workspace};
+use turnwatch::workspace::{self, FolderDiff, OriginNews, SyncRequest, Unsaved, Workspace};
 
 use crate::process::shell;
 use crate::support::processes;
@@ -88,11 +90,34 @@ impl WorkspaceFixture {
         self.thread(name, Folder::Clone(Repository { setup: Some(setup.into()), ..self.repository() }))
     }
 
+    /// The colleague pushes a commit, under a name of their own.
+    async fn push(&self, script: &str, target: &str) {
+        sh(
+            &self.colleague,
+            &format!("export GIT_COMMITTER_EMAIL=cleo@example.com; {script}; git push -qf origin HEAD:{target}"),
+        )
+        .await;
+    }
+
     async fn cloned(&self, name: &str) -> (Workspace, Site) {
         let (workspace, site) = self.thread(name, Folder::Clone(self.repository()));
         workspace.prepare(|_| {}).await.unwrap();
         (workspace, site)
     }
+}
+
+/// Fetches, as the bot does before a turn.
+async fn sync(workspace: &Workspace) -> Checkout {
+    sync_to(workspace, ThreadBranch::default(), None).await
+}
+
+async fn sync_to(workspace: &Workspace, branch: ThreadBranch, finished_head: Option<&str>) -> Checkout {
+    let request = SyncRequest { branch, finished_head: finished_head.map(Into::into), news: OriginNews::Fetch };
+    workspace.sync(request, None).await.unwrap().unwrap().checkout
+}
+
+fn commit(name: &str) -> String {
+    format!("echo {name} >{name}; git add .; git commit -qm {name}")
 }
 
 async fn patch(workspace: &Workspace) -> String {
@@ -166,6 +191,17 @@ async fn a_clone_outlasts_a_move_of_its_threads_folders() {
     let (workspace, site) = team.cloned("moved").await;
     sh(&site, "echo two >a").await;
     assert!(patch(&workspace).await.contains("-one\n+two"));
+}
+
+#[tokio::test]
+async fn a_clone_with_objects_of_its_own_and_no_mirror_fetches_only_what_is_new() {
+    let team = WorkspaceFixture::new().await;
+    let (workspace, site) = team.cloned("one").await;
+    sh(&site, "git repack -qad; rm -r .git/objects/info/alternates ../state/origin.git ../../common; >../../common")
+        .await;
+    team.push(&commit("newer"), "main").await;
+    assert_eq!(sync(&workspace).await.behind_base, 1);
+    assert_eq!(sh(&site, "find ../state/origin.git -name '*.pack' -links 2 | wc -l").await, "1");
 }
 
 #[tokio::test]

@@ -56,6 +56,18 @@ fn other_code_gets_a_new_session_and_a_new_branch_also_after_a_crash() {
 }
 
 #[test]
+fn a_clone_from_the_first_format_is_cleared_too_and_its_branch_is_not_used_again() {
+    let mut thread = Thread::with_a_commit();
+    let mut saved = thread.core.saved().clone();
+    (saved.placement, saved.repo) = (None, Default::default());
+    thread.core = Conversation::new(thread.core.root, saved);
+    thread.crash();
+    thread.say("!repo app@release go on");
+    assert!(matches!(thread.finish_job(RepoOutcome::Chosen(None)), RepoJob::Choose { has_folder: true, .. }));
+    assert_eq!(started_in(&thread).branch, ThreadBranch::Own(2));
+}
+
+#[test]
 fn a_running_turn_keeps_its_code() {
     let mut thread = Thread::working_on_forge();
     thread.say("!repo site");

@@ -92,6 +92,38 @@ fn a_stop_ends_a_push_and_its_late_outcome_opens_nothing() {
 }
 
 #[test]
+fn a_push_is_work_that_a_slash_stop_finds() {
+    let mut thread = Thread::with_a_commit();
+    thread.say_as(BEN, Audience::Bot, "!pr");
+    let overview = ThreadOverview::of_saved(thread.core.saved()).unwrap();
+    assert!(overview.state == WorkState::Pushing && overview.people.contains(&BEN.into()));
+    thread.stop(StopTarget::Newest);
+    assert_eq!(thread.core.saved().repo.handover, None);
+}
+
+#[test]
+fn a_reaction_from_history_stops_the_push_that_it_is_on_and_no_newer_one() {
+    let mut thread = Thread::working_on_forge();
+    let asked = thread.say("!pr");
+    thread.stop(StopTarget::Turn { turn: thread.turn(), at: None });
+    assert!(thread.core.saved().repo.handover.is_some());
+    thread.stop(StopTarget::Message(asked));
+    assert_eq!(thread.core.saved().repo.handover, None);
+}
+
+#[test]
+fn the_tool_does_not_undo_an_unwatch() {
+    let mut thread = Thread::following();
+    thread.configured.unrestricted.insert("main".into());
+    thread.say("!pr unwatch");
+    thread.say("go on");
+    thread.take_prompt();
+    call_tool(&mut thread);
+    thread.hand_over("second");
+    assert_eq!(thread.core.saved().repo.following(), None);
+}
+
+#[test]
 fn a_late_stop_spares_a_newer_push() {
     let mut thread = Thread::with_a_commit();
     let at = thread.next_ts();

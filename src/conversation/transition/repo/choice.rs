@@ -128,7 +128,7 @@ impl Transition<'_> {
             return;
         }
         let Some(listed) = listed(choice, self.policy.channel) else { return };
-        let has_folder = self.saved.placement.is_some();
+        let has_folder = self.saved.has_had_an_agent();
         let job = RepoJob::Choose { repository: listed.repository, pull_request: choice.pull_request(), has_folder };
         self.start_repo_job(JobKind::Choose, job);
     }
@@ -149,6 +149,7 @@ impl Transition<'_> {
             ChosenStart::Branch(branch) => Some(branch.clone()),
             _ => pull_request.as_ref().map(|pull_request| pull_request.base.clone()),
         };
+        let had_clone = self.saved.has_had_an_agent() && self.repository().is_some();
         self.unfollow();
         self.remove_offer();
         self.replace_session();
@@ -158,7 +159,7 @@ impl Transition<'_> {
             placement.folder = choice.folder.clone();
         }
         self.post_about_repo(RepoNotice::Chosen { name: choice.name.clone(), base: base.clone(), pull_request });
-        self.saved.repo.take_up(choice, base);
+        self.saved.repo.take_up(choice, base, had_clone);
         if let Some(report) = report {
             self.take_up_pull_request(message, report);
         }

@@ -235,7 +235,13 @@ impl Transition<'_> {
         let result = format!("The branch is pushed, and its pull request is {}", pull_request.link);
         let has_told_agent = self.end_handover(Ok(result)).is_none();
         let is_shown = self.saved.repo.pull_request.as_ref().is_some_and(|tracked| tracked.post.is_some());
-        let follower = (cause != HandoverCause::Fix).then_some((requester, at));
+        let is_to_be_followed = match cause {
+            HandoverCause::Person | HandoverCause::Committed => true,
+            // The agent can't undo a person's `!pr unwatch` or Stop.
+            HandoverCause::Tool(_) => !is_shown || self.saved.repo.following().is_some(),
+            HandoverCause::Fix => false,
+        };
+        let follower = is_to_be_followed.then_some((requester, at));
         if is_shown && !has_told_agent && (is_new || follower.is_some()) {
             self.post_about_repo(RepoNotice::Updated { pull_request: pull_request.clone(), has_new_commits: is_new });
         }
