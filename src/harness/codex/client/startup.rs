@@ -75,9 +75,15 @@ impl CodexStartup {
         match (call, result) {
             (StartupCall::Initialize, Ok(_)) => {
                 cx.rpc.notify("initialized", json!({}));
-                prepare(cx, settings);
-                self.open_session(cx, settings, goals);
+                if let Some(key) = &settings.api_key {
+                    let params = json!({"type": "apiKey", "apiKey": key});
+                    cx.call("account/login/start", params, CodexPurpose::Startup(StartupCall::SignIn), None);
+                } else {
+                    self.read_settings(cx, settings, goals);
+                }
             }
+            // A change of account makes Codex fail any reading of its settings that is under way.
+            (StartupCall::SignIn, Ok(_)) => self.read_settings(cx, settings, goals),
             (call @ (StartupCall::SignIn | StartupCall::ReadConfig | StartupCall::ListHooks), result) => {
                 match take_in(settings, &call, result) {
                     Ok(()) => self.open_session(cx, settings, goals),
@@ -134,6 +140,19 @@ impl CodexStartup {
         cx.emit(Event::Ready { fates: findings.fates });
     }
 
+    /// Makes the calls whose results the session's settings depend on.
+    fn read_settings(&mut self, cx: &mut CodexContext<'_>, settings: &CodexSettings, goals: &mut GoalTracker) {
+        let folder = settings.folder.to_string_lossy();
+        let mut call = |method, params, call| cx.call(method, params, CodexPurpose::Startup(call), None);
+        if settings.extends_config() {
+            call("config/read", json!({"cwd": folder}), StartupCall::ReadConfig);
+        }
+        if settings.session.trusts_repo {
+            call("hooks/list", json!({"cwds": [folder]}), StartupCall::ListHooks);
+        }
+        self.open_session(cx, settings, goals);
+    }
+
     /// Starts or resumes the session, once every call that prepares for it has been answered.
     fn open_session(&mut self, cx: &mut CodexContext<'_>, settings: &CodexSettings, goals: &mut GoalTracker) {
         if cx.awaits(|purpose| matches!(purpose, CodexPurpose::Startup(_))) {
@@ -163,22 +182,7 @@ impl CodexStartup {
     }
 }
 
-/// Makes the calls whose results the session's settings depend on.
-fn prepare(cx: &mut CodexContext<'_>, settings: &CodexSettings) {
-    let folder = settings.folder.to_string_lossy();
-    let mut call = |method, params, call| cx.call(method, params, CodexPurpose::Startup(call), None);
-    if let Some(key) = &settings.api_key {
-        call("account/login/start", json!({"type": "apiKey", "apiKey": key}), StartupCall::SignIn);
-    }
-    if settings.extends_config() {
-        call("config/read", json!({"cwd": folder}), StartupCall::ReadConfig);
-    }
-    if settings.session.trusts_repo {
-        call("hooks/list", json!({"cwds": [folder]}), StartupCall::ListHooks);
-    }
-}
-
-/// Takes the result of one of those calls into the settings. A version that lacks the call has nothing to add.
+/// Takes the result of a call that prepares the session into the settings. A version that lacks the call has nothing to add.
 fn take_in(settings: &mut CodexSettings, call: &StartupCall, result: CodexResult) -> CodexResult<()> {
     match (call, result) {
         (StartupCall::ReadConfig | StartupCall::ListHooks, Err(CallFailure::Unsupported)) => {}

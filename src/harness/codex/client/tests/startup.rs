@@ -101,16 +101,17 @@ fn history_that_is_refused_silent_or_without_ids_settles_nothing() {
 }
 
 #[test]
-fn a_key_signs_in_before_the_session_and_our_settings_extend_the_operators() {
+fn a_key_signs_in_before_anything_is_read_and_our_settings_extend_the_operators() {
     let mut settings = CodexSettings { api_key: Some("key".into()), own_clone: true, ..settings() };
     settings.session.briefing = Some("Ours.".into());
     let mut rig = CodexRig::new(CodexClient::new(settings, None, Vec::new(), Instant::now()));
     rig.answer("initialize", json!({}));
     let config =
         json!({"developer_instructions": "Theirs.", "sandbox_workspace_write": {"writable_roots": ["/cache"]}});
-    rig.answer("config/read", json!({"config": config}));
-    assert!(!rig.has_called("thread/start"));
+    assert!(!rig.has_called("config/read"));
     assert_eq!(rig.answer("account/login/start", json!({}))["apiKey"], "key");
+    assert!(!rig.has_called("thread/start"));
+    rig.answer("config/read", json!({"config": config}));
 
     let start = rig.take("thread/start")["params"].take();
     assert_eq!(start["config"]["sandbox_workspace_write.writable_roots"], json!(["/cache", "/workspace/.git"]));
