@@ -122,6 +122,8 @@ impl ThreadCatchUp {
         let scope = match (self.position, self.gap()) {
             // The search has seen something in the thread, whatever the clocks say of its age.
             (ReadPosition::New, Some(gap)) => ReadScope::From(gap.since),
+            // Such a thread can have been stored as up to date for its age alone, without a read.
+            (_, Some(gap)) if self.reader.thread.root > gap.until => ReadScope::From(gap.since),
             _ if self.is_behind() => ReadScope::Gaps,
             _ => return,
         };

@@ -217,6 +217,23 @@ async fn a_command_in_a_thread_that_the_search_has_not_found_yet_has_it_read_at_
 }
 
 #[tokio::test]
+async fn a_missed_message_that_seems_newer_than_the_gap_is_found_although_a_stop_has_stored_its_thread() {
+    let mut bot = Bot::running().await;
+    greeted(&bot).await;
+    bot.terminate().await;
+    let held = bot.slack.inject(CallFilter::to("users.conversations").until_lifted(), Fault::Held);
+    bot.start().await;
+    bot.within("the search", held.struck()).await;
+    greeted(&bot).await;
+    let thread = bot.ana.via(EventDelivery::Withheld).post(&bot.ana.direct_channel(), "say never").thread();
+    bot.ana.reply(&thread, "stop");
+    bot.tells(&bot.ana, "Nothing to stop").await;
+    held.lift();
+    bot.says(&thread, "was sent before Ana's Stop").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_reaction_an_edit_or_a_deletion_that_was_missed_touches_only_its_own_message() {
     let mut bot = Bot::running_with(QUEUE).await;
     let busy = BusyTurn::start(&bot, &bot.ana).await;
