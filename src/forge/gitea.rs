@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::{Client, encoded};
-use super::github::{WirePermission, WirePullRequest, WireUser, status_state, verdict};
-use super::{Described, ForgeApi, MAX_REVIEWS, MissingAccess, Result, is_write_access, line_comment};
+use super::github::{WirePullRequest, status_state};
+use super::{Described, ForgeApi, MissingAccess, Result, line_comment, reviews};
 use crate::conversation::repo::{Check, PullRequest, PullRequestText, Review, SeenFindings, Standing};
 
 /// A title that begins so makes a draft.
@@ -34,19 +34,6 @@ struct Status {
     target_url: String,
 }
 
-/// A review.
-#[derive(Deserialize)]
-struct WireReview {
-    id: u64,
-    user: Option<WireUser>,
-    state: String,
-    body: String,
-    html_url: String,
-    /// Whether it counts towards a merge, which takes write access.
-    official: bool,
-    dismissed: bool,
-}
-
 /// A review's comment on a line of the new file, or else of the old.
 #[derive(Deserialize)]
 struct ReviewComment {
@@ -59,17 +46,6 @@ struct ReviewComment {
 impl Gitea<'_> {
     fn path(&self, rest: &str) -> String {
         format!("/repos/{}{rest}", self.0.path)
-    }
-
-    /// Gitea tells only a repository's admins what others may do there.
-    async fn standing(&self, login: &str, is_official: bool) -> Result<Standing> {
-        if self.0.account("login").await?.is_some_and(|own| own == login) {
-            return Ok(Standing::Bot);
-        }
-        let path = self.path(&format!("/collaborators/{}/permission", encoded(login)));
-        let right: Option<WirePermission> = self.0.get_if_visible(&path).await?;
-        let may_write = right.map_or(is_official, |right| is_write_access(&right.permission));
-        Ok(if may_write { Standing::Writer } else { Standing::Outsider })
     }
 }
 
@@ -127,29 +103,13 @@ impl ForgeApi for Gitea<'_> {
 
     async fn reviews(&self, pull_request: &PullRequest, seen: &SeenFindings) -> Result<Vec<Review>> {
         let path = self.path(&format!("/pulls/{}/reviews", pull_request.number));
-        let mut listed: Vec<WireReview> = self.0.list(&format!("{path}?limit=50"), identity).await?;
-        listed.retain(|review| !seen.has_review(review.id) && !review.dismissed);
-        let mut reviews = Vec::new();
-        for WireReview { id, user, state, body, html_url, official, .. } in listed {
-            let (Some(verdict), Some(WireUser { login })) = (verdict(&state), user) else { continue };
-            let standing = self.standing(&login, official).await?;
-            let mut comments: Vec<ReviewComment> = Vec::new();
-            if standing == Standing::Writer {
-                comments = self.0.get(&format!("{path}/{id}/comments")).await?;
-            }
-            let line = |comment: &ReviewComment| Some(comment.position.max(comment.original_position));
-            let comments = comments.iter().map(|it| line_comment(&it.path, line(it), &it.body)).collect();
-            reviews.push(Review {
-                id,
-                author: login,
-                standing,
-                verdict,
-                link: Some(html_url),
-                summary: body,
-                comments,
-            });
-            if reviews.len() == MAX_REVIEWS {
-                break;
+        let listed = self.0.list(&format!("{path}?limit=50"), identity).await?;
+        let mut reviews = reviews::unseen(self.0, listed, seen).await?;
+        for review in &mut reviews {
+            if review.standing == Standing::Writer {
+                let comments: Vec<ReviewComment> = self.0.get(&format!("{path}/{}/comments", review.id)).await?;
+                let line = |comment: &ReviewComment| Some(comment.position.max(comment.original_position));
+                review.comments = comments.iter().map(|it| line_comment(&it.path, line(it), &it.body)).collect();
             }
         }
         Ok(reviews)

@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::{Client, encoded};
-use super::{Described, ForgeApi, MAX_REVIEWS, MissingAccess, Result, is_write_access, line_comment};
+use super::{Described, ForgeApi, MissingAccess, Result, line_comment, reviews};
 use crate::conversation::repo::{
-    Check, CheckState, PullRequest, PullRequestState, PullRequestText, Review, SeenFindings, Standing, Verdict,
+    Check, CheckState, PullRequest, PullRequestState, PullRequestText, Review, SeenFindings, Standing,
 };
 
 /// The app whose check runs are jobs with a log.
@@ -48,18 +48,6 @@ pub struct WireBranch {
 #[derive(Deserialize, PartialEq)]
 struct WireRepository {
     id: u64,
-}
-
-/// An account. Gitea gives it the same shape.
-#[derive(Deserialize)]
-pub struct WireUser {
-    pub login: String,
-}
-
-/// Somebody's right to a repository. Gitea gives it the same shape.
-#[derive(Deserialize)]
-pub struct WirePermission {
-    pub permission: String,
 }
 
 /// One page of check runs.
@@ -102,16 +90,6 @@ struct Status {
     target_url: Option<String>,
 }
 
-/// A review.
-#[derive(Deserialize)]
-struct WireReview {
-    id: u64,
-    user: Option<WireUser>,
-    state: String,
-    body: String,
-    html_url: String,
-}
-
 /// A review's comment on a line.
 #[derive(Deserialize)]
 struct ReviewComment {
@@ -134,19 +112,6 @@ impl ReviewComment {
 impl GitHub<'_> {
     fn path(&self, rest: &str) -> String {
         format!("/repos/{}{rest}", self.0.path)
-    }
-
-    async fn standing(&self, login: &str) -> Result<Standing> {
-        if self.0.account("login").await?.is_some_and(|own| own == login) {
-            return Ok(Standing::Bot);
-        }
-        let path = self.path(&format!("/collaborators/{}/permission", encoded(login)));
-        let right: Option<WirePermission> = self.0.get_if_visible(&path).await?;
-        Ok(if right.is_some_and(|right| is_write_access(&right.permission)) {
-            Standing::Writer
-        } else {
-            Standing::Outsider
-        })
     }
 }
 
@@ -202,28 +167,13 @@ impl ForgeApi for GitHub<'_> {
 
     async fn reviews(&self, pull_request: &PullRequest, seen: &SeenFindings) -> Result<Vec<Review>> {
         let path = self.path(&format!("/pulls/{}/reviews", pull_request.number));
-        let mut listed: Vec<WireReview> = self.0.list(&format!("{path}?per_page=100"), identity).await?;
-        listed.retain(|review| !seen.has_review(review.id));
-        let mut reviews = Vec::new();
-        for WireReview { id, user, state, body, html_url } in listed {
-            let (Some(verdict), Some(WireUser { login })) = (verdict(&state), user) else { continue };
-            let standing = self.standing(&login).await?;
-            let mut comments: Vec<ReviewComment> = Vec::new();
-            if standing == Standing::Writer {
-                comments = self.0.list(&format!("{path}/{id}/comments?per_page=100"), identity).await?;
-            }
-            let comments = comments.iter().map(ReviewComment::text).collect();
-            reviews.push(Review {
-                id,
-                author: login,
-                standing,
-                verdict,
-                link: Some(html_url),
-                summary: body,
-                comments,
-            });
-            if reviews.len() == MAX_REVIEWS {
-                break;
+        let listed = self.0.list(&format!("{path}?per_page=100"), identity).await?;
+        let mut reviews = reviews::unseen(self.0, listed, seen).await?;
+        for review in &mut reviews {
+            if review.standing == Standing::Writer {
+                let path = format!("{path}/{}/comments?per_page=100", review.id);
+                let comments: Vec<ReviewComment> = self.0.list(&path, identity).await?;
+                review.comments = comments.iter().map(ReviewComment::text).collect();
             }
         }
         Ok(reviews)
@@ -243,16 +193,6 @@ pub fn status_state(word: &str) -> CheckState {
         "success" => CheckState::Passed,
         "failure" | "error" => CheckState::Failed,
         _ => CheckState::Neutral,
-    }
-}
-
-/// What a review concludes, in GitHub's or Gitea's word for it. One that is pending or dismissed concludes nothing.
-pub fn verdict(state: &str) -> Option<Verdict> {
-    match state {
-        "APPROVED" => Some(Verdict::Approves),
-        "CHANGES_REQUESTED" | "REQUEST_CHANGES" => Some(Verdict::RequestsChanges),
-        "COMMENTED" | "COMMENT" => Some(Verdict::Comments),
-        _ => None,
     }
 }
 

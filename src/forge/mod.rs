@@ -11,6 +11,7 @@ mod github_app;
 mod gitlab;
 mod log;
 mod rest;
+mod reviews;
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -236,11 +237,6 @@ fn locate(forge: &ForgeConfig, repository: &Repository) -> Option<(Url, String)>
         (ForgeKind::Gitea, _) => format!("{origin}{site}/api/v1"),
     };
     Some((forge.api_url.clone().or(usual.parse().ok())?, path.join("/")))
-}
-
-/// Whether somebody's right to a repository, in GitHub's or Gitea's word for it, lets them push.
-fn is_write_access(permission: &str) -> bool {
-    matches!(permission, "write" | "maintain" | "admin" | "owner")
 }
 
 /// A comment on a line, after the file and the line.
