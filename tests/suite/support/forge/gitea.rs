@@ -78,6 +78,17 @@ impl Gitea {
             .unwrap()
             .clone_into(&mut self.token);
         self.as_cleo(FIRST_COMMIT).await;
+        self.until_not_empty().await;
+    }
+
+    /// Gitea takes in a push in the background, and has no pull requests for a repository that it thinks is empty.
+    async fn until_not_empty(&self) {
+        let waiting = async {
+            while self.call("team", Method::GET, REPOSITORY, Value::Null).await["empty"] != false {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        tokio::time::timeout(WAIT_TIMEOUT, waiting).await.expect("Gitea never took in the first push");
     }
 
     /// Makes a call, and repeats it while Gitea is starting or still finding out whether it can merge.
