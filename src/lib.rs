@@ -3,6 +3,8 @@
 //! The product is the `turnwatch` binary, and [`cli::main`] is this library's whole interface. The hidden modules are
 //! reachable only for the project's own tests and benchmarks. `docs/architecture.md` says how they all fit together.
 
+#[doc(hidden)]
+pub mod calendar;
 pub mod cli;
 mod clock;
 #[doc(hidden)]

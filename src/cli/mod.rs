@@ -11,7 +11,10 @@ mod manifest;
 mod output;
 mod progress;
 mod run;
+mod selection;
 mod status;
+mod stop;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -73,8 +76,12 @@ enum CliCommand {
     Doctor(doctor::DoctorArgs),
     /// List live threads and parked messages
     Status(status::StatusArgs),
-    /// Show a thread's messages, turns, approvals and Stop receipts
+    /// Stop a thread, or all of them
+    Stop(stop::StopArgs),
+    /// Show a thread's history, or list threads by person, channel and date
     Log(log::LogArgs),
+    /// Show the tokens and money that have been spent
+    Usage(usage::UsageArgs),
     /// Copy the database, also while the bot runs
     Backup(backup::BackupArgs),
     /// Wait for the work that a restart would cut off, while new messages are saved for afterwards
@@ -104,6 +111,8 @@ pub fn main() -> ExitCode {
         CliCommand::Run(source) => run::run(source),
         CliCommand::Status(args) => status::run(&args),
         CliCommand::Log(args) => log::run(&args),
+        CliCommand::Stop(args) => stop::run(&args),
+        CliCommand::Usage(args) => usage::run(&args),
         CliCommand::Backup(args) => backup::run(&args),
         CliCommand::Drain(args) => drain::run(&args),
         CliCommand::Exec(args) => exec::run(&args),

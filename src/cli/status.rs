@@ -3,11 +3,11 @@
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use super::output::{format_time, print, print_json};
+use super::output::{format_time, link, named, print, print_json};
 use crate::config::ConfigSource;
 use crate::conversation::{SavedState, ThreadId, ThreadOverview};
 use crate::slack::work_state;
-use crate::store::{Database, Flag, Lock, ParkedRow};
+use crate::store::{Database, Flag, Lock, Names, ParkedRow};
 
 /// The arguments of `turnwatch status`.
 #[derive(clap::Args)]
@@ -36,16 +36,17 @@ pub fn run(args: &StatusArgs) -> anyhow::Result<()> {
         }
     }
     let parked = database.parked()?;
+    let names = database.names()?;
 
     if args.json {
         return print_json(&json!({
             "bot": bot,
-            "threads": Vec::from_iter(threads.iter().map(|(id, overview)| thread_json(id, overview))),
+            "threads": Vec::from_iter(threads.iter().map(|(id, overview)| thread_json(id, overview, &names))),
             "parked": Vec::from_iter(parked.iter().map(parked_json)),
         }));
     }
     let mut lines = vec![format!("The bot is {bot}."), format!("Live threads: {}", threads.len())];
-    lines.extend(threads.iter().map(|(id, overview)| thread_line(id, overview)));
+    lines.extend(threads.iter().map(|(id, overview)| thread_line(id, overview, &names)));
     lines.push(format!("Parked messages: {}", parked.len()));
     lines.extend(parked.iter().map(parked_line));
     print(lines.join("\n") + "\n")
@@ -62,26 +63,31 @@ pub fn unfinished_threads(database: &Database) -> anyhow::Result<Vec<(ThreadId, 
     Ok(threads)
 }
 
-fn thread_json(id: &ThreadId, overview: &ThreadOverview) -> Value {
+fn thread_json(id: &ThreadId, overview: &ThreadOverview, names: &Names) -> Value {
     json!({
         "thread": id.to_string(),
         "state": work_state(overview.state),
         "turn": overview.turn.map(|turn| turn.id.0),
         "since": overview.turn.map(|turn| format_time(turn.began)),
         "people": people(overview),
+        "names": Vec::from_iter(people(overview).into_iter().map(|person| names.get(person))),
+        "channel_name": names.get(id.channel.as_str()),
+        "link": link(id, names),
         "unanswered": overview.unanswered,
         "tasks": overview.tasks,
     })
 }
 
-fn thread_line(id: &ThreadId, overview: &ThreadOverview) -> String {
+fn thread_line(id: &ThreadId, overview: &ThreadOverview, names: &Names) -> String {
     let since = overview.turn.map(|turn| format!(" since {}", format_time(turn.began))).unwrap_or_default();
     format!(
-        "  {id}  {}{since}, {} unanswered, {} in the background  {}",
+        "  {id}  {}{since}, {} unanswered, {} in the background  {}\n    in {}  {}",
         work_state(overview.state),
         overview.unanswered,
         overview.tasks,
-        people(overview).join(" ")
+        Vec::from_iter(people(overview).into_iter().map(|person| named(person, names))).join(", "),
+        named(id.channel.as_str(), names),
+        link(id, names).unwrap_or_default()
     )
 }
 

@@ -34,7 +34,7 @@ pub(super) struct AccessSection {
     users: Option<Vec<String>>,
     #[serde(deserialize_with = "group_ids")]
     groups: Option<Vec<String>>,
-    #[serde(deserialize_with = "approver_ids")]
+    #[serde(deserialize_with = "user_or_group_ids")]
     approvers: Option<Vec<String>>,
 }
 
@@ -50,18 +50,22 @@ impl AccessSection {
     }
 }
 
-/// The one key of `[access]` that a channel's section does not have.
-#[derive(Deserialize)]
-pub(super) struct AllowedChannels {
-    #[serde(default, deserialize_with = "channel_ids")]
+/// The keys of `[access]` that a channel's section does not have.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct BotAccessSection {
+    #[serde(deserialize_with = "channel_ids")]
     pub channels: Option<Vec<String>>,
+    #[serde(deserialize_with = "user_or_group_ids")]
+    pub admins: Option<Vec<String>>,
 }
 
 /// Whether `[access]` or any channel names a user group.
 pub(super) fn names_a_group(document: &ConfigDocument) -> Result<bool> {
     let channels = document.section("channels");
     let everywhere = document.section("access");
-    let mut found = false;
+    let admins = document.read::<BotAccessSection>(&everywhere)?.admins;
+    let mut found = admins.iter().flatten().any(|id| id.starts_with(GROUP.initials));
     for section in entries(&channels).map(|(_, section)| section).chain([&everywhere]) {
         let access = document.read::<AccessSection>(section)?.inheriting(&Access::default());
         found |= access.ids().any(|id| id.starts_with(GROUP.initials));
@@ -85,9 +89,14 @@ const GROUP: IdKind = IdKind {
     initials: &['S'],
     description: "a user group id such as S0123456789. In Slack, open the group, then … > Copy group ID.",
 };
-const APPROVER: IdKind = IdKind {
+const USER_OR_GROUP: IdKind = IdKind {
     initials: &['U', 'W', 'S'],
     description: "a member id such as U0123456789, or a user group id such as S0123456789",
+};
+pub(super) const APP: IdKind = IdKind {
+    initials: &['B', 'A'],
+    description: "a bot's id such as B0123456789, or an app's such as A0123456789. \
+                  An app's id is in the address of its page in the Slack Marketplace.",
 };
 pub(super) const CHANNEL: IdKind = IdKind {
     initials: &['C', 'G', 'D'],
@@ -119,8 +128,8 @@ fn group_ids<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Vec<String>>,
     GROUP.list(value)
 }
 
-fn approver_ids<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Vec<String>>, D::Error> {
-    APPROVER.list(value)
+fn user_or_group_ids<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Vec<String>>, D::Error> {
+    USER_OR_GROUP.list(value)
 }
 
 fn channel_ids<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Vec<String>>, D::Error> {

@@ -16,6 +16,12 @@ pub struct Limits {
     /// How many of them may work for one person.
     #[serde(deserialize_with = "some_agent_count")]
     pub agents_per_person: Option<usize>,
+    /// How many of them may work for rules. See [`Self::rule_slots`].
+    #[serde(deserialize_with = "some_agent_count")]
+    pub agents_for_rules: Option<usize>,
+    /// How many schedules people may make in Slack.
+    #[serde(deserialize_with = "schedule_count")]
+    pub schedules: usize,
     /// How many pods may be starting at once.
     #[serde(deserialize_with = "agent_count")]
     pub pod_starts: usize,
@@ -62,6 +68,8 @@ impl Default for Limits {
         Self {
             agents: 16,
             agents_per_person: None,
+            agents_for_rules: None,
+            schedules: 100,
             pod_starts: 8,
             idle: Duration::from_mins(15),
             background: Duration::from_hours(2),
@@ -77,6 +85,17 @@ impl Default for Limits {
             file_bytes: 50 << 20,
         }
     }
+}
+
+impl Limits {
+    /// How many agents may work for rules: half of all unless the config says otherwise, and at least one.
+    pub fn rule_slots(&self) -> usize {
+        self.agents_for_rules.unwrap_or(self.agents / 2).max(1)
+    }
+}
+
+fn schedule_count<'de, D: Deserializer<'de>>(value: D) -> Result<usize, D::Error> {
+    values::one(value, |text| if text.required()? == "0" { Ok(0) } else { text.count_up_to(10_000) })
 }
 
 fn agent_count<'de, D: Deserializer<'de>>(value: D) -> Result<usize, D::Error> {

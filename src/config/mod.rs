@@ -15,9 +15,11 @@ mod load;
 mod log;
 mod people;
 mod repos;
+mod rules;
 mod secrets;
 mod size;
 mod slack;
+mod spending;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -30,7 +32,7 @@ use std::path::Path;
 use secrecy::SecretString;
 
 pub use self::access::Access;
-use self::access::AllowedChannels;
+use self::access::BotAccessSection;
 use self::agent::Agents;
 pub use self::agent::{
     AGENT_CONTAINER, AgentConfig, AgentKind, ClusterAddress, ContainerConfig, GenericConfig, KubernetesConfig, PRESETS,
@@ -49,8 +51,10 @@ pub use self::log::LogConfig;
 pub use self::people::GitIdentity;
 use self::repos::Repositories;
 pub use self::repos::{ListedRepository, Repository, ThreadBranch};
+pub use self::rules::{RuleConfig, ScheduleConfig, TriggerConfig};
 pub(crate) use self::size::Size;
 pub use self::slack::{AppNeeds, SlackConfig, is_secure};
+pub use self::spending::{Budget, BudgetScope, Period, Price, SpendingConfig};
 pub use self::storage::{SHORTEST_RETENTION, StorageConfig};
 pub use self::tokens::{SlackTokens, TokenKind};
 
@@ -66,6 +70,8 @@ pub struct Config {
     pub listen: Option<SocketAddr>,
     /// The only channels that the bot works in, besides direct messages and those under `[channels]`.
     pub allowed_channels: Option<Vec<String>>,
+    /// The ids of the people and user groups who may see and stop every thread, and lift budgets.
+    pub admins: Vec<String>,
     /// The settings of a channel that has no section of its own.
     pub defaults: ChannelConfig,
     /// The channels that have a section, by id, each with the defaults filled in.
@@ -75,6 +81,9 @@ pub struct Config {
     pub forges: BTreeMap<String, ForgeConfig>,
     /// The authors of commits, by member id.
     pub people: BTreeMap<String, GitIdentity>,
+    pub spending: SpendingConfig,
+    pub triggers: Vec<TriggerConfig>,
+    pub schedules: Vec<ScheduleConfig>,
     /// Values to redact wherever they appear.
     pub secrets: Vec<SecretString>,
     /// The bot's environment with its `.env` file, less the tokens. Agents get only what is allowlisted.
@@ -93,6 +102,7 @@ impl Config {
         let forges = ForgeConfig::read_all(document)?;
         let channels = Channels::read(document, &mut agents, &Repositories::read(document, &forges)?)?;
         agents.check_none_shares_the_bots_pod()?;
+        let access: BotAccessSection = document.read_section("access")?;
         let mut config = Self {
             slack: document.read_section("slack")?,
             storage: StorageConfig::read(document)?,
@@ -100,7 +110,8 @@ impl Config {
             git: document.read_section("git")?,
             log: document.read_section("log")?,
             listen: document.read_section::<HealthSection>("health")?.listen,
-            allowed_channels: document.read_section::<AllowedChannels>("access")?.channels,
+            allowed_channels: access.channels,
+            admins: access.admins.unwrap_or_default(),
             defaults: channels.defaults,
             channels: channels.by_id,
             agents: agents.by_name,
@@ -108,7 +119,12 @@ impl Config {
             environment: secrets::environment_without_tokens(document.variables, &forges),
             forges,
             people: people::read(document)?,
+            spending: SpendingConfig::read(document)?,
+            triggers: Vec::new(),
+            schedules: Vec::new(),
         };
+        config.triggers = rules::read_triggers(document, &config)?;
+        config.schedules = rules::read_schedules(document, &config)?;
         ForgeConfig::check_no_agent_gets_a_token(&config, document)?;
         config.secrets = secrets::collect(&config, document.read_section("redact")?, document.variables);
         Ok(config)
@@ -117,6 +133,12 @@ impl Config {
     /// The settings of the channel with this id.
     pub fn channel(&self, id: &str) -> &ChannelConfig {
         self.channels.get(id).unwrap_or(&self.defaults)
+    }
+
+    /// Whether the bot may work in the channel with this id at all. It always may in direct messages.
+    pub fn allows_channel(&self, id: &str) -> bool {
+        let is_listed = self.allowed_channels.as_ref().is_none_or(|channels| channels.iter().any(|it| it == id));
+        is_listed || id.starts_with('D') || self.channels.contains_key(id)
     }
 
     /// The settings of each channel that has a section, and then the defaults.

@@ -62,6 +62,9 @@ pub enum QuoteKind {
     FailedCheck,
     #[serde(rename = "review")]
     Review,
+    /// An app's message that has fired a trigger.
+    #[serde(rename = "alert")]
+    Alert,
 }
 
 /// A file in Slack, not yet fetched.

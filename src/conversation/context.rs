@@ -182,7 +182,6 @@ impl PastMessage {
 
     /// Whether it is a request that may yet reach the agent by itself.
     fn is_open(&self) -> bool {
-        use MessageState::{InDoubt, Offered, Queued, Received, Sent};
-        matches!(self.state, Some(Queued | Sent | Received | InDoubt | Offered))
+        self.state.is_some_and(|state| state.is_open() || state == MessageState::Offered)
     }
 }

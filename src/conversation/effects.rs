@@ -6,15 +6,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{AskSubject, FinishedStep, Instruction, SessionSettings};
+use super::alerts::{Alert, SkipCount};
 use super::notice::{Advice, CardOutcome, DiffOutcome, Hint, Notice, Receipt};
 use super::prompt::PromptDraft;
 use super::reading::AgentRead;
 use super::repo::RepoJob;
+use super::schedule::Schedule;
+use super::spending::{BudgetKey, Charge};
 use super::{
     Actor, Author, Generation, InstructionNumber, PostId, PromptId, Reattachment, RepoJobId, SessionId, Stop, StopId,
-    TaskId, Time, Ts, TurnId, UserId,
+    TaskId, Time, ToolCallId, Ts, TurnId, UserId,
 };
-use crate::config::Folder;
+use crate::config::{Folder, Permissions};
 
 /// All that comes of one input, besides the new state.
 #[derive(Clone, Debug, Default)]
@@ -56,6 +59,10 @@ pub enum RuntimeCommand {
     Advise(UserId, Advice),
     /// Tell a person in private how to take up this session at a terminal. It has no result.
     HandOff(UserId, SessionId),
+    /// Find that person's time zone, for the agent's call of its tool.
+    LookUpZone(ToolCallId, Option<UserId>),
+    /// Have every thread look at its budgets, since one that they may share is spent. It has no result.
+    CheckBudgets,
 }
 
 /// How to start an agent process.
@@ -68,6 +75,8 @@ pub struct AgentStart {
     /// The thread's address in Slack, for the trailer of its commits.
     pub thread_link: Option<String>,
     pub model: Option<String>,
+    /// What it may do without asking. For a rule's turn, that need not be what the config gives its agent.
+    pub permissions: Permissions,
     pub settings: SessionSettings,
     /// The session to resume.
     pub session: Option<SessionId>,
@@ -271,6 +280,19 @@ pub enum HistoryRecord {
     },
     /// A Stop was refused since it could not be saved. This record keeps a later copy of it from acting.
     StopRefused(Stop),
+    Charged {
+        turn: TurnId,
+        charge: Charge,
+    },
+    BudgetWarned(BudgetKey),
+    /// A trigger has fired for an alert, or has skipped it.
+    AlertSeen {
+        alert: Alert,
+        skip: Option<SkipCount>,
+    },
+    /// The thread's first message is this post of the bot's.
+    RootPosted(PostId),
+    ScheduleMade(Box<Schedule>),
 }
 
 /// What a Stop was found to cover, when it was saved.
@@ -302,6 +324,9 @@ pub enum MessageState {
     InDoubt,
     #[serde(rename = "answered")]
     Answered,
+    /// The agent has concluded that there is nothing to say.
+    #[serde(rename = "nothing_to_say")]
+    NothingToSay,
     #[serde(rename = "failed")]
     Failed,
     #[serde(rename = "stopped")]
@@ -329,6 +354,11 @@ pub enum MessageState {
 }
 
 impl MessageState {
+    /// Whether it is a request that has no outcome yet.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Queued | Self::Sent | Self::Received | Self::InDoubt)
+    }
+
     /// The word for it in `turnwatch log` and in the metrics, which never changes.
     pub fn name(self) -> &'static str {
         match self {
@@ -337,6 +367,7 @@ impl MessageState {
             Self::Received => "received",
             Self::InDoubt => "in_doubt",
             Self::Answered => "answered",
+            Self::NothingToSay => "nothing_to_say",
             Self::Failed => "failed",
             Self::Stopped => "stopped",
             Self::Withdrawn => "withdrawn",

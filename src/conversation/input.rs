@@ -6,14 +6,18 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Abilities, AgentExit, Event, Prompt};
+use super::alerts::{Alert, SkipCount};
 use super::notice::{DiffOutcome, Omission, StepLog, TurnFailure};
 use super::pool::SlotUpdate;
 use super::repo::RepoOutcome;
+use super::schedule::Timetable;
+use super::spending::Accounts;
 use super::{
-    AccessLoss, Actor, Body, Clocks, ConfigSummary, Generation, InstructionNumber, LinkPosition, OutgoingFile, PostId,
-    PromptId, ReceiptKey, RepoJobId, TaskRowId, ToolCallId, Ts, TurnId, UserId,
+    AccessLoss, Actor, Body, ChannelId, Clocks, ConfigSummary, Generation, InstructionNumber, LinkPosition,
+    OutgoingFile, PostId, PromptId, ReceiptKey, RepoJobId, Rule, TaskRowId, ToolCallId, Ts, TurnId, UserId,
 };
-use crate::config::{ChannelConfig, Limits};
+use crate::calendar::Zone;
+use crate::config::{ChannelConfig, Limits, SpendingConfig};
 
 /// One thing that has happened to a thread.
 #[derive(Clone, Debug)]
@@ -33,6 +37,19 @@ pub enum Input {
     /// A Stop that has no receipt yet.
     Stop(Stop),
     Click(Click),
+    /// A trigger or a schedule has fired.
+    Rule(Box<RuleRequest>),
+    /// An alert has been skipped, here or in another thread, and this thread has the count.
+    AlertSkipped(Alert, SkipCount),
+    /// The schedule that has opened this thread was due again while its run goes on.
+    Overlap,
+    /// Someone has pressed a button of the list of schedules in that post.
+    SchedulesChanged {
+        list: PostId,
+        filter: String,
+    },
+    /// The result of [`super::RuntimeCommand::LookUpZone`].
+    ZoneFound(ToolCallId, Option<Zone>),
     /// News of the agent process of that generation.
     Agent(Generation, AgentReport),
     /// The same, for news that its host keeps until the thread has saved that it got this far.
@@ -73,6 +90,8 @@ pub struct Message {
     pub allowed: bool,
     /// Whether its author may answer approvals here. That is looked up only for `!allow`.
     pub by_approver: bool,
+    /// Its author's time zone. That is looked up only for `!schedule`.
+    pub zone: Option<Zone>,
     pub audience: Audience,
     /// Whether it is a direct message to the bot.
     pub direct: bool,
@@ -81,6 +100,17 @@ pub struct Message {
     /// What this copy may lack.
     pub lacking: Option<MissingContent>,
     pub body: Body,
+}
+
+/// What a rule asks of a thread.
+#[derive(Clone, Debug)]
+pub struct RuleRequest {
+    pub rule: Rule,
+    /// The alert, or else the message with which the schedule has opened the thread.
+    pub ts: Ts,
+    pub author: Author,
+    pub body: Body,
+    pub alert: Option<Alert>,
 }
 
 /// Who wrote a message in Slack.
@@ -169,6 +199,11 @@ pub enum StopSource {
     Deletion,
     #[serde(rename = "access_lost")]
     AccessLost,
+    #[serde(rename = "budget")]
+    Budget,
+    /// `turnwatch stop`.
+    #[serde(rename = "command_line")]
+    CommandLine,
 }
 
 impl StopSource {
@@ -183,6 +218,8 @@ impl StopSource {
             Self::SlackButton => "slack_button",
             Self::Deletion => "deletion",
             Self::AccessLost => "access_lost",
+            Self::Budget => "budget",
+            Self::CommandLine => "command_line",
         }
     }
 }
@@ -237,6 +274,10 @@ pub enum Choice {
     },
     /// Retry, Continue, Run it now or New session.
     Accept,
+    /// Make a proposal a schedule or a one-off.
+    Confirm,
+    /// Drop a proposal, or a one-off that waits.
+    Cancel,
 }
 
 /// What becomes known of one agent process.
@@ -294,7 +335,11 @@ pub enum Outage {
 
 /// The settings and circumstances that a decision depends on.
 pub struct Policy<'a> {
+    pub channel_id: &'a ChannelId,
     pub channel: &'a ChannelConfig,
+    pub spending: &'a SpendingConfig,
+    pub accounts: &'a Accounts,
+    pub timetable: &'a Timetable,
     pub limits: &'a Limits,
     /// The abilities of every configured agent, by its name.
     pub abilities: &'a BTreeMap<String, Abilities>,

@@ -81,12 +81,15 @@ pub enum CommandName {
     Queue,
     Repo,
     Retry,
+    Schedule,
+    Schedules,
     Screen,
     Skill,
     Skills,
     Status,
     Tasks,
     Unmute,
+    Usage,
 }
 
 impl Intent {
@@ -162,12 +165,15 @@ impl CommandName {
             "queue" => Self::Queue,
             "repo" => Self::Repo,
             "retry" => Self::Retry,
+            "schedule" => Self::Schedule,
+            "schedules" => Self::Schedules,
             "screen" => Self::Screen,
             "skill" => Self::Skill,
             "skills" => Self::Skills,
             "status" => Self::Status,
             "tasks" => Self::Tasks,
             "unmute" => Self::Unmute,
+            "usage" => Self::Usage,
             _ => return None,
         })
     }
@@ -182,7 +188,15 @@ impl CommandName {
         self.carries_words()
             || matches!(
                 self,
-                Self::Agent | Self::Allow | Self::Compact | Self::Effort | Self::Get | Self::Model | Self::PullRequest
+                Self::Agent
+                    | Self::Allow
+                    | Self::Compact
+                    | Self::Effort
+                    | Self::Get
+                    | Self::Model
+                    | Self::PullRequest
+                    | Self::Schedule
+                    | Self::Schedules
             )
     }
 }

@@ -8,6 +8,7 @@
 
 mod actor;
 pub mod agent;
+pub(crate) mod alerts;
 mod body;
 mod clocks;
 pub(crate) mod context;
@@ -23,13 +24,16 @@ pub(crate) mod pool;
 pub(crate) mod prompt;
 pub(crate) mod reading;
 pub mod repo;
+pub(crate) mod schedule;
+pub(crate) mod spending;
 mod state;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod transition;
+mod unattended;
 pub(crate) mod watch;
 
-pub(crate) use actor::{AccessLoss, Actor};
+pub(crate) use actor::{AccessLoss, Actor, Rule};
 pub(crate) use body::*;
 pub(crate) use clocks::{ClockOffset, Clocks};
 pub(crate) use effects::*;

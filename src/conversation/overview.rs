@@ -1,9 +1,10 @@
 //! A thread's work as seen from outside it, and what `/stop` means.
 
 use super::actor::people_among;
+use super::notice::{Proposal, ProposalStatus};
 use super::state::SavedState;
 use super::state::turn::TurnPhase;
-use super::{ThreadId, Time, Ts, TurnId, UserId};
+use super::{Actor, ThreadId, Time, Ts, TurnId, UserId};
 
 /// How much of a title is kept. That is more than is shown, so that a secret is still whole when it is redacted.
 const TITLE_CHARACTERS: usize = 500;
@@ -46,6 +47,8 @@ pub enum WorkState {
     Pushing,
     /// Only tasks are running.
     Background,
+    /// Only one-offs wait for their time.
+    Scheduled,
 }
 
 impl ThreadOverview {
@@ -57,9 +60,14 @@ impl ThreadOverview {
     pub(super) fn of(saved: &SavedState, tasks: usize) -> Option<Self> {
         let state = work_state(saved, tasks)?;
         let opener = saved.opening.as_ref().map(|opening| &opening.by);
+        let confirmer = |one_off: &Proposal| match &one_off.status {
+            ProposalStatus::Waiting { by, .. } => Some(Actor::Person(by.clone())),
+            _ => None,
+        };
+        let confirmers = Vec::from_iter(saved.proposals.waiting().filter_map(confirmer));
         let pusher = saved.repo.handover.as_ref().map(|handover| &handover.requester);
         Some(Self {
-            people: people_among(saved.requesters().chain(opener).chain(pusher)),
+            people: people_among(saved.requesters().chain(opener).chain(pusher).chain(&confirmers)),
             title: title(saved),
             state,
             turn: saved.turn.as_ref().map(|turn| TurnOverview { id: turn.id, began: turn.began }),
@@ -81,14 +89,17 @@ fn work_state(saved: &SavedState, tasks: usize) -> Option<WorkState> {
         None if !saved.queue.is_empty() => WorkState::Waiting,
         None if saved.repo.handover.is_some() => WorkState::Pushing,
         None if tasks > 0 => WorkState::Background,
+        None if saved.proposals.any_waits() => WorkState::Scheduled,
         None => return None,
     })
 }
 
-/// The first line of the active goal, or else of the oldest open request, or else of the last one.
+/// The first line of the active goal, or else of the oldest open request or one-off, or else of the last request.
 fn title(saved: &SavedState) -> String {
     let request = saved.queue.iter().next().map(|entry| &entry.request).or(saved.last_request.as_ref());
+    let one_off = saved.proposals.waiting().next().filter(|_| !saved.has_work());
     let text = match &saved.goal {
+        _ if let Some(one_off) = one_off => &one_off.prompt,
         Some(goal) if saved.has_active_goal() => goal.objective.as_str(),
         _ => request.and_then(|request| request.body()).map_or("", |body| &body.text),
     };

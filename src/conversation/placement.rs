@@ -1,13 +1,13 @@
 //! What a thread began with: its folder, its agent and where that runs. The config can change all three later.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::{
-    ChannelConfig, ClusterAddress, ContainerConfig, Folder, KubernetesConfig, Limits, Repository, RunsIn,
+    ChannelConfig, ClusterAddress, ContainerConfig, Folder, KubernetesConfig, Limits, Permissions, Repository, RunsIn,
 };
 
 /// How long an agent in a pod outlives the bot, unless the config says otherwise.
@@ -91,8 +91,8 @@ pub struct ConfigSummary {
     pub routes: BTreeMap<String, HostRoute>,
     /// The folder of every channel, and a clone of every listed repository.
     pub folders: Vec<Folder>,
-    /// The names of the agents that may do anything without asking.
-    pub unrestricted: BTreeSet<String>,
+    /// What each agent may do without asking, by its name.
+    pub permissions: BTreeMap<String, Permissions>,
     /// The time between two looks at a pull request, by the name of its forge.
     pub polls: BTreeMap<String, Duration>,
     /// Whether any commit can have a person as its author.

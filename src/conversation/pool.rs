@@ -1,4 +1,5 @@
-//! Which threads get an agent slot. The config limits how many agent processes there are, in all and for each person.
+//! Which threads get an agent slot. The config limits how many agent processes there are, in all, for each person and
+//! for rules.
 
 use std::collections::BTreeMap;
 
@@ -103,14 +104,16 @@ impl Pool {
         for mut waiter in std::mem::take(&mut self.line) {
             let is_at_own_limit =
                 limits.agents_per_person.is_some_and(|limit| self.held_by(&waiter.requester) >= limit);
-            if !is_at_own_limit && self.holders.len() < limits.agents {
+            let is_at_rule_limit = waiter.requester.rule().is_some() && self.held_by_rules() >= limits.rule_slots();
+            if !is_at_own_limit && !is_at_rule_limit && self.holders.len() < limits.agents {
                 let holder = SlotHolder { requester: waiter.requester, demand: SlotDemand::Busy, since: self.updates };
                 self.holders.insert(waiter.thread.clone(), holder);
                 updates.push((waiter.thread, SlotUpdate::Granted(waiter.generation)));
                 continue;
             }
             let candidates = self.holders.iter_mut().filter(|(thread, holder)| {
-                let would_help = !is_at_own_limit || holder.requester == waiter.requester;
+                let would_help = (!is_at_own_limit || holder.requester == waiter.requester)
+                    && (!is_at_rule_limit || holder.requester.rule().is_some());
                 holder.demand != SlotDemand::Busy && !promised.contains(*thread) && would_help
             });
             // A process that is leaving anyway comes before an idle one, and that before a stalled one.
@@ -134,6 +137,10 @@ impl Pool {
 
     fn held_by(&self, requester: &Actor) -> usize {
         self.holders.values().filter(|holder| holder.requester == *requester).count()
+    }
+
+    fn held_by_rules(&self) -> usize {
+        self.holders.values().filter(|holder| holder.requester.rule().is_some()).count()
     }
 
     pub fn counts(&self) -> SlotCounts {
@@ -196,6 +203,18 @@ mod tests {
         assert_eq!(rig.update(3, wants("ben")), [(3, SlotUpdate::Queued)]);
         assert_eq!(rig.update(1, SlotDemand::Nothing), []);
         assert_eq!(rig.update(2, SlotDemand::Nothing), [(3, GRANTED)]);
+    }
+
+    #[test]
+    fn rules_hold_at_most_half_of_the_slots_and_people_pass_them() {
+        let mut rig = PoolRig::new(5, None);
+        let of_rule = |name| SlotDemand::Wants(Generation(1), crate::conversation::tests::rule(name));
+        assert_eq!(rig.update(1, of_rule("triage")), [(1, GRANTED)]);
+        assert_eq!(rig.update(2, of_rule("report")), [(2, GRANTED)]);
+        assert_eq!(rig.update(3, of_rule("triage")), [(3, SlotUpdate::Queued)]);
+        assert_eq!(rig.update(4, wants("ben")), [(4, GRANTED)]);
+        assert_eq!(rig.update(4, SlotDemand::Idle), []);
+        assert_eq!(rig.update(1, SlotDemand::Idle), [(1, SlotUpdate::Reclaimed)]);
     }
 
     #[test]

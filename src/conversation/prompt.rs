@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::{AgentCommand, PromptMode};
 use super::context::{EarlierMessages, Excerpt, References, Remark, fit};
+use super::unattended;
 use super::{
     Actor, Attachment, AttachmentKind, Author, Body, ChannelId, MessageState, PromptId, Quote, QuoteKind, UserId,
 };
@@ -89,6 +90,9 @@ pub enum Framing {
     /// The words ask to act on the findings in a pull request. The same holds.
     #[serde(rename = "fix")]
     Fix,
+    /// Nobody waits for the answer, so the agent may find that there is nothing to say.
+    #[serde(rename = "unattended")]
+    Unattended,
 }
 
 /// What has been looked up for a draft. Whoever or whatever is missing here appears by its id or its name alone.
@@ -153,7 +157,8 @@ impl PromptDraft {
             | Framing::TasksCutOff
             | Framing::Plan
             | Framing::Commit
-            | Framing::Fix => None,
+            | Framing::Fix
+            | Framing::Unattended => None,
         };
         PromptMode { command, is_planning: self.is_planning }
     }
@@ -184,6 +189,7 @@ impl PromptDraft {
             (Framing::Plain | Framing::Plan, false) | (Framing::Commit | Framing::Fix, _) => {
                 format!("From {author}: {words}")
             }
+            (Framing::Unattended, _) => format!("{}\n\nFrom {author}: {words}", unattended::INSTRUCTION),
             (Framing::Plain | Framing::Plan, true) => format!("From {author}: (no words; see what is above)"),
             (Framing::Resumed, false) => {
                 format!("You were interrupted at this message from {author}. Go on with it:\n{}", quoted(&words))
@@ -256,6 +262,7 @@ impl Lookups {
             (QuoteKind::Message, None) => "A Slack message".to_owned(),
             (QuoteKind::Preview, Some(author)) => format!("A preview by {author}"),
             (QuoteKind::Preview, None) => "A preview".to_owned(),
+            (QuoteKind::Alert, app) => format!("An alert from {}", app.as_deref().unwrap_or("an app")),
             (QuoteKind::Table, _) => "A pasted table".to_owned(),
             (QuoteKind::FailedCheck, _) => "A failed check, with the end of its output".to_owned(),
             (QuoteKind::Review, author) => format!("A review by {}", author.as_deref().unwrap_or("someone")),
@@ -334,7 +341,8 @@ pub(super) fn append_message(body: &mut Body, author: &Actor, later: &Body, late
 fn actor_name(actor: &Actor, person_name: impl FnOnce(&UserId) -> String) -> String {
     match actor {
         Actor::Person(user) => person_name(user),
-        Actor::Rule(rule) => format!("the rule {:?}", label(rule.as_str())),
+        Actor::Rule(rule) => format!("the rule {:?}", label(rule.name.as_str())),
+        Actor::Operator => "the operator".to_owned(),
         Actor::System => "the bot".to_owned(),
     }
 }
@@ -413,7 +421,7 @@ mod tests {
     #[test]
     fn a_prompt_names_a_sender_that_is_no_person() {
         let from = |author| text(&PromptDraft { author, ..draft("run the tests") });
-        assert_eq!(from(Actor::Rule("nightly".into())), "From the rule \"nightly\": run the tests");
+        assert_eq!(from(crate::conversation::tests::rule("nightly")), "From the rule \"nightly\": run the tests");
         assert_eq!(from(Actor::System), "From the bot: run the tests");
     }
 

@@ -39,7 +39,7 @@ pub enum ReaderKind {
     FullMember,
     /// A guest, or someone from another workspace, who sees only the channels that they are in.
     Limited,
-    /// A rule or the bot itself, which is in no channel.
+    /// The bot itself, which reads for no member.
     Nobody,
 }
 

@@ -10,7 +10,7 @@ use crate::clock::now;
 use crate::conversation::{AccessLoss, Actor, Author, ChannelId, CommandName, Intent, Message, Time, UserId};
 use crate::slack::api::ApiError;
 use crate::slack::inbound::SlackMessage;
-use crate::slack::{AccessRole, Slack, is_channel_allowed};
+use crate::slack::{AccessRole, Slack};
 
 /// How often a thread with work checks, since a user group changes with no reload.
 const CHECK_EVERY: Duration = Duration::from_mins(1);
@@ -42,14 +42,24 @@ impl AccessControl {
         Box::pin(self.slack.has_role(&self.settings.get().config, channel, user, role)).await
     }
 
+    pub async fn is_admin(&self, user: &UserId) -> Result<bool, ApiError> {
+        Box::pin(self.slack.is_admin(&self.settings.get().config, user)).await
+    }
+
     /// A message in the core's terms, with its author and their access looked up.
     pub async fn translate(&self, message: &SlackMessage) -> Result<Message, ApiError> {
         let author = Box::pin(self.slack.author(message)).await?;
         let mut translated = self.slack.translate(message, author);
         if let Author::Person(user) = &translated.author {
             translated.allowed = self.allows(&message.channel, user, AccessRole::User).await?;
-            if let Intent::Command(CommandName::Allow, _) = Intent::parse(&translated.body.text) {
-                translated.by_approver = self.allows(&message.channel, user, AccessRole::Approver).await?;
+            match Intent::parse(&translated.body.text) {
+                Intent::Command(CommandName::Allow, _) => {
+                    translated.by_approver = self.allows(&message.channel, user, AccessRole::Approver).await?;
+                }
+                Intent::Command(CommandName::Schedule, _) if translated.allowed => {
+                    translated.zone = Box::pin(self.slack.zone(user)).await;
+                }
+                _ => {}
             }
         }
         Ok(translated)
@@ -87,10 +97,10 @@ impl AccessControl {
     }
 
     pub async fn status(&self, channel: &ChannelId, actor: &Actor) -> AccessStatus {
-        if !is_channel_allowed(&self.settings.get().config, channel) {
+        if !self.settings.get().config.allows_channel(channel.as_str()) {
             return AccessStatus::Lost(AccessLoss::Channel);
         }
-        let Actor::Person(user) = actor else { return AccessStatus::Kept };
+        let Some(user) = actor.responsible() else { return AccessStatus::Kept };
         match self.allows(channel, user, AccessRole::User).await {
             Ok(true) => AccessStatus::Kept,
             Ok(false) => AccessStatus::Lost(AccessLoss::Person(user.clone())),

@@ -20,7 +20,8 @@ use tokio::time::sleep;
 use tracing::{debug, warn};
 
 use super::metrics::Metrics;
-use super::settings::BotMode;
+use super::settings::{BotMode, CurrentSettings};
+use super::shared::SharedState;
 use super::threads::Threads;
 use crate::clock::now;
 use crate::conversation::pool::SlotCounts;
@@ -38,6 +39,8 @@ pub struct Monitor {
     pub store: Store,
     pub threads: Threads,
     pub metrics: Arc<Metrics>,
+    pub settings: CurrentSettings,
+    pub shared: SharedState,
     pub outbox_load: watch::Receiver<OutboxLoad>,
     pub mode: watch::Receiver<BotMode>,
 }
@@ -107,6 +110,10 @@ impl Monitor {
         gauge("threads_waiting", "Threads that wait for an agent slot", waiting);
         gauge("agents", "Agent processes", agents);
         gauge("outbox_pending", "Writes that Slack does not have yet", load.pending);
+        let used_up = self.shared.accounts().used_up(&self.settings.get().config.spending, now());
+        gauge("budgets_spent", "Budgets that allow no more work", used_up.iter().filter(|it| it.is_spent()).count());
+        let paused = self.shared.timetable().iter().filter(|schedule| schedule.pause().is_some()).count();
+        gauge("schedules_paused", "Schedules that are paused", paused);
         match parked {
             Ok(parked) => gauge("outbox_parked", "Writes that Slack refuses", parked.len()),
             Err(error) => warn!("parked messages can't be counted: {error}"),

@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
 use super::catch_up::CatchUp;
+use super::control::ControlSocket;
 use super::earlier_hosts::EarlierHosts;
 use super::health::{self, MonitorSlot};
 use super::metrics::Metrics;
@@ -19,6 +20,7 @@ use super::place::{Places, SweepScope};
 use super::real_places::RealPlaces;
 use super::router::Router;
 use super::settings::{BotMode, BotSettings, CurrentSettings};
+use super::shared::SharedState;
 use super::signals::{OperatorCommand, OperatorCommands, OsSignals};
 use super::starting::{EarlyCommands, save_flag};
 use super::threads::{Mail, ThreadCounts, Threads};
@@ -73,6 +75,9 @@ pub async fn run(config: Config, tokens: SlackTokens, reload: Option<ConfigSourc
     let store = Store::open(&config.storage.dir)?;
     let _checks = spawn_until_dropped(health::check_database(store.clone(), config.storage.dir.clone()));
     let monitor = MonitorSlot::default();
+    let _control = ControlSocket::bind(&config.storage.dir)
+        .inspect_err(|error| warn!("`turnwatch stop` won't work, since its socket can't be made: {error}"))
+        .map(|socket| spawn_until_dropped(socket.serve(monitor.clone())));
     let mut services = Services::new();
     if let Some(address) = config.listen {
         let listener = TcpListener::bind(address).await.with_context(|| format!("can't listen on {address}"))?;
@@ -117,8 +122,19 @@ pub async fn run_on(
         (slack, ()) = async { tokio::join!(signing_in, places.sweep(&config, &scope)) } => slack?,
     };
 
-    let Wiring { settings, mode, threads, router, catch_up, outbox_load, dispatcher, retention, metrics, monitor } =
-        Wiring::new(&slack, &store, places.clone(), config)?;
+    let Wiring {
+        settings,
+        mode,
+        threads,
+        router,
+        catch_up,
+        outbox_load,
+        dispatcher,
+        retention,
+        metrics,
+        monitor,
+        scheduler,
+    } = Wiring::new(&slack, &store, places.clone(), config)?;
     if early.drain {
         mode.send_replace(BotMode::Draining);
     }
@@ -140,7 +156,11 @@ pub async fn run_on(
         threads.send(&thread, Mail::Input(Input::Tick));
     }
 
+    let shared = scheduler.shared.clone();
+    services.spawn(scheduler.run(mode.subscribe()));
+
     let mut main_loop = MainLoop {
+        shared,
         slack,
         store: store.clone(),
         settings: settings.clone(),
@@ -180,6 +200,7 @@ async fn look_up_names(slack: Slack, settings: CurrentSettings) {
 
 /// Takes the socket's events and the operator's commands.
 struct MainLoop {
+    shared: SharedState,
     slack: Slack,
     store: Store,
     settings: CurrentSettings,
@@ -259,6 +280,8 @@ impl MainLoop {
             SocketEvent::Connected { last_heard } => {
                 self.metrics.set_connected(true);
                 self.catch_up.connected(last_heard).await;
+                // The clock may have been put forward over a time in which the machine was suspended.
+                self.shared.wake_scheduler(None);
             }
         }
     }
@@ -284,6 +307,7 @@ impl MainLoop {
         self.slack.set_redactor(Redactor::new(&settings.config.secrets));
         self.threads.rebalance(&settings.config.limits);
         self.threads.notify_all(&Input::Tick);
+        self.shared.wake_scheduler(None);
         info!("reloaded the config");
     }
 

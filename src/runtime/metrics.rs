@@ -1,6 +1,6 @@
 //! What the bot counts as it runs, for `/metrics`.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -9,6 +9,8 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::conversation::HistoryRecord;
+use crate::conversation::agent::Tokens;
+use crate::conversation::spending::Charge;
 
 /// The buckets for a commit's duration, in seconds: each is four times the last, up to about a second.
 fn commit_buckets() -> impl Iterator<Item = f64> {
@@ -17,6 +19,8 @@ fn commit_buckets() -> impl Iterator<Item = f64> {
 
 /// A counter for each value of one label.
 type LabelledCounter = Family<[(&'static str, String); 1], Counter>;
+/// The names and values of two labels.
+type TwoLabels = [(&'static str, String); 2];
 
 /// The metrics that are kept as things happen. The others are read from the bot's parts at each request.
 pub struct Metrics {
@@ -25,6 +29,10 @@ pub struct Metrics {
     turns: LabelledCounter,
     stops: LabelledCounter,
     commits: Histogram,
+    tokens: Family<TwoLabels, Counter>,
+    cost: Family<[(&'static str, String); 1], Counter<f64, AtomicU64>>,
+    alerts: Family<TwoLabels, Counter>,
+    occurrences: LabelledCounter,
 }
 
 impl Default for Metrics {
@@ -35,6 +43,10 @@ impl Default for Metrics {
             turns: LabelledCounter::default(),
             stops: LabelledCounter::default(),
             commits: Histogram::new(commit_buckets()),
+            tokens: Family::default(),
+            cost: Family::default(),
+            alerts: Family::default(),
+            occurrences: LabelledCounter::default(),
         }
     }
 }
@@ -57,7 +69,12 @@ impl Metrics {
         self.commits.observe(took.as_secs_f64());
     }
 
-    /// Counts the turn or the Stop that a committed record ends, if it ends one.
+    /// Counts occurrences of schedules that have had this outcome.
+    pub fn count_occurrences(&self, outcome: &str, number: u32) {
+        self.occurrences.get_or_create(&[("outcome", outcome.to_owned())]).inc_by(number.into());
+    }
+
+    /// Counts what a committed record tells of, if that has a metric.
     pub fn count(&self, record: &HistoryRecord) {
         match record {
             HistoryRecord::TurnEnded { outcome, .. } => {
@@ -65,6 +82,23 @@ impl Metrics {
             }
             HistoryRecord::StopSettled { receipt, .. } => {
                 self.stops.get_or_create(&[("confirmed", (!receipt.unconfirmed).to_string())]).inc();
+            }
+            HistoryRecord::Charged { charge: Charge { account, amount, is_estimate }, .. } => {
+                let agent = ("agent", account.agent.clone());
+                let Tokens { input, output, cached } = amount.tokens;
+                for (kind, tokens) in [("input", input), ("output", output), ("cached", cached)] {
+                    self.tokens.get_or_create(&[agent.clone(), ("kind", kind.to_owned())]).inc_by(tokens);
+                }
+                // An estimate can be taken back, and a counter can't.
+                if !is_estimate && amount.cost > 0 {
+                    self.cost.get_or_create(&[agent]).inc_by(amount.cost as f64 / 1e6);
+                }
+            }
+            HistoryRecord::AlertSeen { alert, skip } => {
+                let outcome = skip.as_ref().map_or("fired", |skip| skip.reason.name());
+                // The encoder writes a label's value as it is.
+                let trigger = alert.trigger.as_str().replace('\\', "\\\\").replace('"', "\\\"");
+                self.alerts.get_or_create(&[("trigger", trigger), ("outcome", outcome.to_owned())]).inc();
             }
             _ => {}
         }
@@ -75,6 +109,10 @@ impl Metrics {
         registry.register("envelopes", "Envelopes from Slack", self.envelopes.clone());
         registry.register("turns", "Turns that have ended", self.turns.clone());
         registry.register("stops", "Stops that have been settled", self.stops.clone());
+        registry.register("tokens", "Tokens that agents have used", self.tokens.clone());
+        registry.register("cost_usd", "What they have cost, as far as that is known", self.cost.clone());
+        registry.register("alerts", "Messages that a trigger has matched", self.alerts.clone());
+        registry.register("occurrences", "Times at which a schedule was due", self.occurrences.clone());
         registry.register("commit_seconds", "How long a thread waited for its commit", self.commits.clone());
     }
 }

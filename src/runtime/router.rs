@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 use tracing::warn;
 
 use super::access::AccessControl;
 use super::channel_stop::ChannelStopper;
+use super::home::Homes;
 use super::outcome::EnvelopeOutcome;
+use super::scheduler::Scheduler;
 use super::settings::CurrentSettings;
-use super::threads::Threads;
+use super::threads::{Arrival, Mail, Threads};
+use super::triggers::Triggers;
 use crate::config::SHORTEST_RETENTION;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
@@ -19,7 +22,7 @@ use crate::conversation::{
     UserId,
 };
 use crate::process::KeyedMutex;
-use crate::slack::button::{Action, Button};
+use crate::slack::button::{Action, Button, ScheduleButton};
 use crate::slack::duplicates::RecentSends;
 use crate::slack::inbound::{ButtonClick, Deletion, Inbound, Reaction, SessionStopped, Shortcut, SlackMessage};
 use crate::slack::mentions::{MentionPairs, MessageEvent};
@@ -46,27 +49,30 @@ pub struct Router {
     settings: CurrentSettings,
     access: AccessControl,
     threads: Threads,
-    channel_stopper: ChannelStopper,
-    outbox_load: watch::Receiver<OutboxLoad>,
-    private_notices: Arc<PrivateNotices>,
+    parts: RouterParts,
     mentions: MentionPairs,
     recent_sends: RecentSends,
     /// Keeps a thread's messages in order while Slack is asked who wrote them.
     message_order: KeyedMutex<ThreadId>,
+    /// Makes each schedule count against the limits before the next is confirmed.
+    confirming: Mutex<()>,
+}
+
+/// Where the router takes what is for no one thread.
+pub struct RouterParts {
+    pub stopper: ChannelStopper,
+    pub triggers: Triggers,
+    pub scheduler: Arc<Scheduler>,
+    pub homes: Homes,
+    pub notices: Arc<PrivateNotices>,
+    pub outbox_load: watch::Receiver<OutboxLoad>,
 }
 
 impl Router {
-    pub fn new(
-        slack: Slack,
-        store: Store,
-        settings: CurrentSettings,
-        threads: Threads,
-        channel_stopper: ChannelStopper,
-        outbox_load: watch::Receiver<OutboxLoad>,
-        private_notices: Arc<PrivateNotices>,
-    ) -> Self {
+    pub fn new(slack: Slack, store: Store, settings: CurrentSettings, threads: Threads, parts: RouterParts) -> Self {
         Self {
-            private_notices,
+            parts,
+            confirming: Mutex::default(),
             mentions: MentionPairs::new(slack.clone()),
             recent_sends: RecentSends::default(),
             message_order: KeyedMutex::default(),
@@ -75,8 +81,6 @@ impl Router {
             store,
             settings,
             threads,
-            channel_stopper,
-            outbox_load,
         }
     }
 
@@ -100,20 +104,23 @@ impl Router {
             EnvelopeOutcome::Reply(notice) => {
                 ack.send();
                 if let Some(recipient) = recipient {
-                    self.private_notices.send(recipient, notice);
+                    self.parts.notices.send(recipient, notice);
                 }
             }
         }
         // A click with no channel is in the App Home.
         if let Inbound::HomeOpened(user) | Inbound::Click(ButtonClick { user, channel: None, .. }) = &inbound {
-            let threads = self.threads.clone();
-            self.private_notices.publish_home(user.clone(), async move { threads.running(|_| true).await });
+            let page = match &inbound {
+                Inbound::Click(click) if let Ok(Button::HomePage(page)) = Button::parse(&click.value) => page,
+                _ => 0,
+            };
+            self.parts.notices.publish_home(user.clone(), self.parts.homes.clone().of(user.clone(), page));
         }
     }
 
     /// Waits for the private notices that are on their way.
     pub async fn flush(&self) {
-        self.private_notices.flush().await;
+        self.parts.notices.flush().await;
     }
 
     /// `recipient` is corrected once the thread of a reaction or a click is known.
@@ -136,12 +143,17 @@ impl Router {
                 let stop = Stop::new(StopSource::SlackButton, user, thread.root, Some(*at), StopTarget::Thread(*at));
                 self.stop_if_allowed(thread, user, stop).await
             }
-            Inbound::Command(command) => Box::pin(self.channel_stopper.slash_command(command)).await,
+            Inbound::Command(command) => Box::pin(self.parts.stopper.slash_command(command)).await,
             Inbound::Shortcut(_) | Inbound::HomeOpened(_) | Inbound::Ignored => Ok(EnvelopeOutcome::Acknowledge),
         }
     }
 
     async fn message(&self, message: &SlackMessage, event: MessageEvent) -> RouteResult {
+        if self.parts.triggers.listens_to(message)
+            && let Some(outcome) = Box::pin(self.alert(message, event)).await?
+        {
+            return Ok(outcome);
+        }
         let thread = message.thread();
         let is_for_bot = self.slack.is_for_bot(message);
         let is_change = matches!(event, MessageEvent::Edit(_) | MessageEvent::Preview(_));
@@ -165,11 +177,11 @@ impl Router {
         let is_allowed = translated.allowed;
         match &translated.author {
             Author::Person(user) if says_stop && is_for_bot && is_allowed && !message.is_reply() => {
-                return Box::pin(self.channel_stopper.typed(&message.channel, user, message.ts)).await;
+                return Box::pin(self.parts.stopper.typed(&message.channel, user, message.ts)).await;
             }
             Author::App(_) if !is_known => return Ok(EnvelopeOutcome::Acknowledge),
             // A flood from someone without access must cost no thread and no commit.
-            Author::Person(user) if !is_allowed && !is_known && self.private_notices.has_refused_enough(user) => {
+            Author::Person(user) if !is_allowed && !is_known && self.parts.notices.has_refused_enough(user) => {
                 return Ok(EnvelopeOutcome::Acknowledge);
             }
             _ => {}
@@ -189,12 +201,28 @@ impl Router {
         Ok(reception.await.into())
     }
 
+    /// Offers the triggers a message of an app that they listen to. Gives nothing if it is no new alert.
+    async fn alert(&self, message: &SlackMessage, event: MessageEvent) -> Result<Option<EnvelopeOutcome>, LookupError> {
+        if let MessageEvent::Edit(at) | MessageEvent::Preview(at) = event
+            && at > message.ts + self.settings.get().config.limits.stale_message
+        {
+            // An old message must never fire because its app has touched it.
+            return Ok(None);
+        }
+        let whole = self.mentions.other_event(message, self.mentions.pair(message, event)).await;
+        // The alert's first replies, such as its graphs, wait until its thread is known.
+        let _order_guard = self.message_order.lock(message.thread()).await;
+        let reception = self.parts.triggers.consider(whole.as_ref().unwrap_or(message), Arrival::Live, &self.threads);
+        Ok(reception.await?.map(EnvelopeOutcome::from))
+    }
+
     async fn deletion(&self, deletion: &Deletion) -> RouteResult {
         let Deletion { channel, ts, thread_ts, at } = deletion;
         let stored = self.store.read().locate(channel, *ts)?;
         let thread = match stored {
-            Some((_, Some(_own_post))) => return Ok(EnvelopeOutcome::Acknowledge),
-            Some((thread, None)) => thread,
+            // The message with which a schedule opens a thread is that thread's root, as anyone's would be.
+            Some((thread, Some(_own_post))) if thread.root != *ts => return Ok(EnvelopeOutcome::Acknowledge),
+            Some((thread, _)) => thread,
             None => ThreadId { channel: channel.clone(), root: thread_ts.unwrap_or(*ts) },
         };
         if !self.threads.is_known(&thread)? {
@@ -214,7 +242,7 @@ impl Router {
         let is_allowed = self.access.allows(channel, user, AccessRole::User).await?;
 
         // A placeholder is unknown only until its post is confirmed, which is not worth a call for every ❌.
-        let is_worth_a_call = is_allowed && (stops_anywhere || self.outbox_load.borrow().owes_messages);
+        let is_worth_a_call = is_allowed && (stops_anywhere || self.parts.outbox_load.borrow().owes_messages);
         let mut location = self.locate(channel, *ts)?;
         if location.is_none() && is_worth_a_call {
             let message = self.slack.reacted_message(channel, *ts).await?;
@@ -252,8 +280,16 @@ impl Router {
     }
 
     async fn click(&self, click: &ButtonClick, recipient: &mut Option<Recipient>) -> RouteResult {
-        let Button { thread, action } = match Button::parse(&click.value) {
-            Ok(button) => button,
+        let (thread, action) = match Button::parse(&click.value) {
+            Ok(Button::Thread(thread, action)) => (thread, action),
+            Ok(Button::Schedule(button)) => return self.press_schedule_button(*button, click).await,
+            Ok(Button::Lift(budget)) => {
+                if self.access.is_admin(&click.user).await? {
+                    self.parts.homes.lift(budget, &click.user).await?;
+                }
+                return Ok(EnvelopeOutcome::Acknowledge);
+            }
+            Ok(Button::HomePage(_)) => return Ok(EnvelopeOutcome::Acknowledge),
             Err(error) => {
                 warn!("a button's value can't be understood: {error}");
                 return Ok(Hint::OfferGone.into());
@@ -276,13 +312,28 @@ impl Router {
         self.stop_if_allowed(&thread, &click.user, stop).await
     }
 
+    async fn press_schedule_button(&self, button: ScheduleButton, click: &ButtonClick) -> RouteResult {
+        let ScheduleButton { schedule, action, thread, list, filter } = button;
+        if !self.may_stop_in(&thread.channel, &click.user).await? {
+            return Ok(Hint::NotAllowed.into());
+        }
+        let pressing = self.parts.scheduler.press(&schedule, &thread.channel, action, &click.user, click.at);
+        let Ok(reply) = pressing.await else { return Ok(EnvelopeOutcome::Reply(PrivateNotice::AnswerNotSaved)) };
+        if !self.is_on_pruned_post(&thread, click)? {
+            self.threads.send(&thread, Mail::Input(Input::SchedulesChanged { list, filter }));
+        }
+        Ok(EnvelopeOutcome::Reply(PrivateNotice::Schedule(reply)))
+    }
+
     /// Delivers a click on a card or an offer.
     async fn choose(&self, thread: &ThreadId, click: &ButtonClick, post: PostId, choice: Choice) -> RouteResult {
         if self.is_on_pruned_post(thread, click)? {
             return Ok(Hint::OfferGone.into());
         }
         let (role, refusal) = match choice {
-            Choice::Option { .. } | Choice::Accept => (AccessRole::User, Hint::NotAllowed),
+            Choice::Option { .. } | Choice::Accept | Choice::Confirm | Choice::Cancel => {
+                (AccessRole::User, Hint::NotAllowed)
+            }
             Choice::Allow
             | Choice::AllowForThread
             | Choice::AllowClass
@@ -294,6 +345,7 @@ impl Router {
         if !self.access.allows(&thread.channel, &click.user, role).await? {
             return Ok(refusal.into());
         }
+        let _guard = if choice == Choice::Confirm { Some(self.confirming.lock().await) } else { None };
         let click = Click { by: click.user.clone(), at: click.at, post, choice };
         Ok(self.threads.submit(thread, Input::Click(click)).await.into())
     }
@@ -305,9 +357,14 @@ impl Router {
     }
 
     async fn stop_if_allowed(&self, thread: &ThreadId, user: &UserId, stop: Stop) -> RouteResult {
-        if !self.access.allows(&thread.channel, user, AccessRole::User).await? {
+        if !self.may_stop_in(&thread.channel, user).await? {
             return Ok(Hint::NotAllowed.into());
         }
         Ok(self.threads.submit(thread, Input::Stop(stop)).await.into())
+    }
+
+    /// Whether the person may press the buttons that end work in the channel. An admin may anywhere.
+    async fn may_stop_in(&self, channel: &ChannelId, user: &UserId) -> Result<bool, LookupError> {
+        Ok(self.access.allows(channel, user, AccessRole::User).await? || self.access.is_admin(user).await?)
     }
 }

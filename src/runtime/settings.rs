@@ -8,8 +8,10 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::place::Places;
-use crate::config::{AgentConfig, AgentKind, ClusterAddress, Config, Folder, Permissions, RunsIn, StorageConfig};
+use crate::config::{AgentConfig, AgentKind, ClusterAddress, Config, Folder, RunsIn, StorageConfig};
 use crate::conversation::agent::Abilities;
+use crate::conversation::schedule::Timetable;
+use crate::conversation::spending::Accounts;
 use crate::conversation::{
     AgentLocation, AgentSetup, ChannelId, Clocks, ConfigSummary, Gate, HostRoute, Policy, SavedState, ShutdownKind,
 };
@@ -97,12 +99,11 @@ impl BotSettings {
         let route = |(name, agent): (&String, &AgentConfig)| Some((name.clone(), host_route(&agent.runs_in)?));
         let channels = std::iter::once(&config.defaults).chain(config.channels.values());
         let clones = config.repositories().into_iter().cloned().map(Folder::Clone);
-        let unrestricted = config.agents.values().filter(|agent| agent.permissions == Permissions::Full);
         let configured = ConfigSummary {
             agents: config.agents.iter().map(setup).collect(),
             routes: config.agents.iter().filter_map(route).collect(),
             folders: channels.map(|channel| channel.folder.clone()).chain(clones).collect(),
-            unrestricted: unrestricted.map(|agent| agent.name.clone()).collect(),
+            permissions: config.agents.values().map(|agent| (agent.name.clone(), agent.permissions)).collect(),
             polls: config.forges.values().map(|forge| (forge.name.clone(), forge.poll)).collect(),
             credits_people: config.git.slack_profiles || !config.people.is_empty(),
         };
@@ -115,8 +116,19 @@ impl BotSettings {
     }
 
     /// What the core needs to know of the settings and the circumstances, for a thread in this channel.
-    pub fn policy(&self, channel: &ChannelId, gate: Gate, clocks: Clocks) -> Policy<'_> {
+    pub fn policy<'a>(
+        &'a self,
+        channel: &'a ChannelId,
+        accounts: &'a Accounts,
+        timetable: &'a Timetable,
+        gate: Gate,
+        clocks: Clocks,
+    ) -> Policy<'a> {
         Policy {
+            channel_id: channel,
+            spending: &self.config.spending,
+            accounts,
+            timetable,
             channel: self.config.channel(channel.as_str()),
             limits: &self.config.limits,
             abilities: &self.abilities,

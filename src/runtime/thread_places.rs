@@ -10,7 +10,7 @@ use tracing::warn;
 use super::place::{FoundPlace, Place, Places};
 use super::settings::CurrentSettings;
 use crate::config::{AgentConfig, Folder, RunsIn};
-use crate::conversation::{AgentLocation, SavedState, ThreadId};
+use crate::conversation::{AgentLocation, AgentStart, SavedState, ThreadId};
 use crate::host::CleanUp;
 use crate::slack::causes;
 
@@ -37,11 +37,16 @@ impl ThreadPlaces {
         self.adjusted(thread, agent, folder, |_| {})
     }
 
+    /// The place for the agent process that is about to start.
+    pub fn for_start(&self, thread: &ThreadId, start: &AgentStart) -> Result<Arc<dyn Place>, String> {
+        self.adjusted(thread, &start.agent, &start.folder, |agent| agent.permissions = start.permissions)
+    }
+
     /// The place of the agent and the folder that the thread has. Its claim stays in the namespace where it was made.
     pub fn of_thread(&self, thread: &ThreadId, saved: &SavedState) -> Result<Arc<dyn Place>, String> {
         let settings = self.settings.get();
         let (agent, folder) = (settings.agent_name(&thread.channel, saved), settings.folder(&thread.channel, saved));
-        self.adjusted(thread, agent, &folder, |runs_in| {
+        self.adjusted(thread, agent, &folder, |AgentConfig { runs_in, .. }| {
             if let (RunsIn::Kubernetes(pod), Some(AgentLocation::Kubernetes { context, namespace })) =
                 (runs_in, saved.location())
             {
@@ -55,21 +60,21 @@ impl ThreadPlaces {
     /// A place that the config has left. It is only good for closing, for which the agent does not matter.
     pub fn former(&self, thread: &ThreadId, former: RunsIn) -> Result<Arc<dyn Place>, String> {
         let any_agent = &self.settings.get().config.defaults.agent;
-        self.adjusted(thread, any_agent, &Folder::Scratch, |runs_in| *runs_in = former)
+        self.adjusted(thread, any_agent, &Folder::Scratch, |agent| agent.runs_in = former)
     }
 
-    /// An agent's place, after `adjust` has changed where that agent runs.
+    /// An agent's place, after `adjust` has changed that agent's config.
     fn adjusted(
         &self,
         thread: &ThreadId,
         agent: &str,
         folder: &Folder,
-        adjust: impl FnOnce(&mut RunsIn),
+        adjust: impl FnOnce(&mut AgentConfig),
     ) -> Result<Arc<dyn Place>, String> {
         let config = &self.settings.get().config;
         let mut agent: AgentConfig =
             config.agents.get(agent).ok_or_else(|| causes::agent_not_configured(agent))?.clone();
-        adjust(&mut agent.runs_in);
+        adjust(&mut agent);
         Ok(self.places.place(config, &agent, folder, thread))
     }
 

@@ -15,7 +15,7 @@ use crate::store::{self, Store};
 
 /// What a thread's task can be sent.
 pub enum Mail {
-    /// What a person did. It counts only if it is saved.
+    /// What a person or a rule did. It counts only if it is saved.
     Person { input: Input, arrival: Arrival, reply: oneshot::Sender<Reception> },
     /// What has happened, whether or not it can be saved.
     Input(Input),
@@ -43,6 +43,16 @@ pub enum Reception {
     Repeat,
     /// It could not be saved, and was taken back.
     Unsaved { on_failure: OnCommitFailure, agent_title: Option<String> },
+}
+
+impl Reception {
+    /// Fails unless the thread has the input, for a sender that tries again itself.
+    pub fn into_result(self) -> store::Result<()> {
+        match self {
+            Self::Saved(_) | Self::Repeat => Ok(()),
+            Self::Unsaved { .. } => Err(store::Error::Commit("a missed message can't be saved".into())),
+        }
+    }
 }
 
 /// A thread's mail. It is unbounded, since each sender waits for its reply or sends a few things per process. Each
@@ -123,18 +133,15 @@ impl Threads {
 
     /// Sends what a person has just done, at once. The future waits until that is saved or refused.
     pub fn submit(&self, thread: &ThreadId, input: Input) -> impl Future<Output = Reception> + use<> {
-        self.send_from_person(thread, input, Arrival::Live)
+        self.submit_as(thread, input, Arrival::Live)
     }
 
     /// Sends what a person did during a gap, and waits until it is saved.
     pub async fn submit_missed(&self, thread: &ThreadId, input: Input) -> store::Result<()> {
-        match self.send_from_person(thread, input, Arrival::Missed).await {
-            Reception::Saved(_) | Reception::Repeat => Ok(()),
-            Reception::Unsaved { .. } => Err(store::Error::Commit("a missed message can't be saved".into())),
-        }
+        self.submit_as(thread, input, Arrival::Missed).await.into_result()
     }
 
-    fn send_from_person(
+    pub fn submit_as(
         &self,
         thread: &ThreadId,
         input: Input,

@@ -5,7 +5,7 @@ use crate::conversation::notice::{CardOutcome, Hint, Notice};
 use crate::conversation::prompt::PromptDraft;
 use crate::conversation::{
     AgentReport, Conversation, HistoryRecord, Input, Message, MessageState, Policy, RuntimeCommand, SavedState, Stop,
-    ThreadId, Time, Ts, Write, shorten,
+    StopSource, ThreadId, Time, Ts, Write, shorten,
 };
 use crate::redact::Redactor;
 use crate::store::{self, Database, Durability, ThreadChange};
@@ -78,6 +78,12 @@ impl Uncommitted {
         match input {
             Input::Message(message) => self.has_seen(message, database),
             Input::Stop(stop) => self.has_receipt(stop, database),
+            Input::AlertSkipped(alert, _) => database.has_alert(&self.thread.channel, alert.ts),
+            // An earlier version of an alert may have been kept as context.
+            Input::Rule(request) => {
+                let state = database.message_state(&self.thread.channel, request.ts)?;
+                Ok(state.is_some_and(|state| request.alert.is_none() || state != MessageState::Context))
+            }
             _ => Ok(false),
         }
     }
@@ -118,6 +124,8 @@ impl Uncommitted {
         }
         let effects = self.conversation.handle(input, policy, now);
         self.wake = effects.wake;
+        let is_budget_stop = |it: &HistoryRecord| matches!(it, HistoryRecord::StopSaved { stop, .. } if stop.source == StopSource::Budget);
+        let has_stopped_for_budget = effects.records.iter().any(is_budget_stop);
         self.records.extend(effects.records);
         self.commands.extend(effects.commands);
         if !effects.writes.is_empty() {
@@ -127,6 +135,10 @@ impl Uncommitted {
             self.writes.reverse();
             self.writes.retain(|write| subjects.insert(write.subject()));
             self.writes.reverse();
+        }
+        // Any input can bring such a Stop.
+        if has_stopped_for_budget {
+            self.withhold_prompts(policy, now);
         }
         effects.hint
     }
@@ -194,6 +206,11 @@ impl Uncommitted {
         }
     }
 
+    /// The records that the next commit will hold, oldest first.
+    pub fn records(&self) -> &[HistoryRecord] {
+        &self.records
+    }
+
     pub fn is_saved(&self) -> bool {
         self.records.is_empty() && self.writes.is_empty() && *self.conversation.saved() == self.committed
     }
@@ -203,7 +220,7 @@ impl Uncommitted {
         let is_awaited = |record: &HistoryRecord| match record {
             HistoryRecord::Message { state, .. } => !matches!(state, MessageState::Context | MessageState::Refused),
             HistoryRecord::MessageMoved { state, .. } => *state != MessageState::Received,
-            HistoryRecord::StepFinished { .. } => false,
+            HistoryRecord::StepFinished { .. } | HistoryRecord::Charged { .. } => false,
             _ => true,
         };
         !self.commands.is_empty() || !self.writes.is_empty() || self.records.iter().any(is_awaited)
@@ -244,7 +261,10 @@ impl Uncommitted {
         }
         let running = self.commands.iter().take_while(|command| !matches!(command, RuntimeCommand::Start(_))).count();
         let needs_no_commit = |command: &mut RuntimeCommand| match command {
-            RuntimeCommand::Reattach(_) | RuntimeCommand::Detach | RuntimeCommand::End => true,
+            RuntimeCommand::Reattach(_)
+            | RuntimeCommand::Detach
+            | RuntimeCommand::End
+            | RuntimeCommand::CheckBudgets => true,
             RuntimeCommand::Instruct(_, instruction) => matches!(instruction, Instruction::Stop(_)),
             RuntimeCommand::Start(_)
             | RuntimeCommand::Compose(_)
@@ -252,6 +272,7 @@ impl Uncommitted {
             | RuntimeCommand::Read(_)
             | RuntimeCommand::Repo(..)
             | RuntimeCommand::Advise(..)
+            | RuntimeCommand::LookUpZone(..)
             | RuntimeCommand::HandOff(..) => false,
         };
         self.commands.extract_if(..running, needs_no_commit).collect()
@@ -331,6 +352,7 @@ mod tests {
             author: Author::Person(BEN.into()),
             allowed: true,
             by_approver: false,
+            zone: None,
             audience: Audience::Bot,
             direct: false,
             through_tool: false,
@@ -353,7 +375,8 @@ mod tests {
     #[test]
     fn a_command_is_not_refused_as_the_answer_to_a_card_that_waits_for_a_failing_disk() {
         let settings = settings();
-        let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
+        let (channel, accounts, timetable) = (CHANNEL.into(), Default::default(), Default::default());
+        let policy = settings.policy(&channel, &accounts, &timetable, Gate::Open, Clocks::default());
         let (mut state, generation) = with_ready_agent(&policy);
         let subject = AskSubject::Questions(vec![Question { text: "Where?".into(), options: Vec::new() }]);
         let ask = Ask::new("ask".into(), subject);
@@ -369,7 +392,8 @@ mod tests {
     #[test]
     fn a_stop_for_lost_access_does_not_act_before_it_is_saved() {
         let settings = settings();
-        let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
+        let (channel, accounts, timetable) = (CHANNEL.into(), Default::default(), Default::default());
+        let policy = settings.policy(&channel, &accounts, &timetable, Gate::Open, Clocks::default());
         let (mut state, generation) = with_ready_agent(&policy);
         state.apply(Input::Agent(generation, AgentReport::Event(Event::RunStarted("run".into()))), &policy, NOW);
         state.mark_committed();
@@ -381,7 +405,8 @@ mod tests {
     /// Whether Ben's prompt, which a failing disk has held up, is released by the commit that follows `input`.
     fn releases_prompt_after(input: Input) -> bool {
         let settings = settings();
-        let policy = settings.policy(&CHANNEL.into(), Gate::Open, Clocks::default());
+        let (channel, accounts, timetable) = (CHANNEL.into(), Default::default(), Default::default());
+        let policy = settings.policy(&channel, &accounts, &timetable, Gate::Open, Clocks::default());
         let (mut state, _) = with_ready_agent(&policy);
         let prompt = Prompt {
             id: state.take_draft().unwrap().id,

@@ -10,14 +10,20 @@ use super::catch_up::{CatchUp, ChannelScanner, GapSearch};
 use super::channel_stop::ChannelStopper;
 use super::compose::PromptComposer;
 use super::health::Monitor;
+use super::home::Homes;
 use super::metrics::Metrics;
+use super::names::NameKeeper;
 use super::place::Places;
 use super::retention::Retention;
-use super::router::Router;
+use super::router::{Router, RouterParts};
+use super::scheduler::Scheduler;
 use super::settings::{BotMode, CurrentSettings};
+use super::shared::SharedState;
 use super::thread::{self, ThreadServices};
 use super::thread_places::ThreadPlaces;
 use super::threads::Threads;
+use super::triggers::Triggers;
+use crate::clock::now;
 use crate::config::Config;
 use crate::slack::Slack;
 use crate::slack::outbox::{Dispatcher, Outbox, OutboxLoad};
@@ -36,11 +42,13 @@ pub struct Wiring {
     pub retention: Retention,
     pub metrics: Arc<Metrics>,
     pub monitor: Monitor,
+    pub scheduler: Arc<Scheduler>,
 }
 
 impl Wiring {
     pub fn new(slack: &Slack, store: &Store, places: Arc<dyn Places>, config: Config) -> anyhow::Result<Self> {
         let (outbox, dispatcher) = Outbox::open(slack.clone(), store.clone())?;
+        let shared = SharedState::load(&store.read(), config.spending.zone.day_of(now().into()))?;
         let settings = CurrentSettings::new(config, places.clone());
         let mode = watch::Sender::new(BotMode::Running);
         let gap = watch::Sender::new(None);
@@ -49,6 +57,8 @@ impl Wiring {
         let transfers = places.transfers();
         let places = ThreadPlaces::new(places, settings.clone());
         let notices = Arc::new(PrivateNotices::new(slack.clone()));
+
+        let triggers = Triggers::new(slack.clone(), store.clone(), settings.clone(), access.clone());
 
         let services = Arc::new(ThreadServices {
             slack: slack.clone(),
@@ -63,34 +73,68 @@ impl Wiring {
             advisor: Advisor { notices: notices.clone(), store: store.clone(), places: places.clone() },
             transfers,
             metrics: metrics.clone(),
+            shared: shared.clone(),
+            names: NameKeeper::new(slack.clone(), store.clone()),
+            triggers: triggers.clone(),
         });
         let threads = Threads::new(store.clone(), move |threads, id, mailbox| {
             tokio::spawn(thread::run(services.clone(), threads, id, mailbox));
         });
 
         let stopper = ChannelStopper::new(store.clone(), threads.clone(), access.clone(), settings.clone());
-        let scanner =
-            ChannelScanner::new(slack.clone(), store.clone(), access.clone(), threads.clone(), stopper.clone());
-        let search = GapSearch::start(slack.clone(), store.clone(), threads.clone(), scanner, gap.subscribe());
-        let catch_up = CatchUp::new(slack.clock().clone(), store.clone(), threads.clone(), search, gap)?;
-        let router = Router::new(
+        let scanner = ChannelScanner::new(
             slack.clone(),
             store.clone(),
-            settings.clone(),
+            access.clone(),
             threads.clone(),
-            stopper,
-            outbox.load(),
-            notices,
+            stopper.clone(),
+            triggers.clone(),
         );
+        let search = GapSearch::start(slack.clone(), store.clone(), threads.clone(), scanner, gap.subscribe());
+        let catch_up = CatchUp::new(slack.clock().clone(), store.clone(), threads.clone(), search, gap)?;
+        let scheduler = Arc::new(Scheduler {
+            slack: slack.clone(),
+            store: store.clone(),
+            settings: settings.clone(),
+            access: access.clone(),
+            threads: threads.clone(),
+            shared: shared.clone(),
+            metrics: metrics.clone(),
+            changing: Default::default(),
+        });
+        let homes = Homes {
+            store: store.clone(),
+            settings: settings.clone(),
+            access,
+            threads: threads.clone(),
+            shared: shared.clone(),
+        };
+        let parts =
+            RouterParts { stopper, triggers, scheduler: scheduler.clone(), homes, notices, outbox_load: outbox.load() };
+        let router = Router::new(slack.clone(), store.clone(), settings.clone(), threads.clone(), parts);
         let retention = Retention::new(store.clone(), settings.clone(), threads.clone(), places);
         let monitor = Monitor {
             store: store.clone(),
             threads: threads.clone(),
             metrics: metrics.clone(),
+            settings: settings.clone(),
+            shared,
             outbox_load: outbox.load(),
             mode: mode.subscribe(),
         };
         let outbox_load = outbox.load();
-        Ok(Self { settings, mode, threads, router, catch_up, outbox_load, dispatcher, retention, metrics, monitor })
+        Ok(Self {
+            settings,
+            mode,
+            threads,
+            router,
+            catch_up,
+            outbox_load,
+            dispatcher,
+            retention,
+            metrics,
+            monitor,
+            scheduler,
+        })
     }
 }

@@ -1,17 +1,36 @@
-//! The value of a button: the thread that it is about, and what a click asks for.
+//! The value of a button: what it is about, and what a click asks for.
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Choice, PostId, TaskRowId, ThreadId, Ts, TurnId};
+use crate::calendar::Day;
+use crate::config::Period;
+use crate::conversation::schedule::ScheduleAction;
+use crate::conversation::spending::{BudgetHolder, BudgetKey};
+use crate::conversation::{Choice, PostId, RuleName, TaskRowId, ThreadId, Ts, TurnId};
 
 /// What a button carries, since a click says little about where it was made.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Button {
-    pub thread: ThreadId,
-    pub action: Action,
+pub enum Button {
+    Thread(ThreadId, Action),
+    Schedule(Box<ScheduleButton>),
+    /// Lift this budget until it renews.
+    Lift(BudgetKey),
+    /// Show this page of an admin's App Home. The first is 0.
+    HomePage(usize),
 }
 
-/// What a click on a button asks for.
+/// A button in a list of schedules.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScheduleButton {
+    pub schedule: RuleName,
+    pub action: ScheduleAction,
+    /// Where the list is, and the words that its rows were chosen by.
+    pub thread: ThreadId,
+    pub list: PostId,
+    pub filter: String,
+}
+
+/// What a click on a button asks of its thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     /// Stop this turn.
@@ -27,23 +46,50 @@ pub enum Action {
 impl Button {
     /// The text that Slack keeps with the button, and sends back with each click.
     pub fn value(&self) -> String {
-        let thread = WireThread { channel: self.thread.channel.to_string(), root: self.thread.root.0 };
-        serde_json::to_string(&WireButton { thread, action: self.action.into() }).expect("a button is plain data")
+        serde_json::to_string(&WireButton::from(self.clone())).expect("a button is plain data")
     }
 
     /// Reads the value of a button that any release has posted.
     pub fn parse(value: &str) -> serde_json::Result<Self> {
-        let WireButton { thread, action } = serde_json::from_str(value)?;
-        let thread = ThreadId { channel: thread.channel.into(), root: Ts(thread.root) };
-        Ok(Self { thread, action: action.into() })
+        serde_json::from_str::<WireButton>(value).map(Self::from)
     }
 }
 
 /// A button's value as JSON. Buttons stay in Slack for years, so these types can gain variants, and never change.
 #[derive(Serialize, Deserialize)]
-struct WireButton {
-    thread: WireThread,
-    action: WireAction,
+#[serde(untagged)]
+enum WireButton {
+    Thread {
+        thread: WireThread,
+        action: WireAction,
+    },
+    Schedule {
+        schedule: String,
+        action: WireScheduleAction,
+        thread: WireThread,
+        list: u32,
+        filter: String,
+    },
+    /// The holder is the person or the channel, and without either all.
+    Lift {
+        lift: String,
+        person: Option<String>,
+        channel: Option<String>,
+        period: Period,
+        first_day: Day,
+    },
+    HomePage {
+        home_page: usize,
+    },
+}
+
+/// A [`ScheduleAction`] in a button's value.
+#[derive(Serialize, Deserialize)]
+enum WireScheduleAction {
+    RunNow,
+    Pause,
+    Resume,
+    Delete,
 }
 
 /// A [`ThreadId`] in a button's value.
@@ -74,6 +120,64 @@ enum WireChoice {
     AskOption(usize),
     AllowInsteadOf(i64),
     DenyAndSend(i64),
+    Confirm,
+    Cancel,
+}
+
+impl From<Button> for WireButton {
+    fn from(button: Button) -> Self {
+        let wire = |thread: ThreadId| WireThread { channel: thread.channel.to_string(), root: thread.root.0 };
+        match button {
+            Button::Thread(thread, action) => Self::Thread { thread: wire(thread), action: action.into() },
+            Button::Schedule(button) => {
+                let ScheduleButton { schedule, action, thread, list, filter } = *button;
+                let action = match action {
+                    ScheduleAction::RunNow => WireScheduleAction::RunNow,
+                    ScheduleAction::Pause => WireScheduleAction::Pause,
+                    ScheduleAction::Resume => WireScheduleAction::Resume,
+                    ScheduleAction::Delete => WireScheduleAction::Delete,
+                };
+                Self::Schedule { schedule: schedule.to_string(), action, thread: wire(thread), list: list.0, filter }
+            }
+            Button::Lift(BudgetKey { name, holder, period, first_day }) => {
+                let (person, channel) = match holder {
+                    BudgetHolder::Person(person) => (Some(person.to_string()), None),
+                    BudgetHolder::Channel(channel) => (None, Some(channel.to_string())),
+                    BudgetHolder::All => (None, None),
+                };
+                Self::Lift { lift: name, person, channel, period, first_day }
+            }
+            Button::HomePage(home_page) => Self::HomePage { home_page },
+        }
+    }
+}
+
+impl From<WireButton> for Button {
+    fn from(button: WireButton) -> Self {
+        let id = |thread: WireThread| ThreadId { channel: thread.channel.into(), root: Ts(thread.root) };
+        match button {
+            WireButton::Thread { thread, action } => Self::Thread(id(thread), action.into()),
+            WireButton::Schedule { schedule, action, thread, list, filter } => {
+                let action = match action {
+                    WireScheduleAction::RunNow => ScheduleAction::RunNow,
+                    WireScheduleAction::Pause => ScheduleAction::Pause,
+                    WireScheduleAction::Resume => ScheduleAction::Resume,
+                    WireScheduleAction::Delete => ScheduleAction::Delete,
+                };
+                let (schedule, thread, list) = (schedule.into(), id(thread), PostId(list));
+                Self::Schedule(Box::new(ScheduleButton { schedule, action, thread, list, filter }))
+            }
+            WireButton::Lift { lift, person, channel, period, first_day } => {
+                let holder = match (person, channel) {
+                    (Some(person), _) => BudgetHolder::Person(person.into()),
+                    (None, Some(channel)) => BudgetHolder::Channel(channel.into()),
+                    (None, None) => BudgetHolder::All,
+                };
+                Self::Lift(BudgetKey { name: lift, holder, period, first_day })
+            }
+            WireButton::HomePage { home_page } => Self::HomePage(home_page),
+        }
+    }
 }
 
 impl From<Action> for WireAction {
@@ -106,6 +210,8 @@ impl From<Choice> for WireChoice {
             Choice::Deny => Self::Deny,
             Choice::Option { question, option } => Self::Option { question, option },
             Choice::Accept => Self::Accept,
+            Choice::Confirm => Self::Confirm,
+            Choice::Cancel => Self::Cancel,
             Choice::AllowInsteadOf(ts) => Self::AllowInsteadOf(ts.0),
             Choice::DenyAndSend(ts) => Self::DenyAndSend(ts.0),
             Choice::AllowClass => Self::AllowClass,
@@ -122,6 +228,8 @@ impl From<WireChoice> for Choice {
             WireChoice::Deny => Self::Deny,
             WireChoice::Option { question, option } => Self::Option { question, option },
             WireChoice::Accept => Self::Accept,
+            WireChoice::Confirm => Self::Confirm,
+            WireChoice::Cancel => Self::Cancel,
             WireChoice::AllowInsteadOf(ts) => Self::AllowInsteadOf(Ts(ts)),
             WireChoice::DenyAndSend(ts) => Self::DenyAndSend(Ts(ts)),
             WireChoice::AllowClass => Self::AllowClass,
@@ -150,10 +258,23 @@ mod tests {
             ),
             (choose(Choice::Accept), r#"{"Choose":[7,"Accept"]}"#),
         ] {
-            let button = Button { thread: ThreadId { channel: "C1".into(), root: Ts(1_748_779_200_000_001) }, action };
+            let button = Button::Thread(ThreadId { channel: "C1".into(), root: Ts(1_748_779_200_000_001) }, action);
             let value = format!(r#"{{"thread":{{"channel":"C1","root":1748779200000001}},"action":{json}}}"#);
             assert_eq!(button.value(), value);
             assert_eq!(Button::parse(&value).unwrap(), button);
+        }
+    }
+
+    #[test]
+    fn the_values_of_buttons_that_are_about_no_thread_keep_their_form() {
+        for value in [
+            r#"{"schedule":"nightly","action":"Pause","thread":{"channel":"C1","root":1},"list":7,"filter":""}"#,
+            r#"{"lift":"cap","person":"U1","channel":null,"period":"day","first_day":"2027-01-15"}"#,
+            r#"{"lift":"cap","person":null,"channel":"C1","period":"month","first_day":"2027-01-01"}"#,
+            r#"{"lift":"cap","person":null,"channel":null,"period":"day","first_day":"2027-01-15"}"#,
+            r#"{"home_page":2}"#,
+        ] {
+            assert_eq!(Button::parse(value).unwrap().value(), value);
         }
     }
 }

@@ -92,13 +92,7 @@ impl MentionPairs {
     /// Adds to `translated` what the other event of `message` brings, and notes what it may still lack.
     pub async fn complete(&self, translated: &mut Message, message: &SlackMessage, pairing: Pairing) {
         let is_mention = !matches!(pairing, Pairing::Whole);
-        let whole = match pairing {
-            Pairing::MentionWaiting { message_event, until } => match timeout_at(until, message_event).await {
-                Ok(Ok(whole)) => Some(whole),
-                _ => self.read_back(message).await,
-            },
-            Pairing::Whole | Pairing::MentionAlone => None,
-        };
+        let whole = self.other_event(message, pairing).await;
         if let Some(whole) = &whole {
             translated.body.merge(&self.slack.translate(whole, translated.author.clone()).body);
         }
@@ -106,6 +100,15 @@ impl MentionPairs {
             translated.lacking = Some(MissingContent::Preview);
         } else if is_mention && whole.is_none() {
             translated.lacking = Some(MissingContent::Material);
+        }
+    }
+
+    /// The whole of a message whose `app_mention` has come first.
+    pub async fn other_event(&self, message: &SlackMessage, pairing: Pairing) -> Option<SlackMessage> {
+        let Pairing::MentionWaiting { message_event, until } = pairing else { return None };
+        match timeout_at(until, message_event).await {
+            Ok(Ok(whole)) => Some(whole),
+            _ => self.read_back(message).await,
         }
     }
 

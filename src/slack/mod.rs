@@ -25,11 +25,14 @@ pub mod private;
 pub mod rates;
 mod render;
 pub mod socket;
+pub mod top_level;
 mod translate;
 mod wording;
 
 pub use client::Slack;
 use client::{part_of, post_id};
 pub use lookup_error::LookupError;
-pub use people::{AccessRole, is_channel_allowed};
-pub use wording::{PrivateNotice, causes, count, step_result, work_state};
+pub use people::AccessRole;
+pub use wording::{
+    AdminView, Home, PrivateNotice, ScheduleReply, causes, count, dollars, step_result, thousands, work_state,
+};

@@ -13,6 +13,7 @@ use tracing::warn;
 use super::Slack;
 use super::api::{ApiError, ChannelInfo, UserProfile};
 use super::rates::{ApiMethod, Priority};
+use crate::calendar::Zone;
 use crate::clock::now;
 use crate::config::{Config, GitIdentity};
 use crate::conversation::{ChannelId, Time, UserId};
@@ -59,6 +60,11 @@ impl Slack {
         self.user(user, KEPT_FOR).await.ok()?.identity
     }
 
+    /// The time zone of the person's profile, if Slack says.
+    pub async fn zone(&self, user: &UserId) -> Option<Zone> {
+        self.user(user, FRESH_FOR).await.ok()?.zone?.parse().ok()
+    }
+
     /// Whether the user is a bot. If Slack won't say, it is a person, whose Stop must work all the same.
     pub async fn is_bot(&self, user: &UserId) -> bool {
         *user == self.identity.user || self.user(user, KEPT_FOR).await.is_ok_and(|user| user.bot)
@@ -98,7 +104,7 @@ impl Slack {
         user: &UserId,
         role: AccessRole,
     ) -> Result<bool, ApiError> {
-        if !is_channel_allowed(config, channel) {
+        if !config.allows_channel(channel.as_str()) {
             return Ok(false);
         }
         let access = &config.channel(channel.as_str()).access;
@@ -106,10 +112,20 @@ impl Slack {
             (AccessRole::Approver, Some(approvers)) => approvers.iter().collect(),
             _ => access.users.iter().chain(&access.groups).collect(),
         };
+        self.is_named(&named, user).await
+    }
+
+    /// Whether the config makes the person an admin. An error means that it can't be told just now.
+    pub async fn is_admin(&self, config: &Config, user: &UserId) -> Result<bool, ApiError> {
+        self.is_named(&Vec::from_iter(&config.admins), user).await
+    }
+
+    /// Whether these ids have the person's, or that of a group which they are in.
+    async fn is_named(&self, named: &[&String], user: &UserId) -> Result<bool, ApiError> {
         if named.iter().any(|name| *name == user.as_str()) {
             return Ok(true);
         }
-        for group in named.into_iter().filter(|name| name.starts_with('S')) {
+        for group in named.iter().filter(|name| name.starts_with('S')) {
             if false_if_refused(self.is_colleague_in(group, user).await)? {
                 return Ok(true);
             }
@@ -147,13 +163,6 @@ impl Slack {
         };
         self.directory.users.get(user, fresh_for, fetch).await
     }
-}
-
-/// Whether the config lets the bot work in a channel at all.
-pub fn is_channel_allowed(config: &Config, channel: &ChannelId) -> bool {
-    let id = channel.as_str();
-    let listed = config.allowed_channels.as_ref().is_none_or(|channels| channels.iter().any(|channel| channel == id));
-    listed || channel.is_direct() || config.channels.contains_key(id)
 }
 
 /// Takes a refusal for a no, so that what Slack will never tell lets nobody in.

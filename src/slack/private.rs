@@ -13,10 +13,10 @@ use url::Url;
 
 use super::inbound::{Inbound, MessageChange};
 use super::rates::{ApiMethod, Priority};
-use super::{PrivateNotice, Slack};
+use super::{Home, PrivateNotice, Slack};
 use crate::clock::now;
 use crate::conversation::notice::Hint;
-use crate::conversation::{ChannelId, ThreadId, ThreadOverview, Time, Ts, UserId};
+use crate::conversation::{ChannelId, Time, Ts, UserId};
 
 /// One person is told this many times in this long that they have no access. Further attempts get no reply.
 const MAX_REFUSALS: u32 = 5;
@@ -95,17 +95,11 @@ impl PrivateNotices {
         self.refusals().is_exhausted(user, now())
     }
 
-    /// Shows a person their own threads among those that `running` gives.
-    pub fn publish_home(
-        &self,
-        user: UserId,
-        running: impl Future<Output = Vec<(ThreadId, ThreadOverview)>> + Send + 'static,
-    ) {
+    /// Shows a person the App Home that `home` gives.
+    pub fn publish_home(&self, user: UserId, home: impl Future<Output = Home> + Send + 'static) {
         let slack = self.slack.clone();
         self.spawn(MAX_PENDING / 2, async move {
-            let mut threads = running.await;
-            threads.retain(|(_, overview)| overview.people.contains(&user));
-            let blocks = slack.render_private(&PrivateNotice::Home { threads, now: now() }).blocks;
+            let blocks = slack.render_private(&PrivateNotice::Home(Box::new(home.await))).blocks;
             let publish = || slack.api.publish_home(&user, &blocks);
             if let Err(error) = slack.pacer.call(ApiMethod::Home, Priority::Urgent, publish).await {
                 warn!(%user, "the App Home was not published: {error}");

@@ -150,9 +150,7 @@ impl Pacer {
         const ATTEMPTS: u32 = 4;
         let mut failures = 0;
         loop {
-            while let Err(free) = { self.rates().take(&method, priority, now()) } {
-                tokio::time::sleep(free.since(now())).await;
-            }
+            self.wait_for(&method, priority).await;
             failures += 1;
             match call().await {
                 Err(ApiError::Retry { after: Some(after), .. }) => {
@@ -163,6 +161,13 @@ impl Pacer {
                 }
                 outcome => return outcome,
             }
+        }
+    }
+
+    /// Waits until the rate limit has room for one call, and counts that call.
+    pub async fn wait_for(&self, method: &ApiMethod, priority: Priority) {
+        while let Err(free) = { self.rates().take(method, priority, now()) } {
+            tokio::time::sleep(free.since(now())).await;
         }
     }
 }

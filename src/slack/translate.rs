@@ -11,7 +11,8 @@ const STOP_BYTES: usize = 1000;
 impl Slack {
     /// Whether the bot itself posted the message.
     pub fn is_own(&self, message: &SlackMessage) -> bool {
-        message.user.as_ref() == Some(&self.identity.user)
+        let is_own_bot = |bot| message.user.is_none() && message.app_ids.contains(bot);
+        message.user.as_ref() == Some(&self.identity.user) || self.identity.bot_id.as_ref().is_some_and(is_own_bot)
     }
 
     /// Who wrote a message. An error means that it can't be told just now.
@@ -54,6 +55,7 @@ impl Slack {
             author,
             allowed: false,
             by_approver: false,
+            zone: None,
             audience: self.audience(message),
             direct: message.direct,
             through_tool: message.via == PostedVia::Token,
@@ -99,6 +101,12 @@ impl Slack {
         let mut candidates =
             [message.text.as_str(), message.content.words_and_addenda().0].into_iter().map(without_names);
         candidates.find(|words| Intent::parse(words) == Intent::Stop)
+    }
+
+    /// All of an app's words as they read, those that it quotes too.
+    pub fn all_words(&self, message: &SlackMessage) -> String {
+        let quoted = message.content.quotes.iter().map(|quote| quote.words.as_str());
+        with_ids(&Vec::from_iter(std::iter::once(message.content.words.as_str()).chain(quoted)).join("\n"))
     }
 
     /// The address of a message, if the workspace's is known.

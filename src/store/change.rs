@@ -5,8 +5,10 @@ use rusqlite::{Connection, Result};
 use super::columns::run;
 use super::outbox::{self, DeliveryProgress, OutboxRow, UnreadableRow};
 use super::retention::{self, QuietThread, RetentionAction};
-use super::{Flag, SlackCheckpoint, history, state};
-use crate::conversation::{ChannelId, HistoryRecord, SavedState, Stop, ThreadId, Time, Ts, Write};
+use super::{Flag, SlackCheckpoint, history, names, schedules, spending, state};
+use crate::conversation::schedule::Schedule;
+use crate::conversation::spending::{BudgetKey, BudgetMark};
+use crate::conversation::{ChannelId, HistoryRecord, RuleName, SavedState, Stop, ThreadId, Time, Ts, UserId, Write};
 
 /// A change to the database, which is made whole or not at all.
 #[derive(Clone, Debug)]
@@ -31,6 +33,12 @@ pub enum Change {
     SlackCheckpoint(SlackCheckpoint),
     /// Removes some of the history from before then.
     Prune(Time),
+    /// Saves these schedules, and deletes those.
+    Schedules { saved: Vec<Schedule>, deleted: Vec<RuleName> },
+    /// Notes that this person has lifted a budget.
+    Lift(BudgetKey, UserId, Time),
+    /// Saves what Slack calls the person or the channel with this id.
+    Name { id: String, name: String },
 }
 
 /// All that one or more inputs did to a thread.
@@ -73,7 +81,7 @@ impl Change {
     pub(super) fn durability(&self) -> Durability {
         match self {
             Self::Thread(change) => change.durability,
-            Self::IdleStop(..) => Durability::Synced,
+            Self::IdleStop(..) | Self::Schedules { .. } | Self::Lift(..) => Durability::Synced,
             // Losing one of these only makes the bot look again.
             _ => Durability::Relaxed,
         }
@@ -95,6 +103,12 @@ impl Change {
             Self::Flag(flag, set_at) => flag.write(db, *set_at)?,
             Self::SlackCheckpoint(checkpoint) => checkpoint.write(db)?,
             Self::Prune(before) => retention::prune(db, *before, &mut applied)?,
+            Self::Schedules { saved, deleted } => {
+                saved.iter().try_for_each(|schedule| schedules::write_schedule(db, schedule))?;
+                deleted.iter().try_for_each(|name| schedules::delete_schedule(db, name))?;
+            }
+            Self::Lift(budget, by, at) => spending::write_mark(db, budget, BudgetMark::Lifted, Some(by), *at)?,
+            Self::Name { id, name } => names::write_name(db, id, name)?,
         }
         Ok(applied)
     }

@@ -5,7 +5,7 @@ use rusqlite::{Connection, Params, Row};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
-use crate::conversation::{ChannelId, PostId, ReceiptKey, StopId, ThreadId, Time, Ts, TurnId, UserId};
+use crate::conversation::{ChannelId, PostId, ReceiptKey, RuleName, StopId, ThreadId, Time, Ts, TurnId, UserId};
 
 /// Stores each id as the number or the text that it wraps.
 macro_rules! columns {
@@ -39,7 +39,7 @@ macro_rules! columns {
     };
 }
 
-columns!(numbers: Ts, Time, PostId, StopId, TurnId; texts: ChannelId, UserId, ReceiptKey);
+columns!(numbers: Ts, Time, PostId, StopId, TurnId; texts: ChannelId, UserId, ReceiptKey, RuleName);
 
 /// A value that is stored as JSON.
 pub struct Json<T>(pub T);

@@ -3,6 +3,7 @@
 //! The running bot uses a [`Store`]. It writes by committing a [`Change`], and reads through the methods of
 //! [`Database`]. The operator's commands open a read-only [`Database`] of their own.
 
+mod alerts;
 mod change;
 mod columns;
 mod database;
@@ -12,9 +13,12 @@ mod history;
 mod identity;
 mod lock;
 mod migrations;
+mod names;
 mod outbox;
 mod queries;
 mod retention;
+mod schedules;
+mod spending;
 pub mod spool;
 mod state;
 #[cfg(test)]
@@ -27,12 +31,14 @@ pub use change::{Applied, Change, Durability, ThreadChange};
 pub use database::Database;
 pub use flags::{Flag, SlackCheckpoint};
 pub use health::DatabaseHealth;
-pub use history::{HistoryEntry, HistoryItem};
+pub use history::{HistoryEntry, HistoryItem, ThreadFilter, ThreadSummary};
 pub use identity::BotIdentity;
 pub use lock::{Lock, LockHolder};
+pub use names::Names;
 pub use outbox::{DeliveryProgress, Fallbacks, OutboxRow, ParkedRow, RowStatus, UnreadableRow};
 pub use queries::RecentThread;
 pub use retention::{QuietThread, RetentionAction};
+pub use spending::{Grouping, TurnSpending};
 pub use state::StoredThread;
 pub use writer::Store;
 

@@ -4,7 +4,7 @@ use rusqlite::Connection;
 
 use super::columns::{Json, run, thread};
 use super::state::write_parts;
-use super::{Applied, Database, Result, outbox};
+use super::{Applied, Database, Result, outbox, spending};
 use crate::conversation::{SavedState, ThreadId, Time};
 
 /// How many threads one look-up gives.
@@ -83,7 +83,7 @@ impl RetentionAction {
             Self::Tidied => run(db, &format!("UPDATE threads SET tidied = 1 WHERE {UNCHANGED}"), key),
             Self::Delete => {
                 // If the bot is called into the thread again, its ids start over, and must not meet the old ones.
-                let unreferenced = ["turns", "steps", "approvals", "receipts", "posts", "outbox"]
+                let unreferenced = ["turns", "steps", "spending", "approvals", "receipts", "posts", "outbox"]
                     .map(|table| format!(" AND NOT EXISTS (SELECT 1 FROM {table} WHERE channel = ?1 AND root = ?2)"));
                 run(db, &format!("DELETE FROM threads WHERE {UNCHANGED}{}", unreferenced.concat()), key)
             }
@@ -94,7 +94,8 @@ impl RetentionAction {
 /// Removes the parked rows from before then, and a batch of the history, except that of unfinished threads.
 pub(super) fn prune(db: &Connection, before: Time, applied: &mut Applied) -> rusqlite::Result<()> {
     outbox::prune(db, before, applied)?;
-    for table in ["messages", "turns", "steps", "approvals", "receipts", "posts", "reactions"] {
+    spending::prune_marks(db, before)?;
+    for table in ["messages", "turns", "steps", "spending", "alerts", "approvals", "receipts", "posts", "reactions"] {
         // Row ids follow `at`, so the old rows are those before the first one that is recent.
         let sql = format!(
             "DELETE FROM {table} WHERE rowid IN (

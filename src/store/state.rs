@@ -133,7 +133,7 @@ mod tests {
         assert_eq!(commit(&mut database, state(1..51)), 2);
         let head: i64 =
             database.connection.query_one("SELECT length(state) FROM threads", [], |row| row.get(0)).unwrap();
-        assert!(head < 1000, "{head}");
+        assert!(head < 1500, "{head}");
     }
 
     #[test]

@@ -316,7 +316,7 @@ async fn tokens_include_the_helpers(fixture: &mut AgentFixture) {
     let helper = fixture.model.answer("Helped.");
     let script = fixture.model.script([ModelStep::Helper(helper.prompt()), ModelStep::answer("Done.")]);
     agent.turn(script.prompt()).await;
-    let tokens = agent.seen.iter().rev().find_map(|event| if let Event::Usage(it) = event { it.tokens } else { None });
+    let tokens = agent.tokens_since(0);
     // The scripted model reports 120 tokens for each request.
-    assert_eq!(tokens, Some(120 * (script.requests().len() + helper.requests().len()) as u64));
+    assert_eq!(tokens, 120 * (script.requests().len() + helper.requests().len()) as u64);
 }

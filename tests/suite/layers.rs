@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-const FOR_ANYONE: [&str; 5] = ["clock", "config", "http", "offload", "redact"];
-const LAYERS: [(&str, &[&str]); 16] = [
+const FOR_ANYONE: [&str; 6] = ["calendar", "clock", "config", "http", "offload", "redact"];
+const LAYERS: [(&str, &[&str]); 17] = [
+    ("calendar", &[]),
     ("clock", &["conversation"]),
     ("config", &[]),
     ("http", &[]),

@@ -1,6 +1,7 @@
 //! `turnwatch doctor`: tries everything that the bot depends on, and says how to mend what fails.
 
 mod agents;
+mod budgets;
 mod cluster;
 mod finding;
 mod forges;
@@ -55,6 +56,9 @@ pub fn run(args: &DoctorArgs) -> Result<()> {
         secrets.extend(cluster::kubeconfigs(&config));
         secrets.extend(forges::key_files(&config));
         for agent in config.agents.values() {
+            if let Some(finding) = budgets::check(&config, agent) {
+                printer.add(&format!("budgets for {}", agent.name), finding)?;
+            }
             if !cluster::check(&mut printer, agent).await? {
                 continue;
             }

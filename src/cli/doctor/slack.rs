@@ -73,6 +73,8 @@ pub async fn bot_app(api: &Api, identity: &Identity) -> Option<String> {
 /// Checks that each id that has access is someone's.
 pub async fn people(api: &Api, config: &Config) -> Finding {
     let ids = config.all_channels().flat_map(|channel| channel.access.ids());
+    let rules = config.triggers.iter().map(|it| &it.rule).chain(config.schedules.iter().map(|it| &it.rule));
+    let ids = ids.chain(&config.admins).chain(rules.map(|rule| &rule.owner));
     let mut known = Vec::new();
     let mut unknown = Vec::new();
     for id in ids.collect::<BTreeSet<_>>().into_iter().take(MOST_LOOKED_UP) {

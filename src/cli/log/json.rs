@@ -7,13 +7,14 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::cli::output::format_time;
+use crate::cli::usage::amount_json;
 use crate::conversation::agent::{
     AskClass, AskSubject, FinishedStep, PauseOutcome, RemainingTasks, Reply, StepKind, StepOutcome, StopReport, Task,
     TaskKind,
 };
 use crate::conversation::notice::{CardOutcome, Receipt, StopCause, StopRemedy};
 use crate::conversation::{AccessLoss, MessageState, StopCoverage};
-use crate::store::{HistoryEntry, HistoryItem};
+use crate::store::{HistoryEntry, HistoryItem, TurnSpending};
 
 /// One entry of a thread's history, not yet redacted.
 pub fn entry(entry: &HistoryEntry) -> Value {
@@ -21,12 +22,15 @@ pub fn entry(entry: &HistoryEntry) -> Value {
         HistoryItem::Message { ts, state, text } => {
             json!({"kind": "message", "ts": ts.to_string(), "state": state.name(), "text": text})
         }
-        HistoryItem::Turn { id, outcome, seconds, log } => {
+        HistoryItem::Turn { id, outcome, seconds, log, spending } => {
             let outcome = outcome.map(MessageState::name);
             let mut turn = json!({"kind": "turn", "id": id.0, "outcome": outcome, "seconds": seconds});
             if !log.steps.is_empty() {
                 turn["steps"] = Value::from_iter(log.steps.iter().map(step));
                 turn["earlier_steps"] = json!(log.earlier);
+            }
+            if !spending.is_empty() {
+                turn["usage"] = Value::from_iter(spending.iter().map(usage));
             }
             turn
         }
@@ -49,6 +53,13 @@ pub fn entry(entry: &HistoryEntry) -> Value {
     value["at"] = json!(format_time(entry.at));
     value["who"] = json!(entry.who);
     value
+}
+
+fn usage(TurnSpending { agent, model, amount }: &TurnSpending) -> Value {
+    let mut usage = amount_json(*amount);
+    usage["agent"] = json!(agent);
+    usage["model"] = json!(model);
+    usage
 }
 
 fn step(step: &FinishedStep) -> Value {
@@ -125,7 +136,7 @@ fn stop_coverage(coverage: &StopCoverage) -> Value {
 fn stop_result(receipt: &Receipt) -> Value {
     let by = match &receipt.cause {
         StopCause::OrderedBy(actor) => actor.name_unless_system(),
-        StopCause::AccessLost(_) | StopCause::ThreadDeleted => None,
+        StopCause::AccessLost(_) | StopCause::ThreadDeleted | StopCause::OverBudget(_) => None,
     };
     let mut value = json!({
         "by": by,
@@ -138,6 +149,9 @@ fn stop_result(receipt: &Receipt) -> Value {
         "unconfirmed": receipt.unconfirmed,
         "remedy": receipt.remedy.as_ref().map(stop_remedy),
     });
+    if let StopCause::OverBudget(budget) = &receipt.cause {
+        value["budget"] = json!(budget.name());
+    }
     if let StopCause::AccessLost(loss) = &receipt.cause {
         value["access_lost"] = match loss {
             AccessLoss::Channel => json!("Channel"),

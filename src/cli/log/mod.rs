@@ -1,27 +1,31 @@
-//! `turnwatch log`: one thread's history, from the database.
+//! `turnwatch log`: one thread's history or a list of threads, from the database.
 
 mod json;
+mod listing;
 
 use anyhow::bail;
 use serde_json::{Value, json};
 
+use self::listing::ListArgs;
 use super::output::{format_time, print_json};
 use super::print;
+use super::selection::parse_thread;
 use crate::config::ConfigSource;
 use crate::conversation::agent::{AskSubject, Reply};
 use crate::conversation::notice::{CardOutcome, Receipt};
 use crate::conversation::{MessageState, ThreadId};
 use crate::redact::Redactor;
-use crate::slack::inbound::parse_permalink;
-use crate::slack::{count, step_result};
-use crate::store::{Database, HistoryEntry, HistoryItem};
+use crate::slack::{count, dollars, step_result};
+use crate::store::{Database, HistoryEntry, HistoryItem, TurnSpending};
 
 /// The arguments of `turnwatch log`.
 #[derive(clap::Args)]
 pub struct LogArgs {
-    /// A link to any message of the thread, or its id as `status` prints it
-    #[arg(value_parser = parse_thread)]
-    thread: ThreadId,
+    /// A link to any message of the thread, or its id as `status` prints it. Without one, threads are listed
+    #[arg(value_parser = parse_thread, conflicts_with = "ListArgs")]
+    thread: Option<ThreadId>,
+    #[command(flatten)]
+    list: ListArgs,
     #[command(flatten)]
     source: ConfigSource,
     /// Print JSON
@@ -29,17 +33,13 @@ pub struct LogArgs {
     json: bool,
 }
 
-/// Reads a link to a message, or a thread's id.
-fn parse_thread(text: &str) -> Result<ThreadId, &'static str> {
-    parse_permalink(text)
-        .or_else(|| text.parse().ok())
-        .ok_or("in Slack, choose \"Copy link\" on a message of the thread")
-}
-
 pub fn run(args: &LogArgs) -> anyhow::Result<()> {
     let config = args.source.load()?;
     let database = Database::read_only(&config.storage.dir)?;
-    let thread = database.linked_thread(&args.thread)?;
+    let Some(thread) = &args.thread else {
+        return listing::run(&args.list, &database, &config.spending.zone, args.json);
+    };
+    let thread = database.linked_thread(thread)?;
     if database.thread(&thread)?.is_none() {
         bail!("the bot knows no thread {thread}");
     }
@@ -64,13 +64,19 @@ fn describe(item: &HistoryItem, redactor: &Redactor) -> String {
         HistoryItem::Message { state, text, .. } => {
             format!("message, {}: {:?}", state.name(), redactor.text(text))
         }
-        HistoryItem::Turn { id, outcome, seconds, log } => {
+        HistoryItem::Turn { id, outcome, seconds, log, spending } => {
             let mut lines =
                 vec![format!("turn {id}, {}{}", outcome.map_or("running", MessageState::name), after(seconds))];
             if log.earlier > 0 {
                 lines.push(format!("({} no longer stored)", count(log.earlier, "earlier step")));
             }
             lines.extend(log.steps.iter().map(|it| format!("{:<8} {:?}", step_result(it), redactor.text(&it.title))));
+            for TurnSpending { agent, model, amount } in spending {
+                let cost = amount.known_cost().map(|cost| format!(", {}", dollars(cost))).unwrap_or_default();
+                let model =
+                    model.as_deref().map(|model| format!(" with {:?}", redactor.text(model))).unwrap_or_default();
+                lines.push(format!("{}{cost} by {agent}{model}", count(amount.tokens.total(), "token")));
+            }
             lines.join("\n    ")
         }
         HistoryItem::Card { post, subject, outcome, seconds } => {

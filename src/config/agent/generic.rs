@@ -72,15 +72,7 @@ fn yes() -> bool {
 }
 
 fn pattern<'de, D: Deserializer<'de>>(value: D) -> Result<Regex, D::Error> {
-    values::one(value, |text| {
-        text.required()?;
-        GenericConfig::pattern(text.verbatim()).map_err(|error| {
-            // The lines before the last one repeat the pattern.
-            let error = error.to_string();
-            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("this is not a regular expression: {cause}")
-        })
-    })
+    values::one(value, Scalar::pattern)
 }
 
 fn some_pattern<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Regex>, D::Error> {

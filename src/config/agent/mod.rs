@@ -17,8 +17,8 @@ pub use self::generic::GenericConfig;
 pub(super) use self::kubernetes::KubernetesSection;
 pub use self::kubernetes::{ClusterAddress, KubernetesConfig, THREAD_VOLUME};
 pub use self::pod_template::AGENT_CONTAINER;
-pub(super) use self::section::AgentSection;
 use self::section::KindName;
+pub(super) use self::section::{AgentSection, permissions};
 use super::Folder;
 use super::load::error::suggestion;
 use super::load::values::Scalar;
@@ -59,15 +59,18 @@ pub enum ProfileConfig {
     Generic(Box<GenericConfig>),
 }
 
-/// What an agent may do without asking.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What an agent may do without asking, from least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Permissions {
     /// Every write asks.
+    #[serde(rename = "ask")]
     Ask,
     /// Writes inside the working folder don't ask.
     #[default]
+    #[serde(rename = "edits")]
     Edits,
     /// Nothing asks.
+    #[serde(rename = "full")]
     Full,
 }
 

@@ -228,7 +228,7 @@ fn profile<'de, D: Deserializer<'de>>(value: D) -> Result<ProfileName, D::Error>
     values::choice(value, &[("codex", Codex), ("claude", Claude), ("generic", Generic)])
 }
 
-fn permissions<'de, D: Deserializer<'de>>(value: D) -> Result<Permissions, D::Error> {
+pub fn permissions<'de, D: Deserializer<'de>>(value: D) -> Result<Permissions, D::Error> {
     values::choice(value, &[("ask", Permissions::Ask), ("edits", Permissions::Edits), ("full", Permissions::Full)])
 }
 

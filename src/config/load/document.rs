@@ -103,6 +103,14 @@ impl<'a> ConfigDocument<'a> {
         self.location(value).error(problem)
     }
 
+    /// Checks the name in a section's header.
+    pub fn check_name(&self, name: &str, section: &Value) -> Result<()> {
+        if (1..=64).contains(&name.chars().count()) && !name.contains(char::is_control) {
+            return Ok(());
+        }
+        Err(self.error(section, "a name has 1 to 64 characters, on one line"))
+    }
+
     /// See [`Scalar::required`].
     pub fn required<'t>(&self, text: &'t Spanned<Scalar>) -> Result<&'t str> {
         text.get_ref().required().map_err(|problem| self.error(text, problem))

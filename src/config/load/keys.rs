@@ -4,31 +4,31 @@ use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
 use super::error::{has_slack_token, suggestion};
 use super::{ConfigDocument, Result, Value, entries};
-use crate::config::access::{AccessSection, AllowedChannels};
+use crate::config::access::{AccessSection, BotAccessSection};
 use crate::config::agent::{AgentSection, KubernetesSection};
 use crate::config::channel::ChannelSection;
 use crate::config::forges::ForgeSection;
 use crate::config::health::HealthSection;
 use crate::config::people::PersonSection;
 use crate::config::repos::RepoSection;
+use crate::config::rules::{RuleSection, ScheduleSection, TriggerSection};
 use crate::config::secrets::RedactSection;
+use crate::config::spending::{BudgetSection, PriceSection, UsageSection};
 use crate::config::storage::StorageSection;
 use crate::config::{ContainerConfig, GenericConfig, GitConfig, Limits, LogConfig, SlackConfig};
 
-// The headers of the sections that a file can have many of. `ID` and `NAME` stand for any name.
+// The headers of the sections that a file can have many of. `ID`, `NAME` and `MODEL` stand for any name.
 pub const CHANNEL: &str = "channels.ID";
 pub const AGENT: &str = "agents.NAME";
 const CONTAINER: &str = "agents.NAME.container";
 const KUBERNETES: &str = "agents.NAME.kubernetes";
-const REPO: &str = "repos.NAME";
-const FORGE: &str = "forges.NAME";
-const PERSON: &str = "people.ID";
+const PRICE: &str = "prices.MODEL";
 
 /// Each section's header with its keys, which are the fields of the structs that read it.
-pub fn sections() -> [(&'static str, Vec<&'static str>); 16] {
+pub fn sections() -> [(&'static str, Vec<&'static str>); 21] {
     [
         ("slack", keys_of::<SlackConfig>().to_vec()),
-        ("access", [keys_of::<AccessSection>(), keys_of::<AllowedChannels>()].concat()),
+        ("access", [keys_of::<AccessSection>(), keys_of::<BotAccessSection>()].concat()),
         ("storage", keys_of::<StorageSection>().to_vec()),
         ("limits", keys_of::<Limits>().to_vec()),
         ("git", keys_of::<GitConfig>().to_vec()),
@@ -40,9 +40,14 @@ pub fn sections() -> [(&'static str, Vec<&'static str>); 16] {
         (AGENT, [keys_of::<AgentSection>(), keys_of::<GenericConfig>()].concat()),
         (CONTAINER, keys_of::<ContainerConfig>().to_vec()),
         (KUBERNETES, keys_of::<KubernetesSection>().to_vec()),
-        (REPO, keys_of::<RepoSection>().to_vec()),
-        (FORGE, keys_of::<ForgeSection>().to_vec()),
-        (PERSON, keys_of::<PersonSection>().to_vec()),
+        ("repos.NAME", keys_of::<RepoSection>().to_vec()),
+        ("forges.NAME", keys_of::<ForgeSection>().to_vec()),
+        ("people.ID", keys_of::<PersonSection>().to_vec()),
+        ("usage", keys_of::<UsageSection>().to_vec()),
+        (PRICE, keys_of::<PriceSection>().to_vec()),
+        ("budgets.NAME", keys_of::<BudgetSection>().to_vec()),
+        ("triggers.NAME", [keys_of::<RuleSection>(), keys_of::<TriggerSection>()].concat()),
+        ("schedules.NAME", [keys_of::<RuleSection>(), keys_of::<ScheduleSection>()].concat()),
     ]
 }
 
@@ -60,14 +65,11 @@ pub fn section_names() -> Vec<&'static str> {
 pub fn check(document: &ConfigDocument) -> Result<()> {
     let names = section_names();
     for (name, section) in entries(&document.root) {
-        match name {
-            "channels" => check_named_sections(section, CHANNEL, document)?,
-            "agents" => check_named_sections(section, AGENT, document)?,
-            "repos" => check_named_sections(section, REPO, document)?,
-            "forges" => check_named_sections(section, FORGE, document)?,
-            "people" => check_named_sections(section, PERSON, document)?,
-            _ if names.contains(&name) => check_section(section, name, document)?,
-            _ => return Err(document.error(section, explain_unknown(name, section, &names))),
+        let mut headers = sections().into_iter().map(|(header, _)| header);
+        match headers.find(|header| header.split('.').next() == Some(name)) {
+            Some(header) if header == name => check_section(section, header, document)?,
+            Some(header) => check_named_sections(section, header, document)?,
+            None => return Err(document.error(section, explain_unknown(name, section, &names))),
         }
     }
     Ok(())
@@ -88,6 +90,9 @@ fn check_section(section: &Value, header: &str, document: &ConfigDocument) -> Re
     expect_table(section, document)?;
     let (_, keys) = sections().into_iter().find(|(known, _)| *known == header).expect("the header is a known one");
     for (name, value) in entries(section) {
+        if header == PRICE && value.get_ref().is_table() {
+            return Err(document.error(value, "put a name that has a dot in quotes, as in [prices.\"gpt-5.5\"]"));
+        }
         if !keys.contains(&name) {
             return Err(document.error(value, explain_unknown(name, value, &keys)));
         }

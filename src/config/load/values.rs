@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
+use regex::Regex;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer};
 use toml::Spanned;
 
@@ -12,8 +13,9 @@ use super::error::{is_safe_to_quote, suggestion};
 use super::text;
 pub use super::visitors::OneOrMany;
 use super::visitors::{ListVisitor, ScalarVisitor};
-use crate::config::TokenKind;
+use crate::calendar::Zone;
 use crate::config::environment::is_variable_name;
+use crate::config::{GenericConfig, TokenKind};
 
 pub const YEAR: Duration = Duration::from_hours(365 * 24);
 
@@ -124,6 +126,17 @@ impl Scalar {
         Ok(bytes)
     }
 
+    /// Reads a regular expression, in which `^` and `$` match at each line.
+    pub fn pattern(&self) -> Result<Regex, Problem> {
+        self.required()?;
+        GenericConfig::pattern(self.verbatim()).map_err(|error| {
+            // The lines before the last one repeat the pattern.
+            let error = error.to_string();
+            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("this is not a regular expression: {cause}")
+        })
+    }
+
     /// Reads the name of an environment variable.
     pub fn variable_name(&self) -> Result<String, Problem> {
         let name = self.required()?;
@@ -208,6 +221,13 @@ pub fn boolean<'de, D: Deserializer<'de>>(value: D) -> Result<bool, D::Error> {
         "true" | "yes" | "on" | "1" => Ok(true),
         "false" | "no" | "off" | "0" => Ok(false),
         _ => Err(text.is_not("true or false")),
+    })
+}
+
+/// Reads the IANA name of a time zone.
+pub fn zone<'de, D: Deserializer<'de>>(value: D) -> Result<Zone, D::Error> {
+    one(value, |text| {
+        text.required()?.parse().map_err(|_| text.is_not("a time zone such as \"Europe/Berlin\" or \"UTC\""))
     })
 }
 

@@ -71,6 +71,11 @@ pub enum SlackToolCall {
     SendFile(String),
     /// Push the thread's branch, and open or update its pull request.
     OpenPullRequest(Option<PullRequestText>),
+    /// Ask the thread to confirm that `prompt` is to run at those times.
+    Schedule {
+        when: String,
+        prompt: String,
+    },
 }
 
 /// What the agent wants to read, in its own words. Without any, it means its own thread or channel.

@@ -7,6 +7,7 @@
 //! as `fixtures/link` has recorded them.
 
 mod controls;
+mod usage;
 mod work;
 
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::controls::*;
+pub use self::usage::*;
 pub use self::work::*;
 use super::{AskId, PromptId, RunId, SessionId, StopId, TaskId, ToolCallId};
 
@@ -49,6 +51,7 @@ pub struct Abilities {
     pub system_prompt: bool,
     /// The program reads natural language, so a prompt may carry names, context and instructions. A REPL does not.
     pub prose: bool,
+    pub metering: Metering,
     /// How long [`Event::Idle`] must hold before the run counts as over.
     pub settle: Duration,
 }
@@ -188,8 +191,8 @@ pub enum Event {
     Asked(Ask),
     /// The ask went away without a reply.
     AskClosed(AskId),
-    /// What the open run has used so far. It comes before the run's end.
-    Usage(Usage),
+    /// It comes as soon as the agent tells, and before the end of the run that it is about if that can be.
+    Usage(UsageReport),
     /// The agent looks idle but has not said that the run is over. If that holds for [`Abilities::settle`] with no
     /// progress, this is the run's end. A repeat replaces the verdict and does not restart the wait.
     Idle(RunEnd),
@@ -257,18 +260,6 @@ pub enum PromptFate {
     NeverReceived,
     /// The prompt was part of this run. A run that was cut off ends in [`RunEnd::Interrupted`].
     Ran(RunId, RunEnd),
-}
-
-/// What a run has used, as far as the agent tells.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    #[serde(rename = "model")]
-    pub model: Option<String>,
-    #[serde(rename = "tokens")]
-    pub tokens: Option<u64>,
-    /// The cost, in millionths of a US dollar.
-    #[serde(rename = "cost")]
-    pub cost: Option<u64>,
 }
 
 /// The agent's need for an approval or an answer.

@@ -4,6 +4,7 @@ mod card;
 mod private;
 mod receipt;
 mod repo;
+mod unattended;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,8 +15,11 @@ pub use self::card::*;
 pub use self::private::*;
 pub use self::receipt::*;
 pub use self::repo::*;
-use super::agent::{ChecklistItem, FinishedStep, Goal, Question, Skill, Task, Usage};
-use super::{Actor, AgentLocation, FetchRequest, Outage, SpooledFile, TaskRowId, Ts, UserId};
+pub use self::unattended::*;
+use super::agent::{ChecklistItem, FinishedStep, Goal, Question, Skill, Task};
+use super::alerts::SkipReason;
+use super::spending::BudgetStanding;
+use super::{Actor, AgentLocation, FetchRequest, Outage, RuleName, SpooledFile, TaskRowId, Time, Ts, UserId};
 
 /// What one post shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,6 +179,38 @@ pub enum Notice {
     Setting(SettingChange),
     #[serde(rename = "repo")]
     Repo(RepoNotice),
+    #[serde(rename = "usage")]
+    Usage(Box<UsageSummary>),
+    #[serde(rename = "budget_warning")]
+    BudgetWarning(BudgetStanding),
+    #[serde(rename = "alerts_skipped")]
+    AlertsSkipped {
+        #[serde(rename = "trigger")]
+        trigger: RuleName,
+        #[serde(rename = "reason")]
+        reason: SkipReason,
+        #[serde(rename = "count")]
+        count: u32,
+    },
+    /// The agent has found nothing to say, in a thread where silence would look like a failure.
+    #[serde(rename = "nothing_to_say")]
+    NothingToSay,
+    /// The schedule that opened this thread was due again, and has skipped that.
+    #[serde(rename = "overlap")]
+    Overlap,
+    /// The card of a proposal, with its first runs.
+    #[serde(rename = "proposal")]
+    Proposal {
+        #[serde(rename = "proposal")]
+        proposal: Proposal,
+        #[serde(rename = "runs")]
+        runs: Vec<Time>,
+    },
+    /// The one-offs that wait in the thread.
+    #[serde(rename = "one_offs")]
+    OneOffs(Vec<Proposal>),
+    #[serde(rename = "schedules")]
+    Schedules(ScheduleList),
 }
 
 /// A setting whose values the agent lists.
@@ -349,6 +385,18 @@ pub struct Footer {
     pub steps: StepCounts,
 }
 
+/// What a run has used, as far as that is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    #[serde(rename = "model")]
+    pub model: Option<String>,
+    #[serde(rename = "tokens")]
+    pub tokens: Option<u64>,
+    /// The cost, in millionths of a US dollar.
+    #[serde(rename = "cost")]
+    pub cost: Option<u64>,
+}
+
 /// How many commands a run has run, and how many files it has edited.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StepCounts {
@@ -401,6 +449,12 @@ pub enum OfferReason {
     /// The turn had waited this long for a person, and another thread needed its agent slot.
     #[serde(rename = "slot_given_up")]
     SlotGivenUp(Duration),
+    /// The request did not run, since this budget is spent.
+    #[serde(rename = "over_budget")]
+    OverBudget(Box<BudgetStanding>),
+    /// A one-off could not begin until this long after its time.
+    #[serde(rename = "missed_one_off")]
+    MissedOneOff(Duration),
 }
 
 /// Why a turn ended without an answer.

@@ -2,6 +2,7 @@
 
 use super::Feature;
 use crate::conversation::agent::AskOption;
+use crate::conversation::schedule::when::ScheduleError;
 use crate::conversation::{PostId, SessionId, Ts};
 
 /// What only one person is told, in reply to something that they did.
@@ -43,6 +44,11 @@ pub enum Hint {
     },
     HandoverUnderWay,
     NotFollowing,
+    NoSchedule(ScheduleError),
+    /// People have made as many schedules as they may, which is this many.
+    TooManySchedules(usize),
+    /// This many one-offs wait in the thread already.
+    TooManyOneOffs(usize),
     /// The request is saved, and runs after the restart.
     Draining,
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::StoppedHandover;
 use crate::conversation::agent::{PauseOutcome, RemainingTasks, StopReport, Task};
+use crate::conversation::spending::BudgetStanding;
 use crate::conversation::{AccessLoss, Actor};
 
 /// What a Stop came to.
@@ -41,6 +42,9 @@ pub struct Receipt {
     /// The pull request that is no longer followed.
     #[serde(rename = "unfollowed", default)]
     pub unfollowed: Option<u64>,
+    /// How many one-offs were cancelled.
+    #[serde(rename = "one_offs", default)]
+    pub one_offs: usize,
 }
 
 impl Receipt {
@@ -58,6 +62,7 @@ impl Receipt {
             remedy: None,
             handover: None,
             unfollowed: None,
+            one_offs: 0,
         }
     }
 
@@ -68,7 +73,7 @@ impl Receipt {
 
     /// Whether there is anything to tell besides what became of the turn.
     pub fn has_more(&self) -> bool {
-        self.withdrawn > 0
+        self.withdrawn + self.one_offs > 0
             || self.report.commands + self.report.helpers > 0
             || self.report.remains != RemainingTasks::Nothing
             || self.unconfirmed
@@ -88,6 +93,8 @@ pub enum StopCause {
     /// The thread's first message was deleted.
     #[serde(rename = "thread_deleted")]
     ThreadDeleted,
+    #[serde(rename = "over_budget")]
+    OverBudget(Box<BudgetStanding>),
 }
 
 /// What was done when asking the agent to stop was not enough.

@@ -62,7 +62,7 @@ impl Card {
 
     /// Whether the card notifies this person.
     pub fn names(&self, user: &UserId) -> bool {
-        self.requester.is_person(user) || self.approvers.iter().any(|id| id == user.as_str())
+        self.requester.responsible() == Some(user) || self.approvers.iter().any(|id| id == user.as_str())
     }
 
     /// A short text by which people know which card is meant.

@@ -9,6 +9,7 @@ pub(super) mod fetches;
 pub(super) mod grants;
 pub(super) mod host;
 pub(super) mod material;
+pub(super) mod meter;
 pub(super) mod offers;
 pub(super) mod parts;
 pub(super) mod passages;
@@ -24,6 +25,7 @@ pub(super) mod tally;
 pub(super) mod tasks;
 pub(super) mod tool_calls;
 pub(super) mod turn;
+pub(super) mod unattended;
 
 use std::collections::VecDeque;
 
@@ -36,6 +38,7 @@ use self::fetches::Fetches;
 use self::grants::Grants;
 use self::host::HostLink;
 use self::material::{AwaitedPreviews, SeenMaterial};
+use self::meter::{Meter, RunUsage};
 use self::offers::Offers;
 use self::passages::Passages;
 use self::process::{ProcessState, Session};
@@ -50,13 +53,14 @@ use self::tally::StepTally;
 use self::tasks::{RunningTasks, TaskList};
 use self::tool_calls::OpenToolCall;
 use self::turn::{ShownPlaceholder, Turn, TurnOrigin, TurnPhase};
-use super::agent::{Goal, GoalStatus, Task, Usage};
-use super::notice::ShownChecklist;
+use self::unattended::{Proposals, SkipPosts};
+use super::agent::{Goal, GoalStatus, Task};
+use super::notice::{Proposal, ShownChecklist};
 use super::placement::Placement;
 use super::pool::SlotDemand;
 use super::watch::TurnWatch;
-use super::{Actor, AgentLocation, ConfigSummary, IdCounter, RunId, Ts, TurnId, UserId};
-use crate::config::{ChannelConfig, Folder, RunsIn};
+use super::{Actor, AgentLocation, ConfigSummary, IdCounter, PostId, Rule, RunId, Ts, TurnId, UserId};
+use crate::config::{ChannelConfig, Folder, Permissions, RunsIn};
 
 /// What survives a crash: the thread's settings and its unfinished work. Finished work is only in its history.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,6 +136,21 @@ pub struct SavedState {
     pub(super) last_request: Option<Request>,
     #[serde(rename = "continuation")]
     pub(super) continuation: Continuation,
+    #[serde(rename = "meter")]
+    pub(super) meter: Box<Meter>,
+    #[serde(rename = "proposals")]
+    pub(super) proposals: Proposals,
+    #[serde(rename = "skip_posts")]
+    pub(super) skip_posts: SkipPosts,
+    /// The thread's first message, if a schedule has posted it, for as long as nothing else stands in the thread.
+    #[serde(rename = "lone_root")]
+    pub(super) lone_root: Option<PostId>,
+    /// Whether the bot itself has deleted that message, which is then no Stop.
+    #[serde(rename = "has_removed_root")]
+    pub(super) has_removed_root: bool,
+    /// Whether an agent here has been told how to say nothing.
+    #[serde(rename = "knows_marker")]
+    pub(super) knows_marker: bool,
     /// What is known of the agent's process, while the next run of the bot would have to attach to its host.
     #[serde(rename = "host")]
     pub(super) host: Option<Box<LiveState>>,
@@ -152,7 +171,7 @@ pub(super) struct ThreadOpening {
 impl SavedState {
     /// Whether a restart must come back to this thread.
     pub fn is_unfinished(&self) -> bool {
-        self.has_work() || self.repo.following().is_some()
+        self.has_work() || self.repo.following().is_some() || self.proposals.any_waits()
     }
 
     /// Whether anything runs or waits.
@@ -222,14 +241,26 @@ impl SavedState {
         self.opening.as_ref().map(|opening| opening.ts)
     }
 
+    /// The rule that has opened the thread, if one has.
+    pub fn opening_rule(&self) -> Option<&Rule> {
+        self.opening.as_ref()?.by.rule()
+    }
+
+    /// Whether a rule's request waits or runs here, or is about to go on.
+    pub fn works_for_rule(&self) -> bool {
+        let going_on = self.continuation.due_origin().map(|origin| &origin.authority);
+        self.requesters().chain(going_on).any(|requester| requester.rule().is_some())
+    }
+
     /// The oldest message on which a missed Stop would still matter.
     pub fn oldest_unfinished(&self) -> Option<Ts> {
         let of_turn = self.turn.as_ref().map(|turn| turn.oldest_request);
         let of_tasks = self.host.iter().flat_map(|host| host.tasks.iter()).map(|tracked| &tracked.origin);
         let of_earlier_turns = of_tasks.chain(self.continuation.due_origin()).map(|origin| origin.oldest_request);
-        let of_repo = self.repo.oldest_unfinished().map(RequestId::At);
+        let of_repo = self.repo.oldest_unfinished().into_iter();
+        let of_later = of_repo.chain(self.proposals.waiting().filter_map(Proposal::waits_since)).map(RequestId::At);
         let of_queue = self.queue.iter().map(|entry| entry.id());
-        let oldest = of_queue.chain(of_turn).chain(of_earlier_turns).chain(of_repo).min()?;
+        let oldest = of_queue.chain(of_turn).chain(of_earlier_turns).chain(of_later).min()?;
         oldest.ts().or(self.opened())
     }
 
@@ -272,6 +303,7 @@ impl SavedState {
         self.seen_material = SeenMaterial::default();
         self.offers = Offers::default();
         self.grants.clear();
+        self.proposals.take_all();
         self.last_request = None;
         self.goal = None;
     }
@@ -308,7 +340,7 @@ pub(super) struct LiveState {
     pub watch: TurnWatch,
     /// What the open run has used so far.
     #[serde(rename = "usage")]
-    pub usage: Usage,
+    pub usage: RunUsage,
     #[serde(rename = "tally")]
     pub tally: StepTally,
     /// The agent's checklist in the running turn. After a restart it is taken from the placeholder.
@@ -329,6 +361,9 @@ pub(super) struct LiveState {
     /// The level of effort that the process was started with.
     #[serde(rename = "effort")]
     pub effort: Option<String>,
+    /// What the process may do without asking.
+    #[serde(rename = "permissions")]
+    pub permissions: Permissions,
     /// Who began a message with which `/word`, until the agent has said whether that is a command of its own.
     #[serde(skip)]
     pub slash_words: Vec<(UserId, String)>,

@@ -14,6 +14,7 @@ use super::offers::Offer;
 use super::queue::QueueEntry;
 use super::request::{Request, RequestId};
 use crate::conversation::context::Remark;
+use crate::conversation::notice::Proposal;
 
 /// One part of a thread's saved state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +40,8 @@ enum PartContent {
     Digest(GoalDigest),
     #[serde(rename = "unseen")]
     Unseen(Vec<String>),
+    #[serde(rename = "proposal")]
+    Proposal(Proposal),
 }
 
 /// Names a part within its thread. Parts of one kind are in the order of their numbers.
@@ -64,6 +67,7 @@ impl StatePart {
             PartContent::Grants(_) => key("grants", 0),
             PartContent::Digest(_) => key("digest", 0),
             PartContent::Unseen(_) => key("unseen", 0),
+            PartContent::Proposal(proposal) => key("proposal", proposal.post.0.into()),
         }
     }
 }
@@ -76,6 +80,7 @@ impl SavedState {
         parts.extend(self.remarks.take_all().into_iter().map(PartContent::Remark));
         parts.extend(self.offers.take_all().into_iter().map(PartContent::Offer));
         parts.extend(self.cards.take(|_| true).into_iter().map(PartContent::Card));
+        parts.extend(self.proposals.take_all().into_iter().map(PartContent::Proposal));
         parts.extend(self.last_request.take().map(PartContent::LastRequest));
         if self.grants != Grants::default() {
             parts.push(PartContent::Grants(take(&mut self.grants)));
@@ -101,6 +106,7 @@ impl SavedState {
                 PartContent::Grants(grants) => self.grants = grants,
                 PartContent::Digest(digest) => self.digest = digest,
                 PartContent::Unseen(unseen) => self.passages.restore_unseen(unseen),
+                PartContent::Proposal(proposal) => self.proposals.put(proposal),
             }
         }
         self

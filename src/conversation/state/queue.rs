@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::offers::AcceptedOffer;
 use super::request::{Request, RequestId, RequestSource};
+use crate::config::Permissions;
 use crate::conversation::prompt::Framing;
 use crate::conversation::{Actor, Body, HistoryRecord, MessageState, PromptId, Ts};
 
@@ -106,9 +107,12 @@ impl QueueEntry {
 
     pub fn id(&self) -> RequestId {
         match self.source {
-            RequestSource::Message { ts, .. } | RequestSource::Button { at: ts } | RequestSource::Repo { at: ts } => {
-                RequestId::At(ts)
-            }
+            RequestSource::Message { ts, .. }
+            | RequestSource::Button { at: ts }
+            | RequestSource::Repo { at: ts }
+            | RequestSource::Alert { ts }
+            | RequestSource::Schedule { ts }
+            | RequestSource::OneOff { at: ts, .. } => RequestId::At(ts),
             RequestSource::OwedPause => RequestId::OwedPause,
         }
     }
@@ -121,9 +125,28 @@ impl QueueEntry {
     /// The message that made the request, if one did.
     pub fn message(&self) -> Option<Ts> {
         match self.source {
-            RequestSource::Message { ts, .. } => Some(ts),
-            RequestSource::Button { .. } | RequestSource::Repo { .. } | RequestSource::OwedPause => None,
+            RequestSource::Message { ts, .. } | RequestSource::Alert { ts } | RequestSource::Schedule { ts } => {
+                Some(ts)
+            }
+            RequestSource::Button { .. }
+            | RequestSource::OneOff { .. }
+            | RequestSource::Repo { .. }
+            | RequestSource::OwedPause => None,
         }
+    }
+
+    /// Whether it began with nobody there to wait for its answer.
+    pub fn is_unattended(&self) -> bool {
+        matches!(
+            self.source,
+            RequestSource::Alert { .. } | RequestSource::Schedule { .. } | RequestSource::OneOff { .. }
+        )
+    }
+
+    /// The permissions of the rule that made the request, if one did. They hold also when a person runs it again.
+    pub fn rule_permissions(&self) -> Option<Permissions> {
+        let author = if let Request::Prompt { author, .. } = &self.request { author.rule() } else { None };
+        author.or(self.requester.rule()).map(|rule| rule.permissions)
     }
 
     pub fn delivery(&self) -> &Delivery {

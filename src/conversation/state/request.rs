@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::conversation::agent::{GoalCommand, Task};
 use crate::conversation::prompt::{self, Framing};
-use crate::conversation::{Actor, Body, Ts};
+use crate::conversation::{Actor, Body, PostId, Ts};
 
 /// Names a request within its thread. Requests are served in the order of their ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -55,6 +55,26 @@ pub enum RequestSource {
     Repo {
         #[serde(rename = "at")]
         at: Ts,
+    },
+    /// An app's message, for which a trigger has fired.
+    #[serde(rename = "alert")]
+    Alert {
+        #[serde(rename = "ts")]
+        ts: Ts,
+    },
+    /// The message with which a schedule has opened the thread.
+    #[serde(rename = "schedule")]
+    Schedule {
+        #[serde(rename = "ts")]
+        ts: Ts,
+    },
+    /// The one-off whose card is in this post, and which was confirmed at that moment.
+    #[serde(rename = "one_off")]
+    OneOff {
+        #[serde(rename = "at")]
+        at: Ts,
+        #[serde(rename = "post")]
+        post: PostId,
     },
     /// A restart cut off a Stop before it had paused the goal, so the bot asks for the pause itself.
     #[serde(rename = "owed_pause")]
@@ -147,7 +167,7 @@ impl Request {
 
     /// The same request, for an agent that had begun on it.
     pub fn resumed(mut self) -> Self {
-        if let Self::Prompt { framing: framing @ Framing::Plain, .. } = &mut self {
+        if let Self::Prompt { framing: framing @ (Framing::Plain | Framing::Unattended), .. } = &mut self {
             *framing = Framing::Resumed;
         }
         self

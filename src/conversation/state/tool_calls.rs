@@ -11,6 +11,7 @@ const MAX_READS: u8 = 20;
 const MAX_NOTES: u8 = 10;
 const MAX_FILES: u8 = 10;
 const MAX_PUSHES: u8 = 10;
+const MAX_PROPOSALS: u8 = 5;
 
 /// How many calls a turn has made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +24,8 @@ pub struct ToolCallCounts {
     files: u8,
     #[serde(rename = "pushes", default)]
     pushes: u8,
+    #[serde(rename = "proposals", default)]
+    proposals: u8,
 }
 
 impl ToolCallCounts {
@@ -33,6 +36,7 @@ impl ToolCallCounts {
             SlackToolCall::PostNote(_) => (&mut self.notes, MAX_NOTES),
             SlackToolCall::SendFile(_) => (&mut self.files, MAX_FILES),
             SlackToolCall::OpenPullRequest(_) => (&mut self.pushes, MAX_PUSHES),
+            SlackToolCall::Schedule { .. } => (&mut self.proposals, MAX_PROPOSALS),
         };
         if *count == limit {
             return Err(limit);
@@ -62,4 +66,12 @@ pub enum PendingCall {
     /// Its card, and then its handover.
     #[serde(rename = "pull_request")]
     PullRequest(Option<PullRequestText>),
+    /// The time zone of whoever the turn is for.
+    #[serde(rename = "schedule")]
+    Schedule {
+        #[serde(rename = "when")]
+        when: String,
+        #[serde(rename = "prompt")]
+        prompt: String,
+    },
 }

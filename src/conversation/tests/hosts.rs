@@ -53,7 +53,7 @@ impl Thread {
 fn a_restart_shows_nothing_and_the_answer_comes_once_with_the_whole_turns_figures() {
     let (mut thread, first) = working();
     thread.agent_event(Event::Step("cargo test".into()));
-    thread.numbered_event(1, Event::Usage(Usage { tokens: Some(99), ..Usage::default() }));
+    thread.numbered_event(1, Event::Usage(UsageReport::of_input(99)));
     thread.wait(120);
     let before = thread.posts.clone();
 

@@ -1,5 +1,6 @@
 //! Conversations with the core, on virtual time. Each test is named after the behaviour or the race that it pins.
 
+mod budgets;
 mod cards;
 mod clocks;
 mod config_changes;
@@ -15,6 +16,8 @@ mod passages;
 mod plans;
 mod pull_requests;
 mod recovery;
+mod rules;
+mod schedules;
 mod stop;
 mod tasks;
 mod tools;
@@ -28,12 +31,15 @@ use super::agent::*;
 use super::notice::*;
 use super::pool::{SlotDemand, SlotUpdate};
 use super::repo::{Checkout, RepoJob, RepoOutcome};
+use super::schedule::Timetable;
+use super::spending::{Accounts, Charge};
 use super::*;
-use crate::config::{Access, AfterRestart, ChannelConfig, Folder, FollowUps, Limits};
+use crate::config::{Access, AfterRestart, ChannelConfig, Folder, FollowUps, Limits, Permissions, SpendingConfig};
 
 const START: Time = Time(1_800_000_000_000);
 const ANA: &str = "ana";
 const BEN: &str = "ben";
+const CHANNEL: &str = "C1";
 
 /// One thread. Slots are granted, processes launched, clones fetched and prompts composed at once; the test plays the agent.
 struct Thread {
@@ -41,6 +47,10 @@ struct Thread {
     channel: ChannelConfig,
     configured: ConfigSummary,
     limits: Limits,
+    spending: SpendingConfig,
+    accounts: Accounts,
+    charges: Vec<Charge>,
+    timetable: Timetable,
     abilities: Abilities,
     gate: Gate,
     clocks: Clocks,
@@ -85,6 +95,10 @@ impl Thread {
             },
             configured,
             limits: Limits::default(),
+            spending: SpendingConfig::default(),
+            accounts: Accounts::default(),
+            charges: Vec::new(),
+            timetable: Timetable::default(),
             abilities: Abilities {
                 steer: true,
                 history: true,
@@ -125,11 +139,21 @@ impl Thread {
         (thread, first)
     }
 
+    /// Lets the agent do anything without asking.
+    fn unrestricted(mut self) -> Self {
+        self.configured.permissions.insert("main".into(), Permissions::Full);
+        self
+    }
+
     /// Gives the core an input, and carries out its effects.
     fn feed(&mut self, input: Input) {
         let abilities = self.channel.agents.iter().map(|name| (name.clone(), self.abilities)).collect();
         let policy = Policy {
+            channel_id: &CHANNEL.into(),
             channel: &self.channel,
+            spending: &self.spending,
+            accounts: &self.accounts,
+            timetable: &self.timetable,
             limits: &self.limits,
             abilities: &abilities,
             configured: &self.configured,
@@ -143,7 +167,10 @@ impl Thread {
         self.hint = effects.hint.or(self.hint.take());
         effects.writes.into_iter().for_each(|write| self.write(write));
         for record in effects.records {
+            self.accounts.book(&CHANNEL.into(), &record);
             match record {
+                HistoryRecord::Charged { charge, .. } => self.charges.push(charge),
+                HistoryRecord::ScheduleMade(schedule) => self.timetable.put(*schedule),
                 HistoryRecord::Message { ts, state, .. } => _ = self.states.entry(ts).or_insert(state),
                 HistoryRecord::MessageMoved { ts, state } => _ = self.states.insert(ts, state),
                 _ => {}
@@ -213,6 +240,7 @@ impl Thread {
             author: Author::Person(user.into()),
             allowed: true,
             by_approver: true,
+            zone: Some("Europe/Berlin".parse().unwrap()),
             audience,
             direct: false,
             through_tool: false,
@@ -381,6 +409,11 @@ impl Thread {
             .filter_map(|(_, it)| if let Notice::Stopped(receipt) = it { Some(receipt) } else { None })
             .collect()
     }
+}
+
+/// A rule of Ben's.
+pub fn rule(name: &str) -> Actor {
+    Actor::Rule(Rule { name: name.into(), owner: BEN.into(), permissions: Permissions::Ask }.into())
 }
 
 fn failure(failure: TurnFailure) -> Notice {

@@ -49,7 +49,8 @@ impl Transition<'_> {
         card.is_plain_approval() && (card.helper.is_none() || !self.live.tasks.iter().any(is_from_earlier_turn))
     }
 
-    /// The card for an ask. It notifies the requester if they may answer it, and otherwise the approvers.
+    /// The card for an ask. It notifies the requester if they may answer it, and otherwise the approvers. A rule's
+    /// owner stands in for it where there are none.
     pub(super) fn card_for(&self, ask: Ask, requester: Actor) -> Card {
         let Ask { helper, reason, subject, files, class, options, .. } = ask;
         let listed = self.policy.channel.access.approvers.as_deref().unwrap_or_default();
@@ -87,6 +88,9 @@ impl Transition<'_> {
     }
 
     pub(super) fn on_click(&mut self, click: Click) {
+        if matches!(click.choice, Choice::Confirm | Choice::Cancel) {
+            return self.decide_proposal(click);
+        }
         if self.saved.repo.offer == Some(click.post) {
             self.ask_for_handover(&click.by, click.at);
             return;

@@ -14,6 +14,9 @@ use crate::conversation::state::request::{CatalogLookup, Request};
 use crate::conversation::state::turn::Turn;
 use crate::conversation::{Actor, Body, CommandName, FetchRequest, Message, MessageState, UserId};
 
+/// How many characters of the words after `!schedules` count. Each of the list's buttons carries them.
+const MAX_FILTER: usize = 64;
+
 impl Transition<'_> {
     /// Runs a command, given the `rest` of its message, and says where the message then stands.
     pub(super) fn run_command(
@@ -59,6 +62,12 @@ impl Transition<'_> {
             CommandName::Help => self.post_help(),
             CommandName::Status => self.post_status(),
             CommandName::Tasks => self.list_tasks(),
+            CommandName::Usage => self.post_usage(user),
+            CommandName::Schedule => self.propose(&rest, &message),
+            CommandName::Schedules => {
+                let post = self.saved.ids.allocate();
+                self.show_schedules(post, &String::from_iter(unstyled(&rest).chars().take(MAX_FILTER)));
+            }
             CommandName::Screen => self.ask_for_screen(),
             CommandName::Log => match self.saved.logged_turn {
                 Some(turn) => _ = self.fetch(FetchRequest::Log(turn)),

@@ -43,6 +43,7 @@ impl Transition<'_> {
         framing: Framing,
     ) -> PromptDraft {
         let abilities = self.abilities();
+        self.saved.knows_marker |= framing == Framing::Unattended;
         let mut draft = PromptDraft {
             id,
             requester: entry.requester.clone(),

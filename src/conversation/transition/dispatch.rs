@@ -39,7 +39,7 @@ impl Transition<'_> {
             self.hint(Hint::Draining);
         }
         self.saved.newest_request = self.saved.newest_request.max(Some(ts));
-        if starts_work && !matches!(entry.source, RequestSource::Repo { .. }) {
+        if starts_work && entry.requester.rule().is_none() && !matches!(entry.source, RequestSource::Repo { .. }) {
             self.saved.repo.note_person();
         }
         // Editing a message does not make it new: it may have run once, longer ago than is remembered.
@@ -114,6 +114,7 @@ impl Transition<'_> {
         let is_first_goal_command =
             self.saved.queue.iter().find(|other| other.request.is_goal_command()).is_some_and(is_this);
         match (phase, self.policy.gate) {
+            _ if self.is_too_permissive_for(entry) => false,
             (TurnPhase::Starting, Gate::Open | Gate::Draining | Gate::ShuttingDown) => self.starts_turn(entry),
             (TurnPhase::Running(_) | TurnPhase::BetweenRuns, _) if !entry.request.starts_work() => {
                 is_first_goal_command || entry.request.is_lookup()
@@ -145,8 +146,10 @@ impl Transition<'_> {
         let Some(entry) = self.saved.queue.composing(&prompt.id).cloned() else { return };
         // A goal's next run may have begun meanwhile, and waiting for a long enough break could take for ever.
         let joins_goal = self.pursues_goal() && self.policy.gate == Gate::Open;
-        let may_send =
-            self.saved.stops.is_empty() && !self.live.is_detached() && (joins_goal || self.turn_accepts(&entry));
+        let may_send = self.saved.stops.is_empty()
+            && !self.live.is_detached()
+            && (joins_goal || self.turn_accepts(&entry))
+            && self.spent_budget(&entry.requester).is_none();
         if !may_send {
             return self.saved.queue.cancel_composing(&prompt.id);
         }
@@ -212,7 +215,8 @@ impl Transition<'_> {
     /// Puts the "waiting" reaction on each message that waits behind other work.
     pub(super) fn present_waiting_reactions(&mut self) {
         let waits_for_push = self.saved.repo.handover.is_some();
-        if !self.saved.is_working() && !waits_for_push && !self.policy.gate.awaits_restart() {
+        let waits_for_process = self.saved.queue.next_in_line().is_some_and(|next| self.waits_for_other_process(next));
+        if !self.saved.is_working() && !waits_for_push && !waits_for_process && !self.policy.gate.awaits_restart() {
             return;
         }
         // The request that a turn is starting for waits only while the turn is in line for a slot.

@@ -13,6 +13,7 @@ use crate::conversation::{
 impl Transition<'_> {
     pub(super) fn on_message(&mut self, message: Message) {
         let Message { ts, client_id, author, body, .. } = message.clone();
+        self.saved.lone_root = None;
         // The message's own record goes before those of what it causes.
         let place = self.effects.records.len();
         if let Some(state) = self.take_message(message) {
@@ -115,7 +116,7 @@ impl Transition<'_> {
         }
         let is_replaced = |entry: &&QueueEntry| match entry.source {
             RequestSource::Message { revised, .. } => revised < message.revised,
-            RequestSource::Button { .. } | RequestSource::Repo { .. } | RequestSource::OwedPause => false,
+            _ => false,
         };
         if self.saved.remarks.at(ts).is_some_and(|remark| !remark.is_supplement) {
             // The edit may have added the mention that was forgotten.
@@ -171,7 +172,7 @@ impl Transition<'_> {
         }
         // A request that the agent has not taken yet must not be sent a second time.
         self.saved.queue.note_stopped(|entry| entry.is_at(ts) && !entry.is_received());
-        if ts == self.root && self.saved.opening.is_some() {
+        if ts == self.root && self.saved.opening.is_some() && !self.saved.has_removed_root {
             let key = format!("deletion:{}", self.saved.ids.last()).into();
             let target = at.map_or(StopTarget::Newest, StopTarget::Thread);
             self.on_stop(Stop { key, by: Actor::System, source: StopSource::Deletion, target });

@@ -2,7 +2,6 @@
 //!
 //! [`Transition::run`] is the place to start reading. Each other file adds the decisions of one subject.
 
-mod access;
 mod cards;
 mod commands;
 mod context;
@@ -15,6 +14,7 @@ mod host;
 mod intake;
 mod offers;
 mod outcome;
+mod own_stop;
 mod passages;
 mod placeholder;
 mod placement;
@@ -22,6 +22,9 @@ mod plans;
 mod process;
 mod recovery;
 mod repo;
+mod rules;
+mod schedules;
+mod spending;
 mod stop;
 mod tasks;
 mod tools;
@@ -79,7 +82,15 @@ impl<'a> Transition<'a> {
             Input::Composed(prompt, omissions) => self.on_composed(prompt, omissions),
             Input::ComposeFailed(prompt, failure) => self.fail_prompt(&prompt, failure),
             Input::AccessLost(losses) => losses.into_iter().for_each(|loss| self.on_access_lost(loss)),
-            Input::PromptWithheld(prompt) => self.saved.queue.note_not_received(&prompt, &mut self.effects.records),
+            Input::PromptWithheld(prompt) => {
+                self.saved.queue.note_not_received(&prompt, &mut self.effects.records);
+                self.withdraw_stopped();
+            }
+            Input::Rule(request) => self.on_rule_request(*request),
+            Input::AlertSkipped(alert, skip) => self.on_alert_skipped(alert, skip),
+            Input::Overlap => self.post(Notice::Overlap),
+            Input::SchedulesChanged { list, filter } => self.show_schedules(list, &filter),
+            Input::ZoneFound(call, zone) => self.on_zone_found(&call, zone.as_ref()),
             Input::Fetched(post, result) => self.on_fetched(post, result),
             Input::Read(call, result) => self.on_read(call, result),
             Input::Repo(job, outcome) => self.on_repo_outcome(job, *outcome),
@@ -115,7 +126,7 @@ impl<'a> Transition<'a> {
                     self.observe(Observation::Busy);
                 }
             }
-            Event::Usage(usage) => self.live.usage = usage,
+            Event::Usage(report) => self.on_usage(report),
             Event::InterimMessage(text) => self.on_interim_message(&text),
             Event::Passage(passage) => self.on_passage(passage),
             Event::PassagesFromHistory(passages) => self.on_passages_from_history(passages),
@@ -141,6 +152,8 @@ impl<'a> Transition<'a> {
     fn advance(&mut self) {
         self.expire_cards();
         self.watch_turn();
+        self.start_one_offs();
+        self.stop_turn_over_budget();
         self.carry_out_stops();
         self.fail_needless_calls();
         self.offer_late_requests();
@@ -148,6 +161,7 @@ impl<'a> Transition<'a> {
         self.continue_after_restart();
         self.refuse_goals_while_planning();
         self.drop_impossible_repo_work();
+        self.refuse_requests_over_budget();
         self.reconcile_turn();
         self.follow_renamed_agent();
         self.reconcile_process();
@@ -220,6 +234,10 @@ impl<'a> Transition<'a> {
     }
 
     fn write(&mut self, write: Write) {
+        let stays = matches!(write, Write::Show { .. } | Write::Upload { .. });
+        if stays && !matches!(write, Write::Show { notice: Notice::Placeholder(_), .. }) {
+            self.saved.lone_root = None;
+        }
         self.effects.writes.push(write);
     }
 

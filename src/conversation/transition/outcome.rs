@@ -5,8 +5,9 @@ use super::cards::STALLED_AFTER;
 use crate::conversation::agent::GoalCommand;
 use crate::conversation::notice::{Footer, Notice, OfferReason, TurnFailure};
 use crate::conversation::prompt::extract_file_lines;
+use crate::conversation::spending::BudgetStanding;
 use crate::conversation::state::queue::QueueEntry;
-use crate::conversation::state::request::Request;
+use crate::conversation::state::request::{Request, RequestSource};
 use crate::conversation::{Body, FetchRequest, MessageState, StatusReaction, Write};
 
 /// How much of an error is kept, in characters.
@@ -28,6 +29,8 @@ pub(super) enum TurnEnding {
     /// The turn waited for a person while another thread needed its agent slot.
     SlotGivenUp,
     Stopped,
+    /// The requests did not run, since this budget is spent.
+    OverBudget(BudgetStanding),
     /// There is nothing to add to what the thread has been told. This is the outcome for its history.
     Quiet(MessageState),
 }
@@ -40,12 +43,20 @@ impl Transition<'_> {
             self.saved.last_request.clone_from(&request);
         }
         let outcome = match ending {
+            TurnEnding::Answered { text, .. } if self.says_nothing(entries, &text) => {
+                self.end_in_silence(entries);
+                MessageState::NothingToSay
+            }
             TurnEnding::Answered { text, footer } => {
                 self.post_answer(&text, footer);
                 MessageState::Answered
             }
             TurnEnding::Failed(failure) => {
                 let request = request.or_else(|| self.request_to_go_on());
+                let failure = match failure {
+                    TurnFailure::Error(error) => TurnFailure::Error(self.unmarked(&error).into_owned()),
+                    other => other,
+                };
                 self.offer(OfferReason::Failure(truncate_error(failure)), request);
                 MessageState::Failed
             }
@@ -59,6 +70,11 @@ impl Transition<'_> {
                 let request = request.map(Request::resumed).or_else(|| self.request_to_go_on());
                 self.offer(OfferReason::SlotGivenUp(STALLED_AFTER), request);
                 MessageState::Interrupted
+            }
+            TurnEnding::OverBudget(budget) => {
+                entries.iter().for_each(|entry| self.withdraw_acceptance(entry));
+                self.offer(OfferReason::OverBudget(Box::new(budget)), request);
+                MessageState::Refused
             }
             TurnEnding::Stopped => MessageState::Stopped,
             TurnEnding::Quiet(outcome) => outcome,
@@ -78,7 +94,10 @@ impl Transition<'_> {
 
     /// Posts the agent's words, and fetches the files that they hand over.
     pub(super) fn post_answer(&mut self, text: &str, footer: Option<Footer>) {
-        let answer = extract_file_lines(text);
+        let answer = extract_file_lines(&self.unmarked(text));
+        if answer.text.trim().is_empty() && footer.is_none() {
+            return;
+        }
         self.post(Notice::Answer { text: answer.text, footer });
         for path in answer.paths {
             self.fetch(FetchRequest::File(path));
@@ -96,6 +115,9 @@ impl Transition<'_> {
             }
             if entry.is_unsent() && matches!(outcome, MessageState::Withdrawn | MessageState::Stopped) {
                 self.withdraw_acceptance(entry);
+            }
+            if let RequestSource::OneOff { post, .. } = entry.source {
+                self.finish_one_off(post, outcome);
             }
             if outcome == MessageState::Answered {
                 self.on_request_answered(entry);

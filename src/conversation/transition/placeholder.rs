@@ -45,7 +45,7 @@ impl Transition<'_> {
         let progress = TurnProgress {
             minutes: self.whole_minutes(&turn),
             activity: self.activity(&turn),
-            narration: self.live.narration.clone(),
+            narration: self.live.narration.as_deref().map(|narration| self.unmarked(narration).into_owned()),
             checklist: self.live.checklist.clone(),
         };
         self.wake_at(turn.began + Duration::from_mins(progress.minutes + 1));

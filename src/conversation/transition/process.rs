@@ -67,7 +67,7 @@ impl Transition<'_> {
     fn is_outdated(&self, model: Option<&str>) -> bool {
         let agent_was_removed = self.saved.agent.as_deref() != Some(self.agent_name());
         let has_other_settings = model != self.wanted_model() || self.live.effort != self.saved.effort;
-        has_other_settings || (agent_was_removed && self.saved.turn.is_some())
+        has_other_settings || self.was_started_for_another() || (agent_was_removed && self.saved.turn.is_some())
     }
 
     fn can_restart_unnoticed(&self) -> bool {
@@ -124,12 +124,15 @@ impl Transition<'_> {
             trusts_repo: self.saved.repo.is_trusted(self.policy.channel),
         };
         self.live.effort.clone_from(&settings.effort);
+        self.live.permissions = self.permissions_for(self.saved.queue.next_in_line());
+        self.saved.meter.note_start(self.saved.session.id.is_none());
         self.command(RuntimeCommand::Start(AgentStart {
             generation,
             agent: self.agent_name().to_owned(),
             folder: self.saved.folder(self.policy.channel, self.policy.configured),
             thread_link: self.policy.thread_link.as_deref().map(str::to_owned),
             model: model.clone(),
+            permissions: self.live.permissions,
             settings,
             session: self.saved.session.id.clone(),
             inquire: self.saved.queue.prompts_in_doubt(),

@@ -52,6 +52,7 @@ impl Transition<'_> {
         self.stop_repo_work(&mut receipt, |_, asked| {
             Some(asked) <= covered_until || stop.target == StopTarget::Message(asked)
         });
+        receipt.one_offs = self.cancel_stopped_one_offs();
         self.save_stop(StopToSave { stop, resolved, receipt, cut_off, withdrawn });
     }
 

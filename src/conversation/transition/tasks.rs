@@ -49,9 +49,12 @@ impl Transition<'_> {
     /// Lists every task at the end of the thread, where the person who asked is looking.
     pub(super) fn list_tasks(&mut self) {
         self.remove_task_list();
-        if self.live.tasks.is_empty() {
+        if self.saved.proposals.any_waits() {
+            self.post(Notice::OneOffs(self.saved.proposals.waiting().cloned().collect()));
+        } else if self.live.tasks.is_empty() {
             self.post(Notice::Tasks(Vec::new()));
-        } else {
+        }
+        if !self.live.tasks.is_empty() {
             let post = self.saved.ids.allocate();
             self.saved.task_list = Some(TaskList { post, rows: Vec::new(), lists_all: true });
         }

@@ -29,6 +29,7 @@ impl Transition<'_> {
             |tracked: &TrackedTask| tracked.task.kind == TaskKind::Helper && tracked.origin.authority != turn.authority;
         let has_foreign_helper = self.live.tasks.iter().any(is_foreign);
         let reader = turn.authority.clone();
+        let person = turn.requester.responsible().cloned();
         let over_limit = |limit| format!("A turn may make {limit} such calls, and this one has made them all.");
         turn.tool_calls.admit(&call).map_err(over_limit)?;
         let awaits = match call {
@@ -37,7 +38,7 @@ impl Transition<'_> {
                 return Err(format!("A note may have {MAX_NOTE} characters. Keep the rest for your answer."));
             }
             SlackToolCall::PostNote(text) => {
-                self.post(Notice::Answer { text, footer: None });
+                self.post(Notice::Answer { text: self.unmarked(&text).into_owned(), footer: None });
                 self.answer_tool_call(id.clone(), Ok("The note is posted.".to_owned()));
                 return Ok(());
             }
@@ -47,6 +48,10 @@ impl Transition<'_> {
             SlackToolCall::Read(target) => {
                 self.command(RuntimeCommand::Read(AgentRead { call: id.clone(), reader, target }));
                 PendingCall::Read
+            }
+            SlackToolCall::Schedule { when, prompt } => {
+                self.command(RuntimeCommand::LookUpZone(id.clone(), person));
+                PendingCall::Schedule { when, prompt }
             }
             SlackToolCall::SendFile(_) if self.saved.fetches.is_full() => return Err(TOO_MANY_FILES.to_owned()),
             SlackToolCall::SendFile(path) => {
@@ -88,9 +93,9 @@ impl Transition<'_> {
         was_open
     }
 
-    /// Fails the reads that an earlier run of the bot had begun. All other calls are taken up again.
+    /// Fails the reads and look-ups that an earlier run of the bot had begun. All other calls are taken up again.
     pub(super) fn fail_interrupted_reads(&mut self) {
-        self.fail_calls(|call| *call == PendingCall::Read, CUT_OFF);
+        self.fail_calls(|call| matches!(call, PendingCall::Read | PendingCall::Schedule { .. }), CUT_OFF);
     }
 
     /// Fails the calls of a run that has ended or is being stopped. A file is still posted.

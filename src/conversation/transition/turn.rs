@@ -2,9 +2,10 @@
 
 use super::Transition;
 use super::outcome::TurnEnding;
-use crate::conversation::agent::{FinishedStep, RunEnd, Usage};
+use crate::conversation::agent::{FinishedStep, RunEnd};
 use crate::conversation::notice::{AgentStage, Footer, Notice, TurnFailure};
 use crate::conversation::prompt::Framing;
+use crate::conversation::state::meter::RunUsage;
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::state::request::RequestId;
 use crate::conversation::state::tally::StepTally;
@@ -22,7 +23,8 @@ impl Transition<'_> {
         let id = next.id();
         let requester = next.requester.clone();
         let is_in_transit = next.is_in_transit();
-        let may_begin = self.policy.gate == Gate::Open && !self.repo_holds_up(next);
+        let may_begin =
+            self.policy.gate == Gate::Open && !self.repo_holds_up(next) && !self.waits_for_other_process(next);
         match &mut self.saved.turn {
             // The turn's first request may have been deleted, or an older one delivered.
             Some(turn) if turn.phase == TurnPhase::Starting => {
@@ -46,6 +48,11 @@ impl Transition<'_> {
         match self.saved.turn_phase()? {
             TurnPhase::Starting | TurnPhase::Recovering if can_get_no_agent => Some(MessageState::Queued),
             TurnPhase::Starting if self.starting_request().is_none() => Some(MessageState::Handled),
+            TurnPhase::Starting
+                if self.starting_request().is_some_and(|it| it.is_unsent() && self.waits_for_other_process(it)) =>
+            {
+                Some(MessageState::Queued)
+            }
             TurnPhase::BetweenRuns if !self.pursues_goal() => Some(MessageState::Answered),
             _ => None,
         }
@@ -79,7 +86,7 @@ impl Transition<'_> {
         self.saved.session.used = true;
         self.live.latest_origin = Some(turn.origin());
         self.saved.logged_turn = Some(turn.id);
-        self.live.usage = Usage::default();
+        self.live.usage = RunUsage::default();
         self.live.tally = StepTally::default();
         self.live.proposed_plan = None;
         self.live.last_ask_denied = false;
@@ -179,8 +186,7 @@ impl Transition<'_> {
     /// The footer for an answer of the running turn.
     pub(super) fn footer(&self) -> Option<Footer> {
         let turn = self.saved.turn.as_ref()?;
-        let model = self.live.usage.model.as_deref().or(self.model_in_use()).map(str::to_owned);
-        let usage = Usage { model, ..self.live.usage.clone() };
+        let usage = self.usage_of_run();
         Some(Footer { took: Some(self.now.since(turn.began)), usage, steps: self.live.tally.counts() })
     }
 

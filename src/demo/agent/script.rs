@@ -17,6 +17,8 @@ pub enum ScriptAction {
     Say(String),
     /// `recite PATH`: answers with the text of that file.
     Recite(PathBuf),
+    /// `spend NUMBER`: reports that many tokens at once.
+    Spend(u64),
     /// `echo`: answers with the whole prompt.
     Echo,
     /// `fail`: ends the turn with an error.
@@ -40,6 +42,7 @@ pub fn read(prompt: &str) -> Vec<ScriptAction> {
             "await" => ScriptAction::Await(take_word(&mut rest).into()),
             "say" => ScriptAction::Say(std::mem::take(&mut rest).replace("\\n", "\n")),
             "recite" => ScriptAction::Recite(take_word(&mut rest).into()),
+            "spend" => ScriptAction::Spend(take_word(&mut rest).parse().unwrap_or_default()),
             "echo" => ScriptAction::Echo,
             "fail" => ScriptAction::Fail,
             "silence" => ScriptAction::Silence,

@@ -65,6 +65,10 @@ impl ScriptedTurn<'_> {
                 ScriptAction::Await(path) => self.wait_until(|| path.try_exists())?,
                 ScriptAction::Say(text) => answer = text,
                 ScriptAction::Recite(path) => answer = std::fs::read_to_string(path)?,
+                ScriptAction::Spend(tokens) => self.update(json!({
+                    "sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": ""},
+                    "_meta": {"usage": {"totalTokens": tokens}},
+                }))?,
                 ScriptAction::Echo => answer = prompt.into(),
                 ScriptAction::Fail => return Err(EarlyEnd::Failed),
                 ScriptAction::Silence => return Ok(()),

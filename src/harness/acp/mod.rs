@@ -27,7 +27,7 @@ use super::machine::{ImageDelivery, drive_over_pipes};
 use super::slack_tools::socket::ToolSocket;
 use super::{CheckUp, Harness, Launch, Link, claude, codex};
 use crate::config::{AgentConfig, Permissions};
-use crate::conversation::agent::{Abilities, AgentExit, Event};
+use crate::conversation::agent::{Abilities, AgentExit, Event, Metering, TokenCounting};
 use crate::process::{Program, Site};
 
 pub fn harness(agent: &AgentConfig) -> Arc<dyn Harness> {
@@ -47,6 +47,7 @@ struct KnownAgent {
     /// The variables of the bot's environment that it needs.
     variables: &'static [&'static str],
     resume_command: Option<&'static str>,
+    metering: Option<Metering>,
 }
 
 /// The agent whose file or package an argument of `command` names.
@@ -64,24 +65,31 @@ fn known_agent(argument: &str) -> Option<KnownAgent> {
                 "GOOGLE_GENAI_USE_VERTEXAI",
             ],
             resume_command: Some("gemini --resume"),
+            metering: Some(Metering { tokens: TokenCounting::AfterEachRun, reports_cost: false }),
         },
         "claude-agent-acp" => KnownAgent {
             title: claude::TITLE,
             variables: claude::VARIABLES,
             resume_command: Some(claude::RESUME_COMMAND),
+            metering: Some(Metering { tokens: TokenCounting::AfterEachRun, reports_cost: true }),
         },
-        "codex-acp" => {
-            KnownAgent { title: codex::TITLE, variables: codex::VARIABLES, resume_command: Some(codex::RESUME_COMMAND) }
-        }
+        "codex-acp" => KnownAgent {
+            title: codex::TITLE,
+            variables: codex::VARIABLES,
+            resume_command: Some(codex::RESUME_COMMAND),
+            metering: Some(Metering { tokens: TokenCounting::AfterEachRun, reports_cost: false }),
+        },
         "qwen" | "qwen-code" => KnownAgent {
             title: "Qwen Code",
             variables: &["DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"],
             resume_command: Some("qwen --resume"),
+            metering: Some(Metering { tokens: TokenCounting::AfterEachRequest, reports_cost: false }),
         },
         "opencode" | "opencode-ai" => KnownAgent {
             title: "opencode",
             variables: &["OPENCODE_API_KEY", "OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR"],
             resume_command: Some("opencode --session"),
+            metering: Some(Metering { tokens: TokenCounting::Incomplete, reports_cost: true }),
         },
         _ => return None,
     })
@@ -139,6 +147,7 @@ impl Harness for AcpHarness {
             steps: true,
             system_prompt: self.is_claude(),
             prose: true,
+            metering: self.known.metering.unwrap_or(Metering { tokens: TokenCounting::Unknown, reports_cost: false }),
             ..Abilities::default()
         }
     }

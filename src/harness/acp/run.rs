@@ -31,6 +31,8 @@ pub struct AcpRun {
     tool_failure: Option<String>,
     /// Whether the model has called a tool, and so been asked more than once.
     pub has_called_tool: bool,
+    /// The agent has told of its tokens request by request.
+    pub has_counted_tokens: bool,
     /// Whether the prompt was a compaction.
     pub is_compaction: bool,
     /// The step that the thread was last told of.
@@ -49,6 +51,7 @@ impl AcpRun {
             calls: Vec::new(),
             tool_failure: None,
             has_called_tool: false,
+            has_counted_tokens: false,
             is_compaction: false,
             step: None,
         }

@@ -11,7 +11,9 @@ use super::run::MAX_OPEN_CALLS;
 use super::session::AcpSession;
 use crate::config::Permissions;
 use crate::conversation::StopId;
-use crate::conversation::agent::{AgentExit, AskSubject, Event, RemainingTasks, Reply, RunEnd, StopReport, Usage};
+use crate::conversation::agent::{
+    AgentExit, AskSubject, Event, RemainingTasks, Reply, ReportedCost, RunEnd, StopReport, Tokens,
+};
 use crate::harness::machine::asks::MAX_OPEN_ASKS;
 use crate::harness::machine::testing::{self, answered, failed, finished, moves, seeded, unfinished};
 use crate::harness::machine::{MachineEffect, MachineInput};
@@ -141,8 +143,8 @@ fn narration_is_not_the_answer_and_a_denial_that_ends_the_turn_is_no_failure() {
     assert_eq!(rig.ends()[..4], ends);
     assert_eq!(rig.asks()[0].subject, AskSubject::Command("touch probe.txt".into()));
     assert!(rig.events.contains(&Event::Step("touch probe.txt".into())));
-    let usage = Usage { model: Some("mock/mock-model".into()), tokens: Some(120), cost: None };
-    assert!(rig.events.contains(&Event::Usage(usage)));
+    let usage = rig.usage().remove(0);
+    assert_eq!((usage.model.as_deref(), usage.tokens.total()), (Some("mock/mock-model"), 120));
 }
 
 #[test]
@@ -349,7 +351,28 @@ fn the_plan_is_the_checklist_and_each_turn_has_its_own_cost() {
         rig.finish("end_turn");
         rig.prompt(&total.to_string(), "Hello");
     }
-    assert_eq!(rig.pick(|event| if let Event::Usage(usage) = event { usage.cost } else { None }), [500_000, 250_000]);
+    let mut costs = Vec::from_iter(rig.usage().iter().map(|usage| usage.cost));
+    costs.dedup();
+    assert_eq!(costs, [500_000, 750_000].map(ReportedCost::SessionTotal));
+}
+
+#[test]
+fn tokens_that_were_told_request_by_request_are_not_counted_again_at_the_end() {
+    let mut rig = working(Permissions::Ask);
+    let usage = json!({"inputTokens": 100, "outputTokens": 20, "cachedReadTokens": 60, "totalTokens": 120});
+    let content = json!({"type": "text", "text": ""});
+    rig.update(json!({"sessionUpdate": "agent_message_chunk", "content": content, "_meta": {"usage": usage}}));
+    let used = Tokens { input: 40, output: 20, cached: 60 };
+    assert_eq!(rig.tokens(), used);
+    rig.answer("session/prompt", "result", json!({"stopReason": "end_turn", "usage": usage}));
+    assert_eq!(rig.tokens(), used);
+}
+
+#[test]
+fn a_run_that_is_cancelled_has_its_tokens_counted() {
+    let mut rig = working(Permissions::Ask);
+    rig.answer("session/prompt", "result", json!({"stopReason": "cancelled", "usage": {"totalTokens": 70}}));
+    assert_eq!(rig.tokens().total(), 70);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use serde_json::Value;
 use serde_with::apply;
 
 use crate::conversation::agent::Event;
+use crate::conversation::agent::Tokens;
 use crate::harness::json::{self, AnyObject, List, Text, TextList, or_default};
 use crate::harness::machine::work::{checklist, checklist_item};
 
@@ -210,12 +211,23 @@ pub enum PromptStopReason {
     EndTurn,
 }
 
-/// The tokens that a run used.
+/// The tokens that a run or one of its requests used.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PromptUsage {
-    pub total_tokens: u64,
+    total_tokens: u64,
+    input_tokens: u64,
+    output_tokens: u64,
+    cached_read_tokens: u64,
+}
+
+impl PromptUsage {
+    /// Agents differ in whether their input includes the cache, so the total decides where there is one.
+    pub fn tokens(&self) -> Tokens {
+        let total = self.total_tokens.max(self.input_tokens.saturating_add(self.output_tokens));
+        Tokens::from_total(total, self.output_tokens, self.cached_read_tokens)
+    }
 }
 
 /// Gemini CLI's extension of a [`PromptResponse`].
@@ -332,6 +344,10 @@ impl ContentChunk {
         self.content.text.as_deref().unwrap_or_default()
     }
 
+    pub fn tokens(&self) -> Tokens {
+        self.meta.usage.tokens()
+    }
+
     /// Whether the main agent wrote this, and not a helper or the agent's program.
     pub fn is_from_main_agent(&self) -> bool {
         self.meta.is_from_main_agent() && !self.text().starts_with("[MODE_UPDATE]")
@@ -367,6 +383,8 @@ pub struct UpdateMeta {
     parent_tool_call_id: Option<String>,
     source: String,
     codex: CodexMeta,
+    /// In Qwen Code, what one request to the model has used.
+    usage: PromptUsage,
     /// How a command of codex-acp has ended.
     #[serde(rename = "terminal_exit")]
     pub terminal_exit: RawToolOutput,

@@ -10,6 +10,7 @@ mod tasks;
 mod tests;
 mod tool_request;
 mod trust;
+mod usage;
 pub(super) mod wire;
 mod work;
 
@@ -23,7 +24,7 @@ use self::wire::AuthStatus;
 use super::machine::{ImageDelivery, drive_over_pipes};
 use super::{CheckUp, Harness, Launch, Link, SignIn, json, probe};
 use crate::config::{AgentConfig, Permissions};
-use crate::conversation::agent::{Abilities, AgentExit, Event};
+use crate::conversation::agent::{Abilities, AgentExit, Event, Metering, TokenCounting};
 use crate::process::{Program, Site};
 
 pub const TITLE: &str = "Claude Code";
@@ -129,6 +130,7 @@ impl Harness for ClaudeHarness {
             system_prompt: true,
             prose: true,
             settle: Duration::from_secs(2),
+            metering: Metering { tokens: TokenCounting::AfterEachRequest, reports_cost: true },
             ..Abilities::default()
         }
     }

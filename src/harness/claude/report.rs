@@ -1,10 +1,10 @@
-//! Puts single frames in the thread's terms: a run's end and usage, a retry's cause, a tool call's step.
+//! Puts single frames in the thread's terms: a run's end, a retry's cause, a tool call's step.
 
 use super::wire::{ApiRetry, MessageBlock, ResultFrame, ToolInput};
 use super::{HOW_TO_SIGN_IN, TITLE};
-use crate::conversation::agent::{RunEnd, Usage};
+use crate::conversation::agent::RunEnd;
 use crate::harness::json::Text;
-use crate::harness::machine::{blocked_by_hook, label, microdollars, nonzero};
+use crate::harness::machine::{blocked_by_hook, label};
 
 /// How a run ended. `subtype` misleads: an API failure is a `success`, and so is a stream that was cut short.
 pub fn run_end(result: &ResultFrame) -> RunEnd {
@@ -36,16 +36,6 @@ pub fn failure(result: &ResultFrame) -> String {
     }
     let reason = first_text([&result.terminal_reason, &result.subtype]).unwrap_or("an error");
     format!("{TITLE} ended the turn with: {}", reason.replace('_', " "))
-}
-
-/// What one run used. The result's `total_cost_usd` and `modelUsage` are running totals, and so are not read.
-pub fn usage(result: &ResultFrame, model: Option<String>) -> Usage {
-    let Some(models) = &result.model_usage_since_last_result else {
-        return Usage { model, tokens: nonzero(result.usage.total()), cost: None };
-    };
-    let tokens = models.values().map(|used| used.total()).fold(0, u64::saturating_add);
-    let dollars = models.values().map(|used| used.cost_usd).sum();
-    Usage { model, tokens: nonzero(tokens), cost: microdollars(dollars) }
 }
 
 /// The cause of a retry, as in "overloaded (HTTP 529), attempt 1 of 10".

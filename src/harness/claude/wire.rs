@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_with::apply;
 
+use crate::conversation::agent::Tokens;
 use crate::harness::json::{AnyObject, List, Text, TextList, or_default};
 use crate::harness::machine::mcp_servers::ElicitationForm;
 
@@ -412,6 +413,8 @@ pub struct ModelMessage {
     pub model: Option<Text>,
     pub content: List<MessageBlock>,
     pub stop_reason: ModelStopReason,
+    /// What its request has used. The output is counted only up to the beginning of the message.
+    pub usage: ModelUsage,
 }
 
 impl ModelMessage {
@@ -577,11 +580,9 @@ pub struct ModelUsage {
 }
 
 impl ModelUsage {
-    /// The tokens of every kind together.
-    pub fn total(&self) -> u64 {
-        [self.input_tokens, self.output_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens]
-            .into_iter()
-            .fold(0, u64::saturating_add)
+    pub fn tokens(&self) -> Tokens {
+        let input = self.input_tokens.saturating_add(self.cache_creation_input_tokens);
+        Tokens { input, output: self.output_tokens, cached: self.cache_read_input_tokens }
     }
 }
 

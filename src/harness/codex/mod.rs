@@ -17,7 +17,7 @@ use super::machine::{ImageDelivery, drive_over_pipes};
 use super::{CheckUp, Harness, Launch, Link, probe};
 use crate::clock::awake_now;
 use crate::config::AgentConfig;
-use crate::conversation::agent::{Abilities, AgentExit};
+use crate::conversation::agent::{Abilities, AgentExit, Metering, TokenCounting};
 use crate::process::{Program, Site};
 
 pub const TITLE: &str = "Codex";
@@ -75,6 +75,7 @@ impl Harness for CodexHarness {
             steps: true,
             system_prompt: true,
             prose: true,
+            metering: Metering { tokens: TokenCounting::AfterEachRequest, reports_cost: false },
             settle: client::SETTLE,
         }
     }

@@ -463,6 +463,20 @@ pub struct TokenUsage {
 #[serde(rename_all = "camelCase")]
 pub struct TokenCount {
     pub total_tokens: u64,
+    #[serde(default)]
+    input_tokens: Option<u64>,
+    #[serde(default)]
+    cached_input_tokens: u64,
+    #[serde(default)]
+    output_tokens: u64,
+}
+
+impl TokenCount {
+    /// What has been spent. After a compaction there is a total with no input, which is only the context's size.
+    pub fn spent(&self) -> agent::Tokens {
+        let total = self.input_tokens.map_or(self.total_tokens, |input| input.saturating_add(self.output_tokens));
+        agent::Tokens::from_total(total, self.output_tokens, self.cached_input_tokens)
+    }
 }
 
 /// The goal of a thread.

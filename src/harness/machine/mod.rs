@@ -215,14 +215,9 @@ pub fn label(text: &str) -> String {
     }
 }
 
-/// Converts a cost to the unit of [`crate::conversation::agent::Usage::cost`].
+/// A cost in millionths of a dollar, unless it is zero, which is what agents say when they don't know it.
 pub fn microdollars(dollars: f64) -> Option<u64> {
-    nonzero((dollars * 1e6).round() as u64)
-}
-
-/// An amount of tokens or money, unless it is zero, which is what agents say when they don't know it.
-pub fn nonzero(amount: u64) -> Option<u64> {
-    if amount == 0 { None } else { Some(amount) }
+    Some((dollars * 1e6).round() as u64).filter(|amount| *amount > 0)
 }
 
 /// Counts in the type that a Stop's report has.

@@ -9,7 +9,9 @@ use tokio::time::Instant;
 
 use super::{Machine, MachineEffect, MachineInput, Out, PreparedPrompt};
 use crate::conversation::StopId;
-use crate::conversation::agent::{AgentExit, Ask, Event, Passage, RunEnd, StopOrder, StopReport, StopScope};
+use crate::conversation::agent::{
+    AgentExit, Ask, Event, Passage, RunEnd, StopOrder, StopReport, StopScope, Tokens, UsageReport,
+};
 
 /// A machine, with all that it has done so far.
 pub struct MachineRig<M> {
@@ -118,6 +120,15 @@ impl<M: Machine<Incoming = Value, Outgoing = Value>> MachineRig<M> {
 
     pub fn passages(&self) -> Vec<Passage> {
         self.pick(|event| if let Event::Passage(passage) = event { Some(passage.clone()) } else { None })
+    }
+
+    pub fn usage(&self) -> Vec<UsageReport> {
+        self.pick(|event| if let Event::Usage(usage) = event { Some(usage.clone()) } else { None })
+    }
+
+    /// All the tokens that have been reported.
+    pub fn tokens(&self) -> Tokens {
+        self.usage().iter().map(|usage| usage.tokens).fold(Tokens::default(), Tokens::plus)
     }
 
     pub fn asks(&self) -> Vec<Ask> {

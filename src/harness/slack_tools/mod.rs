@@ -35,9 +35,11 @@ enum CallBuilder {
     /// The argument is required.
     Posts(fn(String) -> SlackToolCall),
     OpensPullRequest,
+    /// Both arguments are required.
+    Schedules,
 }
 
-pub const TOOLS: [SlackTool; 5] = [
+pub const TOOLS: [SlackTool; 6] = [
     SlackTool {
         name: "slack_read_thread",
         description: "Read a Slack thread, and save its files in the working folder.",
@@ -73,6 +75,20 @@ pub const TOOLS: [SlackTool; 5] = [
         ],
         call: CallBuilder::OpensPullRequest,
     },
+    SlackTool {
+        name: "slack_schedule",
+        description: "Propose work for later, when someone asks for that. A person then confirms it in Slack. Work that \
+                      repeats gets a new thread and session each time. Work for one time goes on in this thread.",
+        arguments: &[
+            (
+                "when",
+                "Such as \"in 2 hours\", \"tomorrow at 9:00\", \"every weekday at 9:00\", or five fields of cron. It \
+                 is in the person's time zone, unless a name such as Europe/Berlin follows.",
+            ),
+            ("prompt", "What is to be done then, as an instruction that can be understood by itself."),
+        ],
+        call: CallBuilder::Schedules,
+    },
 ];
 
 impl SlackTool {
@@ -82,7 +98,8 @@ impl SlackTool {
 
     /// The JSON Schema of its input.
     pub fn schema(&self) -> Value {
-        let required = if let CallBuilder::Posts(_) = self.call { vec![self.arguments[0].0] } else { Vec::new() };
+        let needs_all = matches!(self.call, CallBuilder::Posts(_) | CallBuilder::Schedules);
+        let required = Vec::from_iter(self.arguments.iter().filter(|_| needs_all).map(|(name, _)| *name));
         let property = |&(name, text): &(&str, &str)| (name.to_owned(), json!({"type": "string", "description": text}));
         json!({"type": "object", "properties": Map::from_iter(self.arguments.iter().map(property)), "required": required})
     }
@@ -97,9 +114,13 @@ pub fn parse_call(name: &str, input: &Map<String, Value>) -> Result<SlackToolCal
         return Err(format!("This tool takes only `{}`.", names.join("` and `")));
     }
     let first = argument(input, names[0])?;
+    let required = |name| argument(input, name)?.ok_or_else(|| format!("`{name}` is missing."));
     match tool.call {
         CallBuilder::Reads(target) => Ok(SlackToolCall::Read(target(first))),
-        CallBuilder::Posts(call) => first.map(call).ok_or_else(|| format!("`{}` is missing.", names[0])),
+        CallBuilder::Posts(call) => required(names[0]).map(call),
+        CallBuilder::Schedules => {
+            Ok(SlackToolCall::Schedule { when: required(names[0])?, prompt: required(names[1])? })
+        }
         CallBuilder::OpensPullRequest => {
             pull_request_text(first, argument(input, names[1])?).map(SlackToolCall::OpenPullRequest)
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::conversation::SessionId;
-use crate::conversation::agent::{AskSubject, RunEnd, Task};
+use crate::conversation::agent::{AskSubject, RunEnd, Task, Tokens};
 use crate::harness::draft::Activity;
 
 /// One fact from a journal or a transcript, in terms that are the same for every program.
@@ -27,7 +27,7 @@ pub enum JournalNote {
     Step(String),
     Model(String),
     /// The tokens of one call to the model.
-    Tokens(u64),
+    Tokens(Tokens),
     /// The program may be about to show this dialog.
     DialogExpected(DialogDetails),
     /// The tool call with this key is over, so its dialog will not come.

@@ -70,6 +70,8 @@ fn events() -> Vec<Event> {
     let passage = || Passage { text: "So far.".into(), finished: true };
     let questions = || vec![Question { text: "Which?".into(), options: vec!["Blue".into()] }];
     let goal = |status| Some(Goal { objective: "Tidy up.".into(), status, tokens_used: 5, token_budget: None });
+    let tokens = Tokens { input: 12, output: 3, cached: 4 };
+    let usage = |cost| Event::Usage(UsageReport { model: Some("small".into()), tokens, cost, is_incomplete: false });
     let task = |kind| Task { id: "server".into(), kind, title: "npm start".into() };
     let fates = [PromptFate::NeverReceived, PromptFate::Ran("run".into(), RunEnd::Silent)];
     let mut events = vec![
@@ -89,7 +91,10 @@ fn events() -> Vec<Event> {
         Event::Picture("/work/plot.png".into()),
         Event::AskedWithoutBlocking(questions()),
         Event::AskClosed("ask".into()),
-        Event::Usage(Usage { model: Some("small".into()), tokens: Some(12), cost: Some(34) }),
+        usage(ReportedCost::Unknown),
+        usage(ReportedCost::Pending),
+        usage(ReportedCost::Amount(34)),
+        usage(ReportedCost::SessionTotal(56)),
         Event::Idle(RunEnd::Silent),
         Event::Busy,
         Event::GoalAnswer(Ok(goal(GoalStatus::Active))),
@@ -168,6 +173,7 @@ fn events_of_work() -> Vec<Event> {
         SlackToolCall::Read(ReadTarget::Channel(Some("#builds".into()))),
         SlackToolCall::PostNote("Half way.".into()),
         SlackToolCall::SendFile("plot.png".into()),
+        SlackToolCall::Schedule { when: "in 1 hour".into(), prompt: "Check the deploy.".into() },
         SlackToolCall::OpenPullRequest(Some(PullRequestText {
             title: "Mend it".into(),
             body: "It was broken.".into(),

@@ -78,7 +78,7 @@ struct AgentProcess {
 impl AgentHandle {
     /// Starts a host and its agent.
     pub fn start(owner: &AgentOwner, start: &AgentStart) -> Self {
-        let place = owner.places.for_agent(owner.thread, &start.agent, &start.folder);
+        let place = owner.places.for_start(owner.thread, start);
         let process =
             AgentProcess { generation: start.generation, place, lease: start.lease, applied: ReportNumber::default() };
         Self::spawn(owner, process, Beginning::Start(Box::new(start.clone())))

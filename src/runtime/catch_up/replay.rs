@@ -1,17 +1,23 @@
 //! One read of one thread, which tells it of each message, deletion and Stop that it missed.
 
-use tracing::warn;
+use tracing::{Instrument, warn};
 
 use super::Gap;
 use crate::conversation::{Input, Stop, StopSource, StopTarget, ThreadId, Ts, TurnId};
 use crate::runtime::access::AccessControl;
 use crate::runtime::settings::CurrentSettings;
-use crate::runtime::threads::Threads;
+use crate::runtime::threads::{Arrival, Threads};
+use crate::runtime::triggers::Triggers;
 use crate::slack::history::Pages;
 use crate::slack::inbound::{PostedVia, SlackMessage};
 use crate::slack::rates::{Priority, backoff};
 use crate::slack::{AccessRole, LookupError, Slack};
 use crate::store::{self, HistoryEntry, HistoryItem, Store};
+
+/// How often a read that Slack won't answer is tried: for some seconds while it holds up work, and for some minutes
+/// otherwise.
+const HURRIED_ATTEMPTS: u32 = 3;
+const ATTEMPTS: u32 = 15;
 
 /// Reads one thread's history in Slack, and sends the thread what it finds.
 #[derive(Clone)]
@@ -21,6 +27,7 @@ pub struct ThreadReader {
     pub settings: CurrentSettings,
     pub access: AccessControl,
     pub threads: Threads,
+    pub triggers: Triggers,
     pub thread: ThreadId,
 }
 
@@ -34,19 +41,32 @@ pub struct ReadPlan {
     /// Whether the thread has unfinished work from before the gap's end.
     pub had_work: bool,
     pub priority: Priority,
-    /// How often the read is tried while Slack is unwell.
-    pub attempts: u32,
+    /// Whether the thread's work waits for the read.
+    pub holds_up_work: bool,
 }
 
 impl ThreadReader {
-    /// Reads the thread, and tries again after an error that may pass. A failing database is waited out.
+    /// Reads the thread. A read that holds up work soon lets that go on, and then keeps trying by itself.
     pub(super) async fn read(self, plan: ReadPlan) {
-        for failures in 1.. {
-            match self.read_once(&plan).await {
-                Ok(()) => return,
+        let attempts = if plan.holds_up_work { HURRIED_ATTEMPTS } else { ATTEMPTS };
+        let Err(error) = self.try_to_read(&plan, attempts).await else { return };
+        warn!("going on without what the thread may have missed: {error}");
+        if plan.holds_up_work && may_pass(&error) {
+            // The waiting messages may run meanwhile, so it is too late to take any for deleted.
+            let plan = ReadPlan { expected: Vec::new(), had_work: false, priority: Priority::Timely, ..plan };
+            tokio::spawn(async move { self.try_to_read(&plan, ATTEMPTS).await }.in_current_span());
+        }
+    }
+
+    /// Tries again after an error that may pass. A failing database is waited out.
+    async fn try_to_read(&self, plan: &ReadPlan, attempts: u32) -> Result<(), LookupError> {
+        let mut failures = 0;
+        loop {
+            failures += 1;
+            match self.read_once(plan).await {
                 Err(LookupError::Store(_)) => {}
-                Err(LookupError::Slack(error)) if !error.is_refusal() && failures < plan.attempts => {}
-                Err(error) => return warn!("going on without what the thread may have missed: {error}"),
+                Err(error) if may_pass(&error) && failures < attempts => {}
+                outcome => return outcome,
             }
             tokio::time::sleep(backoff(failures)).await;
         }
@@ -101,7 +121,9 @@ impl ThreadReader {
 
     /// Sends the thread a message, and then the first Stop among the reactions on it.
     async fn replay(&self, message: &SlackMessage) -> Result<(), LookupError> {
-        if !self.slack.is_own(message) && message.via != PostedVia::Slack {
+        if let Some(reception) = Box::pin(self.triggers.consider(message, Arrival::Missed, &self.threads)).await? {
+            reception.into_result()?;
+        } else if !self.slack.is_own(message) && message.via != PostedVia::Slack {
             self.submit(Input::Message(self.access.translate(message).await?)).await?;
         }
         let settings = self.settings.get();
@@ -155,4 +177,8 @@ impl ThreadReader {
     async fn submit(&self, input: Input) -> Result<(), LookupError> {
         Ok(self.threads.submit_missed(&self.thread, input).await?)
     }
+}
+
+fn may_pass(error: &LookupError) -> bool {
+    matches!(error, LookupError::Slack(error) if !error.is_refusal())
 }

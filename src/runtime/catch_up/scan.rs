@@ -8,6 +8,7 @@ use crate::conversation::{ChannelId, Input, Stop, ThreadId, Ts, UserId};
 use crate::runtime::access::AccessControl;
 use crate::runtime::channel_stop::ChannelStopper;
 use crate::runtime::threads::Threads;
+use crate::runtime::triggers::Triggers;
 use crate::slack::history::Pages;
 use crate::slack::inbound::SlackMessage;
 use crate::slack::rates::Priority;
@@ -24,6 +25,7 @@ pub struct ChannelScanner {
     access: AccessControl,
     threads: Threads,
     stopper: ChannelStopper,
+    triggers: Triggers,
 }
 
 /// One pass over a channel, newest first, as far as it has come.
@@ -52,8 +54,15 @@ pub struct ScannedPage {
 }
 
 impl ChannelScanner {
-    pub fn new(slack: Slack, store: Store, access: AccessControl, threads: Threads, stopper: ChannelStopper) -> Self {
-        Self { slack, store, access, threads, stopper }
+    pub fn new(
+        slack: Slack,
+        store: Store,
+        access: AccessControl,
+        threads: Threads,
+        stopper: ChannelStopper,
+        triggers: Triggers,
+    ) -> Self {
+        Self { slack, store, access, threads, stopper, triggers }
     }
 
     /// Begins a pass that looks for what was missed from `since` on.
@@ -84,6 +93,9 @@ impl ChannelScanner {
 
     /// Says why the message's thread has to be read, if it does.
     async fn examine(&self, scan: &mut Scan, message: &SlackMessage) -> Result<Option<Lead>, LookupError> {
+        if message.ts >= scan.since && self.triggers.matching(message)?.is_some() {
+            return Ok(Some(Lead::Missed));
+        }
         let is_missed = message.ts >= scan.since
             && self.slack.is_for_bot(message)
             && self.store.read().thread_of_message(&message.channel, message.ts)?.is_none();

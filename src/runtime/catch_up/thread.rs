@@ -14,10 +14,6 @@ use crate::store::StoredThread;
 
 /// A thread's first message that comes this late may have been overtaken by replies, which the bot then ignored.
 const LATE: Duration = Duration::from_secs(2);
-/// How often a read that Slack won't answer is tried before the thread goes on without it: for some seconds if work
-/// is held up by it, and otherwise for some minutes.
-const HURRIED_ATTEMPTS: u32 = 3;
-const ATTEMPTS: u32 = 15;
 
 /// One thread's own catching up.
 pub struct ThreadCatchUp {
@@ -185,7 +181,7 @@ impl ThreadCatchUp {
             expected: saved.unsent_messages().filter(|ts| *ts >= oldest && is_old_enough(ts)).collect(),
             had_work: saved.oldest_unfinished().is_some_and(|ts| ts < gap.end(clock)),
             priority: self.priority,
-            attempts: if saved.is_unfinished() { HURRIED_ATTEMPTS } else { ATTEMPTS },
+            holds_up_work: saved.is_unfinished(),
         }
     }
 

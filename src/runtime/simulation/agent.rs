@@ -10,10 +10,12 @@ use crate::conversation::agent::{
     Abilities, AgentExit, Ask, AskClass, AskSubject, Catalog, ChecklistItem, Event, FinishedStep, Goal, GoalCommand,
     GoalStatus, Instruction, ItemStatus, Passage, PauseOutcome, Prompt, PromptFate, Question, ReadTarget,
     RemainingTasks, RunEnd, SlackToolCall, StepKind, StepOutcome, StopOrder, StopReport, StopScope, Task, TaskKind,
-    Usage,
+    UsageReport,
 };
 use crate::conversation::{AgentStart, AskId, PromptId, RunId, Time, ToolCallId, Ts};
 
+/// What ends an answer that is not to be posted.
+pub const MARKER: &str = "[[nothing to say]]";
 /// The longest pause between two steps, unless the agent is quiet on purpose.
 pub const LONGEST_STEP: Duration = Duration::from_secs(12);
 /// How late the bot may hear an event, behind a slow pipe and slow commits.
@@ -32,6 +34,8 @@ struct SimulatedRun {
     id: RunId,
     began: Time,
     prompts: Vec<PromptId>,
+    /// One of its prompts has said that nobody waits for it.
+    is_unattended: bool,
     passages: Vec<Passage>,
     end: RunEnd,
 }
@@ -288,6 +292,7 @@ impl SimulatedAgent {
             id: id.clone(),
             began,
             prompts: Vec::new(),
+            is_unattended: false,
             passages: Vec::new(),
             end: RunEnd::Interrupted,
         });
@@ -302,6 +307,7 @@ impl SimulatedAgent {
     fn take_prompt(&mut self, context: &mut AgentContext) {
         let prompt = self.process.pending.remove(0);
         self.run().prompts.push(prompt.id.clone());
+        self.run().is_unattended |= prompt.text.contains(MARKER);
         let denies_it = context.sabotage == Some(Sabotage::DenyPrompts);
         context.emit(if denies_it { Event::Dropped(prompt.id.clone()) } else { Event::Received(prompt.id.clone()) });
         context.taken = Some(prompt);
@@ -315,7 +321,7 @@ impl SimulatedAgent {
     fn go_on(&mut self, context: &mut AgentContext) {
         let name = context.random.name();
         let question = || vec![Question { text: "Which?".into(), options: vec!["This".into()] }];
-        match context.random.below(62) {
+        match context.random.below(70) {
             0..=3 => self.make_progress(Event::Step(format!("step {name}")), context),
             4 => self.make_progress(Event::Progress, context),
             5 => self.make_progress(Event::InterimMessage(format!("Note {name}")), context),
@@ -330,8 +336,8 @@ impl SimulatedAgent {
             }
             10 => context.emit(Event::Picture(format!("/pictures/{name}.png").into())),
             11 => context.emit(Event::AskedWithoutBlocking(question())),
-            12 => context.emit(Event::Warning(format!("Warning {name}"))),
-            13 => context.emit(Event::Usage(Usage { model: None, tokens: Some(1234), cost: Some(56_000) })),
+            12 | 39 | 40 => context.emit(Event::Warning(format!("Warning {name}"))),
+            13 | 33..=38 => context.emit(Event::Usage(UsageReport::of_input(900))),
             14 => self.ask(AskSubject::Questions(question()), context),
             15..=17 => self.ask(AskSubject::Command(format!("make {}", context.random.below(2))), context),
             18..=22 => {
@@ -396,6 +402,7 @@ impl SimulatedAgent {
             // This takes two messages.
             6 => RunEnd::Answered(format!("{}Done. {requests}", format!("{}\n\n", "word ".repeat(1400)).repeat(2))),
             7 => RunEnd::Answered(format!("Done. {requests}\n[[file: {}.txt]]", context.random.name())),
+            8..=14 if self.run().is_unattended => RunEnd::Answered(format!("Done. {requests}\n{MARKER}")),
             _ => RunEnd::Answered(format!("Done. {requests}")),
         };
         if end == RunEnd::Silent {

@@ -88,10 +88,17 @@ impl World {
         if self.is_sabotaged(Sabotage::PretendToSave) && self.random.one_in(4) {
             return Ok(changes.iter().map(|_| Applied::default()).collect());
         }
+        let is_forgotten = |change: &&Change| matches!(change, Change::Schedules { saved, .. } if saved.iter().any(|it| it.jobs().next().is_some() || it.latest_thread().is_some()));
+        if self.is_sabotaged(Sabotage::ForgetOccurrences) && changes.iter().all(is_forgotten) {
+            return Ok(changes.iter().map(|_| Applied::default()).collect());
+        }
         let applied = self.disk.database.lock().unwrap().commit(changes.iter().copied())?;
         for change in changes {
             if let Change::Crashes { count: 2.., .. } = change {
                 self.checker.may_give_up_formatting = true;
+            }
+            if let Change::Schedules { saved, .. } = change {
+                self.trace(format_args!("the scheduler commits {saved:?}"));
             }
             if let Change::Thread(change) = change {
                 self.trace(format_args!("{} commits {:?} {:?}", change.thread, change.records, change.writes));

@@ -17,6 +17,7 @@ mod random;
 mod rules;
 mod sockets;
 mod tests;
+mod unattended;
 mod world;
 
 /// A mistake made on purpose at one of the bot's edges, to show that a rule notices it.
@@ -44,6 +45,10 @@ enum Sabotage {
     IdleWhenQuiet,
     /// The bot's config allows more agents than the rules know of.
     RaiseAgentLimit,
+    /// The bot's config has a larger budget than the rules know of.
+    RaiseBudget,
+    /// The disk reports that it has saved how far a schedule has come, and has not.
+    ForgetOccurrences,
     /// The bot's config lets the stranger in.
     AdmitStranger,
     /// Slack's events and the folder each lose a message's files.

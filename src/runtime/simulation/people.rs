@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::rules::Expectation;
+use super::unattended::MONITOR;
 use super::world::World;
 use crate::conversation::{ChannelId, ThreadId};
 use crate::demo::slack::{ChatMessage, MessageDraft, MessageId, Person, Role, SharedFile, ShownButton, StandIn};
@@ -11,7 +12,7 @@ pub const ANA: &str = "U0ANA000001";
 /// He can lose his access.
 pub const BEN: &str = "U0BEN000001";
 pub const STRANGER: &str = "U0EVE000001";
-const CHANNEL: &str = "C0BUILDS001";
+pub const CHANNEL: &str = "C0BUILDS001";
 const MAX_THREADS: usize = 3;
 
 const GOAL_COMMANDS: [&str; 6] =
@@ -20,12 +21,14 @@ const OTHER_COMMANDS: [&str; 8] =
     ["!status", "!tasks", "!new", "!retry", "!aside hm", "!screen", "!screen", "!model odd"];
 const CONTROLS: [&str; 8] =
     ["!log", "!allow turn", "!plan tidy up", "!plan off", "!compact", "!effort high", "!skills", "!handoff"];
+const SCHEDULING: [&str; 3] = ["!schedule in 1 minute look again", "!schedules", "!usage"];
 
 /// The people in the workspace, and the threads that they have started.
 pub struct People {
     ana: Person,
     ben: Person,
     stranger: Person,
+    pub monitor: Person,
     threads: BTreeMap<ThreadId, KnownThread>,
 }
 
@@ -52,8 +55,15 @@ impl People {
             ana: slack.add_person(ANA, "Ana", Role::Member),
             ben: slack.add_person(BEN, "Ben", Role::Member),
             stranger: slack.add_person(STRANGER, "Eve", Role::Member),
+            monitor: slack.add_person(MONITOR, "Monitor", Role::Bot),
             threads: BTreeMap::new(),
         }
+    }
+
+    /// People see a thread that none of them has started, and may join it.
+    pub fn notice(&mut self, thread: &ThreadId) {
+        let known = KnownThread { starter: self.monitor.clone(), requests: Vec::new(), buttons: Vec::new() };
+        self.threads.entry(thread.clone()).or_insert(known);
     }
 }
 
@@ -108,6 +118,10 @@ impl World {
                 let command = self.random.pick(&CONTROLS);
                 self.command(thread, person, command);
             }
+            23 if self.setup.unattended.has_schedule => {
+                let command = self.random.pick(&SCHEDULING);
+                self.command(thread, person, command);
+            }
             _ => self.press(thread, person),
         }
     }
@@ -124,8 +138,7 @@ impl World {
 
     fn ask(&mut self, thread: &ThreadId, person: &Person, command: &str) {
         let known = &self.people.threads[thread];
-        let opening = known.requests[0].id.ts;
-        let started_it = known.starter.id == person.id && self.checker.is_accepted(opening);
+        let started_it = known.starter.id == person.id && self.checker.is_accepted(known.requests[0].id.ts);
         let needs_mention = !(thread.channel.is_direct() || started_it);
         let mention = if needs_mention || self.random.one_in(3) { "@turnwatch " } else { "" };
         let (_, request) = self.post_request(&thread.channel, Some(thread), person, &format!("{mention}{command}"));
@@ -206,7 +219,7 @@ impl World {
     }
 
     fn delete(&mut self, thread: &ThreadId) {
-        let opening = self.people.threads[thread].requests[0].id.clone();
+        let Some(opening) = self.people.threads[thread].requests.first().map(|it| it.id.clone()) else { return };
         if let Some(PostedRequest { id, author, .. }) = self.standing_request(thread).filter(|it| it.id != opening) {
             self.trace(format_args!("{} is deleted", id.ts));
             self.checker.saw_deletion(id.ts);

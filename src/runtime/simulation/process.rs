@@ -14,11 +14,12 @@ use super::people::{ANA, BEN, STRANGER};
 use super::places::SimulatedPlaces;
 use super::random::Random;
 use super::rules::Rule;
+use super::unattended::UnattendedConfig;
 use super::world::{SharedWorld, World};
 use super::{Sabotage, disk};
 use crate::clock;
 use crate::config::{Config, Environment, SlackTokens};
-use crate::conversation::agent::Abilities;
+use crate::conversation::agent::{Abilities, Metering};
 use crate::conversation::{ShutdownKind, Time};
 use crate::runtime::lifecycle::{Edges, run_on};
 use crate::runtime::signals::{OperatorCommand, OperatorCommands};
@@ -34,6 +35,7 @@ pub struct SeedConfig {
     pub agent_limit: usize,
     pub abilities: Abilities,
     pub agent_features: bool,
+    pub unattended: UnattendedConfig,
     /// The config's `limits.reattach`.
     lease: Duration,
     /// The config no longer lists Ben.
@@ -61,6 +63,7 @@ impl SeedConfig {
             steps: true,
             system_prompt: random.one_in(2),
             prose: true,
+            metering: Metering::default(),
             settle: Duration::from_secs(8),
         };
         let folder = tempfile::tempdir().unwrap();
@@ -71,6 +74,7 @@ impl SeedConfig {
             agent_limit: 0,
             abilities,
             agent_features,
+            unattended: UnattendedConfig::new(random),
             lease,
             excludes_ben: false,
             follow_ups: "",
@@ -335,7 +339,9 @@ impl World {
              setup = '{setup_limit}s'
              reattach = '{lease}s'
              stale_message = '1m'
-             retrying = '{retry_limit}s'",
+             retrying = '{retry_limit}s'
+             {unattended}",
+            unattended = self.unattended_sections(),
             api_url = self.slack.api_url(),
             setup_limit = SETUP_LIMIT.as_secs(),
             lease = self.setup.lease.as_secs(),

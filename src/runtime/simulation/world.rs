@@ -20,12 +20,13 @@ use super::sockets::Sockets;
 use crate::conversation::{ClockOffset, ThreadId, Time};
 use crate::demo::slack::{Options, StandIn};
 
-const START: Time = Time(1_800_000_000_000);
+/// Twenty seconds before 08:00 in UTC, on 15 January 2027.
+const START: Time = Time(1_799_999_980_000);
 /// How long the bot has for its first start, before which it owes nobody an answer.
 const FIRST_START: Duration = Duration::from_secs(3);
 /// People act and things break for this long. After that, everything must come to rest.
 const ACTIVE_PERIOD: Duration = Duration::from_mins(1);
-const SETTLE_WITHIN: Duration = Duration::from_hours(3);
+const SETTLE_WITHIN: Duration = Duration::from_hours(4);
 /// How often the world looks at the placeholders, and at whether the seed is over.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 /// A bot that has done nothing for this long will do nothing more.
@@ -149,6 +150,7 @@ impl World {
             return;
         }
         self.person_acts();
+        self.maybe_alert();
         self.maybe_disturb_process();
         self.maybe_disturb_hosts();
         self.maybe_fail_disk();
@@ -161,8 +163,8 @@ impl World {
         self.check_placeholders();
         self.check_leases();
         let silence = self.now.since(self.last_activity);
-        let is_still =
-            self.schedule.is_empty() && self.bot.is_some() && silence >= CHECK_EVERY && !self.has_processes();
+        let has_work = self.has_processes() || self.checker.has_waiting_one_off();
+        let is_still = self.schedule.is_empty() && self.bot.is_some() && silence >= CHECK_EVERY && !has_work;
         if self.now > START + SETTLE_WITHIN {
             self.checker.broke(Rule::NothingLeftStanding, "the bot never comes to rest".into());
             self.is_over = true;

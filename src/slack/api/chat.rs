@@ -42,9 +42,20 @@ impl Api {
     /// `chat.postMessage`. `post_id` comes back as [`crate::slack::inbound::Message::post_id`], which is how a post
     /// with an uncertain outcome is found.
     pub async fn post(&self, thread: &ThreadId, content: &PostContent, post_id: &str) -> Result<Posted, ApiError> {
-        let mut form = content.form(&thread.channel);
+        self.post_under(&thread.channel, Some(thread.root), content, post_id).await
+    }
+
+    /// The same in the thread under `root`, or at the top of the channel.
+    pub async fn post_under(
+        &self,
+        channel: &ChannelId,
+        root: Option<Ts>,
+        content: &PostContent,
+        post_id: &str,
+    ) -> Result<Posted, ApiError> {
+        let mut form = content.form(channel);
+        form.extend(root.map(|root| ("thread_ts", root.to_string())));
         form.extend([
-            ("thread_ts", thread.root.to_string()),
             ("metadata", metadata(post_id)),
             ("unfurl_links", "false".into()),
             ("unfurl_media", "false".into()),

@@ -38,6 +38,8 @@ pub struct UserProfile {
     pub name: String,
     /// Their full name and address. Slack gives the address only to an app with the scope for it.
     pub identity: Option<GitIdentity>,
+    /// The IANA name of their time zone.
+    pub zone: Option<String>,
     pub guest: bool,
     pub bot: bool,
     pub deleted: bool,
@@ -152,6 +154,7 @@ impl Api {
             id: id.clone(),
             identity: identity.map(|(name, email)| GitIdentity { name: name.to_owned(), email: email.to_owned() }),
             name: names.into_iter().flatten().next().unwrap_or(id.as_str()).to_owned(),
+            zone: user.id("tz"),
             guest: user.flag("is_restricted") || user.flag("is_ultra_restricted"),
             bot: user.flag("is_bot") || user.flag("is_workflow_bot") || id.as_str() == "USLACKBOT",
             deleted: user.flag("deleted"),

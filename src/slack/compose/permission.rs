@@ -39,14 +39,14 @@ impl Composer<'_> {
         let slack = self.slack;
         let is_public = slack.channel_info(source, Priority::Timely).await?.is_public;
         let visibility = if is_public { Visibility::Public } else { Visibility::Private };
-        let kind = match reader.person() {
+        let kind = match reader.responsible() {
             Some(user) if slack.is_full_member(user).await? => ReaderKind::FullMember,
             Some(_) => ReaderKind::Limited,
             None => ReaderKind::Nobody,
         };
         let verdict = verdict(visibility, self.readership().await?, kind);
         // Only a member is told that a private conversation exists.
-        let may_know_it = match reader.person() {
+        let may_know_it = match reader.responsible() {
             _ if is_public && verdict != ReadVerdict::IfMember => true,
             Some(user) => slack.is_in_channel(source, user).await?,
             None => false,

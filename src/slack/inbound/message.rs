@@ -1,5 +1,8 @@
 //! A message, whether from an event or from a page of history.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::content::MessageContent;
@@ -26,6 +29,10 @@ pub struct SlackMessage {
     pub via: PostedVia,
     /// The name of the app that posted it.
     pub app_name: Option<String>,
+    /// The ids of that app and of its bot.
+    pub app_ids: Vec<String>,
+    /// What tells an app's message from its others. A person's has none.
+    pub title: String,
     /// Whether it is in a direct message with the bot.
     pub direct: bool,
     /// It was deleted, and stays only because it has replies.
@@ -98,6 +105,11 @@ impl SlackMessage {
             user: json.id("user"),
             via,
             app_name: json.id("username").or_else(|| json["bot_profile"].id("name")),
+            app_ids: [json.id("bot_id"), json.id("app_id"), json["bot_profile"].id("app_id")]
+                .into_iter()
+                .flatten()
+                .collect(),
+            title: if via == PostedVia::Composer { String::new() } else { title(json, &content) },
             direct: channel.is_direct(),
             tombstone: json["subtype"] == "tombstone",
             edited: json["edited"].parsed("ts"),
@@ -135,6 +147,17 @@ impl SlackMessage {
         ours.words == theirs.words
             && ours.files.iter().map(|file| &file.id).eq(theirs.files.iter().map(|file| &file.id))
     }
+}
+
+/// An attachment's title, or else a header, or else the first line without the addresses of its links.
+fn title(message: &Value, content: &MessageContent) -> String {
+    static ADDRESS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"<[^<>|]*\|").expect("the pattern is valid"));
+    let attachments = message.list("attachments");
+    let mut blocks = std::iter::once(message).chain(attachments).flat_map(|holder| holder.list("blocks"));
+    let header = blocks.find(|block| block["type"] == "header").and_then(|block| block["text"].text("text"));
+    let first_line = || content.words.lines().find(|line| !line.trim().is_empty());
+    let title = attachments.iter().find_map(|attachment| attachment.text("title")).or(header).or_else(first_line);
+    ADDRESS.replace_all(title.unwrap_or_default(), "<").into_owned()
 }
 
 impl PostedVia {

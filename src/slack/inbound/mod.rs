@@ -15,8 +15,8 @@ pub use self::content::{MessageContent, QuotedContent};
 pub use self::file::SlackFile;
 pub(super) use self::message::{POST_EVENT_TYPE, POST_ID_KEY};
 pub use self::message::{PostedVia, SlackMessage};
-pub use self::text::{decode, linked_threads, parse_channel, parse_permalink};
-pub(super) use self::text::{distinct, named_users, permalink, unnamed_channels, without_mention};
+pub use self::text::{decode, linked_threads, parse_channel, parse_permalink, permalink};
+pub(super) use self::text::{distinct, named_users, unnamed_channels, without_mention};
 use super::json::Fields;
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 

@@ -16,13 +16,12 @@ use crate::slack::document::Document;
 use crate::slack::inbound::SlackMessage;
 use crate::slack::parts::PostPart;
 use crate::slack::render::{self, PlainStyle};
+use crate::slack::top_level::CLOCK_SKEW;
 use crate::slack::wording::{Undelivered, causes, emoji};
 use crate::slack::{Slack, part_of, post_id};
 use crate::store::{Change, DeliveryProgress, OutboxRow, RowStatus, Store};
 
-/// How far the offset to Slack's clock may be wrong, when looking for a post.
-const CLOCK_SKEW: Duration = Duration::from_mins(10);
-/// The same for a file. It has no id to be found by, so only a very recent one of its name counts.
+/// Takes the place of [`CLOCK_SKEW`] for a file. It has no id to be found by, so only a very recent one of its name counts.
 const FILE_SKEW: Duration = Duration::from_secs(2);
 /// How many different refusals of a status or a reaction the log warns of.
 const MAX_WARNINGS: usize = 32;

@@ -93,7 +93,7 @@ impl Post<'_> {
         if outcome.is_some() {
             return vec![Line(format!("{who} {asks}"))];
         }
-        let mention = match card.requester.person() {
+        let mention = match card.requester.responsible() {
             Some(user) if card.approvers.is_empty() => mention(user.as_str()),
             _ => card.approvers.iter().map(|id| mention(id)).collect(),
         };

@@ -21,6 +21,7 @@ const LINES: &[(&str, &[Entry])] = &[
             ("`!log` the last turn's steps", Some(Steps)),
             ("`!get <path>` a file", None),
             ("`!tasks` background work", None),
+            ("`!usage` tokens, cost and budgets", None),
             ("`!screen` the terminal", Some(Screen)),
         ],
     ),
@@ -49,6 +50,7 @@ const LINES: &[(&str, &[Entry])] = &[
             ("`!goal`, `!goal pause`, `!goal resume`, `!goal clear`", Some(Goals)),
         ],
     ),
+    ("Later", &[("`!schedule <when> <what>` once or regularly", None), ("`!schedules` this channel's", None)]),
     (
         "Session",
         &[

@@ -7,12 +7,15 @@ mod config;
 mod controls;
 mod files;
 mod help;
+mod home;
 mod offers;
 mod omissions;
 mod overflow;
 mod private;
 mod receipts;
 mod repo;
+mod rules;
+mod spending;
 mod status;
 mod tasks;
 #[cfg(test)]
@@ -26,14 +29,18 @@ use slack_morphism::blocks::SlackBlockButtonStyle;
 use url::Url;
 
 pub use self::files::Undelivered;
+pub use self::home::{AdminView, Home};
 pub use self::private::{PrivateNotice, work_state};
+pub use self::rules::ScheduleReply;
+pub use self::spending::dollars;
 pub use self::thread::people_in;
 pub use self::work::step_result;
 use super::button::{Action, Button};
 use super::inbound::permalink;
 use super::markdown::escape;
 use super::render::{self, LabelledButton};
-use crate::conversation::{Choice, StatusReaction, ThreadId, Ts};
+use crate::calendar::Zone;
+use crate::conversation::{Choice, StatusReaction, ThreadId, Time, Ts};
 use crate::redact::Redactor;
 
 /// The most of a name, a title or a reason that stands inside a sentence, in bytes.
@@ -68,11 +75,13 @@ impl Wording {
 
 fn button(thread: &ThreadId, label: &str, action: Action) -> LabelledButton {
     let style = match action {
-        Action::Choose(_, Choice::Allow | Choice::AllowInsteadOf(_)) => Some(SlackBlockButtonStyle::Primary),
+        Action::Choose(_, Choice::Allow | Choice::AllowInsteadOf(_) | Choice::Confirm) => {
+            Some(SlackBlockButtonStyle::Primary)
+        }
         Action::Choose(..) => None,
         Action::StopTurn(_) | Action::StopUpTo(_) | Action::StopTask(_) => Some(SlackBlockButtonStyle::Danger),
     };
-    LabelledButton { label: label.to_owned(), button: Button { thread: thread.clone(), action }, style }
+    LabelledButton { label: label.to_owned(), button: Button::Thread(thread.clone(), action), style }
 }
 
 /// The name of the emoji that the bot reacts with.
@@ -95,6 +104,11 @@ fn span(duration: Duration) -> String {
     }
 }
 
+/// A moment as each reader's own clock shows it.
+fn local_time(time: Time) -> String {
+    format!("<!date^{}^{{date_short}} at {{time}}|{} UTC>", time.0 / 1000, Zone::default().format(time.into()))
+}
+
 /// A number with its noun, such as "1 helper" or "2 helpers".
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     let number = number.into();
@@ -102,6 +116,6 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
 }
 
 /// A number with commas, such as "12,345".
-fn thousands(number: u64) -> String {
+pub fn thousands(number: u64) -> String {
     if number < 1000 { number.to_string() } else { format!("{},{:03}", thousands(number / 1000), number % 1000) }
 }

@@ -43,6 +43,19 @@ impl Post<'_> {
                 );
                 (vec![Line(words)], "Continue", "Continued")
             }
+            OfferReason::OverBudget(budget) if acceptance.is_none() => {
+                (vec![Line(format!("This has not run. {}", self.budget_spent(budget)))], "Retry", "Retried")
+            }
+            OfferReason::OverBudget(_) => {
+                (vec![Line("This had not run, since a budget was spent.".into())], "Retry", "Retried")
+            }
+            OfferReason::MissedOneOff(lateness) => {
+                let words = format!(
+                    "Something was scheduled here for {} ago, and I have missed that. Run it now?",
+                    span(*lateness)
+                );
+                (vec![Line(words)], "Run it now", "Started")
+            }
             OfferReason::Plan(card) => {
                 let by = acceptance.and_then(|acceptance| acceptance.by.clone());
                 let outcome = by.map(|by| CardOutcome::Chosen { by, reply: Reply::Allow });

@@ -1,14 +1,10 @@
 //! What only one person reads.
 
-use super::{Wording, button, count, span};
+use super::rules::schedule_reply;
+use super::{Home, ScheduleReply, Wording};
 use crate::conversation::notice::{Advice, CommandArgument, Feature, Hint};
 use crate::conversation::{ThreadId, ThreadOverview, Time, WorkState};
-use crate::slack::button::Action;
-use crate::slack::render::Piece::{self, Line, Note, Row};
-
-/// How many threads one message lists, and how many characters of each title.
-const MAX_THREADS: usize = 25;
-const TITLE_CHARACTERS: usize = 60;
+use crate::slack::render::Piece::{self, Line};
 
 /// Something that the bot tells one person, and nobody else.
 #[derive(Clone, Debug)]
@@ -35,11 +31,8 @@ pub enum PrivateNotice {
         threads: Vec<(ThreadId, ThreadOverview)>,
         now: Time,
     },
-    /// The App Home, with the person's running threads.
-    Home {
-        threads: Vec<(ThreadId, ThreadOverview)>,
-        now: Time,
-    },
+    Home(Box<Home>),
+    Schedule(ScheduleReply),
 }
 
 impl Wording {
@@ -48,12 +41,8 @@ impl Wording {
             PrivateNotice::ChooseThread { threads, now } => {
                 return self.threads("You have several threads running. Stop which?", threads, *now);
             }
-            PrivateNotice::Home { threads, now } if !threads.is_empty() => {
-                return self.threads("*Your running threads*", threads, *now);
-            }
-            PrivateNotice::Home { .. } => {
-                "You have no running threads. Mention me in a channel, or send me a message.".into()
-            }
+            PrivateNotice::Home(home) => return self.home(home),
+            PrivateNotice::Schedule(reply) => schedule_reply(*reply).into(),
             PrivateNotice::Hint(hint) => self.hint(hint),
             PrivateNotice::Advice(thread, advice) => return self.advice(thread, advice),
             PrivateNotice::StopNotSaved { agent_title } => {
@@ -126,6 +115,16 @@ impl Wording {
             }
             Hint::HandoverUnderWay => "The branch is about to be pushed already.".into(),
             Hint::NotFollowing => "I follow no pull request here.".into(),
+            Hint::NoSchedule(error) => format!(
+                "Nothing is scheduled. {} The form is `!schedule &lt;when&gt; &lt;what&gt;`, or you can ask the agent in your own words.",
+                self.inline(&error.to_string())
+            ),
+            Hint::TooManySchedules(limit) => {
+                format!("Nothing is scheduled, since the limit of {limit} is reached. `!schedules` can delete one.")
+            }
+            Hint::TooManyOneOffs(limit) => {
+                format!("{limit} things are scheduled in this thread already. `!tasks` can cancel one.")
+            }
             Hint::NoSession => "The agent has not worked in this session yet.".into(),
             Hint::NoTurnToAllow => "No turn was running when you wrote that, so nothing is allowed.".into(),
             Hint::Planning => "The agent is to write nothing until its plan is allowed. `!plan off` ends that.".into(),
@@ -149,32 +148,6 @@ impl Wording {
             }
         }
     }
-
-    /// A list of threads below `lead`, with a Stop button for each.
-    fn threads(&self, lead: &str, threads: &[(ThreadId, ThreadOverview)], now: Time) -> Vec<Piece> {
-        let row = |(thread, overview): &(ThreadId, ThreadOverview)| {
-            let title: String = self.redactor.text(&overview.title).chars().take(TITLE_CHARACTERS).collect();
-            let age = overview.turn.map(|turn| format!(", {}", span(now.since(turn.began)))).unwrap_or_default();
-            let place = self.link(thread, thread.root, "Thread");
-            let line = format!(
-                "{place} in <#{}> ({}{age})\n{}",
-                thread.channel,
-                work_state(overview.state),
-                self.inline(&title)
-            );
-            let action = match overview.turn {
-                Some(turn) => Action::StopTurn(turn.id),
-                None => Action::StopUpTo(overview.newest.unwrap_or(thread.root)),
-            };
-            Row(line, button(thread, "Stop", action))
-        };
-        let mut pieces = vec![Line(lead.to_owned())];
-        pieces.extend(threads.iter().take(MAX_THREADS).map(row));
-        if threads.len() > MAX_THREADS {
-            pieces.push(Note(format!("Not shown: {}.", count((threads.len() - MAX_THREADS) as u64, "more thread"))));
-        }
-        pieces
-    }
 }
 
 /// Where a thread's work stands. `turnwatch status` prints these words too, and scripts read them there.
@@ -189,5 +162,6 @@ pub fn work_state(state: WorkState) -> &'static str {
         WorkState::Waiting => "waiting",
         WorkState::Pushing => "pushing",
         WorkState::Background => "background work",
+        WorkState::Scheduled => "scheduled",
     }
 }

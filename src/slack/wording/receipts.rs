@@ -21,7 +21,7 @@ impl Post<'_> {
         lines.extend(
             receipt.unfollowed.map(|number| format!("I no longer follow #{number}; `!pr` takes that up again.")),
         );
-        if receipt.finished_first {
+        if receipt.finished_first && !matches!(receipt.cause, StopCause::OverBudget(_)) {
             lines.push("The turn had just reached its answer.".to_owned());
         }
         lines.extend(self.receipt_caveats(receipt));
@@ -37,6 +37,11 @@ impl Post<'_> {
         let by = match &receipt.cause {
             StopCause::OrderedBy(actor) => self.actor(actor),
             StopCause::ThreadDeleted => self.actor(&Actor::System),
+            // A turn that has answered was not cut short.
+            StopCause::OverBudget(budget) if receipt.finished_first => return self.budget_spent(budget),
+            StopCause::OverBudget(budget) => {
+                return format!("Stopped by a budget{after}. {}", self.budget_spent(budget));
+            }
             StopCause::AccessLost(AccessLoss::Channel) => {
                 return format!("Stopped{after}, since the bot may no longer work in this channel.");
             }
@@ -102,7 +107,7 @@ impl Post<'_> {
     pub(super) fn stop_by(&self, actor: &Actor) -> String {
         match actor {
             Actor::Person(_) => format!("{}'s Stop", self.name),
-            Actor::Rule(_) => format!("a Stop by {}", self.actor(actor)),
+            Actor::Rule(_) | Actor::Operator => format!("a Stop by {}", self.actor(actor)),
             Actor::System => "a Stop".to_owned(),
         }
     }
@@ -111,7 +116,8 @@ impl Post<'_> {
     fn actor(&self, actor: &Actor) -> String {
         match actor {
             Actor::Person(_) => self.name.clone(),
-            Actor::Rule(rule) => format!("the rule {}", self.wording.code(rule.as_str())),
+            Actor::Rule(rule) => format!("the rule {}", self.wording.code(rule.name.as_str())),
+            Actor::Operator => "an operator".to_owned(),
             Actor::System => "the bot".to_owned(),
         }
     }
@@ -140,6 +146,9 @@ fn what_ended(receipt: &Receipt) -> Option<String> {
     }
     if receipt.withdrawn > 0 {
         parts.push(format!("{} withdrawn", count(receipt.withdrawn as u64, "message")));
+    }
+    if receipt.one_offs > 0 {
+        parts.push(format!("{} cancelled", count(receipt.one_offs as u64, "scheduled run")));
     }
     let sentence = parts.join(", ");
     let (first, rest) = sentence.split_at_checked(1)?;

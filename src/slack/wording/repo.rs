@@ -95,7 +95,7 @@ impl Post<'_> {
                 format!("On the pull request, {findings}. The agent is looking into that (round {round} of {limit}).")
             }
             RepoNotice::NeedsPerson { requester, pull_request, rounds } => {
-                let mention = requester.person().map(|user| format!("<@{user}> ")).unwrap_or_default();
+                let mention = requester.responsible().map(|user| format!("<@{user}> ")).unwrap_or_default();
                 format!(
                     "{mention}{} needs a person: after {} by the agent, it has a failed check or a new review again. \
                      Tell the agent what to do, or type `!pr` to let it go on.",

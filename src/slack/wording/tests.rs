@@ -4,10 +4,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{PrivateNotice, Wording};
+use super::{AdminView, Home, PrivateNotice, Wording};
+use crate::config::Period;
 use crate::conversation::agent::*;
+use crate::conversation::alerts::SkipReason;
 use crate::conversation::notice::*;
 use crate::conversation::repo::*;
+use crate::conversation::schedule::when::Timing;
+use crate::conversation::schedule::{PauseCause, ScheduleNews, ScheduleSpec};
+use crate::conversation::spending::{Amount, BudgetHolder, BudgetKey, BudgetStanding, BudgetTerm, PeriodTotals};
 use crate::conversation::{
     Actor, PostId, TaskRowId, ThreadId, ThreadOverview, Time, Ts, TurnId, TurnOverview, WorkState,
 };
@@ -154,7 +159,7 @@ fn the_fixed_words_of_a_stop() {
 #[test]
 fn each_kind_of_actor_has_its_words() {
     let stopped = |by| reads(Notice::Stopped(Receipt::new(StopCause::OrderedBy(by))));
-    let rule = || Actor::Rule("budget".into());
+    let rule = || crate::conversation::tests::rule("budget");
     assert_eq!(stopped(ana()), "Stopped by Ana.");
     assert_eq!(stopped(rule()), "Stopped by the rule `budget`.");
     assert_eq!(stopped(Actor::System), "Stopped by the bot.");
@@ -165,7 +170,7 @@ fn each_kind_of_actor_has_its_words() {
     assert!(withdrawn(Actor::System).ends_with("was sent before a Stop, so it is withdrawn."));
 
     let card = Card { requester: rule(), ..card(AskSubject::Command("make".into())) };
-    assert!(reads(Notice::Card { card, outcome: None }).starts_with("The agent asks to run:"));
+    assert!(reads(Notice::Card { card, outcome: None }).starts_with("<@ben> The agent asks to run:"));
 }
 
 #[test]
@@ -236,7 +241,7 @@ fn notices(text: &str) -> Vec<Notice> {
             ..Receipt::new(StopCause::OrderedBy(ana()))
         }),
         Notice::SentBeforeStop { message: Ts(2), stopped_by: ana() },
-        Notice::SentBeforeStop { message: Ts(2), stopped_by: Actor::Rule(text().into()) },
+        Notice::SentBeforeStop { message: Ts(2), stopped_by: crate::conversation::tests::rule(&text()) },
         Notice::BackgroundLost(Some(text())),
         Notice::Tasks(vec![TaskRow { id: TaskRowId(2), task, stopping: false }; 51]),
         Notice::Goal(Some(goal)),
@@ -251,6 +256,7 @@ fn notices(text: &str) -> Vec<Notice> {
         Notice::Choices { setting: ListedSetting::Model, refused: Some(text()), choices: vec![text(); 3] },
     ];
     notices.extend(repo_notices(&text()).into_iter().map(Notice::Repo));
+    notices.extend(unattended_notices(&text()));
     let quoting = [Notice::GoalRefused, Notice::Warning, Notice::Screen, Notice::NotFetched];
     notices.extend(quoting.map(|notice| notice(text())));
     notices.push(Notice::Omitted(vec![
@@ -281,6 +287,62 @@ fn notices(text: &str) -> Vec<Notice> {
         notices.extend([None, Some(chosen)].map(|closing| Notice::Card { card: card.clone(), outcome: closing }));
     }
     notices
+}
+
+/// Ana's budget of that name, of which 850 tokens and 40 cents are used.
+fn budget(name: &str) -> BudgetStanding {
+    let (holder, first_day) = (BudgetHolder::Person("UANA".into()), "2027-01-15".parse().unwrap());
+    let key = BudgetKey { name: name.into(), holder, period: Period::Day, first_day };
+    BudgetStanding {
+        term: BudgetTerm::Period { key, renews: Time(1_800_057_600_000) },
+        token_limit: Some(1000),
+        cost_limit: Some(2_000_000),
+        used: Amount::costing(Tokens { input: 850, ..Tokens::default() }, 400_000),
+        is_lifted: false,
+    }
+}
+
+fn schedule(text: &str) -> ScheduleSpec {
+    ScheduleSpec {
+        rule: crate::conversation::tests::rule(text).rule().unwrap().clone(),
+        channel: "C1".into(),
+        prompt: text.into(),
+        cron: "0 9 * * *".parse().unwrap(),
+        zone: "America/Argentina/Buenos_Aires".parse().unwrap(),
+        is_configured: false,
+    }
+}
+
+fn unattended_notices(text: &str) -> Vec<Notice> {
+    let ScheduleSpec { cron, zone, .. } = schedule(text);
+    let timing = Timing::Repeating { words: text.into(), cron, zone: zone.clone() };
+    let proposal = Proposal { post: PostId(1), prompt: text.into(), timing, status: ProposalStatus::Open };
+    let one_off = Proposal { timing: Timing::Once { due: Time(0), zone }, ..proposal.clone() };
+    let row = ScheduleRow { spec: schedule(text), next_due: Some(Time(0)), pause: None, last_run: None };
+    let usage = UsageSummary {
+        person: "UANA".into(),
+        of_thread: Amount::default(),
+        of_person: PeriodTotals::default(),
+        of_channel: PeriodTotals::default(),
+        budgets: vec![budget(text); 60],
+    };
+    vec![
+        Notice::Usage(Box::new(usage)),
+        Notice::BudgetWarning(budget(text)),
+        Notice::Offer { reason: OfferReason::OverBudget(budget(text).into()), acceptance: None },
+        Notice::Stopped(Receipt::new(StopCause::OverBudget(budget(text).into()))),
+        Notice::AlertsSkipped { trigger: text.into(), reason: SkipReason::OwnerLostAccess("UANA".into()), count: 2 },
+        Notice::Proposal { proposal, runs: vec![Time(0); 3] },
+        Notice::OneOffs(vec![one_off; 10]),
+        Notice::Schedules(ScheduleList { rows: vec![row; 20], more: 1, filter: text.into() }),
+    ]
+}
+
+#[test]
+fn a_budget_says_how_much_is_used_and_when_it_renews() {
+    let warning = reads(Notice::BudgetWarning(budget("cap")));
+    let used = "Ana's daily budget `cap` is 85% used: 850 of 1,000 tokens and $0.40 of $2.00.";
+    assert!(warning.contains(used) && warning.contains("It renews on <!date^1800057600^"), "{warning}");
 }
 
 fn pull_request_status(text: &str) -> PullRequestStatus {
@@ -330,7 +392,11 @@ fn privates(text: &str) -> Vec<PrivateNotice> {
     };
     let options = vec![AskOption { label: text.into(), allows: true }; 22];
     let handoff = Handoff { branch: Some(text.into()), session: text.into(), command: text.into(), resumes: true };
+    let (spent, budgets) = (PeriodTotals::default(), vec![budget(text); 2]);
+    let threads = vec![(thread(), overview.clone()); 2];
+    let admin = Some(AdminView { threads: threads.clone(), spent, used_up: budgets.clone(), page: 7 });
     vec![
+        PrivateNotice::Home(Box::new(Home { threads, spent, budgets, admin, now: Time(0) })),
         PrivateNotice::Advice(
             thread(),
             Advice::AnswerCard { post: PostId(1), summary: Some(text.into()), options, request: Some(Ts(2)) },
@@ -392,6 +458,11 @@ fn no_text_makes_a_notice_ping_leak_or_outgrow_slacks_limits() {
         let words = words();
         for private in privates(&text) {
             assert_harmless(&render::message(&words.private(&private), &words.redactor));
+        }
+        let spec = schedule(&text);
+        assert_harmless(&render::message(&words.scheduled_run(&spec, Time(0)), &words.redactor));
+        for news in [ScheduleNews::NotOpened(text.clone()), ScheduleNews::Paused(PauseCause::Failures)] {
+            assert_harmless(&render::message(&words.schedule_news(&spec, &news), &words.redactor));
         }
     }
 }

@@ -4,7 +4,8 @@ use super::help::help;
 use super::status::goal_pieces;
 use super::work::footer;
 use super::{Wording, span};
-use crate::conversation::notice::{Acceptance, Feature, Notice, Receipt, StopCause};
+use crate::conversation::alerts::SkipReason;
+use crate::conversation::notice::{Acceptance, Feature, Notice, OfferReason, ProposalStatus, Receipt, StopCause};
 use crate::conversation::{AccessLoss, FileContent, PostId, ThreadId, UserId};
 use crate::slack::document::DocumentSource;
 use crate::slack::render::Piece::{Line, Quote};
@@ -17,6 +18,17 @@ pub(super) const AGENT_EXITED: &str = "The agent exited.";
 pub fn people_in(notice: &Notice) -> Vec<&UserId> {
     Vec::from_iter(match notice {
         Notice::AnsweredCards(cards) => return cards.iter().filter_map(|card| card.outcome.person()).collect(),
+        Notice::Offer { reason: OfferReason::OverBudget(budget), acceptance: None } => budget.person(),
+        Notice::Stopped(Receipt { cause: StopCause::OverBudget(budget), .. }) => budget.person(),
+        Notice::BudgetWarning(budget) => budget.person(),
+        Notice::Usage(usage) => Some(&usage.person),
+        Notice::AlertsSkipped { reason: SkipReason::OwnerLostAccess(owner), .. } => Some(owner),
+        Notice::Proposal { proposal, .. } => match &proposal.status {
+            ProposalStatus::Scheduled(by) | ProposalStatus::Waiting { by, .. } | ProposalStatus::Cancelled(by) => {
+                Some(by)
+            }
+            _ => None,
+        },
         Notice::Stopped(Receipt { cause: StopCause::AccessLost(AccessLoss::Person(user)), .. }) => Some(user),
         Notice::Stopped(Receipt { cause: StopCause::OrderedBy(by), .. })
         | Notice::SentBeforeStop { stopped_by: by, .. } => by.person(),
@@ -112,6 +124,16 @@ impl Wording {
             Notice::Status(status) => post.status(status),
             Notice::Help => line(&help(&[Feature::Goals, Feature::Screen, Feature::Models])),
             Notice::Commands(features) => line(&help(features)),
+            Notice::Usage(usage) => post.usage(usage),
+            Notice::BudgetWarning(budget) => line(&post.budget_warning(budget)),
+            Notice::AlertsSkipped { trigger, reason, count } => line(&post.alerts_skipped(trigger, reason, *count)),
+            Notice::NothingToSay => line("The agent has found nothing to report."),
+            Notice::Overlap => {
+                line("The schedule's next run was due, and is skipped, as are any others while this one goes on.")
+            }
+            Notice::Proposal { proposal, runs } => post.proposal(proposal, runs),
+            Notice::OneOffs(one_offs) => post.one_offs(one_offs),
+            Notice::Schedules(list) => post.schedules(list),
             Notice::Repo(notice) => post.repo(notice),
             Notice::Setting(setting) => line(&post.setting(setting)),
         })

@@ -1,5 +1,6 @@
 //! What a thread reads of the agent's work: its checklist, the footer of its answer, and `!log`.
 
+use super::dollars;
 use super::{Wording, count, span};
 use crate::conversation::agent::{FinishedStep, ItemStatus, StepKind, StepOutcome};
 use crate::conversation::notice::{Footer, ShownChecklist, StepLog};
@@ -58,10 +59,7 @@ pub(super) fn footer(Footer { took, usage, steps }: &Footer) -> String {
     let at_least = if steps.has_more_files { "at least " } else { "" };
     let files = (steps.files > 0).then(|| format!("{at_least}{} edited", count(steps.files, "file")));
     let tokens = usage.tokens.map(|tokens| count(tokens, "token"));
-    let cost = usage.cost.filter(|micros| *micros > 0).map(|micros| match micros {
-        ..10_000 => "under $0.01".to_owned(),
-        _ => format!("${:.2}", micros as f64 / 1e6),
-    });
+    let cost = usage.cost.filter(|micros| *micros > 0).map(dollars);
     let parts = [Some(took), commands, files, usage.model.clone(), tokens, cost];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }

@@ -1,14 +1,16 @@
 //! A thread's history: its messages, turns, cards and Stops, as an operator looks them up.
 
+mod listing;
 mod records;
 mod steps;
 
 use rusqlite::Row;
 
+pub use listing::{ThreadFilter, ThreadSummary};
 pub(super) use records::{write_idle_stop, write_record};
 
 use super::columns::{Json, Name};
-use super::{Database, Result};
+use super::{Database, Result, TurnSpending};
 use crate::conversation::agent::AskSubject;
 use crate::conversation::notice::{CardOutcome, Receipt, StepLog};
 use crate::conversation::{MessageState, PostId, StopCoverage, StopId, StopSource, ThreadId, Time, Ts, TurnId};
@@ -39,6 +41,7 @@ pub enum HistoryItem {
         outcome: Option<MessageState>,
         seconds: Option<u64>,
         log: StepLog,
+        spending: Vec<TurnSpending>,
     },
     Card {
         post: PostId,
@@ -69,8 +72,9 @@ impl Database {
         entries.extend(read("approvals", card)?);
         entries.sort_by_key(|entry| entry.at);
         for entry in &mut entries {
-            if let HistoryItem::Turn { id, log, .. } = &mut entry.what {
+            if let HistoryItem::Turn { id, log, spending, .. } = &mut entry.what {
                 *log = self.steps(thread, *id)?;
+                *spending = self.spending_of_turn(thread, *id)?;
             }
         }
         Ok(entries)
@@ -86,7 +90,8 @@ fn message(row: &Row) -> rusqlite::Result<HistoryEntry> {
 fn turn(row: &Row) -> rusqlite::Result<HistoryEntry> {
     let outcome = row.get::<_, Option<Name<_>>>("outcome")?.map(|Name(outcome)| outcome);
     let seconds = seconds_until(row, "ended_at")?;
-    let what = HistoryItem::Turn { id: row.get("id")?, outcome, seconds, log: StepLog::default() };
+    let what =
+        HistoryItem::Turn { id: row.get("id")?, outcome, seconds, log: StepLog::default(), spending: Vec::new() };
     Ok(HistoryEntry { at: row.get("at")?, who: row.get("asker")?, what })
 }
 

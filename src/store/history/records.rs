@@ -3,10 +3,12 @@
 use rusqlite::{Connection, Result};
 
 use super::steps::write_step;
+use crate::conversation::spending::BudgetMark;
 use crate::conversation::{
     Author, ChannelId, HistoryRecord, MessageState, Stop, StopCoverage, StopId, ThreadId, Time, Ts,
 };
 use crate::store::columns::{Json, Name, run};
+use crate::store::{alerts, schedules, spending};
 
 /// A message's text is stored apart from its state if it is longer than this.
 const SHORT_TEXT_BYTES: usize = 1000;
@@ -54,6 +56,13 @@ pub fn write_record(db: &Connection, thread: &ThreadId, record: &HistoryRecord, 
         HistoryRecord::StopRefused(stop) => {
             write_receipt(db, channel, Some(*root), None, stop, &StopCoverage::default(), at)
         }
+        HistoryRecord::Charged { turn, charge } => spending::write_charge(db, thread, *turn, charge, at),
+        HistoryRecord::BudgetWarned(budget) => spending::write_mark(db, budget, BudgetMark::Warned, None, at),
+        HistoryRecord::AlertSeen { alert, skip } => alerts::write_alert(db, thread, alert, skip.as_ref(), at),
+        HistoryRecord::RootPosted(post) => {
+            run(db, "INSERT OR IGNORE INTO posts VALUES (?1, ?2, ?3, ?2, ?4)", (channel, root, post, at))
+        }
+        HistoryRecord::ScheduleMade(schedule) => schedules::write_schedule(db, schedule),
         HistoryRecord::StopSettled { id, receipt } => {
             let sql = "UPDATE receipts SET result = ?, settled_at = ? WHERE channel = ? AND root = ? AND id = ?";
             run(db, sql, (Json(receipt), at, channel, root, id))

@@ -94,3 +94,71 @@ CREATE TABLE bot (
     former_newest_root INTEGER -- the newest thread whose volume may be named by `former_id`
 ) STRICT;
 INSERT INTO bot (id, secret) VALUES (lower(hex(randomblob(6))), randomblob(32));
+
+-- What each turn has spent. Money is in millionths of a US dollar, and `unpriced` counts the tokens that have no cost.
+CREATE TABLE spending (
+    channel  TEXT NOT NULL,
+    root     INTEGER NOT NULL,
+    turn     INTEGER NOT NULL,
+    agent    TEXT NOT NULL,
+    model    TEXT NOT NULL, -- empty if it is not known
+    input    INTEGER NOT NULL,
+    output   INTEGER NOT NULL,
+    cached   INTEGER NOT NULL,
+    cost     INTEGER NOT NULL,
+    unpriced INTEGER NOT NULL,
+    at       INTEGER NOT NULL,
+    UNIQUE (channel, root, turn, agent, model)
+) STRICT;
+
+-- The same by day, which retention never removes. `person`, `rule` and `model` are empty where there is none.
+CREATE TABLE spending_totals (
+    day      TEXT NOT NULL,
+    channel  TEXT NOT NULL,
+    person   TEXT NOT NULL,
+    rule     TEXT NOT NULL,
+    agent    TEXT NOT NULL,
+    model    TEXT NOT NULL,
+    input    INTEGER NOT NULL,
+    output   INTEGER NOT NULL,
+    cached   INTEGER NOT NULL,
+    cost     INTEGER NOT NULL,
+    unpriced INTEGER NOT NULL,
+    PRIMARY KEY (day, channel, person, rule, agent, model)
+) STRICT, WITHOUT ROWID;
+
+-- The budgets that have been warned of or lifted.
+CREATE TABLE budget_marks (
+    budget TEXT NOT NULL, -- JSON
+    mark   TEXT NOT NULL,
+    user   TEXT,          -- who lifted it
+    at     INTEGER NOT NULL,
+    UNIQUE (budget, mark)
+) STRICT;
+
+-- Each message that a trigger has matched. `root` is its own thread, or else the one whose post counts it as skipped.
+CREATE TABLE alerts (
+    channel TEXT NOT NULL,
+    root    INTEGER NOT NULL,
+    ts      INTEGER NOT NULL,
+    rule    TEXT NOT NULL,
+    title   INTEGER NOT NULL, -- a hash
+    skipped TEXT,             -- JSON: why it started no turn
+    first   INTEGER,          -- the first alert of that count
+    number  INTEGER,          -- the count, with this one
+    at      INTEGER NOT NULL,
+    UNIQUE (channel, ts)
+) STRICT;
+CREATE INDEX fired_alerts ON alerts (rule, channel, ts) WHERE skipped IS NULL;
+CREATE INDEX skipped_alerts ON alerts (rule, channel, skipped) WHERE skipped IS NOT NULL;
+
+CREATE TABLE schedules (
+    name  TEXT PRIMARY KEY,
+    state TEXT NOT NULL -- JSON
+) STRICT;
+
+-- What Slack calls people and channels, for the operator's commands. The id `workspace` has the workspace's address.
+CREATE TABLE names (
+    id   TEXT PRIMARY KEY,
+    name TEXT NOT NULL
+) STRICT, WITHOUT ROWID;

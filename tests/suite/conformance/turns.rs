@@ -128,8 +128,7 @@ pub async fn usage_comes_before_the_end(fixture: &mut AgentFixture) {
         let start = agent.seen.len();
         goes_on(fixture, &mut agent).await;
 
-        let tokens = |event: &Event| if let Event::Usage(usage) = event { usage.tokens } else { None };
-        assert_eq!(agent.seen[start..].iter().rev().find_map(tokens), Some(120), "each run counts only its own");
+        assert_eq!(agent.tokens_since(start), 120, "each run counts only its own");
     }
 }
 

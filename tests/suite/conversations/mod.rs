@@ -22,9 +22,11 @@ mod restarts;
 pub mod retention;
 mod slack_faults;
 mod soak;
+mod spending;
 mod stop;
 mod stored_rows;
 pub mod tools;
+mod unattended;
 
 use turnwatch::conversation::ThreadId;
 use turnwatch::demo::slack::{ChatMessage, Person};

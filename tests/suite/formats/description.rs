@@ -14,7 +14,7 @@ use syn::{Attribute, Fields, GenericArgument, Item, PathArguments, Type};
 use super::assert_matches_fixture;
 
 /// Each column that holds a type of the core, and that type.
-const COLUMNS: [(&str, &str); 11] = [
+const COLUMNS: [(&str, &str); 15] = [
     ("thread_parts.value", "StatePart"),
     ("threads.state", "SavedState"),
     ("outbox.write", "Write"),
@@ -26,6 +26,10 @@ const COLUMNS: [(&str, &str); 11] = [
     ("receipts.way", "StopSource"),
     ("receipts.target", "StopCoverage"),
     ("receipts.result", "Receipt"),
+    ("budget_marks.budget", "BudgetKey"),
+    ("budget_marks.mark", "BudgetMark"),
+    ("alerts.skipped", "SkipReason"),
+    ("schedules.state", "Schedule"),
 ];
 
 /// Writes the description of each stored type, at the first place where it is used.
@@ -47,10 +51,14 @@ impl Describer {
             if path.is_dir() {
                 self.read_folder(&path);
             } else {
-                let file = syn::parse_file(&fs::read_to_string(path).unwrap()).unwrap();
-                file.items.into_iter().for_each(|item| self.read_item(item));
+                self.read_file(&path);
             }
         }
+    }
+
+    fn read_file(&mut self, path: &Path) {
+        let file = syn::parse_file(&fs::read_to_string(path).unwrap()).unwrap();
+        file.items.into_iter().for_each(|item| self.read_item(item));
     }
 
     fn read_item(&mut self, item: Item) {
@@ -95,7 +103,7 @@ impl Describer {
 
     fn describe_named(&mut self, name: &str, place: &str) {
         let plain = match name {
-            "String" | "PathBuf" => Some("text"),
+            "String" | "PathBuf" | "Zone" | "Cron" | "Day" => Some("text"),
             "Duration" => Some("{secs, nanos}"),
             "bool" | "u8" | "u32" | "u64" | "i32" | "i64" | "usize" => Some(name),
             _ => self.ids.get(name).copied(),
@@ -187,7 +195,11 @@ fn stored_name(attributes: &[Attribute], rust_name: &syn::Ident, owner: &str) ->
 #[test]
 fn every_stored_name_is_spelled_out_and_none_has_changed() {
     let mut describer = Describer::default();
-    describer.read_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/conversation"));
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    describer.read_folder(&source.join("conversation"));
+    // The core stores a rule's permissions and a budget's period as the config has them.
+    describer.read_file(&source.join("config/agent/mod.rs"));
+    describer.read_file(&source.join("config/spending.rs"));
     for (column, kind) in COLUMNS {
         write!(describer.text, "\n{column}").unwrap();
         describer.describe_named(kind, column);

@@ -219,6 +219,14 @@ async fn a_sandbox_that_cannot_start_fails_unless_permissions_needs_none() {
 }
 
 #[tokio::test]
+async fn an_agent_whose_usage_may_not_be_counted_is_named_once_there_is_a_budget() {
+    let mut bot = bot().await;
+    bot.configure("budgets.cap = { per = 'run', usd = 5 }");
+    assert_output(&bot, &bot.cli(&["doctor"]).await, 0, &["warn  budgets for main: its usage can't be counted"]);
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn an_acp_agent_that_may_not_ask_is_named() {
     // It answers the greeting, opens a session with the modes `turbo` and `$0`, and refuses to change the mode.
     let script = r#"

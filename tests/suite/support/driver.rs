@@ -116,6 +116,11 @@ pub struct HarnessDriver {
 }
 
 impl HarnessDriver {
+    /// The tokens that the events from this index on have reported.
+    pub fn tokens_since(&self, start: usize) -> u64 {
+        self.seen[start..].iter().map(|event| if let Event::Usage(it) = event { it.tokens.total() } else { 0 }).sum()
+    }
+
     pub fn new(harness: &dyn Harness, launch: Launch) -> Self {
         let (instructions, inbox) = mpsc::unbounded_channel();
         let (outbox, events) = mpsc::channel(4096);

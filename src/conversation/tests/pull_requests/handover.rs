@@ -113,8 +113,7 @@ fn a_reaction_from_history_stops_the_push_that_it_is_on_and_no_newer_one() {
 
 #[test]
 fn the_tool_does_not_undo_an_unwatch() {
-    let mut thread = Thread::following();
-    thread.configured.unrestricted.insert("main".into());
+    let mut thread = Thread::on_forge().unrestricted().mending().having_committed().having_handed_over();
     thread.say("!pr unwatch");
     thread.say("go on");
     thread.take_prompt();
@@ -168,8 +167,7 @@ fn the_tool_asks_first_and_a_denial_pushes_nothing() {
 
 #[test]
 fn an_unrestricted_agent_is_not_asked_but_hears_of_what_it_has_not_committed() {
-    let mut thread = Thread::working_on_forge();
-    thread.configured.unrestricted.insert("main".into());
+    let mut thread = Thread::on_forge().unrestricted().mending();
     call_tool(&mut thread);
     thread.finish_job(RepoOutcome::Uncommitted(files("a.rs")));
     assert!(tool_result(&mut thread).unwrap_err().contains("uncommitted: a.rs"));

@@ -66,27 +66,36 @@ impl Thread {
 
     /// Such a thread, whose first turn is running.
     fn working_on_forge() -> Self {
-        let mut thread = Self::on_forge();
-        thread.say("mend it");
-        thread.ready();
-        thread.take_prompt();
-        thread
+        Self::on_forge().mending()
     }
 
     /// Such a thread, whose first turn has made a commit.
     fn with_a_commit() -> Self {
-        let mut thread = Self::working_on_forge();
-        thread.answer("Mended");
-        thread.finish_job(RepoOutcome::Inspected(Some(LocalWork { unpushed: 1, ..LocalWork::default() })));
-        thread
+        Self::working_on_forge().having_committed()
     }
 
     /// Such a thread, which follows its pull request at the commit "first".
     fn following() -> Self {
-        let mut thread = Self::with_a_commit();
-        thread.say("!pr");
-        thread.hand_over("first");
-        thread
+        Self::with_a_commit().having_handed_over()
+    }
+
+    fn mending(mut self) -> Self {
+        self.say("mend it");
+        self.ready();
+        self.take_prompt();
+        self
+    }
+
+    fn having_committed(mut self) -> Self {
+        self.answer("Mended");
+        self.finish_job(RepoOutcome::Inspected(Some(LocalWork { unpushed: 1, ..LocalWork::default() })));
+        self
+    }
+
+    fn having_handed_over(mut self) -> Self {
+        self.say("!pr");
+        self.hand_over("first");
+        self
     }
 
     /// Takes the oldest job that has been asked for.

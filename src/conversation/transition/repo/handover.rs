@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::config::Permissions;
 use crate::conversation::agent::{Ask, AskClass, AskSubject, PULL_REQUEST_TOOL, Reply};
 use crate::conversation::intent::unstyled;
 use crate::conversation::notice::{CommandArgument, Feature, Hint, Notice, RepoNotice, StoppedHandover};
@@ -81,7 +82,7 @@ impl Transition<'_> {
         let input = text.as_ref().map(|text| format!("{}\n\n{}", text.title, text.body).trim().to_owned());
         self.live.tool_calls.push(OpenToolCall { id: id.clone(), awaits: PendingCall::PullRequest(text) });
         let ask = AskId::from(id.as_str());
-        if self.policy.configured.unrestricted.contains(self.agent_name()) {
+        if self.live.permissions == Permissions::Full {
             self.decide_pull_request_call(&ask, &Reply::Allow);
         } else {
             let input = input.unwrap_or_else(|| "(no new title or description)".to_owned());

@@ -18,12 +18,12 @@ use super::message::StreamedMessage;
 use super::run::AcpRun;
 use super::session::{AcpSession, SetupAction, SetupPurpose};
 use super::wire::{AgentNotice, ConfigNotification, PromptResponse, SessionConfig, SessionNotification, SessionUpdate};
-use crate::conversation::agent::{AgentCommand, Event, RunEnd, Usage};
+use crate::conversation::agent::{AgentCommand, Event, ReportedCost, RunEnd, Tokens, UsageReport};
 use crate::harness::errors::without_json;
 use crate::harness::json;
 use crate::harness::machine::asks::OpenAsks;
 use crate::harness::machine::{
-    Machine, MachineEffect, MachineInput, Out, PreparedPrompt, label, microdollars, no_goals, no_screen, nonzero,
+    Machine, MachineEffect, MachineInput, Out, PreparedPrompt, label, microdollars, no_goals, no_screen,
 };
 use crate::harness::rpc::{Rpc, RpcMessage, RpcResult};
 
@@ -52,12 +52,6 @@ enum FinalCheck {
     History(String),
 }
 
-/// What a session has cost, in dollars. The cost of a resumed session is unknown at first.
-struct SessionCost {
-    before_run: Option<f64>,
-    latest: Option<f64>,
-}
-
 /// The state of our conversation with one ACP agent's process.
 pub struct AcpClient {
     rpc: Rpc<AcpPurpose>,
@@ -75,7 +69,8 @@ pub struct AcpClient {
     stop: Option<AcpStop>,
     /// The processes that the agent started before this are its own, and no Stop ends them.
     first_prompt_at: Option<Instant>,
-    cost: SessionCost,
+    /// What the agent last said that the session has cost.
+    cost: ReportedCost,
     has_warned_of_helper: bool,
     /// The warnings that the thread has had from [`Self::warn_once`].
     warnings: Vec<String>,
@@ -126,7 +121,6 @@ impl Machine for AcpClient {
 
 impl AcpClient {
     pub fn new(session: AcpSession) -> Self {
-        let before_run = if session.id.is_none() { Some(0.0) } else { None };
         Self {
             rpc: Rpc::standard(),
             session,
@@ -140,7 +134,7 @@ impl AcpClient {
             asks_so_far: 0,
             stop: None,
             first_prompt_at: None,
-            cost: SessionCost { before_run, latest: None },
+            cost: ReportedCost::Unknown,
             has_warned_of_helper: false,
             warnings: Vec::new(),
         }
@@ -211,7 +205,19 @@ impl AcpClient {
         }
         let ConfigNotification { update: config } = json::read(params);
         match &update {
-            SessionUpdate::UsageUpdate(usage) if usage.cost.currency == "USD" => self.cost.latest = usage.cost.amount,
+            SessionUpdate::UsageUpdate(usage) if usage.cost.currency == "USD" => {
+                if let Some(total) = usage.cost.amount.and_then(microdollars) {
+                    self.cost = ReportedCost::SessionTotal(total);
+                    self.report_usage(None, Tokens::default(), out);
+                }
+            }
+            // A replay of the session's history has its old figures too.
+            SessionUpdate::AgentMessageChunk(chunk) if chunk.tokens().total() > 0 && self.final_check.is_none() => {
+                if let Some(run) = &mut self.run {
+                    run.has_counted_tokens = true;
+                    self.report_usage(None, chunk.tokens(), out);
+                }
+            }
             SessionUpdate::ConfigOptionUpdate => self.session.note_config(&config),
             _ => {}
         }
@@ -288,13 +294,14 @@ impl AcpClient {
         out.emit(Event::RunStarted(run.id.clone()));
         out.emit(Event::Received(prompt.id));
         self.run = Some(run);
-        self.cost.before_run = self.cost.latest.or(self.cost.before_run);
     }
 
     fn on_prompt_returned(&mut self, reply: RpcResult, out: &mut Out) {
         let response: PromptResponse = reply.as_ref().map(json::read).unwrap_or_default();
         self.cancel_asks(out);
-        self.report_usage(&response, out);
+        let has_counted_tokens = self.run.as_ref().is_some_and(|run| run.has_counted_tokens);
+        let tokens = if has_counted_tokens { Tokens::default() } else { response.usage.tokens() };
+        self.report_usage(response.model_used(), tokens, out);
         // A cancelled prompt can return as an error, or as if it had ended by itself.
         if self.stop.is_some() {
             return self.end_run(RunEnd::Interrupted, out);
@@ -350,16 +357,12 @@ impl AcpClient {
         }
     }
 
-    fn report_usage(&self, response: &PromptResponse, out: &mut Out) {
-        let cost = match self.cost {
-            SessionCost { before_run: Some(before), latest: Some(after) } => microdollars(after - before),
-            _ => None,
-        };
-        let model = response.model_used().map(label).or_else(|| self.session.model.clone());
+    fn report_usage(&self, model: Option<&str>, tokens: Tokens, out: &mut Out) {
+        let model = model.map(label).or_else(|| self.session.model.clone());
         // opencode counts only its last request to the model.
-        let is_partial = self.session.is_opencode && self.run.as_ref().is_some_and(|run| run.has_called_tool);
-        let usage = Usage { model, tokens: nonzero(response.usage.total_tokens).filter(|_| !is_partial), cost };
-        if usage != Usage::default() {
+        let is_incomplete = self.session.is_opencode && self.run.as_ref().is_some_and(|run| run.has_called_tool);
+        let usage = UsageReport { model, tokens, cost: self.cost, is_incomplete };
+        if usage != UsageReport::default() {
             out.emit(Event::Usage(usage));
         }
     }

@@ -17,6 +17,7 @@ use self::run::{CurrentRun, NextRun, UnpromptedRuns};
 use self::servers::ToolCaller;
 use self::stop::ClaudeStop;
 use super::tasks::ClaudeTasks;
+use super::usage::ClaudeUsage;
 use super::wire::{
     ClaudeFrame, ControlResponse, FrameHeader, InitFrame, LifecycleState, ModelFallback, PromptLifecycle, ResultFrame,
     SessionState, SystemFrame,
@@ -88,6 +89,7 @@ pub struct ClaudeClient {
     /// The tasks that the thread was last told of.
     reported_tasks: Vec<Task>,
     work: ClaudeWork,
+    usage: ClaudeUsage,
     asks: OpenAsks<ClaudeAsk>,
     tool_calls: OpenToolCalls<ToolCaller>,
     /// The MCP servers whose failure has been reported.
@@ -140,6 +142,7 @@ impl ClaudeClient {
             tasks: ClaudeTasks::default(),
             reported_tasks: Vec::new(),
             work: ClaudeWork::default(),
+            usage: ClaudeUsage::default(),
             asks: OpenAsks::default(),
             tool_calls: OpenToolCalls::default(),
             failed_servers: BTreeSet::new(),

@@ -3,7 +3,7 @@
 use super::ClaudeClient;
 use super::prompts::Planning;
 use crate::conversation::RunId;
-use crate::conversation::agent::{Event, RunEnd};
+use crate::conversation::agent::{Event, ReportedCost, RunEnd};
 use crate::harness::claude::activity::activities;
 use crate::harness::claude::report;
 use crate::harness::claude::wire::{
@@ -149,6 +149,11 @@ impl ClaudeClient {
         if helper.is_none() {
             self.follow_main_agent(frame, out);
         }
+        if let ClaudeFrame::Assistant(frame) = frame
+            && let Some(report) = self.usage.of_message(&frame.message)
+        {
+            out.emit(Event::Usage(report));
+        }
         if is_progress {
             match step {
                 Some(step) => out.emit(Event::Step(step)),
@@ -200,8 +205,14 @@ impl ClaudeClient {
             CurrentRun::Shown(run) => run.has_prompt && is_unprompted && end == RunEnd::Silent,
             CurrentRun::None | CurrentRun::Hidden => matches!(end, RunEnd::Silent | RunEnd::Interrupted),
         };
-        if !is_ignored && self.join_run(header, out) {
-            out.emit(Event::Usage(report::usage(result, self.model.clone())));
+        let ends_run = !is_ignored && self.join_run(header, out);
+        // A run that the thread is not shown costs money too.
+        for report in self.usage.of_result(result, self.model.as_deref()) {
+            if ends_run || report.tokens.total() > 0 || report.cost != ReportedCost::Unknown {
+                out.emit(Event::Usage(report));
+            }
+        }
+        if ends_run {
             self.end_run(end, out);
         }
         self.run.forget_hidden();

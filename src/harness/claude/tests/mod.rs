@@ -15,8 +15,8 @@ use super::{history, tasks};
 use crate::config::Permissions;
 use crate::conversation::PromptId;
 use crate::conversation::agent::{
-    AgentExit, AskSubject, Event, PromptFate, Question, RemainingTasks, Reply, RunEnd, StopReport, StopScope, Task,
-    TaskKind, Usage,
+    AgentExit, AskSubject, Event, PromptFate, Question, RemainingTasks, Reply, ReportedCost, RunEnd, StopReport,
+    StopScope, Task, TaskKind, Tokens,
 };
 use crate::harness::machine::asks::MAX_OPEN_ASKS;
 use crate::harness::machine::testing::{self, Move, answered, failed, finished, moves, seeded, unfinished};

@@ -58,9 +58,27 @@ fn the_end_of_a_background_task_starts_a_run_of_its_own() {
 
 #[test]
 fn usage_is_the_turns_own_and_not_the_running_total() {
-    let usages = replay("second-message-streaming", 0)
-        .pick(|event| if let Event::Usage(usage) = event { Some(usage.clone()) } else { None });
-    assert_eq!(usages, vec![Usage { model: Some("claude-opus-5-6".into()), tokens: Some(120), cost: Some(800) }; 2]);
+    let rig = replay("second-message-streaming", 0);
+    assert_eq!(rig.tokens().total(), 240);
+    assert!(rig.usage().iter().all(|usage| usage.model.as_deref() == Some("claude-opus-5-6")));
+    let mut costs = Vec::from_iter(rig.usage().iter().map(|usage| usage.cost));
+    costs.retain(|cost| *cost != ReportedCost::Pending);
+    assert_eq!(costs, [ReportedCost::Amount(800); 2]);
+}
+
+#[test]
+fn a_request_is_counted_once_and_at_once_and_the_result_adds_only_the_rest() {
+    let mut rig = working(Permissions::Ask);
+    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 90, "output_tokens": 1});
+    for text in ["One block.", "Another."] {
+        let content = json!([{"type": "text", "text": text}]);
+        let message = json!({"id": "m1", "model": "big", "usage": usage, "content": content});
+        rig.receive(json!({"type": "assistant", "message": message}));
+    }
+    assert_eq!(rig.tokens(), Tokens { input: 10, output: 1, cached: 90 });
+    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 90, "output_tokens": 25});
+    rig.receive(json!({"type": "result", "result": "Done.", "subtype": "success", "usage": usage}));
+    assert_eq!(rig.tokens(), Tokens { input: 10, output: 25, cached: 90 });
 }
 
 #[test]

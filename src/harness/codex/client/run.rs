@@ -9,7 +9,7 @@ use super::RecentlyEnded;
 use super::context::{CallFailure, CodexContext, CodexResult};
 use super::history::HistoryFindings;
 use super::prompts::{Absence, SentPrompts, TurnClosure};
-use crate::conversation::agent::{Event, PromptFate, RunEnd, Usage};
+use crate::conversation::agent::{Event, PromptFate, RunEnd, Tokens, UsageReport};
 use crate::conversation::{PromptId, RunId, SessionId};
 use crate::harness::codex::settings::CodexSettings;
 use crate::harness::codex::wire::{
@@ -18,7 +18,7 @@ use crate::harness::codex::wire::{
 };
 use crate::harness::draft::AnswerDraft;
 use crate::harness::machine::work::{checklist, checklist_item};
-use crate::harness::machine::{InlinePicture, MachineEffect, PreparedPrompt, blocked_by_hook, nonzero};
+use crate::harness::machine::{InlinePicture, MachineEffect, PreparedPrompt, blocked_by_hook};
 
 /// How long a thread may be idle without `turn/completed`, which normally follows within milliseconds.
 pub const SETTLE: Duration = Duration::from_secs(3);
@@ -53,7 +53,7 @@ struct CodexRun {
     model: Option<String>,
     /// The last error that Codex did not retry, unless an answer has followed it.
     error: Option<String>,
-    tokens: u64,
+    has_named_model: bool,
     /// The model has said or done something.
     has_worked: bool,
     /// An echo had no id, so a prompt that seems to have had none may have arrived.
@@ -148,7 +148,7 @@ impl CodexRuns {
             CodexEvent::Rerouted { to_model } => {
                 if let Some(run) = self.live_run(turn) {
                     run.model = Some(to_model.clone());
-                    run.report_usage(cx);
+                    self.report_usage(cx, Tokens::default());
                 }
             }
             CodexEvent::Usage { token_usage } => self.on_usage(cx, turn, token_usage),
@@ -161,7 +161,7 @@ impl CodexRuns {
         }
     }
 
-    /// Counts a helper's progress and tokens as the run's, which may be waiting for it.
+    /// Counts a helper's tokens, and its progress as that of the run, which may be waiting for it.
     pub fn on_helper_event(&mut self, cx: &mut CodexContext<'_>, helper: &SessionId, event: &CodexEvent) {
         match event {
             CodexEvent::TurnStarted { .. } if self.helper_tokens.len() < MAX_HELPERS => {
@@ -172,8 +172,8 @@ impl CodexRuns {
                 let known = self.helper_tokens.get_mut(helper);
                 let is_new =
                     known.is_some_and(|known| std::mem::replace(known, total.total_tokens) != total.total_tokens);
-                if is_new && let Some(run) = self.live_run(None) {
-                    run.add_tokens(cx, last.total_tokens);
+                if is_new {
+                    self.report_usage(cx, last.spent());
                 }
             }
             _ => {}
@@ -228,7 +228,7 @@ impl CodexRuns {
             has_written: false,
             model: self.model.clone(),
             error: None,
-            tokens: 0,
+            has_named_model: false,
             has_worked: false,
             has_anonymous_echo: false,
         });
@@ -265,9 +265,19 @@ impl CodexRuns {
             return;
         }
         self.total_tokens = usage.total.total_tokens;
-        if let Some(run) = self.live_run(turn) {
-            run.add_tokens(cx, usage.last.total_tokens);
+        // After a resume, the figures of an earlier process's turn come once more.
+        let has_just_ended = turn.is_some_and(|turn| closure_of(&self.finished, turn).is_some());
+        if has_just_ended || self.live_run(turn).is_some() {
+            self.report_usage(cx, usage.last.spent());
         }
+    }
+
+    fn report_usage(&mut self, cx: &mut CodexContext<'_>, tokens: Tokens) {
+        if let Some(run) = &mut self.open {
+            run.has_named_model = true;
+        }
+        let model = self.open.as_ref().map_or(&self.model, |run| &run.model).clone();
+        cx.emit(Event::Usage(UsageReport { model, tokens, ..UsageReport::default() }));
     }
 
     fn on_completed(&mut self, cx: &mut CodexContext<'_>, turn: &CodexTurn) {
@@ -278,8 +288,8 @@ impl CodexRuns {
         let Some(run) = self.live_run(Some(&turn.id)) else {
             return self.finished.add(FinishedTurn { id: turn.id.clone(), closure: TurnClosure::Other });
         };
-        if run.tokens == 0 && run.model.is_some() {
-            run.report_usage(cx);
+        if !run.has_named_model && run.model.is_some() {
+            cx.emit(Event::Usage(UsageReport { model: run.model.clone(), ..UsageReport::default() }));
         }
         let answer = if run.has_written { run.draft.text() } else { turn.last_answer() };
         let end = match (turn.end(answer), &turn.error, run.error.take()) {
@@ -369,15 +379,6 @@ impl CodexRun {
         for activity in item.activities() {
             cx.out.passage(self.draft.follow(activity));
         }
-    }
-
-    fn add_tokens(&mut self, cx: &mut CodexContext<'_>, tokens: u64) {
-        self.tokens = self.tokens.saturating_add(tokens);
-        self.report_usage(cx);
-    }
-
-    fn report_usage(&self, cx: &mut CodexContext<'_>) {
-        cx.emit(Event::Usage(Usage { model: self.model.clone(), tokens: nonzero(self.tokens), cost: None }));
     }
 
     fn on_message(&mut self, cx: &mut CodexContext<'_>, message: &CodexMessage) {

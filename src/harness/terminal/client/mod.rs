@@ -32,7 +32,7 @@ use super::keyboard::Keyboard;
 use super::patterns::{ScreenReading, last_lines};
 use super::profile::{Profile, TerminalLaunch};
 use super::screen::Screen;
-use crate::conversation::agent::{AgentExit, Catalog, Event};
+use crate::conversation::agent::{AgentExit, Catalog, Event, Tokens};
 use crate::harness::machine::asks::OpenAsks;
 use crate::harness::machine::{Machine, MachineEffect, MachineInput, Out, no_goals};
 
@@ -237,14 +237,8 @@ impl TerminalClient {
             JournalNote::TranscriptEnded => self.program.text.on_transcript_ended(),
             JournalNote::Progress => self.report_progress(Event::Progress, out),
             JournalNote::Step(step) => self.report_progress(Event::Step(step), out),
-            JournalNote::Model(model) => self.update_usage(|usage| usage.model = Some(model), out),
-            // A helper's tokens are in a journal of its own, so the figure would be too low.
-            JournalNote::Tokens(_) if self.program.tasks.has_started_helper => {
-                self.update_usage(|usage| usage.tokens = None, out);
-            }
-            JournalNote::Tokens(tokens) => {
-                self.update_usage(|usage| usage.tokens = Some(usage.tokens.unwrap_or(0).saturating_add(tokens)), out);
-            }
+            JournalNote::Model(model) => self.report_usage(Some(model), Tokens::default(), out),
+            JournalNote::Tokens(tokens) => self.report_usage(None, tokens, out),
             JournalNote::DialogExpected(details) => self.dialogs.expect(details),
             JournalNote::CallEnded(key) => {
                 self.dialogs.forget(&key);

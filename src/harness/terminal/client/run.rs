@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{TerminalClient, TerminalOut};
-use crate::conversation::agent::{Event, RunEnd, Usage};
+use crate::conversation::agent::{Event, RunEnd, Tokens, UsageReport};
 use crate::conversation::{RunId, SessionId};
 use crate::harness::machine::MachineClock;
 use crate::harness::terminal::patterns::Appearance;
@@ -35,7 +35,6 @@ pub struct TerminalRun {
     recent_screens: VecDeque<u64>,
     /// The cause of the retry that is under way.
     retry: Option<String>,
-    usage: Usage,
     idle: Option<IdleRun>,
     /// The text above an error that has been reported already.
     reported_before_error: Option<String>,
@@ -77,7 +76,6 @@ impl TerminalClient {
             is_in_journal: false,
             recent_screens: VecDeque::new(),
             retry: None,
-            usage: Usage::default(),
             idle: None,
             reported_before_error: None,
         });
@@ -135,13 +133,12 @@ impl TerminalClient {
         out.emit(event);
     }
 
-    /// Changes the open run's usage, and reports it if it differs.
-    pub(super) fn update_usage(&mut self, change: impl FnOnce(&mut Usage), out: &mut TerminalOut) {
-        let Some(run) = &mut self.run else { return };
-        let before = run.usage.clone();
-        change(&mut run.usage);
-        if run.usage != before {
-            out.emit(Event::Usage(run.usage.clone()));
+    /// Reports what the journal says of the open run's model or tokens.
+    pub(super) fn report_usage(&self, model: Option<String>, tokens: Tokens, out: &mut TerminalOut) {
+        if self.run.is_some() {
+            // A helper's tokens are in a journal of its own.
+            let is_incomplete = self.program.tasks.has_started_helper;
+            out.emit(Event::Usage(UsageReport { model, tokens, is_incomplete, ..UsageReport::default() }));
         }
     }
 

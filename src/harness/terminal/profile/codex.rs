@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{JournalNote, KNOWN_AGENT_ABILITIES, Profile, ScreenPatterns, TerminalLaunch, codex_rollout, pattern};
 use crate::config::{AgentConfig, GenericConfig, Permissions};
-use crate::conversation::agent::Abilities;
+use crate::conversation::agent::{Abilities, Metering, TokenCounting};
 use crate::harness::codex::settings::CodexPolicy;
 use crate::harness::{CheckUp, codex};
 use crate::process::{Program, Site};
@@ -55,7 +55,10 @@ impl Profile for CodexProfile {
     }
 
     fn abilities(&self) -> Abilities {
-        KNOWN_AGENT_ABILITIES
+        Abilities {
+            metering: Metering { tokens: TokenCounting::Incomplete, reports_cost: false },
+            ..KNOWN_AGENT_ABILITIES
+        }
     }
 
     fn variables(&self) -> &'static [&'static str] {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_with::apply;
 
 use super::answer_or_silence;
-use crate::conversation::agent::{AskSubject, RunEnd};
+use crate::conversation::agent::{AskSubject, RunEnd, Tokens};
 use crate::harness::codex::wire::message_activities;
 use crate::harness::draft::Activity;
 use crate::harness::json::{self, List, Text, or_default};
@@ -79,6 +79,8 @@ enum RolloutPayloadKind {
 #[derive(Default, Deserialize)]
 struct RolloutUsage {
     total_tokens: Option<u64>,
+    cached_input_tokens: u64,
+    output_tokens: u64,
 }
 
 /// Why a run failed.
@@ -136,7 +138,10 @@ pub fn notes(record: &Value) -> Vec<JournalNote> {
     let note = match (kind, &payload.kind) {
         (RolloutLineKind::SessionMeta, _) => payload.id.as_deref().map(|id| JournalNote::Session(id.into())),
         (RolloutLineKind::TurnContext, _) => payload.model.map(|model| JournalNote::Model(model.into())),
-        (RolloutLineKind::TokenUsageRecord, _) => payload.usage.total_tokens.map(JournalNote::Tokens),
+        (RolloutLineKind::TokenUsageRecord, _) => {
+            let RolloutUsage { total_tokens, cached_input_tokens, output_tokens } = payload.usage;
+            total_tokens.map(|total| JournalNote::Tokens(Tokens::from_total(total, output_tokens, cached_input_tokens)))
+        }
         (_, RolloutPayloadKind::TaskStarted) => Some(JournalNote::RunBegan),
         (_, RolloutPayloadKind::TaskComplete) => Some(JournalNote::RunEnded(match payload.error.message {
             Some(error) => RunEnd::Failed(error.into()),

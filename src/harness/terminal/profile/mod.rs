@@ -19,7 +19,7 @@ use super::keyboard::KeyPress;
 use super::patterns::ScreenPatterns;
 use crate::config::{self, AgentConfig};
 use crate::conversation::SessionId;
-use crate::conversation::agent::{Abilities, RunEnd};
+use crate::conversation::agent::{Abilities, Metering, RunEnd, TokenCounting};
 use crate::harness::CheckUp;
 use crate::harness::json::Text;
 use crate::process::{Program, Site};
@@ -40,6 +40,7 @@ const KNOWN_AGENT_ABILITIES: Abilities = Abilities {
     steps: false,
     system_prompt: false,
     prose: true,
+    metering: Metering { tokens: TokenCounting::Never, reports_cost: false },
     settle: Duration::from_secs(2),
 };
 

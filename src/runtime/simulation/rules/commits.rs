@@ -15,8 +15,8 @@ use crate::runtime::simulation::world::World;
 
 /// The words of a prompt that takes up an interrupted request again.
 const GO_ON: &str = "You were interrupted";
-/// How long a commit that began before a reload can take to release its prompt.
-const COMMIT_UNDER_WAY: Duration = Duration::from_secs(4);
+/// How long a commit that began before a reload, or before a budget was spent, can take to release its prompt.
+pub(super) const COMMIT_UNDER_WAY: Duration = Duration::from_secs(4);
 
 fn is_with_agent(state: MessageState) -> bool {
     matches!(state, MessageState::Sent | MessageState::Received | MessageState::InDoubt)
@@ -58,6 +58,7 @@ impl World {
             }
         }
         for record in records {
+            self.saw_unattended_record(thread, record);
             match record {
                 // These stand for a message that was deleted, or a Stop that was refused.
                 HistoryRecord::Message { author: None, state: MessageState::Withdrawn, .. }
@@ -153,7 +154,11 @@ impl World {
                 request.stops.extend(&known.unsettled_stops);
             }
             // The rules don't know whose a click or a `!retry` is.
-            let may_be_spared = !is_covered || (stop.source == StopSource::AccessLost && !request.is_by(BEN));
+            let may_be_spared = match stop.source {
+                StopSource::AccessLost => !request.is_by(BEN),
+                StopSource::Budget => true,
+                _ => !is_covered,
+            };
             if may_be_spared && is_with_agent(*state) && target.turn.is_some() {
                 request.may_go_on = true;
             }

@@ -5,6 +5,7 @@ mod commits;
 mod hosts;
 mod outcomes;
 mod placeholders;
+mod unattended;
 mod vocabulary;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,8 +45,14 @@ pub enum Rule {
     ClosedToStrangers,
     /// In the end nothing claims to be at work, and no process, unfinished thread or unsent post is left.
     NothingLeftStanding,
-    /// No more agents run than the config allows.
+    /// No more agents run than the config allows, and no trigger fires more often.
     WithinLimits,
+    /// No request is sent to an agent once its budget is spent.
+    WithinBudget,
+    /// Each alert is fired for or counted as skipped, once, across edits, redelivery and crashes.
+    FiresOnce,
+    /// An occurrence of a schedule opens at most one thread, across crashes and steps of the clock.
+    OccursOnce,
     /// Each event of an agent and each instruction to it is applied once, whichever side dies and when.
     AppliedOnce,
     /// No agent runs for longer than its lease with no bot attached.
@@ -84,6 +91,7 @@ pub struct Checker {
     requests: BTreeMap<Ts, ObservedRequest>,
     threads: BTreeMap<ThreadId, ObservedThread>,
     placeholders: placeholders::PlaceholderWatch,
+    unattended: unattended::UnattendedWatch,
 }
 
 /// One message or click, and what became of it.
@@ -229,10 +237,11 @@ impl Checker {
 
     /// Whether the bot has saved every message that it owes an outcome.
     pub fn has_heard_all(&self) -> bool {
-        self.requests.values().all(|request| {
-            matches!(request.expectation, None | Some((_, Expectation::Forbidden)))
-                || request.is_deleted
-                || request.state.is_some()
-        })
+        self.has_heard_all_alerts()
+            && self.requests.values().all(|request| {
+                matches!(request.expectation, None | Some((_, Expectation::Forbidden)))
+                    || request.is_deleted
+                    || request.state.is_some()
+            })
     }
 }

@@ -6,6 +6,7 @@ use crate::conversation::notice::{CardOutcome, Notice, OfferReason};
 use crate::conversation::{MessageState, PostId, ThreadId, Ts, TurnId};
 use crate::demo::slack::ChatMessage;
 use crate::runtime::simulation::Sabotage;
+use crate::runtime::simulation::agent::MARKER;
 use crate::runtime::simulation::places::DIFF_WORDS;
 use crate::runtime::simulation::world::World;
 
@@ -65,6 +66,7 @@ impl World {
     }
 
     pub fn check_outcomes(&mut self) {
+        self.check_unattended_work();
         let mut broken = Vec::new();
         for (thread, known) in &self.checker.threads {
             let mut shown = self.shown_in(thread);
@@ -73,6 +75,9 @@ impl World {
             let is_plan = |it: &ShownMessage| it.text.contains("the plan above") && it.post().is_some_and(is_offer);
             for message in shown.iter().filter(|message| claims_work(message) && !is_plan(message)) {
                 broken.push((Rule::NothingLeftStanding, format!("{thread} shows {message:?}")));
+            }
+            if shown.iter().any(|message| message.text.contains(MARKER)) {
+                broken.push((Rule::TellsTheTruth, format!("{thread} shows the marker for having nothing to say")));
             }
             // A post that was being formatted at two crashes goes as a plain file, which these rules can't read.
             if self.checker.may_give_up_formatting && shown.iter().any(|message| message.text.contains(UNFORMATTED)) {
@@ -94,6 +99,14 @@ impl World {
                     continue;
                 }
                 let has_one_outcome = match expectation {
+                    Expectation::Work { .. } if states == [MessageState::NothingToSay] => {
+                        !shown.iter().any(|message| message.text.contains(&signature(*ts)))
+                    }
+                    Expectation::Work { .. }
+                        if states == [MessageState::Refused] && self.setup.unattended.has_budget() =>
+                    {
+                        is_refused_by_budget(request, &shown) || is_told(*ts, request, known, &shown)
+                    }
                     Expectation::Work { .. } => is_told(*ts, request, known, &shown),
                     Expectation::File(_) | Expectation::Diff => states == [MessageState::Handled],
                     Expectation::Forbidden => states.iter().all(|state| *state == MessageState::Refused),
@@ -160,7 +173,9 @@ fn reads_as(notice: &Notice, parts: &[&ShownMessage]) -> bool {
 }
 
 fn is_receipt(text: &str) -> bool {
-    ["Stopped by", "Stop reached it", "asked to stop", "no longer has access"].iter().any(|words| text.contains(words))
+    ["Stopped by", "Stop reached it", "asked to stop", "no longer has access", "is spent"]
+        .iter()
+        .any(|words| text.contains(words))
 }
 
 /// Whether a request for work has exactly one outcome, which the thread shows.
@@ -202,6 +217,10 @@ fn is_told(ts: Ts, request: &ObservedRequest, known: &ObservedThread, shown: &[S
         }
         _ => false,
     }
+}
+
+fn is_refused_by_budget(request: &ObservedRequest, shown: &[ShownMessage]) -> bool {
+    shown.iter().any(|message| message.is_one_of(&request.outcomes[0].posts) && message.text.contains("budget"))
 }
 
 fn is_question(notice: &Notice) -> bool {

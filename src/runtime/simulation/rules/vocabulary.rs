@@ -25,5 +25,6 @@ event_kinds! {
 impl Checker {
     pub fn saw_event(&mut self, event: &Event) {
         self.event_kinds.insert(kind(event));
+        self.saw_usage(event);
     }
 }

@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::call::{Attempt, OutboxCall};
-use crate::conversation::notice::{CardOutcome, Notice, TurnActivity};
+use crate::conversation::notice::{CardOutcome, Notice, ProposalStatus, TurnActivity};
 use crate::conversation::{Time, Ts, Write};
 use crate::slack::parts::{PostPart, PostParts};
 use crate::slack::rates::{ApiMethod, Priority};
 use crate::slack::render::PlainStyle;
+use crate::slack::top_level::SURELY_LANDED_AFTER;
 use crate::slack::wording::Undelivered;
 use crate::store::{DeliveryProgress, Fallbacks, OutboxRow, RowStatus};
 
@@ -18,8 +19,6 @@ use crate::store::{DeliveryProgress, Fallbacks, OutboxRow, RowStatus};
 const REACTION_EXPIRES_AFTER: Duration = Duration::from_secs(30);
 /// A call that was under way when the bot died has usually landed after this long.
 const USUALLY_LANDED_AFTER: Duration = Duration::from_secs(3);
-/// A call that got no reply has surely landed after this long, if it ever does.
-const SURELY_LANDED_AFTER: Duration = Duration::from_secs(30);
 
 /// The latest write about one subject of a thread, until Slack shows it.
 #[derive(Debug)]
@@ -172,6 +171,8 @@ impl PendingWrite {
     /// Whether the write is of a kind that can follow another about the same post.
     fn may_replace_earlier_write(&self) -> bool {
         match self.notice() {
+            Some(Notice::AlertsSkipped { count, .. }) => *count > 1,
+            Some(Notice::Proposal { proposal, .. }) => proposal.status != ProposalStatus::Open,
             Some(Notice::Offer { acceptance, .. }) => acceptance.is_some(),
             Some(
                 Notice::Placeholder(_)
@@ -180,6 +181,7 @@ impl PendingWrite {
                 | Notice::Card { .. }
                 | Notice::AnsweredCards(_)
                 | Notice::Tasks(_)
+                | Notice::Schedules(_)
                 | Notice::MessagesNotTaken { .. }
                 | Notice::FilesNotTaken { .. },
             ) => true,
@@ -299,7 +301,11 @@ impl PendingWrite {
             Some(_) if self.is_obsolete_card() && closes_many_cards => Priority::Background,
             // There can be many of each of these at once, and they must leave room for receipts.
             _ if self.is_obsolete_card() || self.row.form.upload_refusal.is_some() => Priority::Timely,
-            Some(Notice::MessagesNotTaken { .. } | Notice::FilesNotTaken { .. }) if is_edit => Priority::Background,
+            Some(Notice::MessagesNotTaken { .. } | Notice::FilesNotTaken { .. } | Notice::AlertsSkipped { .. })
+                if is_edit =>
+            {
+                Priority::Background
+            }
             _ => match *self.row.write {
                 Write::Show { .. } | Write::Upload { .. } | Write::Remove(_) => Priority::Urgent,
                 Write::Status(_) | Write::RemoveReaction { .. } => Priority::Timely,

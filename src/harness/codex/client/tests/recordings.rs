@@ -1,7 +1,7 @@
 //! Replays what a real Codex sent.
 
 use super::*;
-use crate::conversation::agent::{AskSubject, Question, Usage};
+use crate::conversation::agent::{AskSubject, Question};
 
 /// Sends each recorded prompt, and passes on every notification and request.
 fn replay(name: &str) -> CodexRig {
@@ -42,7 +42,7 @@ fn two_answers_in_one_turn_are_both_delivered_and_their_tokens_added() {
     let story = story(name);
     assert!(story[1].starts_with(r#"Passage(Passage { text: "word0 "#), "{story:?}");
     assert_eq!(story[2..], ["c2", r#"Answered("You said: second")"#]);
-    assert!(replay(name).events.contains(&Event::Usage(Usage { tokens: Some(240), ..Usage::default() })));
+    assert_eq!(replay(name).tokens().total(), 240);
 }
 
 #[test]

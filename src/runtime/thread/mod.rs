@@ -1,5 +1,7 @@
 //! One live thread's task: take an input, commit what it did, then act.
 
+mod jobs;
+
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,25 +17,24 @@ use super::agent::{AgentHandle, AgentOwner};
 use super::catch_up::{Gap, ThreadCatchUp, ThreadReader};
 use super::closings::Closings;
 use super::compose::PromptComposer;
-use super::fetch::Fetch;
 use super::long_answers::spool_long_answers;
 use super::metrics::Metrics;
-use super::place::Place;
-use super::repo::{RepoWorker, Transfers};
-use super::settings::{BotMode, BotSettings, CurrentSettings};
+use super::names::NameKeeper;
+use super::repo::Transfers;
+use super::settings::{BotMode, CurrentSettings};
+use super::shared::SharedState;
 use super::thread_places::ThreadPlaces;
 use super::threads::{Arrival, Mail, Mailbox, Reception, ThreadLoad, Threads};
+use super::triggers::Triggers;
 use super::uncommitted::{Savepoint, Uncommitted, new_part_of_repeat};
 use crate::clock::{self, FreezeWatch, now, until};
 use crate::conversation::pool::SlotDemand;
-use crate::conversation::reading::AgentRead;
-use crate::conversation::repo::RepoJob;
 use crate::conversation::{
-    AgentReport, Clocks, FetchRequest, FetchedItem, Gate, HistoryRecord, Input, Outage, Policy, PostId, PromptId,
-    RepoJobId, RuntimeCommand, SavedState, ThreadId, Time, ToolCallId,
+    AgentReport, Clocks, Gate, HistoryRecord, Input, Outage, Policy, PromptId, RepoJobId, RuntimeCommand, SavedState,
+    ThreadId, Time, ToolCallId,
 };
+use crate::slack::Slack;
 use crate::slack::outbox::Outbox;
-use crate::slack::{Slack, causes};
 use crate::store::{Change, Store, StoredThread};
 
 /// How soon a commit that failed is tried again.
@@ -43,7 +44,7 @@ const HOLD_COMMIT_FOR: Duration = Duration::from_millis(50);
 /// How many of an agent's reports share one commit at most.
 const REPORT_BATCH: usize = 64;
 
-/// What every thread's task works with. Only this file reads it, and passes on to each part what that needs.
+/// What every thread's task works with. Only this module reads it, and passes on to each part what that needs.
 pub struct ThreadServices {
     pub slack: Slack,
     pub store: Store,
@@ -57,6 +58,9 @@ pub struct ThreadServices {
     pub advisor: Advisor,
     pub transfers: Transfers,
     pub metrics: Arc<Metrics>,
+    pub shared: SharedState,
+    pub names: NameKeeper,
+    pub triggers: Triggers,
 }
 
 /// Runs the thread until it has nothing to do. A panic fails its turn, and nothing else.
@@ -162,6 +166,7 @@ impl ThreadTask {
             settings: services.settings.clone(),
             access: services.access.clone(),
             threads: threads.clone(),
+            triggers: services.triggers.clone(),
             thread: id.clone(),
         };
         let catch_up = ThreadCatchUp::new(reader, services.gap.clone(), stored.as_ref());
@@ -279,9 +284,7 @@ impl ThreadTask {
         {
             self.catch_up.note_message(message, self.state.conversation.saved());
         }
-        let settings = self.services.settings.get();
-        let savepoint = self.state.apply_with_savepoint(input, &self.policy(&settings), now());
-        self.update_freeze_watch();
+        let savepoint = self.decide(|state, policy| state.apply_with_savepoint(input, policy, now()));
         // An input that may be a repeat is never committed. It is applied only to learn how to refuse it.
         if is_repeat.is_ok() && self.commit().await {
             return Reception::Saved(savepoint.hint);
@@ -336,10 +339,13 @@ impl ThreadTask {
         }
     }
 
+    /// Applies an input that is never taken back, so that what it has spent counts for all threads at once.
     fn apply(&mut self, input: Input) {
-        let settings = self.services.settings.get();
-        self.state.apply(input, &self.policy(&settings), now());
-        self.update_freeze_watch();
+        let earlier_records = self.state.records().len();
+        self.decide(|state, policy| state.apply(input, policy, now()));
+        for record in &self.state.records()[earlier_records..] {
+            self.services.shared.accounts().book(&self.state.thread.channel, record);
+        }
     }
 
     /// Follows each change of the state at once, since the core starts timing the agent before the commit.
@@ -347,7 +353,8 @@ impl ThreadTask {
         self.freeze_watch = self.saved().is_working().then(clock::watch_for_freezes);
     }
 
-    fn policy<'a>(&self, settings: &'a BotSettings) -> Policy<'a> {
+    /// Runs the core under the present policy.
+    fn decide<T>(&mut self, run: impl FnOnce(&mut Uncommitted, &Policy) -> T) -> T {
         let gate = match self.mode() {
             BotMode::Running | BotMode::Draining | BotMode::ShuttingDown if self.catch_up.is_behind() => {
                 Gate::CatchingUp
@@ -357,7 +364,14 @@ impl ThreadTask {
             BotMode::ShuttingDown | BotMode::Closing(_) => Gate::ShuttingDown,
         };
         let clocks = Clocks { offset: self.services.slack.clock().offset(), thawed: clock::thawed() };
-        Policy { thread_link: self.link.clone(), ..settings.policy(&self.state.thread.channel, gate, clocks) }
+        let (settings, channel) = (self.services.settings.get(), self.state.thread.channel.clone());
+        let outcome = {
+            let (accounts, timetable) = (self.services.shared.accounts(), self.services.shared.timetable());
+            let policy = settings.policy(&channel, &accounts, &timetable, gate, clocks);
+            run(&mut self.state, &Policy { thread_link: self.link.clone(), ..policy })
+        };
+        self.update_freeze_watch();
+        outcome
     }
 
     // Committing.
@@ -410,8 +424,28 @@ impl ThreadTask {
         for record in &committed.records {
             self.services.metrics.count(record);
             log(record);
+            self.pass_on(record);
         }
         true
+    }
+
+    /// Tells the rest of the bot of a committed record that concerns it.
+    fn pass_on(&self, record: &HistoryRecord) {
+        let ThreadServices { shared, names, .. } = &*self.services;
+        let thread = &self.state.thread;
+        match record {
+            HistoryRecord::TurnBegan { requester, .. } => names.note(&thread.channel, requester.responsible()),
+            HistoryRecord::ScheduleMade(schedule) => {
+                shared.timetable().put((**schedule).clone());
+                shared.wake_scheduler(None);
+            }
+            HistoryRecord::MessageMoved { ts, state } if *ts == thread.root && !state.is_open() => {
+                if let Some(rule) = self.saved().opening_rule() {
+                    shared.wake_scheduler(Some(&rule.name));
+                }
+            }
+            _ => {}
+        }
     }
 
     // Acting.
@@ -444,6 +478,8 @@ impl ThreadTask {
                 (RuntimeCommand::HandOff(user, session), _) => {
                     self.services.advisor.hand_off(owner.thread, self.saved(), user, session);
                 }
+                (RuntimeCommand::LookUpZone(call, person), _) => self.start_looking_up_zone(call, person),
+                (RuntimeCommand::CheckBudgets, _) => self.threads.notify_all(&Input::Tick),
                 // Composing has begun before the commit.
                 (RuntimeCommand::Compose(_), _) => {}
             }
@@ -461,137 +497,6 @@ impl ThreadTask {
         if self.published_load != load {
             self.threads.count_load(std::mem::replace(&mut self.published_load, load), load);
         }
-    }
-
-    // Jobs.
-
-    /// Applies the result of some work at once if it needs no waiting, and otherwise makes it a job.
-    fn start_job(&mut self, work: impl Future<Output = Input> + Send + 'static) -> Option<AbortHandle> {
-        let mut work = Box::pin(work);
-        match (&mut work).now_or_never() {
-            Some(result) => {
-                self.apply(result);
-                None
-            }
-            None => Some(self.jobs.spawn(work.in_current_span())),
-        }
-    }
-
-    /// Begins each prompt that the core has asked for. One that needs nothing from Slack is ready at once, and shares
-    /// the commit of its message.
-    fn start_composing(&mut self) {
-        while let Some(draft) = self.state.take_draft() {
-            let prompt = draft.id.clone();
-            let place = self.agent.as_ref().and_then(|agent| agent.place.clone());
-            let composing = self.services.composer.clone().compose(self.state.thread.clone(), place, draft);
-            if let Some(job) = self.start_job(composing)
-                && let Some(earlier) = self.composing.replace(ComposeJob { prompt, job })
-            {
-                earlier.job.abort();
-            }
-        }
-    }
-
-    fn start_reading(&mut self, read: AgentRead) {
-        let call = read.call.clone();
-        let place = self.agent.as_ref().and_then(|agent| agent.place.clone());
-        let reading = self.services.composer.clone().read(self.state.thread.clone(), place, read);
-        self.reading.push((call, self.jobs.spawn(reading.in_current_span())));
-    }
-
-    /// Ends the jobs whose results nobody waits for any more.
-    fn end_unwanted_jobs(&mut self) {
-        let conversation = &self.state.conversation;
-        let composing = self.composing.take_if(|job| !conversation.is_composing(&job.prompt)).map(|it| it.job);
-        let reading = self.reading.extract_if(.., |(call, _)| !conversation.is_reading(call)).map(|(_, job)| job);
-        let of_repo = self.repo_jobs.extract_if(.., |(id, _)| !conversation.is_waiting_for(*id)).map(|(_, job)| job);
-        reading.chain(composing).chain(of_repo).for_each(|job| job.abort());
-    }
-
-    fn start_fetching(&mut self, post: PostId, request: FetchRequest) {
-        if let FetchRequest::Log(turn) = request {
-            let log = self.services.store.read().steps(&self.state.thread, turn);
-            let fetched = log.map(FetchedItem::Log).map_err(|error| causes::fetch_not_stored(&request, error));
-            self.jobs.spawn(std::future::ready(Input::Fetched(post, fetched)));
-            return;
-        }
-        self.place_left_open |= self.agent.is_none();
-        let ThreadServices { slack, store, settings, places, .. } = &*self.services;
-        let fetch = Fetch {
-            spool: store.spool().clone(),
-            slack: slack.clone(),
-            thread: self.state.thread.clone(),
-            post,
-            request,
-            limit: settings.get().config.limits.file_bytes,
-        };
-        let place = self.place();
-        let places = places.clone();
-        let closings = self.closings.clone();
-        let fetching = async move {
-            places.clean_up_finished(&fetch.thread).await;
-            fetch.run(&*place?, &closings).await
-        };
-        self.jobs.spawn(fetching.map(move |outcome| Input::Fetched(post, outcome)).in_current_span());
-    }
-
-    fn start_repo_job(&mut self, id: RepoJobId, job: RepoJob) {
-        // A Stop can be in the same commit as the job that it ends.
-        if !self.state.conversation.is_waiting_for(id) {
-            return;
-        }
-        self.place_left_open |= job.needs_place() && self.agent.is_none();
-        let ThreadServices { slack, store, settings, places, transfers, .. } = &*self.services;
-        let worker = RepoWorker {
-            thread: self.state.thread.clone(),
-            place: self.place(),
-            places: places.clone(),
-            closings: self.closings.clone(),
-            slack: slack.clone(),
-            spool: store.spool().clone(),
-            settings: settings.get(),
-            transfers: transfers.clone(),
-        };
-        let working = worker.run(job).map(move |outcome| Input::Repo(id, Box::new(outcome)));
-        self.repo_jobs.push((id, self.jobs.spawn(working.in_current_span())));
-    }
-
-    /// Where the thread's folder is. A reload may have moved its agent's place, while this process goes on in the old one.
-    fn place(&self) -> Result<Arc<dyn Place>, String> {
-        let place_of_agent = self.agent.as_ref().and_then(|agent| agent.place.clone());
-        place_of_agent.map_or_else(|| self.services.places.of_thread(&self.state.thread, self.saved()), Ok)
-    }
-
-    /// Closes the place that a fetch has opened. This is a job, since a Stop must never wait for a container to end.
-    fn close_unused_place(&mut self) {
-        let is_unused = self.state.conversation.is_place_unused() && self.state.is_saved() && !self.catch_up.is_busy();
-        if !self.place_left_open || !is_unused || self.is_closing() {
-            return;
-        }
-        self.place_left_open = false;
-        let places = self.services.places.clone();
-        let closings = self.closings.clone();
-        let thread = self.state.thread.clone();
-        let saved = self.saved().clone();
-        self.start_job(async move {
-            closings.count(places.close(&thread, &saved)).await;
-            Input::Tick
-        });
-    }
-
-    fn next_access_check(&self) -> Option<Time> {
-        if self.state.conversation.requesters().is_empty() { None } else { self.access_schedule.next_at() }
-    }
-
-    /// Stops the work of whoever has lost access. Unless Slack has to be asked, that happens at once.
-    fn check_access(&mut self) {
-        let people = self.state.conversation.requesters();
-        if people.is_empty() || !self.access_schedule.take_due(self.services.settings.get()) {
-            return;
-        }
-        let access = self.services.access.clone();
-        let channel = self.state.thread.channel.clone();
-        self.start_job(async move { Input::AccessLost(access.find_losses(&channel, &people).await) });
     }
 }
 
@@ -617,7 +522,14 @@ fn log(record: &HistoryRecord) {
         HistoryRecord::StopRefused(stop) => info!(user = %stop.by, way = ?stop.source, "Stop refused"),
         HistoryRecord::CardOpened { post: card, .. } => info!(%card, "card opened"),
         HistoryRecord::CardClosed { post: card, .. } => info!(%card, "card closed"),
-        HistoryRecord::Message { .. }
+        HistoryRecord::AlertSeen { alert, skip } => {
+            info!(trigger = %alert.trigger, skipped = skip.as_ref().map(|skip| skip.reason.name()), "alert seen")
+        }
+        HistoryRecord::BudgetWarned(budget) => info!(budget = budget.name, "budget nearly spent"),
+        HistoryRecord::ScheduleMade(schedule) => info!(schedule = %schedule.spec().rule.name, "schedule made"),
+        HistoryRecord::Charged { .. }
+        | HistoryRecord::RootPosted(_)
+        | HistoryRecord::Message { .. }
         | HistoryRecord::MessageMoved { .. }
         | HistoryRecord::MessageEdited { .. }
         | HistoryRecord::StepFinished { .. } => {}

@@ -1,0 +1,65 @@
+//! Saves what Slack calls the people and channels that have turns, for the operator's commands.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::clock::now;
+use crate::conversation::{ChannelId, Time, UserId};
+use crate::slack::Slack;
+use crate::store::{Change, Names, Store};
+
+/// How long a saved name counts as current.
+const FRESH_FOR: Duration = Duration::from_hours(24);
+/// How many ids are remembered as saved.
+const MAX_REMEMBERED: usize = 4096;
+
+/// Looks each name up once a day, in the background.
+pub struct NameKeeper {
+    slack: Slack,
+    store: Store,
+    looked_up: Mutex<BTreeMap<String, Time>>,
+}
+
+impl NameKeeper {
+    pub fn new(slack: Slack, store: Store) -> Self {
+        if let Some(address) = &slack.identity.url {
+            store.commit_unawaited(Change::Name { id: Names::WORKSPACE.to_owned(), name: address.to_string() });
+        }
+        Self { slack, store, looked_up: Mutex::default() }
+    }
+
+    pub fn note(&self, channel: &ChannelId, person: Option<&UserId>) {
+        if let Some(person) = person.filter(|person| self.take_due(person.as_str())).cloned() {
+            let slack = self.slack.clone();
+            self.save(person.to_string(), async move { Some(slack.name(&person).await) });
+        }
+        if !channel.is_direct() && self.take_due(channel.as_str()) {
+            let (slack, channel) = (self.slack.clone(), channel.clone());
+            self.save(channel.to_string(), async move { slack.channel_name(&channel).await });
+        }
+    }
+
+    /// Says whether a look-up is due. If so, it counts as made.
+    fn take_due(&self, id: &str) -> bool {
+        let mut looked_up = self.looked_up.lock().unwrap_or_else(PoisonError::into_inner);
+        if looked_up.get(id).is_some_and(|at| now().since(*at) < FRESH_FOR) {
+            return false;
+        }
+        if looked_up.len() >= MAX_REMEMBERED {
+            looked_up.clear();
+        }
+        looked_up.insert(id.to_owned(), now());
+        true
+    }
+
+    fn save(&self, id: String, name: impl Future<Output = Option<String>> + Send + 'static) {
+        let store = self.store.clone();
+        tokio::spawn(async move {
+            // A person whom Slack would not describe has their id for a name.
+            if let Some(name) = name.await.filter(|name| *name != id) {
+                store.commit_unawaited(Change::Name { id, name });
+            }
+        });
+    }
+}

@@ -1,0 +1,270 @@
+//! Carries out the timetable: commits each change of a schedule, and then does the jobs that it calls for.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tracing::{error, info, warn};
+
+use super::access::{AccessControl, AccessStatus};
+use super::metrics::Metrics;
+use super::settings::{BotMode, BotSettings, CurrentSettings};
+use super::shared::SharedState;
+use super::threads::{Mail, Threads};
+use crate::clock::{now, until};
+use crate::conversation::schedule::{
+    MAX_LATENESS, Opening, Schedule, ScheduleAction, ScheduleJob, ScheduleSpec, ScheduledRun,
+};
+use crate::conversation::{Actor, Author, Body, ChannelId, Input, RuleName, RuleRequest, ThreadId, Ts, UserId};
+use crate::slack::top_level::Attempts;
+use crate::slack::{ScheduleReply, Slack};
+use crate::store::{self, Change, Store};
+
+/// How many schedules can be posting at once. The others wait.
+const MAX_WORKERS: usize = 32;
+/// How soon something that could not be saved is tried again.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// Runs the schedules. While none is due, it does nothing.
+pub struct Scheduler {
+    pub slack: Slack,
+    pub store: Store,
+    pub settings: CurrentSettings,
+    pub access: AccessControl,
+    pub threads: Threads,
+    pub shared: SharedState,
+    pub metrics: Arc<Metrics>,
+    /// Held from reading a schedule until its change is in the timetable.
+    pub changing: Mutex<()>,
+}
+
+impl Scheduler {
+    pub async fn run(self: Arc<Self>, mut mode: watch::Receiver<BotMode>) -> anyhow::Result<()> {
+        let mut touched = BTreeSet::from_iter(self.shared.timetable().iter().map(name_of));
+        let in_doubt: Arc<[_]> = self.shared.timetable().iter().flat_map(jobs_of).collect();
+        let mut settings_in_force = None;
+        let mut with_jobs = BTreeSet::new();
+        let mut at_work = BTreeSet::new();
+        let mut workers = JoinSet::new();
+        loop {
+            // What comes due during a drain runs late afterwards.
+            let is_running = *mode.borrow_and_update() == BotMode::Running;
+            let wake = match self.catch_up(&mut settings_in_force, &mut touched, is_running).await {
+                Ok(()) => {
+                    let timetable = self.shared.timetable();
+                    let has_jobs = |name: &RuleName| timetable.get(name).is_some_and(|it| it.jobs().next().is_some());
+                    with_jobs.extend(std::mem::take(&mut touched).into_iter().filter(has_jobs));
+                    timetable.next_due().filter(|_| is_running)
+                }
+                Err(error) => {
+                    warn!("the schedules wait, since {error}");
+                    Some(now() + RETRY_AFTER)
+                }
+            };
+            let room = if is_running { MAX_WORKERS - at_work.len() } else { 0 };
+            for name in Vec::from_iter(with_jobs.difference(&at_work).take(room).cloned()) {
+                with_jobs.remove(&name);
+                at_work.insert(name.clone());
+                workers.spawn(self.clone().work(name, in_doubt.clone()));
+            }
+            tokio::select! {
+                biased;
+                Some(ended) = workers.join_next() => {
+                    let name = ended?;
+                    at_work.remove(&name);
+                    touched.insert(name);
+                }
+                named = self.shared.scheduler_woken() => touched.extend(named),
+                Ok(()) = mode.changed() => {}
+                () = until(wake) => {}
+            }
+        }
+    }
+
+    /// Brings the timetable up to the config, the outcomes of the `touched` schedules' runs, and the time.
+    async fn catch_up(
+        &self,
+        settings_in_force: &mut Option<Arc<BotSettings>>,
+        touched: &mut BTreeSet<RuleName>,
+        may_begin: bool,
+    ) -> store::Result<()> {
+        let settings = self.settings.get();
+        if settings_in_force.as_ref().is_none_or(|in_force| !Arc::ptr_eq(in_force, &settings)) {
+            self.follow_config(&settings).await?;
+            *settings_in_force = Some(settings);
+        }
+        if may_begin {
+            touched.extend(self.shared.timetable().due(now()));
+        }
+        let advance = |schedule: &mut Schedule| {
+            let is_working = self.follow_latest_run(schedule);
+            may_begin.then(|| schedule.on_time(is_working, now()))
+        };
+        for passed_over in self.change(touched.iter(), advance).await?.into_iter().flatten() {
+            self.metrics.count_occurrences("missed", passed_over.missed);
+            self.metrics.count_occurrences("skipped", passed_over.has_skipped.into());
+            if let Some(thread) = passed_over.overlapped {
+                self.threads.send(&thread, Mail::Input(Input::Overlap));
+            }
+        }
+        Ok(())
+    }
+
+    async fn follow_config(&self, settings: &BotSettings) -> store::Result<()> {
+        let _guard = self.changing.lock().await;
+        let (saved, deleted) = self.shared.timetable().changes_for(&settings.config.schedules, now());
+        self.commit(saved, deleted).await
+    }
+
+    /// Gives a schedule the outcome of its run, if there is one, and says whether that run's thread still works for it.
+    fn follow_latest_run(&self, schedule: &mut Schedule) -> bool {
+        let Some(thread) = schedule.latest_thread() else { return false };
+        let database = self.store.read();
+        if let Ok(state) = database.message_state(&thread.channel, thread.root) {
+            schedule.on_request_state(state, now());
+        }
+        matches!(database.thread(&thread), Ok(Some(stored)) if stored.saved.works_for_rule())
+    }
+
+    /// Carries out the press of a schedule's button in that channel, which the schedule may have left since.
+    pub async fn press(
+        &self,
+        name: &RuleName,
+        channel: &ChannelId,
+        action: ScheduleAction,
+        by: &UserId,
+        at: Ts,
+    ) -> store::Result<ScheduleReply> {
+        let done = ScheduleReply::Done(action);
+        let mut is_to_be_deleted = false;
+        let act = |schedule: &mut Schedule| {
+            match action {
+                _ if schedule.spec().channel != *channel => return ScheduleReply::Gone,
+                ScheduleAction::RunNow => {
+                    let is_working = self.follow_latest_run(schedule);
+                    if !schedule.run_now(at, is_working, now()) {
+                        return ScheduleReply::StillRunning;
+                    }
+                }
+                ScheduleAction::Pause => schedule.pause_for(by),
+                ScheduleAction::Resume => schedule.resume_for(by, now()),
+                ScheduleAction::Delete => is_to_be_deleted = !schedule.spec().is_configured,
+            }
+            done
+        };
+        let reply = self.change([name], act).await?.pop().unwrap_or(ScheduleReply::Gone);
+        if is_to_be_deleted {
+            let _guard = self.changing.lock().await;
+            self.commit(Vec::new(), vec![name.clone()]).await?;
+        }
+        info!(schedule = %name, user = %by, ?action, "a schedule's button was pressed");
+        self.shared.wake_scheduler(Some(name));
+        Ok(reply)
+    }
+
+    /// Does a schedule's jobs until it has none, and gives its name. An earlier run of the bot had those `in_doubt`.
+    async fn work(self: Arc<Self>, name: RuleName, in_doubt: Arc<[(RuleName, ScheduleJob)]>) -> RuleName {
+        loop {
+            let schedule = self.shared.timetable().get(&name).cloned();
+            let Some((job, schedule)) = schedule.and_then(|it| Some((it.jobs().next()?, it))) else { return name };
+            let is_in_doubt = in_doubt.iter().any(|(owner, owed)| *owner == name && *owed == job);
+            let attempts = if is_in_doubt { Attempts::Unknown } else { Attempts::None };
+            match job {
+                ScheduleJob::Announce(announcement) => {
+                    warn!(schedule = %name, "{:?}", announcement.news);
+                    if let Err(refusal) = self.slack.announce(schedule.spec(), &announcement, attempts).await {
+                        error!(schedule = %name, "neither its channel nor its owner can be told of that: {refusal}");
+                    }
+                    self.note(&name, |schedule| schedule.on_announced(&announcement)).await;
+                }
+                ScheduleJob::Open(run) => {
+                    let opening = self.open(schedule.spec(), &run, attempts).await;
+                    let is_deleted = !self.note(&name, |schedule| schedule.on_opening(opening.clone(), now())).await;
+                    if let (true, Opening::Posted(root)) = (is_deleted, opening) {
+                        self.start(schedule.spec(), &ThreadId { channel: run.channel, root }).await;
+                    }
+                }
+                ScheduleJob::Start(thread) => {
+                    self.start(schedule.spec(), &thread).await;
+                    self.note(&name, Schedule::on_started).await;
+                }
+            }
+        }
+    }
+
+    async fn open(&self, spec: &ScheduleSpec, run: &ScheduledRun, attempts: Attempts) -> Opening {
+        let rule = Actor::Rule(spec.rule.clone().into());
+        loop {
+            match self.access.wait_for_status(&run.channel, &rule).await {
+                AccessStatus::Kept => return self.slack.open_run(spec, run, attempts).await,
+                AccessStatus::Lost(_) => return Opening::OwnerLostAccess,
+                AccessStatus::Unknown if now().since(run.due) >= MAX_LATENESS => return Opening::TooLate,
+                AccessStatus::Unknown => {}
+            }
+        }
+    }
+
+    /// Gives the thread its request. One that has had it takes it for a repeat.
+    async fn start(&self, spec: &ScheduleSpec, thread: &ThreadId) {
+        let body = Body { text: spec.prompt.clone(), ..Body::default() };
+        let request =
+            RuleRequest { rule: spec.rule.clone(), ts: thread.root, author: Author::Agent, body, alert: None };
+        while self.threads.submit_missed(thread, Input::Rule(Box::new(request.clone()))).await.is_err() {
+            sleep(RETRY_AFTER).await;
+        }
+        self.metrics.count_occurrences("begun", 1);
+    }
+
+    /// Saves what a job has come to, however long that takes. Says whether the schedule still exists.
+    async fn note(&self, name: &RuleName, change: impl Fn(&mut Schedule)) -> bool {
+        loop {
+            match self.change([name], &change).await {
+                Ok(changed) => return !changed.is_empty(),
+                Err(_) => sleep(RETRY_AFTER).await,
+            }
+        }
+    }
+
+    /// Changes those of the named schedules that exist, all or none of them.
+    async fn change<'a, T>(
+        &self,
+        names: impl IntoIterator<Item = &'a RuleName>,
+        mut change: impl FnMut(&mut Schedule) -> T,
+    ) -> store::Result<Vec<T>> {
+        let _guard = self.changing.lock().await;
+        let (mut results, mut changed) = (Vec::new(), Vec::new());
+        for name in names {
+            let Some(before) = self.shared.timetable().get(name).cloned() else { continue };
+            let mut after = before.clone();
+            results.push(change(&mut after));
+            if after != before {
+                changed.push(after);
+            }
+        }
+        self.commit(changed, Vec::new()).await?;
+        Ok(results)
+    }
+
+    async fn commit(&self, saved: Vec<Schedule>, deleted: Vec<RuleName>) -> store::Result<()> {
+        if saved.is_empty() && deleted.is_empty() {
+            return Ok(());
+        }
+        self.store.commit(Change::Schedules { saved: saved.clone(), deleted: deleted.clone() }).await?;
+        let mut timetable = self.shared.timetable();
+        saved.into_iter().for_each(|schedule| timetable.put(schedule));
+        deleted.iter().for_each(|name| timetable.remove(name));
+        Ok(())
+    }
+}
+
+fn name_of(schedule: &Schedule) -> RuleName {
+    schedule.spec().rule.name.clone()
+}
+
+fn jobs_of(schedule: &Schedule) -> impl Iterator<Item = (RuleName, ScheduleJob)> + use<> {
+    let name = name_of(schedule);
+    schedule.jobs().map(move |job| (name.clone(), job))
+}
