@@ -13,6 +13,7 @@ pub mod duplicates;
 pub mod history;
 pub mod inbound;
 mod json;
+pub mod live;
 mod lookup_error;
 #[cfg(test)]
 mod loopback;

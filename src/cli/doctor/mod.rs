@@ -5,6 +5,7 @@ mod budgets;
 mod cluster;
 mod finding;
 mod forges;
+mod live;
 pub(super) mod slack;
 
 use std::io::ErrorKind;
@@ -27,13 +28,20 @@ const EXAMPLES: &str = "\
 Examples:
   turnwatch doctor
   sudo -u turnwatch turnwatch doctor --config /etc/turnwatch/turnwatch.toml
+  turnwatch doctor --live '#sandbox' --interactive
 
-Run it as the bot's user. It posts nothing and spends no tokens. Warnings alone leave the exit status 0.";
+Run it as the bot's user. It spends no tokens, and posts nothing without --live. Warnings alone leave the exit status 0.";
 
 /// The arguments of `turnwatch doctor`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct DoctorArgs {
+    /// Instead, try what the bot sends and receives in this channel, in a thread that is deleted afterwards
+    #[arg(long, value_name = "CHANNEL")]
+    live: Option<String>,
+    /// Also ask you to press Stop, react and run the slash command
+    #[arg(long, requires = "live")]
+    interactive: bool,
     #[command(flatten)]
     source: ConfigSource,
 }
@@ -43,6 +51,9 @@ pub fn run(args: &DoctorArgs) -> Result<()> {
     crate::process::protect_self()?;
     let inputs = args.source.read()?;
     let config = inputs.config()?;
+    if let Some(channel) = &args.live {
+        return super::runtime()?.block_on(live::run(&inputs, &config, channel, args.interactive));
+    }
     let mut printer = FindingPrinter::new(Redactor::new(&config.secrets));
     check_settings(&mut printer, &inputs)?;
     if let Err(reserved) = super::manifest::check_command(&config.slack) {

@@ -20,6 +20,12 @@ pub enum Fault {
     ReplyLost,
     /// The call takes effect only once the fault is lifted, even if its caller has gone by then.
     Held,
+    /// `ok: true` and nothing else. The call has no effect.
+    NoEffect,
+    /// The call is carried out as if it lacked this argument.
+    Ignores(&'static str),
+    /// The call takes effect, and no event tells of it.
+    NoEvents,
 }
 
 /// Which calls a fault strikes: by default, the next one to a method.

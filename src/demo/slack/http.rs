@@ -194,7 +194,7 @@ async fn socket(State(slack): State<StandIn>, Path(ticket): Path<String>, upgrad
 async fn serve(
     slack: StandIn,
     method: String,
-    arguments: BTreeMap<String, String>,
+    mut arguments: BTreeMap<String, String>,
     answer: impl FnOnce(&mut SlackWorkspace, &Arguments) -> HttpReply + Send + 'static,
 ) -> Response {
     let call = WebApiCall { method, arguments: arguments.clone(), at: Instant::now(), refusal: None };
@@ -203,15 +203,21 @@ async fn serve(
         workspace.calls.push(call);
         (workspace.calls.len() - 1, fault)
     });
+    if let Some((Fault::Ignores(argument), _)) = fault {
+        arguments.remove(argument);
+    }
+    let raises_events = !matches!(fault, Some((Fault::NoEvents, _)));
     let apply = move || {
         slack.change(|workspace| {
             let HttpReply { response, refusal } = answer(workspace, &Arguments(arguments));
             workspace.calls[index].refusal = refusal;
+            workspace.unsent.retain(|_| raises_events);
             response
         })
     };
     match fault {
-        None => apply(),
+        None | Some((Fault::Ignores(_) | Fault::NoEvents, _)) => apply(),
+        Some((Fault::NoEffect, _)) => Json(json!({"ok": true})).into_response(),
         Some((Fault::Status(status), _)) => {
             StatusCode::from_u16(status).expect("a fault's status is valid").into_response()
         }

@@ -158,6 +158,11 @@ impl Api {
         Ok(Download { size: size.ok_or(DownloadError::TooLarge { limit })?, name: file.name, mimetype: file.mimetype })
     }
 
+    /// `files.delete`. A file that is gone already is a success.
+    pub async fn delete_file(&self, id: &str) -> Result<(), ApiError> {
+        self.call_idempotent("files.delete", vec![("file", id.to_owned())], "file_deleted").await
+    }
+
     /// `files.info`.
     pub async fn file_info(&self, id: &str) -> Result<SlackFile, ApiError> {
         let reply = self.call("files.info", vec![("file", id.to_owned())]).await?;

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod init;
+mod live;
 
 use std::fs;
 use std::process::Output;

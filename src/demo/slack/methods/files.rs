@@ -54,3 +54,7 @@ pub(super) fn complete(workspace: &mut SlackWorkspace, arguments: &Arguments) ->
 pub(super) fn info(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     Ok(json!({"file": workspace.file(arguments.required("file")?).ok_or("file_not_found")?.json(workspace)}))
 }
+
+pub(super) fn delete(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
+    workspace.files.remove(arguments.required("file")?).map(|_| json!({})).ok_or("file_not_found")
+}

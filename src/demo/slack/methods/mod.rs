@@ -58,6 +58,7 @@ const METHODS: &[WebApiMethod] = &[
     method("conversations.members", RequiredToken::Bot("channels:read"), 100, reading::members),
     method("conversations.replies", RequiredToken::Bot("channels:history"), 50, reading::replies),
     method("files.completeUploadExternal", RequiredToken::Bot("files:write"), 100, files::complete),
+    method("files.delete", RequiredToken::Bot("files:write"), 50, files::delete),
     method("files.getUploadURLExternal", RequiredToken::Bot("files:write"), 100, files::begin),
     method("files.info", RequiredToken::Bot("files:read"), 100, files::info),
     method("reactions.add", RequiredToken::Bot("reactions:write"), 50, chat::react),

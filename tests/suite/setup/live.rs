@@ -1,0 +1,144 @@
+//! `turnwatch doctor --live`, against a stand-in that keeps each assumption or breaks one.
+
+use futures_util::future::join_all;
+use turnwatch::demo::slack::{CallFilter, ChatMessage, Fault};
+
+use super::{assert_output, bot};
+use crate::support::bot::{Bot, button};
+
+fn standing(bot: &Bot) -> Vec<String> {
+    let is_standing = |message: &&ChatMessage| message.is_from_bot() && !message.deleted && message.only_for.is_none();
+    bot.slack.read(|slack| slack.messages().filter(is_standing).map(ChatMessage::text).collect())
+}
+
+#[tokio::test]
+async fn every_assumption_holds_with_a_person_and_nothing_is_left() {
+    let bot = bot().await;
+    let person = async {
+        // The check listens for the person from its start, so they can act ahead of its instructions.
+        let with_checklist = |message: &&ChatMessage| message.text().contains("1 of 2 done");
+        let placeholder = bot.until("a checklist", |slack| slack.messages().find(with_checklist).cloned()).await;
+        bot.ana.click(&button(&placeholder, "Stop"));
+        bot.ana.react(&placeholder.id, "octagonal_sign");
+        bot.ana.command(&bot.channel, "/stop");
+        bot.ana.post(&bot.channel, "@turnwatch this is for the bot")
+    };
+    let (output, mention) = tokio::join!(bot.cli(&["doctor", "--live", "#C0builds001", "--interactive"]), person);
+    let said = assert_output(&bot, &output, 0, &["and then deletes it", "press Stop", "send /stop", "Ready to run"]);
+    assert_eq!(said.lines().filter(|line| line.starts_with("ok ")).count(), 25, "{said}");
+    assert!(standing(&bot).is_empty() && !mention.is_acknowledged());
+    assert_eq!(bot.calls("files.delete"), 1);
+    bot.abandon();
+}
+
+#[tokio::test]
+async fn each_broken_assumption_is_named_with_slacks_reply() {
+    let (post, replies) = (|| CallFilter::to("chat.postMessage"), || CallFilter::to("conversations.replies"));
+    let cases = [
+        (
+            post(),
+            Fault::Error("not_in_channel"),
+            "a message can be posted in the channel: chat.postMessage: not_in_channel",
+        ),
+        (post(), Fault::ReplyLost, "a message can be posted in the channel: chat.postMessage: no reply"),
+        (
+            CallFilter::to("conversations.history"),
+            Fault::Ignores("include_all_metadata"),
+            "the channel's history has it",
+        ),
+        (
+            post().containing("Working on it"),
+            Fault::Ignores("thread_ts"),
+            "a placeholder is posted in the thread: it has landed outside",
+        ),
+        (CallFilter::to("chat.update"), Fault::NoEffect, "it is edited to show a checklist: it is read back without"),
+        (
+            CallFilter::to("reactions.add"),
+            Fault::NoEffect,
+            "a reaction can be added and removed: the message is read back without",
+        ),
+        (CallFilter::to("reactions.remove"), Fault::NoEffect, "a reaction can be added and removed: it is still there"),
+        (
+            post().containing("nothing runs"),
+            Fault::Error("invalid_blocks"),
+            "a card shows its code: chat.postMessage: invalid_blocks",
+        ),
+        (
+            post().containing("made-up error"),
+            Fault::ReplyLost,
+            "a failure shows its quotation: chat.postMessage: no reply",
+        ),
+        (post().containing("accessory"), Fault::Error("invalid_blocks"), "a list has a button beside its row"),
+        (
+            post().containing("cell-2-40"),
+            Fault::Ignores("blocks"),
+            "a long answer keeps its tables and code: it is read back without",
+        ),
+        (post().containing("blocks are refused"), Fault::Error("no_text"), "an answer can go without blocks"),
+        (
+            CallFilter::to("files.completeUploadExternal"),
+            Fault::Error("posting_to_channel_denied"),
+            "a file is shared in the thread: the upload: posting",
+        ),
+        (CallFilter::to("download"), Fault::NoEffect, "a file is downloaded as it was uploaded: its content differs"),
+        (
+            replies(),
+            Fault::Ignores("include_all_metadata"),
+            "each post is found once by its metadata: that holds for 0 of 7",
+        ),
+        (replies(), Fault::Ignores("cursor"), "small pages have each message once, in order"),
+        (
+            CallFilter::to("apps.connections.open"),
+            Fault::Error("invalid_auth"),
+            "a socket opens: Slack refused SLACK_APP_TOKEN",
+        ),
+        (post(), Fault::NoEvents, "a reply comes over the socket: none has come"),
+        (CallFilter::to("chat.update"), Fault::NoEvents, "an edit comes over the socket"),
+        (CallFilter::to("reactions.add"), Fault::NoEvents, "a reaction comes over the socket"),
+        (CallFilter::to("chat.delete"), Fault::NoEvents, "a deletion comes over the socket"),
+        (CallFilter::to("chat.delete"), Fault::NoEffect, "the bot can delete what it has posted: the thread still has"),
+    ];
+    join_all(cases.map(|(calls, fault, failure)| async move {
+        let bot = bot().await;
+        bot.slack.inject(calls.until_lifted(), fault);
+        let output = bot.cli(&["doctor", "--live", bot.channel.as_str()]).await;
+        let said = assert_output(&bot, &output, 1, &[&format!("FAIL  {failure}")]);
+        assert_eq!(standing(&bot).is_empty(), !said.contains("Delete what is left by hand"), "{said}");
+        bot.abandon();
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn a_reaction_that_the_bot_would_not_take_for_a_stop_is_named() {
+    let bot = bot().await;
+    bot.slack.inject(CallFilter::to("chat.postEphemeral"), Fault::Error("user_not_in_channel"));
+    let person = async {
+        let placeholder =
+            bot.until("a button", |slack| slack.messages().find(|it| !it.buttons().is_empty()).cloned()).await;
+        bot.ana.click(&button(&placeholder, "Stop"));
+        bot.ana.react(&placeholder.id, "stop_sign_of_ours");
+        bot.ana.command(&bot.channel, "/halt");
+    };
+    let arguments = ["doctor", "--live", bot.channel.as_str(), "--interactive"];
+    let (output, ()) = tokio::join!(bot.cli(&arguments), person);
+    let failures = [
+        "FAIL  a person can be answered privately: chat.postEphemeral: user_not_in_channel",
+        "FAIL  a person's reaction is taken for a Stop: Slack calls it \"stop_sign_of_ours\"",
+        "FAIL  the slash command reaches this app: Slack calls it \"/halt\"",
+    ];
+    assert_output(&bot, &output, 1, &failures);
+    bot.abandon();
+}
+
+#[tokio::test]
+async fn it_takes_no_events_from_a_running_bot_here_or_elsewhere() {
+    let mut bot = bot().await;
+    assert_output(&bot, &bot.cli(&["doctor", "--live", "nowhere"]).await, 1, &["no channel called #nowhere"]);
+    bot.start().await;
+    let arguments = ["doctor", "--live", "C0BUILDS001"];
+    assert_output(&bot, &bot.cli(&arguments).await, 1, &["the bot is running"]);
+    bot.configure(&format!("storage.dir = {:?}", bot.path("another")));
+    assert_output(&bot, &bot.cli(&arguments).await, 1, &["a bot is connected with this app somewhere"]);
+    bot.finish().await;
+}
