@@ -13,6 +13,7 @@ mod formats;
 mod layers;
 mod process;
 mod pull_requests;
+mod real_model;
 mod setup;
 mod support;
 mod terminal;
