@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub(crate) mod page;
+pub mod project;
 pub mod slack;
 
 #[cfg(test)]

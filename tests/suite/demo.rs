@@ -126,12 +126,34 @@ async fn what_it_cannot_have_is_named() {
     }
 }
 
-/// Leaves screenshots in `target/tmp/demo`. The README's is `demo.png`.
+/// Makes one of the visits of `demo.cjs`. They leave screenshots in `target/tmp/demo`, and the README's is `demo.png`.
+async fn visit_scripted_agent(name: &str) {
+    let mut demo = DemoProcess::start(&std::env::var("PATH").unwrap(), &["--agent", "scripted"]);
+    visit(&[&demo.prints("http://").await, name, concat!(env!("CARGO_TARGET_TMPDIR"), "/demo")]).await;
+    demo.prints("For another browser").await;
+    demo.end(Signal::INT).await;
+}
+
 #[tokio::test]
 #[ignore = "needs Chromium and playwright-core"]
 async fn a_visitor_can_try_everything_in_a_browser() {
-    let mut demo = DemoProcess::start(&std::env::var("PATH").unwrap(), &["--agent", "scripted"]);
-    visit(&[&demo.prints("http://").await, "tour", concat!(env!("CARGO_TARGET_TMPDIR"), "/demo")]).await;
-    demo.prints("For another browser").await;
-    demo.end(Signal::INT).await;
+    visit_scripted_agent("tour").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and playwright-core"]
+async fn an_alert_is_mended_and_a_turn_outlives_the_bot() {
+    visit_scripted_agent("story").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and playwright-core"]
+async fn the_page_outlasts_failed_polls_and_reloads_and_keeps_each_draft_in_its_place() {
+    visit_scripted_agent("mishaps").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and playwright-core"]
+async fn the_page_works_on_a_phone() {
+    visit_scripted_agent("phone").await;
 }

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 pub enum ScriptAction {
     /// `long`: a plan, and a real command for each of its items.
     Work,
+    /// `triage`: mends the fault in the demo's project, once that is allowed.
+    Triage,
     /// `approval`: asks before a command.
     Ask,
     /// `stubborn`: takes no notice of a cancel from here on.
@@ -37,6 +39,7 @@ pub fn read(prompt: &str) -> Vec<ScriptAction> {
         let word = take_word(&mut rest).trim_matches(|c: char| c.is_ascii_punctuation()).to_ascii_lowercase();
         actions.push(match word.as_str() {
             "long" => ScriptAction::Work,
+            "triage" => ScriptAction::Triage,
             "approval" => ScriptAction::Ask,
             "stubborn" => ScriptAction::IgnoreCancel,
             "await" => ScriptAction::Await(take_word(&mut rest).into()),

@@ -9,10 +9,12 @@ use serde_json::{Value, json};
 
 use super::script::{self, ScriptAction};
 use super::{ClientFrames, INTERNAL_ERROR, Journal, JournalItem, failure, parse, send};
+use crate::demo::project::{FAULTY_LINE, MENDED_LINE, SETTINGS_FILE};
 
 /// The items of the long job, each with its seconds. They add up to over a minute, so that the placeholder counts one.
 const PLAN: [(&str, u32); 4] =
     [("Read the failing test", 6), ("Look for the cause", 14), ("Try a fix", 20), ("Run the test suite", 35)];
+const TRIAGE_PLAN: [(&str, u32); 3] = [("Read the alert", 3), ("Look at the settings", 3), ("Write a fix", 1)];
 const RISKY_COMMAND: &str = "git push --force-with-lease origin fix-flaky-test";
 const FAILURE: &str = "stream disconnected before completion (a scripted failure)";
 const FIRST_POLL: Duration = Duration::from_millis(5);
@@ -60,6 +62,7 @@ impl ScriptedTurn<'_> {
         for action in script::read(prompt) {
             match action {
                 ScriptAction::Work => answer = self.work()?,
+                ScriptAction::Triage => answer = self.triage()?,
                 ScriptAction::Ask => answer = self.ask()?,
                 ScriptAction::IgnoreCancel => self.ignores_cancel = true,
                 ScriptAction::Await(path) => self.wait_until(|| path.try_exists())?,
@@ -80,8 +83,33 @@ impl ScriptedTurn<'_> {
 
     /// Runs the long job, and gives its answer.
     fn work(&mut self) -> Result<String, EarlyEnd> {
-        for (current, (title, seconds)) in PLAN.into_iter().enumerate() {
-            let entries = PLAN.iter().enumerate().map(|(index, (title, _))| {
+        self.go_through(&PLAN)?;
+        Ok(format!("The long job is done. Each of its {} steps was a real `sleep`, and nothing changed.", PLAN.len()))
+    }
+
+    /// Mends the demo's project, and gives an answer that says how that went.
+    fn triage(&mut self) -> Result<String, EarlyEnd> {
+        self.go_through(&TRIAGE_PLAN)?;
+        let file = std::path::absolute(SETTINGS_FILE)?;
+        let old = std::fs::read_to_string(&file).unwrap_or_default();
+        if !old.contains(FAULTY_LINE) {
+            return Ok(format!("I only follow a script, and this folder has no `{SETTINGS_FILE}` for me to mend."));
+        }
+        let new = old.replace(FAULTY_LINE, MENDED_LINE);
+        let content = json!([{"type": "diff", "path": file, "oldText": old, "newText": new}]);
+        if !self.is_allowed(json!({"title": format!("Edit {SETTINGS_FILE}"), "kind": "edit", "content": content}))? {
+            return Ok("Denied, so the timeout stays at one second.".into());
+        }
+        std::fs::write(file, new)?;
+        Ok("**Cause:** checkout waits one second for a provider that takes up to ten.\n\n\
+            I have raised the timeout to 30 seconds. `!diff` shows the change."
+            .into())
+    }
+
+    /// Shows a checklist, and sleeps for the seconds of each of its items.
+    fn go_through(&mut self, plan: &[(&str, u32)]) -> Result<(), EarlyEnd> {
+        for (current, &(title, seconds)) in plan.iter().enumerate() {
+            let entries = plan.iter().enumerate().map(|(index, (title, _))| {
                 let status = match index.cmp(&current) {
                     std::cmp::Ordering::Less => "completed",
                     std::cmp::Ordering::Equal => "in_progress",
@@ -98,7 +126,7 @@ impl ScriptedTurn<'_> {
             self.sleep(seconds)?;
             self.update(json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "status": "completed"}))?;
         }
-        Ok(format!("The long job is done. Each of its {} steps was a real `sleep`, and nothing changed.", PLAN.len()))
+        Ok(())
     }
 
     /// Runs a real `sleep`, which a cancel ends.
@@ -113,26 +141,31 @@ impl ScriptedTurn<'_> {
 
     /// Asks for an approval, and gives an answer that says how it was decided.
     fn ask(&mut self) -> Result<String, EarlyEnd> {
+        let call = json!({"title": RISKY_COMMAND, "kind": "execute", "rawInput": {"command": RISKY_COMMAND}});
+        Ok(if self.is_allowed(call)? {
+            "Allowed. A real agent would push now; I only follow a script.".into()
+        } else {
+            "Denied, so I did not push.".into()
+        })
+    }
+
+    /// Asks whether it may make this call of a tool.
+    fn is_allowed(&mut self, mut call: Value) -> Result<bool, EarlyEnd> {
         let id = format!("ask-{}", self.journal.prompts);
+        call["toolCallId"] = id.as_str().into();
+        call["status"] = "pending".into();
         let option = |kind: &str| json!({"optionId": kind, "name": kind, "kind": kind});
         send(json!({"id": id, "method": "session/request_permission", "params": {
-            "sessionId": self.journal.session,
-            "toolCall": {
-                "toolCallId": id, "title": RISKY_COMMAND, "kind": "execute", "status": "pending",
-                "rawInput": {"command": RISKY_COMMAND},
-            },
+            "sessionId": self.journal.session, "toolCall": call,
             "options": [option("allow_once"), option("allow_always"), option("reject_once")],
         }}))?;
         loop {
-            let Some(response) = self.listen(Duration::MAX)? else { continue };
-            if response["id"] != *id {
-                continue;
+            if let Some(response) = self.listen(Duration::MAX)?.filter(|response| response["id"] == *id) {
+                return Ok(matches!(
+                    response["result"]["outcome"]["optionId"].as_str(),
+                    Some("allow_once" | "allow_always")
+                ));
             }
-            return Ok(match response["result"]["outcome"]["optionId"].as_str() {
-                Some("allow_once" | "allow_always") => "Allowed. A real agent would push now; I only follow a script.",
-                _ => "Denied, so I did not push.",
-            }
-            .into());
         }
     }
 

@@ -4,8 +4,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
+use super::DemoPage;
 use crate::conversation::{ChannelId, Ts};
-use crate::demo::slack::{ChatMessage, MessageDraft, MessageId, Person, SharedFile, StandIn};
+use crate::demo::project::ALERT;
+use crate::demo::slack::{ChatMessage, MessageDraft, MessageId, Person, SharedFile};
 
 /// Slack's limit on a message.
 const MAX_TEXT_CHARS: usize = 40_000;
@@ -28,6 +30,10 @@ enum VisitorActionKind {
     React { ts: Ts, emoji: String },
     /// Presses a button. The label guards against a message that changed under the pointer.
     Click { ts: Ts, index: usize, label: String },
+    /// Has the monitor post its alert.
+    Alert,
+    /// Has the bot killed.
+    Kill,
 }
 
 /// A file that the visitor attaches.
@@ -40,8 +46,8 @@ struct EncodedFile {
 
 impl VisitorAction {
     /// Does it in the workspace. Gives the thread of a new message, or a sentence that says why nothing was done.
-    pub fn perform(self, slack: &StandIn, visitor: &Person) -> Result<Option<Ts>, &'static str> {
-        let channel = self.channel;
+    pub fn perform(self, page: &DemoPage) -> Result<Option<Ts>, &'static str> {
+        let (slack, visitor, channel) = (&page.slack, &page.cast.visitor, self.channel);
         let message = |ts| -> Result<ChatMessage, _> {
             let id = MessageId { channel: channel.clone(), ts };
             slack.read(|slack| slack.message(&id).filter(|it| !it.deleted).cloned()).ok_or("That message is gone.")
@@ -70,6 +76,8 @@ impl VisitorAction {
                 let buttons = message(ts)?.buttons();
                 visitor.click(buttons.get(index).filter(|button| button.label == label).ok_or("That button is gone.")?);
             }
+            VisitorActionKind::Alert => return Ok(Some(page.cast.monitor.post(&channel, ALERT).id.ts)),
+            VisitorActionKind::Kill => page.kill.notify_one(),
         }
         Ok(None)
     }

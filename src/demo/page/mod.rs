@@ -20,12 +20,13 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
+use tokio::sync::{Notify, watch};
 
 use self::access::PageAccess;
-use super::slack::{Person, StandIn};
+use super::slack::{Person, Role, StandIn};
 
 /// The one channel of the demo.
-const CHANNEL: &str = "C0DEMO00001";
+pub const CHANNEL: &str = "C0DEMO00001";
 /// Room for a file of the bot's default limit, in Base64.
 const MAX_BODY_BYTES: usize = 80 << 20;
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
@@ -38,22 +39,60 @@ pub struct Introduction {
     pub note: &'static str,
     /// Messages to try.
     pub prompts: &'static [&'static str],
+    /// One whose turn lasts long enough to kill the bot in it.
+    pub long_prompt: &'static str,
+}
+
+/// Who is in the demo's workspace, besides the bot.
+pub struct Cast {
+    pub visitor: Person,
+    /// The app that posts the alert.
+    pub monitor: Person,
+}
+
+impl Cast {
+    pub fn new(slack: &StandIn) -> Self {
+        Self {
+            visitor: slack.add_person("U0VISITOR01", "Visitor", Role::Member),
+            monitor: slack.add_person("U0MONITOR01", "Monitor", Role::Bot),
+        }
+    }
+}
+
+/// What has last happened to the bot's process.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BotState {
+    Started,
+    Killed,
+    Restarted,
 }
 
 /// The page's server.
 pub struct DemoPage {
     slack: StandIn,
-    visitor: Person,
+    cast: Cast,
     agent: Introduction,
+    bot: watch::Sender<BotState>,
+    kill: Notify,
     address: SocketAddr,
     access: PageAccess,
 }
 
 impl DemoPage {
     /// Starts serving on loopback. Port 0 takes any that is free.
-    pub async fn serve(port: u16, slack: StandIn, visitor: Person, agent: Introduction) -> io::Result<Arc<Self>> {
+    pub async fn serve(port: u16, slack: StandIn, cast: Cast, agent: Introduction) -> io::Result<Arc<Self>> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-        let page = Arc::new(Self { slack, visitor, agent, address: listener.local_addr()?, access: PageAccess::new() });
+        let (bot, kill) = (watch::Sender::new(BotState::Started), Notify::new());
+        let page = Arc::new(Self {
+            slack,
+            cast,
+            agent,
+            bot,
+            kill,
+            address: listener.local_addr()?,
+            access: PageAccess::new(),
+        });
         let routes = Router::new()
             .route("/view", get(view))
             .route("/act", post(act))
@@ -77,6 +116,15 @@ impl DemoPage {
     /// Waits until the link has been used, after which there is a new one.
     pub async fn entered(&self) {
         self.access.entered().await;
+    }
+
+    /// Waits until the visitor asks for the bot to be killed.
+    pub async fn kill_wanted(&self) {
+        self.kill.notified().await;
+    }
+
+    pub fn show_bot(&self, state: BotState) {
+        self.bot.send_replace(state);
     }
 }
 
@@ -122,19 +170,21 @@ async fn enter(State(page): State<Arc<DemoPage>>, Query(query): Query<LinkQuery>
 #[derive(Deserialize)]
 struct ViewQuery {
     /// The revision that the page already shows.
-    seen: Option<u64>,
+    seen: Option<String>,
 }
 
 /// Answers once there is something that the page has not seen.
 async fn view(State(page): State<Arc<DemoPage>>, Query(ViewQuery { seen }): Query<ViewQuery>) -> Json<view::View> {
-    let next_view = page
-        .slack
-        .until(|slack| if seen == Some(slack.revision()) { None } else { Some(view::View::of(slack, &page)) });
-    Json(next_view.await)
+    let mut bot = page.bot.subscribe();
+    tokio::select! {
+        () = page.slack.until(|slack| (seen != Some(view::revision(slack, &page))).then_some(())) => {}
+        _ = bot.changed() => {}
+    }
+    Json(page.slack.read(|slack| view::View::of(slack, &page)))
 }
 
 async fn act(State(page): State<Arc<DemoPage>>, Json(action): Json<actions::VisitorAction>) -> Response {
-    match action.perform(&page.slack, &page.visitor) {
+    match action.perform(&page) {
         Ok(thread) => Json(thread).into_response(),
         Err(reason) => (StatusCode::BAD_REQUEST, reason).into_response(),
     }

@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::markup::{self, MarkupNode};
-use super::{CHANNEL, DemoPage, Introduction};
+use super::{BotState, CHANNEL, DemoPage, Introduction};
 use crate::conversation::{ChannelId, Ts};
-use crate::demo::slack::{ChatMessage, SlackWorkspace, TextPart};
+use crate::demo::slack::{BOT_USER, ChatContent, ChatMessage, SlackWorkspace};
 
 /// All that the page shows.
 #[derive(Serialize)]
 pub(super) struct View {
-    revision: u64,
+    revision: String,
     agent: Introduction,
+    bot: BotState,
     channel: &'static str,
     /// The visitor's direct messages with the bot.
     direct: ChannelId,
@@ -27,37 +29,74 @@ struct MessageView {
     ts: Ts,
     root: Option<Ts>,
     author: String,
-    bot: bool,
+    by: AuthorKind,
+    /// Whether it mentions the bot, or is a direct message.
+    calls_bot: bool,
     private: bool,
-    body: Vec<MarkupNode>,
-    /// The label and the style of each button.
-    buttons: Vec<(String, Option<String>)>,
+    blocks: Vec<BlockView>,
     /// The name, the id and the size of each file.
     files: Vec<(String, String, usize)>,
     /// How many people have added each emoji.
     reactions: BTreeMap<String, usize>,
 }
 
+/// Who has written a message.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum AuthorKind {
+    Visitor,
+    Bot,
+    App,
+}
+
+/// One block of a message. Its buttons are beside its text.
+#[derive(Serialize)]
+struct BlockView {
+    text: Vec<MarkupNode>,
+    /// The label and the style of each button, and its place among those of the message.
+    buttons: Vec<(String, Option<String>, usize)>,
+}
+
+/// A text that changes whenever the view does.
+pub(super) fn revision(slack: &SlackWorkspace, page: &DemoPage) -> String {
+    format!("{}-{:?}", slack.revision(), *page.bot.borrow())
+}
+
 impl View {
     pub fn of(slack: &SlackWorkspace, page: &DemoPage) -> Self {
         let visible = |message: &&ChatMessage| {
-            !message.deleted && message.only_for.as_ref().is_none_or(|user| *user == page.visitor.id)
+            !message.deleted && message.only_for.as_ref().is_none_or(|user| *user == page.cast.visitor.id)
         };
         Self {
-            revision: slack.revision(),
+            revision: revision(slack, page),
             agent: page.agent,
+            bot: *page.bot.borrow(),
             channel: CHANNEL,
-            direct: page.visitor.direct_channel(),
-            messages: slack.messages().filter(visible).map(|message| MessageView::of(slack, message)).collect(),
+            direct: page.cast.visitor.direct_channel(),
+            messages: slack.messages().filter(visible).map(|message| MessageView::of(slack, page, message)).collect(),
         }
     }
 }
 
 impl MessageView {
-    fn of(slack: &SlackWorkspace, message: &ChatMessage) -> Self {
-        let typed = || vec![TextPart::Mrkdwn(message.content.text.clone())];
-        let parts = if message.is_from_bot() { message.content.parts() } else { typed() };
+    fn of(slack: &SlackWorkspace, page: &DemoPage, message: &ChatMessage) -> Self {
+        let by = match &message.author {
+            _ if message.is_from_bot() => AuthorKind::Bot,
+            author if *author == page.cast.visitor.id => AuthorKind::Visitor,
+            _ => AuthorKind::App,
+        };
         let name = |id: &str| slack.name(&id.into()).unwrap_or(id).to_owned();
+        let mut places = 0..;
+        let mut block_view = |content: ChatContent| BlockView {
+            text: content.parts().iter().map(|part| markup::read(part, &name)).collect(),
+            buttons: content.buttons().into_iter().zip(&mut places).map(|(it, at)| (it.label, it.style, at)).collect(),
+        };
+        let blocks = if message.is_from_bot() && !message.content.blocks.is_empty() {
+            let alone = |block: &Value| ChatContent { blocks: vec![block.clone()], ..ChatContent::default() };
+            message.content.blocks.iter().map(alone).map(block_view).collect()
+        } else {
+            vec![block_view(ChatContent { text: message.content.text.clone(), ..ChatContent::default() })]
+        };
         let mut reactions = BTreeMap::new();
         for (emoji, _) in &message.reactions {
             *reactions.entry(emoji.clone()).or_default() += 1;
@@ -67,10 +106,10 @@ impl MessageView {
             ts: message.id.ts,
             root: message.root,
             author: name(message.author.as_str()),
-            bot: message.is_from_bot(),
+            by,
+            calls_bot: message.id.channel.is_direct() || message.content.text.contains(&format!("<@{BOT_USER}>")),
             private: message.only_for.is_some(),
-            body: parts.iter().map(|part| markup::read(part, &name)).collect(),
-            buttons: message.buttons().into_iter().map(|button| (button.label, button.style)).collect(),
+            blocks,
             files: message.files.iter().map(|file| (file.name.clone(), file.id.clone(), file.bytes.len())).collect(),
             reactions,
         }

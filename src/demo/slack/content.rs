@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::Value;
 
+use super::ShownButton;
 use super::methods::ErrorCode;
 use super::typing::{escape, unescape};
 
@@ -70,6 +71,11 @@ impl ChatContent {
             }
         }
         parts
+    }
+
+    /// Its buttons, for a look at them. To press one, take it from its message.
+    pub fn buttons(&self) -> Vec<ShownButton> {
+        ShownButton::all(self, None)
     }
 
     /// Its parts, one a line, with entities decoded and markup left in.

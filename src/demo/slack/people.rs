@@ -95,6 +95,11 @@ impl<T> PersonAction<T> {
 }
 
 impl Person {
+    /// The `bot_id` of its messages, if it is an app.
+    pub fn bot_id(&self) -> String {
+        format!("B{}", self.id)
+    }
+
     pub(super) fn new(slack: StandIn, id: UserId) -> Self {
         Self { id, slack, delivery: EventDelivery::Now, ago: Duration::ZERO, through_tool: false }
     }

@@ -66,6 +66,8 @@ pub enum Role {
     /// From another organisation, through a shared channel.
     Outsider,
     Bot,
+    /// A former member.
+    Deactivated,
 }
 
 /// A channel and its messages.

@@ -99,7 +99,7 @@ pub(super) fn user(workspace: &mut SlackWorkspace, arguments: &Arguments) -> Met
     let app = if id.as_str() == BOT_USER { Some(APP) } else { None };
     let email = format!("{}@slack.example", user.name.to_lowercase());
     Ok(json!({"user": {
-        "id": id, "name": user.name.to_lowercase(), "real_name": user.name, "deleted": false, "tz": "Europe/Berlin",
+        "id": id, "name": user.name.to_lowercase(), "real_name": user.name, "deleted": user.role == Role::Deactivated, "tz": "Europe/Berlin",
         "team_id": if user.role == Role::Outsider { OTHER_TEAM } else { TEAM },
         "profile": {"display_name": user.name, "real_name": user.name, "api_app_id": app, "email": email},
         "is_bot": user.role == Role::Bot, "is_restricted": user.role == Role::Guest, "is_ultra_restricted": false,

@@ -1,17 +1,19 @@
 //! `turnwatch demo`: the real bot against the stand-in for Slack, with a page to talk to it.
 
+mod bot;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use rustix::process::{Signal, getpid, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::config::{Config, Environment, SlackTokens, Variables};
+use self::bot::DemoBot;
+use crate::config::{Environment, Variables};
 use crate::demo::agent::SUBCOMMAND;
-use crate::demo::page::{DemoPage, Introduction};
-use crate::demo::slack::{Options, Person, Role, StandIn};
-use crate::runtime;
+use crate::demo::page::{CHANNEL, Cast, DemoPage, Introduction};
+use crate::demo::project;
+use crate::demo::slack::{Options, StandIn};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,12 +28,15 @@ pub struct DemoArgs {
     /// The agent behind the bot [default: the first of these that is installed]
     #[arg(long)]
     agent: Option<DemoAgent>,
-    /// Where the agent works [default: an empty folder for each thread, removed at the end]
+    /// Where the agent works [default: a clone of a small repository for each thread, removed at the end]
     #[arg(long, value_name = "FOLDER")]
     workdir: Option<PathBuf>,
     /// The page's port on 127.0.0.1 [default: any that is free]
     #[arg(long)]
     port: Option<u16>,
+    /// Be the demo's bot, with this config
+    #[arg(long, hide = true)]
+    bot: Option<PathBuf>,
 }
 
 /// An agent that the demo can run.
@@ -58,6 +63,7 @@ impl DemoAgent {
             name,
             note: "The one installed here, with your own sign-in. It asks before it writes.",
             prompts: &["What is in your working folder?", "Write a haiku to haiku.txt", "Run `sleep 120`, then say so"],
+            long_prompt: "Run `sleep 30`, then say so",
         };
         match self {
             Self::Codex => real("Codex"),
@@ -66,6 +72,7 @@ impl DemoAgent {
                 name: "Scripted agent",
                 note: "Built in, with no model: it follows a script that a word of your message picks.",
                 prompts: &["Hello", "Run a long job", "Push, with my approval", "Show me a turn that will fail"],
+                long_prompt: "Run a long job",
             },
         }
     }
@@ -75,26 +82,52 @@ pub fn run(args: &DemoArgs) -> anyhow::Result<()> {
     let mut environment = Environment::current();
     // Settings that are meant for a real bot must not reach this one.
     environment.0.retain(|name, _| !name.starts_with("TURNWATCH_") && !name.starts_with("SLACK_"));
-    let agent = choose(args.agent, &Variables::new(environment.clone(), Path::new(".")))?;
+    if let Some(config_file) = &args.bot {
+        return bot::run(config_file, environment);
+    }
+    let variables = Variables::new(environment, Path::new("."));
+    let agent = choose(args.agent, &variables)?;
     let folder =
         tempfile::Builder::new().prefix("turnwatch-demo-").tempdir().context("can't make a temporary folder")?;
     super::runtime()?.block_on(async {
         let slack = StandIn::start(Options::default()).await.context("can't start the stand-in for Slack")?;
-        let visitor = slack.add_person("U0VISITOR01", "Visitor", Role::Member);
-        let settings = settings(args, agent, &slack, &visitor, folder.path())?;
-        let config = Config::from_toml(&settings, folder.path(), environment)?;
-        super::run::start_logging(&config);
-        let tokens = SlackTokens { bot: slack.bot_token().into(), app: slack.app_token().into() };
-        let port = args.port.unwrap_or(0);
-        let page = DemoPage::serve(port, slack.clone(), visitor, agent.introduction()).await;
-        let page = page.with_context(|| format!("can't serve the page on port {port}; choose another with --port"))?;
-        tokio::select! {
-            ended = runtime::run(config, tokens, None) => ended,
-            failed = end_on_hang_up() => failed,
-            failed = invite(&slack, &page, agent) => failed,
+        let cast = Cast::new(&slack);
+        let mut settings = settings(agent, &slack, &cast, folder.path())?;
+        if let Some(workdir) = &args.workdir {
+            ensure!(workdir.is_dir(), "--workdir {} is not a folder", workdir.display());
+            settings["defaults"]["workdir"] = text(&std::path::absolute(workdir)?)?.into();
+        } else if variables.find_program("git").is_some() {
+            project::create(&folder.path().join("shop")).context("can't make the demo's repository")?;
+            settings["defaults"]["repo"] = text(&folder.path().join("shop"))?.into();
         }
+        let config_file = folder.path().join("turnwatch.toml");
+        std::fs::write(&config_file, toml::to_string(&settings)?)?;
+        let port = args.port.unwrap_or(0);
+        let page = DemoPage::serve(port, slack.clone(), cast, agent.introduction()).await;
+        let page = page.with_context(|| format!("can't serve the page on port {port}; choose another with --port"))?;
+        keep_open(&config_file, &slack, &page, agent).await
     })?;
     folder.close().context("can't remove the demo's temporary folder")
+}
+
+/// Runs the bot and prints links to the page, until a signal ends the demo or its terminal closes.
+async fn keep_open(config_file: &Path, slack: &StandIn, page: &DemoPage, agent: DemoAgent) -> anyhow::Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    let mut bot = DemoBot::start(config_file, slack).await?;
+    let mut inviting = std::pin::pin!(invite(page, agent));
+    let outcome = loop {
+        tokio::select! {
+            _ = interrupt.recv() => break Ok(()),
+            _ = terminate.recv() => break Ok(()),
+            _ = hang_up.recv() => break Ok(()),
+            failed = &mut inviting => break failed,
+            failure = bot.failure() => return Err(failure),
+            () = page.kill_wanted() => bot = bot.kill_and_restart(page).await?,
+        }
+    };
+    bot.end().await.and(outcome)
 }
 
 /// The agent that was asked for, or else the first that is installed.
@@ -106,15 +139,12 @@ fn choose(asked: Option<DemoAgent>, variables: &Variables) -> anyhow::Result<Dem
     Ok(agent)
 }
 
-/// The text of the demo's config file, with all of its data in `folder`.
-fn settings(
-    args: &DemoArgs,
-    agent: DemoAgent,
-    slack: &StandIn,
-    visitor: &Person,
-    folder: &Path,
-) -> anyhow::Result<String> {
-    let text = |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8"));
+fn text(path: &Path) -> anyhow::Result<String> {
+    path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8"))
+}
+
+/// The demo's config, with all of its data in `folder`.
+fn settings(agent: DemoAgent, slack: &StandIn, cast: &Cast, folder: &Path) -> anyhow::Result<serde_json::Value> {
     let name = agent.program().unwrap_or("scripted");
     let kind = agent.program().unwrap_or("acp");
     let command = match agent.program() {
@@ -124,32 +154,23 @@ fn settings(
             vec![text(&binary)?, SUBCOMMAND.into(), text(&folder.join("sessions"))?]
         }
     };
-    let mut settings = serde_json::json!({
+    Ok(serde_json::json!({
         "slack": {"api_url": slack.api_url()},
-        "access": {"users": [visitor.id]},
+        "access": {"users": [cast.visitor.id]},
         "storage": {"dir": text(&folder.join("state"))?, "workspaces": text(&folder.join("threads"))?},
-        "limits": {"shutdown": "0s"},
+        "limits": {"shutdown": "0s", "reattach": "1m"},
         "log": {"level": "warn"},
         "defaults": {"agent": name},
         "agents": {name: {"kind": kind, "command": command, "permissions": "ask"}},
-    });
-    if let Some(workdir) = &args.workdir {
-        ensure!(workdir.is_dir(), "--workdir {} is not a folder", workdir.display());
-        settings["defaults"]["workdir"] = text(&std::path::absolute(workdir)?)?.into();
-    }
-    Ok(toml::to_string(&settings)?)
+        "triggers": {"alerts": {
+            "channel": CHANNEL, "from": [cast.monitor.bot_id()], "owner": cast.visitor.id,
+            "prompt": project::TRIAGE_PROMPT, "cooldown": "0s", "per_hour": 100,
+        }},
+    }))
 }
 
-/// Shuts the bot down on SIGHUP. A real bot would reload, but the demo must not outlive its terminal.
-async fn end_on_hang_up() -> anyhow::Result<()> {
-    signal(SignalKind::hangup())?.recv().await;
-    kill_process(getpid(), Signal::TERM)?;
-    std::future::pending().await
-}
-
-/// Prints a link once the bot listens, and a new one whenever a link has been used. This ends only on an error.
-async fn invite(slack: &StandIn, page: &DemoPage, agent: DemoAgent) -> anyhow::Result<()> {
-    slack.until(|slack| (slack.sockets_listening() > 0).then_some(())).await;
+/// Prints a link, and a new one whenever a link has been used. This ends only on an error.
+async fn invite(page: &DemoPage, agent: DemoAgent) -> anyhow::Result<()> {
     let Introduction { name, note, .. } = agent.introduction();
     let instead = if agent == DemoAgent::Scripted { "" } else { " To use no model, add --agent scripted." };
     super::print(format!(
