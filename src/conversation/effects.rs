@@ -169,6 +169,7 @@ impl Write {
             Self::AddReaction { message, reaction } | Self::RemoveReaction { message, reaction } => match reaction {
                 StatusReaction::Waiting => format!("mark {message} Waiting"),
                 StatusReaction::Withdrawn => format!("mark {message} Withdrawn"),
+                StatusReaction::StopTaken => format!("mark {message} StopTaken"),
             },
             Self::Status(_) => "status".to_owned(),
         }
@@ -214,6 +215,9 @@ pub enum StatusReaction {
     Waiting,
     #[serde(rename = "withdrawn")]
     Withdrawn,
+    /// It is a Stop, and has been saved. Its receipt may be far above it.
+    #[serde(rename = "stop_taken")]
+    StopTaken,
 }
 
 /// What Slack's own display for agents shows of the thread.

@@ -132,6 +132,11 @@ pub fn choose_targets(
     mut running: Vec<(ThreadId, ThreadOverview)>,
 ) -> SlashStopTargets {
     running.retain(|(_, overview)| overview.people.contains(caller));
+    // A one-off that waits for days must not stand between a person and the turn that they want stopped.
+    let is_at_work = |(_, overview): &(ThreadId, ThreadOverview)| overview.state != WorkState::Scheduled;
+    if scope == SlashStopScope::One && running.iter().any(is_at_work) {
+        running.retain(is_at_work);
+    }
     if running.is_empty() {
         SlashStopTargets::Nothing
     } else if scope == SlashStopScope::One && running.len() > 1 {

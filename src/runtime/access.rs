@@ -42,6 +42,11 @@ impl AccessControl {
         Box::pin(self.slack.has_role(&self.settings.get().config, channel, user, role)).await
     }
 
+    /// Whether the owner of a rule has access. Their rule goes on after they have left, so their account is looked at too.
+    pub async fn allows_owner(&self, channel: &ChannelId, owner: &UserId) -> Result<bool, ApiError> {
+        Ok(self.allows(channel, owner, AccessRole::User).await? && !Box::pin(self.slack.is_deactivated(owner)).await)
+    }
+
     pub async fn is_admin(&self, user: &UserId) -> Result<bool, ApiError> {
         Box::pin(self.slack.is_admin(&self.settings.get().config, user)).await
     }
@@ -101,7 +106,11 @@ impl AccessControl {
             return AccessStatus::Lost(AccessLoss::Channel);
         }
         let Some(user) = actor.responsible() else { return AccessStatus::Kept };
-        match self.allows(channel, user, AccessRole::User).await {
+        let is_allowed = match actor {
+            Actor::Rule(_) => self.allows_owner(channel, user).await,
+            _ => self.allows(channel, user, AccessRole::User).await,
+        };
+        match is_allowed {
             Ok(true) => AccessStatus::Kept,
             Ok(false) => AccessStatus::Lost(AccessLoss::Person(user.clone())),
             Err(_) => AccessStatus::Unknown,

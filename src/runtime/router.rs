@@ -309,7 +309,13 @@ impl Router {
         };
         let stop =
             Stop::new(StopSource::Button, &click.user, click.message_ts.unwrap_or_default(), Some(click.at), target);
-        self.stop_if_allowed(&thread, &click.user, stop).await
+        Ok(match self.stop_if_allowed(&thread, &click.user, stop).await? {
+            // The list of `/stop` is outside the thread, and can't be edited.
+            EnvelopeOutcome::Acknowledge if click.ephemeral => {
+                EnvelopeOutcome::Reply(PrivateNotice::StoppingChosen(thread))
+            }
+            outcome => outcome,
+        })
     }
 
     async fn press_schedule_button(&self, button: ScheduleButton, click: &ButtonClick) -> RouteResult {

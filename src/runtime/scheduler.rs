@@ -123,8 +123,10 @@ impl Scheduler {
     fn follow_latest_run(&self, schedule: &mut Schedule) -> bool {
         let Some(thread) = schedule.latest_thread() else { return false };
         let database = self.store.read();
-        if let Ok(state) = database.message_state(&thread.channel, thread.root) {
-            schedule.on_request_state(state, now());
+        if let (Ok(state), Ok(stop)) =
+            (database.message_state(&thread.channel, thread.root), database.first_stop(&thread))
+        {
+            schedule.on_request_state(state, stop, now());
         }
         matches!(database.thread(&thread), Ok(Some(stored)) if stored.saved.works_for_rule())
     }

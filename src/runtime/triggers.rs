@@ -10,7 +10,7 @@ use crate::conversation::alerts::{Alert, SkipReason, TitleKey, request_body};
 use crate::conversation::{Author, Input, Rule, RuleName, RuleRequest, ThreadId};
 use crate::process::KeyedMutex;
 use crate::slack::inbound::SlackMessage;
-use crate::slack::{AccessRole, LookupError, Slack};
+use crate::slack::{LookupError, Slack};
 use crate::store::{self, Store};
 
 /// Fires the config's triggers. Clones share the order in which they do.
@@ -34,9 +34,11 @@ impl Triggers {
         self.settings.get().config.triggers.iter().any(|trigger| self.is_source(trigger, message))
     }
 
-    /// The first trigger that the message matches, unless one has had it before.
+    /// The first trigger that the message matches, unless one has had it before. What an app adds in the thread of an
+    /// alert, such as a graph, belongs to that alert.
     pub fn matching(&self, message: &SlackMessage) -> store::Result<Option<TriggerConfig>> {
-        if !self.listens_to(message) || self.store.read().has_alert(&message.channel, message.ts)? {
+        let is_alert = |ts| self.store.read().has_alert(&message.channel, ts);
+        if !self.listens_to(message) || is_alert(message.ts)? || is_alert(message.thread().root)? {
             return Ok(None);
         }
         let words = self.slack.all_words(message);
@@ -64,7 +66,7 @@ impl Triggers {
         let _guard = self.one_at_a_time.lock(rule.name.clone()).await;
         // What a person posts through an app is theirs.
         let Author::App(app) = self.slack.author(message).await? else { return Ok(None) };
-        let owner_has_access = self.access.allows(&message.channel, &rule.owner, AccessRole::User).await?;
+        let owner_has_access = self.access.allows_owner(&message.channel, &rule.owner).await?;
 
         let thread = message.thread();
         let alert = Alert { trigger: rule.name.clone(), ts: message.ts, title: TitleKey::of(&message.title) };

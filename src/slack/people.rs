@@ -120,6 +120,11 @@ impl Slack {
         self.is_named(&Vec::from_iter(&config.admins), user).await
     }
 
+    /// Whether Slack says that the person's account has been deactivated.
+    pub async fn is_deactivated(&self, user: &UserId) -> bool {
+        self.user(user, FRESH_FOR).await.is_ok_and(|user| user.deleted)
+    }
+
     /// Whether these ids have the person's, or that of a group which they are in.
     async fn is_named(&self, named: &[&String], user: &UserId) -> Result<bool, ApiError> {
         if named.iter().any(|name| *name == user.as_str()) {

@@ -4,7 +4,7 @@ use rusqlite::{OptionalExtension, Params, Row};
 
 use super::columns::{Name, thread};
 use super::{Database, Result};
-use crate::conversation::{ChannelId, MessageState, PostId, ReceiptKey, ThreadId, Time, Ts};
+use crate::conversation::{ChannelId, MessageState, PostId, ReceiptKey, StopSource, ThreadId, Time, Ts};
 
 /// How far apart the timestamps of a message that a client sent twice can be.
 const DUPLICATE_SPAN_MICROS: i64 = 60_000_000;
@@ -63,6 +63,12 @@ impl Database {
         self.one("SELECT state FROM messages WHERE channel = ? AND ts = ?", (channel, ts), |row| {
             Ok(row.get::<_, Name<_>>(0)?.0)
         })
+    }
+
+    /// How the thread's first Stop was made, if it has had one.
+    pub fn first_stop(&self, ThreadId { channel, root }: &ThreadId) -> Result<Option<StopSource>> {
+        let sql = "SELECT way FROM receipts WHERE channel = ? AND root = ? AND id IS NOT NULL ORDER BY id LIMIT 1";
+        self.one(sql, (channel, root), |row| Ok(row.get::<_, Name<_>>(0)?.0))
     }
 
     /// Whether the bot has seen a message with this id from its client at about that time.

@@ -1,11 +1,13 @@
 //! What a thread is told of spending, of triggers and of schedules.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::schedule::when::Timing;
 use crate::conversation::schedule::{FinishedRun, PauseCause, ScheduleSpec};
 use crate::conversation::spending::{Amount, BudgetStanding, PeriodTotals};
-use crate::conversation::{PostId, Time, Ts, UserId};
+use crate::conversation::{PostId, Rule, Time, Ts, UserId};
 
 /// What `!usage` shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +34,10 @@ pub struct Proposal {
     pub prompt: String,
     #[serde(rename = "timing")]
     pub timing: Timing,
+    /// The rule in whose turn the agent has proposed it. Anyone may have put those words in the agent's mouth, so a
+    /// one-off keeps that rule's permissions.
+    #[serde(rename = "rule")]
+    pub rule: Option<Arc<Rule>>,
     #[serde(rename = "status")]
     pub status: ProposalStatus,
 }

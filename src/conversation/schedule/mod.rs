@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::timetable::Timetable;
-use super::{ChannelId, MessageState, Rule, ThreadId, Time, Ts, UserId};
+use super::{ChannelId, MessageState, Rule, StopSource, ThreadId, Time, Ts, UserId};
 use crate::calendar::{Cron, Zone};
 use crate::config::ScheduleConfig;
 
@@ -332,9 +332,10 @@ impl Schedule {
         }
     }
 
-    /// Takes where the request of the started run stands. It has no state if retention has removed it.
-    pub fn on_request_state(&mut self, state: Option<MessageState>, now: Time) {
-        use MessageState::{Answered, Failed, Interrupted, NothingToSay, Refused, Unconfirmed};
+    /// Takes where the request of the started run stands, and how its thread's first Stop was made. It has no state if
+    /// retention has removed it.
+    pub fn on_request_state(&mut self, state: Option<MessageState>, stop: Option<StopSource>, now: Time) {
+        use MessageState::{Answered, Failed, Interrupted, NothingToSay, Refused, Stopped, Unconfirmed};
         let Some(ScheduledRun { channel, stage: RunStage::Started(root), .. }) = self.run.clone() else { return };
         if state.is_some_and(MessageState::is_open) {
             return;
@@ -344,6 +345,7 @@ impl Schedule {
         match state {
             Some(Answered | NothingToSay) => self.failures = 0,
             Some(Failed | Interrupted | Unconfirmed | Refused) => self.count_failure(now),
+            Some(Stopped) if stop == Some(StopSource::Budget) => self.count_failure(now),
             _ => {}
         }
     }

@@ -42,7 +42,7 @@ impl Schedule {
         let due = self.next_due().expect("it is paused");
         self.on_time(false, due);
         self.start_run();
-        self.on_request_state(Some(outcome), due);
+        self.on_request_state(Some(outcome), None, due);
     }
 
     fn news(&self) -> Vec<ScheduleNews> {
@@ -75,7 +75,7 @@ fn a_daily_run_comes_once_on_the_days_when_the_clocks_change() {
                 schedule.due_of_run().map(|due| schedule.spec.zone.day_of(due.into()).to_string()[8..].to_owned()),
             );
             schedule.start_run();
-            schedule.on_request_state(Some(MessageState::Answered), now);
+            schedule.on_request_state(Some(MessageState::Answered), None, now);
         }
         assert_eq!((runs, schedule.news()), (days.map(String::from).into(), vec![]));
     }
@@ -101,7 +101,7 @@ fn an_overlap_is_skipped_and_told_once() {
     schedule.start_run();
     let skips = ["02:00", "03:00"].map(|clock| schedule.on_time(true, at(clock)));
     assert_eq!(skips.map(|skip| (skip.has_skipped, skip.overlapped.is_some())), [(true, true), (true, false)]);
-    schedule.on_request_state(Some(MessageState::Answered), at("03:10"));
+    schedule.on_request_state(Some(MessageState::Answered), None, at("03:10"));
     schedule.on_time(false, at("03:10"));
     assert_eq!((schedule.due_of_run(), schedule.next_due()), (None, Some(at("04:00"))));
 }
@@ -120,6 +120,17 @@ fn three_failures_in_a_row_pause_it_and_a_stop_is_no_failure() {
 }
 
 #[test]
+fn a_run_that_a_budget_stops_has_failed() {
+    let mut schedule = hourly();
+    for clock in ["01:00", "02:00", "03:00"] {
+        schedule.on_time(false, at(clock));
+        schedule.start_run();
+        schedule.on_request_state(Some(MessageState::Stopped), Some(StopSource::Budget), at(clock));
+    }
+    assert_eq!(schedule.pause(), Some(&PauseCause::Failures));
+}
+
+#[test]
 fn an_owner_without_access_pauses_it_and_whoever_resumes_it_takes_it_over() {
     let mut schedule = hourly();
     schedule.on_time(false, at("01:00"));
@@ -135,7 +146,7 @@ fn a_press_of_run_now_counts_once_and_leaves_the_next_occurrence() {
     assert!(schedule.run_now(Ts(1), false, at("00:40")));
     assert!(!schedule.run_now(Ts(2), false, at("00:41")));
     schedule.start_run();
-    schedule.on_request_state(Some(MessageState::Answered), at("00:42"));
+    schedule.on_request_state(Some(MessageState::Answered), None, at("00:42"));
     assert!(!schedule.run_now(Ts(1), false, at("00:43")));
     assert_eq!(schedule.next_due(), Some(at("01:00")));
 }

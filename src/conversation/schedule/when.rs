@@ -1,5 +1,6 @@
 //! Reads when something is to run, as people write it.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -26,21 +27,45 @@ const CLOCK: &str = r"(?:noon|midnight|[0-9]{1,2}(?:[:.][0-9]{2})?(?: ?[ap]\.?m\
 const ZONE: &str = "(?:(?:africa|america|antarctica|asia|atlantic|australia|europe|indian|pacific|etc|us)/[a-z0-9_/+-]+\
     |utc|gmt|[pmce][sd]?t|[cew]es?t|[bijk]st|ae[sd]t)";
 
+const MONTH: &str = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)";
+
 static AT_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^", r"(?:[:,.;]?\s+(?:[-–—:]\s+)?(?<prompt>.*))?$"));
 static AT_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?<prompt>.*?)[,:]?\s+", r"[.!]?$"));
+/// Finds a time of day ahead of its days, at either end of a text.
+static CLOCK_FIRST: LazyLock<Regex> = LazyLock::new(|| {
+    let parts = format!("(at {CLOCK}),? ({}|today|tomorrow)", days());
+    compile(&format!(r"^{parts}\b|\b{parts}[.!]?$"))
+});
+/// Finds words about time at either end of a prompt. Next to those that were understood, they would change their meaning.
+static LEFT_OVER: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    let date = format!(r"[0-9]{{1,2}}(?:st|nd|rd|th)|{MONTH}[a-z]* [0-9]{{1,2}}|[0-9]{{1,2}} {MONTH}|[0-9-]{{10}}");
+    let words = format!(
+        "(?:on |next |this |except )?(?:{WEEKDAY}|weekdays|weekends?)|today|tomorrow|tonight|next (?:week|month)\
+         |(?:every|each) (?:day|week|month|weekday|{WEEKDAY})|on (?:the )?(?:{date})|(?:utc|gmt) ?[+-][0-9:]+"
+    );
+    [format!(r"^(?:{words})(?:[\s,:]|$)"), format!(r"(?:^|\s)(?:{words})$")].map(|pattern| compile(&pattern))
+});
+
+/// Compiles a pattern that ignores case, and in which a space stands for any white space.
+fn compile(pattern: &str) -> Regex {
+    Regex::new(&format!("(?is){}", pattern.replace(' ', r"(?:\s+)"))).expect("the pattern is valid")
+}
+
+fn days() -> String {
+    format!("daily|(?:every |each )(?:day|weekday|weekend|{WEEKDAY}(?:(?:,|,? and) {WEEKDAY})*)|(?:on )?weekdays")
+}
 
 /// The pattern for the words that say when, between two others.
 fn pattern(before: &str, after: &str) -> Regex {
-    let cron = r#"[`"'“]?(?<cron>[0-9*][0-9*/,-]*(?: +[0-9a-z*/,#?-]+){4}|@[a-z]+ly)[`"'”]?"#;
+    let number = "[0-9*][0-9*/,-]*";
+    let fields = format!("{number} {number} [0-9*/,?lw-]+ (?:[0-9*/,-]|{MONTH})+ (?:[0-9*/,#?l-]|{WEEKDAY})+");
+    let cron = format!(r#"[`"'“]?(?<cron>{fields}|@[a-z]+ly)[`"'”]?"#);
     let wait = format!(r"in (?<wait>half an hour|(?:an? |[0-9]+ ?){UNIT}(?:(?: and)? ?[0-9]+ ?{UNIT})?)");
     let interval = "(?<interval>hourly|every (?:(?<step>[0-9]+) ?)?(?<unit>minutes?|mins?|m|hours?|hrs?|h))";
-    let days =
-        format!("daily|(?:every |each )(?:day|weekday|weekend|{WEEKDAY}(?:(?:,|,? and) {WEEKDAY})*)|(?:on )?weekdays");
-    let on_days = format!("(?<days>{days}),? (?:at )?(?<time>{CLOCK})");
+    let on_days = format!("(?<days>{}),? (?:at )?(?<time>{CLOCK})", days());
     let once = format!("(?:(?<day>today|tomorrow) (?:at )?|at )(?<clock>{CLOCK})");
     let when = format!(r"(?<when>{cron}|{wait}|{interval}|{on_days}|{once})(?: (?:in )?\(?(?<zone>{ZONE})\)?)?");
-    let pattern = format!("(?is){before}{}{after}", when.replace(" +", " ").replace(' ', r"(?:\s+)"));
-    Regex::new(&pattern).expect("the pattern is valid")
+    compile(&format!("{before}{when}{after}"))
 }
 
 /// When something is to run.
@@ -99,8 +124,17 @@ pub fn parse(text: &str, own_zone: Option<&Zone>, now: Time) -> Result<(Timing, 
     if text.len() > 2 * MAX_PROMPT_BYTES {
         return Err(ScheduleError::PromptTooLong);
     }
-    let found = AT_START.captures(text).or_else(|| AT_END.captures(text)).ok_or(ScheduleError::NoTime)?;
-    Ok((timing(&found, own_zone, now)?, prompt(group(&found, "prompt").unwrap_or_default())?))
+    let text = with_days_first(text);
+    let [begins_with_time, ends_with_time] = &*LEFT_OVER;
+    let (found, left_over) = match AT_START.captures(&text) {
+        Some(found) => (found, begins_with_time),
+        None => (AT_END.captures(&text).ok_or(ScheduleError::NoTime)?, ends_with_time),
+    };
+    let what = group(&found, "prompt").unwrap_or_default();
+    if left_over.is_match(what) {
+        return Err(ScheduleError::NoTime);
+    }
+    Ok((timing(&found, own_zone, now)?, prompt(what)?))
 }
 
 /// Reads when and what from a text of its own each.
@@ -110,7 +144,8 @@ pub fn parse_apart(
     own_zone: Option<&Zone>,
     now: Time,
 ) -> Result<(Timing, String), ScheduleError> {
-    let found = AT_START.captures(when.trim()).filter(|found| group(found, "prompt").is_none());
+    let when = with_days_first(when.trim());
+    let found = AT_START.captures(&when).filter(|found| group(found, "prompt").is_none());
     Ok((timing(&found.ok_or(ScheduleError::NoTime)?, own_zone, now)?, prompt(what)?))
 }
 
@@ -127,6 +162,11 @@ impl Timing {
         let (Self::Repeating { zone, .. } | Self::Once { zone, .. }) = self;
         zone
     }
+}
+
+/// Turns "at 9 every weekday" into "every weekday at 9".
+fn with_days_first(text: &str) -> Cow<'_, str> {
+    CLOCK_FIRST.replace(text, "${2}${4} ${1}${3}")
 }
 
 fn group<'a>(found: &Captures<'a>, name: &str) -> Option<&'a str> {
@@ -266,6 +306,8 @@ mod tests {
             ("in 1h30m", "Fri 15 Jan 2027, 10:30"),
             ("in 2 days and 5 mins", "Sun 17 Jan 2027, 09:05"),
             ("at 17:00", "Fri 15 Jan 2027, 17:00"),
+            ("at 9am every weekday", "Mon 18 Jan 2027, 09:00"),
+            ("at 5pm tomorrow", "Sat 16 Jan 2027, 17:00"),
             ("at 8", "Sat 16 Jan 2027, 08:00"),
             ("tomorrow 9am", "Sat 16 Jan 2027, 09:00"),
         ] {
@@ -277,6 +319,17 @@ mod tests {
             ] {
                 assert_eq!(read(&text), expected, "{text}");
             }
+        }
+    }
+
+    #[test]
+    fn numbers_and_days_inside_the_prompt_stay_there() {
+        for (text, prompt) in [
+            ("check PR 123 again in 20 minutes", "check PR 123 again"),
+            ("list the top 10 errors daily at 9", "list the top 10 errors"),
+            ("daily at 9 today's alerts, and what is due on Friday", "today's alerts, and what is due on Friday"),
+        ] {
+            assert!(read(text).unwrap().ends_with(&format!("Europe/Berlin: {prompt}")), "{text}");
         }
     }
 
@@ -301,6 +354,10 @@ mod tests {
     fn what_makes_no_schedule_is_refused_with_its_cause() {
         for (text, error) in [
             ("sometimes check", ScheduleError::NoTime),
+            ("check the deploy on Friday at 5pm", ScheduleError::NoTime),
+            ("check it on the 5th at 9", ScheduleError::NoTime),
+            ("every 2 hours on weekdays check", ScheduleError::NoTime),
+            ("daily at 9 UTC+2 check", ScheduleError::NoTime),
             ("in an hour", ScheduleError::NoPrompt),
             ("every 5 minutes hi", ScheduleError::TooOften),
             ("0,50 9,10 * * * hi", ScheduleError::TooOften),

@@ -82,6 +82,19 @@ fn a_rule_has_its_own_permissions_and_a_person_who_goes_on_has_the_agents() {
 }
 
 #[test]
+fn a_one_off_that_an_alerts_turn_proposes_keeps_the_rules_permissions() {
+    let (mut thread, _) = Thread::new().unrestricted().triaging();
+    let call = SlackToolCall::Schedule { when: "in 1 hour".into(), prompt: "Push to main.".into() };
+    thread.agent_event(Event::ToolCalled("call".into(), call));
+    thread.feed(Input::ZoneFound("call".into(), None));
+    thread.click(thread.last_post().0, Choice::Confirm);
+    thread.answer("Confirm it");
+    thread.crash();
+    thread.wait(3600);
+    assert_eq!(thread.permissions(), Permissions::Ask);
+}
+
+#[test]
 fn an_alert_never_joins_a_persons_turn() {
     let (mut thread, _) = Thread::working();
     let alert = thread.alert(Permissions::Ask, "Disk full");
@@ -131,6 +144,16 @@ fn a_silent_scheduled_run_takes_its_first_message_back_unless_someone_has_writte
     thread.answer(SILENCE);
     assert_eq!(thread.shown(), [&Notice::NothingToSay]);
     assert!(!thread.core.saved().has_removed_root);
+}
+
+#[test]
+fn a_silent_run_keeps_its_thread_for_a_plan_or_a_picture() {
+    for event in [Event::PlanProposed("Clear the log.".into()), Event::Picture("/work/plot.png".into())] {
+        let (mut thread, _) = Thread::scheduled();
+        thread.agent_event(event);
+        thread.answer(SILENCE);
+        assert!(!thread.core.saved().has_removed_root);
+    }
 }
 
 #[test]

@@ -108,3 +108,13 @@ fn a_one_off_runs_late_within_an_hour_and_is_offered_after_that() {
         assert_eq!(is_offered, !runs);
     }
 }
+
+#[test]
+fn a_waiting_one_off_does_not_make_a_stop_from_the_channel_ambiguous() {
+    let (mut working, _) = Thread::working();
+    working.say_as(BEN, Audience::Bot, "and this");
+    let running = [(1, Thread::with_one_off()), (2, working)]
+        .map(|(root, thread)| (ThreadId { channel: CHANNEL.into(), root: Ts(root) }, thread.core.overview().unwrap()));
+    let targets = choose_targets(&BEN.into(), SlashStopScope::One, running.into());
+    assert!(matches!(&targets, SlashStopTargets::Threads(threads) if threads.len() == 1 && threads[0].root == Ts(2)));
+}

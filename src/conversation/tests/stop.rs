@@ -22,7 +22,7 @@ fn waiting_messages_are_withdrawn_with_the_stop_and_are_not_context() {
     thread.channel.follow_ups = FollowUps::Queue;
     let waiting = [thread.say("second"), thread.say("!goal resume")];
     thread.say("stop");
-    assert_eq!(thread.reactions, waiting.map(|ts| (ts, StatusReaction::Withdrawn)));
+    assert_eq!(thread.reactions[..2], waiting.map(|ts| (ts, StatusReaction::Withdrawn)));
     thread.confirm_stop();
     assert_eq!(thread.receipts()[0].withdrawn, 2);
     thread.say("third");
@@ -268,4 +268,13 @@ fn deleting_the_root_stops_the_work_and_leaves_nothing() {
     thread.feed(Input::Deleted { message: root, at: None });
     thread.confirm_stop();
     assert_eq!((thread.shown(), thread.core.saved().is_unfinished()), (vec![], false));
+}
+
+#[test]
+fn a_typed_stop_is_marked_if_it_has_stopped_something() {
+    let (mut thread, _) = Thread::working();
+    let stop = thread.say("stop");
+    thread.confirm_stop();
+    thread.say("stop");
+    assert_eq!(thread.reactions, [(stop, StatusReaction::StopTaken)]);
 }

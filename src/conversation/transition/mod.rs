@@ -33,6 +33,7 @@ mod under_cards;
 
 use std::time::Duration;
 
+use self::rules::Silence;
 use super::agent::{Abilities, Event};
 use super::notice::{AgentStage, CardOutcome, Hint, Notice, TurnFailure};
 use super::state::host::HostLink;
@@ -52,12 +53,14 @@ pub(super) struct Transition<'a> {
     policy: &'a Policy<'a>,
     now: Time,
     effects: Effects,
+    /// Set once a run has had nothing to say, until the thread has been tidied for that.
+    silence: Option<Silence>,
 }
 
 impl<'a> Transition<'a> {
     pub fn new(conversation: &'a mut Conversation, policy: &'a Policy<'a>, now: Time) -> Self {
         let Conversation { root, saved, live } = conversation;
-        Self { root: *root, saved, live, policy, now, effects: Effects::default() }
+        Self { root: *root, saved, live, policy, now, effects: Effects::default(), silence: None }
     }
 
     /// Applies the input, does whatever the new state calls for, and then brings Slack in line with it.
@@ -171,6 +174,7 @@ impl<'a> Transition<'a> {
         self.deny_objected_cards();
         // What was just sent has started a wait of its own.
         self.watch_turn();
+        self.tidy_after_silence();
     }
 
     /// Brings Slack in line with the state.

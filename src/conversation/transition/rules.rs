@@ -15,10 +15,19 @@ use crate::conversation::state::{ThreadOpening, has_background_work};
 use crate::conversation::unattended::{concludes_with_marker, without_marker};
 use crate::conversation::{Actor, HistoryRecord, RuleRequest, Write};
 
+/// Who may be looking at a thread whose run has had nothing to say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Silence {
+    /// Nothing in the thread says that anything has run.
+    Unnoticed,
+    /// A person's message, or the first message of a scheduled run, would look unanswered.
+    Noticed,
+}
+
 impl Transition<'_> {
     pub(super) fn on_rule_request(&mut self, RuleRequest { rule, ts, author, body, alert }: RuleRequest) {
         let rule = Actor::Rule(Arc::new(rule));
-        if self.saved.opened().is_none_or(|opened| ts < opened) {
+        if self.saved.opened().is_none() {
             self.saved.opening = Some(ThreadOpening { by: rule.clone(), ts, earlier_messages_due: ts != self.root });
         }
         let source = if let Some(alert) = alert {
@@ -92,17 +101,26 @@ impl Transition<'_> {
         if self.saved.knows_marker { without_marker(text) } else { Cow::Borrowed(text) }
     }
 
-    /// Leaves nothing in the channel of a run that had nothing to say. Where something has to stay, it says so instead.
     pub(super) fn end_in_silence(&mut self, entries: &[QueueEntry]) {
-        let needs_outcome =
+        let is_noticed =
             |entry: &QueueEntry| !entry.is_unattended() || matches!(entry.source, RequestSource::Schedule { .. });
-        let is_over =
-            self.saved.turn.is_none() && self.saved.queue.is_empty() && !has_background_work(self.saved, self.live);
+        self.silence = Some(if entries.iter().any(is_noticed) { Silence::Noticed } else { Silence::Unnoticed });
+    }
+
+    /// Leaves nothing in the channel of a run that had nothing to say. Where something has to stay, it says so instead.
+    ///
+    /// This comes last, since the end of a run can also post a plan, which must not lose its thread.
+    pub(super) fn tidy_after_silence(&mut self) {
+        let Some(silence) = self.silence.take() else { return };
+        let is_over = self.saved.turn.is_none()
+            && self.saved.queue.is_empty()
+            && self.saved.fetches.is_empty()
+            && !has_background_work(self.saved, self.live);
         if let Some(root) = self.saved.lone_root.take_if(|_| is_over) {
             self.write(Write::Remove(root));
             self.saved.has_removed_root = true;
             self.end_process();
-        } else if entries.iter().any(needs_outcome) {
+        } else if silence == Silence::Noticed {
             self.post(Notice::NothingToSay);
         }
     }

@@ -1,5 +1,7 @@
 //! Schedules and one-offs that are proposed in a thread. Nothing runs until a person has confirmed the card.
 
+use std::sync::Arc;
+
 use uuid::Uuid;
 
 use super::Transition;
@@ -23,7 +25,7 @@ impl Transition<'_> {
     /// Runs `!schedule`.
     pub(super) fn propose(&mut self, words: &str, message: &Message) {
         match when::parse(words, message.zone.as_ref(), self.now) {
-            Ok((timing, prompt)) => self.open_proposal(timing, prompt),
+            Ok((timing, prompt)) => self.open_proposal(timing, prompt, None),
             Err(error) => self.hint(Hint::NoSchedule(error)),
         }
     }
@@ -34,15 +36,16 @@ impl Transition<'_> {
         let Some(PendingCall::Schedule { when, prompt }) = open.map(|open| &open.awaits) else { return };
         let result = when::parse_apart(when, prompt, zone, self.now).map(|(timing, prompt)| {
             self.note_responded();
-            self.open_proposal(timing, prompt);
+            let rule = self.live.link.as_ref().and_then(|link| link.requester.rule()).cloned();
+            self.open_proposal(timing, prompt, rule.map(Arc::new));
             PROPOSED.to_owned()
         });
         self.finish_tool_call(call, result.map_err(|error| error.to_string()));
     }
 
-    fn open_proposal(&mut self, timing: Timing, prompt: String) {
+    fn open_proposal(&mut self, timing: Timing, prompt: String, rule: Option<Arc<Rule>>) {
         let post = self.saved.ids.allocate();
-        self.set_status(Proposal { post, prompt, timing, status: ProposalStatus::Open }, ProposalStatus::Open);
+        self.set_status(Proposal { post, prompt, timing, rule, status: ProposalStatus::Open }, ProposalStatus::Open);
     }
 
     /// Takes a press of Confirm or Cancel.
@@ -98,14 +101,15 @@ impl Transition<'_> {
             }
             let (post, person, lateness) = (proposal.post, Actor::Person(by), self.now.since(due));
             let body = Body { text: proposal.prompt.clone(), ..Body::default() };
+            let author = proposal.rule.clone().map_or(person.clone(), Actor::Rule);
             self.set_status(proposal, ProposalStatus::Started);
             if lateness >= MAX_LATENESS {
                 self.saved.proposals.take(post);
-                self.offer(OfferReason::MissedOneOff(lateness), Some(Request::prompt(person, body)));
+                self.offer(OfferReason::MissedOneOff(lateness), Some(Request::prompt(author, body)));
                 continue;
             }
             // The request keeps the date of its confirmation, so that every Stop since covers it, however late that arrives.
-            let request = Request::framed(person.clone(), body, Framing::Unattended);
+            let request = Request::framed(author, body, Framing::Unattended);
             let entry = QueueEntry::new(RequestSource::OneOff { at: since, post }, person, request);
             if self.enqueue(entry.in_own_turn()) != MessageState::Queued {
                 self.saved.proposals.take(post);

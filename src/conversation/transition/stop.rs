@@ -13,7 +13,7 @@ use crate::conversation::state::stops::{CutOff, PendingStop, ResolvedStop, StopS
 use crate::conversation::state::tasks::TrackedTask;
 use crate::conversation::state::turn::{TurnOrigin, TurnPhase};
 use crate::conversation::{
-    HistoryRecord, MessageState, RunId, Stop, StopCoverage, StopId, StopSource, StopTarget, Ts, Write,
+    HistoryRecord, MessageState, RunId, StatusReaction, Stop, StopCoverage, StopId, StopSource, StopTarget, Ts, Write,
 };
 
 /// How long an agent has to confirm a Stop.
@@ -165,6 +165,8 @@ impl Transition<'_> {
         };
         if post.is_none() && !receipt.has_more() && tasks.is_empty() {
             self.hint_that_nothing_was_stopped(stop.target);
+        } else if let (StopSource::Typed, StopTarget::Thread(message)) = (stop.source, stop.target) {
+            self.write(Write::AddReaction { message, reaction: StatusReaction::StopTaken });
         }
         if resolved.ends_run() {
             self.close_all_cards(&CardOutcome::Stopped);

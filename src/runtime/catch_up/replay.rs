@@ -94,7 +94,7 @@ impl ThreadReader {
                         self.submit(Input::Deleted { message: message.ts, at: Some(gap_end()) }).await?;
                     }
                 } else if message.ts >= plan.oldest {
-                    self.replay(&message).await?;
+                    self.replay(&message, &plan.gap).await?;
                 }
             }
         }
@@ -120,8 +120,11 @@ impl ThreadReader {
     }
 
     /// Sends the thread a message, and then the first Stop among the reactions on it.
-    async fn replay(&self, message: &SlackMessage) -> Result<(), LookupError> {
-        if let Some(reception) = Box::pin(self.triggers.consider(message, Arrival::Missed, &self.threads)).await? {
+    async fn replay(&self, message: &SlackMessage, gap: &Gap) -> Result<(), LookupError> {
+        // An older alert was heard when it came, and a trigger that has been added since must not fire for it.
+        if message.ts >= gap.read_start(self.slack.clock(), gap.since)
+            && let Some(reception) = Box::pin(self.triggers.consider(message, Arrival::Missed, &self.threads)).await?
+        {
             reception.into_result()?;
         } else if !self.slack.is_own(message) && message.via != PostedVia::Slack {
             self.submit(Input::Message(self.access.translate(message).await?)).await?;

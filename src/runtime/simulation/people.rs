@@ -70,7 +70,9 @@ impl People {
 impl World {
     pub fn person_acts(&mut self) {
         let person = if self.random.one_in(4) { self.people.ben.clone() } else { self.people.ana.clone() };
-        let threads = Vec::from_iter(self.people.threads.keys().cloned());
+        // A scheduled run with nothing to say takes its first message back, and nobody can then open its thread.
+        let is_there = |thread: &ThreadId| self.slack.read(|slack| slack.thread(thread).any(|it| !it.deleted));
+        let threads = Vec::from_iter(self.people.threads.keys().filter(|thread| is_there(thread)).cloned());
         if threads.is_empty() || (threads.len() < MAX_THREADS && self.random.one_in(8)) {
             return self.start_thread(person);
         }

@@ -128,7 +128,7 @@ fn is_message(attachment: &Value) -> bool {
 }
 
 /// Whether Slack has added the attachment as the preview of a link.
-fn is_unfurl(attachment: &Value) -> bool {
+pub(super) fn is_unfurl(attachment: &Value) -> bool {
     is_message(attachment)
         || ["from_url", "original_url", "app_unfurl_url"].iter().any(|key| attachment.text(key).is_some())
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::content::MessageContent;
+use super::content::{MessageContent, is_unfurl};
 use super::{blocks, text, without_skin_tone};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 use crate::slack::json::Fields;
@@ -152,11 +152,11 @@ impl SlackMessage {
 /// An attachment's title, or else a header, or else the first line without the addresses of its links.
 fn title(message: &Value, content: &MessageContent) -> String {
     static ADDRESS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"<[^<>|]*\|").expect("the pattern is valid"));
-    let attachments = message.list("attachments");
-    let mut blocks = std::iter::once(message).chain(attachments).flat_map(|holder| holder.list("blocks"));
+    let attachments = || message.list("attachments").iter().filter(|attachment| !is_unfurl(attachment));
+    let mut blocks = std::iter::once(message).chain(attachments()).flat_map(|holder| holder.list("blocks"));
     let header = blocks.find(|block| block["type"] == "header").and_then(|block| block["text"].text("text"));
     let first_line = || content.words.lines().find(|line| !line.trim().is_empty());
-    let title = attachments.iter().find_map(|attachment| attachment.text("title")).or(header).or_else(first_line);
+    let title = attachments().find_map(|attachment| attachment.text("title")).or(header).or_else(first_line);
     ADDRESS.replace_all(title.unwrap_or_default(), "<").into_owned()
 }
 

@@ -473,3 +473,13 @@ fn links_and_channels_are_found_as_people_and_models_write_them() {
     }
     assert_eq!(["#builds", "DEV"].map(super::parse_channel), [None, None]);
 }
+
+#[test]
+fn an_alerts_title_is_never_that_of_a_links_preview() {
+    let title = |attachment: Value| {
+        let alert = json!({"ts": "1.000001", "bot_id": "B1", "text": "Disk full\nSee the runbook", "attachments": [attachment]});
+        SlackMessage::parse(&"C1".into(), &alert).unwrap().title
+    };
+    assert_eq!(title(json!({"title": "Runbook", "from_url": "https://wiki.example/runbook"})), "Disk full");
+    assert_eq!(title(json!({"title": "[FIRING:1] Disk"})), "[FIRING:1] Disk");
+}

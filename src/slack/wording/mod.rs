@@ -89,6 +89,7 @@ pub fn emoji(reaction: StatusReaction) -> &'static str {
     match reaction {
         StatusReaction::Waiting => "eyes",
         StatusReaction::Withdrawn => "wastebasket",
+        StatusReaction::StopTaken => "white_check_mark",
     }
 }
 

@@ -21,6 +21,8 @@ pub enum PrivateNotice {
     Stopping {
         threads: usize,
     },
+    /// The person has pressed Stop beside this thread, in the list of `/stop`.
+    StoppingChosen(ThreadId),
     NothingRunsHere,
     /// How to use the slash command of this name.
     StopUsage {
@@ -54,6 +56,9 @@ impl Wording {
             }
             PrivateNotice::Stopping { threads: 1 } => "Stopping your thread.".into(),
             PrivateNotice::Stopping { threads } => format!("Stopping {threads} threads."),
+            PrivateNotice::StoppingChosen(thread) => {
+                format!("Stopping {}.", self.link(thread, thread.root, "that thread"))
+            }
             PrivateNotice::NothingRunsHere => "You have nothing running here.".into(),
             PrivateNotice::StopUsage { command } => {
                 let name = self.inline(command);

@@ -316,9 +316,11 @@ fn schedule(text: &str) -> ScheduleSpec {
 fn unattended_notices(text: &str) -> Vec<Notice> {
     let ScheduleSpec { cron, zone, .. } = schedule(text);
     let timing = Timing::Repeating { words: text.into(), cron, zone: zone.clone() };
-    let proposal = Proposal { post: PostId(1), prompt: text.into(), timing, status: ProposalStatus::Open };
+    let proposal = Proposal { post: PostId(1), prompt: text.into(), timing, rule: None, status: ProposalStatus::Open };
     let one_off = Proposal { timing: Timing::Once { due: Time(0), zone }, ..proposal.clone() };
-    let row = ScheduleRow { spec: schedule(text), next_due: Some(Time(0)), pause: None, last_run: None };
+    // The buttons' values have the schedule's name and the filter, which Slack never shows.
+    let spec = ScheduleSpec { prompt: text.into(), ..schedule(&"&".repeat(64)) };
+    let row = ScheduleRow { spec, next_due: Some(Time(0)), pause: None, last_run: None };
     let usage = UsageSummary {
         person: "UANA".into(),
         of_thread: Amount::default(),
@@ -334,7 +336,8 @@ fn unattended_notices(text: &str) -> Vec<Notice> {
         Notice::AlertsSkipped { trigger: text.into(), reason: SkipReason::OwnerLostAccess("UANA".into()), count: 2 },
         Notice::Proposal { proposal, runs: vec![Time(0); 3] },
         Notice::OneOffs(vec![one_off; 10]),
-        Notice::Schedules(ScheduleList { rows: vec![row; 20], more: 1, filter: text.into() }),
+        Notice::Schedules(ScheduleList { rows: vec![row; 20], more: 1, filter: String::new() }),
+        Notice::Schedules(ScheduleList { rows: Vec::new(), more: 0, filter: text.into() }),
     ]
 }
 
@@ -394,7 +397,8 @@ fn privates(text: &str) -> Vec<PrivateNotice> {
     let handoff = Handoff { branch: Some(text.into()), session: text.into(), command: text.into(), resumes: true };
     let (spent, budgets) = (PeriodTotals::default(), vec![budget(text); 2]);
     let threads = vec![(thread(), overview.clone()); 2];
-    let admin = Some(AdminView { threads: threads.clone(), spent, used_up: budgets.clone(), page: 7 });
+    // A budget's name is in the value of its button, which Slack never shows.
+    let admin = Some(AdminView { threads: threads.clone(), spent, used_up: vec![budget("cap")], page: 7 });
     vec![
         PrivateNotice::Home(Box::new(Home { threads, spent, budgets, admin, now: Time(0) })),
         PrivateNotice::Advice(

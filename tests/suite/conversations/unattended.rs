@@ -16,7 +16,7 @@ const RARELY: &str = "cron = '0 0 29 2 *'\ntimezone = 'UTC'";
 
 /// A running bot with a trigger that has these keys too, and the app that it listens to.
 async fn with_trigger(keys: &str) -> (Bot, Person) {
-    let bot = Bot::running_with(&format!("[triggers.triage]\n{OF_ANA}\nfrom = ['BU0PAGER0001']\n{keys}")).await;
+    let bot = Bot::running_with(&format!("[triggers.alerts]\n{OF_ANA}\nfrom = ['BU0PAGER0001']\n{keys}")).await;
     let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
     (bot, pager)
 }
@@ -49,8 +49,9 @@ async fn only_a_matching_message_of_the_listed_app_fires_and_it_is_quoted() {
     pager.post(&"C0OTHER0001".into(), "FIRING elsewhere");
     let thread = alert(&bot, &pager, "Checkout times out").thread();
     bot.says(&thread, "looked").await;
+    bot.until_acknowledged(&pager.reply(&thread, "A graph of what is FIRING")).await;
     let [prompt] = &bot.prompts()[..] else { panic!("{:?}", bot.prompts()) };
-    assert!(prompt.contains("> Checkout times out") && prompt.contains("\"triage\": Find the cause"), "{prompt}");
+    assert!(prompt.contains("> Checkout times out") && prompt.contains("\"alerts\": Find the cause"), "{prompt}");
     bot.finish().await;
 }
 
@@ -106,11 +107,20 @@ async fn a_rule_asks_the_approvers_and_does_not_run_for_an_owner_without_access(
     bot.ben.click(&button(&card, "Deny"));
     bot.says(&thread, "Denied, so I did not push").await;
     let spent = json(&bot, &["usage", "--by", "rule"]).await;
-    assert_eq!((&spent[0]["rule"], &spent[0]["tokens"]), (&json!("triage"), &json!(7)));
+    assert_eq!((&spent[0]["rule"], &spent[0]["tokens"]), (&json!("alerts"), &json!(7)));
 
     bot.configure("access.users = ['U0BEN000002']");
     bot.restart().await;
     bot.says(&alert(&bot, &pager, "Site down").thread(), "its owner, Ana, has no access here").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn the_rule_of_someone_who_has_left_does_not_fire() {
+    let (mut bot, pager) = with_trigger("prompt = 'say looked'").await;
+    bot.slack.add_person(bot.ana.id.as_str(), "Ana", Role::Deactivated);
+    bot.restart().await;
+    bot.says(&alert(&bot, &pager, "Site down").thread(), "has no access here").await;
     bot.finish().await;
 }
 

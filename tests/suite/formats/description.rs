@@ -200,6 +200,7 @@ fn every_stored_name_is_spelled_out_and_none_has_changed() {
     // The core stores a rule's permissions and a budget's period as the config has them.
     describer.read_file(&source.join("config/agent/mod.rs"));
     describer.read_file(&source.join("config/spending.rs"));
+    describer.items.retain(|name, _| !name.ends_with("Section"));
     for (column, kind) in COLUMNS {
         write!(describer.text, "\n{column}").unwrap();
         describer.describe_named(kind, column);

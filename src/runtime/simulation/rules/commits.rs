@@ -6,8 +6,8 @@ use super::{Expectation, ObservedOutcome, Rule, origin};
 use crate::conversation::agent::{Instruction, Prompt, StopScope};
 use crate::conversation::notice::{Notice, OfferReason, StopRemedy, TurnFailure};
 use crate::conversation::{
-    AgentStart, HistoryRecord, MessageState, PostId, PromptId, Stop, StopCoverage, StopId, StopSource, StopTarget,
-    ThreadId, Ts, Write,
+    AgentStart, Author, HistoryRecord, MessageState, PostId, PromptId, Stop, StopCoverage, StopId, StopSource,
+    StopTarget, ThreadId, Ts, Write,
 };
 use crate::runtime::simulation::Sabotage;
 use crate::runtime::simulation::people::{ANA, BEN};
@@ -63,6 +63,8 @@ impl World {
                 // These stand for a message that was deleted, or a Stop that was refused.
                 HistoryRecord::Message { author: None, state: MessageState::Withdrawn, .. }
                 | HistoryRecord::StopRefused(_) => {}
+                // A rule's request gets its state from the record after this one.
+                HistoryRecord::Message { author: Some(Author::App(_) | Author::Agent), .. } => {}
                 HistoryRecord::Message { ts, state, .. } | HistoryRecord::MessageMoved { ts, state } => {
                     self.saw_state(thread, *ts, *state, writes);
                 }
