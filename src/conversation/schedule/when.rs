@@ -95,7 +95,7 @@ pub enum Timing {
 pub enum ScheduleError {
     #[error(
         "I can't tell when that is. Write it like \"every weekday at 9:00\", \"every 2 hours\", \"in an hour\", \
-         \"tomorrow at 9am\" or \"0 9 1 * *\". A zone such as Europe/Berlin may follow."
+         \"tomorrow at 9am\", or as the five fields of cron. A zone such as Europe/Berlin may follow."
     )]
     NoTime,
     #[error("It does not say what is to be done.")]

@@ -101,6 +101,7 @@ async fn the_command_stops_the_callers_own_thread_or_offers_a_choice() {
     assert_eq!((choice.len(), bot.cancels()), (2, 0));
     bot.ana.click(&choice[0]);
     let stopped = bot.expect("Stopped by Ana", |message| message.only_for.is_none()).await.thread();
+    bot.tells(&bot.ana, &format!("/p{}", stopped.root.0)).await;
 
     bot.ana.command(&bot.channel, "/halt");
     bot.tells(&bot.ana, "").await;

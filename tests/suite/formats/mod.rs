@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use turnwatch::demo::slack::{CallFilter, Fault, Options};
+use turnwatch::demo::slack::{CallFilter, Fault, Options, Role};
 
 use crate::support::bot::{Bot, button};
 
@@ -43,9 +43,49 @@ async fn make(bot: &mut Bot) {
     bot.logs("parked").await;
     bot.ana.reply(&thread, "long");
     bot.placeholder(&thread).await;
-    bot.until_acknowledged(&bot.ana.reply(&thread, "say waiting")).await;
+    bot.until_eyes(&bot.ana.reply(&thread, "say waiting").id, true).await;
     bot.until_acknowledged(&bot.ben.reply(&thread, "a remark")).await;
     bot.kill().await;
+}
+
+/// Leaves the rows that format 1 has no tables for, in threads that are finished.
+async fn make_unattended(bot: &mut Bot) {
+    let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
+    bot.configure(&format!(
+        "budgets.cap = {{ per = 'channel', period = 'month', tokens = 1000 }}\n\
+         triggers.alerts = {{ channel = '{}', from = ['{}'], owner = '{}', prompt = 'spend 850 say looked' }}",
+        bot.channel,
+        pager.bot_id(),
+        bot.ben.id
+    ));
+    bot.restart().await;
+    let alert = pager.post(&bot.channel, "Disk full").thread();
+    bot.says(&alert, "looked").await;
+    bot.says(&pager.post(&bot.channel, "Disk full").thread(), "has skipped").await;
+    bot.ana.reply(&alert, &format!("@turnwatch !schedule 0 9 29 2 * {}", "look again ".repeat(100)));
+    bot.ana.click(&button(&bot.says(&alert, "Next runs").await, "Confirm"));
+    bot.shows(&alert, "Confirmed by Ana").await;
+    bot.ana.reply(&alert, "@turnwatch triage say checked");
+    bot.says(&alert, "checked").await;
+}
+
+/// Checks that every table has a row, and that those of [`make_unattended`] are read.
+async fn has_every_kind_of_row(database: &Path) {
+    let mut bot = Bot::new(Options::default()).await;
+    bot.configure("storage.retention = '99 years'");
+    fs::create_dir_all(bot.path("state")).unwrap();
+    fs::copy(database, bot.path("state/turnwatch.db")).unwrap();
+    let copy = rusqlite::Connection::open(bot.path("state/turnwatch.db")).unwrap();
+    let mut tables = copy.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'").unwrap();
+    for table in tables.query_map([], |row| row.get::<_, String>(0)).unwrap().map(Result::unwrap) {
+        assert!(copy.prepare(&format!("SELECT 1 FROM {table}")).unwrap().exists([]).unwrap(), "{table} is empty");
+    }
+    let spent = &json(&bot, &["usage", "--json"]).await[0];
+    assert_eq!((&spent["name"], &spent["tokens"]), (&"Ben".into(), &850.into()));
+    bot.start().await;
+    let thread = bot.ana.post(&bot.channel, "@turnwatch !schedules").thread();
+    bot.says(&thread, "look again look again").await;
+    bot.abandon();
 }
 
 async fn json(bot: &Bot, arguments: &[&str]) -> Value {
@@ -86,10 +126,12 @@ async fn opens_whole(database: &Path) {
 #[tokio::test]
 async fn what_this_version_stores_opens_whole() {
     let mut bot = Bot::running().await;
+    make_unattended(&mut bot).await;
     make(&mut bot).await;
     let copy = bot.path("copy.db");
     assert!(bot.cli(&["backup", copy.to_str().unwrap()]).await.status.success());
     opens_whole(&copy).await;
+    has_every_kind_of_row(&copy).await;
     if let Ok(path) = std::env::var("TURNWATCH_WRITE_FORMAT") {
         let database = rusqlite::Connection::open(&copy).unwrap();
         let scratch = bot.path("");
@@ -106,4 +148,5 @@ async fn every_released_format_opens_whole() {
     for name in ["1.db", "2.db"] {
         opens_whole(&fixture(name)).await;
     }
+    has_every_kind_of_row(&fixture("2.db")).await;
 }

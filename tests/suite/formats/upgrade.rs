@@ -93,9 +93,13 @@ impl Upgrade {
         self.bot.poll("all work to end", || is_settled().then_some(())).await;
     }
 
-    /// `status` and `log` print just what the first release printed.
+    /// `status` and `log` print just what the first release printed, but for the names and links in `status`.
     async fn assert_commands_print_the_same(&self) {
-        assert_eq!(json(&self.bot, &["status", "--json"]).await, self.records[0]["status"]);
+        let mut status = json(&self.bot, &["status", "--json"]).await;
+        for thread in status["threads"].as_array_mut().unwrap() {
+            thread.as_object_mut().unwrap().retain(|key, _| !["names", "channel_name", "link"].contains(&key.as_str()));
+        }
+        assert_eq!(status, self.records[0]["status"]);
         for record in self.records.iter().filter(|record| record.get("log").is_some()) {
             let thread = record["thread"].as_str().unwrap();
             assert_eq!(json(&self.bot, &["log", thread, "--json"]).await, record["log"]);

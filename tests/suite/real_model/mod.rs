@@ -7,12 +7,12 @@ mod server;
 
 use std::fs;
 
+use regex::Regex;
 use serde_json::json;
 use turnwatch::conversation::ThreadId;
 use turnwatch::demo::slack::Options;
 
 use self::server::{ANSWER_TOKENS, CONTEXT, ModelServer};
-use crate::conversations::tools::json;
 use crate::support::agents::{RealAgent, RealAgentSetup};
 use crate::support::bot::{Bot, button};
 
@@ -44,10 +44,9 @@ async fn answers_stops_and_fails_aloud(real_agent: RealAgent) {
     bot.start().await;
 
     let thread = bot.ana.post(&bot.channel, "@turnwatch What is the capital of France?").thread();
-    answers(&bot, &thread, "Paris").await;
-    bot.ana.reply(&thread, "And what is the capital of Italy?");
-    answers(&bot, &thread, "Rome").await;
-    assert!(json(&bot, &["usage"]).await[0]["output_tokens"].as_u64() > Some(0));
+    let first = answered(&bot, &thread).await;
+    bot.ana.reply(&thread, "And of Italy?");
+    assert!(answered(&bot, &thread).await > first, "the follow-up did not have the first turn before it");
 
     bot.ana.reply(&thread, LONG_TASK);
     server.until_generating().await;
@@ -66,25 +65,27 @@ async fn answers_stops_and_fails_aloud(real_agent: RealAgent) {
     if let Some(failure) = failure {
         bot.ana.click(&button(&failure, "Retry"));
     }
-    answers(&bot, &thread, "").await;
+    answered(&bot, &thread).await;
 
     bot.ana.reply(&thread, &"1 2 ".repeat(CONTEXT));
-    let overflow = bot.says(&thread, "context").await;
-    button(&overflow, "New session");
+    let overflow = bot.says(&thread, "without an answer").await;
+    assert!(overflow.buttons().iter().any(|button| button.label == "New session"), "{}", bot.report());
     bot.ana.reply(&thread, "!new");
     bot.says(&thread, "session").await;
     bot.ana.reply(&thread, "What is the capital of France?");
-    answers(&bot, &thread, "Paris").await;
+    answered(&bot, &thread).await;
     // A turn that is cut off may have posted what it had written, which no test can foresee.
     println!("{}", bot.report());
     bot.terminate().await;
     bot.abandon();
 }
 
-/// Waits for the next answer, which is known by the tokens in its footer.
-async fn answers(bot: &Bot, thread: &ThreadId, word: &str) {
+/// Waits for the next answer, and gives the tokens in its footer. So small a model can't be relied on for its words.
+async fn answered(bot: &Bot, thread: &ThreadId) -> u64 {
     let text = bot.says(thread, " tokens").await.text();
-    assert!(text.contains(word) && !text.contains("without an answer"), "{}", bot.report());
+    let answer = Regex::new(r"(?s)\w.*\n.* · ([\d,]+) tokens").unwrap();
+    let found = answer.captures(&text).unwrap_or_else(|| panic!("that is no answer\n{}", bot.report()));
+    found[1].replace(',', "").parse().unwrap()
 }
 
 fn set_up(real_agent: RealAgent, bot: &Bot, url: &str) -> RealAgentSetup {

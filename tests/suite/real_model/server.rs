@@ -44,8 +44,12 @@ impl ModelServer {
     pub async fn start(&mut self) {
         let (folder, file) = (target().join("model"), target().join("model/model.gguf"));
         if !file.exists() {
-            fs::write(folder.join("converting"), gguf::convert(&folder)).unwrap();
-            fs::rename(folder.join("converting"), &file).unwrap();
+            let [whole, quantised] = ["whole.gguf", "quantised.gguf"].map(|name| folder.join(name));
+            fs::write(&whole, gguf::convert(&folder)).unwrap();
+            // With eight bits for each weight, it writes several times as fast.
+            let mut quantise = Command::new(target().join("llama/bin/llama-quantize"));
+            assert!(quantise.args([&whole, &quantised]).arg("Q8_0").output().await.unwrap().status.success());
+            fs::rename(quantised, &file).unwrap();
         }
         let options =
             format!("--port {} -c {CONTEXT} -np 1 -t 1 -n {ANSWER_TOKENS} --temp 0 --offline --no-webui", self.port);
