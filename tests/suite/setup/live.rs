@@ -1,10 +1,12 @@
 //! `turnwatch doctor --live`, against a stand-in that keeps each assumption or breaks one.
 
 use futures_util::future::join_all;
+use rustix::process::Signal;
 use turnwatch::demo::slack::{CallFilter, ChatMessage, Fault};
 
 use super::{assert_output, bot};
 use crate::support::bot::{Bot, button};
+use crate::support::processes;
 
 fn standing(bot: &Bot) -> Vec<String> {
     let is_standing = |message: &&ChatMessage| message.is_from_bot() && !message.deleted && message.only_for.is_none();
@@ -110,8 +112,9 @@ async fn each_broken_assumption_is_named_with_slacks_reply() {
 }
 
 #[tokio::test]
-async fn a_reaction_that_the_bot_would_not_take_for_a_stop_is_named() {
-    let bot = bot().await;
+async fn what_fails_of_a_persons_part_and_of_the_agent_features_is_named() {
+    let mut bot = bot().await;
+    bot.configure("slack.agent_features = true");
     bot.slack.inject(CallFilter::to("chat.postEphemeral"), Fault::Error("user_not_in_channel"));
     let person = async {
         let placeholder =
@@ -123,11 +126,26 @@ async fn a_reaction_that_the_bot_would_not_take_for_a_stop_is_named() {
     let arguments = ["doctor", "--live", bot.channel.as_str(), "--interactive"];
     let (output, ()) = tokio::join!(bot.cli(&arguments), person);
     let failures = [
+        "FAIL  the session's status can be set: agents.sessions.setStatus: ",
         "FAIL  a person can be answered privately: chat.postEphemeral: user_not_in_channel",
         "FAIL  a person's reaction is taken for a Stop: Slack calls it \"stop_sign_of_ours\"",
         "FAIL  the slash command reaches this app: Slack calls it \"/halt\"",
     ];
     assert_output(&bot, &output, 1, &failures);
+    bot.abandon();
+}
+
+#[tokio::test]
+async fn an_interrupted_check_deletes_its_thread() {
+    let bot = bot().await;
+    let edit = bot.slack.inject(CallFilter::to("chat.update"), Fault::Held);
+    let operator = async {
+        bot.within("the edit", edit.struck()).await;
+        processes::working_in(&bot.path("")).iter().for_each(|process| process.signal(Signal::INT));
+    };
+    let (output, ()) = tokio::join!(bot.cli(&["doctor", "--live", "C0BUILDS001"]), operator);
+    assert_output(&bot, &output, 1, &["ok    the bot can delete what it has posted", "interrupted"]);
+    assert!(standing(&bot).is_empty());
     bot.abandon();
 }
 
