@@ -145,6 +145,9 @@ pub struct SavedState {
     /// The thread's first message, if a schedule has posted it, for as long as nothing else stands in the thread.
     #[serde(rename = "lone_root")]
     pub(super) lone_root: Option<PostId>,
+    /// Whether its run has had nothing to say, and that message is still to be deleted.
+    #[serde(rename = "owes_root_removal")]
+    pub(super) owes_root_removal: bool,
     /// Whether the bot itself has deleted that message, which is then no Stop.
     #[serde(rename = "has_removed_root")]
     pub(super) has_removed_root: bool,
@@ -171,7 +174,7 @@ pub(super) struct ThreadOpening {
 impl SavedState {
     /// Whether a restart must come back to this thread.
     pub fn is_unfinished(&self) -> bool {
-        self.has_work() || self.repo.following().is_some() || self.proposals.any_waits()
+        self.has_work() || self.repo.following().is_some() || self.proposals.any_waits() || self.owes_root_removal
     }
 
     /// Whether anything runs or waits.

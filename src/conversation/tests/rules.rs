@@ -137,6 +137,7 @@ fn a_silent_scheduled_run_takes_its_first_message_back_unless_someone_has_writte
     let (mut thread, root) = Thread::scheduled();
     thread.answer(SILENCE);
     assert_eq!(thread.states[&root], MessageState::NothingToSay);
+    thread.process_gone(AgentExit::Ended);
     assert!(thread.posts.is_empty() && thread.core.saved().has_removed_root);
 
     let (mut thread, _) = Thread::scheduled();
@@ -152,8 +153,23 @@ fn a_silent_run_keeps_its_thread_for_a_plan_or_a_picture() {
         let (mut thread, _) = Thread::scheduled();
         thread.agent_event(event);
         thread.answer(SILENCE);
+        thread.process_gone(AgentExit::Ended);
         assert!(!thread.core.saved().has_removed_root);
     }
+}
+
+#[test]
+fn a_silent_run_keeps_its_thread_until_its_agent_has_ended_well() {
+    let (mut thread, _) = Thread::scheduled();
+    thread.answer(SILENCE);
+    thread.report(AgentReport::NotGone(AgentExit::Ended, "the engine is down".into()));
+    assert!(matches!(thread.shown()[..], [Notice::EndUnconfirmed(_), Notice::NothingToSay]));
+
+    let (mut thread, _) = Thread::scheduled();
+    thread.answer(SILENCE);
+    assert!(thread.core.saved().is_unfinished() && !thread.core.saved().has_removed_root);
+    thread.crash();
+    assert!(thread.core.saved().has_removed_root && !thread.core.saved().is_unfinished());
 }
 
 #[test]

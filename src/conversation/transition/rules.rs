@@ -9,11 +9,12 @@ use crate::conversation::alerts::{Alert, SkipCount};
 use crate::conversation::notice::Notice;
 use crate::conversation::prompt::Framing;
 use crate::conversation::state::material::SeenMessage;
+use crate::conversation::state::process::ProcessState;
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::state::request::{Request, RequestSource};
 use crate::conversation::state::{ThreadOpening, has_background_work};
 use crate::conversation::unattended::{concludes_with_marker, without_marker};
-use crate::conversation::{Actor, HistoryRecord, RuleRequest, Write};
+use crate::conversation::{Actor, Gate, HistoryRecord, RuleRequest, Write};
 
 /// Who may be looking at a thread whose run has had nothing to say.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,17 +112,36 @@ impl Transition<'_> {
     ///
     /// This comes last, since the end of a run can also post a plan, which must not lose its thread.
     pub(super) fn tidy_after_silence(&mut self) {
-        let Some(silence) = self.silence.take() else { return };
-        let is_over = self.saved.turn.is_none()
-            && self.saved.queue.is_empty()
-            && self.saved.fetches.is_empty()
-            && !has_background_work(self.saved, self.live);
-        if let Some(root) = self.saved.lone_root.take_if(|_| is_over) {
-            self.write(Write::Remove(root));
-            self.saved.has_removed_root = true;
-            self.end_process();
-        } else if silence == Silence::Noticed {
-            self.post(Notice::NothingToSay);
+        if let Some(silence) = self.silence.take() {
+            let is_over = self.saved.turn.is_none()
+                && self.saved.queue.is_empty()
+                && self.saved.fetches.is_empty()
+                && !has_background_work(self.saved, self.live);
+            if is_over && self.saved.lone_root.is_some() {
+                self.saved.owes_root_removal = true;
+                self.end_process();
+            } else if silence == Silence::Noticed {
+                self.post(Notice::NothingToSay);
+            }
         }
+        if self.saved.owes_root_removal {
+            self.remove_root();
+        }
+    }
+
+    /// Deletes the first message once nothing can need its thread: neither trouble with ending the agent, nor a reply
+    /// that the bot has missed.
+    fn remove_root(&mut self) {
+        let may_be_needed = self.live.process != ProcessState::Absent || self.policy.gate == Gate::CatchingUp;
+        match self.saved.lone_root {
+            Some(_) if may_be_needed => return,
+            Some(root) => {
+                self.write(Write::Remove(root));
+                self.saved.lone_root = None;
+                self.saved.has_removed_root = true;
+            }
+            None => self.post(Notice::NothingToSay),
+        }
+        self.saved.owes_root_removal = false;
     }
 }

@@ -69,6 +69,9 @@ impl World {
         self.check_unattended_work();
         let mut broken = Vec::new();
         for (thread, known) in &self.checker.threads {
+            if self.has_reply_without_root(thread) {
+                continue;
+            }
             let mut shown = self.shown_in(thread);
             // The offer of a plan has an Allow button, which is good at any time.
             let is_offer = |post| matches!(known.written.get(&post), Some(Some(Notice::Offer { .. })));

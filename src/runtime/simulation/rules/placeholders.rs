@@ -110,7 +110,9 @@ impl World {
         }
         self.read_placeholders();
         let mut standing = BTreeMap::new();
-        for (thread, placeholders) in &self.checker.placeholders.seen {
+        for (thread, placeholders) in
+            self.checker.placeholders.seen.iter().filter(|it| !self.has_reply_without_root(it.0))
+        {
             for claim in self.false_claims(thread, placeholders) {
                 let key = (thread.clone(), claim);
                 let since = self.checker.placeholders.false_claims.get(&key).copied().unwrap_or(now);

@@ -97,6 +97,15 @@ impl World {
         self.checker.require(Rule::WithinBudget, is_allowed, || format!("{ts} is sent though its budget is spent"));
     }
 
+    /// Whether someone wrote in a silent run's thread just as the bot deleted its first message. The bot can't prevent
+    /// that, and the stand-in lets it post nothing there afterwards.
+    pub(super) fn has_reply_without_root(&self, thread: &ThreadId) -> bool {
+        self.slack.read(|slack| {
+            slack.thread(thread).any(|it| it.id.ts == thread.root && it.deleted)
+                && slack.thread(thread).any(|it| !it.is_from_bot())
+        })
+    }
+
     /// Checks, in the end, what the trigger and the schedule have started.
     pub(super) fn check_unattended_work(&mut self) {
         let UnattendedWatch { alerts, firings, .. } = std::mem::take(&mut self.checker.unattended);
