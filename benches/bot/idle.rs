@@ -14,10 +14,11 @@ const SLICE: Duration = Duration::from_millis(500);
 const SLICES: u32 = 40;
 /// The stand-in pings twice. Each ping can wake the bot once more, when tokio's timer wheel nears its deadline.
 const HEARTBEAT: u32 = 4;
+const SCHEDULES: usize = 1000;
 
 pub async fn measure() {
-    report::heading(format!("An idle bot with one idle agent, for {:?}", SLICE * SLICES));
-    let bot = Bot::running().await;
+    report::heading(format!("An idle bot with one idle agent and {SCHEDULES} schedules, for {:?}", SLICE * SLICES));
+    let bot = Bot::running_with(&schedules_in_half_a_day()).await;
     let began = Instant::now() + SETTLE;
     let thread = actions::warm_threads(&bot, 1).await.remove(0);
     let process = Process::bot();
@@ -46,4 +47,12 @@ pub async fn measure() {
     report::note("its memory", report::mebibytes(process.memory()));
     actions::report_host_and_supervisor(&thread, 1);
     actions::finish(bot).await;
+}
+
+fn schedules_in_half_a_day() -> String {
+    let hour = (jiff::Timestamp::now().as_second() / 3600 + 12) % 24;
+    let keys = "channel = 'C0BUILDS001', owner = 'U0ANA000001', prompt = 'Report.', timezone = 'UTC'";
+    (0..SCHEDULES)
+        .map(|number| format!("schedules.s{number} = {{ {keys}, cron = '{} {hour} * * *' }}\n", number % 60))
+        .collect()
 }
