@@ -131,3 +131,37 @@ impl FromSql for Day {
         value.as_str()?.parse().map_err(FromSqlError::other)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conversation::agent::Tokens;
+    use crate::conversation::spending::{Account, Amount, Charge};
+    use crate::conversation::{HistoryRecord, SavedState, ThreadId, Time, Ts, TurnId};
+    use crate::store::{Change, Durability, ThreadChange};
+
+    #[test]
+    fn the_totals_outlast_retention() {
+        let day = "2027-01-15".parse().unwrap();
+        let account = Account { day, person: Some("ana".into()), rule: None, agent: "main".into(), model: None };
+        let amount = Amount::costing(Tokens { input: 100, output: 20, cached: 3 }, 400);
+        let charge = Charge { account, amount, is_estimate: false };
+        let change = ThreadChange {
+            thread: ThreadId { channel: "C1".into(), root: Ts(1) },
+            before: SavedState::default(),
+            saved: SavedState::default(),
+            caught_up: Ts(1),
+            records: vec![HistoryRecord::Charged { turn: TurnId(1), charge }],
+            writes: Vec::new(),
+            at: Time(1),
+            durability: Durability::Relaxed,
+        };
+        let mut database = Database::in_memory();
+        let has_rows = |database: &Database| database.any("SELECT 1 FROM spending", []).unwrap();
+        database.commit([Change::Thread(Box::new(change))].iter()).unwrap();
+        assert!(has_rows(&database));
+        database.commit([Change::Prune(Time(2))].iter()).unwrap();
+        assert!(!has_rows(&database));
+        assert_eq!(database.spending_by(Grouping::Person, None).unwrap(), [("ana".to_owned(), amount)]);
+    }
+}

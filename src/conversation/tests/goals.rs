@@ -1,4 +1,5 @@
 use super::*;
+use crate::config::{Budget, BudgetScope};
 
 fn pursuing() -> Thread {
     let mut thread = Thread::new();
@@ -102,4 +103,19 @@ fn an_agent_without_goals_says_so_and_starts_nothing() {
     thread.abilities.goals = false;
     thread.say("!goal tidy up");
     assert_eq!((thread.hint, thread.start), (Some(Hint::Unable(Feature::Goals)), None));
+}
+
+#[test]
+fn all_runs_of_a_goal_are_charged_and_share_their_turns_budget() {
+    let mut thread = pursuing();
+    thread.spending.budgets =
+        vec![Budget { name: "cap".into(), scope: BudgetScope::Turn, tokens: Some(1000), cost: None }];
+    thread.spend(500);
+    thread.answer("Step");
+    thread.begin_run();
+    assert_eq!(thread.commands, []);
+    thread.spend(500);
+    assert!(matches!(thread.stop_order().scope, StopScope::Run { .. }));
+    let payers = Vec::from_iter(thread.charges.iter().map(|charge| charge.account.person.clone()));
+    assert_eq!(payers, [Some(ANA.into()), Some(ANA.into())]);
 }

@@ -42,6 +42,9 @@ async fn spending_is_shown_in_slack_on_the_command_line_and_in_the_metrics() {
     bot.ana.reply(&thread, "@turnwatch !usage");
     let usage = bot.says(&thread, "1,234 tokens").await.text();
     assert!(usage.contains("1,200 tokens today") && !usage.contains('$'), "{usage}");
+    bot.ana.open_home();
+    let home = bot.until("Ana's App Home", |slack| slack.home(&bot.ana.id).map(|home| home.shown())).await;
+    assert!(home.contains("*Your usage:* 1,200 tokens today"), "{home}");
     assert!(get(&bot, "/metrics").await.contains("turnwatch_tokens_total{agent=\"main\",kind=\"input\"} 34\n"));
     bot.terminate().await;
 
