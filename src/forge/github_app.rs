@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use parking_lot::Mutex;
 use reqwest::Method;
 use ring::rand::SystemRandom;
 use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Result;
-use super::rest::{Rest, lock};
+use super::rest::Rest;
 use crate::clock::now;
 use crate::conversation::Time;
 use crate::conversation::repo::RepoFailure;
@@ -57,7 +57,7 @@ struct AppProfile {
 
 impl InstallationTokens {
     pub async fn get(&self, app: &App<'_>, repository: &str) -> Result<SecretString> {
-        let known = lock(&self.0).get(repository).cloned();
+        let known = self.0.lock().get(repository).cloned();
         if let Some((token, _)) = known.filter(|(_, expires)| now() + RENEW_BEFORE < *expires) {
             return Ok(token);
         }
@@ -67,12 +67,12 @@ impl InstallationTokens {
             app.call(Method::POST, &format!("/app/installations/{id}/access_tokens"), Some(&only_this)).await?;
         let expires = chrono::DateTime::parse_from_rfc3339(&grant.expires_at).map_err(RepoFailure::lasting)?;
         let token = SecretString::from(grant.token);
-        lock(&self.0).insert(repository.to_owned(), (token.clone(), Time(expires.timestamp_millis())));
+        self.0.lock().insert(repository.to_owned(), (token.clone(), Time(expires.timestamp_millis())));
         Ok(token)
     }
 
     pub fn forget(&self, repository: &str) {
-        lock(&self.0).remove(repository);
+        self.0.lock().remove(repository);
     }
 }
 

@@ -15,8 +15,9 @@ mod reviews;
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
@@ -132,7 +133,7 @@ impl Forges {
             }
             ForgeCredentials::GitHubApp { id, .. } => (&api_url, id).hash(&mut key),
         }
-        let mut connections = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut connections = self.0.lock();
         let connection = match connections.get(&key.finish()) {
             Some(connection) => connection.clone(),
             None => Arc::new(Connection::new(api_url, &config.environment)?),

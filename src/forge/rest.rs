@@ -1,10 +1,10 @@
 //! Calls to one forge's REST API, as one account: conditional requests, and the rate limit.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, ETAG, HeaderMap, HeaderValue, IF_NONE_MATCH, LINK};
 use reqwest::redirect::Policy;
 use reqwest::{Method, Response, StatusCode};
@@ -85,7 +85,7 @@ impl Rest {
     /// Waits until it is this poll's turn, and refuses it if the rate limit is nearly used up.
     pub async fn admit_poll(&self) -> Result<SemaphorePermit<'_>> {
         let turn = self.polls.acquire().await.expect("the semaphore is never closed");
-        refuse_until(lock(&self.limit).reserved_until, "nearly all of the forge's rate limit is used")?;
+        refuse_until(self.limit.lock().reserved_until, "nearly all of the forge's rate limit is used")?;
         Ok(turn)
     }
 
@@ -98,7 +98,7 @@ impl Rest {
         body: Option<&Value>,
     ) -> Result<Reply, CallError> {
         let is_read = method == Method::GET;
-        let cached = if is_read { lock(&self.cache).replies.get(path).cloned() } else { None };
+        let cached = if is_read { self.cache.lock().replies.get(path).cloned() } else { None };
         let response = self.send(token, method, path, body, cached.as_ref().map(|(tag, _)| tag)).await?;
         if let (StatusCode::NOT_MODIFIED, Some((_, reply))) = (response.status(), cached) {
             return Ok(reply);
@@ -110,7 +110,7 @@ impl Rest {
         let total = number(headers, &["x-total-count"]);
         let reply = Reply { has_next, total, body: read_body(response).await? };
         if let Some(tag) = tag {
-            lock(&self.cache).keep(path, tag, &reply);
+            self.cache.lock().keep(path, tag, &reply);
         }
         Ok(reply)
     }
@@ -124,7 +124,7 @@ impl Rest {
         body: Option<&Value>,
         tag: Option<&HeaderValue>,
     ) -> Result<Response, CallError> {
-        refuse_until(lock(&self.limit).blocked_until, "the forge's rate limit is used up")?;
+        refuse_until(self.limit.lock().blocked_until, "the forge's rate limit is used up")?;
         let mut request = self.http.request(method, format!("{}{path}", self.root)).timeout(CALL_TIMEOUT);
         request = request.bearer_auth(token.expose_secret()).header(ACCEPT, "application/json");
         if let Some(body) = body {
@@ -135,7 +135,7 @@ impl Rest {
         }
         let response = request.send().await.map_err(unreachable)?;
         let status = response.status();
-        let named_wait = lock(&self.limit).observe(response.headers(), now());
+        let named_wait = self.limit.lock().observe(response.headers(), now());
         if status.is_success() || status == StatusCode::NOT_MODIFIED {
             return Ok(response);
         }
@@ -146,7 +146,7 @@ impl Rest {
             || (status == StatusCode::FORBIDDEN && (named_wait.is_some() || words.contains("rate limit")));
         let retry_after = if is_limited {
             let wait = named_wait.unwrap_or(USUAL_WAIT);
-            lock(&self.limit).blocked_until = now() + wait;
+            self.limit.lock().blocked_until = now() + wait;
             Some(wait)
         } else {
             status.is_server_error().then(|| named_wait.unwrap_or_default())
@@ -250,10 +250,6 @@ fn refusal_words(body: &[u8]) -> String {
     let mut text = parts.concat().join(": ");
     shorten(&mut text, MAX_REFUSAL);
     text
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

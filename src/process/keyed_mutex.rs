@@ -1,8 +1,9 @@
 //! A lock for each of many things, such as containers.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 /// An async mutex for each key. A key takes memory only while it is in use.
@@ -19,7 +20,7 @@ impl<K: Ord> KeyedMutex<K> {
     }
 
     fn mutex_for(&self, key: K) -> Arc<AsyncMutex<()>> {
-        let mut in_use = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut in_use = self.0.lock();
         in_use.retain(|_, mutex| mutex.strong_count() > 0);
         let mutex = in_use.get(&key).and_then(Weak::upgrade).unwrap_or_default();
         in_use.insert(key, Arc::downgrade(&mutex));
@@ -49,6 +50,6 @@ mod tests {
         drop(first);
 
         assert!(locks.lock("a").now_or_never().is_some());
-        assert_eq!(locks.0.lock().unwrap().len(), 1);
+        assert_eq!(locks.0.lock().len(), 1);
     }
 }

@@ -5,8 +5,9 @@ use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::process::{ChildStdin, Command};
 
@@ -151,14 +152,14 @@ impl Site {
     pub async fn run_into(&self, program: Program, sink: Sink<'_>, limit: u64) -> Result<ProgramExit, Error> {
         // The input stays open to the end, since closing it would end the program.
         let Child { input: _input, output, mut handle } = self.start(program, false)?;
-        *self.0.latest_stderr.lock().unwrap_or_else(PoisonError::into_inner) = Some(handle.stderr_view());
+        *self.0.latest_stderr.lock() = Some(handle.stderr_view());
         copy_at_most(output, sink, limit).await?;
         Ok(handle.wait().await)
     }
 
     /// The end of what the latest program has written to stderr, to show where work that ran out of time had got to.
     pub fn latest_output(&self) -> String {
-        let latest = self.0.latest_stderr.lock().unwrap_or_else(PoisonError::into_inner);
+        let latest = self.0.latest_stderr.lock();
         latest.as_ref().map(StderrView::text).unwrap_or_default()
     }
 

@@ -1,8 +1,9 @@
 //! Saves what Slack calls the people and channels that have turns, for the operator's commands.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::clock::now;
 use crate::conversation::{ChannelId, Time, UserId};
@@ -42,7 +43,7 @@ impl NameKeeper {
 
     /// Says whether a look-up is due. If so, it counts as made.
     fn take_due(&self, id: &str) -> bool {
-        let mut looked_up = self.looked_up.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut looked_up = self.looked_up.lock();
         if looked_up.get(id).is_some_and(|at| now().since(*at) < FRESH_FOR) {
             return false;
         }

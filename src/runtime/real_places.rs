@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Context;
 use futures_util::future::{BoxFuture, join_all};
+use parking_lot::Mutex;
 use secrecy::SecretSlice;
 use tracing::warn;
 
@@ -84,7 +85,7 @@ impl RealPlaces {
 
     /// No check takes as long as the pause between two listings.
     fn has_seen_check_before(&self, name: &str) -> bool {
-        let mut seen = self.seen_checks.lock().expect("nothing panics with the lock");
+        let mut seen = self.seen_checks.lock();
         seen.remove(name) || !seen.insert(name.to_owned())
     }
 }

@@ -1,8 +1,9 @@
 //! The state that decisions about all threads are made from.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::calendar::Day;
@@ -34,11 +35,11 @@ impl SharedState {
     }
 
     pub fn accounts(&self) -> MutexGuard<'_, Accounts> {
-        self.0.accounts.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.accounts.lock()
     }
 
     pub fn timetable(&self) -> MutexGuard<'_, Timetable> {
-        self.0.timetable.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.timetable.lock()
     }
 
     /// Has the scheduler look at the config and the clock again, and at this schedule if one is named.
@@ -54,6 +55,6 @@ impl SharedState {
     }
 
     fn touched(&self) -> MutexGuard<'_, BTreeSet<RuleName>> {
-        self.0.touched.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.touched.lock()
     }
 }

@@ -1,12 +1,13 @@
 //! What no input to the binary can bring about: a bug of our own.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream;
+use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 
@@ -59,7 +60,7 @@ impl Places for BuggyPlaces {
 impl Place for BuggyPlace {
     fn start_host<'a>(&'a self, start: &'a AgentStart, _: process::StartReporter<'a>) -> PlaceFuture<'a, ()> {
         let (of_bot, of_host) = Channel::pair();
-        *self.channel.lock().unwrap() = Some(of_bot);
+        *self.channel.lock() = Some(of_bot);
         let launch = Launch {
             site: self.site.clone(),
             session: None,
@@ -82,7 +83,7 @@ impl Place for BuggyPlace {
     }
 
     fn connect(&self, _: Generation) -> PlaceFuture<'_, HostChannel, ConnectError> {
-        Box::pin(async { self.channel.lock().unwrap().take().ok_or(ConnectError::Gone) })
+        Box::pin(async { self.channel.lock().take().ok_or(ConnectError::Gone) })
     }
 
     fn close(&self) -> PlaceFuture<'_, (), RemoveError> {

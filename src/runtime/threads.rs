@@ -1,8 +1,9 @@
 //! The threads that are in memory, and the way to reach any thread.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::uncommitted::OnCommitFailure;
@@ -233,10 +234,10 @@ impl Threads {
     }
 
     fn live(&self) -> MutexGuard<'_, BTreeMap<ThreadId, MailSender>> {
-        self.0.live.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.live.lock()
     }
 
     fn pool(&self) -> MutexGuard<'_, Pool> {
-        self.0.pool.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.pool.lock()
     }
 }

@@ -1,8 +1,9 @@
 //! The bot's client for one workspace, once it has signed in.
 
 use std::ops::Deref;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
+use parking_lot::RwLock;
 use tracing::warn;
 
 use super::api::{Api, Identity, PostContent, Token, TokenRefused};
@@ -74,7 +75,7 @@ impl Slack {
     }
 
     pub fn set_redactor(&self, redactor: Redactor) {
-        *self.redactor.write().unwrap_or_else(PoisonError::into_inner) = redactor;
+        *self.redactor.write() = redactor;
     }
 
     /// The bot's estimate of Slack's clock.
@@ -95,7 +96,7 @@ impl Slack {
 
     /// The redactor that keeps the secrets of the present config out of a text.
     pub fn redactor(&self) -> Redactor {
-        self.redactor.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.redactor.read().clone()
     }
 
     pub(super) fn wording(&self) -> Wording {

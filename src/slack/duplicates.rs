@@ -1,7 +1,8 @@
 //! Notices when one send surfaces under two timestamps, which at the top of a channel would be two threads.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use super::inbound::SlackMessage;
 use crate::conversation::Ts;
@@ -23,7 +24,7 @@ impl RecentSends {
     /// Remembers the message's send, and says whether that has come under another timestamp before.
     pub fn is_second_copy(&self, message: &SlackMessage) -> bool {
         let Some(id) = &message.client_msg_id else { return false };
-        let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = self.0.lock();
         if let Some(first) = recent.iter().find(|first| first.client_msg_id == *id) {
             return first.ts != message.ts;
         }

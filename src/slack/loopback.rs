@@ -1,9 +1,10 @@
 //! Servers on loopback for the tests of the client and the socket.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::Router;
+use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -89,7 +90,7 @@ impl Proxy {
                 let mut head = String::new();
                 while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await.unwrap() > 0 {}
                 let target = head.strip_prefix("CONNECT ").unwrap().split(' ').next().unwrap();
-                noted.lock().unwrap().push(format!("https://{target}"));
+                noted.lock().push(format!("https://{target}"));
                 let mut server = TcpStream::connect(target).await.unwrap();
                 client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
                 tokio::spawn(async move { copy_bidirectional(&mut client, &mut server).await });
@@ -114,7 +115,7 @@ impl Proxy {
                 let mut host = vec![0; length.into()];
                 client.read_exact(&mut host).await.unwrap();
                 let target = format!("{}:{}", String::from_utf8(host).unwrap(), client.read_u16().await.unwrap());
-                noted.lock().unwrap().push(format!("https://{target}"));
+                noted.lock().push(format!("https://{target}"));
                 let mut server = TcpStream::connect(target).await.unwrap();
                 client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await.unwrap();
                 tokio::spawn(async move { copy_bidirectional(&mut client, &mut server).await });
@@ -124,6 +125,6 @@ impl Proxy {
     }
 
     pub fn tunnels(&self) -> Vec<String> {
-        self.tunnels.lock().unwrap().clone()
+        self.tunnels.lock().clone()
     }
 }

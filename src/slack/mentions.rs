@@ -5,9 +5,9 @@
 //! is usually right behind it.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -120,7 +120,7 @@ impl MentionPairs {
 
     /// Remembers an event, and gives the one before it for the same message.
     fn remember(&self, message: &SlackMessage, latest: LatestEvent) -> Option<LatestEvent> {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = self.recent.lock();
         let index = recent.iter().position(|mention| mention.ts == message.ts && mention.channel == message.channel);
         let before = index.and_then(|index| recent.remove(index));
         recent.truncate(MAX_REMEMBERED - 1);

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
 use tracing::warn;
 
 use super::Slack;
@@ -213,7 +214,7 @@ impl<K: Clone + Eq + Hash + Display, V: Clone + Send + Sync + 'static> Cache<K, 
     where
         F: Future<Output = Result<V, ApiError>> + Send + 'static,
     {
-        let mut lookups = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lookups = self.0.lock();
         let is_fresh = |FinishedLookup { at, outcome }: &FinishedLookup<V>| {
             now().since(*at) <= if outcome.is_ok() { fresh_for } else { ERROR_KEPT_FOR }
         };

@@ -4,9 +4,9 @@
 //! does anyone wait for them, so that no flood of refusals can hold up the envelopes behind it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::task::JoinSet;
 use tracing::{debug, warn};
 use url::Url;
@@ -128,11 +128,11 @@ impl PrivateNotices {
     }
 
     fn pending(&self) -> MutexGuard<'_, JoinSet<()>> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+        self.pending.lock()
     }
 
     fn refusals(&self) -> MutexGuard<'_, RefusedPeople> {
-        self.refusals.lock().unwrap_or_else(PoisonError::into_inner)
+        self.refusals.lock()
     }
 }
 

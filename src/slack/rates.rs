@@ -1,8 +1,10 @@
 //! Slack's rate limits, kept by counting our own calls.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::api::ApiError;
 use crate::clock::now;
@@ -139,7 +141,7 @@ pub struct Pacer(Arc<Mutex<RateLimiter>>);
 
 impl Pacer {
     pub fn rates(&self) -> MutexGuard<'_, RateLimiter> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Makes a call that is safe to repeat, when there is room for it, and a few more times if Slack is unwell.

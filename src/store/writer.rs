@@ -1,8 +1,9 @@
 //! The store of the running bot. One OS thread does all writing, so that commits which wait together share a sync.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{error, info};
 
@@ -63,7 +64,7 @@ impl Store {
     }
 
     fn new(reader: Arc<Mutex<Database>>, offload: Offload) -> (Self, Writer) {
-        let spool = Spool::new(reader.lock().unwrap_or_else(PoisonError::into_inner).spool_folder(), offload);
+        let spool = Spool::new(reader.lock().spool_folder(), offload);
         let (sender, requests) = mpsc::unbounded_channel();
         let (writable_sender, writable) = watch::channel(true);
         let store = Self(Arc::new(StoreState { requests: sender, reader, writable, offload, spool }));
@@ -106,7 +107,7 @@ impl Store {
 
     /// The database, for reading. It shows every commit that has returned, and never waits for one that has not.
     pub fn read(&self) -> MutexGuard<'_, Database> {
-        self.0.reader.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.reader.lock()
     }
 
     /// Whether the last commit worked.

@@ -24,9 +24,10 @@ mod tests;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use axum::serve::ListenerExt;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
@@ -217,7 +218,7 @@ impl StandIn {
 
     fn lock(&self) -> MutexGuard<'_, SlackWorkspace> {
         // A test that fails while it looks must still be able to print the workspace.
-        self.0.workspace.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.workspace.lock()
     }
 }
 

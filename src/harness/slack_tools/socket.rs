@@ -4,10 +4,11 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, StreamExt};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
@@ -95,7 +96,7 @@ async fn sort_instructions(
     while let Some(instruction) = instructions.recv().await {
         match instruction {
             Instruction::ToolResult(id, result) => {
-                let caller = calls.lock().unwrap_or_else(PoisonError::into_inner).close(&id);
+                let caller = calls.lock().close(&id);
                 caller.and_then(|caller| caller.send(result).ok());
             }
             other => _ = to_agent.send(other),
@@ -118,7 +119,7 @@ async fn serve(stream: UnixStream, events: &mpsc::Sender<Event>, calls: &SharedC
                     McpAction::Reply(reply) => reply,
                     McpAction::Call(id, call) => {
                         let (caller, result) = oneshot::channel();
-                        let event = calls.lock().unwrap_or_else(PoisonError::into_inner).open(call, caller);
+                        let event = calls.lock().open(call, caller);
                         events.send(event).await.ok()?;
                         replies.push(async move { Some(mcp::tool_result(&id, result.await.ok()?)) });
                         continue;

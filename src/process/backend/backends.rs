@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::Backend;
@@ -39,7 +40,7 @@ impl Backends {
             RunsIn::Local { user } => Arc::new(LocalBackend::new(&self.binary, user.clone(), &self.workspaces)),
             RunsIn::Container(settings) => Arc::new(ContainerBackend::new(settings.clone())),
             RunsIn::Kubernetes(settings) => {
-                let mut namespaces = self.namespaces.lock().expect("nothing panics with the lock");
+                let mut namespaces = self.namespaces.lock();
                 let namespace = namespaces.entry(settings.cluster.clone()).or_default().clone();
                 Arc::new(KubernetesBackend::new(settings.clone(), namespace, self.pod_starts.clone()))
             }

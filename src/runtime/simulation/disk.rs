@@ -1,8 +1,9 @@
 //! The real database in memory, on a disk that can be slow, fail, or see the bot die on either side of a commit.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::Sabotage;
@@ -26,7 +27,7 @@ impl Disk {
 
     /// Describes the work that the database still holds, if it holds any.
     pub fn leftovers(&self, may_give_up_formatting: bool) -> Option<String> {
-        let database = self.database.lock().unwrap();
+        let database = self.database.lock();
         let threads = database.unfinished_threads().unwrap();
         let mut rows = database.outbox().unwrap();
         // A file has no plainer form, so one that was in hand at two crashes is parked.
@@ -36,7 +37,7 @@ impl Disk {
 
     fn set_failures(&mut self, failures: usize) {
         self.failures = failures;
-        self.database.lock().unwrap().set_failing(failures > 0);
+        self.database.lock().set_failing(failures > 0);
     }
 }
 
@@ -92,7 +93,7 @@ impl World {
         if self.is_sabotaged(Sabotage::ForgetOccurrences) && changes.iter().all(is_forgotten) {
             return Ok(changes.iter().map(|_| Applied::default()).collect());
         }
-        let applied = self.disk.database.lock().unwrap().commit(changes.iter().copied())?;
+        let applied = self.disk.database.lock().commit(changes.iter().copied())?;
         for change in changes {
             if let Change::Crashes { count: 2.., .. } = change {
                 self.checker.may_give_up_formatting = true;

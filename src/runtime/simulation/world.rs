@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::Sabotage;
@@ -73,7 +74,7 @@ pub struct SharedWorld(Arc<Mutex<World>>);
 impl SharedWorld {
     /// Gives the world, with its time brought up to that of the bot's runtime.
     pub fn lock(&self) -> MutexGuard<'_, World> {
-        let mut world = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut world = self.0.lock();
         if let Some(now) = world.bot.as_ref().and_then(BotProcess::now) {
             world.now = now;
         }

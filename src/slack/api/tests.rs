@@ -1,11 +1,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
-use std::sync::Mutex;
 
 use axum::body::Bytes;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Json, Router};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -50,8 +50,8 @@ impl CannedServer {
         let seen = requests.clone();
         let handle = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let token = headers.get("authorization").map(|value| value.to_str().unwrap().replace("Bearer ", ""));
-            seen.lock().unwrap().push_back(SeenRequest { path: uri.path().into(), token, body });
-            script.lock().unwrap().pop_front().expect("an unexpected request")
+            seen.lock().push_back(SeenRequest { path: uri.path().into(), token, body });
+            script.lock().pop_front().expect("an unexpected request")
         };
         let server = Self { address: serve(Router::new().fallback(handle)).await, replies, requests };
         let api = client(&server.url(""), &[]);
@@ -63,7 +63,7 @@ impl CannedServer {
     }
 
     fn reply(&self, reply: impl IntoResponse) {
-        self.replies.lock().unwrap().push_back(reply.into_response());
+        self.replies.lock().push_back(reply.into_response());
     }
 
     fn ok(&self, mut reply: Value) {
@@ -76,11 +76,11 @@ impl CannedServer {
     }
 
     fn request(&self) -> SeenRequest {
-        self.requests.lock().unwrap().pop_front().expect("a request")
+        self.requests.lock().pop_front().expect("a request")
     }
 
     fn is_untouched(&self) -> bool {
-        self.requests.lock().unwrap().is_empty()
+        self.requests.lock().is_empty()
     }
 
     fn file(&self, name: &str, mimetype: &str, size: usize) -> SlackFile {

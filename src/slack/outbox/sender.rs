@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
 use tracing::{debug, warn};
 
 use super::call::{Attempt, CallOutcome, OutboxCall, Placed};
@@ -222,7 +222,7 @@ impl CallSender {
 
     /// Remembers a refusal, and says whether the log is to warn of it.
     fn is_first_warning(&self, refusal: String) -> bool {
-        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut warned = self.warned.lock();
         warned.len() < MAX_WARNINGS && warned.insert(refusal)
     }
 }

@@ -1,7 +1,8 @@
 //! Acknowledges envelopes, through their own socket or, if that has closed, through the newest.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -70,6 +71,6 @@ impl AckFallback {
     }
 
     fn state(&self) -> MutexGuard<'_, FallbackState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

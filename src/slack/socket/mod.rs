@@ -7,8 +7,9 @@ mod task;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -66,11 +67,11 @@ struct SocketState {
 
 impl SocketState {
     fn note_heard(&self) {
-        *self.last_heard.lock().unwrap_or_else(PoisonError::into_inner) = Some(crate::clock::now());
+        *self.last_heard.lock() = Some(crate::clock::now());
     }
 
     fn last_heard(&self) -> Option<Time> {
-        *self.last_heard.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.last_heard.lock()
     }
 }
 

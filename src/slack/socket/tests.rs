@@ -36,7 +36,7 @@ impl FakeSlack {
         let ticket = move |headers: HeaderMap| async move {
             assert_eq!(headers["authorization"], format!("Bearer {APP_TOKEN}"));
             let url = format!("ws://{}/link?ticket={TICKET}", headers["host"].to_str().unwrap());
-            script.lock().unwrap().pop_front().unwrap_or(Json(json!({ "ok": true, "url": url })).into_response())
+            script.lock().pop_front().unwrap_or(Json(json!({ "ok": true, "url": url })).into_response())
         };
         let link = |upgrade: WebSocketUpgrade| async { upgrade.on_upgrade(async move |ws| drop(opened.send(ws))) };
         let router = Router::new().route("/api/apps.connections.open", post(ticket)).route("/link", get(link));
@@ -66,7 +66,7 @@ impl FakeSlack {
     }
 
     fn answer(&self, response: impl IntoResponse) {
-        self.scripted.lock().unwrap().push_back(response.into_response());
+        self.scripted.lock().push_back(response.into_response());
     }
 }
 

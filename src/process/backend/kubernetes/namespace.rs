@@ -1,9 +1,10 @@
 //! Creates and deletes the pods of one namespace, so that no site ever has two.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tracing::warn;
 
 use super::api::{CALL_TIMEOUT, ClusterApi, ClusterError};
@@ -38,21 +39,21 @@ impl Namespace {
 
     pub(super) async fn subscribe(&self, site: &SiteId) -> Result<PodSubscription, ClusterError> {
         let start = || Arc::new(PodWatch::start(&self.api, &site.bot));
-        let watch = lock(&self.watches).entry(site.bot.clone()).or_insert_with(start).clone();
+        let watch = self.watches.lock().entry(site.bot.clone()).or_insert_with(start).clone();
         watch.subscribe(object_name(site)).await
     }
 
     /// The site's pod, if it can serve the purpose. A host needs one in which no agent can have run.
     pub(super) fn usable_pod(&self, subscription: &PodSubscription, purpose: Purpose) -> Option<KnownPod> {
         let pod = subscription.latest()?;
-        let is_unused = lock(&self.unused).get(&subscription.name) == Some(&pod.uid);
+        let is_unused = self.unused.lock().get(&subscription.name) == Some(&pod.uid);
         let is_usable = !matches!(pod.state, PodState::Ended(_)) && (is_unused || purpose == Purpose::Request);
         is_usable.then_some(pod)
     }
 
     /// Notes that the site's pod can't be given a launch from now on.
     pub(super) fn mark_used(&self, site: &SiteId) {
-        lock(&self.unused).remove(&object_name(site));
+        self.unused.lock().remove(&object_name(site));
     }
 
     /// Gives the uid of a pod for the purpose, which need not be running yet. Any other pod of the site is removed first.
@@ -77,7 +78,7 @@ impl Namespace {
         let creation = tokio::spawn(async move {
             let _guard = guard;
             let uid = namespace.api.create_pod(&pod).await?;
-            lock(&namespace.unused).insert(subscription.name.clone(), uid.clone());
+            namespace.unused.lock().insert(subscription.name.clone(), uid.clone());
             // Whoever has the lock next must find the pod.
             let seen = awake_timeout(CALL_TIMEOUT, subscription.wait_for(|pod| pod.uid == uid)).await;
             seen.map(|pod| pod.uid).map_err(|_| ClusterError::Temporary("the watch on pods lags behind".to_owned()))
@@ -129,8 +130,4 @@ impl Namespace {
             Some(_) => Ok(()),
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("nothing panics with the lock")
 }

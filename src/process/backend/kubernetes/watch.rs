@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::runtime::watcher::{self, Event, watcher};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -131,7 +132,7 @@ fn cluster_error(error: watcher::Error) -> ClusterError {
 
 impl KnownPods {
     fn channels(&self) -> MutexGuard<'_, PodChannels> {
-        self.0.lock().expect("nothing panics with the lock")
+        self.0.lock()
     }
 
     fn subscribe(&self, name: String) -> PodSubscription {
