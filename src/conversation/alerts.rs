@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
+use super::fingerprint::fingerprint;
 use super::{Body, Quote, QuoteKind, RuleName, Ts, UserId};
 use crate::config::TriggerConfig;
 
@@ -63,7 +63,7 @@ pub struct SkipCount {
 impl TitleKey {
     pub fn of(title: &str) -> Self {
         let words = Vec::from_iter(title.split_whitespace()).join(" ").to_lowercase();
-        Self(Uuid::new_v5(&Uuid::NAMESPACE_OID, words.as_bytes()).as_u64_pair().0.cast_signed())
+        Self(fingerprint(words.as_bytes()).cast_signed())
     }
 }
 

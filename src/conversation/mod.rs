@@ -13,6 +13,7 @@ mod body;
 mod clocks;
 pub(crate) mod context;
 mod effects;
+mod fingerprint;
 mod ids;
 mod input;
 mod intent;
@@ -25,6 +26,7 @@ pub(crate) mod prompt;
 pub(crate) mod reading;
 pub mod repo;
 pub(crate) mod schedule;
+mod settings;
 pub(crate) mod spending;
 mod state;
 #[cfg(test)]
@@ -87,7 +89,7 @@ impl Conversation {
 
     /// Whether the agent still waits for the read that it has asked for.
     pub fn is_reading(&self, call: &ToolCallId) -> bool {
-        self.live.tool_calls.iter().any(|open| open.id == *call)
+        self.live.tool_calls.get(call).is_some()
     }
 
     /// Whether the thread still wants the outcome of that job.

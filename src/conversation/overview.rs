@@ -59,7 +59,6 @@ impl ThreadOverview {
 
     pub(super) fn of(saved: &SavedState, tasks: usize) -> Option<Self> {
         let state = work_state(saved, tasks)?;
-        let opener = saved.opening.as_ref().map(|opening| &opening.by);
         let confirmer = |one_off: &Proposal| match &one_off.status {
             ProposalStatus::Waiting { by, .. } => Some(Actor::Person(by.clone())),
             _ => None,
@@ -67,7 +66,7 @@ impl ThreadOverview {
         let confirmers = Vec::from_iter(saved.proposals.waiting().filter_map(confirmer));
         let pusher = saved.repo.handover.as_ref().map(|handover| &handover.requester);
         Some(Self {
-            people: people_among(saved.requesters().chain(opener).chain(pusher).chain(&confirmers)),
+            people: people_among(saved.requesters().chain(saved.opener()).chain(pusher).chain(&confirmers)),
             title: title(saved),
             state,
             turn: saved.turn.as_ref().map(|turn| TurnOverview { id: turn.id, began: turn.began }),
@@ -97,7 +96,7 @@ fn work_state(saved: &SavedState, tasks: usize) -> Option<WorkState> {
 /// The first line of the active goal, or else of the oldest open request or one-off, or else of the last request.
 fn title(saved: &SavedState) -> String {
     let request = saved.queue.iter().next().map(|entry| &entry.request).or(saved.last_request.as_ref());
-    let one_off = saved.proposals.waiting().next().filter(|_| !saved.has_work());
+    let one_off = if saved.has_work() { None } else { saved.proposals.waiting().next() };
     let text = match &saved.goal {
         _ if let Some(one_off) = one_off => &one_off.prompt,
         Some(goal) if saved.has_active_goal() => goal.objective.as_str(),

@@ -285,7 +285,8 @@ impl Schedule {
         self.handled_until = now;
         let has_skipped = latest.is_some_and(|due| !self.try_begin(due, is_working));
         self.skipped = self.skipped.saturating_add(has_skipped.into());
-        let overlapped = self.latest_thread().filter(|_| has_skipped && self.skipped == 1);
+        let is_first_skip = has_skipped && self.skipped == 1;
+        let overlapped = if is_first_skip { self.latest_thread() } else { None };
         PassedOver { missed, has_skipped, overlapped }
     }
 

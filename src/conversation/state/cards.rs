@@ -111,6 +111,20 @@ impl Cards {
         self.0.iter().filter_map(|open| Some((open.shown_at?, open.post))).min()
     }
 
+    /// The newest card for an approval that had been shown by then.
+    pub fn approval_shown_by(&self, time: Time) -> Option<&OpenCard> {
+        self.shown_by(time).filter(|open| open.question().is_none()).last()
+    }
+
+    /// The oldest card with a question that had been shown by then.
+    pub fn question_shown_by(&self, time: Time) -> Option<&OpenCard> {
+        self.shown_by(time).find(|open| open.question().is_some())
+    }
+
+    fn shown_by(&self, time: Time) -> impl Iterator<Item = &OpenCard> {
+        self.0.iter().filter(move |open| open.shown_at.is_some_and(|at| at <= time))
+    }
+
     pub fn add(&mut self, open: OpenCard) {
         self.0.push(open);
     }

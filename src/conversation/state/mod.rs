@@ -8,6 +8,7 @@ pub(super) mod digest;
 pub(super) mod fetches;
 pub(super) mod grants;
 pub(super) mod host;
+mod live;
 pub(super) mod material;
 pub(super) mod meter;
 pub(super) mod offers;
@@ -27,40 +28,34 @@ pub(super) mod tool_calls;
 pub(super) mod turn;
 pub(super) mod unattended;
 
-use std::collections::VecDeque;
-
 use serde::{Deserialize, Serialize};
 
-use self::cards::{Cards, FoldedCards};
+use self::cards::Cards;
 use self::continuation::Continuation;
 use self::digest::GoalDigest;
 use self::fetches::Fetches;
 use self::grants::Grants;
-use self::host::HostLink;
-use self::material::{AwaitedPreviews, SeenMaterial};
-use self::meter::{Meter, RunUsage};
+pub(super) use self::live::LiveState;
+use self::material::SeenMaterial;
+use self::meter::Meter;
 use self::offers::Offers;
 use self::passages::Passages;
 use self::process::{ProcessState, Session};
-use self::queue::Queue;
-use self::refusals::RefusalNotices;
+use self::queue::{Queue, QueueEntry};
 use self::remarks::Remarks;
 use self::repo::RepoState;
-use self::repo_jobs::{JobKind, RepoJobs};
+use self::repo_jobs::JobKind;
 use self::request::{Request, RequestId};
 use self::stops::{CutOff, PendingStops};
-use self::tally::StepTally;
-use self::tasks::{RunningTasks, TaskList};
-use self::tool_calls::OpenToolCall;
-use self::turn::{ShownPlaceholder, Turn, TurnOrigin, TurnPhase};
-use self::unattended::{Proposals, SkipPosts};
+use self::tasks::TaskList;
+use self::turn::{Turn, TurnPhase};
+use self::unattended::{Proposals, ScheduledRoot, SkipPosts};
 use super::agent::{Goal, GoalStatus, Task};
-use super::notice::{Proposal, ShownChecklist};
+use super::notice::Proposal;
 use super::placement::Placement;
 use super::pool::SlotDemand;
-use super::watch::TurnWatch;
-use super::{Actor, AgentLocation, ConfigSummary, IdCounter, PostId, Rule, RunId, Ts, TurnId, UserId};
-use crate::config::{ChannelConfig, Folder, Permissions, RunsIn};
+use super::{Actor, AgentLocation, ConfigSummary, IdCounter, Rule, RunId, Ts, TurnId};
+use crate::config::{ChannelConfig, Folder, RunsIn};
 
 /// What survives a crash: the thread's settings and its unfinished work. Finished work is only in its history.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -142,15 +137,8 @@ pub struct SavedState {
     pub(super) proposals: Proposals,
     #[serde(rename = "skip_posts")]
     pub(super) skip_posts: SkipPosts,
-    /// The thread's first message, if a schedule has posted it, for as long as nothing else stands in the thread.
-    #[serde(rename = "lone_root")]
-    pub(super) lone_root: Option<PostId>,
-    /// Whether its run has had nothing to say, and that message is still to be deleted.
-    #[serde(rename = "owes_root_removal")]
-    pub(super) owes_root_removal: bool,
-    /// Whether the bot itself has deleted that message, which is then no Stop.
-    #[serde(rename = "has_removed_root")]
-    pub(super) has_removed_root: bool,
+    #[serde(rename = "scheduled_root")]
+    pub(super) scheduled_root: ScheduledRoot,
     /// Whether an agent here has been told how to say nothing.
     #[serde(rename = "knows_marker")]
     pub(super) knows_marker: bool,
@@ -174,7 +162,10 @@ pub(super) struct ThreadOpening {
 impl SavedState {
     /// Whether a restart must come back to this thread.
     pub fn is_unfinished(&self) -> bool {
-        self.has_work() || self.repo.following().is_some() || self.proposals.any_waits() || self.owes_root_removal
+        self.has_work()
+            || self.repo.following().is_some()
+            || self.proposals.any_waits()
+            || self.scheduled_root.is_unsettled()
     }
 
     /// Whether anything runs or waits.
@@ -246,7 +237,7 @@ impl SavedState {
 
     /// The rule that has opened the thread, if one has.
     pub fn opening_rule(&self) -> Option<&Rule> {
-        self.opening.as_ref()?.by.rule()
+        self.opener()?.rule()
     }
 
     /// Whether a rule's request waits or runs here, or is about to go on.
@@ -311,6 +302,57 @@ impl SavedState {
         self.goal = None;
     }
 
+    /// The request for which the turn is starting, if it is starting.
+    pub(super) fn starting_request(&self) -> Option<&QueueEntry> {
+        match self.turn_phase() {
+            Some(TurnPhase::Starting) => self.queue.next_in_line(),
+            _ => None,
+        }
+    }
+
+    /// Whether the turn is starting for this request.
+    pub(super) fn starts_turn(&self, entry: &QueueEntry) -> bool {
+        self.starting_request().is_some_and(|starting| starting.id() == entry.id())
+    }
+
+    /// Whether the agent is at work on a request of one of the chosen actors, or on a goal or a task that came of one.
+    pub(super) fn turn_works_for(&self, is_chosen: &dyn Fn(&Actor) -> bool) -> bool {
+        let Some(turn) = self.active_turn() else { return false };
+        let is_with_agent = |entry: &&QueueEntry| !entry.is_unsent() && entry.request.starts_work();
+        let with_agent = Vec::from_iter(self.queue.iter().filter(is_with_agent));
+        if with_agent.is_empty() {
+            return turn.phase != TurnPhase::Starting && is_chosen(&turn.requester);
+        }
+        with_agent.iter().any(|entry| is_chosen(&entry.requester))
+    }
+
+    /// Whether nothing is under way or waiting that could change the clone.
+    pub(super) fn is_at_rest(&self) -> bool {
+        !self.is_working()
+            && self.queue.is_empty()
+            && self.repo.handover.is_none()
+            && self.repo.pending_choice.is_none()
+    }
+
+    pub(super) fn has_unfinished_goal(&self) -> bool {
+        self.goal.as_ref().is_some_and(|goal| matches!(goal.status, GoalStatus::Active | GoalStatus::Blocked))
+    }
+
+    /// Who called the bot into the thread.
+    pub(super) fn opener(&self) -> Option<&Actor> {
+        self.opening.as_ref().map(|opening| &opening.by)
+    }
+
+    /// Who has stopped whatever was asked for at that moment, if anyone has.
+    pub(super) fn stopped_by(&self, asked: Ts) -> Option<&Actor> {
+        self.cut_off.as_ref().filter(|cut_off| asked <= cut_off.ts).map(|cut_off| &cut_off.by)
+    }
+
+    /// Notes that something was asked for at that moment, so that a Stop with no time of its own covers it.
+    pub(super) fn note_request(&mut self, asked: Ts) {
+        self.newest_request = self.newest_request.max(Some(asked));
+    }
+
     pub(super) fn turn_phase(&self) -> Option<&TurnPhase> {
         self.turn.as_ref().map(|turn| &turn.phase)
     }
@@ -328,109 +370,6 @@ impl SavedState {
     pub(super) fn requesters(&self) -> impl Iterator<Item = &Actor> {
         let of_turn = self.turn.as_ref().map(|turn| &turn.requester);
         self.queue.iter().map(|entry| &entry.requester).chain(of_turn)
-    }
-}
-
-/// What lasts no longer than the agent's process. It is saved only while that process can outlive the bot.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct LiveState {
-    #[serde(rename = "process")]
-    pub process: ProcessState,
-    /// The link to the process's host, while there is a process.
-    #[serde(rename = "link")]
-    pub link: Option<HostLink>,
-    #[serde(rename = "watch")]
-    pub watch: TurnWatch,
-    /// What the open run has used so far.
-    #[serde(rename = "usage")]
-    pub usage: RunUsage,
-    #[serde(rename = "tally")]
-    pub tally: StepTally,
-    /// The agent's checklist in the running turn. After a restart it is taken from the placeholder.
-    #[serde(skip)]
-    pub checklist: Option<ShownChecklist>,
-    /// The plan that the open run has proposed, which is posted when the run ends.
-    #[serde(rename = "proposed_plan")]
-    pub proposed_plan: Option<String>,
-    #[serde(rename = "folded_cards")]
-    pub folded_cards: Option<FoldedCards>,
-    /// Whether a card has been open for so long that the process should make room for another thread.
-    #[serde(skip)]
-    pub is_stalled: bool,
-    #[serde(rename = "tool_calls")]
-    pub tool_calls: Vec<OpenToolCall>,
-    #[serde(skip)]
-    pub repo_jobs: Box<RepoJobs>,
-    /// The level of effort that the process was started with.
-    #[serde(rename = "effort")]
-    pub effort: Option<String>,
-    /// What the process may do without asking.
-    #[serde(rename = "permissions")]
-    pub permissions: Permissions,
-    /// Who began a message with which `/word`, until the agent has said whether that is a command of its own.
-    #[serde(skip)]
-    pub slash_words: Vec<(UserId, String)>,
-    /// Who has asked for `!handoff`, until the process is gone.
-    #[serde(skip)]
-    pub handoffs: Vec<UserId>,
-    /// Whether the last ask of the open run was denied.
-    #[serde(rename = "last_ask_denied")]
-    pub last_ask_denied: bool,
-    /// Whether the agent has taken a steered message, so that what it writes next is its reply.
-    #[serde(rename = "owes_reply")]
-    pub owes_reply: bool,
-    /// What the agent last said of its work in the running turn, for the placeholder.
-    #[serde(rename = "narration")]
-    pub narration: Option<String>,
-    /// Whether the running agent has declined the model that it was asked to use.
-    #[serde(rename = "model_declined")]
-    pub model_declined: bool,
-    #[serde(skip)]
-    pub awaited_previews: AwaitedPreviews,
-    #[serde(rename = "placeholder")]
-    pub placeholder: Option<ShownPlaceholder>,
-    #[serde(skip)]
-    pub refusals: RefusalNotices,
-    #[serde(rename = "tasks")]
-    pub tasks: RunningTasks,
-    /// Whether the running agent has had a task, whose end can begin a run with no prompt.
-    #[serde(rename = "may_run_unprompted")]
-    pub may_run_unprompted: bool,
-    /// The turn of the latest run, to which new tasks belong.
-    #[serde(rename = "latest_origin")]
-    pub latest_origin: Option<TurnOrigin>,
-    /// The goal commands that the agent has still to answer, oldest first.
-    #[serde(rename = "unanswered_goal_commands")]
-    pub unanswered_goal_commands: VecDeque<RequestId>,
-}
-
-impl LiveState {
-    /// The state as it is saved, if the next run of the bot would have to come back to the host.
-    ///
-    /// An idle host is not saved, so the next start sweeps it away.
-    pub fn to_save(&self, saved: &SavedState) -> Option<Box<Self>> {
-        let link = self.link.as_ref()?;
-        let is_idle = self.process.is_ready() && !saved.is_working() && !has_background_work(saved, self);
-        if link.unconfirmed_end.is_none() && (link.lease.is_zero() || is_idle) {
-            return None;
-        }
-        Some(Box::new(Self {
-            link: Some(link.to_save()),
-            watch: self.watch.to_save(),
-            awaited_previews: AwaitedPreviews::default(),
-            refusals: RefusalNotices::default(),
-            checklist: None,
-            is_stalled: false,
-            slash_words: Vec::new(),
-            handoffs: Vec::new(),
-            repo_jobs: Box::default(),
-            ..self.clone()
-        }))
-    }
-
-    /// Whether the thread has a process that it can neither hear nor instruct.
-    pub fn is_detached(&self) -> bool {
-        self.link.as_ref().is_some_and(|link| !link.is_attached())
     }
 }
 

@@ -1,9 +1,9 @@
 //! The passages of the running turn that nobody has seen yet.
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use crate::conversation::agent::Passage;
+use crate::conversation::fingerprint::fingerprint;
 
 /// How many bytes of passages are kept for the turn's outcome. Beyond that they are posted at once.
 const MAX_UNSEEN_BYTES: usize = 32 << 10;
@@ -31,11 +31,11 @@ impl Passages {
 
     /// Whether this is the newest passage that was kept.
     pub fn is_newest(&self, passage: &Passage) -> bool {
-        self.newest_fingerprint == Some(fingerprint(&passage.text))
+        self.newest_fingerprint == Some(fingerprint_of_beginning(&passage.text))
     }
 
     pub fn keep(&mut self, text: String) {
-        self.newest_fingerprint = Some(fingerprint(&text));
+        self.newest_fingerprint = Some(fingerprint_of_beginning(&text));
         self.unseen.push(text);
     }
 
@@ -67,9 +67,7 @@ impl Passages {
     }
 }
 
-/// Tells a passage from others by its beginning, without keeping its words.
-fn fingerprint(text: &str) -> u64 {
+fn fingerprint_of_beginning(text: &str) -> u64 {
     let text = text.trim();
-    let beginning = &text.as_bytes()[..text.len().min(FINGERPRINT_BYTES)];
-    Uuid::new_v5(&Uuid::NAMESPACE_OID, beginning).as_u64_pair().0
+    fingerprint(&text.as_bytes()[..text.len().min(FINGERPRINT_BYTES)])
 }

@@ -255,6 +255,11 @@ impl Queue {
         under_way.or_else(|| self.0.iter().find(|entry| entry.is_waiting()))
     }
 
+    /// Whether the agent has been sent `!compact`, and has not finished that.
+    pub fn is_compacting(&self) -> bool {
+        self.any(|entry| !entry.is_unsent() && entry.request.is_framed_as(Framing::Compact))
+    }
+
     /// The prompts that were lost with an agent process.
     pub fn prompts_in_doubt(&self) -> Vec<PromptId> {
         let in_doubt = |entry: &QueueEntry| match &entry.delivery {

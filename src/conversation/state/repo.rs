@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::queue::QueueEntry;
 use crate::config::{ChannelConfig, Folder, ListedRepository, Repository, ThreadBranch};
 use crate::conversation::notice::PullRequestStatus;
 use crate::conversation::repo::{
@@ -161,6 +162,16 @@ impl RepoState {
         self.pull_request.as_ref().map(|tracked| tracked.pull_request.number)
     }
 
+    /// Whether the next request has to wait: for other code, or for a push that was asked for before it.
+    pub fn holds_up(&self, next: &QueueEntry) -> bool {
+        let goes_first = |handover: &Handover| match handover.stage {
+            HandoverStage::Waiting => !next.id().is_no_later_than(handover.at),
+            HandoverStage::Pushing => true,
+            HandoverStage::Opening(_) => false,
+        };
+        self.pending_choice.is_some() || self.handover.as_ref().is_some_and(goes_first)
+    }
+
     /// When the oldest work that a Stop would end was asked for.
     pub fn oldest_unfinished(&self) -> Option<Ts> {
         self.handover.iter().map(|handover| handover.at).chain(self.following().map(|following| following.since)).min()
@@ -191,6 +202,12 @@ impl RepoState {
         let earlier_branches = self.earlier_branches + u32::from(had_clone);
         *self =
             Self { choice: Some(choice), base, earlier_branches, handover: self.handover.take(), ..Self::default() };
+    }
+
+    pub fn set_handover_stage(&mut self, stage: HandoverStage) {
+        if let Some(handover) = &mut self.handover {
+            handover.stage = stage;
+        }
     }
 
     /// Lets later work go to a new branch.

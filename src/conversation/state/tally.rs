@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use crate::conversation::agent::{FinishedStep, StepKind, StepOutcome};
+use crate::conversation::fingerprint::short_fingerprint;
 use crate::conversation::notice::StepCounts;
 
 /// How many edited files are told apart.
@@ -27,7 +27,7 @@ impl StepTally {
             (_, StepOutcome::Denied) => {}
             (StepKind::Command, _) => self.commands = self.commands.saturating_add(1),
             (StepKind::Edit, StepOutcome::Done) if self.files.len() < MAX_FILES => {
-                self.files.insert(Uuid::new_v5(&Uuid::NAMESPACE_OID, step.title.as_bytes()).as_fields().0);
+                self.files.insert(short_fingerprint(step.title.as_bytes()));
             }
             (StepKind::Edit | StepKind::Tool, _) => {}
         }

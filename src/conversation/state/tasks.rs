@@ -77,8 +77,4 @@ impl RunningTasks {
             tracked.row = Some(ids.allocate());
         }
     }
-
-    pub fn clear(&mut self) {
-        self.0.clear();
-    }
 }

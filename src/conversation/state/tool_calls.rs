@@ -48,11 +48,11 @@ impl ToolCallCounts {
 
 /// A call whose result the agent waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OpenToolCall {
+struct OpenToolCall {
     #[serde(rename = "id")]
-    pub id: ToolCallId,
+    id: ToolCallId,
     #[serde(rename = "awaits")]
-    pub awaits: PendingCall,
+    awaits: PendingCall,
 }
 
 /// What an open call waits for.
@@ -74,4 +74,30 @@ pub enum PendingCall {
         #[serde(rename = "prompt")]
         prompt: String,
     },
+}
+
+/// The calls whose results the agent waits for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct OpenToolCalls(Vec<OpenToolCall>);
+
+impl OpenToolCalls {
+    /// What that call waits for, if it is open.
+    pub fn get(&self, id: &ToolCallId) -> Option<&PendingCall> {
+        self.0.iter().find(|open| open.id == *id).map(|open| &open.awaits)
+    }
+
+    pub fn open(&mut self, id: ToolCallId, awaits: PendingCall) {
+        self.0.push(OpenToolCall { id, awaits });
+    }
+
+    /// Closes a call, and says whether it was open.
+    pub fn close(&mut self, id: &ToolCallId) -> bool {
+        self.0.extract_if(.., |open| open.id == *id).count() > 0
+    }
+
+    /// Closes the chosen calls. The caller owes each of them a result.
+    pub fn take(&mut self, chosen: impl Fn(&PendingCall) -> bool) -> Vec<ToolCallId> {
+        self.0.extract_if(.., |open| chosen(&open.awaits)).map(|open| open.id).collect()
+    }
 }

@@ -89,3 +89,40 @@ impl SkipPosts {
         post
     }
 }
+
+/// What becomes of a first message that a schedule has posted. It is deleted if its run has nothing to say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ScheduledRoot {
+    /// The first message is no schedule's, or something else stands in its thread.
+    #[default]
+    #[serde(rename = "stays")]
+    Stays,
+    /// Nothing else stands in the thread yet.
+    #[serde(rename = "alone")]
+    Alone(PostId),
+    /// The run has had nothing to say, and the message is still to be deleted.
+    #[serde(rename = "to_remove")]
+    ToRemove(PostId),
+    /// Something has joined the thread before that was done. The thread is still to be told of the run's silence.
+    #[serde(rename = "to_explain")]
+    ToExplain,
+    /// The bot has deleted the message, which is then no Stop.
+    #[serde(rename = "removed")]
+    Removed,
+}
+
+impl ScheduledRoot {
+    /// Whether a silent run's thread has yet to be deleted, or told why it has no answer.
+    pub fn is_unsettled(self) -> bool {
+        matches!(self, Self::ToRemove(_) | Self::ToExplain)
+    }
+
+    /// Notes that a message or a lasting post now stands in the thread.
+    pub fn note_reply(&mut self) {
+        *self = match *self {
+            Self::Alone(_) => Self::Stays,
+            Self::ToRemove(_) => Self::ToExplain,
+            other => other,
+        };
+    }
+}

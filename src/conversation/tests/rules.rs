@@ -3,6 +3,7 @@
 use super::*;
 use crate::config::{Budget, BudgetScope, Period};
 use crate::conversation::alerts::{Alert, TitleKey, request_body};
+use crate::conversation::state::unattended::ScheduledRoot;
 
 const SILENCE: &str = "All is well.\n\n**[[Nothing to say]]**";
 
@@ -138,13 +139,13 @@ fn a_silent_scheduled_run_takes_its_first_message_back_unless_someone_has_writte
     thread.answer(SILENCE);
     assert_eq!(thread.states[&root], MessageState::NothingToSay);
     thread.process_gone(AgentExit::Ended);
-    assert!(thread.posts.is_empty() && thread.core.saved().has_removed_root);
+    assert!(thread.posts.is_empty() && has_removed_root(&thread));
 
     let (mut thread, _) = Thread::scheduled();
     thread.say_as(ANA, Audience::SomeoneElse, "@Ben is this yours?");
     thread.answer(SILENCE);
     assert_eq!(thread.shown(), [&Notice::NothingToSay]);
-    assert!(!thread.core.saved().has_removed_root);
+    assert!(!has_removed_root(&thread));
 }
 
 #[test]
@@ -154,7 +155,7 @@ fn a_silent_run_keeps_its_thread_for_a_plan_or_a_picture() {
         thread.agent_event(event);
         thread.answer(SILENCE);
         thread.process_gone(AgentExit::Ended);
-        assert!(!thread.core.saved().has_removed_root);
+        assert!(!has_removed_root(&thread));
     }
 }
 
@@ -167,9 +168,9 @@ fn a_silent_run_keeps_its_thread_until_its_agent_has_ended_well() {
 
     let (mut thread, _) = Thread::scheduled();
     thread.answer(SILENCE);
-    assert!(thread.core.saved().is_unfinished() && !thread.core.saved().has_removed_root);
+    assert!(thread.core.saved().is_unfinished() && !has_removed_root(&thread));
     thread.crash();
-    assert!(thread.core.saved().has_removed_root && !thread.core.saved().is_unfinished());
+    assert!(has_removed_root(&thread) && !thread.core.saved().is_unfinished());
 }
 
 #[test]
@@ -198,4 +199,8 @@ fn a_person_who_has_joined_the_turn_is_answered() {
     thread.agent_event(Event::Received(steer.id));
     thread.answer(SILENCE);
     assert_eq!((thread.answers()[0].trim(), thread.states[&asked]), ("All is well.", MessageState::Answered));
+}
+
+fn has_removed_root(thread: &Thread) -> bool {
+    thread.core.saved().scheduled_root == ScheduledRoot::Removed
 }

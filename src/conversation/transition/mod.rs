@@ -1,44 +1,29 @@
 //! The handling of one input: every decision that spans the parts of a thread's state.
 //!
-//! [`Transition::run`] is the place to start reading. Each other file adds the decisions of one subject.
+//! [`Transition::run`] is the place to start reading. Each module adds the decisions of one subject. Within a folder, a
+//! `pub` method is one that other subjects call, and a `pub(super)` one is the folder's own.
 
-mod cards;
-mod commands;
-mod context;
-mod controls;
-mod copies;
-mod dispatch;
+mod agent;
+mod asks;
 mod files;
-mod goal;
-mod host;
-mod intake;
-mod offers;
-mod outcome;
-mod own_stop;
-mod passages;
-mod placeholder;
-mod placement;
-mod plans;
-mod process;
-mod recovery;
+mod messages;
 mod repo;
 mod rules;
-mod schedules;
 mod spending;
 mod stop;
 mod tasks;
 mod tools;
 mod turn;
-mod under_cards;
 
 use std::time::Duration;
 
 use self::rules::Silence;
-use super::agent::{Abilities, Event};
+use super::agent::Event;
 use super::notice::{AgentStage, CardOutcome, Hint, Notice, TurnFailure};
+use super::settings::ThreadSettings;
 use super::state::host::HostLink;
 use super::state::turn::Turn;
-use super::state::{LiveState, SavedState};
+use super::state::{LiveState, SavedState, has_background_work};
 use super::watch::Observation;
 use super::{Conversation, Effects, HistoryRecord, Input, Policy, PostId, RuntimeCommand, Time, Ts, Write};
 
@@ -214,12 +199,12 @@ impl<'a> Transition<'a> {
         self.now.since(self.policy.clocks.offset.to_ours(ts))
     }
 
-    fn agent_name(&self) -> &str {
-        self.saved.agent(&self.policy.channel.agent, |name| self.policy.abilities.contains_key(name))
+    fn settings(&self) -> ThreadSettings<'_> {
+        ThreadSettings { saved: self.saved, policy: self.policy }
     }
 
-    fn abilities(&self) -> Abilities {
-        self.policy.abilities.get(self.agent_name()).copied().unwrap_or_default()
+    fn has_background_work(&self) -> bool {
+        has_background_work(self.saved, self.live)
     }
 
     fn observe(&mut self, observation: Observation) {
@@ -240,7 +225,7 @@ impl<'a> Transition<'a> {
     fn write(&mut self, write: Write) {
         let stays = matches!(write, Write::Show { .. } | Write::Upload { .. });
         if stays && !matches!(write, Write::Show { notice: Notice::Placeholder(_), .. }) {
-            self.saved.lone_root = None;
+            self.saved.scheduled_root.note_reply();
         }
         self.effects.writes.push(write);
     }

@@ -1,8 +1,8 @@
 //! Charges what the agent uses, and keeps the thread's work within its budgets.
 
 use super::Transition;
-use super::outcome::TurnEnding;
-use super::own_stop::OwnStop;
+use super::stop::OwnStop;
+use super::turn::TurnEnding;
 use crate::config::{Budget, BudgetScope};
 use crate::conversation::agent::{TaskKind, UsageReport};
 use crate::conversation::notice::{Notice, Receipt, StopCause, Usage, UsageSummary};
@@ -28,7 +28,7 @@ impl Transition<'_> {
             day: config.zone.day_of(self.now.into()),
             person: origin.requester.responsible().cloned(),
             rule: origin.requester.rule().map(|rule| rule.name.clone()),
-            agent: self.agent_name().to_owned(),
+            agent: self.settings().agent_name().to_owned(),
             model: self.model_of_run(),
         };
         let price = account.model.as_deref().and_then(|model| config.price(model));
@@ -90,7 +90,7 @@ impl Transition<'_> {
     pub(super) fn stop_turn_over_budget(&mut self) {
         let Some(turn) = self.saved.active_turn() else { return };
         if let Some(budget) = self.turn_budgets(turn.oldest_request).into_iter().find(BudgetStanding::is_spent) {
-            if self.turn_works_for(&|_| true) {
+            if self.saved.turn_works_for(&|_| true) {
                 self.stop_for_budget(budget, &|_| true, &|_| false);
             }
             return;
@@ -100,7 +100,7 @@ impl Transition<'_> {
         if let Some(budget) = self.spent_budget(&payer) {
             let is_personal = budget.person().is_some();
             let is_affected = |actor: &Actor| !is_personal || shares_budget(actor);
-            if self.turn_works_for(&is_affected) {
+            if self.saved.turn_works_for(&is_affected) {
                 self.stop_for_budget(budget, &is_affected, &|it| is_helper(it) && is_affected(&it.origin.requester));
             }
         }

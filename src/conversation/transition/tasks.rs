@@ -34,7 +34,7 @@ impl Transition<'_> {
         }
         if !tasks.is_empty() {
             self.remove_task_list();
-            let opener = self.saved.opening.as_ref().map(|opening| opening.by.clone());
+            let opener = self.saved.opener().cloned();
             let request = opener.map(|opener| Request::restart_tasks(opener, &tasks));
             let post = self.offer(OfferReason::TasksCutOff { tasks, outage }, request);
             // An agent that has other work coming is not given this too, unless a person asks for it.

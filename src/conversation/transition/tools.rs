@@ -6,7 +6,7 @@ use crate::conversation::notice::Notice;
 use crate::conversation::reading::AgentRead;
 use crate::conversation::state::host::SavedInstruction;
 use crate::conversation::state::tasks::TrackedTask;
-use crate::conversation::state::tool_calls::{OpenToolCall, PendingCall};
+use crate::conversation::state::tool_calls::PendingCall;
 use crate::conversation::{FetchRequest, PostId, RuntimeCommand, ToolCallId};
 
 /// The most characters of a note.
@@ -58,13 +58,13 @@ impl Transition<'_> {
                 PendingCall::File(self.fetch(FetchRequest::File(path)).ok_or(TOO_MANY_FILES)?)
             }
         };
-        self.live.tool_calls.push(OpenToolCall { id: id.clone(), awaits });
+        self.live.tool_calls.open(id.clone(), awaits);
         Ok(())
     }
 
     /// Gives the agent what was read for it, unless it no longer waits for that.
     pub(super) fn on_read(&mut self, id: ToolCallId, result: Result<String, String>) {
-        if self.live.tool_calls.extract_if(.., |open| open.id == id).count() > 0 {
+        if self.live.tool_calls.close(&id) {
             // What was read is not saved. If it gets lost on the link, the agent is told to ask again.
             let saved = SavedInstruction::ToolResult { call: id.clone(), text: CUT_OFF.to_owned(), is_error: true };
             self.instruct(saved, Instruction::ToolResult(id, result));
@@ -73,20 +73,19 @@ impl Transition<'_> {
 
     /// Tells the agent how the fetch for that post went, and says whether the agent was waiting for that.
     pub(super) fn answer_call_for_file(&mut self, post: PostId, failure: Option<&String>) -> bool {
-        let Some(open) = self.live.tool_calls.extract_if(.., |open| open.awaits == PendingCall::File(post)).next()
-        else {
+        let Some(call) = self.live.tool_calls.take(|call| *call == PendingCall::File(post)).pop() else {
             return false;
         };
         if failure.is_none() {
             self.note_responded();
         }
-        self.answer_tool_call(open.id, failure.cloned().map_or(Ok("The file is being posted.".to_owned()), Err));
+        self.answer_tool_call(call, failure.cloned().map_or(Ok("The file is being posted.".to_owned()), Err));
         true
     }
 
     /// Gives the agent the result of a call, and says whether it was still waiting for that.
     pub(super) fn finish_tool_call(&mut self, id: &ToolCallId, result: Result<String, String>) -> bool {
-        let was_open = self.live.tool_calls.extract_if(.., |open| open.id == *id).count() > 0;
+        let was_open = self.live.tool_calls.close(id);
         if was_open {
             self.answer_tool_call(id.clone(), result);
         }
@@ -106,8 +105,8 @@ impl Transition<'_> {
     }
 
     fn fail_calls(&mut self, chosen: impl Fn(&PendingCall) -> bool, cause: &str) {
-        for open in Vec::from_iter(self.live.tool_calls.extract_if(.., |open| chosen(&open.awaits))) {
-            self.answer_tool_call(open.id, Err(cause.to_owned()));
+        for call in self.live.tool_calls.take(chosen) {
+            self.answer_tool_call(call, Err(cause.to_owned()));
         }
     }
 

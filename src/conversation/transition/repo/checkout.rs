@@ -13,7 +13,7 @@ const FETCHING: &str = "Fetching the repository";
 impl Transition<'_> {
     /// The turn, if its first request has to wait for a fetch or for the author of its commits.
     pub fn turn_to_prepare(&self) -> Option<TurnToPrepare> {
-        let first = self.starting_request()?;
+        let first = self.saved.starting_request()?;
         if !first.is_waiting() || !first.request.starts_work() || !self.live.process.is_ready() {
             return None;
         }
@@ -22,7 +22,7 @@ impl Transition<'_> {
             process: self.live.process.generation()?,
             author: first.requester.clone(),
         };
-        let is_needed = self.policy.configured.credits_people || self.repository().is_some();
+        let is_needed = self.policy.configured.credits_people || self.settings().repository().is_some();
         (is_needed && self.live.repo_jobs.prepared.as_ref() != Some(&turn)).then_some(turn)
     }
 
@@ -33,7 +33,7 @@ impl Transition<'_> {
         if self.live.repo_jobs.any(|kind| matches!(kind, JobKind::Prepare(_))) {
             return;
         }
-        let clone = self.repository().map(|repository| self.clone_state(repository));
+        let clone = self.settings().repository().map(|repository| self.clone_state(repository));
         if clone.is_some() {
             self.observe(Observation::Preparing(Some(FETCHING.to_owned())));
         }
@@ -81,7 +81,7 @@ impl Transition<'_> {
     }
 
     pub fn repo_status(&self, work: Option<Inspection>) -> Option<Box<RepoStatus>> {
-        let repository = self.repository()?;
+        let repository = self.settings().repository()?;
         let checkout = self.saved.repo.checkout.as_ref();
         Some(Box::new(RepoStatus {
             address: repository.address(),
@@ -94,20 +94,11 @@ impl Transition<'_> {
 
     pub(super) fn start_inspecting(&mut self) {
         let jobs = &self.live.repo_jobs;
-        let is_wanted = jobs.status_post.is_some() || (jobs.is_offer_due && self.is_at_rest());
+        let is_wanted = jobs.status_post.is_some() || (jobs.is_offer_due && self.saved.is_at_rest());
         let is_possible = self.saved.repo.pending_choice.is_none() && self.policy.gate != Gate::ShuttingDown;
         if is_wanted && is_possible && !jobs.any(|kind| *kind == JobKind::Inspect) {
             self.start_repo_job(JobKind::Inspect, RepoJob::Inspect);
         }
-    }
-
-    /// Whether nothing is under way or waiting that could change the clone.
-    pub(super) fn is_at_rest(&self) -> bool {
-        let repo = &self.saved.repo;
-        !self.saved.is_working()
-            && self.saved.queue.is_empty()
-            && repo.handover.is_none()
-            && repo.pending_choice.is_none()
     }
 
     pub(super) fn on_inspected(&mut self, outcome: RepoOutcome) {
@@ -119,7 +110,7 @@ impl Transition<'_> {
         if let Some(post) = self.live.repo_jobs.status_post.take() {
             self.show(post, Notice::Status(self.status(work.clone())));
         }
-        if self.is_at_rest()
+        if self.saved.is_at_rest()
             && std::mem::take(&mut self.live.repo_jobs.is_offer_due)
             && let Some(Inspection::Found(work)) = work
             && self.live.repo_jobs.work_before_turn.as_ref() != Some(&work)

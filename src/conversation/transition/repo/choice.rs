@@ -4,7 +4,6 @@ use crate::conversation::context::Remark;
 use crate::conversation::notice::{CommandArgument, Feature, Hint, RepoNotice};
 use crate::conversation::prompt::Framing;
 use crate::conversation::repo::{ChoiceProblem, ChosenStart, PullRequestReport, RepoChoice, RepoJob, RepoOutcome};
-use crate::conversation::state::has_background_work;
 use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::state::repo::{PendingChoice, TrackedPullRequest, listed};
 use crate::conversation::state::repo_jobs::JobKind;
@@ -80,7 +79,7 @@ impl Transition<'_> {
 
     fn repo_choices(&self, unlisted: Option<String>) -> Hint {
         let choices = self.policy.channel.choices().into_iter().map(|listed| listed.name).collect();
-        Hint::Repos { unlisted, current: self.repository().map(|repository| repository.address()), choices }
+        Hint::Repos { unlisted, current: self.settings().repository().map(|repository| repository.address()), choices }
     }
 
     /// Whether the thread works on that already, or is about to.
@@ -89,7 +88,7 @@ impl Transition<'_> {
         if let Some(pending) = &repo.pending_choice {
             return pending.choice == *choice;
         }
-        let Some(current) = self.repository().filter(|current| choice.folder.is_clone_of(current)) else {
+        let Some(current) = self.settings().repository().filter(|current| choice.folder.is_clone_of(current)) else {
             return false;
         };
         match (&choice.start, &repo.choice) {
@@ -104,13 +103,7 @@ impl Transition<'_> {
     }
 
     fn can_change_repo(&self) -> bool {
-        let repo = &self.saved.repo;
-        !(self.saved.is_working()
-            || !self.saved.queue.is_empty()
-            || self.saved.is_fetching()
-            || has_background_work(self.saved, self.live)
-            || repo.pending_choice.is_some()
-            || repo.handover.is_some())
+        self.saved.is_at_rest() && !self.saved.is_fetching() && !self.has_background_work()
     }
 
     pub(super) fn refuse_unlisted_choice(&mut self) {
@@ -149,7 +142,7 @@ impl Transition<'_> {
             ChosenStart::Branch(branch) => Some(branch.clone()),
             _ => pull_request.as_ref().map(|pull_request| pull_request.base.clone()),
         };
-        let had_clone = self.saved.has_had_an_agent() && self.repository().is_some();
+        let had_clone = self.saved.has_had_an_agent() && self.settings().repository().is_some();
         self.unfollow();
         self.remove_offer();
         self.replace_session();

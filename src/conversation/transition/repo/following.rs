@@ -70,7 +70,7 @@ impl Transition<'_> {
         self.show_pull_request();
         // A poll that began before the push is about an older commit.
         self.live.repo_jobs.cancel(JobKind::is_poll);
-        self.live.repo_jobs.poll = Attempts::at(now + self.poll_interval().unwrap_or_default());
+        self.live.repo_jobs.poll = Attempts::at(now + self.settings().poll_interval().unwrap_or_default());
     }
 
     /// Changes what is known of the pull request, and its post if that shows any of it. Says whether it does.
@@ -100,17 +100,14 @@ impl Transition<'_> {
     }
 
     pub(super) fn unfollow_for_person(&mut self) {
-        match self.saved.repo.pull_request_number().filter(|_| self.saved.repo.following().is_some()) {
-            Some(number) => {
-                self.unfollow();
-                self.post_about_repo(RepoNotice::Unfollowed(number));
-            }
-            None => self.hint(Hint::NotFollowing),
+        if self.saved.repo.following().is_some()
+            && let Some(number) = self.saved.repo.pull_request_number()
+        {
+            self.unfollow();
+            self.post_about_repo(RepoNotice::Unfollowed(number));
+        } else {
+            self.hint(Hint::NotFollowing);
         }
-    }
-
-    fn poll_interval(&self) -> Option<Duration> {
-        self.policy.configured.polls.get(&self.repository()?.forge?).copied()
     }
 
     pub(super) fn start_polling(&mut self) {
@@ -121,7 +118,8 @@ impl Transition<'_> {
         if !self.is_due(self.live.repo_jobs.poll.next_at) {
             return;
         }
-        let (Some(repository), Some(tracked)) = (self.repository_on_forge(), &self.saved.repo.pull_request) else {
+        let (Some(repository), Some(tracked)) = (self.settings().repository_on_forge(), &self.saved.repo.pull_request)
+        else {
             return self.unfollow();
         };
         let with_details = self.can_wake() && !following.awaits_person;
@@ -132,11 +130,14 @@ impl Transition<'_> {
 
     /// Whether findings could go to the agent now. If not, a later poll finds those that still hold.
     fn can_wake(&self) -> bool {
-        self.is_at_rest() && self.policy.gate == Gate::Open && self.abilities().prose && !self.saved.session.is_planning
+        self.saved.is_at_rest()
+            && self.policy.gate == Gate::Open
+            && self.settings().abilities().prose
+            && !self.saved.session.is_planning
     }
 
     pub(super) fn on_polled(&mut self, with_details: bool, outcome: RepoOutcome) {
-        let interval = self.poll_interval().unwrap_or_default();
+        let interval = self.settings().poll_interval().unwrap_or_default();
         match outcome {
             RepoOutcome::Polled(report) => {
                 self.live.repo_jobs.poll = Attempts::at(self.now + interval);
@@ -226,7 +227,7 @@ impl Transition<'_> {
             self.cancel_handover();
             self.live.repo_jobs.is_offer_due = true;
         } else if handover.stage != HandoverStage::Waiting {
-            self.set_handover_stage(HandoverStage::Pushing);
+            self.saved.repo.set_handover_stage(HandoverStage::Pushing);
         }
     }
 

@@ -15,7 +15,7 @@ use crate::conversation::state::queue::QueueEntry;
 use crate::conversation::state::repo::{Handover, HandoverCause, HandoverStage};
 use crate::conversation::state::repo_jobs::{Attempts, JobKind};
 use crate::conversation::state::request::{Request, RequestSource};
-use crate::conversation::state::tool_calls::{OpenToolCall, PendingCall};
+use crate::conversation::state::tool_calls::PendingCall;
 use crate::conversation::transition::Transition;
 use crate::conversation::{Actor, AskId, Gate, Message, MessageState, ToolCallId, Ts, UserId, Write};
 
@@ -39,13 +39,13 @@ impl Transition<'_> {
 
     /// Takes a person's wish for a handover, and says where their message then stands.
     pub fn ask_for_handover(&mut self, user: &UserId, at: Ts) -> MessageState {
-        if let Some(cut_off) = self.saved.cut_off.clone().filter(|cut_off| at <= cut_off.ts) {
-            self.post(Notice::SentBeforeStop { message: at, stopped_by: cut_off.by });
+        if let Some(stopped_by) = self.saved.stopped_by(at).cloned() {
+            self.post(Notice::SentBeforeStop { message: at, stopped_by });
             return MessageState::Withdrawn;
         }
         if self.saved.repo.handover.is_some() {
             self.hint(Hint::HandoverUnderWay);
-        } else if self.repository_on_forge().is_none() && self.saved.repo.pending_choice.is_none() {
+        } else if self.settings().repository_on_forge().is_none() && self.saved.repo.pending_choice.is_none() {
             self.hint(Hint::Unable(Feature::PullRequests));
         } else {
             self.begin_handover(Actor::Person(user.clone()), at, HandoverCause::Person, None);
@@ -56,7 +56,7 @@ impl Transition<'_> {
     /// Hands over the work that the agent was set to do for a pull request, now that it has answered.
     pub fn on_request_answered(&mut self, entry: &QueueEntry) {
         let cause = match &entry.request {
-            _ if entry.is_stopped() || self.repository_on_forge().is_none() => return,
+            _ if entry.is_stopped() || self.settings().repository_on_forge().is_none() => return,
             Request::Prompt { framing: Framing::Commit, .. } => HandoverCause::Committed,
             Request::Prompt { framing: Framing::Fix, .. } if self.saved.repo.pull_request.is_some() => {
                 HandoverCause::Fix
@@ -73,14 +73,14 @@ impl Transition<'_> {
 
     /// Takes the agent's call of its tool. A person has to allow it, unless the agent may do anything.
     pub fn on_pull_request_call(&mut self, id: &ToolCallId, text: Option<PullRequestText>) -> Result<(), String> {
-        if self.repository_on_forge().is_none() {
+        if self.settings().repository_on_forge().is_none() {
             return Err(NO_FORGE.to_owned());
         }
         if self.saved.session.is_planning {
             return Err("Nothing is pushed until your plan is allowed.".to_owned());
         }
         let input = text.as_ref().map(|text| format!("{}\n\n{}", text.title, text.body).trim().to_owned());
-        self.live.tool_calls.push(OpenToolCall { id: id.clone(), awaits: PendingCall::PullRequest(text) });
+        self.live.tool_calls.open(id.clone(), PendingCall::PullRequest(text));
         let ask = AskId::from(id.as_str());
         if self.live.permissions == Permissions::Full {
             self.decide_pull_request_call(&ask, &Reply::Allow);
@@ -95,8 +95,8 @@ impl Transition<'_> {
 
     /// Takes the reply to an ask, and says whether that ask was the bot's own, for a call of the tool.
     pub fn decide_pull_request_call(&mut self, ask: &AskId, reply: &Reply) -> bool {
-        let call = self.live.tool_calls.iter().find(|open| open.id.as_str() == ask.as_str()).cloned();
-        let Some(OpenToolCall { id, awaits: PendingCall::PullRequest(text) }) = call else { return false };
+        let id = ToolCallId::from(ask.as_str());
+        let Some(PendingCall::PullRequest(text)) = self.live.tool_calls.get(&id).cloned() else { return false };
         let turn = self.saved.active_turn().map(|turn| (turn.authority.clone(), turn.oldest_request.ts()));
         let result = match (&mut self.saved.repo.handover, turn) {
             (_, None) => Err("The turn has ended, so nothing was pushed."),
@@ -119,7 +119,7 @@ impl Transition<'_> {
         self.remove_offer();
         self.live.repo_jobs.is_offer_due = false;
         self.live.repo_jobs.handover = Attempts::default();
-        self.saved.newest_request = self.saved.newest_request.max(Some(at));
+        self.saved.note_request(at);
         // The agent's placeholder shows its call, and nobody waits for a fix.
         let is_awaited = matches!(cause, HandoverCause::Person | HandoverCause::Committed);
         let post = is_awaited.then(|| self.saved.ids.allocate());
@@ -129,19 +129,9 @@ impl Transition<'_> {
         self.saved.repo.handover = Some(Handover { requester, at, cause, text, post, stage: HandoverStage::Waiting });
     }
 
-    /// Whether the next request has to wait: for other code, or for a push that was asked for before it.
-    pub fn repo_holds_up(&self, next: &QueueEntry) -> bool {
-        let goes_first = |handover: &Handover| match handover.stage {
-            HandoverStage::Waiting => !next.id().is_no_later_than(handover.at),
-            HandoverStage::Pushing => true,
-            HandoverStage::Opening(_) => false,
-        };
-        self.saved.repo.pending_choice.is_some() || self.saved.repo.handover.as_ref().is_some_and(goes_first)
-    }
-
     pub(super) fn fail_handover_without_forge(&mut self) {
         let repo = &self.saved.repo;
-        if repo.handover.is_some() && repo.pending_choice.is_none() && self.repository_on_forge().is_none() {
+        if repo.handover.is_some() && repo.pending_choice.is_none() && self.settings().repository_on_forge().is_none() {
             self.fail_handover(RepoFailure::lasting(NO_FORGE));
         }
     }
@@ -155,7 +145,7 @@ impl Transition<'_> {
         if !self.is_due(self.live.repo_jobs.handover.next_at) {
             return;
         }
-        let Some(repository) = self.repository_on_forge() else { return };
+        let Some(repository) = self.settings().repository_on_forge() else { return };
         let Handover { requester, cause, text, post, stage, .. } = handover;
         if let HandoverStage::Opening(work) = stage {
             let request = OpenRequest { work, requester, existing: self.saved.repo.pull_request_number(), text };
@@ -164,9 +154,9 @@ impl Transition<'_> {
         if let (HandoverStage::Waiting, Some(post)) = (stage, post) {
             self.show(post, Notice::Repo(RepoNotice::Pushing));
         }
-        self.set_handover_stage(HandoverStage::Pushing);
+        self.saved.repo.set_handover_stage(HandoverStage::Pushing);
         let leaves_out_uncommitted = match cause {
-            HandoverCause::Person => !self.abilities().prose || self.saved.session.is_planning,
+            HandoverCause::Person => !self.settings().abilities().prose || self.saved.session.is_planning,
             HandoverCause::Tool(_) => false,
             HandoverCause::Committed | HandoverCause::Fix => true,
         };
@@ -183,12 +173,6 @@ impl Transition<'_> {
             && !matches!(handover.cause, HandoverCause::Tool(_))
     }
 
-    pub(super) fn set_handover_stage(&mut self, stage: HandoverStage) {
-        if let Some(handover) = &mut self.saved.repo.handover {
-            handover.stage = stage;
-        }
-    }
-
     pub(super) fn on_handover_step(&mut self, outcome: RepoOutcome) {
         match outcome {
             RepoOutcome::Uncommitted(files) => self.on_uncommitted(files),
@@ -198,7 +182,7 @@ impl Transition<'_> {
             }
             RepoOutcome::Pushed(work) => {
                 self.live.repo_jobs.handover = Attempts::default();
-                self.set_handover_stage(HandoverStage::Opening(work));
+                self.saved.repo.set_handover_stage(HandoverStage::Opening(work));
             }
             RepoOutcome::Opened(pull_request) => self.on_opened(pull_request),
             RepoOutcome::Failed(failure) => self.fail_handover(failure),

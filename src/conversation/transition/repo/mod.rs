@@ -9,7 +9,7 @@ mod following;
 mod handover;
 
 use super::Transition;
-use crate::config::{Folder, Repository};
+use crate::config::Repository;
 use crate::conversation::notice::{Notice, Receipt, RepoNotice};
 use crate::conversation::repo::{CloneState, RepoJob, RepoOutcome};
 use crate::conversation::state::repo_jobs::JobKind;
@@ -53,19 +53,6 @@ impl Transition<'_> {
             receipt.unfollowed = self.saved.repo.pull_request_number();
             self.unfollow();
         }
-    }
-
-    /// The thread's repository, if it has a clone.
-    pub(super) fn repository(&self) -> Option<Repository> {
-        match self.saved.folder(self.policy.channel, self.policy.configured) {
-            Folder::Clone(repository) => Some(repository),
-            Folder::Scratch | Folder::Shared(_) => None,
-        }
-    }
-
-    /// The thread's repository, if a forge serves it.
-    pub(super) fn repository_on_forge(&self) -> Option<Repository> {
-        self.repository().filter(|repository| repository.forge.is_some())
     }
 
     fn clone_state(&self, repository: Repository) -> CloneState {

@@ -1,0 +1,7 @@
+//! What people type: requests, commands and context.
+
+mod commands;
+mod context;
+mod controls;
+mod copies;
+mod intake;
