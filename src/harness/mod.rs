@@ -1,7 +1,7 @@
 //! Drives an agent's program, and translates between it and [`crate::conversation::agent`].
 //!
-//! Each kind of agent has a folder, in which a `client` is its protocol as a state machine. `machine` has what they
-//! share: the driver, the clock and the open asks.
+//! Each kind of agent has a folder, in which a `client` is its protocol as a state machine. They share `machine`,
+//! which has the driver, the clock and the open asks, and `translate`, which puts what they read in the thread's terms.
 
 mod acp;
 mod claude;
@@ -17,6 +17,7 @@ mod readable;
 mod rpc;
 mod slack_tools;
 pub(crate) mod terminal;
+mod translate;
 mod variables;
 
 use std::sync::Arc;

@@ -2,7 +2,8 @@
 
 use super::wire::{AvailableCommand, SessionConfig};
 use crate::conversation::agent::{AgentCommand, Catalog, Skill};
-use crate::harness::machine::{label, no_such_skill};
+use crate::harness::translate::label;
+use crate::harness::translate::wording::no_such_skill;
 
 /// Commands that change the session, its permissions or its sign-in. The protocol does not tell them from skills.
 const CONTROLS: [&str; 37] = [

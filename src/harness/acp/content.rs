@@ -1,7 +1,8 @@
 //! Reads a content block of an agent's message.
 
 use super::wire::ContentBlock;
-use crate::harness::machine::{InlinePicture, label};
+use crate::harness::machine::InlinePicture;
+use crate::harness::translate::label;
 
 /// A content block, in the form in which a thread can show it.
 pub enum DisplayContent {

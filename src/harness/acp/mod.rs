@@ -5,6 +5,7 @@ mod check_up;
 mod client;
 mod content;
 mod failure;
+mod known;
 mod message;
 mod mode;
 mod permission;
@@ -15,17 +16,17 @@ mod tests;
 mod tool_call;
 mod wire;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use serde_json::json;
 
 use self::client::AcpClient;
+use self::known::{KnownAgent, known_agent};
 use self::session::AcpSession;
 use super::machine::{ImageDelivery, drive_over_pipes};
 use super::slack_tools::socket::ToolSocket;
-use super::{CheckUp, Harness, Launch, Link, claude, codex};
+use super::{CheckUp, Harness, Launch, Link, claude};
 use crate::config::{AgentConfig, Permissions};
 use crate::conversation::agent::{Abilities, AgentExit, Event, Metering, TokenCounting};
 use crate::process::{Program, Site};
@@ -37,61 +38,6 @@ pub fn harness(agent: &AgentConfig) -> Arc<dyn Harness> {
         known: known.unwrap_or_default(),
         command: agent.command.clone(),
         permissions: agent.permissions,
-    })
-}
-
-/// An agent that we know by name. Others name their variables in `pass_env`.
-#[derive(Default)]
-struct KnownAgent {
-    title: &'static str,
-    /// The variables of the bot's environment that it needs.
-    variables: &'static [&'static str],
-    resume_command: Option<&'static str>,
-    metering: Option<Metering>,
-}
-
-/// The agent whose file or package an argument of `command` names.
-fn known_agent(argument: &str) -> Option<KnownAgent> {
-    Some(match Path::new(argument).file_name()?.to_str()?.split(['@', '.']).next()? {
-        "gemini" | "gemini-cli" => KnownAgent {
-            title: "Gemini CLI",
-            variables: &[
-                "GEMINI_API_KEY",
-                "GEMINI_CLI_HOME",
-                "GOOGLE_API_KEY",
-                "GOOGLE_CLOUD_LOCATION",
-                "GOOGLE_CLOUD_PROJECT",
-                "GOOGLE_GEMINI_BASE_URL",
-                "GOOGLE_GENAI_USE_VERTEXAI",
-            ],
-            resume_command: Some("gemini --resume"),
-            metering: Some(Metering { tokens: TokenCounting::AfterEachRun, reports_cost: false }),
-        },
-        "claude-agent-acp" => KnownAgent {
-            title: claude::TITLE,
-            variables: claude::VARIABLES,
-            resume_command: Some(claude::RESUME_COMMAND),
-            metering: Some(Metering { tokens: TokenCounting::AfterEachRun, reports_cost: true }),
-        },
-        "codex-acp" => KnownAgent {
-            title: codex::TITLE,
-            variables: codex::VARIABLES,
-            resume_command: Some(codex::RESUME_COMMAND),
-            metering: Some(Metering { tokens: TokenCounting::AfterEachRun, reports_cost: false }),
-        },
-        "qwen" | "qwen-code" => KnownAgent {
-            title: "Qwen Code",
-            variables: &["DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"],
-            resume_command: Some("qwen --resume"),
-            metering: Some(Metering { tokens: TokenCounting::AfterEachRequest, reports_cost: false }),
-        },
-        "opencode" | "opencode-ai" => KnownAgent {
-            title: "opencode",
-            variables: &["OPENCODE_API_KEY", "OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR"],
-            resume_command: Some("opencode --session"),
-            metering: Some(Metering { tokens: TokenCounting::Incomplete, reports_cost: true }),
-        },
-        _ => return None,
     })
 }
 

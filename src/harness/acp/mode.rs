@@ -10,8 +10,8 @@ use super::wire::SessionConfig;
 use crate::config::Permissions;
 use crate::conversation::SessionId;
 use crate::harness::json;
-use crate::harness::machine::label;
 use crate::harness::rpc::RpcResult;
+use crate::harness::translate::label;
 
 /// A mode that an agent enters by itself to plan, in which it writes nothing unasked.
 const PLANNING: &str = "plan";

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::wire::{PermissionKind, PermissionOption, RawCommand, RawToolInput, ToolCallUpdate, ToolKind};
 use crate::conversation::agent::{AskClass, AskOption, AskSubject, Reply};
-use crate::harness::machine::prefix::command_class;
-use crate::harness::machine::{label, subjects};
 use crate::harness::slack_tools::is_own_tool;
+use crate::harness::translate::command_class::command_class;
+use crate::harness::translate::{label, subjects};
 
 /// A write to one of these can run a command later or change what asks, so it is never a mere edit.
 const GUARDED_NAMES: [&str; 8] =

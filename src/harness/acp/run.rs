@@ -8,7 +8,8 @@ use crate::conversation::RunId;
 use crate::conversation::agent::{Event, Passage, RunEnd, StopReport};
 use crate::harness::errors::without_json;
 use crate::harness::json::Text;
-use crate::harness::machine::{InlinePicture, MAX_INLINE_PICTURES, MachineEffect, Out, count, label};
+use crate::harness::machine::{InlinePicture, MAX_INLINE_PICTURES, MachineEffect, Out};
+use crate::harness::translate::{count, label};
 
 /// How many open tool calls are remembered. Beyond it the oldest is forgotten.
 pub const MAX_OPEN_CALLS: usize = 64;
@@ -77,7 +78,7 @@ impl AcpRun {
             // A late update of a call that has finished does not open it again.
             SessionUpdate::ToolCallUpdate(update) => self.on_call_update(update, out),
             SessionUpdate::Plan(plan) => out.emit(plan.entries.checklist()),
-            SessionUpdate::SessionInfoUpdate(info) if info.reports_failure() && !self.has_failed => {
+            SessionUpdate::SessionInfoUpdate(info) if info.meta.reports_failure() && !self.has_failed => {
                 self.has_failed = true;
                 self.report_finished_passage(out);
             }

@@ -13,8 +13,9 @@ use crate::config::Permissions;
 use crate::conversation::SessionId;
 use crate::conversation::agent::{AgentExit, Event};
 use crate::harness::json;
-use crate::harness::machine::{Out, label};
+use crate::harness::machine::Out;
 use crate::harness::rpc::RpcResult;
+use crate::harness::translate::label;
 
 const PROTOCOL_VERSION: u64 = 1;
 /// How many of an agent's models a warning lists.

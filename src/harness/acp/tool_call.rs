@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::permission::{command_line, touched_paths};
 use super::wire::{ToolCallStatus, ToolCallUpdate, ToolKind};
 use crate::conversation::agent::{AskSubject, FinishedStep, StepKind, StepOutcome};
-use crate::harness::machine::work::{exit_code_in, finished_step};
+use crate::harness::translate::steps::{exit_code_in, finished_step};
 
 /// The most bytes of JSON in a remembered field. An ask usually repeats the fields anyway.
 const MAX_FIELD_BYTES: usize = 256 << 10;

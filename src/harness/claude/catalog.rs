@@ -2,7 +2,7 @@
 
 use super::wire::{ClaudeCommand, ClaudeModel, ControlReply};
 use crate::conversation::agent::{Catalog, Skill};
-use crate::harness::machine::label;
+use crate::harness::translate::label;
 
 /// The built-in commands that are only prompts. The others can change the session or its settings, and are not offered.
 const BUILT_IN_SKILLS: [&str; 4] = ["code-review", "init", "security-review", "simplify"];

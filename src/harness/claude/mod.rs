@@ -2,9 +2,11 @@
 
 pub(super) mod activity;
 mod catalog;
+mod checklist;
 mod client;
 mod history;
 mod report;
+mod steps;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -12,7 +14,6 @@ mod tool_request;
 mod trust;
 mod usage;
 pub(super) mod wire;
-mod work;
 
 use std::sync::Arc;
 use std::time::Duration;

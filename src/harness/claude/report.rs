@@ -4,7 +4,8 @@ use super::wire::{ApiRetry, MessageBlock, ResultFrame, ToolInput};
 use super::{HOW_TO_SIGN_IN, TITLE};
 use crate::conversation::agent::RunEnd;
 use crate::harness::json::Text;
-use crate::harness::machine::{blocked_by_hook, label};
+use crate::harness::translate::label;
+use crate::harness::translate::wording::blocked_by_hook;
 
 /// How a run ended. `subtype` misleads: an API failure is a `success`, and so is a stream that was cut short.
 pub fn run_end(result: &ResultFrame) -> RunEnd {

@@ -3,7 +3,7 @@
 use super::wire::{MessageBlock, TaskReport};
 use crate::conversation::TaskId;
 use crate::conversation::agent::{StopReport, Task, TaskKind};
-use crate::harness::machine::{count, label};
+use crate::harness::translate::{count, label};
 
 /// The most tasks, and the most shell calls, that are tracked. Claude Code's own limits are far lower.
 pub const MAX_TRACKED: usize = 512;

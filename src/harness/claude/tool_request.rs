@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::wire::{ControlRequest, ToolInput, ToolQuestion};
 use crate::conversation::agent::{AskClass, AskSubject, Question, Reply};
 use crate::harness::json;
-use crate::harness::machine::prefix::command_class;
-use crate::harness::machine::subjects::{self, MAX_DIFFED_BYTES};
 use crate::harness::slack_tools::is_own_tool;
+use crate::harness::translate::command_class::command_class;
+use crate::harness::translate::subjects::{self, MAX_DIFFED_BYTES};
 
 /// The tools that change nothing, and those that only change files or run commands.
 const READING_TOOLS: [&str; 5] = ["Glob", "Grep", "Read", "WebFetch", "WebSearch"];

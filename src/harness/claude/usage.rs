@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::wire::{ModelMessage, ResultFrame};
 use crate::conversation::agent::{ReportedCost, Tokens, UsageReport};
-use crate::harness::machine::{label, microdollars};
+use crate::harness::translate::{label, microdollars};
 
 /// How many messages are remembered. Each block of one is a frame, and helpers' frames come in between.
 const MAX_MESSAGES: usize = 256;

@@ -9,8 +9,8 @@ use serde_with::apply;
 use super::wire::without_shell;
 use crate::conversation::agent::{AskClass, AskSubject, Question, Reply};
 use crate::harness::json::{self, List, Text, or_default};
-use crate::harness::machine::mcp_servers::{Confirmation, ElicitationForm};
-use crate::harness::machine::prefix::command_class;
+use crate::harness::translate::command_class::command_class;
+use crate::harness::translate::mcp_servers::{Confirmation, ElicitationForm};
 
 /// The method with which an MCP server asks something, or Codex asks about one of its tools.
 pub const ELICITATION: &str = "mcpServer/elicitation/request";

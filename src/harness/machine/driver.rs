@@ -9,12 +9,12 @@ use futures_util::stream::{FuturesOrdered, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep};
 
-use super::subjects::MAX_DIFFED_BYTES;
 use super::{
     AgentConnection, FileToEdit, LeftoverSearch, Machine, MachineEffect, MachineInput, Out, Received, pictures,
 };
 use crate::clock::{awake_now, awake_until};
 use crate::conversation::agent::{AgentExit, Event, Instruction};
+use crate::harness::translate::subjects::MAX_DIFFED_BYTES;
 use crate::harness::{Link, probe};
 use crate::process::{Handle, Site};
 

@@ -8,14 +8,10 @@ mod clock;
 mod connection;
 mod driver;
 mod images;
-pub mod mcp_servers;
 mod pictures;
 mod pipes;
-pub mod prefix;
-pub mod subjects;
 #[cfg(test)]
 pub mod testing;
-pub mod work;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -35,8 +31,6 @@ use crate::process::Leftovers;
 
 /// The least time between two reports of progress. Tokens come by the hundred each second.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
-/// The most characters of a step or a task's title.
-const MAX_LABEL_CHARS: usize = 500;
 
 /// Our end of one agent's protocol, as a state machine.
 pub trait Machine: Send {
@@ -84,7 +78,8 @@ pub enum MachineInput<Incoming = Value> {
 pub enum FileToEdit {
     Text(String),
     Absent,
-    /// The file can't be read, is not text, or is larger than [`subjects::MAX_DIFFED_BYTES`].
+    /// The file can't be read, is not text, or is larger than
+    /// [`MAX_DIFFED_BYTES`](super::translate::subjects::MAX_DIFFED_BYTES).
     Unreadable,
 }
 
@@ -181,46 +176,4 @@ impl<Outgoing> Out<Outgoing> {
     pub fn fail(&mut self, cause: String) {
         self.push(MachineEffect::Exit(AgentExit::Failed(cause)));
     }
-}
-
-/// The answer to a [`MachineInput::Goal`] from an agent that has no goals.
-pub fn no_goals(title: &str) -> Event {
-    Event::GoalAnswer(Err(format!("{title} has no goals.")))
-}
-
-/// The answer to a [`MachineInput::ShowScreen`] from an agent that has no screen.
-pub fn no_screen(title: &str) -> Event {
-    Event::Screen(format!("{title} has no screen."))
-}
-
-/// Why a prompt that names an unknown skill is refused.
-pub fn no_such_skill(title: &str, name: &str) -> String {
-    format!("{title} has no skill named {name}. `!skills` lists those that it has.")
-}
-
-/// Why a prompt never reached the model, given what the hook has said.
-pub fn blocked_by_hook(said: &str) -> String {
-    match said.trim() {
-        "" => "A hook blocked the message, and gave no reason.".to_owned(),
-        said => format!("A hook blocked the message: {said}"),
-    }
-}
-
-/// Trims a text, and cuts it short enough to keep and show as a name.
-pub fn label(text: &str) -> String {
-    let text = text.trim();
-    match text.char_indices().nth(MAX_LABEL_CHARS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
-/// A cost in millionths of a dollar, unless it is zero, which is what agents say when they don't know it.
-pub fn microdollars(dollars: f64) -> Option<u64> {
-    Some((dollars * 1e6).round() as u64).filter(|amount| *amount > 0)
-}
-
-/// Counts in the type that a Stop's report has.
-pub fn count<T>(things: impl Iterator<Item = T>) -> u32 {
-    things.count().try_into().unwrap_or(u32::MAX)
 }

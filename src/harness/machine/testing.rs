@@ -12,6 +12,7 @@ use crate::conversation::StopId;
 use crate::conversation::agent::{
     AgentExit, Ask, Event, Passage, RunEnd, StopOrder, StopReport, StopScope, Tokens, UsageReport,
 };
+use crate::harness::translate::checklist::{checklist, checklist_item};
 
 /// A machine, with all that it has done so far.
 pub struct MachineRig<M> {
@@ -264,9 +265,7 @@ impl<M: Machine<Incoming = Value, Outgoing = Value>> MachineRig<M> {
 
 /// The checklist whose first item, "Read", is done, and whose second, "Fix", is under way.
 pub fn half_done_checklist() -> Event {
-    super::work::checklist(
-        [("Read", "completed"), ("Fix", "in_progress")]
-            .map(|(text, status)| super::work::checklist_item(text, status))
-            .into_iter(),
+    checklist(
+        [("Read", "completed"), ("Fix", "in_progress")].map(|(text, status)| checklist_item(text, status)).into_iter(),
     )
 }

@@ -8,8 +8,9 @@ use crate::conversation::agent::{Ask, Event, Reply};
 use crate::harness::acp::permission::{PermissionRequest, cancelled};
 use crate::harness::acp::tool_call::CallApproval;
 use crate::harness::acp::wire::PermissionParams;
-use crate::harness::machine::{MachineEffect, Out, label};
+use crate::harness::machine::{MachineEffect, Out};
 use crate::harness::rpc::RpcRequestId;
+use crate::harness::translate::label;
 
 /// What is kept of an open ask.
 pub struct AcpAsk {

@@ -9,8 +9,9 @@ use crate::conversation::AskId;
 use crate::conversation::agent::{Ask, Reply};
 use crate::harness::claude::tool_request::{ToolRequest, deny};
 use crate::harness::claude::wire::{ControlRequest, ControlRequestFrame, FrameHeader};
-use crate::harness::machine::mcp_servers::{Confirmation, declined, form_declined};
-use crate::harness::machine::{FileToEdit, MachineEffect, Out, label};
+use crate::harness::machine::{FileToEdit, MachineEffect, Out};
+use crate::harness::translate::label;
+use crate::harness::translate::mcp_servers::{Confirmation, declined, form_declined};
 
 /// What the model is told of an ask that nobody answered.
 const CLOSED: &str = "The request was closed before anyone answered it.";

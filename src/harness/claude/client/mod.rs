@@ -16,22 +16,25 @@ use self::prompts::Planning;
 use self::run::{CurrentRun, NextRun, UnpromptedRuns};
 use self::servers::ToolCaller;
 use self::stop::ClaudeStop;
+use super::checklist::ClaudeChecklist;
+use super::steps::ClaudeSteps;
 use super::tasks::ClaudeTasks;
 use super::usage::ClaudeUsage;
 use super::wire::{
     ClaudeFrame, ControlResponse, FrameHeader, InitFrame, LifecycleState, ModelFallback, PromptLifecycle, ResultFrame,
     SessionState, SystemFrame,
 };
-use super::work::ClaudeWork;
 use super::{TITLE, catalog, report};
 use crate::config::Permissions;
 use crate::conversation::agent::{AgentExit, Catalog, Event, PromptFate, Task};
 use crate::conversation::{PromptId, SessionId};
 use crate::harness::json;
 use crate::harness::machine::asks::OpenAsks;
-use crate::harness::machine::{Machine, MachineEffect, MachineInput, Out, label, no_goals, no_screen};
+use crate::harness::machine::{Machine, MachineEffect, MachineInput, Out};
 use crate::harness::open_calls::OpenCalls;
 use crate::harness::slack_tools::{OpenToolCalls, SERVER};
+use crate::harness::translate::label;
+use crate::harness::translate::wording::{no_goals, no_screen};
 
 /// What the id of each of our control requests begins with. A number follows.
 const CONTROL_ID_PREFIX: &str = "req-";
@@ -88,7 +91,8 @@ pub struct ClaudeClient {
     tasks: ClaudeTasks,
     /// The tasks that the thread was last told of.
     reported_tasks: Vec<Task>,
-    work: ClaudeWork,
+    steps: ClaudeSteps,
+    checklist: ClaudeChecklist,
     usage: ClaudeUsage,
     asks: OpenAsks<ClaudeAsk>,
     tool_calls: OpenToolCalls<ToolCaller>,
@@ -141,7 +145,8 @@ impl ClaudeClient {
             last_run_began: None,
             tasks: ClaudeTasks::default(),
             reported_tasks: Vec::new(),
-            work: ClaudeWork::default(),
+            steps: ClaudeSteps::default(),
+            checklist: ClaudeChecklist::default(),
             usage: ClaudeUsage::default(),
             asks: OpenAsks::default(),
             tool_calls: OpenToolCalls::default(),

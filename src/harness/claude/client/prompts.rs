@@ -6,7 +6,8 @@ use super::run::UnpromptedRuns;
 use super::{ClaudeClient, ControlPurpose};
 use crate::conversation::agent::{AgentCommand, Event};
 use crate::harness::claude::{TITLE, permission_mode};
-use crate::harness::machine::{Out, PreparedPrompt, no_such_skill};
+use crate::harness::machine::{Out, PreparedPrompt};
+use crate::harness::translate::wording::no_such_skill;
 
 /// Claude Code's name for the mode in which it plans.
 const PLAN_MODE: &str = "plan";

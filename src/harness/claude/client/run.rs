@@ -5,13 +5,14 @@ use super::prompts::Planning;
 use crate::conversation::RunId;
 use crate::conversation::agent::{Event, ReportedCost, RunEnd};
 use crate::harness::claude::activity::activities;
+use crate::harness::claude::checklist::is_checklist_call;
 use crate::harness::claude::report;
 use crate::harness::claude::wire::{
     ClaudeFrame, FrameHeader, MessageBlockKind, MessageFrame, ModelMessage, ResultFrame, SessionState,
 };
-use crate::harness::claude::work::is_checklist_call;
 use crate::harness::draft::AnswerDraft;
-use crate::harness::machine::{Out, label};
+use crate::harness::machine::Out;
+use crate::harness::translate::label;
 
 /// The run that is under way.
 pub enum CurrentRun {
@@ -141,7 +142,10 @@ impl ClaudeClient {
         };
         let step = match frame {
             ClaudeFrame::Assistant(frame) | ClaudeFrame::User(frame) => {
-                self.work.follow(frame, helper.is_none(), out);
+                self.steps.follow(frame, out);
+                if helper.is_none() {
+                    self.checklist.follow(frame, out);
+                }
                 self.track_tool_calls(&frame.message, helper)
             }
             _ => None,
@@ -267,7 +271,7 @@ impl ClaudeClient {
         out.passage(passage);
         self.deny_asks(|ask| !ask.is_from_helper(), out);
         self.tasks.run_ended();
-        self.work.run_ended();
+        self.checklist.run_ended();
         if self.planning == Planning::JustAllowed {
             self.planning = Planning::Off;
         }

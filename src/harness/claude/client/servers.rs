@@ -7,8 +7,8 @@ use super::asks::respond;
 use crate::conversation::{AskId, ToolCallId};
 use crate::harness::claude::wire::InitFrame;
 use crate::harness::machine::Out;
-use crate::harness::machine::mcp_servers::server_failed;
 use crate::harness::slack_tools::mcp::{self, McpAction};
+use crate::harness::translate::mcp_servers::server_failed;
 
 /// Who waits for a tool's result.
 pub struct ToolCaller {

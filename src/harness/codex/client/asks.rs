@@ -11,8 +11,8 @@ use crate::harness::codex::ask_request::{AskParams, AskRequest, ELICITATION, Rep
 use crate::harness::codex::wire::{ChangeKind, CodexEvent, CodexFileChange, CodexItem, CodexNotification};
 use crate::harness::json;
 use crate::harness::machine::asks::OpenAsks;
-use crate::harness::machine::mcp_servers::form_declined;
 use crate::harness::rpc::{RpcRequest, RpcRequestId};
+use crate::harness::translate::mcp_servers::form_declined;
 
 /// The open asks, and what is needed to show the next ones.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use crate::conversation::agent::{Catalog, Event, Skill};
 use crate::harness::codex::COMMANDS;
 use crate::harness::codex::settings::CodexSettings;
 use crate::harness::codex::wire::{CodexModel, CodexPage, CodexSkill, SkillsOfFolder};
-use crate::harness::machine::label;
+use crate::harness::translate::label;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(20);
 /// The levels that are offered for a model that Codex does not know. It passes any word on.

@@ -12,6 +12,7 @@ mod prompts;
 mod run;
 mod startup;
 mod stop;
+mod stops;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -28,7 +29,8 @@ use self::goal::GoalTracker;
 use self::run::CodexRuns;
 pub use self::run::SETTLE;
 use self::startup::CodexStartup;
-use self::stop::{CodexStops, StopContext};
+use self::stop::StopContext;
+use self::stops::CodexStops;
 use self::tasks::CodexTasks;
 use self::tools::{CodexTools, TOOL_CALL};
 use super::TITLE;
@@ -36,9 +38,10 @@ use super::settings::CodexSettings;
 use super::wire::{CodexEvent, CodexNotification};
 use crate::conversation::agent::{Event, GoalCommand};
 use crate::conversation::{PromptId, SessionId};
-use crate::harness::machine::mcp_servers::server_failed;
-use crate::harness::machine::{Machine, MachineInput, Out, no_screen};
+use crate::harness::machine::{Machine, MachineInput, Out};
 use crate::harness::rpc::{Rpc, RpcMessage};
+use crate::harness::translate::mcp_servers::server_failed;
+use crate::harness::translate::wording::no_screen;
 
 /// The state of our conversation with one app-server.
 pub struct CodexClient {

@@ -16,7 +16,8 @@ use crate::conversation::{PromptId, RunId};
 use crate::harness::codex::TITLE;
 use crate::harness::codex::settings::CodexSettings;
 use crate::harness::codex::wire::CodexSkill;
-use crate::harness::machine::{PreparedPrompt, no_such_skill};
+use crate::harness::machine::PreparedPrompt;
+use crate::harness::translate::wording::no_such_skill;
 
 /// How long after its turn's end an echo may still come.
 const LATE_ECHO: Duration = Duration::from_millis(2500);

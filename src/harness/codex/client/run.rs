@@ -17,8 +17,9 @@ use crate::harness::codex::wire::{
     TurnReply,
 };
 use crate::harness::draft::AnswerDraft;
-use crate::harness::machine::work::{checklist, checklist_item};
-use crate::harness::machine::{InlinePicture, MachineEffect, PreparedPrompt, blocked_by_hook};
+use crate::harness::machine::{InlinePicture, MachineEffect, PreparedPrompt};
+use crate::harness::translate::checklist::{checklist, checklist_item};
+use crate::harness::translate::wording::blocked_by_hook;
 
 /// How long a thread may be idle without `turn/completed`, which normally follows within milliseconds.
 pub const SETTLE: Duration = Duration::from_secs(3);

@@ -14,11 +14,12 @@ use super::context::{CallFailure, CodexContext, CodexPurpose, CodexResult};
 use super::goal::{GoalTracker, PauseReason};
 use super::run::CodexRuns;
 use super::tasks::{CodexTasks, TaskScope};
-use crate::conversation::agent::{Event, PauseOutcome, RemainingTasks, StopOrder, StopReport, StopScope};
+use crate::conversation::agent::{Event, PauseOutcome, RemainingTasks, StopReport};
 use crate::conversation::{RunId, SessionId, StopId, TaskId};
 use crate::harness::codex::wire::TerminateReply;
 use crate::harness::json;
-use crate::harness::machine::{LeftoverSearch, MachineEffect, count};
+use crate::harness::machine::{LeftoverSearch, MachineEffect};
+use crate::harness::translate::count;
 use crate::process::Leftovers;
 
 /// How long the interrupts wait for the goal's pause.
@@ -38,7 +39,7 @@ const MAX_LISTINGS: u8 = 4;
 /// How much older a command's process can be than Codex's notification of it.
 const NOTIFICATION_LAG: Duration = Duration::from_millis(900);
 
-/// Our own number for a Stop. The core's would not do, since a [`StopGuard`] begins Stops without an order.
+/// Our own number for a Stop. The core's would not do, since the guard begins Stops without an order.
 pub type StopKey = StopId;
 
 /// The calls that a Stop makes to end something.
@@ -82,28 +83,12 @@ pub struct StopContext<'a, 'cx> {
     pub asks: &'a mut CodexAsks,
 }
 
-/// The Stops that are under way.
-pub struct CodexStops {
-    /// When Codex was started.
-    launched: Instant,
-    last_key: u32,
-    active: BTreeMap<StopKey, CodexStop>,
-    guard: Option<StopGuard>,
-}
-
-/// Watches over what the last Stop of a run has ended. Until new work is asked for, whatever starts there is ended too.
-struct StopGuard {
-    scope: TaskScope,
-    /// The ids of the turns and commands that were last found there, and so have had their Stop.
-    already_stopped: BTreeSet<String>,
-}
-
 /// One Stop that is under way.
-struct CodexStop {
+pub struct CodexStop {
     /// The core's id for it. That is `None` for a Stop that the guard began, of which nobody waits to hear.
-    order: Option<StopId>,
+    pub order: Option<StopId>,
     key: StopKey,
-    scope: TaskScope,
+    pub scope: TaskScope,
     began: Instant,
     pause: GoalPausePhase,
     interrupts: BTreeMap<TurnToInterrupt, StopCallStatus>,
@@ -140,85 +125,15 @@ enum LeftoverPhase {
     Failed,
 }
 
-impl CodexStops {
-    pub fn new(launched: Instant) -> Self {
-        Self { launched, last_key: 0, active: BTreeMap::new(), guard: None }
-    }
-
-    pub fn on_order(
-        &mut self,
+impl CodexStop {
+    /// Begins a Stop. One that ends the run first has the goal paused.
+    pub fn begin(
         cx: &mut CodexContext<'_>,
         goals: &mut GoalTracker,
-        tasks: &CodexTasks,
-        order: StopOrder,
-    ) {
-        let scope = match order.scope {
-            StopScope::Tasks(chosen) => tasks.only(&chosen),
-            StopScope::Run { spare } => {
-                self.stop_guarding();
-                tasks.all_but(&spare)
-            }
-        };
-        self.begin(cx, goals, Some(order.id), scope);
-    }
-
-    /// Drops the guard, and the Stops that it began.
-    pub fn stop_guarding(&mut self) {
-        self.guard = None;
-        self.active.retain(|_, stop| stop.order.is_some());
-    }
-
-    pub fn is_ending_the_run(&self) -> bool {
-        self.active.values().any(CodexStop::ends_the_run)
-    }
-
-    pub fn on_reply(&mut self, key: StopKey, call: StopCall, result: CodexResult, now: Instant) {
-        let Some(stop) = self.active.get_mut(&key) else { return };
-        let status = match result {
-            Err(CallFailure::TimedOut) => StopCallStatus::Unanswered,
-            Ok(reply) if json::read::<TerminateReply>(&reply).terminated != Some(false) => StopCallStatus::Accepted,
-            _ => StopCallStatus::Refused { at: now },
-        };
-        match call {
-            StopCall::Interrupt(turn) => stop.interrupts.insert(turn, status),
-            StopCall::Terminate(task) => stop.terminations.insert(task, status),
-        };
-    }
-
-    pub fn on_listing_failed(&mut self, key: StopKey, failure: CallFailure) {
-        if let Some(stop) = self.active.get_mut(&key) {
-            stop.listing_failure = Some(failure);
-        }
-    }
-
-    pub fn on_leftovers_ended(&mut self, key: StopKey, count: Option<u32>) {
-        if let Some(stop) = self.active.get_mut(&key) {
-            stop.leftovers = count.map_or(LeftoverPhase::Failed, LeftoverPhase::Ended);
-        }
-    }
-
-    /// Takes each Stop as far as it can go now, and begins one if the guard finds new work.
-    pub fn advance(&mut self, parts: &mut StopContext<'_, '_>) {
-        let finds_new_work =
-            |guard: &mut StopGuard| !alive(parts.tasks, &guard.scope).is_subset(&guard.already_stopped);
-        if let Some(guard) = self.guard.take_if(finds_new_work) {
-            self.begin(parts.cx, parts.goals, None, guard.scope);
-        }
-        self.active.retain(|_, stop| {
-            let Some(report) = stop.advance(parts, self.launched) else { return true };
-            parts.tasks.report(parts.cx);
-            if let Some(order) = stop.order {
-                parts.cx.emit(Event::StopDone(order, report));
-            }
-            if stop.ends_the_run() {
-                let already_stopped = alive(parts.tasks, &stop.scope);
-                self.guard = Some(StopGuard { scope: stop.scope.clone(), already_stopped });
-            }
-            false
-        });
-    }
-
-    fn begin(&mut self, cx: &mut CodexContext<'_>, goals: &mut GoalTracker, order: Option<StopId>, scope: TaskScope) {
+        key: StopKey,
+        order: Option<StopId>,
+        scope: TaskScope,
+    ) -> Self {
         let pause = match scope {
             TaskScope::AllBut(_) => {
                 goals.pause(cx, if order.is_some() { PauseReason::Stop } else { PauseReason::Background });
@@ -226,10 +141,9 @@ impl CodexStops {
             }
             TaskScope::Only(_) => GoalPausePhase::Done { quiet_at: cx.now() },
         };
-        self.last_key += 1;
-        let stop = CodexStop {
+        Self {
             order,
-            key: StopId(self.last_key),
+            key,
             scope,
             began: cx.now(),
             pause,
@@ -240,19 +154,30 @@ impl CodexStops {
             listings_so_far: 0,
             listing_failure: None,
             leftovers: LeftoverPhase::NotBegun,
-        };
-        self.active.insert(stop.key, stop);
+        }
     }
-}
 
-/// The ids of the turns and commands that run in `scope`.
-fn alive(tasks: &CodexTasks, scope: &TaskScope) -> BTreeSet<String> {
-    let turns = tasks.running().filter(|(thread, _)| tasks.covers(scope, thread)).map(|(_, turn)| turn.to_string());
-    turns.chain(tasks.commands_in(scope).map(|command| command.id.to_string())).collect()
-}
+    pub fn on_reply(&mut self, call: StopCall, result: CodexResult, now: Instant) {
+        let status = match result {
+            Err(CallFailure::TimedOut) => StopCallStatus::Unanswered,
+            Ok(reply) if json::read::<TerminateReply>(&reply).terminated != Some(false) => StopCallStatus::Accepted,
+            _ => StopCallStatus::Refused { at: now },
+        };
+        match call {
+            StopCall::Interrupt(turn) => self.interrupts.insert(turn, status),
+            StopCall::Terminate(task) => self.terminations.insert(task, status),
+        };
+    }
 
-impl CodexStop {
-    fn ends_the_run(&self) -> bool {
+    pub fn on_listing_failed(&mut self, failure: CallFailure) {
+        self.listing_failure = Some(failure);
+    }
+
+    pub fn on_leftovers_ended(&mut self, count: Option<u32>) {
+        self.leftovers = count.map_or(LeftoverPhase::Failed, LeftoverPhase::Ended);
+    }
+
+    pub fn ends_the_run(&self) -> bool {
         matches!(self.scope, TaskScope::AllBut(_))
     }
 
@@ -261,7 +186,7 @@ impl CodexStop {
     }
 
     /// Does what is due. Returns what was ended, once there is no more to do.
-    fn advance(&mut self, parts: &mut StopContext<'_, '_>, launched: Instant) -> Option<StopReport> {
+    pub fn advance(&mut self, parts: &mut StopContext<'_, '_>, launched: Instant) -> Option<StopReport> {
         self.take_pause_outcome(parts.cx, parts.goals);
         if self.is_pausing() && !parts.cx.reached(self.began + PAUSE_HEAD_START) {
             return None;

@@ -34,7 +34,8 @@ use super::profile::{Profile, TerminalLaunch};
 use super::screen::Screen;
 use crate::conversation::agent::{AgentExit, Catalog, Event, Tokens};
 use crate::harness::machine::asks::OpenAsks;
-use crate::harness::machine::{Machine, MachineEffect, MachineInput, Out, no_goals};
+use crate::harness::machine::{Machine, MachineEffect, MachineInput, Out};
+use crate::harness::translate::wording::no_goals;
 
 /// The screen is read this long after output begins, so that a redraw is read whole and a flood is not read often.
 const READ_DELAY: Duration = Duration::from_millis(40);

@@ -7,11 +7,12 @@ use tokio::time::Instant;
 use super::{ProgramState, TerminalClient, TerminalOut};
 use crate::conversation::TaskId;
 use crate::conversation::agent::{Event, RemainingTasks, RunEnd, StopOrder, StopReport, StopScope, TaskKind};
-use crate::harness::machine::{LeftoverSearch, MachineEffect, count};
+use crate::harness::machine::{LeftoverSearch, MachineEffect};
 use crate::harness::terminal::connection::ToTerminal;
 use crate::harness::terminal::keyboard::KeyPress;
 use crate::harness::terminal::patterns::Appearance;
 use crate::harness::terminal::screen::ROWS;
+use crate::harness::translate::count;
 use crate::process::Leftovers;
 
 /// How soon the interrupt is repeated. A program can miss it as a run starts, but two quick Escs mean something else.
