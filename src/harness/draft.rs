@@ -2,7 +2,7 @@
 
 use crate::conversation::agent::{Passage, RunEnd};
 
-/// A message that has grown to this many bytes is passed on, and whatever follows starts a new one.
+/// The size at which a message is passed on. Whatever follows starts a new one.
 const MAX_BYTES: usize = 4 << 20;
 
 /// Something that the main agent did, as far as it decides what becomes of its text.
@@ -31,8 +31,8 @@ pub struct AnswerDraft {
 /// What is known of the end of the held text.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum DraftState {
-    #[default]
     /// More may be added to it.
+    #[default]
     Open,
     Finished,
     /// The output limit cut it off, so the next text continues it.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::conversation::agent::RunEnd;
 
-/// A longer error is quoted as it is.
+/// The longest error that is unwrapped. A longer one is quoted as it is.
 const MAX_BYTES: usize = 64 << 10;
 /// How many times a gateway may have wrapped an error in one of its own.
 const MAX_DEPTH: usize = 4;
@@ -30,8 +30,8 @@ static OVERFLOW: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i-u){}", signs.join("|"))).expect("the pattern is valid")
 });
 
-/// The same end, with a failure quoted by its message, and known as an overflow if it is one.
-pub fn explained(end: RunEnd) -> RunEnd {
+/// Takes the JSON off the error of a failed run, and marks the failure as an overflow if it is one.
+pub fn explain_failure(end: RunEnd) -> RunEnd {
     match end {
         RunEnd::Failed(error) if is_overflow(&error) => RunEnd::Overflowed(without_json(&error)),
         RunEnd::Failed(error) => RunEnd::Failed(without_json(&error)),
@@ -110,16 +110,16 @@ mod tests {
             "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).",
             "Conversation history too large to compact - exceeds model context limit",
         ] {
-            assert_eq!(explained(RunEnd::Failed(error.into())), RunEnd::Overflowed(error.into()));
+            assert_eq!(explain_failure(RunEnd::Failed(error.into())), RunEnd::Overflowed(error.into()));
         }
         let by_code = r#"{"error":{"message":"Too much.","code":"context_length_exceeded"}}"#;
-        assert_eq!(explained(RunEnd::Failed(by_code.into())), RunEnd::Overflowed("Too much.".into()));
+        assert_eq!(explain_failure(RunEnd::Failed(by_code.into())), RunEnd::Overflowed("Too much.".into()));
     }
 
     #[test]
     fn other_limits_are_no_overflow() {
         for error in ["context deadline exceeded", "exceeded retry limit", "Rate limit: 30000 tokens per min"] {
-            assert_eq!(explained(RunEnd::Failed(error.into())), RunEnd::Failed(error.into()));
+            assert_eq!(explain_failure(RunEnd::Failed(error.into())), RunEnd::Failed(error.into()));
         }
     }
 }

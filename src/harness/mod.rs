@@ -14,6 +14,7 @@ mod machine;
 mod open_calls;
 mod probe;
 mod readable;
+mod recent;
 mod rpc;
 mod slack_tools;
 pub(crate) mod terminal;

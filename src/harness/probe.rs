@@ -35,7 +35,7 @@ pub async fn run_script(site: &Site, script: &str, arguments: Vec<String>) -> Re
 pub async fn version(site: &Site, command: &[String]) -> Result<String, String> {
     let ProgramOutput { stdout, ending } = run(site, command, &["--version"]).await?;
     let name = command.first().map_or("", String::as_str);
-    if ending.code != Some(0) {
+    if !ending.success() {
         return Err(format!("{name} {ending}"));
     }
     let stdout = String::from_utf8_lossy(&stdout);

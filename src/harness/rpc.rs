@@ -42,8 +42,7 @@ pub struct RpcRequest {
 pub struct RpcRequestId(pub Value);
 
 /// An error in reply to a call.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RpcError {
     pub code: i64,
     pub message: String,
@@ -176,7 +175,7 @@ mod tests {
         let mut rpc = Rpc::unversioned();
         rpc.call("a", json!({}), ());
         let Some(RpcMessage::Reply((), Err(error))) = rpc.receive(json!({"id": 1, "error": "no"})) else { panic!() };
-        assert_eq!(error.to_string(), "\"no\"");
+        assert_eq!(error.message, "\"no\"");
     }
 
     #[test]

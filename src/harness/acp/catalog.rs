@@ -6,7 +6,7 @@ use crate::harness::translate::label;
 use crate::harness::translate::wording::no_such_skill;
 
 /// Commands that change the session, its permissions or its sign-in. The protocol does not tell them from skills.
-const CONTROLS: [&str; 37] = [
+const CONTROL_COMMANDS: [&str; 37] = [
     "add-dir",
     "agents",
     "approval-mode",
@@ -53,7 +53,7 @@ const MAX_COMMANDS: usize = 1000;
 pub struct AcpCatalog {
     models: Vec<String>,
     efforts: Vec<String>,
-    /// These come in an update of their own, soon after the session has opened or never.
+    /// The commands, which come in an update of their own, soon after the session has opened or never.
     commands: Option<Vec<AvailableCommand>>,
 }
 
@@ -113,19 +113,21 @@ impl AcpCatalog {
                 format!("{sign}{found} {arguments}\n\n{text}")
             }
         };
-        Ok(defused(line.trim_end()))
+        Ok(escape_expansions(line.trim_end()))
     }
 }
 
 fn is_skill(command: &AvailableCommand) -> bool {
-    !command.name.is_empty() && !command.is_built_in() && !CONTROLS.contains(&command.name.as_str())
+    !command.name.is_empty() && !command.is_built_in() && !CONTROL_COMMANDS.contains(&command.name.as_str())
 }
 
 fn plain_name(command: &AvailableCommand) -> &str {
     command.name.trim_start_matches('$')
 }
 
-/// A command's line in which nothing can read a file or run a shell. Agents look for those after filling in a template.
-fn defused(line: &str) -> String {
+/// Escapes whatever in a command's line would read a file or run a shell.
+///
+/// Agents look for such marks after they have filled in a command's template, so also in its arguments.
+fn escape_expansions(line: &str) -> String {
     line.replace("!`", "! `").replace("!{", "! {").replace('@', "@\u{200b}")
 }

@@ -43,11 +43,13 @@ pub enum ModePlan {
 /// A mode that the session is to be in.
 pub struct RequiredMode {
     name: &'static str,
-    /// Newer agents have a configuration option for the mode, and older ones a method.
+    /// The id of the configuration option for the mode. Older agents have a method instead.
     option_id: Option<Value>,
 }
 
-/// Decides from the reply that opened the session. This is not for opencode, whose modes don't decide what asks.
+/// Decides what to do about the mode, from the reply that opened the session.
+///
+/// This is not for opencode, whose modes don't decide what asks.
 pub fn plan(title: &str, opened: &SessionConfig, permissions: Permissions) -> ModePlan {
     let offered = offered_modes(opened);
     let Some(&name) = suitable(permissions).iter().find(|name| offered.contains(name)) else {

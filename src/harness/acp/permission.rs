@@ -1,4 +1,4 @@
-//! Reads a `session/request_permission`, and words its answer.
+//! Reads a `session/request_permission`, and builds its answer.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -10,13 +10,13 @@ use crate::harness::slack_tools::is_own_tool;
 use crate::harness::translate::command_class::command_class;
 use crate::harness::translate::{label, subjects};
 
-/// A write to one of these can run a command later or change what asks, so it is never a mere edit.
+/// The files and folders to which a write always asks, since it can run a command later or change what asks.
 const GUARDED_NAMES: [&str; 8] =
     [".git", ".claude", ".codex", ".gemini", ".opencode", ".qwen", "opencode.json", "opencode.jsonc"];
 /// How many of a request's options are offered. A row of buttons has room for 25.
 const MAX_OPTIONS: usize = 24;
 
-/// An agent's request for leave to make a tool call.
+/// An agent's request for permission to make a tool call.
 pub struct PermissionRequest {
     pub subject: AskSubject,
     pub reason: Option<String>,
@@ -27,8 +27,16 @@ pub struct PermissionRequest {
     options: Vec<(AskOption, Value)>,
 }
 
+/// Our answer to a [`PermissionRequest`].
+pub struct PermissionAnswer {
+    /// The result to send to the agent.
+    pub result: Value,
+    /// Whether the call then goes ahead.
+    pub allows: bool,
+}
+
 impl PermissionRequest {
-    /// `call` is all that is known of the tool call, from the request and from earlier updates.
+    /// Reads a request. `call` is all that is known of the tool call, from the request and from earlier updates.
     pub fn new(call: &ToolCallUpdate, options: &[PermissionOption]) -> Self {
         let for_once = options.iter().filter(|option| option.kind != PermissionKind::Other).take(MAX_OPTIONS);
         let options = for_once.map(|PermissionOption { option_id, name, kind }| {
@@ -51,12 +59,12 @@ impl PermissionRequest {
     }
 
     pub fn can_be_allowed(&self) -> bool {
-        self.count(true) > 0
+        self.ways_to_allow() > 0
     }
 
     /// Whether only a person can answer it, whatever is permitted: it is a plan, or there are several ways to go ahead.
     pub fn needs_person(&self) -> bool {
-        matches!(self.subject, AskSubject::Plan(_)) || self.count(true) > 1
+        matches!(self.subject, AskSubject::Plan(_)) || self.ways_to_allow() > 1
     }
 
     /// Whether it calls one of the tools that give the agent Slack, about which the bot decides.
@@ -71,16 +79,22 @@ impl PermissionRequest {
 
     /// The options to show, unless Allow and Deny say it all.
     pub fn choices(&self) -> Vec<AskOption> {
-        let is_ambiguous = self.count(true) > 1 || self.count(false) > 1;
-        self.options.iter().filter(|_| is_ambiguous).map(|(option, _)| option.clone()).collect()
+        if self.ways_to_allow() <= 1 && self.ways_to_deny() <= 1 {
+            return Vec::new();
+        }
+        self.options.iter().map(|(option, _)| option.clone()).collect()
     }
 
-    fn count(&self, allows: bool) -> usize {
-        self.options.iter().filter(|(option, _)| option.allows == allows).count()
+    fn ways_to_allow(&self) -> usize {
+        self.options.iter().filter(|(option, _)| option.allows).count()
     }
 
-    /// The answer that gives the agent this reply, and whether the call then goes ahead.
-    pub fn answer(&self, reply: &Reply) -> (Value, bool) {
+    fn ways_to_deny(&self) -> usize {
+        self.options.len() - self.ways_to_allow()
+    }
+
+    /// The answer that gives the agent this reply.
+    pub fn answer(&self, reply: &Reply) -> PermissionAnswer {
         let first = |allows| self.options.iter().find(|(option, _)| option.allows == allows);
         let chosen = match reply {
             Reply::Allow | Reply::AllowForThread => first(true),
@@ -88,8 +102,11 @@ impl PermissionRequest {
             Reply::Deny | Reply::Answers(_) => first(false),
         };
         match chosen {
-            Some((option, id)) => (json!({"outcome": {"outcome": "selected", "optionId": id}}), option.allows),
-            None => (cancelled(), false),
+            Some((option, id)) => PermissionAnswer {
+                result: json!({"outcome": {"outcome": "selected", "optionId": id}}),
+                allows: option.allows,
+            },
+            None => PermissionAnswer { result: cancelled(), allows: false },
         }
     }
 

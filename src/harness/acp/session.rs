@@ -38,6 +38,8 @@ impl AcpCall {
 pub enum SetupPurpose {
     Initialize,
     OpenNew,
+    /// Resumes or loads the session.
+    ///
     /// `can_load` says whether `session/load` is left to try. Some agents offer a resume that they don't have.
     Resume {
         can_load: bool,
@@ -125,7 +127,7 @@ impl AcpSession {
             },
             (SetupPurpose::SetModel(offered), reply) => self.confirm_model(&reply, &offered, out),
             (SetupPurpose::SetEffort, Ok(_)) => SetupAction::Ready,
-            (SetupPurpose::SetEffort, Err(error)) => self.keep_effort(&quote(&error), out),
+            (SetupPurpose::SetEffort, Err(error)) => self.give_up_effort(&quote(&error), out),
             (_, Err(error)) if error.code == SIGN_IN_NEEDED => failed(signed_out(title, &error)),
             (SetupPurpose::Initialize, Ok(reply)) => self.open(&json::read(&reply), out),
             (SetupPurpose::Initialize, Err(error)) => failed(format!("{title} refused to start: {}", quote(&error))),
@@ -241,7 +243,7 @@ impl AcpSession {
         } else if opened.models.is_some() {
             call("session/set_model", json!({"sessionId": self.id, "modelId": wanted}), SetupPurpose::SetModel(offered))
         } else {
-            return self.keep_model("it offers no choice of model.", out);
+            return self.give_up_model("it offers no choice of model.", out);
         };
         out.emit(Event::Stage("choosing the model".into()));
         action
@@ -251,12 +253,12 @@ impl AcpSession {
     fn confirm_model(&mut self, reply: &RpcResult, offered: &str, out: &mut Out) -> SetupAction {
         let reply = match reply {
             Ok(reply) => reply,
-            Err(error) => return self.keep_model(&format!("{}{offered}", quote(error)), out),
+            Err(error) => return self.give_up_model(&format!("{}{offered}", quote(error)), out),
         };
         let before = std::mem::replace(&mut self.model, self.wanted_model.clone());
         self.note_config(&json::read(reply));
         if self.model == before && before != self.wanted_model {
-            return self.keep_model(&format!("it did not switch.{offered}"), out);
+            return self.give_up_model(&format!("it did not switch.{offered}"), out);
         }
         self.choose_effort(out)
     }
@@ -264,7 +266,7 @@ impl AcpSession {
     fn choose_effort(&self, out: &mut Out) -> SetupAction {
         match (&self.wanted_effort, &self.effort_option) {
             (None, _) => SetupAction::Ready,
-            (Some(_), None) => self.keep_effort("this model has no such setting.", out),
+            (Some(_), None) => self.give_up_effort("this model has no such setting.", out),
             (Some(effort), Some(option)) => {
                 SetupAction::Call(AcpCall::set_config_option(self.id.as_ref(), option, effort), SetupPurpose::SetEffort)
             }
@@ -272,7 +274,7 @@ impl AcpSession {
     }
 
     /// Gives up on the wanted effort, and tells the thread why.
-    fn keep_effort(&self, cause: &str, out: &mut Out) -> SetupAction {
+    fn give_up_effort(&self, cause: &str, out: &mut Out) -> SetupAction {
         let wanted = self.wanted_effort.as_deref().unwrap_or_default();
         out.emit(Event::Warning(format!("{} goes on without the effort {wanted}: {cause}", self.title)));
         SetupAction::Ready
@@ -290,7 +292,7 @@ impl AcpSession {
     }
 
     /// Gives up on the wanted model, and tells the thread why.
-    fn keep_model(&mut self, cause: &str, out: &mut Out) -> SetupAction {
+    fn give_up_model(&mut self, cause: &str, out: &mut Out) -> SetupAction {
         let wanted = self.wanted_model.take().unwrap_or_default();
         let kept = self.model.as_deref().unwrap_or("its own model");
         out.emit(Event::ModelDeclined(format!("{} goes on with {kept} instead of {wanted}: {cause}", self.title)));

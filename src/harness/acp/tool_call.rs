@@ -62,7 +62,8 @@ impl OpenToolCall {
         let files_before = touched_paths(&self.known);
         let title_before = self.known.title().map(str::to_owned);
         self.remember(last);
-        let (call, input) = (&self.known, self.known.input());
+        let call = &self.known;
+        let input = call.input();
         let outcome = match last.status {
             _ if self.approval == CallApproval::Blocked => StepOutcome::Denied,
             ToolCallStatus::Failed => StepOutcome::Failed,
@@ -74,7 +75,8 @@ impl OpenToolCall {
             _ if input.todos.is_some() => Vec::new(),
             Some(ToolKind::Execute) if let Some(command) = command_line(call, &input) => {
                 let stated = last.raw_output.exit_code().or(last.meta.terminal_exit.exit_code());
-                let code = stated.or_else(|| exit_code_in(&last.text().filter(|_| outcome == StepOutcome::Failed)?));
+                let error_output = if outcome == StepOutcome::Failed { last.text() } else { None };
+                let code = stated.or_else(|| exit_code_in(&error_output?));
                 vec![finished_step(StepKind::Command, &command, code.map_or(outcome, StepOutcome::Exited))]
             }
             Some(ToolKind::Edit) if !files.is_empty() => {

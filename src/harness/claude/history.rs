@@ -37,7 +37,7 @@ pub async fn look_up(site: &Site, session: &SessionId, prompts: Vec<PromptId>) -
     let patterns = prompts.iter().map(quoted).collect::<Vec<_>>().join("\n");
     let program = Program::new(["sh", "-c", PRINT_TRANSCRIPT, "sh", session.as_str(), &patterns]);
     match site.run(program, MAX_BYTES).await {
-        Ok(output) if output.ending.code == Some(0) => return off_thread(move || read(&output.stdout, &prompts)).await,
+        Ok(output) if output.ending.success() => return off_thread(move || read(&output.stdout, &prompts)).await,
         Ok(_) => tracing::warn!("Claude Code's transcript was not found"),
         Err(error) => tracing::warn!(%error, "Claude Code's transcript could not be read"),
     }

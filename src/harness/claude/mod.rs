@@ -62,6 +62,8 @@ pub const COMMANDS: [&str; 12] =
     ["clear", "compact", "config", "context", "effort", "goal", "init", "mcp", "model", "plan", "resume", "usage"];
 /// The variable that gives the model its tools for a checklist, which most models lack otherwise.
 pub const CHECKLIST_SWITCH: &str = "CLAUDE_CODE_ENABLE_TODO_TOOLS";
+/// The variable that has each message written to the transcript at once.
+pub const EAGER_FLUSH_SWITCH: &str = "CLAUDE_CODE_EAGER_FLUSH";
 /// The tool that would take the work off the thread's folder and branch.
 pub const WORKTREE_TOOL: &str = "EnterWorktree";
 const HOW_TO_SIGN_IN: &str = "Run `claude auth login` as the user that the agent runs as, or set ANTHROPIC_API_KEY.";
@@ -96,14 +98,14 @@ impl ClaudeHarness {
         program.command.extend(launch.settings.effort.iter().map(|effort| format!("--effort={effort}")));
         program.set_default(&launch.site, CHECKLIST_SWITCH, "1");
         program.environment.push(("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS".into(), "1".into()));
-        // This writes a prompt to the transcript before the model sees it, which `history` relies on.
-        program.environment.push(("CLAUDE_CODE_EAGER_FLUSH".into(), "1".into()));
+        // `history` relies on a prompt being in the transcript before the model sees it.
+        program.environment.push((EAGER_FLUSH_SWITCH.into(), "1".into()));
         program
     }
 }
 
 /// The mode that Claude Code works in when it is not planning.
-fn permission_mode(permissions: Permissions) -> &'static str {
+pub fn permission_mode(permissions: Permissions) -> &'static str {
     match permissions {
         Permissions::Ask => "default",
         // Claude Code refuses `bypassPermissions` as root, so under `full` we allow each ask ourselves.

@@ -12,7 +12,7 @@ pub const MAX_TRACKED: usize = 512;
 #[derive(Default)]
 pub struct ClaudeTasks {
     tasks: Vec<ClaudeTask>,
-    /// A foreground command becomes a task only after three seconds, so until then it is known from its call.
+    /// The open calls that run commands. A foreground command becomes a task only after three seconds.
     calls: Vec<ShellCall>,
 }
 

@@ -1,4 +1,4 @@
-//! Reads a `can_use_tool` request, and words its answer.
+//! Reads a `can_use_tool` request, and builds its answer.
 
 use std::path::PathBuf;
 
@@ -11,9 +11,11 @@ use crate::harness::slack_tools::is_own_tool;
 use crate::harness::translate::command_class::command_class;
 use crate::harness::translate::subjects::{self, MAX_DIFFED_BYTES};
 
-/// The tools that change nothing, and those that only change files or run commands.
+/// The tools that change nothing.
 const READING_TOOLS: [&str; 5] = ["Glob", "Grep", "Read", "WebFetch", "WebSearch"];
+/// The tools that change files or run commands.
 const WRITING_TOOLS: [&str; 5] = ["Bash", "Edit", "Monitor", "NotebookEdit", "Write"];
+/// What the model is told of a plan that was denied.
 const PLAN_DENIED: &str = "The user did not allow this plan. If a message from them follows, revise the plan as it \
                            says. Otherwise end your turn, and wait for their word.";
 
@@ -70,7 +72,8 @@ impl ToolRequest {
         match self.input.command.as_deref() {
             _ if self.is_singled_out || self.input.leaves_sandbox => None,
             Some(command) if self.tool == "Bash" => command_class(command),
-            _ => self.tool.starts_with("mcp__").then(|| AskClass::Tool(self.tool.clone())),
+            _ if self.tool.starts_with("mcp__") => Some(AskClass::Tool(self.tool.clone())),
+            _ => None,
         }
     }
 

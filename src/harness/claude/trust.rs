@@ -1,7 +1,7 @@
 //! Makes a repository's settings apply in full.
 //!
-//! In a folder that nobody has accepted at a terminal, Claude Code ignores the settings that permit something. Accepting
-//! it would add every clone to the operator's own file, so those settings are passed on the command line instead.
+//! In a folder that nobody has accepted at a terminal, Claude Code ignores the settings that permit something.
+//! Accepting it would add every clone to the operator's own file, so those settings are passed on the command line.
 
 use std::path::Path;
 

@@ -4,10 +4,11 @@
 //! run's result has all of the output, and the cost. Its `total_cost_usd` and `modelUsage` are running totals, and so
 //! are not read.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use super::wire::{ModelMessage, ResultFrame};
 use crate::conversation::agent::{ReportedCost, Tokens, UsageReport};
+use crate::harness::recent::Recent;
 use crate::harness::translate::{label, microdollars};
 
 /// How many messages are remembered. Each block of one is a frame, and helpers' frames come in between.
@@ -18,22 +19,22 @@ const MAX_MODELS: usize = 32;
 /// What has been reported ahead of the next result.
 #[derive(Default)]
 pub struct ClaudeUsage {
-    counted_messages: VecDeque<String>,
-    /// By model.
+    counted_messages: Recent<String, MAX_MESSAGES>,
+    /// The tokens that have been reported since the last result, by model.
     reported: BTreeMap<String, Tokens>,
 }
 
 impl ClaudeUsage {
     /// The report for a message of the model's, unless it has been counted.
     pub fn of_message(&mut self, message: &ModelMessage) -> Option<UsageReport> {
-        let (id, model, tokens) =
-            (label(message.id.as_deref()?), label(message.model.as_deref()?), message.usage.tokens());
+        let id = label(message.id.as_deref()?);
+        let model = label(message.model.as_deref()?);
+        let tokens = message.usage.tokens();
         let has_room = self.reported.len() < MAX_MODELS || self.reported.contains_key(&model);
         if tokens.total() == 0 || self.counted_messages.contains(&id) || !has_room {
             return None;
         }
-        self.counted_messages.truncate(MAX_MESSAGES - 1);
-        self.counted_messages.push_front(id);
+        self.counted_messages.add(id);
         let reported = self.reported.entry(model.clone()).or_default();
         *reported = reported.plus(tokens);
         Some(UsageReport { model: Some(model), tokens, cost: ReportedCost::Pending, is_incomplete: false })
@@ -69,7 +70,7 @@ impl ClaudeUsage {
     }
 }
 
-/// Takes from both what they have in common.
+/// Subtracts from both counts the tokens that they have in common.
 fn cancel_out(one: &mut Tokens, other: &mut Tokens) {
     (*one, *other) = (one.minus(*other), other.minus(*one));
 }

@@ -1,4 +1,4 @@
-//! Reads Codex's requests for an approval or an answer, and words the replies.
+//! Reads Codex's requests for an approval or an answer, and builds the replies.
 
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use super::wire::without_shell;
 use crate::conversation::agent::{AskClass, AskSubject, Question, Reply};
 use crate::harness::json::{self, List, Text, or_default};
 use crate::harness::translate::command_class::command_class;
-use crate::harness::translate::mcp_servers::{Confirmation, ElicitationForm};
+use crate::harness::translate::mcp_servers::{Confirmation, ElicitationForm, cancelled, declined};
 
 /// The method with which an MCP server asks something, or Codex asks about one of its tools.
 pub const ELICITATION: &str = "mcpServer/elicitation/request";
@@ -96,7 +96,9 @@ pub struct AskRequest {
 }
 
 impl AskRequest {
-    /// Returns `None` for a method that we don't serve. `diff` is the change that the request's item makes to files.
+    /// Reads a request. Returns `None` for a method that we don't serve.
+    ///
+    /// `diff` is the change that the request's item makes to files.
     pub fn read(method: &str, params: &AskParams, diff: Option<&str>) -> Option<Self> {
         Some(match method {
             "item/commandExecution/requestApproval" => Self { subject: params.command(), shape: ReplyShape::Decision },
@@ -117,7 +119,7 @@ impl AskRequest {
         })
     }
 
-    /// Returns `None` unless every question can be asked. A secret is never asked for in Slack.
+    /// Reads questions. Returns `None` unless every one can be asked. A secret is never asked for in Slack.
     fn questions(asked: &[UserInputQuestion]) -> Option<Self> {
         if asked.is_empty() || asked.iter().any(|asked| asked.is_secret) {
             return None;
@@ -137,8 +139,8 @@ impl AskParams {
     /// Codex's explanation, then whatever else an approval would grant. `folder` is the working folder.
     pub fn reason(&self, folder: &Path) -> Option<String> {
         let mut lines = Vec::new();
-        let about_tool = || self.mcp_tool().and(json::read(&self.message));
-        lines.extend(self.reason.clone().or_else(about_tool).map(String::from));
+        let about_tool: Option<Text> = if self.mcp_tool().is_some() { json::read(&self.message) } else { None };
+        lines.extend(self.reason.clone().or(about_tool).map(String::from));
         if self.command.is_some() && !self.asks_for_more() {
             lines.push("If allowed, it may run outside the sandbox.".to_owned());
         }
@@ -167,10 +169,14 @@ impl AskParams {
     /// The class of what is asked for. A command has one only in the working `folder`, and with nothing on top.
     pub fn class(&self, folder: &Path) -> Option<AskClass> {
         if let Some(AskSubject::Tool { name, .. }) = self.mcp_tool() {
-            return self.meta.tool_name.as_ref().or(self.meta.tool_title.as_ref()).map(|_| AskClass::Tool(name));
+            let names_tool = self.meta.tool_name.is_some() || self.meta.tool_title.is_some();
+            return if names_tool { Some(AskClass::Tool(name)) } else { None };
         }
         let is_in_folder = self.cwd.as_deref().is_none_or(|cwd| Path::new(cwd) == folder);
-        command_class(&without_shell(self.command.as_deref().filter(|_| is_in_folder && !self.asks_for_more())?))
+        if !is_in_folder || self.asks_for_more() {
+            return None;
+        }
+        command_class(&without_shell(self.command.as_deref()?))
     }
 
     /// The MCP server that asks, and its words.
@@ -223,7 +229,7 @@ impl ReplyShape {
                 json!({"action": "accept", "content": {}, "_meta": {"persist": "session"}})
             }
             (Self::Confirmation(confirmation), reply) => confirmation.result_for(&reply),
-            (Self::Action, _) => json!({"action": "decline"}),
+            (Self::Action, _) => declined(),
             (Self::Answers(ids), Reply::Answers(answers)) => {
                 let answers = ids.into_iter().zip(answers).map(|(id, answer)| (id, json!({"answers": [answer]})));
                 json!({"answers": answers.collect::<Value>()})
@@ -236,7 +242,7 @@ impl ReplyShape {
     pub fn cancellation(self) -> Value {
         match self {
             Self::Decision => json!({"decision": "cancel"}),
-            Self::Action | Self::Confirmation(_) => json!({"action": "cancel"}),
+            Self::Action | Self::Confirmation(_) => cancelled(),
             Self::Grant(_) | Self::Answers(_) => self.result_for(Reply::Deny),
         }
     }

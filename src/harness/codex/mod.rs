@@ -94,9 +94,11 @@ impl Harness for CodexHarness {
         Box::pin(async move {
             let api_key = sign_in::api_key(&site).await;
             let mut overrides = if api_key.is_some() { sign_in::settings_for_key(&site) } else { Vec::new() };
-            overrides.extend(settings.trusts_repo.then(|| settings::trust(site.folder())));
+            if settings.trusts_repo {
+                overrides.push(settings::trust(site.folder()));
+            }
             let mut program = program(&agent);
-            program.command.extend(overrides.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
+            program.command.extend(settings::as_arguments(overrides));
             let AgentConfig { permissions, network, .. } = *agent;
             let folder = site.folder().to_owned();
             let settings = CodexSettings {

@@ -32,6 +32,11 @@ pub fn trust(folder: &Path) -> String {
     format!(r#"projects={{{}={{trust_level="trusted"}}}}"#, toml::Value::from(&*folder.to_string_lossy()))
 }
 
+/// The arguments that give one process these settings, each of which is `key=value`.
+pub fn as_arguments(settings: Vec<String>) -> impl Iterator<Item = String> {
+    settings.into_iter().flat_map(|setting| ["-c".to_owned(), setting])
+}
+
 /// What a session of Codex is started or resumed with, and what Codex has said that bears on later calls.
 #[derive(Default)]
 pub struct CodexSettings {
@@ -105,7 +110,7 @@ impl CodexSettings {
         params
     }
 
-    /// The parameters for `turn/start`, which stay in force for later turns.
+    /// The parameters for `turn/start`, which stay in force for later turns. A plan also sets [`Self::has_planned`].
     pub fn for_turn(&mut self, is_planning: bool) -> Value {
         let mut params = json!({});
         self.has_planned |= is_planning;

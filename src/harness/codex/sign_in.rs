@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::process::Site;
 
-/// More than any `auth.json` has.
+/// The most bytes of `auth.json` that are read. No real one has as many.
 const MAX_AUTH_BYTES: u64 = 1 << 20;
 
 /// The key to sign in with, if any.
@@ -18,7 +18,7 @@ pub async fn api_key(site: &Site) -> Option<String> {
     let in_home = || Some(Path::new(variable(site, "HOME")?).join(".codex"));
     let home = variable(site, "CODEX_HOME").map(PathBuf::from).or_else(in_home).unwrap_or_default();
     let saved = site.read(&home.join("auth.json"), MAX_AUTH_BYTES).await;
-    matches!(saved, Ok(None)).then(|| key.to_owned())
+    if matches!(saved, Ok(None)) { Some(key.to_owned()) } else { None }
 }
 
 /// The settings that go with such a key. They keep it off the disk, and send it only to the address that it is for.

@@ -35,7 +35,7 @@ pub struct JsonLinesCodec {
 type SplitLine = fn(&mut AnyDelimiterCodec, &mut BytesMut) -> Result<Option<Bytes>, AnyDelimiterCodecError>;
 
 impl JsonLinesCodec {
-    /// `limit` is the most bytes in a line, with its line break.
+    /// Makes a codec. `limit` is the most bytes in a line, with its line break.
     pub fn new(limit: usize) -> Self {
         let splitter = AnyDelimiterCodec::new_with_max_length(b"\n".to_vec(), Vec::new(), limit - 1);
         Self { splitter, has_overflowed: false }

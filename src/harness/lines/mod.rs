@@ -34,9 +34,9 @@ pub enum Line {
 /// Every error is a sentence for the thread, and means that the program is of no further use.
 pub struct JsonLines {
     title: String,
-    /// `None` once the program has closed it.
+    /// The program's input. It is `None` once that is closed.
     stdin: Option<ChildStdin>,
-    /// `None` once it has ended.
+    /// The program's output. It is `None` once that has ended.
     stdout: Option<FramedRead<ChildStdout, JsonLinesCodec>>,
     handle: Handle,
     unsent: WriteQueue,
@@ -99,7 +99,7 @@ impl JsonLines {
         self.handle.wait().await;
     }
 
-    /// Gives `None` at the end of the output.
+    /// Writes what it can, and polls for a line. Gives `None` at the end of the output.
     fn poll_line(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Line, String>>> {
         self.write_some(cx);
         if let Some(problem) = self.take_write_problem() {

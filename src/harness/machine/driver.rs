@@ -13,7 +13,7 @@ use super::{
     AgentConnection, FileToEdit, LeftoverSearch, Machine, MachineEffect, MachineInput, Out, Received, pictures,
 };
 use crate::clock::{awake_now, awake_until};
-use crate::conversation::agent::{AgentExit, Event, Instruction};
+use crate::conversation::agent::{AgentExit, Event, Instruction, RemainingTasks};
 use crate::harness::translate::subjects::MAX_DIFFED_BYTES;
 use crate::harness::{Link, probe};
 use crate::process::{Handle, Site};
@@ -135,7 +135,7 @@ impl<C: AgentConnection<Incoming: 'static>> MachineDriver<C> {
             },
             MachineEffect::EndWriters(stop, path_parts) => {
                 let ended = end_writers(self.site.clone(), path_parts);
-                self.jobs.push(ended.map(move |gone| MachineInput::WritersEnded(stop, gone)).boxed());
+                self.jobs.push(ended.map(move |remains| MachineInput::WritersEnded(stop, remains)).boxed());
             }
             MachineEffect::CheckSymlinks(ask, paths) => {
                 let checked = has_symlink(self.site.clone(), paths);
@@ -190,16 +190,22 @@ fn end_leftovers(
     })
 }
 
-/// Ends the processes that write to these files. Gives whether they are gone, if it is known.
-async fn end_writers(site: Site, path_parts: Vec<String>) -> Option<bool> {
-    let ended = site.end_writers(path_parts).await;
-    ended.inspect_err(|error| tracing::warn!(%error, "a stopped command's processes may still run")).ok()
+/// Ends the processes that write to these files. Returns what remains of them.
+async fn end_writers(site: Site, path_parts: Vec<String>) -> RemainingTasks {
+    match site.end_writers(path_parts).await {
+        Ok(true) => RemainingTasks::Nothing,
+        Ok(false) => RemainingTasks::StillRunning,
+        Err(error) => {
+            tracing::warn!(%error, "a stopped command's processes may still run");
+            RemainingTasks::Unknown
+        }
+    }
 }
 
 /// Whether any of these paths is a symbolic link, or may be one.
 async fn has_symlink(site: Site, paths: Vec<String>) -> bool {
     match probe::run_script(&site, NONE_IS_A_SYMLINK, paths).await {
-        Ok(output) => output.ending.code != Some(0),
+        Ok(output) => !output.ending.success(),
         Err(error) => {
             tracing::warn!(%error, "an edit's paths could not be checked");
             true

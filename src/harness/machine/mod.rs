@@ -25,7 +25,7 @@ pub use self::driver::drive;
 pub use self::images::PreparedPrompt;
 pub use self::pictures::{InlinePicture, MAX_INLINE_PICTURES};
 pub use self::pipes::{ImageDelivery, drive_over_pipes};
-use crate::conversation::agent::{AgentExit, Event, GoalCommand, Passage, Reply, StopOrder};
+use crate::conversation::agent::{AgentExit, Event, GoalCommand, Passage, RemainingTasks, Reply, StopOrder};
 use crate::conversation::{AskId, StopId, ToolCallId};
 use crate::process::Leftovers;
 
@@ -60,8 +60,8 @@ pub enum MachineInput<Incoming = Value> {
     Tick,
     /// How many process trees [`MachineEffect::EndLeftovers`] ended, if that is known.
     LeftoversEnded(StopId, Option<u32>),
-    /// Whether the processes of a [`MachineEffect::EndWriters`] are gone, if that is known.
-    WritersEnded(StopId, Option<bool>),
+    /// What remains of the processes of a [`MachineEffect::EndWriters`].
+    WritersEnded(StopId, RemainingTasks),
     /// The result of a [`MachineEffect::CheckSymlinks`]. A check that failed counts as having found one.
     SymlinksChecked {
         ask: AskId,

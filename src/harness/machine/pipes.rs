@@ -64,7 +64,7 @@ impl AgentConnection for PipeConnection {
             ImageDelivery::Inline => {
                 let excess = self.unsent_images.len().saturating_sub(MAX_UNSENT_IMAGES);
                 self.unsent_images.drain(..excess);
-                // Boxed, since few prompts have images and every live thread holds this future.
+                // Boxed, since few prompts have images, and the driver's future would always hold this one.
                 Box::pin(images::inline(prompt, &self.site, link, &mut self.unsent_images)).await
             }
         }

@@ -15,9 +15,9 @@ use crate::conversation::FILE_LINE_PREFIX;
 /// How many linked images of one text are uploaded. The rest are named by their paths.
 const MAX_UPLOADS: usize = 10;
 const IMAGE_EXTENSIONS: [&str; 6] = ["png", "jpg", "jpeg", "gif", "webp", "svg"];
-/// The parser needs many times its input in memory, so it gets sections of about this many bytes.
+/// About how many bytes the parser gets at once. It needs many times its input in memory.
 const SECTION_BYTES: usize = 64 << 10;
-/// A section that has grown to this many bytes with no blank line outside code is left as it is.
+/// The largest section that is rewritten. One can end only at a blank line outside code.
 const MAX_SECTION_BYTES: usize = 256 << 10;
 
 /// `:12`, `:12:5`, `:12-20`, `#L12` or `#L12-L20`, at the end of a path.
@@ -93,7 +93,7 @@ struct LinkedFile {
 }
 
 impl LinkedFile {
-    /// Returns `None` for a link that leads to no local file.
+    /// Reads a link's address. Returns `None` if it leads to no local file.
     fn read(url: &str, folder: &Path) -> Option<Self> {
         let (address, lines) = url.split_at(LINE_SUFFIX.find(url).map_or(url.len(), |lines| lines.start()));
         let path = match address.strip_prefix("file://").or(address.strip_prefix("file:")) {
@@ -143,6 +143,15 @@ struct OpenMarkdownLink {
     label: Range<usize>,
 }
 
+impl OpenMarkdownLink {
+    /// Opens the link or the image that is at `range` in `text`.
+    fn new(target: LinkedFile, text: &str, range: Range<usize>, depth: usize) -> Self {
+        let opening = if text[range.start..].starts_with('!') { "![" } else { "[" };
+        let label_start = range.start + opening.len();
+        Self { target, source: range, depth, words: String::new(), label: label_start..label_start }
+    }
+}
+
 /// Finds the edits for one text, section by section.
 struct LinkRewriter<'a> {
     folder: &'a Path,
@@ -166,15 +175,7 @@ impl LinkRewriter<'_> {
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                     if let Some(target) = LinkedFile::read(dest_url, self.folder) {
                         images.extend(self.upload(&target));
-                        let start = range.start + if source[range.start..].starts_with('!') { 2 } else { 1 };
-                        let label = start..start;
-                        open.get_or_insert(OpenMarkdownLink {
-                            target,
-                            source: range.clone(),
-                            depth,
-                            words: String::new(),
-                            label,
-                        });
+                        open.get_or_insert(OpenMarkdownLink::new(target, source, range.clone(), depth));
                     }
                 }
                 Event::Text(words) | Event::Code(words) => open.iter_mut().for_each(|link| link.words.push_str(words)),

@@ -11,14 +11,14 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, join};
 use tokio::sync::mpsc;
 
-use super::errors::{explained, without_json};
+use super::errors::{explain_failure, without_json};
 use super::{CheckUp, Harness, Launch, Link};
 use crate::conversation::agent::{
     Abilities, AgentExit, Ask, AskSubject, Event, FinishedStep, PromptFate, RunEnd, StepKind,
 };
 use crate::process::Site;
 
-/// Markdown of more bytes than this is parsed off the async OS thread.
+/// The most bytes of Markdown that are parsed on the async OS thread.
 const MAX_INLINE_BYTES: usize = 8 << 10;
 /// How many of a run's pictures are remembered, so that a link to one does not upload it again.
 const MAX_PICTURES: usize = 64;
@@ -116,7 +116,7 @@ impl EventEditor {
     async fn edit_end(&self, end: &mut RunEnd) {
         match end {
             RunEnd::Answered(text) => self.edit_markdown(text).await,
-            _ => *end = explained(std::mem::replace(end, RunEnd::Silent)),
+            _ => *end = explain_failure(std::mem::replace(end, RunEnd::Silent)),
         }
     }
 

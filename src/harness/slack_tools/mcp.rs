@@ -42,9 +42,14 @@ pub enum McpAction {
     Nothing,
 }
 
+/// Decides what to do about one message from the client.
 pub fn handle(message: &Value) -> McpAction {
     let McpMessage { id, method, params } = json::read(message);
-    let Some(method) = method.filter(|_| !id.is_null()) else { return McpAction::Nothing };
+    let Some(method) = method else { return McpAction::Nothing };
+    if id.is_null() {
+        // A notification gets no reply.
+        return McpAction::Nothing;
+    }
     let result = match method.as_str() {
         "initialize" => json!({
             "protocolVersion": params.protocol_version.as_deref().unwrap_or(PROTOCOL_VERSION),

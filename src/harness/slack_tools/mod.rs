@@ -18,7 +18,7 @@ pub const SERVER: &str = "turnwatch";
 /// The longest argument that crosses the link, in bytes.
 const MAX_ARGUMENT_BYTES: usize = 16 << 10;
 /// The most characters of a pull request's title. Forges take about 250, with the mark of a draft.
-const MAX_TITLE: usize = 200;
+const MAX_TITLE_CHARS: usize = 200;
 
 /// One tool. Its arguments are texts.
 pub struct SlackTool {
@@ -99,16 +99,21 @@ impl SlackTool {
     /// The JSON Schema of its input.
     pub fn schema(&self) -> Value {
         let needs_all = matches!(self.call, CallBuilder::Posts(_) | CallBuilder::Schedules);
-        let required = Vec::from_iter(self.arguments.iter().filter(|_| needs_all).map(|(name, _)| *name));
+        let required = if needs_all { self.argument_names() } else { Vec::new() };
         let property = |&(name, text): &(&str, &str)| (name.to_owned(), json!({"type": "string", "description": text}));
-        json!({"type": "object", "properties": Map::from_iter(self.arguments.iter().map(property)), "required": required})
+        let properties = Map::from_iter(self.arguments.iter().map(property));
+        json!({"type": "object", "properties": properties, "required": required})
+    }
+
+    fn argument_names(&self) -> Vec<&'static str> {
+        self.arguments.iter().map(|(name, _)| *name).collect()
     }
 }
 
 /// Reads a call of the tool with this name. The error is a sentence for the model.
 pub fn parse_call(name: &str, input: &Map<String, Value>) -> Result<SlackToolCall, String> {
     let tool = TOOLS.iter().find(|tool| tool.name == name).ok_or("There is no such tool.")?;
-    let names = Vec::from_iter(tool.arguments.iter().map(|(name, _)| *name));
+    let names = tool.argument_names();
     // A misspelt argument must not pass for one that was left out.
     if input.keys().any(|key| !names.contains(&key.as_str())) {
         return Err(format!("This tool takes only `{}`.", names.join("` and `")));
@@ -141,8 +146,8 @@ fn pull_request_text(title: Option<String>, body: Option<String>) -> Result<Opti
     match (title, body) {
         (None, None) => Ok(None),
         (None, Some(_)) => Err("`title` is missing.".to_owned()),
-        (Some(title), _) if title.contains('\n') || title.chars().count() > MAX_TITLE => {
-            Err(format!("`title` must be one line of at most {MAX_TITLE} characters."))
+        (Some(title), _) if title.contains('\n') || title.chars().count() > MAX_TITLE_CHARS => {
+            Err(format!("`title` must be one line of at most {MAX_TITLE_CHARS} characters."))
         }
         (Some(title), body) => Ok(Some(PullRequestText { title, body: body.unwrap_or_default() })),
     }
@@ -166,7 +171,7 @@ impl<Caller> Default for OpenToolCalls<Caller> {
 }
 
 impl<Caller> OpenToolCalls<Caller> {
-    /// Gives the event that passes the call on.
+    /// Records a call, and returns the event that passes it on to the bot.
     pub fn open(&mut self, call: SlackToolCall, caller: Caller) -> Event {
         let id = ToolCallId::from(uuid::Uuid::new_v4().to_string());
         self.0.insert(id.clone(), caller);

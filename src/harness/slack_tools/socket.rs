@@ -43,7 +43,8 @@ impl ToolSocket {
 
     /// The server as ACP's `mcpServers` describes it.
     pub fn description(&self, site: &Site) -> Value {
-        json!({"name": SERVER, "command": site.installed_binary().to_string_lossy(), "args": [ATTACH, self.name], "env": []})
+        let binary = site.installed_binary();
+        json!({"name": SERVER, "command": binary.to_string_lossy(), "args": [ATTACH, self.name], "env": []})
     }
 
     /// Serves the tools for as long as the agent runs. `run` gets the link without their results.
@@ -107,6 +108,8 @@ async fn sort_instructions(
 }
 
 /// Answers one client's messages until either side is gone. A call that waits for its result holds up no other.
+///
+/// It only ever returns `None`. The `Option` lets `?` end the connection.
 async fn serve(stream: UnixStream, events: &mpsc::Sender<Event>, calls: &SharedCalls) -> Option<Infallible> {
     let mut lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
     let mut replies = FuturesUnordered::new();

@@ -69,14 +69,14 @@ pub struct TerminalConnection {
     /// The keys that the program has not read yet.
     unsent: VecDeque<u8>,
     read_buffer: Vec<u8>,
-    /// Output has just been read, so other threads get a turn first. A flood must not hold them up.
+    /// Output has just been read, so the other tokio tasks go first. A flood must not hold them up.
     must_yield: bool,
     journal: Option<JsonLines>,
     transcript: Option<JsonLines>,
 }
 
 impl TerminalConnection {
-    /// Nothing runs until [`ToTerminal::Start`].
+    /// Makes a connection in which nothing runs until [`ToTerminal::Start`].
     pub fn new(title: &str, site: Site) -> Self {
         Self {
             title: title.to_owned(),

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::patterns::{Appearance, ScreenReading};
 use crate::harness::machine::MachineClock;
 
-/// A screen that has not changed for this long has finished reacting.
+/// How long a screen must stay unchanged to count as having finished reacting.
 const STILL_AFTER: Duration = Duration::from_millis(80);
 /// The longest that a reaction is waited out. A screen with a spinner is never still.
 const MAX_REACTION: Duration = Duration::from_millis(500);

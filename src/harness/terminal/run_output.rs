@@ -178,7 +178,7 @@ impl RunOutput<'_> {
         let interrupted = lines[paragraph..].iter().any(|line| is_match(&self.patterns.interrupted, line));
         match state {
             Some(ReportedState::Error) => plain(match lines.iter().rposition(is_error) {
-                Some(start) => RunEnd::Failed(error(&lines[start..])),
+                Some(start) => RunEnd::Failed(error_text(&lines[start..])),
                 None => RunEnd::Silent,
             }),
             Some(ReportedState::Done) => plain(self.answer(lines).map_or(RunEnd::Silent, RunEnd::Answered)),
@@ -186,7 +186,7 @@ impl RunOutput<'_> {
             // An error that the program went on from is part of the answer.
             _ => match lines[paragraph..].iter().position(is_error).map(|start| lines.split_at(paragraph + start)) {
                 Some((before, rest)) => {
-                    ScreenVerdict { end: RunEnd::Failed(error(rest)), before_error: self.answer(before) }
+                    ScreenVerdict { end: RunEnd::Failed(error_text(rest)), before_error: self.answer(before) }
                 }
                 None => plain(self.answer(lines).map_or(RunEnd::Silent, RunEnd::Answered)),
             },
@@ -233,7 +233,7 @@ fn fenced(code: &str) -> String {
 }
 
 /// The paragraph that `lines` begin with, with the lines that the program wrapped joined again.
-fn error(lines: &[&str]) -> String {
+fn error_text(lines: &[&str]) -> String {
     let width = |text: &str| text.chars().count();
     let mut text = lines[0].trim_start().trim_start_matches(BULLETS).trim_start().to_owned();
     for pair in lines.windows(2).take_while(|pair| !pair[1].is_empty()) {

@@ -6,7 +6,7 @@ use vt100::capture::{BasicFormattedCaptureRange, BasicFormattedCaptureState, Row
 
 use super::status::ReportedStatus;
 
-/// The screen is tall, because a full-screen program forgets whatever does not fit.
+/// The height of the screen. It is tall, because a full-screen program forgets whatever does not fit.
 pub const ROWS: u16 = 100;
 pub const COLUMNS: u16 = 120;
 /// How many bytes are kept of what has scrolled off the top. The oldest half goes when it is full.
@@ -23,7 +23,7 @@ pub struct Screen {
     look_ahead: vte::Parser,
 }
 
-/// Stops at an order to repeat a character for more than a line. Eight bytes can ask for 65,535 of them.
+/// A scanner that stops at an order to repeat a character for more than a line. Eight bytes can ask for 65,535 of them.
 #[derive(Default)]
 struct LongRepeat {
     found: bool,
@@ -40,7 +40,7 @@ impl vte::Perform for LongRepeat {
     }
 }
 
-/// Takes what is not drawn on the screen.
+/// Gathers what the screen itself does not keep: the title, the status, the queries and what has scrolled off.
 #[derive(Default)]
 struct ScreenListener {
     status: ReportedStatus,
@@ -167,8 +167,15 @@ impl vt100::Callbacks for ScreenListener {
     }
 
     /// Answers the queries for the cursor's position and the terminal's kind, for which programs wait as they start.
-    fn unhandled_csi(&mut self, screen: &mut vt100::Screen, prefix: Option<u8>, _: Option<u8>, of: &[&[u16]], c: char) {
-        match (prefix, of, c) {
+    fn unhandled_csi(
+        &mut self,
+        screen: &mut vt100::Screen,
+        prefix: Option<u8>,
+        _: Option<u8>,
+        parameters: &[&[u16]],
+        action: char,
+    ) {
+        match (prefix, parameters, action) {
             (None, [[6]], 'n') => {
                 let (row, column) = screen.cursor_position();
                 self.reply(&format!("\x1b[{};{}R", row + 1, column + 1));

@@ -18,7 +18,7 @@ pub enum ReportedState {
 /// All that a program has reported of itself so far.
 #[derive(Debug, Default)]
 pub struct ReportedStatus {
-    /// `None` until the program first reports one.
+    /// The newest state. It is `None` until the program first reports one.
     pub state: Option<ReportedState>,
     /// How often it has set to work. A quick run can begin and end between two looks at the state.
     pub starts: u64,

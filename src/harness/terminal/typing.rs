@@ -6,6 +6,7 @@ use regex::{Captures, Regex};
 
 use super::keyboard::{KeyPress, PressEffect};
 use crate::conversation::agent::Image;
+use crate::harness::translate::escape_command;
 
 /// The most bytes in a message.
 const MESSAGE_LIMIT: usize = 1 << 20;
@@ -89,9 +90,7 @@ fn prose(text: &str, style: InputStyle) -> String {
     if style.reads_mentions {
         text = escape_mentions(&text);
     }
-    // Programs skip spaces and invisible characters, so only a word in front keeps a command from running.
-    let first = text.chars().find(|c| c.is_ascii_graphic() || c.is_alphanumeric());
-    if first.is_some_and(|first| COMMAND_PREFIXES.contains(&first)) { format!("Message: {text}") } else { text }
+    escape_command(text, &COMMAND_PREFIXES)
 }
 
 /// Escapes the `@` before anything like a path. Names such as `@Ana`, and addresses, stay as they are.

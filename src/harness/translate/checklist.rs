@@ -6,7 +6,7 @@ use crate::conversation::agent::{ChecklistItem, Event, ItemStatus};
 /// How many items of a checklist are passed on.
 pub const MAX_CHECKLIST_ITEMS: usize = 200;
 
-/// An item whose status is spelt in any of the agents' ways.
+/// An item of the checklist. `status` may be spelt in any of the agents' ways.
 pub fn checklist_item(text: &str, status: &str) -> ChecklistItem {
     let status = match status {
         "completed" => ItemStatus::Done,

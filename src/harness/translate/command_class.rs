@@ -3,47 +3,62 @@
 use crate::conversation::agent::AskClass;
 
 /// Programs whose arguments are other programs, or that destroy whatever they are given. Their name says too little.
-const NEVER: [&str; 45] = [
+const UNSAFE_PROGRAMS: [&str; 45] = [
     "awk", "bash", "bunx", "busybox", "chroot", "command", "dash", "dd", "deno", "doas", "env", "eval", "exec", "find",
     "fish", "flock", "gawk", "ionice", "lua", "nice", "node", "nohup", "npx", "nsenter", "perl", "php", "pwsh",
     "python", "rm", "ruby", "sed", "setsid", "sh", "source", "ssh", "stdbuf", "su", "sudo", "time", "timeout",
     "unshare", "uvx", "watch", "xargs", "zsh",
 ];
 /// Programs that act on files alone, so that their name is all that is needed.
-const BY_NAME: [&str; 17] = [
+const FILE_PROGRAMS: [&str; 17] = [
     "cat", "cp", "diff", "eslint", "grep", "head", "jest", "ls", "mkdir", "mv", "mypy", "prettier", "pytest", "tail",
     "touch", "tsc", "wc",
 ];
+/// Subcommands that run whatever follows them.
+const RUNNING_SUBCOMMANDS: [&str; 3] = ["exec", "run", "x"];
+/// Programs whose first subcommand says what they do, and whose next word is only an argument.
+const ONE_SUBCOMMAND_PROGRAMS: [&str; 7] = ["cargo", "git", "go", "make", "npm", "pnpm", "yarn"];
 /// The most words and bytes of a prefix. It has to fit on a button.
 const MAX_WORDS: usize = 3;
 const MAX_BYTES: usize = 50;
 
 /// The class of a command that is one program with plain arguments: its name, with the subcommands that follow it.
 pub fn command_class(command: &str) -> Option<AskClass> {
-    let is_plain = |c: char| c.is_alphanumeric() || " -_.,:/=+@%'\"".contains(c);
-    let words = shlex::split(command).filter(|_| command.chars().all(is_plain))?;
-    let (program, arguments) = words.split_first()?;
-    let name = program.rsplit('/').next()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    if NEVER.contains(&name) || !program.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) {
+    if !command.chars().all(|c| c.is_alphanumeric() || " -_.,:/=+@%'\"".contains(c)) {
         return None;
     }
-    let is_subcommand = |word: &&String| {
-        word.starts_with(|c: char| c.is_ascii_lowercase())
-            && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-:".contains(c))
-    };
-    let mut prefix = vec![program.as_str()];
-    if !BY_NAME.contains(&program.as_str()) {
-        prefix.extend(arguments.iter().take_while(is_subcommand).take(MAX_WORDS - 1).map(String::as_str));
-        let runs_anything = |word: &&str| ["exec", "run", "x"].contains(word);
-        if prefix.len() == 1 || prefix.last().is_some_and(runs_anything) || prefix.iter().any(|it| NEVER.contains(it)) {
-            return None;
-        }
-        // `git push origin` is a `git push`, while `npm run build` is no mere `npm run`.
-        if !runs_anything(&prefix[1]) && ["cargo", "git", "go", "make", "npm", "pnpm", "yarn"].contains(&name) {
-            prefix.truncate(2);
-        }
+    let words = shlex::split(command)?;
+    let (program, arguments) = words.split_first()?;
+    // The name has no folder and no version, so `/usr/bin/python3.11` is `python`.
+    let name = program.rsplit('/').next()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    if UNSAFE_PROGRAMS.contains(&name) || !program.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) {
+        return None;
     }
-    Some(prefix.join(" ")).filter(|prefix| prefix.len() <= MAX_BYTES).map(AskClass::CommandPrefix)
+    let prefix = if FILE_PROGRAMS.contains(&program.as_str()) {
+        program.clone()
+    } else {
+        format!("{program} {}", subcommands(name, arguments)?.join(" "))
+    };
+    if prefix.len() <= MAX_BYTES { Some(AskClass::CommandPrefix(prefix)) } else { None }
+}
+
+/// The first arguments, which say what the program `name` does. Returns `None` if it could still do anything.
+fn subcommands<'a>(name: &str, arguments: &'a [String]) -> Option<Vec<&'a str>> {
+    let arguments = arguments.iter().map(String::as_str);
+    let mut words: Vec<_> = arguments.take_while(|word| is_subcommand(word)).take(MAX_WORDS - 1).collect();
+    if RUNNING_SUBCOMMANDS.contains(words.last()?) || words.iter().any(|word| UNSAFE_PROGRAMS.contains(word)) {
+        return None;
+    }
+    // `git push origin` is a `git push`, while `npm run build` is more than an `npm run`.
+    if ONE_SUBCOMMAND_PROGRAMS.contains(&name) && !RUNNING_SUBCOMMANDS.contains(&words[0]) {
+        words.truncate(1);
+    }
+    Some(words)
+}
+
+fn is_subcommand(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_lowercase())
+        && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-:".contains(c))
 }
 
 #[cfg(test)]

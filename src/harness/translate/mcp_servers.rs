@@ -6,13 +6,23 @@ use serde_with::apply;
 
 use super::label;
 use crate::conversation::agent::{AskSubject, Event, Reply};
-use crate::harness::json::or_default;
+use crate::harness::json::{self, or_default};
 
 /// The form that an MCP server wants filled in.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
 pub struct ElicitationForm {
     properties: Map<String, Value>,
+}
+
+/// One of the properties of an [`ElicitationForm`].
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct FormField {
+    #[serde(rename = "type")]
+    kind: String,
+    title: Option<String>,
+    description: Option<String>,
 }
 
 /// A form with nothing to fill in, or with one box to tick.
@@ -23,12 +33,16 @@ pub struct Confirmation {
 }
 
 impl Confirmation {
-    /// Returns `None` for any other form.
+    /// Reads a server's form. Returns `None` if it needs more than a yes or a no.
     pub fn read(server: &str, message: &str, form: &ElicitationForm) -> Option<Self> {
         let (field, message) = match Vec::from_iter(&form.properties)[..] {
             [] => (None, message.to_owned()),
-            [(name, schema)] if schema["type"] == "boolean" => {
-                let caption = schema["title"].as_str().or(schema["description"].as_str()).unwrap_or(name);
+            [(name, schema)] => {
+                let FormField { kind, title, description } = json::read(schema);
+                if kind != "boolean" {
+                    return None;
+                }
+                let caption = title.as_ref().or(description.as_ref()).unwrap_or(name);
                 (Some(name.clone()), format!("{message}\n☑ {caption}"))
             }
             _ => return None,
@@ -43,13 +57,20 @@ impl Confirmation {
     }
 }
 
+/// The result that says no to a server's question.
 pub fn declined() -> Value {
     json!({"action": "decline"})
 }
 
+/// The result for a server's question that nobody decided.
+pub fn cancelled() -> Value {
+    json!({"action": "cancel"})
+}
+
 /// Tells the thread of a form that was declined without anyone seeing it.
 pub fn form_declined(server: &str, message: &str) -> Event {
-    let (server, message) = (label(server), label(message));
+    let server = label(server);
+    let message = label(message);
     Event::Warning(format!("The MCP server {server} asked for more than a yes or a no, so it was declined: {message}"))
 }
 

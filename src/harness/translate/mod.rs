@@ -21,10 +21,19 @@ pub fn label(text: &str) -> String {
 
 /// A cost in millionths of a dollar, unless it is zero, which is what agents say when they don't know it.
 pub fn microdollars(dollars: f64) -> Option<u64> {
-    Some((dollars * 1e6).round() as u64).filter(|amount| *amount > 0)
+    let amount = (dollars * 1e6).round() as u64;
+    if amount > 0 { Some(amount) } else { None }
 }
 
 /// Counts in the type that a Stop's report has.
 pub fn count<T>(things: impl Iterator<Item = T>) -> u32 {
     things.count().try_into().unwrap_or(u32::MAX)
+}
+
+/// Puts a word before a text that starts with one of `prefixes`, which the agent would run as a command.
+///
+/// A space would not do, since agents skip white space and invisible characters to find a prefix.
+pub fn escape_command(text: String, prefixes: &[char]) -> String {
+    let first = text.chars().find(|c| c.is_ascii_graphic() || c.is_alphanumeric());
+    if first.is_some_and(|first| prefixes.contains(&first)) { format!("Message: {text}") } else { text }
 }

@@ -1,4 +1,4 @@
-//! Words what an ask is about.
+//! Builds the subject of an ask: a diff, or a tool with its input.
 
 use std::path::Path;
 use std::time::Duration;
@@ -10,7 +10,9 @@ use crate::conversation::agent::AskSubject;
 
 /// The largest file whose change is shown as a diff.
 pub const MAX_DIFFED_BYTES: u64 = 4 << 20;
-/// How long the search for the shortest diff may take, while the whole bot waits. A later diff is still exact.
+/// How long the search for the shortest diff may take. It blocks the async OS thread.
+///
+/// After that the diff is still correct, but may be longer.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// A unified diff. Without `old` the file is new.

@@ -66,13 +66,13 @@ impl AcpClient {
         if !request.can_be_allowed() {
             let warning = format!("{title} asked for an approval that it could not give once, so it was denied.");
             out.emit(Event::Warning(warning));
-            return self.rpc.reply(request_id, request.answer(&Reply::Deny).0);
+            return self.rpc.reply(request_id, request.answer(&Reply::Deny).result);
         }
         let approval = run.call(&call_id).map(|call| &call.approval);
         let is_repeat = matches!(approval, Some(CallApproval::Allowed(subject)) if *subject == request.subject);
         let is_permitted = is_repeat || request.is_own_tool() || self.session.permissions == Permissions::Full;
         if is_permitted && !request.needs_person() {
-            return self.rpc.reply(request_id, request.answer(&Reply::Allow).0);
+            return self.rpc.reply(request_id, request.answer(&Reply::Allow).result);
         }
 
         if let Some(call) = run.call(&call_id) {
@@ -107,10 +107,11 @@ impl AcpClient {
 
     pub(super) fn on_reply(&mut self, id: &AskId, reply: &Reply) {
         let Some(ask) = self.asks.take(id) else { return };
-        let (answer, is_allowed) = ask.request.answer(reply);
-        self.rpc.reply(ask.request_id, answer);
+        let answer = ask.request.answer(reply);
+        self.rpc.reply(ask.request_id, answer.result);
         if let Some(call) = self.run.as_mut().and_then(|run| run.call(&ask.call_id)) {
-            call.approval = if is_allowed { CallApproval::Allowed(ask.request.subject) } else { CallApproval::Blocked };
+            call.approval =
+                if answer.allows { CallApproval::Allowed(ask.request.subject) } else { CallApproval::Blocked };
         }
     }
 

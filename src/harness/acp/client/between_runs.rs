@@ -15,7 +15,7 @@ use crate::harness::acp::message::StreamedMessage;
 use crate::harness::acp::wire::SessionUpdate;
 use crate::harness::machine::Out;
 
-/// A message counts as whole when nothing has been added to it for this long.
+/// How long a message must stop growing to count as whole.
 const SILENCE: Duration = Duration::from_secs(3);
 
 /// What becomes of the updates that come while no run is open.

@@ -195,7 +195,21 @@ impl AcpClient {
             return;
         }
         let ConfigNotification { update: config } = json::read(params);
-        match &update {
+        if matches!(update, SessionUpdate::ConfigOptionUpdate) {
+            self.session.note_config(&config);
+        }
+        self.note_usage(&update, out);
+        self.restore_mode(&config);
+        match (&mut self.run, &self.final_check) {
+            (Some(run), Some(FinalCheck::History(_))) => run.on_replayed_update(&update, out),
+            (Some(run), _) => run.on_update(&update, out),
+            (None, _) => self.on_update_between_runs(&update, out),
+        }
+    }
+
+    /// Reports the cost or the tokens that an update tells of.
+    fn note_usage(&mut self, update: &SessionUpdate, out: &mut Out) {
+        match update {
             SessionUpdate::UsageUpdate(usage) if usage.cost.currency == "USD" => {
                 if let Some(total) = usage.cost.amount.and_then(microdollars) {
                     self.cost = ReportedCost::SessionTotal(total);
@@ -209,14 +223,7 @@ impl AcpClient {
                     self.report_usage(None, chunk.tokens(), out);
                 }
             }
-            SessionUpdate::ConfigOptionUpdate => self.session.note_config(&config),
             _ => {}
-        }
-        self.restore_mode(&config);
-        match (&mut self.run, &self.final_check) {
-            (Some(run), Some(FinalCheck::History(_))) => run.on_replayed_update(&update, out),
-            (Some(run), _) => run.on_update(&update, out),
-            (None, _) => self.on_update_between_runs(&update, out),
         }
     }
 

@@ -13,13 +13,19 @@ use crate::harness::acp::wire::PromptResponse;
 use crate::harness::json;
 use crate::harness::machine::{MachineEffect, Out, PreparedPrompt};
 use crate::harness::rpc::RpcResult;
+use crate::harness::translate::escape_command;
+
+/// The characters that run a command at the start of a prompt, in one agent or another.
+const COMMAND_PREFIXES: [char; 3] = ['/', '$', '!'];
 
 /// One more look after a prompt has returned, which may find a better end for the run.
 pub enum FinalCheck {
-    /// The run ended like this, for no stated cause. Stderr may have one.
+    /// Stderr is being read for a cause. This holds the end, which states none.
     Stderr(RunEnd),
-    /// The answer as it was streamed. When opencode retries, it streams the new answer after the fragment of the old,
-    /// as one message. Its history has only the new one.
+    /// The history is being replayed for the answer. This holds the answer as it was streamed.
+    ///
+    /// When opencode retries, it streams the new answer after the fragment of the old, as one message. Its history has
+    /// only the new one.
     History(String),
 }
 
@@ -27,7 +33,7 @@ impl AcpClient {
     pub(super) fn send_prompt(&mut self, mut prompt: PreparedPrompt, out: &mut Out) {
         let AcpSession { catalog, title, is_opencode, .. } = &self.session;
         prompt.text = match &prompt.mode.command {
-            None => escape_command(prompt.text),
+            None => escape_command(prompt.text, &COMMAND_PREFIXES),
             Some(command) => match catalog.prompt_for(command, &prompt.text, title, *is_opencode) {
                 Ok(text) => text,
                 Err(refusal) => return out.emit(Event::Refused(prompt.id, refusal)),
@@ -123,11 +129,4 @@ impl AcpClient {
             out.emit(Event::RunEnded(run.id, end));
         }
     }
-}
-
-/// Puts a word before a text that starts with `/`, `$` or `!`, which agents would run as a command.
-fn escape_command(text: String) -> String {
-    // Agents skip more than white space to find one.
-    let start = text.trim_start_matches(|c: char| !c.is_alphanumeric() && !c.is_ascii_graphic());
-    if start.starts_with(['/', '$', '!']) { format!("Message: {text}") } else { text }
 }

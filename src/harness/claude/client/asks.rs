@@ -11,10 +11,11 @@ use crate::harness::claude::tool_request::{ToolRequest, deny};
 use crate::harness::claude::wire::{ControlRequest, ControlRequestFrame, FrameHeader};
 use crate::harness::machine::{FileToEdit, MachineEffect, Out};
 use crate::harness::translate::label;
-use crate::harness::translate::mcp_servers::{Confirmation, declined, form_declined};
+use crate::harness::translate::mcp_servers::{Confirmation, cancelled, declined, form_declined};
 
 /// What the model is told of an ask that nobody answered.
 const CLOSED: &str = "The request was closed before anyone answered it.";
+/// What the model is told of a write or a command while it plans.
 const NOT_WHILE_PLANNING: &str = "Until the plan is allowed, nothing may be written, and only commands that are known \
                                   to be read-only may run. Put this step in the plan.";
 
@@ -28,7 +29,7 @@ pub struct ClaudeAsk {
     helper: Option<String>,
 }
 
-/// Who wants what.
+/// What an ask is for: the use of a tool, or a yes to an MCP server's question.
 enum AskedFor {
     Tool(Box<ToolRequest>),
     Confirmation(Confirmation),
@@ -40,7 +41,8 @@ impl ClaudeAsk {
     }
 
     fn for_thread(&self) -> Ask {
-        let (id, helper) = (self.id.clone(), self.helper.clone());
+        let id = self.id.clone();
+        let helper = self.helper.clone();
         match &self.request {
             AskedFor::Confirmation(confirmation) => Ask { helper, ..Ask::new(id, confirmation.subject.clone()) },
             AskedFor::Tool(tool) => Ask {
@@ -57,7 +59,7 @@ impl ClaudeAsk {
     fn unanswered(&self) -> Value {
         match self.request {
             AskedFor::Tool(_) => deny(CLOSED),
-            AskedFor::Confirmation(_) => json!({"action": "cancel"}),
+            AskedFor::Confirmation(_) => cancelled(),
         }
     }
 }
@@ -159,7 +161,8 @@ impl ClaudeClient {
 
 /// Reads an MCP server's question. If a yes or a no won't do, the thread is told.
 fn read_confirmation(request: &ControlRequest, out: &mut Out) -> Option<Confirmation> {
-    let (server, message) = (&request.mcp_server_name, request.message.as_str().unwrap_or_default());
+    let server = &request.mcp_server_name;
+    let message = request.message.as_str().unwrap_or_default();
     let confirmation = request.requested_schema.as_ref().and_then(|form| Confirmation::read(server, message, form));
     if confirmation.is_none() {
         out.emit(form_declined(server, message));

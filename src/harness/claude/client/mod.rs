@@ -117,7 +117,7 @@ impl Machine for ClaudeClient {
             MachineInput::Reply(id, reply) => self.on_reply(&id, &reply, out),
             MachineInput::FileRead(id, file) => self.on_file_read(&id, file, out),
             MachineInput::Stop(order) => self.begin_stop(order, out),
-            MachineInput::WritersEnded(id, are_gone) => self.on_writers_ended(id, are_gone, out),
+            MachineInput::WritersEnded(id, remains) => self.on_writers_ended(id, remains, out),
             MachineInput::LeftoversEnded(id, count) => self.on_leftovers_ended(id, count, out),
             MachineInput::Tick | MachineInput::SymlinksChecked { .. } | MachineInput::Stderr(_) => {}
         }

@@ -165,12 +165,12 @@ impl ClaudeClient {
         }
     }
 
-    pub(super) fn on_writers_ended(&mut self, id: StopId, are_gone: Option<bool>, out: &mut Out) {
+    pub(super) fn on_writers_ended(&mut self, id: StopId, remains: RemainingTasks, out: &mut Out) {
         let Some(mut stop) = self.take_stop(id) else { return };
-        match are_gone {
-            Some(true) => {}
-            Some(false) => stop.report.remains = RemainingTasks::StillRunning,
-            None => stop.note_failed_check(),
+        match remains {
+            RemainingTasks::Nothing => {}
+            RemainingTasks::StillRunning => stop.report.remains = RemainingTasks::StillRunning,
+            RemainingTasks::Unknown => stop.note_failed_check(),
         }
         stop.phase = self.end_leftovers(&stop, out);
         self.keep_or_report(stop, out);

@@ -90,7 +90,7 @@ fn a_tasks_stop_reaches_its_descendants_and_interrupts_nothing() {
     assert_eq!(rig.stop_reports(), [], "a task is reported as stopped before its process has ended");
     let Some(MachineEffect::EndWriters(stop, outputs)) = rig.jobs.pop() else { panic!("{:?}", rig.events) };
     assert_eq!(outputs, ["/tasks/grandchild.output"]);
-    rig.feed(MachineInput::WritersEnded(stop, Some(true)));
+    rig.feed(MachineInput::WritersEnded(stop, RemainingTasks::Nothing));
     assert_eq!(rig.stop_reports(), [StopReport { commands: 1, helpers: 2, ..StopReport::default() }]);
     assert!(rig.requested("interrupt").is_empty() && rig.jobs.is_empty());
 }

@@ -85,7 +85,7 @@ impl CodexAsks {
             helper: if cx.is_main(&thread) { None } else { Some(tasks.name(&thread)) },
             reason: params.reason(folder),
             subject,
-            // Leave to write under a whole folder is more than a change to these files.
+            // Permission to write under a whole folder is more than a change to these files.
             files: match patch {
                 Some(patch) if params.grant_root.is_null() => patch.files.clone(),
                 _ => Vec::new(),

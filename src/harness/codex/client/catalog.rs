@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::context::{CodexContext, CodexPurpose, CodexResult, parse};
+use super::context::{CallFailure, CodexContext, CodexPurpose, CodexResult, parse};
 use crate::conversation::agent::{Catalog, Event, Skill};
 use crate::harness::codex::COMMANDS;
 use crate::harness::codex::settings::CodexSettings;
@@ -22,6 +22,7 @@ pub enum CatalogCall {
     Skills(Vec<CodexModel>),
 }
 
+/// Begins to make the catalog. The models are listed first, and then the skills.
 pub fn begin(cx: &mut CodexContext<'_>) {
     let params = json!({"includeHidden": true, "limit": 1000});
     cx.call("model/list", params, CodexPurpose::Catalog(CatalogCall::Models), Some(LIST_TIMEOUT));
@@ -36,7 +37,7 @@ pub fn on_reply(cx: &mut CodexContext<'_>, settings: &CodexSettings, call: Catal
         CatalogCall::Skills(models) => models,
     };
     let skills = read_skills(result).unwrap_or_else(|failure| {
-        cx.emit(Event::Warning(format!("Codex could not list its skills: {failure}")));
+        cx.emit(Event::Warning(skills_not_listed(&failure)));
         Vec::new()
     });
     let efforts = match models.iter().find(|listed| Some(&listed.model) == settings.opened.model.as_ref()) {
@@ -44,9 +45,9 @@ pub fn on_reply(cx: &mut CodexContext<'_>, settings: &CodexSettings, call: Catal
         None => USUAL_EFFORTS.map(String::from).into(),
     };
     // The list is of OpenAI's models, whichever provider is in use.
-    let applies = settings.opened.model_provider.as_deref() == Some("openai");
+    let is_openai = settings.opened.model_provider.as_deref() == Some("openai");
     cx.emit(Event::Catalog(Catalog {
-        models: models.into_iter().filter(|_| applies).map(|listed| listed.model).collect(),
+        models: if is_openai { models.into_iter().map(|listed| listed.model).collect() } else { Vec::new() },
         efforts,
         skills: skills.into_iter().map(|it| Skill { name: it.name, description: label(&it.description) }).collect(),
         commands: COMMANDS.map(String::from).into(),
@@ -62,4 +63,9 @@ pub fn list_skills(cx: &mut CodexContext<'_>, settings: &CodexSettings, purpose:
 pub fn read_skills(result: CodexResult) -> CodexResult<Vec<CodexSkill>> {
     let page: CodexPage<SkillsOfFolder> = parse(result)?;
     Ok(page.data.into_iter().flat_map(|folder| folder.skills).filter(|skill| skill.enabled).collect())
+}
+
+/// The sentence for a listing of the skills that failed.
+pub fn skills_not_listed(failure: &CallFailure) -> String {
+    format!("Codex could not list its skills: {failure}")
 }

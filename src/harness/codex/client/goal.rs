@@ -113,7 +113,7 @@ impl GoalTracker {
             Err(failure) if failure.says("no goal exists") => Ok(None),
             Err(failure) => Err(failure),
         };
-        let result = result.map(|goal| self.learn(goal));
+        let result = result.map(|goal| self.note_reply(goal));
         match (purpose, result) {
             (GoalCall::ClearOld, _) => {}
             (GoalCall::Pause(reason, which), result) => self.on_pause_reply(cx, reason, which, result),
@@ -159,7 +159,7 @@ impl GoalTracker {
     }
 
     /// Takes the goal from a reply. A reply can be overtaken by a notification, which it must not undo.
-    fn learn(&mut self, goal: Option<CodexGoal>) {
+    fn note_reply(&mut self, goal: Option<CodexGoal>) {
         self.is_known = true;
         let is_outdated = matches!((&goal, &self.goal), (Some(replied), Some(known)) if replied.is_older_than(known));
         if !is_outdated {

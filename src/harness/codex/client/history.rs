@@ -9,7 +9,7 @@ use crate::conversation::agent::{Passage, PromptFate};
 use crate::conversation::{PromptId, RunId};
 use crate::harness::codex::wire::{CodexPage, CodexTurn};
 
-/// Few, since a page is one frame, and holds every output of its turns.
+/// How many turns a page has. They are few, since a page is one frame, and holds every output of its turns.
 const TURNS_PER_PAGE: u32 = 5;
 const MAX_PAGES: u32 = 400;
 /// How long to wait for each page as the session starts.

@@ -18,7 +18,7 @@ mod tasks;
 mod tests;
 mod tools;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -68,7 +68,7 @@ struct CodexParts {
 }
 
 impl CodexClient {
-    /// `inquire` has the prompts whose fate is wanted, and `now` is a moment before the process starts.
+    /// Makes a client. `inquire` has the prompts whose fate is wanted, and `now` is a moment before the process starts.
     pub fn new(settings: CodexSettings, session: Option<SessionId>, inquire: Vec<PromptId>, now: Instant) -> Self {
         let is_resuming = session.is_some();
         let parts = CodexParts {
@@ -206,7 +206,7 @@ impl CodexParts {
             CodexPurpose::Describe(thread) => self.tasks.on_described(&thread, parse(result)),
             CodexPurpose::List(listing) => {
                 let stop = listing.stop;
-                if let Some(Err(failure)) = self.tasks.read_page(cx, listing, parse(result))
+                if let Err(failure) = self.tasks.read_page(cx, listing, parse(result))
                     && let Some(stop) = stop
                 {
                     self.stops.on_listing_failed(stop, failure);
@@ -239,35 +239,5 @@ impl CodexParts {
             CodexEvent::GoalCleared {} => self.goals.on_changed(cx, None),
             event => self.runs.on_event(cx, notification.turn.as_ref(), event),
         }
-    }
-}
-
-/// The last few things that ended, so that a late report of one does not bring it back.
-struct RecentlyEnded<T>(VecDeque<T>);
-
-impl<T> Default for RecentlyEnded<T> {
-    fn default() -> Self {
-        Self(VecDeque::new())
-    }
-}
-
-impl<T: PartialEq> RecentlyEnded<T> {
-    const LIMIT: usize = 32;
-
-    fn add(&mut self, item: T) {
-        self.0.truncate(Self::LIMIT - 1);
-        self.0.push_front(item);
-    }
-
-    fn remove(&mut self, item: &T) {
-        self.0.retain(|other| other != item);
-    }
-
-    fn contains(&self, item: &T) -> bool {
-        self.0.contains(item)
-    }
-
-    fn oldest_first(&self) -> impl Iterator<Item = &T> {
-        self.0.iter().rev()
     }
 }

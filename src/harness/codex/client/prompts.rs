@@ -117,7 +117,7 @@ impl SentPrompts {
                 return self.start_turn(cx, settings, *prompt, input, running);
             }
             Ok(None) => no_such_skill(TITLE, &name),
-            Err(failure) => format!("Codex could not list its skills: {failure}"),
+            Err(failure) => catalog::skills_not_listed(&failure),
         };
         cx.emit(Event::Refused(prompt.id, refusal));
     }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::RecentlyEnded;
 use super::context::{CallFailure, CodexContext, CodexResult};
 use super::history::HistoryFindings;
 use super::prompts::{Absence, SentPrompts, TurnClosure};
@@ -18,6 +17,7 @@ use crate::harness::codex::wire::{
 };
 use crate::harness::draft::AnswerDraft;
 use crate::harness::machine::{InlinePicture, MachineEffect, PreparedPrompt};
+use crate::harness::recent::Recent;
 use crate::harness::translate::checklist::{checklist, checklist_item};
 use crate::harness::translate::wording::blocked_by_hook;
 
@@ -36,7 +36,8 @@ pub struct CodexRuns {
     pub model: Option<String>,
     open: Option<CodexRun>,
     prompts: SentPrompts,
-    finished: RecentlyEnded<FinishedTurn>,
+    /// The last turns that ended, so that a late report of one does not bring it back.
+    finished: FinishedTurns,
     /// The session's tokens at the last report, by which a repeated report is known.
     total_tokens: u64,
     /// The same for each helper that is in a turn. A helper's tokens are not among its parent's.
@@ -61,8 +62,10 @@ struct CodexRun {
     has_anonymous_echo: bool,
 }
 
+/// The last few turns that have ended.
+type FinishedTurns = Recent<FinishedTurn, 32>;
+
 /// A turn that has ended.
-#[derive(PartialEq)]
 struct FinishedTurn {
     id: RunId,
     closure: TurnClosure,
@@ -404,8 +407,8 @@ impl CodexRun {
     }
 }
 
-fn closure_of(finished: &RecentlyEnded<FinishedTurn>, turn: &RunId) -> Option<TurnClosure> {
-    finished.oldest_first().find(|finished| finished.id == *turn).map(|finished| finished.closure)
+fn closure_of(finished: &FinishedTurns, turn: &RunId) -> Option<TurnClosure> {
+    finished.iter().find(|finished| finished.id == *turn).map(|finished| finished.closure)
 }
 
 /// What the placeholder should know of this event.

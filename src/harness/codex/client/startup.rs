@@ -85,7 +85,7 @@ impl CodexStartup {
             // A change of account makes Codex fail any reading of its settings that is under way.
             (StartupCall::SignIn, Ok(_)) => self.read_settings(cx, settings, goals),
             (call @ (StartupCall::SignIn | StartupCall::ReadConfig | StartupCall::ListHooks), result) => {
-                match take_in(settings, &call, result) {
+                match apply_to_settings(settings, &call, result) {
                     Ok(()) => self.open_session(cx, settings, goals),
                     Err(failure) => fail(cx, &call, &failure),
                 }
@@ -182,8 +182,10 @@ impl CodexStartup {
     }
 }
 
-/// Takes the result of a call that prepares the session into the settings. A version that lacks the call has nothing to add.
-fn take_in(settings: &mut CodexSettings, call: &StartupCall, result: CodexResult) -> CodexResult<()> {
+/// Puts the result of a call that prepares the session in the settings.
+///
+/// A version of Codex that lacks the call has nothing to add.
+fn apply_to_settings(settings: &mut CodexSettings, call: &StartupCall, result: CodexResult) -> CodexResult<()> {
     match (call, result) {
         (StartupCall::ReadConfig | StartupCall::ListHooks, Err(CallFailure::Unsupported)) => {}
         (StartupCall::ReadConfig, result) => settings.configured = parse::<ConfigReply>(result)?.config,

@@ -24,7 +24,7 @@ use crate::process::Leftovers;
 
 /// How long the interrupts wait for the goal's pause.
 const PAUSE_HEAD_START: Duration = Duration::from_millis(750);
-/// A goal's next turn can start this long after it was paused.
+/// How long after a goal was paused its next turn can still start.
 const LATE_GOAL_TURN: Duration = Duration::from_millis(300);
 /// How long the commands wait for the helpers to end. Ending a command wakes the turn that waits for it.
 const HELPER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -34,7 +34,7 @@ const BUDGET: Duration = Duration::from_millis(4500);
 const MIN_CALL_TIMEOUT: Duration = Duration::from_millis(200);
 /// How soon an interrupt that was refused is sent again.
 const RETRY_DELAY: Duration = Duration::from_millis(400);
-/// Enough listings to end what the first one shows, and what began in the meantime.
+/// How often a Stop lists the commands. This is enough for those that begin while it is under way.
 const MAX_LISTINGS: u8 = 4;
 /// How much older a command's process can be than Codex's notification of it.
 const NOTIFICATION_LAG: Duration = Duration::from_millis(900);

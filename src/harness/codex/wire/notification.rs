@@ -19,7 +19,7 @@ pub struct CodexNotification {
 }
 
 impl CodexNotification {
-    /// Returns `None` for a notification that is about no thread, or is of a kind that we don't read.
+    /// Reads a notification. Returns `None` if it is about no thread, or is of a kind that we don't read.
     pub fn parse(method: String, params: Value) -> Option<Self> {
         let NotificationAddress { thread_id, turn_id: turn } = json::read(&params);
         let thread = thread_id?;
@@ -113,7 +113,11 @@ impl HookRun {
     /// What the hook has said, if it has kept a prompt from the model.
     pub fn prompt_refusal(&self) -> Option<String> {
         let is_refusal = self.event_name == "userPromptSubmit" && matches!(self.status.as_str(), "blocked" | "stopped");
-        is_refusal.then(|| Vec::from_iter(self.entries.iter().map(|entry| entry.text.trim())).join("\n"))
+        if !is_refusal {
+            return None;
+        }
+        let lines: Vec<_> = self.entries.iter().map(|entry| entry.text.trim()).collect();
+        Some(lines.join("\n"))
     }
 }
 

@@ -1,6 +1,5 @@
 //! The program's dialogs, put to a person as asks and answered by keys.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -9,6 +8,7 @@ use super::{TerminalClient, TerminalOut};
 use crate::config::Permissions;
 use crate::conversation::AskId;
 use crate::conversation::agent::{Ask, AskSubject, Reply};
+use crate::harness::recent::Recent;
 use crate::harness::terminal::journal::DialogDetails;
 use crate::harness::terminal::keyboard::KeyPress;
 use crate::harness::terminal::patterns::{Appearance, StandingText, gist};
@@ -20,7 +20,7 @@ const STEADY: Duration = Duration::from_millis(300);
 const STEADY_BESIDE_COMPOSER: Duration = Duration::from_secs(10);
 /// How long the journal may take to say what a dialog is about.
 const JOURNAL_LAG: Duration = Duration::from_millis(1500);
-/// A dialog that still stands this long after its answer is another like it, or the keys were lost.
+/// How long an answered dialog may stay before it is asked again. It is then another like it, or the keys were lost.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 /// How many expected dialogs are remembered. The oldest go first.
 const MAX_EXPECTED: usize = 256;
@@ -28,8 +28,8 @@ const MAX_EXPECTED: usize = 256;
 /// The dialogs that are expected, shown and answered.
 #[derive(Default)]
 pub struct Dialogs {
-    /// What the journal says may come, newest first.
-    expected: VecDeque<DialogDetails>,
+    /// The dialogs that the journal says may come.
+    expected: Recent<DialogDetails, MAX_EXPECTED>,
     /// The dialog on the screen.
     shown: Option<StandingText>,
     answered: Option<AnsweredDialog>,
@@ -44,8 +44,7 @@ struct AnsweredDialog {
 
 impl Dialogs {
     pub fn expect(&mut self, details: DialogDetails) {
-        self.expected.truncate(MAX_EXPECTED - 1);
-        self.expected.push_front(details);
+        self.expected.add(details);
     }
 
     /// Stops expecting the dialogs of one tool call.

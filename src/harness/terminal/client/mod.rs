@@ -37,7 +37,7 @@ use crate::harness::machine::asks::OpenAsks;
 use crate::harness::machine::{Machine, MachineEffect, MachineInput, Out};
 use crate::harness::translate::wording::no_goals;
 
-/// The screen is read this long after output begins, so that a redraw is read whole and a flood is not read often.
+/// How long after output begins the screen is read. A redraw is then read whole, and a flood is not read often.
 const READ_DELAY: Duration = Duration::from_millis(40);
 /// How many lines of the screen are quoted when the program fails.
 const QUOTED_LINES: usize = 20;
@@ -71,7 +71,7 @@ struct ProgramState {
     unread_since: Option<Instant>,
     reading: ScreenReading,
     keyboard: Keyboard,
-    /// `None` once the program has reached its composer.
+    /// How far its start has got. It is `None` once the program has reached its composer.
     startup: Option<ProgramStartup>,
     /// The follower of the journal has been started.
     follows_journal: bool,

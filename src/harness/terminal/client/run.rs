@@ -1,6 +1,5 @@
 //! A run, from its start until the journal or the screen shows that it is over.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -9,6 +8,7 @@ use super::{TerminalClient, TerminalOut};
 use crate::conversation::agent::{Event, RunEnd, Tokens, UsageReport};
 use crate::conversation::{RunId, SessionId};
 use crate::harness::machine::MachineClock;
+use crate::harness::recent::Recent;
 use crate::harness::terminal::patterns::Appearance;
 use crate::harness::terminal::run_output::{RunAnchor, ScreenVerdict};
 
@@ -18,7 +18,7 @@ const JOURNAL_LAG: Duration = Duration::from_secs(3);
 const SLOW_START: Duration = Duration::from_secs(4);
 /// How long an error must stand before the text above it is reported. It is shorter than any settling time.
 const ERROR_STEADY: Duration = Duration::from_millis(500);
-/// An animation that goes round no more than this many screens is not progress.
+/// How many of a run's screens are remembered, so that an animation that repeats them is not progress.
 const REMEMBERED_SCREENS: usize = 32;
 
 /// The open run.
@@ -31,8 +31,8 @@ pub struct TerminalRun {
     has_looked_busy: bool,
     /// The journal has mentioned its beginning, so the next end in the journal is this run's.
     pub is_in_journal: bool,
-    /// The fingerprints of its latest screens, newest first.
-    recent_screens: VecDeque<u64>,
+    /// The fingerprints of its latest screens.
+    recent_screens: Recent<u64, REMEMBERED_SCREENS>,
     /// The cause of the retry that is under way.
     retry: Option<String>,
     idle: Option<IdleRun>,
@@ -74,7 +74,7 @@ impl TerminalClient {
             starts_before,
             has_looked_busy: false,
             is_in_journal: false,
-            recent_screens: VecDeque::new(),
+            recent_screens: Recent::default(),
             retry: None,
             idle: None,
             reported_before_error: None,
@@ -181,8 +181,7 @@ impl TerminalClient {
         } else if let Some(fingerprint) = run.anchor.output(reading, screen.overflowed(), patterns).fingerprint()
             && !run.recent_screens.contains(&fingerprint)
         {
-            run.recent_screens.truncate(REMEMBERED_SCREENS - 1);
-            run.recent_screens.push_front(fingerprint);
+            run.recent_screens.add(fingerprint);
             self.report_progress(Event::Progress, out);
         }
     }

@@ -173,7 +173,7 @@ impl TerminalClient {
         out.push(MachineEffect::EndLeftovers(stop.order.id, vec![search]));
     }
 
-    /// `commands` is how many were ended, or `None` if nothing is known.
+    /// Finishes the Stop. `commands` is how many were ended, or `None` if nothing is known.
     pub(super) fn on_leftovers_ended(&mut self, commands: Option<u32>, out: &mut TerminalOut) {
         let report = match commands {
             Some(commands) => StopReport { commands, ..StopReport::default() },

@@ -76,15 +76,15 @@ impl Profile for ClaudeProfile {
     fn program(&self, launch: &TerminalLaunch) -> Option<Program> {
         let hook = json!([{"hooks": [{"type": "command", "command": r#"cat >> "$TURNWATCH_HOOKS""#}]}]);
         let hooks: serde_json::Map<_, _> = HOOKS.iter().map(|&name| (name.to_owned(), hook.clone())).collect();
-        // Claude Code refuses to bypass permissions as root. What `full` does not allow here is allowed by key.
-        let (mode, allow): (_, &[_]) = match self.0.permissions {
-            Permissions::Ask => ("default", &[]),
-            Permissions::Edits => ("acceptEdits", &[]),
-            Permissions::Full => ("acceptEdits", &["Bash", "Edit", "Read", "WebFetch", "WebSearch"]),
+        let mode = claude::permission_mode(self.0.permissions);
+        // Under `full`, the dialog of any other tool is allowed by pressing its key.
+        let allow: &[&str] = match self.0.permissions {
+            Permissions::Ask | Permissions::Edits => &[],
+            Permissions::Full => &["Bash", "Edit", "Read", "WebFetch", "WebSearch"],
         };
-        // Accepting a plan would change the permission mode, and a worktree would take the work off the thread's branch.
+        // Accepting a plan would change the permission mode.
         let settings =
-            json!({"hooks": hooks, "permissions": {"allow": allow, "deny": ["EnterPlanMode", "EnterWorktree"]}});
+            json!({"hooks": hooks, "permissions": {"allow": allow, "deny": ["EnterPlanMode", claude::WORKTREE_TOOL]}});
         let mut program = Program::new(&self.0.command);
         program.command.extend(["--permission-mode", mode, "--settings", &settings.to_string()].map(String::from));
         program.command.extend(launch.session.iter().map(|session| format!("--resume={session}")));
@@ -92,7 +92,7 @@ impl Profile for ClaudeProfile {
         program.command.extend(launch.briefing.iter().map(|text| format!("--append-system-prompt={text}")));
         program.environment.push(("TURNWATCH_HOOKS".into(), journal(launch).to_string_lossy().into()));
         // A Stop may end it just after an answer, which the resumed session must still have.
-        program.environment.push(("CLAUDE_CODE_EAGER_FLUSH".into(), "1".into()));
+        program.environment.push((claude::EAGER_FLUSH_SWITCH.into(), "1".into()));
         if launch.own_folder {
             // Claude Code then does not ask whether to trust the folder.
             program.environment.push(("CLAUDE_CODE_SANDBOXED".into(), "1".into()));

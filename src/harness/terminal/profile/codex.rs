@@ -107,7 +107,7 @@ impl Profile for CodexProfile {
         if launch.own_folder {
             settings.push(codex::settings::trust(&launch.folder));
         }
-        command.extend(settings.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
+        command.extend(codex::settings::as_arguments(settings));
         Some(Program::new(command))
     }
 

@@ -62,7 +62,9 @@ pub struct TerminalLaunch {
     pub briefing: Option<String>,
 }
 
-/// How to start, read and answer one program. The first methods are those of [`crate::harness::Harness`].
+/// How to start, read and answer one program.
+///
+/// The methods from `title` to `check_up` are those of [`crate::harness::Harness`].
 pub trait Profile: Send + Sync {
     fn agent(&self) -> &AgentConfig;
 

@@ -9,7 +9,6 @@ use serde_json::json;
 use tokio::time::Instant;
 
 pub use self::scope::TaskScope;
-use super::RecentlyEnded;
 use super::context::{CallFailure, CodexContext, CodexPurpose, CodexResult};
 use super::stop::StopKey;
 use crate::conversation::agent::{Event, Task, TaskKind};
@@ -18,10 +17,14 @@ use crate::harness::codex::wire::{
     BackgroundTerminal, CodexEvent, CodexItem, CodexNotification, CodexPage, CodexThreadStatus, ThreadReply,
     without_shell,
 };
+use crate::harness::recent::Recent;
 
 /// How long to wait for a call that no Stop depends on, and for all the pages of a listing.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long to wait for each page of a listing after the first.
 const NEXT_PAGE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How many ended commands are remembered.
+const REMEMBERED_COMMANDS: usize = 32;
 
 /// What Codex has running, as its notifications and listings have told.
 #[derive(Default)]
@@ -29,7 +32,8 @@ pub struct CodexTasks {
     /// Every helper's thread, and the main one as the root.
     threads: BTreeMap<SessionId, TrackedThread>,
     commands: Vec<TrackedCommand>,
-    ended_commands: RecentlyEnded<TaskId>,
+    /// The last commands that ended, so that a late listing does not bring one back.
+    ended_commands: Recent<TaskId, REMEMBERED_COMMANDS>,
     /// What the core was last told.
     reported: Vec<Task>,
     may_have_changed: bool,
@@ -135,30 +139,30 @@ impl CodexTasks {
         ask_for_page(cx, CommandListing { stop, thread, began: cx.now(), found: Vec::new() }, None, timeout);
     }
 
-    /// Takes a page of a thread's commands. Returns how the listing went, or `None` while there are more pages.
+    /// Takes a page of a thread's commands. It asks for the next one, if there is one. An error ends the listing.
     pub fn read_page(
         &mut self,
         cx: &mut CodexContext<'_>,
         mut listing: CommandListing,
         page: CodexResult<CodexPage<BackgroundTerminal>>,
-    ) -> Option<CodexResult<()>> {
+    ) -> CodexResult<()> {
         let page = match page {
             Ok(page) => page,
             Err(failure) if failure.says("thread not found") && !cx.is_main(&listing.thread) => {
                 CodexPage { data: Vec::new(), next_cursor: None }
             }
-            Err(failure) => return Some(Err(failure)),
+            Err(failure) => return Err(failure),
         };
         listing.found.extend(page.data);
         if let Some(cursor) = page.next_cursor {
             if cx.now() > listing.began + CALL_TIMEOUT {
-                return Some(Err(CallFailure::TimedOut));
+                return Err(CallFailure::TimedOut);
             }
             ask_for_page(cx, listing, Some(cursor), NEXT_PAGE_TIMEOUT);
-            return None;
+        } else {
+            self.take_listing(listing);
         }
-        self.take_listing(listing);
-        Some(Ok(()))
+        Ok(())
     }
 
     /// Takes Codex's word for a thread's commands, except for those that have begun or ended meanwhile.
@@ -282,7 +286,7 @@ impl CodexTasks {
     }
 
     fn begin_command(&mut self, command: TrackedCommand) {
-        self.ended_commands.remove(&command.id);
+        self.ended_commands.retain(|id| *id != command.id);
         self.commands.retain(|other| other.id != command.id);
         self.commands.push(command);
         self.may_have_changed = true;
