@@ -20,7 +20,15 @@ pub fn program(command: &[String], arguments: &[&str]) -> Program {
 pub async fn run(site: &Site, command: &[String], arguments: &[&str]) -> Result<ProgramOutput, String> {
     match tokio::time::timeout(TIMEOUT, site.run(program(command, arguments), MAX_OUTPUT_BYTES)).await {
         Ok(output) => output.map_err(|error| error.to_string()),
-        Err(_) => Err(format!("`{}` got no answer within {} s", arguments.join(" "), TIMEOUT.as_secs())),
+        Err(_) => Err(timed_out(arguments)),
+    }
+}
+
+/// The error for a run that took too long. Only [`run_script`] has no `arguments` to name it by.
+fn timed_out(arguments: &[&str]) -> String {
+    match arguments {
+        [] => format!("a shell script did not end within {} s", TIMEOUT.as_secs()),
+        _ => format!("`{}` got no answer within {} s", arguments.join(" "), TIMEOUT.as_secs()),
     }
 }
 
@@ -56,5 +64,16 @@ pub async fn call(rpc: &mut Rpc<()>, lines: &mut JsonLines, method: &str, params
             Some(RpcMessage::Request(request)) => rpc.refuse(request.id, &request.method),
             Some(RpcMessage::Notification { .. }) | None => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_out_says_what_took_too_long() {
+        assert_eq!(timed_out(&["--version"]), "`--version` got no answer within 30 s");
+        assert_eq!(timed_out(&[]), "a shell script did not end within 30 s");
     }
 }
