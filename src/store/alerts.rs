@@ -7,6 +7,7 @@ use super::{Database, Result};
 use crate::conversation::alerts::{Alert, Firing, SkipCount, SkipReason, TitleKey};
 use crate::conversation::{ChannelId, RuleName, ThreadId, Time, Ts};
 
+/// Notes that a trigger has fired for an alert, or with a `skip` that it has skipped it.
 pub(super) fn write_alert(
     db: &Connection,
     ThreadId { channel, root }: &ThreadId,
@@ -14,9 +15,11 @@ pub(super) fn write_alert(
     skip: Option<&SkipCount>,
     at: Time,
 ) -> rusqlite::Result<()> {
-    let (reason, first, number) = (skip.map(|it| Json(&it.reason)), skip.map(|it| it.first), skip.map(|it| it.count));
+    let reason = skip.map(|skip| Json(&skip.reason));
+    let first = skip.map(|skip| skip.first);
+    let count = skip.map(|skip| skip.count);
     let sql = "INSERT OR IGNORE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
-    run(db, sql, params![channel, root, ts, trigger, title.0, reason, first, number, at])
+    run(db, sql, params![channel, root, ts, trigger, title.0, reason, first, count, at])
 }
 
 impl Database {

@@ -25,7 +25,7 @@ pub enum Change {
     IdleStop(ChannelId, Stop, Time),
     /// Notes that the thread has missed nothing before that moment.
     CaughtUp(ThreadId, Ts),
-    /// Lets go of something of a thread that has long been quiet.
+    /// Takes one step of retention for a thread that has long been quiet.
     Retention(QuietThread, RetentionAction),
     /// Sets a flag as of that moment, or clears it.
     Flag(Flag, Option<Time>),
@@ -33,7 +33,7 @@ pub enum Change {
     SlackCheckpoint(SlackCheckpoint),
     /// Removes some of the history from before then.
     Prune(Time),
-    /// Saves these schedules, and deletes those.
+    /// Saves some schedules, and deletes others.
     Schedules { saved: Vec<Schedule>, deleted: Vec<RuleName> },
     /// Notes that this person has lifted a budget.
     Lift(BudgetKey, UserId, Time),
@@ -60,9 +60,9 @@ pub struct ThreadChange {
 /// What a commit survives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Durability {
-    /// A crash of the bot. It survives a power cut only once a later commit has been synced.
+    /// It survives a crash of the bot, and a power cut only once a later commit has been synced.
     Relaxed,
-    /// A power cut too.
+    /// It survives a power cut too.
     Synced,
 }
 
@@ -107,7 +107,7 @@ impl Change {
                 saved.iter().try_for_each(|schedule| schedules::write_schedule(db, schedule))?;
                 deleted.iter().try_for_each(|name| schedules::delete_schedule(db, name))?;
             }
-            Self::Lift(budget, by, at) => spending::write_mark(db, budget, BudgetMark::Lifted, Some(by), *at)?,
+            Self::Lift(budget, by, at) => spending::write_budget_mark(db, budget, BudgetMark::Lifted, Some(by), *at)?,
             Self::Name { id, name } => names::write_name(db, id, name)?,
         }
         Ok(applied)

@@ -57,15 +57,15 @@ impl<T: DeserializeOwned> FromSql for Json<T> {
 }
 
 /// A variant without fields, which is stored as its bare name.
-pub struct Name<T>(pub T);
+pub struct VariantName<T>(pub T);
 
-impl<T: Serialize> ToSql for Name<T> {
+impl<T: Serialize> ToSql for VariantName<T> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
         serde_json::to_string(&self.0).map(|name| name.trim_matches('"').to_owned().into()).map_err(unwritable)
     }
 }
 
-impl<T: DeserializeOwned> FromSql for Name<T> {
+impl<T: DeserializeOwned> FromSql for VariantName<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         let name = IntoDeserializer::<serde_json::Error>::into_deserializer(value.as_str()?);
         T::deserialize(name).map(Self).map_err(FromSqlError::other)

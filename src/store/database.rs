@@ -1,9 +1,9 @@
-//! One connection: opening it, its format, and its transactions.
+//! One connection: opening it, its format, and running its queries and transactions.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row, TransactionBehavior};
 use tokio::sync::watch;
 
 use super::health::{DatabaseHealth, classify};
@@ -28,7 +28,7 @@ pub struct Database {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
     pub(super) health: watch::Sender<DatabaseHealth>,
-    /// What the connection is set to, once it has committed.
+    /// The durability that the connection is set to, once it has committed.
     durability: Option<Durability>,
     /// Holds the spool of a database that is in memory.
     #[cfg(test)]
@@ -142,6 +142,34 @@ impl Database {
             verdict if verdict == "ok" => Ok(()),
             cause => Err(Error::Damaged { path: self.path.clone(), cause }),
         }
+    }
+
+    /// Whether a query gives any row.
+    pub(super) fn any(&self, sql: &str, params: impl Params) -> Result<bool> {
+        let found = self.connection.prepare_cached(sql).and_then(|mut statement| statement.exists(params));
+        found.map_err(|error| self.read_failed(error))
+    }
+
+    /// The first row of a query, if any.
+    pub(super) fn one<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        let row = self.connection.prepare_cached(sql).and_then(|mut statement| statement.query_row(params, read));
+        row.optional().map_err(|error| self.read_failed(error))
+    }
+
+    /// Every row of a query.
+    pub(super) fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let rows = self.connection.prepare(sql).and_then(|mut statement| statement.query_map(params, read)?.collect());
+        rows.map_err(|error| self.read_failed(error))
     }
 
     /// Makes all of these changes, or none.

@@ -1,8 +1,6 @@
-//! What the running bot looks up. Each is a few reads of an index.
+//! What the running bot looks up. Each query is a few reads of an index.
 
-use rusqlite::{OptionalExtension, Params, Row};
-
-use super::columns::{Name, thread};
+use super::columns::{VariantName, thread};
 use super::{Database, Result};
 use crate::conversation::{ChannelId, MessageState, PostId, ReceiptKey, StopSource, ThreadId, Time, Ts};
 
@@ -61,17 +59,17 @@ impl Database {
     /// The state of a message that the bot has seen.
     pub fn message_state(&self, channel: &ChannelId, ts: Ts) -> Result<Option<MessageState>> {
         self.one("SELECT state FROM messages WHERE channel = ? AND ts = ?", (channel, ts), |row| {
-            Ok(row.get::<_, Name<_>>(0)?.0)
+            Ok(row.get::<_, VariantName<_>>(0)?.0)
         })
     }
 
     /// How the thread's first Stop was made, if it has had one.
     pub fn first_stop(&self, ThreadId { channel, root }: &ThreadId) -> Result<Option<StopSource>> {
         let sql = "SELECT way FROM receipts WHERE channel = ? AND root = ? AND id IS NOT NULL ORDER BY id LIMIT 1";
-        self.one(sql, (channel, root), |row| Ok(row.get::<_, Name<_>>(0)?.0))
+        self.one(sql, (channel, root), |row| Ok(row.get::<_, VariantName<_>>(0)?.0))
     }
 
-    /// Whether the bot has seen a message with this id from its client at about that time.
+    /// Whether the bot has seen a message with this `client_id` within a minute of `ts`.
     pub fn has_duplicate_message(&self, channel: &ChannelId, ts: Ts, client_id: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM messages WHERE channel = ? AND ts BETWEEN ? AND ? AND client_id = ?";
         self.any(sql, (channel, ts.0 - DUPLICATE_SPAN_MICROS, ts.0 + DUPLICATE_SPAN_MICROS, client_id))
@@ -115,33 +113,5 @@ impl Database {
     /// When a Stop was first saved, in any thread or in none.
     pub fn first_receipt(&self, key: &ReceiptKey) -> Result<Option<Time>> {
         self.one("SELECT at FROM receipts WHERE key = ? ORDER BY at LIMIT 1", [key], |row| row.get(0))
-    }
-
-    /// Whether a query gives any row.
-    pub(super) fn any(&self, sql: &str, params: impl Params) -> Result<bool> {
-        let found = self.connection.prepare_cached(sql).and_then(|mut statement| statement.exists(params));
-        found.map_err(|error| self.read_failed(error))
-    }
-
-    /// The first row of a query, if any.
-    pub(super) fn one<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>> {
-        let row = self.connection.prepare_cached(sql).and_then(|mut statement| statement.query_row(params, read));
-        row.optional().map_err(|error| self.read_failed(error))
-    }
-
-    /// Every row of a query.
-    pub(super) fn all<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        let rows = self.connection.prepare(sql).and_then(|mut statement| statement.query_map(params, read)?.collect());
-        rows.map_err(|error| self.read_failed(error))
     }
 }

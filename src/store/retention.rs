@@ -94,7 +94,7 @@ impl RetentionAction {
 /// Removes the parked rows from before then, and a batch of the history, except that of unfinished threads.
 pub(super) fn prune(db: &Connection, before: Time, applied: &mut Applied) -> rusqlite::Result<()> {
     outbox::prune(db, before, applied)?;
-    spending::prune_marks(db, before)?;
+    spending::prune_budget_marks(db, before)?;
     for table in ["messages", "turns", "steps", "spending", "alerts", "approvals", "receipts", "posts", "reactions"] {
         // Row ids follow `at`, so the old rows are those before the first one that is recent.
         let sql = format!(

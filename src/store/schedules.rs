@@ -21,10 +21,13 @@ impl Database {
     pub fn schedules(&self) -> Result<Vec<Schedule>> {
         let rows = self.all("SELECT name, state FROM schedules", [], |row| {
             let name: RuleName = row.get(0)?;
-            Ok(row
-                .get(1)
-                .map(|Json(schedule)| schedule)
-                .inspect_err(|_| error!(%name, "a saved schedule can't be read")))
+            match row.get(1) {
+                Ok(Json(schedule)) => Ok(Some(schedule)),
+                Err(_) => {
+                    error!(%name, "a saved schedule can't be read");
+                    Ok(None)
+                }
+            }
         })?;
         Ok(rows.into_iter().flatten().collect())
     }

@@ -5,17 +5,19 @@ use std::time::Duration;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, Row, params};
 
-use super::columns::{Json, Name, run};
+use super::columns::{Json, VariantName, run};
 use super::{Database, Result};
 use crate::calendar::Day;
 use crate::conversation::agent::Tokens;
 use crate::conversation::spending::{Account, Accounts, Amount, BudgetKey, BudgetMark, Charge};
 use crate::conversation::{ChannelId, ThreadId, Time, TurnId, UserId};
 
-/// How long a mark is kept, which is longer than any budget lasts.
+/// How long a budget's mark is kept, which is longer than any budget lasts.
 const MARK_LASTS: Duration = Duration::from_hours(33 * 24);
+/// The columns of a `SELECT` that [`amount`] reads.
 const SUMS: &str = "sum(input) AS input, sum(output) AS output, sum(cached) AS cached, sum(cost) AS cost,
     sum(unpriced) AS unpriced";
+/// The end of an `INSERT` that adds to the row if there is one already.
 const OR_ADD: &str = "ON CONFLICT DO UPDATE SET input = input + excluded.input, output = output + excluded.output,
     cached = cached + excluded.cached, cost = cost + excluded.cost, unpriced = unpriced + excluded.unpriced";
 
@@ -52,6 +54,7 @@ pub struct TurnSpending {
     pub amount: Amount,
 }
 
+/// Adds a charge to its turn's spending and to its day's totals.
 pub(super) fn write_charge(
     db: &Connection,
     ThreadId { channel, root }: &ThreadId,
@@ -71,17 +74,17 @@ pub(super) fn write_charge(
     run(db, &sql, params![day.to_string(), channel, person, rule, agent, model, input, output, cached, cost, unpriced])
 }
 
-pub(super) fn write_mark(
+pub(super) fn write_budget_mark(
     db: &Connection,
     budget: &BudgetKey,
     mark: BudgetMark,
     by: Option<&UserId>,
     at: Time,
 ) -> rusqlite::Result<()> {
-    run(db, "INSERT OR IGNORE INTO budget_marks VALUES (?, ?, ?, ?)", (Json(budget), Name(mark), by, at))
+    run(db, "INSERT OR IGNORE INTO budget_marks VALUES (?, ?, ?, ?)", (Json(budget), VariantName(mark), by, at))
 }
 
-pub(super) fn prune_marks(db: &Connection, before: Time) -> rusqlite::Result<()> {
+pub(super) fn prune_budget_marks(db: &Connection, before: Time) -> rusqlite::Result<()> {
     run(db, "DELETE FROM budget_marks WHERE at < ?", [before.before(MARK_LASTS)])
 }
 
@@ -98,13 +101,15 @@ impl Database {
             Ok(())
         })?;
         self.all("SELECT budget, mark FROM budget_marks", [], |row| {
-            accounts.mark(row.get::<_, Json<_>>(0)?.0, row.get::<_, Name<_>>(1)?.0);
+            accounts.mark(row.get::<_, Json<_>>(0)?.0, row.get::<_, VariantName<_>>(1)?.0);
             Ok(())
         })?;
         Ok(accounts)
     }
 
-    /// The totals from that day on, each with what it is of. That is empty for spending that has no such thing.
+    /// The totals from that day on, each with the name of its group.
+    ///
+    /// The name is empty for spending that is in no group, such as that of no rule.
     pub fn spending_by(&self, grouping: Grouping, since: Option<Day>) -> Result<Vec<(String, Amount)>> {
         let sql =
             format!("SELECT {}, {SUMS} FROM spending_totals WHERE day >= ? GROUP BY 1 ORDER BY 1", grouping.column());

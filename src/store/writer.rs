@@ -28,7 +28,7 @@ pub struct Store(Arc<StoreState>);
 /// What the clones of a [`Store`] share.
 #[derive(Debug)]
 struct StoreState {
-    /// Nearly every sender waits for its reply, which bounds this queue.
+    /// The changes on their way to the writer. Nearly every sender waits for its reply, which bounds this queue.
     requests: mpsc::UnboundedSender<CommitRequest>,
     /// A connection of its own, so that no read waits for a commit.
     reader: Arc<Mutex<Database>>,

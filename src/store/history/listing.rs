@@ -1,10 +1,10 @@
 //! Finds threads by who has had a turn in them, where and when.
 
 use crate::conversation::{MessageState, ThreadId, Time};
-use crate::store::columns::{Json, Name, thread};
+use crate::store::columns::{Json, VariantName, thread};
 use crate::store::{Database, Result};
 
-/// Which turns count. An empty list of ids stands for any.
+/// The turns by which threads are found. An empty list of ids stands for any.
 #[derive(Debug)]
 pub struct ThreadFilter {
     pub people: Vec<String>,
@@ -42,7 +42,7 @@ impl Database {
                 requesters: row.get::<_, Json<_>>(2)?.0,
                 turns: row.get(3)?,
                 latest: row.get(4)?,
-                outcome: row.get::<_, Option<Name<_>>>(5)?.map(|Name(outcome)| outcome),
+                outcome: row.get::<_, Option<VariantName<_>>>(5)?.map(|VariantName(outcome)| outcome),
             })
         })
     }

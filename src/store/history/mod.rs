@@ -9,7 +9,7 @@ use rusqlite::Row;
 pub use listing::{ThreadFilter, ThreadSummary};
 pub(super) use records::{write_idle_stop, write_record};
 
-use super::columns::{Json, Name};
+use super::columns::{Json, VariantName};
 use super::{Database, Result, TurnSpending};
 use crate::conversation::agent::AskSubject;
 use crate::conversation::notice::{CardOutcome, Receipt, StepLog};
@@ -82,13 +82,13 @@ impl Database {
 }
 
 fn message(row: &Row) -> rusqlite::Result<HistoryEntry> {
-    let Name(state) = row.get("state")?;
+    let VariantName(state) = row.get("state")?;
     let what = HistoryItem::Message { ts: row.get("ts")?, state, text: row.get("text")? };
     Ok(HistoryEntry { at: row.get("at")?, who: row.get("author")?, what })
 }
 
 fn turn(row: &Row) -> rusqlite::Result<HistoryEntry> {
-    let outcome = row.get::<_, Option<Name<_>>>("outcome")?.map(|Name(outcome)| outcome);
+    let outcome = row.get::<_, Option<VariantName<_>>>("outcome")?.map(|VariantName(outcome)| outcome);
     let seconds = seconds_until(row, "ended_at")?;
     let what =
         HistoryItem::Turn { id: row.get("id")?, outcome, seconds, log: StepLog::default(), spending: Vec::new() };
@@ -104,7 +104,7 @@ fn card(row: &Row) -> rusqlite::Result<HistoryEntry> {
 }
 
 fn stop(row: &Row) -> rusqlite::Result<HistoryEntry> {
-    let Name(source) = row.get("way")?;
+    let VariantName(source) = row.get("way")?;
     let Json(coverage) = row.get("target")?;
     let receipt = row.get::<_, Option<Json<_>>>("result")?.map(|Json(receipt)| receipt);
     let what = HistoryItem::Stop { id: row.get("id")?, source, coverage, receipt };

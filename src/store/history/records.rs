@@ -7,7 +7,7 @@ use crate::conversation::spending::BudgetMark;
 use crate::conversation::{
     Author, ChannelId, HistoryRecord, MessageState, Stop, StopCoverage, StopId, ThreadId, Time, Ts,
 };
-use crate::store::columns::{Json, Name, run};
+use crate::store::columns::{Json, VariantName, run};
 use crate::store::{alerts, schedules, spending};
 
 /// A message's text is stored apart from its state if it is longer than this.
@@ -22,11 +22,11 @@ pub fn write_record(db: &Connection, thread: &ThreadId, record: &HistoryRecord, 
             // What the bot refused is not its to keep.
             let text = if *state == MessageState::Refused { "" } else { text };
             let sql = "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-            run(db, sql, (channel, root, ts, client_id, author, text_in_row(text), Name(state), at))?;
+            run(db, sql, (channel, root, ts, client_id, author, text_in_row(text), VariantName(state), at))?;
             if db.changes() > 0 { write_text_if_long(db, channel, *ts, text) } else { Ok(()) }
         }
         HistoryRecord::MessageMoved { ts, state } => {
-            run(db, "UPDATE messages SET state = ? WHERE channel = ? AND ts = ?", (Name(state), channel, ts))
+            run(db, "UPDATE messages SET state = ? WHERE channel = ? AND ts = ?", (VariantName(state), channel, ts))
         }
         HistoryRecord::MessageEdited { ts, text } => {
             run(db, "DELETE FROM long_texts WHERE channel = ? AND ts = ?", (channel, ts))?;
@@ -39,7 +39,7 @@ pub fn write_record(db: &Connection, thread: &ThreadId, record: &HistoryRecord, 
         }
         HistoryRecord::TurnEnded { turn, outcome } => {
             let sql = "UPDATE turns SET outcome = ?, ended_at = ? WHERE channel = ? AND root = ? AND id = ?";
-            run(db, sql, (Name(outcome), at, channel, root, turn))
+            run(db, sql, (VariantName(outcome), at, channel, root, turn))
         }
         HistoryRecord::StepFinished { turn, step } => write_step(db, thread, *turn, step, at),
         HistoryRecord::CardOpened { post, subject } => {
@@ -57,7 +57,7 @@ pub fn write_record(db: &Connection, thread: &ThreadId, record: &HistoryRecord, 
             write_receipt(db, channel, Some(*root), None, stop, &StopCoverage::default(), at)
         }
         HistoryRecord::Charged { turn, charge } => spending::write_charge(db, thread, *turn, charge, at),
-        HistoryRecord::BudgetWarned(budget) => spending::write_mark(db, budget, BudgetMark::Warned, None, at),
+        HistoryRecord::BudgetWarned(budget) => spending::write_budget_mark(db, budget, BudgetMark::Warned, None, at),
         HistoryRecord::AlertSeen { alert, skip } => alerts::write_alert(db, thread, alert, skip.as_ref(), at),
         HistoryRecord::RootPosted(post) => {
             run(db, "INSERT OR IGNORE INTO posts VALUES (?1, ?2, ?3, ?2, ?4)", (channel, root, post, at))
@@ -86,7 +86,11 @@ fn write_receipt(
     at: Time,
 ) -> Result<()> {
     let sql = "INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)";
-    run(db, sql, (channel, root, id, &stop.key, stop.by.name_unless_system(), Name(stop.source), Json(coverage), at))
+    run(
+        db,
+        sql,
+        (channel, root, id, &stop.key, stop.by.name_unless_system(), VariantName(stop.source), Json(coverage), at),
+    )
 }
 
 fn author_name(author: &Author) -> &str {

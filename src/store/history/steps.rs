@@ -12,6 +12,7 @@ use crate::store::{Database, Result};
 const MAX_STEPS: u32 = 300;
 const OF_TURN: &str = "channel = ?1 AND root = ?2 AND turn = ?3";
 
+/// Adds a step to its turn, and removes those that are too old to keep.
 pub(super) fn write_step(
     db: &Connection,
     ThreadId { channel, root }: &ThreadId,
@@ -26,6 +27,7 @@ pub(super) fn write_step(
 }
 
 impl Database {
+    /// The steps that are kept of a turn, oldest first.
     pub fn steps(&self, ThreadId { channel, root }: &ThreadId, turn: TurnId) -> Result<StepLog> {
         let sql = format!("SELECT number, step FROM steps WHERE {OF_TURN} ORDER BY number");
         let rows: Vec<(u32, Json<FinishedStep>)> = self.all(&sql, (channel, root, turn), |row| row.try_into())?;
