@@ -7,16 +7,14 @@ use parking_lot::RwLock;
 use tracing::warn;
 
 use super::api::{Api, Identity, PostContent, Token, TokenRefused};
-use super::inbound::SlackMessage;
-use super::people::DirectoryCache;
+use super::directory::DirectoryCache;
 use super::rates::{Pacer, backoff};
 use super::render;
 use super::wording::{PrivateNotice, Wording};
 use crate::clock::SlackClock;
-use crate::conversation::PostId;
 use crate::redact::Redactor;
 
-/// The Web API, with who the bot is, its rate limits and what it knows of people. Clones share all that.
+/// A signed-in client: the Web API, the bot's identity, its rate limits and its cache of people. Clones share them.
 #[derive(Clone)]
 pub struct Slack(Arc<SlackInner>);
 
@@ -35,17 +33,6 @@ impl Deref for Slack {
     fn deref(&self) -> &SlackInner {
         &self.0
     }
-}
-
-/// The id that one part of a post carries in its metadata, by which it is found in its thread.
-pub fn post_id(post: PostId, part: u32) -> String {
-    format!("{post}-{part}")
-}
-
-/// The post and the part that a message's metadata names. Any app can write such metadata.
-pub(super) fn part_of(message: &SlackMessage) -> Option<(PostId, u32)> {
-    let (post, part) = message.post_id.as_ref()?.split_once('-')?;
-    Some((PostId(post.parse().ok()?), part.parse().ok()?))
 }
 
 impl Slack {
@@ -81,11 +68,6 @@ impl Slack {
     /// The bot's estimate of Slack's clock.
     pub fn clock(&self) -> &SlackClock {
         self.api.clock()
-    }
-
-    /// Which of the bot's posts a message belongs to, if it is one of the bot's own.
-    pub fn own_post(&self, message: &SlackMessage) -> Option<PostId> {
-        if self.is_own(message) { part_of(message).map(|(post, _)| post) } else { None }
     }
 
     /// The message that shows a private notice.

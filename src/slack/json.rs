@@ -14,15 +14,22 @@ pub(super) trait Fields {
     /// An array, or an empty one.
     fn list(&self, key: &str) -> &[Value];
 
-    /// A string that is not empty, as an id or an owned string.
+    /// A string that is not empty, as a copy.
+    fn string(&self, key: &str) -> Option<String> {
+        self.text(key).map(String::from)
+    }
+
+    /// A string that is not empty, as an id.
     fn id<T: for<'a> From<&'a str>>(&self, key: &str) -> Option<T> {
         self.text(key).map(T::from)
     }
 
+    /// The strings in an array, as ids.
     fn ids<T: for<'a> From<&'a str>>(&self, key: &str) -> Vec<T> {
         self.list(key).iter().filter_map(Value::as_str).map(T::from).collect()
     }
 
+    /// A string that can be parsed, such as a timestamp or a URL.
     fn parsed<T: FromStr>(&self, key: &str) -> Option<T> {
         self.text(key)?.parse().ok()
     }

@@ -8,6 +8,7 @@ pub mod api;
 pub mod button;
 mod client;
 pub mod compose;
+mod directory;
 mod document;
 pub mod duplicates;
 pub mod history;
@@ -20,8 +21,8 @@ mod loopback;
 pub mod markdown;
 pub mod mentions;
 pub mod outbox;
+mod own_posts;
 mod parts;
-mod people;
 pub mod private;
 pub mod rates;
 mod render;
@@ -31,9 +32,8 @@ mod translate;
 mod wording;
 
 pub use client::Slack;
-use client::{part_of, post_id};
+pub use directory::AccessRole;
 pub use lookup_error::LookupError;
-pub use people::AccessRole;
 pub use wording::{
     AdminView, Home, PrivateNotice, ScheduleReply, causes, count, dollars, step_result, thousands, work_state,
 };

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tracing::{debug, warn};
 use url::Url;
@@ -78,11 +78,12 @@ impl PrivateNotices {
         Self { slack, pending: Mutex::default(), refusals: Mutex::default() }
     }
 
+    /// Sends a notice, unless it is a refusal that the person has had often enough.
     pub fn send(&self, recipient: Recipient, notice: PrivateNotice) {
         let slack = self.slack.clone();
         if !matches!(notice, PrivateNotice::Hint(Hint::NotAllowed)) {
             self.spawn(MAX_PENDING, post(slack, recipient, notice, Priority::Urgent));
-        } else if self.refusals().admit(&recipient.user, now()) {
+        } else if self.refusals.lock().admit(&recipient.user, now()) {
             // Refusals leave room for the notices of those who have access.
             self.spawn(MAX_PENDING / 2, post(slack, recipient, notice, Priority::Background));
         } else {
@@ -92,7 +93,7 @@ impl PrivateNotices {
 
     /// Whether this person has lately been told as often as they will be that they have no access.
     pub fn has_refused_enough(&self, user: &UserId) -> bool {
-        self.refusals().is_exhausted(user, now())
+        self.refusals.lock().is_exhausted(user, now())
     }
 
     /// Shows a person the App Home that `home` gives.
@@ -109,13 +110,13 @@ impl PrivateNotices {
 
     /// Waits for the notices that are on their way.
     pub async fn flush(&self) {
-        let mut pending = std::mem::take(&mut *self.pending());
+        let mut pending = std::mem::take(&mut *self.pending.lock());
         while pending.join_next().await.is_some() {}
     }
 
     /// Starts a delivery, unless `max_pending` are on their way already.
     fn spawn(&self, max_pending: usize, delivery: impl Future<Output = ()> + Send + 'static) {
-        let mut pending = self.pending();
+        let mut pending = self.pending.lock();
         while pending.try_join_next().is_some() {}
         if pending.len() >= max_pending {
             return warn!("a private notice is dropped, since {max_pending} are waiting for Slack");
@@ -125,14 +126,6 @@ impl PrivateNotices {
                 warn!("a private notice is dropped, since Slack did not take it in time");
             }
         });
-    }
-
-    fn pending(&self) -> MutexGuard<'_, JoinSet<()>> {
-        self.pending.lock()
-    }
-
-    fn refusals(&self) -> MutexGuard<'_, RefusedPeople> {
-        self.refusals.lock()
     }
 }
 

@@ -10,7 +10,7 @@ use super::api::ApiError;
 use crate::clock::now;
 use crate::conversation::{ChannelId, Time};
 
-/// Calls reach Slack a little unevenly, so each window is counted as this much longer.
+/// How much longer each window is counted, since calls reach Slack a little unevenly.
 const WINDOW_MARGIN: Duration = Duration::from_millis(300);
 /// How many channels' windows are kept before the empty ones are dropped.
 const MAX_WINDOWS: usize = 512;
@@ -149,17 +149,17 @@ impl Pacer {
     where
         F: Future<Output = Result<T, ApiError>>,
     {
-        const ATTEMPTS: u32 = 4;
-        let mut failures = 0;
+        const MAX_ATTEMPTS: u32 = 4;
+        let mut attempts = 0;
         loop {
             self.wait_for(&method, priority).await;
-            failures += 1;
+            attempts += 1;
             match call().await {
                 Err(ApiError::Retry { after: Some(after), .. }) => {
-                    self.rates().pause(method.clone(), now() + after.max(backoff(failures)))
+                    self.rates().pause(method.clone(), now() + after.max(backoff(attempts)))
                 }
-                Err(ApiError::Retry { .. } | ApiError::Uncertain(_)) if failures < ATTEMPTS => {
-                    tokio::time::sleep(backoff(failures)).await;
+                Err(ApiError::Retry { .. } | ApiError::Uncertain(_)) if attempts < MAX_ATTEMPTS => {
+                    tokio::time::sleep(backoff(attempts)).await;
                 }
                 outcome => return outcome,
             }

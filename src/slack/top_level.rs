@@ -3,32 +3,19 @@
 //! The outbox serves threads, and these have none yet. The schedule's saved state says what is owed, and each message
 //! carries an id by which it is looked for after a call whose outcome is unknown.
 
-use std::time::Duration;
-
 use tokio::time::sleep;
 use uuid::Uuid;
 
 use super::Slack;
 use super::api::{ApiError, PostContent};
 use super::history::Pages;
+pub use super::own_posts::PriorCalls as Attempts;
+use super::own_posts::{CLOCK_SKEW, PriorCalls, SURELY_LANDED_AFTER};
 use super::rates::{ApiMethod, Priority, backoff};
 use super::render::{self, Piece, PlainStyle};
 use crate::clock::{now, until};
 use crate::conversation::schedule::{Announcement, MAX_LATENESS, Opening, ScheduleSpec, ScheduledRun};
 use crate::conversation::{ChannelId, Time, Ts};
-
-/// A call that got no reply has surely landed after this long, if it ever does.
-pub(super) const SURELY_LANDED_AFTER: Duration = Duration::from_secs(30);
-/// How far the offset to Slack's clock may be wrong, when looking for a post.
-pub(super) const CLOCK_SKEW: Duration = Duration::from_mins(10);
-
-/// Whether a message may have been posted before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Attempts {
-    None,
-    /// It was owed when the bot started.
-    Unknown,
-}
 
 /// One message for the top of a channel.
 struct TopLevelPost<'a> {
@@ -36,24 +23,24 @@ struct TopLevelPost<'a> {
     channel: &'a ChannelId,
     id: String,
     pieces: Vec<Piece>,
-    /// No copy of it is older.
+    /// When it became due. No copy of it is older.
     owed_since: Time,
-    /// After this it is only looked for.
+    /// The moment after which it is only looked for, and no longer posted.
     deadline: Option<Time>,
 }
 
 impl Slack {
     /// Posts the first message of a run's thread.
-    pub async fn open_run(&self, spec: &ScheduleSpec, run: &ScheduledRun, attempts: Attempts) -> Opening {
+    pub async fn open_run(&self, spec: &ScheduleSpec, run: &ScheduledRun, prior_calls: PriorCalls) -> Opening {
         let post = TopLevelPost {
             slack: self,
             channel: &run.channel,
-            id: post_id("run", spec, run.due),
+            id: schedule_post_id("run", spec, run.due),
             pieces: self.wording().scheduled_run(spec, run.due),
             owed_since: run.due,
             deadline: Some(run.due + MAX_LATENESS),
         };
-        match post.deliver(attempts).await {
+        match post.deliver(prior_calls).await {
             Ok(Some(root)) => Opening::Posted(root),
             Ok(None) => Opening::TooLate,
             Err(refusal) => Opening::Refused(refusal.to_string()),
@@ -61,37 +48,43 @@ impl Slack {
     }
 
     /// Tells a schedule's channel, or its owner if Slack refuses that.
-    pub async fn announce(&self, spec: &ScheduleSpec, news: &Announcement, attempts: Attempts) -> Result<(), ApiError> {
+    pub async fn announce(
+        &self,
+        spec: &ScheduleSpec,
+        news: &Announcement,
+        prior_calls: PriorCalls,
+    ) -> Result<(), ApiError> {
         let post = TopLevelPost {
             slack: self,
             channel: &spec.channel,
-            id: post_id("news", spec, news.at),
+            id: schedule_post_id("news", spec, news.at),
             pieces: self.wording().schedule_news(spec, &news.news),
             owed_since: news.at,
             deadline: None,
         };
-        if post.deliver(attempts).await.is_err() {
+        if post.deliver(prior_calls).await.is_err() {
             let owner = spec.rule.owner.as_str().into();
-            TopLevelPost { channel: &owner, ..post }.deliver(Attempts::None).await?;
+            TopLevelPost { channel: &owner, ..post }.deliver(PriorCalls::None).await?;
         }
         Ok(())
     }
 }
 
-fn post_id(kind: &str, spec: &ScheduleSpec, at: Time) -> String {
+/// The id in the metadata of a schedule's message, which is the same after a restart.
+fn schedule_post_id(kind: &str, spec: &ScheduleSpec, at: Time) -> String {
     format!("{kind}_{}_{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, spec.rule.name.as_str().as_bytes()).simple(), at.0)
 }
 
 impl TopLevelPost<'_> {
     /// Gives the message's timestamp, or nothing if its deadline has passed. An error is Slack's refusal.
-    async fn deliver(&self, attempts: Attempts) -> Result<Option<Ts>, ApiError> {
+    async fn deliver(&self, prior_calls: PriorCalls) -> Result<Option<Ts>, ApiError> {
         let redactor = self.slack.redactor();
         let mut content = render::message(&self.pieces, &redactor);
-        let mut may_land_until = (attempts == Attempts::Unknown).then(|| now() + SURELY_LANDED_AFTER);
+        let mut may_land_until = (prior_calls == PriorCalls::Unknown).then(|| now() + SURELY_LANDED_AFTER);
         let mut failures = 0;
         loop {
-            if let Some(landed) = may_land_until.take()
-                && let Some(ts) = self.find_by(landed).await
+            if let Some(surely_landed) = may_land_until.take()
+                && let Some(ts) = self.look_for(surely_landed).await
             {
                 return Ok(Some(ts));
             }
@@ -113,13 +106,13 @@ impl TopLevelPost<'_> {
         }
     }
 
-    /// Looks for the message now, and if need be again once any call for it has `landed`.
-    async fn find_by(&self, landed: Time) -> Option<Ts> {
+    /// Looks for the message now, and if it is not there, again at `surely_landed`.
+    async fn look_for(&self, surely_landed: Time) -> Option<Ts> {
         let mut failures = 0;
         loop {
-            let has_landed = landed <= now();
+            let has_landed = surely_landed <= now();
             match self.find().await {
-                Ok(None) if !has_landed => until(Some(landed)).await,
+                Ok(None) if !has_landed => until(Some(surely_landed)).await,
                 Ok(found) => return found,
                 // If Slack won't show its history, posting twice is better than never.
                 Err(error) if error.is_refusal() => return None,
@@ -137,12 +130,10 @@ impl TopLevelPost<'_> {
     }
 
     async fn find(&self) -> Result<Option<Ts>, ApiError> {
-        let mut pages =
-            Pages::of_channel(self.channel, self.slack.clock().to_slack(self.owed_since).before(CLOCK_SKEW));
+        let oldest = self.slack.clock().to_slack(self.owed_since).before(CLOCK_SKEW);
+        let mut pages = Pages::of_channel(self.channel, oldest);
         while let Some(messages) = pages.next(self.slack, Priority::Timely).await? {
-            if let Some(found) =
-                messages.iter().find(|it| self.slack.is_own(it) && it.post_id.as_ref() == Some(&self.id))
-            {
+            if let Some(found) = messages.iter().find(|message| self.slack.is_own_with_id(message, &self.id)) {
                 return Ok(Some(found.ts));
             }
         }

@@ -9,12 +9,6 @@ use crate::conversation::{self, Audience, Author, Body, Intent, Quote, QuoteKind
 const STOP_BYTES: usize = 1000;
 
 impl Slack {
-    /// Whether the bot itself posted the message.
-    pub fn is_own(&self, message: &SlackMessage) -> bool {
-        let is_own_bot = |bot| message.user.is_none() && message.app_ids.contains(bot);
-        message.user.as_ref() == Some(&self.identity.user) || self.identity.bot_id.as_ref().is_some_and(is_own_bot)
-    }
-
     /// Who wrote a message. An error means that it can't be told just now.
     pub async fn author(&self, message: &SlackMessage) -> Result<Author, ApiError> {
         Ok(match (message.via, &message.user) {

@@ -15,13 +15,13 @@ const UNREADABLE_PREFIX: &str = "unreadable";
 /// A row of the outbox.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OutboxRow {
-    /// A newer write about the same subject gets a new id.
+    /// The row's id. A newer write about the same subject gets a new one.
     pub id: i64,
     pub thread: ThreadId,
     pub write: Arc<Write>,
     /// How many of its messages are posted.
     pub part: u32,
-    pub form: Fallbacks,
+    pub fallbacks: Fallbacks,
     /// How often in a row the bot has gone down while it was rendering this.
     pub crashes: u32,
     /// When the first write about this subject was made.
@@ -99,7 +99,7 @@ pub(super) fn enqueue(
         thread: thread.clone(),
         write: Arc::new(write.clone()),
         part: 0,
-        form: Fallbacks::default(),
+        fallbacks: Fallbacks::default(),
         crashes: 0,
         at,
     });
@@ -118,7 +118,7 @@ impl DeliveryProgress {
             RowStatus::Parked(reason) => Some(reason),
             RowStatus::Pending => None,
         };
-        let Fallbacks { plain_from, raw_from, upload_refusal } = &self.row.form;
+        let Fallbacks { plain_from, raw_from, upload_refusal } = &self.row.fallbacks;
         // The crashes of the usual rendering do not count against the raw one.
         let sql = "UPDATE outbox SET part = ?1, plain_from = ?2, raw_from = ?3, upload_refusal = ?4, parked = ?5,
                    crashes = CASE WHEN raw_from IS ?3 THEN crashes ELSE 0 END WHERE id = ?6";
@@ -254,7 +254,7 @@ fn read_row(row: &Row) -> Result<OutboxRow> {
         thread: thread(row)?,
         write: Arc::new(write),
         part: row.get("part")?,
-        form: Fallbacks {
+        fallbacks: Fallbacks {
             plain_from: row.get("plain_from")?,
             raw_from: row.get("raw_from")?,
             upload_refusal: row.get("upload_refusal")?,

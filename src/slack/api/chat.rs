@@ -39,13 +39,13 @@ pub struct Posted {
 }
 
 impl Api {
-    /// `chat.postMessage`. `post_id` comes back as [`crate::slack::inbound::Message::post_id`], which is how a post
-    /// with an uncertain outcome is found.
+    /// `chat.postMessage`. `post_id` comes back as [`crate::slack::inbound::SlackMessage::post_id`], which is how a
+    /// post with an uncertain outcome is found.
     pub async fn post(&self, thread: &ThreadId, content: &PostContent, post_id: &str) -> Result<Posted, ApiError> {
         self.post_under(&thread.channel, Some(thread.root), content, post_id).await
     }
 
-    /// The same in the thread under `root`, or at the top of the channel.
+    /// `chat.postMessage`, in the thread under `root`, or at the top of the channel.
     pub async fn post_under(
         &self,
         channel: &ChannelId,

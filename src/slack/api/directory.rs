@@ -1,15 +1,14 @@
-//! Calls that read: who is who, and what was said.
+//! Calls that describe the bot, users, user groups and channels.
 
 use serde_json::Value;
 
+use super::page::{PAGE_SIZE, ResultPage};
 use super::{Api, ApiError, FormFields, Token, date, missing_field};
 use crate::clock::now;
 use crate::config::GitIdentity;
-use crate::conversation::{ChannelId, Ts, UserId};
-use crate::slack::inbound::SlackMessage;
+use crate::conversation::{ChannelId, UserId};
 use crate::slack::json::Fields;
 
-const PAGE_SIZE: u16 = 100;
 /// The size of a page of a channel's members. Slack takes less than 1,000.
 const MEMBERS_PAGE_SIZE: u16 = 500;
 
@@ -63,7 +62,7 @@ pub struct ChannelInfo {
     pub id: ChannelId,
     /// Its name without the `#`. Direct messages have none.
     pub name: Option<String>,
-    /// Whether Slack says in so many words that it is a public channel.
+    /// Whether Slack says explicitly that it is a public channel.
     pub is_public: bool,
     /// Whether it is shared with another organisation, or is about to be.
     pub is_shared_outside: bool,
@@ -73,50 +72,10 @@ impl ChannelInfo {
     fn parse(channel: &Value) -> Option<Self> {
         Some(Self {
             id: channel.id("id")?,
-            name: channel.id("name"),
+            name: channel.string("name"),
             is_public: channel["is_private"] == false && !channel.flag("is_im") && !channel.flag("is_mpim"),
             is_shared_outside: channel.flag("is_ext_shared") || channel.flag("is_pending_ext_shared"),
         })
-    }
-}
-
-/// Which messages to read. The default is the first page of them all.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct HistoryQuery {
-    pub oldest: Option<Ts>,
-    pub latest: Option<Ts>,
-    /// Whether messages at exactly `oldest` and `latest` count.
-    pub inclusive: bool,
-    /// The previous page's [`ResultPage::next`].
-    pub cursor: Option<String>,
-    /// The page's size, 100 by default.
-    pub limit: Option<u16>,
-}
-
-/// One page of a list.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ResultPage<T> {
-    pub items: Vec<T>,
-    /// The cursor of the next page. Even an empty page can have one.
-    pub next: Option<String>,
-}
-
-impl<T> ResultPage<T> {
-    /// Reads the list under `key` in the reply to a call that was made with `cursor`.
-    fn of(
-        reply: &Value,
-        cursor: Option<&str>,
-        key: &str,
-        item: impl Fn(&Value) -> Option<T>,
-    ) -> Result<Self, ApiError> {
-        // A missing list must not pass for an empty one: "not found" makes the outbox post again.
-        let items = reply[key].as_array().ok_or_else(|| missing_field(key))?;
-        let next: Option<String> = reply["response_metadata"].id("next_cursor");
-        // Whoever reads on until the last page would never get there.
-        if next.is_some() && next.as_deref() == cursor {
-            return Err(missing_field("next_cursor"));
-        }
-        Ok(Self { items: items.iter().filter_map(item).collect(), next })
     }
 }
 
@@ -131,10 +90,10 @@ impl Api {
         let scopes = headers.get("x-oauth-scopes").and_then(|scopes| scopes.to_str().ok());
         Ok(Identity {
             user: reply.id("user_id").ok_or_else(|| missing_field("user_id"))?,
-            name: reply.id("user").unwrap_or_default(),
+            name: reply.string("user").unwrap_or_default(),
             bot_id: reply.id("bot_id"),
             team: reply.id("team_id").unwrap_or_default(),
-            team_name: reply.id("team").unwrap_or_default(),
+            team_name: reply.string("team").unwrap_or_default(),
             url: reply.parsed("url"),
             enterprise: reply.id("enterprise_id"),
             scopes: scopes.map(|list| list.split([',', ' ']).filter(|s| !s.is_empty()).map(String::from).collect()),
@@ -154,7 +113,7 @@ impl Api {
             id: id.clone(),
             identity: identity.map(|(name, email)| GitIdentity { name: name.to_owned(), email: email.to_owned() }),
             name: names.into_iter().flatten().next().unwrap_or(id.as_str()).to_owned(),
-            zone: user.id("tz"),
+            zone: user.string("tz"),
             guest: user.flag("is_restricted") || user.flag("is_ultra_restricted"),
             bot: user.flag("is_bot") || user.flag("is_workflow_bot") || id.as_str() == "USLACKBOT",
             deleted: user.flag("deleted"),
@@ -197,51 +156,5 @@ impl Api {
         ];
         form.extend(cursor.map(|cursor| ("cursor", cursor.into())));
         ResultPage::of(&self.call("users.conversations", form).await?, cursor, "channels", ChannelInfo::parse)
-    }
-
-    /// `conversations.replies`: the thread that `ts` is in, oldest first. Slack may add the root whatever the window.
-    pub async fn replies(
-        &self,
-        channel: &ChannelId,
-        ts: Ts,
-        window: &HistoryQuery,
-    ) -> Result<ResultPage<SlackMessage>, ApiError> {
-        self.messages("conversations.replies", vec![("ts", ts.to_string())], channel, window).await
-    }
-
-    /// `conversations.history`: the top of a channel. Each page is newest first.
-    ///
-    /// The first page is the newest, unless the window has an `oldest` and no `latest`. Then it is the oldest.
-    pub async fn history(
-        &self,
-        channel: &ChannelId,
-        window: &HistoryQuery,
-    ) -> Result<ResultPage<SlackMessage>, ApiError> {
-        self.messages("conversations.history", FormFields::new(), channel, window).await
-    }
-
-    async fn messages(
-        &self,
-        method: &str,
-        mut form: FormFields<'_>,
-        channel: &ChannelId,
-        window: &HistoryQuery,
-    ) -> Result<ResultPage<SlackMessage>, ApiError> {
-        form.extend([
-            ("channel", channel.to_string()),
-            ("include_all_metadata", "true".into()),
-            ("inclusive", window.inclusive.to_string()),
-            ("limit", window.limit.unwrap_or(PAGE_SIZE).to_string()),
-        ]);
-        form.extend(window.oldest.map(|ts| ("oldest", ts.to_string())));
-        form.extend(window.latest.map(|ts| ("latest", ts.to_string())));
-        form.extend(window.cursor.clone().map(|cursor| ("cursor", cursor)));
-        let page = ResultPage::of(&self.call(method, form).await?, window.cursor.as_deref(), "messages", |message| {
-            SlackMessage::parse(channel, message)
-        })?;
-        if let Some(newest) = page.items.iter().map(|message| message.ts).max() {
-            self.clock().observe(newest);
-        }
-        Ok(page)
     }
 }

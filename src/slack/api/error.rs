@@ -150,7 +150,7 @@ pub struct TokenRefused {
 }
 
 impl TokenRefused {
-    /// The refusal that `failure` amounts to, if any, for a call that was made with `token`.
+    /// The refusal that `error` amounts to, if any, for a call that was made with `token`.
     pub fn of(token: Token, error: &ApiError) -> Option<Self> {
         // The app token has one use, so without its scope it is useless.
         let refused =

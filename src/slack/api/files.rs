@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, LOCATION};
 use reqwest::{Body, Method, Response};
 use serde_json::json;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWrite;
 use url::Url;
 
 use super::chat::thread_fields;
-use super::{Api, ApiError, Token, missing_field, require_success};
+use super::{Api, ApiError, Token, copy_body, missing_field, require_success};
 use crate::conversation::ThreadId;
 use crate::slack::inbound::SlackFile;
 use crate::slack::json::Fields;
@@ -186,26 +186,6 @@ impl Api {
         }
         Err(ApiError::Other(format!("more than {MAX_REDIRECTS} redirects")))
     }
-}
-
-/// Writes the body to `sink`, and gives its size, or nothing if that is over `limit`.
-async fn copy_body(
-    mut response: Response,
-    mut sink: impl AsyncWrite + Unpin,
-    limit: u64,
-) -> Result<Option<u64>, ApiError> {
-    if response.content_length().is_some_and(|announced| announced > limit) {
-        return Ok(None);
-    }
-    let mut size = 0;
-    while let Some(chunk) = response.chunk().await? {
-        size += chunk.len() as u64;
-        if size > limit {
-            return Ok(None);
-        }
-        sink.write_all(&chunk).await.map_err(|error| ApiError::Other(format!("could not store it: {error}")))?;
-    }
-    Ok(Some(size))
 }
 
 /// Whether a web page is the file that was asked for, and not the sign-in page that Slack serves in its place.

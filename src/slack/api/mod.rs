@@ -2,9 +2,11 @@
 
 mod chat;
 mod directory;
-mod documents;
 mod error;
+mod file_text;
 mod files;
+mod history;
+mod page;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -16,12 +18,15 @@ use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
 use reqwest::{Client, IntoUrl, Method, RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use serde_json::Value;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use url::Url;
 
 pub use self::chat::PostContent;
-pub use self::directory::{ChannelInfo, HistoryQuery, Identity, ResultPage, UserProfile};
+pub use self::directory::{ChannelInfo, Identity, UserProfile};
 pub use self::error::{ApiError, TokenRefused};
 pub use self::files::{DownloadError, UPLOAD_FAILED, Upload};
+pub use self::history::HistoryQuery;
+pub use self::page::{MAX_PAGES, ResultPage};
 pub use self::transport::{Connection, Transport};
 use super::json::Fields;
 use crate::clock::SlackClock;
@@ -170,19 +175,31 @@ fn require_success(response: Response) -> Result<Response, ApiError> {
 }
 
 /// The body, or nothing if it is over `limit`.
-async fn read_body(mut response: Response, limit: u64) -> Result<Option<Vec<u8>>, ApiError> {
-    let announced = response.content_length().unwrap_or(0);
-    if announced > limit {
+async fn read_body(response: Response, limit: u64) -> Result<Option<Vec<u8>>, ApiError> {
+    let announced = response.content_length().filter(|announced| *announced <= limit).unwrap_or(0);
+    let mut body = Vec::with_capacity(announced.try_into().unwrap_or(0));
+    let is_whole = copy_body(response, &mut body, limit).await?.is_some();
+    Ok(if is_whole { Some(body) } else { None })
+}
+
+/// Writes the body to `sink`, and gives its size, or nothing if that is over `limit`.
+async fn copy_body(
+    mut response: Response,
+    mut sink: impl AsyncWrite + Unpin,
+    limit: u64,
+) -> Result<Option<u64>, ApiError> {
+    if response.content_length().is_some_and(|announced| announced > limit) {
         return Ok(None);
     }
-    let mut body = Vec::with_capacity(announced.try_into().unwrap_or(0));
+    let mut size = 0;
     while let Some(chunk) = response.chunk().await? {
-        if (body.len() + chunk.len()) as u64 > limit {
+        size += chunk.len() as u64;
+        if size > limit {
             return Ok(None);
         }
-        body.extend_from_slice(&chunk);
+        sink.write_all(&chunk).await.map_err(|error| ApiError::Other(format!("could not store it: {error}")))?;
     }
-    Ok(Some(body))
+    Ok(Some(size))
 }
 
 /// When a reply was sent, by its `Date` header.

@@ -16,10 +16,11 @@ use crate::slack::wording::{causes, emoji};
 
 /// How long the messages of a thread may take to read.
 const THREAD_DEADLINE: Duration = Duration::from_secs(30);
-/// The same for the direct messages before a thread, which are read far more often and matter less.
+/// How long the direct messages before a thread may take to read. They are read far more often, and matter less.
 const DIRECT_DEADLINE: Duration = Duration::from_secs(5);
-/// A new direct message is given this many of those before it, from this long ago at most.
+/// How many earlier messages a new direct message is given.
 const DIRECT_MESSAGES: usize = 10;
+/// How old those may be.
 const DIRECT_SPAN: Duration = Duration::from_hours(1);
 /// How many of the latest top-level direct messages are looked at, for recent ones and for recent replies.
 const DIRECT_ROOTS: u16 = 30;

@@ -10,7 +10,7 @@ use super::permission::ReadError;
 use crate::conversation::agent::ReadTarget;
 use crate::conversation::context::{Excerpt, PastMessage, References, Remark, fit};
 use crate::conversation::notice::Omission;
-use crate::conversation::prompt::{Lookups, PromptDraft};
+use crate::conversation::prompt::PromptDraft;
 use crate::conversation::reading::{AgentRead, ReadRefusal};
 use crate::conversation::{Actor, Author, ChannelId, ThreadId};
 use crate::slack::api::HistoryQuery;
@@ -55,7 +55,11 @@ impl Composer<'_> {
                 }
                 Err(cause) => Some(Omission::LinkedThread { cause }),
             };
-            omissions.extend(omission.filter(|omission| !omissions.contains(omission)));
+            if let Some(omission) = omission
+                && !omissions.contains(&omission)
+            {
+                omissions.push(omission);
+            }
         }
         omissions
     }
@@ -65,9 +69,12 @@ impl Composer<'_> {
         let deadline = Instant::now() + DEADLINE;
         let (source, mut excerpt) = match target {
             ReadTarget::Thread(link) => {
-                let linked = |link: &String| linked_threads(link).into_iter().next().ok_or(causes::NOT_A_LINK);
-                let link = link.as_ref().map_or(Ok(self.thread.clone()), linked)?;
-                ("that Slack thread", within(deadline, self.read_thread(&link, &[reader])).await?.1)
+                let link = match link {
+                    Some(link) => linked_threads(link).into_iter().next().ok_or(causes::NOT_A_LINK)?,
+                    None => self.thread.clone(),
+                };
+                let (_, excerpt) = within(deadline, self.read_thread(&link, &[reader])).await?;
+                ("that Slack thread", excerpt)
             }
             ReadTarget::Channel(name) => {
                 ("the end of that Slack channel", within(deadline, self.read_channel(name.as_deref(), reader)).await?)
@@ -79,7 +86,7 @@ impl Composer<'_> {
         let mut lookups = self.look_up_names(&references).await;
         if let ReadTarget::Thread(_) = target {
             // The text says of each file whether the agent has it.
-            lookups = Lookups { files: self.save_files(&references.files, |_| false, DEADLINE).await.saved, ..lookups };
+            lookups.files = self.save_files(&references.files, |_| false, DEADLINE).await.saved;
         }
         Ok(lookups.excerpt(source, &excerpt))
     }

@@ -70,7 +70,8 @@ impl Composer<'_> {
         omissions.extend(files.omissions);
 
         let lookups = Lookups { files: files.saved, ..self.look_up_names(&references).await };
-        let (text, mode) = (draft.text(&lookups), draft.mode(&lookups));
+        let text = draft.text(&lookups);
+        let mode = draft.mode(&lookups);
         let images = if draft.images { files.images } else { Vec::new() };
         Input::Composed(Prompt { id: draft.id, text, images, mode }, omissions)
     }

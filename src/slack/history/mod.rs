@@ -3,18 +3,18 @@
 mod newest;
 mod pages;
 
-use tracing::{debug, warn};
+use tracing::debug;
 
 pub(super) use self::newest::{NewestReplies, ThreadExcerpt};
 pub use self::pages::Pages;
 use super::Slack;
-use super::api::{ApiError, ChannelInfo, HistoryQuery, ResultPage};
+use super::api::{ApiError, HistoryQuery, ResultPage};
 use super::inbound::SlackMessage;
 use super::rates::{ApiMethod, Priority};
-use crate::conversation::{ChannelId, Ts, UserId};
+use crate::conversation::{ChannelId, Ts};
 
-/// How many pages of one thread, channel or list are read.
-const MAX_PAGES: usize = 100;
+/// The size of the page that is read to find the message that a reaction is on.
+pub(super) const REACTED_PAGE_SIZE: u16 = 10;
 
 impl Slack {
     /// Reads one page of the thread that the message at `ts` is in.
@@ -40,7 +40,7 @@ impl Slack {
 
     /// Reads the message that a reaction is on. Gives nothing if it is gone, or Slack refuses to show it.
     pub async fn reacted_message(&self, channel: &ChannelId, ts: Ts) -> Result<Option<SlackMessage>, ApiError> {
-        match self.message_at(channel, ts, 10, Priority::Urgent).await {
+        match self.message_at(channel, ts, REACTED_PAGE_SIZE, Priority::Urgent).await {
             Err(error) if error.is_refusal() => {
                 debug!("a reaction is on a message that can't be read: {error}");
                 Ok(None)
@@ -61,35 +61,5 @@ impl Slack {
         let query = HistoryQuery { oldest: Some(ts), inclusive: true, limit: Some(page_size), ..Default::default() };
         let page = self.thread_page(channel, ts, &query, priority).await?;
         Ok(page.items.into_iter().find(|message| message.ts == ts))
-    }
-
-    /// Adds the channels that the bot is in to `channels`. After an error, those of the earlier pages are there.
-    pub async fn list_channels(&self, channels: &mut Vec<ChannelInfo>) -> Result<(), ApiError> {
-        let mut cursor = None;
-        for _ in 0..MAX_PAGES {
-            let read = || self.api.conversations(cursor.as_deref());
-            let page = self.pacer.call(ApiMethod::Conversations, Priority::Urgent, read).await?;
-            channels.extend(page.items);
-            cursor = page.next;
-            if cursor.is_none() {
-                return Ok(());
-            }
-        }
-        warn!("the bot is in more than {} channels, and the rest is not searched", channels.len());
-        Ok(())
-    }
-
-    /// Whether Slack lists the person among the channel's members.
-    pub(super) async fn is_in_channel(&self, channel: &ChannelId, user: &UserId) -> Result<bool, ApiError> {
-        let mut cursor = None;
-        for _ in 0..MAX_PAGES {
-            let read = || self.api.channel_members(channel, cursor.as_deref());
-            let page = self.pacer.call(ApiMethod::Members, Priority::Timely, read).await?;
-            if page.items.contains(user) || page.next.is_none() {
-                return Ok(page.items.contains(user));
-            }
-            cursor = page.next;
-        }
-        Ok(false)
     }
 }

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use tracing::warn;
 
-use super::MAX_PAGES;
 use crate::conversation::{ChannelId, ThreadId, Ts};
 use crate::slack::Slack;
-use crate::slack::api::{ApiError, HistoryQuery};
+use crate::slack::api::{ApiError, HistoryQuery, MAX_PAGES};
 use crate::slack::inbound::SlackMessage;
 use crate::slack::rates::Priority;
 
-/// Longer than any clock is wrong by.
+/// How far in the future a read ends that is to have no end. No clock is wrong by this much.
 const FAR_AHEAD: Duration = Duration::from_hours(7 * 24);
 
 /// The pages of a thread or channel from some moment on.

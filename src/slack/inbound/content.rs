@@ -16,9 +16,9 @@ use crate::slack::markdown::escape;
 
 /// The most of a message's own words that is kept, in bytes. Slack lets a person type 40,000 characters.
 const MAX_OWN_BYTES: usize = 200_000;
-/// The most of all its quotes together, in bytes.
+/// The most of all of a message's quotes together that is kept, in bytes.
 const MAX_QUOTED_BYTES: usize = 100_000;
-/// Slack lets a message have no more attachments than this.
+/// How many attachments are read, which is as many as Slack lets a message have.
 const MAX_ATTACHMENTS: usize = 100;
 
 /// What a message says and holds. All its texts are escaped, as a message's `text` is.
@@ -208,8 +208,8 @@ fn read_attachment_body(reader: &mut BlockReader, attachment: &Value) {
         None => reader.line(attachment.text("text")),
     }
     for field in attachment.list("fields") {
-        let value = field["value"].as_number().map(ToString::to_string).or_else(|| field.id("value"));
-        let parts: Vec<String> = field.id("title").into_iter().chain(value).collect();
+        let value = field["value"].as_number().map(ToString::to_string).or_else(|| field.string("value"));
+        let parts: Vec<String> = field.string("title").into_iter().chain(value).collect();
         reader.line(Some(&parts.join(": ")));
     }
     attachment.list("blocks").iter().chain(attachment.list("actions")).for_each(|block| reader.block(block));

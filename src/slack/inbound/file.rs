@@ -28,8 +28,8 @@ impl SlackFile {
     pub(in crate::slack) fn parse(json: &Value) -> Option<Self> {
         let id: String = json.id("id")?;
         Some(Self {
-            name: json.id("name").or_else(|| json.id("title")).unwrap_or_else(|| id.clone()),
-            mimetype: json.id("mimetype").unwrap_or_default(),
+            name: json.string("name").or_else(|| json.string("title")).unwrap_or_else(|| id.clone()),
+            mimetype: json.string("mimetype").unwrap_or_default(),
             size: json["size"].as_u64(),
             url: json.parsed("url_private_download").or_else(|| json.parsed("url_private")),
             stub: json["file_access"] == "check_file_info",
@@ -64,7 +64,7 @@ fn kind(file: &Value) -> AttachmentKind {
     }
     let transcription = &file["transcription"];
     let preview = &transcription["preview"];
-    AttachmentKind::Clip(match (preview.id::<String>("content"), file.id::<String>("vtt")) {
+    AttachmentKind::Clip(match (preview.string("content"), file.string("vtt")) {
         _ if transcription["status"] == "processing" => ClipTranscript::Pending,
         (Some(whole), _) if !preview.flag("has_more") => ClipTranscript::Whole(whole),
         (None, None) => ClipTranscript::Absent,

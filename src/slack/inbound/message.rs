@@ -10,8 +10,9 @@ use super::{blocks, text, without_skin_tone};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 use crate::slack::json::Fields;
 
-/// The metadata on the bot's posts. Slack drops an event type that has a dot in it.
+/// The event type in the metadata of the bot's posts. Slack drops one that has a dot in it.
 pub const POST_EVENT_TYPE: &str = "agent_post";
+/// The key of a post's id in that metadata.
 pub const POST_ID_KEY: &str = "post_id";
 
 /// The users in whose names Slack writes its own notices.
@@ -31,7 +32,7 @@ pub struct SlackMessage {
     pub app_name: Option<String>,
     /// The ids of that app and of its bot.
     pub app_ids: Vec<String>,
-    /// What tells an app's message from its others. A person's has none.
+    /// The title of an app's message, which tells it from that app's others. It is empty for a person's.
     pub title: String,
     /// Whether it is in a direct message with the bot.
     pub direct: bool,
@@ -39,7 +40,7 @@ pub struct SlackMessage {
     pub tombstone: bool,
     /// When it was last edited.
     pub edited: Option<Ts>,
-    /// Names the send. It is the same for two copies of one send, should they differ in `ts`.
+    /// The id that the sender's client gave it. Two copies of one send share it, even if they differ in `ts`.
     pub client_msg_id: Option<String>,
     /// Its `text` field as Slack sent it, escaped.
     pub text: String,
@@ -80,9 +81,9 @@ pub struct ListedReaction {
 
 /// Whether somebody wrote this. A join, a new topic and the like are not messages.
 pub(super) fn is_written_message(message: &Value) -> bool {
-    const SAID: [&str; 6] =
+    const WRITTEN: [&str; 6] =
         ["thread_broadcast", "reply_broadcast", "file_share", "me_message", "bot_message", "tombstone"];
-    message.text("subtype").is_none_or(|subtype| SAID.contains(&subtype))
+    message.text("subtype").is_none_or(|subtype| WRITTEN.contains(&subtype))
 }
 
 impl SlackMessage {
@@ -104,7 +105,7 @@ impl SlackMessage {
             thread_ts: json.parsed("thread_ts"),
             user: json.id("user"),
             via,
-            app_name: json.id("username").or_else(|| json["bot_profile"].id("name")),
+            app_name: json.string("username").or_else(|| json["bot_profile"].string("name")),
             app_ids: [json.id("bot_id"), json.id("app_id"), json["bot_profile"].id("app_id")]
                 .into_iter()
                 .flatten()

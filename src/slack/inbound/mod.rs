@@ -76,7 +76,7 @@ pub struct Reaction {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ButtonClick {
     pub user: UserId,
-    pub action_id: String,
+    /// What [`Button::value`](super::button::Button::value) gave.
     pub value: String,
     /// Slack's `action_ts`.
     pub at: Ts,
@@ -262,8 +262,7 @@ fn parse_interaction(payload: &Value) -> Option<Inbound> {
             let action = &payload["actions"][0];
             Inbound::Click(ButtonClick {
                 user: payload["user"].id("id")?,
-                action_id: action.id("action_id")?,
-                value: action.id("value").unwrap_or_default(),
+                value: action.string("value").unwrap_or_default(),
                 at: action.parsed("action_ts")?,
                 channel,
                 message_ts,
@@ -288,8 +287,8 @@ fn parse_command(payload: &Value) -> Option<Inbound> {
     Some(Inbound::Command(SlashCommand {
         user: payload.id("user_id")?,
         channel: payload.id("channel_id")?,
-        name: payload.id("command")?,
-        text: payload.id("text").unwrap_or_default(),
+        name: payload.string("command")?,
+        text: payload.string("text").unwrap_or_default(),
         trigger_id: payload.id("trigger_id")?,
         response_url: payload.parsed("response_url"),
     }))

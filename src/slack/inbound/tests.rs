@@ -161,7 +161,7 @@ fn a_click_is_understood_wherever_the_button_is() {
     };
     let mut envelope = envelope("block_action_org_install_null_team");
     let stop = click(&envelope);
-    assert_eq!((stop.action_id.as_str(), stop.value.as_str(), stop.user.as_str()), ("stop", "turn-17", ANA));
+    assert_eq!((stop.value.as_str(), stop.user.as_str()), ("turn-17", ANA));
     assert_eq!((stop.message_ts, stop.thread_ts, stop.ephemeral), (Some(PLACEHOLDER), Some(ROOT), false));
 
     envelope["payload"]["message"].take();

@@ -11,7 +11,7 @@ use crate::slack::inbound::Inbound;
 use crate::slack::socket::{Ack, SlackSocket, SocketEvent};
 
 /// How long Slack has to open a socket, or to send an event.
-pub const WITHIN: Duration = Duration::from_secs(10);
+pub const EVENT_WAIT: Duration = Duration::from_secs(10);
 /// How many events are kept for a later look. In a busy workspace the oldest go.
 const MAX_KEPT: usize = 1000;
 
@@ -26,7 +26,7 @@ pub struct Listener {
 impl Listener {
     pub async fn open(slack: &Slack) -> Outcome<Self> {
         let mut socket = SlackSocket::open(slack.api.clone());
-        let connected = timeout(WITHIN, socket.next()).await.map_err(|_| format!("none has in {WITHIN:?}"))?;
+        let connected = timeout(EVENT_WAIT, socket.next()).await.map_err(|_| format!("none has in {EVENT_WAIT:?}"))?;
         connected.map_err(|error| error.to_string())?;
         Ok(Self { socket, kept: VecDeque::new() })
     }

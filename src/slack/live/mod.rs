@@ -15,10 +15,10 @@ use self::events::Listener;
 use self::samples::Sample;
 use super::Slack;
 use super::api::{ApiError, HistoryQuery, PostContent, Upload};
-use super::history::Pages;
+use super::history::{Pages, REACTED_PAGE_SIZE};
 use super::inbound::{Inbound, SlackMessage};
+use super::own_posts::CLOCK_SKEW;
 use super::rates::{ApiMethod, Priority};
-use super::top_level::CLOCK_SKEW;
 use super::wording::emoji;
 use crate::config::SlackConfig;
 use crate::conversation::{ChannelId, SessionStatus, StatusReaction, ThreadId, Ts};
@@ -36,7 +36,7 @@ pub enum LiveReport {
     Instruction(String),
 }
 
-/// The error has Slack's reply, or says what it lacked.
+/// The result of one step of the check. The error has Slack's reply, or says what that lacked.
 type Outcome<T = ()> = Result<T, String>;
 
 /// One run of the check.
@@ -47,7 +47,7 @@ pub struct LiveCheck<'a> {
     report: &'a mut dyn FnMut(LiveReport),
     /// What the post id of each of its messages begins with.
     id: String,
-    /// None of its messages is older.
+    /// When the check began. None of its messages is older.
     began: Ts,
     root: Option<Ts>,
     /// The post id and the timestamp of each reply that Slack has confirmed.
@@ -140,7 +140,7 @@ impl<'a> LiveCheck<'a> {
 
     async fn find_root(&self) -> Outcome<Option<Ts>> {
         let messages = self.read(Pages::of_channel(&self.channel, self.began), "conversations.history").await?;
-        Ok(messages.iter().find(|it| self.slack.is_own(it) && it.post_id.as_ref() == Some(&self.id)).map(|it| it.ts))
+        Ok(messages.iter().find(|it| self.slack.is_own_with_id(it, &self.id)).map(|it| it.ts))
     }
 
     /// Posts a placeholder, edits it and reacts to it.
@@ -190,7 +190,7 @@ impl<'a> LiveCheck<'a> {
         require(!has_it(self.read_one(ts).await?), "it is still there after its removal")
     }
 
-    /// Gives the message that has the file.
+    /// Uploads a file, and gives the message that has it.
     async fn try_upload(&mut self, thread: &ThreadId) -> Outcome<SlackMessage> {
         let upload = self.slack.api.upload(thread, FILE_NAME, Upload::Whole(FILE_CONTENT.into()), Some(FILE_NAME));
         let id = upload.await.map_err(|error| format!("the upload: {error}"))?;
@@ -212,11 +212,11 @@ impl<'a> LiveCheck<'a> {
         require(content == FILE_CONTENT, "its content differs")
     }
 
-    /// After a call with no reply, the bot finds out in this way whether a post has landed.
+    /// Looks for each reply by its post id, as the bot does after a call with no reply.
     async fn try_lookup(&self, thread: &ThreadId) -> Outcome {
         let messages = self.read_thread(thread).await?;
         let is_found_once = |(id, ts): &&(String, Ts)| {
-            let copies = messages.iter().filter(|it| self.slack.is_own(it) && it.post_id.as_ref() == Some(id));
+            let copies = messages.iter().filter(|it| self.slack.is_own_with_id(it, id));
             copies.map(|copy| copy.ts).eq([*ts])
         };
         let found = self.replies.iter().filter(is_found_once).count();
@@ -268,7 +268,7 @@ impl<'a> LiveCheck<'a> {
 
     async fn expect_event(&mut self, is_wanted: impl Fn(&Inbound) -> bool) -> Outcome {
         let listener = self.listener.as_mut().ok_or("no socket is open")?;
-        let (_, ack) = listener.take(events::WITHIN, is_wanted).await.map_err(|problem| {
+        let (_, ack) = listener.take(events::EVENT_WAIT, is_wanted).await.map_err(|problem| {
             format!("{problem}. Compare Event Subscriptions in the app's settings with `turnwatch manifest`")
         })?;
         ack.send();
@@ -312,7 +312,7 @@ impl<'a> LiveCheck<'a> {
 
     /// Reads a message by its own timestamp, as the bot does to find the thread of a reaction.
     async fn read_one(&self, ts: Ts) -> Outcome<SlackMessage> {
-        let found = self.slack.message_at(&self.channel, ts, 10, Priority::Urgent).await;
+        let found = self.slack.message_at(&self.channel, ts, REACTED_PAGE_SIZE, Priority::Urgent).await;
         found.map_err(|error| format!("conversations.replies: {error}"))?.ok_or("it can't be read back".to_owned())
     }
 

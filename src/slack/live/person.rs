@@ -10,7 +10,7 @@ use crate::slack::rates::ApiMethod;
 use crate::slack::socket::Ack;
 
 /// How long a person has for each step.
-const WITHIN: Duration = Duration::from_mins(2);
+const PERSON_WAIT: Duration = Duration::from_mins(2);
 
 impl LiveCheck<'_> {
     pub(super) async fn try_with_person(&mut self, thread: &ThreadId, placeholder: Ts) {
@@ -69,16 +69,16 @@ impl LiveCheck<'_> {
         require(command.name.eq_ignore_ascii_case(name), &format!("Slack calls it {:?}", command.name))
     }
 
-    /// A Stop spares newer work only if its time can be compared with those of messages.
+    /// Checks that a Stop's time can be compared with those of messages, without which it could not spare newer work.
     fn check_time(&self, at: Ts) -> Outcome {
-        let latest_post = self.replies.first().map_or(self.began, |(_, ts)| *ts);
-        let is_plausible = latest_post < at && at < self.slack.clock().now() + WITHIN;
-        require(is_plausible, &format!("its time is {at}, and that of its message {latest_post}"))
+        let placeholder = self.replies.first().map_or(self.began, |(_, ts)| *ts);
+        let is_plausible = placeholder < at && at < self.slack.clock().now() + PERSON_WAIT;
+        require(is_plausible, &format!("its time is {at}, and that of its message {placeholder}"))
     }
 
     async fn ask(&mut self, instruction: String, is_wanted: impl Fn(&Inbound) -> bool) -> Outcome<(Inbound, Ack)> {
         let listener = self.listener.as_mut().ok_or("no socket is open")?;
         (self.report)(LiveReport::Instruction(instruction));
-        listener.take(WITHIN, is_wanted).await
+        listener.take(PERSON_WAIT, is_wanted).await
     }
 }

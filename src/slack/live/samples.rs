@@ -35,11 +35,12 @@ impl Sample {
 
     pub fn render(&self, slack: &Slack, thread: &ThreadId) -> Vec<PostContent> {
         let wording = slack.wording();
-        let form = Fallbacks { plain_from: self.is_plain.then_some(0), ..Fallbacks::default() };
+        let fallbacks = Fallbacks { plain_from: self.is_plain.then_some(0), ..Fallbacks::default() };
         // No sample is large enough to be spooled.
         let spool = Spool::new(PathBuf::new(), Offload::Inline);
         let plain_style = PlainStyle::WithButtons;
-        let splitter = PostSplitter { wording: &wording, spool: &spool, form: &form, plain_style, posted_parts: 0 };
+        let splitter =
+            PostSplitter { wording: &wording, spool: &spool, fallbacks: &fallbacks, plain_style, posted_parts: 0 };
         let parts = splitter.split(wording.notice(thread, POST, &self.notice, &[]));
         let message =
             |part: &PostPart| if let PostPart::Message(content) = part { Some(content.clone()) } else { None };

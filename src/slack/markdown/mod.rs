@@ -11,14 +11,16 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 pub use self::split::{PartLimits, split};
 
-/// Slack takes 12,000 characters of Markdown and about 13,000 in all, which leaves a footer over 1,000.
+/// The most Markdown in one message. Slack takes 12,000 characters of it and about 13,000 in all, which leaves a footer
+/// over 1,000.
 pub const PART_BYTES: usize = 11_900;
-/// Slack takes 50 blocks, after it has made a block of each heading, rule and table.
+/// The most blocks in one message. Slack takes 50, after it has made a block of each heading, rule and table.
 pub const PART_BLOCKS: usize = 46;
 /// The size that fits a message's `text`, an update's, and a section block.
 pub const PLAIN_BYTES: usize = 3000;
 const NOTIFICATION_BYTES: usize = 300;
-/// The parser fills a table's short rows with empty cells, and 3 KB of text can ask for 260,000 of them.
+/// How many cells a text's tables may leave out and still be parsed as tables. The parser fills short rows with empty
+/// cells, and 3 KB of text can ask for 260,000 of them.
 const MAX_MISSING_CELLS: usize = 10_000;
 
 /// An invisible character that keeps Slack from seeing a mention.
@@ -50,7 +52,7 @@ pub fn notification(part: &str) -> String {
             _ => {}
         }
     }
-    let mut line = words.split_whitespace().collect::<Vec<_>>().join(" ");
+    let mut line = single_spaced(&words);
     if line.is_empty() || line.len() > NOTIFICATION_BYTES {
         line.truncate(line.floor_char_boundary(NOTIFICATION_BYTES));
         line.push('…');
@@ -81,6 +83,11 @@ pub fn escape(text: &str) -> String {
         }
     }
     escaped
+}
+
+/// The text on one line, with one space between its words.
+pub fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn entity(c: char) -> Option<&'static str> {

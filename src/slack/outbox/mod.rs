@@ -20,10 +20,11 @@ use tokio::task::JoinSet;
 use tracing::{error, warn};
 
 use self::call::{Attempt, CallOutcome, Incident, OutboxCall};
-use self::scheduler::{PriorCalls, Scheduler};
+use self::scheduler::Scheduler;
 use self::sender::CallSender;
 use super::Slack;
 use super::api::{ApiError, Token, TokenRefused};
+use super::own_posts::PriorCalls;
 use super::rates::Pacer;
 use crate::clock::{now, until};
 use crate::conversation::ThreadId;
@@ -99,6 +100,7 @@ impl Outbox {
         Ok((Self { rows: row_sender, load }, dispatcher))
     }
 
+    /// Hands over rows that have just been committed.
     pub fn send(&self, rows: Vec<OutboxRow>) {
         if !rows.is_empty() {
             self.load.send_modify(|load| load.owes_messages = true);
@@ -107,6 +109,7 @@ impl Outbox {
         }
     }
 
+    /// Follows how much the outbox has to do.
     pub fn load(&self) -> watch::Receiver<OutboxLoad> {
         self.load.subscribe()
     }

@@ -80,13 +80,19 @@ impl Renderer {
         let spool = self.store.spool().clone();
         move || {
             let layout = match &*row.write {
-                Write::Show { notice, .. } if row.form.raw_from.is_some() => wording.unformatted(notice),
+                Write::Show { notice, .. } if row.fallbacks.raw_from.is_some() => wording.unformatted(notice),
                 Write::Show { post, notice } => wording.notice(&row.thread, *post, notice, &names),
                 Write::Upload { file, .. } => PostLayout::File(file.clone()),
                 _ => unreachable!("only a write that shows something is rendered"),
             };
-            PostSplitter { wording: &wording, spool: &spool, form: &row.form, plain_style, posted_parts: row.part }
-                .split(layout)
+            PostSplitter {
+                wording: &wording,
+                spool: &spool,
+                fallbacks: &row.fallbacks,
+                plain_style,
+                posted_parts: row.part,
+            }
+            .split(layout)
         }
     }
 }

@@ -7,11 +7,13 @@ use super::pending::PendingWrite;
 use super::refreshes::Refreshes;
 use crate::conversation::{ThreadId, Time, Ts};
 use crate::slack::api::ApiError;
+use crate::slack::own_posts::PriorCalls;
 use crate::slack::rates::{ApiMethod, Priority, RateLimiter};
 use crate::store::OutboxRow;
 
-/// How many calls may be under way before an urgent one waits, and before any other does.
+/// How many calls may be under way before an urgent one waits.
 const MAX_CALLS: usize = 16;
+/// How many calls may be under way before one that is not urgent waits.
 const MAX_LESSER_CALLS: usize = 8;
 /// How many uploads may be under way besides. They can take minutes, so they must not use up the room of other calls.
 const MAX_UPLOADS: usize = 8;
@@ -27,15 +29,6 @@ pub struct Scheduler {
     queues: BTreeMap<ThreadId, Vec<PendingWrite>>,
     in_flight: InFlight,
     refreshes: Refreshes,
-}
-
-/// What is known of the calls that have been made for a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PriorCalls {
-    /// The row is new.
-    None,
-    /// Any call may have reached Slack, as for a row that an earlier run left.
-    Unknown,
 }
 
 impl Scheduler {

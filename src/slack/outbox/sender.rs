@@ -11,17 +11,19 @@ use tracing::{debug, warn};
 use super::call::{Attempt, CallOutcome, OutboxCall, Placed};
 use super::renderer::{RenderError, Renderer};
 use crate::conversation::{PostId, StatusReaction, ThreadId, Ts, Write};
+use crate::slack::Slack;
 use crate::slack::api::{ApiError, HistoryQuery, Upload};
 use crate::slack::document::Document;
 use crate::slack::inbound::SlackMessage;
+use crate::slack::own_posts::{CLOCK_SKEW, part_of, post_id};
 use crate::slack::parts::PostPart;
 use crate::slack::render::{self, PlainStyle};
-use crate::slack::top_level::CLOCK_SKEW;
 use crate::slack::wording::{Undelivered, causes, emoji};
-use crate::slack::{Slack, part_of, post_id};
 use crate::store::{Change, DeliveryProgress, OutboxRow, RowStatus, Store};
 
-/// Takes the place of [`CLOCK_SKEW`] for a file. It has no id to be found by, so only a very recent one of its name counts.
+/// How much older than its row a file in Slack may seem to be.
+///
+/// It is far less than [`CLOCK_SKEW`], since a file has no id, and an earlier one may have the same name.
 const FILE_SKEW: Duration = Duration::from_secs(2);
 /// How many different refusals of a status or a reaction the log warns of.
 const MAX_WARNINGS: usize = 32;

@@ -17,8 +17,6 @@ use crate::store::spool::Spool;
 const MAX_MESSAGES: usize = 4;
 /// How many messages stand in for a file that Slack refuses.
 pub const MAX_INSTEAD_OF_FILE: usize = 20;
-/// How much code one message holds, which leaves its text room for the fences.
-const CODE_BYTES: usize = SHOWN_BYTES;
 
 const ANSWER_FILE: &str = "answer.md";
 
@@ -60,7 +58,7 @@ pub struct PostSplitter<'a> {
     pub wording: &'a Wording,
     pub spool: &'a Spool,
     /// What Slack's refusals so far call for.
-    pub form: &'a Fallbacks,
+    pub fallbacks: &'a Fallbacks,
     /// How a part looks that has to go as plain text.
     pub plain_style: PlainStyle,
     /// How many of the post's parts are in Slack.
@@ -71,12 +69,12 @@ impl PostSplitter<'_> {
     /// Makes the parts. This blocks, and takes time in proportion to a text that is not in the spool.
     pub fn split(&self, layout: PostLayout) -> PostParts {
         let (first, drafts) = match self.draft(layout) {
-            Ok(drafts) => (self.form.raw_from.unwrap_or(0), drafts),
+            Ok(drafts) => (self.fallbacks.raw_from.unwrap_or(0), drafts),
             Err(lost) => (self.posted_parts, vec![PartDraft::Pieces(vec![lost])]),
         };
         let mut parts = Vec::new();
         for draft in drafts {
-            let is_plain = self.form.plain_from.is_some_and(|from| first + parts.len() as u32 >= from);
+            let is_plain = self.fallbacks.plain_from.is_some_and(|from| first + parts.len() as u32 >= from);
             parts.extend(self.finish(draft, is_plain));
         }
         PostParts { first, parts }
@@ -106,10 +104,10 @@ impl PostSplitter<'_> {
 
     /// An answer as a few messages, or as its beginning and a file.
     fn markdown(&self, document: Document, footer: Option<String>) -> Vec<PartDraft> {
-        let max_messages = if self.form.upload_refusal.is_some() { MAX_INSTEAD_OF_FILE } else { MAX_MESSAGES };
+        let max_messages = if self.fallbacks.upload_refusal.is_some() { MAX_INSTEAD_OF_FILE } else { MAX_MESSAGES };
         let mut texts: Vec<String> = markdown::parts(&document.beginning()).take(max_messages + 1).collect();
         let is_whole = texts.len() <= max_messages && !document.has_more();
-        let ending = match &self.form.upload_refusal {
+        let ending = match &self.fallbacks.upload_refusal {
             _ if is_whole => None,
             Some(reason) => {
                 texts.truncate(max_messages);
@@ -149,7 +147,7 @@ impl PostSplitter<'_> {
 
     /// A text as a file, or from its beginning as messages if Slack has refused the file.
     fn attachment(&self, name: &str, document: Document) -> Vec<PartDraft> {
-        let Some(reason) = &self.form.upload_refusal else {
+        let Some(reason) = &self.fallbacks.upload_refusal else {
             return vec![self.file(name, self.wording.file_label(name), document)];
         };
         let mut lead = vec![self.wording.instead_of_file(name, reason)];
@@ -197,7 +195,7 @@ impl PostSplitter<'_> {
                 PostContent { text: notification, blocks }
             }
             PartDraft::Code(code) if is_plain => {
-                text_only(format!("```\n{}\n```", render::escaped(&code, redactor, CODE_BYTES)))
+                text_only(format!("```\n{}\n```", render::escaped(&code, redactor, SHOWN_BYTES)))
             }
             PartDraft::Code(code) => render::message(&[Piece::Code(code)], redactor),
             PartDraft::Pieces(pieces) if is_plain => render::plain_message(&pieces, redactor, self.plain_style),
@@ -212,7 +210,7 @@ fn stretch_of_code(code: &str) -> usize {
     let mut size = 0;
     for (at, character) in code.char_indices() {
         size += render::size_as_code(character);
-        if size > CODE_BYTES {
+        if size > SHOWN_BYTES {
             let line_end = code[..at].rfind('\n').filter(|newline| *newline > at / 2);
             return line_end.map_or(at, |newline| newline + 1);
         }

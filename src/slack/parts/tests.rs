@@ -18,14 +18,16 @@ pub enum Refused {
 pub fn divide(layout: PostLayout, words: &Wording, refused: Refused) -> Vec<PostPart> {
     let is_plain = matches!(refused, Refused::Blocks | Refused::Buttons | Refused::BlocksAndFiles);
     let has_no_files = matches!(refused, Refused::Files | Refused::BlocksAndFiles);
-    let form = Fallbacks {
+    let fallbacks = Fallbacks {
         plain_from: is_plain.then_some(0),
         raw_from: None,
         upload_refusal: has_no_files.then(|| "blocked".to_owned()),
     };
     let plain_style = if let Refused::Buttons = refused { PlainStyle::TextOnly } else { PlainStyle::WithButtons };
     let spool = Spool::new("/nonexistent".into(), Offload::Inline);
-    PostSplitter { wording: words, spool: &spool, form: &form, plain_style, posted_parts: 0 }.split(layout).parts
+    PostSplitter { wording: words, spool: &spool, fallbacks: &fallbacks, plain_style, posted_parts: 0 }
+        .split(layout)
+        .parts
 }
 
 fn words() -> Wording {

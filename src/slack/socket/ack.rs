@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -54,7 +54,7 @@ struct FallbackState {
 impl AckFallback {
     /// Sends a frame through the newest socket, or keeps it for the next one.
     pub fn send(&self, frame: String) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         match &state.newest {
             Some(newest) if !newest.is_closed() => _ = newest.send(frame),
             _ => state.waiting.push(frame),
@@ -63,14 +63,10 @@ impl AckFallback {
 
     /// Notes that a socket has opened, and gives it the frames that wait.
     pub fn set_newest(&self, newest: AckQueue) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         for frame in state.waiting.drain(..) {
             _ = newest.send(frame);
         }
         state.newest = Some(newest);
-    }
-
-    fn state(&self) -> MutexGuard<'_, FallbackState> {
-        self.0.lock()
     }
 }

@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 use tracing::{info, warn};
 
 use super::connect::{self, OpenedSocket};
-use super::task::{SocketEnd, SocketTask};
+use super::task::{ReplacementCause, SocketEnd, SocketTask};
 use super::{EventQueue, SocketEvent, SocketState};
 use crate::slack::api::{Api, Token, TokenRefused};
 
@@ -77,8 +77,8 @@ impl Reconnector {
             let since = Instant::now();
             let mut socket = SocketTask::spawn(opened.stream, &self);
             match socket.needs_replacing().await {
-                None => outgoing = Some(socket),
-                Some(end) => {
+                ReplacementCause::Asked => outgoing = Some(socket),
+                ReplacementCause::Ended(end) => {
                     if end != SocketEnd::Closed {
                         abandoned = Some(Instant::now());
                     }
@@ -136,7 +136,9 @@ impl Reconnector {
     }
 }
 
-/// Doubles with each failure. The jitter keeps bots that lost Slack together from coming back together.
+/// How long to wait after that many failures in a row.
+///
+/// The jitter keeps bots that lost Slack together from coming back together.
 pub(super) fn backoff(failures: u32) -> Duration {
     let Some(doublings) = failures.checked_sub(1) else { return Duration::ZERO };
     let ceiling = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_BACKOFF);

@@ -39,6 +39,13 @@ pub enum SocketEnd {
     Broken(String),
 }
 
+/// Why another socket is needed.
+pub enum ReplacementCause {
+    /// Slack has asked for another, and this one still works.
+    Asked,
+    Ended(SocketEnd),
+}
+
 /// A handle on a socket that runs in its own task.
 pub struct SocketTask {
     task: JoinHandle<SocketEnd>,
@@ -73,10 +80,10 @@ impl SocketTask {
     }
 
     /// Waits until the socket ends, or until Slack asks for another while this one still works.
-    pub async fn needs_replacing(&mut self) -> Option<SocketEnd> {
+    pub async fn needs_replacing(&mut self) -> ReplacementCause {
         match (&mut self.replacement_asked).await {
-            Ok(()) => None,
-            Err(_) => Some(self.ended().await),
+            Ok(()) => ReplacementCause::Asked,
+            Err(_) => ReplacementCause::Ended(self.ended().await),
         }
     }
 

@@ -8,10 +8,10 @@ use std::time::Duration;
 use super::call::{Attempt, OutboxCall};
 use crate::conversation::notice::{CardOutcome, Notice, ProposalStatus, TurnActivity};
 use crate::conversation::{Time, Ts, Write};
+use crate::slack::own_posts::SURELY_LANDED_AFTER;
 use crate::slack::parts::{PostPart, PostParts};
 use crate::slack::rates::{ApiMethod, Priority};
 use crate::slack::render::PlainStyle;
-use crate::slack::top_level::SURELY_LANDED_AFTER;
 use crate::slack::wording::Undelivered;
 use crate::store::{DeliveryProgress, Fallbacks, OutboxRow, RowStatus};
 
@@ -41,8 +41,8 @@ pub struct PendingWrite {
     /// The row's parts in its present form, once an attempt has rendered them.
     parts: Arc<OnceLock<PostParts>>,
     plain_style: PlainStyle,
-    /// The form in which the last part arrived. A row that is parked goes back to it, since no other has helped.
-    proven_form: Fallbacks,
+    /// The fallbacks with which the last part arrived. A parked row goes back to them, since no others have helped.
+    proven_fallbacks: Fallbacks,
 }
 
 /// Whether a row still has something to send.
@@ -100,7 +100,7 @@ impl PendingWrite {
             to_delete: None,
             parts: Arc::default(),
             plain_style: PlainStyle::WithButtons,
-            proven_form: row.form.clone(),
+            proven_fallbacks: row.fallbacks.clone(),
             row,
         }
     }
@@ -125,7 +125,7 @@ impl PendingWrite {
         self.stage = WriteStage::Sending;
         self.parts = Arc::default();
         self.plain_style = PlainStyle::WithButtons;
-        self.proven_form = Fallbacks::default();
+        self.proven_fallbacks = Fallbacks::default();
         self.undelivered.clear();
         self.doubts.may_be_posted &= self.posted.is_none();
         self.retries.refusals = 0;
@@ -300,7 +300,7 @@ impl PendingWrite {
             Some(Notice::Tasks(rows)) if !rows.is_empty() => Priority::Timely,
             Some(_) if self.is_obsolete_card() && closes_many_cards => Priority::Background,
             // There can be many of each of these at once, and they must leave room for receipts.
-            _ if self.is_obsolete_card() || self.row.form.upload_refusal.is_some() => Priority::Timely,
+            _ if self.is_obsolete_card() || self.row.fallbacks.upload_refusal.is_some() => Priority::Timely,
             Some(Notice::MessagesNotTaken { .. } | Notice::FilesNotTaken { .. } | Notice::AlertsSkipped { .. })
                 if is_edit =>
             {

@@ -96,7 +96,7 @@ impl PendingWrite {
             matches!(attempt.call, OutboxCall::Find) && is_first_part && self.may_replace_earlier_write();
         if self.is_current(attempt) && !may_be_outdated {
             self.row.part += 1;
-            self.proven_form = self.row.form.clone();
+            self.proven_fallbacks = self.row.fallbacks.clone();
             self.stage = if placed.is_last { WriteStage::Finished } else { WriteStage::Sending };
         }
     }
@@ -185,10 +185,10 @@ impl PendingWrite {
             self.undelivered.push(Undelivered::File { name: file.name.clone(), reason: reason.clone() });
             return Some(self.park(reason));
         } else if let Some(PostPart::File { .. }) = attempt.part() {
-            self.row.form.upload_refusal = Some(reason);
+            self.row.fallbacks.upload_refusal = Some(reason);
             self.retries.refusals = 0;
-        } else if self.row.form.plain_from.is_none() {
-            self.row.form.plain_from = Some(self.row.part);
+        } else if self.row.fallbacks.plain_from.is_none() {
+            self.row.fallbacks.plain_from = Some(self.row.part);
         } else if has_blocks && self.plain_style == PlainStyle::WithButtons {
             self.plain_style = PlainStyle::TextOnly;
         } else if self.is_placeholder() || !is_about_content {
@@ -215,13 +215,13 @@ impl PendingWrite {
             self.undelivered.push(Undelivered::UnrenderableFile { name: file.name.clone(), cause: cause.clone() });
             return self.park(cause);
         }
-        if self.row.form.raw_from.is_some() {
+        if self.row.fallbacks.raw_from.is_some() {
             self.undelivered.push(Undelivered::Unrenderable { cause: cause.clone() });
             return self.park(cause);
         }
-        self.row.form = Fallbacks { raw_from: Some(self.row.part), ..Fallbacks::default() };
+        self.row.fallbacks = Fallbacks { raw_from: Some(self.row.part), ..Fallbacks::default() };
         self.row.crashes = 0;
-        self.proven_form = self.row.form.clone();
+        self.proven_fallbacks = self.row.fallbacks.clone();
         self.plain_style = PlainStyle::WithButtons;
         self.needs_saving = true;
         Incident::Unformatted(cause)
@@ -233,7 +233,7 @@ impl PendingWrite {
     }
 
     fn park(&mut self, reason: String) -> Incident {
-        self.row.form = self.proven_form.clone();
+        self.row.fallbacks = self.proven_fallbacks.clone();
         self.stage = WriteStage::Parked(reason.clone());
         self.needs_saving = true;
         self.retries.refusals = 0;

@@ -6,16 +6,16 @@ use super::{Api, ApiError, DownloadError, read_body};
 use crate::slack::inbound::SlackFile;
 
 /// The most of a canvas's page or of a transcript that is read, in bytes.
-const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
+const MAX_TEXT_BYTES: u64 = 4 << 20;
 /// The class of the element that holds a canvas. The sign-in page that Slack serves in its place has none.
 const CANVAS_CLASS: &str = "quip-canvas-content";
-/// Wide enough that no paragraph or table is wrapped.
+/// The width of a canvas as text, at which no paragraph or table is wrapped.
 const CANVAS_COLUMNS: usize = 10_000;
 
 impl Api {
     /// A canvas as text, with its headings, lists, tables and links.
     pub async fn canvas(&self, file: &SlackFile) -> Result<String, DownloadError> {
-        let page = self.document(file.url.clone().ok_or(DownloadError::Unavailable)?).await?;
+        let page = self.download_text(file.url.clone().ok_or(DownloadError::Unavailable)?).await?;
         if !page.contains(CANVAS_CLASS) {
             return Err(DownloadError::MissingScope);
         }
@@ -29,15 +29,15 @@ impl Api {
 
     /// What is said in a clip, from the address of its subtitles.
     pub async fn transcript(&self, url: Url) -> Result<String, DownloadError> {
-        spoken_words(&self.document(url).await?).ok_or(DownloadError::MissingScope)
+        spoken_words(&self.download_text(url).await?).ok_or(DownloadError::MissingScope)
     }
 
-    async fn document(&self, url: Url) -> Result<String, DownloadError> {
+    async fn download_text(&self, url: Url) -> Result<String, DownloadError> {
         if !self.is_slack(&url) {
             return Err(DownloadError::Elsewhere);
         }
-        let bytes = read_body(self.get_with_redirects(url).await?, MAX_DOCUMENT_BYTES).await?;
-        let bytes = bytes.ok_or(DownloadError::TooLarge { limit: MAX_DOCUMENT_BYTES })?;
+        let bytes = read_body(self.get_with_redirects(url).await?, MAX_TEXT_BYTES).await?;
+        let bytes = bytes.ok_or(DownloadError::TooLarge { limit: MAX_TEXT_BYTES })?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 }
