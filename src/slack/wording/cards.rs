@@ -1,8 +1,7 @@
 //! What a thread reads when the agent asks for an approval or an answer.
 
 use super::thread::Post;
-use super::work::one_line;
-use super::{button, span};
+use super::{button, one_line, short_duration};
 use crate::conversation::Choice;
 use crate::conversation::agent::{AskClass, AskOption, AskSubject, Question, Reply};
 use crate::conversation::notice::{AnsweredCard, Card, CardOutcome};
@@ -44,9 +43,13 @@ impl Post<'_> {
         if card.grant().is_some() {
             buttons.push(self.choice("Allow for this thread", Choice::AllowForThread));
         }
-        // A grant is offered only if its button shows all of it.
-        let label = card.class.as_ref().map(|class| format!("Allow any {} here", class_name(class)));
-        buttons.extend(label.filter(|it| it.len() <= MAX_OPTION_BYTES).map(|it| self.choice(&it, Choice::AllowClass)));
+        if let Some(class) = &card.class {
+            let label = format!("Allow any {} here", class_name(class));
+            // A grant is offered only if its button shows all of it.
+            if label.len() <= MAX_OPTION_BYTES {
+                buttons.push(self.choice(&label, Choice::AllowClass));
+            }
+        }
         buttons.push(self.choice("Deny", Choice::Deny));
         vec![Buttons(buttons)]
     }
@@ -54,8 +57,10 @@ impl Post<'_> {
     /// The agent's own options. They are also listed if the buttons can't show them whole.
     fn option_buttons(&self, Card { options, .. }: &Card) -> Vec<Piece> {
         let mut choices = option_choices(options);
-        let is_cut = choices.iter().any(|(label, _)| label.len() > MAX_OPTION_BYTES);
-        let list = String::from_iter(choices.iter().filter(|_| is_cut).map(|(label, _)| format!("• {label}\n")));
+        let mut list = String::new();
+        if choices.iter().any(|(label, _)| label.len() > MAX_OPTION_BYTES) {
+            list.extend(choices.iter().map(|(label, _)| format!("• {label}\n")));
+        }
         if options.iter().take(MAX_OPTIONS).all(|option| option.allows) {
             choices.push(("Deny", Choice::Deny));
         }
@@ -143,7 +148,7 @@ impl Post<'_> {
         Line(self.outcome_words(outcome, &self.name, &card.options))
     }
 
-    /// `name` is that of the person who closed the card, escaped.
+    /// How a card was closed. `name` is that of the person who closed it, escaped.
     fn outcome_words(&self, outcome: &CardOutcome, name: &str, options: &[AskOption]) -> String {
         match outcome {
             CardOutcome::Chosen { reply: Reply::Allow, .. } => format!("✅ Allowed by {name}."),
@@ -161,7 +166,7 @@ impl Post<'_> {
             CardOutcome::Revised(_) => format!("{name} has asked for changes."),
             CardOutcome::Replaced => "Closed, since the thread has gone on without it.".into(),
             CardOutcome::SlotGivenUp => "Closed, since another thread needed the agent.".into(),
-            CardOutcome::Expired(limit) => format!("🚫 Denied, since nobody answered in {}.", span(*limit)),
+            CardOutcome::Expired(limit) => format!("🚫 Denied, since nobody answered in {}.", short_duration(*limit)),
             CardOutcome::Stopped => "Closed by a Stop.".into(),
             CardOutcome::TurnEnded => "Closed, since the turn has ended.".into(),
             CardOutcome::Restart => "Closed, since the bot went down.".into(),

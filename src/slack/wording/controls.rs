@@ -1,7 +1,6 @@
 //! What a thread reads of the agent's skills, models and levels of effort.
 
-use super::work::one_line;
-use super::{Wording, count};
+use super::{Wording, count, one_line};
 use crate::conversation::agent::Skill;
 use crate::conversation::notice::ListedSetting;
 use crate::slack::render::Piece::{self, Line, Note, Quote};

@@ -16,9 +16,13 @@ const LISTED_NAME_BYTES: usize = 100;
 /// Something that is parked, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Undelivered {
+    /// Slack refuses a file.
     File { name: String, reason: String },
+    /// Slack refuses a message, even as plain text.
     Refused { reason: String },
+    /// The bot can't render a message, even as a plain file.
     Unrenderable { cause: String },
+    /// The bot can't prepare a file for its upload.
     UnrenderableFile { name: String, cause: String },
 }
 
@@ -57,7 +61,7 @@ impl Wording {
         PostLayout::Code { before, name, code: DocumentSource::Text(code.to_owned()), after }
     }
 
-    /// Stands in for a stored row that can't be read.
+    /// The notice that stands in for a stored row that can't be read.
     pub(super) fn unreadable(&self) -> Vec<Piece> {
         let words = "⚠️ I owed this thread a message, but this version of the bot can't read how it was stored. \
                      It is parked, where `turnwatch status` shows it.";
@@ -79,12 +83,12 @@ impl Wording {
         PostLayout::Attached { pieces: vec![lead], name: "message.txt", text }
     }
 
-    /// Stands above a file.
+    /// The comment above a file.
     pub fn file_label(&self, name: &str) -> String {
         format!("📎 {}", self.inline(name))
     }
 
-    /// Stands above the file of an answer that is too long for messages.
+    /// The comment above the file of an answer that is too long for messages.
     pub fn whole_answer(&self) -> String {
         "That was only the beginning. The whole answer is in this file.".to_owned()
     }
@@ -93,7 +97,7 @@ impl Wording {
         Note(format!("This is only the beginning. The whole is attached as {name}."))
     }
 
-    /// Stands beside a file or a patch, if redaction has changed it.
+    /// The warning beside a file or a patch, if redaction has changed it.
     pub fn redaction_warning(&self, redactions: usize) -> Option<String> {
         if redactions == 0 {
             return None;
@@ -101,7 +105,7 @@ impl Wording {
         Some(format!("⚠️ This differs from the original: I redacted {}.", count(redactions as u64, "secret")))
     }
 
-    /// Stands above the messages that replace a file which Slack has refused.
+    /// The line above the messages that replace a file which Slack has refused.
     pub fn instead_of_file(&self, name: &str, reason: &str) -> Piece {
         Line(format!(
             "Slack did not take {} as a file ({}), so here is its text:",
@@ -110,7 +114,7 @@ impl Wording {
         ))
     }
 
-    /// Ends such messages, if they hold only the beginning of the file.
+    /// The line below the messages that replace a file, if they hold only its beginning.
     pub fn rest_left_out(&self, name: &str, bytes: u64, reason: &str) -> Piece {
         Line(format!(
             "⚠️ The rest is left out. Slack did not take {} ({}) as a file: {}. At most {MAX_INSTEAD_OF_FILE} messages \

@@ -1,11 +1,10 @@
 //! The App Home, and the lists of threads that it shares with `/stop`.
 
 use super::spending::totals;
-use super::{Wording, button, count, span, work_state};
+use super::{Wording, button, count, plain_button, short_duration, work_state};
 use crate::conversation::spending::{BudgetStanding, BudgetTerm, PeriodTotals};
 use crate::conversation::{ThreadId, ThreadOverview, Time};
 use crate::slack::button::{Action, Button};
-use crate::slack::render::LabelledButton;
 use crate::slack::render::Piece::{self, Buttons, Line, Note, Row};
 
 /// How many threads one list has, and how many characters of each title.
@@ -26,13 +25,16 @@ pub struct Home {
     pub now: Time,
 }
 
-/// What an admin sees besides.
+/// What an admin's App Home shows below their own threads and usage.
 #[derive(Clone, Debug)]
 pub struct AdminView {
     /// The threads of everyone else.
     pub threads: Vec<(ThreadId, ThreadOverview)>,
+    /// What everyone has spent together.
     pub spent: PeriodTotals,
+    /// The budgets that are spent, whoever holds them.
     pub used_up: Vec<BudgetStanding>,
+    /// Which page of the threads and budgets to show. The first is 0.
     pub page: usize,
 }
 
@@ -45,7 +47,9 @@ impl Wording {
         };
         if home.spent != PeriodTotals::default() || !home.budgets.is_empty() {
             pieces.push(Line(format!("*Your usage:* {}", totals(home.spent))));
-            pieces.extend(self.budget_lines(&home.budgets, &home.budgets.first().map(holder).unwrap_or_default()));
+            // All of these budgets have the same holder.
+            let person = home.budgets.first().map(holder).unwrap_or_default();
+            pieces.extend(self.budget_lines(&home.budgets, &person));
         }
         pieces.extend(home.admin.iter().flat_map(|admin| self.admin_view(admin, home.now)));
         pieces
@@ -55,24 +59,27 @@ impl Wording {
         let pages = admin.threads.len().div_ceil(MAX_THREADS).max(admin.used_up.len().div_ceil(BUDGETS_ON_PAGE)).max(1);
         let page = admin.page.min(pages - 1);
         let mut pieces = vec![Line(format!("*Everyone's usage:* {}", totals(admin.spent)))];
-        pieces.extend(admin.used_up.iter().skip(page * BUDGETS_ON_PAGE).take(BUDGETS_ON_PAGE).map(|budget| {
-            let line = self.budget_line(budget, &holder(budget));
-            match &budget.term {
-                BudgetTerm::Period { key, .. } if !budget.is_lifted => {
-                    Row(line, plain_button("Lift until it renews", Button::Lift(key.clone())))
-                }
-                _ => Line(line),
-            }
-        }));
+        for budget in admin.used_up.iter().skip(page * BUDGETS_ON_PAGE).take(BUDGETS_ON_PAGE) {
+            pieces.push(self.spent_budget_row(budget));
+        }
         pieces.push(Line(format!("*Everyone else:* {}", count(admin.threads.len() as u64, "running thread"))));
         for (thread, overview) in admin.threads.iter().skip(page * MAX_THREADS).take(MAX_THREADS) {
             let people = String::from_iter(overview.people.iter().take(MAX_PEOPLE).map(|user| format!(" <@{user}>")));
             pieces.push(self.thread_row(thread, overview, &people, now));
         }
-        let earlier = page.checked_sub(1).map(|page| plain_button("Previous page", Button::HomePage(page)));
-        let later = (page + 1 < pages).then(|| plain_button("Next page", Button::HomePage(page + 1)));
-        pieces.push(Buttons(earlier.into_iter().chain(later).collect()));
+        pieces.push(page_buttons(page, pages));
         pieces
+    }
+
+    /// A spent budget, with a button if it can be lifted.
+    fn spent_budget_row(&self, budget: &BudgetStanding) -> Piece {
+        let line = self.budget_line(budget, &holder(budget));
+        match &budget.term {
+            BudgetTerm::Period { key, .. } if !budget.is_lifted => {
+                Row(line, plain_button("Lift until it renews", Button::Lift(key.clone())))
+            }
+            _ => Line(line),
+        }
     }
 
     /// A list of threads below `lead`, with a Stop button for each.
@@ -89,7 +96,7 @@ impl Wording {
 
     fn thread_row(&self, thread: &ThreadId, overview: &ThreadOverview, people: &str, now: Time) -> Piece {
         let title: String = self.redactor.text(&overview.title).chars().take(TITLE_CHARACTERS).collect();
-        let age = overview.turn.map(|turn| format!(", {}", span(now.since(turn.began)))).unwrap_or_default();
+        let age = overview.turn.map(|turn| format!(", {}", short_duration(now.since(turn.began)))).unwrap_or_default();
         let place = self.link(thread, thread.root, "Thread");
         let state = work_state(overview.state);
         let line = format!("{place} in <#{}> ({state}{age}){people}\n{}", thread.channel, self.inline(&title));
@@ -106,6 +113,14 @@ fn holder(budget: &BudgetStanding) -> String {
     budget.person().map(|user| format!("<@{user}>")).unwrap_or_default()
 }
 
-pub(super) fn plain_button(label: &str, button: Button) -> LabelledButton {
-    LabelledButton { label: label.to_owned(), button, style: None }
+/// The buttons that lead from one of `pages` pages to its neighbours.
+fn page_buttons(page: usize, pages: usize) -> Piece {
+    let mut buttons = Vec::new();
+    if page > 0 {
+        buttons.push(plain_button("Previous page", Button::HomePage(page - 1)));
+    }
+    if page + 1 < pages {
+        buttons.push(plain_button("Next page", Button::HomePage(page + 1)));
+    }
+    Buttons(buttons)
 }

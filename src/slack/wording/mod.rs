@@ -30,23 +30,26 @@ use url::Url;
 
 pub use self::files::Undelivered;
 pub use self::home::{AdminView, Home};
-pub use self::private::{PrivateNotice, work_state};
+pub use self::private::PrivateNotice;
 pub use self::rules::ScheduleReply;
 pub use self::spending::dollars;
+pub use self::status::work_state;
 pub use self::thread::people_in;
 pub use self::work::step_result;
 use super::button::{Action, Button};
 use super::inbound::permalink;
-use super::markdown::escape;
-use super::render::{self, LabelledButton};
+use super::markdown::{escape, single_spaced};
+use super::render::{self, LabelledButton, Piece, clipped};
 use crate::calendar::Zone;
 use crate::conversation::{Choice, StatusReaction, ThreadId, Time, Ts};
 use crate::redact::Redactor;
 
 /// The most of a name, a title or a reason that stands inside a sentence, in bytes.
 const INLINE_BYTES: usize = 400;
+/// The most of one name in a list, in bytes.
+const NAME_BYTES: usize = 80;
 
-/// Words notices, and redacts and escapes whatever they quote.
+/// Puts notices into words, and redacts and escapes whatever they quote.
 pub struct Wording {
     pub redactor: Redactor,
     /// The workspace's address, for links to its messages.
@@ -58,12 +61,18 @@ impl Wording {
     fn inline(&self, text: &str) -> String {
         let escaped = render::escaped(text, &self.redactor, INLINE_BYTES);
         // Escaping can make it five times as long.
-        render::clipped(&escaped.split_whitespace().collect::<Vec<_>>().join(" "), INLINE_BYTES)
+        clipped(&single_spaced(&escaped), INLINE_BYTES)
     }
 
-    /// The same in code style.
+    /// Someone else's text in code style, made fit to stand inside a sentence of the bot's.
     fn code(&self, text: &str) -> String {
         format!("`{}`", self.inline(text).replace('`', "'"))
+    }
+
+    /// Several names, short enough for all of them to fit in a line.
+    fn listed(&self, names: &[String]) -> String {
+        let short = |name: &String| self.code(&clipped(&self.redactor.text(name), NAME_BYTES));
+        Vec::from_iter(names.iter().map(short)).join(", ")
     }
 
     /// A link to a message, or only its label if the workspace's address is unknown.
@@ -73,6 +82,22 @@ impl Wording {
     }
 }
 
+/// A message of one line.
+fn line(text: impl Into<String>) -> Vec<Piece> {
+    vec![Piece::Line(text.into())]
+}
+
+/// A message of one line, with someone else's text quoted below it.
+fn quoting(lead: &str, quote: &str) -> Vec<Piece> {
+    vec![Piece::Line(lead.to_owned()), Piece::Quote(quote.to_owned())]
+}
+
+/// A button in the default style.
+fn plain_button(label: &str, button: Button) -> LabelledButton {
+    LabelledButton { label: label.to_owned(), button, style: None }
+}
+
+/// A button that acts on a thread, in the style of its action.
 fn button(thread: &ThreadId, label: &str, action: Action) -> LabelledButton {
     let style = match action {
         Action::Choose(_, Choice::Allow | Choice::AllowInsteadOf(_) | Choice::Confirm) => {
@@ -93,8 +118,13 @@ pub fn emoji(reaction: StatusReaction) -> &'static str {
     }
 }
 
+/// A text of several lines as one, so that none of them can pass for an item or a step of its own.
+fn one_line(text: &str) -> String {
+    Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty())).join(" ↵ ")
+}
+
 /// A length of time, such as "12s", "4m" or "1h 5m".
-fn span(duration: Duration) -> String {
+fn short_duration(duration: Duration) -> String {
     let seconds = duration.as_secs();
     let minutes = seconds / 60;
     match (minutes / 60, minutes % 60) {

@@ -1,10 +1,10 @@
 //! What only one person reads.
 
 use super::rules::schedule_reply;
-use super::{Home, ScheduleReply, Wording};
+use super::{Home, ScheduleReply, Wording, line};
 use crate::conversation::notice::{Advice, CommandArgument, Feature, Hint};
-use crate::conversation::{ThreadId, ThreadOverview, Time, WorkState};
-use crate::slack::render::Piece::{self, Line};
+use crate::conversation::{ThreadId, ThreadOverview, Time};
+use crate::slack::render::Piece;
 
 /// Something that the bot tells one person, and nobody else.
 #[derive(Clone, Debug)]
@@ -39,34 +39,35 @@ pub enum PrivateNotice {
 
 impl Wording {
     pub fn private(&self, private: &PrivateNotice) -> Vec<Piece> {
-        vec![Line(match private {
+        match private {
             PrivateNotice::ChooseThread { threads, now } => {
-                return self.threads("You have several threads running. Stop which?", threads, *now);
+                self.threads("You have several threads running. Stop which?", threads, *now)
             }
-            PrivateNotice::Home(home) => return self.home(home),
-            PrivateNotice::Schedule(reply) => schedule_reply(*reply).into(),
-            PrivateNotice::Hint(hint) => self.hint(hint),
-            PrivateNotice::Advice(thread, advice) => return self.advice(thread, advice),
+            PrivateNotice::Home(home) => self.home(home),
+            PrivateNotice::Schedule(reply) => line(schedule_reply(*reply)),
+            PrivateNotice::Hint(hint) => line(self.hint(hint)),
+            PrivateNotice::Advice(thread, advice) => self.advice(thread, advice),
             PrivateNotice::StopNotSaved { agent_title } => {
-                format!("Couldn't stop {}. Try again.", self.inline(agent_title.as_deref().unwrap_or("the agent")))
+                let agent = self.inline(agent_title.as_deref().unwrap_or("the agent"));
+                line(format!("Couldn't stop {agent}. Try again."))
             }
-            PrivateNotice::AnswerNotSaved => "Couldn't save your answer, so nothing has happened. Try again.".into(),
+            PrivateNotice::AnswerNotSaved => line("Couldn't save your answer, so nothing has happened. Try again."),
             PrivateNotice::AccessUnknown => {
-                "Couldn't check your access with Slack, so nothing has happened. Try again.".into()
+                line("Couldn't check your access with Slack, so nothing has happened. Try again.")
             }
-            PrivateNotice::Stopping { threads: 1 } => "Stopping your thread.".into(),
-            PrivateNotice::Stopping { threads } => format!("Stopping {threads} threads."),
+            PrivateNotice::Stopping { threads: 1 } => line("Stopping your thread."),
+            PrivateNotice::Stopping { threads } => line(format!("Stopping {threads} threads.")),
             PrivateNotice::StoppingChosen(thread) => {
-                format!("Stopping {}.", self.link(thread, thread.root, "that thread"))
+                line(format!("Stopping {}.", self.link(thread, thread.root, "that thread")))
             }
-            PrivateNotice::NothingRunsHere => "You have nothing running here.".into(),
+            PrivateNotice::NothingRunsHere => line("You have nothing running here."),
             PrivateNotice::StopUsage { command } => {
                 let name = self.inline(command);
-                format!(
+                line(format!(
                     "`{name}` stops your running thread here, `{name} all` all of them, and `{name} &lt;link&gt;` the thread at that link."
-                )
+                ))
             }
-        })]
+        }
     }
 
     fn hint(&self, hint: &Hint) -> String {
@@ -82,41 +83,14 @@ impl Wording {
             Hint::UnknownCommand(name) => {
                 format!("{} is not a command, so nothing ran. See `!help`.", self.code(&format!("!{name}")))
             }
-            Hint::Usage(argument) => {
-                let usage = match argument {
-                    CommandArgument::QueueText => "!queue <text>",
-                    CommandArgument::GetPath => "!get <path>",
-                    CommandArgument::ModelName => "!model <name>",
-                    CommandArgument::PlanTask => "!plan <task>",
-                    CommandArgument::SkillName => "!skill <name> <text>",
-                    CommandArgument::AllowScope => "!allow turn",
-                    CommandArgument::RepoName => "!repo <name>, !repo <name>@<branch> or !repo <name>#<number>",
-                    CommandArgument::PullRequest => "!pr, or !pr unwatch",
-                };
-                format!("Write it as {}.", self.code(usage))
-            }
-            Hint::Unable(Feature::Goals) => "This thread's agent does not support goals.".into(),
-            Hint::Unable(Feature::Screen) => {
-                "This thread's agent does not run in a terminal, so it has no screen.".into()
-            }
-            Hint::Unable(Feature::Models) => "This thread's agent can't be told which model to use.".into(),
-            Hint::Unable(Feature::Effort) => "This thread's agent can't be told how hard to think.".into(),
-            Hint::Unable(Feature::Skills) => "This thread's agent can't list or run skills from here.".into(),
-            Hint::Unable(Feature::Compact) => "This thread's agent can't be told to compact its session.".into(),
-            Hint::Unable(Feature::Plans) => {
-                "This thread's agent can't be kept from writing while it plans, so nothing ran.".into()
-            }
-            Hint::Unable(Feature::Steps) => "This thread's agent does not report its steps.".into(),
-            Hint::Unable(Feature::Repos) => "This channel lists no repositories to choose from.".into(),
-            Hint::Unable(Feature::PullRequests) => {
-                "No forge is set up for that repository, so I can't open or read its pull requests.".into()
-            }
+            Hint::Usage(argument) => format!("Write it as {}.", self.code(command_usage(argument))),
+            Hint::Unable(feature) => missing_feature(feature).into(),
             Hint::Repos { unlisted, current, choices } => {
                 let unlisted =
                     unlisted.as_ref().map(|name| format!("{} is not listed here, so nothing ran. ", self.code(name)));
                 let current = current.as_ref().map(|address| format!("This thread works on {}. ", self.code(address)));
-                let (unlisted, current) = (unlisted.unwrap_or_default(), current.unwrap_or_default());
-                format!("{unlisted}{current}The repositories of this channel are {}.", self.listed(choices))
+                let lead = String::from_iter(unlisted.into_iter().chain(current));
+                format!("{lead}The repositories of this channel are {}.", self.listed(choices))
             }
             Hint::HandoverUnderWay => "The branch is about to be pushed already.".into(),
             Hint::NotFollowing => "I follow no pull request here.".into(),
@@ -155,18 +129,32 @@ impl Wording {
     }
 }
 
-/// Where a thread's work stands. `turnwatch status` prints these words too, and scripts read them there.
-pub fn work_state(state: WorkState) -> &'static str {
-    match state {
-        WorkState::Stopping => "stopping",
-        WorkState::WaitingForPerson => "waiting for a person",
-        WorkState::WaitingForSlot => "waiting for a free agent",
-        WorkState::Starting => "starting",
-        WorkState::Working => "working",
-        WorkState::Recovering => "recovering",
-        WorkState::Waiting => "waiting",
-        WorkState::Pushing => "pushing",
-        WorkState::Background => "background work",
-        WorkState::Scheduled => "scheduled",
+/// How the command that takes this argument is written.
+fn command_usage(argument: &CommandArgument) -> &'static str {
+    match argument {
+        CommandArgument::QueueText => "!queue <text>",
+        CommandArgument::GetPath => "!get <path>",
+        CommandArgument::ModelName => "!model <name>",
+        CommandArgument::PlanTask => "!plan <task>",
+        CommandArgument::SkillName => "!skill <name> <text>",
+        CommandArgument::AllowScope => "!allow turn",
+        CommandArgument::RepoName => "!repo <name>, !repo <name>@<branch> or !repo <name>#<number>",
+        CommandArgument::PullRequest => "!pr, or !pr unwatch",
+    }
+}
+
+/// The reply to a command that needs a feature which the thread lacks.
+fn missing_feature(feature: &Feature) -> &'static str {
+    match feature {
+        Feature::Goals => "This thread's agent does not support goals.",
+        Feature::Screen => "This thread's agent does not run in a terminal, so it has no screen.",
+        Feature::Models => "This thread's agent can't be told which model to use.",
+        Feature::Effort => "This thread's agent can't be told how hard to think.",
+        Feature::Skills => "This thread's agent can't list or run skills from here.",
+        Feature::Compact => "This thread's agent can't be told to compact its session.",
+        Feature::Plans => "This thread's agent can't be kept from writing while it plans, so nothing ran.",
+        Feature::Steps => "This thread's agent does not report its steps.",
+        Feature::Repos => "This channel lists no repositories to choose from.",
+        Feature::PullRequests => "No forge is set up for that repository, so I can't open or read its pull requests.",
     }
 }

@@ -1,7 +1,7 @@
 //! What a thread reads after a Stop.
 
 use super::thread::Post;
-use super::{count, span};
+use super::{count, short_duration};
 use crate::conversation::agent::{PauseOutcome, RemainingTasks, TaskKind};
 use crate::conversation::notice::{Receipt, StopCause, StopRemedy, StoppedHandover};
 use crate::conversation::{AccessLoss, Actor};
@@ -33,7 +33,7 @@ impl Post<'_> {
 
     /// The first sentence of a receipt: who or what stopped which work.
     fn receipt_headline(&self, receipt: &Receipt) -> String {
-        let after = receipt.after.map(|after| format!(" after {}", span(after))).unwrap_or_default();
+        let after = receipt.after.map(|after| format!(" after {}", short_duration(after))).unwrap_or_default();
         let by = match &receipt.cause {
             StopCause::OrderedBy(actor) => self.actor(actor),
             StopCause::ThreadDeleted => self.actor(&Actor::System),

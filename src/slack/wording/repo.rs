@@ -1,118 +1,92 @@
 //! What a thread reads about its repository and its pull request.
 
 use super::thread::Post;
-use super::{Wording, count};
+use super::{Wording, count, line, quoting};
 use crate::conversation::Choice;
 use crate::conversation::notice::{Inspection, PullRequestStatus, RepoNotice, RepoStatus};
-use crate::conversation::repo::{
-    CheckSummary, CheckoutProblem, LocalWork, PullRequest, PullRequestState, UncommittedFiles,
-};
+use crate::conversation::repo::{CheckSummary, CheckoutProblem, LocalWork, PullRequest, PullRequestState};
 use crate::slack::markdown::escape;
-use crate::slack::render::Piece::{self, Buttons, Line, Note, Quote};
-use crate::slack::render::clipped;
+use crate::slack::render::Piece::{self, Buttons, Line, Note};
 
-/// The most of one name in a list, in bytes.
-const NAME_BYTES: usize = 80;
 /// The longest address that a number is linked to.
 const LINK_BYTES: usize = 500;
 
 impl Post<'_> {
     pub(super) fn repo(&self, notice: &RepoNotice) -> Vec<Piece> {
         let wording = self.wording;
-        let quoting = |lead: &str, quote: &str| vec![Line(lead.to_owned()), Quote(quote.to_owned())];
-        let with_files = |lead: &str, files: &UncommittedFiles| quoting(lead, &files.listed());
-        vec![Line(match notice {
+        match notice {
             RepoNotice::Chosen { name, pull_request: Some(pull_request), .. } => {
-                let (number, title) = (wording.numbered(pull_request), wording.inline(&pull_request.title));
-                format!("This thread now works on {number} of {}: {title}", wording.code(name))
+                let number = wording.numbered(pull_request);
+                let title = wording.inline(&pull_request.title);
+                line(format!("This thread now works on {number} of {}: {title}", wording.code(name)))
             }
             RepoNotice::Chosen { name, base, .. } => {
                 let base = base.as_ref().map(|base| format!(", from {}", wording.code(base))).unwrap_or_default();
-                format!("This thread now works on {}{base}.", wording.code(name))
+                line(format!("This thread now works on {}{base}.", wording.code(name)))
             }
             RepoNotice::NotChosen { name, cause, refused } => {
                 let mut pieces = quoting(&format!("This thread has not switched to {}:", wording.code(name)), cause);
-                pieces.extend(
-                    (*refused > 0).then(|| Line("What was asked for with that or after it has not run.".into())),
-                );
-                return pieces;
+                if *refused > 0 {
+                    pieces.push(Line("What was asked for with that or after it has not run.".into()));
+                }
+                pieces
             }
-            RepoNotice::Problem(problem) => {
-                return match problem {
-                    CheckoutProblem::Submodules(cause) => quoting("⚠️ Not all submodules could be checked out:", cause),
-                    CheckoutProblem::LargeFiles(cause) => {
-                        quoting("⚠️ The Git LFS files are only pointers here:", cause)
-                    }
-                    CheckoutProblem::Fetch(cause) => {
-                        quoting("⚠️ The fetch failed, so the agent may work on old code:", cause)
-                    }
-                    CheckoutProblem::Rebase(cause) => {
-                        quoting("⚠️ The work since the last pull request could not be moved onto the base:", cause)
-                    }
-                };
-            }
+            RepoNotice::Problem(problem) => checkout_problem(problem),
             RepoNotice::NotPrepared(cause) => {
-                return quoting("⚠️ This turn may work on old code, and its commits may name the wrong author:", cause);
+                quoting("⚠️ This turn may work on old code, and its commits may name the wrong author:", cause)
             }
             RepoNotice::Offer { work, pull_request } => {
-                let label =
-                    pull_request.map_or("Open a pull request".to_owned(), |it| format!("Update pull request #{it}"));
-                return vec![Line(local_work(work)), Buttons(vec![self.choice(&label, Choice::Accept)])];
+                let label = match pull_request {
+                    Some(number) => format!("Update pull request #{number}"),
+                    None => "Open a pull request".to_owned(),
+                };
+                vec![Line(local_work(work)), Buttons(vec![self.choice(&label, Choice::Accept)])]
             }
-            RepoNotice::AwaitingTurn => "Waiting for the earlier work to end, to push the branch…".into(),
-            RepoNotice::Pushing => "Pushing the branch…".into(),
+            RepoNotice::AwaitingTurn => line("Waiting for the earlier work to end, to push the branch…"),
+            RepoNotice::Pushing => line("Pushing the branch…"),
             RepoNotice::AskedToCommit(files) => {
-                return with_files("This is uncommitted, so I am asking the agent to commit before I push:", files);
+                quoting("This is uncommitted, so I am asking the agent to commit before I push:", &files.listed())
             }
             RepoNotice::NoChange(files) if files.is_empty() => {
-                "There are no changes from the base, so I opened no pull request.".into()
+                line("There are no changes from the base, so I opened no pull request.")
             }
             RepoNotice::NoChange(files) => {
-                return with_files(
-                    "No commit changes anything, so I opened no pull request. This is uncommitted:",
-                    files,
-                );
+                let lead = "No commit changes anything, so I opened no pull request. This is uncommitted:";
+                quoting(lead, &files.listed())
             }
             RepoNotice::Updated { pull_request, has_new_commits: true } => {
-                format!("Pushed to {}.", wording.numbered(pull_request))
+                line(format!("Pushed to {}.", wording.numbered(pull_request)))
             }
             RepoNotice::Updated { pull_request, .. } => {
-                format!("{} has all of this thread's commits already.", wording.numbered(pull_request))
+                line(format!("{} has all of this thread's commits already.", wording.numbered(pull_request)))
             }
             RepoNotice::LeftOut(files) => {
-                return with_files("⚠️ This is uncommitted, and not in the pull request:", files);
+                quoting("⚠️ This is uncommitted, and not in the pull request:", &files.listed())
             }
-            RepoNotice::NotPushed(cause) => return quoting("The push failed:", cause),
+            RepoNotice::NotPushed(cause) => quoting("The push failed:", cause),
             RepoNotice::NotOpened { branch, cause } => {
                 let lead = "is pushed, but its pull request could not be opened or updated. `!pr` tries again.";
-                return quoting(&format!("{} {lead}", wording.code(branch)), cause);
+                quoting(&format!("{} {lead}", wording.code(branch)), cause)
             }
-            RepoNotice::Status(status) => return wording.pull_request(status),
+            RepoNotice::Status(status) => wording.pull_request(status),
             RepoNotice::Woken { checks, reviewers, round, limit } => {
-                let failed = (!checks.is_empty()).then(|| format!("{} failed", wording.listed(checks)));
-                let reviewed = (!reviewers.is_empty()).then(|| format!("{} reviewed it", wording.listed(reviewers)));
-                let findings = Vec::from_iter(failed.into_iter().chain(reviewed)).join(", and ");
-                format!("On the pull request, {findings}. The agent is looking into that (round {round} of {limit}).")
+                let findings = wording.findings(checks, reviewers);
+                line(format!(
+                    "On the pull request, {findings}. The agent is looking into that (round {round} of {limit})."
+                ))
             }
             RepoNotice::NeedsPerson { requester, pull_request, rounds } => {
                 let mention = requester.responsible().map(|user| format!("<@{user}> ")).unwrap_or_default();
-                format!(
+                line(format!(
                     "{mention}{} needs a person: after {} by the agent, it has a failed check or a new review again. \
                      Tell the agent what to do, or type `!pr` to let it go on.",
                     wording.numbered(pull_request),
                     count(*rounds, "round")
-                )
+                ))
             }
-            RepoNotice::Unfollowed(number) => format!("I no longer follow #{number}. `!pr` takes that up again."),
-            RepoNotice::Ended(pull_request) => {
-                let number = wording.numbered(pull_request);
-                let end = match pull_request.state {
-                    PullRequestState::Merged => format!("was merged into {}", wording.code(&pull_request.base)),
-                    PullRequestState::Open | PullRequestState::Closed => "was closed".to_owned(),
-                };
-                format!("{number} {end}. Later work here goes to a new branch.")
-            }
-        })]
+            RepoNotice::Unfollowed(number) => line(format!("I no longer follow #{number}. `!pr` takes that up again.")),
+            RepoNotice::Ended(pull_request) => line(wording.pull_request_ended(pull_request)),
+        }
     }
 }
 
@@ -125,7 +99,9 @@ impl Wording {
         line.push('.');
         match &status.work {
             Some(Inspection::Found(work)) => {
-                if let Some(other) = work.branch.as_ref().filter(|_| work.branch != status.branch) {
+                if let Some(other) = &work.branch
+                    && work.branch != status.branch
+                {
                     line += &format!(" The agent has checked out {}.", self.code(other));
                 }
                 line += &format!(" {}", local_work(work));
@@ -150,7 +126,8 @@ impl Wording {
             PullRequestState::Merged => "Merged",
             PullRequestState::Closed => "Closed",
         };
-        let (number, title) = (self.numbered(pull_request), self.inline(&pull_request.title));
+        let number = self.numbered(pull_request);
+        let title = self.inline(&pull_request.title);
         let base = self.code(&pull_request.base);
         let checks = if pull_request.is_open() { format!(" · {}", self.checks(checks)) } else { String::new() };
         let mut pieces = vec![Line(format!("Pull request {number}: {title}\n{state}, for {base}{checks}"))];
@@ -161,6 +138,26 @@ impl Wording {
             (None, false) => "I don't follow it, so this may be out of date. !pr takes that up.".to_owned(),
         }));
         pieces
+    }
+
+    /// What has woken the agent, such as "`lint` failed, and `ana` reviewed it".
+    fn findings(&self, failed_checks: &[String], reviewers: &[String]) -> String {
+        let mut findings = Vec::new();
+        if !failed_checks.is_empty() {
+            findings.push(format!("{} failed", self.listed(failed_checks)));
+        }
+        if !reviewers.is_empty() {
+            findings.push(format!("{} reviewed it", self.listed(reviewers)));
+        }
+        findings.join(", and ")
+    }
+
+    fn pull_request_ended(&self, pull_request: &PullRequest) -> String {
+        let end = match pull_request.state {
+            PullRequestState::Merged => format!("was merged into {}", self.code(&pull_request.base)),
+            PullRequestState::Open | PullRequestState::Closed => "was closed".to_owned(),
+        };
+        format!("{} {end}. Later work here goes to a new branch.", self.numbered(pull_request))
     }
 
     fn checks(&self, CheckSummary { passed, pending, failed, failed_names }: &CheckSummary) -> String {
@@ -183,11 +180,16 @@ impl Wording {
             _ => format!("#{number}"),
         }
     }
+}
 
-    /// Several names, short enough for all of them to fit in a line.
-    pub(super) fn listed(&self, names: &[String]) -> String {
-        let short = |name: &String| self.code(&clipped(&self.redactor.text(name), NAME_BYTES));
-        Vec::from_iter(names.iter().map(short)).join(", ")
+fn checkout_problem(problem: &CheckoutProblem) -> Vec<Piece> {
+    match problem {
+        CheckoutProblem::Submodules(cause) => quoting("⚠️ Not all submodules could be checked out:", cause),
+        CheckoutProblem::LargeFiles(cause) => quoting("⚠️ The Git LFS files are only pointers here:", cause),
+        CheckoutProblem::Fetch(cause) => quoting("⚠️ The fetch failed, so the agent may work on old code:", cause),
+        CheckoutProblem::Rebase(cause) => {
+            quoting("⚠️ The work since the last pull request could not be moved onto the base:", cause)
+        }
     }
 }
 

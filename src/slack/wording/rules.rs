@@ -1,8 +1,7 @@
 //! What people read about triggers, schedules and one-offs.
 
-use super::home::plain_button;
 use super::thread::Post;
-use super::{Wording, button, count, local_time};
+use super::{Wording, button, count, local_time, plain_button};
 use crate::calendar::Zone;
 use crate::conversation::alerts::SkipReason;
 use crate::conversation::notice::{Proposal, ProposalStatus, ScheduleList, ScheduleRow};
@@ -145,7 +144,8 @@ impl Post<'_> {
         let mut pieces = vec![Line(format!("This channel's schedules{matching}:"))];
         for row in rows {
             let press = |label, action| {
-                let (schedule, thread) = (row.spec.rule.name.clone(), self.thread.clone());
+                let schedule = row.spec.rule.name.clone();
+                let thread = self.thread.clone();
                 let button = ScheduleButton { schedule, action, thread, list: self.id, filter: filter.clone() };
                 plain_button(label, Button::Schedule(Box::new(button)))
             };

@@ -1,33 +1,31 @@
 //! What a thread reads about how it stands: its placeholder, `!status`, its goal and its settings.
 
 use super::thread::Post;
-use super::{button, count, span, thousands};
-use crate::conversation::TurnId;
+use super::{button, count, short_duration, thousands};
 use crate::conversation::agent::{Goal, GoalStatus};
 use crate::conversation::notice::{RunningTurnStatus, SettingChange, ThreadStatus, TurnActivity, TurnProgress};
+use crate::conversation::{TurnId, WorkState};
 use crate::slack::button::Action;
 use crate::slack::render::Piece::{self, Buttons, Line, Note, Quote};
 
 impl Post<'_> {
     pub(super) fn placeholder(&self, progress: &TurnProgress) -> Vec<Piece> {
         let TurnProgress { minutes, activity, narration, checklist } = progress;
-        let (lead, note) = match activity {
-            TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => {
-                ("Working on it…", activity_detail(activity))
-            }
-            TurnActivity::WaitingForPerson => ("Waiting for an approval or an answer…", None),
-            TurnActivity::WaitingForSlot => ("Waiting for a free agent…", activity_detail(activity)),
-            TurnActivity::WaitingForPlace(_) => ("Waiting for the cluster…", activity_detail(activity)),
-            TurnActivity::OutOfContact(_) => ("Trying to reach the agent…", activity_detail(activity)),
-            TurnActivity::Recovering => ("Checking how far this turn got…", None),
-            TurnActivity::Stopping => ("Stopping…", None),
+        let lead = match activity {
+            TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => "Working on it…",
+            TurnActivity::WaitingForPerson => "Waiting for an approval or an answer…",
+            TurnActivity::WaitingForSlot => "Waiting for a free agent…",
+            TurnActivity::WaitingForPlace(_) => "Waiting for the cluster…",
+            TurnActivity::OutOfContact(_) => "Trying to reach the agent…",
+            TurnActivity::Recovering => "Checking how far this turn got…",
+            TurnActivity::Stopping => "Stopping…",
         };
         let time = if *minutes > 0 { format!(" ({minutes}m)") } else { String::new() };
         let stop = button(self.thread, "Stop", Action::StopTurn(TurnId::of_placeholder(self.id)));
         let mut pieces = vec![Line(format!("{lead}{time}"))];
         pieces.extend(checklist.as_ref().map(|checklist| self.wording.checklist(checklist)));
         pieces.extend([
-            Note(note.unwrap_or_default()),
+            Note(activity_detail(activity).unwrap_or_default()),
             Note(narration.clone().unwrap_or_default()),
             Buttons(vec![stop]),
         ]);
@@ -40,19 +38,7 @@ impl Post<'_> {
                 "No turn is running, and none begins until the bot is back from a deploy.".into()
             }
             None => "Idle: no turn is running.".into(),
-            Some(RunningTurnStatus { age, activity }) => {
-                let state = match activity {
-                    TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => "is running",
-                    TurnActivity::WaitingForPerson => "is waiting for an approval or an answer",
-                    TurnActivity::WaitingForSlot => "is waiting for a free agent",
-                    TurnActivity::WaitingForPlace(_) => "is waiting for the cluster",
-                    TurnActivity::OutOfContact(_) => "has an agent that can't be reached",
-                    TurnActivity::Recovering => "was cut off, and the agent's history is being read",
-                    TurnActivity::Stopping => "is being stopped",
-                };
-                let detail = activity_detail(activity).map(|detail| format!(" {}", self.wording.inline(&detail)));
-                format!("A turn that began {} ago {state}.{}", span(*age), detail.unwrap_or_default())
-            }
+            Some(turn) => self.running_turn(turn),
         };
         let model =
             status.model.as_ref().map(|model| format!(" with {}", self.wording.code(model))).unwrap_or_default();
@@ -77,6 +63,21 @@ impl Post<'_> {
         pieces.extend(status.repo.iter().flat_map(|repo| self.wording.repo_status(repo)));
         pieces.extend(status.goal.iter().flat_map(goal_pieces));
         pieces
+    }
+
+    /// The sentences of `!status` about the running turn.
+    fn running_turn(&self, RunningTurnStatus { age, activity }: &RunningTurnStatus) -> String {
+        let state = match activity {
+            TurnActivity::Working(_) | TurnActivity::Retrying(_) | TurnActivity::Quiet(_) => "is running",
+            TurnActivity::WaitingForPerson => "is waiting for an approval or an answer",
+            TurnActivity::WaitingForSlot => "is waiting for a free agent",
+            TurnActivity::WaitingForPlace(_) => "is waiting for the cluster",
+            TurnActivity::OutOfContact(_) => "has an agent that can't be reached",
+            TurnActivity::Recovering => "was cut off, and the agent's history is being read",
+            TurnActivity::Stopping => "is being stopped",
+        };
+        let detail = activity_detail(activity).map(|detail| format!(" {}", self.wording.inline(&detail)));
+        format!("A turn that began {} ago {state}.{}", short_duration(*age), detail.unwrap_or_default())
     }
 
     pub(super) fn setting(&self, setting: &SettingChange) -> String {
@@ -111,7 +112,7 @@ fn activity_detail(activity: &TurnActivity) -> Option<String> {
         TurnActivity::Working(step) => step.clone(),
         TurnActivity::WaitingForPlace(cause) | TurnActivity::OutOfContact(cause) => Some(cause.clone()),
         TurnActivity::Retrying(cause) => Some(format!("Retrying: {cause}")),
-        TurnActivity::Quiet(silence) => Some(format!("Nothing heard from the agent for {}.", span(*silence))),
+        TurnActivity::Quiet(silence) => Some(format!("Nothing heard from the agent for {}.", short_duration(*silence))),
         TurnActivity::WaitingForSlot => {
             Some("As many agents are at work as are allowed. This thread is in line.".into())
         }
@@ -134,4 +135,20 @@ pub(super) fn goal_pieces(goal: &Goal) -> Vec<Piece> {
         Quote(goal.objective.clone()),
         Note(format!("{}{budget} tokens used", thousands(goal.tokens_used))),
     ]
+}
+
+/// Where a thread's work stands. `turnwatch status` prints these words too, and scripts read them there.
+pub fn work_state(state: WorkState) -> &'static str {
+    match state {
+        WorkState::Stopping => "stopping",
+        WorkState::WaitingForPerson => "waiting for a person",
+        WorkState::WaitingForSlot => "waiting for a free agent",
+        WorkState::Starting => "starting",
+        WorkState::Working => "working",
+        WorkState::Recovering => "recovering",
+        WorkState::Waiting => "waiting",
+        WorkState::Pushing => "pushing",
+        WorkState::Background => "background work",
+        WorkState::Scheduled => "scheduled",
+    }
 }

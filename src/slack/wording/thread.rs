@@ -3,12 +3,11 @@
 use super::help::help;
 use super::status::goal_pieces;
 use super::work::footer;
-use super::{Wording, span};
+use super::{Wording, line, quoting, short_duration};
 use crate::conversation::alerts::SkipReason;
 use crate::conversation::notice::{Acceptance, Feature, Notice, OfferReason, ProposalStatus, Receipt, StopCause};
 use crate::conversation::{AccessLoss, FileContent, PostId, ThreadId, UserId};
 use crate::slack::document::DocumentSource;
-use crate::slack::render::Piece::{Line, Quote};
 use crate::slack::render::{PostLayout, SHOWN_BYTES, escaped};
 
 /// Stands in for the cause of an exit that gave none.
@@ -16,8 +15,10 @@ pub(super) const AGENT_EXITED: &str = "The agent exited.";
 
 /// The people whom the notice names. Their names are looked up before it is worded.
 pub fn people_in(notice: &Notice) -> Vec<&UserId> {
-    Vec::from_iter(match notice {
-        Notice::AnsweredCards(cards) => return cards.iter().filter_map(|card| card.outcome.person()).collect(),
+    if let Notice::AnsweredCards(cards) = notice {
+        return cards.iter().filter_map(|card| card.outcome.person()).collect();
+    }
+    let person = match notice {
         Notice::Offer { reason: OfferReason::OverBudget(budget), acceptance: None } => budget.person(),
         Notice::Stopped(Receipt { cause: StopCause::OverBudget(budget), .. }) => budget.person(),
         Notice::BudgetWarning(budget) => budget.person(),
@@ -35,7 +36,8 @@ pub fn people_in(notice: &Notice) -> Vec<&UserId> {
         Notice::Offer { acceptance: Some(Acceptance { by: Some(by), .. }), .. } | Notice::TurnAllowed(by) => Some(by),
         Notice::Card { outcome: Some(outcome), .. } => outcome.person(),
         _ => None,
-    })
+    };
+    Vec::from_iter(person)
 }
 
 /// The post that is being worded.
@@ -52,8 +54,6 @@ impl Wording {
     pub fn notice(&self, thread: &ThreadId, id: PostId, notice: &Notice, names: &[String]) -> PostLayout {
         let name = names.first().map(|name| self.inline(name)).unwrap_or_default();
         let post = Post { wording: self, thread, id, name };
-        let line = |text: &str| vec![Line(text.to_owned())];
-        let quoting = |lead: &str, quote: &str| vec![Line(lead.to_owned()), Quote(quote.to_owned())];
         PostLayout::Short(match notice {
             Notice::Answer { text, footer: end } => {
                 return PostLayout::Markdown {
@@ -68,7 +68,7 @@ impl Wording {
             Notice::Unreadable => self.unreadable(),
             Notice::Card { card, outcome } => return post.card(card, outcome.as_ref()),
             Notice::AnsweredCards(cards) => post.answered_cards(cards, names),
-            Notice::TurnAllowed(_) => line(&format!(
+            Notice::TurnAllowed(_) => line(format!(
                 "✅ {} has allowed whatever the agent asks to do in this turn. Plans and questions still wait.",
                 post.name
             )),
@@ -88,28 +88,28 @@ impl Wording {
             Notice::Stopped(receipt) => post.receipt(receipt),
             Notice::SentBeforeStop { message: ts, stopped_by: by } => {
                 let stop = post.stop_by(by);
-                line(&format!("{} was sent before {stop}, so it is withdrawn.", self.link(thread, *ts, "A message")))
+                line(format!("{} was sent before {stop}, so it is withdrawn.", self.link(thread, *ts, "A message")))
             }
             Notice::QueueFull(limit) => {
-                line(&format!("{limit} requests are waiting already, so this one was not taken."))
+                line(format!("{limit} requests are waiting already, so this one was not taken."))
             }
             Notice::MessagesNotTaken { limit, count, first, last } => {
-                line(&self.messages_not_taken(thread, *limit, *count, *first, *last))
+                line(self.messages_not_taken(thread, *limit, *count, *first, *last))
             }
             Notice::FilesNotTaken { limit, named, more } => self.files_not_taken(*limit, named, *more),
             Notice::Tasks(rows) => post.tasks(rows),
             Notice::EndUnconfirmed(cause) => {
                 let lead =
                     "I could not make sure that the agent has ended, and keep trying. New work here waits for that.";
-                vec![Line(lead.into()), Quote(cause.clone())]
+                quoting(lead, cause)
             }
-            Notice::EndConfirmed => vec![Line("The agent and all that it started have now ended.".into())],
+            Notice::EndConfirmed => line("The agent and all that it started have now ended."),
             Notice::Goal(None) => line("This thread has no goal."),
             Notice::Goal(Some(goal)) => goal_pieces(goal),
             Notice::GoalRefused(cause) => quoting("The goal command failed:", cause),
-            Notice::BackgroundExpired(limit) => line(&format!(
+            Notice::BackgroundExpired(limit) => line(format!(
                 "Only background work has run here for {}, so I ended it. The next message resumes the session.",
-                span(*limit)
+                short_duration(*limit)
             )),
             Notice::BackgroundLost(cause) => {
                 quoting("The agent is gone, and its background work with it:", cause.as_deref().unwrap_or(AGENT_EXITED))
@@ -117,16 +117,17 @@ impl Wording {
             Notice::SessionLost => line(
                 "The agent no longer has this session, so it starts afresh. Its earlier context is lost, but it is given this thread's messages.",
             ),
-            Notice::Warning(warning) => line(&format!("⚠️ {}", escaped(warning, &self.redactor, SHOWN_BYTES))),
+            Notice::Warning(warning) => line(format!("⚠️ {}", escaped(warning, &self.redactor, SHOWN_BYTES))),
             Notice::NotFetched(cause) => quoting("I can't post that:", cause),
-            Notice::ConfigChanged(change) => line(&self.config_change(change)),
+            Notice::ConfigChanged(change) => line(self.config_change(change)),
             Notice::Omitted(omissions) => self.omissions(thread, omissions),
             Notice::Status(status) => post.status(status),
-            Notice::Help => line(&help(&[Feature::Goals, Feature::Screen, Feature::Models])),
-            Notice::Commands(features) => line(&help(features)),
+            // Only an earlier version makes this notice, which does not say what the agent has.
+            Notice::Help => line(help(&[Feature::Goals, Feature::Screen, Feature::Models])),
+            Notice::Commands(features) => line(help(features)),
             Notice::Usage(usage) => post.usage(usage),
-            Notice::BudgetWarning(budget) => line(&post.budget_warning(budget)),
-            Notice::AlertsSkipped { trigger, reason, count } => line(&post.alerts_skipped(trigger, reason, *count)),
+            Notice::BudgetWarning(budget) => line(post.budget_warning(budget)),
+            Notice::AlertsSkipped { trigger, reason, count } => line(post.alerts_skipped(trigger, reason, *count)),
             Notice::NothingToSay => line("The agent has found nothing to report."),
             Notice::Overlap => {
                 line("The schedule's next run was due, and is skipped, as are any others while this one goes on.")
@@ -135,7 +136,7 @@ impl Wording {
             Notice::OneOffs(one_offs) => post.one_offs(one_offs),
             Notice::Schedules(list) => post.schedules(list),
             Notice::Repo(notice) => post.repo(notice),
-            Notice::Setting(setting) => line(&post.setting(setting)),
+            Notice::Setting(setting) => line(post.setting(setting)),
         })
     }
 }

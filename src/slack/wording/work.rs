@@ -1,7 +1,6 @@
 //! What a thread reads of the agent's work: its checklist, the footer of its answer, and `!log`.
 
-use super::dollars;
-use super::{Wording, count, span};
+use super::{Wording, count, dollars, one_line, short_duration};
 use crate::conversation::agent::{FinishedStep, ItemStatus, StepKind, StepOutcome};
 use crate::conversation::notice::{Footer, ShownChecklist, StepLog};
 use crate::slack::render::Piece::{self, Line, Quote};
@@ -13,7 +12,9 @@ const ITEM_BYTES: usize = 200;
 impl Wording {
     pub(super) fn checklist(&self, ShownChecklist { done, total, skipped, items }: &ShownChecklist) -> Piece {
         let mut lines = vec![format!("{done} of {total} done")];
-        lines.extend((*skipped > 0).then(|| format!("… {skipped} above")));
+        if *skipped > 0 {
+            lines.push(format!("… {skipped} above"));
+        }
         for item in items {
             let mark = match item.status {
                 ItemStatus::Done => '✓',
@@ -23,7 +24,9 @@ impl Wording {
             lines.push(format!("{mark} {}", clipped(&one_line(&self.redactor.text(&item.text)), ITEM_BYTES)));
         }
         let below = total.saturating_sub(skipped + items.len());
-        lines.extend((below > 0).then(|| format!("… {below} more")));
+        if below > 0 {
+            lines.push(format!("… {below} more"));
+        }
         Quote(lines.join("\n"))
     }
 
@@ -54,7 +57,7 @@ pub fn step_result(step: &FinishedStep) -> String {
 
 /// The small line below an answer: its time, work, model, tokens and cost.
 pub(super) fn footer(Footer { took, usage, steps }: &Footer) -> String {
-    let took = took.map_or_else(|| "finished while the bot was down".to_owned(), span);
+    let took = took.map_or_else(|| "finished while the bot was down".to_owned(), short_duration);
     let commands = (steps.commands > 0).then(|| count(steps.commands, "command"));
     let at_least = if steps.has_more_files { "at least " } else { "" };
     let files = (steps.files > 0).then(|| format!("{at_least}{} edited", count(steps.files, "file")));
@@ -62,9 +65,4 @@ pub(super) fn footer(Footer { took, usage, steps }: &Footer) -> String {
     let cost = usage.cost.filter(|micros| *micros > 0).map(dollars);
     let parts = [Some(took), commands, files, usage.model.clone(), tokens, cost];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
-}
-
-/// A text of several lines as one, so that none of them can pass for an item or a step of its own.
-pub(super) fn one_line(text: &str) -> String {
-    Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty())).join(" ↵ ")
 }
