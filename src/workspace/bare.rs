@@ -10,6 +10,7 @@ use super::Error;
 use super::git::{Git, is_object_id};
 use super::remote::{BRANCHES, Listing, TAGS, upload_pack};
 use super::tools::{self, path_argument};
+use crate::process::Site;
 
 /// How many of a copy's newest tips are named to whoever packs commits for it.
 const MAX_TIPS: usize = 2000;
@@ -22,7 +23,9 @@ pub struct Update<'a> {
 
 /// Where the objects that a copy lacks come from.
 pub enum ObjectSource<'a> {
+    /// The repository at this address.
     Fetch(&'a str),
+    /// This pack file, from a parcel.
     Pack(PathBuf),
 }
 
@@ -58,8 +61,19 @@ impl<'a> BareCopy<'a> {
         // No other git is at work here, so any lock is left from one that was killed.
         tools::run(git.site(), &["find", &path_argument(&self.path), "-name", "*.lock", "-type", "f", "-delete"])
             .await?;
+        if before.refs != listing.refs {
+            self.update_refs(&before, listing, objects).await?;
+        }
+        if let Some(head) = &listing.head {
+            git.run(&["symbolic-ref", "HEAD", &format!("{BRANCHES}{head}")]).await?;
+        }
+        Ok(())
+    }
+
+    /// Gets the objects that the copy lacks, and changes its branches and tags.
+    async fn update_refs(&self, before: &Listing, after: &Listing, objects: &ObjectSource<'_>) -> Result<(), Error> {
+        let git = &self.git;
         match objects {
-            _ if before.refs == listing.refs => {}
             ObjectSource::Fetch(source) => {
                 let fetch = ["fetch", "--quiet", "--progress", "--prune", "--update-shallow", "--no-write-fetch-head"];
                 let refs = ["--", source, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
@@ -67,11 +81,8 @@ impl<'a> BareCopy<'a> {
             }
             ObjectSource::Pack(pack) => {
                 git.reading(pack).run(&["index-pack", "--stdin", "--fix-thin"]).await?;
-                change_refs(git, &before.refs, &listing.refs).await?;
+                change_refs(git, &before.refs, &after.refs).await?;
             }
-        }
-        if let Some(head) = &listing.head {
-            git.run(&["symbolic-ref", "HEAD", &format!("{BRANCHES}{head}")]).await?;
         }
         Ok(())
     }
@@ -90,7 +101,13 @@ impl<'a> BareCopy<'a> {
     }
 }
 
-/// The objects of the refs whose names begin so, by those names. Symbolic refs are left out.
+/// Makes a bare copy of a local repository, with hard links to its objects where that is possible.
+pub async fn clone_bare(site: &Site, from: &Path, to: &Path) -> Result<(), Error> {
+    let clone = ["clone", "--quiet", "--bare", "--template=", "--", &path_argument(from), &path_argument(to)];
+    Git::new(site).run(&clone).await.map(drop)
+}
+
+/// Maps each ref whose name has one of these prefixes to its object. Symbolic refs are left out.
 pub async fn refs_under(git: &Git<'_>, prefixes: &[&str]) -> Result<BTreeMap<String, String>, Error> {
     let list =
         git.run(&[&["for-each-ref", "--format=%(symref)%09%(objectname)%09%(refname)"], prefixes].concat()).await?;
@@ -110,21 +127,21 @@ pub async fn change_refs(
     // One transaction can't both delete `a` and make `a/b`.
     for commands in [Vec::from_iter(gone), Vec::from_iter(changed)] {
         if !commands.is_empty() {
-            git.feed(&["update-ref", "--no-deref", "--stdin"], &commands).await?;
+            git.run_with_input(&["update-ref", "--no-deref", "--stdin"], &commands).await?;
         }
     }
     Ok(())
 }
 
-/// Revisions that leave out those of these objects that the repository has. The ids may come from anywhere.
+/// Gives the revision `^ID` for each of these objects that the repository has. The ids need not be trusted.
 pub async fn exclusions(git: &Git<'_>, ids: &[String]) -> Result<Vec<String>, Error> {
     let ids = Vec::from_iter(ids.iter().filter(|id| is_object_id(id)).cloned());
-    let found = git.feed(&["cat-file", "--batch-check=%(objectname)"], &ids).await?;
+    let found = git.run_with_input(&["cat-file", "--batch-check=%(objectname)"], &ids).await?;
     Ok(found.lines().filter(|line| is_object_id(line)).map(|id| format!("^{id}")).collect())
 }
 
 /// Writes the objects that these revisions select to a file.
 pub async fn write_pack(git: &Git<'_>, revisions: &[String], file: &Path) -> Result<(), Error> {
     let command = ["pack-objects", "--quiet", "--revs", "--thin", "--delta-base-offset", "--stdout"];
-    git.writing(file).feed(&command, revisions).await.map(drop)
+    git.writing(file).run_with_input(&command, revisions).await.map(drop)
 }

@@ -14,11 +14,13 @@ use crate::process::Program;
 
 const LFS_IS_MISSING: &str = "git-lfs is not installed where the agent runs";
 
-/// Is told of each slow stage, in words for the thread.
+/// A callback that is told of each slow stage, in words for the thread.
 type OnProgress<'a> = &'a (dyn Fn(&str) + Send + Sync);
 
 impl Workspace {
-    /// Whether the folder has yet to be worked in. Whatever an agent has made stays, even from before it had a repository.
+    /// Whether the folder is still to get its clone.
+    ///
+    /// A folder with an agent's files gets none, even if those date from before the thread had a repository.
     pub(super) async fn needs_clone(&self) -> Result<bool, Error> {
         if let Some(Preparation::Cloning) = self.preparation().await? {
             return Ok(true);
@@ -36,7 +38,7 @@ impl Workspace {
         let _lock = self.lock().await?;
         self.save_preparation(&Preparation::Cloning).await?;
         // An earlier attempt may have been cut short.
-        tools::empty(site, site.folder()).await?;
+        tools::remove_contents(site, site.folder()).await?;
 
         // The bot has delivered a repository that a forge serves.
         if repository.forge.is_none() {
@@ -64,13 +66,13 @@ impl Workspace {
         self.save_preparation(&Preparation::Ready(record)).await
     }
 
-    /// Empties the thread's own folder for other code, unless it holds work that exists nowhere else.
+    /// Empties the thread's own folder for another repository, or else gives the unsaved work that prevents it.
     pub async fn clear(&self) -> Result<Option<Unsaved>, Error> {
         let _lock = self.lock().await?;
         let unsaved = self.find_unsaved().await?;
         if unsaved.is_none() {
             self.save_preparation(&Preparation::Cloning).await?;
-            tools::empty(&self.site, &self.site.own_folder()).await?;
+            tools::remove_contents(&self.site, &self.site.own_folder()).await?;
             tools::remove(&self.site, &self.origin_files()).await?;
         }
         Ok(unsaved)
@@ -110,7 +112,9 @@ impl Workspace {
         let branch = repository.branch.name(&self.first_branch);
         let pushed = listing.branch(&branch);
         let is_taken_up = matches!(repository.branch, ThreadBranch::Existing(_));
-        for commit in base_commit.as_deref().into_iter().chain(pushed.filter(|_| is_taken_up)) {
+        // What an existing branch had before the thread took it up is not the thread's work.
+        let taken_up_at = if is_taken_up { pushed } else { None };
+        for commit in [base_commit.as_deref(), taken_up_at].into_iter().flatten() {
             git.run(&["update-ref", &format!("{EARLIER_BASES}{commit}"), commit]).await?;
         }
         match pushed.or(base_commit.as_deref()) {
@@ -121,7 +125,7 @@ impl Workspace {
         Ok(CloneRecord { base, branch: Some(branch), ..CloneRecord::default() })
     }
 
-    /// Submodules are fetched with the agent's own credentials, since they can name any repository.
+    /// Checks out the submodules. That takes the agent's own credentials, since they can name any repository.
     async fn check_out_submodules(&self, progress: OnProgress<'_>) -> Result<(), Error> {
         if !self.site.folder().join(".gitmodules").exists() {
             return Ok(());

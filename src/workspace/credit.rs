@@ -91,7 +91,9 @@ impl Workspace {
         Ok(path)
     }
 
-    /// Says whether the hooks can run. If they stood in and could not, the repository's own would not run either.
+    /// Writes the hooks that link commits to the thread, and says whether they can be run.
+    ///
+    /// Git must not be pointed at hooks that can't, since the repository's own would then not run either.
     fn install_hooks(&self, thread_link: &str) -> io::Result<bool> {
         let hooks = self.credit_file("hooks");
         fs::create_dir_all(&hooks)?;
@@ -130,11 +132,12 @@ fn author_section(name: &str, email: &str) -> String {
     format!("[author]\n\tname = {}\n\temail = {}\n", quoted(name), quoted(email))
 }
 
-/// Any text as one value of a config file. People choose their own names.
+/// Quotes any text, such as the name that a person has chosen, as one value of a config file.
 fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace(char::is_control, " "))
 }
 
+/// A `gitdir:` pattern that matches exactly this path.
 fn literal_pattern(path: &Path) -> String {
     ['\\', '*', '?', '['].into_iter().fold(path_argument(path), |path, mark| path.replace(mark, &format!("\\{mark}")))
 }

@@ -37,11 +37,13 @@ pub enum FolderDiff {
 }
 
 /// The diff of one repository: the folder's own, or a submodule.
-struct Part<'a> {
+struct RepositoryDiff<'a> {
     git: Git<'a>,
+    /// The commit or the tree that its changes are measured from.
     start: String,
-    /// The way to its top, from the top of the outermost repository.
+    /// The path of its top, from the top of the outermost repository.
     prefix: String,
+    /// How many repositories lie around it.
     depth: usize,
 }
 
@@ -59,12 +61,13 @@ pub async fn diff(git: Git<'_>, start: String, sink: Sink<'_>, limit: u64) -> Re
     let scratch = tempfile::Builder::new().prefix("diff-").tempdir_in(site.state_folder())?;
     let mut totals = Totals::default();
     let mut patches = Vec::new();
-    let mut parts = vec![Part { git, start, prefix: String::new(), depth: 0 }];
+    let mut parts = vec![RepositoryDiff { git, start, prefix: String::new(), depth: 0 }];
     while let Some(part) = parts.pop() {
         let inner = part.submodules().await?;
-        patches.push(part.write(&inner, &scratch.path().join(patches.len().to_string()), &mut totals, limit).await?);
+        let own_scratch = scratch.path().join(patches.len().to_string());
+        patches.push(part.write(&inner, &own_scratch, &mut totals, limit).await?);
         let folder = format!("{}{}", part.prefix, part.git.run(&["rev-parse", "--show-prefix"]).await?);
-        parts.extend(inner.into_iter().rev().map(|Submodule { path, commit, git }| Part {
+        parts.extend(inner.into_iter().rev().map(|Submodule { path, commit, git }| RepositoryDiff {
             git,
             start: commit,
             prefix: format!("{folder}{path}/"),
@@ -85,7 +88,7 @@ pub async fn diff(git: Git<'_>, start: String, sink: Sink<'_>, limit: u64) -> Re
     Ok(FolderDiff::Changed { summary })
 }
 
-impl<'a> Part<'a> {
+impl<'a> RepositoryDiff<'a> {
     /// The submodules whose changes can be shown as those of their files. Any other shows as a change of its commit.
     async fn submodules(&self) -> Result<Vec<Submodule<'a>>, Error> {
         let mut usable = Vec::new();
@@ -97,7 +100,9 @@ impl<'a> Part<'a> {
         Ok(usable)
     }
 
-    /// Writes its patch in the new folder `scratch`, without those submodules. One that is too large is cut after `limit`.
+    /// Writes its patch in the new folder `scratch`, without the `inner` submodules.
+    ///
+    /// A patch that is too large is cut after `limit`.
     async fn write(
         &self,
         inner: &[Submodule<'_>],

@@ -94,7 +94,7 @@ impl<'a> Git<'a> {
     }
 
     /// Like [`Git::run`], for a command that reads these lines.
-    pub async fn feed(&self, arguments: &[&str], lines: &[String]) -> Result<String, Error> {
+    pub async fn run_with_input(&self, arguments: &[&str], lines: &[String]) -> Result<String, Error> {
         let file = tempfile::Builder::new().prefix("input-").tempfile_in(self.site.state_folder())?.into_temp_path();
         self.site.write(&file, lines.iter().flat_map(|line| line.bytes().chain([b'\n'])).collect()).await?;
         self.reading(&file).run(arguments).await
@@ -130,6 +130,11 @@ impl<'a> Git<'a> {
             Err(Error::Failed { ending, .. }) if ending.code == Some(1) => Ok(None),
             answer => answer.map(Some),
         }
+    }
+
+    /// The name of the branch that is checked out, unless `HEAD` is detached.
+    pub async fn current_branch(&self) -> Result<Option<String>, Error> {
+        self.try_run(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await
     }
 
     /// The commit that a revision names, if any.

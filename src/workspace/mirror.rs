@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use super::bare::{BareCopy, Update};
+use super::bare::{BareCopy, Update, clone_bare};
 use super::git::Git;
 use super::tools::{self, path_argument};
 use super::{Error, names};
@@ -23,9 +23,13 @@ impl<'a> Mirror<'a> {
     pub async fn lock(site: &'a Site, source: &str) -> Option<Self> {
         let common = site.common_folder()?;
         let name = names::mirror(source);
-        let lock = tools::lock(common.join(format!("{name}.lock"))).await;
-        let lock = lock.inspect_err(|error| tracing::warn!(%error, "doing without a mirror, which can't be locked"));
-        Some(Self { copy: BareCopy::new(Git::new(site), common.join(name)), _lock: lock.ok()? })
+        match tools::lock(common.join(format!("{name}.lock"))).await {
+            Ok(lock) => Some(Self { copy: BareCopy::new(Git::new(site), common.join(name)), _lock: lock }),
+            Err(error) => {
+                tracing::warn!(%error, "doing without a mirror, which can't be locked");
+                None
+            }
+        }
     }
 
     /// The objects of its newest refs, as far as they can be read.
@@ -42,9 +46,7 @@ impl<'a> Mirror<'a> {
             tools::remove(site, &untrusted.map(|name| mirror.join(name))).await?;
             tools::run(site, &["mkdir", "-p", "-m", "700", &path_argument(mirror)]).await?;
             self.copy.update(update).await?;
-            let clone =
-                ["clone", "--quiet", "--bare", "--template=", "--", &path_argument(mirror), &path_argument(target)];
-            Git::new(site).run(&clone).await
+            clone_bare(site, mirror, target).await
         };
         let Err(error) = copying.await else { return Ok(()) };
         tools::remove(site, &[mirror.clone(), target.to_owned()]).await?;

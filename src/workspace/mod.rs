@@ -14,6 +14,7 @@ mod mirror;
 mod names;
 mod next_branch;
 mod origin;
+mod ownership;
 mod parcel;
 mod record;
 mod relay;
@@ -31,13 +32,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use self::diff::FolderDiff;
+use self::git::Git;
 use self::inspect::{RepositoryAt, inspect};
 pub use self::origin::Holdings;
+use self::ownership::OwnMark;
 pub use self::parcel::MAX_PUSH_BYTES;
+use self::parcel::Parcel;
 use self::record::{CloneRecord, Preparation};
 pub use self::relay::{GitCredentials, PushTarget, Pushed, Relay};
 pub use self::remote::check;
-use self::start::{OwnMark, starting_point};
+use self::start::starting_point;
 pub use self::sync::{FETCH_TIMEOUT, OriginNews, SyncRequest, Synced};
 pub use self::unsaved::Unsaved;
 use crate::config::{Environment, Folder, GitConfig, Repository, Size};
@@ -77,8 +81,8 @@ pub enum Error {
 impl Error {
     /// Says that `what` has run out of time at a site, and quotes its last output.
     pub fn timed_out(what: &str, limit: Duration, site: &Site) -> Self {
-        let output = Some(site.latest_output()).filter(|output| !output.is_empty());
-        let output = output.map(|output| format!(". Its last output was:\n{output}")).unwrap_or_default();
+        let latest = site.latest_output();
+        let output = if latest.is_empty() { latest } else { format!(". Its last output was:\n{latest}") };
         Self::TimedOut { what: what.to_owned(), limit, output }
     }
 }
@@ -111,7 +115,7 @@ pub fn git_environment(git: &GitConfig, environment: &Environment) -> BTreeMap<S
 }
 
 impl Workspace {
-    /// `thread` is the name of the site, and the thread's first branch is that name after `branch_prefix`.
+    /// Makes the workspace of the site that `thread` names. Its first branch is `branch_prefix` and then that name.
     pub fn new(site: Site, folder: &Folder, branch_prefix: &str, thread: &str) -> Self {
         let first_branch = format!("{branch_prefix}{thread}");
         Self { site, folder: folder.clone(), thread: thread.to_owned(), first_branch }
@@ -203,7 +207,7 @@ impl Workspace {
             return Ok(());
         }
         // An agent can work where git is missing or refuses the folder. `diff` then says why.
-        match git::Git::new(&self.site).resolve_commit("HEAD").await {
+        match Git::new(&self.site).resolve_commit("HEAD").await {
             Ok(base) => {
                 self.save_preparation(&Preparation::Ready(CloneRecord { base, ..CloneRecord::default() })).await
             }
@@ -229,6 +233,21 @@ impl Workspace {
 
     fn state_file(&self, name: &str) -> PathBuf {
         self.site.state_folder().join(name)
+    }
+
+    /// Git for the repository at the top of the working folder, if there is one.
+    async fn inspect_clone(&self) -> Result<Option<Git<'_>>, Error> {
+        inspect(&self.site, self.site.folder(), RepositoryAt::Folder).await
+    }
+
+    /// The folder in which the clone keeps its large files.
+    fn lfs_store(&self) -> PathBuf {
+        self.site.folder().join(".git").join(lfs::STORE)
+    }
+
+    /// Makes an empty parcel. The caller holds [`Self::lock`].
+    async fn new_parcel(&self) -> io::Result<Parcel> {
+        Parcel::new(self.state_file("parcel")).await
     }
 
     /// Waits until no other host changes the thread's clone. A request that the bot has given up may still be at it.

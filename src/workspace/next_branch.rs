@@ -14,7 +14,7 @@ pub async fn move_to_base(
     finished_head: Option<&str>,
 ) -> Result<Option<CheckoutProblem>, Error> {
     // The agent may be in the middle of its own rebase.
-    if git.try_run(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await?.as_deref() != Some(branch) {
+    if git.current_branch().await?.as_deref() != Some(branch) {
         return Err(Error::Refused(format!("{branch} is not checked out")));
     }
     let later = later_commits(git, base, finished_head).await?;
@@ -48,7 +48,7 @@ async fn replay(git: &Git<'_>, branch: &str, base: &str, commits: &[String]) -> 
         return Err(Error::Refused("there are uncommitted changes".to_owned()));
     }
     git.run(&["checkout", "--quiet", "--detach", base]).await?;
-    if let Err(error) = git.feed(&["cherry-pick", "--keep-redundant-commits", "--stdin"], commits).await {
+    if let Err(error) = git.run_with_input(&["cherry-pick", "--keep-redundant-commits", "--stdin"], commits).await {
         _ = git.run(&["cherry-pick", "--abort"]).await;
         git.run(&["checkout", "--quiet", branch, "--"]).await?;
         return Err(error);

@@ -9,10 +9,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::bare::{BareCopy, ObjectSource, Update, change_refs, refs_under};
+use super::bare::{BareCopy, ObjectSource, Update, change_refs, clone_bare, refs_under};
 use super::git::Git;
 use super::mirror::Mirror;
-use super::parcel::Parcel;
 use super::remote::{BRANCHES, Listing, TAGS};
 use super::{Error, Workspace, lfs, tools};
 use crate::config::Repository;
@@ -29,17 +28,21 @@ const EARLIER_PUSHES: &str = "refs/turnwatch/pushed/";
 pub const PUBLISHED: [&str; 3] = ["--remotes", "--glob=refs/cloned-tags", "--glob=refs/turnwatch"];
 
 const ORIGIN: &str = "origin.git";
-/// The copy's objects, as seen from the thread's own folder, and the way there from the clone's objects.
+/// The copy's objects, relative to the site's root.
 const OBJECTS: &str = "state/origin.git/objects";
+/// The site's root, relative to the clone's objects.
 const UP_FROM_CLONE: &str = "../../../";
-/// Where delivered large files wait for the clone, and why some are missing.
+/// The folder in which delivered large files wait for the clone.
 const DELIVERED_LARGE_FILES: &str = "lfs";
+/// The file that says why some of them are missing. It is empty if none is.
 const LARGE_FILES_PROBLEM: &str = "lfs-problem";
 
 /// What a host has already, so that the bot sends only the rest.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Holdings {
+    /// The objects of the newest refs in its copy, or else in the mirror.
     pub tips: Vec<String>,
+    /// Whether the working folder has yet to get its clone.
     pub needs_clone: bool,
     /// The commits whose large files it has.
     pub checked_out: Vec<String>,
@@ -47,13 +50,14 @@ pub struct Holdings {
 
 /// The label of a parcel from the bot.
 #[derive(Serialize, Deserialize)]
-pub struct Delivery {
+pub struct FetchLabel {
     pub listing: Listing,
     /// Why large files are missing from it.
     pub large_files_problem: Option<String>,
 }
 
 impl Workspace {
+    /// The thread's copy, which may not exist yet.
     pub(super) fn origin(&self) -> BareCopy<'_> {
         // The clone may need objects that no branch has any more.
         let git = Git::new(&self.site).config("gc.auto", "0").config("maintenance.auto", "false");
@@ -91,25 +95,28 @@ impl Workspace {
         self.unpack_into_origin(self.repository()?, parcel).await
     }
 
+    /// Brings the copy up to date from a parcel of the bot's.
     pub(super) async fn unpack_into_origin(&self, repository: &Repository, file: File) -> Result<(), Error> {
-        let parcel = Parcel::new(self.state_file("parcel")).await?;
-        let (delivery, _) = parcel.unwrap::<Delivery>(file, self.state_file(DELIVERED_LARGE_FILES)).await?;
-        let problem = delivery.large_files_problem.unwrap_or_default();
+        let parcel = self.new_parcel().await?;
+        let (label, _) = parcel.extract::<FetchLabel>(file, self.state_file(DELIVERED_LARGE_FILES)).await?;
+        let problem = label.large_files_problem.unwrap_or_default();
         self.site.write(&self.state_file(LARGE_FILES_PROBLEM), problem.into()).await?;
-        let update = Update { listing: &delivery.listing, objects: ObjectSource::Pack(parcel.pack()) };
+        let update = Update { listing: &label.listing, objects: ObjectSource::Pack(parcel.pack_file()) };
         let updated = self.update_origin(repository, &update).await;
         parcel.remove().await;
         updated
     }
 
+    /// Brings the copy up to date from the repository itself, with the agent's own credentials.
     pub(super) async fn fetch_into_origin(&self, repository: &Repository) -> Result<(), Error> {
         // In the working folder, git would read the clone's settings.
         let git = Git::new(&self.site).env("GIT_DIR", "/dev/null");
-        let listing = Listing::ask(&git, &repository.source).await?;
+        let listing = Listing::of_remote(&git, &repository.source).await?;
         self.update_origin(repository, &Update { listing: &listing, objects: ObjectSource::Fetch(&repository.source) })
             .await
     }
 
+    /// Updates the copy, or makes it if there is none.
     async fn update_origin(&self, repository: &Repository, update: &Update<'_>) -> Result<(), Error> {
         let origin = self.origin();
         if origin.exists() {
@@ -118,31 +125,33 @@ impl Workspace {
         // The copy has its name only once it is whole.
         let draft = self.state_file("origin-draft.git");
         tools::remove(&self.site, &[draft.clone(), origin.path.clone()]).await?;
-        let through_mirror = match Mirror::lock(&self.site, &repository.source).await {
-            Some(mirror) => Some(mirror.copy_to(update, &draft).await),
-            None => None,
-        };
-        if let Some(Err(error)) = &through_mirror {
-            tracing::warn!(%error, "dropped a mirror that could not be used");
-        }
-        if !matches!(through_mirror, Some(Ok(()))) {
+        if !self.copy_through_mirror(repository, update, &draft).await {
             self.seed_from_old_clone(&draft).await;
             BareCopy::new(Git::new(&self.site), draft.clone()).update(update).await?;
         }
         Ok(std::fs::rename(draft, origin.path)?)
     }
 
+    /// Makes the copy at `draft` from the shared mirror, and says whether that has worked.
+    async fn copy_through_mirror(&self, repository: &Repository, update: &Update<'_>, draft: &Path) -> bool {
+        let Some(mirror) = Mirror::lock(&self.site, &repository.source).await else { return false };
+        let copied = mirror.copy_to(update, draft).await;
+        if let Err(error) = &copied {
+            tracing::warn!(%error, "dropped a mirror that could not be used");
+        }
+        copied.is_ok()
+    }
+
     /// Begins the copy with the objects of a clone that has its own, so that a turn's fetch need not bring them all.
     async fn seed_from_old_clone(&self, draft: &Path) {
         let clone = self.site.folder().join(".git");
         if clone.exists() && !clone.join("objects/info/alternates").exists() {
-            let (from, to) = (tools::path_argument(&clone), tools::path_argument(draft));
             // Git removes what it has begun if this fails, and the fetch then brings everything.
-            _ = Git::new(&self.site).run(&["clone", "--quiet", "--bare", "--template=", "--", &from, &to]).await;
+            _ = clone_bare(&self.site, &clone, draft).await;
         }
     }
 
-    /// Lets the clone use the copy's objects. A clone from before there were copies has its own, and gets the newer ones so.
+    /// Lets the clone use the copy's objects. An older clone, which has its own, gets newly fetched ones in this way.
     pub(super) async fn lend_objects(&self) -> Result<(), Error> {
         let path = Path::new(".git/objects/info/alternates");
         let before = self.site.read(path, 1 << 20).await?.unwrap_or_default();
@@ -158,9 +167,9 @@ impl Workspace {
 
     /// Moves the delivered large files into the clone, and says why any are missing.
     pub(super) async fn take_large_files(&self) -> Result<Option<String>, Error> {
-        lfs::move_all(&self.state_file(DELIVERED_LARGE_FILES), &self.site.folder().join(".git").join(lfs::STORE))?;
+        lfs::move_all(&self.state_file(DELIVERED_LARGE_FILES), &self.lfs_store())?;
         let problem = self.site.read(&self.state_file(LARGE_FILES_PROBLEM), 1 << 20).await?.unwrap_or_default();
-        Ok(Some(String::from_utf8_lossy(&problem).into_owned()).filter(|problem| !problem.is_empty()))
+        Ok(if problem.is_empty() { None } else { Some(String::from_utf8_lossy(&problem).into_owned()) })
     }
 }
 
@@ -170,6 +179,7 @@ pub async fn copy_refs(git: &Git<'_>, listing: &Listing, base: Option<&str>) -> 
     change_refs(git, &before, &refs_after_fetch(&before, listing, base)).await
 }
 
+/// The refs that a clone with the refs `before` has after it has fetched from a repository with this listing.
 fn refs_after_fetch(
     before: &BTreeMap<String, String>,
     listing: &Listing,
@@ -188,9 +198,10 @@ fn refs_after_fetch(
     }
     // A branch that is rewritten or deleted must not make what was pushed to it pass for the thread's unsaved work.
     for (name, object) in before {
-        let Some(branch) = name.strip_prefix(REMOTE_BRANCHES).filter(|_| after.get(name) != Some(object)) else {
+        let Some(branch) = name.strip_prefix(REMOTE_BRANCHES) else { continue };
+        if after.get(name) == Some(object) {
             continue;
-        };
+        }
         if Some(branch) == base {
             after.insert(format!("{EARLIER_BASES}{object}"), object.clone());
         } else if before.contains_key(&format!("{BRANCHES}{branch}")) {

@@ -1,6 +1,7 @@
 //! A parcel: the commits and large files that travel between the bot and a host, as one tar file.
 //!
 //! The bot unpacks what a host has made, so only plain files with the expected names come out of one.
+//! Each parcel has a *label*, which is JSON that says what the receiver is to do with it.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Seek};
@@ -34,7 +35,7 @@ impl Parcel {
     }
 
     /// The file for its git objects.
-    pub fn pack(&self) -> PathBuf {
+    pub fn pack_file(&self) -> PathBuf {
         self.folder.join(PACK)
     }
 
@@ -43,11 +44,16 @@ impl Parcel {
         self.folder.join(name)
     }
 
-    /// Puts the label, the pack and those of the large files that `store` has into a file without a name.
-    pub async fn wrap(self, label: &impl Serialize, store: PathBuf, large_files: Vec<String>) -> io::Result<File> {
+    /// Puts the label, the pack and those of the large files that `store` has into a temporary tar file.
+    pub async fn into_archive(
+        self,
+        label: &impl Serialize,
+        store: PathBuf,
+        large_files: Vec<String>,
+    ) -> io::Result<File> {
         let label = serde_json::to_vec(label)?;
         let folder = self.folder.clone();
-        let wrap = move || {
+        let write = move || {
             fs::write(folder.join(LABEL), label)?;
             let mut archive = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(&folder)?));
             archive.sparse(false);
@@ -64,19 +70,19 @@ impl Parcel {
             file.rewind()?;
             Ok(file)
         };
-        let wrapped = Offload::Threads.io(wrap).await;
+        let written = Offload::Threads.io(write).await;
         self.remove().await;
-        wrapped
+        written
     }
 
-    /// Unpacks a file, and moves its large files to `store`. Gives its label, and the ids of those files.
-    pub async fn unwrap<Label: DeserializeOwned + Send + 'static>(
+    /// Extracts a tar file, and moves its large files to `store`. Gives its label, and the ids of those files.
+    pub async fn extract<Label: DeserializeOwned + Send + 'static>(
         &self,
         file: File,
         store: PathBuf,
     ) -> io::Result<(Label, Vec<String>)> {
         let folder = self.folder.clone();
-        let unwrap = move || {
+        let extract = move || {
             let mut large_files = Vec::new();
             let mut archive = tar::Archive::new(BufReader::new(file));
             for entry in archive.entries()? {
@@ -89,7 +95,7 @@ impl Parcel {
                 }
                 io::copy(&mut entry, &mut File::create(folder.join(&name))?)?;
                 if let Some(id) = id {
-                    lfs::store(&folder.join(&name), &store, id)?;
+                    lfs::verify_and_store(&folder.join(&name), &store, id)?;
                     large_files.push(id.to_owned());
                 }
             }
@@ -97,10 +103,10 @@ impl Parcel {
             io::copy(&mut archive.into_inner(), &mut io::sink())?;
             Ok((serde_json::from_reader(BufReader::new(File::open(folder.join(LABEL))?))?, large_files))
         };
-        Offload::Threads.io(unwrap).await
+        Offload::Threads.io(extract).await
     }
 
-    /// What stays is removed at the next use.
+    /// Deletes the folder. If that fails, the next use deletes it.
     pub async fn remove(&self) {
         let folder = self.folder.clone();
         _ = Offload::Threads.io(move || fs::remove_dir_all(folder)).await;
@@ -114,7 +120,7 @@ mod tests {
     /// The SHA-256 of "weights".
     const WEIGHTS: &str = "9a129038d9a00aed0cf6a7ea059ca50a813449061ab87848cf1a13eafdf33b2c";
 
-    async fn unwrap(name: &str, kind: tar::EntryType, content: &str) -> io::Result<Vec<String>> {
+    async fn extract(name: &str, kind: tar::EntryType, content: &str) -> io::Result<Vec<String>> {
         let mut archive = tar::Builder::new(tempfile::tempfile()?);
         for (name, kind, content) in [(LABEL, tar::EntryType::Regular, "null"), (name, kind, content)] {
             let mut header = tar::Header::new_gnu();
@@ -128,17 +134,17 @@ mod tests {
         file.rewind()?;
         let folder = tempfile::tempdir()?;
         let parcel = Parcel::new(folder.path().join("parcel")).await?;
-        Ok(parcel.unwrap::<()>(file, folder.path().join("store")).await?.1)
+        Ok(parcel.extract::<()>(file, folder.path().join("store")).await?.1)
     }
 
     #[tokio::test]
     async fn only_expected_plain_files_with_their_true_content_come_out() {
         let name = format!("lfs/{WEIGHTS}");
-        assert_eq!(unwrap(&name, tar::EntryType::Regular, "weights").await.unwrap(), [WEIGHTS]);
-        unwrap(&name, tar::EntryType::Regular, "other weights").await.unwrap_err();
-        unwrap(PACK, tar::EntryType::Symlink, "").await.unwrap_err();
+        assert_eq!(extract(&name, tar::EntryType::Regular, "weights").await.unwrap(), [WEIGHTS]);
+        extract(&name, tar::EntryType::Regular, "other weights").await.unwrap_err();
+        extract(PACK, tar::EntryType::Symlink, "").await.unwrap_err();
         for name in ["../turnwatch.db", "lfs/../../config", "/etc/passwd"] {
-            unwrap(name, tar::EntryType::Regular, "").await.unwrap_err();
+            extract(name, tar::EntryType::Regular, "").await.unwrap_err();
         }
     }
 }

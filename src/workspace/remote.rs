@@ -38,11 +38,12 @@ pub struct Listing {
 /// Checks that an agent at this site can reach the repository, and names what its threads would start from.
 pub async fn check(site: &Site, repository: &Repository) -> Result<String, Error> {
     site.open().await?;
-    Listing::ask(&Git::new(site), &repository.source).await?.name_base(repository)
+    Listing::of_remote(&Git::new(site), &repository.source).await?.describe_base(repository)
 }
 
 impl Listing {
-    pub async fn ask(git: &Git<'_>, source: &str) -> Result<Self, Error> {
+    /// Asks the repository at `source` for its listing.
+    pub async fn of_remote(git: &Git<'_>, source: &str) -> Result<Self, Error> {
         let patterns = ["--", source, "HEAD", "refs/heads/*", "refs/tags/*"];
         Ok(Self::parse(&git.run(&[&["ls-remote", "--symref"], upload_pack(source), &patterns].concat()).await?))
     }
@@ -52,8 +53,9 @@ impl Listing {
         let mut listing = Self::default();
         for (target, name) in output.lines().filter_map(|line| line.split_once('\t')) {
             if let Some(target) = target.strip_prefix("ref: ") {
-                listing.head =
-                    listing.head.or(target.strip_prefix(BRANCHES).filter(|_| name == "HEAD").map(Into::into));
+                if name == "HEAD" && listing.head.is_none() {
+                    listing.head = target.strip_prefix(BRANCHES).map(str::to_owned);
+                }
             } else if (name.starts_with(BRANCHES) || name.starts_with(TAGS)) && !name.ends_with("^{}") {
                 listing.refs.insert(name.to_owned(), target.to_owned());
             }
@@ -68,33 +70,42 @@ impl Listing {
 
     /// Picks the base. `named` is the config's or the person's choice.
     pub fn base(&self, named: Option<&str>) -> Result<Base, Error> {
-        let first_of = |names: &[&str]| names.iter().find(|name| self.branch(name).is_some()).map(ToString::to_string);
-        let Some(named) = named else {
-            let branches = Vec::from_iter(self.refs.keys().filter_map(|name| name.strip_prefix(BRANCHES)));
-            // A bare repository's HEAD often names a branch that was never pushed.
-            return match (first_of(&[self.head.as_deref().unwrap_or_default(), "main", "master"]), &branches[..]) {
-                (Some(branch), _) => Ok(Base::Branch(branch)),
-                (None, []) => Ok(Base::Nothing),
-                (None, [only]) => Ok(Base::Branch((*only).to_owned())),
-                (None, _) => Err(Error::NoDefaultBranch),
-            };
-        };
+        let Some(named) = named else { return self.default_base() };
         let is_tag = self.refs.contains_key(&format!("{TAGS}{named}"));
         let is_id = named.len() >= 7 && named.bytes().all(|byte| byte.is_ascii_hexdigit());
-        match first_of(&[named, named.trim_start_matches("origin/")]) {
+        match self.first_branch_of(&[named, named.trim_start_matches("origin/")]) {
             Some(branch) => Ok(Base::Branch(branch)),
             None if is_tag || is_id => Ok(Base::Fixed(named.to_owned())),
             None => Err(Error::NoBase(named.to_owned())),
         }
     }
 
+    /// The base when none is named: the branch of `HEAD`, `main`, `master`, or else the only branch.
+    fn default_base(&self) -> Result<Base, Error> {
+        // A bare repository's HEAD often names a branch that was never pushed.
+        if let Some(branch) = self.first_branch_of(&[self.head.as_deref().unwrap_or_default(), "main", "master"]) {
+            return Ok(Base::Branch(branch));
+        }
+        let branches = Vec::from_iter(self.refs.keys().filter_map(|name| name.strip_prefix(BRANCHES)));
+        match branches[..] {
+            [] => Ok(Base::Nothing),
+            [only] => Ok(Base::Branch(only.to_owned())),
+            _ => Err(Error::NoDefaultBranch),
+        }
+    }
+
+    /// The first of these names that is a branch.
+    fn first_branch_of(&self, names: &[&str]) -> Option<String> {
+        names.iter().find(|name| self.branch(name).is_some()).map(ToString::to_string)
+    }
+
     /// The default branch, if one can be told.
     pub fn default_branch(&self) -> Option<String> {
-        if let Ok(Base::Branch(name)) = self.base(None) { Some(name) } else { None }
+        if let Ok(Base::Branch(name)) = self.default_base() { Some(name) } else { None }
     }
 
     /// What the repository's threads would start from, in words.
-    pub fn name_base(&self, repository: &Repository) -> Result<String, Error> {
+    pub fn describe_base(&self, repository: &Repository) -> Result<String, Error> {
         Ok(match self.base(repository.base.as_deref())? {
             Base::Branch(name) | Base::Fixed(name) => name,
             Base::Nothing => "an empty repository".to_owned(),

@@ -5,18 +5,11 @@
 use std::collections::BTreeSet;
 
 use super::Error;
-use super::credit::TRAILER;
 use super::git::Git;
 use super::origin::{EARLIER_BASES, PUBLISHED};
+use super::ownership::{OwnMark, links_placeholder};
 
-/// What marks a commit that was pushed as one of the thread's.
-pub struct OwnMark<'a> {
-    /// The bot's address.
-    pub committer: &'a str,
-    pub thread_link: Option<&'a str>,
-}
-
-/// A commit that no base has had.
+/// A commit that was never on the base, and so may be the thread's work.
 struct Candidate {
     id: String,
     parents: Vec<String>,
@@ -44,18 +37,16 @@ pub async fn starting_point(git: &Git<'_>, base: Option<&str>, mark: &OwnMark<'_
     Ok(merged.unwrap_or_else(|_| first.to_owned()))
 }
 
-/// The commits of `HEAD` that no base has had, each after its parents.
+/// The commits of `HEAD` that were never on the base, each after its parents.
 async fn candidates(git: &Git<'_>, base: Option<&str>, mark: &OwnMark<'_>) -> Result<Vec<Candidate>, Error> {
     let bases = format!("--glob={EARLIER_BASES}");
     let mut range = vec!["--ignore-missing", "--topo-order", "--reverse", "HEAD", "--not", &bases];
     range.extend(base);
-    let trailer = format!("%(trailers:key={TRAILER},valueonly)");
-    let commits = git.list_commits(["%H", "%P", "%ce", &trailer], &range).await?;
+    let commits = git.list_commits(["%H", "%P", "%ce", &links_placeholder()], &range).await?;
     let unpushed = git.run(&[&["rev-list"], &range[..], &PUBLISHED, &["--"]].concat()).await?;
     let unpushed = BTreeSet::from_iter(unpushed.lines());
     let candidate = |[id, parents, committer, links]: [String; 4]| {
-        let is_of_this_thread = links.trim().is_empty() || links.lines().any(|link| Some(link) == mark.thread_link);
-        let is_own = unpushed.contains(id.as_str()) || (committer == mark.committer && is_of_this_thread);
+        let is_own = unpushed.contains(id.as_str()) || mark.counts_in_diff(&committer, &links);
         Candidate { id, parents: parents.split_whitespace().map(str::to_owned).collect(), is_own }
     };
     Ok(commits.into_iter().map(candidate).collect())

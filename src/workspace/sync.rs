@@ -6,7 +6,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::git::Git;
-use super::inspect::{RepositoryAt, inspect};
 use super::next_branch::move_to_base;
 use super::origin::{REMOTE_BRANCHES, copy_refs};
 use super::record::{CloneRecord, Preparation};
@@ -47,13 +46,15 @@ pub struct Synced {
 }
 
 impl Workspace {
+    /// Fetches, puts the clone on the requested branch, and says how it stands.
+    ///
     /// Gives nothing for a folder that is no clone of the bot's. A fetch that fails is one of the checkout's problems.
     pub async fn sync(&self, request: SyncRequest, parcel: Option<File>) -> Result<Option<Synced>, Error> {
         let repository = self.repository()?;
         let _lock = self.lock().await?;
-        let fetched = self.take_news(repository, request.news, parcel).await;
+        let fetched = self.refresh_origin(repository, request.news, parcel).await;
         let Some(mut record) = self.record().await? else { return Ok(None) };
-        let Some(git) = inspect(&self.site, self.site.folder(), RepositoryAt::Folder).await? else { return Ok(None) };
+        let Some(git) = self.inspect_clone().await? else { return Ok(None) };
         let recorded = record.clone();
         let mut problems = record.problems.clone();
         match fetched {
@@ -63,15 +64,8 @@ impl Workspace {
                 problems.extend(self.take_large_files().await?.map(CheckoutProblem::LargeFiles));
                 let wanted = request.branch.name(&self.first_branch);
                 follow_default_branch(&mut record, &listing, &wanted);
-                if record.branch.replace(wanted.clone()).as_ref().unwrap_or(&self.first_branch) != &wanted {
-                    git.run(&["checkout", "--quiet", "--no-track", "-B", &wanted]).await?;
-                    record.must_move = true;
-                }
-                if let Some(base) = record.base.as_deref().filter(|_| record.must_move) {
-                    let moved = move_to_base(&git, &wanted, base, request.finished_head.as_deref()).await;
-                    record.must_move = moved.is_err();
-                    problems.extend(moved.unwrap_or_else(|error| Some(CheckoutProblem::Rebase(error.to_string()))));
-                }
+                self.switch_branch(&git, &mut record, &wanted).await?;
+                problems.extend(move_if_due(&git, &mut record, &wanted, request.finished_head.as_deref()).await);
             }
             Err(error) => problems.push(CheckoutProblem::Fetch(error.to_string())),
         }
@@ -83,7 +77,8 @@ impl Workspace {
         Ok(Some(Synced { checkout, work }))
     }
 
-    async fn take_news(
+    /// Brings the thread's copy of the repository up to date, and gives its listing.
+    async fn refresh_origin(
         &self,
         repository: &Repository,
         news: OriginNews,
@@ -100,22 +95,62 @@ impl Workspace {
         self.origin().listing().await
     }
 
+    /// Makes `wanted` the thread's branch. If it was another, the new one begins at `HEAD` and is due to move.
+    async fn switch_branch(&self, git: &Git<'_>, record: &mut CloneRecord, wanted: &str) -> Result<(), Error> {
+        if self.recorded_branch(record) != wanted {
+            git.run(&["checkout", "--quiet", "--no-track", "-B", wanted]).await?;
+            record.must_move = true;
+        }
+        record.branch = Some(wanted.to_owned());
+        Ok(())
+    }
+
+    fn recorded_branch<'a>(&'a self, record: &'a CloneRecord) -> &'a str {
+        record.branch.as_deref().unwrap_or(&self.first_branch)
+    }
+
+    /// Says how the clone stands, without its problems.
     async fn describe(&self, git: &Git<'_>, repository: &Repository, record: &CloneRecord) -> Result<Checkout, Error> {
-        let branch = record.branch.clone().unwrap_or_else(|| self.first_branch.clone());
+        let branch = self.recorded_branch(record).to_owned();
         let base_commit = match &record.base {
             Some(base) => git.resolve_commit(base).await?,
             None => None,
         };
         // A branch that has not been pushed, or that has no commit yet, counts as empty.
         let missing_from_head = async |tip: &str| git.count(&["--ignore-missing", tip, "--not", "HEAD"]).await;
+        let base = match record.base_branch() {
+            Some(name) => Some(name.to_owned()),
+            // The record has only the commit of a base that is no branch.
+            None if record.base.is_some() => repository.base.clone(),
+            None => None,
+        };
         Ok(Checkout {
-            base: record.base_branch().map(str::to_owned).or(record.base.as_ref().and(repository.base.clone())),
+            base,
             behind_base: if let Some(commit) = &base_commit { missing_from_head(commit).await? } else { 0 },
             behind_branch: missing_from_head(&format!("{REMOTE_BRANCHES}{branch}")).await?,
             base_commit,
             branch,
             problems: Vec::new(),
         })
+    }
+}
+
+/// Moves the branch to the fresh base if the record says that it must. After a failure, the next sync tries again.
+async fn move_if_due(
+    git: &Git<'_>,
+    record: &mut CloneRecord,
+    branch: &str,
+    finished_head: Option<&str>,
+) -> Option<CheckoutProblem> {
+    if !record.must_move {
+        return None;
+    }
+    match move_to_base(git, branch, record.base.as_deref()?, finished_head).await {
+        Ok(problem) => {
+            record.must_move = false;
+            problem
+        }
+        Err(error) => Some(CheckoutProblem::Rebase(error.to_string())),
     }
 }
 

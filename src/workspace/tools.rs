@@ -1,4 +1,4 @@
-//! A few POSIX tools, run at a site.
+//! Commands other than git that run at a site, and the locks on its files.
 
 use std::fs::{DirBuilder, File};
 use std::io;
@@ -17,7 +17,7 @@ pub fn path_argument(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-/// A command's output as text, without its last line end.
+/// A command's output as text, without the white space at its end.
 pub fn trimmed(bytes: Vec<u8>) -> String {
     String::from_utf8_lossy(&bytes).trim_end().to_owned()
 }
@@ -40,7 +40,7 @@ pub async fn remove(site: &Site, paths: &[PathBuf]) -> Result<(), Error> {
 }
 
 /// Deletes all that a folder holds but its attachments.
-pub async fn empty(site: &Site, folder: &Path) -> Result<(), Error> {
+pub async fn remove_contents(site: &Site, folder: &Path) -> Result<(), Error> {
     let script = r#"[ ! -e "$0" ] || find "$0" -mindepth 1 -maxdepth 1 ! -name "$1" -exec rm -rf {} +"#;
     run(site, &["sh", "-c", script, &path_argument(folder), BOT_FOLDER]).await.map(drop)
 }

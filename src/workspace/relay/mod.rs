@@ -4,6 +4,7 @@
 //! and from a thread's host. No agent can write here, so no setting or hook of an agent's ever sees the token.
 
 mod push;
+mod text;
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 pub use self::push::{PushTarget, Pushed};
 use super::bare::{BareCopy, ObjectSource, Update, exclusions, write_pack};
 use super::git::Git;
-use super::origin::{Delivery, Holdings};
+use super::origin::{FetchLabel, Holdings};
 use super::parcel::Parcel;
 use super::remote::{Base, Listing};
 use super::{Error, lfs, names, tools};
@@ -40,7 +41,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// `bot` is the bot's id, by which its next start ends any git that this run leaves.
+    /// Describes the copy, without making it. `bot` is the bot's id, by which its next start ends any git that is left.
     pub fn new(config: &Config, bot: &str, repository: &Repository) -> Result<Self, Error> {
         let mut environment = process::base_environment(&config.environment, &config.git.pass_env);
         // Git does not read the variable that the bot's own calls go by.
@@ -73,7 +74,7 @@ impl Relay {
     /// Checks that git can read the repository, and names what its threads would start from.
     pub async fn check(&self) -> Result<String, Error> {
         self.site.open().await?;
-        Listing::ask(&self.copy().git, &self.repository.source).await?.name_base(&self.repository)
+        Listing::of_remote(&self.copy().git, &self.repository.source).await?.describe_base(&self.repository)
     }
 
     /// Fetches, and makes a parcel of what a host lacks. That has the large files of the base and of `branch`.
@@ -83,7 +84,7 @@ impl Relay {
         let parcel = Parcel::new(self.parcel_folder()).await?;
         let mut revisions = exclusions(&copy.git, &holdings.tips).await?;
         revisions.extend(listing.refs.values().cloned());
-        write_pack(&copy.git, &revisions, &parcel.pack()).await?;
+        write_pack(&copy.git, &revisions, &parcel.pack_file()).await?;
 
         let mut commits = self.commits_to_check_out(&listing, branch).await?;
         commits.retain(|commit| !holdings.checked_out.contains(commit));
@@ -91,15 +92,15 @@ impl Relay {
             Ok(ids) => (ids, None),
             Err(error) => (Vec::new(), Some(error.to_string())),
         };
-        Ok(parcel.wrap(&Delivery { listing, large_files_problem }, self.large_files(), large_files).await?)
+        Ok(parcel.into_archive(&FetchLabel { listing, large_files_problem }, self.lfs_store(), large_files).await?)
     }
 
-    /// Waits for the copy, and brings it up to date.
+    /// Locks the copy and brings it up to date. Gives the lock and the copy's listing.
     async fn fetch(&self) -> Result<(File, Listing), Error> {
         self.site.open().await?;
         let copy = self.copy();
         // Most turns find nothing new, and need not wait for each other to learn that.
-        let listing = Listing::ask(&copy.git, &self.repository.source).await?;
+        let listing = Listing::of_remote(&copy.git, &self.repository.source).await?;
         let lock = tools::lock(self.site.state_folder().join("copy.lock")).await?;
         copy.update(&Update { listing: &listing, objects: ObjectSource::Fetch(&self.repository.source) }).await?;
         Ok((lock, copy.listing().await?))
@@ -137,9 +138,11 @@ impl Relay {
         lfs::ids_in(&git, &revisions, parcel).await
     }
 
+    /// The bare copy, whose git has the credentials for the repository's own forge and for no other server.
     fn copy(&self) -> BareCopy<'_> {
         let source = &self.repository.source;
         let forge = url::Url::parse(source).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        let lfs_url = format!("{}.git/info/lfs", self.repository.page());
         let mut git = Git::new(&self.site);
         if let Some(GitCredentials { user, password }) = &self.credentials {
             git = git.env("FORGE_USER", user).env("FORGE_PASSWORD", password.expose_secret());
@@ -150,12 +153,12 @@ impl Relay {
             .config(&format!("credential.{forge}.helper"), CREDENTIAL_HELPER)
             .config("remote.origin.url", source)
             // A file in the repository could name another server for large files.
-            .config("lfs.url", &format!("{}.git/info/lfs", self.repository.page()))
-            .config("lfs.pushurl", &format!("{}.git/info/lfs", self.repository.page()));
+            .config("lfs.url", &lfs_url)
+            .config("lfs.pushurl", &lfs_url);
         BareCopy::new(git, self.site.folder().to_owned())
     }
 
-    fn large_files(&self) -> PathBuf {
+    fn lfs_store(&self) -> PathBuf {
         self.site.folder().join(lfs::STORE)
     }
 
