@@ -20,33 +20,34 @@ use crate::conversation::repo::RepoFailure;
 const MAX_PAGES: u32 = 20;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// What all repositories of one forge and account share.
-pub struct Connection {
+/// The bot's account at one forge. All of its repositories share this.
+pub struct Account {
     pub rest: Rest,
     tokens: InstallationTokens,
-    /// The name of the bot's account, if the forge tells it.
-    account: OnceCell<Option<String>>,
+    /// The account's name, if the forge tells it.
+    name: OnceCell<Option<String>>,
 }
 
 /// Makes calls about one repository.
 pub struct Client {
-    pub connection: Arc<Connection>,
+    pub account: Arc<Account>,
     pub credentials: ForgeCredentials,
     /// The repository's path at its forge, such as `team/app`.
     pub path: String,
 }
 
-impl Connection {
+impl Account {
     pub fn new(api_url: Url, environment: &Environment) -> Result<Self> {
         Ok(Self {
             rest: Rest::new(&api_url, environment)?,
             tokens: InstallationTokens::default(),
-            account: OnceCell::new(),
+            name: OnceCell::new(),
         })
     }
 }
 
 impl Client {
+    /// The token for this repository: the configured one, or else a GitHub App's.
     pub async fn token(&self) -> Result<SecretString> {
         match &self.credentials {
             ForgeCredentials::Token { value: Some(token), .. } => Ok(token.clone()),
@@ -54,8 +55,8 @@ impl Client {
                 Err(RepoFailure::lasting(format!("The forge's token is missing: {variable} is not set for the bot.")))
             }
             ForgeCredentials::GitHubApp { id, key_file } => {
-                let app = App { rest: &self.connection.rest, id, key_file };
-                self.connection.tokens.get(&app, &self.path).await
+                let app = App { rest: &self.account.rest, id, key_file };
+                self.account.tokens.get(&app, &self.path).await
             }
         }
     }
@@ -65,40 +66,40 @@ impl Client {
     }
 
     /// The name under which the bot's own reviews would show. `field` is where the forge's `/user` has it.
-    pub async fn account(&self, field: &str) -> Result<Option<String>> {
+    pub async fn account_name(&self, field: &str) -> Result<Option<String>> {
         let look_up = async || match &self.credentials {
             ForgeCredentials::GitHubApp { id, key_file } => {
-                App { rest: &self.connection.rest, id, key_file }.account().await.map(Some)
+                App { rest: &self.account.rest, id, key_file }.account_name().await.map(Some)
             }
             ForgeCredentials::Token { .. } => {
                 let user: Option<Value> = self.get_if_visible("/user").await?;
                 Ok(user.and_then(|user| user[field].as_str().map(str::to_owned)))
             }
         };
-        self.connection.account.get_or_try_init(look_up).await.cloned()
+        self.account.name.get_or_try_init(look_up).await.cloned()
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.call(Method::GET, path, None).await?.read()
+        self.call(Method::GET, path, None).await?.parse()
     }
 
-    /// Gives nothing for what does not exist, or what this account may not see.
+    /// Like [`Self::get`], but gives nothing for what does not exist, or what this account may not see.
     pub async fn get_if_visible<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
-        unless_hidden(self.call(Method::GET, path, None).await)?.map(|reply| reply.read()).transpose()
+        unless_hidden(self.call(Method::GET, path, None).await)?.map(|reply| reply.parse()).transpose()
     }
 
     pub async fn write<T: DeserializeOwned>(&self, method: Method, path: &str, body: Value) -> Result<T> {
-        self.call(method, path, Some(&body)).await?.read()
+        self.call(method, path, Some(&body)).await?.parse()
     }
 
-    /// Reads a list, whose `path` has a query already. `items` takes them out of a page.
+    /// Reads a list, page by page. `path` must have a query already, and `items` takes the items out of a page.
     pub async fn list<Page: DeserializeOwned, T>(&self, path: &str, items: impl Fn(Page) -> Vec<T>) -> Result<Vec<T>> {
         let mut all = Vec::new();
         for page in 1..=MAX_PAGES {
             // The address in a `Link` could lead anywhere, so the token never follows it.
             let reply = self.call(Method::GET, &format!("{path}&page={page}"), None).await?;
             let before = all.len();
-            all.extend(items(reply.read()?));
+            all.extend(items(reply.parse()?));
             let has_more = reply.has_next || reply.total.is_some_and(|total| total > all.len() as u64);
             if !has_more || all.len() == before {
                 break;
@@ -109,7 +110,7 @@ impl Client {
 
     /// The end of a job's log, if there is one.
     pub async fn log(&self, path: &str) -> Result<Option<String>> {
-        let response = self.connection.rest.send(&self.token().await?, Method::GET, path, None, None).await;
+        let response = self.account.rest.send(&self.token().await?, Method::GET, path, None, None).await;
         match response {
             Err(CallError { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(None),
             response => log::read_end(response?).await.map(Some),
@@ -117,11 +118,11 @@ impl Client {
     }
 
     async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Reply, CallError> {
-        let rest = &self.connection.rest;
+        let rest = &self.account.rest;
         match rest.call(&self.token().await?, method.clone(), path, body).await {
             // An App's token can be revoked before its time.
             Err(CallError { status: Some(StatusCode::UNAUTHORIZED), .. }) if self.is_app() => {
-                self.connection.tokens.forget(&self.path);
+                self.account.tokens.forget(&self.path);
                 rest.call(&self.token().await?, method, path, body).await
             }
             outcome => outcome,
@@ -129,6 +130,7 @@ impl Client {
     }
 }
 
+/// Turns "not found" and "forbidden" into `None`, unless the refusal is that of a rate limit.
 fn unless_hidden<T>(outcome: Result<T, CallError>) -> Result<Option<T>> {
     match outcome {
         Err(CallError { status: Some(StatusCode::NOT_FOUND | StatusCode::FORBIDDEN), failure })

@@ -4,6 +4,7 @@ use crate::conversation::ThreadId;
 use crate::conversation::repo::PullRequestText;
 use crate::redact::Redactor;
 
+/// The note for a pull request in whose commits the bot stands in as the author.
 const STAND_IN: &str =
     "The bot is named as the author of commits here, since it knew no git identity for whoever asked.";
 
@@ -22,7 +23,7 @@ impl Attribution {
         let thread =
             self.thread_link.as_ref().map_or("Slack".to_owned(), |link| format!("[this Slack thread]({link})"));
         let footer = format!("{}\n\n---\n\nAsked for by {} in {thread}.", self.marker(), literal(&self.requester));
-        self.joined(text, &with_stand_in(&footer, has_stand_in))
+        self.with_footer(text, &with_stand_in(&footer, has_stand_in))
     }
 
     /// The text that a pull request should have instead of its present one, if any. Somebody else's stays as it is.
@@ -34,18 +35,19 @@ impl Attribution {
     ) -> Option<PullRequestText> {
         let footer = &present.body[present.body.rfind(&self.marker())?..];
         let text = match new {
-            Some(new) => self.joined(new, &with_stand_in(footer, has_stand_in)),
+            Some(new) => self.with_footer(new, &with_stand_in(footer, has_stand_in)),
             None => PullRequestText { title: present.title.clone(), body: with_stand_in(&present.body, has_stand_in) },
         };
         (text != *present).then_some(text)
     }
 
-    /// Begins the footer. Readers don't see it.
+    /// The HTML comment that begins the footer, by which the thread knows its own pull request.
     fn marker(&self) -> String {
         format!("<!-- turnwatch {} -->", self.thread)
     }
 
-    fn joined(&self, PullRequestText { title, body }: &PullRequestText, footer: &str) -> PullRequestText {
+    /// Redacts the text, and puts the footer after its body.
+    fn with_footer(&self, PullRequestText { title, body }: &PullRequestText, footer: &str) -> PullRequestText {
         let body = self.redactor.text(body);
         PullRequestText {
             title: self.redactor.text(title).into_owned(),
@@ -54,6 +56,7 @@ impl Attribution {
     }
 }
 
+/// Adds the note [`STAND_IN`] if it applies and the text lacks it.
 fn with_stand_in(text: &str, has_stand_in: bool) -> String {
     if has_stand_in && !text.contains(STAND_IN) { format!("{text}\n\n{STAND_IN}") } else { text.to_owned() }
 }

@@ -6,12 +6,13 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::api::{CheckWithJob, ForgeApi, PullRequestDetails, line_comment};
 use super::client::{Client, encoded};
 use super::github::{WirePullRequest, status_state};
-use super::{Described, ForgeApi, MissingAccess, Result, line_comment, reviews};
+use super::{MissingAccess, Result, reviews};
 use crate::conversation::repo::{Check, PullRequest, PullRequestText, Review, SeenFindings, Standing};
 
-/// A title that begins so makes a draft.
+/// The prefix of a title that makes a pull request a draft.
 const DRAFT: &str = "WIP: ";
 /// How many of a commit's workflow runs are searched for a job.
 const MAX_RUNS: usize = 10;
@@ -47,37 +48,44 @@ impl Gitea<'_> {
     fn path(&self, rest: &str) -> String {
         format!("/repos/{}{rest}", self.0.path)
     }
+
+    /// The array that a reply has under `key`. It is empty if the account can't see the path.
+    async fn array_at(&self, rest: &str, key: &str) -> Result<Vec<Value>> {
+        let reply: Option<Value> = self.0.get_if_visible(&self.path(rest)).await?;
+        Ok(reply.and_then(|reply| reply[key].as_array().cloned()).unwrap_or_default())
+    }
 }
 
 impl ForgeApi for Gitea<'_> {
-    async fn pull_request(&self, number: u64) -> Result<Described> {
-        self.0.get(&self.path(&format!("/pulls/{number}"))).await.map(describe)
+    async fn pull_request(&self, number: u64) -> Result<PullRequestDetails> {
+        self.0.get(&self.path(&format!("/pulls/{number}"))).await.map(details_of)
     }
 
     /// Gitea has no filter for this. Its look-up by two branches finds only the oldest.
-    async fn pull_requests_from(&self, branch: &str) -> Result<Vec<Described>> {
+    async fn pull_requests_from(&self, branch: &str) -> Result<Vec<PullRequestDetails>> {
         let mut found: Vec<WirePullRequest> = self.0.list(&self.path("/pulls?state=open&limit=50"), identity).await?;
         found.extend(self.0.get::<Vec<_>>(&self.path("/pulls?state=closed&sort=recentupdate&limit=50")).await?);
-        Ok(found.into_iter().filter(|it| it.head.label == branch).map(describe).collect())
+        Ok(found.into_iter().filter(|it| it.head.label == branch).map(details_of).collect())
     }
 
-    async fn create_draft(&self, branch: &str, base: &str, text: &PullRequestText) -> Result<Described> {
+    async fn create_draft(&self, branch: &str, base: &str, text: &PullRequestText) -> Result<PullRequestDetails> {
         let draft = json!({"head": branch, "base": base, "title": format!("{DRAFT}{}", text.title), "body": text.body});
-        self.0.write(Method::POST, &self.path("/pulls"), draft).await.map(describe)
+        self.0.write(Method::POST, &self.path("/pulls"), draft).await.map(details_of)
     }
 
-    async fn edit(&self, pull_request: &PullRequest, text: &PullRequestText) -> Result<Described> {
+    async fn edit(&self, pull_request: &PullRequest, text: &PullRequestText) -> Result<PullRequestDetails> {
         let title = if pull_request.is_draft { format!("{DRAFT}{}", text.title) } else { text.title.clone() };
         let path = self.path(&format!("/pulls/{}", pull_request.number));
-        self.0.write(Method::PATCH, &path, json!({"title": title, "body": text.body})).await.map(describe)
+        self.0.write(Method::PATCH, &path, json!({"title": title, "body": text.body})).await.map(details_of)
     }
 
-    async fn checks(&self, described: &Described) -> Result<Vec<(Check, Option<u64>)>> {
-        let path = self.path(&format!("/commits/{}/status?limit=50", encoded(&described.pull_request.head)));
+    async fn checks(&self, details: &PullRequestDetails) -> Result<Vec<CheckWithJob>> {
+        let path = self.path(&format!("/commits/{}/status?limit=50", encoded(&details.pull_request.head)));
         let statuses = self.0.list(&path, |page: Statuses| page.statuses.unwrap_or_default()).await?;
         let check = |Status { context, status, description, target_url }| {
             let link = Some(target_url).filter(|link| !link.is_empty());
-            (Check { name: context, state: status_state(&status), link, output: description }, None)
+            let check = Check { name: context, state: status_state(&status), link, output: description };
+            CheckWithJob { check, job: None }
         };
         Ok(statuses.into_iter().map(check).collect())
     }
@@ -85,14 +93,10 @@ impl ForgeApi for Gitea<'_> {
     /// Gitea's own Actions report a status that links to the job's page.
     async fn log(&self, head: &str, check: &Check, _: Option<u64>) -> Result<Option<String>> {
         let Some(page) = check.link.as_deref().filter(|link| link.contains("/actions/runs/")) else { return Ok(None) };
-        let list = async |path: String, key: &str| {
-            let reply: Option<Value> = self.0.get_if_visible(&self.path(&path)).await?;
-            Result::<_>::Ok(reply.and_then(|reply| reply[key].as_array().cloned()).unwrap_or_default())
-        };
-        for run in
-            list(format!("/actions/runs?head_sha={}", encoded(head)), "workflow_runs").await?.iter().take(MAX_RUNS)
-        {
-            let jobs = list(format!("/actions/runs/{}/jobs?limit=50", run["id"].as_u64().unwrap_or(0)), "jobs").await?;
+        let runs = self.array_at(&format!("/actions/runs?head_sha={}", encoded(head)), "workflow_runs").await?;
+        for run in runs.iter().take(MAX_RUNS) {
+            let run_id = run["id"].as_u64().unwrap_or(0);
+            let jobs = self.array_at(&format!("/actions/runs/{run_id}/jobs?limit=50"), "jobs").await?;
             let job = jobs.iter().find(|job| job["html_url"].as_str().is_some_and(|link| link.ends_with(page)));
             if let Some(id) = job.and_then(|job| job["id"].as_u64()) {
                 return self.0.log(&self.path(&format!("/actions/jobs/{id}/logs"))).await;
@@ -122,14 +126,16 @@ impl ForgeApi for Gitea<'_> {
     }
 }
 
-/// A pull request by its title without the mark of a draft. Once its branch is deleted, only the label names that.
-fn describe(wire: WirePullRequest) -> Described {
+/// Reads a pull request, and takes the mark of a draft off its title.
+fn details_of(wire: WirePullRequest) -> PullRequestDetails {
+    // Once the branch is deleted, only the label names it.
     let branch = wire.head.label.clone();
-    let mut described = Described::from(wire);
-    let pull_request = &mut described.pull_request;
+    let mut details = PullRequestDetails::from(wire);
+    let pull_request = &mut details.pull_request;
     pull_request.branch = branch;
     if let Some(title) = pull_request.title.strip_prefix(DRAFT) {
-        (pull_request.title, pull_request.is_draft) = (title.to_owned(), true);
+        pull_request.title = title.to_owned();
+        pull_request.is_draft = true;
     }
-    described
+    details
 }

@@ -6,8 +6,9 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::api::{CheckWithJob, ForgeApi, PullRequestDetails, line_comment};
 use super::client::{Client, encoded};
-use super::{Described, ForgeApi, MissingAccess, Result, line_comment, reviews};
+use super::{MissingAccess, Result, reviews};
 use crate::conversation::repo::{
     Check, CheckState, PullRequest, PullRequestState, PullRequestText, Review, SeenFindings, Standing,
 };
@@ -102,7 +103,7 @@ struct ReviewComment {
 }
 
 impl ReviewComment {
-    /// GitHub can leave the line's number out, so the line itself is given too.
+    /// The comment as text. It quotes the line itself, since GitHub can leave the line's number out.
     fn text(&self) -> String {
         let code = self.diff_hunk.lines().next_back().map(|line| format!("\n(on the line `{line}`)"));
         line_comment(&self.path, self.line.or(self.original_line), &self.body) + &code.unwrap_or_default()
@@ -116,11 +117,11 @@ impl GitHub<'_> {
 }
 
 impl ForgeApi for GitHub<'_> {
-    async fn pull_request(&self, number: u64) -> Result<Described> {
+    async fn pull_request(&self, number: u64) -> Result<PullRequestDetails> {
         self.0.get::<WirePullRequest>(&self.path(&format!("/pulls/{number}"))).await.map(Into::into)
     }
 
-    async fn pull_requests_from(&self, branch: &str) -> Result<Vec<Described>> {
+    async fn pull_requests_from(&self, branch: &str) -> Result<Vec<PullRequestDetails>> {
         let owner = self.0.path.split('/').next().unwrap_or_default();
         let path = self.path(&format!("/pulls?state=all&head={}&per_page=100", encoded(&format!("{owner}:{branch}"))));
         let mut found: Vec<WirePullRequest> = self.0.list(&path, identity).await?;
@@ -128,36 +129,22 @@ impl ForgeApi for GitHub<'_> {
         Ok(found.into_iter().map(Into::into).collect())
     }
 
-    async fn create_draft(&self, branch: &str, base: &str, text: &PullRequestText) -> Result<Described> {
+    async fn create_draft(&self, branch: &str, base: &str, text: &PullRequestText) -> Result<PullRequestDetails> {
         let draft = json!({"head": branch, "base": base, "title": text.title, "body": text.body, "draft": true});
         self.0.write::<WirePullRequest>(Method::POST, &self.path("/pulls"), draft).await.map(Into::into)
     }
 
-    async fn edit(&self, pull_request: &PullRequest, text: &PullRequestText) -> Result<Described> {
+    async fn edit(&self, pull_request: &PullRequest, text: &PullRequestText) -> Result<PullRequestDetails> {
         let path = self.path(&format!("/pulls/{}", pull_request.number));
         let change = json!({"title": text.title, "body": text.body});
         self.0.write::<WirePullRequest>(Method::PATCH, &path, change).await.map(Into::into)
     }
 
-    async fn checks(&self, described: &Described) -> Result<Vec<(Check, Option<u64>)>> {
-        let commit = self.path(&format!("/commits/{}", encoded(&described.pull_request.head)));
+    async fn checks(&self, details: &PullRequestDetails) -> Result<Vec<CheckWithJob>> {
+        let commit = self.path(&format!("/commits/{}", encoded(&details.pull_request.head)));
         let runs = self.0.list(&format!("{commit}/check-runs?per_page=100"), |page: CheckRuns| page.check_runs).await?;
         let statuses = self.0.list(&format!("{commit}/status?per_page=100"), |page: Statuses| page.statuses).await?;
-        let of_run = |CheckRun { id, name, conclusion, html_url, output, app }| {
-            let state = match conclusion.as_deref() {
-                None => CheckState::Pending,
-                Some("success") => CheckState::Passed,
-                Some("failure" | "timed_out" | "startup_failure") => CheckState::Failed,
-                Some(_) => CheckState::Neutral,
-            };
-            let output = Vec::from_iter([output.title, output.summary, output.text].into_iter().flatten()).join("\n");
-            (Check { name, state, link: html_url, output }, (app["slug"] == ACTIONS).then_some(id))
-        };
-        let of_status = |Status { context, state, description, target_url }| {
-            let state = status_state(&state);
-            (Check { name: context, state, link: target_url, output: description.unwrap_or_default() }, None)
-        };
-        Ok(runs.into_iter().map(of_run).chain(statuses.into_iter().map(of_status)).collect())
+        Ok(runs.into_iter().map(CheckWithJob::from).chain(statuses.into_iter().map(CheckWithJob::from)).collect())
     }
 
     async fn log(&self, _: &str, _: &Check, job: Option<u64>) -> Result<Option<String>> {
@@ -196,7 +183,27 @@ pub fn status_state(word: &str) -> CheckState {
     }
 }
 
-impl From<WirePullRequest> for Described {
+impl From<CheckRun> for CheckWithJob {
+    fn from(CheckRun { id, name, conclusion, html_url, output, app }: CheckRun) -> Self {
+        let state = match conclusion.as_deref() {
+            None => CheckState::Pending,
+            Some("success") => CheckState::Passed,
+            Some("failure" | "timed_out" | "startup_failure") => CheckState::Failed,
+            Some(_) => CheckState::Neutral,
+        };
+        let output = Vec::from_iter([output.title, output.summary, output.text].into_iter().flatten()).join("\n");
+        Self { check: Check { name, state, link: html_url, output }, job: (app["slug"] == ACTIONS).then_some(id) }
+    }
+}
+
+impl From<Status> for CheckWithJob {
+    fn from(Status { context, state, description, target_url }: Status) -> Self {
+        let output = description.unwrap_or_default();
+        Self { check: Check { name: context, state: status_state(&state), link: target_url, output }, job: None }
+    }
+}
+
+impl From<WirePullRequest> for PullRequestDetails {
     fn from(wire: WirePullRequest) -> Self {
         let state = match (wire.state.as_str(), wire.merged_at) {
             ("open", _) => PullRequestState::Open,
@@ -214,6 +221,6 @@ impl From<WirePullRequest> for Described {
             base: wire.base.name,
             head: wire.head.sha,
         };
-        Self { pull_request, body: wire.body.unwrap_or_default(), tested_commit: None }
+        Self { pull_request, body: wire.body.unwrap_or_default(), trial_merge: None }
     }
 }

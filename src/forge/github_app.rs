@@ -56,6 +56,7 @@ struct AppProfile {
 }
 
 impl InstallationTokens {
+    /// Gives a token for the repository, which is a new one unless the last is good for a while yet.
     pub async fn get(&self, app: &App<'_>, repository: &str) -> Result<SecretString> {
         let known = self.0.lock().get(repository).cloned();
         if let Some((token, _)) = known.filter(|(_, expires)| now() + RENEW_BEFORE < *expires) {
@@ -78,7 +79,7 @@ impl InstallationTokens {
 
 impl App<'_> {
     /// The name of the App's account.
-    pub async fn account(&self) -> Result<String> {
+    pub async fn account_name(&self) -> Result<String> {
         let AppProfile { slug } = self.call(Method::GET, "/app", None).await?;
         Ok(format!("{slug}[bot]"))
     }
@@ -86,10 +87,10 @@ impl App<'_> {
     async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<&Value>) -> Result<T> {
         let unusable =
             |cause| RepoFailure::lasting(format!("{} is no usable RSA key: {cause}", self.key_file.display()));
-        self.rest.call(&self.web_token().map_err(unusable)?, method, path, body).await?.read()
+        self.rest.call(&self.web_token().map_err(unusable)?, method, path, body).await?.parse()
     }
 
-    /// A JSON Web Token that proves to be the App. It dates from a minute ago, since the clocks may differ.
+    /// A JSON Web Token that identifies the App. It dates from a minute ago, since the clocks may differ.
     fn web_token(&self) -> Result<SecretString, String> {
         let key = match PrivateKeyDer::from_pem_file(self.key_file).map_err(|error| error.to_string())? {
             PrivateKeyDer::Pkcs1(key) => RsaKeyPair::from_der(key.secret_pkcs1_der()),

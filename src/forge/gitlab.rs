@@ -7,13 +7,14 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::api::{CheckWithJob, ForgeApi, MAX_REVIEWS, PullRequestDetails, line_comment};
 use super::client::{Client, encoded};
-use super::{Described, ForgeApi, MAX_REVIEWS, MissingAccess, Result, line_comment};
+use super::{MissingAccess, Result};
 use crate::conversation::repo::{
     Check, CheckState, PullRequest, PullRequestState, PullRequestText, Review, SeenFindings, Standing, Verdict,
 };
 
-/// A title that begins so makes a draft.
+/// The prefix of a title that makes a pull request a draft.
 const DRAFT: &str = "Draft: ";
 /// The level of access from which a member can push.
 const DEVELOPER: u64 = 30;
@@ -65,15 +66,15 @@ struct Note {
     id: u64,
     body: String,
     system: bool,
-    author: NoteAuthor,
+    author: User,
     position: Option<NotePosition>,
     #[serde(default)]
     resolved: Option<bool>,
 }
 
-/// Who wrote a note.
+/// An account, such as a note's author.
 #[derive(Deserialize)]
-struct NoteAuthor {
+struct User {
     id: u64,
     username: String,
 }
@@ -97,13 +98,23 @@ impl GitLab<'_> {
         format!("/projects/{}{rest}", encoded(&self.0.path))
     }
 
+    /// The commit that has a merge request's checks: the trial merge of its newest commit, or else that commit.
+    async fn checked_commit<'d>(&self, details: &'d PullRequestDetails) -> Result<&'d str> {
+        let head = details.pull_request.head.as_str();
+        let Some(merge) = &details.trial_merge else { return Ok(head) };
+        // Just after a push, the latest pipeline is still that of the commit before.
+        let commit: Value = self.0.get(&self.path(&format!("/repository/commits/{}", encoded(merge)))).await?;
+        let is_current = commit["parent_ids"].as_array().is_some_and(|parents| parents.iter().any(|it| it == head));
+        Ok(if is_current { merge.as_str() } else { head })
+    }
+
     async fn may_push(&self, user: u64) -> Result<bool> {
         let member: Option<Member> = self.0.get_if_visible(&self.path(&format!("/members/all/{user}"))).await?;
         Ok(member.is_some_and(|member| member.access_level >= DEVELOPER))
     }
 
-    async fn standing(&self, author: &NoteAuthor) -> Result<Standing> {
-        if self.0.account("username").await?.is_some_and(|own| own == author.username) {
+    async fn standing(&self, author: &User) -> Result<Standing> {
+        if self.0.account_name("username").await?.is_some_and(|own| own == author.username) {
             return Ok(Standing::Bot);
         }
         Ok(if self.may_push(author.id).await? { Standing::Writer } else { Standing::Outsider })
@@ -111,55 +122,38 @@ impl GitLab<'_> {
 }
 
 impl ForgeApi for GitLab<'_> {
-    async fn pull_request(&self, number: u64) -> Result<Described> {
+    async fn pull_request(&self, number: u64) -> Result<PullRequestDetails> {
         self.0.get::<MergeRequest>(&self.path(&format!("/merge_requests/{number}"))).await.map(Into::into)
     }
 
-    async fn pull_requests_from(&self, branch: &str) -> Result<Vec<Described>> {
+    async fn pull_requests_from(&self, branch: &str) -> Result<Vec<PullRequestDetails>> {
         let path = self.path(&format!("/merge_requests?state=all&source_branch={}&per_page=100", encoded(branch)));
         let found: Vec<MergeRequest> = self.0.list(&path, identity).await?;
         Ok(found.into_iter().map(Into::into).collect())
     }
 
-    async fn create_draft(&self, branch: &str, base: &str, text: &PullRequestText) -> Result<Described> {
-        let (title, description) = (format!("{DRAFT}{}", text.title), without_quick_actions(&text.body));
+    async fn create_draft(&self, branch: &str, base: &str, text: &PullRequestText) -> Result<PullRequestDetails> {
+        let title = format!("{DRAFT}{}", text.title);
+        let description = without_quick_actions(&text.body);
         let draft = json!({"source_branch": branch, "target_branch": base, "title": title, "description": description});
         self.0.write::<MergeRequest>(Method::POST, &self.path("/merge_requests"), draft).await.map(Into::into)
     }
 
-    async fn edit(&self, pull_request: &PullRequest, text: &PullRequestText) -> Result<Described> {
+    async fn edit(&self, pull_request: &PullRequest, text: &PullRequestText) -> Result<PullRequestDetails> {
         let title = if pull_request.is_draft { format!("{DRAFT}{}", text.title) } else { text.title.clone() };
         let change = json!({"title": title, "description": without_quick_actions(&text.body)});
         let path = self.path(&format!("/merge_requests/{}", pull_request.number));
         self.0.write::<MergeRequest>(Method::PUT, &path, change).await.map(Into::into)
     }
 
-    async fn checks(
-        &self,
-        Described { pull_request, tested_commit, .. }: &Described,
-    ) -> Result<Vec<(Check, Option<u64>)>> {
-        let mut commit = &pull_request.head;
-        if let Some(merge) = tested_commit {
-            // Just after a push, the latest pipeline is still that of the commit before.
-            let details: Value = self.0.get(&self.path(&format!("/repository/commits/{}", encoded(merge)))).await?;
-            if details["parent_ids"].as_array().is_some_and(|parents| parents.iter().any(|parent| parent == commit)) {
-                commit = merge;
-            }
-        }
+    async fn checks(&self, details: &PullRequestDetails) -> Result<Vec<CheckWithJob>> {
+        let commit = self.checked_commit(details).await?;
         if commit.is_empty() {
             return Ok(Vec::new());
         }
         let path = self.path(&format!("/repository/commits/{}/statuses?per_page=100", encoded(commit)));
-        let check = |Status { id, name, status, description, target_url, allow_failure }| {
-            let state = match status.as_str() {
-                "success" => CheckState::Passed,
-                "failed" if !allow_failure => CheckState::Failed,
-                "failed" | "canceled" | "canceling" | "skipped" | "manual" => CheckState::Neutral,
-                _ => CheckState::Pending,
-            };
-            (Check { name, state, link: target_url, output: description.unwrap_or_default() }, Some(id))
-        };
-        Ok(self.0.list(&path, identity::<Vec<Status>>).await?.into_iter().map(check).collect())
+        let statuses: Vec<Status> = self.0.list(&path, identity).await?;
+        Ok(statuses.into_iter().map(CheckWithJob::from).collect())
     }
 
     async fn log(&self, _: &str, _: &Check, job: Option<u64>) -> Result<Option<String>> {
@@ -200,21 +194,32 @@ impl ForgeApi for GitLab<'_> {
     }
 
     async fn missing_access(&self) -> Result<Option<MissingAccess>> {
-        let own: NoteAuthor = self.0.get("/user").await?;
+        let own: User = self.0.get("/user").await?;
         Ok((!self.may_push(own.id).await?).then_some(MissingAccess::Push))
     }
 }
 
+/// Puts a zero-width space before each line that begins with a slash.
+///
 /// GitLab carries out a line such as `/merge` or `/approve` in a description, as the account that wrote it.
 fn without_quick_actions(body: &str) -> String {
-    let lines = body.replace('\r', "");
-    Vec::from_iter(
-        lines.lines().map(|line| if line.starts_with('/') { format!("\u{200b}{line}") } else { line.to_owned() }),
-    )
-    .join("\n")
+    let escape = |line: &str| if line.starts_with('/') { format!("\u{200b}{line}") } else { line.to_owned() };
+    Vec::from_iter(body.replace('\r', "").lines().map(escape)).join("\n")
 }
 
-impl From<MergeRequest> for Described {
+impl From<Status> for CheckWithJob {
+    fn from(Status { id, name, status, description, target_url, allow_failure }: Status) -> Self {
+        let state = match status.as_str() {
+            "success" => CheckState::Passed,
+            "failed" if !allow_failure => CheckState::Failed,
+            "failed" | "canceled" | "canceling" | "skipped" | "manual" => CheckState::Neutral,
+            _ => CheckState::Pending,
+        };
+        Self { check: Check { name, state, link: target_url, output: description.unwrap_or_default() }, job: Some(id) }
+    }
+}
+
+impl From<MergeRequest> for PullRequestDetails {
     fn from(wire: MergeRequest) -> Self {
         let state = match wire.state.as_str() {
             "merged" => PullRequestState::Merged,
@@ -233,8 +238,9 @@ impl From<MergeRequest> for Described {
             base: wire.target_branch,
             head: wire.sha.unwrap_or_default(),
         };
-        let trial_merge =
+        let pipeline =
             wire.head_pipeline.filter(|it| it.name.starts_with("refs/merge-requests/") && it.name.ends_with("/merge"));
-        Self { pull_request, body: wire.description.unwrap_or_default(), tested_commit: trial_merge.map(|it| it.sha) }
+        let trial_merge = pipeline.map(|pipeline| pipeline.sha);
+        Self { pull_request, body: wire.description.unwrap_or_default(), trial_merge }
     }
 }

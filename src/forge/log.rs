@@ -3,19 +3,19 @@
 use reqwest::Response;
 
 use super::Result;
-use super::rest::unreachable;
+use super::rest::no_answer;
 use crate::process::plain_text;
 
 /// How much of a log is searched for its failure, and how much before that is kept.
 const SEARCHED_BYTES: usize = 256 << 10;
 const KEPT_BYTES: usize = 8 << 10;
-/// GitHub Actions marks a failed step so. The steps after it only clean up.
+/// What GitHub Actions marks a failed step with. The steps after it only clean up.
 const FAILURE_MARK: &[u8] = b"##[error]";
 
-/// Reads a log of any length, for as long as its call may take.
+/// Reads a log of any length, and gives the part that leads up to its failure.
 pub async fn read_end(mut response: Response) -> Result<String> {
     let mut end = Vec::new();
-    while let Some(piece) = response.chunk().await.map_err(unreachable)? {
+    while let Some(piece) = response.chunk().await.map_err(no_answer)? {
         end.extend(piece);
         if end.len() > 2 * SEARCHED_BYTES {
             end.drain(..end.len() - SEARCHED_BYTES);
@@ -24,10 +24,13 @@ pub async fn read_end(mut response: Response) -> Result<String> {
     Ok(up_to_failure(&end))
 }
 
+/// The last [`KEPT_BYTES`] of a log up to the line that marks its last failure, or else up to its end.
 fn up_to_failure(log: &[u8]) -> String {
     let line_end = |from: usize| memchr::memchr(b'\n', &log[from..]).map_or(log.len(), |at| from + at);
     let end = memchr::memmem::rfind(log, FAILURE_MARK).map_or(log.len(), line_end);
-    let start = end.checked_sub(KEPT_BYTES).map_or(0, |cut| Some(line_end(cut)).filter(|at| *at < end).unwrap_or(cut));
+    let cut = end.saturating_sub(KEPT_BYTES);
+    // A cut moves on to the end of its line, unless that would leave nothing.
+    let start = if end >= KEPT_BYTES && line_end(cut) < end { line_end(cut) } else { cut };
     plain_text(&log[start..end])
 }
 

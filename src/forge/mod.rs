@@ -1,19 +1,22 @@
 //! GitHub, GitLab and Gitea: a repository's pull requests, with their checks and reviews.
 //!
-//! [`rest`] has what the three share: paging, conditional requests and rate limits. Each has a file for its own paths
-//! and shapes, behind [`ForgeApi`]. Nothing here can merge.
+//! The three share [`client`], for tokens and paging, and [`rest`], for conditional requests and rate limits. Each has
+//! a file for its own paths and shapes, behind [`ForgeApi`]. Nothing here can merge.
 
+mod api;
 mod client;
 mod description;
 mod gitea;
 mod github;
 mod github_app;
 mod gitlab;
+mod locate;
 mod log;
 mod rest;
 mod reviews;
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -21,54 +24,22 @@ use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use self::client::{Client, Connection};
+use self::api::{CheckWithJob, ForgeApi, PullRequestDetails};
+use self::client::{Account, Client};
 pub use self::description::Attribution;
 use self::gitea::Gitea;
 use self::github::GitHub;
 use self::gitlab::GitLab;
-use crate::config::{Config, ForgeConfig, ForgeCredentials, ForgeKind, Repository};
+use self::locate::locate;
+use crate::config::{Config, ForgeCredentials, ForgeKind, Repository};
 use crate::conversation::repo::{
-    Check, OpenRequest, PollRequest, PullRequest, PullRequestReport, PullRequestText, RepoFailure, Review, SeenFindings,
+    OpenRequest, PollRequest, PullRequest, PullRequestReport, PullRequestText, PushedWork, RepoFailure, SeenFindings,
 };
 
-/// How many logs one look at a pull request reads, and how many reviews. Any further reviews wait for the next look.
+/// How many logs of failed checks one report holds.
 const MAX_LOGS: usize = 5;
-const MAX_REVIEWS: usize = 100;
 
 type Result<T, E = RepoFailure> = std::result::Result<T, E>;
-
-/// What each kind of forge does in its own way, for one repository.
-trait ForgeApi {
-    async fn pull_request(&self, number: u64) -> Result<Described>;
-
-    /// The pull requests from this branch: any that is open, and those that have ended lately.
-    async fn pull_requests_from(&self, branch: &str) -> Result<Vec<Described>>;
-
-    async fn create_draft(&self, branch: &str, base: &str, text: &PullRequestText) -> Result<Described>;
-
-    /// Replaces the title and the description. A draft stays one.
-    async fn edit(&self, pull_request: &PullRequest, text: &PullRequestText) -> Result<Described>;
-
-    /// The checks of the newest commit, each with the id of its job if that may have a log.
-    async fn checks(&self, pull_request: &Described) -> Result<Vec<(Check, Option<u64>)>>;
-
-    /// The end of a failed check's log, if the forge has one.
-    async fn log(&self, head: &str, check: &Check, job: Option<u64>) -> Result<Option<String>>;
-
-    /// The first [`MAX_REVIEWS`] submitted reviews that have not been seen.
-    async fn reviews(&self, pull_request: &PullRequest, seen: &SeenFindings) -> Result<Vec<Review>>;
-
-    /// Says what the bot's account lacks for this repository, if anything.
-    async fn missing_access(&self) -> Result<Option<MissingAccess>>;
-}
-
-/// A pull request, with what only this module needs of it.
-struct Described {
-    pull_request: PullRequest,
-    body: String,
-    /// The commit that its checks run on, if that is a trial merge and not its own newest.
-    tested_commit: Option<String>,
-}
 
 /// What the bot's account can't do in a repository.
 #[derive(Debug, PartialEq, Eq)]
@@ -78,9 +49,9 @@ pub enum MissingAccess {
     SeePermissions,
 }
 
-/// The connections to all forges. Clones share them, and with them what is known of each one's rate limit.
+/// The bot's accounts at all forges, by [`account_key`]. Clones share them, and so what is known of their rate limits.
 #[derive(Clone, Default)]
-pub struct Forges(Arc<Mutex<BTreeMap<u64, Arc<Connection>>>>);
+pub struct Forges(Arc<Mutex<BTreeMap<u64, Arc<Account>>>>);
 
 /// One repository at its forge.
 pub struct Project {
@@ -125,22 +96,23 @@ impl Forges {
         let (api_url, path) = locate(forge, repository)
             .ok_or_else(|| RepoFailure::lasting(format!("{} names no owner and repository", repository.address())))?;
 
-        // A reload can change the account, whose limits and replies are its own.
-        let mut key = DefaultHasher::new();
-        match &forge.credentials {
-            ForgeCredentials::Token { value, .. } => {
-                (&api_url, value.as_ref().map(SecretString::expose_secret)).hash(&mut key)
-            }
-            ForgeCredentials::GitHubApp { id, .. } => (&api_url, id).hash(&mut key),
-        }
-        let mut connections = self.0.lock();
-        let connection = match connections.get(&key.finish()) {
-            Some(connection) => connection.clone(),
-            None => Arc::new(Connection::new(api_url, &config.environment)?),
+        let account = match self.0.lock().entry(account_key(&api_url, &forge.credentials)) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => entry.insert(Arc::new(Account::new(api_url, &config.environment)?)).clone(),
         };
-        connections.insert(key.finish(), connection.clone());
-        Ok(Project { kind: forge.kind, client: Client { connection, credentials: forge.credentials.clone(), path } })
+        Ok(Project { kind: forge.kind, client: Client { account, credentials: forge.credentials.clone(), path } })
     }
+}
+
+/// Tells accounts apart without holding a token. A reload can change the account, whose limits and replies are its own.
+fn account_key(api_url: &Url, credentials: &ForgeCredentials) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    api_url.hash(&mut hasher);
+    match credentials {
+        ForgeCredentials::Token { value, .. } => value.as_ref().map(SecretString::expose_secret).hash(&mut hasher),
+        ForgeCredentials::GitHubApp { id, .. } => id.hash(&mut hasher),
+    }
+    hasher.finish()
 }
 
 impl Project {
@@ -159,33 +131,28 @@ impl Project {
         Ok(with_api!(self, api => open(&api, request, attribution))?.pull_request)
     }
 
-    /// Like [`Self::report`], for a look that nobody waits for. It leaves the last of the rate limit to those who do.
+    /// Like [`Self::report`], for a report that nobody waits for. It leaves the last of the rate limit to those who do.
     pub async fn poll(&self, request: &PollRequest) -> Result<PullRequestReport> {
-        let _turn = self.client.connection.rest.admit_poll().await?;
+        let _permit = self.client.account.rest.admit_poll().await?;
         self.report(request).await
     }
 
+    /// Reads how a pull request stands, with the logs and the reviews that the request asks for.
     pub async fn report(&self, request: &PollRequest) -> Result<PullRequestReport> {
         with_api!(self, api => report(&api, request))
     }
 
+    /// Says what the bot's account lacks for this repository, if anything.
     pub async fn missing_access(&self) -> Result<Option<MissingAccess>> {
         with_api!(self, api => api.missing_access())
     }
 }
 
-async fn open(api: &impl ForgeApi, request: &OpenRequest, attribution: &Attribution) -> Result<Described> {
+async fn open(api: &impl ForgeApi, request: &OpenRequest, attribution: &Attribution) -> Result<PullRequestDetails> {
     let OpenRequest { work, existing, text, .. } = request;
     let found = match existing {
         Some(number) => Some(api.pull_request(*number).await?),
-        // An earlier attempt may have opened one whose reply was lost, and that may even have ended since.
-        None => {
-            let mut found = api.pull_requests_from(&work.branch).await?;
-            found.retain(|it| {
-                !it.pull_request.is_from_fork && (it.pull_request.is_open() || it.pull_request.head == work.head)
-            });
-            found.into_iter().max_by_key(|it| it.pull_request.is_open())
-        }
+        None => find_earlier(api, work).await?,
     };
     let Some(found) = found else {
         let text = attribution.first_text(text.as_ref().unwrap_or(&work.text), work.has_stand_in);
@@ -198,86 +165,40 @@ async fn open(api: &impl ForgeApi, request: &OpenRequest, attribution: &Attribut
     }
 }
 
+/// Finds the pull request that an earlier attempt has opened, whose reply was lost. It may even have ended since.
+async fn find_earlier(api: &impl ForgeApi, work: &PushedWork) -> Result<Option<PullRequestDetails>> {
+    let mut found = api.pull_requests_from(&work.branch).await?;
+    found.retain(|PullRequestDetails { pull_request, .. }| {
+        !pull_request.is_from_fork && (pull_request.is_open() || pull_request.head == work.head)
+    });
+    Ok(found.into_iter().max_by_key(|details| details.pull_request.is_open()))
+}
+
 async fn report(api: &impl ForgeApi, request: &PollRequest) -> Result<PullRequestReport> {
-    let described = api.pull_request(request.number).await?;
-    let mut checks = if described.pull_request.is_open() { api.checks(&described).await? } else { Vec::new() };
-    let pull_request = described.pull_request;
+    let details = api.pull_request(request.number).await?;
+    if !details.pull_request.is_open() {
+        return Ok(PullRequestReport { pull_request: details.pull_request, checks: Vec::new(), reviews: Vec::new() });
+    }
+    let mut checks = api.checks(&details).await?;
+    let pull_request = details.pull_request;
     let mut reviews = Vec::new();
-    if let Some(seen) = request.details_beyond.as_ref().filter(|_| pull_request.is_open()) {
-        let failed = checks.iter_mut().filter(|(check, _)| seen.is_new_failure(&pull_request.head, check));
-        for (check, job) in failed.take(MAX_LOGS) {
-            // A log that can't be had must not keep the failure from the agent.
-            let log = api.log(&pull_request.head, check, *job).await;
-            let log = log.unwrap_or_else(|error| Some(format!("(Its log could not be read: {error})")));
-            check.output = [check.output.as_str(), &log.unwrap_or_default()].join("\n").trim().to_owned();
-        }
+    if let Some(seen) = &request.details_beyond {
+        add_logs(api, &pull_request.head, &mut checks, seen).await;
         reviews = api.reviews(&pull_request, seen).await?;
     }
-    Ok(PullRequestReport { pull_request, checks: checks.into_iter().map(|(check, _)| check).collect(), reviews })
+    let checks = checks.into_iter().map(|CheckWithJob { check, .. }| check).collect();
+    Ok(PullRequestReport { pull_request, checks, reviews })
 }
 
-/// The root of the forge's API, and the repository's path there.
-fn locate(forge: &ForgeConfig, repository: &Repository) -> Option<(Url, String)> {
-    let page = Url::parse(&repository.page()).ok()?;
-    let origin = page.origin().ascii_serialization();
-    let parts = Vec::from_iter(page.path_segments()?);
-    // GitLab has groups within groups, so only its `api_url` can tell that it lies under a path.
-    let site_parts = match (forge.kind, &forge.api_url) {
-        (ForgeKind::GitLab, Some(api)) => api.path_segments()?.count().saturating_sub(2),
-        (ForgeKind::GitLab, None) => 0,
-        (ForgeKind::GitHub | ForgeKind::Gitea, _) => parts.len().checked_sub(2)?,
-    };
-    let (site, path) = parts.split_at_checked(site_parts).filter(|(_, path)| path.len() >= 2)?;
-    let site = String::from_iter(site.iter().map(|part| format!("/{part}")));
-    let usual = match (forge.kind, page.host_str()?) {
-        (ForgeKind::GitHub, host) if host == "github.com" || host.ends_with(".ghe.com") => {
-            format!("https://api.{host}")
-        }
-        (ForgeKind::GitHub, _) => format!("{origin}/api/v3"),
-        (ForgeKind::GitLab, _) => format!("{origin}/api/v4"),
-        (ForgeKind::Gitea, _) => format!("{origin}{site}/api/v1"),
-    };
-    Some((forge.api_url.clone().or(usual.parse().ok())?, path.join("/")))
-}
-
-/// A comment on a line, after the file and the line.
-fn line_comment(path: &str, line: Option<u64>, body: &str) -> String {
-    let line = line.filter(|line| *line > 0).map(|line| format!(":{line}")).unwrap_or_default();
-    format!("{path}{line}: {body}")
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    fn located(kind: ForgeKind, api_url: Option<&str>, source: &str) -> Option<String> {
-        let credentials = ForgeCredentials::Token { variable: String::new(), value: None };
-        let api_url = api_url.map(|url| url.parse().unwrap());
-        let url = source.parse().unwrap();
-        let forge = ForgeConfig { name: String::new(), kind, url, api_url, credentials, poll: Duration::ZERO };
-        locate(&forge, &Repository::new(source)).map(|(api, path)| format!("{api} {path}"))
-    }
-
-    #[test]
-    fn the_api_is_found_from_a_repositorys_address() {
-        use ForgeKind::{GitHub, GitLab, Gitea};
-        for (kind, api_url, source, expected) in [
-            (GitHub, None, "https://github.com/a/b.git", "https://api.github.com/ a/b"),
-            (GitHub, None, "https://acme.ghe.com/a/b", "https://api.acme.ghe.com/ a/b"),
-            (GitHub, None, "https://git.example:8443/a/b/", "https://git.example:8443/api/v3 a/b"),
-            (Gitea, None, "https://x.example/git/a/b.git", "https://x.example/git/api/v1 a/b"),
-            (GitLab, None, "https://gitlab.com/a/b/c.git", "https://gitlab.com/api/v4 a/b/c"),
-            (
-                GitLab,
-                Some("https://x.example/git/api/v4"),
-                "https://x.example/git/a/b",
-                "https://x.example/git/api/v4 a/b",
-            ),
-        ] {
-            assert_eq!(located(kind, api_url, source).as_deref(), Some(expected));
-        }
-        assert_eq!(located(GitLab, None, "https://gitlab.com/a"), None);
+/// Adds the end of its log to the output of each check of `head` that has newly failed, up to [`MAX_LOGS`].
+async fn add_logs(api: &impl ForgeApi, head: &str, checks: &mut [CheckWithJob], seen: &SeenFindings) {
+    let failed = checks.iter_mut().filter(|it| seen.is_new_failure(head, &it.check));
+    for CheckWithJob { check, job } in failed.take(MAX_LOGS) {
+        // A log that can't be had must not keep the failure from the agent.
+        let log = match api.log(head, check, *job).await {
+            Ok(log) => log.unwrap_or_default(),
+            Err(error) => format!("(Its log could not be read: {error})"),
+        };
+        check.output = format!("{}\n{log}", check.output).trim().to_owned();
     }
 }

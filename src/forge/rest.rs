@@ -33,9 +33,9 @@ const RESERVE_DIVISOR: u64 = 10;
 const USUAL_WAIT: Duration = Duration::from_mins(1);
 const LONGEST_WAIT: Duration = Duration::from_hours(1);
 /// How many characters of a refusal are quoted.
-const MAX_REFUSAL: usize = 1000;
+const MAX_REFUSAL_CHARS: usize = 1000;
 
-/// One account's way to a forge's API.
+/// One account's HTTP client for a forge's API.
 pub struct Rest {
     http: reqwest::Client,
     root: String,
@@ -60,10 +60,12 @@ pub struct CallError {
     pub failure: RepoFailure,
 }
 
-/// Until when no call may be made, and until when no poll.
+/// What is known of the account's rate limit.
 #[derive(Default)]
 struct RateLimit {
+    /// No call may be made before this time.
     blocked_until: Time,
+    /// No poll may be made before this time, so that the rest of the limit is left for what people wait for.
     reserved_until: Time,
 }
 
@@ -71,6 +73,7 @@ struct RateLimit {
 #[derive(Default)]
 struct Cache {
     replies: HashMap<String, (HeaderValue, Reply)>,
+    /// The size of all that has been added since the cache was last empty, replaced replies included.
     bytes: usize,
 }
 
@@ -82,11 +85,11 @@ impl Rest {
         Ok(Self { http, root, limit: Mutex::default(), cache: Mutex::default(), polls: Semaphore::new(POLLS_AT_ONCE) })
     }
 
-    /// Waits until it is this poll's turn, and refuses it if the rate limit is nearly used up.
+    /// Waits for a permit to poll, and refuses the poll if the rate limit is nearly used up.
     pub async fn admit_poll(&self) -> Result<SemaphorePermit<'_>> {
-        let turn = self.polls.acquire().await.expect("the semaphore is never closed");
+        let permit = self.polls.acquire().await.expect("the semaphore is never closed");
         refuse_until(self.limit.lock().reserved_until, "nearly all of the forge's rate limit is used")?;
-        Ok(turn)
+        Ok(permit)
     }
 
     /// Makes a call, and reads its reply. A `GET` only asks whether the last reply still holds.
@@ -104,10 +107,10 @@ impl Rest {
             return Ok(reply);
         }
         let headers = response.headers();
-        let tag = headers.get(ETAG).filter(|_| is_read).cloned();
+        let tag = if is_read { headers.get(ETAG).cloned() } else { None };
         let has_next =
             headers.get_all(LINK).iter().any(|link| link.to_str().is_ok_and(|it| it.contains(r#"rel="next""#)));
-        let total = number(headers, &["x-total-count"]);
+        let total = header_number(headers, &["x-total-count"]);
         let reply = Reply { has_next, total, body: read_body(response).await? };
         if let Some(tag) = tag {
             self.cache.lock().keep(path, tag, &reply);
@@ -133,13 +136,18 @@ impl Rest {
         if let Some(tag) = tag {
             request = request.header(IF_NONE_MATCH, tag);
         }
-        let response = request.send().await.map_err(unreachable)?;
+        let response = request.send().await.map_err(no_answer)?;
         let status = response.status();
         let named_wait = self.limit.lock().observe(response.headers(), now());
         if status.is_success() || status == StatusCode::NOT_MODIFIED {
             return Ok(response);
         }
+        Err(self.read_refusal(response, named_wait).await)
+    }
 
+    /// Turns a refusal into an error. One for too many calls also holds back all others, until its wait is over.
+    async fn read_refusal(&self, response: Response, named_wait: Option<Duration>) -> CallError {
+        let status = response.status();
         let words = refusal_words(&read_body(response).await.unwrap_or_default());
         let cause = format!("The forge answered {status}: {words}").trim_end_matches([':', ' ']).to_owned();
         let is_limited = status == StatusCode::TOO_MANY_REQUESTS
@@ -151,13 +159,13 @@ impl Rest {
         } else {
             status.is_server_error().then(|| named_wait.unwrap_or_default())
         };
-        Err(CallError { status: Some(status), failure: RepoFailure { cause, retry_after } })
+        CallError { status: Some(status), failure: RepoFailure { cause, retry_after } }
     }
 }
 
 impl Reply {
-    /// A reply that can't be read may be a proxy's, after the forge has acted.
-    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+    /// Parses the JSON. A failure is a passing one, since the reply may be a proxy's after the forge has acted.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.body).map_err(|error| {
             RepoFailure::passing(format!("The forge's reply was not understood: {error}"), Duration::ZERO)
         })
@@ -167,10 +175,12 @@ impl Reply {
 impl RateLimit {
     /// Takes in what a response says of the limit, and gives the wait that it calls for, if any.
     fn observe(&mut self, headers: &HeaderMap, now: Time) -> Option<Duration> {
-        let asked = number(headers, &["retry-after"]).map(|seconds| LONGEST_WAIT.min(Duration::from_secs(seconds)));
-        let remaining = number(headers, &["x-ratelimit-remaining", "ratelimit-remaining"]);
-        let limit = number(headers, &["x-ratelimit-limit", "ratelimit-limit"]).unwrap_or_default();
-        let Some((remaining, reset)) = remaining.zip(number(headers, &["x-ratelimit-reset", "ratelimit-reset"])) else {
+        let asked =
+            header_number(headers, &["retry-after"]).map(|seconds| LONGEST_WAIT.min(Duration::from_secs(seconds)));
+        let remaining = header_number(headers, &["x-ratelimit-remaining", "ratelimit-remaining"]);
+        let limit = header_number(headers, &["x-ratelimit-limit", "ratelimit-limit"]).unwrap_or_default();
+        let Some((remaining, reset)) = remaining.zip(header_number(headers, &["x-ratelimit-reset", "ratelimit-reset"]))
+        else {
             return asked;
         };
         let until_reset = (Time(0) + Duration::from_secs(reset)).since(now).clamp(Duration::from_secs(1), LONGEST_WAIT);
@@ -206,13 +216,15 @@ impl From<CallError> for RepoFailure {
     }
 }
 
+/// Fails with this cause and the remaining wait, if `until` has not come yet.
 fn refuse_until(until: Time, cause: &str) -> Result<()> {
     let wait = until.since(now());
     let minutes = wait.as_secs().div_ceil(60).max(1);
     if wait.is_zero() { Ok(()) } else { Err(RepoFailure::passing(format!("{cause}, for up to {minutes} min"), wait)) }
 }
 
-pub fn unreachable(error: reqwest::Error) -> RepoFailure {
+/// The failure of a call that got no response, or only part of one.
+pub fn no_answer(error: reqwest::Error) -> RepoFailure {
     RepoFailure::passing(
         format!("The forge did not answer: {}", http::root_cause(&error.without_url())),
         Duration::ZERO,
@@ -221,7 +233,7 @@ pub fn unreachable(error: reqwest::Error) -> RepoFailure {
 
 async fn read_body(mut response: Response) -> Result<Bytes> {
     let mut body = Vec::new();
-    while let Some(piece) = response.chunk().await.map_err(unreachable)? {
+    while let Some(piece) = response.chunk().await.map_err(no_answer)? {
         body.extend(piece);
         if body.len() > MAX_REPLY_BYTES {
             return Err(RepoFailure::lasting(format!("The forge's reply is over {} MiB.", MAX_REPLY_BYTES >> 20)));
@@ -231,7 +243,7 @@ async fn read_body(mut response: Response) -> Result<Bytes> {
 }
 
 /// The number in the first of these headers that has one.
-fn number(headers: &HeaderMap, names: &[&str]) -> Option<u64> {
+fn header_number(headers: &HeaderMap, names: &[&str]) -> Option<u64> {
     names.iter().find_map(|name| headers.get(*name)?.to_str().ok()?.parse().ok())
 }
 
@@ -248,7 +260,7 @@ fn refusal_words(body: &[u8]) -> String {
     let refusal: Value = serde_json::from_slice(body).unwrap_or_default();
     let parts = ["message", "errors", "error", "error_description"].map(|key| words(&refusal[key]));
     let mut text = parts.concat().join(": ");
-    shorten(&mut text, MAX_REFUSAL);
+    shorten(&mut text, MAX_REFUSAL_CHARS);
     text
 }
 

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
+use super::Result;
+use super::api::MAX_REVIEWS;
 use super::client::{Client, encoded};
-use super::{MAX_REVIEWS, Result};
 use crate::conversation::repo::{Review, SeenFindings, Standing, Verdict};
 
 /// A review.
@@ -50,9 +51,11 @@ pub async fn unseen(client: &Client, mut listed: Vec<WireReview>, seen: &SeenFin
     Ok(reviews)
 }
 
+/// Whether a reviewer is the bot, may push, or is an outsider.
+///
 /// Gitea tells only a repository's admins what others may do there, so `is_official` decides if the forge won't say.
 async fn standing(client: &Client, login: &str, is_official: bool) -> Result<Standing> {
-    if client.account("login").await?.is_some_and(|own| own == login) {
+    if client.account_name("login").await?.is_some_and(|own| own == login) {
         return Ok(Standing::Bot);
     }
     let path = format!("/repos/{}/collaborators/{}/permission", client.path, encoded(login));
