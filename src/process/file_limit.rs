@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// What the bot needs for its database, its connections to Slack and its short commands.
+/// How many open files the bot needs for its database, its connections to Slack and its short commands.
 const FOR_THE_BOT: u64 = 128;
-/// What each agent needs: up to four for the link to its host, and as many again for a request about its folder.
+/// How many each agent needs: up to four for the link to its host, and as many again for a request about its folder.
 const FOR_EACH_AGENT: u64 = 8;
 /// The soft limit for programs. Some close or scan every descriptor up to their limit, and are slow with a high one.
 const FOR_PROGRAMS: u64 = 16_384;

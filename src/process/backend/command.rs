@@ -9,10 +9,14 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
+use crate::process::internal::SiteOp;
 use crate::process::message::split_last_message;
 use crate::process::stderr::StderrTail;
 use crate::process::transfer::{REPLY_BYTES, copy_at_most, copy_file};
 use crate::process::{Error, FileSource, Sink};
+
+/// The exit status with which `turnwatch` refuses a command line.
+const USAGE_STATUS: i32 = 2;
 
 /// What a command is given.
 pub struct CommandInput {
@@ -51,7 +55,7 @@ impl CommandExit {
 
     /// Fails if the command line was refused, which is how an earlier version of `turnwatch` answers a new subcommand.
     pub fn refuse_older_version(self) -> Result<Self, Error> {
-        if self.status.code() == Some(2) {
+        if self.status.code() == Some(USAGE_STATUS) {
             return Err(Error::Other("the turnwatch where the agent runs is older than the bot".to_owned()));
         }
         Ok(self)
@@ -62,6 +66,7 @@ impl CommandExit {
         self.status.code() == Some(super::NO_HOST_STATUS.into())
     }
 
+    /// Why the command failed: the end of its stderr, or else its status.
     pub(super) fn explanation(&self) -> Error {
         let mut tail = StderrTail::default();
         tail.push(&self.stderr);
@@ -93,6 +98,19 @@ pub(super) async fn run_command(
     CommandStreams { stdin, stdout, stderr, exit }.exchange(&name, input, sink, limit).await
 }
 
+/// Has `command`, which runs `turnwatch` somewhere, perform an operation there, and reads its JSON reply.
+pub(super) async fn run_operation<T: DeserializeOwned>(
+    command: Command,
+    operation: SiteOp,
+    timeout: Duration,
+) -> Result<T, Error> {
+    let json = serde_json::to_string(&operation).map_err(|error| Error::because("a path is not usable", error))?;
+    let mut reply = Vec::new();
+    let input = CommandInput::new([SiteOp::SUBCOMMAND, &json], timeout);
+    run_command(command, input, &mut reply, REPLY_BYTES).await?.check()?;
+    serde_json::from_slice(&reply).map_err(|error| Error::because("turnwatch's reply was not understood", error))
+}
+
 /// The streams of a command that has been started, and the wait for its end.
 pub(super) struct CommandStreams<I, O, E, X> {
     pub stdin: I,
@@ -108,7 +126,7 @@ where
     E: AsyncRead + Unpin,
     X: Future<Output = Result<ExitStatus, Error>>,
 {
-    /// Sends the input, and passes up to `limit` bytes of output to `sink`. `name` is who may fail to answer.
+    /// Sends the input, and passes up to `limit` bytes of output to `sink`. A time-out's error begins with `name`.
     pub async fn exchange(
         self,
         name: &str,
@@ -118,7 +136,7 @@ where
     ) -> Result<CommandExit, Error> {
         let Self { mut stdin, stdout, stderr, exit } = self;
         let CommandInput { message, content, timeout, .. } = input;
-        let mut explanation = Vec::new();
+        let mut stderr_bytes = Vec::new();
         let mut sent = Err(Error::Other("it ended before it had all of its input".to_owned()));
         let sending = async {
             sent = send_input(&mut stdin, &message, content).await;
@@ -127,7 +145,7 @@ where
         let receiving = async {
             tokio::try_join!(
                 copy_at_most(stdout, sink, limit),
-                copy_at_most(stderr, &mut explanation, REPLY_BYTES),
+                copy_at_most(stderr, &mut stderr_bytes, REPLY_BYTES),
                 exit
             )
         };
@@ -142,7 +160,7 @@ where
         let too_late =
             |_| Error::Other(format!("{name} did not answer within {}", humantime::format_duration(timeout)));
         let (.., status) = crate::clock::awake_timeout(timeout, all).await.map_err(too_late)??;
-        let exit = CommandExit { status, stderr: explanation };
+        let exit = CommandExit { status, stderr: stderr_bytes };
         // A command that has failed stops reading, and its stderr says why.
         let has_failed = !status.success() || matches!(exit.last_message(), Ok(Err::<IgnoredAny, String>(_)));
         if has_failed { Ok(exit) } else { sent.map(|()| exit) }

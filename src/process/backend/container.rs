@@ -9,17 +9,16 @@ use futures_util::{StreamExt, stream};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use super::command::{CommandExit, CommandInput, run_command};
-use super::{
-    ATTACH, Backend, ConnectError, Connection, READ_BUFFER_BYTES, RemoveError, SiteFilter, SiteId, call, shell_words,
-};
+use super::command::{CommandExit, CommandInput, run_command, run_operation};
+use super::connection::READ_BUFFER_BYTES;
+use super::{ATTACH, BOT_LABEL, Backend, ConnectError, Connection, RemoveError, SiteFilter, SiteId, shell_words};
 use crate::config::{ContainerConfig, THREAD_VOLUME, TokenKind};
 use crate::process::internal::SiteOp;
 use crate::process::transfer::REPLY_BYTES;
 use crate::process::{Error, KeyedMutex, Sink, SiteSpec};
 
-/// The label that says which bot a container belongs to.
-const BOT_LABEL: &str = "turnwatch.bot";
+/// Begins the text of an error that comes from the engine.
+const ENGINE_FAILED: &str = "the container engine failed";
 const PULL_TIMEOUT: Duration = Duration::from_mins(15);
 const ENGINE_TIMEOUT: Duration = Duration::from_mins(1);
 /// The time for ending the processes in a container. An exec that hangs must leave time for the removal.
@@ -70,16 +69,18 @@ impl Backend for ContainerBackend {
     fn remove<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), RemoveError>> {
         Box::pin(async {
             // The sweep only lets the agent save its session. The removal is what confirms its end.
-            call::<()>(self.turnwatch(site), SiteOp::Sweep { marker: site.marker() }, SWEEP_TIMEOUT).await.ok();
-            let name = name(site);
+            let sweep = SiteOp::Sweep { marker: site.marker() };
+            run_operation::<()>(self.turnwatch(site), sweep, SWEEP_TIMEOUT).await.ok();
+            let name = container_name(site);
             let _lock = LOCKS.lock(name.clone()).await;
-            Ok(remove_all(&self.settings, &name_filter(&name)).await?)
+            Ok(remove_container(&self.settings, &name).await?)
         })
     }
 
     fn erase<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async {
-            run_engine(&self.settings, &["volume", "rm", "--force", &name(site)], ENGINE_TIMEOUT).await.map(drop)
+            let removal = ["volume", "rm", "--force", &container_name(site)];
+            run_engine(&self.settings, &removal, ENGINE_TIMEOUT).await.map(drop)
         })
     }
 
@@ -88,7 +89,7 @@ impl Backend for ContainerBackend {
             let listing = ["ps", "--all", "--format={{.Names}}", "--filter", &bot_filter(bot)];
             let names = run_engine(&self.settings, &listing, ENGINE_TIMEOUT).await?;
             let unwanted = names.split_whitespace().filter(|name| is_unwanted(&site_name(name)));
-            let remove = async |name| remove_all(&self.settings, &name_filter(name)).await;
+            let remove = async |name| remove_container(&self.settings, name).await;
             let removals = Vec::from_iter(unwanted.map(remove));
             let outcomes: Vec<_> = stream::iter(removals).buffer_unordered(REMOVALS_AT_ONCE).collect().await;
             outcomes.into_iter().collect()
@@ -104,21 +105,21 @@ impl ContainerBackend {
     /// The command that runs `turnwatch` in the site's container.
     fn turnwatch(&self, site: &SiteId) -> Command {
         let mut command = engine(&self.settings);
-        command.args(["exec", "--interactive", &name(site), "turnwatch"]);
+        command.args(["exec", "--interactive", &container_name(site), "turnwatch"]);
         command
     }
 
     /// Starts the site's container, unless it is running.
     async fn start(&self, site: &SiteId) -> Result<(), Error> {
         let settings = &self.settings;
-        let lock = LOCKS.lock(name(site)).await;
+        let lock = LOCKS.lock(container_name(site)).await;
         if self.is_running(site).await? {
             return Ok(());
         }
         if !self.has_image().await {
             run_engine(settings, &["pull", "--quiet", &settings.image], PULL_TIMEOUT).await?;
         }
-        remove_all(settings, &name_filter(&name(site))).await?;
+        remove_container(settings, &container_name(site)).await?;
         // An engine that is cut off here may still make the container, so this runs to its end and `remove` waits.
         let settings = settings.clone();
         let arguments = self.run_arguments(site);
@@ -131,7 +132,7 @@ impl ContainerBackend {
 
     /// Runs `turnwatch attach` in the container, and waits for the host to speak.
     async fn attach(&self, site: &SiteId, socket: &str) -> Result<Connection, ConnectError> {
-        let unreachable = |error| ConnectError::Unreachable(format!("the container engine failed: {error}"));
+        let unreachable = |error| ConnectError::Unreachable(format!("{ENGINE_FAILED}: {error}"));
         let mut command = self.turnwatch(site);
         command.args([ATTACH, socket]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut carrier = command.kill_on_drop(true).spawn().map_err(unreachable)?;
@@ -147,11 +148,11 @@ impl ContainerBackend {
         if exit.found_no_host() || matches!(self.is_running(site).await, Ok(false)) {
             return Err(ConnectError::Gone);
         }
-        Err(ConnectError::Unreachable(format!("the container engine failed: {}", exit.explanation())))
+        Err(ConnectError::Unreachable(format!("{ENGINE_FAILED}: {}", exit.explanation())))
     }
 
     async fn is_running(&self, site: &SiteId) -> Result<bool, Error> {
-        let listing = ["ps", "--quiet", "--filter", &name_filter(&name(site))];
+        let listing = ["ps", "--quiet", "--filter", &name_filter(&container_name(site))];
         Ok(!run_engine(&self.settings, &listing, ENGINE_TIMEOUT).await?.is_empty())
     }
 
@@ -163,7 +164,7 @@ impl ContainerBackend {
     /// The engine's arguments that make and start the site's container.
     fn run_arguments(&self, site: &SiteId) -> Vec<String> {
         let settings = &self.settings;
-        let name = name(site);
+        let name = container_name(site);
         let fixed = ["run", "--detach", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--no-healthcheck"];
         let mut arguments = Vec::from(fixed.map(String::from));
         arguments.extend([
@@ -182,7 +183,7 @@ impl ContainerBackend {
 /// The engine's options that mount the site's files. A shared folder keeps the path that it has on the bot's machine.
 fn volume_options(site: &SiteId) -> impl Iterator<Item = String> {
     let shared = site.shared_folder.iter().map(|path| format!("--volume={0}:{0}", path.display()));
-    std::iter::once(format!("--volume={}:{THREAD_VOLUME}", name(site))).chain(shared)
+    std::iter::once(format!("--volume={}:{THREAD_VOLUME}", container_name(site))).chain(shared)
 }
 
 /// The engine's options for the limits. One that is off gets none, since a machine without its cgroup controller may
@@ -208,7 +209,7 @@ fn bot_filter(bot: &str) -> String {
 }
 
 /// The name of a site's container and volume.
-fn name(site: &SiteId) -> String {
+fn container_name(site: &SiteId) -> String {
     format!("turnwatch-{}-{}", site.volume_bot, site.name).replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }
 
@@ -220,11 +221,11 @@ fn site_name(container: &str) -> String {
     }
 }
 
-/// Removes the containers that `filter` matches.
+/// Removes the container of this name, if there is one.
 ///
 /// Only an empty listing counts as success, since an engine that cannot be reached also finds nothing to remove.
-async fn remove_all(settings: &ContainerConfig, filter: &str) -> Result<(), Error> {
-    let listing = ["ps", "--all", "--quiet", "--filter", filter];
+async fn remove_container(settings: &ContainerConfig, name: &str) -> Result<(), Error> {
+    let listing = ["ps", "--all", "--quiet", "--filter", &name_filter(name)];
     let found = run_engine(settings, &listing, ENGINE_TIMEOUT).await?;
     if found.is_empty() {
         return Ok(());
@@ -248,7 +249,7 @@ async fn run_engine(
     let input = CommandInput::new(arguments.iter().map(AsRef::as_ref), timeout);
     let mut output = Vec::new();
     let outcome = run_command(engine(settings), input, &mut output, REPLY_BYTES).await.and_then(|exit| exit.check());
-    outcome.map_err(|error| Error::because("the container engine failed", error))?;
+    outcome.map_err(|error| Error::because(ENGINE_FAILED, error))?;
     Ok(String::from_utf8_lossy(&output).trim().to_owned())
 }
 
@@ -282,7 +283,7 @@ mod tests {
             let thread = "C0BUILDS001-1700000000.000100";
             let site =
                 SiteId { bot: "new".into(), volume_bot: volume_bot.into(), name: thread.into(), shared_folder: None };
-            assert_eq!(site_name(&name(&site)), thread);
+            assert_eq!(site_name(&container_name(&site)), thread);
         }
     }
 }

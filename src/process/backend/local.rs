@@ -9,10 +9,9 @@ use futures_util::future::BoxFuture;
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
-use super::command::{CommandExit, CommandInput, run_command};
-use super::{
-    Backend, ConnectError, Connection, RemoveError, SIDE_SUFFIX, SiteFilter, SiteId, call, shell_words, socket_address,
-};
+use super::command::{CommandExit, CommandInput, run_command, run_operation};
+use super::site_id::SIDE_SUFFIX;
+use super::{Backend, ConnectError, Connection, RemoveError, SiteFilter, SiteId, shell_words, socket_address};
 use crate::process::internal::SiteOp;
 use crate::process::own_process::{USER_VARIABLES, installed_path};
 use crate::process::{Error, Marker, Sink, SiteSpec};
@@ -20,6 +19,8 @@ use crate::process::{Error, Marker, Sink, SiteSpec};
 /// The time for ending processes. It is short because someone is waiting to hear.
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(20);
 const ERASE_TIMEOUT: Duration = Duration::from_mins(2);
+/// How many markers one command gets. They are all in one argument, whose length the kernel limits.
+const MARKERS_PER_SWEEP: usize = 500;
 
 /// The sites of one user of the bot's machine.
 pub(super) struct LocalBackend {
@@ -52,8 +53,10 @@ impl LocalBackend {
         command
     }
 
-    async fn end(&self, markers: Vec<Marker>) -> Result<(), RemoveError> {
-        let ended: Result<(), String> = call(self.turnwatch(), SiteOp::SweepAll { markers }, SWEEP_TIMEOUT).await?;
+    /// Ends every process of the user's that one of the markers covers.
+    async fn end_processes(&self, markers: Vec<Marker>) -> Result<(), RemoveError> {
+        let ended: Result<(), String> =
+            run_operation(self.turnwatch(), SiteOp::SweepAll { markers }, SWEEP_TIMEOUT).await?;
         ended.map_err(RemoveError::Incomplete)
     }
 }
@@ -99,23 +102,26 @@ impl Backend for LocalBackend {
     }
 
     fn remove<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), RemoveError>> {
-        Box::pin(self.end(vec![site.marker()]))
+        Box::pin(self.end_processes(vec![site.marker()]))
     }
 
     fn erase<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(call(self.turnwatch(), SiteOp::Erase { folder: self.workspaces.join(&site.name) }, ERASE_TIMEOUT))
+        Box::pin(run_operation(
+            self.turnwatch(),
+            SiteOp::Erase { folder: self.workspaces.join(&site.name) },
+            ERASE_TIMEOUT,
+        ))
     }
 
     fn sweep<'a>(&'a self, bot: &'a str, is_unwanted: SiteFilter<'a>) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async move {
             let marker = Marker::of_bot(bot);
             let listing = SiteOp::ListMarked { marker: marker.clone() };
-            let mut names: Vec<String> = call(self.turnwatch(), listing, SWEEP_TIMEOUT).await?;
+            let mut names: Vec<String> = run_operation(self.turnwatch(), listing, SWEEP_TIMEOUT).await?;
             names.retain(|name| is_unwanted(name.trim_end_matches(SIDE_SUFFIX)));
-            // The markers are one argument, whose length the kernel limits.
-            for names in names.chunks(500) {
+            for names in names.chunks(MARKERS_PER_SWEEP) {
                 let markers = names.iter().map(|name| marker.join(name)).collect();
-                self.end(markers).await?;
+                self.end_processes(markers).await?;
             }
             Ok(())
         })

@@ -2,27 +2,22 @@
 
 mod backends;
 mod command;
+mod connection;
 mod container;
 mod kubernetes;
 mod local;
+mod site_id;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde::de::DeserializeOwned;
-use tokio::io::{AsyncBufRead, AsyncWrite, BufReader};
-use tokio::net::UnixStream;
 
 pub use self::backends::Backends;
 pub use self::command::{CommandExit, CommandInput};
+pub use self::connection::{ConnectError, Connection, socket_address};
 pub use self::kubernetes::{ClusterCheck, check_cluster};
-use super::internal::SiteOp;
-use super::own_process::{MACHINE_VARIABLES, USER_VARIABLES};
-use super::transfer::REPLY_BYTES;
-use super::{Error, Marker, Sink, SiteSpec};
-use crate::config::THREAD_VOLUME;
+pub use self::site_id::SiteId;
+use super::{Error, Sink, SiteSpec};
 
 /// The subcommand that a host runs. Its first argument is its marker.
 pub const HOST: &str = "host";
@@ -34,10 +29,8 @@ pub const LAUNCH_SOCKET: &str = "turnwatch-launch";
 pub const ATTACH: &str = "attach";
 /// The exit status of [`ATTACH`] when no host listens.
 pub const NO_HOST_STATUS: u8 = 46;
-/// Follows a site's name in the marker of the work that goes on beside its agent.
-const SIDE_SUFFIX: &str = "+side";
-/// How much of a connection is read at once. Most frames are small, and each host has a connection.
-const READ_BUFFER_BYTES: usize = 2048;
+/// The label that says which bot a container, a pod or a claim belongs to.
+const BOT_LABEL: &str = "turnwatch.bot";
 
 /// Starts, reaches and ends hosts in one kind of place.
 pub trait Backend: Send + Sync {
@@ -94,7 +87,9 @@ pub trait Backend: Send + Sync {
     /// Lists the sites of the bot with that id, and removes those whose names `is_unwanted` accepts.
     fn sweep<'a>(&'a self, bot: &'a str, is_unwanted: SiteFilter<'a>) -> BoxFuture<'a, Result<(), Error>>;
 
-    /// Lists the bot's sites, in a place where a call that was given up can still make one, and each is paid for.
+    /// Lists the bot's sites, so that stray ones can be found.
+    ///
+    /// Only a cluster lists any. There, a call that was given up can still make a site, and each one costs money.
     fn list<'a>(&'a self, _bot: &'a str) -> BoxFuture<'a, Result<Vec<ListedSite>, Error>> {
         Box::pin(async { Ok(Vec::new()) })
     }
@@ -102,13 +97,13 @@ pub trait Backend: Send + Sync {
 
 /// How far the start of a site has come.
 pub enum StartStage {
-    /// This step is under way.
+    /// The start goes on, at the stage that this text names.
     Underway(String),
-    /// This keeps it from starting, for now.
+    /// The site can't start for now, for this cause.
     Blocked(String),
 }
 
-/// Hears each stage of a start that takes a while.
+/// A callback that is told of each stage of a start that takes a while.
 pub type StartReporter<'a> = &'a (dyn Fn(StartStage) + Sync);
 
 /// A site that a backend has found.
@@ -118,42 +113,8 @@ pub struct ListedSite {
     pub is_open: bool,
 }
 
-/// Chooses among sites by their names.
+/// A predicate on the names of sites.
 pub type SiteFilter<'a> = &'a (dyn Fn(&str) -> bool + Sync);
-
-/// Says which site is meant. It is the same after a restart.
-#[derive(Clone, Debug)]
-pub struct SiteId {
-    /// Names this bot among others on the machine.
-    pub bot: String,
-    /// Stands for `bot` in the name of the site's container and volume, which may have been named by another id.
-    pub volume_bot: String,
-    /// Names the thread. It is safe as a file name.
-    pub name: String,
-    /// The working folder, if it is not the thread's own.
-    pub shared_folder: Option<PathBuf>,
-}
-
-/// A stream to a host's socket, with nothing said on it yet.
-pub struct Connection {
-    pub reader: Box<dyn AsyncBufRead + Send + Unpin>,
-    pub writer: Box<dyn AsyncWrite + Send + Unpin>,
-    /// The process or the exec that carries the stream, if one does. Dropping it ends that.
-    pub carrier: Option<Box<dyn Send>>,
-}
-
-/// Why there is no connection to a host.
-#[derive(Debug)]
-pub enum ConnectError {
-    /// The host is known not to run.
-    Gone,
-    /// The same, because its place has ended it. This sentence says why.
-    Killed(String),
-    /// Nothing is known of the host, for this cause.
-    Unreachable(String),
-    /// Something answers, but it will never serve as this host.
-    Unusable(String),
-}
 
 /// Why a site's processes are not known to have ended. The text is fit to quote in a thread.
 #[derive(Debug, thiserror::Error)]
@@ -166,62 +127,9 @@ pub enum RemoveError {
     Incomplete(String),
 }
 
-/// The address of a host's socket. On Linux it is no file, so nothing can take its place while the host lives.
-pub fn socket_address(socket: &str) -> PathBuf {
-    if cfg!(target_os = "linux") { format!("\0{socket}").into() } else { Path::new("/tmp").join(socket) }
-}
-
 /// The words as a shell command, each quoted if it has to be.
 pub fn shell_words<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     shlex::Quoter::new().allow_nul(true).join(words).expect("only a NUL can't be quoted")
-}
-
-impl SiteId {
-    /// A site with a folder of its own, whose volume is named by the bot's present id.
-    pub fn new(bot: &str, name: &str) -> Self {
-        Self { bot: bot.to_owned(), volume_bot: bot.to_owned(), name: name.to_owned(), shared_folder: None }
-    }
-
-    /// Marks the site's host and agent.
-    pub fn marker(&self) -> Marker {
-        Marker::of_bot(&self.bot).join(&self.name)
-    }
-
-    /// Marks work on the site's files. Removing the site does not end that, except in a container.
-    pub fn side_marker(&self) -> Marker {
-        Marker::of_bot(&self.bot).join(&format!("{}{SIDE_SUFFIX}", self.name))
-    }
-
-    /// The spec of a site that runs in an image, with a volume of its own.
-    fn spec_on_volume(&self, environment: BTreeMap<String, String>) -> SiteSpec {
-        let mut spec = self.spec(THREAD_VOLUME.into(), environment, &[USER_VARIABLES, MACHINE_VARIABLES].concat());
-        // An agent keeps its sessions in its home, which must outlive the container.
-        spec.environment.entry("HOME".to_owned()).or_insert_with(|| format!("{THREAD_VOLUME}/home"));
-        spec
-    }
-
-    /// The site's spec, without the variables that only repeat the bot's own and that are `misleading` there.
-    fn spec(&self, root: PathBuf, mut environment: BTreeMap<String, String>, misleading: &[&str]) -> SiteSpec {
-        environment
-            .retain(|name, value| !misleading.contains(&name.as_str()) || std::env::var(name).as_ref() != Ok(value));
-        SiteSpec {
-            marker: self.marker(),
-            root,
-            shared_folder: self.shared_folder.clone(),
-            common_folder: None,
-            environment,
-            open_files: super::file_limit::for_programs(),
-        }
-    }
-}
-
-impl Connection {
-    /// The connection that is this socket itself.
-    pub fn over(stream: UnixStream) -> Self {
-        let (reader, writer) = stream.into_split();
-        let reader = Box::new(BufReader::with_capacity(READ_BUFFER_BYTES, reader));
-        Self { reader, writer: Box::new(writer), carrier: None }
-    }
 }
 
 impl From<RemoveError> for Error {
@@ -234,17 +142,4 @@ impl From<Error> for RemoveError {
     fn from(error: Error) -> Self {
         Self::Unreachable(error.to_string())
     }
-}
-
-/// Has `command`, which runs `turnwatch` somewhere, perform an operation there, and reads its JSON reply.
-async fn call<T: DeserializeOwned>(
-    command: tokio::process::Command,
-    operation: SiteOp,
-    timeout: Duration,
-) -> Result<T, Error> {
-    let json = serde_json::to_string(&operation).map_err(|error| Error::because("a path is not usable", error))?;
-    let mut reply = Vec::new();
-    let input = CommandInput::new([SiteOp::SUBCOMMAND, &json], timeout);
-    command::run_command(command, input, &mut reply, REPLY_BYTES).await?.check()?;
-    serde_json::from_slice(&reply).map_err(|error| Error::because("turnwatch's reply was not understood", error))
 }

@@ -14,9 +14,9 @@ use crate::config::Environment;
 use crate::process::Error;
 use crate::process::transfer::{FileSource, REPLY_BYTES, Sink, blocking, copy_at_most, copy_file};
 
-/// The exit status for a file that does not exist. Only the first release's bot reads these two.
+/// The exit status for a file that does not exist. Only the first release's bot reads it.
 const NO_FILE_STATUS: u8 = 44;
-/// The exit status for a file that is over its limit.
+/// The exit status for a file that is over its limit. Only the first release's bot reads it.
 const TOO_LARGE_STATUS: u8 = 45;
 
 /// One operation on the files or the processes of a site. Its JSON is the argument of [`SiteOp::SUBCOMMAND`].

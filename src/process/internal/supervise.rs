@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::Marker;
 use super::signals::{SignalPipes, Wakeup};
 use super::table::{ProcessEntry, ProcessTable};
-use super::terminal::{self, TerminalRelay, TerminalSize};
+use super::terminal::{self, TerminalBridge, TerminalSize};
 use super::terminate::{self, GRACE, SHORT_GRACE};
 use crate::process::exit::{ExitCause, SupervisorReport};
 use crate::process::{file_limit, read_first_message};
@@ -62,7 +62,7 @@ pub fn hold() -> io::Result<ExitCode> {
 /// The program that this supervisor has started.
 struct Supervised {
     pid: Pid,
-    relay: Option<TerminalRelay>,
+    bridge: Option<TerminalBridge>,
     /// How the program ended, once it has been reaped.
     cause: Option<ExitCause>,
 }
@@ -79,17 +79,17 @@ impl Supervised {
         }
         let spawned = if let Some(size) = spec.terminal {
             let command = pty_process::blocking::Command::new(program).args(arguments).envs(environment);
-            terminal::spawn(command, size).map(|(child, relay)| (child, Some(relay)))
+            terminal::spawn(command, size).map(|(child, bridge)| (child, Some(bridge)))
         } else {
             let stdin = if spec.takes_input { Stdio::inherit() } else { Stdio::null() };
             // With a group of its own, the program cannot hit the supervisor by signalling its group.
             let child = Command::new(program).args(arguments).envs(environment).stdin(stdin).process_group(0).spawn();
             child.map(|child| (child, None))
         };
-        let (child, relay) = spawned.map_err(|error| io::Error::other(format!("{program}: {error}")))?;
+        let (child, bridge) = spawned.map_err(|error| io::Error::other(format!("{program}: {error}")))?;
         // Nothing that looks for the processes in the working folder should find the supervisor.
         std::env::set_current_dir("/").ok();
-        Ok(Self { pid: Pid::from_child(&child), relay, cause: None })
+        Ok(Self { pid: Pid::from_child(&child), bridge, cause: None })
     }
 
     /// Waits for the program's exit or the host's hang-up, and then ends every descendant.
@@ -99,8 +99,8 @@ impl Supervised {
         if cfg!(not(target_os = "linux")) {
             self.end_process_group();
         }
-        if let Some(relay) = self.relay {
-            relay.finish();
+        if let Some(bridge) = self.bridge {
+            bridge.finish();
         }
         SupervisorReport { cause: self.cause.unwrap_or(ExitCause::Unknown), all_gone: ended.is_ok() }
     }
@@ -131,7 +131,7 @@ impl Supervised {
         Ok(Vec::new())
     }
 
-    /// Without adoption or a list of processes, the program's group is all that can be reached.
+    /// Ends the program's process group. Without adoption or a list of processes, no more can be reached.
     fn end_process_group(&mut self) {
         for signal in [Signal::TERM, Signal::KILL] {
             if rustix::process::kill_process_group(self.pid, signal).is_ok() {

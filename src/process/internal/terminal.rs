@@ -10,7 +10,7 @@ use pty_process::Size;
 use pty_process::blocking::{Command, Pty};
 use serde::{Deserialize, Serialize};
 
-/// How long the bot has to take the last of the output.
+/// How long the host has to take the last of the output.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The size of a terminal, in characters. It is sent to a supervisor as `[rows, columns]`.
@@ -34,21 +34,21 @@ impl From<TerminalSize> for [u16; 2] {
 }
 
 /// Starts `command` as the leader of a new terminal's session, and connects that terminal to this process's streams.
-pub fn spawn(command: Command, size: TerminalSize) -> io::Result<(std::process::Child, TerminalRelay)> {
+pub fn spawn(command: Command, size: TerminalSize) -> io::Result<(std::process::Child, TerminalBridge)> {
     let (terminal, program_end) = pty_process::blocking::open().map_err(io::Error::other)?;
     terminal.resize(Size::new(size.rows, size.columns)).map_err(io::Error::other)?;
-    // The relay comes first, so that no program is left running if it fails.
-    let relay = TerminalRelay::start(terminal)?;
-    Ok((command.spawn(program_end).map_err(io::Error::other)?, relay))
+    // The bridge comes first, so that no program is left running if it fails.
+    let bridge = TerminalBridge::start(terminal)?;
+    Ok((command.spawn(program_end).map_err(io::Error::other)?, bridge))
 }
 
 /// Copies stdin to a terminal and the terminal to stdout, each on an OS thread of its own.
-pub struct TerminalRelay {
+pub struct TerminalBridge {
     /// Disconnects once all of the terminal's output has been copied.
     output_copied: mpsc::Receiver<()>,
 }
 
-impl TerminalRelay {
+impl TerminalBridge {
     fn start(terminal: Pty) -> io::Result<Self> {
         let screen = Arc::new(terminal);
         let keyboard = screen.clone();

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::table::{ProcessEntry, ProcessTable, uptime};
 use super::{Marker, SUPERVISE};
-use crate::process::HOST;
-use crate::process::{ATTACH, TOOL_SOCKET_PREFIX};
+use crate::process::{ATTACH, HOST, TOOL_SOCKET_PREFIX};
 
 /// The time for an agent to save its session.
 pub const GRACE: Duration = Duration::from_secs(1);
@@ -29,7 +28,7 @@ const WRITER_POLL_INTERVAL: Duration = Duration::from_millis(100);
 pub enum Leftovers {
     /// Those whose parent has gone, with their descendants.
     Orphans,
-    /// Those too, and those in a session other than the program's, which is how agents run commands.
+    /// The orphans, and those in a session other than the program's, which is how agents run commands.
     Detached,
     /// Every descendant.
     All,
@@ -194,7 +193,9 @@ fn leftovers(table: &ProcessTable, program: ProcessEntry, which: Leftovers, sinc
     table.trees(roots.into_iter().filter(|root| root.started >= since))
 }
 
-/// Whether this is the pipe by which an agent reaches its tools for Slack. Some start it only with their first prompt.
+/// Whether this is the pipe by which an agent reaches its tools for Slack.
+///
+/// Some agents start it only with their first prompt, so it can be as young as a leftover.
 fn is_tool_server(process: &ProcessEntry) -> bool {
     matches!(&process.arguments()[..], [_, command, socket, ..]
         if command == ATTACH.as_bytes() && socket.starts_with(TOOL_SOCKET_PREFIX.as_bytes()))

@@ -9,7 +9,7 @@ use super::compile;
 
 /// The most bytes in the body of a token. This bounds the work at each place where one might start.
 const LONGEST_BODY: usize = 8192;
-/// A shape that limits the length of its body has a limit below this.
+/// No shape that limits the length of its body, as that of an AWS key does, allows one as long as this.
 const LONGEST_LIMITED_BODY: usize = 64;
 
 const ALPHANUMERIC: &str = "[[:alnum:]]";

@@ -16,6 +16,7 @@ use super::manifest::{SITE_LABEL, bot_selector};
 use super::status::reason_and_message;
 use crate::clock::awake_timeout;
 use crate::config::ClusterAddress;
+use crate::http::root_cause;
 
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// The time for opening an exec, which goes on to the node and its container runtime.
@@ -41,7 +42,7 @@ pub(super) struct ClusterApi {
 }
 
 impl ClusterApi {
-    /// Reads the credentials. No call is made yet.
+    /// Reads the credentials, and makes the client. No call is made yet.
     pub async fn connect(address: &ClusterAddress) -> Result<Self, ClusterError> {
         let unusable = |error: &dyn StdError| ClusterError::Permanent(format!("can't sign in to Kubernetes: {error}"));
         let options = KubeConfigOptions { context: address.context.clone(), ..KubeConfigOptions::default() };
@@ -148,6 +149,7 @@ async fn call_within<T>(limit: Duration, request: impl Future<Output = kube::Res
     Ok(awake_timeout(limit, request).await.map_err(|_| ClusterError::no_answer(limit))??)
 }
 
+/// Makes a call, and gives `None` if its object does not exist.
 async fn unless_missing<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<Option<T>> {
     match request.await {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
@@ -164,9 +166,7 @@ impl ClusterError {
 impl From<kube::Error> for ClusterError {
     fn from(error: kube::Error) -> Self {
         let kube::Error::Api(status) = error else {
-            let first: &dyn StdError = &error;
-            let root = std::iter::successors(Some(first), |&error| error.source()).last().unwrap_or(first);
-            return Self::Temporary(format!("the Kubernetes API can't be reached: {root}"));
+            return Self::Temporary(format!("the Kubernetes API can't be reached: {}", root_cause(&error)));
         };
         // A quota is freed when other pods end, but its refusal has the same code as that of a missing permission.
         let is_over_quota = ["exceeded quota", "status unknown for quota"].iter().any(|it| status.message.contains(it));

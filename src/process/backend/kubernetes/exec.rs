@@ -15,7 +15,8 @@ use super::status::PodState;
 use super::watch::PodSubscription;
 use crate::config::AGENT_CONTAINER;
 use crate::process::backend::command::{CommandExit, CommandInput, CommandStreams};
-use crate::process::backend::{ATTACH, Connection, NO_HOST_STATUS, READ_BUFFER_BYTES};
+use crate::process::backend::connection::READ_BUFFER_BYTES;
+use crate::process::backend::{ATTACH, Connection, NO_HOST_STATUS};
 use crate::process::{Error, Sink};
 
 /// How much can wait in each direction of a command.
@@ -32,7 +33,8 @@ pub(super) struct Exec {
 
 impl Exec {
     pub async fn open(api: &ClusterApi, pod: PodSubscription, arguments: &[String]) -> Result<Self, ClusterError> {
-        let process = start(api, &pod.name, arguments, true, COMMAND_BUFFER_BYTES).await?;
+        let streams = AttachParams::default().stderr(true).max_stdout_buf_size(COMMAND_BUFFER_BYTES);
+        let process = start(api, &pod.name, arguments, streams).await?;
         Ok(Self { pod, process })
     }
 
@@ -62,7 +64,8 @@ pub(super) async fn attach(
     mut pod: PodSubscription,
     socket: &str,
 ) -> Result<Option<Connection>, ClusterError> {
-    let mut process = start(api, &pod.name, &[ATTACH.to_owned(), socket.to_owned()], false, LINK_BUFFER_BYTES).await?;
+    let streams = AttachParams::default().stderr(false).max_stdout_buf_size(LINK_BUFFER_BYTES);
+    let mut process = start(api, &pod.name, &[ATTACH.to_owned(), socket.to_owned()], streams).await?;
     let status = process.take_status().expect("the status has not been taken");
     let writer = Box::new(process.stdin().expect("stdin was asked for"));
     let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, process.stdout().expect("stdout was asked for"));
@@ -79,16 +82,16 @@ pub(super) async fn attach(
     }
 }
 
+/// Starts `turnwatch` in the agent's container, with stdin and stdout added to `streams`.
+///
 /// The arguments go in the exec's URL, which the cluster logs, so they must hold no secret.
 async fn start(
     api: &ClusterApi,
     pod: &str,
     arguments: &[String],
-    with_stderr: bool,
-    stdout_bytes: usize,
+    streams: AttachParams,
 ) -> Result<AttachedProcess, ClusterError> {
-    let streams = AttachParams::default().container(AGENT_CONTAINER).stdin(true).stdout(true).stderr(with_stderr);
-    let streams = streams.max_stdin_buf_size(COMMAND_BUFFER_BYTES).max_stdout_buf_size(stdout_bytes);
+    let streams = streams.container(AGENT_CONTAINER).stdin(true).stdout(true).max_stdin_buf_size(COMMAND_BUFFER_BYTES);
     api.exec(pod, [&["turnwatch".to_owned()], arguments].concat(), &streams).await
 }
 

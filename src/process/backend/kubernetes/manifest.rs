@@ -6,10 +6,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::config::{AGENT_CONTAINER, KubernetesConfig, THREAD_VOLUME};
-use crate::process::backend::{POD_HOST, SiteId};
+use crate::process::backend::{BOT_LABEL, POD_HOST, SiteId};
 
-/// The labels that say whose a pod or a claim is.
-const BOT_LABEL: &str = "turnwatch.bot";
+/// The label that says which thread a pod or a claim belongs to.
 pub(super) const SITE_LABEL: &str = "turnwatch.thread";
 /// The user and group of the agent's image.
 const AGENT_ID: u32 = 10002;

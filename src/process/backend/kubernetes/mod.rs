@@ -66,15 +66,13 @@ impl Backend for KubernetesBackend {
 
     // A pod is more than fits on a command line, and its template can hold secrets.
     fn command_for_person(&self, site: &SiteId, script: &str) -> String {
-        let (image, claim) = (&self.settings.image, object_name(site));
+        let image = &self.settings.image;
+        let claim = object_name(site);
         format!("# In a pod of {image} that mounts the claim {claim} at {THREAD_VOLUME}:\n{script}")
     }
 
     fn ensure<'a>(&'a self, site: &'a SiteId) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(async {
-            let start = PodStart::new(self.namespace().await?, &self.settings, site, Purpose::Request, &|_| {});
-            start.run(&self.pod_starts, || async { Ok(()) }).await
-        })
+        Box::pin(self.ensure_pod(site, Purpose::FolderRequest, &|_| {}))
     }
 
     fn ensure_for_launch<'a>(
@@ -82,10 +80,7 @@ impl Backend for KubernetesBackend {
         site: &'a SiteId,
         report: StartReporter<'a>,
     ) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(async move {
-            let start = PodStart::new(self.namespace().await?, &self.settings, site, Purpose::Host, report);
-            start.run(&self.pod_starts, || async { Ok(()) }).await
-        })
+        Box::pin(self.ensure_pod(site, Purpose::Host, report))
     }
 
     fn launch<'a>(
@@ -99,7 +94,7 @@ impl Backend for KubernetesBackend {
             let start = PodStart::new(namespace, &self.settings, site, Purpose::Host, report);
             let exec = start.run(&self.pod_starts, || self.open_launch(site)).await?;
             namespace.mark_used(site);
-            self.hand_over(site, exec, &input).await
+            self.send_launch(site, exec, &input).await
         })
     }
 
@@ -172,6 +167,12 @@ impl KubernetesBackend {
         self.namespace.get_or_try_init(|| Namespace::connect(&self.settings.cluster)).await
     }
 
+    /// Waits until the site has a running pod that can serve the purpose.
+    async fn ensure_pod(&self, site: &SiteId, purpose: Purpose, report: StartReporter<'_>) -> Result<(), Error> {
+        let start = PodStart::new(self.namespace().await?, &self.settings, site, purpose, report);
+        start.run(&self.pod_starts, || async { Ok(()) }).await
+    }
+
     async fn open_exec(&self, site: &SiteId, arguments: &[String]) -> Result<Exec, ClusterError> {
         let namespace = self.namespace().await?;
         Exec::open(&namespace.api, namespace.subscribe(site).await?, arguments).await
@@ -183,7 +184,7 @@ impl KubernetesBackend {
     }
 
     /// Gives the pod's main process its launch, which is the message of `input`.
-    async fn hand_over(&self, site: &SiteId, mut exec: Exec, input: &CommandInput) -> Result<(), Error> {
+    async fn send_launch(&self, site: &SiteId, mut exec: Exec, input: &CommandInput) -> Result<(), Error> {
         for _ in 0..LAUNCH_ATTEMPTS {
             let launch = CommandInput {
                 arguments: Vec::new(),

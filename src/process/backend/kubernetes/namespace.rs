@@ -47,7 +47,7 @@ impl Namespace {
     pub(super) fn usable_pod(&self, subscription: &PodSubscription, purpose: Purpose) -> Option<KnownPod> {
         let pod = subscription.latest()?;
         let is_unused = self.unused.lock().get(&subscription.name) == Some(&pod.uid);
-        let is_usable = !matches!(pod.state, PodState::Ended(_)) && (is_unused || purpose == Purpose::Request);
+        let is_usable = !matches!(pod.state, PodState::Ended(_)) && (is_unused || purpose == Purpose::FolderRequest);
         is_usable.then_some(pod)
     }
 
@@ -56,7 +56,9 @@ impl Namespace {
         self.unused.lock().remove(&object_name(site));
     }
 
-    /// Gives the uid of a pod for the purpose, which need not be running yet. Any other pod of the site is removed first.
+    /// Gives the uid of a pod for the purpose, which need not be running yet.
+    ///
+    /// Any other pod of the site is removed first.
     pub(super) async fn find_or_create_pod(
         self: &Arc<Self>,
         site: &SiteId,
@@ -74,7 +76,8 @@ impl Namespace {
         self.ensure_claim(site, settings).await?;
 
         // A call that is cut off may still make the pod, so this runs to its end and a removal waits for it.
-        let (namespace, pod) = (self.clone(), manifest::pod(site, settings));
+        let namespace = self.clone();
+        let pod = manifest::pod(site, settings);
         let creation = tokio::spawn(async move {
             let _guard = guard;
             let uid = namespace.api.create_pod(&pod).await?;
@@ -86,7 +89,7 @@ impl Namespace {
         creation.await.map_err(|error| ClusterError::Permanent(format!("the pod's creation was cut short: {error}")))?
     }
 
-    /// Deletes the site's pod, and waits until it is gone.
+    /// Deletes the site's pod and waits until it is gone. A claim that has never had a volume goes too.
     pub(super) async fn remove_pod(&self, site: &SiteId) -> Result<(), ClusterError> {
         let _guard = LOCKS.lock(object_name(site)).await;
         self.delete_and_wait(site).await?;
@@ -96,7 +99,9 @@ impl Namespace {
         Ok(())
     }
 
-    /// A claim that has never had a volume holds nothing, and would keep a wrong class or size for ever.
+    /// Deletes the site's claim if it has never had a volume.
+    ///
+    /// Such a claim holds nothing, and would keep a wrong class or size for ever.
     async fn delete_unbound_claim(&self, site: &SiteId) -> Result<(), ClusterError> {
         let name = object_name(site);
         let Some(spec) = self.api.claim(&name).await?.and_then(|claim| claim.spec) else { return Ok(()) };
@@ -107,10 +112,13 @@ impl Namespace {
         Ok(())
     }
 
+    /// Deletes the site's pod, and waits until it is gone. The caller holds the pod's lock.
+    ///
     /// The deletion is never forced, since that would drop the pod's record while its processes may still run.
     async fn delete_and_wait(&self, site: &SiteId) -> Result<(), ClusterError> {
         self.mark_used(site);
-        // The watch has to know the pod before it goes, to see it go. If it fails, the pod must be deleted all the same.
+        // The watch has to know the pod before it goes, to see it go.
+        // If the watch fails, the pod must be deleted all the same.
         let subscription = self.subscribe(site).await;
         let Some(uid) = self.api.delete_pod(&object_name(site)).await? else { return Ok(()) };
         let mut subscription = subscription?;

@@ -20,8 +20,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const HELD_UP_AFTER: Duration = Duration::from_secs(5);
 /// How long after an outage a refusal is not believed. An API server that is starting refuses what it later allows.
 const DOUBT_REFUSALS_FOR: Duration = Duration::from_secs(15);
-/// How long a request waits for a pod that is blocked. No placeholder says why meanwhile.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
+/// How long a request about the folder waits for a pod that is blocked. No placeholder says why meanwhile.
+const BLOCKED_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a pod is needed for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub(super) enum Purpose {
     /// To run an agent.
     Host,
     /// To work on the thread's folder.
-    Request,
+    FolderRequest,
 }
 
 /// One wait for a running pod. Dropping it leaves the pod to whoever removes the site.
@@ -61,19 +61,20 @@ impl<'a> PodStart<'a> {
     {
         // The time in line does not count, since nothing is wrong with a pod that only waits for others.
         let permit = if self.is_running().await == Ok(true) { None } else { Some(self.wait_in_line(starts).await) };
-        let starting = self.start(starts, permit, first_call);
+        let starting = self.keep_trying(starts, permit, first_call);
         let limit = tokio::select! {
             started = awake_timeout(self.settings.start_timeout, starting) => match started {
                 Ok(started) => return started,
                 Err(_) => self.settings.start_timeout,
             },
-            () = self.stays_blocked(), if self.purpose == Purpose::Request => REQUEST_PATIENCE,
+            () = self.stays_blocked(), if self.purpose == Purpose::FolderRequest => BLOCKED_REQUEST_TIMEOUT,
         };
         let obstacle = self.obstacle.borrow().as_ref().map(|obstacle| format!(": {obstacle}")).unwrap_or_default();
         Err(Error::Other(format!("its pod did not start within {}{obstacle}", humantime::format_duration(limit))))
     }
 
-    async fn start<'s, T, F>(
+    /// Makes attempts, with growing pauses, until one works or the cluster refuses for good.
+    async fn keep_trying<'s, T, F>(
         &self,
         starts: &'s Semaphore,
         mut permit: Option<SemaphorePermit<'s>>,
@@ -126,8 +127,10 @@ impl<'a> PodStart<'a> {
         let uid = self.namespace.find_or_create_pod(self.site, self.settings, self.purpose).await?;
         let mut pod = subscription.wait_for(|_| true).await;
         loop {
+            if pod.uid != uid {
+                return Err(ClusterError::Temporary("its pod was replaced".to_owned()));
+            }
             match pod.state.clone() {
-                _ if pod.uid != uid => return Err(ClusterError::Temporary("its pod was replaced".to_owned())),
                 PodState::Running => return Ok(()),
                 PodState::Starting => self.set_underway("Starting the agent's pod"),
                 PodState::Blocked(obstacle) => self.set_blocked(obstacle),
@@ -149,6 +152,7 @@ impl<'a> PodStart<'a> {
         }
     }
 
+    /// Waits for a permit to start a pod.
     async fn wait_in_line<'s>(&self, starts: &'s Semaphore) -> SemaphorePermit<'s> {
         if starts.available_permits() == 0 && !self.is_blocked() {
             self.set_underway("Waiting for other threads' pods to start first");
@@ -177,7 +181,7 @@ impl<'a> PodStart<'a> {
         let mut obstacle = self.obstacle.subscribe();
         loop {
             _ = obstacle.wait_for(Option::is_some).await;
-            if timeout(REQUEST_PATIENCE, obstacle.wait_for(Option::is_none)).await.is_err() {
+            if timeout(BLOCKED_REQUEST_TIMEOUT, obstacle.wait_for(Option::is_none)).await.is_err() {
                 return;
             }
         }
@@ -192,8 +196,8 @@ impl<'a> PodStart<'a> {
         (self.report)(StartStage::Blocked(obstacle));
     }
 
-    fn set_underway(&self, step: &str) {
+    fn set_underway(&self, stage: &str) {
         self.obstacle.send_replace(None);
-        (self.report)(StartStage::Underway(step.to_owned()));
+        (self.report)(StartStage::Underway(stage.to_owned()));
     }
 }

@@ -6,13 +6,14 @@ use crate::config::AGENT_CONTAINER;
 
 /// The reasons for waiting that every healthy start has.
 const ORDINARY_WAITS: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+/// The cause of a pod's end when nothing but its deletion is known.
 pub(super) const DELETED: &str = "it was deleted";
 
 /// Where a pod stands. Each text is in the cluster's words.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum PodState {
     Starting,
-    /// This keeps it from starting, for now.
+    /// It can't start for now, for this cause.
     Blocked(String),
     Running,
     /// It has ended or is being ended, for this cause unless its host has exited in good order.
@@ -38,7 +39,7 @@ impl PodState {
     }
 }
 
-/// The first cause comes first: an eviction leads to a deletion, and that to an exit code.
+/// The earliest cause of a pod's end, since an eviction leads to a deletion, and that to an exit code.
 fn cause_of_end(status: &PodStatus, is_being_deleted: bool) -> Option<String> {
     if status.reason.is_some() {
         return Some(reason_and_message(&status.reason, &status.message));
@@ -52,6 +53,7 @@ fn cause_of_end(status: &PodStatus, is_being_deleted: bool) -> Option<String> {
     containers(status).find_map(|container| failure(&container.name, container.state.as_ref()?.terminated.as_ref()?))
 }
 
+/// Describes a container's exit, unless its code is 0.
 fn failure(container: &str, exit: &ContainerStateTerminated) -> Option<String> {
     let reason = exit.reason.as_deref().unwrap_or("Error");
     let explanation = if reason == "OOMKilled" { "went over its memory limit, and exited" } else { "exited" };
@@ -59,6 +61,7 @@ fn failure(container: &str, exit: &ContainerStateTerminated) -> Option<String> {
     (exit.exit_code != 0).then(|| reason_and_message(&Some(summary), &exit.message))
 }
 
+/// What keeps a pod from starting, if its status names anything.
 fn obstacle(status: &PodStatus) -> Option<String> {
     if let Some(unscheduled) = condition(status, "PodScheduled", "False") {
         return Some(reason_and_message(&unscheduled.reason, &unscheduled.message));

@@ -22,7 +22,7 @@ use crate::clock::awake_timeout;
 
 /// The pause before a watch that has failed is taken up again.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// The same after a refusal, which may never be mended.
+/// The pause after a refusal, which may never be mended.
 const REFUSED_PAUSE: Duration = Duration::from_secs(5);
 /// After this many seconds the watch is renewed from where it was, which also ends one that has silently died.
 const RENEW_AFTER_SECONDS: u32 = 30;
@@ -32,9 +32,17 @@ const REMEMBER_DELETED_FOR: Duration = Duration::from_mins(5);
 /// Watches one bot's pods until it is dropped.
 pub(super) struct PodWatch {
     pods: KnownPods,
-    /// Nothing until the first listing has ended, and then how the latest went.
-    listing: watch::Receiver<Option<Result<(), ClusterError>>>,
+    listing: watch::Receiver<FirstListing>,
     _task: AbortOnDropHandle<()>,
+}
+
+/// Whether the pods have ever been listed.
+#[derive(Clone, PartialEq)]
+enum FirstListing {
+    Pending,
+    /// Every attempt so far has failed, and the latest for this cause.
+    Failed(ClusterError),
+    Done,
 }
 
 /// What is known of the latest pod of some name.
@@ -62,7 +70,7 @@ struct KnownPods(Arc<Mutex<PodChannels>>);
 impl PodWatch {
     pub fn start(api: &ClusterApi, bot: &str) -> Self {
         let pods = KnownPods::default();
-        let (sender, listing) = watch::channel(None);
+        let (sender, listing) = watch::channel(FirstListing::Pending);
         let task = tokio::spawn(follow(api.clone(), bot_selector(bot), pods.clone(), sender));
         Self { pods, listing, _task: AbortOnDropHandle::new(task) }
     }
@@ -70,18 +78,19 @@ impl PodWatch {
     /// Follows a pod. This fails while the pods have never been listed, since a missing one would then prove nothing.
     pub async fn subscribe(&self, name: String) -> Result<PodSubscription, ClusterError> {
         let mut listing = self.listing.clone();
-        let listed = awake_timeout(CALL_TIMEOUT, async { listing.wait_for(Option::is_some).await.ok()?.clone() }).await;
-        listed.ok().flatten().unwrap_or_else(|| Err(ClusterError::no_answer(CALL_TIMEOUT)))?;
-        Ok(self.pods.subscribe(name))
+        let attempted = async { _ = listing.wait_for(|listing| *listing != FirstListing::Pending).await };
+        _ = awake_timeout(CALL_TIMEOUT, attempted).await;
+        let listing = self.listing.borrow().clone();
+        match listing {
+            FirstListing::Pending => Err(ClusterError::no_answer(CALL_TIMEOUT)),
+            FirstListing::Failed(error) => Err(error),
+            FirstListing::Done => Ok(self.pods.subscribe(name)),
+        }
     }
 }
 
-async fn follow(
-    api: ClusterApi,
-    selector: String,
-    pods: KnownPods,
-    listing: watch::Sender<Option<Result<(), ClusterError>>>,
-) {
+/// Keeps `pods` up to date with the pods that `selector` matches, and never gives up.
+async fn follow(api: ClusterApi, selector: String, pods: KnownPods, listing: watch::Sender<FirstListing>) {
     let config = watcher::Config::default().labels(&selector).timeout(RENEW_AFTER_SECONDS);
     let mut events = pin!(watcher(api.namespaced::<Pod>(), config));
     let mut listed = BTreeSet::new();
@@ -98,7 +107,7 @@ async fn follow(
             }
             Ok(Event::InitDone) => {
                 pods.keep_only(&std::mem::take(&mut listed));
-                listing.send_replace(Some(Ok(())));
+                listing.send_replace(FirstListing::Done);
             }
             Ok(Event::Apply(pod)) => pods.update(&pod),
             Ok(Event::Delete(pod)) => pods.delete(&pod),
@@ -108,8 +117,8 @@ async fn follow(
                     warn!("the watch on pods has failed, and is tried again: {error}");
                 }
                 let pause = if let ClusterError::Permanent(_) = error { REFUSED_PAUSE } else { RETRY_PAUSE };
-                if *listing.borrow() != Some(Ok(())) {
-                    listing.send_replace(Some(Err(error)));
+                if *listing.borrow() != FirstListing::Done {
+                    listing.send_replace(FirstListing::Failed(error));
                 }
                 sleep(pause).await;
                 continue;
@@ -161,7 +170,7 @@ impl KnownPods {
         channels.retain(|_, channel| channel.receiver_count() > 0 || channel.borrow().as_ref().is_some_and(is_recent));
     }
 
-    /// Takes it that all other pods were deleted while nobody watched.
+    /// Marks each pod that is not listed as gone, since it was deleted while nobody watched.
     fn keep_only(&self, listed: &BTreeSet<String>) {
         for (_, channel) in self.channels().iter().filter(|(name, _)| !listed.contains(*name)) {
             channel.send_if_modified(mark_gone);
@@ -169,7 +178,7 @@ impl KnownPods {
     }
 }
 
-/// Says whether that is news.
+/// Notes that a pod is gone from the cluster, and says whether that is news.
 fn mark_gone(pod: &mut Option<KnownPod>) -> bool {
     let Some(pod) = pod.as_mut().filter(|pod| !pod.is_gone()) else { return false };
     pod.gone_since = Some(Instant::now());
