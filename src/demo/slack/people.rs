@@ -70,16 +70,21 @@ impl<T> std::ops::Deref for PersonAction<T> {
 impl<T> PersonAction<T> {
     /// Delivers it, whether for the first time or once more.
     pub fn deliver(&self) -> PersonAction {
-        self.deliver_again(self.envelopes.iter())
+        self.deliver_envelopes(self.envelopes.iter().map(|envelope| envelope.again()).collect())
     }
 
     /// Delivers only its events of this type, such as `app_mention`.
     pub fn deliver_events(&self, kind: &str) -> PersonAction {
-        self.deliver_again(self.envelopes.iter().filter(|envelope| envelope.payload["event"]["type"] == kind))
+        let events = self.envelopes.iter().filter(|envelope| envelope.payload["event"]["type"] == kind);
+        self.deliver_envelopes(events.map(|envelope| envelope.again()).collect())
     }
 
-    fn deliver_again<'a>(&self, envelopes: impl Iterator<Item = &'a Arc<SocketEnvelope>>) -> PersonAction {
-        let envelopes: Vec<_> = envelopes.map(|envelope| envelope.again()).collect();
+    /// Delivers it with `value` in the field at this JSON pointer. A payload without that field stays as it is.
+    pub fn deliver_with(&self, pointer: &str, value: &Value) -> PersonAction {
+        self.deliver_envelopes(self.envelopes.iter().map(|envelope| envelope.with_field(pointer, value)).collect())
+    }
+
+    fn deliver_envelopes(&self, envelopes: Vec<Arc<SocketEnvelope>>) -> PersonAction {
         self.slack.change(|workspace| workspace.unsent.extend(envelopes.iter().cloned()));
         PersonAction { made: (), slack: self.slack.clone(), envelopes }
     }

@@ -51,6 +51,15 @@ impl SocketEnvelope {
         Self::new(self.kind.clone(), self.payload.clone())
     }
 
+    /// A copy whose payload has `value` in the field at this JSON pointer, if it has that field.
+    pub(super) fn with_field(&self, pointer: &str, value: &Value) -> Arc<Self> {
+        let mut payload = self.payload.clone();
+        if let Some(field) = payload.pointer_mut(pointer) {
+            field.clone_from(value);
+        }
+        Self::new(self.kind.clone(), payload)
+    }
+
     /// The frame of one attempt to deliver it, without its `envelope_id`.
     pub(super) fn frame(&self, retry: usize) -> Value {
         let mut frame = json!({"payload": self.payload, "accepts_response_payload": false});

@@ -2,7 +2,8 @@
 
 use futures_util::future::join_all;
 use rustix::process::Signal;
-use turnwatch::demo::slack::{CallFilter, ChatMessage, Fault};
+use serde_json::{Value, json};
+use turnwatch::demo::slack::{CallFilter, ChatMessage, EventDelivery, Fault, Options};
 
 use super::{assert_output, bot};
 use crate::support::bot::{Bot, button};
@@ -13,13 +14,19 @@ fn standing(bot: &Bot) -> Vec<String> {
     bot.slack.read(|slack| slack.messages().filter(is_standing).map(ChatMessage::text).collect())
 }
 
+/// Waits until the check's placeholder shows its checklist.
+///
+/// The check listens from its start, so a person can act on this message ahead of the instructions.
+async fn edited_placeholder(bot: &Bot) -> ChatMessage {
+    let with_checklist = |message: &&ChatMessage| message.text().contains("1 of 2 done");
+    bot.until("a checklist", |slack| slack.messages().find(with_checklist).cloned()).await
+}
+
 #[tokio::test]
 async fn every_assumption_holds_with_a_person_and_nothing_is_left() {
     let bot = bot().await;
     let person = async {
-        // The check listens for the person from its start, so they can act ahead of its instructions.
-        let with_checklist = |message: &&ChatMessage| message.text().contains("1 of 2 done");
-        let placeholder = bot.until("a checklist", |slack| slack.messages().find(with_checklist).cloned()).await;
+        let placeholder = edited_placeholder(&bot).await;
         bot.ana.click(&button(&placeholder, "Stop"));
         bot.ana.react(&placeholder.id, "octagonal_sign");
         bot.ana.command(&bot.channel, "/stop");
@@ -132,6 +139,44 @@ async fn what_fails_of_a_persons_part_and_of_the_agent_features_is_named() {
         "FAIL  the slash command reaches this app: Slack calls it \"/halt\"",
     ];
     assert_output(&bot, &output, 1, &failures);
+    bot.abandon();
+}
+
+#[tokio::test]
+async fn a_press_or_a_reaction_with_a_wrong_field_is_named() {
+    let press = "a press of Stop names its button, its message and its time";
+    let long_ago = json!("1000000000.000001");
+    let cases = [
+        ("/actions/0/value", json!("another"), press, "the button's value has changed"),
+        ("/message/thread_ts", Value::Null, press, "it does not name the thread"),
+        ("/actions/0/action_ts", long_ago.clone(), press, "its time is 1000000000.000001"),
+        ("/response_url", Value::Null, "a person can be answered privately", "the press has no response_url"),
+        ("/event/event_ts", long_ago, "a person's reaction is taken for a Stop", "its time is 1000000000.000001"),
+    ];
+    join_all(cases.map(|(field, value, assumption, problem)| async move {
+        let bot = bot().await;
+        let person = async {
+            let placeholder = edited_placeholder(&bot).await;
+            let withheld = bot.ana.via(EventDelivery::Withheld);
+            withheld.click(&button(&placeholder, "Stop")).deliver_with(field, &value);
+            withheld.react(&placeholder.id, "octagonal_sign").deliver_with(field, &value);
+            bot.ana.command(&bot.channel, "/stop");
+        };
+        let arguments = ["doctor", "--live", bot.channel.as_str(), "--interactive"];
+        let (output, ()) = tokio::join!(bot.cli(&arguments), person);
+        assert_output(&bot, &output, 1, &[&format!("FAIL  {assumption}: {problem}"), "1 check failed"]);
+        bot.abandon();
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn a_missing_scope_is_named_though_the_check_does_not_use_it() {
+    let mut options = Options::default();
+    options.scopes.retain(|scope| *scope != "im:read");
+    let bot = Bot::new(options).await;
+    let output = bot.cli(&["doctor", "--live", bot.channel.as_str()]).await;
+    assert_output(&bot, &output, 1, &["FAIL  scopes: im:read is missing", "1 check failed"]);
     bot.abandon();
 }
 
