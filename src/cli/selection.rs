@@ -18,8 +18,9 @@ pub fn parse_thread(text: &str) -> Result<ThreadId, &'static str> {
 #[derive(Clone, Copy)]
 pub enum PastTime {
     Day(Day),
-    /// The day that it was this long ago.
-    DayAgo(Duration),
+    Today,
+    Yesterday,
+    /// The moment that was this long ago.
     Ago(Duration),
 }
 
@@ -27,21 +28,31 @@ impl PastTime {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         // In upper case, humantime would read "5M" as five months.
         match text.trim().to_lowercase().as_str() {
-            "today" => Ok(Self::DayAgo(Duration::ZERO)),
-            "yesterday" => Ok(Self::DayAgo(Duration::from_hours(24))),
+            "today" => Ok(Self::Today),
+            "yesterday" => Ok(Self::Yesterday),
             text => (text.parse().map(Self::Day).ok())
                 .or_else(|| humantime::parse_duration(text).map(Self::Ago).ok())
                 .ok_or("give a date such as 2027-01-31, a span such as 7d, today or yesterday"),
         }
     }
 
+    /// The day that it is, or that it falls in.
     pub fn day(self, zone: &Zone) -> Day {
+        self.day_seen_from(now(), zone)
+    }
+
+    fn day_seen_from(self, now: Time, zone: &Zone) -> Day {
+        let today = zone.day_of(now.into());
         match self {
             Self::Day(day) => day,
-            Self::DayAgo(span) | Self::Ago(span) => zone.day_of(now().before(span).max(Time(0)).into()),
+            Self::Today => today,
+            // A day on which the clocks change does not have 24 hours.
+            Self::Yesterday => zone.day_of(Time::from(zone.start_of(today)).before(Duration::from_secs(1)).into()),
+            Self::Ago(span) => zone.day_of(now.before(span).max(Time(0)).into()),
         }
     }
 
+    /// Its first moment.
     pub fn start(self, zone: &Zone) -> Time {
         if let Self::Ago(span) = self { now().before(span) } else { zone.start_of(self.day(zone)).into() }
     }
@@ -49,5 +60,27 @@ impl PastTime {
     /// The first moment after it.
     pub fn end(self, zone: &Zone) -> Time {
         if let Self::Ago(span) = self { now().before(span) } else { zone.start_of(self.day(zone).next()).into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+
+    #[test]
+    fn yesterday_is_the_day_before_also_when_the_clocks_change() {
+        let zone: Zone = "Europe/Berlin".parse().unwrap();
+        for (now, yesterday) in [
+            ("2027-01-04T12:00:00+01:00", "2027-01-03"),
+            // The day before has 23 hours.
+            ("2027-03-29T00:30:00+02:00", "2027-03-28"),
+            // This day has 25 hours.
+            ("2027-10-31T23:30:00+01:00", "2027-10-30"),
+        ] {
+            let now = Time::from(now.parse::<Timestamp>().unwrap());
+            assert_eq!(PastTime::parse("yesterday").unwrap().day_seen_from(now, &zone).to_string(), yesterday);
+        }
     }
 }
