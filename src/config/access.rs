@@ -65,12 +65,17 @@ pub(super) fn names_a_group(document: &ConfigDocument) -> Result<bool> {
     let channels = document.section("channels");
     let everywhere = document.section("access");
     let admins = document.read::<BotAccessSection>(&everywhere)?.admins;
-    let mut found = admins.iter().flatten().any(|id| id.starts_with(GROUP.initials));
+    let mut found = admins.iter().flatten().any(|id| is_group_id(id));
     for section in entries(&channels).map(|(_, section)| section).chain([&everywhere]) {
         let access = document.read::<AccessSection>(section)?.inheriting(&Access::default());
-        found |= access.ids().any(|id| id.starts_with(GROUP.initials));
+        found |= access.ids().any(|id| is_group_id(id));
     }
     Ok(found)
+}
+
+/// Whether `id` has the form of a user group's id.
+pub fn is_group_id(id: &str) -> bool {
+    GROUP.has_form_of(id)
 }
 
 /// One kind of Slack id.
@@ -107,12 +112,12 @@ impl IdKind {
     /// Reads an id, or a mention as Slack writes it, such as `<@U0123456789|ana>`.
     pub fn parse(&self, text: &Scalar) -> Result<String, Problem> {
         let id = text.required()?.trim_start_matches(['<', '@', '#']).split(['|', '>']).next().unwrap_or_default();
-        let is_well_formed = id.len() > 1 && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
-        if is_well_formed && id.starts_with(self.initials) {
-            Ok(id.to_owned())
-        } else {
-            Err(text.is_not(self.description))
-        }
+        if id.len() > 1 && self.has_form_of(id) { Ok(id.to_owned()) } else { Err(text.is_not(self.description)) }
+    }
+
+    /// Whether `id` starts with one of this kind's initials, and has only capitals and digits.
+    fn has_form_of(&self, id: &str) -> bool {
+        id.starts_with(self.initials) && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit())
     }
 
     fn list<'de, D: Deserializer<'de>>(&self, value: D) -> Result<Option<Vec<String>>, D::Error> {

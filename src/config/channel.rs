@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::access::{Access, AccessSection, CHANNEL};
 use super::agent::Agents;
 use super::load::values::{self, OneOrMany, Scalar};
-use super::load::{ConfigDocument, Result, entries};
+use super::load::{ConfigDocument, Result, Value, entries};
 use super::repos::{ListedRepository, Repositories, Repository, branch};
 
 /// The settings of the threads in one channel.
@@ -34,6 +34,22 @@ pub struct ChannelConfig {
 }
 
 impl ChannelConfig {
+    /// The settings that `[defaults]` starts from.
+    fn built_in(access: Access, agent: String) -> Self {
+        Self {
+            access,
+            agent,
+            agents: Vec::new(),
+            folder: Folder::Scratch,
+            repos: Vec::new(),
+            follow_ups: FollowUps::Steer,
+            after_restart: AfterRestart::Ask,
+            model: None,
+            instructions: None,
+            trust_repo: false,
+        }
+    }
+
     /// What `!repo` can choose: the listed repositories, and then the channel's own by the last part of its address.
     pub fn choices(&self) -> Vec<ListedRepository> {
         let mut choices = self.repos.clone();
@@ -96,37 +112,13 @@ pub(super) struct Channels {
 impl Channels {
     pub fn read(document: &ConfigDocument, agents: &mut Agents, repositories: &Repositories) -> Result<Self> {
         let sections = document.section("channels");
-        let default_access = document.read_section::<AccessSection>("access")?.inheriting(&Access::default());
-        let mut accesses = Vec::new();
-        for (_, section) in entries(&sections) {
-            accesses.push(document.read::<AccessSection>(section)?.inheriting(&default_access));
-        }
-        if default_access.lets_nobody_in() && accesses.iter().all(Access::lets_nobody_in) {
-            let section = document.section("access");
-            return Err(document.error(
-                section.get_ref().get("users").unwrap_or(&section),
-                "nobody may use the bot. Add users = [\"U0123456789\"] with your Slack member id under [access], \
-                 or set TURNWATCH_USERS. `turnwatch init` writes a whole config.",
-            ));
-        }
-
+        let (default_access, accesses) = read_access(document, &sections)?;
         let default_keys: ChannelSection = document.read_section("defaults")?;
         let agent = match &default_keys.agent {
             Some(name) => agents.resolve(name)?,
             None => agents.implied_default()?,
         };
-        let built_in = ChannelConfig {
-            access: default_access,
-            agent,
-            agents: Vec::new(),
-            folder: Folder::Scratch,
-            repos: Vec::new(),
-            follow_ups: FollowUps::Steer,
-            after_restart: AfterRestart::Ask,
-            model: None,
-            instructions: None,
-            trust_repo: false,
-        };
+        let built_in = ChannelConfig::built_in(default_access, agent);
         let defaults = default_keys.inheriting(built_in, document, agents, repositories)?;
 
         let mut by_id = BTreeMap::new();
@@ -142,6 +134,26 @@ impl Channels {
         }
         Ok(Self { defaults, by_id })
     }
+}
+
+/// Reads the default access, and that of each of the `channels` in the order of the file.
+///
+/// It fails if nobody may use the bot anywhere.
+fn read_access(document: &ConfigDocument, channels: &Value) -> Result<(Access, Vec<Access>)> {
+    let section = document.section("access");
+    let default = document.read::<AccessSection>(&section)?.inheriting(&Access::default());
+    let mut of_channels = Vec::new();
+    for (_, channel) in entries(channels) {
+        of_channels.push(document.read::<AccessSection>(channel)?.inheriting(&default));
+    }
+    if default.lets_nobody_in() && of_channels.iter().all(Access::lets_nobody_in) {
+        return Err(document.error(
+            section.get_ref().get("users").unwrap_or(&section),
+            "nobody may use the bot. Add users = [\"U0123456789\"] with your Slack member id under [access], \
+             or set TURNWATCH_USERS. `turnwatch init` writes a whole config.",
+        ));
+    }
+    Ok((default, of_channels))
 }
 
 /// The keys of `[defaults]`, which a channel's section has too. An empty text turns off what would be inherited.
@@ -161,7 +173,7 @@ pub(super) struct ChannelSection {
     after_restart: Option<AfterRestart>,
     model: Option<Scalar>,
     instructions: Option<Scalar>,
-    #[serde(deserialize_with = "optional_boolean")]
+    #[serde(deserialize_with = "some_boolean")]
     trust_repo: Option<bool>,
 }
 
@@ -187,7 +199,7 @@ impl ChannelSection {
         if !offered.contains(&agent) {
             offered.insert(0, agent.clone());
         }
-        // One agent's model means nothing to another.
+        // A model is inherited only together with the agent that it was chosen for.
         let inherited_model = if agent == inherited.agent { inherited.model } else { None };
         let folder = self.folder(inherited.folder, document, repositories)?;
         let repos = match &self.repos {
@@ -198,6 +210,8 @@ impl ChannelSection {
             None => inherited.repos,
         };
         agents.check_can_share(&offered, &folder)?;
+        // Trust is inherited only together with the folder that it was given to.
+        let inherited_trust = inherited.trust_repo && self.workdir.is_none() && self.repo.is_none();
         Ok(ChannelConfig {
             access: inherited.access,
             agent,
@@ -208,10 +222,7 @@ impl ChannelSection {
             after_restart: self.after_restart.unwrap_or(inherited.after_restart),
             model: self.model.as_ref().map_or(inherited_model, Scalar::to_optional),
             instructions: self.instructions.as_ref().map_or(inherited.instructions, Scalar::to_optional),
-            // Trust in one folder is none in another.
-            trust_repo: self
-                .trust_repo
-                .unwrap_or(inherited.trust_repo && self.workdir.is_none() && self.repo.is_none()),
+            trust_repo: self.trust_repo.unwrap_or(inherited_trust),
         })
     }
 
@@ -252,6 +263,6 @@ fn after_restart<'de, D: Deserializer<'de>>(value: D) -> Result<Option<AfterRest
     values::choice(value, &[("ask", AfterRestart::Ask), ("continue", AfterRestart::Continue)]).map(Some)
 }
 
-fn optional_boolean<'de, D: Deserializer<'de>>(value: D) -> Result<Option<bool>, D::Error> {
+fn some_boolean<'de, D: Deserializer<'de>>(value: D) -> Result<Option<bool>, D::Error> {
     values::boolean(value).map(Some)
 }

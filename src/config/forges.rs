@@ -11,8 +11,7 @@ use url::Url;
 
 use super::load::values::{self, Scalar};
 use super::load::{ConfigDocument, Result, Value, entries};
-use super::slack::secure_url;
-use super::{Config, Repository};
+use super::{Config, Repository, secure_url};
 
 const DEFAULT_POLL: Duration = Duration::from_mins(1);
 
@@ -42,15 +41,10 @@ pub enum ForgeKind {
 /// How the bot signs in to a forge.
 #[derive(Clone, Debug)]
 pub enum ForgeCredentials {
-    /// The variable need not be set, since most commands reach no forge.
-    Token {
-        variable: String,
-        value: Option<SecretString>,
-    },
-    GitHubApp {
-        id: String,
-        key_file: PathBuf,
-    },
+    /// A token from a variable. The variable need not be set, since most commands reach no forge.
+    Token { variable: String, value: Option<SecretString> },
+    /// A GitHub App, by its id and the file of its private key.
+    GitHubApp { id: String, key_file: PathBuf },
 }
 
 /// The keys of `[forges.NAME]`.
@@ -105,10 +99,9 @@ impl ForgeConfig {
 
     /// Refuses a config that would hand a forge's token to an agent.
     pub(super) fn check_no_agent_gets_a_token(config: &Config, document: &ConfigDocument) -> Result<()> {
-        let passed = || config.git.pass_env.iter().chain(config.agents.values().flat_map(|agent| &agent.pass_env));
         for (name, section) in entries(&document.section("forges")) {
             if let ForgeCredentials::Token { variable, .. } = &config.forges[name].credentials
-                && passed().any(|passed| passed == variable)
+                && config.passed_variables().any(|passed| passed == variable)
             {
                 let problem = format!(
                     "agents never get a forge's token, and a pass_env names {variable}. Take it out there, \
@@ -127,10 +120,10 @@ fn kind<'de, D: Deserializer<'de>>(value: D) -> Result<Option<ForgeKind>, D::Err
 }
 
 fn url<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Url>, D::Error> {
-    values::one(value, |text| secure_url(text, "https://git.example.com")).map(Some)
+    values::one(value, |text| secure_url::parse(text, "https://git.example.com")).map(Some)
 }
 
-/// A token can pass for a name, and must not be repeated in an error as one.
+/// Reads the name of a token's variable. It refuses what looks like the token itself, which later errors would quote.
 fn variable<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
     values::one(value, |text| match text.variable_name() {
         Ok(name) if name.len() < 32 || !name.contains(char::is_lowercase) => Ok(Some(name)),

@@ -56,7 +56,7 @@ pub struct Limits {
     #[serde(deserialize_with = "values::boolean")]
     pub single_container: bool,
     /// How many tokens a goal may spend.
-    #[serde(deserialize_with = "token_count")]
+    #[serde(deserialize_with = "values::token_count")]
     pub goal_tokens: u64,
     /// The size of the largest file that goes to or from an agent.
     #[serde(deserialize_with = "file_size")]
@@ -116,10 +116,6 @@ fn duration_or_zero<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::
 
 fn some_duration_or_zero<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
     duration_or_zero(value).map(Some)
-}
-
-fn token_count<'de, D: Deserializer<'de>>(value: D) -> Result<u64, D::Error> {
-    values::one(value, |text| text.count_up_to(1_000_000_000_000))
 }
 
 fn file_size<'de, D: Deserializer<'de>>(value: D) -> Result<u64, D::Error> {

@@ -17,6 +17,7 @@ mod people;
 mod repos;
 mod rules;
 mod secrets;
+mod secure_url;
 mod size;
 mod slack;
 mod spending;
@@ -31,8 +32,8 @@ use std::path::Path;
 
 use secrecy::SecretString;
 
-pub use self::access::Access;
 use self::access::BotAccessSection;
+pub use self::access::{Access, is_group_id};
 use self::agent::Agents;
 pub use self::agent::{
     AGENT_CONTAINER, AgentConfig, AgentKind, ClusterAddress, ContainerConfig, GenericConfig, KubernetesConfig, PRESETS,
@@ -52,8 +53,9 @@ pub use self::people::GitIdentity;
 use self::repos::Repositories;
 pub use self::repos::{ListedRepository, Repository, ThreadBranch};
 pub use self::rules::{RuleConfig, ScheduleConfig, TriggerConfig};
+pub use self::secure_url::is_secure;
 pub(crate) use self::size::Size;
-pub use self::slack::{AppNeeds, SlackConfig, is_secure};
+pub use self::slack::{AppNeeds, SlackConfig};
 pub use self::spending::{Budget, BudgetScope, Period, Price, SpendingConfig};
 pub use self::storage::{SHORTEST_RETENTION, StorageConfig};
 pub use self::tokens::{SlackTokens, TokenKind};
@@ -144,6 +146,11 @@ impl Config {
     /// The settings of each channel that has a section, and then the defaults.
     pub fn all_channels(&self) -> impl Iterator<Item = &ChannelConfig> {
         self.channels.values().chain([&self.defaults])
+    }
+
+    /// The names in every `pass_env`: that of `[git]`, and then each agent's.
+    pub fn passed_variables(&self) -> impl Iterator<Item = &String> {
+        self.git.pass_env.iter().chain(self.agents.values().flat_map(|agent| &agent.pass_env))
     }
 
     /// Every repository that a thread can get, once each.

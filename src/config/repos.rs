@@ -138,12 +138,13 @@ impl<'a> Repositories<'a> {
         Ok(repositories)
     }
 
-    /// The repository at a URL or a path, with its forge. Of two that serve it, that with the longer URL does.
+    /// The repository at a URL or a path, with its forge. If two forges serve it, the longer URL wins.
     pub fn at(&self, written: &Spanned<Scalar>, document: &ConfigDocument) -> Result<Repository> {
         let source = document.required(written)?;
-        let repository = if source.starts_with('-') {
+        if source.starts_with('-') {
             return Err(document.error(written, written.get_ref().is_not("a repository's URL or path")));
-        } else if is_remote(source) {
+        }
+        let repository = if is_remote(source) {
             Repository::new(source)
         } else {
             Repository::new(document.path(written)?.to_string_lossy())

@@ -12,7 +12,10 @@ use super::load::{ConfigDocument, Result, Value, entries};
 use super::{Config, Permissions};
 use crate::calendar::{Cron, Zone};
 
-/// What every rule has.
+const DEFAULT_COOLDOWN: Duration = Duration::from_mins(15);
+const DEFAULT_PER_HOUR: usize = 10;
+
+/// The settings that triggers and schedules share.
 #[derive(Clone, Debug)]
 pub struct RuleConfig {
     pub name: String,
@@ -92,8 +95,8 @@ pub(super) fn read_triggers(document: &ConfigDocument, config: &Config) -> Resul
                 document.error(section, "add the ids of the apps that may fire it, as from = [\"B0123456789\"]")
             );
         }
-        let cooldown = cooldown.unwrap_or(Duration::from_mins(15));
-        Ok(TriggerConfig { rule, from, pattern, cooldown, per_hour: per_hour.unwrap_or(10) })
+        let cooldown = cooldown.unwrap_or(DEFAULT_COOLDOWN);
+        Ok(TriggerConfig { rule, from, pattern, cooldown, per_hour: per_hour.unwrap_or(DEFAULT_PER_HOUR) })
     };
     entries(&document.section("triggers")).map(read).collect()
 }

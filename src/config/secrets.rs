@@ -14,6 +14,8 @@ use crate::redact::SHORTEST_SECRET;
 
 /// A value that is only guessed to be a secret must be at least this long.
 const SHORTEST_GUESSED_SECRET: usize = 8;
+/// A URL's user that is at least this long is taken for a token.
+const SHORTEST_TOKEN_AS_USER: usize = 20;
 
 /// The keys of `[redact]`.
 #[derive(Default, Deserialize)]
@@ -55,9 +57,9 @@ fn given_tokens(variables: &Variables, forges: &BTreeMap<String, ForgeConfig>) -
 pub fn environment_without_tokens(variables: &Variables, forges: &BTreeMap<String, ForgeConfig>) -> Environment {
     let tokens = given_tokens(variables, forges);
     let mut environment = variables.environment.clone();
-    environment.0.retain(|name, value| {
-        !TokenKind::is_a_variable_of_either(name) && !tokens.iter().any(|token| value.contains(token))
-    });
+    environment
+        .0
+        .retain(|name, value| !TokenKind::is_token_variable(name) && !tokens.iter().any(|token| value.contains(token)));
     environment
 }
 
@@ -116,7 +118,11 @@ fn is_harmless(value: &str) -> bool {
 /// A URL's password, or the token that stands in its user's place.
 fn credential_in_url(text: &str) -> Option<String> {
     let url = Url::parse(text).ok()?;
-    let credential = url.password().or(Some(url.username()).filter(|user| user.len() >= 20))?;
+    let credential = match url.password() {
+        Some(password) => password,
+        None if url.username().len() >= SHORTEST_TOKEN_AS_USER => url.username(),
+        None => return None,
+    };
     if is_harmless(credential) { None } else { Some(credential.to_owned()) }
 }
 

@@ -13,7 +13,7 @@ use crate::calendar::{Day, Zone};
 pub struct SpendingConfig {
     /// The zone in which days and months begin.
     pub zone: Zone,
-    /// By the model's name in lower case.
+    /// The prices, by the model's name in lower case.
     pub prices: BTreeMap<String, Price>,
     pub budgets: Vec<Budget>,
 }
@@ -166,7 +166,7 @@ fn period<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Period>, D::Erro
 }
 
 fn tokens<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
-    values::one(value, |text| text.count_up_to(1_000_000_000_000)).map(Some)
+    values::token_count(value).map(Some)
 }
 
 fn usd<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
@@ -180,7 +180,7 @@ fn price<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
     values::one(value, money).map(Some)
 }
 
-/// Reads dollars, with or without their sign.
+/// Reads dollars, with or without their sign, and gives millionths.
 fn money(text: &Scalar) -> Result<u64, Problem> {
     match text.required()?.trim_start_matches('$').replace('_', "").parse::<f64>() {
         Ok(dollars) if (0.0..=1e9).contains(&dollars) => Ok((dollars * 1e6).round() as u64),

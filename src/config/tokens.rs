@@ -68,7 +68,7 @@ impl TokenKind {
     }
 
     /// Whether `name` is a variable that holds a token, or names its file.
-    pub(super) fn is_a_variable_of_either(name: &str) -> bool {
+    pub(super) fn is_token_variable(name: &str) -> bool {
         Self::BOTH.iter().any(|kind| name == kind.variable() || name == kind.file_variable())
     }
 

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Deserializer};
 
-use crate::config::load::{ConfigDocument, Result, Value, values};
+use crate::config::load::error::Location;
+use crate::config::load::{ConfigDocument, Error, Result, Value, values};
+
+/// The smallest size that a container or a pod can be given, in bytes.
+pub(super) const SMALLEST_SIZE: u64 = 6 << 20;
 
 /// The container that each thread gets. A limit that is `None` is left to the engine.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -44,17 +48,9 @@ impl Default for ContainerConfig {
 impl ContainerConfig {
     /// Reads the `container` subsection of an agent's section.
     pub(super) fn read(agent: &Value, document: &ConfigDocument) -> Result<Self> {
-        let section = agent.get_ref().get("container");
-        let mut container = match section {
-            Some(section) => document.read(section)?,
-            None => Self::default(),
-        };
+        let (mut container, location) = document.read_subsection::<Self>(agent, "container")?;
         if container.image.is_empty() {
-            let location = match section {
-                Some(section) => document.location(section).clone(),
-                None => document.location(agent).child("container"),
-            };
-            return Err(location.error(format!("add image = \"…\" under [{}]", location.key)));
+            return Err(missing_image(&location));
         }
         if container.engine.is_empty() {
             let engine = if document.variables.find_program("podman").is_some() { "podman" } else { "docker" };
@@ -64,12 +60,17 @@ impl ContainerConfig {
     }
 }
 
-fn image<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
+/// The error for a container's or a pod's section that names no image.
+pub(super) fn missing_image(section: &Location) -> Error {
+    section.error(format!("add image = \"…\" under [{}]", section.key))
+}
+
+pub(super) fn image<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
     values::one(value, |text| text.operand("an image's name"))
 }
 
 fn memory<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
-    values::limit(value, |text| text.size_of_at_least(6 << 20))
+    values::limit(value, |text| text.size_of_at_least(SMALLEST_SIZE))
 }
 
 fn millicores<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u32>, D::Error> {

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use super::container::{SMALLEST_SIZE, image, missing_image};
 use super::pod_template;
 use crate::config::Size;
 use crate::config::load::values::{self, Scalar, YEAR};
@@ -20,10 +21,10 @@ pub const THREAD_VOLUME: &str = "/thread";
 pub struct KubernetesConfig {
     pub cluster: ClusterAddress,
     pub image: String,
-    /// In thousandths of a core.
+    /// The CPU request, in thousandths of a core like its limit.
     pub cpu_request: u32,
     pub cpu_limit: Option<u32>,
-    /// In bytes.
+    /// The memory request, in bytes like its limit.
     pub memory_request: u64,
     pub memory_limit: u64,
     /// The claim's size, in bytes.
@@ -44,11 +45,11 @@ pub struct ClusterAddress {
     pub namespace: Option<String>,
 }
 
-/// The keys as they are written.
+/// The keys of `[agents.NAME.kubernetes]`, before the defaults are filled in.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct KubernetesSection {
-    #[serde(deserialize_with = "image")]
+    #[serde(deserialize_with = "some_image")]
     image: Option<String>,
     #[serde(deserialize_with = "namespace")]
     namespace: Option<String>,
@@ -90,11 +91,8 @@ impl KubernetesConfig {
 
     /// Reads the `kubernetes` subsection of an agent's section.
     pub(super) fn read(agent: &Value, document: &ConfigDocument) -> Result<Self> {
-        let (keys, location) = match agent.get_ref().get("kubernetes") {
-            Some(section) => (document.read(section)?, document.location(section).clone()),
-            None => (KubernetesSection::default(), document.location(agent).child("kubernetes")),
-        };
-        let image = keys.image.ok_or_else(|| location.error(format!("add image = \"…\" under [{}]", location.key)))?;
+        let (keys, location) = document.read_subsection::<KubernetesSection>(agent, "kubernetes")?;
+        let image = keys.image.ok_or_else(|| missing_image(&location))?;
         let kubeconfig = keys.kubeconfig.map(|path| document.path(&path)).transpose()?;
         let template = keys.template.map(|path| pod_template::read(&document.path(&path)?)).transpose()?;
         let default = Self::at(ClusterAddress { kubeconfig, context: keys.context, namespace: keys.namespace });
@@ -124,8 +122,8 @@ impl KubernetesConfig {
     }
 }
 
-fn image<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
-    values::one(value, |text| text.operand("an image's name")).map(Some)
+fn some_image<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    image(value).map(Some)
 }
 
 fn name<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
@@ -155,7 +153,7 @@ fn millicores<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u32>, D::Err
 }
 
 fn size<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
-    values::one(value, |text| text.size_of_at_least(6 << 20)).map(Some)
+    values::one(value, |text| text.size_of_at_least(SMALLEST_SIZE)).map(Some)
 }
 
 fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {

@@ -31,8 +31,8 @@ pub struct AgentSection {
     env: BTreeMap<String, Spanned<Scalar>>,
     #[serde(deserialize_with = "values::variables_to_pass")]
     pass_env: Vec<String>,
-    #[serde(deserialize_with = "place")]
-    runs_in: PlaceName,
+    #[serde(deserialize_with = "runs_in")]
+    runs_in: RunsInName,
     #[serde(deserialize_with = "user_name")]
     user: Option<String>,
     /// [`ContainerConfig`] reads this subsection.
@@ -65,7 +65,7 @@ enum ProfileName {
 
 /// A value of `runs_in`.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum PlaceName {
+enum RunsInName {
     #[default]
     Local,
     Container,
@@ -144,19 +144,19 @@ impl AgentReader<'_> {
     }
 
     fn runs_in(&self) -> Result<RunsIn> {
-        for (place, key, condition) in [
-            (PlaceName::Local, "user", "runs_in = \"local\""),
-            (PlaceName::Container, "container", "runs_in = \"container\""),
-            (PlaceName::Kubernetes, "kubernetes", "runs_in = \"kubernetes\""),
+        for (name, key, condition) in [
+            (RunsInName::Local, "user", "runs_in = \"local\""),
+            (RunsInName::Container, "container", "runs_in = \"container\""),
+            (RunsInName::Kubernetes, "kubernetes", "runs_in = \"kubernetes\""),
         ] {
-            if self.keys.runs_in != place {
+            if self.keys.runs_in != name {
                 self.refuse(&[key], condition)?;
             }
         }
         Ok(match self.keys.runs_in {
-            PlaceName::Local => RunsIn::Local { user: self.keys.user.clone() },
-            PlaceName::Container => RunsIn::Container(ContainerConfig::read(&self.section, self.document)?),
-            PlaceName::Kubernetes => {
+            RunsInName::Local => RunsIn::Local { user: self.keys.user.clone() },
+            RunsInName::Container => RunsIn::Container(ContainerConfig::read(&self.section, self.document)?),
+            RunsInName::Kubernetes => {
                 RunsIn::Kubernetes(Arc::new(KubernetesConfig::read(&self.section, self.document)?))
             }
         })
@@ -170,7 +170,7 @@ impl AgentReader<'_> {
         };
         let mut command = written.get_ref().0.clone();
         // A path in a container is not the bot's to work out.
-        if command[0].contains('/') && self.keys.runs_in == PlaceName::Local {
+        if command[0].contains('/') && self.keys.runs_in == RunsInName::Local {
             let program = self.document.variables.absolute(Path::new(&command[0]), self.document.location(written))?;
             command[0] = program.to_string_lossy().into_owned();
         }
@@ -232,8 +232,8 @@ pub fn permissions<'de, D: Deserializer<'de>>(value: D) -> Result<Permissions, D
     values::choice(value, &[("ask", Permissions::Ask), ("edits", Permissions::Edits), ("full", Permissions::Full)])
 }
 
-fn place<'de, D: Deserializer<'de>>(value: D) -> Result<PlaceName, D::Error> {
-    use PlaceName::{Container, Kubernetes, Local};
+fn runs_in<'de, D: Deserializer<'de>>(value: D) -> Result<RunsInName, D::Error> {
+    use RunsInName::{Container, Kubernetes, Local};
     values::choice(value, &[("local", Local), ("container", Container), ("kubernetes", Kubernetes)])
 }
 

@@ -75,10 +75,10 @@ impl Binding {
 pub fn idle_variables(document: &ConfigDocument) -> Vec<String> {
     let variables = document.variables;
     let set = variables.environment.0.keys().filter(|name| variables.get(name).is_some());
-    set.filter_map(|name| why_idle(name, document)).collect()
+    set.filter_map(|name| why_without_effect(name, document)).collect()
 }
 
-fn why_idle(name: &str, document: &ConfigDocument) -> Option<String> {
+fn why_without_effect(name: &str, document: &ConfigDocument) -> Option<String> {
     let Some(binding) = BINDINGS.iter().find(|binding| binding.variable == name) else {
         let known = BINDINGS.iter().filter_map(|binding| binding.variable.strip_prefix(PREFIX));
         let meant = nearest(name.strip_prefix(PREFIX)?, known)?;

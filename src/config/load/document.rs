@@ -93,6 +93,14 @@ impl<'a> ConfigDocument<'a> {
         })
     }
 
+    /// Reads the subsection `name` of `parent`, and gives its location too. A missing one has `T`'s defaults.
+    pub fn read_subsection<T: DeserializeOwned + Default>(&self, parent: &Value, name: &str) -> Result<(T, Location)> {
+        Ok(match parent.get_ref().get(name) {
+            Some(section) => (self.read(section)?, self.location(section).clone()),
+            None => (T::default(), self.location(parent).child(name)),
+        })
+    }
+
     /// Where a value was written.
     pub fn location<T>(&self, value: &Spanned<T>) -> &Location {
         &self.locations.0[value.span().start]

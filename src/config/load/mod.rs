@@ -40,12 +40,7 @@ impl ConfigSource {
         self.read()?.config()
     }
 
-    /// Reads the Slack tokens afresh.
-    pub fn tokens(&self) -> Result<SlackTokens> {
-        self.read()?.tokens()
-    }
-
-    /// Finds and reads the files, without yet making sense of the config.
+    /// Finds and reads the files. The config is not parsed yet.
     pub fn read(&self) -> Result<Inputs> {
         let file = match self.path()? {
             Some(path) => Some(ConfigFile { text: text::read(&path)?, path }),
@@ -83,7 +78,7 @@ pub struct ConfigFile {
     pub text: String,
 }
 
-/// The config file and the variables, before they are understood.
+/// The config file and the variables, as text.
 pub struct Inputs {
     pub file: Option<ConfigFile>,
     pub variables: Variables,

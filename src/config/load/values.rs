@@ -224,6 +224,11 @@ pub fn boolean<'de, D: Deserializer<'de>>(value: D) -> Result<bool, D::Error> {
     })
 }
 
+/// Reads a number of a model's tokens.
+pub fn token_count<'de, D: Deserializer<'de>>(value: D) -> Result<u64, D::Error> {
+    one(value, |text| text.count_up_to(1_000_000_000_000))
+}
+
 /// Reads the IANA name of a time zone.
 pub fn zone<'de, D: Deserializer<'de>>(value: D) -> Result<Zone, D::Error> {
     one(value, |text| {
@@ -252,7 +257,7 @@ pub fn command<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Er
 pub fn variables_to_pass<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
     words(value, |word| {
         let name = word.variable_name()?;
-        if TokenKind::is_a_variable_of_either(&name) { Err(format!("agents never get {name}")) } else { Ok(name) }
+        if TokenKind::is_token_variable(&name) { Err(format!("agents never get {name}")) } else { Ok(name) }
     })
 }
 
