@@ -23,7 +23,7 @@ pub struct ManifestArgs {
 
 pub fn run(args: &ManifestArgs) -> anyhow::Result<()> {
     let needs = args.source.read()?.app_needs()?;
-    check_command(&needs.slack)?;
+    check_stop_command(&needs.slack)?;
     let app = App { name: &args.name, needs: &needs };
     super::print(if args.link { app.link() + "\n" } else { app.manifest() })
 }
@@ -50,7 +50,7 @@ const RESERVED_COMMANDS: &str = "/active /apps /archive /away /collapse /dm /dnd
     /shrug /status /topic /who";
 
 /// Refuses a stop command that no app can have.
-pub fn check_command(slack: &SlackConfig) -> Result<(), config::Error> {
+pub fn check_stop_command(slack: &SlackConfig) -> Result<(), config::Error> {
     let command = &slack.stop_command;
     if RESERVED_COMMANDS.split_whitespace().any(|reserved| reserved == command) {
         let problem =
@@ -103,12 +103,6 @@ const EVENTS: &[&str] = &[
     "reaction_added",
 ];
 
-/// The Slack app for one config.
-pub struct App<'a> {
-    pub name: &'a str,
-    pub needs: &'a AppNeeds,
-}
-
 /// The scopes that these settings need.
 pub fn scopes(needs: &AppNeeds) -> Vec<BotScope> {
     let mut scopes = SCOPES.to_vec();
@@ -122,6 +116,12 @@ pub fn scopes(needs: &AppNeeds) -> Vec<BotScope> {
         scopes.push(scope("assistant:write", "show Slack's own session status"));
     }
     scopes
+}
+
+/// The Slack app for one config.
+pub struct App<'a> {
+    pub name: &'a str,
+    pub needs: &'a AppNeeds,
 }
 
 impl App<'_> {

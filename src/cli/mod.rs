@@ -131,8 +131,8 @@ fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<config::Error>() { ExitCode::from(MISTAKE_STATUS) } else { ExitCode::FAILURE }
 }
 
-/// An async runtime on the calling OS thread.
-fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
+/// Builds an async runtime on the calling OS thread.
+fn async_runtime() -> anyhow::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().context("can't start the async runtime")
 }
 

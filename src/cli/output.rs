@@ -1,4 +1,4 @@
-//! Writes a command's result to standard output.
+//! Formats a command's result, and writes it to standard output.
 
 use std::io::{ErrorKind, Write};
 
@@ -34,7 +34,7 @@ pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'), " ")
 }
 
-/// Lines of equally many cells, as columns. All but the first are set to the right.
+/// Lays out lines with equally many cells as columns. All columns but the first are aligned to the right.
 pub fn table(lines: &[Vec<String>]) -> String {
     let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
     let widths = Vec::from_iter((0..lines.first().map_or(0, Vec::len)).map(width));

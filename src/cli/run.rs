@@ -14,7 +14,7 @@ pub fn run(source: ConfigSource) -> anyhow::Result<()> {
     let config = inputs.config()?;
     let tokens = inputs.tokens()?;
     start_logging(&config);
-    let runtime = super::runtime()?;
+    let runtime = super::async_runtime()?;
     let outcome = runtime.block_on(crate::runtime::run(config, tokens, Some(source)));
     // A file that is still being redacted must not hold up the exit.
     runtime.shutdown_background();

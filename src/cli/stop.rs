@@ -29,7 +29,7 @@ pub fn run(args: &StopArgs) -> anyhow::Result<()> {
         bail!("the bot is not running, so nothing was stopped");
     }
     let request = args.thread.clone().map_or(ControlRequest::StopAll, ControlRequest::Stop);
-    let reply = super::runtime()?.block_on(control::ask(&dir, &request));
+    let reply = super::async_runtime()?.block_on(control::ask(&dir, &request));
     match reply.context("the bot did not answer. Run this as the bot's user, where the bot runs")? {
         ControlReply::Starting => bail!("the bot has not reached Slack yet, so nothing was stopped. Try again"),
         ControlReply::UnknownThread => bail!("the bot knows no such thread"),

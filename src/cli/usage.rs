@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::output::{print, print_json, printable, table};
 use super::selection::PastTime;
+use crate::calendar::Day;
 use crate::config::ConfigSource;
 use crate::conversation::spending::Amount;
 use crate::slack::{dollars, thousands};
@@ -30,7 +31,8 @@ pub struct UsageArgs {
 
 /// What one person, channel, agent, model, rule or day has spent.
 struct UsageRow {
-    id: String,
+    /// Who or what has spent it, unless that was not recorded.
+    id: Option<String>,
     /// What Slack calls a person or a channel.
     name: Option<String>,
     amount: Amount,
@@ -39,18 +41,8 @@ struct UsageRow {
 pub fn run(args: &UsageArgs) -> anyhow::Result<()> {
     let config = args.source.load()?;
     let database = Database::read_only(&config.storage.dir)?;
-    let names = database.names()?;
     let since = args.since.map(|since| since.day(&config.spending.zone));
-    let has_names = matches!(args.by, Grouping::Person | Grouping::Channel);
-    let mut rows = Vec::new();
-    for (id, amount) in database.spending_by(args.by, since)? {
-        if args.by != Grouping::Rule || !id.is_empty() {
-            rows.push(UsageRow { name: names.get(&id).filter(|_| has_names).map(str::to_owned), id, amount });
-        }
-    }
-    if args.by != Grouping::Day {
-        rows.sort_by_key(|row| std::cmp::Reverse(row.amount.tokens.total()));
-    }
+    let rows = read_rows(&database, args.by, since)?;
     if args.json {
         print_json(&Value::from_iter(rows.iter().map(|row| row_json(args.by, row))))
     } else if args.csv {
@@ -61,21 +53,45 @@ pub fn run(args: &UsageArgs) -> anyhow::Result<()> {
     }
 }
 
+/// Reads the totals: days in their order, and anything else with the most tokens first.
+fn read_rows(database: &Database, by: Grouping, since: Option<Day>) -> anyhow::Result<Vec<UsageRow>> {
+    let names = database.names()?;
+    let mut rows = Vec::new();
+    for (id, amount) in database.spending_by(by, since)? {
+        let name = if matches!(by, Grouping::Person | Grouping::Channel) { names.get(&id) } else { None };
+        let name = name.map(str::to_owned);
+        let id = if id.is_empty() { None } else { Some(id) };
+        // What people have asked for themselves is no rule's spending.
+        if id.is_some() || by != Grouping::Rule {
+            rows.push(UsageRow { id, name, amount });
+        }
+    }
+    if by != Grouping::Day {
+        rows.sort_by_key(|row| std::cmp::Reverse(row.amount.tokens.total()));
+    }
+    Ok(rows)
+}
+
+/// The cost in dollars, if any is known.
+fn usd(amount: Amount) -> Option<f64> {
+    amount.known_cost().map(|millionths| millionths as f64 / 1e6)
+}
+
 fn row_json(by: Grouping, UsageRow { id, name, amount }: &UsageRow) -> Value {
     let mut row = amount_json(*amount);
-    row[by.column()] = json!(Some(id).filter(|id| !id.is_empty()));
+    row[by.column()] = json!(id);
     row["name"] = json!(name);
     row
 }
 
-/// `usd` is null where no cost is known, and leaves out the `unpriced_tokens`.
+/// An amount as JSON. `usd` is null where no cost is known, and leaves out the `unpriced_tokens`.
 pub fn amount_json(amount: Amount) -> Value {
     json!({
         "tokens": amount.tokens.total(),
         "input_tokens": amount.tokens.input,
         "output_tokens": amount.tokens.output,
         "cached_tokens": amount.tokens.cached,
-        "usd": amount.known_cost().map(|millionths| millionths as f64 / 1e6),
+        "usd": usd(amount),
         "unpriced_tokens": amount.unpriced,
     })
 }
@@ -93,8 +109,10 @@ fn as_csv(by: Grouping, rows: &[UsageRow]) -> anyhow::Result<Vec<u8>> {
         "unpriced_tokens",
     ])?;
     for UsageRow { id, name, amount } in rows {
-        let (id, name, tokens) = (as_cell(id), as_cell(name.as_deref().unwrap_or_default()), amount.tokens);
-        let usd = amount.known_cost().map(|millionths| format!("{:.6}", millionths as f64 / 1e6));
+        let id = as_cell(id.as_deref().unwrap_or_default());
+        let name = as_cell(name.as_deref().unwrap_or_default());
+        let tokens = amount.tokens;
+        let usd = usd(*amount).map(|usd| format!("{usd:.6}"));
         writer.serialize((
             id,
             name,
@@ -109,7 +127,7 @@ fn as_csv(by: Grouping, rows: &[UsageRow]) -> anyhow::Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-/// A text that no spreadsheet takes for a formula. Some split a line at a semicolon too.
+/// Quotes a text so that no spreadsheet takes it for a formula. Some split a line at a semicolon too.
 fn as_cell(text: &str) -> String {
     let is_formula =
         |part: &str| part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
@@ -131,10 +149,10 @@ fn as_table(by: Grouping, rows: &[UsageRow]) -> String {
     let mut lines = vec![[by.column(), "tokens", "input", "output", "cached", "cost"].map(String::from).to_vec()];
     let mut total = Amount::default();
     for UsageRow { id, name, amount } in rows {
-        let label = match name {
-            Some(name) => format!("{name} ({id})"),
-            None if id.is_empty() => "(unknown)".to_owned(),
-            None => id.clone(),
+        let label = match (id, name) {
+            (Some(id), Some(name)) => format!("{name} ({id})"),
+            (Some(id), None) => id.clone(),
+            (None, _) => "(unknown)".to_owned(),
         };
         lines.push(line(printable(&label), *amount));
         total.add(*amount);

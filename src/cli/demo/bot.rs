@@ -15,6 +15,8 @@ use crate::demo::slack::StandIn;
 
 /// How long a killed bot stays down, so that the visitor can see it.
 const DOWNTIME: Duration = Duration::from_secs(3);
+/// How often a bot that has no socket open is checked for having ended.
+const EXIT_POLL: Duration = Duration::from_secs(3);
 
 /// A running bot, which ends when its input does.
 pub struct DemoBot<'a> {
@@ -60,7 +62,7 @@ impl<'a> DemoBot<'a> {
             if let Ok(Some(status)) = self.process.try_wait() {
                 return anyhow::anyhow!("the bot has ended: {status}");
             }
-            tokio::time::sleep(DOWNTIME).await;
+            tokio::time::sleep(EXIT_POLL).await;
         }
     }
 
@@ -82,7 +84,8 @@ pub fn run(config_file: &Path, environment: Environment) -> anyhow::Result<()> {
     let (bot, app) = line.trim().split_once(' ').context("the tokens are missing")?;
     let tokens = SlackTokens { bot: bot.into(), app: app.into() };
     crate::cli::run::start_logging(&config);
-    let runtime = crate::cli::runtime()?;
+    let runtime = crate::cli::async_runtime()?;
+    // The input closes when the demo ends, however it ends.
     runtime.spawn(async {
         _ = tokio::io::stdin().read_to_end(&mut Vec::new()).await;
         kill_process(getpid(), Signal::INT)

@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::bot::DemoBot;
 use crate::config::{Environment, Variables};
 use crate::demo::agent::SUBCOMMAND;
-use crate::demo::page::{CHANNEL, Cast, DemoPage, Introduction};
+use crate::demo::page::{CHANNEL, DemoPage, DemoUsers, Introduction};
 use crate::demo::project;
 use crate::demo::slack::{Options, StandIn};
 
@@ -86,43 +86,49 @@ pub fn run(args: &DemoArgs) -> anyhow::Result<()> {
         return bot::run(config_file, environment);
     }
     let variables = Variables::new(environment, Path::new("."));
-    let agent = choose(args.agent, &variables)?;
+    let agent = choose_agent(args.agent, &variables)?;
     let folder =
         tempfile::Builder::new().prefix("turnwatch-demo-").tempdir().context("can't make a temporary folder")?;
-    super::runtime()?.block_on(async {
+    super::async_runtime()?.block_on(async {
         let slack = StandIn::start(Options::default()).await.context("can't start the stand-in for Slack")?;
-        let cast = Cast::new(&slack);
-        let mut settings = settings(agent, &slack, &cast, folder.path())?;
+        let users = DemoUsers::new(&slack);
+        let mut settings = settings(agent, &slack, &users, folder.path())?;
         if let Some(workdir) = &args.workdir {
             ensure!(workdir.is_dir(), "--workdir {} is not a folder", workdir.display());
-            settings["defaults"]["workdir"] = text(&std::path::absolute(workdir)?)?.into();
+            settings["defaults"]["workdir"] = path_text(&std::path::absolute(workdir)?)?.into();
         } else if variables.find_program("git").is_some() {
-            project::create(&folder.path().join("shop")).context("can't make the demo's repository")?;
-            settings["defaults"]["repo"] = text(&folder.path().join("shop"))?.into();
+            let repository = folder.path().join("shop");
+            project::create(&repository).context("can't make the demo's repository")?;
+            settings["defaults"]["repo"] = path_text(&repository)?.into();
         }
         let config_file = folder.path().join("turnwatch.toml");
         std::fs::write(&config_file, toml::to_string(&settings)?)?;
         let port = args.port.unwrap_or(0);
-        let page = DemoPage::serve(port, slack.clone(), cast, agent.introduction()).await;
+        let page = DemoPage::serve(port, slack.clone(), users, agent.introduction()).await;
         let page = page.with_context(|| format!("can't serve the page on port {port}; choose another with --port"))?;
-        keep_open(&config_file, &slack, &page, agent).await
+        run_until_signal(&config_file, &slack, &page, agent).await
     })?;
     folder.close().context("can't remove the demo's temporary folder")
 }
 
 /// Runs the bot and prints links to the page, until a signal ends the demo or its terminal closes.
-async fn keep_open(config_file: &Path, slack: &StandIn, page: &DemoPage, agent: DemoAgent) -> anyhow::Result<()> {
+async fn run_until_signal(
+    config_file: &Path,
+    slack: &StandIn,
+    page: &DemoPage,
+    agent: DemoAgent,
+) -> anyhow::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     let mut bot = DemoBot::start(config_file, slack).await?;
-    let mut inviting = std::pin::pin!(invite(page, agent));
+    let mut printing_links = std::pin::pin!(print_links(page, agent));
     let outcome = loop {
         tokio::select! {
             _ = interrupt.recv() => break Ok(()),
             _ = terminate.recv() => break Ok(()),
             _ = hang_up.recv() => break Ok(()),
-            failed = &mut inviting => break failed,
+            failed = &mut printing_links => break failed,
             failure = bot.failure() => return Err(failure),
             () = page.kill_wanted() => bot = bot.kill_and_restart(page).await?,
         }
@@ -131,7 +137,7 @@ async fn keep_open(config_file: &Path, slack: &StandIn, page: &DemoPage, agent: 
 }
 
 /// The agent that was asked for, or else the first that is installed.
-fn choose(asked: Option<DemoAgent>, variables: &Variables) -> anyhow::Result<DemoAgent> {
+fn choose_agent(asked: Option<DemoAgent>, variables: &Variables) -> anyhow::Result<DemoAgent> {
     let installed = |agent: &DemoAgent| agent.program().is_none_or(|program| variables.find_program(program).is_some());
     let agent =
         asked.or_else(|| DemoAgent::value_variants().iter().copied().find(installed)).unwrap_or(DemoAgent::Scripted);
@@ -139,38 +145,39 @@ fn choose(asked: Option<DemoAgent>, variables: &Variables) -> anyhow::Result<Dem
     Ok(agent)
 }
 
-fn text(path: &Path) -> anyhow::Result<String> {
+/// A path as a value of the config.
+fn path_text(path: &Path) -> anyhow::Result<String> {
     path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8"))
 }
 
 /// The demo's config, with all of its data in `folder`.
-fn settings(agent: DemoAgent, slack: &StandIn, cast: &Cast, folder: &Path) -> anyhow::Result<serde_json::Value> {
+fn settings(agent: DemoAgent, slack: &StandIn, users: &DemoUsers, folder: &Path) -> anyhow::Result<serde_json::Value> {
     let name = agent.program().unwrap_or("scripted");
     let kind = agent.program().unwrap_or("acp");
     let command = match agent.program() {
         Some(program) => vec![program.into()],
         None => {
             let binary = std::env::current_exe().context("can't find this program")?;
-            vec![text(&binary)?, SUBCOMMAND.into(), text(&folder.join("sessions"))?]
+            vec![path_text(&binary)?, SUBCOMMAND.into(), path_text(&folder.join("sessions"))?]
         }
     };
     Ok(serde_json::json!({
         "slack": {"api_url": slack.api_url()},
-        "access": {"users": [cast.visitor.id]},
-        "storage": {"dir": text(&folder.join("state"))?, "workspaces": text(&folder.join("threads"))?},
+        "access": {"users": [users.visitor.id]},
+        "storage": {"dir": path_text(&folder.join("state"))?, "workspaces": path_text(&folder.join("threads"))?},
         "limits": {"shutdown": "0s", "reattach": "1m"},
         "log": {"level": "warn"},
         "defaults": {"agent": name},
         "agents": {name: {"kind": kind, "command": command, "permissions": "ask"}},
         "triggers": {"alerts": {
-            "channel": CHANNEL, "from": [cast.monitor.bot_id()], "owner": cast.visitor.id,
+            "channel": CHANNEL, "from": [users.monitor.bot_id()], "owner": users.visitor.id,
             "prompt": project::TRIAGE_PROMPT, "cooldown": "0s", "per_hour": 100,
         }},
     }))
 }
 
 /// Prints a link, and a new one whenever a link has been used. This ends only on an error.
-async fn invite(page: &DemoPage, agent: DemoAgent) -> anyhow::Result<()> {
+async fn print_links(page: &DemoPage, agent: DemoAgent) -> anyhow::Result<()> {
     let Introduction { name, note, .. } = agent.introduction();
     let instead = if agent == DemoAgent::Scripted { "" } else { " To use no model, add --agent scripted." };
     super::print(format!(
@@ -178,7 +185,7 @@ async fn invite(page: &DemoPage, agent: DemoAgent) -> anyhow::Result<()> {
     ))?;
     super::print(format!("\nOpen this link, which works once:\n\n  {}\n\n", page.link()))?;
     loop {
-        page.entered().await;
+        page.link_used().await;
         super::print(format!("That link is used up. For another browser: {}\n", page.link()))?;
     }
 }

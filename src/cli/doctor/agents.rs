@@ -28,22 +28,10 @@ pub struct AgentCheck<'a> {
 impl AgentCheck<'_> {
     /// Checks the agent, then each folder that a channel gives it.
     pub async fn run(&self, printer: &mut FindingPrinter) -> Result<()> {
-        let name = &self.agent.name;
-        let subject = format!("agent {name}");
-        let itself = async |place: &HostClient| {
-            let mut check_up = match place.check_agent().await {
-                Ok(check_up) => check_up,
-                Err(error) => return vec![Finding::failure(error, self.how_to_open(&Folder::Scratch))],
-            };
-            let mode_problem = check_up.mode_problem.take();
-            let sandbox_problem = check_up.sandbox_problem.take();
-            let mut findings = vec![self.program(check_up)];
-            findings.extend(mode_problem.map(|problem| self.mode(problem)));
-            findings.extend(sandbox_problem.map(|problem| self.sandbox(problem)));
-            findings.push(self.isolation(place).await);
-            findings
-        };
-        if !self.at_site(printer, &subject, &Folder::Scratch, itself).await? {
+        let subject = format!("agent {}", self.agent.name);
+        let check = async |host: &HostClient| self.check_agent(host).await;
+        let is_open = self.at_site(printer, &subject, &Folder::Scratch, check).await?;
+        if !is_open {
             return Ok(());
         }
         for folder in &self.folders() {
@@ -51,17 +39,32 @@ impl AgentCheck<'_> {
                 // The bot itself fetches from a forge.
                 Folder::Scratch | Folder::Clone(Repository { forge: Some(_), .. }) => {}
                 Folder::Shared(path) => {
-                    let check = async |place: &HostClient| vec![self.shared(place, path).await];
+                    let check = async |host: &HostClient| vec![self.check_shared_folder(host, path).await];
                     self.at_site(printer, &format!("{subject}, folder {}", path.display()), folder, check).await?;
                 }
                 Folder::Clone(repository) => {
-                    let check = async |place: &HostClient| vec![reachable(place, repository).await];
+                    let check = async |host: &HostClient| vec![check_repository(host, repository).await];
                     self.at_site(printer, &format!("{subject}, repository {}", repository.source), folder, check)
                         .await?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// Checks that the agent starts, asks as it should, and can't read the bot's secrets.
+    async fn check_agent(&self, host: &HostClient) -> Vec<Finding> {
+        let mut check_up = match host.check_agent().await {
+            Ok(check_up) => check_up,
+            Err(error) => return vec![Finding::failure(error, self.how_to_open(&Folder::Scratch))],
+        };
+        let mode_problem = check_up.mode_problem.take();
+        let sandbox_problem = check_up.sandbox_problem.take();
+        let mut findings = vec![self.describe_program(check_up)];
+        findings.extend(mode_problem.map(|problem| self.explain_mode(problem)));
+        findings.extend(sandbox_problem.map(|problem| self.explain_sandbox(problem)));
+        findings.push(self.check_isolation(host).await);
+        findings
     }
 
     /// The distinct folders of the channels that offer this agent.
@@ -93,10 +96,10 @@ impl AgentCheck<'_> {
         // With a dash, the name would read as a thread's.
         let name = format!("doctor{}", std::process::id());
         let backends = Backends::new(process::own_binary()?, self.config);
-        let place = HostClient::new(self.config, self.agent, folder, SiteId::new(&bot, &name), &backends);
+        let host = HostClient::new(self.config, self.agent, folder, SiteId::new(&bot, &name), &backends);
         let work = timeout(CHECK_TIMEOUT, async {
-            place.open().await?;
-            Ok::<_, process::Error>(check(&place).await)
+            host.open().await?;
+            Ok::<_, process::Error>(check(&host).await)
         });
         let outcome = progress::showing(&printer.sanitize(&format!("Checking {subject}")), work).await;
         let opened = !matches!(outcome, Ok(Err(_)));
@@ -105,7 +108,7 @@ impl AgentCheck<'_> {
             Ok(Err(error)) => vec![Finding::failure(error, self.how_to_open(folder))],
             Err(_) => vec![Finding::failure("no answer in 2 minutes", "try it by hand, to see what it waits for")],
         };
-        if let Err(error) = place.erase().await
+        if let Err(error) = host.erase().await
             && opened
         {
             findings.push(Finding::warning(format!("can't clean up after this check: {error}"), "remove that by hand"));
@@ -138,7 +141,7 @@ impl AgentCheck<'_> {
     }
 
     /// Says whether the agent is installed and signed in.
-    fn program(&self, CheckUp { version, sign_in, .. }: CheckUp) -> Finding {
+    fn describe_program(&self, CheckUp { version, sign_in, .. }: CheckUp) -> Finding {
         let AgentConfig { name, command, .. } = self.agent;
         match (version, sign_in) {
             (Err(error), _) => {
@@ -151,7 +154,7 @@ impl AgentCheck<'_> {
     }
 
     /// Says why the agent won't ask as `permissions` wants.
-    fn mode(&self, problem: ModeProblem) -> Finding {
+    fn explain_mode(&self, problem: ModeProblem) -> Finding {
         let name = &self.agent.name;
         match problem {
             ModeProblem::NoneAsks(observed) => Finding::warning(
@@ -166,7 +169,7 @@ impl AgentCheck<'_> {
     }
 
     /// Says why the agent's commands may fail in its own sandbox.
-    fn sandbox(&self, problem: SandboxProblem) -> Finding {
+    fn explain_sandbox(&self, problem: SandboxProblem) -> Finding {
         match problem {
             SandboxProblem::Fails(cause) => Finding::failure(
                 format!("its sandbox can't start, so its commands would fail: {cause}"),
@@ -187,7 +190,7 @@ impl AgentCheck<'_> {
     }
 
     /// Checks that the agent can read neither the tokens nor the database.
-    async fn isolation(&self, place: &HostClient) -> Finding {
+    async fn check_isolation(&self, host: &HostClient) -> Finding {
         let mut exposed = Vec::new();
         let fix = if self.agent.runs_in == (RunsIn::Local { user: None }) {
             // The bot's own user can read even a database that is still to be made.
@@ -196,7 +199,7 @@ impl AgentCheck<'_> {
         } else {
             "make those readable by the bot's user alone".to_owned()
         };
-        match place.find_readable(self.secrets).await {
+        match host.find_readable(self.secrets).await {
             Ok(files) => exposed.extend(files.iter().map(|file| file.display().to_string())),
             Err(error) => return Finding::warning(format!("can't tell what it may read: {error}"), "run doctor again"),
         }
@@ -207,8 +210,8 @@ impl AgentCheck<'_> {
     }
 
     /// Checks that the agent can write to a shared folder, and that no secret is in it.
-    async fn shared(&self, place: &HostClient, folder: &Path) -> Finding {
-        let writable = place.check_writable().await;
+    async fn check_shared_folder(&self, host: &HostClient, folder: &Path) -> Finding {
+        let writable = host.check_writable().await;
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let inside =
             self.secrets.iter().chain([&self.config.storage.dir]).find(|path| real(path).starts_with(real(folder)));
@@ -225,8 +228,8 @@ impl AgentCheck<'_> {
 }
 
 /// Checks that the agent can fetch the repository, and that its base exists.
-async fn reachable(place: &HostClient, repository: &Repository) -> Finding {
-    match place.check_repository(repository).await {
+async fn check_repository(host: &HostClient, repository: &Repository) -> Finding {
+    match host.check_repository(repository).await {
         Ok(base) => Finding::fine(format!("threads start from {base}")),
         Err(RepositoryProblem::NoBase(error)) => Finding::failure(error, "set base to one of its branches"),
         Err(RepositoryProblem::Unreachable(error)) if !config::is_remote(&repository.source) => {

@@ -37,7 +37,7 @@ pub async fn run(inputs: &Inputs, config: &Config, channel: &str, is_interactive
          The report holds no secret, and can be pasted into a bug.\n\n",
         env!("CARGO_PKG_VERSION")
     ))?;
-    printer.add("scopes", checks::scopes(&identity, &inputs.app_needs()?))?;
+    printer.add("scopes", checks::check_scopes(&identity, &inputs.app_needs()?))?;
     let [mut interrupt, mut terminate] = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
     // An output that has been closed must not keep the thread from being deleted.
     let mut report = |report| {
@@ -48,13 +48,13 @@ pub async fn run(inputs: &Inputs, config: &Config, channel: &str, is_interactive
         };
     };
     let mut check = LiveCheck::new(&slack, &config.slack, channel, &mut report);
-    let is_whole = tokio::select! {
+    let has_finished = tokio::select! {
         () = check.run(is_interactive) => true,
         _ = interrupt.recv() => false,
         _ = terminate.recv() => false,
     };
     check.clean_up().await;
-    anyhow::ensure!(is_whole, "the check was interrupted");
+    anyhow::ensure!(has_finished, "the check was interrupted");
     printer.finish()
 }
 

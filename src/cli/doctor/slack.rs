@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::Finding;
+use super::{Finding, FindingPrinter};
 use crate::cli::manifest;
-use crate::config::{AppNeeds, Config};
+use crate::cli::progress::showing;
+use crate::config::{AppNeeds, Config, Inputs, is_group_id};
 use crate::slack::api::{Api, ApiError, Identity, Token, TokenRefused};
 use crate::slack::socket;
 
@@ -14,18 +15,38 @@ const MOST_LOOKED_UP: usize = 50;
 const UPDATE_APP: &str =
     "paste the output of `turnwatch manifest` under App Manifest in the app's settings, then reinstall the app";
 
+/// Checks both tokens with Slack, and the people who have access.
+pub async fn check(printer: &mut FindingPrinter, inputs: &Inputs, config: &Config) -> anyhow::Result<()> {
+    let tokens = inputs.tokens().map_err(anyhow::Error::from);
+    let api = match tokens.and_then(|tokens| Ok(Api::new(&config.slack.api_url, &tokens, &config.environment)?)) {
+        Ok(api) => api,
+        Err(error) => return printer.add("Slack", Finding::bare_failure(error)),
+    };
+    let mut app = None;
+    match showing("Checking the bot token", identity(&api)).await {
+        Ok(identity) => {
+            printer.add("bot token", describe_bot(&identity))?;
+            printer.add("scopes", check_scopes(&identity, &inputs.app_needs()?))?;
+            printer.add("access", showing("Looking up who has access", check_people(&api, config)).await)?;
+            app = showing("Looking up the app", bot_app(&api, &identity)).await;
+        }
+        Err(finding) => printer.add("bot token", finding)?,
+    }
+    printer.add("app token", showing("Opening a socket", check_socket(&api, app.as_deref())).await)
+}
+
 /// Asks Slack whose the bot token is.
 pub async fn identity(api: &Api) -> Result<Identity, Finding> {
     api.identity().await.map_err(|failure| explain(Token::Bot, &failure))
 }
 
 /// Says which bot and workspace the token is for.
-pub fn describe(identity: &Identity) -> Finding {
+pub fn describe_bot(identity: &Identity) -> Finding {
     Finding::fine(format!("@{} in {}", identity.name, identity.team_name))
 }
 
 /// Checks that the bot token has every scope that the config needs.
-pub fn scopes(identity: &Identity, needs: &AppNeeds) -> Finding {
+pub fn check_scopes(identity: &Identity, needs: &AppNeeds) -> Finding {
     let Some(granted) = &identity.scopes else {
         let fix = "compare OAuth & Permissions in the app's settings with `turnwatch manifest`";
         return Finding::warning("Slack did not say which are granted", fix);
@@ -39,8 +60,8 @@ pub fn scopes(identity: &Identity, needs: &AppNeeds) -> Finding {
     if missing.is_empty() { Finding::fine("all granted") } else { Finding::failure(missing.join("\n"), UPDATE_APP) }
 }
 
-/// Checks that the app-level token opens a socket, and one of `bot_app`, if that is known.
-pub async fn socket(api: &Api, bot_app: Option<&str>) -> Finding {
+/// Checks that the app-level token opens a socket. If `bot_app` is known, the socket has to be of that app.
+pub async fn check_socket(api: &Api, bot_app: Option<&str>) -> Finding {
     let probe = match socket::probe(api).await {
         Ok(probe) => probe,
         Err(failure) => return explain(Token::App, &failure),
@@ -70,15 +91,15 @@ pub async fn bot_app(api: &Api, identity: &Identity) -> Option<String> {
     api.app_of(&identity.user).await.ok().flatten()
 }
 
-/// Checks that each id that has access is someone's.
-pub async fn people(api: &Api, config: &Config) -> Finding {
+/// Checks that each id in the config is that of an active person or group.
+pub async fn check_people(api: &Api, config: &Config) -> Finding {
     let ids = config.all_channels().flat_map(|channel| channel.access.ids());
     let rules = config.triggers.iter().map(|it| &it.rule).chain(config.schedules.iter().map(|it| &it.rule));
     let ids = ids.chain(&config.admins).chain(rules.map(|rule| &rule.owner));
     let mut known = Vec::new();
     let mut unknown = Vec::new();
     for id in ids.collect::<BTreeSet<_>>().into_iter().take(MOST_LOOKED_UP) {
-        match name(api, id).await {
+        match look_up_name(api, id).await {
             Ok(Some(name)) => known.push(name),
             Ok(None) => unknown.push(id.as_str()),
             Err(failure) => {
@@ -96,8 +117,8 @@ pub async fn people(api: &Api, config: &Config) -> Finding {
 }
 
 /// The name of a person or a group, or `None` if no active one has this id.
-async fn name(api: &Api, id: &str) -> Result<Option<String>, ApiError> {
-    let found = if id.starts_with('S') {
+async fn look_up_name(api: &Api, id: &str) -> Result<Option<String>, ApiError> {
+    let found = if is_group_id(id) {
         api.group_members(id).await.map(|members| Some(format!("{id} (a group of {})", members.len())))
     } else {
         api.user(&id.into()).await.map(|user| (!user.bot && !user.deleted).then_some(user.name))

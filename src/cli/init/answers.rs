@@ -65,21 +65,17 @@ fn split_ids(lists: &[String]) -> impl Iterator<Item = &str> {
     lists.iter().flat_map(|list| list.split([',', ' '])).filter(|id| !id.is_empty())
 }
 
-fn is_group_id(id: &str) -> bool {
-    id.starts_with('S') && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit())
-}
-
 impl Answers {
-    /// Moves the ids of user groups from among the members' to where they belong.
-    pub fn sort_ids(&mut self) {
+    /// Moves the ids of user groups from `users` to `groups`.
+    pub fn separate_groups(&mut self) {
         let (groups, users): (Vec<_>, Vec<_>) =
-            split_ids(&self.users).map(str::to_owned).partition(|id| is_group_id(id));
+            split_ids(&self.users).map(str::to_owned).partition(|id| config::is_group_id(id));
         self.users = users;
         self.groups.extend(groups);
     }
 
     /// Takes a repository to clone, or else a folder to share.
-    pub fn work_in(&mut self, place: &str) -> anyhow::Result<()> {
+    pub fn set_folder(&mut self, place: &str) -> anyhow::Result<()> {
         match repository(place) {
             Ok(source) => self.repo = Some(source),
             Err(_) => self.workdir = Some(existing_folder(place)?),

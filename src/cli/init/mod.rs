@@ -2,22 +2,21 @@
 
 mod answers;
 mod files;
+mod tokens;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use dialoguer::{Input, Password};
-use secrecy::SecretString;
+use anyhow::{Context, Result, bail, ensure};
+use dialoguer::Input;
 use tokio::runtime::Runtime;
 
 use self::answers::Answers;
+use self::tokens::ObtainedToken;
 use super::doctor::slack as checks;
-use super::manifest::{App, app_name, check_command};
+use super::manifest::{App, app_name, check_stop_command};
 use super::{print, progress};
-use crate::config::{
-    self, Config, ConfigFile, ConfigSource, Inputs, PRESETS, Preset, SlackConfig, SlackTokens, TokenKind, Variables,
-};
+use crate::config::{self, Config, ConfigFile, ConfigSource, Inputs, PRESETS, Preset, TokenKind, Variables};
 use crate::slack::api::Api;
 
 const EXAMPLES: &str = "\
@@ -66,7 +65,7 @@ pub fn run(args: InitArgs) -> Result<()> {
     let wizard = Wizard {
         interactive: !args.no_input && std::io::stdin().is_terminal() && std::io::stderr().is_terminal(),
         variables: Variables::beside(Some(&path))?,
-        runtime: super::runtime()?,
+        runtime: super::async_runtime()?,
         path,
         args,
     };
@@ -84,34 +83,13 @@ struct Wizard {
     runtime: Runtime,
 }
 
-/// A token that was found in the variables or typed, and that has passed its checks.
-struct ObtainedToken {
-    kind: TokenKind,
-    secret: SecretString,
-    /// Whether it was typed at a prompt, and so is saved nowhere yet.
-    typed: bool,
-    /// The id of its app, if Slack has told it.
-    app: Option<String>,
-}
-
 impl Wizard {
     fn run(&self) -> Result<()> {
-        let mut answers = self.args.answers.clone();
-        answers.agent = Some(self.choose_agent()?);
-        for (list, variable) in [(&mut answers.users, "TURNWATCH_USERS"), (&mut answers.groups, "TURNWATCH_GROUPS")] {
-            if list.is_empty() {
-                list.extend(self.variables.get(variable).map(str::to_owned));
-            }
-        }
-        answers.sort_ids();
-
+        let answers = self.first_answers()?;
         let needs = self.inputs(&answers).app_needs().map_err(without_file_and_line)?;
-        check_command(&needs.slack)?;
-        offer_app(&App { name: &self.args.name, needs: &needs })?;
-        let mut tokens = Vec::new();
-        for kind in TokenKind::BOTH {
-            tokens.extend(self.obtain_token(kind, &needs.slack, &tokens)?);
-        }
+        check_stop_command(&needs.slack)?;
+        print_how_to_create(&App { name: &self.args.name, needs: &needs })?;
+        let tokens = self.obtain_tokens(&needs.slack)?;
 
         let api = match tokens.iter().find(|token| token.kind == TokenKind::Bot) {
             Some(bot) if !self.args.no_check => Some(self.api(&needs.slack, &bot.secret)?),
@@ -126,6 +104,19 @@ impl Wizard {
             print(GROUP_SCOPE_NOTE)?;
         }
         Ok(())
+    }
+
+    /// The answers from the command line and the variables, with an agent chosen.
+    fn first_answers(&self) -> Result<Answers> {
+        let mut answers = self.args.answers.clone();
+        answers.agent = Some(self.choose_agent()?);
+        for (list, variable) in [(&mut answers.users, "TURNWATCH_USERS"), (&mut answers.groups, "TURNWATCH_GROUPS")] {
+            if list.is_empty() {
+                list.extend(self.variables.get(variable).map(str::to_owned));
+            }
+        }
+        answers.separate_groups();
+        Ok(answers)
     }
 
     /// Takes the agent that was named, or one that is installed, or asks.
@@ -154,70 +145,13 @@ impl Wizard {
         }
     }
 
-    /// Finds or asks for a token that works. Without prompts, a missing one is left for later.
-    fn obtain_token(
-        &self,
-        kind: TokenKind,
-        slack: &SlackConfig,
-        earlier: &[ObtainedToken],
-    ) -> Result<Option<ObtainedToken>> {
-        let bot_app = earlier.iter().find_map(|token| token.app.as_deref());
-        let checked = |secret, typed| -> Result<_> {
-            let app = if self.args.no_check { None } else { self.check_token(kind, &secret, slack, bot_app)? };
-            Ok(ObtainedToken { kind, secret, typed, app })
-        };
-        let found = TokenKind::check_not_swapped(&self.variables).and_then(|()| kind.find(&self.variables));
-        match found.map_err(Into::into).and_then(|found| found.map(|secret| checked(secret, false)).transpose()) {
-            Err(error) if self.interactive => eprintln!("{error:#}"),
-            Ok(None) if self.interactive => {}
-            outcome => return outcome,
-        }
-        eprintln!("The {} is in the app's settings under {}.", kind.title(), kind.where_to_find());
-        loop {
-            let pasted = Password::new().with_prompt(format!("Paste it ({}…, not shown)", kind.prefix())).interact()?;
-            match kind.parse(&pasted).map_err(anyhow::Error::msg).and_then(|secret| checked(secret, true)) {
-                Ok(token) => return Ok(Some(token)),
-                Err(error) => eprintln!("Not accepted: {error:#}"),
-            }
-        }
-    }
-
-    /// Tries a token with Slack. For a bot token this gives the app, which the app-level token must belong to as well.
-    fn check_token(
-        &self,
-        kind: TokenKind,
-        secret: &SecretString,
-        slack: &SlackConfig,
-        bot_app: Option<&str>,
-    ) -> Result<Option<String>> {
-        let api = self.api(slack, secret)?;
-        let (finding, app) = self.runtime.block_on(progress::showing("Asking Slack", async {
-            match kind {
-                TokenKind::App => (checks::socket(&api, bot_app).await, None),
-                TokenKind::Bot => match checks::identity(&api).await {
-                    Ok(bot) => (checks::describe(&bot), checks::bot_app(&api, &bot).await),
-                    Err(failure) => (failure, None),
-                },
-            }
-        }));
-        let finding =
-            finding.into_result().map_err(|error| anyhow!("{error}\n(--no-check goes on without asking Slack)"))?;
-        print(format!("The {} works: {finding}\n", kind.title()))?;
-        Ok(app)
-    }
-
-    /// A client that has one token in the place of both, since each is tried before the other is known.
-    fn api(&self, slack: &SlackConfig, secret: &SecretString) -> Result<Api> {
-        let tokens = SlackTokens { bot: secret.clone(), app: secret.clone() };
-        Ok(Api::new(&slack.api_url, &tokens, &self.variables.environment)?)
-    }
-
     /// Checks the people who were named, or asks for some. With `api`, they are looked up in Slack.
     fn choose_people(&self, answers: Answers, api: Option<&Api>) -> Result<Answers> {
         let accept = |answers: Answers| {
             let config = self.config(&answers)?;
             if let Some(api) = api {
-                let names = self.runtime.block_on(progress::showing("Asking Slack", checks::people(api, &config)));
+                let names =
+                    self.runtime.block_on(progress::showing("Asking Slack", checks::check_people(api, &config)));
                 print(format!("Access: {}\n", names.into_result()?))?;
             }
             Ok(answers)
@@ -230,7 +164,7 @@ impl Wizard {
         ask("Who may use the bot? (member or group ids)", None, |ids| {
             let mut answers = answers.clone();
             answers.users.push(ids.to_owned());
-            answers.sort_ids();
+            answers.separate_groups();
             accept(answers)
         })
     }
@@ -244,7 +178,7 @@ impl Wizard {
         ask("Which repository or folder? (URL or path)", Some("none"), |place| {
             let mut answers = answers.clone();
             if place != "none" {
-                answers.work_in(place)?;
+                answers.set_folder(place)?;
             }
             self.config(&answers).map(|_| answers)
         })
@@ -262,48 +196,16 @@ impl Wizard {
         Ok(self.inputs(answers).config().map_err(without_file_and_line)?)
     }
 
-    /// The `.env` file beside the config file.
-    fn dotenv_path(&self) -> PathBuf {
-        self.path.with_file_name(".env")
-    }
-
     /// Writes the config file, and the tokens that would otherwise be lost.
     fn save(&self, answers: &Answers, tokens: &[ObtainedToken]) -> Result<()> {
-        let dotenv = self.dotenv_path();
-        // A new .env beside the config would hide the one in the current folder, so tokens from there come along.
-        let any_typed = tokens.iter().any(|token| token.typed);
-        let keep = |token: &&ObtainedToken| {
-            let name = token.kind.variable();
-            let is_set = self.variables.get(name).is_some();
-            token.typed || self.args.save_tokens && is_set || any_typed && self.variables.is_from_file(name)
-        };
-        let kept: Vec<_> = tokens.iter().filter(keep).map(|token| (token.kind, token.secret.clone())).collect();
-        if !kept.is_empty() {
-            files::save_tokens(&dotenv, &kept)?;
-            print(format!("\nSaved the tokens in {}", dotenv.display()))?;
-        }
+        self.save_tokens(tokens)?;
         files::write_private(&self.path, &answers.to_toml())?;
         print(format!("\nWrote {}\n", self.path.display()))
     }
 
     fn print_what_to_do_next(&self, tokens: &[ObtainedToken]) -> Result<()> {
         print("\nNext:\n")?;
-        for kind in TokenKind::BOTH {
-            let name = kind.variable();
-            let in_environment = self.variables.get(name).is_some() && !self.variables.is_from_file(name);
-            match tokens.iter().find(|token| token.kind == kind) {
-                None => print(format!(
-                    "  put {name}={}… in {} ({})\n",
-                    kind.prefix(),
-                    self.dotenv_path().display(),
-                    kind.where_to_find()
-                ))?,
-                Some(token) if token.typed && in_environment => {
-                    print(format!("  unset {name}, which hides the saved token\n"))?
-                }
-                Some(_) => {}
-            }
-        }
+        self.print_what_tokens_need(tokens)?;
         let option = match &self.args.source.config {
             Some(_) => format!(" --config {}", shlex::try_quote(&self.path.to_string_lossy())?),
             None => String::new(),
@@ -316,7 +218,7 @@ impl Wizard {
 }
 
 /// Shows both ways to create the app, since Slack's dialog can drop a manifest that comes in a link.
-fn offer_app(app: &App) -> Result<()> {
+fn print_how_to_create(app: &App) -> Result<()> {
     print(format!(
         "\nIf you have no Slack app for this bot yet, this link creates one:\n\n{}\n\n\
          If Slack does not fill in the manifest, choose \"From a manifest\", then YAML, and paste this:\n\n{}\n",

@@ -1,4 +1,4 @@
-//! The entries of `turnwatch log --json`.
+//! A thread's history as `turnwatch log --json` prints it.
 //!
 //! Scripts read this output, so every name is spelled out here. None comes from a Rust type or from the stored format.
 
@@ -13,11 +13,29 @@ use crate::conversation::agent::{
     TaskKind,
 };
 use crate::conversation::notice::{CardOutcome, Receipt, StopCause, StopRemedy};
-use crate::conversation::{AccessLoss, MessageState, StopCoverage};
+use crate::conversation::{AccessLoss, MessageState, StopCoverage, ThreadId};
+use crate::redact::Redactor;
 use crate::store::{HistoryEntry, HistoryItem, TurnSpending};
 
+/// A thread's whole history, redacted.
+pub fn history(thread: &ThreadId, entries: &[HistoryEntry], redactor: &Redactor) -> Value {
+    let mut entries = Value::from_iter(entries.iter().map(entry));
+    redact(&mut entries, redactor);
+    json!({"thread": thread.to_string(), "entries": entries})
+}
+
+/// Redacts every string in a JSON value.
+fn redact(value: &mut Value, redactor: &Redactor) {
+    match value {
+        Value::String(text) => *text = redactor.text(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, redactor)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, redactor)),
+        _ => {}
+    }
+}
+
 /// One entry of a thread's history, not yet redacted.
-pub fn entry(entry: &HistoryEntry) -> Value {
+fn entry(entry: &HistoryEntry) -> Value {
     let mut value = match &entry.what {
         HistoryItem::Message { ts, state, text } => {
             json!({"kind": "message", "ts": ts.to_string(), "state": state.name(), "text": text})

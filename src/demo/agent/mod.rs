@@ -26,6 +26,9 @@ const NO_SUCH_METHOD: i32 = -32601;
 const INTERNAL_ERROR: i32 = -32603;
 const NOT_FOUND: i32 = -32002;
 
+/// The `result` or the `error` with which a request is answered.
+type RpcReply = Result<Value, Value>;
+
 /// Run the scripted agent
 #[derive(clap::Args)]
 pub struct ScriptedAgent {
@@ -65,7 +68,7 @@ impl ScriptedAgent {
                             session = Some(journal);
                             Ok(json!({}))
                         }
-                        Err(error) => Err(failure(NOT_FOUND, &format!("Session not found: {error}"))),
+                        Err(error) => Err(rpc_error(NOT_FOUND, &format!("Session not found: {error}"))),
                     }
                 }
                 (Some("session/prompt"), Some(journal)) => turn::play(client, journal, &prompt_text(params))?,
@@ -73,7 +76,7 @@ impl ScriptedAgent {
                     journal.record(JournalItem::Cancel)?;
                     continue;
                 }
-                (Some(method), _) => Err(failure(NO_SUCH_METHOD, &format!("The scripted agent can't {method} now"))),
+                (Some(method), _) => Err(rpc_error(NO_SUCH_METHOD, &format!("The scripted agent can't {method} now"))),
                 (None, _) => continue,
             };
             match (frame.get("id"), outcome) {
@@ -119,7 +122,7 @@ fn send(mut frame: Value) -> io::Result<()> {
     io::stdout().write_all(format!("{frame}\n").as_bytes())
 }
 
-fn failure(code: i32, message: &str) -> Value {
+fn rpc_error(code: i32, message: &str) -> Value {
     json!({"code": code, "message": message})
 }
 

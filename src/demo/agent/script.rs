@@ -5,7 +5,7 @@ use std::path::PathBuf;
 /// One thing that a prompt tells the agent to do. Each is a word in the prompt's last line.
 #[derive(Debug, PartialEq, Eq)]
 pub enum ScriptAction {
-    /// `long`: a plan, and a real command for each of its items.
+    /// `long`: shows a checklist, and runs a real command for each of its items.
     Work,
     /// `triage`: mends the fault in the demo's project, once that is allowed.
     Triage,
@@ -13,7 +13,7 @@ pub enum ScriptAction {
     Ask,
     /// `stubborn`: takes no notice of a cancel from here on.
     IgnoreCancel,
-    /// `await PATH`: until that file exists.
+    /// `await PATH`: waits until that file exists.
     Await(PathBuf),
     /// `say TEXT`: answers with the rest of the line, in which `\n` breaks a line.
     Say(String),

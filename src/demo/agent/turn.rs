@@ -8,13 +8,14 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::script::{self, ScriptAction};
-use super::{ClientFrames, INTERNAL_ERROR, Journal, JournalItem, failure, parse, send};
+use super::{ClientFrames, INTERNAL_ERROR, Journal, JournalItem, RpcReply, parse, rpc_error, send};
 use crate::demo::project::{FAULTY_LINE, MENDED_LINE, SETTINGS_FILE};
 
 /// The items of the long job, each with its seconds. They add up to over a minute, so that the placeholder counts one.
-const PLAN: [(&str, u32); 4] =
+const LONG_JOB: [(&str, u32); 4] =
     [("Read the failing test", 6), ("Look for the cause", 14), ("Try a fix", 20), ("Run the test suite", 35)];
-const TRIAGE_PLAN: [(&str, u32); 3] = [("Read the alert", 3), ("Look at the settings", 3), ("Write a fix", 1)];
+/// The items of a triage, each with its seconds.
+const TRIAGE_JOB: [(&str, u32); 3] = [("Read the alert", 3), ("Look at the settings", 3), ("Write a fix", 1)];
 const RISKY_COMMAND: &str = "git push --force-with-lease origin fix-flaky-test";
 const FAILURE: &str = "stream disconnected before completion (a scripted failure)";
 const FIRST_POLL: Duration = Duration::from_millis(5);
@@ -22,8 +23,11 @@ const SLOWEST_POLL: Duration = Duration::from_millis(250);
 
 /// Why a turn ends ahead of its script.
 enum EarlyEnd {
+    /// The client has cancelled it, or has gone.
     Cancelled,
+    /// The script says to fail.
     Failed,
+    /// The agent can't go on, and exits.
     Broken(io::Error),
 }
 
@@ -33,13 +37,13 @@ impl From<io::Error> for EarlyEnd {
     }
 }
 
-/// Plays one turn. Gives the result or the error with which to answer the prompt.
-pub(super) fn play(client: &mut ClientFrames, journal: &mut Journal, prompt: &str) -> io::Result<Result<Value, Value>> {
+/// Plays one turn, and gives the reply to its prompt.
+pub(super) fn play(client: &mut ClientFrames, journal: &mut Journal, prompt: &str) -> io::Result<RpcReply> {
     journal.record(JournalItem::Prompt(prompt.into()))?;
     match (ScriptedTurn { client, journal, ignores_cancel: false }).follow(prompt) {
         Ok(()) => Ok(Ok(json!({"stopReason": "end_turn"}))),
         Err(EarlyEnd::Cancelled) => Ok(Ok(json!({"stopReason": "cancelled"}))),
-        Err(EarlyEnd::Failed) => Ok(Err(failure(INTERNAL_ERROR, FAILURE))),
+        Err(EarlyEnd::Failed) => Ok(Err(rpc_error(INTERNAL_ERROR, FAILURE))),
         Err(EarlyEnd::Broken(error)) => Err(error),
     }
 }
@@ -83,13 +87,16 @@ impl ScriptedTurn<'_> {
 
     /// Runs the long job, and gives its answer.
     fn work(&mut self) -> Result<String, EarlyEnd> {
-        self.go_through(&PLAN)?;
-        Ok(format!("The long job is done. Each of its {} steps was a real `sleep`, and nothing changed.", PLAN.len()))
+        self.run_checklist(&LONG_JOB)?;
+        Ok(format!(
+            "The long job is done. Each of its {} steps was a real `sleep`, and nothing changed.",
+            LONG_JOB.len()
+        ))
     }
 
     /// Mends the demo's project, and gives an answer that says how that went.
     fn triage(&mut self) -> Result<String, EarlyEnd> {
-        self.go_through(&TRIAGE_PLAN)?;
+        self.run_checklist(&TRIAGE_JOB)?;
         let file = std::path::absolute(SETTINGS_FILE)?;
         let old = std::fs::read_to_string(&file).unwrap_or_default();
         if !old.contains(FAULTY_LINE) {
@@ -107,9 +114,9 @@ impl ScriptedTurn<'_> {
     }
 
     /// Shows a checklist, and sleeps for the seconds of each of its items.
-    fn go_through(&mut self, plan: &[(&str, u32)]) -> Result<(), EarlyEnd> {
-        for (current, &(title, seconds)) in plan.iter().enumerate() {
-            let entries = plan.iter().enumerate().map(|(index, (title, _))| {
+    fn run_checklist(&mut self, items: &[(&str, u32)]) -> Result<(), EarlyEnd> {
+        for (current, &(title, seconds)) in items.iter().enumerate() {
+            let entries = items.iter().enumerate().map(|(index, (title, _))| {
                 let status = match index.cmp(&current) {
                     std::cmp::Ordering::Less => "completed",
                     std::cmp::Ordering::Equal => "in_progress",

@@ -39,7 +39,7 @@ impl PageAccess {
     }
 
     /// Waits until the token has been redeemed.
-    pub async fn entered(&self) {
+    pub async fn redeemed(&self) {
         self.token.subscribe().changed().await.expect("this holds the sender");
     }
 

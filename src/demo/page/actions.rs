@@ -47,10 +47,11 @@ struct EncodedFile {
 impl VisitorAction {
     /// Does it in the workspace. Gives the thread of a new message, or a sentence that says why nothing was done.
     pub fn perform(self, page: &DemoPage) -> Result<Option<Ts>, &'static str> {
-        let (slack, visitor, channel) = (&page.slack, &page.cast.visitor, self.channel);
+        let visitor = &page.users.visitor;
+        let channel = self.channel;
         let message = |ts| -> Result<ChatMessage, _> {
             let id = MessageId { channel: channel.clone(), ts };
-            slack.read(|slack| slack.message(&id).filter(|it| !it.deleted).cloned()).ok_or("That message is gone.")
+            page.slack.read(|slack| slack.message(&id).filter(|it| !it.deleted).cloned()).ok_or("That message is gone.")
         };
         match self.kind {
             VisitorActionKind::Post { root, text, files } => {
@@ -76,7 +77,7 @@ impl VisitorAction {
                 let buttons = message(ts)?.buttons();
                 visitor.click(buttons.get(index).filter(|button| button.label == label).ok_or("That button is gone.")?);
             }
-            VisitorActionKind::Alert => return Ok(Some(page.cast.monitor.post(&channel, ALERT).id.ts)),
+            VisitorActionKind::Alert => return Ok(Some(page.users.monitor.post(&channel, ALERT).id.ts)),
             VisitorActionKind::Kill => page.kill.notify_one(),
         }
         Ok(None)

@@ -39,18 +39,18 @@ pub struct Introduction {
     pub note: &'static str,
     /// Messages to try.
     pub prompts: &'static [&'static str],
-    /// One whose turn lasts long enough to kill the bot in it.
+    /// A message whose turn lasts long enough to kill the bot in it.
     pub long_prompt: &'static str,
 }
 
 /// Who is in the demo's workspace, besides the bot.
-pub struct Cast {
+pub struct DemoUsers {
     pub visitor: Person,
     /// The app that posts the alert.
     pub monitor: Person,
 }
 
-impl Cast {
+impl DemoUsers {
     pub fn new(slack: &StandIn) -> Self {
         Self {
             visitor: slack.add_person("U0VISITOR01", "Visitor", Role::Member),
@@ -71,7 +71,7 @@ pub enum BotState {
 /// The page's server.
 pub struct DemoPage {
     slack: StandIn,
-    cast: Cast,
+    users: DemoUsers,
     agent: Introduction,
     bot: watch::Sender<BotState>,
     kill: Notify,
@@ -81,15 +81,14 @@ pub struct DemoPage {
 
 impl DemoPage {
     /// Starts serving on loopback. Port 0 takes any that is free.
-    pub async fn serve(port: u16, slack: StandIn, cast: Cast, agent: Introduction) -> io::Result<Arc<Self>> {
+    pub async fn serve(port: u16, slack: StandIn, users: DemoUsers, agent: Introduction) -> io::Result<Arc<Self>> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-        let (bot, kill) = (watch::Sender::new(BotState::Started), Notify::new());
         let page = Arc::new(Self {
             slack,
-            cast,
+            users,
             agent,
-            bot,
-            kill,
+            bot: watch::Sender::new(BotState::Started),
+            kill: Notify::new(),
             address: listener.local_addr()?,
             access: PageAccess::new(),
         });
@@ -114,8 +113,8 @@ impl DemoPage {
     }
 
     /// Waits until the link has been used, after which there is a new one.
-    pub async fn entered(&self) {
-        self.access.entered().await;
+    pub async fn link_used(&self) {
+        self.access.redeemed().await;
     }
 
     /// Waits until the visitor asks for the bot to be killed.
@@ -183,6 +182,7 @@ async fn view(State(page): State<Arc<DemoPage>>, Query(ViewQuery { seen }): Quer
     Json(page.slack.read(|slack| view::View::of(slack, &page)))
 }
 
+/// Carries out an action of the visitor.
 async fn act(State(page): State<Arc<DemoPage>>, Json(action): Json<actions::VisitorAction>) -> Response {
     match action.perform(&page) {
         Ok(thread) => Json(thread).into_response(),
@@ -190,6 +190,7 @@ async fn act(State(page): State<Arc<DemoPage>>, Json(action): Json<actions::Visi
     }
 }
 
+/// Serves the content of a message's file.
 async fn file(State(page): State<Arc<DemoPage>>, Path(id): Path<String>) -> Result<Vec<u8>, StatusCode> {
     page.slack.read(|slack| slack.file(&id).map(|file| file.bytes.clone())).ok_or(StatusCode::NOT_FOUND)
 }

@@ -292,7 +292,8 @@ async function send(pane) {
   }
 }
 
-function furnish() {
+/** Adds the tabs, the buttons and the handlers, which stay for as long as the page does. */
+function setUpControls() {
   /** @type {(id: string, label: string) => HTMLElement} */
   const tab = (id, label) =>
     Object.assign(
@@ -351,7 +352,7 @@ async function nextView(seen) {
 
 attempt(async () => {
   view = await nextView();
-  furnish();
+  setUpControls();
   open(kept.channel || view.channel, kept.thread);
   for (;;) {
     view = await nextView(view.revision);

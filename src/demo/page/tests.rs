@@ -6,9 +6,9 @@ use crate::demo::slack::{Options, TextPart};
 
 async fn page() -> (Arc<DemoPage>, Client) {
     let slack = StandIn::start(Options::default()).await.unwrap();
-    let cast = Cast::new(&slack);
+    let users = DemoUsers::new(&slack);
     let agent = Introduction { name: "Agent", note: "", prompts: &[], long_prompt: "" };
-    (DemoPage::serve(0, slack, cast, agent).await.unwrap(), crate::demo::tests::client())
+    (DemoPage::serve(0, slack, users, agent).await.unwrap(), crate::demo::tests::client())
 }
 
 async fn enter(client: &Client, link: &str) -> (StatusCode, String) {
@@ -63,7 +63,7 @@ async fn nothing_is_done_or_shown_without_the_key_or_for_another_site() {
 async fn an_action_that_cannot_be_taken_says_why() {
     let (page, client) = page().await;
     let (_, key) = enter(&client, &page.link()).await;
-    let ts = page.cast.visitor.post(&"C1".into(), "hello").id.ts;
+    let ts = page.users.visitor.post(&"C1".into(), "hello").id.ts;
     for (action, reason) in [
         (posting(" \n"), "Type a message"),
         (posting(&"a".repeat(40_001)), "at most 40,000"),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::markup::{self, MarkupNode};
 use super::{BotState, CHANNEL, DemoPage, Introduction};
 use crate::conversation::{ChannelId, Ts};
-use crate::demo::slack::{BOT_USER, ChatContent, ChatMessage, SlackWorkspace};
+use crate::demo::slack::{ChatContent, ChatMessage, SlackWorkspace};
 
 /// All that the page shows.
 #[derive(Serialize)]
@@ -65,14 +65,14 @@ pub(super) fn revision(slack: &SlackWorkspace, page: &DemoPage) -> String {
 impl View {
     pub fn of(slack: &SlackWorkspace, page: &DemoPage) -> Self {
         let visible = |message: &&ChatMessage| {
-            !message.deleted && message.only_for.as_ref().is_none_or(|user| *user == page.cast.visitor.id)
+            !message.deleted && message.only_for.as_ref().is_none_or(|user| *user == page.users.visitor.id)
         };
         Self {
             revision: revision(slack, page),
             agent: page.agent,
             bot: *page.bot.borrow(),
             channel: CHANNEL,
-            direct: page.cast.visitor.direct_channel(),
+            direct: page.users.visitor.direct_channel(),
             messages: slack.messages().filter(visible).map(|message| MessageView::of(slack, page, message)).collect(),
         }
     }
@@ -80,10 +80,12 @@ impl View {
 
 impl MessageView {
     fn of(slack: &SlackWorkspace, page: &DemoPage, message: &ChatMessage) -> Self {
-        let by = match &message.author {
-            _ if message.is_from_bot() => AuthorKind::Bot,
-            author if *author == page.cast.visitor.id => AuthorKind::Visitor,
-            _ => AuthorKind::App,
+        let by = if message.is_from_bot() {
+            AuthorKind::Bot
+        } else if message.author == page.users.visitor.id {
+            AuthorKind::Visitor
+        } else {
+            AuthorKind::App
         };
         let name = |id: &str| slack.name(&id.into()).unwrap_or(id).to_owned();
         let mut places = 0..;
@@ -107,7 +109,7 @@ impl MessageView {
             root: message.root,
             author: name(message.author.as_str()),
             by,
-            calls_bot: message.id.channel.is_direct() || message.content.text.contains(&format!("<@{BOT_USER}>")),
+            calls_bot: message.id.channel.is_direct() || message.mentions_bot(),
             private: message.only_for.is_some(),
             blocks,
             files: message.files.iter().map(|file| (file.name.clone(), file.id.clone(), file.bytes.len())).collect(),

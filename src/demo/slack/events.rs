@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::socket::{EnvelopeKind, SocketEnvelope};
-use super::{APP, BOT_USER, Membership, MessageId, OTHER_TEAM, SlackWorkspace, TEAM, secret};
+use super::{APP, BOT_USER, ChatMessage, Membership, MessageId, OTHER_TEAM, SlackWorkspace, TEAM, secret};
 use crate::conversation::{ChannelId, UserId};
 
 impl SlackWorkspace {
@@ -23,13 +23,13 @@ impl SlackWorkspace {
     }
 
     /// Raises the events of an edit.
-    pub(super) fn raise_changed(&mut self, id: &MessageId, previous: Value) {
-        self.raise_altered(id, previous);
+    pub(super) fn raise_edited(&mut self, id: &MessageId, previous: Value) {
+        self.raise_changed(id, previous);
         self.raise_mention(id);
     }
 
-    /// Tells of a change that is no edit, and so mentions nobody anew.
-    pub(super) fn raise_altered(&mut self, id: &MessageId, previous: Value) {
+    /// Raises `message_changed` alone, as for a change that is no edit.
+    pub(super) fn raise_changed(&mut self, id: &MessageId, previous: Value) {
         let message = self.message_json(id);
         self.raise_hidden(id, json!({"subtype": "message_changed", "message": message, "previous_message": previous}));
     }
@@ -54,7 +54,7 @@ impl SlackWorkspace {
 
     /// Raises `app_mention`, if the message mentions the bot in a channel.
     fn raise_mention(&mut self, id: &MessageId) {
-        let mentions = self.public(id).is_some_and(|message| message.content.text.contains(&format!("<@{BOT_USER}>")));
+        let mentions = self.public_message(id).is_some_and(ChatMessage::mentions_bot);
         if mentions && !id.channel.is_direct() {
             let mut event = self.message_json(id);
             // Slack sometimes leaves these out of this event, so the stand-in always does.

@@ -64,7 +64,7 @@ impl CallFilter {
 }
 
 /// A fault, and the calls that it strikes.
-pub(super) struct FaultRule {
+pub(super) struct InjectedFault {
     calls: CallFilter,
     fault: Fault,
     injected: Injected,
@@ -93,7 +93,7 @@ impl StandIn {
     /// Makes these calls go wrong. Of two faults that match a call, the earlier strikes.
     pub fn inject(&self, calls: CallFilter, fault: Fault) -> Injected {
         let injected = Injected { strikes: Arc::new(watch::Sender::new(0)), lifted: CancellationToken::new() };
-        self.change(|workspace| workspace.rules.push(FaultRule { calls, fault, injected: injected.clone() }));
+        self.change(|workspace| workspace.faults.push(InjectedFault { calls, fault, injected: injected.clone() }));
         injected
     }
 }
@@ -101,10 +101,10 @@ impl StandIn {
 impl SlackWorkspace {
     /// The fault that strikes this call, if any. The strike is counted.
     pub(super) fn strike(&self, call: &WebApiCall) -> Option<(Fault, Injected)> {
-        let rule = self.rules.iter().find(|FaultRule { calls, injected, .. }| {
+        let found = self.faults.iter().find(|InjectedFault { calls, injected, .. }| {
             !injected.lifted.is_cancelled() && *injected.strikes.borrow() < calls.times && calls.matches(call)
         })?;
-        rule.injected.strikes.send_modify(|strikes| *strikes += 1);
-        Some((rule.fault, rule.injected.clone()))
+        found.injected.strikes.send_modify(|strikes| *strikes += 1);
+        Some((found.fault, found.injected.clone()))
     }
 }

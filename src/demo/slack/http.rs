@@ -10,6 +10,7 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::StreamExt;
+use memchr::memmem;
 use serde_json::{Value, json};
 
 use super::file::SUBTITLES;
@@ -159,8 +160,8 @@ async fn upload(State(slack): State<StandIn>, Path(file): Path<String>, headers:
 
 /// The content of a form with one part, which is how Slack's own clients upload.
 fn only_part(form: &[u8]) -> Option<&[u8]> {
-    let start = form.windows(4).position(|bytes| bytes == b"\r\n\r\n")? + 4;
-    form.get(start..form.windows(4).rposition(|bytes| bytes == b"\r\n--")?)
+    let start = memmem::find(form, b"\r\n\r\n")? + 4;
+    form.get(start..memmem::rfind(form, b"\r\n--")?)
 }
 
 /// Serves a file. Without the right token, Slack answers with its sign-in page.
@@ -211,7 +212,9 @@ async fn serve(
         slack.change(|workspace| {
             let HttpReply { response, refusal } = answer(workspace, &Arguments(arguments));
             workspace.calls[index].refusal = refusal;
-            workspace.unsent.retain(|_| raises_events);
+            if !raises_events {
+                workspace.unsent.clear();
+            }
             response
         })
     };

@@ -2,16 +2,12 @@
 //! calls and delivers the envelopes.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
 
 use super::workspace::DrivenClock;
-use super::{Options, SlackWorkspace, StandIn, StandInState, http};
+use super::{Options, SlackWorkspace, StandIn, http};
 use crate::conversation::Ts;
 
 impl StandIn {
@@ -19,8 +15,7 @@ impl StandIn {
     pub fn in_process(options: Options, now: Ts) -> Self {
         let mut workspace = SlackWorkspace::new(options, SocketAddr::from((Ipv4Addr::LOCALHOST, 1)));
         workspace.driven_clock = Some(DrivenClock { ts: now, instant: Instant::now() });
-        let workspace = Mutex::new(workspace);
-        Self(Arc::new(StandInState { workspace, changed: Notify::new(), closed: CancellationToken::new() }))
+        Self::new(workspace)
     }
 
     /// The Web API, as a service to call directly.

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::workspace::bot_id;
 use super::{APP, BOT, BOT_NAME, BOT_USER, ChatContent, OTHER_TEAM, Role, SharedFile, SlackWorkspace, TEAM};
 use crate::conversation::{ChannelId, ThreadId, Ts, UserId};
 
@@ -76,6 +77,15 @@ impl ChatMessage {
         self.author.as_str() == BOT_USER
     }
 
+    pub fn mentions_bot(&self) -> bool {
+        self.content.text.contains(&format!("<@{BOT_USER}>"))
+    }
+
+    /// Whether everyone in its channel can see it: it is neither deleted nor ephemeral.
+    pub(super) fn is_public(&self) -> bool {
+        !self.deleted && self.only_for.is_none()
+    }
+
     /// What a reader sees, apart from buttons and files.
     pub fn text(&self) -> String {
         self.content.shown()
@@ -123,8 +133,9 @@ impl ChatMessage {
         json
     }
 
-    fn body(&self, workspace: &SlackWorkspace) -> Value {
-        let mut json = json!({"user": self.author, "text": self.content.text, "team": TEAM});
+    /// The fields that say who has posted it.
+    fn author_json(&self, workspace: &SlackWorkspace) -> Value {
+        let mut json = json!({"user": self.author, "team": TEAM});
         match workspace.role(&self.author) {
             Role::Bot if self.is_from_bot() => {
                 json["bot_id"] = BOT.into();
@@ -132,7 +143,7 @@ impl ChatMessage {
                 json["bot_profile"] = json!({"id": BOT, "app_id": APP, "name": BOT_NAME, "team_id": TEAM});
             }
             Role::Bot => {
-                json["bot_id"] = format!("B{}", self.author).into();
+                json["bot_id"] = bot_id(&self.author).into();
                 json["bot_profile"] = json!({"id": json["bot_id"], "name": workspace.name(&self.author)});
             }
             _ if self.through_tool => {
@@ -148,6 +159,13 @@ impl ChatMessage {
                 }
             }
         }
+        json
+    }
+
+    /// The fields that say who has posted it, and what it holds.
+    fn body(&self, workspace: &SlackWorkspace) -> Value {
+        let mut json = self.author_json(workspace);
+        json["text"] = self.content.text.as_str().into();
         for (key, list) in [("blocks", &self.content.blocks), ("attachments", &self.content.attachments)] {
             if !list.is_empty() {
                 json[key] = list.clone().into();

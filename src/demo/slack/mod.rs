@@ -4,6 +4,7 @@
 //! A [`Person`] acts in the workspace, [`StandIn::inject`] makes it misbehave, and [`StandIn::until`] waits for what
 //! the bot does. It keeps its whole history in memory.
 
+mod block_limits;
 mod content;
 mod events;
 mod faults;
@@ -98,12 +99,15 @@ struct StandInState {
 }
 
 impl StandIn {
+    fn new(workspace: SlackWorkspace) -> Self {
+        let workspace = Mutex::new(workspace);
+        Self(Arc::new(StandInState { workspace, changed: Notify::new(), closed: CancellationToken::new() }))
+    }
+
     /// Starts serving on a free port of loopback.
     pub async fn start(options: Options) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let workspace = Mutex::new(SlackWorkspace::new(options, listener.local_addr()?));
-        let slack =
-            Self(Arc::new(StandInState { workspace, changed: Notify::new(), closed: CancellationToken::new() }));
+        let slack = Self::new(SlackWorkspace::new(options, listener.local_addr()?));
         let listener = listener.tap_io(|stream| {
             if let Err(error) = stream.set_nodelay(true) {
                 tracing::warn!(%error, "the stand-in's small writes may be delayed");
@@ -217,7 +221,6 @@ impl StandIn {
     }
 
     fn lock(&self) -> MutexGuard<'_, SlackWorkspace> {
-        // A test that fails while it looks must still be able to print the workspace.
         self.0.workspace.lock()
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::methods::Responder;
 use super::socket::{EnvelopeKind, SocketEnvelope};
 use super::typing::{compose, escape};
-use super::workspace::direct_channel;
+use super::workspace::{bot_id, direct_channel};
 use super::{
     APP, AckTimes, ChatMessage, MessageId, OTHER_TEAM, Role, SharedFile, ShownButton, SlackWorkspace, StandIn, TEAM,
     fresh_id,
@@ -102,7 +102,7 @@ impl<T> PersonAction<T> {
 impl Person {
     /// The `bot_id` of its messages, if it is an app.
     pub fn bot_id(&self) -> String {
-        format!("B{}", self.id)
+        bot_id(&self.id)
     }
 
     pub(super) fn new(slack: StandIn, id: UserId) -> Self {

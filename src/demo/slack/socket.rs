@@ -106,10 +106,17 @@ pub(super) struct SocketServer {
 /// A connection of the bot.
 struct OpenSocket {
     commands: mpsc::UnboundedSender<SocketTaskCommand>,
-    /// Whether it was asked to reconnect. It then gets traffic only while there is no other.
-    leaving: bool,
-    /// Whether it carries nothing more, though it stays open.
-    deaf: bool,
+    health: SocketHealth,
+}
+
+/// Whether a socket gets traffic.
+#[derive(Clone, Copy, PartialEq)]
+enum SocketHealth {
+    Listening,
+    /// It was asked to reconnect, and gets traffic only while no other listens.
+    Leaving,
+    /// It carries nothing more, though it stays open.
+    Deaf,
 }
 
 /// What a socket's task is told to do.
@@ -140,9 +147,13 @@ impl SocketServer {
         self.send(frame);
     }
 
-    /// Sends a frame on one of the healthy sockets, by turns, or else on the newest.
+    fn listening(&self) -> impl Iterator<Item = &OpenSocket> {
+        self.open.values().filter(|socket| socket.health == SocketHealth::Listening)
+    }
+
+    /// Sends a frame on one of the listening sockets, by turns, or else on the newest.
     fn send(&self, frame: String) {
-        let preferred: Vec<_> = self.open.values().filter(|socket| !socket.leaving && !socket.deaf).collect();
+        let preferred: Vec<_> = self.listening().collect();
         let any = preferred.get(self.delivered % preferred.len().max(1)).copied();
         if let Some(socket) = any.or_else(|| self.open.values().next_back()) {
             socket.command(SocketTaskCommand::Send(frame));
@@ -160,7 +171,7 @@ impl OpenSocket {
 impl SlackWorkspace {
     /// How many sockets are open and in good health.
     pub fn sockets_listening(&self) -> usize {
-        self.sockets.open.values().filter(|socket| !socket.leaving && !socket.deaf).count()
+        self.sockets.listening().count()
     }
 
     /// How many sockets there have been.
@@ -206,15 +217,17 @@ impl StandIn {
     /// Sends `disconnect` on every socket, with a reason such as `refresh_requested`.
     pub fn ask_to_reconnect(&self, reason: &str) {
         self.each_socket(|socket| {
-            socket.leaving = true;
+            if socket.health == SocketHealth::Listening {
+                socket.health = SocketHealth::Leaving;
+            }
             socket.command(SocketTaskCommand::Send(json!({"type": "disconnect", "reason": reason}).to_string()));
         });
     }
 
-    /// The sockets that are open stay so, but carry nothing more, not even a pong.
+    /// Makes the open sockets carry nothing more, not even a pong, though they stay open.
     pub fn deafen_sockets(&self) {
         self.each_socket(|socket| {
-            socket.deaf = true;
+            socket.health = SocketHealth::Deaf;
             socket.command(SocketTaskCommand::Deafen);
         });
     }
@@ -253,14 +266,14 @@ impl StandIn {
     pub(super) async fn serve_socket(self, connection: WebSocket) {
         let (commands, inbox) = mpsc::unbounded_channel();
         let number = self.change(|SlackWorkspace { sockets, options, .. }| {
-            let connections = 1 + sockets.open.values().filter(|socket| !socket.deaf).count();
-            let leaving = connections > MAX_SOCKETS;
-            let greeting = if leaving {
+            let connections = 1 + sockets.open.values().filter(|socket| socket.health != SocketHealth::Deaf).count();
+            let health = if connections > MAX_SOCKETS { SocketHealth::Leaving } else { SocketHealth::Listening };
+            let greeting = if health == SocketHealth::Leaving {
                 json!({"type": "disconnect", "reason": "too_many_websockets"})
             } else {
                 json!({"type": "hello", "num_connections": connections, "connection_info": {"app_id": options.socket_app}})
             };
-            let socket = OpenSocket { commands, leaving, deaf: false };
+            let socket = OpenSocket { commands, health };
             socket.command(SocketTaskCommand::Send(greeting.to_string()));
             sockets.opened += 1;
             sockets.open.insert(sockets.opened, socket);

@@ -8,7 +8,7 @@ use std::time::Instant;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::faults::FaultRule;
+use super::faults::InjectedFault;
 use super::methods::{PendingUpload, Responder};
 use super::rates::RateWindows;
 use super::socket::{SocketEnvelope, SocketServer};
@@ -31,7 +31,7 @@ pub struct SlackWorkspace {
     pub(super) homes: HashMap<UserId, ChatContent>,
     pub(super) statuses: HashMap<ThreadId, String>,
     pub(super) calls: Vec<WebApiCall>,
-    pub(super) rules: Vec<FaultRule>,
+    pub(super) faults: Vec<InjectedFault>,
     pub(super) rates: RateWindows,
     pub(super) sockets: SocketServer,
     /// The envelopes that the change in progress has raised.
@@ -125,7 +125,7 @@ impl SlackWorkspace {
             homes: HashMap::new(),
             statuses: HashMap::new(),
             calls: Vec::new(),
-            rules: Vec::new(),
+            faults: Vec::new(),
             rates: RateWindows::default(),
             sockets: SocketServer::default(),
             unsent: Vec::new(),
@@ -211,13 +211,13 @@ impl SlackWorkspace {
     }
 
     /// A message that the Web API can see.
-    pub(super) fn public(&self, id: &MessageId) -> Option<&ChatMessage> {
-        self.message(id).filter(|message| !message.deleted && message.only_for.is_none())
+    pub(super) fn public_message(&self, id: &MessageId) -> Option<&ChatMessage> {
+        self.message(id).filter(|message| message.is_public())
     }
 
     /// The replies that the Web API can see.
     pub(super) fn replies(&self, thread: &ThreadId) -> impl Iterator<Item = &ChatMessage> + use<'_> {
-        self.thread(thread).skip(1).filter(|reply| !reply.deleted && reply.only_for.is_none())
+        self.thread(thread).skip(1).filter(|reply| reply.is_public())
     }
 
     /// Adds a new message, and raises its events.
@@ -238,22 +238,22 @@ impl SlackWorkspace {
     pub(super) fn rewrite(&mut self, id: &MessageId, content: ChatContent, edited: bool) {
         let previous = self.message_json(id);
         let now = self.now();
-        self.alter(id, |message| {
+        self.change_message(id, |message| {
             message.earlier.push(std::mem::replace(&mut message.content, content));
             message.edited = edited.then_some(now);
         });
-        self.raise_changed(id, previous);
+        self.raise_edited(id, previous);
     }
 
     pub(super) fn add_preview(&mut self, id: &MessageId, attachment: Value) {
         let previous = self.message_json(id);
-        self.alter(id, |message| message.content.attachments.push(attachment));
-        self.raise_altered(id, previous);
+        self.change_message(id, |message| message.content.attachments.push(attachment));
+        self.raise_changed(id, previous);
     }
 
     pub(super) fn delete(&mut self, id: &MessageId) {
         let previous = self.message_json(id);
-        self.alter(id, |message| message.deleted = true);
+        self.change_message(id, |message| message.deleted = true);
         if self.message(id).is_some_and(|message| self.is_tombstone(message)) {
             self.raise_changed(id, previous);
         } else {
@@ -269,7 +269,7 @@ impl SlackWorkspace {
     /// Adds a reaction, and says whether it is new.
     pub(super) fn react(&mut self, id: &MessageId, user: &UserId, name: &str) -> bool {
         let reaction = (name.to_owned(), user.clone());
-        let new = self.alter(id, |message| message.reactions.insert(reaction));
+        let new = self.change_message(id, |message| message.reactions.insert(reaction));
         if new {
             self.raise_reaction(id, user, name);
         }
@@ -278,11 +278,11 @@ impl SlackWorkspace {
 
     /// Removes a reaction, and says whether it was there.
     pub(super) fn unreact(&mut self, id: &MessageId, user: &UserId, name: &str) -> bool {
-        self.alter(id, |message| message.reactions.remove(&(name.to_owned(), user.clone())))
+        self.change_message(id, |message| message.reactions.remove(&(name.to_owned(), user.clone())))
     }
 
     /// Changes a message, and wakes those who wait for its thread.
-    fn alter<T>(&mut self, id: &MessageId, change: impl FnOnce(&mut ChatMessage) -> T) -> T {
+    fn change_message<T>(&mut self, id: &MessageId, change: impl FnOnce(&mut ChatMessage) -> T) -> T {
         let message = self.channels.get_mut(&id.channel).and_then(|channel| channel.messages.get_mut(&id.ts));
         let message = message.expect("an id names a message, since none is ever forgotten");
         let result = change(message);
@@ -291,6 +291,7 @@ impl SlackWorkspace {
         result
     }
 
+    /// Counts a change, and wakes those who wait for one in this thread.
     fn wake(&mut self, thread: &ThreadId) {
         self.revision += 1;
         if let Some(watcher) = self.watchers.get(thread) {
@@ -301,6 +302,11 @@ impl SlackWorkspace {
     pub(super) fn message_json(&self, id: &MessageId) -> Value {
         self.message(id).map(|message| message.json(self)).unwrap_or_default()
     }
+}
+
+/// The `bot_id` in the messages of another app, given that app's user.
+pub(super) fn bot_id(user: &UserId) -> String {
+    format!("B{user}")
 }
 
 /// The bot's direct messages with this person.

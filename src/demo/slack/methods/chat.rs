@@ -1,13 +1,11 @@
-//! Posting, editing and reacting, through the Web API or a response URL.
-
-use std::time::{Duration, Instant};
+//! Posting, editing and reacting.
 
 use serde_json::{Value, json};
 
 use super::{Arguments, ErrorCode, MethodResult};
 use crate::conversation::{ChannelId, Ts, UserId};
-use crate::demo::slack::content::{self, MESSAGE_BLOCKS};
-use crate::demo::slack::{BOT_USER, ChatContent, ChatMessage, MessageId, SlackWorkspace, secret};
+use crate::demo::slack::block_limits::{self, Surface};
+use crate::demo::slack::{BOT_USER, ChatContent, ChatMessage, MessageId, SlackWorkspace};
 
 /// The limit on an edit's text.
 const UPDATE_TEXT_BYTES: usize = 4_000;
@@ -15,9 +13,6 @@ const UPDATE_TEXT_BYTES: usize = 4_000;
 const POST_TEXT_CHARS: usize = 4_000;
 /// Longer text is cut off.
 const MAX_TEXT_CHARS: usize = 40_000;
-/// How often a response URL can be used.
-const RESPONSES: u8 = 5;
-const RESPONSE_WINDOW: Duration = Duration::from_mins(30);
 
 pub(super) fn post(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let channel = arguments.writable("channel", workspace)?;
@@ -37,7 +32,7 @@ pub(super) fn post(workspace: &mut SlackWorkspace, arguments: &Arguments) -> Met
         message.broadcast = message.root.is_some() && arguments.flag("reply_broadcast");
         let id = message.id.clone();
         workspace.add(message);
-        answer = describe(workspace, &id);
+        answer = message_reply(workspace, &id);
     }
     Ok(answer)
 }
@@ -59,7 +54,7 @@ pub(super) fn update(workspace: &mut SlackWorkspace, arguments: &Arguments) -> M
         return Err("msg_too_long");
     }
     workspace.replace(&id, arguments)?;
-    Ok(describe(workspace, &id))
+    Ok(message_reply(workspace, &id))
 }
 
 /// The size of an edit's text as Slack measures it, with each emoji as its name. Only a few common ones are known here.
@@ -99,7 +94,8 @@ pub(super) fn unreact(workspace: &mut SlackWorkspace, arguments: &Arguments) -> 
     if removed { Ok(json!({})) } else { Err("no_reaction") }
 }
 
-fn describe(workspace: &SlackWorkspace, id: &MessageId) -> Value {
+/// The reply to a call that has posted or edited this message.
+fn message_reply(workspace: &SlackWorkspace, id: &MessageId) -> Value {
     json!({"channel": id.channel, "ts": id.ts.to_string(), "message": workspace.message_json(id)})
 }
 
@@ -117,7 +113,7 @@ fn read_content(arguments: &Arguments) -> Result<ChatContent, ErrorCode> {
     if text.is_empty() && blocks.is_empty() && attachments.is_empty() {
         return Err("no_text");
     }
-    content::check(&blocks, MESSAGE_BLOCKS)?;
+    block_limits::check(&blocks, Surface::Message)?;
     Ok(ChatContent { text, blocks, attachments, metadata: read_metadata(arguments)? })
 }
 
@@ -133,65 +129,9 @@ fn read_metadata(arguments: &Arguments) -> Result<Option<Value>, ErrorCode> {
     Ok(if is_kept { Some(metadata) } else { None })
 }
 
-/// What a response URL answers.
-pub(in crate::demo::slack) struct Responder {
-    channel: ChannelId,
-    user: UserId,
-    /// The message whose button was pressed.
-    original: Option<MessageId>,
-    issued: Instant,
-    used: u8,
-}
-
-impl Responder {
-    pub fn new(channel: ChannelId, user: UserId, original: Option<MessageId>) -> Self {
-        Self { channel, user, original, issued: Instant::now(), used: 0 }
-    }
-}
-
 impl SlackWorkspace {
-    pub(in crate::demo::slack) fn response_url(&mut self, responder: Responder) -> String {
-        let key = secret();
-        let url = format!("{}/respond/{key}", self.origin());
-        self.responders.insert(key, responder);
-        url
-    }
-
-    pub(in crate::demo::slack) fn respond(&mut self, key: &str, arguments: &Arguments) -> Result<(), ErrorCode> {
-        let responder = self.responders.get_mut(key).filter(|responder| responder.issued.elapsed() < RESPONSE_WINDOW);
-        let responder = responder.ok_or("expired_url")?;
-        if responder.used == RESPONSES {
-            return Err("used_url");
-        }
-        responder.used += 1;
-        let channel = responder.channel.clone();
-        let user = responder.user.clone();
-        match responder.original.clone() {
-            Some(original) if arguments.flag("delete_original") => self.delete(&original),
-            // An answer to a button takes the place of its message unless it says otherwise.
-            Some(original) if arguments.get("replace_original") != Some("false") => {
-                self.replace(&original, arguments)?
-            }
-            _ => _ = self.post_answer(&channel, audience(&user, arguments), arguments)?,
-        }
-        Ok(())
-    }
-
-    /// Shows what the acknowledgement of a slash command carried.
-    pub(in crate::demo::slack) fn answer_command(
-        &mut self,
-        channel: &ChannelId,
-        user: &UserId,
-        answer: &Value,
-    ) -> Result<(), ErrorCode> {
-        let arguments = Arguments::from_json(answer);
-        if !arguments.0.is_empty() {
-            self.post_answer(channel, audience(user, &arguments), &arguments)?;
-        }
-        Ok(())
-    }
-
-    fn post_answer(
+    /// Posts the message that the arguments describe, for one person or for all, and gives its timestamp.
+    pub(super) fn post_answer(
         &mut self,
         to: &ChannelId,
         only_for: Option<&UserId>,
@@ -204,7 +144,8 @@ impl SlackWorkspace {
         Ok(ts)
     }
 
-    fn replace(&mut self, id: &MessageId, arguments: &Arguments) -> Result<(), ErrorCode> {
+    /// Replaces a message's content. It keeps its metadata, unless the arguments have their own.
+    pub(super) fn replace(&mut self, id: &MessageId, arguments: &Arguments) -> Result<(), ErrorCode> {
         let mut content = read_content(arguments)?;
         content.metadata = content.metadata.or_else(|| self.message(id)?.content.metadata.clone());
         let marked_as_edited = content.blocks.is_empty();
@@ -214,13 +155,8 @@ impl SlackWorkspace {
 
     /// A new message of the bot. A reply to a message that is gone lands at the top of the channel.
     pub(super) fn bot_message(&mut self, channel: &ChannelId, parent: Option<Ts>, content: ChatContent) -> ChatMessage {
-        let parent = parent.and_then(|ts| self.public(&MessageId { channel: channel.clone(), ts }));
+        let parent = parent.and_then(|ts| self.public_message(&MessageId { channel: channel.clone(), ts }));
         let root = parent.map(|parent| parent.thread().root);
         ChatMessage::new(MessageId { channel: channel.clone(), ts: self.now() }, root, BOT_USER.into(), content)
     }
-}
-
-/// Who alone sees an answer, unless it is for the channel.
-fn audience<'a>(user: &'a UserId, arguments: &Arguments) -> Option<&'a UserId> {
-    if arguments.get("response_type") == Some("in_channel") { None } else { Some(user) }
 }

@@ -3,15 +3,16 @@
 mod chat;
 mod files;
 mod reading;
+mod responses;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-pub(super) use chat::Responder;
 pub(super) use files::PendingUpload;
+pub(super) use responses::Responder;
 
-use super::content::{self, VIEW_BLOCKS};
+use super::block_limits::{self, Surface};
 use super::{BOT, BOT_NAME, BOT_USER, ChatContent, Membership, MessageId, SlackWorkspace, TEAM};
 use crate::conversation::{ChannelId, ThreadId, Ts};
 
@@ -123,7 +124,7 @@ impl Arguments {
     /// The message that `channel` and this timestamp name.
     fn message(&self, key: &str, workspace: &SlackWorkspace) -> Result<MessageId, ErrorCode> {
         let id = MessageId { channel: self.writable("channel", workspace)?, ts: self.ts(key)? };
-        workspace.public(&id).ok_or("message_not_found")?;
+        workspace.public_message(&id).ok_or("message_not_found")?;
         Ok(id)
     }
 }
@@ -162,7 +163,7 @@ fn publish_home(workspace: &mut SlackWorkspace, arguments: &Arguments) -> Method
         return Err("invalid_arguments");
     }
     let blocks = view["blocks"].as_array().ok_or("invalid_arguments")?;
-    content::check(blocks, VIEW_BLOCKS).map_err(|_| "invalid_arguments")?;
+    block_limits::check(blocks, Surface::Home).map_err(|_| "invalid_arguments")?;
     workspace.homes.insert(user, ChatContent { blocks: blocks.clone(), ..ChatContent::default() });
     Ok(json!({"view": view}))
 }

@@ -15,8 +15,8 @@ const LARGEST_PAGE: usize = 200;
 /// comes first.
 pub(super) fn history(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let channel = &workspace.channels[&arguments.readable("channel", workspace)?];
-    let wanted = span(arguments)?;
-    let is_at_top = |message: &&ChatMessage| (message.root.is_none() || message.broadcast) && wanted(message.id.ts);
+    let is_in_span = span_filter(arguments)?;
+    let is_at_top = |message: &&ChatMessage| (message.root.is_none() || message.broadcast) && is_in_span(message.id.ts);
     let cursor: Option<Ts> = arguments.parse("cursor").map_err(|_| "invalid_cursor")?;
     if arguments.get("oldest").is_none() || arguments.get("latest").is_some() {
         let messages = channel.messages.range(..=cursor.unwrap_or(Ts(i64::MAX))).rev().map(|(_, message)| message);
@@ -34,13 +34,11 @@ pub(super) fn history(workspace: &mut SlackWorkspace, arguments: &Arguments) -> 
 pub(super) fn replies(workspace: &mut SlackWorkspace, arguments: &Arguments) -> MethodResult {
     let id = MessageId { channel: arguments.readable("channel", workspace)?, ts: arguments.ts("ts")? };
     let asked = workspace.message(&id).filter(|message| is_listed(workspace, message)).ok_or("thread_not_found")?;
-    let wanted = span(arguments)?;
+    let is_in_span = span_filter(arguments)?;
     let cursor: Ts = arguments.parse("cursor").map_err(|_| "invalid_cursor")?.unwrap_or_default();
     // Asked for a reply, Slack gives that reply alone.
-    let most_replies = if asked.root.is_none() { usize::MAX } else { 0 };
-    let replies = workspace.replies(&asked.thread()).take(most_replies);
-    let mut page =
-        message_page(workspace, arguments, replies.filter(|reply| reply.id.ts >= cursor && wanted(reply.id.ts)))?;
+    let is_wanted = |reply: &&ChatMessage| asked.root.is_none() && reply.id.ts >= cursor && is_in_span(reply.id.ts);
+    let mut page = message_page(workspace, arguments, workspace.replies(&asked.thread()).filter(is_wanted))?;
     if !is_empty_span(arguments)
         && let Some(messages) = page["messages"].as_array_mut()
     {
@@ -126,8 +124,8 @@ fn is_empty_span(arguments: &Arguments) -> bool {
     arguments.get("oldest").is_some() && arguments.get("oldest") == arguments.get("latest")
 }
 
-/// Tells whether a timestamp is within `oldest` and `latest`.
-fn span(arguments: &Arguments) -> Result<impl Fn(Ts) -> bool, ErrorCode> {
+/// Gives a function that tells whether a timestamp is within `oldest` and `latest`.
+fn span_filter(arguments: &Arguments) -> Result<impl Fn(Ts) -> bool, ErrorCode> {
     let oldest = arguments.parse("oldest").map_err(|_| "invalid_ts_oldest")?.unwrap_or(Ts(0));
     let latest = arguments.parse("latest").map_err(|_| "invalid_ts_latest")?.unwrap_or(Ts(i64::MAX));
     let inclusive = arguments.flag("inclusive") && !is_empty_span(arguments);
