@@ -9,9 +9,8 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tracing::{Instrument, info, info_span, warn};
 
-use super::place::FoundPlace;
+use super::place::{FoundPlace, ThreadPlaces};
 use super::settings::CurrentSettings;
-use super::thread_places::ThreadPlaces;
 use super::threads::Threads;
 use crate::clock::now;
 use crate::config::Folder;

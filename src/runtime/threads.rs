@@ -6,7 +6,6 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::uncommitted::OnCommitFailure;
 use crate::config::Limits;
 use crate::conversation::notice::Hint;
 use crate::conversation::pool::{Pool, SlotCounts, SlotDemand, SlotUpdate};
@@ -52,6 +51,28 @@ impl Reception {
         match self {
             Self::Saved(_) | Self::Repeat => Ok(()),
             Self::Unsaved { .. } => Err(store::Error::Commit("a missed message can't be saved".into())),
+        }
+    }
+}
+
+/// What happens to a person's input that can't be saved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnCommitFailure {
+    /// A Stop is refused on the spot, so that it can't act later.
+    RefuseStop,
+    /// The answer to a card or an offer is refused in the same way.
+    RefuseAnswer,
+    /// Anything else is left unacknowledged, so that Slack delivers it again.
+    Redeliver,
+}
+
+impl OnCommitFailure {
+    /// What happens to this input, as far as that can be told without its thread.
+    pub fn of(input: &Input) -> Self {
+        match input {
+            Input::Stop(_) => Self::RefuseStop,
+            Input::Click(_) => Self::RefuseAnswer,
+            _ => Self::Redeliver,
         }
     }
 }

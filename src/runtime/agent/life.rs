@@ -14,9 +14,7 @@ use crate::clock::awake_timeout;
 use crate::conversation::agent::AgentExit;
 use crate::conversation::{AgentReport, AgentStart, ThreadId};
 use crate::process::{RemoveError, StartStage};
-use crate::runtime::closings::Closings;
-use crate::runtime::place::Place;
-use crate::runtime::thread_places::ThreadPlaces;
+use crate::runtime::place::{Closings, Place, ThreadPlaces};
 use crate::slack::causes;
 
 /// How long one attempt may take to confirm that the agent's processes, or its container, have ended.

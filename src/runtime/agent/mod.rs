@@ -16,9 +16,7 @@ use tracing::{Instrument, debug};
 
 use self::life::{AgentLife, Beginning};
 use self::link::LinkKeeper;
-use super::closings::Closings;
-use super::place::Place;
-use super::thread_places::ThreadPlaces;
+use super::place::{Closings, Place, ThreadPlaces};
 use crate::conversation::agent::Instruction;
 use crate::conversation::{
     AgentReport, AgentStart, Generation, HostPlace, Input, InstructionNumber, LinkPosition, Reattachment, ReportNumber,

@@ -10,7 +10,7 @@ use crate::clock::now;
 use crate::config::{Config, Environment, SlackTokens};
 use crate::demo::slack::{CallFilter, Fault, Options, StandIn};
 use crate::redact::Redactor;
-use crate::runtime::real_places::RealPlaces;
+use crate::runtime::place::RealPlaces;
 use crate::runtime::wiring::Wiring;
 use crate::slack::Slack;
 use crate::slack::api::Api;

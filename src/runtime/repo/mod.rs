@@ -6,10 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::transfer::{Transfer, Transfers};
-use super::closings::Closings;
-use super::place::Place;
+use super::place::{Closings, Place, ThreadPlaces};
 use super::settings::BotSettings;
-use super::thread_places::ThreadPlaces;
 use crate::clock::awake_timeout;
 use crate::config::{GitIdentity, Repository};
 use crate::conversation::repo::{

@@ -22,7 +22,7 @@ use crate::config::{Config, Environment, SlackTokens};
 use crate::conversation::agent::{Abilities, Metering};
 use crate::conversation::{ShutdownKind, Time};
 use crate::runtime::lifecycle::{Edges, run_on};
-use crate::runtime::signals::{OperatorCommand, OperatorCommands};
+use crate::runtime::operator::signals::{OperatorCommand, OperatorCommands};
 use crate::slack::api::Api;
 
 /// The config's `limits.retrying`.

@@ -6,11 +6,11 @@ use futures_util::FutureExt;
 use tokio::task::AbortHandle;
 use tracing::Instrument;
 
+use super::fetch::Fetch;
 use super::{ComposeJob, ThreadServices, ThreadTask};
 use crate::conversation::reading::AgentRead;
 use crate::conversation::repo::RepoJob;
 use crate::conversation::{FetchRequest, FetchedItem, Input, PostId, RepoJobId, Time, ToolCallId, UserId};
-use crate::runtime::fetch::Fetch;
 use crate::runtime::place::Place;
 use crate::runtime::repo::RepoWorker;
 use crate::slack::causes;

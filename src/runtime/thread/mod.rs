@@ -1,6 +1,11 @@
 //! One live thread's task: take an input, commit what it did, then act.
 
+mod advisor;
+mod compose;
+mod fetch;
 mod jobs;
+mod long_answers;
+mod uncommitted;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -11,22 +16,21 @@ use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tracing::{Instrument, error, info, info_span, warn};
 
+pub use self::advisor::Advisor;
+pub use self::compose::PromptComposer;
+use self::long_answers::spool_long_answers;
+use self::uncommitted::{Savepoint, Uncommitted, new_part_of_repeat};
 use super::access::{AccessControl, AccessSchedule};
-use super::advisor::Advisor;
 use super::agent::{AgentHandle, AgentOwner};
 use super::catch_up::{Gap, ThreadCatchUp, ThreadReader};
-use super::closings::Closings;
-use super::compose::PromptComposer;
-use super::long_answers::spool_long_answers;
-use super::metrics::Metrics;
-use super::names::NameKeeper;
+use super::operator::metrics::Metrics;
+use super::operator::names::NameKeeper;
+use super::place::{Closings, ThreadPlaces};
 use super::repo::Transfers;
+use super::rules::Triggers;
 use super::settings::{BotMode, CurrentSettings};
 use super::shared::SharedState;
-use super::thread_places::ThreadPlaces;
 use super::threads::{Arrival, Mail, Mailbox, Reception, ThreadLoad, Threads};
-use super::triggers::Triggers;
-use super::uncommitted::{Savepoint, Uncommitted, new_part_of_repeat};
 use crate::clock::{self, FreezeWatch, now, until};
 use crate::conversation::pool::SlotDemand;
 use crate::conversation::{

@@ -2,9 +2,9 @@
 
 use tracing::warn;
 
-use super::signals::{OperatorCommand, OperatorCommands};
 use crate::clock::now;
 use crate::conversation::ShutdownKind;
+use crate::runtime::operator::signals::{OperatorCommand, OperatorCommands};
 use crate::store::{Change, Flag, Store};
 
 /// The commands that take effect once the bot has signed in.

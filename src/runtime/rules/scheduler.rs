@@ -9,16 +9,16 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::{error, info, warn};
 
-use super::access::{AccessControl, AccessStatus};
-use super::metrics::Metrics;
-use super::settings::{BotMode, BotSettings, CurrentSettings};
-use super::shared::SharedState;
-use super::threads::{Mail, Threads};
 use crate::clock::{now, until};
 use crate::conversation::schedule::{
     MAX_LATENESS, Opening, Schedule, ScheduleAction, ScheduleJob, ScheduleSpec, ScheduledRun,
 };
 use crate::conversation::{Actor, Author, Body, ChannelId, Input, RuleName, RuleRequest, ThreadId, Ts, UserId};
+use crate::runtime::access::{AccessControl, AccessStatus};
+use crate::runtime::operator::metrics::Metrics;
+use crate::runtime::settings::{BotMode, BotSettings, CurrentSettings};
+use crate::runtime::shared::SharedState;
+use crate::runtime::threads::{Mail, Threads};
 use crate::slack::top_level::Attempts;
 use crate::slack::{ScheduleReply, Slack};
 use crate::store::{self, Change, Store};

@@ -2,16 +2,16 @@
 
 use futures_util::future::join_all;
 
-use super::access::AccessControl;
 use super::outcome::EnvelopeOutcome;
-use super::settings::CurrentSettings;
-use super::threads::{Reception, Threads};
 use crate::clock::now;
 use crate::conversation::notice::Hint;
 use crate::conversation::{
     Actor, ChannelId, Input, SlashStopScope, SlashStopTargets, Stop, StopSource, StopTarget, ThreadId, Ts, UserId,
     choose_targets,
 };
+use crate::runtime::access::AccessControl;
+use crate::runtime::settings::CurrentSettings;
+use crate::runtime::threads::{Reception, Threads};
 use crate::slack::inbound::{SlashCommand, StopArgument};
 use crate::slack::{AccessRole, LookupError, PrivateNotice};
 use crate::store::{self, Change, Store};

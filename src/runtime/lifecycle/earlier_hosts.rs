@@ -1,8 +1,8 @@
 //! What a start finds in the database about the hosts that an earlier run has left.
 
-use super::place::SweepScope;
-use super::settings::BotSettings;
 use crate::conversation::{Actor, ThreadId};
+use crate::runtime::place::SweepScope;
+use crate::runtime::settings::BotSettings;
 use crate::store::Store;
 
 /// Which hosts a start keeps, and where it looks for the others.

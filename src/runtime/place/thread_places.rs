@@ -7,11 +7,11 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::place::{FoundPlace, Place, Places};
-use super::settings::CurrentSettings;
+use super::{FoundPlace, Place, Places};
 use crate::config::{AgentConfig, Folder, RunsIn};
 use crate::conversation::{AgentLocation, AgentStart, SavedState, ThreadId};
 use crate::host::CleanUp;
+use crate::runtime::settings::CurrentSettings;
 use crate::slack::causes;
 
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_mins(5);

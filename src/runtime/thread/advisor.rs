@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use super::thread_places::ThreadPlaces;
 use crate::conversation::notice::Advice;
 use crate::conversation::{PostId, SavedState, SessionId, ThreadId, UserId};
+use crate::runtime::place::ThreadPlaces;
 use crate::slack::PrivateNotice;
 use crate::slack::private::{PrivateNotices, Recipient};
 use crate::store::Store;

@@ -1,11 +1,18 @@
 //! The edge between the bot and the places where agents run and their folders are.
 
+mod closings;
+mod real;
+mod thread_places;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+pub use self::closings::Closings;
+pub use self::real::RealPlaces;
+pub use self::thread_places::ThreadPlaces;
 use super::repo::Transfers;
 use crate::config::{AgentConfig, Config, Folder, RunsIn};
 use crate::conversation::notice::Handoff;

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
-use super::access::{AccessControl, AccessStatus};
-use super::place::Place;
-use super::settings::CurrentSettings;
 use crate::conversation::notice::TurnFailure;
 use crate::conversation::prompt::PromptDraft;
 use crate::conversation::reading::AgentRead;
 use crate::conversation::{Input, ThreadId};
 use crate::process::FileSource;
+use crate::runtime::access::{AccessControl, AccessStatus};
+use crate::runtime::place::Place;
+use crate::runtime::settings::CurrentSettings;
 use crate::slack::compose::{AttachmentFolder, Composer};
 use crate::slack::{Slack, causes};
 use crate::store::Store;

@@ -20,11 +20,11 @@ use tokio::time::sleep;
 use tracing::{debug, warn};
 
 use super::metrics::Metrics;
-use super::settings::{BotMode, CurrentSettings};
-use super::shared::SharedState;
-use super::threads::Threads;
 use crate::clock::now;
 use crate::conversation::pool::SlotCounts;
+use crate::runtime::settings::{BotMode, CurrentSettings};
+use crate::runtime::shared::SharedState;
+use crate::runtime::threads::Threads;
 use crate::slack::outbox::OutboxLoad;
 use crate::store::{self, Change, DatabaseHealth, Flag, Store};
 

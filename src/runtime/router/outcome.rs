@@ -1,8 +1,7 @@
 //! What becomes of an envelope from Slack.
 
-use super::threads::Reception;
-use super::uncommitted::OnCommitFailure;
 use crate::conversation::notice::Hint;
+use crate::runtime::threads::{OnCommitFailure, Reception};
 use crate::slack::PrivateNotice;
 
 /// How the bot answers an envelope.

@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::closings::Closings;
-use super::place::Place;
 use crate::clock::awake_timeout;
 use crate::conversation::notice::DiffOutcome;
 use crate::conversation::{FetchRequest, FetchedItem, FileContent, OutgoingFile, PostId, SpooledFile, ThreadId};
+use crate::runtime::place::{Closings, Place};
 use crate::slack::{Slack, causes};
 use crate::store::spool::{Spool, UnnamedFile};
 use crate::workspace::FolderDiff;

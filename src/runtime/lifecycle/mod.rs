@@ -1,5 +1,8 @@
 //! The bot from its start to its end: the socket, signals, reloading and shutting down.
 
+mod earlier_hosts;
+mod early_commands;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,18 +14,17 @@ use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
+use self::earlier_hosts::EarlierHosts;
+use self::early_commands::{EarlyCommands, save_flag};
 use super::catch_up::CatchUp;
-use super::control::ControlSocket;
-use super::earlier_hosts::EarlierHosts;
-use super::health::{self, MonitorSlot};
-use super::metrics::Metrics;
-use super::place::{Places, SweepScope};
-use super::real_places::RealPlaces;
+use super::operator::control::ControlSocket;
+use super::operator::health::{self, MonitorSlot};
+use super::operator::metrics::Metrics;
+use super::operator::signals::{OperatorCommand, OperatorCommands, OsSignals};
+use super::place::{Places, RealPlaces, SweepScope};
 use super::router::Router;
 use super::settings::{BotMode, BotSettings, CurrentSettings};
 use super::shared::SharedState;
-use super::signals::{OperatorCommand, OperatorCommands, OsSignals};
-use super::starting::{EarlyCommands, save_flag};
 use super::threads::{Mail, ThreadCounts, Threads};
 use super::wiring::Wiring;
 use crate::clock::{now, until};

@@ -1,5 +1,9 @@
 //! Takes each envelope to its thread, and acknowledges it once that has committed.
 
+mod channel_stop;
+mod home;
+mod outcome;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,14 +11,13 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 use tracing::warn;
 
+pub use self::channel_stop::ChannelStopper;
+pub use self::home::Homes;
+use self::outcome::EnvelopeOutcome;
 use super::access::AccessControl;
-use super::channel_stop::ChannelStopper;
-use super::home::Homes;
-use super::outcome::EnvelopeOutcome;
-use super::scheduler::Scheduler;
+use super::rules::{Scheduler, Triggers};
 use super::settings::CurrentSettings;
 use super::threads::{Arrival, Mail, Threads};
-use super::triggers::Triggers;
 use crate::config::SHORTEST_RETENTION;
 use crate::conversation::notice::Hint;
 use crate::conversation::{

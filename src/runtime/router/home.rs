@@ -2,13 +2,13 @@
 
 use tracing::info;
 
-use super::access::AccessControl;
-use super::settings::CurrentSettings;
-use super::shared::SharedState;
-use super::threads::Threads;
 use crate::clock::now;
 use crate::conversation::UserId;
 use crate::conversation::spending::{BudgetHolder, BudgetKey, BudgetMark};
+use crate::runtime::access::AccessControl;
+use crate::runtime::settings::CurrentSettings;
+use crate::runtime::shared::SharedState;
+use crate::runtime::threads::Threads;
 use crate::slack::{AdminView, Home};
 use crate::store::{self, Change, Store};
 

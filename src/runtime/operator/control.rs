@@ -17,8 +17,8 @@ use tokio_util::codec::{Framed, LinesCodec};
 use tracing::warn;
 
 use super::health::{Monitor, MonitorSlot};
-use super::threads::Reception;
 use crate::conversation::{Actor, Input, Stop, StopSource, StopTarget, ThreadId};
+use crate::runtime::threads::Reception;
 
 /// The socket's name in `storage.dir`.
 const FILE: &str = "control.sock";
@@ -51,7 +51,7 @@ pub enum ControlReply {
 }
 
 /// The bot's end. Dropping it removes the socket.
-pub(super) struct ControlSocket {
+pub(in crate::runtime) struct ControlSocket {
     listener: UnixListener,
     path: PathBuf,
 }

@@ -10,8 +10,7 @@ use parking_lot::Mutex;
 use secrecy::SecretSlice;
 use tracing::warn;
 
-use super::place::{FoundPlace, Place, PlaceFuture, Places, SweepScope};
-use super::repo::{Transfer, Transfers};
+use super::{FoundPlace, Place, PlaceFuture, Places, SweepScope};
 use crate::config::{AgentConfig, Config, Folder, RunsIn};
 use crate::conversation::notice::Handoff;
 use crate::conversation::repo::RepoFailure;
@@ -20,6 +19,7 @@ use crate::forge::Forges;
 use crate::harness::{self, Harness};
 use crate::host::{CleanUp, HostAddress, HostChannel, HostClient};
 use crate::process::{self, Backends, ConnectError, FileSource, ListedSite, RemoveError, Sink, SiteId, StartReporter};
+use crate::runtime::repo::{Transfer, Transfers};
 use crate::store::{BotIdentity, Store};
 use crate::workspace::FolderDiff;
 

@@ -8,6 +8,7 @@ use crate::conversation::{
     StopSource, ThreadId, Time, Ts, Write, shorten,
 };
 use crate::redact::Redactor;
+use crate::runtime::threads::OnCommitFailure;
 use crate::store::{self, Database, Durability, ThreadChange};
 
 /// How much of a step's title is stored, in characters.
@@ -33,28 +34,6 @@ pub struct Uncommitted {
 pub struct Committed {
     pub records: Vec<HistoryRecord>,
     pub commands: Vec<RuntimeCommand>,
-}
-
-/// What happens to a person's input that can't be saved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OnCommitFailure {
-    /// A Stop is refused on the spot, so that it can't act later.
-    RefuseStop,
-    /// The answer to a card or an offer is refused in the same way.
-    RefuseAnswer,
-    /// Anything else is left unacknowledged, so that Slack delivers it again.
-    Redeliver,
-}
-
-impl OnCommitFailure {
-    /// What happens to this input, as far as that can be told without its thread.
-    pub fn of(input: &Input) -> Self {
-        match input {
-            Input::Stop(_) => Self::RefuseStop,
-            Input::Click(_) => Self::RefuseAnswer,
-            _ => Self::Redeliver,
-        }
-    }
 }
 
 /// A person's input that has been applied, and can still be taken back.

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::access::AccessControl;
-use super::settings::CurrentSettings;
-use super::threads::{Arrival, Reception, Threads};
 use crate::config::TriggerConfig;
 use crate::conversation::alerts::{Alert, SkipReason, TitleKey, request_body};
 use crate::conversation::{Author, Input, Rule, RuleName, RuleRequest, ThreadId};
 use crate::process::KeyedMutex;
+use crate::runtime::access::AccessControl;
+use crate::runtime::settings::CurrentSettings;
+use crate::runtime::threads::{Arrival, Reception, Threads};
 use crate::slack::inbound::SlackMessage;
 use crate::slack::{LookupError, Slack};
 use crate::store::{self, Store};
