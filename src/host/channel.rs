@@ -60,16 +60,16 @@ where
         line.push(b'\n');
         connection.writer.write_all(&line).await.map_err(|_| LinkError::Closed)?;
         let theirs: Greeting = parse(&read_line(&mut connection.reader, MAX_FIRST_LINE_BYTES).await?)?;
-        let (sealer, opener) = match end {
-            LinkEnd::Bot if theirs.version != VERSION => return Err(LinkError::Version(theirs.version)),
-            LinkEnd::Bot => {
-                (address.signer(LinkEnd::Bot, &theirs, &greeting), address.signer(LinkEnd::Host, &theirs, &greeting))
-            }
-            // A newer bot speaks the host's version, or hangs up.
-            LinkEnd::Host => {
-                (address.signer(LinkEnd::Host, &greeting, &theirs), address.signer(LinkEnd::Bot, &greeting, &theirs))
-            }
+        // Only the bot checks the version, since a newer bot speaks the host's or hangs up.
+        if end == LinkEnd::Bot && theirs.version != VERSION {
+            return Err(LinkError::Version(theirs.version));
+        }
+        let (other_end, of_host, of_bot) = match end {
+            LinkEnd::Bot => (LinkEnd::Host, &theirs, &greeting),
+            LinkEnd::Host => (LinkEnd::Bot, &greeting, &theirs),
         };
+        let sealer = address.signer(end, of_host, of_bot);
+        let opener = address.signer(other_end, of_host, of_bot);
         let (outgoing, to_write) = mpsc::channel(capacity);
         let (read, incoming) = mpsc::channel(READ_AHEAD);
         let task = tokio::spawn(async move {

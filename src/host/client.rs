@@ -141,7 +141,7 @@ impl HostClient {
         }
         // With the host's own marker, removing the host also ends a look that takes too long.
         let input = self.input(self.site.marker(), HostTask::Request(FolderRequest::FindUnsaved))?;
-        let unsaved: Result<Option<Unsaved>, _> = self.reply_to(input, &mut tokio::io::sink(), u64::MAX).await;
+        let unsaved: Result<Option<Unsaved>, _> = self.run_host(input, &mut tokio::io::sink(), u64::MAX).await;
         if let Ok(None) = unsaved {
             self.erase().await?;
         } else {
@@ -153,7 +153,7 @@ impl HostClient {
     /// Saves a file from Slack where the agent may read it. `unique` tells it from others of the same name.
     pub async fn save_attachment(&self, unique: &str, name: &str, content: FileSource) -> Result<PathBuf, Error> {
         let request = FolderRequest::SaveAttachment { unique: unique.to_owned(), name: name.to_owned() };
-        self.send(request, Some(content)).await
+        self.ask_with_content(request, Some(content)).await
     }
 
     /// Passes on a file inside the working folder, and gives its name.
@@ -198,12 +198,12 @@ impl HostClient {
 
     /// Hands over the parcel from which the thread's clone is to be made.
     pub async fn deliver(&self, parcel: File) -> Result<(), Error> {
-        self.send(FolderRequest::Receive, Some(FileSource::File(parcel))).await
+        self.ask_with_content(FolderRequest::Receive, Some(FileSource::File(parcel))).await
     }
 
     /// Brings the clone up to date, and says how it stands if there is one.
     pub async fn sync(&self, request: SyncRequest, parcel: Option<File>) -> Result<Option<Synced>, Error> {
-        self.send(FolderRequest::Sync(request), parcel.map(FileSource::File)).await
+        self.ask_with_content(FolderRequest::Sync(request), parcel.map(FileSource::File)).await
     }
 
     pub async fn local_work(&self) -> Result<Option<LocalWork>, Error> {
@@ -241,15 +241,22 @@ impl HostClient {
         checked.map_err(|error| RepositoryProblem::Unreachable(error.to_string()))?
     }
 
+    /// Makes a request with no content either way, and gives its reply.
     async fn ask<T: DeserializeOwned>(&self, request: FolderRequest) -> Result<T, Error> {
         self.ask_for_content(request, &mut tokio::io::sink(), 0).await
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: FolderRequest, content: Option<FileSource>) -> Result<T, Error> {
+    /// Makes a request that brings content, and gives its reply.
+    async fn ask_with_content<T: DeserializeOwned>(
+        &self,
+        request: FolderRequest,
+        content: Option<FileSource>,
+    ) -> Result<T, Error> {
         let input = self.input(self.site.side_marker(), HostTask::Request(request))?;
-        self.reply_to(CommandInput { content, ..input }, &mut tokio::io::sink(), u64::MAX).await
+        self.run_host(CommandInput { content, ..input }, &mut tokio::io::sink(), u64::MAX).await
     }
 
+    /// Makes a request whose content goes to `sink`, and gives its reply.
     async fn ask_for_content<T: DeserializeOwned>(
         &self,
         request: FolderRequest,
@@ -258,10 +265,11 @@ impl HostClient {
     ) -> Result<T, Error> {
         let input = self.input(self.site.side_marker(), HostTask::Request(request))?;
         // The host passes on one byte more than the limit, before it says in its own words what is too large.
-        self.reply_to(input, sink, limit.saturating_add(1)).await
+        self.run_host(input, sink, limit.saturating_add(1)).await
     }
 
-    async fn reply_to<T: DeserializeOwned>(&self, input: CommandInput, sink: Sink<'_>, limit: u64) -> Result<T, Error> {
+    /// Runs a short-lived host in the place, and reads its reply.
+    async fn run_host<T: DeserializeOwned>(&self, input: CommandInput, sink: Sink<'_>, limit: u64) -> Result<T, Error> {
         self.backend.ensure(&self.site).await?;
         let exit = self.backend.run(&self.site, input, sink, limit).await?;
         let reply: Result<T, String> = exit.refuse_older_version()?.last_message()?;

@@ -24,7 +24,7 @@ const TERMINATED_STATUS: u8 = 143;
 const OOM_COUNTERS: [&str; 2] = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
 
 /// What the bot has asked for, with the socket on which it will attach.
-struct Launch {
+struct AcceptedLaunch {
     thread: ThreadSpec,
     spec: LaunchSpec,
     listener: UnixListener,
@@ -35,7 +35,7 @@ pub async fn run() -> io::Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     // This stays bound to the end, so that nothing else in the pod can ever be handed a launch.
     let launches = UnixListener::bind(socket_address(LAUNCH_SOCKET))?;
-    let Launch { thread, spec, listener } = tokio::select! {
+    let AcceptedLaunch { thread, spec, listener } = tokio::select! {
         launch = accept_launch(&launches) => launch?,
         () = tokio::time::sleep(LAUNCH_TIMEOUT) => return Ok(ExitCode::SUCCESS),
         _ = terminate.recv() => return Ok(TERMINATED_STATUS.into()),
@@ -52,7 +52,7 @@ pub async fn run() -> io::Result<ExitCode> {
 }
 
 /// Takes the first launch that can be read, and answers each connection.
-async fn accept_launch(launches: &UnixListener) -> io::Result<Launch> {
+async fn accept_launch(launches: &UnixListener) -> io::Result<AcceptedLaunch> {
     loop {
         let (mut stream, _) = launches.accept().await?;
         let launch = read_launch(&mut stream).await;
@@ -65,14 +65,14 @@ async fn accept_launch(launches: &UnixListener) -> io::Result<Launch> {
     }
 }
 
-async fn read_launch(stream: &mut UnixStream) -> io::Result<Launch> {
+async fn read_launch(stream: &mut UnixStream) -> io::Result<AcceptedLaunch> {
     let length = stream.read_u64().await?;
     let mut json = Vec::new();
     stream.take(length.min(MAX_LAUNCH_BYTES)).read_to_end(&mut json).await?;
     let HostSpec { thread, task } = serde_json::from_slice(&json).map_err(super::command::other_version)?;
     let HostTask::Start(spec) = task else { return Err(io::Error::other("a pod's host takes only a launch")) };
     let listener = UnixListener::bind(socket_address(&spec.address.socket))?;
-    Ok(Launch { thread, spec, listener })
+    Ok(AcceptedLaunch { thread, spec, listener })
 }
 
 /// Says so if the kernel has killed a process of the pod for memory. On cgroup v1 the pod lives on, and shows nothing.

@@ -88,13 +88,16 @@ pub async fn serve(
                 room.send(state.next_frame().expect("the state has a frame"));
             }
             Some(line) = log.recv(), if outgoing.is_some() => {
-                outgoing.and_then(|outgoing| outgoing.try_send(line).ok());
+                if let Some(outgoing) = outgoing {
+                    _ = outgoing.try_send(line);
+                }
             }
             Some(report) = reports.recv(), if state.has_room() => state.push(report),
         }
     }
 }
 
+/// Waits for the bot's next frame, or for ever if none is attached.
 async fn next_frame(bot: &mut Option<BotChannel>) -> Result<BotFrame, LinkError> {
     match bot {
         Some(bot) => bot.receive().await,
@@ -102,6 +105,7 @@ async fn next_frame(bot: &mut Option<BotChannel>) -> Result<BotFrame, LinkError>
     }
 }
 
+/// Waits for room to send one frame. Gives nothing if there is no connection.
 async fn room_in(outgoing: Option<mpsc::Sender<HostFrame>>) -> Option<mpsc::OwnedPermit<HostFrame>> {
     outgoing?.reserve_owned().await.ok()
 }

@@ -100,7 +100,7 @@ impl HostState {
         self.renew_lease(now);
         match frame {
             BotFrame::Instruct { number, instruction } => {
-                self.is_new(number, &instruction).then_some(HostAction::Instruct(*instruction))
+                self.count_instruction(number, &instruction).then_some(HostAction::Instruct(*instruction))
             }
             BotFrame::Acknowledge(number) => {
                 self.acknowledge(number);
@@ -116,7 +116,7 @@ impl HostState {
     }
 
     /// Counts an instruction, and says whether it is no repeat.
-    fn is_new(&mut self, number: InstructionNumber, instruction: &Instruction) -> bool {
+    fn count_instruction(&mut self, number: InstructionNumber, instruction: &Instruction) -> bool {
         // While the bot's disk fails, a Stop overtakes the instructions that wait for a commit. So it goes by its own id.
         if let Instruction::Stop(order) = instruction {
             let is_new = self.last_stop < Some(order.id);
@@ -136,7 +136,7 @@ impl HostState {
         }
     }
 
-    /// Without a lease there are no heartbeats, and only the end of the connection counts.
+    /// Moves the deadline on. Without a lease there are no heartbeats, and only the end of the connection counts.
     fn renew_lease(&mut self, now: Time) {
         self.deadline = if self.lease.is_zero() { None } else { Some(now + self.lease.max(SILENCE)) };
     }
@@ -178,6 +178,7 @@ impl HostState {
         self.reports.push_back(KeptReport { number, report, bytes });
     }
 
+    /// Forgets the fleeting report of the same kind that has come since the last numbered one.
     fn forget_latest_like(&mut self, report: &HostReport, number: ReportNumber) {
         let is_alike = |kept: &KeptReport| match (&kept.report, report) {
             (HostReport::Event(kept), HostReport::Event(event)) => discriminant(kept) == discriminant(event),
