@@ -51,6 +51,11 @@ impl AccessControl {
         Box::pin(self.slack.is_admin(&self.settings.get().config, user)).await
     }
 
+    /// Whether the person may press the buttons that end work in the channel. An admin may anywhere.
+    pub async fn may_stop_in(&self, channel: &ChannelId, user: &UserId) -> Result<bool, ApiError> {
+        Ok(self.allows(channel, user, AccessRole::User).await? || self.is_admin(user).await?)
+    }
+
     /// A message in the core's terms, with its author and their access looked up.
     pub async fn translate(&self, message: &SlackMessage) -> Result<Message, ApiError> {
         let author = Box::pin(self.slack.author(message)).await?;
@@ -120,7 +125,7 @@ impl AccessControl {
 
 /// When one thread checks its people's access: once a minute, and after each reload.
 #[derive(Default)]
-pub struct AccessSchedule {
+pub struct AccessCheckTimer {
     last: Option<LastCheck>,
 }
 
@@ -130,7 +135,7 @@ struct LastCheck {
     settings: Arc<BotSettings>,
 }
 
-impl AccessSchedule {
+impl AccessCheckTimer {
     pub fn next_at(&self) -> Option<Time> {
         self.last.as_ref().map(|last| last.at + CHECK_EVERY)
     }

@@ -5,13 +5,14 @@
 //! | [`lifecycle`], [`wiring`] | Start and end the bot, and build its parts. |
 //! | [`router`] | Takes each envelope from Slack to its thread. |
 //! | [`catch_up`] | Reads what the socket missed. |
-//! | [`rules`] | Start the work that nobody has asked for: triggers and schedules. |
-//! | [`threads`] | Is the way to reach any thread, and brings it into memory. |
+//! | [`rules`] | Starts the work that nobody has asked for: triggers and schedules. |
+//! | [`threads`] | Reaches any thread, and brings it into memory. |
 //! | [`thread`] | Runs one live thread, and keeps "commit, then act". |
 //! | [`agent`], [`repo`] | Run a thread's agent process, and the jobs for its repository. |
 //! | [`place`] | Reaches the hosts and the folders. |
 //! | [`operator`] | Takes an operator's commands, and serves health and metrics. |
 //! | [`retention`] | Removes old history and folders. |
+//! | [`shared`] | Holds the accounts and the timetable. |
 //! | [`access`], [`settings`] | Say who may do what, and which config is in force. |
 
 mod access;

@@ -30,14 +30,23 @@ pub struct Retention {
     settings: CurrentSettings,
     threads: Threads,
     places: ThreadPlaces,
-    /// The claims that were found to hold unsaved work, each with its thread's last activity if the database has that.
-    /// A claim only changes with its thread, and each look costs a pod, so this run does not look again until then.
-    kept_claims: BTreeMap<ThreadId, Option<Time>>,
+    /// The volumes in a cluster that were found to hold unsaved work. One only changes with its thread, and each look
+    /// costs a pod, so this run does not look again until then.
+    kept_volumes: BTreeMap<ThreadId, KeptVolume>,
+}
+
+/// What was known of a thread when its volume was kept.
+#[derive(PartialEq, Eq)]
+enum KeptVolume {
+    /// The database did not have the thread.
+    Stray,
+    /// The thread was last active then.
+    QuietSince(Time),
 }
 
 impl Retention {
     pub fn new(store: Store, settings: CurrentSettings, threads: Threads, places: ThreadPlaces) -> Self {
-        Self { store, settings, threads, places, kept_claims: BTreeMap::new() }
+        Self { store, settings, threads, places, kept_volumes: BTreeMap::new() }
     }
 
     /// Prunes once an hour, for ever.
@@ -58,6 +67,7 @@ impl Retention {
         }
     }
 
+    /// Prunes old history, and then each quiet thread. Those that are tidied already count only `with_tidied`.
     async fn prune(&mut self, with_tidied: bool) -> store::Result<()> {
         let settings = self.settings.get();
         let retention = settings.config.storage.retention;
@@ -88,7 +98,7 @@ impl Retention {
     async fn remove_if_stray(&mut self, found: &FoundPlace, with_folder: bool) -> Result<(), String> {
         let FoundPlace { thread, agent, is_open } = found;
         let is_known = self.store.read().has_thread(thread).map_err(|error| error.to_string())?;
-        let cleans_up = with_folder && !is_known && !self.kept_claims.contains_key(thread);
+        let cleans_up = with_folder && !is_known && !self.kept_volumes.contains_key(thread);
         if !(*is_open || cleans_up) || self.threads.is_live(thread) {
             return Ok(());
         }
@@ -106,7 +116,7 @@ impl Retention {
             CleanUp::Removed => info!("removed the folder of a thread that the database does not have"),
             CleanUp::Kept(unsaved) => {
                 warn!("kept the folder of a thread that the database does not have: {unsaved}");
-                self.kept_claims.insert(thread.clone(), None);
+                self.kept_volumes.insert(thread.clone(), KeptVolume::Stray);
             }
         }
         Ok(())
@@ -129,7 +139,7 @@ impl Retention {
         }
 
         let is_expired = quiet.at < delete_before;
-        let is_known_to_be_kept = self.kept_claims.get(thread) == Some(&Some(quiet.at));
+        let is_known_to_be_kept = self.kept_volumes.get(thread) == Some(&KeptVolume::QuietSince(quiet.at));
         if quiet.tidied && (!is_expired || is_known_to_be_kept) {
             return Ok(());
         }
@@ -138,13 +148,13 @@ impl Retention {
             match self.places.clean_up(self.places.of_thread(thread, &saved)).await {
                 Ok(CleanUp::Removed) => {
                     info!("removed the thread's folder");
-                    self.kept_claims.remove(thread);
+                    self.kept_volumes.remove(thread);
                     has_folder = false;
                 }
                 Ok(CleanUp::Kept(unsaved)) => {
                     info!("kept the thread's folder: {unsaved}");
                     if let Some(AgentLocation::Kubernetes { .. }) = saved.location() {
-                        self.kept_claims.insert(thread.clone(), Some(quiet.at));
+                        self.kept_volumes.insert(thread.clone(), KeptVolume::QuietSince(quiet.at));
                     }
                 }
                 Err(cause) => {

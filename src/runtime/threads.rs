@@ -16,7 +16,7 @@ use crate::store::{self, Store};
 /// What a thread's task can be sent.
 pub enum Mail {
     /// What a person or a rule did. It counts only if it is saved.
-    Person { input: Input, arrival: Arrival, reply: oneshot::Sender<Reception> },
+    Submission { input: Input, arrival: Arrival, reply: oneshot::Sender<Reception> },
     /// What has happened, whether or not it can be saved.
     Input(Input),
     /// Asks what work the thread has.
@@ -163,6 +163,7 @@ impl Threads {
         self.submit_as(thread, input, Arrival::Missed).await.into_result()
     }
 
+    /// Like [`Self::submit`], for an input that came in either way.
     pub fn submit_as(
         &self,
         thread: &ThreadId,
@@ -171,7 +172,7 @@ impl Threads {
     ) -> impl Future<Output = Reception> + use<> {
         let on_failure = OnCommitFailure::of(&input);
         let (reply, reception) = oneshot::channel();
-        self.send(thread, Mail::Person { input, arrival, reply });
+        self.send(thread, Mail::Submission { input, arrival, reply });
         async move { reception.await.unwrap_or(Reception::Unsaved { on_failure, agent_title: None }) }
     }
 

@@ -6,15 +6,15 @@ use tokio::sync::watch;
 
 use super::access::AccessControl;
 use super::catch_up::{CatchUp, ChannelScanner, GapSearch};
-use super::operator::health::Monitor;
 use super::operator::metrics::Metrics;
-use super::operator::names::NameKeeper;
+use super::operator::monitor::Monitor;
+use super::operator::names::NameRecorder;
 use super::place::{Places, ThreadPlaces};
 use super::retention::Retention;
 use super::router::{ChannelStopper, Homes, Router, RouterParts};
 use super::rules::{Scheduler, Triggers};
 use super::settings::{BotMode, CurrentSettings};
-use super::shared::SharedState;
+use super::shared::{SharedAccounts, SharedTimetable};
 use super::thread::{self, Advisor, PromptComposer, ThreadServices};
 use super::threads::Threads;
 use crate::clock::now;
@@ -42,7 +42,9 @@ pub struct Wiring {
 impl Wiring {
     pub fn new(slack: &Slack, store: &Store, places: Arc<dyn Places>, config: Config) -> anyhow::Result<Self> {
         let (outbox, dispatcher) = Outbox::open(slack.clone(), store.clone())?;
-        let shared = SharedState::load(&store.read(), config.spending.zone.day_of(now().into()))?;
+        let today = config.spending.zone.day_of(now().into());
+        let accounts = SharedAccounts::new(store.read().accounts(today)?.into());
+        let timetable = SharedTimetable::load(&store.read())?;
         let settings = CurrentSettings::new(config, places.clone());
         let mode = watch::Sender::new(BotMode::Running);
         let gap = watch::Sender::new(None);
@@ -51,7 +53,6 @@ impl Wiring {
         let transfers = places.transfers();
         let places = ThreadPlaces::new(places, settings.clone());
         let notices = Arc::new(PrivateNotices::new(slack.clone()));
-
         let triggers = Triggers::new(slack.clone(), store.clone(), settings.clone(), access.clone());
 
         let services = Arc::new(ThreadServices {
@@ -67,8 +68,9 @@ impl Wiring {
             advisor: Advisor { notices: notices.clone(), store: store.clone(), places: places.clone() },
             transfers,
             metrics: metrics.clone(),
-            shared: shared.clone(),
-            names: NameKeeper::new(slack.clone(), store.clone()),
+            accounts: accounts.clone(),
+            timetable: timetable.clone(),
+            names: NameRecorder::new(slack.clone(), store.clone()),
             triggers: triggers.clone(),
         });
         let threads = Threads::new(store.clone(), move |threads, id, mailbox| {
@@ -92,27 +94,28 @@ impl Wiring {
             settings: settings.clone(),
             access: access.clone(),
             threads: threads.clone(),
-            shared: shared.clone(),
+            timetable: timetable.clone(),
             metrics: metrics.clone(),
             changing: Default::default(),
         });
         let homes = Homes {
             store: store.clone(),
             settings: settings.clone(),
-            access,
+            access: access.clone(),
             threads: threads.clone(),
-            shared: shared.clone(),
+            accounts: accounts.clone(),
         };
         let parts =
             RouterParts { stopper, triggers, scheduler: scheduler.clone(), homes, notices, outbox_load: outbox.load() };
-        let router = Router::new(slack.clone(), store.clone(), settings.clone(), threads.clone(), parts);
+        let router = Router::new(slack.clone(), store.clone(), settings.clone(), access, threads.clone(), parts);
         let retention = Retention::new(store.clone(), settings.clone(), threads.clone(), places);
         let monitor = Monitor {
             store: store.clone(),
             threads: threads.clone(),
             metrics: metrics.clone(),
             settings: settings.clone(),
-            shared,
+            accounts,
+            timetable,
             outbox_load: outbox.load(),
             mode: mode.subscribe(),
         };

@@ -24,7 +24,7 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 /// Where an agent process comes from.
-pub enum Beginning {
+pub enum AgentOrigin {
     Start(Box<AgentStart>),
     /// An earlier run of the bot has started it.
     Reattach,
@@ -45,38 +45,39 @@ pub struct AgentLife {
 }
 
 impl AgentLife {
-    pub async fn run(mut self, place: Result<Arc<dyn Place>, String>, beginning: Beginning) {
+    pub async fn run(mut self, place: Result<Arc<dyn Place>, String>, origin: AgentOrigin) {
         let gone = match place {
-            Ok(place) => self.run_in(&*place, beginning).await,
+            Ok(place) => self.run_in(&*place, origin).await,
             Err(cause) => AgentReport::Gone(AgentExit::Failed(cause), Ok(())),
         };
         self.report(gone).await;
     }
 
-    /// Gives the last report.
-    async fn run_in(&mut self, place: &dyn Place, beginning: Beginning) -> AgentReport {
-        match beginning {
-            Beginning::Start(start) => {
+    /// Takes the process from its start to its end, and gives the last report.
+    async fn run_in(&mut self, place: &dyn Place, origin: AgentOrigin) -> AgentReport {
+        match origin {
+            AgentOrigin::Start(start) => {
                 if let Err(gone) = self.start_host(place, &start).await {
                     return gone;
                 }
             }
-            Beginning::Reattach => {}
-            Beginning::LeftBehind { lease } => return self.close_former_place(place, lease).await,
+            AgentOrigin::Reattach => {}
+            AgentOrigin::LeftBehind { lease } => return self.close_former_place(place, lease).await,
         }
         let exit = self.cancel.run_until_cancelled(self.link.follow(place)).await;
         self.link.ask_host_to_end();
         self.close_until_gone(place, exit.unwrap_or(AgentExit::Ended)).await
     }
 
-    /// The bot may have lost its rights there for good, so this tries only until the lease must have ended the agent.
+    /// Closes a place that the config has left. The bot may have lost its rights there for good, so this tries only
+    /// until the lease must have ended the agent.
     async fn close_former_place(&self, place: &dyn Place, lease: Duration) -> AgentReport {
         let exit = AgentExit::HostLost(causes::HOST_LEFT_BEHIND.to_owned());
         let closed = awake_timeout(lease + CLOSE_TIMEOUT, self.close_until_gone(place, exit.clone())).await;
         closed.unwrap_or_else(|_| AgentReport::Gone(exit, Err(causes::HOST_LEFT_BEHIND.to_owned())))
     }
 
-    /// The error is the last report, for a host that has run no agent.
+    /// Starts the host. If that fails or is cancelled, the error is the last report.
     async fn start_host(&self, place: &dyn Place, start: &AgentStart) -> Result<(), AgentReport> {
         if self.places.is_being_cleaned(&self.thread) {
             self.report(AgentReport::Preparing(causes::WAITING_FOR_CLEAN_UP.to_owned())).await;

@@ -183,7 +183,8 @@ impl LinkKeeper {
         }
     }
 
-    /// Tells the thread unless its queue is full. Waiting for room could cost the lease, and the next attach mends all.
+    /// Tells the thread unless its queue is full. Waiting for room could cost the lease, and the next attach brings the
+    /// thread up to date.
     fn try_report(&self, report: AgentReport) {
         _ = self.news.try_send(AgentNews::Report(None, Box::new(report)));
     }

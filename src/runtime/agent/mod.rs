@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{Instrument, debug};
 
-use self::life::{AgentLife, Beginning};
+use self::life::{AgentLife, AgentOrigin};
 use self::link::LinkKeeper;
 use super::place::{Closings, Place, ThreadPlaces};
 use crate::conversation::agent::Instruction;
@@ -45,7 +45,7 @@ pub struct AgentHandle {
 
 /// What an agent's task tells its thread.
 enum AgentNews {
-    /// It is boxed, since even an empty queue keeps room for 32 of these.
+    /// A report, with its position if it is numbered. It is boxed, since even an empty queue keeps room for 32.
     Report(Option<LinkPosition>, Box<AgentReport>),
     /// A new connection, with the last instruction that the host has had.
     Attached(FrameSender, InstructionNumber),
@@ -79,22 +79,24 @@ impl AgentHandle {
         let place = owner.places.for_start(owner.thread, start);
         let process =
             AgentProcess { generation: start.generation, place, lease: start.lease, applied: ReportNumber::default() };
-        Self::spawn(owner, process, Beginning::Start(Box::new(start.clone())))
+        Self::spawn(owner, process, AgentOrigin::Start(Box::new(start.clone())))
     }
 
     /// Attaches to a host that an earlier run of the bot has started, or ends one that the config has left behind.
     pub fn reattach(owner: &AgentOwner, host: Reattachment) -> Self {
         let Reattachment { generation, place, lease, applied } = host;
-        let (place, beginning) = match place {
+        let (place, origin) = match place {
             HostPlace::Configured { agent, folder } => {
-                (owner.places.for_agent(owner.thread, &agent, &folder), Beginning::Reattach)
+                (owner.places.for_agent(owner.thread, &agent, &folder), AgentOrigin::Reattach)
             }
-            HostPlace::Former(runs_in) => (owner.places.former(owner.thread, runs_in), Beginning::LeftBehind { lease }),
+            HostPlace::Former(runs_in) => {
+                (owner.places.former(owner.thread, runs_in), AgentOrigin::LeftBehind { lease })
+            }
         };
-        Self::spawn(owner, AgentProcess { generation, place, lease, applied }, beginning)
+        Self::spawn(owner, AgentProcess { generation, place, lease, applied }, origin)
     }
 
-    fn spawn(owner: &AgentOwner, process: AgentProcess, beginning: Beginning) -> Self {
+    fn spawn(owner: &AgentOwner, process: AgentProcess, origin: AgentOrigin) -> Self {
         let (news_sender, news) = mpsc::channel(MAX_UNREAD_REPORTS);
         let acknowledged = watch::Sender::new(process.applied);
         let cancel = CancellationToken::new();
@@ -107,7 +109,7 @@ impl AgentHandle {
             news: news_sender,
             cancel: cancel.clone(),
         };
-        let task = tokio::spawn(life.run(place.clone(), beginning).in_current_span());
+        let task = tokio::spawn(life.run(place.clone(), origin).in_current_span());
         let generation = process.generation;
         Self {
             generation,
@@ -155,13 +157,13 @@ impl AgentHandle {
 
     /// Waits for the next report, or for ever if there is no agent. [`AgentReport::Gone`] is the last. Cancel safe.
     ///
-    /// With `hold`, it gives only the news that the host is gone or out of reach, and nothing from an attach on.
-    pub async fn next_input(agent: Option<&mut Self>, hold: bool) -> Input {
+    /// With `holds_reports`, it stops short of an attach, so it tells only that the host is gone or out of reach.
+    pub async fn next_input(agent: Option<&mut Self>, holds_reports: bool) -> Input {
         let Some(agent) = agent else { return std::future::pending().await };
         if agent.held.is_none() {
             agent.held = agent.news.recv().await;
         }
-        if hold && matches!(agent.held, Some(AgentNews::Attached(..))) {
+        if holds_reports && matches!(agent.held, Some(AgentNews::Attached(..))) {
             return std::future::pending().await;
         }
         if let Some(news) = agent.held.take() {

@@ -2,6 +2,10 @@
 //!
 //! [`CatchUp`] notices each gap. A thread with unfinished work then reads itself, through its
 //! [`ThreadCatchUp`]. [`GapSearch`] finds the other threads that have to be read, in the order that its plan gives.
+//!
+//! A missed `stop` at the top level is applied by one of two parts, never by both. In a direct message, each thread
+//! with work finds it in its own [`replay`], before that work goes on. In a channel the [`scan`] applies it, since
+//! otherwise every thread there would have to wait for the channel's history.
 
 mod gaps;
 mod plan;

@@ -104,7 +104,7 @@ impl ThreadReader {
             }
         }
         if self.thread.channel.is_direct() && self.has_work().await {
-            self.replay_top_level_stops(plan).await?;
+            self.replay_direct_stops(plan).await?;
         }
         Ok(())
     }
@@ -151,9 +151,8 @@ impl ThreadReader {
 
     /// Sends the thread each missed `stop` from the top of its direct message.
     ///
-    /// Nobody can be asked any more which thread such a Stop meant, so it covers the older work in each. In a channel
-    /// every thread would have to wait for the channel's history, so there the search applies it.
-    async fn replay_top_level_stops(&self, plan: &ReadPlan) -> Result<(), LookupError> {
+    /// Nobody can be asked any more which thread such a Stop meant, so it covers the older work in each.
+    async fn replay_direct_stops(&self, plan: &ReadPlan) -> Result<(), LookupError> {
         // If work is held up by this read, it may use the room that the search leaves.
         let priority = if plan.had_work { Priority::Urgent } else { plan.priority.min(Priority::Timely) };
         let mut pages = Pages::of_channel(&self.thread.channel, plan.oldest.max(self.thread.root));
@@ -182,6 +181,7 @@ impl ThreadReader {
     }
 }
 
+/// Whether Slack may answer if it is asked again.
 fn may_pass(error: &LookupError) -> bool {
     matches!(error, LookupError::Slack(error) if !error.is_refusal())
 }

@@ -101,16 +101,12 @@ impl ChannelScanner {
             && self.store.read().thread_of_message(&message.channel, message.ts)?.is_none();
         // A flood of mentions from someone without access was dropped unsaved, and is not worth a read each.
         if is_missed && self.access.allows_author(message).await? {
-            let Some(user) = self.slack.top_level_stop_by(message) else {
-                self.withdraw_if_stopped(scan, message).await?;
-                return Ok(Some(Lead::Missed));
-            };
-            // In a direct message, each thread with work looks for such a Stop itself.
-            if !message.channel.is_direct() {
-                self.stopper.typed(&message.channel, user, message.ts).await?;
-                scan.stops.push(MissedStop { by: user.clone(), ts: message.ts });
+            if let Some(user) = self.slack.top_level_stop_by(message) {
+                self.apply_channel_stop(scan, user, message).await?;
+                return Ok(None);
             }
-            return Ok(None);
+            self.withdraw_if_stopped(scan, message).await?;
+            return Ok(Some(Lead::Missed));
         }
 
         let Some(reply) = message.latest_reply.filter(|reply| *reply >= scan.since) else { return Ok(None) };
@@ -123,6 +119,16 @@ impl ChannelScanner {
             // Its last reply is known, so the thread is read with the rest of the week's.
             Ok(None)
         }
+    }
+
+    /// Gives a missed `stop` to the running threads, and keeps it for the missed requests that the pass meets later.
+    async fn apply_channel_stop(&self, scan: &mut Scan, by: &UserId, stop: &SlackMessage) -> Result<(), LookupError> {
+        // In a direct message, each thread with work looks for such a Stop itself.
+        if !stop.channel.is_direct() {
+            self.stopper.typed(&stop.channel, by, stop.ts).await?;
+            scan.stops.push(MissedStop { by: by.clone(), ts: stop.ts });
+        }
+        Ok(())
     }
 
     /// Withdraws a missed request for a new thread, if its author said `stop` after it.

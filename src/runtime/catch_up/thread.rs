@@ -115,16 +115,19 @@ impl ThreadCatchUp {
 
     /// Has the thread read for the search, unless it is up to date. `done` is dropped once it is.
     pub fn request(&mut self, priority: Priority, done: oneshot::Sender<()>) {
-        let scope = match (self.position, self.gap()) {
-            // The search has seen something in the thread, whatever the clocks say of its age.
-            (ReadPosition::New, Some(gap)) => ReadScope::From(gap.since),
-            // Such a thread can have been stored as up to date for its age alone, without a read.
-            (_, Some(gap)) if self.reader.thread.root > gap.until => ReadScope::From(gap.since),
+        let scope = match self.gap() {
+            // The search has seen something in the thread, which counts for more than what the clocks say of its age.
+            Some(gap) if self.may_be_unread(gap) => ReadScope::From(gap.since),
             _ if self.is_behind() => ReadScope::Gaps,
             _ => return,
         };
         self.require(scope).waiters.push(done);
         self.priority = self.priority.min(priority);
+    }
+
+    /// Whether the thread may never have been read. One that began after the gap counts as up to date without a read.
+    fn may_be_unread(&self, gap: Gap) -> bool {
+        matches!(self.position, ReadPosition::New) || self.reader.thread.root > gap.until
     }
 
     /// Starts a read if one is needed, or starts it again if it has become more urgent.

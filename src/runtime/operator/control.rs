@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::codec::{Framed, LinesCodec};
 use tracing::warn;
 
-use super::health::{Monitor, MonitorSlot};
+use super::monitor::{Monitor, MonitorSlot};
 use crate::conversation::{Actor, Input, Stop, StopSource, StopTarget, ThreadId};
 use crate::runtime::threads::Reception;
 

@@ -15,24 +15,28 @@ const FRESH_FOR: Duration = Duration::from_hours(24);
 /// How many ids are remembered as saved.
 const MAX_REMEMBERED: usize = 4096;
 
-/// Looks each name up once a day, in the background.
-pub struct NameKeeper {
+/// Copies each name from Slack to the database once a day, in the background. It holds no names itself.
+pub struct NameRecorder {
     slack: Slack,
     store: Store,
-    looked_up: Mutex<BTreeMap<String, Time>>,
+    /// When each id's name was last copied. This spares most turns two commits.
+    copied_at: Mutex<BTreeMap<String, Time>>,
 }
 
-impl NameKeeper {
+impl NameRecorder {
     pub fn new(slack: Slack, store: Store) -> Self {
         if let Some(address) = &slack.identity.url {
             store.commit_unawaited(Change::Name { id: Names::WORKSPACE.to_owned(), name: address.to_string() });
         }
-        Self { slack, store, looked_up: Mutex::default() }
+        Self { slack, store, copied_at: Mutex::default() }
     }
 
-    pub fn note(&self, channel: &ChannelId, person: Option<&UserId>) {
-        if let Some(person) = person.filter(|person| self.take_due(person.as_str())).cloned() {
-            let slack = self.slack.clone();
+    /// Saves the names of a turn's channel and person, unless that was done lately.
+    pub fn record(&self, channel: &ChannelId, person: Option<&UserId>) {
+        if let Some(person) = person
+            && self.take_due(person.as_str())
+        {
+            let (slack, person) = (self.slack.clone(), person.clone());
             self.save(person.to_string(), async move { Some(slack.name(&person).await) });
         }
         if !channel.is_direct() && self.take_due(channel.as_str()) {
@@ -41,16 +45,16 @@ impl NameKeeper {
         }
     }
 
-    /// Says whether a look-up is due. If so, it counts as made.
+    /// Says whether a copy is due. If so, it counts as made.
     fn take_due(&self, id: &str) -> bool {
-        let mut looked_up = self.looked_up.lock();
-        if looked_up.get(id).is_some_and(|at| now().since(*at) < FRESH_FOR) {
+        let mut copied_at = self.copied_at.lock();
+        if copied_at.get(id).is_some_and(|at| now().since(*at) < FRESH_FOR) {
             return false;
         }
-        if looked_up.len() >= MAX_REMEMBERED {
-            looked_up.clear();
+        if copied_at.len() >= MAX_REMEMBERED {
+            copied_at.clear();
         }
-        looked_up.insert(id.to_owned(), now());
+        copied_at.insert(id.to_owned(), now());
         true
     }
 

@@ -83,7 +83,8 @@ impl RealPlaces {
         Ok(found)
     }
 
-    /// No check takes as long as the pause between two listings.
+    /// Notes a site of `doctor`, and says whether an earlier listing had it too. Then it is left over, since no check
+    /// takes as long as the pause between two listings.
     fn has_seen_check_before(&self, name: &str) -> bool {
         let mut seen = self.seen_checks.lock();
         seen.remove(name) || !seen.insert(name.to_owned())

@@ -42,7 +42,7 @@ impl ThreadPlaces {
         self.adjusted(thread, &start.agent, &start.folder, |agent| agent.permissions = start.permissions)
     }
 
-    /// The place of the agent and the folder that the thread has. Its claim stays in the namespace where it was made.
+    /// The place of the agent and the folder that the thread has. Its volume stays in the namespace where it was made.
     pub fn of_thread(&self, thread: &ThreadId, saved: &SavedState) -> Result<Arc<dyn Place>, String> {
         let settings = self.settings.get();
         let (agent, folder) = (settings.agent_name(&thread.channel, saved), settings.folder(&thread.channel, saved));

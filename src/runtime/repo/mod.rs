@@ -57,7 +57,7 @@ impl RepoWorker {
             attempt().await
         };
         outcome.unwrap_or_else(|failure| {
-            let cause = self.slack.redactor().text(&failure.cause).into_owned();
+            let cause = self.redacted_cause(&failure);
             tracing::warn!("a job for the thread's repository has failed: {cause}");
             RepoOutcome::Failed(RepoFailure { cause, ..failure })
         })
@@ -169,7 +169,12 @@ impl RepoWorker {
             redactor: self.slack.redactor(),
         };
         let pull_request = self.project(repository)?.open(request, &attribution).await?;
-        Ok(ended(&pull_request).filter(|_| request.existing.is_some()).unwrap_or(RepoOutcome::Opened(pull_request)))
+        if request.existing.is_some()
+            && let Some(ended) = ended(&pull_request)
+        {
+            return Ok(ended);
+        }
+        Ok(RepoOutcome::Opened(pull_request))
     }
 
     /// The outcome of a job that must not go on, since the thread's pull request has ended.
@@ -181,20 +186,19 @@ impl RepoWorker {
     /// Brings the clone up to date, and says how it stands if there is one.
     async fn sync(&self, clone: &CloneState) -> Result<Option<Synced>, RepoFailure> {
         let host = self.host()?;
-        let (mut news, mut parcel) = (OriginNews::Fetch, None);
-        if clone.repository.forge.is_some() {
+        let (news, parcel) = if clone.repository.forge.is_some() {
             let holdings = host.holdings().await.map_err(RepoFailure::lasting)?;
             if holdings.needs_clone {
                 return Ok(None);
             }
             let fetching = async { self.transfer(&clone.repository)?.news_for(host, &holdings).await };
-            (news, parcel) = match fetching.await {
+            match fetching.await {
                 Ok(parcel) => (OriginNews::Parcel, Some(parcel)),
-                Err(failure) => {
-                    (OriginNews::Unreachable(self.slack.redactor().text(&failure.cause).into_owned()), None)
-                }
-            };
-        }
+                Err(failure) => (OriginNews::Unreachable(self.redacted_cause(&failure)), None),
+            }
+        } else {
+            (OriginNews::Fetch, None)
+        };
         let request =
             SyncRequest { branch: clone.repository.branch.clone(), finished_head: clone.finished_head.clone(), news };
         host.sync(request, parcel).await.map_err(RepoFailure::lasting)
@@ -218,6 +222,10 @@ impl RepoWorker {
         report
     }
 
+    fn redacted_cause(&self, failure: &RepoFailure) -> String {
+        self.slack.redactor().text(&failure.cause).into_owned()
+    }
+
     fn host(&self) -> Result<&HostClient, RepoFailure> {
         let place = self.place.as_ref().map_err(RepoFailure::lasting)?;
         place.host().ok_or_else(|| RepoFailure::lasting(causes::NO_CLONE))
@@ -232,6 +240,7 @@ impl RepoWorker {
     }
 }
 
+/// The outcome which says that the pull request has ended, if it has.
 fn ended(pull_request: &PullRequest) -> Option<RepoOutcome> {
     (!pull_request.is_open()).then(|| RepoOutcome::Ended(pull_request.clone()))
 }

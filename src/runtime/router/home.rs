@@ -7,7 +7,7 @@ use crate::conversation::UserId;
 use crate::conversation::spending::{BudgetHolder, BudgetKey, BudgetMark};
 use crate::runtime::access::AccessControl;
 use crate::runtime::settings::CurrentSettings;
-use crate::runtime::shared::SharedState;
+use crate::runtime::shared::SharedAccounts;
 use crate::runtime::threads::Threads;
 use crate::slack::{AdminView, Home};
 use crate::store::{self, Change, Store};
@@ -19,16 +19,16 @@ pub struct Homes {
     pub settings: CurrentSettings,
     pub access: AccessControl,
     pub threads: Threads,
-    pub shared: SharedState,
+    pub accounts: SharedAccounts,
 }
 
 impl Homes {
-    /// The person's App Home. An admin's has that `page` of everyone else's threads and budgets.
-    pub async fn of(self, user: UserId, page: usize) -> Home {
+    /// Gathers the person's App Home. An admin's has that `page` of everyone else's threads and budgets.
+    pub async fn gather(self, user: UserId, page: usize) -> Home {
         let is_admin = self.access.is_admin(&user).await.unwrap_or(false);
         let running = self.threads.running(|_| true).await;
         let (threads, others) = running.into_iter().partition(|(_, overview)| overview.people.contains(&user));
-        let (settings, accounts, now) = (self.settings.get(), self.shared.accounts(), now());
+        let (settings, accounts, now) = (self.settings.get(), self.accounts.lock(), now());
         let config = &settings.config.spending;
         let today = config.zone.day_of(now.into());
         let admin = is_admin.then(|| AdminView {
@@ -46,7 +46,7 @@ impl Homes {
     pub async fn lift(&self, budget: BudgetKey, by: &UserId) -> store::Result<()> {
         self.store.commit(Change::Lift(budget.clone(), by.clone(), now())).await?;
         info!(budget = budget.name, holder = ?budget.holder, user = %by, "a budget is lifted");
-        self.shared.accounts().mark(budget, BudgetMark::Lifted);
+        self.accounts.lock().mark(budget, BudgetMark::Lifted);
         Ok(())
     }
 }

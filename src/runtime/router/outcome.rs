@@ -10,6 +10,8 @@ pub enum EnvelopeOutcome {
     Acknowledge,
     /// Acknowledge it, and tell the person something privately.
     Reply(PrivateNotice),
+    /// Acknowledge it, and show the person this page of their App Home.
+    ShowHomePage(usize),
     /// Leave it unacknowledged, so that Slack delivers it again.
     Redeliver,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::sleep;
 use tracing::{error, info, warn};
 
@@ -17,7 +17,7 @@ use crate::conversation::{Actor, Author, Body, ChannelId, Input, RuleName, RuleR
 use crate::runtime::access::{AccessControl, AccessStatus};
 use crate::runtime::operator::metrics::Metrics;
 use crate::runtime::settings::{BotMode, BotSettings, CurrentSettings};
-use crate::runtime::shared::SharedState;
+use crate::runtime::shared::SharedTimetable;
 use crate::runtime::threads::{Mail, Threads};
 use crate::slack::top_level::Attempts;
 use crate::slack::{ScheduleReply, Slack};
@@ -35,49 +35,42 @@ pub struct Scheduler {
     pub settings: CurrentSettings,
     pub access: AccessControl,
     pub threads: Threads,
-    pub shared: SharedState,
+    pub timetable: SharedTimetable,
     pub metrics: Arc<Metrics>,
     /// Held from reading a schedule until its change is in the timetable.
     pub changing: Mutex<()>,
 }
 
 impl Scheduler {
+    /// Keeps the timetable up to date and has its jobs done, for as long as the bot runs.
     pub async fn run(self: Arc<Self>, mut mode: watch::Receiver<BotMode>) -> anyhow::Result<()> {
-        let mut touched = BTreeSet::from_iter(self.shared.timetable().iter().map(name_of));
-        let in_doubt: Arc<[_]> = self.shared.timetable().iter().flat_map(jobs_of).collect();
+        let mut touched = BTreeSet::from_iter(self.timetable.lock().iter().map(name_of));
+        let mut workers = Workers::new(self.timetable.lock().iter().flat_map(jobs_of).collect());
         let mut settings_in_force = None;
-        let mut with_jobs = BTreeSet::new();
-        let mut at_work = BTreeSet::new();
-        let mut workers = JoinSet::new();
         loop {
             // What comes due during a drain runs late afterwards.
             let is_running = *mode.borrow_and_update() == BotMode::Running;
-            let wake = match self.catch_up(&mut settings_in_force, &mut touched, is_running).await {
+            let wake = match self.advance(&mut settings_in_force, &mut touched, is_running).await {
                 Ok(()) => {
-                    let timetable = self.shared.timetable();
+                    let timetable = self.timetable.lock();
                     let has_jobs = |name: &RuleName| timetable.get(name).is_some_and(|it| it.jobs().next().is_some());
-                    with_jobs.extend(std::mem::take(&mut touched).into_iter().filter(has_jobs));
-                    timetable.next_due().filter(|_| is_running)
+                    workers.waiting.extend(std::mem::take(&mut touched).into_iter().filter(has_jobs));
+                    if is_running { timetable.next_due() } else { None }
                 }
                 Err(error) => {
                     warn!("the schedules wait, since {error}");
                     Some(now() + RETRY_AFTER)
                 }
             };
-            let room = if is_running { MAX_WORKERS - at_work.len() } else { 0 };
-            for name in Vec::from_iter(with_jobs.difference(&at_work).take(room).cloned()) {
-                with_jobs.remove(&name);
-                at_work.insert(name.clone());
-                workers.spawn(self.clone().work(name, in_doubt.clone()));
+            if is_running {
+                workers.start_waiting(&self);
             }
             tokio::select! {
                 biased;
-                Some(ended) = workers.join_next() => {
-                    let name = ended?;
-                    at_work.remove(&name);
-                    touched.insert(name);
+                Some(ended) = workers.next_ended() => {
+                    touched.insert(ended?);
                 }
-                named = self.shared.scheduler_woken() => touched.extend(named),
+                named = self.timetable.scheduler_woken() => touched.extend(named),
                 Ok(()) = mode.changed() => {}
                 () = until(wake) => {}
             }
@@ -85,7 +78,7 @@ impl Scheduler {
     }
 
     /// Brings the timetable up to the config, the outcomes of the `touched` schedules' runs, and the time.
-    async fn catch_up(
+    async fn advance(
         &self,
         settings_in_force: &mut Option<Arc<BotSettings>>,
         touched: &mut BTreeSet<RuleName>,
@@ -97,13 +90,13 @@ impl Scheduler {
             *settings_in_force = Some(settings);
         }
         if may_begin {
-            touched.extend(self.shared.timetable().due(now()));
+            touched.extend(self.timetable.lock().due(now()));
         }
-        let advance = |schedule: &mut Schedule| {
+        let follow_time = |schedule: &mut Schedule| {
             let is_working = self.follow_latest_run(schedule);
             may_begin.then(|| schedule.on_time(is_working, now()))
         };
-        for passed_over in self.change(touched.iter(), advance).await?.into_iter().flatten() {
+        for passed_over in self.change(touched.iter(), follow_time).await?.into_iter().flatten() {
             self.metrics.count_occurrences("missed", passed_over.missed);
             self.metrics.count_occurrences("skipped", passed_over.has_skipped.into());
             if let Some(thread) = passed_over.overlapped {
@@ -115,7 +108,7 @@ impl Scheduler {
 
     async fn follow_config(&self, settings: &BotSettings) -> store::Result<()> {
         let _guard = self.changing.lock().await;
-        let (saved, deleted) = self.shared.timetable().changes_for(&settings.config.schedules, now());
+        let (saved, deleted) = self.timetable.lock().changes_for(&settings.config.schedules, now());
         self.commit(saved, deleted).await
     }
 
@@ -163,14 +156,14 @@ impl Scheduler {
             self.commit(Vec::new(), vec![name.clone()]).await?;
         }
         info!(schedule = %name, user = %by, ?action, "a schedule's button was pressed");
-        self.shared.wake_scheduler(Some(name));
+        self.timetable.wake_scheduler(Some(name));
         Ok(reply)
     }
 
-    /// Does a schedule's jobs until it has none, and gives its name. An earlier run of the bot had those `in_doubt`.
+    /// Does a schedule's jobs until it has none, and gives its name. See [`Workers`] for `in_doubt`.
     async fn work(self: Arc<Self>, name: RuleName, in_doubt: Arc<[(RuleName, ScheduleJob)]>) -> RuleName {
         loop {
-            let schedule = self.shared.timetable().get(&name).cloned();
+            let schedule = self.timetable.lock().get(&name).cloned();
             let Some((job, schedule)) = schedule.and_then(|it| Some((it.jobs().next()?, it))) else { return name };
             let is_in_doubt = in_doubt.iter().any(|(owner, owed)| *owner == name && *owed == job);
             let attempts = if is_in_doubt { Attempts::Unknown } else { Attempts::None };
@@ -180,23 +173,26 @@ impl Scheduler {
                     if let Err(refusal) = self.slack.announce(schedule.spec(), &announcement, attempts).await {
                         error!(schedule = %name, "neither its channel nor its owner can be told of that: {refusal}");
                     }
-                    self.note(&name, |schedule| schedule.on_announced(&announcement)).await;
+                    self.save_outcome(&name, |schedule| schedule.on_announced(&announcement)).await;
                 }
                 ScheduleJob::Open(run) => {
                     let opening = self.open(schedule.spec(), &run, attempts).await;
-                    let is_deleted = !self.note(&name, |schedule| schedule.on_opening(opening.clone(), now())).await;
-                    if let (true, Opening::Posted(root)) = (is_deleted, opening) {
+                    let still_exists =
+                        self.save_outcome(&name, |schedule| schedule.on_opening(opening.clone(), now())).await;
+                    // A deleted schedule gets no job to start the thread that it has just opened.
+                    if !still_exists && let Opening::Posted(root) = opening {
                         self.start(schedule.spec(), &ThreadId { channel: run.channel, root }).await;
                     }
                 }
                 ScheduleJob::Start(thread) => {
                     self.start(schedule.spec(), &thread).await;
-                    self.note(&name, Schedule::on_started).await;
+                    self.save_outcome(&name, Schedule::on_started).await;
                 }
             }
         }
     }
 
+    /// Posts the first message of a run, if the schedule's owner still has access.
     async fn open(&self, spec: &ScheduleSpec, run: &ScheduledRun, attempts: Attempts) -> Opening {
         let rule = Actor::Rule(spec.rule.clone().into());
         loop {
@@ -221,7 +217,7 @@ impl Scheduler {
     }
 
     /// Saves what a job has come to, however long that takes. Says whether the schedule still exists.
-    async fn note(&self, name: &RuleName, change: impl Fn(&mut Schedule)) -> bool {
+    async fn save_outcome(&self, name: &RuleName, change: impl Fn(&mut Schedule)) -> bool {
         loop {
             match self.change([name], &change).await {
                 Ok(changed) => return !changed.is_empty(),
@@ -239,7 +235,7 @@ impl Scheduler {
         let _guard = self.changing.lock().await;
         let (mut results, mut changed) = (Vec::new(), Vec::new());
         for name in names {
-            let Some(before) = self.shared.timetable().get(name).cloned() else { continue };
+            let Some(before) = self.timetable.lock().get(name).cloned() else { continue };
             let mut after = before.clone();
             results.push(change(&mut after));
             if after != before {
@@ -255,10 +251,43 @@ impl Scheduler {
             return Ok(());
         }
         self.store.commit(Change::Schedules { saved: saved.clone(), deleted: deleted.clone() }).await?;
-        let mut timetable = self.shared.timetable();
+        let mut timetable = self.timetable.lock();
         saved.into_iter().for_each(|schedule| timetable.put(schedule));
         deleted.iter().for_each(|name| timetable.remove(name));
         Ok(())
+    }
+}
+
+/// The tokio tasks that do the schedules' jobs, at most one for each schedule.
+struct Workers {
+    /// The schedules that have jobs, and wait for a task.
+    waiting: BTreeSet<RuleName>,
+    /// The schedules that have a task.
+    at_work: BTreeSet<RuleName>,
+    tasks: JoinSet<RuleName>,
+    /// The jobs that an earlier run of the bot has left, and may have done without saving that.
+    in_doubt: Arc<[(RuleName, ScheduleJob)]>,
+}
+
+impl Workers {
+    fn new(in_doubt: Arc<[(RuleName, ScheduleJob)]>) -> Self {
+        Self { waiting: BTreeSet::new(), at_work: BTreeSet::new(), tasks: JoinSet::new(), in_doubt }
+    }
+
+    /// Starts a task for as many of the waiting schedules as there is room for.
+    fn start_waiting(&mut self, scheduler: &Arc<Scheduler>) {
+        let room = MAX_WORKERS - self.at_work.len();
+        for name in Vec::from_iter(self.waiting.difference(&self.at_work).take(room).cloned()) {
+            self.waiting.remove(&name);
+            self.at_work.insert(name.clone());
+            self.tasks.spawn(scheduler.clone().work(name, self.in_doubt.clone()));
+        }
+    }
+
+    /// Waits for a task to end, if there is any, and gives its schedule. Cancel safe.
+    async fn next_ended(&mut self) -> Option<Result<RuleName, JoinError>> {
+        let ended = self.tasks.join_next().await?;
+        Some(ended.inspect(|name| _ = self.at_work.remove(name)))
     }
 }
 

@@ -40,7 +40,7 @@ impl PromptComposer {
             AccessStatus::Lost(loss) => return Input::AccessLost(vec![loss]),
             AccessStatus::Unknown => return Input::ComposeFailed(draft.id, TurnFailure::AccessUnknown),
         }
-        let place = place.filter(|_| draft.prose);
+        let place = if draft.prose { place } else { None };
         self.composer(&thread, place.as_ref()).compose(draft).await
     }
 

@@ -1,30 +1,75 @@
 //! Starts and ends a thread's jobs: the slow work whose result comes back as an input.
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use tokio::task::AbortHandle;
+use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tracing::Instrument;
 
 use super::fetch::Fetch;
-use super::{ComposeJob, ThreadServices, ThreadTask};
+use super::{ThreadServices, ThreadTask};
 use crate::conversation::reading::AgentRead;
 use crate::conversation::repo::RepoJob;
-use crate::conversation::{FetchRequest, FetchedItem, Input, PostId, RepoJobId, Time, ToolCallId, UserId};
+use crate::conversation::{FetchRequest, FetchedItem, Input, PostId, PromptId, RepoJobId, Time, ToolCallId, UserId};
 use crate::runtime::place::Place;
 use crate::runtime::repo::RepoWorker;
 use crate::slack::causes;
 
+/// A thread's running jobs. Dropping it ends them.
+#[derive(Default)]
+pub struct Jobs {
+    running: JoinSet<Input>,
+    /// The jobs that are ended once the core no longer wants their result.
+    abortable: Vec<(JobPurpose, AbortHandle)>,
+}
+
+/// What the core wants a job's result for.
+enum JobPurpose {
+    Prompt(PromptId),
+    AgentRead(ToolCallId),
+    Repo(RepoJobId),
+}
+
+impl Jobs {
+    pub fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// Waits for a job to end, if there is any. Cancel safe.
+    pub async fn next_ended(&mut self) -> Option<Result<Input, JoinError>> {
+        self.running.join_next().await
+    }
+
+    fn spawn(&mut self, work: impl Future<Output = Input> + Send + 'static) -> AbortHandle {
+        self.running.spawn(work.in_current_span())
+    }
+
+    fn spawn_for(&mut self, purpose: JobPurpose, work: impl Future<Output = Input> + Send + 'static) {
+        let job = self.spawn(work);
+        self.abortable.push((purpose, job));
+    }
+
+    fn abort_if(&mut self, is_unwanted: impl Fn(&JobPurpose) -> bool) {
+        for (_, job) in self.abortable.extract_if(.., |(purpose, _)| is_unwanted(purpose)) {
+            job.abort();
+        }
+    }
+}
+
 impl ThreadTask {
-    /// Applies the result of some work at once if it needs no waiting, and otherwise makes it a job.
-    fn start_job(&mut self, work: impl Future<Output = Input> + Send + 'static) -> Option<AbortHandle> {
+    /// Applies the result of some work if it needs no waiting, and otherwise gives the work back.
+    fn apply_if_ready<F: Future<Output = Input>>(&mut self, work: F) -> Option<Pin<Box<F>>> {
         let mut work = Box::pin(work);
-        match (&mut work).now_or_never() {
-            Some(result) => {
-                self.apply(result);
-                None
-            }
-            None => Some(self.jobs.spawn(work.in_current_span())),
+        let Some(result) = (&mut work).now_or_never() else { return Some(work) };
+        self.apply(result);
+        None
+    }
+
+    /// Applies the result of some work at once if it needs no waiting, and otherwise makes it a job.
+    fn start_job(&mut self, work: impl Future<Output = Input> + Send + 'static) {
+        if let Some(unfinished) = self.apply_if_ready(work) {
+            self.jobs.spawn(unfinished);
         }
     }
 
@@ -32,22 +77,20 @@ impl ThreadTask {
     /// the commit of its message.
     pub(super) fn start_composing(&mut self) {
         while let Some(draft) = self.state.take_draft() {
-            let prompt = draft.id.clone();
-            let place = self.agent.as_ref().and_then(|agent| agent.place.clone());
-            let composing = self.services.composer.clone().compose(self.state.thread.clone(), place, draft);
-            if let Some(job) = self.start_job(composing)
-                && let Some(earlier) = self.composing.replace(ComposeJob { prompt, job })
-            {
-                earlier.job.abort();
+            let purpose = JobPurpose::Prompt(draft.id.clone());
+            let composing =
+                self.services.composer.clone().compose(self.state.thread.clone(), self.agent_place(), draft);
+            if let Some(unfinished) = self.apply_if_ready(composing) {
+                self.jobs.abort_if(|earlier| matches!(earlier, JobPurpose::Prompt(_)));
+                self.jobs.spawn_for(purpose, unfinished);
             }
         }
     }
 
     pub(super) fn start_reading(&mut self, read: AgentRead) {
-        let call = read.call.clone();
-        let place = self.agent.as_ref().and_then(|agent| agent.place.clone());
-        let reading = self.services.composer.clone().read(self.state.thread.clone(), place, read);
-        self.reading.push((call, self.jobs.spawn(reading.in_current_span())));
+        let purpose = JobPurpose::AgentRead(read.call.clone());
+        let reading = self.services.composer.clone().read(self.state.thread.clone(), self.agent_place(), read);
+        self.jobs.spawn_for(purpose, reading);
     }
 
     pub(super) fn start_looking_up_zone(&mut self, call: ToolCallId, person: Option<UserId>) {
@@ -61,10 +104,11 @@ impl ThreadTask {
     /// Ends the jobs whose results nobody waits for any more.
     pub(super) fn end_unwanted_jobs(&mut self) {
         let conversation = &self.state.conversation;
-        let composing = self.composing.take_if(|job| !conversation.is_composing(&job.prompt)).map(|it| it.job);
-        let reading = self.reading.extract_if(.., |(call, _)| !conversation.is_reading(call)).map(|(_, job)| job);
-        let of_repo = self.repo_jobs.extract_if(.., |(id, _)| !conversation.is_waiting_for(*id)).map(|(_, job)| job);
-        reading.chain(composing).chain(of_repo).for_each(|job| job.abort());
+        self.jobs.abort_if(|purpose| match purpose {
+            JobPurpose::Prompt(prompt) => !conversation.is_composing(prompt),
+            JobPurpose::AgentRead(call) => !conversation.is_reading(call),
+            JobPurpose::Repo(job) => !conversation.is_waiting_for(*job),
+        });
     }
 
     pub(super) fn start_fetching(&mut self, post: PostId, request: FetchRequest) {
@@ -91,7 +135,7 @@ impl ThreadTask {
             places.clean_up_finished(&fetch.thread).await;
             fetch.run(&*place?, &closings).await
         };
-        self.jobs.spawn(fetching.map(move |outcome| Input::Fetched(post, outcome)).in_current_span());
+        self.jobs.spawn(fetching.map(move |outcome| Input::Fetched(post, outcome)));
     }
 
     pub(super) fn start_repo_job(&mut self, id: RepoJobId, job: RepoJob) {
@@ -112,13 +156,17 @@ impl ThreadTask {
             transfers: transfers.clone(),
         };
         let working = worker.run(job).map(move |outcome| Input::Repo(id, Box::new(outcome)));
-        self.repo_jobs.push((id, self.jobs.spawn(working.in_current_span())));
+        self.jobs.spawn_for(JobPurpose::Repo(id), working);
     }
 
     /// Where the thread's folder is. A reload may have moved its agent's place, while this process goes on in the old one.
     fn place(&self) -> Result<Arc<dyn Place>, String> {
-        let place_of_agent = self.agent.as_ref().and_then(|agent| agent.place.clone());
-        place_of_agent.map_or_else(|| self.services.places.of_thread(&self.state.thread, self.saved()), Ok)
+        self.agent_place().map_or_else(|| self.services.places.of_thread(&self.state.thread, self.saved()), Ok)
+    }
+
+    /// Where the thread's agent process runs, if it has one.
+    fn agent_place(&self) -> Option<Arc<dyn Place>> {
+        self.agent.as_ref()?.place.clone()
     }
 
     /// Closes the place that a fetch has opened. This is a job, since a Stop must never wait for a container to end.
@@ -139,13 +187,13 @@ impl ThreadTask {
     }
 
     pub(super) fn next_access_check(&self) -> Option<Time> {
-        if self.state.conversation.requesters().is_empty() { None } else { self.access_schedule.next_at() }
+        if self.state.conversation.requesters().is_empty() { None } else { self.access_timer.next_at() }
     }
 
     /// Stops the work of whoever has lost access. Unless Slack has to be asked, that happens at once.
     pub(super) fn check_access(&mut self) {
         let people = self.state.conversation.requesters();
-        if people.is_empty() || !self.access_schedule.take_due(self.services.settings.get()) {
+        if people.is_empty() || !self.access_timer.take_due(self.services.settings.get()) {
             return;
         }
         let access = self.services.access.clone();

@@ -4,6 +4,7 @@ mod advisor;
 mod compose;
 mod fetch;
 mod jobs;
+mod log;
 mod long_answers;
 mod uncommitted;
 
@@ -13,29 +14,30 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::watch;
-use tokio::task::{AbortHandle, JoinError, JoinSet};
-use tracing::{Instrument, error, info, info_span, warn};
+use tokio::task::JoinError;
+use tracing::{Instrument, error, info_span, warn};
 
 pub use self::advisor::Advisor;
 pub use self::compose::PromptComposer;
+use self::jobs::Jobs;
+use self::log::log_record;
 use self::long_answers::spool_long_answers;
 use self::uncommitted::{Savepoint, Uncommitted, new_part_of_repeat};
-use super::access::{AccessControl, AccessSchedule};
+use super::access::{AccessCheckTimer, AccessControl};
 use super::agent::{AgentHandle, AgentOwner};
 use super::catch_up::{Gap, ThreadCatchUp, ThreadReader};
 use super::operator::metrics::Metrics;
-use super::operator::names::NameKeeper;
+use super::operator::names::NameRecorder;
 use super::place::{Closings, ThreadPlaces};
 use super::repo::Transfers;
 use super::rules::Triggers;
 use super::settings::{BotMode, CurrentSettings};
-use super::shared::SharedState;
+use super::shared::{SharedAccounts, SharedTimetable};
 use super::threads::{Arrival, Mail, Mailbox, Reception, ThreadLoad, Threads};
 use crate::clock::{self, FreezeWatch, now, until};
 use crate::conversation::pool::SlotDemand;
 use crate::conversation::{
-    AgentReport, Clocks, Gate, HistoryRecord, Input, Outage, Policy, PromptId, RepoJobId, RuntimeCommand, SavedState,
-    ThreadId, Time, ToolCallId,
+    AgentReport, Clocks, Gate, HistoryRecord, Input, Outage, Policy, RuntimeCommand, SavedState, ThreadId, Time,
 };
 use crate::slack::Slack;
 use crate::slack::outbox::Outbox;
@@ -62,8 +64,9 @@ pub struct ThreadServices {
     pub advisor: Advisor,
     pub transfers: Transfers,
     pub metrics: Arc<Metrics>,
-    pub shared: SharedState,
-    pub names: NameKeeper,
+    pub accounts: SharedAccounts,
+    pub timetable: SharedTimetable,
+    pub names: NameRecorder,
     pub triggers: Triggers,
 }
 
@@ -107,19 +110,13 @@ struct ThreadTask {
     state: Uncommitted,
     commit_timer: CommitTimer,
     catch_up: ThreadCatchUp,
-    access_schedule: AccessSchedule,
+    access_timer: AccessCheckTimer,
     agent: Option<AgentHandle>,
     /// The agent is from an earlier run. What it has reported waits until the thread has read the Stops that it missed.
     holds_reports: bool,
-    /// Work whose result is an input: composing, reading, fetching, checking access and closing the place.
-    jobs: JoinSet<Input>,
-    composing: Option<ComposeJob>,
-    /// The jobs that read Slack for the agent.
-    reading: Vec<(ToolCallId, AbortHandle)>,
-    /// The jobs for the thread's repository.
-    repo_jobs: Vec<(RepoJobId, AbortHandle)>,
+    jobs: Jobs,
     /// The thread's address in Slack.
-    link: Option<Arc<str>>,
+    permalink: Option<Arc<str>>,
     /// A fetch or a job has opened the thread's place while no agent was there to close it.
     place_left_open: bool,
     closings: Closings,
@@ -150,12 +147,6 @@ impl CommitTimer {
     }
 }
 
-/// The job that composes a prompt, so that it can be ended when nobody wants that prompt any more.
-struct ComposeJob {
-    prompt: PromptId,
-    job: AbortHandle,
-}
-
 impl ThreadTask {
     fn new(
         services: Arc<ThreadServices>,
@@ -178,19 +169,16 @@ impl ThreadTask {
         Self {
             // The start has given a slot to each thread that has a host.
             published_demand: if saved.has_host() { SlotDemand::Busy } else { SlotDemand::Nothing },
-            link: services.slack.permalink(&id, id.root).map(Arc::from),
+            permalink: services.slack.permalink(&id, id.root).map(Arc::from),
             services,
             threads,
             state: Uncommitted::new(id, saved),
             commit_timer: CommitTimer::Unset,
             catch_up,
-            access_schedule: AccessSchedule::default(),
+            access_timer: AccessCheckTimer::default(),
             agent: None,
             holds_reports: false,
-            jobs: JoinSet::new(),
-            composing: None,
-            reading: Vec::new(),
-            repo_jobs: Vec::new(),
+            jobs: Jobs::default(),
             place_left_open: false,
             closings,
             published_load: ThreadLoad::default(),
@@ -218,7 +206,7 @@ impl ThreadTask {
                 biased;
                 Some(mail) = mailbox.recv() => self.on_mail(*mail).await,
                 () = self.catch_up.read_finished() => self.on_caught_up().await,
-                Some(outcome) = self.jobs.join_next() => self.on_job_ended(outcome),
+                Some(outcome) = self.jobs.next_ended() => self.on_job_ended(outcome),
                 () = until(wake) => self.apply(Input::Tick),
                 input = AgentHandle::next_input(self.agent.as_mut(), self.holds_reports) => self.on_agent_input(input),
             }
@@ -265,7 +253,7 @@ impl ThreadTask {
     async fn on_mail(&mut self, mail: Mail) {
         match mail {
             Mail::Input(input) => self.apply(input),
-            Mail::Person { input, arrival, reply } => _ = reply.send(self.receive(input, arrival).await),
+            Mail::Submission { input, arrival, reply } => _ = reply.send(self.receive(input, arrival).await),
             Mail::Describe(reply) => _ = reply.send(self.state.conversation.overview()),
             Mail::CatchUp { priority, done } => self.catch_up.request(priority, done),
         }
@@ -348,11 +336,12 @@ impl ThreadTask {
         let earlier_records = self.state.records().len();
         self.decide(|state, policy| state.apply(input, policy, now()));
         for record in &self.state.records()[earlier_records..] {
-            self.services.shared.accounts().book(&self.state.thread.channel, record);
+            self.services.accounts.lock().book(&self.state.thread.channel, record);
         }
     }
 
-    /// Follows each change of the state at once, since the core starts timing the agent before the commit.
+    /// Watches for freezes while the thread works. This follows each input at once, since the core starts timing the
+    /// agent before the commit.
     fn update_freeze_watch(&mut self) {
         self.freeze_watch = self.saved().is_working().then(clock::watch_for_freezes);
     }
@@ -370,9 +359,9 @@ impl ThreadTask {
         let clocks = Clocks { offset: self.services.slack.clock().offset(), thawed: clock::thawed() };
         let (settings, channel) = (self.services.settings.get(), self.state.thread.channel.clone());
         let outcome = {
-            let (accounts, timetable) = (self.services.shared.accounts(), self.services.shared.timetable());
+            let (accounts, timetable) = (self.services.accounts.lock(), self.services.timetable.lock());
             let policy = settings.policy(&channel, &accounts, &timetable, gate, clocks);
-            run(&mut self.state, &Policy { thread_link: self.link.clone(), ..policy })
+            run(&mut self.state, &Policy { thread_link: self.permalink.clone(), ..policy })
         };
         self.update_freeze_watch();
         outcome
@@ -394,6 +383,7 @@ impl ThreadTask {
         }
     }
 
+    /// Commits, and if that fails still carries out the commands that need no commit.
     async fn commit_or_end_work(&mut self) {
         if !self.commit().await {
             self.act_without_commit();
@@ -427,7 +417,7 @@ impl ThreadTask {
         }
         for record in &committed.records {
             self.services.metrics.count(record);
-            log(record);
+            log_record(record);
             self.pass_on(record);
         }
         true
@@ -435,17 +425,17 @@ impl ThreadTask {
 
     /// Tells the rest of the bot of a committed record that concerns it.
     fn pass_on(&self, record: &HistoryRecord) {
-        let ThreadServices { shared, names, .. } = &*self.services;
+        let ThreadServices { timetable, names, .. } = &*self.services;
         let thread = &self.state.thread;
         match record {
-            HistoryRecord::TurnBegan { requester, .. } => names.note(&thread.channel, requester.responsible()),
+            HistoryRecord::TurnBegan { requester, .. } => names.record(&thread.channel, requester.responsible()),
             HistoryRecord::ScheduleMade(schedule) => {
-                shared.timetable().put((**schedule).clone());
-                shared.wake_scheduler(None);
+                timetable.lock().put((**schedule).clone());
+                timetable.wake_scheduler(None);
             }
             HistoryRecord::MessageMoved { ts, state } if *ts == thread.root && !state.is_open() => {
                 if let Some(rule) = self.saved().opening_rule() {
-                    shared.wake_scheduler(Some(&rule.name));
+                    timetable.wake_scheduler(Some(&rule.name));
                 }
             }
             _ => {}
@@ -508,34 +498,5 @@ impl ThreadTask {
 impl Drop for ThreadTask {
     fn drop(&mut self) {
         self.publish(SlotDemand::Nothing, ThreadLoad::default());
-    }
-}
-
-fn log(record: &HistoryRecord) {
-    match record {
-        HistoryRecord::TurnBegan { turn, requester: user } => info!(%turn, %user, "turn began"),
-        HistoryRecord::TurnEnded { turn, outcome } => info!(%turn, ?outcome, "turn ended"),
-        HistoryRecord::StopSaved { id: stop, stop: saved, coverage: target } => {
-            let turn = target.turn.map(|turn| turn.0);
-            let user = saved.by.name_unless_system();
-            info!(%stop, turn, user, way = ?saved.source, withdrawn = target.withdrawn.len(), "Stop saved");
-        }
-        HistoryRecord::StopSettled { id: stop, receipt } => {
-            info!(%stop, confirmed = !receipt.unconfirmed, "Stop settled")
-        }
-        HistoryRecord::StopRefused(stop) => info!(user = %stop.by, way = ?stop.source, "Stop refused"),
-        HistoryRecord::CardOpened { post: card, .. } => info!(%card, "card opened"),
-        HistoryRecord::CardClosed { post: card, .. } => info!(%card, "card closed"),
-        HistoryRecord::AlertSeen { alert, skip } => {
-            info!(trigger = %alert.trigger, skipped = skip.as_ref().map(|skip| skip.reason.name()), "alert seen")
-        }
-        HistoryRecord::BudgetWarned(budget) => info!(budget = budget.name, "budget nearly spent"),
-        HistoryRecord::ScheduleMade(schedule) => info!(schedule = %schedule.spec().rule.name, "schedule made"),
-        HistoryRecord::Charged { .. }
-        | HistoryRecord::RootPosted(_)
-        | HistoryRecord::Message { .. }
-        | HistoryRecord::MessageMoved { .. }
-        | HistoryRecord::MessageEdited { .. }
-        | HistoryRecord::StepFinished { .. } => {}
     }
 }

@@ -1,5 +1,7 @@
 //! "Commit, then act" for one thread: what its inputs have done that is not saved yet.
 
+use std::collections::BTreeSet;
+
 use crate::conversation::agent::Instruction;
 use crate::conversation::notice::{CardOutcome, Hint, Notice};
 use crate::conversation::prompt::PromptDraft;
@@ -103,23 +105,27 @@ impl Uncommitted {
         }
         let effects = self.conversation.handle(input, policy, now);
         self.wake = effects.wake;
-        let is_budget_stop = |it: &HistoryRecord| matches!(it, HistoryRecord::StopSaved { stop, .. } if stop.source == StopSource::Budget);
         let has_stopped_for_budget = effects.records.iter().any(is_budget_stop);
         self.records.extend(effects.records);
         self.commands.extend(effects.commands);
-        if !effects.writes.is_empty() {
-            // Of the writes about one subject, only the last is kept.
-            let mut subjects = std::collections::BTreeSet::new();
-            self.writes.extend(effects.writes);
-            self.writes.reverse();
-            self.writes.retain(|write| subjects.insert(write.subject()));
-            self.writes.reverse();
-        }
-        // Any input can bring such a Stop.
+        self.add_writes(effects.writes);
+        // Any input can bring a budget's Stop, so this shows only afterwards.
         if has_stopped_for_budget {
             self.withhold_prompts(policy, now);
         }
         effects.hint
+    }
+
+    /// Adds writes to the next commit. Of those about one subject, only the last is kept.
+    fn add_writes(&mut self, writes: Vec<Write>) {
+        if writes.is_empty() {
+            return;
+        }
+        let mut subjects = BTreeSet::new();
+        self.writes.extend(writes);
+        self.writes.reverse();
+        self.writes.retain(|write| subjects.insert(write.subject()));
+        self.writes.reverse();
     }
 
     /// Takes back the prompts that wait for a commit. The next one would release them, and it may hold the Stop that
@@ -140,7 +146,7 @@ impl Uncommitted {
         self.withhold_prompts(policy, now);
         let earlier_records = self.records.len();
         let mut on_failure = OnCommitFailure::of(&input);
-        let refusal = refusal(&input);
+        let refusal = refusal_records(&input);
         let hint = self.apply(input, policy, now);
 
         // Only the conversation can tell that a message is a typed Stop or a typed answer.
@@ -267,6 +273,10 @@ pub fn new_part_of_repeat(input: Input) -> Option<Input> {
     }
 }
 
+fn is_budget_stop(record: &HistoryRecord) -> bool {
+    matches!(record, HistoryRecord::StopSaved { stop, .. } if stop.source == StopSource::Budget)
+}
+
 /// Whether the write shows what a person has answered on a card. Other writes of cards may wait for a failing disk.
 fn shows_an_answer(write: &Write) -> bool {
     match write {
@@ -280,7 +290,7 @@ fn shows_an_answer(write: &Write) -> bool {
 }
 
 /// The records that remember an input as refused.
-fn refusal(input: &Input) -> Vec<HistoryRecord> {
+fn refusal_records(input: &Input) -> Vec<HistoryRecord> {
     match input {
         Input::Message(Message { ts, .. }) => {
             vec![HistoryRecord::Message {

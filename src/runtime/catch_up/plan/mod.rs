@@ -1,7 +1,7 @@
 //! Decides what the search reads next. It does no I/O and reads no clock.
 
-mod budget;
 mod progress;
+mod quota;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -9,9 +9,9 @@ mod threads;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use self::budget::{Budget, Lane};
 pub use self::progress::ReadOutcome;
 use self::progress::{OwedRead, ReadProgress};
+use self::quota::{CallQuota, Lane};
 use self::threads::{ThreadQueue, Urgency};
 use crate::conversation::{ChannelId, ThreadId, Time, Ts};
 use crate::slack::rates::Priority;
@@ -94,7 +94,7 @@ pub struct SearchPlan {
     recent_threads: ReadProgress,
     /// Until when that pass gives way to more urgent work.
     head_start_until: Time,
-    budget: Budget,
+    quota: CallQuota,
 }
 
 impl SearchPlan {
@@ -195,7 +195,7 @@ impl SearchPlan {
             }
             let channel = channel.clone();
             self.channels.get_mut(&channel)?.progress.begin();
-            self.budget.spend(lane, now);
+            self.quota.spend(lane, now);
             jobs.push(Job::Scan { channel, since });
         }
         None
@@ -205,10 +205,10 @@ impl SearchPlan {
     fn room_at(&self, lane: Lane) -> Time {
         let is_overdue =
             |channel: &ChannelProgress| channel.progress.owed_reads().any(|owed_read| owed_read.gap < self.gap);
-        let free_at = self.budget.free_at(lane);
+        let free_at = self.quota.free_at(lane);
         // Otherwise a socket that flaps would have the favoured channels read over and over, and no others.
         if lane == Lane::Favoured && self.lane(Lane::Other).any(|(_, channel)| is_overdue(channel)) {
-            return free_at.max(self.budget.fair_at());
+            return free_at.max(self.quota.fair_at());
         }
         free_at
     }

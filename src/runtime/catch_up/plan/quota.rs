@@ -25,12 +25,12 @@ pub enum Lane {
 
 /// Counts the search's calls, and says when there is room for another.
 #[derive(Debug, Default)]
-pub struct Budget {
+pub struct CallQuota {
     /// The search's latest calls, oldest first.
     calls: VecDeque<(Time, Lane)>,
 }
 
-impl Budget {
+impl CallQuota {
     pub fn spend(&mut self, lane: Lane, now: Time) {
         if self.calls.back().is_some_and(|(last, _)| *last + WINDOW <= now) {
             self.calls.clear();
