@@ -96,8 +96,7 @@ impl Metrics {
             }
             HistoryRecord::AlertSeen { alert, skip } => {
                 let outcome = skip.as_ref().map_or("fired", |skip| skip.reason.name());
-                // The encoder writes a label's value as it is.
-                let trigger = alert.trigger.as_str().replace('\\', "\\\\").replace('"', "\\\"");
+                let trigger = alert.trigger.as_str().to_owned();
                 self.alerts.get_or_create(&[("trigger", trigger), ("outcome", outcome.to_owned())]).inc();
             }
             _ => {}
@@ -119,9 +118,33 @@ impl Metrics {
 
 #[cfg(test)]
 mod tests {
+    use prometheus_client::encoding::prometheus_text;
+
+    use super::*;
+    use crate::conversation::Ts;
+    use crate::conversation::alerts::{Alert, TitleKey};
+
+    /// The text that `/metrics` has after these records.
+    fn text_after(records: &[HistoryRecord]) -> String {
+        let metrics = Metrics::default();
+        records.iter().for_each(|record| metrics.count(record));
+        let mut registry = Registry::default();
+        metrics.register(&mut registry);
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &registry).unwrap();
+        text
+    }
+
+    #[test]
+    fn a_triggers_name_is_escaped_once() {
+        let alert = Alert { trigger: r#"the "C:\" disk"#.into(), ts: Ts(0), title: TitleKey(0) };
+        let text = text_after(&[HistoryRecord::AlertSeen { alert, skip: None }]);
+        assert!(text.contains(r#"alerts_total{trigger="the \"C:\\\" disk",outcome="fired"} 1"#), "{text}");
+    }
+
     /// Dashboards select a bucket by the exact text of its bound.
     #[test]
     fn the_commit_buckets_keep_their_published_bounds() {
-        assert_eq!(Vec::from_iter(super::commit_buckets()), [0.000_25, 0.001, 0.004, 0.016, 0.064, 0.256, 1.024]);
+        assert_eq!(Vec::from_iter(commit_buckets()), [0.000_25, 0.001, 0.004, 0.016, 0.064, 0.256, 1.024]);
     }
 }
