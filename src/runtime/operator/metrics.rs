@@ -121,8 +121,10 @@ mod tests {
     use prometheus_client::encoding::prometheus_text;
 
     use super::*;
-    use crate::conversation::Ts;
+    use crate::calendar::Zone;
     use crate::conversation::alerts::{Alert, TitleKey};
+    use crate::conversation::spending::{Account, Amount};
+    use crate::conversation::{Time, Ts, TurnId};
 
     /// The text that `/metrics` has after these records.
     fn text_after(records: &[HistoryRecord]) -> String {
@@ -140,6 +142,20 @@ mod tests {
         let alert = Alert { trigger: r#"the "C:\" disk"#.into(), ts: Ts(0), title: TitleKey(0) };
         let text = text_after(&[HistoryRecord::AlertSeen { alert, skip: None }]);
         assert!(text.contains(r#"alerts_total{trigger="the \"C:\\\" disk",outcome="fired"} 1"#), "{text}");
+    }
+
+    #[test]
+    fn the_cost_leaves_out_estimates_although_their_tokens_count() {
+        let day = Zone::default().day_of(Time(0).into());
+        let charged = |cost, is_estimate| {
+            let account = Account { day, person: None, rule: None, agent: "main".into(), model: None };
+            let amount = Amount::costing(Tokens { input: 10, output: 0, cached: 0 }, cost);
+            HistoryRecord::Charged { turn: TurnId(1), charge: Charge { account, amount, is_estimate } }
+        };
+        let text = text_after(&[charged(250_000, false), charged(4_000_000, true), charged(500_000, false)]);
+        for sample in [r#"cost_usd_total{agent="main"} 0.75"#, r#"tokens_total{agent="main",kind="input"} 30"#] {
+            assert!(text.lines().any(|line| line == sample), "{sample} in {text}");
+        }
     }
 
     /// Dashboards select a bucket by the exact text of its bound.

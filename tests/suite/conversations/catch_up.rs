@@ -296,6 +296,22 @@ async fn a_thread_waits_only_for_its_own_read_and_a_failing_channel_hides_no_oth
 }
 
 #[tokio::test]
+async fn a_read_that_keeps_failing_lets_the_work_go_on_and_is_tried_again_in_the_background() {
+    let mut bot = Bot::running_with(QUEUE).await;
+    let thread = greeted(&bot).await;
+    bot.terminate().await;
+    bot.ana.via(EventDelivery::Withheld).reply(&thread, "say found");
+    let outage = bot.slack.inject(CallFilter::to("conversations.replies").until_lifted(), Fault::Status(503));
+    bot.start().await;
+    bot.ana.reply(&thread, "say went on");
+    bot.logs("going on without what the thread may have missed").await;
+    bot.says(&thread, "went on").await;
+    outage.lift();
+    bot.says(&thread, "found").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_missed_mention_does_not_wait_behind_quiet_threads() {
     let mut bot = Bot::running().await;
     // More than a minute's reads.

@@ -1,10 +1,12 @@
 //! Triggers and schedules.
 
+use std::time::Duration;
+
 use serde_json::json;
 use turnwatch::conversation::ThreadId;
 use turnwatch::demo::slack::{BOT_USER, ChatMessage, EventDelivery, MessageDraft, Options, Person, Role};
 
-use super::tools::{json, with_real_agent};
+use super::tools::{LISTEN, get, json, with_real_agent};
 use super::{goes_on, greeted};
 use crate::support::agents::RealAgent;
 use crate::support::bot::{Bot, button};
@@ -16,7 +18,8 @@ const RARELY: &str = "cron = '0 0 29 2 *'\ntimezone = 'UTC'";
 
 /// A running bot with a trigger that has these keys too, and the app that it listens to.
 async fn with_trigger(keys: &str) -> (Bot, Person) {
-    let bot = Bot::running_with(&format!("[triggers.alerts]\n{OF_ANA}\nfrom = ['BU0PAGER0001']\n{keys}")).await;
+    let bot =
+        Bot::running_with(&format!("{LISTEN}\n[triggers.alerts]\n{OF_ANA}\nfrom = ['BU0PAGER0001']\n{keys}")).await;
     let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot);
     (bot, pager)
 }
@@ -36,6 +39,17 @@ async fn run_now(bot: &Bot, list: &ChatMessage) -> ThreadId {
     bot.ana.click(&button(list, "Run now"));
     bot.tells(&bot.ana, "It runs now").await;
     bot.expect("🕘", |message| message.root.is_none()).await.thread()
+}
+
+/// Waits until `/metrics` has each of these lines.
+async fn until_metrics(bot: &Bot, samples: &[&str]) {
+    let has_all = |metrics: String| samples.iter().all(|sample| metrics.lines().any(|line| line == *sample));
+    let reached = async {
+        while !has_all(get(bot, "/metrics").await) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    bot.within(&format!("/metrics to have {samples:?}"), reached).await;
 }
 
 #[tokio::test]
@@ -81,6 +95,53 @@ async fn an_alert_fires_once_across_edits_redelivery_and_restarts_and_a_missed_o
 }
 
 #[tokio::test]
+async fn an_alert_from_before_its_trigger_was_added_does_not_fire_when_its_thread_is_read() {
+    let mut bot = Bot::running().await;
+    let pager = bot.slack.add_person("U0PAGER0001", "Pager", Role::Bot).via(EventDelivery::Withheld);
+    greeted(&bot).await;
+    bot.terminate().await;
+    // Nothing from before the first start is read at all.
+    let an_hour_back = "UPDATE marks SET at = at - 3600000 WHERE name = 'first_start'";
+    let database = rusqlite::Connection::open(bot.path("state/turnwatch.db")).unwrap();
+    assert_eq!(database.execute(an_hour_back, []).unwrap(), 1);
+    drop(database);
+    let old = pager.ago(Duration::from_mins(25)).post(&bot.channel, "Disk full").thread();
+    let missed = pager.post(&bot.channel, "Site down").thread();
+    bot.configure(&format!("[triggers.alerts]\n{OF_ANA}\nfrom = ['BU0PAGER0001']\nprompt = 'say looked'"));
+    bot.start().await;
+    bot.says(&missed, "looked").await;
+
+    // A first mention that comes late has its thread read from some minutes before it.
+    bot.ana.ago(Duration::from_mins(20)).reply(&old, "@turnwatch say asked");
+    bot.says(&old, "asked").await;
+    goes_on(&bot, &old).await;
+    assert_eq!(bot.prompts().len(), 4);
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_trigger_that_fires_in_a_persons_thread_leaves_it_theirs() {
+    let (bot, pager) = with_trigger("prompt = 'say looked'").await;
+    let thread = greeted(&bot).await;
+    pager.reply(&thread, "Disk full");
+    bot.says(&thread, "looked").await;
+    // Only whoever has opened a thread needs no mention there.
+    bot.ana.reply(&thread, "say still mine");
+    bot.says(&thread, "still mine").await;
+    bot.finish().await;
+}
+
+#[tokio::test]
+async fn a_budget_that_a_rule_has_spent_shows_in_the_metrics() {
+    let budget = "[budgets.cap]\nper = 'all'\nperiod = 'month'\ntokens = 1000";
+    let (bot, pager) = with_trigger(&format!("prompt = 'spend 1000 await no-such-file'\n{budget}")).await;
+    until_metrics(&bot, &["turnwatch_budgets_spent 0"]).await;
+    bot.says(&alert(&bot, &pager, "Disk full").thread(), "budget `cap` is spent").await;
+    until_metrics(&bot, &["turnwatch_budgets_spent 1"]).await;
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_storm_is_counted_and_said_once_for_each_limit() {
     let (bot, pager) = with_trigger("prompt = 'say looked'\nper_hour = 2").await;
     let mut threads = Vec::new();
@@ -93,6 +154,12 @@ async fn a_storm_is_counted_and_said_once_for_each_limit() {
     bot.says(&threads[1], "has skipped 2 alerts").await;
     bot.says(&threads[3], "looked").await;
     bot.says(&threads[4], "has skipped 3 alerts, from this one on, since it fires at most 2 times an hour").await;
+    let counts = [
+        r#"turnwatch_alerts_total{trigger="alerts",outcome="fired"} 2"#,
+        r#"turnwatch_alerts_total{trigger="alerts",outcome="same_title"} 2"#,
+        r#"turnwatch_alerts_total{trigger="alerts",outcome="hourly_limit"} 3"#,
+    ];
+    until_metrics(&bot, &counts).await;
     bot.finish().await;
 }
 
@@ -155,7 +222,8 @@ async fn a_schedule_is_confirmed_run_paused_and_deleted_in_slack() {
 async fn after_hours_away_a_schedule_runs_once_and_tells_of_what_it_has_missed() {
     let minute = (jiff::Timestamp::now().as_second() / 60 + 30) % 60;
     let times = format!("cron = '{minute} * * * *'\ntimezone = 'UTC'");
-    let mut bot = Bot::running_with(&format!("[schedules.report]\n{OF_ANA}\n{times}\nprompt = 'say the report'")).await;
+    let mut bot =
+        Bot::running_with(&format!("{LISTEN}\n[schedules.report]\n{OF_ANA}\n{times}\nprompt = 'say the report'")).await;
     list_schedules(&bot).await;
     bot.kill().await;
     let three_hours_back =
@@ -165,6 +233,9 @@ async fn after_hours_away_a_schedule_runs_once_and_tells_of_what_it_has_missed()
     bot.expect("has missed 2 runs", |message| message.root.is_none()).await;
     let run = bot.expect("🕘 `report`", |message| message.root.is_none()).await.thread();
     bot.says(&run, "the report").await;
+    let counts =
+        [r#"turnwatch_occurrences_total{outcome="missed"} 2"#, r#"turnwatch_occurrences_total{outcome="begun"} 1"#];
+    until_metrics(&bot, &counts).await;
     bot.restart().await;
     goes_on(&bot, &run).await;
     assert_eq!(bot.prompts().len(), 2);
@@ -190,13 +261,15 @@ async fn a_run_with_nothing_to_say_is_recorded_and_leaves_nothing() {
 
 #[tokio::test]
 async fn three_failures_in_a_row_pause_a_schedule_and_say_so() {
-    let bot = Bot::running_with(&format!("[schedules.report]\n{OF_ANA}\n{RARELY}\nprompt = 'fail'")).await;
+    let bot = Bot::running_with(&format!("{LISTEN}\n[schedules.report]\n{OF_ANA}\n{RARELY}\nprompt = 'fail'")).await;
     let list = list_schedules(&bot).await;
+    until_metrics(&bot, &["turnwatch_schedules_paused 0"]).await;
     for _ in 0..3 {
         let run = run_now(&bot, &list).await;
         bot.says(&run, "without an answer").await;
     }
     bot.expect("is paused, since it has failed 3 times in a row", |message| message.root.is_none()).await;
+    until_metrics(&bot, &["turnwatch_schedules_paused 1"]).await;
     bot.finish().await;
 }
 
