@@ -42,7 +42,7 @@ fn load(bytes: &[u8], folder: &Path) -> Result<Config, Error> {
     let mut variables = Variables::new(environment, folder);
     variables.add_file(dotenv, folder.join(".env"))?;
     let inputs = Inputs { file: Some(ConfigFile { path, text: toml.to_owned() }), variables };
-    for remark in inputs.idle_variables() {
+    for remark in inputs.variables_without_effect() {
         assert!(!remark.contains(char::is_control), "{remark:?} could drive a terminal");
     }
     inputs.config()

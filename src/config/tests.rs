@@ -76,7 +76,7 @@ fn the_file_overrules_a_variable_and_that_is_noticed() {
     assert_eq!(config.defaults.folder, Folder::Shared("/home/bot/w".into()));
     assert_eq!(config.log.level, tracing::Level::DEBUG);
     assert_eq!(
-        inputs.idle_variables(),
+        inputs.variables_without_effect(),
         [
             "TURNWATCH_REPO has no effect, because the config file sets it under [defaults].",
             "TURNWATCH_USER means nothing. Did you mean TURNWATCH_USERS?"

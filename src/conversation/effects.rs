@@ -81,7 +81,7 @@ pub struct AgentStart {
     /// The session to resume.
     pub session: Option<SessionId>,
     /// The prompts to look up in the agent's history, since an earlier process was lost with them.
-    pub inquire: Vec<PromptId>,
+    pub prompts_in_doubt: Vec<PromptId>,
     /// How long the process outlives the bot.
     pub lease: Duration,
 }
@@ -173,6 +173,11 @@ impl Write {
             },
             Self::Status(_) => "status".to_owned(),
         }
+    }
+
+    /// The post that a [`Self::subject`] names, if it names one.
+    pub fn post_of_subject(subject: &str) -> Option<PostId> {
+        subject.strip_prefix("post ")?.parse().ok().map(PostId)
     }
 }
 

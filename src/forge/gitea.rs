@@ -10,7 +10,7 @@ use super::api::{CheckWithJob, ForgeApi, PullRequestDetails, line_comment};
 use super::client::{Client, encoded};
 use super::github::{WirePullRequest, status_state};
 use super::{MissingAccess, Result, reviews};
-use crate::conversation::repo::{Check, PullRequest, PullRequestText, Review, SeenFindings, Standing};
+use crate::conversation::repo::{Check, PullRequest, PullRequestText, Review, ReviewerRole, SeenFindings};
 
 /// The prefix of a title that makes a pull request a draft.
 const DRAFT: &str = "WIP: ";
@@ -110,7 +110,7 @@ impl ForgeApi for Gitea<'_> {
         let listed = self.0.list(&format!("{path}?limit=50"), identity).await?;
         let mut reviews = reviews::unseen(self.0, listed, seen).await?;
         for review in &mut reviews {
-            if review.standing == Standing::Writer {
+            if review.role == ReviewerRole::Writer {
                 let comments: Vec<ReviewComment> = self.0.get(&format!("{path}/{}/comments", review.id)).await?;
                 let line = |comment: &ReviewComment| Some(comment.position.max(comment.original_position));
                 review.comments = comments.iter().map(|it| line_comment(&it.path, line(it), &it.body)).collect();

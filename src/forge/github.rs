@@ -10,7 +10,7 @@ use super::api::{CheckWithJob, ForgeApi, PullRequestDetails, line_comment};
 use super::client::{Client, encoded};
 use super::{MissingAccess, Result, reviews};
 use crate::conversation::repo::{
-    Check, CheckState, PullRequest, PullRequestState, PullRequestText, Review, SeenFindings, Standing,
+    Check, CheckState, PullRequest, PullRequestState, PullRequestText, Review, ReviewerRole, SeenFindings,
 };
 
 /// The app whose check runs are jobs with a log.
@@ -157,7 +157,7 @@ impl ForgeApi for GitHub<'_> {
         let listed = self.0.list(&format!("{path}?per_page=100"), identity).await?;
         let mut reviews = reviews::unseen(self.0, listed, seen).await?;
         for review in &mut reviews {
-            if review.standing == Standing::Writer {
+            if review.role == ReviewerRole::Writer {
                 let path = format!("{path}/{}/comments?per_page=100", review.id);
                 let comments: Vec<ReviewComment> = self.0.list(&path, identity).await?;
                 review.comments = comments.iter().map(ReviewComment::text).collect();

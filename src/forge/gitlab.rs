@@ -11,7 +11,7 @@ use super::api::{CheckWithJob, ForgeApi, MAX_REVIEWS, PullRequestDetails, line_c
 use super::client::{Client, encoded};
 use super::{MissingAccess, Result};
 use crate::conversation::repo::{
-    Check, CheckState, PullRequest, PullRequestState, PullRequestText, Review, SeenFindings, Standing, Verdict,
+    Check, CheckState, PullRequest, PullRequestState, PullRequestText, Review, ReviewerRole, SeenFindings, Verdict,
 };
 
 /// The prefix of a title that makes a pull request a draft.
@@ -113,11 +113,11 @@ impl GitLab<'_> {
         Ok(member.is_some_and(|member| member.access_level >= DEVELOPER))
     }
 
-    async fn standing(&self, author: &User) -> Result<Standing> {
+    async fn standing(&self, author: &User) -> Result<ReviewerRole> {
         if self.0.account_name("username").await?.is_some_and(|own| own == author.username) {
-            return Ok(Standing::Bot);
+            return Ok(ReviewerRole::Bot);
         }
-        Ok(if self.may_push(author.id).await? { Standing::Writer } else { Standing::Outsider })
+        Ok(if self.may_push(author.id).await? { ReviewerRole::Writer } else { ReviewerRole::Outsider })
     }
 }
 
@@ -168,9 +168,9 @@ impl ForgeApi for GitLab<'_> {
         let mut standings = BTreeMap::new();
         let mut reviews = Vec::new();
         for Note { id, body, author, position, .. } in notes.into_iter().take(MAX_REVIEWS) {
-            let standing = match standings.get(&author.id) {
-                Some(standing) => *standing,
-                None => self.standing(&author).await?,
+            let role = match standings.get(&author.id) {
+                Some(standing) => *role,
+                None => self.role(&author).await?,
             };
             standings.insert(author.id, standing);
             let (summary, comments) = match position {
@@ -183,7 +183,7 @@ impl ForgeApi for GitLab<'_> {
             reviews.push(Review {
                 id,
                 author: author.username,
-                standing,
+                role,
                 verdict: Verdict::Comments,
                 link,
                 summary,

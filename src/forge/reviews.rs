@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::Result;
 use super::api::MAX_REVIEWS;
 use super::client::{Client, encoded};
-use crate::conversation::repo::{Review, SeenFindings, Standing, Verdict};
+use crate::conversation::repo::{Review, ReviewerRole, SeenFindings, Verdict};
 
 /// A review.
 #[derive(Deserialize)]
@@ -41,9 +41,9 @@ pub async fn unseen(client: &Client, mut listed: Vec<WireReview>, seen: &SeenFin
     let mut reviews = Vec::new();
     for WireReview { id, user, state, body, html_url, official, .. } in listed {
         let (Some(verdict), Some(WireUser { login })) = (verdict(&state), user) else { continue };
-        let standing = standing(client, &login, official).await?;
+        let role = standing(client, &login, official).await?;
         let link = Some(html_url);
-        reviews.push(Review { id, author: login, standing, verdict, link, summary: body, comments: Vec::new() });
+        reviews.push(Review { id, author: login, role, verdict, link, summary: body, comments: Vec::new() });
         if reviews.len() == MAX_REVIEWS {
             break;
         }
@@ -54,14 +54,14 @@ pub async fn unseen(client: &Client, mut listed: Vec<WireReview>, seen: &SeenFin
 /// Whether a reviewer is the bot, may push, or is an outsider.
 ///
 /// Gitea tells only a repository's admins what others may do there, so `is_official` decides if the forge won't say.
-async fn standing(client: &Client, login: &str, is_official: bool) -> Result<Standing> {
+async fn standing(client: &Client, login: &str, is_official: bool) -> Result<ReviewerRole> {
     if client.account_name("login").await?.is_some_and(|own| own == login) {
-        return Ok(Standing::Bot);
+        return Ok(ReviewerRole::Bot);
     }
     let path = format!("/repos/{}/collaborators/{}/permission", client.path, encoded(login));
     let right: Option<WirePermission> = client.get_if_visible(&path).await?;
     let may_write = right.map_or(is_official, |right| is_write_access(&right.permission));
-    Ok(if may_write { Standing::Writer } else { Standing::Outsider })
+    Ok(if may_write { ReviewerRole::Writer } else { ReviewerRole::Outsider })
 }
 
 fn is_write_access(permission: &str) -> bool {

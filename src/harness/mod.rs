@@ -65,7 +65,7 @@ pub struct Launch {
     /// The session to resume.
     pub session: Option<SessionId>,
     /// Prompts that an earlier process was given, whose fate is wanted in [`Event::Ready`].
-    pub inquire: Vec<PromptId>,
+    pub prompts_in_doubt: Vec<PromptId>,
     pub model: Option<String>,
     pub settings: SessionSettings,
     /// The folder is this thread's own clone, so the agent may write to its `.git`.

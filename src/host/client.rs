@@ -80,7 +80,7 @@ impl HostClient {
         start: &AgentStart,
         report: StartReporter<'_>,
     ) -> Result<(), Error> {
-        let AgentStart { lease, session, inquire, model, settings, thread_link, .. } = start.clone();
+        let AgentStart { lease, session, prompts_in_doubt, model, settings, thread_link, .. } = start.clone();
         let is_verbose = tracing::enabled!(tracing::Level::DEBUG);
         let launch = LaunchSpec {
             address,
@@ -88,7 +88,7 @@ impl HostClient {
             setup_limit: self.setup_limit,
             is_verbose,
             session,
-            inquire,
+            prompts_in_doubt,
             model,
             settings,
             thread_link,

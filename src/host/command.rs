@@ -113,13 +113,14 @@ pub(super) async fn serve_agent(
     listener: UnixListener,
     explain_failure: fn() -> Option<String>,
 ) {
-    let LaunchSpec { address, lease, setup_limit, is_verbose, session, inquire, model, settings, thread_link } = launch;
+    let LaunchSpec { address, lease, setup_limit, is_verbose, session, prompts_in_doubt, model, settings, thread_link } =
+        launch;
     let log = super::log::start(is_verbose);
     let own_clone = matches!(thread.folder, Folder::Clone(_));
     let job = AgentJob {
         harness: harness::for_agent(&thread.agent.config()),
         workspace: thread.workspace(site),
-        launch: Launch { site: site.clone(), session, inquire, model, settings, own_clone },
+        launch: Launch { site: site.clone(), session, prompts_in_doubt, model, settings, own_clone },
         thread_link,
         setup_limit,
         explain_failure,

@@ -54,7 +54,8 @@ pub struct LaunchSpec {
     /// Whether the bot's log shows more than warnings.
     pub is_verbose: bool,
     pub session: Option<SessionId>,
-    pub inquire: Vec<PromptId>,
+    #[serde(rename = "inquire")]
+    pub prompts_in_doubt: Vec<PromptId>,
     pub model: Option<String>,
     pub settings: SessionSettings,
     /// The thread's address in Slack, for the trailer of its commits.

@@ -64,7 +64,7 @@ impl Place for BuggyPlace {
         let launch = Launch {
             site: self.site.clone(),
             session: None,
-            inquire: Vec::new(),
+            prompts_in_doubt: Vec::new(),
             model: None,
             settings: start.settings.clone(),
             own_clone: false,

@@ -34,6 +34,7 @@ mod wording;
 pub use client::Slack;
 pub use directory::AccessRole;
 pub use lookup_error::LookupError;
+pub use own_posts::PriorCalls;
 pub use wording::{
     AdminView, Home, PrivateNotice, ScheduleReply, causes, count, dollars, step_result, thousands, work_state,
 };

@@ -9,12 +9,11 @@ use uuid::Uuid;
 use super::Slack;
 use super::api::{ApiError, PostContent};
 use super::history::Pages;
-pub use super::own_posts::PriorCalls as Attempts;
 use super::own_posts::{CLOCK_SKEW, PriorCalls, SURELY_LANDED_AFTER};
 use super::rates::{ApiMethod, Priority, backoff};
 use super::render::{self, Piece, PlainStyle};
 use crate::clock::{now, until};
-use crate::conversation::schedule::{Announcement, MAX_LATENESS, Opening, ScheduleSpec, ScheduledRun};
+use crate::conversation::schedule::{Announcement, MAX_LATENESS, Occurrence, OpenOutcome, ScheduleSpec};
 use crate::conversation::{ChannelId, Time, Ts};
 
 /// One message for the top of a channel.
@@ -31,7 +30,7 @@ struct TopLevelPost<'a> {
 
 impl Slack {
     /// Posts the first message of a run's thread.
-    pub async fn open_run(&self, spec: &ScheduleSpec, run: &ScheduledRun, prior_calls: PriorCalls) -> Opening {
+    pub async fn open_run(&self, spec: &ScheduleSpec, run: &Occurrence, prior_calls: PriorCalls) -> OpenOutcome {
         let post = TopLevelPost {
             slack: self,
             channel: &run.channel,
@@ -41,9 +40,9 @@ impl Slack {
             deadline: Some(run.due + MAX_LATENESS),
         };
         match post.deliver(prior_calls).await {
-            Ok(Some(root)) => Opening::Posted(root),
-            Ok(None) => Opening::TooLate,
-            Err(refusal) => Opening::Refused(refusal.to_string()),
+            Ok(Some(root)) => OpenOutcome::Posted(root),
+            Ok(None) => OpenOutcome::TooLate,
+            Err(refusal) => OpenOutcome::Refused(refusal.to_string()),
         }
     }
 

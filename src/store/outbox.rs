@@ -160,7 +160,7 @@ impl UnreadableRow {
             (UNREADABLE_PREFIX, format!("this version of turnwatch can't read it: {:.200}", self.cause), self.id),
         )?;
         if let Ok((thread, subject, parts_posted, at)) = found
-            && let Some(Ok(post)) = subject.strip_prefix("post ").map(str::parse)
+            && let Some(PostId(post)) = Write::post_of_subject(&subject)
         {
             // The notice takes the post's place, buttons and all, unless some of that has been delivered. Then it needs
             // a number of its own, and a thread counts its posts from the other end.

@@ -10,6 +10,7 @@ use super::tools::{self, path_argument};
 use super::{Error, Unsaved, Workspace, lfs};
 use crate::config::{Repository, ThreadBranch};
 use crate::conversation::repo::CheckoutProblem;
+use crate::conversation::repo::FETCHING_REPOSITORY;
 use crate::process::Program;
 
 const LFS_IS_MISSING: &str = "git-lfs is not installed where the agent runs";
@@ -42,7 +43,7 @@ impl Workspace {
 
         // The bot has delivered a repository that a forge serves.
         if repository.forge.is_none() {
-            progress("Fetching the repository");
+            progress(FETCHING_REPOSITORY);
             self.fetch_into_origin(repository).await?;
         }
         progress("Checking out a branch");

@@ -110,7 +110,7 @@ async fn shell_agent(folder: &TempDir) -> HarnessDriver {
     let launch = Launch {
         site,
         session: None,
-        inquire: Vec::new(),
+        prompts_in_doubt: Vec::new(),
         model: None,
         settings: Default::default(),
         own_clone: false,

@@ -110,8 +110,9 @@ async fn a_prompt_that_reached_the_model_is_in_the_history_at_once() {
     agent.exit().await;
 
     let session = Some(agent.session());
-    let inquire = vec![prompt.clone()];
-    let mut agent = fixture.launch(|launch| (launch.session, launch.inquire) = (session, inquire)).await;
+    let prompts_in_doubt = vec![prompt.clone()];
+    let mut agent =
+        fixture.launch(|launch| (launch.session, launch.prompts_in_doubt) = (session, prompts_in_doubt)).await;
 
     assert_eq!(agent.ready().await, [(prompt.clone(), PromptFate::Ran(prompt.as_str().into(), RunEnd::Interrupted))]);
 }

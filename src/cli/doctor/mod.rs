@@ -68,7 +68,7 @@ fn check_settings(printer: &mut FindingPrinter, inputs: &Inputs) -> Result<()> {
     let files = inputs.file.iter().map(|file| &file.path).chain(&inputs.variables.file);
     let sources: Vec<_> = files.map(|path| path.display().to_string()).chain(["the environment".to_owned()]).collect();
     printer.add("config", Finding::fine(format!("from {}", sources.join(", "))))?;
-    for remark in inputs.idle_variables() {
+    for remark in inputs.variables_without_effect() {
         printer.add("config", Finding::warning(remark, "correct or unset it"))?;
     }
     for file in inputs.token_files() {

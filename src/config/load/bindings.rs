@@ -72,7 +72,7 @@ impl Binding {
 }
 
 /// A sentence for each variable that the file overrules, or that is a typo for a real one.
-pub fn idle_variables(document: &ConfigDocument) -> Vec<String> {
+pub fn variables_without_effect(document: &ConfigDocument) -> Vec<String> {
     let variables = document.variables;
     let set = variables.environment.0.keys().filter(|name| variables.get(name).is_some());
     set.filter_map(|name| why_without_effect(name, document)).collect()

@@ -113,9 +113,9 @@ impl Inputs {
     }
 
     /// A sentence for each variable that looks meant for the bot but has no effect.
-    pub fn idle_variables(&self) -> Vec<String> {
+    pub fn variables_without_effect(&self) -> Vec<String> {
         let document = ConfigDocument::parse(self.file.as_ref(), &self.variables);
-        document.map(|document| bindings::idle_variables(&document)).unwrap_or_default()
+        document.map(|document| bindings::variables_without_effect(&document)).unwrap_or_default()
     }
 
     fn document(&self) -> Result<ConfigDocument<'_>> {

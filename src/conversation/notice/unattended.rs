@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::schedule::when::Timing;
-use crate::conversation::schedule::{FinishedRun, PauseCause, ScheduleSpec};
+use crate::conversation::schedule::{FinishedOccurrence, PauseCause, ScheduleSpec};
 use crate::conversation::spending::{Amount, BudgetStanding, PeriodTotals};
 use crate::conversation::{PostId, Rule, Time, Ts, UserId};
 
@@ -93,5 +93,5 @@ pub struct ScheduleRow {
     #[serde(rename = "pause")]
     pub pause: Option<PauseCause>,
     #[serde(rename = "last_run")]
-    pub last_run: Option<FinishedRun>,
+    pub last_run: Option<FinishedOccurrence>,
 }

@@ -12,6 +12,9 @@ pub(super) use self::choice::*;
 pub use self::job::*;
 pub use self::pull_request::*;
 
+/// The step that a placeholder shows while origin is fetched.
+pub const FETCHING_REPOSITORY: &str = "Fetching the repository";
+
 /// How a thread's clone stands to its repository, after a fetch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkout {

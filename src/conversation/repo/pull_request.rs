@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The most characters of a pull request's title.
+pub const MAX_TITLE_CHARS: usize = 200;
 /// How many of the failed checks a summary names.
 const MAX_NAMED_CHECKS: usize = 5;
 
@@ -86,7 +88,7 @@ pub enum CheckState {
 pub struct Review {
     pub id: u64,
     pub author: String,
-    pub standing: Standing,
+    pub role: ReviewerRole,
     pub verdict: Verdict,
     pub link: Option<String>,
     pub summary: String,
@@ -96,7 +98,7 @@ pub struct Review {
 
 /// What the author of a review is to the repository.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum ReviewerRole {
     /// It is the bot's own account.
     Bot,
     Writer,
@@ -152,7 +154,7 @@ impl Review {
             Verdict::Comments => !self.comments.is_empty() || !self.summary.trim().is_empty(),
             Verdict::RequestsChanges => true,
         };
-        has_request && self.standing == Standing::Writer
+        has_request && self.role == ReviewerRole::Writer
     }
 }
 

@@ -55,9 +55,9 @@ pub struct Schedule {
     failures: u8,
     /// The occurrence that has no outcome yet.
     #[serde(rename = "run")]
-    run: Option<ScheduledRun>,
+    run: Option<Occurrence>,
     #[serde(rename = "last_run")]
-    last_run: Option<FinishedRun>,
+    last_run: Option<FinishedOccurrence>,
     /// How many occurrences have been skipped since the latest run began.
     #[serde(rename = "skipped")]
     skipped: u32,
@@ -71,18 +71,18 @@ pub struct Schedule {
 
 /// An occurrence that is to run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ScheduledRun {
+pub struct Occurrence {
     #[serde(rename = "due")]
     pub due: Time,
     #[serde(rename = "channel")]
     pub channel: ChannelId,
     #[serde(rename = "stage")]
-    pub stage: RunStage,
+    pub stage: OccurrenceStage,
 }
 
 /// How far an occurrence has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum RunStage {
+pub enum OccurrenceStage {
     /// The first message of its thread is being posted.
     #[serde(rename = "opening")]
     Opening,
@@ -95,7 +95,7 @@ pub enum RunStage {
 
 /// The thread and the outcome of a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FinishedRun {
+pub struct FinishedOccurrence {
     #[serde(rename = "channel")]
     pub channel: ChannelId,
     #[serde(rename = "root")]
@@ -148,14 +148,14 @@ pub enum ScheduleNews {
 pub enum ScheduleJob {
     Announce(Announcement),
     /// Check the owner's access, and post the first message of the run's thread.
-    Open(ScheduledRun),
+    Open(Occurrence),
     /// Give this thread the request.
     Start(ThreadId),
 }
 
 /// What came of a [`ScheduleJob::Open`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Opening {
+pub enum OpenOutcome {
     Posted(Ts),
     OwnerLostAccess,
     /// Slack was out of reach until the occurrence was missed.
@@ -229,7 +229,7 @@ impl Schedule {
         self.pause.as_ref()
     }
 
-    pub fn last_run(&self) -> Option<&FinishedRun> {
+    pub fn last_run(&self) -> Option<&FinishedOccurrence> {
         self.last_run.as_ref()
     }
 
@@ -241,7 +241,7 @@ impl Schedule {
     /// The thread of the latest run that has been given its request, whether or not that has its outcome.
     pub fn latest_thread(&self) -> Option<ThreadId> {
         match &self.run {
-            Some(ScheduledRun { channel, stage: RunStage::Started(root), .. }) => {
+            Some(Occurrence { channel, stage: OccurrenceStage::Started(root), .. }) => {
                 Some(ThreadId { channel: channel.clone(), root: *root })
             }
             Some(_) => None,
@@ -252,9 +252,9 @@ impl Schedule {
     /// What can be done for the schedule now, in order.
     pub fn jobs(&self) -> impl Iterator<Item = ScheduleJob> + use<> {
         let of_run = self.run.as_ref().and_then(|run| match run.stage {
-            RunStage::Opening => Some(ScheduleJob::Open(run.clone())),
-            RunStage::Opened(root) => Some(ScheduleJob::Start(ThreadId { channel: run.channel.clone(), root })),
-            RunStage::Started(_) => None,
+            OccurrenceStage::Opening => Some(ScheduleJob::Open(run.clone())),
+            OccurrenceStage::Opened(root) => Some(ScheduleJob::Start(ThreadId { channel: run.channel.clone(), root })),
+            OccurrenceStage::Started(_) => None,
         });
         self.announcements.first().cloned().map(ScheduleJob::Announce).into_iter().chain(of_run)
     }
@@ -304,21 +304,21 @@ impl Schedule {
         if self.run.is_some() || is_working {
             return false;
         }
-        self.run = Some(ScheduledRun { due, channel: self.spec.channel.clone(), stage: RunStage::Opening });
+        self.run = Some(Occurrence { due, channel: self.spec.channel.clone(), stage: OccurrenceStage::Opening });
         self.skipped = 0;
         true
     }
 
-    pub fn on_opening(&mut self, opening: Opening, now: Time) {
-        let Some(run) = self.run.take_if(|run| run.stage == RunStage::Opening) else { return };
+    pub fn on_opening(&mut self, opening: OpenOutcome, now: Time) {
+        let Some(run) = self.run.take_if(|run| run.stage == OccurrenceStage::Opening) else { return };
         match opening {
-            Opening::Posted(root) => self.run = Some(ScheduledRun { stage: RunStage::Opened(root), ..run }),
-            Opening::OwnerLostAccess => self.pause_itself(PauseCause::OwnerLostAccess, now),
-            Opening::TooLate => {
+            OpenOutcome::Posted(root) => self.run = Some(Occurrence { stage: OccurrenceStage::Opened(root), ..run }),
+            OpenOutcome::OwnerLostAccess => self.pause_itself(PauseCause::OwnerLostAccess, now),
+            OpenOutcome::TooLate => {
                 let count = std::mem::take(&mut self.skipped).saturating_add(1);
                 self.announce(ScheduleNews::Missed { first: run.due, count }, now);
             }
-            Opening::Refused(cause) => {
+            OpenOutcome::Refused(cause) => {
                 self.announce(ScheduleNews::NotOpened(cause), now);
                 self.count_failure(now);
             }
@@ -327,9 +327,9 @@ impl Schedule {
 
     pub fn on_started(&mut self) {
         if let Some(run) = &mut self.run
-            && let RunStage::Opened(root) = run.stage
+            && let OccurrenceStage::Opened(root) = run.stage
         {
-            run.stage = RunStage::Started(root);
+            run.stage = OccurrenceStage::Started(root);
         }
     }
 
@@ -337,12 +337,12 @@ impl Schedule {
     /// retention has removed it.
     pub fn on_request_state(&mut self, state: Option<MessageState>, stop: Option<StopSource>, now: Time) {
         use MessageState::{Answered, Failed, Interrupted, NothingToSay, Refused, Stopped, Unconfirmed};
-        let Some(ScheduledRun { channel, stage: RunStage::Started(root), .. }) = self.run.clone() else { return };
+        let Some(Occurrence { channel, stage: OccurrenceStage::Started(root), .. }) = self.run.clone() else { return };
         if state.is_some_and(MessageState::is_open) {
             return;
         }
         self.run = None;
-        self.last_run = state.map(|outcome| FinishedRun { channel, root, outcome });
+        self.last_run = state.map(|outcome| FinishedOccurrence { channel, root, outcome });
         match state {
             Some(Answered | NothingToSay) => self.failures = 0,
             Some(Failed | Interrupted | Unconfirmed | Refused) => self.count_failure(now),

@@ -33,7 +33,7 @@ impl Schedule {
     }
 
     fn start_run(&mut self) {
-        self.on_opening(Opening::Posted(Ts(self.handled_until.0)), self.handled_until);
+        self.on_opening(OpenOutcome::Posted(Ts(self.handled_until.0)), self.handled_until);
         self.on_started();
     }
 
@@ -134,7 +134,7 @@ fn a_run_that_a_budget_stops_has_failed() {
 fn an_owner_without_access_pauses_it_and_whoever_resumes_it_takes_it_over() {
     let mut schedule = hourly();
     schedule.on_time(false, at("01:00"));
-    schedule.on_opening(Opening::OwnerLostAccess, at("01:00"));
+    schedule.on_opening(OpenOutcome::OwnerLostAccess, at("01:00"));
     assert_eq!((schedule.next_due(), schedule.news()), (None, vec![ScheduleNews::Paused(PauseCause::OwnerLostAccess)]));
     schedule.resume_for(&"ben".into(), at("01:10"));
     assert_eq!(schedule.spec.rule.owner.as_str(), "ben");

@@ -94,7 +94,7 @@ fn steered_when_the_agent_died() -> (Thread, Ts, PromptId) {
     let second = thread.say("second");
     let steered = thread.prompt();
     thread.process_gone(AgentExit::Failed("was killed".into()));
-    assert_eq!(thread.start.as_ref().unwrap().inquire, std::slice::from_ref(&steered.id));
+    assert_eq!(thread.start.as_ref().unwrap().prompts_in_doubt, std::slice::from_ref(&steered.id));
     (thread, second, steered.id)
 }
 

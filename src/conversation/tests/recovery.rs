@@ -3,7 +3,7 @@ use super::*;
 fn crashed() -> (Thread, PromptId) {
     let (mut thread, _) = Thread::working();
     thread.crash();
-    let id = thread.start.as_ref().unwrap().inquire[0].clone();
+    let id = thread.start.as_ref().unwrap().prompts_in_doubt[0].clone();
     (thread, id)
 }
 
@@ -105,7 +105,7 @@ fn a_drain_does_not_wait_for_a_turn_that_only_a_new_agent_could_recover() {
     assert!(!thread.core.saved().is_working());
     thread.gate = Gate::Open;
     thread.feed(Input::Tick);
-    let asked_about = thread.start.as_ref().unwrap().inquire.clone();
+    let asked_about = thread.start.as_ref().unwrap().prompts_in_doubt.clone();
     let answered = PromptFate::Ran("run".into(), RunEnd::Answered("Done".into()));
     thread.ready_with(vec![(asked_about[0].clone(), answered)]);
     assert_eq!((thread.answers(), thread.core.saved().is_unfinished()), (vec!["Done"], false));

@@ -149,7 +149,7 @@ impl Harness for ClaudeHarness {
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
         let mut program = self.program(&launch);
         let permissions = self.permissions;
-        let Launch { site, session, inquire, model, settings, .. } = launch;
+        let Launch { site, session, prompts_in_doubt, model, settings, .. } = launch;
         Box::pin(async move {
             if settings.trusts_repo {
                 match trust::arguments(&site).await {
@@ -160,10 +160,10 @@ impl Harness for ClaudeHarness {
             let mut fates = Vec::new();
             // The transcript is read before the agent starts, because a resume adds to it.
             if let Some(session) = &session
-                && !inquire.is_empty()
+                && !prompts_in_doubt.is_empty()
             {
                 link.emit(Event::Stage("reading the session's history".into())).await;
-                let findings = Box::pin(history::look_up(&site, session, inquire)).await;
+                let findings = Box::pin(history::look_up(&site, session, prompts_in_doubt)).await;
                 fates = findings.fates;
                 link.emit(Event::PassagesFromHistory(findings.passages)).await;
             }

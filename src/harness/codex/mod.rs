@@ -89,7 +89,7 @@ impl Harness for CodexHarness {
     }
 
     fn run(&self, launch: Launch, link: Link) -> BoxFuture<'static, AgentExit> {
-        let Launch { site, session, inquire, model, settings, own_clone } = launch;
+        let Launch { site, session, prompts_in_doubt, model, settings, own_clone } = launch;
         let agent = self.agent.clone();
         Box::pin(async move {
             let api_key = sign_in::api_key(&site).await;
@@ -111,7 +111,7 @@ impl Harness for CodexHarness {
                 api_key,
                 ..CodexSettings::default()
             };
-            let client = CodexClient::new(settings, session, inquire, awake_now());
+            let client = CodexClient::new(settings, session, prompts_in_doubt, awake_now());
             drive_over_pipes(TITLE, program, ImageDelivery::ByPath, site, link, client).await
         })
     }

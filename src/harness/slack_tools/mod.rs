@@ -11,14 +11,12 @@ use serde_json::{Map, Value, json};
 
 use crate::conversation::ToolCallId;
 use crate::conversation::agent::{Event, PULL_REQUEST_TOOL, ReadTarget, SlackToolCall};
-use crate::conversation::repo::PullRequestText;
+use crate::conversation::repo::{MAX_TITLE_CHARS, PullRequestText};
 
 /// The name under which an agent knows the tools' MCP server.
 pub const SERVER: &str = "turnwatch";
 /// The longest argument that crosses the link, in bytes.
 const MAX_ARGUMENT_BYTES: usize = 16 << 10;
-/// The most characters of a pull request's title. Forges take about 250, with the mark of a draft.
-const MAX_TITLE_CHARS: usize = 200;
 
 /// One tool. Its arguments are texts.
 pub struct SlackTool {

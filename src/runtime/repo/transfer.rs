@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::clock::awake_timeout;
 use crate::config::{Config, Repository};
+use crate::conversation::repo::FETCHING_REPOSITORY;
 use crate::conversation::repo::RepoFailure;
 use crate::forge::{Forges, Project};
 use crate::host::HostClient;
@@ -57,7 +58,7 @@ impl Transfer {
         if !holdings.needs_clone {
             return Ok(());
         }
-        report(StartStage::Underway(causes::FETCHING_REPOSITORY.to_owned()));
+        report(StartStage::Underway(FETCHING_REPOSITORY.to_owned()));
         let delivering = async {
             let parcel = self.parcel_for(host, &holdings).await?;
             match host.deliver(parcel).await {
@@ -71,11 +72,9 @@ impl Transfer {
         };
         match awake_timeout(self.setup_limit, delivering).await {
             Ok(delivered) => delivered.map_err(causes::setup_failed),
-            Err(_) => Err(causes::setup_timed_out(
-                self.setup_limit,
-                causes::FETCHING_REPOSITORY,
-                &self.relay.site().latest_output(),
-            )),
+            Err(_) => {
+                Err(causes::setup_timed_out(self.setup_limit, FETCHING_REPOSITORY, &self.relay.site().latest_output()))
+            }
         }
     }
 

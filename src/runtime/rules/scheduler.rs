@@ -11,7 +11,7 @@ use tracing::{error, info, warn};
 
 use crate::clock::{now, until};
 use crate::conversation::schedule::{
-    MAX_LATENESS, Opening, Schedule, ScheduleAction, ScheduleJob, ScheduleSpec, ScheduledRun,
+    MAX_LATENESS, Occurrence, OpenOutcome, Schedule, ScheduleAction, ScheduleJob, ScheduleSpec,
 };
 use crate::conversation::{Actor, Author, Body, ChannelId, Input, RuleName, RuleRequest, ThreadId, Ts, UserId};
 use crate::runtime::access::{AccessControl, AccessStatus};
@@ -19,7 +19,7 @@ use crate::runtime::operator::metrics::Metrics;
 use crate::runtime::settings::{BotMode, BotSettings, CurrentSettings};
 use crate::runtime::shared::SharedTimetable;
 use crate::runtime::threads::{Mail, Threads};
-use crate::slack::top_level::Attempts;
+use crate::slack::PriorCalls;
 use crate::slack::{ScheduleReply, Slack};
 use crate::store::{self, Change, Store};
 
@@ -166,21 +166,21 @@ impl Scheduler {
             let schedule = self.timetable.lock().get(&name).cloned();
             let Some((job, schedule)) = schedule.and_then(|it| Some((it.jobs().next()?, it))) else { return name };
             let is_in_doubt = in_doubt.iter().any(|(owner, owed)| *owner == name && *owed == job);
-            let attempts = if is_in_doubt { Attempts::Unknown } else { Attempts::None };
+            let prior_calls = if is_in_doubt { PriorCalls::Unknown } else { PriorCalls::None };
             match job {
                 ScheduleJob::Announce(announcement) => {
                     warn!(schedule = %name, "{:?}", announcement.news);
-                    if let Err(refusal) = self.slack.announce(schedule.spec(), &announcement, attempts).await {
+                    if let Err(refusal) = self.slack.announce(schedule.spec(), &announcement, prior_calls).await {
                         error!(schedule = %name, "neither its channel nor its owner can be told of that: {refusal}");
                     }
                     self.save_outcome(&name, |schedule| schedule.on_announced(&announcement)).await;
                 }
                 ScheduleJob::Open(run) => {
-                    let opening = self.open(schedule.spec(), &run, attempts).await;
+                    let opening = self.open(schedule.spec(), &run, prior_calls).await;
                     let still_exists =
                         self.save_outcome(&name, |schedule| schedule.on_opening(opening.clone(), now())).await;
                     // A deleted schedule gets no job to start the thread that it has just opened.
-                    if !still_exists && let Opening::Posted(root) = opening {
+                    if !still_exists && let OpenOutcome::Posted(root) = opening {
                         self.start(schedule.spec(), &ThreadId { channel: run.channel, root }).await;
                     }
                 }
@@ -193,13 +193,13 @@ impl Scheduler {
     }
 
     /// Posts the first message of a run, if the schedule's owner still has access.
-    async fn open(&self, spec: &ScheduleSpec, run: &ScheduledRun, attempts: Attempts) -> Opening {
+    async fn open(&self, spec: &ScheduleSpec, run: &Occurrence, prior_calls: PriorCalls) -> OpenOutcome {
         let rule = Actor::Rule(spec.rule.clone().into());
         loop {
             match self.access.wait_for_status(&run.channel, &rule).await {
-                AccessStatus::Kept => return self.slack.open_run(spec, run, attempts).await,
-                AccessStatus::Lost(_) => return Opening::OwnerLostAccess,
-                AccessStatus::Unknown if now().since(run.due) >= MAX_LATENESS => return Opening::TooLate,
+                AccessStatus::Kept => return self.slack.open_run(spec, run, prior_calls).await,
+                AccessStatus::Lost(_) => return OpenOutcome::OwnerLostAccess,
+                AccessStatus::Unknown if now().since(run.due) >= MAX_LATENESS => return OpenOutcome::TooLate,
                 AccessStatus::Unknown => {}
             }
         }

@@ -260,7 +260,7 @@ impl SimulatedAgent {
             Some(run) => PromptFate::Ran(run.id.clone(), run.end.clone()),
             None => PromptFate::NeverReceived,
         };
-        let inquired = if context.abilities.history { &start.inquire[..] } else { &[] };
+        let inquired = if context.abilities.history { &start.prompts_in_doubt[..] } else { &[] };
         let fates = inquired.iter().map(|id| (id.clone(), fate(id))).collect();
         context.emit(Event::Session("session".into()));
         let mut passages = Vec::new();

@@ -2,6 +2,7 @@
 
 use super::{FRESH_FOR, false_if_refused};
 use crate::config::Config;
+use crate::config::is_group_id;
 use crate::conversation::{ChannelId, UserId};
 use crate::slack::Slack;
 use crate::slack::api::ApiError;
@@ -45,7 +46,7 @@ impl Slack {
         if named.iter().any(|name| *name == user.as_str()) {
             return Ok(true);
         }
-        for group in named.iter().filter(|name| name.starts_with('S')) {
+        for group in named.iter().filter(|name| is_group_id(name)) {
             if false_if_refused(self.is_colleague_in(group, user).await)? {
                 return Ok(true);
             }

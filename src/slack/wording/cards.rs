@@ -2,6 +2,7 @@
 
 use super::thread::Post;
 use super::{button, one_line, short_duration};
+use crate::config::is_group_id;
 use crate::conversation::Choice;
 use crate::conversation::agent::{AskClass, AskOption, AskSubject, Question, Reply};
 use crate::conversation::notice::{AnsweredCard, Card, CardOutcome};
@@ -194,5 +195,5 @@ fn class_name(class: &AskClass) -> String {
 
 /// Notifies the person or the user group with this id.
 fn mention(id: &str) -> String {
-    if id.starts_with('S') { format!("<!subteam^{id}> ") } else { format!("<@{id}> ") }
+    if is_group_id(id) { format!("<!subteam^{id}> ") } else { format!("<@{id}> ") }
 }

@@ -51,7 +51,6 @@ pub fn setup_timed_out(limit: Duration, step: &str, output: &str) -> String {
 
 // A thread's repository.
 
-pub const FETCHING_REPOSITORY: &str = "Fetching the repository";
 pub const NO_CLONE: &str = "the thread has no clone yet";
 pub const PULL_REQUEST_FROM_FORK: &str = "its branch is in a fork, to which the bot can't push";
 

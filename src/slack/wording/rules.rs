@@ -7,7 +7,7 @@ use crate::conversation::alerts::SkipReason;
 use crate::conversation::notice::{Proposal, ProposalStatus, ScheduleList, ScheduleRow};
 use crate::conversation::schedule::when::Timing;
 use crate::conversation::schedule::{
-    FinishedRun, MAX_COUNTED, MAX_FAILURES, PauseCause, ScheduleAction, ScheduleNews, ScheduleSpec,
+    FinishedOccurrence, MAX_COUNTED, MAX_FAILURES, PauseCause, ScheduleAction, ScheduleNews, ScheduleSpec,
 };
 use crate::conversation::{Choice, MessageState, RuleName, ThreadId, Time};
 use crate::slack::button::{Action, Button, ScheduleButton};
@@ -172,7 +172,7 @@ impl Post<'_> {
             (None, Some(due)) => format!("Next: {}", spec.zone.format((*due).into())),
             (None, None) => "No further run".to_owned(),
         };
-        let last = last_run.as_ref().map(|FinishedRun { channel, root, outcome }| {
+        let last = last_run.as_ref().map(|FinishedOccurrence { channel, root, outcome }| {
             let thread = ThreadId { channel: channel.clone(), root: *root };
             match outcome {
                 MessageState::NothingToSay => " · Last run: nothing to say".to_owned(),

@@ -1,6 +1,6 @@
 //! A pull request's title and description, made from the messages of its commits.
 
-use crate::conversation::repo::PullRequestText;
+use crate::conversation::repo::{MAX_TITLE_CHARS, PullRequestText};
 use crate::conversation::shorten;
 use crate::workspace::Error;
 use crate::workspace::credit::TRAILER;
@@ -8,7 +8,6 @@ use crate::workspace::git::Git;
 
 const MAX_LISTED_COMMITS: usize = 50;
 const MAX_BODY_CHARS: usize = 16_000;
-const MAX_TITLE_CHARS: usize = 200;
 
 /// One commit's message, and who wrote it.
 pub struct CommitMessage {

@@ -42,9 +42,10 @@ pub async fn history_tells_the_fate_of_each_prompt(fixture: &mut AgentFixture) {
     earlier.end().await;
     let unsent = PromptId::from(uuid::Uuid::new_v4().to_string());
 
-    let inquire = vec![finished.clone(), failed.clone(), cut_off.clone(), unsent.clone()];
-    let mut agent =
-        fixture.launch(|launch| (launch.session, launch.inquire) = (Some(earlier.session()), inquire)).await;
+    let prompts_in_doubt = vec![finished.clone(), failed.clone(), cut_off.clone(), unsent.clone()];
+    let mut agent = fixture
+        .launch(|launch| (launch.session, launch.prompts_in_doubt) = (Some(earlier.session()), prompts_in_doubt))
+        .await;
 
     let fates = agent.ready().await;
     let end = |prompt| match fates.iter().find(|(id, _)| *id == prompt) {

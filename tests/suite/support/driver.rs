@@ -60,7 +60,7 @@ impl AgentFixture {
         let mut launch = Launch {
             site: self.site().await,
             session: None,
-            inquire: Vec::new(),
+            prompts_in_doubt: Vec::new(),
             model: None,
             settings: SessionSettings::default(),
             own_clone: false,

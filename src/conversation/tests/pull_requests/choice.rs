@@ -80,7 +80,7 @@ fn a_link_takes_up_its_pull_request_and_earlier_reviews_are_only_context() {
     thread.say("finish https://git.example/team/site/pull/7");
     let mut found = report("theirs");
     found.pull_request.branch = "cleo/footer".into();
-    found.reviews.push(following::review(1, Standing::Writer));
+    found.reviews.push(following::review(1, ReviewerRole::Writer));
     assert!(matches!(
         thread.finish_job(RepoOutcome::Chosen(Some(found))),
         RepoJob::Choose { pull_request: Some(7), .. }

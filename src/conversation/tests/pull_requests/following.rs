@@ -1,8 +1,8 @@
 use super::*;
 
-pub fn review(id: u64, standing: Standing) -> Review {
+pub fn review(id: u64, role: ReviewerRole) -> Review {
     let (author, summary) = ("cleo".into(), "Name it better".into());
-    Review { id, author, standing, verdict: Verdict::RequestsChanges, link: None, summary, comments: Vec::new() }
+    Review { id, author, role, verdict: Verdict::RequestsChanges, link: None, summary, comments: Vec::new() }
 }
 
 fn with_check(head: &str, state: CheckState) -> PullRequestReport {
@@ -39,8 +39,8 @@ fn a_failed_check_wakes_the_agent_once_also_across_a_crash() {
 #[test]
 fn green_checks_outsiders_and_the_bot_itself_only_change_the_one_message() {
     let mut thread = Thread::following();
-    let approval = Review { verdict: Verdict::Approves, ..review(3, Standing::Writer) };
-    let reviews = vec![review(1, Standing::Outsider), review(2, Standing::Bot), approval];
+    let approval = Review { verdict: Verdict::Approves, ..review(3, ReviewerRole::Writer) };
+    let reviews = vec![review(1, ReviewerRole::Outsider), review(2, ReviewerRole::Bot), approval];
     assert!(!poll(&mut thread, PullRequestReport { reviews, ..with_check("first", CheckState::Passed) }));
     assert!(matches!(thread.repo_notices()[..], [RepoNotice::Status(status)] if status.checks.passed == 1));
 }
@@ -56,7 +56,7 @@ fn a_failure_of_the_commit_before_the_last_push_wakes_nothing() {
 #[test]
 fn after_three_rounds_a_person_is_asked_once_and_their_word_gives_new_rounds() {
     let mut thread = Thread::following();
-    let reviewed = |id| PullRequestReport { reviews: vec![review(id, Standing::Writer)], ..report("first") };
+    let reviewed = |id| PullRequestReport { reviews: vec![review(id, ReviewerRole::Writer)], ..report("first") };
     for id in 1..=3 {
         assert!(poll(&mut thread, reviewed(id)));
         assert!(fix(&mut thread, "first").contains("Name it better"));

@@ -120,7 +120,7 @@ impl Transition<'_> {
             permissions: self.live.permissions,
             settings,
             session: self.saved.session.id.clone(),
-            inquire: self.saved.queue.prompts_in_doubt(),
+            prompts_in_doubt: self.saved.queue.prompts_in_doubt(),
             lease,
         }));
         let route = self.policy.configured.routes.get(self.settings().agent_name()).cloned();

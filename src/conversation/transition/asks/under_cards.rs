@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::config::is_group_id;
 use crate::conversation::agent::Reply;
 use crate::conversation::notice::{Advice, CardOutcome, CommandArgument, Hint, Notice};
 use crate::conversation::state::cards::{Objection, OpenCard};
@@ -73,7 +74,7 @@ impl Transition<'_> {
 
     /// Who is in a group is found out when they press a button, so any user may be.
     fn may_be_approver(&self, person: &UserId, is_user: bool) -> bool {
-        let may_be_theirs = |id: &String| id == person.as_str() || (is_user && id.starts_with('S'));
+        let may_be_theirs = |id: &String| id == person.as_str() || (is_user && is_group_id(id));
         self.policy.channel.access.approvers.as_ref().map_or(is_user, |ids| ids.iter().any(may_be_theirs))
     }
 

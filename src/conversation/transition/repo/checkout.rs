@@ -1,14 +1,12 @@
 //! Readies the folder before a turn, and looks at the clone afterwards.
 
 use crate::conversation::notice::{Inspection, Notice, RepoNotice, RepoStatus};
-use crate::conversation::repo::{Checkout, LocalWork, RepoJob, RepoOutcome};
+use crate::conversation::repo::{Checkout, FETCHING_REPOSITORY, LocalWork, RepoJob, RepoOutcome};
 use crate::conversation::state::repo::TrackedPullRequest;
 use crate::conversation::state::repo_jobs::{JobKind, TurnToPrepare};
 use crate::conversation::transition::Transition;
 use crate::conversation::watch::Observation;
 use crate::conversation::{Gate, Write};
-
-const FETCHING: &str = "Fetching the repository";
 
 impl Transition<'_> {
     /// The turn, if its first request has to wait for a fetch or for the author of its commits.
@@ -35,7 +33,7 @@ impl Transition<'_> {
         }
         let clone = self.settings().repository().map(|repository| self.clone_state(repository));
         if clone.is_some() {
-            self.observe(Observation::Preparing(Some(FETCHING.to_owned())));
+            self.observe(Observation::Preparing(Some(FETCHING_REPOSITORY.to_owned())));
         }
         let job = RepoJob::PrepareTurn { author: turn.author.clone(), clone };
         self.start_repo_job(JobKind::Prepare(turn), job);

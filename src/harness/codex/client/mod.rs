@@ -68,12 +68,17 @@ struct CodexParts {
 }
 
 impl CodexClient {
-    /// Makes a client. `inquire` has the prompts whose fate is wanted, and `now` is a moment before the process starts.
-    pub fn new(settings: CodexSettings, session: Option<SessionId>, inquire: Vec<PromptId>, now: Instant) -> Self {
+    /// Makes a client. `prompts_in_doubt` has the prompts whose fate is wanted, and `now` is a moment before the process starts.
+    pub fn new(
+        settings: CodexSettings,
+        session: Option<SessionId>,
+        prompts_in_doubt: Vec<PromptId>,
+        now: Instant,
+    ) -> Self {
         let is_resuming = session.is_some();
         let parts = CodexParts {
             settings,
-            startup: CodexStartup::new(is_resuming, inquire),
+            startup: CodexStartup::new(is_resuming, prompts_in_doubt),
             is_session_saved: is_resuming,
             runs: CodexRuns::default(),
             goals: GoalTracker::new(is_resuming),

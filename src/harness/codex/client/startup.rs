@@ -44,14 +44,14 @@ pub struct CodexStartup {
     phase: StartupPhase,
     is_resuming: bool,
     /// The prompts to look up in the history.
-    inquire: Vec<PromptId>,
+    prompts_in_doubt: Vec<PromptId>,
     /// How often the resume has been tried again.
     retries: u8,
 }
 
 impl CodexStartup {
-    pub fn new(is_resuming: bool, inquire: Vec<PromptId>) -> Self {
-        Self { phase: StartupPhase::Calling, is_resuming, inquire, retries: 0 }
+    pub fn new(is_resuming: bool, prompts_in_doubt: Vec<PromptId>) -> Self {
+        Self { phase: StartupPhase::Calling, is_resuming, prompts_in_doubt, retries: 0 }
     }
 
     pub fn begin(&self, cx: &mut CodexContext<'_>) {
@@ -172,10 +172,10 @@ impl CodexStartup {
     /// Looks the prompts up. This comes after the resume, since a turn that another process is still running reads as
     /// interrupted.
     fn read_history(&mut self, cx: &mut CodexContext<'_>) {
-        let inquire = std::mem::take(&mut self.inquire);
-        if self.is_resuming && !inquire.is_empty() {
+        let prompts_in_doubt = std::mem::take(&mut self.prompts_in_doubt);
+        if self.is_resuming && !prompts_in_doubt.is_empty() {
             cx.emit(Event::Stage("reading the session's history".to_owned()));
-            HistorySearch::everywhere(cx, inquire);
+            HistorySearch::everywhere(cx, prompts_in_doubt);
         } else {
             self.finish(cx, HistoryFindings::default());
         }

@@ -36,9 +36,10 @@ fn settings() -> CodexSettings {
 }
 
 impl CodexRig {
-    fn launch(session: Option<&str>, inquire: &[&str]) -> Self {
-        let inquire = inquire.iter().map(|&id| id.into()).collect();
-        let mut rig = Self::new(CodexClient::new(settings(), session.map(Into::into), inquire, Instant::now()));
+    fn launch(session: Option<&str>, prompts_in_doubt: &[&str]) -> Self {
+        let prompts_in_doubt = prompts_in_doubt.iter().map(|&id| id.into()).collect();
+        let mut rig =
+            Self::new(CodexClient::new(settings(), session.map(Into::into), prompts_in_doubt, Instant::now()));
         rig.answer("initialize", json!({}));
         rig.take("initialized");
         rig

@@ -1,8 +1,8 @@
 use super::*;
 use crate::conversation::agent::{GoalStatus, PromptFate};
 
-fn resumed(inquire: &[&str]) -> CodexRig {
-    let mut rig = CodexRig::launch(Some(MAIN), inquire);
+fn resumed(prompts_in_doubt: &[&str]) -> CodexRig {
+    let mut rig = CodexRig::launch(Some(MAIN), prompts_in_doubt);
     rig.answer(GET_GOAL, json!({"goal": null}));
     rig.answer("thread/resume", json!({"thread": {"id": MAIN}}));
     rig
