@@ -32,7 +32,10 @@ pub struct DrainArgs {
 pub fn run(args: &DrainArgs) -> anyhow::Result<()> {
     let dir = args.source.load()?.storage.dir;
     let pid = match Lock::holder(&dir)? {
-        None => return print("The bot is not running.\n"),
+        None => {
+            eprintln!("No bot uses {}.", dir.display());
+            return print("The bot is not running.\n");
+        }
         Some(LockHolder::Process(pid)) => Pid::from_raw(pid),
         Some(LockHolder::Unreachable) => None,
     };

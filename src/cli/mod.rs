@@ -16,6 +16,7 @@ mod status;
 mod stop;
 mod usage;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -25,6 +26,7 @@ use self::output::print;
 use crate::config;
 use crate::host::HostCommand;
 use crate::process::InternalCommand;
+use crate::store::Lock;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -127,8 +129,31 @@ pub fn main() -> ExitCode {
 
 /// Prints the error, and chooses the exit status for it.
 fn report(error: &anyhow::Error) -> ExitCode {
-    eprintln!("error: {error:#}");
+    let mut message = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        // Errors that a thread may show have their cause in their own text.
+        if !message.contains(&cause) {
+            message = format!("{message}: {cause}");
+        }
+    }
+    eprintln!("error: {message}");
     if error.is::<config::Error>() { ExitCode::from(MISTAKE_STATUS) } else { ExitCode::FAILURE }
+}
+
+/// The bot's `storage.dir`. A running bot outlasts a mistake in its config, so it is found in spite of one.
+fn storage_dir(source: &config::ConfigSource) -> anyhow::Result<PathBuf> {
+    let inputs = source.read()?;
+    let mistake = match inputs.config() {
+        Ok(config) => return Ok(config.storage.dir),
+        Err(mistake) => mistake,
+    };
+    match inputs.storage() {
+        Ok(storage) if Lock::holder(&storage.dir)?.is_some() => {
+            eprintln!("warning: the bot runs on with its earlier config: {mistake}");
+            Ok(storage.dir)
+        }
+        _ => Err(mistake.into()),
+    }
 }
 
 /// Builds an async runtime on the calling OS thread.

@@ -20,7 +20,7 @@ pub struct StatusArgs {
 }
 
 pub fn run(args: &StatusArgs) -> anyhow::Result<()> {
-    let dir = args.source.load()?.storage.dir;
+    let dir = super::storage_dir(&args.source)?;
     let database = Database::read_only(&dir)?;
     let bot = if Lock::holder(&dir)?.is_none() {
         "not running"

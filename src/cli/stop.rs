@@ -24,9 +24,9 @@ pub struct StopArgs {
 }
 
 pub fn run(args: &StopArgs) -> anyhow::Result<()> {
-    let dir = args.source.load()?.storage.dir;
+    let dir = super::storage_dir(&args.source)?;
     if Lock::holder(&dir)?.is_none() {
-        bail!("the bot is not running, so nothing was stopped");
+        bail!("the bot is not running, so nothing was stopped. It was looked for in {}", dir.display());
     }
     let request = args.thread.clone().map_or(ControlRequest::StopAll, ControlRequest::Stop);
     let reply = super::async_runtime()?.block_on(control::ask(&dir, &request));

@@ -20,7 +20,7 @@ pub(super) use self::document::{ConfigDocument, Value, empty_section_at, entries
 pub use self::error::Error;
 pub use self::text::read as read_text;
 pub use self::variables::{Variables, absolute};
-use super::{AppNeeds, Config, GitConfig, SlackTokens, TokenKind, access};
+use super::{AppNeeds, Config, GitConfig, SlackTokens, StorageConfig, TokenKind, access};
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -98,6 +98,11 @@ impl Inputs {
             uses_groups: access::names_a_group(&document)?,
             uses_profiles: document.read_section::<GitConfig>("git")?.slack_profiles,
         })
+    }
+
+    /// Reads only where the bot keeps its files, whatever is wrong in other sections.
+    pub fn storage(&self) -> Result<StorageConfig> {
+        StorageConfig::read(&ConfigDocument::parse(self.file.as_ref(), &self.variables)?)
     }
 
     /// Reads and checks the Slack tokens.

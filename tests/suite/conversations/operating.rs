@@ -100,11 +100,29 @@ async fn status_and_log_tell_who_did_what() {
 }
 
 #[tokio::test]
+async fn a_running_bot_can_be_stopped_while_its_config_has_a_mistake() {
+    let mut bot = Bot::running().await;
+    let gate = bot.gate();
+    let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {gate}")).thread();
+    bot.says(&thread, "Working on it").await;
+    bot.configure("limits.agnets = 3");
+    assert_eq!(json(&bot, &["status"]).await["bot"], "running");
+    let stop = bot.cli(&["stop", "--all"]).await;
+    assert!(stop.status.success() && String::from_utf8_lossy(&stop.stderr).contains("agnets"), "{stop:?}");
+    bot.says(&thread, "Stopped by an operator").await;
+    bot.terminate().await;
+    assert_eq!(bot.cli(&["stop", "--all"]).await.status.code(), Some(2), "with no bot, the mistake is the error");
+    bot.finish().await;
+}
+
+#[tokio::test]
 async fn a_backup_of_a_running_bot_can_take_the_databases_place() {
     let mut bot = Bot::running().await;
     let thread = greeted(&bot).await;
     printed(&bot, &["backup", "copy.db"]).await;
-    assert!(!bot.cli(&["backup", "copy.db"]).await.status.success(), "it overwrites nothing");
+    let again = bot.cli(&["backup", "copy.db"]).await;
+    assert!(!again.status.success(), "it overwrites nothing");
+    assert_eq!(String::from_utf8_lossy(&again.stderr).matches("exists already").count(), 1);
     bot.terminate().await;
     fs::remove_dir_all(bot.path("state")).unwrap();
     fs::create_dir(bot.path("state")).unwrap();
