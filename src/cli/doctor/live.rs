@@ -38,7 +38,9 @@ pub async fn run(inputs: &Inputs, config: &Config, channel: &str, is_interactive
         env!("CARGO_PKG_VERSION")
     ))?;
     printer.add("scopes", checks::check_scopes(&identity, &inputs.app_needs()?))?;
-    let [mut interrupt, mut terminate] = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
     // An output that has been closed must not keep the thread from being deleted.
     let mut report = |report| {
         _ = match report {
@@ -52,6 +54,7 @@ pub async fn run(inputs: &Inputs, config: &Config, channel: &str, is_interactive
         () = check.run(is_interactive) => true,
         _ = interrupt.recv() => false,
         _ = terminate.recv() => false,
+        _ = hangup.recv() => false,
     };
     check.clean_up().await;
     anyhow::ensure!(has_finished, "the check was interrupted");

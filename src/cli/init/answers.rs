@@ -117,7 +117,7 @@ impl Answers {
         }
         section("limits", &[], "reattach = \"10m\"  # how long a working agent outlives the bot, as during a deploy\n");
         if self.repo.is_some() {
-            let notes = "# name = \"turnwatch\"  # the author of the agent's commits\n\
+            let notes = "# name = \"turnwatch\"  # the committer, and the author when the person is unknown\n\
                          # email = \"turnwatch@example.com\"\n\
                          # pass_env = [\"SSH_AUTH_SOCK\"]  # what git needs to fetch and push\n";
             section("git", &[], notes);

@@ -182,16 +182,18 @@ async fn a_missing_scope_is_named_though_the_check_does_not_use_it() {
 
 #[tokio::test]
 async fn an_interrupted_check_deletes_its_thread() {
-    let bot = bot().await;
-    let edit = bot.slack.inject(CallFilter::to("chat.update"), Fault::Held);
-    let operator = async {
-        bot.within("the edit", edit.struck()).await;
-        processes::working_in(&bot.path("")).iter().for_each(|process| process.signal(Signal::INT));
-    };
-    let (output, ()) = tokio::join!(bot.cli(&["doctor", "--live", "C0BUILDS001"]), operator);
-    assert_output(&bot, &output, 1, &["ok    the bot can delete what it has posted", "interrupted"]);
-    assert!(standing(&bot).is_empty());
-    bot.abandon();
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+        let bot = bot().await;
+        let edit = bot.slack.inject(CallFilter::to("chat.update"), Fault::Held);
+        let operator = async {
+            bot.within("the edit", edit.struck()).await;
+            processes::working_in(&bot.path("")).iter().for_each(|process| process.signal(signal));
+        };
+        let (output, ()) = tokio::join!(bot.cli(&["doctor", "--live", "C0BUILDS001"]), operator);
+        assert_output(&bot, &output, 1, &["ok    the bot can delete what it has posted", "interrupted"]);
+        assert!(standing(&bot).is_empty());
+        bot.abandon();
+    }
 }
 
 #[tokio::test]
