@@ -5,6 +5,7 @@
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, StreamExt};
@@ -22,6 +23,8 @@ use crate::process::{ATTACH, Site, TOOL_SOCKET_PREFIX, socket_address};
 
 /// How many connections are served at once. An agent makes one, and perhaps another for each helper.
 const MAX_CONNECTIONS: usize = 32;
+/// The pause after a connection could not be accepted, as when too many files are open.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How many calls of one connection wait for their results. Further ones are not read meanwhile.
 const MAX_OPEN_CALLS: usize = 32;
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -68,13 +71,12 @@ impl ToolSocket {
         loop {
             tokio::select! {
                 Some(_) = connections.next() => {}
-                Ok((stream, _)) = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+                accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                     // An abstract socket has no permissions, so any user of the machine could connect.
-                    if stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw()) {
-                        connections.push(serve(stream, events, calls));
-                    }
-                }
-                else => return std::future::pending().await,
+                    Ok((stream, _)) if is_own_user(&stream) => connections.push(serve(stream, events, calls)),
+                    Ok(_) => {}
+                    Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+                },
             }
         }
     }
@@ -86,6 +88,10 @@ impl Drop for ToolSocket {
             std::fs::remove_file(socket_address(&self.name)).ok();
         }
     }
+}
+
+fn is_own_user(stream: &UnixStream) -> bool {
+    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
 }
 
 /// Gives each result to its caller, and every other instruction to the agent. Their end is passed on too.
