@@ -8,7 +8,7 @@ use slack_morphism::blocks::{
     SlackRichTextPreformatted, SlackRichTextQuote, SlackRichTextText, SlackSectionBlock,
 };
 
-pub use self::text::{clipped, escaped, size_as_code, visible};
+pub use self::text::{clipped, clipped_mrkdwn, escaped, size_as_code, visible};
 use self::text::{fit_to, stored_size, without_mentions};
 use super::api::PostContent;
 use super::button::Button;

@@ -63,6 +63,18 @@ pub fn clipped(text: &str, bytes: usize) -> String {
     format!("{}…", &text[..text.floor_char_boundary(bytes - '…'.len_utf8())])
 }
 
+/// The same for a text that has been escaped. The cut is never inside an entity such as `&amp;`.
+pub fn clipped_mrkdwn(mrkdwn: &str, bytes: usize) -> String {
+    let mut text = clipped(mrkdwn, bytes);
+    if mrkdwn.len() > bytes
+        && let Some(entity) = text.rfind('&')
+        && !text[entity..].contains(';')
+    {
+        text.replace_range(entity.., "…");
+    }
+    text
+}
+
 /// The start of some code, with the characters spelt out that could make it look like other code. It is longer than
 /// [`SHOWN_BYTES`] if the whole would be.
 pub fn visible(code: &str) -> String {
@@ -93,4 +105,15 @@ pub fn size_as_code(character: char) -> usize {
 fn is_hidden(character: char) -> bool {
     (character.is_control() && !matches!(character, '\n' | '\t'))
         || matches!(character, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_leaves_no_half_entity() {
+        let cuts = [9, 11, 12, 20].map(|bytes| clipped_mrkdwn("R&amp;D&amp;more", bytes));
+        assert_eq!(cuts, ["R&amp;…", "R&amp;D…", "R&amp;D…", "R&amp;D&amp;more"]);
+    }
 }

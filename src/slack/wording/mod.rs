@@ -61,7 +61,7 @@ impl Wording {
     fn inline(&self, text: &str) -> String {
         let escaped = render::escaped(text, &self.redactor, INLINE_BYTES);
         // Escaping can make it five times as long.
-        clipped(&single_spaced(&escaped), INLINE_BYTES)
+        render::clipped_mrkdwn(&single_spaced(&escaped), INLINE_BYTES)
     }
 
     /// Someone else's text in code style, made fit to stand inside a sentence of the bot's.

@@ -12,7 +12,7 @@ use crate::conversation::schedule::{
 use crate::conversation::{Choice, MessageState, RuleName, ThreadId, Time};
 use crate::slack::button::{Action, Button, ScheduleButton};
 use crate::slack::render::Piece::{self, Buttons, Line, Note, Quote, Row};
-use crate::slack::render::{clipped, visible};
+use crate::slack::render::{clipped_mrkdwn, visible};
 
 /// How much of a prompt, a name or a cron expression a list shows, so that a full list fits in one message.
 const LISTED_BYTES: usize = 120;
@@ -61,7 +61,7 @@ impl Wording {
     }
 
     fn beginning_of(&self, text: &str) -> String {
-        clipped(&self.inline(text), LISTED_BYTES)
+        clipped_mrkdwn(&self.inline(text), LISTED_BYTES)
     }
 }
 
