@@ -114,6 +114,8 @@ pub enum Request {
 pub enum CatalogLookup {
     #[serde(rename = "skills")]
     Skills,
+    #[serde(rename = "models")]
+    Models,
     #[serde(rename = "model")]
     Model(String),
     /// Without a level, it only shows the levels.

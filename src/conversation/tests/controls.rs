@@ -31,6 +31,9 @@ fn list_catalog(thread: &mut Thread) {
 fn a_model_or_an_effort_that_the_agent_does_not_list_is_refused() {
     let mut thread = idle();
     assert!(matches!(look_up(&mut thread, "!model huge"), Notice::Choices { choices, .. } if choices == ["Small"]));
+    assert!(
+        matches!(look_up(&mut thread, "!model"), Notice::Choices { refused: None, choices, .. } if choices == ["Small"])
+    );
     assert!(matches!(look_up(&mut thread, "!effort max"), Notice::Choices { refused: Some(_), .. }));
     assert_eq!(look_up(&mut thread, "!model `small`"), Notice::Setting(SettingChange::Model(Some("Small".into()))));
     assert!(thread.core.saved().turn_id().is_none());

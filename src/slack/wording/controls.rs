@@ -29,6 +29,7 @@ impl Wording {
             ListedSetting::Effort => ("level of effort", "levels of effort"),
         };
         let lead = match refused {
+            _ if choices.is_empty() && setting == ListedSetting::Model => "The agent lists no models.".to_owned(),
             _ if choices.is_empty() => format!("The agent lists no {all} for its model, so nothing has changed."),
             Some(name) => format!("The agent lists no {one} {}, so nothing has changed. It has:", self.code(name)),
             None => format!("The agent has these {all}:"),

@@ -21,9 +21,12 @@ const MAX_LISTED: usize = 100;
 impl Transition<'_> {
     pub(super) fn choose_model(&mut self, message: &Message, user: &UserId, name: &str) -> MessageState {
         let needs_no_check = name == "default" || self.policy.channel.model.as_deref() == Some(name);
-        if !is_model_name(name) {
+        let lists_models = self.settings().abilities().lists_models;
+        if name.is_empty() && lists_models {
+            return self.look_up(message, user, CatalogLookup::Models);
+        } else if !is_model_name(name) {
             self.hint(Hint::Usage(CommandArgument::ModelName));
-        } else if self.settings().abilities().lists_models && !needs_no_check {
+        } else if lists_models && !needs_no_check {
             return self.look_up(message, user, CatalogLookup::Model(name.to_owned()));
         } else {
             self.set_model(name);
@@ -62,6 +65,9 @@ impl Transition<'_> {
                 Request::Lookup(CatalogLookup::Skills) => {
                     let skills = Vec::from_iter(catalog.skills.iter().take(MAX_LISTED).cloned());
                     self.post(Notice::Skills { more: catalog.skills.len() - skills.len(), skills });
+                }
+                Request::Lookup(CatalogLookup::Models) => {
+                    self.post_choices(ListedSetting::Model, None, &catalog.models)
                 }
                 Request::Lookup(CatalogLookup::Model(name)) => match find(&catalog.models, &name) {
                     Some(listed) => self.set_model(listed),
