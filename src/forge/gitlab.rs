@@ -113,7 +113,7 @@ impl GitLab<'_> {
         Ok(member.is_some_and(|member| member.access_level >= DEVELOPER))
     }
 
-    async fn standing(&self, author: &User) -> Result<ReviewerRole> {
+    async fn role(&self, author: &User) -> Result<ReviewerRole> {
         if self.0.account_name("username").await?.is_some_and(|own| own == author.username) {
             return Ok(ReviewerRole::Bot);
         }
@@ -165,14 +165,14 @@ impl ForgeApi for GitLab<'_> {
         let path = self.path(&format!("/merge_requests/{}/notes?sort=asc&per_page=100", pull_request.number));
         let mut notes: Vec<Note> = self.0.list(&path, identity).await?;
         notes.retain(|note| !note.system && note.resolved != Some(true) && !seen.has_review(note.id));
-        let mut standings = BTreeMap::new();
+        let mut roles = BTreeMap::new();
         let mut reviews = Vec::new();
         for Note { id, body, author, position, .. } in notes.into_iter().take(MAX_REVIEWS) {
-            let role = match standings.get(&author.id) {
-                Some(standing) => *role,
+            let role = match roles.get(&author.id) {
+                Some(role) => *role,
                 None => self.role(&author).await?,
             };
-            standings.insert(author.id, standing);
+            roles.insert(author.id, role);
             let (summary, comments) = match position {
                 Some(NotePosition { new_path: Some(path), new_line, old_line }) => {
                     (String::new(), vec![line_comment(&path, new_line.or(old_line), &body)])

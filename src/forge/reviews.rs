@@ -41,7 +41,7 @@ pub async fn unseen(client: &Client, mut listed: Vec<WireReview>, seen: &SeenFin
     let mut reviews = Vec::new();
     for WireReview { id, user, state, body, html_url, official, .. } in listed {
         let (Some(verdict), Some(WireUser { login })) = (verdict(&state), user) else { continue };
-        let role = standing(client, &login, official).await?;
+        let role = role(client, &login, official).await?;
         let link = Some(html_url);
         reviews.push(Review { id, author: login, role, verdict, link, summary: body, comments: Vec::new() });
         if reviews.len() == MAX_REVIEWS {
@@ -54,7 +54,7 @@ pub async fn unseen(client: &Client, mut listed: Vec<WireReview>, seen: &SeenFin
 /// Whether a reviewer is the bot, may push, or is an outsider.
 ///
 /// Gitea tells only a repository's admins what others may do there, so `is_official` decides if the forge won't say.
-async fn standing(client: &Client, login: &str, is_official: bool) -> Result<ReviewerRole> {
+async fn role(client: &Client, login: &str, is_official: bool) -> Result<ReviewerRole> {
     if client.account_name("login").await?.is_some_and(|own| own == login) {
         return Ok(ReviewerRole::Bot);
     }

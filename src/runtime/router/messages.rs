@@ -43,7 +43,7 @@ impl Router {
             return Ok(EnvelopeOutcome::Acknowledge);
         }
 
-        let mut translated = self.access.translate(message).await?;
+        let mut translated = Box::pin(self.access.translate(message)).await?;
         let is_allowed = translated.allowed;
         match &translated.author {
             Author::Person(user) if says_stop && is_for_bot && is_allowed && !message.is_reply() => {
@@ -57,7 +57,7 @@ impl Router {
             _ => {}
         }
         if is_allowed && !says_stop {
-            self.mentions.complete(&mut translated, message, pairing).await;
+            Box::pin(self.mentions.complete(&mut translated, message, pairing)).await;
         }
 
         let input = match event {

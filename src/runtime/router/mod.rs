@@ -123,13 +123,15 @@ impl Router {
     }
 
     /// Hands the envelope on by its kind. `recipient` is corrected once the thread of a reaction or a click is known.
+    ///
+    /// Whatever may call Slack is boxed, so that an envelope holds little memory while it waits for its commit.
     async fn deliver(&self, inbound: &Inbound, recipient: &mut Option<Recipient>) -> RouteResult {
         match inbound {
             Inbound::Message(message) => self.message(message, MessageEvent::Message).await,
             Inbound::Mention(message) => self.message(message, MessageEvent::Mention).await,
             Inbound::Edit(change) => self.message(&change.message, MessageEvent::Edit(change.at)).await,
             Inbound::Preview(change) => self.message(&change.message, MessageEvent::Preview(change.at)).await,
-            Inbound::Deletion(deletion) => self.deletion(deletion).await,
+            Inbound::Deletion(deletion) => Box::pin(self.deletion(deletion)).await,
             Inbound::Reaction(reaction) => Box::pin(self.reaction(reaction, recipient)).await,
             Inbound::Click(click) => Box::pin(self.click(click, recipient)).await,
             Inbound::Shortcut(Shortcut { callback_id, user, thread, message_ts, at, .. })
@@ -148,7 +150,7 @@ impl Router {
     }
 
     async fn stop_if_allowed(&self, thread: &ThreadId, user: &UserId, stop: Stop) -> RouteResult {
-        if !self.access.may_stop_in(&thread.channel, user).await? {
+        if !Box::pin(self.access.may_stop_in(&thread.channel, user)).await? {
             return Ok(Hint::NotAllowed.into());
         }
         Ok(self.threads.submit(thread, Input::Stop(stop)).await.into())
