@@ -6,7 +6,7 @@ use super::print;
 use super::selection::parse_thread;
 use crate::config::ConfigSource;
 use crate::conversation::ThreadId;
-use crate::runtime::control::{self, ControlReply, ControlRequest};
+use crate::runtime::control::{self, OperatorReply, OperatorRequest};
 use crate::slack::count;
 use crate::store::Lock;
 
@@ -28,16 +28,16 @@ pub fn run(args: &StopArgs) -> anyhow::Result<()> {
     if Lock::holder(&dir)?.is_none() {
         bail!("the bot is not running, so nothing was stopped. It was looked for in {}", dir.display());
     }
-    let request = args.thread.clone().map_or(ControlRequest::StopAll, ControlRequest::Stop);
+    let request = args.thread.clone().map_or(OperatorRequest::StopAll, OperatorRequest::Stop);
     let reply = super::async_runtime()?.block_on(control::ask(&dir, &request));
     match reply.context("the bot did not answer. Run this as the bot's user, where the bot runs")? {
-        ControlReply::Starting => bail!("the bot has not reached Slack yet, so nothing was stopped. Try again"),
-        ControlReply::UnknownThread => bail!("the bot knows no such thread"),
-        ControlReply::Stops { stopped: 0, unsaved: 0 } => print("Nothing was running.\n"),
-        ControlReply::Stops { stopped, unsaved: 0 } => {
+        OperatorReply::Starting => bail!("the bot has not reached Slack yet, so nothing was stopped. Try again"),
+        OperatorReply::UnknownThread => bail!("the bot knows no such thread"),
+        OperatorReply::Stops { stopped: 0, unsaved: 0 } => print("Nothing was running.\n"),
+        OperatorReply::Stops { stopped, unsaved: 0 } => {
             print(format!("Stopping {}. The receipt is in Slack.\n", count(stopped as u64, "thread")))
         }
-        ControlReply::Stops { stopped, unsaved } => {
+        OperatorReply::Stops { stopped, unsaved } => {
             bail!(
                 "the Stop could not be saved for {}, and was for {stopped}. Try again",
                 count(unsaved as u64, "thread")

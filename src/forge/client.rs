@@ -10,8 +10,8 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::github_app::{App, InstallationTokens};
-use super::rest::{CallError, Reply, Rest};
+use super::github_app::{GitHubApp, InstallationTokens};
+use super::rest::{CallError, Rest, RestReply};
 use super::{Result, log};
 use crate::config::{Environment, ForgeCredentials};
 use crate::conversation::repo::RepoFailure;
@@ -21,7 +21,7 @@ const MAX_PAGES: u32 = 20;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// The bot's account at one forge. All of its repositories share this.
-pub struct Account {
+pub struct ForgeAccount {
     pub rest: Rest,
     tokens: InstallationTokens,
     /// The account's name, if the forge tells it.
@@ -30,13 +30,13 @@ pub struct Account {
 
 /// Makes calls about one repository.
 pub struct Client {
-    pub account: Arc<Account>,
+    pub account: Arc<ForgeAccount>,
     pub credentials: ForgeCredentials,
     /// The repository's path at its forge, such as `team/app`.
     pub path: String,
 }
 
-impl Account {
+impl ForgeAccount {
     pub fn new(api_url: Url, environment: &Environment) -> Result<Self> {
         Ok(Self {
             rest: Rest::new(&api_url, environment)?,
@@ -55,7 +55,7 @@ impl Client {
                 Err(RepoFailure::lasting(format!("The forge's token is missing: {variable} is not set for the bot.")))
             }
             ForgeCredentials::GitHubApp { id, key_file } => {
-                let app = App { rest: &self.account.rest, id, key_file };
+                let app = GitHubApp { rest: &self.account.rest, id, key_file };
                 self.account.tokens.get(&app, &self.path).await
             }
         }
@@ -69,7 +69,7 @@ impl Client {
     pub async fn account_name(&self, field: &str) -> Result<Option<String>> {
         let look_up = async || match &self.credentials {
             ForgeCredentials::GitHubApp { id, key_file } => {
-                App { rest: &self.account.rest, id, key_file }.account_name().await.map(Some)
+                GitHubApp { rest: &self.account.rest, id, key_file }.account_name().await.map(Some)
             }
             ForgeCredentials::Token { .. } => {
                 let user: Option<Value> = self.get_if_visible("/user").await?;
@@ -117,7 +117,7 @@ impl Client {
         }
     }
 
-    async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Reply, CallError> {
+    async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<RestReply, CallError> {
         let rest = &self.account.rest;
         match rest.call(&self.token().await?, method.clone(), path, body).await {
             // An App's token can be revoked before its time.

@@ -26,7 +26,7 @@ use crate::conversation::repo::RepoFailure;
 const RENEW_BEFORE: Duration = Duration::from_mins(10);
 
 /// A GitHub App, and where its key is.
-pub struct App<'a> {
+pub struct GitHubApp<'a> {
     pub rest: &'a Rest,
     pub id: &'a str,
     pub key_file: &'a Path,
@@ -44,7 +44,7 @@ struct Installation {
 
 /// A new token.
 #[derive(Deserialize)]
-struct Grant {
+struct TokenGrant {
     token: String,
     expires_at: String,
 }
@@ -57,14 +57,14 @@ struct AppProfile {
 
 impl InstallationTokens {
     /// Gives a token for the repository, which is a new one unless the last is good for a while yet.
-    pub async fn get(&self, app: &App<'_>, repository: &str) -> Result<SecretString> {
+    pub async fn get(&self, app: &GitHubApp<'_>, repository: &str) -> Result<SecretString> {
         let known = self.0.lock().get(repository).cloned();
         if let Some((token, _)) = known.filter(|(_, expires)| now() + RENEW_BEFORE < *expires) {
             return Ok(token);
         }
         let Installation { id } = app.call(Method::GET, &format!("/repos/{repository}/installation"), None).await?;
         let only_this = json!({"repositories": [repository.rsplit('/').next()]});
-        let grant: Grant =
+        let grant: TokenGrant =
             app.call(Method::POST, &format!("/app/installations/{id}/access_tokens"), Some(&only_this)).await?;
         let expires = chrono::DateTime::parse_from_rfc3339(&grant.expires_at).map_err(RepoFailure::lasting)?;
         let token = SecretString::from(grant.token);
@@ -77,7 +77,7 @@ impl InstallationTokens {
     }
 }
 
-impl App<'_> {
+impl GitHubApp<'_> {
     /// The name of the App's account.
     pub async fn account_name(&self) -> Result<String> {
         let AppProfile { slug } = self.call(Method::GET, "/app", None).await?;

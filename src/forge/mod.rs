@@ -25,7 +25,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use self::api::{CheckWithJob, ForgeApi, PullRequestDetails};
-use self::client::{Account, Client};
+use self::client::{Client, ForgeAccount};
 pub use self::description::Attribution;
 use self::gitea::Gitea;
 use self::github::GitHub;
@@ -51,7 +51,7 @@ pub enum MissingAccess {
 
 /// The bot's accounts at all forges, by [`account_key`]. Clones share them, and so what is known of their rate limits.
 #[derive(Clone, Default)]
-pub struct Forges(Arc<Mutex<BTreeMap<u64, Arc<Account>>>>);
+pub struct Forges(Arc<Mutex<BTreeMap<u64, Arc<ForgeAccount>>>>);
 
 /// One repository at its forge.
 pub struct Project {
@@ -98,7 +98,7 @@ impl Forges {
 
         let account = match self.0.lock().entry(account_key(&api_url, &forge.credentials)) {
             Entry::Occupied(entry) => entry.get().clone(),
-            Entry::Vacant(entry) => entry.insert(Arc::new(Account::new(api_url, &config.environment)?)).clone(),
+            Entry::Vacant(entry) => entry.insert(Arc::new(ForgeAccount::new(api_url, &config.environment)?)).clone(),
         };
         Ok(Project { kind: forge.kind, client: Client { account, credentials: forge.credentials.clone(), path } })
     }

@@ -39,14 +39,14 @@ const MAX_REFUSAL_CHARS: usize = 1000;
 pub struct Rest {
     http: reqwest::Client,
     root: String,
-    limit: Mutex<RateLimit>,
-    cache: Mutex<Cache>,
+    limit: Mutex<ForgeRateLimit>,
+    cache: Mutex<ReplyCache>,
     polls: Semaphore,
 }
 
 /// A reply that is no refusal.
 #[derive(Clone)]
-pub struct Reply {
+pub struct RestReply {
     body: Bytes,
     /// Whether it names a next page.
     pub has_next: bool,
@@ -62,7 +62,7 @@ pub struct CallError {
 
 /// What is known of the account's rate limit.
 #[derive(Default)]
-struct RateLimit {
+struct ForgeRateLimit {
     /// No call may be made before this time.
     blocked_until: Time,
     /// No poll may be made before this time, so that the rest of the limit is left for what people wait for.
@@ -71,8 +71,8 @@ struct RateLimit {
 
 /// The last reply for each address, with its tag.
 #[derive(Default)]
-struct Cache {
-    replies: HashMap<String, (HeaderValue, Reply)>,
+struct ReplyCache {
+    replies: HashMap<String, (HeaderValue, RestReply)>,
     /// The size of all that has been added since the cache was last empty, replaced replies included.
     bytes: usize,
 }
@@ -99,7 +99,7 @@ impl Rest {
         method: Method,
         path: &str,
         body: Option<&Value>,
-    ) -> Result<Reply, CallError> {
+    ) -> Result<RestReply, CallError> {
         let is_read = method == Method::GET;
         let cached = if is_read { self.cache.lock().replies.get(path).cloned() } else { None };
         let response = self.send(token, method, path, body, cached.as_ref().map(|(tag, _)| tag)).await?;
@@ -111,7 +111,7 @@ impl Rest {
         let has_next =
             headers.get_all(LINK).iter().any(|link| link.to_str().is_ok_and(|it| it.contains(r#"rel="next""#)));
         let total = header_number(headers, &["x-total-count"]);
-        let reply = Reply { has_next, total, body: read_body(response).await? };
+        let reply = RestReply { has_next, total, body: read_body(response).await? };
         if let Some(tag) = tag {
             self.cache.lock().keep(path, tag, &reply);
         }
@@ -163,7 +163,7 @@ impl Rest {
     }
 }
 
-impl Reply {
+impl RestReply {
     /// Parses the JSON. A failure is a passing one, since the reply may be a proxy's after the forge has acted.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.body).map_err(|error| {
@@ -172,7 +172,7 @@ impl Reply {
     }
 }
 
-impl RateLimit {
+impl ForgeRateLimit {
     /// Takes in what a response says of the limit, and gives the wait that it calls for, if any.
     fn observe(&mut self, headers: &HeaderMap, now: Time) -> Option<Duration> {
         let asked =
@@ -194,8 +194,8 @@ impl RateLimit {
     }
 }
 
-impl Cache {
-    fn keep(&mut self, path: &str, tag: HeaderValue, reply: &Reply) {
+impl ReplyCache {
+    fn keep(&mut self, path: &str, tag: HeaderValue, reply: &RestReply) {
         if self.bytes + reply.body.len() > MAX_CACHE_BYTES {
             *self = Self::default();
         }
@@ -287,7 +287,7 @@ mod tests {
             let headers = [("ratelimit-limit", "100"), ("ratelimit-remaining", remaining), ("ratelimit-reset", "90")];
             let headers =
                 HeaderMap::from_iter(headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())));
-            let mut limit = RateLimit::default();
+            let mut limit = ForgeRateLimit::default();
             let wait = limit.observe(&headers, Time(30_000));
             (limit.reserved_until.0, limit.blocked_until.0, wait)
         };

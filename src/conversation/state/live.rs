@@ -14,7 +14,7 @@ use super::repo_jobs::RepoJobs;
 use super::request::RequestId;
 use super::tally::StepTally;
 use super::tasks::RunningTasks;
-use super::tool_calls::OpenToolCalls;
+use super::tool_calls::AwaitedToolCalls;
 use super::turn::{ShownPlaceholder, TurnOrigin};
 use super::{SavedState, has_background_work};
 use crate::config::Permissions;
@@ -49,7 +49,7 @@ pub struct LiveState {
     #[serde(skip)]
     pub is_stalled: bool,
     #[serde(rename = "tool_calls")]
-    pub tool_calls: OpenToolCalls,
+    pub tool_calls: AwaitedToolCalls,
     #[serde(skip)]
     pub repo_jobs: Box<RepoJobs>,
     /// The level of effort that the process was started with.
@@ -145,7 +145,7 @@ impl LiveState {
     pub fn forget_process_work(&mut self, now: Time) {
         self.tasks = RunningTasks::default();
         self.unanswered_goal_commands.clear();
-        self.tool_calls = OpenToolCalls::default();
+        self.tool_calls = AwaitedToolCalls::default();
         self.slash_words.clear();
         self.watch.reset(now);
     }

@@ -48,7 +48,7 @@ impl ToolCallCounts {
 
 /// A call whose result the agent waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct OpenToolCall {
+struct AwaitedToolCall {
     #[serde(rename = "id")]
     id: ToolCallId,
     #[serde(rename = "awaits")]
@@ -79,16 +79,16 @@ pub enum PendingCall {
 /// The calls whose results the agent waits for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct OpenToolCalls(Vec<OpenToolCall>);
+pub struct AwaitedToolCalls(Vec<AwaitedToolCall>);
 
-impl OpenToolCalls {
+impl AwaitedToolCalls {
     /// What that call waits for, if it is open.
     pub fn get(&self, id: &ToolCallId) -> Option<&PendingCall> {
         self.0.iter().find(|open| open.id == *id).map(|open| &open.awaits)
     }
 
     pub fn open(&mut self, id: ToolCallId, awaits: PendingCall) {
-        self.0.push(OpenToolCall { id, awaits });
+        self.0.push(AwaitedToolCall { id, awaits });
     }
 
     /// Closes a call, and says whether it was open.

@@ -142,7 +142,7 @@ impl StandIn {
 
     /// Adds someone to the workspace. Others mention them as `@name`.
     pub fn add_person(&self, id: &str, name: &str, role: Role) -> Person {
-        self.change(|workspace| workspace.users.insert(id.into(), workspace::Account { name: name.into(), role }));
+        self.change(|workspace| workspace.users.insert(id.into(), workspace::Profile { name: name.into(), role }));
         Person::new(self.clone(), id.into())
     }
 

@@ -21,7 +21,7 @@ pub struct SlackWorkspace {
     pub(super) address: SocketAddr,
     pub(super) bot_token: String,
     pub(super) app_token: String,
-    pub(super) users: BTreeMap<UserId, Account>,
+    pub(super) users: BTreeMap<UserId, Profile>,
     pub(super) groups: BTreeMap<String, Vec<UserId>>,
     pub(super) channels: BTreeMap<ChannelId, ChannelState>,
     pub(super) files: HashMap<String, Arc<SharedFile>>,
@@ -53,7 +53,7 @@ pub(super) struct DrivenClock {
 }
 
 /// A person or an app in the workspace.
-pub(super) struct Account {
+pub(super) struct Profile {
     pub name: String,
     pub role: Role,
 }
@@ -116,7 +116,7 @@ impl SlackWorkspace {
             address,
             bot_token: format!("xoxb-{}", secret()),
             app_token: format!("xapp-1-{}", secret()),
-            users: [(BOT_USER.into(), Account { name: BOT_NAME.into(), role: Role::Bot })].into(),
+            users: [(BOT_USER.into(), Profile { name: BOT_NAME.into(), role: Role::Bot })].into(),
             groups: BTreeMap::new(),
             channels: BTreeMap::new(),
             files: HashMap::new(),

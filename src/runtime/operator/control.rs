@@ -30,16 +30,16 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 #[serde_as]
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum ControlRequest {
+pub enum OperatorRequest {
     /// Stop the thread that this link or id leads to.
     Stop(#[serde_as(as = "DisplayFromStr")] ThreadId),
     StopAll,
 }
 
-/// What has come of a [`ControlRequest`].
+/// What has come of a [`OperatorRequest`].
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum ControlReply {
+pub enum OperatorReply {
     /// The Stop is saved in `stopped` threads that had work. In `unsaved` threads nothing has happened.
     Stops {
         stopped: usize,
@@ -100,18 +100,18 @@ async fn answer(stream: UnixStream, monitor: MonitorSlot) -> anyhow::Result<()> 
     let Some(line) = lines.next().await else { return Ok(()) };
     let reply = match monitor.get() {
         Some(monitor) => stop(serde_json::from_str(&line?)?, monitor).await?,
-        None => ControlReply::Starting,
+        None => OperatorReply::Starting,
     };
     Ok(lines.send(serde_json::to_string(&reply)?).await?)
 }
 
-async fn stop(request: ControlRequest, Monitor { store, threads, .. }: &Monitor) -> anyhow::Result<ControlReply> {
+async fn stop(request: OperatorRequest, Monitor { store, threads, .. }: &Monitor) -> anyhow::Result<OperatorReply> {
     let targets = match request {
-        ControlRequest::StopAll => threads.running(|_| true).await.into_iter().map(|(thread, _)| thread).collect(),
-        ControlRequest::Stop(link) => {
+        OperatorRequest::StopAll => threads.running(|_| true).await.into_iter().map(|(thread, _)| thread).collect(),
+        OperatorRequest::Stop(link) => {
             let thread = store.read().linked_thread(&link)?;
             if !threads.is_known(&thread)? {
-                return Ok(ControlReply::UnknownThread);
+                return Ok(OperatorReply::UnknownThread);
             }
             vec![thread]
         }
@@ -119,14 +119,14 @@ async fn stop(request: ControlRequest, Monitor { store, threads, .. }: &Monitor)
     let key = format!("command_line:{}", uuid::Uuid::new_v4()).into();
     let stop = Stop { key, by: Actor::Operator, source: StopSource::CommandLine, target: StopTarget::Newest };
     let receptions = join_all(targets.iter().map(|thread| threads.submit(thread, Input::Stop(stop.clone())))).await;
-    Ok(ControlReply::Stops {
+    Ok(OperatorReply::Stops {
         stopped: receptions.iter().filter(|it| matches!(it, Reception::Saved(None))).count(),
         unsaved: receptions.iter().filter(|it| matches!(it, Reception::Unsaved { .. })).count(),
     })
 }
 
 /// Asks the bot whose `storage.dir` this is.
-pub async fn ask(dir: &Path, request: &ControlRequest) -> anyhow::Result<ControlReply> {
+pub async fn ask(dir: &Path, request: &OperatorRequest) -> anyhow::Result<OperatorReply> {
     let asking = async {
         let folder = File::open(dir)?;
         let stream = UnixStream::connect(short_path(&folder)).await?;

@@ -15,7 +15,7 @@ use url::Url;
 use super::world::{SharedWorld, World};
 use super::{Sabotage, sockets};
 use crate::demo::slack::{MessageId, StandIn};
-use crate::slack::api::{ApiError, Connection, Transport};
+use crate::slack::api::{ApiError, ByteStream, Transport};
 
 /// How long the bot's HTTP client waits for a reply.
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -43,7 +43,7 @@ impl Transport for Network {
         })
     }
 
-    fn open_socket(&self, _: Url) -> BoxFuture<'_, Result<Box<dyn Connection>, ApiError>> {
+    fn open_socket(&self, _: Url) -> BoxFuture<'_, Result<Box<dyn ByteStream>, ApiError>> {
         Box::pin(sockets::open(&self.0))
     }
 }

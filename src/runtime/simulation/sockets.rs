@@ -18,7 +18,7 @@ use super::Sabotage;
 use super::world::{SharedWorld, World};
 use crate::conversation::{Time, Ts};
 use crate::demo::slack::BOT_USER;
-use crate::slack::api::{ApiError, Connection};
+use crate::slack::api::{ApiError, ByteStream};
 
 /// How long Slack waits for an acknowledgement before each retry of an event.
 const RETRY_WAITS: [Duration; 3] = [Duration::from_secs(3), Duration::from_mins(1), Duration::from_mins(5)];
@@ -60,7 +60,7 @@ impl Sockets {
     }
 }
 
-pub async fn open(shared: &SharedWorld) -> Result<Box<dyn Connection>, ApiError> {
+pub async fn open(shared: &SharedWorld) -> Result<Box<dyn ByteStream>, ApiError> {
     let latency = shared.lock().random.millis(1..300);
     sleep(latency).await;
     let mut world = shared.lock();

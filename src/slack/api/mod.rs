@@ -27,7 +27,7 @@ pub use self::error::{ApiError, TokenRefused};
 pub use self::files::{DownloadError, UPLOAD_FAILED, Upload};
 pub use self::history::HistoryQuery;
 pub use self::page::{MAX_PAGES, ResultPage};
-pub use self::transport::{Connection, Transport};
+pub use self::transport::{ByteStream, Transport};
 use super::json::Fields;
 use crate::clock::SlackClock;
 pub use crate::config::TokenKind as Token;

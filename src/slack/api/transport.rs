@@ -17,13 +17,13 @@ pub trait Transport: Debug + Send + Sync {
     fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, ApiError>>;
 
     /// Makes the WebSocket handshake with an HTTP or HTTPS address, and gives the connection that carries its frames.
-    fn open_socket(&self, url: Url) -> BoxFuture<'_, Result<Box<dyn Connection>, ApiError>>;
+    fn open_socket(&self, url: Url) -> BoxFuture<'_, Result<Box<dyn ByteStream>, ApiError>>;
 }
 
 /// A stream of bytes in both directions.
-pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
 /// The real network. Sockets go through the same client as calls, so both use the same proxy and certificates.
 impl Transport for Client {
@@ -31,7 +31,7 @@ impl Transport for Client {
         Box::pin(async move { Ok(self.execute(request).await?) })
     }
 
-    fn open_socket(&self, url: Url) -> BoxFuture<'_, Result<Box<dyn Connection>, ApiError>> {
+    fn open_socket(&self, url: Url) -> BoxFuture<'_, Result<Box<dyn ByteStream>, ApiError>> {
         Box::pin(async move {
             let key = generate_key();
             let request = self.get(url).header(CONNECTION, "Upgrade").header(UPGRADE, "websocket");
@@ -43,7 +43,7 @@ impl Transport for Client {
             if response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != expected) {
                 return Err(ApiError::Other("the WebSocket handshake was answered wrongly".into()));
             }
-            let connection: Box<dyn Connection> = Box::new(response.upgrade().await?);
+            let connection: Box<dyn ByteStream> = Box::new(response.upgrade().await?);
             Ok(connection)
         })
     }

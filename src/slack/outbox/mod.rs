@@ -1,14 +1,14 @@
 //! Delivers what the threads have committed, in order for each thread and within Slack's rate limits.
 //!
 //! A row of the outbox says what one post, reaction or status should be. It is a [`pending`] write until Slack shows
-//! that, which can take several [`call`]s. The [`scheduler`] decides which calls begin, the [`sender`] makes them, and
+//! that, which can take several [`call`]s. The [`planner`] decides which calls begin, the [`sender`] makes them, and
 //! the [`Dispatcher`] runs the two in a loop.
 
 mod call;
 mod pending;
+mod planner;
 mod refreshes;
 mod renderer;
-mod scheduler;
 mod sender;
 #[cfg(test)]
 mod tests;
@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use tracing::{error, warn};
 
 use self::call::{Attempt, CallOutcome, Incident, OutboxCall};
-use self::scheduler::Scheduler;
+use self::planner::WritePlanner;
 use self::sender::CallSender;
 use super::Slack;
 use super::api::{ApiError, Token, TokenRefused};
@@ -57,7 +57,7 @@ pub struct Dispatcher {
     store: Store,
     pacer: Pacer,
     sender: Arc<CallSender>,
-    scheduler: Scheduler,
+    planner: WritePlanner,
     /// The rows that an earlier run left, that can't be read, and that are still to be parked.
     unreadable: Vec<UnreadableRow>,
     failures: u64,
@@ -87,7 +87,7 @@ impl Outbox {
             store: store.clone(),
             pacer: slack.pacer.clone(),
             sender: Arc::new(CallSender::new(slack, store)),
-            scheduler: Scheduler::default(),
+            planner: WritePlanner::default(),
             unreadable: Vec::new(),
             failures: 0,
         };
@@ -125,14 +125,14 @@ impl Dispatcher {
             while let Ok(rows) = self.rows.try_recv() {
                 self.schedule(rows, PriorCalls::None);
             }
-            let (due, wake) = self.scheduler.due(&mut self.pacer.rates(), now());
+            let (due, wake) = self.planner.due(&mut self.pacer.rates(), now());
             for attempt in due {
                 let sender = self.sender.clone();
                 calls.spawn(async move { (sender.perform(&attempt).await, attempt) });
             }
             self.load.send_replace(OutboxLoad {
-                pending: self.scheduler.pending(),
-                owes_messages: self.scheduler.owes_messages(),
+                pending: self.planner.pending(),
+                owes_messages: self.planner.owes_messages(),
                 failures: self.failures,
             });
 
@@ -171,7 +171,7 @@ impl Dispatcher {
             self.failures += 1;
             warn!(%thread, call = ?attempt.call, "a call to Slack failed: {error}");
         }
-        let incident = self.scheduler.finish_attempt(attempt, outcome, &mut self.pacer.rates(), now());
+        let incident = self.planner.finish_attempt(attempt, outcome, &mut self.pacer.rates(), now());
         match incident {
             Some(Incident::RootGone) => on_root_gone(thread.clone()),
             Some(Incident::Parked(reason)) => error!(%thread, "a message is parked: {reason}"),
@@ -195,10 +195,10 @@ impl Dispatcher {
     fn schedule(&mut self, rows: impl IntoIterator<Item = OutboxRow>, prior_calls: PriorCalls) {
         for row in rows {
             match self.store.read().place_of(&row.thread, &row.write) {
-                Ok(posted) => self.scheduler.push(row, posted, prior_calls, now()),
+                Ok(posted) => self.planner.push(row, posted, prior_calls, now()),
                 Err(error) => {
                     warn!(thread = %row.thread, "asking Slack where a post is, since {error}");
-                    self.scheduler.push(row, None, PriorCalls::Unknown, now());
+                    self.planner.push(row, None, PriorCalls::Unknown, now());
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Makes the calls that the scheduler asks for.
+//! Makes the calls that the planner asks for.
 
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;

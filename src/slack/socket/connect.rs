@@ -10,7 +10,7 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::Url;
 
-use crate::slack::api::{Api, ApiError, Connection};
+use crate::slack::api::{Api, ApiError, ByteStream};
 use crate::slack::json::Fields;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -18,7 +18,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const FRAME_BYTES: usize = 16 << 20;
 
 /// A stream of WebSocket frames in both directions.
-pub type WebSocket = WebSocketStream<Box<dyn Connection>>;
+pub type WebSocket = WebSocketStream<Box<dyn ByteStream>>;
 
 /// A socket on which Slack has said hello.
 pub struct OpenedSocket {

@@ -106,7 +106,7 @@ impl World {
 
     /// A lease runs out only when it is over, and only after a fault has kept the bot away.
     pub fn saw_lease_run_out(&mut self, thread: &ThreadId) {
-        let Some(host) = self.hosts.get(thread).filter(|_| self.healthy_run(thread).is_some()) else { return };
+        let (Some(host), Some(_)) = (self.hosts.get(thread), self.healthy_run(thread)) else { return };
         let is_over = self.now.since(host.record.last_contact) >= host.start.lease;
         let is_explained = self.checker.had_fault_since(host.record.last_contact);
         self.checker

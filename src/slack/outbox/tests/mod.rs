@@ -1,4 +1,4 @@
-//! Tests of the scheduler on virtual time, and the rig that they share.
+//! Tests of the planner on virtual time, and the rig that they share.
 
 mod order;
 mod reactions;
@@ -9,7 +9,7 @@ mod retries;
 use std::time::Duration;
 
 use super::call::{Attempt, CallOutcome, Incident, OutboxCall, Placed};
-use super::scheduler::Scheduler;
+use super::planner::WritePlanner;
 use crate::conversation::agent::AskSubject;
 use crate::conversation::notice::{Card, CardOutcome, Notice, Receipt, StopCause, TurnActivity, TurnProgress};
 use crate::conversation::{
@@ -24,9 +24,9 @@ use crate::store::{Change, Database, Durability, ThreadChange};
 const PLACEHOLDER: PostId = PostId(1);
 const POSTED_AT: Ts = Ts(7);
 
-/// The scheduler with its rate limiter and a database, on virtual time.
+/// The planner with its rate limiter and a database, on virtual time.
 struct OutboxRig {
-    scheduler: Scheduler,
+    planner: WritePlanner,
     rates: RateLimiter,
     now: Time,
     database: Database,
@@ -90,7 +90,7 @@ fn writes(attempts: &[Attempt]) -> Vec<Write> {
 impl OutboxRig {
     fn new() -> Self {
         Self {
-            scheduler: Scheduler::default(),
+            planner: WritePlanner::default(),
             rates: RateLimiter::default(),
             now: Time(1_800_000_000_000),
             database: Database::in_memory(),
@@ -111,7 +111,7 @@ impl OutboxRig {
             durability: Durability::Synced,
         }));
         let row = self.database.commit([change].iter()).unwrap().remove(0).outgoing.remove(0);
-        self.scheduler.push(row, posted, PriorCalls::None, self.now);
+        self.planner.push(row, posted, PriorCalls::None, self.now);
     }
 
     fn place_of(&self, thread: &ThreadId, write: &Write) -> Option<Ts> {
@@ -121,7 +121,7 @@ impl OutboxRig {
     /// The calls to Slack that begin now. Commits succeed at once.
     fn calls(&mut self) -> Vec<Attempt> {
         let mut calls = Vec::new();
-        while let attempts = self.scheduler.due(&mut self.rates, self.now).0
+        while let attempts = self.planner.due(&mut self.rates, self.now).0
             && !attempts.is_empty()
         {
             for attempt in attempts {
@@ -138,7 +138,7 @@ impl OutboxRig {
     }
 
     fn finish_attempt(&mut self, attempt: &Attempt, outcome: Result<CallOutcome, ApiError>) {
-        assert_eq!(self.scheduler.finish_attempt(attempt, outcome, &mut self.rates, self.now), None);
+        assert_eq!(self.planner.finish_attempt(attempt, outcome, &mut self.rates, self.now), None);
     }
 
     fn succeed(&mut self, attempt: &Attempt) {
@@ -172,7 +172,7 @@ impl OutboxRig {
             if !matches!(attempt.call, OutboxCall::Post | OutboxCall::Update(_)) {
                 self.succeed(&attempt);
             } else {
-                self.scheduler.finish_attempt(&attempt, Err(failure.clone()), &mut self.rates, self.now);
+                self.planner.finish_attempt(&attempt, Err(failure.clone()), &mut self.rates, self.now);
             }
             refused.push(attempt);
             self.wait(60);
@@ -181,10 +181,10 @@ impl OutboxRig {
     }
 
     fn crash(&mut self) {
-        self.scheduler = Scheduler::default();
+        self.planner = WritePlanner::default();
         for row in self.database.outbox().unwrap() {
             let posted = self.place_of(&row.thread, &row.write);
-            self.scheduler.push(row, posted, PriorCalls::Unknown, self.now);
+            self.planner.push(row, posted, PriorCalls::Unknown, self.now);
         }
     }
 

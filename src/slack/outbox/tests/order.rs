@@ -42,7 +42,7 @@ fn a_receipt_waits_for_no_card_that_its_stop_closed_and_unseen_ones_are_never_po
         calls.extend(rig.flush());
     }
     assert!(calls.iter().all(|attempt| matches!(attempt.call, OutboxCall::Update(_))));
-    assert_eq!((calls.len(), rig.scheduler.pending()), (60, 0));
+    assert_eq!((calls.len(), rig.planner.pending()), (60, 0));
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn reactions_that_find_no_room_are_dropped() {
 
     rig.wait(61);
 
-    assert_eq!((rig.flush().len(), rig.scheduler.pending()), (0, 0));
+    assert_eq!((rig.flush().len(), rig.planner.pending()), (0, 0));
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn a_row_that_cannot_be_rendered_goes_as_a_plain_file_or_else_is_parked_and_repo
     let mut fail_to_render = |raw_from| {
         let attempt = rig.calls().remove(0);
         assert_eq!(attempt.row.fallbacks.raw_from, raw_from);
-        rig.scheduler.finish_attempt(&attempt, Ok(CallOutcome::Unrenderable("a bug".into())), &mut rig.rates, rig.now)
+        rig.planner.finish_attempt(&attempt, Ok(CallOutcome::Unrenderable("a bug".into())), &mut rig.rates, rig.now)
     };
     assert_eq!(fail_to_render(None), Some(Incident::Unformatted("a bug".into())));
     assert_eq!(fail_to_render(Some(0)), Some(Incident::Parked("a bug".into())));
@@ -88,7 +88,7 @@ fn a_file_that_cannot_be_rendered_is_reported_by_its_name() {
     let mut rig = OutboxRig::new();
     rig.push(1, upload(2));
     let attempt = rig.calls().remove(0);
-    rig.scheduler.finish_attempt(&attempt, Ok(CallOutcome::Unrenderable("a bug".into())), &mut rig.rates, rig.now);
+    rig.planner.finish_attempt(&attempt, Ok(CallOutcome::Unrenderable("a bug".into())), &mut rig.rates, rig.now);
 
     let calls = rig.flush();
 

@@ -24,14 +24,14 @@ const MAX_REPORTED: usize = 20;
 
 /// The pending writes of all threads.
 #[derive(Debug, Default)]
-pub struct Scheduler {
+pub struct WritePlanner {
     /// Each thread's writes, in the order in which they were committed.
     queues: BTreeMap<ThreadId, Vec<PendingWrite>>,
     in_flight: InFlight,
     refreshes: Refreshes,
 }
 
-impl Scheduler {
+impl WritePlanner {
     /// Takes a row. `posted` is where the store has its post or reaction.
     pub fn push(&mut self, row: OutboxRow, posted: Option<Ts>, prior_calls: PriorCalls, now: Time) {
         let queue = self.queues.entry(row.thread.clone()).or_default();
