@@ -104,7 +104,7 @@ async fn a_running_bot_can_be_stopped_while_its_config_has_a_mistake() {
     let mut bot = Bot::running().await;
     let gate = bot.gate();
     let thread = bot.ana.post(&bot.channel, &format!("@turnwatch {gate}")).thread();
-    bot.says(&thread, "Working on it").await;
+    bot.placeholder(&thread).await;
     bot.configure("limits.agnets = 3");
     assert_eq!(json(&bot, &["status"]).await["bot"], "running");
     let stop = bot.cli(&["stop", "--all"]).await;

@@ -72,7 +72,16 @@ impl RealAgentSetup {
         setup.set("AWS_EC2_METADATA_DISABLED", "true");
         setup.set("METADATA_SERVER_DETECTION", "none");
         match real_agent {
-            RealAgent::Codex | RealAgent::CodexTui | RealAgent::CodexAcp => setup.codex("scripted", workdir, url),
+            RealAgent::Codex | RealAgent::CodexTui => setup.codex("scripted", workdir, url),
+            RealAgent::CodexAcp => {
+                setup.codex("scripted", workdir, url);
+                // The login shell that takes this snapshot would count as a command in a Stop that happens to meet it.
+                setup.edit(
+                    ".codex/config.toml",
+                    "features.plugins",
+                    "features.shell_snapshot = false\nfeatures.plugins",
+                );
+            }
             RealAgent::CodexCatalog => setup.codex("gpt-6.3-astra", workdir, url),
             RealAgent::Claude | RealAgent::ClaudeTui | RealAgent::ClaudeAcp => setup.claude(workdir, url),
             RealAgent::Opencode => setup.opencode(url),
