@@ -46,6 +46,12 @@ struct RateLimit {
 }
 
 impl ApiMethod {
+    /// The limits that such a call counts against.
+    fn counted_as(&self) -> impl Iterator<Item = &Self> {
+        let also = if let Self::Post(_) = self { Some(&Self::PostAnywhere) } else { None };
+        std::iter::once(self).chain(also)
+    }
+
     fn limit(&self) -> RateLimit {
         let a_minute = |calls| RateLimit { calls, span: Duration::from_mins(1) };
         match self {
@@ -91,9 +97,8 @@ struct RecentCalls {
 impl RateLimiter {
     /// Counts a call, or says when there will be room for it.
     pub fn take(&mut self, method: &ApiMethod, priority: Priority, now: Time) -> Result<(), Time> {
-        let also = if let ApiMethod::Post(_) = method { Some(&ApiMethod::PostAnywhere) } else { None };
-        let methods = || std::iter::once(method).chain(also);
-        if let Some(free) = methods().map(|method| self.free_at(method, priority)).max().filter(|free| *free > now) {
+        let free_at = method.counted_as().map(|method| self.free_at(method, priority)).max();
+        if let Some(free) = free_at.filter(|free| *free > now) {
             return Err(free);
         }
         if self.0.len() > MAX_WINDOWS {
@@ -102,12 +107,27 @@ impl RateLimiter {
                 recent_calls.paused_until > now || recent_calls.calls.back().is_some_and(|at| *at > recent)
             });
         }
-        for method in methods() {
+        for method in method.counted_as() {
             let calls = &mut self.0.entry(method.clone()).or_default().calls;
             calls.push_back(now);
             calls.drain(..calls.len().saturating_sub(method.limit().calls));
         }
         Ok(())
+    }
+
+    /// Notes that the call which was counted at `taken` has its reply. A slow one may only just have reached Slack, so it
+    /// counts from then.
+    pub fn note_reply(&mut self, method: &ApiMethod, taken: Time, now: Time) {
+        let reached = now.before(WINDOW_MARGIN);
+        for method in method.counted_as() {
+            if reached > taken
+                && let Some(RecentCalls { calls, .. }) = self.0.get_mut(method)
+                && let Ok(index) = calls.binary_search(&taken)
+            {
+                calls.remove(index);
+                calls.insert(calls.partition_point(|call| *call <= reached), reached);
+            }
+        }
     }
 
     /// When there is room for such a call.
@@ -196,6 +216,18 @@ mod tests {
         let mut rates = RateLimiter::default();
         let posts = (0..200).map(|n| room(&mut rates, &ApiMethod::Post(format!("C{n}").into()), Priority::Urgent, 0));
         assert_eq!(posts.collect::<Vec<_>>(), [[5; 100], [0; 100]].concat());
+    }
+
+    #[test]
+    fn a_slow_call_counts_from_its_reply() {
+        let post = ApiMethod::Post("C1".into());
+        let mut rates = RateLimiter::default();
+        assert_eq!(room(&mut rates, &post, Priority::Urgent, 0), 5);
+        for reply in [100, 300, 900, 900, 2000] {
+            rates.note_reply(&post, Time(0), Time(reply));
+        }
+        let freed = [5299, 5300, 5899, 5900, 6999, 7000].map(|now| room(&mut rates, &post, Priority::Urgent, now));
+        assert_eq!(freed, [0, 2, 0, 2, 0, 1]);
     }
 
     #[test]

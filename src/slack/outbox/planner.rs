@@ -108,6 +108,7 @@ impl WritePlanner {
     ) -> Option<Incident> {
         if let Some(method) = &attempt.method {
             *self.in_flight.count_of(method) -= 1;
+            rates.note_reply(method, attempt.began, now);
             if let Some(after) = outcome.as_ref().err().and_then(ApiError::retry_after) {
                 rates.pause(method.clone(), now + after);
             }
