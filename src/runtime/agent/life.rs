@@ -54,19 +54,21 @@ impl AgentLife {
     }
 
     /// Takes the process from its start to its end, and gives the last report.
+    ///
+    /// The brief stages are boxed, so that a live agent holds no memory for them.
     async fn run_in(&mut self, place: &dyn Place, origin: AgentOrigin) -> AgentReport {
         match origin {
             AgentOrigin::Start(start) => {
-                if let Err(gone) = self.start_host(place, &start).await {
+                if let Err(gone) = Box::pin(self.start_host(place, &start)).await {
                     return gone;
                 }
             }
             AgentOrigin::Reattach => {}
-            AgentOrigin::LeftBehind { lease } => return self.close_former_place(place, lease).await,
+            AgentOrigin::LeftBehind { lease } => return Box::pin(self.close_former_place(place, lease)).await,
         }
         let exit = self.cancel.run_until_cancelled(self.link.follow(place)).await;
         self.link.ask_host_to_end();
-        self.close_until_gone(place, exit.unwrap_or(AgentExit::Ended)).await
+        Box::pin(self.close_until_gone(place, exit.unwrap_or(AgentExit::Ended))).await
     }
 
     /// Closes a place that the config has left. The bot may have lost its rights there for good, so this tries only

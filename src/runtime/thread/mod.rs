@@ -41,7 +41,7 @@ use crate::conversation::{
 };
 use crate::slack::Slack;
 use crate::slack::outbox::Outbox;
-use crate::store::{Change, Store, StoredThread};
+use crate::store::{self, Change, Store};
 
 /// How soon a commit that failed is tried again.
 const RETRY_COMMIT_AFTER: Duration = Duration::from_secs(1);
@@ -77,12 +77,8 @@ pub async fn run(services: Arc<ThreadServices>, threads: Threads, id: ThreadId, 
     // This outlasts a panic, after which the last agent's place may still be closing.
     let closings = Closings::default();
     while !threads.retire(&id, &mailbox) {
-        let stored = services.store.read().thread(&id);
-        let work = match stored {
-            Ok(stored) => {
-                let task = ThreadTask::new(services.clone(), threads.clone(), id.clone(), closings.clone(), stored);
-                Box::new(task).run(&mut mailbox, outage)
-            }
+        let work = match ThreadTask::load(services.clone(), threads.clone(), id.clone(), closings.clone()) {
+            Ok(task) => task.run(&mut mailbox, outage),
             Err(error) => {
                 error!(thread = %id, "the thread can't be loaded: {error}");
                 // Whoever sent these is told by their being dropped.
@@ -148,13 +144,14 @@ impl CommitTimer {
 }
 
 impl ThreadTask {
-    fn new(
+    /// Reads the thread from the store. It is boxed here, or the tokio task would keep room for a second copy.
+    fn load(
         services: Arc<ThreadServices>,
         threads: Threads,
         id: ThreadId,
         closings: Closings,
-        stored: Option<StoredThread>,
-    ) -> Self {
+    ) -> store::Result<Box<Self>> {
+        let stored = services.store.read().thread(&id)?;
         let reader = ThreadReader {
             slack: services.slack.clone(),
             store: services.store.clone(),
@@ -166,7 +163,7 @@ impl ThreadTask {
         };
         let catch_up = ThreadCatchUp::new(reader, services.gap.clone(), stored.as_ref());
         let saved = stored.map(|stored| stored.saved).unwrap_or_default();
-        Self {
+        Ok(Box::new(Self {
             // The start has given a slot to each thread that has a host.
             published_demand: if saved.has_host() { SlotDemand::Busy } else { SlotDemand::Nothing },
             permalink: services.slack.permalink(&id, id.root).map(Arc::from),
@@ -183,7 +180,7 @@ impl ThreadTask {
             closings,
             published_load: ThreadLoad::default(),
             freeze_watch: None,
-        }
+        }))
     }
 
     /// The task comes boxed, since an `async fn` keeps room for two copies of each argument.
@@ -398,7 +395,7 @@ impl ThreadTask {
         self.state.redact_steps(&slack.redactor());
         if let Some(change) = self.state.change(self.catch_up.caught_up_to(), now()) {
             let began = tokio::time::Instant::now();
-            let Ok(applied) = store.commit(Change::Thread(Box::new(change))).await else {
+            let Ok(applied) = store.commit(Change::Thread(change)).await else {
                 self.commit_timer = CommitTimer::RetryAt(now() + RETRY_COMMIT_AFTER);
                 return false;
             };

@@ -212,11 +212,11 @@ impl Uncommitted {
     }
 
     /// What the next commit has to save, if anything.
-    pub fn change(&self, caught_up: Ts, at: Time) -> Option<ThreadChange> {
+    pub fn change(&self, caught_up: Ts, at: Time) -> Option<Box<ThreadChange>> {
         if self.is_saved() {
             return None;
         }
-        Some(ThreadChange {
+        Some(Box::new(ThreadChange {
             thread: self.thread.clone(),
             before: self.committed.clone(),
             saved: self.conversation.saved().clone(),
@@ -225,7 +225,7 @@ impl Uncommitted {
             writes: self.writes.clone(),
             at,
             durability: if self.is_awaited() { Durability::Synced } else { Durability::Relaxed },
-        })
+        }))
     }
 
     /// Notes that everything is saved.
