@@ -129,14 +129,7 @@ pub fn main() -> ExitCode {
 
 /// Prints the error, and chooses the exit status for it.
 fn report(error: &anyhow::Error) -> ExitCode {
-    let mut message = error.to_string();
-    for cause in error.chain().skip(1).map(ToString::to_string) {
-        // Errors that a thread may show have their cause in their own text.
-        if !message.contains(&cause) {
-            message = format!("{message}: {cause}");
-        }
-    }
-    eprintln!("error: {message}");
+    eprintln!("error: {error:#}");
     if error.is::<config::Error>() { ExitCode::from(MISTAKE_STATUS) } else { ExitCode::FAILURE }
 }
 

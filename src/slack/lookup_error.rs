@@ -9,5 +9,11 @@ pub enum LookupError {
     #[error(transparent)]
     Store(#[from] store::Error),
     #[error("Slack did not answer: {0}")]
-    Slack(#[from] ApiError),
+    Slack(ApiError),
+}
+
+impl From<ApiError> for LookupError {
+    fn from(cause: ApiError) -> Self {
+        Self::Slack(cause)
+    }
 }

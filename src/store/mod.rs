@@ -46,9 +46,9 @@ pub use writer::Store;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the database failed: {0}")]
-    Sqlite(#[from] rusqlite::Error),
-    #[error("can't use {}: {source}", path.display())]
-    File { path: PathBuf, source: std::io::Error },
+    Sqlite(rusqlite::Error),
+    #[error("can't use {}: {cause}", path.display())]
+    File { path: PathBuf, cause: std::io::Error },
     #[error("another turnwatch is using {}. Stop it, or give this one a `storage.dir` of its own", .0.display())]
     InUse(PathBuf),
     #[error("{} is from a newer version of turnwatch (format {found}; this one reads up to {known}). Upgrade turnwatch, or restore a backup", path.display())]
@@ -58,7 +58,7 @@ pub enum Error {
     #[error("there is no database at {}: the bot has not run with this `storage.dir` yet", .0.display())]
     Missing(PathBuf),
     #[error("can't upgrade the database: {0}")]
-    Migration(#[from] Box<rusqlite_migration::Error>),
+    Migration(Box<rusqlite_migration::Error>),
     #[error("{} is damaged: {cause}. Restore a backup, or move it away to start afresh", path.display())]
     Damaged { path: PathBuf, cause: String },
     /// A commit failed. The cause is text, since all the commits in one transaction get the same.
@@ -69,7 +69,13 @@ pub enum Error {
 impl Error {
     /// Makes an I/O error name the file that it is about.
     fn file(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Self {
-        |source| Self::File { path: path.into(), source }
+        |cause| Self::File { path: path.into(), cause }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(cause: rusqlite::Error) -> Self {
+        Self::Sqlite(cause)
     }
 }
 

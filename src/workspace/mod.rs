@@ -75,7 +75,7 @@ pub enum Error {
     #[error("{path} is larger than the limit of {}", Size(*limit))]
     TooLarge { path: String, limit: u64 },
     #[error("the record of this thread's folder is damaged: {0}")]
-    DamagedRecord(#[from] serde_json::Error),
+    DamagedRecord(serde_json::Error),
 }
 
 impl Error {

@@ -43,7 +43,7 @@ impl CloneRecord {
 impl Workspace {
     pub(super) async fn preparation(&self) -> Result<Option<Preparation>, Error> {
         let bytes = self.site.read(&self.state_file(FILE), MAX_BYTES).await?;
-        Ok(bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
+        bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose().map_err(Error::DamagedRecord)
     }
 
     /// The record, once the folder is ready.
@@ -52,7 +52,8 @@ impl Workspace {
     }
 
     pub(super) async fn save_preparation(&self, preparation: &Preparation) -> Result<(), Error> {
-        Ok(self.site.write(&self.state_file(FILE), serde_json::to_vec(preparation)?).await?)
+        let bytes = serde_json::to_vec(preparation).map_err(Error::DamagedRecord)?;
+        Ok(self.site.write(&self.state_file(FILE), bytes).await?)
     }
 }
 

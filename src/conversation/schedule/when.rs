@@ -109,7 +109,7 @@ pub enum ScheduleError {
     #[error("That is more than 90 days away.")]
     TooFar,
     #[error("Those times are not right: {0}.")]
-    Cron(#[from] BadCron),
+    Cron(BadCron),
     #[error("Runs have to be at least 15 minutes apart.")]
     TooOften,
     #[error("That interval does not divide an hour or a day evenly. Choose one that does, or write it as cron.")]
@@ -207,7 +207,8 @@ fn timing(found: &Captures, own_zone: Option<&Zone>, now: Time) -> Result<Timing
         }
         (None, None) => every(part("step").as_deref().unwrap_or("1"), part("unit").as_deref().unwrap_or("h"))?,
     }
-    .parse()?;
+    .parse()
+    .map_err(ScheduleError::Cron)?;
     // In UTC the clocks never change, which would hide a short interval or make one.
     let runs = Vec::from_iter(cron.after(now.into(), &Zone::default()).take(CHECKED_OCCURRENCES).map(Time::from));
     if runs.windows(2).any(|pair| pair[1].since(pair[0]) < MIN_INTERVAL) {

@@ -69,9 +69,15 @@ pub enum OutboxError {
     #[error(transparent)]
     Refused(#[from] TokenRefused),
     #[error("the outbox can't be read: {0}")]
-    Store(#[from] store::Error),
+    Store(store::Error),
     #[error("the outbox has failed: {0}")]
-    Panic(#[from] tokio::task::JoinError),
+    Panic(tokio::task::JoinError),
+}
+
+impl From<store::Error> for OutboxError {
+    fn from(cause: store::Error) -> Self {
+        Self::Store(cause)
+    }
 }
 
 impl Outbox {
@@ -146,7 +152,7 @@ impl Dispatcher {
             while let Some(ended) = first_ended.take().or_else(|| calls.try_join_next()) {
                 let (outcome, attempt) = match ended {
                     Ok(ended) => ended,
-                    Err(panic) => return panic.into(),
+                    Err(panic) => return OutboxError::Panic(panic),
                 };
                 if let Err(refused) = self.finish_attempt(&attempt, outcome, &on_root_gone) {
                     return refused.into();

@@ -7,7 +7,7 @@ use std::path::Path;
 use rusqlite::Connection;
 use rusqlite_migration::{M, Migrations};
 
-use super::Result;
+use super::{Error, Result};
 
 /// The format that this version writes. SQLite keeps it as the file's `user_version`.
 pub(super) const CURRENT_FORMAT: usize = 2;
@@ -19,7 +19,7 @@ pub(super) fn upgrade(connection: &mut Connection, dir: &Path) -> Result<()> {
         M::up(include_str!("1.sql")),
         M::up_with_hook(include_str!("2.sql"), move |db| Ok(format_1::upgrade(db, &dir)?)),
     ];
-    Ok(Migrations::from_slice(&migrations).to_latest(connection).map_err(Box::new)?)
+    Migrations::from_slice(&migrations).to_latest(connection).map_err(|cause| Error::Migration(Box::new(cause)))
 }
 
 /// Lets the operator's commands read a database of an older format through this connection, without changing the file.
