@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
+use tokio::time::sleep;
 
 use super::api::ApiError;
 use crate::clock::now;
@@ -172,25 +173,29 @@ impl Pacer {
         const MAX_ATTEMPTS: u32 = 4;
         let mut attempts = 0;
         loop {
-            self.wait_for(&method, priority).await;
             attempts += 1;
-            match call().await {
+            match self.call_once(&method, priority, call()).await {
                 Err(ApiError::Retry { after: Some(after), .. }) => {
                     self.rates().pause(method.clone(), now() + after.max(backoff(attempts)))
                 }
                 Err(ApiError::Retry { .. } | ApiError::Uncertain(_)) if attempts < MAX_ATTEMPTS => {
-                    tokio::time::sleep(backoff(attempts)).await;
+                    sleep(backoff(attempts)).await;
                 }
                 outcome => return outcome,
             }
         }
     }
 
-    /// Waits until the rate limit has room for one call, and counts that call.
-    pub async fn wait_for(&self, method: &ApiMethod, priority: Priority) {
-        while let Err(free) = { self.rates().take(method, priority, now()) } {
-            tokio::time::sleep(free.since(now())).await;
+    /// Makes a call once, when there is room for it.
+    pub async fn call_once<T>(&self, method: &ApiMethod, priority: Priority, call: impl Future<Output = T>) -> T {
+        let mut taken = now();
+        while let Err(free) = { self.rates().take(method, priority, taken) } {
+            sleep(free.since(taken)).await;
+            taken = now();
         }
+        let outcome = call.await;
+        self.rates().note_reply(method, taken, now());
+        outcome
     }
 }
 
@@ -228,6 +233,19 @@ mod tests {
         }
         let freed = [5299, 5300, 5899, 5900, 6999, 7000].map(|now| room(&mut rates, &post, Priority::Urgent, now));
         assert_eq!(freed, [0, 2, 0, 2, 0, 1]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_pacer_counts_a_slow_call_from_its_reply() {
+        let post = ApiMethod::Post("C1".into());
+        let pacer = Pacer::default();
+        let slow = || pacer.call_once(&post, Priority::Urgent, async { sleep(Duration::from_secs(2)).await });
+        let start = tokio::time::Instant::now();
+        futures_util::future::join_all([(); 5].map(|()| slow())).await;
+
+        pacer.call_once(&post, Priority::Urgent, async {}).await;
+
+        assert_eq!(start.elapsed().as_secs(), 7);
     }
 
     #[test]

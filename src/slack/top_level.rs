@@ -124,8 +124,8 @@ impl TopLevelPost<'_> {
     }
 
     async fn post(&self, content: &PostContent) -> Result<Ts, ApiError> {
-        self.slack.pacer.wait_for(&ApiMethod::Post(self.channel.clone()), Priority::Timely).await;
-        Ok(self.slack.api.post_under(self.channel, None, content, &self.id).await?.ts)
+        let post = self.slack.api.post_under(self.channel, None, content, &self.id);
+        Ok(self.slack.pacer.call_once(&ApiMethod::Post(self.channel.clone()), Priority::Timely, post).await?.ts)
     }
 
     async fn find(&self) -> Result<Option<Ts>, ApiError> {

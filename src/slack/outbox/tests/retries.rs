@@ -16,6 +16,21 @@ fn a_placeholder_whose_refresh_may_still_land_is_replaced_and_not_edited() {
 }
 
 #[test]
+fn slow_posts_count_against_their_channels_limit_from_their_replies() {
+    let mut rig = OutboxRig::new();
+    (1..=6).for_each(|number| rig.push(number * 10, answer(2)));
+    let slow = rig.calls();
+    assert_eq!(slow.len(), 5);
+    rig.wait(2);
+    slow.iter().for_each(|attempt| rig.succeed(attempt));
+
+    rig.wait(4);
+    assert!(rig.calls().is_empty());
+    rig.wait(1);
+    assert_eq!(rig.calls().len(), 1);
+}
+
+#[test]
 fn a_429_holds_its_channel_for_as_long_as_slack_says_and_keeps_the_order() {
     let mut rig = OutboxRig::new();
     rig.push(1, answer(2));
