@@ -110,6 +110,17 @@ async fn an_unconfined_command_can_read_neither_token_nor_database() {
     deployment.finish().await;
 }
 
+#[test]
+#[ignore = "needs a container engine"]
+fn a_release_has_its_code_in_the_order_that_saves_memory() {
+    let is_release = std::env::var("CARGO_PROFILE").ok().is_none_or(|profile| profile == "release");
+    let has_section = "grep -qF .text.hot /usr/local/bin/turnwatch; echo $?";
+
+    let status = engine(&["run", "--rm", "--network=none", "--entrypoint=sh", BOT_IMAGE, "-c", has_section]);
+
+    assert_eq!(status, if is_release { "0" } else { "1" });
+}
+
 #[tokio::test]
 #[ignore = "needs a container engine"]
 async fn codexs_own_sandbox_works_inside() {
