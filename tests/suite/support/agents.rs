@@ -239,6 +239,7 @@ trust_level = "trusted"
             "permission": {"edit": "ask", "bash": {"*": "ask", "echo *": "allow", "sleep *": "allow"}},
         });
         self.write(".config/opencode/opencode.json", config);
+        self.write(".config/opencode/plugins/new-connections.js", include_str!("opencode-plugin.js"));
     }
 
     fn qwen(&mut self, url: &str) {
