@@ -6,17 +6,17 @@ use std::os::unix::fs::symlink;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
 use turnwatch::config::{AgentConfig, AgentKind, Permissions, RunsIn};
 use turnwatch::conversation::agent::{Event, Image, Instruction, RemainingTasks, Reply, RunEnd};
 use turnwatch::harness::{self, Launch, SignIn};
 
-use crate::support::sites::{local_site, only_path};
-
 use crate::support::agents::RealAgent;
-use crate::support::driver::AgentFixture;
-use crate::support::driver::HarnessDriver;
+use crate::support::driver::{AgentFixture, HarnessDriver};
 use crate::support::model::ModelStep;
-use crate::support::processes;
+use crate::support::processes::{self, LiveProcess};
+use crate::support::sites::{local_site, only_path};
 
 const LONG: &str = "sleep 280";
 
@@ -45,6 +45,20 @@ async fn opencode_asks_though_its_own_settings_would_not_and_a_link_leads_no_edi
     }
 
     assert!(!outside.join("made.txt").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs the real agents, which scripts/test installs"]
+async fn the_server_inside_opencode_answers_no_other_program() {
+    let fixture = AgentFixture::new(RealAgent::Opencode);
+    let _agent = fixture.start().await;
+    let addresses = Vec::from_iter(processes::working_in(&fixture.workdir).iter().flat_map(LiveProcess::listens_on));
+    let [address] = addresses[..] else { panic!("{addresses:?}") };
+
+    let mut connection = BufReader::new(TcpStream::connect(address).await.unwrap());
+    connection.write_all(b"GET /session HTTP/1.1\r\nHost: localhost\r\n\r\n").await.unwrap();
+
+    assert_eq!(connection.lines().next_line().await.unwrap().unwrap(), "HTTP/1.1 401 Unauthorized");
 }
 
 #[tokio::test]

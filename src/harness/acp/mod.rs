@@ -62,6 +62,8 @@ impl AcpHarness {
         };
         let mut program = Program::new(&self.command);
         program.set_default(site, "OPENCODE_PERMISSION", rules);
+        // opencode also serves its whole API on loopback, which without a password is open to every user of the machine.
+        program.set_default(site, "OPENCODE_SERVER_PASSWORD", &uuid::Uuid::new_v4().to_string());
         if self.is_claude() {
             program.set_default(site, claude::CHECKLIST_SWITCH, "1");
         }

@@ -1,7 +1,9 @@
 //! What really runs, as the kernel tells it.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -23,6 +25,15 @@ impl LiveProcess {
             Ok(()) | Err(rustix::io::Errno::SRCH) => {}
             Err(error) => panic!("cannot signal {self:?}: {error}"),
         }
+    }
+
+    /// The addresses on which it takes connections.
+    pub fn listens_on(&self) -> Vec<SocketAddr> {
+        let list =
+            Command::new("ss").args(["--no-header", "--listening", "--tcp", "--numeric", "--processes"]).output();
+        let list = String::from_utf8(list.unwrap().stdout).unwrap();
+        let own = list.lines().filter(|line| line.contains(&format!("pid={},", self.pid)));
+        own.map(|line| line.split_whitespace().nth(3).unwrap().parse().unwrap()).collect()
     }
 }
 
