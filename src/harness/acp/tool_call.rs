@@ -36,7 +36,7 @@ impl OpenToolCall {
     }
 
     pub fn runs_command(&self) -> bool {
-        self.is_running(ToolKind::Execute)
+        self.is_running(ToolKind::Execute) && !self.known.meta.is_mcp_tool_call
     }
 
     pub fn runs_helper(&self) -> bool {
@@ -54,6 +54,7 @@ impl OpenToolCall {
         remember_field(&mut self.known.raw_input, &update.raw_input);
         remember_field(&mut self.known.locations, &update.locations);
         remember_field(&mut self.known.content, &update.content);
+        self.known.meta.is_mcp_tool_call |= update.meta.is_mcp_tool_call;
     }
 
     /// The steps that the call was, given the update that ends it.

@@ -3,7 +3,7 @@
 use serde_json::json;
 use turnwatch::config::Permissions;
 use turnwatch::conversation::agent::{
-    Event, FinishedStep, Instruction, ItemStatus, SlackToolCall, StepKind, StepOutcome, StopReport,
+    Event, FinishedStep, Instruction, ItemStatus, SlackToolCall, StepKind, StepOutcome,
 };
 
 use super::answered;
@@ -53,8 +53,9 @@ pub async fn a_tool_for_slack_asks_nobody_and_outlasts_a_stop(fixture: &mut Agen
         let Event::ToolCalled(id, call) = agent.until("the call", next).await else { panic!("{:#?}", agent.seen) };
         assert_eq!(call, SlackToolCall::PostNote("Half way.".into()));
         let Some(result) = result else {
-            // The tools' own server is not the agent's work.
-            assert!(matches!(agent.stop_everything().await, StopReport { commands: 0, .. }));
+            // Neither the call nor the tools' own server is a command.
+            let report = agent.stop_everything().await;
+            assert_eq!(report.commands, 0, "{report:?}, after {:#?}", agent.seen);
             continue;
         };
         agent.send(Instruction::ToolResult(id, result.clone()));

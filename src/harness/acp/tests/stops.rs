@@ -18,6 +18,20 @@ fn a_stopped_turn_is_interrupted_whatever_its_stop_reason() {
 }
 
 #[test]
+fn a_stop_does_not_take_an_mcp_tool_of_codex_acp_for_a_command() {
+    for (is_mcp_tool_call, commands) in [(false, 1), (true, 0)] {
+        let mut rig = working(Permissions::Ask);
+        let meta = json!({"is_mcp_tool_call": is_mcp_tool_call});
+        rig.update(json!({"sessionUpdate": "tool_call", "toolCallId": "c", "kind": "execute", "_meta": meta}));
+        rig.update(json!({"sessionUpdate": "tool_call_update", "toolCallId": "c", "status": "in_progress"}));
+        rig.stop_everything();
+        rig.finish("cancelled");
+        rig.finish_jobs();
+        assert_eq!(rig.stop_reports(), [StopReport { commands, ..StopReport::default() }]);
+    }
+}
+
+#[test]
 fn a_second_prompt_waits_for_the_first_and_a_stop_drops_it() {
     let mut rig = working(Permissions::Ask);
     rig.prompt("second", "Hello");

@@ -22,6 +22,9 @@ pub struct UpdateMeta {
     /// How a command of codex-acp has ended.
     #[serde(rename = "terminal_exit")]
     pub terminal_exit: RawToolOutput,
+    /// codex-acp says so on a call's first update. It gives such a call the kind of a command.
+    #[serde(rename = "is_mcp_tool_call")]
+    pub is_mcp_tool_call: bool,
     #[serde(rename = "gemini-cli")]
     gemini: GeminiMeta,
 }
