@@ -78,6 +78,9 @@ pub enum Framing {
     /// The words are a task, for which the agent is to propose a plan.
     #[serde(rename = "plan")]
     Plan,
+    /// The agent was interrupted at such a task, and is to go on with its plan.
+    #[serde(rename = "resumed_plan")]
+    ResumedPlan,
     /// The words say what a compaction is to keep.
     #[serde(rename = "compact")]
     Compact,
@@ -156,6 +159,7 @@ impl PromptDraft {
             | Framing::Resumed
             | Framing::TasksCutOff
             | Framing::Plan
+            | Framing::ResumedPlan
             | Framing::Commit
             | Framing::Fix
             | Framing::Unattended => None,
@@ -191,7 +195,7 @@ impl PromptDraft {
             }
             (Framing::Unattended, _) => format!("{}\n\nFrom {author}: {words}", unattended::INSTRUCTION),
             (Framing::Plain | Framing::Plan, true) => format!("From {author}: (no words; see what is above)"),
-            (Framing::Resumed, false) => {
+            (Framing::Resumed | Framing::ResumedPlan, false) => {
                 format!("You were interrupted at this message from {author}. Go on with it:\n{}", quoted(&words))
             }
             (Framing::TasksCutOff, _) => {
@@ -200,7 +204,9 @@ impl PromptDraft {
                     quoted(&words)
                 )
             }
-            (Framing::Resumed, true) => "You were interrupted. Go on with what you were doing.".to_owned(),
+            (Framing::Resumed | Framing::ResumedPlan, true) => {
+                "You were interrupted. Go on with what you were doing.".to_owned()
+            }
         });
         parts.join("\n\n")
     }

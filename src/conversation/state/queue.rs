@@ -379,8 +379,10 @@ impl Queue {
     /// Makes ordinary requests of those that have asked for the plan which is now allowed, in case they run again.
     pub fn note_plan_allowed(&mut self) {
         for entry in self.0.iter_mut().filter(|entry| entry.is_received()) {
-            if let Request::Prompt { framing: framing @ Framing::Plan, .. } = &mut entry.request {
-                *framing = Framing::Plain;
+            match &mut entry.request {
+                Request::Prompt { framing: framing @ Framing::Plan, .. } => *framing = Framing::Plain,
+                Request::Prompt { framing: framing @ Framing::ResumedPlan, .. } => *framing = Framing::Resumed,
+                _ => {}
             }
         }
     }

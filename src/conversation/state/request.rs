@@ -164,13 +164,22 @@ impl Request {
 
     /// Whether the agent had begun on the request, and was interrupted.
     pub fn is_resumed(&self) -> bool {
-        self.is_framed_as(Framing::Resumed)
+        self.is_framed_as(Framing::Resumed) || self.is_framed_as(Framing::ResumedPlan)
+    }
+
+    pub fn asks_for_plan(&self) -> bool {
+        self.is_framed_as(Framing::Plan) || self.is_framed_as(Framing::ResumedPlan)
     }
 
     /// The same request, for an agent that had begun on it.
     pub fn resumed(mut self) -> Self {
-        if let Self::Prompt { framing: framing @ (Framing::Plain | Framing::Unattended), .. } = &mut self {
-            *framing = Framing::Resumed;
+        if let Self::Prompt { framing, .. } = &mut self {
+            *framing = match *framing {
+                Framing::Plain | Framing::Unattended | Framing::Resumed => Framing::Resumed,
+                Framing::Plan | Framing::ResumedPlan => Framing::ResumedPlan,
+                // The agent's own commands can't be reworded, and the bot's requests are right as they stand.
+                Framing::Compact | Framing::Skill | Framing::TasksCutOff | Framing::Commit | Framing::Fix => *framing,
+            };
         }
         self
     }

@@ -84,6 +84,21 @@ fn planning_outlasts_a_restart_and_a_denial_and_ends_with_plan_off() {
 }
 
 #[test]
+fn an_interrupted_plan_is_gone_on_with_and_still_writes_nothing() {
+    let mut thread = planning();
+    thread.crash();
+    thread.ready();
+    let offer = thread.last_post().0;
+    thread.say("!plan off");
+
+    thread.click(offer, Choice::Accept);
+    thread.ready();
+
+    let prompt = thread.take_prompt();
+    assert!(prompt.text.ends_with("Go on with it:\n> drop the column") && prompt.mode.is_planning, "{prompt:?}");
+}
+
+#[test]
 fn nothing_that_follows_a_waiting_plan_gets_to_write() {
     let (mut thread, _) = Thread::working();
     thread.say("!plan migrate the table");

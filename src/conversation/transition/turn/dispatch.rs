@@ -4,7 +4,6 @@ use super::outcome::TurnEnding;
 use crate::config::FollowUps;
 use crate::conversation::agent::{Instruction, Prompt};
 use crate::conversation::notice::{AgentStage, Hint, Notice, Omission, TurnFailure};
-use crate::conversation::prompt::Framing;
 use crate::conversation::state::cards::OpenCard;
 use crate::conversation::state::host::SavedInstruction;
 use crate::conversation::state::queue::{Delivery, QueueEntry};
@@ -63,7 +62,7 @@ impl Transition<'_> {
             self.saved.queue.begin_composing(entry.id(), prompt.clone());
             match entry.request.clone() {
                 Request::Prompt { author, body, framing } => {
-                    self.saved.session.is_planning |= framing == Framing::Plan;
+                    self.saved.session.is_planning |= entry.request.asks_for_plan();
                     let draft = self.draft(prompt, &entry, author, Body::clone(&body), framing);
                     self.command(RuntimeCommand::Compose(draft));
                 }
@@ -115,8 +114,7 @@ impl Transition<'_> {
     fn can_be_steered(&self, entry: &QueueEntry) -> bool {
         let objects_to_card = |open: &OpenCard| open.objection.as_ref().is_some_and(|it| entry.is_at(it.message));
         // What follows `!plan` may be about that task, which the running turn must not begin.
-        let is_earlier_plan =
-            |it: &QueueEntry| it.is_unsent() && it.request.is_framed_as(Framing::Plan) && it.id() < entry.id();
+        let is_earlier_plan = |it: &QueueEntry| it.is_unsent() && it.request.asks_for_plan() && it.id() < entry.id();
         self.settings().abilities().steer
             && !self.saved.queue.any(is_earlier_plan)
             && (self.policy.channel.follow_ups == FollowUps::Steer || self.saved.cards.iter().any(objects_to_card))
