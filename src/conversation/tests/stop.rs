@@ -230,6 +230,29 @@ fn each_of_two_runs_that_ended_before_the_stop_arrived_keeps_its_own_outcome() {
 }
 
 #[test]
+fn a_spared_message_whose_run_gave_no_answer_does_not_take_the_answer_of_a_later_run() {
+    let (mut thread, _) = Thread::working();
+    let stop = thread.write_message(ANA, Audience::Bot, "stop");
+    let second = thread.say("second");
+    let second_prompt = thread.prompt();
+    thread.agent_event(Event::Received(second_prompt.id));
+    let third = thread.say("third");
+    let third_prompt = thread.prompt();
+    thread.feed(Input::Message(stop));
+
+    thread.end_run(RunEnd::Failed("cut".into()));
+    thread.begin_run();
+    thread.agent_event(Event::Received(third_prompt.id));
+    thread.answer("Three");
+    thread.confirm_stop();
+
+    assert!(thread.take_prompt().text.ends_with("Go on with it:\n> second"));
+    thread.answer("Two");
+    assert_eq!(thread.answers(), ["Three", "Two"]);
+    assert_eq!((thread.states[&second], thread.states[&third]), (MessageState::Answered, MessageState::Answered));
+}
+
+#[test]
 fn a_failure_during_a_stop_is_not_reported_as_one() {
     let (mut thread, _) = Thread::working();
     thread.say("stop");

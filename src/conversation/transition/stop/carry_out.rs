@@ -104,9 +104,10 @@ impl Transition<'_> {
         }
     }
 
-    /// Closes what an earlier run has left unanswered, for which this run's answer must not pass. A host that was
-    /// detached can report several runs that had ended before the Stop came.
+    /// Closes or lines up again what an earlier run has left unanswered, for which this run's answer must not pass. A
+    /// host that was detached can report several runs that had ended before the Stop came.
     pub fn on_run_started_while_stopping(&mut self) {
+        self.saved.queue.resume_unstopped(&mut self.effects.records);
         if !self.take_and_close(|entry| entry.is_received() && entry.is_stopped(), MessageState::Stopped).is_empty() {
             self.saved.stops.note_request_stopped();
         }
