@@ -23,7 +23,7 @@ const OFFSET_TOLERANCE: Duration = Duration::from_secs(1);
 
 /// Catching up, for the bot as a whole.
 pub struct CatchUp {
-    clock: SlackClock,
+    pub(super) clock: SlackClock,
     store: Store,
     threads: Threads,
     search: GapSearch,
@@ -32,6 +32,8 @@ pub struct CatchUp {
     first_start: FirstStart,
     /// What the last run stored: no new thread from before it was missed.
     heard_before_start: Option<Ts>,
+    /// The same, as it is stored now.
+    saved_heard: Option<Ts>,
     disk_outages: DiskOutages,
     writable: watch::Receiver<bool>,
     offset: watch::Receiver<ClockOffset>,
@@ -80,6 +82,7 @@ impl CatchUp {
         Ok(Self {
             first_start,
             heard_before_start: checkpoint.map(|checkpoint| checkpoint.heard),
+            saved_heard: checkpoint.map(|checkpoint| checkpoint.heard),
             disk_outages: DiskOutages::default(),
             writable: store.writable(),
             offset: clock.subscribe(),
@@ -148,25 +151,28 @@ impl CatchUp {
 
     /// Saves the offset to Slack's clock, and the moment from which the next start has to search.
     ///
-    /// `last_heard` is when the socket was last heard. If none is open, nothing is saved.
+    /// `last_heard` is when the socket was last heard. If none is open, that moment stays as it is stored.
     pub async fn save_checkpoint(&mut self, last_heard: Option<Time>) {
         self.saved_offset = self.clock.offset();
         let Some(first_start) = self.first_start() else { return };
-        let Some(mut heard) = last_heard else { return };
+        let Some(heard) = last_heard.map(|heard| self.nothing_missed_until(heard)).or(self.saved_heard) else { return };
+        let checkpoint = SlackCheckpoint { first_start, heard, offset: self.saved_offset };
+        match self.store.commit(Change::SlackCheckpoint(checkpoint)).await {
+            Ok(_) => self.saved_heard = Some(heard),
+            Err(error) => warn!("the next start will read further back, since {error}"),
+        }
+    }
+
+    /// The moment before which no new thread was missed, given when the socket was last heard.
+    fn nothing_missed_until(&self, mut heard: Time) -> Ts {
         if let Some(disk_failed) = self.disk_outages.since {
             heard = heard.min(disk_failed);
         }
         if self.was_frozen() {
             heard = heard.min(self.last_tick);
         }
-        let mut heard = self.clock.to_slack(heard);
-        if let Some(unsearched) = self.search.unsearched_since() {
-            heard = heard.min(unsearched);
-        }
-        let checkpoint = SlackCheckpoint { first_start, heard, offset: self.saved_offset };
-        if let Err(error) = self.store.commit(Change::SlackCheckpoint(checkpoint)).await {
-            warn!("the next start will read further back, since {error}");
-        }
+        let heard = self.clock.to_slack(heard);
+        self.search.unsearched_since().map_or(heard, |unsearched| heard.min(unsearched))
     }
 
     fn was_frozen(&self) -> bool {

@@ -1,36 +1,20 @@
 //! Gaps that no socket reports.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tempfile::TempDir;
 
 use super::CatchUp;
 use crate::clock::now;
-use crate::config::{Config, Environment, SlackTokens};
-use crate::demo::slack::{CallFilter, Fault, Options, StandIn};
-use crate::redact::Redactor;
-use crate::runtime::place::RealPlaces;
+use crate::demo::slack::{CallFilter, Fault};
+use crate::runtime::testing::SignedIn;
 use crate::runtime::wiring::Wiring;
-use crate::slack::Slack;
-use crate::slack::api::Api;
 use crate::store::Store;
 
 /// A bot whose first socket has just opened, and whose search never ends.
 async fn connected(folder: &TempDir) -> (Store, CatchUp) {
-    let stand_in = StandIn::start(Options::default()).await.unwrap();
+    let SignedIn { stand_in, slack, store, places, config } = SignedIn::new(folder, "").await;
     stand_in.inject(CallFilter::to("users.conversations").until_lifted(), Fault::Held);
-    let settings = format!(
-        "slack.api_url = '{}'\naccess.users = ['U0ANA000001']\nstorage = {{ dir = 'state', workspaces = 'work' }}\n\
-         agents.main = {{ kind = 'acp', command = ['unused'] }}",
-        stand_in.api_url()
-    );
-    let config = Config::from_toml(&settings, folder.path(), Environment::default()).unwrap();
-    let tokens = SlackTokens { bot: stand_in.bot_token().into(), app: stand_in.app_token().into() };
-    let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
-    let slack = Slack::sign_in(api, Redactor::new(&[])).await.unwrap();
-    let store = Store::open(&config.storage.dir).unwrap();
-    let places = Arc::new(RealPlaces::new(store.clone(), &config).unwrap());
     let mut catch_up = Wiring::new(&slack, &store, places, config).unwrap().catch_up;
     catch_up.connected(None).await;
     (store, catch_up)
@@ -64,4 +48,22 @@ async fn a_punctual_tick_is_no_gap_and_saves_that_the_socket_was_heard() {
     skip(&mut catch_up, Duration::from_mins(5)).await;
     assert_eq!(*catch_up.gap.borrow(), Some(first));
     assert!(store.read().slack_checkpoint().unwrap().unwrap().heard >= first.until + Duration::from_mins(5));
+}
+
+#[tokio::test]
+async fn a_first_start_that_a_suspend_made_look_later_is_corrected_also_without_a_socket() {
+    let folder = TempDir::new().unwrap();
+    let (store, mut catch_up) = connected(&folder).await;
+    let checkpoint = || store.read().slack_checkpoint().unwrap().unwrap();
+    let right = checkpoint();
+    let suspend = Duration::from_hours(1);
+    catch_up.clock.observe(catch_up.clock.now() + suspend);
+    catch_up.save_checkpoint(Some(now())).await;
+    let misled = checkpoint();
+    assert!(misled.first_start > right.first_start + suspend / 2);
+
+    catch_up.clock.observe_reply_date(now() + suspend);
+    catch_up.save_checkpoint(None).await;
+
+    assert_eq!((checkpoint().first_start, checkpoint().heard), (right.first_start, misled.heard));
 }
