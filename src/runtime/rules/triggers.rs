@@ -63,7 +63,7 @@ impl Triggers {
     ) -> Result<Option<Reception>, LookupError> {
         let Some(trigger) = self.matching(message)? else { return Ok(None) };
         let rule = Rule::from(&trigger.rule);
-        let _guard = self.one_at_a_time.lock(rule.name.clone()).await;
+        let guard = self.one_at_a_time.lock(rule.name.clone()).await;
         // What a person posts through an app is theirs.
         let Author::App(app) = self.slack.author(message).await? else { return Ok(None) };
         let owner_has_access = self.access.allows_owner(&message.channel, &rule.owner).await?;
@@ -92,6 +92,48 @@ impl Triggers {
             let body = request_body(&trigger.rule.prompt, app, self.slack.permalink(&thread, alert.ts), material);
             (thread, Input::Rule(Box::new(RuleRequest { rule, ts: alert.ts, author, body, alert: Some(alert) })))
         };
-        Ok(Some(threads.submit_as(&thread, input, arrival).await))
+        // The thread saves the alert even if our caller gives up, as a read that is begun again does.
+        let reception = threads.submit_as(&thread, input, arrival);
+        let saving = tokio::spawn(async move {
+            let _guard = guard;
+            reception.await
+        });
+        Ok(Some(saving.await.expect("waiting for a thread does not panic")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use serde_json::json;
+    use tempfile::TempDir;
+    use tokio::sync::mpsc;
+
+    use super::*;
+    use crate::runtime::testing::SignedIn;
+
+    #[tokio::test]
+    async fn the_next_alert_waits_until_one_is_saved_whose_sender_has_given_up() {
+        let folder = TempDir::new().unwrap();
+        let trigger = "triggers.triage = { channel = 'C0BUILDS001', from = ['B0MONITOR01'], prompt = 'Look', \
+                       owner = 'U0ANA000001' }";
+        let SignedIn { stand_in: _stand_in, slack, store, places, config } = SignedIn::new(&folder, trigger).await;
+        let settings = CurrentSettings::new(config, places);
+        let triggers =
+            Triggers::new(slack.clone(), store.clone(), settings.clone(), AccessControl::new(slack, settings));
+        let (opened, mut mailboxes) = mpsc::unbounded_channel();
+        let threads = Threads::new(store, move |_, _, mailbox| opened.send(mailbox).unwrap());
+        let alert = json!({"subtype": "bot_message", "bot_id": "B0MONITOR01", "ts": "1.000000", "text": "Disk full"});
+        let alert = SlackMessage::parse(&"C0BUILDS001".into(), &alert).unwrap();
+
+        let unread_mail = tokio::select! {
+            outcome = triggers.consider(&alert, Arrival::Missed, &threads) => panic!("{outcome:?}"),
+            mailbox = mailboxes.recv() => mailbox,
+        };
+
+        let next_alert = || triggers.one_at_a_time.lock("triage".into());
+        assert!(next_alert().now_or_never().is_none());
+        drop(unread_mail);
+        drop(next_alert().await);
     }
 }
