@@ -63,7 +63,7 @@ fn no_module_uses_one_that_it_may_not() {
         // One `super` from an inline test module is the file itself.
         used.retain(|name| names.len() > 1 || LAYERS.iter().any(|(module, _)| module == name));
         used.retain(|name| name != module && !allowed.contains(&name.as_str()) && !FOR_ANYONE.contains(&name.as_str()));
-        if inner.ends_with("tests.rs") || inner.starts_with("runtime/simulation") {
+        if inner.ends_with("tests.rs") || inner.ends_with("testing.rs") || inner.starts_with("runtime/simulation") {
             // For the stand-in for Slack.
             used.remove("demo");
         }
