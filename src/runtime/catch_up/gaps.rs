@@ -30,9 +30,7 @@ pub struct CatchUp {
     /// The latest gap, once the first socket is open. The threads and the search read it.
     pub(super) gap: watch::Sender<Option<Gap>>,
     first_start: FirstStart,
-    /// What the last run stored: no new thread from before it was missed.
-    heard_before_start: Option<Ts>,
-    /// The same, as it is stored now.
+    /// The stored moment before which no new thread was missed. Until a socket is heard, it is the last run's.
     saved_heard: Option<Ts>,
     disk_outages: DiskOutages,
     writable: watch::Receiver<bool>,
@@ -81,7 +79,6 @@ impl CatchUp {
         };
         Ok(Self {
             first_start,
-            heard_before_start: checkpoint.map(|checkpoint| checkpoint.heard),
             saved_heard: checkpoint.map(|checkpoint| checkpoint.heard),
             disk_outages: DiskOutages::default(),
             writable: store.writable(),
@@ -104,7 +101,7 @@ impl CatchUp {
             self.announce_gap(None);
             self.save_checkpoint(Some(now())).await;
         } else {
-            let since = last_heard.map(|heard| self.clock.to_slack(heard)).or(self.heard_before_start);
+            let since = last_heard.map(|heard| self.clock.to_slack(heard)).or(self.saved_heard);
             self.announce_gap(since.or(self.first_start()));
         }
     }
