@@ -174,7 +174,7 @@ impl Pacer {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            match self.call_once(&method, priority, call()).await {
+            match self.call_once(&method, priority, &call).await {
                 Err(ApiError::Retry { after: Some(after), .. }) => {
                     self.rates().pause(method.clone(), now() + after.max(backoff(attempts)))
                 }
@@ -187,13 +187,18 @@ impl Pacer {
     }
 
     /// Makes a call once, when there is room for it.
-    pub async fn call_once<T>(&self, method: &ApiMethod, priority: Priority, call: impl Future<Output = T>) -> T {
+    pub async fn call_once<F: Future>(
+        &self,
+        method: &ApiMethod,
+        priority: Priority,
+        call: impl FnOnce() -> F,
+    ) -> F::Output {
         let mut taken = now();
         while let Err(free) = { self.rates().take(method, priority, taken) } {
             sleep(free.since(taken)).await;
             taken = now();
         }
-        let outcome = call.await;
+        let outcome = call().await;
         self.rates().note_reply(method, taken, now());
         outcome
     }
@@ -239,11 +244,11 @@ mod tests {
     async fn the_pacer_counts_a_slow_call_from_its_reply() {
         let post = ApiMethod::Post("C1".into());
         let pacer = Pacer::default();
-        let slow = || pacer.call_once(&post, Priority::Urgent, async { sleep(Duration::from_secs(2)).await });
+        let slow = || pacer.call_once(&post, Priority::Urgent, || sleep(Duration::from_secs(2)));
         let start = tokio::time::Instant::now();
         futures_util::future::join_all([(); 5].map(|()| slow())).await;
 
-        pacer.call_once(&post, Priority::Urgent, async {}).await;
+        pacer.call_once(&post, Priority::Urgent, || async {}).await;
 
         assert_eq!(start.elapsed().as_secs(), 7);
     }

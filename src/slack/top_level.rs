@@ -124,7 +124,7 @@ impl TopLevelPost<'_> {
     }
 
     async fn post(&self, content: &PostContent) -> Result<Ts, ApiError> {
-        let post = self.slack.api.post_under(self.channel, None, content, &self.id);
+        let post = || self.slack.api.post_under(self.channel, None, content, &self.id);
         Ok(self.slack.pacer.call_once(&ApiMethod::Post(self.channel.clone()), Priority::Timely, post).await?.ts)
     }
 
