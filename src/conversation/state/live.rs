@@ -87,6 +87,9 @@ pub struct LiveState {
     /// Whether the running agent has had a task, whose end can begin a run with no prompt.
     #[serde(rename = "may_run_unprompted")]
     pub may_run_unprompted: bool,
+    /// Whether such a run may be about to begin, so that the agent is not taken for idle yet.
+    #[serde(skip)]
+    pub may_wake: bool,
     /// The turn of the latest run, to which new tasks belong.
     #[serde(rename = "latest_origin")]
     pub latest_origin: Option<TurnOrigin>,
@@ -112,6 +115,7 @@ impl LiveState {
             refusals: RefusalNotices::default(),
             checklist: None,
             is_stalled: false,
+            may_wake: false,
             slash_words: Vec::new(),
             handoffs: Vec::new(),
             repo_jobs: Box::default(),

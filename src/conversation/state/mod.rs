@@ -379,7 +379,7 @@ pub(super) fn slot_demand(saved: &SavedState, live: &LiveState) -> SlotDemand {
     match &live.process {
         ProcessState::Absent => SlotDemand::Nothing,
         ProcessState::AwaitingSlot { generation, requester, .. } => SlotDemand::Wants(*generation, requester.clone()),
-        ProcessState::Ready { .. } if !has_work => SlotDemand::Idle,
+        ProcessState::Ready { .. } if !has_work && !live.may_wake => SlotDemand::Idle,
         ProcessState::Ready { .. } if live.is_stalled => SlotDemand::Stalled,
         ProcessState::Starting { .. } | ProcessState::Ready { .. } => SlotDemand::Busy,
         ProcessState::Ending { .. } => SlotDemand::Leaving,

@@ -137,6 +137,30 @@ fn a_task_counts_from_the_end_of_its_turn_before_it_is_listed() {
 }
 
 #[test]
+fn an_agent_is_neither_replaced_nor_reclaimed_while_the_end_of_its_task_may_wake_it() {
+    let (mut thread, _) = with_helpers();
+    thread.channel.model = Some("larger".into());
+    thread.agent_event(Event::Tasks(Vec::new()));
+    thread.wait(1);
+    thread.feed(Input::Slot(SlotUpdate::Reclaimed));
+    assert_eq!((thread.core.demand(), &thread.commands[..]), (SlotDemand::Busy, &[][..]));
+
+    thread.begin_run();
+    thread.answer("Both are done");
+    assert_eq!(thread.answers(), ["Started them", "Both are done"]);
+    thread.wait(2);
+    assert_eq!(thread.next_command(), RuntimeCommand::End);
+}
+
+#[test]
+fn an_agent_that_the_end_of_its_task_does_not_wake_soon_gives_up_its_slot() {
+    let (mut thread, _) = with_helpers();
+    thread.agent_event(Event::Tasks(Vec::new()));
+    thread.wait(2);
+    assert_eq!(thread.core.demand(), SlotDemand::Idle);
+}
+
+#[test]
 fn an_unprompted_run_that_fails_does_not_fail_the_prompt_that_crossed_it() {
     let (mut thread, _) = Thread::working();
     thread.agent_event(Event::Tasks(vec![task("helper")]));

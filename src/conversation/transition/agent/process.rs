@@ -16,6 +16,8 @@ use crate::conversation::{Actor, AgentReport, AgentStart, Gate, Generation, Prom
 
 /// How long a host from before a restart may be idle. The next one has this version of the bot and of its config.
 const REPLACE_INHERITED_AFTER: Duration = Duration::from_secs(3);
+/// How soon a run that a task's end has woken shows itself.
+const WAKES_WITHIN: Duration = Duration::from_secs(2);
 
 impl Transition<'_> {
     /// The model that the thread has asked for, unless the running agent has declined it.
@@ -25,6 +27,7 @@ impl Transition<'_> {
 
     /// Asks for a process while a turn needs one, and gives it up when nothing does.
     pub fn reconcile_process(&mut self) {
+        self.live.may_wake = self.may_wake();
         let needed_by = self.saved.active_turn().map(|turn| turn.requester.clone());
         let no_stop_pending = self.saved.stops.is_empty();
         match (&self.live.process, needed_by) {
@@ -47,6 +50,14 @@ impl Transition<'_> {
         }
     }
 
+    /// Whether an agent that looks idle may be about to begin a run, in which it tells of a task that has ended.
+    fn may_wake(&mut self) -> bool {
+        let ProcessState::Ready { idle_since, .. } = self.live.process else { return false };
+        self.live.may_run_unprompted
+            && self.saved.turn.is_none()
+            && (self.live.is_detached() || !self.agent_is_overdue(idle_since, WAKES_WITHIN))
+    }
+
     /// Whether a process that was started with this model is not the one that the thread needs.
     fn is_outdated(&self, model: Option<&str>) -> bool {
         let agent_was_removed = self.saved.agent.as_deref() != Some(self.settings().agent_name());
@@ -57,7 +68,7 @@ impl Transition<'_> {
     fn can_restart_unnoticed(&self) -> bool {
         let nothing_was_sent =
             self.saved.turn.is_none() || self.saved.starting_request().is_some_and(QueueEntry::is_waiting);
-        nothing_was_sent && self.saved.stops.is_empty() && !self.has_background_work()
+        nothing_was_sent && self.saved.stops.is_empty() && !self.has_background_work() && !self.live.may_wake
     }
 
     /// Ends a process that has had no turn for too long.
