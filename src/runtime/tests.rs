@@ -12,20 +12,17 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 
 use super::place::{Place, PlaceFuture, Places, SweepScope};
+use super::testing::SignedIn;
 use super::wiring::Wiring;
-use crate::config::{AgentConfig, Config, Environment, Folder, RunsIn, SlackTokens};
+use crate::config::{AgentConfig, Config, Folder, RunsIn};
 use crate::conversation::agent::{Abilities, AgentExit, Event, Instruction, RunEnd};
 use crate::conversation::notice::Handoff;
 use crate::conversation::{AgentStart, Generation, ReportNumber, RunId, SessionId, ThreadId};
-use crate::demo::slack::{Options, Person, Role, StandIn};
+use crate::demo::slack::{Person, Role, StandIn};
 use crate::harness::{CheckUp, Harness, Launch, Link};
 use crate::host::{self, AgentJob, Channel, CleanUp, HostChannel};
 use crate::process::{self, ConnectError, FileSource, RemoveError, Sink, Site, SiteId};
-use crate::redact::Redactor;
-use crate::slack::Slack;
-use crate::slack::api::Api;
 use crate::slack::socket::{self, SlackSocket};
-use crate::store::Store;
 use crate::workspace::{FolderDiff, Workspace};
 
 /// Runs each host as a task of the test, with the buggy harness.
@@ -165,26 +162,16 @@ impl Harness for Buggy {
     }
 }
 
-/// A bot with room for two agents, and the one person who may use it.
-async fn start(stand_in: &StandIn, folder: &TempDir) -> Person {
+/// Starts a bot with room for two agents. Gives its Slack, and the one person who may use it.
+async fn start(folder: &TempDir) -> (StandIn, Person) {
+    let SignedIn { stand_in, slack, store, config, .. } = SignedIn::new(folder, "limits.agents = 2").await;
     let ana = stand_in.add_person("U0ANA000001", "Ana", Role::Member);
-    let settings = format!(
-        "slack.api_url = '{}'\naccess.users = ['{}']\nstorage = {{ dir = 'state', workspaces = 'work' }}\n\
-         limits.agents = 2\nagents.main = {{ kind = 'acp', command = ['buggy'] }}",
-        stand_in.api_url(),
-        ana.id
-    );
-    let config = Config::from_toml(&settings, folder.path(), Environment::default()).unwrap();
-    let tokens = SlackTokens { bot: stand_in.bot_token().into(), app: stand_in.app_token().into() };
-    let api = Api::new(&config.slack.api_url, &tokens, &config.environment).unwrap();
-    let slack = Slack::sign_in(api.clone(), Redactor::new(&[])).await.unwrap();
-    let store = Store::open(&config.storage.dir).unwrap();
     let places = Arc::new(BuggyPlaces);
 
     let Wiring { router, mut catch_up, dispatcher, .. } = Wiring::new(&slack, &store, places, config).unwrap();
     catch_up.connected(None).await;
     tokio::spawn(dispatcher.run(drop));
-    let mut socket = SlackSocket::open(api);
+    let mut socket = SlackSocket::open(slack.api.clone());
     tokio::spawn(async move {
         while let Ok(event) = socket.next().await {
             if let socket::SocketEvent::Envelope(inbound, ack) = event {
@@ -193,7 +180,7 @@ async fn start(stand_in: &StandIn, folder: &TempDir) -> Person {
         }
     });
     stand_in.until(|workspace| (workspace.sockets_listening() > 0).then_some(())).await;
-    ana
+    (stand_in, ana)
 }
 
 /// Waits until the bot's messages in the thread are these, each known by some of its words.
@@ -212,9 +199,8 @@ async fn shows(stand_in: &StandIn, thread: &ThreadId, expected: &[&str]) {
 
 #[tokio::test]
 async fn a_panic_in_a_threads_task_fails_its_turn_and_ends_its_agent() {
-    let stand_in = StandIn::start(Options::default()).await.unwrap();
     let folder = TempDir::new().unwrap();
-    let ana = start(&stand_in, &folder).await;
+    let (stand_in, ana) = start(&folder).await;
     let thread = ana.post(&"C0BUILDS001".into(), "@turnwatch hold").thread();
     shows(&stand_in, &thread, &["Working on it"]).await;
 
@@ -226,8 +212,9 @@ async fn a_panic_in_a_threads_task_fails_its_turn_and_ends_its_agent() {
 
 #[tokio::test]
 async fn a_panic_in_a_harness_fails_its_own_turn_and_nothing_else() {
-    let (stand_in, folder) = (StandIn::start(Options::default()).await.unwrap(), TempDir::new().unwrap());
-    let (ana, channel) = (start(&stand_in, &folder).await, "C0BUILDS001".into());
+    let folder = TempDir::new().unwrap();
+    let (stand_in, ana) = start(&folder).await;
+    let channel = "C0BUILDS001".into();
     let bystander = ana.post(&channel, "@turnwatch hold").thread();
     shows(&stand_in, &bystander, &["Working on it"]).await;
 
@@ -243,9 +230,8 @@ async fn a_panic_in_a_harness_fails_its_own_turn_and_nothing_else() {
 
 #[tokio::test]
 async fn what_a_harness_calls_a_picture_is_posted_only_if_it_is_one() {
-    let stand_in = StandIn::start(Options::default()).await.unwrap();
     let folder = TempDir::new().unwrap();
-    let ana = start(&stand_in, &folder).await;
+    let (stand_in, ana) = start(&folder).await;
     for (name, content, outcome) in [
         ("real.png", &b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"[..], "📎 real.png"),
         ("key.png", b"a private key, or whatever else lies outside the working folder", "not a PNG"),
