@@ -15,7 +15,7 @@ use super::places::SimulatedPlaces;
 use super::random::Random;
 use super::rules::Rule;
 use super::unattended::UnattendedConfig;
-use super::world::{SharedWorld, World};
+use super::world::{START, SharedWorld, World};
 use super::{Sabotage, disk};
 use crate::clock;
 use crate::config::{Config, Environment, SlackTokens};
@@ -226,7 +226,10 @@ impl World {
     /// How far the machine's clock is ahead of Slack's, in milliseconds. It is set anew between two runs of the bot.
     fn choose_skew(&mut self) -> i64 {
         let size = self.random.millis_below(&[1, 1, 3_000, 60_000, 3_600_000]).as_millis() as i64;
-        if self.random.one_in(2) { size } else { -size }
+        let skew = if self.random.one_in(2) { size } else { -size };
+        // A clock that is only a little ahead may go uncorrected and date the first start late. No message from before
+        // that date is run, so it must lie before people begin.
+        if self.now == START && skew < 3_000 { skew.min(1_800) } else { skew }
     }
 
     /// Holds the bot and its agents still while the world goes on. Gives the time that its monotonic clock has counted.

@@ -13,16 +13,16 @@ use super::agent::SimulatedAgent;
 use super::calls::Calls;
 use super::disk::Disk;
 use super::hosts::Hosts;
-use super::people::People;
+use super::people::{CHANNEL, People};
 use super::process::{self, BotProcess, SeedConfig};
 use super::random::Random;
 use super::rules::{Checker, Rule};
 use super::sockets::Sockets;
 use crate::conversation::{ClockOffset, ThreadId, Time};
-use crate::demo::slack::{Options, StandIn};
+use crate::demo::slack::{Membership, Options, StandIn};
 
 /// Twenty seconds before 08:00 in UTC, on 15 January 2027.
-const START: Time = Time(1_799_999_980_000);
+pub const START: Time = Time(1_799_999_980_000);
 /// How long the bot has for its first start, before which it owes nobody an answer.
 const FIRST_START: Duration = Duration::from_secs(3);
 /// People act and things break for this long. After that, everything must come to rest.
@@ -113,6 +113,10 @@ impl World {
         let setup = SeedConfig::new(&mut random);
         let options = Options { rate_limits: true, agent_features: setup.agent_features, ..Options::default() };
         let slack = StandIn::in_process(options, ClockOffset::default().to_slack(START));
+        if setup.unattended.has_schedule {
+            // The schedule may look into its channel before anyone has written there.
+            slack.set_channel(&CHANNEL.into(), Membership::Member);
+        }
         let mut world = Self {
             random,
             now: START,

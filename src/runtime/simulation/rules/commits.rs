@@ -74,10 +74,14 @@ impl World {
                     known.open_turn = Some(*turn);
                 }
                 HistoryRecord::TurnEnded { outcome, .. } => {
+                    let is_given_up = match outcome {
+                        MessageState::Queued => self.may_end_agents(),
+                        outcome => *outcome == MessageState::Interrupted,
+                    };
                     let known = self.checker.thread(thread);
                     known.open_turn = None;
                     // If the order to end does not reach the host, the next run of the bot carries it out.
-                    known.is_being_ended |= *outcome == MessageState::Interrupted;
+                    known.is_being_ended |= is_given_up;
                 }
                 HistoryRecord::StopSaved { id, stop, coverage: target } => self.saw_receipt(thread, *id, stop, target),
                 HistoryRecord::StopSettled { id, receipt } => {
@@ -118,8 +122,8 @@ impl World {
         if state == MessageState::Failed {
             posts.retain(|post| known.open_turn.is_none() || known.turn_of(*post) == known.open_turn);
             if before == Some(MessageState::InDoubt) {
-                // The turn that it was sent in may have failed before it was known to be part of it.
-                posts.extend(known.written.keys().filter(|post| known.turn_of(**post) == request.sent_in));
+                // A turn may have failed since it was sent, before it was known to be part of that turn.
+                posts.extend(known.written.keys().filter(|post| known.turn_of(**post) >= request.sent_in));
             }
         }
         request.outcomes.push(ObservedOutcome { state, posts });
@@ -167,6 +171,10 @@ impl World {
         }
     }
 
+    fn may_end_agents(&self) -> bool {
+        self.bot.as_ref().is_some_and(|bot| bot.may_end_agents)
+    }
+
     /// The requests of the thread's run, if nothing gives the bot a reason to end that run.
     pub(super) fn healthy_run(&self, thread: &ThreadId) -> Option<Vec<Ts>> {
         let is_stopping = self
@@ -174,7 +182,7 @@ impl World {
             .threads
             .get(thread)
             .is_some_and(|known| known.is_being_ended || !known.unsettled_stops.is_empty());
-        if is_stopping || self.bot.as_ref().is_some_and(|bot| bot.may_end_agents) {
+        if is_stopping || self.may_end_agents() {
             return None;
         }
         self.known_healthy_run(thread)
