@@ -29,6 +29,10 @@ use crate::slack::api::Api;
 pub const RETRY_LIMIT: Duration = Duration::from_mins(1);
 /// How long Slack keeps a socket that does not answer.
 const SOCKET_TIMEOUT: Duration = Duration::from_secs(30);
+/// The bot is sure to correct a clock that is this far ahead, since a `Date` header then shows it.
+const CORRECTED_SKEW_MILLIS: i64 = 3_000;
+/// A clock that is this far ahead still dates the first start before the first message.
+const HARMLESS_SKEW_MILLIS: i64 = 1_800;
 
 /// What a seed chooses of the bot's config and of its agent.
 pub struct SeedConfig {
@@ -229,7 +233,7 @@ impl World {
         let skew = if self.random.one_in(2) { size } else { -size };
         // A clock that is only a little ahead may go uncorrected and date the first start late. No message from before
         // that date is run, so it must lie before people begin.
-        if self.now == START && skew < 3_000 { skew.min(1_800) } else { skew }
+        if self.now == START && skew < CORRECTED_SKEW_MILLIS { skew.min(HARMLESS_SKEW_MILLIS) } else { skew }
     }
 
     /// Holds the bot and its agents still while the world goes on. Gives the time that its monotonic clock has counted.
